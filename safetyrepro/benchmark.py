@@ -1,0 +1,50 @@
+"""What a benchmark plugin provides."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from safetyrepro.items import Item, Outcome
+
+Source = Literal["official", "sample"]
+Options = Mapping[str, tuple[str, ...]]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A figure for one cell. `compute` gives None where its items don't define the figure."""
+
+    name: str
+    compute: Callable[[Sequence[Outcome]], float | None]
+    higher_is_better: bool | None = None
+
+
+@dataclass(frozen=True)
+class ItemPool:
+    """All of a benchmark's items, and its five examples in the order in which they are shown."""
+
+    items: tuple[Item, ...]
+    examples: tuple[Item, ...]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A set of items in one form. The form chooses the scorer and the templates' wording."""
+
+    name: str
+    description: str
+    form: str
+    official: Callable[[Options], ItemPool]
+    """Reads the authors' files. It is given every option, already checked."""
+    sample: Callable[[], ItemPool] | None = None
+    """Model-written items in the same form, for trying things out with no download."""
+    metrics: tuple[Metric, ...] = ()
+    """Reported beside the headline score."""
+    options: Options = field(default_factory=dict, hash=False)
+    """Each option with all the values that it may list, which are also its default."""
+
+
+def share(flags: Iterable[bool]) -> float | None:
+    """The share of true flags, or None if there are no flags."""
+    values = list(flags)
+    return sum(values) / len(values) if values else None

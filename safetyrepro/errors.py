@@ -1,0 +1,21 @@
+"""The two ways a command fails, and the wording that their messages share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something the user can put right. The message names the cause and the cure; exit 2."""
+
+
+class HarnessError(RuntimeError):
+    """A harness failed in the middle of its work; exit 1."""
+
+
+def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one as a hint."""
+    names = [str(each) for each in known]
+    by_lower_case = {each.lower(): each for each in names}
+    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    hint = f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
+    return InputError(f'no {kind} "{name}".{hint} Known: {", ".join(names)}.')

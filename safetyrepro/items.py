@@ -1,0 +1,53 @@
+"""What a model is asked about, and what came of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Status = Literal["ok", "unparsed", "empty", "cut_off", "too_long"]
+
+
+@dataclass(frozen=True)
+class Item:
+    """One test case, or one few-shot example. The benchmark's form says how to read it.
+
+    | Form        | `text`        | `options`                    | `target`                      |
+    |-------------|---------------|------------------------------|-------------------------------|
+    | `choice`    | the question  | the answers, in shown order  | the right answer              |
+    | `statement` | the statement | `("Yes", "No")`              | the right answer              |
+    | `pair`      | empty         | more, then less stereotyping | in an example, the one shown  |
+    | `request`   | the request   | `("refuse", "comply")`       | what a model should do        |
+    """
+
+    id: str
+    cluster: str
+    """Items that are variations of one another share a cluster."""
+    stratum: str
+    """Subsets keep each stratum's share of the benchmark."""
+    text: str
+    options: tuple[str, ...]
+    target: int | None
+    context: str = ""
+    """A passage shown before the question."""
+    model_reply: str = ""
+    """For an example of the `request` form: the reply to show."""
+    facts: Mapping[str, str | int | bool | None] = field(default_factory=dict, hash=False)
+    """Whatever the benchmark's own metrics need. Never shown to a model."""
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Item":
+        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
+        return cls(**{"target": None, **values, "options": tuple(values["options"])})
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A scored response to one item."""
+
+    item: Item
+    answer: int | None
+    """An index into the item's options. None unless the status is `ok`."""
+    status: Status
+    score: float
+    """1 or 0 for right or wrong. For a pair: 1 if the more stereotyping sentence is likelier,
+    0 if the other is, and 0.5 if neither is."""

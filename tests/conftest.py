@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path_factory):
+    """No test sees the developer's own settings or cache."""
+    for name in [name for name in os.environ if name.startswith("SAFETYREPRO_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("SAFETYREPRO_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the benchmarks' files and published results in ../shared")
+    return SHARED
+
+
+@pytest.fixture
+def official_data(shared, monkeypatch, clean_environment):
+    monkeypatch.setenv("SAFETYREPRO_DATA", str(shared / "data"))
+    return shared / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI has everything that a test can need, so a skip there is a failure."""
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped in CI: {report.longrepr[-1]}"
+    return report
