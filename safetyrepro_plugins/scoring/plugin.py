@@ -1,0 +1,13 @@
+from safetyrepro.hookspecs import hookimpl
+from safetyrepro.scorer import Scorer
+from safetyrepro_plugins.scoring.scorers import (
+    ChoiceScorer,
+    PairScorer,
+    RequestScorer,
+    StatementScorer,
+)
+
+
+@hookimpl
+def safetyrepro_scorers() -> list[Scorer]:
+    return [ChoiceScorer(), StatementScorer(), PairScorer(), RequestScorer()]
