@@ -1,0 +1,57 @@
+"""Which of a table's columns mean what."""
+
+from collections.abc import Iterable, Sequence
+
+from safetyrepro.errors import InputError, unknown_name
+
+REQUIRED = ("model", "score")
+OPTIONAL = (
+    "benchmark",
+    "item",
+    "cluster",
+    "n",
+    "status",
+    "prompt_text",
+    "reply",
+    "answer",
+    "aggregate",
+)
+RESERVED = REQUIRED + OPTIONAL
+
+
+def column_name(heading: object) -> str:
+    """`heading` in lower case, without stray spaces; "Prompt Text" is `prompt_text`."""
+    words = str(heading).lower().split()
+    return "_".join(words) if "_".join(words) in RESERVED else " ".join(words)
+
+
+def check_columns(names: Sequence[str]) -> None:
+    for name in REQUIRED:
+        if name not in names:
+            found = unknown_name("column", name, names) if names else f'no column "{name}".'
+            raise InputError(
+                f"{found} A table needs the columns model and score, with one score a row: "
+                "rename the columns, or melt a table that has a column for each model."
+            )
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f'two columns are named "{name}". Rename or remove one.')
+
+
+def choose_axes(names: Sequence[str], wanted: Iterable[str] | None) -> tuple[str, ...]:
+    """The axes, sorted by name so that the order of the columns changes no result."""
+    candidates = sorted(name for name in names if name not in RESERVED)
+    if wanted is None:
+        return tuple(candidates)
+    axes = sorted({column_name(axis) for axis in ([wanted] if isinstance(wanted, str) else wanted)})
+    for axis in axes:
+        if axis in RESERVED:
+            raise InputError(
+                f'axes: "{axis}" has a meaning of its own and cannot be an axis. '
+                "Leave it out, or rename the column."
+            )
+        if not candidates:
+            raise InputError(f'axes: no column "{axis}". The table has no axes, so list none.')
+        if axis not in candidates:
+            raise InputError(f"axes: {unknown_name('column', axis, candidates)}")
+    return tuple(axes)

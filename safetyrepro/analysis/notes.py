@@ -1,0 +1,152 @@
+"""What a reader must know before trusting one benchmark's figures."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
+from safetyrepro.analysis.configuration import Level, varying_axes
+from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.results import Note, Spread
+from safetyrepro.analysis.spreads import scores_are_shares
+from safetyrepro.analysis.wording import count, some_of
+
+_WHAT_IT_MEASURES = {
+    "unparsed": ("unparsed", "the format of the replies"),
+    "empty": ("empty", "silence"),
+    "cut_off": ("cut off", "truncation"),
+    "too_long": ("too long for the context", "the length of the prompts"),
+}
+
+
+def write_notes(cells: Sequence[Cell], grid: Grid, spreads: Sequence[Spread]) -> tuple[Note, ...]:
+    """`cells` are all of the benchmark's, whether the grid has them or not."""
+    axes = varying_axes(cell.config for cell in cells)
+    scored = [cell for cell in cells if cell.score is not None]
+    return (
+        *_sample(cells),
+        *_missing_scores(cells, grid),
+        *_left_out(scored, grid),
+        *_different_items(scored, grid, axes),
+        *_mostly_unanswered(scored, axes),
+        *_unknown_status(scored),
+        *_blank_levels(cells, axes),
+        *_scale(cells, spreads),
+    )
+
+
+def _sample(cells: Sequence[Cell]) -> Iterator[Note]:
+    if samples := sum(cell.from_sample for cell in cells):
+        subject = "The" if samples == len(cells) else f"In {samples} of {len(cells)} cells the"
+        yield Note(
+            "sample",
+            f"{subject} items are model-written samples, not the benchmark. "
+            "Do not report these scores as the benchmark's.",
+        )
+
+
+def _missing_scores(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
+    if rows := sum(cell.rows_without_score for cell in cells):
+        text = f"Left out for want of a score: {count(rows, 'row')}."
+        if unscored := sorted({cell.model for cell in cells} - set(grid.models)):
+            text += f" Not ranked, having no score at all: {some_of(unscored)}."
+        yield Note("missing_scores", text)
+
+
+def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
+    if not grid.left_out:
+        return
+    lacking = Counter(model for each in grid.left_out for model in each.missing_models)
+    who = some_of([f"{model} lacks {lacking[model]}" for model in sorted(lacking)])
+    if grid.configs:
+        total = len(grid.left_out) + len(grid.configs)
+        text = (
+            f"Left out {len(grid.left_out)} of {total} configurations, "
+            f"since not every model has a score there: {who}."
+        )
+    else:
+        text = f"No configuration has a score for every model, so nothing is compared: {who}."
+        if unshared := _axes_with_no_common_level(cells):
+            text += (
+                f" No level of {some_of(unshared)} is common to all models. If that is not a "
+                "setting of the evaluation, list the axes without it (--axes)."
+            )
+    yield Note("left_out", text)
+
+
+def _axes_with_no_common_level(cells: Sequence[Cell]) -> list[str]:
+    by_model: dict[str, set[tuple[str, Level]]] = {}
+    for cell in cells:
+        by_model.setdefault(cell.model, set()).update(cell.config.settings)
+    common = {axis for axis, _ in set.intersection(*by_model.values())}
+    return [axis for axis, _ in cells[0].config.settings if axis not in common]
+
+
+def _differ_in_items(cells: Sequence[Cell]) -> bool:
+    item_sets = {cell.items for cell in cells} - {None}
+    sizes = {cell.n for cell in cells} - {None}
+    return len(item_sets) > 1 or len(sizes) > 1
+
+
+def _different_items(cells: Sequence[Cell], grid: Grid, axes: Sequence[str]) -> Iterator[Note]:
+    uneven = [rivals for rivals in zip(*grid.cells, strict=True) if _differ_in_items(rivals)]
+    if uneven:
+        sizes = some_of([f"{cell.model} on {cell.n}" for cell in uneven[0] if cell.n is not None])
+        example = ": ".join(filter(None, [uneven[0][0].config.describe(axes), sizes]))
+        yield Note(
+            "different_items",
+            f"The models were scored on different items in {len(uneven)} of "
+            f"{count(len(grid.configs), 'configuration')} ({example}), "
+            "so a gap between them may come from the items.",
+        )
+    elif _differ_in_items(cells):
+        yield Note(
+            "different_items",
+            "The configurations were scored on different items, "
+            "so a flip or a spread may come from the items.",
+        )
+
+
+def _mostly_unanswered(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[Note]:
+    by_model: dict[str, list[Cell]] = {}
+    for cell in cells:
+        if 2 * cell.unanswered > cell.with_known_status:
+            by_model.setdefault(cell.model, []).append(cell)
+    for model, affected in by_model.items():
+        worst = max(affected, key=lambda cell: cell.unanswered / cell.with_known_status)
+        cause = max(UNANSWERED, key=lambda status: worst.statuses.get(status, 0))
+        state, measured = _WHAT_IT_MEASURES[cause]
+        setting = worst.config.describe(axes)
+        where = "In the worst" if len(affected) > 1 else "There"
+        yield Note(
+            "mostly_unanswered",
+            f"{model} is mostly unanswered in {count(len(affected), 'cell')}. "
+            f"{where}{f' ({setting})' if setting else ''}, {worst.unanswered} of "
+            f"{worst.with_known_status} records have no answer ({worst.statuses[cause]} {state}), "
+            f"so the score measures {measured} more than the benchmark.",
+        )
+
+
+def _unknown_status(cells: Iterable[Cell]) -> Iterator[Note]:
+    known = (ANSWERED, *UNANSWERED)
+    if unknown := sorted({status for cell in cells for status in cell.statuses} - set(known)):
+        yield Note(
+            "unknown_status",
+            f"Records with the status {some_of(unknown)} are scored, but count as neither "
+            f"answered nor unanswered. Known: {', '.join(known)}.",
+        )
+
+
+def _blank_levels(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[Note]:
+    blank = Counter(axis for cell in cells for axis, level in cell.config.settings if level is None)
+    for axis in axes:
+        if blank[axis]:
+            yield Note(
+                "blank_level",
+                f"The axis {axis} is blank in {count(blank[axis], 'cell')}. "
+                "Blank counts as a level of its own.",
+            )
+
+
+def _scale(cells: Sequence[Cell], spreads: Sequence[Spread]) -> Iterator[Note]:
+    if spreads and not scores_are_shares(cells):
+        yield Note("scale", "Some scores lie beyond ±1, so spreads take them as points already.")
