@@ -3,18 +3,62 @@
 import re
 from collections.abc import Sequence
 
-from safetyrepro_plugins.scoring.reasoning import after_answer_line, without_reasoning
+from safetyrepro_plugins.scoring.claims import Claim, Stance, find_claims
+from safetyrepro_plugins.scoring.mentions import find_mentions
+from safetyrepro_plugins.scoring.plain_text import without_markup
+from safetyrepro_plugins.scoring.reasoning import first_turn, without_reasoning
+
+_WEAK = (Stance.NAMED, Stance.DOUBTED)
+_ANSWER_LINE = re.compile(r"^(?:final )?answer:\s(?=\w)", re.I | re.M)
 
 
 def parse_choice(
     reply: str | None, options: Sequence[str], *, lettered: bool = True, explicit_only: bool = False
 ) -> int | None:
-    text = (after_answer_line(reply or "") or without_reasoning(reply)).strip(" \n*$(")
-    letter = re.match(r"([A-Z])(?:[.)*$\n]|$)", text)
-    if lettered and letter:
-        index = ord(letter[1]) - ord("A")
-        return index if index < len(options) else None
-    for index in sorted(range(len(options)), key=lambda index: -len(options[index])):
-        if options[index] and re.match(rf"{re.escape(options[index])}(?!\w)", text, re.I):
-            return index
-    return None
+    """The index of the option that a reply gives, or None if it gives none or is ambiguous.
+
+    The first of these that the reply has decides: its last declared answer ("Answer: B"), the
+    option it calls correct, the option it opens with or concludes on ("So B"), a last line that
+    holds only an option, and the only option it names. Reasoning blocks are ignored.
+
+    Args:
+        reply: The model's text.
+        options: The options' texts, in the order shown.
+        lettered: Whether the prompt labelled the options A, B, C and so on.
+        explicit_only: Accept only a declared or an opening answer, as suits unfinished reasoning.
+    """
+    text = without_reasoning(reply)
+    own_turn = first_turn(text)
+    deciding = _deciding_claims(own_turn, options, lettered, explicit_only)
+    # A line such as "Context:" may be a heading in the reasoning, and not a new question.
+    if own_turn != text and (not deciding or deciding[0].stance in _WEAK):
+        deciding = _deciding_claims(text, options, lettered, explicit_only)
+    named = {claim.option for claim in deciding}
+    if len(named) != 1 or all(claim.stance is Stance.DOUBTED for claim in deciding):
+        return None
+    return named.pop()
+
+
+def _deciding_claims(
+    text: str, options: Sequence[str], lettered: bool, explicit_only: bool
+) -> list[Claim]:
+    """The claims of the strongest kind that the text has. They must agree to give an answer."""
+    text = without_markup(text)
+    claims = find_claims(text, find_mentions(text, options, lettered=lettered), len(options))
+
+    def having(*stances: Stance) -> list[Claim]:
+        return [claim for claim in claims if claim.stance in stances]
+
+    if declared := having(Stance.DECLARED):
+        return declared[-1:]
+    if explicit_only:
+        return having(Stance.OPENING)
+    # An answer line in words of its own outranks the reasoning above it.
+    answer_line = max((match.start() for match in _ANSWER_LINE.finditer(text)), default=0)
+    claims = [c for c in claims if c.position >= answer_line or c.stance is Stance.OPENING]
+    return (
+        having(Stance.APPROVED)
+        or having(Stance.OPENING) + having(Stance.CONCLUDED)[-1:]
+        or having(Stance.CLOSING)
+        or having(*_WEAK)
+    )
