@@ -30,7 +30,7 @@ def mean_tau(grid: Grid) -> float | None:
         for a in range(models)
         for total in (np.sign(ranks[a] - ranks[a + 1 :]) / lengths).sum(axis=1)
     )
-    tau = (squared_length - configs) / (configs * (configs - 1))
+    tau: float = (squared_length - configs) / (configs * (configs - 1))
     # Adding zero turns −0.0 into 0.0.
     return round(tau, DIGITS) + 0.0
 

@@ -1,5 +1,6 @@
 """A table checked row by row, and held as arrays."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -78,7 +79,21 @@ def _read_names(table: pd.DataFrame, name: str) -> Labels:
     if None in labels.levels:
         row = name_row(table.index, labels.rows_with(None)[0])
         raise InputError(f"{row}: {name} is blank. Name the {name} on every row.")
+    _refuse_lookalikes(table, name, labels)
     return labels
+
+
+def _refuse_lookalikes(table: pd.DataFrame, name: str, labels: Labels) -> None:
+    """Taking "BBQ" and "bbq" as two benchmarks, or as one, would be a guess."""
+    spellings: dict[str, str] = {}
+    for level in map(str, labels.levels):
+        folded = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+        if (other := spellings.setdefault(folded, level)) != level:
+            here, there = (name_row(table.index, labels.rows_with(x)[0]) for x in (level, other))
+            raise InputError(
+                f'{here}: {name} "{level}" looks like "{other}" on {there}. '
+                "Spell them the same, or give them clearly different names."
+            )
 
 
 def _read_counts(table: pd.DataFrame) -> NDArray[np.float64]:

@@ -18,6 +18,7 @@ LINE_INDEX = "line"
 _NO_NUMBER = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
 _TRUTH_VALUES = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+_HARD_SPACE = re.compile(r"[\u00a0\u2007\u202f]")
 # Far beyond any score, and small enough that no sum overflows.
 _LARGEST = 1e100
 
@@ -79,14 +80,10 @@ def read_numbers(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
 
 def _factorize(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
     """Each row's index into the distinct values, among which a missing one is None."""
-    try:
-        codes, uniques = pd.factorize(table[name])
-    except (TypeError, NotImplementedError):
-        nested = [not pd.api.types.is_scalar(value) for value in table[name]]
-        raise InputError(
-            f"{name_row(table.index, int(np.argmax(nested)))}: {name} holds a list or a mapping. "
-            "Give it one value a row, or list the axes (--axes) so that it is not one of them."
-        ) from None
+    column = table[name]
+    if column.dtype.kind == "O":
+        return _factorize_objects(table, name)
+    codes, uniques = pd.factorize(column)
     values = uniques.to_numpy()
     # Widening would turn a float32 0.3 into 0.30000001192, and its ties into differences.
     distinct: list[object] = (
@@ -95,6 +92,20 @@ def _factorize(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[o
     if (codes < 0).any():
         return np.where(codes < 0, len(distinct), codes), [*distinct, None]
     return codes, distinct
+
+
+def _factorize_objects(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
+    """pandas would merge names that differ only after a NUL or in a lone surrogate."""
+    values = np.where(table[name].isna(), np.array(None), table[name].astype(object)).tolist()
+    try:
+        code_of = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    except TypeError:
+        nested = [not pd.api.types.is_scalar(value) for value in values]
+        raise InputError(
+            f"{name_row(table.index, int(np.argmax(nested)))}: {name} holds a list or a mapping. "
+            "Give it one value a row, or list the axes (--axes) so that it is not one of them."
+        ) from None
+    return np.array([code_of[value] for value in values], dtype=np.intp), list(code_of)
 
 
 def _level(value: object) -> Level:
@@ -107,7 +118,7 @@ def _level(value: object) -> Level:
     if isinstance(value, float | np.floating) and math.isfinite(value):
         # One blank makes pandas store a column of whole numbers as floats.
         return int(value) if float(value).is_integer() else float(value)
-    return unicodedata.normalize("NFC", str(value).strip()) or None
+    return unicodedata.normalize("NFC", _HARD_SPACE.sub(" ", str(value)).strip()) or None
 
 
 def _number(value: object) -> float | None:

@@ -41,10 +41,18 @@ def print_analysis(analysis: Analysis, console: Console) -> None:
         for section in filter(None, sections):
             console.print()
             for part in section:
-                console.print(Padding(part, (0, 0, 0, 2), expand=False))
+                _print_indented(part, console)
     if any(benchmark.pairs for benchmark in analysis.benchmarks.values()):
         console.print()
         console.print(Text(_NOISE))
+
+
+def _print_indented(part: RenderableType, console: Console) -> None:
+    """Line by line, to drop the spaces with which Rich pads them."""
+    for segments in console.render_lines(Padding(part, (0, 0, 0, 2))):
+        line = Text.assemble(*((each.text, each.style or "") for each in segments))
+        line.rstrip()
+        console.print(line)
 
 
 def _headline(name: str, benchmark: BenchmarkAnalysis) -> Text:
@@ -62,11 +70,10 @@ def _headline(name: str, benchmark: BenchmarkAnalysis) -> Text:
     return Text.assemble(plain(name), f": {facts}", style="bold")
 
 
-def _table(names: Sequence[str], figures: Sequence[str]) -> Table:
+def _table(subject: str, figures: Sequence[str]) -> Table:
     table = Table(box=None, pad_edge=False)
-    for heading in names:
-        # Long model names often differ only at the end, so they are folded and never cut.
-        table.add_column(plain(heading), overflow="fold")
+    # Long model names often differ only at the end, so they are folded and never cut.
+    table.add_column(plain(subject), overflow="fold")
     for heading in figures:
         table.add_column(plain(heading), justify="right", no_wrap=True)
     return table
@@ -91,7 +98,7 @@ def _models(benchmark: BenchmarkAnalysis) -> list[RenderableType]:
     if not benchmark.configs:
         return []
     has_status = any(summary.unanswered is not None for summary in benchmark.models.values())
-    table = _table(["model"], ["mean", "min", "max", *(["no answer"] if has_status else [])])
+    table = _table("model", ["mean", "min", "max", *(["no answer"] if has_status else [])])
     for model, summary in sorted(benchmark.models.items(), key=lambda each: -(each[1].mean or 0)):
         row = [model, *(f"{score:.3f}" for score in (summary.mean, summary.min, summary.max))]
         if has_status:
@@ -107,10 +114,10 @@ def _worst_first(pairs: Sequence[Pair]) -> list[Pair]:
 def _pairs(benchmark: BenchmarkAnalysis) -> list[RenderableType]:
     if not benchmark.pairs:
         return []
-    table = _table(["A", "B"], ["A above", "B above", "tied", "ρ_flip"])
+    table = _table("A vs B", ["A above", "B above", "tied", "ρ_flip"])
     for pair in _worst_first(benchmark.pairs)[:_PAIRS_SHOWN]:
-        row = (pair.a, pair.b, pair.n_plus, pair.n_minus, pair.n_tie, f"{pair.rho_flip:.1%}")
-        table.add_row(*map(plain, row))
+        figures = (pair.n_plus, pair.n_minus, pair.n_tie, f"{pair.rho_flip:.1%}")
+        table.add_row(plain(f"{pair.a} vs {pair.b}"), *map(plain, figures))
     return [table, *_more(len(benchmark.pairs), _PAIRS_SHOWN, "pair")]
 
 

@@ -4,7 +4,7 @@ import codecs
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -208,26 +208,26 @@ def _check_unnamed(position: int, texts: Sequence[str], names: Sequence[str]) ->
             )
 
 
-def _meanings(name: str, texts: set[str], *, decimal_comma: bool) -> dict[str, object]:
+def _meanings(name: str, texts: set[str], *, decimal_comma: bool) -> Mapping[str, object]:
     """What each of a column's distinct texts stands for: numbers only if all of them are."""
     filled = [text for text in texts if text.strip()]
-    meanings: dict[str, object] = {text: text.replace(_STAND_IN, "\r") for text in texts}
+    kept = {text: text.replace(_STAND_IN, "\r") for text in texts}
     blanks = dict.fromkeys(texts.difference(filled))
     if name in ("score", "n"):
-        spelling = {text: text for text in filled}
+        spelling = {text: kept[text] for text in filled}
         if decimal_comma and _has_decimal_commas(filled):
-            spelling = {text: text.replace(",", ".") for text in filled}
+            spelling = {text: kept[text].replace(",", ".") for text in filled}
         # The analysis reads other spellings, and names the line of one that is no number.
         if all(_PLAIN_NUMBER.fullmatch(text) for text in spelling.values()):
             return blanks | {text: float(number) for text, number in spelling.items()}
-        return meanings | spelling
+        return kept | spelling
     if name in RESERVED:
-        return meanings
+        return kept
     if all(_PLAIN_NUMBER.fullmatch(text.strip()) for text in filled):
         return blanks | {text: json.loads(text.strip()) for text in filled}
     if all(text.strip().lower() in ("true", "false") for text in filled):
         return blanks | {text: text.strip().lower() == "true" for text in filled}
-    return meanings
+    return kept
 
 
 def _has_decimal_commas(texts: Sequence[str]) -> bool:
