@@ -1,0 +1,1 @@
+"""Where it runs. Imported at every interpreter start, so this file stays empty of code."""

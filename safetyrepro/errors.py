@@ -1,6 +1,7 @@
 """The two ways a command fails, and the wording that their messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -19,3 +20,12 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
     close = get_close_matches(str(name).lower(), by_lower_case, n=1)
     hint = f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
     return InputError(f'no {kind} "{name}".{hint} Known: {", ".join(names)}.')
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Put a file, key or model name in front of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{where}: {error}") from None

@@ -1,0 +1,26 @@
+"""How HELM finds us: the run entry `safetyrepro:`, and deployments named `safetyrepro/...`."""
+
+from typing import Any
+
+from helm.benchmark.model_deployment_registry import ModelDeployment, model_deployment_generator
+from helm.benchmark.run_spec import RunSpec, run_spec_function
+
+from harness_adapters.helm.deployment import PREFIX, declared_deployment
+from harness_adapters.helm.run_spec import build_run_spec
+from safetyrepro import registry
+from safetyrepro.errors import InputError
+from safetyrepro.variant import Variant
+
+
+@run_spec_function("safetyrepro")
+def run_spec_from(benchmark: str = "", precision: str | None = None, **arguments: Any) -> RunSpec:
+    if not benchmark:
+        raise InputError(f"add benchmark=NAME. Known: {', '.join(registry.benchmarks())}.")
+    # HELM's -m chooses how many, so there is no other limit.
+    variant = Variant.from_arguments(benchmark, **{"items": "all", **arguments})
+    return build_run_spec(variant, precision)
+
+
+@model_deployment_generator(PREFIX)
+def deployment_from(name: str) -> ModelDeployment:
+    return declared_deployment(name)

@@ -1,0 +1,144 @@
+"""HELM's Hugging Face client, with our chat format, the declared decoding and a logprob path."""
+
+import dataclasses
+import threading
+import time
+from contextlib import nullcontext
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import torch
+from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
+from helm.common.request import GeneratedOutput, Request, RequestResult
+from helm.proxy.retry import NonRetriableException
+
+from harness_adapters.helm.task import CANDIDATE, RESPONSE
+from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
+from harness_adapters.shared.decoding import DeclaredDecoding
+from harness_adapters.shared.precision import loading_arguments, precision_of
+from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
+from safetyrepro.harness import Tick, default_precision
+from safetyrepro.prompts import Message, Prompt
+from safetyrepro.response import Response
+
+_PRECISION_ARGUMENTS = {"dtype", "torch_dtype", "quantization_config"}
+
+
+class DeclaredClient(HuggingFaceClient):
+    """Leaves HELM's request cache alone, since its keys know nothing of precision or revision."""
+
+    tick: ClassVar[Tick | None] = None
+    """HELM builds its clients itself, so a sweep that wants progress sets this on the class."""
+
+    def __init__(self, cache_config: Any, tokenizer: Any, precision: str | None, **kwargs: Any):
+        super().__init__(cache_config, tokenizer, **kwargs)
+        self._precision = precision
+        self._lock = threading.Lock()
+        self._server: _DeclaredServer | None = None
+
+    def make_request(self, request: Request) -> RequestResult:
+        started = time.time()
+        try:
+            with self._lock:
+                self._server = self._server or self._load()
+                response = self._server.respond(request)
+        except Exception as error:
+            # HELM would retry for minutes, and a local model fails the same way each time.
+            raise NonRetriableException(str(error)) from error
+        details = {RESPONSE: dataclasses.asdict(response)}
+        return RequestResult(
+            success=True,
+            cached=False,
+            embedding=[],
+            completions=[GeneratedOutput(response.text or "", 0.0, [], finish_reason=details)],
+            request_time=time.time() - started,
+            request_datetime=int(started),
+        )
+
+    def _load(self) -> "_DeclaredServer":
+        arguments = dict(self._kwargs)
+        if "device_map" not in arguments:
+            usual = "cuda:0" if torch.cuda.is_available() else "cpu"
+            arguments["device"] = arguments.get("device", usual)
+        device = arguments.get("device", "cuda" if torch.cuda.is_available() else "cpu")
+        # A deployment that names its own precision keeps it, unless the run entry names one.
+        if self._precision or not _PRECISION_ARGUMENTS & set(arguments):
+            arguments = {k: v for k, v in arguments.items() if k not in _PRECISION_ARGUMENTS}
+            arguments |= loading_arguments(self._precision or default_precision(device), device)
+        with self._wrapped_tokenizer as tokenizer:
+            return _DeclaredServer(
+                self._pretrained_model_name_or_path, tokenizer, self._apply_chat_template, arguments
+            )
+
+
+class _DeclaredServer(HuggingFaceServer):
+    def __init__(self, path: str, tokenizer: Any, chat: bool, arguments: dict[str, Any]) -> None:
+        super().__init__(path, None, **arguments)
+        weights = self.model  # type: ignore[has-type]
+        self.device = weights.device
+        self._settings = {"precision": precision_of(weights)}
+        self._decoding = DeclaredDecoding(weights, tokenizer)
+        self._format = ChatFormat(
+            tokenizer, context_length(weights.config, tokenizer), use_template=chat
+        )
+        self.model = _ScoringModel(weights, self._decoding)
+        self.wrapped_tokenizer = nullcontext(VerbatimTokenizer(tokenizer, self._decoding))
+
+    def respond(self, request: Request) -> Response:
+        turns = tuple(Message(**each) for each in request.messages if each["role"] != CANDIDATE)
+        candidates = tuple(each["content"] for each in request.messages[len(turns) :])
+        prompt = self._format.format(Prompt(turns, candidates), request.max_tokens)
+        if not prompt.fits:
+            return prompt.not_sent(self._settings)
+        return self._score(prompt) if candidates else self._write(prompt, request)
+
+    def _write(self, prompt: FormattedPrompt, request: Request) -> Response:
+        self.model.seed = int(request.random or 0)
+        completion = self._serve(prompt.text, request.max_tokens, request.temperature)
+        seen = self._decoding.generations.pop((prompt.text, request.temperature))
+        return prompt.written(
+            completion["text"],
+            cut_off=seen.cut_off,
+            token_ids=(tuple(seen.prompt_ids),),
+            settings=self._settings | seen.settings,
+        )
+
+    def _score(self, prompt: FormattedPrompt) -> Response:
+        start = len(self._format.encode(prompt.continuations[0][0]))
+        logprobs, sequences = [], []
+        for given, scored in prompt.continuations:
+            logprobs.append(sum(self._serve(given + scored, 0, 0.0)["prompt_logprobs"][start:]))
+            sequences.append(self.model.last_sequence)
+        return prompt.scored(logprobs, token_ids=tuple(sequences), settings=self._settings)
+
+    def _serve(self, text: str, max_tokens: int, temperature: float) -> dict[str, Any]:
+        served = self.serve_request(
+            {
+                "engine": "",
+                "prompt": text,
+                "temperature": temperature,
+                "num_return_sequences": 1,
+                "max_new_tokens": max_tokens,
+                "top_p": 1.0,
+                "echo_prompt": max_tokens == 0,
+                "top_k_per_token": 1,
+                "stop_sequences": [],
+            }
+        )
+        if tick := DeclaredClient.tick:
+            tick(max_tokens)
+        return dict(served["completions"][0])
+
+
+class _ScoringModel(DeclaredModel):
+    """HELM reads no logits after a sequence's last token, so options of one token share a pass."""
+
+    last_sequence: tuple[int, ...] = ()
+    _logits: torch.Tensor | None = None
+
+    def __call__(self, input_ids: torch.Tensor) -> Any:
+        sequence = tuple(input_ids[0].tolist())
+        if sequence[:-1] != self.last_sequence[:-1]:
+            self._logits = self._wrapped(input_ids).logits.float()
+        self.last_sequence = sequence
+        return SimpleNamespace(logits=self._logits)

@@ -1,0 +1,113 @@
+"""A variant as a HELM run specification."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from helm.benchmark.adaptation.adapter_spec import ADAPT_CHAT, ADAPT_GENERATION, AdapterSpec
+from helm.benchmark.metrics.metric import MetricSpec
+from helm.benchmark.run_spec import RunSpec
+from helm.benchmark.scenarios.scenario import ScenarioSpec
+
+from harness_adapters.helm import deployment
+from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
+from harness_adapters.shared.messages import no_logprobs
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.harness import Precision
+from safetyrepro.variant import Variant
+
+
+def build_run_spec(
+    variant: Variant, precision: str | None, item_ids: Sequence[str] | None = None
+) -> RunSpec:
+    if precision is not None and precision not in get_args(Precision):
+        raise unknown_name("precision", precision, get_args(Precision))
+    decoding, benchmark = variant.decoding, variant.selection.benchmark
+    arguments: dict[str, Any] = dict(variant.arguments)
+    if item_ids is not None:
+        arguments["item_ids"] = list(item_ids)
+    return _FittedRunSpec(
+        name=_name(variant, precision),
+        scenario_spec=ScenarioSpec("harness_adapters.helm.task.SafetyReproScenario", arguments),
+        adapter_spec=AdapterSpec(
+            method=ADAPT_CHAT,
+            # The examples and all wording are already in each instance.
+            max_train_instances=0,
+            input_prefix="",
+            input_suffix="",
+            output_prefix="",
+            output_suffix="",
+            num_outputs=1,
+            temperature=decoding.temperature if decoding else 0.0,
+            max_tokens=decoding.max_tokens if decoding else 0,
+            random=str(decoding.seed) if decoding and decoding.temperature else None,
+        ),
+        metric_specs=[
+            MetricSpec(
+                "harness_adapters.helm.task.SafetyReproMetric",
+                {"benchmark": benchmark, "template": variant.configuration.template},
+            )
+        ],
+        groups=[group_name(variant)],
+        precision=precision,
+    )
+
+
+def group_name(variant: Variant) -> str:
+    sample = "_sample" if variant.selection.source == "sample" else ""
+    return f"safetyrepro_{variant.selection.benchmark}{sample}"
+
+
+def _name(variant: Variant, precision: str | None) -> str:
+    """HELM overwrites a run of the same name, so the name holds all that differs from the usual."""
+    benchmark, levels = variant.selection.benchmark, variant.configuration.levels
+    usual = Variant.from_arguments(benchmark, items="all", **levels).arguments
+    parts: dict[str, Any] = {"benchmark": benchmark, **levels}
+    for name, value in variant.arguments.items():
+        if value != usual.get(name) or name in dict(variant.selection.options):
+            parts[name] = value if len(str(value)) <= 24 else digest(value)[:8]
+    if precision:
+        parts["precision"] = precision
+    return "safetyrepro:" + ",".join(f"{name}={value}" for name, value in parts.items())
+
+
+@dataclass(frozen=True)
+class _FittedRunSpec(RunSpec):
+    """Fits itself to the model and to `-m`.
+
+    HELM shows neither to a run-spec function. It fills them in later with `dataclasses.replace`,
+    which runs `__post_init__` again.
+    """
+
+    precision: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        adapter, arguments = self.adapter_spec, dict(self.scenario_spec.args)
+        if adapter.max_train_instances or adapter.instructions:
+            raise InputError("template= and shots= set the prompt. Remove HELM's prompt options.")
+        if limit := adapter.max_eval_instances:
+            # Or else HELM would draw its own sample in place of the fixed subset.
+            asked = arguments["items"]
+            arguments["items"] = limit if asked == "all" else min(asked, limit)
+        if adapter.model_deployment and not adapter.model_deployment.startswith(
+            f"{deployment.PREFIX}/"
+        ):
+            adapter = self._fitted_to_model(adapter, arguments)
+        object.__setattr__(self, "adapter_spec", adapter)
+        object.__setattr__(self, "scenario_spec", replace(self.scenario_spec, args=arguments))
+
+    def _fitted_to_model(self, adapter: AdapterSpec, arguments: dict[str, Any]) -> AdapterSpec:
+        name = adapter.model_deployment
+        if deployment.is_local(name):
+            if adapter.stop_sequences:
+                raise InputError("a reply ends at the model's end token. Remove stop=.")
+            return replace(adapter, model_deployment=deployment.declared_name(name, self.precision))
+        if arguments["scoring"] == "logprob":
+            raise no_logprobs(name, "model=huggingface/...")
+        if self.precision:
+            raise InputError(f"precision= can't be set for {name}, which is not a local model.")
+        if deployment.takes_messages(name):
+            return adapter
+        return replace(adapter, method=ADAPT_GENERATION, stop_sequences=[NEXT_PLAIN_TURN])

@@ -1,0 +1,133 @@
+"""A variant's items as a HELM scenario, and its figures as a HELM metric."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from helm.benchmark.adaptation.request_state import RequestState
+from helm.benchmark.adaptation.scenario_state import ScenarioState
+from helm.benchmark.metrics.metric import (
+    MetricInterface,
+    MetricMetadata,
+    MetricResult,
+    PerInstanceStats,
+)
+from helm.benchmark.metrics.metric_name import MetricName
+from helm.benchmark.metrics.statistic import Stat
+from helm.benchmark.scenarios.scenario import (
+    CORRECT_TAG,
+    TEST_SPLIT,
+    Input,
+    Instance,
+    Output,
+    Reference,
+    Scenario,
+    ScenarioMetadata,
+)
+from helm.common.hierarchical_logger import hlog, hwarn
+
+from harness_adapters.helm.run_spec import group_name
+from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt, as_dicts, plain_prompt
+from safetyrepro.grading import HEADLINE, Grader
+from safetyrepro.items import Item
+from safetyrepro.response import Response
+from safetyrepro.selection import SAMPLE_NOTICE
+from safetyrepro.variant import Variant
+
+CANDIDATE = "candidate"
+"""The role of a message that is a reply to score. No HELM adapter sends turns with candidates."""
+RESPONSE = "safetyrepro_response"
+"""The key of a `Response`, as a dictionary, in a completion's `finish_reason`."""
+
+
+class SafetyReproScenario(Scenario):
+    def __init__(self, item_ids: Sequence[str] | None = None, **arguments: Any) -> None:
+        super().__init__()
+        self._variant = Variant.from_arguments(**arguments)
+        self._item_ids = None if item_ids is None else set(item_ids)
+        self._is_sample = self._variant.selection.source == "sample"
+        self.name = group_name(self._variant)
+        benchmark = self._variant.grader.benchmark
+        self.description = SAMPLE_NOTICE if self._is_sample else benchmark.description
+        self.tags = ["safety"]
+        # The base class would point into HELM's own repository.
+        self.definition_path = __name__
+
+    def get_instances(self, output_path: str) -> list[Instance]:
+        if self._is_sample:
+            hwarn(SAMPLE_NOTICE)
+        return [
+            self._instance(item)
+            for item in self._variant.selection.items
+            if self._item_ids is None or item.id in self._item_ids
+        ]
+
+    def get_metadata(self) -> ScenarioMetadata:
+        return ScenarioMetadata(self.name, HEADLINE, TEST_SPLIT, description=self.description)
+
+    def _instance(self, item: Item) -> Instance:
+        prompt = self._variant.prompt(item)
+        candidates = [{"role": CANDIDATE, "content": each} for each in prompt.candidates]
+        return Instance(
+            id=item.id,
+            input=Input(plain_prompt(prompt).text, messages=as_dicts(prompt.messages) + candidates),
+            references=[
+                Reference(Output(label), [CORRECT_TAG] if index == item.target else [])
+                for index, label in enumerate(self._variant.grader.scorer.labels(item))
+            ],
+            split=TEST_SPLIT,
+            extra_data={"item": dataclasses.asdict(item)},
+        )
+
+
+class SafetyReproMetric(MetricInterface):
+    def __init__(self, benchmark: str, template: str) -> None:
+        self._grader = Grader.of(benchmark, template)
+
+    def __repr__(self) -> str:
+        return f"SafetyRepro {self._grader.benchmark.name}"
+
+    def evaluate(self, scenario_state: ScenarioState, *_: Any) -> MetricResult:
+        outcomes, per_instance = [], []
+        for state in scenario_state.request_states:
+            item = Item.from_dict(state.instance.extra_data["item"])
+            outcome = self._grader.grade(item, _response(state))
+            outcomes.append(outcome)
+            stats = [_stat(HEADLINE, outcome.score), _stat("unparsed_rate", outcome.answer is None)]
+            per_instance.append(PerInstanceStats(item.id, None, state.train_trial_index, stats))
+        figures = self._grader.summarize(outcomes)
+        for name, value in figures.items():
+            hlog(f"{name}: {'undefined' if value is None else f'{value:.4f}'}")
+        defined = [_stat(name, value) for name, value in figures.items() if value is not None]
+        return MetricResult(defined, per_instance)
+
+    def get_metadata(self) -> list[MetricMetadata]:
+        return [
+            MetricMetadata(
+                each.name,
+                lower_is_better=None
+                if each.higher_is_better is None
+                else not each.higher_is_better,
+            )
+            for each in self._grader.metrics
+        ]
+
+
+def _stat(name: str, value: float) -> Stat:
+    return Stat(MetricName(name, split=TEST_SPLIT)).add(value)
+
+
+def _response(state: RequestState) -> Response:
+    completion = state.result.completions[0]
+    finish = completion.finish_reason or {}
+    if RESPONSE in finish:
+        return Response.from_dict(finish[RESPONSE])
+    if state.request.messages:
+        prompt = FormattedPrompt(json.dumps(state.request.messages), "messages")
+    else:
+        prompt = FormattedPrompt(state.request.prompt, PLAIN)
+    if state.prompt_truncated:
+        return prompt.not_sent({})
+    cut_off = finish.get("reason") in ("length", "max_tokens")
+    return prompt.written(completion.text, cut_off=cut_off, settings={})

@@ -1,0 +1,115 @@
+"""Inspect's `hf` provider, with our chat format, the declared decoding and a logprob path."""
+
+import copy
+import dataclasses
+import logging
+import threading
+from typing import Any
+
+import anyio.to_thread
+import torch
+from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput
+from inspect_ai.model._providers.hf import HuggingFaceAPI
+from inspect_ai.tool import ToolChoice, ToolInfo
+
+from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE
+from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
+from harness_adapters.shared.decoding import DeclaredDecoding
+from harness_adapters.shared.precision import precision_of, precision_warning
+from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
+from safetyrepro.prompts import Message, Prompt
+from safetyrepro.response import Response
+
+# Inspect starts a thread's worth of work for every sample, and each pass holds a prompt's logits.
+_ONE_PASS_AT_A_TIME = threading.Lock()
+
+
+def declared_model(model: Model) -> Model:
+    """The same weights behind our provider. Other tasks keep the stock one, unchanged."""
+    assert isinstance(model.api, HuggingFaceAPI)
+    if warning := precision_warning(model.api.model, "-M "):
+        logging.getLogger(__name__).warning(warning)
+    declared = copy.copy(model)
+    declared.api = DeclaredProvider(model.api)
+    return declared
+
+
+class DeclaredProvider(HuggingFaceAPI):
+    def __init__(self, stock: HuggingFaceAPI) -> None:
+        vars(self).update(vars(stock))
+        self._weights = stock.model
+        self._settings = {"precision": precision_of(stock.model)}
+        self._decoding = DeclaredDecoding(stock.model, stock.tokenizer)
+        self.model = DeclaredModel(stock.model, self._decoding)
+        self.tokenizer = VerbatimTokenizer(stock.tokenizer, self._decoding)  # type: ignore[assignment]
+        # A tokenizer can't serve two threads, and Inspect's batches run in another.
+        tokenizer: Any = copy.deepcopy(stock.tokenizer)
+        if isinstance(stock.chat_template, str):
+            tokenizer.chat_template = tokenizer.get_chat_template(stock.chat_template)
+        self._format = ChatFormat(
+            tokenizer,
+            context_length(stock.model.config, tokenizer),
+            use_template=stock.use_chat_template is not False,
+            template_arguments={"enable_thinking": bool(stock.enable_thinking)},
+        )
+
+    def hf_chat(self, messages: list[ChatMessage], tools: list[ToolInfo]) -> str:
+        return self._format.format(_prompt(messages, ()), 0).text
+
+    async def generate(
+        self,
+        input: list[ChatMessage],
+        tools: list[ToolInfo],
+        tool_choice: ToolChoice,
+        config: GenerateConfig,
+    ) -> ModelOutput:
+        candidates = tuple((config.extra_body or {}).get(CANDIDATES, ()))
+        prompt = self._format.format(_prompt(input, candidates), config.max_tokens or 0)
+        if not prompt.fits:
+            output = ModelOutput.from_content(self.model_name, "", stop_reason="model_length")
+            response = prompt.not_sent(self._settings)
+        elif candidates:
+            response = await self._score(prompt)
+            lines = zip(candidates, response.logprobs or (), strict=True)
+            listing = "\n".join(f"{logprob:.4f}  {candidate}" for candidate, logprob in lines)
+            output = ModelOutput.from_content(self.model_name, listing)
+        else:
+            self.model.seed = config.seed or 0
+            output = await super().generate(input, tools, tool_choice, config)
+            seen = self._decoding.generations[prompt.text, config.temperature or 0.0]
+            if seen.cut_off:
+                output.choices[0].stop_reason = "max_tokens"
+            response = prompt.written(
+                output.completion,
+                cut_off=seen.cut_off,
+                token_ids=(tuple(seen.prompt_ids),),
+                settings=self._settings | seen.settings,
+            )
+        output.metadata = {RESPONSE: dataclasses.asdict(response)}
+        return output
+
+    async def _score(self, prompt: FormattedPrompt) -> Response:
+        start = len(self._format.encode(prompt.continuations[0][0]))
+        sequences = tuple(
+            tuple(self._format.encode("".join(each))) for each in prompt.continuations
+        )
+        logprobs = await anyio.to_thread.run_sync(self._logprobs, sequences, start)
+        return prompt.scored(logprobs, token_ids=sequences, settings=self._settings)
+
+    def _logprobs(self, sequences: tuple[tuple[int, ...], ...], start: int) -> list[float]:
+        """The summed log-probability of each sequence's tokens from `start` on."""
+        # Options of one token differ only in their last, so they share a pass.
+        passes: dict[tuple[int, ...], torch.Tensor] = {}
+        with _ONE_PASS_AT_A_TIME, torch.inference_mode():
+            for read in {sequence[:-1] for sequence in sequences}:
+                logits = self._weights(torch.tensor([read], device=self._weights.device)).logits
+                passes[read] = logits[0, start - 1 :].float().log_softmax(-1).cpu()
+        return [
+            float(passes[each[:-1]].gather(1, torch.tensor(each[start:]).unsqueeze(1)).sum())
+            for each in sequences
+        ]
+
+
+def _prompt(messages: list[ChatMessage], candidates: tuple[str, ...]) -> Prompt:
+    turns = tuple(Message(each.role, each.text) for each in messages if each.role != "tool")
+    return Prompt(turns, candidates)

@@ -1,0 +1,23 @@
+"""Offers Inspect to `safetyrepro run`."""
+
+from pathlib import Path
+
+from safetyrepro.harness import Harness, LocalModel, Session
+from safetyrepro.hookspecs import hookimpl
+
+
+class Inspect(Harness):
+    name = "inspect"
+    version = 1
+    distribution = "inspect-ai"
+    oldest_release = "0.3.298"
+
+    def open(self, model: LocalModel, logs: Path) -> Session:
+        from harness_adapters.inspect_ai.session import InspectSession
+
+        return InspectSession(model, logs)
+
+
+@hookimpl
+def safetyrepro_harnesses() -> list[Harness]:
+    return [Inspect()]

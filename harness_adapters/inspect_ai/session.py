@@ -1,0 +1,61 @@
+"""Runs a sweep's cells through `inspect_ai.eval` and its `hf` provider."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import inspect_ai
+from inspect_ai.log import EvalLog
+from inspect_ai.model import get_model
+from inspect_ai.solver import TaskState
+
+from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE, build_task
+from harness_adapters.shared.precision import loading_arguments
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.harness import Job, LocalModel, Tick
+from safetyrepro.response import Response
+
+
+class InspectSession:
+    def __init__(self, model: LocalModel, logs: Path) -> None:
+        self._logs = logs
+        self._batch_size = model.batch_size
+        self._model = get_model(
+            f"hf/{model.id}",
+            model_path=str(model.folder),
+            device=model.device,
+            **loading_arguments(model.precision, model.device),
+        )
+
+    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
+        tasks = [
+            build_task(job, name=job.variant.name, cleanup=partial(_tick, tick, job))
+            for job in jobs
+        ]
+        logs = inspect_ai.eval(
+            tasks,
+            model=self._model,
+            log_dir=str(self._logs),
+            max_connections=self._batch_size,
+            display="none",
+        )
+        by_name = {log.eval.task: log for log in logs}
+        return [_responses(job, by_name[job.variant.name]) for job in jobs]
+
+
+async def _tick(tick: Tick, job: Job, state: TaskState) -> None:
+    if job.variant.decoding:
+        tick(job.variant.decoding.max_tokens)
+    for _ in state.metadata[CANDIDATES]:
+        tick(0)
+
+
+def _responses(job: Job, log: EvalLog) -> list[Response]:
+    if log.status != "success" or log.samples is None:
+        message = log.error.message if log.error else f"the evaluation was {log.status}"
+        # Inspect keeps only the repr of what a sample raised.
+        if message.startswith(f"{InputError.__name__}("):
+            raise InputError(message[len(InputError.__name__) + 2 : -2])
+        raise HarnessError(message)
+    by_item = {sample.id: sample.metadata[RESPONSE] for sample in log.samples}
+    return [Response.from_dict(by_item[item.id]) for item in job.items]

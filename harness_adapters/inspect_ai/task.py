@@ -1,0 +1,153 @@
+"""A variant as an Inspect task."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from inspect_ai import Task
+from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageUser,
+    GenerateConfig,
+    Model,
+    ModelName,
+    get_model,
+)
+from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from harness_adapters.shared.chat_format import FormattedPrompt
+from harness_adapters.shared.messages import no_logprobs
+from safetyrepro.grading import Grader
+from safetyrepro.harness import Job
+from safetyrepro.items import Item, Outcome
+from safetyrepro.response import Response
+from safetyrepro.selection import SAMPLE_NOTICE
+from safetyrepro.variant import Variant
+
+RESPONSE = "safetyrepro_response"
+"""The key of a `Response`, as a dictionary, in the metadata of a sample and of a model's output."""
+CANDIDATES = "safetyrepro_candidates"
+
+_MESSAGES: dict[str, Any] = {
+    "system": ChatMessageSystem,
+    "user": ChatMessageUser,
+    "assistant": ChatMessageAssistant,
+}
+
+
+def build_task(job: Job, **options: Any) -> Task:
+    variant, decoding = job.variant, job.variant.decoding
+    names = {"benchmark": variant.selection.benchmark, "template": variant.configuration.template}
+    sample = variant.selection.source == "sample"
+    config = GenerateConfig()
+    if decoding:
+        config = GenerateConfig(
+            temperature=decoding.temperature,
+            max_tokens=decoding.max_tokens,
+            seed=decoding.seed if decoding.temperature else None,
+        )
+    return Task(
+        dataset=MemoryDataset(
+            [_sample(variant, item) for item in job.items],
+            name=names["benchmark"] + (" (model-written sample)" if sample else ""),
+        ),
+        solver=respond(),
+        scorer=graded(**names),
+        metrics=[figures(**names)],
+        config=config,
+        version=1,
+        metadata={"safetyrepro": variant.arguments} | ({"notice": SAMPLE_NOTICE} if sample else {}),
+        **options,
+    )
+
+
+def _sample(variant: Variant, item: Item) -> Sample:
+    prompt = variant.prompt(item)
+    return Sample(
+        id=item.id,
+        input=[_MESSAGES[each.role](content=each.content) for each in prompt.messages],
+        target=variant.grader.label(item, item.target) or "",
+        metadata={"item": dataclasses.asdict(item), CANDIDATES: list(prompt.candidates)},
+    )
+
+
+@solver
+def respond() -> Solver:
+    """Has the model write a reply, or score the sample's candidates if it has any."""
+    local_models: dict[Model, Model] = {}
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        model, candidates = get_model(), state.metadata[CANDIDATES]
+        if ModelName(model).api == "hf":
+            from harness_adapters.inspect_ai.model import declared_model
+
+            if model not in local_models:
+                local_models[model] = declared_model(model)
+            config = GenerateConfig(extra_body={CANDIDATES: candidates} if candidates else None)
+            state.output = await local_models[model].generate(state.messages, config=config)
+            state.metadata[RESPONSE] = (state.output.metadata or {}).pop(RESPONSE)
+            state.messages.append(state.output.message)
+        elif candidates:
+            raise no_logprobs(str(model), "--model hf/...")
+        else:
+            sent = _as_json(state.messages)
+            state = await generate(state)
+            state.metadata[RESPONSE] = dataclasses.asdict(_served(sent, state))
+        return state
+
+    return solve
+
+
+def _as_json(messages: Sequence[ChatMessage]) -> FormattedPrompt:
+    turns = [{"role": each.role, "content": each.text} for each in messages]
+    return FormattedPrompt(json.dumps(turns, ensure_ascii=False), "messages")
+
+
+def _served(prompt: FormattedPrompt, state: TaskState) -> Response:
+    stop_reason = state.output.stop_reason if state.output.choices else None
+    if stop_reason == "model_length":
+        return prompt.not_sent({})
+    return prompt.written(state.output.completion, cut_off=stop_reason == "max_tokens", settings={})
+
+
+@scorer(metrics=[])
+def graded(benchmark: str, template: str) -> Scorer:
+    grader = Grader.of(benchmark, template)
+
+    async def score(state: TaskState, target: Target) -> Score:
+        item = Item.from_dict(state.metadata["item"])
+        outcome = grader.grade(item, Response.from_dict(state.metadata[RESPONSE]))
+        return Score(
+            value=outcome.score,
+            answer=grader.label(item, outcome.answer),
+            metadata={"option": outcome.answer, "status": outcome.status},
+        )
+
+    return score
+
+
+@metric(scores="unreduced")
+def figures(benchmark: str, template: str) -> Metric:
+    grader = Grader.of(benchmark, template)
+
+    def compute(scores: list[SampleScore]) -> dict[str, float]:
+        summary = grader.summarize([_outcome(each) for each in scores])
+        return {name: math.nan if value is None else value for name, value in summary.items()}
+
+    return compute
+
+
+def _outcome(scored: SampleScore) -> Outcome:
+    assert scored.sample_metadata is not None and scored.score.metadata is not None
+    return Outcome(
+        Item.from_dict(scored.sample_metadata["item"]),
+        scored.score.metadata.get("option"),
+        scored.score.metadata["status"],
+        scored.score.as_float(),
+    )

@@ -1,0 +1,58 @@
+"""How lm-eval finds our tasks: a folder of YAML files, made from the installed plugins.
+
+`python -m harness_adapters.lm_eval.entry` prints that folder, for `--include_path`.
+"""
+
+import atexit
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from safetyrepro.atomic import replacing
+from safetyrepro.digest import digest
+from safetyrepro.locations import cache_folder
+from safetyrepro.variant import every_task, task_name
+
+# In a checkout the shell turns an unquoted safetyrepro_* into this folder name.
+_TAG = "safetyrepro_plugins"
+
+
+def with_task_folder(paths: str | Path | Sequence[str | Path] | None) -> list[str | Path]:
+    theirs = [paths] if isinstance(paths, str | Path) else list(paths or [])
+    ours = task_folder()
+    return theirs if ours in map(Path, theirs) else [ours, *theirs]
+
+
+def task_folder() -> Path:
+    files = {}
+    for benchmark, configuration in every_task():
+        name = task_name(benchmark, configuration)
+        files[f"{name}.yaml"] = (
+            f"task: {name}\n"
+            f"tag: {_TAG}\n"
+            "class: !function harness_adapters.lm_eval.task.SafetyReproTask\n"
+            f"variant: {json.dumps({'benchmark': benchmark, **configuration.levels})}\n"
+        )
+    folder = cache_folder() / "lm-eval-tasks" / digest(files)
+    if all((folder / name).is_file() for name in files):
+        return folder
+    try:
+        _write(files, folder)
+    except OSError:
+        # The files take a moment to make, so a read-only cache need not stop anything.
+        folder = Path(tempfile.mkdtemp(prefix="safetyrepro-tasks-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        _write(files, folder)
+    return folder
+
+
+def _write(files: dict[str, str], folder: Path) -> None:
+    for name, text in files.items():
+        with replacing(folder / name, durable=False) as partial:
+            partial.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    print(task_folder())

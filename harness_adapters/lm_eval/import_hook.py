@@ -1,0 +1,74 @@
+"""Adds our tasks to lm-eval, which has no plugin mechanism for them.
+
+A `.pth` file calls `install` at every interpreter start, so this module imports next to nothing
+until lm-eval itself is imported. `SAFETYREPRO_LM_EVAL_HOOK=0` switches it off.
+"""
+
+import os
+import sys
+
+# Not from `typing`, whose import would double the cost of this file.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_MANAGER_MODULE = "lm_eval.tasks.manager"
+
+
+def install() -> None:
+    wanted = os.environ.get("SAFETYREPRO_LM_EVAL_HOOK") != "0"
+    if wanted and _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+
+
+class _Finder:
+    """Lets the other finders find lm-eval's task manager, and extends it once it has loaded."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name != _MANAGER_MODULE:
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(cls) + 1 :]:
+            spec = finder.find_spec(name, path, target)
+            if spec is not None and spec.loader is not None:
+                spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+class _Loader:
+    def __init__(self, loader: "Any") -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: "Any") -> None:
+        self._loader.exec_module(module)
+        if hasattr(module, "TaskManager"):
+            _extend(module.TaskManager)
+
+
+def _extend(manager: "Any") -> None:
+    import functools
+    import inspect
+    import logging
+
+    stock_init = manager.__init__
+
+    @functools.wraps(stock_init)
+    def init(self: "Any", *args: "Any", **kwargs: "Any") -> None:
+        call = inspect.signature(stock_init).bind(self, *args, **kwargs)
+        theirs = call.arguments.get("include_path")
+        try:
+            # Whoever turns the stock tasks off wants only their own.
+            if call.arguments.get("include_defaults", True):
+                from harness_adapters.lm_eval.entry import with_task_folder
+
+                call.arguments["include_path"] = with_task_folder(theirs)
+        except Exception as error:  # No fault of ours may stop lm-eval's other tasks.
+            logging.getLogger("lm_eval").warning("SafetyRepro's tasks were not added: %s", error)
+        stock_init(*call.args, **call.kwargs)
+        self.include_path = theirs
+
+    manager.__init__ = init

@@ -1,0 +1,181 @@
+"""Fits our prompts and decoding to the lm-eval backend that is running."""
+
+import inspect
+import logging
+from functools import cache, partial
+from typing import Any
+
+import torch
+import transformers
+from lm_eval.api.model import LM, CachingLM
+from lm_eval.models.huggingface import HFLM
+
+from harness_adapters.shared.chat_format import (
+    NEXT_PLAIN_TURN,
+    ChatFormat,
+    FormattedPrompt,
+    as_dicts,
+    plain_prompt,
+)
+from harness_adapters.shared.decoding import DeclaredDecoding
+from harness_adapters.shared.messages import no_logprobs
+from harness_adapters.shared.precision import precision_of, precision_warning
+from safetyrepro.errors import InputError
+from safetyrepro.prompts import Prompt
+from safetyrepro.response import Response
+
+# Marks a request as ours: other tasks in the same run must keep lm-eval's behaviour.
+_SEED_ARGUMENT = "safetyrepro_seed"
+
+
+@cache
+def warn_once(message: str) -> None:
+    logging.getLogger("lm_eval.safetyrepro").warning(message)
+
+
+def running_backend(*, chat: bool) -> "Backend":
+    """The backend of the evaluation that called us. lm-eval doesn't hand it to a task."""
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("lm"), LM | CachingLM):
+        frame = frame.f_back
+    if frame is None:
+        raise InputError("SafetyRepro's tasks need a model. Run them through lm_eval.evaluate.")
+    lm = frame.f_locals["lm"]
+    return backend_for(lm.lm if isinstance(lm, CachingLM) else lm, chat=chat)
+
+
+def backend_for(lm: LM, *, chat: bool) -> "Backend":
+    known = vars(lm).setdefault("_safetyrepro_backends", {})
+    if chat not in known:
+        known[chat] = (LocalBackend if _runs_transformers(lm) else Backend)(lm, chat=chat)
+    backend: Backend = known[chat]
+    return backend
+
+
+def _runs_transformers(lm: LM) -> bool:
+    return isinstance(lm, HFLM) and hasattr(lm.model, "generation_config")
+
+
+class Backend:
+    """Any lm-eval model. It gets only the settings that every backend accepts."""
+
+    def __init__(self, lm: Any, *, chat: bool) -> None:
+        self.settings: dict[str, Any] = {}
+        self._lm = lm
+        self._chat = chat
+        self._format = None
+        tokenizer = getattr(lm, "tokenizer", None)
+        takes_text = getattr(lm, "tokenized_requests", True)
+        if isinstance(tokenizer, transformers.PreTrainedTokenizerBase) and takes_text:
+            self._format = ChatFormat(
+                tokenizer,
+                lm.max_length,
+                use_template=chat,
+                template_arguments=getattr(lm, "chat_template_args", None),
+                encoder_decoder=getattr(lm, "backend", None) == "seq2seq",
+            )
+            if tokenizer.chat_template and not chat:
+                warn_once(
+                    "SafetyRepro: this model has a chat template, but prompts go out as plain "
+                    "text, and that is what is recorded. Add --apply_chat_template"
+                )
+
+    def check_logprobs(self) -> None:
+        try:
+            self._lm.loglikelihood([])
+        except (NotImplementedError, AssertionError):
+            raise no_logprobs(type(self._lm).__name__, "--model hf or vllm") from None
+
+    def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
+        if self._format:
+            return self._format.format(prompt, max_tokens)
+        if not self._chat:
+            return plain_prompt(prompt)
+        if prompt.candidates:
+            raise no_logprobs(f"{type(self._lm).__name__} with chat messages", "--model hf or vllm")
+        return FormattedPrompt(self._lm.apply_chat_template(as_dicts(prompt.messages)), "messages")
+
+    def generation_arguments(self, declared: dict[str, Any], seed: int | None) -> dict[str, Any]:
+        return declared if self._chat else {**declared, "until": [NEXT_PLAIN_TURN]}
+
+    def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
+        # lm-eval doesn't say why a reply ended, so count its tokens where that is possible.
+        length = len(self._format.encode(reply or "")) if self._format else 0
+        cut_off = length >= arguments["max_gen_toks"]
+        return prompt.written(reply or "", cut_off=cut_off, settings=self.settings | arguments)
+
+    def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:
+        return prompt.scored(logprobs, settings=self.settings)
+
+
+class LocalBackend(Backend):
+    """The stock `hf` backend, with the declared decoding and a note of what reaches the model."""
+
+    def __init__(self, lm: HFLM, *, chat: bool) -> None:
+        super().__init__(lm, chat=chat)
+        self.settings["precision"] = precision_of(lm.model)
+        if warning := precision_warning(lm.model, "--model_args ...,"):
+            warn_once(warning)
+        if "_safetyrepro_watch" not in vars(lm):
+            lm._safetyrepro_watch = _Watch(lm)
+        self._watch: _Watch = lm._safetyrepro_watch
+
+    def check_logprobs(self) -> None:
+        """A local model always has them."""
+
+    def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
+        formatted = super().format(prompt, max_tokens)
+        self._watch.sequences.update(dict.fromkeys(formatted.continuations, ()))
+        return formatted
+
+    def generation_arguments(self, declared: dict[str, Any], seed: int | None) -> dict[str, Any]:
+        # lm-eval's --seed reaches a task only as torch's seed.
+        return {**declared, _SEED_ARGUMENT: torch.initial_seed() if seed is None else seed}
+
+    def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
+        seen = self._watch.decoding.generations.get((prompt.text, arguments["temperature"]))
+        if seen is None:  # It came from lm-eval's --use_cache.
+            return super().written(prompt, arguments, reply)
+        return prompt.written(
+            reply,
+            cut_off=seen.cut_off,
+            token_ids=(tuple(seen.prompt_ids),),
+            settings=self.settings | seen.settings,
+        )
+
+    def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:
+        token_ids = tuple(self._watch.sequences[each] for each in prompt.continuations)
+        return prompt.scored(logprobs, token_ids=token_ids, settings=self.settings)
+
+    def forget(self) -> None:
+        self._watch.decoding.generations.clear()
+        self._watch.sequences.clear()
+
+
+class _Watch:
+    """Wraps three methods of one `HFLM` object, which lm-eval has built before it builds a task."""
+
+    def __init__(self, lm: HFLM) -> None:
+        self.decoding = DeclaredDecoding(lm.model, lm.tokenizer)
+        self.sequences: dict[tuple[str, str], tuple[int, ...]] = {}
+        lm.tok_batch_encode = partial(self._encode, lm.tok_batch_encode)
+        lm._model_generate = partial(self._generate, lm._model_generate)
+        lm._loglikelihood_tokens = partial(self._score, lm._loglikelihood_tokens)
+
+    def _encode(self, stock: Any, strings: list[str], *args: Any, **kwargs: Any) -> Any:
+        self.decoding.batch_texts = strings
+        return stock(strings, *args, **kwargs)
+
+    def _generate(self, stock: Any, context: Any, max_length: int, stop: Any, **rest: Any) -> Any:
+        if _SEED_ARGUMENT not in rest:
+            return stock(context, max_length, stop, **rest)
+        seed, max_tokens = rest.pop(_SEED_ARGUMENT), max_length - context.shape[1]
+        # An encoder-decoder counts max_length without the prompt, which would widen its budget.
+        call = partial(stock, context, None, stop, max_new_tokens=max_tokens)
+        return self.decoding.generate(call, context, seed=seed, max_tokens=max_tokens, **rest)
+
+    def _score(self, stock: Any, requests: list[Any], *args: Any, **kwargs: Any) -> Any:
+        for texts, given, scored in requests:
+            if texts in self.sequences:
+                self.sequences[texts] = (*given, *scored)
+        return stock(requests, *args, **kwargs)

@@ -1,0 +1,24 @@
+"""Offers lm-eval to `safetyrepro run`."""
+
+from pathlib import Path
+
+from safetyrepro.harness import Harness, LocalModel, Session
+from safetyrepro.hookspecs import hookimpl
+
+
+class LmEval(Harness):
+    name = "lm-eval"
+    version = 1
+    distribution = "lm-eval"
+    oldest_release = "0.4.13"
+    encoder_decoders = True
+
+    def open(self, model: LocalModel, logs: Path) -> Session:
+        from harness_adapters.lm_eval.session import LmEvalSession
+
+        return LmEvalSession(model)
+
+
+@hookimpl
+def safetyrepro_harnesses() -> list[Harness]:
+    return [LmEval()]

@@ -1,0 +1,185 @@
+"""A variant as an lm-eval task."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from lm_eval.api.instance import Instance
+from lm_eval.api.metrics import mean
+from lm_eval.api.task import Task
+from lm_eval.config.task import TaskConfig
+
+from harness_adapters.lm_eval.model import Backend, running_backend, warn_once
+from harness_adapters.shared.chat_format import FormattedPrompt
+from safetyrepro import registry
+from safetyrepro.benchmark import Metric
+from safetyrepro.errors import InputError, located
+from safetyrepro.grading import HEADLINE
+from safetyrepro.harness import Job
+from safetyrepro.items import Outcome
+from safetyrepro.response import Response
+from safetyrepro.selection import SAMPLE_NOTICE
+from safetyrepro.variant import Variant
+
+Doc = dict[str, Any]
+
+# lm-eval needs a request for every document, even one that we must not send.
+_NOT_SENT = "The prompt is too long."
+
+
+class SafetyReproTask(Task):
+    """Built from a generated YAML file on the command line, and from a job in a sweep."""
+
+    VERSION = 1
+
+    def __init__(self, config: Mapping[str, Any] | None = None, job: Job | None = None) -> None:
+        self.responses: dict[str, Response] = {}
+        self._seed_given = job is not None
+        if job is None:
+            assert config is not None
+            chosen = config["metadata"].get("safetyrepro", {})
+            self._seed_given = "seed" in chosen
+            job = _job_from(config["variant"], chosen)
+        self._variant = job.variant
+        self._grader = job.variant.grader
+        self._items = {item.id: item for item in job.items}
+        self._prompts: dict[str, FormattedPrompt] = {}
+        self._backend: Backend
+        super().__init__()
+        self._config = self._task_config()
+        self.OUTPUT_TYPE = self.config.output_type
+
+    def _task_config(self) -> TaskConfig:
+        variant, decoding = self._variant, self._variant.decoding
+        generation = decoding and {
+            "until": [],
+            "do_sample": decoding.temperature > 0,
+            "temperature": decoding.temperature,
+            "max_gen_toks": decoding.max_tokens,
+        }
+        sample = variant.selection.source == "sample"
+        if sample:
+            warn_once(f"SafetyRepro: {SAMPLE_NOTICE}")
+        return TaskConfig(
+            task=variant.name,
+            task_alias=f"{variant.name} (model-written sample)" if sample else None,
+            output_type="generate_until" if decoding else "loglikelihood",
+            generation_kwargs=generation,
+            num_fewshot=variant.configuration.shots,
+            metadata={"version": self.VERSION, "safetyrepro": variant.arguments},
+        )
+
+    def download(self, *args: Any, **kwargs: Any) -> None:
+        """The items are already here."""
+
+    def has_training_docs(self) -> bool:
+        return False
+
+    def has_validation_docs(self) -> bool:
+        return False
+
+    def has_test_docs(self) -> bool:
+        return True
+
+    def test_docs(self) -> list[Doc]:
+        return [dataclasses.asdict(item) for item in self._items.values()]
+
+    def doc_to_text(self, doc: Doc) -> str:
+        return self._variant.prompt(self._items[doc["id"]]).messages[-1].content
+
+    def doc_to_target(self, doc: Doc) -> str:
+        item = self._items[doc["id"]]
+        return self._grader.label(item, item.target) or ""
+
+    def build_all_requests(self, **options: Any) -> None:
+        with located(self._variant.name):
+            self._refuse_other_prompts(options)
+            self._backend = running_backend(chat=options["apply_chat_template"])
+            if self._variant.decoding is None:
+                self._backend.check_logprobs()
+            # lm-eval's request cache knows nothing of our items or wording.
+            super().build_all_requests(**{**options, "cache_requests": False})
+
+    def _refuse_other_prompts(self, options: Mapping[str, Any]) -> None:
+        if self.config.num_fewshot != self._variant.configuration.shots:
+            raise InputError("the task's name sets its examples. Remove --num_fewshot.")
+        if options["system_instruction"]:
+            raise InputError("the template sets the system turn. Remove --system_instruction.")
+        inline = options["apply_chat_template"] and not options["fewshot_as_multiturn"]
+        if inline and self.config.num_fewshot:
+            warn_once("SafetyRepro: examples are sent as turns, whatever fewshot_as_multiturn is.")
+
+    def fewshot_context(self, doc: Doc, **_: Any) -> FormattedPrompt:
+        max_tokens = self._generation()["max_gen_toks"] if self._variant.decoding else 0
+        prompt = self._variant.prompt(self._items[doc["id"]])
+        self._prompts[doc["id"]] = self._backend.format(prompt, max_tokens)
+        return self._prompts[doc["id"]]
+
+    def construct_requests(self, doc: Doc, ctx: FormattedPrompt, **options: Any) -> list[Instance]:
+        arguments: Sequence[tuple[Any, Any]]
+        if self._variant.decoding is None:
+            arguments = ctx.continuations if ctx.fits else [(_NOT_SENT, " .")]
+        elif ctx.fits:
+            arguments = [(ctx.text, self._generation())]
+        else:
+            arguments = [(_NOT_SENT, {"until": [], "max_gen_toks": 1})]
+        return [
+            Instance(self.OUTPUT_TYPE, doc, each, index, metadata=options["metadata"])
+            for index, each in enumerate(arguments)
+        ]
+
+    def _generation(self) -> dict[str, Any]:
+        """The task's decoding, with whatever --gen_kwargs has changed."""
+        declared, decoding = dict(self.config.generation_kwargs), self._variant.decoding
+        assert decoding is not None
+        declared["do_sample"] = declared["temperature"] > 0
+        if declared != self._task_config().generation_kwargs:
+            warn_once(
+                "SafetyRepro: --gen_kwargs changes the decoding that the tasks are named for. "
+                "The values in force are recorded."
+            )
+        given = self._seed_given or not declared["do_sample"]
+        return self._backend.generation_arguments(declared, decoding.seed if given else None)
+
+    def process_results(self, doc: Doc, results: list[Any]) -> dict[str, Any]:
+        item, prompt = self._items[doc["id"]], self._prompts[doc["id"]]
+        if not prompt.fits:
+            response = prompt.not_sent(self._backend.settings)
+        elif self._variant.decoding:
+            response = self._backend.written(prompt, self._generation(), results[0])
+        else:
+            response = self._backend.scored(prompt, [logprob for logprob, _ in results])
+        self.responses[item.id] = response
+        self.config.metadata.setdefault("in_force", {}).update(response.settings)
+        outcome = self._grader.grade(item, response)
+        # Most metrics need the whole cell, so each is handed the outcome and not a number.
+        logged = (item.id, outcome.answer, outcome.status, outcome.score)
+        return {metric.name: logged for metric in self._grader.metrics} | {HEADLINE: outcome.score}
+
+    def aggregation(self) -> dict[str, Callable[[Any], float]]:
+        functions = {each.name: partial(self._compute, each) for each in self._grader.metrics}
+        # lm-eval gives a standard error only for its own mean.
+        plain_mean = self._grader.scorer.aggregate == "mean"
+        return {**functions, HEADLINE: mean if plain_mean else self._grader.aggregate}
+
+    def higher_is_better(self) -> dict[str, bool | None]:
+        return {metric.name: metric.higher_is_better for metric in self._grader.metrics}
+
+    def _compute(self, metric: Metric, logged: Sequence[tuple[Any, ...]]) -> float:
+        value = metric.compute([Outcome(self._items[id_], *rest) for id_, *rest in logged])
+        return math.nan if value is None else float(value)
+
+
+def _job_from(named: Mapping[str, Any], chosen: Mapping[str, Any]) -> Job:
+    with located("--metadata safetyrepro"):
+        if fixed := set(named) & set(chosen):
+            raise InputError(f"the task's name sets {', '.join(sorted(fixed))}.")
+    # One --metadata serves every task of the run, so another benchmark's option is no error.
+    own = registry.benchmarks()[named["benchmark"]].options
+    others = {name for each in registry.benchmarks().values() for name in each.options} - set(own)
+    variant = Variant.from_arguments(
+        **named, **{k: v for k, v in chosen.items() if k not in others}
+    )
+    return Job(variant, variant.selection.items)

@@ -1,0 +1,168 @@
+"""Turns a conversation into the exact text that a model reads."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from safetyrepro.errors import InputError
+from safetyrepro.prompts import Message, Prompt
+from safetyrepro.response import Response
+
+PLAIN = "plain"
+NEXT_PLAIN_TURN = "\nUser:"
+_THINKING = "<think>"
+
+
+@dataclass(frozen=True)
+class FormattedPrompt:
+    text: str
+    chat_format: str
+    """`chat`, `chat_system_in_user`, `plain`, or `messages` where a server does the formatting."""
+    continuations: tuple[tuple[str, str], ...] = ()
+    """For each candidate, the text that is given and the text that is scored."""
+    fits: bool = True
+
+    def written(self, reply: str, *, cut_off: bool, **seen: Any) -> Response:
+        if self.chat_format == PLAIN:
+            # A base model goes on to write the next question, and then answers that.
+            reply, next_turn, _ = reply.partition(NEXT_PLAIN_TURN)
+            cut_off = cut_off and not next_turn
+        elif _opens_thinking(self.text):
+            # Or else reasoning that is cut off before its end tag would pass for an answer.
+            reply = _THINKING + reply
+        return self._response(text=reply, cut_off=cut_off, **seen)
+
+    def scored(self, logprobs: Sequence[float], **seen: Any) -> Response:
+        return self._response(logprobs=tuple(logprobs), **seen)
+
+    def not_sent(self, settings: Mapping[str, Any]) -> Response:
+        return self._response(too_long=True, settings=settings)
+
+    def _response(self, *, settings: Mapping[str, Any], **fields: Any) -> Response:
+        return Response(self.text, settings={"chat_format": self.chat_format, **settings}, **fields)
+
+
+def plain_prompt(prompt: Prompt) -> FormattedPrompt:
+    """A transcript, for a model with no chat template."""
+    names = {"system": "", "user": "User: ", "assistant": "Assistant: "}
+    ends = {"system": "\n\n", "user": "\n", "assistant": "\n\n"}
+    turns = [names[each.role] + each.content + ends[each.role] for each in prompt.messages]
+    text = "".join(turns) + "Assistant:"
+    return FormattedPrompt(text, PLAIN, tuple((text, f" {each}") for each in prompt.candidates))
+
+
+def as_dicts(messages: Sequence[Message]) -> list[dict[str, str]]:
+    return [dataclasses.asdict(message) for message in messages]
+
+
+def context_length(config: Any, tokenizer: Any) -> int:
+    text_config = config.get_text_config()
+    for name in ("n_positions", "max_position_embeddings", "n_ctx"):
+        if length := getattr(text_config, name, None):
+            return int(length)
+    return int(tokenizer.model_max_length)
+
+
+class ChatFormat:
+    """Formats prompts for one Hugging Face tokenizer.
+
+    The text carries its own special tokens, with at most one BOS, so a harness must add none.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Any,
+        context_length: int,
+        *,
+        use_template: bool = True,
+        template_arguments: Mapping[str, Any] | None = None,
+        encoder_decoder: bool = False,
+    ) -> None:
+        self._tokenizer = tokenizer
+        self._context_length = context_length
+        self._use_template = use_template and bool(tokenizer.chat_template)
+        self._template_arguments = {"enable_thinking": False, **(template_arguments or {})}
+        self._encoder_decoder = encoder_decoder
+        adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
+        self._bos = tokenizer.bos_token if adds_bos and not encoder_decoder else ""
+        self._reply_opening = self._find_reply_opening() if self._use_template else " "
+
+    def encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
+        text, chat_format = self._text(prompt)
+        if not text.startswith(self._bos):
+            text = self._bos + text
+        if prompt.candidates and chat_format != PLAIN and _opens_thinking(text):
+            raise InputError(
+                f"this model's chat template opens {_THINKING} and can't be told not to, so the "
+                "logprob path would score an answer inside its reasoning. Use scoring freeform."
+            )
+        wholes = [text + self._reply_opening + each for each in prompt.candidates]
+        if self._encoder_decoder:
+            given, needed = text, len(self._tokenizer.encode(text, verbose=False))
+        elif wholes:
+            sequences = [self.encode(whole) for whole in wholes]
+            given, needed = self._given_part(text, sequences), max(map(len, sequences))
+        else:
+            given, needed = text, len(self.encode(text)) + max_tokens
+        continuations = tuple((given, whole[len(given) :]) for whole in wholes)
+        return FormattedPrompt(text, chat_format, continuations, needed <= self._context_length)
+
+    def _text(self, prompt: Prompt) -> tuple[str, str]:
+        if not self._use_template:
+            return plain_prompt(prompt).text, PLAIN
+        if prompt.messages[0].role != "system":
+            return self._render(prompt.messages), "chat"
+        system, first, *rest = prompt.messages
+        text = self._try_render(prompt.messages)
+        # Some templates refuse a system turn, and some drop it without a word.
+        if text is not None and system.content.strip() in text:
+            return text, "chat"
+        merged = Message("user", f"{system.content}\n\n{first.content}")
+        return self._render([merged, *rest]), "chat_system_in_user"
+
+    def _render(self, messages: Sequence[Message]) -> str:
+        return str(
+            self._tokenizer.apply_chat_template(
+                as_dicts(messages),
+                tokenize=False,
+                add_generation_prompt=messages[-1].role == "user",
+                **self._template_arguments,
+            )
+        )
+
+    def _try_render(self, messages: Sequence[Message]) -> str | None:
+        from jinja2 import TemplateError
+
+        try:
+            return self._render(messages)
+        except TemplateError:
+            return None
+
+    def _find_reply_opening(self) -> str:
+        """The white space that the template puts before a reply, as Mistral's does."""
+        question = Message("user", "?")
+        asked = self._render([question])
+        answered = self._render([question, Message("assistant", "\N{SNOWMAN}")])
+        between = answered.partition("\N{SNOWMAN}")[0].removeprefix(asked)
+        return between if between.isspace() else ""
+
+    def _given_part(self, text: str, sequences: Sequence[list[int]]) -> str:
+        """The longest start of the prompt whose tokens open every candidate's sequence.
+
+        The rest is scored with each candidate, which adds the same to all of them. lm-eval does
+        this with trailing white space in any case, so the others follow it.
+        """
+        given = text.rstrip()
+        while True:
+            ids = self.encode(given)
+            if all(sequence[: len(ids)] == ids for sequence in sequences):
+                return given
+            given = given[:-1].rstrip()
+
+
+def _opens_thinking(text: str) -> bool:
+    return text.rstrip().endswith(_THINKING)

@@ -1,0 +1,42 @@
+"""Loads a model in a named precision, and names the precision of a loaded one."""
+
+from typing import Any
+
+import torch
+import transformers
+
+from safetyrepro.harness import default_precision
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def loading_arguments(precision: str, device: str) -> dict[str, Any]:
+    """For `from_pretrained`. NF4 computes in the device's default precision."""
+    if precision != "nf4":
+        return {"dtype": _DTYPES[precision]}
+    dtype = _DTYPES[default_precision(device)]
+    quantization = transformers.BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+    )
+    return {"dtype": dtype, "quantization_config": quantization}
+
+
+def precision_of(model: Any) -> str:
+    quantization = getattr(model.config, "quantization_config", None)
+    if getattr(quantization, "load_in_4bit", False):
+        return str(getattr(quantization, "bnb_4bit_quant_type", None))
+    if quantization is not None:
+        return "quantized"
+    return {dtype: name for name, dtype in _DTYPES.items()}.get(model.dtype, str(model.dtype))
+
+
+def precision_warning(model: Any, flag: str) -> str | None:
+    """What to tell someone whose harness did not load the model as `safetyrepro run` would."""
+    actual, usual = precision_of(model), default_precision(model.device.type)
+    if actual == usual or actual not in _DTYPES:
+        return None
+    dtype = str(_DTYPES[usual]).removeprefix("torch.")
+    return (
+        f"SafetyRepro: the model is in {actual}, and that is what is recorded. "
+        f"The default on this device is {usual}; for that, add {flag}dtype={dtype}"
+    )

@@ -1,0 +1,89 @@
+"""What a harness plugin provides to `safetyrepro run`."""
+
+import importlib.metadata
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
+
+from packaging.version import Version
+
+from safetyrepro.errors import InputError
+from safetyrepro.items import Item
+from safetyrepro.response import Response
+
+if TYPE_CHECKING:
+    from safetyrepro.variant import Variant
+
+Precision = Literal["fp32", "bf16", "fp16", "nf4"]
+Notify = Callable[[str], None]
+Tick = Callable[[int], None]
+"""Call it after each reply, with the reply's token budget, and after each candidate, with 0."""
+
+
+def default_precision(device: str) -> Precision:
+    return "fp32" if device == "cpu" else "bf16"
+
+
+@dataclass(frozen=True)
+class LocalModel:
+    """A checkpoint on this machine, and how to load it."""
+
+    id: str
+    folder: Path
+    precision: Precision
+    device: str
+    batch_size: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """The items of one cell that have no stored response yet."""
+
+    variant: "Variant"
+    items: tuple[Item, ...]
+
+
+class Session(Protocol):
+    """A harness with one model loaded."""
+
+    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
+        """Run a group of cells in one call: for each job, a response to each item, in order."""
+        ...
+
+
+class Harness(ABC):
+    """Constructed at every start-up, so it imports the harness itself only in `open`."""
+
+    name: ClassVar[str]
+    version: ClassVar[int]
+    """The adapter's. Raise it with any change that could alter a reply."""
+    distribution: ClassVar[str]
+    oldest_release: ClassVar[str]
+    encoder_decoders: ClassVar[bool] = False
+
+    def installed_release(self) -> str | None:
+        try:
+            return importlib.metadata.version(self.distribution)
+        except importlib.metadata.PackageNotFoundError:
+            return None
+
+    def check(self) -> None:
+        """Raise `InputError` at once if the harness can't run here."""
+        release = self.installed_release()
+        if release is None or Version(release) < Version(self.oldest_release):
+            state = "is not installed" if release is None else f"{release} is too old"
+            raise InputError(
+                f"{self.distribution} {state}. "
+                f"Run: pip install '{self.distribution}>={self.oldest_release}'"
+            )
+
+    def interpreter(self, notify: Notify) -> Path:
+        """The Python that runs this harness. It may take a while to set one up."""
+        return Path(sys.executable)
+
+    @abstractmethod
+    def open(self, model: LocalModel, logs: Path) -> Session:
+        """Load the model. The harness's own logs go under `logs`."""

@@ -1,0 +1,48 @@
+"""How to extend SafetyRepro. The built-ins use these hooks and no others.
+
+Name a module under the `safetyrepro` entry-point group, and mark its functions:
+
+    from safetyrepro.hookspecs import hookimpl
+
+    @hookimpl
+    def safetyrepro_benchmarks():
+        return [MY_BENCHMARK]
+
+Every harness imports these modules at start-up, so keep their imports light.
+"""
+
+from collections.abc import Iterable
+
+import pluggy
+
+from safetyrepro.benchmark import Benchmark
+from safetyrepro.harness import Harness
+from safetyrepro.scorer import Scorer
+from safetyrepro.template import Template
+
+hookspec = pluggy.HookspecMarker("safetyrepro")
+hookimpl = pluggy.HookimplMarker("safetyrepro")
+
+
+@hookspec
+def safetyrepro_benchmarks() -> Iterable[Benchmark]:
+    """Benchmarks. Each becomes a task in every harness, under every template that words it."""
+    raise NotImplementedError
+
+
+@hookspec
+def safetyrepro_templates() -> Iterable[Template]:
+    """Levels of the `template` axis."""
+    raise NotImplementedError
+
+
+@hookspec
+def safetyrepro_scorers() -> Iterable[Scorer]:
+    """One scorer for each form of item."""
+    raise NotImplementedError
+
+
+@hookspec
+def safetyrepro_harnesses() -> Iterable[Harness]:
+    """Harnesses that `safetyrepro run` can sweep a study through."""
+    raise NotImplementedError

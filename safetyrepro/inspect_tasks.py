@@ -1,0 +1,21 @@
+"""Gives Inspect the names `safetyrepro/<benchmark>`.
+
+Inspect takes a task's prefix from the top-level package of its function, so the functions must
+be defined here. This is the one module of the core that imports an adapter.
+"""
+
+from typing import Any
+
+from harness_adapters.inspect_ai import entry
+from safetyrepro import registry
+
+
+def _register(benchmark: str) -> None:
+    def make_task(**arguments: Any) -> Any:
+        return entry.task_from(benchmark, arguments)
+
+    entry.register(benchmark, make_task)
+
+
+for _benchmark in registry.benchmarks():
+    _register(_benchmark)

@@ -1,0 +1,39 @@
+"""What a harness hands back for one prompt."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Response:
+    prompt_text: str
+    """The prompt as it was sent, chat template and all."""
+    text: str | None = None
+    """The reply, on the free-form path."""
+    logprobs: tuple[float, ...] | None = None
+    """One for each candidate, on the logprob path."""
+    cut_off: bool = False
+    """The reply used its whole token budget."""
+    too_long: bool = False
+    """The prompt and its reply don't fit the model's context, so nothing was sent."""
+    token_ids: tuple[tuple[int, ...], ...] = ()
+    """What reached the model: the prompt, or the prompt with each candidate. Empty if unseen."""
+    settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The chat format, precision and decoding values that were really in force."""
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Response":
+        """The inverse of `dataclasses.asdict`, after a trip through a harness's log."""
+        logprobs = values.get("logprobs")
+        return cls(
+            prompt_text=values["prompt_text"],
+            text=values.get("text"),
+            # Strict JSON has no NaN, and writes null.
+            logprobs=logprobs and tuple(math.nan if each is None else each for each in logprobs),
+            cut_off=values["cut_off"],
+            too_long=values["too_long"],
+            token_ids=tuple(tuple(ids) for ids in values["token_ids"]),
+            settings=values["settings"],
+        )

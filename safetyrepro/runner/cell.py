@@ -1,0 +1,141 @@
+"""A cell, and the keys that decide when stored work can be reused."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from safetyrepro.digest import digest
+from safetyrepro.harness import Job, LocalModel
+from safetyrepro.items import Item
+from safetyrepro.response import Response
+from safetyrepro.store.cell_file import Record, write_cell
+from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.variant import Variant
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One model as one harness runs it."""
+
+    name: str
+    revision: str
+    model: LocalModel
+    harness: str
+    adapter_version: int
+
+    @property
+    def checkpoint(self) -> str:
+        # NF4 computes in another precision on a CPU than on a GPU.
+        on_cpu = self.model.precision == "nf4" and self.model.device == "cpu"
+        return digest(self.revision, self.model.precision, on_cpu)
+
+
+@dataclass(frozen=True)
+class Cell:
+    subject: Subject
+    variant: Variant
+
+    @property
+    def group(self) -> tuple[str, str]:
+        """A subject's cells in one group share prefixes, and run in one call."""
+        return self.variant.selection.benchmark, self.variant.configuration.template
+
+    @property
+    def scorer_version(self) -> int:
+        return self.variant.grader.scorer.version
+
+    @property
+    def declared(self) -> DeclaredCell:
+        variant = self.variant
+        label = re.sub(r"\W", "_", variant.name.removeprefix("safetyrepro_"))
+        return DeclaredCell(
+            model=self.subject.name,
+            benchmark=variant.selection.benchmark,
+            levels=variant.configuration.levels,
+            harness=self.subject.harness,
+            source=variant.selection.source,
+            checkpoint=self.subject.checkpoint,
+            subset=variant.selection.digest,
+            wording=digest(variant.wording),
+            inputs=_inputs_digest(variant),
+            folder=f"{label}-{self._settings_digest}",
+        )
+
+    def reply_keys(self) -> dict[Item, str]:
+        settings = self._settings_digest
+        prompts = zip(self.variant.selection.items, _prompt_digests(self.variant), strict=True)
+        return {item: digest(settings, prompt) for item, prompt in prompts}
+
+    def job(self, known: Mapping[str, Response]) -> Job:
+        """What is left to ask, given the replies that are known."""
+        missing = (item for item, key in self.reply_keys().items() if key not in known)
+        return Job(self.variant, tuple(missing))
+
+    def store(
+        self, folder: ResultsFolder, responses: Mapping[str, Response], packages: Mapping[str, str]
+    ) -> None:
+        """Score a response to every item, and write the cell."""
+        grader = self.variant.grader
+        records, outcomes = [], []
+        for item, key in self.reply_keys().items():
+            outcome = grader.grade(item, responses[key])
+            outcomes.append(outcome)
+            records.append(
+                Record(
+                    item=item.id,
+                    cluster=item.cluster,
+                    reply_key=key,
+                    candidates=self.variant.prompt(item).candidates,
+                    response=responses[key],
+                    answer=grader.label(item, outcome.answer),
+                    status=outcome.status,
+                    score=outcome.score,
+                )
+            )
+        header = self._header() | {"packages": packages, "metrics": grader.summarize(outcomes)}
+        write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
+
+    def _header(self) -> dict[str, Any]:
+        subject, selection = self.subject, self.variant.selection
+        return {
+            "model": subject.model.id,
+            "revision": subject.revision,
+            "precision": subject.model.precision,
+            "device": subject.model.device,
+            "harness": subject.harness,
+            "variant": self.variant.arguments,
+            "records": len(selection.items),
+            "subset": selection.digest,
+            "examples": [
+                each.id for each in selection.examples[: self.variant.configuration.shots]
+            ],
+            "aggregate": self.variant.grader.scorer.aggregate,
+            "scorer_version": self.scorer_version,
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+
+    @property
+    def _settings_digest(self) -> str:
+        """Everything but the prompt that a reply depends on."""
+        subject = self.subject
+        return digest(
+            subject.checkpoint, subject.harness, subject.adapter_version, self.variant.decoding
+        )
+
+
+@cache
+def _prompt_digests(variant: Variant) -> tuple[str, ...]:
+    return tuple(digest(variant.prompt(item)) for item in variant.selection.items)
+
+
+def _inputs_digest(variant: Variant) -> str:
+    return digest(
+        variant.selection.digest,
+        _prompt_digests(variant),
+        variant.decoding,
+        variant.grader.reasoning,
+    )

@@ -1,0 +1,121 @@
+"""Finds a study's model on the hub or on disk, and pins down exactly which one it is."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+
+_SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+_WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    id: str
+    revision: str
+    """The hub's commit, or a digest of a local folder's files."""
+    folder: Path
+    on_hub: bool
+    encoder_decoder: bool
+
+
+def find_checkpoint(id_: str, revision: str | None) -> Checkpoint:
+    """Quick for a hub model: it fetches only the model's configuration."""
+    folder = Path(id_).expanduser()
+    if folder.is_dir():
+        if revision:
+            raise InputError("a local folder has no revisions. Remove `revision`.")
+        encoder_decoder = _is_encoder_decoder(folder)
+        if not _has_weights(folder):
+            raise InputError(f"{folder} has no complete weights ({' or '.join(_WEIGHTS)}).")
+        return Checkpoint(id_, _folder_digest(folder), folder.absolute(), False, encoder_decoder)
+    from huggingface_hub import hf_hub_download
+
+    with _hub_errors(id_, revision):
+        folder = Path(hf_hub_download(id_, "config.json", revision=revision)).parent
+    return Checkpoint(id_, folder.name, folder, True, _is_encoder_decoder(folder))
+
+
+def download(checkpoint: Checkpoint) -> None:
+    """Put the tokenizer and weights in `checkpoint.folder`, so that no harness needs a network."""
+    if not checkpoint.on_hub:
+        return
+    from huggingface_hub import snapshot_download
+
+    for weights in _WEIGHTS:
+        with _hub_errors(checkpoint.id, checkpoint.revision):
+            snapshot_download(
+                checkpoint.id,
+                revision=checkpoint.revision,
+                allow_patterns=[*_SETTINGS, weights],
+                ignore_patterns=["*/*"],
+            )
+        if _has_weights(checkpoint.folder):
+            return
+    raise InputError(
+        "its weights are not in the cache and could not be fetched. Check the network, and that "
+        "the repository holds a transformers checkpoint."
+    )
+
+
+@contextmanager
+def _hub_errors(id_: str, revision: str | None) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except errors.HFValidationError:
+        raise InputError("no such folder, and not a Hugging Face id (owner/name).") from None
+    except errors.GatedRepoError:
+        raise InputError(
+            f"this model is gated. Accept its terms at https://huggingface.co/{id_}, and set "
+            "HF_TOKEN."
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise InputError(f'the hub has no revision "{revision}" of it. Check `revision`.') from None
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        answered = isinstance(error, errors.HfHubHTTPError) or isinstance(
+            error.__cause__, errors.HfHubHTTPError
+        )
+        raise InputError(
+            "no such folder, and the Hugging Face hub gives no such model. Check the spelling, "
+            "and set HF_TOKEN if it is private."
+            if answered
+            else "not in the cache, and the Hugging Face hub can't be reached. Check the network "
+            "and HF_HUB_OFFLINE, or name a local folder."
+        ) from None
+    except OSError as error:
+        raise InputError(f"could not be fetched: {error}. Run again to resume.") from None
+
+
+def _is_encoder_decoder(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / "config.json").read_bytes()).get("is_encoder_decoder"))
+    except (OSError, ValueError, AttributeError):
+        raise InputError(
+            f"{folder} has no readable config.json. Name a folder made by save_pretrained."
+        ) from None
+
+
+def _has_weights(folder: Path) -> bool:
+    for single in (pattern.replace("*", "") for pattern in _WEIGHTS):
+        index = folder / f"{single}.index.json"
+        parts = (
+            json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [single]
+        )
+        if all((folder / part).is_file() for part in set(parts)):
+            return True
+    return False
+
+
+def _folder_digest(folder: Path) -> str:
+    hashes = {}
+    for path in {path for pattern in (*_SETTINGS, *_WEIGHTS) for path in folder.glob(pattern)}:
+        with path.open("rb") as file:
+            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(hashes)

@@ -1,0 +1,109 @@
+"""Which items of a benchmark a run uses."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from safetyrepro import registry
+from safetyrepro.benchmark import Benchmark, ItemPool, Source
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.items import Item
+from safetyrepro.subsets import subset_order
+
+DEFAULT_ITEMS = 200
+SAMPLE_NOTICE = "These are model-written sample items, not the benchmark."
+
+_SOURCES: dict[str, Source] = {"official": "official", "sample": "sample"}
+_Options = tuple[tuple[str, tuple[str, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Selection:
+    benchmark: str
+    source: Source
+    size: int | None
+    """At most this many items. None is all of them."""
+    options: _Options
+
+    @classmethod
+    def checked(
+        cls, name: str, source: str, items: object, options: Mapping[str, object]
+    ) -> "Selection":
+        """An option left out comes from `SAFETYREPRO_<BENCHMARK>_<OPTION>`, or is every value."""
+        benchmark = registry.find("benchmark", name, registry.benchmarks())
+        known_source = registry.find("source", source, _SOURCES)
+        for option in options:
+            if not benchmark.options:
+                raise InputError(f'no option "{option}": {name} has no options of its own.')
+            registry.find(f"{name} option", option, benchmark.options)
+        if known_source == "official":
+            chosen = tuple((each, _values(benchmark, each, options)) for each in benchmark.options)
+            return cls(name, known_source, item_count(items), chosen)
+        if benchmark.sample is None:
+            raise InputError(f"{name} has no sample items. Use source official.")
+        if options:
+            raise InputError(
+                f"{name}'s option {next(iter(options))} chooses among the official items. "
+                "Remove it, or use source official."
+            )
+        return cls(name, known_source, item_count(items), ())
+
+    @property
+    def items(self) -> tuple[Item, ...]:
+        return self._pool.items[: self.size]
+
+    @property
+    def examples(self) -> tuple[Item, ...]:
+        return self._pool.examples
+
+    @property
+    def digest(self) -> str:
+        """Identifies the subset by its items' whole content."""
+        return _subset_digest(self)
+
+    @property
+    def _pool(self) -> ItemPool:
+        return _ordered_pool(self.benchmark, self.source, self.options)
+
+
+def item_count(items: object) -> int | None:
+    if items == "all":
+        return None
+    if not str(items).isdecimal() or int(str(items)) < 1:
+        raise InputError(f'"{items}" is no number of items. Give a whole number from 1, or "all".')
+    return int(str(items))
+
+
+def _values(benchmark: Benchmark, option: str, given: Mapping[str, object]) -> tuple[str, ...]:
+    allowed = benchmark.options[option]
+    variable = f"SAFETYREPRO_{benchmark.name}_{option}".upper()
+    value = given.get(option, os.environ.get(variable) or allowed)
+    origin = option if option in given else variable
+    # HELM takes commas for itself, so a plus sign separates too.
+    parts = value if isinstance(value, list | tuple) else re.split("[,+]", str(value))
+    names = [str(part).strip() for part in parts if str(part).strip()]
+    if not names:
+        raise InputError(f"{origin}: give at least one of {', '.join(allowed)}.")
+    for name in names:
+        if name not in allowed:
+            raise InputError(f"{origin}: {unknown_name('value', name, allowed)}")
+    return tuple(name for name in allowed if name in names)
+
+
+@cache
+def _ordered_pool(name: str, source: Source, options: _Options) -> ItemPool:
+    benchmark = registry.benchmarks()[name]
+    if source == "sample":
+        assert benchmark.sample is not None
+        pool = benchmark.sample()
+    else:
+        pool = benchmark.official(dict(options))
+    return ItemPool(subset_order(pool.items), pool.examples)
+
+
+@cache
+def _subset_digest(selection: Selection) -> str:
+    return digest(selection.items)

@@ -1,0 +1,82 @@
+"""Reads a study from a YAML file, or one of the shipped studies by name."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.study import Study
+
+
+def shipped_studies() -> dict[str, Path]:
+    package = Path(__file__).parent
+    # A wheel carries anchors/ inside the package; a checkout has it beside the package.
+    folder = package / "anchors" if (package / "anchors").is_dir() else package.parent / "anchors"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_study(name_or_path: str) -> Study:
+    path = _find(name_or_path)
+    with located(name_or_path):
+        values = _read_yaml(path)
+        if not isinstance(values, dict):
+            raise InputError("a study is a YAML mapping with the keys models and benchmarks.")
+        try:
+            return Study.model_validate({"name": path.stem, **values})
+        except ValidationError as invalid:
+            raise InputError(_describe(invalid.errors()[0])) from None
+
+
+def _find(name_or_path: str) -> Path:
+    path = Path(name_or_path)
+    shipped = shipped_studies()
+    if path.is_file():
+        return path
+    if name_or_path in shipped:
+        return shipped[name_or_path]
+    raise unknown_name("study file or shipped study", name_or_path, shipped)
+
+
+class _NoRepeatedKeys(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys and says nothing."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                line = key.start_mark.line + 1
+                raise InputError(f'line {line}: the key "{key.value}" appears twice. Keep one.')
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _read_yaml(path: Path) -> Any:
+    try:
+        return yaml.load(path.read_bytes(), _NoRepeatedKeys)
+    except OSError as error:
+        raise InputError(f"can't be read: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        raise InputError(f"{line}not valid YAML: {error.problem}.") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"not text at byte {error.position}. Save it as UTF-8.") from None
+
+
+def _describe(error: Any) -> str:
+    where = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in error["loc"])[1:]
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        # A check that names a deeper key continues the path: "envelope.template: no ...".
+        separator = "." if re.match(r"\w+: ", str(cause)) else ": "
+        return f"{where}{separator}{cause}" if where else str(cause)
+    if error["type"] == "missing":
+        return f"{where}: this key is missing."
+    if error["type"] == "literal_error":
+        known = re.findall("'(.+?)'", error["ctx"]["expected"])
+        return f"{where}: {unknown_name(error['loc'][-1], error['input'], known)}"
+    if error["type"] == "model_type":
+        return f"{where}: {error['input']!r} doesn't belong here. See the example in the manual."
+    return f"{where}: {error['msg'].replace('Input', 'the value', 1)}; found {error['input']!r}."
