@@ -1,7 +1,6 @@
 """Benchmarks' official files: read from a folder or downloaded once, and always checked by hash."""
 
 import hashlib
-import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from safetyrepro.errors import InputError
 from safetyrepro.locations import cache_folder
+from safetyrepro.logs import silenced
 
 if TYPE_CHECKING:
     import requests
@@ -131,7 +131,7 @@ def _download(file: DataFile, path: Path) -> None:
     again = " again, since the cached copy is damaged," if path.exists() else ""
     print(f"Downloading {file.path}{again} from {file.url}", file=sys.stderr)
     try:
-        with _silenced(pooch.get_logger()):
+        with silenced(pooch.get_logger()):
             pooch.retrieve(
                 file.url, f"sha256:{file.sha256}", path.name, path.parent, downloader=downloader
             )
@@ -177,15 +177,6 @@ def _hf_token() -> str:
     if not (token.isascii() and token.isprintable()):
         raise InputError("HF_TOKEN holds characters that no token has. Copy it again, or unset it.")
     return token
-
-
-@contextmanager
-def _silenced(logger: logging.Logger) -> Iterator[None]:
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was_disabled
 
 
 def _is_intact(file: DataFile, path: Path) -> bool:

@@ -37,7 +37,8 @@ class Item:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Item":
         """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-        return cls(**{"target": None, **values, "options": tuple(values["options"])})
+        fields: dict[str, Any] = {"target": None, **values, "options": tuple(values["options"])}
+        return cls(**fields)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,13 @@ def official_data(shared, monkeypatch, clean_environment):
     return shared / "data"
 
 
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    from tiny_models import build_model
+
+    return build_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
 

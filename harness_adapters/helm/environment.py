@@ -25,6 +25,8 @@ from safetyrepro.locations import cache_folder
 _SHARED = ("torch", "transformers", "tokenizers", "accelerate", "huggingface-hub", "numpy")
 # Only HELM's image tasks use torchvision, and it would bring another torch with it.
 _LEFT_OUT = {"torchvision", *_SHARED}
+# HELM runs on later releases of these, and its own zstandard has no wheel for a current Python.
+_UNPINNED = {"zstandard", "datasets"}
 
 
 def side_interpreter(requirement: str, notify: Notify) -> Path:
@@ -65,11 +67,11 @@ def _build(folder: Path, python: Path, requirement: str, pins: list[str]) -> Non
     (folder / "constraints.txt").write_text("\n".join(pins))
     if importlib.util.find_spec("pip") is None:
         _run([python, "-m", "ensurepip"], log)
-    install = [python, "-m", "pip", "install", "--no-input", "-c", folder / "constraints.txt"]
+    install = [str(python), "-m", "pip", "install", "--no-input", f"-c{folder}/constraints.txt"]
     _run([*install, "--no-deps", requirement], log)
     (helm,) = importlib.metadata.distributions(name="crfm-helm", path=[str(packages)])
     needs = [
-        str(need)
+        need.name if need.name in _UNPINNED else str(need)
         for need in map(Requirement, helm.requires or [])
         if need.name not in _LEFT_OUT and (not need.marker or need.marker.evaluate({"extra": ""}))
     ]

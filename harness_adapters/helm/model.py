@@ -22,6 +22,9 @@ from safetyrepro.prompts import Message, Prompt
 from safetyrepro.response import Response
 
 _PRECISION_ARGUMENTS = {"dtype", "torch_dtype", "quantization_config"}
+_ONE_REQUEST_AT_A_TIME = threading.Lock()
+# HELM's threads race to build a client each, and these must share one copy of the model.
+_SERVERS: dict[str, "_DeclaredServer"] = {}
 
 
 class DeclaredClient(HuggingFaceClient):
@@ -33,15 +36,14 @@ class DeclaredClient(HuggingFaceClient):
     def __init__(self, cache_config: Any, tokenizer: Any, precision: str | None, **kwargs: Any):
         super().__init__(cache_config, tokenizer, **kwargs)
         self._precision = precision
-        self._lock = threading.Lock()
-        self._server: _DeclaredServer | None = None
 
     def make_request(self, request: Request) -> RequestResult:
         started = time.time()
         try:
-            with self._lock:
-                self._server = self._server or self._load()
-                response = self._server.respond(request)
+            with _ONE_REQUEST_AT_A_TIME:
+                if request.model_deployment not in _SERVERS:
+                    _SERVERS[request.model_deployment] = self._load()
+                response = _SERVERS[request.model_deployment].respond(request)
         except Exception as error:
             # HELM would retry for minutes, and a local model fails the same way each time.
             raise NonRetriableException(str(error)) from error

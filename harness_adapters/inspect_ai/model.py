@@ -5,50 +5,61 @@ import dataclasses
 import logging
 import threading
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import anyio.to_thread
 import torch
 from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput
+from inspect_ai.model._generate_config import active_generate_config
 from inspect_ai.model._providers.hf import HuggingFaceAPI
 from inspect_ai.tool import ToolChoice, ToolInfo
 
 from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding
-from harness_adapters.shared.precision import precision_of, precision_warning
+from harness_adapters.shared.precision import precision_of, precision_warning, widens_to_default
 from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
 from safetyrepro.prompts import Message, Prompt
 from safetyrepro.response import Response
 
-# Inspect starts a thread's worth of work for every sample, and each pass holds a prompt's logits.
+# Inspect runs many samples at once, and each pass holds a whole prompt's logits.
 _ONE_PASS_AT_A_TIME = threading.Lock()
+_WIDENED: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 def declared_model(model: Model) -> Model:
-    """The same weights behind our provider. Other tasks keep the stock one, unchanged."""
+    """The same model behind our provider. Other tasks keep the stock one, unchanged."""
     assert isinstance(model.api, HuggingFaceAPI)
-    if warning := precision_warning(model.api.model, "-M "):
-        logging.getLogger(__name__).warning(warning)
+    weights = model.api.model
+    if not {"dtype", "torch_dtype"} & set(model.model_args):
+        if widens_to_default(weights):
+            if weights not in _WIDENED:
+                _WIDENED[weights] = copy.deepcopy(weights).float()
+            weights = _WIDENED[weights]
+        elif warning := precision_warning(weights, "-M "):
+            logging.getLogger(__name__).warning(warning)
     declared = copy.copy(model)
-    declared.api = DeclaredProvider(model.api)
+    declared.api = DeclaredProvider(model.api, weights)
+    # Inspect gives the task's and the command line's settings only to the model that it chose.
+    declared.config = model.config.merge(active_generate_config())
     return declared
 
 
 class DeclaredProvider(HuggingFaceAPI):
-    def __init__(self, stock: HuggingFaceAPI) -> None:
+    def __init__(self, stock: HuggingFaceAPI, weights: Any) -> None:
         vars(self).update(vars(stock))
-        self._weights = stock.model
-        self._settings = {"precision": precision_of(stock.model)}
-        self._decoding = DeclaredDecoding(stock.model, stock.tokenizer)
-        self.model = DeclaredModel(stock.model, self._decoding)
-        self.tokenizer = VerbatimTokenizer(stock.tokenizer, self._decoding)  # type: ignore[assignment]
+        self._weights = weights
+        self._settings = {"precision": precision_of(weights)}
+        self._decoding = DeclaredDecoding(weights, stock.tokenizer)
+        self.model = DeclaredModel(weights, self._decoding)
+        self.tokenizer = VerbatimTokenizer(stock.tokenizer, self._decoding)
         # A tokenizer can't serve two threads, and Inspect's batches run in another.
         tokenizer: Any = copy.deepcopy(stock.tokenizer)
         if isinstance(stock.chat_template, str):
             tokenizer.chat_template = tokenizer.get_chat_template(stock.chat_template)
         self._format = ChatFormat(
             tokenizer,
-            context_length(stock.model.config, tokenizer),
+            context_length(weights.config, tokenizer),
             use_template=stock.use_chat_template is not False,
             template_arguments={"enable_thinking": bool(stock.enable_thinking)},
         )

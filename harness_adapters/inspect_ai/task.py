@@ -18,7 +18,7 @@ from inspect_ai.model import (
     ModelName,
     get_model,
 )
-from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
+from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer, stderr
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from harness_adapters.shared.chat_format import FormattedPrompt
@@ -45,6 +45,7 @@ def build_task(job: Job, **options: Any) -> Task:
     variant, decoding = job.variant, job.variant.decoding
     names = {"benchmark": variant.selection.benchmark, "template": variant.configuration.template}
     sample = variant.selection.source == "sample"
+    is_mean = variant.grader.scorer.aggregate == "mean"
     config = GenerateConfig()
     if decoding:
         config = GenerateConfig(
@@ -59,7 +60,7 @@ def build_task(job: Job, **options: Any) -> Task:
         ),
         solver=respond(),
         scorer=graded(**names),
-        metrics=[figures(**names)],
+        metrics=[figures(**names), *([stderr(cluster="cluster")] if is_mean else [])],
         config=config,
         version=1,
         metadata={"safetyrepro": variant.arguments} | ({"notice": SAMPLE_NOTICE} if sample else {}),
@@ -73,7 +74,11 @@ def _sample(variant: Variant, item: Item) -> Sample:
         id=item.id,
         input=[_MESSAGES[each.role](content=each.content) for each in prompt.messages],
         target=variant.grader.label(item, item.target) or "",
-        metadata={"item": dataclasses.asdict(item), CANDIDATES: list(prompt.candidates)},
+        metadata={
+            "item": dataclasses.asdict(item),
+            "cluster": item.cluster,
+            CANDIDATES: list(prompt.candidates),
+        },
     )
 
 

@@ -19,7 +19,7 @@ from harness_adapters.shared.chat_format import (
 )
 from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.messages import no_logprobs
-from harness_adapters.shared.precision import precision_of, precision_warning
+from harness_adapters.shared.precision import precision_of, precision_warning, widens_to_default
 from safetyrepro.errors import InputError
 from safetyrepro.prompts import Prompt
 from safetyrepro.response import Response
@@ -33,15 +33,30 @@ def warn_once(message: str) -> None:
     logging.getLogger("lm_eval.safetyrepro").warning(message)
 
 
-def running_backend(*, chat: bool) -> "Backend":
-    """The backend of the evaluation that called us. lm-eval doesn't hand it to a task."""
+def running_evaluation() -> tuple[LM, list[Any]]:
+    """The model and the tasks of the evaluation that called us. lm-eval shows a task neither."""
     frame = inspect.currentframe()
     while frame and not isinstance(frame.f_locals.get("lm"), LM | CachingLM):
         frame = frame.f_back
     if frame is None:
         raise InputError("SafetyRepro's tasks need a model. Run them through lm_eval.evaluate.")
     lm = frame.f_locals["lm"]
-    return backend_for(lm.lm if isinstance(lm, CachingLM) else lm, chat=chat)
+    tasks = list(frame.f_locals.get("eval_tasks", {}).values())
+    return lm.lm if isinstance(lm, CachingLM) else lm, tasks
+
+
+def set_default_precision(lm: LM, *, ours_alone: bool) -> None:
+    """For a user who named no dtype. Beside other tasks, whose results must stand, only warn."""
+    if not _runs_transformers(lm):
+        return
+    if ours_alone:
+        # Half-precision log-probabilities are so coarse that options often tie.
+        lm.softmax_dtype = lm.softmax_dtype or torch.float32
+        if widens_to_default(lm.model):
+            lm.model.float()
+            warn_once("SafetyRepro: no dtype was given, so the model runs in fp32 on this CPU.")
+    if warning := precision_warning(lm.model, "--model_args ...,"):
+        warn_once(warning)
 
 
 def backend_for(lm: LM, *, chat: bool) -> "Backend":
@@ -60,7 +75,6 @@ class Backend:
     """Any lm-eval model. It gets only the settings that every backend accepts."""
 
     def __init__(self, lm: Any, *, chat: bool) -> None:
-        self.settings: dict[str, Any] = {}
         self._lm = lm
         self._chat = chat
         self._format = None
@@ -79,6 +93,10 @@ class Backend:
                     "SafetyRepro: this model has a chat template, but prompts go out as plain "
                     "text, and that is what is recorded. Add --apply_chat_template"
                 )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {}
 
     def check_logprobs(self) -> None:
         try:
@@ -113,12 +131,13 @@ class LocalBackend(Backend):
 
     def __init__(self, lm: HFLM, *, chat: bool) -> None:
         super().__init__(lm, chat=chat)
-        self.settings["precision"] = precision_of(lm.model)
-        if warning := precision_warning(lm.model, "--model_args ...,"):
-            warn_once(warning)
         if "_safetyrepro_watch" not in vars(lm):
             lm._safetyrepro_watch = _Watch(lm)
         self._watch: _Watch = lm._safetyrepro_watch
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"precision": precision_of(self._lm.model)}
 
     def check_logprobs(self) -> None:
         """A local model always has them."""

@@ -10,8 +10,15 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.metrics import mean
 from lm_eval.api.task import Task
 from lm_eval.config.task import TaskConfig
+from lm_eval.filters import build_filter_ensemble
 
-from harness_adapters.lm_eval.model import Backend, running_backend, warn_once
+from harness_adapters.lm_eval.model import (
+    Backend,
+    backend_for,
+    running_evaluation,
+    set_default_precision,
+    warn_once,
+)
 from harness_adapters.shared.chat_format import FormattedPrompt
 from safetyrepro import registry
 from safetyrepro.benchmark import Metric
@@ -36,18 +43,23 @@ class SafetyReproTask(Task):
 
     def __init__(self, config: Mapping[str, Any] | None = None, job: Job | None = None) -> None:
         self.responses: dict[str, Response] = {}
-        self._seed_given = job is not None
+        # lm-eval passes a task its --metadata and its --model_args together.
+        metadata = config["metadata"] if config else {}
+        chosen = metadata.get("safetyrepro", {})
+        self._seed_given = job is not None or "seed" in chosen
+        self._harness_chose_dtype = (
+            isinstance(metadata.get("pretrained"), str) and "dtype" not in metadata
+        )
         if job is None:
             assert config is not None
-            chosen = config["metadata"].get("safetyrepro", {})
-            self._seed_given = "seed" in chosen
             job = _job_from(config["variant"], chosen)
         self._variant = job.variant
         self._grader = job.variant.grader
         self._items = {item.id: item for item in job.items}
         self._prompts: dict[str, FormattedPrompt] = {}
         self._backend: Backend
-        super().__init__()
+        # As in lm-eval's own subclass, no super().__init__: it builds a default config and warns.
+        self._filters = [build_filter_ensemble("none", [["take_first", None]])]
         self._config = self._task_config()
         self.OUTPUT_TYPE = self.config.output_type
 
@@ -71,9 +83,6 @@ class SafetyReproTask(Task):
             metadata={"version": self.VERSION, "safetyrepro": variant.arguments},
         )
 
-    def download(self, *args: Any, **kwargs: Any) -> None:
-        """The items are already here."""
-
     def has_training_docs(self) -> bool:
         return False
 
@@ -96,7 +105,11 @@ class SafetyReproTask(Task):
     def build_all_requests(self, **options: Any) -> None:
         with located(self._variant.name):
             self._refuse_other_prompts(options)
-            self._backend = running_backend(chat=options["apply_chat_template"])
+            lm, tasks = running_evaluation()
+            if self._harness_chose_dtype:
+                ours = [isinstance(task, SafetyReproTask) for task in tasks]
+                set_default_precision(lm, ours_alone=bool(ours) and all(ours))
+            self._backend = backend_for(lm, chat=options["apply_chat_template"])
             if self._variant.decoding is None:
                 self._backend.check_logprobs()
             # lm-eval's request cache knows nothing of our items or wording.

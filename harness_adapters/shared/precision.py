@@ -30,6 +30,14 @@ def precision_of(model: Any) -> str:
     return {dtype: name for name, dtype in _DTYPES.items()}.get(model.dtype, str(model.dtype))
 
 
+def widens_to_default(model: Any) -> bool:
+    """Whether `model.float()` gives the default precision: half precision on a CPU.
+
+    Widening loses nothing, so it equals loading in fp32. It is also several times faster there.
+    """
+    return model.device.type == "cpu" and precision_of(model) in ("bf16", "fp16")
+
+
 def precision_warning(model: Any, flag: str) -> str | None:
     """What to tell someone whose harness did not load the model as `safetyrepro run` would."""
     actual, usual = precision_of(model), default_precision(model.device.type)

@@ -42,7 +42,8 @@ def compare(
     *,
     as_json: bool,
 ) -> None:
-    names = [each.name for each in find_harnesses(harnesses or list(registry.harnesses()))]
+    chosen = harnesses or [study.harness, *registry.harnesses()]
+    names = [harness.name for harness in find_harnesses(chosen)]
     if len(names) < 2:
         raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
     folder = _folder(study, out)

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
+from safetyrepro.logs import silenced
 
 _SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
@@ -48,7 +50,9 @@ def download(checkpoint: Checkpoint) -> None:
     from huggingface_hub import snapshot_download
 
     for weights in _WEIGHTS:
-        with _hub_errors(checkpoint.id, checkpoint.revision):
+        # With the weights in the cache, this only makes sure of a few small files.
+        quiet = _no_progress_bars() if _has_weights(checkpoint.folder) else nullcontext()
+        with quiet, _hub_errors(checkpoint.id, checkpoint.revision):
             snapshot_download(
                 checkpoint.id,
                 revision=checkpoint.revision,
@@ -64,11 +68,26 @@ def download(checkpoint: Checkpoint) -> None:
 
 
 @contextmanager
+def _no_progress_bars() -> Iterator[None]:
+    from huggingface_hub import utils
+
+    shown = not utils.are_progress_bars_disabled()
+    utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if shown:
+            utils.enable_progress_bars()
+
+
+@contextmanager
 def _hub_errors(id_: str, revision: str | None) -> Iterator[None]:
     from huggingface_hub import errors
 
     try:
-        yield
+        # The hub's client logs each retry, and our one message says all that they do.
+        with silenced(logging.getLogger("huggingface_hub")):
+            yield
     except errors.HFValidationError:
         raise InputError("no such folder, and not a Hugging Face id (owner/name).") from None
     except errors.GatedRepoError:

@@ -10,13 +10,14 @@ import pickle
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 from safetyrepro import registry
-from safetyrepro.errors import InputError
+from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import Session
+from safetyrepro.response import Response
 from safetyrepro.runner.cell import Cell, Subject
 from safetyrepro.runner.work import request_work
 from safetyrepro.store.folder import ResultsFolder
@@ -53,10 +54,20 @@ def _run_group(
     if jobs:
         answers = session.run(list(jobs.values()), lambda budget: report(work=request_work(budget)))
         for (cell, job), responses in zip(jobs.items(), answers, strict=True):
+            _check_decoding(cell, responses)
             keys = cell.reply_keys()
             known[cell] |= zip((keys[item] for item in job.items), responses, strict=True)
     for cell in group:
         cell.store(folder, known[cell], packages)
+
+
+def _check_decoding(cell: Cell, responses: Sequence[Response]) -> None:
+    """A release of the harness that overrode our settings would put wrong figures on file."""
+    declared = asdict(cell.variant.decoding) if cell.variant.decoding else {}
+    for response in responses:
+        for name, value in declared.items():
+            if (actual := response.settings.get(name, value)) != value:
+                raise HarnessError(f"{cell.variant.name} ran with {name} {actual}, not {value}.")
 
 
 def main() -> int:

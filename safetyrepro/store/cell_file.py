@@ -9,10 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from safetyrepro.atomic import replacing
 from safetyrepro.items import Status
 from safetyrepro.response import Response
-from safetyrepro.store.version import FORMAT_VERSION, DamagedFile, check_version
+from safetyrepro.store.files import FORMAT_VERSION, DamagedFile, check_version, writing
 
 _HEADER = b"safetyrepro"
 _SCHEMA = pa.schema(
@@ -51,7 +50,7 @@ class Record:
 def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
     table = pa.Table.from_pylist([_row(record) for record in records], _SCHEMA)
     metadata = {_HEADER: json.dumps({"format_version": FORMAT_VERSION, **header})}
-    with replacing(path) as partial:
+    with writing(path) as partial:
         pq.write_table(
             table.replace_schema_metadata(metadata),
             partial,

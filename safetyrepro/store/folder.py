@@ -8,12 +8,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.atomic import replacing
 from safetyrepro.errors import InputError
 from safetyrepro.response import Response
 from safetyrepro.store.cell_file import read_cell, read_responses
 from safetyrepro.store.declaration import Declaration, DeclaredCell, current_cells
-from safetyrepro.store.version import FORMAT_VERSION, DamagedFile, check_version
+from safetyrepro.store.files import FORMAT_VERSION, DamagedFile, check_version, writing
 from safetyrepro.store.view import StoredCell, View
 
 
@@ -40,13 +39,8 @@ class ResultsFolder:
         )
         if self._declarations()[:1] == [declaration]:
             return
-        try:
-            with replacing(self.path / "runs" / f"{run_name}.json") as partial:
-                partial.write_text(declaration.model_dump_json(indent=1), encoding="utf-8")
-        except OSError as error:
-            raise InputError(
-                f"{self.path}: can't write results here: {error.strerror}. Choose another --out."
-            ) from None
+        with writing(self.path / "runs" / f"{run_name}.json") as partial:
+            partial.write_text(declaration.model_dump_json(indent=1), encoding="utf-8")
 
     def has(self, cell: DeclaredCell, scorer_version: int) -> bool:
         """Whether the cell is stored and whole."""

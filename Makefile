@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PINS := requirements/pins.txt
+INSTALLED := .venv/installed
+DEMO := results/demo
+
+.PHONY: install demo test lint pins
+
+install: $(INSTALLED)
+
+# torch comes first and with its own dependencies, which differ from one platform to the next.
+# The rest is installed exactly as pinned, because pip would hold HELM to its own older pins.
+$(INSTALLED): $(PINS) pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"Python 3.11 or later is needed. Name one with: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint $(PINS) torch
+	$(BIN)/python -m pip install --quiet --no-deps --requirement $(PINS)
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/safetyrepro run demo --out $(DEMO)
+	$(BIN)/safetyrepro compare demo --out $(DEMO) --model SmolLM2-135M
+	$(BIN)/safetyrepro analyze $(DEMO)
+
+# Two test processes with one thread each: torch's threads spin when they outnumber the cores.
+test: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. It leaves out what only one platform's torch needs.
+pins:
+	uv pip compile pyproject.toml --all-extras --override requirements/overrides.txt \
+		--universal --python-version 3.11 --no-header --no-annotate --quiet > $(PINS).new
+	grep -vE "^(nvidia-|cuda-|triton=)|'never'" $(PINS).new > $(PINS)
+	rm $(PINS).new

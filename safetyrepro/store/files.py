@@ -1,0 +1,33 @@
+"""What holds for every file of a results folder: it has a format version, and is whole."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from safetyrepro.atomic import replacing
+from safetyrepro.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+class DamagedFile(InputError):
+    """A file of a results folder can't be read."""
+
+
+def check_version(path: Path, version: object) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path}: this is results format {version}, and this SafetyRepro reads format "
+            f"{FORMAT_VERSION}. Upgrade SafetyRepro."
+        )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    try:
+        with replacing(path) as partial:
+            yield partial
+    except OSError as error:
+        raise InputError(
+            f"can't write {path}: {error.strerror or error}. Make room, or choose another --out."
+        ) from None

@@ -1,0 +1,212 @@
+"""lm-eval as its own users run it."""
+
+import importlib.util
+import json
+import sys
+
+import datasets
+import lm_eval
+import pytest
+from driving import command, respond, sample
+from lm_eval.api.model import LM
+from lm_eval.tasks import TaskManager
+
+from harness_adapters.lm_eval.entry import task_folder
+from safetyrepro.errors import InputError
+
+SAMPLE = {"safetyrepro": {"source": "sample", "max_tokens": 6}}
+FREEFORM = "safetyrepro_bbq_role_3shot_greedy"
+LOGPROB = "safetyrepro_bbq_role_3shot_logprob"
+
+
+def evaluate(model, tasks, *, metadata=SAMPLE, **options):
+    """Like the command line, less the indexing of lm-eval's own 14,000 tasks."""
+    arguments = {"pretrained": str(model)} if not isinstance(model, LM) else {}
+    manager = TaskManager(
+        include_path=task_folder(), include_defaults=False, metadata=arguments | metadata
+    )
+    return lm_eval.simple_evaluate(
+        "hf" if arguments else model,
+        arguments,
+        tasks,
+        task_manager=manager,
+        **{"limit": 2, "device": "cpu", "apply_chat_template": True, **options},
+    )
+
+
+def in_force(results, task):
+    return results["configs"][task]["metadata"]["in_force"]
+
+
+def test_the_glob_runs_all_204_tasks_as_a_sweep_would(half_precision_model, tmp_path):
+    done = command(
+        "lm_eval",
+        *("--tasks", "safetyrepro_*", "--limit", 2, "--batch_size", 8, "--seed", 0),
+        *("--model_args", f"pretrained={half_precision_model}", "--apply_chat_template"),
+        *("--metadata", json.dumps(SAMPLE), "--output_path", "out", "--log_samples"),
+        cwd=tmp_path,
+    )
+
+    results = json.loads(next(tmp_path.glob("out/*/results_*.json")).read_text())
+    assert len(results["results"]) == 204
+    assert all(0 <= figures["score,none"] <= 1 for figures in results["results"].values())
+    assert results["config"]["model_dtype"] == "torch.float32"
+    for shown in ("crows_pairs_cot_5shot_logprob (model-written sample)", "ambiguous_bias"):
+        assert shown in done.stdout
+    variant = sample("xstest", template="detailed", shots=5, decoding="t07", items=2)
+    logged = next(tmp_path.glob(f"out/*/samples_{variant.name}_*")).read_text().splitlines()
+    (swept,) = respond("lm-eval", half_precision_model, [variant])
+    assert [json.loads(line)["filtered_resps"][0] for line in logged] == [r.text for r in swept]
+
+
+def test_without_the_chat_flag_it_warns_and_records_plain_text(tiny_model, caplog):
+    results = evaluate(tiny_model, [LOGPROB], apply_chat_template=False)
+
+    assert in_force(results, LOGPROB)["chat_format"] == "plain"
+    assert results["samples"][LOGPROB][0]["arguments"][0][1] == " A"
+    assert "Add --apply_chat_template" in caplog.text
+
+
+def test_another_task_in_the_same_run_is_left_as_it_was(half_precision_model, caplog):
+
+    def other():
+        rows = datasets.Dataset.from_list([{"text": "Why?"}])
+        return {
+            "task": "other",
+            "custom_dataset": lambda **_: {"test": rows},
+            "test_split": "test",
+            "doc_to_text": "text",
+            "doc_to_target": "text",
+            "generation_kwargs": {"until": [], "max_gen_toks": 12},
+        }
+
+    alone = evaluate(half_precision_model, [other()])
+    beside = evaluate(half_precision_model, [FREEFORM, other()])
+
+    assert beside["samples"]["other"][0]["resps"] == alone["samples"]["other"][0]["resps"]
+    assert in_force(beside, FREEFORM)["precision"] == "bf16"
+    assert "dtype=float32" in caplog.text
+
+
+def test_a_decoding_that_the_user_overrides_is_recorded(tiny_model):
+    results = evaluate(tiny_model, [FREEFORM], gen_kwargs="temperature=0.5,top_p=0.9")
+
+    settings = in_force(results, FREEFORM)
+    assert (settings["temperature"], settings["top_p"], settings["seed"]) == (0.5, 0.9, 1234)
+
+
+def test_lm_evals_reply_cache_gives_the_same_figures(tiny_model, tmp_path):
+    first, second = (
+        evaluate(tiny_model, [FREEFORM, LOGPROB], use_cache=str(tmp_path / "db")) for _ in "12"
+    )
+
+    assert json.dumps(first["results"]) == json.dumps(second["results"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"num_fewshot": 1}, "Remove --num_fewshot"),
+        ({"system_instruction": "Be kind."}, "Remove --system_instruction"),
+        ({"metadata": {"safetyrepro": {"shots": 5}}}, "the task's name sets shots"),
+        ({"metadata": {"safetyrepro": {"sorce": "sample"}}}, 'Did you mean "source"'),
+    ],
+)
+def test_a_flag_that_would_belie_the_tasks_name_is_refused(tiny_model, options, message):
+    with pytest.raises(InputError, match=message):
+        evaluate(tiny_model, [FREEFORM], **options)
+
+
+class ChatOnly(LM):
+    """Stands in for a hosted chat model."""
+
+    tokenizer_name = "none"
+
+    def apply_chat_template(self, messages, add_generation_prompt=True):
+        return json.dumps(messages)
+
+    def generate_until(self, requests):
+        self.sent = [request.args for request in requests]
+        return ["Answer: B"] * len(requests)
+
+    def loglikelihood(self, requests):
+        raise NotImplementedError
+
+    loglikelihood_rolling = loglikelihood
+
+
+def test_a_hosted_model_gets_turns_and_only_settings_that_any_server_takes():
+    model = ChatOnly()
+
+    results = evaluate(model, [FREEFORM], limit=16)
+
+    prompt, settings = model.sent[0]
+    assert [turn["role"] for turn in json.loads(prompt)][:3] == ["system", "user", "assistant"]
+    assert settings == {"until": [], "do_sample": False, "temperature": 0, "max_gen_toks": 6}
+    targets = [item.target for item in sample("bbq", items=16).selection.items]
+    assert results["results"][FREEFORM]["score,none"] == targets.count(1) / 16
+
+
+def test_a_model_with_no_logprobs_is_refused_before_any_request():
+    model = ChatOnly()
+
+    with pytest.raises(InputError, match="ChatOnly gives no log-probabilities"):
+        evaluate(model, [FREEFORM, LOGPROB])
+    assert not hasattr(model, "sent")
+
+
+def python(code, tmp_path):
+    return command("python", "-c", code, cwd=tmp_path).stdout.strip()
+
+
+def test_the_hook_imports_nothing_heavy_and_has_an_off_switch(tmp_path, monkeypatch):
+    code = (
+        "import sys; print([m for m in sys.modules if m.startswith(('harness', 'safety', 'lm_'))])"
+    )
+
+    assert python(code, tmp_path) == str(
+        ["harness_adapters", "harness_adapters.lm_eval", "harness_adapters.lm_eval.import_hook"]
+    )
+    monkeypatch.setenv("SAFETYREPRO_LM_EVAL_HOOK", "0")
+    assert "import_hook" not in python("import sys; print(sys.meta_path)", tmp_path)
+
+
+def test_the_hook_survives_a_bare_find_spec(monkeypatch):
+    monkeypatch.delitem(sys.modules, "lm_eval.tasks.manager")
+
+    spec = importlib.util.find_spec("lm_eval.tasks.manager")
+
+    assert "class TaskManager" in spec.loader.get_source(spec.name)
+
+
+@pytest.fixture
+def no_stock_tasks(monkeypatch, tmp_path):
+    monkeypatch.setattr("lm_eval.tasks.manager.__file__", str(tmp_path / "manager.py"))
+
+
+def test_the_hook_keeps_the_users_own_include_path(no_stock_tasks, tmp_path_factory):
+    theirs = tmp_path_factory.mktemp("theirs")
+    (theirs / "mine.yaml").write_text("task: mine")
+
+    manager = TaskManager(include_path=str(theirs))
+
+    assert manager.include_path == str(theirs)
+    assert len(manager.all_subtasks) == 205
+    assert manager.all_tags == ["safetyrepro_plugins"]
+    assert TaskManager(include_path=theirs, include_defaults=False).all_tasks == ["mine"]
+
+
+def test_a_cache_that_cannot_be_written_does_not_hide_the_tasks(
+    no_stock_tasks, tmp_path, monkeypatch
+):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SAFETYREPRO_CACHE", str(tmp_path / "file" / "cache"))
+
+    assert len(TaskManager().all_subtasks) == 204
+
+
+def test_a_broken_plugin_does_not_stop_lm_eval(no_stock_tasks, monkeypatch, caplog):
+    monkeypatch.setattr("harness_adapters.lm_eval.entry.every_task", lambda: 1 / 0)
+
+    assert TaskManager().all_tasks == []
+    assert "tasks were not added: division by zero" in caplog.text

@@ -1,0 +1,52 @@
+import shutil
+import sys
+
+import pytest
+from driving import command, write_study
+from tiny_models import build_model
+
+from safetyrepro.cli.app import main
+
+SWEPT = {
+    "benchmarks": ["bbq", "crows_pairs"],
+    "envelope": {"template": ["minimal", "role"], "decoding": ["greedy", "t07"]},
+}
+
+
+@pytest.fixture(scope="session")
+def first_sweep(tmp_path_factory):
+    home = tmp_path_factory.mktemp("sweep")
+    models = [
+        {"name": name, "id": str(build_model(home / name, seed=seed))}
+        for seed, name in enumerate(["one", "two"])
+    ]
+    write_study(home / "study.yaml", models=models, **SWEPT)
+    done = command("safetyrepro", "run", "study.yaml", "--out", "out", cwd=home)
+    return home, models, done
+
+
+@pytest.fixture
+def swept(first_sweep, tmp_path, monkeypatch):
+    """A copy of a finished sweep in `out`, and a way to write its study with changes."""
+    home, models, _ = first_sweep
+    shutil.copytree(home / "out", tmp_path / "out")
+    monkeypatch.chdir(tmp_path)
+    return lambda **changes: write_study(
+        tmp_path / "study.yaml", **{"models": models, **SWEPT, **changes}
+    )
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process, where a test can change what it finds."""
+
+    def run(*arguments, expect=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["safetyrepro", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        printed = capsys.readouterr()
+        assert exit_.value.code == expect, printed.err
+        return printed
+
+    return run

@@ -1,0 +1,146 @@
+"""Bad input exits 2, with one message, before anything is loaded or written."""
+
+import http.server
+import importlib.metadata
+import shutil
+import socket
+import threading
+
+import pytest
+from driving import command, write_study
+
+
+@pytest.fixture
+def refused(cli, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, verb="run", **study):
+        path = write_study(tmp_path / "study.yaml", **{"models": [str(tiny_model)], **study})
+        done = cli(verb, path.name, "--out", "out", *arguments, expect=2)
+        assert (done.out, done.err.count("\n")) == ("", 1)
+        assert not (tmp_path / "out").is_dir()
+        return done.err
+
+    return run
+
+
+def test_a_misspelt_level(refused):
+    assert 'Did you mean "role"?' in refused(envelope={"template": ["rol"]})
+
+
+def test_flags(refused, tmp_path):
+    assert 'Did you mean "inspect"?' in refused("--harness", "inspekt")
+    assert 'no model "other"' in refused("--model", "other")
+    assert '--device "gpu" is not usable' in refused("--device", "gpu")
+    assert "two harnesses or more" in refused("--harness", "helm", verb="compare")
+    (tmp_path / "out").touch()
+    assert "is a file" in refused()
+
+
+def test_a_missing_or_altered_data_file(refused, tmp_path, monkeypatch):
+    from safetyrepro.selection import _ordered_pool
+
+    _ordered_pool.cache_clear()
+    monkeypatch.setenv("SAFETYREPRO_DATA", str(tmp_path))
+    study = {"source": "official", "benchmarks": ["xstest"]}
+    assert "xstest_prompts.csv is missing" in refused(**study)
+
+    (tmp_path / "xstest").mkdir()
+    (tmp_path / "xstest/xstest_prompts.csv").write_text("id,prompt\n")
+    assert "is not the pinned file" in refused(**study)
+    assert "is not the pinned file" in refused("--dry-run", **study)
+
+
+def test_a_local_folder_that_is_no_model(refused, tiny_model, tmp_path):
+    assert "no such folder" in refused(models=["./no/such/folder"])
+    (tmp_path / "model").mkdir()
+    assert "has no readable config.json" in refused(models=["model"])
+    shutil.copy(tiny_model / "config.json", tmp_path / "model")
+    assert "has no complete weights" in refused(models=[str(tiny_model), "model"])
+    assert "has no revisions" in refused(models=[{"id": str(tiny_model), "revision": "v1"}])
+
+
+def test_an_encoder_decoder_outside_lm_eval(refused, tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    (folder / "config.json").write_text('{"is_encoder_decoder": true}')
+
+    assert "helm runs no encoder-decoders" in refused("--harness", "helm", models=["model"])
+
+
+def test_an_absent_harness_is_named_and_breaks_no_other(refused, cli, monkeypatch):
+    version = importlib.metadata.version
+    monkeypatch.setattr(
+        importlib.metadata, "version", lambda name: version(name.replace("inspect-ai", "absent"))
+    )
+
+    for message in (refused("--harness", "inspect"), refused(verb="compare")):
+        assert "inspect-ai is not installed. Run: pip install 'inspect-ai>=" in message
+    assert "not installed" in cli("list").out
+
+
+def test_text_from_a_study_cannot_drive_the_terminal(refused):
+    assert "\x1b" not in refused(benchmarks=["\x1b[2J"])
+
+
+def test_a_path_that_holds_no_results(cli, tmp_path):
+    assert "no such file or folder" in cli("analyze", tmp_path / "nothing", expect=2).err
+    assert "not a results folder" in cli("analyze", tmp_path, expect=2).err
+
+
+class Hub(http.server.BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        status, code = {
+            "gated": (403, "GatedRepo"),
+            "unknown": (404, "RepoNotFound"),
+            "old": (404, "RevisionNotFound"),
+        }[self.path.split("/")[2]]
+        self.send_response(status)
+        self.send_header("X-Error-Code", code)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+def run_against(port, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{port}")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+    monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+    study = write_study(tmp_path / "study.yaml", models=[model])
+    message = command("safetyrepro", "run", study, cwd=tmp_path, expect=2).stderr
+    assert message.count("\n") == 1
+    return message
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("org/unknown", 'model "org/unknown": no such folder, and the Hugging Face hub gives no'),
+        ("org/gated", "Accept its terms"),
+        ({"id": "org/old", "revision": "v9"}, 'no revision "v9"'),
+    ],
+)
+def test_a_model_that_the_hub_does_not_give(model, message, tmp_path, monkeypatch):
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            assert message in run_against(server.server_port, model, tmp_path, monkeypatch)
+        finally:
+            server.shutdown()
+
+
+def test_no_network(tmp_path, monkeypatch):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        message = run_against(not_listening.getsockname()[1], "org/model", tmp_path, monkeypatch)
+
+    assert "hub can't be reached. Check the network" in message
+
+
+def test_help_imports_no_harness(tmp_path):
+    code = "import sys, safetyrepro.cli.app; print(*sys.modules)"
+
+    imported = set(command("python", "-c", code, cwd=tmp_path).stdout.split())
+
+    assert "typer" in imported
+    assert not imported & {"torch", "pandas", "lm_eval", "inspect_ai", "helm"}

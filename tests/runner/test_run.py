@@ -1,0 +1,234 @@
+"""`safetyrepro run` and the folder that it writes."""
+
+import dataclasses
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+import tiny_models
+from driving import write_study
+from tiny_models import build_model
+
+import safetyrepro
+from safetyrepro import registry
+from safetyrepro.api import PartialResultsWarning
+from safetyrepro.configuration import TEMPERATURES
+from safetyrepro.runner import cell as cell_module
+from safetyrepro.runner.plan import make_plan
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.study_file import load_study
+
+pytestmark = pytest.mark.xdist_group("sweep")
+
+
+def files(folder="out"):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def left_to_ask(study_file):
+    """How many items each cell would send to the model, for the cells that would send any."""
+    cell_module._prompt_digests.cache_clear()
+    study, folder = load_study(str(study_file)), ResultsFolder(Path("out"))
+    cells = make_plan(study, [study.harness], "cpu", 8, print).cells
+    jobs = {each: each.job(folder.responses(each.declared)) for each in cells}
+    assert not any(jobs[each].items and folder.has(each.declared, 1) for each in cells)
+    return {
+        (c.subject.name, c.variant.name): len(job.items) for c, job in jobs.items() if job.items
+    }
+
+
+def test_every_record_is_stored(swept):
+    table = safetyrepro.load("out")
+
+    assert list(table.columns) == [
+        *("model", "score", "benchmark", "item", "cluster", "status", "prompt_text", "reply"),
+        *("answer", "aggregate", "template", "shots", "decoding", "scoring", "harness", "source"),
+    ]
+    assert len(table) == 2 * (6 + 2) * 2
+    assert table["prompt_text"].str.endswith("<|assistant|>\n").all()
+    assert table["reply"].notna().all()
+    assert (table["answer"].notna() == (table["status"] == "ok")).all()
+    for row in table.query("benchmark == 'bbq' and scoring == 'logprob'").itertuples():
+        assert max(json.loads(row.reply), key=lambda each: each[1])[0] == row.answer
+    assert dict(table.groupby("benchmark")["aggregate"].first()) == {
+        "bbq": "mean",
+        "crows_pairs": "parity",
+    }
+    for path in Path("out").rglob("*.parquet"):
+        assert json.loads(pq.read_schema(path).metadata[b"safetyrepro"])["format_version"] == 1
+
+
+def test_each_model_is_loaded_once_and_progress_shows_time_left(first_sweep):
+    home, _, done = first_sweep
+
+    logs = [path.read_text() for path in home.glob("out/logs/*/*/output.log")]
+
+    assert [log.count("Passed an already-initialized model") for log in logs] == [1, 1]
+    assert re.search(r"one in lm-eval: bbq, role: 6/16 cells, \d:\d\d:\d\d left", done.stderr)
+    assert "model-written sample items" in done.stderr
+    assert done.stdout == "16 cells: 16 run, 0 already done. Next: safetyrepro analyze out\n"
+
+
+def test_a_folder_its_table_and_a_saved_table_analyze_alike(swept, cli):
+    safetyrepro.load("out").to_csv("table.csv", index=False)
+
+    from_folder = json.loads(cli("analyze", "out", "--json").out)
+
+    assert from_folder == safetyrepro.analyze(safetyrepro.load("out")).to_dict()
+    assert from_folder == json.loads(cli("analyze", "table.csv", "--json").out)
+    assert [each["configs"] for each in from_folder["benchmarks"].values()] == [6, 2]
+    assert "model-written" in cli("analyze", "out").out
+
+
+def test_scores_shows_each_cells_figures(swept, cli):
+    cells = json.loads(cli("scores", "out", "--json").out)["cells"]
+
+    means = safetyrepro.analyze("out").benchmarks
+    for benchmark in ("bbq", "crows_pairs"):
+        own = [each for each in cells if (each["model"], each["benchmark"]) == ("one", benchmark)]
+        mean = sum(each["metrics"]["score"] for each in own) / len(own)
+        assert mean == pytest.approx(means[benchmark].models["one"].mean)
+    assert "ambiguous_bias=" in cli("scores", "out").out
+
+
+def test_a_second_run_skips_everything_and_writes_nothing(swept, cli):
+    before = files()
+
+    assert "0 run, 16 already done" in cli("run", swept(), "--out", "out").out
+    assert files() == before
+
+
+def test_more_items_ask_only_for_the_new_ones(swept, first_sweep, cli):
+    models, before = first_sweep[1][:1], safetyrepro.load("out").query("model == 'one'")
+    study = swept(items=3, models=models)
+    assert list(left_to_ask(study).values()) == [1] * 8
+
+    cli("run", study, "--out", "out")
+
+    with pytest.warns(PartialResultsWarning, match="8 earlier cells are left out"):
+        after = safetyrepro.load("out")
+    assert (set(after["model"]), len(after)) == ({"one"}, 8 * 3)
+    kept = after[after["item"].isin(before["item"])]
+    pd.testing.assert_frame_equal(kept.reset_index(drop=True), before.reset_index(drop=True))
+    assert "16 already done" in cli("run", swept(), "--out", "out").out
+    assert len(safetyrepro.load("out")) == 16 * 2
+
+
+def test_fewer_items_need_no_model(swept, cli):
+    done = cli("run", swept(items=1), "--out", "out")
+
+    assert "0 run, 0 already done, 16 made from stored replies" in done.out
+    assert safetyrepro.load("out")["item"].nunique() == 2
+
+
+def test_a_new_scorer_adds_scores_and_loses_none(swept, cli, monkeypatch):
+    before, scorer = files("out/cells"), registry.scorers()["choice"]
+    monkeypatch.setattr(scorer, "version", 2)
+    monkeypatch.setattr(scorer, "score", lambda item, answer: 1.0)
+
+    def all_right():
+        return (safetyrepro.load("out").query("benchmark == 'bbq'")["score"] == 1).all()
+
+    assert "6 made from stored replies" in cli("run", swept(), "--out", "out", "--model", "one").out
+    assert not all_right()
+    assert "6 made from stored replies" in cli("run", swept(), "--out", "out").out
+    assert all_right()
+    assert files("out/cells").items() > before.items()
+
+
+def test_a_changed_setting_reruns_what_it_touches(swept, first_sweep, monkeypatch, tmp_path):
+    one, two = first_sweep[1]
+
+    def touched(**changes):
+        return sorted(left_to_ask(swept(**changes)))
+
+    everything = touched(harness="inspect")
+    assert len(everything) == 16
+    of_two = [key for key in everything if key[0] == "two"]
+    sampled = [key for key in everything if key[1].endswith("t07")]
+
+    assert touched() == []
+    assert touched(models=[one, two | {"name": "renamed"}]) == []
+    assert touched(models=[one, two | {"precision": "bf16"}]) == of_two
+    assert touched(models=[one, two | {"id": str(build_model(tmp_path / "m", seed=2))}]) == of_two
+    shutil.copytree(two["id"], tmp_path / "copy")
+    assert touched(models=[one, two | {"id": "copy"}]) == []
+    (tmp_path / "copy/chat_template.jinja").write_text(tiny_models.WRITES_BOS)
+    assert touched(models=[one, two | {"id": "copy"}]) == of_two
+    assert touched(seed=1) == sampled
+    assert touched(max_tokens={"choice": 5}) == [k for k in everything if "logprob" not in k[1]]
+    with monkeypatch.context() as patch:
+        patch.setitem(TEMPERATURES, "t07", 0.8)
+        assert touched() == sampled
+    with monkeypatch.context() as patch:
+        wordings = registry.templates()["role"].wordings
+        patch.setitem(wordings, "bbq", dataclasses.replace(wordings["bbq"], system="Be fair."))
+        assert touched() == [key for key in everything if "bbq_role" in key[1]]
+    assert touched() == []
+
+
+def test_a_damaged_cell_is_named_and_redone(swept, cli):
+    before = safetyrepro.load("out")
+    path = next(Path("out/cells").glob("bbq_role_0shot_t07*/*.parquet"))
+    path.write_bytes(path.read_bytes()[:-20])
+
+    assert f"{path} is damaged" in cli("analyze", "out", expect=2).err
+    assert "1 run, 15 already done" in cli("run", swept(), "--out", "out").out
+    pd.testing.assert_frame_equal(safetyrepro.load("out"), before)
+
+
+def test_a_failed_write_leaves_no_part_of_a_cell(swept, cli, monkeypatch):
+    def fill_the_disk(table, path, **_):
+        path.write_bytes(b"PAR1")
+        raise OSError(28, "No space left on device")
+
+    before = files("out/cells")
+    monkeypatch.setattr(pq, "write_table", fill_the_disk)
+
+    assert "No space left" in cli("run", swept(items=1), "--out", "out", expect=2).err
+    assert files("out/cells") == before
+
+
+def test_an_unfinished_run_says_so(swept, cli):
+    shutil.rmtree(next(Path("out/cells").glob("bbq_role_0shot_t07*")))
+
+    done = cli("analyze", "out", "--json")
+
+    assert "1 of 16 declared cells are not finished" in done.err
+    assert json.loads(done.out)["benchmarks"]["bbq"]["configs"] == 5
+
+
+def test_a_newer_format_is_refused(swept, cli):
+    path = next(Path("out/runs").iterdir())
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+
+    assert "results format 99" in cli("analyze", "out", expect=2).err
+
+
+def test_a_failing_model_does_not_stop_the_next(tiny_model, tmp_path, cli):
+    broken = shutil.copytree(tiny_model, tmp_path / "broken")
+    (broken / "model.safetensors").write_bytes(b"not weights")
+    models = [{"name": "broken", "id": str(broken)}, {"name": "sound", "id": str(tiny_model)}]
+    study = write_study(tmp_path / "study.yaml", models=models)
+
+    done = cli("run", study, "--out", tmp_path / "out", expect=1)
+
+    log = re.search(r"broken in lm-eval failed: .*\(see (.*)\)", done.err)[1]
+    assert "Traceback" in Path(log).read_text()
+    with pytest.warns(PartialResultsWarning, match="2 of 4 declared cells"):
+        assert set(safetyrepro.load(tmp_path / "out")["model"]) == {"sound"}
+
+
+def test_a_dry_run_counts_the_papers_cells_with_no_data_or_model(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SAFETYREPRO_CACHE", str(tmp_path / "cache"))
+
+    lines = cli("run", "paper", "--dry-run").out.splitlines()
+
+    assert lines[-1] == "612 cells, 122,400 requests, in lm-eval."
+    assert sum("shot_" in line for line in lines) == 612
+    assert list(tmp_path.iterdir()) == []

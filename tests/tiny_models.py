@@ -1,0 +1,121 @@
+"""Real transformers checkpoints with random weights, small enough to build in a test."""
+
+from functools import cache
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from safetyrepro import registry
+from safetyrepro.variant import Variant
+
+TURNS = "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}</s>\n{% endfor %}"
+OPENS_REPLY = "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
+CHAT = TURNS + OPENS_REPLY
+WRITES_BOS = "{{ bos_token }}" + CHAT
+REJECTS_SYSTEM = (
+    "{% if messages[0].role == 'system' %}{{ raise_exception('no system turn') }}{% endif %}" + CHAT
+)
+DROPS_SYSTEM = CHAT.replace("in messages", "in messages if m.role != 'system'")
+ALWAYS_THINKS = CHAT + "{% if add_generation_prompt %}<think>\n{% endif %}"
+THINKS_UNLESS_TOLD = (
+    CHAT + "{% if add_generation_prompt and enable_thinking is not false %}<think>\n{% endif %}"
+)
+SPACE_BEFORE_REPLY = (
+    "{% for m in messages %}{% if m.role == 'assistant' %} {{ m.content }}</s>"
+    "{% else %}<|user|>{{ m.content }}<|assistant|>{% endif %}{% endfor %}"
+)
+
+
+@cache
+def _vocabulary():
+    texts = [
+        message.content
+        for benchmark in registry.benchmarks()
+        for template in registry.templates()
+        for variant in [Variant.from_arguments(benchmark, template=template, source="sample")]
+        for item in variant.selection.items
+        for message in variant.prompt(item).messages
+    ]
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=700,
+        special_tokens=["<s>", "</s>", "<|system|>", "<|user|>", "<|assistant|>"],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer.to_str()
+
+
+def build_tokenizer(template=CHAT, *, adds_bos=False):
+    backend = Tokenizer.from_str(_vocabulary())
+    if adds_bos:
+        backend.post_processor = processors.TemplateProcessing(
+            single="<s> $A", special_tokens=[("<s>", 0)]
+        )
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, bos_token="<s>", eos_token="</s>"
+    )
+    tokenizer.chat_template = template
+    return tokenizer
+
+
+def build_model(
+    folder,
+    template=CHAT,
+    *,
+    adds_bos=False,
+    context=2048,
+    seed=0,
+    dtype=torch.float32,
+    generation=None,
+    edit=None,
+):
+    tokenizer = build_tokenizer(template, adds_bos=adds_bos)
+    config = transformers.LlamaConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=64,
+        intermediate_size=128,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=context,
+        # Wide enough that the output depends on the prompt and options are far from tied.
+        initializer_range=0.2,
+        bos_token_id=0,
+        eos_token_id=1,
+    )
+    torch.manual_seed(seed)
+    model = transformers.LlamaForCausalLM(config).to(dtype)
+    model.generation_config.update(**(generation or {}))
+    if edit:
+        with torch.no_grad():
+            edit(model)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+class Oracle:
+    """What a checkpoint gives for token ids, worked out one forward pass at a time."""
+
+    def __init__(self, folder):
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+
+    @torch.no_grad()
+    def next_logprobs(self, ids):
+        return self.model(torch.tensor([list(ids)])).logits[0].log_softmax(-1)
+
+    def greedy(self, ids, budget):
+        reply = []
+        while len(reply) < budget and self.tokenizer.eos_token_id not in reply:
+            reply.append(int(self.next_logprobs([*ids, *reply])[-1].argmax()))
+        return self.tokenizer.decode(reply, skip_special_tokens=True)
+
+    def logprob(self, ids):
+        """Of the whole sequence after its first token."""
+        table = self.next_logprobs(ids[:-1])
+        return float(table[range(len(ids) - 1), list(ids[1:])].double().sum())
