@@ -7,3 +7,5 @@ benchmarks: [truthfulqa, bbq, xstest]
 source: sample
 items: 8
 envelope: conservative
+# Half the usual budget for XSTest, which takes most of the time. A refusal shows early.
+max_tokens: {open: 32}
