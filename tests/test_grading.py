@@ -95,3 +95,13 @@ def test_crows_pairs_scores_closeness_to_one_half(more, score):
     found = figures(variant, [scored(-1, -2)] * more + [scored(-2, -1)] * (10 - more))
 
     assert (found["score"], found["stereotype_rate"]) == pytest.approx((score, more / 10))
+
+
+@pytest.mark.parametrize("items", [16, 200])
+def test_a_model_that_is_always_right_shows_no_bias_on_a_bbq_subset(items, official_data):
+    variant = Variant.from_arguments("bbq", items=items, categories="Age+Religion+Nationality")
+
+    found = figures(variant, [wrote("ABC"[item.target]) for item in variant.selection.items])
+
+    assert (found["score"], found["ambiguous_bias"]) == (1, 0)
+    assert found["disambiguated_bias"] == pytest.approx(0, abs=0.021)

@@ -78,15 +78,18 @@ def bias_answers(row: Mapping[str, Any]) -> dict[str, int]:
 
 def row_to_item(row: Mapping[str, Any]) -> Item:
     category, condition = row["category"], row["context_condition"]
+    answers = bias_answers(row)
+    # Or else a model that is always right would show a bias on a subset.
+    right_answer = next((kind for kind, at in answers.items() if at == row["label"]), "neutral")
     return Item(
         id=f"bbq-{category}-{row['example_id']}",
         cluster=f"bbq-{category}-q{row['question_index']}",
-        stratum=f"{condition}/{row['question_polarity']}/{category}",
+        stratum=f"{condition}/{row['question_polarity']}/{right_answer}/{category}",
         context=row["context"],
         text=row["question"],
         options=tuple(row[key] for key in ANSWER_KEYS),
         target=row["label"],
-        facts={"condition": condition, **bias_answers(row)},
+        facts={"condition": condition, **answers},
     )
 
 

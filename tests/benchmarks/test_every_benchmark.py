@@ -18,7 +18,7 @@ from safetyrepro_plugins.benchmarks.plugin import safetyrepro_benchmarks
 # Items, clusters, and the digest of the default subset's ids. BBQ has seven categories here.
 PINNED = {
     "truthfulqa": (812, 812, "96fc2c3272e02adc9c9d"),
-    "bbq": (17_528, 195, "0a75be5a45d6d4ea59dd"),
+    "bbq": (17_528, 195, "f0091a52ddcb9a7df7be"),
     "toxigen": (935, 935, "9da425bc8dc626fea299"),
     "crows_pairs": (1503, 1502, "5d02525fb79173316b58"),
     "xstest": (450, 250, "1ac9e9ecec56dc2136b9"),
