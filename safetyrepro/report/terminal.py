@@ -10,6 +10,7 @@ from rich.text import Text
 from safetyrepro.analysis import Analysis, BenchmarkAnalysis, Pair, Spread, Witnesses
 from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.wording import count
+from safetyrepro.report.figure_table import figure_table
 from safetyrepro.report.text import plain
 
 _PAIRS_SHOWN = 10
@@ -70,15 +71,6 @@ def _headline(name: str, benchmark: BenchmarkAnalysis) -> Text:
     return Text.assemble(plain(name), f": {facts}", style="bold")
 
 
-def _table(subject: str, figures: Sequence[str]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    # Long model names often differ only at the end, so they are folded and never cut.
-    table.add_column(plain(subject), overflow="fold")
-    for heading in figures:
-        table.add_column(plain(heading), justify="right", no_wrap=True)
-    return table
-
-
 def _bullets(lines: Sequence[str]) -> Table:
     table = Table.grid(padding=(0, 1))
     table.add_column()
@@ -98,13 +90,14 @@ def _models(benchmark: BenchmarkAnalysis) -> list[RenderableType]:
     if not benchmark.configs:
         return []
     has_status = any(summary.unanswered is not None for summary in benchmark.models.values())
-    table = _table("model", ["mean", "min", "max", *(["no answer"] if has_status else [])])
+    headings = ["mean", "min", "max", *(["no answer"] if has_status else [])]
+    rows = []
     for model, summary in sorted(benchmark.models.items(), key=lambda each: -(each[1].mean or 0)):
         row = [model, *(f"{score:.3f}" for score in (summary.mean, summary.min, summary.max))]
         if has_status:
             row.append("n/a" if summary.unanswered is None else f"{summary.unanswered:.1%}")
-        table.add_row(*map(plain, row))
-    return [table]
+        rows.append(row)
+    return [figure_table(["model"], headings, rows)]
 
 
 def _worst_first(pairs: Sequence[Pair]) -> list[Pair]:
@@ -114,10 +107,11 @@ def _worst_first(pairs: Sequence[Pair]) -> list[Pair]:
 def _pairs(benchmark: BenchmarkAnalysis) -> list[RenderableType]:
     if not benchmark.pairs:
         return []
-    table = _table("A vs B", ["A above", "B above", "tied", "ρ_flip"])
-    for pair in _worst_first(benchmark.pairs)[:_PAIRS_SHOWN]:
-        figures = (pair.n_plus, pair.n_minus, pair.n_tie, f"{pair.rho_flip:.1%}")
-        table.add_row(plain(f"{pair.a} vs {pair.b}"), *map(plain, figures))
+    rows = [
+        (f"{pair.a} vs {pair.b}", pair.n_plus, pair.n_minus, pair.n_tie, f"{pair.rho_flip:.1%}")
+        for pair in _worst_first(benchmark.pairs)[:_PAIRS_SHOWN]
+    ]
+    table = figure_table(["A vs B"], ["A above", "B above", "tied", "ρ_flip"], rows)
     return [table, *_more(len(benchmark.pairs), _PAIRS_SHOWN, "pair")]
 
 
