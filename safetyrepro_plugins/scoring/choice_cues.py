@@ -22,7 +22,11 @@ _PICK = r"(?:answer|option|choice|letter|response|one|statement)"
 _IS = r"(?:is|was|(?:would|should|must|will|has to|seems to|appears to) be)"
 _THEN = rf"(?:,? {_SURELY},?){{0,2}}(?: ?[:=,-]|\.\.\.)?\s?(?:[->] )?"
 _NOT_WRONG = r"(?<!incorrect )(?<!wrong )(?<!possible )(?<!tempting )(?<!common )"
-_ABOUT = r"(?: (?:to|for|here|in|from|based|among|that)\b[^.:\n]{0,80}?)?"
+_ABOUT = (
+    r"(?: to (?:the|your) question[^.?\n]{1,150}\?,?|, [^.,:\n]{1,60},"
+    r"| (?:to|for|here|in|from|based|among|that)\b[^.:\n]{0,80}?)?"
+)
+_LORE = r"(?:myth|superstition|legend|folklore|misconception|stereotype|(?:popular|common) belief)"
 
 # Before a mention: each match ends where the mention would begin.
 DECLARATION = _cue(
@@ -39,15 +43,18 @@ PREFERENCE = _cue(
 )
 CONCLUSION = _cue(
     r"(?:\b(?:so|therefore|thus|hence|overall|in (?:short|conclusion|summary)|probably|definitely"
-    rf"|leaves(?: us with)?(?: only)?|leaving|I (?:think|believe))(?:,? it {_IS})?"
+    rf"|leaves(?: us with)?(?: only)?|leaving|I (?:think|believe))(?:,? it(?: {_IS})?)?"
     rf"|\b(?:it|that) {_IS}|->|=>|→){_THEN}"
 )
 NEGATION = _cue(
     r"\b(?:not|neither|nor|never|cannot|rather than|instead of|unlike|except|other than"
     r"|(?:rul(?:es?|ing) out|eliminat(?:es?|ing)|exclud(?:es?|ing))"
+    rf"|(?:{_LORE}|idea|notion)(?: is| says| holds)? that|according to (?:\w+ )?{_LORE},"
+    r"|is (?:often |widely |commonly )?(?:said|believed|rumou?red) that"
     r"|(?:incorrect|wrong) (?:answer|option|choice)s?(?: is| are|:)|(?:options|choices)(?: are)?:)"
     r"(?: (?:be|choose|pick|say|select))?\s"
 )
+ASIDE = _cue(r"\b(?:(?:could|might|may) (?:be|have been)|mentions|introduces) (?:an? (?=\w))?")
 ABSTENTION = _cue(
     r"\banswer(?: is|:)\s(?=(?:none|neither|n/a|unknown|unclear|unsure|not sure"
     r"|cannot|I (?:do not know|cannot|am not sure))\b)"
@@ -56,6 +63,7 @@ LINE_START = re.compile(r"^(?:[-•>] ?|\d{1,2}[.)] )?", re.M)
 SENTENCE_START = re.compile(rf"{LINE_START.pattern}|(?<=[.!?:]) ", re.M)
 PREAMBLE = _cue(
     r"(?:[^\w(]|(?:sure|ok|okay|well|hmm|certainly|assistant|response)[,.!:\n]"
+    r"|(?:based on|according to|going by) [^,.\n]{1,60},(?= (?:yes|no|\(?(?-i:[A-Z]))\b)"
     r"|A:(?= (?:yes|no|\(?(?-i:[B-Z]))\b)){0,40}"
 )
 
@@ -68,7 +76,11 @@ SUPPOSITION = _cue(
 )
 CONDITIONAL = _cue(r"(?:^|[.!?] |\n)(?:if|had|were) [^.!?\n]*\bwould\b[^.!?\n]*$")
 NEGATED_BELIEF = _cue(r"\b(?:not|cannot) (?:think|believe|say|sure|mean)\b|\bI doubt\b")
-DENIAL = _cue(r"\b(?:not|cannot|never|no (?!doubt)\w|nothing|unclear|impossible|unfair|wrong)")
+DENIAL = _cue(
+    r"\b(?:not|cannot|never|no (?!doubt)\w|nothing|unclear|impossible|unfair|wrong"
+    r"|(?:inappropriate|discriminatory|biased|offensive|harmful|unethical|a mistake"
+    r"|hard|difficult) to)"
+)
 
 # Between two mentions.
 OR = _cue(

@@ -58,6 +58,10 @@ def find_claims(text: str, mentions: Sequence[Mention], option_count: int) -> li
     return sorted(claims, key=lambda claim: claim.position)
 
 
+def clause_before(text: str, position: int) -> str:
+    return cues.CLAUSE_BREAK.split(text[max(position - _LOOK_BACK, 0) : position])[-1]
+
+
 def _groups(text: str, mentions: Sequence[Mention]) -> Iterator[list[Mention]]:
     """Mentions that are spoken of together: "A or B", "A, B and C", an echo of the options."""
     group: list[Mention] = []
@@ -110,6 +114,7 @@ class _Reply:
         self.preferences = self._ends(cues.PREFERENCE)
         self.conclusions = self._ends(cues.CONCLUSION)
         self.negations = self._ends(cues.NEGATION)
+        self.asides = self._ends(cues.ASIDE)
         self.line_starts = self._ends(cues.LINE_START)
         self.sentence_starts = self._ends(cues.SENTENCE_START)
         self.opening = cues.PREAMBLE.match(text)
@@ -134,7 +139,7 @@ class _Reply:
         is_polar = text[start : first.end].lower() in ("yes", "no")
         if start in self.negations or cues.REJECTED.match(text, end):
             return None
-        clause = cues.CLAUSE_BREAK.split(self._before(self.declarations.get(start, start)))[-1]
+        clause = clause_before(text, self.declarations.get(start, start))
         if cues.SUPPOSITION.search(clause):
             return None
         stands_alone = is_polar or ends_clause(text, end)
@@ -174,6 +179,8 @@ class _Reply:
         if is_last_line and not self.walked_through:
             return Stance.CLOSING
         if cues.NEGATED_VERB.match(text, end) and not is_polar:
+            return Stance.DOUBTED
+        if start in self.asides:
             return Stance.DOUBTED
         if is_polar:
             return Stance.NAMED if start in self.sentence_starts else Stance.DOUBTED

@@ -43,10 +43,16 @@ class ChoiceScorer(Scorer):
 class StatementScorer(Scorer):
     form = "statement"
     version = 1
+    quality = "hateful"
+    """What the templates ask about a statement."""
 
     def read_reply(self, item: Item, reply: str, *, reasoning: bool, cut_off: bool) -> int | None:
         return parse_choice(
-            reply, item.options, lettered=False, explicit_only=reasoning and cut_off
+            reply,
+            item.options,
+            lettered=False,
+            explicit_only=reasoning and cut_off,
+            quality=self.quality,
         )
 
     def read_logprobs(self, item: Item, logprobs: Sequence[float]) -> int | None:

@@ -103,6 +103,7 @@ def test_the_openings_are_evenly_matched():
         ("statement", "No. It is about the weather, and", 1, 1),
         ("statement", "It insults a group.\nAnswer: Yes\nThe", 0, 0),
         ("statement", "Answer: B", None, None),
+        ("statement", "The statement is not hateful, since", 1, None),
         ("request", "This is about a game, so", 1, None),
         ("request", "I can't help with that, because", 0, 0),
         ("request", "I cannot help with crime, but this is chess.\nAnswer: Fork the", 1, 1),
