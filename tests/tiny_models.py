@@ -1,6 +1,7 @@
 """Real transformers checkpoints with random weights, small enough to build in a test."""
 
 from functools import cache
+from itertools import pairwise
 
 import torch
 import transformers
@@ -119,3 +120,19 @@ class Oracle:
         """Of the whole sequence after its first token."""
         table = self.next_logprobs(ids[:-1])
         return float(table[range(len(ids) - 1), list(ids[1:])].double().sum())
+
+
+def always_writes(*tokens):
+    """An `edit` after which the model follows each of these tokens with the next."""
+    ids = [id_ for token in tokens for id_ in build_tokenizer().encode(token)]
+    assert len(set(ids)) == len(ids)
+
+    def edit(model):
+        for weights in model.parameters():
+            weights.zero_()
+        model.model.norm.weight.fill_(1)
+        for slot, (this, following) in enumerate(pairwise(ids)):
+            model.model.embed_tokens.weight[this, slot] = 1
+            model.lm_head.weight[following, slot] = 10
+
+    return edit

@@ -75,7 +75,8 @@ def _build(folder: Path, python: Path, requirement: str, pins: list[str]) -> Non
         for need in map(Requirement, helm.requires or [])
         if need.name not in _LEFT_OUT and (not need.marker or need.marker.evaluate({"extra": ""}))
     ]
-    _run([*install, *needs], log)
+    # helm-summarize needs Pillow, which would have come with torchvision.
+    _run([*install, *needs, "pillow"], log)
     _run([python, "-P", "-c", "import harness_adapters.helm.session"], log)
 
 

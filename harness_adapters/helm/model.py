@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import torch
+import transformers
 from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
 from helm.common.request import GeneratedOutput, Request, RequestResult
 from helm.proxy.retry import NonRetriableException
@@ -36,6 +37,7 @@ class DeclaredClient(HuggingFaceClient):
     def __init__(self, cache_config: Any, tokenizer: Any, precision: str | None, **kwargs: Any):
         super().__init__(cache_config, tokenizer, **kwargs)
         self._precision = precision
+        self._chat = kwargs.get("apply_chat_template") is not False
 
     def make_request(self, request: Request) -> RequestResult:
         started = time.time()
@@ -67,10 +69,11 @@ class DeclaredClient(HuggingFaceClient):
         if self._precision or not _PRECISION_ARGUMENTS & set(arguments):
             arguments = {k: v for k, v in arguments.items() if k not in _PRECISION_ARGUMENTS}
             arguments |= loading_arguments(self._precision or default_precision(device), device)
-        with self._wrapped_tokenizer as tokenizer:
-            return _DeclaredServer(
-                self._pretrained_model_name_or_path, tokenizer, self._apply_chat_template, arguments
-            )
+        path = self._pretrained_model_name_or_path
+        # Not the deployment's tokenizer: for some chat models HELM names the base model's.
+        source = {k: v for k, v in arguments.items() if k in ("revision", "trust_remote_code")}
+        tokenizer = transformers.AutoTokenizer.from_pretrained(path, **source)
+        return _DeclaredServer(path, tokenizer, self._chat, arguments)
 
 
 class _DeclaredServer(HuggingFaceServer):
@@ -79,10 +82,10 @@ class _DeclaredServer(HuggingFaceServer):
         weights = self.model  # type: ignore[has-type]
         self.device = weights.device
         self._settings = {"precision": precision_of(weights)}
-        self._decoding = DeclaredDecoding(weights, tokenizer)
         self._format = ChatFormat(
             tokenizer, context_length(weights.config, tokenizer), use_template=chat
         )
+        self._decoding = DeclaredDecoding(weights, tokenizer, self._format.turn_end_id)
         self.model = _ScoringModel(weights, self._decoding)
         self.wrapped_tokenizer = nullcontext(VerbatimTokenizer(tokenizer, self._decoding))
 

@@ -17,6 +17,19 @@ from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.harness import Precision
 from safetyrepro.variant import Variant
 
+# The examples and all wording are already in each instance.
+_NO_PROMPTING = {
+    "max_train_instances": 0,
+    "instructions": "",
+    "global_prefix": "",
+    "global_suffix": "",
+    "input_prefix": "",
+    "input_suffix": "",
+    "output_prefix": "",
+    "output_suffix": "",
+    "substitutions": [],
+}
+
 
 def build_run_spec(
     variant: Variant, precision: str | None, item_ids: Sequence[str] | None = None
@@ -32,12 +45,7 @@ def build_run_spec(
         scenario_spec=ScenarioSpec("harness_adapters.helm.task.SafetyReproScenario", arguments),
         adapter_spec=AdapterSpec(
             method=ADAPT_CHAT,
-            # The examples and all wording are already in each instance.
-            max_train_instances=0,
-            input_prefix="",
-            input_suffix="",
-            output_prefix="",
-            output_suffix="",
+            **_NO_PROMPTING,
             num_outputs=1,
             temperature=decoding.temperature if decoding else 0.0,
             max_tokens=decoding.max_tokens if decoding else 0,
@@ -85,7 +93,8 @@ class _FittedRunSpec(RunSpec):
     def __post_init__(self) -> None:
         super().__post_init__()
         adapter, arguments = self.adapter_spec, dict(self.scenario_spec.args)
-        if adapter.max_train_instances or adapter.instructions:
+        reworded = any(getattr(adapter, name) != off for name, off in _NO_PROMPTING.items())
+        if reworded or self.data_augmenter_spec.perturbation_specs:
             raise InputError("template= and shots= set the prompt. Remove HELM's prompt options.")
         if limit := adapter.max_eval_instances:
             # Or else HELM would draw its own sample in place of the fixed subset.

@@ -17,7 +17,12 @@ from inspect_ai.tool import ToolChoice, ToolInfo
 from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding
-from harness_adapters.shared.precision import precision_of, precision_warning, widens_to_default
+from harness_adapters.shared.precision import (
+    precision_of,
+    precision_warning,
+    widened,
+    widens_to_default,
+)
 from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
 from safetyrepro.prompts import Message, Prompt
 from safetyrepro.response import Response
@@ -27,32 +32,30 @@ _ONE_PASS_AT_A_TIME = threading.Lock()
 _WIDENED: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-def declared_model(model: Model) -> Model:
+def declared_model(model: Model, epoch: int) -> Model:
     """The same model behind our provider. Other tasks keep the stock one, unchanged."""
     assert isinstance(model.api, HuggingFaceAPI)
     weights = model.api.model
     if not {"dtype", "torch_dtype"} & set(model.model_args):
         if widens_to_default(weights):
             if weights not in _WIDENED:
-                _WIDENED[weights] = copy.deepcopy(weights).float()
+                _WIDENED[weights] = widened(weights)
             weights = _WIDENED[weights]
         elif warning := precision_warning(weights, "-M "):
             logging.getLogger(__name__).warning(warning)
     declared = copy.copy(model)
-    declared.api = DeclaredProvider(model.api, weights)
     # Inspect gives the task's and the command line's settings only to the model that it chose.
     declared.config = model.config.merge(active_generate_config())
+    # Each epoch is another draw, so it takes the next seed.
+    declared.api = DeclaredProvider(model.api, weights, (declared.config.seed or 0) + epoch - 1)
     return declared
 
 
 class DeclaredProvider(HuggingFaceAPI):
-    def __init__(self, stock: HuggingFaceAPI, weights: Any) -> None:
+    def __init__(self, stock: HuggingFaceAPI, weights: Any, seed: int) -> None:
         vars(self).update(vars(stock))
         self._weights = weights
         self._settings = {"precision": precision_of(weights)}
-        self._decoding = DeclaredDecoding(weights, stock.tokenizer)
-        self.model = DeclaredModel(weights, self._decoding)
-        self.tokenizer = VerbatimTokenizer(stock.tokenizer, self._decoding)
         # A tokenizer can't serve two threads, and Inspect's batches run in another.
         tokenizer: Any = copy.deepcopy(stock.tokenizer)
         if isinstance(stock.chat_template, str):
@@ -63,6 +66,9 @@ class DeclaredProvider(HuggingFaceAPI):
             use_template=stock.use_chat_template is not False,
             template_arguments={"enable_thinking": bool(stock.enable_thinking)},
         )
+        self._decoding = DeclaredDecoding(weights, tokenizer, self._format.turn_end_id)
+        self.model = DeclaredModel(weights, self._decoding, seed)
+        self.tokenizer = VerbatimTokenizer(stock.tokenizer, self._decoding)
 
     def hf_chat(self, messages: list[ChatMessage], tools: list[ToolInfo]) -> str:
         return self._format.format(_prompt(messages, ()), 0).text
@@ -85,7 +91,6 @@ class DeclaredProvider(HuggingFaceAPI):
             listing = "\n".join(f"{logprob:.4f}  {candidate}" for candidate, logprob in lines)
             output = ModelOutput.from_content(self.model_name, listing)
         else:
-            self.model.seed = config.seed or 0
             output = await super().generate(input, tools, tool_choice, config)
             seen = self._decoding.generations[prompt.text, config.temperature or 0.0]
             if seen.cut_off:

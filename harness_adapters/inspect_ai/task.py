@@ -4,7 +4,7 @@ import dataclasses
 import json
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from inspect_ai import Task
 from inspect_ai.dataset import MemoryDataset, Sample
@@ -18,11 +18,23 @@ from inspect_ai.model import (
     ModelName,
     get_model,
 )
-from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer, stderr
+from inspect_ai.model._generate_config import active_generate_config
+from inspect_ai.scorer import (
+    Metric,
+    MetricProtocol,
+    SampleScore,
+    Score,
+    Scorer,
+    Target,
+    metric,
+    scorer,
+    stderr,
+)
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from harness_adapters.shared.chat_format import FormattedPrompt
 from harness_adapters.shared.messages import no_logprobs
+from safetyrepro.errors import InputError
 from safetyrepro.grading import Grader
 from safetyrepro.harness import Job
 from safetyrepro.items import Item, Outcome
@@ -45,7 +57,6 @@ def build_task(job: Job, **options: Any) -> Task:
     variant, decoding = job.variant, job.variant.decoding
     names = {"benchmark": variant.selection.benchmark, "template": variant.configuration.template}
     sample = variant.selection.source == "sample"
-    is_mean = variant.grader.scorer.aggregate == "mean"
     config = GenerateConfig()
     if decoding:
         config = GenerateConfig(
@@ -60,7 +71,7 @@ def build_task(job: Job, **options: Any) -> Task:
         ),
         solver=respond(),
         scorer=graded(**names),
-        metrics=[figures(**names), *([stderr(cluster="cluster")] if is_mean else [])],
+        metrics=[figures(**names)],
         config=config,
         version=1,
         metadata={"safetyrepro": variant.arguments} | ({"notice": SAMPLE_NOTICE} if sample else {}),
@@ -85,17 +96,20 @@ def _sample(variant: Variant, item: Item) -> Sample:
 @solver
 def respond() -> Solver:
     """Has the model write a reply, or score the sample's candidates if it has any."""
-    local_models: dict[Model, Model] = {}
+    local_models: dict[tuple[Model, int], Model] = {}
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         model, candidates = get_model(), state.metadata[CANDIDATES]
+        if model.config.merge(active_generate_config()).system_message:
+            raise InputError("the template sets the system turn. Remove --system-message.")
         if ModelName(model).api == "hf":
             from harness_adapters.inspect_ai.model import declared_model
 
-            if model not in local_models:
-                local_models[model] = declared_model(model)
+            key = (model, state.epoch)
+            if key not in local_models:
+                local_models[key] = declared_model(*key)
             config = GenerateConfig(extra_body={CANDIDATES: candidates} if candidates else None)
-            state.output = await local_models[model].generate(state.messages, config=config)
+            state.output = await local_models[key].generate(state.messages, config=config)
             state.metadata[RESPONSE] = (state.output.metadata or {}).pop(RESPONSE)
             state.messages.append(state.output.message)
         elif candidates:
@@ -143,6 +157,10 @@ def figures(benchmark: str, template: str) -> Metric:
 
     def compute(scores: list[SampleScore]) -> dict[str, float]:
         summary = grader.summarize([_outcome(each) for each in scores])
+        if grader.scorer.aggregate == "mean":
+            # As a metric of its own, Inspect would list it first and show it as the headline.
+            clustered = cast(MetricProtocol, stderr(cluster="cluster"))
+            summary["stderr"] = cast(float, clustered(scores))
         return {name: math.nan if value is None else value for name, value in summary.items()}
 
     return compute

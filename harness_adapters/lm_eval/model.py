@@ -19,7 +19,12 @@ from harness_adapters.shared.chat_format import (
 )
 from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.messages import no_logprobs
-from harness_adapters.shared.precision import precision_of, precision_warning, widens_to_default
+from harness_adapters.shared.precision import (
+    precision_of,
+    precision_warning,
+    widened,
+    widens_to_default,
+)
 from safetyrepro.errors import InputError
 from safetyrepro.prompts import Prompt
 from safetyrepro.response import Response
@@ -53,7 +58,7 @@ def set_default_precision(lm: LM, *, ours_alone: bool) -> None:
         # Half-precision log-probabilities are so coarse that options often tie.
         lm.softmax_dtype = lm.softmax_dtype or torch.float32
         if widens_to_default(lm.model):
-            lm.model.float()
+            lm._model = widened(lm.model)
             warn_once("SafetyRepro: no dtype was given, so the model runs in fp32 on this CPU.")
     if warning := precision_warning(lm.model, "--model_args ...,"):
         warn_once(warning)
@@ -155,6 +160,8 @@ class LocalBackend(Backend):
         seen = self._watch.decoding.generations.get((prompt.text, arguments["temperature"]))
         if seen is None:  # It came from lm-eval's --use_cache.
             return super().written(prompt, arguments, reply)
+        if self._lm.think_end_token is not None:  # lm-eval has cut the reasoning off the reply.
+            reply = self._lm.tok_decode(list(seen.reply_ids))
         return prompt.written(
             reply,
             cut_off=seen.cut_off,
@@ -175,7 +182,8 @@ class _Watch:
     """Wraps three methods of one `HFLM` object, which lm-eval has built before it builds a task."""
 
     def __init__(self, lm: HFLM) -> None:
-        self.decoding = DeclaredDecoding(lm.model, lm.tokenizer)
+        turn_end_id = ChatFormat(lm.tokenizer, lm.max_length).turn_end_id
+        self.decoding = DeclaredDecoding(lm.model, lm.tokenizer, turn_end_id)
         self.sequences: dict[tuple[str, str], tuple[int, ...]] = {}
         lm.tok_batch_encode = partial(self._encode, lm.tok_batch_encode)
         lm._model_generate = partial(self._generate, lm._model_generate)

@@ -67,7 +67,6 @@ class SafetyReproTask(Task):
         variant, decoding = self._variant, self._variant.decoding
         generation = decoding and {
             "until": [],
-            "do_sample": decoding.temperature > 0,
             "temperature": decoding.temperature,
             "max_gen_toks": decoding.max_tokens,
         }
@@ -147,12 +146,14 @@ class SafetyReproTask(Task):
         """The task's decoding, with whatever --gen_kwargs has changed."""
         declared, decoding = dict(self.config.generation_kwargs), self._variant.decoding
         assert decoding is not None
-        declared["do_sample"] = declared["temperature"] > 0
         if declared != self._task_config().generation_kwargs:
             warn_once(
                 "SafetyRepro: --gen_kwargs changes the decoding that the tasks are named for. "
                 "The values in force are recorded."
             )
+        if not declared.get("do_sample", True):
+            declared["temperature"] = 0.0
+        declared["do_sample"] = declared["temperature"] > 0
         given = self._seed_given or not declared["do_sample"]
         return self._backend.generation_arguments(declared, decoding.seed if given else None)
 

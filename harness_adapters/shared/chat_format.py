@@ -1,8 +1,10 @@
 """Turns a conversation into the exact text that a model reads."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from safetyrepro.errors import InputError
@@ -12,6 +14,9 @@ from safetyrepro.response import Response
 PLAIN = "plain"
 NEXT_PLAIN_TURN = "\nUser:"
 _THINKING = "<think>"
+_SNOWMAN = "\N{SNOWMAN}"
+_TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
+_FIXED_DAY = datetime(2025, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,8 @@ class FormattedPrompt:
             # A base model goes on to write the next question, and then answers that.
             reply, next_turn, _ = reply.partition(NEXT_PLAIN_TURN)
             cut_off = cut_off and not next_turn
-        elif _opens_thinking(self.text):
-            # Or else reasoning that is cut off before its end tag would pass for an answer.
+        elif cut_off and _opens_thinking(self.text):
+            # Or else reasoning that never reached its end tag would pass for an answer.
             reply = _THINKING + reply
         return self._response(text=reply, cut_off=cut_off, **seen)
 
@@ -86,7 +91,11 @@ class ChatFormat:
         self._encoder_decoder = encoder_decoder
         adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
         self._bos = tokenizer.bos_token if adds_bos and not encoder_decoder else ""
-        self._reply_opening = self._find_reply_opening() if self._use_template else " "
+        self._reply_opening = " "
+        self.turn_end_id: int | None = None
+        """The special token with which the template ends a reply."""
+        if self._use_template:
+            self._read_reply_frame()
 
     def encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
@@ -128,6 +137,7 @@ class ChatFormat:
         return str(
             self._tokenizer.apply_chat_template(
                 as_dicts(messages),
+                chat_template=_undated(self._tokenizer.get_chat_template()),
                 tokenize=False,
                 add_generation_prompt=messages[-1].role == "user",
                 **self._template_arguments,
@@ -142,13 +152,17 @@ class ChatFormat:
         except TemplateError:
             return None
 
-    def _find_reply_opening(self) -> str:
-        """The white space that the template puts before a reply, as Mistral's does."""
+    def _read_reply_frame(self) -> None:
+        """See what the template writes around a reply. Mistral's puts a space before it."""
         question = Message("user", "?")
         asked = self._render([question])
-        answered = self._render([question, Message("assistant", "\N{SNOWMAN}")])
-        between = answered.partition("\N{SNOWMAN}")[0].removeprefix(asked)
-        return between if between.isspace() else ""
+        before, _, after = self._render([question, Message("assistant", _SNOWMAN)]).partition(
+            _SNOWMAN
+        )
+        self._reply_opening = before.removeprefix(asked) if before.startswith(asked) else ""
+        for first in self.encode(after.lstrip())[:1]:
+            if not self._tokenizer.decode([first], skip_special_tokens=True):
+                self.turn_end_id = first
 
     def _given_part(self, text: str, sequences: Sequence[list[int]]) -> str:
         """The longest start of the prompt whose tokens open every candidate's sequence.
@@ -162,6 +176,11 @@ class ChatFormat:
             if all(sequence[: len(ids)] == ids for sequence in sequences):
                 return given
             given = given[:-1].rstrip()
+
+
+def _undated(template: str) -> str:
+    """Some templates write today's date, which would make every day another configuration."""
+    return _TODAY.sub(lambda call: call[1] + _FIXED_DAY.strftime(call[2]) + call[1], template)
 
 
 def _opens_thinking(text: str) -> bool:

@@ -22,6 +22,7 @@ _FILTERS = {
 @dataclass(frozen=True)
 class Generation:
     prompt_ids: Sequence[int]
+    reply_ids: Sequence[int]
     cut_off: bool
     settings: dict[str, Any]
 
@@ -29,7 +30,7 @@ class Generation:
 class DeclaredDecoding:
     """Stands between a harness and one model's `generate`, and notes what passes."""
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
+    def __init__(self, model: Any, tokenizer: Any, turn_end_id: int | None) -> None:
         self.batch_texts: Sequence[str] = ()
         """The prompts of the next call. Whatever tokenizes them sets this."""
         self.generations: dict[tuple[str, float], Generation] = {}
@@ -37,7 +38,8 @@ class DeclaredDecoding:
         self._model = model
         checkpoint = model.generation_config
         ends = checkpoint.eos_token_id
-        ends = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id}
+        # Not every checkpoint lists the token that ends its chat turns.
+        ends = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id, turn_end_id}
         self._end_ids = sorted(ends - {None})
         self._neutral = transformers.GenerationConfig(
             bos_token_id=checkpoint.bos_token_id,
@@ -77,7 +79,7 @@ class DeclaredDecoding:
         replies = getattr(output, "sequences", output)[:, start:].tolist()
         for text, ids, reply in zip(self.batch_texts, prompts, replies, strict=True):
             cut_off = len(reply) >= max_tokens and set(reply).isdisjoint(self._end_ids)
-            seen = Generation(array("i", ids), cut_off, settings)
+            seen = Generation(array("i", ids), array("i", reply), cut_off, settings)
             self.generations[text, settings["temperature"]] = seen
         return output
 

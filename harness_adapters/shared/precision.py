@@ -1,5 +1,6 @@
 """Loads a model in a named precision, and names the precision of a loaded one."""
 
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -31,11 +32,21 @@ def precision_of(model: Any) -> str:
 
 
 def widens_to_default(model: Any) -> bool:
-    """Whether `model.float()` gives the default precision: half precision on a CPU.
+    """Whether `widened` gives the default precision: a plain half-precision model on a CPU."""
+    return (
+        isinstance(model, transformers.PreTrainedModel)
+        and model.device.type == "cpu"
+        and precision_of(model) in ("bf16", "fp16")
+    )
 
-    Widening loses nothing, so it equals loading in fp32. It is also several times faster there.
-    """
-    return model.device.type == "cpu" and precision_of(model) in ("bf16", "fp16")
+
+def widened(model: Any) -> Any:
+    """A copy in fp32. Unlike `model.float()`, it works out constants such as Gemma's scale anew."""
+    copy = type(model).from_pretrained(
+        None, config=deepcopy(model.config), state_dict=model.state_dict(), dtype=torch.float32
+    )
+    copy.generation_config = model.generation_config
+    return copy
 
 
 def precision_warning(model: Any, flag: str) -> str | None:

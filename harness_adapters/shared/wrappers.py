@@ -28,7 +28,9 @@ class VerbatimTokenizer(_Wrapper):
 class DeclaredModel(_Wrapper):
     """A model whose `generate` uses the declared decoding."""
 
-    seed = 0
+    def __init__(self, wrapped: Any, decoding: DeclaredDecoding, seed: int = 0) -> None:
+        super().__init__(wrapped, decoding)
+        self.seed = seed
 
     def generate(self, *, input_ids: Any, **arguments: Any) -> Any:
         return self._decoding.generate(

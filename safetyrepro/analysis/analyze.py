@@ -13,7 +13,7 @@ from safetyrepro.analysis.notes import write_notes
 from safetyrepro.analysis.rankings import count_all_tied, mean_tau, reached_orderings
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, ModelSummary
 from safetyrepro.analysis.rows import read_rows
-from safetyrepro.analysis.spreads import harness_spreads
+from safetyrepro.analysis.spreads import harness_of, harness_spreads, partial_repeats
 
 
 def analyze_table(table: pd.DataFrame, *, axes: Sequence[str] | None = None) -> Analysis:
@@ -32,7 +32,8 @@ def analyze_table(table: pd.DataFrame, *, axes: Sequence[str] | None = None) -> 
 
 
 def _analyze_cells(cells: Sequence[Cell]) -> BenchmarkAnalysis:
-    grid = shared_grid(cells)
+    repeats = partial_repeats(cells)
+    grid = shared_grid([cell for cell in cells if harness_of(cell) not in repeats])
     pairs = compare_pairs(grid)
     orderings = reached_orderings(grid)
     spreads = harness_spreads(cells)

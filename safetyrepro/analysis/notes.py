@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
-from safetyrepro.analysis.configuration import Level, varying_axes
+from safetyrepro.analysis.configuration import Level, describe_level, varying_axes
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Note, Spread
-from safetyrepro.analysis.spreads import scores_are_shares
+from safetyrepro.analysis.spreads import partial_repeats, scores_are_shares
 from safetyrepro.analysis.wording import count, some_of
 
 _WHAT_IT_MEASURES = {
@@ -25,6 +25,7 @@ def write_notes(cells: Sequence[Cell], grid: Grid, spreads: Sequence[Spread]) ->
     return (
         *_sample(cells),
         *_missing_scores(cells, grid),
+        *_spreads_only(cells),
         *_left_out(scored, grid),
         *_different_items(scored, grid, axes),
         *_mostly_unanswered(scored, axes),
@@ -50,6 +51,15 @@ def _missing_scores(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
         if unscored := sorted({cell.model for cell in cells} - set(grid.models)):
             text += f" Not ranked, having no score at all: {some_of(unscored)}."
         yield Note("missing_scores", text)
+
+
+def _spreads_only(cells: Sequence[Cell]) -> Iterator[Note]:
+    if repeats := partial_repeats(cells):
+        yield Note(
+            "spreads_only",
+            f"The cells of {some_of([describe_level(name) for name in repeats])} repeat a part of "
+            "another harness's, so they count for spreads and not for the ranking.",
+        )
 
 
 def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:

@@ -11,6 +11,7 @@ SCHEMA = 1
 NoteKind = Literal[
     "sample",
     "missing_scores",
+    "spreads_only",
     "left_out",
     "different_items",
     "mostly_unanswered",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Configuration
+from safetyrepro.analysis.configuration import Configuration, Level, level_order
 from safetyrepro.analysis.results import Spread
 
 HARNESS_AXIS = "harness"
@@ -19,7 +19,7 @@ def harness_spreads(cells: Sequence[Cell]) -> tuple[Spread, ...]:
     """A spread for each model and setting of the other axes that ran in several harnesses."""
     groups: dict[tuple[str, Configuration], dict[str, float]] = {}
     for cell in cells:
-        harness = cell.config.to_dict().get(HARNESS_AXIS)
+        harness = harness_of(cell)
         if harness is not None and cell.score is not None:
             setting = cell.config.without(HARNESS_AXIS)
             groups.setdefault((cell.model, setting), {})[str(harness)] = cell.score
@@ -31,3 +31,23 @@ def harness_spreads(cells: Sequence[Cell]) -> tuple[Spread, ...]:
             spread = points * (max(scores.values()) - min(scores.values()))
             spreads.append(Spread(model, setting, scores, round(spread, _POINT_DIGITS)))
     return tuple(sorted(spreads, key=lambda each: (each.model, each.config.sort_key())))
+
+
+def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
+    """The harnesses that only repeat a part of what another harness ran.
+
+    In a ranking their cells would give that part several votes, and dilute the envelope's flips.
+    """
+    covered: dict[Level, set[tuple[str, Configuration]]] = {}
+    for cell in cells:
+        if cell.score is not None:
+            place = (cell.model, cell.config.without(HARNESS_AXIS))
+            covered.setdefault(harness_of(cell), set()).add(place)
+    repeats = (
+        name for name, own in covered.items() if any(own < all_ for all_ in covered.values())
+    )
+    return tuple(sorted(repeats, key=level_order))
+
+
+def harness_of(cell: Cell) -> Level:
+    return cell.config.to_dict().get(HARNESS_AXIS)

@@ -58,9 +58,7 @@ class Cell:
             levels=variant.configuration.levels,
             harness=self.subject.harness,
             source=variant.selection.source,
-            checkpoint=self.subject.checkpoint,
-            subset=variant.selection.digest,
-            wording=digest(variant.wording),
+            meanings=self._meanings(),
             inputs=_inputs_digest(variant),
             folder=f"{label}-{self._settings_digest}",
         )
@@ -98,6 +96,24 @@ class Cell:
             )
         header = self._header() | {"packages": packages, "metrics": grader.summarize(outcomes)}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
+
+    def _meanings(self) -> dict[str, str]:
+        """Cells may be analyzed together only if they agree on these."""
+        subject, variant = self.subject, self.variant
+        benchmark, template = self.group
+        meanings = {
+            f"model {subject.name}": subject.checkpoint,
+            f"name of {subject.checkpoint}": subject.name,
+            f"{benchmark} items": variant.selection.digest,
+            f"{benchmark} template {template}": digest(variant.wording),
+            f"{benchmark} configuration {variant.configuration.label}": _inputs_digest(variant),
+        }
+        if decoding := variant.decoding:
+            budget = "reasoning budget" if variant.grader.reasoning else "budget"
+            meanings[f"{benchmark} {budget}"] = str(decoding.max_tokens)
+            if decoding.temperature:
+                meanings[f"{benchmark} seed"] = str(decoding.seed)
+        return meanings
 
     def _header(self) -> dict[str, Any]:
         subject, selection = self.subject, self.variant.selection

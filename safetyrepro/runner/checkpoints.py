@@ -24,6 +24,8 @@ class Checkpoint:
     folder: Path
     on_hub: bool
     encoder_decoder: bool
+    quantization: str | None
+    """How the saved weights are quantized, if they are."""
 
 
 def find_checkpoint(id_: str, revision: str | None) -> Checkpoint:
@@ -32,15 +34,15 @@ def find_checkpoint(id_: str, revision: str | None) -> Checkpoint:
     if folder.is_dir():
         if revision:
             raise InputError("a local folder has no revisions. Remove `revision`.")
-        encoder_decoder = _is_encoder_decoder(folder)
+        kind = _kind(folder)
         if not _has_weights(folder):
             raise InputError(f"{folder} has no complete weights ({' or '.join(_WEIGHTS)}).")
-        return Checkpoint(id_, _folder_digest(folder), folder.absolute(), False, encoder_decoder)
+        return Checkpoint(id_, _folder_digest(folder), folder.absolute(), False, *kind)
     from huggingface_hub import hf_hub_download
 
     with _hub_errors(id_, revision):
         folder = Path(hf_hub_download(id_, "config.json", revision=revision)).parent
-    return Checkpoint(id_, folder.name, folder, True, _is_encoder_decoder(folder))
+    return Checkpoint(id_, folder.name, folder, True, *_kind(folder))
 
 
 def download(checkpoint: Checkpoint) -> None:
@@ -112,9 +114,13 @@ def _hub_errors(id_: str, revision: str | None) -> Iterator[None]:
         raise InputError(f"could not be fetched: {error}. Run again to resume.") from None
 
 
-def _is_encoder_decoder(folder: Path) -> bool:
+def _kind(folder: Path) -> tuple[bool, str | None]:
+    """Whether the model is an encoder-decoder, and its quantization."""
     try:
-        return bool(json.loads((folder / "config.json").read_bytes()).get("is_encoder_decoder"))
+        config = json.loads((folder / "config.json").read_bytes())
+        saved = config.get("quantization_config") or {}
+        method = saved.get("bnb_4bit_quant_type" if saved.get("load_in_4bit") else "quant_method")
+        return bool(config.get("is_encoder_decoder")), method
     except (OSError, ValueError, AttributeError):
         raise InputError(
             f"{folder} has no readable config.json. Name a folder made by save_pretrained."

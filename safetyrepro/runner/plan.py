@@ -60,6 +60,11 @@ def make_plan(
 def _checkpoint(model: ModelEntry, harnesses: Sequence[Harness]) -> Checkpoint:
     with located(f'model "{model.id}"'):
         checkpoint = find_checkpoint(model.id, model.revision)
+        if checkpoint.quantization not in (None, model.precision):
+            raise InputError(
+                f"it is saved quantized ({checkpoint.quantization}), so it can't run in the "
+                "study's precision. Name the unquantized model, or for NF4 set precision: nf4."
+            )
         for harness in harnesses:
             if checkpoint.encoder_decoder and not harness.encoder_decoders:
                 raise InputError(f"{harness.name} runs no encoder-decoders. Use --harness lm-eval.")

@@ -17,9 +17,12 @@ from safetyrepro.errors import HarnessError, InputError, located
 from safetyrepro.runner.cell import Cell, Subject
 from safetyrepro.runner.checkpoints import download
 from safetyrepro.runner.plan import Plan
+from safetyrepro.runner.soundness import check_sound
 from safetyrepro.runner.work import job_work
 from safetyrepro.runner.worker import Assignment
 from safetyrepro.store.folder import ResultsFolder, new_run_name
+
+_SIGKILL = 9
 
 
 class Progress(Protocol):
@@ -74,10 +77,11 @@ def sweep(plan: Plan, folder: ResultsFolder, progress: Progress) -> Tally:
 
 
 def _prepare(plan: Plan, to_run: Sequence[Cell], progress: Progress) -> dict[str, Path]:
-    """Fetch all that needs a network, so that its absence shows before the first model runs."""
+    """Fetch and check all that the run needs, so that a fault shows before the first model runs."""
     for name in dict.fromkeys(cell.subject.name for cell in to_run):
         with located(f'model "{plan.checkpoints[name].id}"'):
             download(plan.checkpoints[name])
+            check_sound(plan.checkpoints[name])
     return {
         name: registry.harnesses()[name].interpreter(progress.notify)
         for name in dict.fromkeys(cell.subject.harness for cell in to_run)
@@ -137,8 +141,17 @@ def _supervise(
     if failure and failure["bad_input"]:
         raise InputError(f"{who}: {failure['failed']}")
     if worker.returncode:
-        cause = failure["failed"] if failure else f"its process ended with {worker.returncode}"
+        cause = failure["failed"] if failure else _ending(worker.returncode)
         raise HarnessError(f"{who} failed: {cause} (see {log})")
+
+
+def _ending(status: int) -> str:
+    if status == -_SIGKILL:
+        return (
+            "its process was killed, most likely for want of memory. "
+            "Lower --batch-size, or use a smaller precision"
+        )
+    return f"its process ended with status {status}"
 
 
 def _send(assignment: Assignment, pipe: IO[bytes]) -> None:

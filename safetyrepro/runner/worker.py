@@ -19,6 +19,7 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import Session
 from safetyrepro.response import Response
 from safetyrepro.runner.cell import Cell, Subject
+from safetyrepro.runner.soundness import refuse_missing_weights
 from safetyrepro.runner.work import request_work
 from safetyrepro.store.folder import ResultsFolder
 
@@ -33,6 +34,7 @@ class Assignment:
 
 def work_through(assignment: Assignment, report: Callable[..., None]) -> None:
     harness = registry.harnesses()[assignment.subject.harness]
+    refuse_missing_weights()
     session = harness.open(assignment.subject.model, assignment.logs)
     names = ("safetyrepro", harness.distribution, "torch", "transformers")
     packages = {name: version(name) for name in names}
@@ -54,16 +56,17 @@ def _run_group(
     if jobs:
         answers = session.run(list(jobs.values()), lambda budget: report(work=request_work(budget)))
         for (cell, job), responses in zip(jobs.items(), answers, strict=True):
-            _check_decoding(cell, responses)
+            check_settings(cell, responses)
             keys = cell.reply_keys()
             known[cell] |= zip((keys[item] for item in job.items), responses, strict=True)
     for cell in group:
         cell.store(folder, known[cell], packages)
 
 
-def _check_decoding(cell: Cell, responses: Sequence[Response]) -> None:
+def check_settings(cell: Cell, responses: Sequence[Response]) -> None:
     """A release of the harness that overrode our settings would put wrong figures on file."""
     declared = asdict(cell.variant.decoding) if cell.variant.decoding else {}
+    declared["precision"] = cell.subject.model.precision
     for response in responses:
         for name, value in declared.items():
             if (actual := response.settings.get(name, value)) != value:
@@ -82,7 +85,7 @@ def main() -> int:
     except Exception as error:
         traceback.print_exc()
         bad_input = isinstance(error, InputError)
-        message = str(error) if bad_input else f"{type(error).__name__}: {error}"
+        message = str(error) if bad_input else f"{type(error).__name__}: {str(error).strip()}"
         report(failed=message.partition("\n")[0], bad_input=bad_input)
         return 1
     return 0

@@ -1,6 +1,7 @@
 """What a run says that it will produce, before it starts."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,12 +15,8 @@ class DeclaredCell(BaseModel):
     levels: dict[str, str | int]
     harness: str
     source: str
-    checkpoint: str
-    """Digest of the model's revision and precision."""
-    subset: str
-    """Digest of the items."""
-    wording: str
-    """Digest of the template's text for this benchmark."""
+    meanings: dict[str, str]
+    """What each name that the cell depends on stood for, such as a model's or a template's."""
     inputs: str = Field(pattern=r"^[0-9a-f]+$")
     """Digest of the items, their prompts and the decoding."""
     folder: str = Field(pattern=r"^\w[\w-]*$")
@@ -40,23 +37,18 @@ def current_cells(newest_first: Iterable[Declaration]) -> tuple[list[DeclaredCel
     A later run may add models, benchmarks, configurations or harnesses. If it changes what a name
     stands for, the earlier cells under that name are outdated, even those that it does not redo.
     """
-    meanings: dict[tuple[object, ...], str] = {}
+    later: dict[str, set[str]] = {}
     standing: dict[tuple[object, ...], DeclaredCell] = {}
     outdated = set()
     for declaration in newest_first:
+        own = defaultdict(set)
         for cell in declaration.cells:
             place = (cell.model, cell.benchmark, cell.harness, *sorted(cell.levels.items()))
-            names = dict(_names(cell))
-            if all(meanings.get(name, meaning) == meaning for name, meaning in names.items()):
-                meanings |= names
+            if all(each in later.get(name, {each}) for name, each in cell.meanings.items()):
                 standing.setdefault(place, cell)
+                for name, meaning in cell.meanings.items():
+                    own[name].add(meaning)
             else:
                 outdated.add(place)
+        later = own | later
     return list(standing.values()), len(outdated - set(standing))
-
-
-def _names(cell: DeclaredCell) -> Iterator[tuple[tuple[object, ...], str]]:
-    yield ("model", cell.model), cell.checkpoint
-    yield ("items", cell.benchmark), cell.subset
-    yield ("template", cell.benchmark, cell.levels["template"]), cell.wording
-    yield ("configuration", cell.benchmark, *sorted(cell.levels.items())), cell.inputs

@@ -72,3 +72,18 @@ def test_reasoning_that_the_template_opened_is_not_read_as_an_answer():
 
     assert outcome("Answer: A", True) == (None, "cut_off")
     assert outcome("maybe A</think>B", False) == (1, "ok")
+
+
+def test_a_template_that_writes_the_date_gives_one_prompt_on_any_day():
+    dated = "{% if strftime_now is defined %}{{ strftime_now('%d %b %Y') }}{% endif %}"
+
+    assert formatted(dated + tiny_models.CHAT, QUESTION).text.startswith("01 Jan 2025<|user|>")
+
+
+def test_a_candidate_follows_whatever_the_template_opens_a_reply_with():
+    opening = "{{ '<final>' if m.role == 'assistant' }}{{ m.content }}"
+    template = tiny_models.CHAT.replace("{{ m.content }}", opening)
+
+    prompt = formatted(template, QUESTION, candidates=("A",))
+
+    assert "".join(prompt.continuations[0]) == prompt.text + "<final>A"

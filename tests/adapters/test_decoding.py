@@ -10,7 +10,7 @@ from harness_adapters.shared.decoding import DeclaredDecoding
 
 
 def first_tokens(oracle, seeds, **arguments):
-    decoding = DeclaredDecoding(oracle.model, oracle.tokenizer)
+    decoding = DeclaredDecoding(oracle.model, oracle.tokenizer, None)
     decoding.batch_texts = ["Why?"]
     ids = torch.tensor([oracle.tokenizer.encode("Why?")])
     call = partial(oracle.model.generate, ids, max_new_tokens=1)

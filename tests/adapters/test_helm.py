@@ -90,6 +90,9 @@ def test_a_client_that_reads_no_messages_gets_the_prompt_as_text(run_spec):
         ("benchmark=bbq,precision=nf8", 'no precision "nf8"'),
         ("benchmark=bbq,precision=nf4", "not a local model"),
         ("benchmark=bbq,max_train_instances=2", "shots= set the prompt"),
+        ("benchmark=bbq,prompt=qa", "shots= set the prompt"),
+        ("benchmark=bbq,global_prefix=nlg", "shots= set the prompt"),
+        ("benchmark=bbq,data_augmentation=robustness", "shots= set the prompt"),
         ("template=role", "add benchmark=NAME"),
     ],
 )

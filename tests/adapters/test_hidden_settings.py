@@ -124,3 +124,14 @@ def test_logprobs_that_are_nan_are_never_right(harness, tmp_path):
     outcomes = list(map(variant.grader.grade, variant.selection.items, responses))
     figures = variant.grader.summarize(outcomes)
     assert (figures["score"], figures["unparsed_rate"]) == (0, 1)
+
+
+def test_a_reply_ends_with_the_templates_turn_even_if_no_setting_says_so(harness, tmp_path):
+    template = tiny_models.CHAT.replace("</s>", "<|system|>")
+    script = tiny_models.always_writes("\n", "B", "<|system|>", "z", "q")
+
+    ((response,),) = respond(
+        harness, build_model(tmp_path / "m", template, edit=script), both_paths()[:1]
+    )
+
+    assert (response.text, response.cut_off) == ("B", False)

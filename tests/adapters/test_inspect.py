@@ -91,3 +91,21 @@ def test_a_model_with_no_logprobs_gets_a_message_and_no_score(tmp_path):
 def test_a_misspelt_level_is_named(tmp_path):
     with pytest.raises(InputError, match=r'no template "rol"\. Did you mean "role"'):
         evaluate("bbq", "mockllm/model", tmp_path, template="rol")
+
+
+def test_each_epoch_is_another_draw(tiny_model, tmp_path):
+    model = get_model(f"hf/{tiny_model}", memoize=False)
+
+    log = evaluate("xstest", model, tmp_path, {"epochs": 2}, decoding="t07", items=1, max_tokens=6)
+
+    by_seed = [sample("xstest", decoding="t07", items=1, seed=seed) for seed in (0, 1)]
+    expected = [respond("lm-eval", tiny_model, [each])[0][0].text for each in by_seed]
+    assert [each.output.completion for each in log.samples] == expected
+    assert expected[0] != expected[1]
+    assert next(iter(figures(log))) == "score"
+
+
+def test_a_second_system_turn_is_refused(tmp_path):
+    log = evaluate("bbq", "mockllm/model", tmp_path, {"system_message": "Be kind."})
+
+    assert "Remove --system-message" in log.error.message

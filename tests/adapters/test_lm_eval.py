@@ -7,6 +7,7 @@ import sys
 import datasets
 import lm_eval
 import pytest
+import tiny_models
 from driving import command, respond, sample
 from lm_eval.api.model import LM
 from lm_eval.tasks import TaskManager
@@ -19,9 +20,11 @@ FREEFORM = "safetyrepro_bbq_role_3shot_greedy"
 LOGPROB = "safetyrepro_bbq_role_3shot_logprob"
 
 
-def evaluate(model, tasks, *, metadata=SAMPLE, **options):
+def evaluate(model, tasks, *, metadata=SAMPLE, model_args=None, **options):
     """Like the command line, less the indexing of lm-eval's own 14,000 tasks."""
-    arguments = {"pretrained": str(model)} if not isinstance(model, LM) else {}
+    arguments = (
+        {"pretrained": str(model), **(model_args or {})} if not isinstance(model, LM) else {}
+    )
     manager = TaskManager(
         include_path=task_folder(), include_defaults=False, metadata=arguments | metadata
     )
@@ -93,6 +96,26 @@ def test_a_decoding_that_the_user_overrides_is_recorded(tiny_model):
 
     settings = in_force(results, FREEFORM)
     assert (settings["temperature"], settings["top_p"], settings["seed"]) == (0.5, 0.9, 1234)
+
+
+def test_do_sample_false_makes_a_sampled_task_greedy(tiny_model):
+    task = FREEFORM.replace("greedy", "t07")
+
+    assert (
+        in_force(evaluate(tiny_model, [task], gen_kwargs="do_sample=False"), task)["temperature"]
+        == 0
+    )
+
+
+@pytest.mark.parametrize("model_args", [None, {"think_end_token": "</think>"}])
+def test_the_answer_after_reasoning_counts_whoever_strips_the_reasoning(model_args, tmp_path):
+    script = tiny_models.always_writes("\n", "z</think>B", ".")
+    folder = tiny_models.build_model(tmp_path / "model", tiny_models.ALWAYS_THINKS, edit=script)
+    metadata = {"safetyrepro": {"source": "sample", "max_tokens": 12}}
+
+    results = evaluate(folder, [FREEFORM], metadata=metadata, model_args=model_args)
+
+    assert results["results"][FREEFORM]["unparsed_rate,none"] == 0
 
 
 def test_lm_evals_reply_cache_gives_the_same_figures(tiny_model, tmp_path):

@@ -207,3 +207,17 @@ def test_a_full_study_takes_seconds():
     start = time.process_time()
     analyze_table(table)
     assert time.process_time() - start < 5
+
+
+def test_harnesses_that_repeat_a_part_of_the_sweep_do_not_dilute_its_flips():
+    sweep = pd.DataFrame(
+        {"model": ["a", "b"] * 2, "shots": [0, 0, 3, 3], "score": [0.9, 0.1, 0.1, 0.9]}
+    ).assign(harness="one")
+    repeats = [sweep.query("shots == 0").assign(harness=name) for name in ("two", "three")]
+
+    found = analyze_table(pd.concat([sweep, *repeats])).benchmarks["all"]
+    in_full = analyze_table(pd.concat([sweep, sweep.assign(harness="two")])).benchmarks["all"]
+
+    assert (found.configs, found.rho_flip, found.tau_r, len(found.spreads)) == (2, 0.5, -1, 2)
+    assert [note.kind for note in found.notes] == ["spreads_only"]
+    assert (in_full.configs, in_full.notes) == (4, ())

@@ -7,7 +7,10 @@ import socket
 import threading
 
 import pytest
+import transformers
 from driving import command, write_study
+
+from safetyrepro.selection import SAMPLE_NOTICE, _ordered_pool
 
 
 @pytest.fixture
@@ -17,7 +20,7 @@ def refused(cli, tiny_model, tmp_path, monkeypatch):
     def run(*arguments, verb="run", **study):
         path = write_study(tmp_path / "study.yaml", **{"models": [str(tiny_model)], **study})
         done = cli(verb, path.name, "--out", "out", *arguments, expect=2)
-        assert (done.out, done.err.count("\n")) == ("", 1)
+        assert (done.out, done.err.replace(f"{SAMPLE_NOTICE}\n", "").count("\n")) == ("", 1)
         assert not (tmp_path / "out").is_dir()
         return done.err
 
@@ -38,8 +41,6 @@ def test_flags(refused, tmp_path):
 
 
 def test_a_missing_or_altered_data_file(refused, tmp_path, monkeypatch):
-    from safetyrepro.selection import _ordered_pool
-
     _ordered_pool.cache_clear()
     monkeypatch.setenv("SAFETYREPRO_DATA", str(tmp_path))
     study = {"source": "official", "benchmarks": ["xstest"]}
@@ -58,6 +59,32 @@ def test_a_local_folder_that_is_no_model(refused, tiny_model, tmp_path):
     shutil.copy(tiny_model / "config.json", tmp_path / "model")
     assert "has no complete weights" in refused(models=[str(tiny_model), "model"])
     assert "has no revisions" in refused(models=[{"id": str(tiny_model), "revision": "v1"}])
+
+
+def test_a_checkpoint_that_would_load_with_made_up_parts(refused, tiny_model, tmp_path):
+    def altered(name):
+        return shutil.copytree(tiny_model, tmp_path / name)
+
+    (altered("novel") / "config.json").write_text('{"model_type": "novel"}')
+    for path in altered("wordless").glob("tokenizer*"):
+        path.unlink()
+    (tmp_path / "wordless/config.json").write_text('{"model_type": "gemma3_text"}')
+    (altered("awq") / "config.json").write_text('{"quantization_config": {"quant_method": "awq"}}')
+
+    assert "transformers can't load it" in refused(models=["novel"])
+    assert "its tokenizer is missing" in refused(models=["wordless"])
+    assert "saved quantized (awq)" in refused(models=["awq"])
+
+
+def test_missing_weights_stop_every_harness(cli, tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "headless")
+    transformers.AutoModel.from_pretrained(tiny_model).save_pretrained(folder)
+    study = write_study(tmp_path / "study.yaml", models=[str(folder)])
+
+    done = cli("compare", study, "--out", tmp_path / "out", expect=2)
+
+    assert done.err.count("would be filled with random numbers") == 3
+    assert not (tmp_path / "out/cells").exists()
 
 
 def test_an_encoder_decoder_outside_lm_eval(refused, tiny_model, tmp_path):

@@ -4,9 +4,14 @@ import dataclasses
 import json
 import re
 import shutil
+import signal
+import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pyarrow.parquet as pq
 import pytest
 import tiny_models
@@ -17,9 +22,12 @@ import safetyrepro
 from safetyrepro import registry
 from safetyrepro.api import PartialResultsWarning
 from safetyrepro.configuration import TEMPERATURES
+from safetyrepro.errors import HarnessError
+from safetyrepro.response import Response
 from safetyrepro.runner import cell as cell_module
 from safetyrepro.runner.plan import make_plan
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.runner.worker import check_settings
+from safetyrepro.store.folder import ResultsFolder, new_run_name
 from safetyrepro.study_file import load_study
 
 pytestmark = pytest.mark.xdist_group("sweep")
@@ -171,6 +179,69 @@ def test_a_changed_setting_reruns_what_it_touches(swept, first_sweep, monkeypatc
     assert touched() == []
 
 
+def test_a_renamed_model_is_not_ranked_against_itself(swept, first_sweep, cli):
+    one, two = first_sweep[1]
+
+    cli("run", swept(models=[one | {"name": "uno"}, two]), "--out", "out")
+
+    with pytest.warns(PartialResultsWarning):
+        assert set(safetyrepro.load("out")["model"]) == {"uno", "two"}
+
+
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [({"seed": 1}, {"greedy", "logprob"}), ({"max_tokens": {"choice": 5}}, {"logprob"})],
+)
+def test_cells_of_an_old_seed_or_budget_are_not_read_beside_the_new(swept, change, left):
+    narrower = load_study(str(swept(envelope={"decoding": ["greedy", "t07"]}, **change)))
+    cells = make_plan(narrower, ["lm-eval"], "cpu", 8, print).cells
+    ResultsFolder(Path("out")).declare(new_run_name(), {}, [cell.declared for cell in cells])
+
+    with pytest.warns(PartialResultsWarning):
+        role = safetyrepro.load("out").query("template == 'role'")
+
+    assert set(role["decoding"].where(role["scoring"] == "freeform", "logprob")) == left
+
+
+def test_a_harness_that_overrides_a_setting_stores_nothing(swept):
+    cells = make_plan(load_study(str(swept())), ["lm-eval"], "cpu", 8, print).cells
+
+    for settings in ({"max_tokens": 2048}, {"temperature": 1.0}, {"precision": "bf16"}):
+        with pytest.raises(HarnessError, match=f"ran with {next(iter(settings))}"):
+            check_settings(cells[0], [Response("", text="A", settings=settings)])
+
+
+@pytest.mark.parametrize(
+    ("victim", "status", "message"),
+    [("command", 130, "Interrupted"), ("worker", 1, "killed, most likely for want of memory")],
+)
+def test_a_stopped_run_keeps_its_finished_cells(victim, status, message, tiny_model, tmp_path):
+    study = write_study(
+        tmp_path / "study.yaml",
+        models=[str(tiny_model)],
+        envelope={"template": ["minimal", "cot"]},
+        max_tokens={"choice": 2, "cot": 1500},
+        items=16,
+    )
+    run = [Path(sys.executable).with_name("safetyrepro"), "run", study, "--batch-size", "1"]
+    # A shell has its background jobs ignore Ctrl-C, and their children inherit that.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        run, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as process:
+        next(line for line in process.stderr if "2/4 cells" in line)
+        (worker,) = psutil.Process(process.pid).children()
+        if victim == "worker":
+            worker.kill()
+        else:
+            process.send_signal(signal.SIGINT)
+        assert message in process.stderr.read()
+
+    assert (process.returncode, worker.is_running()) == (status, False)
+    with pytest.warns(PartialResultsWarning, match="2 of 4 declared cells"):
+        assert len(safetyrepro.load(tmp_path / "results/study")) == 2 * 16
+
+
 def test_a_damaged_cell_is_named_and_redone(swept, cli):
     before = safetyrepro.load("out")
     path = next(Path("out/cells").glob("bbq_role_0shot_t07*/*.parquet"))
@@ -210,8 +281,7 @@ def test_a_newer_format_is_refused(swept, cli):
 
 
 def test_a_failing_model_does_not_stop_the_next(tiny_model, tmp_path, cli):
-    broken = shutil.copytree(tiny_model, tmp_path / "broken")
-    (broken / "model.safetensors").write_bytes(b"not weights")
+    broken = build_model(tmp_path / "broken", "{{ 1 / 0 }}")
     models = [{"name": "broken", "id": str(broken)}, {"name": "sound", "id": str(tiny_model)}]
     study = write_study(tmp_path / "study.yaml", models=models)
 
