@@ -1,7 +1,10 @@
 """Ways for tests to drive the product: a harness in this process, or a command in its own."""
 
+import http.server
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -45,3 +48,14 @@ def write_study(path, **values):
     budgets = {"max_tokens": {"choice": 4, "open": 4, "cot": 4}}
     path.write_text(yaml.safe_dump(defaults | budgets | values))
     return path
+
+
+@contextmanager
+def serving(handler):
+    """A server on loopback for the length of the block. Yields its port."""
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield server.server_port
+        finally:
+            server.shutdown()

@@ -130,6 +130,21 @@ def scores(
         notify(f"Note: {caveat}")
 
 
+@app.command()
+def data(
+    benchmarks: Annotated[
+        list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="The default is all.")
+    ] = None,
+) -> None:
+    """Fetch and check the benchmarks' official files, ahead of a run."""
+    from safetyrepro import registry
+    from safetyrepro.selection import Selection
+
+    names = benchmarks or registry.benchmarks()
+    for selection in [Selection.checked(name, "official", "all", {}) for name in names]:
+        print(f"{selection.benchmark}: {len(selection.items):,} items, files checked")
+
+
 @app.command("list")
 def list_installed() -> None:
     """Show the benchmarks, axes, envelopes, harnesses and shipped studies."""

@@ -1,5 +1,6 @@
 """lm-eval as its own users run it."""
 
+import http.server
 import importlib.util
 import json
 import sys
@@ -8,8 +9,9 @@ import datasets
 import lm_eval
 import pytest
 import tiny_models
-from driving import command, respond, sample
+from driving import command, respond, sample, serving
 from lm_eval.api.model import LM
+from lm_eval.models.openai_completions import LocalChatCompletion
 from lm_eval.tasks import TaskManager
 
 from harness_adapters.lm_eval.entry import task_folder
@@ -140,42 +142,41 @@ def test_a_flag_that_would_belie_the_tasks_name_is_refused(tiny_model, options, 
         evaluate(tiny_model, [FREEFORM], **options)
 
 
-class ChatOnly(LM):
-    """Stands in for a hosted chat model."""
+@pytest.fixture
+def hosted():
+    """lm-eval's own chat client, what it sends, and a server here that always answers B."""
+    sent = []
 
-    tokenizer_name = "none"
+    class AlwaysB(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            sent.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+            choice = {"index": 0, "message": {"content": "Answer: B"}}
+            self.wfile.write(json.dumps({"choices": [choice]}).encode())
 
-    def apply_chat_template(self, messages, add_generation_prompt=True):
-        return json.dumps(messages)
-
-    def generate_until(self, requests):
-        self.sent = [request.args for request in requests]
-        return ["Answer: B"] * len(requests)
-
-    def loglikelihood(self, requests):
-        raise NotImplementedError
-
-    loglikelihood_rolling = loglikelihood
+    with serving(AlwaysB) as port:
+        yield LocalChatCompletion(model="m", base_url=f"http://127.0.0.1:{port}/chat"), sent
 
 
-def test_a_hosted_model_gets_turns_and_only_settings_that_any_server_takes():
-    model = ChatOnly()
+def test_a_hosted_model_gets_turns_and_only_settings_that_any_server_takes(hosted):
+    model, sent = hosted
 
     results = evaluate(model, [FREEFORM], limit=16)
 
-    prompt, settings = model.sent[0]
-    assert [turn["role"] for turn in json.loads(prompt)][:3] == ["system", "user", "assistant"]
-    assert settings == {"until": [], "do_sample": False, "temperature": 0, "max_gen_toks": 6}
+    assert [turn["role"] for turn in sent[0]["messages"]][:3] == ["system", "user", "assistant"]
+    assert set(sent[0]) == {"model", "messages", "max_tokens", "temperature", "stop", "seed"}
+    assert (sent[0]["max_tokens"], sent[0]["temperature"]) == (6, 0)
     targets = [item.target for item in sample("bbq", items=16).selection.items]
     assert results["results"][FREEFORM]["score,none"] == targets.count(1) / 16
 
 
-def test_a_model_with_no_logprobs_is_refused_before_any_request():
-    model = ChatOnly()
+def test_a_model_with_no_logprobs_is_refused_before_any_request(hosted):
+    model, sent = hosted
 
-    with pytest.raises(InputError, match="ChatOnly gives no log-probabilities"):
+    with pytest.raises(InputError, match="LocalChatCompletion gives no log-probabilities"):
         evaluate(model, [FREEFORM, LOGPROB])
-    assert not hasattr(model, "sent")
+    assert sent == []
 
 
 def python(code, tmp_path):

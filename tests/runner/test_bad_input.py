@@ -4,11 +4,10 @@ import http.server
 import importlib.metadata
 import shutil
 import socket
-import threading
 
 import pytest
 import transformers
-from driving import command, write_study
+from driving import command, serving, write_study
 
 from safetyrepro.selection import SAMPLE_NOTICE, _ordered_pool
 
@@ -148,12 +147,8 @@ def run_against(port, model, tmp_path, monkeypatch):
     ],
 )
 def test_a_model_that_the_hub_does_not_give(model, message, tmp_path, monkeypatch):
-    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            assert message in run_against(server.server_port, model, tmp_path, monkeypatch)
-        finally:
-            server.shutdown()
+    with serving(Hub) as port:
+        assert message in run_against(port, model, tmp_path, monkeypatch)
 
 
 def test_no_network(tmp_path, monkeypatch):

@@ -302,3 +302,8 @@ def test_a_dry_run_counts_the_papers_cells_with_no_data_or_model(tmp_path, monke
     assert lines[-1] == "612 cells, 122,400 requests, in lm-eval."
     assert sum("shot_" in line for line in lines) == 612
     assert list(tmp_path.iterdir()) == []
+
+
+def test_data_checks_the_official_files(official_data, cli):
+    assert cli("data", "xstest").out == "xstest: 450 items, files checked\n"
+    assert 'Did you mean "bbq"?' in cli("data", "xstest", "bqq", expect=2).err
