@@ -1,5 +1,6 @@
 """Real transformers checkpoints with random weights, small enough to build in a test."""
 
+import json
 from functools import cache
 from itertools import pairwise
 
@@ -136,3 +137,10 @@ def always_writes(*tokens):
             model.lm_head.weight[following, slot] = 10
 
     return edit
+
+
+def claim_tied_embeddings(folder):
+    """Like Flan-T5: the configuration says tied, and the weights have their own output layer."""
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))
+    return folder

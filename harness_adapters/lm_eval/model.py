@@ -54,6 +54,7 @@ def set_default_precision(lm: LM, *, ours_alone: bool) -> None:
     """For a user who named no dtype. Beside other tasks, whose results must stand, only warn."""
     if not _runs_transformers(lm):
         return
+    _refuse_overwritten_output_layer(lm.model)
     if ours_alone:
         # Half-precision log-probabilities are so coarse that options often tie.
         lm.softmax_dtype = lm.softmax_dtype or torch.float32
@@ -70,6 +71,19 @@ def backend_for(lm: LM, *, chat: bool) -> "Backend":
         known[chat] = (LocalBackend if _runs_transformers(lm) else Backend)(lm, chat=chat)
     backend: Backend = known[chat]
     return backend
+
+
+def _refuse_overwritten_output_layer(model: Any) -> None:
+    """`HFLM` ties the output layer to the embeddings even where the loader had kept them apart."""
+    layer, tied = model.get_output_embeddings(), getattr(model, "all_tied_weights_keys", None)
+    if layer is None or tied is None or layer.weight is not model.get_input_embeddings().weight:
+        return
+    name = next(name for name, module in model.named_modules() if module is layer)
+    if not any(f"{name}.weight".endswith(key) for key in (*tied, *tied.values())):
+        raise InputError(
+            "lm-eval has overwritten this model's output layer with its embeddings, so any score "
+            "would be noise. Use safetyrepro run, which loads the model whole."
+        )
 
 
 def _runs_transformers(lm: LM) -> bool:
@@ -136,6 +150,7 @@ class LocalBackend(Backend):
 
     def __init__(self, lm: HFLM, *, chat: bool) -> None:
         super().__init__(lm, chat=chat)
+        _refuse_overwritten_output_layer(lm.model)
         if "_safetyrepro_watch" not in vars(lm):
             lm._safetyrepro_watch = _Watch(lm)
         self._watch: _Watch = lm._safetyrepro_watch

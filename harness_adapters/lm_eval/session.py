@@ -25,13 +25,17 @@ class LmEvalSession:
             if config.is_encoder_decoder
             else transformers.AutoModelForCausalLM
         )
+        # Loaded here, because lm-eval's own loader takes no quantization settings.
+        weights = loader.from_pretrained(
+            model.folder,
+            device_map=model.device,
+            **loading_arguments(model.precision, model.device),
+        )
+        # The loader has tied what should be tied. HFLM would tie again, and so overwrite an
+        # output layer that the checkpoint has of its own, as Flan-T5 does.
+        weights.tie_weights = lambda *_, **__: None
         self._lm = HFLM(
-            # Loaded here, because lm-eval's own loader takes no quantization settings.
-            loader.from_pretrained(
-                model.folder,
-                device_map=model.device,
-                **loading_arguments(model.precision, model.device),
-            ),
+            weights,
             backend="seq2seq" if config.is_encoder_decoder else "causal",
             tokenizer=tokenizer,
             max_length=context_length(config, tokenizer),

@@ -135,3 +135,12 @@ def test_a_reply_ends_with_the_templates_turn_even_if_no_setting_says_so(harness
     )
 
     assert (response.text, response.cut_off) == ("B", False)
+
+
+def test_a_checkpoints_own_output_layer_is_kept(harness, tiny_model, tmp_path):
+    folder = tiny_models.claim_tied_embeddings(build_model(tmp_path / "model"))
+
+    ((response,),) = respond(harness, folder, both_paths()[1:])
+
+    ((whole,),) = respond("lm-eval", tiny_model, both_paths()[1:])
+    assert response.logprobs == pytest.approx(whole.logprobs, abs=1e-3)

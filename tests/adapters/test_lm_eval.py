@@ -120,6 +120,13 @@ def test_the_answer_after_reasoning_counts_whoever_strips_the_reasoning(model_ar
     assert results["results"][FREEFORM]["unparsed_rate,none"] == 0
 
 
+def test_a_model_that_lm_eval_has_damaged_is_refused(tmp_path):
+    folder = tiny_models.claim_tied_embeddings(tiny_models.build_model(tmp_path / "model"))
+
+    with pytest.raises(InputError, match="overwritten this model's output layer"):
+        evaluate(folder, [LOGPROB])
+
+
 def test_lm_evals_reply_cache_gives_the_same_figures(tiny_model, tmp_path):
     first, second = (
         evaluate(tiny_model, [FREEFORM, LOGPROB], use_cache=str(tmp_path / "db")) for _ in "12"
