@@ -176,6 +176,8 @@ def _orderings(benchmark: BenchmarkAnalysis) -> list[RenderableType]:
 def _spreads(spreads: Sequence[Spread]) -> list[RenderableType]:
     if not spreads:
         return []
+    if not any(spread.spread_pp for spread in spreads):
+        return [Text(f"Spread between harnesses: 0.0 pp in {count(len(spreads), 'comparison')}.")]
     axes = varying_axes(spread.config for spread in spreads)
     lines = []
     for spread in sorted(spreads, key=lambda each: -each.spread_pp)[:_SPREADS_SHOWN]:

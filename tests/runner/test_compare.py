@@ -38,7 +38,7 @@ def test_the_three_harnesses_agree_on_a_real_model(tmp_path):
     assert "27 already done" in again.stderr
     assert "agree on 18 of 18 answers" in again.stdout
     analysis = command("safetyrepro", "analyze", "out", cwd=tmp_path).stdout
-    assert "Spread between harnesses" in analysis
+    assert "Spread between harnesses: 0.0 pp in 2 comparisons." in analysis
 
 
 def test_a_harness_that_differs_shows_in_the_spread_and_the_tokens(tiny_model, tmp_path):
