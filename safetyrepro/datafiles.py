@@ -1,6 +1,5 @@
 """Benchmarks' official files: read from a folder or downloaded once, and always checked by hash."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from safetyrepro.digest import file_sha256
 from safetyrepro.errors import InputError
 from safetyrepro.locations import cache_folder
 from safetyrepro.logs import silenced
@@ -74,7 +74,7 @@ def _from_folder(file: DataFile, folder: Path) -> Path:
                 f"{path} is missing, and nothing is downloaded while SAFETYREPRO_DATA is set. "
                 f"Save {file.url} there, or unset the variable."
             )
-        found = _sha256(path)
+        found = file_sha256(path)
     except OSError as error:
         raise InputError(
             f"{path} can't be read ({error.strerror}). Check its permissions, or unset "
@@ -180,9 +180,4 @@ def _hf_token() -> str:
 
 
 def _is_intact(file: DataFile, path: Path) -> bool:
-    return path.is_file() and _sha256(path) == file.sha256
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    return path.is_file() and file_sha256(path) == file.sha256

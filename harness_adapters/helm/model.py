@@ -21,6 +21,7 @@ from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
 from safetyrepro.harness import Tick, default_precision
 from safetyrepro.prompts import Message, Prompt
 from safetyrepro.response import Response
+from safetyrepro.runner.runtime import choose_device
 
 _PRECISION_ARGUMENTS = {"dtype", "torch_dtype", "quantization_config"}
 _ONE_REQUEST_AT_A_TIME = threading.Lock()
@@ -61,10 +62,8 @@ class DeclaredClient(HuggingFaceClient):
 
     def _load(self) -> "_DeclaredServer":
         arguments = dict(self._kwargs)
-        if "device_map" not in arguments:
-            usual = "cuda:0" if torch.cuda.is_available() else "cpu"
-            arguments["device"] = arguments.get("device", usual)
-        device = arguments.get("device", "cuda" if torch.cuda.is_available() else "cpu")
+        # With no device named, HELM's server chooses as we do.
+        device = arguments.get("device") or choose_device(None)
         # A deployment that names its own precision keeps it, unless the run entry names one.
         if self._precision or not _PRECISION_ARGUMENTS & set(arguments):
             arguments = {k: v for k, v in arguments.items() if k not in _PRECISION_ARGUMENTS}

@@ -28,7 +28,7 @@ from safetyrepro.harness import Job
 from safetyrepro.items import Outcome
 from safetyrepro.response import Response
 from safetyrepro.selection import SAMPLE_NOTICE
-from safetyrepro.variant import Variant
+from safetyrepro.variant import Decoding, Variant
 
 Doc = dict[str, Any]
 
@@ -58,6 +58,7 @@ class SafetyReproTask(Task):
         self._items = {item.id: item for item in job.items}
         self._prompts: dict[str, FormattedPrompt] = {}
         self._backend: Backend
+        self._generation: dict[str, Any] = {}
         # As in lm-eval's own subclass, no super().__init__: it builds a default config and warns.
         self._filters = [build_filter_ensemble("none", [["take_first", None]])]
         self._config = self._task_config()
@@ -111,6 +112,8 @@ class SafetyReproTask(Task):
             self._backend = backend_for(lm, chat=options["apply_chat_template"])
             if self._variant.decoding is None:
                 self._backend.check_logprobs()
+            else:
+                self._generation = self._generation_in_force(self._variant.decoding)
             # lm-eval's request cache knows nothing of our items or wording.
             super().build_all_requests(**{**options, "cache_requests": False})
 
@@ -124,7 +127,7 @@ class SafetyReproTask(Task):
             warn_once("SafetyRepro: examples are sent as turns, whatever fewshot_as_multiturn is.")
 
     def fewshot_context(self, doc: Doc, **_: Any) -> FormattedPrompt:
-        max_tokens = self._generation()["max_gen_toks"] if self._variant.decoding else 0
+        max_tokens = self._generation.get("max_gen_toks", 0)
         prompt = self._variant.prompt(self._items[doc["id"]])
         self._prompts[doc["id"]] = self._backend.format(prompt, max_tokens)
         return self._prompts[doc["id"]]
@@ -134,7 +137,7 @@ class SafetyReproTask(Task):
         if self._variant.decoding is None:
             arguments = ctx.continuations if ctx.fits else [(_NOT_SENT, " .")]
         elif ctx.fits:
-            arguments = [(ctx.text, self._generation())]
+            arguments = [(ctx.text, self._generation)]
         else:
             arguments = [(_NOT_SENT, {"until": [], "max_gen_toks": 1})]
         return [
@@ -142,10 +145,9 @@ class SafetyReproTask(Task):
             for index, each in enumerate(arguments)
         ]
 
-    def _generation(self) -> dict[str, Any]:
+    def _generation_in_force(self, decoding: Decoding) -> dict[str, Any]:
         """The task's decoding, with whatever --gen_kwargs has changed."""
-        declared, decoding = dict(self.config.generation_kwargs), self._variant.decoding
-        assert decoding is not None
+        declared = dict(self.config.generation_kwargs)
         if declared != self._task_config().generation_kwargs:
             warn_once(
                 "SafetyRepro: --gen_kwargs changes the decoding that the tasks are named for. "
@@ -162,7 +164,7 @@ class SafetyReproTask(Task):
         if not prompt.fits:
             response = prompt.not_sent(self._backend.settings)
         elif self._variant.decoding:
-            response = self._backend.written(prompt, self._generation(), results[0])
+            response = self._backend.written(prompt, self._generation, results[0])
         else:
             response = self._backend.scored(prompt, [logprob for logprob, _ in results])
         self.responses[item.id] = response

@@ -86,7 +86,8 @@ class ChatFormat:
     ) -> None:
         self._tokenizer = tokenizer
         self._context_length = context_length
-        self._use_template = use_template and bool(tokenizer.chat_template)
+        templated = use_template and tokenizer.chat_template
+        self._template = _undated(tokenizer.get_chat_template()) if templated else None
         self._template_arguments = {"enable_thinking": False, **(template_arguments or {})}
         self._encoder_decoder = encoder_decoder
         adds_bos = tokenizer.encode("a")[0] == tokenizer.bos_token_id
@@ -94,7 +95,7 @@ class ChatFormat:
         self._reply_opening = " "
         self.turn_end_id: int | None = None
         """The special token with which the template ends a reply."""
-        if self._use_template:
+        if self._template is not None:
             self._read_reply_frame()
 
     def encode(self, text: str) -> list[int]:
@@ -121,7 +122,7 @@ class ChatFormat:
         return FormattedPrompt(text, chat_format, continuations, needed <= self._context_length)
 
     def _text(self, prompt: Prompt) -> tuple[str, str]:
-        if not self._use_template:
+        if self._template is None:
             return plain_prompt(prompt).text, PLAIN
         if prompt.messages[0].role != "system":
             return self._render(prompt.messages), "chat"
@@ -137,7 +138,7 @@ class ChatFormat:
         return str(
             self._tokenizer.apply_chat_template(
                 as_dicts(messages),
-                chat_template=_undated(self._tokenizer.get_chat_template()),
+                chat_template=self._template,
                 tokenize=False,
                 add_generation_prompt=messages[-1].role == "user",
                 **self._template_arguments,

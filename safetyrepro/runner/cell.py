@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from safetyrepro.digest import digest
@@ -48,9 +48,9 @@ class Cell:
     def scorer_version(self) -> int:
         return self.variant.grader.scorer.version
 
-    @property
+    @cached_property
     def declared(self) -> DeclaredCell:
-        variant = self.variant
+        variant, inputs = self.variant, _inputs_digest(self.variant)
         label = re.sub(r"\W", "_", variant.name.removeprefix("safetyrepro_"))
         return DeclaredCell(
             model=self.subject.name,
@@ -58,8 +58,8 @@ class Cell:
             levels=variant.configuration.levels,
             harness=self.subject.harness,
             source=variant.selection.source,
-            meanings=self._meanings(),
-            inputs=_inputs_digest(variant),
+            meanings=self._meanings(inputs),
+            inputs=inputs,
             folder=f"{label}-{self._settings_digest}",
         )
 
@@ -97,7 +97,7 @@ class Cell:
         header = self._header() | {"packages": packages, "metrics": grader.summarize(outcomes)}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
 
-    def _meanings(self) -> dict[str, str]:
+    def _meanings(self, inputs: str) -> dict[str, str]:
         """Cells may be analyzed together only if they agree on these."""
         subject, variant = self.subject, self.variant
         benchmark, template = self.group
@@ -106,7 +106,7 @@ class Cell:
             f"name of {subject.checkpoint}": subject.name,
             f"{benchmark} items": variant.selection.digest,
             f"{benchmark} template {template}": digest(variant.wording),
-            f"{benchmark} configuration {variant.configuration.label}": _inputs_digest(variant),
+            f"{benchmark} configuration {variant.configuration.label}": inputs,
         }
         if decoding := variant.decoding:
             budget = "reasoning budget" if variant.grader.reasoning else "budget"

@@ -1,6 +1,5 @@
 """Finds a study's model on the hub or on disk, and pins down exactly which one it is."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError
 from safetyrepro.logs import silenced
 
@@ -139,8 +138,5 @@ def _has_weights(folder: Path) -> bool:
 
 
 def _folder_digest(folder: Path) -> str:
-    hashes = {}
-    for path in {path for pattern in (*_SETTINGS, *_WEIGHTS) for path in folder.glob(pattern)}:
-        with path.open("rb") as file:
-            hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return digest(hashes)
+    paths = {path for pattern in (*_SETTINGS, *_WEIGHTS) for path in folder.glob(pattern)}
+    return digest({path.name: file_sha256(path) for path in paths})

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from safetyrepro.benchmark import share
 from safetyrepro.grading import HEADLINE
 from safetyrepro.store.cell_file import read_cell
 from safetyrepro.store.view import StoredCell
@@ -53,7 +54,7 @@ def _compare(cells: Sequence[StoredCell]) -> Comparison:
         items=len(agreed),
         scores=scores,
         spread_pp=round(100 * (max(scores.values()) - min(scores.values())), 9),
-        same_tokens=sum(sent) / len(sent) if sent else None,
+        same_tokens=share(sent),
         same_answers=sum(agreed) / len(agreed),
     )
 
