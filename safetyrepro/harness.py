@@ -21,6 +21,8 @@ Precision = Literal["fp32", "bf16", "fp16", "nf4"]
 Notify = Callable[[str], None]
 Tick = Callable[[int], None]
 """Call it after each reply, with the reply's token budget, and after each candidate, with 0."""
+STOCK_BACKEND = "hf"
+"""A harness's own code for a transformers model."""
 
 
 def default_precision(device: str) -> Precision:
@@ -35,7 +37,15 @@ class LocalModel:
     folder: Path
     precision: Precision
     device: str
-    batch_size: int
+    batch_size: int | None = None
+    """The most prompts at once. None leaves it to the backend."""
+    backend: str = STOCK_BACKEND
+    memory: int | None = None
+    """In bytes, beside the weights, for a backend that sizes its own batches."""
+
+    @property
+    def stock_batch_size(self) -> int:
+        return self.batch_size or 8
 
 
 @dataclass(frozen=True)
@@ -63,6 +73,8 @@ class Harness(ABC):
     distribution: ClassVar[str]
     oldest_release: ClassVar[str]
     encoder_decoders: ClassVar[bool] = False
+    backends: ClassVar[tuple[str, ...]] = (STOCK_BACKEND,)
+    """The ways in which it can run a local model. The first is the default."""
 
     def installed_release(self) -> str | None:
         try:

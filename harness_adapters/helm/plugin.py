@@ -8,7 +8,7 @@ from safetyrepro.hookspecs import hookimpl
 
 class Helm(Harness):
     name = "helm"
-    version = 1
+    version = 2
     distribution = "crfm-helm"
     oldest_release = "0.5.16"
 

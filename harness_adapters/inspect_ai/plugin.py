@@ -8,7 +8,7 @@ from safetyrepro.hookspecs import hookimpl
 
 class Inspect(Harness):
     name = "inspect"
-    version = 1
+    version = 2
     distribution = "inspect-ai"
     oldest_release = "0.3.298"
 

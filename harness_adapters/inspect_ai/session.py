@@ -19,7 +19,7 @@ from safetyrepro.response import Response
 class InspectSession:
     def __init__(self, model: LocalModel, logs: Path) -> None:
         self._logs = logs
-        self._batch_size = model.batch_size
+        self._batch_size = model.stock_batch_size
         self._model = get_model(
             f"hf/{model.id}",
             model_path=str(model.folder),

@@ -1,4 +1,4 @@
-"""Adds our tasks to lm-eval, which has no plugin mechanism for them.
+"""Adds our tasks and our backend to lm-eval, which has no plugin mechanism for them.
 
 A `.pth` file calls `install` at every interpreter start, so this module imports next to nothing
 until lm-eval itself is imported. `SAFETYREPRO_LM_EVAL_HOOK=0` switches it off.
@@ -12,7 +12,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_MANAGER_MODULE = "lm_eval.tasks.manager"
+_EXTENDED_MODULES = ("lm_eval.tasks.manager", "lm_eval.models")
 
 
 def install() -> None:
@@ -22,11 +22,11 @@ def install() -> None:
 
 
 class _Finder:
-    """Lets the other finders find lm-eval's task manager, and extends it once it has loaded."""
+    """Lets the other finders find a module of lm-eval, and extends it once it has loaded."""
 
     @classmethod
     def find_spec(cls, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        if name != _MANAGER_MODULE:
+        if name not in _EXTENDED_MODULES:
             return None
         for finder in sys.meta_path[sys.meta_path.index(cls) + 1 :]:
             spec = finder.find_spec(name, path, target)
@@ -46,10 +46,27 @@ class _Loader:
     def exec_module(self, module: "Any") -> None:
         self._loader.exec_module(module)
         if hasattr(module, "TaskManager"):
-            _extend(module.TaskManager)
+            _add_tasks(module.TaskManager)
+        elif hasattr(module, "MODEL_MAPPING"):
+            _add_backend()
 
 
-def _extend(manager: "Any") -> None:
+def _add_backend() -> None:
+    import logging
+
+    try:
+        from lm_eval.api.registry import model_registry
+
+        if "safetyrepro" not in model_registry:
+            # By name, so that it is imported only when it is chosen.
+            model_registry.register(
+                "safetyrepro", target="harness_adapters.lm_eval.backend:SharingLM"
+            )
+    except Exception as error:  # No fault of ours may stop lm-eval's other backends.
+        logging.getLogger("lm_eval").warning("SafetyRepro's backend was not added: %s", error)
+
+
+def _add_tasks(manager: "Any") -> None:
     import functools
     import inspect
     import logging

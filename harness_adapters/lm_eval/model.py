@@ -2,14 +2,18 @@
 
 import inspect
 import logging
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
 import transformers
+from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM, CachingLM
 from lm_eval.models.huggingface import HFLM
 
+from harness_adapters.lm_eval.backend import SharingLM
+from harness_adapters.lm_eval.watch import PLAIN_ARGUMENT, SEED_ARGUMENT, ScoredSequence, watch_of
 from harness_adapters.shared.chat_format import (
     NEXT_PLAIN_TURN,
     ChatFormat,
@@ -17,7 +21,6 @@ from harness_adapters.shared.chat_format import (
     as_dicts,
     plain_prompt,
 )
-from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.messages import no_logprobs
 from harness_adapters.shared.precision import (
     precision_of,
@@ -28,9 +31,6 @@ from harness_adapters.shared.precision import (
 from safetyrepro.errors import InputError
 from safetyrepro.prompts import Prompt
 from safetyrepro.response import Response
-
-# Marks a request as ours: other tasks in the same run must keep lm-eval's behaviour.
-_SEED_ARGUMENT = "safetyrepro_seed"
 
 
 @cache
@@ -82,7 +82,7 @@ def _refuse_overwritten_output_layer(model: Any) -> None:
     if not any(f"{name}.weight".endswith(key) for key in (*tied, *tied.values())):
         raise InputError(
             "lm-eval has overwritten this model's output layer with its embeddings, so any score "
-            "would be noise. Use safetyrepro run, which loads the model whole."
+            "would be noise. Use --model safetyrepro, which loads the model whole."
         )
 
 
@@ -135,6 +135,9 @@ class Backend:
     def generation_arguments(self, declared: dict[str, Any], seed: int | None) -> dict[str, Any]:
         return declared if self._chat else {**declared, "until": [NEXT_PLAIN_TURN]}
 
+    def announce(self, requests: Sequence[Instance]) -> None:
+        """Tell a backend that can use the knowledge what it will be asked."""
+
     def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
         # lm-eval doesn't say why a reply ended, so count its tokens where that is possible.
         length = len(self._format.encode(reply or "")) if self._format else 0
@@ -146,30 +149,35 @@ class Backend:
 
 
 class LocalBackend(Backend):
-    """The stock `hf` backend, with the declared decoding and a note of what reaches the model."""
+    """The `hf` backend or ours, with the declared decoding and a note of what reaches the model."""
 
     def __init__(self, lm: HFLM, *, chat: bool) -> None:
         super().__init__(lm, chat=chat)
         _refuse_overwritten_output_layer(lm.model)
-        if "_safetyrepro_watch" not in vars(lm):
-            lm._safetyrepro_watch = _Watch(lm)
-        self._watch: _Watch = lm._safetyrepro_watch
+        self._watch = watch_of(lm)
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"precision": precision_of(self._lm.model)}
+        # Our backend overwrites the name in each record that it has worked out itself.
+        return {"precision": precision_of(self._lm.model), "backend": "hf"}
 
     def check_logprobs(self) -> None:
         """A local model always has them."""
 
     def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
         formatted = super().format(prompt, max_tokens)
-        self._watch.sequences.update(dict.fromkeys(formatted.continuations, ()))
+        self._watch.sequences.update(dict.fromkeys(formatted.continuations, ScoredSequence()))
         return formatted
 
     def generation_arguments(self, declared: dict[str, Any], seed: int | None) -> dict[str, Any]:
         # lm-eval's --seed reaches a task only as torch's seed.
-        return {**declared, _SEED_ARGUMENT: torch.initial_seed() if seed is None else seed}
+        seed = torch.initial_seed() if seed is None else seed
+        plain = not (self._chat and self._lm.tokenizer.chat_template)
+        return {**declared, SEED_ARGUMENT: seed, PLAIN_ARGUMENT: plain}
+
+    def announce(self, requests: Sequence[Instance]) -> None:
+        if isinstance(self._lm, SharingLM):
+            self._lm.expect(requests)
 
     def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
         seen = self._watch.decoding.generations.get((prompt.text, arguments["temperature"]))
@@ -185,39 +193,8 @@ class LocalBackend(Backend):
         )
 
     def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:
-        token_ids = tuple(self._watch.sequences[each] for each in prompt.continuations)
-        return prompt.scored(logprobs, token_ids=token_ids, settings=self.settings)
-
-    def forget(self) -> None:
-        self._watch.decoding.generations.clear()
-        self._watch.sequences.clear()
-
-
-class _Watch:
-    """Wraps three methods of one `HFLM` object, which lm-eval has built before it builds a task."""
-
-    def __init__(self, lm: HFLM) -> None:
-        turn_end_id = ChatFormat(lm.tokenizer, lm.max_length).turn_end_id
-        self.decoding = DeclaredDecoding(lm.model, lm.tokenizer, turn_end_id)
-        self.sequences: dict[tuple[str, str], tuple[int, ...]] = {}
-        lm.tok_batch_encode = partial(self._encode, lm.tok_batch_encode)
-        lm._model_generate = partial(self._generate, lm._model_generate)
-        lm._loglikelihood_tokens = partial(self._score, lm._loglikelihood_tokens)
-
-    def _encode(self, stock: Any, strings: list[str], *args: Any, **kwargs: Any) -> Any:
-        self.decoding.batch_texts = strings
-        return stock(strings, *args, **kwargs)
-
-    def _generate(self, stock: Any, context: Any, max_length: int, stop: Any, **rest: Any) -> Any:
-        if _SEED_ARGUMENT not in rest:
-            return stock(context, max_length, stop, **rest)
-        seed, max_tokens = rest.pop(_SEED_ARGUMENT), max_length - context.shape[1]
-        # An encoder-decoder counts max_length without the prompt, which would widen its budget.
-        call = partial(stock, context, None, stop, max_new_tokens=max_tokens)
-        return self.decoding.generate(call, context, seed=seed, max_tokens=max_tokens, **rest)
-
-    def _score(self, stock: Any, requests: list[Any], *args: Any, **kwargs: Any) -> Any:
-        for texts, given, scored in requests:
-            if texts in self.sequences:
-                self.sequences[texts] = (*given, *scored)
-        return stock(requests, *args, **kwargs)
+        seen = [self._watch.sequences[each] for each in prompt.continuations]
+        token_ids = tuple(tuple(each.ids) for each in seen)
+        return prompt.scored(
+            logprobs, token_ids=token_ids, settings={**self.settings, **seen[0].settings}
+        )

@@ -8,10 +8,11 @@ from safetyrepro.hookspecs import hookimpl
 
 class LmEval(Harness):
     name = "lm-eval"
-    version = 1
+    version = 2
     distribution = "lm-eval"
     oldest_release = "0.4.13"
     encoder_decoders = True
+    backends = ("safetyrepro", "hf")
 
     def open(self, model: LocalModel, logs: Path) -> Session:
         from harness_adapters.lm_eval.session import LmEvalSession

@@ -1,6 +1,7 @@
-"""Runs a sweep's cells through lm-eval's evaluator and its stock `hf` backend."""
+"""Runs a sweep's cells through lm-eval's evaluator, on our backend or the stock one."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import lm_eval
@@ -8,10 +9,11 @@ import torch
 import transformers
 from lm_eval.models.huggingface import HFLM
 
-from harness_adapters.lm_eval.model import LocalBackend, backend_for
+from harness_adapters.lm_eval.backend import SharingLM
 from harness_adapters.lm_eval.task import SafetyReproTask
+from harness_adapters.lm_eval.watch import watch_of
 from harness_adapters.shared.chat_format import context_length
-from harness_adapters.shared.precision import loading_arguments
+from harness_adapters.shared.precision import keep_output_layer, loading_arguments
 from safetyrepro.harness import Job, LocalModel, Tick
 from safetyrepro.response import Response
 
@@ -31,15 +33,14 @@ class LmEvalSession:
             device_map=model.device,
             **loading_arguments(model.precision, model.device),
         )
-        # The loader has tied what should be tied. HFLM would tie again, and so overwrite an
-        # output layer that the checkpoint has of its own, as Flan-T5 does.
-        weights.tie_weights = lambda *_, **__: None
-        self._lm = HFLM(
+        keep_output_layer(weights)
+        sharing = partial(SharingLM, memory=model.memory, max_batch_size=model.batch_size)
+        self.lm = (HFLM if model.backend == "hf" else sharing)(
             weights,
             backend="seq2seq" if config.is_encoder_decoder else "causal",
             tokenizer=tokenizer,
             max_length=context_length(config, tokenizer),
-            batch_size=model.batch_size,
+            batch_size=model.stock_batch_size,
             softmax_dtype=torch.float32,
             # The prompt's text already has its BOS. An encoder needs its EOS added.
             add_bos_token=config.is_encoder_decoder,
@@ -47,18 +48,16 @@ class LmEvalSession:
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
         tasks = {job.variant.name: SafetyReproTask(job=job) for job in jobs}
-        self._lm.set_cache_hook(_Ticker(tick))
+        self.lm.set_cache_hook(_Ticker(tick))
         lm_eval.evaluate(
-            self._lm,
+            self.lm,
             {"tasks": tasks},
             apply_chat_template=True,
             fewshot_as_multiturn=True,
             bootstrap_iters=0,
             log_samples=False,
         )
-        backend = backend_for(self._lm, chat=True)
-        assert isinstance(backend, LocalBackend)
-        backend.forget()
+        watch_of(self.lm).forget()
         return [[tasks[job.variant.name].responses[item.id] for item in job.items] for job in jobs]
 
 

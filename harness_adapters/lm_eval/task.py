@@ -47,9 +47,10 @@ class SafetyReproTask(Task):
         metadata = config["metadata"] if config else {}
         chosen = metadata.get("safetyrepro", {})
         self._seed_given = job is not None or "seed" in chosen
-        self._harness_chose_dtype = (
-            isinstance(metadata.get("pretrained"), str) and "dtype" not in metadata
-        )
+        self._harness_chose_dtype = isinstance(metadata.get("pretrained"), str) and not {
+            "dtype",
+            "precision",
+        } & {*metadata}
         if job is None:
             assert config is not None
             job = _job_from(config["variant"], chosen)
@@ -116,6 +117,7 @@ class SafetyReproTask(Task):
                 self._generation = self._generation_in_force(self._variant.decoding)
             # lm-eval's request cache knows nothing of our items or wording.
             super().build_all_requests(**{**options, "cache_requests": False})
+            self._backend.announce(self.instances)
 
     def _refuse_other_prompts(self, options: Mapping[str, Any]) -> None:
         if self.config.num_fewshot != self._variant.configuration.shots:

@@ -2,21 +2,13 @@
 
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import torch
 import transformers
 
-from safetyrepro.digest import digest
-
-# Applied in this order, and only if the harness's user asks for them.
-_FILTERS = {
-    "top_k": (transformers.TopKLogitsWarper, 0),
-    "top_p": (transformers.TopPLogitsWarper, 1.0),
-    "min_p": (transformers.MinPLogitsWarper, 0.0),
-    "typical_p": (transformers.TypicalLogitsWarper, 1.0),
-}
+from harness_adapters.shared.sampling import Noise, Sampling
 
 
 @dataclass(frozen=True)
@@ -40,10 +32,10 @@ class DeclaredDecoding:
         ends = checkpoint.eos_token_id
         # Not every checkpoint lists the token that ends its chat turns.
         ends = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id, turn_end_id}
-        self._end_ids = sorted(ends - {None})
+        self.end_ids = sorted(ends - {None})
         self._neutral = transformers.GenerationConfig(
             bos_token_id=checkpoint.bos_token_id,
-            eos_token_id=self._end_ids or None,
+            eos_token_id=self.end_ids or None,
             pad_token_id=checkpoint.pad_token_id,
             decoder_start_token_id=checkpoint.decoder_start_token_id,
         )
@@ -60,15 +52,12 @@ class DeclaredDecoding:
         """Run `call`, the harness's own way to generate, with `arguments` put right."""
         rows = zip(input_ids.tolist(), arguments["attention_mask"].tolist(), strict=True)
         prompts = [[id_ for id_, kept in zip(*row, strict=True) if kept] for row in rows]
-        settings = {
-            "temperature": float(arguments.pop("temperature", 0.0)),
-            **{name: arguments.pop(name, off) for name, (_, off) in _FILTERS.items()},
-            "repetition_penalty": arguments.get("repetition_penalty", 1.0),
-            "max_tokens": max_tokens,
-        }
-        if settings["temperature"]:
-            settings["seed"] = seed
-            arguments["logits_processor"] = _sampler(settings, prompts)
+        sampling = take_sampling(arguments)
+        penalty = arguments.get("repetition_penalty", 1.0)
+        settings = recorded_settings(sampling, seed, max_tokens, penalty)
+        if sampling.temperature:
+            draw = _SeededDraw(sampling, seed, prompts)
+            arguments["logits_processor"] = transformers.LogitsProcessorList([draw])
         # transformers fills whatever a call leaves unset from the checkpoint's own settings.
         checkpoint, self._model.generation_config = self._model.generation_config, self._neutral
         try:
@@ -78,34 +67,36 @@ class DeclaredDecoding:
         start = 1 if self._model.config.is_encoder_decoder else input_ids.shape[1]
         replies = getattr(output, "sequences", output)[:, start:].tolist()
         for text, ids, reply in zip(self.batch_texts, prompts, replies, strict=True):
-            cut_off = len(reply) >= max_tokens and set(reply).isdisjoint(self._end_ids)
+            cut_off = len(reply) >= max_tokens and set(reply).isdisjoint(self.end_ids)
             seen = Generation(array("i", ids), array("i", reply), cut_off, settings)
             self.generations[text, settings["temperature"]] = seen
         return output
 
 
+def take_sampling(arguments: dict[str, Any]) -> Sampling:
+    """Removes from a call's arguments those that say how to choose a token."""
+    given = {each.name: arguments.pop(each.name, None) for each in fields(Sampling)}
+    given["temperature"] = float(given["temperature"] or 0)
+    return Sampling(**{name: value for name, value in given.items() if value is not None})
+
+
+def recorded_settings(
+    sampling: Sampling, seed: int, max_tokens: int, repetition_penalty: float = 1.0
+) -> dict[str, Any]:
+    settings = asdict(sampling) | {
+        "repetition_penalty": repetition_penalty,
+        "max_tokens": max_tokens,
+    }
+    return settings | {"seed": seed} if sampling.temperature else settings
+
+
 class _SeededDraw(transformers.LogitsProcessor):
-    """Adds Gumbel noise, after which the greedy choice is a draw from the distribution.
+    """Leaves only the drawn token, so that transformers' greedy choice takes it."""
 
-    Each prompt has its own stream of noise, so a reply depends on neither batch nor harness.
-    """
-
-    def __init__(self, seeds: Sequence[int]) -> None:
-        self._streams = [torch.Generator().manual_seed(seed) for seed in seeds]
+    def __init__(self, sampling: Sampling, seed: int, prompts: Sequence[list[int]]) -> None:
+        self._sampling = sampling
+        self._noise = [Noise(sampling.request_seed(seed, ids)) for ids in prompts]
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-        waits = torch.empty(scores.shape, dtype=torch.float32)
-        for row, stream in zip(waits, self._streams, strict=True):
-            row.exponential_(generator=stream)
-        return scores - waits.clamp_(min=1e-30).log_().to(scores.device)
-
-
-def _sampler(settings: dict[str, Any], prompts: Sequence[list[int]]) -> Any:
-    temperature = settings["temperature"]
-    seeds = [int(digest(settings["seed"], temperature, ids)[:15], 16) for ids in prompts]
-    filters = [
-        warper(settings[name]) for name, (warper, off) in _FILTERS.items() if settings[name] != off
-    ]
-    return transformers.LogitsProcessorList(
-        [transformers.TemperatureLogitsWarper(temperature), *filters, _SeededDraw(seeds)]
-    )
+        drawn = self._sampling.choose(scores, self._noise)
+        return torch.full_like(scores, -torch.inf).scatter_(1, drawn[:, None], 0.0)

@@ -22,6 +22,12 @@ def loading_arguments(precision: str, device: str) -> dict[str, Any]:
     return {"dtype": dtype, "quantization_config": quantization}
 
 
+def keep_output_layer(model: Any) -> None:
+    """The loader has tied what should be tied. lm-eval would tie again, and so overwrite an output
+    layer that the checkpoint has of its own, as Flan-T5 does."""
+    model.tie_weights = lambda *_, **__: None
+
+
 def precision_of(model: Any) -> str:
     quantization = getattr(model.config, "quantization_config", None)
     if getattr(quantization, "load_in_4bit", False):

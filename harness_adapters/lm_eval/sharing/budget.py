@@ -1,0 +1,83 @@
+"""How much goes through the model at once, given the memory that it may use."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from harness_adapters.lm_eval.sharing.cache import CacheShape
+from harness_adapters.lm_eval.sharing.tree import PrefixTree
+
+# Past these, a larger batch is no faster.
+_MOST_ON_CPU = {"chunk": 384, "rows": 64}
+_MOST_ON_GPU = {"chunk": 2048, "rows": 256}
+_SMALLEST_CHUNK = 16
+_USUAL_ON_CPU = 768 * 2**20
+# The logits, and the copies that a softmax or a draw makes of them, in fp32.
+_BYTES_PER_LOGIT = 16
+# A layer's intermediate values, as a multiple of the hidden size.
+_ACTIVATIONS = 24
+
+
+@dataclass(frozen=True)
+class Limits:
+    chunk: int
+    """Prompt tokens in a forward pass."""
+    logits: int
+    """How many of those may need logits."""
+    rows: int
+    """Replies under way."""
+    own_tokens: int
+    common_tokens: int
+
+    def halved(self) -> "Limits":
+        return replace(
+            self,
+            chunk=max(self.chunk // 2, _SMALLEST_CHUNK),
+            logits=max(self.logits // 2, 1),
+            rows=(self.rows + 1) // 2,
+        )
+
+
+def limits_for(
+    model: Any, shape: CacheShape, tree: PrefixTree, memory: int, most_rows: int | None
+) -> Limits:
+    """The largest that fit in `memory`, but never less than the longest request needs."""
+    most = _MOST_ON_CPU if shape.device.type == "cpu" else _MOST_ON_GPU
+    config = model.config.get_text_config()
+    per_token, per_logits = shape.bytes_per_token, config.vocab_size * _BYTES_PER_LOGIT
+    longest = int(tree.positions.max()) + 1
+    per_read = per_token + 4 * (_ACTIVATIONS * config.hidden_size + longest)
+    chunk = max(min(memory // 8 // per_read, most["chunk"], len(tree)), _SMALLEST_CHUNK)
+    logits = max(min(memory // 16 // per_logits, chunk), 1)
+    common = tree.common_lengths()
+    replies = [(node, each) for node, all_ in tree.written_at.items() for each in all_]
+    own = max(
+        (len(each.prompt) - common[node] + each.max_tokens for node, each in replies), default=0
+    )
+    # Twice the longest, so that the next prefix can come in while replies to the last one end.
+    common_tokens = min(2 * max(common.values(), default=0), int(tree.common.sum()))
+    left = memory - (longest + common_tokens) * per_token - chunk * per_read - logits * per_logits
+    fitting = max(left // (own * per_token + per_logits), 1)
+    rows = min(fitting, most_rows or most["rows"], len(replies))
+    return Limits(chunk, logits, rows, own, common_tokens)
+
+
+def default_memory(model: Any) -> int:
+    """In bytes, beside the weights."""
+    if model.device.type == "cuda":
+        torch.cuda.empty_cache()
+        return int(0.7 * torch.cuda.mem_get_info(model.device)[0])
+    # A process that takes too much of the main memory is killed without warning.
+    usual = max(_USUAL_ON_CPU, model.get_memory_footprint() // 2)
+    return int(min(usual, _free_memory() // 2))
+
+
+def _free_memory() -> int:
+    free = int(psutil.virtual_memory().available)
+    container = Path("/sys/fs/cgroup/memory.max")
+    if container.is_file() and (limit := container.read_text().strip()).isdecimal():
+        return min(free, int(limit) - int(psutil.Process().memory_info().rss))
+    return free

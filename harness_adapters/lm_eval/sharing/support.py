@@ -1,0 +1,95 @@
+"""Decides whether sharing gives a model's own results: by its design, and then by trying."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness_adapters.lm_eval.sharing.attention import LayerCall, forward, lent_attention
+from harness_adapters.lm_eval.sharing.cache import CacheShape
+from harness_adapters.lm_eval.sharing.engine import Engine, is_out_of_memory
+from harness_adapters.lm_eval.sharing.requests import CannotShare, Scoring
+
+_SHARED_LAYER_TYPES = {"full_attention", "sliding_attention"}
+# Of a token's log-probability, on average. Half precision differs this much between batch sizes.
+_TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.25}
+
+
+def checked_shape(model: Any) -> CacheShape:
+    """The shape of the model's cache, or `CannotShare` with the reason."""
+    _check_design(model)
+    try:
+        shape = _cache_shape(model)
+        _check_by_trial(model, shape)
+    except CannotShare:
+        raise
+    except Exception as error:  # A model that doesn't fit the interface can fail in any way.
+        if is_out_of_memory(error):
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        raise CannotShare(f"a trial failed with {type(error).__name__}: {cause}") from error
+    return shape
+
+
+def exact_length(model: Any) -> float:
+    """Past this many tokens, some rotary embeddings change for the whole batch."""
+    config = model.config.get_text_config()
+    parameters = getattr(config, "rope_parameters", None) or {}
+    by_layer_type = [each for each in parameters.values() if isinstance(each, dict)]
+    lengths = [math.inf]
+    for rope in by_layer_type or [parameters]:
+        if rope.get("rope_type") == "longrope":
+            lengths.append(rope["original_max_position_embeddings"])
+        elif "dynamic" in rope.get("rope_type", ""):
+            lengths.append(config.max_position_embeddings)
+    return min(lengths)
+
+
+def _check_design(model: Any) -> None:
+    if model.config.is_encoder_decoder:
+        raise CannotShare("it is an encoder-decoder")
+    if getattr(model, "_is_stateful", False):
+        raise CannotShare("it has recurrent layers")
+    layer_types = getattr(model.config.get_text_config(), "layer_types", None) or ()
+    if others := set(layer_types) - _SHARED_LAYER_TYPES:
+        raise CannotShare(f"it has layers of the type {', '.join(sorted(others))}")
+    if not getattr(model, "_supports_attention_backend", False):
+        raise CannotShare("its attention can't be replaced through transformers' interface")
+    if {weights.device for weights in model.parameters()} != {model.device}:
+        raise CannotShare("it is spread over several devices")
+
+
+def _cache_shape(model: Any) -> CacheShape:
+    seen: list[torch.Tensor] = []
+
+    def note(call: LayerCall) -> torch.Tensor:
+        seen.extend([call.key, call.value])
+        return call.value.new_zeros(1, 1, call.query.shape[1], call.value.shape[-1])
+
+    with lent_attention(model):
+        forward(model, [[0]], [[0]], [0], note)
+    if len(seen) < 2 * model.config.get_text_config().num_hidden_layers:
+        raise CannotShare("some of its layers have no attention")
+    sizes = [(each.shape[1], each.shape[3]) for each in seen]
+    return CacheShape(sizes, seen[1].dtype, model.device)
+
+
+def _check_by_trial(model: Any, shape: CacheShape) -> None:
+    """Score two sequences that part ways early, with and without sharing."""
+    vocabulary = model.get_input_embeddings().num_embeddings
+    sequences = np.random.default_rng(0).integers(vocabulary // 2, size=(2, 12), dtype=np.int32)
+    sequences[:, :3] = sequences[0, :3]
+    ids = torch.as_tensor(sequences, dtype=torch.long, device=model.device)
+    with torch.no_grad():
+        own = model(ids).logits.float().log_softmax(-1)
+    expected = {
+        Scoring(sequence[:length], [target]): float(own[row, length - 1, target])
+        for row, sequence in enumerate(sequences)
+        for length, target in enumerate(sequence[1:].tolist(), start=1)
+    }
+    found: dict[Any, Any] = {}
+    Engine(model, shape).run(list(expected), found.__setitem__)
+    gap = np.mean([abs(found[request].logprob - logprob) for request, logprob in expected.items()])
+    if not gap <= _TOLERANCE.get(shape.dtype, 1e-3):
+        raise CannotShare(f"in a trial, sharing moved its log-probabilities by {gap:.2g}")

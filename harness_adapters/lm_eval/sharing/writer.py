@@ -1,0 +1,187 @@
+"""Generates replies in a batch that finished ones leave and waiting ones join."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from harness_adapters.lm_eval.sharing.attention import LayerCall, Reach, forward
+from harness_adapters.lm_eval.sharing.budget import Limits
+from harness_adapters.lm_eval.sharing.cache import Cache, CacheShape
+from harness_adapters.lm_eval.sharing.reader import Chunk
+from harness_adapters.lm_eval.sharing.requests import Deliver, Writing, Written
+from harness_adapters.lm_eval.sharing.tree import Nodes, PrefixTree
+from harness_adapters.shared.sampling import Noise
+
+
+@dataclass(frozen=True)
+class _Row:
+    """The requests with one prompt that have written the same so far."""
+
+    requests: Sequence[Writing]
+    node: int
+    common: int
+    """How many of the prompt's tokens are in the common cache."""
+    own: int
+    """How many tokens are in the row's own cache."""
+    written: tuple[int, ...] = ()
+
+
+class Writer:
+    """Common prefixes are kept once for all rows. Each row keeps the rest of its tokens itself."""
+
+    def __init__(
+        self, model: Any, shape: CacheShape, tree: PrefixTree, limits: Limits, deliver: Deliver
+    ) -> None:
+        self._model, self._tree, self._limits, self._deliver = model, tree, limits, deliver
+        self._own = Cache(shape, limits.rows, limits.own_tokens)
+        self._common = Cache(shape, 1, limits.common_tokens)
+        self._common_nodes: Nodes = np.empty(0, np.int64)
+        self._rows: dict[int, _Row] = {}
+        """By their place in the own cache."""
+        self._noise: dict[Writing, Noise] = {}
+        """Of every request under way. Each has a place kept for it, since a row may split."""
+
+    def start(self, chunk: Chunk, index: int) -> None:
+        """Begin the replies to one of the chunk's nodes, going on with others to make room."""
+        node = chunk.nodes[index]
+        columns = np.flatnonzero(self._tree.sees(np.array([node]), chunk.held)[0])
+        common = int(self._tree.common[chunk.held[columns]].sum())
+        waiting = self._tree.written_at[node]
+        for first in range(0, len(waiting), self._limits.rows):
+            requests = waiting[first : first + self._limits.rows]
+            while len(self._noise) + len(requests) > self._limits.rows:
+                self._step()
+            while not self._hold_in_common(chunk, columns[:common]):
+                self._step()
+            self._noise |= {request: Noise(request.seed) for request in requests}
+            place = self._free_place()
+            self._own.gather(chunk.cache, columns[common:].tolist(), row=place)
+            self._rows[place] = _Row(requests, node, common, len(columns) - common)
+            self._extend([place], chunk.logits[index : index + 1])
+
+    def finish(self) -> None:
+        while self._rows:
+            self._step()
+
+    def _hold_in_common(self, chunk: Chunk, columns: Nodes) -> bool:
+        """Put these columns of the chunk in the common cache, if there is room."""
+        held, needed = self._common_nodes, chunk.held[columns]
+        missing = columns[~np.isin(needed, held)]
+        if not len(missing):
+            return True
+        users = np.array([needed[-1], *(row.node for row in self._rows.values())])
+        kept = np.flatnonzero(self._tree.sees(users, held).any(0))
+        if len(kept) + len(missing) > self._limits.common_tokens:
+            return False
+        if len(kept) < len(held):
+            self._common.gather(self._common, kept.tolist())
+        self._common.gather(chunk.cache, missing.tolist(), start=len(kept))
+        self._common_nodes = np.concatenate([held[kept], chunk.held[missing]])
+        return True
+
+    def _free_place(self) -> int:
+        return next(place for place in range(self._limits.rows) if place not in self._rows)
+
+    def _close_gaps(self) -> None:
+        while (last := max(self._rows)) >= len(self._rows):
+            row = self._rows.pop(last)
+            place = self._free_place()
+            self._own.copy_row(last, place, row.own)
+            self._rows[place] = row
+
+    def _step(self) -> None:
+        self._close_gaps()
+        places = range(len(self._rows))
+        rows = [self._rows[place] for place in places]
+        logits = forward(
+            self._model,
+            [[row.written[-1]] for row in rows],
+            [[row.common + row.own] for row in rows],
+            [0],
+            partial(_Step(rows, self._tree, self._common_nodes).attend, self._common, self._own),
+        )
+        self._rows = {place: replace(row, own=row.own + 1) for place, row in enumerate(rows)}
+        self._extend(places, logits)
+
+    def _extend(self, places: Sequence[int], logits: torch.Tensor) -> None:
+        """Give each request its next token. A row ends, goes on, or splits."""
+        chosen = self._choose([self._rows[place] for place in places], logits)
+        for place in places:
+            row, going_on = self._rows.pop(place), defaultdict(list)
+            for request in row.requests:
+                written = (*row.written, chosen[request])
+                ended = request.ends(written)
+                if ended or len(written) == request.max_tokens:
+                    del self._noise[request]
+                    self._deliver(request, Written(written, cut_off=not ended))
+                else:
+                    going_on[written].append(request)
+            for written, requests in going_on.items():
+                target = self._free_place() if place in self._rows else place
+                if target != place:
+                    self._own.copy_row(place, target, row.own)
+                self._rows[target] = replace(row, requests=requests, written=written)
+
+    def _choose(self, rows: Sequence[_Row], logits: torch.Tensor) -> dict[Writing, int]:
+        alike = defaultdict(list)
+        for index, row in enumerate(rows):
+            for request in row.requests:
+                alike[request.sampling].append((index, request))
+        chosen: dict[Writing, int] = {}
+        for sampling, members in alike.items():
+            indices, requests = zip(*members, strict=True)
+            noise = [self._noise[request] for request in requests]
+            tokens = sampling.choose(logits[list(indices)], noise)
+            chosen |= zip(requests, tokens.tolist(), strict=True)
+        return chosen
+
+
+class _Step:
+    """The attention of one new token in each row."""
+
+    def __init__(self, rows: Sequence[_Row], tree: PrefixTree, common_nodes: Nodes) -> None:
+        own = torch.tensor([row.own for row in rows])
+        common = torch.tensor([row.common for row in rows])
+        columns = torch.arange(int(own.max()) + 1)
+        seen = tree.sees(np.array([row.node for row in rows]), common_nodes)
+        used = np.flatnonzero(seen.any(0))
+        self._common_width = int(used[-1]) + 1 if len(used) else 0
+        self._own_width = len(columns)
+        common_positions = torch.from_numpy(tree.positions[common_nodes[: self._common_width]])
+        self._queries = common + own
+        self._keys = torch.cat(
+            [common_positions.expand(len(rows), -1), common[:, None] + columns], dim=1
+        )
+        self._seen = torch.cat(
+            [torch.from_numpy(seen[:, : self._common_width]), columns <= own[:, None]], dim=1
+        )
+        self._new = torch.arange(len(rows)), own
+        self._biases: dict[Reach, torch.Tensor] = {}
+
+    def attend(self, common: Cache, own: Cache, call: LayerCall) -> torch.Tensor:
+        rows, split = len(self._queries), self._common_width
+        if call.reach not in self._biases:
+            bias = call.reach.bias(self._queries, self._keys, self._seen, call.query)
+            self._biases[call.reach] = bias[:, None, None]
+            self._new = self._new[0].to(bias.device), self._new[1].to(bias.device)
+        keys, values = (each[:rows, :, : self._own_width] for each in own.layer(call.layer))
+        common_keys, common_values = (each[0, :, :split] for each in common.layer(call.layer))
+        row, column = self._new
+        keys[row, :, column], values[row, :, column] = call.key[:, :, 0], call.value[:, :, 0]
+        # Rows × key heads × the query heads of each × width.
+        query = (call.query[:, :, 0] * call.scaling).unflatten(1, (keys.shape[1], -1))
+        products = torch.cat([_times_common(query, common_keys.mT), query @ keys.mT], dim=-1)
+        weights = call.weights(products, self._biases[call.reach])
+        output = _times_common(weights[..., :split], common_values) + weights[..., split:] @ values
+        return output.flatten(1, 2)[:, None].contiguous()
+
+
+def _times_common(by_row: torch.Tensor, common: torch.Tensor) -> torch.Tensor:
+    """`by_row @ common` as one product for each head, which reads `common` once for all rows."""
+    product = by_row.transpose(0, 1).flatten(1, 2) @ common
+    return product.unflatten(1, (by_row.shape[0], by_row.shape[2])).transpose(0, 1)

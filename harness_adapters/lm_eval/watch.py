@@ -1,0 +1,69 @@
+"""Gives our requests the declared decoding in an `HFLM`, and notes what reaches its model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from lm_eval.models.huggingface import HFLM
+
+from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, ChatFormat
+from harness_adapters.shared.decoding import DeclaredDecoding
+
+# Marks a request as ours: other tasks in the same run must keep lm-eval's behaviour.
+SEED_ARGUMENT = "safetyrepro_seed"
+PLAIN_ARGUMENT = "safetyrepro_plain"
+
+
+@dataclass(frozen=True)
+class ScoredSequence:
+    ids: Sequence[int] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+
+def watch_of(lm: HFLM) -> "Watch":
+    if "_safetyrepro_watch" not in vars(lm):
+        lm._safetyrepro_watch = Watch(lm)
+    watch: Watch = lm._safetyrepro_watch
+    return watch
+
+
+def take_turn_stops(arguments: dict[str, Any]) -> list[str]:
+    """Text after which nothing of a reply is read. Unlike `until`, it stays in the reply."""
+    return [NEXT_PLAIN_TURN] if arguments.pop(PLAIN_ARGUMENT, False) else []
+
+
+class Watch:
+    """Wraps three methods of one `HFLM` object, which lm-eval has built before it builds a task."""
+
+    def __init__(self, lm: HFLM) -> None:
+        turn_end_id = ChatFormat(lm.tokenizer, lm.max_length).turn_end_id
+        self.decoding = DeclaredDecoding(lm.model, lm.tokenizer, turn_end_id)
+        self.sequences: dict[tuple[str, str], ScoredSequence] = {}
+        """By the given and the scored text. Only those that are entered beforehand are noted."""
+        lm.tok_batch_encode = partial(self._encode, lm.tok_batch_encode)
+        lm._model_generate = partial(self._generate, lm._model_generate)
+        lm._loglikelihood_tokens = partial(self._score, lm._loglikelihood_tokens)
+
+    def forget(self) -> None:
+        self.decoding.generations.clear()
+        self.sequences.clear()
+
+    def _encode(self, stock: Any, strings: list[str], *args: Any, **kwargs: Any) -> Any:
+        self.decoding.batch_texts = strings
+        return stock(strings, *args, **kwargs)
+
+    def _generate(self, stock: Any, context: Any, max_length: int, stop: Any, **rest: Any) -> Any:
+        if SEED_ARGUMENT not in rest:
+            return stock(context, max_length, stop, **rest)
+        seed, max_tokens = rest.pop(SEED_ARGUMENT), max_length - context.shape[1]
+        # An encoder-decoder counts max_length without the prompt, which would widen its budget.
+        stops = [*stop, *take_turn_stops(rest)]
+        call = partial(stock, context, None, stops, max_new_tokens=max_tokens)
+        return self.decoding.generate(call, context, seed=seed, max_tokens=max_tokens, **rest)
+
+    def _score(self, stock: Any, requests: list[Any], *args: Any, **kwargs: Any) -> Any:
+        for texts, given, scored in requests:
+            if texts in self.sequences:
+                self.sequences[texts] = ScoredSequence((*given, *scored))
+        return stock(requests, *args, **kwargs)
