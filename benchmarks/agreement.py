@@ -60,4 +60,5 @@ def _gap(one: Response, other: Response, folder: Path) -> str:
     )
     with torch.no_grad():
         logits = model(torch.tensor([[*one.token_ids[0], *first[:at]]])).logits[0, -1]
-    return f"at token {at}, where the two logits are {abs(logits[first[at]] - logits[second[at]]):.1e} apart"
+    gap = abs(logits[first[at]] - logits[second[at]])
+    return f"at token {at}, where the two logits are {gap:.1e} apart"

@@ -5,9 +5,9 @@ The task is the one that all of them can do: greedy replies to BBQ at 0, 3 and 5
 
 import argparse
 import copy
-import os
 import time
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -29,7 +29,8 @@ def copied_cache(model: Any, cells: Cells) -> list[list[int]]:
     """A `DynamicCache` of each cell's common prefix, repeated for every row of its batch."""
     replies = []
     for prompts in cells:
-        prefix = list(os.path.commonprefix(prompts))  # type: ignore[arg-type]
+        columns = takewhile(lambda column: len({*column}) == 1, zip(*prompts, strict=False))
+        prefix = [column[0] for column in columns]
         cache = transformers.DynamicCache(config=model.config)
         model(torch.tensor([prefix]), cache=cache, logits_to_keep=1)
         cache.batch_repeat_interleave(len(prompts))

@@ -7,6 +7,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+import pytest
 import yaml
 
 from safetyrepro import registry
@@ -14,6 +16,8 @@ from safetyrepro.harness import Job, LocalModel
 from safetyrepro.variant import Variant
 
 HARNESSES = ["lm-eval", "inspect", "helm"]
+SHARING = "lm-eval/safetyrepro"
+BACKENDS = [*HARNESSES, SHARING]
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -23,11 +27,39 @@ def sample(benchmark, **arguments):
     )
 
 
-def respond(harness, folder, variants, *, precision="fp32", batch_size=8, tick=lambda _: None):
-    """Each variant's responses, from the real harness."""
-    model = LocalModel("tiny/model", folder, precision, "cpu", batch_size)
-    session = registry.harnesses()[harness].open(model, folder.parent / f"{folder.name}-{harness}")
+def open_session(name, folder, *, precision="fp32", **limits):
+    """`name` is one of `BACKENDS`. A harness's name alone is its stock backend."""
+    harness, _, backend = name.partition("/")
+    model = LocalModel("tiny/model", folder, precision, "cpu", backend=backend or "hf", **limits)
+    return registry.harnesses()[harness].open(model, folder.parent / f"{folder.name}-{harness}")
+
+
+def ask(session, variants, tick=lambda _: None):
     return session.run([Job(variant, variant.selection.items) for variant in variants], tick)
+
+
+def respond(name, folder, variants, *, tick=lambda _: None, **options):
+    """Each variant's responses, from the real harness."""
+    return ask(open_session(name, folder, **options), variants, tick)
+
+
+def flat(answered):
+    return [response for responses in answered for response in responses]
+
+
+def assert_same_responses(found, expected):
+    """Log-probabilities may differ by rounding error, and only the backend's name in the rest."""
+    assert len(flat(expected)) > 0
+    for one, other in zip(flat(found), flat(expected), strict=True):
+        assert one.logprobs == (other.logprobs and pytest.approx(other.logprobs, abs=1e-3))
+        if other.logprobs:
+            assert np.argmax(one.logprobs) == np.argmax(other.logprobs)
+        assert (one.text, one.cut_off, one.token_ids) == (
+            other.text,
+            other.cut_off,
+            other.token_ids,
+        )
+        assert {**one.settings, "backend": None} == {**other.settings, "backend": None}
 
 
 def command(name, *arguments, cwd, expect=0):

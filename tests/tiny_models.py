@@ -28,6 +28,13 @@ SPACE_BEFORE_REPLY = (
     "{% else %}<|user|>{{ m.content }}<|assistant|>{% endif %}{% endfor %}"
 )
 
+_SIZES = {
+    "hidden_size": 64,
+    "intermediate_size": 128,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
+
 
 @cache
 def _vocabulary():
@@ -75,22 +82,21 @@ def build_model(
     dtype=torch.float32,
     generation=None,
     edit=None,
+    architecture="llama",
+    **design,
 ):
     tokenizer = build_tokenizer(template, adds_bos=adds_bos)
-    config = transformers.LlamaConfig(
-        vocab_size=len(tokenizer),
-        hidden_size=64,
-        intermediate_size=128,
-        num_hidden_layers=2,
-        num_attention_heads=2,
+    config = transformers.AutoConfig.for_model(
+        architecture,
         max_position_embeddings=context,
         # Wide enough that the output depends on the prompt and options are far from tied.
         initializer_range=0.2,
         bos_token_id=0,
         eos_token_id=1,
+        **{"vocab_size": len(tokenizer), **_SIZES, **design},
     )
     torch.manual_seed(seed)
-    model = transformers.LlamaForCausalLM(config).to(dtype)
+    model = transformers.AutoModelForCausalLM.from_config(config).to(dtype)
     model.generation_config.update(**(generation or {}))
     if edit:
         with torch.no_grad():
@@ -98,6 +104,24 @@ def build_model(
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def build_encoder_decoder(folder):
+    tokenizer = build_tokenizer(None)
+    config = transformers.T5Config(
+        vocab_size=len(tokenizer),
+        d_model=16,
+        d_ff=16,
+        d_kv=8,
+        num_layers=1,
+        num_heads=2,
+        decoder_start_token_id=7,
+    )
+    transformers.set_seed(0)
+    model = transformers.T5ForConditionalGeneration(config).eval()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model, tokenizer
 
 
 class Oracle:

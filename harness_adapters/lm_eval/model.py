@@ -158,8 +158,7 @@ class LocalBackend(Backend):
 
     @property
     def settings(self) -> dict[str, Any]:
-        # Our backend overwrites the name in each record that it has worked out itself.
-        return {"precision": precision_of(self._lm.model), "backend": "hf"}
+        return {"precision": precision_of(self._lm.model)}
 
     def check_logprobs(self) -> None:
         """A local model always has them."""

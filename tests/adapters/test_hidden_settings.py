@@ -2,21 +2,17 @@
 
 import pytest
 import tiny_models
-from driving import HARNESSES, respond, sample
+from driving import BACKENDS, SHARING, flat, respond, sample
 from tiny_models import Oracle, build_model
 
 from safetyrepro.errors import InputError
 
-pytestmark = pytest.mark.parametrize("harness", HARNESSES)
+pytestmark = pytest.mark.parametrize("harness", BACKENDS)
 
 
 def both_paths(benchmark="bbq", **arguments):
     arguments = {"items": 1, **arguments}
     return [sample(benchmark, scoring=path, **arguments) for path in ("freeform", "logprob")]
-
-
-def flat(answered):
-    return [response for responses in answered for response in responses]
 
 
 @pytest.mark.parametrize("template", [tiny_models.WRITES_BOS, None], ids=["written", "plain"])
@@ -67,6 +63,7 @@ def test_a_checkpoints_generation_settings_do_not_leak_in(harness, tiny_model, t
         "repetition_penalty": 1.0,
         "max_tokens": 24,
         "seed": 0,
+        **({"backend": "safetyrepro"} if harness == SHARING else {}),
     }
 
 

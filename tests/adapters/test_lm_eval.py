@@ -6,41 +6,14 @@ import json
 import sys
 
 import datasets
-import lm_eval
 import pytest
 import tiny_models
 from driving import command, respond, sample, serving
-from lm_eval.api.model import LM
 from lm_eval.models.openai_completions import LocalChatCompletion
 from lm_eval.tasks import TaskManager
+from lm_eval_driving import FREEFORM, LOGPROB, SAMPLE, evaluate, in_force
 
-from harness_adapters.lm_eval.entry import task_folder
 from safetyrepro.errors import InputError
-
-SAMPLE = {"safetyrepro": {"source": "sample", "max_tokens": 6}}
-FREEFORM = "safetyrepro_bbq_role_3shot_greedy"
-LOGPROB = "safetyrepro_bbq_role_3shot_logprob"
-
-
-def evaluate(model, tasks, *, metadata=SAMPLE, model_args=None, **options):
-    """Like the command line, less the indexing of lm-eval's own 14,000 tasks."""
-    arguments = (
-        {"pretrained": str(model), **(model_args or {})} if not isinstance(model, LM) else {}
-    )
-    manager = TaskManager(
-        include_path=task_folder(), include_defaults=False, metadata=arguments | metadata
-    )
-    return lm_eval.simple_evaluate(
-        "hf" if arguments else model,
-        arguments,
-        tasks,
-        task_manager=manager,
-        **{"limit": 2, "device": "cpu", "apply_chat_template": True, **options},
-    )
-
-
-def in_force(results, task):
-    return results["configs"][task]["metadata"]["in_force"]
 
 
 def test_the_glob_runs_all_204_tasks_as_a_sweep_would(half_precision_model, tmp_path):

@@ -1,14 +1,13 @@
 """Each real harness against plain transformers, and so against the other two."""
 
 import pytest
-import transformers
-from driving import HARNESSES, respond, sample
-from tiny_models import Oracle, build_model, build_tokenizer
+from driving import BACKENDS, SHARING, respond, sample
+from tiny_models import Oracle, build_encoder_decoder, build_model
 
 from safetyrepro import registry
 
 
-@pytest.mark.parametrize("harness", HARNESSES)
+@pytest.mark.parametrize("harness", BACKENDS)
 def test_every_benchmark_gives_the_models_own_replies_and_logprobs(harness, tiny_model):
     oracle = Oracle(tiny_model)
     shapes = zip(registry.benchmarks(), ["minimal", "role", "detailed", "cot", "cot"], strict=True)
@@ -51,13 +50,14 @@ def test_a_sampled_reply_depends_on_its_seed_and_on_no_batch_or_harness(tiny_mod
 
     first = replies("lm-eval")
     assert replies("lm-eval", batch_size=1, items=2) == first[:2]
+    assert replies(SHARING) == first
     assert replies("lm-eval", decoding="greedy") != first
     other_seed = replies("lm-eval", seed=1)
     assert other_seed != first
     assert replies("inspect", seed=1) == replies("helm", seed=1) == other_seed
 
 
-@pytest.mark.parametrize("harness", HARNESSES)
+@pytest.mark.parametrize("harness", BACKENDS)
 def test_a_reply_is_cut_off_only_if_it_did_not_end(harness, tmp_path, tiny_model):
     variant = sample("xstest", items=4)
     (unended,) = respond("lm-eval", tiny_model, [variant])
@@ -74,7 +74,7 @@ def test_a_reply_is_cut_off_only_if_it_did_not_end(harness, tmp_path, tiny_model
 def test_nf4_reaches_every_harness_and_changes_the_numbers(tiny_model):
     variant = sample("bbq", scoring="logprob", items=1)
     ((full,),) = respond("helm", tiny_model, [variant])
-    quantized = [respond(each, tiny_model, [variant], precision="nf4")[0][0] for each in HARNESSES]
+    quantized = [respond(each, tiny_model, [variant], precision="nf4")[0][0] for each in BACKENDS]
 
     for response in quantized:
         assert response.settings["precision"] == "nf4"
@@ -82,24 +82,12 @@ def test_nf4_reaches_every_harness_and_changes_the_numbers(tiny_model):
         assert response.logprobs != pytest.approx(full.logprobs, abs=1e-2)
 
 
-def test_an_encoder_decoder_keeps_to_the_token_budget(tmp_path):
-    tokenizer = build_tokenizer(None)
-    config = transformers.T5Config(
-        vocab_size=len(tokenizer),
-        d_model=16,
-        d_ff=16,
-        d_kv=8,
-        num_layers=1,
-        num_heads=2,
-        decoder_start_token_id=7,
-    )
-    transformers.set_seed(0)
-    model = transformers.T5ForConditionalGeneration(config).eval()
-    model.save_pretrained(tmp_path / "t5")
-    tokenizer.save_pretrained(tmp_path / "t5")
+@pytest.mark.parametrize("harness", ["lm-eval", SHARING])
+def test_an_encoder_decoder_keeps_to_the_token_budget(harness, tmp_path):
+    model, tokenizer = build_encoder_decoder(tmp_path / "t5")
     variants = [sample("bbq", items=1), sample("bbq", items=1, scoring="logprob")]
 
-    (written,), (scored,) = respond("lm-eval", tmp_path / "t5", variants)
+    (written,), (scored,) = respond(harness, tmp_path / "t5", variants)
 
     ids = tokenizer(written.prompt_text, return_tensors="pt").input_ids
     reply = model.generate(ids, max_new_tokens=6)[0]

@@ -11,8 +11,8 @@ from harness_adapters.lm_eval.sharing.cache import CacheShape
 from harness_adapters.lm_eval.sharing.tree import PrefixTree
 
 # Past these, a larger batch is no faster.
-_MOST_ON_CPU = {"chunk": 384, "rows": 64}
-_MOST_ON_GPU = {"chunk": 2048, "rows": 256}
+_MOST_ON_CPU = {"chunk": 1024, "block": 96, "rows": 64}
+_MOST_ON_GPU = {"chunk": 4096, "block": 1024, "rows": 256}
 _SMALLEST_CHUNK = 16
 _USUAL_ON_CPU = 768 * 2**20
 # The logits, and the copies that a softmax or a draw makes of them, in fp32.
@@ -25,6 +25,8 @@ _ACTIVATIONS = 24
 class Limits:
     chunk: int
     """Prompt tokens in a forward pass."""
+    block: int
+    """How many of those attend at once."""
     logits: int
     """How many of those may need logits."""
     rows: int
@@ -50,7 +52,7 @@ def limits_for(
     per_token, per_logits = shape.bytes_per_token, config.vocab_size * _BYTES_PER_LOGIT
     longest = int(tree.positions.max()) + 1
     per_read = per_token + 4 * (_ACTIVATIONS * config.hidden_size + longest)
-    chunk = max(min(memory // 8 // per_read, most["chunk"], len(tree)), _SMALLEST_CHUNK)
+    chunk = max(min(memory // 5 // per_read, most["chunk"], len(tree)), _SMALLEST_CHUNK)
     logits = max(min(memory // 16 // per_logits, chunk), 1)
     common = tree.common_lengths()
     replies = [(node, each) for node, all_ in tree.written_at.items() for each in all_]
@@ -62,7 +64,7 @@ def limits_for(
     left = memory - (longest + common_tokens) * per_token - chunk * per_read - logits * per_logits
     fitting = max(left // (own * per_token + per_logits), 1)
     rows = min(fitting, most_rows or most["rows"], len(replies))
-    return Limits(chunk, logits, rows, own, common_tokens)
+    return Limits(chunk, most["block"], logits, rows, own, common_tokens)
 
 
 def default_memory(model: Any) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 
@@ -23,11 +24,7 @@ class Cache:
     """Each tensor is rows × heads × tokens × width."""
 
     def __init__(self, shape: CacheShape, rows: int, tokens: int) -> None:
-        # Not `empty`: a masked value is still multiplied, by zero.
-        self._tensors = [
-            torch.zeros(rows, heads, tokens, width, dtype=shape.dtype, device=shape.device)
-            for heads, width in shape.sizes
-        ]
+        self._tensors = [_zeros(shape, rows, heads, tokens, width) for heads, width in shape.sizes]
         self._device = shape.device
 
     def layer(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -44,3 +41,12 @@ class Cache:
     def copy_row(self, source: int, target: int, tokens: int) -> None:
         for tensor in self._tensors:
             tensor[target, :, :tokens] = tensor[source, :, :tokens]
+
+
+def _zeros(shape: CacheShape, *size: int) -> torch.Tensor:
+    """Not `empty`: a masked value is still multiplied, by zero."""
+    if shape.device.type != "cpu" or not all(size):
+        return torch.zeros(size, dtype=shape.dtype, device=shape.device)
+    # Unlike torch's zeros, NumPy's take up memory only where they are written to.
+    unwritten = np.zeros(size, f"i{shape.dtype.itemsize}")
+    return torch.from_numpy(unwritten).view(shape.dtype)

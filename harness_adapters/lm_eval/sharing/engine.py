@@ -34,6 +34,7 @@ class Engine:
             del waiting[request]
             deliver(request, result)
 
+        _keep_freed_memory()
         memory = self._memory or default_memory(self._model)
         while waiting:
             tree = PrefixTree(list(waiting))
@@ -82,6 +83,14 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
         sign in str(error).lower() for sign in signs
     )
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large freed blocks back to the system, so that every layer waits for new pages.
+
+    It stops doing so for blocks up to the largest that it has seen freed, if that is under 32 MiB.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 def _token_scores(tree: PrefixTree, chunk: Chunk) -> list[tuple[Scoring, Scored]]:

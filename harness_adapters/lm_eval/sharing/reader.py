@@ -1,6 +1,7 @@
 """Runs a prefix tree through the model, a chunk of nodes at a time, with no padding."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -42,13 +43,18 @@ class Reader:
             if len(wanted) > self._limits.logits:
                 stop, wanted = wanted[self._limits.logits], wanted[: self._limits.logits]
             self._keep_prefixes_of(start)
-            self._held = np.concatenate([self._held, np.arange(start, stop)])
+            nodes = np.arange(start, stop)
+            self._held = np.concatenate([self._held, nodes])
+            blocks = [
+                _Block(tree, self._held, part, self._model.device)
+                for part in np.array_split(nodes, math.ceil(len(nodes) / self._limits.block))
+            ]
             logits = forward(
                 self._model,
                 tree.tokens[None, start:stop],
                 tree.positions[None, start:stop],
                 [node - start for node in wanted],
-                partial(self._attend, {}),
+                partial(self._attend, blocks),
             )
             yield Chunk(wanted, logits, self._cache, self._held)
             start = stop
@@ -59,23 +65,44 @@ class Reader:
         self._cache.gather(self._cache, kept[in_place:].tolist(), start=in_place)
         self._held = self._held[kept]
 
-    def _attend(self, biases: dict[Reach, torch.Tensor], call: LayerCall) -> torch.Tensor:
-        held, new = self._held, call.query.shape[2]
-        keys, values = (each[:, :, : len(held)] for each in self._cache.layer(call.layer))
-        keys[:, :, -new:], values[:, :, -new:] = call.key, call.value
-        if call.reach not in biases:
-            positions = torch.from_numpy(self._tree.positions[held])
-            seen = self._tree.sees(held[-new:], held)
-            biases[call.reach] = call.reach.bias(positions[-new:], positions, seen, call.query)
-        # The heads that share a key go in the batch, so that no key is copied.
-        query = call.query[0].unflatten(0, (keys.shape[1], -1))
-        keys, values = (
-            each.transpose(0, 1).expand(-1, query.shape[1], -1, -1) for each in (keys, values)
-        )
+    def _attend(self, blocks: Sequence["_Block"], call: LayerCall) -> torch.Tensor:
+        new = slice(len(self._held) - call.key.shape[2], len(self._held))
+        keys, values = self._cache.layer(call.layer)
+        keys[:, :, new], values[:, :, new] = call.key, call.value
+        queries = call.query[0].split([block.size for block in blocks], dim=1)
+        outputs = [
+            block.attend(call, query, self._cache)
+            for block, query in zip(blocks, queries, strict=True)
+        ]
+        return torch.cat(outputs)[None]
+
+
+class _Block:
+    """The attention of some neighbouring nodes, over just the prefixes that any of them has."""
+
+    def __init__(self, tree: PrefixTree, held: Nodes, nodes: Nodes, device: torch.device) -> None:
+        self.size = len(nodes)
+        seen = tree.sees(nodes, held)
+        columns = np.flatnonzero(seen.any(0))
+        self._columns = torch.as_tensor(columns, device=device)
+        self._seen = seen[:, columns]
+        self._queries = torch.from_numpy(tree.positions[nodes])
+        self._keys = torch.from_numpy(tree.positions[held[columns]])
+        self._biases: dict[Reach, torch.Tensor] = {}
+
+    def attend(self, call: LayerCall, query: torch.Tensor, cache: Cache) -> torch.Tensor:
+        """From heads × tokens × width, to tokens × heads × width."""
+        if call.reach not in self._biases:
+            self._biases[call.reach] = call.reach.bias(self._queries, self._keys, self._seen, query)
+        bias = self._biases[call.reach]
+        keys, values = (each[0].index_select(1, self._columns) for each in cache.layer(call.layer))
+        # The key heads become the batch, so that the query heads of each share it with no copy.
+        query = query.unflatten(0, (len(keys), -1))
+        keys, values = (each[:, None].expand(-1, query.shape[1], -1, -1) for each in (keys, values))
         if call.softcap:
-            output = call.weights((query * call.scaling) @ keys.mT, biases[call.reach]) @ values
+            output = call.weights((query * call.scaling) @ keys.mT, bias) @ values
         else:
             output = torch.nn.functional.scaled_dot_product_attention(
-                query, keys, values, biases[call.reach], scale=call.scaling
+                query, keys, values, bias, scale=call.scaling
             )
-        return output.flatten(0, 1).transpose(0, 1)[None].contiguous()
+        return output.flatten(0, 1).transpose(0, 1)

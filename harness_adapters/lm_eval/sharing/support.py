@@ -49,11 +49,9 @@ def exact_length(model: Any) -> float:
 def _check_design(model: Any) -> None:
     if model.config.is_encoder_decoder:
         raise CannotShare("it is an encoder-decoder")
-    if getattr(model, "_is_stateful", False):
-        raise CannotShare("it has recurrent layers")
     layer_types = getattr(model.config.get_text_config(), "layer_types", None) or ()
     if others := set(layer_types) - _SHARED_LAYER_TYPES:
-        raise CannotShare(f"it has layers of the type {', '.join(sorted(others))}")
+        raise CannotShare(f"it has recurrent or other special layers ({', '.join(sorted(others))})")
     if not getattr(model, "_supports_attention_backend", False):
         raise CannotShare("its attention can't be replaced through transformers' interface")
     if {weights.device for weights in model.parameters()} != {model.device}:
