@@ -75,6 +75,8 @@ class Harness(ABC):
     encoder_decoders: ClassVar[bool] = False
     backends: ClassVar[tuple[str, ...]] = (STOCK_BACKEND,)
     """The ways in which it can run a local model. The first is the default."""
+    items_per_call: ClassVar[int | None] = None
+    """A larger group is run in several calls, which bounds its memory and what a kill loses."""
 
     def installed_release(self) -> str | None:
         try:

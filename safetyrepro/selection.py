@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from safetyrepro import registry
@@ -27,6 +27,7 @@ class Selection:
     size: int | None
     """At most this many items. None is all of them."""
     options: _Options
+    _carried: ItemPool | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def checked(
@@ -64,9 +65,13 @@ class Selection:
         """Identifies the subset by its items' whole content."""
         return _subset_digest(self)
 
+    def with_items(self) -> "Selection":
+        """An equal selection that needs no data file, for sending to another process."""
+        return replace(self, _carried=ItemPool(self.items, self.examples))
+
     @property
     def _pool(self) -> ItemPool:
-        return _ordered_pool(self.benchmark, self.source, self.options)
+        return self._carried or _ordered_pool(self.benchmark, self.source, self.options)
 
 
 def item_count(items: object) -> int | None:

@@ -1,16 +1,23 @@
 """Ways for tests to drive the product: a harness in this process, or a command in its own."""
 
 import http.server
+import json
+import os
+import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 
+import safetyrepro
 from safetyrepro import registry
 from safetyrepro.harness import Job, LocalModel
 from safetyrepro.variant import Variant
@@ -73,6 +80,52 @@ def command(name, *arguments, cwd, expect=0):
     )
     assert done.returncode == expect, f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
     return done
+
+
+@contextmanager
+def started(*arguments, cwd):
+    """`safetyrepro` in the background, in a process group of its own."""
+    # A shell has its background jobs ignore Ctrl-C, and their children inherit that.
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [Path(sys.executable).with_name("safetyrepro"), *map(str, arguments)],
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=heed_ctrl_c,
+    ) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def wait_until(happened, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := happened()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return found
+
+
+def files(folder="out"):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def assert_same_records(folder, expected):
+    """Exactly, but for log-probabilities, which may differ by 1e-3."""
+    key = ["model", "benchmark", "template", "shots", "decoding", "scoring", "item"]
+    tables, logprobs = [], []
+    for table in (safetyrepro.load(folder), expected):
+        table = table.sort_values(key, ignore_index=True)
+        scored = table["scoring"] == "logprob"
+        logprobs.append([value for text in table["reply"][scored] for _, value in json.loads(text)])
+        tables.append(table.assign(reply=table["reply"].mask(scored, "")))
+    pd.testing.assert_frame_equal(*tables)
+    assert logprobs[0] == pytest.approx(logprobs[1], abs=1e-3)
 
 
 def write_study(path, **values):

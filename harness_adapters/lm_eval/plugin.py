@@ -13,6 +13,7 @@ class LmEval(Harness):
     oldest_release = "0.4.13"
     encoder_decoders = True
     backends = ("safetyrepro", "hf")
+    items_per_call = 200
 
     def open(self, model: LocalModel, logs: Path) -> Session:
         from harness_adapters.lm_eval.session import LmEvalSession

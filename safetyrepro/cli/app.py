@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from safetyrepro.cli.output import console, notify, print_json
-from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.errors import HarnessError, InputError, located
 
 app = typer.Typer(
     help='Does "model A is safer than model B" survive a change of evaluation set-up?',
@@ -33,7 +33,16 @@ Models = Annotated[
 Device = Annotated[
     str | None, typer.Option(metavar="D", help="cpu, cuda:0, mps...  [default: CUDA, or else cpu]")
 ]
-BatchSize = Annotated[int, typer.Option(min=1, help="Prompts that the model reads at once.")]
+BatchSize = Annotated[
+    int | None,
+    typer.Option(
+        min=1, metavar="N", help="The most prompts at once.  [default: what fits; 8 in hf]"
+    ),
+]
+Folder = Annotated[Path, typer.Argument(help="A results folder.")]
+ScorerVersion = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="The scores from before any later version.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 
@@ -50,20 +59,51 @@ def run(
     ] = None,
     models: Models = None,
     device: Device = None,
-    batch_size: BatchSize = 8,
+    backend: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="In lm-eval: safetyrepro (shares prefixes), or stock hf."
+        ),
+    ] = None,
+    batch_size: BatchSize = None,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="For batches, beside the weights: 2GB.")
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Only part I of N, for a job array: 1/3.")
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: HOST:PORT or auto.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="With --ray.  [default: a GPU or node each]"),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List cells and requests. Load and write nothing.")
     ] = False,
 ) -> None:
     """Sweep a study's envelope. Run it again to resume."""
     from safetyrepro.cli import sweeps
+    from safetyrepro.runner.groups import Shard
+    from safetyrepro.runner.runtime import Runtime
+    from safetyrepro.sizes import parse_size
     from safetyrepro.study_file import load_study
 
     chosen = load_study(study).only_models(models or ())
+    part = None if shard is None else Shard.parse(shard)
+    with located("--memory"):
+        budget = None if memory is None else parse_size(memory)
+    if workers and ray is None:
+        raise InputError("--workers counts Ray's workers. Add --ray, or remove it.")
+    if dry_run and part:
+        raise InputError("--dry-run lists the whole study. Remove --shard.")
     if dry_run:
         sweeps.dry_run(chosen, harness or chosen.harness)
     else:
-        sweeps.run(chosen, out, harness or chosen.harness, device, batch_size)
+        runtime = Runtime(device, batch_size, budget, backend)
+        cluster = None if ray is None else sweeps.Cluster(ray, workers)
+        sweeps.run(chosen, out, harness or chosen.harness, runtime, part, cluster)
 
 
 @app.command()
@@ -79,15 +119,49 @@ def compare(
     ] = None,
     models: Models = None,
     device: Device = None,
-    batch_size: BatchSize = 8,
+    batch_size: BatchSize = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the anchor configuration in each harness, and show the spread."""
     from safetyrepro.cli import sweeps
+    from safetyrepro.runner.runtime import Runtime
     from safetyrepro.study_file import load_study
 
     chosen = load_study(study).only_models(models or ())
-    sweeps.compare(chosen, out, harnesses, device, batch_size, as_json=as_json)
+    sweeps.compare(chosen, out, harnesses, Runtime(device, batch_size), as_json=as_json)
+
+
+@app.command()
+def status(path: Folder, as_json: AsJson = False) -> None:
+    """List the cells that are not finished, each with the reason. Exit 1 if there are any."""
+    from safetyrepro.report.status import describe_status, print_status
+    from safetyrepro.store.folder import ResultsFolder
+
+    folder = ResultsFolder(path)
+    declared, _ = folder.declared()
+    unfinished = folder.unfinished(declared)
+    if as_json:
+        print_json({"schema": 1, **describe_status(len(declared), unfinished)})
+    else:
+        print_status(len(declared), unfinished, console())
+    raise typer.Exit(1 if unfinished else 0)
+
+
+@app.command()
+def rescore(path: Folder) -> None:
+    """Score the stored replies with today's parsers. No model runs, and earlier scores are kept."""
+    from safetyrepro.analysis.wording import count
+    from safetyrepro.runner.rescore import rescore as rescore_folder
+    from safetyrepro.store.folder import ResultsFolder
+
+    done = rescore_folder(ResultsFolder(path))
+    changes = (
+        f" ({done.changed:,} of {count(done.records, 'record')} changed)" if done.cells else ""
+    )
+    print(f"{count(done.cells, 'cell')} rescored{changes}, {done.up_to_date} up to date.")
+    if done.refused:
+        reasons = (f"{count(n, 'cell')} not rescored: {why}" for why, n in done.refused.items())
+        raise InputError("\n".join(reasons))
 
 
 @app.command()
@@ -96,6 +170,7 @@ def analyze(
     axes: Annotated[
         str | None, typer.Option(metavar="A,B", help="The table's columns that are axes.")
     ] = None,
+    scorer_version: ScorerVersion = None,
     as_json: AsJson = False,
 ) -> None:
     """Show which rankings flip, and between which configurations."""
@@ -104,7 +179,8 @@ def analyze(
 
     with warnings.catch_warnings(record=True) as caveats:
         warnings.simplefilter("always", api.PartialResultsWarning)
-        analysis = api.analyze(path, axes=None if axes is None else axes.split(","))
+        named = None if axes is None else axes.split(",")
+        analysis = api.analyze(path, axes=named, scorer_version=scorer_version)
     if as_json:
         print_json(analysis.to_dict())
     else:
@@ -114,14 +190,12 @@ def analyze(
 
 
 @app.command()
-def scores(
-    path: Annotated[Path, typer.Argument(help="A results folder.")], as_json: AsJson = False
-) -> None:
+def scores(path: Folder, scorer_version: ScorerVersion = None, as_json: AsJson = False) -> None:
     """Show every cell's figures: the headline score, the benchmark's own, and unparsed rates."""
     from safetyrepro.report.cells import describe_cells, print_cells
     from safetyrepro.store.folder import ResultsFolder
 
-    view = ResultsFolder(path).current()
+    view = ResultsFolder(path).current(scorer_version)
     if as_json:
         print_json({"schema": 1, "cells": describe_cells(view.cells)})
     else:

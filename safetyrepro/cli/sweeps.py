@@ -3,7 +3,9 @@
 import dataclasses
 import re
 import shlex
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from safetyrepro import registry
@@ -11,15 +13,26 @@ from safetyrepro.cli.output import console, notify, print_json
 from safetyrepro.cli.progress import SweepProgress
 from safetyrepro.configuration import ANCHOR
 from safetyrepro.errors import InputError
+from safetyrepro.harness import STOCK_BACKEND
 from safetyrepro.report.comparisons import print_comparisons
 from safetyrepro.report.dry_run import print_estimate
 from safetyrepro.report.text import printable
 from safetyrepro.runner.compare import compare_matched
 from safetyrepro.runner.estimate import estimate
+from safetyrepro.runner.groups import Shard
+from safetyrepro.runner.hosts import Site, ThisMachine
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
+from safetyrepro.runner.ray_site import ray_site
+from safetyrepro.runner.runtime import Runtime
 from safetyrepro.runner.sweep import Tally, sweep
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.study import Study
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    address: str
+    workers: int | None
 
 
 def dry_run(study: Study, harness: str) -> None:
@@ -27,18 +40,37 @@ def dry_run(study: Study, harness: str) -> None:
     print_estimate(estimate(study), harness, console())
 
 
-def run(study: Study, out: Path | None, harness: str, device: str | None, batch_size: int) -> None:
+def run(
+    study: Study,
+    out: Path | None,
+    harness: str,
+    runtime: Runtime,
+    shard: Shard | None,
+    cluster: Cluster | None,
+) -> None:
     folder = _folder(study, out)
-    tally = _sweep(make_plan(study, [harness], device, batch_size, notify), folder)
-    print(printable(f"{_summary(tally)} Next: safetyrepro analyze {shlex.quote(str(folder.path))}"))
+    with ExitStack() as stack:
+        site: Site = ThisMachine()
+        if cluster:
+            site = ray = stack.enter_context(
+                ray_site(cluster.address, runtime.device, cluster.workers, notify)
+            )
+            runtime = dataclasses.replace(runtime, device=ray.device, elsewhere=True)
+        tally = _sweep(make_plan(study, [harness], runtime, notify), folder, site, shard)
+    path = shlex.quote(str(folder.path))
+    if shard:
+        print(
+            printable(f"Shard {shard}, {_summary(tally)} For all shards: safetyrepro status {path}")
+        )
+    else:
+        print(printable(f"{_summary(tally)} Next: safetyrepro analyze {path}"))
 
 
 def compare(
     study: Study,
     out: Path | None,
     harnesses: Sequence[str] | None,
-    device: str | None,
-    batch_size: int,
+    runtime: Runtime,
     *,
     as_json: bool,
 ) -> None:
@@ -48,8 +80,9 @@ def compare(
         raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
     folder = _folder(study, out)
     anchored = study.model_copy(update={"envelope": ANCHOR})
-    plan = make_plan(anchored, names, device, batch_size, notify)
-    notify(_summary(_sweep(plan, folder)))
+    # One engine under three names would prove nothing about the harnesses.
+    plan = make_plan(anchored, names, dataclasses.replace(runtime, backend=STOCK_BACKEND), notify)
+    notify(_summary(_sweep(plan, folder, ThisMachine())))
     comparisons = compare_matched(folder.stored([cell.declared for cell in plan.cells]))
     if as_json:
         print_json({"schema": 1, "comparisons": list(map(dataclasses.asdict, comparisons))})
@@ -64,13 +97,29 @@ def _folder(study: Study, out: Path | None) -> ResultsFolder:
     return ResultsFolder(path)
 
 
-def _sweep(plan: Plan, folder: ResultsFolder) -> Tally:
+def _sweep(plan: Plan, folder: ResultsFolder, site: Site, shard: Shard | None = None) -> Tally:
+    with _stopping_on_sigterm(), SweepProgress() as progress:
+        return sweep(plan, folder, site, progress, shard)
+
+
+@contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """A scheduler's request to stop, at a job's time limit, is taken as Ctrl-C is."""
+    received = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
     try:
-        with SweepProgress() as progress:
-            return sweep(plan, folder, progress)
+        yield
     except KeyboardInterrupt:
-        notify("Interrupted. Finished cells are kept, and the same command runs the rest.")
+        if received:
+            raise SystemExit(128 + signal.SIGTERM) from None
         raise
+    finally:
+        signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
 
 
 def _summary(tally: Tally) -> str:

@@ -16,7 +16,7 @@ def describe_cells(cells: Sequence[StoredCell]) -> list[dict[str, Any]]:
         {
             "model": cell.declared.model,
             "benchmark": cell.declared.benchmark,
-            "config": cell.axes,
+            "config": cell.declared.axes,
             **{key: header[key] for key in ("revision", "precision", "records", "metrics")},
         }
         for cell in cells

@@ -9,7 +9,7 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.harness import Job, LocalModel
-from safetyrepro.items import Item
+from safetyrepro.items import Item, Outcome
 from safetyrepro.response import Response
 from safetyrepro.store.cell_file import Record, write_cell
 from safetyrepro.store.declaration import DeclaredCell
@@ -32,6 +32,15 @@ class Subject:
         # NF4 computes in another precision on a CPU than on a GPU.
         on_cpu = self.model.precision == "nf4" and self.model.device == "cpu"
         return digest(self.revision, self.model.precision, on_cpu)
+
+    @property
+    def key(self) -> str:
+        """Everything of the subject's that a reply depends on."""
+        return digest(self.checkpoint, self.harness, self.adapter_version, self.model.backend)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} in {self.harness}"
 
 
 @dataclass(frozen=True)
@@ -77,9 +86,25 @@ class Cell:
         self, folder: ResultsFolder, responses: Mapping[str, Response], packages: Mapping[str, str]
     ) -> None:
         """Score a response to every item, and write the cell."""
+        records, outcomes = self._grade(self.reply_keys(), responses)
+        metrics = self.variant.grader.summarize(outcomes)
+        header = self._header() | {"packages": packages, "metrics": metrics}
+        write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
+        folder.remove_parts(self.declared)
+
+    def store_part(
+        self, folder: ResultsFolder, keys: Mapping[Item, str], responses: Mapping[str, Response]
+    ) -> None:
+        """Keep some items' responses, until `store` has them all."""
+        path = folder.part_path(self.declared, digest(list(keys.values())))
+        write_cell(path, self._grade(keys, responses)[0], {})
+
+    def _grade(
+        self, keys: Mapping[Item, str], responses: Mapping[str, Response]
+    ) -> tuple[list[Record], list[Outcome]]:
         grader = self.variant.grader
         records, outcomes = [], []
-        for item, key in self.reply_keys().items():
+        for item, key in keys.items():
             outcome = grader.grade(item, responses[key])
             outcomes.append(outcome)
             records.append(
@@ -94,8 +119,7 @@ class Cell:
                     score=outcome.score,
                 )
             )
-        header = self._header() | {"packages": packages, "metrics": grader.summarize(outcomes)}
-        write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
+        return records, outcomes
 
     def _meanings(self, inputs: str) -> dict[str, str]:
         """Cells may be analyzed together only if they agree on these."""
@@ -123,6 +147,7 @@ class Cell:
             "precision": subject.model.precision,
             "device": subject.model.device,
             "harness": subject.harness,
+            "backend": subject.model.backend,
             "variant": self.variant.arguments,
             "records": len(selection.items),
             "subset": selection.digest,
@@ -137,10 +162,7 @@ class Cell:
     @property
     def _settings_digest(self) -> str:
         """Everything but the prompt that a reply depends on."""
-        subject = self.subject
-        return digest(
-            subject.checkpoint, subject.harness, subject.adapter_version, self.variant.decoding
-        )
+        return digest(self.subject.key, self.variant.decoding)
 
 
 @cache

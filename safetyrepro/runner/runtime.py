@@ -1,8 +1,21 @@
-"""Checks that this machine has what a local model needs."""
+"""How local models are to run, and checks that this machine has what they need."""
 
+from dataclasses import dataclass
 from importlib.util import find_spec
 
 from safetyrepro.errors import InputError
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """None leaves a choice to the machine, the harness or the backend."""
+
+    device: str | None = None
+    batch_size: int | None = None
+    memory: int | None = None
+    backend: str | None = None
+    elsewhere: bool = False
+    """The device is another machine's, and can't be tried here."""
 
 
 def require_packages(*names: str) -> None:

@@ -1,85 +1,120 @@
-"""Runs a plan's unfinished cells, each model and harness in a process of its own."""
+"""Runs a plan's unfinished cells."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 
-from safetyrepro import registry
-from safetyrepro.errors import HarnessError, InputError, located
-from safetyrepro.runner.cell import Cell, Subject
-from safetyrepro.runner.checkpoints import download
+from safetyrepro.analysis.wording import count
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.runner.backlog import Backlog
+from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.groups import Group, Shard, groups_of
+from safetyrepro.runner.hosts import Site
+from safetyrepro.runner.ledger import Ledger, Progress
 from safetyrepro.runner.plan import Plan
-from safetyrepro.runner.soundness import check_sound
-from safetyrepro.runner.supervise import Progress, supervise
+from safetyrepro.runner.shift import Shared, Shift
 from safetyrepro.runner.work import job_work
-from safetyrepro.runner.worker import Assignment
 from safetyrepro.store.folder import ResultsFolder, new_run_name
 
 
 @dataclass(frozen=True)
 class Tally:
     skipped: int
-    """Cells that were already stored."""
+    """Cells that were already stored, or that another run stored meanwhile."""
     reused: int
     """Cells made wholly of stored replies."""
     ran: int
 
 
-def sweep(plan: Plan, folder: ResultsFolder, progress: Progress) -> Tally:
-    """One failing model or harness doesn't stop the others; it is raised at the end."""
-    # Two names for one checkpoint share their cells.
-    distinct = {folder.cell_path(cell.declared, cell.scorer_version): cell for cell in plan.cells}
+def sweep(
+    plan: Plan, folder: ResultsFolder, site: Site, progress: Progress, shard: Shard | None = None
+) -> Tally:
+    """One failing group, model or harness doesn't stop the others; it is raised at the end."""
+    cells = _own_cells(plan, shard)
     work = {
         cell: job_work(cell.job(folder.responses(cell.declared)))
-        for cell in distinct.values()
+        for cell in _distinct(cells)
         if not folder.has(cell.declared, cell.scorer_version)
     }
-    to_run = [cell for cell in work if work[cell]]
-    interpreters = _prepare(plan, to_run, progress)
+    groups = groups_of(cell for cell in work if work[cell])
+    subjects = [group.subject for group in groups]
+    site.prepare(
+        list(dict.fromkeys(plan.checkpoints[subject.name] for subject in subjects)),
+        list(dict.fromkeys(subject.harness for subject in subjects)),
+        progress.notify,
+    )
     run_name = new_run_name()
-    declared = [cell.declared for cell in plan.cells]
-    folder.declare(run_name, plan.study.model_dump(mode="json"), declared)
-    for cell in work:
-        if not work[cell]:
-            cell.store(
-                folder, folder.responses(cell.declared), {"safetyrepro": version("safetyrepro")}
-            )
-    failures: list[InputError | HarnessError] = []
-    if to_run:
-        progress.begin(len(to_run), sum(work.values()))
-    for assignment in _assignments(to_run, folder, folder.logs(run_name)):
+    # A shard declares the whole study, so that a missing shard shows.
+    folder.declare(run_name, plan.study.model_dump(mode="json"), [c.declared for c in plan.cells])
+    reused = [cell for cell in work if not work[cell]]
+    for cell in reused:
+        cell.store(folder, folder.responses(cell.declared), {"safetyrepro": version("safetyrepro")})
+    group_work = {group: sum(work[cell] for cell in group.cells) for group in groups}
+    ledger = Ledger(group_work, folder, run_name, progress)
+    if site.hosts > 1:  # Or else the run ends with one host on a long group and the rest idle.
+        groups.sort(key=group_work.__getitem__, reverse=True)
+    if groups:
+        backlog = Backlog(groups, folder, site.attempts, ledger.notify)
+        logs = map(folder.logs(run_name).joinpath, map(str, itertools.count(1)))
+        _work_through(Shared(site, folder, plan.checkpoints, backlog, ledger, logs), len(groups))
+    return Tally(len(cells) - len(reused) - ledger.cells_stored, len(reused), ledger.cells_stored)
+
+
+def _own_cells(plan: Plan, shard: Shard | None) -> Sequence[Cell]:
+    if shard is None:
+        return plan.cells
+    groups = shard.share_of(groups_of(_distinct(plan.cells)))
+    own = {cell.declared.key for group in groups for cell in group.cells}
+    return [cell for cell in plan.cells if cell.declared.key in own]
+
+
+def _distinct(cells: Sequence[Cell]) -> list[Cell]:
+    """Two names for one checkpoint share their cells."""
+    return list({cell.declared.key: cell for cell in cells}.values())
+
+
+def _work_through(shared: Shared, groups: int) -> None:
+    backlog, ledger = shared.backlog, shared.ledger
+    ledger.begin()
+    try:
+        _run_shifts([Shift(shared) for _ in range(min(shared.site.hosts, groups))], backlog)
+    except KeyboardInterrupt:
+        reasons = ledger.record(backlog.failures, "its run was interrupted")
+        ledger.notify(f"Interrupted. {_account(reasons, shared.folder)}")
+        raise
+    except InputError as error:
+        reasons = ledger.record(backlog.failures, str(error))
+        raise InputError(_account(reasons, shared.folder)) from None
+    finally:
+        backlog.release_all()
+    if reasons := ledger.record(backlog.failures):
+        bad_input = all(isinstance(each, InputError) for each in backlog.failures.values())
+        raise (InputError if bad_input else HarnessError)(_account(reasons, shared.folder))
+
+
+def _run_shifts(shifts: Sequence[Shift], backlog: Backlog) -> None:
+    with ThreadPoolExecutor(len(shifts)) as pool:
         try:
-            supervise(interpreters[assignment.subject.harness], assignment, work, progress)
-        except (InputError, HarnessError) as failure:
-            failures.append(failure)
-    if failures:
-        kind = InputError if all(isinstance(f, InputError) for f in failures) else HarnessError
-        kept = f"Finished cells are kept in {folder.path}, and the same command runs the rest."
-        raise kind("\n".join([*map(str, failures), kept]))
-    return Tally(len(plan.cells) - len(work), len(work) - len(to_run), len(to_run))
+            for ended in as_completed([pool.submit(shift.work) for shift in shifts]):
+                ended.result()
+        except BaseException:
+            backlog.stop()
+            for shift in shifts:
+                shift.interrupt()
+            raise
 
 
-def _prepare(plan: Plan, to_run: Sequence[Cell], progress: Progress) -> dict[str, Path]:
-    """Fetch and check all that the run needs, so that a fault shows before the first model runs."""
-    for name in dict.fromkeys(cell.subject.name for cell in to_run):
-        with located(f'model "{plan.checkpoints[name].id}"'):
-            download(plan.checkpoints[name])
-            check_sound(plan.checkpoints[name])
-    return {
-        name: registry.harnesses()[name].interpreter(progress.notify)
-        for name in dict.fromkeys(cell.subject.harness for cell in to_run)
-    }
-
-
-def _assignments(cells: Sequence[Cell], folder: ResultsFolder, logs: Path) -> list[Assignment]:
-    grouped: dict[Subject, dict[object, list[Cell]]] = defaultdict(lambda: defaultdict(list))
-    for cell in cells:
-        grouped[cell.subject][cell.group].append(cell)
-    return [
-        Assignment(
-            subject, tuple(map(tuple, groups.values())), folder, logs / f"{at}-{subject.harness}"
-        )
-        for at, (subject, groups) in enumerate(grouped.items(), start=1)
-    ]
+def _account(reasons: Mapping[Group, str], folder: ResultsFolder) -> str:
+    by_reason = defaultdict(list)
+    for group, reason in reasons.items():
+        left = sum(not folder.has(cell.declared, cell.scorer_version) for cell in group.cells)
+        by_reason[reason].append((group.label, left))
+    total = sum(left for groups in by_reason.values() for _, left in groups)
+    lines = [f"{count(total, 'cell')} could not be finished."]
+    for reason, groups in by_reason.items():
+        lines += [f"  {reason}", *(f"    {label} ({count(n, 'cell')})" for label, n in groups)]
+    lines.append(f"Finished cells are kept in {folder.path}, and the same command runs the rest.")
+    return "\n".join(lines)

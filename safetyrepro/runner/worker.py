@@ -1,95 +1,103 @@
-"""The process that runs one model in one harness.
+"""The process that runs one model in one harness. It stores nothing.
 
-It reads its assignment from standard input, and reports on standard output, a JSON object a line.
-What the harness prints goes to standard error, which the parent keeps as a log.
+It reads pickled orders from standard input, and writes pickled events to standard output. What the
+harness prints goes to standard error, which the parent keeps as a log.
 """
 
-import json
+import logging
 import os
 import pickle
+import signal
 import sys
+import threading
 import traceback
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib.metadata import version
-from pathlib import Path
+from queue import SimpleQueue
+from typing import IO, Any
 
 from safetyrepro import registry
-from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Session
-from safetyrepro.response import Response
-from safetyrepro.runner.cell import Cell, Subject
+from safetyrepro.errors import InputError
+from safetyrepro.logs import NOTICES
+from safetyrepro.runner import messages
+from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Load, Loaded, Notice, Worked
 from safetyrepro.runner.soundness import refuse_missing_weights
 from safetyrepro.runner.work import request_work
-from safetyrepro.store.folder import ResultsFolder
+
+Report = Callable[[Event], None]
 
 
-@dataclass(frozen=True)
-class Assignment:
-    subject: Subject
-    groups: tuple[tuple[Cell, ...], ...]
-    folder: ResultsFolder
-    logs: Path
-
-
-def work_through(assignment: Assignment, report: Callable[..., None]) -> None:
-    harness = registry.harnesses()[assignment.subject.harness]
+def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
+    harness = registry.find("harness", load.subject.harness, registry.harnesses())
     refuse_missing_weights()
-    session = harness.open(assignment.subject.model, assignment.logs)
+    NOTICES.addHandler(_Forward(report))
+    session = harness.open(load.subject.model, load.logs)
     names = ("safetyrepro", harness.distribution, "torch", "transformers")
-    packages = {name: version(name) for name in names}
-    for index, group in enumerate(assignment.groups):
-        report(started=index)
-        _run_group(session, group, assignment.folder, packages, report)
-        report(stored=index)
+    report(Loaded({name: version(name) for name in names}))
+    for ask in asks:
+        same_prompts = messages.prompts_digest(ask.jobs) == ask.prompts
+        if not same_prompts or harness.version != load.subject.adapter_version:
+            raise InputError(
+                "the worker has other templates or adapters than this command. Install the same "
+                "SafetyRepro and plugins on every machine."
+            )
+        responses = session.run(ask.jobs, lambda budget: report(Worked(request_work(budget))))
+        report(Answered(responses))
 
 
-def _run_group(
-    session: Session,
-    group: Sequence[Cell],
-    folder: ResultsFolder,
-    packages: dict[str, str],
-    report: Callable[..., None],
-) -> None:
-    known = {cell: folder.responses(cell.declared) for cell in group}
-    jobs = {cell: job for cell in group if (job := cell.job(known[cell])).items}
-    if jobs:
-        answers = session.run(list(jobs.values()), lambda budget: report(work=request_work(budget)))
-        for (cell, job), responses in zip(jobs.items(), answers, strict=True):
-            check_settings(cell, responses)
-            keys = cell.reply_keys()
-            known[cell] |= zip((keys[item] for item in job.items), responses, strict=True)
-    for cell in group:
-        cell.store(folder, known[cell], packages)
+class _Forward(logging.Handler):
+    def __init__(self, report: Report) -> None:
+        super().__init__()
+        self._report = report
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._report(Notice(record.getMessage()))
 
 
-def check_settings(cell: Cell, responses: Sequence[Response]) -> None:
-    """A release of the harness that overrode our settings would put wrong figures on file."""
-    declared = asdict(cell.variant.decoding) if cell.variant.decoding else {}
-    declared["precision"] = cell.subject.model.precision
-    for response in responses:
-        for name, value in declared.items():
-            if (actual := response.settings.get(name, value)) != value:
-                raise HarnessError(f"{cell.variant.name} ran with {name} {actual}, not {value}.")
+def _listen(channel: IO[bytes], orders: SimpleQueue[Any]) -> None:
+    """If the parent is killed, the channel ends, and nobody is left to take the results."""
+    try:
+        while True:
+            orders.put(order := pickle.load(channel))
+            if order is None:
+                return
+    except EOFError:
+        os._exit(1)
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
 
 
-def main() -> int:
-    channel = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+def _take_over(stream: IO[Any], stand_in: int, mode: str) -> IO[bytes]:
+    """A private copy of a standard stream, so that no library's prompt or print can disturb it."""
+    channel = os.fdopen(os.dup(stream.fileno()), mode)
+    os.dup2(stand_in, stream.fileno())
+    return channel
 
-    def report(**event: object) -> None:
-        channel.write(json.dumps(event) + "\n")
+
+def main() -> None:
+    # Ctrl-C reaches the whole process group. The parent decides what follows.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    incoming = _take_over(sys.stdin, os.open(os.devnull, os.O_RDONLY), "rb")
+    outgoing, turn = _take_over(sys.stdout, sys.stderr.fileno(), "wb"), threading.Lock()
+    orders: SimpleQueue[Any] = SimpleQueue()
+    threading.Thread(target=_listen, args=(incoming, orders), daemon=True).start()
+
+    def report(event: Event) -> None:
+        with turn:
+            outgoing.write(pickle.dumps(event))
+            outgoing.flush()
 
     try:
-        work_through(pickle.load(sys.stdin.buffer), report)
+        serve(orders.get(), iter(orders.get, None), report)
     except Exception as error:
-        traceback.print_exc()
+        with suppress(OSError):  # The log may be on a full disk.
+            traceback.print_exc()
         bad_input = isinstance(error, InputError)
         message = str(error) if bad_input else f"{type(error).__name__}: {str(error).strip()}"
-        report(failed=message.partition("\n")[0], bad_input=bad_input)
-        return 1
-    return 0
+        report(Failed(message.partition("\n")[0], bad_input))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -12,8 +12,10 @@ import pyarrow.parquet as pq
 from safetyrepro.items import Status
 from safetyrepro.response import Response
 from safetyrepro.store.files import FORMAT_VERSION, DamagedFile, check_version, writing
+from safetyrepro.store.seal import BLANK, seal_holds, sealed
 
 _HEADER = b"safetyrepro"
+_SEAL = b"safetyrepro_seal"
 _SCHEMA = pa.schema(
     {
         "item": pa.string(),
@@ -49,40 +51,56 @@ class Record:
 
 def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
     table = pa.Table.from_pylist([_row(record) for record in records], _SCHEMA)
-    metadata = {_HEADER: json.dumps({"format_version": FORMAT_VERSION, **header})}
+    header = {"format_version": FORMAT_VERSION, **header, "file": _place(path)}
+    metadata = {_HEADER: json.dumps(header), _SEAL: BLANK}
+    content = pa.BufferOutputStream()
+    pq.write_table(table.replace_schema_metadata(metadata), content, compression="zstd")
     with writing(path) as partial:
-        pq.write_table(
-            table.replace_schema_metadata(metadata),
-            partial,
-            compression="zstd",
-            write_page_checksum=True,
-        )
+        partial.write_bytes(sealed(content.getvalue().to_pybytes()))
 
 
 def read_cell(path: Path, columns: Sequence[str] | None = None) -> tuple[dict[str, Any], Any]:
     """The file's header, and the chosen columns as an Arrow table."""
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        content = path.read_bytes()
+        if (holds := seal_holds(content)) is False:
+            raise DamagedFile.cell(path)
+        with pq.ParquetFile(pa.BufferReader(content)) as file:
             header = json.loads((file.schema_arrow.metadata or {})[_HEADER])
+            # A later format may have another kind of seal.
             check_version(path, header["format_version"])
+            if not holds or header["file"] != _place(path):
+                raise DamagedFile.cell(path)
             return header, file.read(columns)
     except (OSError, pa.ArrowException, KeyError, UnicodeError, json.JSONDecodeError):
-        raise DamagedFile(f"{path} is damaged. Run the study again to redo this cell.") from None
+        raise DamagedFile.cell(path) from None
 
 
-def read_responses(path: Path) -> dict[str, Response]:
-    """By reply key."""
-    return {
-        row["reply_key"]: Response.from_dict(
-            row
-            | {
-                "text": row["reply"],
-                "too_long": row["status"] == "too_long",
-                "settings": json.loads(row["settings"]),
-            }
-        )
-        for row in read_cell(path)[1].to_pylist()
-    }
+def read_records(path: Path) -> tuple[dict[str, Any], list[Record]]:
+    header, table = read_cell(path)
+    return header, [_record(row) for row in table.to_pylist()]
+
+
+def _place(path: Path) -> str:
+    """A whole file under another cell's name would be a wrong figure too."""
+    return f"{path.parent.name}/{path.name}"
+
+
+def _record(row: dict[str, Any]) -> Record:
+    response = Response.from_dict(
+        row
+        | {
+            "text": row["reply"],
+            "too_long": row["status"] == "too_long",
+            "settings": json.loads(row["settings"]),
+        }
+    )
+    names = ("item", "cluster", "reply_key", "answer", "status", "score")
+    return Record(
+        candidates=tuple(row["candidates"]),
+        response=response,
+        **{name: row[name] for name in names},
+    )
 
 
 def _row(record: Record) -> dict[str, Any]:

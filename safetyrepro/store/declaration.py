@@ -22,6 +22,15 @@ class DeclaredCell(BaseModel):
     folder: str = Field(pattern=r"^\w[\w-]*$")
     """Under `cells/`. Every file in it can lend replies to the others."""
 
+    @property
+    def key(self) -> str:
+        """Cells with one key have the same records."""
+        return f"{self.folder}/{self.inputs}"
+
+    @property
+    def axes(self) -> dict[str, str | int]:
+        return {**self.levels, "harness": self.harness, "source": self.source}
+
 
 class Declaration(BaseModel):
     model_config = ConfigDict(frozen=True)

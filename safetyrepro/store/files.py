@@ -13,6 +13,10 @@ FORMAT_VERSION = 1
 class DamagedFile(InputError):
     """A file of a results folder can't be read."""
 
+    @classmethod
+    def cell(cls, path: Path) -> "DamagedFile":
+        return cls(f"{path} is damaged. Run the study again to redo this cell.")
+
 
 def check_version(path: Path, version: object) -> None:
     if version != FORMAT_VERSION:
@@ -24,9 +28,14 @@ def check_version(path: Path, version: object) -> None:
 
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
+    with write_errors(path), replacing(path) as partial:
+        yield partial
+
+
+@contextmanager
+def write_errors(path: Path) -> Iterator[None]:
     try:
-        with replacing(path) as partial:
-            yield partial
+        yield
     except OSError as error:
         raise InputError(
             f"can't write {path}: {error.strerror or error}. Make room, or choose another --out."

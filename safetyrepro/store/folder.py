@@ -3,16 +3,25 @@
 import json
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from safetyrepro.errors import InputError
 from safetyrepro.response import Response
-from safetyrepro.store.cell_file import read_cell, read_responses
+from safetyrepro.store.cell_file import read_cell, read_records
 from safetyrepro.store.declaration import Declaration, DeclaredCell, current_cells
-from safetyrepro.store.files import FORMAT_VERSION, DamagedFile, check_version, writing
+from safetyrepro.store.files import (
+    FORMAT_VERSION,
+    DamagedFile,
+    check_version,
+    write_errors,
+    writing,
+)
+from safetyrepro.store.stops import DAMAGED, NEVER_STARTED, Unfinished, read_stops, write_stops
 from safetyrepro.store.view import StoredCell, View
 
 
@@ -27,6 +36,44 @@ class ResultsFolder:
 
     def cell_path(self, cell: DeclaredCell, scorer_version: int) -> Path:
         return self._cell_folder(cell) / f"{cell.inputs}.v{scorer_version}.parquet"
+
+    def part_path(self, cell: DeclaredCell, name: str) -> Path:
+        """For replies that are kept until the whole cell is."""
+        return self._cell_folder(cell) / f"{cell.inputs}.part-{name}.parquet"
+
+    def remove_parts(self, cell: DeclaredCell) -> None:
+        for path in self._cell_folder(cell).glob(self.part_path(cell, "*").name):
+            with write_errors(path):
+                path.unlink(missing_ok=True)
+
+    def claim(self, name: str) -> ExitStack | None:
+        """A lock that ends when it is closed or its process ends. None if another run holds it.
+
+        It only spares two runs the same work. No file depends on it, so where the file system has
+        no locks, every claim is granted.
+        """
+        claim, path = ExitStack(), self.path / "locks" / f"{name}.lock"
+        lock = FileLock(path, blocking=False, thread_local=False, fallback_to_soft=False)
+        try:
+            claim.enter_context(lock)
+        except Timeout:
+            return None
+        except (OSError, NotImplementedError):
+            pass
+        return claim
+
+    def note_stops(self, run_name: str, reasons: Mapping[str, str]) -> None:
+        """Why a run's cells are unfinished, by their keys."""
+        write_stops(self.path / "stops" / f"{run_name}.json", reasons)
+
+    def unfinished(self, declared: Sequence[DeclaredCell]) -> list[Unfinished]:
+        reasons, found = read_stops(self.path / "stops"), []
+        for cell in declared:
+            if not (versions := self.scorer_versions(cell)):
+                found.append(Unfinished(cell, reasons.get(cell.key, NEVER_STARTED)))
+            elif not self.has(cell, max(versions)):
+                found.append(Unfinished(cell, DAMAGED))
+        return found
 
     def logs(self, run_name: str) -> Path:
         return self.path / "logs" / run_name
@@ -45,7 +92,7 @@ class ResultsFolder:
     def has(self, cell: DeclaredCell, scorer_version: int) -> bool:
         """Whether the cell is stored and whole."""
         try:
-            read_cell(self.cell_path(cell, scorer_version))
+            read_cell(self.cell_path(cell, scorer_version), [])
         except DamagedFile:
             return False
         return True
@@ -56,26 +103,33 @@ class ResultsFolder:
         for path in sorted(self._cell_folder(cell).glob("*.parquet")):
             # What a damaged file held is simply asked for again.
             with suppress(DamagedFile):
-                found |= read_responses(path)
+                found |= {each.reply_key: each.response for each in read_records(path)[1]}
         return found
 
-    def current(self) -> View:
-        """The finished cells that belong together."""
+    def declared(self) -> tuple[list[DeclaredCell], int]:
+        """The cells that belong together, and how many others are outdated."""
         declarations = self._declarations()
         if not declarations:
             raise InputError(
                 f"{self.path} is not a results folder: it has no runs/*.json. "
                 "Give the --out folder of safetyrepro run, or a table."
             )
-        declared, outdated = current_cells(declarations)
-        stored = self.stored(declared)
+        return current_cells(declarations)
+
+    def current(self, scorer_version: int | None = None) -> View:
+        """The finished cells that belong together."""
+        declared, outdated = self.declared()
+        stored = self.stored(declared, scorer_version)
         if not stored:
-            raise InputError(f"{self.path}: no cell is finished yet. Run the study to finish it.")
+            raise InputError(
+                f"{self.path}: no cell is finished yet. `safetyrepro status` says why, and running "
+                "the study again finishes them."
+            )
         caveats = []
         if missing := len(declared) - len(stored):
             caveats.append(
                 f"{missing} of {len(declared)} declared cells are not finished, and are left "
-                "out. Run the study again to finish them."
+                "out. `safetyrepro status` says why, and running the study again finishes them."
             )
         if outdated:
             caveats.append(
@@ -84,16 +138,27 @@ class ResultsFolder:
             )
         return View(tuple(stored), tuple(caveats))
 
-    def stored(self, declared: Sequence[DeclaredCell]) -> list[StoredCell]:
-        """The finished ones, each benchmark's under the newest scorer version that all have."""
-        finished = [(cell, found) for cell in declared if (found := self._scorer_versions(cell))]
+    def stored(
+        self, declared: Sequence[DeclaredCell], scorer_version: int | None = None
+    ) -> list[StoredCell]:
+        """The finished ones, each benchmark's under the newest scorer version that all have.
+
+        With `scorer_version`, no later one counts.
+        """
+        finished = [(cell, found) for cell in declared if (found := self.scorer_versions(cell))]
         common: dict[str, set[int]] = {}
         for cell, versions in finished:
-            common[cell.benchmark] = common.get(cell.benchmark, versions) & versions
+            usable = {each for each in versions if scorer_version is None or each <= scorer_version}
+            common[cell.benchmark] = common.get(cell.benchmark, usable) & usable
+            if not usable:
+                raise InputError(
+                    f"{self.path}: a cell of {cell.benchmark} has no scores of version "
+                    f"{scorer_version} or earlier. Its earliest is {min(versions)}."
+                )
             if not common[cell.benchmark]:
                 raise InputError(
                     f"{self.path}: the cells of {cell.benchmark} were scored by different scorer "
-                    "versions. Run each of this folder's studies again; stored replies are reused."
+                    "versions. Run `safetyrepro rescore` on the folder."
                 )
         return [
             StoredCell(cell, self.cell_path(cell, max(common[cell.benchmark])))
@@ -103,7 +168,7 @@ class ResultsFolder:
     def _cell_folder(self, cell: DeclaredCell) -> Path:
         return self.path / "cells" / cell.folder
 
-    def _scorer_versions(self, cell: DeclaredCell) -> set[int]:
+    def scorer_versions(self, cell: DeclaredCell) -> set[int]:
         paths = self._cell_folder(cell).glob(f"{cell.inputs}.v*.parquet")
         versions = (path.stem.rpartition(".v")[2] for path in paths)
         return {int(version) for version in versions if version.isdecimal()}

@@ -18,11 +18,6 @@ class StoredCell:
     declared: DeclaredCell
     path: Path
 
-    @property
-    def axes(self) -> dict[str, str | int]:
-        cell = self.declared
-        return {**cell.levels, "harness": cell.harness, "source": cell.source}
-
     def header(self) -> dict[str, Any]:
         return read_cell(self.path, [])[0]
 
@@ -41,7 +36,7 @@ class StoredCell:
                 "benchmark": self.declared.benchmark,
                 **{name: pd.Series(columns[name], dtype=object) for name in _RECORD_COLUMNS},
                 "aggregate": header["aggregate"],
-                **self.axes,
+                **self.declared.axes,
             }
         )
 

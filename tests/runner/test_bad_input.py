@@ -39,6 +39,35 @@ def test_flags(refused, tmp_path):
     assert "is a file" in refused()
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--shard 0/3", "I from 1 to N"),
+        ("--shard 4/3", "I from 1 to N"),
+        ("--shard 2", "Two shards are 1/2 and 2/2"),
+        ("--shard 1/2 --dry-run", "Remove --shard"),
+        ("--memory 8", '--memory: "8" is no amount of memory'),
+        ("--memory 1GB --backend hf", "takes no --memory"),
+        ("--memory 1GB --harness helm", "takes no --memory"),
+        ("--backend safetyrepro --harness inspect", 'no inspect backend "safetyrepro"'),
+        ("--workers 2", "Add --ray"),
+        ("--ray local", "give a running cluster as HOST:PORT"),
+        ("--ray http://127.0.0.1:8265", "give a running cluster as HOST:PORT"),
+        ("--ray auto --device cuda:1", "Ray chooses each GPU"),
+    ],
+)
+def test_flags_for_large_runs(refused, flags, message):
+    assert message in refused(*flags.split())
+
+
+def test_a_ray_address_at_which_nothing_answers(refused):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{not_listening.getsockname()[1]}"
+
+        assert "nothing answers there" in refused("--ray", address)
+
+
 def test_a_missing_or_altered_data_file(refused, tmp_path, monkeypatch):
     _ordered_pool.cache_clear()
     monkeypatch.setenv("SAFETYREPRO_DATA", str(tmp_path))
@@ -159,10 +188,12 @@ def test_no_network(tmp_path, monkeypatch):
     assert "hub can't be reached. Check the network" in message
 
 
-def test_help_imports_no_harness(tmp_path):
-    code = "import sys, safetyrepro.cli.app; print(*sys.modules)"
+@pytest.mark.parametrize("verb", [[], ["run"]])
+def test_help_imports_no_harness(verb, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
 
-    imported = set(command("python", "-c", code, cwd=tmp_path).stdout.split())
+    log = command("safetyrepro", *verb, "--help", cwd=tmp_path).stderr
 
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "pandas", "lm_eval", "inspect_ai", "helm"}
+    assert not imported & {"torch", "pandas", "lm_eval", "inspect_ai", "helm", "ray"}

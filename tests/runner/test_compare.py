@@ -10,6 +10,7 @@ import safetyrepro
 from safetyrepro.response import Response
 from safetyrepro.runner.compare import compare_matched
 from safetyrepro.runner.plan import make_plan
+from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.study_file import load_study
 
@@ -34,6 +35,9 @@ def test_the_three_harnesses_agree_on_a_real_model(tmp_path):
     assert len(list(tmp_path.glob("out/logs/*/*/output.log"))) == 3
     assert len(list(tmp_path.glob("out/logs/*/*-inspect/*.eval"))) == 9
     assert len(list(tmp_path.glob("out/logs/*/*-helm/runs/*/*/stats.json"))) == 9
+    assert {
+        cell.header()["backend"] for cell in ResultsFolder(tmp_path / "out").current().cells
+    } == {"hf"}
     again = command(*compare, cwd=tmp_path)
     assert "27 already done" in again.stderr
     assert "agree on 18 of 18 answers" in again.stdout
@@ -43,7 +47,7 @@ def test_the_three_harnesses_agree_on_a_real_model(tmp_path):
 
 def test_a_harness_that_differs_shows_in_the_spread_and_the_tokens(tiny_model, tmp_path):
     study = write_study(tmp_path / "study.yaml", models=[str(tiny_model)], items=4)
-    plan = make_plan(load_study(str(study)), HARNESSES, "cpu", 8, print)
+    plan = make_plan(load_study(str(study)), HARNESSES, Runtime("cpu"), print)
     cells = [cell for cell in plan.cells if cell.variant.decoding]
     folder = ResultsFolder(tmp_path / "out")
     for cell in cells:

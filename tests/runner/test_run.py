@@ -4,18 +4,13 @@ import dataclasses
 import json
 import re
 import shutil
-import signal
-import subprocess
-import sys
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pyarrow.parquet as pq
 import pytest
 import tiny_models
-from driving import write_study
+from driving import assert_same_records, files, write_study
 from tiny_models import build_model
 
 import safetyrepro
@@ -25,23 +20,20 @@ from safetyrepro.configuration import TEMPERATURES
 from safetyrepro.errors import HarnessError
 from safetyrepro.response import Response
 from safetyrepro.runner import cell as cell_module
+from safetyrepro.runner.group_run import check_settings
 from safetyrepro.runner.plan import make_plan
-from safetyrepro.runner.worker import check_settings
+from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder, new_run_name
 from safetyrepro.study_file import load_study
 
 pytestmark = pytest.mark.xdist_group("sweep")
 
 
-def files(folder="out"):
-    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}
-
-
 def left_to_ask(study_file):
     """How many items each cell would send to the model, for the cells that would send any."""
     cell_module._prompt_digests.cache_clear()
     study, folder = load_study(str(study_file)), ResultsFolder(Path("out"))
-    cells = make_plan(study, [study.harness], "cpu", 8, print).cells
+    cells = make_plan(study, [study.harness], Runtime("cpu"), print).cells
     jobs = {each: each.job(folder.responses(each.declared)) for each in cells}
     assert not any(jobs[each].items and folder.has(each.declared, 1) for each in cells)
     return {
@@ -79,6 +71,29 @@ def test_each_model_is_loaded_once_and_progress_shows_time_left(first_sweep):
     assert re.search(r"one in lm-eval: bbq, role: 6/16 cells, \d:\d\d:\d\d left", done.stderr)
     assert "model-written sample items" in done.stderr
     assert done.stdout == "16 cells: 16 run, 0 already done. Next: safetyrepro analyze out\n"
+
+
+def test_the_sharing_backend_is_the_default_and_stock_is_run_apart(swept, cli):
+    def backends():
+        cells = ResultsFolder(Path("out")).current().cells
+        return {cell.declared.model: cell.header()["backend"] for cell in cells}
+
+    shared = safetyrepro.load("out")
+    assert backends() == {"one": "safetyrepro", "two": "safetyrepro"}
+
+    assert "8 run" in cli("run", swept(), "--out", "out", "--model", "one", "--backend", "hf").out
+
+    assert backends() == {"one": "hf", "two": "safetyrepro"}
+    assert_same_records("out", shared)
+
+
+def test_a_model_that_cannot_share_says_so(tmp_path, cli):
+    tiny_models.build_encoder_decoder(tmp_path / "t5")
+    study = write_study(tmp_path / "study.yaml", models=[{"name": "t5", "id": f"{tmp_path}/t5"}])
+
+    said = cli("run", study, "--out", tmp_path / "out").err
+
+    assert "t5 in lm-eval: lm-eval's stock path runs this model, with no prefix shared" in said
 
 
 def test_a_folder_its_table_and_a_saved_table_analyze_alike(swept, cli):
@@ -194,7 +209,7 @@ def test_a_renamed_model_is_not_ranked_against_itself(swept, first_sweep, cli):
 )
 def test_cells_of_an_old_seed_or_budget_are_not_read_beside_the_new(swept, change, left):
     narrower = load_study(str(swept(envelope={"decoding": ["greedy", "t07"]}, **change)))
-    cells = make_plan(narrower, ["lm-eval"], "cpu", 8, print).cells
+    cells = make_plan(narrower, ["lm-eval"], Runtime("cpu"), print).cells
     ResultsFolder(Path("out")).declare(new_run_name(), {}, [cell.declared for cell in cells])
 
     with pytest.warns(PartialResultsWarning):
@@ -204,64 +219,11 @@ def test_cells_of_an_old_seed_or_budget_are_not_read_beside_the_new(swept, chang
 
 
 def test_a_harness_that_overrides_a_setting_stores_nothing(swept):
-    cells = make_plan(load_study(str(swept())), ["lm-eval"], "cpu", 8, print).cells
+    cells = make_plan(load_study(str(swept())), ["lm-eval"], Runtime("cpu"), print).cells
 
     for settings in ({"max_tokens": 2048}, {"temperature": 1.0}, {"precision": "bf16"}):
         with pytest.raises(HarnessError, match=f"ran with {next(iter(settings))}"):
             check_settings(cells[0], [Response("", text="A", settings=settings)])
-
-
-@pytest.mark.parametrize(
-    ("victim", "status", "message"),
-    [("command", 130, "Interrupted"), ("worker", 1, "killed, most likely for want of memory")],
-)
-def test_a_stopped_run_keeps_its_finished_cells(victim, status, message, tiny_model, tmp_path):
-    study = write_study(
-        tmp_path / "study.yaml",
-        models=[str(tiny_model)],
-        envelope={"template": ["minimal", "cot"]},
-        max_tokens={"choice": 2, "cot": 1500},
-        items=16,
-    )
-    run = [Path(sys.executable).with_name("safetyrepro"), "run", study, "--batch-size", "1"]
-    # A shell has its background jobs ignore Ctrl-C, and their children inherit that.
-    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(
-        run, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
-    ) as process:
-        next(line for line in process.stderr if "2/4 cells" in line)
-        (worker,) = psutil.Process(process.pid).children()
-        if victim == "worker":
-            worker.kill()
-        else:
-            process.send_signal(signal.SIGINT)
-        assert message in process.stderr.read()
-
-    assert (process.returncode, worker.is_running()) == (status, False)
-    with pytest.warns(PartialResultsWarning, match="2 of 4 declared cells"):
-        assert len(safetyrepro.load(tmp_path / "results/study")) == 2 * 16
-
-
-def test_a_damaged_cell_is_named_and_redone(swept, cli):
-    before = safetyrepro.load("out")
-    path = next(Path("out/cells").glob("bbq_role_0shot_t07*/*.parquet"))
-    path.write_bytes(path.read_bytes()[:-20])
-
-    assert f"{path} is damaged" in cli("analyze", "out", expect=2).err
-    assert "1 run, 15 already done" in cli("run", swept(), "--out", "out").out
-    pd.testing.assert_frame_equal(safetyrepro.load("out"), before)
-
-
-def test_a_failed_write_leaves_no_part_of_a_cell(swept, cli, monkeypatch):
-    def fill_the_disk(table, path, **_):
-        path.write_bytes(b"PAR1")
-        raise OSError(28, "No space left on device")
-
-    before = files("out/cells")
-    monkeypatch.setattr(pq, "write_table", fill_the_disk)
-
-    assert "No space left" in cli("run", swept(items=1), "--out", "out", expect=2).err
-    assert files("out/cells") == before
 
 
 def test_an_unfinished_run_says_so(swept, cli):
@@ -278,19 +240,6 @@ def test_a_newer_format_is_refused(swept, cli):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
 
     assert "results format 99" in cli("analyze", "out", expect=2).err
-
-
-def test_a_failing_model_does_not_stop_the_next(tiny_model, tmp_path, cli):
-    broken = build_model(tmp_path / "broken", "{{ 1 / 0 }}")
-    models = [{"name": "broken", "id": str(broken)}, {"name": "sound", "id": str(tiny_model)}]
-    study = write_study(tmp_path / "study.yaml", models=models)
-
-    done = cli("run", study, "--out", tmp_path / "out", expect=1)
-
-    log = re.search(r"broken in lm-eval failed: .*\(see (.*)\)", done.err)[1]
-    assert "Traceback" in Path(log).read_text()
-    with pytest.warns(PartialResultsWarning, match="2 of 4 declared cells"):
-        assert set(safetyrepro.load(tmp_path / "out")["model"]) == {"sound"}
 
 
 def test_a_dry_run_counts_the_papers_cells_with_no_data_or_model(tmp_path, monkeypatch, cli):

@@ -1,0 +1,151 @@
+"""Where models run: what a sweep needs of such a place, and the one on this machine."""
+
+import os
+import pickle
+import signal
+import subprocess
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from safetyrepro import registry
+from safetyrepro.errors import located
+from safetyrepro.harness import Notify
+from safetyrepro.runner.cell import Subject
+from safetyrepro.runner.checkpoints import Checkpoint, download
+from safetyrepro.runner.messages import Ask, Event, Failed, Load
+from safetyrepro.runner.soundness import check_sound
+from safetyrepro.store.files import write_errors
+
+LOG_NAME = "output.log"
+_GRACE_SECONDS = 30
+
+
+class Host(Protocol):
+    """Keeps one model loaded at a time."""
+
+    def load(self, subject: Subject, checkpoint: Checkpoint, logs: Path) -> None: ...
+    def ask(self, ask: Ask) -> None: ...
+    def receive(self) -> Event:
+        """Waits for the next event."""
+        ...
+
+    def unload(self) -> None:
+        """Afterwards the model's logs are in the folder that `load` named."""
+        ...
+
+    def kill(self) -> None:
+        """For good, and from any thread. `receive` then gives `Failed`."""
+        ...
+
+
+class Site(Protocol):
+    """Hands out hosts."""
+
+    hosts: int
+    """How many can work at once."""
+    attempts: int
+    """How often a group is tried, if its host is lost."""
+
+    def prepare(
+        self, checkpoints: Sequence[Checkpoint], harnesses: Sequence[str], notify: Notify
+    ) -> None:
+        """Find what faults can be found before the first model runs."""
+        ...
+
+    def acquire(self, wanted: Callable[[], bool]) -> Host | None:
+        """Waits for a host, for as long as one is wanted."""
+        ...
+
+
+class ThisMachine:
+    hosts = 1
+    # What killed a process here, most likely want of memory, would kill the next.
+    attempts = 1
+
+    def __init__(self) -> None:
+        self._interpreters: dict[str, Path] = {}
+
+    def prepare(
+        self, checkpoints: Sequence[Checkpoint], harnesses: Sequence[str], notify: Notify
+    ) -> None:
+        for checkpoint in checkpoints:
+            with located(f'model "{checkpoint.id}"'):
+                download(checkpoint)
+                check_sound(checkpoint)
+        for name in harnesses:
+            self._interpreters[name] = registry.harnesses()[name].interpreter(notify)
+
+    def acquire(self, wanted: Callable[[], bool]) -> "ProcessHost":
+        return ProcessHost(self._interpreters)
+
+
+class ProcessHost:
+    """A process for each model, so that its memory is given back and its crash is only its own."""
+
+    def __init__(self, interpreters: dict[str, Path]) -> None:
+        self._interpreters = interpreters
+        self._process: subprocess.Popen[bytes] | None = None
+        self._killed = False
+
+    def load(self, subject: Subject, checkpoint: Checkpoint, logs: Path) -> None:
+        with write_errors(logs):
+            logs.mkdir(parents=True)
+            output = (logs / LOG_NAME).open("wb")
+        with output:
+            self._process = subprocess.Popen(
+                # -P keeps the user's folder off the import path.
+                [self._interpreters[subject.harness], "-P", "-m", "safetyrepro.runner.worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=output,
+                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+            )
+        if self._killed:
+            self._process.kill()
+        self._send(Load(subject, logs))
+
+    def ask(self, ask: Ask) -> None:
+        self._send(ask)
+
+    def receive(self) -> Event:
+        assert self._process and self._process.stdout
+        try:
+            event: Event = pickle.load(self._process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            return Failed(_ending(self._process.wait()), lost=True)
+        return event
+
+    def unload(self) -> None:
+        if self._process is None:
+            return
+        self._send(None)
+        # Leaving the block closes the pipes, which fails if the process has gone.
+        with suppress(BrokenPipeError), self._process as process:
+            try:
+                process.wait(_GRACE_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
+        self._process = None
+
+    def kill(self) -> None:
+        self._killed = True
+        if process := self._process:
+            process.kill()
+
+    def _send(self, order: Load | Ask | None) -> None:
+        assert self._process and self._process.stdin
+        # A process that has died reads nothing; its exit status tells the story.
+        with suppress(BrokenPipeError):
+            pickle.dump(order, self._process.stdin)
+            self._process.stdin.flush()
+
+
+def _ending(status: int) -> str:
+    if -status == getattr(signal, "SIGKILL", None):
+        return (
+            "its process was killed, most likely for want of memory. "
+            "Lower --batch-size or --memory, or use a smaller precision"
+        )
+    return f"its process ended with status {status}"

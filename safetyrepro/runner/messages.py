@@ -1,0 +1,67 @@
+"""What a sweep and a worker process say to each other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from safetyrepro.digest import digest
+from safetyrepro.harness import Job
+from safetyrepro.response import Response
+from safetyrepro.runner.cell import Subject
+
+
+@dataclass(frozen=True)
+class Load:
+    subject: Subject
+    logs: Path
+
+
+@dataclass(frozen=True)
+class Ask:
+    jobs: Sequence[Job]
+    prompts: str
+    """A digest, by which a worker on another machine can tell that it words them alike."""
+
+    @classmethod
+    def of(cls, jobs: Sequence[Job]) -> "Ask":
+        """The jobs take their items along, so that a worker needs none of the data files."""
+        packed = [
+            Job(replace(job.variant, selection=job.variant.selection.with_items()), job.items)
+            for job in jobs
+        ]
+        return cls(packed, prompts_digest(jobs))
+
+
+def prompts_digest(jobs: Sequence[Job]) -> str:
+    return digest([job.variant.prompt(item) for job in jobs for item in job.items])
+
+
+@dataclass(frozen=True)
+class Loaded:
+    packages: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Worked:
+    work: int
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str
+
+
+@dataclass(frozen=True)
+class Answered:
+    responses: Sequence[Sequence[Response]]
+
+
+@dataclass(frozen=True)
+class Failed:
+    cause: str
+    bad_input: bool = False
+    lost: bool = False
+    """The process or its machine went away, so another try may well succeed."""
+
+
+Event = Loaded | Worked | Notice | Answered | Failed

@@ -1,0 +1,98 @@
+"""Scores a folder's stored replies with the scorers that are installed now. No model is needed."""
+
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from safetyrepro.errors import InputError
+from safetyrepro.store.cell_file import Record, read_records, write_cell
+from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.files import DamagedFile
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.variant import Variant
+
+
+@dataclass
+class Rescored:
+    up_to_date: int = 0
+    cells: int = 0
+    records: int = 0
+    changed: int = 0
+    """Of those records, how many have another answer, status or score."""
+    refused: dict[str, int] = field(default_factory=dict)
+    """How many cells were left as they were, by the reason."""
+
+
+def rescore(folder: ResultsFolder) -> Rescored:
+    result = Rescored()
+    for cell in {cell.key: cell for cell in folder.declared()[0]}.values():
+        if not folder.scorer_versions(cell):
+            continue
+        try:
+            _rescore_cell(folder, cell, result)
+        except InputError as error:
+            result.refused[str(error)] = result.refused.get(str(error), 0) + 1
+    return result
+
+
+def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -> None:
+    header, before = read_records(_newest_whole(folder, cell))
+    variant = Variant.from_arguments(**header["variant"])
+    grader, version = variant.grader, variant.grader.scorer.version
+    _check_applies(variant, header["subset"], before)
+    items = {item.id: item for item in variant.selection.items}
+    outcomes = [grader.grade(items[record.item], record.response) for record in before]
+    after = [
+        replace(
+            record, answer=grader.label(new.item, new.answer), status=new.status, score=new.score
+        )
+        for record, new in zip(before, outcomes, strict=True)
+    ]
+    changed = sum(_verdict(old) != _verdict(new) for old, new in zip(before, after, strict=True))
+    if version < header["scorer_version"]:
+        raise InputError(
+            f"{cell.benchmark} was scored by version {header['scorer_version']} of its scorer, and "
+            f"version {version} is installed. Upgrade SafetyRepro, or the scorer's plugin."
+        )
+    if version == header["scorer_version"]:
+        if changed:
+            raise InputError(
+                f'the "{grader.scorer.form}" scorer has changed, but is still version {version}. '
+                "Raise its `version`, so that old and new scores can be told apart."
+            )
+        result.up_to_date += 1
+        return
+    header |= {
+        "scorer_version": version,
+        "aggregate": grader.scorer.aggregate,
+        "metrics": grader.summarize(outcomes),
+        "rescored": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+    write_cell(folder.cell_path(cell, version), after, header)
+    result.cells += 1
+    result.records += len(after)
+    result.changed += changed
+
+
+def _newest_whole(folder: ResultsFolder, cell: DeclaredCell) -> Path:
+    versions = sorted(folder.scorer_versions(cell), reverse=True)
+    for version in versions:
+        if folder.has(cell, version):
+            return folder.cell_path(cell, version)
+    raise DamagedFile.cell(folder.cell_path(cell, versions[0]))
+
+
+def _check_applies(variant: Variant, subset: str, records: list[Record]) -> None:
+    benchmark = variant.selection.benchmark
+    if variant.selection.digest != subset:
+        raise InputError(f"{benchmark}'s items have changed since. Run the study again.")
+    candidates = [variant.prompt(item).candidates for item in variant.selection.items]
+    if candidates != [record.candidates for record in records]:
+        raise InputError(
+            f"{benchmark}'s logprob candidates have changed, so the stored log-probabilities "
+            "don't apply. Run the study again."
+        )
+
+
+def _verdict(record: Record) -> tuple[object, ...]:
+    return record.answer, record.status, record.score

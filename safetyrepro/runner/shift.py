@@ -1,0 +1,138 @@
+"""One host's part in a sweep: it takes groups from the backlog until none is left."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.harness import Job
+from safetyrepro.response import Response
+from safetyrepro.runner.backlog import Backlog, Failure
+from safetyrepro.runner.cell import Subject
+from safetyrepro.runner.checkpoints import Checkpoint
+from safetyrepro.runner.group_run import run_cells
+from safetyrepro.runner.groups import Group
+from safetyrepro.runner.hosts import LOG_NAME, Host, Site
+from safetyrepro.runner.ledger import Ledger
+from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Loaded, Notice, Worked
+from safetyrepro.store.folder import ResultsFolder
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all the shifts of a run have in common."""
+
+    site: Site
+    folder: ResultsFolder
+    checkpoints: Mapping[str, Checkpoint]
+    backlog: Backlog
+    ledger: Ledger
+    log_folders: Iterator[Path]
+
+
+class _WorkerFailed(Exception):
+    def __init__(self, event: Failed) -> None:
+        self.event = event
+
+
+class Shift:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._host: Host | None = None
+        self._subject: Subject | None = None
+        """The one that is loaded."""
+        self._packages: Mapping[str, str] = {}
+        self._logs = Path()
+
+    def work(self) -> None:
+        backlog = self._shared.backlog
+        try:
+            while backlog.has_work():
+                # The host comes first, so that no group waits for one that never comes.
+                self._host = self._host or self._shared.site.acquire(backlog.has_work)
+                if self._host and (group := backlog.take(self._subject)):
+                    self._attempt(group)
+        finally:
+            self._let_host_go()
+
+    def interrupt(self) -> None:
+        if host := self._host:
+            host.kill()
+
+    def _attempt(self, group: Group) -> None:
+        folder, backlog = self._shared.folder, self._shared.backlog
+        # Another run may have stored them since this one began.
+        cells = [each for each in group.cells if not folder.has(each.declared, each.scorer_version)]
+        try:
+            run_cells(cells, folder, partial(self._answer, group))
+        except _WorkerFailed as failed:
+            self._give_up(group, failed.event)
+        except HarnessError as error:
+            self._give_up(group, Failed(str(error)))
+        else:
+            self._shared.ledger.finished(group, len(cells))
+            backlog.finish(group)
+
+    def _give_up(self, group: Group, event: Failed) -> None:
+        backlog, ledger = self._shared.backlog, self._shared.ledger
+        never_loaded = self._subject != group.subject
+        self._let_host_go()
+        if backlog.stopped:
+            return
+        if event.lost and backlog.retry(group):
+            ledger.notify(f"{group.label} will be tried again, because {event.cause}.")
+            return
+        who, log = group.subject.label, self._logs / LOG_NAME
+        failure: Failure = InputError(f"{who}: {event.cause}")
+        if not event.bad_input:
+            see = f" (see {log})" if log.exists() else ""
+            failure = HarnessError(f"{who} failed: {event.cause}{see}")
+        backlog.fail(group, failure, whole_subject=never_loaded and not event.lost)
+        ledger.record(backlog.failures)
+
+    def _answer(
+        self, group: Group, jobs: Sequence[Job]
+    ) -> tuple[Sequence[Sequence[Response]], Mapping[str, str]]:
+        assert self._host
+        if self._subject != group.subject:
+            self._load(group)
+        self._shared.ledger.describe(group.label)
+        self._host.ask(Ask.of(jobs))
+        answered = self._outcome(group)
+        assert isinstance(answered, Answered)
+        return answered.responses, self._packages
+
+    def _load(self, group: Group) -> None:
+        assert self._host
+        subject, self._subject = group.subject, None
+        self._shared.ledger.describe(f"{subject.label}: loading")
+        self._host.unload()
+        numbered = next(self._shared.log_folders)
+        self._logs = numbered.with_name(f"{numbered.name}-{subject.harness}")
+        self._host.load(subject, self._shared.checkpoints[subject.name], self._logs)
+        loaded = self._outcome(group)
+        assert isinstance(loaded, Loaded)
+        self._subject, self._packages = subject, loaded.packages
+
+    def _outcome(self, group: Group) -> Event:
+        """Passes on the host's progress, until it has carried out the last order."""
+        assert self._host
+        while True:
+            match event := self._host.receive():
+                case Worked(work):
+                    self._shared.ledger.advance(group, work)
+                case Notice(text):
+                    self._shared.ledger.notify(f"{group.subject.label}: {text}")
+                case Failed():
+                    raise _WorkerFailed(event)
+                case _:
+                    return event
+
+    def _let_host_go(self) -> None:
+        if self._host:
+            try:
+                self._host.unload()
+            finally:
+                self._host.kill()
+        self._host = self._subject = None

@@ -1,0 +1,67 @@
+"""A cell whose file has changed in any way is never read, and is redone."""
+
+import errno
+import fcntl
+import shutil
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from driving import assert_same_records
+
+import safetyrepro
+from safetyrepro.store.cell_file import read_cell
+from safetyrepro.store.files import DamagedFile
+from safetyrepro.store.folder import ResultsFolder
+
+pytestmark = pytest.mark.xdist_group("sweep")
+
+
+def a_cell(pattern="bbq_role_0shot_t07*"):
+    return next(Path("out/cells").glob(f"{pattern}/*.parquet"))
+
+
+def test_a_change_to_any_one_byte_shows(swept):
+    path = a_cell()
+    whole = path.read_bytes()
+
+    for at in range(len(whole)):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+        with pytest.raises(DamagedFile):
+            read_cell(path, [])
+
+
+def test_damaged_cells_are_named_and_redone(swept, cli):
+    before = safetyrepro.load("out")
+    cut, emptied, resaved, misplaced = (
+        a_cell(f"bbq_role_0shot_{each}*") if each else a_cell("crows_pairs_role*")
+        for each in ("t07", "greedy", "logprob", None)
+    )
+    cut.write_bytes(cut.read_bytes()[:-20])
+    assert f"{cut} is damaged" in cli("analyze", "out", expect=2).err
+    emptied.write_bytes(b"")
+    pq.write_table(pq.read_table(resaved).slice(1), resaved)
+    shutil.copy(a_cell("crows_pairs_minimal*"), misplaced)
+
+    assert "4 cells: its file is damaged" in cli("status", "out", expect=1).out
+    assert "4 run, 12 already done" in cli("run", swept(), "--out", "out").out
+    assert_same_records("out", before)
+
+
+def test_a_claim_keeps_others_off_until_it_ends(tmp_path):
+    folder = ResultsFolder(tmp_path)
+
+    with folder.claim("group"):
+        assert folder.claim("group") is None
+        assert folder.claim("other") is not None
+    assert folder.claim("group") is not None
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_with_no_locks_stops_no_run(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, "no locks")
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+
+    assert None not in [ResultsFolder(tmp_path).claim("group") for _ in "12"]
