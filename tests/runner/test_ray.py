@@ -1,0 +1,118 @@
+"""`--ray`, on a real cluster."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+from driving import assert_same_records, command, files, started, wait_until, write_study
+from ray_cluster import two_nodes
+
+from safetyrepro.errors import InputError
+from safetyrepro.runner.checkpoints import find_checkpoint
+from safetyrepro.runner.ray_site import _find_here, cores_each
+
+pytestmark = pytest.mark.xdist_group("undisturbed")
+
+
+def model_processes(node):
+    raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+    found = []
+    for process in raylet.children(recursive=True):
+        try:
+            if "safetyrepro.runner.worker" in process.cmdline():
+                found.append(process)
+        except psutil.Error:
+            continue
+    return found
+
+
+def test_a_cluster_that_loses_a_node_gives_the_same_records(undisturbed, tmp_path):
+    study, expected = undisturbed
+
+    with two_nodes() as cluster:
+        (second,) = cluster.worker_nodes
+        options = ("--out", "out", "--ray", cluster.address, "--batch-size", 1)
+        with started("run", study, *options, cwd=tmp_path) as run:
+            (lost,) = wait_until(lambda: model_processes(second))
+            # Held still, so that it has a group under way however fast the other node is.
+            lost.suspend()
+            wait_until(lambda: len(files(tmp_path / "out/cells")) >= 6)
+            cluster.remove_node(second, allow_graceful=False)
+            with suppress(psutil.NoSuchProcess):
+                lost.kill()
+            printed, said = run.communicate()
+
+    assert run.returncode == 0, said
+    assert "Ray: up to 2 workers, each with 1 CPU." in said
+    assert "will be tried again, because" in said
+    assert printed.startswith("54 cells: 54 run")
+    assert_same_records(tmp_path / "out", expected)
+    (log,) = tmp_path.glob("out/logs/*/*/output.log")
+    assert log.read_text().count("Passed an already-initialized model") == 1
+
+
+def test_both_nodes_work_and_a_killed_process_is_replaced(undisturbed, tmp_path):
+    study, expected = undisturbed
+
+    with two_nodes() as cluster:
+        options = ("--out", "out", "--ray", cluster.address, "--batch-size", 1)
+        with started("run", study, *options, cwd=tmp_path) as run:
+            (first,) = wait_until(lambda: model_processes(cluster.head_node))
+            first.kill()
+            _, said = run.communicate()
+        assert model_processes(cluster.head_node) == []
+
+    assert run.returncode == 0, said
+    assert "will be tried again, because its process was killed" in said
+    assert_same_records(tmp_path / "out", expected)
+    assert len(list(tmp_path.glob("out/logs/*/*/output.log"))) == 3
+
+
+def test_nodes_need_no_data_files(tiny_model, shared, tmp_path, monkeypatch):
+    study = write_study(
+        tmp_path / "study.yaml", models=[str(tiny_model)], source="official", benchmarks=["xstest"]
+    )
+    monkeypatch.setenv("SAFETYREPRO_DATA", str(tmp_path / "nothing"))
+
+    with two_nodes() as cluster:
+        run = ("safetyrepro", "run", study, "--ray", cluster.address)
+        assert (
+            "has no GPU to give" in command(*run, "--device", "cuda", cwd=tmp_path, expect=2).stderr
+        )
+        monkeypatch.setenv("SAFETYREPRO_DATA", str(shared / "data"))
+        assert "2 run" in command(*run, cwd=tmp_path).stdout
+
+
+def test_a_worker_asks_ray_for_a_gpu_of_its_own(tiny_model, tmp_path, monkeypatch):
+    study = write_study(tmp_path / "study.yaml", models=[str(tiny_model)])
+
+    # Ray takes a node's word for its GPUs. The model is never loaded.
+    with (
+        two_nodes(num_gpus=1) as cluster,
+        started("run", study, "--ray", cluster.address, cwd=tmp_path) as run,
+    ):
+        nodes = cluster.list_all_nodes()
+        (worker,) = wait_until(lambda: [each for node in nodes for each in model_processes(node)])
+        assert worker.environ()["CUDA_VISIBLE_DEVICES"] == "0"
+        assert any("up to 2 workers, each with 1 GPU" in line for line in run.stderr)
+
+
+def test_a_node_with_another_copy_of_a_local_model_refuses(tiny_model, tmp_path):
+    checkpoint = find_checkpoint(str(shutil.copytree(tiny_model, tmp_path / "model")), None)
+    assert _find_here(checkpoint) == checkpoint
+
+    (checkpoint.folder / "chat_template.jinja").write_text("changed")
+    for theirs in (checkpoint, replace(checkpoint, folder=Path("/absent"))):
+        with pytest.raises(InputError, match="is missing or has other files"):
+            _find_here(theirs)
+
+
+@pytest.mark.parametrize(
+    ("cores", "workers", "each"),
+    [([8, 8], 2, 8), ([8, 8], 4, 4), ([16, 2], 2, 8), ([8, 8], 3, 4), ([2], 5, 1), ([], 2, 1)],
+)
+def test_workers_divide_the_cores(cores, workers, each):
+    assert cores_each(cores, workers) == each
