@@ -4,10 +4,11 @@ import logging
 import os
 import shutil
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,9 @@ def ray_site(
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f'--ray "{address}": {cause} {_START_ONE}') from None
     try:
-        yield RaySite(device, workers, notify)
+        # Ray prints a lost node's story on standard output, which is for results.
+        with redirect_stdout(sys.stderr):
+            yield RaySite(device, workers, notify)
     finally:
         ray.shutdown()
 
