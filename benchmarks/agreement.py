@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from safetyrepro.response import Response
 from safetyrepro.variant import Variant
 
@@ -21,10 +23,12 @@ def describe_agreement(stock: Responses, ours: Responses, folder: Path) -> list[
         ):
             if one.token_ids != other.token_ids:
                 raise SystemExit(f"{variant.name}, {item.id}: the backends read different tokens.")
+            if not other.too_long and other.settings.get("backend") != "safetyrepro":
+                raise SystemExit(f"{variant.name}, {item.id}: ours took the stock path.")
             total[kind] += 1
             if one.logprobs and other.logprobs:
                 gaps = [abs(a - b) for a, b in zip(one.logprobs, other.logprobs, strict=True)]
-                largest = max(largest, *gaps)
+                largest = float(np.max([largest, *gaps]))  # Unlike max, this keeps a NaN.
                 equal = variant.grader.grade(item, one) == variant.grader.grade(item, other)
             else:
                 equal = (one.text, one.cut_off) == (other.text, other.cut_off)
@@ -46,6 +50,8 @@ def _kind(variant: Variant) -> str:
 def _gap(one: Response, other: Response, folder: Path) -> str:
     if one.logprobs:
         return f"{one.logprobs} against {other.logprobs}"
+    if one.settings["temperature"]:
+        return f"{one.text!r} against {other.text!r}"
     import torch
     import transformers
 

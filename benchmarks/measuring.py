@@ -1,5 +1,6 @@
 """What the benchmarks share: a loaded model, and a count of what passes through it."""
 
+import logging
 import multiprocessing
 import os
 import resource
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 
 from safetyrepro import registry
 from safetyrepro.harness import LocalModel
+from safetyrepro.logs import NOTICES
 from safetyrepro.runner.checkpoints import download, find_checkpoint
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -54,7 +56,11 @@ def in_own_process(function: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def peak_memory() -> int:
-    """Of this process, in bytes."""
+    """Of this process, in bytes: on its GPU if it has used one."""
+    import torch
+
+    if torch.cuda.is_initialized():
+        return int(torch.cuda.max_memory_allocated())
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
@@ -70,4 +76,6 @@ def distinct_prefixes(sequences: Iterable[Sequence[int]]) -> int:
 
 
 def _quiet() -> None:
+    """lm-eval's progress bars go, and our backend's notes stay."""
+    NOTICES.addHandler(logging.StreamHandler(sys.stdout))
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())

@@ -28,7 +28,7 @@ from safetyrepro.response import Response
 from safetyrepro.study import Study
 from safetyrepro.variant import Variant
 
-BATCH_SIZES = (32, 16, 8, 4, 2, 1)
+FIRST_BATCH_SIZE = 16
 
 
 @dataclass(frozen=True)
@@ -67,23 +67,31 @@ def measure(
 
 
 def best_batch_size(model: LocalModel, variants: Sequence[Variant]) -> int:
-    """Tries sizes on a cell of middle length, from the largest down, until they get slower."""
+    """Tries sizes on a cell of middle length: halved until they get slower, or else doubled."""
     session = open_session(model)
     variant = sorted(variants, key=lambda each: each.configuration.shots)[len(variants) // 2]
     # lm-eval batches the requests of all cells with the same decoding.
     alike = sum(len(each.selection.items) for each in variants if each.decoding == variant.decoding)
-    items = replace(variant.selection, size=min(alike, BATCH_SIZES[0])).items
-    seconds: dict[int, float] = {}
-    for size in dict.fromkeys(min(size, len(items)) for size in BATCH_SIZES):
+    first = min(alike, FIRST_BATCH_SIZE)
+
+    def seconds_an_item(size: int, count: int) -> float:
         session.lm.batch_size_per_gpu = size
+        items = replace(variant.selection, size=count).items
         start = time.perf_counter()
         session.run([Job(variant, items)], lambda _: None)
-        seconds[size] = time.perf_counter() - start
-        if seconds[size] > 1.1 * min(seconds.values()):
-            break
-    trials = ", ".join(f"{size}: {taken:.1f} s" for size, taken in seconds.items())
-    print(f"stock's batch sizes on {variant.name}: {trials}", flush=True)
-    return min(seconds, key=seconds.__getitem__)
+        return (time.perf_counter() - start) / len(items)
+
+    seconds_an_item(1, 1)  # The first call is slow at any size.
+    pace, size = {first: seconds_an_item(first, first)}, first
+    while size > 1 and pace[size] <= 1.1 * min(pace.values()):
+        size //= 2
+        pace[size] = seconds_an_item(size, first)
+    while (best := min(pace, key=pace.__getitem__)) == max(pace) and best < alike:
+        size = min(2 * best, alike)
+        pace[size] = seconds_an_item(size, size)
+    trials = ", ".join(f"{size}: {pace[size]:.2f} s" for size in sorted(pace))
+    print(f"stock's time for an item of {variant.name}, by batch size: {trials}", flush=True)
+    return best
 
 
 def print_side(name: str, side: Measured) -> None:

@@ -1,7 +1,6 @@
 """`lm_eval --model safetyrepro`: the `hf` backend, with each shared prefix computed once."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, get_args
 
 import torch
@@ -11,7 +10,7 @@ from lm_eval.models.huggingface import HFLM
 from tqdm import tqdm
 
 from harness_adapters.lm_eval.sharing.engine import Engine
-from harness_adapters.lm_eval.sharing.requests import CannotShare, Request
+from harness_adapters.lm_eval.sharing.requests import CannotShare, Request, Scoring
 from harness_adapters.lm_eval.sharing.support import checked_shape
 from harness_adapters.lm_eval.translation import Finish, Translator
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
@@ -52,6 +51,8 @@ class SharingLM(HFLM):
         self._expected: list[Instance] = []
         self._ahead: dict[int, tuple[Instance, Any]] = {}
         """Results that lm-eval has yet to ask for, by the request's identity."""
+        self._engine: Engine | None = None
+        self._engine_model: Any = None
         self._said: set[str] = set()
         if not isinstance(pretrained, str):
             keep_output_layer(pretrained)
@@ -77,9 +78,7 @@ class SharingLM(HFLM):
         super()._create_model(**arguments)
         keep_output_layer(self._model)
 
-    @cached_property
-    def _engine(self) -> Engine | None:
-        """Made at the first request, because a task may first change the model's precision."""
+    def _make_engine(self) -> Engine | None:
         try:
             if self.mixed_precision_dtype or self.truncation:
                 raise CannotShare("mixed_precision_dtype or truncation is set")
@@ -107,6 +106,9 @@ class SharingLM(HFLM):
 
     def _share(self, instances: dict[int, Instance], quiet: bool) -> dict[int, Any]:
         """The results of those that can be shared."""
+        # Not at loading: a task may replace the model with a copy in another precision.
+        if instances and self._engine_model is not self.model:
+            self._engine, self._engine_model = self._make_engine(), self.model
         if not instances or self._engine is None:
             return {}
         translator = Translator(self)
@@ -117,12 +119,18 @@ class SharingLM(HFLM):
                 translated[request] = at, finish
             except CannotShare as reason:
                 self._say_stock("some requests", reason)
+        if translator.truncated:
+            NOTICES.warning(
+                f"{translator.truncated} requests are longer than max_length allows, and lose "
+                "their first tokens."
+            )
         results = {}
 
         def deliver(request: Request, result: Any) -> None:
             at, finish = translated.pop(request)
             results[at] = finish(result)
-            self.cache_hook.add_partial(instances[at].request_type, instances[at].args, results[at])
+            kind = "loglikelihood" if isinstance(request, Scoring) else "generate_until"
+            self.cache_hook.add_partial(kind, instances[at].args, results[at])
             bar.update()
 
         hidden = quiet or self.rank != 0

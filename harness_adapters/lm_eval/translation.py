@@ -47,6 +47,7 @@ class Translator:
     """For one call's requests."""
 
     def __init__(self, lm: HFLM) -> None:
+        self.truncated = 0
         self._lm = lm
         self._watch = watch_of(lm)
         self._exact_length = exact_length(lm.model)
@@ -57,7 +58,7 @@ class Translator:
 
     def translate(self, instance: Instance) -> tuple[Request, Finish]:
         """Raises `CannotShare` for a request that is left to the stock path."""
-        if instance.request_type == "generate_until":
+        if isinstance(instance.args[1], dict):
             return self._writing(*instance.args)
         return self._scoring(*instance.args)
 
@@ -68,6 +69,7 @@ class Translator:
         ids = np.array([*given, *scored], np.int32)
         request = Scoring(ids[-self._lm.max_length - 1 : -1], scored)
         self._check_length(len(request.prompt))
+        self.truncated += len(request.prompt) < len(ids) - 1
 
         def finish(result: Scored) -> tuple[float, bool]:
             if (context, continuation) in self._watch.sequences:
@@ -93,6 +95,7 @@ class Translator:
         if not usable or sampled != (sampling.temperature > 0):
             raise CannotShare("their prompt, token budget or temperature is out of range")
         self._check_length(len(prompt) + max_tokens)
+        self.truncated += len(prompt) < len(self._prompt(context))
         noise = self._noise_seed(sampling, seed, prompt, ours=ours) if sampled else 0
         ends = partial(self._ends, self._end_ids(ours=ours), stops)
 
@@ -110,7 +113,9 @@ class Translator:
 
     def _check_length(self, tokens: int) -> None:
         if tokens > self._exact_length:
-            raise CannotShare(f"the model's positions change past {self._exact_length} tokens")
+            raise CannotShare(
+                f"this model's positions or window change past {self._exact_length} tokens"
+            )
 
     def _checkpoint_settings(self) -> dict[str, Any]:
         """What transformers would fill in for another task's request."""

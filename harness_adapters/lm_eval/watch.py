@@ -37,20 +37,30 @@ class Watch:
     """Wraps three methods of one `HFLM` object, which lm-eval has built before it builds a task."""
 
     def __init__(self, lm: HFLM) -> None:
-        turn_end_id = ChatFormat(lm.tokenizer, lm.max_length).turn_end_id
-        self.decoding = DeclaredDecoding(lm.model, lm.tokenizer, turn_end_id)
+        self._lm = lm
+        self._decoding: DeclaredDecoding | None = None
+        self._batch_texts: Sequence[str] = ()
         self.sequences: dict[tuple[str, str], ScoredSequence] = {}
         """By the given and the scored text. Only those that are entered beforehand are noted."""
         lm.tok_batch_encode = partial(self._encode, lm.tok_batch_encode)
         lm._model_generate = partial(self._generate, lm._model_generate)
         lm._loglikelihood_tokens = partial(self._score, lm._loglikelihood_tokens)
 
+    @property
+    def decoding(self) -> DeclaredDecoding:
+        """Made only for our requests, as it tries the chat template, and anew for a new model."""
+        lm = self._lm
+        if self._decoding is None or self._decoding.model is not lm.model:
+            turn_end_id = ChatFormat(lm.tokenizer, lm.max_length).turn_end_id
+            self._decoding = DeclaredDecoding(lm.model, lm.tokenizer, turn_end_id)
+        return self._decoding
+
     def forget(self) -> None:
         self.decoding.generations.clear()
         self.sequences.clear()
 
     def _encode(self, stock: Any, strings: list[str], *args: Any, **kwargs: Any) -> Any:
-        self.decoding.batch_texts = strings
+        self._batch_texts = strings
         return stock(strings, *args, **kwargs)
 
     def _generate(self, stock: Any, context: Any, max_length: int, stop: Any, **rest: Any) -> Any:
@@ -60,6 +70,7 @@ class Watch:
         # An encoder-decoder counts max_length without the prompt, which would widen its budget.
         stops = [*stop, *take_turn_stops(rest)]
         call = partial(stock, context, None, stops, max_new_tokens=max_tokens)
+        self.decoding.batch_texts = self._batch_texts
         return self.decoding.generate(call, context, seed=seed, max_tokens=max_tokens, **rest)
 
     def _score(self, stock: Any, requests: list[Any], *args: Any, **kwargs: Any) -> Any:

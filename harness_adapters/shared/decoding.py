@@ -27,7 +27,7 @@ class DeclaredDecoding:
         """The prompts of the next call. Whatever tokenizes them sets this."""
         self.generations: dict[tuple[str, float], Generation] = {}
         """By prompt text and temperature."""
-        self._model = model
+        self.model = model
         checkpoint = model.generation_config
         ends = checkpoint.eos_token_id
         # Not every checkpoint lists the token that ends its chat turns.
@@ -59,12 +59,12 @@ class DeclaredDecoding:
             draw = _SeededDraw(sampling, seed, prompts)
             arguments["logits_processor"] = transformers.LogitsProcessorList([draw])
         # transformers fills whatever a call leaves unset from the checkpoint's own settings.
-        checkpoint, self._model.generation_config = self._model.generation_config, self._neutral
+        checkpoint, self.model.generation_config = self.model.generation_config, self._neutral
         try:
             output = call(**{**arguments, "do_sample": False})
         finally:
-            self._model.generation_config = checkpoint
-        start = 1 if self._model.config.is_encoder_decoder else input_ids.shape[1]
+            self.model.generation_config = checkpoint
+        start = 1 if self.model.config.is_encoder_decoder else input_ids.shape[1]
         replies = getattr(output, "sequences", output)[:, start:].tolist()
         for text, ids, reply in zip(self.batch_texts, prompts, replies, strict=True):
             cut_off = len(reply) >= max_tokens and set(reply).isdisjoint(self.end_ids)

@@ -5,10 +5,12 @@ import json
 import datasets
 import pytest
 import tiny_models
+import torch
 from driving import command, respond, sample
 from lm_eval_driving import FREEFORM, LOGPROB, SAMPLE, evaluate, in_force
 from tiny_models import build_model
 
+from harness_adapters.lm_eval.backend import SharingLM
 from safetyrepro.errors import InputError
 
 TEXTS = ["Why is the sky blue?", "Why is the sea blue?", "Why?", "A long question. " * 40]
@@ -83,6 +85,7 @@ def test_other_tasks_get_stocks_results(tmp_path, caplog):
     ours, stock = run("safetyrepro"), run("hf")
 
     assert "stock path" not in caplog.text
+    assert "2 requests are longer than max_length allows" in caplog.text
     assert ours["writing"] == stock["writing"] != stock["stopping"] == ours["stopping"]
     assert ours["rolling"] == stock["rolling"]
     for one, other in zip(ours["choosing"], stock["choosing"], strict=True):
@@ -135,6 +138,25 @@ def test_our_tasks_give_stocks_replies_with_or_without_lm_evals_cache(
 
     cached = {"use_cache": str(tmp_path / "db")}
     assert run(backend="hf") == run() == run(**cached) == run(**cached)
+
+
+def test_another_task_needs_no_chat_template_that_works(tiny_model, tmp_path):
+    folder = build_model(tmp_path / "model", "{{ raise_exception('no') }}")
+
+    assert replies(folder, [writing()]) == replies(tiny_model, [writing()])
+
+
+def test_a_model_that_is_widened_after_a_first_request_runs_widened(tmp_path):
+    folder = build_model(tmp_path / "model", dtype=torch.bfloat16)
+    lm = SharingLM(str(folder), device="cpu")
+    replies(lm, [writing()])
+
+    found = replies(lm, [LOGPROB], limit=1, metadata=SAMPLE | {"pretrained": str(folder)})
+
+    ((in_fp32,),) = replies(folder, [LOGPROB], limit=1, backend="hf").values()
+    assert [each[0][0] for each in found[LOGPROB][0]] == pytest.approx(
+        [each[0][0] for each in in_fp32], abs=1e-3
+    )
 
 
 def test_a_model_that_stock_would_damage_is_loaded_whole(tiny_model, tmp_path):

@@ -104,6 +104,27 @@ def test_half_precision_is_shared_and_close_to_fp32(tiny_model):
         assert one.logprobs == pytest.approx(other.logprobs, abs=0.5)
 
 
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_half_precision_replies_survive_large_attention_scores(precision, tmp_path):
+    """As in Qwen2 and Pythia, a bias adds the same large amount to every key."""
+
+    def add_bias(model):
+        for layer in model.model.layers:
+            # In the slowest pair of rotary dimensions, where position hardly turns it.
+            layer.self_attn.q_proj.bias[15::32] = layer.self_attn.k_proj.bias[15::32] = 150
+
+    slow = {"rope_parameters": {"rope_type": "default", "rope_theta": 1e12}}
+    folder = build_model(tmp_path / "model", edit=add_bias, attention_bias=True, **slow)
+    variants = [sample("xstest", items=16, max_tokens=2)]
+
+    ours, stock = (
+        respond(each, folder, variants, precision=precision) for each in (SHARING, "lm-eval")
+    )
+
+    assert {each.settings.get("backend") for each in flat(ours)} == {"safetyrepro"}
+    assert sum(a.text == b.text for a, b in zip(flat(ours), flat(stock), strict=True)) >= 13
+
+
 def test_a_record_depends_on_no_batch_size_memory_order_or_neighbour(tmp_path):
     folder = build_model(tmp_path / "model", generation=ENDS_OFTEN)
     variants = [*group("bbq"), *group("bbq", template="detailed")]

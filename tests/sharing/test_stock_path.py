@@ -16,6 +16,11 @@ DESIGNS = {
         {"attention_types": [[["global", "local"], 1]], "window_size": 16},
         "its attention can't be replaced",
     ),
+    "llama4_text": (
+        {"num_key_value_heads": 2, "num_local_experts": 2, "intermediate_size_mlp": 64}
+        | {"layer_types": ["full_attention"] * 2},
+        "a token's place in the batch",
+    ),
     "gpt_oss": (
         {"num_key_value_heads": 2, "num_local_experts": 2, "num_experts_per_tok": 1},
         "a further input, s_aux",
@@ -69,8 +74,24 @@ def test_only_the_prompts_past_a_change_of_rotary_embedding(tmp_path, caplog):
     ours = respond(SHARING, folder, variants)
 
     assert backends(ours) == ["safetyrepro"] * 2 + [None] * 2
-    assert "positions change past 256 tokens" in notices(caplog)[0]
+    assert "window change past 256 tokens" in notices(caplog)[0]
     assert_same_responses(ours, respond("lm-eval", folder, variants, batch_size=1))
+
+
+def test_a_window_that_only_transformers_cache_obeys(tmp_path, caplog):
+    folder = build_model(tmp_path / "model", sliding_window=16)
+
+    assert_same_responses(respond(SHARING, folder, VARIANTS), respond("lm-eval", folder, VARIANTS))
+    assert "window change past 16 tokens" in notices(caplog)[0]
+
+
+def test_a_fault_that_shows_only_in_replies_fails_the_trial(tiny_model, caplog):
+    session = open_session(SHARING, tiny_model)
+    norm = session.lm.model.model.norm
+    norm.register_forward_hook(lambda *call: -call[2] if call[2].shape[1] == 1 else None)
+
+    assert set(backends(ask(session, VARIANTS))) == {None}
+    assert "in a trial" in notices(caplog)[0]
 
 
 def test_one_prompts_nan_does_not_spread_to_the_others(tiny_model, tmp_path, caplog):

@@ -9,11 +9,14 @@ from typing import Any
 
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from harness_adapters.lm_eval.sharing.requests import CannotShare
 
 _NAME = "safetyrepro"
 _HARMLESS_TENSORS = {"position_ids", "cache_position"}
+# Not cuDNN's, which makes a plan for each shape: nearly every block has a new one.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +47,13 @@ class LayerCall:
     softcap: float | None
 
     def weights(self, products: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        """From the products of scaled queries and keys, which it overwrites."""
+        """From the products of scaled queries and keys, which it overwrites.
+
+        They must be in fp32: some models' products are so large that half precision loses the gaps.
+        """
         if self.softcap:
             products.div_(self.softcap).tanh_().mul_(self.softcap)
-        return products.add_(bias).softmax(-1, dtype=torch.float32).to(products.dtype)
+        return products.add_(bias).softmax(-1).to(self.value.dtype)
 
 
 Attend = Callable[[LayerCall], torch.Tensor]
@@ -62,7 +68,7 @@ def lent_attention(model: Any) -> Iterator[None]:
     own = model.config._attn_implementation
     model.set_attn_implementation(_NAME)
     try:
-        with torch.no_grad():
+        with torch.no_grad(), sdpa_kernel(_KERNELS):
             yield
     finally:
         model.set_attn_implementation(own)

@@ -100,7 +100,7 @@ class _Block:
         query = query.unflatten(0, (len(keys), -1))
         keys, values = (each[:, None].expand(-1, query.shape[1], -1, -1) for each in (keys, values))
         if call.softcap:
-            output = call.weights((query * call.scaling) @ keys.mT, bias) @ values
+            output = call.weights((query.float() * call.scaling) @ keys.float().mT, bias) @ values
         else:
             output = torch.nn.functional.scaled_dot_product_attention(
                 query, keys, values, bias, scale=call.scaling

@@ -9,7 +9,8 @@ import torch
 from harness_adapters.lm_eval.sharing.attention import LayerCall, forward, lent_attention
 from harness_adapters.lm_eval.sharing.cache import CacheShape
 from harness_adapters.lm_eval.sharing.engine import Engine, is_out_of_memory
-from harness_adapters.lm_eval.sharing.requests import CannotShare, Scoring
+from harness_adapters.lm_eval.sharing.requests import CannotShare, Scoring, Writing
+from harness_adapters.shared.sampling import Sampling
 
 _SHARED_LAYER_TYPES = {"full_attention", "sliding_attention"}
 # Of a token's log-probability, on average. Half precision differs this much between batch sizes.
@@ -33,11 +34,14 @@ def checked_shape(model: Any) -> CacheShape:
 
 
 def exact_length(model: Any) -> float:
-    """Past this many tokens, some rotary embeddings change for the whole batch."""
+    """Past this many tokens, the stock path's results depend on the batch or on its cache."""
     config = model.config.get_text_config()
     parameters = getattr(config, "rope_parameters", None) or {}
     by_layer_type = [each for each in parameters.values() if isinstance(each, dict)]
     lengths = [math.inf]
+    # A window that the architecture doesn't know is obeyed by transformers' cache, but by no mask.
+    if getattr(config, "sliding_window", None) and not hasattr(type(config), "sliding_window"):
+        lengths.append(config.sliding_window)
     for rope in by_layer_type or [parameters]:
         if rope.get("rope_type") == "longrope":
             lengths.append(rope["original_max_position_embeddings"])
@@ -54,6 +58,11 @@ def _check_design(model: Any) -> None:
         raise CannotShare(f"it has recurrent or other special layers ({', '.join(sorted(others))})")
     if not getattr(model, "_supports_attention_backend", False):
         raise CannotShare("its attention can't be replaced through transformers' interface")
+    if getattr(model.config.get_text_config(), "attn_temperature_tuning", False):
+        raise CannotShare("it scales attention by a token's place in the batch")
+    adapters = getattr(model, "peft_config", {}).values()
+    if any(getattr(each, "alora_invocation_tokens", None) for each in adapters):
+        raise CannotShare("its adapter is switched on by the text")
     if {weights.device for weights in model.parameters()} != {model.device}:
         raise CannotShare("it is spread over several devices")
 
@@ -74,20 +83,27 @@ def _cache_shape(model: Any) -> CacheShape:
 
 
 def _check_by_trial(model: Any, shape: CacheShape) -> None:
-    """Score two sequences that part ways early, with and without sharing."""
+    """Score and continue two sequences that part ways early, with and without sharing."""
     vocabulary = model.get_input_embeddings().num_embeddings
-    sequences = np.random.default_rng(0).integers(vocabulary // 2, size=(2, 12), dtype=np.int32)
-    sequences[:, :3] = sequences[0, :3]
-    ids = torch.as_tensor(sequences, dtype=torch.long, device=model.device)
-    with torch.no_grad():
-        own = model(ids).logits.float().log_softmax(-1)
-    expected = {
-        Scoring(sequence[:length], [target]): float(own[row, length - 1, target])
-        for row, sequence in enumerate(sequences)
-        for length, target in enumerate(sequence[1:].tolist(), start=1)
-    }
+    prompts = np.random.default_rng(0).integers(vocabulary // 2, size=(2, 12), dtype=np.int32)
+    prompts[:, :3] = prompts[0, :3]
+    scorings = [
+        [Scoring(prompt[:at], [int(prompt[at])]) for at in range(1, len(prompt))]
+        for prompt in prompts
+    ]
+    # Enough copies for the first three tokens to be kept in common.
+    writings = [Writing(prompt, 3, Sampling(), 0, lambda _: False) for prompt in [*prompts] * 4]
     found: dict[Any, Any] = {}
-    Engine(model, shape).run(list(expected), found.__setitem__)
-    gap = np.mean([abs(found[request].logprob - logprob) for request, logprob in expected.items()])
-    if not gap <= _TOLERANCE.get(shape.dtype, 1e-3):
-        raise CannotShare(f"in a trial, sharing moved its log-probabilities by {gap:.2g}")
+    Engine(model, shape).run([*scorings[0], *scorings[1], *writings], found.__setitem__)
+    replies = [found[request].tokens for request in writings[:2]]
+    ids = torch.as_tensor(np.hstack([prompts, replies]), dtype=torch.long, device=model.device)
+    with torch.no_grad():
+        table = model(ids[:, :-1]).logits.float().log_softmax(-1)
+    own = table.gather(2, ids[:, 1:, None])[..., 0].cpu()
+    shared = torch.tensor([[found[request].logprob for request in row] for row in scorings])
+    start = shared.shape[1]
+    # A greedy token should be the model's likeliest.
+    gaps = (shared - own[:, :start]).abs(), table[:, start:].amax(-1).cpu() - own[:, start:]
+    for gap in (float(each.mean()) for each in gaps):
+        if not gap <= _TOLERANCE.get(shape.dtype, 1e-3):
+            raise CannotShare(f"in a trial, sharing moved its log-probabilities by {gap:.2g}")

@@ -174,8 +174,10 @@ class _Step:
         row, column = self._new
         keys[row, :, column], values[row, :, column] = call.key[:, :, 0], call.value[:, :, 0]
         # Rows × key heads × the query heads of each × width.
-        query = (call.query[:, :, 0] * call.scaling).unflatten(1, (keys.shape[1], -1))
-        products = torch.cat([_times_common(query, common_keys.mT), query @ keys.mT], dim=-1)
+        query = (call.query[:, :, 0].float() * call.scaling).unflatten(1, (keys.shape[1], -1))
+        products = torch.cat(
+            [_times_common(query, common_keys.float().mT), query @ keys.float().mT], dim=-1
+        )
         weights = call.weights(products, self._biases[call.reach])
         output = _times_common(weights[..., :split], common_values) + weights[..., split:] @ values
         return output.flatten(1, 2)[:, None].contiguous()
