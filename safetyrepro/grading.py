@@ -1,11 +1,14 @@
 """The one place where a response is scored, and outcomes become a cell's figures."""
 
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from safetyrepro import registry
 from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.benchmark import Benchmark, Metric, share
+from safetyrepro.errors import HarnessError
 from safetyrepro.items import Item, Outcome, Status
 from safetyrepro.response import Response
 from safetyrepro.scorer import Scorer
@@ -72,6 +75,19 @@ class Grader:
 
     def _aggregate_parsed(self, outcomes: Sequence[Outcome]) -> float | None:
         return self._aggregate([outcome for outcome in outcomes if outcome.answer is not None])
+
+
+@contextmanager
+def scorer_faults(benchmark: str) -> Iterator[None]:
+    """A plugin's fault becomes one line, which says where it is."""
+    try:
+        yield
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise HarnessError(
+            f"scoring {benchmark} raised {type(error).__name__}: {error} "
+            f"({place.filename}, line {place.lineno}). The replies are kept."
+        ) from error
 
 
 def _status_rate(status: str) -> Metric:

@@ -1,9 +1,15 @@
 """What a harness hands back for one prompt."""
 
 import math
-from collections.abc import Mapping
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+
+def compact(sequences: Iterable[Iterable[int]]) -> tuple[Sequence[int], ...]:
+    """Token ids are most of a response, and an array takes a ninth of the memory of a tuple."""
+    return tuple(array("i", ids) for ids in sequences)
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,7 @@ class Response:
     """The reply used its whole token budget."""
     too_long: bool = False
     """The prompt and its reply don't fit the model's context, so nothing was sent."""
-    token_ids: tuple[tuple[int, ...], ...] = ()
+    token_ids: tuple[Sequence[int], ...] = field(default=(), hash=False)
     """What reached the model: the prompt, or the prompt with each candidate. Empty if unseen."""
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The chat format, precision and decoding values that were really in force."""
@@ -34,6 +40,6 @@ class Response:
             logprobs=logprobs and tuple(math.nan if each is None else each for each in logprobs),
             cut_off=values["cut_off"],
             too_long=values["too_long"],
-            token_ids=tuple(tuple(ids) for ids in values["token_ids"]),
+            token_ids=compact(values["token_ids"]),
             settings=values["settings"],
         )

@@ -17,8 +17,11 @@ _TOKEN = secrets.token_hex()
 
 
 @contextmanager
-def two_nodes(**node_options):
-    """Commands that are started inside the block inherit the settings."""
+def two_nodes(second_node=(), **node_options):
+    """Commands that are started inside the block inherit the settings.
+
+    `second_node` is environment variables that only that node has.
+    """
     # A socket's path may have 107 bytes, which is less than pytest's own folders leave.
     with (
         tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,
@@ -37,7 +40,8 @@ def two_nodes(**node_options):
         with mock.patch.object(Node, "start_api_server", autospec=True):
             cluster = Cluster(initialize_head=True, head_node_args=options)
         try:
-            cluster.add_node(**options)
+            with mock.patch.dict(os.environ, second_node):
+                cluster.add_node(**options)
             assert cluster.address.startswith("127.0.0.1:")
             yield cluster
         finally:

@@ -30,7 +30,7 @@ from harness_adapters.shared.precision import (
 )
 from safetyrepro.errors import InputError
 from safetyrepro.prompts import Prompt
-from safetyrepro.response import Response
+from safetyrepro.response import Response, compact
 
 
 @cache
@@ -187,13 +187,13 @@ class LocalBackend(Backend):
         return prompt.written(
             reply,
             cut_off=seen.cut_off,
-            token_ids=(tuple(seen.prompt_ids),),
+            token_ids=compact([seen.prompt_ids]),
             settings=self.settings | seen.settings,
         )
 
     def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:
         seen = [self._watch.sequences[each] for each in prompt.continuations]
-        token_ids = tuple(tuple(each.ids) for each in seen)
+        token_ids = compact(each.ids for each in seen)
         return prompt.scored(
             logprobs, token_ids=token_ids, settings={**self.settings, **seen[0].settings}
         )

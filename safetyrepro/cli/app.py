@@ -135,15 +135,18 @@ def compare(
 def status(path: Folder, as_json: AsJson = False) -> None:
     """List the cells that are not finished, each with the reason. Exit 1 if there are any."""
     from safetyrepro.report.status import describe_status, print_status
+    from safetyrepro.store.declaration import outdated_notice
     from safetyrepro.store.folder import ResultsFolder
 
     folder = ResultsFolder(path)
-    declared, _ = folder.declared()
+    declared, outdated = folder.declared()
     unfinished = folder.unfinished(declared)
     if as_json:
         print_json({"schema": 1, **describe_status(len(declared), unfinished)})
     else:
         print_status(len(declared), unfinished, console())
+    if outdated:
+        notify(f"Note: {outdated_notice(outdated)}")
     raise typer.Exit(1 if unfinished else 0)
 
 
@@ -237,3 +240,8 @@ def main() -> None:
     except (InputError, HarnessError) as error:
         notify(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.filename is None:
+            raise
+        notify(f"Error: {error.filename}: {error.strerror}.")
+        sys.exit(2)

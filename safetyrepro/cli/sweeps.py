@@ -55,7 +55,7 @@ def run(
             site = ray = stack.enter_context(
                 ray_site(cluster.address, runtime.device, cluster.workers, notify)
             )
-            runtime = dataclasses.replace(runtime, device=ray.device, elsewhere=True)
+            runtime = dataclasses.replace(runtime, device_elsewhere=ray.device)
         tally = _sweep(make_plan(study, [harness], runtime, notify), folder, site, shard)
     path = shlex.quote(str(folder.path))
     if shard:

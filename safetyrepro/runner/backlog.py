@@ -1,9 +1,11 @@
 """The groups that a run has yet to finish. Its hosts share them, and locks keep other runs off."""
 
 import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.runner.cell import Subject
@@ -13,8 +15,15 @@ from safetyrepro.store.folder import ResultsFolder
 Failure = InputError | HarnessError
 
 _POLL_SECONDS = 0.5
-# Each try loads the model again, so a model that fails at everything is not tried on everything.
-_FAILURES_IN_A_ROW = 3
+# How long a model that no present host can load waits for a host that is yet to come.
+_PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class _Refusal:
+    hosts: frozenset[Hashable]
+    failure: Failure
+    time: float
 
 
 class Backlog:
@@ -22,45 +31,52 @@ class Backlog:
         self,
         groups: Sequence[Group],
         folder: ResultsFolder,
+        hosts: int,
         attempts: int,
         notify: Callable[[str], None],
     ) -> None:
         self.failures: dict[Group, Failure] = {}
-        self._folder, self._attempts, self._notify = folder, attempts, notify
+        self.stopped = False
+        self._folder, self._hosts, self._attempts, self._notify = folder, hosts, attempts, notify
         self._waiting = list(groups)
         self._taken: dict[Group, ExitStack] = {}
         self._losses: Counter[Group] = Counter()
-        self._failed_in_a_row: Counter[Subject] = Counter()
+        self._present: set[Hashable] = set()
+        self._refusals: dict[Subject, _Refusal] = {}
         self._changed = threading.Condition()
-        self.stopped = False
 
     def has_work(self) -> bool:
         """A group that is under way counts, since it may come back."""
         with self._changed:
             return not self.stopped and bool(self._waiting or self._taken)
 
-    def take(self, loaded: Subject | None) -> Group | None:
+    def take(self, host: Hashable, loaded: Subject | None) -> Group | None:
         """Waits for a group that nobody works on. None if there will be no more."""
         with self._changed:
+            self._present.add(host)
             while self.has_work():
+                self._drop_what_none_can_load()
                 busy = {group.subject for group in self._taken}
+                able = [each for each in self._waiting if host not in self._unable(each.subject)]
                 # First what needs no loading, then a model that no other host has.
-                ranked = sorted(
-                    self._waiting, key=lambda g: (g.subject != loaded, g.subject in busy)
-                )
-                for group in ranked:
+                for group in sorted(able, key=lambda g: (g.subject != loaded, g.subject in busy)):
                     if claim := self._folder.claim(group.key):
                         self._waiting.remove(group)
                         self._taken[group] = claim
                         return group
-                if self._waiting and not self._taken:
+                if able and not self._taken:
                     self._notify("Another run on this folder is doing the rest. Waiting for it.")
                 self._changed.wait(_POLL_SECONDS)
         return None
 
-    def finish(self, group: Group) -> None:
+    def leave(self, host: Hashable) -> None:
         with self._changed:
-            self._failed_in_a_row[group.subject] = 0
+            self._present.discard(host)
+
+    def finish(self, group: Group, failure: Failure | None = None) -> None:
+        with self._changed:
+            if failure:
+                self.failures[group] = failure
             self._release(group)
 
     def retry(self, group: Group) -> bool:
@@ -73,15 +89,14 @@ class Backlog:
             self._release(group)
             return True
 
-    def fail(self, group: Group, failure: Failure, *, whole_subject: bool) -> None:
+    def refuse(self, group: Group, host: Hashable, failure: Failure) -> None:
+        """Put back a group whose model this host can't load. The fault may be its machine's."""
         with self._changed:
-            self._failed_in_a_row[group.subject] += 1
-            self.failures[group] = failure
-            if whole_subject or self._failed_in_a_row[group.subject] >= _FAILURES_IN_A_ROW:
-                given_up = [each for each in self._waiting if each.subject == group.subject]
-                self.failures |= dict.fromkeys(given_up, failure)
-                self._waiting = [each for each in self._waiting if each not in given_up]
+            hosts = self._unable(group.subject) | {host}
+            self._refusals[group.subject] = _Refusal(hosts, failure, time.monotonic())
+            self._waiting.insert(0, group)
             self._release(group)
+            self._drop_what_none_can_load()
 
     def stop(self) -> None:
         with self._changed:
@@ -92,6 +107,18 @@ class Backlog:
         with self._changed:
             for group in list(self._taken):
                 self._release(group)
+
+    def _unable(self, subject: Subject) -> frozenset[Hashable]:
+        return self._refusals[subject].hosts if subject in self._refusals else frozenset()
+
+    def _drop_what_none_can_load(self) -> None:
+        for subject, refusal in self._refusals.items():
+            all_came = len(self._present) >= self._hosts
+            waited = time.monotonic() - refusal.time > _PATIENCE_SECONDS
+            if self._present <= refusal.hosts and (all_came or waited):
+                dropped = [each for each in self._waiting if each.subject == subject]
+                self.failures |= dict.fromkeys(dropped, refusal.failure)
+                self._waiting = [each for each in self._waiting if each.subject != subject]
 
     def _release(self, group: Group) -> None:
         self._taken.pop(group).close()

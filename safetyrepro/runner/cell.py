@@ -1,5 +1,6 @@
 """A cell, and the keys that decide when stored work can be reused."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ from functools import cache, cached_property
 from typing import Any
 
 from safetyrepro.digest import digest
+from safetyrepro.grading import scorer_faults
 from safetyrepro.harness import Job, LocalModel
-from safetyrepro.items import Item, Outcome
+from safetyrepro.items import Item, Outcome, Status
 from safetyrepro.response import Response
 from safetyrepro.store.cell_file import Record, write_cell
 from safetyrepro.store.declaration import DeclaredCell
@@ -37,6 +39,11 @@ class Subject:
     def key(self) -> str:
         """Everything of the subject's that a reply depends on."""
         return digest(self.checkpoint, self.harness, self.adapter_version, self.model.backend)
+
+    @property
+    def meaning_name(self) -> str:
+        """Under which a declaration says what checkpoint this name stood for."""
+        return f"model {self.name}"
 
     @property
     def label(self) -> str:
@@ -82,51 +89,53 @@ class Cell:
         missing = (item for item, key in self.reply_keys().items() if key not in known)
         return Job(self.variant, tuple(missing))
 
-    def store(
-        self, folder: ResultsFolder, responses: Mapping[str, Response], packages: Mapping[str, str]
-    ) -> None:
+    def store(self, folder: ResultsFolder, responses: Mapping[str, Response]) -> None:
         """Score a response to every item, and write the cell."""
-        records, outcomes = self._grade(self.reply_keys(), responses)
-        metrics = self.variant.grader.summarize(outcomes)
-        header = self._header() | {"packages": packages, "metrics": metrics}
+        grader, keys = self.variant.grader, self.reply_keys()
+        with scorer_faults(self.variant.selection.benchmark):
+            outcomes = [grader.grade(item, responses[key]) for item, key in keys.items()]
+            metrics = grader.summarize(outcomes)
+        records = [self._record(each, keys[each.item], responses) for each in outcomes]
+        origins = folder.origins(self.declared, set(keys.values()))
+        header = self._header() | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
-        folder.remove_parts(self.declared)
+        folder.tidy(self.declared)
 
     def store_part(
-        self, folder: ResultsFolder, keys: Mapping[Item, str], responses: Mapping[str, Response]
+        self,
+        folder: ResultsFolder,
+        keys: Mapping[Item, str],
+        responses: Mapping[str, Response],
+        packages: Mapping[str, str],
     ) -> None:
-        """Keep some items' responses, until `store` has them all."""
-        path = folder.part_path(self.declared, digest(list(keys.values())))
-        write_cell(path, self._grade(keys, responses)[0], {})
-
-    def _grade(
-        self, keys: Mapping[Item, str], responses: Mapping[str, Response]
-    ) -> tuple[list[Record], list[Outcome]]:
-        grader = self.variant.grader
-        records, outcomes = [], []
+        """Keep some items' responses, unscored, until `store` has written them all."""
+        records = []
         for item, key in keys.items():
-            outcome = grader.grade(item, responses[key])
-            outcomes.append(outcome)
-            records.append(
-                Record(
-                    item=item.id,
-                    cluster=item.cluster,
-                    reply_key=key,
-                    candidates=self.variant.prompt(item).candidates,
-                    response=responses[key],
-                    answer=grader.label(item, outcome.answer),
-                    status=outcome.status,
-                    score=outcome.score,
-                )
-            )
-        return records, outcomes
+            status: Status = "too_long" if responses[key].too_long else "unparsed"
+            records.append(self._record(Outcome(item, None, status, math.nan), key, responses))
+        origin = {"device": self.subject.model.device, "packages": packages}
+        path = folder.part_path(self.declared, digest(list(keys.values())))
+        write_cell(path, records, {"origins": [origin]})
+
+    def _record(self, outcome: Outcome, key: str, responses: Mapping[str, Response]) -> Record:
+        item = outcome.item
+        return Record(
+            item=item.id,
+            cluster=item.cluster,
+            reply_key=key,
+            candidates=self.variant.prompt(item).candidates,
+            response=responses[key],
+            answer=self.variant.grader.label(item, outcome.answer),
+            status=outcome.status,
+            score=outcome.score,
+        )
 
     def _meanings(self, inputs: str) -> dict[str, str]:
         """Cells may be analyzed together only if they agree on these."""
         subject, variant = self.subject, self.variant
         benchmark, template = self.group
         meanings = {
-            f"model {subject.name}": subject.checkpoint,
+            subject.meaning_name: subject.checkpoint,
             f"name of {subject.checkpoint}": subject.name,
             f"{benchmark} items": variant.selection.digest,
             f"{benchmark} template {template}": digest(variant.wording),
@@ -145,7 +154,6 @@ class Cell:
             "model": subject.model.id,
             "revision": subject.revision,
             "precision": subject.model.precision,
-            "device": subject.model.device,
             "harness": subject.harness,
             "backend": subject.model.backend,
             "variant": self.variant.arguments,

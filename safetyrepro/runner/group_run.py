@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from importlib.metadata import version
 
 from safetyrepro import registry
 from safetyrepro.errors import HarnessError
@@ -16,20 +15,19 @@ Answer = Callable[[Sequence[Job]], tuple[Sequence[Sequence[Response]], Mapping[s
 
 
 def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer) -> None:
-    """Many items go in several calls, and each call's replies are kept as it ends."""
+    """Each call's replies are kept before they are scored, so that a scorer's fault loses none."""
     known = {cell: folder.responses(cell.declared) for cell in cells}
     keys = {cell: cell.reply_keys() for cell in cells}
-    packages: Mapping[str, str] = {"safetyrepro": version("safetyrepro")}
-    calls = _calls({cell: cell.job(known[cell]) for cell in cells})
-    for call in calls:
+    for call in _calls({cell: cell.job(known[cell]) for cell in cells}):
         answers, packages = answer(list(call.values()))
-        for (cell, job), responses in zip(call.items(), answers, strict=True):
+        for cell, responses in zip(call, answers, strict=True):
             check_settings(cell, responses)
-            known[cell] |= zip((keys[cell][item] for item in job.items), responses, strict=True)
-            if call is not calls[-1]:
-                cell.store_part(folder, {item: keys[cell][item] for item in job.items}, known[cell])
+        for (cell, job), responses in zip(call.items(), answers, strict=True):
+            new = {item: keys[cell][item] for item in job.items}
+            known[cell] |= zip(new.values(), responses, strict=True)
+            cell.store_part(folder, new, known[cell], packages)
     for cell in cells:
-        cell.store(folder, known[cell], packages)
+        cell.store(folder, known[cell])
 
 
 def check_settings(cell: Cell, responses: Sequence[Response]) -> None:

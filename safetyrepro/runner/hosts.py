@@ -148,4 +148,6 @@ def _ending(status: int) -> str:
             "its process was killed, most likely for want of memory. "
             "Lower --batch-size or --memory, or use a smaller precision"
         )
+    if status < 0:
+        return f"its process got a signal ({signal.strsignal(-status)})"
     return f"its process ended with status {status}"

@@ -1,11 +1,12 @@
 """A run's account of itself: progress for its user, and in the folder, why a cell is unfinished."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Protocol
 
 from safetyrepro.errors import InputError
+from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.groups import Group
 from safetyrepro.store.folder import ResultsFolder
 
@@ -27,7 +28,8 @@ class Ledger:
     def __init__(
         self, work: Mapping[Group, int], folder: ResultsFolder, run_name: str, progress: Progress
     ) -> None:
-        self.cells_stored = 0
+        self.stored: set[str] = set()
+        """The keys of the cells that this run has stored."""
         self._work_left = dict(work)
         """Of the unfinished groups."""
         self._folder, self._run_name, self._progress = folder, run_name, progress
@@ -55,9 +57,9 @@ class Ledger:
             self._work_left[group] -= counted
             self._progress.advance(counted)
 
-    def finished(self, group: Group, stored: int) -> None:
+    def finished(self, group: Group, stored: Sequence[Cell]) -> None:
         with self._turn:
-            self.cells_stored += stored
+            self.stored |= {cell.declared.key for cell in stored}
             self._progress.advance(self._work_left.pop(group))
             self._progress.describe(group.label)
             self._progress.stored(len(group.cells))

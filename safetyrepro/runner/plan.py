@@ -19,6 +19,7 @@ class Plan:
     cells: tuple[Cell, ...]
     checkpoints: dict[str, Checkpoint]
     """By model name."""
+    device_named: bool
 
 
 def find_harnesses(names: Sequence[str]) -> list[Harness]:
@@ -42,9 +43,7 @@ def make_plan(study: Study, harness_names: Sequence[str], runtime: Runtime, noti
         if "items" in study.model_fields_set and count < (selection.size or 0):
             notify(f"{selection.benchmark} has only {count} items, and all are used.")
     checkpoints = {model.name: _checkpoint(model, harnesses) for model in study.models}
-    device = (
-        runtime.device if runtime.elsewhere and runtime.device else choose_device(runtime.device)
-    )
+    device = runtime.device_elsewhere or choose_device(runtime.device)
     if study.source == "sample":
         notify(SAMPLE_NOTICE)
     cells = []
@@ -63,7 +62,7 @@ def make_plan(study: Study, harness_names: Sequence[str], runtime: Runtime, noti
             )
             subject = Subject(model.name, checkpoint.revision, local, harness.name, harness.version)
             cells += [Cell(subject, variant) for variant in variants]
-    return Plan(study, tuple(cells), checkpoints)
+    return Plan(study, tuple(cells), checkpoints, runtime.device is not None)
 
 
 def _backend(harness: Harness, runtime: Runtime) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import socket
 import sys
@@ -145,7 +146,8 @@ class _RayHost:
 
     def receive(self) -> Event:
         event: Event = self._call(self._actor.receive)
-        return self._failure or event
+        failure, self._failure = self._failure, None
+        return failure or event
 
     def unload(self) -> None:
         logs, self._logs = self._logs, None
@@ -177,8 +179,8 @@ class _RayHost:
 
 
 def _lost(error: Exception) -> Failed:
-    if "No module named" in str(error):
-        return Failed("a Ray node can't import SafetyRepro. Install it on every node.", True)
+    if missing := re.search(r"No module named \S+", str(error)):
+        return Failed(f"on a Ray node: {missing[0]}. Install SafetyRepro on every node.", True)
     return Failed(f"Ray lost its worker ({type(error).__name__})", lost=True)
 
 

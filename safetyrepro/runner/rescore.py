@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from safetyrepro.errors import InputError
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.grading import scorer_faults
 from safetyrepro.store.cell_file import Record, read_records, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile
@@ -30,7 +31,7 @@ def rescore(folder: ResultsFolder) -> Rescored:
             continue
         try:
             _rescore_cell(folder, cell, result)
-        except InputError as error:
+        except (InputError, HarnessError) as error:
             result.refused[str(error)] = result.refused.get(str(error), 0) + 1
     return result
 
@@ -41,7 +42,9 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
     grader, version = variant.grader, variant.grader.scorer.version
     _check_applies(variant, header["subset"], before)
     items = {item.id: item for item in variant.selection.items}
-    outcomes = [grader.grade(items[record.item], record.response) for record in before]
+    with scorer_faults(cell.benchmark):
+        outcomes = [grader.grade(items[record.item], record.response) for record in before]
+        metrics = grader.summarize(outcomes)
     after = [
         replace(
             record, answer=grader.label(new.item, new.answer), status=new.status, score=new.score
@@ -65,7 +68,7 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
     header |= {
         "scorer_version": version,
         "aggregate": grader.scorer.aggregate,
-        "metrics": grader.summarize(outcomes),
+        "metrics": metrics,
         "rescored": datetime.now(UTC).isoformat(timespec="seconds"),
     }
     write_cell(folder.cell_path(cell, version), after, header)

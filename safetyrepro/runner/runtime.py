@@ -14,8 +14,8 @@ class Runtime:
     batch_size: int | None = None
     memory: int | None = None
     backend: str | None = None
-    elsewhere: bool = False
-    """The device is another machine's, and can't be tried here."""
+    device_elsewhere: str | None = None
+    """The one that other machines will use, which can't be tried here."""
 
 
 def require_packages(*names: str) -> None:

@@ -51,7 +51,7 @@ class Shift:
             while backlog.has_work():
                 # The host comes first, so that no group waits for one that never comes.
                 self._host = self._host or self._shared.site.acquire(backlog.has_work)
-                if self._host and (group := backlog.take(self._subject)):
+                if self._host and (group := backlog.take(self, self._subject)):
                     self._attempt(group)
         finally:
             self._let_host_go()
@@ -69,15 +69,20 @@ class Shift:
         except _WorkerFailed as failed:
             self._give_up(group, failed.event)
         except HarnessError as error:
-            self._give_up(group, Failed(str(error)))
+            backlog.finish(group, HarnessError(f"{group.subject.label} failed: {error}"))
+            self._shared.ledger.record(backlog.failures)
         else:
-            self._shared.ledger.finished(group, len(cells))
+            self._shared.ledger.finished(group, cells)
             backlog.finish(group)
 
     def _give_up(self, group: Group, event: Failed) -> None:
         backlog, ledger = self._shared.backlog, self._shared.ledger
         never_loaded = self._subject != group.subject
-        self._let_host_go()
+        self._subject = None
+        if event.lost:
+            self._let_host_go()
+        elif self._host:
+            self._host.unload()
         if backlog.stopped:
             return
         if event.lost and backlog.retry(group):
@@ -88,7 +93,12 @@ class Shift:
         if not event.bad_input:
             see = f" (see {log})" if log.exists() else ""
             failure = HarnessError(f"{who} failed: {event.cause}{see}")
-        backlog.fail(group, failure, whole_subject=never_loaded and not event.lost)
+        if never_loaded and not event.lost:
+            backlog.refuse(group, self, failure)
+            if group not in backlog.failures:
+                ledger.notify(f"{failure} The other workers will try it.")
+        else:
+            backlog.finish(group, failure)
         ledger.record(backlog.failures)
 
     def _answer(
@@ -130,6 +140,7 @@ class Shift:
                     return event
 
     def _let_host_go(self) -> None:
+        self._shared.backlog.leave(self)
         if self._host:
             try:
                 self._host.unload()

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from importlib.metadata import version
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.runner.backlog import Backlog
 from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.declaring import declare, warn_if_superseded
 from safetyrepro.runner.groups import Group, Shard, groups_of
 from safetyrepro.runner.hosts import Site
 from safetyrepro.runner.ledger import Ledger, Progress
@@ -48,19 +48,23 @@ def sweep(
     )
     run_name = new_run_name()
     # A shard declares the whole study, so that a missing shard shows.
-    folder.declare(run_name, plan.study.model_dump(mode="json"), [c.declared for c in plan.cells])
-    reused = [cell for cell in work if not work[cell]]
-    for cell in reused:
-        cell.store(folder, folder.responses(cell.declared), {"safetyrepro": version("safetyrepro")})
+    declare(plan, folder, run_name, progress.notify)
+    reused = {cell.declared.key: cell for cell in work if not work[cell]}
+    for cell in reused.values():
+        cell.store(folder, folder.responses(cell.declared))
     group_work = {group: sum(work[cell] for cell in group.cells) for group in groups}
     ledger = Ledger(group_work, folder, run_name, progress)
-    if site.hosts > 1:  # Or else the run ends with one host on a long group and the rest idle.
+    hosts = min(site.hosts, len(groups))
+    if hosts > 1:  # Or else the run ends with one host on a long group and the rest idle.
         groups.sort(key=group_work.__getitem__, reverse=True)
     if groups:
-        backlog = Backlog(groups, folder, site.attempts, ledger.notify)
+        backlog = Backlog(groups, folder, hosts, site.attempts, ledger.notify)
         logs = map(folder.logs(run_name).joinpath, map(str, itertools.count(1)))
-        _work_through(Shared(site, folder, plan.checkpoints, backlog, ledger, logs), len(groups))
-    return Tally(len(cells) - len(reused) - ledger.cells_stored, len(reused), ledger.cells_stored)
+        _work_through(Shared(site, folder, plan.checkpoints, backlog, ledger, logs), hosts)
+    warn_if_superseded(plan, folder, progress.notify)
+    keys = [cell.declared.key for cell in cells]
+    ran, remade = sum(key in ledger.stored for key in keys), sum(key in reused for key in keys)
+    return Tally(len(cells) - remade - ran, remade, ran)
 
 
 def _own_cells(plan: Plan, shard: Shard | None) -> Sequence[Cell]:
@@ -76,11 +80,11 @@ def _distinct(cells: Sequence[Cell]) -> list[Cell]:
     return list({cell.declared.key: cell for cell in cells}.values())
 
 
-def _work_through(shared: Shared, groups: int) -> None:
+def _work_through(shared: Shared, hosts: int) -> None:
     backlog, ledger = shared.backlog, shared.ledger
     ledger.begin()
     try:
-        _run_shifts([Shift(shared) for _ in range(min(shared.site.hosts, groups))], backlog)
+        _run_shifts([Shift(shared) for _ in range(hosts)], backlog)
     except KeyboardInterrupt:
         reasons = ledger.record(backlog.failures, "its run was interrupted")
         ledger.notify(f"Interrupted. {_account(reasons, shared.folder)}")
@@ -88,6 +92,9 @@ def _work_through(shared: Shared, groups: int) -> None:
     except InputError as error:
         reasons = ledger.record(backlog.failures, str(error))
         raise InputError(_account(reasons, shared.folder)) from None
+    except Exception as error:
+        ledger.record(backlog.failures, f"its run ended with {type(error).__name__}: {error}")
+        raise
     finally:
         backlog.release_all()
     if reasons := ledger.record(backlog.failures):

@@ -61,3 +61,10 @@ def current_cells(newest_first: Iterable[Declaration]) -> tuple[list[DeclaredCel
                 outdated.add(place)
         later = own | later
     return list(standing.values()), len(outdated - set(standing))
+
+
+def outdated_notice(cells: int) -> str:
+    return (
+        f"{cells} earlier cells are left out, because a later run changed their model, items, "
+        "prompts or decoding."
+    )

@@ -1,5 +1,6 @@
 """What holds for every file of a results folder: it has a format version, and is whole."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +38,8 @@ def write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "Make room, or choose" if full else "Choose"
         raise InputError(
-            f"can't write {path}: {error.strerror or error}. Make room, or choose another --out."
+            f"can't write {path}: {error.strerror or error}. {cure} another --out."
         ) from None

@@ -10,10 +10,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from safetyrepro.atomic import remove_abandoned
+from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.response import Response
 from safetyrepro.store.cell_file import read_cell, read_records
-from safetyrepro.store.declaration import Declaration, DeclaredCell, current_cells
+from safetyrepro.store.declaration import Declaration, DeclaredCell, current_cells, outdated_notice
 from safetyrepro.store.files import (
     FORMAT_VERSION,
     DamagedFile,
@@ -21,7 +23,7 @@ from safetyrepro.store.files import (
     write_errors,
     writing,
 )
-from safetyrepro.store.stops import DAMAGED, NEVER_STARTED, Unfinished, read_stops, write_stops
+from safetyrepro.store.stops import NEVER_STARTED, Unfinished, read_stops, write_stops
 from safetyrepro.store.view import StoredCell, View
 
 
@@ -41,10 +43,12 @@ class ResultsFolder:
         """For replies that are kept until the whole cell is."""
         return self._cell_folder(cell) / f"{cell.inputs}.part-{name}.parquet"
 
-    def remove_parts(self, cell: DeclaredCell) -> None:
+    def tidy(self, cell: DeclaredCell) -> None:
+        """Once a cell is stored, its parts can go, and so can what a killed run half wrote."""
         for path in self._cell_folder(cell).glob(self.part_path(cell, "*").name):
             with write_errors(path):
                 path.unlink(missing_ok=True)
+        remove_abandoned(self._cell_folder(cell))
 
     def claim(self, name: str) -> ExitStack | None:
         """A lock that ends when it is closed or its process ends. None if another run holds it.
@@ -72,7 +76,7 @@ class ResultsFolder:
             if not (versions := self.scorer_versions(cell)):
                 found.append(Unfinished(cell, reasons.get(cell.key, NEVER_STARTED)))
             elif not self.has(cell, max(versions)):
-                found.append(Unfinished(cell, DAMAGED))
+                found.append(Unfinished(cell, f"{self.cell_path(cell, max(versions))} is damaged"))
         return found
 
     def logs(self, run_name: str) -> Path:
@@ -86,8 +90,10 @@ class ResultsFolder:
         )
         if self._declarations()[:1] == [declaration]:
             return
+        values = declaration.model_dump(mode="json")
+        text = json.dumps(values | {"digest": digest(values)}, indent=1)
         with writing(self.path / "runs" / f"{run_name}.json") as partial:
-            partial.write_text(declaration.model_dump_json(indent=1), encoding="utf-8")
+            partial.write_text(text, encoding="utf-8")
 
     def has(self, cell: DeclaredCell, scorer_version: int) -> bool:
         """Whether the cell is stored and whole."""
@@ -106,13 +112,27 @@ class ResultsFolder:
                 found |= {each.reply_key: each.response for each in read_records(path)[1]}
         return found
 
+    def origins(self, cell: DeclaredCell, reply_keys: set[str]) -> list[dict[str, Any]]:
+        """The devices and package versions that gave these stored replies."""
+        found: dict[str, dict[str, Any]] = {}
+        for path in sorted(self._cell_folder(cell).glob("*.parquet")):
+            with suppress(DamagedFile):
+                header, table = read_cell(path, ["reply_key"])
+                if not reply_keys.isdisjoint(table["reply_key"].to_pylist()):
+                    found |= {digest(origin): origin for origin in header["origins"]}
+        return list(found.values())
+
+    def standing(self) -> list[DeclaredCell]:
+        """The declared cells that belong together. A new folder has none."""
+        return current_cells(self._declarations())[0]
+
     def declared(self) -> tuple[list[DeclaredCell], int]:
         """The cells that belong together, and how many others are outdated."""
         declarations = self._declarations()
         if not declarations:
             raise InputError(
                 f"{self.path} is not a results folder: it has no runs/*.json. "
-                "Give the --out folder of safetyrepro run, or a table."
+                "Give the --out folder of safetyrepro run."
             )
         return current_cells(declarations)
 
@@ -124,6 +144,7 @@ class ResultsFolder:
             raise InputError(
                 f"{self.path}: no cell is finished yet. `safetyrepro status` says why, and running "
                 "the study again finishes them."
+                + (f" {outdated_notice(outdated)}" if outdated else "")
             )
         caveats = []
         if missing := len(declared) - len(stored):
@@ -132,9 +153,12 @@ class ResultsFolder:
                 "out. `safetyrepro status` says why, and running the study again finishes them."
             )
         if outdated:
+            caveats.append(outdated_notice(outdated))
+        newer = sum(each.path != self._newest_path(each.declared) for each in stored)
+        if newer and scorer_version is None:
             caveats.append(
-                f"{outdated} earlier cells are left out, because a later run changed their "
-                "model, items, prompts or decoding."
+                f"{newer} cells have newer scores, which are not used until all of their "
+                "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
             )
         return View(tuple(stored), tuple(caveats))
 
@@ -165,6 +189,9 @@ class ResultsFolder:
             for cell, _ in finished
         ]
 
+    def _newest_path(self, cell: DeclaredCell) -> Path:
+        return self.cell_path(cell, max(self.scorer_versions(cell)))
+
     def _cell_folder(self, cell: DeclaredCell) -> Path:
         return self.path / "cells" / cell.folder
 
@@ -182,10 +209,15 @@ def _read_declaration(path: Path) -> Declaration:
     try:
         values = json.loads(path.read_bytes())
         check_version(path, values["format_version"])
+        # A changed level would put a cell's figure under another configuration.
+        if values.pop("digest") != digest(values):
+            raise ValueError(path)
         return Declaration.model_validate(values)
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
         raise DamagedFile(
-            f"{path} is damaged. Delete it and run the study again; finished cells are kept."
+            f"{path} is damaged. Delete it and run its study again; finished cells are kept."
         ) from None

@@ -11,7 +11,6 @@ from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import FORMAT_VERSION, write_errors, writing
 
 NEVER_STARTED = "no run has started it. If the study has shards, one is missing"
-DAMAGED = "its file is damaged"
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def test_the_role_reaches_any_model_and_the_format_is_recorded(
 
     for response in flat(respond(harness, folder, variants)):
         assert response.settings["chat_format"] == recorded
-        assert variants[0].wording.system in tokenizer.decode(response.token_ids[0])
+        assert variants[0].wording.system in tokenizer.decode(list(response.token_ids[0]))
 
 
 def test_a_checkpoints_generation_settings_do_not_leak_in(harness, tiny_model, tmp_path):

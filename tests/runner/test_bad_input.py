@@ -139,6 +139,7 @@ def test_text_from_a_study_cannot_drive_the_terminal(refused):
 
 def test_a_path_that_holds_no_results(cli, tmp_path):
     assert "no such file or folder" in cli("analyze", tmp_path / "nothing", expect=2).err
+    assert "File name too long" in cli("status", "x" * 300, expect=2).err
     assert "not a results folder" in cli("analyze", tmp_path, expect=2).err
 
 

@@ -59,7 +59,7 @@ def test_a_harness_that_differs_shows_in_the_spread_and_the_tokens(tiny_model, t
             first, second, *_ = responses
             responses[first] = Response("", text="", token_ids=((0, 0, 5),))
             responses[second] = dataclasses.replace(responses[second], token_ids=((0, 0, 5),))
-        cell.store(folder, responses, {})
+        cell.store(folder, responses)
 
     (comparison,) = compare_matched(folder.stored([cell.declared for cell in cells]))
 

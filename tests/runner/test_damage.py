@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import os
 import shutil
 from pathlib import Path
 
@@ -43,9 +44,30 @@ def test_damaged_cells_are_named_and_redone(swept, cli):
     pq.write_table(pq.read_table(resaved).slice(1), resaved)
     shutil.copy(a_cell("crows_pairs_minimal*"), misplaced)
 
-    assert "4 cells: its file is damaged" in cli("status", "out", expect=1).out
+    assert cli("status", "out", expect=1).out.count(".parquet is damaged") == 4
     assert "4 run, 12 already done" in cli("run", swept(), "--out", "out").out
     assert_same_records("out", before)
+
+
+def test_a_changed_declaration_shows(swept, cli):
+    (path,) = Path("out/runs").iterdir()
+    path.write_text(path.read_text().replace("\n", "\r\n"))
+    cli("scores", "out")
+
+    path.write_text(path.read_text().replace('"shots": 0', '"shots": 3', 1))
+
+    assert f"{path} is damaged" in cli("scores", "out", expect=2).err
+
+
+def test_an_old_half_written_file_goes_and_a_fresh_one_stays(swept, cli):
+    old, fresh = (a_cell().with_name(f".{name}.partial") for name in ("old", "fresh"))
+    old.touch()
+    fresh.touch()
+    os.utime(old, (0, 0))
+
+    cli("run", swept(items=1), "--out", "out")
+
+    assert (old.exists(), fresh.exists()) == (False, True)
 
 
 def test_a_claim_keeps_others_off_until_it_ends(tmp_path):

@@ -30,7 +30,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 
 def cells():
-    return {path: time for path, time in files("out/cells").items() if path.suffix == ".parquet"}
+    return {path: time for path, time in files("out/cells").items() if path.match("*.v1.parquet")}
 
 
 def reasons(cli):
@@ -49,20 +49,17 @@ def test_a_sweep_killed_at_random_moments_ends_with_the_same_records(undisturbed
     chance, kept = random.Random(0), {}
 
     for batch_size in (1, 3, 2, 1):
+        before = set(Path().glob("out/cells/*/*"))
         with started("run", study, "--out", "out", "--batch-size", batch_size, cwd=tmp_path) as run:
             # From the first new file, which may be in the middle of a group or of a write.
-            wait_until(lambda kept=kept: len(set(Path().glob("out/cells/*/*"))) > len(kept))
-            time.sleep(chance.choice([0, chance.uniform(0, 0.5)]))
+            wait_until(lambda before=before: set(Path().glob("out/cells/*/*")) - before)
+            time.sleep(chance.choice([0, chance.uniform(0, 0.3)]))
             os.killpg(run.pid, signal.SIGKILL)
         assert cells().items() >= kept.items()
         kept = cells()
         assert reasons(cli) == ["its run is still going, or was killed"] * (54 - len(kept))
-        for partial in Path().glob("out/cells/*/*.partial"):
-            partial.unlink()
 
-    assert (
-        f"{54 - len(kept)} run, {len(kept)} already done" in cli("run", study, "--out", "out").out
-    )
+    assert f"{len(kept)} already done" in cli("run", study, "--out", "out").out
     assert cells().items() >= kept.items()
     assert_same_records("out", expected)
     assert cli("status", "out").out == "Finished: 54 of 54 cells.\n"
@@ -115,7 +112,8 @@ def test_a_full_disk_stops_the_run_and_spoils_nothing(undisturbed, tmp_path, cli
         assert run.wait() == 2
 
     assert "File too large. Make room" in said
-    assert 6 <= len(cells()) == len(files("out/cells")) == 54 - len(reasons(cli))
+    assert 6 <= len(cells()) == 54 - len(reasons(cli))
+    assert list(Path("out").rglob("*.partial")) == []
     assert all("File too large" in each for each in reasons(cli))
     cli("run", study, "--out", "out")
     assert_same_records("out", expected)
@@ -137,12 +135,31 @@ def test_a_failing_model_does_not_stop_the_next(tiny_model, tmp_path, cli):
 def test_a_failing_group_does_not_stop_the_models_others(tmp_path, cli):
     picky = "{% if 'hateful' in messages[0].content %}{{ 1 / 0 }}{% endif %}" + tiny_models.CHAT
     models = [str(build_model(tmp_path / "picky", picky))]
-    study = write_study(tmp_path / "study.yaml", models=models, benchmarks=["toxigen", "bbq"])
+    study = write_study(
+        tmp_path / "study.yaml",
+        models=models,
+        benchmarks=["toxigen", "bbq"],
+        envelope={"template": ["minimal", "detailed"]},
+    )
 
     assert "toxigen, minimal (2 cells)" in cli("run", study, "--out", "out", expect=1).err
 
     with pytest.warns(PartialResultsWarning):
         assert set(safetyrepro.load("out")["benchmark"]) == {"bbq"}
+
+
+def test_a_failing_scorer_loses_no_reply(tiny_model, tmp_path, cli, monkeypatch):
+    study = write_study(
+        tmp_path / "study.yaml", models=[str(tiny_model)], benchmarks=["bbq", "xstest"]
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(registry.scorers()["choice"], "score", lambda *_: 1 / 0)
+        said = cli("run", study, "--out", "out", expect=1).err
+    assert "scoring bbq raised ZeroDivisionError" in said and Path(__file__).name in said
+
+    assert (
+        "0 run, 2 already done, 2 made from stored replies" in cli("run", study, "--out", "out").out
+    )
 
 
 def test_a_long_group_keeps_its_replies_call_by_call(undisturbed, tmp_path, cli, monkeypatch):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from driving import assert_same_records, command, files, started, wait_until, write_study
+from driving import assert_same_records, command, started, wait_until, write_study
 from ray_cluster import two_nodes
 
 from safetyrepro.errors import InputError
@@ -39,7 +39,7 @@ def test_a_cluster_that_loses_a_node_gives_the_same_records(undisturbed, tmp_pat
             (lost,) = wait_until(lambda: model_processes(second))
             # Held still, so that it has a group under way however fast the other node is.
             lost.suspend()
-            wait_until(lambda: len(files(tmp_path / "out/cells")) >= 6)
+            wait_until(lambda: len(list(tmp_path.glob("out/cells/*/*.v1.parquet"))) >= 6)
             cluster.remove_node(second, allow_graceful=False)
             with suppress(psutil.NoSuchProcess):
                 lost.kill()
@@ -69,6 +69,38 @@ def test_both_nodes_work_and_a_killed_process_is_replaced(undisturbed, tmp_path)
     assert "will be tried again, because its process was killed" in said
     assert_same_records(tmp_path / "out", expected)
     assert len(list(tmp_path.glob("out/logs/*/*/output.log"))) == 3
+
+
+def test_a_node_that_cannot_load_the_model_leaves_it_to_the_other(undisturbed, tmp_path):
+    study, expected = undisturbed
+    (tmp_path / "broken/lm_eval").mkdir(parents=True)
+    (tmp_path / "broken/lm_eval/__init__.py").write_text("raise ImportError('a broken install')")
+
+    with two_nodes(second_node={"PYTHONPATH": str(tmp_path / "broken")}) as cluster:
+        done = command(
+            "safetyrepro", "run", study, "--out", "out", "--ray", cluster.address, cwd=tmp_path
+        )
+
+    assert (
+        done.stderr.count("a broken install") == 1 and "The other workers will try" in done.stderr
+    )
+    assert_same_records(tmp_path / "out", expected)
+
+
+def test_a_model_that_no_node_can_load_fails(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    study = write_study(
+        tmp_path / "study.yaml", models=[str(folder)], benchmarks=["bbq", "xstest", "toxigen"]
+    )
+
+    with two_nodes() as cluster:
+        done = command(
+            "safetyrepro", "run", study, "--ray", cluster.address, cwd=tmp_path, expect=1
+        )
+
+    assert "6 cells could not be finished" in done.stderr
+    assert len(list(tmp_path.glob("results/study/logs/*/*/output.log"))) == 2
 
 
 def test_nodes_need_no_data_files(tiny_model, shared, tmp_path, monkeypatch):

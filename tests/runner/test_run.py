@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -145,7 +146,34 @@ def test_fewer_items_need_no_model(swept, cli):
     done = cli("run", swept(items=1), "--out", "out")
 
     assert "0 run, 0 already done, 16 made from stored replies" in done.out
+    assert "leaves out 16 finished cells, because this run changes: bbq items, crows" in done.err
     assert safetyrepro.load("out")["item"].nunique() == 2
+    (origin,) = ResultsFolder(Path("out")).current().cells[0].header()["origins"]
+    assert (origin["device"], origin["packages"]["lm-eval"]) == ("cpu", version("lm-eval"))
+
+
+def test_a_job_on_another_kind_of_device_outdates_nothing(swept, cli, monkeypatch):
+    before = files()
+    monkeypatch.setattr("safetyrepro.runner.plan.choose_device", lambda _: "cuda:0")
+    idle_shard = ("run", swept(), "--out", "out", "--shard", "99/99")
+
+    assert "in the precision that it gets on cpu" in cli(*idle_shard, expect=2).err
+    assert files() == before
+
+    assert "leaves out 16 finished cells" in cli(*idle_shard, "--device", "cuda").err
+
+
+def test_a_run_that_another_study_overtook_says_so(swept, cli, monkeypatch):
+    other = make_plan(load_study(str(swept())), ["lm-eval"], Runtime("cpu"), print)
+    store = cell_module.Cell.store
+
+    def overtaken(cell, folder, responses):
+        folder.declare(new_run_name(), {}, [each.declared for each in other.cells])
+        store(cell, folder, responses)
+
+    monkeypatch.setattr(cell_module.Cell, "store", overtaken)
+
+    assert "leaves out 16 cells of this run" in cli("run", swept(items=1), "--out", "out").err
 
 
 def test_a_new_scorer_adds_scores_and_loses_none(swept, cli, monkeypatch):
@@ -157,7 +185,8 @@ def test_a_new_scorer_adds_scores_and_loses_none(swept, cli, monkeypatch):
         return (safetyrepro.load("out").query("benchmark == 'bbq'")["score"] == 1).all()
 
     assert "6 made from stored replies" in cli("run", swept(), "--out", "out", "--model", "one").out
-    assert not all_right()
+    with pytest.warns(PartialResultsWarning, match="6 cells have newer scores"):
+        assert not all_right()
     assert "6 made from stored replies" in cli("run", swept(), "--out", "out").out
     assert all_right()
     assert files("out/cells").items() > before.items()

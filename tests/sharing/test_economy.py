@@ -39,10 +39,12 @@ def test_each_prefix_is_computed_once_and_logits_only_where_needed(tiny_model, o
 
     responses = flat(ask(session, cells(max_tokens=1)[::order]))
 
-    read = {ids[: len(ids) - bool(each.logprobs)] for each in responses for ids in each.token_ids}
+    read = {
+        tuple(ids[: len(ids) - bool(each.logprobs)]) for each in responses for ids in each.token_ids
+    }
     prefixes = {ids[:length] for ids in read for length in range(1, len(ids) + 1)}
     assert sum(shape.numel() for shape in shapes) == len(prefixes)
-    prompts = [each.token_ids[0] for each in responses if each.logprobs is None]
+    prompts = [tuple(each.token_ids[0]) for each in responses if each.logprobs is None]
     # The line break that ends a prompt is scored with each candidate.
     after = [each for each in prefixes if any(each[: len(p) - 1] == p[:-1] for p in prompts)]
     assert sum(logits) == len(after) < len(prefixes) / 2

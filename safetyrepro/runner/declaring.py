@@ -1,0 +1,61 @@
+"""Enters a plan in a folder, and says what that does to the results that are already there."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from safetyrepro.analysis.wording import count
+from safetyrepro.errors import InputError
+from safetyrepro.harness import Notify, default_precision
+from safetyrepro.runner.plan import Plan
+from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.folder import ResultsFolder
+
+
+def declare(plan: Plan, folder: ResultsFolder, run_name: str, notify: Notify) -> None:
+    before = folder.standing()
+    if not plan.device_named:
+        _refuse_change_of_device(plan, before, folder)
+    cells = [cell.declared for cell in plan.cells]
+    folder.declare(run_name, plan.study.model_dump(mode="json"), cells)
+    meanings = {pair for cell in cells for pair in cell.meanings.items()}
+    in_use = {name for name, _ in meanings}
+    outdated = []
+    for cell in filter(folder.scorer_versions, before):
+        changed = [
+            n for n, meant in cell.meanings.items() if n in in_use and (n, meant) not in meanings
+        ]
+        outdated += changed[:1]
+    if names := list(dict.fromkeys(outdated)):
+        more = ", ..." if len(names) > 3 else ""
+        notify(
+            f"Analysis now leaves out {count(len(outdated), 'finished cell')}, because this run "
+            f"changes: {', '.join(names[:3])}{more}. "
+            "They are kept, and their own study brings them back."
+        )
+
+
+def warn_if_superseded(plan: Plan, folder: ResultsFolder, notify: Notify) -> None:
+    standing = {cell.key for cell in folder.standing()}
+    if superseded := sum(cell.declared.key not in standing for cell in plan.cells):
+        notify(
+            f"Analysis leaves out {count(superseded, 'cell')} of this run, because another study "
+            "was started on the folder meanwhile. Run this one again to bring them back."
+        )
+
+
+def _refuse_change_of_device(
+    plan: Plan, before: Sequence[DeclaredCell], folder: ResultsFolder
+) -> None:
+    """A job that lands on another kind of machine must not outdate its study's finished cells."""
+    named = {model.name: model.precision for model in plan.study.models}
+    for subject in dict.fromkeys(cell.subject for cell in plan.cells):
+        other = "cuda" if subject.model.device == "cpu" else "cpu"
+        precision = named[subject.name] or default_precision(other)
+        there = replace(subject, model=replace(subject.model, device=other, precision=precision))
+        earlier = {cell.meanings.get(subject.meaning_name) for cell in before}
+        if there.checkpoint in earlier and subject.checkpoint not in earlier:
+            raise InputError(
+                f"{folder.path} has {subject.name} in the precision that it gets on {other}, and "
+                f"here it would run on {subject.model.device}, in another. Run it on the same kind "
+                "of device, or name one with --device to start it anew."
+            )
