@@ -50,8 +50,10 @@ def test_a_cluster_that_loses_a_node_gives_the_same_records(undisturbed, tmp_pat
     assert "will be tried again, because" in said
     assert printed.startswith("54 cells: 54 run")
     assert_same_records(tmp_path / "out", expected)
-    (log,) = tmp_path.glob("out/logs/*/*/output.log")
-    assert log.read_text().count("Passed an already-initialized model") == 1
+    # The lost worker's log, in which no request has run, may or may not have come back.
+    logs = [path.read_text() for path in tmp_path.glob("out/logs/*/*/output.log")]
+    (survivor,) = [log for log in logs if "Running shared requests" in log]
+    assert survivor.count("Passed an already-initialized model") == 1
 
 
 def test_both_nodes_work_and_a_killed_process_is_replaced(undisturbed, tmp_path):
