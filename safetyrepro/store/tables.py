@@ -12,9 +12,11 @@ import pandas as pd
 import pyarrow
 
 from safetyrepro.analysis.columns import REQUIRED, RESERVED, check_columns, column_name
+from safetyrepro.analysis.layout import Layout, arrange
 from safetyrepro.analysis.values import LINE_INDEX
 from safetyrepro.errors import InputError
 
+_PLAIN = Layout()
 _DELIMITERS = ",\t;"
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
 _ENCODINGS = {
@@ -35,7 +37,7 @@ _LONE_RETURN = re.compile(r"\r(?!\r*\n|\Z)")
 _STAND_IN = "\ud800"
 
 
-def read_table(path: Path) -> pd.DataFrame:
+def read_table(path: Path, layout: Layout = _PLAIN) -> pd.DataFrame:
     """The table in `path`, with its column names in lower case.
 
     A text file's rows are indexed by line number, so that the analysis can name a bad line.
@@ -55,7 +57,7 @@ def read_table(path: Path) -> pd.DataFrame:
             raise InputError("no such file. Check the path.")
         if path.is_dir() or path.suffix.lower() not in readers:
             raise InputError(f"not a table. Give a file that ends in one of {', '.join(readers)}.")
-        return readers[path.suffix.lower()](path)
+        return arrange(readers[path.suffix.lower()](path), layout)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except UnicodeError:
