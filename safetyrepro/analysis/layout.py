@@ -1,11 +1,31 @@
 """How a table is laid out, and the long table with our column names that it stands for."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import pandas as pd
 
-from safetyrepro.analysis.columns import column_name
+from safetyrepro.analysis.columns import (
+    REQUIRED,
+    RESERVED,
+    SUCCESSES,
+    check_columns,
+    choose_axes,
+    column_name,
+    tidy,
+)
+from safetyrepro.analysis.counts import scores_from_counts
+from safetyrepro.analysis.summaries import refuse_summary_rows
+from safetyrepro.analysis.table_limits import check_rows
+from safetyrepro.analysis.values import PLACE_INDEXES, name_row, read_labels, read_numbers
+from safetyrepro.analysis.wide import melt
+from safetyrepro.analysis.wide_axes import names_a_setting
+from safetyrepro.errors import InputError, unknown_name
+
+_UNNAMED = re.compile(r"(unnamed: \d+)?")
+_ROLES = (*RESERVED, SUCCESSES)
 
 
 @dataclass(frozen=True)
@@ -15,13 +35,138 @@ class Layout:
     wide: bool = False
     """Whether each model has a column of its own."""
     axes: Sequence[str] | None = None
+    """By their names after `columns` has renamed them."""
     sheet: str | None = None
+
+    def names(self, headings: Sequence[object]) -> list[str]:
+        """Our name for each heading, and "" for a column that has none."""
+        ours = {column_name(heading): column_name(name) for name, heading in self.columns.items()}
+        names = [column_name(heading) for heading in headings]
+        return ["" if _UNNAMED.fullmatch(name) else ours.get(name, name) for name in names]
+
+    def may_hold_scores(self, name: str) -> bool:
+        if name in ("score", SUCCESSES):
+            return True
+        return self.wide and not (
+            name in (*RESERVED, *map(column_name, [*self.columns, *(self.axes or ())]))
+            or names_a_setting(name)
+        )
 
 
 def arrange(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """The long table with our column names. `table` is left as it is."""
-    ours = {column_name(heading): column_name(name) for name, heading in layout.columns.items()}
-    names = [column_name(heading) for heading in table.columns]
+    """The long table with our column names, and numbers as `score` and `n`.
+
+    `table` is left as it is. A named index counts as columns. The result's index tells
+    `name_row` where each row came from.
+    """
+    if layout.sheet is not None:
+        raise InputError("only an Excel workbook has sheets. Leave out --sheet.")
+    if len(table) == 0:
+        raise InputError("the table has no rows. Give it at least one, with a model and a score.")
+    check_rows(*table.shape)
+    if table.columns.nlevels > 1:
+        raise InputError("the table has several rows of headings. Give each column one name.")
+    table = _with_index_as_columns(table)
+    headings = list(table.columns)
+    check_headings(headings, layout)
+    names = layout.names(headings)
+    if "" in names:
+        _check_unnamed(table, names)
+        table = table.iloc[:, [position for position, name in enumerate(names) if name]]
     table = table.copy(deep=False)
-    table.columns = pd.Index([ours.get(name, name) for name in names])
+    table.columns = pd.Index([name for name in names if name])
+
+    if layout.wide:
+        taken = ("", *RESERVED, *map(column_name, layout.columns))
+        pairs = zip(names, headings, strict=True)
+        free = {
+            name: " ".join(tidy(str(each)).split()) for name, each in pairs if name not in taken
+        }
+        table = melt(table, free, layout.axes)
+    else:
+        present = [name for name in table.columns if name != SUCCESSES]
+        keys = [name for name in ("model", "benchmark", "item") if name in present]
+        refuse_summary_rows(table, [*keys, *choose_axes(present, layout.axes)], wide=False)
+    return _with_numbers(table)
+
+
+def check_headings(headings: Sequence[object], layout: Layout) -> None:
+    """All that the header alone can show, so that a long file need not be read first."""
+    _check_mapping([column_name(heading) for heading in headings], layout.columns)
+    names = [name for name in layout.names(headings) if name]
+    if layout.wide:
+        for name in (*REQUIRED, SUCCESSES):
+            if name in names:
+                raise InputError(
+                    f'the table has a column "{name}", but --wide takes each model and its scores '
+                    "from a column of its own. Leave out --wide, or give the table that shape."
+                )
+        check_columns([*REQUIRED, *names])
+    elif SUCCESSES in names:
+        check_columns(names if "score" in names else [*names, "score"])
+        if "n" not in names:
+            raise InputError(
+                'the table has successes but no column "n". Add the number of items, or map it '
+                "with --column n=HEADING."
+            )
+    else:
+        check_columns(names)
+
+
+def _check_mapping(names: Sequence[str], columns: Mapping[str, str]) -> None:
+    sources = [column_name(heading) for heading in columns.values()]
+    for (ours, heading), source in zip(columns.items(), sources, strict=True):
+        option, name = f"--column {ours}={heading}", column_name(ours)
+        if not name or not source:
+            raise InputError(f"{option}: write it as NAME=HEADING, as in score=accuracy.")
+        if source not in names:
+            raise InputError(f"{option}: {unknown_name('column', heading, filter(None, names))}")
+        if sources.count(source) > 1:
+            raise InputError(f'{option}: "{heading}" is mapped twice. Give it one name.')
+        if name in names and name not in sources:
+            raise InputError(
+                f'{option}: the table already has a column "{name}". Remove that one, or rename '
+                f"it with --column old_{name}={name} and leave it out of --axes."
+            )
+        # Any other name makes an axis, and so would a slip of the finger.
+        close = get_close_matches(name, _ROLES, n=1, cutoff=0.75)
+        if close and name not in (*_ROLES, "mode", f"old_{close[0]}") and not names_a_setting(name):
+            raise InputError(
+                f'{option}: did you mean "{close[0]}"? If "{name}" is an axis, give it a name '
+                "that is less like it."
+            )
+
+
+def _with_index_as_columns(table: pd.DataFrame) -> pd.DataFrame:
+    named = [
+        name
+        for name in table.index.names
+        if name is not None and name not in PLACE_INDEXES and name not in table.columns
+    ]
+    return table.reset_index(named) if named else table
+
+
+def _check_unnamed(table: pd.DataFrame, names: Sequence[str]) -> None:
+    """A column without a name may be empty, or hold the row numbers that pandas and R put first."""
+    for position in (position for position, name in enumerate(names) if not name):
+        labels = read_labels(table.iloc[:, position].to_frame("unnamed"), "unnamed", as_text=True)
+        leading = not any(names[:position])
+        for level in labels.levels:
+            if level is not None and not (leading and str(level).isdecimal()):
+                raise InputError(
+                    f"{name_row(table.index, labels.rows_with(level)[0])}: column {position + 1} "
+                    f'holds "{str(level)[:40]}" but has no name. Name it or remove it.'
+                )
+
+
+def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """Each is read before any is replaced: the scores' decimal mark shows what 1.000 items are."""
+    counted = SUCCESSES in table.columns
+    numbers = {"score": scores_from_counts(table) if counted else read_numbers(table, "score")}
+    if "n" in table.columns:
+        numbers["n"] = read_numbers(table, "n")
+    for name, values in numbers.items():
+        table[name] = values
+    if counted:
+        del table[SUCCESSES]
     return table

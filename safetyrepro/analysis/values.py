@@ -1,34 +1,43 @@
 """A column's values, checked and put in a form that does not depend on its dtype or row order."""
 
 import math
-import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from safetyrepro.analysis import numerals
+from safetyrepro.analysis.columns import SUCCESSES, tidy
 from safetyrepro.analysis.configuration import Level, level_order
 from safetyrepro.errors import InputError
 
+# An index of one of these names says where each row came from, and messages then give that place.
 LINE_INDEX = "line"
-"""An index of this name holds line numbers, which messages then give in place of rows."""
+SHEET_ROW_INDEX = "sheet row"
+ROW_INDEX = "wide row"
+POSITION_INDEX = "wide position"
+COLUMN_INDEX = "wide column"
+PLACE_INDEXES = (LINE_INDEX, SHEET_ROW_INDEX, ROW_INDEX, POSITION_INDEX, COLUMN_INDEX)
 
-_NO_NUMBER = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null"}
-_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
-_HARD_SPACE = re.compile(r"[\u00a0\u2007\u202f]")
-# Far beyond any score, and small enough that no sum overflows.
-_LARGEST = 1e100
+_COUNTS = ("n", SUCCESSES)
 
 
 def name_row(index: "pd.Index[int]", position: int) -> str:
-    if index.name == LINE_INDEX:
-        return f"line {index[position]}"
-    if index.is_unique:
-        return f"row {index[position]}"
-    return f"row {position} (by position, from 0)"
+    if index.nlevels == 2 and index.names[1] == COLUMN_INDEX:
+        row, column = index[position : position + 1].to_numpy()[0]
+        return f'{_place(index.names[0], row)}, column "{column}"'
+    if index.name in (LINE_INDEX, SHEET_ROW_INDEX) or index.is_unique:
+        return _place(index.name, index[position])
+    return _place(POSITION_INDEX, position)
+
+
+def _place(kind: object, row: object) -> str:
+    if kind == POSITION_INDEX:
+        return f"row {row} (by position, from 0)"
+    return f"line {row}" if kind == LINE_INDEX else f"row {row}"
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Labels:
 
 
 def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
-    codes, distinct = _factorize(table, name)
+    codes, distinct = factorize(table, name)
     levels = [_level(value) for value in distinct]
     if as_text:
         levels = [None if level is None else str(level) for level in levels]
@@ -63,49 +72,81 @@ def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Lab
     return Labels(tuple(ordered), np.array([code_of[each] for each in levels], np.intp)[codes])
 
 
-def read_numbers(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
-    """The column as floats, with NaN where a value is missing."""
-    codes, distinct = _factorize(table, name)
-    numbers = [_number(value) for value in distinct]
-    for code, number in enumerate(numbers):
-        if number is None or abs(number) > _LARGEST:
-            row = name_row(table.index, int(np.argmax(codes == code)))
+def refuse_lookalikes(table: pd.DataFrame, name: str, labels: Labels) -> None:
+    """Taking "BBQ" and "bbq" as two levels, or as one, would be a guess."""
+    # Items may be sentences, and a full stop may be all that a variation of one changes.
+    ignored = "" if name in ("item", "cluster") else "."
+    spellings: dict[str, Level] = {}
+    for level in labels.levels:
+        if level is None:
+            continue
+        folded = unicodedata.normalize("NFKC", str(level)).casefold().rstrip(ignored)
+        if (other := spellings.setdefault(folded, level)) != level:
+            here, there = (name_row(table.index, labels.rows_with(x)[0]) for x in (level, other))
             raise InputError(
-                f'{row}: {name} "{str(distinct[code])[:60]}" is not a usable number. Write it like '
-                f"{'0.75' if name == 'score' else '200'}, with no percent sign, comma or unit, "
-                "or leave it blank if it is missing."
+                f'{here}: {name} "{level}" looks like "{other}" on {there}. '
+                "Spell them the same, or give them clearly different names."
             )
-    return np.array(numbers, dtype=np.float64)[codes]
 
 
-def _factorize(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
+def read_numbers(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
+    """The column as floats, with NaN where a value is missing. 71,5 % is 0.715."""
+    column = table[name]
+    if column.dtype in (np.float64, np.int64):
+        numbers = column.to_numpy(dtype=np.float64, copy=True)
+        if not (np.abs(numbers) > numerals.LARGEST).any():
+            return numbers
+    codes, distinct = factorize(table, name)
+
+    def other_numbers() -> Iterator[object]:
+        for other in ("score", *_COUNTS):
+            if other != name and other in table.columns:
+                yield from factorize(table, other)[1]
+
+    try:
+        if name in _COUNTS:
+            return np.array(numerals.read_counts(distinct, other_numbers), np.float64)[codes]
+        return np.array(numerals.read_scores(distinct), np.float64)[codes]
+    except numerals.NumberError as error:
+        row = name_row(table.index, int(np.argmax(codes == error.position)))
+        raise InputError(f'{row}: {name} "{str(distinct[error.position])[:60]}" {error}') from None
+
+
+def factorize(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
     """Each row's index into the distinct values, among which a missing one is None."""
     column = table[name]
-    if column.dtype.kind == "O":
-        return _factorize_objects(table, name)
-    codes, uniques = pd.factorize(column)
-    values = uniques.to_numpy()
-    # Widening would turn a float32 0.3 into 0.30000001192, and its ties into differences.
-    distinct: list[object] = (
-        [float(str(each)) for each in values] if values.dtype == np.float32 else list(uniques)
-    )
+    if column.dtype.kind == "O" and not _has_own_factorize(column):
+        codes, distinct = _factorize_objects(table, name)
+    else:
+        codes, uniques = pd.factorize(column)
+        values = uniques.to_numpy()
+        # Widening would turn a float32 0.3 into 0.30000001192, and its ties into differences.
+        narrow = values.dtype == np.float32
+        distinct = [float(str(each)) for each in values] if narrow else list(uniques)
     if (codes < 0).any():
         return np.where(codes < 0, len(distinct), codes), [*distinct, None]
     return codes, distinct
 
 
+def _has_own_factorize(column: "pd.Series[str]") -> bool:
+    dtype = column.dtype
+    in_arrow = isinstance(dtype, pd.StringDtype) and dtype.storage != "python"
+    return in_arrow or isinstance(dtype, pd.CategoricalDtype)
+
+
 def _factorize_objects(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
-    """pandas would merge names that differ only after a NUL or in a lone surrogate."""
-    values = np.where(table[name].isna(), np.array(None), table[name].astype(object)).tolist()
+    values = table[name].to_numpy(dtype=object)
+    # Given nothing but text, pandas compares C strings, and merges names that differ only after a
+    # NUL or in a lone surrogate. One value of another type makes it compare Python objects.
     try:
-        code_of = {value: code for code, value in enumerate(dict.fromkeys(values))}
+        codes, uniques = pd.factorize(np.append(values, np.array([object()])))
     except TypeError:
         nested = [not pd.api.types.is_scalar(value) for value in values]
         raise InputError(
             f"{name_row(table.index, int(np.argmax(nested)))}: {name} holds a list or a mapping. "
             "Give it one value a row, or list the axes (--axes) so that it is not one of them."
         ) from None
-    return np.array([code_of[value] for value in values], dtype=np.intp), list(code_of)
+    return codes[:-1], uniques[:-1].tolist()
 
 
 def _level(value: object) -> Level:
@@ -118,16 +159,4 @@ def _level(value: object) -> Level:
     if isinstance(value, float | np.floating) and math.isfinite(value):
         # One blank makes pandas store a column of whole numbers as floats.
         return int(value) if float(value).is_integer() else float(value)
-    return unicodedata.normalize("NFC", _HARD_SPACE.sub(" ", str(value)).strip()) or None
-
-
-def _number(value: object) -> float | None:
-    """NaN for a missing value, None for one that is not a number."""
-    if value is None:
-        return math.nan
-    if isinstance(value, float):
-        return value
-    text = str(value).strip().lower()
-    if text in _NO_NUMBER:
-        return math.nan
-    return float(text) if _NUMBER.fullmatch(text) else _TRUTH_VALUES.get(text)
+    return tidy(str(value)) or None

@@ -1,0 +1,119 @@
+"""Excel workbooks: the choice of a sheet, and its table as the text that a CSV file would hold."""
+
+import warnings
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile, ZipFile
+
+import pandas as pd
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import get_column_letter
+
+from safetyrepro.analysis.layout import Layout
+from safetyrepro.analysis.numerals import is_number
+from safetyrepro.analysis.table_limits import check_unpacked_size
+from safetyrepro.analysis.values import SHEET_ROW_INDEX
+from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.store.tables.grid import Row, choose_header, gather
+from safetyrepro.store.tables.header import ROWS_SEARCHED, filled, find_header
+from safetyrepro.store.tables.sheet import Sheet, Survey, sheets_of
+
+_OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
+# What openpyxl lets through from a damaged file. lxml's errors are SyntaxErrors too.
+_DAMAGE = (BadZipFile, zlib.error, EOFError, ParseError, SyntaxError, LookupError, TypeError)
+
+
+def read_workbook(path: Path, layout: Layout) -> pd.DataFrame:
+    with path.open("rb") as file, warnings.catch_warnings():
+        # It warns of styles and extensions that it would lose on saving.
+        warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
+        if file.read(4) == _OLD_OR_ENCRYPTED:
+            raise InputError(
+                "an old .xls workbook, or one with a password. Save it as a plain .xlsx or CSV."
+            )
+        try:
+            sheet = _choose_sheet(_open(file), layout)
+            with located(f'sheet "{sheet.name}"'):
+                return _read_sheet(sheet, layout)
+        except InputError:
+            raise
+        except (*_DAMAGE, ValueError) as error:
+            raise InputError(
+                f"not a readable Excel workbook ({error}). Save it again as .xlsx or CSV."
+            ) from None
+
+
+def _open(file: BinaryIO) -> list[Sheet]:
+    with ZipFile(file) as archive:
+        check_unpacked_size(sum(member.file_size for member in archive.infolist()))
+    reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
+    reader.read()
+    return sheets_of(reader)
+
+
+def _choose_sheet(sheets: Sequence[Sheet], layout: Layout) -> Sheet:
+    if layout.sheet is not None:
+        for sheet in sheets:
+            if sheet.name.strip().lower() == layout.sheet.strip().lower():
+                return sheet
+        raise unknown_name("sheet", layout.sheet, [sheet.name for sheet in sheets])
+    tops = [(sheet, [row for _, row in _top(sheet.rows())]) for sheet in sheets if sheet.visible]
+    used = [sheet for sheet, rows in tops if rows]
+    tables = [sheet for sheet, rows in tops if _holds_a_table(rows, layout)]
+    if not used:
+        raise InputError("the workbook is empty. It needs a header and a row for each score.")
+    if len(tables or used) == 1:
+        return (tables or used)[0]
+    names = ", ".join(f'"{sheet.name}"' for sheet in tables or used)
+    cause = "several sheets hold a table" if tables else "no sheet has the columns of a table"
+    raise InputError(f"{cause}: {names}. Choose one with --sheet NAME.")
+
+
+def _holds_a_table(rows: Sequence[Sequence[str]], layout: Layout) -> bool:
+    header = find_header(rows, layout)
+    if header is None or not layout.wide:
+        return header is not None
+    return any(is_number(text) for row in rows[header + 1 :] for text in row)
+
+
+def _top(rows: Iterable[Row]) -> list[Row]:
+    return list(islice((row for row in rows if filled(row[1])), ROWS_SEARCHED))
+
+
+def _read_sheet(sheet: Sheet, layout: Layout) -> pd.DataFrame:
+    survey = sheet.survey()
+    start, headings = choose_header(_top(survey.fill_merged(sheet.rows())), layout, "row")
+    for fault in survey.faults:
+        if fault.row >= start:
+            raise InputError(fault.message)
+    rows = _checked(survey.fill_merged(sheet.rows()), survey, start, headings, layout)
+    return gather(rows, headings, layout, SHEET_ROW_INDEX)
+
+
+def _checked(
+    rows: Iterable[Row], survey: Survey, start: int, headings: Sequence[str], layout: Layout
+) -> Iterator[Row]:
+    """The rows below the header. Merged cells may label several rows, but not score them."""
+    names = layout.names(headings)
+    merged_in = survey.merged_by_row()
+    for number, fields in rows:
+        for area in merged_in.get(number, []) if number >= start else []:
+            at = area.left - 1
+            text = fields[at] if at < len(fields) else ""
+            if area.right > area.left:
+                # Across a row that has nothing else, it is a note.
+                wrong = bool(text.strip()) and (len(filled(fields)) > 1 or is_number(text))
+            else:
+                wrong = at < len(names) and layout.may_hold_scores(names[at]) and is_number(text)
+            if wrong:
+                raise InputError(
+                    f"cells {get_column_letter(area.left)}{area.top}:"
+                    f"{get_column_letter(area.right)}{area.bottom} are merged. "
+                    "Unmerge them, and give each its own value."
+                )
+        if number > start:
+            yield number, fields
