@@ -64,8 +64,9 @@ def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Lab
     if as_text:
         levels = [None if level is None else str(level) for level in levels]
     else:
-        # One source may save 3 and another "3"; they are the same level.
+        # One source may save 3 and another "3" or "3.0"; they are the same level.
         numbers = {str(each): each for each in levels if isinstance(each, int | float)}
+        numbers |= {f"{each}.0": each for each in levels if type(each) is int}
         levels = [numbers.get(each, each) if isinstance(each, str) else each for each in levels]
     ordered = sorted(set(levels), key=level_order)
     code_of = {level: code for code, level in enumerate(ordered)}

@@ -14,11 +14,11 @@ from safetyrepro.analysis.values import factorize, name_row
 from safetyrepro.errors import InputError
 
 _SETTING = re.compile(
-    r"((n|num|number of|max|max new|random|prompt|system|chat|few) ?)?"
-    r"(template|(k ?)?shot|decoding|scoring|scorer|seed|run|trial|repeat|repetition|replicate|epoch"
-    r"|step|fold|split|harness|precision|dtype|quantization|bit|temp|temperature|top ?[pk]|token"
-    r"|beam|batch size|paraphrase|variant|version|revision|config|configuration|setting|format"
-    r"|language|source|date|year|cot|chat)s?( ?(id|idx|index|no|number))?"
+    r"((n|num|number of|max|max new|random|prompt|system|chat) ?)?"
+    r"(template|((k|few) ?)?shot|decoding|scoring|scorer|seed|run|trial|repeat|repetition|replicate"
+    r"|epoch|step|fold|split|harness|precision|dtype|quantization|bit|temp|temperature|top ?[pk]"
+    r"|token|beam|batch size|paraphrase|variant|version|revision|config|configuration|setting"
+    r"|format|language|source|date|year|cot|chat)s?( ?(id|idx|index|no|number))?"
 )
 _IDENTIFIERS = {"id", "idx", "index", "no", "nr", "number", "#", "prompt"}
 # A score with something attached, as in "0.71 ± 0.02", "71%*" or "12/20".
