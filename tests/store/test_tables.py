@@ -74,6 +74,7 @@ WRITERS = {
     "table.tsv": lambda table, path: table.to_csv(path, sep="\t", index=False),
     "table.parquet": lambda table, path: table.iloc[::-1].to_parquet(path),
     "indexed.parquet": lambda table, path: table.set_index(["model", "shots"]).to_parquet(path),
+    "arrow.parquet": lambda table, path: table.astype({"item": "string[pyarrow]"}).to_parquet(path),
     "table.jsonl": write_json_lines,
 }
 
@@ -115,6 +116,7 @@ def test_a_saved_table_reads_like_the_original(records, tmp_path, name):
         CLEAN.replace("\nb,0", "\n\ufeffModel,Shots,Score\nb,0"),
         CLEAN.replace("score\n", "score\n---,---,---\n"),
         CLEAN + "Confidential,,\n",
+        CLEAN + "\nPrepared by,Ann,\n",
         CLEAN + "\nDraft\nNote: greedy decoding, one run\n* provisional\n",
         CLEAN + "Source: our runs,,\n" + ",,\n" * 5000,
     ],
@@ -143,6 +145,15 @@ def test_wide_json_lines_and_parquet(read):
     files = {"t.parquet": wide.set_index("shots").to_parquet(), "t.jsonl": lines}
     for name, content in files.items():
         assert contents(read(content, name, wide=True)) == contents(read(CLEAN))
+
+
+def test_a_parquet_file_indexed_by_a_named_range(read):
+    saved = pd.DataFrame({"model": "a", "score": [1, 0]}, pd.RangeIndex(1, 5, 2, name="seed"))
+    assert list(read(saved.to_parquet(), "t.parquet")["seed"]) == [1, 3]
+
+
+def test_a_last_row_without_a_score_is_no_note(read):
+    assert len(read("model,template,score\na,x,1\n\na,y,\n")) == 2
 
 
 def test_checkpoints_may_be_named_by_their_step(read):
@@ -244,6 +255,7 @@ def test_a_path_that_is_no_file(tmp_path):
         (WIDE.replace("b\n", "b\nk,acc,f1\n"), 'line 2, column "Zoë": score "acc"'),
         (WIDE.replace(",b\n", ",\n"), 'line 2: column 3 holds "0.5" but has no name'),
         (WIDE.replace(",b\n", ",ZOË\n"), "line 1: two columns are named"),
+        (WIDE + "XSTest,,\nshots,Zoë,b\n5,1,1\n", 'line 4: "XSTest" looks like the title'),
         (CLEAN, "line 1: .*Leave out --wide"),
     ],
 )

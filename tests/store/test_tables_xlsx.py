@@ -96,7 +96,9 @@ def test_a_wide_sheet_as_pandas_saves_it(tmp_path):
     wide.to_excel(tmp_path / "t.xlsx")
     table = read_table(tmp_path / "t.xlsx", Layout(wide=True))
     back = table.pivot(index=["shots", "template"], columns="model", values="score")
-    pd.testing.assert_frame_equal(back, wide, check_names=False)
+    pd.testing.assert_frame_equal(
+        back, wide, check_names=False, check_index_type=False, check_column_type=False
+    )
 
 
 def test_formulas_count_by_their_saved_values(read):

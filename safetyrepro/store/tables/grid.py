@@ -42,7 +42,7 @@ def choose_header(top: Sequence[Row], layout: Layout, place: str) -> Row:
                 "this is not a header with a name for each column. Put the names of the axes and "
                 "models first, with commas, tabs or semicolons between them."
             )
-    scores = [at for at, name in enumerate(layout.names(headings)) if layout.may_hold_scores(name)]
+    scores = _score_columns(headings, layout)
     for above, fields in top[:position]:
         as_wide = len(filled(fields)) == len(filled(headings))
         if as_wide and any(is_number(fields[at]) for at in scores if at < len(fields)):
@@ -88,6 +88,7 @@ def _data_rows(rows: Iterable[Row], headings: Sequence[str], kind: str) -> Itera
     # Most rows differ from the header in this one field, which spares comparing the others.
     probe = max(range(needed), key=lambda at: (names[at] in ("model", "score"), bool(names[at])))
     spellings = {headings[probe].strip().lower(), names[probe]}
+    above: Row = (0, [])
     for number, fields in rows:
         # A rule, or a row of units such as "%", says as little as a blank row.
         if not any(map(_LETTER_OR_DIGIT.search, fields)):
@@ -107,7 +108,14 @@ def _data_rows(rows: Iterable[Row], headings: Sequence[str], kind: str) -> Itera
             fields = (fields + [""] * width)[:width]
         suspect = fields[probe].strip("\ufeff \t").lower() in spellings
         if not (suspect and list(map(column_name, fields)) == names):
-            yield number, fields
+            above = number, fields
+            yield above
+        elif len(texts := filled(above[1])) == 1:
+            raise InputError(
+                f'{"line" if kind == LINE_INDEX else "row"} {above[0]}: "{texts[0][:40]}" looks '
+                "like the title of another table. Give one table, with a column such as benchmark "
+                "that tells its parts apart."
+            )
 
 
 def _without_notes(rows: Iterator[Row], headings: Sequence[str], layout: Layout) -> Iterator[Row]:
@@ -119,19 +127,34 @@ def _without_notes(rows: Iterator[Row], headings: Sequence[str], layout: Layout)
             tail.pop()
         yield from tail[:-_MOST_NOTES]
         tail = tail[-_MOST_NOTES:]
-    end, one_is_no_row = len(tail), not layout.wide and len(filled(headings)) > 2
-    for position in reversed(range(len(tail))):
-        fields = tail[position][1]
-        if not (texts := filled(fields)):
-            end = position
-        elif any(map(is_number, texts)) or (len(texts) > 1 and not _NOTE.match(texts[0])):
+    yield from tail[: _start_of_notes([fields for _, fields in tail], headings, layout)]
+
+
+def _start_of_notes(rows: Sequence[list[str]], headings: Sequence[str], layout: Layout) -> int:
+    scores = _score_columns(headings, layout)
+    start = len(rows)
+    for position in reversed(range(len(rows))):
+        fields = rows[position]
+        texts = filled(fields)
+        after_gap = position > 0 and not filled(rows[position - 1])
+        if any(map(is_number, texts)):
             break
+        if not texts or _NOTE.match(texts[0]):
+            start = position
+        elif len(texts) > 1:
+            known = any(texts[0] in filled(above) for above in rows[:position])
+            if known or filled([fields[at] for at in scores if at < len(fields)]):
+                break
+            start = position if after_gap else start
         elif (
-            _NOTE.match(texts[0])
+            after_gap
             or len(texts[0].split()) > 2
-            or (position > 0 and not filled(tail[position - 1][1]))
             # A line with too few fields may be a row that was cut off, and is refused later.
-            or (one_is_no_row and len(fields) >= len(headings))
+            or (not layout.wide and len(fields) >= len(headings) and len(filled(headings)) > 2)
         ):
-            end = position
-    yield from tail[:end]
+            start = position
+    return start
+
+
+def _score_columns(headings: Sequence[str], layout: Layout) -> list[int]:
+    return [at for at, name in enumerate(layout.names(headings)) if layout.may_hold_scores(name)]
