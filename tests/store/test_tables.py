@@ -152,6 +152,11 @@ def test_a_parquet_file_indexed_by_a_named_range(read):
     assert list(read(saved.to_parquet(), "t.parquet")["seed"]) == [1, 3]
 
 
+def test_an_empty_parquet_file(read):
+    with pytest.raises(InputError, match="the table has no rows"):
+        read(pd.DataFrame({"model": ["a"], "score": [1]})[:0].to_parquet(), "t.parquet")
+
+
 def test_a_last_row_without_a_score_is_no_note(read):
     assert len(read("model,template,score\na,x,1\n\na,y,\n")) == 2
 

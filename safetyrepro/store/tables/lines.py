@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from safetyrepro.analysis.table_limits import check_rows, most_rows
 from safetyrepro.errors import InputError
 
@@ -18,7 +20,7 @@ _ENCODINGS = {
 _UTF_8 = "utf-8-sig"
 _OTHER_FORMATS = {b"PK\3\4": "an Excel workbook or a zip file", b"PAR1": "a Parquet file"}
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_BLOCK = 2**24
+_BLOCK = 2**20
 
 
 def read_lines(path: Path) -> Iterator[str]:
@@ -50,9 +52,13 @@ def check_line_count(path: Path, columns: int, *, quoted: bool, spare: int = 0) 
         while rows + left // 2 > most and (block := file.read(_BLOCK)):
             left -= len(block)
             if quoted:
-                parts = block.split(b'"')
-                block, inside = b"q".join(parts[inside::2]), (inside + len(parts) - 1) % 2
-            rows += block.count(b"\n")
+                characters = np.frombuffer(block, dtype=np.uint8)
+                quotes = np.flatnonzero(characters == ord('"'))
+                before = np.searchsorted(quotes, np.flatnonzero(characters == ord("\n")))
+                rows += int(np.count_nonzero(before % 2 == inside))
+                inside = (inside + len(quotes)) % 2
+            else:
+                rows += block.count(b"\n")
             check_rows(rows - spare, columns)
 
 

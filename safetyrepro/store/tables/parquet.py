@@ -1,10 +1,13 @@
 """Parquet, as pandas or any other program saves it."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.parquet
+from numpy.typing import NDArray
 
 from safetyrepro.analysis.table_limits import check_rows
 from safetyrepro.analysis.values import PLACE_INDEXES
@@ -27,14 +30,16 @@ def _read(path: Path) -> pd.DataFrame:
     with pyarrow.parquet.ParquetFile(path) as file:
         check_rows(file.metadata.num_rows, file.metadata.num_columns)
         schema = file.schema_arrow
-    texts = [each.name for each in schema if each.type in _TEXT]
-    # Prompts repeat from cell to cell; a dictionary keeps one copy of each. The dtypes that pandas
-    # noted in the file would undo that.
-    with pyarrow.parquet.ParquetFile(path, read_dictionary=texts) as file:
-        table: pd.DataFrame = file.read().to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    for position, dtype in enumerate(table.dtypes):
-        if isinstance(dtype, pd.CategoricalDtype):
-            table.isetitem(position, table.iloc[:, position].astype(object).array)
+        parts: list[list[Any]] = [[] for _ in schema]
+        # Prompts repeat from cell to cell; one copy of each keeps a large table in memory.
+        seen: dict[object, object] = {}
+        for batch in file.iter_batches():
+            for own, values in zip(parts, batch.columns, strict=True):
+                own.append(_shared(values, seen) if values.type in _TEXT else values)
+    seen.clear()
+    columns = {at: _joined(parts.pop(0), field.type) for at, field in enumerate(schema)}
+    table = pd.DataFrame(columns, copy=False)
+    table.columns = pd.Index(schema.names)
 
     # A named index counts as columns. pandas saves a range as its bounds alone.
     for index in (schema.pandas_metadata or {}).get("index_columns", []):
@@ -44,3 +49,16 @@ def _read(path: Path) -> pd.DataFrame:
         elif index["name"] not in (None, *PLACE_INDEXES, *table.columns):
             table[index["name"]] = range(index["start"], index["stop"], index["step"])
     return table
+
+
+def _shared(texts: Any, seen: dict[object, object]) -> NDArray[np.object_]:
+    encoded = texts.dictionary_encode(null_encoding="encode")
+    distinct = encoded.dictionary.to_pylist()
+    kept = np.array(list(map(seen.setdefault, distinct, distinct)), dtype=object)
+    return kept[np.asarray(encoded.indices, dtype=np.intp)]
+
+
+def _joined(parts: list[Any], kind: Any) -> Any:
+    if kind in _TEXT:
+        return pd.Series(np.concatenate(parts) if parts else [], dtype=object)
+    return pyarrow.chunked_array(parts, kind).to_pandas(integer_object_nulls=True)
