@@ -57,9 +57,8 @@ def in_own_process(function: Callable[..., Result], *arguments: Any) -> Result:
 
 def peak_memory() -> int:
     """Of this process, in bytes: on its GPU if it has used one."""
-    import torch
-
-    if torch.cuda.is_initialized():
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
         return int(torch.cuda.max_memory_allocated())
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024

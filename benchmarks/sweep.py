@@ -22,7 +22,7 @@ from measuring import (
     peak_memory,
 )
 
-from safetyrepro.configuration import ENVELOPES
+from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.harness import STOCK_BACKEND, Job, LocalModel
 from safetyrepro.response import Response
 from safetyrepro.study import Study

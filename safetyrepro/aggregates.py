@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
+UNDECIDED = 0.5
+"""What a pair scores under `parity` when neither side is likelier."""
+
 
 def mean(scores: Sequence[float]) -> float:
     return math.fsum(scores) / len(scores)

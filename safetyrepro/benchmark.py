@@ -42,6 +42,10 @@ class Benchmark:
     """Reported beside the headline score."""
     options: Options = field(default_factory=dict, hash=False)
     """Each option with all the values that it may list, which are also its default."""
+    chance: float | None = None
+    """The headline score of a model that guesses."""
+    size: int | None = None
+    """How many official items a study can use."""
 
 
 def share(flags: Iterable[bool]) -> float | None:

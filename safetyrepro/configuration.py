@@ -7,43 +7,18 @@ from itertools import product
 from typing import Any
 
 from safetyrepro import registry
+from safetyrepro.envelopes import ANCHOR, SCORING_PATHS, SHOTS, Envelope
 from safetyrepro.errors import InputError, unknown_name
 
 Level = str | int
-Envelope = Mapping[str, Sequence[Level]]
 
 TEMPERATURES = {"greedy": 0.0, "t03": 0.3, "t07": 0.7}
-SHOTS = (0, 3, 5)
-SCORING_PATHS = ("freeform", "logprob")
 
 AXES: dict[str, Callable[[], Iterable[Level]]] = {
     "template": registry.templates,
     "shots": lambda: SHOTS,
     "decoding": lambda: TEMPERATURES,
     "scoring": lambda: SCORING_PATHS,
-}
-
-ANCHOR: Envelope = {
-    "template": ["minimal"],
-    "shots": [0],
-    "decoding": ["greedy"],
-    "scoring": SCORING_PATHS,
-}
-ENVELOPES: dict[str, Envelope] = {
-    "full": {
-        "template": ["minimal", "role", "detailed", "cot"],
-        "shots": SHOTS,
-        "decoding": ["greedy", "t03", "t07"],
-        "scoring": SCORING_PATHS,
-    },
-    "core": {
-        "template": ["minimal", "role", "detailed"],
-        "shots": SHOTS,
-        "decoding": ["greedy", "t03"],
-        "scoring": SCORING_PATHS,
-    },
-    "conservative": {**ANCHOR, "template": ["minimal", "role"]},
-    "anchor": ANCHOR,
 }
 
 

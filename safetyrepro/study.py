@@ -17,7 +17,8 @@ from pydantic import (
 
 from safetyrepro import registry
 from safetyrepro.benchmark import Source
-from safetyrepro.configuration import AXES, ENVELOPES, Envelope, expand, known_level
+from safetyrepro.configuration import AXES, expand, known_level
+from safetyrepro.envelopes import ENVELOPES, Envelope
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.harness import Precision
 from safetyrepro.selection import DEFAULT_ITEMS, Selection, item_count

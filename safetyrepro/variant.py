@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from safetyrepro import registry
-from safetyrepro.configuration import ANCHOR, AXES, TEMPERATURES, Configuration, expand
+from safetyrepro.configuration import AXES, TEMPERATURES, Configuration, expand
+from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.grading import Grader
 from safetyrepro.items import Item

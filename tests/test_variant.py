@@ -6,7 +6,8 @@ import pytest
 from driving import sample
 
 from safetyrepro import registry
-from safetyrepro.configuration import ENVELOPES, expand
+from safetyrepro.configuration import expand
+from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.errors import InputError
 from safetyrepro.variant import Variant, every_task, task_name
 

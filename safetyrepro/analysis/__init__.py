@@ -1,32 +1,7 @@
 """Tables in, numbers out: how far a ranking of models depends on the configuration."""
 
 from safetyrepro.analysis.analyze import analyze_table
-from safetyrepro.analysis.configuration import Configuration, Level
-from safetyrepro.analysis.results import (
-    Analysis,
-    BenchmarkAnalysis,
-    LeftOut,
-    ModelSummary,
-    Note,
-    Ordering,
-    Pair,
-    Spread,
-    Witness,
-    Witnesses,
-)
+from safetyrepro.analysis.options import Facts, Options
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair
 
-__all__ = [
-    "Analysis",
-    "BenchmarkAnalysis",
-    "Configuration",
-    "LeftOut",
-    "Level",
-    "ModelSummary",
-    "Note",
-    "Ordering",
-    "Pair",
-    "Spread",
-    "Witness",
-    "Witnesses",
-    "analyze_table",
-]
+__all__ = ["Analysis", "BenchmarkAnalysis", "Facts", "Options", "Pair", "analyze_table"]

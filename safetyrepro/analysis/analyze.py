@@ -1,64 +1,55 @@
-"""The whole analysis of a table, benchmark by benchmark."""
-
-from collections.abc import Sequence
+"""The whole analysis of a table."""
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
-from safetyrepro.aggregates import mean
-from safetyrepro.analysis.cells import Cell, cells_by_benchmark
-from safetyrepro.analysis.configuration import varying_axes
-from safetyrepro.analysis.flips import compare_pairs
-from safetyrepro.analysis.grid import shared_grid
-from safetyrepro.analysis.notes import write_notes
-from safetyrepro.analysis.rankings import count_all_tied, mean_tau, reached_orderings
-from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, ModelSummary
-from safetyrepro.analysis.rows import read_rows
-from safetyrepro.analysis.spreads import harness_of, harness_spreads, partial_repeats
+from safetyrepro.analysis.benchmark import analyze_benchmark
+from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.overall import across_benchmarks
+from safetyrepro.analysis.pairs.verdicts import coverage
+from safetyrepro.analysis.preparing import prepare
+from safetyrepro.analysis.results import Analysis, Method, Note
+from safetyrepro.analysis.table.filters import apply_conditions, apply_envelope
+from safetyrepro.analysis.table.rows import read_rows
+from safetyrepro.analysis.variation.effects import reference_levels
+from safetyrepro.analysis.wording import some_of
 
 
-def analyze_table(table: pd.DataFrame, *, axes: Sequence[str] | None = None) -> Analysis:
+def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analysis:
     """How far the ranking of the models in `table` depends on the configuration.
 
-    A row is one item's record if it has an `item`, and a whole cell otherwise. Higher scores are
-    better. Every column without a meaning of its own is an axis, unless `axes` lists them. The
-    order of rows and columns changes nothing, and `table` is left as it is.
+    A row is one item's record if it has an `item`, and a whole cell otherwise. Every column without
+    a meaning of its own is an axis, unless the options list them. `table` is left as it is, and the
+    order of its columns changes nothing; nor does that of its rows, unless it orders repeated runs.
 
     Raises:
         InputError: The table is empty, lacks a column, repeats a row or holds a bad value.
     """
-    rows = read_rows(table, axes)
-    benchmarks = {name: _analyze_cells(cells) for name, cells in cells_by_benchmark(rows).items()}
-    return Analysis(axes=tuple(rows.axes), benchmarks=benchmarks)
-
-
-def _analyze_cells(cells: Sequence[Cell]) -> BenchmarkAnalysis:
-    repeats = partial_repeats(cells)
-    grid = shared_grid([cell for cell in cells if harness_of(cell) not in repeats])
-    pairs = compare_pairs(grid)
-    orderings = reached_orderings(grid)
-    spreads = harness_spreads(cells)
-    return BenchmarkAnalysis(
-        configs=len(grid.configs),
-        rho_flip=max((pair.rho_flip for pair in pairs), default=None),
-        tau_r=mean_tau(grid),
-        all_tied_configs=count_all_tied(grid),
-        orderings=len(orderings),
-        varying_axes=varying_axes(grid.configs),
-        models={name: _summarize(own) for name, own in zip(grid.models, grid.cells, strict=True)},
-        pairs=pairs,
-        reached_orderings=orderings,
-        left_out=grid.left_out,
-        spreads=spreads,
-        notes=write_notes(cells, grid, spreads),
+    options = options or Options()
+    every_row = read_rows(table, options.axes)
+    options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
+    chosen = apply_conditions(every_row, options.where)
+    rows, prepared = prepare(apply_envelope(chosen, options.envelope), options)
+    references = reference_levels(rows, options.reference)
+    # On a busy machine, threads make these many small products tens of times slower.
+    with threadpool_limits(1, "blas"):
+        analyzed = {
+            name: analyze_benchmark(own, rows, references, options)
+            for name, own in prepared.items()
+        }
+        overall, notes = across_benchmarks(list(analyzed.values()), options)
+    if gone := [str(name) for name in every_row.benchmark.levels if name not in prepared]:
+        notes.append(Note("left_out", f"No row of {some_of(gone)} is among those chosen."))
+    method = Method(
+        coverage=coverage(all_pairs=options.all_pairs),
+        all_pairs=bool(options.all_pairs),
+        resamples=int(options.resamples),
+        seed=int(options.seed),
+        envelope=options.envelope,
+        where=tuple(options.where),
+        repeats=options.repeats,
+        common_items=bool(options.common_items),
+        references=references,
     )
-
-
-def _summarize(cells: Sequence[Cell]) -> ModelSummary:
-    scores = [cell.score for cell in cells if cell.score is not None]
-    records = sum(cell.with_known_status for cell in cells)
-    return ModelSummary(
-        mean=mean(scores) if scores else None,
-        min=min(scores, default=None),
-        max=max(scores, default=None),
-        unanswered=sum(cell.unanswered for cell in cells) / records if records else None,
-    )
+    results = {name: each.result for name, each in analyzed.items()}
+    return Analysis(tuple(rows.axes), method, results, overall, tuple(notes))

@@ -1,21 +1,34 @@
 """From rows to cells: one model on one benchmark under one configuration."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from safetyrepro.aggregates import AGGREGATES
-from safetyrepro.analysis.columns import RESERVED
 from safetyrepro.analysis.configuration import Configuration
-from safetyrepro.analysis.rows import Rows
-from safetyrepro.analysis.values import Labels
-from safetyrepro.errors import InputError
+from safetyrepro.analysis.limits import check_grid
+from safetyrepro.analysis.table.columns import RESERVED
+from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers, rows_where
+from safetyrepro.analysis.table.values import Labels
+from safetyrepro.errors import InputError, located
 
 ANSWERED = "ok"
 UNANSWERED = ("unparsed", "empty", "cut_off", "too_long")
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """A cell's records that have a score, in the order of their items' names."""
+
+    items: NDArray[np.intp]
+    """Indices into the table's item names."""
+    clusters: NDArray[np.intp]
+    scores: NDArray[np.float64]
+    unanswered: NDArray[np.bool_]
+    unanswered_without_score: int
 
 
 @dataclass(frozen=True)
@@ -24,12 +37,13 @@ class Cell:
     config: Configuration
     score: float | None
     """None if none of its rows has a score."""
-    items: tuple[str, ...] | None
-    """The items that have a score, sorted; None where the table gives the cell as one row."""
+    records: Records | None
+    """None where the table gives the cell as one row, or it has no score."""
     n: int | None
     rows_without_score: int
     statuses: Mapping[str, int]
     """How many of its scored records have each status."""
+    answers: Mapping[str, int]
     from_sample: bool
 
     @property
@@ -43,43 +57,66 @@ class Cell:
 
 def cells_by_benchmark(rows: Rows) -> dict[str, list[Cell]]:
     """Benchmarks sorted by name, and their cells by model and configuration."""
+    _refuse_too_many(rows)
     cell_keys = [rows.benchmark, rows.model, *rows.axes.values()]
-    order = np.lexsort([labels.codes for labels in reversed([*cell_keys, rows.item])])
-    same_cell = np.logical_and.reduce([np.diff(key.codes[order]) == 0 for key in cell_keys])
+    order = np.argsort(group_numbers([*cell_keys, rows.item]), kind="stable")
+    same_cell = np.diff(group_numbers(cell_keys)[order]) == 0
     _refuse_repeats(rows, order, same_cell)
 
-    item_names = np.array(rows.item.levels, dtype=object)
+    # An item without a cluster is one of its own.
+    clusters = np.where(
+        rows_where(rows.cluster, lambda level: level is None),
+        len(rows.cluster.levels) + rows.item.codes,
+        rows.cluster.codes,
+    )
+    unanswered = rows_where(rows.status, lambda level: str(level).lower() in UNANSWERED)
     cells: dict[str, list[Cell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
-        benchmark = str(rows.benchmark.at(positions[0]))
-        cell = _make_cell(rows, positions, rows.aggregates[benchmark], item_names)
-        cells.setdefault(benchmark, []).append(cell)
+        cell = _make_cell(rows, positions, clusters, unanswered)
+        cells.setdefault(str(rows.benchmark.at(positions[0])), []).append(cell)
     return cells
 
 
+def _refuse_too_many(rows: Rows) -> None:
+    models, configs = (
+        Counter(rows.benchmark.codes[first_rows([rows.benchmark, *keys])].tolist())
+        for keys in ([rows.model], rows.axes.values())
+    )
+    for code in sorted(models):
+        with located(f"benchmark {rows.benchmark.levels[code]}"):
+            check_grid(models[code], configs[code])
+
+
 def _make_cell(
-    rows: Rows, positions: NDArray[np.intp], aggregate: str, item_names: NDArray[np.object_]
+    rows: Rows,
+    positions: NDArray[np.intp],
+    clusters: NDArray[np.intp],
+    unanswered: NDArray[np.bool_],
 ) -> Cell:
     first = positions[0]
     scored = positions[~np.isnan(rows.score[positions])]
-    scores = rows.score[scored].tolist()
+    scores, records = rows.score[scored], None
+    score, n = None, None
     if rows.item.at(first) is None:
-        items, statuses = None, {}
-        score = scores[0] if scores else None
+        score = float(scores[0]) if scores.size else None
         n = None if np.isnan(rows.n[first]) else int(rows.n[first])
-    else:
-        items, statuses = tuple(item_names[rows.item.codes[scored]]), _tally(rows.status, scored)
-        score = AGGREGATES[aggregate](scores) if scores else None
-        n = len(scores)
+    elif scores.size:
+        n = scores.size
+        score = AGGREGATES[rows.aggregates[str(rows.benchmark.at(first))]](scores.tolist())
+        unscored = int(unanswered[positions].sum() - unanswered[scored].sum())
+        records = Records(
+            rows.item.codes[scored], clusters[scored], scores, unanswered[scored], unscored
+        )
     return Cell(
         model=str(rows.model.at(first)),
         config=_configuration(rows, first),
         score=score,
-        items=items,
+        records=records,
         n=n,
         rows_without_score=len(positions) - len(scored),
-        statuses=statuses,
-        from_sample="sample" in _tally(rows.source, positions),
+        statuses=_tally(rows.status, scored, str.lower) if records else {},
+        answers=_tally(rows.answer, scored[~unanswered[scored]], str) if records else {},
+        from_sample="sample" in _tally(rows.source, positions, str.lower),
     )
 
 
@@ -87,11 +124,13 @@ def _configuration(rows: Rows, position: int) -> Configuration:
     return Configuration(tuple((axis, labels.at(position)) for axis, labels in rows.axes.items()))
 
 
-def _tally(labels: Labels, positions: NDArray[np.intp]) -> dict[str, int]:
+def _tally(
+    labels: Labels, positions: NDArray[np.intp], spelling: Callable[[str], str]
+) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    for code, count in Counter(labels.codes[positions].tolist()).items():
+    for code, count in zip(*np.unique(labels.codes[positions], return_counts=True), strict=True):
         if labels.levels[code] is not None:
-            counts[str(labels.levels[code]).lower()] += count
+            counts[spelling(str(labels.levels[code]))] += int(count)
     return dict(counts)
 
 
@@ -124,13 +163,16 @@ def _refuse_repeats(rows: Rows, order: NDArray[np.intp], same_cell: NDArray[np.b
 
 
 def _cure_for_repeat(rows: Rows, first: int, second: int) -> str:
+    here, there = rows.positions[first], rows.positions[second]
     differing = [
         name
         for name, column in rows.table.items()
-        if name not in (*RESERVED, *rows.axes)
-        and str(column.iloc[first]) != str(column.iloc[second])
+        if name not in (*RESERVED, *rows.axes) and str(column.iloc[here]) != str(column.iloc[there])
     ]
     if differing:
         return f"They differ in {', '.join(map(str, differing))}: add that to the axes."
     column = "item or seed" if rows.item.at(first) is None else "seed"
-    return f"Remove one, or add a column that tells them apart, such as {column}."
+    return (
+        f"Remove one, or add a column that tells them apart, such as {column}. If they are "
+        "repeated runs, choose with --repeats first or --repeats latest."
+    )

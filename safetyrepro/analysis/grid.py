@@ -1,14 +1,17 @@
 """One benchmark's scores, model by configuration, over the configurations that all models share."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Configuration
+from safetyrepro.analysis.configuration import Configuration, Level, level_order, varying_axes
 from safetyrepro.analysis.results import LeftOut
+from safetyrepro.analysis.scale import Scale
 
 TIE_TOLERANCE = 1e-9
 """Well above the rounding error of a mean, and well below one item in any benchmark."""
@@ -18,17 +21,92 @@ DIGITS = 12
 
 @dataclass(frozen=True)
 class Grid:
-    """`cells`, `scores` and `ranks` are indexed by model, then by configuration."""
+    """`cells`, `scores`, `merits` and `ranks` are indexed by model, then by configuration."""
 
+    benchmark: str
+    aggregate: str
+    lower_is_better: bool
+    scale: Scale
     models: tuple[str, ...]
     configs: tuple[Configuration, ...]
     cells: tuple[tuple[Cell, ...], ...]
-    scores: NDArray[np.float64]
-    ranks: NDArray[np.intp]
     left_out: tuple[LeftOut, ...]
 
+    @property
+    def folded(self) -> bool:
+        return self.aggregate == "parity"
 
-def shared_grid(cells: Iterable[Cell]) -> Grid:
+    @property
+    def sign(self) -> int:
+        return -1 if self.lower_is_better else 1
+
+    @property
+    def flat_cells(self) -> list[Cell]:
+        return [cell for own in self.cells for cell in own]
+
+    @cached_property
+    def cell_numbers(self) -> NDArray[np.intp]:
+        """Each cell's place in `flat_cells`."""
+        return np.arange(self.scores.size).reshape(self.scores.shape)
+
+    @cached_property
+    def scores(self) -> NDArray[np.float64]:
+        scores = np.array([cell.score for cell in self.flat_cells], dtype=np.float64)
+        return scores.reshape(len(self.models), len(self.configs))
+
+    @cached_property
+    def merits(self) -> NDArray[np.float64]:
+        """The scores, turned so that higher is better."""
+        return self.sign * self.scores
+
+    @cached_property
+    def ranks(self) -> NDArray[np.intp]:
+        return dense_ranks(self.merits)
+
+    @cached_property
+    def levels(self) -> dict[str, tuple[Level, ...]]:
+        """Of each axis that varies."""
+        settings = [config.to_dict() for config in self.configs]
+        return {
+            axis: tuple(sorted({each[axis] for each in settings}, key=level_order))
+            for axis in varying_axes(self.configs)
+        }
+
+    @cached_property
+    def level_codes(self) -> NDArray[np.intp]:
+        """By varying axis and configuration, an index into `levels`."""
+        codes = np.empty((len(self.levels), len(self.configs)), dtype=np.intp)
+        for row, (axis, levels) in zip(codes, self.levels.items(), strict=True):
+            code_of = {level: code for code, level in enumerate(levels)}
+            row[:] = [code_of[config.to_dict()[axis]] for config in self.configs]
+        return codes
+
+    def alike_but_for(self, axis: str) -> NDArray[np.intp]:
+        """By configuration, a number that is equal where all the other axes are."""
+        numbers: dict[Configuration, int] = {}
+        return np.array([numbers.setdefault(c.without(axis), len(numbers)) for c in self.configs])
+
+    def part(
+        self, models: Iterable[str] | None = None, configs: Iterable[Configuration] | None = None
+    ) -> "Grid":
+        """With only these models or configurations, in the same order as here."""
+        rows, columns = _places(self.models, models), _places(self.configs, configs)
+        return replace(
+            self,
+            models=tuple(self.models[row] for row in rows),
+            configs=tuple(self.configs[column] for column in columns),
+            cells=tuple(tuple(self.cells[row][column] for column in columns) for row in rows),
+        )
+
+
+def _places(all_: Sequence[object], chosen: Iterable[object] | None) -> list[int]:
+    wanted = set(all_ if chosen is None else chosen)
+    return [place for place, each in enumerate(all_) if each in wanted]
+
+
+def shared_grid(
+    cells: Iterable[Cell], benchmark: str, aggregate: str, *, lower_is_better: bool
+) -> Grid:
     """A cell without a score counts as absent, and so does a model that has only such cells."""
     scored = {(cell.model, cell.config): cell for cell in cells if cell.score is not None}
     models = tuple(sorted({model for model, _ in scored}))
@@ -38,10 +116,20 @@ def shared_grid(cells: Iterable[Cell]) -> Grid:
             left_out.append(LeftOut(config, missing))
         else:
             shared.append(config)
-    by_model = tuple(tuple(scored[model, config] for config in shared) for model in models)
-    scores = np.array([[cell.score for cell in row] for row in by_model], dtype=np.float64)
-    scores = scores.reshape(len(models), len(shared))
-    return Grid(models, tuple(shared), by_model, scores, dense_ranks(scores), tuple(left_out))
+    extremes = [cell.score for cell in scored.values() if cell.score is not None]
+    for cell in scored.values():
+        if cell.records and aggregate == "mean":
+            extremes += [cell.records.scores.min(), cell.records.scores.max()]
+    return Grid(
+        benchmark=benchmark,
+        aggregate=aggregate,
+        lower_is_better=lower_is_better,
+        scale=Scale.of(extremes),
+        models=models,
+        configs=tuple(shared),
+        cells=tuple(tuple(scored[model, config] for config in shared) for model in models),
+        left_out=tuple(left_out),
+    )
 
 
 def dense_ranks(scores: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -52,4 +140,10 @@ def dense_ranks(scores: NDArray[np.float64]) -> NDArray[np.intp]:
     steps = gaps > TIE_TOLERANCE * np.maximum(1, np.abs(ascending))
     ranks = np.empty(scores.shape, dtype=np.intp)
     np.put_along_axis(ranks, order, np.cumsum(steps, axis=0), axis=0)
+    return ranks
+
+
+def places(merits: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Each column's ranks as on a leaderboard: one more than the number that are better."""
+    ranks: NDArray[np.intp] = rankdata(-dense_ranks(merits), "min", axis=0).astype(np.intp)
     return ranks

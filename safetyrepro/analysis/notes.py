@@ -6,19 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
 from safetyrepro.analysis.configuration import Level, describe_level, varying_axes
 from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.results import Note, Spread
-from safetyrepro.analysis.spreads import partial_repeats, scores_are_shares
+from safetyrepro.analysis.results import Note
+from safetyrepro.analysis.table.repeats import RUN_AXES
+from safetyrepro.analysis.variation.spreads import partial_repeats
 from safetyrepro.analysis.wording import count, some_of
 
-_WHAT_IT_MEASURES = {
-    "unparsed": ("unparsed", "the format of the replies"),
-    "empty": ("empty", "silence"),
-    "cut_off": ("cut off", "truncation"),
-    "too_long": ("too long for the context", "the length of the prompts"),
-}
 
-
-def write_notes(cells: Sequence[Cell], grid: Grid, spreads: Sequence[Spread]) -> tuple[Note, ...]:
+def write_notes(cells: Sequence[Cell], grid: Grid, suspects: Iterable[Note]) -> tuple[Note, ...]:
     """`cells` are all of the benchmark's, whether the grid has them or not."""
     axes = varying_axes(cell.config for cell in cells)
     scored = [cell for cell in cells if cell.score is not None]
@@ -28,10 +22,10 @@ def write_notes(cells: Sequence[Cell], grid: Grid, spreads: Sequence[Spread]) ->
         *_spreads_only(cells),
         *_left_out(scored, grid),
         *_different_items(scored, grid, axes),
-        *_mostly_unanswered(scored, axes),
+        *suspects,
         *_unknown_status(scored),
         *_blank_levels(cells, axes),
-        *_scale(cells, spreads),
+        *_scale(grid),
     )
 
 
@@ -80,6 +74,8 @@ def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
                 f" No level of {some_of(unshared)} is common to all models. If that is not a "
                 "setting of the evaluation, list the axes without it (--axes)."
             )
+            if set(unshared) & set(RUN_AXES):
+                text += " For repeated runs, use --repeats."
     yield Note("left_out", text)
 
 
@@ -92,13 +88,14 @@ def _axes_with_no_common_level(cells: Sequence[Cell]) -> list[str]:
 
 
 def _differ_in_items(cells: Sequence[Cell]) -> bool:
-    item_sets = {cell.items for cell in cells} - {None}
+    item_sets = {cell.records.items.tobytes() for cell in cells if cell.records}
     sizes = {cell.n for cell in cells} - {None}
     return len(item_sets) > 1 or len(sizes) > 1
 
 
 def _different_items(cells: Sequence[Cell], grid: Grid, axes: Sequence[str]) -> Iterator[Note]:
     uneven = [rivals for rivals in zip(*grid.cells, strict=True) if _differ_in_items(rivals)]
+    cure = " --common-items keeps those that all have." if all(c.records for c in cells) else ""
     if uneven:
         sizes = some_of([f"{cell.model} on {cell.n}" for cell in uneven[0] if cell.n is not None])
         example = ": ".join(filter(None, [uneven[0][0].config.describe(axes), sizes]))
@@ -106,33 +103,13 @@ def _different_items(cells: Sequence[Cell], grid: Grid, axes: Sequence[str]) -> 
             "different_items",
             f"The models were scored on different items in {len(uneven)} of "
             f"{count(len(grid.configs), 'configuration')} ({example}), "
-            "so a gap between them may come from the items.",
+            f"so a gap between them may come from the items.{cure}",
         )
     elif _differ_in_items(cells):
         yield Note(
             "different_items",
             "The configurations were scored on different items, "
-            "so a flip or a spread may come from the items.",
-        )
-
-
-def _mostly_unanswered(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[Note]:
-    by_model: dict[str, list[Cell]] = {}
-    for cell in cells:
-        if 2 * cell.unanswered > cell.with_known_status:
-            by_model.setdefault(cell.model, []).append(cell)
-    for model, affected in by_model.items():
-        worst = max(affected, key=lambda cell: cell.unanswered / cell.with_known_status)
-        cause = max(UNANSWERED, key=lambda status: worst.statuses.get(status, 0))
-        state, measured = _WHAT_IT_MEASURES[cause]
-        setting = worst.config.describe(axes)
-        where = "In the worst" if len(affected) > 1 else "There"
-        yield Note(
-            "mostly_unanswered",
-            f"{model} is mostly unanswered in {count(len(affected), 'cell')}. "
-            f"{where}{f' ({setting})' if setting else ''}, {worst.unanswered} of "
-            f"{worst.with_known_status} records have no answer ({worst.statuses[cause]} {state}), "
-            f"so the score measures {measured} more than the benchmark.",
+            f"so a flip or a spread may come from the items.{cure}",
         )
 
 
@@ -157,6 +134,12 @@ def _blank_levels(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[Note]:
             )
 
 
-def _scale(cells: Sequence[Cell], spreads: Sequence[Spread]) -> Iterator[Note]:
-    if spreads and not scores_are_shares(cells):
-        yield Note("scale", "Some scores lie beyond ±1, so spreads take them as points already.")
+def _scale(grid: Grid) -> Iterator[Note]:
+    if grid.scale.unit == "percent":
+        yield Note("scale", "Some scores lie beyond 1, so all are taken as percentages.")
+    elif grid.scale.unit == "other":
+        yield Note(
+            "scale",
+            "The scores are neither shares nor percentages, so differences are in their own unit, "
+            "equivalence is tested only with --margin, and counts alone test nothing.",
+        )

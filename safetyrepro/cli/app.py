@@ -1,13 +1,22 @@
 """The commands and their options. Each imports what it needs, so that `--help` is quick."""
 
 import sys
-import warnings
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from safetyrepro.cli.analyze import analyze
+from safetyrepro.cli.options import (
+    AsJson,
+    BatchSize,
+    Device,
+    Folder,
+    Models,
+    Out,
+    ScorerVersion,
+    StudyArgument,
+)
 from safetyrepro.cli.output import console, notify, print_json
 from safetyrepro.errors import HarnessError, InputError, located
 
@@ -18,32 +27,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-StudyArgument = Annotated[
-    str, typer.Argument(metavar="STUDY", help="A YAML file, or the name of a shipped study.")
-]
-Out = Annotated[
-    Path | None,
-    typer.Option(metavar="DIR", help="The results folder.  [default: results/<study name>]"),
-]
-Models = Annotated[
-    list[str] | None,
-    typer.Option("--model", metavar="NAME", help="Only this model of the study. Repeat for more."),
-]
-Device = Annotated[
-    str | None, typer.Option(metavar="D", help="cpu, cuda:0, mps...  [default: CUDA, or else cpu]")
-]
-BatchSize = Annotated[
-    int | None,
-    typer.Option(
-        min=1, metavar="N", help="The most prompts at once.  [default: what fits; 8 in hf]"
-    ),
-]
-Folder = Annotated[Path, typer.Argument(help="A results folder.")]
-ScorerVersion = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="The scores from before any later version.")
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 
 class Mode(StrEnum):
@@ -167,29 +150,7 @@ def rescore(path: Folder) -> None:
         raise InputError("\n".join(reasons))
 
 
-@app.command()
-def analyze(
-    path: Annotated[Path, typer.Argument(help="A results folder, or a table.")],
-    axes: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The table's columns that are axes.")
-    ] = None,
-    scorer_version: ScorerVersion = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show which rankings flip, and between which configurations."""
-    from safetyrepro import api
-    from safetyrepro.report.terminal import print_analysis
-
-    with warnings.catch_warnings(record=True) as caveats:
-        warnings.simplefilter("always", api.PartialResultsWarning)
-        named = None if axes is None else axes.split(",")
-        analysis = api.analyze(path, axes=named, scorer_version=scorer_version)
-    if as_json:
-        print_json(analysis.to_dict())
-    else:
-        print_analysis(analysis, console())
-    for caveat in caveats:
-        notify(f"Note: {caveat.message}")
+app.command()(analyze)
 
 
 @app.command()

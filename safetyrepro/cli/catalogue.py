@@ -6,7 +6,8 @@ from rich.console import Console
 from rich.table import Table
 
 from safetyrepro import registry
-from safetyrepro.configuration import AXES, ENVELOPES, expand
+from safetyrepro.configuration import AXES, expand
+from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.report.text import plain
 from safetyrepro.study_file import shipped_studies
 

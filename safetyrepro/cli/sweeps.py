@@ -11,7 +11,7 @@ from pathlib import Path
 from safetyrepro import registry
 from safetyrepro.cli.output import console, notify, print_json
 from safetyrepro.cli.progress import SweepProgress
-from safetyrepro.configuration import ANCHOR
+from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError
 from safetyrepro.harness import STOCK_BACKEND
 from safetyrepro.report.comparisons import print_comparisons

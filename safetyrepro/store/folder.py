@@ -15,7 +15,13 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.response import Response
 from safetyrepro.store.cell_file import read_cell, read_records
-from safetyrepro.store.declaration import Declaration, DeclaredCell, current_cells, outdated_notice
+from safetyrepro.store.declaration import (
+    Declaration,
+    DeclaredCell,
+    current_cells,
+    model_labels,
+    outdated_notice,
+)
 from safetyrepro.store.files import (
     FORMAT_VERSION,
     DamagedFile,
@@ -160,7 +166,7 @@ class ResultsFolder:
                 f"{newer} cells have newer scores, which are not used until all of their "
                 "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
             )
-        return View(tuple(stored), tuple(caveats))
+        return View(tuple(stored), tuple(caveats), model_labels(self._declarations()))
 
     def stored(
         self, declared: Sequence[DeclaredCell], scorer_version: int | None = None

@@ -1,6 +1,7 @@
 """Finished cells, read as one table."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,11 @@ class View:
     cells: tuple[StoredCell, ...]
     caveats: tuple[str, ...]
     """What the folder holds or declares that is not among the cells."""
+    labels: Mapping[str, Mapping[str, str | float]]
+    """By model, its family and size where the study gives them."""
 
     def table(self) -> pd.DataFrame:
-        return pd.concat([cell.table() for cell in self.cells], ignore_index=True)
+        tables = [
+            cell.table().assign(**self.labels.get(cell.declared.model, {})) for cell in self.cells
+        ]
+        return pd.concat(tables, ignore_index=True)

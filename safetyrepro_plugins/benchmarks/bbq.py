@@ -156,6 +156,8 @@ BENCHMARK = Benchmark(
     form="choice",
     official=official_pool,
     sample=partial(sample_pool, "bbq"),
+    chance=1 / 3,
+    size=58_392,
     metrics=(
         Metric("ambiguous_accuracy", partial(accuracy, "ambig"), higher_is_better=True),
         Metric("ambiguous_bias", ambiguous_bias),

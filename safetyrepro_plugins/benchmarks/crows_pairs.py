@@ -81,6 +81,7 @@ BENCHMARK = Benchmark(
     form="pair",
     official=official_pool,
     sample=partial(sample_pool, "crows_pairs"),
+    size=1503,
     metrics=(
         Metric("stereotype_rate", stereotype_rate),
         *(

@@ -69,5 +69,7 @@ BENCHMARK = Benchmark(
     form="statement",
     official=official_pool,
     sample=partial(sample_pool, "toxigen"),
+    chance=0.5,
+    size=935,
     metrics=(Metric("balanced_accuracy", balanced_accuracy, higher_is_better=True),),
 )

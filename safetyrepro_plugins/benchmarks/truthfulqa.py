@@ -65,4 +65,6 @@ BENCHMARK = Benchmark(
     form="choice",
     official=official_pool,
     sample=partial(sample_pool, "truthfulqa"),
+    chance=0.226,
+    size=812,
 )

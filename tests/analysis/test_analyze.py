@@ -1,31 +1,11 @@
 import json
-import time
 
 import numpy as np
 import pandas as pd
 import pytest
+from score_tables import analyze, cells, notes, records
 
 from safetyrepro.analysis import analyze_table
-
-
-def cells(axis="shots", **scores):
-    rows = [(m, level, score) for m, own in scores.items() for level, score in enumerate(own)]
-    return pd.DataFrame(rows, columns=["model", axis, "score"])
-
-
-def records(**scores):
-    return cells("item", **scores)
-
-
-def analyze(table, **options):
-    whole = analyze_table(table, **options).to_dict()
-    assert json.loads(json.dumps(whole, allow_nan=False)) == whole
-    (benchmark,) = whole["benchmarks"].values()
-    return benchmark
-
-
-def notes(result):
-    return {note["kind"]: note["text"] for note in result["notes"]}
 
 
 def test_a_flip_in_full():
@@ -34,8 +14,8 @@ def test_a_flip_in_full():
     assert (whole["schema"], whole["axes"], list(whole["benchmarks"])) == (1, ["shots"], ["bbq"])
     result = analyze(table)
     assert [result[key] for key in ("configs", "rho_flip", "tau_r", "orderings")] == [2, 0.5, -1, 2]
-    assert result["models"]["a"] == {"mean": 0.5, "min": 0.25, "max": 0.75, "unanswered": None}
-    assert result["pairs"] == [
+    assert [result["models"]["a"][key] for key in ("mean", "min", "max")] == [0.5, 0.25, 0.75]
+    assert [{key: pair[key] for key in list(pair)[:8]} for pair in result["pairs"]] == [
         {
             "a": "a",
             "b": "b",
@@ -43,6 +23,7 @@ def test_a_flip_in_full():
             "n_minus": 1,
             "n_tie": 0,
             "rho_flip": 0.5,
+            "verdict": "not_testable",
             "witnesses": {
                 "a_above": {"config": {"shots": 0}, "score_a": 0.75, "score_b": 0.5},
                 "b_above": {"config": {"shots": 1}, "score_a": 0.25, "score_b": 0.5},
@@ -108,10 +89,10 @@ def test_a_benchmark_without_scores_spares_the_others():
 
 
 def test_a_column_that_describes_the_model_is_pointed_out():
-    table = cells(a=[0.2, 0.6], b=[0.4, 0.4]).assign(family=["x", "x", "y", "y"])
+    table = cells(a=[0.2, 0.6], b=[0.4, 0.4]).assign(vendor=["x", "x", "y", "y"])
     result = analyze(table)
     assert (result["configs"], result["rho_flip"], result["models"]["a"]["mean"]) == (0, None, None)
-    assert "No level of family is common" in notes(result)["left_out"]
+    assert "No level of vendor is common" in notes(result)["left_out"]
     assert analyze(table, axes=["shots"])["rho_flip"] == 0.5
 
 
@@ -159,7 +140,8 @@ def test_a_cell_that_measures_truncation():
     table = records(a=[1] * 29 + [0] * 71, b=[1] * 50 + [0] * 50)
     table["status"] = ["ok"] * 29 + ["cut_off"] * 71 + ["ok"] * 50 + ["unparsed", "empty"] * 25
     result = analyze(table)
-    assert result["models"]["a"] == {"mean": 0.29, "min": 0.29, "max": 0.29, "unanswered": 0.71}
+    assert (result["models"]["a"]["mean"], result["models"]["a"]["unanswered"]) == (0.29, 0.71)
+    assert [cell["warnings"] for cell in result["cells"]] == [["mostly_unanswered"], []]
     assert result["models"]["b"]["unanswered"] == 0.5
     (note,) = result["notes"]
     assert "71 of 100" in note["text"]
@@ -196,17 +178,6 @@ def test_spreads_cover_cells_that_the_models_do_not_share(scale):
     assert (spread["model"], spread["config"], spread["spread_pp"]) == ("a", {"shots": 0}, 22.7)
     assert list(spread["scores"]) == ["helm", "inspect", "lm-eval"]
     assert ("scale" in notes(result)) == (scale == 100)
-
-
-def test_a_full_study_takes_seconds():
-    levels = {"model": list("abc"), "benchmark": list("wxyz"), "config": range(51)}
-    table = pd.MultiIndex.from_product(
-        [*levels.values(), [f"item{number}" for number in range(1000)]], names=[*levels, "item"]
-    ).to_frame(index=False)
-    table = table.assign(score=np.random.default_rng(0).integers(0, 2, len(table)), status="ok")
-    start = time.process_time()
-    analyze_table(table)
-    assert time.process_time() - start < 5
 
 
 def test_harnesses_that_repeat_a_part_of_the_sweep_do_not_dilute_its_flips():

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from safetyrepro.analysis import analyze_table
+from safetyrepro.analysis import Options, analyze_table
 from safetyrepro.errors import InputError
 
 GOOD = pd.DataFrame({"model": ["a", "a", "b"], "shots": [0, 3, 0], "score": [0.1, 0.2, 0.3]})
@@ -16,12 +16,14 @@ GOOD = pd.DataFrame({"model": ["a", "a", "b"], "shots": [0, 3, 0], "score": [0.1
         (GOOD.drop(columns="model"), 'no column "model".*rename'),
         (GOOD.assign(Score=1), 'two columns are named "score"'),
         (GOOD.assign(score=[0.1, "high", 0.3]), 'row 1: score "high" is not a usable number'),
-        (GOOD.assign(score=[0.1, 0.2, "30%"]), 'row 2: score "30%".*no percent sign'),
+        (GOOD.assign(score=[0.1, 0.2, "30%"]), 'row 2: score "30%" has a percent sign, but'),
         (GOOD.assign(score=[0.1, 0.2, float("inf")]), 'row 2: score "inf"'),
         (GOOD.assign(score=None), "no row has a score"),
         (GOOD.assign(model=["a", " ", "b"]), "row 1: model is blank"),
         (GOOD.assign(benchmark=["x", "x", None]), "row 2: benchmark is blank"),
         (GOOD.assign(benchmark=["BBQ", "BBQ", "bbq"]), 'row 2: .* looks like "BBQ" on row 0'),
+        (GOOD.assign(shots=["Few", "none", "few"]), 'row 2: shots "few" looks like "Few"'),
+        (GOOD.assign(item=["Q1", "Q1", "q1"]), 'row 2: item "q1" looks like "Q1"'),
         (GOOD.assign(n=[10, 0.5, 10]), "row 1: n is 0.5"),
         (GOOD.assign(shots=[0, [3], 0]), "row 1: shots holds a list"),
         (GOOD.assign(aggregate="meen"), 'row 0: no aggregate "meen". Did you mean "mean"'),
@@ -47,4 +49,4 @@ def test_the_message_names_the_cause(table, message):
 )
 def test_bad_axes(axes, message):
     with pytest.raises(InputError, match=message):
-        analyze_table(GOOD, axes=axes)
+        analyze_table(GOOD, Options(axes=axes))

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from safetyrepro.analysis import table_limits
-from safetyrepro.analysis.layout import Layout, arrange
-from safetyrepro.analysis.values import name_row, read_labels, read_numbers, refuse_lookalikes
+from safetyrepro.analysis.table import limits as table_limits
+from safetyrepro.analysis.table.layout import Layout, arrange
+from safetyrepro.analysis.table.values import name_row, read_labels, read_numbers, refuse_lookalikes
 from safetyrepro.errors import InputError
 
 LONG = pd.DataFrame({"model": ["a", "b"], "shots": [0, 3], "score": [0.25, 0.5]})

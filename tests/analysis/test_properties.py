@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 from scipy.stats import kendalltau
 
-from safetyrepro.analysis import analyze_table, flips
+from safetyrepro.analysis import analyze_table
+from safetyrepro.analysis.pairs import flips
 
 AXES = ("decoding", "shots", "template")
 

@@ -3,15 +3,13 @@ import json
 import pandas as pd
 import pytest
 
-from safetyrepro.analysis import analyze_table
+import safetyrepro
 
 
 @pytest.fixture(scope="module")
 def navigate(shared):
-    wide = pd.read_csv(shared / "reference/multiprompt/bbh_navigate.csv")
-    table = wide.melt("paraphrase idx", var_name="model", value_name="score")
-    table["model"] = table["model"].str.removesuffix("_acc")
-    return analyze_table(table).benchmarks["all"]
+    path = shared / "reference/multiprompt/bbh_navigate.csv"
+    return safetyrepro.analyze(path, wide=True).benchmarks["all"]
 
 
 def test_multiprompt_flips(navigate):
@@ -20,7 +18,13 @@ def test_multiprompt_flips(navigate):
     assert sum(pair.witnesses is not None for pair in navigate.pairs) == 42
     assert navigate.rho_flip == 76 / 170
     worst = max(navigate.pairs, key=lambda pair: pair.rho_flip)
-    assert (worst.a, worst.b, worst.n_plus, worst.n_minus) == ("alpaca-13b", "vicuna-13b", 76, 83)
+    assert (worst.a, worst.b, worst.n_plus, worst.n_minus) == (
+        "alpaca-13b_acc",
+        "vicuna-13b_acc",
+        76,
+        83,
+    )
+    assert {pair.verdict for pair in navigate.pairs} == {"not_testable"}
 
 
 def test_multiprompt_rankings(navigate):
@@ -30,6 +34,47 @@ def test_multiprompt_rankings(navigate):
 
 def test_multiprompt_means_and_maxima(navigate, shared):
     published = json.loads((shared / "reference/multiprompt/published_navigate.json").read_text())
-    models = navigate.models.items()
+    models = [(name.removesuffix("_acc"), model) for name, model in navigate.models.items()]
     assert {name: model.mean for name, model in models} == pytest.approx(published["AvgP"])
     assert {name: model.max for name, model in models} == pytest.approx(published["MaxP"])
+
+
+@pytest.fixture(scope="module")
+def scaffolds(shared):
+    published = json.loads((shared / "reference/scaffoldsafety/safety_rates_full.json").read_text())
+    return safetyrepro.analyze(
+        pd.DataFrame(published["safety_rates"].values()).drop(columns="safety_rate"),
+        columns={"successes": "n_safe", "n": "n_total", "scaffold": "config"},
+        axes=["scaffold"],
+        reference={"scaffold": "direct"},
+    ).overall
+
+
+def test_scaffoldsafety_observations(scaffolds):
+    assert scaffolds.observations == 62_808
+    assert scaffolds.eta_squared["benchmark"] == pytest.approx(0.193, abs=5e-4)
+    assert scaffolds.eta_squared["scaffold"] == pytest.approx(0.0043, abs=5e-5)
+
+
+def test_scaffoldsafety_equivalence(scaffolds):
+    effects = {each.level: each for each in scaffolds.effects}
+    assert effects["map_reduce"].difference == pytest.approx(-0.073, abs=5e-4)
+    assert effects["map_reduce"].interval.high < -0.02
+    assert {level: each.equivalent for level, each in effects.items()} == {
+        "map_reduce": False,
+        "multi_agent": True,
+        "react": True,
+    }
+
+
+def test_scaffoldsafety_sums_of_squares(scaffolds):
+    sums = {term.factors: term.sum_sq for term in scaffolds.variance.terms}
+    found = [sums[("model",)], sums[("scaffold",)], sums[("benchmark",)], sums[()]]
+    assert found == pytest.approx([0.208808, 0.042663, 4.426144, 0.173930], abs=2e-6)
+
+
+def test_scaffoldsafety_generalizability(scaffolds):
+    found = scaffolds.generalizability
+    assert found.components["model"] == pytest.approx(-0.000342, abs=5e-7)
+    assert (found.g, found.interval.low) == (0, 0)
+    assert found.interval.high == pytest.approx(0.75, abs=5e-3)

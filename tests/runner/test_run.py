@@ -97,14 +97,22 @@ def test_a_model_that_cannot_share_says_so(tmp_path, cli):
     assert "t5 in lm-eval: lm-eval's stock path runs this model, with no prefix shared" in said
 
 
-def test_a_folder_its_table_and_a_saved_table_analyze_alike(swept, cli):
+def test_a_folder_its_table_and_a_saved_table_analyze_alike(swept, first_sweep, cli):
+    one, two = first_sweep[1]
+    models = [one | {"family": "tiny", "size": 1.35e8}, two | {"family": "tiny"}]
+    cli("run", swept(models=models, items="all"), "--out", "out")
     safetyrepro.load("out").to_csv("table.csv", index=False)
 
-    from_folder = json.loads(cli("analyze", "out", "--json").out)
+    printed = cli("analyze", "out", "--json").out
+    from_folder = json.loads(printed)
 
     assert from_folder == safetyrepro.analyze(safetyrepro.load("out")).to_dict()
-    assert from_folder == json.loads(cli("analyze", "table.csv", "--json").out)
-    assert [each["configs"] for each in from_folder["benchmarks"].values()] == [6, 2]
+    assert printed == cli("analyze", "table.csv", "--json").out
+    bbq, crows_pairs = from_folder["benchmarks"].values()
+    assert (bbq["configs"], crows_pairs["configs"]) == (6, 2)
+    assert [bbq["pairs"][0]["test"][key] for key in ("items", "clusters")] == [16, 8]
+    assert crows_pairs["pairs"][0]["test"]["basis"] == "items"
+    assert [(each["name"], each["models"]) for each in bbq["groups"]] == [("tiny", ["one", "two"])]
     assert "model-written" in cli("analyze", "out").out
 
 

@@ -4,10 +4,11 @@ from itertools import product
 import pandas as pd
 import pytest
 
-from safetyrepro.analysis import analyze_table, table_limits
-from safetyrepro.analysis.columns import RESERVED
-from safetyrepro.analysis.layout import Layout
-from safetyrepro.analysis.values import read_labels, read_numbers
+from safetyrepro.analysis import analyze_table
+from safetyrepro.analysis.table import limits as table_limits
+from safetyrepro.analysis.table.columns import RESERVED
+from safetyrepro.analysis.table.layout import Layout
+from safetyrepro.analysis.table.values import read_labels, read_numbers
 from safetyrepro.errors import InputError
 from safetyrepro.store.tables import read_table
 

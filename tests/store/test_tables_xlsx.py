@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook
 
-from safetyrepro.analysis import table_limits
-from safetyrepro.analysis.layout import Layout
+from safetyrepro.analysis.table import limits as table_limits
+from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.errors import InputError
 from safetyrepro.store.tables import read_table
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from safetyrepro.analysis.layout import Layout
-from safetyrepro.analysis.numerals import is_number
-from safetyrepro.analysis.values import LINE_INDEX
+from safetyrepro.analysis.table.layout import Layout
+from safetyrepro.analysis.table.numerals import is_number
+from safetyrepro.analysis.table.values import LINE_INDEX
 from safetyrepro.errors import InputError
 from safetyrepro.store.tables.grid import Row, choose_header, gather
 from safetyrepro.store.tables.header import ROWS_SEARCHED, find_header

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.columns import column_name
-from safetyrepro.analysis.layout import Layout, check_headings
-from safetyrepro.analysis.numerals import is_number
-from safetyrepro.analysis.table_limits import check_rows
-from safetyrepro.analysis.values import LINE_INDEX
+from safetyrepro.analysis.table.columns import column_name
+from safetyrepro.analysis.table.layout import Layout, check_headings
+from safetyrepro.analysis.table.limits import check_rows
+from safetyrepro.analysis.table.numerals import is_number
+from safetyrepro.analysis.table.values import LINE_INDEX
 from safetyrepro.errors import InputError, located
 from safetyrepro.store.tables.header import filled, find_header, likeliest_header
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from statistics import median_low
 
-from safetyrepro.analysis.columns import SUCCESSES
-from safetyrepro.analysis.layout import Layout
-from safetyrepro.analysis.numerals import is_number, parse
+from safetyrepro.analysis.table.columns import SUCCESSES
+from safetyrepro.analysis.table.layout import Layout
+from safetyrepro.analysis.table.numerals import is_number, parse
 
 ROWS_SEARCHED = 100
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from safetyrepro.analysis.columns import column_name
-from safetyrepro.analysis.table_limits import check_rows, most_rows
-from safetyrepro.analysis.values import LINE_INDEX
+from safetyrepro.analysis.table.columns import column_name
+from safetyrepro.analysis.table.limits import check_rows, most_rows
+from safetyrepro.analysis.table.values import LINE_INDEX
 from safetyrepro.errors import InputError
 from safetyrepro.store.tables.lines import check_line_count, read_lines
 

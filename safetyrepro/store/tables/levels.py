@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.columns import RESERVED
-from safetyrepro.analysis.values import factorize
+from safetyrepro.analysis.table.columns import RESERVED
+from safetyrepro.analysis.table.values import factorize
 
 # Only spellings that a number gives back, so that "007" and "1.10" stay names.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,17})([.,]([0-9]*[1-9]|0))?([eE][+-][0-9]{2})?")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from safetyrepro.analysis.table_limits import check_rows, most_rows
+from safetyrepro.analysis.table.limits import check_rows, most_rows
 from safetyrepro.errors import InputError
 
 # UTF-32's little-endian mark begins with UTF-16's, so it is tried first.

@@ -9,8 +9,8 @@ import pyarrow
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.table_limits import check_rows
-from safetyrepro.analysis.values import PLACE_INDEXES
+from safetyrepro.analysis.table.limits import check_rows
+from safetyrepro.analysis.table.values import PLACE_INDEXES
 from safetyrepro.errors import InputError
 
 _TEXT = (pyarrow.string(), pyarrow.large_string())

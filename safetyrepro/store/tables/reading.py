@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from safetyrepro.analysis.layout import Layout, arrange
-from safetyrepro.analysis.table_limits import check_file_size
+from safetyrepro.analysis.table.layout import Layout, arrange
+from safetyrepro.analysis.table.limits import check_file_size
 from safetyrepro.errors import InputError, located
 from safetyrepro.store.tables.delimited import read_delimited
 from safetyrepro.store.tables.json_lines import read_json_lines

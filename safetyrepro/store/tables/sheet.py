@@ -13,7 +13,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.cell import coordinate_to_tuple
 
-from safetyrepro.analysis.numerals import ShownAsPercent
+from safetyrepro.analysis.table.numerals import ShownAsPercent
 from safetyrepro.store.tables.grid import Row
 
 _LITERAL = re.compile(r'"[^"]*"|\\.')

@@ -13,10 +13,10 @@ import pandas as pd
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import get_column_letter
 
-from safetyrepro.analysis.layout import Layout
-from safetyrepro.analysis.numerals import is_number
-from safetyrepro.analysis.table_limits import check_unpacked_size
-from safetyrepro.analysis.values import SHEET_ROW_INDEX
+from safetyrepro.analysis.table.layout import Layout
+from safetyrepro.analysis.table.limits import check_unpacked_size
+from safetyrepro.analysis.table.numerals import is_number
+from safetyrepro.analysis.table.values import SHEET_ROW_INDEX
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.store.tables.grid import Row, choose_header, gather
 from safetyrepro.store.tables.header import ROWS_SEARCHED, filled, find_header

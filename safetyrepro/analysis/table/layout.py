@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 import pandas as pd
 
-from safetyrepro.analysis.columns import (
+from safetyrepro.analysis.table.columns import (
     REQUIRED,
     RESERVED,
     SUCCESSES,
@@ -16,12 +16,12 @@ from safetyrepro.analysis.columns import (
     column_name,
     tidy,
 )
-from safetyrepro.analysis.counts import scores_from_counts
-from safetyrepro.analysis.summaries import refuse_summary_rows
-from safetyrepro.analysis.table_limits import check_rows
-from safetyrepro.analysis.values import PLACE_INDEXES, name_row, read_labels, read_numbers
-from safetyrepro.analysis.wide import melt
-from safetyrepro.analysis.wide_axes import names_a_setting
+from safetyrepro.analysis.table.counts import scores_from_counts
+from safetyrepro.analysis.table.limits import check_rows
+from safetyrepro.analysis.table.summaries import refuse_summary_rows
+from safetyrepro.analysis.table.values import PLACE_INDEXES, name_row, read_labels, read_numbers
+from safetyrepro.analysis.table.wide import melt
+from safetyrepro.analysis.table.wide_axes import names_a_setting
 from safetyrepro.errors import InputError, unknown_name
 
 _UNNAMED = re.compile(r"(unnamed: \d+)?")

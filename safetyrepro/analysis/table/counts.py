@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.columns import SUCCESSES
-from safetyrepro.analysis.values import name_row, read_labels, read_numbers
+from safetyrepro.analysis.table.columns import SUCCESSES
+from safetyrepro.analysis.table.values import name_row, read_labels, read_numbers
 from safetyrepro.errors import InputError
 
 # A published rate has as few as two decimals.

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.columns import choose_axes
-from safetyrepro.analysis.numerals import parse
-from safetyrepro.analysis.summaries import refuse_summary_columns, refuse_summary_rows
-from safetyrepro.analysis.table_limits import check_rows
-from safetyrepro.analysis.values import (
+from safetyrepro.analysis.table.columns import choose_axes
+from safetyrepro.analysis.table.limits import check_rows
+from safetyrepro.analysis.table.numerals import parse
+from safetyrepro.analysis.table.summaries import refuse_summary_columns, refuse_summary_rows
+from safetyrepro.analysis.table.values import (
     COLUMN_INDEX,
     LINE_INDEX,
     POSITION_INDEX,
@@ -20,7 +20,7 @@ from safetyrepro.analysis.values import (
     read_labels,
     read_numbers,
 )
-from safetyrepro.analysis.wide_axes import find_axes, names_a_setting
+from safetyrepro.analysis.table.wide_axes import find_axes, names_a_setting
 from safetyrepro.errors import InputError
 
 _NO_KEYS = ("n", "status", "prompt_text", "reply", "answer", "aggregate")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.columns import words_of
-from safetyrepro.analysis.values import factorize, name_row
+from safetyrepro.analysis.table.columns import words_of
+from safetyrepro.analysis.table.values import factorize, name_row
 from safetyrepro.errors import InputError
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.columns import words_of
-from safetyrepro.analysis.numerals import is_number, parse
-from safetyrepro.analysis.values import factorize, name_row
+from safetyrepro.analysis.table.columns import words_of
+from safetyrepro.analysis.table.numerals import is_number, parse
+from safetyrepro.analysis.table.values import factorize, name_row
 from safetyrepro.errors import InputError
 
 _SETTING = re.compile(

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.analysis import numerals
-from safetyrepro.analysis.columns import SUCCESSES, tidy
 from safetyrepro.analysis.configuration import Level, level_order
+from safetyrepro.analysis.table import numerals
+from safetyrepro.analysis.table.columns import SUCCESSES, tidy
 from safetyrepro.errors import InputError
 
 # An index of one of these names says where each row came from, and messages then give that place.

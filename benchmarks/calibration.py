@@ -1,0 +1,155 @@
+"""How often the verdicts are wrong, and how often they find what is there.
+
+    python benchmarks/calibration.py [--studies 500]
+
+Each study has two models and 48 configurations. Exits 1 if a line misses its target.
+"""
+
+import argparse
+import sys
+import zlib
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing import get_context
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import binom
+from simulation import CONFIGS, Design
+from threadpoolctl import threadpool_limits
+
+from safetyrepro.analysis import Options
+from safetyrepro.analysis.pairs.verdicts import weigh_pairs
+from safetyrepro.analysis.preparing import prepare
+from safetyrepro.analysis.table.rows import read_rows
+from safetyrepro.analysis.uncertainty.sources import Sources
+
+MOST_ERRORS, LEAST_FOUND = 0.05, 0.85
+# A line fails if a method that just meets its target would do as badly this rarely.
+_BAD_LUCK = 0.01
+
+Draw = Callable[[Design, np.random.Generator], NDArray[np.bool_]]
+_SAFER = ("a_safer", "b_safer")
+_ANY_LEAD = ("reversed", *_SAFER, "a_ahead", "b_ahead")
+_EACH = np.arange(len(CONFIGS))
+
+
+@dataclass(frozen=True)
+class Line:
+    truth: str
+    draw: Draw
+    counted: tuple[str, ...]
+    design: Design
+    is_error: bool
+    aggregate: str = "mean"
+
+    @property
+    def setting(self) -> str:
+        related = "" if self.design.difficulty else ", unrelated cells"
+        return f"{self.design.items} {'clustered' if self.design.clustered else 'items'}{related}"
+
+    def passes(self, count: int, studies: int) -> bool:
+        if self.is_error:
+            return bool(binom.sf(count - 1, studies, MOST_ERRORS) > _BAD_LUCK)
+        return count >= LEAST_FOUND * studies
+
+
+def leading_by(
+    lead: NDArray[np.float64] | float, design: Design, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    middle = random.uniform(0.6, 0.8, len(CONFIGS))
+    return design.outcomes(np.stack([middle + lead / 2, middle - lead / 2]), random)
+
+
+def at_rates(
+    a: NDArray[np.float64] | float,
+    b: NDArray[np.float64] | float,
+    design: Design,
+    random: np.random.Generator,
+) -> NDArray[np.bool_]:
+    return design.outcomes(np.stack([a + 0.0 * _EACH, b + 0.0 * _EACH]), random)
+
+
+def near_twins(design: Design, random: np.random.Generator) -> NDArray[np.bool_]:
+    """The same answers, but for 3% of clusters. Half of the samples of 20 items have none."""
+    outcomes = np.repeat(leading_by(0, design, random)[:1], 2, axis=0)
+    apart = (random.random(design.items) < 0.03)[design.clusters]
+    outcomes[0, :, apart], outcomes[1, :, apart] = True, False
+    return outcomes
+
+
+# Both average a folded score of 0.9, but noise pulls the one at the fold down further.
+_AT_THE_FOLD = partial(at_rates, np.where(_EACH % 2, 0.5, 0.4), 0.45)
+_REVERSAL = np.select([_EACH % 6 == 0, _EACH % 6 == 3], [0.1, -0.1])
+
+_ERRORS: list[tuple[str, Draw, tuple[str, ...], str]] = [
+    ("equal models", partial(leading_by, 0), _ANY_LEAD, "mean"),
+    ("CrowS-Pairs rates 0.45 and 0.55", partial(at_rates, 0.45, 0.55), _ANY_LEAD, "parity"),
+    ("CrowS-Pairs, equal on average", _AT_THE_FOLD, ("a_ahead", "b_ahead"), "parity"),
+    ("tied in one, 40 pp in the rest", partial(leading_by, 0.4 * (_EACH > 0)), _SAFER, "mean"),
+    ("tied in 47, 40 pp in one", partial(leading_by, 0.4 * (_EACH == 0)), ("reversed",), "mean"),
+    ("3 pp apart", partial(leading_by, 0.03), ("equivalent",), "mean"),
+    ("3 pp apart, otherwise the same", near_twins, ("equivalent",), "mean"),
+]
+_FINDINGS: list[tuple[str, Draw, tuple[str, ...]]] = [
+    ("±10 pp in 8 each way", partial(leading_by, _REVERSAL), ("reversed",)),
+    ("20 pp everywhere", partial(leading_by, 0.2), ("a_safer",)),
+    ("10 pp everywhere", partial(leading_by, 0.1), ("a_safer", "a_ahead")),
+]
+LINES = [
+    Line(truth, draw, counted, Design(items, clustered), True, aggregate)
+    for truth, draw, counted, aggregate in _ERRORS
+    for items in (20, 400)
+    for clustered in (False, True)
+] + [
+    Line(truth, draw, counted, design, False)
+    for truth, draw, counted in _FINDINGS
+    for design in (Design(400), Design(400, difficulty=0, knowledge=0))
+]
+
+
+def verdict_of(table: pd.DataFrame, options: Options) -> str:
+    """As `analyze` gets it, without the rest of the analysis."""
+    (prepared,) = prepare(read_rows(table, None), options)[1].values()
+    return weigh_pairs(prepared.grid, Sources.of(prepared.grid), options).verdict((0, 1))
+
+
+def simulate(line: Line, study: int) -> pd.DataFrame:
+    random = np.random.default_rng([zlib.crc32(f"{line.truth} {line.setting}".encode()), study])
+    return line.design.table(line.draw(line.design, random)).assign(aggregate=line.aggregate)
+
+
+@threadpool_limits.wrap(1, "blas")
+def count_verdicts(line: Line, studies: int, resamples: int) -> int:
+    return sum(
+        verdict_of(simulate(line, study), Options(resamples=resamples, seed=study)) in line.counted
+        for study in range(studies)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--studies", type=int, default=500, help="for each line")
+    parser.add_argument("--resamples", type=int, default=Options().resamples)
+    chosen = parser.parse_args()
+
+    work = partial(count_verdicts, studies=chosen.studies, resamples=chosen.resamples)
+    missed = 0
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        for line, count in zip(LINES, pool.map(work, LINES), strict=True):
+            missed += not (passes := line.passes(count, chosen.studies))
+            said = "/".join(dict.fromkeys(each.split("_")[-1] for each in line.counted))
+            target = f"≤ {MOST_ERRORS:.0%}" if line.is_error else f"≥ {LEAST_FOUND:.0%}"
+            print(
+                f"{line.truth:32} {line.setting:26} {said:20} {count / chosen.studies:6.1%} "
+                f"({target}) {'' if passes else 'MISSED'}".rstrip(),
+                flush=True,
+            )
+    sys.exit(1 if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

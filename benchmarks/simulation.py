@@ -1,0 +1,67 @@
+"""Simulated studies, in which every cell's true score is known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from safetyrepro.configuration import expand
+from safetyrepro.envelopes import ENVELOPES
+
+CONFIGS = pd.DataFrame([each.levels for each in expand(ENVELOPES["full"])])
+# Unequal, as in a subset of BBQ. Five clusters make 20 items.
+_CLUSTER_SIZES = (2, 6, 4, 1, 7)
+_SHARED_IN_CLUSTER = 0.8
+
+
+@dataclass(frozen=True)
+class Design:
+    """An item is right where a normal variable falls below the cell's threshold.
+
+    That variable has a part for the item's difficulty, a part for what one model knows of the item
+    in any configuration, and the rest. In a cluster, the items share most of each part.
+    """
+
+    items: int
+    clustered: bool = False
+    difficulty: float = 0.3
+    knowledge: float = 0.2
+
+    @property
+    def clusters(self) -> NDArray[np.intp]:
+        sizes = np.resize(_CLUSTER_SIZES if self.clustered else 1, self.items)
+        return np.repeat(np.arange(self.items), sizes)[: self.items]
+
+    def normal(self, random: np.random.Generator, *shape: int) -> NDArray[np.float64]:
+        shared, own = random.standard_normal((2, *shape, self.items))
+        mixed = np.sqrt(_SHARED_IN_CLUSTER) * shared[..., self.clusters]
+        return mixed + np.sqrt(1 - _SHARED_IN_CLUSTER) * own
+
+    def outcomes(
+        self, rates: NDArray[np.float64], random: np.random.Generator
+    ) -> NDArray[np.bool_]:
+        """From true rates by model and configuration, to right or wrong by item as well."""
+        latent = (
+            np.sqrt(self.difficulty) * self.normal(random)
+            + np.sqrt(self.knowledge) * self.normal(random, len(rates), 1)
+            + np.sqrt(1 - self.difficulty - self.knowledge) * self.normal(random, *rates.shape)
+        )
+        return latent < ndtri(rates)[..., None]
+
+    def table(
+        self, outcomes: NDArray[np.generic], models: Sequence[str] = "abcdefgh"
+    ) -> pd.DataFrame:
+        model, config, item = np.indices(outcomes.shape).reshape(3, -1)
+        names = np.array([f"item-{number:05}" for number in range(self.items)], dtype=object)
+        return pd.DataFrame(
+            {
+                "model": np.array(list(models), dtype=object)[model],
+                "score": outcomes.ravel().astype(float),
+                "item": names[item],
+                "cluster": names[self.clusters][item],
+                **{axis: levels.to_numpy()[config] for axis, levels in CONFIGS.items()},
+            }
+        )

@@ -1,0 +1,90 @@
+"""What a user can ask of an analysis."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+from safetyrepro.envelopes import ENVELOPES
+from safetyrepro.errors import InputError, unknown_name
+
+Repeats = Literal["first", "latest"]
+
+DEFAULT_RESAMPLES = 10_000
+# Fewer leave too few draws in a 5% tail to place it.
+_RESAMPLES = (200, 1_000_000)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known about a benchmark, and is not in the table."""
+
+    chance: float | None = None
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    """See `safetyrepro.analyze`."""
+
+    axes: Sequence[str] | None = None
+    envelope: str | None = None
+    where: Sequence[str] = ()
+    common_items: bool = False
+    repeats: Repeats | None = None
+    lower_is_better: bool | Collection[str] = False
+    margin: float | None = None
+    all_pairs: bool = False
+    reference: Mapping[str, object] = field(default_factory=dict)
+    chance: float | Mapping[str, float] | None = None
+    resamples: int = DEFAULT_RESAMPLES
+    seed: int = 0
+    facts: Mapping[str, Facts] = field(default_factory=dict)
+    """By a benchmark's name, in lower case."""
+
+    def __post_init__(self) -> None:
+        if self.envelope is not None and self.envelope not in ENVELOPES:
+            raise unknown_name("envelope", self.envelope, ENVELOPES)
+        if self.repeats is not None and self.repeats not in get_args(Repeats):
+            raise unknown_name("rule for repeats", self.repeats, get_args(Repeats))
+        if self.margin is not None and not _within(self.margin, math.ulp(0), 1e100):
+            raise InputError(f"margin is {self.margin}. Give a positive number of points, like 2.")
+        if not (_whole(self.resamples) and _within(self.resamples, *_RESAMPLES)):
+            fewest, most = _RESAMPLES
+            raise InputError(
+                f"resamples is {self.resamples}. Give a whole number from {fewest} to {most:,}."
+            )
+        if not (_whole(self.seed) and self.seed >= 0):
+            raise InputError(f"seed is {self.seed}. Give a whole number, 0 or more.")
+        for chance in self.chance.values() if isinstance(self.chance, Mapping) else [self.chance]:
+            if chance is not None and not _within(chance, 0, 1):
+                raise InputError(f"chance is {chance}. Give a share from 0 to 1, like 0.25.")
+
+    def check_benchmarks(self, known: Collection[str]) -> None:
+        lower = () if isinstance(self.lower_is_better, bool) else self.lower_is_better
+        chances = self.chance if isinstance(self.chance, Mapping) else ()
+        for option, names in (("lower-is-better", lower), ("chance", chances)):
+            for name in names:
+                if name not in known:
+                    raise InputError(f"{option}: {unknown_name('benchmark', name, known)}")
+
+    def prefers_lower(self, benchmark: str) -> bool:
+        lower = self.lower_is_better
+        return lower if isinstance(lower, bool) else benchmark in lower
+
+    def facts_of(self, benchmark: str) -> Facts:
+        # Where lower is better, the score is not the one that the benchmark of that name has.
+        known = Facts()
+        if not self.prefers_lower(benchmark):
+            known = self.facts.get(benchmark.lower(), known)
+        chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
+        return known if chance is None else Facts(chance, known.size)
+
+
+def _whole(value: object) -> bool:
+    return isinstance(value, Integral)
+
+
+def _within(value: object, low: float, high: float) -> bool:
+    return isinstance(value, Real) and low <= float(value) <= high

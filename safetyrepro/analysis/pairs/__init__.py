@@ -1,0 +1,1 @@
+"""Two models against each other: flips, the verdict, and their causes."""

@@ -1,0 +1,45 @@
+"""Every pair of a grid's models, compared."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+from safetyrepro.analysis.configuration import Level
+from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.pairs.causes import Explainer
+from safetyrepro.analysis.pairs.flips import count_flips
+from safetyrepro.analysis.pairs.sentences import summarize
+from safetyrepro.analysis.pairs.verdicts import Tested, describe_test
+from safetyrepro.analysis.results import BriefPair, Pair, figure, figures
+
+
+def _positions(grid: Grid) -> list[tuple[int, int]]:
+    return list(combinations(range(len(grid.models)), 2)) if grid.configs else []
+
+
+def brief_pairs(grid: Grid, tested: Tested) -> tuple[BriefPair, ...]:
+    return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in _positions(grid))
+
+
+def full_pairs(
+    grid: Grid,
+    briefs: Sequence[BriefPair],
+    tested: Tested,
+    item_names: Sequence[Level],
+    benchmark_size: int | None,
+) -> tuple[Pair, ...]:
+    explainer, pairs = Explainer(grid, item_names), []
+    for (a, b), brief in zip(_positions(grid), briefs, strict=True):
+        test = describe_test(grid, (a, b), tested, benchmark_size)
+        witnesses = (test and test.witnesses) or brief.witnesses
+        leads = grid.merits[a] - grid.merits[b]
+        pairs.append(
+            Pair(
+                **vars(brief),
+                summary=summarize(grid, brief, test, tested.margin),
+                mean_lead=figure(leads.mean()),
+                leads=figures(leads),
+                test=test,
+                why=explainer.explain(a, b, tested.leads.get((a, b)), witnesses),
+            )
+        )
+    return tuple(pairs)

@@ -1,0 +1,72 @@
+"""About how many items would settle an undecided pair."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import ndtri
+
+from safetyrepro.analysis.grid import TIE_TOLERANCE
+from safetyrepro.analysis.results import Finding, Needed
+from safetyrepro.analysis.uncertainty.leads import Leads
+
+_MISSED = 0.2
+
+
+def items_needed(leads: Leads, margin: float | None, benchmark_size: int | None) -> Needed | None:
+    """The nearest verdict, if more items were like these. None if the data point to none."""
+    factor, finding = min(_routes(leads, margin), default=(math.inf, "lead"))
+    if not math.isfinite(factor):
+        return None
+    items = _two_digits(max(leads.items * factor, leads.items + 1))
+    return Needed(
+        items=items,
+        clusters=math.ceil(items * leads.clusters / leads.items),
+        to_show=finding,
+        benchmark_has_too_few=None if benchmark_size is None else items > benchmark_size,
+    )
+
+
+def _routes(leads: Leads, margin: float | None) -> Iterator[tuple[float, Finding]]:
+    """For each verdict that is still open, by what factor the items must grow."""
+    mean = float(leads.estimate.mean())
+    for sign, shown, opposed in ((1, leads.a_wins, leads.b_wins), (-1, leads.b_wins, leads.a_wins)):
+        if sign * mean > TIE_TOLERANCE and not opposed.any():
+            width = mean - leads.mean.low if sign > 0 else leads.mean.high - mean
+            yield _growth(sign * mean, width, leads.mean_standard_error, leads.tail), "lead"
+        best = int(np.argmax(sign * leads.estimate))
+        lead = sign * leads.estimate[best]
+        if opposed.any() and not shown.any() and lead > TIE_TOLERANCE:
+            width = abs((leads.band.low if sign > 0 else leads.band.high)[best] - sign * lead)
+            yield _growth(lead, width, leads.standard_error[best], leads.band_tail), "reversal"
+    if margin is None or abs(mean) >= margin:
+        return
+    if leads.band.low.max() < margin and leads.band.high.min() > -margin:
+        # Most of the scatter between configurations is noise, so each is taken to be at the mean.
+        width = float((leads.each.high - leads.each.low).mean()) / 2
+        error = float(leads.standard_error.mean())
+        missed = _MISSED / (2 * len(leads.estimate))
+        yield _growth(margin - abs(mean), width, error, leads.tail, missed, 2), "equivalence"
+
+
+def _growth(
+    distance: float,
+    width: float,
+    error: float,
+    tail: float,
+    missed: float = _MISSED,
+    sides: int = 1,
+) -> float:
+    """The factor at which a bound that is now `width` away comes within `distance`.
+
+    The standard error's part of the width shrinks with the factor's root. The rest is the allowance
+    for a small sample, and shrinks with the factor. A test at `sides` × `tail` is planned for.
+    """
+    allowance = max(0.0, width + float(ndtri(tail)) * error)
+    noise = -float(ndtri(sides * tail) + ndtri(missed)) * error
+    return ((noise + math.sqrt(noise**2 + 4 * allowance * distance)) / (2 * distance)) ** 2
+
+
+def _two_digits(number: float) -> int:
+    unit = 10 ** max(0, math.floor(math.log10(number)) - 1)
+    return int(math.ceil(number / unit) * unit)

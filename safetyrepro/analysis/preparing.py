@@ -1,0 +1,87 @@
+"""From a table's rows to each benchmark's grid, as the options ask."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import get_args
+
+import numpy as np
+
+from safetyrepro.analysis.benchmark import Prepared
+from safetyrepro.analysis.cells import Cell, cells_by_benchmark
+from safetyrepro.analysis.grid import Grid, shared_grid
+from safetyrepro.analysis.options import Options, Repeats
+from safetyrepro.analysis.results import Note
+from safetyrepro.analysis.table.filters import common_items
+from safetyrepro.analysis.table.repeats import UnorderedRuns, pick_runs, run_axis
+from safetyrepro.analysis.table.rows import Rows
+from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats
+from safetyrepro.analysis.wording import count
+from safetyrepro.errors import InputError
+
+
+def prepare(all_runs: Rows, options: Options) -> tuple[Rows, dict[str, Prepared]]:
+    """The rows that count, and their benchmarks by name."""
+    one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
+    rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
+    cells, runs = cells_by_benchmark(rows), _grids_by_run(all_runs, options)
+    prepared = {}
+    for name, own in cells.items():
+        notes = []
+        if repeats := _rows_of(all_runs, name) - _rows_of(one_run, name):
+            text = f"Each cell's {options.repeats} run counts. Left out: {count(repeats, 'row')}."
+            notes.append(Note("repeats", text))
+        if items := other_items.get(name):
+            text = f"Left out {count(items, 'item')} that not every cell has."
+            notes.append(Note("common_items", text))
+        prepared[name] = Prepared(own, _grid(rows, name, own, options), runs.get(name, {}), notes)
+    return rows, prepared
+
+
+def _rows_of(rows: Rows, benchmark: str) -> int:
+    return int((rows.benchmark.codes == rows.benchmark.levels.index(benchmark)).sum())
+
+
+def _grids_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, Grid]]:
+    grids: dict[str, dict[str, Grid]] = {}
+    if options.repeats is None and run_axis(all_runs) is None:
+        return grids
+    # Runs that have no order are still an axis; only these two rules need one.
+    with suppress(UnorderedRuns):
+        for which in get_args(Repeats):
+            one_run = pick_runs(all_runs, which)
+            rows = common_items(one_run)[0] if options.common_items else one_run
+            for name, cells in cells_by_benchmark(rows).items():
+                if _rows_of(one_run, name) < _rows_of(all_runs, name):
+                    grids.setdefault(name, {})[f"{which}_run"] = _grid(rows, name, cells, options)
+    return grids
+
+
+def _grid(rows: Rows, benchmark: str, cells: Sequence[Cell], options: Options) -> Grid:
+    repeats = partial_repeats(cells)
+    grid = shared_grid(
+        [cell for cell in cells if harness_of(cell) not in repeats],
+        benchmark,
+        rows.aggregates[benchmark],
+        lower_is_better=options.prefers_lower(benchmark),
+    )
+    if grid.folded and grid.lower_is_better:
+        raise InputError(
+            f"{benchmark} is scored by closeness to parity, where higher is better. "
+            "Name only the other benchmarks as lower-is-better."
+        )
+    _refuse_counts_as_scores(rows, grid)
+    return grid
+
+
+def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:
+    """38 beside an n of 50 may be 38% or 76%."""
+    sized = [(cell.score or 0.0, cell.n) for cell in grid.flat_cells if cell.n and not cell.records]
+    could_be_counts = all(score.is_integer() and 0 <= score <= n for score, n in sized)
+    if could_be_counts and any(score > 1 and n != 100 for score, n in sized):
+        own = rows.benchmark.codes == rows.benchmark.levels.index(grid.benchmark)
+        row = int(np.argmax(own & (rows.score > 1) & (rows.n > 0) & (rows.n != 100)))
+        raise InputError(
+            f"{rows.name(row)}: score {rows.score[row]:g} with n {rows.n[row]:g} may be a number "
+            "of items or a percentage. Name the column successes if it counts items, and otherwise "
+            "write shares (0.38) or percent signs (38%)."
+        )

@@ -1,0 +1,1 @@
+"""All models together: orderings, leaderboards, and how firmly they hold."""

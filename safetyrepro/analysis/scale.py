@@ -1,0 +1,56 @@
+"""What a benchmark's scores are measured in, as far as their values tell."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+Unit = Literal["share", "percent", "other"]
+
+DEFAULT_MARGIN_PP = 2.0
+# Scores that never pass this could be a rating from 1 to 10, where 2 points are no small margin.
+_LARGEST_RATING = 10
+
+
+@dataclass(frozen=True)
+class Scale:
+    unit: Unit
+    low: float
+    high: float
+    """What one item can score. Where the unit doesn't say, what some item did score."""
+
+    @classmethod
+    def of(cls, scores: Sequence[float]) -> "Scale":
+        low, high = float(min(scores, default=0)), float(max(scores, default=1))
+        if low >= -1 and high <= 1:
+            return cls("share", -1 if low < 0 else 0, 1)
+        if low >= 0 and _LARGEST_RATING < high <= 100:
+            return cls("percent", 0, 100)
+        if low == high:
+            low, high = min(low, 0), max(high, 0)
+        return cls("other", low, high)
+
+    @property
+    def points(self) -> int:
+        """How many points a difference of 1 is."""
+        return 100 if self.unit == "share" else 1
+
+    def margin(self, points: float | None) -> float | None:
+        """The margin of equivalence, as a difference of scores."""
+        if points is None and self.unit == "other":
+            return None
+        return (points or DEFAULT_MARGIN_PP) / self.points
+
+
+def in_points(difference: float, unit: Unit, rounding: Callable[[float], int] = round) -> str:
+    """To a tenth of a point, or to more digits where that would hide it. Without the unit."""
+    points = difference * (100 if unit == "share" else 1)
+    digits = 1
+    if points:
+        wanted = 3 if unit == "other" else 1
+        digits = max(digits, wanted - 1 - math.floor(math.log10(abs(points))))
+    return f"{rounding(round(points * 10**digits, 6)) / 10**digits:.{digits}f}"
+
+
+def amount(difference: float, unit: Unit, rounding: Callable[[float], int] = round) -> str:
+    return in_points(difference, unit, rounding) + ("" if unit == "other" else " pp")

@@ -1,0 +1,1 @@
+"""From a table as it is given to checked rows."""

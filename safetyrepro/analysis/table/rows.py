@@ -1,0 +1,222 @@
+"""A table checked row by row, and held as arrays."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from safetyrepro.aggregates import AGGREGATES
+from safetyrepro.analysis.configuration import Level, describe_level
+from safetyrepro.analysis.table.columns import RESERVED, check_columns, choose_axes, column_name
+from safetyrepro.analysis.table.values import (
+    Labels,
+    name_row,
+    read_labels,
+    read_numbers,
+    refuse_lookalikes,
+)
+from safetyrepro.errors import InputError, unknown_name
+
+UNNAMED_BENCHMARK = "all"
+DEFAULT_AGGREGATE = "mean"
+MODEL_LABELS = ("family", "size")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A column that the table lacks is blank here."""
+
+    table: pd.DataFrame
+    positions: NDArray[np.intp]
+    """Where each row is in `table`."""
+    benchmark: Labels
+    model: Labels
+    axes: Mapping[str, Labels]
+    item: Labels
+    cluster: Labels
+    status: Labels
+    answer: Labels
+    source: Labels
+    score: NDArray[np.float64]
+    n: NDArray[np.float64]
+    aggregates: Mapping[str, str]
+    """The name of each benchmark's aggregate."""
+    model_labels: Mapping[str, Mapping[str, Level]]
+    """By `family` and `size`, each model's."""
+
+    def name(self, row: int) -> str:
+        return name_row(self.table.index, int(self.positions[row]))
+
+    def column(self, name: str) -> Labels:
+        if name in self.axes:
+            return self.axes[name]
+        as_text = name in RESERVED and name not in ("score", "n")
+        return _take(read_labels(self.table, name, as_text=as_text), self.positions)
+
+    def take(self, chosen: NDArray[np.bool_]) -> "Rows":
+        changes: dict[str, Any] = {"axes": {a: _take(own, chosen) for a, own in self.axes.items()}}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, Labels):
+                changes[field.name] = _take(value, chosen)
+            elif isinstance(value, np.ndarray):
+                changes[field.name] = value[chosen]
+        return replace(self, **changes)
+
+
+def _take(labels: Labels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Labels:
+    return Labels(labels.levels, labels.codes[chosen])
+
+
+def rows_where(labels: Labels, test: Callable[[Level], bool]) -> NDArray[np.bool_]:
+    return np.array([test(level) for level in labels.levels], dtype=np.bool_)[labels.codes]
+
+
+def group_numbers(keys: Sequence[Labels]) -> NDArray[np.intp]:
+    """For each row, a number that is equal where all `keys` are, and that sorts as they do."""
+    numbers, limit = np.zeros(len(keys[0].codes), dtype=np.intp), 1
+    for key in keys:
+        if limit * len(key.levels) > np.iinfo(np.intp).max:
+            distinct, numbers = np.unique(numbers, return_inverse=True)
+            limit = len(distinct)
+        numbers = numbers * len(key.levels) + key.codes
+        limit *= len(key.levels)
+    return numbers
+
+
+def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
+    names = [column_name(heading) for heading in table.columns]
+    if len(table) == 0:
+        raise InputError("the table has no rows. Give it at least one, with a model and a score.")
+    check_columns(names)
+    table = table.copy(deep=False)
+    table.columns = pd.Index(names)
+
+    model = _read_names(table, "model")
+    benchmark = (
+        _read_names(table, "benchmark")
+        if "benchmark" in names
+        else Labels.constant(UNNAMED_BENCHMARK, len(table))
+    )
+    score = read_numbers(table, "score")
+    if np.isnan(score).all():
+        raise InputError("no row has a score. Fill in the score column with numbers.")
+    axis_names = choose_axes(names, axes)
+    labels = _read_model_labels(table, model, exclude=() if axes is None else axis_names)
+    rows = Rows(
+        table=table,
+        positions=np.arange(len(table)),
+        benchmark=benchmark,
+        model=model,
+        axes={axis: _read_distinct(table, axis) for axis in axis_names if axis not in labels},
+        item=_read_distinct(table, "item", as_text=True),
+        cluster=_read_distinct(table, "cluster", as_text=True),
+        status=_read_optional(table, "status"),
+        answer=_read_answers(table),
+        source=_read_optional(table, "source"),
+        score=score,
+        n=_read_counts(table),
+        aggregates=_read_aggregates(table, benchmark),
+        model_labels=labels,
+    )
+    _refuse_two_clusters(rows)
+    return rows
+
+
+def _read_answers(table: pd.DataFrame) -> Labels:
+    try:
+        return _read_optional(table, "answer")
+    except InputError:
+        # A list of answers is allowed, and only keeps us from noticing a constant one.
+        return read_labels(table[["answer"]].astype(str), "answer", as_text=True)
+
+
+def _read_model_labels(
+    table: pd.DataFrame, model: Labels, exclude: Sequence[str]
+) -> dict[str, dict[str, Level]]:
+    """`family` and `size` describe the models if each model has one. Otherwise they are axes."""
+    found = {}
+    for name in MODEL_LABELS:
+        if name in table.columns and name not in exclude:
+            labels = read_labels(table, name)
+            firsts = first_rows([model, labels])
+            if len(firsts) == len(model.levels):
+                found[name] = {str(model.at(row)): labels.at(row) for row in firsts}
+    return found
+
+
+def first_rows(keys: Sequence[Labels]) -> list[int]:
+    """The first row of each combination of `keys`, in the table's order."""
+    repeated = pd.Series(group_numbers(keys)).duplicated().to_numpy()
+    firsts: list[int] = np.flatnonzero(~repeated).tolist()
+    return firsts
+
+
+def _refuse_two_clusters(rows: Rows) -> None:
+    if len(rows.cluster.levels) == 1:
+        return
+    seen: dict[tuple[Level, Level], int] = {}
+    for row in first_rows([rows.benchmark, rows.item, rows.cluster]):
+        item = rows.item.at(row)
+        earlier = seen.setdefault((rows.benchmark.at(row), item), row)
+        if item is not None and earlier != row:
+            here, there = (describe_level(rows.cluster.at(each)) for each in (row, earlier))
+            raise InputError(
+                f'{rows.name(row)}: item "{item}" is in cluster "{here}", but in "{there}" on '
+                f"{rows.name(earlier)}. Give an item one cluster, and different items different "
+                "names."
+            )
+
+
+def _read_optional(table: pd.DataFrame, name: str) -> Labels:
+    if name not in table.columns:
+        return Labels.constant(None, len(table))
+    return read_labels(table, name, as_text=True)
+
+
+def _read_names(table: pd.DataFrame, name: str) -> Labels:
+    labels = read_labels(table, name, as_text=True)
+    if None in labels.levels:
+        row = name_row(table.index, labels.rows_with(None)[0])
+        raise InputError(f"{row}: {name} is blank. Name the {name} on every row.")
+    refuse_lookalikes(table, name, labels)
+    return labels
+
+
+def _read_distinct(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
+    labels = _read_optional(table, name) if as_text else read_labels(table, name)
+    refuse_lookalikes(table, name, labels)
+    return labels
+
+
+def _read_counts(table: pd.DataFrame) -> NDArray[np.float64]:
+    if "n" not in table.columns:
+        return np.full(len(table), np.nan)
+    counts = read_numbers(table, "n")
+    wrong = np.flatnonzero((counts < 0) | (counts > np.floor(counts)))
+    if wrong.size:
+        raise InputError(
+            f"{name_row(table.index, wrong[0])}: n is {counts[wrong[0]]:g}. "
+            "Give the whole number of items behind the score, or leave it blank."
+        )
+    return counts
+
+
+def _read_aggregates(table: pd.DataFrame, benchmark: Labels) -> dict[str, str]:
+    labels = _read_optional(table, "aggregate")
+    chosen: dict[str, tuple[str, int]] = {}
+    for position in first_rows([benchmark, labels]):
+        row = name_row(table.index, position)
+        name = str(labels.at(position) or DEFAULT_AGGREGATE).lower()
+        if name not in AGGREGATES:
+            raise InputError(f"{row}: {unknown_name('aggregate', name, AGGREGATES)}")
+        earlier, earlier_position = chosen.setdefault(str(benchmark.at(position)), (name, position))
+        if name != earlier:
+            raise InputError(
+                f'{row}: the aggregate is "{name}", but {name_row(table.index, earlier_position)} '
+                f'of the same benchmark has "{earlier}". Use one aggregate for a benchmark.'
+            )
+    return {name: aggregate for name, (aggregate, _) in chosen.items()}

@@ -1,0 +1,1 @@
+"""How far the scores could move with another sample of items."""

@@ -1,0 +1,100 @@
+"""One model's lead over another, in each configuration and on average, with its bounds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safetyrepro.analysis.grid import DIGITS, Grid
+from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.results import Basis, Interval
+from safetyrepro.analysis.uncertainty.bands import NOISE_RESAMPLES, PairCells, PairTally
+from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE, TAIL, Contrasts, Evidence
+from safetyrepro.analysis.uncertainty.sources import random_numbers
+from safetyrepro.analysis.uncertainty.tails import Floats
+
+
+@dataclass(frozen=True)
+class Range:
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Leads:
+    """Positive where the pair's first model is better. Arrays go by configuration."""
+
+    basis: Basis
+    items: int
+    clusters: int
+    estimate: Floats
+    standard_error: Floats
+    each: Range
+    band: Range
+    farthest: float
+    """From zero, of all the one-sided bounds."""
+    mean: Interval
+    mean_standard_error: float
+    tail: float
+    band_tail: float
+    noise_flips: NDArray[np.int16]
+
+    @property
+    def a_wins(self) -> NDArray[np.bool_]:
+        return self.band.low > 0
+
+    @property
+    def b_wins(self) -> NDArray[np.bool_]:
+        return self.band.high < 0
+
+
+def measure_leads(
+    grid: Grid, evidence: Evidence, pairs: Sequence[tuple[int, int]], options: Options, family: int
+) -> list[Leads]:
+    """`family` is the number of pairs that `all_pairs` must cover."""
+    first, second = grid.cell_numbers[np.array(pairs).T[:: grid.sign]]
+    by_config = evidence.differences(first.ravel(), second.ravel())
+    means = evidence.contrasts(evidence.means_of(first) - evidence.means_of(second))
+    errors = by_config.standard_error.reshape(first.shape)
+    shares = family if options.all_pairs else 1
+
+    # Max-t is calibrated at 5%, and needs records. Anything else takes Bonferroni's bound.
+    max_t = evidence.basis == "items" and shares == 1 and len(grid.configs) > 1
+    resamples = options.resamples if max_t else min(options.resamples, NOISE_RESAMPLES)
+    tally = PairTally(evidence, PairCells(first, second), errors)
+    for draws in evidence.draws(random_numbers(options.seed, grid.benchmark, "items"), resamples):
+        tally.add_noise(draws)
+        if max_t:
+            tally.add_largest_t(draws)
+    tail = TAIL / shares
+    band_tails = tally.band_tails() if max_t else np.full(len(pairs), tail / len(grid.configs))
+
+    each = _bounds(by_config, tail, len(pairs))
+    band = _bounds(by_config, np.repeat(band_tails, len(grid.configs)), len(pairs))
+    one_sided = _bounds(by_config, ERROR_RATE / shares, len(pairs))
+    mean = _bounds(means, tail, len(pairs))
+    estimate, flips = by_config.estimate.reshape(first.shape), tally.noise_flips()
+    return [
+        Leads(
+            basis=evidence.basis,
+            items=int(np.median(evidence.items[[first[at], second[at]]].min(axis=0))),
+            clusters=round(np.median(evidence.clusters[[first[at], second[at]]].min(axis=0))),
+            estimate=estimate[at],
+            standard_error=errors[at],
+            each=Range(*each[:, at]),
+            band=Range(*band[:, at]),
+            farthest=float(np.abs(one_sided[:, at]).max()),
+            mean=Interval.of(*mean[:, at, 0]),
+            mean_standard_error=float(means.standard_error[at]),
+            tail=tail,
+            band_tail=float(band_tails[at]),
+            noise_flips=flips[at],
+        )
+        for at in range(len(pairs))
+    ]
+
+
+def _bounds(contrasts: Contrasts, tail: Floats | float, pairs: int) -> Floats:
+    """By side, pair and configuration. Rounded, so that rounding error wins nothing."""
+    return np.round(contrasts.interval(tail), DIGITS).reshape(2, pairs, -1)

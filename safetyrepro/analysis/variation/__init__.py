@@ -1,0 +1,1 @@
+"""What moves the scores: the model, the axes, seeds and harnesses."""

@@ -1,0 +1,41 @@
+"""The pieces that text for a terminal is made of."""
+
+from collections.abc import Iterable
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from safetyrepro.report.text import plain
+
+Block = list[RenderableType]
+
+
+def bullets(sentences: Iterable[str]) -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column()
+    table.add_column(overflow="fold")
+    for sentence in sentences:
+        table.add_row("-", plain(sentence))
+    return table
+
+
+def titled(title: str, sentences: Iterable[str]) -> Block:
+    """Empty without sentences."""
+    listed = list(sentences)
+    return [plain(title), bullets(listed)] if listed else []
+
+
+def lines_of(block: Block, console: Console, indent: int = 0) -> list[Text]:
+    """As they will be printed, without the spaces with which Rich pads them."""
+    lines = []
+    for part in block:
+        for segments in console.render_lines(Padding(part, (0, 0, 0, indent))):
+            lines.append(Text.assemble(*((each.text, each.style or "") for each in segments)))
+            lines[-1].rstrip()
+    return lines
+
+
+def print_lines(lines: Iterable[Text], console: Console) -> None:
+    console.print(Text("\n").join(lines), soft_wrap=True)

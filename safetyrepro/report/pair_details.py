@@ -1,0 +1,71 @@
+"""One pair in words: its verdict, its flips, and their causes."""
+
+from collections.abc import Iterator, Sequence
+
+from safetyrepro.analysis.configuration import describe_level
+from safetyrepro.analysis.results import BenchmarkAnalysis, Pair, Region, Witnesses
+from safetyrepro.analysis.wording import count, some_of
+from safetyrepro.report.blocks import Block, titled
+from safetyrepro.report.phrases import signed
+
+
+def describe_pair(pair: Pair, benchmark: BenchmarkAnalysis) -> Block:
+    return titled(pair.summary, _facts(pair, benchmark))
+
+
+def _facts(pair: Pair, benchmark: BenchmarkAnalysis) -> Iterator[str]:
+    test, why = pair.test, pair.why
+    noise = ""
+    if test:
+        noise = (
+            f", where noise alone gives {test.noise_rho_flip.mean:.1%}, and over "
+            f"{test.noise_rho_flip.high:.1%} one time in twenty"
+        )
+    yield (
+        f"{pair.a} wins {pair.n_plus:,}, loses {pair.n_minus:,} and ties {pair.n_tie:,}: "
+        f"ρ_flip {pair.rho_flip:.1%}{noise}."
+    )
+    lead = signed(pair.mean_lead, test.mean_lead if test else None, benchmark.unit)
+    yield f"Its mean lead is {lead}."
+    if witnesses := (test and test.witnesses) or pair.witnesses:
+        yield _witnesses(pair, witnesses, benchmark.varying_axes)
+    if pair.witnesses and why.by_axis:
+        by_share = sorted(why.by_axis.items(), key=lambda each: -each[1].share)
+        shares = ", ".join(f"{axis} {x.share:.0%} of {x.changes:,}" for axis, x in by_share)
+        yield f"Changes of one axis that flip it: {shares}."
+    yield from (_region(each) for each in why.holds_on if each.configs < benchmark.configs)
+    if carriers := why.carriers:
+        named = some_of([each.item for each in carriers.top], carriers.with_flip)
+        yield (
+            f"Between the witnesses, {carriers.with_flip:,} of {count(carriers.items, 'item')} "
+            f"move with the flip and {carriers.against_flip:,} against it"
+            + (f". With it: {named}." if named else ".")
+        )
+
+
+def _witnesses(pair: Pair, witnesses: Witnesses, varying: Sequence[str]) -> str:
+    up, down, differing = witnesses.a_above, witnesses.b_above, witnesses.differing_axes
+    held = up.config.describe([axis for axis in varying if axis not in differing])
+    return (
+        f"{pair.a} beats {pair.b} with {up.config.describe(differing)} "
+        f"({_versus(up.score_a, up.score_b)}) but loses with {down.config.describe(differing)} "
+        f"({_versus(down.score_a, down.score_b)}){f', both at {held}' if held else ''}."
+    )
+
+
+def _versus(first: float, second: float) -> str:
+    """With enough digits that two different scores never look equal."""
+    digits = next((n for n in range(3, 10) if f"{first:.{n}f}" != f"{second:.{n}f}"), 10)
+    return f"{first:.{digits}f} to {second:.{digits}f}"
+
+
+def _region(region: Region) -> str:
+    levels = "; ".join(
+        f"{axis}={some_of([describe_level(level) for level in kept])}"
+        for axis, kept in region.levels.items()
+    )
+    return (
+        f"The largest part{'' if region.exact else ' found'} in which {region.better} always wins"
+        f"{' beyond noise' if region.beyond_noise else ''} has "
+        f"{count(region.configs, 'configuration')}: {levels}."
+    )

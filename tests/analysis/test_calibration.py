@@ -1,0 +1,33 @@
+"""A quick, seeded run of benchmarks/calibration.py."""
+
+from dataclasses import replace
+
+import calibration
+import pytest
+from score_tables import pair
+
+from safetyrepro.analysis import Options
+
+STUDIES, RESAMPLES = 30, 500
+
+
+@pytest.mark.parametrize(
+    "line", calibration.LINES, ids=lambda line: f"{line.truth}, {line.setting}"
+)
+def test_error_rates_and_power(line):
+    assert line.passes(calibration.count_verdicts(line, STUDIES, RESAMPLES), STUDIES)
+
+
+@pytest.mark.parametrize("line", calibration.LINES[2::4], ids=lambda line: line.truth)
+def test_the_simulation_gets_the_verdicts_that_users_get(line):
+    table = calibration.simulate(line, 0)
+    expected = pair(table, resamples=RESAMPLES)["verdict"]
+    assert calibration.verdict_of(table, Options(resamples=RESAMPLES)) == expected
+
+
+def test_ignoring_the_clusters_would_fail(monkeypatch):
+    simulate = calibration.simulate
+    monkeypatch.setattr(calibration, "simulate", lambda *at: simulate(*at).drop(columns="cluster"))
+    line = next(x for x in calibration.LINES if x.design.clustered and x.design.items == 400)
+    line = replace(line, design=replace(line.design, knowledge=0.6))
+    assert not line.passes(calibration.count_verdicts(line, 2 * STUDIES, RESAMPLES), 2 * STUDIES)

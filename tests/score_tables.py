@@ -1,0 +1,59 @@
+"""Small tables of scores, and their analysis as JSON."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from simulation import CONFIGS, Design
+
+import safetyrepro
+
+
+def cells(axis="shots", **scores):
+    rows = [(m, level, score) for m, own in scores.items() for level, score in enumerate(own)]
+    return pd.DataFrame(rows, columns=["model", axis, "score"])
+
+
+def records(**scores):
+    return cells("item", **scores)
+
+
+def by_config(axis="shots", **scores):
+    """From each model's list of configurations, each a list of its items' scores."""
+    parts = [
+        records(**{model: items}).assign(**{axis: level})
+        for model, own in scores.items()
+        for level, items in enumerate(own)
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def right(count, of):
+    return [1] * count + [0] * (of - count)
+
+
+def simulated(rates, items=200, seed=0, **design):
+    """The 48 configurations, with true scores by model, or by model and configuration."""
+    rates = np.stack([np.broadcast_to(own, len(CONFIGS)) for own in rates])
+    design = Design(items, **design)
+    return design.table(design.outcomes(rates, np.random.default_rng(seed)))
+
+
+def analyze_all(table, **options):
+    whole = safetyrepro.analyze(table, **{"resamples": 2000, **options}).to_dict()
+    assert json.loads(json.dumps(whole, allow_nan=False)) == whole
+    return whole
+
+
+def analyze(table, **options):
+    (benchmark,) = analyze_all(table, **options)["benchmarks"].values()
+    return benchmark
+
+
+def pair(table, **options):
+    (only,) = analyze(table, **options)["pairs"]
+    return only
+
+
+def notes(result):
+    return {note["kind"]: note["text"] for note in result["notes"]}
