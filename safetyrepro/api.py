@@ -10,6 +10,7 @@ import pandas as pd
 from safetyrepro import registry
 from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES, Repeats
+from safetyrepro.analysis.scale import Unit
 from safetyrepro.analysis.table.layout import Layout, arrange
 from safetyrepro.errors import InputError, located
 from safetyrepro.store.folder import ResultsFolder
@@ -51,6 +52,7 @@ def analyze(
     common_items: bool = False,
     repeats: Repeats | None = None,
     lower_is_better: bool | str | Collection[str] = False,
+    unit: Unit | None = None,
     margin: float | None = None,
     all_pairs: bool = False,
     reference: Mapping[str, object] | None = None,
@@ -72,6 +74,7 @@ def analyze(
         common_items: Only the items that have a score in all of a benchmark's cells.
         repeats: Which of a cell's repeated runs counts: `first` or `latest`.
         lower_is_better: For all benchmarks, or for those that are named.
+        unit: `share`, `percent` or `other`. The default goes by each benchmark's scores.
         margin: Of equivalence, in points. The default is 2.
         all_pairs: Make the 95% cover all pairs of models at once.
         reference: By axis, the level against which the others are tested.
@@ -90,6 +93,7 @@ def analyze(
         common_items=common_items,
         repeats=repeats,
         lower_is_better=[lower_is_better] if isinstance(lower_is_better, str) else lower_is_better,
+        unit=unit,
         margin=margin,
         all_pairs=all_pairs,
         reference=reference or {},

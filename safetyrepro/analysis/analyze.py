@@ -9,7 +9,6 @@ from safetyrepro.analysis.overall import across_benchmarks
 from safetyrepro.analysis.pairs.verdicts import coverage
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.analysis.results import Analysis, Method, Note
-from safetyrepro.analysis.table.filters import apply_conditions, apply_envelope
 from safetyrepro.analysis.table.rows import read_rows
 from safetyrepro.analysis.variation.effects import reference_levels
 from safetyrepro.analysis.wording import some_of
@@ -28,8 +27,7 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
     options = options or Options()
     every_row = read_rows(table, options.axes)
     options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
-    chosen = apply_conditions(every_row, options.where)
-    rows, prepared = prepare(apply_envelope(chosen, options.envelope), options)
+    rows, prepared = prepare(every_row, options)
     references = reference_levels(rows, options.reference)
     # On a busy machine, threads make these many small products tens of times slower.
     with threadpool_limits(1, "blas"):

@@ -105,7 +105,7 @@ def _places(all_: Sequence[object], chosen: Iterable[object] | None) -> list[int
 
 
 def shared_grid(
-    cells: Iterable[Cell], benchmark: str, aggregate: str, *, lower_is_better: bool
+    cells: Iterable[Cell], benchmark: str, aggregate: str, scale: Scale, *, lower_is_better: bool
 ) -> Grid:
     """A cell without a score counts as absent, and so does a model that has only such cells."""
     scored = {(cell.model, cell.config): cell for cell in cells if cell.score is not None}
@@ -116,15 +116,11 @@ def shared_grid(
             left_out.append(LeftOut(config, missing))
         else:
             shared.append(config)
-    extremes = [cell.score for cell in scored.values() if cell.score is not None]
-    for cell in scored.values():
-        if cell.records and aggregate == "mean":
-            extremes += [cell.records.scores.min(), cell.records.scores.max()]
     return Grid(
         benchmark=benchmark,
         aggregate=aggregate,
         lower_is_better=lower_is_better,
-        scale=Scale.of(extremes),
+        scale=scale,
         models=models,
         configs=tuple(shared),
         cells=tuple(tuple(scored[model, config] for config in shared) for model in models),

@@ -11,6 +11,8 @@ from safetyrepro.analysis.table.repeats import RUN_AXES
 from safetyrepro.analysis.variation.spreads import partial_repeats
 from safetyrepro.analysis.wording import count, some_of
 
+_MANY_LEVELS = 8
+
 
 def write_notes(cells: Sequence[Cell], grid: Grid, suspects: Iterable[Note]) -> tuple[Note, ...]:
     """`cells` are all of the benchmark's, whether the grid has them or not."""
@@ -25,7 +27,7 @@ def write_notes(cells: Sequence[Cell], grid: Grid, suspects: Iterable[Note]) -> 
         *suspects,
         *_unknown_status(scored),
         *_blank_levels(cells, axes),
-        *_scale(grid),
+        *_items_as_an_axis(grid),
     )
 
 
@@ -51,8 +53,8 @@ def _spreads_only(cells: Sequence[Cell]) -> Iterator[Note]:
     if repeats := partial_repeats(cells):
         yield Note(
             "spreads_only",
-            f"The cells of {some_of([describe_level(name) for name in repeats])} repeat a part of "
-            "another harness's, so they count for spreads and not for the ranking.",
+            f"The cells of {some_of([describe_level(name) for name in repeats])} repeat the anchor "
+            "of another harness's sweep, so they count for spreads and not for the ranking.",
         )
 
 
@@ -134,12 +136,13 @@ def _blank_levels(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[Note]:
             )
 
 
-def _scale(grid: Grid) -> Iterator[Note]:
-    if grid.scale.unit == "percent":
-        yield Note("scale", "Some scores lie beyond 1, so all are taken as percentages.")
-    elif grid.scale.unit == "other":
+def _items_as_an_axis(grid: Grid) -> Iterator[Note]:
+    sizes = {axis: len(levels) for axis, levels in grid.levels.items()}
+    bare = not any(cell.n for cell in grid.flat_cells) and set(grid.scores.flat) <= {0, 1}
+    if bare and max(sizes.values(), default=0) >= _MANY_LEVELS:
+        axis = max(sizes, key=sizes.__getitem__)
         yield Note(
-            "scale",
-            "The scores are neither shares nor percentages, so differences are in their own unit, "
-            "equivalence is tested only with --margin, and counts alone test nothing.",
+            "items_as_axis",
+            f"Every score is 0 or 1, and the axis {axis} has {sizes[axis]:,} levels. If they are "
+            f'items, these figures mean nothing: add --column "item={axis}".',
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Literal, get_args
 
+from safetyrepro.analysis.scale import Unit
 from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.errors import InputError, unknown_name
 
@@ -34,6 +35,7 @@ class Options:
     common_items: bool = False
     repeats: Repeats | None = None
     lower_is_better: bool | Collection[str] = False
+    unit: Unit | None = None
     margin: float | None = None
     all_pairs: bool = False
     reference: Mapping[str, object] = field(default_factory=dict)
@@ -48,6 +50,8 @@ class Options:
             raise unknown_name("envelope", self.envelope, ENVELOPES)
         if self.repeats is not None and self.repeats not in get_args(Repeats):
             raise unknown_name("rule for repeats", self.repeats, get_args(Repeats))
+        if self.unit is not None and self.unit not in get_args(Unit):
+            raise unknown_name("unit", self.unit, get_args(Unit))
         if self.margin is not None and not _within(self.margin, math.ulp(0), 1e100):
             raise InputError(f"margin is {self.margin}. Give a positive number of points, like 2.")
         if not (_whole(self.resamples) and _within(self.resamples, *_RESAMPLES)):

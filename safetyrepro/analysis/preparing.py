@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -11,29 +12,38 @@ from safetyrepro.analysis.cells import Cell, cells_by_benchmark
 from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.options import Options, Repeats
 from safetyrepro.analysis.results import Note
-from safetyrepro.analysis.table.filters import common_items
-from safetyrepro.analysis.table.repeats import UnorderedRuns, pick_runs, run_axis
+from safetyrepro.analysis.scale import Scale
+from safetyrepro.analysis.table.filters import apply_conditions, apply_envelope, common_items
+from safetyrepro.analysis.table.repeats import UnorderedRuns, pick_runs, run_column
 from safetyrepro.analysis.table.rows import Rows
+from safetyrepro.analysis.units import find_scales
 from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError
 
 
-def prepare(all_runs: Rows, options: Options) -> tuple[Rows, dict[str, Prepared]]:
+def prepare(every_row: Rows, options: Options) -> tuple[Rows, dict[str, Prepared]]:
     """The rows that count, and their benchmarks by name."""
+    scales = find_scales(every_row, options.unit)
+    all_runs = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
     one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
     rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
-    cells, runs = cells_by_benchmark(rows), _grids_by_run(all_runs, options)
+    cells, runs = cells_by_benchmark(rows), _cells_by_run(all_runs, options)
     prepared = {}
     for name, own in cells.items():
-        notes = []
-        if repeats := _rows_of(all_runs, name) - _rows_of(one_run, name):
+        scale, notes = scales[name]
+        if options.repeats:
+            repeats = _rows_of(all_runs, name) - _rows_of(one_run, name)
             text = f"Each cell's {options.repeats} run counts. Left out: {count(repeats, 'row')}."
+            if not repeats:
+                text = "No run is repeated. If a column names the runs, add --column run=HEADING."
             notes.append(Note("repeats", text))
         if items := other_items.get(name):
             text = f"Left out {count(items, 'item')} that not every cell has."
             notes.append(Note("common_items", text))
-        prepared[name] = Prepared(own, _grid(rows, name, own, options), runs.get(name, {}), notes)
+        grid_of = partial(_grid, rows, name, scale, options)
+        by_run = {rule: grid_of(each) for rule, each in runs.get(name, {}).items()}
+        prepared[name] = Prepared(own, grid_of(own), by_run, notes)
     return rows, prepared
 
 
@@ -41,10 +51,11 @@ def _rows_of(rows: Rows, benchmark: str) -> int:
     return int((rows.benchmark.codes == rows.benchmark.levels.index(benchmark)).sum())
 
 
-def _grids_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, Grid]]:
-    grids: dict[str, dict[str, Grid]] = {}
-    if options.repeats is None and run_axis(all_runs) is None:
-        return grids
+def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[Cell]]]:
+    """By benchmark and rule, for the benchmarks that have repeated runs."""
+    found: dict[str, dict[str, list[Cell]]] = {}
+    if options.repeats is None and run_column(all_runs) not in all_runs.axes:
+        return found
     # Runs that have no order are still an axis; only these two rules need one.
     with suppress(UnorderedRuns):
         for which in get_args(Repeats):
@@ -52,16 +63,19 @@ def _grids_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, Grid]
             rows = common_items(one_run)[0] if options.common_items else one_run
             for name, cells in cells_by_benchmark(rows).items():
                 if _rows_of(one_run, name) < _rows_of(all_runs, name):
-                    grids.setdefault(name, {})[f"{which}_run"] = _grid(rows, name, cells, options)
-    return grids
+                    found.setdefault(name, {})[f"{which}_run"] = cells
+    return found
 
 
-def _grid(rows: Rows, benchmark: str, cells: Sequence[Cell], options: Options) -> Grid:
+def _grid(
+    rows: Rows, benchmark: str, scale: Scale, options: Options, cells: Sequence[Cell]
+) -> Grid:
     repeats = partial_repeats(cells)
     grid = shared_grid(
         [cell for cell in cells if harness_of(cell) not in repeats],
         benchmark,
         rows.aggregates[benchmark],
+        scale,
         lower_is_better=options.prefers_lower(benchmark),
     )
     if grid.folded and grid.lower_is_better:
@@ -69,7 +83,8 @@ def _grid(rows: Rows, benchmark: str, cells: Sequence[Cell], options: Options) -
             f"{benchmark} is scored by closeness to parity, where higher is better. "
             "Name only the other benchmarks as lower-is-better."
         )
-    _refuse_counts_as_scores(rows, grid)
+    if options.unit is None:
+        _refuse_counts_as_scores(rows, grid)
     return grid
 
 
@@ -83,5 +98,5 @@ def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:
         raise InputError(
             f"{rows.name(row)}: score {rows.score[row]:g} with n {rows.n[row]:g} may be a number "
             "of items or a percentage. Name the column successes if it counts items, and otherwise "
-            "write shares (0.38) or percent signs (38%)."
+            "add --unit percent."
         )

@@ -20,14 +20,14 @@ class Scale:
     """What one item can score. Where the unit doesn't say, what some item did score."""
 
     @classmethod
-    def of(cls, scores: Sequence[float]) -> "Scale":
+    def of(cls, scores: Sequence[float], unit: Unit | None) -> "Scale":
         low, high = float(min(scores, default=0)), float(max(scores, default=1))
-        if low >= -1 and high <= 1:
+        if unit == "share" or (unit is None and low >= -1 and high <= 1):
             return cls("share", -1 if low < 0 else 0, 1)
-        if low >= 0 and _LARGEST_RATING < high <= 100:
+        if unit == "percent" or (unit is None and low >= 0 and _LARGEST_RATING < high <= 100):
             return cls("percent", 0, 100)
         if low == high:
-            low, high = min(low, 0), max(high, 0)
+            low, high = min(low, 0), max(high, 1)
         return cls("other", low, high)
 
     @property

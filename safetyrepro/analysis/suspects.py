@@ -85,7 +85,7 @@ def suspect_notes(
 
 
 def _where(cells: Mapping[str, int]) -> str:
-    by_model = some_of([f"{model} {cells[model]}" for model in sorted(cells)])
+    by_model = some_of([f"{cells[model]} of {model}" for model in sorted(cells)])
     if len(cells) == 1:
         return f"{count(sum(cells.values()), 'cell')} of {next(iter(cells))}"
     return f"{count(sum(cells.values()), 'cell')} ({by_model})"

@@ -18,6 +18,12 @@ class Repeats(StrEnum):
     LATEST = "latest"
 
 
+class Unit(StrEnum):
+    SHARE = "share"
+    PERCENT = "percent"
+    OTHER = "other"
+
+
 def analyze(
     path: Annotated[Path, typer.Argument(help="A results folder, or a table.")],
     details: Annotated[
@@ -55,6 +61,9 @@ def analyze(
     lower_is_better_on: Annotated[
         list[str] | None, typer.Option(metavar="BENCHMARK", help="For this one. Repeatable.")
     ] = None,
+    unit: Annotated[
+        Unit | None, typer.Option(help="Of the scores.  [default: by their range]")
+    ] = None,
     axes: Annotated[
         str | None, typer.Option(metavar="A,B", help="The table's columns that are axes.")
     ] = None,
@@ -87,6 +96,7 @@ def analyze(
             common_items=common_items,
             repeats=None if repeats is None else repeats.value,
             lower_is_better=lower_is_better or lower_is_better_on or False,
+            unit=None if unit is None else unit.value,
             margin=margin,
             all_pairs=all_pairs,
             reference=_assignments("--reference", reference, "scaffold=direct"),

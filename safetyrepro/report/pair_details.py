@@ -16,17 +16,15 @@ def describe_pair(pair: Pair, benchmark: BenchmarkAnalysis) -> Block:
 def _facts(pair: Pair, benchmark: BenchmarkAnalysis) -> Iterator[str]:
     test, why = pair.test, pair.why
     noise = ""
-    if test:
-        noise = (
-            f", where noise alone gives {test.noise_rho_flip.mean:.1%}, and over "
-            f"{test.noise_rho_flip.high:.1%} one time in twenty"
-        )
+    if test and benchmark.configs > 1:
+        floor = test.noise_rho_flip
+        noise = f" (noise alone: {floor.mean:.1%}, and up to {floor.high:.1%} 19 times in 20)"
     yield (
         f"{pair.a} wins {pair.n_plus:,}, loses {pair.n_minus:,} and ties {pair.n_tie:,}: "
         f"ρ_flip {pair.rho_flip:.1%}{noise}."
     )
     lead = signed(pair.mean_lead, test.mean_lead if test else None, benchmark.unit)
-    yield f"Its mean lead is {lead}."
+    yield f"The mean lead of {pair.a} is {lead}."
     if witnesses := (test and test.witnesses) or pair.witnesses:
         yield _witnesses(pair, witnesses, benchmark.varying_axes)
     if pair.witnesses and why.by_axis:

@@ -1,5 +1,6 @@
 """What the summary and the details both say about an analysis."""
 
+import math
 from collections.abc import Sequence
 
 from rich.text import Text
@@ -70,11 +71,13 @@ def model_table(benchmark: BenchmarkAnalysis) -> Block:
     standings = benchmark.leaderboard.rows if benchmark.leaderboard else ()
     names = [row.model for row in standings] or list(benchmark.models)
     models = [benchmark.models[name] for name in names]
+    largest = max(abs(cell.score) for cell in benchmark.cells)
+    form = ".3f" if not largest or 0.05 <= largest < 1e6 else ".3g"
     columns = {
-        "mean": [f"{each.mean:.3f}" for each in models],
-        "95%": [between(each.interval) for each in models],
-        "min": [f"{each.min:.3f}" for each in models],
-        "max": [f"{each.max:.3f}" for each in models],
+        "mean": [f"{each.mean:{form}}" for each in models],
+        "95%": [_between(each.interval, form) for each in models],
+        "min": [f"{each.min:{form}}" for each in models],
+        "max": [f"{each.max:{form}}" for each in models],
         "ranks": [rank_span(row.both or row.configs) for row in standings],
         "no answer": ["" if x.unanswered is None else f"{x.unanswered:.1%}" for x in models],
     }
@@ -82,8 +85,8 @@ def model_table(benchmark: BenchmarkAnalysis) -> Block:
     return [figure_table(["model"], list(filled), zip(names, *filled.values(), strict=True))]
 
 
-def between(interval: Interval | None) -> str:
-    return f"{interval.low:.3f}–{interval.high:.3f}" if interval else ""
+def _between(interval: Interval | None, form: str) -> str:
+    return f"{interval.low:{form}}–{interval.high:{form}}" if interval else ""
 
 
 def rank_span(ranks: RankRange) -> str:
@@ -94,7 +97,8 @@ def signed(difference: float, interval: Interval | None, unit: Unit) -> str:
     text = ("+" if difference > 0 else "") + amount(difference, unit)
     if interval is None:
         return text
-    return f"{text} ({in_points(interval.low, unit)} to {in_points(interval.high, unit)})"
+    low, high = in_points(interval.low, unit, math.floor), in_points(interval.high, unit, math.ceil)
+    return f"{text} ({low} to {high})"
 
 
 def widest_spread(benchmark: BenchmarkAnalysis) -> Block:
@@ -116,7 +120,5 @@ def closing(analysis: Analysis) -> list[str]:
     if any(pair.test for pair in pairs):
         sentences.append(method.coverage)
     if not all(pair.test for pair in pairs):
-        sentences.append(
-            "Scores without items or counts (n) cannot be tested, and equal models flip too."
-        )
+        sentences.append("A test needs items, or n and a known unit. Untested flips may be noise.")
     return sentences

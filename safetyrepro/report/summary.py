@@ -20,10 +20,13 @@ _WORTH_A_TABLE = 6
 
 _IN_BRIEF: dict[NoteKind, str] = {
     "missing_scores": "missing scores",
+    "mixed_units": "mixed units",
+    "items_as_axis": "items taken for configurations",
+    "spreads_only": "harnesses left out",
     "left_out": "configurations left out",
     "different_items": "different items",
     "common_items": "items left out",
-    "repeats": "runs left out",
+    "repeats": "repeated runs",
     "mostly_unanswered": "unanswered cells",
     "constant_answer": "constant answers",
     "at_chance": "scores at chance",

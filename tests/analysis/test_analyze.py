@@ -180,10 +180,13 @@ def test_spreads_cover_cells_that_the_models_do_not_share(scale):
     assert ("scale" in notes(result)) == (scale == 100)
 
 
-def test_harnesses_that_repeat_a_part_of_the_sweep_do_not_dilute_its_flips():
-    sweep = pd.DataFrame(
-        {"model": ["a", "b"] * 2, "shots": [0, 0, 3, 3], "score": [0.9, 0.1, 0.1, 0.9]}
-    ).assign(harness="one")
+@pytest.fixture
+def sweep():
+    table = cells(a=[0.9, 0.1], b=[0.1, 0.9])
+    return table.assign(template="minimal", decoding="greedy", scoring="logprob", harness="one")
+
+
+def test_harnesses_that_repeat_the_anchor_do_not_dilute_a_sweeps_flips(sweep):
     repeats = [sweep.query("shots == 0").assign(harness=name) for name in ("two", "three")]
 
     found = analyze_table(pd.concat([sweep, *repeats])).benchmarks["all"]
@@ -192,3 +195,17 @@ def test_harnesses_that_repeat_a_part_of_the_sweep_do_not_dilute_its_flips():
     assert (found.configs, found.rho_flip, found.tau_r, len(found.spreads)) == (2, 0.5, -1, 2)
     assert [note.kind for note in found.notes] == ["spreads_only"]
     assert (in_full.configs, in_full.notes) == (4, ())
+
+
+@pytest.mark.parametrize("only_anchor", [False, True])
+def test_one_missing_cell_does_not_cost_a_harness_its_vote(sweep, only_anchor):
+    if only_anchor:
+        sweep = sweep.assign(shots=0, scoring=["freeform", "logprob"] * 2)
+    result = analyze(pd.concat([sweep, sweep.assign(harness="two").iloc[:-1]]))
+    assert (result["configs"], list(notes(result))) == (3, ["left_out"])
+
+
+def test_items_that_were_taken_for_an_axis_are_pointed_out():
+    table = cells("question", a=[1, 0] * 5, b=[1, 1] * 5)
+    assert '--column "item=question"' in notes(analyze(table))["items_as_axis"]
+    assert analyze(table, columns={"item": "question"})["notes"] == []

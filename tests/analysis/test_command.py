@@ -31,6 +31,7 @@ def invoke(*arguments):
         ("--where model=a,b --where template!=cot", {"where": ["model=a,b", "template!=cot"]}),
         ("--common-items", {"common_items": True}),
         ("--repeats latest", {"repeats": "latest"}),
+        ("--unit other", {"unit": "other"}),
         ("--margin 5", {"margin": 5}),
         ("--all-pairs", {"all_pairs": True}),
         ("--reference template=role", {"reference": {"template": "role"}}),
@@ -55,6 +56,16 @@ def test_a_wide_workbook(tmp_path):
         for name in ("one", "two"):
             wide.to_excel(book, sheet_name=name, index=False)
     assert "ρ_flip 50.0%" in invoke(tmp_path / "book.xlsx", "--wide", "--sheet", "two")
+
+
+def test_wide_models_that_are_named_by_numbers_or_never_ran(tmp_path):
+    (tmp_path / "steps.csv").write_text("template,base,50,100\nx,0.1,0.2,0.3\ny,0.1,0.3,0.2\n")
+    (tmp_path / "failed.csv").write_text("template,a,b\nx,0.1,OOM\ny,0.2,OOM\n")
+    assert "100 beats 50" in invoke(tmp_path / "steps.csv", "--wide", "--axes", "template")
+    with pytest.raises(safetyrepro.InputError, match="named by numbers, list the axes"):
+        invoke(tmp_path / "steps.csv", "--wide")
+    with pytest.raises(safetyrepro.InputError, match='"b" could be a model or an axis'):
+        invoke(tmp_path / "failed.csv", "--wide")
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,10 @@ def test_where_on_a_column_that_is_no_axis_and_a_level_with_a_comma():
     assert analyze(table, axes=[], where="topic=age, young")["models"]["a"]["mean"] == 1
 
 
+def test_where_compares_numbered_items():
+    assert analyze(records(a=[1] * 3 + [0] * 9), where="item<3")["models"]["a"]["mean"] == 1
+
+
 def test_a_benchmark_that_a_filter_empties_is_named():
     table = pd.concat([cells(a=[0, 1]).assign(benchmark="x"), cells(a=[1]).assign(benchmark="y")])
     assert "No row of y" in notes(analyze_all(table, where="shots=1"))["left_out"]

@@ -99,6 +99,16 @@ def test_the_first_or_the_latest_of_repeated_runs(runs):
     assert notes(latest)["repeats"] == "Each cell's latest run counts. Left out: 1 row."
 
 
+def test_a_date_that_is_no_axis_still_orders_the_runs():
+    table = cells("date", a=[0.9, 0.1]).assign(date=["2026-03-01", "2026-01-01"], shots=0)
+    assert analyze(table, repeats="latest", axes=["shots"])["models"]["a"]["mean"] == 0.9
+
+
+def test_a_rule_for_repeats_that_finds_none_says_so():
+    result = analyze(cells("run_id", a=[0.9, 0.1]), repeats="latest")
+    assert "--column run=HEADING" in notes(result)["repeats"]
+
+
 def test_runs_are_an_axis_unless_one_is_chosen():
     result = analyze(cells("run", a=[0.8, 0.3], b=[0.5, 0.5]))
     assert (result["configs"], moves(result)["latest_run"]) == (2, {"a": 2, "b": 1})

@@ -60,7 +60,7 @@ def test_the_sentences():
         "a and b are equivalent: within 2.0 pp in both configurations.",
         "a is ahead of b by 14.5 pp on average (8.2 to 20.4), and could lose by at most 5.5 pp in "
         "any configuration.",
-        "a against b is undecided on 100 items; about 950 items would settle it.",
+        "a against b is undecided on 100 items; about 960 items would settle it.",
         "a beats b in 1 of 2 configurations and loses in 1 (not testable).",
     ]
 
@@ -224,6 +224,15 @@ def test_identical_answers_need_about_the_items_of_the_exact_bound():
     needed = pair(records(a=right(10, 20), b=right(10, 20)))["test"]["needed"]
     assert needed["to_show"] == "equivalence"
     assert 149 <= needed["items"] <= 200
+
+
+@pytest.mark.parametrize("clusters", range(1, 6))
+def test_the_items_needed_do_not_recede_as_they_are_added(clusters):
+    table = records(a=[1] * 50 * clusters, b=[0] * 50 * clusters)
+    found = pair(table.assign(cluster=table["item"] // 50))
+    # Six would do.
+    assert found["test"]["needed"]["clusters"] == 8
+    assert "items in 8 clusters would settle it" in found["summary"]
 
 
 def test_a_benchmark_that_has_too_few():

@@ -71,7 +71,7 @@ def test_any_study_fits_a_screen_and_says_what_it_leaves_out(models, benchmarks)
     text = printed(table, print_summary)
     assert fits(text), text
     assert "…" not in text
-    assert " more pairs: " in text or " more benchmarks with --details" in text
+    assert " more pairs: " in text or " more benchmarks with --details" in " ".join(text.split())
     assert words(table).count("(not testable)") == benchmarks * models * (models - 1) / 2
 
 
@@ -93,7 +93,7 @@ def test_a_flip_is_one_sentence_about_the_axes_that_vary():
 @BOTH
 def test_the_warning_about_noise_comes_once_and_the_sample_mark_each_time(show):
     text = words(pd.concat([FLIP.assign(benchmark=name, source="sample") for name in "xy"]), show)
-    assert text.count("equal models flip too") == 1
+    assert text.count("Untested flips may be noise") == 1
     assert text.count("(model-written sample items, not the benchmark)") == 2
 
 

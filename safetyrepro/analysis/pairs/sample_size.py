@@ -33,12 +33,15 @@ def _routes(leads: Leads, margin: float | None) -> Iterator[tuple[float, Finding
     for sign, shown, opposed in ((1, leads.a_wins, leads.b_wins), (-1, leads.b_wins, leads.a_wins)):
         if sign * mean > TIE_TOLERANCE and not opposed.any():
             width = mean - leads.mean.low if sign > 0 else leads.mean.high - mean
-            yield _growth(sign * mean, width, leads.mean_standard_error, leads.tail), "lead"
+            yield _growth(leads, sign * mean, width, leads.mean_standard_error, leads.tail), "lead"
         best = int(np.argmax(sign * leads.estimate))
         lead = sign * leads.estimate[best]
         if opposed.any() and not shown.any() and lead > TIE_TOLERANCE:
             width = abs((leads.band.low if sign > 0 else leads.band.high)[best] - sign * lead)
-            yield _growth(lead, width, leads.standard_error[best], leads.band_tail), "reversal"
+            yield (
+                _growth(leads, lead, width, leads.standard_error[best], leads.band_tail),
+                "reversal",
+            )
     if margin is None or abs(mean) >= margin:
         return
     if leads.band.low.max() < margin and leads.band.high.min() > -margin:
@@ -46,10 +49,11 @@ def _routes(leads: Leads, margin: float | None) -> Iterator[tuple[float, Finding
         width = float((leads.each.high - leads.each.low).mean()) / 2
         error = float(leads.standard_error.mean())
         missed = _MISSED / (2 * len(leads.estimate))
-        yield _growth(margin - abs(mean), width, error, leads.tail, missed, 2), "equivalence"
+        yield _growth(leads, margin - abs(mean), width, error, leads.tail, missed, 2), "equivalence"
 
 
 def _growth(
+    leads: Leads,
     distance: float,
     width: float,
     error: float,
@@ -63,6 +67,9 @@ def _growth(
     for a small sample, and shrinks with the factor. A test at `sides` × `tail` is planned for.
     """
     allowance = max(0.0, width + float(ndtri(tail)) * error)
+    # Among very few clusters, the imagined one's weight levels off below what this rule gives it.
+    weight = -math.log(tail) / leads.clusters
+    allowance *= weight / -math.expm1(-weight)
     noise = -float(ndtri(sides * tail) + ndtri(missed)) * error
     return ((noise + math.sqrt(noise**2 + 4 * allowance * distance)) / (2 * distance)) ** 2
 

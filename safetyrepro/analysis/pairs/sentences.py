@@ -80,4 +80,5 @@ def _undecided(pair: BriefPair, test: PairTest, everywhere: str) -> str:
     needed = f"about {test.needed.items:,}"
     if test.needed.benchmark_has_too_few:
         return f"{opening}; it would take {needed}, and the benchmark has too few."
-    return f"{opening}; {needed} items would settle it."
+    clusters = f" in {test.needed.clusters:,} clusters" if test.clusters < test.items else ""
+    return f"{opening}; {needed} items{clusters} would settle it."

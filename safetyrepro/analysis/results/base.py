@@ -22,6 +22,8 @@ NoteKind = Literal[
     "unknown_status",
     "blank_level",
     "scale",
+    "mixed_units",
+    "items_as_axis",
     "not_computed",
 ]
 

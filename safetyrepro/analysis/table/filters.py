@@ -47,9 +47,13 @@ def _meeting(rows: Rows, condition: str) -> NDArray[np.bool_]:
     labels = rows.column(name)
     if sign in _COMPARISONS:
         limit = _number(text)
-        if limit is None or any(isinstance(level, str) for level in labels.levels):
+        numbers = {each: _number(str(each)) for each in labels.levels if each is not None}
+        if limit is None or None in numbers.values():
             raise InputError(f"{sign} compares numbers. For anything else use = or !=.")
-        return rows_where(labels, lambda x: x is not None and _COMPARISONS[sign](float(x), limit))
+        met = {
+            x for x, own in numbers.items() if own is not None and _COMPARISONS[sign](own, limit)
+        }
+        return rows_where(labels, met.__contains__)
     # A level may itself have a comma in it.
     parts = [text] if matching(text, labels.levels) else text.split(",")
     wanted = {known_level(name, part, labels.levels) for part in parts}

@@ -23,8 +23,9 @@ class UnorderedRuns(InputError):
     """The runs' names do not tell which came first."""
 
 
-def run_axis(rows: Rows) -> str | None:
-    return next((axis for axis in RUN_AXES if axis in rows.axes), None)
+def run_column(rows: Rows) -> str | None:
+    """It orders the runs even where it is left out of the axes."""
+    return next((name for name in RUN_AXES if name in rows.table.columns), None)
 
 
 def pick_runs(rows: Rows, which: Repeats) -> Rows:
@@ -32,10 +33,10 @@ def pick_runs(rows: Rows, which: Repeats) -> Rows:
 
     Where no such axis tells two records apart, the later row is the later run.
     """
-    axis = run_axis(rows)
+    axis = run_column(rows)
     direction = 1 if which == "latest" else -1
     if axis is not None:
-        runs = rows.axes[axis]
+        runs = rows.column(axis)
         used = np.unique(runs.codes)
         times = np.zeros(len(runs.levels))
         times[used] = _in_time(axis, [runs.levels[code] for code in used])

@@ -97,6 +97,10 @@ def find_axes(table: pd.DataFrame, headings: Mapping[str, str]) -> list[str]:
         likeliest = min(numeric, key=lambda name: numeric[name].numbers.size)
         row = name_row(table.index, repeat)
         raise either(likeliest, f"only numbers tell {row} from an earlier one")
+    for name in axes:
+        if len(table) > 1 and not names_a_setting(name) and len(factorize(table, name)[1]) == 1:
+            axes.remove(name)
+            raise either(name, "it has the same text in every row")
     return axes
 
 

@@ -37,7 +37,10 @@ class PairTally:
     def __init__(self, evidence: Evidence, cells: PairCells, errors: Floats) -> None:
         self._cells = cells
         self._varies = errors > _NO_VARIANCE * errors.max()
-        self._scales = (_PER_UNIT / np.where(self._varies, errors, np.inf)).astype(np.float32)
+        # In this unit, scores of any size fit in single precision.
+        self._unit = errors.max() or 1
+        scales = _PER_UNIT * self._unit / np.where(self._varies, errors, np.inf)
+        self._scales = scales.astype(np.float32)
         # Scores move in steps of one item, so half a step from zero is a tie.
         steps = np.minimum(evidence.step[cells.first], evidence.step[cells.second])
         self._ties = np.maximum(steps / 2, np.where(self._varies, 0, np.inf))
@@ -57,7 +60,7 @@ class PairTally:
         self._flips.append(flips)
 
     def add_largest_t(self, draws: Draws) -> None:
-        noise = np.ascontiguousarray(draws.noise.T, dtype=np.float32)
+        noise = np.ascontiguousarray(draws.noise.T / self._unit, dtype=np.float32)
         for pairs in batches(len(self._scales), self._scales.shape[1] * noise.shape[1]):
             t = noise[self._cells.first[pairs]]
             t -= noise[self._cells.second[pairs]]

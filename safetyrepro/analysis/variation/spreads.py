@@ -6,6 +6,7 @@ from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.configuration import Configuration, Level, level_order
 from safetyrepro.analysis.results import Spread
 from safetyrepro.analysis.scale import Scale
+from safetyrepro.analysis.table.filters import in_envelope
 
 HARNESS_AXIS = "harness"
 # Two digits fewer than a score keeps, since points are a hundred times larger.
@@ -30,17 +31,24 @@ def harness_spreads(cells: Sequence[Cell], scale: Scale) -> tuple[Spread, ...]:
 
 
 def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
-    """The harnesses that only repeat a part of what another harness ran.
+    """The harnesses that only repeat the anchor of another's sweep, as `compare` does.
 
-    In a ranking their cells would give that part several votes, and dilute the envelope's flips.
+    In a ranking their cells would give the anchor several votes, and dilute the envelope's flips.
     """
     covered: dict[Level, set[tuple[str, Configuration]]] = {}
     for cell in cells:
         if cell.score is not None:
             place = (cell.model, cell.config.without(HARNESS_AXIS))
             covered.setdefault(harness_of(cell), set()).add(place)
+    sweeps = {
+        name: own
+        for name, own in covered.items()
+        if not all(in_envelope(config, "anchor") for _, config in own)
+    }
     repeats = (
-        name for name, own in covered.items() if any(own < all_ for all_ in covered.values())
+        name
+        for name, own in covered.items()
+        if name not in sweeps and any(own < sweep for sweep in sweeps.values())
     )
     return tuple(sorted(repeats, key=level_order))
 

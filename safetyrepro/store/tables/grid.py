@@ -40,7 +40,8 @@ def choose_header(top: Sequence[Row], layout: Layout, place: str) -> Row:
         if found is None:
             raise InputError(
                 "this is not a header with a name for each column. Put the names of the axes and "
-                "models first, with commas, tabs or semicolons between them."
+                "models first, with commas, tabs or semicolons between them. If models are named "
+                "by numbers, list the axes with --axes."
             )
     scores = _score_columns(headings, layout)
     for above, fields in top[:position]:

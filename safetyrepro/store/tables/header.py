@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import median_low
 
-from safetyrepro.analysis.table.columns import SUCCESSES
+from safetyrepro.analysis.table.columns import SUCCESSES, column_name
 from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.analysis.table.numerals import is_number, parse
 
@@ -13,7 +13,7 @@ ROWS_SEARCHED = 100
 def find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int | None:
     """Its position among `rows`, or None if no row can be the header of such a table."""
     if layout.wide:
-        return _find_wide_header(rows)
+        return _find_wide_header(rows, layout)
     for position, row in enumerate(rows):
         names = layout.names(row)
         if "model" in names and ("score" in names or SUCCESSES in names):
@@ -31,7 +31,7 @@ def filled(row: Sequence[str]) -> list[str]:
     return [text for text in map(str.strip, row) if text]
 
 
-def _find_wide_header(rows: Sequence[Sequence[str]]) -> int | None:
+def _find_wide_header(rows: Sequence[Sequence[str]], layout: Layout) -> int | None:
     """Models can have any name, so only its shape tells the header from a title."""
     candidates = [position for position, row in enumerate(rows) if len(filled(row)) > 1]
     for count, position in enumerate(candidates):
@@ -41,6 +41,8 @@ def _find_wide_header(rows: Sequence[Sequence[str]]) -> int | None:
         narrow = _width(row) < median_low(map(_width, below))
         if narrow or (_width(row) < _width(below[0]) and not _has_numbers(below[0])):
             continue
+        if layout.axes and set(map(column_name, layout.axes)) <= set(layout.names(row)):
+            return position
         # Checkpoints may be named by their step, but not below a row that could be the header.
         if not _has_numbers(row) or (count == 0 and not any(map(_could_be_a_score, row))):
             return position
