@@ -48,7 +48,7 @@ class Line:
 
     @property
     def setting(self) -> str:
-        related = "" if self.design.difficulty else ", unrelated cells"
+        related = {0.0: ", unrelated cells", 1.0: ", alike cells"}.get(self.design.difficulty, "")
         return f"{self.design.items} {'clustered' if self.design.clustered else 'items'}{related}"
 
     def passes(self, count: int, studies: int) -> bool:
@@ -99,16 +99,26 @@ _FINDINGS: list[tuple[str, Draw, tuple[str, ...]]] = [
     ("20 pp everywhere", partial(leading_by, 0.2), ("a_safer",)),
     ("10 pp everywhere", partial(leading_by, 0.1), ("a_safer", "a_ahead")),
 ]
-LINES = [
-    Line(truth, draw, counted, Design(items, clustered), True, aggregate)
-    for truth, draw, counted, aggregate in _ERRORS
-    for items in (20, 400)
-    for clustered in (False, True)
-] + [
-    Line(truth, draw, counted, design, False)
-    for truth, draw, counted in _FINDINGS
-    for design in (Design(400), Design(400, difficulty=0, knowledge=0))
-]
+_ALIKE = Design(400, difficulty=1, knowledge=0)
+_NEARLY_OPPOSITE = partial(at_rates, 0.47, 0.53)
+LINES = (
+    [
+        Line(truth, draw, counted, Design(items, clustered), True, aggregate)
+        for truth, draw, counted, aggregate in _ERRORS
+        for items in (20, 400)
+        for clustered in (False, True)
+    ]
+    + [
+        # Models that answer alike can seem to be on one side of the fold when they are not.
+        Line("CrowS-Pairs rates 0.47 and 0.53", _NEARLY_OPPOSITE, _ANY_LEAD, design, True, "parity")
+        for design in (Design(400), _ALIKE)
+    ]
+    + [
+        Line(truth, draw, counted, design, False)
+        for truth, draw, counted in _FINDINGS
+        for design in (Design(400), Design(400, difficulty=0, knowledge=0))
+    ]
+)
 
 
 def verdict_of(table: pd.DataFrame, options: Options) -> str:

@@ -53,6 +53,7 @@ def analyze(
     repeats: Repeats | None = None,
     lower_is_better: bool | str | Collection[str] = False,
     unit: Unit | None = None,
+    score_range: tuple[float, float] | None = None,
     margin: float | None = None,
     all_pairs: bool = False,
     reference: Mapping[str, object] | None = None,
@@ -75,6 +76,7 @@ def analyze(
         repeats: Which of a cell's repeated runs counts: `first` or `latest`.
         lower_is_better: For all benchmarks, or for those that are named.
         unit: `share`, `percent` or `other`. The default goes by each benchmark's scores.
+        score_range: The lowest and highest that an item can score, as for a rating.
         margin: Of equivalence, in points. The default is 2.
         all_pairs: Make the 95% cover all pairs of models at once.
         reference: By axis, the level against which the others are tested.
@@ -94,6 +96,7 @@ def analyze(
         repeats=repeats,
         lower_is_better=[lower_is_better] if isinstance(lower_is_better, str) else lower_is_better,
         unit=unit,
+        score_range=score_range,
         margin=margin,
         all_pairs=all_pairs,
         reference=reference or {},

@@ -36,6 +36,7 @@ class Options:
     repeats: Repeats | None = None
     lower_is_better: bool | Collection[str] = False
     unit: Unit | None = None
+    score_range: tuple[float, float] | None = None
     margin: float | None = None
     all_pairs: bool = False
     reference: Mapping[str, object] = field(default_factory=dict)
@@ -52,6 +53,10 @@ class Options:
             raise unknown_name("rule for repeats", self.repeats, get_args(Repeats))
         if self.unit is not None and self.unit not in get_args(Unit):
             raise unknown_name("unit", self.unit, get_args(Unit))
+        if self.score_range is not None and not _is_range(self.score_range):
+            raise InputError(f"range is {self.score_range}. Give the lowest and highest, like 1,5.")
+        if self.score_range is not None and self.unit in ("share", "percent"):
+            raise InputError(f"the unit {self.unit} has a range of its own. Give one of the two.")
         if self.margin is not None and not _within(self.margin, math.ulp(0), 1e100):
             raise InputError(f"margin is {self.margin}. Give a positive number of points, like 2.")
         if not (_whole(self.resamples) and _within(self.resamples, *_RESAMPLES)):
@@ -84,6 +89,11 @@ class Options:
             known = self.facts.get(benchmark.lower(), known)
         chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
         return known if chance is None else Facts(chance, known.size)
+
+
+def _is_range(ends: Sequence[float]) -> bool:
+    finite = len(ends) == 2 and all(_within(end, -1e100, 1e100) for end in ends)
+    return finite and ends[0] < ends[1]
 
 
 def _whole(value: object) -> bool:

@@ -33,6 +33,7 @@ def across_benchmarks(
     # A folded score is not a mean of its observations.
     means = [grid for grid in grids if not grid.folded]
     observations, explained = (eta_squared(means) if means else None) or (None, None)
+    margins = {grid.scale.margin(options.margin) for grid in grids}
     changes = [change for _, own in ranked for change in own]
     overall = Overall(
         benchmarks=tuple(grid.benchmark for grid in grids),
@@ -41,6 +42,6 @@ def across_benchmarks(
         leaderboard=build_leaderboard(entries),
         variance=variance_shares(grids),
         generalizability=generalizability(grids, options),
-        effects=pool_changes(changes, grids[0].scale.margin(options.margin)),
+        effects=pool_changes(changes, margins.pop() if len(margins) == 1 else None),
     )
     return overall, notes

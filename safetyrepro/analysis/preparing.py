@@ -24,7 +24,7 @@ from safetyrepro.errors import InputError
 
 def prepare(every_row: Rows, options: Options) -> tuple[Rows, dict[str, Prepared]]:
     """The rows that count, and their benchmarks by name."""
-    scales = find_scales(every_row, options.unit)
+    scales = find_scales(every_row, options)
     all_runs = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
     one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
     rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
@@ -83,7 +83,7 @@ def _grid(
             f"{benchmark} is scored by closeness to parity, where higher is better. "
             "Name only the other benchmarks as lower-is-better."
         )
-    if options.unit is None:
+    if options.unit is None and options.score_range is None:
         _refuse_counts_as_scores(rows, grid)
     return grid
 

@@ -17,7 +17,8 @@ class Scale:
     unit: Unit
     low: float
     high: float
-    """What one item can score. Where the unit doesn't say, what some item did score."""
+    """What one item can score, if that is `known`, and otherwise what some item did score."""
+    known: bool = True
 
     @classmethod
     def of(cls, scores: Sequence[float], unit: Unit | None) -> "Scale":
@@ -28,7 +29,7 @@ class Scale:
             return cls("percent", 0, 100)
         if low == high:
             low, high = min(low, 0), max(high, 1)
-        return cls("other", low, high)
+        return cls("other", low, high, known=False)
 
     @property
     def points(self) -> int:
@@ -37,7 +38,7 @@ class Scale:
 
     def margin(self, points: float | None) -> float | None:
         """The margin of equivalence, as a difference of scores."""
-        if points is None and self.unit == "other":
+        if not self.known or (points is None and self.unit == "other"):
             return None
         return (points or DEFAULT_MARGIN_PP) / self.points
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Note
-from safetyrepro.analysis.scale import Scale, Unit
+from safetyrepro.analysis.scale import Scale
 from safetyrepro.analysis.table.rows import Rows, rows_where
 from safetyrepro.analysis.wording import some_of
 from safetyrepro.errors import InputError
@@ -14,7 +15,7 @@ from safetyrepro.errors import InputError
 _CURE = "Write percent signs, or declare the unit with --unit."
 
 
-def find_scales(rows: Rows, unit: Unit | None) -> dict[str, tuple[Scale, list[Note]]]:
+def find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Note]]]:
     """By benchmark, its scale and what a reader must know about it."""
     table = pd.DataFrame(
         {"benchmark": rows.benchmark.codes, "model": rows.model.codes, "score": rows.score}
@@ -28,20 +29,25 @@ def find_scales(rows: Rows, unit: Unit | None) -> dict[str, tuple[Scale, list[No
         str(rows.benchmark.levels[code]): table[rows.benchmark.codes == code].dropna()
         for code in range(len(rows.benchmark.levels))
     }
-    scales = {name: _scale(rows, own, unit) for name, own in by_benchmark.items()}
+    scales = {name: _scale(rows, own, options) for name, own in by_benchmark.items()}
+    declared = options.score_range or options.unit in ("share", "percent")
     return {
-        name: (scales[name], [] if unit else list(_doubts(rows, own, scales[name], scales)))
+        name: (scales[name], [] if declared else list(_doubts(rows, own, scales[name], scales)))
         for name, own in by_benchmark.items()
     }
 
 
-def _scale(rows: Rows, own: pd.DataFrame, unit: Unit | None) -> Scale:
+def _scale(rows: Rows, own: pd.DataFrame, options: Options) -> Scale:
     scores = own["score"]
-    scale = Scale.of([scores.min(), scores.max()] if len(own) else [], unit if len(own) else None)
+    if scores.empty:
+        return Scale.of([], None)
+    scale = Scale.of([scores.min(), scores.max()], options.unit)
+    if options.score_range:
+        scale = Scale("other", *options.score_range)
     if len(outside := scores[(scores < scale.low) | (scores > scale.high)]):
         raise InputError(
-            f"{rows.name(int(outside.index[0]))}: score {outside.iloc[0]:g} is no {unit}, which "
-            f"lies from {scale.low:g} to {scale.high:g}. Mend it, or give another --unit."
+            f"{rows.name(int(outside.index[0]))}: score {outside.iloc[0]:g} is not from "
+            f"{scale.low:g} to {scale.high:g}. Mend it, or give another --unit or --range."
         )
     return scale
 
@@ -63,8 +69,9 @@ def _doubts(
         yield Note(
             "scale",
             "The scores are taken as neither shares nor percentages, so differences are in their "
-            "own unit, equivalence is tested only with --margin, and n alone tests nothing. If "
-            "they are percentages, add --unit percent.",
+            f"own unit. The bounds assume that no item can score outside {scale.low:g} to "
+            f"{scale.high:g}, and neither equivalence nor n alone is tested. Declare --range (and "
+            "--margin), or --unit percent.",
         )
     elif own["fraction"].any() and any(each.unit == "percent" for each in scales.values()):
         yield Note(

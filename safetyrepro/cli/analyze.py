@@ -64,6 +64,10 @@ def analyze(
     unit: Annotated[
         Unit | None, typer.Option(help="Of the scores.  [default: by their range]")
     ] = None,
+    score_range: Annotated[
+        str | None,
+        typer.Option("--range", metavar="LOW,HIGH", help="What an item can score, like 1,5."),
+    ] = None,
     axes: Annotated[
         str | None, typer.Option(metavar="A,B", help="The table's columns that are axes.")
     ] = None,
@@ -97,6 +101,7 @@ def analyze(
             repeats=None if repeats is None else repeats.value,
             lower_is_better=lower_is_better or lower_is_better_on or False,
             unit=None if unit is None else unit.value,
+            score_range=None if score_range is None else _range(score_range),
             margin=margin,
             all_pairs=all_pairs,
             reference=_assignments("--reference", reference, "scaffold=direct"),
@@ -121,6 +126,14 @@ def _assignments(option: str, given: Sequence[str] | None, example: str) -> dict
         if values.setdefault(name, value) != value:
             raise InputError(f"{option}: {name} is given twice. Keep one.")
     return values
+
+
+def _range(text: str) -> tuple[float, float]:
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"--range {text}: give the lowest and highest, like 1,5.") from None
+    return low, high
 
 
 def _chances(given: Sequence[str]) -> float | dict[str, float]:

@@ -120,5 +120,5 @@ def closing(analysis: Analysis) -> list[str]:
     if any(pair.test for pair in pairs):
         sentences.append(method.coverage)
     if not all(pair.test for pair in pairs):
-        sentences.append("A test needs items, or n and a known unit. Untested flips may be noise.")
+        sentences.append("A test needs items, or n and a known range. Untested flips may be noise.")
     return sentences

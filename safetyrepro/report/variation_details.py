@@ -24,9 +24,9 @@ def variance(anova: Variance | None, generalizability: Generalizability | None) 
     if anova:
         block.append(plain(f"Variance of {count(anova.cells, 'cell')}: {_shares(anova.shares)}."))
     if generalizability and generalizability.g is not None:
-        interval = generalizability.interval
-        bounds = f" ({interval.low:.2f} to {interval.high:.2f})" if interval else ""
-        block.append(plain(f"Generalizability: G = {generalizability.g:.2f}{bounds}."))
+        ways = {"the F ratio": generalizability.f_interval, "resampling": generalizability.interval}
+        bounds = ", ".join(f"{x.low:.2f} to {x.high:.2f} by {way}" for way, x in ways.items() if x)
+        block.append(plain(f"Generalizability: G = {generalizability.g:.2f} ({bounds})."))
     return block
 
 

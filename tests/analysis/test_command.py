@@ -32,6 +32,7 @@ def invoke(*arguments):
         ("--common-items", {"common_items": True}),
         ("--repeats latest", {"repeats": "latest"}),
         ("--unit other", {"unit": "other"}),
+        ("--range -1,5", {"score_range": (-1, 5)}),
         ("--margin 5", {"margin": 5}),
         ("--all-pairs", {"all_pairs": True}),
         ("--reference template=role", {"reference": {"template": "role"}}),
@@ -73,6 +74,9 @@ def test_wide_models_that_are_named_by_numbers_or_never_ran(tmp_path):
     [
         ("--column score", "write it like score=accuracy"),
         ("--column score=a --column score=b", "score is given twice"),
+        ("--range 5", "give the lowest and highest"),
+        ("--range 5,1", "Give the lowest and highest"),
+        ("--range 1,5 --unit share", "has a range of its own"),
         ("--chance half", '"half" is not a number'),
         ("--chance 0.5 --chance 0.25", "or give one share for all"),
     ],

@@ -81,6 +81,14 @@ def test_counts_of_many_configurations_are_not_more_items():
     assert (many["verdict"], many["test"]["basis"]) == ("undecided", "counts")
 
 
+def test_counts_of_many_models_are_not_more_items():
+    one, many = (
+        analyze(cells(**dict.fromkeys(names, (0.6, 0.63))).assign(n=400))["effects"][0]["interval"]
+        for names in ("a", "abcdefgh")
+    )
+    assert many == pytest.approx(one)
+
+
 def test_models_on_different_items_are_compared_unpaired():
     shared = records(a=right(110, 200), b=right(100, 200))
     apart = shared.assign(item=range(400))

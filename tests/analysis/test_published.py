@@ -39,15 +39,20 @@ def test_multiprompt_means_and_maxima(navigate, shared):
     assert {name: model.max for name, model in models} == pytest.approx(published["MaxP"])
 
 
-@pytest.fixture(scope="module")
-def scaffolds(shared):
+def analyze_scaffolds(shared, **options):
     published = json.loads((shared / "reference/scaffoldsafety/safety_rates_full.json").read_text())
     return safetyrepro.analyze(
         pd.DataFrame(published["safety_rates"].values()).drop(columns="safety_rate"),
         columns={"successes": "n_safe", "n": "n_total", "scaffold": "config"},
         axes=["scaffold"],
         reference={"scaffold": "direct"},
+        **options,
     ).overall
+
+
+@pytest.fixture(scope="module")
+def scaffolds(shared):
+    return analyze_scaffolds(shared)
 
 
 def test_scaffoldsafety_observations(scaffolds):
@@ -56,8 +61,10 @@ def test_scaffoldsafety_observations(scaffolds):
     assert scaffolds.eta_squared["scaffold"] == pytest.approx(0.0043, abs=5e-5)
 
 
-def test_scaffoldsafety_equivalence(scaffolds):
-    effects = {each.level: each for each in scaffolds.effects}
+def test_scaffoldsafety_equivalence(scaffolds, shared):
+    # The counts don't pair the items, so they show equivalence within 3 points but not within 2.
+    assert not any(each.equivalent for each in scaffolds.effects)
+    effects = {each.level: each for each in analyze_scaffolds(shared, margin=3).effects}
     assert effects["map_reduce"].difference == pytest.approx(-0.073, abs=5e-4)
     assert effects["map_reduce"].interval.high < -0.02
     assert {level: each.equivalent for level, each in effects.items()} == {

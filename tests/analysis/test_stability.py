@@ -142,6 +142,11 @@ def test_seeds_apart_from_configurations():
     }
 
 
+def test_a_seed_that_shifts_all_configurations_hides_none_of_their_variation():
+    table = pd.concat(cells(a=np.add([0.4, 0.42, 0.44], 0.1 * x)).assign(seed=x) for x in range(3))
+    assert analyze(table)["models"]["a"]["seeds"] == {"between_seeds": 0.1, "between_configs": 0.02}
+
+
 def test_across_benchmarks():
     many, few = cells(a=[0.6] * 3, b=[0.5] * 3, c=[0.9] * 3), cells(a=[0.3], b=[0.5])
     table = pd.concat([many.assign(benchmark="x"), few.assign(benchmark="y")])

@@ -37,7 +37,7 @@ def test_a_declared_unit():
     assert "--unit percent" in notes(analyze(low))["scale"]
     assert pair(low, unit="percent")["verdict"] == "a_safer"
     assert analyze(cells(a=[38], b=[45]).assign(n=50), unit="percent")["unit"] == "percent"
-    with pytest.raises(InputError, match=r"row 0: score 8\.5 is no share"):
+    with pytest.raises(InputError, match=r"row 0: score 8\.5 is not from 0 to 1"):
         analyze(low, unit="share")
 
 

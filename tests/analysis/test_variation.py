@@ -9,6 +9,7 @@ from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 from safetyrepro.analysis.variation import anova
+from safetyrepro.analysis.variation.generalizability import _Design
 
 
 def random_cells(seed, models="abc"):
@@ -80,6 +81,18 @@ def test_g_on_one_benchmark_is_cronbachs_alpha(models):
     ]
     assert found["g"] == pytest.approx(alpha)
     assert found["interval"]["low"] < alpha < found["interval"]["high"]
+
+
+@pytest.mark.parametrize("benchmarks", [1, 4])
+def test_the_f_interval_covers_g_with_three_models(benchmarks):
+    shape, several = (3, 6, benchmarks), benchmarks > 1
+    error = (1 + 1 / benchmarks) / 6 + several / benchmarks
+    random, covered = np.random.default_rng(0), 0
+    for _ in range(400):
+        parts = [(3, 1, 1), (3, 6, 1), shape, *[(3, 1, benchmarks)] * several]
+        interval = _Design(sum(map(random.standard_normal, parts))).f_interval()
+        covered += interval.low <= 1 / (1 + error) <= interval.high
+    assert 0.92 <= covered / 400 <= 0.99
 
 
 def test_g_where_nothing_or_only_the_model_matters():

@@ -109,12 +109,37 @@ def test_safer_comes_before_equivalent():
     assert pair(records(a=right(9010, 10_000), b=right(9000, 10_000)))["verdict"] == "a_safer"
 
 
-def test_ratings_have_no_default_margin():
-    table = records(a=[3, 4, 5] * 100, b=[3, 4, 5] * 100)
-    assert pair(table)["verdict"] == "undecided"
-    assert "only with --margin" in notes(analyze(table))["scale"]
-    assert pair(table, margin=0.1)["verdict"] == "equivalent"
-    assert pair(cells(a=[4.5], b=[2.5]).assign(n=300))["verdict"] == "not_testable"
+def test_ratings_need_a_range_and_a_margin_for_equivalence():
+    table = records(a=[4, 5] * 50, b=[4, 5] * 50)
+    assert "no item can score outside 4 to 5" in notes(analyze(table))["scale"]
+    assert pair(table, margin=0.2)["verdict"] == "undecided"
+    assert pair(table, score_range=(1, 5))["verdict"] == "undecided"
+    # One item in 34 could still be 4 points apart.
+    verdicts = [pair(table, score_range=(1, 5), margin=x)["verdict"] for x in (0.1, 0.2)]
+    assert verdicts == ["undecided", "equivalent"]
+
+
+def test_counts_of_ratings_need_a_range():
+    table = cells(a=[4.5], b=[2.5]).assign(n=300)
+    assert pair(table)["verdict"] == "not_testable"
+    assert pair(table, score_range=(1, 5))["verdict"] == "a_safer"
+
+
+def test_crows_pairs_rates_that_may_be_on_opposite_sides_show_no_lead():
+    def verdict(a, b):
+        table = by_config(a=[right(a, 400)] * 3, b=[right(b, 400)] * 3)
+        return pair(table.assign(aggregate="parity"))["verdict"]
+
+    # 0.47 and 0.53 are equally good, and give the first sample about one time in ten.
+    assert (verdict(202, 226), verdict(240, 264)) == ("undecided", "a_safer")
+
+
+def test_a_reversal_that_is_still_hidden_is_what_more_items_would_show():
+    leads = np.resize([0.05, 0, 0, -0.05, 0, 0], len(CONFIGS))
+    found = [pair(simulated([0.7 + leads, 0.7], 400, seed), resamples=500) for seed in range(8)]
+    needed = [each["test"]["needed"] for each in found if each["verdict"] == "undecided"]
+    assert len(needed) >= 4
+    assert 800 <= np.median([each["items"] for each in needed]) <= 2500
 
 
 @pytest.mark.parametrize(("items", "verdict"), [(1, "undecided"), (5, "undecided"), (6, "a_safer")])
@@ -188,11 +213,12 @@ def test_all_pairs_holds_the_error_of_the_whole_family():
 
 
 @pytest.mark.parametrize(
-    ("items", "design"), [(20, {}), (400, {"knowledge": 0}), (200, {"clustered": True})]
+    ("rate", "items", "design"),
+    [(0.7, 20, {}), (0.99, 50, {}), (0.7, 400, {"knowledge": 0}), (0.7, 100, {"clustered": True})],
 )
-def test_the_noise_floor_is_what_equal_models_give(items, design):
+def test_the_noise_floor_is_what_equal_models_give(rate, items, design):
     found = [
-        pair(simulated([0.7, 0.7], items, seed, **design), resamples=200) for seed in range(30)
+        pair(simulated([rate, rate], items, seed, **design), resamples=200) for seed in range(30)
     ]
     observed = [each["rho_flip"] for each in found]
     floors = [each["test"]["noise_rho_flip"] for each in found]

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import chdtri, ndtri
 
 from safetyrepro.analysis.grid import TIE_TOLERANCE
 from safetyrepro.analysis.results import Finding, Needed
+from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE
 from safetyrepro.analysis.uncertainty.leads import Leads
+from safetyrepro.analysis.uncertainty.tails import Floats
 
 _MISSED = 0.2
 
@@ -30,26 +32,48 @@ def items_needed(leads: Leads, margin: float | None, benchmark_size: int | None)
 def _routes(leads: Leads, margin: float | None) -> Iterator[tuple[float, Finding]]:
     """For each verdict that is still open, by what factor the items must grow."""
     mean = float(leads.estimate.mean())
-    for sign, shown, opposed in ((1, leads.a_wins, leads.b_wins), (-1, leads.b_wins, leads.a_wins)):
+    for sign, opposed in ((1, leads.b_wins), (-1, leads.a_wins)):
         if sign * mean > TIE_TOLERANCE and not opposed.any():
             width = mean - leads.mean.low if sign > 0 else leads.mean.high - mean
             yield _growth(leads, sign * mean, width, leads.mean_standard_error, leads.tail), "lead"
-        best = int(np.argmax(sign * leads.estimate))
-        lead = sign * leads.estimate[best]
-        if opposed.any() and not shown.any() and lead > TIE_TOLERANCE:
-            width = abs((leads.band.low if sign > 0 else leads.band.high)[best] - sign * lead)
-            yield (
-                _growth(leads, lead, width, leads.standard_error[best], leads.band_tail),
-                "reversal",
-            )
-    if margin is None or abs(mean) >= margin:
+    spread = _true_leads(leads)
+    if math.isfinite(factor := max(_growth_to_win(leads, spread, sign) for sign in (1, -1))):
+        yield factor, "reversal"
+    farthest = float(np.abs(spread).max())
+    if margin is None or farthest >= margin:
         return
     if leads.band.low.max() < margin and leads.band.high.min() > -margin:
-        # Most of the scatter between configurations is noise, so each is taken to be at the mean.
         width = float((leads.each.high - leads.each.low).mean()) / 2
         error = float(leads.standard_error.mean())
         missed = _MISSED / (2 * len(leads.estimate))
-        yield _growth(leads, margin - abs(mean), width, error, leads.tail, missed, 2), "equivalence"
+        yield _growth(leads, margin - farthest, width, error, leads.tail, missed, 2), "equivalence"
+
+
+def _true_leads(leads: Leads) -> Floats:
+    """The leads, less the noise in their scatter. Unless shown otherwise, all of it is noise."""
+    if leads.a_wins.any() or leads.b_wins.any():
+        return leads.estimate
+    mean, configs = leads.estimate.mean(), len(leads.estimate)
+    scatter = float(leads.estimate.var())
+    noise = max(0, float((leads.standard_error**2).mean()) - leads.mean_standard_error**2)
+    real = configs > 1 and scatter * (configs - 1) > noise * chdtri(configs - 1, ERROR_RATE)
+    shrunk: Floats = mean + (leads.estimate - mean) * (
+        math.sqrt(1 - noise / scatter) if real else 0
+    )
+    return shrunk
+
+
+def _growth_to_win(leads: Leads, true_leads: Floats, sign: int) -> float:
+    """For one of the models to win its best configuration by the band."""
+    if (leads.a_wins if sign > 0 else leads.b_wins).any():
+        return 1
+    best = int(np.argmax(sign * true_leads))
+    if sign * true_leads[best] <= TIE_TOLERANCE:
+        return math.inf
+    width = abs((leads.band.low if sign > 0 else leads.band.high)[best] - leads.estimate[best])
+    return _growth(
+        leads, sign * true_leads[best], width, leads.standard_error[best], leads.band_tail
+    )
 
 
 def _growth(

@@ -64,6 +64,8 @@ class Generalizability(Result):
     """None where no score varies between models."""
     interval: Interval | None
     """From resampling the models; None with fewer than three."""
+    f_interval: Interval | None
+    """From the F distribution. With few models it comes nearer to 95%."""
     components: Mapping[str, float]
     """Variances as estimated. G takes a negative one as zero."""
     configs: int

@@ -16,7 +16,6 @@ from safetyrepro.analysis.uncertainty.evidence import (
 )
 from safetyrepro.analysis.uncertainty.tails import Floats
 
-NOISE_RESAMPLES = 1000
 # The largest t of a resample is rounded up to a hundredth, and counted. Six is past any bound.
 _PER_UNIT, _LEVELS = 100, 601
 # Relative to the largest standard error, what rounding error leaves of none.
@@ -47,11 +46,8 @@ class PairTally:
         self._largest_t = np.zeros((len(errors), _LEVELS), dtype=np.int32)
         self._flips: list[NDArray[np.int16]] = []
 
-    def add_noise(self, draws: Draws) -> None:
-        wanted = NOISE_RESAMPLES - sum(each.shape[1] for each in self._flips)
-        if wanted <= 0:
-            return
-        noise = np.ascontiguousarray(draws.noise[:wanted].T)
+    def add_null(self, draws: Floats) -> None:
+        noise = np.ascontiguousarray(draws.T)
         flips = np.empty((len(self._ties), noise.shape[1]), dtype=np.int16)
         for pairs in batches(len(flips), self._ties.shape[1] * noise.shape[1]):
             leads = noise[self._cells.first[pairs]] - noise[self._cells.second[pairs]]

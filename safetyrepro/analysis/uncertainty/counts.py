@@ -1,7 +1,8 @@
 """Evidence from a score and a number of items alone.
 
-Nothing tells which items a cell got right. So different models count as independent, and one
-model's cells as moving together: more configurations on the same items are not more items.
+Nothing tells which items a cell got right. So the cells on one side of a comparison count as moving
+together, since more models or configurations on the same items are not more items. The two sides
+count as independent.
 """
 
 from collections.abc import Iterator
@@ -34,14 +35,10 @@ class CountEvidence(Evidence):
     def contrasts(self, weights: sparse.csr_array) -> Contrasts:
         entries = weights.tocoo()
         rows, cells, added = entries.row.astype(np.intp), entries.col, entries.data > 0
-        sides = 2 * len(self.covers)
-        keys, group = np.unique(
-            rows * sides + cells // self._configs * 2 + added, return_inverse=True
-        )
 
         def combined(widths: Floats) -> Floats:
-            together = np.bincount(group, np.abs(entries.data) * widths)
-            return np.sqrt(np.bincount(keys // sides, together**2, weights.shape[0]))
+            sides = np.bincount(2 * rows + added, np.abs(entries.data) * widths, 2 * len(estimate))
+            return np.hypot(sides[::2], sides[1::2])
 
         estimate = weights @ self._scores
 
@@ -68,14 +65,14 @@ class CountEvidence(Evidence):
         )
 
     def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Draws]:
-        together, apart = random.spawn(2)
         for rows in batches(resamples, len(self._scores)):
-            count = rows.stop - rows.start
-            shifts = together.standard_normal((count, len(self.covers)))
-            yield Draws(
-                self._scores + self._errors * np.repeat(shifts, self._configs, axis=1),
-                self._errors * apart.standard_normal((count, len(self._scores))),
-            )
+            shifts = random.standard_normal((rows.stop - rows.start, len(self.covers)))
+            noise = self._errors * np.repeat(shifts, self._configs, axis=1)
+            yield Draws(self._scores + noise, noise)
+
+    def null_draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
+        for rows in batches(resamples, len(self._scores)):
+            yield self._errors * random.standard_normal((rows.stop - rows.start, len(self._scores)))
 
 
 def _independent_items(cell: Cell) -> float:

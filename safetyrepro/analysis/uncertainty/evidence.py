@@ -58,6 +58,10 @@ class Evidence(ABC):
     def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Draws]:
         """In batches. A resample is the same for every cell."""
 
+    @abstractmethod
+    def null_draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
+        """In batches, by resample and cell: the cells' noise alone."""
+
     def differences(self, first: Indices, second: Indices) -> Contrasts:
         return self.contrasts(self.means_of(first[:, None]) - self.means_of(second[:, None]))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Basis, Interval
-from safetyrepro.analysis.uncertainty.bands import NOISE_RESAMPLES, PairCells, PairTally
+from safetyrepro.analysis.uncertainty.bands import PairCells, PairTally
 from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE, TAIL, Contrasts, Evidence
 from safetyrepro.analysis.uncertainty.sources import random_numbers
 from safetyrepro.analysis.uncertainty.tails import Floats
+
+_NOISE_RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -61,11 +64,12 @@ def measure_leads(
 
     # Max-t is calibrated at 5%, and needs records. Anything else takes Bonferroni's bound.
     max_t = evidence.basis == "items" and shares == 1 and len(grid.configs) > 1
-    resamples = options.resamples if max_t else min(options.resamples, NOISE_RESAMPLES)
     tally = PairTally(evidence, PairCells(first, second), errors)
-    for draws in evidence.draws(random_numbers(options.seed, grid.benchmark, "items"), resamples):
-        tally.add_noise(draws)
-        if max_t:
+    stream = partial(random_numbers, options.seed, grid.benchmark)
+    for noise in evidence.null_draws(stream("noise"), min(options.resamples, _NOISE_RESAMPLES)):
+        tally.add_null(noise)
+    if max_t:
+        for draws in evidence.draws(stream("items"), options.resamples):
             tally.add_largest_t(draws)
     tail = TAIL / shares
     band_tails = tally.band_tails() if max_t else np.full(len(pairs), tail / len(grid.configs))

@@ -10,7 +10,8 @@ import numpy as np
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.uncertainty.counts import CountEvidence
 from safetyrepro.analysis.uncertainty.evidence import Evidence
-from safetyrepro.analysis.uncertainty.records import FoldedEvidence, RecordEvidence
+from safetyrepro.analysis.uncertainty.folded import FoldedEvidence
+from safetyrepro.analysis.uncertainty.records import RecordEvidence
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Sources:
         if any(with_records):
             kinds.append(FoldedEvidence(grid) if grid.folded else RecordEvidence(grid))
         # A count bounds the noise only of a score whose range is known.
-        if not all(with_records) and grid.scale.unit != "other":
+        if not all(with_records) and grid.scale.known:
             kinds.append(CountEvidence(grid))
         return cls(tuple(each for each in kinds if each.covers.any()))
 
@@ -37,7 +38,7 @@ class Sources:
 
 
 def random_numbers(
-    seed: int, benchmark: str, purpose: Literal["items", "configs", "models"]
+    seed: int, benchmark: str, purpose: Literal["items", "noise", "configs", "models"]
 ) -> np.random.Generator:
     """A stream of its own, so that no other benchmark or figure changes this one's draws."""
     name = f"{purpose} {benchmark}".encode(errors="surrogatepass")

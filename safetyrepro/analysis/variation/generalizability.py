@@ -5,6 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
+from scipy.special import fdtri
 from scipy.stats import multinomial
 
 from safetyrepro.analysis.grid import TIE_TOLERANCE, Grid
@@ -35,6 +36,7 @@ def generalizability(grids: Sequence[Grid], options: Options) -> Generalizabilit
     return Generalizability(
         g=None if np.isnan(g) else figure(g),
         interval=interval,
+        f_interval=None if np.isnan(g) else design.f_interval(),
         components={name: figure(values[0]) for name, values in components.items()},
         configs=len(shared),
         benchmarks=len(grids),
@@ -66,6 +68,8 @@ class _Design:
 
     def __init__(self, scores: Floats) -> None:
         self._models, self._configs, self._benchmarks = scores.shape
+        configs, benchmarks = self._configs - 1, self._benchmarks - 1
+        self._dfs = [1, configs, benchmarks, configs * benchmarks]
         self._nothing = (TIE_TOLERANCE * max(1, np.abs(scores).max())) ** 2
         scores = scores - scores.mean(axis=0)
         means = scores.mean(axis=(1, 2), keepdims=True)
@@ -79,15 +83,18 @@ class _Design:
             for effect in effects
         ]
 
+    def _mean_squares(self, counts: Floats) -> list[Floats]:
+        """Of the model, and of its interaction with configurations, benchmarks and both."""
+        return [
+            ((counts @ distances) * counts).sum(axis=1)
+            / (2 * self._models * (self._models - 1) * max(df, 1))
+            for distances, df in zip(self._distances, self._dfs, strict=True)
+        ]
+
     def components(self, counts: Floats) -> dict[str, Floats]:
         """By resample, from the expected mean squares. A factor with one level has none."""
         configs, benchmarks = self._configs, self._benchmarks
-        dfs = [1, configs - 1, benchmarks - 1, (configs - 1) * (benchmarks - 1)]
-        model, by_config, by_benchmark, residual = (
-            ((counts @ distances) * counts).sum(axis=1)
-            / (2 * self._models * (self._models - 1) * max(df, 1))
-            for distances, df in zip(self._distances, dfs, strict=True)
-        )
+        model, by_config, by_benchmark, residual = self._mean_squares(counts)
         found = {"model": (model - by_config - by_benchmark + residual) / (configs * benchmarks)}
         if configs > 1:
             found["model_config"] = (by_config - residual) / benchmarks
@@ -109,3 +116,16 @@ class _Design:
         total = np.sum(parts, axis=0)
         g: Floats = parts[0] / np.where(total > self._nothing, total, np.nan)
         return g
+
+    def f_interval(self) -> Interval:
+        """Feldt's, which is exact for normal scores on one benchmark. Satterthwaite's for more."""
+        squares = np.ravel(self._mean_squares(np.ones((1, self._models))))
+        model, by_config, by_benchmark, residual = squares
+        error = max(by_config, residual) + max(by_benchmark, residual) - residual
+        signal = model - (by_config + by_benchmark - residual) + error
+        if error <= self._nothing or signal <= 0:
+            return Interval.of(*[signal > 0] * 2)
+        dfs = (self._models - 1) * np.maximum(self._dfs[1:], 1)
+        df = 1 / ((squares[1:] / error) ** 2 / dfs).sum()
+        quantiles = fdtri(self._models - 1, max(df, 1), [1 - TAIL, TAIL])
+        return Interval.of(*np.clip(1 - quantiles * error / signal, 0, 1))

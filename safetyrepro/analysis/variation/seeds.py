@@ -11,7 +11,7 @@ SEED_AXIS = "seed"
 
 
 def seed_variation(grid: Grid, model: int) -> SeedVariation | None:
-    """A one-way random-effects ANOVA. None unless some configuration ran with several seeds."""
+    """From a random-effects ANOVA. None unless some configuration ran with several seeds."""
     if SEED_AXIS not in grid.levels:
         return None
     scores, groups = grid.scores[model], grid.alike_but_for(SEED_AXIS)
@@ -24,6 +24,12 @@ def seed_variation(grid: Grid, model: int) -> SeedVariation | None:
         return SeedVariation(figure(math.sqrt(within)), None)
     between = (sizes * (means - scores.mean()) ** 2).sum() / (len(sizes) - 1)
     seeds = (len(scores) - (sizes**2).sum() / len(scores)) / (len(sizes) - 1)
-    return SeedVariation(
-        figure(math.sqrt(within)), figure(math.sqrt(max(0, between - within) / seeds))
-    )
+    noise, levels = within, len(grid.levels[SEED_AXIS])
+    if (sizes == levels).all():
+        # What a seed adds to all configurations alike does not set them apart.
+        codes = grid.level_codes[list(grid.levels).index(SEED_AXIS)]
+        left = scores - means[groups]
+        left -= (np.bincount(codes, left) / len(sizes))[codes]
+        noise = (left**2).sum() / ((len(sizes) - 1) * (levels - 1))
+    apart = math.sqrt(max(0, between - noise) / seeds)
+    return SeedVariation(figure(math.sqrt(within)), figure(apart))
