@@ -46,7 +46,7 @@ def resample_means(grid: Grid, evidence: Evidence | None, options: Options) -> d
     else:
         items = random_numbers(options.seed, grid.benchmark, "items")
         for draws in evidence.draws(items, options.resamples):
-            scores = draws.scores.reshape(-1, models, configs)
+            scores = draws.reshape(-1, models, configs)
             counts = config_counts(len(scores))
             parts["items"].append(scores.sum(axis=2).T)
             parts["configs"].append(grid.scores @ counts.T)

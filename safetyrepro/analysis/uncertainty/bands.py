@@ -9,7 +9,6 @@ from scipy.special import ndtr
 from safetyrepro.analysis.uncertainty.evidence import (
     ERROR_RATE,
     TAIL,
-    Draws,
     Evidence,
     Indices,
     batches,
@@ -55,8 +54,8 @@ class PairTally:
             flips[pairs] = np.minimum((leads > ties).sum(axis=1), (leads < -ties).sum(axis=1))
         self._flips.append(flips)
 
-    def add_largest_t(self, draws: Draws) -> None:
-        noise = np.ascontiguousarray(draws.noise.T / self._unit, dtype=np.float32)
+    def add_largest_t(self, draws: Floats) -> None:
+        noise = np.ascontiguousarray(draws.T / self._unit, dtype=np.float32)
         for pairs in batches(len(self._scales), self._scales.shape[1] * noise.shape[1]):
             t = noise[self._cells.first[pairs]]
             t -= noise[self._cells.second[pairs]]

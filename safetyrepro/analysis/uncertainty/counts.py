@@ -13,7 +13,7 @@ from scipy.special import betaincinv
 
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.uncertainty.evidence import Contrasts, Draws, Evidence, batches
+from safetyrepro.analysis.uncertainty.evidence import Contrasts, Evidence, batches
 from safetyrepro.analysis.uncertainty.tails import Floats
 
 
@@ -64,11 +64,10 @@ class CountEvidence(Evidence):
             self._width * (high - self._rates), room
         )
 
-    def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Draws]:
+    def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
         for rows in batches(resamples, len(self._scores)):
             shifts = random.standard_normal((rows.stop - rows.start, len(self.covers)))
-            noise = self._errors * np.repeat(shifts, self._configs, axis=1)
-            yield Draws(self._scores + noise, noise)
+            yield self._scores + self._errors * np.repeat(shifts, self._configs, axis=1)
 
     def null_draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
         for rows in batches(resamples, len(self._scores)):

@@ -32,15 +32,6 @@ class Contrasts:
     """From the probability that is left on each side, to the lower and upper bounds."""
 
 
-@dataclass(frozen=True)
-class Draws:
-    """By resample and cell."""
-
-    scores: Floats
-    noise: Floats
-    """Centred on zero, and linear in the resample's weights."""
-
-
 class Evidence(ABC):
     basis: Basis
     covers: NDArray[np.bool_]
@@ -55,8 +46,8 @@ class Evidence(ABC):
         """One for each row of `weights`, which has a column for each cell."""
 
     @abstractmethod
-    def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Draws]:
-        """In batches. A resample is the same for every cell."""
+    def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
+        """In batches, by resample and cell: the scores. A resample is the same for every cell."""
 
     @abstractmethod
     def null_draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:

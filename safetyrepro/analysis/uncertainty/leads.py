@@ -12,6 +12,7 @@ from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Basis, Interval
 from safetyrepro.analysis.uncertainty.bands import PairCells, PairTally
 from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE, TAIL, Contrasts, Evidence
+from safetyrepro.analysis.uncertainty.records import RecordEvidence
 from safetyrepro.analysis.uncertainty.sources import random_numbers
 from safetyrepro.analysis.uncertainty.tails import Floats
 
@@ -62,17 +63,17 @@ def measure_leads(
     errors = by_config.standard_error.reshape(first.shape)
     shares = family if options.all_pairs else 1
 
-    # Max-t is calibrated at 5%, and needs records. Anything else takes Bonferroni's bound.
-    max_t = evidence.basis == "items" and shares == 1 and len(grid.configs) > 1
     tally = PairTally(evidence, PairCells(first, second), errors)
     stream = partial(random_numbers, options.seed, grid.benchmark)
     for noise in evidence.null_draws(stream("noise"), min(options.resamples, _NOISE_RESAMPLES)):
         tally.add_null(noise)
-    if max_t:
-        for draws in evidence.draws(stream("items"), options.resamples):
-            tally.add_largest_t(draws)
     tail = TAIL / shares
-    band_tails = tally.band_tails() if max_t else np.full(len(pairs), tail / len(grid.configs))
+    band_tails = np.full(len(pairs), tail / len(grid.configs))
+    # Max-t needs records, and is calibrated at 5%. Anything else keeps Bonferroni's bound.
+    if isinstance(evidence, RecordEvidence) and shares == 1 and len(grid.configs) > 1:
+        for noise in evidence.noise_draws(stream("items"), options.resamples):
+            tally.add_largest_t(noise)
+        band_tails = tally.band_tails()
 
     each = _bounds(by_config, tail, len(pairs))
     band = _bounds(by_config, np.repeat(band_tails, len(grid.configs)), len(pairs))

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.limits import check_clusters
-from safetyrepro.analysis.uncertainty.evidence import Contrasts, Draws, Evidence, batches
+from safetyrepro.analysis.uncertainty.evidence import Contrasts, Evidence, batches
 from safetyrepro.analysis.uncertainty.tails import Atoms, Floats
 
 # Exponential weights, one for each 16 random bits. They are whole numbers around `_MEAN_WEIGHT`,
@@ -98,32 +99,40 @@ class RecordEvidence(Evidence):
 
     def null_draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
         # Flipping signs keeps what few disagreements there are whole, as they are in a sample.
-        for rows in batches(resamples, max(self._counts.shape), _FEWEST_AT_ONCE):
-            halves = random.random((rows.stop - rows.start, len(self._names))) < 0.5
-            yield np.where(halves, 1.0, -1.0) @ self._totals.influence.T
+        for bits in self._random_bits(random, resamples):
+            yield (2.0 * (bits & 1) - 1) @ self._totals.influence.T
 
-    def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Draws]:
-        totals = self._totals
+    def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
         # Cells mostly share their items, so the sizes of a resample are worked out once.
         first_with: dict[bytes, int] = {}
         like = [first_with.setdefault(row.tobytes(), at) for at, row in enumerate(self._counts)]
         distinct, copies = np.unique(like, return_inverse=True)
         counts = self._counts[distinct].T
-        for rows in batches(resamples, max(self._counts.shape), _FEWEST_AT_ONCE):
-            weights = _draw_weights(random, rows.stop - rows.start, len(self._names))
+        for bits in self._random_bits(random, resamples):
+            weights = _WEIGHTS.take(bits)
             sizes = np.maximum(weights @ counts, 1)[:, copies]
-            sums = weights @ totals.sums.T
-            noise = (sums - totals.means * sizes) / (_MEAN_WEIGHT * totals.items)
-            yield Draws(self._fold(sums, weights) / sizes, noise)
+            yield self._fold(weights @ self._totals.sums.T, weights) / sizes
+
+    def noise_draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
+        """The same resamples as `draws`, as each cell's linear departure from its score."""
+        # Single precision is twice as fast, and in this unit it holds scores of any size.
+        unit = np.abs(self._totals.influence).max() or 1
+        influence = (self._totals.influence.T / unit).astype(np.float32)
+        centred = (_WEIGHTS / _MEAN_WEIGHT - 1).astype(np.float32)
+        for bits in self._random_bits(random, resamples):
+            yield (centred.take(bits) @ influence).astype(np.float64) * unit
+
+    def _random_bits(
+        self, random: np.random.Generator, resamples: int
+    ) -> Iterator[NDArray[np.uint16]]:
+        """By resample and cluster. The size of a batch changes none of them."""
+        clusters = len(self._names)
+        for rows in batches(resamples, max(self._counts.shape), _FEWEST_AT_ONCE):
+            words = random.bit_generator.random_raw((rows.stop - rows.start, -(-clusters // 4)))
+            yield words.view(np.uint16)[:, :clusters]
 
     def _fold(self, sums: Floats, weights: Floats) -> Floats:
         return sums
-
-
-def _draw_weights(random: np.random.Generator, resamples: int, clusters: int) -> Floats:
-    bits = random.bit_generator.random_raw((resamples, -(-clusters // 4)))
-    weights: Floats = _WEIGHTS.take(bits.view(np.uint16)[:, :clusters])
-    return weights
 
 
 def either_way(weights: sparse.csr_array, up: Floats, down: Floats) -> tuple[Floats, Floats]:

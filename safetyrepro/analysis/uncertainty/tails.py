@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 _ATOMS = 3
 # Relative to a row's spread, what is left by rounding error alone.
 _NOTHING = 1e-7
-_BISECTIONS = 42
+_BISECTIONS = 34
 # The search runs over the logarithm of the saddlepoint's distance from the largest value.
 _NEAREST, _FARTHEST = -40.0, 12.0
 # Nearer the centre than any bound that is asked for, and where the correction term is 0/0.
