@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from safetyrepro.harness import Harness, LocalModel, Session
+from safetyrepro.harness import STOCK_BACKEND, Harness, LocalModel, Session
 from safetyrepro.hookspecs import hookimpl
 
 
@@ -12,7 +12,7 @@ class LmEval(Harness):
     distribution = "lm-eval"
     oldest_release = "0.4.13"
     encoder_decoders = True
-    backends = ("safetyrepro", "hf")
+    backends = ("safetyrepro", STOCK_BACKEND)
     items_per_call = 200
 
     def open(self, model: LocalModel, logs: Path) -> Session:

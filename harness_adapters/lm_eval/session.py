@@ -14,7 +14,7 @@ from harness_adapters.lm_eval.task import SafetyReproTask
 from harness_adapters.lm_eval.watch import watch_of
 from harness_adapters.shared.chat_format import context_length
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
-from safetyrepro.harness import Job, LocalModel, Tick
+from safetyrepro.harness import STOCK_BACKEND, Job, LocalModel, Tick
 from safetyrepro.response import Response
 
 
@@ -35,7 +35,7 @@ class LmEvalSession:
         )
         keep_output_layer(weights)
         sharing = partial(SharingLM, memory=model.memory, max_batch_size=model.batch_size)
-        self.lm = (HFLM if model.backend == "hf" else sharing)(
+        self.lm = (HFLM if model.backend == STOCK_BACKEND else sharing)(
             weights,
             backend="seq2seq" if config.is_encoder_decoder else "causal",
             tokenizer=tokenizer,

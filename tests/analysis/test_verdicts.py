@@ -75,12 +75,9 @@ def test_the_witnesses_of_a_reversal_are_beyond_noise():
 
 
 def test_a_proven_loss_rules_out_ahead():
-    table = by_config(a=[right(64, 100)] * 30 + [right(30, 100)], b=[right(60, 100)] * 31)
-    table.loc[(table["model"] == "a") & (table["shots"] < 30), "score"] = np.concatenate(
-        [[1] * 60 + list(np.roll(right(4, 40), 4 * at)) for at in range(30)]
-    )
-    found = pair(table)
-    assert found["mean_lead"] > 0
+    small_wins = [[*[1] * 60, *np.roll(right(7, 40), 3 * at)] for at in range(30)]
+    found = pair(by_config(a=[*small_wins, right(45, 100)], b=[right(60, 100)] * 31))
+    assert found["test"]["mean_lead"]["low"] > 0
     assert (found["verdict"], found["test"]["b_wins"]) == ("undecided", 1)
     assert "though b wins 1 configuration beyond noise" in found["summary"]
 

@@ -61,7 +61,7 @@ class Engine:
         self._halvings += 1
         gc.collect()
         torch.cuda.empty_cache()
-        NOTICES.warning("memory ran out, so the batch is halved. No result changes.")
+        NOTICES.warning("memory ran out, so the batch is halved. Nothing is lost.")
 
     def _walk(self, tree: PrefixTree, limits: Limits, deliver: Deliver) -> None:
         writer = Writer(self._model, self._shape, tree, limits, deliver)
