@@ -41,17 +41,18 @@ def ray_site(
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
 
-    try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, RuntimeError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InputError(f'--ray "{address}": {cause} {_START_ONE}') from None
-    try:
-        # Ray prints a lost node's story on standard output, which is for results.
-        with redirect_stdout(sys.stderr):
+    # Until it has shut down, Ray may print a lost node's story on standard output, which is for
+    # results.
+    with redirect_stdout(sys.stderr):
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f'--ray "{address}": {cause} {_START_ONE}') from None
+        try:
             yield RaySite(device, workers, notify)
-    finally:
-        ray.shutdown()
+        finally:
+            ray.shutdown()
 
 
 def _check_address(address: str) -> None:

@@ -1,9 +1,11 @@
 """`--ray`, on a real cluster."""
 
 import shutil
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -11,6 +13,7 @@ from driving import assert_same_records, command, started, wait_until, write_stu
 from ray_cluster import two_nodes
 
 from safetyrepro.errors import InputError
+from safetyrepro.runner import ray_site
 from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.ray_site import _find_here, cores_each
 
@@ -54,6 +57,20 @@ def test_a_cluster_that_loses_a_node_gives_the_same_records(undisturbed, tmp_pat
     logs = [path.read_text() for path in tmp_path.glob("out/logs/*/*/output.log")]
     (survivor,) = [log for log in logs if "Running shared requests" in log]
     assert survivor.count("Passed an already-initialized model") == 1
+
+
+def test_what_ray_prints_while_joining_or_leaving_is_no_result(monkeypatch, capsys):
+    """A stand-in, since a real node's last words come at no moment that a test can choose."""
+    ray = SimpleNamespace(init=lambda *_, **__: print("hello"), shutdown=lambda: print("goodbye"))
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    for name in ("require_packages", "RaySite"):
+        monkeypatch.setattr(ray_site, name, lambda *_: None)
+
+    with ray_site.ray_site("auto", None, None, print):
+        pass
+
+    assert capsys.readouterr() == ("", "hello\ngoodbye\n")
 
 
 def test_both_nodes_work_and_a_killed_process_is_replaced(undisturbed, tmp_path):
