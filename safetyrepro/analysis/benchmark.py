@@ -47,7 +47,8 @@ def analyze_benchmark(
     prepared: Prepared, rows: Rows, references: Mapping[str, Level], options: Options
 ) -> Analyzed:
     cells, grid = prepared.cells, prepared.grid
-    facts, sources = options.facts_of(grid.benchmark), Sources.of(grid)
+    facts = options.facts_of(grid.benchmark, sample=any(cell.from_sample for cell in cells))
+    sources = Sources.of(grid)
     tested = weigh_pairs(grid, sources, options)
     whole = describe_part(grid, brief_pairs(grid, tested))
     all_tested = whole.pairs and len(tested.leads) == len(whole.pairs)

@@ -82,10 +82,10 @@ class Options:
         lower = self.lower_is_better
         return lower if isinstance(lower, bool) else benchmark in lower
 
-    def facts_of(self, benchmark: str) -> Facts:
-        # Where lower is better, the score is not the one that the benchmark of that name has.
+    def facts_of(self, benchmark: str, *, sample: bool) -> Facts:
+        # Sample items, or a score where lower is better, share only the benchmark's name.
         known = Facts()
-        if not self.prefers_lower(benchmark):
+        if not (sample or self.prefers_lower(benchmark)):
             known = self.facts.get(benchmark.lower(), known)
         chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
         return known if chance is None else Facts(chance, known.size)

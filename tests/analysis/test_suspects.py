@@ -37,6 +37,14 @@ def test_chance_is_not_guessed():
     )
 
 
+def test_sample_items_do_not_have_the_benchmarks_chance():
+    table = cells(a=[0.225]).assign(n=200, benchmark="truthfulqa")
+    assert [warnings(table.assign(source=x)) for x in ("official", "sample")] == [
+        [["at_chance"]],
+        [[]],
+    ]
+
+
 def test_answers_may_be_lists():
     assert warnings(records(a=right(5, 10)).assign(answer=[["A", "B"]] * 10)) == [
         ["constant_answer"]
