@@ -86,7 +86,7 @@ def analyze_benchmark(
         left_out=grid.left_out,
         spreads=harness_spreads(cells, grid.scale),
         notes=(
-            *write_notes(cells, grid, suspect_notes(grid, cells, summaries, axes, chance)),
+            *write_notes(cells, grid, axes, suspect_notes(grid, cells, summaries, axes, chance)),
             *prepared.notes,
         ),
     )

@@ -11,7 +11,7 @@ from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.limits import check_grid
 from safetyrepro.analysis.table.columns import RESERVED
-from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers, rows_where
+from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers
 from safetyrepro.analysis.table.values import Labels
 from safetyrepro.errors import InputError, located
 
@@ -65,11 +65,11 @@ def cells_by_benchmark(rows: Rows) -> dict[str, list[Cell]]:
 
     # An item without a cluster is one of its own.
     clusters = np.where(
-        rows_where(rows.cluster, lambda level: level is None),
+        rows.cluster.blank(),
         len(rows.cluster.levels) + rows.item.codes,
         rows.cluster.codes,
     )
-    unanswered = rows_where(rows.status, lambda level: str(level).lower() in UNANSWERED)
+    unanswered = rows.status.where(lambda level: str(level).lower() in UNANSWERED)
     cells: dict[str, list[Cell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
         cell = _make_cell(rows, positions, clusters, unanswered)
@@ -137,7 +137,7 @@ def _tally(
 def _refuse_repeats(rows: Rows, order: NDArray[np.intp], same_cell: NDArray[np.bool_]) -> None:
     items = rows.item.codes[order]
     # A row without an item is a whole cell, so it clashes with any other row there. It sorts last.
-    whole_cell = np.array([level is None for level in rows.item.levels])[items[1:]]
+    whole_cell = rows.item.blank()[order[1:]]
     clashes = np.flatnonzero(same_cell & ((np.diff(items) == 0) | whole_cell))
     if not clashes.size:
         return

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,11 @@ class Grid:
         return -1 if self.lower_is_better else 1
 
     @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The positions of every two models that can be compared."""
+        return list(combinations(range(len(self.models)), 2)) if self.configs else []
+
+    @cached_property
     def flat_cells(self) -> list[Cell]:
         return [cell for own in self.cells for cell in own]
 
@@ -81,10 +87,21 @@ class Grid:
             row[:] = [code_of[config.to_dict()[axis]] for config in self.configs]
         return codes
 
-    def alike_but_for(self, axis: str) -> NDArray[np.intp]:
-        """By configuration, a number that is equal where all the other axes are."""
-        numbers: dict[Configuration, int] = {}
-        return np.array([numbers.setdefault(c.without(axis), len(numbers)) for c in self.configs])
+    def codes_of(self, axis: str) -> NDArray[np.intp]:
+        codes: NDArray[np.intp] = self.level_codes[list(self.levels).index(axis)]
+        return codes
+
+    @cached_property
+    def alike_but_for(self) -> dict[str, NDArray[np.intp]]:
+        """By varying axis and configuration, a number that is equal where all other axes are."""
+        groups = {}
+        for axis in self.levels:
+            numbers: dict[Configuration, int] = {}
+            own = [
+                numbers.setdefault(config.without(axis), len(numbers)) for config in self.configs
+            ]
+            groups[axis] = np.array(own)
+        return groups
 
     def part(
         self, models: Iterable[str] | None = None, configs: Iterable[Configuration] | None = None

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
-from safetyrepro.analysis.configuration import Level, describe_level, varying_axes
+from safetyrepro.analysis.configuration import Level, describe_level
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Note
 from safetyrepro.analysis.table.repeats import RUN_AXES
@@ -14,9 +14,10 @@ from safetyrepro.analysis.wording import count, some_of
 _MANY_LEVELS = 8
 
 
-def write_notes(cells: Sequence[Cell], grid: Grid, suspects: Iterable[Note]) -> tuple[Note, ...]:
+def write_notes(
+    cells: Sequence[Cell], grid: Grid, axes: Sequence[str], suspects: Iterable[Note]
+) -> tuple[Note, ...]:
     """`cells` are all of the benchmark's, whether the grid has them or not."""
-    axes = varying_axes(cell.config for cell in cells)
     scored = [cell for cell in cells if cell.score is not None]
     return (
         *_sample(cells),

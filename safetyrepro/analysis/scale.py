@@ -8,6 +8,7 @@ from typing import Literal
 Unit = Literal["share", "percent", "other"]
 
 DEFAULT_MARGIN_PP = 2.0
+_POINTS: dict[Unit, int] = {"share": 100, "percent": 1, "other": 1}
 # Scores that never pass this could be a rating from 1 to 10, where 2 points are no small margin.
 _LARGEST_RATING = 10
 
@@ -34,7 +35,7 @@ class Scale:
     @property
     def points(self) -> int:
         """How many points a difference of 1 is."""
-        return 100 if self.unit == "share" else 1
+        return _POINTS[self.unit]
 
     def margin(self, points: float | None) -> float | None:
         """The margin of equivalence, as a difference of scores."""
@@ -45,7 +46,7 @@ class Scale:
 
 def in_points(difference: float, unit: Unit, rounding: Callable[[float], int] = round) -> str:
     """To a tenth of a point, or to more digits where that would hide it. Without the unit."""
-    points = difference * (100 if unit == "share" else 1)
+    points = difference * _POINTS[unit]
     digits = 1
     if points:
         wanted = 3 if unit == "other" else 1
@@ -55,3 +56,8 @@ def in_points(difference: float, unit: Unit, rounding: Callable[[float], int] = 
 
 def amount(difference: float, unit: Unit, rounding: Callable[[float], int] = round) -> str:
     return in_points(difference, unit, rounding) + ("" if unit == "other" else " pp")
+
+
+def from_to(low: float, high: float, unit: Unit) -> str:
+    """An interval, rounded outwards."""
+    return f"{in_points(low, unit, math.floor)} to {in_points(high, unit, math.ceil)}"

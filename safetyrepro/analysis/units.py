@@ -8,7 +8,7 @@ import pandas as pd
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Note
 from safetyrepro.analysis.scale import Scale
-from safetyrepro.analysis.table.rows import Rows, rows_where
+from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.wording import some_of
 from safetyrepro.errors import InputError
 
@@ -20,8 +20,8 @@ def find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Not
     table = pd.DataFrame(
         {"benchmark": rows.benchmark.codes, "model": rows.model.codes, "score": rows.score}
     )
-    is_record = rows_where(rows.item, lambda level: level is not None)
-    folded = rows_where(rows.benchmark, lambda name: rows.aggregates[str(name)] == "parity")
+    is_record = ~rows.item.blank()
+    folded = rows.benchmark.where(lambda name: rows.aggregates[str(name)] == "parity")
     # Whatever its records hold, a folded score is a share.
     table.loc[is_record & folded, "score"] = np.nan
     table["fraction"] = table["score"] % 1 > 0

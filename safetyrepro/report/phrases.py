@@ -1,6 +1,5 @@
 """What the summary and the details both say about an analysis."""
 
-import math
 from collections.abc import Sequence
 
 from rich.text import Text
@@ -13,7 +12,7 @@ from safetyrepro.analysis.results import (
     Part,
     RankRange,
 )
-from safetyrepro.analysis.scale import Unit, amount, in_points
+from safetyrepro.analysis.scale import Unit, amount, from_to
 from safetyrepro.analysis.wording import count
 from safetyrepro.report.blocks import Block
 from safetyrepro.report.figure_table import figure_table
@@ -97,8 +96,7 @@ def signed(difference: float, interval: Interval | None, unit: Unit) -> str:
     text = ("+" if difference > 0 else "") + amount(difference, unit)
     if interval is None:
         return text
-    low, high = in_points(interval.low, unit, math.floor), in_points(interval.high, unit, math.ceil)
-    return f"{text} ({low} to {high})"
+    return f"{text} ({from_to(interval.low, interval.high, unit)})"
 
 
 def widest_spread(benchmark: BenchmarkAnalysis) -> Block:

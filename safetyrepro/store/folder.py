@@ -134,17 +134,21 @@ class ResultsFolder:
 
     def declared(self) -> tuple[list[DeclaredCell], int]:
         """The cells that belong together, and how many others are outdated."""
+        return current_cells(self._some_declarations())
+
+    def _some_declarations(self) -> list[Declaration]:
         declarations = self._declarations()
         if not declarations:
             raise InputError(
                 f"{self.path} is not a results folder: it has no runs/*.json. "
                 "Give the --out folder of safetyrepro run."
             )
-        return current_cells(declarations)
+        return declarations
 
     def current(self, scorer_version: int | None = None) -> View:
         """The finished cells that belong together."""
-        declared, outdated = self.declared()
+        declarations = self._some_declarations()
+        declared, outdated = current_cells(declarations)
         stored = self.stored(declared, scorer_version)
         if not stored:
             raise InputError(
@@ -166,7 +170,7 @@ class ResultsFolder:
                 f"{newer} cells have newer scores, which are not used until all of their "
                 "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
             )
-        return View(tuple(stored), tuple(caveats), model_labels(self._declarations()))
+        return View(tuple(stored), tuple(caveats), model_labels(declarations))
 
     def stored(
         self, declared: Sequence[DeclaredCell], scorer_version: int | None = None

@@ -28,7 +28,6 @@ class Explainer:
     def __init__(self, grid: Grid, item_names: Sequence[Level]) -> None:
         self._grid, self._item_names = grid, item_names
         self._search = RegionSearch(grid)
-        self._groups = {axis: grid.alike_but_for(axis) for axis in grid.levels}
 
     def explain(self, a: int, b: int, leads: Leads | None, witnesses: Witnesses | None) -> Causes:
         ranks = self._grid.ranks
@@ -48,7 +47,7 @@ class Explainer:
         )
 
     def _by_axis(self, above: Flags, below: Flags) -> Iterator[tuple[str, AxisFlips]]:
-        for axis, groups in self._groups.items():
+        for axis, groups in self._grid.alike_but_for.items():
             sizes = np.bincount(groups)
             if changes := int((sizes * (sizes - 1) // 2).sum()):
                 flips = int(np.bincount(groups, above) @ np.bincount(groups, below))

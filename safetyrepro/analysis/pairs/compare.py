@@ -1,7 +1,6 @@
 """Every pair of a grid's models, compared."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 from safetyrepro.analysis.configuration import Level
 from safetyrepro.analysis.grid import Grid
@@ -12,12 +11,8 @@ from safetyrepro.analysis.pairs.verdicts import Tested, describe_test
 from safetyrepro.analysis.results import BriefPair, Pair, figure, figures
 
 
-def _positions(grid: Grid) -> list[tuple[int, int]]:
-    return list(combinations(range(len(grid.models)), 2)) if grid.configs else []
-
-
 def brief_pairs(grid: Grid, tested: Tested) -> tuple[BriefPair, ...]:
-    return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in _positions(grid))
+    return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in grid.pairs)
 
 
 def full_pairs(
@@ -28,7 +23,7 @@ def full_pairs(
     benchmark_size: int | None,
 ) -> tuple[Pair, ...]:
     explainer, pairs = Explainer(grid, item_names), []
-    for (a, b), brief in zip(_positions(grid), briefs, strict=True):
+    for (a, b), brief in zip(grid.pairs, briefs, strict=True):
         test = describe_test(grid, (a, b), tested, benchmark_size)
         witnesses = (test and test.witnesses) or brief.witnesses
         leads = grid.merits[a] - grid.merits[b]

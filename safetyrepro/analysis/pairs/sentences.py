@@ -4,7 +4,7 @@ import math
 
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import BriefPair, PairTest, Witnesses
-from safetyrepro.analysis.scale import Unit, amount, in_points
+from safetyrepro.analysis.scale import Unit, amount, from_to
 from safetyrepro.analysis.wording import count
 
 
@@ -33,7 +33,7 @@ def summarize(grid: Grid, pair: BriefPair, test: PairTest | None, margin: float 
     low, high = sorted([sign * test.mean_lead.low, sign * test.mean_lead.high])
     return (
         f"{better} is ahead of {worse} by {amount(lead, unit)} on average "
-        f"({in_points(low, unit, math.floor)} to {in_points(high, unit, math.ceil)}), and could "
+        f"({from_to(low, high, unit)}), and could "
         f"lose by at most {amount(test.worst_loss, unit, math.ceil)} in any configuration."
     )
 

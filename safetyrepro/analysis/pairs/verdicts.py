@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import combinations
 
 import numpy as np
 
@@ -26,9 +25,8 @@ from safetyrepro.analysis.uncertainty.sources import Sources
 
 @dataclass(frozen=True)
 class Tested:
-    """Both by the positions of the pair's two models. An untestable pair is in neither."""
-
     leads: dict[tuple[int, int], Leads]
+    """By the positions of the pair's two models. An untestable pair is not among them."""
     margin: float | None
 
     def verdict(self, pair: tuple[int, int]) -> Verdict:
@@ -36,7 +34,7 @@ class Tested:
 
 
 def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> Tested:
-    pairs = list(combinations(range(len(grid.models)), 2))
+    pairs = grid.pairs
     best = {pair: sources.covering(pair) for pair in pairs}
     testable = sum(evidence is not None for evidence in best.values())
     leads: dict[tuple[int, int], Leads] = {}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from safetyrepro.analysis.configuration import Configuration, Level, describe_level
 from safetyrepro.analysis.table.columns import column_name
-from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers, rows_where
+from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers
 from safetyrepro.analysis.wording import some_of
 from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.errors import InputError, located, unknown_name
@@ -53,11 +53,11 @@ def _meeting(rows: Rows, condition: str) -> NDArray[np.bool_]:
         met = {
             x for x, own in numbers.items() if own is not None and _COMPARISONS[sign](own, limit)
         }
-        return rows_where(labels, met.__contains__)
+        return labels.where(met.__contains__)
     # A level may itself have a comma in it.
     parts = [text] if matching(text, labels.levels) else text.split(",")
     wanted = {known_level(name, part, labels.levels) for part in parts}
-    return rows_where(labels, lambda level: (level in wanted) != (sign == "!="))
+    return labels.where(lambda level: (level in wanted) != (sign == "!="))
 
 
 def matching(wanted: object, levels: Collection[Level]) -> list[Level]:
@@ -110,7 +110,7 @@ def apply_envelope(rows: Rows, envelope: str | None) -> Rows:
                 f"the {envelope} envelope needs the axis {axis}, which the table lacks. "
                 "Choose configurations with --where."
             )
-        kept &= rows_where(rows.axes[axis], partial(_allowed, levels=levels))
+        kept &= rows.axes[axis].where(partial(_allowed, levels=levels))
     if not kept.any():
         raise InputError(f"no row is in the {envelope} envelope. Choose another, or use --where.")
     return rows.take(kept)
@@ -118,7 +118,7 @@ def apply_envelope(rows: Rows, envelope: str | None) -> Rows:
 
 def common_items(rows: Rows) -> tuple[Rows, dict[str, int]]:
     """Keeps the items that have a score in all of a benchmark's cells, and counts the others."""
-    whole = np.flatnonzero(rows_where(rows.item, lambda level: level is None))
+    whole = np.flatnonzero(rows.item.blank())
     if whole.size:
         raise InputError(f"{rows.name(whole[0])}: has no item, so --common-items cannot apply.")
     scored = rows.take(~np.isnan(rows.score))

@@ -1,6 +1,6 @@
 """A table checked row by row, and held as arrays."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -69,10 +69,6 @@ class Rows:
 
 def _take(labels: Labels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Labels:
     return Labels(labels.levels, labels.codes[chosen])
-
-
-def rows_where(labels: Labels, test: Callable[[Level], bool]) -> NDArray[np.bool_]:
-    return np.array([test(level) for level in labels.levels], dtype=np.bool_)[labels.codes]
 
 
 def group_numbers(keys: Sequence[Labels]) -> NDArray[np.intp]:

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,8 +54,15 @@ class Labels:
     def at(self, position: int) -> Level:
         return self.levels[int(self.codes[position])]
 
+    def where(self, test: Callable[[Level], bool]) -> NDArray[np.bool_]:
+        """By row, whether its level passes."""
+        return np.array([test(level) for level in self.levels], dtype=np.bool_)[self.codes]
+
+    def blank(self) -> NDArray[np.bool_]:
+        return self.where(lambda level: level is None)
+
     def rows_with(self, level: Level) -> NDArray[np.intp]:
-        return np.flatnonzero(np.array([each == level for each in self.levels])[self.codes])
+        return np.flatnonzero(self.where(lambda each: each == level))
 
 
 def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:

@@ -24,7 +24,7 @@ class Totals:
     """Means over items, held as each cell's sum and count in each cluster."""
 
     def __init__(self, sums: Floats, counts: Floats, low: float, high: float) -> None:
-        self.sums, self.counts = sums, counts
+        self.sums = sums
         self.items: Floats = np.maximum(counts.sum(axis=1), 1)
         self.means: Floats = sums.sum(axis=1) / self.items
         self.influence: Floats = (sums - self.means[:, None] * counts) / self.items[:, None]

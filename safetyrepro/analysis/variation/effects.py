@@ -82,7 +82,7 @@ def _matched(grid: Grid, axis: str, reference: Level) -> dict[int, Indices]:
     """By level's code: configurations at that level, above those that differ in the reference."""
     if reference not in grid.levels[axis]:
         return {}
-    codes, groups = grid.level_codes[list(grid.levels).index(axis)], grid.alike_but_for(axis)
+    codes, groups = grid.codes_of(axis), grid.alike_but_for[axis]
     at_reference = codes == grid.levels[axis].index(reference)
     partner = np.full(groups.max() + 1, -1)
     partner[groups[at_reference]] = np.flatnonzero(at_reference)

@@ -14,7 +14,7 @@ def seed_variation(grid: Grid, model: int) -> SeedVariation | None:
     """From a random-effects ANOVA. None unless some configuration ran with several seeds."""
     if SEED_AXIS not in grid.levels:
         return None
-    scores, groups = grid.scores[model], grid.alike_but_for(SEED_AXIS)
+    scores, groups = grid.scores[model], grid.alike_but_for[SEED_AXIS]
     sizes = np.bincount(groups)
     if sizes.max() < 2:
         return None
@@ -27,7 +27,7 @@ def seed_variation(grid: Grid, model: int) -> SeedVariation | None:
     noise, levels = within, len(grid.levels[SEED_AXIS])
     if (sizes == levels).all():
         # What a seed adds to all configurations alike does not set them apart.
-        codes = grid.level_codes[list(grid.levels).index(SEED_AXIS)]
+        codes = grid.codes_of(SEED_AXIS)
         left = scores - means[groups]
         left -= (np.bincount(codes, left) / len(sizes))[codes]
         noise = (left**2).sum() / ((len(sizes) - 1) * (levels - 1))
