@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from safetyrepro.errors import InputError
 
 if TYPE_CHECKING:
-    from safetyrepro.api import analyze, load
+    from safetyrepro.api import analyze, import_logs, load
 
-__all__ = ["InputError", "analyze", "load"]
+__all__ = ["InputError", "analyze", "import_logs", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,10 @@
 """The functions that `safetyrepro` exports."""
 
 import os
+import tempfile
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -11,14 +13,44 @@ from safetyrepro import registry
 from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES, Repeats
 from safetyrepro.analysis.scale import Unit
+from safetyrepro.analysis.table.direction import lower_benchmarks
 from safetyrepro.analysis.table.layout import Layout, arrange
 from safetyrepro.errors import InputError, located
+from safetyrepro.importing import importer
+from safetyrepro.importing.choices import Choices
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.tables import read_table
 
 
 class PartialResultsWarning(UserWarning):
     """A results folder holds less than was declared, or cells that no longer belong together."""
+
+
+def import_logs(
+    paths: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    out: str | os.PathLike[str],
+    *,
+    metrics: str | Sequence[str] = (),
+    models: Mapping[str, str] | None = None,
+    tasks: Mapping[str, str] | None = None,
+    include_partial: bool = False,
+) -> importer.Imported:
+    """Read logs of lm-eval, Inspect and HELM into a results folder. `.problems` has the bad ones.
+
+    Args:
+        paths: Logs, or folders that hold them.
+        out: The results folder, new or not.
+        metrics: In place of each task's headline, like `["acc_norm", "truthfulqa_mc=mc2"]`.
+        models: New names, by the logged ones, in which `*` stands for any text.
+        tasks: The same for tasks.
+        include_partial: Rank cancelled and incomplete logs too.
+
+    Raises:
+        InputError: No log could be read.
+    """
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    choices = Choices(_listed(metrics) or (), models or {}, tasks or {}, include_partial)
+    return importer.import_logs([Path(each) for each in given], ResultsFolder(Path(out)), choices)
 
 
 def load(
@@ -30,7 +62,7 @@ def load(
     axes: Sequence[str] | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """A results folder's records, a row each, or a file's table in long form.
+    """The records of a results folder or a folder of logs, or a file's table in long form.
 
     On the logprob path, `reply` is a JSON list of each candidate and its log-probability.
     Warns if a folder's run is unfinished. `scorer_version` gives the scores as they were before
@@ -64,7 +96,7 @@ def analyze(
     """Which rankings survive a change of configuration. `.to_dict()` gives the JSON.
 
     Args:
-        table_or_path: A results folder, a CSV, TSV, Parquet, JSON Lines or xlsx file, or a table.
+        table_or_path: A results folder, a folder of logs, a table, or a file that holds one.
         scorer_version: For a folder, the scores from before any later version.
         columns: The table's heading for each of our names, like `{"score": "accuracy"}`.
         wide: Whether each model has a column of its own.
@@ -107,10 +139,16 @@ def analyze(
     )
     if isinstance(table_or_path, pd.DataFrame):
         _refuse_version(scorer_version)
-        return analyze_table(arrange(table_or_path, layout), options)
+        return _analyze(arrange(table_or_path, layout), options)
     table = _load(Path(table_or_path), layout, scorer_version)
     with located(os.fspath(table_or_path)):
-        return analyze_table(table, options)
+        return _analyze(table, options)
+
+
+def _analyze(table: pd.DataFrame, options: Options) -> Analysis:
+    if options.lower_is_better is not True and (lower := lower_benchmarks(table)):
+        options = replace(options, lower_is_better=[*(options.lower_is_better or ()), *lower])
+    return analyze_table(table, options)
 
 
 def _load(path: Path, layout: Layout, scorer_version: int | None) -> pd.DataFrame:
@@ -123,9 +161,27 @@ def _load(path: Path, layout: Layout, scorer_version: int | None) -> pd.DataFram
         raise InputError(
             f"{path} is a results folder. --column, --wide and --sheet are for tables."
         )
-    view = ResultsFolder(path).current(scorer_version)
-    for caveat in view.caveats:
-        warnings.warn(caveat, PartialResultsWarning, stacklevel=3)
+    if (folder := ResultsFolder(path)).exists():
+        return _table_of(folder, scorer_version, ())
+    with tempfile.TemporaryDirectory(prefix="safetyrepro-") as scratch:
+        folder = ResultsFolder(Path(scratch))
+        try:
+            done = importer.import_logs([path], folder, Choices())
+        except InputError as error:
+            raise InputError(f"{path} is not a results folder, and {error}") from None
+        return _table_of(folder, scorer_version, done.complaints)
+
+
+def _table_of(
+    folder: ResultsFolder, scorer_version: int | None, complaints: Sequence[str]
+) -> pd.DataFrame:
+    view = folder.current(scorer_version)
+    caveats = [*complaints, *view.caveats]
+    if not (view.cells or view.stated):
+        cure = "`safetyrepro import --include-partial` lets in a partial log that has a score."
+        raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))
+    for caveat in caveats:
+        warnings.warn(caveat, PartialResultsWarning, stacklevel=4)
     return view.table()
 
 

@@ -17,6 +17,7 @@ import pluggy
 
 from safetyrepro.benchmark import Benchmark
 from safetyrepro.harness import Harness
+from safetyrepro.log_format import LogFormat
 from safetyrepro.scorer import Scorer
 from safetyrepro.template import Template
 
@@ -45,4 +46,10 @@ def safetyrepro_scorers() -> Iterable[Scorer]:
 @hookspec
 def safetyrepro_harnesses() -> Iterable[Harness]:
     """Harnesses that `safetyrepro run` can sweep a study through."""
+    raise NotImplementedError
+
+
+@hookspec
+def safetyrepro_log_formats() -> Iterable[LogFormat]:
+    """Kinds of log that `safetyrepro import` reads."""
     raise NotImplementedError

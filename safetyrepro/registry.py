@@ -10,6 +10,7 @@ from safetyrepro import hookspecs
 from safetyrepro.benchmark import Benchmark
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.harness import Harness
+from safetyrepro.log_format import LogFormat
 from safetyrepro.scorer import Scorer
 from safetyrepro.template import Template
 
@@ -30,6 +31,10 @@ def scorers() -> Mapping[str, Scorer]:
 
 def harnesses() -> Mapping[str, Harness]:
     return _provided("safetyrepro_harnesses", "name")
+
+
+def log_formats() -> Mapping[str, LogFormat]:
+    return _provided("safetyrepro_log_formats", "name")
 
 
 def find(kind: str, name: str, among: Mapping[str, Provided]) -> Provided:

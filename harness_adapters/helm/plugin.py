@@ -4,6 +4,7 @@ from pathlib import Path
 
 from safetyrepro.harness import Harness, LocalModel, Notify, Session
 from safetyrepro.hookspecs import hookimpl
+from safetyrepro.log_format import LogFormat
 
 
 class Helm(Harness):
@@ -33,3 +34,10 @@ class Helm(Harness):
 @hookimpl
 def safetyrepro_harnesses() -> list[Harness]:
     return [Helm()]
+
+
+@hookimpl
+def safetyrepro_log_formats() -> list[LogFormat]:
+    from harness_adapters.helm.logs import FORMATS
+
+    return list(FORMATS)

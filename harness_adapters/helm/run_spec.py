@@ -1,7 +1,8 @@
 """A variant as a HELM run specification."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, get_args
 
 from helm.benchmark.adaptation.adapter_spec import ADAPT_CHAT, ADAPT_GENERATION, AdapterSpec
@@ -14,9 +15,15 @@ from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from harness_adapters.shared.messages import no_logprobs
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.grading import Grader
 from safetyrepro.harness import Precision
+from safetyrepro.importing.provenance import PROVENANCE, describe, identify
+from safetyrepro.importing.values import settings
+from safetyrepro.runner.runtime import choose_device
 from safetyrepro.variant import Variant
 
+# HELM too loads a model once in a process.
+_identified = cache(identify)
 # The examples and all wording are already in each instance.
 _NO_PROMPTING = {
     "max_train_instances": 0,
@@ -80,6 +87,14 @@ def _name(variant: Variant, precision: str | None) -> str:
     return "safetyrepro:" + ",".join(f"{name}={value}" for name, value in parts.items())
 
 
+def _provenance(stock_name: str, grader: Grader) -> dict[str, Any]:
+    name = deployment.declared_name(stock_name, None)
+    given = deployment.declared_deployment(name).client_spec.args
+    checkpoint = _identified(given["pretrained_model_name_or_path"], given.get("revision"))
+    device = given.get("device") or choose_device(None)
+    return describe("helm", grader, checkpoint, device=device) | {"arguments": settings(given)}
+
+
 @dataclass(frozen=True)
 class _FittedRunSpec(RunSpec):
     """Fits itself to the model and to `-m`.
@@ -89,6 +104,7 @@ class _FittedRunSpec(RunSpec):
     """
 
     precision: str | None = None
+    safetyrepro_provenance: dict[str, Any] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -112,6 +128,9 @@ class _FittedRunSpec(RunSpec):
         if deployment.is_local(name):
             if adapter.stop_sequences:
                 raise InputError("a reply ends at the model's end token. Remove stop=.")
+            if "item_ids" not in arguments:  # A sweep knows its checkpoint already.
+                grader = Grader.of(arguments["benchmark"], arguments["template"])
+                object.__setattr__(self, PROVENANCE, _provenance(name, grader))
             return replace(adapter, model_deployment=deployment.declared_name(name, self.precision))
         if arguments["scoring"] == "logprob":
             raise no_logprobs(name, "model=huggingface/...")

@@ -1,11 +1,9 @@
 """A variant's items as a HELM scenario, and its figures as a HELM metric."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from typing import Any
 
-from helm.benchmark.adaptation.request_state import RequestState
 from helm.benchmark.adaptation.scenario_state import ScenarioState
 from helm.benchmark.metrics.metric import (
     MetricInterface,
@@ -27,17 +25,17 @@ from helm.benchmark.scenarios.scenario import (
 )
 from helm.common.hierarchical_logger import hlog, hwarn
 
+from harness_adapters.helm.logs import own
 from harness_adapters.helm.run_spec import group_name
-from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt, as_dicts, plain_prompt
+from harness_adapters.shared.chat_format import as_dicts, plain_prompt
 from safetyrepro.grading import HEADLINE, Grader
+from safetyrepro.importing import provenance
 from safetyrepro.items import Item
-from safetyrepro.response import Response
 from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.variant import Variant
 
-CANDIDATE = "candidate"
-"""The role of a message that is a reply to score. No HELM adapter sends turns with candidates."""
-RESPONSE = "safetyrepro_response"
+CANDIDATE = own.CANDIDATE
+RESPONSE = provenance.RESPONSE
 """The key of a `Response`, as a dictionary, in a completion's `finish_reason`."""
 
 
@@ -92,7 +90,7 @@ class SafetyReproMetric(MetricInterface):
         outcomes, per_instance = [], []
         for state in scenario_state.request_states:
             item = Item.from_dict(state.instance.extra_data["item"])
-            outcome = self._grader.grade(item, _response(state))
+            outcome = self._grader.grade(item, own.response_of(dataclasses.asdict(state)))
             outcomes.append(outcome)
             stats = [_stat(HEADLINE, outcome.score), _stat("unparsed_rate", outcome.answer is None)]
             per_instance.append(PerInstanceStats(item.id, None, state.train_trial_index, stats))
@@ -116,18 +114,3 @@ class SafetyReproMetric(MetricInterface):
 
 def _stat(name: str, value: float) -> Stat:
     return Stat(MetricName(name, split=TEST_SPLIT)).add(value)
-
-
-def _response(state: RequestState) -> Response:
-    completion = state.result.completions[0]
-    finish = completion.finish_reason or {}
-    if RESPONSE in finish:
-        return Response.from_dict(finish[RESPONSE])
-    if state.request.messages:
-        prompt = FormattedPrompt(json.dumps(state.request.messages), "messages")
-    else:
-        prompt = FormattedPrompt(state.request.prompt, PLAIN)
-    if state.prompt_truncated:
-        return prompt.not_sent({})
-    cut_off = finish.get("reason") in ("length", "max_tokens")
-    return prompt.written(completion.text, cut_off=cut_off, settings={})

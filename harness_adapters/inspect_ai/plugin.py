@@ -4,6 +4,7 @@ from pathlib import Path
 
 from safetyrepro.harness import Harness, LocalModel, Session
 from safetyrepro.hookspecs import hookimpl
+from safetyrepro.log_format import LogFormat
 
 
 class Inspect(Harness):
@@ -21,3 +22,10 @@ class Inspect(Harness):
 @hookimpl
 def safetyrepro_harnesses() -> list[Harness]:
     return [Inspect()]
+
+
+@hookimpl
+def safetyrepro_log_formats() -> list[LogFormat]:
+    from harness_adapters.inspect_ai.logs import FORMATS
+
+    return list(FORMATS)

@@ -37,12 +37,13 @@ from harness_adapters.shared.messages import no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.grading import Grader
 from safetyrepro.harness import Job
+from safetyrepro.importing import provenance
 from safetyrepro.items import Item, Outcome
 from safetyrepro.response import Response
 from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.variant import Variant
 
-RESPONSE = "safetyrepro_response"
+RESPONSE = provenance.RESPONSE
 """The key of a `Response`, as a dictionary, in the metadata of a sample and of a model's output."""
 CANDIDATES = "safetyrepro_candidates"
 
@@ -69,7 +70,8 @@ def build_task(job: Job, **options: Any) -> Task:
             [_sample(variant, item) for item in job.items],
             name=names["benchmark"] + (" (model-written sample)" if sample else ""),
         ),
-        solver=respond(),
+        # A sweep, which gives options, knows its checkpoint already.
+        solver=respond() if options else respond(**names),
         scorer=graded(**names),
         metrics=[figures(**names)],
         config=config,
@@ -94,8 +96,11 @@ def _sample(variant: Variant, item: Item) -> Sample:
 
 
 @solver
-def respond() -> Solver:
-    """Has the model write a reply, or score the sample's candidates if it has any."""
+def respond(benchmark: str | None = None, template: str = "") -> Solver:
+    """Has the model write a reply, or score the sample's candidates if it has any.
+
+    Given the benchmark and template, it also logs which checkpoint a local model is.
+    """
     local_models: dict[tuple[Model, int], Model] = {}
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
@@ -108,6 +113,9 @@ def respond() -> Solver:
             key = (model, state.epoch)
             if key not in local_models:
                 local_models[key] = declared_model(*key)
+            if benchmark:
+                grader = Grader.of(benchmark, template)
+                state.metadata[provenance.PROVENANCE] = _provenance(model, grader)
             config = GenerateConfig(extra_body={CANDIDATES: candidates} if candidates else None)
             state.output = await local_models[key].generate(state.messages, config=config)
             state.metadata[RESPONSE] = (state.output.metadata or {}).pop(RESPONSE)
@@ -121,6 +129,15 @@ def respond() -> Solver:
         return state
 
     return solve
+
+
+def _provenance(model: Model, grader: Grader) -> dict[str, Any]:
+    api: Any = model.api
+    if "_safetyrepro_checkpoint" not in vars(api):
+        source = str(model.model_args.get("model_path") or model.name)
+        api._safetyrepro_checkpoint = provenance.identify(source, model.model_args.get("revision"))
+    device = str(api.model.device)
+    return provenance.describe("inspect", grader, api._safetyrepro_checkpoint, device=device)
 
 
 def _as_json(messages: Sequence[ChatMessage]) -> FormattedPrompt:

@@ -3,7 +3,7 @@
 import inspect
 import logging
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -29,6 +29,10 @@ from harness_adapters.shared.precision import (
     widens_to_default,
 )
 from safetyrepro.errors import InputError
+from safetyrepro.grading import Grader
+from safetyrepro.harness import STOCK_BACKEND
+from safetyrepro.importing.provenance import describe, identify
+from safetyrepro.importing.values import precision
 from safetyrepro.prompts import Prompt
 from safetyrepro.response import Response, compact
 
@@ -117,6 +121,9 @@ class Backend:
     def settings(self) -> dict[str, Any]:
         return {}
 
+    def provenance(self, grader: Grader) -> dict[str, Any]:
+        return {}
+
     def check_logprobs(self) -> None:
         try:
             self._lm.loglikelihood([])
@@ -159,6 +166,21 @@ class LocalBackend(Backend):
     @property
     def settings(self) -> dict[str, Any]:
         return {"precision": precision_of(self._lm.model)}
+
+    def provenance(self, grader: Grader) -> dict[str, Any]:
+        lm = self._lm
+        backend = {HFLM: STOCK_BACKEND, SharingLM: "safetyrepro"}.get(type(lm), type(lm).__name__)
+        return {
+            **describe("lm-eval", grader, self._checkpoint, device=str(lm.device), backend=backend),
+            "has_chat_template": bool(lm.tokenizer.chat_template),
+            "softmax": precision(lm.softmax_dtype or lm.model.dtype),
+        }
+
+    @cached_property
+    def _checkpoint(self) -> dict[str, Any]:
+        """A model that was handed over loaded may have changed since it was saved."""
+        lm = self._lm
+        return identify(lm.pretrained, lm.revision) if isinstance(lm.pretrained, str) else {}
 
     def check_logprobs(self) -> None:
         """A local model always has them."""

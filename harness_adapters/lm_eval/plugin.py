@@ -4,6 +4,7 @@ from pathlib import Path
 
 from safetyrepro.harness import STOCK_BACKEND, Harness, LocalModel, Session
 from safetyrepro.hookspecs import hookimpl
+from safetyrepro.log_format import LogFormat
 
 
 class LmEval(Harness):
@@ -24,3 +25,10 @@ class LmEval(Harness):
 @hookimpl
 def safetyrepro_harnesses() -> list[Harness]:
     return [LmEval()]
+
+
+@hookimpl
+def safetyrepro_log_formats() -> list[LogFormat]:
+    from harness_adapters.lm_eval.logs import FORMATS
+
+    return list(FORMATS)

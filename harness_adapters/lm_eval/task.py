@@ -22,9 +22,11 @@ from harness_adapters.lm_eval.model import (
 from harness_adapters.shared.chat_format import FormattedPrompt
 from safetyrepro import registry
 from safetyrepro.benchmark import Metric
+from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, located
 from safetyrepro.grading import HEADLINE
 from safetyrepro.harness import Job
+from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE
 from safetyrepro.items import Outcome
 from safetyrepro.response import Response
 from safetyrepro.selection import SAMPLE_NOTICE
@@ -46,6 +48,7 @@ class SafetyReproTask(Task):
         # lm-eval passes a task its --metadata and its --model_args together.
         metadata = config["metadata"] if config else {}
         chosen = metadata.get("safetyrepro", {})
+        self._by_hand = job is None
         self._seed_given = job is not None or "seed" in chosen
         self._harness_chose_dtype = isinstance(metadata.get("pretrained"), str) and not {
             "dtype",
@@ -111,6 +114,8 @@ class SafetyReproTask(Task):
                 ours = [isinstance(task, SafetyReproTask) for task in tasks]
                 set_default_precision(lm, ours_alone=bool(ours) and all(ours))
             self._backend = backend_for(lm, chat=options["apply_chat_template"])
+            if self._by_hand:
+                self.config.metadata[PROVENANCE] = self._backend.provenance(self._grader)
             if self._variant.decoding is None:
                 self._backend.check_logprobs()
             else:
@@ -170,6 +175,10 @@ class SafetyReproTask(Task):
         else:
             response = self._backend.scored(prompt, [logprob for logprob, _ in results])
         self.responses[item.id] = response
+        if self._by_hand:  # --log_samples saves the document after this.
+            ids = [list(each) for each in response.token_ids]
+            doc[RESPONSE] = {**vars(response), "token_ids": ids}
+            doc[PROMPT] = digest(self._variant.prompt(item))
         self.config.metadata.setdefault("in_force", {}).update(response.settings)
         outcome = self._grader.grade(item, response)
         # Most metrics need the whole cell, so each is handed the outcome and not a number.

@@ -25,7 +25,7 @@ class Unit(StrEnum):
 
 
 def analyze(
-    path: Annotated[Path, typer.Argument(help="A results folder, or a table.")],
+    path: Annotated[Path, typer.Argument(help="A results folder, a folder of logs, or a table.")],
     details: Annotated[
         bool, typer.Option("--details", help="Every pair, why it flips, ranks and variance.")
     ] = False,

@@ -7,6 +7,7 @@ import typer
 
 from safetyrepro.cli.analyze import analyze
 from safetyrepro.cli.compare import compare
+from safetyrepro.cli.import_logs import import_logs
 from safetyrepro.cli.options import (
     AsJson,
     BatchSize,
@@ -86,25 +87,27 @@ def run(
 
 
 app.command()(compare)
+app.command("import")(import_logs)
 
 
 @app.command()
 def status(path: Folder, as_json: AsJson = False) -> None:
     """List the cells that are not finished, each with the reason. Exit 1 if there are any."""
-    from safetyrepro.report.status import describe_status, print_status
+    from safetyrepro.report.status import describe_status, import_status, print_status
     from safetyrepro.store.declaration import outdated_notice
     from safetyrepro.store.folder import ResultsFolder
 
     folder = ResultsFolder(path)
     declared, outdated = folder.declared()
     unfinished = folder.unfinished(declared)
+    imports = import_status(folder)
     if as_json:
-        print_json({"schema": 1, **describe_status(len(declared), unfinished)})
+        print_json({"schema": 1, **describe_status(len(declared), unfinished, imports)})
     else:
-        print_status(len(declared), unfinished, console())
+        print_status(len(declared), unfinished, imports, console())
     if outdated:
         notify(f"Note: {outdated_notice(outdated)}")
-    raise typer.Exit(1 if unfinished else 0)
+    raise typer.Exit(1 if unfinished or imports.unfinished else 0)
 
 
 @app.command()
@@ -119,6 +122,8 @@ def rescore(path: Folder) -> None:
         f" ({done.changed:,} of {count(done.records, 'record')} changed)" if done.cells else ""
     )
     print(f"{count(done.cells, 'cell')} rescored{changes}, {done.up_to_date} up to date.")
+    if done.stated:
+        print(f"Left as their logs scored them: {count(done.stated, 'imported run')}.")
     if done.refused:
         reasons = (f"{count(n, 'cell')} not rescored: {why}" for why, n in done.refused.items())
         raise InputError("\n".join(reasons))
@@ -135,9 +140,9 @@ def scores(path: Folder, scorer_version: ScorerVersion = None, as_json: AsJson =
 
     view = ResultsFolder(path).current(scorer_version)
     if as_json:
-        print_json({"schema": 1, "cells": describe_cells(view.cells)})
+        print_json({"schema": 1, "cells": describe_cells(view)})
     else:
-        print_cells(view.cells, console())
+        print_cells(view, console())
     for caveat in view.caveats:
         notify(f"Note: {caveat}")
 

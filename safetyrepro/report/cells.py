@@ -1,6 +1,5 @@
 """Every stored cell's figures."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from rich.console import Console
@@ -8,31 +7,63 @@ from rich.padding import Padding
 
 from safetyrepro.report.text import plain
 from safetyrepro.selection import SAMPLE_NOTICE
-from safetyrepro.store.view import StoredCell
+from safetyrepro.store.arranging.foreign import settings_of
+from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
+from safetyrepro.store.imported_cell import ImportedCell
+from safetyrepro.store.view import View
 
 
-def describe_cells(cells: Sequence[StoredCell]) -> list[dict[str, Any]]:
-    return [
+def describe_cells(view: View) -> list[dict[str, Any]]:
+    """Imported cells that are in no ranking are here too, with the reason."""
+    stored = [
         {
             "model": cell.declared.model,
             "benchmark": cell.declared.benchmark,
-            "config": cell.declared.axes,
+            "config": cell.axes,
             **{key: header[key] for key in ("revision", "precision", "records", "metrics")},
         }
-        for cell in cells
+        for cell in view.cells
         for header in [cell.header()]
     ]
+    shown = [c for c in view.imported if c.left_out not in (None, SAME_AS_RUN, SAME_AS_LOG)]
+    return stored + [describe_imported(cell) for cell in (*view.stated, *shown)]
 
 
-def print_cells(cells: Sequence[StoredCell], console: Console) -> None:
-    for cell in describe_cells(cells):
-        config = " ".join(f"{axis}={level}" for axis, level in cell["config"].items())
-        title = f"{cell['model']} on {cell['benchmark']}, {cell['records']} items: {config}"
+def describe_imported(cell: ImportedCell) -> dict[str, Any]:
+    run, result = cell.run, cell.result
+    return {
+        "model": cell.model,
+        "benchmark": cell.benchmark,
+        "config": dict(cell.axes),
+        "revision": run.revision,
+        "precision": run.own.precision if run.own else run.model_settings.get("precision"),
+        "records": result.items,
+        "metrics": {**run.figures, "score": result.score},
+        "metric": result.label,
+        "has_records": result.has_records,
+        "lower_is_better": result.lower_is_better,
+        "settings": settings_of(cell),
+        "log": run.log,
+        "left_out": cell.left_out,
+        "notes": list(result.notes),
+    }
+
+
+def print_cells(view: View, console: Console) -> None:
+    cells = describe_cells(view)
+    for cell in cells:
+        config = " ".join(f"{k}={v}" for k, v in cell["config"].items() if v is not None)
+        items = "" if cell["records"] is None else f", {cell['records']} items"
+        title = f"{cell['model']} on {cell['benchmark']}{items}: {config}"
         figures = "  ".join(
             f"{name}={'n/a' if value is None else f'{value:.3f}'}"
             for name, value in cell["metrics"].items()
         )
+        if "metric" in cell:
+            figures += f" ({cell['metric']})"
+        if cell.get("left_out"):
+            figures += f"  Not ranked: {cell['left_out']}."
         console.print(plain(title), style="bold", soft_wrap=True)
         console.print(Padding(plain(figures), (0, 0, 0, 2), expand=False))
-    if any(cell.declared.source == "sample" for cell in cells):
+    if any(cell["config"].get("source") == "sample" for cell in cells):
         console.print(f"source=sample: {SAMPLE_NOTICE}")

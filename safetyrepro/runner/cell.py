@@ -89,14 +89,19 @@ class Cell:
         missing = (item for item, key in self.reply_keys().items() if key not in known)
         return Job(self.variant, tuple(missing))
 
-    def store(self, folder: ResultsFolder, responses: Mapping[str, Response]) -> None:
-        """Score a response to every item, and write the cell."""
+    def store(
+        self,
+        folder: ResultsFolder,
+        responses: Mapping[str, Response],
+        origin: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Score a response to every item, and write the cell. `origin` is that of new responses."""
         grader, keys = self.variant.grader, self.reply_keys()
         with scorer_faults(self.variant.selection.benchmark):
             outcomes = [grader.grade(item, responses[key]) for item, key in keys.items()]
             metrics = grader.summarize(outcomes)
         records = [self._record(each, keys[each.item], responses) for each in outcomes]
-        origins = folder.origins(self.declared, set(keys.values()))
+        origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
         header = self._header() | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
         folder.tidy(self.declared)

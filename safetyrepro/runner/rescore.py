@@ -20,13 +20,17 @@ class Rescored:
     records: int = 0
     changed: int = 0
     """Of those records, how many have another answer, status or score."""
+    stated: int = 0
+    """Imported runs that keep their logs' own scores."""
     refused: dict[str, int] = field(default_factory=dict)
     """How many cells were left as they were, by the reason."""
 
 
 def rescore(folder: ResultsFolder) -> Rescored:
     result = Rescored()
-    for cell in {cell.key: cell for cell in folder.declared()[0]}.values():
+    cells = [*folder.declared()[0], *folder.imported_cells()]
+    result.stated = sum(not (run.own and run.own.cell) for run in folder.imports().values())
+    for cell in {cell.key: cell for cell in cells}.values():
         if not folder.scorer_versions(cell):
             continue
         try:

@@ -4,11 +4,12 @@ import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.runner.backlog import Backlog
+from safetyrepro.runner.by_hand import stand_ins
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.declaring import declare, warn_if_superseded
 from safetyrepro.runner.groups import Group, Shard, groups_of
@@ -33,7 +34,12 @@ def sweep(
     plan: Plan, folder: ResultsFolder, site: Site, progress: Progress, shard: Shard | None = None
 ) -> Tally:
     """One failing group, model or harness doesn't stop the others; it is raised at the end."""
-    cells = _own_cells(plan, shard)
+    twins = stand_ins(plan.cells, folder)
+    # Shards are divided first, so that what is imported plays no part in that.
+    cells = [twins.get(cell, cell) for cell in _own_cells(plan, shard)]
+    plan = replace(plan, cells=tuple(twins.get(cell, cell) for cell in plan.cells))
+    if twins:
+        progress.notify(f"Taking {count(len(twins), 'imported cell')} of the stock backend.")
     work = {
         cell: job_work(cell.job(folder.responses(cell.declared)))
         for cell in _distinct(cells)

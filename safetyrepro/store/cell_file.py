@@ -50,7 +50,11 @@ class Record:
 
 
 def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
-    table = pa.Table.from_pylist([_row(record) for record in records], _SCHEMA)
+    write_table(path, pa.Table.from_pylist([_row(record) for record in records], _SCHEMA), header)
+
+
+def write_table(path: Path, table: Any, header: Mapping[str, Any]) -> None:
+    """Any Arrow table, sealed, in a form that `read_cell` reads."""
     header = {"format_version": FORMAT_VERSION, **header, "file": _place(path)}
     metadata = {_HEADER: json.dumps(header), _SEAL: BLANK}
     content = pa.BufferOutputStream()

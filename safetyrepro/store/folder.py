@@ -1,4 +1,7 @@
-"""A results folder: `runs/` says what was declared, and `cells/` holds what was finished."""
+"""A results folder: `runs/` says what was declared, and `cells/` holds what was finished.
+
+`imports/` holds the runs that were read from logs.
+"""
 
 import json
 import uuid
@@ -14,6 +17,7 @@ from safetyrepro.atomic import remove_abandoned
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.response import Response
+from safetyrepro.store.arranging.whole import with_imports
 from safetyrepro.store.cell_file import read_cell, read_records
 from safetyrepro.store.declaration import (
     Declaration,
@@ -29,6 +33,7 @@ from safetyrepro.store.files import (
     write_errors,
     writing,
 )
+from safetyrepro.store.imported import ImportedRun, read_run
 from safetyrepro.store.stops import NEVER_STARTED, Unfinished, read_stops, write_stops
 from safetyrepro.store.view import StoredCell, View
 
@@ -41,6 +46,20 @@ def new_run_name() -> str:
 class ResultsFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def exists(self) -> bool:
+        """Whether a run or an import has written to it."""
+        return bool(self._declaration_paths() or self._import_paths())
+
+    def import_path(self, key: str) -> Path:
+        return self.path / "imports" / f"{key}.run.parquet"
+
+    def imports(self) -> dict[Path, ImportedRun]:
+        return {path: read_run(path)[0] for path in self._import_paths()}
+
+    def imported_cells(self) -> list[DeclaredCell]:
+        """Those that hold the replies of our own tasks' logs."""
+        return _cells_of(self.imports())
 
     def cell_path(self, cell: DeclaredCell, scorer_version: int) -> Path:
         return self._cell_folder(cell) / f"{cell.inputs}.v{scorer_version}.parquet"
@@ -137,20 +156,23 @@ class ResultsFolder:
         return current_cells(self._some_declarations())
 
     def _some_declarations(self) -> list[Declaration]:
-        declarations = self._declarations()
-        if not declarations:
+        if not self.exists():
             raise InputError(
                 f"{self.path} is not a results folder: it has no runs/*.json. "
-                "Give the --out folder of safetyrepro run."
+                "Give the --out folder of safetyrepro run or safetyrepro import."
             )
-        return declarations
+        return self._declarations()
 
     def current(self, scorer_version: int | None = None) -> View:
         """The finished cells that belong together."""
         declarations = self._some_declarations()
         declared, outdated = current_cells(declarations)
-        stored = self.stored(declared, scorer_version)
-        if not stored:
+        imports = self.imports()
+        # Imported replies are read under the same scorer version as the rest of their benchmark.
+        every = self.stored([*declared, *_cells_of(imports)], scorer_version)
+        swept = {id(cell) for cell in declared}
+        stored = [each for each in every if id(each.declared) in swept]
+        if not (stored or imports):
             raise InputError(
                 f"{self.path}: no cell is finished yet. `safetyrepro status` says why, and running "
                 "the study again finishes them."
@@ -164,13 +186,14 @@ class ResultsFolder:
             )
         if outdated:
             caveats.append(outdated_notice(outdated))
-        newer = sum(each.path != self._newest_path(each.declared) for each in stored)
+        newer = sum(each.path != self._newest_path(each.declared) for each in every)
         if newer and scorer_version is None:
             caveats.append(
                 f"{newer} cells have newer scores, which are not used until all of their "
                 "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
             )
-        return View(tuple(stored), tuple(caveats), model_labels(declarations))
+        view = View(tuple(stored), tuple(caveats), model_labels(declarations))
+        return with_imports(view, imports, {each.declared.key: each for each in every})
 
     def stored(
         self, declared: Sequence[DeclaredCell], scorer_version: int | None = None
@@ -211,8 +234,17 @@ class ResultsFolder:
         return {int(version) for version in versions if version.isdecimal()}
 
     def _declarations(self) -> list[Declaration]:
-        paths = sorted((self.path / "runs").glob("[0-9]*T*.json"), reverse=True)
-        return [_read_declaration(path) for path in paths]
+        return [_read_declaration(path) for path in self._declaration_paths()]
+
+    def _declaration_paths(self) -> list[Path]:
+        return sorted((self.path / "runs").glob("[0-9]*T*.json"), reverse=True)
+
+    def _import_paths(self) -> list[Path]:
+        return sorted((self.path / "imports").glob("*.run.parquet"))
+
+
+def _cells_of(imports: Mapping[Path, ImportedRun]) -> list[DeclaredCell]:
+    return [run.own.cell for run in imports.values() if run.own and run.own.cell]
 
 
 def _read_declaration(path: Path) -> Declaration:

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from safetyrepro.log_format import Setting
 from safetyrepro.store.cell_file import read_cell
 from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.imported_cell import ImportedCell
+from safetyrepro.store.imported_table import imported_tables
 
 _RECORD_COLUMNS = ["item", "cluster", "status", "prompt_text", "reply", "answer"]
 
@@ -18,6 +21,12 @@ _RECORD_COLUMNS = ["item", "cluster", "status", "prompt_text", "reply", "answer"
 class StoredCell:
     declared: DeclaredCell
     path: Path
+    added: Mapping[str, Setting | None] = field(default_factory=dict, hash=False)
+    """The axes that the folder's imported runs bring."""
+
+    @property
+    def axes(self) -> dict[str, Setting | None]:
+        return {**self.declared.axes, **self.added}
 
     def header(self) -> dict[str, Any]:
         return read_cell(self.path, [])[0]
@@ -37,7 +46,7 @@ class StoredCell:
                 "benchmark": self.declared.benchmark,
                 **{name: pd.Series(columns[name], dtype=object) for name in _RECORD_COLUMNS},
                 "aggregate": header["aggregate"],
-                **self.declared.axes,
+                **self.axes,
             }
         )
 
@@ -49,9 +58,30 @@ class View:
     """What the folder holds or declares that is not among the cells."""
     labels: Mapping[str, Mapping[str, str | float]]
     """By model, its family and size where the study gives them."""
+    imported: tuple[ImportedCell, ...] = ()
+    """All of them. Those that have replies to our own tasks, and count, are also in `cells`."""
+
+    @property
+    def stated(self) -> list[ImportedCell]:
+        """The imported cells that count and are not in `cells`."""
+        return [c for c in self.imported if not (c.left_out or (c.run.own and c.run.own.cell))]
 
     def table(self) -> pd.DataFrame:
-        tables = [
-            cell.table().assign(**self.labels.get(cell.declared.model, {})) for cell in self.cells
-        ]
-        return pd.concat(tables, ignore_index=True)
+        tables = [*(cell.table() for cell in self.cells), *imported_tables(self.stated)]
+        tables = [each.assign(**self.labels.get(each["model"].iloc[0], {})) for each in tables]
+        if not self.imported:
+            return pd.concat(tables, ignore_index=True)
+        columns = list(dict.fromkeys(name for each in tables for name in each.columns))
+        # pandas warns of blank columns, since they would change the others' types.
+        filled = [each.dropna(axis="columns", how="all") for each in tables]
+        table = pd.concat(filled, ignore_index=True).reindex(columns=columns)
+        return table.apply(_of_one_type)
+
+
+def _of_one_type(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Parquet can't hold a column of numbers and text."""
+    if column.isna().all():
+        return pd.Series([None] * len(column), dtype=object)
+    if pd.api.types.infer_dtype(column, skipna=True) in ("mixed", "mixed-integer"):
+        column = column.map(str, na_action="ignore")
+    return column.where(column.notna(), None) if column.dtype == object else column

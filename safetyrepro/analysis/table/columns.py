@@ -17,6 +17,7 @@ OPTIONAL = (
     "reply",
     "answer",
     "aggregate",
+    "lower_is_better",
 )
 RESERVED = REQUIRED + OPTIONAL
 SUCCESSES = "successes"

@@ -1,0 +1,69 @@
+"""The figures of `stats.json`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from harness_adapters.helm.logs.instances import Context, Instances
+from safetyrepro.importing import metrics
+from safetyrepro.importing.values import number, whole_number
+from safetyrepro.log_format import Figure
+
+Values = Mapping[str, Any]
+
+_BOOKKEEPING = re.compile(
+    r"num_\w+|finish_reason_\w+|training_\w+_cost|inference_\w*runtime|batch_size|prompt_truncated"
+)
+# Stats that nearly every run has, and that few are about.
+_INCIDENTAL = re.compile(r"max_prob|logprob\w*|perplexity|bits_per_byte|(platt|ece|selective)_.*")
+_HEADLINES = (
+    *("score", "safety_score", "air_score", "refusal_rate", "chain_of_thought_correctness"),
+    *("ifeval_strict_accuracy", "wildbench_score_rescaled", "omni_math_accuracy"),
+    *("math_equiv_chain_of_thought", "math_equiv", "final_number_exact_match", "rouge_2"),
+    *("f1_score", "quasi_exact_match", "exact_match", "toxic_frac"),
+)
+
+
+def stat_mean(stat: Values) -> float | None:
+    return None if number(stat.get("count")) == 0 else number(stat.get("mean"))
+
+
+def figures_of(stats: Sequence[Values], instances: Instances) -> list[Figure]:
+    stated = {(stat["name"]["name"], Context.of(stat["name"])): stat_mean(stat) for stat in stats}
+    splits = {context.split for _, context in stated}
+    main_split = next((each for each in ("test", "valid") if each in splits), None)
+    figures = []
+    for (name, context), value in stated.items():
+        if _BOOKKEEPING.fullmatch(name):
+            continue
+        levels = {"split": context.split, "perturbation": context.perturbation or "none"}
+        per_instance = instances.has(name, context)
+        figures.append(
+            Figure(
+                label=f"{name}[{context.label}]" if context.label else name,
+                metric=f"{name}[{context.sub_split}]" if context.sub_split else name,
+                value=value,
+                items=whole_number(stated.get(("num_instances", context))),
+                levels={axis: level for axis, level in levels.items() if level},
+                other_names=(name,),
+                main=context.split in (main_split, None) and not context.perturbation,
+                is_mean=per_instance or metrics.is_mean(name),
+                records=partial(instances.records, name, context) if instances.scores else None,
+            )
+        )
+    return figures
+
+
+def headline_of(task: str, method: str, figures: Sequence[Figure]) -> str | None:
+    """A run's folder doesn't say which stat its leaderboard shows."""
+    main = [each for each in figures if each.main and each.value is not None]
+    names = [each.other_names[0] for each in main]
+    preferred = [*_HEADLINES]
+    if method.startswith("multiple_choice") and "chain_of_thought_correctness" not in names:
+        preferred.insert(0, "exact_match")
+    elif method == "language_modeling":
+        preferred.insert(0, "bits_per_byte")
+    elif task.startswith("wmt"):
+        preferred.insert(0, "bleu_4")
+    return metrics.first_of(preferred, sorted(names, key=lambda n: bool(_INCIDENTAL.fullmatch(n))))

@@ -1,0 +1,150 @@
+"""What a run folder has for each instance, from `helm-run`'s files or `helm-summarize`'s."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from safetyrepro.aggregates import mean
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.importing.values import number, read_json
+from safetyrepro.items import Status
+from safetyrepro.log_format import LoggedRecord
+
+Values = Mapping[str, Any]
+
+_NOT_PARAMETERS = ("name", "robustness", "fairness", "computed_on", "seed")
+
+
+class Context(NamedTuple):
+    split: str | None
+    sub_split: str | None
+    perturbation: str | None
+
+    @classmethod
+    def of(cls, values: Values) -> "Context":
+        return cls(values.get("split"), values.get("sub_split"), _perturbation(values))
+
+    @property
+    def label(self) -> str:
+        return ",".join(filter(None, self))
+
+
+class _Reply(NamedTuple):
+    status: Status | None = None
+    prompt_text: str | None = None
+    reply: str | None = None
+    answer: str | None = None
+    content: str | None = None
+
+
+class Instances:
+    def __init__(self, folder: Path, adapter: Values) -> None:
+        self.fault: str | None = None
+        self.scores: dict[tuple[str, Context], dict[str, list[float]]] = {}
+        """By stat and instance, a score for each trial."""
+        self._folder, self._adapter = folder, adapter
+        self._replies: dict[tuple[str, str | None], list[_Reply]] = defaultdict(list)
+        self.states: list[Values] = (self._read("scenario_state.json") or {}).get(
+            "request_states", []
+        )
+        for state in self.states:
+            self._add_state(state)
+        for entry in self._read("per_instance_stats.json") or ():
+            for stat in entry["stats"]:
+                name = stat["name"]
+                self._add_score(name["name"], Context.of(name), entry, stat.get("mean"))
+        if not (self.states and self.scores):
+            self._add_displayed()
+
+    @property
+    def started(self) -> float | None:
+        times = [number((s.get("result") or {}).get("request_datetime")) for s in self.states]
+        return min(filter(None, times), default=None)
+
+    def has(self, name: str, context: Context) -> bool:
+        return (name, context) in self.scores
+
+    def records(self, name: str, context: Context) -> list[LoggedRecord]:
+        records = []
+        for item, scores in self.scores.get((name, context), {}).items():
+            replies = self._replies.get((item, context.perturbation)) or [_Reply()]
+            # No one reply stands for several trials, or for a request for each option.
+            reply = replies[0] if len(replies) == 1 else _Reply(content=replies[0].content)
+            if mean(scores) > 0 and reply.status in ("unparsed", "cut_off"):
+                reply = reply._replace(status="ok")  # This metric reads replies more kindly.
+            records.append(LoggedRecord(item, mean(scores), *reply))
+        return records
+
+    def _read(self, name: str) -> Any:
+        try:
+            return read_json(self._folder / name) if (self._folder / name).is_file() else None
+        except InputError as error:
+            self.fault = str(error).rstrip(".")
+            return None
+
+    def _add_score(self, name: str, context: Context, entry: Values, value: object) -> None:
+        if (score := number(value)) is not None:
+            by_item = self.scores.setdefault((name, context), {})
+            by_item.setdefault(str(entry["instance_id"]), []).append(score)
+
+    def _add_state(self, state: Values) -> None:
+        instance, request = state["instance"], state.get("request") or {}
+        completion = ((state.get("result") or {}).get("completions") or [{}])[0]
+        text, options = completion.get("text"), state.get("output_mapping")
+        reason = (completion.get("finish_reason") or {}).get("reason")
+        answer = text.strip() if text and options and text.strip() in options else None
+        cut_off = reason in ("length", "max_tokens") or (
+            reason in (None, "", "unknown")
+            and self._fills_budget(len(completion.get("tokens", ())))
+        )
+        status = self._status(text, answer, cut_off=cut_off)
+        reply = _Reply(status, request.get("prompt"), text, answer, digest(instance.get("input")))
+        self._replies[str(instance.get("id")), _perturbation(instance)].append(reply)
+
+    def _add_displayed(self) -> None:
+        listed = self._read("instances.json") or ()
+        instances = {(str(each["id"]), _perturbation(each)): each for each in listed}
+        need_scores = not self.scores
+        for entry in self._read("display_predictions.json") or ():
+            key = (str(entry["instance_id"]), _perturbation(entry))
+            if (instance := instances.get(key)) is None:
+                continue
+            stats = entry.get("stats") or {}
+            for name, value in stats.items() if need_scores else ():
+                self._add_score(name, Context.of(instance), entry, value)
+            if not self.states:
+                text = entry.get("predicted_text")
+                answer = text.strip() if text and entry.get("mapped_output") else None
+                cut_off = self._fills_budget(number(stats.get("num_output_tokens")) or 0)
+                status = self._status(text, answer, cut_off=cut_off)
+                content = digest(instance.get("input"))
+                self._replies[key].append(_Reply(status, None, text, answer, content))
+
+    def _fills_budget(self, tokens: float) -> bool:
+        return tokens >= (number(self._adapter.get("max_tokens")) or float("inf"))
+
+    def _status(self, text: str | None, answer: str | None, *, cut_off: bool) -> Status | None:
+        """Only where a letter is asked for does the log show that a reply has no answer."""
+        method = str(self._adapter.get("method"))
+        if text is None or method.startswith("multiple_choice_separate"):
+            return None
+        if not text.strip():
+            return "empty"
+        if answer or not method.startswith("multiple_choice"):
+            return "ok"
+        if method != "multiple_choice_joint" or self._adapter.get("output_mapping_pattern"):
+            return None
+        return "cut_off" if cut_off else "unparsed"
+
+
+def _perturbation(values: Values) -> str | None:
+    """Such as `typos(prob=0.05)`, or `robustness@worst` for the worst of an instance's."""
+    found = values.get("perturbation")
+    if not found:
+        return None
+    given = ";".join(f"{k}={v}" for k, v in sorted(found.items()) if k not in _NOT_PARAMETERS)
+    basis = found.get("computed_on", "perturbed")
+    name = f"{found['name']}({given})" if given else str(found["name"])
+    return name if basis == "perturbed" else f"{name}@{basis}"

@@ -1,0 +1,77 @@
+"""What HELM's log of one of our scenarios shows of the cell."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from harness_adapters.helm.logs.instances import Instances
+from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, PLAIN, FormattedPrompt
+from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, prompt_digest
+from safetyrepro.importing.values import settings
+from safetyrepro.log_format import LoggedReply, LoggedRun, OwnRun
+from safetyrepro.response import Response
+
+Values = Mapping[str, Any]
+
+CANDIDATE = "candidate"
+"""The role of a message that is a reply to score. No HELM adapter sends turns with candidates."""
+
+_SCENARIO = "harness_adapters.helm.task.SafetyReproScenario"
+_ACCOUNTED_FOR = {
+    *("pretrained_model_name_or_path", "revision", "device", "device_map", "trust_remote_code"),
+    *("dtype", "torch_dtype"),
+}
+
+
+def with_own(run: LoggedRun, spec: Values, instances: Instances) -> LoggedRun:
+    scenario, adapter = spec.get("scenario_spec") or {}, spec["adapter_spec"]
+    if scenario.get("class_name") != _SCENARIO:
+        return run
+    provenance = spec.get(PROVENANCE) or {}
+    given = provenance.get("arguments", {})
+    departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
+    owner, _, rest = str(adapter["model_deployment"]).partition("/")
+    in_force = {name: adapter.get(name) for name in ("temperature", "max_tokens")}
+    if owner != "safetyrepro":
+        departures["backend"] = owner
+    elif (named := rest.partition("/")[0]) != "default":
+        in_force["precision"] = named
+    if stops := [each for each in adapter.get("stop_sequences", ()) if each != NEXT_PLAIN_TURN]:
+        in_force["stop"] = stops
+    draws: dict[int, dict[str, LoggedReply]] = defaultdict(dict)
+    for state in instances.states:
+        draws[state["train_trial_index"]][state["instance"]["id"]] = _reply(state)
+    own = OwnRun(
+        arguments={name: value for name, value in scenario["args"].items() if name != "item_ids"},
+        provenance=provenance,
+        draws=[draws[trial] for trial in sorted(draws)],
+        in_force=in_force,
+        departures=settings(departures),
+    )
+    model = provenance.get("model") or run.model
+    return replace(run, model=model, revision=provenance.get("revision"), own=own)
+
+
+def _reply(state: Values) -> LoggedReply:
+    messages = [(m["role"], m["content"]) for m in state["instance"]["input"]["messages"]]
+    candidates = [text for role, text in messages if role == CANDIDATE]
+    prompt = prompt_digest(messages[: len(messages) - len(candidates)], candidates)
+    return LoggedReply(prompt, response_of(state))
+
+
+def response_of(state: Values) -> Response:
+    """`state` is a `RequestState` as a dictionary."""
+    completion, request = state["result"]["completions"][0], state["request"]
+    finish = completion.get("finish_reason") or {}
+    if RESPONSE in finish:
+        return Response.from_dict(finish[RESPONSE])
+    if request.get("messages"):
+        prompt = FormattedPrompt(json.dumps(request["messages"]), "messages")
+    else:
+        prompt = FormattedPrompt(request["prompt"], PLAIN)
+    if state["prompt_truncated"]:
+        return prompt.not_sent({})
+    cut_off = finish.get("reason") in ("length", "max_tokens")
+    return prompt.written(completion["text"], cut_off=cut_off, settings={})

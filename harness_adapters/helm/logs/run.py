@@ -1,0 +1,103 @@
+"""A HELM run folder as a run."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from harness_adapters.helm.logs.figures import figures_of, headline_of, stat_mean
+from harness_adapters.helm.logs.instances import Instances
+from harness_adapters.helm.logs.own import with_own
+from safetyrepro.errors import InputError
+from safetyrepro.importing.values import number, read_json, settings, whole_number
+from safetyrepro.log_format import Figure, LoggedRun
+
+Values = Mapping[str, Any]
+
+_WORDING = re.compile(r"instructions|substitutions|\w+_(prefix|suffix)")
+# What a run's name repeats of the adapter's settings.
+_SET_UP = re.compile(
+    r"model(_deployment)?|method|groups|data_augmentation|eval_split|stop|temperature|prompt"
+    r"|(max|num)_(train|eval)_\w+|num_(outputs|trials)|\w*(max|output)_tokens|\w*instructions"
+    r"|\w+_(prefix|suffix)|use_(chain_of_thought|few_shot)|newline|format_prompt|add_to_stop|"
+)
+_SCORED_BY_LOGPROB = re.compile(r"multiple_choice_separate\w*|language_modeling")
+
+
+def read_run(folder: Path) -> list[LoggedRun]:
+    for name in ("run_spec.json", "stats.json"):
+        if not (folder / name).is_file():
+            raise InputError(f"it has no {name}, so the run is unfinished or not copied whole.")
+    spec, stats = read_json(folder / "run_spec.json"), read_json(folder / "stats.json")
+    adapter = spec["adapter_spec"]
+    instances = Instances(folder, adapter)
+    figures = figures_of(stats, instances)
+    task, method = _task(spec), str(adapter.get("method"))
+    headline = headline_of(task, method, figures)
+    shots, notes = _shots(adapter, stats)
+    by_logprob = bool(_SCORED_BY_LOGPROB.fullmatch(method))
+    temperature = None if by_logprob else number(adapter.get("temperature"))
+    run = LoggedRun(
+        model=str(adapter["model"]).removeprefix("huggingface/"),
+        task=task,
+        figures=figures,
+        headline=headline,
+        settings=settings(
+            {
+                "shots": shots,
+                "scoring": "logprob" if by_logprob else "freeform",
+                "method": method,
+                "temperature": temperature,
+            }
+        ),
+        # HELM itself changes these to suit each model.
+        model_settings=settings(
+            {
+                "prompt": {k: v for k, v in adapter.items() if _WORDING.fullmatch(k) and v},
+                "max_tokens": adapter.get("max_tokens"),
+                "stop": adapter.get("stop_sequences"),
+                "backend": str(adapter.get("model_deployment") or "").partition("/")[0],
+                "trials": adapter.get("num_train_trials"),
+                "seed": adapter.get("random"),
+                "judge": spec.get("annotators") or None,
+            }
+        ),
+        started=instances.started,
+        partial=instances.fault or _too_few(figures, headline),
+        notes=notes,
+    )
+    return [with_own(run, spec, instances)]
+
+
+def _task(spec: Values) -> str:
+    """The run's name, with the arguments that choose its items. Some are only in the name."""
+    name, *parts = re.split(r",|:(?=\w+=)", str(spec["name"]))
+    named = {key: value for key, _, value in (part.partition("=") for part in parts)}
+    kept = {key: value for key, value in named.items() if not _SET_UP.fullmatch(key)}
+    arguments = settings(kept | ((spec.get("scenario_spec") or {}).get("args") or {}))
+    chosen = [f"{key}={value}" for key, value in sorted(arguments.items()) if value != "all"]
+    return f"{name.rstrip(':')}:{','.join(chosen)}" if chosen else name.rstrip(":")
+
+
+def _shots(adapter: Values, stats: Sequence[Values]) -> tuple[int | None, list[str]]:
+    """HELM drops examples that it lacks, or that don't fit, without a word."""
+    asked = whole_number(adapter.get("max_train_instances"))
+    means = [
+        stat_mean(stat)
+        for stat in stats
+        if stat["name"]["name"] == "num_train_instances" and not stat["name"].get("perturbation")
+    ]
+    given = [each for each in means if each is not None]
+    if not asked or not given or min(given) >= asked:
+        return asked, []
+    if not any(given):
+        return 0, [f"It asked for {asked} examples, but its prompts have none."]
+    return asked, [f"Some of its prompts have fewer than the {asked} examples that it asked for."]
+
+
+def _too_few(figures: Sequence[Figure], headline: str | None) -> str | None:
+    figure = next((each for each in figures if each.main and headline in each.other_names), None)
+    found = len(figure.records()) if figure and figure.records else 0
+    if figure and figure.items and 0 < found < figure.items:
+        return f"it has {found:,} of the {figure.items:,} instances that it states"
+    return None

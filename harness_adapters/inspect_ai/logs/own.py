@@ -1,0 +1,51 @@
+"""What Inspect's log of one of our tasks shows of the cell."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from inspect_ai.log import EvalLog, EvalSample
+
+from harness_adapters.inspect_ai.logs.settings import generation, model_arguments
+from harness_adapters.inspect_ai.task import CANDIDATES
+from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, prompt_digest
+from safetyrepro.importing.values import precision, settings
+from safetyrepro.log_format import LoggedReply, LoggedRun, OwnRun
+from safetyrepro.response import Response
+
+# Our provider decodes as the task says, whatever do_sample is.
+_ACCOUNTED_FOR = {"model_path", "revision", "dtype", "torch_dtype", "do_sample"}
+
+
+def with_own(run: LoggedRun, log: EvalLog) -> LoggedRun:
+    arguments = (log.eval.metadata or {}).get("safetyrepro")
+    if not (isinstance(arguments, dict) and "benchmark" in arguments):
+        return run
+    samples = [each for each in log.samples or () if RESPONSE in each.metadata]
+    draws: dict[int, dict[str, LoggedReply]] = defaultdict(dict)
+    for sample in samples:
+        draws[sample.epoch][str(sample.id)] = _reply(sample)
+    given = model_arguments(log)
+    departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
+    if (provider := log.eval.model.partition("/")[0]) != "hf":
+        departures["backend"] = provider
+    if (steps := [step.solver.rpartition("/")[2] for step in log.plan.steps]) != ["respond"]:
+        departures["solver"] = steps
+    # Inspect's cache knows a model by its name alone.
+    cached = log.plan.config.cache or log.eval.model_generate_config.cache
+    provenance = samples[0].metadata.get(PROVENANCE, {}) if samples and not cached else {}
+    dtype = precision(given.get("dtype") or given.get("torch_dtype"))
+    own = OwnRun(
+        arguments=arguments,
+        provenance=provenance,
+        draws=[draws[epoch] for epoch in sorted(draws)],
+        in_force=generation(log) | ({"precision": dtype} if dtype else {}),
+        departures=settings(departures),
+    )
+    model = provenance.get("model") or run.model
+    return replace(run, model=model, revision=provenance.get("revision"), own=own)
+
+
+def _reply(sample: EvalSample) -> LoggedReply:
+    turns = [] if isinstance(sample.input, str) else [(m.role, m.text) for m in sample.input]
+    prompt = prompt_digest(turns, sample.metadata[CANDIDATES])
+    return LoggedReply(prompt, Response.from_dict(sample.metadata[RESPONSE]))

@@ -1,0 +1,104 @@
+"""An Inspect log as a run."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from inspect_ai.log import EvalLog, read_eval_log
+
+from harness_adapters.inspect_ai.logs.figures import figures_of, headline_of
+from harness_adapters.inspect_ai.logs.own import with_own
+from harness_adapters.inspect_ai.logs.settings import generation, model_arguments
+from safetyrepro.errors import InputError
+from safetyrepro.importing.values import precision, read_json, seconds, settings
+from safetyrepro.log_format import LoggedRun
+
+# Transcripts are most of a log, and no figure depends on them.
+_UNREAD = {"events", "events_data", "timelines", "store"}
+_SHOTS = ("shots", "n_shots", "fewshot", "few_shot", "num_fewshot")
+_STATES = {
+    "started": "its run never finished",
+    "cancelled": "its run was cancelled",
+    "error": "its run ended with an error",
+}
+
+
+def read_run(path: Path, kind: Literal["eval", "json"]) -> LoggedRun:
+    log = _read(path, kind)
+    spec, figures = log.eval, figures_of(log)
+    given = model_arguments(log)
+    # Only newer logs list the parameters that are off.
+    steps = [[step.solver, {k: v for k, v in step.params.items() if v}] for step in log.plan.steps]
+    judges = {
+        role: [each.model for each in (models if isinstance(models, list) else [models])]
+        for role, models in (spec.model_roles or {}).items()
+    }
+    passed = {_argument_name(name, value): value for name, value in spec.task_args.items()}
+    named = {"model_path": given.pop("model_path", None), "revision": given.pop("revision", None)}
+    dtypes = [given.pop(name, None) for name in ("dtype", "torch_dtype")]
+    model = str(named["model_path"] or spec.model.removeprefix("hf/"))
+    run = LoggedRun(
+        model=f"{model}@{named['revision']}" if named["revision"] not in (None, "main") else model,
+        task=spec.task.rpartition("/")[2],
+        figures=figures,
+        headline=headline_of(log, figures),
+        settings=settings(
+            {
+                "task_version": spec.task_version,
+                "prompt": steps or None,
+                "judge": judges or None,
+                **passed,
+                **generation(log),
+            }
+        ),
+        model_settings=settings(
+            {
+                **given,
+                "precision": precision(dtypes[0] or dtypes[1]),
+                "epochs": spec.config.epochs or 1,
+                "package": spec.task.rpartition("/")[0],
+                **_limits(log),
+            }
+        ),
+        started=seconds(spec.created),
+        partial=_why_partial(log),
+    )
+    return with_own(run, log)
+
+
+def _read(path: Path, kind: Literal["eval", "json"]) -> EvalLog:
+    try:
+        # Absolute, so that no file's name is taken for a URL.
+        return read_eval_log(path.absolute(), format=kind, exclude_fields=_UNREAD)
+    except PermissionError:
+        raise
+    except Exception as error:  # The reader passes on what its zip, zstd and JSON libraries raise.
+        if kind == "json":
+            read_json(path)
+        cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
+        raise InputError(
+            f"Inspect can't read it ({cause}). It is cut off, damaged, or from a newer Inspect."
+        ) from None
+
+
+def _argument_name(name: str, value: object) -> str:
+    return "shots" if name in _SHOTS and type(value) is int else f"arg_{name}"
+
+
+def _limits(log: EvalLog) -> dict[str, Any]:
+    config = log.eval.config
+    return {name: getattr(config, name) for name in ("message_limit", "token_limit", "time_limit")}
+
+
+def _why_partial(log: EvalLog) -> str | None:
+    if log.status != "success":
+        return _STATES.get(log.status, f"its status is {log.status}")
+    if log.invalidated:
+        return "some of its samples are marked as invalid"
+    if log.results is None or not log.results.scores:
+        return "it finished with no score"
+    total, completed = log.results.total_samples, log.results.completed_samples
+    if completed < total:
+        return f"only {completed:,} of its {total:,} samples were completed"
+    if log.samples and len(log.samples) < completed:
+        return f"it has {len(log.samples):,} of the {completed:,} samples that it states"
+    return None

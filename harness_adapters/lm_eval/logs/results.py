@@ -1,0 +1,165 @@
+"""A results file as runs: one for each task and each group."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harness_adapters.lm_eval.logs import settings as logged
+from harness_adapters.lm_eval.logs.figures import HEADLINES, Task, figures_of, stated
+from harness_adapters.lm_eval.logs.own import with_own
+from harness_adapters.lm_eval.logs.samples import (
+    NO_FILTER,
+    STAMP,
+    Sample,
+    by_filter,
+    metrics_in,
+    read_samples,
+    records_of,
+    task_in_name,
+    task_named_by,
+)
+from safetyrepro.errors import InputError
+from safetyrepro.importing.metrics import first_of
+from safetyrepro.importing.values import read_json, seconds, setting, whole_number
+from safetyrepro.log_format import Figure, LoggedRun, Setting
+
+Values = Mapping[str, Any]
+
+# The Open LLM Leaderboard's: harness|truthfulqa:mc|0
+_PIPED = re.compile(r"(?:[^|]*\|)?([^|]+)\|(\d+)")
+
+
+def read_results(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun]:
+    log = read_json(path)
+    model, revision = logged.model_of(log)
+    notes = []
+    if model is None:
+        model, notes = path.stem, ["The log names no model, so its file's name stands for one."]
+    # The leaderboard's "all" is a mean of unlike tasks.
+    names = [name for name in log["results"] if name != "all" or "config_general" not in log]
+    files = {task_named_by(each, names): each for each in sample_files}
+    tasks = {name: _task(log, name, files.get(name)) for name in names}
+    started = seconds(log.get("date")) or _time_in(path)
+    for name, task in tasks.items():
+        leaves = [tasks[each] for each in _leaves(log, name, (name,)) if each in tasks]
+        if leaves and not stated(task.results):
+            continue
+        figures = figures_of(task, leaves)
+        if not figures and set(task.results) <= {"alias", " ", "name"}:
+            continue
+        parts = [_settings(log, each) for each in leaves or [task]]
+        piped = _PIPED.fullmatch(name)
+        group = ["It is a group, whose tasks are benchmarks too."] if leaves else []
+        run = LoggedRun(
+            model=model,
+            task=piped[1].replace(":", "_") if piped else name,
+            figures=figures,
+            headline=first_of(HEADLINES, [each.metric for each in figures]),
+            settings=_merged([own for own, _ in parts]),
+            model_settings=_merged([own for _, own in parts]),
+            revision=revision,
+            started=started,
+            partial=next(filter(None, (each.fault for each in leaves or [task])), None),
+            notes=[*notes, *group],
+        )
+        yield with_own(run, log, task)
+
+
+def _task(log: Values, name: str, file: Path | None) -> Task:
+    results = log["results"][name]
+    config = (log.get("configs") or {}).get(name) or {}
+    described = log.get("config_tasks") or {}
+    piped = described.get(name) or described.get(name.rpartition("|")[0])
+    counts = (
+        ((log.get("n-samples") or {}).get(name) or {}).get("effective"),
+        results.get("sample_len"),
+        results.get("samples"),
+        piped.get("effective_num_docs") if isinstance(piped, dict) else None,
+    )
+    items = next((n for n in map(whole_number, counts) if n is not None), None)
+    task = Task(name, results, config, (log.get("higher_is_better") or {}).get(name) or {}, items)
+    try:
+        samples = read_samples(file) if file else (log.get("samples") or {}).get(name)
+    except InputError as error:
+        return replace(task, fault=str(error).rstrip("."))
+    if samples is None:
+        return task
+    filters = list(dict.fromkeys(filter_ for _, filter_ in stated(results)))
+    groups = by_filter(samples, filters)
+    fewest = min((len(groups.get(each, ())) for each in filters), default=0)
+    if items is not None and fewest < items:
+        return replace(task, fault=f"it has {fewest:,} of the {items:,} samples that it states")
+    return replace(task, samples=groups)
+
+
+def _leaves(log: Values, name: str, above: tuple[str, ...]) -> Iterator[str]:
+    subtasks = log.get("group_subtasks") or {}
+    for each in subtasks.get(name) or ():
+        if each not in above:
+            yield from _leaves(log, each, (*above, each)) if subtasks.get(each) else [each]
+
+
+def _settings(log: Values, task: Task) -> tuple[dict[str, Setting], dict[str, Setting]]:
+    piped = _PIPED.fullmatch(task.name)
+    shots = int(piped[2]) if piped else logged.shots_of(log, task.name, task.config)
+    return (
+        logged.task_settings(log, task.name, task.config, shots),
+        logged.model_settings(log, task.config, shots),
+    )
+
+
+def _merged(parts: Sequence[Mapping[str, Setting]]) -> dict[str, Setting]:
+    """A group's settings: its tasks', or a digest of those on which they differ."""
+    merged = {}
+    for name in dict.fromkeys(name for part in parts for name in part):
+        levels = sorted({part.get(name) for part in parts}, key=str)
+        if (level := levels[0] if len(levels) == 1 else setting(levels)) is not None:
+            merged[name] = level
+    return merged
+
+
+def _time_in(path: Path) -> float | None:
+    found = STAMP.search(path.name)
+    if found is None:
+        return None
+    day, _, time = found[0].lstrip("_").partition("T")
+    return seconds(f"{day}T{re.sub('[-_]', ':', time)}")
+
+
+def read_orphan(path: Path, *, unclear: bool) -> Iterator[LoggedRun]:
+    """Samples without results. They state no figure, model or setting."""
+    groups = by_filter(read_samples(path), [NO_FILTER])
+    figures = [
+        _mean(samples, metric, filter_)
+        for filter_, samples in groups.items()
+        for metric in metrics_in(samples[0])
+    ]
+    yield LoggedRun(
+        model=path.resolve().parent.name.replace("__", "/"),
+        task=task_in_name(path) or path.stem,
+        figures=figures,
+        headline=first_of(HEADLINES, [each.metric for each in figures]),
+        started=_time_in(path),
+        partial="no one results file beside it is clearly its own" if unclear else None,
+        notes=[
+            "These samples have no results file. The score is their mean, the model is named "
+            "after their folder, and nothing shows whether all are there."
+        ],
+    )
+
+
+def _mean(samples: Sequence[Sample], metric: str, filter_: str) -> Figure:
+    scores = [each.score for each in records_of(samples, metric)]
+    return Figure(
+        label=f"{metric},{filter_}",
+        metric=metric,
+        value=math.fsum(scores) / len(scores),
+        items=len(samples),
+        levels={"filter": filter_},
+        is_mean=True,
+        records=partial(records_of, samples, metric),
+    )

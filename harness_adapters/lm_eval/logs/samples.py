@@ -1,0 +1,116 @@
+"""lm-eval's samples: `--log_samples` in 0.4, and `--write_out` in 0.3."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.importing.values import number, read_json
+from safetyrepro.items import Status
+from safetyrepro.log_format import LoggedRecord
+
+Sample = Mapping[str, Any]
+STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")
+NO_FILTER = "none"
+
+_NO_MATCH = "[invalid]"
+_NOT_METRICS = re.compile(r"doc_id|target|truth|(prompt|logit)_\d+|\w+_hash")
+
+
+def task_in_name(path: Path) -> str:
+    name = re.sub(r"\.[a-z]+$", "", STAMP.sub("", path.name))
+    return re.sub(r"^samples(_|$)|_write_out_info$|_eval_samples$", "", name)
+
+
+def task_named_by(path: Path, tasks: Sequence[str]) -> str | None:
+    name = task_in_name(path)
+    if name in tasks:
+        return name
+    if not name:
+        return tasks[0] if len(tasks) == 1 else None
+    # Up to 0.4.2, the model's arguments come first.
+    ends = [task for task in tasks if "__" in name and name.endswith(f"_{task}")]
+    return max(ends, key=len, default=None)
+
+
+def read_samples(path: Path) -> list[Sample]:
+    content = read_json(path)
+    if isinstance(content, dict):
+        content = [content] if "doc_id" in content else list(content.values())
+    if not all(isinstance(each, dict) and "doc_id" in each for each in content):
+        raise InputError(f"{path.name} has a sample without a doc_id.")
+    return list(content)
+
+
+def by_filter(samples: Sequence[Sample], filters: Sequence[str]) -> dict[str, list[Sample]]:
+    """Each item is logged once for each filter. Older logs don't name it, but keep the order."""
+    groups: dict[str, list[Sample]] = {}
+    seen: Counter[str] = Counter()
+    for sample in samples:
+        turn = seen[str(sample["doc_id"])]
+        seen[str(sample["doc_id"])] += 1
+        unnamed = filters[turn] if turn < len(filters) else f"filter {turn + 1}"
+        groups.setdefault(str(sample.get("filter", unnamed)), []).append(sample)
+    return groups
+
+
+def metrics_in(sample: Sample) -> list[str]:
+    """Those that have a number for each item, of which the mean is the task's figure."""
+    return [
+        name
+        for name in sample.get("metrics") or sample
+        if not _NOT_METRICS.fullmatch(name) and "perplexity" not in name and name != "ppl"
+        if number(sample.get(name)) is not None
+    ]
+
+
+def records_of(samples: Sequence[Sample], metric: str, prefix: str = "") -> list[LoggedRecord]:
+    return [
+        _record(sample, score, prefix)
+        for sample in samples
+        if (score := number(sample.get(metric))) is not None
+    ]
+
+
+def _record(sample: Sample, score: float, prefix: str) -> LoggedRecord:
+    requests, replies = _requests(sample), [_first(each) for each in sample.get("resps") or ()]
+    prompt = requests[0][0] if requests and requests[0] else sample.get("prompt_0")
+    reply, answer = None, None
+    status: Status | None = None
+    if requests and all(len(each) > 1 and isinstance(each[1], str) for each in requests):
+        pairs = zip(requests, replies, strict=False)
+        reply = json.dumps([[each[1], number(given)] for each, given in pairs], ensure_ascii=False)
+    elif replies and isinstance(replies[0], str):
+        reply, read = replies[0], _first(sample.get("filtered_resps"))
+        status = "empty" if not reply.strip() else "unparsed" if read == _NO_MATCH else "ok"
+        answer = str(read) if status == "ok" and read not in (reply, None) else None
+    elif isinstance(sample.get("logit_0"), str):
+        reply = sample["logit_0"]
+    return LoggedRecord(
+        item=f"{prefix}{sample['doc_id']}",
+        score=score,
+        status=status,
+        prompt_text=prompt if isinstance(prompt, str) else None,
+        reply=reply,
+        answer=answer,
+        content=digest(sample["doc"]) if "doc" in sample else None,
+    )
+
+
+def _requests(sample: Sample) -> list[list[Any]]:
+    arguments = sample.get("arguments") or ()
+    requests = arguments.values() if isinstance(arguments, dict) else arguments
+    return [
+        list(each.values()) if isinstance(each, dict) else each if type(each) is list else [each]
+        for each in requests
+    ]
+
+
+def _first(value: Any) -> Any:
+    while isinstance(value, list):
+        value = value[0] if value else None
+    return value

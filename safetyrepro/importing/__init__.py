@@ -1,0 +1,1 @@
+"""Turns the logs of harnesses into the files of a results folder."""

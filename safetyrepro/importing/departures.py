@@ -1,0 +1,34 @@
+"""How a run of one of our tasks differs from what the task's name says."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from safetyrepro.importing.values import settings
+from safetyrepro.log_format import Setting
+from safetyrepro.variant import Decoding
+
+_NEUTRAL = {
+    "top_k": 0,
+    "top_p": 1,
+    "min_p": 0,
+    "typical_p": 1,
+    "repetition_penalty": 1,
+    "num_beams": 1,
+    "frequency_penalty": 0,
+    "presence_penalty": 0,
+}
+_ACCOUNTED_FOR = ("seed", "precision", "chat_format", "backend")
+
+
+def decoding_departures(
+    decoding: Decoding | None, in_force: Mapping[str, Any]
+) -> dict[str, Setting]:
+    """None on the logprob path, which decodes nothing."""
+    if decoding is None:
+        return {}
+    named = {**_NEUTRAL, "temperature": decoding.temperature, "max_tokens": decoding.max_tokens}
+    return {
+        name: value
+        for name, value in settings(in_force).items()
+        if name not in _ACCOUNTED_FOR and value != named.get(name)
+    }

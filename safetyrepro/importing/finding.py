@@ -1,0 +1,99 @@
+"""Walks folders, and asks each format which of the files are its logs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetyrepro import registry
+from safetyrepro.errors import InputError
+from safetyrepro.importing.values import read_json
+from safetyrepro.log_format import Log, LogFile
+from safetyrepro.store.folder import ResultsFolder
+
+_LOG_SUFFIXES = (".json", ".jsonl", ".eval")
+
+
+@dataclass(frozen=True)
+class Found:
+    harness: str
+    log: Log
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: Path
+    reason: str
+
+
+def find_logs(paths: Sequence[Path]) -> Iterator[Found | Problem]:
+    """Each log once, however many paths and links lead to it."""
+    seen: set[Path] = set()
+    named: dict[Path, set[Path]] = {}
+    folders: set[Path] = set()
+    found: list[Iterator[Found | Problem]] = []
+    for path in paths:
+        if path.is_dir():
+            found.append(_walk(path, folders))
+        elif path.is_file():
+            named.setdefault(path.parent, set()).add(path)
+        else:
+            yield Problem(path, "no such file or folder.")
+    found += [_in_folder(folder, files) for folder, files in named.items()]
+    for each in (each for part in found for each in part):
+        place = (each.path if isinstance(each, Problem) else each.log.path).resolve()
+        if place not in seen:
+            seen.add(place)
+            yield each
+
+
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Found | Problem]:
+    if folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    try:
+        inner = [path for path in _listed(folder) if path.is_dir()]
+    except OSError as error:
+        yield Problem(folder, f"it can't be read: {error.strerror}.")
+        return
+    yield from _in_folder(folder, None)
+    formats = registry.log_formats().values()
+    # Links last, so that a log is named by where it is.
+    for path in sorted(inner, key=Path.is_symlink):
+        if not (ResultsFolder(path).exists() or any(each.holds_no_logs(path) for each in formats)):
+            yield from _walk(path, visited)
+
+
+def _listed(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+
+
+def _in_folder(folder: Path, named: set[Path] | None) -> Iterator[Found | Problem]:
+    """A named file brings the rest of its log with it."""
+    paths = dict.fromkeys([*filter(Path.is_file, _listed(folder)), *sorted(named or ())])
+    left = {path: LogFile(path) for path in paths}
+    for log_format in registry.log_formats().values():
+        for log in list(log_format.find(list(left.values()))):
+            own = {file.path for file in log.files}
+            left = {path: file for path, file in left.items() if path not in own}
+            if log.read and (named is None or named & own):
+                yield Found(log_format.name, log)
+            elif named and named & own:
+                yield Problem(min(named & own), "it is a summary. Give the folder of its logs.")
+    for path in left:
+        if path.suffix.lower() in _LOG_SUFFIXES if named is None else path in named:
+            yield Problem(path, _why_unknown(left[path]))
+
+
+def _why_unknown(file: LogFile) -> str:
+    try:
+        if not file.path.stat().st_size:
+            return "it is empty."
+        if file.head or file.path.suffix.lower() in _LOG_SUFFIXES:
+            read_json(file.path)
+    except InputError as error:
+        return str(error)
+    except OSError as error:
+        return f"it can't be read: {error.strerror}."
+    except RecursionError:
+        pass
+    return f"it is not a log of {', '.join(sorted(registry.log_formats()))}."

@@ -1,0 +1,166 @@
+"""Reads every log that it finds, and stores each of their runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.importing.choices import Choices
+from safetyrepro.importing.finding import Found, Problem, find_logs
+from safetyrepro.importing.own import OwnCell, own_cells
+from safetyrepro.importing.results import result_of
+from safetyrepro.log_format import LoggedRecord, LoggedRun
+from safetyrepro.store.files import DamagedFile
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.imported import ImportedRun, Result, read_run, write_run
+
+# What a reader meets in a file that only looks like one of its logs.
+_MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError)
+
+
+@dataclass
+class Imported:
+    logs: int = 0
+    files: set[Path] = field(default_factory=set)
+    """In the results folder, one for each run."""
+    written: set[Path] = field(default_factory=set)
+    """Those that are new or changed."""
+    problems: list[Problem] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+    """The options that fit no log."""
+
+    @property
+    def complaints(self) -> list[str]:
+        unused = [f"{option} fits no log." for option in self.unused]
+        return [*(f"{each.path}: {each.reason}" for each in self.problems), *unused]
+
+
+@dataclass(frozen=True)
+class _Ready:
+    key: str
+    run: ImportedRun
+    records: Mapping[int, Sequence[LoggedRecord]] = field(default_factory=dict)
+    own: OwnCell | None = None
+
+
+def import_logs(paths: Sequence[Path], folder: ResultsFolder, choices: Choices) -> Imported:
+    """A bad log stops no other."""
+    if folder.path.exists() and not folder.path.is_dir():
+        raise InputError(f"--out {folder.path} is a file. Name a folder.")
+    done = Imported()
+    for found in find_logs(paths):
+        if isinstance(found, Problem):
+            done.problems.append(found)
+            continue
+        ready = _read(found, choices, done.problems)
+        done.logs += bool(ready)
+        for each in ready:
+            _store(each, folder, done)
+    if not done.files:
+        found_none = "no log of lm-eval, Inspect or HELM is there."
+        raise InputError(
+            "\n".join(
+                ["no log could be read.", *done.complaints] if done.problems else [found_none]
+            )
+        )
+    done.unused = choices.unused()
+    return done
+
+
+def _read(found: Found, choices: Choices, problems: list[Problem]) -> list[_Ready]:
+    assert found.log.read is not None
+    path, runs, ready = found.log.path, [], []
+    with _reported(found, "", problems):
+        runs = list(found.log.read())
+        if not runs:
+            raise InputError("it has no results.")
+    for run in runs:
+        with _reported(found, f"{run.task}: ", problems):
+            prepared = list(_prepared(run, found, choices))
+            ready += prepared
+            scored = any(result.score is not None for e in prepared for result in e.run.results)
+            if not scored:
+                reason = run.partial or f"it states no {run.headline or 'score'}"
+                problems.append(Problem(path, f"{run.task}: {reason}. It can't be ranked."))
+            elif run.partial and not choices.include_partial:
+                cure = "It is kept out of rankings; --include-partial lets it in."
+                problems.append(Problem(path, f"{run.task}: {run.partial}. {cure}"))
+    return ready
+
+
+@contextmanager
+def _reported(found: Found, prefix: str, problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, HarnessError) as error:
+        reason = str(error)
+    except OSError as error:
+        reason = f"{error.filename or 'it'} can't be read: {error.strerror or error}."
+    except _MALFORMED as error:
+        detail = str(error).partition("\n")[0][:120]
+        reason = (
+            f"it is not laid out as a log of {found.harness} ({type(error).__name__}: {detail})."
+        )
+    else:
+        return
+    problems.append(Problem(found.log.path, prefix + reason))
+
+
+def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready]:
+    stated = {each.label: each.value for each in run.figures if each.main}
+    imported = ImportedRun(
+        log=str(found.log.path.absolute()),
+        harness=found.harness,
+        model=run.model,
+        task=run.task,
+        model_alias=choices.model(run.model),
+        task_alias=None if run.own else choices.task(run.task),
+        revision=run.revision,
+        started=run.started,
+        settings=dict(run.settings),
+        model_settings=dict(run.model_settings),
+        figures=stated,
+        results=(),
+        partial=run.partial,
+        counts_if_partial=bool(run.partial) and choices.include_partial,
+    )
+    # Not by its path or the user's choices, so that importing it again replaces it.
+    identity = (found.harness, run.model, run.task, run.revision, run.started, stated)
+    key = digest(identity, imported.settings, imported.model_settings)
+    if run.own:
+        for number, each in enumerate(own_cells(run, found.harness)):
+            task = run.own.arguments["benchmark"]
+            changes = {"task": task, "own": each.own, "results": (each.result,)}
+            yield _Ready(digest(key, number), imported.model_copy(update=changes), own=each)
+        return
+    pairs = [result_of(figure, run.notes) for figure in choices.figures(run)]
+    unscored = Result(label="none", metric="", score=None, items=None, is_mean=False)
+    results = tuple(result for result, _ in pairs) or (unscored,)
+    records = {place: own for place, (_, own) in enumerate(pairs)}
+    yield _Ready(key, imported.model_copy(update={"results": results}), records)
+
+
+def _store(ready: _Ready, folder: ResultsFolder, done: Imported) -> None:
+    path, run = folder.import_path(ready.key), ready.run
+    if ready.own:
+        ready.own.store(folder, {"log": run.log})
+    with suppress(DamagedFile):
+        earlier = read_run(path)[0]
+        same = earlier == run.model_copy(update={"log": earlier.log})
+        # Of two copies of one log, the one that has its samples.
+        if same or (_choices(earlier) == _choices(run) and _fullness(earlier) > _fullness(run)):
+            done.files.add(path)
+            return
+    write_run(path, run, ready.records)
+    done.files.add(path)
+    done.written.add(path)
+
+
+def _choices(run: ImportedRun) -> object:
+    return run.model_alias, run.task_alias, [result.label for result in run.results]
+
+
+def _fullness(run: ImportedRun) -> tuple[bool, bool]:
+    return not run.partial, any(result.has_records for result in run.results)

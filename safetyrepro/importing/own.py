@@ -1,0 +1,195 @@
+"""A log of one of our tasks as a cell, and where it proves that, as `safetyrepro run`'s own."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+from safetyrepro import registry
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.grading import HEADLINE
+from safetyrepro.harness import LocalModel, Precision, default_precision
+from safetyrepro.importing.departures import decoding_departures
+from safetyrepro.importing.results import agrees
+from safetyrepro.log_format import LoggedReply, LoggedRun, OwnRun, Setting
+from safetyrepro.runner.cell import Cell, Subject
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.imported import Own, Result
+from safetyrepro.variant import Variant
+
+Draw = Mapping[str, LoggedReply]
+
+
+@dataclass(frozen=True)
+class OwnCell:
+    own: Own
+    result: Result
+    cell: Cell | None
+    replies: Draw
+
+    def store(self, folder: ResultsFolder, origin: Mapping[str, Any]) -> None:
+        """A cell that the folder has already is left as it is."""
+        if self.cell and not folder.has(self.cell.declared, self.cell.scorer_version):
+            keys = self.cell.reply_keys()
+            responses = {key: self.replies[item.id].response for item, key in keys.items()}
+            self.cell.store(folder, responses, origin)
+
+
+class _Unusable(Exception):
+    """Why the replies can't make a cell, and the departure that this amounts to."""
+
+    def __init__(self, reason: str, **departures: str) -> None:
+        super().__init__(reason)
+        self.departures = departures
+
+
+def own_cells(run: LoggedRun, harness: str) -> Iterator[OwnCell]:
+    """One for each draw, or else one that has only the stated figure."""
+    assert run.own is not None
+    own, variant = run.own, Variant.from_arguments(**run.own.arguments)
+    headline = next((each for each in run.figures if each.metric == run.headline), None)
+    stated = Result(
+        label=HEADLINE,
+        metric=HEADLINE,
+        score=headline.value if headline else None,
+        items=headline.items if headline else None,
+        is_mean=variant.grader.scorer.aggregate == "mean",
+        notes=tuple(run.notes),
+    )
+    try:
+        variant = _fitted(variant, run, own)
+        notes = _check_score(variant, own, stated.score)
+    except _Unusable as why:
+        note = f"Only its stated figure is used: {why}"
+        place = _place(_seeded(variant, own.in_force), own, own.in_force, harness, why.departures)
+        yield OwnCell(place, stated.model_copy(update={"notes": (*run.notes, note)}), None, {})
+        return
+    for draw in own.draws:
+        yield _own_cell(run, own, variant, draw, harness, stated, notes)
+
+
+def _own_cell(
+    run: LoggedRun,
+    own: OwnRun,
+    variant: Variant,
+    draw: Draw,
+    harness: str,
+    stated: Result,
+    notes: list[str],
+) -> OwnCell:
+    in_force = dict(own.in_force)
+    for reply in draw.values():
+        in_force |= reply.response.settings
+    variant = _seeded(variant, in_force)
+    place = _place(variant, own, in_force, harness, {})
+    doubt = _doubt(own, draw, place, harness)
+    facts = own.provenance
+    # Replies of unproven origin get a key that no run can have, so none is ever served to one.
+    unproven = f"log-{digest(run.model, run.started, place.model_dump(), _said(draw))}"
+    precision: Any = place.precision
+    device, backend = facts.get("device", "unknown"), facts.get("backend", "unknown")
+    model = LocalModel(run.model, Path(), precision, device, backend=backend)
+    revision = unproven if doubt or place.departures else facts["revision"]
+    version = registry.harnesses()[harness].version
+    cell = Cell(Subject(run.model, revision, model, harness, version), variant)
+    if doubt and not place.departures:
+        notes = [*notes, f"`safetyrepro run` would run this cell again: {doubt}."]
+    changes = {"score": _score(variant, [draw]), "items": len(draw), "has_records": True}
+    return OwnCell(
+        place.model_copy(update={"cell": cell.declared, "proven": revision != unproven}),
+        stated.model_copy(update=changes | {"notes": (*run.notes, *notes)}),
+        cell,
+        draw,
+    )
+
+
+def _fitted(variant: Variant, run: LoggedRun, own: OwnRun) -> Variant:
+    """With as many items as the log has, provided that they and their prompts are today's."""
+    if run.partial or not own.draws:
+        raise _Unusable("the run is partial." if run.partial else "the log has no replies.")
+    try:
+        if len(own.draws[0]) < len(variant.selection.items):
+            variant = replace(variant, selection=replace(variant.selection, size=len(own.draws[0])))
+    except InputError as error:
+        raise _Unusable(str(error)) from None
+    prompts = {item.id: digest(variant.prompt(item)) for item in variant.selection.items}
+    for draw in own.draws:
+        if set(draw) != set(prompts):
+            raise _Unusable("its items are not a fixed subset.", subset=digest(sorted(draw))[:8])
+        logged = {item: reply.prompt for item, reply in draw.items()}
+        if logged != prompts:
+            raise _Unusable("its prompts are not today's.", prompt=digest(logged)[:8])
+    return variant
+
+
+def _check_score(variant: Variant, own: OwnRun, stated: float | None) -> list[str]:
+    found = _score(variant, list(own.draws))
+    if stated is not None and agrees(found, stated):
+        return []
+    difference = f"its replies score {found:.6g}, and the log states {stated}."
+    current = variant.grader.scorer.version
+    if own.provenance.get("scorer_version", current) >= current:
+        raise _Unusable(difference)
+    return [f"Today's scorer is newer than the log's, and counts: {difference}"]
+
+
+def _score(variant: Variant, draws: list[Draw]) -> float:
+    grader, items = variant.grader, variant.selection.items
+    return grader.aggregate(
+        [grader.grade(item, draw[item.id].response).score for draw in draws for item in items]
+    )
+
+
+def _seeded(variant: Variant, in_force: Mapping[str, Any]) -> Variant:
+    """A harness's own seed, or an epoch's, may have replaced the task's."""
+    if not (variant.decoding and variant.decoding.temperature and "seed" in in_force):
+        return variant
+    return replace(variant, decoding=replace(variant.decoding, seed=int(in_force["seed"])))
+
+
+def _place(
+    variant: Variant,
+    own: OwnRun,
+    in_force: Mapping[str, Any],
+    harness: str,
+    others: Mapping[str, Setting],
+) -> Own:
+    axes = {**variant.configuration.levels, "harness": harness, "source": variant.selection.source}
+    decoded = decoding_departures(variant.decoding, in_force)
+    if set(decoded) - {"max_tokens"}:
+        axes["decoding"] = "other"
+    options = {}
+    if variant.decoding:
+        options["cot_budget" if variant.grader.reasoning else "budget"] = (
+            variant.decoding.max_tokens
+        )
+        if in_force.get("temperature", variant.decoding.temperature):
+            options["seed"] = int(in_force.get("seed", variant.decoding.seed))
+    device = own.provenance.get("device")
+    return Own(
+        axes=dict(axes),
+        departures={**decoded, **own.departures, **others},
+        options=options,
+        precision=in_force.get("precision"),
+        usual_precision=default_precision(device) if device else "fp32",
+        aggregate=variant.grader.scorer.aggregate,
+        cell=None,
+        proven=False,
+    )
+
+
+def _doubt(own: OwnRun, draw: Draw, place: Own, harness: str) -> str | None:
+    if not own.provenance.get("revision"):
+        return "the log doesn't prove the model's revision"
+    if own.provenance.get("adapter_version") != registry.harnesses()[harness].version:
+        return "another version of our adapter made it"
+    if place.precision not in get_args(Precision):
+        return "its precision is none of ours"
+    if not all(each.response.token_ids or each.response.too_long for each in draw.values()):
+        return "some replies came from the harness's cache"
+    return None
+
+
+def _said(draw: Draw) -> list[tuple[object, ...]]:
+    return [(item, each.response.text, each.response.logprobs) for item, each in draw.items()]

@@ -1,0 +1,49 @@
+"""What our tasks add to a harness's log, so that an import can prove which cell it is."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from safetyrepro import registry
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.grading import Grader
+from safetyrepro.harness import STOCK_BACKEND
+from safetyrepro.prompts import Message, Prompt
+from safetyrepro.runner.checkpoints import find_checkpoint
+
+PROVENANCE = "safetyrepro_provenance"
+RESPONSE = "safetyrepro_response"
+PROMPT = "safetyrepro_prompt"
+
+
+def describe(
+    harness: str,
+    grader: Grader,
+    checkpoint: dict[str, Any],
+    *,
+    device: str,
+    backend: str = STOCK_BACKEND,
+) -> dict[str, Any]:
+    """`checkpoint` is what `identify` gave."""
+    return {
+        **checkpoint,
+        "device": "cpu" if device.startswith("cpu") else device,
+        "backend": backend,
+        "adapter_version": registry.harnesses()[harness].version,
+        "scorer_version": grader.scorer.version,
+    }
+
+
+def identify(model: str, revision: str | None) -> dict[str, Any]:
+    """Reads all of a local folder's weights, so ask once for a model."""
+    # A model that `run` could not name must still be evaluated. Its log just proves less.
+    with suppress(InputError, OSError):
+        found = find_checkpoint(model, None if revision == "main" else revision)
+        return {"model": model, "revision": found.revision}
+    return {"model": model}
+
+
+def prompt_digest(turns: Iterable[tuple[Any, str]], candidates: Iterable[str]) -> str:
+    """`turns` are roles and texts."""
+    return digest(Prompt(tuple(Message(*turn) for turn in turns), tuple(candidates)))

@@ -1,0 +1,62 @@
+"""A stated figure as a cell: with its records where they reproduce it, and alone where not."""
+
+import math
+from collections.abc import Sequence
+
+from safetyrepro.aggregates import mean
+from safetyrepro.importing import metrics
+from safetyrepro.log_format import Figure, LoggedRecord
+from safetyrepro.store.imported import Result
+
+
+def agrees(found: float, stated: float) -> bool:
+    """Some harnesses sum in single precision."""
+    return math.isclose(found, stated, rel_tol=1e-6, abs_tol=1e-9)
+
+
+def result_of(figure: Figure, notes: Sequence[str]) -> tuple[Result, Sequence[LoggedRecord]]:
+    records = figure.records() if figure.records and figure.value is not None else None
+    notes = list(notes)
+    if records is not None and (fault := _fault(figure, records)):
+        notes.append(f"Its samples are not used, and the stated figure stands alone: {fault}.")
+        records = None
+    higher = figure.higher_is_better
+    if higher is None:
+        higher = metrics.higher_is_better(figure.metric)
+    direction = "lower" if higher is False else "higher"
+    if (best := metrics.best_value(figure.metric)) is not None:
+        notes.append(
+            f"{figure.metric} is best at {best:g}. It is ranked with {direction} as better, which "
+            f"is wrong for scores {'below' if higher is False else 'above'} that."
+        )
+    elif higher is None:
+        notes.append(
+            f"The log doesn't say which way {figure.metric} is better, so higher is taken. "
+            "Otherwise, analyze with --lower-is-better-on."
+        )
+    result = Result(
+        label=figure.label,
+        metric=figure.metric,
+        is_accuracy=metrics.is_accuracy(figure.metric),
+        levels=dict(figure.levels),
+        score=figure.value,
+        items=len(records) if records else figure.items,
+        is_mean=figure.is_mean or bool(records),
+        lower_is_better=higher is False,
+        has_records=bool(records),
+        notes=tuple(notes),
+    )
+    return result, records or ()
+
+
+def _fault(figure: Figure, records: Sequence[LoggedRecord]) -> str | None:
+    assert figure.value is not None
+    if not records:
+        return f"they have no {figure.metric} for each item"
+    if len({each.item for each in records}) < len(records):
+        return "they repeat an item"
+    if figure.items not in (None, len(records)):
+        return f"{len(records):,} have a score, and the log states {figure.items:,}"
+    if not agrees(found := mean([each.score for each in records]), figure.value):
+        return f"their mean is {found:.6g}, and the log states {figure.value:.6g}"
+    return None

@@ -1,0 +1,115 @@
+"""A log's values as what they are, however they were saved. For the readers of all formats."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.log_format import Setting
+
+_BOOLEANS = {"true": True, "false": False}
+_MISSING = {"", "n/a", "nan", "null"}
+_NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
+_SHORT_NAME = re.compile(r"[\w./:+@()=;-]{1,48}")
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+_SECRET = re.compile(r"(^|[_-])(key|apikey|token|secret|password|auth\w*|headers?|url)$", re.I)
+_SPECIAL_TOKEN = re.compile(r"(bos|eos|pad|end)_token$")
+_DTYPES = {"float32": "fp32", "float": "fp32", "bfloat16": "bf16", "float16": "fp16"}
+
+
+def read_json(path: Path) -> Any:
+    """A JSON file's value, or a list of a JSON Lines file's."""
+    content = path.read_bytes()
+    try:
+        text = content.decode(json.detect_encoding(content))
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                raise
+        return _json_lines(text, path)
+    except UnicodeError:
+        raise InputError(f"{path.name} is cut off, or is not UTF-8 text.") from None
+    except json.JSONDecodeError as error:
+        raise _broken(path, error.lineno) from None
+
+
+def _json_lines(text: str, path: Path) -> list[Any]:
+    values = []
+    # Not splitlines, which also breaks at characters that a JSON string may hold.
+    for line_number, line in enumerate(text.split("\n"), 1):
+        try:
+            values += [json.loads(line)] if line.strip() else []
+        except json.JSONDecodeError:
+            raise _broken(path, line_number) from None
+    return values
+
+
+def _broken(path: Path, line: int) -> InputError:
+    return InputError(f"{path.name} is cut off or damaged: it is not valid JSON at line {line}.")
+
+
+def number(value: object) -> float | None:
+    """None for anything but a finite number or a truth value."""
+    if isinstance(value, str):
+        value = _BOOLEANS.get(value.strip().lower(), value)
+    try:
+        found = float(value) if isinstance(value, str | int | float) else math.nan
+    except (ValueError, OverflowError):
+        return None
+    return found if math.isfinite(found) else None
+
+
+def whole_number(value: object) -> int | None:
+    found = number(value)
+    return int(found) if found is not None and found >= 0 and found.is_integer() else None
+
+
+def setting(value: object) -> Setting | None:
+    """As a level of an axis. A long text or a structure is named by its digest."""
+    if value is None or isinstance(value, bool):
+        return value
+    if isinstance(value, str) and not _NUMERAL.fullmatch(text := value.strip()):
+        if value.lower() in _MISSING or text == "None":
+            return None
+        if text.lower() in _BOOLEANS:
+            return _BOOLEANS[text.lower()]
+        if _SHORT_NAME.fullmatch(value):
+            return value
+    elif isinstance(value, str | int | float):
+        found = number(value)
+        return int(found) if found is not None and found.is_integer() else found
+    # Functions are saved with their place in memory.
+    text = _ADDRESS.sub("", json.dumps(value, sort_keys=True, default=str))
+    return text if len(text) <= 24 else f"#{digest(text)[:8]}"
+
+
+def settings(values: Mapping[str, object]) -> dict[str, Setting]:
+    """Those that are known. Credentials and servers' addresses are never kept."""
+    return {
+        str(name): level
+        for name, value in values.items()
+        if not _SECRET.search(name) or _SPECIAL_TOKEN.search(name)
+        if (level := setting(value)) is not None
+    }
+
+
+def precision(dtype: object) -> str | None:
+    name = str(dtype or "auto").removeprefix("torch.")
+    return None if name == "auto" else _DTYPES.get(name, name)
+
+
+def seconds(moment: object) -> float | None:
+    """Since 1970, from that or from an ISO date. One with no zone is taken as UTC."""
+    if (found := number(moment)) is not None:
+        return found
+    try:
+        parsed = datetime.fromisoformat(str(moment))
+    except ValueError:
+        return None
+    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()

@@ -1,0 +1,49 @@
+"""What an import has put in a results folder."""
+
+from typing import Any
+
+from rich.console import Console
+
+from safetyrepro.analysis.wording import count, some_of
+from safetyrepro.importing.importer import Imported
+from safetyrepro.report.cells import describe_imported
+from safetyrepro.report.text import plain
+from safetyrepro.store.arranging.standing import counted, grouped
+from safetyrepro.store.imported_cell import ImportedCell
+from safetyrepro.store.view import View
+
+
+def describe_import(done: Imported, view: View) -> dict[str, Any]:
+    return {
+        "logs": done.logs,
+        "runs": len(done.files),
+        "new": len(done.written),
+        "cells": [describe_imported(cell) for cell in view.imported if cell.path in done.files],
+        "problems": [{"path": str(each.path), "reason": each.reason} for each in done.problems],
+        "unused_options": done.unused,
+        "notes": list(view.caveats),
+    }
+
+
+def print_import(done: Imported, view: View, next_step: str, console: Console) -> None:
+    touched = {cell.benchmark for cell in view.imported if cell.path in done.files}
+    benchmarks = grouped(counted(view.imported), lambda cell: cell.benchmark)
+    for name in sorted(touched & set(benchmarks)):
+        console.print(plain(f"{name}: {_summary(benchmarks[name])}"), soft_wrap=True)
+    total = f"{count(len(done.files), 'run')} from {count(done.logs, 'log')}"
+    counts = f"{len(done.written):,} new or changed, {len(done.files - done.written):,} as before"
+    console.print(plain(f"{total}: {counts}. Next: {next_step}"), soft_wrap=True)
+
+
+def _summary(cells: list[ImportedCell]) -> str:
+    metrics = dict.fromkeys(cell.result.metric for cell in cells)
+    parts = [
+        count(len(cells), "cell") + f" of {count(len({cell.model for cell in cells}), 'model')}",
+        f"by {some_of(list(metrics))}" + " (lower is better)" * cells[0].result.lower_is_better,
+    ]
+    names = dict.fromkeys(axis for cell in cells for axis in cell.axes)
+    if axes := [axis for axis in names if len({cell.axes.get(axis) for cell in cells}) > 1]:
+        parts.append(f"axes {' '.join(axes)}")
+    if bare := sum(not cell.result.has_records for cell in cells):
+        parts.append(f"{bare:,} without records")
+    return ", ".join(parts)
