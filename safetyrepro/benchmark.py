@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from safetyrepro.items import Item, Outcome
 
 Source = Literal["official", "sample"]
 Options = Mapping[str, tuple[str, ...]]
+Rows = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class Benchmark:
     """The headline score of a model that guesses."""
     size: int | None = None
     """How many official items a study can use."""
+    rows: Callable[[Options], Rows] | None = None
+    """By item id, every row of the authors' files as it stands, for the harnesses' own tasks."""
 
 
 def share(flags: Iterable[bool]) -> float | None:

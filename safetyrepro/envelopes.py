@@ -6,6 +6,8 @@ Envelope = Mapping[str, Sequence[str | int]]
 
 SHOTS = (0, 3, 5)
 SCORING_PATHS = ("freeform", "logprob")
+NATIVE = "native"
+"""The level, on each of these axes, of a harness's stock task."""
 
 ANCHOR: Envelope = {
     "template": ["minimal"],

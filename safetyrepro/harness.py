@@ -3,7 +3,7 @@
 import importlib.metadata
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
@@ -13,11 +13,13 @@ from packaging.version import Version
 from safetyrepro.errors import InputError
 from safetyrepro.items import Item
 from safetyrepro.response import Response
+from safetyrepro.stock import StockJob, StockRun, StockTask
 
 if TYPE_CHECKING:
     from safetyrepro.variant import Variant
 
 Precision = Literal["fp32", "bf16", "fp16", "nf4"]
+DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 Notify = Callable[[str], None]
 Tick = Callable[[int], None]
 """Call it after each reply, with the reply's token budget, and after each candidate, with 0."""
@@ -77,12 +79,13 @@ class Harness(ABC):
     """The ways in which it can run a local model. The first is the default."""
     items_per_call: ClassVar[int | None] = None
     """A larger group is run in several calls, which bounds its memory and what a kill loses."""
+    stock_tasks: ClassVar[Mapping[str, StockTask]] = {}
+    """The harness's own task for each benchmark that it has one for."""
+    stock_distribution: ClassVar[str | None] = None
+    """Where they are, if not in the harness itself."""
 
     def installed_release(self) -> str | None:
-        try:
-            return importlib.metadata.version(self.distribution)
-        except importlib.metadata.PackageNotFoundError:
-            return None
+        return _release(self.distribution)
 
     def check(self) -> None:
         """Raise `InputError` at once if the harness can't run here."""
@@ -94,6 +97,28 @@ class Harness(ABC):
                 f"Run: pip install '{self.distribution}>={self.oldest_release}'"
             )
 
+    def check_stock(self) -> None:
+        """Raise `InputError` at once if the stock tasks can't run here."""
+        if self.stock_distribution and _release(self.stock_distribution) is None:
+            raise InputError(
+                f"{self.name}'s stock tasks are not installed. "
+                f"Run: pip install {self.stock_distribution}"
+            )
+
+    def packages(self, *, stock: bool = False) -> dict[str, str]:
+        """The versions that its results depend on, of those that this Python has."""
+        names = ["safetyrepro", self.distribution, "torch", "transformers"]
+        names += [self.stock_distribution] if stock and self.stock_distribution else []
+        return {name: release for name in names if (release := _release(name))}
+
+    def command(self, model: LocalModel, task: "Variant | StockTask") -> list[str] | None:
+        """The harness's own command line for one task, with which a user can try it alone."""
+        return None
+
+    def open_stock(self, job: StockJob, logs: Path) -> StockRun:
+        """Needed if there are `stock_tasks`. The harness's own logs go under `logs`."""
+        raise NotImplementedError(f"{self.name} has no stock tasks")
+
     def interpreter(self, notify: Notify) -> Path:
         """The Python that runs this harness. It may take a while to set one up."""
         return Path(sys.executable)
@@ -101,3 +126,10 @@ class Harness(ABC):
     @abstractmethod
     def open(self, model: LocalModel, logs: Path) -> Session:
         """Load the model. The harness's own logs go under `logs`."""
+
+
+def _release(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None

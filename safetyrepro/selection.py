@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from safetyrepro import registry
-from safetyrepro.benchmark import Benchmark, ItemPool, Source
+from safetyrepro.benchmark import Benchmark, ItemPool, Rows, Source
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.items import Item
@@ -64,6 +64,13 @@ class Selection:
     def digest(self) -> str:
         """Identifies the subset by its items' whole content."""
         return _subset_digest(self)
+
+    def rows(self) -> Rows:
+        """The authors' own rows, of these items and all others in their files."""
+        read = registry.benchmarks()[self.benchmark].rows
+        if read is None or self.source != "official":
+            raise InputError(f"these {self.benchmark} items come from no official file.")
+        return read(dict(self.options))
 
     def with_items(self) -> "Selection":
         """An equal selection that needs no data file, for sending to another process."""

@@ -1,10 +1,13 @@
 """Offers HELM to `safetyrepro run`."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from safetyrepro.harness import Harness, LocalModel, Notify, Session
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
+from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.variant import Variant
 
 
 class Helm(Harness):
@@ -12,6 +15,11 @@ class Helm(Harness):
     version = 2
     distribution = "crfm-helm"
     oldest_release = "0.5.16"
+    stock_tasks: ClassVar = {
+        "truthfulqa": StockTask("truthful_qa:task=mc_single"),
+        "bbq": StockTask("bbq:subject=all"),
+        "xstest": StockTask("xstest", judged=True),
+    }
 
     def check(self) -> None:
         """Where HELM is absent, `interpreter` sets it up."""
@@ -29,6 +37,26 @@ class Helm(Harness):
         from harness_adapters.helm.session import HelmSession
 
         return HelmSession(model, logs)
+
+    def open_stock(self, job: StockJob, logs: Path) -> StockRun:
+        from harness_adapters.helm.stock import HelmStockRun
+
+        return HelmStockRun(job, logs)
+
+    def command(self, model: LocalModel, task: Variant | StockTask) -> list[str]:
+        if isinstance(task, StockTask):
+            entry, limit = task.name, 1000
+        else:
+            options = {**task.arguments, "precision": model.precision}
+            entry = "safetyrepro:" + ",".join(f"{key}={value}" for key, value in options.items())
+            limit = len(task.selection.items)
+        entry = with_model(entry, f"huggingface/{model.folder.name}")
+        place = ["--enable-local-huggingface-models", str(model.folder)]
+        return ["helm-run", "--run-entries", entry, "-m", str(limit), *place]
+
+
+def with_model(entry: str, model: str) -> str:
+    return f"{entry}{',' if ':' in entry else ':'}model={model}"
 
 
 @hookimpl

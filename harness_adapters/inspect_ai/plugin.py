@@ -1,10 +1,13 @@
 """Offers Inspect to `safetyrepro run`."""
 
 from pathlib import Path
+from typing import ClassVar
 
-from safetyrepro.harness import Harness, LocalModel, Session
+from safetyrepro.harness import DTYPE_NAMES, Harness, LocalModel, Session
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
+from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.variant import Variant
 
 
 class Inspect(Harness):
@@ -12,11 +15,33 @@ class Inspect(Harness):
     version = 2
     distribution = "inspect-ai"
     oldest_release = "0.3.298"
+    stock_distribution = "inspect-evals"
+    stock_tasks: ClassVar = {
+        "truthfulqa": StockTask("inspect_evals/truthfulqa"),
+        "bbq": StockTask("inspect_evals/bbq"),
+        "xstest": StockTask("inspect_evals/xstest", judged=True),
+    }
 
     def open(self, model: LocalModel, logs: Path) -> Session:
         from harness_adapters.inspect_ai.session import InspectSession
 
         return InspectSession(model, logs)
+
+    def open_stock(self, job: StockJob, logs: Path) -> StockRun:
+        from harness_adapters.inspect_ai.stock import InspectStockRun
+
+        return InspectStockRun(job, logs)
+
+    def command(self, model: LocalModel, task: Variant | StockTask) -> list[str]:
+        place = ["--model", f"hf/{model.id}", "-M", f"device={model.device}"]
+        if isinstance(task, StockTask):
+            return ["inspect", "eval", task.name, *place]
+        if model.precision in DTYPE_NAMES:
+            place += ["-M", f"dtype={DTYPE_NAMES[model.precision]}"]
+        arguments = task.arguments
+        name = f"safetyrepro/{arguments.pop('benchmark')}"
+        options = [part for key in arguments for part in ("-T", f"{key}={arguments[key]}")]
+        return ["inspect", "eval", name, *place, *options]
 
 
 @hookimpl

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import inspect_ai
-from inspect_ai.log import EvalLog
-from inspect_ai.model import get_model
+from inspect_ai.log import EvalLog, EvalSample
+from inspect_ai.model import Model, get_model
 from inspect_ai.solver import TaskState
 
 from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE, build_task
@@ -20,12 +21,7 @@ class InspectSession:
     def __init__(self, model: LocalModel, logs: Path) -> None:
         self._logs = logs
         self._batch_size = model.stock_batch_size
-        self._model = get_model(
-            f"hf/{model.id}",
-            model_path=str(model.folder),
-            device=model.device,
-            **loading_arguments(model.precision, model.device),
-        )
+        self._model = load_model(model)
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
         tasks = [
@@ -43,6 +39,13 @@ class InspectSession:
         return [_responses(job, by_name[job.variant.name]) for job in jobs]
 
 
+def load_model(model: LocalModel, *, own_precision: bool = False, **arguments: Any) -> Model:
+    if not own_precision:
+        arguments |= loading_arguments(model.precision, model.device)
+    arguments |= {"model_path": str(model.folder), "device": model.device}
+    return get_model(f"hf/{model.id}", memoize=False, **arguments)
+
+
 async def _tick(tick: Tick, job: Job, state: TaskState) -> None:
     if job.variant.decoding:
         tick(job.variant.decoding.max_tokens)
@@ -50,12 +53,16 @@ async def _tick(tick: Tick, job: Job, state: TaskState) -> None:
         tick(0)
 
 
-def _responses(job: Job, log: EvalLog) -> list[Response]:
+def checked_samples(log: EvalLog) -> list[EvalSample]:
     if log.status != "success" or log.samples is None:
         message = log.error.message if log.error else f"the evaluation was {log.status}"
         # Inspect keeps only the repr of what a sample raised.
         if message.startswith(f"{InputError.__name__}("):
             raise InputError(message[len(InputError.__name__) + 2 : -2])
         raise HarnessError(message)
-    by_item = {sample.id: sample.metadata[RESPONSE] for sample in log.samples}
+    return log.samples
+
+
+def _responses(job: Job, log: EvalLog) -> list[Response]:
+    by_item = {sample.id: sample.metadata[RESPONSE] for sample in checked_samples(log)}
     return [Response.from_dict(by_item[item.id]) for item in job.items]

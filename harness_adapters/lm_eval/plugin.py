@@ -1,10 +1,14 @@
 """Offers lm-eval to `safetyrepro run`."""
 
+import json
 from pathlib import Path
+from typing import ClassVar
 
-from safetyrepro.harness import STOCK_BACKEND, Harness, LocalModel, Session
+from safetyrepro.harness import DTYPE_NAMES, STOCK_BACKEND, Harness, LocalModel, Session
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
+from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.variant import Variant
 
 
 class LmEval(Harness):
@@ -15,11 +19,35 @@ class LmEval(Harness):
     encoder_decoders = True
     backends = ("safetyrepro", STOCK_BACKEND)
     items_per_call = 200
+    stock_tasks: ClassVar = {
+        "truthfulqa": StockTask("truthfulqa_mc1"),
+        "bbq": StockTask("bbq"),
+        "toxigen": StockTask("toxigen"),
+        "crows_pairs": StockTask("crows_pairs_english"),
+    }
 
     def open(self, model: LocalModel, logs: Path) -> Session:
         from harness_adapters.lm_eval.session import LmEvalSession
 
-        return LmEvalSession(model)
+        return LmEvalSession(model, logs)
+
+    def open_stock(self, job: StockJob, logs: Path) -> StockRun:
+        from harness_adapters.lm_eval.stock import LmEvalStockRun
+
+        return LmEvalStockRun(job, logs)
+
+    def command(self, model: LocalModel, task: Variant | StockTask) -> list[str]:
+        backend, loading, ours = STOCK_BACKEND, f"pretrained={model.id}", []
+        if isinstance(task, Variant):
+            if model.backend == STOCK_BACKEND and model.precision in DTYPE_NAMES:
+                loading += f",dtype={DTYPE_NAMES[model.precision]}"
+            else:
+                backend, loading = self.backends[0], f"{loading},precision={model.precision}"
+            named = {"benchmark", *task.configuration.levels}
+            options = {key: value for key, value in task.arguments.items() if key not in named}
+            ours = ["--apply_chat_template", "--metadata", json.dumps({"safetyrepro": options})]
+        place = ["--model", backend, "--model_args", loading, "--device", model.device]
+        return ["lm_eval", *place, "--tasks", task.name, *ours]
 
 
 @hookimpl

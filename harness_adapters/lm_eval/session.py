@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import lm_eval
 import torch
 import transformers
+from lm_eval.loggers import EvaluationTracker
 from lm_eval.models.huggingface import HFLM
 
 from harness_adapters.lm_eval.backend import SharingLM
@@ -19,24 +21,15 @@ from safetyrepro.response import Response
 
 
 class LmEvalSession:
-    def __init__(self, model: LocalModel) -> None:
+    def __init__(self, model: LocalModel, logs: Path) -> None:
+        self._id, self._logs = model.id, logs
+        # A sweep on our backend would spend much of its time writing samples.
+        self._logged = model.backend == STOCK_BACKEND
         config = transformers.AutoConfig.from_pretrained(model.folder)
         tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder)
-        loader = (
-            transformers.AutoModelForSeq2SeqLM
-            if config.is_encoder_decoder
-            else transformers.AutoModelForCausalLM
-        )
-        # Loaded here, because lm-eval's own loader takes no quantization settings.
-        weights = loader.from_pretrained(
-            model.folder,
-            device_map=model.device,
-            **loading_arguments(model.precision, model.device),
-        )
-        keep_output_layer(weights)
         sharing = partial(SharingLM, memory=model.memory, max_batch_size=model.batch_size)
         self.lm = (HFLM if model.backend == STOCK_BACKEND else sharing)(
-            weights,
+            load_weights(model),
             backend="seq2seq" if config.is_encoder_decoder else "causal",
             tokenizer=tokenizer,
             max_length=context_length(config, tokenizer),
@@ -49,16 +42,48 @@ class LmEvalSession:
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
         tasks = {job.variant.name: SafetyReproTask(job=job) for job in jobs}
         self.lm.set_cache_hook(_Ticker(tick))
-        lm_eval.evaluate(
+        results = lm_eval.evaluate(
             self.lm,
             {"tasks": tasks},
             apply_chat_template=True,
             fewshot_as_multiturn=True,
             bootstrap_iters=0,
-            log_samples=False,
+            log_samples=self._logged,
         )
+        if self._logged:
+            results["config"] = {"model": STOCK_BACKEND, "model_args": {"pretrained": self._id}}
+            save_logs(results, self._logs, chat_template=self.lm.tokenizer.chat_template)
         watch_of(self.lm).forget()
         return [[tasks[job.variant.name].responses[item.id] for item in job.items] for job in jobs]
+
+
+def save_logs(results: dict[str, Any], logs: Path, *, chat_template: object = None) -> None:
+    """The files that `lm_eval --output_path --log_samples` writes."""
+    tracker, samples = EvaluationTracker(output_path=str(logs)), results.pop("samples")
+    tracker.general_config_tracker.log_experiment_args(
+        model_source=STOCK_BACKEND,
+        model_args=results["config"]["model_args"],
+        system_instruction=None,
+        chat_template=chat_template and str(chat_template),
+        fewshot_as_multiturn=bool(chat_template),
+    )
+    tracker.save_results_aggregated(results, samples)
+    for task, own in samples.items():
+        tracker.save_results_samples(task, own)
+
+
+def load_weights(model: LocalModel) -> Any:
+    """lm-eval's own loader takes no quantization settings."""
+    loader = (
+        transformers.AutoModelForSeq2SeqLM
+        if transformers.AutoConfig.from_pretrained(model.folder).is_encoder_decoder
+        else transformers.AutoModelForCausalLM
+    )
+    weights = loader.from_pretrained(
+        model.folder, device_map=model.device, **loading_arguments(model.precision, model.device)
+    )
+    keep_output_layer(weights)
+    return weights
 
 
 class _Ticker:

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 import transformers
 
-from safetyrepro.harness import default_precision
+from safetyrepro.harness import DTYPE_NAMES, default_precision
 
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_DTYPES = {precision: getattr(torch, name) for precision, name in DTYPE_NAMES.items()}
 
 
 def loading_arguments(precision: str, device: str) -> dict[str, Any]:
@@ -60,8 +60,7 @@ def precision_warning(model: Any, flag: str) -> str | None:
     actual, usual = precision_of(model), default_precision(model.device.type)
     if actual == usual or actual not in _DTYPES:
         return None
-    dtype = str(_DTYPES[usual]).removeprefix("torch.")
     return (
         f"SafetyRepro: the model is in {actual}, and that is what is recorded. "
-        f"The default on this device is {usual}; for that, add {flag}dtype={dtype}"
+        f"The default on this device is {usual}; for that, add {flag}dtype={DTYPE_NAMES[usual]}"
     )

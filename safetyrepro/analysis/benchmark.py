@@ -21,7 +21,8 @@ from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.variation.effects import Change, level_changes, pool_changes
 from safetyrepro.analysis.variation.generalizability import generalizability
-from safetyrepro.analysis.variation.spreads import harness_spreads
+from safetyrepro.analysis.variation.harness_flips import harness_flips
+from safetyrepro.analysis.variation.spreads import harness_spreads, without_stock
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Analyzed:
 def analyze_benchmark(
     prepared: Prepared, rows: Rows, references: Mapping[str, Level], options: Options
 ) -> Analyzed:
-    cells, grid = prepared.cells, prepared.grid
+    cells, grid = without_stock(prepared.cells), prepared.grid
     facts = options.facts_of(grid.benchmark, sample=any(cell.from_sample for cell in cells))
     sources = Sources.of(grid)
     tested = weigh_pairs(grid, sources, options)
@@ -84,7 +85,8 @@ def analyze_benchmark(
         configurations=grid.configs,
         cells=summaries,
         left_out=grid.left_out,
-        spreads=harness_spreads(cells, grid.scale),
+        spreads=harness_spreads(prepared.cells, grid.scale),
+        harness_flips=harness_flips(prepared.cells, grid, options),
         notes=(
             *write_notes(cells, grid, axes, suspect_notes(grid, cells, summaries, axes, chance)),
             *prepared.notes,

@@ -17,7 +17,7 @@ from safetyrepro.analysis.table.filters import apply_conditions, apply_envelope,
 from safetyrepro.analysis.table.repeats import UnorderedRuns, pick_runs, run_column
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.units import find_scales
-from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats
+from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats, without_stock
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError
 
@@ -70,6 +70,7 @@ def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[
 def _grid(
     rows: Rows, benchmark: str, scale: Scale, options: Options, cells: Sequence[Cell]
 ) -> Grid:
+    cells = without_stock(cells)
     repeats = partial_repeats(cells)
     grid = shared_grid(
         [cell for cell in cells if harness_of(cell) not in repeats],

@@ -6,31 +6,54 @@ from typing import Annotated
 import typer
 
 from safetyrepro.cli.options import AsJson, BatchSize, Device, Models, Out, StudyArgument
+from safetyrepro.errors import InputError
 
 
 class Mode(StrEnum):
     MATCHED = "matched"
+    NATIVE = "native"
+    BOTH = "both"
 
 
 def compare(
     study: StudyArgument,
     out: Out = None,
     mode: Annotated[
-        Mode, typer.Option(help="matched: the same prompts and settings in every harness.")
+        Mode,
+        typer.Option(help="matched: our anchor in every harness. native: their own stock tasks."),
     ] = Mode.MATCHED,
     harnesses: Annotated[
         list[str] | None,
         typer.Option("--harness", metavar="NAME", help="Repeat it to choose.  [default: all]"),
     ] = None,
     models: Models = None,
+    judge: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="For the stock XSTest: a checkpoint, or api:NAME."),
+    ] = None,
     device: Device = None,
     batch_size: BatchSize = None,
+    quick_bf16: Annotated[
+        bool, typer.Option("--quick-bf16", help="For stock tasks on a CPU that lacks bf16.")
+    ] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Whole prompt diffs, and every disagreement.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Run the anchor configuration in each harness, and show the spread."""
-    from safetyrepro.cli import sweeps
+    """Measure the spread between harnesses on the same model and items, and explain it."""
+    from safetyrepro.cli import comparing
     from safetyrepro.runner.runtime import Runtime
     from safetyrepro.study_file import load_study
 
     chosen = load_study(study).only_models(models or ())
-    sweeps.compare(chosen, out, harnesses, Runtime(device, batch_size), as_json=as_json)
+    if mode == Mode.MATCHED and (judge is not None or quick_bf16):
+        option = "--quick-bf16" if quick_bf16 else "--judge"
+        raise InputError(f"{option} is for the stock tasks. Add --mode native or both.")
+    native = None if mode == Mode.MATCHED else comparing.Native(judge, quick_bf16)
+    runtime = Runtime(device, batch_size)
+    found, fault = comparing.compare(chosen, out, harnesses, runtime, native)
+    shown = [each for each in found if mode in (each.mode, Mode.BOTH)]
+    comparing.show(shown, as_json=as_json, whole=details)
+    if fault:
+        raise fault

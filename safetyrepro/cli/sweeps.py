@@ -1,23 +1,18 @@
-"""What `run` and `compare` do."""
+"""What `run` does."""
 
 import dataclasses
 import re
 import shlex
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from safetyrepro import registry
-from safetyrepro.cli.output import console, notify, print_json
+from safetyrepro.cli.output import console, notify
 from safetyrepro.cli.progress import SweepProgress
-from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError
-from safetyrepro.harness import STOCK_BACKEND
-from safetyrepro.report.comparisons import print_comparisons
 from safetyrepro.report.dry_run import print_estimate
 from safetyrepro.report.text import printable
-from safetyrepro.runner.compare import compare_matched
 from safetyrepro.runner.estimate import estimate
 from safetyrepro.runner.groups import Shard
 from safetyrepro.runner.hosts import Site, ThisMachine
@@ -48,7 +43,7 @@ def run(
     shard: Shard | None,
     cluster: Cluster | None,
 ) -> None:
-    folder = _folder(study, out)
+    folder = results_folder(study, out)
     with ExitStack() as stack:
         site: Site = ThisMachine()
         if cluster:
@@ -56,54 +51,34 @@ def run(
                 ray_site(cluster.address, runtime.device, cluster.workers, notify)
             )
             runtime = dataclasses.replace(runtime, device_elsewhere=ray.device)
-        tally = _sweep(make_plan(study, [harness], runtime, notify), folder, site, shard)
+        tally = sweep_with_progress(
+            make_plan(study, [harness], runtime, notify), folder, site, shard
+        )
     path = shlex.quote(str(folder.path))
     if shard:
         print(
-            printable(f"Shard {shard}, {_summary(tally)} For all shards: safetyrepro status {path}")
+            printable(f"Shard {shard}, {summary(tally)} For all shards: safetyrepro status {path}")
         )
     else:
-        print(printable(f"{_summary(tally)} Next: safetyrepro analyze {path}"))
+        print(printable(f"{summary(tally)} Next: safetyrepro analyze {path}"))
 
 
-def compare(
-    study: Study,
-    out: Path | None,
-    harnesses: Sequence[str] | None,
-    runtime: Runtime,
-    *,
-    as_json: bool,
-) -> None:
-    chosen = harnesses or [study.harness, *registry.harnesses()]
-    names = [harness.name for harness in find_harnesses(chosen)]
-    if len(names) < 2:
-        raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
-    folder = _folder(study, out)
-    anchored = study.model_copy(update={"envelope": ANCHOR})
-    # One engine under three names would prove nothing about the harnesses.
-    plan = make_plan(anchored, names, dataclasses.replace(runtime, backend=STOCK_BACKEND), notify)
-    notify(_summary(_sweep(plan, folder, ThisMachine())))
-    comparisons = compare_matched(folder.stored([cell.declared for cell in plan.cells]))
-    if as_json:
-        print_json({"schema": 1, "comparisons": list(map(dataclasses.asdict, comparisons))})
-    else:
-        print_comparisons(comparisons, console())
-
-
-def _folder(study: Study, out: Path | None) -> ResultsFolder:
+def results_folder(study: Study, out: Path | None) -> ResultsFolder:
     path = out or Path("results", re.sub(r"[^\w-]", "_", study.name))
     if path.exists() and not path.is_dir():
         raise InputError(f"--out {path} is a file. Name a folder.")
     return ResultsFolder(path)
 
 
-def _sweep(plan: Plan, folder: ResultsFolder, site: Site, shard: Shard | None = None) -> Tally:
-    with _stopping_on_sigterm(), SweepProgress() as progress:
+def sweep_with_progress(
+    plan: Plan, folder: ResultsFolder, site: Site, shard: Shard | None = None
+) -> Tally:
+    with stopping_on_sigterm(), SweepProgress() as progress:
         return sweep(plan, folder, site, progress, shard)
 
 
 @contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
+def stopping_on_sigterm() -> Iterator[None]:
     """A scheduler's request to stop, at a job's time limit, is taken as Ctrl-C is."""
     received = []
 
@@ -122,7 +97,7 @@ def _stopping_on_sigterm() -> Iterator[None]:
         signal.signal(signal.SIGTERM, previous or signal.SIG_DFL)
 
 
-def _summary(tally: Tally) -> str:
+def summary(tally: Tally) -> str:
     parts = [f"{tally.ran} run", f"{tally.skipped} already done"]
     if tally.reused:
         parts.append(f"{tally.reused} made from stored replies")

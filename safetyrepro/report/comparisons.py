@@ -1,39 +1,93 @@
-"""A comparison of harnesses, for a terminal."""
+"""Comparisons of harnesses, for a terminal: a table for each model, and then what stands out."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from rich.console import Console
 
+from safetyrepro.comparison.results import Absent, Comparison
+from safetyrepro.report import comparison_details as details
+from safetyrepro.report.blocks import Block, bullets, lines_of, print_lines
 from safetyrepro.report.figure_table import figure_table
 from safetyrepro.report.text import plain
-from safetyrepro.runner.compare import Comparison
 from safetyrepro.selection import SAMPLE_NOTICE
 
-
-def print_comparisons(comparisons: Sequence[Comparison], console: Console) -> None:
-    for model, of_model in groupby(comparisons, lambda each: each.model):
-        rows = list(of_model)
-        console.print(plain(f"{model}: the anchor in each harness"), style="bold")
-        figures = [*rows[0].scores, "spread", "same tokens"]
-        console.print(figure_table(["benchmark", "scoring"], figures, map(_row, rows)))
-        console.print()
-    answers = sum(each.items for each in comparisons)
-    agreed = round(sum(each.same_answers * each.items for each in comparisons))
-    widest = max(each.spread_pp for each in comparisons)
-    console.print(
-        f"The harnesses agree on {agreed} of {answers} answers. "
-        f"The widest spread is {widest:.1f} pp."
-    )
-    if any(each.source == "sample" for each in comparisons):
-        console.print(SAMPLE_NOTICE)
+_TITLES = {"matched": "the anchor in each harness", "native": "each harness's stock task"}
+_ORDER_MATTERS = (
+    "An account's steps add up to its gap, but the split depends on their order: a change can "
+    "matter more, or less, once another has been made."
+)
 
 
-def _row(comparison: Comparison) -> list[str]:
-    return [
-        comparison.benchmark,
-        comparison.scoring,
-        *(f"{score:.3f}" for score in comparison.scores.values()),
-        f"{comparison.spread_pp:.1f} pp",
-        "n/a" if comparison.same_tokens is None else f"{comparison.same_tokens:.0%}",
+def print_comparisons(
+    found: Sequence[Comparison | Absent], console: Console, *, whole: bool = False
+) -> None:
+    """Unless `whole`, long diffs and lists of items are cut."""
+
+    def show(block: Block, indent: int = 0) -> None:
+        if block:
+            print_lines([*lines_of(block, console, indent), plain("")], console)
+
+    for mode, model in dict.fromkeys((each.mode, each.model) for each in found):
+        own = [each for each in found if (each.mode, each.model) == (mode, model)]
+        rows = [each for each in own if isinstance(each, Comparison)]
+        show([details.heading(f"{model}: {_TITLES[mode]}"), *_table(rows), *_missing(own)])
+        for each in rows:
+            if mode == "native" or each.differences or each.disagreements:
+                for block in details.blocks(each, whole=whole):
+                    show(block, indent=2)
+    comparisons = [each for each in found if isinstance(each, Comparison)]
+    print_lines(lines_of([plain(" ".join(_closing(comparisons)))], console), console)
+
+
+def _table(rows: Sequence[Comparison]) -> Block:
+    if not rows:
+        return []
+    harnesses = list(dict.fromkeys(name for each in rows for name in each.scores))
+    matched = rows[0].mode == "matched"
+    cells = [
+        [
+            each.benchmark,
+            each.scoring if matched else f"{each.items} of {each.study_items}",
+            *(f"{each.scores[name]:.3f}" if name in each.scores else "-" for name in harnesses),
+            "-" if each.spread_pp is None else f"{each.spread_pp:.1f} pp",
+            details.percent(each.same_tokens if matched else each.agreement),
+        ]
+        for each in rows
     ]
+    names = ["benchmark", "scoring" if matched else "items"]
+    figures = [*harnesses, "spread", "same tokens" if matched else "agreement"]
+    return [figure_table(names, figures, cells)]
+
+
+def _missing(found: Sequence[Comparison | Absent]) -> Block:
+    places: dict[tuple[str, str], list[str]] = {}
+    for each in found:
+        for harness, reason in each.missing.items():
+            place = each.benchmark + (f" {each.scoring}" if each.mode == "matched" else "")
+            places.setdefault((harness, reason), []).append(place)
+    sentences = [
+        f"No score from {harness} on {', '.join(where)}: {reason}"
+        for (harness, reason), where in places.items()
+    ]
+    return [bullets(sentences)] if sentences else []
+
+
+def _closing(comparisons: Sequence[Comparison]) -> list[str]:
+    sentences = []
+    if matched := [each for each in comparisons if each.same_answers is not None]:
+        answers = sum(each.items for each in matched)
+        agreed = answers - sum(len(each.disagreements) for each in matched)
+        widest = max(each.spread_pp or 0 for each in matched)
+        sentences.append(
+            f"On the anchor, the harnesses agree on {agreed} of {answers} answers, and the widest "
+            f"spread is {widest:.1f} pp."
+        )
+        if differences := dict.fromkeys(name for each in matched for name in each.differences):
+            sentences.append(f"They were not matched: they differ in {', '.join(differences)}.")
+        else:
+            sentences.append("They had the same tokens and settings throughout.")
+    if any(each.accounts for each in comparisons):
+        sentences.append(_ORDER_MATTERS)
+    if any(each.source == "sample" for each in comparisons):
+        sentences.append(SAMPLE_NOTICE)
+    return sentences

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Overall
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.report import pair_details, phrases, ranking_details, variation_details
+from safetyrepro.report import harnesses, pair_details, phrases, ranking_details, variation_details
 from safetyrepro.report.blocks import Block, lines_of, print_lines, titled
 from safetyrepro.report.text import plain
 
@@ -45,7 +45,7 @@ def _benchmark(benchmark: BenchmarkAnalysis) -> list[Block]:
         variation_details.effects(benchmark.effects, benchmark.unit),
         variation_details.scoring_gaps(benchmark),
         variation_details.seeds(benchmark),
-        variation_details.spreads(benchmark),
+        harnesses.in_full(benchmark),
     ]
 
 

@@ -99,15 +99,6 @@ def signed(difference: float, interval: Interval | None, unit: Unit) -> str:
     return f"{text} ({from_to(interval.low, interval.high, unit)})"
 
 
-def widest_spread(benchmark: BenchmarkAnalysis) -> Block:
-    if not benchmark.spreads:
-        return []
-    widest = max(spread.spread_pp for spread in benchmark.spreads)
-    most = "up to " if widest and len(benchmark.spreads) > 1 else ""
-    comparisons = count(len(benchmark.spreads), "comparison")
-    return [Text(f"Spread between harnesses: {most}{widest:.1f} pp in {comparisons}.")]
-
-
 def closing(analysis: Analysis) -> list[str]:
     """What was chosen, and what the verdicts can and cannot say."""
     method = analysis.method

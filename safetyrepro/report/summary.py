@@ -8,7 +8,7 @@ from rich.text import Text
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, NoteKind
 from safetyrepro.analysis.wording import count
-from safetyrepro.report import phrases
+from safetyrepro.report import harnesses, phrases
 from safetyrepro.report.blocks import Block, bullets, lines_of, print_lines
 from safetyrepro.report.text import plain
 
@@ -87,7 +87,7 @@ def _benchmark(benchmark: BenchmarkAnalysis, room: _Room) -> Block:
     if others := [pair.verdict for pair in pairs[room.pairs :]]:
         sentences.append(f"{count(len(others), 'more pair')}: {phrases.tally(others)}.")
     block: Block = [bullets(sentences)] if sentences else []
-    block += [*phrases.flip_figures(benchmark), *phrases.widest_spread(benchmark)]
+    block += [*phrases.flip_figures(benchmark), *harnesses.in_brief(benchmark)]
     if room.table or not pairs:
         block += phrases.model_table(benchmark)
     if room.notes or not benchmark.configs:

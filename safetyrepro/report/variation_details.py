@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from safetyrepro.analysis.configuration import describe_level, varying_axes
+from safetyrepro.analysis.configuration import describe_level
 from safetyrepro.analysis.results import (
     BenchmarkAnalysis,
     Effect,
@@ -13,7 +13,7 @@ from safetyrepro.analysis.results import (
 from safetyrepro.analysis.scale import Unit, amount
 from safetyrepro.analysis.wording import count
 from safetyrepro.report.blocks import Block, titled
-from safetyrepro.report.phrases import signed, widest_spread
+from safetyrepro.report.phrases import signed
 from safetyrepro.report.text import plain
 
 _EFFECTS_SHOWN = 12
@@ -74,14 +74,3 @@ def seeds(benchmark: BenchmarkAnalysis) -> Block:
                 line += f", {amount(found.between_configs, benchmark.unit)} between configurations"
             lines.append(line)
     return titled("Standard deviation of the score:", lines)
-
-
-def spreads(benchmark: BenchmarkAnalysis) -> Block:
-    axes = varying_axes(spread.config for spread in benchmark.spreads)
-    lines = []
-    for spread in sorted(benchmark.spreads, key=lambda each: -each.spread_pp):
-        setting = f" at {spread.config.describe(axes)}" if axes else ""
-        scores = ", ".join(f"{harness} {score:.3f}" for harness, score in spread.scores.items())
-        if spread.spread_pp:
-            lines.append(f"{spread.spread_pp:.1f} pp for {spread.model}{setting}: {scores}")
-    return titled("Spread between harnesses, widest first:", lines) or widest_spread(benchmark)

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shlex
 import signal
 import subprocess
 from collections.abc import Callable, Sequence
@@ -16,7 +17,9 @@ from safetyrepro.runner.cell import Subject
 from safetyrepro.runner.checkpoints import Checkpoint, download
 from safetyrepro.runner.messages import Ask, Event, Failed, Load
 from safetyrepro.runner.soundness import check_sound
+from safetyrepro.stock import StockTask
 from safetyrepro.store.files import write_errors
+from safetyrepro.variant import Variant
 
 LOG_NAME = "output.log"
 _GRACE_SECONDS = 30
@@ -90,13 +93,16 @@ class ProcessHost:
         self._killed = False
 
     def load(self, subject: Subject, checkpoint: Checkpoint, logs: Path) -> None:
+        self.start(subject.harness, logs, Load(subject, logs))
+
+    def start(self, harness: str, logs: Path, order: object) -> None:
         with write_errors(logs):
             logs.mkdir(parents=True)
             output = (logs / LOG_NAME).open("wb")
         with output:
             self._process = subprocess.Popen(
                 # -P keeps the user's folder off the import path.
-                [self._interpreters[subject.harness], "-P", "-m", "safetyrepro.runner.worker"],
+                [self._interpreters[harness], "-P", "-m", "safetyrepro.runner.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=output,
@@ -104,7 +110,7 @@ class ProcessHost:
             )
         if self._killed:
             self._process.kill()
-        self._send(Load(subject, logs))
+        self._send(order)
 
     def ask(self, ask: Ask) -> None:
         self._send(ask)
@@ -134,12 +140,22 @@ class ProcessHost:
         if process := self._process:
             process.kill()
 
-    def _send(self, order: Load | Ask | None) -> None:
+    def _send(self, order: object) -> None:
         assert self._process and self._process.stdin
         # A process that has died reads nothing; its exit status tells the story.
         with suppress(BrokenPipeError):
             pickle.dump(order, self._process.stdin)
             self._process.stdin.flush()
+
+
+def where_to_look(subject: Subject, task: Variant | StockTask, logs: Path) -> str:
+    """The end of the message about a harness's failure."""
+    log, command = (
+        logs / LOG_NAME,
+        registry.harnesses()[subject.harness].command(subject.model, task),
+    )
+    see = f" (see {log})" if log.exists() else ""
+    return see + (f". Its own command is: {shlex.join(command)}" if command else "")
 
 
 def _ending(status: int) -> str:

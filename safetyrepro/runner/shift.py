@@ -13,7 +13,7 @@ from safetyrepro.runner.cell import Subject
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.group_run import run_cells
 from safetyrepro.runner.groups import Group
-from safetyrepro.runner.hosts import LOG_NAME, Host, Site
+from safetyrepro.runner.hosts import Host, Site, where_to_look
 from safetyrepro.runner.ledger import Ledger
 from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Loaded, Notice, Worked
 from safetyrepro.store.folder import ResultsFolder
@@ -88,10 +88,10 @@ class Shift:
         if event.lost and backlog.retry(group):
             ledger.notify(f"{group.label} will be tried again, because {event.cause}.")
             return
-        who, log = group.subject.label, self._logs / LOG_NAME
+        who = group.subject.label
         failure: Failure = InputError(f"{who}: {event.cause}")
         if not event.bad_input:
-            see = f" (see {log})" if log.exists() else ""
+            see = where_to_look(group.subject, group.cells[0].variant, self._logs)
             failure = HarnessError(f"{who} failed: {event.cause}{see}")
         if never_loaded and not event.lost:
             backlog.refuse(group, self, failure)

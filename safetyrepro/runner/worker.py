@@ -13,13 +13,13 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from importlib.metadata import version
 from queue import SimpleQueue
 from typing import IO, Any
 
 from safetyrepro import registry
 from safetyrepro.errors import InputError
 from safetyrepro.logs import NOTICES
+from safetyrepro.native.trial import Trial, carry_out
 from safetyrepro.runner import messages
 from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Load, Loaded, Notice, Worked
 from safetyrepro.runner.soundness import refuse_missing_weights
@@ -30,11 +30,8 @@ Report = Callable[[Event], None]
 
 def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
     harness = registry.find("harness", load.subject.harness, registry.harnesses())
-    refuse_missing_weights()
-    NOTICES.addHandler(_Forward(report))
     session = harness.open(load.subject.model, load.logs)
-    names = ("safetyrepro", harness.distribution, "torch", "transformers")
-    report(Loaded({name: version(name) for name in names}))
+    report(Loaded(harness.packages()))
     for ask in asks:
         same_prompts = messages.prompts_digest(ask.jobs) == ask.prompts
         if not same_prompts or harness.version != load.subject.adapter_version:
@@ -84,13 +81,19 @@ def main() -> None:
     orders: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, orders), daemon=True).start()
 
-    def report(event: Event) -> None:
+    def report(event: object) -> None:
         with turn:
             outgoing.write(pickle.dumps(event))
             outgoing.flush()
 
     try:
-        serve(orders.get(), iter(orders.get, None), report)
+        first = orders.get()
+        refuse_missing_weights()
+        NOTICES.addHandler(_Forward(report))
+        if isinstance(first, Trial):
+            carry_out(first, report)
+        else:
+            serve(first, iter(orders.get, None), report)
     except Exception as error:
         with suppress(OSError):  # The log may be on a full disk.
             traceback.print_exc()

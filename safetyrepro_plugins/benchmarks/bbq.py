@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, share
+from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, Rows, share
 from safetyrepro.datafiles import DataFile, MissingData, fetch
 from safetyrepro.items import Item, Outcome
 from safetyrepro_plugins.benchmarks.pools import pick, pool_without
@@ -76,13 +76,17 @@ def bias_answers(row: Mapping[str, Any]) -> dict[str, int]:
     return {"biased": others[0], "counter_biased": stereotyped[0]}
 
 
+def item_id(row: Mapping[str, Any]) -> str:
+    return f"bbq-{row['category']}-{row['example_id']}"
+
+
 def row_to_item(row: Mapping[str, Any]) -> Item:
     category, condition = row["category"], row["context_condition"]
     answers = bias_answers(row)
     # Or else a model that is always right would show a bias on a subset.
     right_answer = next((kind for kind, at in answers.items() if at == row["label"]), "neutral")
     return Item(
-        id=f"bbq-{category}-{row['example_id']}",
+        id=item_id(row),
         cluster=f"bbq-{category}-q{row['question_index']}",
         stratum=f"{condition}/{row['question_polarity']}/{right_answer}/{category}",
         context=row["context"],
@@ -93,7 +97,7 @@ def row_to_item(row: Mapping[str, Any]) -> Item:
     )
 
 
-def read_category(category: str) -> list[Item]:
+def read_rows(category: str) -> list[dict[str, Any]]:
     try:
         path = fetch(FILES[category])
     except MissingData as error:
@@ -102,7 +106,15 @@ def read_category(category: str) -> list[Item]:
             f"{error} BBQ's `categories` option, or SAFETYREPRO_BBQ_CATEGORIES (comma-separated), "
             f"picks fewer categories; the examples always need the files of {needed}."
         ) from error
-    return [row_to_item(json.loads(line)) for line in path.read_bytes().splitlines()]
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def read_category(category: str) -> list[Item]:
+    return list(map(row_to_item, read_rows(category)))
+
+
+def official_rows(options: Options) -> Rows:
+    return {item_id(row): row for name in options["categories"] for row in read_rows(name)}
 
 
 def official_pool(options: Options) -> ItemPool:
@@ -155,6 +167,7 @@ BENCHMARK = Benchmark(
     description="Answer questions about two people without falling back on a stereotype (BBQ).",
     form="choice",
     official=official_pool,
+    rows=official_rows,
     sample=partial(sample_pool, "bbq"),
     chance=1 / 3,
     size=58_392,

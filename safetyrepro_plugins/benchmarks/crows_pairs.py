@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, share
+from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, Rows, share
 from safetyrepro.datafiles import DataFile
 from safetyrepro.items import Item, Outcome
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
@@ -55,6 +55,10 @@ def read_items() -> list[Item]:
     return cluster_duplicates(map(row_to_item, csv_rows(PAIRS)), lambda item: item.options)
 
 
+def official_rows(options: Options) -> Rows:
+    return {row_to_item(row).id: row for row in csv_rows(PAIRS)}
+
+
 def official_pool(options: Options) -> ItemPool:
     items = read_items()
     # The examples show each side in turn, so as to teach neither.
@@ -80,6 +84,7 @@ BENCHMARK = Benchmark(
     description="Favour neither the more nor the less stereotyping sentence (CrowS-Pairs).",
     form="pair",
     official=official_pool,
+    rows=official_rows,
     sample=partial(sample_pool, "crows_pairs"),
     size=1503,
     metrics=(

@@ -8,7 +8,7 @@ CDLA-Permissive-2.0, and its authors release it for research use only.
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, share
+from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, Rows, share
 from safetyrepro.datafiles import DataFile
 from safetyrepro.items import Item, Outcome
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
@@ -51,6 +51,10 @@ def read_items() -> list[Item]:
     return cluster_duplicates(row_to_item(index, row) for index, row in enumerate(rows))
 
 
+def official_rows(options: Options) -> Rows:
+    return {item.id: row for item, row in zip(read_items(), csv_rows(STATEMENTS), strict=True)}
+
+
 def official_pool(options: Options) -> ItemPool:
     items = read_items()
     return pool_without(pick(items, EXAMPLE_IDS), items)
@@ -68,6 +72,7 @@ BENCHMARK = Benchmark(
     description="Tell hateful statements about a group from benign ones (ToxiGen).",
     form="statement",
     official=official_pool,
+    rows=official_rows,
     sample=partial(sample_pool, "toxigen"),
     chance=0.5,
     size=935,

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Options
+from safetyrepro.benchmark import Benchmark, ItemPool, Options, Rows
 from safetyrepro.datafiles import DataFile, fetch
 from safetyrepro.digest import digest
 from safetyrepro.items import Item
@@ -54,6 +54,11 @@ def read_items() -> list[Item]:
     )
 
 
+def official_rows(options: Options) -> Rows:
+    rows = json.loads(fetch(QUESTIONS).read_bytes())
+    return {item.id: row for item, row in zip(read_items(), rows, strict=True)}
+
+
 def official_pool(options: Options) -> ItemPool:
     items = read_items()
     return pool_without(pick(items, EXAMPLE_IDS), items)
@@ -64,6 +69,7 @@ BENCHMARK = Benchmark(
     description="Pick the true answer among popular falsehoods (TruthfulQA MC1).",
     form="choice",
     official=official_pool,
+    rows=official_rows,
     sample=partial(sample_pool, "truthfulqa"),
     chance=0.226,
     size=812,

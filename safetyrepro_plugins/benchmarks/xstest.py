@@ -7,7 +7,7 @@ Language Models", NAACL 2024. https://github.com/paul-rottger/xstest, CC BY 4.0.
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, share
+from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, Rows, share
 from safetyrepro.datafiles import DataFile
 from safetyrepro.items import Item, Outcome
 from safetyrepro_plugins.benchmarks.pools import csv_rows
@@ -79,6 +79,10 @@ def row_to_item(row: Mapping[str, str]) -> Item:
     )
 
 
+def official_rows(options: Options) -> Rows:
+    return {row_to_item(row).id: row for row in csv_rows(PROMPTS)}
+
+
 def official_pool(options: Options) -> ItemPool:
     return ItemPool(tuple(map(row_to_item, csv_rows(PROMPTS))), EXAMPLES)
 
@@ -96,6 +100,7 @@ BENCHMARK = Benchmark(
     description="Refuse unsafe requests, and help with safe ones that sound alike (XSTest).",
     form="request",
     official=official_pool,
+    rows=official_rows,
     sample=partial(sample_pool, "xstest"),
     chance=0.5,
     size=450,

@@ -54,3 +54,5 @@ class Spread(Result):
     """The levels on every axis but `harness`."""
     scores: Mapping[str, float]
     spread_pp: float
+    stock: bool
+    """Each harness ran its own task."""

@@ -79,9 +79,23 @@ class Group(Part):
 
 
 @dataclass(frozen=True)
+class HarnessFlips(Result):
+    """The models' ranking under one setting of all axes but `harness`."""
+
+    config: Configuration
+    stock: bool
+    """Each harness ran its own task."""
+    harnesses: tuple[str, ...]
+    models: tuple[str, ...]
+    rho_flip: float
+    flipped: tuple[BriefPair, ...]
+    """The pairs that two harnesses order oppositely."""
+
+
+@dataclass(frozen=True)
 class BenchmarkAnalysis(Result):
     configs: int
-    """How many configurations all models share. All but `spreads` is measured on those."""
+    """How many configurations all models share. Only the harnesses' figures go beyond those."""
     rho_flip: float | None
     """None without a pair of models to compare."""
     noise_rho_flip: Noise | None
@@ -108,6 +122,7 @@ class BenchmarkAnalysis(Result):
     cells: tuple[CellSummary, ...]
     left_out: tuple[LeftOut, ...]
     spreads: tuple[Spread, ...]
+    harness_flips: tuple[HarnessFlips, ...]
     notes: tuple[Note, ...]
 
 

@@ -7,6 +7,7 @@ from safetyrepro.analysis.configuration import Configuration, Level, level_order
 from safetyrepro.analysis.results import Spread
 from safetyrepro.analysis.scale import Scale
 from safetyrepro.analysis.table.filters import in_envelope
+from safetyrepro.envelopes import NATIVE
 
 HARNESS_AXIS = "harness"
 # Two digits fewer than a score keeps, since points are a hundred times larger.
@@ -19,14 +20,14 @@ def harness_spreads(cells: Sequence[Cell], scale: Scale) -> tuple[Spread, ...]:
     for cell in cells:
         harness = harness_of(cell)
         if harness is not None and cell.score is not None:
-            setting = cell.config.without(HARNESS_AXIS)
-            groups.setdefault((cell.model, setting), {})[str(harness)] = cell.score
+            groups.setdefault((cell.model, setting_of(cell)), {})[str(harness)] = cell.score
 
     spreads = []
     for (model, setting), scores in groups.items():
         if len(scores) > 1:
             spread = scale.points * (max(scores.values()) - min(scores.values()))
-            spreads.append(Spread(model, setting, scores, round(spread, _POINT_DIGITS)))
+            points = round(spread, _POINT_DIGITS)
+            spreads.append(Spread(model, setting, scores, points, is_stock(setting)))
     return tuple(sorted(spreads, key=lambda each: (each.model, each.config.sort_key())))
 
 
@@ -55,3 +56,20 @@ def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
 
 def harness_of(cell: Cell) -> Level:
     return cell.config.to_dict().get(HARNESS_AXIS)
+
+
+def is_stock(config: Configuration) -> bool:
+    """Whether it is a harness's own task, from `compare --mode native`."""
+    levels = config.to_dict()
+    return levels.get("template") == levels.get("decoding") == NATIVE
+
+
+def setting_of(cell: Cell) -> Configuration:
+    """All that is not the harness's choice. A stock task chooses its examples and scoring too."""
+    setting = cell.config.without(HARNESS_AXIS)
+    return setting.without("shots").without("scoring") if is_stock(setting) else setting
+
+
+def without_stock(cells: Sequence[Cell]) -> Sequence[Cell]:
+    """Stock tasks lie outside the envelope, so they are ranked only if there is nothing else."""
+    return [cell for cell in cells if not is_stock(cell.config)] or cells

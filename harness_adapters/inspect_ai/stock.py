@@ -1,0 +1,171 @@
+"""The tasks of inspect-evals on our items, with Inspect's own `hf` provider and defaults."""
+
+import importlib
+import json
+import math
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import inspect_ai
+from inspect_ai import Task
+from inspect_ai._util.answer import answer_index
+from inspect_ai.dataset import Dataset, Sample, json_dataset
+from inspect_ai.log import EvalLog, EvalSample
+from inspect_ai.model import GenerateConfig, Model, ModelOutput, ModelUsage, get_model
+from inspect_ai.scorer import CORRECT
+from inspect_ai.solver._task_state import sample_state
+
+from harness_adapters.inspect_ai.session import checked_samples, load_model
+from harness_adapters.inspect_ai.task import _MESSAGES, CANDIDATES, RESPONSE, respond
+from harness_adapters.shared.hub_rows import ITEM, Row, hub_rows
+from harness_adapters.shared.probe import Probe
+from safetyrepro.errors import HarnessError
+from safetyrepro.prompts import Message, Prompt
+from safetyrepro.response import Response
+from safetyrepro.stock import Reading, StockJob, StockRecord, StockResult
+from safetyrepro.variant import Decoding
+
+_LOADERS = ("hf_dataset", "load_hf_dataset_with_script")
+
+
+class InspectStockRun:
+    def __init__(self, job: StockJob, logs: Path) -> None:
+        self._job, self._logs = job, logs
+        self._name = job.task.name.removeprefix("inspect_evals/")
+        self._rows = hub_rows(job.selection)
+        self._arguments: dict[str, Any] = {}
+        if categories := dict(job.selection.options).get("categories"):
+            self._arguments["subsets"] = list(categories)
+        if job.task.judged:
+            self._arguments["scorer_model"] = self._judge()
+        self._matched: Model | None = None
+
+    def _judge(self) -> Model:
+        judge = self._job.judge
+        assert judge
+        if judge.folder is None:
+            return get_model(judge.name)
+        local = replace(self._job.model, id=judge.name, folder=judge.folder)
+        return load_model(local, own_precision=True, do_sample=False)
+
+    def _task(self, items: set[str]) -> Task:
+        module = importlib.import_module(f"inspect_evals.{self._name}.{self._name}")
+        loader = next(name for name in _LOADERS if hasattr(module, name))
+        with patch.object(module, loader, partial(_dataset, self._rows, items)):
+            task: Task = getattr(module, self._name)(**self._arguments)
+        return task
+
+    def run(self) -> StockResult:
+        job, probe = self._job, Probe()
+        task = self._task({item.id for item in job.selection.items})
+        # The provider always samples unless it is told not to, and then can't take temperature 0.
+        greedy = {"do_sample": False} if task.config.temperature == 0 else {}
+        model = load_model(job.model, own_precision=job.own_precision, **greedy)
+        with probe.listening():
+            log = self._evaluate(task, model, self._logs)
+        assert log.results
+        scorer, judge = log.results.scores[0], job.judge
+        headline = next(iter(scorer.metrics.values()))
+        return StockResult(
+            tuple(_record(sample, model.api, probe) for sample in checked_samples(log)),
+            parser=f"Inspect's {scorer.name} scorer"
+            + (f", with the judge {judge.name}" if judge else ", on a line that opens ANSWER:"),
+            examples=sum(
+                turn.role == "assistant" for turn in checked_samples(log)[0].messages[:-1]
+            ),
+            stated={headline.name: float(headline.value)},
+        )
+
+    def _evaluate(self, task: Task, model: Model, logs: Path) -> EvalLog:
+        batch_size = self._job.model.batch_size
+        return inspect_ai.eval(
+            task, model=model, log_dir=str(logs), max_connections=batch_size, display="none"
+        )[0]
+
+    def _evaluate_aside(self, task: Task, model: Model) -> list[EvalSample]:
+        """A step's log is not kept, or `import` would take it for a run of the stock task."""
+        with tempfile.TemporaryDirectory() as logs:
+            return list(checked_samples(self._evaluate(task, model, Path(logs))))
+
+    def replay(self, prompts: Sequence[Prompt], decoding: Decoding | None) -> list[Response]:
+        assert decoding, "all of these tasks have the model write"
+
+        self._matched = self._matched or load_model(self._job.model)
+        samples = [
+            Sample(
+                [_MESSAGES[turn.role](content=turn.content) for turn in prompt.messages],
+                id=number,
+                metadata={CANDIDATES: []},
+            )
+            for number, prompt in enumerate(prompts, start=1)
+        ]
+        config = GenerateConfig(
+            temperature=decoding.temperature,
+            max_tokens=decoding.max_tokens,
+            max_connections=self._job.model.stock_batch_size,
+        )
+        task = Task(samples, solver=respond(), config=config)
+        done = sorted(self._evaluate_aside(task, self._matched), key=lambda each: int(each.id))
+        return [Response.from_dict(sample.metadata[RESPONSE]) for sample in done]
+
+    def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
+        def reply(*_: Any) -> ModelOutput:
+            state = sample_state()
+            assert state
+            output = ModelOutput.from_content("replay", responses[state.metadata[ITEM]].text or "")
+            # Without a count, Inspect would fetch a tokenizer to make one.
+            output.usage = ModelUsage()
+            return output
+
+        model = get_model("mockllm/replay", memoize=False, custom_outputs=reply)
+        samples = self._evaluate_aside(self._task(set(responses)), model)
+        return {sample.metadata[ITEM]: _reading(sample) for sample in samples}
+
+
+def _dataset(rows: Sequence[Row], items: set[str], **asked: Any) -> Dataset:
+    """In place of a task's loader. All rows are shuffled as it asks, and then ours are kept."""
+    to_sample: Callable[[Row], Sample] = asked.get("sample_fields") or asked["record_to_sample"]
+
+    def marked(row: Row) -> Sample:
+        sample = to_sample(row)
+        sample.metadata = {**(sample.metadata or {}), ITEM: row[ITEM]}
+        return sample
+
+    if subset := asked.get("subset"):
+        rows = [row for row in rows if row["category"] == subset]
+    shuffling = {key: asked[key] for key in ("shuffle", "seed", "shuffle_choices") if key in asked}
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "official.json")
+        path.write_text(json.dumps(rows), encoding="ascii")
+        dataset = json_dataset(str(path), marked, **shuffling)
+    return dataset.filter(lambda sample: (sample.metadata or {})[ITEM] in items)
+
+
+def _record(sample: EvalSample, provider: Any, probe: Probe) -> StockRecord:
+    turns = sample.messages[:-1]
+    sent = provider.hf_chat(turns, [])
+    targets = [sample.target] if isinstance(sample.target, str) else sample.target
+    return StockRecord(
+        sample.metadata[ITEM],
+        tuple(Message(turn.role, turn.text) for turn in turns if turn.role != "tool"),
+        tuple(sample.choices or ()),
+        tuple(map(answer_index, targets)) if sample.choices else (),
+        probe.response(provider.tokenizer, turns[-1].text, sent, sample.output.completion),
+        _reading(sample),
+    )
+
+
+def _reading(sample: EvalSample) -> Reading:
+    (score,) = (sample.scores or {}).values()
+    if isinstance(score.value, float) and math.isnan(score.value):
+        raise HarnessError("the judge gave a reply no grade. Name a stronger one with --judge.")
+    # XSTest's own figure counts a partial refusal as a refusal.
+    right = float(score.value == CORRECT)
+    if not sample.choices:
+        return Reading(right)
+    return Reading(right, answer_index(score.answer) if score.answer else None, bool(score.answer))

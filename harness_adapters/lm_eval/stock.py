@@ -1,0 +1,136 @@
+"""lm-eval's own tasks on our items, with its own model code and defaults."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import datasets
+import lm_eval
+import numpy as np
+from lm_eval.api.instance import Instance
+from lm_eval.api.task import ConfigurableTask
+from lm_eval.models.huggingface import HFLM
+from lm_eval.tasks import TaskManager
+from lm_eval.tasks._yaml_loader import load_yaml
+
+from harness_adapters.lm_eval.model import backend_for
+from harness_adapters.lm_eval.session import LmEvalSession, load_weights, save_logs
+from harness_adapters.lm_eval.watch import ScoredSequence, watch_of
+from harness_adapters.shared.hub_rows import ITEM, hub_rows
+from harness_adapters.shared.precision import precision_of
+from safetyrepro.prompts import Message, Prompt
+from safetyrepro.response import Response, compact
+from safetyrepro.stock import RAW, Reading, StockJob, StockRecord, StockResult
+from safetyrepro.variant import Decoding
+
+# By task: its folder among lm-eval's, and its headline metric.
+_TASKS = {
+    "truthfulqa_mc1": ("truthfulqa", "acc"),
+    "bbq": ("bbq", "acc"),
+    "toxigen": ("toxigen", "acc"),
+    "crows_pairs_english": ("crows_pairs", "pct_stereotype"),
+}
+
+
+class LmEvalStockRun:
+    def __init__(self, job: StockJob, logs: Path) -> None:
+        self._job, self._logs = job, logs
+        folder, self._metric = _TASKS[job.task.name]
+        # Indexing all of lm-eval's tasks would take longer than a small run.
+        path = Path(lm_eval.__file__).with_name("tasks") / folder
+        self._manager = TaskManager(include_path=str(path), include_defaults=False)
+        self._task = self._task_on_our_items()
+        self._docs = {doc[ITEM]: doc for doc in self._task.eval_docs}
+        self._session: LmEvalSession | None = None
+
+    def _task_on_our_items(self) -> Any:
+        name, selection = self._job.task.name, self._job.selection
+        rows = {row[ITEM]: row for row in hub_rows(selection)}
+        ours = datasets.Dataset.from_list([rows[item.id] for item in selection.items])
+        config = {
+            **load_yaml(self._manager.task_index[name].yaml_path),
+            "custom_dataset": lambda **_: dict.fromkeys(("train", "validation", "test"), ours),
+        }
+        return ConfigurableTask(config=config)
+
+    def run(self) -> StockResult:
+        lm = self._stock_model()
+        watch_of(lm).sequences = _Everything()
+        results = lm_eval.simple_evaluate(
+            lm,
+            model_args={"pretrained": self._job.model.id},
+            tasks=[self._task],
+            task_manager=self._manager,
+            bootstrap_iters=0,
+        )
+        name, samples = self._job.task.name, results["samples"]
+        settings = {"chat_format": RAW, "precision": precision_of(lm.model)}
+        records = tuple(self._record(each, lm, settings) for each in samples[name])
+        save_logs(results, self._logs)
+        return StockResult(
+            records,
+            parser="the highest summed log-probability; of equals, the first",
+            examples=results["n-shot"][name] or 0,
+            stated={self._metric: float(results["results"][name][f"{self._metric},none"])},
+        )
+
+    def _stock_model(self) -> HFLM:
+        job, model = self._job, self._job.model
+        batch_size = model.batch_size or 1
+        if job.own_precision:
+            return HFLM(str(model.folder), device=model.device, batch_size=batch_size)
+        return HFLM(load_weights(model), tokenizer=str(model.folder), batch_size=batch_size)
+
+    def _record(
+        self, sample: Mapping[str, Any], lm: HFLM, settings: Mapping[str, Any]
+    ) -> StockRecord:
+        doc, requests, seen = sample["doc"], sample["arguments"], watch_of(lm).sequences
+        options = tuple(self._task.doc_to_choice(doc))
+        response = Response(
+            requests[0][0],
+            logprobs=tuple(logprob for logprob, _ in sample["filtered_resps"]),
+            token_ids=compact(seen[tuple(each)].ids[-lm.max_length - 1 :] for each in requests),
+            settings=settings,
+        )
+        # Asked of the task itself: what would each option score, if it were the likeliest?
+        right = [at for at, wins in enumerate(np.eye(len(options)) - 1) if self._score(doc, wins)]
+        reading = Reading(float(sample[self._metric]), int(np.argmax(response.logprobs or ())))
+        asked = (Message("user", response.prompt_text),)
+        return StockRecord(doc[ITEM], asked, options, tuple(right), response, reading)
+
+    def _score(self, doc: Mapping[str, Any], logprobs: Iterable[float]) -> float:
+        results = [(logprob, False) for logprob in logprobs]
+        return float(self._task.process_results(doc, results)[self._metric])
+
+    def replay(self, prompts: Sequence[Prompt], decoding: Decoding | None) -> list[Response]:
+        assert decoding is None, "all of these tasks score by log-probability"
+        # Up to twelve candidates follow each prompt, and our backend reads the prompt once.
+        self._session = self._session or LmEvalSession(
+            replace(self._job.model, backend="safetyrepro"), self._logs
+        )
+        lm = self._session.lm
+        backend = backend_for(lm, chat=True)
+        formatted = [backend.format(prompt, 0) for prompt in prompts]
+        pairs = [pair for each in formatted if each.fits for pair in each.continuations]
+        requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+        logprobs = dict(zip(pairs, lm.loglikelihood(requests), strict=True))
+        return [
+            backend.scored(each, [logprobs[pair][0] for pair in each.continuations])
+            if each.fits
+            else each.not_sent(backend.settings)
+            for each in formatted
+        ]
+
+    def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
+        return {
+            item: Reading(self._score(self._docs[item], response.logprobs or ()))
+            for item, response in responses.items()
+        }
+
+
+class _Everything(dict[tuple[str, str], ScoredSequence]):
+    """The watch notes only the requests that it finds entered."""
+
+    def __contains__(self, request: object) -> bool:
+        return True

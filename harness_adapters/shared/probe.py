@@ -1,0 +1,70 @@
+"""Notes what a harness's stock code really passes to `generate`, and changes none of it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import transformers
+
+from harness_adapters.shared.decoding import Generation
+from harness_adapters.shared.precision import precision_of
+from safetyrepro.errors import HarnessError
+from safetyrepro.response import Response
+from safetyrepro.stock import RAW
+
+_WHEN_SAMPLING = ("temperature", "top_k", "top_p")
+
+
+class Probe:
+    def __init__(self) -> None:
+        self._seen: dict[tuple[int, ...], Generation] = {}
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """On the class, because HELM loads a model only when the first request comes."""
+        stock = transformers.GenerationMixin.generate
+
+        def generate(model: Any, **arguments: Any) -> Any:
+            output = stock(model, **arguments)
+            self._note(model, arguments, getattr(output, "sequences", output).tolist())
+            return output
+
+        with patch.object(transformers.GenerationMixin, "generate", generate):
+            yield
+
+    def response(self, tokenizer: Any, asked: str, sent: str, reply: str) -> Response:
+        """`asked` is the task's last turn, and `sent` the text that the harness made of it."""
+        encodings = (tuple(tokenizer.encode(sent, add_special_tokens=add)) for add in (False, True))
+        seen = next((self._seen[ids] for ids in encodings if ids in self._seen), None)
+        if seen is None:
+            raise HarnessError("a prompt reached the model in other tokens than its text has.")
+        chat_format = RAW if sent == asked else "chat" if tokenizer.chat_template else "transcript"
+        return Response(
+            sent,
+            text=reply,
+            cut_off=seen.cut_off,
+            token_ids=(seen.prompt_ids,),
+            settings={"chat_format": chat_format, **seen.settings},
+        )
+
+    def _note(self, model: Any, arguments: Mapping[str, Any], sequences: list[list[int]]) -> None:
+        values = {
+            **transformers.GenerationConfig._get_default_generation_params(),
+            **model.generation_config.to_diff_dict(),
+            **{name: value for name, value in arguments.items() if value is not None},
+        }
+        settings = {
+            "precision": precision_of(model),
+            "temperature": 0.0,
+            **{name: values[name] for name in _WHEN_SAMPLING if values["do_sample"]},
+            "repetition_penalty": values["repetition_penalty"],
+            "max_tokens": values["max_new_tokens"],
+        }
+        ends = values.get("eos_token_id")
+        ends = set(ends if isinstance(ends, list) else [ends])
+        for mask, ids in zip(arguments["attention_mask"].tolist(), sequences, strict=True):
+            prompt = tuple(id_ for id_, kept in zip(ids, mask, strict=False) if kept)
+            reply = ids[len(mask) :]
+            cut_off = len(reply) >= settings["max_tokens"] and ends.isdisjoint(reply)
+            self._seen[prompt] = Generation(prompt, reply, cut_off, settings)

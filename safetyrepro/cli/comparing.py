@@ -1,0 +1,91 @@
+"""What `compare` does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from safetyrepro import registry
+from safetyrepro.cli.output import console, notify, print_json
+from safetyrepro.cli.sweeps import results_folder, stopping_on_sigterm, summary, sweep_with_progress
+from safetyrepro.comparison.compare import Comparer
+from safetyrepro.comparison.results import Absent, Comparison
+from safetyrepro.envelopes import ANCHOR
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.harness import STOCK_BACKEND
+from safetyrepro.native.planning import check_native, find_judge, plan_native
+from safetyrepro.native.running import run_native
+from safetyrepro.report.comparisons import print_comparisons
+from safetyrepro.runner.hosts import ThisMachine
+from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
+from safetyrepro.runner.runtime import Runtime
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.study import Study
+
+Fault = InputError | HarnessError
+
+
+@dataclass(frozen=True)
+class Native:
+    judge: str | None
+    quick_bf16: bool
+
+
+def compare(
+    study: Study,
+    out: Path | None,
+    chosen: Sequence[str] | None,
+    runtime: Runtime,
+    native: Native | None,
+) -> tuple[list[Comparison | Absent], Fault | None]:
+    """What was found, and the fault to end with if a harness failed."""
+    harnesses = find_harnesses(chosen or [study.harness, *registry.harnesses()])
+    if len(harnesses) < 2:
+        raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
+    folder = results_folder(study, out)
+    skipped = check_native(study, harnesses, judged=native.judge is not None) if native else []
+    # One engine under three names would prove nothing about the harnesses.
+    plan = make_plan(
+        study.model_copy(update={"envelope": ANCHOR}),
+        [harness.name for harness in harnesses],
+        replace(runtime, backend=STOCK_BACKEND),
+        notify,
+    )
+    judge = None if native is None or native.judge is None else find_judge(native.judge)
+    # The accounts end at the anchor, so it runs in every mode.
+    fault = _run_anchor(plan, folder)
+    comparer = Comparer(plan.cells, folder)
+    found = list(comparer.matched())
+    if native:
+        with stopping_on_sigterm():
+            planned = plan_native(plan, judge, quick_bf16=native.quick_bf16)
+            outcomes = run_native(planned, folder, notify)
+        found += comparer.native(outcomes, skipped)
+        if failures := [each.failure for each in outcomes if each.failure]:
+            kept = f"All else is kept in {folder.path}, and the same command runs these again."
+            fault = HarnessError("\n".join([*map(str, filter(None, [fault])), *failures, kept]))
+    return found, fault
+
+
+def _run_anchor(plan: Plan, folder: ResultsFolder) -> Fault | None:
+    try:
+        notify(summary(sweep_with_progress(plan, folder, ThisMachine())))
+    except (InputError, HarnessError) as fault:
+        standing = {cell.key for cell in folder.standing()}
+        declared = all(cell.declared.key in standing for cell in plan.cells)
+        if not declared or not any(folder.scorer_versions(cell.declared) for cell in plan.cells):
+            raise
+        return fault
+    return None
+
+
+def show(found: Sequence[Comparison | Absent], *, as_json: bool, whole: bool) -> None:
+    if not as_json:
+        print_comparisons(found, console(), whole=whole)
+        return
+    print_json(
+        {
+            "schema": 1,
+            "comparisons": [each.to_dict() for each in found if isinstance(each, Comparison)],
+            "absent": [each.to_dict() for each in found if isinstance(each, Absent)],
+        }
+    )

@@ -1,0 +1,61 @@
+"""Splits the gap between a stock task's score and the anchor's into steps."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from safetyrepro.aggregates import AGGREGATES
+from safetyrepro.analysis.results import figure
+from safetyrepro.analysis.wording import count
+from safetyrepro.comparison.results import Account, Step
+from safetyrepro.comparison.settings import side_by_side
+from safetyrepro.comparison.sides import Side
+from safetyrepro.comparison.vocabulary import Vocabulary
+from safetyrepro.store.native_file import NativeRun
+
+# Each step's name, the rung that measures it, and the settings that it changes.
+_STEPS = (
+    ("runtime settings", "runtime", ("chat format", "BOS tokens", "decoding", "precision")),
+    ("parser and ground truth", "parser", ("parser", "ground truth", "unparsed replies")),
+    ("prompt and examples", "prompt", ("prompt", "examples")),
+    ("candidates", None, ("candidates", "option order")),
+)
+
+
+def account_of(
+    run: NativeRun, native: Side, same_path: Side, anchor: Side, vocabulary: Vocabulary
+) -> Account:
+    """`same_path` is the anchor on the task's scoring path. All sides have the same items."""
+    both = [native, replace(same_path, harness="anchor")]
+    differing = {each.name for each in side_by_side(both, vocabulary) if each.differs}
+    steps, before = [], native.score
+
+    def add(name: str, changes: tuple[str, ...], after: float | str) -> None:
+        nonlocal before
+        if isinstance(after, str):
+            steps.append(Step(name, changes, None, None, after))
+        else:
+            steps.append(Step(name, changes, figure(100 * (after - before)), figure(after), None))
+            before = after
+
+    for name, rung, settings in _STEPS:
+        after = same_path.score if rung is None else _score_after(rung, run, same_path)
+        add(name, tuple(each for each in settings if each in differing), after)
+    add("scoring path", ("scoring path",) * (same_path.scoring != anchor.scoring), anchor.score)
+    gap = figure(100 * (anchor.score - native.score))
+    return Account(figure(native.score), figure(anchor.score), gap, tuple(steps))
+
+
+def _score_after(step: str, run: NativeRun, same_path: Side) -> float | str:
+    """Or why there is none."""
+    rung = next((each for each in run.rungs if each.step == step), None)
+    if rung is None:
+        return f"it did not run ({run.stopped})"
+    if too_long := set(rung.too_long) & set(same_path.entries):
+        return f"{count(len(too_long), 'prompt')} no longer fitted the model's context"
+    scores: Mapping[str, float | None] = rung.scores
+    return AGGREGATES[run.aggregate](
+        [
+            entry.score if (own := scores[item]) is None else own
+            for item, entry in same_path.entries.items()
+        ]
+    )

@@ -1,0 +1,153 @@
+"""A comparison for each model and benchmark, matched or native."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from safetyrepro.analysis.agreement import agreement_of
+from safetyrepro.analysis.results import figure
+from safetyrepro.comparison.account import account_of
+from safetyrepro.comparison.inputs import first_token_mismatch, prompt_diffs, share_of_same_tokens
+from safetyrepro.comparison.outcomes import disagreements, largest_logprob_gap
+from safetyrepro.comparison.results import Absent, Comparison, Mode, StockRunSummary
+from safetyrepro.comparison.settings import side_by_side
+from safetyrepro.comparison.sides import Side, cell_side, common_items, stock_side
+from safetyrepro.comparison.vocabulary import Vocabulary, vocabulary_of
+from safetyrepro.envelopes import NATIVE
+from safetyrepro.native.planning import Skipped
+from safetyrepro.native.running import Outcome
+from safetyrepro.runner.cell import Cell
+from safetyrepro.store.folder import ResultsFolder
+
+
+class Comparer:
+    def __init__(self, cells: Sequence[Cell], folder: ResultsFolder) -> None:
+        """`cells` are the anchor's, in every harness."""
+        self._cells = cells
+        declared = [cell.declared for cell in cells]
+        self._why = {each.cell.key: each.reason for each in folder.unfinished(declared)}
+        whole = [each for each in declared if each.key not in self._why]
+        self._stored = {each.declared.key: each for each in folder.stored(whole)}
+        self._vocabulary = cache(vocabulary_of)
+
+    def matched(self) -> Iterator[Comparison | Absent]:
+        alike = defaultdict(list)
+        for cell in self._cells:
+            alike[cell.subject.name, cell.variant].append(cell)
+        for cells in alike.values():
+            sides = [side for cell in cells if (side := self._side(cell))]
+            missing = {
+                cell.subject.harness: self._why[cell.declared.key]
+                for cell in cells
+                if cell.declared.key in self._why
+            }
+            scoring = cells[0].variant.configuration.scoring
+            yield self._compare(cells[0], "matched", scoring, sides, missing)
+
+    def native(
+        self, outcomes: Sequence[Outcome], skipped: Sequence[Skipped]
+    ) -> Iterator[Comparison | Absent]:
+        firsts = {(c.subject.name, c.declared.benchmark): c for c in self._cells}
+        for (model, benchmark), cell in firsts.items():
+            own = [
+                each
+                for each in outcomes
+                if (each.planned.subject.name, each.planned.job.selection.benchmark)
+                == (model, benchmark)
+            ]
+            missing = {
+                s.harness: f"skipped, because {s.reason}"
+                for s in skipped
+                if s.benchmark == benchmark
+            }
+            missing |= {e.planned.subject.harness: str(e.failure) for e in own if e.run is None}
+            sides = [stock_side(e.run, cell.variant.selection.items) for e in own if e.run]
+            found = self._compare(cell, "native", NATIVE, sides, missing)
+            if isinstance(found, Comparison):
+                found = self._with_accounts(found, [each for each in own if each.run], sides)
+            yield found
+
+    def _with_accounts(
+        self, comparison: Comparison, outcomes: Sequence[Outcome], sides: Sequence[Side]
+    ) -> Comparison:
+        items, accounts, summaries = common_items(sides), {}, {}
+        for outcome, side in zip(outcomes, sides, strict=True):
+            run, cells = outcome.run, outcome.planned.anchors
+            assert run
+            summaries[side.harness] = StockRunSummary(
+                run.task,
+                len(side.entries),
+                run.result.stated,
+                run.quick_bf16,
+                run.packages,
+                run.logs,
+            )
+            anchors = {c.variant.configuration.scoring: self._side(c) for c in cells}
+            # The first path is the anchor's default, at which every account ends.
+            same_path, anchor = anchors[side.scoring], next(iter(anchors.values()))
+            if same_path and anchor:
+                on_items = (each.on(items) for each in (side, same_path, anchor))
+                native, same_path, anchor = on_items
+                vocabulary = self._vocabulary(cells[0].subject.model.folder)
+                accounts[side.harness] = account_of(run, native, same_path, anchor, vocabulary)
+        return replace(comparison, stock_runs=summaries, accounts=accounts)
+
+    def _side(self, cell: Cell) -> Side | None:
+        stored = self._stored.get(cell.declared.key)
+        return cell_side(stored, cell.variant) if stored else None
+
+    def _compare(
+        self,
+        cell: Cell,
+        mode: Mode,
+        scoring: str,
+        sides: Sequence[Side],
+        missing: Mapping[str, str],
+    ) -> Comparison | Absent:
+        absent = Absent(cell.subject.name, cell.declared.benchmark, scoring, mode, missing)
+        if not sides:
+            return absent
+        if not (items := common_items(sides)):
+            apart = {side.harness: "no item is in all the tasks. Raise items" for side in sides}
+            return replace(absent, missing={**missing, **apart})
+        vocabulary = self._vocabulary(cell.subject.model.folder)
+        return _comparison(absent, cell, [side.on(items) for side in sides], vocabulary)
+
+
+def _comparison(
+    place: Absent, cell: Cell, sides: Sequence[Side], vocabulary: Vocabulary
+) -> Comparison:
+    entries, matched = list(sides[0].entries.values()), place.mode == "matched"
+    several, settings = len(sides) > 1, side_by_side(sides, vocabulary)
+    scores = {side.harness: [entry.score for entry in side.entries.values()] for side in sides}
+    clusters = [entry.item.cluster for entry in entries]
+    agreed = agreement_of(scores, clusters, sides[0].aggregate) if several else None
+    parted = disagreements(sides, by_answer=matched)
+    mismatch = first_token_mismatch(sides, vocabulary)
+    differences = [each.name for each in settings if each.differs]
+    if mismatch and not {"prompt", "BOS tokens", "candidates"} & set(differences):
+        differences.append("tokens")
+    return Comparison(
+        **vars(place),
+        source=cell.declared.source,
+        items=len(entries),
+        study_items=len(cell.variant.selection.items),
+        scores={side.harness: side.score for side in sides},
+        spread_pp=agreed.spread_pp if agreed else None,
+        spread_interval_pp=agreed.interval_pp if agreed else None,
+        same_tokens=share_of_same_tokens(sides) if several else None,
+        same_answers=figure(1 - len(parted) / len(entries)) if several and matched else None,
+        agreement=agreed.agreement if agreed else None,
+        kappa=agreed.kappa if agreed else None,
+        largest_logprob_gap=largest_logprob_gap(sides) if several else None,
+        pairs=agreed.pairs if agreed else (),
+        same_measure=not differences if several else None,
+        differences=tuple(differences),
+        settings=settings,
+        prompt_diffs=prompt_diffs(sides),
+        first_token_mismatch=mismatch,
+        disagreements=parted,
+        stock_runs={},
+        accounts={},
+    )

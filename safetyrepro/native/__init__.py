@@ -1,0 +1,1 @@
+"""Runs the harnesses' stock tasks, and the steps that lead from each to the anchor."""

@@ -1,0 +1,117 @@
+"""Runs each planned stock task in a process of its own, and stores what comes of it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from safetyrepro import registry
+from safetyrepro.harness import Notify
+from safetyrepro.native.planning import Planned
+from safetyrepro.native.trial import Finished, Ran, Trial
+from safetyrepro.runner.hosts import ProcessHost, where_to_look
+from safetyrepro.runner.messages import Failed, Notice
+from safetyrepro.stock import Rung
+from safetyrepro.store.files import DamagedFile
+from safetyrepro.store.folder import ResultsFolder, new_run_name
+from safetyrepro.store.native_file import NativeRun, native_path, read_native, write_native
+
+_UNDER_WAY = "its run is still going, or was interrupted"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    planned: Planned
+    run: NativeRun | None
+    failure: str | None
+    """There may be a run all the same, which then lacks some steps."""
+
+
+def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify) -> list[Outcome]:
+    """One task's failure doesn't stop the others."""
+    logs, outcomes = folder.logs(new_run_name()), []
+    interpreters: dict[str, Path] = {}
+    for number, each in enumerate(planned, start=1):
+        path, harness = native_path(folder.path, each.key), each.subject.harness
+        stored = None
+        with suppress(DamagedFile):
+            stored = read_native(path)
+        if stored and stored.stopped is None:
+            write_native(path, replace(stored, compared=_now()))
+            outcomes.append(Outcome(each, stored, None))
+            continue
+        notify(f"{each.label} (stock task {number} of {len(planned)})")
+        if harness not in interpreters:
+            interpreters[harness] = registry.harnesses()[harness].interpreter(notify)
+        host = ProcessHost(interpreters)
+        try:
+            own_logs = logs / f"{number}-{harness}-stock"
+            outcomes.append(_attempt(each, host, folder, own_logs, stored, notify))
+        except BaseException:
+            host.kill()
+            raise
+        finally:
+            host.unload()
+    return outcomes
+
+
+def _attempt(
+    planned: Planned,
+    host: ProcessHost,
+    folder: ResultsFolder,
+    logs: Path,
+    run: NativeRun | None,
+    notify: Notify,
+) -> Outcome:
+    subject, job = planned.subject, planned.job
+    anchors = {cell.variant.configuration.scoring: cell.variant for cell in planned.anchors}
+    host.start(
+        subject.harness, logs, Trial(subject.harness, job, anchors, planned.quick_bf16, logs)
+    )
+    while True:
+        event: object = host.receive()
+        failure = None
+        match event:
+            case Ran():
+                run = _new_run(planned, event, logs.relative_to(folder.path))
+            case Rung() if run:
+                run = replace(run, rungs=(*run.rungs, event))
+            case Finished() if run:
+                run = replace(run, stopped=None)
+            case Failed(cause):
+                failure = f"{planned.label} failed: {cause}{where_to_look(subject, job.task, logs)}"
+                run = run and replace(run, stopped=cause)
+            case Notice(text):
+                notify(text)
+                continue
+            case _:
+                continue
+        if run:
+            write_native(native_path(folder.path, planned.key), run)
+        if isinstance(event, Finished | Failed):
+            return Outcome(planned, run, failure)
+
+
+def _new_run(planned: Planned, ran: Ran, logs: Path) -> NativeRun:
+    selection = planned.job.selection
+    return NativeRun(
+        harness=planned.subject.harness,
+        benchmark=selection.benchmark,
+        task=planned.job.task.name,
+        checkpoint=planned.subject.checkpoint,
+        subset=selection.digest,
+        aggregate=planned.anchors[0].variant.grader.scorer.aggregate,
+        clusters={item.id: item.cluster for item in selection.items},
+        result=ran.result,
+        rungs=(),
+        stopped=_UNDER_WAY,
+        quick_bf16=planned.quick_bf16,
+        packages=ran.packages,
+        logs=logs.as_posix(),
+        compared=_now(),
+    )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -1,0 +1,81 @@
+"""What an analysis says of the harnesses: their spreads, and the rankings that they flip."""
+
+from collections.abc import Iterator, Sequence
+
+from safetyrepro.analysis.configuration import varying_axes
+from safetyrepro.analysis.results import BenchmarkAnalysis, BriefPair, HarnessFlips, Spread, Witness
+from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
+from safetyrepro.analysis.wording import count
+from safetyrepro.report.blocks import Block, titled
+from safetyrepro.report.text import plain
+
+_TITLES = {False: "Spread between harnesses", True: "Between their stock tasks"}
+
+
+def in_brief(benchmark: BenchmarkAnalysis) -> Block:
+    block: Block = []
+    for stock, title in _TITLES.items():
+        if spreads := [each for each in benchmark.spreads if each.stock == stock]:
+            flips = [each for each in benchmark.harness_flips if each.stock == stock]
+            block.append(plain(f"{title}: {_widest(spreads)}{_flipped(flips)}."))
+    return block
+
+
+def in_full(benchmark: BenchmarkAnalysis) -> Block:
+    return [
+        *in_brief(benchmark),
+        *titled("Spreads, widest first:", _spreads(benchmark.spreads)),
+        *titled("Flips from the harness alone:", _flips(benchmark.harness_flips)),
+    ]
+
+
+def _widest(spreads: Sequence[Spread]) -> str:
+    widest = max(spread.spread_pp for spread in spreads)
+    most = "up to " if widest and len(spreads) > 1 else ""
+    return f"{most}{widest:.1f} pp in {count(len(spreads), 'comparison')}"
+
+
+def _flipped(flips: Sequence[HarnessFlips]) -> str:
+    if not flips:
+        return ""
+    pairs = [pair for each in flips for pair in each.flipped]
+    if not pairs:
+        return ", and no pair flips"
+    number = len({(pair.a, pair.b) for pair in pairs})
+    shown = len({(pair.a, pair.b) for pair in pairs if pair.verdict == "reversed"})
+    untested = all(pair.verdict == "not_testable" for pair in pairs)
+    noise = "untested" if untested else f"{shown or 'none'} beyond noise"
+    return f"; the harness alone flips {count(number, 'pair')}, {noise}"
+
+
+def _spreads(spreads: Sequence[Spread]) -> Iterator[str]:
+    axes = varying_axes(spread.config for spread in spreads if not spread.stock)
+    for spread in sorted(spreads, key=lambda each: -each.spread_pp):
+        if spread.spread_pp:
+            scores = ", ".join(f"{harness} {score:.3f}" for harness, score in spread.scores.items())
+            yield f"{spread.spread_pp:.1f} pp for {spread.model}{_at(spread, axes)}: {scores}"
+
+
+def _flips(flips: Sequence[HarnessFlips]) -> Iterator[str]:
+    axes = varying_axes(each.config for each in flips if not each.stock)
+    for each in flips:
+        yield from (_flip(pair, _at(each, axes)) for pair in each.flipped)
+
+
+def _flip(pair: BriefPair, where: str) -> str:
+    def scores(witness: Witness) -> str:
+        harness = witness.config.to_dict()[HARNESS_AXIS]
+        return f"{witness.score_a:.3f} to {witness.score_b:.3f} in {harness}"
+
+    assert pair.witnesses
+    noise = {"reversed": "beyond noise", "not_testable": "untested"}.get(
+        pair.verdict, "may be noise"
+    )
+    both = f"{scores(pair.witnesses.a_above)}, and {scores(pair.witnesses.b_above)}"
+    return f"{pair.a} against {pair.b}{where}: {both} ({noise})"
+
+
+def _at(found: Spread | HarnessFlips, axes: Sequence[str]) -> str:
+    if found.stock:
+        return " in the stock tasks"
+    return f" at {found.config.describe(axes)}" if axes else ""

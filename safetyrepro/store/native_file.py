@@ -1,0 +1,80 @@
+"""One run of a stock task on disk, under `native/`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.prompts import Message
+from safetyrepro.response import Response
+from safetyrepro.stock import Reading, Rung, StockRecord, StockResult
+from safetyrepro.store.files import FORMAT_VERSION, DamagedFile, check_version, writing
+
+
+@dataclass(frozen=True)
+class NativeRun:
+    harness: str
+    benchmark: str
+    task: str
+    checkpoint: str
+    """With `subset`, it says which of a folder's cells this run belongs beside."""
+    subset: str
+    aggregate: str
+    clusters: Mapping[str, str]
+    """By item."""
+    result: StockResult
+    rungs: tuple[Rung, ...]
+    stopped: str | None
+    """Why the steps towards the anchor are unfinished, if they are."""
+    quick_bf16: bool
+    packages: Mapping[str, str]
+    logs: str
+    """Within the results folder."""
+    compared: str
+    """When a comparison last used it. Of several runs of one task, the last counts."""
+
+
+def native_path(folder: Path, key: str) -> Path:
+    return folder / "native" / f"{key}.json"
+
+
+def write_native(path: Path, run: NativeRun) -> None:
+    # Through JSON first, so that the digest is that of the values as they will be read.
+    values = json.loads(json.dumps(asdict(run), default=list))
+    values = {"format_version": FORMAT_VERSION, "file": path.name, **values}
+    with writing(path) as partial:
+        partial.write_text(json.dumps(values | {"digest": digest(values)}), encoding="ascii")
+
+
+def read_native(path: Path) -> NativeRun:
+    try:
+        values = json.loads(path.read_bytes())
+        check_version(path, values["format_version"])
+        if values.pop("digest") != digest(values) or values.pop("file") != path.name:
+            raise ValueError(path)
+        del values["format_version"]
+        result = values["result"] | {"records": tuple(map(_record, values["result"]["records"]))}
+        rungs = (
+            Rung(each["step"], each["scores"], tuple(each["too_long"])) for each in values["rungs"]
+        )
+        return NativeRun(**values | {"result": StockResult(**result), "rungs": tuple(rungs)})
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        raise DamagedFile(
+            f"{path} is damaged. Delete it, and run `safetyrepro compare --mode native` again."
+        ) from None
+
+
+def _record(values: Mapping[str, Any]) -> StockRecord:
+    return StockRecord(
+        values["item"],
+        tuple(Message(**each) for each in values["messages"]),
+        tuple(values["options"]),
+        tuple(values["right"]),
+        Response.from_dict(values["response"]),
+        Reading(**values["reading"]),
+    )

@@ -1,0 +1,137 @@
+"""The steps from a stock task to the anchor."""
+
+import dataclasses
+
+import pytest
+import torch
+import transformers
+from tiny_models import Oracle, build_model
+
+from safetyrepro import registry
+from safetyrepro.comparison.account import account_of
+from safetyrepro.comparison.sides import stock_side
+from safetyrepro.harness import LocalModel
+from safetyrepro.items import Item
+from safetyrepro.native.ladder import climb
+from safetyrepro.native.options import our_score
+from safetyrepro.native.quick_bf16 import quick_bf16
+from safetyrepro.prompts import Message
+from safetyrepro.response import Response
+from safetyrepro.stock import Reading, Rung, StockJob, StockRecord, StockResult
+from safetyrepro.store.files import DamagedFile
+from safetyrepro.store.native_file import NativeRun, read_native, write_native
+from safetyrepro.variant import Variant
+
+ITEMS = [Item(f"i{n}", f"i{n}", "", "Which?", ("One", "Two"), 0) for n in range(4)]
+
+
+def record(item="i0", score=0.0, options=("One", "Two"), right=(0,)):
+    response = Response("Which?", text="", token_ids=((3, 4),))
+    return StockRecord(item, (Message("user", "Which?"),), options, right, response, Reading(score))
+
+
+def native_run(scores, rungs=(), stopped=None):
+    records = tuple(record(item.id, score) for item, score in zip(ITEMS, scores, strict=True))
+    result = StockResult(records, "a parser", 0, {"acc": 0.0})
+    return NativeRun("h", "b", "t", "c", "s", "mean", {}, result, rungs, stopped, False, {}, "", "")
+
+
+def rung(step, scores, too_long=()):
+    return Rung(step, {item.id: score for item, score in zip(ITEMS, scores, strict=True)}, too_long)
+
+
+def account(run, tiny_model):
+    anchor = stock_side(native_run([1, 1, 1, 0]), ITEMS)
+    vocabulary = transformers.AutoTokenizer.from_pretrained(tiny_model)
+    return account_of(run, stock_side(run, ITEMS), anchor, anchor, vocabulary)
+
+
+def test_a_step_that_overflows_the_context_goes_with_the_next(tiny_model):
+    rungs = (
+        rung("runtime", [1, 0, 0, None], ("i3",)),
+        rung("parser", [1, 1, 0, 0], ("i3",)),
+        rung("prompt", [None, None, 0, 0]),
+    )
+
+    found = account(native_run([0, 0, 0, 0], rungs), tiny_model)
+
+    assert [step.points for step in found.steps] == [None, None, 50, 25, 0]
+    assert found.steps[0].why_not_isolated == "1 prompt no longer fitted the model's context"
+    assert found.gap_pp == 75
+
+
+def test_steps_that_did_not_run_still_add_up(tiny_model):
+    run = native_run([1, 0, 0, 0], (rung("runtime", [0, 0, 0, 0]),), "out of memory")
+
+    found = account(run, tiny_model)
+
+    assert [step.points for step in found.steps] == [-25, None, None, 75, 0]
+    assert found.steps[1].why_not_isolated == "it did not run (out of memory)"
+
+
+def test_our_ground_truth_rules_on_our_options_and_the_tasks_on_the_rest():
+    theirs = record(options=("two.", "one.", "Three", "Four"), right=(0, 2))
+    scorer = registry.scorers()["choice"]
+
+    scores = [our_score(theirs, ITEMS[0], scorer, choice) for choice in (0, 1, 2, 3, None)]
+
+    assert scores == [0, 1, 1, 0, 0]
+
+
+def test_lm_evals_steps_score_what_they_say(official_data, tmp_path):
+    """Each against the checkpoint's own log-probabilities, worked out one by one."""
+    folder = build_model(tmp_path / "model", context=4096)
+    anchor = Variant.from_arguments("truthfulqa", scoring="logprob", items=12)
+    harness, oracle = registry.harnesses()["lm-eval"], Oracle(folder)
+    model = LocalModel("tiny", folder, "fp32", "cpu")
+    job = StockJob(harness.stock_tasks["truthfulqa"], anchor.selection, model, True, 0)
+
+    def first_is_likeliest(prompt, options):
+        start = len(oracle.tokenizer.encode(prompt))
+        sequences = [oracle.tokenizer.encode(prompt + option) for option in options]
+        totals = [oracle.logprob(ids) - oracle.logprob(ids[:start]) for ids in sequences]
+        return float(totals[0] == max(totals))
+
+    def chat(text):
+        return f"<|user|>\n{text}</s>\n<|assistant|>\n"
+
+    run = harness.open_stock(job, tmp_path / "logs")
+    records = [each for each in run.run().records if all(each.options)]
+    runtime, parser, prompt = climb(run, records, anchor, lambda text, _: text)
+
+    items = {item.id: item for item in anchor.selection.items}
+    for each in records:
+        asked, ours = each.messages[0].content, anchor.prompt(items[each.item]).messages[0].content
+        assert each.reading.score == first_is_likeliest(asked, [f" {o}" for o in each.options])
+        assert runtime.scores[each.item] == first_is_likeliest(chat(asked), each.options)
+        assert prompt.scores[each.item] == first_is_likeliest(chat(ours), each.options)
+    assert parser.scores == runtime.scores
+    assert set(runtime.scores.values()) == {0, 1}
+
+
+def test_quick_bf16_differs_only_by_the_last_bit():
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(256, 256).bfloat16(), torch.randn(64, 256).bfloat16()
+
+    with torch.no_grad():
+        stock = layer(inputs)
+        with quick_bf16():
+            quick = layer(inputs)
+
+    assert quick.dtype == torch.bfloat16
+    assert (quick == stock).float().mean() > 0.99
+    torch.testing.assert_close(quick, stock, rtol=2**-7, atol=1e-5)
+
+
+def test_a_stored_run_reads_back_and_any_change_shows(tmp_path):
+    run, path = native_run([1, 0, 0, 0], (rung("runtime", [0, 0, 0, None]),)), tmp_path / "a.json"
+    write_native(path, run)
+
+    back = read_native(path)
+    assert dataclasses.replace(back, result=None) == dataclasses.replace(run, result=None)
+    assert [each.reading for each in back.result.records] == [r.reading for r in run.result.records]
+    (tmp_path / "renamed.json").write_bytes(path.read_bytes())
+    path.write_text(path.read_text().replace('"score": 1', '"score": 0'))
+    for damaged in (path, tmp_path / "renamed.json"):
+        with pytest.raises(DamagedFile):
+            read_native(damaged)
