@@ -18,6 +18,7 @@ from safetyrepro.analysis.table.layout import Layout, arrange
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing import importer
 from safetyrepro.importing.choices import Choices
+from safetyrepro.importing.finding import is_log
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.tables import read_table
 
@@ -154,7 +155,7 @@ def _analyze(table: pd.DataFrame, options: Options) -> Analysis:
 def _load(path: Path, layout: Layout, scorer_version: int | None) -> pd.DataFrame:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Give a results folder or a table.")
-    if not path.is_dir():
+    if not (path.is_dir() or is_log(path)):
         _refuse_version(scorer_version)
         return read_table(path, layout)
     if layout.columns or layout.wide or layout.sheet is not None:

@@ -92,6 +92,8 @@ class LoggedRun:
     revision: str | None = None
     started: float | None = None
     """In seconds since 1970."""
+    limited: bool = False
+    """Whether it was told to take only some items, for a log that may not count them."""
     partial: str | None = None
     """Why the log is not that of a whole run."""
     notes: Sequence[str] = ()

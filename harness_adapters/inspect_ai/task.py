@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Sequence
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 from inspect_ai import Task
 from inspect_ai.dataset import MemoryDataset, Sample
@@ -47,6 +48,7 @@ RESPONSE = provenance.RESPONSE
 """The key of a `Response`, as a dictionary, in the metadata of a sample and of a model's output."""
 CANDIDATES = "safetyrepro_candidates"
 
+_CHECKPOINTS: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 _MESSAGES: dict[str, Any] = {
     "system": ChatMessageSystem,
     "user": ChatMessageUser,
@@ -133,11 +135,11 @@ def respond(benchmark: str | None = None, template: str = "") -> Solver:
 
 def _provenance(model: Model, grader: Grader) -> dict[str, Any]:
     api: Any = model.api
-    if "_safetyrepro_checkpoint" not in vars(api):
+    if api not in _CHECKPOINTS:
         source = str(model.model_args.get("model_path") or model.name)
-        api._safetyrepro_checkpoint = provenance.identify(source, model.model_args.get("revision"))
+        _CHECKPOINTS[api] = provenance.identify(source, model.model_args.get("revision"))
     device = str(api.model.device)
-    return provenance.describe("inspect", grader, api._safetyrepro_checkpoint, device=device)
+    return provenance.describe("inspect", grader, _CHECKPOINTS[api], device=device)
 
 
 def _as_json(messages: Sequence[ChatMessage]) -> FormattedPrompt:

@@ -46,6 +46,12 @@ def find_logs(paths: Sequence[Path]) -> Iterator[Found | Problem]:
             yield each
 
 
+def is_log(file: Path) -> bool:
+    """Only under a name that no table has."""
+    found = find_logs([file]) if file.suffix.lower() in (".json", ".eval") else ()
+    return any(isinstance(each, Found) for each in found)
+
+
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Found | Problem]:
     if folder.resolve() in visited:
         return

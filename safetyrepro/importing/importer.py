@@ -109,6 +109,8 @@ def _reported(found: Found, prefix: str, problems: list[Problem]) -> Iterator[No
 
 
 def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready]:
+    if not (run.model.strip() and run.task.strip()):
+        raise InputError("its model or its task has no name.")
     stated = {each.label: each.value for each in run.figures if each.main}
     imported = ImportedRun(
         log=str(found.log.path.absolute()),
@@ -123,6 +125,7 @@ def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready
         model_settings=dict(run.model_settings),
         figures=stated,
         results=(),
+        limited=run.limited,
         partial=run.partial,
         counts_if_partial=bool(run.partial) and choices.include_partial,
     )

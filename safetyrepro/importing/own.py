@@ -186,7 +186,8 @@ def _doubt(own: OwnRun, draw: Draw, place: Own, harness: str) -> str | None:
         return "another version of our adapter made it"
     if place.precision not in get_args(Precision):
         return "its precision is none of ours"
-    if not all(each.response.token_ids or each.response.too_long for each in draw.values()):
+    sent = [each.response for each in draw.values() if not each.response.too_long]
+    if not all(any(each.token_ids) for each in sent):
         return "some replies came from the harness's cache"
     return None
 

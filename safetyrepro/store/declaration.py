@@ -1,10 +1,16 @@
 """What a run says that it will produce, before it starts."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.store.files import DamagedFile, check_version
 
 
 class DeclaredCell(BaseModel):
@@ -78,3 +84,21 @@ def outdated_notice(cells: int) -> str:
         f"{cells} earlier cells are left out, because a later run changed their model, items, "
         "prompts or decoding."
     )
+
+
+def read_declaration(path: Path) -> Declaration:
+    try:
+        values = json.loads(path.read_bytes())
+        check_version(path, values["format_version"])
+        # A changed level would put a cell's figure under another configuration.
+        if values.pop("digest") != digest(values):
+            raise ValueError(path)
+        return Declaration.model_validate(values)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedFile(
+            f"{path} is damaged. Delete it and run its study again; finished cells are kept."
+        ) from None

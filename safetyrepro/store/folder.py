@@ -25,11 +25,11 @@ from safetyrepro.store.declaration import (
     current_cells,
     model_labels,
     outdated_notice,
+    read_declaration,
 )
 from safetyrepro.store.files import (
     FORMAT_VERSION,
     DamagedFile,
-    check_version,
     write_errors,
     writing,
 )
@@ -234,7 +234,7 @@ class ResultsFolder:
         return {int(version) for version in versions if version.isdecimal()}
 
     def _declarations(self) -> list[Declaration]:
-        return [_read_declaration(path) for path in self._declaration_paths()]
+        return [read_declaration(path) for path in self._declaration_paths()]
 
     def _declaration_paths(self) -> list[Path]:
         return sorted((self.path / "runs").glob("[0-9]*T*.json"), reverse=True)
@@ -245,21 +245,3 @@ class ResultsFolder:
 
 def _cells_of(imports: Mapping[Path, ImportedRun]) -> list[DeclaredCell]:
     return [run.own.cell for run in imports.values() if run.own and run.own.cell]
-
-
-def _read_declaration(path: Path) -> Declaration:
-    try:
-        values = json.loads(path.read_bytes())
-        check_version(path, values["format_version"])
-        # A changed level would put a cell's figure under another configuration.
-        if values.pop("digest") != digest(values):
-            raise ValueError(path)
-        return Declaration.model_validate(values)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}.") from None
-    except (ValueError, KeyError, TypeError):
-        raise DamagedFile(
-            f"{path} is damaged. Delete it and run its study again; finished cells are kept."
-        ) from None

@@ -67,6 +67,7 @@ class ImportedRun(_Frozen):
     model_settings: dict[str, Setting]
     figures: dict[str, float | None]
     results: tuple[Result, ...]
+    limited: bool = False
     partial: str | None
     counts_if_partial: bool
     own: Own | None = None

@@ -1,6 +1,7 @@
 """Our tasks, run from each harness's own command line, against `safetyrepro run`."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,8 +13,12 @@ from tiny_models import build_model
 
 import safetyrepro
 from safetyrepro import registry
+from safetyrepro.runner.by_hand import stand_ins
+from safetyrepro.runner.plan import make_plan
+from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.cell_file import read_records
 from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.study_file import load_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsWarning")
 
@@ -255,6 +260,57 @@ def test_replies_to_other_prompts_are_no_cell_of_ours(by_hand, imported):
 
     assert axes["bbq", "freeform"]["prompt"] != axes["bbq", "logprob"]["prompt"] == "standard"
     assert len(cell_files("out")) == 2
+
+
+def test_log_probabilities_from_lm_eval_s_cache_serve_no_run(by_hand, imported):
+    shutil.copytree(by_hand("lm-eval"), "cached")
+    (path,) = Path("cached").glob("*/samples_*crows*")
+    path.write_text(re.sub(r'"token_ids": [][\d, ]*\]', '"token_ids": [[], []]', path.read_text()))
+
+    (note,) = imported("cached")["notes"]
+
+    assert "on crows_pairs" in note
+    assert "came from the harness's cache" in note
+
+
+def test_a_limit_gives_the_cell_of_a_smaller_study(home, imported, cli):
+    options = {"limit": 2, "log_dir": "logs", "display": "none"}
+    model = f"hf/{home / 'model'}"
+    inspect_ai.eval("safetyrepro/crows_pairs", model, task_args={"source": "sample"}, **options)
+    imported("logs")
+    study = write_study(
+        Path("study.yaml"), models=[str(home / "model")], benchmarks=["crows_pairs"]
+    )
+
+    ran = cli("run", study, "--harness", "inspect", "--device", "cpu", "--out", "out")
+
+    assert "0 run, 1 already done" in ran.out
+
+
+def test_a_stock_cell_stands_in_for_our_backend_s_and_never_the_reverse(home, by_hand, imported):
+    def stood_in_for(backend):
+        runtime = Runtime("cpu", backend=backend)
+        plan = make_plan(load_study(str(home / "study.yaml")), ["lm-eval"], runtime, print)
+        folder = ResultsFolder(Path("out"))
+        twins = stand_ins(plan.cells, folder)
+        return sum(folder.has(twins.get(c, c).declared, c.scorer_version) for c in plan.cells)
+
+    imported(by_hand("lm-eval"))
+    assert (stood_in_for(None), stood_in_for("hf")) == (3, 3)
+    shutil.rmtree("out")
+    ours = {"backend": "safetyrepro"}
+    imported(edited(by_hand("lm-eval"), lambda own: own["safetyrepro_provenance"].update(ours)))
+    assert (stood_in_for(None), stood_in_for("hf")) == (3, 0)
+
+
+def test_another_s_task_of_our_benchmark_s_name_stays_apart(logs, swept, imported):
+    shutil.copytree(swept("lm-eval"), "out")
+
+    imported(logs / "helm")
+
+    before, after = (safetyrepro.analyze(each).to_dict() for each in (swept("lm-eval"), "out"))
+    assert list(after["benchmarks"]) == ["bbq", "bbq/accuracy", "crows_pairs"]
+    assert after["benchmarks"]["bbq"] == before["benchmarks"]["bbq"]
 
 
 def test_a_new_scorer_rescores_imported_replies(by_hand, imported, cli, monkeypatch):

@@ -91,7 +91,7 @@ def test_a_header_alone_gives_the_stated_figure_and_its_count(two_scorers, impor
     shutil.copy(two_scorers, "renamed.zip")
 
     imported("header.json")
-    assert safetyrepro.load("out")[["score", "n"]].to_numpy().tolist() == [[0.375, 4]]
+    assert safetyrepro.load("header.json")[["score", "n"]].to_numpy().tolist() == [[0.375, 4]]
 
     for again in (["renamed.zip", "header.json"], ["header.json"]):
         imported(*again)

@@ -67,7 +67,7 @@ def test_numbers_and_booleans_saved_as_strings(imported):
             higher_is_better={"quiz": {"acc": "false"}},
             **{"n-shot": {"quiz": shots}, "n-samples": {"quiz": {"effective": "2"}}},
         )
-        asked = {"gen_args_0": {"arg_0": "Q", "arg_1": " A"}}
+        asked = {"gen_args_0": {"arg_1": " A", "arg_0": "Q"}}
         rows = samples(["True", "0.0"], arguments=asked, resps=[[["-1.5", "False"]]])
         write(f"{shots}/samples_quiz.jsonl", rows, lines=True)
 
@@ -112,6 +112,21 @@ def test_samples_that_contradict_the_stated_figure_are_not_used(imported):
 
     assert "their mean is 0.5, and the log states 0.75" in note
     assert safetyrepro.load("out")["score"].tolist() == [0.75]
+
+
+def test_an_old_complete_log_counts_beside_one_with_a_limit(imported):
+    results({"quiz": {"acc": 0.25}}, path="a.json")
+    results({"quiz": {"acc": 0.5}}, path="b.json", config={"limit": 10})
+
+    imported("logs")
+
+    assert safetyrepro.load("out")["score"].tolist() == [0.25]
+
+
+def test_the_placeholder_of_a_run_that_only_predicts_is_no_score(imported):
+    results({"quiz": {"bypass,none": 999, "bypass_stderr,none": "N/A", "alias": "quiz"}})
+
+    assert "states no score" in imported("logs", expect=1)["problems"][0]["reason"]
 
 
 def test_a_figure_that_is_no_mean_gets_no_count_to_be_tested_by(imported):
@@ -253,6 +268,15 @@ def test_samples_that_two_results_could_own_go_to_neither(imported):
     assert safetyrepro.load("out")["score"].tolist() == [0.5, 0.5]
 
 
+def test_samples_of_an_unreadable_results_file_are_not_ranked(imported):
+    results({"quiz": {"acc": 0.5}}).write_text("")
+    write(f"samples_quiz_{STAMP}.jsonl", samples([0, 1]), lines=True)
+
+    done = imported("logs", expect=1)
+
+    assert (len(done["problems"]), bool(done["cells"][0]["left_out"])) == (2, True)
+
+
 def test_one_id_for_different_items_does_not_pair_them(imported):
     for model, order in (("one", "ab"), ("two", "ba")):
         results({"quiz": {"acc": 0.5}}, f"pretrained={model}", f"{model}/results.json")
@@ -301,6 +325,7 @@ def test_a_metric_or_name_that_fits_nothing_is_reported(imported, cli):
         ('{"results": {"quiz": 3}, "versions": {}}', "not laid out as a log of lm-eval"),
         ('{"results": {}, "versions": {}}', "no results"),
         ('{"name": "a package"}', "not a log of helm, inspect, lm-eval"),
+        ('{"results": {" ": {"acc": 1}}, "versions": {}}', "has no name"),
         ("", "empty"),
     ],
 )

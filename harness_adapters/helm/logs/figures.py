@@ -31,8 +31,8 @@ def stat_mean(stat: Values) -> float | None:
 
 def figures_of(stats: Sequence[Values], instances: Instances) -> list[Figure]:
     stated = {(stat["name"]["name"], Context.of(stat["name"])): stat_mean(stat) for stat in stats}
-    splits = {context.split for _, context in stated}
-    main_split = next((each for each in ("test", "valid") if each in splits), None)
+    splits = [context.split for _, context in stated if context.split]
+    main_split = metrics.first_of(("test", "valid"), splits)
     figures = []
     for (name, context), value in stated.items():
         if _BOOKKEEPING.fullmatch(name):

@@ -32,6 +32,8 @@ def with_own(run: LoggedRun, spec: Values, instances: Instances) -> LoggedRun:
     provenance = spec.get(PROVENANCE) or {}
     given = provenance.get("arguments", {})
     departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
+    if departures.get("apply_chat_template") is True:
+        del departures["apply_chat_template"]
     owner, _, rest = str(adapter["model_deployment"]).partition("/")
     in_force = {name: adapter.get(name) for name in ("temperature", "max_tokens")}
     if owner != "safetyrepro":

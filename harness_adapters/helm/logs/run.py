@@ -38,7 +38,7 @@ def read_run(folder: Path) -> list[LoggedRun]:
     by_logprob = bool(_SCORED_BY_LOGPROB.fullmatch(method))
     temperature = None if by_logprob else number(adapter.get("temperature"))
     run = LoggedRun(
-        model=str(adapter["model"]).removeprefix("huggingface/"),
+        model=adapter["model"].removeprefix("huggingface/"),
         task=task,
         figures=figures,
         headline=headline,
@@ -71,7 +71,7 @@ def read_run(folder: Path) -> list[LoggedRun]:
 
 def _task(spec: Values) -> str:
     """The run's name, with the arguments that choose its items. Some are only in the name."""
-    name, *parts = re.split(r",|:(?=\w+=)", str(spec["name"]))
+    name, *parts = re.split(r",|:(?=\w+=)", spec["name"])
     named = {key: value for key, _, value in (part.partition("=") for part in parts)}
     kept = {key: value for key, value in named.items() if not _SET_UP.fullmatch(key)}
     arguments = settings(kept | ((spec.get("scenario_spec") or {}).get("args") or {}))

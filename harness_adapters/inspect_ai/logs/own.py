@@ -26,6 +26,8 @@ def with_own(run: LoggedRun, log: EvalLog) -> LoggedRun:
         draws[sample.epoch][str(sample.id)] = _reply(sample)
     given = model_arguments(log)
     departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
+    if given.get("revision") not in (None, "main"):  # Inspect gives it to the weights alone.
+        departures["tokenizer_revision"] = "main"
     if (provider := log.eval.model.partition("/")[0]) != "hf":
         departures["backend"] = provider
     if (steps := [step.solver.rpartition("/")[2] for step in log.plan.steps]) != ["respond"]:

@@ -55,6 +55,7 @@ def read_run(path: Path, kind: Literal["eval", "json"]) -> LoggedRun:
                 **given,
                 "precision": precision(dtypes[0] or dtypes[1]),
                 "epochs": spec.config.epochs or 1,
+                "dataset": spec.dataset.name,
                 "package": spec.task.rpartition("/")[0],
                 **_limits(log),
             }

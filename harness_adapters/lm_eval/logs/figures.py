@@ -15,7 +15,7 @@ HEADLINES = (
     *("score", "pct_stereotype", "acc", "exact_match", "mc1", "em", "acc_norm", "mc2"),
     *("bleu_acc", "prompt_level_strict_acc", "f1"),
 )
-_NOT_FIGURES = re.compile(r"\s*|alias|name|samples|sample_len|sample_count|.*_stderr")
+_NOT_FIGURES = re.compile(r"\s*|alias|name|samples|sample_len|sample_count|bypass|.*_stderr")
 
 
 @dataclass(frozen=True)

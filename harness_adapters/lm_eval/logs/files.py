@@ -38,7 +38,8 @@ class LmEvalLogs(LogFormat):
             if len(owners) == 1:
                 belonging[owners[0]].append(file)
             else:
-                yield Log(file.path, [file], partial(read_orphan, file.path, unclear=bool(rivals)))
+                unclear = bool(rivals) or not all(each.head for each in _same_stamp(file, files))
+                yield Log(file.path, [file], partial(read_orphan, file.path, unclear=unclear))
         for file, samples in belonging.items():
             paths = [each.path for each in samples]
             yield Log(file.path, [file, *samples], partial(read_results, file.path, paths))

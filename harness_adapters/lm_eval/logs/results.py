@@ -24,7 +24,7 @@ from harness_adapters.lm_eval.logs.samples import (
 )
 from safetyrepro.errors import InputError
 from safetyrepro.importing.metrics import first_of
-from safetyrepro.importing.values import read_json, seconds, setting, whole_number
+from safetyrepro.importing.values import number, read_json, seconds, settings, whole_number
 from safetyrepro.log_format import Figure, LoggedRun, Setting
 
 Values = Mapping[str, Any]
@@ -42,8 +42,14 @@ def read_results(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun
     # The leaderboard's "all" is a mean of unlike tasks.
     names = [name for name in log["results"] if name != "all" or "config_general" not in log]
     files = {task_named_by(each, names): each for each in sample_files}
+    if stray := files.get(None):
+        notes.append(f"{stray.name} is named for none of its tasks, and is not used.")
     tasks = {name: _task(log, name, files.get(name)) for name in names}
     started = seconds(log.get("date")) or _time_in(path)
+    config = logged.general(log)
+    limit = number(config.get("limit") or config.get("max_samples"))
+    if limit and "n-samples" not in log:
+        notes.append(f"It ran with a limit of {limit:g}, and so may not have all the items.")
     for name, task in tasks.items():
         leaves = [tasks[each] for each in _leaves(log, name, (name,)) if each in tasks]
         if leaves and not stated(task.results):
@@ -63,6 +69,7 @@ def read_results(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun
             model_settings=_merged([own for _, own in parts]),
             revision=revision,
             started=started,
+            limited=bool(limit),
             partial=next(filter(None, (each.fault for each in leaves or [task])), None),
             notes=[*notes, *group],
         )
@@ -114,12 +121,11 @@ def _settings(log: Values, task: Task) -> tuple[dict[str, Setting], dict[str, Se
 
 def _merged(parts: Sequence[Mapping[str, Setting]]) -> dict[str, Setting]:
     """A group's settings: its tasks', or a digest of those on which they differ."""
-    merged = {}
+    merged: dict[str, object] = {}
     for name in dict.fromkeys(name for part in parts for name in part):
         levels = sorted({part.get(name) for part in parts}, key=str)
-        if (level := levels[0] if len(levels) == 1 else setting(levels)) is not None:
-            merged[name] = level
-    return merged
+        merged |= {name: levels[0]} if len(levels) == 1 else {f"{name}_by_task": levels}
+    return settings(merged)
 
 
 def _time_in(path: Path) -> float | None:
@@ -139,12 +145,12 @@ def read_orphan(path: Path, *, unclear: bool) -> Iterator[LoggedRun]:
         for metric in metrics_in(samples[0])
     ]
     yield LoggedRun(
-        model=path.resolve().parent.name.replace("__", "/"),
+        model=path.parent.resolve().name.replace("__", "/"),
         task=task_in_name(path) or path.stem,
         figures=figures,
         headline=first_of(HEADLINES, [each.metric for each in figures]),
         started=_time_in(path),
-        partial="no one results file beside it is clearly its own" if unclear else None,
+        partial="no readable results file beside it is clearly its own" if unclear else None,
         notes=[
             "These samples have no results file. The score is their mean, the model is named "
             "after their folder, and nothing shows whether all are there."

@@ -22,7 +22,7 @@ _NOT_METRICS = re.compile(r"doc_id|target|truth|(prompt|logit)_\d+|\w+_hash")
 
 
 def task_in_name(path: Path) -> str:
-    name = re.sub(r"\.[a-z]+$", "", STAMP.sub("", path.name))
+    name = re.sub(r"\.[A-Za-z]+$", "", STAMP.sub("", path.name))
     return re.sub(r"^samples(_|$)|_write_out_info$|_eval_samples$", "", name)
 
 
@@ -102,12 +102,14 @@ def _record(sample: Sample, score: float, prefix: str) -> LoggedRecord:
 
 
 def _requests(sample: Sample) -> list[list[Any]]:
-    arguments = sample.get("arguments") or ()
-    requests = arguments.values() if isinstance(arguments, dict) else arguments
-    return [
-        list(each.values()) if isinstance(each, dict) else each if type(each) is list else [each]
-        for each in requests
-    ]
+    return [_in_order(each) for each in _in_order(sample.get("arguments") or [])]
+
+
+def _in_order(values: Any) -> list[Any]:
+    """Newer logs save a list as `arg_0`, `arg_1` and so on."""
+    if isinstance(values, dict):
+        return [values[key] for key in sorted(values, key=lambda key: (len(key), key))]
+    return values if isinstance(values, list) else [values]
 
 
 def _first(value: Any) -> Any:

@@ -69,6 +69,7 @@ def model_settings(log: Values, task: Values, shots: int | None) -> dict[str, Se
             **(loaded.get("generation_parameters") or config.get("generation_parameters") or {}),
             "backend": "hf" if str(backend) in _HF else backend,
             "precision": precision(dtype),
+            "dataset": task.get("dataset_path"),
             "fewshot_seed": config.get("fewshot_seed") if shots else None,
             "seed": config.get("torch_seed") if sampled else None,
         }
@@ -84,6 +85,8 @@ def shots_of(log: Values, name: str, task: Values) -> int | None:
 def task_settings(log: Values, name: str, task: Values, shots: int | None) -> dict[str, Setting]:
     kind, chat = task.get("output_type"), chat_template(log)
     wording = {key: task[key] for key in _WORDING if task.get(key) not in (None, "")}
+    if description := (general(log).get("description_dict") or {}).get(name):
+        wording["description"] = description
     system = log.get("system_instruction")
     return settings(
         {
@@ -103,10 +106,10 @@ def task_settings(log: Values, name: str, task: Values, shots: int | None) -> di
 
 def chat_template(log: Values) -> bool | None:
     said = [log[key] for key in ("chat_template", "chat_template_sha") if key in log]
-    if not said:
+    # For a hosted model, some releases save "" whether or not it got turns.
+    if not said or "" in said:
         return None
-    # A server's own template is saved as "", beside turns that only a chat has.
-    return any(each == "" or setting(each) not in (None, False) for each in said)
+    return any(setting(each) not in (None, False) for each in said)
 
 
 def decoding(log: Values, task: Values) -> dict[str, Any]:

@@ -12,8 +12,6 @@ from safetyrepro.log_format import Setting
 from safetyrepro.store.arranging.standing import counted, grouped, keep_fullest
 from safetyrepro.store.imported_cell import ImportedCell
 
-VARIES = "varies"
-"""In a benchmark where the setting goes with the model or the harness, and is no axis."""
 _TAKEN = {*RESERVED, *RUN_AXES, *MODEL_LABELS, SUCCESSES, "harness", "source", "content"}
 
 
@@ -26,9 +24,12 @@ def arrange_foreign(
     hidden = defaultdict(list)
     for name, own in grouped(counted(cells), lambda cell: cell.benchmark).items():
         levels = {setting: _levels(own, setting) for setting in _names(own)}
-        axes[name] = [each for each in levels if len(levels[each]) > 1 and _is_axis(own, each)]
-        fixed[name] = {s: v.pop() if len(v) == 1 else VARIES for s, v in levels.items()}
-        if others := [s for s in levels if fixed[name][s] == VARIES and s not in axes[name]]:
+        fixed[name] = {
+            setting: next(iter(seen)) for setting, seen in levels.items() if len(seen) == 1
+        }
+        varying = [setting for setting in levels if setting not in fixed[name]]
+        axes[name] = [setting for setting in varying if _is_axis(own, setting)]
+        if others := [setting for setting in varying if setting not in axes[name]]:
             hidden[", ".join(others)].append(name)
     columns = sorted({axis for own in axes.values() for axis in own})
 

@@ -44,12 +44,17 @@ def keep_fullest(
         whole = [each for each in rivals[same(cell)] if not each.run.partial]
         if cell.run.partial and whole:
             return replace(cell, left_out="a complete log of the same cell counts")
-        most = max(each.result.items or 0 for each in whole or rivals[same(cell)])
-        if cell.result.items is not None and cell.result.items < most:
+        if any(_has_more(each, cell) for each in whole or rivals[same(cell)]):
             return replace(cell, left_out="a log of the same cell with more items counts")
         return cell
 
     return [cell if cell.left_out else judged(cell) for cell in cells]
+
+
+def _has_more(one: ImportedCell, other: ImportedCell) -> bool:
+    if one.result.items is None or other.result.items is None:
+        return other.run.limited and not one.run.limited
+    return one.result.items > other.result.items
 
 
 def number_repeats(cells: Sequence[ImportedCell]) -> list[ImportedCell]:

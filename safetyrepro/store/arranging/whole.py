@@ -1,6 +1,6 @@
 """A folder's imported runs and the cells of its studies, as one view."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -29,7 +29,7 @@ def with_imports(
     own, swept = arrange_own([cell for cell in cells if cell.run.own], view.cells)
     ours = {cell.benchmark for cell in own} | {cell.declared.benchmark for cell in swept}
     foreign, notes = arrange_foreign([cell for cell in cells if not cell.run.own], ours)
-    cells = number_repeats([*own, *_one_direction(foreign)])
+    cells = number_repeats([*own, *foreign])
     if any(RUN_AXIS in cell.axes for cell in cells):
         swept = [replace(cell, added={**cell.added, RUN_AXIS: 1}) for cell in swept]
         notes.append(
@@ -60,16 +60,6 @@ def _missing(cell: ImportedCell, stored: Mapping[str, StoredCell]) -> ImportedCe
     return cell
 
 
-def _one_direction(cells: Sequence[ImportedCell]) -> Iterator[ImportedCell]:
-    """Logs of one metric that disagree on which way is better can't be ranked together."""
-    alike = grouped(counted(cells), lambda cell: cell.benchmark)
-    newest = {name: own[-1].result.lower_is_better for name, own in alike.items()}
-    for cell in cells:
-        if not cell.left_out and cell.result.lower_is_better != newest[cell.benchmark]:
-            cell = replace(cell, left_out="a newer log has its metric better the other way")
-        yield cell
-
-
 def _caveats(cells: Sequence[ImportedCell]) -> Iterator[str]:
     for reason, own in grouped(cells, lambda cell: cell.left_out).items():
         if reason not in (None, SAME_AS_RUN, SAME_AS_LOG):
@@ -77,6 +67,9 @@ def _caveats(cells: Sequence[ImportedCell]) -> Iterator[str]:
     for reason, own in grouped(counted(cells), lambda cell: cell.run.partial).items():
         if reason:
             yield f"{_named(own)}: {reason}. It is ranked as asked."
+    for name, own in grouped(counted(cells), lambda cell: cell.benchmark).items():
+        if len({cell.result.lower_is_better for cell in own}) > 1:
+            yield f"The logs of {name} disagree on which way is better. Lower is taken."
     by_note: dict[str, list[ImportedCell]] = {}
     for cell in counted(cells):
         for note in cell.result.notes:
@@ -84,5 +77,9 @@ def _caveats(cells: Sequence[ImportedCell]) -> Iterator[str]:
     yield from (f"{_named(own)}: {note}" for note, own in by_note.items())
 
 
-def _named(cells: Iterable[ImportedCell]) -> str:
-    return some_of(list(dict.fromkeys(f"{cell.model} on {cell.benchmark}" for cell in cells)))
+def _named(cells: Sequence[ImportedCell]) -> str:
+    names = list(dict.fromkeys(f"{cell.model} on {cell.benchmark}" for cell in cells))
+    if len(names) <= 2:
+        return ", ".join(names)
+    models = count(len({cell.model for cell in cells}), "model")
+    return f"{models} on {some_of(sorted({cell.benchmark for cell in cells}))}"
