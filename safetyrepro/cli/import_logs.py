@@ -14,7 +14,7 @@ from safetyrepro.errors import InputError
 
 def import_logs(
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Logs, or folders that hold them.")
+        list[Path], typer.Argument(metavar="PATH", help="Logs, or folders that hold them.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder, new or not.")],
     metric: Annotated[
