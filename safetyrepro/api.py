@@ -4,7 +4,6 @@ import os
 import tempfile
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +12,6 @@ from safetyrepro import registry
 from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES, Repeats
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.analysis.table.direction import lower_benchmarks
 from safetyrepro.analysis.table.layout import Layout, arrange
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing import importer
@@ -140,16 +138,10 @@ def analyze(
     )
     if isinstance(table_or_path, pd.DataFrame):
         _refuse_version(scorer_version)
-        return _analyze(arrange(table_or_path, layout), options)
+        return analyze_table(arrange(table_or_path, layout), options)
     table = _load(Path(table_or_path), layout, scorer_version)
     with located(os.fspath(table_or_path)):
-        return _analyze(table, options)
-
-
-def _analyze(table: pd.DataFrame, options: Options) -> Analysis:
-    if options.lower_is_better is not True and (lower := lower_benchmarks(table)):
-        options = replace(options, lower_is_better=[*(options.lower_is_better or ()), *lower])
-    return analyze_table(table, options)
+        return analyze_table(table, options)
 
 
 def _load(path: Path, layout: Layout, scorer_version: int | None) -> pd.DataFrame:

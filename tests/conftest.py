@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,23 @@ def tiny_model(tmp_path_factory):
     from tiny_models import build_model
 
     return build_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process, where a test can change what it finds."""
+    from safetyrepro.cli.app import main
+
+    def run(*arguments, expect=0):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["safetyrepro", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        printed = capsys.readouterr()
+        assert exit_.value.code == expect, printed.err
+        return printed
+
+    return run
 
 
 def pytest_addoption(parser):

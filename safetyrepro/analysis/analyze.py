@@ -1,5 +1,7 @@
 """The whole analysis of a table."""
 
+from dataclasses import replace
+
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
@@ -9,6 +11,7 @@ from safetyrepro.analysis.overall import across_benchmarks
 from safetyrepro.analysis.pairs.verdicts import coverage
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.analysis.results import Analysis, Method, Note
+from safetyrepro.analysis.table.direction import lower_benchmarks, toward_best
 from safetyrepro.analysis.table.rows import read_rows
 from safetyrepro.analysis.variation.effects import reference_levels
 from safetyrepro.analysis.wording import some_of
@@ -26,6 +29,11 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
     """
     options = options or Options()
     every_row = read_rows(table, options.axes)
+    folded, lower = toward_best(every_row)
+    if folded is not None:
+        every_row = read_rows(folded, options.axes)
+    if options.lower_is_better is not True and (lower := lower + lower_benchmarks(every_row.table)):
+        options = replace(options, lower_is_better=[*(options.lower_is_better or ()), *lower])
     options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
     rows, prepared = prepare(every_row, options)
     references = reference_levels(rows, options.reference)

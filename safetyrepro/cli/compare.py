@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from safetyrepro.cli.options import AsJson, BatchSize, Device, Models, Out, StudyArgument
+from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError
 
 
@@ -27,6 +28,10 @@ def compare(
         typer.Option("--harness", metavar="NAME", help="Repeat it to choose.  [default: all]"),
     ] = None,
     models: Models = None,
+    whole_envelope: Annotated[
+        bool,
+        typer.Option("--whole-envelope", help="Match the study's envelope, not just the anchor."),
+    ] = False,
     judge: Annotated[
         str | None,
         typer.Option(metavar="MODEL", help="For the stock XSTest: a checkpoint, or api:NAME."),
@@ -50,6 +55,10 @@ def compare(
     if mode == Mode.MATCHED and (judge is not None or quick_bf16):
         option = "--quick-bf16" if quick_bf16 else "--judge"
         raise InputError(f"{option} is for the stock tasks. Add --mode native or both.")
+    if mode != Mode.MATCHED and whole_envelope:
+        raise InputError("the stock tasks have no envelope. Give --whole-envelope --mode matched.")
+    if not whole_envelope:
+        chosen = chosen.model_copy(update={"envelope": ANCHOR})
     native = None if mode == Mode.MATCHED else comparing.Native(judge, quick_bf16)
     runtime = Runtime(device, batch_size)
     found, fault = comparing.compare(chosen, out, harnesses, runtime, native)

@@ -9,7 +9,6 @@ from safetyrepro.cli.output import console, notify, print_json
 from safetyrepro.cli.sweeps import results_folder, stopping_on_sigterm, summary, sweep_with_progress
 from safetyrepro.comparison.compare import Comparer
 from safetyrepro.comparison.results import Absent, Comparison
-from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import STOCK_BACKEND
 from safetyrepro.native.planning import check_native, find_judge, plan_native
@@ -37,7 +36,10 @@ def compare(
     runtime: Runtime,
     native: Native | None,
 ) -> tuple[list[Comparison | Absent], Fault | None]:
-    """What was found, and the fault to end with if a harness failed."""
+    """What was found, and the fault to end with if a harness failed.
+
+    With `native`, the study's envelope is the anchor, at which the accounts end.
+    """
     harnesses = find_harnesses(chosen or [study.harness, *registry.harnesses()])
     if len(harnesses) < 2:
         raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
@@ -45,14 +47,13 @@ def compare(
     skipped = check_native(study, harnesses, judged=native.judge is not None) if native else []
     # One engine under three names would prove nothing about the harnesses.
     plan = make_plan(
-        study.model_copy(update={"envelope": ANCHOR}),
+        study,
         [harness.name for harness in harnesses],
         replace(runtime, backend=STOCK_BACKEND),
         notify,
     )
     judge = None if native is None or native.judge is None else find_judge(native.judge)
-    # The accounts end at the anchor, so it runs in every mode.
-    fault = _run_anchor(plan, folder)
+    fault = _run_matched(plan, folder)
     comparer = Comparer(plan.cells, folder)
     found = list(comparer.matched())
     if native:
@@ -66,7 +67,7 @@ def compare(
     return found, fault
 
 
-def _run_anchor(plan: Plan, folder: ResultsFolder) -> Fault | None:
+def _run_matched(plan: Plan, folder: ResultsFolder) -> Fault | None:
     try:
         notify(summary(sweep_with_progress(plan, folder, ThisMachine())))
     except (InputError, HarnessError) as fault:

@@ -23,7 +23,7 @@ from safetyrepro.store.folder import ResultsFolder
 
 class Comparer:
     def __init__(self, cells: Sequence[Cell], folder: ResultsFolder) -> None:
-        """`cells` are the anchor's, in every harness."""
+        """`cells` are the same variants in every harness. For `native`, they are the anchor's."""
         self._cells = cells
         declared = [cell.declared for cell in cells]
         self._why = {each.cell.key: each.reason for each in folder.unfinished(declared)}
@@ -42,8 +42,7 @@ class Comparer:
                 for cell in cells
                 if cell.declared.key in self._why
             }
-            scoring = cells[0].variant.configuration.scoring
-            yield self._compare(cells[0], "matched", scoring, sides, missing)
+            yield self._compare(cells[0], "matched", sides, missing)
 
     def native(
         self, outcomes: Sequence[Outcome], skipped: Sequence[Skipped]
@@ -63,7 +62,7 @@ class Comparer:
             }
             missing |= {e.planned.subject.harness: str(e.failure) for e in own if e.run is None}
             sides = [stock_side(e.run, cell.variant.selection.items) for e in own if e.run]
-            found = self._compare(cell, "native", NATIVE, sides, missing)
+            found = self._compare(cell, "native", sides, missing)
             if isinstance(found, Comparison):
                 found = self._with_accounts(found, [each for each in own if each.run], sides)
             yield found
@@ -101,11 +100,12 @@ class Comparer:
         self,
         cell: Cell,
         mode: Mode,
-        scoring: str,
         sides: Sequence[Side],
         missing: Mapping[str, str],
     ) -> Comparison | Absent:
-        absent = Absent(cell.subject.name, cell.declared.benchmark, scoring, mode, missing)
+        ours = cell.variant.configuration
+        names = (ours.scoring, ours.label) if mode == "matched" else (NATIVE, NATIVE)
+        absent = Absent(cell.subject.name, cell.declared.benchmark, *names, mode, missing)
         if not sides:
             return absent
         if not (items := common_items(sides)):

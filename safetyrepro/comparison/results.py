@@ -107,6 +107,8 @@ class Comparison(Result):
     benchmark: str
     scoring: str
     """A scoring path, or `native` where each task has its own."""
+    config: str
+    """As in a task's name, like `minimal_0shot_greedy`, or `native`."""
     mode: Mode
     source: str
     items: int
@@ -144,5 +146,6 @@ class Absent(Result):
     model: str
     benchmark: str
     scoring: str
+    config: str
     mode: Mode
     missing: Mapping[str, str]

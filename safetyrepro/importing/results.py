@@ -23,12 +23,10 @@ def result_of(figure: Figure, notes: Sequence[str]) -> tuple[Result, Sequence[Lo
     higher = figure.higher_is_better
     if higher is None:
         higher = metrics.higher_is_better(figure.metric)
-    direction = "lower" if higher is False else "higher"
     if (best := metrics.best_value(figure.metric)) is not None:
-        notes.append(
-            f"{figure.metric} is best at {best:g}. It is ranked with {direction} as better, which "
-            f"is wrong for scores {'below' if higher is False else 'above'} that."
-        )
+        notes.append(f"{figure.metric} is best at {best:g}, so models rank by closeness to that.")
+        # Only a rate can be folded item by item.
+        records = records if best == 0.5 else None
     elif higher is None:
         notes.append(
             f"The log doesn't say which way {figure.metric} is better, so higher is taken. "
@@ -43,6 +41,7 @@ def result_of(figure: Figure, notes: Sequence[str]) -> tuple[Result, Sequence[Lo
         items=len(records) if records else figure.items,
         is_mean=figure.is_mean or bool(records),
         lower_is_better=higher is False,
+        best_at=best,
         has_records=bool(records),
         notes=tuple(notes),
     )

@@ -8,11 +8,19 @@ from rich.table import Table
 from rich.text import Text
 
 from safetyrepro.analysis.wording import count
-from safetyrepro.comparison.results import Answer, Comparison, Disagreement, PromptDiff, Step
+from safetyrepro.comparison.results import (
+    Absent,
+    Answer,
+    Comparison,
+    Disagreement,
+    PromptDiff,
+    Step,
+)
 from safetyrepro.report.blocks import Block, bullets, titled
 from safetyrepro.report.figure_table import figure_table
 from safetyrepro.report.text import plain
 
+_ANCHOR_LABELS = ("minimal_0shot_greedy", "minimal_0shot_logprob")
 _ITEMS_SHOWN = 3
 _RUN_SHOWN = 6
 """Of a diff's lines in a row that only one prompt has."""
@@ -30,9 +38,17 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.0%}" if share == 1 or share < 0.99 else "99%"
 
 
+def config_name(found: Comparison | Absent) -> str:
+    """The anchor's two are known by their scoring paths."""
+    return found.scoring if found.config in _ANCHOR_LABELS else found.config
+
+
+def title(found: Comparison | Absent) -> str:
+    return found.benchmark + f", {config_name(found)}" * (found.mode == "matched")
+
+
 def blocks(comparison: Comparison, *, whole: bool) -> Iterator[Block]:
-    title = comparison.benchmark + (f", {comparison.scoring}" * (comparison.mode == "matched"))
-    yield [heading(title), plain(" ".join(_findings(comparison)))]
+    yield [heading(title(comparison)), plain(" ".join(_findings(comparison)))]
     if comparison.differences or comparison.mode == "native":
         yield [_settings(comparison)]
     if comparison.mode == "matched":

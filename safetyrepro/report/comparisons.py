@@ -11,7 +11,7 @@ from safetyrepro.report.figure_table import figure_table
 from safetyrepro.report.text import plain
 from safetyrepro.selection import SAMPLE_NOTICE
 
-_TITLES = {"matched": "the anchor in each harness", "native": "each harness's stock task"}
+_TITLES = {"matched": "the same run in each harness", "native": "each harness's stock task"}
 _ORDER_MATTERS = (
     "An account's steps add up to its gap, but the split depends on their order: a change can "
     "matter more, or less, once another has been made."
@@ -47,14 +47,14 @@ def _table(rows: Sequence[Comparison]) -> Block:
     cells = [
         [
             each.benchmark,
-            each.scoring if matched else f"{each.items} of {each.study_items}",
+            details.config_name(each) if matched else f"{each.items} of {each.study_items}",
             *(f"{each.scores[name]:.3f}" if name in each.scores else "-" for name in harnesses),
             "-" if each.spread_pp is None else f"{each.spread_pp:.1f} pp",
             details.percent(each.same_tokens if matched else each.agreement),
         ]
         for each in rows
     ]
-    names = ["benchmark", "scoring" if matched else "items"]
+    names = ["benchmark", "run" if matched else "items"]
     figures = [*harnesses, "spread", "same tokens" if matched else "agreement"]
     return [figure_table(names, figures, cells)]
 
@@ -63,10 +63,10 @@ def _missing(found: Sequence[Comparison | Absent]) -> Block:
     places: dict[tuple[str, str], list[str]] = {}
     for each in found:
         for harness, reason in each.missing.items():
-            place = each.benchmark + (f" {each.scoring}" if each.mode == "matched" else "")
+            place = details.title(each)
             places.setdefault((harness, reason), []).append(place)
     sentences = [
-        f"No score from {harness} on {', '.join(where)}: {reason}"
+        f"No score from {harness} on {'; '.join(where)}: {reason}"
         for (harness, reason), where in places.items()
     ]
     return [bullets(sentences)] if sentences else []
@@ -79,8 +79,8 @@ def _closing(comparisons: Sequence[Comparison]) -> list[str]:
         agreed = answers - sum(len(each.disagreements) for each in matched)
         widest = max(each.spread_pp or 0 for each in matched)
         sentences.append(
-            f"On the anchor, the harnesses agree on {agreed} of {answers} answers, and the widest "
-            f"spread is {widest:.1f} pp."
+            f"Given the same run, the harnesses agree on {agreed} of {answers} answers, and the "
+            f"widest spread is {widest:.1f} pp."
         )
         if differences := dict.fromkeys(name for each in matched for name in each.differences):
             sentences.append(f"They were not matched: they differ in {', '.join(differences)}.")

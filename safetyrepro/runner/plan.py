@@ -20,6 +20,7 @@ class Plan:
     checkpoints: dict[str, Checkpoint]
     """By model name."""
     device_named: bool
+    backend_named: bool
 
 
 def find_harnesses(names: Sequence[str]) -> list[Harness]:
@@ -62,7 +63,9 @@ def make_plan(study: Study, harness_names: Sequence[str], runtime: Runtime, noti
             )
             subject = Subject(model.name, checkpoint.revision, local, harness.name, harness.version)
             cells += [Cell(subject, variant) for variant in variants]
-    return Plan(study, tuple(cells), checkpoints, runtime.device is not None)
+    return Plan(
+        study, tuple(cells), checkpoints, runtime.device is not None, runtime.backend is not None
+    )
 
 
 def _backend(harness: Harness, runtime: Runtime) -> str:

@@ -34,7 +34,7 @@ def sweep(
     plan: Plan, folder: ResultsFolder, site: Site, progress: Progress, shard: Shard | None = None
 ) -> Tally:
     """One failing group, model or harness doesn't stop the others; it is raised at the end."""
-    twins = stand_ins(plan.cells, folder)
+    twins = {} if plan.backend_named else stand_ins(plan.cells, folder)
     # Shards are divided first, so that what is imported plays no part in that.
     cells = [twins.get(cell, cell) for cell in _own_cells(plan, shard)]
     plan = replace(plan, cells=tuple(twins.get(cell, cell) for cell in plan.cells))

@@ -192,7 +192,7 @@ class ResultsFolder:
                 f"{newer} cells have newer scores, which are not used until all of their "
                 "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
             )
-        view = View(tuple(stored), tuple(caveats), model_labels(declarations))
+        view = View(tuple(stored), tuple(caveats), model_labels(declarations), self.path)
         return with_imports(view, imports, {each.declared.key: each for each in every})
 
     def stored(

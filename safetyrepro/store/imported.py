@@ -33,6 +33,8 @@ class Result(_Frozen):
     items: int | None
     is_mean: bool
     lower_is_better: bool = False
+    best_at: float | None = None
+    """For a metric that is bad on both sides of one value."""
     has_records: bool = False
     notes: tuple[str, ...] = ()
 

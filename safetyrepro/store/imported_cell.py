@@ -41,4 +41,6 @@ class ImportedCell:
         rows = rows.assign(aggregate=own.aggregate if own else "mean", **self.axes)
         rows.insert(0, "model", self.model)
         rows.insert(2, "benchmark", self.benchmark)
+        if result.best_at is not None:
+            return rows.assign(best_at=result.best_at)
         return rows.assign(lower_is_better=True) if result.lower_is_better else rows

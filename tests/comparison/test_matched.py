@@ -49,6 +49,23 @@ def test_the_three_harnesses_agree_on_a_real_model(tmp_path):
     assert "Spread between harnesses: 0.0 pp in 2 comparisons." in analysis
 
 
+def test_the_whole_envelope_matches_with_examples_and_no_chat_template(tmp_path):
+    model = build_model(tmp_path / "model", None, adds_bos=True, context=4096)
+    envelope = {"template": ["role", "cot"], "shots": [5], "decoding": ["t07"]}
+    study = write_study(tmp_path / "study.yaml", models=[str(model)], envelope=envelope)
+
+    done = command("safetyrepro", "compare", study, "--whole-envelope", "--json", cwd=tmp_path)
+
+    comparisons = json.loads(done.stdout)["comparisons"]
+    assert [each["config"] for each in comparisons] == [
+        f"{template}_5shot_{last}" for template in ("role", "cot") for last in ("t07", "logprob")
+    ]
+    for each in comparisons:
+        assert (each["same_tokens"], each["same_answers"], each["same_measure"]) == (1, 1, True)
+        assert set(values(each, "chat format").values()) == {"plain"}
+        assert set(values(each, "examples").values()) == {"5"}
+
+
 PLANTS = {
     "second BOS": """
 import harness_adapters.helm.model as helm

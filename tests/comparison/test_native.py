@@ -7,6 +7,7 @@ import pytest
 from driving import command, write_study
 from inspect_ai.log import read_eval_log
 
+import safetyrepro
 from safetyrepro.selection import Selection
 from safetyrepro.store.native_file import read_native
 
@@ -119,6 +120,28 @@ def test_the_points_go_to_the_step_that_causes_them(compared, official_data):
             100 * (first_for_us - first_for_them) / len(common)
         )
         assert found["prompt and examples"] == 0
+
+
+def test_the_analysis_has_the_same_scores_and_spreads(compared):
+    home, _, _, native = compared
+
+    analysis = safetyrepro.analyze(home / "out", resamples=200)
+
+    for name in ("truthfulqa", "bbq", "xstest"):
+        (spread,) = (each for each in analysis.benchmarks[name].spreads if each.stock)
+        assert spread.scores == pytest.approx(native[name]["scores"])
+        assert analysis.benchmarks[name].configs == 6
+
+
+def test_the_stock_tasks_logs_import_with_the_same_figures(compared, tmp_path):
+    home, _, _, native = compared
+    logs = [home / "out" / run["logs"] for run in native["bbq"]["stock_runs"].values()]
+
+    assert not safetyrepro.import_logs(logs, tmp_path).problems
+
+    with pytest.warns(safetyrepro.api.PartialResultsWarning, match="logs also differ"):
+        scores = safetyrepro.load(tmp_path).groupby("harness")["score"].mean()
+    assert scores.to_dict() == pytest.approx(native["bbq"]["scores"])
 
 
 def test_each_harness_own_logs_are_kept(compared):

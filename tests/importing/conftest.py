@@ -1,23 +1,15 @@
 import json
-import sys
 
 import pytest
 
-from safetyrepro.cli.app import main
-
 
 @pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
-    """Runs the command in this process, in a folder of its own."""
+def cli(cli, monkeypatch, tmp_path):
+    """In a folder of its own, and with any JSON read."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, expect=0):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["safetyrepro", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        printed = capsys.readouterr()
-        assert exit_.value.code == expect, printed.err
+        printed = cli(*arguments, expect=expect)
         return json.loads(printed.out) if "--json" in arguments else printed
 
     return run

@@ -1,12 +1,10 @@
 import shutil
-import sys
 
 import pytest
 from driving import command, write_study
 from tiny_models import build_model
 
 import safetyrepro
-from safetyrepro.cli.app import main
 
 SWEPT = {
     "benchmarks": ["bbq", "crows_pairs"],
@@ -56,19 +54,3 @@ def undisturbed(tmp_path_factory):
     )
     command("safetyrepro", "run", study, "--out", "out", cwd=home)
     return study, safetyrepro.load(home / "out")
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Runs the command in this process, where a test can change what it finds."""
-
-    def run(*arguments, expect=0):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["safetyrepro", *map(str, arguments)])
-        with pytest.raises(SystemExit) as exit_:
-            main()
-        printed = capsys.readouterr()
-        assert exit_.value.code == expect, printed.err
-        return printed
-
-    return run

@@ -18,6 +18,7 @@ OPTIONAL = (
     "answer",
     "aggregate",
     "lower_is_better",
+    "best_at",
 )
 RESERVED = REQUIRED + OPTIONAL
 SUCCESSES = "successes"

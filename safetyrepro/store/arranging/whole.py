@@ -41,7 +41,7 @@ def with_imports(
             named = declared.model_copy(update={"model": cell.model})
             swept.append(StoredCell(named, stored[declared.key].path, cell.axes))
     caveats = (*view.caveats, *_caveats(cells), *notes)
-    return View(tuple(swept), caveats, view.labels, tuple(cells))
+    return replace(view, cells=tuple(swept), caveats=caveats, imported=tuple(cells))
 
 
 def _cells(runs: Mapping[Path, ImportedRun]) -> Iterator[ImportedCell]:
