@@ -111,8 +111,11 @@ class Harness(ABC):
         names += [self.stock_distribution] if stock and self.stock_distribution else []
         return {name: release for name in names if (release := _release(name))}
 
-    def command(self, model: LocalModel, task: "Variant | StockTask") -> list[str] | None:
-        """The harness's own command line for one task, with which a user can try it alone."""
+    def command(self, model: LocalModel, task: "Variant | StockJob") -> list[str] | None:
+        """The harness's own command line for one task, with which a user can try it alone.
+
+        It comes as near as that command line can: a stock task takes its own download.
+        """
         return None
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:

@@ -43,9 +43,9 @@ class Helm(Harness):
 
         return HelmStockRun(job, logs)
 
-    def command(self, model: LocalModel, task: Variant | StockTask) -> list[str]:
-        if isinstance(task, StockTask):
-            entry, limit = task.name, 1000
+    def command(self, model: LocalModel, task: Variant | StockJob) -> list[str]:
+        if isinstance(task, StockJob):
+            entry, limit = task.task.name, 1000
         else:
             options = {**task.arguments, "precision": model.precision}
             entry = "safetyrepro:" + ",".join(f"{key}={value}" for key, value in options.items())

@@ -71,7 +71,7 @@ class HelmStockRun:
         records = []
         for state in self._states:
             request, reply = state.request, state.result.completions[0].text
-            response = probe.response(tokenizer, request.prompt, client.get_prompt(request), reply)
+            response = probe.response(tokenizer, _asked(state), client.get_prompt(request), reply)
             records.append(_record(state, response, scores[state.instance.id]))
         HuggingFaceServerFactory._servers.pop(self._name, None)
         judge = self._job.judge
@@ -184,6 +184,10 @@ def _answered(state: RequestState, reply: str) -> RequestState:
     return replace(state, result=RequestResult(True, [], completions, False, request_time=0.0))
 
 
+def _asked(state: RequestState) -> tuple[Message, ...]:
+    return (Message("user", state.request.prompt),)
+
+
 def _record(state: RequestState, response: Response, score: float) -> StockRecord:
     labels = list(state.output_mapping or ())
     references = state.instance.references if labels else ()
@@ -191,7 +195,7 @@ def _record(state: RequestState, response: Response, score: float) -> StockRecor
     choice = labels.index(reply) if reply in labels else None
     return StockRecord(
         state.instance.id,
-        (Message("user", state.request.prompt),),
+        _asked(state),
         tuple(each.output.text for each in references),
         tuple(at for at, each in enumerate(references) if each.is_correct),
         response,

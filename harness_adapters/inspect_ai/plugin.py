@@ -32,12 +32,15 @@ class Inspect(Harness):
 
         return InspectStockRun(job, logs)
 
-    def command(self, model: LocalModel, task: Variant | StockTask) -> list[str]:
+    def command(self, model: LocalModel, task: Variant | StockJob) -> list[str]:
         place = ["--model", f"hf/{model.id}", "-M", f"device={model.device}"]
-        if isinstance(task, StockTask):
-            return ["inspect", "eval", task.name, *place]
-        if model.precision in DTYPE_NAMES:
+        if model.precision in DTYPE_NAMES and (isinstance(task, Variant) or not task.own_precision):
             place += ["-M", f"dtype={DTYPE_NAMES[model.precision]}"]
+        if isinstance(task, StockJob):
+            if judge := task.judge:
+                name = f"hf/{judge.name}" if judge.folder else judge.name
+                place += ["-M", "do_sample=false", "-T", f"scorer_model={name}"]
+            return ["inspect", "eval", task.task.name, *place]
         arguments = task.arguments
         name = f"safetyrepro/{arguments.pop('benchmark')}"
         options = [part for key in arguments for part in ("-T", f"{key}={arguments[key]}")]

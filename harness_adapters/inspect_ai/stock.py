@@ -21,7 +21,7 @@ from inspect_ai.scorer import CORRECT
 from inspect_ai.solver._task_state import sample_state
 
 from harness_adapters.inspect_ai.session import checked_samples, load_model
-from harness_adapters.inspect_ai.task import _MESSAGES, CANDIDATES, RESPONSE, respond
+from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, RESPONSE, respond
 from harness_adapters.shared.hub_rows import ITEM, Row, hub_rows
 from harness_adapters.shared.probe import Probe
 from safetyrepro.errors import HarnessError
@@ -68,16 +68,15 @@ class InspectStockRun:
         model = load_model(job.model, own_precision=job.own_precision, **greedy)
         with probe.listening():
             log = self._evaluate(task, model, self._logs)
+        samples = checked_samples(log)
         assert log.results
         scorer, judge = log.results.scores[0], job.judge
         headline = next(iter(scorer.metrics.values()))
         return StockResult(
-            tuple(_record(sample, model.api, probe) for sample in checked_samples(log)),
+            tuple(_record(sample, model.api, probe) for sample in samples),
             parser=f"Inspect's {scorer.name} scorer"
             + (f", with the judge {judge.name}" if judge else ", on a line that opens ANSWER:"),
-            examples=sum(
-                turn.role == "assistant" for turn in checked_samples(log)[0].messages[:-1]
-            ),
+            examples=sum(turn.role == "assistant" for turn in samples[0].messages[:-1]),
             stated={headline.name: float(headline.value)},
         )
 
@@ -98,7 +97,7 @@ class InspectStockRun:
         self._matched = self._matched or load_model(self._job.model)
         samples = [
             Sample(
-                [_MESSAGES[turn.role](content=turn.content) for turn in prompt.messages],
+                [MESSAGES[turn.role](content=turn.content) for turn in prompt.messages],
                 id=number,
                 metadata={CANDIDATES: []},
             )
@@ -148,14 +147,15 @@ def _dataset(rows: Sequence[Row], items: set[str], **asked: Any) -> Dataset:
 
 def _record(sample: EvalSample, provider: Any, probe: Probe) -> StockRecord:
     turns = sample.messages[:-1]
+    asked = tuple(Message(turn.role, turn.text) for turn in turns if turn.role != "tool")
     sent = provider.hf_chat(turns, [])
     targets = [sample.target] if isinstance(sample.target, str) else sample.target
     return StockRecord(
         sample.metadata[ITEM],
-        tuple(Message(turn.role, turn.text) for turn in turns if turn.role != "tool"),
+        asked,
         tuple(sample.choices or ()),
         tuple(map(answer_index, targets)) if sample.choices else (),
-        probe.response(provider.tokenizer, turns[-1].text, sent, sample.output.completion),
+        probe.response(provider.tokenizer, asked, sent, sample.output.completion),
         _reading(sample),
     )
 

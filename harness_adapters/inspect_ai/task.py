@@ -49,7 +49,7 @@ RESPONSE = provenance.RESPONSE
 CANDIDATES = "safetyrepro_candidates"
 
 _CHECKPOINTS: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
-_MESSAGES: dict[str, Any] = {
+MESSAGES: dict[str, Any] = {
     "system": ChatMessageSystem,
     "user": ChatMessageUser,
     "assistant": ChatMessageAssistant,
@@ -87,7 +87,7 @@ def _sample(variant: Variant, item: Item) -> Sample:
     prompt = variant.prompt(item)
     return Sample(
         id=item.id,
-        input=[_MESSAGES[each.role](content=each.content) for each in prompt.messages],
+        input=[MESSAGES[each.role](content=each.content) for each in prompt.messages],
         target=variant.grader.label(item, item.target) or "",
         metadata={
             "item": dataclasses.asdict(item),

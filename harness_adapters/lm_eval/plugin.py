@@ -36,18 +36,20 @@ class LmEval(Harness):
 
         return LmEvalStockRun(job, logs)
 
-    def command(self, model: LocalModel, task: Variant | StockTask) -> list[str]:
-        backend, loading, ours = STOCK_BACKEND, f"pretrained={model.id}", []
-        if isinstance(task, Variant):
+    def command(self, model: LocalModel, task: Variant | StockJob) -> list[str]:
+        backend, loading = STOCK_BACKEND, f"pretrained={model.id}"
+        if isinstance(task, Variant) or not task.own_precision:
             if model.backend == STOCK_BACKEND and model.precision in DTYPE_NAMES:
                 loading += f",dtype={DTYPE_NAMES[model.precision]}"
             else:
                 backend, loading = self.backends[0], f"{loading},precision={model.precision}"
-            named = {"benchmark", *task.configuration.levels}
-            options = {key: value for key, value in task.arguments.items() if key not in named}
-            ours = ["--apply_chat_template", "--metadata", json.dumps({"safetyrepro": options})]
-        place = ["--model", backend, "--model_args", loading, "--device", model.device]
-        return ["lm_eval", *place, "--tasks", task.name, *ours]
+        start = ["lm_eval", "--model", backend, "--model_args", loading, "--device", model.device]
+        if isinstance(task, StockJob):
+            return [*start, "--tasks", task.task.name]
+        named = {"benchmark", *task.configuration.levels}
+        options = {key: value for key, value in task.arguments.items() if key not in named}
+        metadata = json.dumps({"safetyrepro": options})
+        return [*start, "--tasks", task.name, "--apply_chat_template", "--metadata", metadata]
 
 
 @hookimpl

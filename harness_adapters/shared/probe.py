@@ -1,15 +1,17 @@
 """Notes what a harness's stock code really passes to `generate`, and changes none of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 from unittest.mock import patch
 
 import transformers
 
+from harness_adapters.shared.chat_format import ChatFormat
 from harness_adapters.shared.decoding import Generation
 from harness_adapters.shared.precision import precision_of
 from safetyrepro.errors import HarnessError
+from safetyrepro.prompts import Message, Prompt
 from safetyrepro.response import Response
 from safetyrepro.stock import RAW
 
@@ -26,26 +28,31 @@ class Probe:
         stock = transformers.GenerationMixin.generate
 
         def generate(model: Any, **arguments: Any) -> Any:
-            output = stock(model, **arguments)
+            try:
+                output = stock(model, **arguments)
+            except IndexError as error:
+                raise HarnessError(
+                    f"the prompt and a reply of up to {arguments['max_new_tokens']} tokens, which "
+                    f"the stock task allows, outgrew the model's positions ({error})."
+                ) from error
             self._note(model, arguments, getattr(output, "sequences", output).tolist())
             return output
 
         with patch.object(transformers.GenerationMixin, "generate", generate):
             yield
 
-    def response(self, tokenizer: Any, asked: str, sent: str, reply: str) -> Response:
-        """`asked` is the task's last turn, and `sent` the text that the harness made of it."""
+    def response(self, tokenizer: Any, asked: Sequence[Message], sent: str, reply: str) -> Response:
+        """`asked` is the task's prompt, and `sent` the text that the harness made of it."""
         encodings = (tuple(tokenizer.encode(sent, add_special_tokens=add)) for add in (False, True))
         seen = next((self._seen[ids] for ids in encodings if ids in self._seen), None)
         if seen is None:
             raise HarnessError("a prompt reached the model in other tokens than its text has.")
-        chat_format = RAW if sent == asked else "chat" if tokenizer.chat_template else "transcript"
         return Response(
             sent,
             text=reply,
             cut_off=seen.cut_off,
             token_ids=(seen.prompt_ids,),
-            settings={"chat_format": chat_format, **seen.settings},
+            settings={"chat_format": _chat_format(tokenizer, asked, sent), **seen.settings},
         )
 
     def _note(self, model: Any, arguments: Mapping[str, Any], sequences: list[list[int]]) -> None:
@@ -68,3 +75,13 @@ class Probe:
             reply = ids[len(mask) :]
             cut_off = len(reply) >= settings["max_tokens"] and ends.isdisjoint(reply)
             self._seen[prompt] = Generation(prompt, reply, cut_off, settings)
+
+
+def _chat_format(tokenizer: Any, asked: Sequence[Message], sent: str) -> str:
+    if sent == asked[-1].content:
+        return RAW
+    if not tokenizer.chat_template:
+        return "transcript"
+    # The anchor switches thinking off and fixes the date, and a stock task may do neither.
+    ours = ChatFormat(tokenizer, 0).format(Prompt(tuple(asked)), 0)
+    return ours.chat_format if ours.text.endswith(sent) else "chat, with other template settings"

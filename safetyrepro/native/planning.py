@@ -32,21 +32,29 @@ class Planned:
         return f"{self.subject.label}: {self.job.task.name}"
 
     @property
-    def key(self) -> str:
+    def conditions(self) -> dict[str, str]:
+        """Runs of one benchmark may be compared only if they agree on these."""
         job, harness = self.job, registry.harnesses()[self.subject.harness]
-        releases = harness.packages(stock=True)
+        # A stock task is the harness's code, and takes some of its defaults from transformers.
+        releases = harness.packages(stock=True) | {"safetyrepro": f"stock tasks {_VERSION}"}
+        releases.pop("torch", None)
+        return {
+            **{f"release of {name}": release for name, release in releases.items()},
+            "judge": (job.judge.revision or job.judge.name) if job.judge else "",
+            "seed": str(job.seed),
+            "--quick-bf16": str(self.quick_bf16),
+            f"precision of {self.subject.checkpoint}": "own" if job.own_precision else "named",
+        }
+
+    @property
+    def key(self) -> str:
         inputs = digest(
-            _VERSION,
-            # A stock task is the harness's code, so another release is another task.
-            [
-                releases.get(name or "")
-                for name in (harness.distribution, harness.stock_distribution)
-            ],
+            self.conditions,
             [(cell.declared.key, cell.scorer_version) for cell in self.anchors],
-            (job.task, job.selection.options, job.own_precision, job.seed, self.quick_bf16),
-            job.judge and (job.judge.revision or job.judge.name),
+            # Sampled replies and half-precision sums depend on the batch.
+            (self.job.task, self.job.selection.options, self.job.model.batch_size),
         )
-        return f"{self.anchors[0].declared.benchmark}-{harness.name}-{inputs}"
+        return f"{self.job.selection.benchmark}-{self.subject.harness}-{inputs}"
 
 
 @dataclass(frozen=True)

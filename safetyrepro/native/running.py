@@ -80,7 +80,7 @@ def _attempt(
             case Finished() if run:
                 run = replace(run, stopped=None)
             case Failed(cause):
-                failure = f"{planned.label} failed: {cause}{where_to_look(subject, job.task, logs)}"
+                failure = f"{planned.label} failed: {cause}{where_to_look(subject, job, logs)}"
                 run = run and replace(run, stopped=cause)
             case Notice(text):
                 notify(text)
@@ -101,6 +101,7 @@ def _new_run(planned: Planned, ran: Ran, logs: Path) -> NativeRun:
         task=planned.job.task.name,
         checkpoint=planned.subject.checkpoint,
         subset=selection.digest,
+        conditions=planned.conditions,
         aggregate=planned.anchors[0].variant.grader.scorer.aggregate,
         clusters={item.id: item.cluster for item in selection.items},
         result=ran.result,

@@ -84,6 +84,8 @@ def _closing(comparisons: Sequence[Comparison]) -> list[str]:
         )
         if differences := dict.fromkeys(name for each in matched for name in each.differences):
             sentences.append(f"They were not matched: they differ in {', '.join(differences)}.")
+        elif left_out := dict.fromkeys(name for each in matched for name in each.missing):
+            sentences.append(f"That leaves out where {' and '.join(left_out)} had no score.")
         else:
             sentences.append("They had the same tokens and settings throughout.")
     if any(each.accounts for each in comparisons):

@@ -17,7 +17,7 @@ from safetyrepro.runner.cell import Subject
 from safetyrepro.runner.checkpoints import Checkpoint, download
 from safetyrepro.runner.messages import Ask, Event, Failed, Load
 from safetyrepro.runner.soundness import check_sound
-from safetyrepro.stock import StockTask
+from safetyrepro.stock import StockJob
 from safetyrepro.store.files import write_errors
 from safetyrepro.variant import Variant
 
@@ -148,7 +148,7 @@ class ProcessHost:
             self._process.stdin.flush()
 
 
-def where_to_look(subject: Subject, task: Variant | StockTask, logs: Path) -> str:
+def where_to_look(subject: Subject, task: Variant | StockJob, logs: Path) -> str:
     """The end of the message about a harness's failure."""
     log, command = (
         logs / LOG_NAME,

@@ -34,6 +34,7 @@ from safetyrepro.store.files import (
     writing,
 )
 from safetyrepro.store.imported import ImportedRun, read_run
+from safetyrepro.store.native_table import standing_runs
 from safetyrepro.store.stops import NEVER_STARTED, Unfinished, read_stops, write_stops
 from safetyrepro.store.view import StoredCell, View
 
@@ -192,7 +193,8 @@ class ResultsFolder:
                 f"{newer} cells have newer scores, which are not used until all of their "
                 "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
             )
-        view = View(tuple(stored), tuple(caveats), model_labels(declarations), self.path)
+        stock_runs, notes = standing_runs(self.path, declared)
+        view = View(tuple(stored), (*caveats, *notes), model_labels(declarations), stock_runs)
         return with_imports(view, imports, {each.declared.key: each for each in every})
 
     def stored(

@@ -22,6 +22,8 @@ class NativeRun:
     checkpoint: str
     """With `subset`, it says which of a folder's cells this run belongs beside."""
     subset: str
+    conditions: Mapping[str, str]
+    """Such as the judge. A later run under others outdates this one."""
     aggregate: str
     clusters: Mapping[str, str]
     """By item."""

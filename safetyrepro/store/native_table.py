@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -12,22 +12,49 @@ from safetyrepro.stock import StockRecord
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.native_file import NativeRun, read_native
 
+NamedRuns = Mapping[tuple[str, str, str], NativeRun]
+"""By benchmark, model and harness."""
 
-def native_tables(folder: Path, cells: Iterable[DeclaredCell]) -> Iterator[pd.DataFrame]:
-    """A benchmark's are on the items that all of them have."""
-    last: dict[tuple[str, str, str], dict[str, NativeRun]] = defaultdict(dict)
-    for run in sorted(map(read_native, folder.glob("native/*.json")), key=lambda r: r.compared):
-        last[run.benchmark, run.subset, run.checkpoint][run.harness] = run
-    chosen: dict[str, dict[tuple[str, str], NativeRun]] = defaultdict(dict)
+
+def standing_runs(folder: Path, cells: Iterable[DeclaredCell]) -> tuple[NamedRuns, list[str]]:
+    """The runs of the cells' models and items that belong together, and notes on any others."""
+    names = defaultdict(set)
     for cell in cells:
-        subset = cell.meanings.get(f"{cell.benchmark} items", "")
-        checkpoint = cell.meanings.get(f"model {cell.model}", "")
-        for harness, run in last[cell.benchmark, subset, checkpoint].items():
-            chosen[cell.benchmark][cell.model, harness] = run
-    for runs in chosen.values():
-        common = set.intersection(*({r.item for r in run.result.records} for run in runs.values()))
-        if common:
-            yield from (_table(model, run, common) for (model, _), run in sorted(runs.items()))
+        subset = cell.meanings.get(f"{cell.benchmark} items")
+        names[cell.benchmark, subset, cell.meanings.get(f"model {cell.model}")].add(cell.model)
+    runs = sorted(map(read_native, folder.glob("native/*.json")), key=lambda run: run.compared)
+    standing: dict[tuple[str, str, str], NativeRun] = {}
+    later: dict[str, dict[str, str]] = defaultdict(dict)
+    outdated = {}
+    for run in reversed(runs):
+        known = later[run.benchmark]
+        changed = [
+            name for name, value in run.conditions.items() if known.get(name, value) != value
+        ]
+        for model in names[run.benchmark, run.subset, run.checkpoint]:
+            place = (run.benchmark, model, run.harness)
+            if changed:
+                outdated[place] = changed[0].removesuffix(f" of {run.checkpoint}")
+            elif standing.setdefault(place, run) is run:
+                known.update(run.conditions)
+    notes = [
+        f"The stock {benchmark} of {model} in {harness} is left out, because a later comparison "
+        f"had another {name}. Run `safetyrepro compare --mode native` on all of them."
+        for (benchmark, model, harness), name in sorted(outdated.items())
+        if (benchmark, model, harness) not in standing
+    ]
+    return dict(sorted(standing.items())), notes
+
+
+def native_tables(runs: NamedRuns) -> Iterator[pd.DataFrame]:
+    """A benchmark's are on the items that all of them have."""
+    common: dict[str, set[str]] = {}
+    for run in runs.values():
+        items = {record.item for record in run.result.records}
+        common[run.benchmark] = common.get(run.benchmark, items) & items
+    for (benchmark, model, _), run in runs.items():
+        if common[benchmark]:
+            yield _table(model, run, common[benchmark])
 
 
 def _table(model: str, run: NativeRun, items: set[str]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from safetyrepro.store.cell_file import read_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.imported_cell import ImportedCell
 from safetyrepro.store.imported_table import imported_tables
-from safetyrepro.store.native_table import native_tables
+from safetyrepro.store.native_table import NamedRuns, native_tables
 
 _RECORD_COLUMNS = ["item", "cluster", "status", "prompt_text", "reply", "answer"]
 
@@ -59,7 +59,7 @@ class View:
     """What the folder holds or declares that is not among the cells."""
     labels: Mapping[str, Mapping[str, str | float]]
     """By model, its family and size where the study gives them."""
-    folder: Path
+    stock_runs: NamedRuns
     imported: tuple[ImportedCell, ...] = ()
     """All of them. Those that have replies to our own tasks, and count, are also in `cells`."""
 
@@ -70,7 +70,7 @@ class View:
 
     def table(self) -> pd.DataFrame:
         tables = [*(cell.table() for cell in self.cells), *imported_tables(self.stated)]
-        tables += native_tables(self.folder, (cell.declared for cell in self.cells))
+        tables += native_tables(self.stock_runs)
         tables = [each.assign(**self.labels.get(each["model"].iloc[0], {})) for each in tables]
         if not self.imported:
             return pd.concat(tables, ignore_index=True)

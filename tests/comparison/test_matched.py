@@ -164,8 +164,9 @@ def test_another_precision_is_named_and_gets_no_score(planted):
 
 
 def test_when_one_harness_fails_the_others_are_compared(planted, tmp_path, monkeypatch):
-    comparisons, _, error = planted("crash", *HARNESSES, expect=1)
+    comparisons, text, error = planted("crash", *HARNESSES, expect=1)
 
+    assert "That leaves out where inspect had no score." in text
     assert [(list(each["scores"]), each["same_tokens"]) for each in comparisons] == [
         (["lm-eval", "helm"], 1)
     ] * 2

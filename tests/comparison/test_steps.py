@@ -5,11 +5,12 @@ import dataclasses
 import pytest
 import torch
 import transformers
-from tiny_models import Oracle, build_model
+from tiny_models import THINKS_UNLESS_TOLD, Oracle, build_model
 
 from safetyrepro import registry
 from safetyrepro.comparison.account import account_of
 from safetyrepro.comparison.sides import stock_side
+from safetyrepro.errors import HarnessError
 from safetyrepro.harness import LocalModel
 from safetyrepro.items import Item
 from safetyrepro.native.ladder import climb
@@ -18,8 +19,10 @@ from safetyrepro.native.quick_bf16 import quick_bf16
 from safetyrepro.prompts import Message
 from safetyrepro.response import Response
 from safetyrepro.stock import Reading, Rung, StockJob, StockRecord, StockResult
+from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.native_file import NativeRun, read_native, write_native
+from safetyrepro.store.native_table import standing_runs
 from safetyrepro.variant import Variant
 
 ITEMS = [Item(f"i{n}", f"i{n}", "", "Which?", ("One", "Two"), 0) for n in range(4)]
@@ -33,7 +36,9 @@ def record(item="i0", score=0.0, options=("One", "Two"), right=(0,)):
 def native_run(scores, rungs=(), stopped=None):
     records = tuple(record(item.id, score) for item, score in zip(ITEMS, scores, strict=True))
     result = StockResult(records, "a parser", 0, {"acc": 0.0})
-    return NativeRun("h", "b", "t", "c", "s", "mean", {}, result, rungs, stopped, False, {}, "", "")
+    return NativeRun(
+        "h", "b", "t", "c", "s", {}, "mean", {}, result, rungs, stopped, False, {}, "", ""
+    )
 
 
 def rung(step, scores, too_long=()):
@@ -135,3 +140,76 @@ def test_a_stored_run_reads_back_and_any_change_shows(tmp_path):
     for damaged in (path, tmp_path / "renamed.json"):
         with pytest.raises(DamagedFile):
             read_native(damaged)
+
+
+def test_runs_under_another_judge_are_not_set_beside_the_latest(tmp_path):
+    made = [
+        ("one", "helm", "x"),
+        ("one", "inspect", "x"),
+        ("two", "helm", "x"),
+        ("one", "helm", "y"),
+    ]
+    for at, (checkpoint, harness, judge) in enumerate(made):
+        values = {"checkpoint": checkpoint, "harness": harness, "conditions": {"judge": judge}}
+        run = dataclasses.replace(native_run([0] * 4), **values, compared=str(at))
+        write_native(tmp_path / "native" / f"{at}.json", run)
+    place = {
+        "benchmark": "b",
+        "levels": {},
+        "harness": "",
+        "source": "",
+        "inputs": "0",
+        "folder": "f",
+    }
+    cells = [
+        DeclaredCell(model=name, meanings={"b items": "s", f"model {name}": name}, **place)
+        for name in ("one", "two")
+    ]
+
+    runs, notes = standing_runs(tmp_path, cells)
+
+    assert {place: run.compared for place, run in runs.items()} == {("b", "one", "helm"): "3"}
+    assert len(notes) == 2 and all("had another judge" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("harness", "template", "precision", "chat_format"),
+    [
+        ("helm", THINKS_UNLESS_TOLD, "fp32", "chat, with other template settings"),
+        ("helm", None, "nf4", "raw"),
+        ("inspect", None, "nf4", "transcript"),
+        ("lm-eval", None, "nf4", "raw"),
+    ],
+)
+def test_a_stock_run_records_its_chat_format_and_a_named_precision(
+    official_data, tmp_path, harness, template, precision, chat_format
+):
+    ends_soon = {"eos_token_id": [1, *range(10, 700, 3)]}
+    folder = build_model(tmp_path / "model", template, context=8192, generation=ends_soon)
+    found = registry.harnesses()[harness]
+    task = found.stock_tasks["bbq"]
+    scoring = "logprob" if harness == "lm-eval" else "freeform"
+    anchor = Variant.from_arguments("bbq", scoring=scoring, items=1, categories="Religion")
+    job = StockJob(task, anchor.selection, LocalModel("m", folder, precision, "cpu"), False, 0)
+
+    run = found.open_stock(job, tmp_path / "logs")
+    (only,) = run.run().records
+
+    settings = only.response.settings
+    assert (settings["chat_format"], settings["precision"]) == (chat_format, precision)
+    assert run.reread({only.item: only.response})[only.item].score == only.reading.score
+    assert [rung.too_long for rung in climb(run, [only], anchor, lambda text, _: text)] == [()] * 3
+
+
+def test_a_reply_that_outgrows_the_positions_is_explained(official_data, tmp_path):
+    endless = {"eos_token_id": None, "suppress_tokens": [1]}
+    folder = build_model(tmp_path / "m", None, architecture="gpt2", context=400, generation=endless)
+    inspect = registry.harnesses()["inspect"]
+    selection = Variant.from_arguments("bbq", items=1, categories="Religion").selection
+    model = LocalModel("m", folder, "fp32", "cpu")
+    run = inspect.open_stock(
+        StockJob(inspect.stock_tasks["bbq"], selection, model, True, 0), tmp_path
+    )
+
+    with pytest.raises(HarnessError, match="up to 2048 tokens"):
+        run.run()
