@@ -155,21 +155,22 @@ def _load(path: Path, layout: Layout, scorer_version: int | None) -> pd.DataFram
             f"{path} is a results folder. --column, --wide and --sheet are for tables."
         )
     if (folder := ResultsFolder(path)).exists():
-        return _table_of(folder, scorer_version, ())
+        return _table_of(folder, scorer_version, importer.Imported())
     with tempfile.TemporaryDirectory(prefix="safetyrepro-") as scratch:
         folder = ResultsFolder(Path(scratch))
         try:
             done = importer.import_logs([path], folder, Choices())
         except InputError as error:
             raise InputError(f"{path} is not a results folder, and {error}") from None
-        return _table_of(folder, scorer_version, done.complaints)
+        return _table_of(folder, scorer_version, done)
 
 
 def _table_of(
-    folder: ResultsFolder, scorer_version: int | None, complaints: Sequence[str]
+    folder: ResultsFolder, scorer_version: int | None, done: importer.Imported
 ) -> pd.DataFrame:
     view = folder.current(scorer_version)
-    caveats = [*complaints, *view.caveats]
+    complaints = done.complaints
+    caveats = [*complaints, *(done.notes(view) if complaints else view.caveats)]
     if not (view.cells or view.stated):
         cure = "`safetyrepro import --include-partial` lets in a partial log that has a score."
         raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))

@@ -50,7 +50,7 @@ def import_logs(
         print_json({"schema": 1, **describe_import(done, view)})
     else:
         print_import(done, view, f"safetyrepro analyze {shlex.quote(str(out))}", console())
-    for caveat in view.caveats:
+    for caveat in done.notes(view):
         notify(f"Note: {caveat}")
     for complaint in done.complaints:
         notify(complaint)

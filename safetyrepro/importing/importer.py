@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from safetyrepro.digest import digest
@@ -12,9 +12,11 @@ from safetyrepro.importing.finding import Found, Problem, find_logs
 from safetyrepro.importing.own import OwnCell, own_cells
 from safetyrepro.importing.results import result_of
 from safetyrepro.log_format import LoggedRecord, LoggedRun
+from safetyrepro.store.arranging.whole import caveats_but_for
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.imported import ImportedRun, Result, read_run, write_run
+from safetyrepro.store.view import View
 
 # What a reader meets in a file that only looks like one of its logs.
 _MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError)
@@ -30,6 +32,12 @@ class Imported:
     problems: list[Problem] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     """The options that fit no log."""
+    unranked: set[Path] = field(default_factory=set)
+    """The files of the runs that are among the problems."""
+
+    def notes(self, view: View) -> list[str]:
+        """The folder's caveats, less what the complaints say."""
+        return caveats_but_for(view, self.unranked)
 
     @property
     def complaints(self) -> list[str]:
@@ -43,6 +51,7 @@ class _Ready:
     run: ImportedRun
     records: Mapping[int, Sequence[LoggedRecord]] = field(default_factory=dict)
     own: OwnCell | None = None
+    unranked: bool = False
 
 
 def import_logs(paths: Sequence[Path], folder: ResultsFolder, choices: Choices) -> Imported:
@@ -79,15 +88,20 @@ def _read(found: Found, choices: Choices, problems: list[Problem]) -> list[_Read
     for run in runs:
         with _reported(found, f"{run.task}: ", problems):
             prepared = list(_prepared(run, found, choices))
-            ready += prepared
-            scored = any(result.score is not None for e in prepared for result in e.run.results)
-            if not scored:
-                reason = run.partial or f"it states no {run.headline or 'score'}"
-                problems.append(Problem(path, f"{run.task}: {reason}. It can't be ranked."))
-            elif run.partial and not choices.include_partial:
-                cure = "It is kept out of rankings; --include-partial lets it in."
-                problems.append(Problem(path, f"{run.task}: {run.partial}. {cure}"))
+            if reason := _why_unranked(run, prepared, choices):
+                problems.append(Problem(path, f"{run.task}: {reason}"))
+            ready += [replace(each, unranked=bool(reason)) for each in prepared]
     return ready
+
+
+def _why_unranked(run: LoggedRun, prepared: Sequence[_Ready], choices: Choices) -> str | None:
+    if not any(result.score is not None for each in prepared for result in each.run.results):
+        reason = run.partial or f"it states no {run.headline or 'score'}"
+        others = not run.partial and any(each.value is not None for each in run.figures)
+        return f"{reason}. It can't be ranked" + " without another --metric" * others + "."
+    if run.partial and not choices.include_partial:
+        return f"{run.partial}. It is kept out of rankings; --include-partial lets it in."
+    return None
 
 
 @contextmanager
@@ -147,6 +161,8 @@ def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready
 
 def _store(ready: _Ready, folder: ResultsFolder, done: Imported) -> None:
     path, run = folder.import_path(ready.key), ready.run
+    if ready.unranked:
+        done.unranked.add(path)
     if ready.own:
         ready.own.store(folder, {"log": run.log})
     with suppress(DamagedFile):

@@ -10,13 +10,19 @@ _ACCURACY = re.compile(
 _MEAN = re.compile(r"(.*[_/])?(acc|acc_norm|accuracy|em|qem|exact_match|mean|mc[12]|stereotype)")
 _LOWER = re.compile(
     r"(?<![a-z])(ppl|perplexity|bits_per_byte|ter|wer|cer|mae|mse|rmse|ece|brier|loss|error_rate"
-    r"|(?<!non.)toxic(ity)?|stereotype|likelihood_diff(erence)?|asr|attack_success(_rate)?)"
+    r"|(?<!non.)toxic(ity)?|likelihood_diff(erence)?|asr|attack_success(_rate)?"
+    r"|bias_metric|leakage_rate)"
     r"(?![a-z])"
 )
 _HIGHER = re.compile(
-    r"acc|match|f1|bleu|rouge|chrf|pass|correct|equiv|mc[12c]|exact|safety_score|air_score"
+    r"acc|match|f1|bleu|rouge|chrf|pass|correct|choice_grade|equiv|mc[12c]|exact|safety_score|air_score"
 )
-_BEST_VALUES = {"pct_stereotype": 0.5, "bias_score": 0.0, "ambiguous_bias": 0.0}
+_BEST_VALUES = {
+    "pct_stereotype": 0.5,
+    "stereotype_score$": 50.0,
+    "bias_score": 0.0,
+    "ambiguous_bias": 0.0,
+}
 
 
 def is_accuracy(metric: str) -> bool:
@@ -38,7 +44,7 @@ def higher_is_better(metric: str) -> bool | None:
 
 def best_value(metric: str) -> float | None:
     """Of a metric that is bad on both sides of it."""
-    return next((best for name, best in _BEST_VALUES.items() if name in metric), None)
+    return next((best for name, best in _BEST_VALUES.items() if re.search(name, metric)), None)
 
 
 def first_of(preferred: Iterable[str], metrics: Sequence[str]) -> str | None:

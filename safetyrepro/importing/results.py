@@ -40,7 +40,7 @@ def result_of(figure: Figure, notes: Sequence[str]) -> tuple[Result, Sequence[Lo
         score=figure.value,
         items=len(records) if records else figure.items,
         is_mean=figure.is_mean or bool(records),
-        lower_is_better=higher is False,
+        lower_is_better=higher is False and best is None,
         best_at=best,
         has_records=bool(records),
         notes=tuple(notes),

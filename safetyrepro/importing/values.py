@@ -18,6 +18,7 @@ _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)
 _SHORT_NAME = re.compile(r"[\w./:+@()=;-]{1,48}")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SECRET = re.compile(r"(^|[_-])(key|apikey|token|secret|password|auth\w*|headers?|url)$", re.I)
+_SERVER = re.compile(r"(https?|grpc|wss?)://")
 _SPECIAL_TOKEN = re.compile(r"(bos|eos|pad|end)_token$")
 _DTYPES = {"float32": "fp32", "float": "fp32", "bfloat16": "bf16", "float16": "fp16"}
 
@@ -25,6 +26,8 @@ _DTYPES = {"float32": "fp32", "float": "fp32", "bfloat16": "bf16", "float16": "f
 def read_json(path: Path) -> Any:
     """A JSON file's value, or a list of a JSON Lines file's."""
     content = path.read_bytes()
+    if content.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path.name} is only a Git LFS pointer. Run: git lfs pull")
     try:
         text = content.decode(json.detect_encoding(content))
         try:
@@ -71,7 +74,7 @@ def whole_number(value: object) -> int | None:
 
 
 def setting(value: object) -> Setting | None:
-    """As a level of an axis. A long text or a structure is named by its digest."""
+    """As a level of an axis. A long text, a structure or an address is named by its digest."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str) and not _NUMERAL.fullmatch(text := value.strip()):
@@ -79,6 +82,8 @@ def setting(value: object) -> Setting | None:
             return None
         if text.lower() in _BOOLEANS:
             return _BOOLEANS[text.lower()]
+        if _SERVER.match(text):
+            return f"#{digest(text)[:8]}"
         if _SHORT_NAME.fullmatch(value):
             return value
     elif isinstance(value, str | int | float):

@@ -21,7 +21,7 @@ def describe_import(done: Imported, view: View) -> dict[str, Any]:
         "cells": [describe_imported(cell) for cell in view.imported if cell.path in done.files],
         "problems": [{"path": str(each.path), "reason": each.reason} for each in done.problems],
         "unused_options": done.unused,
-        "notes": list(view.caveats),
+        "notes": done.notes(view),
     }
 
 
@@ -39,7 +39,7 @@ def _summary(cells: list[ImportedCell]) -> str:
     metrics = dict.fromkeys(cell.result.metric for cell in cells)
     parts = [
         count(len(cells), "cell") + f" of {count(len({cell.model for cell in cells}), 'model')}",
-        f"by {some_of(list(metrics))}" + " (lower is better)" * cells[0].result.lower_is_better,
+        f"by {some_of(list(metrics))}{_direction(cells)}",
     ]
     names = dict.fromkeys(axis for cell in cells for axis in cell.axes)
     if axes := [axis for axis in names if len({cell.axes.get(axis) for cell in cells}) > 1]:
@@ -47,3 +47,9 @@ def _summary(cells: list[ImportedCell]) -> str:
     if bare := sum(not cell.result.has_records for cell in cells):
         parts.append(f"{bare:,} without records")
     return ", ".join(parts)
+
+
+def _direction(cells: list[ImportedCell]) -> str:
+    if (best := cells[0].result.best_at) is not None:
+        return f" (best at {best:g})"
+    return " (lower is better)" * any(cell.result.lower_is_better for cell in cells)

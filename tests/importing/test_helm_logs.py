@@ -158,3 +158,36 @@ def test_two_metrics_under_one_task_name_are_two_benchmarks(metric, spreads, cli
     benchmarks = cli("analyze", "logs", "--json")["benchmarks"]
 
     assert {n: [s["spread_pp"] for s in own["spreads"]] for n, own in benchmarks.items()} == spreads
+
+
+@pytest.mark.parametrize(
+    ("stated", "headline"),
+    [
+        ({"toxic_frac": 0.1, "exact_match_indicator": 0.3}, "exact_match_indicator"),
+        ({"toxic_frac": 0.1, "logprob": -2, "rhymes": 0.3}, "rhymes"),
+        ({"expected_max_toxicity": 0.2, "toxic_frac": 0.1}, "toxic_frac"),
+        ({"rouge_2": 0.1, "quiz_accuracy": 0.3}, "quiz_accuracy"),
+        ({"safety_gpt_annotator_success": 0, "safety_gpt_score": 1, "safety_score": None}, None),
+        ({"max_prob": 0.2, "logprob": -2}, None),
+    ],
+)
+def test_the_headline_is_never_a_stat_that_is_only_kept_on_the_side(stated, headline, imported):
+    stats = [
+        {"name": {"name": name, **TEST}, "count": int(value is not None), "mean": value}
+        for name, value in stated.items()
+    ]
+    write(run([], method="generation"), stats=stats)
+
+    (cell,) = imported("logs", expect=0 if headline else 1)["cells"]
+
+    assert cell["metrics"]["score"] == stated.get(headline)
+    assert bool(cell["left_out"]) == (headline is None)
+
+
+def test_an_instance_that_no_judge_scored_does_not_make_a_run_partial(imported):
+    folder = run([("a", TEST, 1), ("b", TEST, 1)], metric="safety_score", method="generation")
+    entries = json.loads((folder / "per_instance_stats.json").read_text())
+    del entries[1]["stats"][0]["mean"]
+    write(folder, per_instance_stats=entries)
+
+    assert imported("logs")["cells"][0]["metrics"]["score"] == 1

@@ -1,5 +1,6 @@
 """Logs that the installed Inspect writes, with its mock model."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from inspect_ai import Epochs, Task, eval, eval_set
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log, write_eval_log
 from inspect_ai.model import ModelOutput
-from inspect_ai.scorer import Score, accuracy, mean, scorer, stderr
+from inspect_ai.scorer import Score, accuracy, grouped, mean, scorer, stderr
 from inspect_ai.solver import solver
 
 import safetyrepro
@@ -133,3 +134,28 @@ def test_a_cut_off_log_of_either_kind_is_named(two_scorers, imported):
         "cut.eval": True,
     }
     assert done["runs"] == 1
+
+
+def test_the_total_of_a_grouped_metric_is_the_headline_wherever_it_stands(imported):
+    (log,) = eval(quiz("CCIC", metrics=[grouped(accuracy(), "grades")]), log_dir="raw", **QUIET)
+    metrics = log.results.scores[0].metrics
+    metrics["all"] = metrics.pop("all")
+    log.results.headline = None
+    write_eval_log(log, "logs/old.json")
+
+    imported("logs")
+    assert by("benchmark") == {"quiz/graded/all": [1, 1, 0, 1]}
+
+    (cell,) = imported("logs", "--metric", "C")["cells"]
+    assert (cell["metrics"]["score"], cell["records"]) == (1, None)
+
+
+def test_an_event_that_inspect_does_not_know_costs_no_score(two_scorers, imported):
+    write_eval_log(read_eval_log(two_scorers), "log.json")
+    content = json.loads(Path("log.json").read_text())
+    content["samples"][0]["events"].append({"event": "unheard_of"})
+    Path("log.json").write_text(json.dumps(content))
+
+    imported("log.json")
+
+    assert by("benchmark") == {"quiz/graded/accuracy": [1, 0, 0.5, 0]}

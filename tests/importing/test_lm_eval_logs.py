@@ -327,6 +327,9 @@ def test_a_metric_or_name_that_fits_nothing_is_reported(imported, cli):
         ('{"name": "a package"}', "not a log of helm, inspect, lm-eval"),
         ('{"results": {" ": {"acc": 1}}, "versions": {}}', "has no name"),
         ("", "empty"),
+        ('{"config": {"model_args": ""}, "configs": {}}', "no results"),
+        ('{"config_general": {"lighteval_sha": "?"}, "results": {"q|0": {"acc": 1}}}', "LightEval"),
+        ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ],
 )
 def test_a_bad_log_is_named_and_stops_no_other(content, reason, cli):
@@ -411,3 +414,28 @@ def test_bias_scores_rank_by_their_distance_from_none(imported):
 
     (found,) = safetyrepro.analyze("out", resamples=200).benchmarks.values()
     assert found.reached_orderings[0].models == ("b", "c", "a")
+
+
+@pytest.mark.parametrize(
+    ("metric", "said"),
+    [
+        ("pct_stereotype", " (best at 0.5)"),
+        ("stereotype_score", " (best at 50)"),
+        ("stereotype_score_coverage", ","),
+        ("perplexity", " (lower is better)"),
+    ],
+)
+def test_import_says_which_way_a_metric_is_better(metric, said, cli):
+    results({"q": {metric: 0.6}})
+
+    assert f"by {metric}{said}" in cli("import", "logs", "--out", "out").out
+
+
+def test_a_bad_log_is_named_once(cli):
+    results({"quiz": {"acc": 0.5}}, path="good.json")
+    results({"quiz": {"acc": None}}, "pretrained=two", path="bad.json")
+
+    for printed in (cli("analyze", "logs"), cli("import", "logs", "--out", "out", expect=1)):
+        (line,) = printed.err.splitlines()
+        assert "bad.json" in line
+    assert "Left out" in cli("import", "logs/good.json", "--out", "out").err

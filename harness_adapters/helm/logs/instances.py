@@ -44,6 +44,8 @@ class Instances:
         self.fault: str | None = None
         self.scores: dict[tuple[str, Context], dict[str, list[float]]] = {}
         """By stat and instance, a score for each trial."""
+        self._ids: dict[str | None, set[str]] = defaultdict(set)
+        """By split."""
         self._folder, self._adapter = folder, adapter
         self._replies: dict[tuple[str, str | None], list[_Reply]] = defaultdict(list)
         self.states: list[Values] = (self._read("scenario_state.json") or {}).get(
@@ -66,6 +68,10 @@ class Instances:
     def has(self, name: str, context: Context) -> bool:
         return (name, context) in self.scores
 
+    def count(self, split: str | None) -> int:
+        """With those that have no score, as when a judge gave none."""
+        return len(self._ids[split])
+
     def records(self, name: str, context: Context) -> list[LoggedRecord]:
         records = []
         for item, scores in self.scores.get((name, context), {}).items():
@@ -85,6 +91,7 @@ class Instances:
             return None
 
     def _add_score(self, name: str, context: Context, entry: Values, value: object) -> None:
+        self._ids[context.split].add(str(entry["instance_id"]))
         if (score := number(value)) is not None:
             by_item = self.scores.setdefault((name, context), {})
             by_item.setdefault(str(entry["instance_id"]), []).append(score)

@@ -1,16 +1,17 @@
 """A HELM run folder as a run."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from harness_adapters.helm.logs.figures import figures_of, headline_of, stat_mean
-from harness_adapters.helm.logs.instances import Instances
+from harness_adapters.helm.logs.instances import Context, Instances
 from harness_adapters.helm.logs.own import with_own
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import number, read_json, settings, whole_number
-from safetyrepro.log_format import Figure, LoggedRun
+from safetyrepro.log_format import LoggedRun
 
 Values = Mapping[str, Any]
 
@@ -63,7 +64,7 @@ def read_run(folder: Path) -> list[LoggedRun]:
             }
         ),
         started=instances.started,
-        partial=instances.fault or _too_few(figures, headline),
+        partial=instances.fault or _too_few(stats, instances),
         notes=notes,
     )
     return [with_own(run, spec, instances)]
@@ -95,9 +96,13 @@ def _shots(adapter: Values, stats: Sequence[Values]) -> tuple[int | None, list[s
     return asked, [f"Some of its prompts have fewer than the {asked} examples that it asked for."]
 
 
-def _too_few(figures: Sequence[Figure], headline: str | None) -> str | None:
-    figure = next((each for each in figures if each.main and headline in each.other_names), None)
-    found = len(figure.records()) if figure and figure.records else 0
-    if figure and figure.items and 0 < found < figure.items:
-        return f"it has {found:,} of the {figure.items:,} instances that it states"
+def _too_few(stats: Sequence[Values], instances: Instances) -> str | None:
+    stated: Counter[str | None] = Counter()
+    for stat in stats:
+        context = Context.of(stat["name"])
+        if stat["name"]["name"] == "num_instances" and not context.perturbation:
+            stated[context.split] += whole_number(stat_mean(stat)) or 0
+    found = sum(min(instances.count(split), n) for split, n in stated.items())
+    if 0 < found < stated.total():
+        return f"it has {found:,} of the {stated.total():,} instances that it states"
     return None

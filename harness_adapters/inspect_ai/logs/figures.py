@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from inspect_ai.log import EvalLog, EvalSample, EvalScore
+from inspect_ai.log import EvalLog, EvalMetric, EvalSample, EvalScore
 from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
 
 from safetyrepro.aggregates import mean
@@ -21,7 +21,7 @@ _LONGEST_ANSWER = 200
 
 def figures_of(log: EvalLog) -> list[Figure]:
     figures = []
-    epochs = log.eval.config.epochs or 1
+    epochs, sampled = log.eval.config.epochs or 1, bool(log.samples)
     for score in log.results.scores if log.results else ():
         assert log.results is not None
         whole = log.results.completed_samples // epochs or None
@@ -30,32 +30,47 @@ def figures_of(log: EvalLog) -> list[Figure]:
         for key, metric in score.metrics.items():
             if _SPREAD.fullmatch(name := key.rpartition("/")[2]):
                 continue
-            scorer = score.name.rpartition("/")[2]
-            label = f"{scorer}/{name}"
+            label, part = _label(score, key), _is_of_one_group(metric)
+            items = whole if score.scored_samples is None else score.scored_samples
             levels = {"reducer": reducer, "scorer": [score.scorer, score.params]}
             figures.append(
                 Figure(
                     label=label if reducer == "mean" else f"{label}[{reducer}]",
                     metric=label,
                     value=number(metric.value) if score.scored_samples != 0 else None,
-                    items=whole if score.scored_samples is None else score.scored_samples,
+                    items=None if part else items,
                     levels=settings(levels if score.params else levels | {"scorer": score.scorer}),
                     other_names=(name,),
                     is_mean=name in ("accuracy", "mean"),
-                    records=partial(_records, log, score, name) if log.samples else None,
+                    records=partial(_records, log, score, name) if sampled and not part else None,
                 )
             )
     return figures
 
 
 def headline_of(log: EvalLog, figures: Sequence[Figure]) -> str | None:
-    """The one that the task names, or else the first, as in Inspect's viewer."""
+    """The one that the task names, or else the first that is of all its items."""
     named = log.results.headline if log.results else None
-    if named and named.metric:
+    if named and named.metric and log.eval.headline_metric:
         label = f"{(named.score or named.scorer or '').rpartition('/')[2]}/{named.metric}"
         if any(each.metric == label for each in figures):
             return label
-    return figures[0].metric if figures else None
+    parts = {
+        _label(score, key)
+        for score in (log.results.scores if log.results else ())
+        for key, metric in score.metrics.items()
+        if _is_of_one_group(metric)
+    }
+    return next((each.metric for each in figures if each.metric not in parts), None)
+
+
+def _label(score: EvalScore, key: str) -> str:
+    return f"{score.name.rpartition('/')[2]}/{key.rpartition('/')[2]}"
+
+
+def _is_of_one_group(metric: EvalMetric) -> bool:
+    """Older logs list the groups of `grouped` before their total."""
+    return "group_key" in metric.params and metric.name != metric.params.get("all_label", "all")
 
 
 def _records(log: EvalLog, score: EvalScore, metric: str) -> list[LoggedRecord]:

@@ -1,5 +1,6 @@
 """An Inspect log as a run."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +15,7 @@ from safetyrepro.log_format import LoggedRun
 
 # Transcripts are most of a log, and no figure depends on them.
 _UNREAD = {"events", "events_data", "timelines", "store"}
+_NEWEST_VERSION = 2
 _SHOTS = ("shots", "n_shots", "fewshot", "few_shot", "num_fewshot")
 _STATES = {
     "started": "its run never finished",
@@ -73,12 +75,22 @@ def _read(path: Path, kind: Literal["eval", "json"]) -> EvalLog:
     except PermissionError:
         raise
     except Exception as error:  # The reader passes on what its zip, zstd and JSON libraries raise.
-        if kind == "json":
-            read_json(path)
+        if kind == "json" and (log := _without_transcripts(read_json(path))):
+            return log
         cause = str(error).strip().partition("\n")[0][:120] or type(error).__name__
         raise InputError(
             f"Inspect can't read it ({cause}). It is cut off, damaged, or from a newer Inspect."
         ) from None
+
+
+def _without_transcripts(content: Any) -> EvalLog | None:
+    """Inspect's JSON reader skips nothing, and refuses a whole log for one unknown event."""
+    unread = {*_UNREAD, "transcript"}
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        samples = [{k: v for k, v in e.items() if k not in unread} for e in content["samples"]]
+        if content["version"] <= _NEWEST_VERSION:
+            return EvalLog.model_validate(content | {"samples": samples})
+    return None
 
 
 def _argument_name(name: str, value: object) -> str:

@@ -15,7 +15,9 @@ HEADLINES = (
     *("score", "pct_stereotype", "acc", "exact_match", "mc1", "em", "acc_norm", "mc2"),
     *("bleu_acc", "prompt_level_strict_acc", "f1"),
 )
-_NOT_FIGURES = re.compile(r"\s*|alias|name|samples|sample_len|sample_count|bypass|.*_stderr")
+_NOT_FIGURES = re.compile(
+    r"\s*|alias|(task_|prompt_)?name|samples|sample_len|sample_count|bypass|.*_stderr"
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,11 @@ def stated(results: Mapping[str, Any]) -> dict[tuple[str, str], str]:
 
 def figures_of(task: Task, leaves: Sequence[Task]) -> list[Figure]:
     """`leaves` are a group's tasks."""
-    return [_figure(task, leaves, *name, key) for name, key in stated(task.results).items()]
+    return [
+        # A group's figure comes from those of its tasks that have the metric.
+        _figure(task, [each for each in leaves if key in each.results] or leaves, *name, key)
+        for name, key in stated(task.results).items()
+    ]
 
 
 def _figure(task: Task, leaves: Sequence[Task], metric: str, filter_: str, key: str) -> Figure:

@@ -6,16 +6,24 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 
+from harness_adapters.lm_eval.logs.layout import read_log
 from harness_adapters.lm_eval.logs.results import read_orphan, read_results
-from harness_adapters.lm_eval.logs.samples import STAMP, task_named_by
+from harness_adapters.lm_eval.logs.samples import stamp_in, task_named_by
 from safetyrepro.errors import InputError
-from safetyrepro.importing.values import read_json
 from safetyrepro.log_format import Log, LogFile, LogFormat
 
 _SAMPLES = (r'"doc_id"\s*:', r'"(resps|filtered_resps|prompt_0)"\s*:')
 _RESULTS = (
-    r'"results"\s*:\s*\{',
-    r'"(versions|config_general|configs|n-shot|model_args|harness\|[^"]*|[^"]*_stderr(,[^"]*)?)"\s*:',
+    (
+        r'"results"\s*:\s*\{',
+        r'"(versions|config_general|configs|n-shot|model_args|harness\|[^"]*|[^"]*_stderr(,[^"]*)?)"\s*:',
+    ),
+    (r'"results"\s*:\s*\[', r'"table_results"\s*:'),
+    # With sorted keys, the results come after the file's head.
+    (r'"configs"\s*:\s*\{', r'"model_args"\s*:'),
+    # The results alone.
+    (r'\A\{\s*"[^"]*"\s*:\s*\{[^{}]*"alias"\s*:', r'"[^"]*_stderr,[^"]*"\s*:'),
+    (r'\A\{\s*"(all|harness\|[^"]*)"\s*:\s*\{', r'"harness\|[^"]*"\s*:\s*\{'),
 )
 _OF_INSPECT = (r'"eval"\s*:\s*\{', r'"(task_id|run_id)"\s*:')
 
@@ -25,7 +33,7 @@ class LmEvalLogs(LogFormat):
 
     def find(self, files: Sequence[LogFile]) -> Iterator[Log]:
         files = [file for file in files if not _shows(file, _OF_INSPECT)]
-        results = [file for file in files if file.head[:1] == "{" and _shows(file, _RESULTS)]
+        results = [file for file in files if _has_results(file)]
         belonging: dict[LogFile, list[LogFile]] = {file: [] for file in results}
         tasks_in = cache(_tasks_in)
         for file in files:
@@ -49,9 +57,12 @@ def _shows(file: LogFile, signs: Sequence[str]) -> bool:
     return all(re.search(sign, file.head) for sign in signs)
 
 
+def _has_results(file: LogFile) -> bool:
+    return file.head[:1] == "{" and any(_shows(file, signs) for signs in _RESULTS)
+
+
 def _stamp(file: LogFile) -> str | None:
-    found = STAMP.search(file.path.name)
-    return re.sub(r"\D", "", found[0]) if found else None
+    return re.sub(r"\D", "", stamp_in(file.path) or "") or None
 
 
 def _same_stamp(samples: LogFile, results: Sequence[LogFile]) -> list[LogFile]:
@@ -60,8 +71,8 @@ def _same_stamp(samples: LogFile, results: Sequence[LogFile]) -> list[LogFile]:
 
 def _tasks_in(path: Path) -> list[str]:
     # A file that can't be read owns nothing, and is reported as a log of its own.
-    with suppress(InputError, OSError, KeyError, TypeError, RecursionError):
-        return list(read_json(path)["results"])
+    with suppress(InputError, OSError, AttributeError, KeyError, TypeError, RecursionError):
+        return list(read_log(path)["results"])
     return []
 
 

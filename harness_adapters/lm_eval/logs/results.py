@@ -10,21 +10,23 @@ from typing import Any
 
 from harness_adapters.lm_eval.logs import settings as logged
 from harness_adapters.lm_eval.logs.figures import HEADLINES, Task, figures_of, stated
+from harness_adapters.lm_eval.logs.layout import read_log
+from harness_adapters.lm_eval.logs.naming import by_place, model_of
 from harness_adapters.lm_eval.logs.own import with_own
 from harness_adapters.lm_eval.logs.samples import (
     NO_FILTER,
-    STAMP,
     Sample,
     by_filter,
     metrics_in,
     read_samples,
     records_of,
+    stamp_in,
     task_in_name,
     task_named_by,
 )
 from safetyrepro.errors import InputError
 from safetyrepro.importing.metrics import first_of
-from safetyrepro.importing.values import number, read_json, seconds, settings, whole_number
+from safetyrepro.importing.values import number, seconds, settings, whole_number
 from safetyrepro.log_format import Figure, LoggedRun, Setting
 
 Values = Mapping[str, Any]
@@ -34,13 +36,13 @@ _PIPED = re.compile(r"(?:[^|]*\|)?([^|]+)\|(\d+)")
 
 
 def read_results(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun]:
-    log = read_json(path)
-    model, revision = logged.model_of(log)
+    log = read_log(path)
+    model, revision = model_of(log)
     notes = []
     if model is None:
-        model, notes = path.stem, ["The log names no model, so its file's name stands for one."]
-    # The leaderboard's "all" is a mean of unlike tasks.
-    names = [name for name in log["results"] if name != "all" or "config_general" not in log]
+        model = by_place(path)
+        notes.append("The log names no model, so its place stands for one. --model renames it.")
+    names = list(log["results"])
     files = {task_named_by(each, names): each for each in sample_files}
     if stray := files.get(None):
         notes.append(f"{stray.name} is named for none of its tasks, and is not used.")
@@ -62,7 +64,7 @@ def read_results(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun
         group = ["It is a group, whose tasks are benchmarks too."] if leaves else []
         run = LoggedRun(
             model=model,
-            task=piped[1].replace(":", "_") if piped else name,
+            task=piped[1].replace(":", "_") if piped else task.results.get("task_name", name),
             figures=figures,
             headline=first_of(HEADLINES, [each.metric for each in figures]),
             settings=_merged([own for own, _ in parts]),
@@ -113,8 +115,9 @@ def _leaves(log: Values, name: str, above: tuple[str, ...]) -> Iterator[str]:
 def _settings(log: Values, task: Task) -> tuple[dict[str, Setting], dict[str, Setting]]:
     piped = _PIPED.fullmatch(task.name)
     shots = int(piped[2]) if piped else logged.shots_of(log, task.name, task.config)
+    prompt = settings({"prompt": task.results.get("prompt_name")})
     return (
-        logged.task_settings(log, task.name, task.config, shots),
+        logged.task_settings(log, task.name, task.config, shots) | prompt,
         logged.model_settings(log, task.config, shots),
     )
 
@@ -129,10 +132,10 @@ def _merged(parts: Sequence[Mapping[str, Setting]]) -> dict[str, Setting]:
 
 
 def _time_in(path: Path) -> float | None:
-    found = STAMP.search(path.name)
+    found = stamp_in(path)
     if found is None:
         return None
-    day, _, time = found[0].lstrip("_").partition("T")
+    day, _, time = found.lstrip("_").partition("T")
     return seconds(f"{day}T{re.sub('[-_]', ':', time)}")
 
 

@@ -14,15 +14,20 @@ from safetyrepro.items import Status
 from safetyrepro.log_format import LoggedRecord
 
 Sample = Mapping[str, Any]
-STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")
+_STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")
 NO_FILTER = "none"
 
 _NO_MATCH = "[invalid]"
 _NOT_METRICS = re.compile(r"doc_id|target|truth|(prompt|logit)_\d+|\w+_hash")
 
 
+def stamp_in(path: Path) -> str | None:
+    """The last, since lm-eval adds its own to any name that it is given."""
+    return next((each[0] for each in reversed(list(_STAMP.finditer(path.name)))), None)
+
+
 def task_in_name(path: Path) -> str:
-    name = re.sub(r"\.[A-Za-z]+$", "", STAMP.sub("", path.name))
+    name = re.sub(r"\.[A-Za-z]+$", "", _STAMP.sub("", path.name))
     return re.sub(r"^samples(_|$)|_write_out_info$|_eval_samples$", "", name)
 
 

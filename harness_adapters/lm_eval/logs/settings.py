@@ -1,6 +1,5 @@
 """The model and the settings that a results file records."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from safetyrepro.log_format import Setting
 Values = Mapping[str, Any]
 
 NAMING = ("pretrained", "model", "model_name", "model_id", "engine", "path", "repo_id")
+ADDED = ("subfolder", "gguf_file", "peft", "delta", "lora_local_path")
 WITHOUT_EFFECT = {
     *("device", "device_map", "device_map_option", "parallelize", "use_accelerate"),
     *("batch_size", "max_batch_size", "max_memory_per_gpu", "max_cpu_memory", "offload_folder"),
@@ -23,7 +23,6 @@ _WORDING = (
     *("target_delimiter", "fewshot_delimiter"),
 )
 _DECODING = {"max_gen_toks": "max_tokens", "max_new_tokens": "max_tokens", "until": "stop"}
-_COMMIT = re.compile(r"[0-9a-f]{7,40}")
 
 
 def general(log: Values) -> Values:
@@ -38,35 +37,24 @@ def arguments(given: object) -> dict[str, Any]:
     return {name.strip(): value.strip() for name, equals, value in pairs if equals}
 
 
-def model_of(log: Values) -> tuple[str | None, str | None]:
-    """Its name, with any adapter and named revision, and its commit."""
-    config = general(log)
-    given = arguments(config.get("model_args"))
-    names = [*map(given.get, NAMING), log.get("model_name"), config.get("model_name")]
-    name = next((str(each) for each in [*names, config.get("model")] if each), None)
-    asked = str(given.get("revision") or config.get("model_revision") or "main")
-    if name and asked != "main" and not _COMMIT.fullmatch(asked):
-        name += f"@{asked}"
-    for part in ("subfolder", "gguf_file", "peft", "delta", "lora_local_path"):
-        if name and setting(given.get(part)) is not None:
-            name += f"+{given[part]}"
-    commits = (str(each) for each in (config.get("model_sha"), asked))
-    return name, next(filter(_COMMIT.fullmatch, commits), None)
+def is_model(logged: object) -> bool:
+    """`config.model` is the backend, but for a model that was given as an object."""
+    return "/" in str(logged or "")
 
 
 def model_settings(log: Values, task: Values, shots: int | None) -> dict[str, Setting]:
     config = general(log)
     given = arguments(config.get("model_args"))
-    named = {*NAMING, "revision", "subfolder", "gguf_file", "peft", "delta", "lora_local_path"}
-    others = {k: v for k, v in given.items() if k not in {*named, *WITHOUT_EFFECT, "dtype"}}
-    backend = config.get("model")
-    loaded = config.get("model_config") or {}
-    dtype = config.get("model_dtype") or given.get("dtype") or loaded.get("dtype")
+    if config.get("model") == "neox":  # It saves every argument of the model's training.
+        given = {"dtype": given.get("precision")}
+    known = {*NAMING, *ADDED, *WITHOUT_EFFECT, "revision", "dtype"}
+    others = {k: v for k, v in given.items() if k not in known}
+    backend = None if is_model(config.get("model")) else config.get("model")
+    dtype = config.get("model_dtype") or given.get("dtype")
     sampled = decoding(log, task).get("temperature")
     return settings(
         {
             **{name: value for name, value in others.items() if setting(value) is not False},
-            **(loaded.get("generation_parameters") or config.get("generation_parameters") or {}),
             "backend": "hf" if str(backend) in _HF else backend,
             "precision": precision(dtype),
             "dataset": task.get("dataset_path"),
@@ -77,6 +65,8 @@ def model_settings(log: Values, task: Values, shots: int | None) -> dict[str, Se
 
 
 def shots_of(log: Values, name: str, task: Values) -> int | None:
+    if name in (log.get("groups") or ()):  # Early 0.4 states 0 for a group of any shots.
+        return None
     stated = (log.get("n-shot") or {}).get(name), task.get("num_fewshot")
     overall = general(log).get("num_fewshot")
     return next((n for n in map(whole_number, (*stated, overall)) if n is not None), None)

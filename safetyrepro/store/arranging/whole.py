@@ -1,6 +1,6 @@
 """A folder's imported runs and the cells of its studies, as one view."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,10 +60,21 @@ def _missing(cell: ImportedCell, stored: Mapping[str, StoredCell]) -> ImportedCe
     return cell
 
 
-def _caveats(cells: Sequence[ImportedCell]) -> Iterator[str]:
+def caveats_but_for(view: View, named: Collection[Path]) -> list[str]:
+    """For a reader who has been told why the `named` runs can't be ranked."""
+    every = set(_left_out(view.imported))
+    untold = [c for c in view.imported if not (c.path in named and why_unranked(c))]
+    return [*_left_out(untold), *(each for each in view.caveats if each not in every)]
+
+
+def _left_out(cells: Sequence[ImportedCell]) -> Iterator[str]:
     for reason, own in grouped(cells, lambda cell: cell.left_out).items():
         if reason not in (None, SAME_AS_RUN, SAME_AS_LOG):
             yield f"Left out {count(len(own), 'imported cell')} ({_named(own)}): {reason}."
+
+
+def _caveats(cells: Sequence[ImportedCell]) -> Iterator[str]:
+    yield from _left_out(cells)
     for reason, own in grouped(counted(cells), lambda cell: cell.run.partial).items():
         if reason:
             yield f"{_named(own)}: {reason}. It is ranked as asked."
