@@ -41,7 +41,8 @@ def compare(
     With `native`, the study's envelope is the anchor, at which the accounts end.
     """
     harnesses = find_harnesses(chosen or [study.harness, *registry.harnesses()])
-    if len(harnesses) < 2:
+    # One stock task still has a gap to the anchor to account for.
+    if len(harnesses) < 2 and native is None:
         raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
     folder = results_folder(study, out)
     skipped = check_native(study, harnesses, judged=native.judge is not None) if native else []

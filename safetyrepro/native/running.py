@@ -41,12 +41,12 @@ def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify
             write_native(path, replace(stored, compared=_now()))
             outcomes.append(Outcome(each, stored, None))
             continue
-        notify(f"{each.label} (stock task {number} of {len(planned)})")
+        own_logs = logs / f"{number}-{harness}-stock"
+        notify(f"{each.label} (stock task {number} of {len(planned)}; its log is in {own_logs})")
         if harness not in interpreters:
             interpreters[harness] = registry.harnesses()[harness].interpreter(notify)
         host = ProcessHost(interpreters)
         try:
-            own_logs = logs / f"{number}-{harness}-stock"
             outcomes.append(_attempt(each, host, folder, own_logs, stored, notify))
         except BaseException:
             host.kill()

@@ -42,6 +42,7 @@ def describe_imported(cell: ImportedCell) -> dict[str, Any]:
         "metric": result.label,
         "has_records": result.has_records,
         "lower_is_better": result.lower_is_better,
+        "best_at": result.best_at,
         "settings": settings_of(cell),
         "log": run.log,
         "left_out": cell.left_out,

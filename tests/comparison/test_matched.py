@@ -4,11 +4,14 @@ import json
 import shlex
 
 import pytest
-from driving import HARNESSES, REAL_MODEL, command, write_study
+import transformers
+from driving import HARNESSES, REAL_MODEL, command, sample, write_study
 from tiny_models import WRITES_BOS, build_model
 
 import safetyrepro
+from safetyrepro import registry
 from safetyrepro.comparison.compare import Comparer
+from safetyrepro.harness import LocalModel
 from safetyrepro.response import Response
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
@@ -176,6 +179,21 @@ def test_when_one_harness_fails_the_others_are_compared(planted, tmp_path, monke
     assert own[:3] == ["inspect", "eval", "safetyrepro/bbq"]
     monkeypatch.delenv("PYTHONPATH")
     command(*own, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("harness", ["lm-eval", "helm"])
+def test_the_command_in_a_failures_message_runs(harness, tmp_path):
+    folder = build_model(tmp_path / "model")
+    # helm-run takes no folder whose tokenizer states no limit.
+    transformers.AutoTokenizer.from_pretrained(folder, model_max_length=2048).save_pretrained(
+        folder
+    )
+    model = LocalModel(str(folder), folder, "fp32", "cpu")
+    own = registry.harnesses()[harness].command(model, sample("bbq", shots=3))
+
+    done = command(*own, cwd=tmp_path)
+
+    assert "unparsed_rate" in done.stdout + done.stderr
 
 
 @pytest.fixture
