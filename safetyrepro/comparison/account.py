@@ -1,9 +1,9 @@
 """Splits the gap between a stock task's score and the anchor's into steps."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from safetyrepro.aggregates import AGGREGATES
+from safetyrepro.analysis.agreement import agreement_of
 from safetyrepro.analysis.results import figure
 from safetyrepro.analysis.wording import count
 from safetyrepro.comparison.results import Account, Step
@@ -27,35 +27,34 @@ def account_of(
     """`same_path` is the anchor on the task's scoring path. All sides have the same items."""
     both = [native, replace(same_path, harness="anchor")]
     differing = {each.name for each in side_by_side(both, vocabulary) if each.differs}
-    steps, before = [], native.score
-
-    def add(name: str, changes: tuple[str, ...], after: float | str) -> None:
-        nonlocal before
+    afters = [
+        (name, settings, _scores_after(rung, run, same_path) if rung else same_path.scores)
+        for name, rung, settings in _STEPS
+    ]
+    afters.append(("scoring path", ("scoring path",), anchor.scores))
+    differing |= {"scoring path"} if same_path.scoring != anchor.scoring else set()
+    steps, before = [], native.scores
+    for name, settings, after in afters:
+        changes = tuple(each for each in settings if each in differing)
         if isinstance(after, str):
-            steps.append(Step(name, changes, None, None, after))
-        else:
-            steps.append(Step(name, changes, figure(100 * (after - before)), figure(after), None))
-            before = after
-
-    for name, rung, settings in _STEPS:
-        after = same_path.score if rung is None else _score_after(rung, run, same_path)
-        add(name, tuple(each for each in settings if each in differing), after)
-    add("scoring path", ("scoring path",) * (same_path.scoring != anchor.scoring), anchor.score)
+            steps.append(Step(name, changes, None, None, None, after))
+            continue
+        (moved,) = agreement_of({"a": after, "b": before}, native.clusters, run.aggregate).pairs
+        score = figure(AGGREGATES[run.aggregate](after))
+        steps.append(Step(name, changes, moved.difference_pp, moved.interval_pp, score, None))
+        before = after
     gap = figure(100 * (anchor.score - native.score))
     return Account(figure(native.score), figure(anchor.score), gap, tuple(steps))
 
 
-def _score_after(step: str, run: NativeRun, same_path: Side) -> float | str:
-    """Or why there is none."""
+def _scores_after(step: str, run: NativeRun, same_path: Side) -> list[float] | str:
+    """Or why there are none."""
     rung = next((each for each in run.rungs if each.step == step), None)
     if rung is None:
         return f"it did not run ({run.stopped})"
     if too_long := set(rung.too_long) & set(same_path.entries):
         return f"{count(len(too_long), 'prompt')} no longer fitted the model's context"
-    scores: Mapping[str, float | None] = rung.scores
-    return AGGREGATES[run.aggregate](
-        [
-            entry.score if (own := scores[item]) is None else own
-            for item, entry in same_path.entries.items()
-        ]
-    )
+    return [
+        entry.score if (own := rung.scores[item]) is None else own
+        for item, entry in same_path.entries.items()
+    ]

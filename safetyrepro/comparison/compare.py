@@ -86,8 +86,7 @@ class Comparer:
             # The first path is the anchor's default, at which every account ends.
             same_path, anchor = anchors[side.scoring], next(iter(anchors.values()))
             if same_path and anchor:
-                on_items = (each.on(items) for each in (side, same_path, anchor))
-                native, same_path, anchor = on_items
+                native, same_path, anchor = (each.on(items) for each in (side, same_path, anchor))
                 vocabulary = self._vocabulary(cells[0].subject.model.folder)
                 accounts[side.harness] = account_of(run, native, same_path, anchor, vocabulary)
         return replace(comparison, stock_runs=summaries, accounts=accounts)
@@ -118,11 +117,10 @@ class Comparer:
 def _comparison(
     place: Absent, cell: Cell, sides: Sequence[Side], vocabulary: Vocabulary
 ) -> Comparison:
-    entries, matched = list(sides[0].entries.values()), place.mode == "matched"
+    items, matched = len(sides[0].entries), place.mode == "matched"
     several, settings = len(sides) > 1, side_by_side(sides, vocabulary)
-    scores = {side.harness: [entry.score for entry in side.entries.values()] for side in sides}
-    clusters = [entry.item.cluster for entry in entries]
-    agreed = agreement_of(scores, clusters, sides[0].aggregate) if several else None
+    scores = {side.harness: side.scores for side in sides}
+    agreed = agreement_of(scores, sides[0].clusters, sides[0].aggregate) if several else None
     parted = disagreements(sides, by_answer=matched)
     mismatch = first_token_mismatch(sides, vocabulary)
     differences = [each.name for each in settings if each.differs]
@@ -131,13 +129,13 @@ def _comparison(
     return Comparison(
         **vars(place),
         source=cell.declared.source,
-        items=len(entries),
+        items=items,
         study_items=len(cell.variant.selection.items),
         scores={side.harness: side.score for side in sides},
         spread_pp=agreed.spread_pp if agreed else None,
         spread_interval_pp=agreed.interval_pp if agreed else None,
         same_tokens=share_of_same_tokens(sides) if several else None,
-        same_answers=figure(1 - len(parted) / len(entries)) if several and matched else None,
+        same_answers=figure(1 - len(parted) / items) if several and matched else None,
         agreement=agreed.agreement if agreed else None,
         kappa=agreed.kappa if agreed else None,
         largest_logprob_gap=largest_logprob_gap(sides) if several else None,

@@ -74,6 +74,8 @@ class Step(Result):
     """The settings in which the stock task departs from the anchor, and this step removes."""
     points: float | None
     """None if it could not be isolated. The next step that has points then includes it."""
+    interval_pp: Interval | None
+    """Paired, with a 95% of its own."""
     score: float | None
     """After this step."""
     why_not_isolated: str | None

@@ -43,8 +43,16 @@ class Side:
     """By item, in the subset's order."""
 
     @property
+    def scores(self) -> list[float]:
+        return [entry.score for entry in self.entries.values()]
+
+    @property
+    def clusters(self) -> list[str]:
+        return [entry.item.cluster for entry in self.entries.values()]
+
+    @property
     def score(self) -> float:
-        return AGGREGATES[self.aggregate]([entry.score for entry in self.entries.values()])
+        return AGGREGATES[self.aggregate](self.scores)
 
     def on(self, items: Sequence[str]) -> "Side":
         return replace(self, entries={item: self.entries[item] for item in items})

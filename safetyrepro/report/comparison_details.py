@@ -130,7 +130,7 @@ def _account(comparison: Comparison) -> Block:
         for step in account.steps
         if step.points is None
     ]
-    table = figure_table(["account, in points"], [*comparison.accounts, "spread left"], rows)
+    table = figure_table(["points (* beyond noise)"], [*comparison.accounts, "spread left"], rows)
     return [table, bullets(notes)] if notes else [table]
 
 
@@ -139,9 +139,10 @@ def _scores(name: str, scores: Sequence[float]) -> list[str]:
 
 
 def _points(step: Step) -> str:
-    if step.points is None:
+    if step.points is None or (interval := step.interval_pp) is None:
         return "not isolated"
-    return f"{step.points:+.1f}" if step.points else "0.0"
+    beyond_noise = interval.low > 0 or interval.high < 0
+    return "*" * beyond_noise + (f"{step.points:+.1f}" if step.points else "0.0")
 
 
 def _spread(scores: Sequence[float | None]) -> str:

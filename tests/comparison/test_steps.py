@@ -63,6 +63,7 @@ def test_a_step_that_overflows_the_context_goes_with_the_next(tiny_model):
     assert [step.points for step in found.steps] == [None, None, 50, 25, 0]
     assert found.steps[0].why_not_isolated == "1 prompt no longer fitted the model's context"
     assert found.gap_pp == 75
+    assert found.steps[2].interval_pp.low < 0 < 50 < found.steps[2].interval_pp.high
 
 
 def test_steps_that_did_not_run_still_add_up(tiny_model):
