@@ -27,7 +27,7 @@ def account_of(
     """`same_path` is the anchor on the task's scoring path. All sides have the same items."""
     both = [native, replace(same_path, harness="anchor")]
     differing = {each.name for each in side_by_side(both, vocabulary) if each.differs}
-    afters = [
+    afters: list[tuple[str, tuple[str, ...], list[float] | str]] = [
         (name, settings, _scores_after(rung, run, same_path) if rung else same_path.scores)
         for name, rung, settings in _STEPS
     ]
