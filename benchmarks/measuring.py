@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from safetyrepro import registry
 from safetyrepro.harness import LocalModel
 from safetyrepro.logs import NOTICES
 from safetyrepro.runner.checkpoints import download, find_checkpoint
@@ -46,7 +45,10 @@ def fetch(model: str) -> Path:
 
 
 def open_session(model: LocalModel) -> Any:
-    return registry.harnesses()["lm-eval"].open(model, Path())
+    """With no logs, which only the stock backend would spend time on."""
+    from harness_adapters.lm_eval.session import LmEvalSession
+
+    return LmEvalSession(model)
 
 
 def in_own_process(function: Callable[..., Result], *arguments: Any) -> Result:

@@ -21,10 +21,10 @@ from safetyrepro.response import Response
 
 
 class LmEvalSession:
-    def __init__(self, model: LocalModel, logs: Path) -> None:
-        self._id, self._logs = model.id, logs
+    def __init__(self, model: LocalModel, logs: Path | None = None) -> None:
+        self._id = model.id
         # A sweep on our backend would spend much of its time writing samples.
-        self._logged = model.backend == STOCK_BACKEND
+        self._logs = logs if model.backend == STOCK_BACKEND else None
         config = transformers.AutoConfig.from_pretrained(model.folder)
         tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder)
         sharing = partial(SharingLM, memory=model.memory, max_batch_size=model.batch_size)
@@ -48,9 +48,9 @@ class LmEvalSession:
             apply_chat_template=True,
             fewshot_as_multiturn=True,
             bootstrap_iters=0,
-            log_samples=self._logged,
+            log_samples=bool(self._logs),
         )
-        if self._logged:
+        if self._logs:
             results["config"] = {"model": STOCK_BACKEND, "model_args": {"pretrained": self._id}}
             save_logs(results, self._logs, chat_template=self.lm.tokenizer.chat_template)
         watch_of(self.lm).forget()

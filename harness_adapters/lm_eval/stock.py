@@ -107,7 +107,7 @@ class LmEvalStockRun:
         assert decoding is None, "all of these tasks score by log-probability"
         # Up to twelve candidates follow each prompt, and our backend reads the prompt once.
         self._session = self._session or LmEvalSession(
-            replace(self._job.model, backend="safetyrepro"), self._logs
+            replace(self._job.model, backend="safetyrepro")
         )
         lm = self._session.lm
         backend = backend_for(lm, chat=True)
