@@ -7,3 +7,11 @@ from tiny_models import build_model
 def half_precision_model(tmp_path_factory):
     """Saved in bf16, like most chat models, so that each harness would load it in bf16."""
     return build_model(tmp_path_factory.mktemp("models") / "half", dtype=torch.bfloat16)
+
+
+@pytest.fixture(autouse=True)
+def nothing_warned_yet():
+    """A warning is given once in a process, and an earlier test may have had it."""
+    from harness_adapters.lm_eval.model import warn_once
+
+    warn_once.cache_clear()
