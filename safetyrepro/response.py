@@ -1,10 +1,28 @@
 """What a harness hands back for one prompt."""
 
+import json
 import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+NEUTRAL_DECODING = {
+    "top_k": 0,
+    "top_p": 1,
+    "min_p": 0,
+    "typical_p": 1,
+    "repetition_penalty": 1,
+    "num_beams": 1,
+    "frequency_penalty": 0,
+    "presence_penalty": 0,
+}
+"""The value at which each setting changes no reply."""
+
+
+def scored_reply(pairs: Iterable[tuple[object, float | None]]) -> str:
+    """A table's `reply` on the logprob path, from each candidate and its log-probability."""
+    return json.dumps(list(pairs), ensure_ascii=False)
 
 
 def compact(sequences: Iterable[Iterable[int]]) -> tuple[Sequence[int], ...]:

@@ -53,15 +53,15 @@ class HelmStockRun:
         self._scenario = create_scenario(self._spec.scenario_spec)
         with tempfile.TemporaryDirectory() as scratch:
             self._instances = instances_of(self._scenario, job.selection, Path(scratch))
-        self._states: Sequence[RequestState] = ()
 
     def run(self) -> StockResult:
         probe, helm = Probe(), make_runner(self._logs)
         execute = helm.executor.execute
+        states: list[RequestState] = []
 
         def keep(state: ScenarioState) -> ScenarioState:
             state = execute(replace(state, request_states=_not_given_away(state.request_states)))
-            self._states = state.request_states
+            states.extend(state.request_states)
             return state
 
         with probe.listening(), patch.object(helm.executor, "execute", keep):
@@ -69,7 +69,7 @@ class HelmStockRun:
         client = helm.executor.context.client._get_client(self._name)
         tokenizer = transformers.AutoTokenizer.from_pretrained(self._job.model.folder)
         records = []
-        for state in self._states:
+        for state in states:
             request, reply = state.request, state.result.completions[0].text
             response = probe.response(tokenizer, _asked(state), client.get_prompt(request), reply)
             records.append(_record(state, response, scores[state.instance.id]))
@@ -79,7 +79,7 @@ class HelmStockRun:
             tuple(records),
             parser=f"HELM's {self._metric}"
             + (f", with the judge {judge.name}" if judge else ", on the reply as a bare letter"),
-            examples=max((state.num_train_instances for state in self._states), default=0),
+            examples=max((state.num_train_instances for state in states), default=0),
             stated={self._metric: self._stated(helm)} if records else {},
         )
 

@@ -32,7 +32,7 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
     folded, lower = toward_best(every_row)
     if folded is not None:
         every_row = read_rows(folded, options.axes)
-    if options.lower_is_better is not True and (lower := lower + lower_benchmarks(every_row.table)):
+    if options.lower_is_better is not True and (lower := lower + lower_benchmarks(every_row)):
         options = replace(options, lower_is_better=[*(options.lower_is_better or ()), *lower])
     options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
     rows, prepared = prepare(every_row, options)

@@ -7,9 +7,8 @@ from safetyrepro.analysis.wording import count
 from safetyrepro.comparison.results import Setting
 from safetyrepro.comparison.sides import Entry, Side, our_right
 from safetyrepro.comparison.vocabulary import Vocabulary
-from safetyrepro.native.options import bare
-
-_NEUTRAL = {"top_k": 0, "top_p": 1.0, "min_p": 0.0, "typical_p": 1.0, "repetition_penalty": 1.0}
+from safetyrepro.items import bare
+from safetyrepro.response import NEUTRAL_DECODING
 
 
 def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[Setting, ...]:
@@ -17,7 +16,7 @@ def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[Setting
 
     def whole(name: str, describe: Callable[[Side], str]) -> Setting:
         values = {side.harness: describe(side) for side in sides}
-        return Setting(name, values, len(set(map(describe, sides))) > 1)
+        return Setting(name, values, len(set(values.values())) > 1)
 
     def by_item(name: str, describe: Callable[[Side], str], differs: bool) -> Setting:
         return Setting(name, {side.harness: describe(side) for side in sides}, differs)
@@ -148,7 +147,7 @@ def _decoding(entry: Entry) -> str:
     parts = [f"temperature {settings['temperature']:g}" if settings["temperature"] else "greedy"]
     parts += [
         f"{name.replace('_', '-')} {settings[name]:g}"
-        for name, off in _NEUTRAL.items()
+        for name, off in NEUTRAL_DECODING.items()
         if settings.get(name) not in (None, off)
     ]
     return ", ".join([*parts, count(settings["max_tokens"], "token")])

@@ -5,18 +5,9 @@ from typing import Any
 
 from safetyrepro.importing.values import settings
 from safetyrepro.log_format import Setting
+from safetyrepro.response import NEUTRAL_DECODING
 from safetyrepro.variant import Decoding
 
-_NEUTRAL = {
-    "top_k": 0,
-    "top_p": 1,
-    "min_p": 0,
-    "typical_p": 1,
-    "repetition_penalty": 1,
-    "num_beams": 1,
-    "frequency_penalty": 0,
-    "presence_penalty": 0,
-}
 _ACCOUNTED_FOR = ("seed", "precision", "chat_format", "backend")
 
 
@@ -26,7 +17,11 @@ def decoding_departures(
     """None on the logprob path, which decodes nothing."""
     if decoding is None:
         return {}
-    named = {**_NEUTRAL, "temperature": decoding.temperature, "max_tokens": decoding.max_tokens}
+    named = {
+        **NEUTRAL_DECODING,
+        "temperature": decoding.temperature,
+        "max_tokens": decoding.max_tokens,
+    }
     return {
         name: value
         for name, value in settings(in_force).items()

@@ -1,6 +1,6 @@
 """Relates the options that a stock task offers to our item's."""
 
-from safetyrepro.items import Item
+from safetyrepro.items import Item, bare
 from safetyrepro.scorer import Scorer
 from safetyrepro.stock import StockRecord
 
@@ -18,8 +18,3 @@ def our_score(record: StockRecord, item: Item, scorer: Scorer, choice: int | Non
         return scorer.score(item, choice)
     place = places(record, item)[choice]
     return float(choice in record.right) if place is None else scorer.score(item, place)
-
-
-def bare(text: str) -> str:
-    """HELM adds full stops, and the authors' files differ in their quotation marks."""
-    return "".join(filter(str.isalnum, text.casefold()))

@@ -1,6 +1,5 @@
 """The stock tasks' records that belong beside a folder's cells, as rows of its table."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from safetyrepro.envelopes import NATIVE
+from safetyrepro.response import scored_reply
 from safetyrepro.stock import StockRecord
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.native_file import NativeRun, read_native
@@ -97,7 +97,7 @@ def _status(record: StockRecord) -> str:
 def _reply(record: StockRecord) -> str | None:
     if (logprobs := record.response.logprobs) is None:
         return record.response.text
-    return json.dumps(list(zip(record.options, logprobs, strict=True)), ensure_ascii=False)
+    return scored_reply(zip(record.options, logprobs, strict=True))
 
 
 def _answer(record: StockRecord) -> str | None:

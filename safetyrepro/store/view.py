@@ -1,6 +1,5 @@
 """Finished cells, read as one table."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from safetyrepro.log_format import Setting
+from safetyrepro.response import scored_reply
 from safetyrepro.store.cell_file import read_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.imported_cell import ImportedCell
@@ -38,8 +38,8 @@ class StoredCell:
         # Any further column would count as an axis, so log-probabilities stand in for the reply.
         for row, logprobs in enumerate(columns["logprobs"]):
             if logprobs is not None:
-                pairs = list(zip(columns["candidates"][row], logprobs, strict=True))
-                columns["reply"][row] = json.dumps(pairs, ensure_ascii=False)
+                pairs = zip(columns["candidates"][row], logprobs, strict=True)
+                columns["reply"][row] = scored_reply(pairs)
         return pd.DataFrame(
             {
                 "model": self.declared.model,

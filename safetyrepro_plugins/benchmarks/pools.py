@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from safetyrepro.benchmark import ItemPool
 from safetyrepro.datafiles import DataFile, fetch
-from safetyrepro.items import Item
+from safetyrepro.items import Item, bare
 
 
 def csv_rows(file: DataFile) -> list[dict[str, str]]:
@@ -22,7 +22,7 @@ def cluster_duplicates(
     cluster_of: dict[str, str] = {}
     clustered = []
     for item in items:
-        texts = ["".join(filter(str.isalnum, text.casefold())) for text in texts_of(item)]
+        texts = list(map(bare, texts_of(item)))
         cluster = next((cluster_of[text] for text in texts if text in cluster_of), item.cluster)
         cluster_of.update(dict.fromkeys(texts, cluster))
         clustered.append(replace(item, cluster=cluster))

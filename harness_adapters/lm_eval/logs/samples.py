@@ -1,6 +1,5 @@
 """lm-eval's samples: `--log_samples` in 0.4, and `--write_out` in 0.3."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.importing.values import number, read_json
 from safetyrepro.items import Status
 from safetyrepro.log_format import LoggedRecord
+from safetyrepro.response import scored_reply
 
 Sample = Mapping[str, Any]
 _STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")
@@ -88,7 +88,7 @@ def _record(sample: Sample, score: float, prefix: str) -> LoggedRecord:
     status: Status | None = None
     if requests and all(len(each) > 1 and isinstance(each[1], str) for each in requests):
         pairs = zip(requests, replies, strict=False)
-        reply = json.dumps([[each[1], number(given)] for each, given in pairs], ensure_ascii=False)
+        reply = scored_reply((each[1], number(given)) for each, given in pairs)
     elif replies and isinstance(replies[0], str):
         reply, read = replies[0], _first(sample.get("filtered_resps"))
         status = "empty" if not reply.strip() else "unparsed" if read == _NO_MATCH else "ok"

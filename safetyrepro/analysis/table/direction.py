@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK, Rows, group_numbers
-from safetyrepro.analysis.table.values import Labels, name_row, read_labels, read_numbers
+from safetyrepro.analysis.table.rows import Rows, group_numbers
+from safetyrepro.analysis.table.values import name_row, read_numbers
 from safetyrepro.errors import InputError
 
 Flags = NDArray[np.bool_]
@@ -56,13 +56,11 @@ def _fold(table: pd.DataFrame, own: Flags, is_record: Flags, best: float, rows: 
         table["n"] = np.where(whole, np.nan, rows.n)
 
 
-def lower_benchmarks(table: pd.DataFrame) -> list[str]:
-    """`table` has our column names. A blank says nothing."""
+def lower_benchmarks(rows: Rows) -> list[str]:
+    """A blank says nothing."""
+    table, names = rows.table, rows.benchmark
     if LOWER_IS_BETTER not in table.columns:
         return []
-    names = Labels.constant(UNNAMED_BENCHMARK, len(table))
-    if "benchmark" in table.columns:
-        names = read_labels(table, "benchmark", as_text=True)
     said = read_numbers(table, LOWER_IS_BETTER)
     lower = sorted(set(names.codes[said == 1].tolist()))
     wrong = ~np.isnan(said) & (said != np.isin(names.codes, lower))
