@@ -1,24 +1,21 @@
 """The functions that `safetyrepro` exports."""
 
 import os
-import tempfile
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from safetyrepro import registry
-from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
+from safetyrepro.analysis import Analysis, Options, analyze_table
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES, Repeats
 from safetyrepro.analysis.scale import Unit
 from safetyrepro.analysis.table.layout import Layout, arrange
-from safetyrepro.errors import InputError, located
+from safetyrepro.errors import InputError
 from safetyrepro.importing import importer
 from safetyrepro.importing.choices import Choices
-from safetyrepro.importing.finding import is_log
+from safetyrepro.opening import Reading, Results, opened, with_facts
 from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.tables import read_table
 
 
 class PartialResultsWarning(UserWarning):
@@ -67,7 +64,8 @@ def load(
     Warns if a folder's run is unfinished. `scorer_version` gives the scores as they were before
     any later version rescored them. The other arguments describe a table, as for `analyze`.
     """
-    return _load(Path(path), Layout(columns or {}, wide, _listed(axes), sheet), scorer_version)
+    layout = Layout(columns or {}, wide, _listed(axes), sheet)
+    return _read(path, Reading(layout, scorer_version)).table
 
 
 def analyze(
@@ -134,59 +132,22 @@ def analyze(
         chance=chance,
         resamples=resamples,
         seed=seed,
-        facts={name: Facts(each.chance, each.size) for name, each in registry.benchmarks().items()},
     )
+    reading = Reading(layout, scorer_version)
     if isinstance(table_or_path, pd.DataFrame):
-        _refuse_version(scorer_version)
-        return analyze_table(arrange(table_or_path, layout), options)
-    table = _load(Path(table_or_path), layout, scorer_version)
-    with located(os.fspath(table_or_path)):
-        return analyze_table(table, options)
+        reading.refuse_for_a_table()
+        return analyze_table(arrange(table_or_path, layout), with_facts(options))
+    return _read(table_or_path, reading).analyze(options)
 
 
-def _load(path: Path, layout: Layout, scorer_version: int | None) -> pd.DataFrame:
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder. Give a results folder or a table.")
-    if not (path.is_dir() or is_log(path)):
-        _refuse_version(scorer_version)
-        return read_table(path, layout)
-    if layout.columns or layout.wide or layout.sheet is not None:
-        raise InputError(
-            f"{path} is a results folder. --column, --wide and --sheet are for tables."
-        )
-    if (folder := ResultsFolder(path)).exists():
-        return _table_of(folder, scorer_version, importer.Imported())
-    with tempfile.TemporaryDirectory(prefix="safetyrepro-") as scratch:
-        folder = ResultsFolder(Path(scratch))
-        try:
-            done = importer.import_logs([path], folder, Choices())
-        except InputError as error:
-            raise InputError(f"{path} is not a results folder, and {error}") from None
-        return _table_of(folder, scorer_version, done)
-
-
-def _table_of(
-    folder: ResultsFolder, scorer_version: int | None, done: importer.Imported
-) -> pd.DataFrame:
-    view = folder.current(scorer_version)
-    complaints = done.complaints
-    caveats = [*complaints, *(done.notes(view) if complaints else view.caveats)]
-    if not (view.cells or view.stated):
-        cure = "`safetyrepro import --include-partial` lets in a partial log that has a score."
-        raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))
-    for caveat in caveats:
-        warnings.warn(caveat, PartialResultsWarning, stacklevel=4)
-    return view.table()
+def _read(path: str | os.PathLike[str], reading: Reading) -> Results:
+    with opened(Path(path), reading) as results:
+        for caveat in results.caveats:
+            warnings.warn(caveat, PartialResultsWarning, stacklevel=3)
+        return results
 
 
 def _listed(value: str | Sequence[str] | None) -> Sequence[str] | None:
     if isinstance(value, Mapping):
         raise InputError(f'give a list of strings, like ["template=role"], in place of {value}.')
     return [value] if isinstance(value, str) else value
-
-
-def _refuse_version(scorer_version: int | None) -> None:
-    if scorer_version is not None:
-        raise InputError(
-            "a table has one set of scores. Only a results folder has scorer versions."
-        )

@@ -16,6 +16,10 @@ def printable(text: str) -> str:
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode("ascii"), text)
 
 
+def one_line(value: object) -> str:
+    return printable(str(value)).replace("\n", r"\n")
+
+
 def plain(value: object) -> Text:
     """`value` on one line, in a form in which Rich reads no markup and no emoji codes."""
-    return Text(printable(str(value)).replace("\n", r"\n"))
+    return Text(one_line(value))

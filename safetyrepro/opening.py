@@ -1,0 +1,90 @@
+"""Opens whatever a user calls results: a results folder, a folder of logs, or a table."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pandas as pd
+
+from safetyrepro import registry
+from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
+from safetyrepro.analysis.table.layout import Layout
+from safetyrepro.errors import InputError, located
+from safetyrepro.importing import importer
+from safetyrepro.importing.choices import Choices
+from safetyrepro.importing.finding import is_log
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.tables import read_table
+from safetyrepro.store.view import View
+
+
+@dataclass(frozen=True)
+class Reading:
+    layout: Layout = field(default_factory=Layout)
+    scorer_version: int | None = None
+
+    def refuse_for_a_table(self) -> None:
+        if self.scorer_version is not None:
+            raise InputError(
+                "a table has one set of scores. Only a results folder has scorer versions."
+            )
+
+
+@dataclass(frozen=True)
+class Results:
+    path: Path
+    table: pd.DataFrame
+    caveats: tuple[str, ...] = ()
+    """What was declared or found, and is not in the table."""
+    folder: ResultsFolder | None = None
+    """None for a table. For logs, a temporary one that lasts while they are open."""
+    view: View | None = None
+
+    def analyze(self, options: Options) -> Analysis:
+        with located(str(self.path)):
+            return analyze_table(self.table, with_facts(options))
+
+
+def with_facts(options: Options) -> Options:
+    """With what the installed benchmarks say of themselves."""
+    known = registry.benchmarks().items()
+    return replace(options, facts={name: Facts(each.chance, each.size) for name, each in known})
+
+
+@contextmanager
+def opened(path: Path, reading: Reading) -> Iterator[Results]:
+    layout = reading.layout
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Give a results folder or a table.")
+    if not (path.is_dir() or is_log(path)):
+        reading.refuse_for_a_table()
+        yield Results(path, read_table(path, layout))
+        return
+    if layout.columns or layout.wide or layout.sheet is not None:
+        raise InputError(
+            f"{path} is a results folder. --column, --wide and --sheet are for tables."
+        )
+    if (folder := ResultsFolder(path)).exists():
+        yield _of_folder(path, folder, reading, importer.Imported())
+        return
+    with tempfile.TemporaryDirectory(prefix="safetyrepro-") as scratch:
+        folder = ResultsFolder(Path(scratch))
+        try:
+            done = importer.import_logs([path], folder, Choices())
+        except InputError as error:
+            raise InputError(f"{path} is not a results folder, and {error}") from None
+        yield _of_folder(path, folder, reading, done)
+
+
+def _of_folder(
+    path: Path, folder: ResultsFolder, reading: Reading, done: importer.Imported
+) -> Results:
+    view = folder.current(reading.scorer_version)
+    complaints = done.complaints
+    caveats = (*complaints, *(done.notes(view) if complaints else view.caveats))
+    if not (view.cells or view.stated):
+        cure = "`safetyrepro import --include-partial` lets in a partial log that has a score."
+        raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))
+    return Results(path, view.table(), caveats, folder, view)
