@@ -9,6 +9,7 @@ from safetyrepro.cli.output import console, notify, print_json
 from safetyrepro.cli.sweeps import results_folder, stopping_on_sigterm, summary, sweep_with_progress
 from safetyrepro.comparison.compare import Comparer
 from safetyrepro.comparison.results import Absent, Comparison
+from safetyrepro.comparison.stored import store_comparisons
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import STOCK_BACKEND
 from safetyrepro.native.planning import check_native, find_judge, plan_native
@@ -65,6 +66,7 @@ def compare(
         if failures := [each.failure for each in outcomes if each.failure]:
             kept = f"All else is kept in {folder.path}, and the same command runs these again."
             fault = HarnessError("\n".join([*map(str, filter(None, [fault])), *failures, kept]))
+    store_comparisons(folder.path, found, plan.cells)
     return found, fault
 
 

@@ -1,8 +1,8 @@
 """Markdown in which users' and models' text stays text, as CommonMark and on GitHub."""
 
 import re
-from collections.abc import Iterable, Sequence
 
+from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
 from safetyrepro.report.text import one_line, printable
 
 _MARKUP = re.compile(
@@ -22,16 +22,24 @@ def escape(value: object) -> str:
     return _LIVE.sub(rf"\1{_WORD_JOINER}", _LIST_NUMBER.sub(r"\1\\\2", text))
 
 
-def bullets(sentences: Iterable[object]) -> str:
-    return "\n".join(f"- {escape(sentence)}" for sentence in sentences)
+def to_markdown(part: Part, level: int = 1) -> str:
+    match part:
+        case Section(title, parts):
+            inner = (to_markdown(each, level + 1) for each in parts)
+            return "\n\n".join([f"{'#' * level} {escape(title)}", *filter(None, inner)])
+        case Table():
+            return _table(part)
+        case Bullets(sentences):
+            return "\n".join(f"- {escape(sentence)}" for sentence in sentences)
+        case Verbatim(text):
+            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+            return f"{fence}text\n{printable(text)}\n{fence}"
+    return escape(part)
 
 
-def table(headings: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    lines = [map(escape, headings), ["---"] * len(headings), *(map(escape, row) for row in rows)]
+def _table(table: Table) -> str:
+    width = len(table.headings)
+    names = width if table.figures_from is None else table.figures_from
+    rule = ["---"] * names + ["--:"] * (width - names)
+    lines = [map(escape, table.headings), rule, *(map(escape, row) for row in table.rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def block(text: str) -> str:
-    """Verbatim, in a fence that nothing in the text can close."""
-    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}text\n{printable(text)}\n{fence}"

@@ -1,17 +1,14 @@
 """One run of a stock task on disk, under `native/`."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.digest import digest
-from safetyrepro.errors import InputError
 from safetyrepro.prompts import Message
 from safetyrepro.response import Response
 from safetyrepro.stock import Reading, Rung, StockRecord, StockResult
-from safetyrepro.store.files import FORMAT_VERSION, DamagedFile, check_version, writing
+from safetyrepro.store.sealed_json import read_sealed, write_sealed
 
 
 @dataclass(frozen=True)
@@ -44,31 +41,19 @@ def native_path(folder: Path, key: str) -> Path:
 
 
 def write_native(path: Path, run: NativeRun) -> None:
-    # Through JSON first, so that the digest is that of the values as they will be read.
-    values = json.loads(json.dumps(asdict(run), default=list))
-    values = {"format_version": FORMAT_VERSION, "file": path.name, **values}
-    with writing(path) as partial:
-        partial.write_text(json.dumps(values | {"digest": digest(values)}), encoding="ascii")
+    write_sealed(path, asdict(run))
 
 
 def read_native(path: Path) -> NativeRun:
-    try:
-        values = json.loads(path.read_bytes())
-        check_version(path, values["format_version"])
-        if values.pop("digest") != digest(values) or values.pop("file") != path.name:
-            raise ValueError(path)
-        del values["format_version"]
-        result = values["result"] | {"records": tuple(map(_record, values["result"]["records"]))}
-        rungs = (
-            Rung(each["step"], each["scores"], tuple(each["too_long"])) for each in values["rungs"]
-        )
-        return NativeRun(**values | {"result": StockResult(**result), "rungs": tuple(rungs)})
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        raise DamagedFile(
-            f"{path} is damaged. Delete it, and run `safetyrepro compare --mode native` again."
-        ) from None
+    return read_sealed(path, _run, "Delete it, and run `safetyrepro compare --mode native` again.")
+
+
+def _run(values: Any) -> NativeRun:
+    result = values["result"] | {"records": tuple(map(_record, values["result"]["records"]))}
+    rungs = (
+        Rung(each["step"], each["scores"], tuple(each["too_long"])) for each in values["rungs"]
+    )
+    return NativeRun(**values | {"result": StockResult(**result), "rungs": tuple(rungs)})
 
 
 def _record(values: Mapping[str, Any]) -> StockRecord:

@@ -1,0 +1,73 @@
+"""What `compare` found, kept under `comparisons/`, so that a report needs no model and no data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from safetyrepro.analysis.wording import count
+from safetyrepro.comparison.results import Absent, Comparison
+from safetyrepro.digest import digest
+from safetyrepro.runner.cell import Cell
+from safetyrepro.store.sealed_json import read_sealed, write_sealed
+from safetyrepro.store.view import View
+
+
+@dataclass(frozen=True)
+class _Stored:
+    found: Comparison | Absent
+    meanings: Mapping[str, str]
+    """What the names of its model, items and prompts stood for."""
+    scorer_version: int
+
+
+_STORED = TypeAdapter(_Stored)
+
+
+def store_comparisons(
+    folder: Path, found: Iterable[Comparison | Absent], cells: Sequence[Cell]
+) -> None:
+    """Each replaces the last of its model, benchmark and configuration."""
+    for each in found:
+        cell = next(
+            cell
+            for cell in cells
+            if (cell.subject.name, cell.declared.benchmark) == (each.model, each.benchmark)
+            and (each.mode == "native" or cell.variant.configuration.label == each.config)
+        )
+        stored = _Stored(each, cell.declared.meanings, cell.scorer_version)
+        name = digest(each.model, each.benchmark, each.config)
+        write_sealed(folder / "comparisons" / f"{name}.json", asdict(stored))
+
+
+def standing_comparisons(folder: Path, view: View) -> tuple[list[Comparison | Absent], list[str]]:
+    """Those that are about the cells in view, and a note on any others."""
+    meanings = {pair for cell in view.cells for pair in cell.declared.meanings.items()}
+    samples = {cell.declared.benchmark: cell for cell in view.cells}
+    versions = {name: cell.header()["scorer_version"] for name, cell in samples.items()}
+    cure = "Delete it, and run `safetyrepro compare` again."
+    standing, outdated = [], 0
+    for path in folder.glob("comparisons/*.json"):
+        stored = read_sealed(path, _STORED.validate_python, cure)
+        found = stored.found
+        if (
+            stored.meanings.items() <= meanings
+            and stored.scorer_version == versions.get(found.benchmark)
+            and _same_stock_runs(found, view)
+        ):
+            standing.append(found)
+        else:
+            outdated += 1
+    note = (
+        f"Left out: {count(outdated, 'comparison')} of the harnesses, made with other models, "
+        "items, prompts or scorers than these results have. Run `safetyrepro compare` again."
+    )
+    standing.sort(key=lambda each: (each.mode, each.model, each.benchmark, each.config))
+    return standing, [note] if outdated else []
+
+
+def _same_stock_runs(found: Comparison | Absent, view: View) -> bool:
+    runs = found.stock_runs if isinstance(found, Comparison) else {}
+    now = {name: view.stock_runs.get((found.benchmark, found.model, name)) for name in runs}
+    return all(run and run.logs == runs[name].logs for name, run in now.items())
