@@ -114,7 +114,7 @@ class ResultsFolder:
         declaration = Declaration(
             format_version=FORMAT_VERSION, study=dict(study), cells=list(cells)
         )
-        if self._declarations()[:1] == [declaration]:
+        if self.declarations()[:1] == [declaration]:
             return
         values = declaration.model_dump(mode="json")
         text = json.dumps(values | {"digest": digest(values)}, indent=1)
@@ -150,7 +150,7 @@ class ResultsFolder:
 
     def standing(self) -> list[DeclaredCell]:
         """The declared cells that belong together. A new folder has none."""
-        return current_cells(self._declarations())[0]
+        return current_cells(self.declarations())[0]
 
     def declared(self) -> tuple[list[DeclaredCell], int]:
         """The cells that belong together, and how many others are outdated."""
@@ -162,7 +162,7 @@ class ResultsFolder:
                 f"{self.path} is not a results folder: it has no runs/*.json. "
                 "Give the --out folder of safetyrepro run or safetyrepro import."
             )
-        return self._declarations()
+        return self.declarations()
 
     def current(self, scorer_version: int | None = None) -> View:
         """The finished cells that belong together."""
@@ -235,7 +235,8 @@ class ResultsFolder:
         versions = (path.stem.rpartition(".v")[2] for path in paths)
         return {int(version) for version in versions if version.isdecimal()}
 
-    def _declarations(self) -> list[Declaration]:
+    def declarations(self) -> list[Declaration]:
+        """Newest first."""
         return [read_declaration(path) for path in self._declaration_paths()]
 
     def _declaration_paths(self) -> list[Path]:

@@ -34,6 +34,9 @@ class NativeRun:
     """Within the results folder."""
     compared: str
     """When a comparison last used it. Of several runs of one task, the last counts."""
+    finished: str | None = None
+    origin: Mapping[str, Any] | None = None
+    """As in a cell's `origins`."""
 
 
 def native_path(folder: Path, key: str) -> Path:

@@ -1,0 +1,201 @@
+"""One cell of each kind as a card has it, with the facts that it brings along."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
+
+from safetyrepro.aggregates import AGGREGATES
+from safetyrepro.card.model import Benchmark, Cell, Machine, Model, Template
+from safetyrepro.card.privacy import public, public_values
+from safetyrepro.card.records import records_sha256, settings_in_force, values_sha256
+from safetyrepro.digest import digest
+from safetyrepro.grading import HEADLINE
+from safetyrepro.store.arranging.foreign import settings_of
+from safetyrepro.store.cell_file import read_cell
+from safetyrepro.store.facts import Data, TemplateText
+from safetyrepro.store.imported import ImportedRun, read_run
+from safetyrepro.store.imported_cell import ImportedCell
+from safetyrepro.store.native_file import NativeRun
+from safetyrepro.store.native_table import NamedRuns, native_tables
+from safetyrepro.store.view import StoredCell
+
+_NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens"}
+_STOCK_AXES = ["template", "shots", "decoding", "scoring", "harness", "source"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    cell: Cell
+    model: Model | None = None
+    benchmark: Benchmark | None = None
+    template: Template | None = None
+    machines: Sequence[Machine] = ()
+
+
+def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str]) -> Entry:
+    """`log` is the imported run that has this cell, if one does."""
+    declared, (header, table) = stored.declared, read_cell(stored.path)
+    origins = [each for each in header["origins"] if "log" not in each]
+    machines = _machines(origins)
+    template = None
+    if text := header.get("template"):
+        template = Template(
+            id=digest(declared.benchmark, text)[:12],
+            benchmark=declared.benchmark,
+            text=TemplateText(**text),
+        )
+    used = {name: header.get(name) for name in ("backend", "adapter_version")}
+    if not origins:  # An import notes today's adapter, and a backend that it can't tell as unknown.
+        used = {"backend": None if header["backend"] == "unknown" else header["backend"]}
+    in_force = [used, *map(json.loads, table["settings"].unique().to_pylist())]
+    cell = Cell(
+        model=public(declared.model),
+        benchmark=declared.benchmark,
+        config=public_values(stored.axes),
+        kind="run" if origins else "imported",
+        score=AGGREGATES[header["aggregate"]](table["score"].to_pylist()),
+        n=len(table),
+        aggregate=header["aggregate"],
+        metrics={name: value for name, value in header["metrics"].items() if name != HEADLINE},
+        settings=settings_in_force(in_force),
+        records_sha256=records_sha256(table),
+        file=_within_folder(stored.path, 3),
+        date=header["finished"] if origins else _date(log),
+        template=template.id if template else None,
+        machines=[each.id for each in machines],
+        runs=list(runs),
+    )
+    model = Model(
+        name=cell.model,
+        id=public(header["model"]),
+        revision=proven_revision(header)
+        or (log.revision and public(log.revision) if log else None),
+        precision=header["precision"],
+        chat=next((each["chat"] for each in origins if each.get("chat")), None),
+    )
+    return Entry(cell, model, _benchmark(stored, header), template, machines)
+
+
+def proven_revision(header: Mapping[str, Any]) -> str | None:
+    """The replies of a log that proves no revision are stored under a made-up one."""
+    return None if header["revision"].startswith("log-") else str(header["revision"])
+
+
+def imported_entry(imported: ImportedCell) -> Entry:
+    run, result = imported.run, imported.result
+    assert result.score is not None
+    records = imported_records(imported)
+    own_aggregate = run.own.aggregate if run.own else None
+    cell = Cell(
+        model=public(imported.model),
+        benchmark=public(imported.benchmark),
+        config=public_values(imported.axes),
+        kind="imported",
+        score=result.score,
+        n=result.items,
+        aggregate="mean" if result.is_mean else own_aggregate,
+        lower_is_better=result.lower_is_better,
+        best_at=result.best_at,
+        metrics={public(name): value for name, value in run.figures.items()},
+        settings=settings_in_force([settings_of(imported) | {"metric": result.label}]),
+        records_sha256=None if records is None else records_sha256(records),
+        file=_within_folder(imported.path, 2),
+        date=_date(run),
+    )
+    precision = run.own.precision if run.own else run.model_settings.get("precision")
+    model = Model(
+        name=cell.model,
+        id=public(run.model),
+        revision=run.revision and public(run.revision),
+        precision=None if precision is None else public(str(precision)),
+    )
+    return Entry(cell, model)
+
+
+def imported_records(imported: ImportedCell) -> Any:
+    """An Arrow table, or None for a figure that came alone."""
+    if not imported.result.has_records:
+        return None
+    table = read_run(imported.path, None)[1]
+    return table.filter(pc.field("result") == imported.place).drop_columns("result")
+
+
+def stock_entries(
+    runs: NamedRuns, paths: Mapping[str, Path], declared_by: Mapping[str, list[str]]
+) -> Iterator[Entry]:
+    """`paths` are by a run's `logs`, and `declared_by` has the card's runs by a file's stem."""
+    for table in native_tables(runs):
+        first = table.iloc[:1].to_dict("records")[0]
+        run = runs[first["benchmark"], first["model"], first["harness"]]
+        machines = _machines([run.origin or {"packages": run.packages}])
+        cell = Cell(
+            model=public(first["model"]),
+            benchmark=run.benchmark,
+            config={axis: first[axis] for axis in _STOCK_AXES},
+            kind="stock",
+            score=AGGREGATES[run.aggregate](table["score"].tolist()),
+            n=len(table),
+            aggregate=run.aggregate,
+            settings=_stock_settings(run),
+            records_sha256=values_sha256(
+                [asdict(run.result), list(map(asdict, run.rungs)), run.clusters]
+            ),
+            file=_within_folder(paths[run.logs], 2),
+            date=run.finished,
+            machines=[each.id for each in machines],
+            runs=declared_by.get(paths[run.logs].stem, []),
+        )
+        yield Entry(cell, machines=machines)
+
+
+def _stock_settings(run: NativeRun) -> dict[str, Any]:
+    own = {
+        "task": run.task,
+        "parser": run.result.parser,
+        "judge": run.conditions.get("judge") or None,
+        "seed": int(run.conditions["seed"]) if "seed" in run.conditions else None,
+        "quick_bf16": run.quick_bf16,
+    }
+    return settings_in_force([own, *(each.response.settings for each in run.result.records)])
+
+
+def _benchmark(stored: StoredCell, header: Mapping[str, Any]) -> Benchmark:
+    data = Data(**header["data"]) if "data" in header else None
+    return Benchmark(
+        name=stored.declared.benchmark,
+        source=header["variant"]["source"],
+        options={
+            name: values.split("+")
+            for name, values in header["variant"].items()
+            if name not in _NOT_OPTIONS and name not in stored.declared.levels
+        },
+        items=header["records"],
+        subset=header["subset"],
+        parser_version=header["scorer_version"],
+        data=data and Data(**public_values(data.model_dump())),
+    )
+
+
+def _machines(origins: Sequence[Mapping[str, Any]]) -> list[Machine]:
+    names = ("device", "hardware", "packages", "batch_size")
+    every = ({name: origin.get(name) for name in names} for origin in origins)
+    distinct = {digest(each)[:8]: each for each in every}
+    return [Machine.model_validate({"id": id_, **distinct[id_]}) for id_ in sorted(distinct)]
+
+
+def _date(log: ImportedRun | None) -> str | None:
+    if log is None or log.started is None:
+        return None
+    try:
+        return datetime.fromtimestamp(log.started, UTC).isoformat(timespec="seconds")
+    except (OverflowError, OSError, ValueError):  # The log's number is no date.
+        return None
+
+
+def _within_folder(path: Path, depth: int) -> str:
+    return "/".join(path.parts[-depth:])

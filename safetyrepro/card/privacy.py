@@ -1,0 +1,61 @@
+"""Keeps keys and the paths of someone's machine off a card."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from safetyrepro.digest import digest
+
+_HIDDEN = "(hidden)"
+_KEY = re.compile(
+    r"(?<![A-Za-z0-9])(?:"
+    r"(?:hf|api_org|gh[pousr]|github_pat|gsk|r8)_\w{16,}"
+    r"|(?:sk|xai|glpat|nvapi|pplx)-[\w-]{16,}"
+    r"|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{10,}\.[\w.-]+)"
+)
+_SECRET_WORD = r"(?:key|token|secret|passw\w*|pwd|credentials?|auth\w*|bearer|cookie)"
+_SECRET_NAME = re.compile(rf"(?<!eos_)(?<!bos_)(?<!pad_)(?<!end_){_SECRET_WORD}$", re.I)
+_ASSIGNED = re.compile(rf"""({_SECRET_WORD}["']?\s*(?:=|(?<=["']):)\s*)[^\s,;&}}]+""", re.I)
+_LOGIN = re.compile(r"(?<=://)\S*@|(?<![^\s=,])[\w.-]+:[^\s/@]+@(?=[\w.-]+[:/])")
+_QUERY = re.compile(r"(://[^\s?]*)\?\S*")
+_ROOT = r"(?:~[\w.-]*[/\\]|\.\.[/\\]|[A-Za-z]:[/\\]|\\\\|file://|/(?=[^/\s]))"
+# A path may hold spaces, so it runs to the end of its value.
+_PATH = re.compile(rf"""(?<![^\s=+,;("'\[]){_ROOT}[^,;"'\]]*|(?<=\w:)/(?!/)[^,;"'\]]*""")
+_HOME = re.compile(r"(?:^|[/\\]|__)(?:home|Users)(?:[/\\]+|__)[^/\\]+?(?=$|[/\\]|__)", re.I)
+
+
+def public(text: str) -> str:
+    """A name or a value as a card has it. One that loses a part gets a hash, to stay distinct."""
+    shown = _HOME.sub("...", _PATH.sub(_last_part, without_keys(text)))
+    shown = shown.encode(errors="backslashreplace").decode()
+    return text if shown == text else f"{shown}#{digest(text)[:6]}"
+
+
+def without_keys(text: str) -> str:
+    text = _QUERY.sub(r"\1", _LOGIN.sub("", text))
+    return _KEY.sub(_HIDDEN, _ASSIGNED.sub(rf"\1{_HIDDEN}", text))
+
+
+def public_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings, levels or a study, however deeply they nest."""
+    return {
+        public(name): _hidden(value) if _SECRET_NAME.search(name) else _public(value)
+        for name, value in values.items()
+    }
+
+
+def _public(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return public_values(value)
+    if isinstance(value, list | tuple):
+        return [_public(each) for each in value]
+    return public(value) if isinstance(value, str) else value
+
+
+def _hidden(value: object) -> object:
+    return value if value is None or isinstance(value, bool) else f"{_HIDDEN}#{digest(value)[:6]}"
+
+
+def _last_part(path: re.Match[str]) -> str:
+    parts = re.split(r"[/\\]+", _HOME.sub("/", path[0]).rstrip("/\\"))
+    return "..." if parts[-1].startswith("~") else f".../{parts[-1]}"

@@ -1,0 +1,107 @@
+"""The cells that a folder declares or holds, and that have no score on its card."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from safetyrepro.card.model import Reason, Unreported
+from safetyrepro.card.privacy import public, public_values
+from safetyrepro.configuration import AXES
+from safetyrepro.envelopes import NATIVE
+from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
+from safetyrepro.store.cell_file import read_cell
+from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.files import DamagedFile
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.invocation import Invocation
+from safetyrepro.store.native_file import NativeRun
+from safetyrepro.store.stops import read_stops
+from safetyrepro.store.view import View
+
+# A run's own words on why it stopped name files and hosts, so they stay in the folder.
+_DETAILS: dict[Reason, str] = {
+    "unfinished": "its run failed, was stopped or is still going",
+    "missing": "no result is stored: it was deleted, or no run has finished it",
+    "damaged": "its file is damaged",
+    "outdated": "a later run changed its model, items, prompts, decoding or backend",
+    "undeclared": "its result is stored, but the record of its run was deleted",
+}
+
+
+def unreported(
+    model: str, benchmark: str, config: Mapping[str, object], reason: Reason, detail: str = ""
+) -> Unreported:
+    return Unreported(
+        model=public(model),
+        benchmark=public(benchmark),
+        config=public_values(config),
+        reason=reason,
+        detail=detail or _DETAILS[reason],
+    )
+
+
+def of_studies(folder: ResultsFolder, view: View) -> Iterator[Unreported]:
+    in_view = {cell.declared.key for cell in view.cells}
+    stopped, standing = read_stops(folder.path / "stops"), folder.standing()
+    for cell in standing:
+        if cell.key not in in_view:
+            reason: Reason = "unfinished" if cell.key in stopped else "missing"
+            yield unreported(cell.model, cell.benchmark, cell.axes, reason)
+    every = {cell.key: cell for cell in _ever_declared(folder)}
+    for key in sorted(every.keys() - in_view - {cell.key for cell in standing}):
+        yield unreported(every[key].model, every[key].benchmark, every[key].axes, "outdated")
+    yield from _undeclared(folder, {*every, *(cell.key for cell in folder.imported_cells())})
+
+
+def of_imports(view: View) -> Iterator[Unreported]:
+    for cell in view.imported:
+        if cell.left_out and cell.left_out not in (SAME_AS_RUN, SAME_AS_LOG):
+            # What a log says of its own failure may name files and hosts too.
+            partial = cell.left_out == cell.run.partial
+            detail = "its log is not that of a whole run" if partial else cell.left_out
+            yield unreported(cell.model, cell.benchmark, cell.axes, "left_out", detail)
+
+
+def of_stock_tasks(
+    folder: ResultsFolder,
+    stored: Mapping[Path, NativeRun],
+    invocations: Sequence[Invocation],
+    reported: set[str],
+) -> Iterator[Unreported]:
+    """`reported` has the stems of the files that are on the card."""
+    names = {
+        cell.meanings.get(f"model {cell.model}"): cell.model for cell in _ever_declared(folder)
+    }
+    found = {
+        path.stem: (names.get(run.checkpoint, run.checkpoint), run.benchmark, run.harness)
+        for path, run in stored.items()
+    }
+    declared = {
+        task.key: (task.model, task.benchmark, task.harness)
+        for invocation in invocations
+        for task in invocation.stock_tasks
+    }
+    for key, (model, benchmark, harness) in sorted((declared | found).items()):
+        config = {"template": NATIVE, "decoding": NATIVE, "harness": harness}
+        if key not in found:
+            yield unreported(model, benchmark, config, "missing")
+        elif key not in reported:
+            detail = "a later comparison had other conditions, or other items"
+            yield unreported(model, benchmark, config, "outdated", detail)
+
+
+def _ever_declared(folder: ResultsFolder) -> list[DeclaredCell]:
+    """Oldest first."""
+    return [cell for each in reversed(folder.declarations()) for cell in each.cells]
+
+
+def _undeclared(folder: ResultsFolder, known: set[str]) -> Iterator[Unreported]:
+    paths = sorted(folder.path.glob("cells/*/*.v*.parquet"))
+    for key, path in {f"{p.parent.name}/{p.name.partition('.')[0]}": p for p in paths}.items():
+        if key not in known:
+            with suppress(DamagedFile):
+                header = read_cell(path, [])[0]
+                variant = header["variant"]
+                config = {axis: variant[axis] for axis in (*AXES, "source")}
+                config["harness"] = header["harness"]
+                yield unreported(header["model"], variant["benchmark"], config, "undeclared")

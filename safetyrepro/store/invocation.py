@@ -1,0 +1,52 @@
+"""A `run` or `compare` as it was asked for, under `invocations/`."""
+
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.digest import digest
+from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.facts import Facts, StudyFile
+from safetyrepro.store.sealed_json import read_sealed, write_sealed
+
+
+class DeclaredStock(Facts):
+    model: str
+    benchmark: str
+    harness: str
+    key: str
+
+
+class Invocation(Facts):
+    started: str
+    arguments: list[str]
+    study: dict[str, Any]
+    study_file: StudyFile
+    version: str
+    folders: dict[str, str]
+    """Where each local model lay, by its revision."""
+    cells: list[str]
+    """As `cell_id` gives them."""
+    stock_tasks: list[DeclaredStock]
+
+    @property
+    def id(self) -> str:
+        """The same for its shards, and for a resumption from the same commit."""
+        return digest(self.model_dump(exclude={"started", "folders"}))
+
+
+def cell_id(cell: DeclaredCell) -> str:
+    return digest(cell.model, cell.key)
+
+
+def write_invocation(folder: Path, invocation: Invocation) -> None:
+    path = folder / "invocations" / f"{invocation.id}.json"
+    if not path.exists():
+        write_sealed(path, invocation.model_dump())
+
+
+def read_invocations(folder: Path) -> list[Invocation]:
+    """Oldest first."""
+    cure = "Delete it; the card then lacks that run's command."
+    paths = folder.glob("invocations/*.json")
+    found = [read_sealed(path, Invocation.model_validate, cure) for path in paths]
+    return sorted(found, key=lambda each: (each.started, each.id))
