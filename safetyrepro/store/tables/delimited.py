@@ -12,6 +12,7 @@ from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.analysis.table.numerals import is_number
 from safetyrepro.analysis.table.values import LINE_INDEX
 from safetyrepro.errors import InputError
+from safetyrepro.store.tables.escapes import unescaped
 from safetyrepro.store.tables.grid import Row, choose_header, gather
 from safetyrepro.store.tables.header import ROWS_SEARCHED, find_header
 from safetyrepro.store.tables.lines import check_line_count, read_lines
@@ -46,7 +47,8 @@ def read_delimited(path: Path, layout: Layout) -> pd.DataFrame:
 def _top(head: Sequence[str], delimiter: str) -> list[Row]:
     """Read leniently, since a title need not be CSV and the last row may be cut short."""
     rows = _rows(head, 1, delimiter, padded=delimiter != " ", strict=False)
-    return list(islice((row for row in rows if row[1]), ROWS_SEARCHED))
+    filled = islice((row for row in rows if row[1]), ROWS_SEARCHED)
+    return [(number, list(map(unescaped, fields))) for number, fields in filled]
 
 
 def _fitness(top: Sequence[Row], layout: Layout) -> tuple[bool, int, int]:

@@ -1,5 +1,6 @@
 """Parquet, as pandas or any other program saves it."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.table.limits import check_rows
 from safetyrepro.analysis.table.values import PLACE_INDEXES
 from safetyrepro.errors import InputError
+from safetyrepro.store.tables.escapes import JSON_NAME, JSON_VALUES
 
 _TEXT = (pyarrow.string(), pyarrow.large_string())
 
@@ -37,9 +39,9 @@ def _read(path: Path) -> pd.DataFrame:
             for own, values in zip(parts, batch.columns, strict=True):
                 own.append(_shared(values, seen) if values.type in _TEXT else values)
     seen.clear()
-    columns = {at: _joined(parts.pop(0), field.type) for at, field in enumerate(schema)}
+    columns = {at: _joined(parts.pop(0), field) for at, field in enumerate(schema)}
     table = pd.DataFrame(columns, copy=False)
-    table.columns = pd.Index(schema.names)
+    table.columns = pd.Index(list(map(_name, schema)))
 
     # A named index counts as columns. pandas saves a range as its bounds alone.
     for index in (schema.pandas_metadata or {}).get("index_columns", []):
@@ -58,7 +60,16 @@ def _shared(texts: Any, seen: dict[object, object]) -> NDArray[np.object_]:
     return kept[np.asarray(encoded.indices, dtype=np.intp)]
 
 
-def _joined(parts: list[Any], kind: Any) -> Any:
-    if kind in _TEXT:
-        return pd.Series(np.concatenate(parts) if parts else [], dtype=object)
-    return pyarrow.chunked_array(parts, kind).to_pandas(integer_object_nulls=True)
+def _name(field: Any) -> str:
+    marks = field.metadata or {}
+    return str(json.loads(marks[JSON_NAME]) if JSON_NAME in marks else field.name)
+
+
+def _joined(parts: list[Any], field: Any) -> Any:
+    if field.type not in _TEXT:
+        return pyarrow.chunked_array(parts, field.type).to_pandas(integer_object_nulls=True)
+    texts: Any = np.concatenate(parts) if parts else []
+    if JSON_VALUES not in (field.metadata or {}):
+        return pd.Series(texts, dtype=object)
+    decoded = {text: text and json.loads(text) for text in set(texts)}
+    return pd.Series([decoded[text] for text in texts], dtype=object)

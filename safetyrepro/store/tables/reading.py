@@ -9,6 +9,7 @@ from safetyrepro.analysis.table.layout import Layout, arrange
 from safetyrepro.analysis.table.limits import check_file_size
 from safetyrepro.errors import InputError, located
 from safetyrepro.store.tables.delimited import read_delimited
+from safetyrepro.store.tables.escapes import with_cells_unescaped
 from safetyrepro.store.tables.json_lines import read_json_lines
 from safetyrepro.store.tables.levels import with_typed_levels
 from safetyrepro.store.tables.parquet import read_parquet
@@ -51,9 +52,13 @@ def _read(path: Path, layout: Layout) -> pd.DataFrame:
         # Importing openpyxl would slow down the start of every command.
         from safetyrepro.store.tables.workbook import read_workbook
 
-        return with_typed_levels(arrange(read_workbook(path, layout), replace(layout, sheet=None)))
+        return _from_text(read_workbook(path, layout), replace(layout, sheet=None))
     if layout.sheet is not None:
         raise InputError("only an Excel workbook has sheets. Leave out --sheet.")
     if suffix in _DELIMITED:
-        return with_typed_levels(arrange(read_delimited(path, layout), layout))
+        return _from_text(read_delimited(path, layout), layout)
     return arrange(read_json_lines(path) if suffix in _JSON_LINES else read_parquet(path), layout)
+
+
+def _from_text(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    return with_cells_unescaped(with_typed_levels(arrange(table, layout)))
