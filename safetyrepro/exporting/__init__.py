@@ -1,0 +1,1 @@
+"""Results as CSV, Parquet and Every Eval Ever files."""

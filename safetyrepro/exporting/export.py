@@ -1,0 +1,65 @@
+"""From anything that can be analyzed to its export."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from safetyrepro.analysis import Options
+from safetyrepro.analysis.table.layout import Layout, arrange
+from safetyrepro.analysis.wording import count
+from safetyrepro.errors import InputError, located
+from safetyrepro.exporting.chosen import chosen_table
+from safetyrepro.exporting.csv_file import write_csv
+from safetyrepro.exporting.destination import refuse_among_input
+from safetyrepro.exporting.eee.export import export_eee
+from safetyrepro.exporting.eee.facts import GivenFacts
+from safetyrepro.exporting.eee.folder import ExportFolder
+from safetyrepro.exporting.parquet_file import write_parquet
+from safetyrepro.opening import Reading, Results, opened
+from safetyrepro.outputs import check_out
+from safetyrepro.store.files import writing
+
+_WRITERS = {"csv": write_csv, "parquet": write_parquet}
+
+
+@dataclass(frozen=True)
+class Exported:
+    what: str
+    notes: tuple[str, ...]
+
+
+def export_table(path: Path, reading: Reading, out: Path, kind: str, *, text: bool) -> Exported:
+    check_out(out, [path])
+    refuse_among_input(out, path)
+    with opened(path, reading) as results:
+        table, notes = _chosen(results, reading, text)
+    with writing(out) as partial:
+        _WRITERS[kind](table, partial)
+    return Exported(count(len(table), "row"), (*results.caveats, *notes, *_refusals(table)))
+
+
+def export_folder(
+    path: Path, reading: Reading, out: Path, options: Options, given: GivenFacts, *, text: bool
+) -> Exported:
+    refuse_among_input(out, path)
+    folder = ExportFolder(out)
+    with opened(path, reading) as results:
+        table, notes = _chosen(results, reading, text)
+        cells, more = export_eee(results, table, folder, options, given)
+    what = f"{count(cells, 'cell')} in {count(len(folder.written), 'file')}"
+    return Exported(what, (*results.caveats, *notes, *more))
+
+
+def _refusals(table: pd.DataFrame) -> list[str]:
+    """A folder may have a model named "Total". In a table, that is taken for a sum of rows."""
+    try:
+        arrange(table, Layout())
+    except InputError as error:
+        return [f"`analyze` will refuse this file: {error}"]
+    return []
+
+
+def _chosen(results: Results, reading: Reading, text: bool) -> tuple[pd.DataFrame, list[str]]:
+    with located(str(results.path)):
+        return chosen_table(results.table, reading.layout.axes, text=text)
