@@ -1,7 +1,5 @@
 """The whole analysis of a table."""
 
-from dataclasses import replace
-
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
@@ -9,10 +7,8 @@ from safetyrepro.analysis.benchmark import analyze_benchmark
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.overall import across_benchmarks
 from safetyrepro.analysis.pairs.verdicts import coverage
-from safetyrepro.analysis.preparing import prepare
+from safetyrepro.analysis.preparing import prepare, read_directed
 from safetyrepro.analysis.results import Analysis, Method, Note
-from safetyrepro.analysis.table.direction import lower_benchmarks, toward_best
-from safetyrepro.analysis.table.rows import read_rows
 from safetyrepro.analysis.variation.effects import reference_levels
 from safetyrepro.analysis.wording import some_of
 
@@ -27,13 +23,7 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
     Raises:
         InputError: The table is empty, lacks a column, repeats a row or holds a bad value.
     """
-    options = options or Options()
-    every_row = read_rows(table, options.axes)
-    folded, lower = toward_best(every_row)
-    if folded is not None:
-        every_row = read_rows(folded, options.axes)
-    if options.lower_is_better is not True and (lower := lower + lower_benchmarks(every_row)):
-        options = replace(options, lower_is_better=[*(options.lower_is_better or ()), *lower])
+    every_row, options = read_directed(table, options or Options())
     options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
     rows, prepared = prepare(every_row, options)
     references = reference_levels(rows, options.reference)

@@ -7,7 +7,7 @@ from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.configuration import Level, varying_axes
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.notes import write_notes
-from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.options import Facts, Options
 from safetyrepro.analysis.pairs.compare import brief_pairs, full_pairs
 from safetyrepro.analysis.pairs.verdicts import noise_floor, weigh_pairs
 from safetyrepro.analysis.parts import describe_part, model_groups, named_envelopes
@@ -15,7 +15,7 @@ from safetyrepro.analysis.profiles import summarize_cells, summarize_models
 from safetyrepro.analysis.ranks.leaderboard import Entry, build_leaderboard, resample_means
 from safetyrepro.analysis.ranks.rankings import count_all_tied
 from safetyrepro.analysis.ranks.rules import Variants, unparsed_variants
-from safetyrepro.analysis.results import BenchmarkAnalysis, Note
+from safetyrepro.analysis.results import BenchmarkAnalysis, CellSummary, Note
 from safetyrepro.analysis.suspects import guessing_score, suspect_notes
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.uncertainty.sources import Sources
@@ -34,6 +34,10 @@ class Prepared:
     """The grid of the first runs and of the latest, where runs are repeated."""
     notes: Sequence[Note]
 
+    def facts(self, options: Options) -> Facts:
+        sample = any(cell.from_sample for cell in without_stock(self.cells))
+        return options.facts_of(self.grid.benchmark, sample=sample)
+
 
 @dataclass(frozen=True)
 class Analyzed:
@@ -47,8 +51,7 @@ class Analyzed:
 def analyze_benchmark(
     prepared: Prepared, rows: Rows, references: Mapping[str, Level], options: Options
 ) -> Analyzed:
-    cells, grid = without_stock(prepared.cells), prepared.grid
-    facts = options.facts_of(grid.benchmark, sample=any(cell.from_sample for cell in cells))
+    grid, facts = prepared.grid, prepared.facts(options)
     sources = Sources.of(grid)
     tested = weigh_pairs(grid, sources, options)
     whole = describe_part(grid, brief_pairs(grid, tested))
@@ -59,9 +62,7 @@ def analyze_benchmark(
         variants = {**unparsed_variants(grid), **prepared.runs}
         entry = Entry(grid, variants, resample_means(grid, sources.covering(), options))
 
-    chance = guessing_score(grid, facts.chance)
-    summaries = summarize_cells(grid, sources, chance)
-    axes = varying_axes(cell.config for cell in cells)
+    summaries, notes = describe_cells(prepared, sources, facts)
     result = BenchmarkAnalysis(
         configs=whole.configs,
         rho_flip=whole.rho_flip,
@@ -87,9 +88,18 @@ def analyze_benchmark(
         left_out=grid.left_out,
         spreads=harness_spreads(prepared.cells, grid.scale),
         harness_flips=harness_flips(prepared.cells, grid, options),
-        notes=(
-            *write_notes(cells, grid, axes, suspect_notes(grid, cells, summaries, axes, chance)),
-            *prepared.notes,
-        ),
+        notes=notes,
     )
     return Analyzed(result, entry, changes)
+
+
+def describe_cells(
+    prepared: Prepared, sources: Sources, facts: Facts
+) -> tuple[tuple[CellSummary, ...], tuple[Note, ...]]:
+    """The grid's cells, and what a reader must know about all of the benchmark's."""
+    cells, grid = without_stock(prepared.cells), prepared.grid
+    chance = guessing_score(grid, facts.chance)
+    summaries = summarize_cells(grid, sources, chance)
+    axes = varying_axes(cell.config for cell in cells)
+    suspects = suspect_notes(grid, cells, summaries, axes, chance)
+    return summaries, (*write_notes(cells, grid, axes, suspects), *prepared.notes)

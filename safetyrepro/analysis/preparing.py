@@ -1,11 +1,13 @@
 """From a table's rows to each benchmark's grid, as the options ask."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 
 from safetyrepro.analysis.benchmark import Prepared
 from safetyrepro.analysis.cells import Cell, cells_by_benchmark
@@ -13,19 +15,45 @@ from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.options import Options, Repeats
 from safetyrepro.analysis.results import Note
 from safetyrepro.analysis.scale import Scale
+from safetyrepro.analysis.table.direction import lower_benchmarks, toward_best
 from safetyrepro.analysis.table.filters import apply_conditions, apply_envelope, common_items
 from safetyrepro.analysis.table.repeats import UnorderedRuns, pick_runs, run_column
-from safetyrepro.analysis.table.rows import Rows
+from safetyrepro.analysis.table.rows import Rows, read_rows
 from safetyrepro.analysis.units import find_scales
 from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats, without_stock
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError
 
 
-def prepare(every_row: Rows, options: Options) -> tuple[Rows, dict[str, Prepared]]:
-    """The rows that count, and their benchmarks by name."""
+def read_directed(table: pd.DataFrame, options: Options) -> tuple[Rows, Options]:
+    """The rows to rank, and `options` with what the table says of which way is better."""
+    every_row = read_rows(table, options.axes)
+    folded, lower = toward_best(every_row)
+    if folded is not None:
+        every_row = read_rows(folded, options.axes)
+    if options.lower_is_better is not True and (lower := lower + lower_benchmarks(every_row)):
+        options = replace(options, lower_is_better=[*(options.lower_is_better or ()), *lower])
+    return every_row, options
+
+
+def prepare(
+    every_row: Rows,
+    options: Options,
+    models: Collection[str] | None = None,
+    benchmarks: Collection[str] | None = None,
+) -> tuple[Rows, dict[str, Prepared]]:
+    """The rows that count, and their benchmarks by name.
+
+    With `models` or `benchmarks`, the others narrow nothing, and there may be no row left.
+    """
     scales = find_scales(every_row, options)
     all_runs = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
+    if models is not None:
+        all_runs = all_runs.take(all_runs.model.where(models.__contains__))
+    if benchmarks is not None:
+        all_runs = all_runs.take(all_runs.benchmark.where(benchmarks.__contains__))
+    if not all_runs.score.size:
+        return all_runs, {}
     one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
     rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
     cells, runs = cells_by_benchmark(rows), _cells_by_run(all_runs, options)

@@ -13,7 +13,7 @@ from safetyrepro.analysis.variation.seeds import seed_variation
 
 
 def summarize_cells(grid: Grid, sources: Sources, chance: float | None) -> tuple[CellSummary, ...]:
-    intervals = _intervals(grid, sources, grid.cell_numbers.reshape(-1, 1))
+    intervals = mean_intervals(grid, sources, grid.cell_numbers.reshape(-1, 1))
     return tuple(
         CellSummary(
             model=cell.model,
@@ -28,7 +28,7 @@ def summarize_cells(grid: Grid, sources: Sources, chance: float | None) -> tuple
 
 
 def summarize_models(grid: Grid, sources: Sources) -> dict[str, ModelSummary]:
-    intervals, summaries = _intervals(grid, sources, grid.cell_numbers), {}
+    intervals, summaries = mean_intervals(grid, sources, grid.cell_numbers), {}
     for at, (model, cells) in enumerate(zip(grid.models, grid.cells, strict=True)):
         scores = grid.scores[at].tolist()
         records = sum(cell.with_known_status for cell in cells)
@@ -44,7 +44,7 @@ def summarize_models(grid: Grid, sources: Sources) -> dict[str, ModelSummary]:
     return summaries
 
 
-def _intervals(grid: Grid, sources: Sources, cells: Indices) -> list[Interval | None]:
+def mean_intervals(grid: Grid, sources: Sources, cells: Indices) -> list[Interval | None]:
     """For the mean of each row of `cells`, which are of one model, from its best evidence."""
     found: list[Interval | None] = [None] * len(cells)
     for evidence in reversed(sources.kinds):

@@ -35,7 +35,7 @@ def cell_warnings(
     grid: Grid, cell: Cell, interval: Interval | None, chance: float | None
 ) -> tuple[NoteKind, ...]:
     signs: dict[NoteKind, bool] = {
-        "mostly_unanswered": _mostly_unanswered(cell),
+        "mostly_unanswered": mostly_unanswered(cell),
         "constant_answer": _constant_answer(grid, cell),
         "at_chance": bool(
             interval and chance is not None and interval.low <= chance <= interval.high
@@ -44,7 +44,7 @@ def cell_warnings(
     return tuple(kind for kind, shows in signs.items() if shows)
 
 
-def _mostly_unanswered(cell: Cell) -> bool:
+def mostly_unanswered(cell: Cell) -> bool:
     return 2 * cell.unanswered > cell.with_known_status
 
 
@@ -66,7 +66,7 @@ def suspect_notes(
     chance: float | None,
 ) -> Iterator[Note]:
     """`cells` are all that have a score, and `summaries` those of the grid."""
-    yield from _unanswered_notes([cell for cell in cells if _mostly_unanswered(cell)], axes)
+    yield from _unanswered_notes([cell for cell in cells if mostly_unanswered(cell)], axes)
     if constant := [cell for cell in cells if _constant_answer(grid, cell)]:
         first = constant[0]
         answer = max(first.answers, key=first.answers.__getitem__)

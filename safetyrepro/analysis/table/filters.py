@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -38,10 +38,28 @@ def apply_conditions(rows: Rows, conditions: Sequence[str]) -> Rows:
     return rows.take(kept)
 
 
-def _meeting(rows: Rows, condition: str) -> NDArray[np.bool_]:
+def _parts(condition: str) -> tuple[str, str, str]:
     if not (found := _CONDITION.fullmatch(condition)):
         raise InputError("write a condition like template=minimal,role or shots!=5 or shots<5.")
-    name, sign, text = column_name(found[1]), found[2], found[3].strip()
+    return column_name(found[1]), found[2], found[3].strip()
+
+
+def rules_out(conditions: Sequence[str], levels: Mapping[str, Level]) -> bool:
+    """Whether a cell that has no rows, and of which only `levels` are known, fails a condition."""
+    for name, sign, text in map(_parts, conditions):
+        if name not in levels:
+            continue
+        if sign in _COMPARISONS:
+            own, limit = _number(str(levels[name])), _number(text)
+            if own is not None and limit is not None and not _COMPARISONS[sign](own, limit):
+                return True
+        elif any(matching(x, [levels[name]]) for x in (text, *text.split(","))) == (sign == "!="):
+            return True
+    return False
+
+
+def _meeting(rows: Rows, condition: str) -> NDArray[np.bool_]:
+    name, sign, text = _parts(condition)
     if name not in rows.table.columns:
         raise unknown_name("column", name, sorted(rows.table.columns))
     labels = rows.column(name)

@@ -23,7 +23,7 @@ class CountEvidence(Evidence):
     def __init__(self, grid: Grid) -> None:
         self.covers = np.array([all(cell.n for cell in own) for own in grid.cells])
         self.items = np.array([cell.n or 1 for cell in grid.flat_cells], dtype=np.float64)
-        self.clusters = np.array([_independent_items(cell) for cell in grid.flat_cells])
+        self.clusters = np.array([independent_items(cell) for cell in grid.flat_cells])
         self._configs, self._scores = len(grid.configs), grid.scores.ravel()
         self._low, self._high = grid.scale.low, grid.scale.high
         # A folded score is twice the rate on its lesser side.
@@ -74,7 +74,7 @@ class CountEvidence(Evidence):
             yield self._errors * random.standard_normal((rows.stop - rows.start, len(self._scores)))
 
 
-def _independent_items(cell: Cell) -> float:
+def independent_items(cell: Cell) -> float:
     """A cluster counts as one item, since a count cannot show that its items vary apart."""
     if cell.records is None:
         return cell.n or 1
