@@ -1,0 +1,78 @@
+"""What a results folder or a folder of logs was meant to hold, and has no row for."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetyrepro.analysis.configuration import Configuration, Level
+from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.table.filters import in_envelope, rules_out
+from safetyrepro.opening import Results
+from safetyrepro.store.arranging.foreign import settings_of
+from safetyrepro.store.arranging.standing import counted, why_unranked
+from safetyrepro.store.imported_cell import ImportedCell
+from safetyrepro.store.view import View
+
+_UNFINISHED = "declared and not finished. `safetyrepro status` says why"
+
+
+@dataclass(frozen=True)
+class Absent:
+    model: str
+    benchmark: str
+    levels: Mapping[str, Level]
+    reason: str
+
+    def is_chosen(self, options: Options) -> bool:
+        config = Configuration(tuple(self.levels.items()))
+        if options.envelope and not in_envelope(config, options.envelope):
+            return False
+        names = {"model": self.model, "benchmark": self.benchmark}
+        return not rules_out(options.where, {**self.levels, **names})
+
+
+def absent_cells(results: Results) -> list[Absent]:
+    if results.folder is None or results.view is None:
+        return []
+    stored = {cell.declared.key for cell in results.view.cells}
+    unfinished = (cell for cell in results.folder.standing() if cell.key not in stored)
+    return [
+        *(Absent(cell.model, cell.benchmark, cell.axes, _UNFINISHED) for cell in unfinished),
+        *_unranked(results.view),
+    ]
+
+
+def _unranked(view: View) -> Iterator[Absent]:
+    """Logs that are partial or have no score, unless a sound one stands in their place."""
+    ranked = {_set_up(cell) for cell in counted(view.imported)}
+    for cell in view.imported:
+        if cell.left_out and why_unranked(cell) and _set_up(cell) not in ranked:
+            reason = f"logged and not ranked: {why_unranked(cell)}"
+            yield Absent(cell.model, _benchmark_of(cell, view), cell.axes, reason)
+
+
+def _set_up(cell: ImportedCell) -> tuple[object, ...]:
+    own = cell.run.own.axes if cell.run.own else {}
+    levels = frozenset((settings_of(cell) | own).items())
+    return cell.model, cell.run.task_alias or cell.run.task, cell.run.harness, levels
+
+
+def _benchmark_of(cell: ImportedCell, view: View) -> str:
+    """A log without a score names no metric, which its task's benchmark may be named after."""
+    if cell.result.metric:
+        return cell.benchmark
+    alike = (each for each in counted(view.imported) if each.run.task == cell.run.task)
+    return next((each.benchmark for each in alike), cell.benchmark)
+
+
+def unread_logs(results: Results) -> list[str]:
+    """The complaints about logs of which not even the model is known."""
+    if (view := results.view) is None:
+        return []
+    known = {Path(cell.run.log) for cell in view.imported if why_unranked(cell)}
+    return [
+        each
+        for each in results.caveats
+        if not (each in view.caveats or each.startswith("Left out "))
+        and Path(each.partition(": ")[0]).absolute() not in known
+    ]
