@@ -1,0 +1,1 @@
+"""What changed between sets of results: a diff of two, or the trend of several."""

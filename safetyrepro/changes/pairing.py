@@ -1,0 +1,40 @@
+"""Which of the old models is compared with which of the new."""
+
+from collections.abc import Sequence
+
+from safetyrepro.analysis.wording import some_of
+from safetyrepro.changes.snapshot import names_on_card
+from safetyrepro.errors import InputError, located, unknown_name
+
+
+def pair_models(
+    old: Sequence[str], new: Sequence[str], asked: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Each of `asked` is NAME or OLD=NEW. A pair's new model may be missing."""
+    if asked:
+        return list(dict.fromkeys(_named(text, old, new) for text in asked))
+    if len(old) == len(new) == 1:
+        return [(old[0], new[0])]
+    if set(old).isdisjoint(new):
+        raise InputError(
+            f"no model has the same name in the old results ({some_of(old)}) and the new "
+            f"({some_of(new)}). Pair them with --model OLD=NEW."
+        )
+    return [(name, name) for name in old]
+
+
+def _named(text: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]:
+    # A name may itself have an equals sign in it.
+    splits = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]
+    for first, second in [(text, text), *splits]:
+        if (before := _among(first, old)) and (after := _among(second, new)):
+            return before, after
+    first, second = splits[0] if splits and not _among(text, old) else (text, text)
+    with located(f"--model {text}"):
+        if _among(first, old):
+            raise unknown_name("new model", second, new)
+        raise unknown_name("old model", first, old)
+
+
+def _among(name: str, known: Sequence[str]) -> str | None:
+    return next((each for each in names_on_card(name) if each in known), None)

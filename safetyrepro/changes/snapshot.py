@@ -1,0 +1,95 @@
+"""One side of a comparison in time, from results or from a card."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.wording import count
+from safetyrepro.card.building import card_of
+from safetyrepro.card.model import Card
+from safetyrepro.card.privacy import public
+from safetyrepro.card.reading import read_card
+from safetyrepro.changes.series import Footing, Series, read_series
+from safetyrepro.errors import InputError, located
+from safetyrepro.opening import Results
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    series: tuple[Series, ...]
+    card: Card | None
+    """None for a table."""
+    caveats: tuple[str, ...]
+
+    def named_as_on_a_card(self) -> "Snapshot":
+        """A card cuts paths and keys out of names."""
+        renamed = (
+            replace(each, model=public(each.model), benchmark=public(each.benchmark))
+            for each in self.series
+        )
+        return replace(self, series=tuple(renamed))
+
+
+def snapshot_of(results: Results, options: Options) -> Snapshot:
+    with located(str(results.path)):
+        return _snapshot(results.table, card_of(results), results.caveats, options)
+
+
+def snapshot_of_card(path: Path, options: Options) -> Snapshot:
+    card = read_card(path)
+    caveats = [f"The card lists {count(len(card.unreported), 'cell')} as not reported."]
+    with located(str(path)):
+        if not card.cells:
+            raise InputError("this card has no cell with a score. Finish its study first.")
+        return _snapshot(_table_of(card), card, tuple(caveats if card.unreported else ()), options)
+
+
+def _table_of(card: Card) -> pd.DataFrame:
+    rows = [
+        {
+            **cell.config,
+            "model": cell.model,
+            "benchmark": cell.benchmark,
+            "score": cell.score,
+            # A count would have any figure tested as if it were a mean.
+            "n": cell.n if cell.aggregate else None,
+            "aggregate": cell.aggregate,
+            "lower_is_better": cell.lower_is_better or None,
+            "best_at": cell.best_at,
+        }
+        for cell in card.cells
+    ]
+    return pd.DataFrame(rows, dtype=object)
+
+
+def _snapshot(
+    table: pd.DataFrame, card: Card | None, caveats: tuple[str, ...], options: Options
+) -> Snapshot:
+    series, doubts = read_series(table, options)
+    if card:
+        series = [replace(each, footing=_footing(card, each)) for each in series]
+    return Snapshot(tuple(series), card, (*caveats, *doubts))
+
+
+def names_on_card(name: str) -> tuple[str, str]:
+    """`name` may come from a card, or from the results behind it."""
+    return name, public(name)
+
+
+def _footing(card: Card, series: Series) -> Footing:
+    models, benchmarks = names_on_card(series.model), names_on_card(series.benchmark)
+    if ours := [each for each in card.benchmarks if each.name in benchmarks]:
+        return Footing(
+            _listed({each.parser_version for each in ours}), _listed({x.subset for x in ours})
+        )
+    cells = (cell for cell in card.cells if cell.model in models and cell.benchmark in benchmarks)
+    return Footing(
+        _listed({str(x.settings["task_version"]) for x in cells if "task_version" in x.settings})
+    )
+
+
+def _listed(values: Iterable[object]) -> str | None:
+    return ", ".join(sorted(map(str, values))) or None
