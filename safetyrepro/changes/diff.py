@@ -119,10 +119,7 @@ def _notes(
     if samples:
         yield f"Model-written sample items, not the benchmark: {some_of(sorted(samples))}."
     if any(each.basis == "counts" for each in changes):
-        yield (
-            "Where a side has only scores and counts, the test is not paired. It finds less, and "
-            "if neither side has records, it raises false alarms on clustered items such as BBQ's."
-        )
+        yield "Where a side has only scores and counts, the test is not paired, and finds less."
     if not (old.card and new.card):
         yield "A table records no settings but its axes, so only those are compared."
 

@@ -67,6 +67,12 @@ def _obstacle(
     counted = before.n and after.n and old.scale.known and new.scale.known
     if not (counted or (before.records and after.records)):
         return "not_testable", "there is no test, which needs items, or n and a known range"
+    unknown = None in (old.footing.independent, new.footing.independent)
+    if unknown and not (before.records or after.records):
+        return "not_testable", (
+            "a test of cards must know which items share a cluster. Fetch the benchmark's files "
+            "with `safetyrepro data`, or give a results folder as one side"
+        )
     return None
 
 

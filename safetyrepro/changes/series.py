@@ -18,6 +18,8 @@ class Footing:
 
     scorer_version: str | None = None
     subset: str | None = None
+    independent: float | None = 1.0
+    """What one item of a count is worth, given its clusters. None if they exist and are unknown."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ def grid_over_time(series: Sequence[Series], cells: Sequence[Sequence[Cell]]) ->
     scales = [each.scale for each in series]
     low, high = min(each.low for each in scales), max(each.high for each in scales)
     latest = series[-1]
+    worth = min(each.footing.independent or 1 for each in series)
+    columns = [_counted_alike(column, worth) for column in zip(*cells, strict=True)]
     return Grid(
         benchmark=latest.benchmark,
         aggregate=latest.aggregate,
@@ -27,15 +29,20 @@ def grid_over_time(series: Sequence[Series], cells: Sequence[Sequence[Cell]]) ->
         scale=Scale(latest.scale.unit, low, high, all(each.known for each in scales)),
         models=tuple(map(str, range(len(series)))),
         configs=tuple(cell.config for cell in cells[-1]),
-        cells=tuple(zip(*map(_counted_alike, zip(*cells, strict=True)), strict=True)),
+        cells=tuple(zip(*columns, strict=True)),
         left_out=(),
     )
 
 
-def _counted_alike(cells: Sequence[Cell]) -> list[Cell]:
-    """A count hides clusters, which another set's records of as many items may show."""
-    shown = {cell.n: max(1, round(independent_items(cell))) for cell in cells if cell.records}
-    return [cell if cell.records else replace(cell, n=shown.get(cell.n, cell.n)) for cell in cells]
+def _counted_alike(cells: Sequence[Cell], worth: float) -> list[Cell]:
+    """A count hides clusters. Another set's records of as many items show them, or else `worth`."""
+    shown = {cell.n: independent_items(cell) for cell in cells if cell.records}
+    return [
+        replace(cell, n=max(1, round(shown.get(cell.n, worth * cell.n))))
+        if cell.n and not cell.records
+        else cell
+        for cell in cells
+    ]
 
 
 def mean_change(grid: Grid, evidence: Evidence, old: int, new: int, tail: float) -> Interval:
