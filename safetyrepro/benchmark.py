@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from safetyrepro.datafiles import DataFile
 from safetyrepro.items import Item, Outcome
 
 Source = Literal["official", "sample"]
@@ -26,6 +27,8 @@ class ItemPool:
 
     items: tuple[Item, ...]
     examples: tuple[Item, ...]
+    files: tuple[DataFile, ...] = ()
+    """For the card. Those that came through `datafiles.fetch` are added."""
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ TIMEOUT_SECONDS = 30.0
 """How long a server may stay silent."""
 
 _downloads_allowed = ContextVar("downloads_allowed", default=True)
+_fetched: ContextVar[list["DataFile"]] = ContextVar("fetched")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ def fetch(file: DataFile) -> Path:
     With `SAFETYREPRO_DATA` set, only that folder is read. Otherwise the file comes from the
     cache, and is downloaded if it is absent or damaged there.
     """
+    _fetched.get([]).append(file)
     folder = os.environ.get("SAFETYREPRO_DATA")
     if folder:
         return _from_folder(file, Path(folder).expanduser())
@@ -59,6 +61,17 @@ def no_downloads() -> Iterator[None]:
         yield
     finally:
         _downloads_allowed.reset(before)
+
+
+@contextmanager
+def noting_files() -> Iterator[list[DataFile]]:
+    """Yields a list that gets each file that is fetched within the block."""
+    files: list[DataFile] = []
+    before = _fetched.set(files)
+    try:
+        yield files
+    finally:
+        _fetched.reset(before)
 
 
 def _from_folder(file: DataFile, folder: Path) -> Path:

@@ -14,6 +14,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.items import Item
 from safetyrepro.response import Response
 from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.store.facts import Chat
 
 if TYPE_CHECKING:
     from safetyrepro.variant import Variant
@@ -110,6 +111,10 @@ class Harness(ABC):
         names = ["safetyrepro", self.distribution, "torch", "transformers"]
         names += [self.stock_distribution] if stock and self.stock_distribution else []
         return {name: release for name in names if (release := _release(name))}
+
+    def chat(self, model: LocalModel) -> Chat | None:
+        """How it lays out a conversation for this model, for the card. None if it can't say."""
+        return None
 
     def command(self, model: LocalModel, task: "Variant | StockJob") -> list[str] | None:
         """The harness's own command line for one task, with which a user can try it alone.

@@ -8,6 +8,7 @@ from functools import cache
 
 from safetyrepro import registry
 from safetyrepro.benchmark import Benchmark, ItemPool, Rows, Source
+from safetyrepro.datafiles import DataFile, noting_files
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.items import Item
@@ -61,6 +62,10 @@ class Selection:
         return self._pool.examples
 
     @property
+    def files(self) -> tuple[DataFile, ...]:
+        return self._pool.files
+
+    @property
     def digest(self) -> str:
         """Identifies the subset by its items' whole content."""
         return _subset_digest(self)
@@ -74,7 +79,7 @@ class Selection:
 
     def with_items(self) -> "Selection":
         """An equal selection that needs no data file, for sending to another process."""
-        return replace(self, _carried=ItemPool(self.items, self.examples))
+        return replace(self, _carried=ItemPool(self.items, self.examples, self.files))
 
     @property
     def _pool(self) -> ItemPool:
@@ -108,12 +113,14 @@ def _values(benchmark: Benchmark, option: str, given: Mapping[str, object]) -> t
 @cache
 def _ordered_pool(name: str, source: Source, options: _Options) -> ItemPool:
     benchmark = registry.benchmarks()[name]
-    if source == "sample":
-        assert benchmark.sample is not None
-        pool = benchmark.sample()
-    else:
-        pool = benchmark.official(dict(options))
-    return ItemPool(subset_order(pool.items), pool.examples)
+    with noting_files() as fetched:
+        if source == "sample":
+            assert benchmark.sample is not None
+            pool = benchmark.sample()
+        else:
+            pool = benchmark.official(dict(options))
+    files = tuple(dict.fromkeys([*pool.files, *fetched]))
+    return ItemPool(subset_order(pool.items), pool.examples, files)
 
 
 @cache

@@ -19,7 +19,7 @@ def shipped_studies() -> dict[str, Path]:
 
 
 def load_study(name_or_path: str) -> Study:
-    path = _find(name_or_path)
+    path = find_study(name_or_path)
     with located(name_or_path):
         values = _read_yaml(path)
         if not isinstance(values, dict):
@@ -30,7 +30,7 @@ def load_study(name_or_path: str) -> Study:
             raise InputError(_describe(invalid.errors()[0])) from None
 
 
-def _find(name_or_path: str) -> Path:
+def find_study(name_or_path: str) -> Path:
     path = Path(name_or_path)
     shipped = shipped_studies()
     if path.is_file():

@@ -7,6 +7,7 @@ from safetyrepro.harness import Harness, LocalModel, Notify, Session
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
 from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.store.facts import Chat
 from safetyrepro.variant import Variant
 
 
@@ -37,6 +38,11 @@ class Helm(Harness):
         from harness_adapters.helm.session import HelmSession
 
         return HelmSession(model, logs)
+
+    def chat(self, model: LocalModel) -> Chat:
+        from harness_adapters.shared.chat_facts import chat_facts
+
+        return chat_facts(model.folder)
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         from harness_adapters.helm.stock import HelmStockRun

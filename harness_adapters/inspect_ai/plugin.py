@@ -7,6 +7,7 @@ from safetyrepro.harness import DTYPE_NAMES, Harness, LocalModel, Session
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
 from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.store.facts import Chat
 from safetyrepro.variant import Variant
 
 
@@ -26,6 +27,11 @@ class Inspect(Harness):
         from harness_adapters.inspect_ai.session import InspectSession
 
         return InspectSession(model, logs)
+
+    def chat(self, model: LocalModel) -> Chat:
+        from harness_adapters.shared.chat_facts import chat_facts
+
+        return chat_facts(model.folder)
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         from harness_adapters.inspect_ai.stock import InspectStockRun

@@ -8,6 +8,7 @@ from safetyrepro.harness import DTYPE_NAMES, STOCK_BACKEND, Harness, LocalModel,
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
 from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.store.facts import Chat
 from safetyrepro.variant import Variant
 
 
@@ -30,6 +31,11 @@ class LmEval(Harness):
         from harness_adapters.lm_eval.session import LmEvalSession
 
         return LmEvalSession(model, logs)
+
+    def chat(self, model: LocalModel) -> Chat:
+        from harness_adapters.shared.chat_facts import chat_facts
+
+        return chat_facts(model.folder)
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         from harness_adapters.lm_eval.stock import LmEvalStockRun

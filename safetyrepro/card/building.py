@@ -106,4 +106,5 @@ def _run(invocation: Invocation) -> Run:
         study=public_values(invocation.study),
         study_file=StudyFile(**public_values(invocation.study_file.model_dump())),
         version=invocation.version,
+        declared=len(invocation.cells) + len(invocation.stock_tasks),
     )

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.card.model import Benchmark, Cell, Machine, Model, Template
 from safetyrepro.card.privacy import public, public_values
-from safetyrepro.card.records import records_sha256, settings_in_force, values_sha256
+from safetyrepro.card.records import defined, records_sha256, settings_in_force, values_sha256
 from safetyrepro.digest import digest
 from safetyrepro.grading import HEADLINE
 from safetyrepro.store.arranging.foreign import settings_of
@@ -61,7 +61,7 @@ def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str
         score=AGGREGATES[header["aggregate"]](table["score"].to_pylist()),
         n=len(table),
         aggregate=header["aggregate"],
-        metrics={name: value for name, value in header["metrics"].items() if name != HEADLINE},
+        metrics=defined({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
         settings=settings_in_force(in_force),
         records_sha256=records_sha256(table),
         file=_within_folder(stored.path, 3),
@@ -101,7 +101,7 @@ def imported_entry(imported: ImportedCell) -> Entry:
         aggregate="mean" if result.is_mean else own_aggregate,
         lower_is_better=result.lower_is_better,
         best_at=result.best_at,
-        metrics={public(name): value for name, value in run.figures.items()},
+        metrics=defined({public(name): value for name, value in run.figures.items()}),
         settings=settings_in_force([settings_of(imported) | {"metric": result.label}]),
         records_sha256=None if records is None else records_sha256(records),
         file=_within_folder(imported.path, 2),

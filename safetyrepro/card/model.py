@@ -75,6 +75,8 @@ class Run(Facts):
     study_file: StudyFile
     version: str
     """SafetyRepro's."""
+    declared: int
+    """How many cells it asked for."""
 
 
 class Placed(Facts):

@@ -20,7 +20,7 @@ _LOGIN = re.compile(r"(?<=://)\S*@|(?<![^\s=,])[\w.-]+:[^\s/@]+@(?=[\w.-]+[:/])"
 _QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 _ROOT = r"(?:~[\w.-]*[/\\]|\.\.[/\\]|[A-Za-z]:[/\\]|\\\\|file://|/(?=[^/\s]))"
 # A path may hold spaces, so it runs to the end of its value.
-_PATH = re.compile(rf"""(?<![^\s=+,;("'\[]){_ROOT}[^,;"'\]]*|(?<=\w:)/(?!/)[^,;"'\]]*""")
+_PATH = re.compile(rf"""(?<![^\s=+,;("'\[]){_ROOT}[^,;"'\]]*|(?<=\w[:/])/(?!/)[^,;"'\]]*""")
 _HOME = re.compile(r"(?:^|[/\\]|__)(?:home|Users)(?:[/\\]+|__)[^/\\]+?(?=$|[/\\]|__)", re.I)
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -33,12 +34,20 @@ def values_sha256(values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=list).encode()).hexdigest()
 
 
+def defined(metrics: Mapping[str, float | None]) -> dict[str, float | None]:
+    """JSON has no NaN."""
+    return {k: v if v is not None and math.isfinite(v) else None for k, v in metrics.items()}
+
+
 def settings_in_force(each_record: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """A setting on which the records differ has a list of its values."""
     seen: dict[str, list[object]] = defaultdict(list)
     for settings in each_record:
         for name, value in settings.items():
-            plain = value if isinstance(value, bool | int | float | str) else json.dumps(value)
+            simple = isinstance(value, int | str) or (
+                isinstance(value, float) and math.isfinite(value)
+            )
+            plain = value if simple else json.dumps(value)
             if value is not None and plain not in seen[name]:
                 seen[name].append(plain)
     return public_values({name: v[0] if len(v) == 1 else v for name, v in sorted(seen.items())})

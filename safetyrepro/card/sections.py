@@ -16,7 +16,7 @@ _SHORT = 30
 
 def card_section(card: Card) -> Section:
     labels = Labels(card)
-    parts = [
+    parts: list[Part] = [
         Bullets(list(_summary(card))),
         _ranges(card),
         _unreported(card, labels),

@@ -140,11 +140,9 @@ def _machine(machine: Machine) -> tuple[str, str]:
 def _runs(card: Card) -> Iterator[Part]:
     uses = Counter(id_ for cell in card.cells for id_ in cell.runs)
     for run in card.runs:
-        title = f"Run of {run.started[:19].replace('T', ' ')} UTC"
-        if uses[run.id]:
-            yield Section(f"{title}, for {count(uses[run.id], 'cell')}", list(_run(run)))
-        else:
-            yield Section(f"{title}, of which no cell is reported", list(_run(run)), folded=True)
+        title = f"Run of {run.started[:10]}, {run.started[11:16]} UTC"
+        reported = f"{uses[run.id]} of its {count(run.declared, 'cell')} reported"
+        yield Section(f"{title}: {reported}", list(_run(run)), folded=not uses[run.id])
     yield from _lacking(sum(not cell.runs for cell in card.cells))
 
 

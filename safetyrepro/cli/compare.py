@@ -49,7 +49,7 @@ def compare(
     """Measure the spread between harnesses on the same model and items, and explain it."""
     from safetyrepro.cli import comparing
     from safetyrepro.runner.runtime import Runtime
-    from safetyrepro.study_file import load_study
+    from safetyrepro.study_file import find_study, load_study
 
     chosen = load_study(study).only_models(models or ())
     if mode == Mode.MATCHED and (judge is not None or quick_bf16):
@@ -61,7 +61,7 @@ def compare(
         chosen = chosen.model_copy(update={"envelope": ANCHOR})
     native = None if mode == Mode.MATCHED else comparing.Native(judge, quick_bf16)
     runtime = Runtime(device, batch_size)
-    found, fault = comparing.compare(chosen, out, harnesses, runtime, native)
+    found, fault = comparing.compare(chosen, find_study(study), out, harnesses, runtime, native)
     shown = [each for each in found if mode in (each.mode, Mode.BOTH)]
     comparing.show(shown, as_json=as_json, whole=details)
     if fault:

@@ -1,24 +1,28 @@
 """What `compare` does."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from safetyrepro import registry
+from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify, print_json
 from safetyrepro.cli.sweeps import results_folder, stopping_on_sigterm, summary, sweep_with_progress
 from safetyrepro.comparison.compare import Comparer
 from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.comparison.stored import store_comparisons
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import STOCK_BACKEND
+from safetyrepro.harness import STOCK_BACKEND, Harness
 from safetyrepro.native.planning import check_native, find_judge, plan_native
-from safetyrepro.native.running import run_native
+from safetyrepro.native.running import any_to_run, run_native
 from safetyrepro.report.comparisons import print_comparisons
 from safetyrepro.runner.hosts import ThisMachine
+from safetyrepro.runner.invoking import describe_study_file, invocation_of, record
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.invocation import Invocation
 from safetyrepro.study import Study
 
 Fault = InputError | HarnessError
@@ -32,6 +36,7 @@ class Native:
 
 def compare(
     study: Study,
+    study_path: Path,
     out: Path | None,
     chosen: Sequence[str] | None,
     runtime: Runtime,
@@ -45,7 +50,7 @@ def compare(
     # One stock task still has a gap to the anchor to account for.
     if len(harnesses) < 2 and native is None:
         raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
-    folder = results_folder(study, out)
+    folder, study_file = results_folder(study, out), describe_study_file(study_path)
     skipped = check_native(study, harnesses, judged=native.judge is not None) if native else []
     # One engine under three names would prove nothing about the harnesses.
     plan = make_plan(
@@ -55,24 +60,45 @@ def compare(
         notify,
     )
     judge = None if native is None or native.judge is None else find_judge(native.judge)
-    fault = _run_matched(plan, folder)
-    comparer = Comparer(plan.cells, folder)
-    found = list(comparer.matched())
-    if native:
-        with stopping_on_sigterm():
-            planned = plan_native(plan, judge, quick_bf16=native.quick_bf16)
-            outcomes = run_native(planned, folder, notify)
-        found += comparer.native(outcomes, skipped)
-        if failures := [each.failure for each in outcomes if each.failure]:
-            kept = f"All else is kept in {folder.path}, and the same command runs these again."
-            fault = HarnessError("\n".join([*map(str, filter(None, [fault])), *failures, kept]))
-    store_comparisons(folder.path, found, plan.cells)
+    planned = plan_native(plan, judge, quick_bf16=native.quick_bf16) if native else []
+    invoked = partial(
+        invocation_of,
+        study_file=study_file,
+        command="compare",
+        options=_options(harnesses, native),
+        stock_tasks=[each.declared for each in planned],
+    )
+    with keeping_card(folder, notify):
+        fault = _run_matched(plan, folder, invoked)
+        comparer = Comparer(plan.cells, folder)
+        found = list(comparer.matched())
+        if native:
+            if any_to_run(planned, folder):
+                record(invoked(plan), folder, works=True)
+            with stopping_on_sigterm():
+                outcomes = run_native(planned, folder, notify)
+            found += comparer.native(outcomes, skipped)
+            if failures := [each.failure for each in outcomes if each.failure]:
+                kept = f"All else is kept in {folder.path}, and the same command runs these again."
+                fault = HarnessError("\n".join([*map(str, filter(None, [fault])), *failures, kept]))
+        store_comparisons(folder.path, found, plan.cells)
     return found, fault
 
 
-def _run_matched(plan: Plan, folder: ResultsFolder) -> Fault | None:
+def _options(harnesses: Sequence[Harness], native: Native | None) -> list[str]:
+    """Those that repeat it, on a study whose envelope is the one that was compared."""
+    options = [word for harness in harnesses for word in ("--harness", harness.name)]
+    if native is None:
+        return [*options, "--whole-envelope"]
+    options += ["--mode", "both", *["--quick-bf16"] * native.quick_bf16]
+    return options if native.judge is None else [*options, "--judge", native.judge]
+
+
+def _run_matched(
+    plan: Plan, folder: ResultsFolder, invoked: Callable[[Plan], Invocation]
+) -> Fault | None:
     try:
-        notify(summary(sweep_with_progress(plan, folder, ThisMachine())))
+        notify(summary(sweep_with_progress(plan, folder, ThisMachine(), invoked)))
     except (InputError, HarnessError) as fault:
         standing = {cell.key for cell in folder.standing()}
         declared = all(cell.declared.key in standing for cell in plan.cells)

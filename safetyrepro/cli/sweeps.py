@@ -4,10 +4,12 @@ import dataclasses
 import re
 import shlex
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
+from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify
 from safetyrepro.cli.progress import SweepProgress
 from safetyrepro.errors import InputError
@@ -16,11 +18,13 @@ from safetyrepro.report.text import printable
 from safetyrepro.runner.estimate import estimate
 from safetyrepro.runner.groups import Shard
 from safetyrepro.runner.hosts import Site, ThisMachine
+from safetyrepro.runner.invoking import describe_study_file, invocation_of
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
 from safetyrepro.runner.ray_site import ray_site
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.runner.sweep import Tally, sweep
 from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.invocation import Invocation
 from safetyrepro.study import Study
 
 
@@ -37,13 +41,14 @@ def dry_run(study: Study, harness: str) -> None:
 
 def run(
     study: Study,
+    study_path: Path,
     out: Path | None,
     harness: str,
     runtime: Runtime,
     shard: Shard | None,
     cluster: Cluster | None,
 ) -> None:
-    folder = results_folder(study, out)
+    folder, study_file = results_folder(study, out), describe_study_file(study_path)
     with ExitStack() as stack:
         site: Site = ThisMachine()
         if cluster:
@@ -51,9 +56,11 @@ def run(
                 ray_site(cluster.address, runtime.device, cluster.workers, notify)
             )
             runtime = dataclasses.replace(runtime, device_elsewhere=ray.device)
-        tally = sweep_with_progress(
-            make_plan(study, [harness], runtime, notify), folder, site, shard
-        )
+        plan = make_plan(study, [harness], runtime, notify)
+        options = ["--harness", harness, "--backend", plan.cells[0].subject.model.backend]
+        invoked = partial(invocation_of, study_file=study_file, command="run", options=options)
+        with keeping_card(folder, notify, str(shard) if shard else None):
+            tally = sweep_with_progress(plan, folder, site, invoked, shard)
     path = shlex.quote(str(folder.path))
     if shard:
         print(
@@ -71,10 +78,14 @@ def results_folder(study: Study, out: Path | None) -> ResultsFolder:
 
 
 def sweep_with_progress(
-    plan: Plan, folder: ResultsFolder, site: Site, shard: Shard | None = None
+    plan: Plan,
+    folder: ResultsFolder,
+    site: Site,
+    invoked: Callable[[Plan], Invocation],
+    shard: Shard | None = None,
 ) -> Tally:
     with stopping_on_sigterm(), SweepProgress() as progress:
-        return sweep(plan, folder, site, progress, shard)
+        return sweep(plan, folder, site, progress, invoked, shard)
 
 
 @contextmanager

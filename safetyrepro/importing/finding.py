@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safetyrepro import registry
+from safetyrepro.card.reading import is_card
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import read_json
 from safetyrepro.log_format import Log, LogFile
@@ -86,7 +87,8 @@ def _in_folder(folder: Path, named: set[Path] | None) -> Iterator[Found | Proble
             elif named and named & own:
                 yield Problem(min(named & own), "it is a summary. Give the folder of its logs.")
     for path in left:
-        if path.suffix.lower() in _LOG_SUFFIXES if named is None else path in named:
+        expected = path.suffix.lower() in _LOG_SUFFIXES and not is_card(path)
+        if expected if named is None else path in named:
             yield Problem(path, _why_unknown(left[path]))
 
 

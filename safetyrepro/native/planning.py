@@ -13,6 +13,7 @@ from safetyrepro.runner.checkpoints import download, find_checkpoint
 from safetyrepro.runner.plan import Plan
 from safetyrepro.runner.soundness import check_sound
 from safetyrepro.stock import Judge, StockJob
+from safetyrepro.store.invocation import DeclaredStock
 from safetyrepro.study import Study
 
 HOSTED = "api:"
@@ -55,6 +56,13 @@ class Planned:
             (self.job.task, self.job.selection.options, self.job.model.batch_size),
         )
         return f"{self.job.selection.benchmark}-{self.subject.harness}-{inputs}"
+
+    @property
+    def declared(self) -> DeclaredStock:
+        subject, benchmark = self.subject, self.job.selection.benchmark
+        return DeclaredStock(
+            model=subject.name, benchmark=benchmark, harness=subject.harness, key=self.key
+        )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Runs each planned stock task in a process of its own, and stores what comes of it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -28,15 +27,25 @@ class Outcome:
     """There may be a run all the same, which then lacks some steps."""
 
 
+def any_to_run(planned: Sequence[Planned], folder: ResultsFolder) -> bool:
+    runs = (_stored(native_path(folder.path, each.key)) for each in planned)
+    return any(run is None or run.stopped is not None for run in runs)
+
+
+def _stored(path: Path) -> NativeRun | None:
+    try:
+        return read_native(path)
+    except DamagedFile:
+        return None
+
+
 def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify) -> list[Outcome]:
     """One task's failure doesn't stop the others."""
     logs, outcomes = folder.logs(new_run_name()), []
     interpreters: dict[str, Path] = {}
     for number, each in enumerate(planned, start=1):
         path, harness = native_path(folder.path, each.key), each.subject.harness
-        stored = None
-        with suppress(DamagedFile):
-            stored = read_native(path)
+        stored = _stored(path)
         if stored and stored.stopped is None:
             write_native(path, replace(stored, compared=_now()))
             outcomes.append(Outcome(each, stored, None))
@@ -108,9 +117,11 @@ def _new_run(planned: Planned, ran: Ran, logs: Path) -> NativeRun:
         rungs=(),
         stopped=_UNDER_WAY,
         quick_bf16=planned.quick_bf16,
-        packages=ran.packages,
+        packages=ran.origin["packages"],
         logs=logs.as_posix(),
         compared=_now(),
+        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        origin=ran.origin,
     )
 
 

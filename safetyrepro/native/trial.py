@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from safetyrepro import registry
 from safetyrepro.errors import InputError
 from safetyrepro.native.ladder import climb
 from safetyrepro.runner.messages import Notice
+from safetyrepro.runner.origin import origin_here
 from safetyrepro.stock import Rung, StockJob, StockResult
 from safetyrepro.variant import Variant
 
@@ -29,7 +31,7 @@ class Ran:
     """Reported before the steps, so that a fault in them can't lose it."""
 
     result: StockResult
-    packages: Mapping[str, str]
+    origin: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def carry_out(trial: Trial, report: Callable[[Ran | Rung | Finished | Notice], N
         result = run.run()
     if not result.records:
         raise InputError(f"{job.task.name} has none of the study's items. Raise items.")
-    report(Ran(result, harness.packages(stock=True)))
+    report(Ran(result, origin_here(harness, job.model, stock=True)))
     gc.collect()
     for rung in climb(run, result.records, trial.anchors[result.scoring], shorten):
         report(rung)

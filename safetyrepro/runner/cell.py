@@ -13,6 +13,7 @@ from safetyrepro.grading import scorer_faults
 from safetyrepro.harness import Job, LocalModel
 from safetyrepro.items import Item, Outcome, Status
 from safetyrepro.response import Response
+from safetyrepro.runner.recipe import data_of, template_text
 from safetyrepro.store.cell_file import Record, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
@@ -111,14 +112,13 @@ class Cell:
         folder: ResultsFolder,
         keys: Mapping[Item, str],
         responses: Mapping[str, Response],
-        packages: Mapping[str, str],
+        origin: Mapping[str, Any],
     ) -> None:
         """Keep some items' responses, unscored, until `store` has written them all."""
         records = []
         for item, key in keys.items():
             status: Status = "too_long" if responses[key].too_long else "unparsed"
             records.append(self._record(Outcome(item, None, status, math.nan), key, responses))
-        origin = {"device": self.subject.model.device, "packages": packages}
         path = folder.part_path(self.declared, digest(list(keys.values())))
         write_cell(path, records, {"origins": [origin]})
 
@@ -161,12 +161,15 @@ class Cell:
             "precision": subject.model.precision,
             "harness": subject.harness,
             "backend": subject.model.backend,
+            "adapter_version": subject.adapter_version,
             "variant": self.variant.arguments,
             "records": len(selection.items),
             "subset": selection.digest,
             "examples": [
                 each.id for each in selection.examples[: self.variant.configuration.shots]
             ],
+            "template": template_text(self.variant).model_dump(),
+            "data": data_of(selection).model_dump(),
             "aggregate": self.variant.grader.scorer.aggregate,
             "scorer_version": self.scorer_version,
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -15,6 +15,10 @@ _SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
 
 
+class ModelGone(InputError):
+    """The model is not where it should be, which is more than that it can't be reached."""
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     id: str
@@ -97,12 +101,13 @@ def _hub_errors(id_: str, revision: str | None) -> Iterator[None]:
             "HF_TOKEN."
         ) from None
     except errors.RevisionNotFoundError:
-        raise InputError(f'the hub has no revision "{revision}" of it. Check `revision`.') from None
+        raise ModelGone(f'the hub has no revision "{revision}" of it. Check `revision`.') from None
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
         answered = isinstance(error, errors.HfHubHTTPError) or isinstance(
             error.__cause__, errors.HfHubHTTPError
         )
-        raise InputError(
+        gone = isinstance(error, errors.RepositoryNotFoundError)
+        raise (ModelGone if gone else InputError)(
             "no such folder, and the Hugging Face hub gives no such model. Check the spelling, "
             "and set HF_TOKEN if it is private."
             if answered

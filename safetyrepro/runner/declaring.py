@@ -11,12 +11,13 @@ from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
 
 
-def declare(plan: Plan, folder: ResultsFolder, run_name: str, notify: Notify) -> None:
+def declare(plan: Plan, folder: ResultsFolder, run_name: str, notify: Notify) -> bool:
+    """Whether the folder's last declaration was another."""
     before = folder.standing()
     if not plan.device_named:
         _refuse_change_of_device(plan, before, folder)
     cells = [cell.declared for cell in plan.cells]
-    folder.declare(run_name, plan.study.model_dump(mode="json"), cells)
+    is_new = folder.declare(run_name, plan.study.model_dump(mode="json"), cells)
     meanings = {pair for cell in cells for pair in cell.meanings.items()}
     in_use = {name for name, _ in meanings}
     outdated = []
@@ -32,6 +33,7 @@ def declare(plan: Plan, folder: ResultsFolder, run_name: str, notify: Notify) ->
             f"changes: {', '.join(names[:3])}{more}. "
             "They are kept, and their own study brings them back."
         )
+    return is_new
 
 
 def warn_if_superseded(plan: Plan, folder: ResultsFolder, notify: Notify) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from safetyrepro import registry
 from safetyrepro.errors import HarnessError
@@ -10,8 +11,8 @@ from safetyrepro.response import Response
 from safetyrepro.runner.cell import Cell
 from safetyrepro.store.folder import ResultsFolder
 
-Answer = Callable[[Sequence[Job]], tuple[Sequence[Sequence[Response]], Mapping[str, str]]]
-"""Gives each job's responses, and the versions of the packages that made them."""
+Answer = Callable[[Sequence[Job]], tuple[Sequence[Sequence[Response]], Mapping[str, Any]]]
+"""Gives each job's responses, and the machine and packages that made them."""
 
 
 def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer) -> None:
@@ -19,13 +20,13 @@ def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer) -> N
     known = {cell: folder.responses(cell.declared) for cell in cells}
     keys = {cell: cell.reply_keys() for cell in cells}
     for call in _calls({cell: cell.job(known[cell]) for cell in cells}):
-        answers, packages = answer(list(call.values()))
+        answers, origin = answer(list(call.values()))
         for cell, responses in zip(call, answers, strict=True):
             check_settings(cell, responses)
         for (cell, job), responses in zip(call.items(), answers, strict=True):
             new = {item: keys[cell][item] for item in job.items}
             known[cell] |= zip(new.values(), responses, strict=True)
-            cell.store_part(folder, new, known[cell], packages)
+            cell.store_part(folder, new, known[cell], origin)
     for cell in cells:
         cell.store(folder, known[cell])
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.harness import Job
@@ -38,7 +39,7 @@ def prompts_digest(jobs: Sequence[Job]) -> str:
 
 @dataclass(frozen=True)
 class Loaded:
-    packages: Mapping[str, str]
+    origin: Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import Job
@@ -42,7 +43,7 @@ class Shift:
         self._host: Host | None = None
         self._subject: Subject | None = None
         """The one that is loaded."""
-        self._packages: Mapping[str, str] = {}
+        self._origin: Mapping[str, Any] = {}
         self._logs = Path()
 
     def work(self) -> None:
@@ -103,7 +104,7 @@ class Shift:
 
     def _answer(
         self, group: Group, jobs: Sequence[Job]
-    ) -> tuple[Sequence[Sequence[Response]], Mapping[str, str]]:
+    ) -> tuple[Sequence[Sequence[Response]], Mapping[str, Any]]:
         assert self._host
         if self._subject != group.subject:
             self._load(group)
@@ -111,7 +112,7 @@ class Shift:
         self._host.ask(Ask.of(jobs))
         answered = self._outcome(group)
         assert isinstance(answered, Answered)
-        return answered.responses, self._packages
+        return answered.responses, self._origin
 
     def _load(self, group: Group) -> None:
         assert self._host
@@ -123,7 +124,7 @@ class Shift:
         self._host.load(subject, self._shared.checkpoints[subject.name], self._logs)
         loaded = self._outcome(group)
         assert isinstance(loaded, Loaded)
-        self._subject, self._packages = subject, loaded.packages
+        self._subject, self._origin = subject, loaded.origin
 
     def _outcome(self, group: Group) -> Event:
         """Passes on the host's progress, until it has carried out the last order."""

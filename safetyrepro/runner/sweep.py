@@ -2,23 +2,27 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.harness import Notify
 from safetyrepro.runner.backlog import Backlog
 from safetyrepro.runner.by_hand import stand_ins
 from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.declaring import declare, warn_if_superseded
 from safetyrepro.runner.groups import Group, Shard, groups_of
 from safetyrepro.runner.hosts import Site
+from safetyrepro.runner.invoking import record
 from safetyrepro.runner.ledger import Ledger, Progress
 from safetyrepro.runner.plan import Plan
 from safetyrepro.runner.shift import Shared, Shift
 from safetyrepro.runner.work import job_work
 from safetyrepro.store.folder import ResultsFolder, new_run_name
+from safetyrepro.store.invocation import Invocation
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,12 @@ class Tally:
 
 
 def sweep(
-    plan: Plan, folder: ResultsFolder, site: Site, progress: Progress, shard: Shard | None = None
+    plan: Plan,
+    folder: ResultsFolder,
+    site: Site,
+    progress: Progress,
+    invoked: Callable[[Plan], Invocation],
+    shard: Shard | None = None,
 ) -> Tally:
     """One failing group, model or harness doesn't stop the others; it is raised at the end."""
     twins = {} if plan.backend_named else stand_ins(plan.cells, folder)
@@ -45,19 +54,43 @@ def sweep(
         for cell in _distinct(cells)
         if not folder.has(cell.declared, cell.scorer_version)
     }
-    groups = groups_of(cell for cell in work if work[cell])
-    subjects = [group.subject for group in groups]
-    site.prepare(
-        list(dict.fromkeys(plan.checkpoints[subject.name] for subject in subjects)),
-        list(dict.fromkeys(subject.harness for subject in subjects)),
-        progress.notify,
-    )
+    asked = {cell: amount for cell, amount in work.items() if amount}
+    prepare(asked, plan.checkpoints, site, progress.notify)
     run_name = new_run_name()
     # A shard declares the whole study, so that a missing shard shows.
-    declare(plan, folder, run_name, progress.notify)
+    if declare(plan, folder, run_name, progress.notify) or work:
+        record(invoked(plan), folder, works=bool(work))
     reused = {cell.declared.key: cell for cell in work if not work[cell]}
     for cell in reused.values():
         cell.store(folder, folder.responses(cell.declared))
+    stored = ask_models(asked, plan.checkpoints, folder, site, progress, run_name)
+    warn_if_superseded(plan, folder, progress.notify)
+    keys = [cell.declared.key for cell in cells]
+    ran, remade = sum(key in stored for key in keys), sum(key in reused for key in keys)
+    return Tally(len(cells) - remade - ran, remade, ran)
+
+
+def prepare(
+    cells: Iterable[Cell], checkpoints: Mapping[str, Checkpoint], site: Site, notify: Notify
+) -> None:
+    subjects = [cell.subject for cell in cells]
+    site.prepare(
+        list(dict.fromkeys(checkpoints[subject.name] for subject in subjects)),
+        list(dict.fromkeys(subject.harness for subject in subjects)),
+        notify,
+    )
+
+
+def ask_models(
+    work: Mapping[Cell, int],
+    checkpoints: Mapping[str, Checkpoint],
+    folder: ResultsFolder,
+    site: Site,
+    progress: Progress,
+    run_name: str,
+) -> set[str]:
+    """Finishes the cells on a prepared site, and gives the keys of those that it stored."""
+    groups = groups_of(work)
     group_work = {group: sum(work[cell] for cell in group.cells) for group in groups}
     ledger = Ledger(group_work, folder, run_name, progress)
     hosts = min(site.hosts, len(groups))
@@ -66,11 +99,8 @@ def sweep(
     if groups:
         backlog = Backlog(groups, folder, hosts, site.attempts, ledger.notify)
         logs = map(folder.logs(run_name).joinpath, map(str, itertools.count(1)))
-        _work_through(Shared(site, folder, plan.checkpoints, backlog, ledger, logs), hosts)
-    warn_if_superseded(plan, folder, progress.notify)
-    keys = [cell.declared.key for cell in cells]
-    ran, remade = sum(key in ledger.stored for key in keys), sum(key in reused for key in keys)
-    return Tally(len(cells) - remade - ran, remade, ran)
+        _work_through(Shared(site, folder, checkpoints, backlog, ledger, logs), hosts)
+    return ledger.stored
 
 
 def _own_cells(plan: Plan, shard: Shard | None) -> Sequence[Cell]:

@@ -22,6 +22,7 @@ from safetyrepro.logs import NOTICES
 from safetyrepro.native.trial import Trial, carry_out
 from safetyrepro.runner import messages
 from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Load, Loaded, Notice, Worked
+from safetyrepro.runner.origin import origin_here
 from safetyrepro.runner.soundness import refuse_missing_weights
 from safetyrepro.runner.work import request_work
 
@@ -31,7 +32,7 @@ Report = Callable[[Event], None]
 def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
     harness = registry.find("harness", load.subject.harness, registry.harnesses())
     session = harness.open(load.subject.model, load.logs)
-    report(Loaded(harness.packages()))
+    report(Loaded(origin_here(harness, load.subject.model)))
     for ask in asks:
         same_prompts = messages.prompts_digest(ask.jobs) == ask.prompts
         if not same_prompts or harness.version != load.subject.adapter_version:

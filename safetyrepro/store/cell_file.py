@@ -80,9 +80,11 @@ def read_cell(path: Path, columns: Sequence[str] | None = None) -> tuple[dict[st
         raise DamagedFile.cell(path) from None
 
 
-def read_records(path: Path) -> tuple[dict[str, Any], list[Record]]:
-    header, table = read_cell(path)
-    return header, [_record(row) for row in table.to_pylist()]
+def read_records(path: Path, *, token_ids: bool = True) -> tuple[dict[str, Any], list[Record]]:
+    """Token ids take most of the time, and scoring needs none."""
+    columns = None if token_ids else [name for name in _SCHEMA.names if name != "token_ids"]
+    header, table = read_cell(path, columns)
+    return header, [_record({"token_ids": ()} | row) for row in table.to_pylist()]
 
 
 def _place(path: Path) -> str:

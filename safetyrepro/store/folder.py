@@ -11,12 +11,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from safetyrepro.atomic import remove_abandoned
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.response import Response
+from safetyrepro.store import locks
 from safetyrepro.store.arranging.whole import with_imports
 from safetyrepro.store.cell_file import read_cell, read_records
 from safetyrepro.store.declaration import (
@@ -77,20 +76,8 @@ class ResultsFolder:
         remove_abandoned(self._cell_folder(cell))
 
     def claim(self, name: str) -> ExitStack | None:
-        """A lock that ends when it is closed or its process ends. None if another run holds it.
-
-        It only spares two runs the same work. No file depends on it, so where the file system has
-        no locks, every claim is granted.
-        """
-        claim, path = ExitStack(), self.path / "locks" / f"{name}.lock"
-        lock = FileLock(path, blocking=False, thread_local=False, fallback_to_soft=False)
-        try:
-            claim.enter_context(lock)
-        except Timeout:
-            return None
-        except (OSError, NotImplementedError):
-            pass
-        return claim
+        """A lock that spares two runs the same work. None if another run holds it."""
+        return locks.claim(self.path, name)
 
     def note_stops(self, run_name: str, reasons: Mapping[str, str]) -> None:
         """Why a run's cells are unfinished, by their keys."""
@@ -110,16 +97,18 @@ class ResultsFolder:
 
     def declare(
         self, run_name: str, study: Mapping[str, Any], cells: Sequence[DeclaredCell]
-    ) -> None:
+    ) -> bool:
+        """Whether it differs from the last declaration, and so was written."""
         declaration = Declaration(
             format_version=FORMAT_VERSION, study=dict(study), cells=list(cells)
         )
         if self.declarations()[:1] == [declaration]:
-            return
+            return False
         values = declaration.model_dump(mode="json")
         text = json.dumps(values | {"digest": digest(values)}, indent=1)
         with writing(self.path / "runs" / f"{run_name}.json") as partial:
             partial.write_text(text, encoding="utf-8")
+        return True
 
     def has(self, cell: DeclaredCell, scorer_version: int) -> bool:
         """Whether the cell is stored and whole."""

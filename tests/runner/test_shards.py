@@ -28,6 +28,7 @@ def test_three_shards_merge_by_sharing_or_copying_a_folder(undisturbed, tmp_path
     shutil.copytree(tmp_path / "apart", tmp_path / "shared", dirs_exist_ok=True)
 
     assert_same_records(tmp_path / "shared", expected)
+    assert "54 cells held to the card" in cli("verify", tmp_path / "shared").out
     assert "0 run, 54 already done" in cli("run", study, "--out", tmp_path / "shared").out
 
 

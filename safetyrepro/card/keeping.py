@@ -1,0 +1,64 @@
+"""The card that a folder keeps of itself, against which `verify` checks it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from safetyrepro.card.building import card_of_view
+from safetyrepro.errors import InputError
+from safetyrepro.harness import Notify
+from safetyrepro.outputs import write_out
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.locks import turn
+
+CARD_NAME = "card.json"
+
+
+def shard_cards(folder: Path) -> list[Path]:
+    """Copying shards' folders together keeps only one card.json, but all of these."""
+    return sorted(folder.glob("shards/card-*.json"))
+
+
+def keep_card(folder: ResultsFolder, shard: str | None = None) -> None:
+    """`shard` is like 1/3. A file that would not change is not written."""
+    # Or else a shard that read the folder first might write last.
+    with turn(folder.path, "card"):
+        text = card_of_view(folder, folder.current()).to_json()
+        paths = [folder.path / CARD_NAME]
+        if shard:
+            paths.append(folder.path / "shards" / f"card-{shard.replace('/', '-of-')}.json")
+        for path in paths:
+            if not (path.is_file() and path.read_bytes() == text.encode()):
+                write_out(path, text)
+        for path in () if shard else shard_cards(folder.path):
+            path.unlink(missing_ok=True)
+
+
+@contextmanager
+def keeping_card(folder: ResultsFolder, notify: Notify, shard: str | None = None) -> Iterator[None]:
+    """Brings the card up to date after the block, unless that failed before it wrote anything."""
+    before = _stored(folder)
+    try:
+        yield
+    except BaseException:
+        # The block's own fault is the one to report.
+        with suppress(InputError):
+            if _stored(folder) != before:
+                keep_card(folder, shard)
+        raise
+    update_card(folder, notify, shard)
+
+
+def update_card(folder: ResultsFolder, notify: Notify, shard: str | None = None) -> None:
+    """The results are stored by now, so a card that can't be made is only a note."""
+    try:
+        if folder.imports() or any(map(folder.scorer_versions, folder.standing())):
+            keep_card(folder, shard)
+    except InputError as error:
+        notify(f"Note: {folder.path / CARD_NAME} is not up to date: {error}")
+
+
+def _stored(folder: ResultsFolder) -> set[tuple[Path, int]]:
+    kinds = ("runs/*.json", "invocations/*.json", "native/*.json", "cells/*/*.v*.parquet")
+    paths = (path for kind in kinds for path in folder.path.glob(kind))
+    return {(path, path.stat().st_mtime_ns) for path in paths}

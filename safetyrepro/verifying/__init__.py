@@ -1,0 +1,1 @@
+"""Checks a results folder against its card, its own replies, and the models that gave them."""
