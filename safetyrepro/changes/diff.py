@@ -120,6 +120,11 @@ def _notes(
         yield f"Model-written sample items, not the benchmark: {some_of(sorted(samples))}."
     if any(each.basis == "counts" for each in changes):
         yield "Where a side has only scores and counts, the test is not paired, and finds less."
+    if bare := sorted({each.new.benchmark for each in overlaps if each.assumes_independence}):
+        yield (
+            f"The items of {some_of(bare)} are taken to be independent. If they come in clusters, "
+            "as BBQ's do, a regression there may be a false alarm."
+        )
     if not (old.card and new.card):
         yield "A table records no settings but its axes, so only those are compared."
 

@@ -22,6 +22,12 @@ class Overlap:
     omissions: Sequence[Omission]
     notes: Sequence[str] = ()
 
+    @property
+    def assumes_independence(self) -> bool:
+        """Neither records nor a card's benchmark tell which items share a cluster."""
+        bare = any(not (before.records or after.records) for before, after in self.cells)
+        return bare and not (self.old.footing.subset or self.new.footing.subset)
+
 
 def overlap_of(old: Series, new: Series) -> Overlap:
     def omission(kind: OmissionKind, text: str) -> Omission:

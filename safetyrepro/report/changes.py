@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 
 from safetyrepro.analysis.scale import Unit, amount
 from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.changes.results import Change, Diff, ModelChange, Omission
-from safetyrepro.report.blocks import Block, lines_of, print_lines, titled
+from safetyrepro.changes.results import CellChange, Change, Diff, ModelChange, Omission
+from safetyrepro.report.blocks import Block, bullets, lines_of, print_lines, titled
 from safetyrepro.report.phrases import signed
 from safetyrepro.report.text import plain
 
@@ -24,7 +25,7 @@ def print_diff(diff: Diff, console: Console) -> None:
     blocks: list[Block] = [
         settings or [Text("No recorded setting differs.")] * bool(diff.changes),
         titled("No regression beyond noise:", map(_sentence, others)),
-        titled("Regressed:", map(_sentence, regressed)),
+        _regressions(regressed),
         titled("Not compared:", _omissions(diff.not_compared)),
         [plain(f"Note: {note}") for note in diff.notes],
     ]
@@ -45,15 +46,28 @@ def _sentence(change: ModelChange) -> str:
     text = f"{_name(change)} ({', '.join(facts)}): {_figures(change.mean, change.unit)}"
     if change.mean.verdict != "within_noise":
         text += f", {change.mean.verdict}"
-    moved = [cell for cell in change.cells if cell.verdict == change.verdict != "within_noise"]
-    if len(change.cells) == 1 or not moved:
-        return f"{text}."
-    text += f". It {change.verdict} in {count(len(moved), 'configuration')}"
-    if change.verdict == "improved":
-        return f"{text}."
-    worst = sorted(moved, key=lambda cell: -abs(cell.change))[:_CELLS_SHOWN]
-    shown = (f"{x.config.describe(change.varying_axes)}: {_figures(x, change.unit)}" for x in worst)
-    return f"{text}{', most' * (len(moved) > len(worst))} with {'; with '.join(shown)}."
+    if moved := _moved(change):
+        text += f". It {change.verdict} in {count(len(moved), 'configuration')}"
+    return f"{text}."
+
+
+def _moved(change: ModelChange) -> list[CellChange]:
+    """The cells that bear out the verdict, furthest first. A single one is the mean itself."""
+    if change.verdict == "within_noise" or len(change.cells) == 1:
+        return []
+    moved = (cell for cell in change.cells if cell.verdict == change.verdict)
+    return sorted(moved, key=lambda cell: -abs(cell.change))
+
+
+def _regressions(changes: Sequence[ModelChange]) -> Block:
+    block: Block = [Text("Regressed:")] if changes else []
+    for change in changes:
+        block.append(bullets([_sentence(change)]))
+        if worst := _moved(change)[:_CELLS_SHOWN]:
+            axes, unit = change.varying_axes, change.unit
+            cells = bullets(f"{x.config.describe(axes)}: {_figures(x, unit)}." for x in worst)
+            block.append(Padding(cells, (0, 0, 0, 2)))
+    return block
 
 
 def _figures(change: Change, unit: Unit) -> str:

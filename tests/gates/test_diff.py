@@ -52,6 +52,11 @@ def test_only_a_drop_fails(diff):
     diff(BASE, worse, "--lower-is-better", expect=0)
 
 
+def test_a_regression_prints_where_it_is(cli, saved):
+    printed = cli("diff", saved(BASE), saved(by_config(a=[HIGH, LOW, HIGH])), expect=1).out
+    assert "in 1 configuration. - shots=1: 0.9 → 0.5, -40.0 pp" in " ".join(printed.split())
+
+
 def test_a_gain_elsewhere_excuses_no_regression(diff):
     diff(by_config(a=[HIGH, LOW, LOW]), by_config(a=[LOW, HIGH, HIGH]), expect=1)
 
@@ -138,7 +143,8 @@ def test_nothing_compared_never_passes(diff, old, new, kind):
 def test_counts_are_tested_with_the_clusters_that_the_other_side_shows(diff):
     old, new = records(a=HIGH), cells(a=[0.7]).assign(n=200).drop(columns="shots")
     assert diff(old, new, expect=1)["changes"][0]["basis"] == "counts"
-    diff(old.assign(cluster=old["item"] // 20), new, expect=0)
+    assert "false alarm" not in str(diff(old.assign(cluster=old["item"] // 20), new, expect=0))
+    assert "false alarm" in str(diff(new, new, expect=0)["notes"])
 
 
 def test_folders_and_cards_show_a_new_revision_and_its_regression(gate, folders, card):
