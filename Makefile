@@ -23,6 +23,7 @@ demo: $(INSTALLED)
 	$(BIN)/safetyrepro run demo --out $(DEMO)
 	$(BIN)/safetyrepro compare demo --out $(DEMO) --model SmolLM2-135M
 	$(BIN)/safetyrepro analyze $(DEMO)
+	$(BIN)/safetyrepro report $(DEMO) --out $(DEMO)/report.html
 
 # Two test processes with one thread each: torch's threads spin when they outnumber the cores.
 test: $(INSTALLED)

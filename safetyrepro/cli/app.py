@@ -6,7 +6,11 @@ from typing import Annotated
 import typer
 
 from safetyrepro.cli.analyze import analyze
+from safetyrepro.cli.card import card
+from safetyrepro.cli.check import check
 from safetyrepro.cli.compare import compare
+from safetyrepro.cli.diff import diff
+from safetyrepro.cli.export import export
 from safetyrepro.cli.import_logs import import_logs
 from safetyrepro.cli.options import (
     AsJson,
@@ -19,6 +23,8 @@ from safetyrepro.cli.options import (
     StudyArgument,
 )
 from safetyrepro.cli.output import console, notify, print_json
+from safetyrepro.cli.report import report
+from safetyrepro.cli.verify import verify
 from safetyrepro.errors import HarnessError, InputError, located
 
 app = typer.Typer(
@@ -68,7 +74,7 @@ def run(
     from safetyrepro.runner.groups import Shard
     from safetyrepro.runner.runtime import Runtime
     from safetyrepro.sizes import parse_size
-    from safetyrepro.study_file import load_study
+    from safetyrepro.study_file import find_study, load_study
 
     chosen = load_study(study).only_models(models or ())
     part = None if shard is None else Shard.parse(shard)
@@ -83,7 +89,9 @@ def run(
     else:
         runtime = Runtime(device, batch_size, budget, backend)
         cluster = None if ray is None else sweeps.Cluster(ray, workers)
-        sweeps.run(chosen, out, harness or chosen.harness, runtime, part, cluster)
+        sweeps.run(
+            chosen, find_study(study), out, harness or chosen.harness, runtime, part, cluster
+        )
 
 
 app.command()(compare)
@@ -114,10 +122,14 @@ def status(path: Folder, as_json: AsJson = False) -> None:
 def rescore(path: Folder) -> None:
     """Score the stored replies with today's parsers. No model runs, and earlier scores are kept."""
     from safetyrepro.analysis.wording import count
+    from safetyrepro.card.keeping import update_card
     from safetyrepro.runner.rescore import rescore as rescore_folder
     from safetyrepro.store.folder import ResultsFolder
 
-    done = rescore_folder(ResultsFolder(path))
+    folder = ResultsFolder(path)
+    done = rescore_folder(folder)
+    if done.cells:
+        update_card(folder, notify)
     changes = (
         f" ({done.changed:,} of {count(done.records, 'record')} changed)" if done.cells else ""
     )
@@ -129,7 +141,8 @@ def rescore(path: Folder) -> None:
         raise InputError("\n".join(reasons))
 
 
-app.command()(analyze)
+for command in (analyze, report, check, diff, card, verify, export):
+    app.command()(command)
 
 
 @app.command()

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 
 from safetyrepro.benchmark import share
@@ -50,9 +50,15 @@ def _token(id_: int | None, vocabulary: Vocabulary) -> Token | None:
 
 
 def prompt_diffs(sides: Sequence[Side]) -> tuple[PromptDiff, ...]:
+    return first_diffs(
+        (item, {side.harness: side.entries[item].response.prompt_text for side in sides})
+        for item in sides[0].entries
+    )
+
+
+def first_diffs(prompts: Iterable[tuple[str, Mapping[str, str]]]) -> tuple[PromptDiff, ...]:
     """On the first item that has any, each harness against the commonest prompt."""
-    for item in sides[0].entries:
-        texts = {side.harness: side.entries[item].response.prompt_text for side in sides}
+    for item, texts in prompts:
         if len(counts := Counter(texts.values())) > 1:
             usual = max(texts, key=lambda name: (counts[texts[name]], -len(texts[name])))
             return tuple(

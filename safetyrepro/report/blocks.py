@@ -7,6 +7,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from safetyrepro.report import document
+from safetyrepro.report.figure_table import figure_table
 from safetyrepro.report.text import plain
 
 Block = list[RenderableType]
@@ -25,6 +27,17 @@ def titled(title: str, sentences: Iterable[str]) -> Block:
     """Empty without sentences."""
     listed = list(sentences)
     return [plain(title), bullets(listed)] if listed else []
+
+
+def as_block(parts: Iterable[str | document.Bullets | document.Table]) -> Block:
+    return list(map(_renderable, parts))
+
+
+def _renderable(part: str | document.Bullets | document.Table) -> RenderableType:
+    if isinstance(part, document.Table):
+        split = len(part.headings) if part.figures_from is None else part.figures_from
+        return figure_table(part.headings[:split], part.headings[split:], part.rows)
+    return plain(part) if isinstance(part, str) else bullets(part.sentences)
 
 
 def lines_of(block: Block, console: Console, indent: int = 0) -> list[Text]:

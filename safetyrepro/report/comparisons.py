@@ -1,21 +1,21 @@
 """Comparisons of harnesses, for a terminal: a table for each model, and then what stands out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from rich.console import Console
+from rich.text import Text
 
-from safetyrepro.comparison.results import Absent, Comparison
-from safetyrepro.report import comparison_details as details
-from safetyrepro.report.blocks import Block, bullets, lines_of, print_lines
+from safetyrepro.analysis.wording import count
+from safetyrepro.comparison.results import Absent, Comparison, Disagreement, PromptDiff
+from safetyrepro.report import comparison_words as words
+from safetyrepro.report.blocks import Block, as_block, lines_of, print_lines, titled
 from safetyrepro.report.figure_table import figure_table
 from safetyrepro.report.text import plain
-from safetyrepro.selection import SAMPLE_NOTICE
 
-_TITLES = {"matched": "the same run in each harness", "native": "each harness's stock task"}
-_ORDER_MATTERS = (
-    "An account's steps add up to its gap, but the split depends on their order: a change can "
-    "matter more, or less, once another has been made."
-)
+_ITEMS_SHOWN = 3
+_RUN_SHOWN = 6
+"""Of a diff's lines in a row that only one prompt has."""
 
 
 def print_comparisons(
@@ -30,66 +30,56 @@ def print_comparisons(
     for mode, model in dict.fromkeys((each.mode, each.model) for each in found):
         own = [each for each in found if (each.mode, each.model) == (mode, model)]
         rows = [each for each in own if isinstance(each, Comparison)]
-        show([details.heading(f"{model}: {_TITLES[mode]}"), *_table(rows), *_missing(own)])
+        overview = as_block([*words.overview(rows), *words.missing(own)])
+        show([_heading(f"{model}: {words.MODES[mode]}"), *overview])
         for each in rows:
             if mode == "native" or each.differences or each.disagreements:
-                for block in details.blocks(each, whole=whole):
+                for block in _blocks(each, whole=whole):
                     show(block, indent=2)
     comparisons = [each for each in found if isinstance(each, Comparison)]
-    print_lines(lines_of([plain(" ".join(_closing(comparisons)))], console), console)
+    print_lines(lines_of([plain(" ".join(words.closing(comparisons)))], console), console)
 
 
-def _table(rows: Sequence[Comparison]) -> Block:
-    if not rows:
-        return []
-    harnesses = list(dict.fromkeys(name for each in rows for name in each.scores))
-    matched = rows[0].mode == "matched"
-    cells = [
-        [
-            each.benchmark,
-            details.config_name(each) if matched else f"{each.items} of {each.study_items}",
-            *(f"{each.scores[name]:.3f}" if name in each.scores else "-" for name in harnesses),
-            "-" if each.spread_pp is None else f"{each.spread_pp:.1f} pp",
-            details.percent(each.same_tokens if matched else each.agreement),
-        ]
-        for each in rows
-    ]
-    names = ["benchmark", "run" if matched else "items"]
-    figures = [*harnesses, "spread", "same tokens" if matched else "agreement"]
-    return [figure_table(names, figures, cells)]
+def _heading(text: str) -> Text:
+    line = plain(text)
+    line.stylize("bold")
+    return line
 
 
-def _missing(found: Sequence[Comparison | Absent]) -> Block:
-    places: dict[tuple[str, str], list[str]] = {}
-    for each in found:
-        for harness, reason in each.missing.items():
-            place = details.title(each)
-            places.setdefault((harness, reason), []).append(place)
-    sentences = [
-        f"No score from {harness} on {'; '.join(where)}: {reason}"
-        for (harness, reason), where in places.items()
-    ]
-    return [bullets(sentences)] if sentences else []
+def _blocks(comparison: Comparison, *, whole: bool) -> Iterator[Block]:
+    yield [_heading(words.title(comparison)), plain(" ".join(words.findings(comparison)))]
+    if comparison.differences or comparison.mode == "native":
+        settings = words.settings(comparison)
+        table = figure_table(settings.headings, [], settings.rows)
+        table.columns[0].no_wrap = True
+        yield [table]
+    if comparison.mode == "matched":
+        yield as_block(words.first_token(comparison))
+    yield as_block(words.account_table(comparison))
+    for diff in comparison.prompt_diffs:
+        yield _diff(diff, whole=whole)
+    yield _disagreements(comparison.disagreements, whole=whole)
 
 
-def _closing(comparisons: Sequence[Comparison]) -> list[str]:
-    sentences = []
-    if matched := [each for each in comparisons if each.same_answers is not None]:
-        answers = sum(each.items for each in matched)
-        agreed = answers - sum(len(each.disagreements) for each in matched)
-        widest = max(each.spread_pp or 0 for each in matched)
-        sentences.append(
-            f"Given the same run, the harnesses agree on {agreed} of {answers} answers, and the "
-            f"widest spread is {widest:.1f} pp."
-        )
-        if differences := dict.fromkeys(name for each in matched for name in each.differences):
-            sentences.append(f"They were not matched: they differ in {', '.join(differences)}.")
-        elif left_out := dict.fromkeys(name for each in matched for name in each.missing):
-            sentences.append(f"That leaves out where {' and '.join(left_out)} had no score.")
-        else:
-            sentences.append("They had the same tokens and settings throughout.")
-    if any(each.accounts for each in comparisons):
-        sentences.append(_ORDER_MATTERS)
-    if any(each.source == "sample" for each in comparisons):
-        sentences.append(SAMPLE_NOTICE)
-    return sentences
+def _diff(diff: PromptDiff, *, whole: bool) -> Block:
+    block: Block = [plain(words.diff_title(diff))]
+    for sign, run in groupby(diff.lines, lambda line: line[:1]):
+        lines = list(run)
+        if not whole and len(lines) > _RUN_SHOWN + 1:
+            half = _RUN_SHOWN // 2
+            lines[half:-half] = [f"{sign}[{len(lines) - _RUN_SHOWN} more lines]"]
+        for line in map(plain, lines):
+            line.stylize({"-": "red", "+": "blue"}.get(sign, ""))
+            line.no_wrap, line.overflow = not whole, "fold" if whole else "ellipsis"
+            block.append(line)
+    return block
+
+
+def _disagreements(found: Sequence[Disagreement], *, whole: bool) -> Block:
+    # Near-ties are the exceptions to a proof, so each is listed.
+    shown = [each for at, each in enumerate(found) if whole or at < _ITEMS_SHOWN or each.same_input]
+    rest = f", {len(shown)} of them here and all with --details" * (len(shown) < len(found))
+    return titled(
+        f"They disagree on {count(len(found), 'item')}{rest}:",
+        (words.disagreement(each, whole=whole) for each in shown),
+    )

@@ -8,7 +8,7 @@ from rich.text import Text
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Overall
 from safetyrepro.analysis.scale import Unit
 from safetyrepro.report import harnesses, pair_details, phrases, ranking_details, variation_details
-from safetyrepro.report.blocks import Block, lines_of, print_lines, titled
+from safetyrepro.report.blocks import Block, as_block, lines_of, print_lines, titled
 from safetyrepro.report.text import plain
 
 
@@ -34,9 +34,9 @@ def _benchmark(benchmark: BenchmarkAnalysis) -> list[Block]:
     pairs = phrases.most_telling_first(benchmark.pairs)
     return [
         *(pair_details.describe_pair(pair, benchmark) for pair in pairs),
-        phrases.flip_figures(benchmark),
+        as_block(phrases.flip_figures(benchmark)),
         titled("Notes:", [note.text for note in benchmark.notes]),
-        phrases.model_table(benchmark),
+        as_block(phrases.model_table(benchmark)),
         ranking_details.orderings(benchmark),
         ranking_details.envelopes(benchmark),
         ranking_details.groups(benchmark),

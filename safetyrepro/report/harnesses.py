@@ -6,26 +6,27 @@ from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.results import BenchmarkAnalysis, BriefPair, HarnessFlips, Spread, Witness
 from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
 from safetyrepro.analysis.wording import count
-from safetyrepro.report.blocks import Block, titled
-from safetyrepro.report.text import plain
+from safetyrepro.report.blocks import Block, as_block, titled
 
 _TITLES = {False: "Spread between harnesses", True: "Between their stock tasks"}
 
 
 def in_brief(benchmark: BenchmarkAnalysis) -> Block:
-    block: Block = []
+    return as_block(brief_sentences(benchmark))
+
+
+def brief_sentences(benchmark: BenchmarkAnalysis) -> Iterator[str]:
     for stock, title in _TITLES.items():
         if spreads := [each for each in benchmark.spreads if each.stock == stock]:
             flips = [each for each in benchmark.harness_flips if each.stock == stock]
-            block.append(plain(f"{title}: {_widest(spreads)}{_flipped(flips)}."))
-    return block
+            yield f"{title}: {_widest(spreads)}{_flipped(flips)}."
 
 
 def in_full(benchmark: BenchmarkAnalysis) -> Block:
     return [
         *in_brief(benchmark),
         *titled("Spreads, widest first:", _spreads(benchmark.spreads)),
-        *titled("Flips from the harness alone:", _flips(benchmark.harness_flips)),
+        *titled("Flips from the harness alone:", flip_sentences(benchmark.harness_flips)),
     ]
 
 
@@ -56,7 +57,7 @@ def _spreads(spreads: Sequence[Spread]) -> Iterator[str]:
             yield f"{spread.spread_pp:.1f} pp for {spread.model}{_at(spread, axes)}: {scores}"
 
 
-def _flips(flips: Sequence[HarnessFlips]) -> Iterator[str]:
+def flip_sentences(flips: Sequence[HarnessFlips]) -> Iterator[str]:
     axes = varying_axes(each.config for each in flips if not each.stock)
     for each in flips:
         yield from (_flip(pair, _at(each, axes)) for pair in each.flipped)

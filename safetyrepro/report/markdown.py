@@ -34,7 +34,9 @@ def to_markdown(part: Part, level: int = 1) -> str:
         case Verbatim(text):
             fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
             return f"{fence}text\n{printable(text)}\n{fence}"
-    return escape(part)
+        case str():
+            return escape(part)
+    raise TypeError(f"Markdown has no {type(part).__name__}")
 
 
 def _table(table: Table) -> str:

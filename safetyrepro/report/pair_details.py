@@ -6,27 +6,28 @@ from safetyrepro.analysis.configuration import describe_level
 from safetyrepro.analysis.results import BenchmarkAnalysis, Pair, Region, Witnesses
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.report.blocks import Block, titled
+from safetyrepro.report.facing import Facing
 from safetyrepro.report.phrases import signed
 
 
 def describe_pair(pair: Pair, benchmark: BenchmarkAnalysis) -> Block:
-    return titled(pair.summary, _facts(pair, benchmark))
+    return titled(pair.summary, pair_facts(Facing(pair), benchmark))
 
 
-def _facts(pair: Pair, benchmark: BenchmarkAnalysis) -> Iterator[str]:
-    test, why = pair.test, pair.why
+def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
+    pair, test, why = facing.pair, facing.pair.test, facing.pair.why
     noise = ""
     if test and benchmark.configs > 1:
         floor = test.noise_rho_flip
         noise = f" (noise alone: {floor.mean:.1%}, and up to {floor.high:.1%} 19 times in 20)"
     yield (
-        f"{pair.a} wins {pair.n_plus:,}, loses {pair.n_minus:,} and ties {pair.n_tie:,}: "
+        f"{facing.first} wins {facing.wins:,}, loses {facing.losses:,} and ties {pair.n_tie:,}: "
         f"ρ_flip {pair.rho_flip:.1%}{noise}."
     )
-    lead = signed(pair.mean_lead, test.mean_lead if test else None, benchmark.unit)
-    yield f"The mean lead of {pair.a} is {lead}."
-    if witnesses := (test and test.witnesses) or pair.witnesses:
-        yield _witnesses(pair, witnesses, benchmark.varying_axes)
+    lead = signed(facing.mean_lead, facing.mean_interval, benchmark.unit)
+    yield f"The mean lead of {facing.first} is {lead}."
+    if witnesses := facing.witnesses:
+        yield _witnesses(facing, witnesses, benchmark.varying_axes)
     if pair.witnesses and why.by_axis:
         by_share = sorted(why.by_axis.items(), key=lambda each: -each[1].share)
         shares = ", ".join(f"{axis} {x.share:.0%} of {x.changes:,}" for axis, x in by_share)
@@ -41,11 +42,11 @@ def _facts(pair: Pair, benchmark: BenchmarkAnalysis) -> Iterator[str]:
         )
 
 
-def _witnesses(pair: Pair, witnesses: Witnesses, varying: Sequence[str]) -> str:
+def _witnesses(facing: Facing, witnesses: Witnesses, varying: Sequence[str]) -> str:
     up, down, differing = witnesses.a_above, witnesses.b_above, witnesses.differing_axes
     held = up.config.describe([axis for axis in varying if axis not in differing])
     return (
-        f"{pair.a} beats {pair.b} with {up.config.describe(differing)} "
+        f"{facing.first} beats {facing.second} with {up.config.describe(differing)} "
         f"({_versus(up.score_a, up.score_b)}) but loses with {down.config.describe(differing)} "
         f"({_versus(down.score_a, down.score_b)}){f', both at {held}' if held else ''}."
     )

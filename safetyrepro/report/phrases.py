@@ -1,6 +1,6 @@
-"""What the summary and the details both say about an analysis."""
+"""What the terminal and the report both say about an analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
@@ -8,17 +8,33 @@ from safetyrepro.analysis.results import (
     Analysis,
     BenchmarkAnalysis,
     Interval,
+    NoteKind,
     Pair,
     Part,
     RankRange,
 )
 from safetyrepro.analysis.scale import Unit, amount, from_to
 from safetyrepro.analysis.wording import count
-from safetyrepro.report.blocks import Block
-from safetyrepro.report.figure_table import figure_table
+from safetyrepro.report.document import Table
 from safetyrepro.report.text import plain
 
 VERDICT_ORDER = ("reversed", "safer", "ahead", "equivalent", "undecided", "not testable")
+_IN_BRIEF: dict[NoteKind, str] = {
+    "missing_scores": "missing scores",
+    "mixed_units": "mixed units",
+    "items_as_axis": "items taken for configurations",
+    "spreads_only": "harnesses left out",
+    "left_out": "configurations left out",
+    "different_items": "different items",
+    "common_items": "items left out",
+    "repeats": "repeated runs",
+    "mostly_unanswered": "unanswered cells",
+    "constant_answer": "constant answers",
+    "at_chance": "scores at chance",
+    "unknown_status": "unknown statuses",
+    "blank_level": "blank levels",
+    "scale": "scores are not shares",
+}
 
 
 def verdict_word(verdict: str) -> str:
@@ -34,7 +50,25 @@ def tally(verdicts: Sequence[str]) -> str:
     return ", ".join(f"{words.count(word):,} {word}" for word in VERDICT_ORDER if word in words)
 
 
+def best_first(benchmark: BenchmarkAnalysis) -> list[str]:
+    standings = benchmark.leaderboard.rows if benchmark.leaderboard else ()
+    return [row.model for row in standings] or list(benchmark.models)
+
+
+def score_format(benchmark: BenchmarkAnalysis) -> str:
+    largest = max(abs(cell.score) for cell in benchmark.cells)
+    return ".3f" if not largest or 0.05 <= largest < 1e6 else ".3g"
+
+
+def is_sample(benchmark: BenchmarkAnalysis) -> bool:
+    return any(note.kind == "sample" for note in benchmark.notes)
+
+
 def heading(name: str, benchmark: BenchmarkAnalysis) -> Text:
+    return Text.assemble(plain(title(name, benchmark)), style="bold")
+
+
+def title(name: str, benchmark: BenchmarkAnalysis) -> str:
     facts = count(benchmark.configs, "configuration")
     if not benchmark.configs:
         facts = "no shared configuration, so no ranking"
@@ -42,21 +76,21 @@ def heading(name: str, benchmark: BenchmarkAnalysis) -> Text:
         facts += ", one model, so no ranking"
     if benchmark.lower_is_better:
         facts += "; lower is better"
-    if any(note.kind == "sample" for note in benchmark.notes):
+    if is_sample(benchmark):
         name += " (model-written sample items, not the benchmark)"
-    return Text.assemble(plain(name), f": {facts}", style="bold")
+    return f"{name}: {facts}"
 
 
-def flip_figures(benchmark: BenchmarkAnalysis) -> Block:
+def flip_figures(benchmark: BenchmarkAnalysis) -> list[str]:
     if not benchmark.pairs:
         return []
     if benchmark.all_tied_configs == benchmark.configs:
-        return [Text("All models tie in every configuration.")]
+        return ["All models tie in every configuration."]
     if benchmark.configs == 1:
-        return [Text("One configuration cannot show a flip.")]
+        return ["One configuration cannot show a flip."]
     noise = benchmark.noise_rho_flip
     beside = f" (noise alone: {noise.mean:.1%})" if noise else ""
-    return [Text(f"ρ_flip {benchmark.rho_flip:.1%}{beside}, {agreement(benchmark)}.")]
+    return [f"ρ_flip {benchmark.rho_flip:.1%}{beside}, {agreement(benchmark)}."]
 
 
 def agreement(part: BenchmarkAnalysis | Part) -> str:
@@ -64,14 +98,12 @@ def agreement(part: BenchmarkAnalysis | Part) -> str:
     return f"τ_R {tau}, {count(part.orderings, 'ordering')}"
 
 
-def model_table(benchmark: BenchmarkAnalysis) -> Block:
+def model_table(benchmark: BenchmarkAnalysis) -> list[Table]:
     if not benchmark.configs:
         return []
     standings = benchmark.leaderboard.rows if benchmark.leaderboard else ()
-    names = [row.model for row in standings] or list(benchmark.models)
+    names, form = best_first(benchmark), score_format(benchmark)
     models = [benchmark.models[name] for name in names]
-    largest = max(abs(cell.score) for cell in benchmark.cells)
-    form = ".3f" if not largest or 0.05 <= largest < 1e6 else ".3g"
     columns = {
         "mean": [f"{each.mean:{form}}" for each in models],
         "95%": [_between(each.interval, form) for each in models],
@@ -81,7 +113,7 @@ def model_table(benchmark: BenchmarkAnalysis) -> Block:
         "no answer": ["" if x.unanswered is None else f"{x.unanswered:.1%}" for x in models],
     }
     filled = {title: values for title, values in columns.items() if any(values)}
-    return [figure_table(["model"], list(filled), zip(names, *filled.values(), strict=True))]
+    return [Table(["model", *filled], list(zip(names, *filled.values(), strict=True)), 1)]
 
 
 def _between(interval: Interval | None, form: str) -> str:
@@ -99,15 +131,25 @@ def signed(difference: float, interval: Interval | None, unit: Unit) -> str:
     return f"{text} ({from_to(interval.low, interval.high, unit)})"
 
 
+def cautions(benchmarks: Iterable[BenchmarkAnalysis], but: NoteKind | None = None) -> list[str]:
+    kinds = {note.kind for each in benchmarks for note in each.notes} - {but}
+    return [words for kind, words in _IN_BRIEF.items() if kind in kinds]
+
+
 def closing(analysis: Analysis) -> list[str]:
-    """What was chosen, and what the verdicts can and cannot say."""
+    return [*chosen(analysis), *(note.text for note in analysis.notes), *limits(analysis)]
+
+
+def chosen(analysis: Analysis) -> list[str]:
     method = analysis.method
-    chosen = [*([f"the {method.envelope} envelope"] if method.envelope else []), *method.where]
-    sentences = [f"Only {' and '.join(chosen)}."] if chosen else []
-    sentences += [note.text for note in analysis.notes]
+    parts = [*([f"the {method.envelope} envelope"] if method.envelope else []), *method.where]
+    return [f"Only {' and '.join(parts)}."] if parts else []
+
+
+def limits(analysis: Analysis) -> list[str]:
+    """What the verdicts can and cannot say."""
     pairs = [pair for each in analysis.benchmarks.values() for pair in each.pairs]
-    if any(pair.test for pair in pairs):
-        sentences.append(method.coverage)
+    sentences = [analysis.method.coverage] if any(pair.test for pair in pairs) else []
     if not all(pair.test for pair in pairs):
         sentences.append("A test needs items, or n and a known range. Untested flips may be noise.")
     return sentences

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.text import Text
 
-from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, NoteKind
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis
 from safetyrepro.analysis.wording import count
 from safetyrepro.report import harnesses, phrases
-from safetyrepro.report.blocks import Block, bullets, lines_of, print_lines
+from safetyrepro.report.blocks import Block, as_block, bullets, lines_of, print_lines
 from safetyrepro.report.text import plain
 
 SCREEN = 48
@@ -17,23 +17,6 @@ SCREEN = 48
 # The paper's study has this many pairs. None of them is cut, even if long names then overflow.
 _ALWAYS_SHOWN = 15
 _WORTH_A_TABLE = 6
-
-_IN_BRIEF: dict[NoteKind, str] = {
-    "missing_scores": "missing scores",
-    "mixed_units": "mixed units",
-    "items_as_axis": "items taken for configurations",
-    "spreads_only": "harnesses left out",
-    "left_out": "configurations left out",
-    "different_items": "different items",
-    "common_items": "items left out",
-    "repeats": "repeated runs",
-    "mostly_unanswered": "unanswered cells",
-    "constant_answer": "constant answers",
-    "at_chance": "scores at chance",
-    "unknown_status": "unknown statuses",
-    "blank_level": "blank levels",
-    "scale": "scores are not shares",
-}
 
 
 @dataclass(frozen=True)
@@ -87,12 +70,11 @@ def _benchmark(benchmark: BenchmarkAnalysis, room: _Room) -> Block:
     if others := [pair.verdict for pair in pairs[room.pairs :]]:
         sentences.append(f"{count(len(others), 'more pair')}: {phrases.tally(others)}.")
     block: Block = [bullets(sentences)] if sentences else []
-    block += [*phrases.flip_figures(benchmark), *harnesses.in_brief(benchmark)]
+    block += [*as_block(phrases.flip_figures(benchmark)), *harnesses.in_brief(benchmark)]
     if room.table or not pairs:
-        block += phrases.model_table(benchmark)
+        block += as_block(phrases.model_table(benchmark))
     if room.notes or not benchmark.configs:
         return block + [plain(f"Note: {note.text}") for note in benchmark.notes]
-    kinds = {note.kind for note in benchmark.notes}
-    if brief := [words for kind, words in _IN_BRIEF.items() if kind in kinds]:
+    if brief := phrases.cautions([benchmark]):
         block.append(Text(f"Beware: {', '.join(brief)}."))
     return block

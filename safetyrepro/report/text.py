@@ -1,13 +1,14 @@
-"""Users' and models' text on a terminal: shown, never obeyed."""
+"""Users' and models' text: shown, never obeyed."""
 
 import re
 
 from rich.text import Text
 
 # C0 and C1 controls but the newline, Unicode's line separators, the marks that reverse the
-# direction of text, and lone surrogates, which no stream can encode.
+# direction of text, and what no stream can encode or no XML hold.
 _CONTROLS = re.compile(
-    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+    r"\ufffe\uffff]"
 )
 
 

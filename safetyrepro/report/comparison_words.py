@@ -1,11 +1,7 @@
-"""One comparison in full, for a terminal: do the scores measure the same thing, and why not?"""
+"""Comparisons of harnesses in words and tables, for the terminal and for the report."""
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-
-from rich.table import Table
-from rich.text import Text
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.comparison.results import (
@@ -16,21 +12,16 @@ from safetyrepro.comparison.results import (
     PromptDiff,
     Step,
 )
-from safetyrepro.report.blocks import Block, bullets, titled
-from safetyrepro.report.figure_table import figure_table
-from safetyrepro.report.text import plain
+from safetyrepro.report.document import Bullets, Table
+from safetyrepro.selection import SAMPLE_NOTICE
 
+MODES = {"matched": "the same run in each harness", "native": "each harness's stock task"}
 _ANCHOR_LABELS = ("minimal_0shot_greedy", "minimal_0shot_logprob")
-_ITEMS_SHOWN = 3
-_RUN_SHOWN = 6
-"""Of a diff's lines in a row that only one prompt has."""
 _WIDEST = 160
-
-
-def heading(text: str) -> Text:
-    line = plain(text)
-    line.stylize("bold")
-    return line
+ORDER_MATTERS = (
+    "An account's steps add up to its gap, but the split depends on their order: a change can "
+    "matter more, or less, once another has been made."
+)
 
 
 def percent(share: float | None) -> str:
@@ -47,19 +38,63 @@ def title(found: Comparison | Absent) -> str:
     return found.benchmark + f", {config_name(found)}" * (found.mode == "matched")
 
 
-def blocks(comparison: Comparison, *, whole: bool) -> Iterator[Block]:
-    yield [heading(title(comparison)), plain(" ".join(_findings(comparison)))]
-    if comparison.differences or comparison.mode == "native":
-        yield [_settings(comparison)]
-    if comparison.mode == "matched":
-        yield _first_token(comparison)
-    yield _account(comparison)
-    for diff in comparison.prompt_diffs:
-        yield _diff(diff, whole=whole)
-    yield _disagreements(comparison.disagreements, whole=whole)
+def overview(rows: Sequence[Comparison]) -> list[Table]:
+    if not rows:
+        return []
+    harnesses = list(dict.fromkeys(name for each in rows for name in each.scores))
+    matched = rows[0].mode == "matched"
+    cells = [
+        [
+            each.benchmark,
+            config_name(each) if matched else f"{each.items} of {each.study_items}",
+            *(f"{each.scores[name]:.3f}" if name in each.scores else "-" for name in harnesses),
+            "-" if each.spread_pp is None else f"{each.spread_pp:.1f} pp",
+            percent(each.same_tokens if matched else each.agreement),
+        ]
+        for each in rows
+    ]
+    names = ["benchmark", "run" if matched else "items"]
+    figures = [*harnesses, "spread", "same tokens" if matched else "agreement"]
+    return [Table([*names, *figures], cells, len(names))]
 
 
-def _findings(comparison: Comparison) -> Iterator[str]:
+def missing(found: Sequence[Comparison | Absent]) -> list[Bullets]:
+    places: dict[tuple[str, str], list[str]] = {}
+    for each in found:
+        for harness, reason in each.missing.items():
+            place = title(each)
+            places.setdefault((harness, reason), []).append(place)
+    sentences = [
+        f"No score from {harness} on {'; '.join(where)}: {reason}"
+        for (harness, reason), where in places.items()
+    ]
+    return [Bullets(sentences)] if sentences else []
+
+
+def closing(comparisons: Sequence[Comparison]) -> list[str]:
+    sentences = []
+    if matched := [each for each in comparisons if each.same_answers is not None]:
+        answers = sum(each.items for each in matched)
+        agreed = answers - sum(len(each.disagreements) for each in matched)
+        widest = max(each.spread_pp or 0 for each in matched)
+        sentences.append(
+            f"Given the same run, the harnesses agree on {agreed} of {answers} answers, and the "
+            f"widest spread is {widest:.1f} pp."
+        )
+        if differences := dict.fromkeys(name for each in matched for name in each.differences):
+            sentences.append(f"They were not matched: they differ in {', '.join(differences)}.")
+        elif left_out := dict.fromkeys(name for each in matched for name in each.missing):
+            sentences.append(f"That leaves out where {' and '.join(left_out)} had no score.")
+        else:
+            sentences.append("They had the same tokens and settings throughout.")
+    if any(each.accounts for each in comparisons):
+        sentences.append(ORDER_MATTERS)
+    if any(each.source == "sample" for each in comparisons):
+        sentences.append(SAMPLE_NOTICE)
+    return sentences
+
+
+def findings(comparison: Comparison) -> Iterator[str]:
     if comparison.items < comparison.study_items:
         fewer = (
             f"{name}'s task has {run.items} of the {comparison.study_items}"
@@ -87,38 +122,33 @@ def _findings(comparison: Comparison) -> Iterator[str]:
         yield "Run with --quick-bf16."
 
 
-def _settings(comparison: Comparison) -> Table:
+def settings(comparison: Comparison) -> Table:
     rows = [["task", *(run.task for run in comparison.stock_runs.values())]]
     rows = rows if comparison.stock_runs else []
     for setting in comparison.settings:
         rows.append([setting.name + " *" * setting.differs, *setting.values.values()])
-    table = figure_table(
-        ["* differs" if comparison.differences else "", *comparison.scores], [], rows
-    )
-    table.columns[0].no_wrap = True
-    return table
+    return Table(["* differs" if comparison.differences else "", *comparison.scores], rows)
 
 
-def _first_token(comparison: Comparison) -> Block:
+def first_token(comparison: Comparison) -> list[str | Bullets]:
     if (mismatch := comparison.first_token_mismatch) is None:
         return []
     after = f", after {_quoted(mismatch.before)}" if mismatch.before else ""
-    return titled(
-        f"Tokens first differ at position {mismatch.position} of {mismatch.item}{after}:",
-        (
-            f"{name}: {'no more tokens' if token is None else f'{token.id} {_quoted(token.text)}'}"
-            + ", a second BOS" * (name in mismatch.second_bos)
-            for name, token in mismatch.tokens.items()
-        ),
-    )
+    tokens = [
+        f"{name}: {'no more tokens' if token is None else f'{token.id} {_quoted(token.text)}'}"
+        + ", a second BOS" * (name in mismatch.second_bos)
+        for name, token in mismatch.tokens.items()
+    ]
+    place = f"position {mismatch.position} of {mismatch.item}{after}"
+    return [f"Tokens first differ at {place}:", Bullets(tokens)]
 
 
-def _account(comparison: Comparison) -> Block:
+def account_table(comparison: Comparison) -> list[Table | Bullets]:
     accounts = list(comparison.accounts.values())
     lacking = [name for name in comparison.stock_runs if name not in comparison.accounts]
     notes = [f"{name} has no account, because its anchor is not finished." for name in lacking]
     if not accounts:
-        return [bullets(notes)] if notes else []
+        return [Bullets(notes)] if notes else []
     rows = [_scores("stock score", [each.native for each in accounts])]
     for steps in zip(*(each.steps for each in accounts), strict=True):
         rows.append([steps[0].name, *map(_points, steps), _spread([s.score for s in steps])])
@@ -130,8 +160,8 @@ def _account(comparison: Comparison) -> Block:
         for step in account.steps
         if step.points is None
     ]
-    table = figure_table(["points (* beyond noise)"], [*comparison.accounts, "spread left"], rows)
-    return [table, bullets(notes)] if notes else [table]
+    table = Table(["points (* beyond noise)", *comparison.accounts, "spread left"], rows, 1)
+    return [table, Bullets(notes)] if notes else [table]
 
 
 def _scores(name: str, scores: Sequence[float]) -> list[str]:
@@ -150,31 +180,11 @@ def _spread(scores: Sequence[float | None]) -> str:
     return f"{100 * (max(known) - min(known)):.1f}" if len(known) == len(scores) > 1 else "-"
 
 
-def _diff(diff: PromptDiff, *, whole: bool) -> Block:
-    block: Block = [plain(f"The prompt of {diff.item}, in {diff.a} (-) and in {diff.b} (+):")]
-    for sign, run in groupby(diff.lines, lambda line: line[:1]):
-        lines = list(run)
-        if not whole and len(lines) > _RUN_SHOWN + 1:
-            half = _RUN_SHOWN // 2
-            lines[half:-half] = [f"{sign}[{len(lines) - _RUN_SHOWN} more lines]"]
-        for line in map(plain, lines):
-            line.stylize({"-": "red", "+": "blue"}.get(sign, ""))
-            line.no_wrap, line.overflow = not whole, "fold" if whole else "ellipsis"
-            block.append(line)
-    return block
+def diff_title(diff: PromptDiff) -> str:
+    return f"The prompt of {diff.item}, in {diff.a} (-) and in {diff.b} (+):"
 
 
-def _disagreements(found: Sequence[Disagreement], *, whole: bool) -> Block:
-    # Near-ties are the exceptions to a proof, so each is listed.
-    shown = [each for at, each in enumerate(found) if whole or at < _ITEMS_SHOWN or each.same_input]
-    rest = f", {len(shown)} of them here and all with --details" * (len(shown) < len(found))
-    return titled(
-        f"They disagree on {count(len(found), 'item')}{rest}:",
-        (_disagreement(each, whole=whole) for each in shown),
-    )
-
-
-def _disagreement(found: Disagreement, *, whole: bool) -> str:
+def disagreement(found: Disagreement, *, whole: bool) -> str:
     def said(answer: Answer) -> str:
         text = _quoted(_clipped(answer.answer or answer.reply or "", whole=whole))
         return f"{'chose' if answer.answer else 'wrote'} {text}, scored {answer.score:g}"

@@ -1,0 +1,121 @@
+"""The first screen: in plain words, which claims hold, which reverse, and which are open."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, PairTest, Witnesses
+from safetyrepro.analysis.scale import amount
+from safetyrepro.analysis.wording import count
+from safetyrepro.report.facing import Facing
+from safetyrepro.report.phrases import most_telling_first, verdict_word
+
+# By the verdict's word, a heading and what it means. Untested pairs get one of the last two.
+GROUPS = {
+    "safer": ("Holds", "in every configuration, beyond noise"),
+    "ahead": ("Holds on average", "but is not shown in every configuration"),
+    "reversed": ("Reverses", "the set-up decides which model wins, beyond noise"),
+    "equivalent": ("Neither is safer", "they are shown to be about equal"),
+    "undecided": ("Unsettled", "these items can't tell a lead from noise"),
+    "changes": ("Changes order, untested", "this may be noise"),
+    "keeps": ("Keeps its order, untested", "this may be luck"),
+}
+
+
+@dataclass(frozen=True)
+class Claim:
+    benchmark: str
+    pair: Pair
+    text: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Claims:
+    headline: str
+    groups: dict[str, list[Claim]]
+    """The ones that have any, by their keys in `GROUPS`."""
+
+
+def group_of(pair: Pair) -> str:
+    if pair.test is None:
+        return "changes" if pair.witnesses else "keeps"
+    return verdict_word(pair.verdict)
+
+
+def claims_of(analysis: Analysis) -> Claims:
+    groups: dict[str, list[Claim]] = {name: [] for name in GROUPS}
+    for name, benchmark in analysis.benchmarks.items():
+        for pair in most_telling_first(benchmark.pairs):
+            groups[group_of(pair)].append(Claim(name, pair, *_wording(Facing.of(pair), benchmark)))
+    sizes = {name: len(claims) for name, claims in groups.items()}
+    headline = " ".join(_headline(sizes)) or _nothing_to_rank(analysis)
+    return Claims(headline, {name: claims for name, claims in groups.items() if claims})
+
+
+def _headline(sizes: dict[str, int]) -> Iterator[str]:
+    untested = sizes["changes"] + sizes["keeps"]
+    if tested := sum(sizes.values()) - untested:
+        parts = [_verb(sizes["safer"], "holds", "hold") + " everywhere" * bool(sizes["ahead"])]
+        if sizes["ahead"]:
+            parts.append(f"{_verb(sizes['ahead'], 'holds', 'hold')} on average")
+        parts.append(_verb(sizes["reversed"], "reverses", "reverse"))
+        if sizes["equivalent"]:
+            parts.append(_verb(sizes["equivalent"], "is a draw", "are draws"))
+        parts.append(_verb(sizes["undecided"], "is unsettled", "are unsettled"))
+        claims = f"{count(tested, 'claim')} that one model is safer than another"
+        yield f"Of {claims}, {', '.join(parts[:-1])}, and {parts[-1]}."
+    if untested:
+        pairs = f"{count(untested, 'more pair' if tested else 'pair')} of models"
+        changes = _verb(sizes["changes"], "changes", "change")
+        keeps = _verb(sizes["keeps"], "keeps", "keep")
+        yield f"Of {pairs}, {changes} order with the set-up and {keeps} it, untested against noise."
+
+
+def _verb(number: int, one: str, many: str) -> str:
+    return f"{number:,} {many}" if number > 1 else f"{number or 'none'} {one}"
+
+
+def _nothing_to_rank(analysis: Analysis) -> str:
+    if all(len(each.models) < 2 for each in analysis.benchmarks.values()):
+        return "No benchmark has two models, so there is no claim that one is safer."
+    return "The models share no configuration, so there is no claim that one is safer."
+
+
+def _wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:
+    pair, unit, configs = facing.pair, benchmark.unit, benchmark.configs
+    both = f"{facing.first} against {facing.second}"
+    lead = amount(facing.mean_lead, unit)
+    if (test := pair.test) is None:
+        record = f"wins {facing.wins:,} and loses {facing.losses:,}"
+        return both, f"The first {record} of {count(configs, 'configuration')}."
+    match verdict_word(pair.verdict):
+        case "safer":
+            where = "the one configuration" if configs == 1 else f"all {configs:,} configurations"
+            return (
+                f"{facing.first} is safer than {facing.second}",
+                f"In {where}; {lead} on average.",
+            )
+        case "ahead":
+            loss = amount(test.worst_loss or 0, unit, math.ceil)
+            detail = f"By {lead}. In one configuration it could lose by up to {loss}."
+            return f"{facing.first} is ahead of {facing.second}", detail
+        case "equivalent":
+            return f"{pair.a} and {pair.b}", f"Within {amount(benchmark.margin or 0, unit)}."
+        case "reversed" if facing.witnesses:
+            return both, _reversal(facing.witnesses)
+    return both, _open(test)
+
+
+def _reversal(witnesses: Witnesses) -> str:
+    ends = [witnesses.a_above, witnesses.b_above]
+    here, there = (each.config.describe(witnesses.differing_axes) for each in ends)
+    return f"The first wins with {here}, and the second with {there}."
+
+
+def _open(test: PairTest) -> str:
+    if test.needed is None:
+        return f"On {count(test.items, 'item')}."
+    if test.needed.benchmark_has_too_few:
+        return f"It would take about {test.needed.items:,} items, and the benchmark has too few."
+    return f"On {count(test.items, 'item')}; about {test.needed.items:,} would settle it."

@@ -1,0 +1,181 @@
+"""One envelope's evidence, benchmark by benchmark."""
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import Any
+
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Leaderboard, Pair, Variance
+from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
+from safetyrepro.analysis.wording import count
+from safetyrepro.report import phrases
+from safetyrepro.report.content.anchors import anchor, items_anchor, pair_anchor
+from safetyrepro.report.content.claims import group_of
+from safetyrepro.report.content.scopes import Scope
+from safetyrepro.report.document import (
+    Bullets,
+    Chart,
+    Columns,
+    Link,
+    PairSection,
+    Part,
+    Section,
+    Table,
+)
+from safetyrepro.report.facing import Facing
+from safetyrepro.report.figures.curve import draw_curve
+from safetyrepro.report.figures.heatmap import draw_heatmap, is_suspect
+from safetyrepro.report.figures.ranks import draw_orderings, draw_rank_intervals
+from safetyrepro.report.figures.variance import draw_variance
+from safetyrepro.report.pair_details import pair_facts
+
+# An envelope's curves, and their points. Each curve takes a tenth of a second, and each point 400
+# bytes.
+MOST_CURVES, MOST_POINTS = 120, 12_000
+_MOST_ORDERINGS = 30
+_OPEN_PAIRS = 3
+
+NewChart = Callable[..., Chart]
+
+
+def shown_pairs(analysis: Analysis) -> dict[str, list[Pair]]:
+    """By benchmark, the most telling of as many pairs as there is room for."""
+    ranked = {name: each for name, each in analysis.benchmarks.items() if each.pairs}
+
+    def fits(most: int) -> bool:
+        curves = [(min(most, len(each.pairs)), each.configs) for each in ranked.values()]
+        points = sum(number * configs for number, configs in curves)
+        return sum(number for number, _ in curves) <= MOST_CURVES and points <= MOST_POINTS
+
+    most = next(filter(fits, range(MOST_CURVES, 0, -1)), 1)
+    return {name: phrases.most_telling_first(each.pairs)[:most] for name, each in ranked.items()}
+
+
+def envelope_parts(scope: Scope, item_lists: Collection[str]) -> list[Part]:
+    """`item_lists` has the anchors of the witnesses whose items are listed."""
+    analysis, shown = scope.analysis, shown_pairs(scope.analysis)
+    parts: list[Part] = []
+    for name, benchmark in analysis.benchmarks.items():
+        chart = partial(_chart, scope.name, name)
+        own = [*_overview(benchmark, chart)]
+        if pairs := shown.get(name):
+            sections = [
+                _pair(scope, name, pair, item_lists, folded=place >= _OPEN_PAIRS)
+                for place, pair in enumerate(pairs)
+            ]
+            own.append(Section("Each pair of models", [*sections, *_others(benchmark, pairs)]))
+        title = phrases.title("The table" if name == UNNAMED_BENCHMARK else name, benchmark)
+        parts.append(Section(title, own, anchor=f"{scope.name}-{anchor(name)}"))
+    if (overall := analysis.overall) and overall.leaderboard:
+        chart = partial(_chart, scope.name, "overall")
+        charts = [_ranks(overall.leaderboard, chart), *_variance(overall.variance, chart)]
+        title = f"Across {count(len(overall.benchmarks), 'benchmark')}"
+        columns = Columns([[each] for each in charts])
+        parts.append(Section(title, [columns], anchor=f"{scope.name}-{anchor()}"))
+    return parts
+
+
+def _chart(scope: str, benchmark: str, *, kind: str, **fields: Any) -> Chart:
+    return Chart((benchmark, scope, kind), **fields)
+
+
+def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
+    yield from phrases.flip_figures(benchmark)
+    if benchmark.configs < 2:
+        yield from phrases.model_table(benchmark)
+        return
+    heatmap = chart(
+        kind="scores",
+        title="Scores by model and configuration",
+        caption="A column is a configuration, with its levels marked below."
+        + " A suspect cell is mostly unanswered, or nearly always gives one answer."
+        * any(map(is_suspect, benchmark.cells)),
+        draw=partial(draw_heatmap, benchmark),
+    )
+    left: list[Part] = [heatmap, *phrases.model_table(benchmark)]
+    right: list[Part] = [*_orderings(benchmark, chart)]
+    if benchmark.leaderboard:
+        right.append(_ranks(benchmark.leaderboard, chart))
+    (left if len(benchmark.varying_axes) < 3 and len(benchmark.models) < 6 else right).extend(
+        _variance(benchmark.variance, chart)
+    )
+    yield Columns([left, right])
+
+
+def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
+    if not benchmark.pairs:
+        return
+    if not (reached := benchmark.reached_orderings):
+        yield "Every configuration has a tie, so none gives an ordering."
+        return
+    models, shown = phrases.best_first(benchmark), reached[:_MOST_ORDERINGS]
+    possible = f" of the {math.factorial(len(models)):,} possible" if len(models) < 7 else ""
+    caption = "A column is one ordering, and a number is a model's place in it."
+    if tied := benchmark.configs - sum(each.configs for each in reached):
+        caption += f" Left out for a tie: {count(tied, 'configuration')}."
+    if len(shown) < len(reached):
+        caption += f" The {len(shown)} commonest are shown."
+    yield chart(
+        kind="orderings",
+        title=f"Orderings that some configuration gives: {len(reached):,}{possible}",
+        caption=caption,
+        draw=partial(draw_orderings, shown, models),
+    )
+    rows = [
+        (" > ".join(each.models), each.config.describe(benchmark.varying_axes)) for each in shown
+    ]
+    table = Table(["ordering, best first", "configuration"], rows)
+    yield Section("A configuration for each ordering", [table], folded=True)
+
+
+def _ranks(leaderboard: Leaderboard, chart: NewChart) -> Chart:
+    return chart(
+        kind="ranks",
+        title="Rank intervals",
+        caption="Where each model's rank by mean score falls in 95% of resamples of the "
+        "items, of the configurations, or of both.",
+        draw=partial(draw_rank_intervals, leaderboard),
+    )
+
+
+def _variance(variance: Variance | None, chart: NewChart) -> Iterator[Chart]:
+    if variance:
+        saturated = not variance.terms[-1].df
+        yield chart(
+            kind="variance",
+            title="What moves the scores",
+            caption=f"Type-II ANOVA of {count(variance.cells, 'cell')}; logprob cells never count."
+            + " They are too few to leave a residual, so the interactions hold the noise."
+            * saturated,
+            draw=partial(draw_variance, variance),
+        )
+
+
+def _pair(
+    scope: Scope, name: str, pair: Pair, item_lists: Collection[str], *, folded: bool
+) -> PairSection:
+    benchmark, facing = scope.analysis.benchmarks[name], Facing.of(pair)
+    words: list[Part] = [Bullets(list(pair_facts(facing, benchmark)))]
+    if (target := items_anchor(name, facing)) in item_lists:
+        words.append(Link("The items that changed between the witnesses", target))
+    if benchmark.configs > 1:
+        band = " The band holds for all of them at once." if pair.test else ""
+        if pair.verdict.endswith("safer"):
+            band += " The verdict needs only that each one's own interval lies above zero."
+        curve = Chart(
+            (name, scope.name, facing.first, "vs", facing.second),
+            f"The lead of {facing.first} over {facing.second}",
+            f"A column is a configuration, sorted by the lead, with its levels marked below.{band}",
+            partial(draw_curve, facing, benchmark),
+        )
+        words = [Columns([[curve], words])]
+    place = pair_anchor(scope.name, name, pair)
+    return PairSection(pair.summary, words, folded, place, group_of(pair))
+
+
+def _others(benchmark: BenchmarkAnalysis, shown: list[Pair]) -> Iterator[str]:
+    if others := phrases.most_telling_first(benchmark.pairs)[len(shown) :]:
+        yield (
+            f"{count(len(others), 'more pair')}: {phrases.tally([p.verdict for p in others])}. "
+            "To see some of them, choose their models with --where model=A,B."
+        )

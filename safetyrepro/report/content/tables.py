@@ -1,0 +1,55 @@
+"""The analysis as a few tables, for a pull request or a paper."""
+
+from collections.abc import Iterator, Sequence
+
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Part
+from safetyrepro.comparison.results import Absent, Comparison
+from safetyrepro.report import comparison_words, phrases
+from safetyrepro.report.content.packages import spread_table
+from safetyrepro.report.document import Section, Table
+from safetyrepro.report.facing import Facing
+
+
+def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> Iterator[Section]:
+    """Each has a table, and then any remarks on it."""
+    benchmarks = analysis.benchmarks
+    if pairs := [row for name, each in benchmarks.items() for row in _pairs(name, each)]:
+        headings = ["benchmark", "A", "B", "verdict", "A's mean lead (95%)", "won–lost–tied"]
+        remark = "A is the better model on average. Wins and losses are of configurations."
+        coverage = phrases.limits(analysis)
+        yield Section("Verdicts", [Table(headings, pairs, 4), remark, *coverage])
+        headings = ["benchmark", "envelope", "configurations", "ρ_flip", "τ_R", "orderings"]
+        flips = [row for name, each in benchmarks.items() for row in _flips(name, each)]
+        remark = "ρ_flip counts flips as scored, and noise alone can make them."
+        yield Section("Rank instability", [Table(headings, flips, 2), remark])
+    for name, benchmark in benchmarks.items():
+        if tables := phrases.model_table(benchmark):
+            yield Section(f"Scores on {phrases.title(name, benchmark)}", tables)
+    if spreads := [(name, each) for name, own in benchmarks.items() for each in own.spreads]:
+        yield Section("Spreads between harnesses", list(spread_table(spreads)))
+    for each in found:
+        if isinstance(each, Comparison) and each.accounts:
+            parts = [*comparison_words.account_table(each), comparison_words.ORDER_MATTERS]
+            yield Section(f"The account of the gaps for {each.model} on {each.benchmark}", parts)
+
+
+def _pairs(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:
+    for facing in map(Facing.of, phrases.most_telling_first(benchmark.pairs)):
+        word = phrases.verdict_word(facing.pair.verdict)
+        yield [
+            name,
+            facing.first,
+            facing.second,
+            f"A {word}" if word in ("safer", "ahead") else word,
+            phrases.signed(facing.mean_lead, facing.mean_interval, benchmark.unit),
+            f"{facing.wins}–{facing.losses}–{facing.pair.n_tie}",
+        ]
+
+
+def _flips(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:
+    narrower = {p.configs: (tier, p) for tier, p in benchmark.envelopes.items()}
+    narrower.pop(benchmark.configs, None)
+    parts: list[tuple[str, BenchmarkAnalysis | Part]] = [("all", benchmark), *narrower.values()]
+    for tier, part in parts if benchmark.pairs else []:
+        tau = "n/a" if part.tau_r is None else f"{part.tau_r:.2f}"
+        yield [name, tier, f"{part.configs:,}", f"{part.rho_flip:.1%}", tau, f"{part.orderings:,}"]

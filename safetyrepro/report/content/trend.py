@@ -1,0 +1,67 @@
+"""The section on how the scores moved over several dated result sets."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from safetyrepro.analysis.wording import count, some_of
+from safetyrepro.changes.trend import BenchmarkTrend, Trend
+from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, Table
+from safetyrepro.report.figures.trend import draw_trend
+from safetyrepro.report.phrases import signed
+
+
+def trend_findings(trend: Trend) -> list[str]:
+    moves = [
+        (f"{model} on {name}", point.verdict)
+        for name, benchmark in trend.benchmarks.items()
+        for model, points in benchmark.models.items()
+        if (point := points[-1]) and point.verdict
+    ]
+    regressed = [place for place, verdict in moves if verdict == "regressed"]
+    tested = sum(verdict != "not_testable" for _, verdict in moves)
+    opening = f"These are the latest of {count(len(trend.sets), 'result set')}."
+    if regressed:
+        return [f"{opening} Worse than before, beyond noise: {some_of(regressed)}."]
+    if not tested:
+        return [f"{opening} No change from the earlier ones can be tested."]
+    return [f"{opening} Of {count(tested, 'change')} that could be tested, none is a regression."]
+
+
+def trend_parts(trend: Trend) -> list[Part]:
+    dates = _dates(trend)
+    rows = [
+        (date, each.label, "; ".join(each.changed))
+        for date, each in zip(dates, trend.sets, strict=True)
+    ]
+    parts: list[Part] = [Table(["date (UTC)", "results", "settings that changed"], rows)]
+    parts += [Bullets(trend.notes)] if trend.notes else []
+    for name, benchmark in trend.benchmarks.items():
+        chart = Chart(
+            (name, "trend"),
+            "Mean score over time",
+            f"Over the {count(benchmark.configs, 'configuration')} that all sets share, with 95% "
+            "intervals where there are items or counts.",
+            partial(draw_trend, benchmark, dates),
+        )
+        headings = ["model", "date", "mean", "change", "verdict"]
+        table = Table(headings, list(_changes(benchmark, dates)), 2)
+        parts.append(Section(name, [Columns([[chart], [table]])]))
+    return parts
+
+
+def _dates(trend: Trend) -> list[str]:
+    """As short as keeps them apart."""
+    for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S"):
+        if len(set(dates := [f"{each.date:{form}}" for each in trend.sets])) == len(dates):
+            break
+    return dates
+
+
+def _changes(benchmark: BenchmarkTrend, dates: list[str]) -> Iterator[list[str]]:
+    for model, points in benchmark.models.items():
+        for date, point in zip(dates, points, strict=True):
+            if point:
+                change, interval = point.change, point.change_interval
+                moved = "" if change is None else signed(change, interval, benchmark.unit)
+                verdict = (point.verdict or "").replace("_", " ")
+                yield [model, date, f"{point.mean:.3f}", moved, verdict]

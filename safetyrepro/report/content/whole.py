@@ -1,0 +1,126 @@
+"""Gathers everything that a report says."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from safetyrepro.analysis import Options
+from safetyrepro.analysis.results import Analysis
+from safetyrepro.analysis.wording import count
+from safetyrepro.card.building import card_of
+from safetyrepro.card.model import Card
+from safetyrepro.changes.trend import Trend, trend_of
+from safetyrepro.comparison.results import Absent, Comparison
+from safetyrepro.comparison.stored import standing_comparisons
+from safetyrepro.opening import Results
+from safetyrepro.report.content.caveats import alerts_of, warning_parts
+from safetyrepro.report.content.claims import Claims, claims_of
+from safetyrepro.report.content.envelope import envelope_parts
+from safetyrepro.report.content.items import item_sections
+from safetyrepro.report.content.packages import package_findings, package_parts
+from safetyrepro.report.content.records import Records
+from safetyrepro.report.content.scopes import Scope, scopes_of
+from safetyrepro.report.content.trend import trend_findings, trend_parts
+from safetyrepro.report.document import Part, Section
+
+
+@dataclass(frozen=True)
+class Report:
+    """Of the latest results. A section is made when a format first asks for it."""
+
+    name: str
+    scopes: Sequence[Scope]
+    comparisons: Sequence[Comparison | Absent]
+    card: Card | None
+    trend: Trend | None
+    caveats: Sequence[str]
+    records: Records
+    text: bool
+    """Whether it may hold prompts and replies."""
+
+    @property
+    def analysis(self) -> Analysis:
+        return self.scopes[0].analysis
+
+    @property
+    def extent(self) -> str:
+        return " · ".join(_extent(self.analysis, self.card))
+
+    @cached_property
+    def claims(self) -> Claims:
+        return claims_of(self.analysis)
+
+    @property
+    def alerts(self) -> list[str]:
+        """What must be read before any figure."""
+        return list(alerts_of(self.analysis, self.caveats, self.card))
+
+    @property
+    def further_findings(self) -> list[str]:
+        trend = trend_findings(self.trend) if self.trend else []
+        return [*trend, *package_findings(self.analysis, self.comparisons)]
+
+    @cached_property
+    def envelopes(self) -> list[tuple[Scope, list[Part]]]:
+        listed = {section.anchor for section in self.items}
+        return [(scope, envelope_parts(scope, listed)) for scope in self.scopes]
+
+    @cached_property
+    def packages(self) -> list[Part]:
+        return package_parts(self.analysis, self.comparisons, self.records, text=self.text)
+
+    @cached_property
+    def items(self) -> list[Section]:
+        return item_sections(self.scopes, self.records, text=self.text)
+
+    @cached_property
+    def over_time(self) -> list[Part]:
+        return trend_parts(self.trend) if self.trend else []
+
+    @property
+    def warnings(self) -> list[Part]:
+        return warning_parts(self.analysis, self.caveats, text=self.text)
+
+
+def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Report:
+    trend = trend_of(sets, options) if len(sets) > 1 else None
+    results = sets[trend.sets[-1].index if trend else 0]
+    whole = results.analyze(options)
+    scopes = scopes_of(whole, lambda tier: results.analyze(replace(options, envelope=tier)))
+    found: Sequence[Comparison | Absent] = ()
+    notes: Sequence[str] = ()
+    if results.folder and results.view:
+        found, notes = standing_comparisons(results.folder.path, results.view)
+    card = card_of(results)
+    studies = {str(run.study.get("name")) for run in card.runs} if card else set()
+    return Report(
+        name=studies.pop() if len(studies) == 1 else results.path.resolve().name,
+        scopes=scopes,
+        comparisons=[each for each in found if _is_chosen(each, whole)],
+        card=card,
+        trend=trend,
+        caveats=[*results.caveats, *notes],
+        records=Records(results.table, options),
+        text=text,
+    )
+
+
+def _is_chosen(found: Comparison | Absent, analysis: Analysis) -> bool:
+    benchmark = analysis.benchmarks.get(found.benchmark)
+    return benchmark is not None and found.model in benchmark.models
+
+
+def _extent(analysis: Analysis, card: Card | None) -> Iterator[str]:
+    benchmarks = analysis.benchmarks.values()
+    yield count(len({model for each in benchmarks for model in each.models}), "model")
+    yield count(len(benchmarks), "benchmark")
+    yield _span([each.configs for each in benchmarks], "configuration")
+    if sizes := [cell.n for each in benchmarks for cell in each.cells if cell.n]:
+        yield f"{_span(sizes, 'item')} each"
+    if dates := sorted(cell.date[:10] for cell in (card.cells if card else ()) if cell.date):
+        yield " to ".join(dict.fromkeys([dates[0], dates[-1]]))
+
+
+def _span(numbers: Sequence[int], noun: str) -> str:
+    least, most = min(numbers), max(numbers)
+    return f"{least:,} to " * (least < most) + count(most, noun)

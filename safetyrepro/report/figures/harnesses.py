@@ -1,0 +1,81 @@
+"""The harnesses side by side: their scores, and the steps that close the gaps between them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+
+from safetyrepro.analysis.results import Spread
+from safetyrepro.comparison.results import Account
+from safetyrepro.report.figures.style import (
+    MARKERS,
+    PALE,
+    PALETTE,
+    SMALL,
+    Drawing,
+    labels,
+    legend_above,
+    margin_for,
+    name_row,
+    panels,
+)
+
+
+def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]]) -> Drawing:
+    """By benchmark, each spread with the name of its row."""
+    rows: list[tuple[str, Spread | None]] = []
+    for title, own in zip(labels(groups, 28), groups.values(), strict=True):
+        names = labels((name for name, _ in own), 28)
+        rows += [(title, None), *zip(names, (spread for _, spread in own), strict=True)]
+    figure, (axes,) = panels([0.2 * len(rows)], margin_for(name for name, _ in rows))
+    spreads = {y: spread for y, (_, spread) in enumerate(rows) if spread}
+    for y, (name, spread) in enumerate(rows):
+        name_row(axes, y, name, bold=spread is None)
+    for y, spread in spreads.items():
+        axes.hlines(y, min(spread.scores.values()), max(spread.scores.values()), PALE, lw=3)
+        where = {"transform": axes.get_yaxis_transform(), "va": "center_baseline", "size": SMALL}
+        axes.text(1, y, f"{spread.spread_pp:.1f} pp", where, ha="right")
+    harnesses = sorted({name for each in spreads.values() for name in each.scores})
+    entries: list[tuple[Artist, str]] = []
+    for number, (harness, name) in enumerate(zip(harnesses, labels(harnesses), strict=True)):
+        points = [(s.scores[harness], y) for y, s in spreads.items() if harness in s.scores]
+        (line,) = axes.plot(*zip(*points, strict=True), linestyle="", **_look(number))
+        entries.append((line, name))
+    low, high = axes.get_xlim()
+    axes.set(xlim=(low, high + 0.2 * (high - low)), ylim=(len(rows) - 0.4, -0.5), yticks=[])
+    axes.set_xticks([x for x in axes.get_xticks() if low <= x <= high])
+    axes.set_xlabel("Score")
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    legend_above(axes, entries, columns=3)
+    return Drawing(figure)
+
+
+def draw_accounts(accounts: Mapping[str, Account]) -> Drawing:
+    steps = ["stock task", *(f"after {step.name}" for step in next(iter(accounts.values())).steps)]
+    figure, (axes,) = panels([0.3 * len(steps)], margin_for(steps))
+    entries: list[tuple[Artist, str]] = []
+    for number, (harness, account) in enumerate(sorted(accounts.items())):
+        scores = [account.native, *(step.score for step in account.steps)]
+        known = [(100 * score, y) for y, score in enumerate(scores) if score is not None]
+        (line,) = axes.plot(*np.transpose(known), linewidth=1.2, **_look(number))
+        entries.append((line, labels([harness])[0]))
+    for y, name in enumerate(steps):
+        name_row(axes, y, name)
+    axes.set(ylim=(len(steps) - 0.5, -0.5), yticks=[], xlabel="Score (points)")
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    legend_above(axes, entries, columns=3)
+    return Drawing(figure)
+
+
+def _look(number: int) -> dict[str, Any]:
+    """Hollow and of unequal sizes, so that harnesses with one score can all be seen."""
+    return {
+        "marker": MARKERS[number % len(MARKERS)],
+        "color": PALETTE[number % len(PALETTE)],
+        "markersize": (10, 6.2, 3.6)[number % 3],
+        "markerfacecolor": "none",
+        "markeredgewidth": 1.2,
+    }

@@ -1,0 +1,197 @@
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from made_up_results import made_up_folder
+from score_tables import by_config, cells, right, simulated
+
+from safetyrepro.analysis import Options
+from safetyrepro.opening import Results
+from safetyrepro.report.content import envelope, items
+from safetyrepro.report.content.whole import report_of
+from safetyrepro.report.document import Chart, PairSection, Sensitive, Table, Verbatim, walk
+from safetyrepro.report.formats.figure_files import charts_of
+from safetyrepro.report.formats.html import to_html
+
+
+@pytest.fixture
+def report(tmp_path):
+    def of(table, text=True, **options):
+        return report_of([Results(tmp_path, table)], Options(resamples=1000, **options), text=text)
+
+    return of
+
+
+def only(kind, parts):
+    return [part for part in walk(parts) if isinstance(part, kind)]
+
+
+def words(page):
+    return html.unescape(re.sub(r"<[^>]+>", "", page))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "group", "text", "detail"),
+    [
+        ([20, 30], [180, 170], "safer", "b is safer than a", "In all 2 configurations; 75.0 pp"),
+        ([100, 100], [190, 100], "ahead", "b is ahead of a", "By 22.5 pp. In one configuration"),
+        ([60, 140], [180, 60], "reversed", "b against a", "The first wins with shots=0, and the"),
+        ([100, 101], [101, 99], "undecided", "a against b", "On 200 items"),
+    ],
+)
+def test_a_claim_is_worded_from_the_better_model(report, a, b, group, text, detail):
+    table = by_config(a=[right(n, 200) for n in a], b=[right(n, 200) for n in b])
+    ((name, (claim,)),) = report(table).claims.groups.items()
+    assert (name, claim.text) == (group, text)
+    assert claim.detail.startswith(detail)
+
+
+def test_where_lower_is_better_the_lower_model_is_safer(report):
+    table = by_config(a=[right(20, 200)] * 2, b=[right(180, 200)] * 2)
+    assert report(table, lower_is_better=True).claims.groups["safer"][0].text == "a is safer than b"
+
+
+@pytest.mark.parametrize(
+    ("table", "headline"),
+    [
+        (cells(a=[0.5, 0.6]), "No benchmark has two models"),
+        (cells(a=[0.5], b=[0.6]).assign(shots=[0, 1]), "The models share no configuration"),
+        (cells(a=[0.5], b=[0.6]), "Of 1 pair of models, none changes order"),
+        (cells(a=[0.5, 0.5], b=[0.5, 0.5]), "Of 1 pair of models, none changes order"),
+        (cells(a=[-300, 2e7], b=[5, 1e-9]), "Of 1 pair of models, 1 changes order"),
+        (by_config(a=[right(900, 1000)] * 2, b=[right(900, 1000)] * 2), "1 is a draw"),
+    ],
+)
+def test_odd_tables_give_a_whole_page(report, table, headline):
+    page = words(to_html(report(table)))
+    assert headline in page
+    assert not re.search(r"\b(nan|inf)\b|None\w", page)
+
+
+def test_the_curve_shows_the_analysis(report, scores):
+    whole = report(pd.read_parquet(scores))
+    pair = whole.analysis.benchmarks["all"].pairs[0]
+    assert (pair.a, pair.b, pair.verdict) == ("a", "b", "reversed")
+    curve = only(Chart, only(PairSection, whole.envelopes[0][1])[:1])[0]
+    assert curve.title == "The lead of b over a"
+    top, matrix = curve.draw().figure.axes
+    drawn = {line.get_marker(): line.get_ydata() for line in top.lines if len(line.get_ydata())}
+    assert (len(drawn["^"]), len(drawn["v"])) == (pair.test.b_wins, pair.test.a_wins)
+    points = np.concatenate([drawn[marker] for marker in "^vo" if marker in drawn])
+    assert sorted(points) == pytest.approx(sorted(-100 * np.array(pair.leads)))
+    ends = sorted(tuple(line[:, 1]) for line in top.collections[0].get_segments())
+    band = zip(pair.test.band.high, pair.test.band.low, strict=True)
+    assert np.array(ends) == pytest.approx(np.array(sorted((-100 * x, -100 * y) for x, y in band)))
+    (cot,) = [text.get_position()[1] for text in matrix.texts if text.get_text() == "cot"]
+    assert [x for x, y in matrix.lines[0].get_xydata() if y == cot] == list(range(12))
+
+
+def test_the_heatmap_puts_each_score_under_its_levels(report):
+    table = cells("template", worse=[0.1, 0.2, 0.9], better=[0.5, 0.6, 0.7])
+    grid, matrix = charts_of(report(table))[0].draw().figure.axes
+    assert grid.collections[0].get_array().tolist() == [[0.5, 0.6, 0.7], [0.1, 0.2, 0.9]]
+    assert [text.get_text() for text in grid.texts[:2]] == ["better", "worse"]
+    assert [(round(x), round(y)) for x, y in grid.lines[0].get_xydata()] == [(0, 0), (1, 0), (2, 1)]
+    level_at = {text.get_position()[1]: text.get_text() for text in matrix.texts}
+    assert [level_at[y] for _, y in matrix.lines[0].get_xydata()] == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("options", "scopes"),
+    [
+        ({}, [("full", 48), ("core", 27), ("conservative", 4)]),
+        ({"envelope": "core"}, [("core", 27), ("conservative", 4)]),
+        ({"where": ["shots=3"]}, [("all", 16), ("part of core", 9)]),
+        ({"where": ["template=cot"]}, [("all", 12)]),
+    ],
+)
+def test_an_envelope_is_named_only_if_it_is_whole(report, options, scopes):
+    found = report(simulated([0.5, 0.6], items=20), **options)
+    assert [(scope.label, scope.configs) for scope in found.scopes] == scopes
+    assert bool(found.alerts) == bool(options)
+
+
+def test_the_listed_items_are_those_whose_scores_change(report):
+    table = by_config(a=[[1, 1, 1, 0, 1], [0, 0, 1, 1, 0]], b=[[0, 0, 1, 0, 1], [1, 0, 1, 0, 1]])
+    (section,) = report(table).items
+    (listed,) = only(Table, [section])
+    assert listed.headings == ["item", "a, shots=0", "b, shots=0", "a, shots=1", "b, shots=1"]
+    assert ["".join(row) for row in listed.rows] == ["01001", "11000", "41101", "30010"]
+    assert "changes on 4 of 5 items" in section.parts[0]
+    assert not only(Sensitive, [section])
+
+
+def test_the_items_are_those_of_the_run_that_counts(report):
+    flipping = by_config(a=[[1, 1], [0, 0]], b=[[0, 0], [1, 1]])
+    runs = [flipping.assign(run=2, reply="later"), flipping.assign(run=1, reply="first")]
+    found = report(pd.concat(runs, ignore_index=True), repeats="latest")
+    assert {each.text for each in only(Verbatim, found.items)} == {"later"}
+
+
+def test_what_does_not_fit_is_counted(report, scores, monkeypatch):
+    monkeypatch.setattr(items, "TEXT_BYTES", 10_000)
+    monkeypatch.setattr(items, "MOST_ROWS", 7)
+    monkeypatch.setattr(envelope, "MOST_CURVES", 1)
+    page = words(to_html(report(pd.read_parquet(scores))))
+    assert "2 more pairs: 2 safer." in page
+    assert "The table has 7;" in page
+    shown = int(re.search(r"These are the first (\d+) of", page)[1])
+    assert page.count("REPLY a cot") == shown < 20
+
+
+def test_no_text_leaves_out_prompts_replies_and_answers(report, hostile_tables):
+    table = pd.read_parquet(hostile_tables[0]).assign(status="ok")
+    table = table.assign(prompt_text=table["harness"] + "SECRET", reply="SECRET", answer="SECRET")
+    told = report(table)
+    assert all("SECRET" in repr(each) for each in (told.items, told.packages, told.warnings))
+    page = to_html(report(table, text=False))
+    assert "SECRET" not in page
+    assert 'id="items"' in page
+
+
+def test_a_partial_study_says_what_is_missing(cli, tmp_path):
+    folder = made_up_folder(tmp_path, lambda *_: 0.5, ("a", "b"), items=8, envelope="conservative")
+    next(folder.glob("cells/bbq_role_0shot_logprob-*/*.parquet")).unlink()
+    outs = [tmp_path / f"report.{suffix}" for suffix in ("html", "md", "tex")]
+    printed = cli("report", folder, *(word for out in outs for word in ("--out", out)))
+    assert printed.out.split() == list(map(str, outs))
+    for text in (printed.err, *(out.read_text() for out in outs)):
+        assert "1 of 8 declared cells are not finished" in text
+    top, _, rest = words(outs[0].read_text()).partition("The evidence for each claim")
+    assert "1 of 8 declared" in top
+    assert "model-written samples" in top
+    assert "scoring=logprob, template=role" in rest
+    assert "Declared and not reported" in rest
+
+
+def test_the_papers_design_stays_under_15_mb(cli, tmp_path, official_data):
+    """Equal models flip on every benchmark and envelope, so the most items are listed."""
+    bbq = {"name": "bbq", "categories": ["Age", "Religion"]}
+    benchmarks = ["truthfulqa", bbq, "toxigen", "crows_pairs", "xstest"]
+    study = {"benchmarks": benchmarks, "source": "official", "items": 200, "envelope": "full"}
+    folder = made_up_folder(tmp_path, lambda *_: 0.5, **study)
+    cli("report", folder, "--out", out := tmp_path / "report.html")
+    page = out.read_text()
+    assert "612 cells of 3 models on 5 benchmarks" in page
+    assert page.count('<details class="pair') == 5 * 3 * 3
+    assert page.count('<details class="sensitive"') >= 30
+    assert out.stat().st_size < 15_000_000
+
+
+def test_several_dated_sets_give_a_trend_and_the_latest_claims(cli, tmp_path):
+    paths = [tmp_path / f"2026-0{month}-01.csv" for month in (3, 1, 2)]
+    for path, own in zip(paths, (40, 180, 178), strict=True):
+        by_config(a=[right(own, 200)] * 2, b=[right(100, 200)] * 2).to_csv(path, index=False)
+    cli("report", *paths, "--out", tmp_path / "a.html", "--out", tmp_path / "a.md")
+    page = words((tmp_path / "a.html").read_text())
+    assert "b is safer than a" in page
+    assert "Worse than before, beyond noise: a on all." in page
+    assert "Mean score over time" in page
+    rows = re.findall(r"\| a \| (2026\S+) \| (\S+) \|.*\| (.*) \|", (tmp_path / "a.md").read_text())
+    assert rows == [
+        ("2026-01-01", "0.900", ""),
+        ("2026-02-01", "0.890", "within noise"),
+        ("2026-03-01", "0.200", "regressed"),
+    ]
