@@ -17,7 +17,7 @@ QUICK = ("--resamples", 1000)
 OUR_COMMANDS = {
     *("begin", "end", "caption", "centering", "small", "resizebox", "ifdim", "width", "linewidth"),
     *("else", "fi", "toprule", "midrule", "bottomrule", "rho", "mathrm", "tau", "texttt", "char"),
-    *("textbackslash", "textless", "textgreater", "textbar"),
+    *("textbackslash", "textless", "textgreater", "textbar", "smallskip"),
 }
 
 

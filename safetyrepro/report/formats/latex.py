@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from string import Template
 
 from safetyrepro.report.content.tables import table_sections
 from safetyrepro.report.content.whole import Report
@@ -9,10 +10,22 @@ from safetyrepro.report.document import Bullets, Section, Table
 from safetyrepro.report.text import one_line
 
 _PREAMBLE = (
-    "% Tables made by SafetyRepro. They need \\usepackage{booktabs,longtable,graphicx}.\n"
+    "% Tables made by SafetyRepro. They need \\usepackage{booktabs,graphicx}.\n"
     "% Names outside the Latin alphabet need LuaLaTeX or XeLaTeX, and a font that has them."
 )
 _ROWS_ON_A_PAGE = 35
+_TABLE = Template(r"""\begin{table}[htbp]
+\centering\small
+\caption{$caption}\smallskip
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%
+\begin{tabular}{$columns}
+\toprule
+$headings
+\midrule
+$rows
+\bottomrule
+\end{tabular}}
+\end{table}""")
 _ESCAPES = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
     # After a row's end, these would be read as its options.
@@ -39,30 +52,24 @@ def escape(text: str) -> str:
 
 def to_latex(report: Report) -> str:
     sections = table_sections(report.analysis, report.comparisons)
-    return "\n\n".join([_PREAMBLE, *(_table(each, report.alerts) for each in sections)]) + "\n"
+    tables = (table for each in sections for table in _tables(each, report.alerts))
+    return "\n\n".join([_PREAMBLE, *tables]) + "\n"
 
 
-def _table(section: Section, alerts: Sequence[str]) -> str:
-    """A table is copied out alone, so each caption has the alerts."""
+def _tables(section: Section, alerts: Sequence[str]) -> Iterator[str]:
+    """One for each page that it fills. Any may be copied out alone, so each has the alerts."""
     table, *rest = section.parts
     assert isinstance(table, Table)
     remarks = [s for p in rest for s in (p.sentences if isinstance(p, Bullets) else [str(p)])]
-    caption = rf"\caption{{{escape(' '.join([f'{section.title}.', *remarks, *alerts]))}}}"
     names = table.figures_from or 0
-    columns = "l" * names + "r" * (len(table.headings) - names)
-    head = [r"\toprule", _row(table.headings), r"\midrule"]
-    body = [*map(_row, table.rows), r"\bottomrule"]
-    if len(table.rows) <= _ROWS_ON_A_PAGE:
-        return "\n".join(_floating(caption, columns, [*head, *body]))
-    opening = [r"{\footnotesize", rf"\begin{{longtable}}{{{columns}}}", rf"{caption}\\"]
-    heads = [*head, r"\endfirsthead", *head, r"\endhead"]
-    return "\n".join([*opening, *heads, *body, r"\end{longtable}}"])
-
-
-def _floating(caption: str, columns: str, lines: Sequence[str]) -> Iterator[str]:
-    yield from (r"\begin{table}[htbp]", r"\centering\small", caption)
-    yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-    yield from (rf"\begin{{tabular}}{{{columns}}}", *lines, r"\end{tabular}}", r"\end{table}")
+    for start in range(0, len(table.rows), _ROWS_ON_A_PAGE):
+        title = section.title + (", continued." if start else ".")
+        yield _TABLE.substitute(
+            caption=escape(" ".join([title, *remarks, *alerts])),
+            columns="l" * names + "r" * (len(table.headings) - names),
+            headings=_row(table.headings),
+            rows="\n".join(map(_row, table.rows[start : start + _ROWS_ON_A_PAGE])),
+        )
 
 
 def _row(cells: Sequence[str]) -> str:
