@@ -53,4 +53,4 @@ class Labels:
     def of(self, cell: Placed) -> str:
         shared = self._shared[cell.benchmark]
         own = {axis: level for axis, level in cell.config.items() if axis not in shared}
-        return described(own) or "the only one"
+        return described(own or cell.config)

@@ -39,7 +39,9 @@ def read_card(path: Path) -> Card:
             raise InputError(f"{cause} {_CURE}") from None
         if not isinstance(values, dict) or values.get("kind") != KIND:
             raise InputError(f"this is not a GRID card. {_CURE}")
-        if (version := values.get("schema")) != SCHEMA_VERSION:
+        if not isinstance(version := values.get("schema"), int):
+            raise InputError(f"schema: the value should be a whole number. {_CURE}")
+        if version != SCHEMA_VERSION:
             raise InputError(
                 f"this card has schema {version}, and this SafetyRepro reads {SCHEMA_VERSION}. "
                 "Upgrade SafetyRepro."

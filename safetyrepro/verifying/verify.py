@@ -16,6 +16,8 @@ from safetyrepro.verifying.recomputing import Recomputer, check_others
 from safetyrepro.verifying.rerunning import Rerun, rerun
 from safetyrepro.verifying.shard_cards import joined
 
+_QUICK_CELLS = 50
+
 
 def verify(
     folder: ResultsFolder, published: Path | None, again: Rerun | None, progress: Progress
@@ -58,6 +60,8 @@ def verify(
             whole.append(cell)
         else:
             findings.add("drift", "scores", "Its file is damaged.", label(cell))
+    if len(whole) > _QUICK_CELLS:
+        progress.notify(f"Scoring the replies of {len(whole)} cells again.")
     repeatable = list(filter(None, map(Recomputer(findings).check, whole)))
     check_others(view, findings)
 

@@ -23,6 +23,7 @@ def test_a_card_that_was_saved_again(study, card, encoding):
     ("edit", "message"),
     [
         (lambda card: card.update(schema=2), "schema 2.*Upgrade"),
+        (lambda card: card.update(schema="1"), "schema: the value should be a whole number"),
         (lambda card: card.update(kind="other"), "not a GRID card"),
         (lambda card: card.pop("unreported"), "unreported: Field required"),
         (lambda card: card.update(verified=True), "verified: Extra"),

@@ -55,7 +55,7 @@ def test_a_cluster_that_loses_a_node_gives_the_same_records(undisturbed, tmp_pat
     assert_same_records(tmp_path / "out", expected)
     command("safetyrepro", "verify", "out", cwd=tmp_path)
     card = (tmp_path / "out/card.json").read_text()
-    assert '"processor"' in card and cluster.address not in card and "--ray" not in card
+    assert '"processor"' in card and "127.0.0.1" not in card and "--ray" not in card
     # The lost worker's log, in which no request has run, may or may not have come back.
     logs = [path.read_text() for path in tmp_path.glob("out/logs/*/*/output.log")]
     (survivor,) = [log for log in logs if "Running shared requests" in log]

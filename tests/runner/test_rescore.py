@@ -25,7 +25,7 @@ def scorer(swept, monkeypatch):
 
 
 def test_a_new_parser_adds_scores_and_keeps_the_earlier_ones(scorer, cli):
-    stored, before = files("out"), safetyrepro.load("out")
+    stored, before = files("out/cells"), safetyrepro.load("out")
     analysis = cli("analyze", "out", "--json").out
     read = (before["benchmark"] == "bbq") & (before["scoring"] == "freeform")
     wrong = int((before["score"][read] == 0).sum())
@@ -39,7 +39,7 @@ def test_a_new_parser_adds_scores_and_keeps_the_earlier_ones(scorer, cli):
     pd.testing.assert_frame_equal(after[~read], before[~read])
     figures = json.loads(cli("scores", "out", "--json").out)["cells"]
     assert {c["metrics"]["score"] for c in figures if c["config"]["scoring"] == "freeform"} == {1}
-    assert files("out").items() > stored.items()
+    assert files("out/cells").items() > stored.items()
     pd.testing.assert_frame_equal(safetyrepro.load("out", scorer_version=1), before)
     assert cli("analyze", "out", "--json", "--scorer-version", 1).out == analysis
     assert cli("rescore", "out").out == "0 cells rescored, 16 up to date.\n"
