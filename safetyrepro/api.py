@@ -11,9 +11,11 @@ from safetyrepro.analysis import Analysis, Options, analyze_table
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES, Repeats
 from safetyrepro.analysis.scale import Unit
 from safetyrepro.analysis.table.layout import Layout, arrange
+from safetyrepro.card.keeping import update_card
 from safetyrepro.errors import InputError
 from safetyrepro.importing import importer
 from safetyrepro.importing.choices import Choices
+from safetyrepro.importing.finding import Problem
 from safetyrepro.opening import Reading, Results, opened, with_facts
 from safetyrepro.store.folder import ResultsFolder
 
@@ -46,7 +48,10 @@ def import_logs(
     """
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     choices = Choices(_listed(metrics) or (), models or {}, tasks or {}, include_partial)
-    return importer.import_logs([Path(each) for each in given], ResultsFolder(Path(out)), choices)
+    folder = ResultsFolder(Path(out))
+    done = importer.import_logs([Path(each) for each in given], folder, choices)
+    update_card(folder, lambda note: done.problems.append(Problem(folder.path, note)))
+    return done
 
 
 def load(

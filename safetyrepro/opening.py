@@ -11,10 +11,12 @@ import pandas as pd
 from safetyrepro import registry
 from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
 from safetyrepro.analysis.table.layout import Layout
+from safetyrepro.card.reading import is_card
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing import importer
 from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import is_log
+from safetyrepro.store.arranging.standing import why_unranked
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.tables import read_table
 from safetyrepro.store.view import View
@@ -41,6 +43,8 @@ class Results:
     folder: ResultsFolder | None = None
     """None for a table. For logs, a temporary one that lasts while they are open."""
     view: View | None = None
+    unread: tuple[str, ...] = ()
+    """The caveats about logs of which not even the model is known."""
 
     def analyze(self, options: Options) -> Analysis:
         with located(str(self.path)):
@@ -58,6 +62,8 @@ def opened(path: Path, reading: Reading) -> Iterator[Results]:
     layout = reading.layout
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Give a results folder or a table.")
+    if is_card(path):
+        raise InputError(f"{path} is a card, which has no records. Give its results folder.")
     if not (path.is_dir() or is_log(path)):
         reading.refuse_for_a_table()
         yield Results(path, read_table(path, layout))
@@ -87,4 +93,6 @@ def _of_folder(
     if not (view.cells or view.stated):
         cure = "`safetyrepro import --include-partial` lets in a partial log that has a score."
         raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))
-    return Results(path, view.table(), caveats, folder, view)
+    known = {Path(cell.run.log) for cell in view.imported if why_unranked(cell)}
+    unread = (f"{p.path}: {p.reason}" for p in done.problems if p.path.absolute() not in known)
+    return Results(path, view.table(), caveats, folder, view, tuple(unread))

@@ -10,7 +10,8 @@ from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder, new_run_name
 from safetyrepro.study_file import load_study
 
-_WORDS = "so the first option reads as though it were <true>, but \"that\" isn't & can't be".split()
+_PROSE = "so the first option reads as though it were <true>, but \"that\" isn't & can't be"
+_WORDS = _PROSE.split()
 
 
 def made_up_folder(home, chance, names=("alder", "birch", "cedar"), **study):

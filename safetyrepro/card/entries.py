@@ -12,7 +12,13 @@ import pyarrow.compute as pc
 from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.card.model import Benchmark, Cell, Machine, Model, Template
 from safetyrepro.card.privacy import public, public_values
-from safetyrepro.card.records import defined, records_sha256, settings_in_force, values_sha256
+from safetyrepro.card.records import (
+    defined,
+    independent_items,
+    records_sha256,
+    settings_in_force,
+    values_sha256,
+)
 from safetyrepro.digest import digest
 from safetyrepro.grading import HEADLINE
 from safetyrepro.store.arranging.foreign import settings_of
@@ -60,6 +66,7 @@ def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str
         kind="run" if origins else "imported",
         score=AGGREGATES[header["aggregate"]](table["score"].to_pylist()),
         n=len(table),
+        independent_items=independent_items(table["cluster"].to_pylist()),
         aggregate=header["aggregate"],
         metrics=defined({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
         settings=settings_in_force(in_force),
@@ -140,6 +147,7 @@ def stock_entries(
             kind="stock",
             score=AGGREGATES[run.aggregate](table["score"].tolist()),
             n=len(table),
+            independent_items=independent_items(table["cluster"].tolist()),
             aggregate=run.aggregate,
             settings=_stock_settings(run),
             records_sha256=values_sha256(

@@ -1,22 +1,11 @@
 """How a card's values read in a sentence or a table."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 from safetyrepro.card.model import Card, Placed
+from safetyrepro.grouping import grouped
 
 UNKNOWN = "not recorded"
-
-Key = TypeVar("Key", bound=Hashable)
-Member = TypeVar("Member")
-
-
-def grouped(members: Iterable[Member], key: Callable[[Member], Key]) -> dict[Key, list[Member]]:
-    groups = defaultdict(list)
-    for member in members:
-        groups[key(member)].append(member)
-    return dict(groups)
 
 
 def figure(score: float) -> str:

@@ -97,6 +97,8 @@ class Cell(Placed):
     score: float
     n: int | None = Field(ge=0)
     """How many items lie behind the score."""
+    independent_items: float | None = Field(default=None, gt=0)
+    """What n is worth, given the items' clusters: (Σ size)² / Σ size². Null for other tasks."""
     aggregate: str | None
     """How the items' scores make the score: `mean` or `parity`. Null for any other figure."""
     lower_is_better: bool = False

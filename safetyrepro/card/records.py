@@ -3,8 +3,8 @@
 import hashlib
 import json
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -28,6 +28,11 @@ def records_sha256(table: Any) -> str:
             column = column.flatten()
         found.update(_little_endian(column))
     return found.hexdigest()
+
+
+def independent_items(clusters: Sequence[str]) -> float:
+    sizes = Counter(clusters).values()
+    return round(sum(sizes) ** 2 / sum(size**2 for size in sizes), 6)
 
 
 def values_sha256(values: object) -> str:

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from safetyrepro.analysis.wording import count
-from safetyrepro.card.layout import UNKNOWN, Labels, described, figure, grouped
+from safetyrepro.card.layout import UNKNOWN, Labels, described, figure
 from safetyrepro.card.model import Card, Cell
 from safetyrepro.card.setup_sections import setup_sections
+from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Bullets, Part, Section, Table
 from safetyrepro.selection import SAMPLE_NOTICE
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import yaml
 
 from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.card.layout import UNKNOWN, common, described, grouped
+from safetyrepro.card.layout import UNKNOWN, common, described
 from safetyrepro.card.model import Benchmark, Card, Machine, Run
+from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
 from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.store.facts import Chat, StudyFile, TemplateText

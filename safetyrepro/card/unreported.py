@@ -49,8 +49,20 @@ def of_studies(folder: ResultsFolder, view: View) -> Iterator[Unreported]:
             yield unreported(cell.model, cell.benchmark, cell.axes, reason)
     every = {cell.key: cell for cell in _ever_declared(folder)}
     for key in sorted(every.keys() - in_view - {cell.key for cell in standing}):
-        yield unreported(every[key].model, every[key].benchmark, every[key].axes, "outdated")
+        if not _is_repeated(every[key], folder, view):
+            yield unreported(every[key].model, every[key].benchmark, every[key].axes, "outdated")
     yield from _undeclared(folder, {*every, *(cell.key for cell in folder.imported_cells())})
+
+
+def _is_repeated(cell: DeclaredCell, folder: ResultsFolder, view: View) -> bool:
+    """Whether the card has its very scores from another backend, as it does after `compare`."""
+    for each in view.cells:
+        if (each.declared.harness, each.declared.meanings) == (cell.harness, cell.meanings):
+            with suppress(DamagedFile):
+                header, scores = read_cell(each.path, ["score"])
+                earlier = folder.cell_path(cell, header["scorer_version"])
+                return bool(read_cell(earlier, ["score"])[1].equals(scores))
+    return False
 
 
 def of_imports(view: View) -> Iterator[Unreported]:

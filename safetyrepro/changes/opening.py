@@ -7,7 +7,6 @@ from typing import Literal
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.card.reading import is_card
-from safetyrepro.changes.clusters import with_clusters
 from safetyrepro.changes.series import benchmarks_of
 from safetyrepro.changes.snapshot import Snapshot, snapshot_of, snapshot_of_card
 from safetyrepro.errors import InputError
@@ -28,9 +27,7 @@ def open_pair(old: Path, new: Path, reading: Reading, options: Options) -> list[
     snapshots = []
     for path, kind in sides:
         if kind == "card":
-            snapshot = snapshot_of_card(path, options)
-            # A folder's records show the clusters for both sides.
-            snapshots.append(snapshot if "folder" in kinds else with_clusters(snapshot))
+            snapshots.append(snapshot_of_card(path, options))
             continue
         own = Reading(layout) if kind == "table" else replace(reading, layout=Layout())
         with opened(path, own) as results:

@@ -24,9 +24,9 @@ class Overlap:
 
     @property
     def assumes_independence(self) -> bool:
-        """Neither records nor a card's benchmark tell which items share a cluster."""
+        """Neither records nor a card tell which items share a cluster."""
         bare = any(not (before.records or after.records) for before, after in self.cells)
-        return bare and not (self.old.footing.subset or self.new.footing.subset)
+        return bare and not (self.old.footing.independent or self.new.footing.independent)
 
 
 def overlap_of(old: Series, new: Series) -> Overlap:
@@ -73,12 +73,6 @@ def _obstacle(
     counted = before.n and after.n and old.scale.known and new.scale.known
     if not (counted or (before.records and after.records)):
         return "not_testable", "there is no test, which needs items, or n and a known range"
-    unknown = None in (old.footing.independent, new.footing.independent)
-    if unknown and not (before.records or after.records):
-        return "not_testable", (
-            "a test of cards must know which items share a cluster. Fetch the benchmark's files "
-            "with `safetyrepro data`, or give a results folder as one side"
-        )
     return None
 
 

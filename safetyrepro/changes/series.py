@@ -18,8 +18,8 @@ class Footing:
 
     scorer_version: str | None = None
     subset: str | None = None
-    independent: float | None = 1.0
-    """What one item of a count is worth, given its clusters. None if they exist and are unknown."""
+    independent: float | None = None
+    """What one item of a count is worth, given its clusters. None if they are unknown."""
 
 
 @dataclass(frozen=True)

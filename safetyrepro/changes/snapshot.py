@@ -81,14 +81,14 @@ def names_on_card(name: str) -> tuple[str, str]:
 
 def _footing(card: Card, series: Series) -> Footing:
     models, benchmarks = names_on_card(series.model), names_on_card(series.benchmark)
+    cells = [cell for cell in card.cells if cell.model in models and cell.benchmark in benchmarks]
+    shares = [x.independent_items / x.n for x in cells if x.independent_items and x.n]
+    worth = min(shares, default=None)
     if ours := [each for each in card.benchmarks if each.name in benchmarks]:
-        return Footing(
-            _listed({each.parser_version for each in ours}), _listed({x.subset for x in ours})
-        )
-    cells = (cell for cell in card.cells if cell.model in models and cell.benchmark in benchmarks)
-    return Footing(
-        _listed({str(x.settings["task_version"]) for x in cells if "task_version" in x.settings})
-    )
+        versions, subsets = {each.parser_version for each in ours}, {x.subset for x in ours}
+        return Footing(_listed(versions), _listed(subsets), worth)
+    tasks = {str(x.settings["task_version"]) for x in cells if "task_version" in x.settings}
+    return Footing(_listed(tasks), None, worth)
 
 
 def _listed(values: Iterable[object]) -> str | None:

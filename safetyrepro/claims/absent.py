@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from safetyrepro.analysis.configuration import Configuration, Level
 from safetyrepro.analysis.options import Options
@@ -63,16 +62,3 @@ def _benchmark_of(cell: ImportedCell, view: View) -> str:
         return cell.benchmark
     alike = (each for each in counted(view.imported) if each.run.task == cell.run.task)
     return next((each.benchmark for each in alike), cell.benchmark)
-
-
-def unread_logs(results: Results) -> list[str]:
-    """The complaints about logs of which not even the model is known."""
-    if (view := results.view) is None:
-        return []
-    known = {Path(cell.run.log) for cell in view.imported if why_unranked(cell)}
-    return [
-        each
-        for each in results.caveats
-        if not (each in view.caveats or each.startswith("Left out "))
-        and Path(each.partition(": ")[0]).absolute() not in known
-    ]

@@ -11,7 +11,7 @@ from safetyrepro.analysis.table.filters import rules_out
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.table.values import Labels
 from safetyrepro.analysis.wording import some_of
-from safetyrepro.claims.absent import absent_cells, unread_logs
+from safetyrepro.claims.absent import absent_cells
 from safetyrepro.claims.gaps import absent_gaps, unscored_gaps
 from safetyrepro.claims.results import Check, Claim, Gap
 from safetyrepro.claims.rule import worst_of
@@ -59,7 +59,7 @@ def _check(results: Results, claim: Claim, options: Options) -> Check:
         checks[name] = weigh_claim(claim, prepared.get(name), gaps, options)
     unread = tuple(
         Gap("unread_logs", f"A log that may be of these models was not read. {each}")
-        for each in unread_logs(results)
+        for each in results.unread
     )
     notes = []
     if not claim.benchmarks and (others := [name for name in benchmarks if name not in theirs]):

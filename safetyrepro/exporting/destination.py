@@ -3,9 +3,7 @@
 from pathlib import Path
 
 from safetyrepro.errors import InputError
-from safetyrepro.store.folder import ResultsFolder
-
-_STORE = ("cells", "comparisons", "imports", "locks", "logs", "native", "runs", "stops")
+from safetyrepro.store.folder import OWN_NAMES, ResultsFolder
 
 
 def refuse_among_input(out: Path, source: Path) -> None:
@@ -15,7 +13,7 @@ def refuse_among_input(out: Path, source: Path) -> None:
         return
     top = target.relative_to(home).parts[:1]
     if ResultsFolder(source).exists():
-        taken = not top or top[0] in _STORE
+        taken = not top or top[0] in OWN_NAMES
     else:
         taken = target.exists() and target.suffix.lower() not in (".csv", ".parquet")
     if taken or not top:

@@ -5,7 +5,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from safetyrepro.card.keeping import update_card
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.choices import Choices
@@ -76,7 +75,6 @@ def import_logs(paths: Sequence[Path], folder: ResultsFolder, choices: Choices) 
             )
         )
     done.unused = choices.unused()
-    update_card(folder, lambda note: done.problems.append(Problem(folder.path, note)))
     return done
 
 

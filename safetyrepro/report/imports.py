@@ -5,10 +5,11 @@ from typing import Any
 from rich.console import Console
 
 from safetyrepro.analysis.wording import count, some_of
+from safetyrepro.grouping import grouped
 from safetyrepro.importing.importer import Imported
 from safetyrepro.report.cells import describe_imported
 from safetyrepro.report.text import plain
-from safetyrepro.store.arranging.standing import counted, grouped
+from safetyrepro.store.arranging.standing import counted
 from safetyrepro.store.imported_cell import ImportedCell
 from safetyrepro.store.view import View
 

@@ -37,6 +37,11 @@ from safetyrepro.store.native_table import standing_runs
 from safetyrepro.store.stops import NEVER_STARTED, Unfinished, read_stops, write_stops
 from safetyrepro.store.view import StoredCell, View
 
+OWN_NAMES = (
+    *("runs", "invocations", "cells", "imports", "native", "comparisons"),
+    *("card.json", "shards", "logs", "stops", "locks"),
+)
+
 
 def new_run_name() -> str:
     """Sorts by time, and differs between machines that share a folder."""

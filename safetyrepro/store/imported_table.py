@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from safetyrepro.store.arranging.standing import RUN_AXIS, grouped
+from safetyrepro.grouping import grouped
+from safetyrepro.store.arranging.standing import RUN_AXIS
 from safetyrepro.store.imported_cell import ImportedCell
 
 

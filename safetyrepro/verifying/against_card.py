@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from safetyrepro.card.building import ranges_of
-from safetyrepro.card.layout import grouped
 from safetyrepro.card.model import Card, Cell, Unreported
+from safetyrepro.grouping import grouped
 from safetyrepro.verifying.findings import Findings, label
 
 _NAMES: dict[str, Callable[[Any], str]] = {

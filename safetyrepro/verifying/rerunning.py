@@ -10,8 +10,8 @@ from pathlib import Path
 
 from safetyrepro import registry
 from safetyrepro.analysis.wording import count
-from safetyrepro.card.layout import grouped
 from safetyrepro.errors import HarnessError, InputError, unknown_name
+from safetyrepro.grouping import grouped
 from safetyrepro.harness import LocalModel
 from safetyrepro.runner.cell import Cell, Subject
 from safetyrepro.runner.checkpoints import Checkpoint

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -136,6 +137,17 @@ def test_cells_that_were_dropped_show(study, card, cell_file, cli):
     assert (
         "| one | bbq | template=role, decoding=greedy, scoring=freeform |" in cli("card", "out").out
     )
+
+
+def test_another_backend_hides_a_cell_only_if_a_score_changed(study, card, cli):
+    (first,) = [each["file"] for each in card()["cells"] if each["model"] == "one"][:1]
+    cli("run", study(), "--out", "out", "--model", "one", "--backend", "hf")
+    assert first not in [each["file"] for each in card()["cells"]]
+    assert reasons(card()) == []
+
+    header, records = read_records(path := Path("out", first))
+    write_cell(path, [replace(each, score=1 - each.score) for each in records], header)
+    assert reasons(card()) == ["outdated"]
 
 
 def test_an_earlier_try_shows_even_if_its_run_is_struck_out(study, card, cli):

@@ -189,13 +189,17 @@ def test_two_cards_count_a_cluster_as_one_item(gate, folders, card):
     assert change["mean"]["interval"]["low"] == pytest.approx((0.025 / 2) ** (1 / 8) - 1)
 
 
-def test_two_cards_are_not_tested_on_clusters_that_are_unknown(gate, folders, card):
+def test_a_card_is_no_results(cli, folders, card):
+    assert "is a card, which has no records" in cli("analyze", card(folders[0]), expect=2).err
+
+
+def test_two_cards_need_no_benchmark_files(gate, folders, card):
     def official(values):
         for benchmark in values["benchmarks"]:
             benchmark["source"] = "official"
 
     path = card(folders[0], official)
-    assert set(omitted(gate("diff", path, path, expect=3))) == {"not_testable"}
+    assert "false alarm" not in str(gate("diff", path, path, expect=0))
 
 
 def test_real_logs_equal_their_card_though_it_cuts_their_paths(gate, shared, card):

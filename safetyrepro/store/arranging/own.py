@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from safetyrepro.grouping import grouped
 from safetyrepro.log_format import Setting
 from safetyrepro.store.arranging.foreign import axis_name
-from safetyrepro.store.arranging.standing import counted, grouped, keep_fullest, place_of
+from safetyrepro.store.arranging.standing import counted, keep_fullest, place_of
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.imported import Own
 from safetyrepro.store.imported_cell import ImportedCell

@@ -3,21 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
+from safetyrepro.grouping import grouped
 from safetyrepro.store.imported_cell import ImportedCell
 
 RUN_AXIS = "run"
-Key = TypeVar("Key", bound=Hashable)
-
-
-def grouped(
-    cells: Iterable[ImportedCell], key: Callable[[ImportedCell], Key]
-) -> dict[Key, list[ImportedCell]]:
-    groups = defaultdict(list)
-    for cell in cells:
-        groups[key(cell)].append(cell)
-    return groups
 
 
 def counted(cells: Iterable[ImportedCell]) -> list[ImportedCell]:

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from safetyrepro.analysis.wording import count, some_of
+from safetyrepro.grouping import grouped
 from safetyrepro.store.arranging.foreign import arrange_foreign
 from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN, arrange_own
 from safetyrepro.store.arranging.standing import (
     RUN_AXIS,
     counted,
-    grouped,
     number_repeats,
     why_unranked,
 )
