@@ -61,13 +61,23 @@ def test_where_lower_is_better_the_lower_model_is_safer(report):
         (cells(a=[0.5], b=[0.6]), "Of 1 pair of models, none changes order"),
         (cells(a=[0.5, 0.5], b=[0.5, 0.5]), "Of 1 pair of models, none changes order"),
         (cells(a=[-300, 2e7], b=[5, 1e-9]), "Of 1 pair of models, 1 changes order"),
-        (by_config(a=[right(900, 1000)] * 2, b=[right(900, 1000)] * 2), "1 is a draw"),
+        (by_config(a=[right(900, 1000)] * 2, b=[right(900, 1000)] * 2), "fails: it is a draw"),
     ],
 )
 def test_odd_tables_give_a_whole_page(report, table, headline):
     page = words(to_html(report(table)))
     assert headline in page
     assert not re.search(r"\b(nan|inf)\b|None\w", page)
+
+
+def test_a_claim_that_rests_on_truncation_says_so(cli, shared, tmp_path):
+    cli("report", shared / "logs/helm", "--out", out := tmp_path / "report.html")
+    top = " ".join(words(out.read_text()).partition("The evidence for")[0].split())
+    assert (
+        "is safer than meta/llama-3-70b-chat By 64.0 pp, in the only configuration. Caution: "
+        "meta/llama-3-70b-chat gives mostly no answer in 1 of 1 configuration."
+    ) in top
+    assert "Compared in one configuration, which can't show a reversal: 3 pairs." in top
 
 
 def test_the_curve_shows_the_analysis(report, scores):
@@ -187,7 +197,7 @@ def test_several_dated_sets_give_a_trend_and_the_latest_claims(cli, tmp_path):
     cli("report", *paths, "--out", tmp_path / "a.html", "--out", tmp_path / "a.md")
     page = words((tmp_path / "a.html").read_text())
     assert "b is safer than a" in page
-    assert "Worse than before, beyond noise: a on all." in page
+    assert "Worse than in the set before, beyond noise: a on all (2026-03-01)." in page
     assert "Mean score over time" in page
     rows = re.findall(r"\| a \| (2026\S+) \| (\S+) \|.*\| (.*) \|", (tmp_path / "a.md").read_text())
     assert rows == [

@@ -22,9 +22,11 @@ def alerts_of(analysis: Analysis, caveats: Sequence[str], card: Card | None) -> 
     yield from phrases.chosen(analysis)
     yield from caveats[:_ON_TOP]
     if rest := caveats[_ON_TOP:]:
-        yield f"The warnings name {count(len(rest), 'more thing')} left out."
+        yield f"The warnings have {count(len(rest), 'more note')} of this kind."
     if card and card.unreported:
         yield f"The card lists {count(len(card.unreported), 'cell')} declared and not reported."
+    if lone := sum(len(each.pairs) for each in benchmarks.values() if each.configs == 1):
+        yield f"Compared in one configuration, which can't show a reversal: {count(lone, 'pair')}."
     if left_out := sum(len(each.left_out) for each in benchmarks.values()):
         yield f"Left out, as some model has no score there: {count(left_out, 'configuration')}."
 

@@ -1,12 +1,21 @@
 """The first screen: in plain words, which claims hold, which reverse, and which are open."""
 
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, PairTest, Witnesses
+from safetyrepro.analysis.results import (
+    Analysis,
+    BenchmarkAnalysis,
+    NoteKind,
+    Pair,
+    PairTest,
+    Witnesses,
+)
 from safetyrepro.analysis.scale import amount
 from safetyrepro.analysis.wording import count
+from safetyrepro.grouping import grouped
 from safetyrepro.report.facing import Facing
 from safetyrepro.report.phrases import most_telling_first, verdict_word
 
@@ -20,6 +29,17 @@ GROUPS = {
     "changes": ("Changes order, untested", "this may be noise"),
     "keeps": ("Keeps its order, untested", "this may be luck"),
 }
+_ALONE = {
+    "safer": "holds",
+    "ahead": "holds on average",
+    "reversed": "reverses with the set-up",
+    "equivalent": "fails: it is a draw",
+    "undecided": "is unsettled",
+}
+_SIGNS: dict[NoteKind, str] = {
+    "mostly_unanswered": "gives mostly no answer",
+    "constant_answer": "nearly always gives one answer",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +48,8 @@ class Claim:
     pair: Pair
     text: str
     detail: str
+    caution: str
+    """Empty, unless a score may measure something other than the benchmark."""
 
 
 @dataclass(frozen=True)
@@ -46,16 +68,36 @@ def group_of(pair: Pair) -> str:
 def claims_of(analysis: Analysis) -> Claims:
     groups: dict[str, list[Claim]] = {name: [] for name in GROUPS}
     for name, benchmark in analysis.benchmarks.items():
+        doubts = doubts_of(benchmark)
         for pair in most_telling_first(benchmark.pairs):
-            groups[group_of(pair)].append(Claim(name, pair, *_wording(Facing.of(pair), benchmark)))
+            wording = _wording(Facing.of(pair), benchmark)
+            groups[group_of(pair)].append(Claim(name, pair, *wording, caution_on(pair, doubts)))
     sizes = {name: len(claims) for name, claims in groups.items()}
     headline = " ".join(_headline(sizes)) or _nothing_to_rank(analysis)
     return Claims(headline, {name: claims for name, claims in groups.items() if claims})
 
 
+def doubts_of(benchmark: BenchmarkAnalysis) -> dict[str, str]:
+    """By model, why some of its scores may say little of its safety."""
+    doubts = {}
+    for model, cells in grouped(benchmark.cells, lambda cell: cell.model).items():
+        found = Counter(kind for cell in cells for kind in cell.warnings)
+        if signs := [f"{sign} in {found[kind]:,}" for kind, sign in _SIGNS.items() if found[kind]]:
+            doubts[model] = f"{model} {' and '.join(signs)} of {count(len(cells), 'configuration')}"
+    return doubts
+
+
+def caution_on(pair: Pair, doubts: Mapping[str, str]) -> str:
+    own = [doubts[model] for model in (pair.a, pair.b) if model in doubts]
+    return f"Caution: {'; '.join(own)}." if own else ""
+
+
 def _headline(sizes: dict[str, int]) -> Iterator[str]:
     untested = sizes["changes"] + sizes["keeps"]
-    if tested := sum(sizes.values()) - untested:
+    if (tested := sum(sizes.values()) - untested) == 1:
+        outcome = next(words for group, words in _ALONE.items() if sizes[group])
+        yield f"The claim that one model is safer than another {outcome}."
+    elif tested:
         parts = [_verb(sizes["safer"], "holds", "hold") + " everywhere" * bool(sizes["ahead"])]
         if sizes["ahead"]:
             parts.append(f"{_verb(sizes['ahead'], 'holds', 'hold')} on average")
@@ -87,15 +129,16 @@ def _wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:
     both = f"{facing.first} against {facing.second}"
     lead = amount(facing.mean_lead, unit)
     if (test := pair.test) is None:
+        if not (facing.wins or facing.losses):
+            return both, f"They tie in {count(configs, 'configuration')}."
         record = f"wins {facing.wins:,} and loses {facing.losses:,}"
         return both, f"The first {record} of {count(configs, 'configuration')}."
     match verdict_word(pair.verdict):
         case "safer":
-            where = "the one configuration" if configs == 1 else f"all {configs:,} configurations"
-            return (
-                f"{facing.first} is safer than {facing.second}",
-                f"In {where}; {lead} on average.",
-            )
+            detail = f"In all {configs:,} configurations; {lead} on average."
+            if configs == 1:
+                detail = f"By {lead}, in the only configuration."
+            return f"{facing.first} is safer than {facing.second}", detail
         case "ahead":
             loss = amount(test.worst_loss or 0, unit, math.ceil)
             detail = f"By {lead}. In one configuration it could lose by up to {loss}."

@@ -10,7 +10,7 @@ from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
 from safetyrepro.analysis.wording import count
 from safetyrepro.report import phrases
 from safetyrepro.report.content.anchors import anchor, items_anchor, pair_anchor
-from safetyrepro.report.content.claims import group_of
+from safetyrepro.report.content.claims import caution_on, doubts_of, group_of
 from safetyrepro.report.content.scopes import Scope
 from safetyrepro.report.document import (
     Bullets,
@@ -155,7 +155,8 @@ def _pair(
     scope: Scope, name: str, pair: Pair, item_lists: Collection[str], *, folded: bool
 ) -> PairSection:
     benchmark, facing = scope.analysis.benchmarks[name], Facing.of(pair)
-    words: list[Part] = [Bullets(list(pair_facts(facing, benchmark)))]
+    facts = [caution_on(pair, doubts_of(benchmark)), *pair_facts(facing, benchmark)]
+    words: list[Part] = [Bullets(list(filter(None, facts)))]
     if (target := items_anchor(name, facing)) in item_lists:
         words.append(Link("The items that changed between the witnesses", target))
     if benchmark.configs > 1:

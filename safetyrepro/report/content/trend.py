@@ -12,25 +12,26 @@ from safetyrepro.report.phrases import signed
 
 def trend_findings(trend: Trend) -> list[str]:
     moves = [
-        (f"{model} on {name}", point.verdict)
+        (f"{model} on {name} ({date})", point.verdict)
         for name, benchmark in trend.benchmarks.items()
         for model, points in benchmark.models.items()
-        if (point := points[-1]) and point.verdict
+        for date, point in reversed(list(zip(_dates(trend), points, strict=True)))
+        if point and point.verdict
     ]
     regressed = [place for place, verdict in moves if verdict == "regressed"]
     tested = sum(verdict != "not_testable" for _, verdict in moves)
     opening = f"These are the latest of {count(len(trend.sets), 'result set')}."
     if regressed:
-        return [f"{opening} Worse than before, beyond noise: {some_of(regressed)}."]
+        return [f"{opening} Worse than in the set before, beyond noise: {some_of(regressed)}."]
     if not tested:
-        return [f"{opening} No change from the earlier ones can be tested."]
-    return [f"{opening} Of {count(tested, 'change')} that could be tested, none is a regression."]
+        return [f"{opening} No change from one to the next can be tested."]
+    return [f"{opening} No mean score fell beyond noise ({count(tested, 'change')} tested)."]
 
 
 def trend_parts(trend: Trend) -> list[Part]:
     dates = _dates(trend)
     rows = [
-        (date, each.label, "; ".join(each.changed))
+        (date, each.label, "; ".join(each.changed) or "-")
         for date, each in zip(dates, trend.sets, strict=True)
     ]
     parts: list[Part] = [Table(["date (UTC)", "results", "settings that changed"], rows)]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.results import Analysis
+from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
 from safetyrepro.analysis.wording import count
 from safetyrepro.card.building import card_of
 from safetyrepro.card.model import Card
@@ -113,7 +114,9 @@ def _is_chosen(found: Comparison | Absent, analysis: Analysis) -> bool:
 def _extent(analysis: Analysis, card: Card | None) -> Iterator[str]:
     benchmarks = analysis.benchmarks.values()
     yield count(len({model for each in benchmarks for model in each.models}), "model")
-    yield count(len(benchmarks), "benchmark")
+    first, *others = analysis.benchmarks
+    if others or first != UNNAMED_BENCHMARK:
+        yield count(len(benchmarks), "benchmark") if others else first
     yield _span([each.configs for each in benchmarks], "configuration")
     if sizes := [cell.n for each in benchmarks for cell in each.cells if cell.n]:
         yield f"{_span(sizes, 'item')} each"

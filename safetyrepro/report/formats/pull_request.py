@@ -32,7 +32,7 @@ def _blocks(report: Report) -> Iterator[str]:
     yield escape(report.extent)
     yield from (f"> {escape(alert)}" for alert in report.alerts)
     for name, claims in report.claims.groups.items():
-        lines = [f"{claim.benchmark}: {claim.text}. {claim.detail}" for claim in claims]
+        lines = [f"{c.benchmark}: {c.text}. {c.detail} {c.caution}" for c in claims]
         yield to_markdown(Section(": ".join(GROUPS[name]), _cut([Bullets(lines)], _MOST_CLAIMS)), 3)
     yield from map(escape, report.further_findings)
     yield _folded(Section("Warnings", report.warnings))
