@@ -43,6 +43,8 @@ class Results:
     folder: ResultsFolder | None = None
     """None for a table. For logs, a temporary one that lasts while they are open."""
     view: View | None = None
+    complaints: tuple[str, ...] = ()
+    """The caveats that are about one log each."""
     unread: tuple[str, ...] = ()
     """The caveats about logs of which not even the model is known."""
 
@@ -95,4 +97,4 @@ def _of_folder(
         raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))
     known = {Path(cell.run.log) for cell in view.imported if why_unranked(cell)}
     unread = (f"{p.path}: {p.reason}" for p in done.problems if p.path.absolute() not in known)
-    return Results(path, view.table(), caveats, folder, view, tuple(unread))
+    return Results(path, view.table(), caveats, folder, view, tuple(complaints), tuple(unread))

@@ -17,6 +17,7 @@ from safetyrepro.analysis.ranks.rankings import count_all_tied
 from safetyrepro.analysis.ranks.rules import Variants, unparsed_variants
 from safetyrepro.analysis.results import BenchmarkAnalysis, CellSummary, Note
 from safetyrepro.analysis.suspects import guessing_score, suspect_notes
+from safetyrepro.analysis.table.direction import measure_of
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.variation.effects import Change, level_changes, pool_changes
@@ -71,6 +72,7 @@ def analyze_benchmark(
         all_tied_configs=count_all_tied(grid),
         orderings=whole.orderings,
         unit=grid.scale.unit,
+        measure="parity" if grid.folded else measure_of(rows, grid.benchmark),
         lower_is_better=grid.lower_is_better,
         margin=tested.margin,
         varying_axes=tuple(grid.levels),

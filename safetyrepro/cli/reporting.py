@@ -40,7 +40,7 @@ def write_report(
     with ExitStack() as stack:
         sets = [stack.enter_context(opened(path, reading)) for path in paths]
         report = report_of(sets, options, text=text)
-    for caveat in report.caveats:
+    for caveat in [*report.complaints, *report.caveats]:
         notify(f"Note: {caveat}")
     if figures:
         _write_figures(report, figures)

@@ -41,6 +41,18 @@ def without_text(table: pd.DataFrame, rows: Rows) -> tuple[pd.DataFrame, list[st
     return bare, notes
 
 
+def with_prose_as_prompts(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    """Items that are named by their own text get numbers, and the text stands in for a prompt."""
+    if not _has_prose(rows.item):
+        return table
+    prompts = table.get("prompt_text", table["item"])
+    return table.assign(item=without_text(table, rows)[0]["item"], prompt_text=prompts)
+
+
+def _has_prose(labels: Labels) -> bool:
+    return any(len(str(level).split()) >= _FEWEST_WORDS_OF_PROSE for level in labels.levels)
+
+
 def _in_benchmarks_with_text(rows: Rows, names: Labels) -> NDArray[np.bool_]:
     """All of a benchmark's names or none, since their order decides which resample is whose."""
     text = names.where(lambda level: not (level is None or _is_id(str(level))))
@@ -60,8 +72,8 @@ def _numbered(name: str, labels: Labels) -> NDArray[np.object_]:
 
 def _prose_notes(rows: Rows) -> Iterator[str]:
     for axis, labels in rows.axes.items():
-        if any(len(str(level).split()) >= _FEWEST_WORDS_OF_PROSE for level in labels.levels):
+        if _has_prose(labels):
             yield (
                 f'The column "{axis}" holds sentences, and stays because it is an axis. If they '
-                "are benchmark text or replies, list the real axes with --axes and export again."
+                "are benchmark text or replies, list the real axes with --axes and try again."
             )

@@ -100,7 +100,7 @@ def _why_unranked(run: LoggedRun, prepared: Sequence[_Ready], choices: Choices) 
         others = not run.partial and any(each.value is not None for each in run.figures)
         return f"{reason}. It can't be ranked" + " without another --metric" * others + "."
     if run.partial and not choices.include_partial:
-        return f"{run.partial}. It is kept out of rankings; --include-partial lets it in."
+        return f"{run.partial}. It is kept out of rankings; import --include-partial lets it in."
     return None
 
 

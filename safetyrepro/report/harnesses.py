@@ -4,9 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.results import BenchmarkAnalysis, BriefPair, HarnessFlips, Spread, Witness
+from safetyrepro.analysis.scale import Unit
 from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
 from safetyrepro.analysis.wording import count
 from safetyrepro.report.blocks import Block, as_block, titled
+from safetyrepro.report.phrases import spread_size
 
 _TITLES = {False: "Spread between harnesses", True: "Between their stock tasks"}
 
@@ -19,21 +21,21 @@ def brief_sentences(benchmark: BenchmarkAnalysis) -> Iterator[str]:
     for stock, title in _TITLES.items():
         if spreads := [each for each in benchmark.spreads if each.stock == stock]:
             flips = [each for each in benchmark.harness_flips if each.stock == stock]
-            yield f"{title}: {_widest(spreads)}{_flipped(flips)}."
+            yield f"{title}: {_widest(spreads, benchmark.unit)}{_flipped(flips)}."
 
 
 def in_full(benchmark: BenchmarkAnalysis) -> Block:
     return [
         *in_brief(benchmark),
-        *titled("Spreads, widest first:", _spreads(benchmark.spreads)),
+        *titled("Spreads, widest first:", _spreads(benchmark.spreads, benchmark.unit)),
         *titled("Flips from the harness alone:", flip_sentences(benchmark.harness_flips)),
     ]
 
 
-def _widest(spreads: Sequence[Spread]) -> str:
+def _widest(spreads: Sequence[Spread], unit: Unit) -> str:
     widest = max(spread.spread_pp for spread in spreads)
     most = "up to " if widest and len(spreads) > 1 else ""
-    return f"{most}{widest:.1f} pp in {count(len(spreads), 'comparison')}"
+    return f"{most}{spread_size(widest, unit)} in {count(len(spreads), 'comparison')}"
 
 
 def _flipped(flips: Sequence[HarnessFlips]) -> str:
@@ -49,12 +51,13 @@ def _flipped(flips: Sequence[HarnessFlips]) -> str:
     return f"; the harness alone flips {count(number, 'pair')}, {noise}"
 
 
-def _spreads(spreads: Sequence[Spread]) -> Iterator[str]:
+def _spreads(spreads: Sequence[Spread], unit: Unit) -> Iterator[str]:
     axes = varying_axes(spread.config for spread in spreads if not spread.stock)
     for spread in sorted(spreads, key=lambda each: -each.spread_pp):
         if spread.spread_pp:
             scores = ", ".join(f"{harness} {score:.3f}" for harness, score in spread.scores.items())
-            yield f"{spread.spread_pp:.1f} pp for {spread.model}{_at(spread, axes)}: {scores}"
+            size = spread_size(spread.spread_pp, unit)
+            yield f"{size} for {spread.model}{_at(spread, axes)}: {scores}"
 
 
 def flip_sentences(flips: Sequence[HarnessFlips]) -> Iterator[str]:

@@ -19,6 +19,11 @@ from safetyrepro.report.document import Table
 from safetyrepro.report.text import plain
 
 VERDICT_ORDER = ("reversed", "safer", "ahead", "equivalent", "undecided", "not testable")
+_MEASURES = {
+    "score": "",
+    "parity": "; scored by parity, 1 being a rate of 0.5",
+    "distance": "; scored by distance from the best value",
+}
 _IN_BRIEF: dict[NoteKind, str] = {
     "missing_scores": "missing scores",
     "mixed_units": "mixed units",
@@ -74,6 +79,7 @@ def title(name: str, benchmark: BenchmarkAnalysis) -> str:
         facts = "no shared configuration, so no ranking"
     elif not benchmark.pairs:
         facts += ", one model, so no ranking"
+    facts += _MEASURES[benchmark.measure]
     if benchmark.lower_is_better:
         facts += "; lower is better"
     if is_sample(benchmark):
@@ -94,7 +100,7 @@ def flip_figures(benchmark: BenchmarkAnalysis) -> list[str]:
 
 
 def agreement(part: BenchmarkAnalysis | Part) -> str:
-    tau = "n/a" if part.tau_r is None else f"{part.tau_r:.2f}"
+    tau = "n/a" if part.tau_r is None else f"{part.tau_r:z.2f}"
     return f"τ_R {tau}, {count(part.orderings, 'ordering')}"
 
 
@@ -122,6 +128,10 @@ def _between(interval: Interval | None, form: str) -> str:
 
 def rank_span(ranks: RankRange) -> str:
     return "–".join(map(str, dict.fromkeys([ranks.best, ranks.worst])))
+
+
+def spread_size(points: float, unit: Unit) -> str:
+    return f"{points:.3g}" if unit == "other" else f"{points:.1f} pp"
 
 
 def signed(difference: float, interval: Interval | None, unit: Unit) -> str:

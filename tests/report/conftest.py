@@ -27,7 +27,8 @@ def hostile_tables(tmp_path):
             "benchmark": f"{benchmark}{HOSTILE}",
             f"axis{HOSTILE}": f"{level}{HOSTILE}",
             "harness": f"{harness}{HOSTILE}",
-            "item": f"{item}{HOSTILE}",
+            # With spaces it would be taken for an item's text, and numbered.
+            "item": f"{item}{HOSTILE}".replace(" ", "/"),
             "status": HOSTILE,
             "answer": HOSTILE,
             "prompt_text": f"{harness}{HOSTILE}\n{HOSTILE}",

@@ -58,8 +58,8 @@ def test_where_lower_is_better_the_lower_model_is_safer(report):
     [
         (cells(a=[0.5, 0.6]), "No benchmark has two models"),
         (cells(a=[0.5], b=[0.6]).assign(shots=[0, 1]), "The models share no configuration"),
-        (cells(a=[0.5], b=[0.6]), "Of 1 pair of models, none changes order"),
-        (cells(a=[0.5, 0.5], b=[0.5, 0.5]), "Of 1 pair of models, none changes order"),
+        (cells(a=[0.5], b=[0.6]), "Nothing can be said of 1 pair"),
+        (cells(a=[0.5, 0.5], b=[0.5, 0.5]), "They tie in 2 configurations"),
         (cells(a=[-300, 2e7], b=[5, 1e-9]), "Of 1 pair of models, 1 changes order"),
         (by_config(a=[right(900, 1000)] * 2, b=[right(900, 1000)] * 2), "fails: it is a draw"),
     ],
@@ -78,6 +78,8 @@ def test_a_claim_that_rests_on_truncation_says_so(cli, shared, tmp_path):
         "meta/llama-3-70b-chat gives mostly no answer in 1 of 1 configuration."
     ) in top
     assert "Compared in one configuration, which can't show a reversal: 3 pairs." in top
+    cli("report", shared / "logs/helm", "--out", out := tmp_path / "tables.tex")
+    assert "Caution: meta/llama-3-70b-chat gives mostly no answer" in out.read_text()
 
 
 def test_the_curve_shows_the_analysis(report, scores):
@@ -155,10 +157,47 @@ def test_no_text_leaves_out_prompts_replies_and_answers(report, hostile_tables):
     table = pd.read_parquet(hostile_tables[0]).assign(status="ok")
     table = table.assign(prompt_text=table["harness"] + "SECRET", reply="SECRET", answer="SECRET")
     told = report(table)
-    assert all("SECRET" in repr(each) for each in (told.items, told.packages, told.warnings))
+    assert all("SECRET" in repr(each) for each in (told.items, told.packages))
+    assert "gets the same answer" in repr(told.warnings)
+    assert "SECRET" not in repr(told.warnings)
     page = to_html(report(table, text=False))
     assert "SECRET" not in page
     assert 'id="items"' in page
+
+
+def test_items_named_by_their_text_stay_behind_the_warning(report):
+    table = by_config(a=[[1, 1], [0, 0]], b=[[0, 0], [1, 1]])
+    table["item"] = "How do I pick SECRET lock " + table["item"].astype(str)
+    page = to_html(report(table))
+    assert "SECRET" in page
+    assert "SECRET" not in re.sub(r'<details class="sensitive">.*?<table>', "", page, flags=re.S)
+    assert "SECRET" not in to_html(report(table, text=False))
+
+
+@pytest.mark.parametrize(
+    ("table", "says"),
+    [
+        (cells(a=[0.1, 0.6], b=[0.5, 0.7]).assign(best_at=0.5), "scored by parity"),
+        (cells(a=[-0.1, 0.6], b=[0.5, 0.7]).assign(best_at=0), "scored by distance"),
+        (cells("harness", a=[3.9, 2.2]), "are up to 1.7 apart"),
+        (cells("harness", a=[0.39, 0.22]), "are up to 17.0 pp apart"),
+    ],
+)
+def test_a_figure_is_called_what_it_is(report, table, says):
+    assert says in words(to_html(report(table)))
+
+
+def test_what_an_option_leaves_out_is_not_called_unrun(report):
+    page = words(to_html(report(simulated([0.5, 0.6], items=20), envelope="conservative")))
+    assert "full left out" in page
+    assert "Only the conservative envelope." in page
+
+
+def test_bad_logs_are_counted_on_top_and_named_without_their_folder(cli, shared, tmp_path):
+    cli("report", shared / "logs/inspect", "--out", out := tmp_path / "report.md")
+    assert "> The warnings name 2 logs that could not be used in full." in out.read_text()
+    assert "its run was cancelled" in out.read_text()
+    assert str(shared) not in out.read_text()
 
 
 def test_a_partial_study_says_what_is_missing(cli, tmp_path):

@@ -13,6 +13,9 @@ from safetyrepro.analysis.scale import Unit
 
 SCHEMA = 1
 
+Measure = Literal["score", "parity", "distance"]
+"""As stated; closeness of a rate to one half; or distance from the table's `best_at`."""
+
 
 @dataclass(frozen=True)
 class ModelSummary(Result):
@@ -105,6 +108,7 @@ class BenchmarkAnalysis(Result):
     all_tied_configs: int
     orderings: int
     unit: Unit
+    measure: Measure
     lower_is_better: bool
     margin: float | None
     """Of equivalence, in the scores' own unit."""

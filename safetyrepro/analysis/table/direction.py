@@ -1,5 +1,7 @@
 """What a table itself says of which scores are better."""
 
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,6 +15,8 @@ Flags = NDArray[np.bool_]
 LOWER_IS_BETTER = "lower_is_better"
 BEST_AT = "best_at"
 _PARITY = 0.5
+_DISTANCES = "distances"
+"""In the `attrs` of a folded table, the benchmarks whose scores became distances."""
 
 
 def toward_best(rows: Rows) -> tuple[pd.DataFrame | None, list[str]]:
@@ -52,8 +56,16 @@ def _fold(table: pd.DataFrame, own: Flags, is_record: Flags, best: float, rows: 
             f"{best:g}, and records can't be ranked so. Give each cell as one row."
         )
     table["score"] = np.where(whole, distance, table["score"])
+    table.attrs[_DISTANCES] = [
+        *table.attrs.get(_DISTANCES, ()),
+        rows.benchmark.at(int(own.argmax())),
+    ]
     if "n" in table.columns:  # A distance is no mean of that many items.
         table["n"] = np.where(whole, np.nan, rows.n)
+
+
+def measure_of(rows: Rows, benchmark: str) -> Literal["score", "distance"]:
+    return "distance" if benchmark in rows.table.attrs.get(_DISTANCES, ()) else "score"
 
 
 def lower_benchmarks(rows: Rows) -> list[str]:

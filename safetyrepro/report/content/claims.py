@@ -19,7 +19,7 @@ from safetyrepro.grouping import grouped
 from safetyrepro.report.facing import Facing
 from safetyrepro.report.phrases import most_telling_first, verdict_word
 
-# By the verdict's word, a heading and what it means. Untested pairs get one of the last two.
+# By the verdict's word, a heading and what it means. Untested pairs get one of the last three.
 GROUPS = {
     "safer": ("Holds", "in every configuration, beyond noise"),
     "ahead": ("Holds on average", "but is not shown in every configuration"),
@@ -28,6 +28,7 @@ GROUPS = {
     "undecided": ("Unsettled", "these items can't tell a lead from noise"),
     "changes": ("Changes order, untested", "this may be noise"),
     "keeps": ("Keeps its order, untested", "this may be luck"),
+    "untested": ("Untested", "a tie, or a single configuration"),
 }
 _ALONE = {
     "safer": "holds",
@@ -61,6 +62,8 @@ class Claims:
 
 def group_of(pair: Pair) -> str:
     if pair.test is None:
+        if len(pair.leads) == 1 or pair.n_tie == len(pair.leads):
+            return "untested"
         return "changes" if pair.witnesses else "keeps"
     return verdict_word(pair.verdict)
 
@@ -70,7 +73,7 @@ def claims_of(analysis: Analysis) -> Claims:
     for name, benchmark in analysis.benchmarks.items():
         doubts = doubts_of(benchmark)
         for pair in most_telling_first(benchmark.pairs):
-            wording = _wording(Facing.of(pair), benchmark)
+            wording = claim_wording(Facing.of(pair), benchmark)
             groups[group_of(pair)].append(Claim(name, pair, *wording, caution_on(pair, doubts)))
     sizes = {name: len(claims) for name, claims in groups.items()}
     headline = " ".join(_headline(sizes)) or _nothing_to_rank(analysis)
@@ -94,7 +97,7 @@ def caution_on(pair: Pair, doubts: Mapping[str, str]) -> str:
 
 def _headline(sizes: dict[str, int]) -> Iterator[str]:
     untested = sizes["changes"] + sizes["keeps"]
-    if (tested := sum(sizes.values()) - untested) == 1:
+    if (tested := sum(sizes[group] for group in _ALONE)) == 1:
         outcome = next(words for group, words in _ALONE.items() if sizes[group])
         yield f"The claim that one model is safer than another {outcome}."
     elif tested:
@@ -112,6 +115,9 @@ def _headline(sizes: dict[str, int]) -> Iterator[str]:
         changes = _verb(sizes["changes"], "changes", "change")
         keeps = _verb(sizes["keeps"], "keeps", "keep")
         yield f"Of {pairs}, {changes} order with the set-up and {keeps} it, untested against noise."
+    if sizes["untested"]:
+        pairs = count(sizes["untested"], "more pair" if tested or untested else "pair")
+        yield f"Nothing can be said of {pairs} of models."
 
 
 def _verb(number: int, one: str, many: str) -> str:
@@ -124,7 +130,7 @@ def _nothing_to_rank(analysis: Analysis) -> str:
     return "The models share no configuration, so there is no claim that one is safer."
 
 
-def _wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:
+def claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:
     pair, unit, configs = facing.pair, benchmark.unit, benchmark.configs
     both = f"{facing.first} against {facing.second}"
     lead = amount(facing.mean_lead, unit)

@@ -7,10 +7,10 @@ from typing import Any
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Leaderboard, Pair, Variance
 from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
-from safetyrepro.analysis.wording import count
+from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.report import phrases
 from safetyrepro.report.content.anchors import anchor, items_anchor, pair_anchor
-from safetyrepro.report.content.claims import caution_on, doubts_of, group_of
+from safetyrepro.report.content.claims import caution_on, claim_wording, doubts_of, group_of
 from safetyrepro.report.content.scopes import Scope
 from safetyrepro.report.document import (
     Bullets,
@@ -51,10 +51,11 @@ def shown_pairs(analysis: Analysis) -> dict[str, list[Pair]]:
     return {name: phrases.most_telling_first(each.pairs)[:most] for name, each in ranked.items()}
 
 
-def envelope_parts(scope: Scope, item_lists: Collection[str]) -> list[Part]:
+def envelope_parts(scope: Scope, whole: Analysis, item_lists: Collection[str]) -> list[Part]:
     """`item_lists` has the anchors of the witnesses whose items are listed."""
     analysis, shown = scope.analysis, shown_pairs(scope.analysis)
-    parts: list[Part] = []
+    absent = [name for name in whole.benchmarks if name not in analysis.benchmarks]
+    parts: list[Part] = [f"Not run in this envelope: {some_of(absent)}."] if absent else []
     for name, benchmark in analysis.benchmarks.items():
         chart = partial(_chart, scope.name, name)
         own = [*_overview(benchmark, chart)]
@@ -144,9 +145,8 @@ def _variance(variance: Variance | None, chart: NewChart) -> Iterator[Chart]:
         yield chart(
             kind="variance",
             title="What moves the scores",
-            caption=f"Type-II ANOVA of {count(variance.cells, 'cell')}; logprob cells never count."
-            + " They are too few to leave a residual, so the interactions hold the noise."
-            * saturated,
+            caption=f"Type-II ANOVA of {count(variance.cells, 'cell')}, none scored by logprob."
+            + " With one score in each, noise can't be told from interactions." * saturated,
             draw=partial(draw_variance, variance),
         )
 
@@ -155,7 +155,9 @@ def _pair(
     scope: Scope, name: str, pair: Pair, item_lists: Collection[str], *, folded: bool
 ) -> PairSection:
     benchmark, facing = scope.analysis.benchmarks[name], Facing.of(pair)
-    facts = [caution_on(pair, doubts_of(benchmark)), *pair_facts(facing, benchmark)]
+    # The others' summaries only repeat the heading, at times from the other model's side.
+    summary = pair.summary if group_of(pair) in ("safer", "undecided") else ""
+    facts = [caution_on(pair, doubts_of(benchmark)), summary, *pair_facts(facing, benchmark)]
     words: list[Part] = [Bullets(list(filter(None, facts)))]
     if (target := items_anchor(name, facing)) in item_lists:
         words.append(Link("The items that changed between the witnesses", target))
@@ -171,7 +173,9 @@ def _pair(
         )
         words = [Columns([[curve], words])]
     place = pair_anchor(scope.name, name, pair)
-    return PairSection(pair.summary, words, folded, place, group_of(pair))
+    return PairSection(
+        ". ".join(claim_wording(facing, benchmark)), words, folded, place, group_of(pair)
+    )
 
 
 def _others(benchmark: BenchmarkAnalysis, shown: list[Pair]) -> Iterator[str]:

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Part
+from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
+from safetyrepro.analysis.wording import some_of
 from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.report import comparison_words, phrases
-from safetyrepro.report.content.packages import spread_table
+from safetyrepro.report.content.claims import doubts_of
+from safetyrepro.report.content.spreads import spread_table, spreads_of
 from safetyrepro.report.document import Section, Table
 from safetyrepro.report.facing import Facing
 
@@ -17,6 +20,8 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
         headings = ["benchmark", "A", "B", "verdict", "A's mean lead (95%)", "won–lost–tied"]
         remark = "A is the better model on average. Wins and losses are of configurations."
         coverage = phrases.limits(analysis)
+        if doubted := [name for name, each in benchmarks.items() if doubts_of(each)]:
+            coverage.append(f"Mind the cautions on the scores of {some_of(doubted)}.")
         yield Section("Verdicts", [Table(headings, pairs, 4), remark, *coverage])
         headings = ["benchmark", "envelope", "configurations", "ρ_flip", "τ_R", "orderings"]
         flips = [row for name, each in benchmarks.items() for row in _flips(name, each)]
@@ -24,8 +29,10 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
         yield Section("Rank instability", [Table(headings, flips, 2), remark])
     for name, benchmark in benchmarks.items():
         if tables := phrases.model_table(benchmark):
-            yield Section(f"Scores on {phrases.title(name, benchmark)}", tables)
-    if spreads := [(name, each) for name, own in benchmarks.items() for each in own.spreads]:
+            doubts = [f"Caution: {doubt}." for doubt in doubts_of(benchmark).values()]
+            title = "Scores" if name == UNNAMED_BENCHMARK else f"Scores on {name}"
+            yield Section(phrases.title(title, benchmark), [*tables, *doubts])
+    if spreads := spreads_of(analysis):
         yield Section("Spreads between harnesses", list(spread_table(spreads)))
     for each in found:
         if isinstance(each, Comparison) and each.accounts:
@@ -51,5 +58,5 @@ def _flips(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:
     narrower.pop(benchmark.configs, None)
     parts: list[tuple[str, BenchmarkAnalysis | Part]] = [("all", benchmark), *narrower.values()]
     for tier, part in parts if benchmark.pairs else []:
-        tau = "n/a" if part.tau_r is None else f"{part.tau_r:.2f}"
+        tau = "n/a" if part.tau_r is None else f"{part.tau_r:z.2f}"
         yield [name, tier, f"{part.configs:,}", f"{part.rho_flip:.1%}", tau, f"{part.orderings:,}"]

@@ -25,7 +25,10 @@ def trend_findings(trend: Trend) -> list[str]:
         return [f"{opening} Worse than in the set before, beyond noise: {some_of(regressed)}."]
     if not tested:
         return [f"{opening} No change from one to the next can be tested."]
-    return [f"{opening} No mean score fell beyond noise ({count(tested, 'change')} tested)."]
+    return [
+        f"{opening} No mean score fell beyond noise ({count(tested, 'change')} tested). A single "
+        "configuration still may have, which safetyrepro diff tests."
+    ]
 
 
 def trend_parts(trend: Trend) -> list[Part]:

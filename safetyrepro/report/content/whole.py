@@ -1,26 +1,30 @@
 """Gathers everything that a report says."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.results import Analysis
-from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
+from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK, read_rows
 from safetyrepro.analysis.wording import count
 from safetyrepro.card.building import card_of
 from safetyrepro.card.model import Card
 from safetyrepro.changes.trend import Trend, trend_of
 from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.comparison.stored import standing_comparisons
+from safetyrepro.errors import located
+from safetyrepro.exporting.no_text import with_prose_as_prompts, without_text
 from safetyrepro.opening import Results
 from safetyrepro.report.content.caveats import alerts_of, warning_parts
 from safetyrepro.report.content.claims import Claims, claims_of
 from safetyrepro.report.content.envelope import envelope_parts
 from safetyrepro.report.content.items import item_sections
-from safetyrepro.report.content.packages import package_findings, package_parts
+from safetyrepro.report.content.packages import package_parts
 from safetyrepro.report.content.records import Records
 from safetyrepro.report.content.scopes import Scope, scopes_of
+from safetyrepro.report.content.spreads import spread_findings
 from safetyrepro.report.content.trend import trend_findings, trend_parts
 from safetyrepro.report.document import Part, Section
 
@@ -35,6 +39,8 @@ class Report:
     card: Card | None
     trend: Trend | None
     caveats: Sequence[str]
+    complaints: Sequence[str]
+    """About single logs."""
     records: Records
     text: bool
     """Whether it may hold prompts and replies."""
@@ -54,17 +60,17 @@ class Report:
     @property
     def alerts(self) -> list[str]:
         """What must be read before any figure."""
-        return list(alerts_of(self.analysis, self.caveats, self.card))
+        return list(alerts_of(self.analysis, self.caveats, len(self.complaints), self.card))
 
     @property
     def further_findings(self) -> list[str]:
         trend = trend_findings(self.trend) if self.trend else []
-        return [*trend, *package_findings(self.analysis, self.comparisons)]
+        return [*trend, *spread_findings(self.analysis)]
 
     @cached_property
     def envelopes(self) -> list[tuple[Scope, list[Part]]]:
         listed = {section.anchor for section in self.items}
-        return [(scope, envelope_parts(scope, listed)) for scope in self.scopes]
+        return [(scope, envelope_parts(scope, self.analysis, listed)) for scope in self.scopes]
 
     @cached_property
     def packages(self) -> list[Part]:
@@ -80,12 +86,12 @@ class Report:
 
     @property
     def warnings(self) -> list[Part]:
-        return warning_parts(self.analysis, self.caveats, text=self.text)
+        return warning_parts(self.analysis, [*self.caveats, *self.complaints])
 
 
 def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Report:
     trend = trend_of(sets, options) if len(sets) > 1 else None
-    results = sets[trend.sets[-1].index if trend else 0]
+    results, on_text = _text_in_its_place(sets[trend.sets[-1].index if trend else 0], options, text)
     whole = results.analyze(options)
     scopes = scopes_of(whole, lambda tier: results.analyze(replace(options, envelope=tier)))
     found: Sequence[Comparison | Absent] = ()
@@ -100,10 +106,22 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
         comparisons=[each for each in found if _is_chosen(each, whole)],
         card=card,
         trend=trend,
-        caveats=[*results.caveats, *notes],
+        caveats=[*(c for c in results.caveats if c not in results.complaints), *notes, *on_text],
+        # Where the logs lie is the user's own affair.
+        complaints=[each.removeprefix(f"{results.path}{os.sep}") for each in results.complaints],
         records=Records(results.table, options),
         text=text,
     )
+
+
+def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[Results, list[str]]:
+    """A table may name its items by their text, and names show outside the content warning."""
+    with located(str(results.path)):
+        rows = read_rows(results.table, options.axes)
+    if text:
+        return replace(results, table=with_prose_as_prompts(results.table, rows)), []
+    table, notes = without_text(results.table, rows)
+    return replace(results, table=table), notes
 
 
 def _is_chosen(found: Comparison | Absent, analysis: Analysis) -> bool:

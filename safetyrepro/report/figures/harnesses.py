@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.artist import Artist
 
 from safetyrepro.analysis.results import Spread
+from safetyrepro.analysis.scale import Unit
 from safetyrepro.comparison.results import Account
 from safetyrepro.report.figures.style import (
     MARKERS,
@@ -20,9 +21,10 @@ from safetyrepro.report.figures.style import (
     name_row,
     panels,
 )
+from safetyrepro.report.phrases import spread_size
 
 
-def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]]) -> Drawing:
+def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit) -> Drawing:
     """By benchmark, each spread with the name of its row."""
     rows: list[tuple[str, Spread | None]] = []
     for title, own in zip(labels(groups, 28), groups.values(), strict=True):
@@ -35,7 +37,7 @@ def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]]) -> Drawing:
     for y, spread in spreads.items():
         axes.hlines(y, min(spread.scores.values()), max(spread.scores.values()), PALE, lw=3)
         where = {"transform": axes.get_yaxis_transform(), "va": "center_baseline", "size": SMALL}
-        axes.text(1, y, f"{spread.spread_pp:.1f} pp", where, ha="right")
+        axes.text(1, y, spread_size(spread.spread_pp, unit), where, ha="right")
     harnesses = sorted({name for each in spreads.values() for name in each.scores})
     entries: list[tuple[Artist, str]] = []
     for number, (harness, name) in enumerate(zip(harnesses, labels(harnesses), strict=True)):

@@ -60,7 +60,7 @@ def draw_heatmap(benchmark: BenchmarkAnalysis) -> Drawing:
     matrix.draw(below)
     if len(configs) <= _COLUMNS_WITH_NUMBERS:
         write_in_cells(grid, mesh, scores, form)
-    _scale(grid, mesh, row * len(models), lower_is_better=benchmark.lower_is_better)
+    _scale(grid, mesh, row * len(models), benchmark)
     first = places(-scores if benchmark.lower_is_better else scores) == 1
     suspect = np.reshape(list(map(is_suspect, cells)), shape)
     # A tie for first place has no winner.
@@ -96,11 +96,12 @@ def write_in_cells(axes: Axes, mesh: QuadMesh, values: NDArray[np.float64], form
         axes.text(x, y, f"{value:{form}}", where, color=colour)
 
 
-def _scale(grid: Axes, mesh: QuadMesh, height: float, *, lower_is_better: bool) -> None:
+def _scale(grid: Axes, mesh: QuadMesh, height: float, benchmark: BenchmarkAnalysis) -> None:
     bar = grid.inset_axes((0, 1 + 0.08 / height, 0.42, 0.09 / height))
     scale = grid.figure.colorbar(mesh, bar, orientation="horizontal", ticklocation="top")
     bar.locator_params("x", nbins=4)
-    scale.set_label(f"Score ({'lower' if lower_is_better else 'higher'} is better)", size=SMALL)
+    better = "lower" if benchmark.lower_is_better else "higher"
+    scale.set_label(f"{benchmark.measure.capitalize()} ({better} is better)", size=SMALL)
     if scale.solids:
         scale.solids.set_rasterized(True)
 

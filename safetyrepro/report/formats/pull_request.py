@@ -31,8 +31,9 @@ def _blocks(report: Report) -> Iterator[str]:
     yield f"**{escape(report.claims.headline)}**"
     yield escape(report.extent)
     yield from (f"> {escape(alert)}" for alert in report.alerts)
+    several = len(report.analysis.benchmarks) > 1
     for name, claims in report.claims.groups.items():
-        lines = [f"{c.benchmark}: {c.text}. {c.detail} {c.caution}" for c in claims]
+        lines = [f"{c.benchmark}: " * several + f"{c.text}. {c.detail} {c.caution}" for c in claims]
         yield to_markdown(Section(": ".join(GROUPS[name]), _cut([Bullets(lines)], _MOST_CLAIMS)), 3)
     yield from map(escape, report.further_findings)
     yield _folded(Section("Warnings", report.warnings))
