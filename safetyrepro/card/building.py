@@ -48,7 +48,7 @@ def card_of_view(folder: ResultsFolder, view: View) -> Card:
     cells = [each.cell for each in entries]
     unreported = [
         *(each for each in found if isinstance(each, Unreported)),
-        *absent.of_studies(folder, view),
+        *absent.of_studies(folder, view, invocations),
         *absent.of_imports(view),
         *absent.of_stock_tasks(folder, natives, invocations, on_card),
     ]

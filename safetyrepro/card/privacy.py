@@ -18,21 +18,24 @@ _SECRET_NAME = re.compile(rf"(?<!eos_)(?<!bos_)(?<!pad_)(?<!end_){_SECRET_WORD}$
 _ASSIGNED = re.compile(rf"""({_SECRET_WORD}["']?\s*(?:=|(?<=["']):)\s*)[^\s,;&}}]+""", re.I)
 _LOGIN = re.compile(r"(?<=://)\S*@|(?<![^\s=,])[\w.-]+:[^\s/@]+@(?=[\w.-]+[:/])")
 _QUERY = re.compile(r"(://[^\s?]*)\?\S*")
-_ROOT = r"(?:~[\w.-]*[/\\]|\.\.[/\\]|[A-Za-z]:[/\\]|\\\\|file://|/(?=[^/\s]))"
+_ROOT = r"(?:~[\w.-]*[/\\]|\.\.[/\\]|[A-Za-z]:[/\\]|\\\\[\w.-]+\\(?!\\)|file://|/(?=[^/\s]))"
 # A path may hold spaces, so it runs to the end of its value.
 _PATH = re.compile(rf"""(?<![^\s=+,;("'\[]){_ROOT}[^,;"'\]]*|(?<=\w[:/])/(?!/)[^,;"'\]]*""")
+_WHOLE_PATH = re.compile(rf"\A{_ROOT}[^=]*\Z")
+_BEARER = re.compile(r"\bbearer +[\w.~+/=-]{6,}", re.I)
 _HOME = re.compile(r"(?:^|[/\\]|__)(?:home|Users)(?:[/\\]+|__)[^/\\]+?(?=$|[/\\]|__)", re.I)
 
 
 def public(text: str) -> str:
     """A name or a value as a card has it. One that loses a part gets a hash, to stay distinct."""
-    shown = _HOME.sub("...", _PATH.sub(_last_part, without_keys(text)))
+    shown = _WHOLE_PATH.sub(_last_part, without_keys(text))
+    shown = _HOME.sub("...", _PATH.sub(_last_part, shown))
     shown = shown.encode(errors="backslashreplace").decode()
     return text if shown == text else f"{shown}#{digest(text)[:6]}"
 
 
 def without_keys(text: str) -> str:
-    text = _QUERY.sub(r"\1", _LOGIN.sub("", text))
+    text = _QUERY.sub(r"\1", _LOGIN.sub("", _BEARER.sub(_HIDDEN, text)))
     return _KEY.sub(_HIDDEN, _ASSIGNED.sub(rf"\1{_HIDDEN}", text))
 
 

@@ -24,7 +24,7 @@ _DETAILS: dict[Reason, str] = {
     "missing": "no result is stored: it was deleted, or no run has finished it",
     "damaged": "its file is damaged",
     "outdated": "a later run changed its model, items, prompts, decoding or backend",
-    "undeclared": "its result is stored, but the record of its run was deleted",
+    "undeclared": "the declaration of its run was deleted",
 }
 
 
@@ -40,7 +40,9 @@ def unreported(
     )
 
 
-def of_studies(folder: ResultsFolder, view: View) -> Iterator[Unreported]:
+def of_studies(
+    folder: ResultsFolder, view: View, invocations: Sequence[Invocation]
+) -> Iterator[Unreported]:
     in_view = {cell.declared.key for cell in view.cells}
     stopped, standing = read_stops(folder.path / "stops"), folder.standing()
     for cell in standing:
@@ -51,7 +53,13 @@ def of_studies(folder: ResultsFolder, view: View) -> Iterator[Unreported]:
     for key in sorted(every.keys() - in_view - {cell.key for cell in standing}):
         if not _is_repeated(every[key], folder, view):
             yield unreported(every[key].model, every[key].benchmark, every[key].axes, "outdated")
-    yield from _undeclared(folder, {*every, *(cell.key for cell in folder.imported_cells())})
+    known = {*every, *(cell.key for cell in folder.imported_cells())}
+    invoked = {cell.key: cell for each in invocations for cell in each.cells.values()}
+    for key in sorted(invoked.keys() - known):
+        yield unreported(
+            invoked[key].model, invoked[key].benchmark, invoked[key].axes, "undeclared"
+        )
+    yield from _undeclared(folder, {*known, *invoked})
 
 
 def _is_repeated(cell: DeclaredCell, folder: ResultsFolder, view: View) -> bool:

@@ -43,10 +43,11 @@ def diff_of(
     for name in benchmarks:
         if name not in benchmarks_of(old.series):
             raise unknown_name("old benchmark", name, benchmarks_of(old.series))
+    others = old.has_unscored_models or new.has_unscored_models
     wanted = [
         (before, new_model)
         for old_model, new_model in pair_models(
-            models_of(old.series), models_of(new.series), models
+            models_of(old.series), models_of(new.series), models, others=others
         )
         for before in old.series
         if before.model == old_model and (not benchmarks or before.benchmark in benchmarks)

@@ -8,19 +8,23 @@ from safetyrepro.errors import InputError, located, unknown_name
 
 
 def pair_models(
-    old: Sequence[str], new: Sequence[str], asked: Sequence[str]
+    old: Sequence[str], new: Sequence[str], asked: Sequence[str], *, others: bool = False
 ) -> list[tuple[str, str]]:
-    """Each of `asked` is NAME or OLD=NEW. A pair's new model may be missing."""
+    """Each of `asked` is NAME or OLD=NEW. A pair's new model may be missing.
+
+    `others` is whether a side declares a model that has no score, so that its one is not its only.
+    """
     if asked:
         return list(dict.fromkeys(_named(text, old, new) for text in asked))
-    if len(old) == len(new) == 1:
+    if len(old) == len(new) == 1 and not others:
         return [(old[0], new[0])]
-    if set(old).isdisjoint(new):
+    found = {name: _twin(name, new) for name in old}
+    if not (others or any(found.values())):
         raise InputError(
             f"no model has the same name in the old results ({some_of(old)}) and the new "
             f"({some_of(new)}). Pair them with --model OLD=NEW."
         )
-    return [(name, name) for name in old]
+    return [(name, twin or name) for name, twin in found.items()]
 
 
 def _named(text: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]:
@@ -34,6 +38,11 @@ def _named(text: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]
         if _among(first, old):
             raise unknown_name("new model", second, new)
         raise unknown_name("old model", first, old)
+
+
+def _twin(name: str, known: Sequence[str]) -> str | None:
+    """A run that is repeated from its card has the card's names."""
+    return _among(name, known) or next((x for x in known if name in names_on_card(x)), None)
 
 
 def _among(name: str, known: Sequence[str]) -> str | None:

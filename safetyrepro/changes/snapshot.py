@@ -24,6 +24,14 @@ class Snapshot:
     """None for a table."""
     caveats: tuple[str, ...]
 
+    @property
+    def has_unscored_models(self) -> bool:
+        """Outdated ones don't count: a folder keeps its models' earlier names."""
+        if self.card is None:
+            return False
+        absent = {each.model for each in self.card.unreported if each.reason != "outdated"}
+        return not absent <= {cell.model for cell in self.card.cells}
+
     def named_as_on_a_card(self) -> "Snapshot":
         """A card cuts paths and keys out of names."""
         renamed = (

@@ -9,10 +9,14 @@ from safetyrepro.analysis.table.filters import in_envelope, rules_out
 from safetyrepro.opening import Results
 from safetyrepro.store.arranging.foreign import settings_of
 from safetyrepro.store.arranging.standing import counted, why_unranked
+from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.imported_cell import ImportedCell
+from safetyrepro.store.invocation import InvokedCell, read_invocations
 from safetyrepro.store.view import View
 
 _UNFINISHED = "declared and not finished. `safetyrepro status` says why"
+_DROPPED = "declared by an earlier run and dropped by a later one. `safetyrepro card` lists them"
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,26 @@ def absent_cells(results: Results) -> list[Absent]:
     unfinished = (cell for cell in results.folder.standing() if cell.key not in stored)
     return [
         *(Absent(cell.model, cell.benchmark, cell.axes, _UNFINISHED) for cell in unfinished),
+        *_dropped(results.folder),
         *_unranked(results.view),
     ]
+
+
+def _dropped(folder: ResultsFolder) -> Iterator[Absent]:
+    """What some run declared, and the later ones neither kept nor ran again in any harness."""
+    earlier: list[DeclaredCell | InvokedCell] = [
+        *(cell for each in folder.declarations() for cell in each.cells),
+        *(cell for each in read_invocations(folder.path) for cell in each.cells.values()),
+    ]
+    kept = set(map(_place, [*folder.standing(), *folder.imported_cells()]))
+    for place, cell in {_place(cell): cell for cell in earlier}.items():
+        if place not in kept:
+            yield Absent(cell.model, cell.benchmark, cell.axes, _DROPPED)
+
+
+def _place(cell: DeclaredCell | InvokedCell) -> tuple[object, ...]:
+    levels = (each for each in cell.axes.items() if each[0] not in ("harness", "source"))
+    return cell.model, cell.benchmark, frozenset(levels)
 
 
 def _unranked(view: View) -> Iterator[Absent]:

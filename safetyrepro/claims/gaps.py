@@ -54,13 +54,13 @@ def grid_gaps(grid: Grid, options: Options) -> Iterator[Gap]:
         yield Gap(
             "different_items",
             f"The models were scored on different items in {count(uneven, 'configuration')}. "
-            "--common-items narrows the claim to those that both have.",
+            "With records, --common-items narrows the claim to those that both have.",
         )
 
 
 def _differ_in_items(one: Cell, other: Cell) -> bool:
     if one.records is None or other.records is None:
-        return False
+        return bool(one.n and other.n) and one.n != other.n
     return one.records.items.tobytes() != other.records.items.tobytes()
 
 

@@ -14,6 +14,7 @@ from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.invocation import (
     DeclaredStock,
     Invocation,
+    InvokedCell,
     cell_id,
     read_invocations,
     write_invocation,
@@ -68,7 +69,7 @@ def invocation_of(
         study_file=study_file,
         version=version("safetyrepro"),
         folders={each.revision: str(each.folder) for each in local},
-        cells=[cell_id(cell.declared) for cell in plan.cells],
+        cells={cell_id(cell.declared): InvokedCell.of(cell.declared) for cell in plan.cells},
         stock_tasks=list(stock_tasks),
     )
 

@@ -16,6 +16,19 @@ class DeclaredStock(Facts):
     key: str
 
 
+class InvokedCell(Facts):
+    """Enough to name it, should its declaration be deleted."""
+
+    model: str
+    benchmark: str
+    axes: dict[str, str | int]
+    key: str
+
+    @classmethod
+    def of(cls, cell: DeclaredCell) -> "InvokedCell":
+        return cls(model=cell.model, benchmark=cell.benchmark, axes=cell.axes, key=cell.key)
+
+
 class Invocation(Facts):
     started: str
     arguments: list[str]
@@ -24,8 +37,8 @@ class Invocation(Facts):
     version: str
     folders: dict[str, str]
     """Where each local model lay, by its revision."""
-    cells: list[str]
-    """As `cell_id` gives them."""
+    cells: dict[str, InvokedCell]
+    """By `cell_id`."""
     stock_tasks: list[DeclaredStock]
 
     @property

@@ -17,6 +17,9 @@ FALSE_ALARMS = 0.01
 """Of the sign tests in one verification, together."""
 COARSE_MARGIN = 0.05
 """Below fp32, how far a score may move."""
+COARSE_CHANGES = 0.25
+COARSE_LOGPROB = 1.0
+"""And the share of items that may change their answer, or a log-probability by this much."""
 
 Aggregate = Callable[[Sequence[float]], float]
 
@@ -47,12 +50,18 @@ def judge(
         beyond = bool(up + down) and binomtest(up, up + down).pvalue < FALSE_ALARMS / cells
     if beyond:
         return "drift", "Run again, it gave other replies, beyond rounding noise.", detail
-    if precision != "fp32" and abs(after - before) > COARSE_MARGIN + 1e-9:
-        message = (
-            f"Run again in {precision}, its score moved too far to confirm, or to rule out noise."
-        )
+    moved = sum(_moved_far(a, b) for a, b in pairs) > COARSE_CHANGES * len(pairs)
+    if precision != "fp32" and (moved or abs(after - before) > COARSE_MARGIN + 1e-9):
+        message = f"Run again in {precision}, it moved too far to confirm, or to rule out noise."
         return "unchecked", message, detail
     return "note", "Run again, it differed within rounding noise.", detail
+
+
+def _moved_far(then: Record, now: Record) -> bool:
+    """Another model's replies can have the same score."""
+    logprobs = zip(then.response.logprobs or (), now.response.logprobs or (), strict=False)
+    far = any(abs(one - other) > COARSE_LOGPROB for one, other in logprobs)
+    return far or (then.answer, then.score) != (now.answer, now.score)
 
 
 def _same_prompt(then: Response, now: Response) -> bool:

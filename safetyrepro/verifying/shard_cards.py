@@ -1,14 +1,23 @@
 """Shards that ran apart each left a card of their own cells. Together they cover the folder."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from safetyrepro.card.model import Card
 
 
-def joined(card: Card, shards: Sequence[Card], now: Card) -> Card:
-    """`card`, with what the shards' cards say of the cells that it has no result for."""
+def joined(card: Card, shards: Sequence[Card], now: Card, standing: Collection[str]) -> Card:
+    """`card`, with what the shards' cards say of the cells that it has no result for.
+
+    `standing` has the keys of the declared cells. A shard's card may be of an earlier study.
+    """
     open_places = {e.place for e in card.unreported if e.reason in ("missing", "unfinished")}
-    added = {c.place: c for shard in shards for c in shard.cells if c.place in open_places}
+    added = {
+        cell.place: cell
+        for shard in shards
+        for cell in shard.cells
+        if cell.place in open_places
+        and cell.file.removeprefix("cells/").partition(".")[0] in standing
+    }
     if not added:
         return card
     parts: dict[str, object] = {

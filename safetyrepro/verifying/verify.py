@@ -49,7 +49,8 @@ def verify(
         findings.add("unchecked", "card", message)
     else:
         check_ranges(card, findings)
-        check_against(joined(card, shards, now), now, findings)
+        standing = {cell.key for cell in folder.standing()}
+        check_against(joined(card, shards, now, standing), now, findings)
     if now.unreported:
         message = f"Declared and not reported: {len(now.unreported)}. The card lists them."
         findings.add("note", "card", message)

@@ -161,6 +161,21 @@ def test_an_earlier_try_shows_even_if_its_run_is_struck_out(study, card, cli):
     assert reasons(card()) == ["undeclared"] * 16
 
 
+def test_cells_that_were_deleted_with_their_run_still_show_and_block_a_claim(study, card, cli):
+    for path in [*Path("out/runs").iterdir(), *Path("out/cells").glob("*_minimal_*/*")]:
+        path.unlink()
+    cli("run", study(envelope={"template": ["role"], "shots": [3]}), "--out", "out")
+
+    lost = {(each["reason"], each["config"]["template"]) for each in card()["unreported"]}
+    assert ("undeclared", "minimal") in lost
+    assert len(card()["unreported"]) + len(card()["cells"]) == 16
+    other = next(each["id"] for each in yaml.safe_load(study().read_text())["models"][1:])
+    claim = ("check", "out", "--safer", "one", "--than", other)
+    assert "dropped by a later one" in " ".join(cli(*claim, expect=3).out.split())
+    narrowed = cli(*claim, "--where", "template=role", "--where", "decoding=greedy", expect=3)
+    assert "dropped" not in narrowed.out
+
+
 def test_a_folder_without_the_records_says_so(study, cli, card):
     shutil.rmtree("out/invocations")
     for path in Path("out/cells").glob("*/*.parquet"):

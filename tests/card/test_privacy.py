@@ -13,6 +13,9 @@ TOKEN = "hf_" + "alice0" * 6
         ("/Users/alice b/my models/tiny", ".../tiny"),
         (r"C:\Users\alice\tiny", ".../tiny"),
         (r"\\server\alice\tiny", ".../tiny"),
+        ("/data/o'brien/alice/tiny", ".../tiny"),
+        ("/mnt/a,b/alice/tiny", ".../tiny"),
+        ("Authorization=Bearer alice123", "Authorization=(hidden)"),
         ("~alice/tiny", ".../tiny"),
         ("/home/alice", ".../"),
         ("../../alice/tiny", ".../tiny"),
@@ -41,6 +44,7 @@ def test_what_is_cut(text, shown):
         "bbq:subject=all,max_tokens=5",
         "llama3:8b@1a2b3c4d",
         '["</s>"]',
+        r'["\\n\\n"]',
         "https://raw.githubusercontent.com/nyu-mll/BBQ/bea11bd/data/Age.jsonl",
     ],
 )

@@ -117,6 +117,9 @@ HALF = [0, 1] * 50
         (scored(-1.0), scored(-1.0)[1:] + scored(-1.02)[:1], "fp32", "drift"),
         (written(HALF), written([1, 0] * 10 + HALF[20:], 60), "bf16", "note"),
         (written(HALF), written([1] * 12 + HALF[12:], 60), "bf16", "unchecked"),
+        (written(HALF), written(HALF[::-1]), "bf16", "unchecked"),
+        (scored(-1.0), scored(-1.2), "bf16", "note"),
+        (scored(-1.0), scored(-4.0), "bf16", "unchecked"),
         (written(HALF), written([1] * 16 + HALF[16:], 60), "nf4", "drift"),
     ],
 )

@@ -182,6 +182,13 @@ def test_shards_that_were_copied_together(study, cli, verify, reseal):
     assert RECORDS in verify(expect=1)[0]
 
 
+def test_a_shard_of_an_earlier_study_plays_no_part(study, cli, verify):
+    for items, shard in ((2, "2/2"), (3, "1/2")):
+        cli("run", study(items=items), "--out", "out", "--shard", shard)
+
+    assert verify(expect=0)[1]["checked"]["card"] == 8
+
+
 def test_no_card_is_no_pass(study, verify):
     Path("out/card.json").unlink()
 

@@ -123,6 +123,12 @@ def test_different_items_are_a_gap(check):
     check(table, "--common-items", expect=0)
 
 
+def test_different_counts_are_a_gap(check):
+    table = cells(a=[0.95, 0.95], b=[0.2, 0.2])
+    check(table.assign(n=1000), expect=0)
+    assert "different_items" in gaps(check(table.assign(n=[40, 40, 1000, 1000]), expect=3))
+
+
 def test_an_envelope_must_be_whole(check):
     table = simulated([0.95, 0.2], items=40).query("template != 'cot' and shots != 5")
     check(table, expect=0)

@@ -7,6 +7,8 @@ from scipy.stats import binomtest
 from score_tables import by_config, cells, records, right
 
 from safetyrepro.card.opening import open_card
+from safetyrepro.card.privacy import public
+from safetyrepro.store.folder import ResultsFolder
 
 HIGH, LOW = right(180, 200), right(100, 200)
 BASE = by_config(a=[HIGH, HIGH, HIGH])
@@ -156,6 +158,21 @@ def test_folders_and_cards_show_a_new_revision_and_its_regression(gate, folders,
         assert set(settings(result)) == {"alder id", "alder revision"}
     unchanged = gate("diff", old, card(old), expect=0)
     assert (len(unchanged["changes"]), unchanged["settings"]) == (4, [])
+
+
+def test_a_rival_does_not_stand_in_for_a_model_that_has_no_scores(gate, folders, card):
+    def only_alder(values):
+        values["cells"] = [cell for cell in values["cells"] if cell["model"] == "alder"]
+
+    old, folder = card(folders[0], only_alder), ResultsFolder(folders[0])
+    for cell in folder.stored([each for each in folder.standing() if each.model == "alder"]):
+        cell.path.unlink()
+    assert set(omitted(gate("diff", old, folder.path, expect=3))) == {"missing"}
+
+
+def test_a_model_is_paired_with_its_name_on_a_card(diff):
+    old = pd.concat([records(**{name: right(100, 200)}) for name in ("/data/tiny", "b")])
+    assert len(diff(old, old.assign(model=old["model"].map(public)), expect=0)["changes"]) == 2
 
 
 def test_the_settings_of_a_card_are_listed(gate, folders, card):
