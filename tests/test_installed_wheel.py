@@ -54,6 +54,12 @@ def test_the_shipped_studies_are_there_by_name(run):
     assert "24 cells, 192 requests" in run("safetyrepro", "run", "demo", "--dry-run").stdout
 
 
+def test_the_report_has_its_page_and_the_card_its_schema(run, environment, tmp_path):
+    (tmp_path / "scores.csv").write_text("model,score\na,0.5\nb,0.6\n")
+    assert "<h1>" in Path(run("safetyrepro", "report", "scores.csv").stdout.strip()).read_text()
+    assert list(environment.glob("lib/*/site-packages/safetyrepro/card/card.schema.json"))
+
+
 def test_lm_eval_and_inspect_find_the_tasks(run, environment):
     code = """
 import lm_eval.tasks.manager as manager, safetyrepro

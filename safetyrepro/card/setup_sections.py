@@ -13,6 +13,8 @@ from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
 from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.store.facts import Chat, StudyFile, TemplateText
 
+_OTHERS = "The others are listed as not reported, or another backend gave the same scores later."
+
 
 def setup_sections(card: Card) -> Iterator[Section]:
     yield Section("Models", list(_models(card)))
@@ -143,7 +145,8 @@ def _runs(card: Card) -> Iterator[Part]:
     for run in card.runs:
         title = f"Run of {run.started[:10]}, {run.started[11:16]} UTC"
         reported = f"{uses[run.id]} of its {count(run.declared, 'cell')} reported"
-        yield Section(f"{title}: {reported}", list(_run(run)), folded=not uses[run.id])
+        others = [_OTHERS] if uses[run.id] < run.declared else []
+        yield Section(f"{title}: {reported}", [*others, *_run(run)], folded=not uses[run.id])
     yield from _lacking(sum(not cell.runs for cell in card.cells))
 
 

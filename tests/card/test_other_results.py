@@ -158,3 +158,8 @@ def test_the_public_logs(shared, tmp_path, cli, card, verify):
     assert {each["config"]["harness"] for each in found["cells"]} == {"lm-eval", "inspect", "helm"}
     assert {each["reason"] for each in found["unreported"]} == {"left_out"}
     assert verify(folder=tmp_path, expect=0)[1]["checked"]["card"] == len(found["cells"])
+
+
+def test_a_logged_setting_is_on_the_card_as_it_was_logged(shared, card):
+    cells = card(shared / "logs/lm-eval/truthfulqa_gen_neo125m")["cells"]
+    assert {json.loads(cell["settings"]["stop"])[0] for cell in cells} == {"\n\n"}

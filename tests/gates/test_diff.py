@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from gates.false_alarms import Line, failures
+from false_alarms import Line, failures
 from scipy.stats import binomtest
 from score_tables import by_config, cells, records, right
 

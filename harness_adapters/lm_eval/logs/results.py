@@ -124,11 +124,14 @@ def _settings(log: Values, task: Task) -> tuple[dict[str, Setting], dict[str, Se
 
 def _merged(parts: Sequence[Mapping[str, Setting]]) -> dict[str, Setting]:
     """A group's settings: its tasks', or a digest of those on which they differ."""
-    merged: dict[str, object] = {}
+    merged: dict[str, Setting] = {}
     for name in dict.fromkeys(name for part in parts for name in part):
         levels = sorted({part.get(name) for part in parts}, key=str)
-        merged |= {name: levels[0]} if len(levels) == 1 else {f"{name}_by_task": levels}
-    return settings(merged)
+        if len(levels) > 1:
+            merged |= settings({f"{name}_by_task": levels})
+        elif levels[0] is not None:
+            merged[name] = levels[0]
+    return merged
 
 
 def _time_in(path: Path) -> float | None:

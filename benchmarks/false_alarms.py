@@ -1,6 +1,6 @@
 """How often `diff` fails on simulated studies.
 
-PYTHONPATH=benchmarks python tests/gates/false_alarms.py [STUDIES]
+python benchmarks/false_alarms.py [STUDIES]
 """
 
 import sys
