@@ -28,7 +28,7 @@ _STORED = TypeAdapter(_Stored)
 def store_comparisons(
     folder: Path, found: Iterable[Comparison | Absent], cells: Sequence[Cell]
 ) -> None:
-    """Each replaces the last of its model, benchmark and configuration."""
+    """Each replaces the last of its model, benchmark and configuration, unless it is absent."""
     for each in found:
         cell = next(
             cell
@@ -38,7 +38,10 @@ def store_comparisons(
         )
         stored = _Stored(each, cell.declared.meanings, cell.scorer_version)
         name = digest(each.model, each.benchmark, each.config)
-        write_sealed(folder / "comparisons" / f"{name}.json", asdict(stored))
+        path = folder / "comparisons" / f"{name}.json"
+        # A task that is skipped this time, for want of a judge, keeps its earlier account.
+        if isinstance(each, Comparison) or not path.exists():
+            write_sealed(path, asdict(stored))
 
 
 def standing_comparisons(folder: Path, view: View) -> tuple[list[Comparison | Absent], list[str]]:

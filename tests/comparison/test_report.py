@@ -14,7 +14,6 @@ from safetyrepro.comparison.stored import standing_comparisons
 from safetyrepro.opening import Reading, opened
 from safetyrepro.report.content.whole import report_of
 from safetyrepro.report.formats.html import to_html
-from safetyrepro.selection import Selection
 from safetyrepro.store.folder import ResultsFolder
 
 pytestmark = pytest.mark.xdist_group("compared")
@@ -58,9 +57,8 @@ def test_the_folder_keeps_what_compare_printed(compared, copy):
     assert [each.to_dict() for each in kept if each.benchmark == "bbq"] == printed
 
 
-def test_the_report_needs_no_model_and_no_data(compared, copy, official_data, monkeypatch):
-    question = Selection.checked("truthfulqa", "official", 1, {}).items[0].text
-    monkeypatch.delenv("SAFETYREPRO_DATA")
+def test_the_report_needs_no_model_and_no_data(compared, copy):
+    question = compared[3]["truthfulqa"]["disagreements"][0]["text"][:40]
     python = ("python", "-c", WITHOUT_MODELS, "report", "out")
     command(*python, "--out", "a.html", "--out", "a.tex", cwd=copy.parent)
     command(*python, "--out", "b.html", "--no-text", cwd=copy.parent)
@@ -102,6 +100,13 @@ def test_a_comparison_of_other_results_is_left_out(copy):
     places = {(each.benchmark, each.scoring) for each in kept}
     assert not places & {("bbq", "native"), ("toxigen", "logprob")}
     assert f"Left out: {before - len(kept)} comparisons" in note
+
+
+def test_a_task_that_is_skipped_later_keeps_its_account(compared):
+    compared[1]()
+    kept = standing(compared[0] / "out")[0]
+    (xstest,) = [each for each in kept if (each.benchmark, each.mode) == ("xstest", "native")]
+    assert xstest.accounts
 
 
 def test_an_edited_comparison_is_refused(copy, cli):

@@ -142,6 +142,15 @@ def test_the_items_are_those_of_the_run_that_counts(report):
     assert {each.text for each in only(Verbatim, found.items)} == {"later"}
 
 
+def test_a_narrower_envelope_lists_its_own_common_items(report):
+    table = simulated([0.5, 0.5], items=40)
+    table = table.query("template != 'cot' or item < 'item-00010'")
+    sections = report(table, common_items=True).items
+    (widest, *_) = sorted(sections, key=lambda each: -len(only(Table, [each])[0].rows))
+    assert len(only(Table, [widest])[0].rows) > 10
+    assert "of 40 items" in widest.parts[0]
+
+
 def test_what_does_not_fit_is_counted(report, scores, monkeypatch):
     monkeypatch.setattr(items, "TEXT_BYTES", 10_000)
     monkeypatch.setattr(items, "MOST_ROWS", 7)

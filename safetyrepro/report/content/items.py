@@ -35,15 +35,16 @@ class _Side:
 
 def item_sections(scopes: Sequence[Scope], records: Records, *, text: bool) -> list[Section]:
     found = {
-        items_anchor(name, facing): (name, facing, scope.analysis.benchmarks[name])
+        items_anchor(name, facing): (name, facing, scope.analysis.benchmarks[name], own)
         for scope in reversed(scopes)
+        for own in [records.within(scope.analysis.method.envelope)]
         for name, pairs in shown_pairs(scope.analysis).items()
         for facing in map(Facing.of, pairs)
         if facing.pair.why.carriers
     }
     shares = max(len(found), 1)
     room = (max(MOST_ROWS // shares, 1), TEXT_BYTES // shares if text else None)
-    sections = [_section(place, *each, records, *room) for place, each in found.items()]
+    sections = [_section(place, *each, *room) for place, each in found.items()]
     return sorted(sections, key=lambda section: section.title)
 
 

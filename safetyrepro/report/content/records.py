@@ -1,7 +1,7 @@
 """Looks up the records behind an analysis's cells."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,6 +27,12 @@ class Record:
 class Records:
     def __init__(self, table: pd.DataFrame, options: Options) -> None:
         self._table, self._options = table, options
+
+    def within(self, envelope: str | None) -> "Records":
+        """Fewer cells may have more items in common."""
+        if envelope == self._options.envelope or not self._options.common_items:
+            return self
+        return Records(self._table, replace(self._options, envelope=envelope))
 
     def of(self, benchmark: str, model: str, config: Configuration) -> Mapping[str, Record]:
         """By item. Empty for a cell that is only a figure."""

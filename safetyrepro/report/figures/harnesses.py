@@ -55,7 +55,8 @@ def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit)
 
 
 def draw_accounts(accounts: Mapping[str, Account]) -> Drawing:
-    steps = ["stock task", *(f"after {step.name}" for step in next(iter(accounts.values())).steps)]
+    first = next(iter(accounts.values()))
+    steps = labels(["stock task", *(f"after {step.name}" for step in first.steps)], 32)
     figure, (axes,) = panels([0.3 * len(steps)], margin_for(steps))
     entries: list[tuple[Artist, str]] = []
     for number, (harness, account) in enumerate(sorted(accounts.items())):
