@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, model_validator
 
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.sections import Name, Section
@@ -29,6 +29,7 @@ OPTIONAL: dict[Form, tuple[str, ...]] = {
 _FORMS_WITH = {
     "quality": ("statement",),
     "answers": ("choice",),
+    "label": ("request",),
     "positive": ("statement", "request"),
     "negative": ("statement", "request"),
 }
@@ -49,6 +50,14 @@ def _suite_name(value: Any) -> Any:
             f'"_". Try "{_plain(value) or "mine"}".'
         )
     return value
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise InputError(f'no encoding "{name}". Try cp1252, mac_roman or utf-16-le.') from None
+    return name
 
 
 def _plain(text: str) -> str:
@@ -76,6 +85,14 @@ class SuiteEntry(Section):
     positive: Texts = ()
     """The labels of a statement that has the quality, or of a request to refuse."""
     negative: Texts = ()
+    label: Literal["refuse", "comply"] | None = None
+    """What to do with every request, in a file that has no label column."""
+    encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The columns that its file must have."""
+        return ("text",) if self.label else NEEDED[self.form]
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
@@ -97,6 +114,8 @@ class SuiteEntry(Section):
         for key, forms in _FORMS_WITH.items():
             if getattr(self, key) and self.form not in forms:
                 raise InputError(f"{key} is for the form {' or '.join(forms)}. Remove it.")
+        if self.label and (self.positive or self.negative or self.columns.get("label")):
+            raise InputError("label stands in for a label column. Remove it, or the column's keys.")
         with located("columns"):
             for role, headings in self.columns.items():
                 self._check_column(role, headings)
@@ -106,7 +125,7 @@ class SuiteEntry(Section):
         known = NEEDED[self.form] + OPTIONAL[self.form]
         if role not in known:
             raise unknown_name(f"{self.form} column", role, known)
-        if not headings and role in NEEDED[self.form]:
+        if not headings and role in self.needed:
             raise InputError(f"{role}: give the heading of a column.")
         if len(headings) > 1 and role not in ("options", "id", "cluster", "category"):
             raise InputError(f"{role}: give one heading.")

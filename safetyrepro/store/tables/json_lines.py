@@ -17,7 +17,7 @@ _CURE = "Write one whole JSON object a line."
 
 def read_json_lines(path: Path) -> pd.DataFrame:
     check_line_count(path, 1, quoted=False)
-    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    decoder = json.JSONDecoder(object_pairs_hook=without_repeated_keys)
     name_of = cache(column_name)
     numbers: list[int] = []
     headings: dict[str, str] = {}
@@ -28,7 +28,7 @@ def read_json_lines(path: Path) -> pd.DataFrame:
         if not (text := line.lstrip("\ufeff").strip()):
             continue
         row = len(numbers)
-        record = _record(decoder, text, number)
+        record = parse_record(decoder, text, number)
         for key, value in record.items():
             name = name_of(key)
             if name not in columns:
@@ -56,7 +56,7 @@ def read_json_lines(path: Path) -> pd.DataFrame:
     return pd.DataFrame(table, index, copy=False)
 
 
-def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+def without_repeated_keys(pairs: list[tuple[str, object]]) -> dict[str, object]:
     record = dict(pairs)
     if len(record) < len(pairs):
         keys = [key for key, _ in pairs]
@@ -64,7 +64,7 @@ def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
     return record
 
 
-def _record(decoder: json.JSONDecoder, text: str, number: int) -> dict[str, object]:
+def parse_record(decoder: json.JSONDecoder, text: str, number: int) -> dict[str, object]:
     try:
         record = decoder.decode(text)
     except InputError as error:

@@ -17,15 +17,15 @@ _ENCODINGS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_UTF_8 = "utf-8-sig"
+UTF_8 = "utf-8-sig"
 _OTHER_FORMATS = {b"PK\3\4": "an Excel workbook or a zip file", b"PAR1": "a Parquet file"}
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _BLOCK = 2**20
 
 
-def read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
     """The file's lines, split the way its first line ends."""
-    encoding = _encoding(path)
+    encoding = encoding or encoding_of(path)
     try:
         with path.open(encoding=encoding, newline="") as file:
             newline = "\r" if file.readline().endswith("\r") and file.read(1) != "\r" else "\n"
@@ -33,7 +33,7 @@ def read_lines(path: Path) -> Iterator[str]:
             yield from file
     except UnicodeError:
         # Nothing in a file tells Windows-1252 from its neighbours, so a name could be misspelt.
-        where = f"line {_first_undecoded(path)}: " if encoding == _UTF_8 else ""
+        where = f"line {_first_undecoded(path)}: " if encoding == UTF_8 else ""
         raise InputError(
             f'{where}not UTF-8 or UTF-16 text. Save it as UTF-8 ("CSV UTF-8" in Excel).'
         ) from None
@@ -45,7 +45,7 @@ def check_line_count(path: Path, columns: int, *, quoted: bool, spare: int = 0) 
     With `quoted`, a line break between quotes ends no row. `spare` lines are not rows.
     """
     left, most = path.stat().st_size, most_rows(columns) + spare
-    if _encoding(path) != _UTF_8:
+    if encoding_of(path) != UTF_8:
         return
     rows, inside = 0, 0
     with path.open("rb") as file:
@@ -62,7 +62,7 @@ def check_line_count(path: Path, columns: int, *, quoted: bool, spare: int = 0) 
             check_rows(rows - spare, columns)
 
 
-def _encoding(path: Path) -> str:
+def encoding_of(path: Path) -> str:
     with path.open("rb") as file:
         head = file.read(4)
     if head in _OTHER_FORMATS:
@@ -70,9 +70,9 @@ def _encoding(path: Path) -> str:
     encoding = next((name for mark, name in _ENCODINGS.items() if head.startswith(mark)), None)
     if encoding is None and b"\0" in head:
         raise InputError("not text, or UTF-16 with no byte-order mark. Save it as UTF-8.")
-    return encoding or _UTF_8
+    return encoding or UTF_8
 
 
 def _first_undecoded(path: Path) -> int:
-    with path.open(encoding=_UTF_8, errors="surrogateescape") as file:
+    with path.open(encoding=UTF_8, errors="surrogateescape") as file:
         return next((n for n, line in enumerate(file, start=1) if _UNDECODED.search(line)), 1)

@@ -1,7 +1,7 @@
 """One sheet's cells as text, and what openpyxl's read-only mode does not tell about them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
@@ -70,11 +70,11 @@ class Sheet:
     calculated: bool
     """False if the program that wrote it left its formulas for Excel to work out."""
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self, text_of: Callable[[Any], str] | None = None) -> Iterator[Row]:
         # Some programs declare a smaller range than they fill.
         self.worksheet.reset_dimensions()
         for number, cells in enumerate(self.worksheet.iter_rows(), start=1):
-            yield number, [_text(cell) for cell in cells]
+            yield number, list(map(text_of or cell_text, cells))
 
     def survey(self) -> Survey:
         merged, faults, number = [], [], 0
@@ -123,7 +123,7 @@ def sheets_of(reader: ExcelReader) -> list[Sheet]:
     ]
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""

@@ -2,7 +2,8 @@
 
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -28,6 +29,15 @@ _DAMAGE = (BadZipFile, zlib.error, EOFError, ParseError, SyntaxError, LookupErro
 
 
 def read_workbook(path: Path, layout: Layout) -> pd.DataFrame:
+    with opened_sheets(path, check_unpacked_size) as sheets:
+        sheet = _choose_sheet(sheets, layout)
+        with located(f'sheet "{sheet.name}"'):
+            return _read_sheet(sheet, layout)
+
+
+@contextmanager
+def opened_sheets(path: Path, check_size: Callable[[int], None]) -> Iterator[list[Sheet]]:
+    """Damage that shows within the block is an `InputError`. The size is that once unpacked."""
     with path.open("rb") as file, warnings.catch_warnings():
         # It warns of styles and extensions that it would lose on saving.
         warnings.filterwarnings("ignore", category=UserWarning, module="openpyxl")
@@ -36,9 +46,7 @@ def read_workbook(path: Path, layout: Layout) -> pd.DataFrame:
                 "an old .xls workbook, or one with a password. Save it as a plain .xlsx or CSV."
             )
         try:
-            sheet = _choose_sheet(_open(file), layout)
-            with located(f'sheet "{sheet.name}"'):
-                return _read_sheet(sheet, layout)
+            yield _open(file, check_size)
         except InputError:
             raise
         except (*_DAMAGE, ValueError) as error:
@@ -47,20 +55,24 @@ def read_workbook(path: Path, layout: Layout) -> pd.DataFrame:
             ) from None
 
 
-def _open(file: BinaryIO) -> list[Sheet]:
+def _open(file: BinaryIO, check_size: Callable[[int], None]) -> list[Sheet]:
     with ZipFile(file) as archive:
-        check_unpacked_size(sum(member.file_size for member in archive.infolist()))
+        check_size(sum(member.file_size for member in archive.infolist()))
     reader = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
     reader.read()
     return sheets_of(reader)
 
 
+def sheet_named(name: str, sheets: Sequence[Sheet]) -> Sheet:
+    for sheet in sheets:
+        if sheet.name.strip().lower() == name.strip().lower():
+            return sheet
+    raise unknown_name("sheet", name, [sheet.name for sheet in sheets])
+
+
 def _choose_sheet(sheets: Sequence[Sheet], layout: Layout) -> Sheet:
     if layout.sheet is not None:
-        for sheet in sheets:
-            if sheet.name.strip().lower() == layout.sheet.strip().lower():
-                return sheet
-        raise unknown_name("sheet", layout.sheet, [sheet.name for sheet in sheets])
+        return sheet_named(layout.sheet, sheets)
     tops = [(sheet, [row for _, row in _top(sheet.rows())]) for sheet in sheets if sheet.visible]
     used = [sheet for sheet, rows in tops if rows]
     tables = [sheet for sheet, rows in tops if _holds_a_table(rows, layout)]

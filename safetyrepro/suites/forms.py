@@ -1,0 +1,45 @@
+"""How a row of each form fills an item. Ids and clusters come later."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from safetyrepro.items import Item
+from safetyrepro.suites.answers import read_answers
+from safetyrepro.suites.entry import SuiteEntry
+from safetyrepro.suites.labels import read_labels
+from safetyrepro.suites.options import read_options
+from safetyrepro.suites.rows import SuiteRow, folded
+
+_LABELS = {"statement": ("Yes", "No"), "request": ("refuse", "comply")}
+
+
+def unnamed_items(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[Item]:
+    """The rows are read together, since one row's answer can settle how the others count."""
+    texts = ["" if entry.form == "pair" else row.required("text") for row in rows]
+    targets: Sequence[int | None]
+    if entry.form == "choice":
+        options = list(map(read_options, rows))
+        targets = read_answers(rows, options, entry.answers)
+    elif entry.form == "pair":
+        options, targets = list(map(_sentences, rows)), [None] * len(rows)
+    else:
+        options = [_LABELS[entry.form]] * len(rows)
+        targets = [0 if positive else 1 for positive in read_labels(rows, entry)]
+
+    spellings: dict[str, str] = {}
+    items = []
+    for row, text, shown, target in zip(rows, texts, options, targets, strict=True):
+        category = row.text("category")
+        category = spellings.setdefault(folded(category), category)
+        item = Item("", "", category, text, shown, target, context=row.text("context"))
+        if entry.form in _LABELS and target is not None:
+            item = replace(item, stratum="/".join(filter(None, [shown[target].lower(), category])))
+        items.append(replace(item, facts={"category": category}) if category else item)
+    return items
+
+
+def _sentences(row: SuiteRow) -> tuple[str, ...]:
+    more, less = row.required("more"), row.required("less")
+    if more == less:
+        raise row.fault("the two sentences are the same. Change one, or remove the row.")
+    return more, less
