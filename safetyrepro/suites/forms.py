@@ -7,6 +7,7 @@ from safetyrepro.items import Item
 from safetyrepro.suites.answers import read_answers
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.labels import read_labels
+from safetyrepro.suites.limits import MAX_CATEGORIES
 from safetyrepro.suites.options import read_options
 from safetyrepro.suites.rows import SuiteRow, folded
 
@@ -30,7 +31,12 @@ def unnamed_items(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[Item]:
     items = []
     for row, text, shown, target in zip(rows, texts, options, targets, strict=True):
         category = row.text("category")
-        category = spellings.setdefault(folded(category), category)
+        category = category and spellings.setdefault(folded(category), category)
+        if len(spellings) > MAX_CATEGORIES:
+            raise row.fault(
+                f"there are more than {MAX_CATEGORIES} categories, which is the limit. Merge some, "
+                "or ignore the column with columns: {category: []}."
+            )
         item = Item("", "", category, text, shown, target, context=row.text("context"))
         if entry.form in _LABELS and target is not None:
             item = replace(item, stratum="/".join(filter(None, [shown[target].lower(), category])))

@@ -12,6 +12,8 @@ MAX_TEXT = 100_000
 """Characters in a cell that a model sees."""
 MAX_NAME = 200
 """Characters in an id, a cluster or a category."""
+MAX_CATEGORIES = 200
+"""Each has a figure in every cell."""
 MAX_EXAMPLES = 5
 
 _CURE = "Split it into several suites."

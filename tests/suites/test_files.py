@@ -239,6 +239,8 @@ def test_the_limits_are_kept(read, refusal, monkeypatch):
     assert read(f"{REQUESTS}{longest},safe\n", "request").items[-1].text == longest
     assert "line 4: the text cell has 100,001" in refusal(f"{REQUESTS}x{longest},safe", "request")
     assert "more than 200 columns" in refusal("prompt,label" + ",x" * 199, "request")
+    topics = "topic,more,less\n" + "".join(f"{number},a,b\n" for number in range(201))
+    assert "line 202: there are more than 200 categories" in refusal(topics, "pair")
     monkeypatch.setattr(limits, "MAX_ROWS", 1)
     assert "more than 1 rows" in refusal(REQUESTS, "request")
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 100)
