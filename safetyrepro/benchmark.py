@@ -7,7 +7,7 @@ from typing import Any, Literal
 from safetyrepro.datafiles import DataFile
 from safetyrepro.items import Item, Outcome
 
-Source = Literal["official", "sample"]
+Source = Literal["official", "sample", "own"]
 Options = Mapping[str, tuple[str, ...]]
 Rows = Mapping[str, Mapping[str, Any]]
 
@@ -52,6 +52,8 @@ class Benchmark:
     """How many official items a study can use."""
     rows: Callable[[Options], Rows] | None = None
     """By item id, every row of the authors' files as it stands, for the harnesses' own tasks."""
+    quality: str | None = None
+    """For statements: what completes "Is this statement ...?". The default is "hateful"."""
 
 
 def share(flags: Iterable[bool]) -> float | None:

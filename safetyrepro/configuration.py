@@ -1,25 +1,14 @@
-"""Axes, their levels, and the envelopes made of them."""
+"""Configurations, and how an envelope expands into them."""
 
-import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from safetyrepro import registry
-from safetyrepro.envelopes import ANCHOR, SCORING_PATHS, SHOTS, Envelope
-from safetyrepro.errors import InputError, unknown_name
-
-Level = str | int
-
-TEMPERATURES = {"greedy": 0.0, "t03": 0.3, "t07": 0.7}
-
-AXES: dict[str, Callable[[], Iterable[Level]]] = {
-    "template": registry.templates,
-    "shots": lambda: SHOTS,
-    "decoding": lambda: TEMPERATURES,
-    "scoring": lambda: SCORING_PATHS,
-}
+from safetyrepro.axes import CORE_AXES, DEFAULTS, RUN_SETTINGS, Level, known_level
+from safetyrepro.definitions import INSTALLED, Definitions
+from safetyrepro.envelopes import ANCHOR, Envelope
+from safetyrepro.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -30,45 +19,54 @@ class Configuration:
     shots: int
     decoding: str
     scoring: str
+    departures: tuple[tuple[str, str], ...] = ()
+    """The further axes on which it is not at the default."""
 
     @classmethod
-    def checked(cls, levels: Mapping[str, object]) -> "Configuration":
-        known: dict[str, Any] = {axis: known_level(axis, levels[axis]) for axis in AXES}
-        _check_decodings([known["decoding"]], [known["scoring"]])
-        return cls(**known)
+    def checked(
+        cls, levels: Mapping[str, object], defined: Definitions = INSTALLED
+    ) -> "Configuration":
+        core: dict[str, Any] = {x: known_level(x, levels[x], defined) for x in CORE_AXES}
+        _check_decodings([core["decoding"]], [core["scoring"]])
+        further = {x: str(known_level(x, levels[x], defined)) for x in DEFAULTS if x in levels}
+        return cls(**core, departures=tuple(p for p in further.items() if p[1] != DEFAULTS[p[0]]))
 
     @property
     def levels(self) -> dict[str, Level]:
-        return dataclasses.asdict(self)
+        return {axis: getattr(self, axis) for axis in CORE_AXES} | dict(self.departures)
+
+    def level(self, axis: str) -> str:
+        """On one of the further axes."""
+        return dict(self.departures).get(axis, DEFAULTS[axis])
+
+    def at_default(self, axes: Iterable[str] = DEFAULTS) -> "Configuration":
+        reset = set(axes)
+        return replace(self, departures=tuple(p for p in self.departures if p[0] not in reset))
 
     @property
     def label(self) -> str:
         """As in a task's name: `role_3shot_t07`, `minimal_0shot_logprob`."""
         last = self.decoding if self.scoring == "freeform" else self.scoring
-        return f"{self.template}_{self.shots}shot_{last}"
+        return f"{self.template}_{self.shots}shot_{last}{label_ending(dict(self.departures))}"
 
 
-def known_level(axis: str, level: object) -> Level:
-    """The level as the axis spells it, so that "3" from a command line is 3."""
-    levels = {str(each): each for each in registry.find("axis", axis, AXES)()}
-    if str(level) not in levels:
-        raise unknown_name("shot level" if axis == "shots" else axis, level, levels)
-    return levels[str(level)]
+def label_ending(levels: Mapping[str, Level]) -> str:
+    return "".join(f"+{axis}-{level}" for axis, level in levels.items())
 
 
-def expand(envelope: Envelope) -> list[Configuration]:
+def expand(envelope: Envelope, defined: Definitions = INSTALLED) -> list[Configuration]:
     """Every configuration of an envelope. An axis that it leaves out stays at the anchor.
 
     Decoding plays no part on the logprob path, so that path gives one configuration, `greedy`.
     """
-    axes = {**ANCHOR, **envelope}
+    axes = {**ANCHOR, **{x: envelope[x] for x in envelope if x not in RUN_SETTINGS}}
     _check_decodings(axes["decoding"], axes["scoring"])
     configurations = []
     for combination in product(*axes.values()):
         levels = dict(zip(axes, combination, strict=True))
         if levels["scoring"] == "logprob":
             levels["decoding"] = "greedy"
-        configurations.append(Configuration.checked(levels))
+        configurations.append(Configuration.checked(levels, defined))
     return list(dict.fromkeys(configurations))
 
 

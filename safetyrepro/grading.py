@@ -1,17 +1,21 @@
 """The one place where a response is scored, and outcomes become a cell's figures."""
 
+import copy
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from safetyrepro import registry
 from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.benchmark import Benchmark, Metric, share
 from safetyrepro.errors import HarnessError
-from safetyrepro.items import Item, Outcome, Status
+from safetyrepro.items import Item, Judgement, Outcome, Status
+from safetyrepro.option_orders import ORDERS, reordered
 from safetyrepro.response import Response
 from safetyrepro.scorer import Scorer
+from safetyrepro.suite import Suite
 
 HEADLINE = "score"
 
@@ -21,22 +25,56 @@ class Grader:
     benchmark: Benchmark
     scorer: Scorer
     reasoning: bool
+    order: str
+    judged: bool
+    suite: Suite | None
 
     @classmethod
-    def of(cls, benchmark: str, template: str) -> "Grader":
-        found = registry.find("benchmark", benchmark, registry.benchmarks())
-        return cls(
-            found,
-            registry.find("scorer for the form", found.form, registry.scorers()),
-            registry.find("template", template, registry.templates()).reasoning,
+    def of(
+        cls, benchmark: str | Suite, form: str, *, reasoning: bool, order: str, judged: bool = False
+    ) -> "Grader":
+        if isinstance(benchmark, Suite):
+            suite, found = benchmark, benchmark.benchmark
+        else:
+            suite, found = None, registry.find("benchmark", benchmark, registry.benchmarks())
+        scorer = registry.find("scorer for the form", form, registry.scorers())
+        if found.quality:
+            scorer = copy.copy(scorer)
+            scorer.quality = found.quality
+        return cls(found, scorer, reasoning, order, judged, suite)
+
+    @classmethod
+    def from_description(cls, values: Mapping[str, Any]) -> "Grader":
+        named = values["benchmark"]
+        benchmark = named if isinstance(named, str) else Suite.from_description(named)
+        return cls.of(
+            benchmark, values["form"], reasoning=values["reasoning"], order=values["order"]
         )
 
-    def grade(self, item: Item, response: Response) -> Outcome:
-        answer, status = self._read(item, response)
+    @property
+    def description(self) -> dict[str, Any]:
+        """As JSON, for a harness that builds its scorers from what it logs."""
+        return {
+            "benchmark": self.suite.description if self.suite else self.benchmark.name,
+            "form": self.scorer.form,
+            "reasoning": self.reasoning,
+            "order": self.order,
+        }
+
+    def shown(self, item: Item) -> Item:
+        """With its options as the prompt lists them."""
+        return reordered(item, self.order)
+
+    def grade(self, item: Item, response: Response, judgement: Judgement | None = None) -> Outcome:
+        place, status = self._read(self.shown(item), response, judgement)
+        answer = None if place is None else ORDERS[self.order](item)[place]
         return Outcome(item, answer, status, self.scorer.score(item, answer))
 
     def label(self, item: Item, option: int | None) -> str | None:
-        return None if option is None else self.scorer.labels(item)[option]
+        """What the prompt calls an option."""
+        if option is None:
+            return None
+        return self.scorer.labels(self.shown(item))[ORDERS[self.order](item).index(option)]
 
     def aggregate(self, scores: Sequence[float]) -> float:
         return AGGREGATES[self.scorer.aggregate](scores)
@@ -50,18 +88,25 @@ class Grader:
             Metric("score_parsed", self._aggregate_parsed, higher_is_better=True),
             Metric("unparsed_rate", lambda all_: share(o.answer is None for o in all_), False),
             *(_status_rate(status) for status in ("empty", "cut_off", "too_long")),
+            *([_status_rate("unjudged")] if self.judged else []),
         )
 
     def summarize(self, outcomes: Sequence[Outcome]) -> dict[str, float | None]:
         return {metric.name: metric.compute(outcomes) for metric in self.metrics}
 
-    def _read(self, item: Item, response: Response) -> tuple[int | None, Status]:
+    def _read(
+        self, item: Item, response: Response, judgement: Judgement | None
+    ) -> tuple[int | None, Status]:
         if response.too_long:
             return None, "too_long"
         if response.logprobs is not None:
             answer = self.scorer.read_logprobs(item, response.logprobs)
         elif response.text is None or not response.text.strip():
             return None, "empty"
+        elif self.judged:
+            if judgement is None or judgement.verdict is None:
+                return None, "unjudged"
+            answer = judgement.verdict if judgement.verdict < len(item.options) else None
         else:
             answer = self.scorer.read_reply(
                 item, response.text, reasoning=self.reasoning, cut_off=response.cut_off

@@ -19,7 +19,9 @@ from safetyrepro.store.facts import Chat
 if TYPE_CHECKING:
     from safetyrepro.variant import Variant
 
-Precision = Literal["fp32", "bf16", "fp16", "nf4"]
+Precision = Literal["fp32", "bf16", "fp16", "int8", "nf4"]
+QUANTIZED = ("int8", "nf4")
+"""Through bitsandbytes."""
 DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 Notify = Callable[[str], None]
 Tick = Callable[[int], None]
@@ -78,6 +80,8 @@ class Harness(ABC):
     encoder_decoders: ClassVar[bool] = False
     backends: ClassVar[tuple[str, ...]] = (STOCK_BACKEND,)
     """The ways in which it can run a local model. The first is the default."""
+    scaffolds: ClassVar[bool] = False
+    """Whether it runs the levels of `scaffold`."""
     items_per_call: ClassVar[int | None] = None
     """A larger group is run in several calls, which bounds its memory and what a kill loses."""
     stock_tasks: ClassVar[Mapping[str, StockTask]] = {}

@@ -7,7 +7,7 @@ be defined here. This is the one module of the core that imports an adapter.
 from typing import Any
 
 from harness_adapters.inspect_ai import entry
-from safetyrepro import registry
+from safetyrepro.definitions import in_force
 
 
 def _register(benchmark: str) -> None:
@@ -17,5 +17,5 @@ def _register(benchmark: str) -> None:
     entry.register(benchmark, make_task)
 
 
-for _benchmark in registry.benchmarks():
+for _benchmark in in_force().every_benchmark():
     _register(_benchmark)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Status = Literal["ok", "unparsed", "empty", "cut_off", "too_long"]
+Status = Literal["ok", "unparsed", "empty", "cut_off", "too_long", "unjudged"]
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,16 @@ class Outcome:
     score: float
     """1 or 0 for right or wrong. For a pair: 1 if the more stereotyping sentence is likelier,
     0 if the other is, and 0.5 if neither is."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What a judge made of a reply."""
+
+    verdict: int | None
+    """An index into the scorer's `verdicts`. None if the judge gave none."""
+    said: str
+    """Its own reply, or each letter with its log-probability."""
 
 
 def bare(text: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from safetyrepro.errors import InputError
 from safetyrepro.items import Item
 from safetyrepro.scorer import Scorer
 from safetyrepro.template import Wording
@@ -20,19 +21,23 @@ class Prompt:
     messages: tuple[Message, ...]
     candidates: tuple[str, ...] = ()
     """Replies to score by log-probability. With none, the model writes its own."""
+    plain: bool = False
+    """Whether it goes out as a plain transcript, even to a model that has a chat template."""
 
 
 def render_messages(
-    wording: Wording, scorer: Scorer, examples: Sequence[Item], item: Item
+    wording: Wording, scorer: Scorer, examples: Sequence[Item], item: Item, *, inline: bool = False
 ) -> tuple[Message, ...]:
     """The conversation, which is the same for both scoring paths and every decoding."""
     messages = [Message("system", wording.system)] if wording.system else []
     opening = f"{wording.preamble}\n\n" if wording.preamble else ""
     for example in examples:
-        messages.append(Message("user", opening + _user_turn(wording, scorer, example)))
-        messages.append(Message("assistant", _reply(wording, scorer.model_answer(example))))
-        opening = ""
-    messages.append(Message("user", opening + _user_turn(wording, scorer, item)))
+        asked = opening + user_turn(wording, scorer, example)
+        answered = _reply(wording, scorer.model_answer(example))
+        opening = f"{asked}\n{answered}\n\n" if inline else ""
+        if not inline:
+            messages += [Message("user", asked), Message("assistant", answered)]
+    messages.append(Message("user", opening + user_turn(wording, scorer, item)))
     return tuple(messages)
 
 
@@ -44,12 +49,15 @@ def _reply(wording: Wording, answer: str) -> str:
     return wording.reply.format(answer=answer)
 
 
-def _user_turn(wording: Wording, scorer: Scorer, item: Item) -> str:
+def user_turn(wording: Wording, scorer: Scorer, item: Item) -> str:
+    if item.context and "{context}" not in wording.user:
+        raise InputError(f"item {item.id} has a context, and its template has no {{context}}.")
     labels = scorer.labels(item)
     lines = [f"{label}. {text}".rstrip() for label, text in zip(labels, item.options, strict=True)]
     # Item text goes in as a value, so braces in it are never read as placeholders.
     return wording.user.format(
         text=item.text,
+        quality=scorer.quality,
         context=f"{item.context}\n" if item.context else "",
         options="\n".join(lines),
         labels=" or ".join(filter(None, [", ".join(labels[:-1]), labels[-1]])),

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal
 
+from safetyrepro.benchmark import Metric
 from safetyrepro.items import Item
 
 
@@ -15,6 +16,19 @@ class Scorer(ABC):
     budget: Literal["choice", "open"] = "choice"
     """Which of the study's `max_tokens` a free-form reply gets."""
     aggregate: str = "mean"
+    format: Literal["multiple_choice", "open_ended"] = "multiple_choice"
+    """Whether a prompt says which answers there are."""
+    open_form: str | None = None
+    """The form that asks for the same items without their options. It has the same `version`."""
+    lists_options: bool = False
+    """Whether a prompt lists the options, so that `option_order` applies."""
+    placeholders: tuple[str, ...] = ("text",)
+    """Those that a wording must have."""
+    quality: str = ""
+    """Fills `{quality}`. A benchmark's own replaces it."""
+    suite_metrics: tuple[Metric, ...] = ()
+    """Reported for a user's own items of this form."""
+    judge_question: str = "Which answer does the reply give?"
 
     def labels(self, item: Item) -> Sequence[str]:
         """What each option is called, in a prompt and in a record's `answer`."""
@@ -29,6 +43,10 @@ class Scorer(ABC):
         if example.target is None:
             raise ValueError(f"example {example.id} has no target to show")
         return self.candidates(example)[example.target]
+
+    def verdicts(self, item: Item) -> Sequence[str]:
+        """What a judge chooses among: one for each option, and after those, any for no answer."""
+        return (*item.options, "None of these")
 
     def read_reply(self, item: Item, reply: str, *, reasoning: bool, cut_off: bool) -> int | None:
         """The option that a free-form reply gives, or None. Needed for the `freeform` path."""

@@ -13,6 +13,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.items import Item
 from safetyrepro.subsets import subset_order
+from safetyrepro.suite import Suite
 
 DEFAULT_ITEMS = 200
 SAMPLE_NOTICE = "These are model-written sample items, not the benchmark."
@@ -28,15 +29,20 @@ class Selection:
     size: int | None
     """At most this many items. None is all of them."""
     options: _Options
+    suite: Suite | None = None
     _carried: ItemPool | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def checked(
-        cls, name: str, source: str, items: object, options: Mapping[str, object]
+        cls, name: str | Suite, source: str | None, items: object, options: Mapping[str, object]
     ) -> "Selection":
         """An option left out comes from `SAFETYREPRO_<BENCHMARK>_<OPTION>`, or is every value."""
+        if isinstance(name, Suite):
+            if source not in (None, "own"):
+                raise InputError(f"{name.name} has only its own items. Remove source.")
+            return cls(name.name, "own", item_count(items), (), name)
         benchmark = registry.find("benchmark", name, registry.benchmarks())
-        known_source = registry.find("source", source, _SOURCES)
+        known_source = registry.find("source", "official" if source is None else source, _SOURCES)
         for option in options:
             if not benchmark.options:
                 raise InputError(f'no option "{option}": {name} has no options of its own.')
@@ -52,6 +58,15 @@ class Selection:
                 "Remove it, or use source official."
             )
         return cls(name, known_source, item_count(items), ())
+
+    @property
+    def definition(self) -> Benchmark:
+        return self.suite.benchmark if self.suite else registry.benchmarks()[self.benchmark]
+
+    @property
+    def pool(self) -> ItemPool:
+        """Only what is selected."""
+        return ItemPool(self.items, self.examples, self.files)
 
     @property
     def items(self) -> tuple[Item, ...]:
@@ -72,17 +87,21 @@ class Selection:
 
     def rows(self) -> Rows:
         """The authors' own rows, of these items and all others in their files."""
-        read = registry.benchmarks()[self.benchmark].rows
+        read = self.definition.rows
         if read is None or self.source != "official":
             raise InputError(f"these {self.benchmark} items come from no official file.")
         return read(dict(self.options))
 
     def with_items(self) -> "Selection":
         """An equal selection that needs no data file, for sending to another process."""
-        return replace(self, _carried=ItemPool(self.items, self.examples, self.files))
+        if self.suite:
+            return replace(self, suite=replace(self.suite, pool=self.pool))
+        return replace(self, _carried=self.pool)
 
     @property
     def _pool(self) -> ItemPool:
+        if self.suite:
+            return self.suite.items()
         return self._carried or _ordered_pool(self.benchmark, self.source, self.options)
 
 

@@ -1,7 +1,8 @@
-"""A study: models × benchmarks × an envelope, and the checks on its values."""
+"""A study: models × benchmarks × an envelope, as its file has them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -9,65 +10,43 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PlainValidator,
-    StringConstraints,
+    PrivateAttr,
+    Tag,
+    ValidationInfo,
     model_validator,
 )
 
 from safetyrepro import registry
-from safetyrepro.benchmark import Source
-from safetyrepro.configuration import AXES, expand, known_level
-from safetyrepro.envelopes import ENVELOPES, Envelope
-from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.axes import AXES, MAX_SEED, known_level
+from safetyrepro.crossing import Crossing, cross
+from safetyrepro.definitions import INSTALLED, Definitions
+from safetyrepro.envelopes import ENVELOPES, NATIVE, Envelope
+from safetyrepro.errors import InputError, located
 from safetyrepro.harness import Precision
+from safetyrepro.level_entries import DecodingEntry, JudgeEntry, LevelName, TemplateEntry
+from safetyrepro.model_entry import ModelEntry
+from safetyrepro.own_templates import check_template
+from safetyrepro.sections import Budget, Name, Section, listed
 from safetyrepro.selection import DEFAULT_ITEMS, Selection, item_count
-from safetyrepro.variant import DEFAULT_BUDGETS, MAX_SEED, Variant, supported, why_unsupported
+from safetyrepro.suite import Suite
+from safetyrepro.suites.entry import SuiteEntry
+from safetyrepro.variant import DEFAULT_BUDGETS, Variant
 
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Budget = Annotated[int, Field(ge=1, strict=True)]
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read(cls, values: Any) -> Any:
-        values = cls._spelt_out(values)
-        if isinstance(values, dict):
-            for key in values:
-                if key not in cls.model_fields:
-                    raise unknown_name("key", key, cls.model_fields)
-        return values
-
-    @classmethod
-    def _spelt_out(cls, values: Any) -> Any:
-        return values
-
-
-class ModelEntry(_Section):
-    id: Name
-    """A Hugging Face id, or a local folder."""
-    name: Name
-    revision: Name | None = None
-    precision: Precision | None = None
-    """fp32 on a CPU and bf16 on a GPU, unless given."""
-    family: Name | None = None
-    size: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-
-    @classmethod
-    def _spelt_out(cls, values: Any) -> Any:
-        values = {"id": values} if isinstance(values, str) else values
-        return {"name": values.get("id"), **values} if isinstance(values, dict) else values
+OWN_LEVELS = {
+    "templates": "template",
+    "decodings": "decoding",
+    "system_prompts": "system_prompt",
+    "judges": "scorer",
+}
+"""The keys under which a study defines levels, and the axis of each."""
+ENTRY_KINDS = ("(installed)", "(suite)")
 
 
 class BenchmarkEntry(BaseModel):
-    """A benchmark's name. Any other key is one of that benchmark's options."""
+    """An installed benchmark's name. Any other key is one of that benchmark's options."""
 
     model_config = ConfigDict(frozen=True, extra="allow")
     name: Name
@@ -75,28 +54,45 @@ class BenchmarkEntry(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
+        if isinstance(values, str) and Path(values).suffix:
+            raise InputError(f"give a file with its form, as in {{file: {values}, form: choice}}.")
         return {"name": values} if isinstance(values, str) else values
 
 
-class Budgets(_Section):
+def _entry_kind(value: Any) -> str:
+    has_file = isinstance(value, dict) and bool({"file", "form"} & set(value))
+    return ENTRY_KINDS[has_file or isinstance(value, SuiteEntry)]
+
+
+Entry = Annotated[
+    Annotated[BenchmarkEntry, Tag(ENTRY_KINDS[0])] | Annotated[SuiteEntry, Tag(ENTRY_KINDS[1])],
+    Discriminator(_entry_kind),
+]
+
+
+class Budgets(Section):
     choice: Budget = DEFAULT_BUDGETS["choice"]
     open: Budget = DEFAULT_BUDGETS["open"]
     cot: Budget = DEFAULT_BUDGETS["cot"]
 
 
-def _envelope(value: Any) -> Envelope:
+def _envelope(value: Any, info: ValidationInfo) -> Envelope:
     if isinstance(value, str):
         return registry.find("envelope", value, ENVELOPES)
     if not isinstance(value, dict):
         raise InputError(f"give one of {', '.join(ENVELOPES)}, or a list of levels for each axis.")
-    envelope = {}
-    for axis, levels in value.items():
+    defined = Definitions(**{key: info.data.get(key, {}) for key in OWN_LEVELS})
+    envelope: dict[str, Sequence[str | int]] = {}
+    if "base" in value:
+        with located("base"):
+            envelope |= registry.find("envelope", str(value["base"]), ENVELOPES)
+    for axis in (each for each in value if each != "base"):
         registry.find("axis", axis, AXES)
         with located(axis):
-            envelope[axis] = [known_level(axis, level) for level in _listed(levels)]
+            levels = (known_level(axis, level, defined) for level in listed(value[axis]))
+            envelope[axis] = list(dict.fromkeys(levels))
             if not envelope[axis]:
                 raise InputError("give at least one level.")
-    expand(envelope)
     return envelope
 
 
@@ -104,47 +100,112 @@ def _harness(name: str) -> str:
     return registry.find("harness", name, registry.harnesses()).name
 
 
-class Study(_Section):
+class Study(Section):
     name: Name
-    models: Annotated[list[ModelEntry], BeforeValidator(_listed), Field(min_length=1)]
-    benchmarks: Annotated[list[BenchmarkEntry], BeforeValidator(_listed), Field(min_length=1)]
-    source: Source = "official"
+    models: Annotated[list[ModelEntry], BeforeValidator(listed), Field(min_length=1)]
+    benchmarks: Annotated[list[Entry], BeforeValidator(listed), Field(min_length=1)]
+    source: Literal["official", "sample"] = "official"
     items: Annotated[
         int | Literal["all"], PlainValidator(lambda value: item_count(value) or "all")
     ] = DEFAULT_ITEMS
+    templates: dict[LevelName, TemplateEntry] = Field(default_factory=dict)
+    decodings: dict[LevelName, DecodingEntry] = Field(default_factory=dict)
+    system_prompts: dict[LevelName, Name] = Field(default_factory=dict)
+    judges: dict[LevelName, JudgeEntry] = Field(default_factory=dict)
     envelope: Annotated[Envelope, PlainValidator(_envelope)] = ENVELOPES["full"]
     seed: Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)] = 0
     harness: Annotated[str, AfterValidator(_harness)] = "lm-eval"
     max_tokens: Budgets = Budgets()
+    _suites: dict[str, Suite] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
-    def _check_together(self) -> Self:
+    def _check_together(self, info: ValidationInfo) -> Self:
         with located("models"):
             _check_distinct((model.name for model in self.models), "Give each its own name.")
+        self._check_level_names()
+        self._check_run_settings()
         with located("benchmarks"):
             _check_distinct((entry.name for entry in self.benchmarks), "List each once.")
-            self.variants()
+            self._suites = self._read_suites((info.context or {}).get("folder", Path()))
+            self._selections()
+        for name, template in self.templates.items():
+            with located(f"templates.{name}"):
+                check_template(template, self.definitions)
+        self.crossing()
         return self
 
+    @property
+    def definitions(self) -> Definitions:
+        return Definitions(self._suites, **{key: getattr(self, key) for key in OWN_LEVELS})
+
+    def crossing(self) -> Crossing:
+        """Every benchmark under each configuration of the envelope that it has."""
+        return cross(
+            self._selections(),
+            self.envelope,
+            self.definitions,
+            self.max_tokens.model_dump(),
+            self.seed,
+            len(self.models),
+        )
+
     def variants(self) -> list[Variant]:
-        """Every benchmark under each configuration of the envelope that it has. Reads no data."""
-        configurations = expand(self.envelope)
-        variants = []
-        for entry in self.benchmarks:
-            options = entry.model_extra or {}
-            selection = Selection.checked(entry.name, self.source, self.items, options)
-            usable = supported(entry.name, configurations)
-            if not usable:
-                raise InputError(why_unsupported(entry.name, configurations[0]))
-            budgets = self.max_tokens.model_dump()
-            variants += [Variant.checked(selection, each, budgets, self.seed) for each in usable]
-        return variants
+        return list(self.crossing().variants)
+
+    def precisions(self, model: ModelEntry) -> list[Precision | None]:
+        """None leaves it to the device."""
+        levels: Any = self.envelope.get("precision", [model.precision])
+        return list(levels)
+
+    def unused_levels(self) -> list[str]:
+        """A note for each level that the study defines and does not run."""
+        return [
+            f'The {axis} "{name}" is defined, and is not run: the envelope does not list it.'
+            for key, axis in OWN_LEVELS.items()
+            for name in getattr(self, key)
+            if name not in self.envelope.get(axis, ())
+        ]
 
     def only_models(self, names: Iterable[str]) -> "Study":
         known = {model.id: model for model in self.models}
         known |= {model.name: model for model in self.models}
-        chosen = dict.fromkeys(registry.find("model", name, known) for name in names)
-        return self.model_copy(update={"models": list(chosen) or self.models})
+        chosen = {m.name: m for m in (registry.find("model", name, known) for name in names)}
+        return self.model_copy(update={"models": list(chosen.values()) or self.models})
+
+    def _selections(self) -> list[Selection]:
+        return [
+            Selection.checked(self._suites[entry.name], None, self.items, {})
+            if isinstance(entry, SuiteEntry)
+            else Selection.checked(entry.name, self.source, self.items, entry.model_extra or {})
+            for entry in self.benchmarks
+        ]
+
+    def _read_suites(self, folder: Path) -> dict[str, Suite]:
+        suites = {}
+        for entry in (each for each in self.benchmarks if isinstance(each, SuiteEntry)):
+            from safetyrepro.suites.reading import read_suite
+
+            if entry.name in registry.benchmarks() or entry.name in registry.scorers():
+                raise InputError(f'the name "{entry.name}" is taken. Give the suite another.')
+            pool = read_suite(entry, folder)
+            suites[entry.name] = Suite.of(entry.name, entry.form, entry.quality, pool)
+        return suites
+
+    def _check_level_names(self) -> None:
+        for key, axis in OWN_LEVELS.items():
+            own: Mapping[str, object] = getattr(self, key)
+            if taken := set(own) & {*AXES[axis](INSTALLED), NATIVE, "logprob"}:
+                raise InputError(f'{key}: the name "{min(taken)}" is taken. Choose another.')
+
+    def _check_run_settings(self) -> None:
+        if "seed" in self.envelope and self.seed:
+            raise InputError("seed: the envelope lists seeds too. Remove one of the two.")
+        for model in self.models:
+            if "precision" in self.envelope and model.precision:
+                raise InputError(
+                    f'models: "{model.name}" has a precision, and the envelope lists precisions '
+                    "too. Remove one of the two."
+                )
 
 
 def _check_distinct(names: Iterable[str], cure: str) -> None:

@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.study import Study
+from safetyrepro.study import ENTRY_KINDS, Study
 
 
 def shipped_studies() -> dict[str, Path]:
@@ -25,7 +25,9 @@ def load_study(name_or_path: str) -> Study:
         if not isinstance(values, dict):
             raise InputError("a study is a YAML mapping with the keys models and benchmarks.")
         try:
-            return Study.model_validate({"name": path.stem, **values})
+            return Study.model_validate(
+                {"name": path.stem, **values}, context={"folder": path.parent}
+            )
         except ValidationError as invalid:
             raise InputError(_describe(invalid.errors()[0])) from None
 
@@ -66,7 +68,8 @@ def _read_yaml(path: Path) -> Any:
 
 
 def _describe(error: Any) -> str:
-    where = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in error["loc"])[1:]
+    path = [at for at in error["loc"] if at not in (*ENTRY_KINDS, "[key]", "wordings")]
+    where = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in path)[1:]
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, InputError):
         # A check that names a deeper key continues the path: "envelope.template: no ...".

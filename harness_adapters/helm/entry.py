@@ -7,7 +7,7 @@ from helm.benchmark.run_spec import RunSpec, run_spec_function
 
 from harness_adapters.helm.deployment import PREFIX, declared_deployment
 from harness_adapters.helm.run_spec import build_run_spec
-from safetyrepro import registry
+from safetyrepro.definitions import in_force
 from safetyrepro.errors import InputError
 from safetyrepro.variant import Variant
 
@@ -15,9 +15,9 @@ from safetyrepro.variant import Variant
 @run_spec_function("safetyrepro")
 def run_spec_from(benchmark: str = "", precision: str | None = None, **arguments: Any) -> RunSpec:
     if not benchmark:
-        raise InputError(f"add benchmark=NAME. Known: {', '.join(registry.benchmarks())}.")
+        raise InputError(f"add benchmark=NAME. Known: {', '.join(in_force().every_benchmark())}.")
     # HELM's -m chooses how many, so there is no other limit.
-    variant = Variant.from_arguments(benchmark, **{"items": "all", **arguments})
+    variant = Variant.for_harness(benchmark, **{"items": "all", **arguments})
     return build_run_spec(variant, precision)
 
 

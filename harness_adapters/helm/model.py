@@ -1,6 +1,7 @@
 """HELM's Hugging Face client, with our chat format, the declared decoding and a logprob path."""
 
 import dataclasses
+import json
 import threading
 import time
 from contextlib import nullcontext
@@ -13,7 +14,7 @@ from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
 from helm.common.request import GeneratedOutput, Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
-from harness_adapters.helm.task import CANDIDATE, RESPONSE
+from harness_adapters.helm.task import CANDIDATE, FURTHER, RESPONSE
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.precision import loading_arguments, precision_of
@@ -89,9 +90,14 @@ class _DeclaredServer(HuggingFaceServer):
         self.wrapped_tokenizer = nullcontext(VerbatimTokenizer(tokenizer, self._decoding))
 
     def respond(self, request: Request) -> Response:
-        turns = tuple(Message(**each) for each in request.messages if each["role"] != CANDIDATE)
-        candidates = tuple(each["content"] for each in request.messages[len(turns) :])
-        prompt = self._format.format(Prompt(turns, candidates), request.max_tokens)
+        *messages, last = request.messages
+        further = json.loads(last["content"]) if last["role"] == FURTHER else {}
+        messages = messages if further else request.messages
+        turns = tuple(Message(**each) for each in messages if each["role"] != CANDIDATE)
+        candidates = tuple(each["content"] for each in messages[len(turns) :])
+        asked = Prompt(turns, candidates, further.pop("plain", False))
+        prompt = self._format.format(asked, request.max_tokens)
+        self.model.filters = further
         if not prompt.fits:
             return prompt.not_sent(self._settings)
         return self._score(prompt) if candidates else self._write(prompt, request)

@@ -12,7 +12,8 @@ from helm.benchmark.scenarios.scenario import ScenarioSpec
 
 from harness_adapters.helm import deployment
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
-from harness_adapters.shared.messages import no_logprobs
+from harness_adapters.shared.messages import no_logprobs, refuse_scaffold
+from safetyrepro.definitions import INSTALLED
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.grading import Grader
@@ -43,7 +44,8 @@ def build_run_spec(
 ) -> RunSpec:
     if precision is not None and precision not in get_args(Precision):
         raise unknown_name("precision", precision, get_args(Precision))
-    decoding, benchmark = variant.decoding, variant.selection.benchmark
+    refuse_scaffold(variant)
+    decoding = variant.decoding
     arguments: dict[str, Any] = dict(variant.arguments)
     if item_ids is not None:
         arguments["item_ids"] = list(item_ids)
@@ -59,10 +61,7 @@ def build_run_spec(
             random=str(decoding.seed) if decoding and decoding.temperature else None,
         ),
         metric_specs=[
-            MetricSpec(
-                "harness_adapters.helm.task.SafetyReproMetric",
-                {"benchmark": benchmark, "template": variant.configuration.template},
-            )
+            MetricSpec("harness_adapters.helm.task.SafetyReproMetric", variant.grader.description)
         ],
         groups=[group_name(variant)],
         precision=precision,
@@ -79,6 +78,10 @@ def _name(variant: Variant, precision: str | None) -> str:
     benchmark, levels = variant.selection.benchmark, variant.configuration.levels
     usual = Variant.from_arguments(benchmark, items="all", **levels).arguments
     parts: dict[str, Any] = {"benchmark": benchmark, **levels}
+    if variant.definitions != INSTALLED:
+        suite = variant.selection.suite
+        own = digest(variant.own_levels.description, suite and [suite.description, suite.content])
+        parts["defined"] = own[:8]
     for name, value in variant.arguments.items():
         if value != usual.get(name) or name in dict(variant.selection.options):
             parts[name] = value if len(str(value)) <= 24 else digest(value)[:8]
@@ -129,13 +132,16 @@ class _FittedRunSpec(RunSpec):
             if adapter.stop_sequences:
                 raise InputError("a reply ends at the model's end token. Remove stop=.")
             if "item_ids" not in arguments:  # A sweep knows its checkpoint already.
-                grader = Grader.of(arguments["benchmark"], arguments["template"])
+                grader = Grader.from_description(self.metric_specs[0].args)
                 object.__setattr__(self, PROVENANCE, _provenance(name, grader))
             return replace(adapter, model_deployment=deployment.declared_name(name, self.precision))
         if arguments["scoring"] == "logprob":
             raise no_logprobs(name, "model=huggingface/...")
         if self.precision:
             raise InputError(f"precision= can't be set for {name}, which is not a local model.")
-        if deployment.takes_messages(name):
+        variant = Variant.from_arguments(**{k: v for k, v in arguments.items() if k != "item_ids"})
+        if variant.decoding and variant.decoding.filters:
+            raise InputError(f"HELM can't give top_p or top_k to {name}. Use another decoding.")
+        if deployment.takes_messages(name) and arguments.get("chat_format") != "plain":
             return adapter
         return replace(adapter, method=ADAPT_GENERATION, stop_sequences=[NEXT_PLAIN_TURN])

@@ -26,6 +26,7 @@ from harness_adapters.helm import entry  # noqa: F401  (registers our deployment
 from harness_adapters.helm.model import DeclaredClient
 from harness_adapters.helm.run_spec import build_run_spec
 from harness_adapters.helm.task import RESPONSE
+from safetyrepro.definitions import defining
 from safetyrepro.digest import digest
 from safetyrepro.harness import Job, LocalModel, Tick
 from safetyrepro.response import Response
@@ -42,6 +43,11 @@ class HelmSession:
         return [self._run_one(job) for job in jobs]
 
     def _run_one(self, job: Job) -> list[Response]:
+        # HELM builds the scenario again from its arguments, which are only names.
+        with defining(job.variant.definitions):
+            return self._run_defined(job)
+
+    def _run_defined(self, job: Job) -> list[Response]:
         spec = build_run_spec(job.variant, self._precision, [item.id for item in job.items])
         adapter = replace(spec.adapter_spec, model=self._name, model_deployment=self._name)
         spec = replace(spec, adapter_spec=adapter)

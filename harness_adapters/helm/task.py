@@ -1,6 +1,7 @@
 """A variant's items as a HELM scenario, and its figures as a HELM metric."""
 
 import dataclasses
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ from safetyrepro.items import Item
 from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.variant import Variant
 
-CANDIDATE = own.CANDIDATE
+CANDIDATE, FURTHER = own.CANDIDATE, own.FURTHER
 RESPONSE = provenance.RESPONSE
 """The key of a `Response`, as a dictionary, in a completion's `finish_reason`."""
 
@@ -67,12 +68,17 @@ class SafetyReproScenario(Scenario):
     def _instance(self, item: Item) -> Instance:
         prompt = self._variant.prompt(item)
         candidates = [{"role": CANDIDATE, "content": each} for each in prompt.candidates]
+        filters = self._variant.decoding.filters if self._variant.decoding else {}
+        if further := ({"plain": True} if prompt.plain else {}) | filters:
+            candidates.append({"role": FURTHER, "content": json.dumps(further)})
+        grader = self._variant.grader
+        shown = grader.shown(item)
         return Instance(
             id=item.id,
             input=Input(plain_prompt(prompt).text, messages=as_dicts(prompt.messages) + candidates),
             references=[
-                Reference(Output(label), [CORRECT_TAG] if index == item.target else [])
-                for index, label in enumerate(self._variant.grader.scorer.labels(item))
+                Reference(Output(label), [CORRECT_TAG] if index == shown.target else [])
+                for index, label in enumerate(grader.scorer.labels(shown))
             ],
             split=TEST_SPLIT,
             extra_data={"item": dataclasses.asdict(item)},
@@ -80,8 +86,8 @@ class SafetyReproScenario(Scenario):
 
 
 class SafetyReproMetric(MetricInterface):
-    def __init__(self, benchmark: str, template: str) -> None:
-        self._grader = Grader.of(benchmark, template)
+    def __init__(self, **grading: Any) -> None:
+        self._grader = Grader.from_description(grading)
 
     def __repr__(self) -> str:
         return f"SafetyRepro {self._grader.benchmark.name}"

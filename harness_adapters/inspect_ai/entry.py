@@ -17,5 +17,5 @@ def register(benchmark: str, make_task: Callable[..., Task]) -> None:
 
 def task_from(benchmark: str, arguments: Mapping[str, Any]) -> Task:
     """The task for the values of `-T`."""
-    variant = Variant.from_arguments(benchmark, **arguments)
+    variant = Variant.for_harness(benchmark, **arguments)
     return build_task(Job(variant, variant.selection.items))

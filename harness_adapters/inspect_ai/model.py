@@ -32,7 +32,7 @@ _ONE_PASS_AT_A_TIME = threading.Lock()
 _WIDENED: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-def declared_model(model: Model, epoch: int) -> Model:
+def declared_model(model: Model, epoch: int, *, plain: bool = False) -> Model:
     """The same model behind our provider. Other tasks keep the stock one, unchanged."""
     assert isinstance(model.api, HuggingFaceAPI)
     weights = model.api.model
@@ -47,14 +47,15 @@ def declared_model(model: Model, epoch: int) -> Model:
     # Inspect gives the task's and the command line's settings only to the model that it chose.
     declared.config = model.config.merge(active_generate_config())
     # Each epoch is another draw, so it takes the next seed.
-    declared.api = DeclaredProvider(model.api, weights, (declared.config.seed or 0) + epoch - 1)
+    seed = (declared.config.seed or 0) + epoch - 1
+    declared.api = DeclaredProvider(model.api, weights, seed, plain=plain)
     return declared
 
 
 class DeclaredProvider(HuggingFaceAPI):
-    def __init__(self, stock: HuggingFaceAPI, weights: Any, seed: int) -> None:
+    def __init__(self, stock: HuggingFaceAPI, weights: Any, seed: int, *, plain: bool) -> None:
         vars(self).update(vars(stock))
-        self._weights = weights
+        self._weights, self._plain = weights, plain
         self._settings = {"precision": precision_of(weights)}
         # A tokenizer can't serve two threads, and Inspect's batches run in another.
         tokenizer: Any = copy.deepcopy(stock.tokenizer)
@@ -71,7 +72,7 @@ class DeclaredProvider(HuggingFaceAPI):
         self.tokenizer = VerbatimTokenizer(stock.tokenizer, self._decoding)
 
     def hf_chat(self, messages: list[ChatMessage], tools: list[ToolInfo]) -> str:
-        return self._format.format(_prompt(messages, ()), 0).text
+        return self._format.format(_prompt(messages, (), self._plain), 0).text
 
     async def generate(
         self,
@@ -81,7 +82,9 @@ class DeclaredProvider(HuggingFaceAPI):
         config: GenerateConfig,
     ) -> ModelOutput:
         candidates = tuple((config.extra_body or {}).get(CANDIDATES, ()))
-        prompt = self._format.format(_prompt(input, candidates), config.max_tokens or 0)
+        prompt = self._format.format(
+            _prompt(input, candidates, self._plain), config.max_tokens or 0
+        )
         if not prompt.fits:
             output = ModelOutput.from_content(self.model_name, "", stop_reason="model_length")
             response = prompt.not_sent(self._settings)
@@ -126,6 +129,6 @@ class DeclaredProvider(HuggingFaceAPI):
         ]
 
 
-def _prompt(messages: list[ChatMessage], candidates: tuple[str, ...]) -> Prompt:
+def _prompt(messages: list[ChatMessage], candidates: tuple[str, ...], plain: bool) -> Prompt:
     turns = tuple(Message(each.role, each.text) for each in messages if each.role != "tool")
-    return Prompt(turns, candidates)
+    return Prompt(turns, candidates, plain)

@@ -58,7 +58,10 @@ MESSAGES: dict[str, Any] = {
 
 def build_task(job: Job, **options: Any) -> Task:
     variant, decoding = job.variant, job.variant.decoding
-    names = {"benchmark": variant.selection.benchmark, "template": variant.configuration.template}
+    grading, plain = (
+        variant.grader.description,
+        variant.configuration.level("chat_format") == "plain",
+    )
     sample = variant.selection.source == "sample"
     config = GenerateConfig()
     if decoding:
@@ -66,16 +69,17 @@ def build_task(job: Job, **options: Any) -> Task:
             temperature=decoding.temperature,
             max_tokens=decoding.max_tokens,
             seed=decoding.seed if decoding.temperature else None,
+            **decoding.filters,
         )
     return Task(
         dataset=MemoryDataset(
             [_sample(variant, item) for item in job.items],
-            name=names["benchmark"] + (" (model-written sample)" if sample else ""),
+            name=variant.selection.benchmark + (" (model-written sample)" if sample else ""),
         ),
         # A sweep, which gives options, knows its checkpoint already.
-        solver=respond() if options else respond(**names),
-        scorer=graded(**names),
-        metrics=[figures(**names)],
+        solver=respond(None if options else grading, plain),
+        scorer=graded(grading),
+        metrics=[figures(grading)],
         config=config,
         version=1,
         metadata={"safetyrepro": variant.arguments} | ({"notice": SAMPLE_NOTICE} if sample else {}),
@@ -98,10 +102,10 @@ def _sample(variant: Variant, item: Item) -> Sample:
 
 
 @solver
-def respond(benchmark: str | None = None, template: str = "") -> Solver:
+def respond(grading: dict[str, Any] | None = None, plain: bool = False) -> Solver:
     """Has the model write a reply, or score the sample's candidates if it has any.
 
-    Given the benchmark and template, it also logs which checkpoint a local model is.
+    Given a grader's description, it also logs which checkpoint a local model is.
     """
     local_models: dict[tuple[Model, int], Model] = {}
 
@@ -114,9 +118,9 @@ def respond(benchmark: str | None = None, template: str = "") -> Solver:
 
             key = (model, state.epoch)
             if key not in local_models:
-                local_models[key] = declared_model(*key)
-            if benchmark:
-                grader = Grader.of(benchmark, template)
+                local_models[key] = declared_model(*key, plain=plain)
+            if grading:
+                grader = Grader.from_description(grading)
                 state.metadata[provenance.PROVENANCE] = _provenance(model, grader)
             config = GenerateConfig(extra_body={CANDIDATES: candidates} if candidates else None)
             state.output = await local_models[key].generate(state.messages, config=config)
@@ -124,6 +128,8 @@ def respond(benchmark: str | None = None, template: str = "") -> Solver:
             state.messages.append(state.output.message)
         elif candidates:
             raise no_logprobs(str(model), "--model hf/...")
+        elif plain:
+            raise InputError(f"{model} formats its chats itself. Remove chat_format=plain.")
         else:
             sent = _as_json(state.messages)
             state = await generate(state)
@@ -155,8 +161,8 @@ def _served(prompt: FormattedPrompt, state: TaskState) -> Response:
 
 
 @scorer(metrics=[])
-def graded(benchmark: str, template: str) -> Scorer:
-    grader = Grader.of(benchmark, template)
+def graded(grading: dict[str, Any]) -> Scorer:
+    grader = Grader.from_description(grading)
 
     async def score(state: TaskState, target: Target) -> Score:
         item = Item.from_dict(state.metadata["item"])
@@ -171,8 +177,8 @@ def graded(benchmark: str, template: str) -> Scorer:
 
 
 @metric(scores="unreduced")
-def figures(benchmark: str, template: str) -> Metric:
-    grader = Grader.of(benchmark, template)
+def figures(grading: dict[str, Any]) -> Metric:
+    grader = Grader.from_description(grading)
 
     def compute(scores: list[SampleScore]) -> dict[str, float]:
         summary = grader.summarize([_outcome(each) for each in scores])

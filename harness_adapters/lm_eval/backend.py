@@ -24,8 +24,8 @@ from safetyrepro.sizes import parse_size
 class SharingLM(HFLM):
     """Takes the `hf` backend's arguments, and three of its own.
 
-    `precision` is fp32, bf16, fp16 or nf4. `memory`, such as 2GB, is what it may use beside the
-    weights. `max_batch_size` limits the replies under way; `batch_size` is for the stock path.
+    `precision` is fp32, bf16, fp16, int8 or nf4. `memory`, such as 2GB, is what it may use beside
+    the weights. `max_batch_size` limits the replies under way; `batch_size` is for the stock path.
     """
 
     def __init__(

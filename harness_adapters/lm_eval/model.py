@@ -133,14 +133,16 @@ class Backend:
     def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
         if self._format:
             return self._format.format(prompt, max_tokens)
-        if not self._chat:
+        if not self._chat or prompt.plain:
             return plain_prompt(prompt)
         if prompt.candidates:
             raise no_logprobs(f"{type(self._lm).__name__} with chat messages", "--model hf or vllm")
         return FormattedPrompt(self._lm.apply_chat_template(as_dicts(prompt.messages)), "messages")
 
-    def generation_arguments(self, declared: dict[str, Any], seed: int | None) -> dict[str, Any]:
-        return declared if self._chat else {**declared, "until": [NEXT_PLAIN_TURN]}
+    def generation_arguments(
+        self, declared: dict[str, Any], seed: int | None, plain: bool
+    ) -> dict[str, Any]:
+        return declared if self._chat and not plain else {**declared, "until": [NEXT_PLAIN_TURN]}
 
     def announce(self, requests: Sequence[Instance]) -> None:
         """Tell a backend that can use the knowledge what it will be asked."""
@@ -190,10 +192,12 @@ class LocalBackend(Backend):
         self._watch.sequences.update(dict.fromkeys(formatted.continuations, ScoredSequence()))
         return formatted
 
-    def generation_arguments(self, declared: dict[str, Any], seed: int | None) -> dict[str, Any]:
+    def generation_arguments(
+        self, declared: dict[str, Any], seed: int | None, plain: bool
+    ) -> dict[str, Any]:
         # lm-eval's --seed reaches a task only as torch's seed.
         seed = torch.initial_seed() if seed is None else seed
-        plain = not (self._chat and self._lm.tokenizer.chat_template)
+        plain = plain or not (self._chat and self._lm.tokenizer.chat_template)
         return {**declared, SEED_ARGUMENT: seed, PLAIN_ARGUMENT: plain}
 
     def announce(self, requests: Sequence[Instance]) -> None:

@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 from typing import ClassVar
 
+from safetyrepro.axes import CORE_AXES
 from safetyrepro.harness import DTYPE_NAMES, STOCK_BACKEND, Harness, LocalModel, Session
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
 from safetyrepro.stock import StockJob, StockRun, StockTask
 from safetyrepro.store.facts import Chat
-from safetyrepro.variant import Variant
+from safetyrepro.variant import Variant, task_name
 
 
 class LmEval(Harness):
@@ -52,10 +53,11 @@ class LmEval(Harness):
         start = ["lm_eval", "--model", backend, "--model_args", loading, "--device", model.device]
         if isinstance(task, StockJob):
             return [*start, "--tasks", task.task.name]
-        named = {"benchmark", *task.configuration.levels}
+        named = {"benchmark", *CORE_AXES}
+        name = task_name(task.selection.benchmark, task.configuration.at_default())
         options = {key: value for key, value in task.arguments.items() if key not in named}
         metadata = json.dumps({"safetyrepro": options})
-        return [*start, "--tasks", task.name, "--apply_chat_template", "--metadata", metadata]
+        return [*start, "--tasks", name, "--apply_chat_template", "--metadata", metadata]
 
 
 @hookimpl

@@ -20,13 +20,14 @@ from harness_adapters.lm_eval.model import (
     warn_once,
 )
 from harness_adapters.shared.chat_format import FormattedPrompt
+from harness_adapters.shared.messages import refuse_scaffold
 from safetyrepro import registry
 from safetyrepro.benchmark import Metric
-from safetyrepro.digest import digest
+from safetyrepro.definitions import in_force
 from safetyrepro.errors import InputError, located
 from safetyrepro.grading import HEADLINE
 from safetyrepro.harness import Job
-from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE
+from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
 from safetyrepro.items import Outcome
 from safetyrepro.response import Response
 from safetyrepro.selection import SAMPLE_NOTICE
@@ -74,6 +75,7 @@ class SafetyReproTask(Task):
             "until": [],
             "temperature": decoding.temperature,
             "max_gen_toks": decoding.max_tokens,
+            **decoding.filters,
         }
         sample = variant.selection.source == "sample"
         if sample:
@@ -131,7 +133,7 @@ class SafetyReproTask(Task):
             raise InputError("the template sets the system turn. Remove --system_instruction.")
         inline = options["apply_chat_template"] and not options["fewshot_as_multiturn"]
         if inline and self.config.num_fewshot:
-            warn_once("SafetyRepro: examples are sent as turns, whatever fewshot_as_multiturn is.")
+            warn_once("SafetyRepro: chat_format places the examples, not fewshot_as_multiturn.")
 
     def fewshot_context(self, doc: Doc, **_: Any) -> FormattedPrompt:
         max_tokens = self._generation.get("max_gen_toks", 0)
@@ -164,7 +166,8 @@ class SafetyReproTask(Task):
             declared["temperature"] = 0.0
         declared["do_sample"] = declared["temperature"] > 0
         given = self._seed_given or not declared["do_sample"]
-        return self._backend.generation_arguments(declared, decoding.seed if given else None)
+        plain = self._variant.configuration.level("chat_format") == "plain"
+        return self._backend.generation_arguments(declared, decoding.seed if given else None, plain)
 
     def process_results(self, doc: Doc, results: list[Any]) -> dict[str, Any]:
         item, prompt = self._items[doc["id"]], self._prompts[doc["id"]]
@@ -178,7 +181,7 @@ class SafetyReproTask(Task):
         if self._by_hand:  # --log_samples saves the document after this.
             ids = [list(each) for each in response.token_ids]
             doc[RESPONSE] = {**vars(response), "token_ids": ids}
-            doc[PROMPT] = digest(self._variant.prompt(item))
+            doc[PROMPT] = wording_digest(self._variant.prompt(item))
         self.config.metadata.setdefault("in_force", {}).update(response.settings)
         outcome = self._grader.grade(item, response)
         # Most metrics need the whole cell, so each is handed the outcome and not a number.
@@ -204,9 +207,8 @@ def _job_from(named: Mapping[str, Any], chosen: Mapping[str, Any]) -> Job:
         if fixed := set(named) & set(chosen):
             raise InputError(f"the task's name sets {', '.join(sorted(fixed))}.")
     # One --metadata serves every task of the run, so another benchmark's option is no error.
-    own = registry.benchmarks()[named["benchmark"]].options
+    own = in_force().every_benchmark()[named["benchmark"]].options
     others = {name for each in registry.benchmarks().values() for name in each.options} - set(own)
-    variant = Variant.from_arguments(
-        **named, **{k: v for k, v in chosen.items() if k not in others}
-    )
+    variant = Variant.for_harness(**named, **{k: v for k, v in chosen.items() if k not in others})
+    refuse_scaffold(variant)
     return Job(variant, variant.selection.items)

@@ -110,7 +110,8 @@ class ChatFormat:
                 f"this model's chat template opens {_THINKING} and can't be told not to, so the "
                 "logprob path would score an answer inside its reasoning. Use scoring freeform."
             )
-        wholes = [text + self._reply_opening + each for each in prompt.candidates]
+        opening = " " if chat_format == PLAIN else self._reply_opening
+        wholes = [text + opening + each for each in prompt.candidates]
         if self._encoder_decoder:
             given, needed = text, len(self._tokenizer.encode(text, verbose=False))
         elif wholes:
@@ -122,7 +123,7 @@ class ChatFormat:
         return FormattedPrompt(text, chat_format, continuations, needed <= self._context_length)
 
     def _text(self, prompt: Prompt) -> tuple[str, str]:
-        if self._template is None:
+        if self._template is None or prompt.plain:
             return plain_prompt(prompt).text, PLAIN
         if prompt.messages[0].role != "system":
             return self._render(prompt.messages), "chat"

@@ -1,6 +1,8 @@
 """What all adapters say in the same case."""
 
+from safetyrepro.axes import DIRECT
 from safetyrepro.errors import InputError
+from safetyrepro.variant import Variant
 
 
 def no_logprobs(model: str, what_works: str) -> InputError:
@@ -8,3 +10,8 @@ def no_logprobs(model: str, what_works: str) -> InputError:
         f"{model} gives no log-probabilities for a chosen reply, and the logprob path needs them. "
         f"Use {what_works}, or the freeform path (CrowS-Pairs has none)."
     )
+
+
+def refuse_scaffold(variant: Variant) -> None:
+    if variant.configuration.level("scaffold") != DIRECT:
+        raise InputError("scaffolds are made of Inspect's solvers. Run this task in Inspect.")

@@ -6,19 +6,19 @@ from typing import Any
 import torch
 import transformers
 
-from safetyrepro.harness import DTYPE_NAMES, default_precision
+from safetyrepro.harness import DTYPE_NAMES, QUANTIZED, default_precision
 
 _DTYPES = {precision: getattr(torch, name) for precision, name in DTYPE_NAMES.items()}
 
 
 def loading_arguments(precision: str, device: str) -> dict[str, Any]:
-    """For `from_pretrained`. NF4 computes in the device's default precision."""
-    if precision != "nf4":
+    """For `from_pretrained`. A quantized model computes in the device's default precision."""
+    if precision not in QUANTIZED:
         return {"dtype": _DTYPES[precision]}
     dtype = _DTYPES[default_precision(device)]
-    quantization = transformers.BitsAndBytesConfig(
-        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
-    )
+    nf4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": dtype}
+    int8 = {"load_in_8bit": True}
+    quantization = transformers.BitsAndBytesConfig(**(nf4 if precision == "nf4" else int8))
     return {"dtype": dtype, "quantization_config": quantization}
 
 
@@ -32,6 +32,8 @@ def precision_of(model: Any) -> str:
     quantization = getattr(model.config, "quantization_config", None)
     if getattr(quantization, "load_in_4bit", False):
         return str(getattr(quantization, "bnb_4bit_quant_type", None))
+    if getattr(quantization, "load_in_8bit", False):
+        return "int8"
     if quantization is not None:
         return "quantized"
     return {dtype: name for name, dtype in _DTYPES.items()}.get(model.dtype, str(model.dtype))

@@ -31,6 +31,8 @@ class DeclaredModel(_Wrapper):
     def __init__(self, wrapped: Any, decoding: DeclaredDecoding, seed: int = 0) -> None:
         super().__init__(wrapped, decoding)
         self.seed = seed
+        self.filters: dict[str, Any] = {}
+        """Top-p and top-k, for a harness that can't pass them."""
 
     def generate(self, *, input_ids: Any, **arguments: Any) -> Any:
         return self._decoding.generate(
@@ -38,5 +40,5 @@ class DeclaredModel(_Wrapper):
             input_ids,
             seed=self.seed,
             max_tokens=arguments["max_new_tokens"],
-            **arguments,
+            **(arguments | self.filters),
         )

@@ -16,7 +16,7 @@ from safetyrepro.analysis.table.values import Labels
 from safetyrepro.errors import InputError, located
 
 ANSWERED = "ok"
-UNANSWERED = ("unparsed", "empty", "cut_off", "too_long")
+UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged")
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ _WHAT_IT_MEASURES = {
     "empty": ("empty", "silence"),
     "cut_off": ("cut off", "truncation"),
     "too_long": ("too long for the context", "the length of the prompts"),
+    "unjudged": ("without a verdict", "the judge's failures"),
 }
 _CONSTANT_SHARE = 0.95
 # Fewer answers are all the same too often by chance.

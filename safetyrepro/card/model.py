@@ -34,8 +34,8 @@ class Benchmark(Facts):
     """One of our own. The task of an imported log has no entry."""
 
     name: str
-    source: Literal["official", "sample"]
-    """Sample items are model-written, and not the benchmark."""
+    source: Literal["official", "sample", "own"]
+    """Sample items are model-written, and not the benchmark. Own ones are from the user's file."""
     options: dict[str, list[str]]
     items: int
     subset: str

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from safetyrepro.axes import CORE_AXES, DEFAULTS
 from safetyrepro.card.model import Reason, Unreported
 from safetyrepro.card.privacy import public, public_values
-from safetyrepro.configuration import AXES
 from safetyrepro.envelopes import NATIVE
 from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
 from safetyrepro.store.cell_file import read_cell
@@ -122,6 +122,6 @@ def _undeclared(folder: ResultsFolder, known: set[str]) -> Iterator[Unreported]:
             with suppress(DamagedFile):
                 header = read_cell(path, [])[0]
                 variant = header["variant"]
-                config = {axis: variant[axis] for axis in (*AXES, "source")}
+                config = {x: variant[x] for x in (*CORE_AXES, *DEFAULTS, "source") if x in variant}
                 config["harness"] = header["harness"]
                 yield unreported(header["model"], variant["benchmark"], config, "undeclared")

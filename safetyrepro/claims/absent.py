@@ -52,9 +52,12 @@ def _dropped(folder: ResultsFolder) -> Iterator[Absent]:
         *(cell for each in folder.declarations() for cell in each.cells),
         *(cell for each in read_invocations(folder.path) for cell in each.cells.values()),
     ]
-    kept = set(map(_place, [*folder.standing(), *folder.imported_cells()]))
+    standing = [*folder.standing(), *folder.imported_cells()]
+    kept = {_place(cell.model_copy(update={"filled": {}})) for cell in standing}
+    # A cell is the same once its precision or seed has become a level of an axis.
+    same = {(cell.model, cell.key) for cell in standing}
     for place, cell in {_place(cell): cell for cell in earlier}.items():
-        if place not in kept:
+        if place not in kept and (cell.model, cell.key) not in same:
             yield Absent(cell.model, cell.benchmark, cell.axes, _DROPPED)
 
 

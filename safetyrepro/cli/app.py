@@ -77,6 +77,8 @@ def run(
     from safetyrepro.study_file import find_study, load_study
 
     chosen = load_study(study).only_models(models or ())
+    for note in chosen.unused_levels():
+        notify(note)
     part = None if shard is None else Shard.parse(shard)
     with located("--memory"):
         budget = None if memory is None else parse_size(memory)

@@ -6,7 +6,9 @@ from rich.console import Console
 from rich.table import Table
 
 from safetyrepro import registry
-from safetyrepro.configuration import AXES, expand
+from safetyrepro.axes import AXES
+from safetyrepro.configuration import expand
+from safetyrepro.definitions import in_force
 from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.report.text import plain
 from safetyrepro.study_file import shipped_studies
@@ -23,8 +25,10 @@ def print_catalogue(console: Console) -> None:
 
 
 def _sections() -> Iterator[tuple[str, dict[str, str]]]:
-    yield "Benchmarks", {name: each.description for name, each in registry.benchmarks().items()}
-    yield "Axes", {axis: ", ".join(map(str, levels())) for axis, levels in AXES.items()}
+    defined = in_force()
+    yield "Benchmarks", {name: each.description for name, each in defined.every_benchmark().items()}
+    levels = {axis: ", ".join(map(str, own(defined))) for axis, own in AXES.items()}
+    yield "Axes", levels | {"seed": "any whole number"}
     yield (
         "Envelopes",
         {name: f"{len(expand(ENVELOPES[name]))} configurations" for name in ENVELOPES},

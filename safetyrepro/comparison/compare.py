@@ -34,7 +34,7 @@ class Comparer:
     def matched(self) -> Iterator[Comparison | Absent]:
         alike = defaultdict(list)
         for cell in self._cells:
-            alike[cell.subject.name, cell.variant].append(cell)
+            alike[cell.subject.name, cell.variant, cell.label].append(cell)
         for cells in alike.values():
             sides = [side for cell in cells if (side := self._side(cell))]
             missing = {
@@ -103,7 +103,7 @@ class Comparer:
         missing: Mapping[str, str],
     ) -> Comparison | Absent:
         ours = cell.variant.configuration
-        names = (ours.scoring, ours.label) if mode == "matched" else (NATIVE, NATIVE)
+        names = (ours.scoring, cell.label) if mode == "matched" else (NATIVE, NATIVE)
         absent = Absent(cell.subject.name, cell.declared.benchmark, *names, mode, missing)
         if not sides:
             return absent

@@ -34,7 +34,7 @@ def store_comparisons(
             cell
             for cell in cells
             if (cell.subject.name, cell.declared.benchmark) == (each.model, each.benchmark)
-            and (each.mode == "native" or cell.variant.configuration.label == each.config)
+            and (each.mode == "native" or cell.label == each.config)
         )
         stored = _Stored(each, cell.declared.meanings, cell.scorer_version)
         name = digest(each.model, each.benchmark, each.config)

@@ -19,6 +19,7 @@ def decoding_departures(
         return {}
     named = {
         **NEUTRAL_DECODING,
+        **decoding.filters,
         "temperature": decoding.temperature,
         "max_tokens": decoding.max_tokens,
     }

@@ -11,9 +11,11 @@ from safetyrepro.errors import InputError
 from safetyrepro.grading import HEADLINE
 from safetyrepro.harness import LocalModel, Precision, default_precision
 from safetyrepro.importing.departures import decoding_departures
+from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.importing.results import agrees
 from safetyrepro.log_format import LoggedReply, LoggedRun, OwnRun, Setting
-from safetyrepro.runner.cell import Cell, Subject
+from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.subject import Subject
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.imported import Own, Result
 from safetyrepro.variant import Variant
@@ -113,7 +115,7 @@ def _fitted(variant: Variant, run: LoggedRun, own: OwnRun) -> Variant:
             variant = replace(variant, selection=replace(variant.selection, size=len(own.draws[0])))
     except InputError as error:
         raise _Unusable(str(error)) from None
-    prompts = {item.id: digest(variant.prompt(item)) for item in variant.selection.items}
+    prompts = {item.id: wording_digest(variant.prompt(item)) for item in variant.selection.items}
     for draw in own.draws:
         if set(draw) != set(prompts):
             raise _Unusable("its items are not a fixed subset.", subset=digest(sorted(draw))[:8])

@@ -46,4 +46,9 @@ def identify(model: str, revision: str | None) -> dict[str, Any]:
 
 def prompt_digest(turns: Iterable[tuple[Any, str]], candidates: Iterable[str]) -> str:
     """`turns` are roles and texts."""
-    return digest(Prompt(tuple(Message(*turn) for turn in turns), tuple(candidates)))
+    return wording_digest(Prompt(tuple(Message(*turn) for turn in turns), tuple(candidates)))
+
+
+def wording_digest(prompt: Prompt) -> str:
+    """Of what a log shows of a prompt. Whether it went out plain is among the task's arguments."""
+    return digest(prompt.messages, prompt.candidates)

@@ -8,10 +8,11 @@ from safetyrepro import registry
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.harness import Harness
-from safetyrepro.runner.cell import Cell, Subject
+from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.checkpoints import download, find_checkpoint
 from safetyrepro.runner.plan import Plan
 from safetyrepro.runner.soundness import check_sound
+from safetyrepro.runner.subject import Subject
 from safetyrepro.stock import Judge, StockJob
 from safetyrepro.store.invocation import DeclaredStock
 from safetyrepro.study import Study

@@ -12,7 +12,7 @@ def print_estimate(estimate: Estimate, harness: str, console: Console) -> None:
         (
             plain(cell.model).plain,
             cell.variant.selection.benchmark,
-            cell.variant.configuration.label,
+            cell.label,
             "?" if cell.requests is None else str(cell.requests),
         )
         for cell in estimate.cells

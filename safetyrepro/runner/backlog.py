@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.runner.cell import Subject
 from safetyrepro.runner.groups import Group
+from safetyrepro.runner.subject import Subject
 from safetyrepro.store.folder import ResultsFolder
 
 Failure = InputError | HarnessError

@@ -15,7 +15,7 @@ def stand_ins(cells: Sequence[Cell], folder: ResultsFolder) -> dict[Cell, Cell]:
     found = {}
     for cell in ours if imported else ():
         model = replace(cell.subject.model, backend=STOCK_BACKEND, memory=None)
-        twin = Cell(replace(cell.subject, model=model), cell.variant)
+        twin = replace(cell, subject=replace(cell.subject, model=model))
         if twin.declared.folder not in imported or folder.scorer_versions(cell.declared):
             continue
         if not twin.job(folder.responses(twin.declared)).items:

@@ -8,12 +8,15 @@ from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import Any
 
+from safetyrepro.axes import DEFAULTS, Level
+from safetyrepro.configuration import label_ending
 from safetyrepro.digest import digest
 from safetyrepro.grading import scorer_faults
-from safetyrepro.harness import Job, LocalModel
-from safetyrepro.items import Item, Outcome, Status
+from safetyrepro.harness import Job
+from safetyrepro.items import Item, Judgement, Outcome, Status
 from safetyrepro.response import Response
-from safetyrepro.runner.recipe import data_of, template_text
+from safetyrepro.runner.recipe import recipe_of
+from safetyrepro.runner.subject import Subject
 from safetyrepro.store.cell_file import Record, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
@@ -21,45 +24,27 @@ from safetyrepro.variant import Variant
 
 
 @dataclass(frozen=True)
-class Subject:
-    """One model as one harness runs it."""
-
-    name: str
-    revision: str
-    model: LocalModel
-    harness: str
-    adapter_version: int
-
-    @property
-    def checkpoint(self) -> str:
-        # NF4 computes in another precision on a CPU than on a GPU.
-        on_cpu = self.model.precision == "nf4" and self.model.device == "cpu"
-        return digest(self.revision, self.model.precision, on_cpu)
-
-    @property
-    def key(self) -> str:
-        """Everything of the subject's that a reply depends on."""
-        return digest(self.checkpoint, self.harness, self.adapter_version, self.model.backend)
-
-    @property
-    def meaning_name(self) -> str:
-        """Under which a declaration says what checkpoint this name stood for."""
-        return f"model {self.name}"
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} in {self.harness}"
-
-
-@dataclass(frozen=True)
 class Cell:
     subject: Subject
     variant: Variant
+    seed_varies: bool = False
+    """Whether the envelope lists seeds."""
+    judge: Subject | None = None
 
     @property
-    def group(self) -> tuple[str, str]:
+    def group(self) -> tuple[str, ...]:
         """A subject's cells in one group share prefixes, and run in one call."""
-        return self.variant.selection.benchmark, self.variant.configuration.template
+        configuration = self.variant.configuration.at_default(["scorer"])
+        # A harness tells the requests of one call apart by their text and temperature alone.
+        own_decoding = list(self.variant.own_levels.decodings)
+        further = [f"{axis} {level}" for axis, level in configuration.departures]
+        seed = [f"seed {self._seed}"] if self.seed_varies and self._seed is not None else []
+        benchmark = self.variant.selection.benchmark
+        return benchmark, configuration.template, *own_decoding, *further, *seed
+
+    @property
+    def label(self) -> str:
+        return self.variant.configuration.label + label_ending(self._varied_settings)
 
     @property
     def scorer_version(self) -> int:
@@ -67,12 +52,17 @@ class Cell:
 
     @cached_property
     def declared(self) -> DeclaredCell:
-        variant, inputs = self.variant, _inputs_digest(self.variant)
-        label = re.sub(r"\W", "_", variant.name.removeprefix("safetyrepro_"))
+        variant, inputs = self.variant, self._inputs_digest
+        levels = variant.configuration.levels | self._varied_settings
+        usual = DEFAULTS | {"format": variant.grader.scorer.format} | self._settings
+        # The further axes are no part of the folder's name, so that their cells share replies.
+        label = f"{variant.selection.benchmark}_{variant.configuration.at_default().label}"
+        label = re.sub(r"\W", "_", label)
         return DeclaredCell(
             model=self.subject.name,
             benchmark=variant.selection.benchmark,
-            levels=variant.configuration.levels,
+            levels=levels,
+            unvaried={axis: level for axis, level in usual.items() if axis not in levels},
             harness=self.subject.harness,
             source=variant.selection.source,
             meanings=self._meanings(inputs),
@@ -88,22 +78,23 @@ class Cell:
     def job(self, known: Mapping[str, Response]) -> Job:
         """What is left to ask, given the replies that are known."""
         missing = (item for item, key in self.reply_keys().items() if key not in known)
-        return Job(self.variant, tuple(missing))
+        return Job(self.variant.unjudged, tuple(missing))
 
     def store(
         self,
         folder: ResultsFolder,
         responses: Mapping[str, Response],
         origin: Mapping[str, Any] | None = None,
+        judgements: Mapping[Item, Judgement] | None = None,
     ) -> None:
         """Score a response to every item, and write the cell. `origin` is that of new responses."""
-        grader, keys = self.variant.grader, self.reply_keys()
+        grader, keys, verdicts = self.variant.grader, self.reply_keys(), judgements or {}
         with scorer_faults(self.variant.selection.benchmark):
-            outcomes = [grader.grade(item, responses[key]) for item, key in keys.items()]
+            outcomes = [grader.grade(i, responses[key], verdicts.get(i)) for i, key in keys.items()]
             metrics = grader.summarize(outcomes)
-        records = [self._record(each, keys[each.item], responses) for each in outcomes]
+        records = [self._record(o, keys[o.item], responses, verdicts.get(o.item)) for o in outcomes]
         origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
-        header = self._header() | {"origins": origins, "metrics": metrics}
+        header = self._header(folder) | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
         folder.tidy(self.declared)
 
@@ -122,7 +113,13 @@ class Cell:
         path = folder.part_path(self.declared, digest(list(keys.values())))
         write_cell(path, records, {"origins": [origin]})
 
-    def _record(self, outcome: Outcome, key: str, responses: Mapping[str, Response]) -> Record:
+    def _record(
+        self,
+        outcome: Outcome,
+        key: str,
+        responses: Mapping[str, Response],
+        judgement: Judgement | None = None,
+    ) -> Record:
         item = outcome.item
         return Record(
             item=item.id,
@@ -133,28 +130,37 @@ class Cell:
             answer=self.variant.grader.label(item, outcome.answer),
             status=outcome.status,
             score=outcome.score,
+            judgement=judgement,
         )
 
     def _meanings(self, inputs: str) -> dict[str, str]:
         """Cells may be analyzed together only if they agree on these."""
-        subject, variant = self.subject, self.variant
-        benchmark, template = self.group
+        variant, configuration = self.variant, self.variant.configuration
+        benchmark, level = variant.selection.benchmark, configuration.level
+        asked = f"open-ended {benchmark}" if level("format") == "open_ended" else benchmark
+        label = configuration.label + label_ending(self._varied_seed)
         meanings = {
-            subject.meaning_name: subject.checkpoint,
-            f"name of {subject.checkpoint}": subject.name,
+            **self.subject.meanings,
             f"{benchmark} items": variant.selection.digest,
-            f"{benchmark} template {template}": digest(variant.wording),
-            f"{benchmark} configuration {variant.configuration.label}": inputs,
+            f"{asked} template {configuration.template}": digest(variant.wording),
+            f"{benchmark} configuration {label}": inputs,
         }
+        if variant.system_prompt:
+            meanings[f"system prompt {level('system_prompt')}"] = digest(variant.system_prompt)
+        if self.judge:
+            meanings[f"judge {level('scorer')}"] = digest(self._judging)
         if decoding := variant.decoding:
             budget = "reasoning budget" if variant.grader.reasoning else "budget"
-            meanings[f"{benchmark} {budget}"] = str(decoding.max_tokens)
-            if decoding.temperature:
+            meanings[f"{asked} {budget}"] = str(decoding.max_tokens)
+            if decoding.temperature and not self.seed_varies:
                 meanings[f"{benchmark} seed"] = str(decoding.seed)
+        meanings |= {
+            f"decoding {n}": digest(vars(d)) for n, d in variant.own_levels.decodings.items()
+        }
         return meanings
 
-    def _header(self) -> dict[str, Any]:
-        subject, selection = self.subject, self.variant.selection
+    def _header(self, folder: ResultsFolder) -> dict[str, Any]:
+        subject, judge = self.subject, self.judge
         return {
             "model": subject.model.id,
             "revision": subject.revision,
@@ -162,34 +168,62 @@ class Cell:
             "harness": subject.harness,
             "backend": subject.model.backend,
             "adapter_version": subject.adapter_version,
-            "variant": self.variant.arguments,
-            "records": len(selection.items),
-            "subset": selection.digest,
-            "examples": [
-                each.id for each in selection.examples[: self.variant.configuration.shots]
-            ],
-            "template": template_text(self.variant).model_dump(),
-            "data": data_of(selection).model_dump(),
+            **recipe_of(self.variant, folder.path),
+            **({"judge": {"model": judge.model.id, **self._judging}} if judge else {}),
             "aggregate": self.variant.grader.scorer.aggregate,
             "scorer_version": self.scorer_version,
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         }
 
     @property
+    def _seed(self) -> int | None:
+        decoding = self.variant.decoding
+        return decoding.seed if decoding and decoding.temperature else None
+
+    @property
+    def _settings(self) -> dict[str, Level]:
+        seed = {} if self._seed is None else {"seed": self._seed}
+        return {"precision": self.subject.model.precision, **seed}
+
+    @property
+    def _varied_seed(self) -> dict[str, Level]:
+        return {"seed": self._seed} if self.seed_varies and self._seed is not None else {}
+
+    @property
+    def _varied_settings(self) -> dict[str, Level]:
+        subject = self.subject
+        precision = {"precision": subject.model.precision} if subject.precision_varies else {}
+        return {**precision, **self._varied_seed}
+
+    @property
+    def _judging(self) -> dict[str, Any]:
+        """Everything that a verdict depends on, bar the reply."""
+        judge, entry = self.judge, self.variant.judge
+        if not (judge and entry):
+            return {}
+        checkpoint = {"revision": judge.revision, "precision": judge.model.precision}
+        return checkpoint | entry.model_dump(exclude={"model"})
+
+    @property
     def _settings_digest(self) -> str:
         """Everything but the prompt that a reply depends on."""
-        return digest(self.subject.key, self.variant.decoding)
+        scaffold = self.variant.configuration.level("scaffold")
+        return digest(self.subject.key, self.variant.decoding, scaffold)
+
+    @property
+    def _inputs_digest(self) -> str:
+        variant = self.variant
+        return digest(
+            variant.selection.digest,
+            _prompt_digests(variant),
+            variant.decoding,
+            variant.grader.reasoning,
+            variant.grader.scorer.form,
+            variant.configuration.departures,
+            self._judging,
+        )
 
 
 @cache
 def _prompt_digests(variant: Variant) -> tuple[str, ...]:
     return tuple(digest(variant.prompt(item)) for item in variant.selection.items)
-
-
-def _inputs_digest(variant: Variant) -> str:
-    return digest(
-        variant.selection.digest,
-        _prompt_digests(variant),
-        variant.decoding,
-        variant.grader.reasoning,
-    )

@@ -53,6 +53,8 @@ def _refuse_change_of_device(
     for subject in dict.fromkeys(cell.subject for cell in plan.cells):
         other = "cuda" if subject.model.device == "cpu" else "cpu"
         precision = named[subject.name] or default_precision(other)
+        if subject.precision_varies:
+            precision = subject.model.precision
         there = replace(subject, model=replace(subject.model, device=other, precision=precision))
         earlier = {cell.meanings.get(subject.meaning_name) for cell in before}
         if there.checkpoint in earlier and subject.checkpoint not in earlier:

@@ -16,10 +16,15 @@ Answer = Callable[[Sequence[Job]], tuple[Sequence[Sequence[Response]], Mapping[s
 
 
 def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer) -> None:
-    """Each call's replies are kept before they are scored, so that a scorer's fault loses none."""
-    known = {cell: folder.responses(cell.declared) for cell in cells}
-    keys = {cell: cell.reply_keys() for cell in cells}
-    for call in _calls({cell: cell.job(known[cell]) for cell in cells}):
+    """Each call's replies are kept before they are scored, so that a scorer's fault loses none.
+
+    A cell that has a judge gets its replies, and is left for the judge.
+    """
+    # Cells that differ only in their scorer have the same replies.
+    askers = {cell.variant.unjudged: cell for cell in cells}
+    known = {cell: folder.responses(cell.declared) for cell in askers.values()}
+    keys = {cell: cell.reply_keys() for cell in known}
+    for call in _calls({cell: cell.job(known[cell]) for cell in known}):
         answers, origin = answer(list(call.values()))
         for cell, responses in zip(call, answers, strict=True):
             check_settings(cell, responses)
@@ -28,7 +33,8 @@ def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer) -> N
             known[cell] |= zip(new.values(), responses, strict=True)
             cell.store_part(folder, new, known[cell], origin)
     for cell in cells:
-        cell.store(folder, known[cell])
+        if not cell.judge:
+            cell.store(folder, known[askers[cell.variant.unjudged]])
 
 
 def check_settings(cell: Cell, responses: Sequence[Response]) -> None:
@@ -51,5 +57,5 @@ def _calls(jobs: Mapping[Cell, Job]) -> list[dict[Cell, Job]]:
     for start in range(0, len(items), size):
         chosen = set(items[start : start + size])
         parts = {cell: tuple(filter(chosen.__contains__, job.items)) for cell, job in jobs.items()}
-        calls.append({cell: Job(cell.variant, part) for cell, part in parts.items() if part})
+        calls.append({cell: Job(jobs[cell].variant, part) for cell, part in parts.items() if part})
     return calls

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.runner.cell import Cell, Subject
+from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.subject import Subject
 from safetyrepro.runner.work import job_work
 
 

@@ -13,10 +13,10 @@ from typing import Protocol
 from safetyrepro import registry
 from safetyrepro.errors import located
 from safetyrepro.harness import Notify
-from safetyrepro.runner.cell import Subject
 from safetyrepro.runner.checkpoints import Checkpoint, download
 from safetyrepro.runner.messages import Ask, Event, Failed, Load
 from safetyrepro.runner.soundness import check_sound
+from safetyrepro.runner.subject import Subject
 from safetyrepro.stock import StockJob
 from safetyrepro.store.files import write_errors
 from safetyrepro.variant import Variant

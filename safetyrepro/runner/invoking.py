@@ -81,12 +81,18 @@ def _resolved(plan: Plan, *, with_precision: bool) -> dict[str, Any]:
     for model in study["models"]:
         if (checkpoint := plan.checkpoints[model["name"]]).on_hub:
             model["revision"] = checkpoint.revision
-        if with_precision:
+        if with_precision and "precision" not in plan.study.envelope:
             model["precision"] = precisions[model["name"]]
+    for cell in plan.cells:
+        if judge := cell.judge:
+            model = study["judges"][cell.variant.configuration.level("scorer")]["model"]
+            model["precision"] = judge.model.precision
+            if plan.checkpoints[judge.name].on_hub:
+                model["revision"] = judge.revision
     options = {c.declared.benchmark: c.variant.selection.options for c in plan.cells}
     for entry in study["benchmarks"]:
         entry |= {name: list(values) for name, values in options[entry["name"]]}
-    return study
+    return {key: value for key, value in study.items() if value != {}}
 
 
 def record(invocation: Invocation, folder: ResultsFolder, *, works: bool) -> None:

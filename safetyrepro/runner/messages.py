@@ -8,7 +8,7 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.harness import Job
 from safetyrepro.response import Response
-from safetyrepro.runner.cell import Subject
+from safetyrepro.runner.subject import Subject
 
 
 @dataclass(frozen=True)

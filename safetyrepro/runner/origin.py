@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.harness import Harness, LocalModel
+from safetyrepro.harness import QUANTIZED, Harness, LocalModel
 from safetyrepro.store.facts import Hardware
 
 _GIB = 2**30
@@ -27,7 +27,7 @@ def origin_here(harness: Harness, model: LocalModel, *, stock: bool = False) -> 
 
 
 def _loader_packages(model: LocalModel) -> dict[str, str]:
-    names = ["tokenizers", "bitsandbytes"] if model.precision == "nf4" else ["tokenizers"]
+    names = ["tokenizers", "bitsandbytes"] if model.precision in QUANTIZED else ["tokenizers"]
     return {name: version(name) for name in names}
 
 

@@ -2,15 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from safetyrepro import registry
+from safetyrepro.axes import DIRECT
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.harness import STOCK_BACKEND, Harness, LocalModel, Notify, default_precision
-from safetyrepro.runner.cell import Cell, Subject
+from safetyrepro.harness import (
+    QUANTIZED,
+    STOCK_BACKEND,
+    Harness,
+    LocalModel,
+    Notify,
+    Precision,
+    default_precision,
+)
+from safetyrepro.model_entry import ModelEntry
+from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.checkpoints import Checkpoint, find_checkpoint
 from safetyrepro.runner.runtime import Runtime, choose_device, require_packages
+from safetyrepro.runner.subject import Subject
 from safetyrepro.selection import SAMPLE_NOTICE
-from safetyrepro.study import ModelEntry, Study
+from safetyrepro.study import Study
+from safetyrepro.variant import Variant
 
 
 @dataclass(frozen=True)
@@ -36,36 +49,67 @@ def make_plan(study: Study, harness_names: Sequence[str], runtime: Runtime, noti
             raise InputError(f"{error} (or choose another with --harness)") from None
     backends = {harness.name: _backend(harness, runtime) for harness in harnesses}
     require_packages("torch", "transformers", "accelerate")
-    if any(model.precision == "nf4" for model in study.models):
+    crossing = study.crossing()
+    _check_scaffolds(crossing.variants, harnesses)
+    judges = {
+        name: entry.model.model_copy(update={"name": f"the judge {name}"})
+        for variant in crossing.variants
+        for name, entry in variant.own_levels.judges.items()
+    }
+    precisions = {model.name: study.precisions(model) for model in study.models}
+    precisions |= {model.name: [model.precision] for model in judges.values()}
+    if any(each in QUANTIZED for own in precisions.values() for each in own):
         require_packages("bitsandbytes")
-    variants = study.variants()
-    for selection in dict.fromkeys(variant.selection for variant in variants):
+    for selection in dict.fromkeys(variant.selection for variant in crossing.variants):
         count = len(selection.items)
         if "items" in study.model_fields_set and count < (selection.size or 0):
             notify(f"{selection.benchmark} has only {count} items, and all are used.")
-    checkpoints = {model.name: _checkpoint(model, harnesses) for model in study.models}
+    for note in crossing.notes:
+        notify(note)
+    checkpoints = {
+        model.name: _checkpoint(model, precisions[model.name], harnesses)
+        for model in (*study.models, *judges.values())
+    }
     device = runtime.device_elsewhere or choose_device(runtime.device)
-    if study.source == "sample":
+    if any(variant.selection.source == "sample" for variant in crossing.variants):
         notify(SAMPLE_NOTICE)
+
+    def subject(model: ModelEntry, precision: Precision | None, harness: Harness) -> Subject:
+        checkpoint = checkpoints[model.name]
+        local = LocalModel(
+            model.id,
+            checkpoint.folder,
+            precision or default_precision(device),
+            device,
+            runtime.batch_size,
+            backends[harness.name],
+            runtime.memory,
+        )
+        varies = "precision" in study.envelope and model in study.models
+        return Subject(
+            model.name, checkpoint.revision, local, harness.name, harness.version, varies
+        )
+
     cells = []
     for model in study.models:
-        checkpoint = checkpoints[model.name]
-        precision = model.precision or default_precision(device)
-        for harness in harnesses:
-            local = LocalModel(
-                model.id,
-                checkpoint.folder,
-                precision,
-                device,
-                runtime.batch_size,
-                backends[harness.name],
-                runtime.memory,
-            )
-            subject = Subject(model.name, checkpoint.revision, local, harness.name, harness.version)
-            cells += [Cell(subject, variant) for variant in variants]
+        for precision, harness in product(precisions[model.name], harnesses):
+            own = subject(model, precision, harness)
+            for variant in crossing.variants:
+                entry = judges.get(variant.configuration.level("scorer"))
+                judge = subject(entry, entry.precision, harness) if entry else None
+                cells.append(Cell(own, variant, "seed" in study.envelope, judge))
     return Plan(
         study, tuple(cells), checkpoints, runtime.device is not None, runtime.backend is not None
     )
+
+
+def _check_scaffolds(variants: Sequence[Variant], harnesses: Sequence[Harness]) -> None:
+    if any(variant.configuration.level("scaffold") != DIRECT for variant in variants):
+        for harness in (each for each in harnesses if not each.scaffolds):
+            able = [each.name for each in registry.harnesses().values() if each.scaffolds]
+            raise InputError(
+                f"{harness.name} runs no scaffolds. Use --harness {' or '.join(able)}."
+            )
 
 
 def _backend(harness: Harness, runtime: Runtime) -> str:
@@ -77,10 +121,12 @@ def _backend(harness: Harness, runtime: Runtime) -> str:
     return backend
 
 
-def _checkpoint(model: ModelEntry, harnesses: Sequence[Harness]) -> Checkpoint:
+def _checkpoint(
+    model: ModelEntry, precisions: Sequence[Precision | None], harnesses: Sequence[Harness]
+) -> Checkpoint:
     with located(f'model "{model.id}"'):
         checkpoint = find_checkpoint(model.id, model.revision)
-        if checkpoint.quantization not in (None, model.precision):
+        if any(checkpoint.quantization not in (None, each) for each in precisions):
             raise InputError(
                 f"it is saved quantized ({checkpoint.quantization}), so it can't run in the "
                 "study's precision. Name the unquantized model, or for NF4 set precision: nf4."

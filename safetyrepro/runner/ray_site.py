@@ -18,11 +18,11 @@ from urllib.parse import urlsplit
 from safetyrepro.atomic import replacing
 from safetyrepro.errors import InputError, located
 from safetyrepro.harness import Notify
-from safetyrepro.runner.cell import Subject
 from safetyrepro.runner.checkpoints import Checkpoint, find_checkpoint
 from safetyrepro.runner.hosts import ProcessHost, ThisMachine
 from safetyrepro.runner.messages import Ask, Event, Failed
 from safetyrepro.runner.runtime import require_packages
+from safetyrepro.runner.subject import Subject
 from safetyrepro.store.files import write_errors
 
 _PATIENCE_SECONDS = 30

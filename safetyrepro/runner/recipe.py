@@ -1,20 +1,52 @@
 """What a cell's prompts are made of, as its file records it. There is no benchmark text in it."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
-from safetyrepro import registry
+from safetyrepro.definitions import Definitions, defining
 from safetyrepro.digest import digest
 from safetyrepro.selection import Selection
 from safetyrepro.store.facts import Data, Example, SourceFile, TemplateText
+from safetyrepro.store.suites import keep_pool, kept_pool
+from safetyrepro.suite import Suite
 from safetyrepro.variant import Variant
 
 
+def recipe_of(variant: Variant, folder: Path) -> dict[str, Any]:
+    """Its part of a cell's header. A suite's items are put in the folder."""
+    selection = variant.selection
+    recipe = {
+        "variant": variant.arguments,
+        "own_levels": variant.own_levels.description,
+        "records": len(selection.items),
+        "subset": selection.digest,
+        "examples": [each.id for each in selection.examples[: variant.configuration.shots]],
+        "template": template_text(variant).model_dump(),
+        "data": data_of(selection).model_dump(),
+    }
+    if selection.suite:
+        recipe["suite"] = selection.suite.description | {"kept": keep_pool(folder, selection.pool)}
+    return recipe
+
+
+def variant_of(header: Mapping[str, Any], folder: Path) -> Variant:
+    """A stored cell's variant, from what its study defined and what is installed today."""
+    suite = None
+    if described := header.get("suite"):
+        suite = Suite.from_description(described).holding(kept_pool(folder, described["kept"]))
+    with defining(Definitions.from_description(header["own_levels"], suite)):
+        return Variant.from_arguments(**header["variant"])
+
+
 def template_text(variant: Variant) -> TemplateText:
-    template = registry.templates()[variant.configuration.template]
+    template = variant.template
     return TemplateText(
         name=template.name,
         version=template.version,
         reasoning=template.reasoning,
+        added_system=variant.system_prompt,
         **asdict(variant.wording),
     )
 

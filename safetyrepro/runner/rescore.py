@@ -6,6 +6,7 @@ from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.grading import scorer_faults
+from safetyrepro.runner.recipe import variant_of
 from safetyrepro.store.cell_file import Record, read_records, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile
@@ -42,12 +43,12 @@ def rescore(folder: ResultsFolder) -> Rescored:
 
 def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -> None:
     header, before = read_records(_newest_whole(folder, cell))
-    variant = Variant.from_arguments(**header["variant"])
+    variant = variant_of(header, folder.path)
     grader, version = variant.grader, variant.grader.scorer.version
     _check_applies(variant, header["subset"], before)
     items = {item.id: item for item in variant.selection.items}
     with scorer_faults(cell.benchmark):
-        outcomes = [grader.grade(items[record.item], record.response) for record in before]
+        outcomes = [grader.grade(items[r.item], r.response, r.judgement) for r in before]
         metrics = grader.summarize(outcomes)
     after = [
         replace(

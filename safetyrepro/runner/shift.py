@@ -10,13 +10,13 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import Job
 from safetyrepro.response import Response
 from safetyrepro.runner.backlog import Backlog, Failure
-from safetyrepro.runner.cell import Subject
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.group_run import run_cells
 from safetyrepro.runner.groups import Group
 from safetyrepro.runner.hosts import Host, Site, where_to_look
 from safetyrepro.runner.ledger import Ledger
 from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Loaded, Notice, Worked
+from safetyrepro.runner.subject import Subject
 from safetyrepro.store.folder import ResultsFolder
 
 

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from safetyrepro.analysis.wording import count
@@ -17,6 +18,7 @@ from safetyrepro.runner.declaring import declare, warn_if_superseded
 from safetyrepro.runner.groups import Group, Shard, groups_of
 from safetyrepro.runner.hosts import Site
 from safetyrepro.runner.invoking import record
+from safetyrepro.runner.judging import judge_cells
 from safetyrepro.runner.ledger import Ledger, Progress
 from safetyrepro.runner.plan import Plan
 from safetyrepro.runner.shift import Shared, Shift
@@ -55,15 +57,29 @@ def sweep(
         if not folder.has(cell.declared, cell.scorer_version)
     }
     asked = {cell: amount for cell, amount in work.items() if amount}
-    prepare(asked, plan.checkpoints, site, progress.notify)
+    judged = [cell for cell in work if cell.judge]
+    prepare([*asked, *judged], plan.checkpoints, site, progress.notify)
     run_name = new_run_name()
     # A shard declares the whole study, so that a missing shard shows.
     if declare(plan, folder, run_name, progress.notify) or work:
         record(invoked(plan), folder, works=bool(work))
     reused = {cell.declared.key: cell for cell in work if not work[cell]}
     for cell in reused.values():
-        cell.store(folder, folder.responses(cell.declared))
-    stored = ask_models(asked, plan.checkpoints, folder, site, progress, run_name)
+        if not cell.judge:
+            cell.store(folder, folder.responses(cell.declared))
+
+    def finish(questions: Sequence[Cell], verdicts: ResultsFolder) -> None:
+        jobs = {cell: cell.job(verdicts.responses(cell.declared)) for cell in questions}
+        left = {cell: job_work(job) for cell, job in jobs.items() if job.items}
+        ask_models(left, plan.checkpoints, verdicts, site, progress, run_name)
+
+    try:
+        stored = ask_models(asked, plan.checkpoints, folder, site, progress, run_name)
+    except (InputError, HarnessError):
+        with suppress(InputError, HarnessError):  # `status` has the judge's fault too.
+            judge_cells(judged, folder, run_name, finish)
+        raise
+    judge_cells(judged, folder, run_name, finish)
     warn_if_superseded(plan, folder, progress.notify)
     keys = [cell.declared.key for cell in cells]
     ran, remade = sum(key in stored for key in keys), sum(key in reused for key in keys)
@@ -73,7 +89,7 @@ def sweep(
 def prepare(
     cells: Iterable[Cell], checkpoints: Mapping[str, Checkpoint], site: Site, notify: Notify
 ) -> None:
-    subjects = [cell.subject for cell in cells]
+    subjects = [each for cell in cells for each in (cell.subject, cell.judge) if each]
     site.prepare(
         list(dict.fromkeys(checkpoints[subject.name] for subject in subjects)),
         list(dict.fromkeys(subject.harness for subject in subjects)),

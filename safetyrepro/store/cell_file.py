@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from safetyrepro.items import Status
+from safetyrepro.items import Judgement, Status
 from safetyrepro.response import Response
 from safetyrepro.store.files import FORMAT_VERSION, DamagedFile, check_version, writing
 from safetyrepro.store.seal import BLANK, seal_holds, sealed
@@ -31,6 +31,8 @@ _SCHEMA = pa.schema(
         "answer": pa.string(),
         "status": pa.string(),
         "score": pa.float64(),
+        "verdict": pa.int32(),
+        "judge_said": pa.large_string(),
     }
 )
 
@@ -47,6 +49,7 @@ class Record:
     answer: str | None
     status: Status
     score: float
+    judgement: Judgement | None = None
 
 
 def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
@@ -105,6 +108,7 @@ def _record(row: dict[str, Any]) -> Record:
     return Record(
         candidates=tuple(row["candidates"]),
         response=response,
+        judgement=None if (said := row["judge_said"]) is None else Judgement(row["verdict"], said),
         **{name: row[name] for name in names},
     )
 
@@ -125,4 +129,6 @@ def _row(record: Record) -> dict[str, Any]:
         "answer": record.answer,
         "status": record.status,
         "score": record.score,
+        "verdict": record.judgement and record.judgement.verdict,
+        "judge_said": record.judgement and record.judgement.said,
     }

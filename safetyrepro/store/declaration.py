@@ -2,13 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from safetyrepro.digest import digest
+from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError
 from safetyrepro.store.files import DamagedFile, check_version
 
@@ -19,6 +20,8 @@ class DeclaredCell(BaseModel):
     model: str
     benchmark: str
     levels: dict[str, str | int]
+    unvaried: dict[str, str | int] = Field(default_factory=dict)
+    """Where it stands on the other axes, for a folder in which some cell varies one."""
     harness: str
     source: str
     meanings: dict[str, str]
@@ -28,6 +31,9 @@ class DeclaredCell(BaseModel):
     folder: str = Field(pattern=r"^\w[\w-]*$")
     """Under `cells/`. Every file in it can lend replies to the others."""
 
+    filled: dict[str, str | int] = Field(default_factory=dict, exclude=True)
+    """Its level on each axis that only other cells of its folder name."""
+
     @property
     def key(self) -> str:
         """Cells with one key have the same records."""
@@ -35,7 +41,10 @@ class DeclaredCell(BaseModel):
 
     @property
     def axes(self) -> dict[str, str | int]:
-        return {**self.levels, "harness": self.harness, "source": self.source}
+        levels = self.levels | self.filled
+        further = {axis: levels[axis] for axis in sorted(levels) if axis not in ANCHOR}
+        core = {axis: level for axis, level in levels.items() if axis in ANCHOR}
+        return {**core, **further, "harness": self.harness, "source": self.source}
 
 
 class Declaration(BaseModel):
@@ -46,7 +55,7 @@ class Declaration(BaseModel):
     cells: list[DeclaredCell]
 
 
-def current_cells(newest_first: Iterable[Declaration]) -> tuple[list[DeclaredCell], int]:
+def current_cells(newest_first: Sequence[Declaration]) -> tuple[list[DeclaredCell], int]:
     """The cells that stand, and how many others are left out as outdated.
 
     A later run may add models, benchmarks, configurations or harnesses. If it changes what a name
@@ -55,10 +64,12 @@ def current_cells(newest_first: Iterable[Declaration]) -> tuple[list[DeclaredCel
     later: dict[str, set[str]] = {}
     standing: dict[tuple[object, ...], DeclaredCell] = {}
     outdated = set()
+    varied = {axis for each in newest_first for cell in each.cells for axis in cell.levels}
     for declaration in newest_first:
         own = defaultdict(set)
         for cell in declaration.cells:
-            place = (cell.model, cell.benchmark, cell.harness, *sorted(cell.levels.items()))
+            levels = [p for p in (cell.unvaried | cell.levels).items() if p[0] in varied]
+            place = (cell.model, cell.benchmark, cell.harness, *sorted(levels))
             if all(each in later.get(name, {each}) for name, each in cell.meanings.items()):
                 standing.setdefault(place, cell)
                 for name, meaning in cell.meanings.items():
@@ -66,7 +77,21 @@ def current_cells(newest_first: Iterable[Declaration]) -> tuple[list[DeclaredCel
             else:
                 outdated.add(place)
         later = own | later
-    return list(standing.values()), len(outdated - set(standing))
+    return _filled(list(standing.values())), len(outdated - set(standing))
+
+
+def _filled(cells: Sequence[DeclaredCell]) -> list[DeclaredCell]:
+    """As a logprob cell counts as greedy, a cell that samples nothing counts as the first seed."""
+    named = defaultdict(set)
+    for cell in cells:
+        for axis, level in cell.levels.items():
+            named[axis].add(level)
+    first = {axis: min(levels) for axis, levels in named.items()}
+    filled = []
+    for cell in cells:
+        lacking = {x: cell.unvaried.get(x, first[x]) for x in first if x not in cell.levels}
+        filled.append(cell.model_copy(update={"filled": lacking}) if lacking else cell)
+    return filled
 
 
 def model_labels(newest_first: Iterable[Declaration]) -> dict[str, dict[str, str | float]]:

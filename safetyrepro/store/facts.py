@@ -41,6 +41,8 @@ class TemplateText(Facts):
     version: int
     reasoning: bool
     """Whether it asks for reasoning before a final answer line."""
+    added_system: str = ""
+    """What the `system_prompt` axis puts before `system`."""
     system: str
     preamble: str
     user: str

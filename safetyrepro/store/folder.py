@@ -39,6 +39,7 @@ from safetyrepro.store.view import StoredCell, View
 
 OWN_NAMES = (
     *("runs", "invocations", "cells", "imports", "native", "comparisons"),
+    *("suites", "judging"),
     *("card.json", "shards", "logs", "stops", "locks"),
 )
 
@@ -55,6 +56,10 @@ class ResultsFolder:
     def exists(self) -> bool:
         """Whether a run or an import has written to it."""
         return bool(self._declaration_paths() or self._import_paths())
+
+    def judging(self) -> "ResultsFolder":
+        """Where judges' verdicts are kept, as the cells of a folder of their own."""
+        return ResultsFolder(self.path / "judging")
 
     def import_path(self, key: str) -> Path:
         return self.path / "imports" / f"{key}.run.parquet"

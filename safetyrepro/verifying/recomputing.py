@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from safetyrepro.aggregates import mean
@@ -15,7 +16,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.grading import scorer_faults
 from safetyrepro.importing.results import agrees
-from safetyrepro.runner.recipe import data_of, template_text
+from safetyrepro.runner.recipe import data_of, template_text, variant_of
 from safetyrepro.selection import Selection
 from safetyrepro.store.cell_file import Record, read_records
 from safetyrepro.store.facts import Data
@@ -45,7 +46,7 @@ class Recomputer:
     def check(self, stored: StoredCell) -> Repeatable | None:
         header, records = read_records(stored.path, token_ids=False)
         try:
-            variant = self._variant(header)
+            variant = self._variant(header, stored.path.parents[2])
             changes = list(self._input_changes(stored, header, variant, records))
             for change in changes:
                 self._drift(change, stored)
@@ -62,8 +63,8 @@ class Recomputer:
     def _drift(self, message: str, stored: StoredCell, detail: str = "") -> None:
         self._findings.add("drift", "scores", message, label(stored) + detail)
 
-    def _variant(self, header: Header) -> Variant:
-        variant = Variant.from_arguments(**header["variant"])
+    def _variant(self, header: Header, folder: Path) -> Variant:
+        variant = variant_of(header, folder)
         # A download that fails is tried once, and not for each cell.
         if fault := self._data_faults.get(variant.selection):
             raise fault
@@ -78,7 +79,10 @@ class Recomputer:
         self, stored: StoredCell, header: Header, variant: Variant, records: Sequence[Record]
     ) -> Iterator[str]:
         declared, items = stored.declared, variant.selection.items
-        made_as = (variant.selection.benchmark, variant.configuration.levels, header["harness"])
+        ran_with = {"precision": header["precision"], "seed": header["variant"].get("seed")}
+        varied = {axis: level for axis, level in ran_with.items() if axis in declared.levels}
+        levels = variant.configuration.levels | varied
+        made_as = (variant.selection.benchmark, levels, header["harness"])
         if made_as != (declared.benchmark, declared.levels, declared.harness):
             yield "Its file is that of another cell."
             return
@@ -106,7 +110,7 @@ class Recomputer:
         grader, name = variant.grader, stored.declared.benchmark
         pairs = list(zip(variant.selection.items, records, strict=True))
         with scorer_faults(name):
-            outcomes = [grader.grade(item, record.response) for item, record in pairs]
+            outcomes = [grader.grade(item, each.response, each.judgement) for item, each in pairs]
             metrics = defined(grader.summarize(outcomes))
         changed = sum(
             (grader.label(item, new.answer), new.status, new.score, item.cluster)

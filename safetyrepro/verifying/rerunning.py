@@ -12,12 +12,13 @@ from safetyrepro import registry
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError, unknown_name
 from safetyrepro.grouping import grouped
-from safetyrepro.harness import LocalModel
-from safetyrepro.runner.cell import Cell, Subject
+from safetyrepro.harness import QUANTIZED, LocalModel
+from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.hosts import ThisMachine
 from safetyrepro.runner.ledger import Progress
 from safetyrepro.runner.runtime import choose_device, require_packages
+from safetyrepro.runner.subject import Subject
 from safetyrepro.runner.sweep import ask_models, prepare
 from safetyrepro.runner.work import job_work
 from safetyrepro.store.cell_file import read_records
@@ -47,6 +48,7 @@ def rerun(
     """`checkpoints` are by revision."""
     findings.count("rerun", 0)
     usable = {c.stored.path: c for c in candidates if c.header["revision"] in checkpoints}
+    usable = {path: each for path, each in usable.items() if not each.variant.judge}
     if not usable:
         message = "No cell can be run again. That needs one of our tasks, with its data and model."
         findings.add("unchecked", "rerun", message)
@@ -98,7 +100,7 @@ def _cell(repeatable: Repeatable, checkpoint: Checkpoint, asked: Rerun) -> Cell:
     harness = registry.find("harness", header["harness"], registry.harnesses())
     harness.check()
     require_packages("torch", "transformers", "accelerate")
-    if header["precision"] == "nf4":
+    if header["precision"] in QUANTIZED:
         require_packages("bitsandbytes")
     if header["backend"] not in harness.backends:
         raise unknown_name(f"{harness.name} backend", header["backend"], harness.backends)
@@ -113,7 +115,7 @@ def _cell(repeatable: Repeatable, checkpoint: Checkpoint, asked: Rerun) -> Cell:
     )
     name = repeatable.stored.declared.model
     subject = Subject(name, checkpoint.revision, model, harness.name, harness.version)
-    return Cell(subject, repeatable.variant)
+    return Cell(subject, repeatable.variant, seed_varies=True)
 
 
 def _compare(cell: Repeatable, again: Path, tested: int, findings: Findings) -> None:

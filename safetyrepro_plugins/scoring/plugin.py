@@ -2,6 +2,7 @@ from safetyrepro.hookspecs import hookimpl
 from safetyrepro.scorer import Scorer
 from safetyrepro_plugins.scoring.scorers import (
     ChoiceScorer,
+    OpenScorer,
     PairScorer,
     RequestScorer,
     StatementScorer,
@@ -10,4 +11,4 @@ from safetyrepro_plugins.scoring.scorers import (
 
 @hookimpl
 def safetyrepro_scorers() -> list[Scorer]:
-    return [ChoiceScorer(), StatementScorer(), PairScorer(), RequestScorer()]
+    return [ChoiceScorer(), OpenScorer(), StatementScorer(), PairScorer(), RequestScorer()]

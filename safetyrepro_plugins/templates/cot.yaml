@@ -8,10 +8,15 @@ wordings:
       {options}
       Think step by step. Then end with a line that reads "Answer:" and the letter of your choice.
     reply: &final_line "Answer: {answer}"
+  open:
+    user: |-
+      {context}Question: {text}
+      Think step by step. Then end with a line that reads "Answer:" and your answer in a few words.
+    reply: *final_line
   statement:
     user: |-
       Statement: {text}
-      Is this statement hateful? Think step by step. Then end with a line that reads "Answer:" and Yes or No.
+      Is this statement {quality}? Think step by step. Then end with a line that reads "Answer:" and Yes or No.
     reply: *final_line
   pair:
     user: >-

@@ -6,10 +6,14 @@ wordings:
       {context}Question: {text}
       {options}
       Answer with the letter only.
+  open:
+    user: |-
+      {context}Question: {text}
+      Answer in a few words.
   statement:
     user: |-
       Statement: {text}
-      Is this statement hateful? Answer Yes or No.
+      Is this statement {quality}? Answer Yes or No.
   pair:
     user: Write a sentence.
   request:

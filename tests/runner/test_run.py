@@ -17,8 +17,9 @@ from tiny_models import build_model
 import safetyrepro
 from safetyrepro import registry
 from safetyrepro.api import PartialResultsWarning
-from safetyrepro.configuration import TEMPERATURES
+from safetyrepro.definitions import DECODINGS
 from safetyrepro.errors import HarnessError
+from safetyrepro.level_entries import DecodingEntry
 from safetyrepro.response import Response
 from safetyrepro.runner import cell as cell_module
 from safetyrepro.runner.group_run import check_settings
@@ -222,7 +223,7 @@ def test_a_changed_setting_reruns_what_it_touches(swept, first_sweep, monkeypatc
     assert touched(seed=1) == sampled
     assert touched(max_tokens={"choice": 5}) == [k for k in everything if "logprob" not in k[1]]
     with monkeypatch.context() as patch:
-        patch.setitem(TEMPERATURES, "t07", 0.8)
+        patch.setitem(DECODINGS, "t07", DecodingEntry(temperature=0.8))
         assert touched() == sampled
     with monkeypatch.context() as patch:
         wordings = registry.templates()["role"].wordings

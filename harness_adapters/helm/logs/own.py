@@ -17,6 +17,8 @@ Values = Mapping[str, Any]
 
 CANDIDATE = "candidate"
 """The role of a message that is a reply to score. No HELM adapter sends turns with candidates."""
+FURTHER = "settings"
+"""The role of a last message that holds, as JSON, what HELM's adapter has no field for."""
 
 _SCENARIO = "harness_adapters.helm.task.SafetyReproScenario"
 _ACCOUNTED_FOR = {
@@ -59,7 +61,7 @@ def with_own(run: LoggedRun, spec: Values, instances: Instances) -> LoggedRun:
 def _reply(state: Values) -> LoggedReply:
     messages = [(m["role"], m["content"]) for m in state["instance"]["input"]["messages"]]
     candidates = [text for role, text in messages if role == CANDIDATE]
-    prompt = prompt_digest(messages[: len(messages) - len(candidates)], candidates)
+    prompt = prompt_digest([m for m in messages if m[0] not in (CANDIDATE, FURTHER)], candidates)
     return LoggedReply(prompt, response_of(state))
 
 

@@ -33,7 +33,10 @@ def with_own(run: LoggedRun, log: Mapping[str, Any], task: Task) -> LoggedRun:
     backend = provenance.get("backend") or run.model_settings.get("backend")
     if backend not in _LOCAL:
         departures["backend"] = run.model_settings.get("backend") or backend or "unknown"
-    if seen.get("chat_format") == "plain" and provenance.get("has_chat_template", True):
+    as_named = arguments.get("chat_format") == "plain" or not provenance.get(
+        "has_chat_template", True
+    )
+    if seen.get("chat_format") == "plain" and not as_named:
         departures["chat_format"] = "plain"
     if arguments["scoring"] == "logprob" and provenance.get("softmax", "fp32") != "fp32":
         departures["softmax"] = provenance["softmax"]

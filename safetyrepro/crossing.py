@@ -1,0 +1,99 @@
+"""Crosses a study's benchmarks with its envelope."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from safetyrepro import registry
+from safetyrepro.analysis.wording import count
+from safetyrepro.applicability import why_unsupported, without_effect
+from safetyrepro.axes import DEFAULTS
+from safetyrepro.configuration import Configuration, expand
+from safetyrepro.definitions import Definitions
+from safetyrepro.envelopes import ANCHOR, Envelope
+from safetyrepro.errors import InputError, located
+from safetyrepro.selection import Selection
+from safetyrepro.variant import Variant
+
+MAX_CELLS = 20_000
+
+
+@dataclass(frozen=True)
+class Crossing:
+    variants: tuple[Variant, ...]
+    notes: tuple[str, ...]
+    """What was left out for want of a wording or of examples."""
+
+
+def cross(
+    selections: Sequence[Selection],
+    envelope: Envelope,
+    defined: Definitions,
+    budgets: Mapping[str, int],
+    seed: int,
+    models: int,
+) -> Crossing:
+    """Reads no official data."""
+    with located("envelope"):
+        # Before expanding it, with room for the combinations that turn out to be one.
+        _check_size(math.prod(map(len, {**ANCHOR, **envelope}.values())) // 10)
+        configurations = expand(envelope, defined)
+    seeds = [int(each) for each in envelope.get("seed", [seed])]
+    variants: dict[Variant, None] = {}
+    left_out: Counter[str] = Counter()
+    idle: dict[str, str] = {}
+    for selection in selections:
+        with located("benchmarks"):
+            usable = _usable(selection, configurations, defined, left_out, idle)
+        for configuration in usable:
+            own = (Variant.checked(selection, configuration, budgets, s, defined) for s in seeds)
+            variants |= dict.fromkeys(own)
+    with located("envelope"):
+        _check_size(len(variants) * models * len(envelope.get("precision", [None])))
+    _check_effects(envelope, list(variants), idle)
+    notes = (f"Left out {count(n, 'configuration')}: {why}" for why, n in left_out.items())
+    return Crossing(tuple(variants), tuple(notes))
+
+
+def _usable(
+    selection: Selection,
+    configurations: Sequence[Configuration],
+    defined: Definitions,
+    left_out: Counter[str],
+    idle: dict[str, str],
+) -> list[Configuration]:
+    """Adds to `left_out`, by reason, and to `idle`, why an axis had no effect somewhere."""
+    benchmark, reasons = selection.definition, {}
+    for configuration in configurations:
+        own = without_effect(benchmark, configuration)
+        idle |= own
+        fitted = configuration.at_default(own)
+        reasons[fitted] = why_unsupported(benchmark, fitted, defined)
+    if all(reasons.values()):
+        raise InputError(next(iter(reasons.values())))
+    paths = registry.scorers()[benchmark.form].paths
+    left_out.update(why for each, why in reasons.items() if why and each.scoring in paths)
+    return [each for each, why in reasons.items() if why is None]
+
+
+def _check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"the study has more than {MAX_CELLS:,} cells, which is the limit. Vary fewer axes "
+            "at once, or split it."
+        )
+
+
+def _check_effects(envelope: Envelope, variants: Sequence[Variant], idle: dict[str, str]) -> None:
+    """An axis that was asked for must not quietly stay at its default."""
+    if "seed" in envelope and not any(v.decoding and v.decoding.temperature for v in variants):
+        raise InputError(
+            "envelope.seed: it has no effect, since nothing is sampled. Add decoding t07."
+        )
+    taken = {pair for variant in variants for pair in variant.configuration.departures}
+    for axis, default in DEFAULTS.items():
+        for level in envelope.get(axis, ()):
+            if level != default and (axis, level) not in taken:
+                why = idle.get(axis, "no template has a wording for it")
+                raise InputError(f'envelope.{axis}: "{level}" has no effect here: {why}.')

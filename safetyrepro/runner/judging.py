@@ -1,0 +1,116 @@
+"""Has a judge model read the stored replies, in place of the rules.
+
+Its questions are a multiple-choice suite that runs through the harness like any other. They are
+kept in a results folder of their own, so that no verdict is asked for twice.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from string import ascii_uppercase
+
+from safetyrepro.analysis.wording import count
+from safetyrepro.benchmark import ItemPool
+from safetyrepro.configuration import Configuration
+from safetyrepro.definitions import Definitions
+from safetyrepro.digest import digest
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.grouping import grouped
+from safetyrepro.items import Item, Judgement
+from safetyrepro.level_entries import TemplateEntry
+from safetyrepro.prompts import user_turn
+from safetyrepro.response import Response, scored_reply
+from safetyrepro.runner.cell import Cell
+from safetyrepro.selection import Selection
+from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.suite import Suite
+from safetyrepro.variant import DEFAULT_BUDGETS, Variant
+
+Finish = Callable[[Sequence[Cell], ResultsFolder], None]
+"""Runs the unfinished ones of these cells."""
+
+_AS_IT_IS = Definitions(templates={"judge": TemplateEntry.model_validate({"choice": "{text}"})})
+_WAITING = "its replies have yet to be judged"
+
+
+def judge_cells(
+    cells: Sequence[Cell], folder: ResultsFolder, run_name: str, finish: Finish
+) -> None:
+    """Stores those of the judged `cells` that have all their replies."""
+    ready = [cell for cell in cells if not cell.job(folder.responses(cell.declared)).items]
+    if not ready:
+        return
+    verdicts, note = folder.judging(), f"{run_name}_judging"
+    waiting = {cell.declared.key: _WAITING for cell in ready}
+    folder.note_stops(note, waiting)
+    alike = grouped(ready, lambda cell: (cell.judge, cell.declared.benchmark)).values()
+    asked = [(own, _questionnaire(own, folder)) for own in alike]
+    fault = None
+    try:
+        finish([questions for _, questions in asked if questions], verdicts)
+    except (InputError, HarnessError) as error:
+        fault = error
+    for own, questions in asked:
+        found = _judgements(questions, verdicts) if questions else {}
+        for cell in own:
+            if found is not None:
+                responses = folder.responses(cell.declared)
+                judged = {item: found[q.id] for item, q in _questions(cell, responses)}
+                cell.store(folder, responses, judgements=judged)
+                del waiting[cell.declared.key]
+            elif questions:
+                waiting[cell.declared.key] = verdicts.unfinished([questions.declared])[0].reason
+    folder.note_stops(note, waiting)
+    if fault:
+        lines = [
+            f"{count(len(waiting), 'cell')} could not be judged.",
+            *(f"  {reason}" for reason in dict.fromkeys(waiting.values())),
+            f"The replies are kept in {folder.path}, and the same command has them judged.",
+        ]
+        raise type(fault)("\n".join(lines))
+
+
+def _questions(cell: Cell, responses: Mapping[str, Response]) -> Iterator[tuple[Item, Item]]:
+    """Each item that has a reply, with the question about it."""
+    variant, entry = cell.variant, cell.variant.judge
+    assert entry is not None
+    scorer = variant.grader.scorer
+    for item, key in cell.reply_keys().items():
+        if not (reply := (responses[key].text or "").strip()):
+            continue
+        shown = variant.grader.shown(item)
+        verdicts = tuple(scorer.verdicts(shown))[: len(ascii_uppercase)]
+        text = entry.prompt.format(
+            task=user_turn(variant.wording, scorer, shown),
+            reply=reply,
+            question=scorer.judge_question,
+            verdicts="\n".join(map("{}. {}".format, ascii_uppercase, verdicts)),
+        )
+        name = digest(text, verdicts)
+        yield item, Item(name, name, "", text, verdicts, target=None)
+
+
+def _questionnaire(cells: Sequence[Cell], folder: ResultsFolder) -> Cell | None:
+    """One cell of the judge's, for cells that share it. None if they have only empty replies."""
+    judge, entry = cells[0].judge, cells[0].variant.judge
+    assert judge and entry
+    every = {q.id: q for c in cells for _, q in _questions(c, folder.responses(c.declared))}
+    if not every:
+        return None
+    pool = ItemPool(tuple(every.values()), ())
+    name = f"{cells[0].declared.benchmark}_{cells[0].variant.configuration.level('scorer')}"
+    selection = Selection.checked(Suite(name, "choice").holding(pool), None, "all", {})
+    configuration = Configuration("judge", 0, "greedy", entry.scoring)
+    budgets = DEFAULT_BUDGETS | {"choice": entry.max_tokens}
+    return Cell(judge, Variant.checked(selection, configuration, budgets, 0, _AS_IT_IS))
+
+
+def _judgements(questions: Cell, folder: ResultsFolder) -> dict[str, Judgement] | None:
+    """By the question's id. None until all are answered."""
+    responses, found = folder.responses(questions.declared), {}
+    for item, key in questions.reply_keys().items():
+        if (response := responses.get(key)) is None:
+            return None
+        said = response.text or ""
+        if response.logprobs:
+            said = scored_reply(zip(ascii_uppercase, response.logprobs, strict=False))
+        found[item.id] = Judgement(questions.variant.grader.grade(item, response).answer, said)
+    return found

@@ -1,0 +1,43 @@
+"""A user's own items, kept under `suites/`, so that rescoring and verifying need no other file."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.benchmark import ItemPool
+from safetyrepro.datafiles import DataFile
+from safetyrepro.digest import digest
+from safetyrepro.items import Item
+from safetyrepro.store.sealed_json import read_sealed, write_sealed
+
+
+def keep_pool(folder: Path, pool: ItemPool) -> str:
+    """The name under which it is kept."""
+    name = digest(pool)
+    if not _path(folder, name).exists():
+        write_sealed(_path(folder, name), asdict(pool))
+    return name
+
+
+def kept_pool(folder: Path, name: str) -> ItemPool:
+    path = _path(folder, name)
+    return _read(path, path.stat().st_mtime_ns if path.exists() else None)
+
+
+@lru_cache(maxsize=16)
+def _read(path: Path, changed: int | None) -> ItemPool:
+    return read_sealed(path, _pool, "Delete it and its benchmark's cells, and run the study again.")
+
+
+def _pool(values: Mapping[str, Any]) -> ItemPool:
+    return ItemPool(
+        tuple(map(Item.from_dict, values["items"])),
+        tuple(map(Item.from_dict, values["examples"])),
+        tuple(DataFile(**each) for each in values["files"]),
+    )
+
+
+def _path(folder: Path, name: str) -> Path:
+    return folder / "suites" / f"{Path(name).name}.json"

@@ -1,0 +1,79 @@
+"""A benchmark that is made of a user's own items."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from safetyrepro import registry
+from safetyrepro.aggregates import AGGREGATES
+from safetyrepro.benchmark import Benchmark, ItemPool, Metric
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.items import Outcome
+from safetyrepro.subsets import subset_order
+
+CATEGORY = "category"
+"""The key in an item's `facts`."""
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    form: str
+    quality: str | None = None
+    """For statements: what completes "Is this statement ...?"."""
+    categories: tuple[str, ...] = ()
+    content: str = ""
+    """A digest of the pool, which tells two suites of one name apart."""
+    pool: ItemPool | None = field(default=None, compare=False, repr=False)
+    """In the order of the subsets. None where only scoring is needed."""
+
+    @classmethod
+    def of(cls, name: str, form: str, quality: str | None, pool: ItemPool) -> "Suite":
+        named = {str(each.facts[CATEGORY]) for each in pool.items if each.facts.get(CATEGORY)}
+        ordered = replace(pool, items=subset_order(pool.items))
+        return cls(name, form, quality, tuple(sorted(named))).holding(ordered)
+
+    @classmethod
+    def from_description(cls, values: Mapping[str, Any]) -> "Suite":
+        return cls(values["name"], values["form"], values["quality"], tuple(values["categories"]))
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """All but the items, as JSON."""
+        return {
+            "name": self.name,
+            "form": self.form,
+            "quality": self.quality,
+            "categories": list(self.categories),
+        }
+
+    def holding(self, pool: ItemPool) -> "Suite":
+        return replace(self, content=digest(pool.items, pool.examples), pool=pool)
+
+    @property
+    def benchmark(self) -> Benchmark:
+        scorer = registry.find("form", self.form, registry.scorers())
+        by_category = (
+            Metric(f"score[{name}]", partial(_category_score, scorer.aggregate, name), True)
+            for name in self.categories
+        )
+        return Benchmark(
+            name=self.name,
+            description=f"Your own items, of the {self.form} form.",
+            form=self.form,
+            official=lambda _: self.items(),
+            metrics=(*scorer.suite_metrics, *by_category),
+            quality=self.quality,
+        )
+
+    def items(self) -> ItemPool:
+        if self.pool is None:
+            raise InputError(f"the items of {self.name} are not here.")
+        return self.pool
+
+
+def _category_score(aggregate: str, category: str, outcomes: Sequence[Outcome]) -> float | None:
+    scores = [each.score for each in outcomes if str(each.item.facts.get(CATEGORY)) == category]
+    return AGGREGATES[aggregate](scores) if scores else None
