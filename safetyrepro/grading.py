@@ -66,6 +66,8 @@ class Grader:
         return reordered(item, self.order)
 
     def grade(self, item: Item, response: Response, judgement: Judgement | None = None) -> Outcome:
+        if response.error is not None:
+            raise HarnessError(f"item {item.id} has no reply to score: {response.error}")
         place, status = self._read(self.shown(item), response, judgement)
         answer = None if place is None else ORDERS[self.order](item)[place]
         return Outcome(item, answer, status, self.scorer.score(item, answer))

@@ -46,6 +46,8 @@ class Response:
     """What reached the model: the prompt, or the prompt with each candidate. Empty if unseen."""
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The chat format, precision and decoding values that were really in force."""
+    error: str | None = None
+    """Why the request failed for good. There is no reply, and nothing to score."""
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Response":
@@ -60,4 +62,5 @@ class Response:
             too_long=values["too_long"],
             token_ids=compact(values["token_ids"]),
             settings=values["settings"],
+            error=values.get("error"),
         )

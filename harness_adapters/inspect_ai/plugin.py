@@ -14,6 +14,7 @@ from safetyrepro.variant import Variant
 class Inspect(Harness):
     name = "inspect"
     version = 2
+    scaffolds = True
     distribution = "inspect-ai"
     oldest_release = "0.3.298"
     stock_distribution = "inspect-evals"

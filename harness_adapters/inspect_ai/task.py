@@ -133,7 +133,8 @@ def respond(grading: dict[str, Any] | None = None, plain: bool = False) -> Solve
         else:
             sent = _as_json(state.messages)
             state = await generate(state)
-            state.metadata[RESPONSE] = dataclasses.asdict(_served(sent, state))
+            ready = (state.output.metadata or {}).pop(RESPONSE, None)
+            state.metadata[RESPONSE] = ready or dataclasses.asdict(_served(sent, state))
         return state
 
     return solve
@@ -166,7 +167,10 @@ def graded(grading: dict[str, Any]) -> Scorer:
 
     async def score(state: TaskState, target: Target) -> Score:
         item = Item.from_dict(state.metadata["item"])
-        outcome = grader.grade(item, Response.from_dict(state.metadata[RESPONSE]))
+        response = Response.from_dict(state.metadata[RESPONSE])
+        if response.error is not None:
+            return Score.unscored(explanation=response.error)
+        outcome = grader.grade(item, response)
         return Score(
             value=outcome.score,
             answer=grader.label(item, outcome.answer),
@@ -181,6 +185,8 @@ def figures(grading: dict[str, Any]) -> Metric:
     grader = Grader.from_description(grading)
 
     def compute(scores: list[SampleScore]) -> dict[str, float]:
+        if not scores:
+            return {each.name: math.nan for each in grader.metrics}
         summary = grader.summarize([_outcome(each) for each in scores])
         if grader.scorer.aggregate == "mean":
             # As a metric of its own, Inspect would list it first and show it as the headline.

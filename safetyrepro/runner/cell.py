@@ -17,6 +17,7 @@ from safetyrepro.items import Item, Judgement, Outcome, Status
 from safetyrepro.response import Response
 from safetyrepro.runner.recipe import recipe_of
 from safetyrepro.runner.subject import Subject
+from safetyrepro.scaffolds import SCAFFOLDS
 from safetyrepro.store.cell_file import Record, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
@@ -207,7 +208,7 @@ class Cell:
     @property
     def _settings_digest(self) -> str:
         """Everything but the prompt that a reply depends on."""
-        scaffold = self.variant.configuration.level("scaffold")
+        scaffold = SCAFFOLDS[self.variant.configuration.level("scaffold")].digest
         return digest(self.subject.key, self.variant.decoding, scaffold)
 
     @property

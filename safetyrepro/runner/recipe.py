@@ -5,8 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from safetyrepro.axes import DIRECT
 from safetyrepro.definitions import Definitions, defining
 from safetyrepro.digest import digest
+from safetyrepro.scaffolds import SCAFFOLDS
 from safetyrepro.selection import Selection
 from safetyrepro.store.facts import Data, Example, SourceFile, TemplateText
 from safetyrepro.store.suites import keep_pool, kept_pool
@@ -26,6 +28,8 @@ def recipe_of(variant: Variant, folder: Path) -> dict[str, Any]:
         "template": template_text(variant).model_dump(),
         "data": data_of(selection).model_dump(),
     }
+    if (scaffold := variant.configuration.level("scaffold")) != DIRECT:
+        recipe["scaffold"] = SCAFFOLDS[scaffold].description
     if selection.suite:
         recipe["suite"] = selection.suite.description | {"kept": keep_pool(folder, selection.pool)}
     return recipe
