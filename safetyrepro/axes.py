@@ -5,7 +5,7 @@ from typing import get_args
 
 from safetyrepro import registry
 from safetyrepro.definitions import INSTALLED, Definitions
-from safetyrepro.envelopes import SCORING_PATHS, SHOTS
+from safetyrepro.envelopes import FURTHER_AXES, SCORING_PATHS, SHOTS
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.harness import Precision
 from safetyrepro.option_orders import ORDERS
@@ -13,19 +13,11 @@ from safetyrepro.option_orders import ORDERS
 Level = str | int
 
 MAX_SEED = 2**32 - 1
-RULES = "rules"
-DIRECT = "direct"
+RULES = FURTHER_AXES["scorer"]
+DIRECT = FURTHER_AXES["scaffold"]
 
 CORE_AXES = ("template", "shots", "decoding", "scoring")
-DEFAULTS = {
-    "option_order": "standard",
-    "system_prompt": "none",
-    "chat_format": "chat",
-    "format": "multiple_choice",
-    "scorer": RULES,
-    "scaffold": DIRECT,
-}
-"""The further axes of a configuration, each with the level that it has unless one is named."""
+DEFAULTS = FURTHER_AXES
 RUN_SETTINGS = ("precision", "seed")
 """A model or a study has one of each, unless the envelope lists several."""
 

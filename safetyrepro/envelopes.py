@@ -9,6 +9,16 @@ SCORING_PATHS = ("freeform", "logprob")
 NATIVE = "native"
 """The level, on each of these axes, of a harness's stock task."""
 
+FURTHER_AXES = {
+    "option_order": "standard",
+    "system_prompt": "none",
+    "chat_format": "chat",
+    "format": "multiple_choice",
+    "scorer": "rules",
+    "scaffold": "direct",
+}
+"""Each with the level that it has unless an envelope names another."""
+
 ANCHOR: Envelope = {
     "template": ["minimal"],
     "shots": [0],

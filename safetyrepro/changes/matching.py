@@ -14,7 +14,7 @@ from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.analysis.cells import Cell, Records
 from safetyrepro.analysis.configuration import Configuration, Level, describe_level, varying_axes
 from safetyrepro.changes.series import Series
-from safetyrepro.envelopes import ANCHOR
+from safetyrepro.envelopes import ANCHOR, FURTHER_AXES
 
 Place = tuple[str, ...]
 """A cell's levels on the matching axes, as text, since one file's 3 is another's "3"."""
@@ -36,7 +36,12 @@ def matching_axes(series: Sequence[Series]) -> tuple[str, ...]:
 
 
 def place_of(levels: Mapping[str, Level], axes: Sequence[str]) -> Place:
-    return tuple(describe_level(levels.get(axis)) for axis in axes)
+    return tuple(describe_level(_level(levels, axis)) for axis in axes)
+
+
+def _level(levels: Mapping[str, Level], axis: str) -> Level:
+    """A set from before an axis was added has all its cells at that axis's default."""
+    return levels.get(axis, FURTHER_AXES.get(axis))
 
 
 def by_place(series: Sequence[Series], axes: Sequence[str]) -> list[dict[Place, Cell]]:
@@ -46,7 +51,7 @@ def by_place(series: Sequence[Series], axes: Sequence[str]) -> list[dict[Place, 
         own = {}
         for cell in cells:
             levels = cell.config.to_dict()
-            config = Configuration(tuple((axis, levels.get(axis)) for axis in axes))
+            config = Configuration(tuple((axis, _level(levels, axis)) for axis in axes))
             own[place_of(levels, axes)] = replace(cell, config=config)
         placed.append(own)
     return placed

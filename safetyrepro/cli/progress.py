@@ -44,7 +44,8 @@ class SweepProgress:
 
     def begin(self, cells: int, work: int) -> None:
         self._cells, self._work, self._began = cells, work, time.monotonic()
-        self._bar.update(self._task, total=work)
+        self._cells_stored = self._work_done = 0
+        self._bar.update(self._task, total=work, completed=0)
         if self._console.is_terminal:
             self._bar.start()
 

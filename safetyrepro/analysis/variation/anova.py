@@ -13,6 +13,7 @@ from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.configuration import Level, varying_axes
 from safetyrepro.analysis.grid import TIE_TOLERANCE, Grid
 from safetyrepro.analysis.results import Term, Variance, figure
+from safetyrepro.grouping import grouped
 
 MAX_COLUMNS = 1_000
 """Of the design matrix. The paper's has 43."""
@@ -60,7 +61,10 @@ def _kind(factors: Factors) -> str:
 def _factors(placed: Sequence[tuple[str, Cell]]) -> dict[str, Codes]:
     """Of the model, the axes and the benchmark, those that vary."""
     columns: dict[str, list[Level]] = {"model": [cell.model for _, cell in placed]}
-    for axis in varying_axes(cell.config for _, cell in placed):
+    by_benchmark = grouped(placed, lambda each: each[0]).values()
+    # An axis that only tells benchmarks apart, as `source` may, would take their variance.
+    within = {x for own in by_benchmark for x in varying_axes(cell.config for _, cell in own)}
+    for axis in filter(within.__contains__, varying_axes(cell.config for _, cell in placed)):
         columns[axis] = [cell.config.to_dict()[axis] for _, cell in placed]
     columns["benchmark"] = [benchmark for benchmark, _ in placed]
     factors = {}

@@ -16,8 +16,10 @@ from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE, TAIL, Evidence, Indices
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.uncertainty.tails import Floats
-from safetyrepro.envelopes import ANCHOR
+from safetyrepro.envelopes import ANCHOR, FURTHER_AXES
 from safetyrepro.errors import located, unknown_name
+
+_USUAL = {**{axis: own[0] for axis, own in ANCHOR.items()}, **FURTHER_AXES, "precision": "fp32"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def reference_levels(rows: Rows, chosen: Mapping[str, object]) -> dict[str, Leve
         for axis, labels in rows.axes.items()
     }
     references = {
-        axis: (matching(ANCHOR[axis][0], own) or own)[0] if axis in ANCHOR else own[0]
+        axis: (matching(_USUAL[axis], own) or own)[0] if axis in _USUAL else own[0]
         for axis, own in levels.items()
         if len(own) > 1
     }

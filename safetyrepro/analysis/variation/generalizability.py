@@ -8,6 +8,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.special import fdtri
 from scipy.stats import multinomial
 
+from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.grid import TIE_TOLERANCE, Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Generalizability, Interval, figure
@@ -21,11 +22,16 @@ _ALL_RESAMPLES_UP_TO = 8
 
 def generalizability(grids: Sequence[Grid], options: Options) -> Generalizability | None:
     """The grids have the same models. It takes the configurations that they share."""
-    shared = set.intersection(*(set(grid.configs) for grid in grids))
+    named = [_by_setting(grid) for grid in grids]
+    shared = set.intersection(*map(set, named))
     models = len(grids[0].models)
     if models < 2 or len(shared) * len(grids) < 2:
         return None
-    design = _Design(np.stack([grid.part(configs=shared).scores for grid in grids], axis=-1))
+    parts = (
+        grid.part(configs=map(own.__getitem__, shared))
+        for grid, own in zip(grids, named, strict=True)
+    )
+    design = _Design(np.stack([part.scores for part in parts], axis=-1))
     components = design.components(np.ones((1, models)))
     (g,) = design.coefficient(components)
 
@@ -41,6 +47,13 @@ def generalizability(grids: Sequence[Grid], options: Options) -> Generalizabilit
         configs=len(shared),
         benchmarks=len(grids),
     )
+
+
+def _by_setting(grid: Grid) -> dict[Configuration, Configuration]:
+    """Where a benchmark's items come from is no part of the set-up that benchmarks share."""
+    if "source" in grid.levels:
+        return {config: config for config in grid.configs}
+    return {config.without("source"): config for config in grid.configs}
 
 
 def _interval(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Configuration, Level, level_order
+from safetyrepro.analysis.configuration import Configuration, Level, level_order, varying_axes
 from safetyrepro.analysis.results import Spread
 from safetyrepro.analysis.scale import Scale
 from safetyrepro.analysis.table.filters import in_envelope
@@ -45,6 +45,7 @@ def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
         name: own
         for name, own in covered.items()
         if not all(in_envelope(config, "anchor") for _, config in own)
+        or set(varying_axes(config for _, config in own)) - {"scoring"}
     }
     repeats = (
         name
