@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from safetyrepro import registry
 from safetyrepro.digest import digest
+from safetyrepro.envelopes import FURTHER_AXES
 from safetyrepro.errors import InputError
 from safetyrepro.grading import HEADLINE
 from safetyrepro.harness import LocalModel, Precision, default_precision
@@ -171,6 +172,7 @@ def _place(
     device = own.provenance.get("device")
     return Own(
         axes=dict(axes),
+        unvaried={**FURTHER_AXES, "format": variant.grader.scorer.format},
         departures={**decoded, **own.departures, **others},
         options=options,
         precision=in_force.get("precision"),

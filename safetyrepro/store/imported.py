@@ -43,6 +43,8 @@ class Own(_Frozen):
     """Where a run of one of our tasks stands among the cells of `safetyrepro run`."""
 
     axes: dict[str, Setting]
+    unvaried: dict[str, Setting]
+    """Its level on each further axis that its task does not name."""
     departures: dict[str, Setting]
     options: dict[str, int]
     """The seed and the token budget."""

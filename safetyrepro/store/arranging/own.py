@@ -8,6 +8,7 @@ from typing import Any
 from safetyrepro.grouping import grouped
 from safetyrepro.log_format import Setting
 from safetyrepro.store.arranging.foreign import axis_name
+from safetyrepro.store.arranging.further import further_axes, imported_levels, swept_levels
 from safetyrepro.store.arranging.standing import counted, keep_fullest, place_of
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.imported import Own
@@ -30,18 +31,23 @@ def arrange_own(
         return [], list(swept)
     headers = {name: cell.header() for name, cell in {c.declared.model: c for c in swept}.items()}
     cells = _with_departures(_with_names(_without_copies(cells, swept), headers), headers)
-    departed = {axis for cell in counted(cells) for axis in cell.axes}
+    further = further_axes(counted(cells), swept)
+    departed = {axis for cell in counted(cells) for axis in cell.axes} - set(further)
     varied = _varied_options(counted(cells), swept)
 
     def added(benchmark: str, options: Mapping[str, int]) -> dict[str, Setting | None]:
         levels: dict[str, Setting | None] = dict.fromkeys(sorted(departed), STANDARD)
-        return levels | {name: options.get(name) for name in varied[benchmark]}
+        return levels | {
+            name: options.get(name) for name in varied[benchmark] if name not in further
+        }
 
     swept = [replace(c, added=added(c.declared.benchmark, _options(c.declared))) for c in swept]
     cells = [
         replace(c, axes={**_own(c).axes, **added(c.benchmark, _own(c).options), **c.axes})
         for c in cells
     ]
+    swept = [replace(c, added={**c.added, **swept_levels(c, further)}) for c in swept]
+    cells = [replace(c, axes={**c.axes, **imported_levels(c, further)}) for c in cells]
     taken = {(c.declared.model, c.declared.benchmark, frozenset(c.axes.items())) for c in swept}
     cells = [
         replace(cell, left_out="a cell of `safetyrepro run` counts in its place")
