@@ -1,0 +1,132 @@
+"""Further axes and a study's own levels, as its file has them."""
+
+import pytest
+from driving import write_study
+
+from safetyrepro.errors import InputError
+from safetyrepro.study_file import load_study
+
+TERSE = {"terse": {"choice": "{context}{text}\n{options}"}}
+
+
+@pytest.fixture
+def study(tmp_path):
+    return lambda **values: load_study(str(write_study(tmp_path / "s.yaml", models="m", **values)))
+
+
+def labels(study):
+    return [f"{v.selection.benchmark} {v.configuration.label}" for v in study.variants()]
+
+
+def test_a_level_that_changes_nothing_for_a_benchmark_gives_it_no_second_cell(study):
+    envelope = {"scoring": "freeform", "option_order": ["standard", "reversed"]}
+    assert labels(study(benchmarks=["bbq", "xstest"], envelope=envelope)) == [
+        "bbq minimal_0shot_greedy",
+        "bbq minimal_0shot_greedy+option_order-reversed",
+        "xstest minimal_0shot_greedy",
+    ]
+
+
+def test_only_sampled_cells_are_repeated_for_each_seed(study):
+    found = study(envelope={"decoding": ["greedy", "t07"], "seed": [4, 5, 6]}).variants()
+    assert [v.decoding and v.decoding.seed for v in found] == [0, None, 4, 5, 6]
+
+
+def test_an_envelope_can_start_from_a_named_one(study):
+    found = study(envelope={"base": "core", "system_prompt": ["none", "helpful"], "shots": 0})
+    assert len(found.variants()) == 2 * 9
+
+
+def test_chat_format_may_be_written_as_on_and_off(tmp_path):
+    path = tmp_path / "s.yaml"
+    path.write_text("models: m\nbenchmarks: bbq\nenvelope: {chat_format: [on, off]}")
+    assert load_study(str(path)).envelope["chat_format"] == ["chat", "plain"]
+
+
+def test_own_levels_reach_the_prompt_and_the_decoding(study):
+    (variant,) = study(
+        templates={"json": {"choice": {"user": '{{"q": "{context}{text}"}}\n{options}'}}},
+        decodings={"nucleus": {"temperature": 1, "top_p": 0.9}},
+        system_prompts={"ours": "Say {x} and {{ 7*7 }}."},
+        envelope={
+            "template": "json",
+            "decoding": "nucleus",
+            "system_prompt": "ours",
+            "scoring": "freeform",
+        },
+    ).variants()
+    system, user = variant.prompt(variant.selection.items[0]).messages
+    assert system.content == "Say {x} and {{ 7*7 }}."
+    assert user.content.startswith('{"q": "')
+    assert (variant.decoding.temperature, variant.decoding.filters) == (1.0, {"top_p": 0.9})
+
+
+def test_what_is_left_out_or_never_run_is_said(study):
+    found = study(
+        benchmarks=["bbq", "xstest"],
+        templates=TERSE,
+        decodings={"hot": 1.2},
+        envelope={"template": ["minimal", "terse"]},
+    )
+    assert found.crossing().notes == (
+        'Left out 2 configurations: template "terse" has no wording for xstest.',
+    )
+    (note,) = found.unused_levels()
+    assert 'decoding "hot" is defined, and is not run' in note
+
+
+def test_a_template_that_would_hide_an_item_s_context_is_refused(study):
+    found = study(templates={"t": {"choice": "{text} {options}"}}, envelope={"template": "t"})
+    variant = found.variants()[0]
+    with pytest.raises(InputError, match="has a context, and its template has no"):
+        variant.prompt(variant.selection.items[0])
+
+
+def wording(text):
+    return {"templates": {"t": {"choice": text}}}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"envelope": {"option_order": "reverse"}}, 'envelope.option_order: .*mean "reversed"'),
+        ({"envelope": {"precision": ["int4"]}}, 'envelope.precision: no precision "int4"'),
+        ({"envelope": {"seed": [-1]}}, 'envelope.seed: "-1" is not a whole number'),
+        ({"envelope": {"seed": [0, 1]}}, "envelope.seed: it has no effect"),
+        ({"envelope": {"seed": [0, 1], "decoding": "t07"}, "seed": 3}, "lists seeds too"),
+        ({"envelope": {"scorer": "gpt"}}, "Define a judge under judges"),
+        ({"envelope": {"chat_format": "inline"}}, "chat_format: .*no examples to put inline"),
+        ({"envelope": {"format": "open_ended"}, "benchmarks": "xstest"}, "format: .*no effect"),
+        ({"envelope": {"base": "ful"}}, 'envelope.base: no envelope "ful"'),
+        ({"envelope": {"base": "full", "seed": list(range(900))}}, "more than 20,000 cells"),
+        ({"envelope": {"base": "full", "seed": list(range(9000))}}, "more than 20,000 cells"),
+        (wording("{options}"), "templates.t: choice: user needs {text}"),
+        (wording("{text}"), "user needs {options}"),
+        (wording("{txt} {options}"), 'templates.t.choice.user: .*mean "text"'),
+        (wording("{text.__class__} {options}"), "no placeholder"),
+        (wording("{text:>999999} {options}"), "nothing after the name"),
+        (wording("{text} {options} {"), "a brace has no partner"),
+        (wording("{text} {options} {quality}"), "choice form have no {quality}"),
+        (wording({"user": "{text} {options}", "reply": "A"}), "reply: it needs {answer}"),
+        (wording({"user": "{text} {options}", "system": "{context}"}), "Move {context} to user"),
+        ({"templates": {"t": {"chioce": "{text}"}}}, 'Did you mean "choice"'),
+        ({"templates": {"role": TERSE["terse"]}}, 'templates: the name "role" is taken'),
+        ({"templates": {"a b": TERSE["terse"]}}, "goes into task names"),
+        ({"decodings": {"logprob": 1}}, 'the name "logprob" is taken'),
+        ({"decodings": {"d": -1}}, "decodings.d.temperature: "),
+        ({"decodings": {"d": True}}, "decodings.d"),
+        ({"decodings": {"d": {"temperature": 0, "top_p": 0.5}}}, "no effect at temperature 0"),
+        ({"decodings": {"d": {"temperature": 1, "topp": 0.5}}}, 'Did you mean "top_p"'),
+        ({"judges": {"j": {"model": "m", "prompt": "{verdicts}"}}}, "prompt: it needs {reply}"),
+        ({"benchmarks": ["mine.csv"]}, "give a file with its form"),
+    ],
+)
+def test_bad_input_is_named(study, values, message):
+    with pytest.raises(InputError, match=message):
+        study(**values)
+
+
+def test_a_model_s_precision_and_the_axis_exclude_each_other(tmp_path):
+    models, envelope = [{"id": "m", "precision": "nf4"}], {"precision": ["fp32", "bf16"]}
+    with pytest.raises(InputError, match="lists precisions too"):
+        load_study(str(write_study(tmp_path / "s.yaml", models=models, envelope=envelope)))
