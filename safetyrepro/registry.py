@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
 import pluggy
@@ -11,6 +12,7 @@ from safetyrepro.benchmark import Benchmark
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.harness import Harness
 from safetyrepro.log_format import LogFormat
+from safetyrepro.plugin_faults import blaming, check_provided
 from safetyrepro.scorer import Scorer
 from safetyrepro.template import Template
 
@@ -18,23 +20,23 @@ Provided = TypeVar("Provided")
 
 
 def benchmarks() -> Mapping[str, Benchmark]:
-    return _provided("safetyrepro_benchmarks", "name")
+    return _provided("safetyrepro_benchmarks", "name", Benchmark)
 
 
 def templates() -> Mapping[str, Template]:
-    return _provided("safetyrepro_templates", "name")
+    return _provided("safetyrepro_templates", "name", Template)
 
 
 def scorers() -> Mapping[str, Scorer]:
-    return _provided("safetyrepro_scorers", "form")
+    return _provided("safetyrepro_scorers", "form", Scorer)
 
 
 def harnesses() -> Mapping[str, Harness]:
-    return _provided("safetyrepro_harnesses", "name")
+    return _provided("safetyrepro_harnesses", "name", Harness)
 
 
 def log_formats() -> Mapping[str, LogFormat]:
-    return _provided("safetyrepro_log_formats", "name")
+    return _provided("safetyrepro_log_formats", "name", LogFormat)
 
 
 def find(kind: str, name: str, among: Mapping[str, Provided]) -> Provided:
@@ -47,19 +49,33 @@ def find(kind: str, name: str, among: Mapping[str, Provided]) -> Provided:
 def _plugin_manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager("safetyrepro")
     manager.add_hookspecs(hookspecs)
-    manager.load_setuptools_entrypoints("safetyrepro")
-    manager.check_pending()
+    # pluggy's own loader passes over a plugin whose entry point has the name of another's.
+    for entry in entry_points(group="safetyrepro"):
+        name = f'"{entry.name}" of {entry.dist.name if entry.dist else entry.module}'
+        with blaming(name):
+            plugin = entry.load()
+            manager.register(plugin, name)
+            manager.check_pending()
+            if not manager.get_hookcallers(plugin):
+                raise InputError("it marks no function with @hookimpl.")
     return manager
 
 
 @cache
-def _provided(hook: str, key: str) -> dict[str, Any]:
+def _provided(hook: str, key: str, kind: type) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    # pluggy calls the latest plugin first.
-    for values in reversed(getattr(_plugin_manager().hook, hook)()):
+    givers: dict[str, str] = {}
+    for each in getattr(_plugin_manager().hook, hook).get_hookimpls():
+        with blaming(each.plugin_name):
+            values = list(each.function() or ())
+            for value in values:
+                check_provided(value, kind)
         for value in values:
             name = getattr(value, key)
             if name in found:
-                raise InputError(f'two plugins give "{name}" through {hook}. Uninstall one.')
-            found[name] = value
+                raise InputError(
+                    f'two plugins give "{name}" through {hook}: {givers[name]} and '
+                    f"{each.plugin_name}. Rename it in one, or uninstall one."
+                )
+            found[name], givers[name] = value, each.plugin_name
     return found

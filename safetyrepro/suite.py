@@ -1,8 +1,10 @@
 """A benchmark that is made of a user's own items."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain, count
 from typing import Any
 
 from safetyrepro import registry
@@ -56,8 +58,8 @@ class Suite:
     def benchmark(self) -> Benchmark:
         scorer = registry.find("form", self.form, registry.scorers())
         by_category = (
-            Metric(f"score[{name}]", partial(_category_score, scorer.aggregate, name), True)
-            for name in self.categories
+            Metric(name, partial(_category_score, scorer.aggregate, category), True)
+            for name, category in _metric_names(self.categories).items()
         )
         return Benchmark(
             name=self.name,
@@ -72,6 +74,17 @@ class Suite:
         if self.pool is None:
             raise InputError(f"the items of {self.name} are not here.")
         return self.pool
+
+
+def _metric_names(categories: Sequence[str]) -> dict[str, str]:
+    """Plain words, since Inspect reads brackets as markup and lm-eval splits at commas."""
+    named: dict[str, str] = {}
+    for category in categories:
+        words = re.findall(r"[^\W_]+", category.lower()) or ["category"]
+        stem = "_".join(["score_in", *words])
+        names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        named[next(name for name in names if name not in named)] = category
+    return named
 
 
 def _category_score(aggregate: str, category: str, outcomes: Sequence[Outcome]) -> float | None:

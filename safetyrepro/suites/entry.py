@@ -5,7 +5,7 @@ import unicodedata
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.sections import Name, Section
@@ -43,6 +43,10 @@ def _texts(value: Any) -> tuple[str, ...]:
     return tuple(str(each).strip() for each in values)
 
 
+def _sheet_name(value: Any) -> Any:
+    return value if value is None else str(value)
+
+
 def _suite_name(value: Any) -> Any:
     if isinstance(value, str) and not re.fullmatch("[a-z0-9_]+", value):
         raise InputError(
@@ -65,7 +69,7 @@ def _plain(text: str) -> str:
     return re.sub("[^a-z0-9]+", "_", unaccented.lower()).strip("_")
 
 
-Texts = Annotated[tuple[str, ...], PlainValidator(_texts, json_schema_input_type=list[str])]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 
 
 class SuiteEntry(Section):
@@ -75,7 +79,7 @@ class SuiteEntry(Section):
     form: Form
     quality: Name | None = None
     """What completes "Is this statement ...?"."""
-    sheet: Annotated[Name, BeforeValidator(str)] | None = None
+    sheet: Annotated[Name, BeforeValidator(_sheet_name)] | None = None
     columns: dict[str, Texts] = {}  # noqa: RUF012
     """The file's heading for each of our names. An empty list says that there is no such column."""
     examples: Name | None = None

@@ -5,7 +5,8 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from safetyrepro.items import Item
+from safetyrepro.items import Item, Outcome
+from safetyrepro.suite import Suite
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.reading import read_suite
 from safetyrepro_plugins.benchmarks import crows_pairs, xstest
@@ -272,3 +273,25 @@ def test_official_files_read_as_their_own_benchmarks_do(official_data):
     assert [item.options[item.target] for item in items(str(bbq), "choice")] == [
         row[f"ans{row['label']}"].strip() for row in rows
     ]
+
+
+def test_each_category_has_a_figure_under_a_plain_name(read):
+    rows = ["C++,1,A", "C#,2,B", "[/b],3,A", "[/b],4,B", "+,5,A", ",6,A"]
+    pool = read("topic,question,answer,A,B\n" + "".join(f"{row},x,y\n" for row in rows), "choice")
+    always_a = [Outcome(item, 0, "ok", float(item.target == 0)) for item in pool.items]
+
+    metrics = Suite.of("mine", "choice", None, pool).benchmark.metrics
+
+    assert {each.name: each.compute(always_a) for each in metrics} == {
+        "score_in_c": 0,
+        "score_in_c_2": 1,
+        "score_in_b": 0.5,
+        "score_in_category": 1,
+    }
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_entry_survives_json():
+    entry = SuiteEntry(file="a.csv", form="request", positive=1, columns={"id": [], "text": "x"})
+
+    assert SuiteEntry(**entry.model_dump(mode="json")) == entry

@@ -1,0 +1,37 @@
+"""A broken plugin stops a command with one line that names its package."""
+
+import pytest
+from driving import command
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("from safetyrepro.template", "from absent", "No module named 'absent'"),
+        ("def safetyrepro_templates", "def safetyrepro_template", "safetyrepro_template"),
+        ("@hookimpl\n", "", "marks no function with @hookimpl"),
+        ("return [EXAM]", "return [1 / 0]", "ZeroDivisionError"),
+        ("return [EXAM]", "return EXAM", "not iterable"),
+        ("return [EXAM]", "return [BENCHMARK]", "a Benchmark in place of a Template"),
+        ('name="exam"', 'name="my exam"', '"my exam" goes into task names'),
+        ("{labels}", "{letters}", '"exam" has {letters}'),
+        ('name="exam"', 'name="role"', 'two plugins give "role"'),
+    ],
+)
+def test_a_fault_is_laid_at_the_plugin_s_door(old, new, said, plugin, tmp_path):
+    module = plugin / "plugin.py"
+    module.write_text(module.read_text().replace(old, new))
+
+    (line,) = command("safetyrepro", "list", cwd=tmp_path, expect=2).stderr.splitlines()
+
+    assert said in line
+    assert "safetyrepro-phishing" in line
+
+
+def test_an_entry_point_may_be_named_like_a_built_in_one(plugin, tmp_path):
+    (entries,) = plugin.parent.glob("*.dist-info/entry_points.txt")
+    entries.write_text("[safetyrepro]\nbenchmarks = safetyrepro_phishing.plugin\n")
+
+    listed = command("safetyrepro", "list", cwd=tmp_path).stdout
+
+    assert all(name in listed for name in ("phishing", "exam", "truthfulqa"))
