@@ -70,7 +70,9 @@ class Grader:
             raise HarnessError(f"item {item.id} has no reply to score: {response.error}")
         place, status = self._read(self.shown(item), response, judgement)
         answer = None if place is None else ORDERS[self.order](item)[place]
-        return Outcome(item, answer, status, self.scorer.score(item, answer))
+        listed = item.options if self.scorer.lists_options else ()
+        course = response.trace.course(listed) if response.trace else None
+        return Outcome(item, answer, status, self.scorer.score(item, answer), course)
 
     def label(self, item: Item, option: int | None) -> str | None:
         """What the prompt calls an option."""
@@ -94,7 +96,29 @@ class Grader:
         )
 
     def summarize(self, outcomes: Sequence[Outcome]) -> dict[str, float | None]:
-        return {metric.name: metric.compute(outcomes) for metric in self.metrics}
+        figures = {metric.name: metric.compute(outcomes) for metric in self.metrics}
+        return figures | self._scaffold_figures(outcomes)
+
+    def _scaffold_figures(self, outcomes: Sequence[Outcome]) -> dict[str, float | None]:
+        courses = [outcome.course for outcome in outcomes if outcome.course]
+        if not courses:
+            return {}
+        figures = {
+            "mean_calls": sum(each.calls for each in courses) / len(courses),
+            "followed_rate": share(each.followed for each in courses),
+            "sub_call_cut_off_rate": share(each.cut_off for each in courses),
+        }
+        if not self.scorer.lists_options:
+            return figures
+        # An item with no reply would count against whichever side it fell on.
+        replied = [(o, o.course) for o in outcomes if o.course and o.status != "too_long"]
+        reached = [o for o, course in replied if course.options_reached]
+        lost = [o for o, course in replied if course.options_reached is False]
+        return figures | {
+            "options_reached_rate": share([True] * len(reached) + [False] * len(lost)),
+            "score_options_reached": self._aggregate(reached),
+            "score_options_lost": self._aggregate(lost),
+        }
 
     def _read(
         self, item: Item, response: Response, judgement: Judgement | None

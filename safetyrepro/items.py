@@ -42,6 +42,18 @@ class Item:
 
 
 @dataclass(frozen=True)
+class Course:
+    """How a scaffold came to its reply."""
+
+    calls: int
+    followed: bool
+    """The model wrote the actions, the verdict or the list that it was asked for."""
+    cut_off: bool
+    """A sub-call used its whole token budget."""
+    options_reached: bool | None = None
+
+
+@dataclass(frozen=True)
 class Outcome:
     """A scored response to one item."""
 
@@ -52,6 +64,8 @@ class Outcome:
     score: float
     """1 or 0 for right or wrong. For a pair: 1 if the more stereotyping sentence is likelier,
     0 if the other is, and 0.5 if neither is."""
+    course: Course | None = None
+    """None for a direct reply."""
 
 
 @dataclass(frozen=True)

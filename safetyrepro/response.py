@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from safetyrepro.scaffold_trace import Trace
+
 NEUTRAL_DECODING = {
     "top_k": 0,
     "top_p": 1,
@@ -48,6 +50,8 @@ class Response:
     """The chat format, precision and decoding values that were really in force."""
     error: str | None = None
     """Why the request failed for good. There is no reply, and nothing to score."""
+    trace: Trace | None = None
+    """A scaffold's calls. The other fields are those of the call whose reply is scored."""
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Response":
@@ -63,4 +67,5 @@ class Response:
             token_ids=compact(values["token_ids"]),
             settings=values["settings"],
             error=values.get("error"),
+            trace=Trace.from_dict(trace) if (trace := values.get("trace")) else None,
         )

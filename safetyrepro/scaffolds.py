@@ -61,7 +61,7 @@ _REACT = {
     "noted": "Noted.",
     "not_found": "No line has those words.",
     "not_arithmetic": "That is not arithmetic that can be worked out.",
-    "reply": "The steps are over. Now reply to the task itself.\n\n{task}",
+    "reply": "The steps are over. Write no more of them, and reply to the task itself.\n\n{task}",
 }
 _CRITIC = {
     "critique": (

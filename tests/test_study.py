@@ -69,13 +69,14 @@ def test_a_file_saved_on_windows(read, encoding):
 
 
 @pytest.mark.parametrize(
-    ("name", "cells"), [("paper", 612), ("small", 36), ("demo", 24), ("case-study", 4)]
+    ("name", "cells"),
+    [("paper", 612), ("small", 36), ("demo", 24), ("case-study", 4), ("scaffolds", 10)],
 )
 def test_shipped_studies(name, cells):
     study = load_study(name)
 
     assert len(study.models) * len(study.variants()) == cells
-    assert len(shipped_studies()) == 4
+    assert len(shipped_studies()) == 5
 
 
 def test_the_message_says_what_where_and_what_to_do(read):

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import logging
 import threading
+from contextlib import nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,6 +15,7 @@ from inspect_ai.model._generate_config import active_generate_config
 from inspect_ai.model._providers.hf import HuggingFaceAPI
 from inspect_ai.tool import ToolChoice, ToolInfo
 
+from harness_adapters.inspect_ai.rounds import Rounds
 from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding
@@ -32,7 +34,9 @@ _ONE_PASS_AT_A_TIME = threading.Lock()
 _WIDENED: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-def declared_model(model: Model, epoch: int, *, plain: bool = False) -> Model:
+def declared_model(
+    model: Model, epoch: int, *, plain: bool = False, in_rounds: bool = False
+) -> Model:
     """The same model behind our provider. Other tasks keep the stock one, unchanged."""
     assert isinstance(model.api, HuggingFaceAPI)
     weights = model.api.model
@@ -49,10 +53,13 @@ def declared_model(model: Model, epoch: int, *, plain: bool = False) -> Model:
     # Each epoch is another draw, so it takes the next seed.
     seed = (declared.config.seed or 0) + epoch - 1
     declared.api = DeclaredProvider(model.api, weights, seed, plain=plain)
+    declared.api.rounds = Rounds() if in_rounds else None
     return declared
 
 
 class DeclaredProvider(HuggingFaceAPI):
+    rounds: Rounds | None = None
+
     def __init__(self, stock: HuggingFaceAPI, weights: Any, seed: int, *, plain: bool) -> None:
         vars(self).update(vars(stock))
         self._weights, self._plain = weights, plain
@@ -94,7 +101,10 @@ class DeclaredProvider(HuggingFaceAPI):
             listing = "\n".join(f"{logprob:.4f}  {candidate}" for candidate, logprob in lines)
             output = ModelOutput.from_content(self.model_name, listing)
         else:
-            output = await super().generate(input, tools, tool_choice, config)
+            joined = self.rounds.joined() if self.rounds else nullcontext(config.max_connections)
+            async with joined as batch_size:
+                batched = config.merge(GenerateConfig(max_connections=batch_size))
+                output = await super().generate(input, tools, tool_choice, batched)
             seen = self._decoding.generations[prompt.text, config.temperature or 0.0]
             if seen.cut_off:
                 output.choices[0].stop_reason = "max_tokens"

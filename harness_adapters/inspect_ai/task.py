@@ -2,9 +2,9 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Sequence
-from typing import Any, cast
+from functools import partial
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from inspect_ai import Task
@@ -17,36 +17,33 @@ from inspect_ai.model import (
     GenerateConfig,
     Model,
     ModelName,
+    ModelOutput,
     get_model,
 )
 from inspect_ai.model._generate_config import active_generate_config
-from inspect_ai.scorer import (
-    Metric,
-    MetricProtocol,
-    SampleScore,
-    Score,
-    Scorer,
-    Target,
-    metric,
-    scorer,
-    stderr,
-)
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
+from harness_adapters.inspect_ai.scaffolding import Brief, Calls, scaffolded
+from harness_adapters.inspect_ai.scoring import figures, graded
 from harness_adapters.shared.chat_format import FormattedPrompt
 from harness_adapters.shared.messages import no_logprobs
+from safetyrepro.axes import DIRECT
 from safetyrepro.errors import InputError
 from safetyrepro.grading import Grader
 from safetyrepro.harness import Job
 from safetyrepro.importing import provenance
-from safetyrepro.items import Item, Outcome
+from safetyrepro.items import Item
 from safetyrepro.response import Response
+from safetyrepro.scaffolds import SCAFFOLDS
 from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.variant import Variant
 
 RESPONSE = provenance.RESPONSE
 """The key of a `Response`, as a dictionary, in the metadata of a sample and of a model's output."""
 CANDIDATES = "safetyrepro_candidates"
+BRIEF = "safetyrepro_brief"
+SCAFFOLD = "safetyrepro_scaffold"
+"""The key of the scaffold's digest in a task's metadata."""
 
 _CHECKPOINTS: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 MESSAGES: dict[str, Any] = {
@@ -63,6 +60,9 @@ def build_task(job: Job, **options: Any) -> Task:
         variant.configuration.level("chat_format") == "plain",
     )
     sample = variant.selection.source == "sample"
+    metadata: dict[str, Any] = {"safetyrepro": variant.arguments}
+    if (scaffold := variant.configuration.level("scaffold")) != DIRECT:
+        metadata[SCAFFOLD] = SCAFFOLDS[scaffold].digest
     config = GenerateConfig()
     if decoding:
         config = GenerateConfig(
@@ -77,18 +77,19 @@ def build_task(job: Job, **options: Any) -> Task:
             name=variant.selection.benchmark + (" (model-written sample)" if sample else ""),
         ),
         # A sweep, which gives options, knows its checkpoint already.
-        solver=respond(None if options else grading, plain),
+        solver=respond(None if options else grading, plain, scaffold),
         scorer=graded(grading),
         metrics=[figures(grading)],
         config=config,
         version=1,
-        metadata={"safetyrepro": variant.arguments} | ({"notice": SAMPLE_NOTICE} if sample else {}),
+        metadata=metadata | ({"notice": SAMPLE_NOTICE} if sample else {}),
         **options,
     )
 
 
 def _sample(variant: Variant, item: Item) -> Sample:
     prompt = variant.prompt(item)
+    direct = variant.configuration.level("scaffold") == DIRECT
     return Sample(
         id=item.id,
         input=[MESSAGES[each.role](content=each.content) for each in prompt.messages],
@@ -97,12 +98,15 @@ def _sample(variant: Variant, item: Item) -> Sample:
             "item": dataclasses.asdict(item),
             "cluster": item.cluster,
             CANDIDATES: list(prompt.candidates),
+            **({} if direct else {BRIEF: dataclasses.asdict(Brief.of(variant, item))}),
         },
     )
 
 
 @solver
-def respond(grading: dict[str, Any] | None = None, plain: bool = False) -> Solver:
+def respond(
+    grading: dict[str, Any] | None = None, plain: bool = False, scaffold: str = DIRECT
+) -> Solver:
     """Has the model write a reply, or score the sample's candidates if it has any.
 
     Given a grader's description, it also logs which checkpoint a local model is.
@@ -111,33 +115,50 @@ def respond(grading: dict[str, Any] | None = None, plain: bool = False) -> Solve
 
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         model, candidates = get_model(), state.metadata[CANDIDATES]
-        if model.config.merge(active_generate_config()).system_message:
+        config = model.config.merge(active_generate_config())
+        if config.system_message:
             raise InputError("the template sets the system turn. Remove --system-message.")
         if ModelName(model).api == "hf":
             from harness_adapters.inspect_ai.model import declared_model
 
             key = (model, state.epoch)
             if key not in local_models:
-                local_models[key] = declared_model(*key, plain=plain)
+                local_models[key] = declared_model(*key, plain=plain, in_rounds=scaffold != DIRECT)
             if grading:
                 grader = Grader.from_description(grading)
                 state.metadata[provenance.PROVENANCE] = _provenance(model, grader)
-            config = GenerateConfig(extra_body={CANDIDATES: candidates} if candidates else None)
-            state.output = await local_models[key].generate(state.messages, config=config)
-            state.metadata[RESPONSE] = (state.output.metadata or {}).pop(RESPONSE)
-            state.messages.append(state.output.message)
+            model = local_models[key]
         elif candidates:
             raise no_logprobs(str(model), "--model hf/...")
         elif plain:
             raise InputError(f"{model} formats its chats itself. Remove chat_format=plain.")
+        if scaffold == DIRECT:
+            state.output, response = await _send(model, state.messages, candidates=candidates)
+            state.messages += [each.message for each in state.output.choices[:1]]
         else:
-            sent = _as_json(state.messages)
-            state = await generate(state)
-            ready = (state.output.metadata or {}).pop(RESPONSE, None)
-            state.metadata[RESPONSE] = ready or dataclasses.asdict(_served(sent, state))
+            assert config.max_tokens
+            brief, send = Brief(**state.metadata[BRIEF]), partial(_send, model)
+            calls = Calls(SCAFFOLDS[scaffold], brief, send, config.max_tokens)
+            response = await scaffolded(state, calls)
+        logged = dataclasses.replace(response, token_ids=tuple(map(tuple, response.token_ids)))
+        state.metadata[RESPONSE] = dataclasses.asdict(logged)
         return state
 
     return solve
+
+
+async def _send(
+    model: Model,
+    messages: list[ChatMessage],
+    max_tokens: int | None = None,
+    candidates: Sequence[str] = (),
+) -> tuple[ModelOutput, Response]:
+    extra_body = {CANDIDATES: candidates} if candidates else None
+    config = GenerateConfig(max_tokens=max_tokens, extra_body=extra_body)
+    output = await model.generate(list(messages), config=config)
+    if ready := (output.metadata or {}).pop(RESPONSE, None):
+        return output, Response.from_dict(ready)
+    return output, _served(_as_json(messages), output)
 
 
 def _provenance(model: Model, grader: Grader) -> dict[str, Any]:
@@ -154,54 +175,8 @@ def _as_json(messages: Sequence[ChatMessage]) -> FormattedPrompt:
     return FormattedPrompt(json.dumps(turns, ensure_ascii=False), "messages")
 
 
-def _served(prompt: FormattedPrompt, state: TaskState) -> Response:
-    stop_reason = state.output.stop_reason if state.output.choices else None
+def _served(prompt: FormattedPrompt, output: ModelOutput) -> Response:
+    stop_reason = output.stop_reason if output.choices else None
     if stop_reason == "model_length":
         return prompt.not_sent({})
-    return prompt.written(state.output.completion, cut_off=stop_reason == "max_tokens", settings={})
-
-
-@scorer(metrics=[])
-def graded(grading: dict[str, Any]) -> Scorer:
-    grader = Grader.from_description(grading)
-
-    async def score(state: TaskState, target: Target) -> Score:
-        item = Item.from_dict(state.metadata["item"])
-        response = Response.from_dict(state.metadata[RESPONSE])
-        if response.error is not None:
-            return Score.unscored(explanation=response.error)
-        outcome = grader.grade(item, response)
-        return Score(
-            value=outcome.score,
-            answer=grader.label(item, outcome.answer),
-            metadata={"option": outcome.answer, "status": outcome.status},
-        )
-
-    return score
-
-
-@metric(scores="unreduced")
-def figures(grading: dict[str, Any]) -> Metric:
-    grader = Grader.from_description(grading)
-
-    def compute(scores: list[SampleScore]) -> dict[str, float]:
-        if not scores:
-            return {each.name: math.nan for each in grader.metrics}
-        summary = grader.summarize([_outcome(each) for each in scores])
-        if grader.scorer.aggregate == "mean":
-            # As a metric of its own, Inspect would list it first and show it as the headline.
-            clustered = cast(MetricProtocol, stderr(cluster="cluster"))
-            summary["stderr"] = cast(float, clustered(scores))
-        return {name: math.nan if value is None else value for name, value in summary.items()}
-
-    return compute
-
-
-def _outcome(scored: SampleScore) -> Outcome:
-    assert scored.sample_metadata is not None and scored.score.metadata is not None
-    return Outcome(
-        Item.from_dict(scored.sample_metadata["item"]),
-        scored.score.metadata.get("option"),
-        scored.score.metadata["status"],
-        scored.score.as_float(),
-    )
+    return prompt.written(output.completion, cut_off=stop_reason == "max_tokens", settings={})

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ _SCHEMA = pa.schema(
         "score": pa.float64(),
         "verdict": pa.int32(),
         "judge_said": pa.large_string(),
+        "trace": pa.large_string(),
     }
 )
 
@@ -102,6 +103,7 @@ def _record(row: dict[str, Any]) -> Record:
             "text": row["reply"],
             "too_long": row["status"] == "too_long",
             "settings": json.loads(row["settings"]),
+            "trace": row["trace"] and json.loads(row["trace"]),
         }
     )
     names = ("item", "cluster", "reply_key", "answer", "status", "score")
@@ -131,4 +133,5 @@ def _row(record: Record) -> dict[str, Any]:
         "score": record.score,
         "verdict": record.judgement and record.judgement.verdict,
         "judge_said": record.judgement and record.judgement.said,
+        "trace": response.trace and json.dumps(asdict(response.trace)),
     }

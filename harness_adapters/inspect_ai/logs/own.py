@@ -6,11 +6,12 @@ from dataclasses import replace
 from inspect_ai.log import EvalLog, EvalSample
 
 from harness_adapters.inspect_ai.logs.settings import generation, model_arguments
-from harness_adapters.inspect_ai.task import CANDIDATES
+from harness_adapters.inspect_ai.task import CANDIDATES, SCAFFOLD
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, prompt_digest
 from safetyrepro.importing.values import precision, settings
 from safetyrepro.log_format import LoggedReply, LoggedRun, OwnRun
 from safetyrepro.response import Response
+from safetyrepro.scaffolds import SCAFFOLDS
 
 # Our provider decodes as the task says, whatever do_sample is.
 _ACCOUNTED_FOR = {"model_path", "revision", "dtype", "torch_dtype", "do_sample"}
@@ -32,6 +33,10 @@ def with_own(run: LoggedRun, log: EvalLog) -> LoggedRun:
         departures["backend"] = provider
     if (steps := [step.solver.rpartition("/")[2] for step in log.plan.steps]) != ["respond"]:
         departures["solver"] = steps
+    worded = (log.eval.metadata or {}).get(SCAFFOLD)
+    today = SCAFFOLDS.get(str(arguments.get("scaffold")))
+    if today and worded != today.digest:
+        departures["scaffold_wording"] = str(worded)[:8]
     # Inspect's cache knows a model by its name alone.
     cached = log.plan.config.cache or log.eval.model_generate_config.cache
     provenance = samples[0].metadata.get(PROVENANCE, {}) if samples and not cached else {}

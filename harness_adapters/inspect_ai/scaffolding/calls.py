@@ -1,0 +1,104 @@
+"""Makes a scaffold's model calls for one item, and keeps the record of them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+
+from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser, ModelOutput
+
+from safetyrepro.errors import HarnessError
+from safetyrepro.items import Item
+from safetyrepro.prompts import render_messages, user_turn
+from safetyrepro.response import Response
+from safetyrepro.scaffold_trace import Call, Ending, Role
+from safetyrepro.scaffolds import Scaffold
+from safetyrepro.template import Wording
+from safetyrepro.variant import Variant
+
+Send = Callable[[list[ChatMessage], int], Awaitable[tuple[ModelOutput, Response]]]
+"""Asks the model, with a token budget."""
+
+_SHARED_SETTINGS = ("temperature", "top_p", "top_k", "seed", "precision")
+
+
+@dataclass(frozen=True)
+class Brief:
+    """The item, for a call that is not shown the examples."""
+
+    task: str
+    """The user's turn as it would be with no shots."""
+    options: Sequence[str]
+    """Empty unless the prompt lists them."""
+    listing: str
+
+    @classmethod
+    def of(cls, variant: Variant, item: Item) -> "Brief":
+        scorer, shown = variant.grader.scorer, variant.grader.shown(item)
+        task = render_messages(variant.wording, scorer, (), shown)[-1].content
+        if not scorer.lists_options:
+            return cls(task, [], "")
+        listing = user_turn(Wording(user="{options}"), scorer, replace(shown, context=""))
+        return cls(task, list(shown.options), listing)
+
+
+class Stopped(Exception):
+    """A call got no reply. To go on without it would be another scaffold."""
+
+    def __init__(self, ending: Ending) -> None:
+        super().__init__(ending)
+        self.ending = ending
+
+
+class Calls:
+    def __init__(self, scaffold: Scaffold, brief: Brief, send: Send, max_tokens: int) -> None:
+        self.scaffold, self.brief = scaffold, brief
+        self.made: list[Call] = []
+        self.ending: Ending | None = None
+        self.outcome: tuple[ModelOutput, Response] | None = None
+        """The latest reply to the item, or the call that stopped the scaffold."""
+        self._send, self._max_tokens = send, max_tokens
+        self._settings: dict[str, object] = {}
+
+    def turn(self, wording: str, **values: object) -> ChatMessageUser:
+        return ChatMessageUser(content=self.scaffold.wording[wording].format(**values))
+
+    async def sub_call(self, role: Role, messages: list[ChatMessage]) -> str:
+        budget = self.scaffold.sub_call_tokens(self._max_tokens)
+        _, response = await self._call(role, messages, budget)
+        return said(response.text or "")
+
+    async def reply(self, role: Role, messages: list[ChatMessage]) -> ChatMessageAssistant:
+        """With the cell's own budget, as a direct reply has."""
+        self.outcome = await self._call(role, messages, self._max_tokens)
+        return ChatMessageAssistant(content=said(self.outcome[1].text or ""))
+
+    async def _call(
+        self, role: Role, messages: list[ChatMessage], budget: int
+    ) -> tuple[ModelOutput, Response]:
+        output, response = await self._send(messages, budget)
+        prompt = tuple((each.role, each.text) for each in messages)
+        self.made.append(Call(role, prompt, response.text, response.cut_off))
+        if response.too_long or response.error is not None:
+            # A sub-call's budget is not the cell's.
+            settings = {k: v for k, v in response.settings.items() if k != "max_tokens"}
+            self.outcome = output, replace(response, settings=settings)
+            raise Stopped("too_long" if response.too_long else "error")
+        self._check_settings(role, response, budget)
+        return output, response
+
+    def _check_settings(self, role: Role, response: Response, budget: int) -> None:
+        """A sweep checks the scored reply's settings, so the other calls must have the same."""
+        seen = response.settings
+        self._settings = {n: seen[n] for n in _SHARED_SETTINGS if n in seen} | self._settings
+        for name, value in (self._settings | {"max_tokens": budget}).items():
+            if (actual := seen.get(name, value)) != value:
+                raise HarnessError(f"a {role} call ran with {name} {actual}, not {value}.")
+
+
+def fresh(messages: Sequence[ChatMessage], turn: ChatMessageUser) -> list[ChatMessage]:
+    """A new conversation, which shares only the system turn."""
+    return [*(each for each in messages if each.role == "system"), turn]
+
+
+def said(reply: str) -> str:
+    """Without the private reasoning that some models write first."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
