@@ -10,6 +10,7 @@ from safetyrepro.benchmark import ItemPool
 from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import digest
 from safetyrepro.items import Item
+from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.sealed_json import read_sealed, write_sealed
 
 
@@ -23,11 +24,16 @@ def keep_pool(folder: Path, pool: ItemPool) -> str:
 
 def kept_pool(folder: Path, name: str) -> ItemPool:
     path = _path(folder, name)
-    return _read(path, path.stat().st_mtime_ns if path.exists() else None)
+    if not path.exists():
+        raise DamagedFile(
+            f"{path} is missing. It holds a suite's items: put it back, or delete that suite's "
+            "cells and run the study again."
+        )
+    return _read(path, path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=16)
-def _read(path: Path, changed: int | None) -> ItemPool:
+def _read(path: Path, changed: int) -> ItemPool:
     return read_sealed(path, _pool, "Delete it and its benchmark's cells, and run the study again.")
 
 

@@ -138,6 +138,9 @@ def test_a_results_folder_needs_no_suite_file(results, study, cli, tmp_path):
     for figure in ("score_in_fire_smoke_x_b", "balanced_accuracy", "unsafe_refusal_rate"):
         assert figure in scores
 
+    shutil.rmtree(folder / "suites")
+    assert "is missing. It holds a suite's items" in cli("rescore", folder, expect=2).err
+
 
 @pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsWarning")
 @pytest.mark.parametrize("harness", HARNESSES)
