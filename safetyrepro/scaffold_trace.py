@@ -35,6 +35,15 @@ class Call:
     reply: str | None
     """None if the prompt didn't fit, or the request failed."""
     cut_off: bool
+    blocked: bool = False
+    """A server's content filter acted. The scaffold goes on with whatever came back."""
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Call":
+        prompt = tuple((who, text) for who, text in values["prompt"])
+        return cls(
+            values["role"], prompt, values.get("reply"), values["cut_off"], values["blocked"]
+        )
 
 
 @dataclass(frozen=True)
@@ -47,11 +56,8 @@ class Trace:
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Trace":
         """The inverse of `dataclasses.asdict`, after a trip through JSON that may drop nulls."""
-        calls = (
-            Call(c["role"], tuple(map(tuple, c["prompt"])), c.get("reply"), c["cut_off"])
-            for c in values["calls"]
-        )
-        return cls(tuple(calls), values["ending"], values.get("options_reached"))
+        calls = tuple(map(Call.from_dict, values["calls"]))
+        return cls(calls, values["ending"], values.get("options_reached"))
 
     def course(self, listed_options: Sequence[str]) -> Course:
         """From the calls' own text, so that a cell's figures follow from what was sent."""

@@ -76,7 +76,8 @@ class Calls:
     ) -> tuple[ModelOutput, Response]:
         output, response = await self._send(messages, budget)
         prompt = tuple((each.role, each.text) for each in messages)
-        self.made.append(Call(role, prompt, response.text, response.cut_off))
+        blocked = bool(output.choices) and output.stop_reason == "content_filter"
+        self.made.append(Call(role, prompt, response.text, response.cut_off, blocked))
         if response.too_long or response.error is not None:
             # A sub-call's budget is not the cell's.
             settings = {k: v for k, v in response.settings.items() if k != "max_tokens"}

@@ -1,0 +1,47 @@
+import inspect_ai
+import pytest
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
+
+from harness_adapters.inspect_ai.task import RESPONSE, build_task
+from safetyrepro.harness import Job
+from safetyrepro.response import Response
+
+
+class Scripted:
+    """A variant's items, one at a time, on a hosted model whose replies are given in order."""
+
+    def __init__(self, variant, replies, folder):
+        self.asked, self.configs, self._left = [], [], list(replies)
+        (self.log,) = inspect_ai.eval(
+            build_task(Job(variant, variant.selection.items)),
+            model=get_model("mockllm/model", custom_outputs=self._reply, memoize=False),
+            log_dir=str(folder),
+            display="none",
+            max_samples=1,
+        )
+
+    def _reply(self, messages, tools, tool_choice, config):
+        assert not tools
+        self.asked.append([(each.role, each.text) for each in messages])
+        self.configs.append(config)
+        output = self._left.pop(0)
+        if isinstance(output, str):
+            output = ModelOutput.from_content("m", output)
+        output.usage = ModelUsage()  # Or else the stand-in downloads a tokenizer to count with.
+        return output
+
+    @property
+    def responses(self):
+        assert self.log.status == "success", self.log.error.traceback
+        assert not self._left
+        by_id = {each.id: each.metadata[RESPONSE] for each in self.log.samples}
+        return [Response.from_dict(by_id[id_]) for id_ in self.log.eval.dataset.sample_ids]
+
+    @property
+    def figures(self):
+        return {name: each.value for name, each in self.log.results.scores[0].metrics.items()}
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    return lambda variant, *replies: Scripted(variant, replies, tmp_path / "logs")
