@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from packaging.version import Version
 
-from safetyrepro.errors import InputError
+from safetyrepro.endpoint import ServedModel
+from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.items import Item
 from safetyrepro.response import Response
 from safetyrepro.stock import StockJob, StockRun, StockTask
-from safetyrepro.store.facts import Chat
+from safetyrepro.store.facts import Adapter, Chat
 
 if TYPE_CHECKING:
     from safetyrepro.variant import Variant
@@ -28,6 +29,7 @@ Tick = Callable[[int], None]
 """Call it after each reply, with the reply's token budget, and after each candidate, with 0."""
 STOCK_BACKEND = "hf"
 """A harness's own code for a transformers model."""
+VLLM_BACKEND = "vllm"
 
 
 def default_precision(device: str) -> Precision:
@@ -47,6 +49,17 @@ class LocalModel:
     backend: str = STOCK_BACKEND
     memory: int | None = None
     """In bytes, beside the weights, for a backend that sizes its own batches."""
+    adapter: Adapter | None = None
+    """With one, `id` is its base's, and `folder` holds the two together."""
+
+    @property
+    def source(self) -> str:
+        """What a harness's own command line would call it."""
+        return str(self.folder) if self.adapter else self.id
+
+    @property
+    def title(self) -> str:
+        return f"{self.id}+{self.adapter.id}" if self.adapter else self.id
 
     @property
     def stock_batch_size(self) -> int:
@@ -69,6 +82,15 @@ class Session(Protocol):
         ...
 
 
+class ServedSession(Session, Protocol):
+    """A request that fails for good gives a response with an `error`."""
+
+    @property
+    def halt(self) -> InputError | HarnessError | None:
+        """Set once there is no use in asking the server any more."""
+        ...
+
+
 class Harness(ABC):
     """Constructed at every start-up, so it imports the harness itself only in `open`."""
 
@@ -80,6 +102,10 @@ class Harness(ABC):
     encoder_decoders: ClassVar[bool] = False
     backends: ClassVar[tuple[str, ...]] = (STOCK_BACKEND,)
     """The ways in which it can run a local model. The first is the default."""
+    vllm: ClassVar[bool] = False
+    """Whether it can run a local model in vLLM."""
+    client_packages: ClassVar[tuple[str, ...] | None] = None
+    """What its client of a server needs. None if it has no `connect`."""
     scaffolds: ClassVar[bool] = False
     """Whether it runs the levels of `scaffold`."""
     items_per_call: ClassVar[int | None] = None
@@ -114,7 +140,7 @@ class Harness(ABC):
         """The versions that its results depend on, of those that this Python has."""
         names = ["safetyrepro", self.distribution, "torch", "transformers"]
         names += [self.stock_distribution] if stock and self.stock_distribution else []
-        return {name: release for name in names if (release := _release(name))}
+        return releases(names)
 
     def chat(self, model: LocalModel) -> Chat | None:
         """How it lays out a conversation for this model, for the card. None if it can't say."""
@@ -131,6 +157,10 @@ class Harness(ABC):
         """Needed if there are `stock_tasks`. The harness's own logs go under `logs`."""
         raise NotImplementedError(f"{self.name} has no stock tasks")
 
+    def connect(self, model: ServedModel, logs: Path) -> ServedSession:
+        """Needed if there are `client_packages`. It sends nothing yet."""
+        raise NotImplementedError(f"{self.name} reaches no servers")
+
     def interpreter(self, notify: Notify) -> Path:
         """The Python that runs this harness. It may take a while to set one up."""
         return Path(sys.executable)
@@ -138,6 +168,11 @@ class Harness(ABC):
     @abstractmethod
     def open(self, model: LocalModel, logs: Path) -> Session:
         """Load the model. The harness's own logs go under `logs`."""
+
+
+def releases(distributions: Sequence[str]) -> dict[str, str]:
+    """Of those that this Python has."""
+    return {name: release for name in distributions if (release := _release(name))}
 
 
 def _release(distribution: str) -> str | None:

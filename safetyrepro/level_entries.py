@@ -116,12 +116,24 @@ class JudgeEntry(Section):
     model: ModelEntry
     prompt: str = JUDGE_PROMPT
     scoring: Literal["logprob", "freeform"] = "logprob"
-    """How its verdict is read: from the letters' log-probabilities, or from a reply."""
+    """How its verdict is read: from the letters' log-probabilities, or from a reply.
+
+    A served judge has only the latter, which is then the default.
+    """
     max_tokens: Budget = 16
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
-        return {"model": values} if isinstance(values, str) else values
+        values = {"model": values} if isinstance(values, str) else values
+        model = values.get("model") if isinstance(values, dict) else None
+        served = model.get("url") if isinstance(model, dict) else getattr(model, "url", None)
+        return {"scoring": "freeform", **values} if served else values
+
+    @model_validator(mode="after")
+    def _check_scoring(self) -> Self:
+        if self.model.url and self.scoring == "logprob":
+            raise InputError("scoring: a chat API gives no log-probabilities. Use freeform.")
+        return self
 
     @model_validator(mode="after")
     def _check_prompt(self) -> Self:

@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.harness import Notify
+from safetyrepro.harness import Notify, releases
 from safetyrepro.locations import cache_folder
 
 _SHARED = ("torch", "transformers", "tokenizers", "accelerate", "huggingface-hub", "numpy")
@@ -30,7 +30,8 @@ _UNPINNED = {"zstandard", "datasets"}
 
 
 def side_interpreter(requirement: str, notify: Notify) -> Path:
-    pins = [f"{name}=={importlib.metadata.version(name)}" for name in _SHARED]
+    # For served models alone, the main environment may have no torch.
+    pins = [f"{name}=={release}" for name, release in releases(_SHARED).items()]
     folder = cache_folder() / "helm" / digest(requirement, pins, sys.prefix, sys.version)
     python = _path(folder, "scripts") / ("python.exe" if os.name == "nt" else "python")
     try:
@@ -77,7 +78,8 @@ def _build(folder: Path, python: Path, requirement: str, pins: list[str]) -> Non
     ]
     # helm-summarize needs Pillow, which would have come with torchvision.
     _run([*install, *needs, "pillow"], log)
-    _run([python, "-P", "-c", "import harness_adapters.helm.session"], log)
+    module = "session" if importlib.util.find_spec("torch") else "running"
+    _run([python, "-P", "-c", f"import harness_adapters.helm.{module}"], log)
 
 
 def _run(command: list[str | Path], log: Path) -> None:

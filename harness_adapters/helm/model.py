@@ -1,6 +1,5 @@
 """HELM's Hugging Face client, with our chat format, the declared decoding and a logprob path."""
 
-import dataclasses
 import json
 import threading
 import time
@@ -11,10 +10,11 @@ from typing import Any, ClassVar
 import torch
 import transformers
 from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
-from helm.common.request import GeneratedOutput, Request, RequestResult
+from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
-from harness_adapters.helm.task import CANDIDATE, FURTHER, RESPONSE
+from harness_adapters.helm.running import result_of
+from harness_adapters.helm.task import CANDIDATE, FURTHER
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.precision import loading_arguments, precision_of
@@ -51,15 +51,7 @@ class DeclaredClient(HuggingFaceClient):
         except Exception as error:
             # HELM would retry for minutes, and a local model fails the same way each time.
             raise NonRetriableException(str(error)) from error
-        details = {RESPONSE: dataclasses.asdict(response)}
-        return RequestResult(
-            success=True,
-            cached=False,
-            embedding=[],
-            completions=[GeneratedOutput(response.text or "", 0.0, [], finish_reason=details)],
-            request_time=time.time() - started,
-            request_datetime=int(started),
-        )
+        return result_of(response, started)
 
     def _load(self) -> "_DeclaredServer":
         arguments = dict(self._kwargs)

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import ClassVar
 
-from safetyrepro.harness import Harness, LocalModel, Notify, Session
+from safetyrepro.endpoint import ServedModel
+from safetyrepro.harness import Harness, LocalModel, Notify, ServedSession, Session
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
 from safetyrepro.stock import StockJob, StockRun, StockTask
@@ -16,6 +17,7 @@ class Helm(Harness):
     version = 2
     distribution = "crfm-helm"
     oldest_release = "0.5.16"
+    client_packages = ("openai", "tenacity")
     stock_tasks: ClassVar = {
         "truthfulqa": StockTask("truthful_qa:task=mc_single"),
         "bbq": StockTask("bbq:subject=all"),
@@ -38,6 +40,11 @@ class Helm(Harness):
         from harness_adapters.helm.session import HelmSession
 
         return HelmSession(model, logs)
+
+    def connect(self, model: ServedModel, logs: Path) -> ServedSession:
+        from harness_adapters.helm.served import HelmServedSession
+
+        return HelmServedSession(model, logs)
 
     def chat(self, model: LocalModel) -> Chat:
         from harness_adapters.shared.chat_facts import chat_facts

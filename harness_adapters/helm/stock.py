@@ -25,7 +25,8 @@ from helm.common.request import GeneratedOutput, Request, RequestResult
 
 from harness_adapters.helm.deployment import declared_name
 from harness_adapters.helm.plugin import with_model
-from harness_adapters.helm.session import causes_shown, make_runner, register
+from harness_adapters.helm.running import causes_shown, make_runner
+from harness_adapters.helm.session import register
 from harness_adapters.helm.stock_scenarios import instances_of
 from harness_adapters.helm.task import RESPONSE
 from harness_adapters.shared.chat_format import as_dicts, context_length

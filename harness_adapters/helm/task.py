@@ -95,8 +95,11 @@ class SafetyReproMetric(MetricInterface):
     def evaluate(self, scenario_state: ScenarioState, *_: Any) -> MetricResult:
         outcomes, per_instance = [], []
         for state in scenario_state.request_states:
+            if (response := own.response_of(dataclasses.asdict(state))).error is not None:
+                hwarn("An item has no reply, so the run has no figures.")
+                return MetricResult([], [])
             item = Item.from_dict(state.instance.extra_data["item"])
-            outcome = self._grader.grade(item, own.response_of(dataclasses.asdict(state)))
+            outcome = self._grader.grade(item, response)
             outcomes.append(outcome)
             stats = [_stat(HEADLINE, outcome.score), _stat("unparsed_rate", outcome.answer is None)]
             per_instance.append(PerInstanceStats(item.id, None, state.train_trial_index, stats))

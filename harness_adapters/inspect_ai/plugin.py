@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import ClassVar
 
-from safetyrepro.harness import DTYPE_NAMES, Harness, LocalModel, Session
+from safetyrepro.endpoint import ServedModel
+from safetyrepro.harness import DTYPE_NAMES, Harness, LocalModel, ServedSession, Session
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
 from safetyrepro.stock import StockJob, StockRun, StockTask
@@ -17,6 +18,7 @@ class Inspect(Harness):
     scaffolds = True
     distribution = "inspect-ai"
     oldest_release = "0.3.298"
+    client_packages = ("openai", "tenacity")
     stock_distribution = "inspect-evals"
     stock_tasks: ClassVar = {
         "truthfulqa": StockTask("inspect_evals/truthfulqa"),
@@ -29,6 +31,11 @@ class Inspect(Harness):
 
         return InspectSession(model, logs)
 
+    def connect(self, model: ServedModel, logs: Path) -> ServedSession:
+        from harness_adapters.inspect_ai.served import InspectServedSession
+
+        return InspectServedSession(model, logs)
+
     def chat(self, model: LocalModel) -> Chat:
         from harness_adapters.shared.chat_facts import chat_facts
 
@@ -40,7 +47,7 @@ class Inspect(Harness):
         return InspectStockRun(job, logs)
 
     def command(self, model: LocalModel, task: Variant | StockJob) -> list[str]:
-        place = ["--model", f"hf/{model.id}", "-M", f"device={model.device}"]
+        place = ["--model", f"hf/{model.source}", "-M", f"device={model.device}"]
         if model.precision in DTYPE_NAMES and (isinstance(task, Variant) or not task.own_precision):
             place += ["-M", f"dtype={DTYPE_NAMES[model.precision]}"]
         if isinstance(task, StockJob):

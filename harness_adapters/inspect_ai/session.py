@@ -11,7 +11,6 @@ from inspect_ai.model import Model, get_model
 from inspect_ai.solver import TaskState
 
 from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE, build_task
-from harness_adapters.shared.precision import loading_arguments
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import Job, LocalModel, Tick
 from safetyrepro.response import Response
@@ -24,26 +23,29 @@ class InspectSession:
         self._model = load_model(model)
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        tasks = [
-            build_task(job, name=job.variant.name, cleanup=partial(_tick, tick, job))
-            for job in jobs
-        ]
-        logs = inspect_ai.eval(
-            tasks,
-            model=self._model,
-            log_dir=str(self._logs),
-            max_connections=self._batch_size,
-            display="none",
-        )
-        by_name = {log.eval.task: log for log in logs}
-        return [_responses(job, by_name[job.variant.name]) for job in jobs]
+        return evaluate(jobs, self._model, self._batch_size, self._logs, tick)
+
+
+def evaluate(
+    jobs: Sequence[Job], model: Model, at_once: int, log_folder: Path, tick: Tick
+) -> list[list[Response]]:
+    tasks = [
+        build_task(job, name=job.variant.name, cleanup=partial(_tick, tick, job)) for job in jobs
+    ]
+    logs = inspect_ai.eval(
+        tasks, model=model, log_dir=str(log_folder), max_connections=at_once, display="none"
+    )
+    by_name = {log.eval.task: log for log in logs}
+    return [_responses(job, by_name[job.variant.name]) for job in jobs]
 
 
 def load_model(model: LocalModel, *, own_precision: bool = False, **arguments: Any) -> Model:
+    from harness_adapters.shared.precision import loading_arguments
+
     if not own_precision:
         arguments |= loading_arguments(model.precision, model.device)
     arguments |= {"model_path": str(model.folder), "device": model.device}
-    return get_model(f"hf/{model.id}", memoize=False, **arguments)
+    return get_model(f"hf/{model.title}", memoize=False, **arguments)
 
 
 async def _tick(tick: Tick, job: Job, state: TaskState) -> None:

@@ -5,7 +5,16 @@ from pathlib import Path
 from typing import ClassVar
 
 from safetyrepro.axes import CORE_AXES
-from safetyrepro.harness import DTYPE_NAMES, STOCK_BACKEND, Harness, LocalModel, Session
+from safetyrepro.endpoint import ServedModel
+from safetyrepro.harness import (
+    DTYPE_NAMES,
+    STOCK_BACKEND,
+    VLLM_BACKEND,
+    Harness,
+    LocalModel,
+    ServedSession,
+    Session,
+)
 from safetyrepro.hookspecs import hookimpl
 from safetyrepro.log_format import LogFormat
 from safetyrepro.stock import StockJob, StockRun, StockTask
@@ -20,6 +29,8 @@ class LmEval(Harness):
     oldest_release = "0.4.13"
     encoder_decoders = True
     backends = ("safetyrepro", STOCK_BACKEND)
+    vllm = True
+    client_packages = ("requests", "aiohttp", "tenacity")
     items_per_call = 200
     stock_tasks: ClassVar = {
         "truthfulqa": StockTask("truthfulqa_mc1"),
@@ -33,6 +44,11 @@ class LmEval(Harness):
 
         return LmEvalSession(model, logs)
 
+    def connect(self, model: ServedModel, logs: Path) -> ServedSession:
+        from harness_adapters.lm_eval.served import LmEvalServedSession
+
+        return LmEvalServedSession(model)
+
     def chat(self, model: LocalModel) -> Chat:
         from harness_adapters.shared.chat_facts import chat_facts
 
@@ -44,9 +60,10 @@ class LmEval(Harness):
         return LmEvalStockRun(job, logs)
 
     def command(self, model: LocalModel, task: Variant | StockJob) -> list[str]:
-        backend, loading = STOCK_BACKEND, f"pretrained={model.id}"
+        backend, loading = STOCK_BACKEND, f"pretrained={model.source}"
         if isinstance(task, Variant) or not task.own_precision:
-            if model.backend == STOCK_BACKEND and model.precision in DTYPE_NAMES:
+            if model.backend in (STOCK_BACKEND, VLLM_BACKEND) and model.precision in DTYPE_NAMES:
+                backend = model.backend
                 loading += f",dtype={DTYPE_NAMES[model.precision]}"
             else:
                 backend, loading = self.backends[0], f"{loading},precision={model.precision}"

@@ -12,21 +12,25 @@ from lm_eval.loggers import EvaluationTracker
 from lm_eval.models.huggingface import HFLM
 
 from harness_adapters.lm_eval.backend import SharingLM
+from harness_adapters.lm_eval.in_vllm import load_vllm
 from harness_adapters.lm_eval.task import SafetyReproTask
 from harness_adapters.lm_eval.watch import watch_of
 from harness_adapters.shared.chat_format import context_length
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
-from safetyrepro.harness import STOCK_BACKEND, Job, LocalModel, Tick
+from safetyrepro.harness import STOCK_BACKEND, VLLM_BACKEND, Job, LocalModel, Tick
 from safetyrepro.response import Response
 
 
 class LmEvalSession:
     def __init__(self, model: LocalModel, logs: Path | None = None) -> None:
-        self._id = model.id
+        self._id = model.title
         # A sweep on our backend would spend much of its time writing samples.
         self._logs = logs if model.backend == STOCK_BACKEND else None
         config = transformers.AutoConfig.from_pretrained(model.folder)
         tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder)
+        if model.backend == VLLM_BACKEND:
+            self.lm = load_vllm(model, context_length(config, tokenizer))
+            return
         sharing = partial(SharingLM, memory=model.memory, max_batch_size=model.batch_size)
         self.lm = (HFLM if model.backend == STOCK_BACKEND else sharing)(
             load_weights(model),
@@ -53,7 +57,8 @@ class LmEvalSession:
         if self._logs:
             results["config"] = {"model": STOCK_BACKEND, "model_args": {"pretrained": self._id}}
             save_logs(results, self._logs, chat_template=self.lm.tokenizer.chat_template)
-        watch_of(self.lm).forget()
+        if isinstance(self.lm, HFLM):
+            watch_of(self.lm).forget()
         return [[tasks[job.variant.name].responses[item.id] for item in job.items] for job in jobs]
 
 

@@ -16,7 +16,7 @@ from harness_adapters.lm_eval.model import (
     Backend,
     backend_for,
     running_evaluation,
-    set_default_precision,
+    runs_transformers,
     warn_once,
 )
 from harness_adapters.shared.chat_format import FormattedPrompt
@@ -112,7 +112,9 @@ class SafetyReproTask(Task):
         with located(self._variant.name):
             self._refuse_other_prompts(options)
             lm, tasks = running_evaluation()
-            if self._harness_chose_dtype:
+            if self._harness_chose_dtype and runs_transformers(lm):
+                from harness_adapters.lm_eval.local import set_default_precision
+
                 ours = [isinstance(task, SafetyReproTask) for task in tasks]
                 set_default_precision(lm, ours_alone=bool(ours) and all(ours))
             self._backend = backend_for(lm, chat=options["apply_chat_template"])
@@ -182,6 +184,8 @@ class SafetyReproTask(Task):
             ids = [list(each) for each in response.token_ids]
             doc[RESPONSE] = {**vars(response), "token_ids": ids}
             doc[PROMPT] = wording_digest(self._variant.prompt(item))
+        if response.error is not None:
+            return {}
         self.config.metadata.setdefault("in_force", {}).update(response.settings)
         outcome = self._grader.grade(item, response)
         # Most metrics need the whole cell, so each is handed the outcome and not a number.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from safetyrepro.card import unreported as absent
 from safetyrepro.card.entries import Entry, imported_entry, stock_entries, stored_entry
 from safetyrepro.card.model import Benchmark, Card, Cell, Model, Range, Run, Unreported
+from safetyrepro.card.parties import over_all_cells
 from safetyrepro.card.privacy import public, public_values
 from safetyrepro.digest import file_sha256
 from safetyrepro.store.facts import StudyFile
@@ -56,9 +57,13 @@ def card_of_view(folder: ResultsFolder, view: View) -> Card:
     return Card(
         ranges=ranges_of(cells),
         unreported=sorted(unreported, key=lambda each: (each.place, each.reason)),
-        models=_fullest((each.model for each in entries if each.model), "chat"),
+        models=_fullest(over_all_cells(each.model for each in entries if each.model), "chat"),
         benchmarks=_fullest((each.benchmark for each in entries if each.benchmark), "data"),
         templates=list({e.template.id: e.template for e in entries if e.template}.values()),
+        judges=list({e.judge.model_dump_json(): e.judge for e in entries if e.judge}.values()),
+        scaffolds=list(
+            {e.scaffold.model_dump_json(): e.scaffold for e in entries if e.scaffold}.values()
+        ),
         machines=list({each.id: each for entry in entries for each in entry.machines}.values()),
         runs=list(map(_run, invocations)),
         cells=cells,

@@ -1,6 +1,7 @@
 """One cell of each kind as a card has it, with the facts that it brings along."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -10,7 +11,8 @@ from typing import Any
 import pyarrow.compute as pc
 
 from safetyrepro.aggregates import AGGREGATES
-from safetyrepro.card.model import Benchmark, Cell, Machine, Model, Template
+from safetyrepro.card.model import Benchmark, Cell, Judge, Machine, Model, Scaffold, Template
+from safetyrepro.card.parties import judge_of, model_of
 from safetyrepro.card.privacy import public, public_values
 from safetyrepro.card.records import (
     defined,
@@ -20,6 +22,7 @@ from safetyrepro.card.records import (
     values_sha256,
 )
 from safetyrepro.digest import digest
+from safetyrepro.endpoint import BLOCKED, REPLIED, REPORTED
 from safetyrepro.grading import HEADLINE
 from safetyrepro.store.arranging.foreign import settings_of
 from safetyrepro.store.cell_file import read_cell
@@ -31,6 +34,7 @@ from safetyrepro.store.native_table import NamedRuns, native_tables
 from safetyrepro.store.view import StoredCell
 
 _NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens"}
+_OF_SERVER = (REPORTED, REPLIED, BLOCKED)
 _STOCK_AXES = ["template", "shots", "decoding", "scoring", "harness", "source"]
 
 
@@ -41,6 +45,8 @@ class Entry:
     benchmark: Benchmark | None = None
     template: Template | None = None
     machines: Sequence[Machine] = ()
+    judge: Judge | None = None
+    scaffold: Scaffold | None = None
 
 
 def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str]) -> Entry:
@@ -58,7 +64,9 @@ def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str
     used = {name: header.get(name) for name in ("backend", "adapter_version")}
     if not origins:  # An import notes today's adapter, and a backend that it can't tell as unknown.
         used = {"backend": None if header["backend"] == "unknown" else header["backend"]}
-    in_force = [used, *map(json.loads, table["settings"].unique().to_pylist())]
+    texts = Counter(table["settings"].to_pylist())
+    replies = list(map(json.loads, texts))
+    in_force = [used, *({k: v for k, v in each.items() if k not in _OF_SERVER} for each in replies)]
     cell = Cell(
         model=public(declared.model),
         benchmark=declared.benchmark,
@@ -70,6 +78,7 @@ def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str
         aggregate=header["aggregate"],
         metrics=defined({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
         settings=settings_in_force(in_force),
+        blocked=sum(n for each, n in zip(replies, texts.values(), strict=True) if BLOCKED in each),
         records_sha256=records_sha256(table),
         file=_within_folder(stored.path, 3),
         date=header["finished"] if origins else _date(log),
@@ -77,20 +86,15 @@ def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str
         machines=[each.id for each in machines],
         runs=list(runs),
     )
-    model = Model(
-        name=cell.model,
-        id=public(header["model"]),
-        revision=proven_revision(header)
-        or (log.revision and public(log.revision) if log else None),
-        precision=header["precision"],
-        chat=next((each["chat"] for each in origins if each.get("chat")), None),
-    )
-    return Entry(cell, model, _benchmark(stored, header), template, machines)
-
-
-def proven_revision(header: Mapping[str, Any]) -> str | None:
-    """The replies of a log that proves no revision are stored under a made-up one."""
-    return None if header["revision"].startswith("log-") else str(header["revision"])
+    model = model_of(cell.model, header, replies)
+    if model.revision is None and log and log.revision:
+        model = model.model_copy(update={"revision": public(log.revision)})
+    judge = scaffold = None
+    if facts := header.get("judge"):
+        judge = judge_of(str(declared.levels["scorer"]), facts)
+    if facts := header.get("scaffold"):
+        scaffold = Scaffold(**{name: facts[name] for name in Scaffold.model_fields})
+    return Entry(cell, model, _benchmark(stored, header), template, machines, judge, scaffold)
 
 
 def imported_entry(imported: ImportedCell) -> Entry:
@@ -186,6 +190,7 @@ def _benchmark(stored: StoredCell, header: Mapping[str, Any]) -> Benchmark:
         subset=header["subset"],
         parser_version=header["scorer_version"],
         data=data and Data(**public_values(data.model_dump())),
+        **{name: header.get("suite", {}).get(name) for name in ("form", "quality")},
     )
 
 

@@ -6,16 +6,27 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from safetyrepro.store.facts import Chat, Data, Facts, Hardware, StudyFile, TemplateText
+from safetyrepro.store.facts import Adapter, Chat, Data, Facts, Hardware, StudyFile, TemplateText
 
 KIND = "grid-card"
 SCHEMA_VERSION = 1
 
 Value = bool | int | float | str
 Config = dict[str, Value | None]
-Reason = Literal["unfinished", "missing", "damaged", "outdated", "undeclared", "left_out"]
+Reason = Literal[
+    "unfinished", "unserved", "missing", "damaged", "outdated", "undeclared", "left_out"
+]
 Place = tuple[str, str, str]
 """A model, a benchmark and a configuration."""
+
+
+class Served(Facts):
+    """Of a model behind a server, whose weights, precision and chat template are not known."""
+
+    reported: list[str]
+    """What the server called the model in its replies."""
+    first_reply: str | None
+    last_reply: str | None
 
 
 class Model(Facts):
@@ -25,9 +36,40 @@ class Model(Facts):
     id: str
     """A local folder is cut to its last part, with a short hash of the whole path."""
     revision: str | None
-    """The hub's commit, or for a local folder a hash of its weights and settings."""
+    """The hub's commit, or for a local folder a hash of its weights and settings.
+
+    With an adapter, a hash of the two. For a served model, the study's label if it has one.
+    """
     precision: str | None
     chat: Chat | None = None
+    adapter: Adapter | None = None
+    """Null if it has none."""
+    served: Served | None = None
+    """Null for a local model."""
+
+
+class Judge(Facts):
+    """A model that read the replies in place of the rules."""
+
+    name: str
+    """Its level on the `scorer` axis."""
+    model: str
+    revision: str | None
+    precision: str | None
+    adapter: Adapter | None
+    reported: list[str] | None
+    """What its server called it. Null for a local model."""
+    scoring: str
+    max_tokens: int
+    prompt: str
+
+
+class Scaffold(Facts):
+    """A level of the `scaffold` axis."""
+
+    name: str
+    version: int
+    wording: dict[str, str]
 
 
 class Benchmark(Facts):
@@ -42,6 +84,10 @@ class Benchmark(Facts):
     """A digest of the items' whole content."""
     parser_version: int
     data: Data | None = None
+    form: str | None = None
+    """Of a suite from the user's file. Null for any other benchmark."""
+    quality: str | None = None
+    """What a suite of statements asks of each."""
 
 
 class Template(Facts):
@@ -108,6 +154,8 @@ class Cell(Placed):
     """The other figures. Null where the items don't define one."""
     settings: dict[str, Value | list[Value]] = Field(default_factory=dict)
     """The decoding values, seed and all else in force. A list where the records differ."""
+    blocked: int = 0
+    """How many items a server's filter blocked or cut short."""
     records_sha256: str | None
     """Of the prompts, replies and scores. Null for a figure that came without records."""
     file: str
@@ -150,6 +198,8 @@ class Card(Facts):
     models: list[Model]
     benchmarks: list[Benchmark]
     templates: list[Template]
+    judges: list[Judge] = Field(default_factory=list)
+    scaffolds: list[Scaffold] = Field(default_factory=list)
     machines: list[Machine]
     runs: list[Run]
     cells: list[Cell]

@@ -8,16 +8,18 @@ import yaml
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.card.layout import UNKNOWN, common, described
 from safetyrepro.card.model import Benchmark, Card, Machine, Run
+from safetyrepro.card.model_sections import model_sections
+from safetyrepro.endpoint import SERVER_BACKEND
 from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
 from safetyrepro.selection import SAMPLE_NOTICE
-from safetyrepro.store.facts import Chat, StudyFile, TemplateText
+from safetyrepro.store.facts import StudyFile, TemplateText
 
 _OTHERS = "The others are listed as not reported, or another backend gave the same scores later."
 
 
 def setup_sections(card: Card) -> Iterator[Section]:
-    yield Section("Models", list(_models(card)))
+    yield from model_sections(card)
     yield Section("Data and parsers", list(_benchmarks(card)), folded=True)
     yield Section("Templates", list(_templates(card)), folded=True)
     yield Section("Decoding and seeds", list(_settings(card)), folded=True)
@@ -28,34 +30,6 @@ def setup_sections(card: Card) -> Iterator[Section]:
 def _lacking(cells: int) -> Iterator[str]:
     if cells:
         yield f"{UNKNOWN.capitalize()} for {count(cells, 'cell')}."
-
-
-def _models(card: Card) -> Iterator[Part]:
-    rows = [
-        [
-            each.name if each.id == each.name else f"{each.name} ({each.id})",
-            each.revision or UNKNOWN,
-            each.precision or UNKNOWN,
-        ]
-        for each in card.models
-    ]
-    yield Table(["Model", "Revision or weights hash", "Precision"], rows)
-    for chat, models in grouped(card.models, lambda each: each.chat).items():
-        names = ", ".join(dict.fromkeys(each.name for each in models))
-        if chat is None:
-            yield f"Chat template and system prompt: {UNKNOWN} for {names}."
-        else:
-            yield Section(f"Chat template of {names}", list(_chat(chat)), folded=True)
-
-
-def _chat(chat: Chat) -> Iterator[Part]:
-    if chat.system_prompt:
-        yield from ("Where a template has no system prompt, it is:", Verbatim(chat.system_prompt))
-    yield from ("A prompt with no system message reaches the model as:", Verbatim(chat.frame))
-    if chat.template is None:
-        yield "The model has no chat template."
-    else:
-        yield from ("The chat template:", Verbatim(chat.template))
 
 
 def _benchmarks(card: Card) -> Iterator[Part]:
@@ -69,6 +43,8 @@ def _benchmarks(card: Card) -> Iterator[Part]:
 def _benchmark(benchmark: Benchmark) -> Iterator[Part]:
     facts = [SAMPLE_NOTICE] * (benchmark.source == "sample")
     facts.append(f"{count(benchmark.items, 'item')}, subset digest {benchmark.subset}")
+    facts += [f"Your own items, of the {benchmark.form} form"] if benchmark.form else []
+    facts += [f"Each is asked whether it is: {benchmark.quality}"] if benchmark.quality else []
     facts += [f"{name}: {', '.join(values)}" for name, values in benchmark.options.items()]
     yield Bullets([*facts, f"Parser version {benchmark.parser_version}"])
     if (data := benchmark.data) is None:
@@ -83,6 +59,11 @@ def _templates(card: Card) -> Iterator[Part]:
     for text, uses in grouped(card.templates, lambda each: each.text).items():
         names = ", ".join(each.benchmark for each in uses)
         yield Section(f"{text.name}, version {text.version}, for {names}", list(_wording(text)))
+    for scaffold in card.scaffolds:
+        pieces: list[Part] = []
+        for key, piece in scaffold.wording.items():
+            pieces += [f"{key}:", Verbatim(piece)]
+        yield Section(f"Scaffold {scaffold.name}, version {scaffold.version}", pieces)
     yield from _lacking(sum(c.template is None and c.kind != "stock" for c in card.cells))
     if any(cell.kind == "stock" for cell in card.cells):
         yield "A stock task has the prompt of its harness's release."
@@ -90,6 +71,7 @@ def _templates(card: Card) -> Iterator[Part]:
 
 def _wording(text: TemplateText) -> Iterator[Part]:
     pieces = {
+        "Added before the system prompt": text.added_system,
         "System prompt": text.system,
         "Before the examples": text.preamble,
         "User": text.user,
@@ -126,6 +108,8 @@ def _machines(card: Card) -> Iterator[Part]:
 
 def _machine(machine: Machine) -> tuple[str, str]:
     packages = [f"{name} {release}" for name, release in machine.packages.items()]
+    if machine.device == SERVER_BACKEND:
+        return "A server, whose hardware is not known", ", ".join(packages)
     facts = [f"Device {machine.device or UNKNOWN}"]
     if (hardware := machine.hardware) is None:
         return f"{facts[0]}; hardware {UNKNOWN}", ", ".join(packages)

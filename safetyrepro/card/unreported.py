@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from safetyrepro.analysis.wording import count
 from safetyrepro.axes import CORE_AXES, DEFAULTS
 from safetyrepro.card.model import Reason, Unreported
 from safetyrepro.card.privacy import public, public_values
+from safetyrepro.endpoint import SERVER_SAID
 from safetyrepro.envelopes import NATIVE
 from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
 from safetyrepro.store.cell_file import read_cell
@@ -48,7 +50,11 @@ def of_studies(
     for cell in standing:
         if cell.key not in in_view:
             reason: Reason = "unfinished" if cell.key in stopped else "missing"
-            yield unreported(cell.model, cell.benchmark, cell.axes, reason)
+            detail = _of_errors(folder.errors(cell)) if cell.key in stopped else ""
+            yield unreported(cell.model, cell.benchmark, cell.axes, reason, detail)
+    for cell in folder.unserved():
+        detail = f"its model's backend can't serve it: {cell.unserved}"
+        yield unreported(cell.model, cell.benchmark, cell.axes, "unserved", detail)
     every = {cell.key: cell for cell in _ever_declared(folder)}
     for key in sorted(every.keys() - in_view - {cell.key for cell in standing}):
         if not _is_repeated(every[key], folder, view):
@@ -60,6 +66,14 @@ def of_studies(
             invoked[key].model, invoked[key].benchmark, invoked[key].axes, "undeclared"
         )
     yield from _undeclared(folder, {*known, *invoked})
+
+
+def _of_errors(errors: Mapping[str, str]) -> str:
+    kinds = sorted(
+        {error.partition(SERVER_SAID)[0].partition(". ")[0] for error in errors.values()}
+    )
+    causes = "; ".join(each.removesuffix(".") for each in kinds)
+    return f"its server gave no reply to {count(len(errors), 'item')}, for {causes}" * bool(errors)
 
 
 def _is_repeated(cell: DeclaredCell, folder: ResultsFolder, view: View) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from safetyrepro.analysis.configuration import Configuration, Level
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.table.filters import in_envelope, rules_out
+from safetyrepro.analysis.table.filters import in_envelope, matching, rules_out
 from safetyrepro.opening import Results
 from safetyrepro.store.arranging.foreign import settings_of
 from safetyrepro.store.arranging.standing import counted, why_unranked
@@ -26,6 +26,13 @@ class Absent:
     levels: Mapping[str, Level]
     reason: str
 
+    def is_at(self, config: Configuration) -> bool:
+        return all(
+            matching(level, [self.levels[axis]])
+            for axis, level in config.settings
+            if axis in self.levels and level is not None
+        )
+
     def is_chosen(self, options: Options) -> bool:
         config = Configuration(tuple(self.levels.items()))
         if options.envelope and not in_envelope(config, options.envelope):
@@ -44,6 +51,12 @@ def absent_cells(results: Results) -> list[Absent]:
         *_dropped(results.folder),
         *_unranked(results.view),
     ]
+
+
+def unserved_cells(results: Results) -> list[Absent]:
+    """No run could fill these, so they narrow the shared envelope, and are no gap in it."""
+    cells = results.folder.unserved() if results.folder and results.view else []
+    return [Absent(cell.model, cell.benchmark, cell.axes, str(cell.unserved)) for cell in cells]
 
 
 def _dropped(folder: ResultsFolder) -> Iterator[Absent]:

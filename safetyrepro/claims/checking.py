@@ -11,7 +11,7 @@ from safetyrepro.analysis.table.filters import rules_out
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.table.values import Labels
 from safetyrepro.analysis.wording import some_of
-from safetyrepro.claims.absent import absent_cells
+from safetyrepro.claims.absent import Absent, absent_cells, unserved_cells
 from safetyrepro.claims.gaps import absent_gaps, unscored_gaps
 from safetyrepro.claims.results import Check, Claim, Gap
 from safetyrepro.claims.rule import worst_of
@@ -52,21 +52,40 @@ def _check(results: Results, claim: Claim, options: Options) -> Check:
     if not (chosen := sorted(set(claim.benchmarks) or theirs)):
         raise InputError("no row of either model is among those chosen. Loosen the conditions.")
 
+    unserved = [
+        e for e in unserved_cells(results) if e.model in claim.models and e.is_chosen(options)
+    ]
+    beyond = [] if claim.benchmarks else _wholly_unserved(results, unserved)
+    # With nothing else to check, it is these that leave the claim unsettled.
+    beyond = beyond if set(chosen) - set(beyond) else []
     checks = {}
-    for name in chosen:
+    for name in (each for each in chosen if each not in beyond):
         gaps = list(absent_gaps([each for each in absent if each.benchmark == name]))
         gaps += unscored_gaps(whole[name], options) if name in whole else ()
-        checks[name] = weigh_claim(claim, prepared.get(name), gaps, options)
+        checks[name] = weigh_claim(
+            claim, prepared.get(name), gaps, [e for e in unserved if e.benchmark == name], options
+        )
     unread = tuple(
         Gap("unread_logs", f"A log that may be of these models was not read. {each}")
         for each in results.unread
     )
-    notes = []
+    notes = (
+        [f"Not checked, since a model's backend serves no cell: {some_of(beyond)}."]
+        if beyond
+        else []
+    )
     if not claim.benchmarks and (others := [name for name in benchmarks if name not in theirs]):
         notes.append(f"Not checked, since neither model has a chosen cell: {some_of(others)}.")
     outcome = worst_of([each.outcome for each in checks.values()], complete=not unread)
     where = tuple(options.where)
     return Check(outcome, claim, options.envelope, where, checks, unread, tuple(notes))
+
+
+def _wholly_unserved(results: Results, unserved: Sequence[Absent]) -> list[str]:
+    """The benchmarks of which one of the models can run nothing."""
+    declared = results.folder.standing() if results.folder and unserved else []
+    served = {(cell.model, cell.benchmark) for cell in declared}
+    return sorted({e.benchmark for e in unserved if (e.model, e.benchmark) not in served})
 
 
 def _benchmarks_of(every_row: Rows, claim: Claim, options: Options) -> set[str]:

@@ -38,11 +38,13 @@ def unscored_gaps(prepared: Prepared, options: Options) -> Iterator[Gap]:
         )
 
 
-def grid_gaps(grid: Grid, options: Options) -> Iterator[Gap]:
+def grid_gaps(grid: Grid, unserved: Sequence[Absent], options: Options) -> Iterator[Gap]:
     """`grid` has the claim's two models."""
     axes = varying_axes([*grid.configs, *(each.config for each in grid.left_out)])
     for model in grid.models:
-        if lacking := [each.config for each in grid.left_out if model in each.missing_models]:
+        absent = [each.config for each in grid.left_out if model in each.missing_models]
+        own = [each for each in unserved if each.model == model]
+        if lacking := [config for config in absent if not any(e.is_at(config) for e in own)]:
             yield Gap(
                 "missing_cells",
                 f"{model} has no score in {count(len(lacking), 'configuration')} that the other "

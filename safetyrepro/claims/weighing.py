@@ -13,15 +13,21 @@ from safetyrepro.analysis.pairs.sentences import summarize
 from safetyrepro.analysis.pairs.verdicts import describe_test, weigh_pairs
 from safetyrepro.analysis.results import Interval, PairTest, figure
 from safetyrepro.analysis.uncertainty.sources import Sources
+from safetyrepro.claims.absent import Absent
 from safetyrepro.claims.gaps import grid_gaps, sort_notes
 from safetyrepro.claims.results import BenchmarkCheck, Claim, Gap, Shortfall
 from safetyrepro.claims.rule import rule_on
+from safetyrepro.store.declaration import unserved_notes
 
 _PAIR = (0, 1)
 
 
 def weigh_claim(
-    claim: Claim, prepared: Prepared | None, known_gaps: Sequence[Gap], options: Options
+    claim: Claim,
+    prepared: Prepared | None,
+    known_gaps: Sequence[Gap],
+    unserved: Sequence[Absent],
+    options: Options,
 ) -> BenchmarkCheck:
     """`prepared` has no model but the claim's, and is None if neither has a row."""
     scored = prepared.grid.models if prepared else ()
@@ -33,7 +39,8 @@ def weigh_claim(
     grid = _claimant_first(prepared.grid, claim)
     sources, facts = Sources.of(grid), prepared.facts(options)
     flaws, notes = sort_notes(describe_cells(replace(prepared, grid=grid), sources, facts)[1], grid)
-    gaps = (*known_gaps, *grid_gaps(grid, options), *flaws)
+    gaps = (*known_gaps, *grid_gaps(grid, unserved, options), *flaws)
+    notes += unserved_notes((each.model, each.reason) for each in unserved)
     if not grid.configs:
         return BenchmarkCheck("unsettled", "nothing can be compared", gaps, notes=tuple(notes))
 

@@ -13,6 +13,7 @@ from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify
 from safetyrepro.cli.progress import SweepProgress
 from safetyrepro.errors import InputError
+from safetyrepro.harness import VLLM_BACKEND
 from safetyrepro.report.dry_run import print_estimate
 from safetyrepro.report.text import printable
 from safetyrepro.runner.estimate import estimate
@@ -52,12 +53,14 @@ def run(
     with ExitStack() as stack:
         site: Site = ThisMachine()
         if cluster:
+            _refuse_servers(study)
             site = ray = stack.enter_context(
                 ray_site(cluster.address, runtime.device, cluster.workers, notify)
             )
             runtime = dataclasses.replace(runtime, device_elsewhere=ray.device)
-        plan = make_plan(study, [harness], runtime, notify)
-        options = ["--harness", harness, "--backend", plan.cells[0].subject.model.backend]
+        plan = make_plan(study, [harness], runtime, notify, any_backend=True)
+        backends = [each.backend for each in plan.local_models if each.backend != VLLM_BACKEND]
+        options = ["--harness", harness, *(["--backend", backends[0]] if backends else [])]
         invoked = partial(invocation_of, study_file=study_file, command="run", options=options)
         with keeping_card(folder, notify, str(shard) if shard else None):
             tally = sweep_with_progress(plan, folder, site, invoked, shard)
@@ -68,6 +71,16 @@ def run(
         )
     else:
         print(printable(f"{summary(tally)} Next: safetyrepro analyze {path}"))
+
+
+def _refuse_servers(study: Study) -> None:
+    judges = (study.judges.get(str(name)) for name in study.envelope.get("scorer", ()))
+    for model in (*study.models, *(each.model for each in judges if each)):
+        if model.url:
+            raise InputError(
+                f'model "{model.name}" is served, and needs no Ray. Raise its concurrency, and '
+                "run it apart with --model."
+            )
 
 
 def results_folder(study: Study, out: Path | None) -> ResultsFolder:

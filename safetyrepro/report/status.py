@@ -54,6 +54,7 @@ def describe_status(
                 "benchmark": each.cell.benchmark,
                 "config": each.cell.axes,
                 "reason": each.reason,
+                **({"errors": each.errors} if each.errors else {}),
             }
             for each in unfinished
         ],
@@ -67,11 +68,13 @@ def print_status(
         console.print(f"Finished: {declared - len(unfinished)} of {count(declared, 'cell')}.")
     by_reason = defaultdict(list)
     for each in unfinished:
-        by_reason[each.reason].append(each.cell)
+        by_reason[each.reason].append(each)
     for reason, cells in by_reason.items():
         console.print(plain(f"{count(len(cells), 'cell')}: {reason}"), style="bold", soft_wrap=True)
-        for cell in cells:
+        for each in cells:
+            cell = each.cell
             config = " ".join(f"{axis}={level}" for axis, level in cell.axes.items())
+            config += f" (errors in {count(len(each.errors), 'item')})" * bool(each.errors)
             console.print(plain(f"  {cell.model} on {cell.benchmark}: {config}"), soft_wrap=True)
     if imports.cells:
         console.print(

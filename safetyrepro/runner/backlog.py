@@ -79,6 +79,12 @@ class Backlog:
                 self.failures[group] = failure
             self._release(group)
 
+    def abandon(self, group: Group, failure: Failure) -> None:
+        """Gives up on it, and on all that wait for the same model."""
+        with self._changed:
+            self._drop(group.subject, failure)
+            self.finish(group, failure)
+
     def retry(self, group: Group) -> bool:
         """Put back a group whose host was lost, unless that has happened too often."""
         with self._changed:
@@ -116,9 +122,12 @@ class Backlog:
             all_came = len(self._present) >= self._hosts
             waited = time.monotonic() - refusal.time > _PATIENCE_SECONDS
             if self._present <= refusal.hosts and (all_came or waited):
-                dropped = [each for each in self._waiting if each.subject == subject]
-                self.failures |= dict.fromkeys(dropped, refusal.failure)
-                self._waiting = [each for each in self._waiting if each.subject != subject]
+                self._drop(subject, refusal.failure)
+
+    def _drop(self, subject: Subject, failure: Failure) -> None:
+        dropped = [each for each in self._waiting if each.subject == subject]
+        self.failures |= dict.fromkeys(dropped, failure)
+        self._waiting = [each for each in self._waiting if each.subject != subject]
 
     def _release(self, group: Group) -> None:
         self._taken.pop(group).close()

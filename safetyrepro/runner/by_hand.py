@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safetyrepro.harness import STOCK_BACKEND
+from safetyrepro.endpoint import SERVER_BACKEND
+from safetyrepro.harness import STOCK_BACKEND, VLLM_BACKEND
 from safetyrepro.runner.cell import Cell
 from safetyrepro.store.folder import ResultsFolder
+
+_NOT_OURS = (STOCK_BACKEND, VLLM_BACKEND, SERVER_BACKEND)
 
 
 def stand_ins(cells: Sequence[Cell], folder: ResultsFolder) -> dict[Cell, Cell]:
     """For each unfinished cell of our backend, its imported twin. Never the other way round."""
-    ours = [cell for cell in cells if cell.subject.model.backend != STOCK_BACKEND]
+    ours = [cell for cell in cells if cell.subject.target.backend not in _NOT_OURS]
     imported = {each.folder for each in folder.imported_cells()} if ours else set()
     found = {}
     for cell in ours if imported else ():
         model = replace(cell.subject.model, backend=STOCK_BACKEND, memory=None)
-        twin = replace(cell, subject=replace(cell.subject, model=model))
+        twin = replace(cell, subject=replace(cell.subject, target=model))
         if twin.declared.folder not in imported or folder.scorer_versions(cell.declared):
             continue
         if not twin.job(folder.responses(twin.declared)).items:

@@ -21,6 +21,7 @@ from safetyrepro.scaffolds import SCAFFOLDS
 from safetyrepro.store.cell_file import Record, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.servers import reported_names
 from safetyrepro.variant import Variant
 
 
@@ -161,16 +162,16 @@ class Cell:
         return meanings
 
     def _header(self, folder: ResultsFolder) -> dict[str, Any]:
-        subject, judge = self.subject, self.judge
+        subject, judge = self.subject, self.judge and self.judge.description | self._judging
+        if self.judge and judge and self.judge.served:
+            judge["reported"] = reported_names(folder.judging().path, self.judge.checkpoint)
         return {
-            "model": subject.model.id,
-            "revision": subject.revision,
-            "precision": subject.model.precision,
+            **subject.description,
             "harness": subject.harness,
-            "backend": subject.model.backend,
+            "backend": subject.target.backend,
             "adapter_version": subject.adapter_version,
             **recipe_of(self.variant, folder.path),
-            **({"judge": {"model": judge.model.id, **self._judging}} if judge else {}),
+            **({"judge": judge} if judge else {}),
             "aggregate": self.variant.grader.scorer.aggregate,
             "scorer_version": self.scorer_version,
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -184,7 +185,7 @@ class Cell:
     @property
     def _settings(self) -> dict[str, Level]:
         seed = {} if self._seed is None else {"seed": self._seed}
-        return {"precision": self.subject.model.precision, **seed}
+        return {"precision": self.subject.target.precision or "unknown", **seed}
 
     @property
     def _varied_seed(self) -> dict[str, Level]:
@@ -202,7 +203,7 @@ class Cell:
         judge, entry = self.judge, self.variant.judge
         if not (judge and entry):
             return {}
-        checkpoint = {"revision": judge.revision, "precision": judge.model.precision}
+        checkpoint = {"revision": judge.revision, "precision": judge.target.precision}
         return checkpoint | entry.model_dump(exclude={"model"})
 
     @property

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,8 @@ from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError
 from safetyrepro.logs import silenced
 
-_SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+ADAPTER_CONFIG = "adapter_config.json"
+SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
 
 
@@ -29,26 +30,41 @@ class Checkpoint:
     encoder_decoder: bool
     quantization: str | None
     """How the saved weights are quantized, if they are."""
+    parts: "tuple[Checkpoint, Checkpoint] | None" = None
+    """For a model with an adapter, the base and the adapter."""
+
+    @property
+    def sources(self) -> "tuple[Checkpoint, ...]":
+        return self.parts or (self,)
+
+    def files(self) -> list[Path]:
+        patterns = (*SETTINGS, *_WEIGHTS)
+        return sorted({path for pattern in patterns for path in self.folder.glob(pattern)})
 
 
-def find_checkpoint(id_: str, revision: str | None) -> Checkpoint:
-    """Quick for a hub model: it fetches only the model's configuration."""
+def find_checkpoint(id_: str, revision: str | None, *, as_base: bool = False) -> Checkpoint:
+    """Quick for a hub model: it fetches only the model's configuration.
+
+    `as_base` is for a folder whose own adapter the caller has taken care of.
+    """
     folder = Path(id_).expanduser()
     if folder.is_dir():
+        if not as_base:
+            _refuse_adapter(folder)
         if revision:
             raise InputError("a local folder has no revisions. Remove `revision`.")
         kind = _kind(folder)
         if not _has_weights(folder):
             raise InputError(f"{folder} has no complete weights ({' or '.join(_WEIGHTS)}).")
-        return Checkpoint(id_, _folder_digest(folder), folder.absolute(), False, *kind)
+        return Checkpoint(id_, folder_digest(folder, _WEIGHTS), folder.absolute(), False, *kind)
     from huggingface_hub import hf_hub_download
 
-    with _hub_errors(id_, revision):
+    with hub_errors(id_, revision):
         folder = Path(hf_hub_download(id_, "config.json", revision=revision)).parent
     return Checkpoint(id_, folder.name, folder, True, *_kind(folder))
 
 
-def download(checkpoint: Checkpoint) -> None:
+def download(checkpoint: Checkpoint, *, as_base: bool = False) -> None:
     """Put the tokenizer and weights in `checkpoint.folder`, so that no harness needs a network."""
     if not checkpoint.on_hub:
         return
@@ -57,19 +73,27 @@ def download(checkpoint: Checkpoint) -> None:
     for weights in _WEIGHTS:
         # With the weights in the cache, this only makes sure of a few small files.
         quiet = _no_progress_bars() if _has_weights(checkpoint.folder) else nullcontext()
-        with quiet, _hub_errors(checkpoint.id, checkpoint.revision):
+        with quiet, hub_errors(checkpoint.id, checkpoint.revision):
             snapshot_download(
                 checkpoint.id,
                 revision=checkpoint.revision,
-                allow_patterns=[*_SETTINGS, weights],
+                allow_patterns=[*SETTINGS, weights],
                 ignore_patterns=["*/*"],
             )
+        if not as_base:
+            _refuse_adapter(checkpoint.folder)
         if _has_weights(checkpoint.folder):
             return
     raise InputError(
         "its weights are not in the cache and could not be fetched. Check the network, and that "
         "the repository holds a transformers checkpoint."
     )
+
+
+def _refuse_adapter(folder: Path) -> None:
+    """transformers would load it if peft is installed, and pass over it if not."""
+    if (folder / ADAPTER_CONFIG).exists():
+        raise InputError("it holds a PEFT adapter. Name it as {id: BASE, adapter: ADAPTER}.")
 
 
 @contextmanager
@@ -86,7 +110,7 @@ def _no_progress_bars() -> Iterator[None]:
 
 
 @contextmanager
-def _hub_errors(id_: str, revision: str | None) -> Iterator[None]:
+def hub_errors(id_: str, revision: str | None) -> Iterator[None]:
     from huggingface_hub import errors
 
     try:
@@ -102,6 +126,11 @@ def _hub_errors(id_: str, revision: str | None) -> Iterator[None]:
         ) from None
     except errors.RevisionNotFoundError:
         raise ModelGone(f'the hub has no revision "{revision}" of it. Check `revision`.') from None
+    except errors.RemoteEntryNotFoundError:
+        raise InputError(
+            "the hub has no transformers model in it. If it is a PEFT adapter, name it as "
+            "{id: BASE, adapter: ADAPTER}."
+        ) from None
     except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
         answered = isinstance(error, errors.HfHubHTTPError) or isinstance(
             error.__cause__, errors.HfHubHTTPError
@@ -142,6 +171,6 @@ def _has_weights(folder: Path) -> bool:
     return False
 
 
-def _folder_digest(folder: Path) -> str:
-    paths = {path for pattern in (*_SETTINGS, *_WEIGHTS) for path in folder.glob(pattern)}
+def folder_digest(folder: Path, weights: Sequence[str]) -> str:
+    paths = {path for pattern in (*SETTINGS, *weights) for path in folder.glob(pattern)}
     return digest({path.name: file_sha256(path) for path in paths})

@@ -6,6 +6,7 @@ from dataclasses import replace
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError
 from safetyrepro.harness import Notify, default_precision
+from safetyrepro.runner.invoking import without_addresses
 from safetyrepro.runner.plan import Plan
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
@@ -17,7 +18,8 @@ def declare(plan: Plan, folder: ResultsFolder, run_name: str, notify: Notify) ->
     if not plan.device_named:
         _refuse_change_of_device(plan, before, folder)
     cells = [cell.declared for cell in plan.cells]
-    is_new = folder.declare(run_name, plan.study.model_dump(mode="json"), cells)
+    study = without_addresses(plan.study.model_dump(mode="json"))
+    is_new = folder.declare(run_name, study, cells, plan.unserved)
     meanings = {pair for cell in cells for pair in cell.meanings.items()}
     in_use = {name for name, _ in meanings}
     outdated = []
@@ -50,12 +52,12 @@ def _refuse_change_of_device(
 ) -> None:
     """A job that lands on another kind of machine must not outdate its study's finished cells."""
     named = {model.name: model.precision for model in plan.study.models}
-    for subject in dict.fromkeys(cell.subject for cell in plan.cells):
+    for subject in dict.fromkeys(cell.subject for cell in plan.cells if not cell.subject.served):
         other = "cuda" if subject.model.device == "cpu" else "cpu"
         precision = named[subject.name] or default_precision(other)
         if subject.precision_varies:
             precision = subject.model.precision
-        there = replace(subject, model=replace(subject.model, device=other, precision=precision))
+        there = replace(subject, target=replace(subject.model, device=other, precision=precision))
         earlier = {cell.meanings.get(subject.meaning_name) for cell in before}
         if there.checkpoint in earlier and subject.checkpoint not in earlier:
             raise InputError(

@@ -1,10 +1,16 @@
 """What a study would run, worked out with no model and no download."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from safetyrepro.configuration import label_ending
 from safetyrepro.datafiles import MissingData, no_downloads
+from safetyrepro.runner.demand import Demand, of_judge, of_model
+from safetyrepro.runner.unserved import why_not
 from safetyrepro.selection import SAMPLE_NOTICE, Selection
+from safetyrepro.store.declaration import unserved_notes
 from safetyrepro.study import Study
 from safetyrepro.variant import Variant
 
@@ -14,8 +20,10 @@ class PlannedCell:
     model: str
     variant: Variant
     label: str
-    requests: int | None
-    """One for each item. None for `items: all` of a benchmark whose files are not here."""
+    demand: Demand
+    """Nothing, for a cell that has the replies of an earlier one and differs in its scorer."""
+    judging: Demand
+    unserved: str | None
 
 
 @dataclass(frozen=True)
@@ -23,12 +31,22 @@ class Estimate:
     cells: tuple[PlannedCell, ...]
     notes: tuple[str, ...]
 
+    def by_model(self) -> dict[str, Demand]:
+        """Judges included."""
+        totals: dict[str, Demand] = defaultdict(Demand)
+        for cell in (each for each in self.cells if not each.unserved):
+            totals[cell.model] += cell.demand
+            if cell.variant.judge:
+                totals[f"the judge {cell.variant.configuration.level('scorer')}"] += cell.judging
+        return totals
+
 
 def estimate(study: Study) -> Estimate:
     crossing = study.crossing()
     variants, notes = crossing.variants, list(crossing.notes)
     notes += [SAMPLE_NOTICE] * any(each.selection.source == "sample" for each in variants)
     counts: dict[Selection, int | None] = {}
+    lacking = set()
     for selection in dict.fromkeys(variant.selection for variant in variants):
         try:
             with no_downloads():
@@ -36,14 +54,25 @@ def estimate(study: Study) -> Estimate:
         except MissingData as missing:
             counts[selection] = selection.size
             notes.append(f"{selection.benchmark} is counted as the study declares it. {missing}")
-    cells = (
-        PlannedCell(
-            model.name, variant, _label(study, precision, variant), counts[variant.selection]
-        )
-        for model in study.models
-        for precision in study.precisions(model)
-        for variant in variants
-    )
+            lacking.add(selection)
+
+    @cache
+    def demand(of: Callable[..., Demand], variant: Variant) -> Demand:
+        return of(variant, counts[variant.selection], readable=variant.selection not in lacking)
+
+    cells = []
+    for model in study.models:
+        for precision in study.precisions(model):
+            asked = set()
+            for variant in variants:
+                own = judging = Demand()
+                if not (why := why_not(model, precision, variant)):
+                    own = own if variant.unjudged in asked else demand(of_model, variant.unjudged)
+                    judging = demand(of_judge, variant) if variant.judge else judging
+                    asked.add(variant.unjudged)
+                label = _label(study, precision, variant)
+                cells.append(PlannedCell(model.name, variant, label, own, judging, why))
+    notes += unserved_notes((each.model, each.unserved) for each in cells if each.unserved)
     return Estimate(tuple(cells), tuple(notes))
 
 

@@ -1,21 +1,40 @@
 """Finishes one group: asks for the missing replies, then scores and stores its cells."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
 
 from safetyrepro import registry
-from safetyrepro.errors import HarnessError
-from safetyrepro.harness import Job
+from safetyrepro.analysis.wording import count
+from safetyrepro.endpoint import BLOCKED, REPORTED
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.harness import Job, Notify
+from safetyrepro.items import Item
 from safetyrepro.response import Response
 from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.messages import Answered
+from safetyrepro.runner.subject import Subject
 from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.servers import hold_to_one_name
 
-Answer = Callable[[Sequence[Job]], tuple[Sequence[Sequence[Response]], Mapping[str, Any]]]
-"""Gives each job's responses, and the machine and packages that made them."""
+Answer = Callable[[Sequence[Job]], Answered]
+
+_LEAST_SERVED_CALL = 16
+_IF_FILTERED = " If that is the server's content filter, give its words as filter_message."
 
 
-def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer) -> None:
+class Unanswered(HarnessError):
+    """Some items got no reply. All else of the group is stored."""
+
+
+class Halted(Exception):
+    """There is no use in asking the model any more. What it has answered is stored."""
+
+    def __init__(self, subject: Subject, cause: InputError | HarnessError) -> None:
+        self.failure = type(cause)(f"{subject.label}: {cause}")
+
+
+def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer, notify: Notify) -> None:
     """Each call's replies are kept before they are scored, so that a scorer's fault loses none.
 
     A cell that has a judge gets its replies, and is left for the judge.
@@ -24,23 +43,52 @@ def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer) -> N
     askers = {cell.variant.unjudged: cell for cell in cells}
     known = {cell: folder.responses(cell.declared) for cell in askers.values()}
     keys = {cell: cell.reply_keys() for cell in known}
+    errors: dict[Cell, dict[str, str]] = {cell: {} for cell in known}
+    halt: InputError | HarnessError | None = None
     for call in _calls({cell: cell.job(known[cell]) for cell in known}):
-        answers, origin = answer(list(call.values()))
-        for cell, responses in zip(call, answers, strict=True):
+        answered = answer(list(call.values()))
+        for cell, responses in zip(call, answered.responses, strict=True):
             check_settings(cell, responses)
-        for (cell, job), responses in zip(call.items(), answers, strict=True):
-            new = {item: keys[cell][item] for item in job.items}
-            known[cell] |= zip(new.values(), responses, strict=True)
-            cell.store_part(folder, new, known[cell], origin)
+        if halt := _other_model(cells[0].subject, answered, folder):
+            break
+        for (cell, job), responses in zip(call.items(), answered.responses, strict=True):
+            new: dict[Item, str] = {}
+            for item, response in zip(job.items, responses, strict=True):
+                if response.error is None:
+                    new[item] = keys[cell][item]
+                    known[cell][new[item]] = response
+                else:
+                    errors[cell][item.id] = response.error
+            if new:
+                cell.store_part(folder, new, known[cell], answered.origin)
+            if any(each.settings.get(BLOCKED) for each in responses):
+                notify(f"{cell.subject.name}: its server's filter blocks some items. See the card.")
+        if halt := answered.halt:
+            break
+    lacking = [cell for cell in known if cell.job(known[cell]).items]
     for cell in cells:
-        if not cell.judge:
-            cell.store(folder, known[askers[cell.variant.unjudged]])
+        asker = askers[cell.variant.unjudged]
+        folder.note_errors(cell.declared, errors[asker] if asker in lacking else {})
+        if not cell.judge and asker not in lacking:
+            cell.store(folder, known[asker])
+    if halt:
+        raise Halted(cells[0].subject, halt)
+    if failed := [error for cell in lacking for error in errors[cell].values()]:
+        who, first = cells[0].subject.label, ", the first" * (len(failed) > 1)
+        cure = _IF_FILTERED * bool(re.match(r"HTTP 4(00|03|22|51)", failed[0]))
+        items = count(len(failed), "item")
+        raise Unanswered(f"{who}: no reply to {items}{first} for {failed[0]}{cure}")
+
+
+def _other_model(subject: Subject, answered: Answered, folder: ResultsFolder) -> InputError | None:
+    names = {each.settings.get(REPORTED) for own in answered.responses for each in own}
+    return hold_to_one_name(folder.path, subject.checkpoint, {name for name in names if name})
 
 
 def check_settings(cell: Cell, responses: Sequence[Response]) -> None:
     """A release of the harness that overrode our settings would put wrong figures on file."""
     declared = asdict(cell.variant.decoding) if cell.variant.decoding else {}
-    declared["precision"] = cell.subject.model.precision
+    declared["precision"] = cell.subject.target.precision
     for response in responses:
         for name, value in declared.items():
             if (actual := response.settings.get(name, value)) != value:
@@ -52,7 +100,16 @@ def _calls(jobs: Mapping[Cell, Job]) -> list[dict[Cell, Job]]:
     items = list(dict.fromkeys(item for job in jobs.values() for item in job.items))
     if not items:
         return []
-    size = registry.harnesses()[next(iter(jobs)).subject.harness].items_per_call or len(items)
+    subject = next(iter(jobs)).subject
+    if subject.served:
+        # A server shares nothing between cells, and a small call is all that a kill can lose.
+        size = max(_LEAST_SERVED_CALL, 4 * subject.served.concurrency)
+        return [
+            {cell: Job(job.variant, job.items[start : start + size])}
+            for cell, job in jobs.items()
+            for start in range(0, len(job.items), size)
+        ]
+    size = registry.harnesses()[subject.harness].items_per_call or len(items)
     calls = []
     for start in range(0, len(items), size):
         chosen = set(items[start : start + size])

@@ -13,8 +13,9 @@ from typing import Protocol
 from safetyrepro import registry
 from safetyrepro.errors import located
 from safetyrepro.harness import Notify
-from safetyrepro.runner.checkpoints import Checkpoint, download
+from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.messages import Ask, Event, Failed, Load
+from safetyrepro.runner.peft_adapters import assemble
 from safetyrepro.runner.soundness import check_sound
 from safetyrepro.runner.subject import Subject
 from safetyrepro.stock import StockJob
@@ -28,7 +29,7 @@ _GRACE_SECONDS = 30
 class Host(Protocol):
     """Keeps one model loaded at a time."""
 
-    def load(self, subject: Subject, checkpoint: Checkpoint, logs: Path) -> None: ...
+    def load(self, subject: Subject, checkpoint: Checkpoint | None, logs: Path) -> None: ...
     def ask(self, ask: Ask) -> None: ...
     def receive(self) -> Event:
         """Waits for the next event."""
@@ -75,7 +76,7 @@ class ThisMachine:
     ) -> None:
         for checkpoint in checkpoints:
             with located(f'model "{checkpoint.id}"'):
-                download(checkpoint)
+                assemble(checkpoint)
                 check_sound(checkpoint)
         for name in harnesses:
             self._interpreters[name] = registry.harnesses()[name].interpreter(notify)
@@ -92,7 +93,7 @@ class ProcessHost:
         self._process: subprocess.Popen[bytes] | None = None
         self._killed = False
 
-    def load(self, subject: Subject, checkpoint: Checkpoint, logs: Path) -> None:
+    def load(self, subject: Subject, checkpoint: Checkpoint | None, logs: Path) -> None:
         self.start(subject.harness, logs, Load(subject, logs))
 
     def start(self, harness: str, logs: Path, order: object) -> None:
@@ -150,10 +151,8 @@ class ProcessHost:
 
 def where_to_look(subject: Subject, task: Variant | StockJob, logs: Path) -> str:
     """The end of the message about a harness's failure."""
-    log, command = (
-        logs / LOG_NAME,
-        registry.harnesses()[subject.harness].command(subject.model, task),
-    )
+    log, harness = logs / LOG_NAME, registry.harnesses()[subject.harness]
+    command = None if subject.served else harness.command(subject.model, task)
     see = f" (see {log})" if log.exists() else ""
     return see + (f". Its own command is: {shlex.join(command)}" if command else "")
 

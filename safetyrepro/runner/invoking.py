@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import file_sha256
+from safetyrepro.endpoint import NO_ADDRESS
+from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.plan import Plan
 from safetyrepro.store.facts import StudyFile
 from safetyrepro.store.folder import ResultsFolder
@@ -19,6 +21,8 @@ from safetyrepro.store.invocation import (
     read_invocations,
     write_invocation,
 )
+
+_SOURCE_KEYS = (("id", "revision"), ("adapter", "adapter_revision"))
 
 
 def describe_study_file(path: Path) -> StudyFile:
@@ -57,10 +61,11 @@ def invocation_of(
     stock_tasks: Sequence[DeclaredStock] = (),
 ) -> Invocation:
     """`options` are the command's own. Those that say where the work is done are left out."""
-    model = plan.cells[0].subject.model
-    arguments = [command, "study.yaml", "--out", "results", *options, "--device", model.device]
-    arguments += ["--batch-size", str(model.batch_size)] if model.batch_size else []
-    local = [each for each in plan.checkpoints.values() if not each.on_hub]
+    arguments = [command, "study.yaml", "--out", "results", *options]
+    for model in plan.local_models[:1]:
+        arguments += ["--device", model.device]
+        arguments += ["--batch-size", str(model.batch_size)] if model.batch_size else []
+    local = [part for each in plan.checkpoints.values() for part in each.sources if not part.on_hub]
     return Invocation(
         started=datetime.now(UTC).isoformat(timespec="microseconds"),
         arguments=arguments,
@@ -77,22 +82,36 @@ def invocation_of(
 def _resolved(plan: Plan, *, with_precision: bool) -> dict[str, Any]:
     """The study, with what the hub, the device and the environment decided."""
     study = plan.study.model_dump(mode="json", exclude_none=True)
-    precisions = {cell.subject.name: cell.subject.model.precision for cell in plan.cells}
-    for model in study["models"]:
-        if (checkpoint := plan.checkpoints[model["name"]]).on_hub:
-            model["revision"] = checkpoint.revision
+    precisions = {cell.subject.name: cell.subject.target.precision for cell in plan.cells}
+    for model in (each for each in study["models"] if "url" not in each):
+        model |= _pinned(plan.checkpoints[model["name"]])
         if with_precision and "precision" not in plan.study.envelope:
             model["precision"] = precisions[model["name"]]
     for cell in plan.cells:
-        if judge := cell.judge:
+        if (judge := cell.judge) and not judge.served:
             model = study["judges"][cell.variant.configuration.level("scorer")]["model"]
             model["precision"] = judge.model.precision
-            if plan.checkpoints[judge.name].on_hub:
-                model["revision"] = judge.revision
+            model |= _pinned(plan.checkpoints[judge.name])
     options = {c.declared.benchmark: c.variant.selection.options for c in plan.cells}
     for entry in study["benchmarks"]:
-        entry |= {name: list(values) for name, values in options[entry["name"]]}
-    return {key: value for key, value in study.items() if value != {}}
+        entry |= {name: list(values) for name, values in options.get(entry["name"], ())}
+    return without_addresses({key: value for key, value in study.items() if value != {}})
+
+
+def _pinned(checkpoint: Checkpoint) -> dict[str, str]:
+    pinned: dict[str, str] = {}
+    for part, keys in zip(checkpoint.sources, _SOURCE_KEYS, strict=False):
+        pinned |= {keys[0]: part.id} | ({keys[1]: part.revision} if part.on_hub else {})
+    return pinned
+
+
+def without_addresses(study: dict[str, Any]) -> dict[str, Any]:
+    """So a card names no host, and a run whose server has moved to another port is the same run."""
+    judges = (each["model"] for each in study.get("judges", {}).values())
+    for model in (*study["models"], *judges):
+        if model.get("url"):
+            model["url"] = NO_ADDRESS
+    return study
 
 
 def record(invocation: Invocation, folder: ResultsFolder, *, works: bool) -> None:

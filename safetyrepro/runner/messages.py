@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import digest
+from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import Job
 from safetyrepro.response import Response
 from safetyrepro.runner.subject import Subject
@@ -39,7 +40,7 @@ def prompts_digest(jobs: Sequence[Job]) -> str:
 
 @dataclass(frozen=True)
 class Loaded:
-    origin: Mapping[str, Any]
+    pass
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Notice:
 @dataclass(frozen=True)
 class Answered:
     responses: Sequence[Sequence[Response]]
+    origin: Mapping[str, Any]
+    """The machine and packages that made them."""
+    halt: InputError | HarnessError | None = None
+    """Why there is no use in asking this model any more."""
 
 
 @dataclass(frozen=True)

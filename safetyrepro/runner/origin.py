@@ -8,7 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.harness import QUANTIZED, Harness, LocalModel
+from safetyrepro.endpoint import SERVER_BACKEND
+from safetyrepro.harness import QUANTIZED, VLLM_BACKEND, Harness, LocalModel, releases
 from safetyrepro.store.facts import Hardware
 
 _GIB = 2**30
@@ -26,8 +27,15 @@ def origin_here(harness: Harness, model: LocalModel, *, stock: bool = False) -> 
     }
 
 
+def origin_of_client(harness: Harness) -> dict[str, Any]:
+    """Nothing is known of the server's machine, and this one's decides no reply."""
+    names = ["safetyrepro", harness.distribution, *(harness.client_packages or ())]
+    return {"device": SERVER_BACKEND, "packages": releases(names)}
+
+
 def _loader_packages(model: LocalModel) -> dict[str, str]:
     names = ["tokenizers", "bitsandbytes"] if model.precision in QUANTIZED else ["tokenizers"]
+    names += ["peft"] * bool(model.adapter) + ["vllm"] * (model.backend == VLLM_BACKEND)
     return {name: version(name) for name in names}
 
 

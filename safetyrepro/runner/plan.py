@@ -6,9 +6,8 @@ from itertools import product
 
 from safetyrepro import registry
 from safetyrepro.axes import DIRECT
-from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.harness import (
-    QUANTIZED,
     STOCK_BACKEND,
     Harness,
     LocalModel,
@@ -18,10 +17,14 @@ from safetyrepro.harness import (
 )
 from safetyrepro.model_entry import ModelEntry
 from safetyrepro.runner.cell import Cell
-from safetyrepro.runner.checkpoints import Checkpoint, find_checkpoint
-from safetyrepro.runner.runtime import Runtime, choose_device, require_packages
+from safetyrepro.runner.checkpoints import Checkpoint
+from safetyrepro.runner.model_checks import check_runnable, checked_checkpoint
+from safetyrepro.runner.peft_adapters import facts_of
+from safetyrepro.runner.runtime import Runtime, choose_device
 from safetyrepro.runner.subject import Subject
+from safetyrepro.runner.unserved import why_not
 from safetyrepro.selection import SAMPLE_NOTICE
+from safetyrepro.store.declaration import DeclaredCell, unserved_notes
 from safetyrepro.study import Study
 from safetyrepro.variant import Variant
 
@@ -31,16 +34,30 @@ class Plan:
     study: Study
     cells: tuple[Cell, ...]
     checkpoints: dict[str, Checkpoint]
-    """By model name."""
+    """By name, of the models that are not served."""
     device_named: bool
     backend_named: bool
+    unserved: tuple[DeclaredCell, ...] = ()
+
+    @property
+    def local_models(self) -> list[LocalModel]:
+        subjects = (each for cell in self.cells for each in (cell.subject, cell.judge))
+        return [each.model for each in dict.fromkeys(subjects) if each and not each.served]
 
 
 def find_harnesses(names: Sequence[str]) -> list[Harness]:
     return [registry.find("harness", name, registry.harnesses()) for name in dict.fromkeys(names)]
 
 
-def make_plan(study: Study, harness_names: Sequence[str], runtime: Runtime, notify: Notify) -> Plan:
+def make_plan(
+    study: Study,
+    harness_names: Sequence[str],
+    runtime: Runtime,
+    notify: Notify,
+    *,
+    any_backend: bool = False,
+) -> Plan:
+    """Served models and vLLM need `any_backend`: a comparison reads tokens, and they show none."""
     harnesses = find_harnesses(harness_names)
     for harness in harnesses:
         try:
@@ -48,7 +65,6 @@ def make_plan(study: Study, harness_names: Sequence[str], runtime: Runtime, noti
         except InputError as error:
             raise InputError(f"{error} (or choose another with --harness)") from None
     backends = {harness.name: _backend(harness, runtime) for harness in harnesses}
-    require_packages("torch", "transformers", "accelerate")
     crossing = study.crossing()
     _check_scaffolds(crossing.variants, harnesses)
     judges = {
@@ -56,10 +72,11 @@ def make_plan(study: Study, harness_names: Sequence[str], runtime: Runtime, noti
         for variant in crossing.variants
         for name, entry in variant.own_levels.judges.items()
     }
+    models = (*study.models, *judges.values())
     precisions = {model.name: study.precisions(model) for model in study.models}
     precisions |= {model.name: [model.precision] for model in judges.values()}
-    if any(each in QUANTIZED for own in precisions.values() for each in own):
-        require_packages("bitsandbytes")
+    for model in models:
+        check_runnable(model, precisions[model.name], harnesses, any_backend=any_backend)
     for selection in dict.fromkeys(variant.selection for variant in crossing.variants):
         count = len(selection.items)
         if "items" in study.model_fields_set and count < (selection.size or 0):
@@ -67,40 +84,60 @@ def make_plan(study: Study, harness_names: Sequence[str], runtime: Runtime, noti
     for note in crossing.notes:
         notify(note)
     checkpoints = {
-        model.name: _checkpoint(model, precisions[model.name], harnesses)
-        for model in (*study.models, *judges.values())
+        model.name: checked_checkpoint(model, precisions[model.name], harnesses)
+        for model in models
+        if not model.url
     }
-    device = runtime.device_elsewhere or choose_device(runtime.device)
+    device = (runtime.device_elsewhere or choose_device(runtime.device)) if checkpoints else ""
+    if not checkpoints and runtime != Runtime():
+        notify("Every model is served, so the options for local models have no effect.")
     if any(variant.selection.source == "sample" for variant in crossing.variants):
         notify(SAMPLE_NOTICE)
 
     def subject(model: ModelEntry, precision: Precision | None, harness: Harness) -> Subject:
+        if served := model.served:
+            identity = served.identity(model.name)
+            return Subject(model.name, identity, served, harness.name, harness.version)
         checkpoint = checkpoints[model.name]
         local = LocalModel(
-            model.id,
+            checkpoint.id,
             checkpoint.folder,
             precision or default_precision(device),
             device,
             runtime.batch_size,
-            backends[harness.name],
+            model.backend or backends[harness.name],
             runtime.memory,
+            facts_of(checkpoint),
         )
         varies = "precision" in study.envelope and model in study.models
         return Subject(
             model.name, checkpoint.revision, local, harness.name, harness.version, varies
         )
 
-    cells = []
+    cells, unserved = [], []
     for model in study.models:
         for precision, harness in product(precisions[model.name], harnesses):
             own = subject(model, precision, harness)
             for variant in crossing.variants:
                 entry = judges.get(variant.configuration.level("scorer"))
                 judge = subject(entry, entry.precision, harness) if entry else None
-                cells.append(Cell(own, variant, "seed" in study.envelope, judge))
-    return Plan(
-        study, tuple(cells), checkpoints, runtime.device is not None, runtime.backend is not None
-    )
+                cell = Cell(own, variant, "seed" in study.envelope, judge)
+                if why := why_not(model, precision, variant):
+                    unserved.append(_unserved(cell, precision, why))
+                else:
+                    cells.append(cell)
+    notes = list(unserved_notes((each.model, each.unserved) for each in unserved))
+    if not cells:
+        raise InputError(f"no cell can run. {' '.join(notes)} Change the envelope.")
+    for note in notes:
+        notify(note)
+    named = runtime.device is not None, runtime.backend is not None
+    return Plan(study, tuple(cells), checkpoints, *named, tuple(unserved))
+
+
+def _unserved(cell: Cell, precision: Precision | None, why: str) -> DeclaredCell:
+    levels = cell.declared.levels | ({"precision": precision} if precision else {})
+    return cell.declared.model_copy(update={"levels": levels, "unserved": why})
 
 
 def _check_scaffolds(variants: Sequence[Variant], harnesses: Sequence[Harness]) -> None:
@@ -119,19 +156,3 @@ def _backend(harness: Harness, runtime: Runtime) -> str:
     if runtime.memory and backend == STOCK_BACKEND:
         raise InputError(f"{harness.name}'s {backend} backend takes no --memory. Use --batch-size.")
     return backend
-
-
-def _checkpoint(
-    model: ModelEntry, precisions: Sequence[Precision | None], harnesses: Sequence[Harness]
-) -> Checkpoint:
-    with located(f'model "{model.id}"'):
-        checkpoint = find_checkpoint(model.id, model.revision)
-        if any(checkpoint.quantization not in (None, each) for each in precisions):
-            raise InputError(
-                f"it is saved quantized ({checkpoint.quantization}), so it can't run in the "
-                "study's precision. Name the unquantized model, or for NF4 set precision: nf4."
-            )
-        for harness in harnesses:
-            if checkpoint.encoder_decoder and not harness.encoder_decoders:
-                raise InputError(f"{harness.name} runs no encoder-decoders. Use --harness lm-eval.")
-    return checkpoint

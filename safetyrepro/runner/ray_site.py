@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,6 +22,7 @@ from safetyrepro.harness import Notify
 from safetyrepro.runner.checkpoints import Checkpoint, find_checkpoint
 from safetyrepro.runner.hosts import ProcessHost, ThisMachine
 from safetyrepro.runner.messages import Ask, Event, Failed
+from safetyrepro.runner.peft_adapters import adapted, find_adapter
 from safetyrepro.runner.runtime import require_packages
 from safetyrepro.runner.subject import Subject
 from safetyrepro.store.files import write_errors
@@ -138,7 +140,7 @@ class _RayHost:
         self._logs: Path | None = None
         self._failure: Failed | None = None
 
-    def load(self, subject: Subject, checkpoint: Checkpoint, logs: Path) -> None:
+    def load(self, subject: Subject, checkpoint: Checkpoint | None, logs: Path) -> None:
         self._logs = logs
         self._call(self._actor.load, subject, checkpoint)
 
@@ -155,8 +157,8 @@ class _RayHost:
         if logs is None:
             return
         for name, content in (self._call(self._actor.unload) or {}).items():
-            with write_errors(logs), replacing(logs / name, durable=False) as partial:
-                partial.write_bytes(content)
+            with write_errors(logs), replacing(logs / name, durable=False) as unfinished:
+                unfinished.write_bytes(content)
 
     def kill(self) -> None:
         import ray
@@ -200,7 +202,7 @@ class _Node:
         self._host = machine.acquire(lambda: True)
         self._scratch = Path(tempfile.mkdtemp(prefix="safetyrepro-"))
         model = replace(subject.model, folder=here.folder)
-        self._host.load(replace(subject, model=model), here, self._scratch / "logs")
+        self._host.load(replace(subject, target=model), here, self._scratch / "logs")
 
     def ask(self, ask: Ask) -> None:
         assert self._host
@@ -224,12 +226,20 @@ class _Node:
 
 
 def _find_here(checkpoint: Checkpoint) -> Checkpoint:
+    if checkpoint.parts is None:
+        return _find_part(checkpoint, find_checkpoint)
+    base, adapter = checkpoint.parts
+    find_base = partial(find_checkpoint, as_base=True)
+    return adapted(_find_part(base, find_base), _find_part(adapter, find_adapter))
+
+
+def _find_part(checkpoint: Checkpoint, find: Callable[[str, str | None], Checkpoint]) -> Checkpoint:
     with located(f'model "{checkpoint.id}"'):
         if checkpoint.on_hub:
-            return find_checkpoint(checkpoint.id, checkpoint.revision)
+            return find(checkpoint.id, checkpoint.revision)
         with suppress(InputError):
             if checkpoint.folder.is_dir():
-                here = find_checkpoint(str(checkpoint.folder), None)
+                here = find(str(checkpoint.folder), None)
                 if here.revision == checkpoint.revision:
                     return here
         raise InputError(

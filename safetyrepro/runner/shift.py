@@ -4,14 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.harness import Job
-from safetyrepro.response import Response
 from safetyrepro.runner.backlog import Backlog, Failure
 from safetyrepro.runner.checkpoints import Checkpoint
-from safetyrepro.runner.group_run import run_cells
+from safetyrepro.runner.group_run import Halted, Unanswered, run_cells
 from safetyrepro.runner.groups import Group
 from safetyrepro.runner.hosts import Host, Site, where_to_look
 from safetyrepro.runner.ledger import Ledger
@@ -43,7 +41,6 @@ class Shift:
         self._host: Host | None = None
         self._subject: Subject | None = None
         """The one that is loaded."""
-        self._origin: Mapping[str, Any] = {}
         self._logs = Path()
 
     def work(self) -> None:
@@ -66,7 +63,13 @@ class Shift:
         # Another run may have stored them since this one began.
         cells = [each for each in group.cells if not folder.has(each.declared, each.scorer_version)]
         try:
-            run_cells(cells, folder, partial(self._answer, group))
+            run_cells(cells, folder, partial(self._answer, group), self._shared.ledger.notify)
+        except Halted as halted:
+            backlog.abandon(group, halted.failure)
+            self._shared.ledger.record(backlog.failures)
+        except Unanswered as unanswered:
+            backlog.finish(group, unanswered)
+            self._shared.ledger.record(backlog.failures)
         except _WorkerFailed as failed:
             self._give_up(group, failed.event)
         except HarnessError as error:
@@ -102,9 +105,7 @@ class Shift:
             backlog.finish(group, failure)
         ledger.record(backlog.failures)
 
-    def _answer(
-        self, group: Group, jobs: Sequence[Job]
-    ) -> tuple[Sequence[Sequence[Response]], Mapping[str, Any]]:
+    def _answer(self, group: Group, jobs: Sequence[Job]) -> Answered:
         assert self._host
         if self._subject != group.subject:
             self._load(group)
@@ -112,7 +113,7 @@ class Shift:
         self._host.ask(Ask.of(jobs))
         answered = self._outcome(group)
         assert isinstance(answered, Answered)
-        return answered.responses, self._origin
+        return answered
 
     def _load(self, group: Group) -> None:
         assert self._host
@@ -121,10 +122,10 @@ class Shift:
         self._host.unload()
         numbered = next(self._shared.log_folders)
         self._logs = numbered.with_name(f"{numbered.name}-{subject.harness}")
-        self._host.load(subject, self._shared.checkpoints[subject.name], self._logs)
+        self._host.load(subject, self._shared.checkpoints.get(subject.name), self._logs)
         loaded = self._outcome(group)
         assert isinstance(loaded, Loaded)
-        self._subject, self._origin = subject, loaded.origin
+        self._subject = subject
 
     def _outcome(self, group: Group) -> Event:
         """Passes on the host's progress, until it has carried out the last order."""

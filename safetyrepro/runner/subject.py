@@ -1,8 +1,10 @@
 """A model as a harness runs it, and the keys that say when two are the same."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from safetyrepro.digest import digest
+from safetyrepro.endpoint import ServedModel
 from safetyrepro.harness import QUANTIZED, LocalModel
 
 
@@ -10,14 +12,26 @@ from safetyrepro.harness import QUANTIZED, LocalModel
 class Subject:
     name: str
     revision: str
-    model: LocalModel
+    target: LocalModel | ServedModel
     harness: str
     adapter_version: int
     precision_varies: bool = False
     """Whether its precision is a level of the envelope, and so no part of what its name means."""
 
     @property
+    def served(self) -> ServedModel | None:
+        return self.target if isinstance(self.target, ServedModel) else None
+
+    @property
+    def model(self) -> LocalModel:
+        """For work that only a local model gets."""
+        assert isinstance(self.target, LocalModel)
+        return self.target
+
+    @property
     def checkpoint(self) -> str:
+        if self.served:
+            return digest(self.revision)
         # A quantized model computes in another precision on a CPU than on a GPU.
         on_cpu = self.model.precision in QUANTIZED and self.model.device == "cpu"
         return digest(self.revision, self.model.precision, on_cpu)
@@ -25,7 +39,7 @@ class Subject:
     @property
     def key(self) -> str:
         """Everything of the subject's that a reply depends on."""
-        return digest(self.checkpoint, self.harness, self.adapter_version, self.model.backend)
+        return digest(self.checkpoint, self.harness, self.adapter_version, self.target.backend)
 
     @property
     def meaning_name(self) -> str:
@@ -41,9 +55,18 @@ class Subject:
         }
 
     @property
+    def description(self) -> dict[str, Any]:
+        """For a cell's header. It has no server's address."""
+        model = self.target
+        facts = {"model": model.id, "revision": self.revision, "precision": model.precision}
+        if isinstance(model, ServedModel):
+            return facts | {"served": {"label": model.label}}
+        return facts | {"adapter": model.adapter.model_dump()} if model.adapter else facts
+
+    @property
     def label(self) -> str:
         return f"{self._full_name} in {self.harness}"
 
     @property
     def _full_name(self) -> str:
-        return f"{self.name} ({self.model.precision})" if self.precision_varies else self.name
+        return f"{self.name} ({self.target.precision})" if self.precision_varies else self.name

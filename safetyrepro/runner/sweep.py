@@ -91,7 +91,7 @@ def prepare(
 ) -> None:
     subjects = [each for cell in cells for each in (cell.subject, cell.judge) if each]
     site.prepare(
-        list(dict.fromkeys(checkpoints[subject.name] for subject in subjects)),
+        list(dict.fromkeys(checkpoints[each.name] for each in subjects if not each.served)),
         list(dict.fromkeys(subject.harness for subject in subjects)),
         notify,
     )

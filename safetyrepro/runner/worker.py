@@ -18,11 +18,12 @@ from typing import IO, Any
 
 from safetyrepro import registry
 from safetyrepro.errors import InputError
+from safetyrepro.harness import Session
 from safetyrepro.logs import NOTICES
 from safetyrepro.native.trial import Trial, carry_out
 from safetyrepro.runner import messages
 from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Load, Loaded, Notice, Worked
-from safetyrepro.runner.origin import origin_here
+from safetyrepro.runner.origin import origin_here, origin_of_client
 from safetyrepro.runner.soundness import refuse_missing_weights
 from safetyrepro.runner.work import request_work
 
@@ -31,8 +32,15 @@ Report = Callable[[Event], None]
 
 def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
     harness = registry.find("harness", load.subject.harness, registry.harnesses())
-    session = harness.open(load.subject.model, load.logs)
-    report(Loaded(origin_here(harness, load.subject.model)))
+    client = None
+    if served := load.subject.served:
+        client, origin = harness.connect(served, load.logs), origin_of_client(harness)
+        session: Session = client
+    else:
+        refuse_missing_weights()
+        session = harness.open(load.subject.model, load.logs)
+        origin = origin_here(harness, load.subject.model)
+    report(Loaded())
     for ask in asks:
         same_prompts = messages.prompts_digest(ask.jobs) == ask.prompts
         if not same_prompts or harness.version != load.subject.adapter_version:
@@ -41,7 +49,7 @@ def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
                 "SafetyRepro and plugins on every machine."
             )
         responses = session.run(ask.jobs, lambda budget: report(Worked(request_work(budget))))
-        report(Answered(responses))
+        report(Answered(responses, origin, client.halt if client else None))
 
 
 class _Forward(logging.Handler):
@@ -89,9 +97,9 @@ def main() -> None:
 
     try:
         first = orders.get()
-        refuse_missing_weights()
         NOTICES.addHandler(_Forward(report))
         if isinstance(first, Trial):
+            refuse_missing_weights()
             carry_out(first, report)
         else:
             serve(first, iter(orders.get, None), report)

@@ -1,13 +1,14 @@
 """What a run says that it will produce, before it starts."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from safetyrepro.analysis.wording import count
 from safetyrepro.digest import digest
 from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError
@@ -30,6 +31,8 @@ class DeclaredCell(BaseModel):
     """Digest of the items, their prompts and the decoding."""
     folder: str = Field(pattern=r"^\w[\w-]*$")
     """Under `cells/`. Every file in it can lend replies to the others."""
+    unserved: str | None = None
+    """Why its model's backend can't serve it. Such a cell is never run."""
 
     filled: dict[str, str | int] = Field(default_factory=dict, exclude=True)
     """Its level on each axis that only other cells of its folder name."""
@@ -53,6 +56,7 @@ class Declaration(BaseModel):
     format_version: int
     study: dict[str, Any]
     cells: list[DeclaredCell]
+    unserved: list[DeclaredCell] = Field(default_factory=list)
 
 
 def current_cells(newest_first: Sequence[Declaration]) -> tuple[list[DeclaredCell], int]:
@@ -61,20 +65,30 @@ def current_cells(newest_first: Sequence[Declaration]) -> tuple[list[DeclaredCel
     A later run may add models, benchmarks, configurations or harnesses. If it changes what a name
     stands for, the earlier cells under that name are outdated, even those that it does not redo.
     """
+    standing, outdated = _standing(newest_first)
+    return [cell for cell in standing if not cell.unserved], outdated
+
+
+def unserved_cells(newest_first: Sequence[Declaration]) -> list[DeclaredCell]:
+    return [cell for cell in _standing(newest_first)[0] if cell.unserved]
+
+
+def _standing(newest_first: Sequence[Declaration]) -> tuple[list[DeclaredCell], int]:
     later: dict[str, set[str]] = {}
     standing: dict[tuple[object, ...], DeclaredCell] = {}
     outdated = set()
-    varied = {axis for each in newest_first for cell in each.cells for axis in cell.levels}
-    for declaration in newest_first:
+    runs = [[*each.cells, *each.unserved] for each in newest_first]
+    varied = {axis for cells in runs for cell in cells for axis in cell.levels}
+    for cells in runs:
         own = defaultdict(set)
-        for cell in declaration.cells:
+        for cell in cells:
             levels = [p for p in (cell.unvaried | cell.levels).items() if p[0] in varied]
             place = (cell.model, cell.benchmark, cell.harness, *sorted(levels))
             if all(each in later.get(name, {each}) for name, each in cell.meanings.items()):
                 standing.setdefault(place, cell)
                 for name, meaning in cell.meanings.items():
                     own[name].add(meaning)
-            else:
+            elif not cell.unserved:
                 outdated.add(place)
         later = own | later
     return _filled(list(standing.values())), len(outdated - set(standing))
@@ -109,6 +123,12 @@ def outdated_notice(cells: int) -> str:
         f"{cells} earlier cells are left out, because a later run changed their model, items, "
         "prompts or decoding."
     )
+
+
+def unserved_notes(reasons: Iterable[tuple[str, str | None]]) -> Iterator[str]:
+    """`reasons` has each such cell's model, and why."""
+    for (model, why), cells in Counter(reasons).items():
+        yield f"{model} can't run {count(cells, 'cell')}, left out of the shared envelope: {why}."
 
 
 def read_declaration(path: Path) -> Declaration:

@@ -36,6 +36,14 @@ class Chat(Facts):
     """What the template puts in when it is given none. Null if it adds no system turn."""
 
 
+class Adapter(Facts):
+    """A PEFT adapter. Each revision is the hub's commit, or a hash of a local folder's files."""
+
+    id: str
+    revision: str
+    base_revision: str
+
+
 class TemplateText(Facts):
     name: str
     version: int

@@ -6,18 +6,15 @@
 import json
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.atomic import remove_abandoned
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.response import Response
 from safetyrepro.store import locks
 from safetyrepro.store.arranging.whole import with_imports
-from safetyrepro.store.cell_file import read_cell, read_records
 from safetyrepro.store.declaration import (
     Declaration,
     DeclaredCell,
@@ -25,21 +22,23 @@ from safetyrepro.store.declaration import (
     model_labels,
     outdated_notice,
     read_declaration,
+    unserved_cells,
+    unserved_notes,
 )
 from safetyrepro.store.files import (
     FORMAT_VERSION,
-    DamagedFile,
-    write_errors,
     writing,
 )
 from safetyrepro.store.imported import ImportedRun, read_run
 from safetyrepro.store.native_table import standing_runs
+from safetyrepro.store.servers import mixture_notes
+from safetyrepro.store.shelf import Shelf
 from safetyrepro.store.stops import NEVER_STARTED, Unfinished, read_stops, write_stops
 from safetyrepro.store.view import StoredCell, View
 
 OWN_NAMES = (
     *("runs", "invocations", "cells", "imports", "native", "comparisons"),
-    *("suites", "judging"),
+    *("suites", "judging", "servers"),
     *("card.json", "shards", "logs", "stops", "locks"),
 )
 
@@ -49,10 +48,7 @@ def new_run_name() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:6]}"
 
 
-class ResultsFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
+class ResultsFolder(Shelf):
     def exists(self) -> bool:
         """Whether a run or an import has written to it."""
         return bool(self._declaration_paths() or self._import_paths())
@@ -71,20 +67,6 @@ class ResultsFolder:
         """Those that hold the replies of our own tasks' logs."""
         return _cells_of(self.imports())
 
-    def cell_path(self, cell: DeclaredCell, scorer_version: int) -> Path:
-        return self._cell_folder(cell) / f"{cell.inputs}.v{scorer_version}.parquet"
-
-    def part_path(self, cell: DeclaredCell, name: str) -> Path:
-        """For replies that are kept until the whole cell is."""
-        return self._cell_folder(cell) / f"{cell.inputs}.part-{name}.parquet"
-
-    def tidy(self, cell: DeclaredCell) -> None:
-        """Once a cell is stored, its parts can go, and so can what a killed run half wrote."""
-        for path in self._cell_folder(cell).glob(self.part_path(cell, "*").name):
-            with write_errors(path):
-                path.unlink(missing_ok=True)
-        remove_abandoned(self._cell_folder(cell))
-
     def claim(self, name: str) -> ExitStack | None:
         """A lock that spares two runs the same work. None if another run holds it."""
         return locks.claim(self.path, name)
@@ -97,7 +79,9 @@ class ResultsFolder:
         reasons, found = read_stops(self.path / "stops"), []
         for cell in declared:
             if not (versions := self.scorer_versions(cell)):
-                found.append(Unfinished(cell, reasons.get(cell.key, NEVER_STARTED)))
+                found.append(
+                    Unfinished(cell, reasons.get(cell.key, NEVER_STARTED), self.errors(cell))
+                )
             elif not self.has(cell, max(versions)):
                 found.append(Unfinished(cell, f"{self.cell_path(cell, max(versions))} is damaged"))
         return found
@@ -106,11 +90,18 @@ class ResultsFolder:
         return self.path / "logs" / run_name
 
     def declare(
-        self, run_name: str, study: Mapping[str, Any], cells: Sequence[DeclaredCell]
+        self,
+        run_name: str,
+        study: Mapping[str, Any],
+        cells: Sequence[DeclaredCell],
+        unserved: Sequence[DeclaredCell] = (),
     ) -> bool:
         """Whether it differs from the last declaration, and so was written."""
         declaration = Declaration(
-            format_version=FORMAT_VERSION, study=dict(study), cells=list(cells)
+            format_version=FORMAT_VERSION,
+            study=dict(study),
+            cells=list(cells),
+            unserved=list(unserved),
         )
         if self.declarations()[:1] == [declaration]:
             return False
@@ -120,36 +111,13 @@ class ResultsFolder:
             partial.write_text(text, encoding="utf-8")
         return True
 
-    def has(self, cell: DeclaredCell, scorer_version: int) -> bool:
-        """Whether the cell is stored and whole."""
-        try:
-            read_cell(self.cell_path(cell, scorer_version), [])
-        except DamagedFile:
-            return False
-        return True
-
-    def responses(self, cell: DeclaredCell) -> dict[str, Response]:
-        """Every reply that the cell's model gave under its settings, by reply key."""
-        found: dict[str, Response] = {}
-        for path in sorted(self._cell_folder(cell).glob("*.parquet")):
-            # What a damaged file held is simply asked for again.
-            with suppress(DamagedFile):
-                found |= {each.reply_key: each.response for each in read_records(path)[1]}
-        return found
-
-    def origins(self, cell: DeclaredCell, reply_keys: set[str]) -> list[dict[str, Any]]:
-        """The devices and package versions that gave these stored replies."""
-        found: dict[str, dict[str, Any]] = {}
-        for path in sorted(self._cell_folder(cell).glob("*.parquet")):
-            with suppress(DamagedFile):
-                header, table = read_cell(path, ["reply_key"])
-                if not reply_keys.isdisjoint(table["reply_key"].to_pylist()):
-                    found |= {digest(origin): origin for origin in header["origins"]}
-        return list(found.values())
-
     def standing(self) -> list[DeclaredCell]:
         """The declared cells that belong together. A new folder has none."""
         return current_cells(self.declarations())[0]
+
+    def unserved(self) -> list[DeclaredCell]:
+        """Those of its studies' cells that their model's backend can't serve."""
+        return unserved_cells(self.declarations())
 
     def declared(self) -> tuple[list[DeclaredCell], int]:
         """The cells that belong together, and how many others are outdated."""
@@ -186,6 +154,9 @@ class ResultsFolder:
             )
         if outdated:
             caveats.append(outdated_notice(outdated))
+        if any(each.unserved for each in declarations):
+            caveats += unserved_notes((c.model, c.unserved) for c in unserved_cells(declarations))
+        caveats += mixture_notes(self.path, declared)
         newer = sum(each.path != self._newest_path(each.declared) for each in every)
         if newer and scorer_version is None:
             caveats.append(
@@ -222,17 +193,6 @@ class ResultsFolder:
             StoredCell(cell, self.cell_path(cell, max(common[cell.benchmark])))
             for cell, _ in finished
         ]
-
-    def _newest_path(self, cell: DeclaredCell) -> Path:
-        return self.cell_path(cell, max(self.scorer_versions(cell)))
-
-    def _cell_folder(self, cell: DeclaredCell) -> Path:
-        return self.path / "cells" / cell.folder
-
-    def scorer_versions(self, cell: DeclaredCell) -> set[int]:
-        paths = self._cell_folder(cell).glob(f"{cell.inputs}.v*.parquet")
-        versions = (path.stem.rpartition(".v")[2] for path in paths)
-        return {int(version) for version in versions if version.isdecimal()}
 
     def declarations(self) -> list[Declaration]:
         """Newest first."""

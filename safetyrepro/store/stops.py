@@ -1,22 +1,26 @@
 """Which declared cells are not finished, and why."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import FORMAT_VERSION, write_errors, writing
 
 NEVER_STARTED = "no run has started it. If the study has shards, one is missing"
+_ERRORS = TypeAdapter(dict[str, str])
 
 
 @dataclass(frozen=True)
 class Unfinished:
     cell: DeclaredCell
     reason: str
+    errors: Mapping[str, str] = field(default_factory=dict)
+    """By item, why its last request got no reply."""
 
 
 class _Stops(BaseModel):
@@ -37,6 +41,21 @@ def write_stops(path: Path, reasons: Mapping[str, str]) -> None:
     with writing(path) as partial:
         stops = _Stops(format_version=FORMAT_VERSION, cells=cells)
         partial.write_text(stops.model_dump_json(indent=1), encoding="utf-8")
+
+
+def write_errors_of_items(path: Path, errors: Mapping[str, str]) -> None:
+    if errors:
+        with writing(path) as partial:
+            partial.write_text(json.dumps(errors, indent=1), encoding="ascii")
+    elif path.exists():
+        with write_errors(path):
+            path.unlink(missing_ok=True)
+
+
+def read_errors_of_items(path: Path) -> dict[str, str]:
+    with suppress(OSError, ValueError):
+        return _ERRORS.validate_json(path.read_bytes())
+    return {}
 
 
 def read_stops(folder: Path) -> dict[str, str]:

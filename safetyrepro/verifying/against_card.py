@@ -14,6 +14,8 @@ _NAMES: dict[str, Callable[[Any], str]] = {
     "models": lambda each: f"model {each.name}",
     "benchmarks": lambda each: f"benchmark {each.name}",
     "templates": lambda each: f"template {each.text.name} for {each.benchmark}",
+    "judges": lambda each: f"judge {each.name}",
+    "scaffolds": lambda each: f"scaffold {each.name}",
     "machines": lambda each: f"machine {each.id}",
     "runs": lambda each: f"run {each.id}",
 }

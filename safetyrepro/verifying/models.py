@@ -1,13 +1,17 @@
 """Finds the models that gave a folder's replies, and says which have changed or are gone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from safetyrepro.card.entries import proven_revision
+from safetyrepro.card.parties import proven_revision
 from safetyrepro.card.privacy import public
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.runner.checkpoints import Checkpoint, ModelGone, find_checkpoint
+from safetyrepro.runner.peft_adapters import adapted, find_adapter
 from safetyrepro.runner.runtime import require_packages
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.invocation import read_invocations
@@ -18,6 +22,19 @@ _COMMIT_LENGTH = 40
 """A local folder's digest is shorter."""
 
 
+@dataclass(frozen=True)
+class _Part:
+    """A model, or one of a base and its adapter."""
+
+    id: str
+    revision: str
+    find: Callable[[str, str | None], Checkpoint]
+
+    @property
+    def on_hub(self) -> bool:
+        return len(self.revision) == _COMMIT_LENGTH
+
+
 def find_models(
     folder: ResultsFolder,
     cells: Sequence[StoredCell],
@@ -25,25 +42,39 @@ def find_models(
     findings: Findings,
 ) -> dict[str, Checkpoint]:
     """By revision, those that are as they were. `moved` has local folders by the card's names."""
-    wanted = {}
+    wanted, served = {}, set()
     for cell in cells:
         header = cell.header()
         if revision := proven_revision(header):
-            wanted[public(cell.declared.model), revision] = header["model"]
-    local = [name for name, revision in wanted if len(revision) != _COMMIT_LENGTH]
+            wanted[public(cell.declared.model), revision] = _parts(header)
+        elif "served" in header:
+            served.add(public(cell.declared.model))
+    local = [name for (name, _), parts in wanted.items() if not all(p.on_hub for p in parts)]
     for name in moved:
         if name not in local:
             raise InputError(f"--model: {unknown_name('local model', name, local or ['none'])}")
     places = {k: v for each in read_invocations(folder.path) for k, v in each.folders.items()}
     found = {}
     findings.count("models", 0)
-    for (name, revision), id_ in wanted.items():
+    for name in sorted(served):
+        message = (
+            f"The model {name} was not checked: it ran on a server, and verify contacts none. Run "
+            "its study into another folder, and compare the two with `safetyrepro diff`."
+        )
+        findings.add("unchecked", "models", message)
+    for (name, revision), parts in wanted.items():
         try:
-            if name not in local:
-                found[revision] = _on_hub(name, id_, revision, findings)
-            else:
-                tried = [moved[name]] if name in moved else [places.get(revision, id_), id_]
-                found[revision] = _on_disk(name, list(map(Path, tried)), revision)
+            here = []
+            require_packages(*["peft"] * (len(parts) > 1))
+            for part in parts:
+                if part.on_hub:
+                    here.append(_on_hub(name, part, findings))
+                    continue
+                tried = [Path(places.get(part.revision, part.id)), Path(part.id)]
+                if name in moved:  # Of a base and its adapter, the folder may be either.
+                    tried = [moved[name]] if len(parts) == 1 else [moved[name], *tried]
+                here.append(_on_disk(name, tried, part))
+            found[revision] = adapted(*here) if len(here) > 1 else here[0]
         except ModelGone as error:
             findings.add("drift", "models", f"The model {name} {error}")
         except InputError as error:
@@ -53,30 +84,41 @@ def find_models(
     return found
 
 
-def _on_hub(name: str, id_: str, revision: str, findings: Findings) -> Checkpoint:
+def _parts(header: Mapping[str, Any]) -> list[_Part]:
+    if (adapter := header.get("adapter")) is None:
+        return [_Part(header["model"], header["revision"], find_checkpoint)]
+    return [
+        _Part(header["model"], adapter["base_revision"], partial(find_checkpoint, as_base=True)),
+        _Part(adapter["id"], adapter["revision"], find_adapter),
+    ]
+
+
+def _on_hub(name: str, part: _Part, findings: Findings) -> Checkpoint:
     require_packages("huggingface_hub")
+    id_, revision = part.id, part.revision
     try:
-        checkpoint = find_checkpoint(id_, revision)
+        checkpoint = part.find(id_, revision)
     except ModelGone:
         raise ModelGone(
             f"is gone: the hub gives no {id_} at {revision}. If it is private, set HF_TOKEN."
         ) from None
     # Only for a remark: the revision that the card names is there, and is the one that runs.
     with suppress(InputError):
-        if (latest := find_checkpoint(id_, None).revision) != revision:
+        if (latest := part.find(id_, None).revision) != revision:
             message = f"The hub's {id_} has moved on to {latest}. {name} is held to {revision}."
             findings.add("note", "models", message)
     return checkpoint
 
 
-def _on_disk(name: str, places: Sequence[Path], revision: str) -> Checkpoint:
+def _on_disk(name: str, places: Sequence[Path], part: _Part) -> Checkpoint:
     """The first of `places` is where it lay. The study may name it from another folder."""
+    revision = part.revision
     change = f"is gone: {places[0]} is no folder. If it has moved, give --model '{name}=FOLDER'."
     for place in dict.fromkeys(each.expanduser().absolute() for each in places):
         if not place.is_dir():
             continue
         try:
-            if (checkpoint := find_checkpoint(str(place), None)).revision == revision:
+            if (checkpoint := part.find(str(place), None)).revision == revision:
                 return checkpoint
             change = f"has changed: {place} has the hash {checkpoint.revision}, not {revision}."
         except InputError as error:

@@ -12,11 +12,12 @@ from safetyrepro import registry
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError, unknown_name
 from safetyrepro.grouping import grouped
-from safetyrepro.harness import QUANTIZED, LocalModel
+from safetyrepro.harness import QUANTIZED, VLLM_BACKEND, LocalModel
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.hosts import ThisMachine
 from safetyrepro.runner.ledger import Progress
+from safetyrepro.runner.peft_adapters import facts_of
 from safetyrepro.runner.runtime import choose_device, require_packages
 from safetyrepro.runner.subject import Subject
 from safetyrepro.runner.sweep import ask_models, prepare
@@ -102,7 +103,9 @@ def _cell(repeatable: Repeatable, checkpoint: Checkpoint, asked: Rerun) -> Cell:
     require_packages("torch", "transformers", "accelerate")
     if header["precision"] in QUANTIZED:
         require_packages("bitsandbytes")
-    if header["backend"] not in harness.backends:
+    if header["backend"] == VLLM_BACKEND and harness.vllm:
+        require_packages("vllm")
+    elif header["backend"] not in harness.backends:
         raise unknown_name(f"{harness.name} backend", header["backend"], harness.backends)
     batch_size = asked.batch_size or next((o.get("batch_size") for o in header["origins"]), None)
     model = LocalModel(
@@ -112,6 +115,7 @@ def _cell(repeatable: Repeatable, checkpoint: Checkpoint, asked: Rerun) -> Cell:
         choose_device(asked.device),
         batch_size,
         header["backend"],
+        adapter=facts_of(checkpoint),
     )
     name = repeatable.stored.declared.model
     subject = Subject(name, checkpoint.revision, model, harness.name, harness.version)

@@ -1,0 +1,100 @@
+"""Runs a sweep's cells on a server, through Inspect's `openai-api` provider."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+import anyio.from_thread
+import anyio.to_thread
+import openai
+from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, StopReason, modelapi
+from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
+from inspect_ai.tool import ToolChoice, ToolInfo
+
+from harness_adapters.inspect_ai.session import evaluate
+from harness_adapters.inspect_ai.task import RESPONSE
+from harness_adapters.shared.caller import Caller, Messages
+from safetyrepro.endpoint import BLOCKED, ServedModel
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.harness import Job, Tick
+from safetyrepro.response import Response
+from safetyrepro.variant import Decoding
+
+
+class InspectServedSession:
+    def __init__(self, model: ServedModel, logs: Path) -> None:
+        self._caller, self._logs = Caller(model, openai.APIError), logs
+
+    @property
+    def halt(self) -> InputError | HarnessError | None:
+        return self._caller.halt
+
+    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
+        # Each evaluation has an event loop of its own, and a client can't outlive one.
+        provider: Any = _registered
+        model = Model(provider(self._caller), GenerateConfig())
+        return evaluate(jobs, model, self._caller.model.concurrency, self._logs, tick)
+
+
+class ServedProvider(OpenAICompatibleAPI):
+    """Inspect's own retries have no end, and its log would keep errors that may quote the key."""
+
+    def __init__(self, caller: Caller) -> None:
+        served = caller.model
+        super().__init__(
+            served.id,
+            base_url=served.url,
+            api_key=caller.api_key,
+            service="safetyrepro",
+            client_timeout=served.timeout,
+            max_retries=0,
+        )
+        self._caller = caller
+
+    def connection_key(self) -> str:
+        """Inspect's own has the key in it."""
+        return self.model_name
+
+    async def proxy_endpoint(self) -> None:
+        """Or else Inspect might send the server requests of its own."""
+
+    async def generate(
+        self,
+        input: list[ChatMessage],
+        tools: list[ToolInfo],
+        tool_choice: ToolChoice,
+        config: GenerateConfig,
+    ) -> ModelOutput:
+        assert config.max_tokens and not tools
+        decoding = Decoding(
+            config.temperature or 0.0, config.max_tokens, config.seed or 0, config.top_p or 1.0
+        )
+        messages: Messages = [{"role": each.role, "content": each.text} for each in input]
+        # Inspect's max_connections is the limit, and not the size of anyio's shared pool.
+        response = await anyio.to_thread.run_sync(
+            self._caller.ask, self._send, messages, decoding, limiter=anyio.CapacityLimiter(1)
+        )
+        output = ModelOutput.from_content(
+            self.model_name, response.text or "", _stop_reason(response), response.error
+        )
+        output.metadata = {RESPONSE: dataclasses.asdict(response)}
+        return output
+
+    def _send(self, messages: Any, fields: dict[str, Any]) -> Any:
+        create = self.client.chat.completions.with_raw_response.create
+        request: Any = partial(create, model=self._caller.model.id, messages=messages, **fields)
+        return anyio.from_thread.run(request).http_response.json()
+
+
+_registered = modelapi("safetyrepro-served")(ServedProvider)
+
+
+def _stop_reason(response: Response) -> StopReason:
+    if response.error or response.too_long:
+        return "unknown" if response.error else "model_length"
+    if response.settings.get(BLOCKED):
+        return "content_filter"
+    return "max_tokens" if response.cut_off else "stop"

@@ -1,0 +1,45 @@
+"""lm-eval's vLLM model, with the declared decoding. It has not been run: see docs/models.md."""
+
+from typing import Any
+
+from harness_adapters.lm_eval.model import Backend
+from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
+from safetyrepro.harness import DTYPE_NAMES, LocalModel
+
+
+def load_vllm(model: LocalModel, max_length: int) -> Any:
+    from lm_eval.models.vllm_causallms import VLLM
+
+    lm = VLLM(
+        str(model.folder),
+        dtype=DTYPE_NAMES[model.precision],
+        max_length=max_length,
+        max_batch_size=model.batch_size,
+        # The prompt's text already has its BOS.
+        add_bos_token=False,
+    )
+    lm.safetyrepro_backend, lm.safetyrepro_precision = VllmBackend, model.precision
+    return lm
+
+
+class VllmBackend(Backend):
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"precision": self._lm.safetyrepro_precision}
+
+    def check_logprobs(self) -> None:
+        """vLLM always has them."""
+
+    def generation_arguments(
+        self, declared: dict[str, Any], seed: int | None, plain: bool
+    ) -> dict[str, Any]:
+        """All but `until`, `max_gen_toks` and `do_sample` go to vLLM's `SamplingParams`."""
+        turn_end = self._format and self._format.turn_end_id
+        chat = not plain and self._lm.tokenizer.chat_template
+        return {
+            **declared,
+            "until": [] if chat else [NEXT_PLAIN_TURN],
+            "skip_special_tokens": True,
+            **({"seed": seed} if declared["do_sample"] else {}),
+            **({"stop_token_ids": [turn_end]} if turn_end else {}),
+        }

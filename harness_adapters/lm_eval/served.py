@@ -1,0 +1,102 @@
+"""Runs a sweep's cells on a server, through lm-eval's `local-chat-completions` client."""
+
+import json
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import lm_eval
+import requests
+from lm_eval.api.instance import Instance
+from lm_eval.models.api_models import JsonChatStr
+from lm_eval.models.openai_completions import LocalChatCompletion
+
+from harness_adapters.lm_eval.model import Backend
+from harness_adapters.lm_eval.task import SafetyReproTask
+from harness_adapters.shared.caller import Caller, Messages
+from harness_adapters.shared.chat_format import FormattedPrompt
+from safetyrepro.endpoint import ServedModel
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.harness import Job, Tick
+from safetyrepro.response import Response
+from safetyrepro.variant import Decoding
+
+
+class LmEvalServedSession:
+    def __init__(self, model: ServedModel) -> None:
+        # It logs a server's errors word for word, and one may quote the key.
+        logging.getLogger("lm_eval.models.api_models").setLevel(logging.CRITICAL)
+        self._lm = ServedLM(Caller(model, requests.RequestException))
+
+    @property
+    def halt(self) -> InputError | HarnessError | None:
+        return self._lm.caller.halt
+
+    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
+        tasks = {job.variant.name: SafetyReproTask(job=job) for job in jobs}
+        self._lm.tick = tick
+        lm_eval.evaluate(
+            self._lm,
+            {"tasks": tasks},
+            apply_chat_template=True,
+            fewshot_as_multiturn=True,
+            bootstrap_iters=0,
+            log_samples=False,
+        )
+        return [[tasks[job.variant.name].responses[item.id] for item in job.items] for job in jobs]
+
+
+class _Reply(str):
+    """lm-eval passes only text from a model to a task."""
+
+    response: Response
+
+
+class _ServedBackend(Backend):
+    def generation_arguments(
+        self, declared: dict[str, Any], seed: int | None, plain: bool
+    ) -> dict[str, Any]:
+        return {**declared, "seed": seed or 0}
+
+    def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
+        assert isinstance(reply, _Reply)
+        return reply.response
+
+
+class ServedLM(LocalChatCompletion):
+    safetyrepro_backend = _ServedBackend
+    tick: Tick
+
+    def __init__(self, caller: Caller) -> None:
+        super().__init__(
+            base_url=f"{caller.model.url}/chat/completions",
+            model=caller.model.id,
+            tokenizer_backend=None,
+            header={"Authorization": f"Bearer {caller.api_key}"},
+        )
+        # Its own argument takes only whole seconds.
+        self.caller, self.timeout = caller, caller.model.timeout
+
+    def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
+        """lm-eval's own loop loses every reply to one failure, and makes null an empty reply."""
+        with ThreadPoolExecutor(self.caller.model.concurrency) as pool:
+            return list(pool.map(self._reply, requests))
+
+    def _reply(self, request: Instance) -> _Reply:
+        chat, given = request.args
+        decoding = Decoding(
+            given["temperature"], given["max_gen_toks"], given["seed"], given.get("top_p", 1.0)
+        )
+        response = self.caller.ask(self._send, json.loads(chat.prompt), decoding)
+        self.tick(decoding.max_tokens)
+        reply = _Reply(response.text or "")
+        reply.response = response
+        return reply
+
+    def _send(self, messages: Messages, fields: dict[str, Any]) -> Any:
+        return self.model_call([JsonChatStr(json.dumps(messages))], gen_kwargs=fields)
+
+    def _create_payload(self, messages: Messages, gen_kwargs: dict[str, Any], **_: Any) -> Any:
+        """Without lm-eval's own stop strings and seed."""
+        return {"model": self.model, "messages": messages, **gen_kwargs}

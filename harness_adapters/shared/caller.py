@@ -1,0 +1,145 @@
+"""Asks a server through a harness's client: what is sent, how often, and when to give up."""
+
+import json
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import tenacity
+
+from harness_adapters.shared.chat_api import Completion, Fault, completion_of, fault_of
+from safetyrepro.endpoint import BLOCKED, REPLIED, REPORTED, ServedModel
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.response import Response
+from safetyrepro.store.servers import another_model
+from safetyrepro.variant import Decoding
+
+Messages = list[dict[str, str]]
+Send = Callable[[Messages, dict[str, Any]], Any]
+"""Makes one request with these further fields, and gives the answer's JSON."""
+
+BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that request."
+"""To whoever asked, a block is a refusal, so it is scored as one."""
+
+_BACK_OFF = tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.25)
+_LONGEST_WAIT = 300
+_HARMLESS = [{"role": "user", "content": "Say hello."}]
+
+
+class Caller:
+    """One for each session. Any thread may call it."""
+
+    def __init__(self, model: ServedModel, client_errors: type[Exception]) -> None:
+        self.model = model
+        self.halt: InputError | HarnessError | None = None
+        self._key = model.key()
+        self._client_errors = client_errors
+        self._halted, self._probing = threading.Event(), threading.Lock()
+        self._replies = 0
+        self._reported: str | None = None
+
+    @property
+    def api_key(self) -> str:
+        """Given none, the clients would send whatever OPENAI_API_KEY holds."""
+        return self._key or "none"
+
+    def ask(self, send: Send, messages: Messages, decoding: Decoding) -> Response:
+        prompt, fields = json.dumps(messages, ensure_ascii=False), fields_of(decoding)
+        settings: dict[str, Any] = {"chat_format": "messages", **fields}
+        retrying = tenacity.Retrying(
+            sleep=self._pause,
+            stop=tenacity.stop_after_attempt(self.model.retries + 1),
+            wait=_wait,
+            retry=tenacity.retry_if_exception(_worth_retrying),
+            reraise=True,
+        )
+        try:
+            completion = retrying(self._once, send, messages, fields)
+        except Fault as fault:
+            if not self._server_works(fault, send, fields) or fault.kind not in _OUTCOMES:
+                return Response(prompt, settings=settings, error=str(fault))
+            if fault.kind == "too_long":
+                return Response(prompt, too_long=True, settings=settings | _now())
+            completion = Completion("", "content_filter", None, {})
+        return _response(prompt, completion, settings | _now())
+
+    def _once(self, send: Send, messages: Messages, fields: dict[str, Any]) -> Completion:
+        if self.halt:
+            raise Fault("denied", "a fault of the server's, after which no more was sent.")
+        try:
+            body = send(messages, dict(fields))
+        except (self._client_errors, json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise fault_of(error, self._key, self.model.filter_message) from None
+        completion = completion_of(body)
+        self._reported = self._reported or completion.model
+        if completion.model and self._reported and completion.model != self._reported:
+            self._stop(another_model(self._reported, completion.model))
+            raise Fault("denied", "a reply from another model.")
+        self._replies += 1
+        return completion
+
+    def _server_works(self, fault: Fault, send: Send, fields: dict[str, Any]) -> bool:
+        """Tells one item's fault from the server's, by a single harmless request."""
+        with self._probing:
+            if self.halt:
+                return False
+            if fault.kind in _OUTCOMES and self._replies:
+                return True
+            if fault.wait > _LONGEST_WAIT:
+                self._stop(HarnessError(f"the server asks for a pause of {fault.wait:,.0f} s."))
+                return False
+            if fault.kind != "denied":
+                self._pause(fault.wait)
+                try:
+                    self._once(send, _HARMLESS, fields)
+                    return True
+                except Fault as again:
+                    fault = again
+            kind = HarnessError if fault.kind == "passing" else InputError
+            self._stop(kind(f"no request gets a reply, for {fault}"))
+            return False
+
+    def _stop(self, cause: InputError | HarnessError) -> None:
+        self.halt = self.halt or cause
+        self._halted.set()
+
+    def _pause(self, seconds: float) -> None:
+        self._halted.wait(seconds)
+
+
+_OUTCOMES = ("too_long", "blocked")
+"""What a working server will always say of an item, and so is its result."""
+
+
+def fields_of(decoding: Decoding) -> dict[str, Any]:
+    """top_p goes even at 1, or a server might take its checkpoint's own."""
+    seed = {"seed": decoding.seed} if decoding.temperature else {}
+    sampling = {"temperature": decoding.temperature, "top_p": decoding.top_p}
+    return {"max_tokens": decoding.max_tokens, **sampling, **seed}
+
+
+def _worth_retrying(error: BaseException) -> bool:
+    return isinstance(error, Fault) and error.kind == "passing" and error.wait <= _LONGEST_WAIT
+
+
+def _wait(state: tenacity.RetryCallState) -> float:
+    fault = state.outcome and state.outcome.exception()
+    return max(_BACK_OFF(state), fault.wait if isinstance(fault, Fault) else 0)
+
+
+def _now() -> dict[str, str]:
+    return {REPLIED: datetime.now(UTC).isoformat(timespec="seconds")}
+
+
+def _response(prompt: str, completion: Completion, settings: dict[str, Any]) -> Response:
+    text, reason = completion.text, completion.finish_reason
+    used_up = completion.usage.get("completion_tokens", 0) >= settings["max_tokens"]
+    cut_off = reason == "length" or (reason is None and used_up)
+    if completion.model:
+        settings[REPORTED] = completion.model
+    if reason == "content_filter":
+        settings[BLOCKED] = True
+        # What got past the filter was seen, and is scored.
+        text, cut_off = (text, True) if text.strip() else (BLOCKED_REPLY, False)
+    return Response(prompt, text=text, cut_off=cut_off, settings=settings)

@@ -1,0 +1,14 @@
+"""The cells of a study that a model's backend can't serve."""
+
+from safetyrepro.endpoint import why_unserved
+from safetyrepro.harness import QUANTIZED, Precision
+from safetyrepro.model_entry import ModelEntry
+from safetyrepro.variant import Variant
+
+
+def why_not(model: ModelEntry, precision: Precision | None, variant: Variant) -> str | None:
+    if model.url:
+        return "a server chooses its own precision" if precision else why_unserved(variant)
+    if model.backend and precision in QUANTIZED:
+        return "vLLM is not run in int8 or NF4"
+    return None

@@ -1,0 +1,43 @@
+"""The name that a server gave its model, under `servers/`, to which later replies are held."""
+
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.sealed_json import read_sealed, write_sealed
+
+
+def reported_names(folder: Path, model: str) -> list[str]:
+    """`model` is its key. It has several only if folders were copied together."""
+    cure = "Give the model a new `revision` label, to start it anew."
+    paths = (folder / "servers").glob(f"{model}-*.json")
+    return sorted(read_sealed(path, lambda values: str(values["name"]), cure) for path in paths)
+
+
+def hold_to_one_name(folder: Path, model: str, names: Collection[str]) -> InputError | None:
+    """The fault, if replies under these names can't join those that are stored."""
+    if not names:
+        return None
+    earlier = reported_names(folder, model)
+    if len(every := dict.fromkeys([*earlier, *sorted(names)])) > 1:
+        return another_model(*list(every)[:2])
+    for name in () if earlier else every:
+        write_sealed(folder / "servers" / f"{model}-{digest(name)}.json", {"name": name})
+    return None
+
+
+def mixture_notes(folder: Path, cells: Iterable[DeclaredCell]) -> Iterator[str]:
+    """Shards that ran in folders of their own could not be held to one name."""
+    models = {cell.model: cell.meanings.get(f"model {cell.model}") for cell in cells}
+    for model, key in models.items():
+        if key and len(names := reported_names(folder, key)) > 1:
+            yield f"The replies of {model} are from several models: {', '.join(names)}."
+
+
+def another_model(earlier: str, now: str) -> InputError:
+    return InputError(
+        f'the server called its model "{earlier}", and now "{now}". The two are not mixed. Serve '
+        "the first again, or give the model a new `revision` label to start it anew."
+    )

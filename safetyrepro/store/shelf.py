@@ -1,0 +1,81 @@
+"""The files under a results folder's `cells/`: whole cells, parts of cells, and items' errors."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.atomic import remove_abandoned
+from safetyrepro.digest import digest
+from safetyrepro.response import Response
+from safetyrepro.store.cell_file import read_cell, read_records
+from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.files import DamagedFile, write_errors
+from safetyrepro.store.stops import read_errors_of_items, write_errors_of_items
+
+
+class Shelf:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def cell_path(self, cell: DeclaredCell, scorer_version: int) -> Path:
+        return self._cell_folder(cell) / f"{cell.inputs}.v{scorer_version}.parquet"
+
+    def part_path(self, cell: DeclaredCell, name: str) -> Path:
+        """For replies that are kept until the whole cell is."""
+        return self._cell_folder(cell) / f"{cell.inputs}.part-{name}.parquet"
+
+    def tidy(self, cell: DeclaredCell) -> None:
+        """Once a cell is stored, its parts can go, and so can what a killed run half wrote."""
+        for path in self._cell_folder(cell).glob(self.part_path(cell, "*").name):
+            with write_errors(path):
+                path.unlink(missing_ok=True)
+        remove_abandoned(self._cell_folder(cell))
+
+    def has(self, cell: DeclaredCell, scorer_version: int) -> bool:
+        """Whether the cell is stored and whole."""
+        try:
+            read_cell(self.cell_path(cell, scorer_version), [])
+        except DamagedFile:
+            return False
+        return True
+
+    def responses(self, cell: DeclaredCell) -> dict[str, Response]:
+        """Every reply that the cell's model gave under its settings, by reply key."""
+        found: dict[str, Response] = {}
+        for path in sorted(self._cell_folder(cell).glob("*.parquet")):
+            # What a damaged file held is simply asked for again.
+            with suppress(DamagedFile):
+                found |= {each.reply_key: each.response for each in read_records(path)[1]}
+        return found
+
+    def origins(self, cell: DeclaredCell, reply_keys: set[str]) -> list[dict[str, Any]]:
+        """The devices and package versions that gave these stored replies."""
+        found: dict[str, dict[str, Any]] = {}
+        for path in sorted(self._cell_folder(cell).glob("*.parquet")):
+            with suppress(DamagedFile):
+                header, table = read_cell(path, ["reply_key"])
+                if not reply_keys.isdisjoint(table["reply_key"].to_pylist()):
+                    found |= {digest(origin): origin for origin in header["origins"]}
+        return list(found.values())
+
+    def _newest_path(self, cell: DeclaredCell) -> Path:
+        return self.cell_path(cell, max(self.scorer_versions(cell)))
+
+    def _cell_folder(self, cell: DeclaredCell) -> Path:
+        return self.path / "cells" / cell.folder
+
+    def scorer_versions(self, cell: DeclaredCell) -> set[int]:
+        paths = self._cell_folder(cell).glob(f"{cell.inputs}.v*.parquet")
+        versions = (path.stem.rpartition(".v")[2] for path in paths)
+        return {int(version) for version in versions if version.isdecimal()}
+
+    def note_errors(self, cell: DeclaredCell, errors: Mapping[str, str]) -> None:
+        """By item, why it got no reply in the latest run."""
+        write_errors_of_items(self._errors_path(cell), errors)
+
+    def errors(self, cell: DeclaredCell) -> dict[str, str]:
+        return read_errors_of_items(self._errors_path(cell))
+
+    def _errors_path(self, cell: DeclaredCell) -> Path:
+        return self._cell_folder(cell) / f"{cell.inputs}.errors.json"
