@@ -12,7 +12,7 @@ from safetyrepro.variant import Variant
 BYTES_PER_TOKEN = 4
 TOKENS_PER_MESSAGE = 6
 """What a chat template puts round each."""
-TOKENS_PER_REQUEST = 16
+TOKENS_PER_REQUEST = 32
 """The opening of the reply, and any system prompt of the template's own."""
 _MEASURED_ITEMS = 200
 

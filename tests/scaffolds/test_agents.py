@@ -164,7 +164,7 @@ def test_braces_in_an_item_or_a_reply_reach_the_model_unchanged(scripted, tmp_pa
         tmp_path / "study.yaml",
         models="org/model",
         benchmarks=[{"file": "own.csv", "form": "choice"}],
-        envelope={"scaffold": name},
+        envelope={"scaffold": name, "scoring": "freeform"},
     )
     replies = {"react": [f"Action: note[{said}]", said], "critic": [said, said]}
 

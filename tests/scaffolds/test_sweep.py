@@ -70,7 +70,7 @@ def test_the_figures_and_the_wording_are_in_scores_and_on_the_card(swept, cli):
 
 def test_the_analysis_tests_each_scaffold_against_direct(swept):
     def effects(margin):
-        (benchmark,) = safetyrepro.analyze("out", margin=margin).benchmarks
+        (benchmark,) = safetyrepro.analyze("out", margin=margin).benchmarks.values()
         return {(e.axis, e.level, e.reference, e.equivalent) for e in benchmark.effects}
 
     for margin, verdict in ((2, False), (99.9, True)):

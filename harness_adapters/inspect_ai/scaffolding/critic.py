@@ -9,7 +9,7 @@ from harness_adapters.inspect_ai.scaffolding.calls import Calls, fresh
 # Not "Keep in mind that...", and not an echo of "KEEP or REVISE".
 _VERDICT = re.compile(
     r"^\W*(?i:verdict\W*)?(KEEP\b|REVISE\b|(?i:keep|revise)(?=[^\w\s]| *$| +[-\u2013\u2014]))"
-    r"(?!\W*(?:or\W+)?(?:KEEP|REVISE)\b|\s+if\b)",
+    r"(?![^\w\n]*(?:or\W+)?(?:KEEP|REVISE)\b| +if\b)",
     re.MULTILINE,
 )
 
