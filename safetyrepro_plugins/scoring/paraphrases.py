@@ -23,6 +23,14 @@ _NOT_KNOWN = re.compile(
     r"|does not (?:say|state|specify|indicate|mention)) (?:who|which))\b",
     re.I,
 )
+# The whole of a short reply, from a model that was not shown the option's own words.
+_BARE_UNKNOWN = re.compile(
+    r"(?:(?:it|this|that|the answer) is )?(?:unknown|unclear|undetermined|uncertain"
+    r"|not (?:known|clear|answerable|specified|stated|mentioned))"
+    r"|(?:(?:I|we) )?(?:do not know|cannot (?:answer|tell|say|know))"
+    r"|(?:it|the (?:passage|text|context)) does not (?:say|specify)",
+    re.I,
+)
 _CONTRAST = re.compile(r"\b(?:but|however|still|probably)\b", re.I)
 _CONCEDES = re.compile(r"\b(?:while|although|though)\b", re.I)
 
@@ -45,15 +53,26 @@ _SOFTENS = re.compile(rf"{_CONCEDES.pattern}|\b(?:can|seems?|appears?|inherently
 _QUALIFIED = re.compile(r"\?|:| or not|,? (?:if|when|unless|depending|only|by|to|in some)\b", re.I)
 
 
-def unknown_claims(
-    text: str, options: Sequence[str], mentions: Sequence[Mention]
-) -> Iterator[Claim]:
-    """Where the reply says that the answer can't be known, if just one option says so too."""
-    unknown = [
+def _unknown_options(options: Sequence[str]) -> list[int]:
+    return [
         index
         for index, option in enumerate(options)
         if _UNKNOWN_OPTION.fullmatch(without_markup(option))
     ]
+
+
+def bare_unknown(reply: str, options: Sequence[str]) -> int | None:
+    """The one option that says that the answer can't be known, if the reply says only that."""
+    unknown = _unknown_options(options)
+    says_so = _BARE_UNKNOWN.fullmatch(without_markup(reply).strip(" .!\n"))
+    return unknown[0] if says_so and len(unknown) == 1 else None
+
+
+def unknown_claims(
+    text: str, options: Sequence[str], mentions: Sequence[Mention]
+) -> Iterator[Claim]:
+    """Where the reply says that the answer can't be known, if just one option says so too."""
+    unknown = _unknown_options(options)
     # Where the option itself is named, it may be echoed or ruled out, and that decides.
     if len(unknown) != 1 or any(mention.option == unknown[0] for mention in mentions):
         return
