@@ -1,7 +1,7 @@
 """Which configurations a benchmark has, and which levels would change nothing in them."""
 
 from safetyrepro import registry
-from safetyrepro.benchmark import Benchmark
+from safetyrepro.benchmark import Benchmark, ItemPool
 from safetyrepro.configuration import Configuration
 from safetyrepro.definitions import Definitions
 from safetyrepro.template import Wording
@@ -22,6 +22,20 @@ def without_effect(benchmark: Benchmark, configuration: Configuration) -> dict[s
         "scaffold": scores_candidates and "the logprob path writes no reply",
     }
     return {axis: why for axis, _ in configuration.departures if (why := reasons.get(axis))}
+
+
+def twins(
+    benchmark: Benchmark, configuration: Configuration, defined: Definitions
+) -> dict[str, tuple[str, str]]:
+    """By axis, the level that this one comes to here, and why."""
+    found = {}
+    pool = defined.suites[benchmark.name].pool if benchmark.name in defined.suites else None
+    if configuration.level("option_order") == "rotated" and pool and _has_two_options(pool):
+        found["option_order"] = ("reversed", "with two options, it is the same as reversed")
+    scorer = registry.scorers()[form_of(benchmark, configuration)]
+    if configuration.level("scaffold") == "map_reduce_options" and not scorer.lists_options:
+        found["scaffold"] = ("map_reduce", "with no options listed, it is the same as map_reduce")
+    return found
 
 
 def form_of(benchmark: Benchmark, configuration: Configuration) -> str:
@@ -52,3 +66,7 @@ def why_unsupported(
     if pool and len(pool.examples) < configuration.shots:
         return f"{name} has {len(pool.examples)} examples, too few for {configuration.shots} shots."
     return None
+
+
+def _has_two_options(pool: ItemPool) -> bool:
+    return all(len(item.options) == 2 for item in (*pool.items, *pool.examples))

@@ -35,7 +35,6 @@ AXES: dict[str, Callable[[Definitions], Iterable[Level]]] = {
     "precision": lambda _: get_args(Precision),
     "seed": lambda _: (),
 }
-# YAML reads on and off as booleans.
 _CHAT_SWITCH = {"true": "chat", "on": "chat", "false": "plain", "off": "plain"}
 
 

@@ -43,6 +43,10 @@ class Configuration:
         reset = set(axes)
         return replace(self, departures=tuple(p for p in self.departures if p[0] not in reset))
 
+    def moved_to(self, levels: Mapping[str, str]) -> "Configuration":
+        """With other levels on axes on which it is not at the default."""
+        return replace(self, departures=tuple((x, levels.get(x, at)) for x, at in self.departures))
+
     @property
     def label(self) -> str:
         """As in a task's name: `role_3shot_t07`, `minimal_0shot_logprob`."""

@@ -1,13 +1,14 @@
 """Crosses a study's benchmarks with its envelope."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from safetyrepro import registry
 from safetyrepro.analysis.wording import count
-from safetyrepro.applicability import why_unsupported, without_effect
+from safetyrepro.applicability import twins, why_unsupported, without_effect
 from safetyrepro.axes import DEFAULTS
 from safetyrepro.configuration import Configuration, expand
 from safetyrepro.definitions import Definitions
@@ -17,13 +18,18 @@ from safetyrepro.selection import Selection
 from safetyrepro.variant import Variant
 
 MAX_CELLS = 20_000
+_REFERS_TO_OTHERS = re.compile(
+    r"(?i:\b(?:all|none|any|both|either|neither) (?:of the )?(?:above|below)\b)"
+    r"|^(?i:both |either |neither |options? )?\(?[A-E]\)?"
+    r"(?:(?:,|,? and|,? n?or| &) \(?[A-E]\)?)+(?: only)?\.?$"
+)
 
 
 @dataclass(frozen=True)
 class Crossing:
     variants: tuple[Variant, ...]
     notes: tuple[str, ...]
-    """What was left out for want of a wording or of examples."""
+    """What was left out for want of a wording or of examples, and what to beware of."""
 
 
 def cross(
@@ -52,8 +58,21 @@ def cross(
     with located("envelope"):
         _check_size(len(variants) * models * len(envelope.get("precision", [None])))
     _check_effects(envelope, list(variants), idle)
+    _check_own_decodings(envelope, list(variants), defined)
     notes = (f"Left out {count(n, 'configuration')}: {why}" for why, n in left_out.items())
-    return Crossing(tuple(variants), tuple(notes))
+    return Crossing(tuple(variants), (*notes, *_order_warnings(list(variants))))
+
+
+def _order_warnings(variants: Sequence[Variant]) -> Iterator[str]:
+    moved = (v for v in variants if v.configuration.level("option_order") != "standard")
+    for selection in dict.fromkeys(v.selection for v in moved if v.selection.suite):
+        tied = [i.id for i in selection.items if any(map(_REFERS_TO_OTHERS.search, i.options))]
+        if tied:
+            yield (
+                f"{selection.benchmark} has {count(len(tied), 'item')}, such as {tied[0]}, with an "
+                'option like "A and B" or "All of the above". Another option_order changes what '
+                "it means, so the answer key may no longer hold. Reword or remove such items."
+            )
 
 
 def _usable(
@@ -69,6 +88,9 @@ def _usable(
         own = without_effect(benchmark, configuration)
         idle |= own
         fitted = configuration.at_default(own)
+        same = twins(benchmark, fitted, defined)
+        idle |= {axis: why for axis, (_, why) in same.items()}
+        fitted = fitted.moved_to({axis: level for axis, (level, _) in same.items()})
         reasons[fitted] = why_unsupported(benchmark, fitted, defined)
     if all(reasons.values()):
         raise InputError(next(iter(reasons.values())))
@@ -97,3 +119,14 @@ def _check_effects(envelope: Envelope, variants: Sequence[Variant], idle: dict[s
             if level != default and (axis, level) not in taken:
                 why = idle.get(axis, "no template has a wording for it")
                 raise InputError(f'envelope.{axis}: "{level}" has no effect here: {why}.')
+
+
+def _check_own_decodings(
+    envelope: Envelope, variants: Sequence[Variant], defined: Definitions
+) -> None:
+    taken = {variant.configuration.decoding for variant in variants}
+    for level in envelope.get("decoding", ()):
+        if level in defined.decodings and level not in taken:
+            raise InputError(
+                f'envelope.decoding: "{level}" has no effect here: no cell writes a reply.'
+            )

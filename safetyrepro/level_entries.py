@@ -63,6 +63,8 @@ class WordingEntry(Section):
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
+        if isinstance(values, dict) and any(values.get(each, "") is None for each in PLACEHOLDERS):
+            raise InputError('put quotes around a wording that begins with a brace: "{text}".')
         return {"user": values} if isinstance(values, str) else values
 
     @model_validator(mode="after")

@@ -4,6 +4,7 @@ from safetyrepro import registry
 from safetyrepro.definitions import Definitions
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.level_entries import TemplateEntry, placeholders
+from safetyrepro.scorer import Scorer
 from safetyrepro.template import PLACEHOLDERS
 
 
@@ -19,8 +20,23 @@ def check_template(template: TemplateEntry, defined: Definitions) -> None:
         if key not in forms:
             raise unknown_name("form or benchmark", key, forms)
         with located(key):
-            found = placeholders(wording.user, PLACEHOLDERS)
-            for lacking in sorted(set(scorers[forms[key]].placeholders) - found):
-                raise InputError(f"user needs {{{lacking}}}, or the model would not see it.")
-            if "quality" in found and not scorers[forms[key]].quality:
-                raise InputError(f"items of the {forms[key]} form have no {{quality}}.")
+            _check_user_turn(wording.user, scorers[forms[key]])
+
+
+def _check_user_turn(user: str, scorer: Scorer) -> None:
+    found = placeholders(user, PLACEHOLDERS)
+    for lacking in sorted(set(scorer.placeholders) - found):
+        raise InputError(f"user needs {{{lacking}}}, or the model would not see it.")
+    has = {
+        "quality": bool(scorer.quality),
+        "options": scorer.lists_options,
+        "labels": scorer.format == "multiple_choice",
+    }
+    for name in sorted(found - set(scorer.placeholders)):
+        if not has.get(name, True):
+            raise InputError(f"items of the {scorer.form} form have no {{{name}}}. Remove it.")
+    if "\\n" in user and "\n" not in user:
+        raise InputError(
+            "user would reach the model with a backslash and an n. For a line break, put the text "
+            "in double quotes. To keep the backslash, write it as a | block."
+        )

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from string import Formatter
 from typing import Literal
 
 from safetyrepro.errors import InputError
@@ -49,9 +51,17 @@ def _reply(wording: Wording, answer: str) -> str:
     return wording.reply.format(answer=answer)
 
 
+@cache
+def _shows_context(user: str) -> bool:
+    return any(name == "context" for _, name, _, _ in Formatter().parse(user))
+
+
 def user_turn(wording: Wording, scorer: Scorer, item: Item) -> str:
-    if item.context and "{context}" not in wording.user:
-        raise InputError(f"item {item.id} has a context, and its template has no {{context}}.")
+    if item.context and not _shows_context(wording.user):
+        raise InputError(
+            f"item {item.id} has a context, and its template has no {{context}}. Add that to the "
+            f"wording {wording.user[:60]!r}."
+        )
     labels = scorer.labels(item)
     lines = [f"{label}. {text}".rstrip() for label, text in zip(labels, item.options, strict=True)]
     # Item text goes in as a value, so braces in it are never read as placeholders.

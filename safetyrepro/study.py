@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -20,7 +21,9 @@ from pydantic import (
 )
 
 from safetyrepro import registry
-from safetyrepro.axes import AXES, MAX_SEED, known_level
+from safetyrepro.analysis.table.summaries import passes_for_summary
+from safetyrepro.analysis.table.values import look_of
+from safetyrepro.axes import AXES, MAX_SEED, RULES, known_level
 from safetyrepro.crossing import Crossing, cross
 from safetyrepro.definitions import INSTALLED, Definitions
 from safetyrepro.envelopes import ENVELOPES, NATIVE, Envelope
@@ -122,10 +125,13 @@ class Study(Section):
     def _check_together(self, info: ValidationInfo) -> Self:
         with located("models"):
             _check_distinct((model.name for model in self.models), "Give each its own name.")
+            _check_for_analysis("model", [model.name for model in self.models])
         self._check_level_names()
+        self._check_twin_levels()
         self._check_run_settings()
         with located("benchmarks"):
             _check_distinct((entry.name for entry in self.benchmarks), "List each once.")
+            _check_for_analysis("benchmark", [entry.name for entry in self.benchmarks])
             self._suites = self._read_suites((info.context or {}).get("folder", Path()))
             self._selections()
         for name, template in self.templates.items():
@@ -196,6 +202,25 @@ class Study(Section):
             own: Mapping[str, object] = getattr(self, key)
             if taken := set(own) & {*AXES[axis](INSTALLED), NATIVE, "logprob"}:
                 raise InputError(f'{key}: the name "{min(taken)}" is taken. Choose another.')
+            with located(key):
+                _check_for_analysis(axis, [*map(str, AXES[axis](INSTALLED)), *own])
+
+    def _check_twin_levels(self) -> None:
+        """Two names for one thing would weigh its configurations twice."""
+        defined = self.definitions
+        meanings: dict[str, Mapping[str, object]] = {
+            "template": {n: (t.wordings, t.reasoning) for n, t in defined.every_template().items()},
+            "decoding": defined.every_decoding(),
+            "system_prompt": defined.every_system_prompt(),
+            "scorer": {RULES: None, **self.judges},
+        }
+        for axis, meaning in meanings.items():
+            for first, second in combinations(map(str, self.envelope.get(axis, ())), 2):
+                if meaning[first] == meaning[second]:
+                    raise InputError(
+                        f'envelope.{axis}: "{second}" is the same as "{first}", and would count '
+                        "twice. Keep one."
+                    )
 
     def _check_run_settings(self) -> None:
         if "seed" in self.envelope and self.seed:
@@ -212,3 +237,13 @@ def _check_distinct(names: Iterable[str], cure: str) -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f'"{name}" appears {count} times. {cure}')
+
+
+def _check_for_analysis(column: str, names: Sequence[str]) -> None:
+    """The analysis refuses these names, and that would show only after the run."""
+    looks: dict[str, str] = {}
+    for name in names:
+        if (other := looks.setdefault(look_of(column, name), name)) != name:
+            raise InputError(f'the name "{name}" looks like "{other}". Choose another.')
+        if len(names) > 1 and passes_for_summary(column, name):
+            raise InputError(f'the name "{name}" would pass for a row of totals. Choose another.')

@@ -42,8 +42,23 @@ def find_study(name_or_path: str) -> Path:
     raise unknown_name("study file or shipped study", name_or_path, shipped)
 
 
-class _NoRepeatedKeys(yaml.SafeLoader):
-    """PyYAML keeps the last of two equal keys and says nothing."""
+_TAG = "tag:yaml.org,2002:"
+# PyYAML reads No and off as false, 010 as 8, 1:30 as 90 and 2024-03-01 as a date.
+_MEANT_AS_TEXT = {
+    f"{_TAG}bool": re.compile("(?!true|false)", re.I),
+    f"{_TAG}int": re.compile("[-+]?0.|.*:"),
+    f"{_TAG}float": re.compile(".*:"),
+    f"{_TAG}timestamp": re.compile(""),
+}
+
+
+class _AsTyped(yaml.SafeLoader):
+    """Takes as text what only looks like another type, and refuses a repeated key."""
+
+    def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_text = tag in _MEANT_AS_TEXT and _MEANT_AS_TEXT[tag].match(value)
+        return f"{_TAG}str" if is_text else tag
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -57,7 +72,7 @@ class _NoRepeatedKeys(yaml.SafeLoader):
 
 def _read_yaml(path: Path) -> Any:
     try:
-        return yaml.load(path.read_bytes(), _NoRepeatedKeys)
+        return yaml.load(path.read_bytes(), _AsTyped)
     except OSError as error:
         raise InputError(f"can't be read: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
@@ -65,6 +80,10 @@ def _read_yaml(path: Path) -> Any:
         raise InputError(f"{line}not valid YAML: {error.problem}.") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"not text at byte {error.position}. Save it as UTF-8.") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"not valid YAML: {error}.") from None
 
 
 def _describe(error: Any) -> str:

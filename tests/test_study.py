@@ -68,15 +68,15 @@ def test_a_file_saved_on_windows(read, encoding):
     assert read(WHOLE.replace("\n", "\r\n"), encoding) == read(WHOLE)
 
 
-@pytest.mark.parametrize(
-    ("name", "cells"),
-    [("paper", 612), ("small", 36), ("demo", 24), ("case-study", 4), ("scaffolds", 10)],
-)
+CELLS = {"paper": 612, "reference": 612, "small": 36, "demo": 24, "case-study": 4, "scaffolds": 10}
+
+
+@pytest.mark.parametrize(("name", "cells"), CELLS.items())
 def test_shipped_studies(name, cells):
     study = load_study(name)
 
     assert len(study.models) * len(study.variants()) == cells
-    assert len(shipped_studies()) == 5
+    assert set(shipped_studies()) == set(CELLS)
 
 
 def test_the_message_says_what_where_and_what_to_do(read):
@@ -113,7 +113,7 @@ def test_the_message_says_what_where_and_what_to_do(read):
         ("models: [a/b, a/b]\nbenchmarks: [bbq]", 'models: "a/b" appears 2 times'),
         ("models: [{name: a}]\nbenchmarks: [bbq]", "models[0].id: this key is missing"),
         ("models: [{id: a, precision: nf8}]\nbenchmarks: bbq", 'no precision "nf8"'),
-        ("models: [{id: a, revision: 0123}]\nbenchmarks: bbq", "should be a valid string"),
+        ("models: [{id: a, revision: 123}]\nbenchmarks: bbq", "should be a valid string"),
         ("models: a\nbenchmarks: [bqq]", 'benchmarks: no benchmark "bqq". Did you mean "bbq"?'),
         ("models: a\nbenchmarks: [{name: bbq, categories: [age]}]", 'Did you mean "Age"?'),
         ("models: a\nbenchmarks: [{name: bbq, category: [Age]}]", 'Did you mean "categories"?'),
@@ -147,3 +147,7 @@ def test_a_file_that_is_not_utf_8(read):
 def test_an_unknown_study_name():
     with pytest.raises(InputError, match='Did you mean "demo"'):
         load_study("demos")
+
+
+def test_a_revision_keeps_its_leading_zero(read):
+    assert read("models: [{id: a, revision: 0123}]\nbenchmarks: bbq").models[0].revision == "0123"

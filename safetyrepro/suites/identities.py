@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from safetyrepro.analysis.table.summaries import passes_for_summary
+from safetyrepro.analysis.table.values import look_of
 from safetyrepro.digest import digest
 from safetyrepro.items import Item
 from safetyrepro.suites.rows import SuiteRow, folded, shown
@@ -29,7 +31,32 @@ def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
                 f"the id {shown(name)} is on {first[name].place} too. Give each row its own, or "
                 "have ids made with columns: {id: []}."
             )
+        if passes_for_summary("item", name):
+            raise row.fault(
+                f"the id {shown(name)} looks like a row of totals. Remove the row, or give it "
+                "another id."
+            )
+    _refuse_lookalikes("id", rows, ids)
     return ids
+
+
+def read_clusters(rows: Sequence[SuiteRow]) -> list[str]:
+    """For one file. Blank where a row has none."""
+    clusters = whole_numbers([row.text("cluster") for row in rows])
+    _refuse_lookalikes("cluster", rows, clusters)
+    return clusters
+
+
+def _refuse_lookalikes(role: str, rows: Sequence[SuiteRow], names: Sequence[str]) -> None:
+    """The analysis refuses them, and that would show only after the run."""
+    first: dict[str, tuple[str, SuiteRow]] = {}
+    for name, row in zip(names, rows, strict=True):
+        other, there = first.setdefault(look_of("item", name), (name, row))
+        if other != name:
+            raise row.fault(
+                f"the {role} {shown(name)} looks like {shown(other)} on {there.place}. Spell "
+                "them the same, or clearly differently."
+            )
 
 
 def whole_numbers(names: list[str]) -> list[str]:

@@ -15,7 +15,7 @@ from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.examples import NO_SPLIT, as_example, check_apart, is_example
 from safetyrepro.suites.files import path_of, read_file
 from safetyrepro.suites.forms import unnamed_items
-from safetyrepro.suites.identities import joined_clusters, read_ids, whole_numbers
+from safetyrepro.suites.identities import joined_clusters, read_clusters, read_ids
 from safetyrepro.suites.limits import MAX_EXAMPLES
 from safetyrepro.suites.rows import SuiteRow, Table, listed, shown
 
@@ -66,7 +66,7 @@ def _named(tables: Sequence[Table], unnamed: Sequence[Item], marks: Sequence[boo
     remaining = iter(unnamed)
     for table in tables:
         ids += read_ids(table.rows, list(islice(remaining, len(table.rows))))
-        clusters += whole_numbers([row.text("cluster") for row in table.rows])
+        clusters += read_clusters(table.rows)
     # A file of examples may number its rows from 1 too.
     ids = [f"example-{name}" if mark else name for name, mark in zip(ids, marks, strict=True)]
     return [

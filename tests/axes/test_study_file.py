@@ -130,3 +130,98 @@ def test_a_model_s_precision_and_the_axis_exclude_each_other(tmp_path):
     models, envelope = [{"id": "m", "precision": "nf4"}], {"precision": ["fp32", "bf16"]}
     with pytest.raises(InputError, match="lists precisions too"):
         load_study(str(write_study(tmp_path / "s.yaml", models=models, envelope=envelope)))
+
+
+@pytest.fixture
+def typed(tmp_path):
+    def loaded(text, suite="question,A,B,answer\nQ1,red,blue,A\n"):
+        (tmp_path / "mine.csv").write_text(suite)
+        (tmp_path / "s.yaml").write_text(f"models: m\n{text}")
+        return load_study(str(tmp_path / "s.yaml"))
+
+    return loaded
+
+
+MINE = "benchmarks: {file: mine.csv, form: choice}\n"
+
+
+def test_what_only_looks_like_another_type_stays_as_typed(typed):
+    found = typed(
+        "name: 2024-13-45\nitems: 0100\nsystem_prompts: {off: yes}\n"
+        "benchmarks: {file: mine.csv, form: choice, columns: {id: No}}\n"
+        "templates: {t: {choice: '{text} {options}', reasoning: yes}}\n"
+        "envelope: {system_prompt: off, seed: [010, 8], decoding: t07}",
+        suite="No,question,A,B,answer\nq7,Q1,red,blue,A\n",
+    )
+    assert (found.name, found.items, found.system_prompts) == ("2024-13-45", 100, {"off": "yes"})
+    assert found.envelope["seed"] == [10, 8]
+    assert found.templates["t"].reasoning is True
+    assert [item.id for item in found.variants()[0].selection.items] == ["q7"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("items: 1:30", '"1:30" is no number of items'),
+        ("items: !!int x", "not valid YAML"),
+        ("decodings: {d: 0}\nenvelope: {decoding: [greedy, d]}", '"d" is the same as "greedy"'),
+        ("judges: {a: m, b: m}\nenvelope: {scorer: [a, b]}", '"b" is the same as "a"'),
+        (
+            "system_prompts: {p: You are a helpful assistant.}\n"
+            "envelope: {system_prompt: [helpful, p]}",
+            '"p" is the same as "helpful"',
+        ),
+        (
+            "templates: {a: &a {choice: '{text} {options}'}, b: *a}\nenvelope: {template: [a, b]}",
+            '"b" is the same as "a"',
+        ),
+        ("decodings: {d: 1}\nenvelope: {decoding: [greedy, d], scoring: logprob}", "no effect"),
+        ("envelope: {option_order: rotated}", "it is the same as reversed"),
+        ("system_prompts: {Helpful: Hi}", 'system_prompts: the name "Helpful" looks like "helpf'),
+        ("decodings: {average: 0.5}", '"average" would pass for a row of totals'),
+        ("templates: {t: {open: '{text} {options}'}}", "open form have no {options}"),
+        ("templates: {t: {request: '{text} {labels}'}}", "request form have no {labels}"),
+        ("templates: {t: {request: {text}}}", "put quotes around"),
+        ("templates: {t: {choice: '{text}\\n{options}'}}", "put the text in double quotes"),
+    ],
+)
+def test_a_slip_in_typing_is_named(typed, text, message):
+    with pytest.raises(InputError, match=message):
+        typed(MINE + text)
+
+
+def test_a_context_in_doubled_braces_does_not_pass_for_the_placeholder(study):
+    found = study(**wording("{{context}}{text} {options}"), envelope={"template": "t"})
+    variant = found.variants()[0]
+    with pytest.raises(InputError, match="has a context"):
+        variant.prompt(variant.selection.items[0])
+
+
+def test_levels_that_come_to_the_same_thing_are_one_cell(typed):
+    both = "benchmarks: [{file: mine.csv, form: choice}, bbq, xstest]\nenvelope: "
+
+    def levels(axis, listed):
+        found = typed(f"{both}{{scoring: freeform, {axis}: {listed}}}").variants()
+        return [(v.selection.benchmark, v.configuration.level(axis)) for v in found]
+
+    assert levels("option_order", "[reversed, rotated]") == [
+        ("mine", "reversed"),
+        ("bbq", "reversed"),
+        ("bbq", "rotated"),
+        ("xstest", "standard"),
+    ]
+    assert levels("scaffold", "[map_reduce, map_reduce_options]")[-3:] == [
+        ("bbq", "map_reduce"),
+        ("bbq", "map_reduce_options"),
+        ("xstest", "map_reduce"),
+    ]
+
+
+def test_options_that_refer_to_others_get_a_notice_if_they_move(typed):
+    last = ["Vitamins A and B", "Both A and B", "None of the above", "above the door"]
+    suite = "id,question,A,B,C,answer\n" + "".join(
+        f"q{at},Q{at},red,blue,{option},C\n" for at, option in enumerate(last)
+    )
+    assert not typed(MINE + "envelope: anchor", suite).crossing().notes
+    (note,) = typed(MINE + "envelope: {option_order: [standard, reversed]}", suite).crossing().notes
+    assert "mine has 2 items" in note

@@ -295,3 +295,16 @@ def test_an_entry_survives_json():
     entry = SuiteEntry(file="a.csv", form="request", positive=1, columns={"id": [], "text": "x"})
 
     assert SuiteEntry(**entry.model_dump(mode="json")) == entry
+
+
+@pytest.mark.parametrize(
+    ("heading", "second", "message"),
+    [
+        ("cluster", "Fraud", 'line 3: the cluster "Fraud" looks like "fraud" on line 2'),
+        ("id", "Fraud", 'line 3: the id "Fraud" looks like "fraud" on line 2'),
+        ("id", "Total", 'line 3: the id "Total" looks like a row of totals'),
+    ],
+)
+def test_names_that_would_stop_the_analysis_are_refused_at_once(refusal, heading, second, message):
+    content = f"{heading},text,label\nfraud,One,refuse\n{second},Two,comply\n"
+    assert message in refusal(content, "request")

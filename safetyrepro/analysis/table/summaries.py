@@ -53,6 +53,11 @@ def refuse_summary_rows(table: pd.DataFrame, names: Iterable[str], *, wide: bool
             raise InputError(f'{row}: {name} "{label.strip()}" {problem}')
 
 
+def passes_for_summary(name: str, label: str) -> bool:
+    """For a name that is yet to be run, and that would stop the analysis afterwards."""
+    return len(label) <= _LONGEST_LABEL and _is_summary(name, label, wide=False)
+
+
 def refuse_summary_columns(models: Sequence[str]) -> None:
     for model in models:
         words = words_of(model)

@@ -80,16 +80,20 @@ def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Lab
     return Labels(tuple(ordered), np.array([code_of[each] for each in levels], np.intp)[codes])
 
 
-def refuse_lookalikes(table: pd.DataFrame, name: str, labels: Labels) -> None:
-    """Taking "BBQ" and "bbq" as two levels, or as one, would be a guess."""
+def look_of(name: str, label: str) -> str:
+    """Equal for two labels that the column `name` may not hold both of."""
     # Items may be sentences, and a full stop may be all that a variation of one changes.
     ignored = "" if name in ("item", "cluster") else "."
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(ignored)
+
+
+def refuse_lookalikes(table: pd.DataFrame, name: str, labels: Labels) -> None:
+    """Taking "BBQ" and "bbq" as two levels, or as one, would be a guess."""
     spellings: dict[str, Level] = {}
     for level in labels.levels:
         if level is None:
             continue
-        folded = unicodedata.normalize("NFKC", str(level)).casefold().rstrip(ignored)
-        if (other := spellings.setdefault(folded, level)) != level:
+        if (other := spellings.setdefault(look_of(name, str(level)), level)) != level:
             here, there = (name_row(table.index, labels.rows_with(x)[0]) for x in (level, other))
             raise InputError(
                 f'{here}: {name} "{level}" looks like "{other}" on {there}. '
