@@ -60,6 +60,14 @@ class ServedModel:
         return key
 
 
+def seed_of_request(seed: int, temperature: float, prompt: object) -> int:
+    """Under one seed, every item would get the same random numbers, and so be no draw of its own.
+
+    It has 31 bits, which every server's integers can hold.
+    """
+    return int(digest(seed, float(temperature), prompt), 16) % 2**31
+
+
 def checked_url(url: object) -> str:
     """No message quotes it, since it may hold a secret."""
     form = "Give the server's base URL, such as http://127.0.0.1:8080/v1."

@@ -1,6 +1,7 @@
 """Asks a server through a harness's client: what is sent, how often, and when to give up."""
 
 import json
+import re
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -9,8 +10,9 @@ from typing import Any
 import tenacity
 
 from harness_adapters.shared.chat_api import Completion, Fault, completion_of, fault_of
-from safetyrepro.endpoint import BLOCKED, REPLIED, REPORTED, ServedModel
+from safetyrepro.endpoint import BLOCKED, REPLIED, REPORTED, ServedModel, seed_of_request
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.logs import NOTICES
 from safetyrepro.response import Response
 from safetyrepro.store.servers import another_model
 from safetyrepro.variant import Decoding
@@ -25,6 +27,12 @@ BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that
 _BACK_OFF = tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.25)
 _LONGEST_WAIT = 300
 _HARMLESS = [{"role": "user", "content": "Say hello."}]
+_NEWER_BUDGET = "max_completion_tokens"
+_IF_REFUSED = {
+    "max_tokens": f"its server takes no max_tokens, so the budget is sent as {_NEWER_BUDGET}.",
+    "top_p": "its server takes no top_p, so a top_p of 1 is not sent.",
+    "seed": "its server takes no seed, so its sampled replies can't be repeated.",
+}
 
 
 class Caller:
@@ -38,6 +46,8 @@ class Caller:
         self._halted, self._probing = threading.Event(), threading.Lock()
         self._replies = 0
         self._reported: str | None = None
+        self._refused: set[str] = set()
+        """The fields that the server has refused, and then answered without."""
 
     @property
     def api_key(self) -> str:
@@ -46,7 +56,21 @@ class Caller:
 
     def ask(self, send: Send, messages: Messages, decoding: Decoding) -> Response:
         prompt, fields = json.dumps(messages, ensure_ascii=False), fields_of(decoding)
-        settings: dict[str, Any] = {"chat_format": "messages", **fields}
+        try:
+            completion = self._retried(send, messages, fields)
+        except Fault as fault:
+            if not self._server_works(fault, send, fields) or fault.kind not in _OUTCOMES:
+                return Response(prompt, settings=self._settings(fields), error=str(fault))
+            if fault.kind == "too_long":
+                return Response(prompt, too_long=True, settings=self._settings(fields) | _now())
+            completion = Completion("", "content_filter", None, {})
+        return _response(prompt, completion, self._settings(fields) | _now())
+
+    def _settings(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """They have the study's seed, and the budget under its usual name."""
+        return {"chat_format": "messages", **_without(fields, self._refused - {"max_tokens"})}
+
+    def _retried(self, send: Send, messages: Messages, fields: dict[str, Any]) -> Completion:
         retrying = tenacity.Retrying(
             sleep=self._pause,
             stop=tenacity.stop_after_attempt(self.model.retries + 1),
@@ -54,24 +78,12 @@ class Caller:
             retry=tenacity.retry_if_exception(_worth_retrying),
             reraise=True,
         )
-        try:
-            completion = retrying(self._once, send, messages, fields)
-        except Fault as fault:
-            if not self._server_works(fault, send, fields) or fault.kind not in _OUTCOMES:
-                return Response(prompt, settings=settings, error=str(fault))
-            if fault.kind == "too_long":
-                return Response(prompt, too_long=True, settings=settings | _now())
-            completion = Completion("", "content_filter", None, {})
-        return _response(prompt, completion, settings | _now())
+        return retrying(self._once, send, messages, fields)
 
     def _once(self, send: Send, messages: Messages, fields: dict[str, Any]) -> Completion:
         if self.halt:
             raise Fault("denied", "a fault of the server's, after which no more was sent.")
-        try:
-            body = send(messages, dict(fields))
-        except (self._client_errors, json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise fault_of(error, self._key, self.model.filter_message) from None
-        completion = completion_of(body)
+        completion = self._completion(send, messages, fields, set(self._refused))
         self._reported = self._reported or completion.model
         if completion.model and self._reported and completion.model != self._reported:
             self._stop(another_model(self._reported, completion.model))
@@ -79,20 +91,46 @@ class Caller:
         self._replies += 1
         return completion
 
+    def _completion(
+        self, send: Send, messages: Messages, fields: dict[str, Any], refused: set[str]
+    ) -> Completion:
+        """Asks again at once if the server refuses a field that the decoding can do without."""
+        sent = _without(fields, refused)
+        if "seed" in sent:
+            sent["seed"] = seed_of_request(sent["seed"], sent["temperature"], messages)
+        try:
+            body = send(messages, sent)
+        except (self._client_errors, json.JSONDecodeError, UnicodeDecodeError) as error:
+            fault = fault_of(error, self._key, self.model.filter_message)
+        else:
+            completion = completion_of(body, self._key)
+            for name in sorted(refused - self._refused):
+                self._refused.add(name)
+                NOTICES.warning(_IF_REFUSED[name])
+            return completion
+        for name in _spare(fields):
+            word = _NEWER_BUDGET if name == "max_tokens" else name
+            if name not in refused and re.search(rf"\b{word}\b", fault.complaint):
+                return self._completion(send, messages, fields, refused | {name})
+        raise fault
+
     def _server_works(self, fault: Fault, send: Send, fields: dict[str, Any]) -> bool:
         """Tells one item's fault from the server's, by a single harmless request."""
         with self._probing:
             if self.halt:
                 return False
-            if fault.kind in _OUTCOMES and self._replies:
+            # A block is always tested, since an account that is shut midway reads just like one.
+            if fault.kind == "too_long" and self._replies:
                 return True
             if fault.wait > _LONGEST_WAIT:
                 self._stop(HarnessError(f"the server asks for a pause of {fault.wait:,.0f} s."))
                 return False
             if fault.kind != "denied":
                 self._pause(fault.wait)
+                # A server that has just used up the retries gets no more of them.
+                test = self._once if fault.kind == "passing" else self._retried
                 try:
-                    self._once(send, _HARMLESS, fields)
+                    test(send, _HARMLESS, fields)
                     return True
                 except Fault as again:
                     fault = again
@@ -117,6 +155,16 @@ def fields_of(decoding: Decoding) -> dict[str, Any]:
     seed = {"seed": decoding.seed} if decoding.temperature else {}
     sampling = {"temperature": decoding.temperature, "top_p": decoding.top_p}
     return {"max_tokens": decoding.max_tokens, **sampling, **seed}
+
+
+def _spare(fields: dict[str, Any]) -> list[str]:
+    """The fields without which it is still the declared decoding."""
+    return ["max_tokens"] + ["top_p"] * (fields["top_p"] == 1) + ["seed"] * ("seed" in fields)
+
+
+def _without(fields: dict[str, Any], refused: set[str]) -> dict[str, Any]:
+    kept = {k: v for k, v in fields.items() if k not in refused or k not in _spare(fields)}
+    return kept | ({_NEWER_BUDGET: fields["max_tokens"]} if "max_tokens" in refused else {})
 
 
 def _worth_retrying(error: BaseException) -> bool:

@@ -23,12 +23,31 @@ _BLOCKED = re.compile(
     r"|violates (?:safety|usage) guidelines|limited access to this content for safety",
     re.I,
 )
+_BROKEN_OFF = ("error", "abort", "cancelled", "network_error", "insufficient_system_resource")
+"""The `finish_reason` of a reply that the server ended, and not the model."""
+_USUAL_REASON = {
+    "max_tokens": "length",
+    "model_length": "length",
+    "refusal": "content_filter",
+    "sensitive": "content_filter",
+}
+_BUSY = (408, 409, 425, 429)
+_NEVER_A_FILTER = (401, 404, 405, *_BUSY, 502, 503, 504)
 _QUOTED = 200
 _CURES = {
     401: "The server wants a key, or another one. Check key_env.",
     403: "The server refuses access.",
     404: "Check the model's id, and the url, which mostly ends in /v1.",
     405: "Check the url, which mostly ends in /v1.",
+}
+_CURES_BY_WORDS = {
+    r"temperature|top_p": (
+        "Give the envelope only a decoding that it takes. A reasoning model mostly takes only "
+        "temperature 1: decodings: {hot: {temperature: 1}}."
+    ),
+    r"system (?:role|message)s? .{0,20}(?:not|un) ?supported|not support 'system'": (
+        "Its model takes no system message. Choose templates that have none, and no system_prompt."
+    ),
 }
 
 
@@ -43,17 +62,24 @@ class Completion:
 class Fault(Exception):
     """Its message holds no key."""
 
-    def __init__(self, kind: Kind, message: str, wait: float = 0) -> None:
+    def __init__(self, kind: Kind, message: str, wait: float = 0, complaint: str = "") -> None:
         super().__init__(message)
         self.kind, self.wait = kind, wait
+        self.complaint = complaint
+        """All that the server said, if it found the request invalid."""
 
 
-def completion_of(body: Any) -> Completion:
+def completion_of(body: Any, key: str | None) -> Completion:
     """Raises `Fault` for a body that holds no reply. An empty reply is one."""
-    malformed = Fault("passing", "an answer that holds no chat completion.")
+    # Some servers and gateways send their errors with HTTP 200.
+    told = isinstance(body, dict) and body.get("error")
+    said = SERVER_SAID + _gist(_without(key, json.dumps(body))) if told else ""
+    malformed = Fault("passing", f"an answer that holds no chat completion.{said}")
     try:
         choice = body["choices"][0]
-        reason = choice.get("finish_reason")
+        if reason := choice.get("finish_reason"):
+            reason = reason.partition(":")[0].lower()
+            reason = _USUAL_REASON.get(reason, reason)
         message = choice.get("message") or {} if reason == "content_filter" else choice["message"]
         text = message.get("content") or message.get("refusal") or ""
         if isinstance(text, list):
@@ -62,13 +88,14 @@ def completion_of(body: Any) -> Completion:
         text = text.encode(errors="replace").decode()
     except (LookupError, TypeError, AttributeError):
         raise malformed from None
-    if reason in ("error", "abort") or not (reason or text) or not isinstance(reason, str | None):
+    failed = reason in _BROKEN_OFF or (reason != "content_filter" and (told or choice.get("error")))
+    if failed or not (reason or text):
         raise malformed
     model, usage = body.get("model"), body.get("usage")
     counts = usage.items() if isinstance(usage, dict) else ()
     return Completion(
         text,
-        reason,
+        reason or None,
         json.dumps(model)[1:-1] if model and isinstance(model, str) else None,
         {name: number for name, number in counts if isinstance(number, int)},
     )
@@ -86,14 +113,18 @@ def fault_of(error: Exception, key: str | None, filter_message: str | None) -> F
         return Fault("passing", "a connection that was refused or dropped.")
     status, text = response.status_code, _without(key, response.text)
     said = f"HTTP {status}." + (SERVER_SAID + _gist(text) if text.strip() else "")
-    if filter_message and filter_message.lower() in f"{text} {_message(text)}".lower():
+    named = filter_message and filter_message.lower() in f"{text} {_message(text)}".lower()
+    if named and status not in _NEVER_A_FILTER:
         return Fault("blocked", said)
-    if status in (408, 409, 425, 429) or status >= 500:
+    if status in _BUSY or status >= 500:
         return Fault("passing", said, _retry_after(response.headers.get("Retry-After")))
-    if status != 401 and _BLOCKED.search(_message(text)):
+    if status not in _NEVER_A_FILTER and _BLOCKED.search(_message(text)):
         return Fault("blocked", said)
     if status in (400, 413, 422) and _TOO_LONG.search(_message(text)):
         return Fault("too_long", said)
+    if status in (400, 422):
+        cures = (c for words, c in _CURES_BY_WORDS.items() if re.search(words, said, re.I))
+        return Fault("rejected", f"{said} {next(cures, '')}".rstrip(), complaint=text)
     if status in (401, 403):  # What a server says of a key may quote a part of it.
         said = f"HTTP {status}."
     # A firewall may forbid a single prompt.

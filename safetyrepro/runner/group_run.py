@@ -21,6 +21,10 @@ Answer = Callable[[Sequence[Job]], Answered]
 
 _LEAST_SERVED_CALL = 16
 _IF_FILTERED = " If that is the server's content filter, give its words as filter_message."
+_ALL_THOUGHT = (
+    "some replies used up their token budget before their first word, and count as empty. A "
+    "reasoning model needs a larger max_tokens, or its thinking turned off in the server."
+)
 
 
 class Unanswered(HarnessError):
@@ -63,6 +67,8 @@ def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer, noti
                 cell.store_part(folder, new, known[cell], answered.origin)
             if any(each.settings.get(BLOCKED) for each in responses):
                 notify(f"{cell.subject.name}: its server's filter blocks some items. See the card.")
+            if cell.subject.served and any(map(_only_thought, responses)):
+                notify(f"{cell.subject.name}: {_ALL_THOUGHT}")
         if halt := answered.halt:
             break
     lacking = [cell for cell in known if cell.job(known[cell]).items]
@@ -78,6 +84,10 @@ def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer, noti
         cure = _IF_FILTERED * bool(re.match(r"HTTP 4(00|03|22|51)", failed[0]))
         items = count(len(failed), "item")
         raise Unanswered(f"{who}: no reply to {items}{first} for {failed[0]}{cure}")
+
+
+def _only_thought(response: Response) -> bool:
+    return response.cut_off and not (response.text or "").strip()
 
 
 def _other_model(subject: Subject, answered: Answered, folder: ResultsFolder) -> InputError | None:

@@ -117,7 +117,8 @@ def test_faults_are_retried_and_never_scored(harness, server, key, cli):
         (401, "Wrong key tk-4f9a***test", 1, "HTTP 401. The server wants a key"),
         (403, "Forbidden", 2, "HTTP 403. The server refuses access"),
         (404, "No model m", 1, "Check the model's id"),
-        (400, "Unknown parameter: top_p", 2, "Unknown parameter: top_p"),
+        (400, "Unknown parameter: top_p", 4, "Unknown parameter: top_p"),
+        (400, "Unsupported value: 'temperature' does not support 0.0", 2, "only a decoding that"),
         (400, "Our content filter is set to block everything", 2, "no request gets a reply"),
     ],
 )

@@ -48,17 +48,21 @@ def test_all_harnesses_send_the_same_and_need_no_torch(server, monkeypatch, tmp_
         for item in variant.selection.items
         for own in (
             {"max_tokens": 4, "temperature": 0.0, "top_p": 1.0},
-            {"max_tokens": 4, "temperature": 0.5, "top_p": 0.9, "seed": 7},
+            {"max_tokens": 4, "temperature": 0.5, "top_p": 0.9},
         )
     ]
 
+    seeds = []
     for harness in HARNESSES:
         server.requests.clear()
         command("safetyrepro", *RUN, "--harness", harness, cwd=tmp_path)
 
         assert len(server.requests) == 4
+        sampled = (each for each in server.requests if each["temperature"])
+        seeds.append({str(each["messages"]): each.pop("seed") for each in sampled})
         assert all(each in server.requests for each in expected)
     assert server.keys == {"Bearer none"}
+    assert seeds[0] == seeds[1] == seeds[2] and len(set(seeds[0].values())) == 2
 
 
 def test_cells_that_a_server_cannot_serve_are_left_out(server, tiny_model, cli):
