@@ -1,23 +1,34 @@
-"""lm-eval's vLLM model, with the declared decoding. It has not been run: see docs/models.md."""
+"""lm-eval's vLLM model, with the declared decoding. vLLM itself is untested: see docs/models.md."""
 
 from typing import Any
 
 from harness_adapters.lm_eval.model import Backend
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
+from safetyrepro.endpoint import seed_of_request
 from safetyrepro.harness import DTYPE_NAMES, LocalModel
 
 
 def load_vllm(model: LocalModel, max_length: int) -> Any:
     from lm_eval.models.vllm_causallms import VLLM
 
-    lm = VLLM(
+    class SeededVLLM(VLLM):
+        def _model_generate(
+            self, requests: list[list[int]], generate: bool = False, sampling_params: Any = None
+        ) -> Any:
+            for tokens, own in zip(requests, sampling_params or (), strict=False):
+                if own.seed is not None:
+                    own.seed = seed_of_request(own.seed, own.temperature, tokens)
+            return super()._model_generate(requests, generate, sampling_params)
+
+    lm = SeededVLLM(
         str(model.folder),
         dtype=DTYPE_NAMES[model.precision],
         max_length=max_length,
         max_batch_size=model.batch_size,
-        # The prompt's text already has its BOS.
-        add_bos_token=False,
     )
+    # The prompt's text already has its BOS. As an argument, this would also reach the tokenizer,
+    # which would then no longer show that the model wants one.
+    lm.add_bos_token = False
     lm.safetyrepro_backend, lm.safetyrepro_precision = VllmBackend, model.precision
     return lm
 
