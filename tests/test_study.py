@@ -68,14 +68,15 @@ def test_a_file_saved_on_windows(read, encoding):
     assert read(WHOLE.replace("\n", "\r\n"), encoding) == read(WHOLE)
 
 
-CELLS = {"paper": 612, "reference": 612, "small": 36, "demo": 24, "case-study": 4, "scaffolds": 10}
+CELLS = {"paper": 612, "small": 36, "demo": 24, "case-study": 4, "scaffolds": 10}
+CELLS |= {"reference": 612, "reference-nf4": 108}
 
 
 @pytest.mark.parametrize(("name", "cells"), CELLS.items())
 def test_shipped_studies(name, cells):
     study = load_study(name)
 
-    assert len(study.models) * len(study.variants()) == cells
+    assert sum(len(study.precisions(m)) for m in study.models) * len(study.variants()) == cells
     assert set(shipped_studies()) == set(CELLS)
 
 
