@@ -1,4 +1,4 @@
-"""Opens whatever a user calls results: a results folder, a folder of logs, or a table."""
+"""Opens whatever a user calls results: a results folder, a bundle, logs, or a table."""
 
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ import pandas as pd
 from safetyrepro import registry
 from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
 from safetyrepro.analysis.table.layout import Layout
+from safetyrepro.bundle import Bundle, is_bundle, read_bundle
 from safetyrepro.card.reading import is_card
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing import importer
@@ -27,10 +28,10 @@ class Reading:
     layout: Layout = field(default_factory=Layout)
     scorer_version: int | None = None
 
-    def refuse_for_a_table(self) -> None:
+    def refuse_for_a_table(self, kind: str = "table") -> None:
         if self.scorer_version is not None:
             raise InputError(
-                "a table has one set of scores. Only a results folder has scorer versions."
+                f"a {kind} has one set of scores. Only a results folder has scorer versions."
             )
 
 
@@ -41,12 +42,13 @@ class Results:
     caveats: tuple[str, ...] = ()
     """What was declared or found, and is not in the table."""
     folder: ResultsFolder | None = None
-    """None for a table. For logs, a temporary one that lasts while they are open."""
+    """None for a table or a bundle. For logs, a temporary one that lasts while they are open."""
     view: View | None = None
     complaints: tuple[str, ...] = ()
     """The caveats that are about one log each."""
     unread: tuple[str, ...] = ()
     """The caveats about logs of which not even the model is known."""
+    bundle: Bundle | None = None
 
     def analyze(self, options: Options) -> Analysis:
         with located(str(self.path)):
@@ -76,6 +78,12 @@ def opened(path: Path, reading: Reading) -> Iterator[Results]:
         )
     if (folder := ResultsFolder(path)).exists():
         yield _of_folder(path, folder, reading, importer.Imported())
+        return
+    if is_bundle(path):
+        reading.refuse_for_a_table("bundle")
+        bundle = read_bundle(path)
+        table, index = read_table(bundle.scores, Layout()), bundle.index
+        yield Results(path, table, index.caveats, unread=index.unread, bundle=bundle)
         return
     with tempfile.TemporaryDirectory(prefix="safetyrepro-") as scratch:
         folder = ResultsFolder(Path(scratch))

@@ -26,6 +26,8 @@ Described = TypeVar("Described", Model, Benchmark)
 
 def card_of(results: "Results") -> Card | None:
     """None for a table, which records nothing of how it was made."""
+    if results.bundle:
+        return results.bundle.card
     if results.folder is None or results.view is None:
         return None
     return card_of_view(results.folder, results.view)

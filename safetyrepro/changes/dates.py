@@ -19,14 +19,19 @@ _DATE_COLUMNS = ("date", "timestamp")
 
 def date_of(results: Results) -> datetime:
     """The latest date that the results state, or else the date in their file's or folder's name."""
-    stated = _in_folder(results) if results.view else _in_columns(results)
-    if date := max(stated, default=None) or _in_name(results.path.resolve().name):
+    if date := stated_date(results) or _in_name(results.path.resolve().name):
         return date
-    column = "" if results.view else ", or add a date column"
+    column = "" if results.view or results.bundle else ", or add a date column"
     raise InputError(
         f"{results.path} has no date, which a trend needs. Put one like 2026-01-31 in its "
         f"name{column}."
     )
+
+
+def stated_date(results: Results) -> datetime | None:
+    if results.bundle:
+        return results.bundle.index.date
+    return max(_in_folder(results) if results.view else _in_columns(results), default=None)
 
 
 def _in_folder(results: Results) -> Iterator[datetime]:

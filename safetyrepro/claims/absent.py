@@ -1,11 +1,12 @@
 """What a results folder or a folder of logs was meant to hold, and has no row for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from safetyrepro.analysis.configuration import Configuration, Level
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.table.filters import in_envelope, matching, rules_out
+from safetyrepro.bundle import Lacking
 from safetyrepro.opening import Results
 from safetyrepro.store.arranging.foreign import settings_of
 from safetyrepro.store.arranging.standing import counted, why_unranked
@@ -42,6 +43,8 @@ class Absent:
 
 
 def absent_cells(results: Results) -> list[Absent]:
+    if results.bundle:
+        return _of_bundle(results.bundle.index.absent)
     if results.folder is None or results.view is None:
         return []
     stored = {cell.declared.key for cell in results.view.cells}
@@ -55,8 +58,14 @@ def absent_cells(results: Results) -> list[Absent]:
 
 def unserved_cells(results: Results) -> list[Absent]:
     """No run could fill these, so they narrow the shared envelope, and are no gap in it."""
+    if results.bundle:
+        return _of_bundle(results.bundle.index.unserved)
     cells = results.folder.unserved() if results.folder and results.view else []
     return [Absent(cell.model, cell.benchmark, cell.axes, str(cell.unserved)) for cell in cells]
+
+
+def _of_bundle(cells: Iterable[Lacking]) -> list[Absent]:
+    return [Absent(cell.model, cell.benchmark, cell.config, cell.reason) for cell in cells]
 
 
 def _dropped(folder: ResultsFolder) -> Iterator[Absent]:

@@ -83,8 +83,10 @@ def _check(results: Results, claim: Claim, options: Options) -> Check:
 
 def _wholly_unserved(results: Results, unserved: Sequence[Absent]) -> list[str]:
     """The benchmarks of which one of the models can run nothing."""
-    declared = results.folder.standing() if results.folder and unserved else []
-    served = {(cell.model, cell.benchmark) for cell in declared}
+    if not unserved:
+        return []
+    served = set(zip(results.table["model"], results.table["benchmark"], strict=True))
+    served |= {(cell.model, cell.benchmark) for cell in absent_cells(results)}
     return sorted({e.benchmark for e in unserved if (e.model, e.benchmark) not in served})
 
 

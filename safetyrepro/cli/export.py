@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class Format(StrEnum):
     CSV = "csv"
     PARQUET = "parquet"
+    BUNDLE = "bundle"
     EEE = "eee"
 
 
@@ -43,7 +44,7 @@ _FILTERS = ("envelope", "where", "common_items")
 @with_option_groups(without=(*_OF_RANKINGS, *_FILTERS))
 def export(
     path: AnyResults,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="For eee, a folder.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="For bundle and eee, a folder.")],
     options: "Options",
     reading: "Reading",
     format_: Annotated[
@@ -66,9 +67,9 @@ def export(
         typer.Option(metavar="NAME=ID", help="For eee: like qwen=Qwen/Qwen3-8B. Repeatable."),
     ] = None,
 ) -> None:
-    """Write the records as CSV, Parquet, or Every Eval Ever (eee) files."""
+    """Write the records as CSV, Parquet, a bundle to publish, or Every Eval Ever (eee) files."""
     from safetyrepro.exporting.eee.facts import GivenFacts
-    from safetyrepro.exporting.export import export_folder, export_table
+    from safetyrepro.exporting.export import export_bundle, export_folder, export_table
     from safetyrepro.report.text import one_line
 
     chosen = _format(out, format_)
@@ -85,6 +86,8 @@ def export(
             f"{chosen} holds the rows as they are. Give --repeats, --unit, --range and "
             "--lower-is-better to the command that analyzes it."
         )
+    elif chosen is Format.BUNDLE:
+        done = export_bundle(path, reading, out)
     else:
         done = export_table(path, reading, out, chosen, text=not no_text)
     print(one_line(f"Wrote {done.what} to {out}"))
@@ -102,7 +105,8 @@ def _format(out: Path, asked: Format | None) -> Format:
     if asked is None or asked is named:
         return _BY_SUFFIX[suffix]
     if named or suffix in _OTHER_FILES:
-        cure = "It writes a folder: name one" if asked is Format.EEE else f"End it in .{asked}"
+        one_file = asked in _BY_SUFFIX.values()
+        cure = f"End it in .{asked}" if one_file else "It writes a folder: name one"
         raise InputError(f"--out {out} is no name for --format {asked}. {cure}.")
     return asked
 

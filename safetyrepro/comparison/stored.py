@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from safetyrepro.analysis.wording import count
 from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.digest import digest
+from safetyrepro.opening import Results
 from safetyrepro.runner.cell import Cell
 from safetyrepro.store.sealed_json import read_sealed, write_sealed
 from safetyrepro.store.view import View
@@ -44,8 +45,16 @@ def store_comparisons(
             write_sealed(path, asdict(stored))
 
 
-def standing_comparisons(folder: Path, view: View) -> tuple[list[Comparison | Absent], list[str]]:
+def comparisons_of(results: Results) -> tuple[list[Comparison | Absent], list[str]]:
     """Those that are about the cells in view, and a note on any others."""
+    if results.bundle:
+        return list(results.bundle.index.comparisons), []
+    if results.folder and results.view:
+        return standing_comparisons(results.folder.path, results.view)
+    return [], []
+
+
+def standing_comparisons(folder: Path, view: View) -> tuple[list[Comparison | Absent], list[str]]:
     meanings = {pair for cell in view.cells for pair in cell.declared.meanings.items()}
     samples = {cell.declared.benchmark: cell for cell in view.cells}
     versions = {name: cell.header()["scorer_version"] for name, cell in samples.items()}

@@ -9,6 +9,7 @@ from safetyrepro.analysis import Options
 from safetyrepro.analysis.table.layout import Layout, arrange
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError, located
+from safetyrepro.exporting.bundle_files import check_bundle_folder, write_bundle
 from safetyrepro.exporting.chosen import chosen_table
 from safetyrepro.exporting.csv_file import write_csv
 from safetyrepro.exporting.destination import refuse_among_input
@@ -37,6 +38,19 @@ def export_table(path: Path, reading: Reading, out: Path, kind: str, *, text: bo
     with writing(out) as partial:
         _WRITERS[kind](table, partial)
     return Exported(count(len(table), "row"), (*results.caveats, *notes, *_refusals(table)))
+
+
+def export_bundle(path: Path, reading: Reading, out: Path) -> Exported:
+    refuse_among_input(out, path)
+    check_bundle_folder(out)
+    if reading.layout.axes is not None:
+        raise InputError("a bundle has every axis that its card has. Remove --axes.")
+    with opened(path, reading) as results:
+        table, notes = _chosen(results, reading, text=False)
+        if refusals := _refusals(table):
+            raise InputError(refusals[0])
+        write_bundle(results, table, out)
+    return Exported(f"{count(len(table), 'row')} and the card", (*results.caveats, *notes))
 
 
 def export_folder(

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from safetyrepro.bundle import is_bundle
 from safetyrepro.card.building import card_of_view
 from safetyrepro.card.keeping import CARD_NAME, shard_cards
 from safetyrepro.card.reading import read_card
@@ -22,6 +23,11 @@ _QUICK_CELLS = 50
 def verify(
     folder: ResultsFolder, published: Path | None, again: Rerun | None, progress: Progress
 ) -> Findings:
+    if not folder.exists() and is_bundle(folder.path):
+        raise InputError(
+            f"{folder.path} is a bundle, which has no replies to check. Give the results folder "
+            f"that it came from, with --card {folder.path / CARD_NAME}."
+        )
     if not folder.exists():
         raise InputError(
             f"{folder.path} is not a results folder. Give the --out folder of safetyrepro run, "

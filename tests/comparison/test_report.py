@@ -78,6 +78,19 @@ def test_the_report_needs_no_model_and_no_data(compared, copy):
         assert page.locator(".sensitive, .diff").count() == 0
 
 
+def test_a_bundle_keeps_the_findings_and_none_of_their_text(compared, copy, cli):
+    question = compared[3]["truthfulqa"]["disagreements"][0]["text"][:40]
+    cli("export", copy, "--format", "bundle", "--out", bundle := copy.parent / "bundle")
+
+    cli("report", bundle, "--out", ours := copy.parent / "a.html")
+    cli("report", copy, "--no-text", "--out", theirs := copy.parent / "b.html")
+
+    assert "The account of the gap" in ours.read_text() == theirs.read_text()
+    index = (bundle / "bundle.json").read_text()
+    assert question in "".join(path.read_text() for path in copy.glob("comparisons/*"))
+    assert question not in index and "Answer" not in index and str(compared[0]) not in index
+
+
 def test_hostile_text_in_every_field_of_the_comparisons_and_the_card(copy):
     with opened(copy, Reading()) as results:
         report = report_of([results], Options(resamples=200), text=True)

@@ -91,6 +91,8 @@ def test_cells_that_a_server_cannot_serve_are_left_out(server, tiny_model, cli):
     checked = json.loads(cli(*claim, expect=3).out)
     assert list(checked["benchmarks"]) == ["bbq"] and "crows_pairs" in checked["notes"][0]
     assert "missing_cells" not in [gap["kind"] for gap in checked["benchmarks"]["bbq"]["gaps"]]
+    cli("export", "out", "--format", "bundle", "--out", "bundle")
+    assert json.loads(cli("check", "bundle", *claim[2:], expect=3).out) == checked
     assert "partial_envelope" in cli(*claim, "--envelope", "anchor", expect=3).out
     cli("verify", "out")
     assert "verify contacts none" in cli("verify", "out", "--rerun", "0", expect=3).out

@@ -13,7 +13,7 @@ from safetyrepro.card.building import card_of
 from safetyrepro.card.model import Card
 from safetyrepro.changes.trend import Trend, trend_of
 from safetyrepro.comparison.results import Absent, Comparison
-from safetyrepro.comparison.stored import standing_comparisons
+from safetyrepro.comparison.stored import comparisons_of
 from safetyrepro.errors import located
 from safetyrepro.exporting.no_text import with_prose_as_prompts, without_text
 from safetyrepro.opening import Results
@@ -94,10 +94,7 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
     results, on_text = _text_in_its_place(sets[trend.sets[-1].index if trend else 0], options, text)
     whole = results.analyze(options)
     scopes = scopes_of(whole, lambda tier: results.analyze(replace(options, envelope=tier)))
-    found: Sequence[Comparison | Absent] = ()
-    notes: Sequence[str] = ()
-    if results.folder and results.view:
-        found, notes = standing_comparisons(results.folder.path, results.view)
+    found, notes = comparisons_of(results)
     card = card_of(results)
     studies = {str(run.study.get("name")) for run in card.runs} if card else set()
     return Report(
@@ -110,7 +107,7 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
         # Where the logs lie is the user's own affair.
         complaints=[each.removeprefix(f"{results.path}{os.sep}") for each in results.complaints],
         records=Records(results.table, options),
-        text=text,
+        text=text and not results.bundle,
     )
 
 
