@@ -29,17 +29,17 @@ def check_bundle_folder(out: Path) -> None:
         raise InputError(f"{out / taken[0]} is no bundle's, and would be lost. Name another --out.")
 
 
-def write_bundle(results: Results, table: pd.DataFrame, out: Path) -> None:
-    """`table` is that of `results`, without its text."""
+def write_bundle(results: Results, out: Path) -> None:
+    """The text must be out of their table already."""
     if (card := card_of(results)) is None:
         raise InputError(
             f"{results.path} is a table, which has no card. Give a results folder or logs, or "
             "export it as Parquet."
         )
-    _refuse_private_names(table)
+    _refuse_private_names(results.table)
     comparisons, notes = comparisons_of(results)
     with writing(out / bundle.SCORES_NAME) as scores, writing(out / bundle.CARD_NAME) as card_file:
-        write_parquet(table, scores)
+        write_parquet(results.table, scores)
         card_file.write_bytes(card.to_json().encode())
         index = bundle.Index(
             scores_sha256=file_sha256(scores),

@@ -1,6 +1,6 @@
 """From anything that can be analyzed to its export."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -49,8 +49,9 @@ def export_bundle(path: Path, reading: Reading, out: Path) -> Exported:
         table, notes = _chosen(results, reading, text=False)
         if refusals := _refusals(table):
             raise InputError(refusals[0])
-        write_bundle(results, table, out)
-    return Exported(f"{count(len(table), 'row')} and the card", (*results.caveats, *notes))
+        caveats = (*results.caveats, *notes)
+        write_bundle(replace(results, table=table, caveats=caveats), out)
+    return Exported(f"{count(len(table), 'row')} and the card", caveats)
 
 
 def export_folder(
