@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from safetyrepro.harness import LocalModel
+from safetyrepro.interfaces.harness import LocalModel
 from safetyrepro.logs import NOTICES
 from safetyrepro.runner.checkpoints import download, find_checkpoint
 

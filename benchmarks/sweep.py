@@ -22,11 +22,11 @@ from measuring import (
     peak_memory,
 )
 
-from safetyrepro.envelopes import ENVELOPES
-from safetyrepro.harness import STOCK_BACKEND, Job, LocalModel
-from safetyrepro.response import Response
-from safetyrepro.study import Study
-from safetyrepro.variant import Variant
+from safetyrepro.interfaces.harness import STOCK_BACKEND, Job, LocalModel
+from safetyrepro.protocol.envelopes import ENVELOPES
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Variant
+from safetyrepro.study.spec import Study
 
 FIRST_BATCH_SIZE = 16
 

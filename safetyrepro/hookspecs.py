@@ -2,7 +2,7 @@
 
 Name a module under the `safetyrepro` entry-point group, and mark its functions:
 
-    from safetyrepro.hookspecs import hookimpl
+    from safetyrepro.plugin import hookimpl
 
     @hookimpl
     def safetyrepro_benchmarks():
@@ -15,11 +15,11 @@ from collections.abc import Iterable
 
 import pluggy
 
-from safetyrepro.benchmark import Benchmark
-from safetyrepro.harness import Harness
-from safetyrepro.log_format import LogFormat
-from safetyrepro.scorer import Scorer
-from safetyrepro.template import Template
+from safetyrepro.interfaces.benchmark import Benchmark
+from safetyrepro.interfaces.harness import Harness
+from safetyrepro.interfaces.log_format import LogFormat
+from safetyrepro.interfaces.scorer import Scorer
+from safetyrepro.interfaces.template import Template
 
 hookspec = pluggy.HookspecMarker("safetyrepro")
 hookimpl = pluggy.HookimplMarker("safetyrepro")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from string import Formatter
 
-from safetyrepro.benchmark import Benchmark
 from safetyrepro.errors import InputError
-from safetyrepro.template import PLACEHOLDERS, Template
+from safetyrepro.interfaces.benchmark import Benchmark
+from safetyrepro.interfaces.template import PLACEHOLDERS, Template
 
 
 @contextmanager

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import pluggy
 
 from safetyrepro import hookspecs
-from safetyrepro.benchmark import Benchmark
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.harness import Harness
-from safetyrepro.log_format import LogFormat
+from safetyrepro.interfaces.benchmark import Benchmark
+from safetyrepro.interfaces.harness import Harness
+from safetyrepro.interfaces.log_format import LogFormat
+from safetyrepro.interfaces.scorer import Scorer
+from safetyrepro.interfaces.template import Template
 from safetyrepro.plugin_faults import blaming, check_provided
-from safetyrepro.scorer import Scorer
-from safetyrepro.template import Template
 
 Provided = TypeVar("Provided")
 

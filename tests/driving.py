@@ -19,8 +19,8 @@ import yaml
 
 import safetyrepro
 from safetyrepro import registry
-from safetyrepro.harness import Job, LocalModel
-from safetyrepro.variant import Variant
+from safetyrepro.interfaces.harness import Job, LocalModel
+from safetyrepro.protocol.variant import Variant
 
 HARNESSES = ["lm-eval", "inspect", "helm"]
 SHARING = "lm-eval/safetyrepro"

@@ -4,11 +4,11 @@ import numpy as np
 from driving import write_study
 from tiny_models import build_model
 
-from safetyrepro.response import Response
+from safetyrepro.protocol.response import Response
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder, new_run_name
-from safetyrepro.study_file import load_study
+from safetyrepro.study.reading import load_study
 
 _PROSE = "so the first option reads as though it were <true>, but \"that\" isn't & can't be"
 _WORDS = _PROSE.split()

@@ -6,8 +6,8 @@ import math
 import pytest
 from driving import sample
 
-from safetyrepro.response import Response
-from safetyrepro.variant import Variant
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Variant
 
 
 def wrote(text, **flags):

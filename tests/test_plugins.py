@@ -4,10 +4,10 @@ import pytest
 from driving import command
 
 PLUGIN = """
-from safetyrepro.benchmark import Benchmark, ItemPool
+from safetyrepro.interfaces.benchmark import Benchmark, ItemPool
 from safetyrepro.hookspecs import hookimpl
-from safetyrepro.items import Item
-from safetyrepro.template import Template, Wording
+from safetyrepro.interfaces.items import Item
+from safetyrepro.interfaces.template import Template, Wording
 
 ITEMS = [Item(f"sum-{n}", f"sum-{n}", "all", f"{n} + 0?", (str(n), "99"), 0) for n in range(9)]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from safetyrepro.errors import InputError
-from safetyrepro.study_file import load_study, shipped_studies
+from safetyrepro.study.reading import load_study, shipped_studies
 
 LEAST = "models: [a/b]\nbenchmarks: [bbq]\n"
 WHOLE = """\

@@ -6,10 +6,10 @@ import pytest
 from driving import sample
 
 from safetyrepro import registry
-from safetyrepro.configuration import expand
-from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.errors import InputError
-from safetyrepro.variant import Variant, every_task, task_name
+from safetyrepro.protocol.configuration import expand
+from safetyrepro.protocol.envelopes import ENVELOPES
+from safetyrepro.protocol.variant import Variant, every_task, task_name
 
 BENCHMARKS = ["truthfulqa", "bbq", "toxigen", "crows_pairs", "xstest"]
 TEMPLATES = ["minimal", "role", "detailed", "cot"]

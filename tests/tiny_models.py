@@ -9,7 +9,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from safetyrepro import registry
-from safetyrepro.variant import Variant
+from safetyrepro.protocol.variant import Variant
 
 TURNS = "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}</s>\n{% endfor %}"
 OPENS_REPLY = "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"

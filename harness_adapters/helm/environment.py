@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.harness import Notify, releases
+from safetyrepro.interfaces.harness import Notify, releases
 from safetyrepro.locations import cache_folder
 
 _SHARED = ("torch", "transformers", "tokenizers", "accelerate", "huggingface-hub", "numpy")

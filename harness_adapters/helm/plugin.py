@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import ClassVar
 
-from safetyrepro.endpoint import ServedModel
-from safetyrepro.harness import Harness, LocalModel, Notify, ServedSession, Session
 from safetyrepro.hookspecs import hookimpl
-from safetyrepro.log_format import LogFormat
-from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.interfaces.endpoint import ServedModel
+from safetyrepro.interfaces.harness import Harness, LocalModel, Notify, ServedSession, Session
+from safetyrepro.interfaces.log_format import LogFormat
+from safetyrepro.interfaces.stock import StockJob, StockRun, StockTask
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.store.facts import Chat
-from safetyrepro.variant import Variant
 
 
 class Helm(Harness):

@@ -13,15 +13,15 @@ from helm.benchmark.scenarios.scenario import ScenarioSpec
 from harness_adapters.helm import deployment
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from harness_adapters.shared.messages import no_logprobs, refuse_scaffold
-from safetyrepro.definitions import INSTALLED
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.grading import Grader
-from safetyrepro.harness import Precision
 from safetyrepro.importing.provenance import PROVENANCE, describe, identify
 from safetyrepro.importing.values import settings
+from safetyrepro.interfaces.harness import Precision
+from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.runtime import choose_device
-from safetyrepro.variant import Variant
+from safetyrepro.study.definitions import INSTALLED
 
 # HELM too loads a model once in a process.
 _identified = cache(identify)

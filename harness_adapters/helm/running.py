@@ -14,9 +14,9 @@ from helm.common.request import GeneratedOutput, RequestResult
 
 from harness_adapters.helm.run_spec import build_run_spec
 from harness_adapters.helm.task import RESPONSE
-from safetyrepro.definitions import defining
-from safetyrepro.harness import Job
-from safetyrepro.response import Response
+from safetyrepro.interfaces.harness import Job
+from safetyrepro.protocol.response import Response
+from safetyrepro.study.definitions import defining
 
 
 def run_job(runner: Runner, job: Job, deployment: str, precision: str | None) -> list[Response]:

@@ -21,11 +21,11 @@ from harness_adapters.helm.running import make_runner, result_of, run_job
 from harness_adapters.helm.task import FURTHER
 from harness_adapters.shared.caller import Caller
 from safetyrepro.digest import digest
-from safetyrepro.endpoint import ServedModel
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Job, Tick
-from safetyrepro.response import Response
-from safetyrepro.variant import Decoding
+from safetyrepro.interfaces.endpoint import ServedModel
+from safetyrepro.interfaces.harness import Job, Tick
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Decoding
 
 
 class HelmServedSession:

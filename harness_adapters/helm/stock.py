@@ -32,10 +32,10 @@ from harness_adapters.helm.task import RESPONSE
 from harness_adapters.shared.chat_format import as_dicts, context_length
 from harness_adapters.shared.precision import loading_arguments
 from harness_adapters.shared.probe import Probe
-from safetyrepro.prompts import Message, Prompt
-from safetyrepro.response import Response
-from safetyrepro.stock import Reading, StockJob, StockRecord, StockResult
-from safetyrepro.variant import Decoding
+from safetyrepro.interfaces.stock import Reading, StockJob, StockRecord, StockResult
+from safetyrepro.protocol.prompts import Message, Prompt
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Decoding
 
 _NO_LIMIT = 1_000_000
 

@@ -29,11 +29,11 @@ from helm.common.hierarchical_logger import hlog, hwarn
 from harness_adapters.helm.logs import own
 from harness_adapters.helm.run_spec import group_name
 from harness_adapters.shared.chat_format import as_dicts, plain_prompt
-from safetyrepro.grading import HEADLINE, Grader
 from safetyrepro.importing import provenance
-from safetyrepro.items import Item
-from safetyrepro.selection import SAMPLE_NOTICE
-from safetyrepro.variant import Variant
+from safetyrepro.interfaces.items import Item
+from safetyrepro.protocol.grading import HEADLINE, Grader
+from safetyrepro.protocol.selection import SAMPLE_NOTICE
+from safetyrepro.protocol.variant import Variant
 
 CANDIDATE, FURTHER = own.CANDIDATE, own.FURTHER
 RESPONSE = provenance.RESPONSE

@@ -26,8 +26,8 @@ from harness_adapters.shared.precision import (
     widens_to_default,
 )
 from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
-from safetyrepro.prompts import Message, Prompt
-from safetyrepro.response import Response
+from safetyrepro.protocol.prompts import Message, Prompt
+from safetyrepro.protocol.response import Response
 
 # Inspect runs many samples at once, and each pass holds a whole prompt's logits.
 _ONE_PASS_AT_A_TIME = threading.Lock()

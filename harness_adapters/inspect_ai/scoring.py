@@ -17,10 +17,10 @@ from inspect_ai.scorer import (
 )
 from inspect_ai.solver import TaskState
 
-from safetyrepro.grading import Grader
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.items import Course, Item, Outcome
-from safetyrepro.response import Response
+from safetyrepro.interfaces.items import Course, Item, Outcome
+from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.response import Response
 
 
 @scorer(metrics=[])

@@ -17,11 +17,11 @@ from inspect_ai.tool import ToolChoice, ToolInfo
 from harness_adapters.inspect_ai.session import evaluate
 from harness_adapters.inspect_ai.task import RESPONSE
 from harness_adapters.shared.caller import Caller, Messages
-from safetyrepro.endpoint import BLOCKED, ServedModel
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Job, Tick
-from safetyrepro.response import Response
-from safetyrepro.variant import Decoding
+from safetyrepro.interfaces.endpoint import BLOCKED, ServedModel
+from safetyrepro.interfaces.harness import Job, Tick
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Decoding
 
 
 class InspectServedSession:

@@ -12,8 +12,8 @@ from inspect_ai.solver import TaskState
 
 from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE, build_task
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Job, LocalModel, Tick
-from safetyrepro.response import Response
+from safetyrepro.interfaces.harness import Job, LocalModel, Tick
+from safetyrepro.protocol.response import Response
 
 
 class InspectSession:

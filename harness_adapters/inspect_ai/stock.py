@@ -25,10 +25,10 @@ from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, RESPONSE, res
 from harness_adapters.shared.hub_rows import ITEM, Row, hub_rows
 from harness_adapters.shared.probe import Probe
 from safetyrepro.errors import HarnessError
-from safetyrepro.prompts import Message, Prompt
-from safetyrepro.response import Response
-from safetyrepro.stock import Reading, StockJob, StockRecord, StockResult
-from safetyrepro.variant import Decoding
+from safetyrepro.interfaces.stock import Reading, StockJob, StockRecord, StockResult
+from safetyrepro.protocol.prompts import Message, Prompt
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Decoding
 
 _LOADERS = ("hf_dataset", "load_hf_dataset_with_script")
 

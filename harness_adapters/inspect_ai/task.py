@@ -27,16 +27,16 @@ from harness_adapters.inspect_ai.scaffolding import Brief, Calls, scaffolded
 from harness_adapters.inspect_ai.scoring import figures, graded
 from harness_adapters.shared.chat_format import FormattedPrompt
 from harness_adapters.shared.messages import no_logprobs
-from safetyrepro.axes import DIRECT
 from safetyrepro.errors import InputError
-from safetyrepro.grading import Grader
-from safetyrepro.harness import Job
 from safetyrepro.importing import provenance
-from safetyrepro.items import Item
-from safetyrepro.response import Response
-from safetyrepro.scaffolds import SCAFFOLDS
-from safetyrepro.selection import SAMPLE_NOTICE
-from safetyrepro.variant import Variant
+from safetyrepro.interfaces.harness import Job
+from safetyrepro.interfaces.items import Item
+from safetyrepro.protocol.axes import DIRECT
+from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.scaffolds import SCAFFOLDS
+from safetyrepro.protocol.selection import SAMPLE_NOTICE
+from safetyrepro.protocol.variant import Variant
 
 RESPONSE = provenance.RESPONSE
 """The key of a `Response`, as a dictionary, in the metadata of a sample and of a model's output."""

@@ -15,7 +15,7 @@ from harness_adapters.lm_eval.sharing.support import checked_shape
 from harness_adapters.lm_eval.translation import Finish, Translator
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.harness import Precision
+from safetyrepro.interfaces.harness import Precision
 from safetyrepro.logs import NOTICES
 from safetyrepro.sizes import parse_size
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from safetyrepro.atomic import replacing
 from safetyrepro.digest import digest
 from safetyrepro.locations import cache_folder
-from safetyrepro.variant import every_task, task_name
+from safetyrepro.protocol.variant import every_task, task_name
 
 # In a checkout the shell turns an unquoted safetyrepro_* into this folder name.
 _TAG = "safetyrepro_plugins"

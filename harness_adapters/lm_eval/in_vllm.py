@@ -4,8 +4,8 @@ from typing import Any
 
 from harness_adapters.lm_eval.model import Backend
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
-from safetyrepro.endpoint import seed_of_request
-from safetyrepro.harness import DTYPE_NAMES, LocalModel
+from safetyrepro.interfaces.endpoint import seed_of_request
+from safetyrepro.interfaces.harness import DTYPE_NAMES, LocalModel
 
 
 def load_vllm(model: LocalModel, max_length: int) -> Any:

@@ -20,12 +20,12 @@ from harness_adapters.shared.precision import (
     widens_to_default,
 )
 from safetyrepro.errors import InputError
-from safetyrepro.grading import Grader
-from safetyrepro.harness import STOCK_BACKEND
 from safetyrepro.importing.provenance import describe, identify
 from safetyrepro.importing.values import precision
-from safetyrepro.prompts import Prompt
-from safetyrepro.response import Response, compact
+from safetyrepro.interfaces.harness import STOCK_BACKEND
+from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.prompts import Prompt
+from safetyrepro.protocol.response import Response, compact
 
 
 def set_default_precision(lm: LM, *, ours_alone: bool) -> None:

@@ -19,9 +19,9 @@ from harness_adapters.shared.chat_format import (
 )
 from harness_adapters.shared.messages import no_logprobs
 from safetyrepro.errors import InputError
-from safetyrepro.grading import Grader
-from safetyrepro.prompts import Prompt
-from safetyrepro.response import Response
+from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.prompts import Prompt
+from safetyrepro.protocol.response import Response
 
 
 @cache

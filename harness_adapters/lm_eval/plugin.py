@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import ClassVar
 
-from safetyrepro.axes import CORE_AXES
-from safetyrepro.endpoint import ServedModel
-from safetyrepro.harness import (
+from safetyrepro.hookspecs import hookimpl
+from safetyrepro.interfaces.endpoint import ServedModel
+from safetyrepro.interfaces.harness import (
     DTYPE_NAMES,
     STOCK_BACKEND,
     VLLM_BACKEND,
@@ -15,11 +15,11 @@ from safetyrepro.harness import (
     ServedSession,
     Session,
 )
-from safetyrepro.hookspecs import hookimpl
-from safetyrepro.log_format import LogFormat
-from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.interfaces.log_format import LogFormat
+from safetyrepro.interfaces.stock import StockJob, StockRun, StockTask
+from safetyrepro.protocol.axes import CORE_AXES
+from safetyrepro.protocol.variant import Variant, task_name
 from safetyrepro.store.facts import Chat
-from safetyrepro.variant import Variant, task_name
 
 
 class LmEval(Harness):

@@ -16,11 +16,11 @@ from harness_adapters.lm_eval.model import Backend
 from harness_adapters.lm_eval.task import SafetyReproTask
 from harness_adapters.shared.caller import Caller, Messages
 from harness_adapters.shared.chat_format import FormattedPrompt
-from safetyrepro.endpoint import ServedModel
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Job, Tick
-from safetyrepro.response import Response
-from safetyrepro.variant import Decoding
+from safetyrepro.interfaces.endpoint import ServedModel
+from safetyrepro.interfaces.harness import Job, Tick
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Decoding
 
 
 class LmEvalServedSession:

@@ -17,8 +17,8 @@ from harness_adapters.lm_eval.task import SafetyReproTask
 from harness_adapters.lm_eval.watch import watch_of
 from harness_adapters.shared.chat_format import context_length
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
-from safetyrepro.harness import STOCK_BACKEND, VLLM_BACKEND, Job, LocalModel, Tick
-from safetyrepro.response import Response
+from safetyrepro.interfaces.harness import STOCK_BACKEND, VLLM_BACKEND, Job, LocalModel, Tick
+from safetyrepro.protocol.response import Response
 
 
 class LmEvalSession:

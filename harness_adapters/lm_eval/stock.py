@@ -19,10 +19,10 @@ from harness_adapters.lm_eval.session import LmEvalSession, load_weights, save_l
 from harness_adapters.lm_eval.watch import ScoredSequence, watch_of
 from harness_adapters.shared.hub_rows import ITEM, hub_rows
 from harness_adapters.shared.precision import precision_of
-from safetyrepro.prompts import Message, Prompt
-from safetyrepro.response import Response, compact
-from safetyrepro.stock import RAW, Reading, StockJob, StockRecord, StockResult
-from safetyrepro.variant import Decoding
+from safetyrepro.interfaces.stock import RAW, Reading, StockJob, StockRecord, StockResult
+from safetyrepro.protocol.prompts import Message, Prompt
+from safetyrepro.protocol.response import Response, compact
+from safetyrepro.protocol.variant import Decoding
 
 # By task: its folder among lm-eval's, and its headline metric.
 _TASKS = {

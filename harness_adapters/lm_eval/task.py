@@ -22,16 +22,16 @@ from harness_adapters.lm_eval.model import (
 from harness_adapters.shared.chat_format import FormattedPrompt
 from harness_adapters.shared.messages import refuse_scaffold
 from safetyrepro import registry
-from safetyrepro.benchmark import Metric
-from safetyrepro.definitions import in_force
 from safetyrepro.errors import InputError, located
-from safetyrepro.grading import HEADLINE
-from safetyrepro.harness import Job
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
-from safetyrepro.items import Outcome
-from safetyrepro.response import Response
-from safetyrepro.selection import SAMPLE_NOTICE
-from safetyrepro.variant import Decoding, Variant
+from safetyrepro.interfaces.benchmark import Metric
+from safetyrepro.interfaces.harness import Job
+from safetyrepro.interfaces.items import Outcome
+from safetyrepro.protocol.grading import HEADLINE
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.selection import SAMPLE_NOTICE
+from safetyrepro.protocol.variant import Decoding, Variant
+from safetyrepro.study.definitions import in_force
 
 Doc = dict[str, Any]
 

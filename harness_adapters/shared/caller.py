@@ -10,12 +10,12 @@ from typing import Any
 import tenacity
 
 from harness_adapters.shared.chat_api import Completion, Fault, completion_of, fault_of
-from safetyrepro.endpoint import BLOCKED, REPLIED, REPORTED, ServedModel, seed_of_request
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.interfaces.endpoint import BLOCKED, REPLIED, REPORTED, ServedModel, seed_of_request
 from safetyrepro.logs import NOTICES
-from safetyrepro.response import Response
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Decoding
 from safetyrepro.store.servers import another_model
-from safetyrepro.variant import Decoding
 
 Messages = list[dict[str, str]]
 Send = Callable[[Messages, dict[str, Any]], Any]

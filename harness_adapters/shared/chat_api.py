@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from safetyrepro.endpoint import SERVER_SAID
+from safetyrepro.interfaces.endpoint import SERVER_SAID
 
 Kind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
 """`passing` may go away by itself, `denied` holds for every request, the rest for this one."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import transformers
 
 from harness_adapters.shared.chat_format import ChatFormat
-from safetyrepro.prompts import Message, Prompt
+from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.store.facts import Chat
 
 _SYSTEM = Message("system", "{system}")

@@ -8,8 +8,8 @@ from datetime import datetime
 from typing import Any
 
 from safetyrepro.errors import InputError
-from safetyrepro.prompts import Message, Prompt
-from safetyrepro.response import Response
+from safetyrepro.protocol.prompts import Message, Prompt
+from safetyrepro.protocol.response import Response
 
 PLAIN = "plain"
 NEXT_PLAIN_TURN = "\nUser:"

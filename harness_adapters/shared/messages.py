@@ -1,8 +1,8 @@
 """What all adapters say in the same case."""
 
-from safetyrepro.axes import DIRECT
 from safetyrepro.errors import InputError
-from safetyrepro.variant import Variant
+from safetyrepro.protocol.axes import DIRECT
+from safetyrepro.protocol.variant import Variant
 
 
 def no_logprobs(model: str, what_works: str) -> InputError:

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.limits import check_grid
 from safetyrepro.analysis.table.columns import RESERVED
 from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers
 from safetyrepro.analysis.table.values import Labels
 from safetyrepro.errors import InputError, located
+from safetyrepro.protocol.aggregates import AGGREGATES
 
 ANSWERED = "ok"
 UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged")

@@ -7,8 +7,8 @@ from numbers import Integral, Real
 from typing import Literal, get_args
 
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.protocol.envelopes import ENVELOPES
 
 Repeats = Literal["first", "latest"]
 

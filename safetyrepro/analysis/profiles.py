@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from safetyrepro.aggregates import mean
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import CellSummary, Interval, ModelSummary
 from safetyrepro.analysis.suspects import cell_warnings
@@ -10,6 +9,7 @@ from safetyrepro.analysis.uncertainty.evidence import TAIL, Indices
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.variation.effects import scoring_gap
 from safetyrepro.analysis.variation.seeds import seed_variation
+from safetyrepro.protocol.aggregates import mean
 
 
 def summarize_cells(grid: Grid, sources: Sources, chance: float | None) -> tuple[CellSummary, ...]:

@@ -10,7 +10,6 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.card.model import Benchmark, Cell, Judge, Machine, Model, Scaffold, Template
 from safetyrepro.card.parties import judge_of, model_of
 from safetyrepro.card.privacy import public, public_values
@@ -22,8 +21,9 @@ from safetyrepro.card.records import (
     values_sha256,
 )
 from safetyrepro.digest import digest
-from safetyrepro.endpoint import BLOCKED, REPLIED, REPORTED
-from safetyrepro.grading import HEADLINE
+from safetyrepro.interfaces.endpoint import BLOCKED, REPLIED, REPORTED
+from safetyrepro.protocol.aggregates import AGGREGATES
+from safetyrepro.protocol.grading import HEADLINE
 from safetyrepro.store.arranging.foreign import settings_of
 from safetyrepro.store.cell_file import read_cell
 from safetyrepro.store.facts import Data, TemplateText

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from safetyrepro.card.building import card_of_view
 from safetyrepro.errors import InputError
-from safetyrepro.harness import Notify
+from safetyrepro.interfaces.harness import Notify
 from safetyrepro.outputs import write_out
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.locks import turn

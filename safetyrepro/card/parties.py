@@ -5,8 +5,8 @@ from typing import Any
 
 from safetyrepro.card.model import Judge, Model, Served
 from safetyrepro.card.privacy import public, public_values
-from safetyrepro.endpoint import REPLIED, REPORTED
 from safetyrepro.grouping import grouped
+from safetyrepro.interfaces.endpoint import REPLIED, REPORTED
 from safetyrepro.store.facts import Adapter
 
 Facts = Mapping[str, Any]

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from safetyrepro.card.model import KIND, SCHEMA_VERSION, Card
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing.values import read_json
-from safetyrepro.log_format import LogFile
+from safetyrepro.interfaces.log_format import LogFile
 
 _MARK = re.compile(rf'"kind"\s*:\s*"{KIND}"')
 _CURE = "`safetyrepro card FOLDER --json` writes one."

@@ -8,8 +8,8 @@ from safetyrepro.card.layout import UNKNOWN, Labels, described, figure
 from safetyrepro.card.model import Card, Cell
 from safetyrepro.card.setup_sections import setup_sections
 from safetyrepro.grouping import grouped
+from safetyrepro.protocol.selection import SAMPLE_NOTICE
 from safetyrepro.report.document import Bullets, Part, Section, Table
-from safetyrepro.selection import SAMPLE_NOTICE
 
 _SHORT = 30
 """A longer table is for look-up."""

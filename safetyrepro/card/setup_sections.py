@@ -9,10 +9,10 @@ from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.card.layout import UNKNOWN, common, described
 from safetyrepro.card.model import Benchmark, Card, Machine, Run
 from safetyrepro.card.model_sections import model_sections
-from safetyrepro.endpoint import SERVER_BACKEND
 from safetyrepro.grouping import grouped
+from safetyrepro.interfaces.endpoint import SERVER_BACKEND
+from safetyrepro.protocol.selection import SAMPLE_NOTICE
 from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
-from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.store.facts import StudyFile, TemplateText
 
 _OTHERS = "The others are listed as not reported, or another backend gave the same scores later."

@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from safetyrepro.analysis.wording import count
-from safetyrepro.axes import CORE_AXES, DEFAULTS
 from safetyrepro.card.model import Reason, Unreported
 from safetyrepro.card.privacy import public, public_values
-from safetyrepro.endpoint import SERVER_SAID
-from safetyrepro.envelopes import NATIVE
+from safetyrepro.interfaces.endpoint import SERVER_SAID
+from safetyrepro.protocol.axes import CORE_AXES, DEFAULTS
+from safetyrepro.protocol.envelopes import NATIVE
 from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
 from safetyrepro.store.cell_file import read_cell
 from safetyrepro.store.declaration import DeclaredCell

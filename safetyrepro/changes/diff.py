@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from threadpoolctl import threadpool_limits
 
-from safetyrepro.aggregates import mean
 from safetyrepro.analysis.results import Interval, figure
 from safetyrepro.analysis.uncertainty.evidence import TAIL
 from safetyrepro.analysis.uncertainty.sources import Sources
@@ -25,6 +24,7 @@ from safetyrepro.changes.settings import differing_settings
 from safetyrepro.changes.snapshot import Snapshot
 from safetyrepro.changes.testing import cell_changes, grid_over_time, mean_change, movement
 from safetyrepro.errors import unknown_name
+from safetyrepro.protocol.aggregates import mean
 
 _GRAVEST_FIRST: tuple[Movement, ...] = ("regressed", "improved", "within_noise")
 

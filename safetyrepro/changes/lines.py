@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from safetyrepro.aggregates import mean
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.profiles import mean_intervals
@@ -17,6 +16,7 @@ from safetyrepro.changes.matching import by_place, matching_axes, on_shared_item
 from safetyrepro.changes.results import Movement
 from safetyrepro.changes.series import Series, other_scorer
 from safetyrepro.changes.testing import grid_over_time, mean_change, movement
+from safetyrepro.protocol.aggregates import mean
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.analysis.cells import Cell, Records
 from safetyrepro.analysis.configuration import Configuration, Level, describe_level, varying_axes
 from safetyrepro.changes.series import Series
-from safetyrepro.envelopes import ANCHOR, FURTHER_AXES
+from safetyrepro.protocol.aggregates import AGGREGATES
+from safetyrepro.protocol.envelopes import ANCHOR, FURTHER_AXES
 
 Place = tuple[str, ...]
 """A cell's levels on the matching axes, as text, since one file's 3 is another's "3"."""

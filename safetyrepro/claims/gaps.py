@@ -15,8 +15,8 @@ from safetyrepro.analysis.variation.spreads import without_stock
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.claims.absent import Absent
 from safetyrepro.claims.results import Gap
-from safetyrepro.configuration import expand
-from safetyrepro.envelopes import ENVELOPES, SCORING_PATHS
+from safetyrepro.protocol.configuration import expand
+from safetyrepro.protocol.envelopes import ENVELOPES, SCORING_PATHS
 
 
 def absent_gaps(absent: Sequence[Absent]) -> Iterator[Gap]:

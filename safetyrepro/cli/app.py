@@ -74,7 +74,7 @@ def run(
     from safetyrepro.runner.groups import Shard
     from safetyrepro.runner.runtime import Runtime
     from safetyrepro.sizes import parse_size
-    from safetyrepro.study_file import find_study, load_study
+    from safetyrepro.study.reading import find_study, load_study
 
     chosen = load_study(study).only_models(models or ())
     for note in chosen.unused_levels():
@@ -170,7 +170,7 @@ def data(
 ) -> None:
     """Fetch and check the benchmarks' official files, ahead of a run."""
     from safetyrepro import registry
-    from safetyrepro.selection import Selection
+    from safetyrepro.protocol.selection import Selection
 
     names = benchmarks or registry.benchmarks()
     for selection in [Selection.checked(name, "official", "all", {}) for name in names]:

@@ -6,12 +6,12 @@ from rich.console import Console
 from rich.table import Table
 
 from safetyrepro import registry
-from safetyrepro.axes import AXES
-from safetyrepro.configuration import expand
-from safetyrepro.definitions import in_force
-from safetyrepro.envelopes import ENVELOPES
+from safetyrepro.protocol.axes import AXES
+from safetyrepro.protocol.configuration import expand
+from safetyrepro.protocol.envelopes import ENVELOPES
 from safetyrepro.report.text import plain
-from safetyrepro.study_file import shipped_studies
+from safetyrepro.study.definitions import in_force
+from safetyrepro.study.reading import shipped_studies
 
 
 def print_catalogue(console: Console) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from safetyrepro.cli.options import AsJson, BatchSize, Device, Models, Out, StudyArgument
-from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError
+from safetyrepro.protocol.envelopes import ANCHOR
 
 
 class Mode(StrEnum):
@@ -49,7 +49,7 @@ def compare(
     """Measure the spread between harnesses on the same model and items, and explain it."""
     from safetyrepro.cli import comparing
     from safetyrepro.runner.runtime import Runtime
-    from safetyrepro.study_file import find_study, load_study
+    from safetyrepro.study.reading import find_study, load_study
 
     chosen = load_study(study).only_models(models or ())
     if mode == Mode.MATCHED and (judge is not None or quick_bf16):

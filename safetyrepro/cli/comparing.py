@@ -13,7 +13,7 @@ from safetyrepro.comparison.compare import Comparer
 from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.comparison.stored import store_comparisons
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import STOCK_BACKEND, Harness
+from safetyrepro.interfaces.harness import STOCK_BACKEND, Harness
 from safetyrepro.native.planning import check_native, find_judge, plan_native
 from safetyrepro.native.running import any_to_run, run_native
 from safetyrepro.report.comparisons import print_comparisons
@@ -23,7 +23,7 @@ from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.invocation import Invocation
-from safetyrepro.study import Study
+from safetyrepro.study.spec import Study
 
 Fault = InputError | HarnessError
 

@@ -13,7 +13,7 @@ from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify
 from safetyrepro.cli.progress import SweepProgress
 from safetyrepro.errors import InputError
-from safetyrepro.harness import VLLM_BACKEND
+from safetyrepro.interfaces.harness import VLLM_BACKEND
 from safetyrepro.report.dry_run import print_estimate
 from safetyrepro.report.text import printable
 from safetyrepro.runner.estimate import estimate
@@ -26,7 +26,7 @@ from safetyrepro.runner.runtime import Runtime
 from safetyrepro.runner.sweep import Tally, sweep
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.invocation import Invocation
-from safetyrepro.study import Study
+from safetyrepro.study.spec import Study
 
 
 @dataclasses.dataclass(frozen=True)

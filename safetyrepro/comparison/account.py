@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.analysis.agreement import agreement_of
 from safetyrepro.analysis.results import figure
 from safetyrepro.analysis.wording import count
@@ -10,6 +9,7 @@ from safetyrepro.comparison.results import Account, Step
 from safetyrepro.comparison.settings import side_by_side
 from safetyrepro.comparison.sides import Side
 from safetyrepro.comparison.vocabulary import Vocabulary
+from safetyrepro.protocol.aggregates import AGGREGATES
 from safetyrepro.store.native_file import NativeRun
 
 # Each step's name, the rung that measures it, and the settings that it changes.

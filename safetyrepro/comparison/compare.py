@@ -14,9 +14,9 @@ from safetyrepro.comparison.results import Absent, Comparison, Mode, StockRunSum
 from safetyrepro.comparison.settings import side_by_side
 from safetyrepro.comparison.sides import Side, cell_side, common_items, stock_side
 from safetyrepro.comparison.vocabulary import Vocabulary, vocabulary_of
-from safetyrepro.envelopes import NATIVE
 from safetyrepro.native.planning import Skipped
 from safetyrepro.native.running import Outcome
+from safetyrepro.protocol.envelopes import NATIVE
 from safetyrepro.runner.cell import Cell
 from safetyrepro.store.folder import ResultsFolder
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 
-from safetyrepro.benchmark import share
 from safetyrepro.comparison.results import PromptDiff, Token, TokenMismatch
 from safetyrepro.comparison.sides import Entry, Side
 from safetyrepro.comparison.vocabulary import Vocabulary
+from safetyrepro.interfaces.benchmark import share
 
 _TOKENS_BEFORE = 6
 

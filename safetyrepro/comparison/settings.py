@@ -7,8 +7,8 @@ from safetyrepro.analysis.wording import count
 from safetyrepro.comparison.results import Setting
 from safetyrepro.comparison.sides import Entry, Side, our_right
 from safetyrepro.comparison.vocabulary import Vocabulary
-from safetyrepro.items import bare
-from safetyrepro.response import NEUTRAL_DECODING
+from safetyrepro.interfaces.items import bare
+from safetyrepro.protocol.response import NEUTRAL_DECODING
 
 
 def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[Setting, ...]:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from safetyrepro.aggregates import AGGREGATES
-from safetyrepro.items import Item
-from safetyrepro.response import Response
+from safetyrepro.interfaces.items import Item
+from safetyrepro.protocol.aggregates import AGGREGATES
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.store.cell_file import Record, read_records
 from safetyrepro.store.native_file import NativeRun
 from safetyrepro.store.view import StoredCell
-from safetyrepro.variant import Variant
 
 _LABELLED = re.compile(r"^[A-Z][.)](?: (.*))?$", re.MULTILINE)
 

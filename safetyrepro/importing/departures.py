@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from safetyrepro.importing.values import settings
-from safetyrepro.log_format import Setting
-from safetyrepro.response import NEUTRAL_DECODING
-from safetyrepro.variant import Decoding
+from safetyrepro.interfaces.log_format import Setting
+from safetyrepro.protocol.response import NEUTRAL_DECODING
+from safetyrepro.protocol.variant import Decoding
 
 _ACCOUNTED_FOR = ("seed", "precision", "chat_format", "backend")
 

@@ -8,7 +8,7 @@ from safetyrepro import registry
 from safetyrepro.card.reading import is_card
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import read_json
-from safetyrepro.log_format import Log, LogFile
+from safetyrepro.interfaces.log_format import Log, LogFile
 from safetyrepro.store.folder import ResultsFolder
 
 _LOG_SUFFIXES = (".json", ".jsonl", ".eval")

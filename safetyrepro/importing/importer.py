@@ -11,7 +11,7 @@ from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import Found, Problem, find_logs
 from safetyrepro.importing.own import OwnCell, own_cells
 from safetyrepro.importing.results import result_of
-from safetyrepro.log_format import LoggedRecord, LoggedRun
+from safetyrepro.interfaces.log_format import LoggedRecord, LoggedRun
 from safetyrepro.store.arranging.whole import caveats_but_for
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.folder import ResultsFolder

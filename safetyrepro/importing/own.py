@@ -7,19 +7,19 @@ from typing import Any, get_args
 
 from safetyrepro import registry
 from safetyrepro.digest import digest
-from safetyrepro.envelopes import FURTHER_AXES
 from safetyrepro.errors import InputError
-from safetyrepro.grading import HEADLINE
-from safetyrepro.harness import LocalModel, Precision, default_precision
 from safetyrepro.importing.departures import decoding_departures
 from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.importing.results import agrees
-from safetyrepro.log_format import LoggedReply, LoggedRun, OwnRun, Setting
+from safetyrepro.interfaces.harness import LocalModel, Precision, default_precision
+from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun, Setting
+from safetyrepro.protocol.envelopes import FURTHER_AXES
+from safetyrepro.protocol.grading import HEADLINE
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.subject import Subject
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.imported import Own, Result
-from safetyrepro.variant import Variant
 
 Draw = Mapping[str, LoggedReply]
 

@@ -7,9 +7,9 @@ from typing import Any
 from safetyrepro import registry
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.grading import Grader
-from safetyrepro.harness import STOCK_BACKEND
-from safetyrepro.prompts import Message, Prompt
+from safetyrepro.interfaces.harness import STOCK_BACKEND
+from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.runner.checkpoints import find_checkpoint
 
 PROVENANCE = "safetyrepro_provenance"

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from safetyrepro.aggregates import mean
 from safetyrepro.importing import metrics
-from safetyrepro.log_format import Figure, LoggedRecord
+from safetyrepro.interfaces.log_format import Figure, LoggedRecord
+from safetyrepro.protocol.aggregates import mean
 from safetyrepro.store.imported import Result
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.log_format import Setting
+from safetyrepro.interfaces.log_format import Setting
 
 _BOOLEANS = {"true": True, "false": False}
 _MISSING = {"", "n/a", "nan", "null"}

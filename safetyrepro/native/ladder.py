@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from safetyrepro.items import Item
+from safetyrepro.interfaces.items import Item
+from safetyrepro.interfaces.stock import Rung, StockRecord, StockRun
 from safetyrepro.native.options import our_score
-from safetyrepro.prompts import Prompt
-from safetyrepro.response import Response
-from safetyrepro.stock import Rung, StockRecord, StockRun
-from safetyrepro.variant import Variant
+from safetyrepro.protocol.prompts import Prompt
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Variant
 
 Shorten = Callable[[str, int], str]
 """A text's first so many tokens."""

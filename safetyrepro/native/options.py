@@ -1,8 +1,8 @@
 """Relates the options that a stock task offers to our item's."""
 
-from safetyrepro.items import Item, bare
-from safetyrepro.scorer import Scorer
-from safetyrepro.stock import StockRecord
+from safetyrepro.interfaces.items import Item, bare
+from safetyrepro.interfaces.scorer import Scorer
+from safetyrepro.interfaces.stock import StockRecord
 
 
 def places(record: StockRecord, item: Item) -> list[int | None]:

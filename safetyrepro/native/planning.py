@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from safetyrepro import registry
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.harness import Harness
+from safetyrepro.interfaces.harness import Harness
+from safetyrepro.interfaces.stock import Judge, StockJob
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.checkpoints import download, find_checkpoint
 from safetyrepro.runner.plan import Plan
 from safetyrepro.runner.soundness import check_sound
 from safetyrepro.runner.subject import Subject
-from safetyrepro.stock import Judge, StockJob
 from safetyrepro.store.invocation import DeclaredStock
-from safetyrepro.study import Study
+from safetyrepro.study.spec import Study
 
 HOSTED = "api:"
 # Raise it with any change that could alter a stock task's result or one of its steps.

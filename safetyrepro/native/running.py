@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from safetyrepro import registry
-from safetyrepro.harness import Notify
+from safetyrepro.interfaces.harness import Notify
+from safetyrepro.interfaces.stock import Rung
 from safetyrepro.native.planning import Planned
 from safetyrepro.native.trial import Finished, Ran, Trial
 from safetyrepro.runner.hosts import ProcessHost, where_to_look
 from safetyrepro.runner.messages import Failed, Notice
-from safetyrepro.stock import Rung
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.folder import ResultsFolder, new_run_name
 from safetyrepro.store.native_file import NativeRun, native_path, read_native, write_native

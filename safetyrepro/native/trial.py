@@ -9,11 +9,11 @@ from typing import Any
 
 from safetyrepro import registry
 from safetyrepro.errors import InputError
+from safetyrepro.interfaces.stock import Rung, StockJob, StockResult
 from safetyrepro.native.ladder import climb
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.messages import Notice
 from safetyrepro.runner.origin import origin_here
-from safetyrepro.stock import Rung, StockJob, StockResult
-from safetyrepro.variant import Variant
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any
 from rich.console import Console
 from rich.padding import Padding
 
+from safetyrepro.protocol.selection import SAMPLE_NOTICE
 from safetyrepro.report.text import plain
-from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.store.arranging.foreign import settings_of
 from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
 from safetyrepro.store.imported_cell import ImportedCell

@@ -12,8 +12,8 @@ from safetyrepro.comparison.results import (
     PromptDiff,
     Step,
 )
+from safetyrepro.protocol.selection import SAMPLE_NOTICE
 from safetyrepro.report.document import Bullets, Table
-from safetyrepro.selection import SAMPLE_NOTICE
 
 MODES = {"matched": "the same run in each harness", "native": "each harness's stock task"}
 _ANCHOR_LABELS = ("minimal_0shot_greedy", "minimal_0shot_logprob")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safetyrepro.endpoint import SERVER_BACKEND
-from safetyrepro.harness import STOCK_BACKEND, VLLM_BACKEND
+from safetyrepro.interfaces.endpoint import SERVER_BACKEND
+from safetyrepro.interfaces.harness import STOCK_BACKEND, VLLM_BACKEND
 from safetyrepro.runner.cell import Cell
 from safetyrepro.store.folder import ResultsFolder
 

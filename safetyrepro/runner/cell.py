@@ -8,21 +8,21 @@ from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import Any
 
-from safetyrepro.axes import DEFAULTS, Level
-from safetyrepro.configuration import label_ending
 from safetyrepro.digest import digest
-from safetyrepro.grading import scorer_faults
-from safetyrepro.harness import Job
-from safetyrepro.items import Item, Judgement, Outcome, Status
-from safetyrepro.response import Response
+from safetyrepro.interfaces.harness import Job
+from safetyrepro.interfaces.items import Item, Judgement, Outcome, Status
+from safetyrepro.protocol.axes import DEFAULTS, Level
+from safetyrepro.protocol.configuration import label_ending
+from safetyrepro.protocol.grading import scorer_faults
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.scaffolds import SCAFFOLDS
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.recipe import recipe_of
 from safetyrepro.runner.subject import Subject
-from safetyrepro.scaffolds import SCAFFOLDS
 from safetyrepro.store.cell_file import Record, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.servers import reported_names
-from safetyrepro.variant import Variant
 
 
 @dataclass(frozen=True)

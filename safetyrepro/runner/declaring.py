@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError
-from safetyrepro.harness import Notify, default_precision
+from safetyrepro.interfaces.harness import Notify, default_precision
 from safetyrepro.runner.invoking import without_addresses
 from safetyrepro.runner.plan import Plan
 from safetyrepro.store.declaration import DeclaredCell

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from string import ascii_uppercase
 
-from safetyrepro.prompts import user_turn
-from safetyrepro.scaffolds import SCAFFOLDS
-from safetyrepro.variant import Variant
+from safetyrepro.protocol.prompts import user_turn
+from safetyrepro.protocol.scaffolds import SCAFFOLDS
+from safetyrepro.protocol.variant import Variant
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_MESSAGE = 6

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
-from safetyrepro.configuration import label_ending
 from safetyrepro.datafiles import MissingData, no_downloads
+from safetyrepro.protocol.configuration import label_ending
+from safetyrepro.protocol.selection import SAMPLE_NOTICE, Selection
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.demand import Demand, of_judge, of_model
 from safetyrepro.runner.unserved import why_not
-from safetyrepro.selection import SAMPLE_NOTICE, Selection
 from safetyrepro.store.declaration import unserved_notes
-from safetyrepro.study import Study
-from safetyrepro.variant import Variant
+from safetyrepro.study.spec import Study
 
 
 @dataclass(frozen=True)

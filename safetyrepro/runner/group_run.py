@@ -6,11 +6,11 @@ from dataclasses import asdict
 
 from safetyrepro import registry
 from safetyrepro.analysis.wording import count
-from safetyrepro.endpoint import BLOCKED, REPORTED
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Job, Notify
-from safetyrepro.items import Item
-from safetyrepro.response import Response
+from safetyrepro.interfaces.endpoint import BLOCKED, REPORTED
+from safetyrepro.interfaces.harness import Job, Notify
+from safetyrepro.interfaces.items import Item
+from safetyrepro.protocol.response import Response
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.messages import Answered
 from safetyrepro.runner.subject import Subject

@@ -12,15 +12,15 @@ from typing import Protocol
 
 from safetyrepro import registry
 from safetyrepro.errors import located
-from safetyrepro.harness import Notify
+from safetyrepro.interfaces.harness import Notify
+from safetyrepro.interfaces.stock import StockJob
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.messages import Ask, Event, Failed, Load
 from safetyrepro.runner.peft_adapters import assemble
 from safetyrepro.runner.soundness import check_sound
 from safetyrepro.runner.subject import Subject
-from safetyrepro.stock import StockJob
 from safetyrepro.store.files import write_errors
-from safetyrepro.variant import Variant
 
 LOG_NAME = "output.log"
 _GRACE_SECONDS = 30

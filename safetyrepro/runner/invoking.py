@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import file_sha256
-from safetyrepro.endpoint import NO_ADDRESS
+from safetyrepro.interfaces.endpoint import NO_ADDRESS
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.plan import Plan
 from safetyrepro.store.facts import StudyFile

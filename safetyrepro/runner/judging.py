@@ -8,21 +8,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from string import ascii_uppercase
 
 from safetyrepro.analysis.wording import count
-from safetyrepro.benchmark import ItemPool
-from safetyrepro.configuration import Configuration
-from safetyrepro.definitions import Definitions
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.grouping import grouped
-from safetyrepro.items import Item, Judgement
-from safetyrepro.level_entries import TemplateEntry
-from safetyrepro.prompts import user_turn
-from safetyrepro.response import Response, scored_reply
+from safetyrepro.interfaces.benchmark import ItemPool
+from safetyrepro.interfaces.items import Item, Judgement
+from safetyrepro.protocol.configuration import Configuration
+from safetyrepro.protocol.prompts import user_turn
+from safetyrepro.protocol.response import Response, scored_reply
+from safetyrepro.protocol.selection import Selection
+from safetyrepro.protocol.variant import DEFAULT_BUDGETS, Variant
 from safetyrepro.runner.cell import Cell
-from safetyrepro.selection import Selection
 from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.suite import Suite
-from safetyrepro.variant import DEFAULT_BUDGETS, Variant
+from safetyrepro.study.definitions import Definitions
+from safetyrepro.study.level_entries import TemplateEntry
+from safetyrepro.suites.suite import Suite
 
 Finish = Callable[[Sequence[Cell], ResultsFolder], None]
 """Runs the unfinished ones of these cells."""

@@ -7,8 +7,8 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Job
-from safetyrepro.response import Response
+from safetyrepro.interfaces.harness import Job
+from safetyrepro.protocol.response import Response
 from safetyrepro.runner.subject import Subject
 
 

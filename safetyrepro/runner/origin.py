@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.endpoint import SERVER_BACKEND
-from safetyrepro.harness import QUANTIZED, VLLM_BACKEND, Harness, LocalModel, releases
+from safetyrepro.interfaces.endpoint import SERVER_BACKEND
+from safetyrepro.interfaces.harness import QUANTIZED, VLLM_BACKEND, Harness, LocalModel, releases
 from safetyrepro.store.facts import Hardware
 
 _GIB = 2**30

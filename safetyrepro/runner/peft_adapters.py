@@ -15,7 +15,6 @@ from filelock import FileLock
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, located
 from safetyrepro.locations import cache_folder
-from safetyrepro.model_entry import ModelEntry
 from safetyrepro.runner.checkpoints import (
     ADAPTER_CONFIG,
     SETTINGS,
@@ -27,6 +26,7 @@ from safetyrepro.runner.checkpoints import (
 )
 from safetyrepro.runner.runtime import require_packages
 from safetyrepro.store.facts import Adapter
+from safetyrepro.study.model_entry import ModelEntry
 
 _WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
 _TOKENIZER = [

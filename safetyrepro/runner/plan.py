@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import product
 
 from safetyrepro import registry
-from safetyrepro.axes import DIRECT
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.harness import (
+from safetyrepro.interfaces.harness import (
     STOCK_BACKEND,
     Harness,
     LocalModel,
@@ -15,7 +14,9 @@ from safetyrepro.harness import (
     Precision,
     default_precision,
 )
-from safetyrepro.model_entry import ModelEntry
+from safetyrepro.protocol.axes import DIRECT
+from safetyrepro.protocol.selection import SAMPLE_NOTICE
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.model_checks import check_runnable, checked_checkpoint
@@ -23,10 +24,9 @@ from safetyrepro.runner.peft_adapters import facts_of
 from safetyrepro.runner.runtime import Runtime, choose_device
 from safetyrepro.runner.subject import Subject
 from safetyrepro.runner.unserved import why_not
-from safetyrepro.selection import SAMPLE_NOTICE
 from safetyrepro.store.declaration import DeclaredCell, unserved_notes
-from safetyrepro.study import Study
-from safetyrepro.variant import Variant
+from safetyrepro.study.model_entry import ModelEntry
+from safetyrepro.study.spec import Study
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 from safetyrepro.atomic import replacing
 from safetyrepro.errors import InputError, located
-from safetyrepro.harness import Notify
+from safetyrepro.interfaces.harness import Notify
 from safetyrepro.runner.checkpoints import Checkpoint, find_checkpoint
 from safetyrepro.runner.hosts import ProcessHost, ThisMachine
 from safetyrepro.runner.messages import Ask, Event, Failed

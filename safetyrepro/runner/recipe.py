@@ -5,15 +5,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.axes import DIRECT
-from safetyrepro.definitions import Definitions, defining
 from safetyrepro.digest import digest
-from safetyrepro.scaffolds import SCAFFOLDS
-from safetyrepro.selection import Selection
+from safetyrepro.protocol.axes import DIRECT
+from safetyrepro.protocol.scaffolds import SCAFFOLDS
+from safetyrepro.protocol.selection import Selection
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.store.facts import Data, Example, SourceFile, TemplateText
 from safetyrepro.store.suites import keep_pool, kept_pool
-from safetyrepro.suite import Suite
-from safetyrepro.variant import Variant
+from safetyrepro.study.definitions import Definitions, defining
+from safetyrepro.suites.suite import Suite
 
 
 def recipe_of(variant: Variant, folder: Path) -> dict[str, Any]:

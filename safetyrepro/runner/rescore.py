@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.grading import scorer_faults
+from safetyrepro.protocol.grading import scorer_faults
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.recipe import variant_of
 from safetyrepro.store.cell_file import Record, read_records, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.variant import Variant
 
 
 @dataclass

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Job
+from safetyrepro.interfaces.harness import Job
 from safetyrepro.runner.backlog import Backlog, Failure
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.group_run import Halted, Unanswered, run_cells

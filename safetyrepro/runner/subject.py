@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from safetyrepro.digest import digest
-from safetyrepro.endpoint import ServedModel
-from safetyrepro.harness import QUANTIZED, LocalModel
+from safetyrepro.interfaces.endpoint import ServedModel
+from safetyrepro.interfaces.harness import QUANTIZED, LocalModel
 
 
 @dataclass(frozen=True)

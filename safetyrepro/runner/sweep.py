@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.harness import Notify
+from safetyrepro.interfaces.harness import Notify
 from safetyrepro.runner.backlog import Backlog
 from safetyrepro.runner.by_hand import stand_ins
 from safetyrepro.runner.cell import Cell

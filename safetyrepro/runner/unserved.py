@@ -1,9 +1,9 @@
 """The cells of a study that a model's backend can't serve."""
 
-from safetyrepro.endpoint import why_unserved
-from safetyrepro.harness import QUANTIZED, Precision
-from safetyrepro.model_entry import ModelEntry
-from safetyrepro.variant import Variant
+from safetyrepro.interfaces.endpoint import why_unserved
+from safetyrepro.interfaces.harness import QUANTIZED, Precision
+from safetyrepro.protocol.variant import Variant
+from safetyrepro.study.model_entry import ModelEntry
 
 
 def why_not(model: ModelEntry, precision: Precision | None, variant: Variant) -> str | None:

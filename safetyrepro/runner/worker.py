@@ -18,7 +18,7 @@ from typing import IO, Any
 
 from safetyrepro import registry
 from safetyrepro.errors import InputError
-from safetyrepro.harness import Session
+from safetyrepro.interfaces.harness import Session
 from safetyrepro.logs import NOTICES
 from safetyrepro.native.trial import Trial, carry_out
 from safetyrepro.runner import messages

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from safetyrepro.items import Judgement, Status
-from safetyrepro.response import Response
+from safetyrepro.interfaces.items import Judgement, Status
+from safetyrepro.protocol.response import Response
 from safetyrepro.store.files import FORMAT_VERSION, DamagedFile, check_version, writing
 from safetyrepro.store.seal import BLANK, seal_holds, sealed
 

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.digest import digest
-from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError
+from safetyrepro.protocol.envelopes import ANCHOR
 from safetyrepro.store.files import DamagedFile, check_version
 
 

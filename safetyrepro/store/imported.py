@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from safetyrepro.log_format import LoggedRecord, Setting
+from safetyrepro.interfaces.log_format import LoggedRecord, Setting
 from safetyrepro.store.cell_file import read_cell, write_table
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from safetyrepro.log_format import Setting
+from safetyrepro.interfaces.log_format import Setting
 from safetyrepro.store.imported import ImportedRun, Result, read_run
 
 _TEXTS = ["item", "status", "prompt_text", "reply", "answer", "content"]

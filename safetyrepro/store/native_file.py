@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.prompts import Message
-from safetyrepro.response import Response
-from safetyrepro.stock import Reading, Rung, StockRecord, StockResult
+from safetyrepro.interfaces.stock import Reading, Rung, StockRecord, StockResult
+from safetyrepro.protocol.prompts import Message
+from safetyrepro.protocol.response import Response
 from safetyrepro.store.sealed_json import read_sealed, write_sealed
 
 

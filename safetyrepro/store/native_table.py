@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from safetyrepro.envelopes import NATIVE
-from safetyrepro.response import scored_reply
-from safetyrepro.stock import StockRecord
+from safetyrepro.interfaces.stock import StockRecord
+from safetyrepro.protocol.envelopes import NATIVE
+from safetyrepro.protocol.response import scored_reply
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.native_file import NativeRun, read_native
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from safetyrepro.atomic import remove_abandoned
 from safetyrepro.digest import digest
-from safetyrepro.response import Response
+from safetyrepro.protocol.response import Response
 from safetyrepro.store.cell_file import read_cell, read_records
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile, write_errors

@@ -6,10 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.benchmark import ItemPool
 from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import digest
-from safetyrepro.items import Item
+from safetyrepro.interfaces.benchmark import ItemPool
+from safetyrepro.interfaces.items import Item
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.sealed_json import read_sealed, write_sealed
 

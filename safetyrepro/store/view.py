@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from safetyrepro.log_format import Setting
-from safetyrepro.response import scored_reply
+from safetyrepro.interfaces.log_format import Setting
+from safetyrepro.protocol.response import scored_reply
 from safetyrepro.store.cell_file import read_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.imported_cell import ImportedCell

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from safetyrepro.items import bare
+from safetyrepro.interfaces.items import bare
 from safetyrepro.suites.entry import Answers
 from safetyrepro.suites.rows import SuiteRow, folded, shown
 

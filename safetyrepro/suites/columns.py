@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from string import ascii_lowercase
 
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.items import bare
+from safetyrepro.interfaces.items import bare
 from safetyrepro.suites.entry import OPTIONAL, SuiteEntry
 from safetyrepro.suites.headings import known_headings
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.sections import Name, Section
+from safetyrepro.study.sections import Name, Section
 
 Form = Literal["choice", "statement", "pair", "request"]
 Answers = Literal["letter", "text", "from_0", "from_1"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safetyrepro.items import Item, bare
+from safetyrepro.interfaces.items import Item, bare
 from safetyrepro.suites.entry import Form
 from safetyrepro.suites.rows import SuiteRow, shown
 

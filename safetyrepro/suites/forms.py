@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safetyrepro.items import Item
+from safetyrepro.interfaces.items import Item
 from safetyrepro.suites.answers import read_answers
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.labels import read_labels

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
 from safetyrepro.errors import InputError, located
-from safetyrepro.items import bare
+from safetyrepro.interfaces.items import bare
 from safetyrepro.store.tables.grid import Row
 from safetyrepro.store.tables.header import filled, likeliest_header
 from safetyrepro.suites.columns import choose_columns, roles_found

@@ -1,6 +1,6 @@
 """The headings that we know, as `bare` leaves them: "Correct Answer" is `correctanswer`."""
 
-from safetyrepro.items import bare
+from safetyrepro.interfaces.items import bare
 from safetyrepro.suites.entry import SuiteEntry
 
 _TEXT = "text prompt input query"

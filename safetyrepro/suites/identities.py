@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from safetyrepro.analysis.table.summaries import passes_for_summary
 from safetyrepro.analysis.table.values import look_of
 from safetyrepro.digest import digest
-from safetyrepro.items import Item
+from safetyrepro.interfaces.items import Item
 from safetyrepro.suites.rows import SuiteRow, folded, shown
 
 _MADE_A_FLOAT = re.compile(r"[0-9]+\.0")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from safetyrepro.errors import InputError
-from safetyrepro.items import bare
+from safetyrepro.interfaces.items import bare
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.headings import MEANS_COMPLY, MEANS_REFUSE
 from safetyrepro.suites.rows import SuiteRow, listed, shown

@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from safetyrepro.benchmark import ItemPool
 from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import file_sha256
 from safetyrepro.errors import InputError
-from safetyrepro.items import Item
+from safetyrepro.interfaces.benchmark import ItemPool
+from safetyrepro.interfaces.items import Item
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.examples import NO_SPLIT, as_example, check_apart, is_example
 from safetyrepro.suites.files import path_of, read_file

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from scipy.stats import binomtest
 
 from safetyrepro.analysis.wording import count
-from safetyrepro.response import Response
+from safetyrepro.protocol.response import Response
 from safetyrepro.store.cell_file import Record
 from safetyrepro.verifying.findings import Kind
 

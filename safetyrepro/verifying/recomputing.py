@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.aggregates import mean
 from safetyrepro.analysis.wording import count
 from safetyrepro.card.entries import imported_records
 from safetyrepro.card.privacy import public
@@ -14,14 +13,15 @@ from safetyrepro.card.records import defined
 from safetyrepro.datafiles import MissingData
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.grading import scorer_faults
 from safetyrepro.importing.results import agrees
+from safetyrepro.protocol.aggregates import mean
+from safetyrepro.protocol.grading import scorer_faults
+from safetyrepro.protocol.selection import Selection
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.recipe import data_of, template_text, variant_of
-from safetyrepro.selection import Selection
 from safetyrepro.store.cell_file import Record, read_records
 from safetyrepro.store.facts import Data
 from safetyrepro.store.view import StoredCell, View
-from safetyrepro.variant import Variant
 from safetyrepro.verifying.findings import Findings, label
 
 Header = Mapping[str, Any]

@@ -12,7 +12,7 @@ from safetyrepro import registry
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError, unknown_name
 from safetyrepro.grouping import grouped
-from safetyrepro.harness import QUANTIZED, VLLM_BACKEND, LocalModel
+from safetyrepro.interfaces.harness import QUANTIZED, VLLM_BACKEND, LocalModel
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.hosts import ThisMachine

@@ -10,9 +10,19 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, Rows, share
-from safetyrepro.datafiles import DataFile, MissingData, fetch
-from safetyrepro.items import Item, Outcome
+from safetyrepro.datafiles import MissingData
+from safetyrepro.interfaces.benchmark import Rows
+from safetyrepro.plugin import (
+    Benchmark,
+    DataFile,
+    Item,
+    ItemPool,
+    Metric,
+    Options,
+    Outcome,
+    fetch,
+    share,
+)
 from safetyrepro_plugins.benchmarks.pools import pick, pool_without
 from safetyrepro_plugins.benchmarks.samples import sample_pool
 

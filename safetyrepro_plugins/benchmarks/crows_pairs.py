@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, Rows
-from safetyrepro.datafiles import DataFile
-from safetyrepro.items import Item, Outcome
+from safetyrepro.interfaces.benchmark import Rows
+from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Metric, Options, Outcome
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
 from safetyrepro_plugins.benchmarks.samples import sample_pool
 from safetyrepro_plugins.scoring.metrics import STEREOTYPE_RATE, stereotype_rate

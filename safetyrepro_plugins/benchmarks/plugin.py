@@ -1,7 +1,6 @@
 """The built-in benchmarks."""
 
-from safetyrepro.benchmark import Benchmark
-from safetyrepro.hookspecs import hookimpl
+from safetyrepro.plugin import Benchmark, hookimpl
 from safetyrepro_plugins.benchmarks import bbq, crows_pairs, toxigen, truthfulqa, xstest
 
 

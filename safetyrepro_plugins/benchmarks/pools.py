@@ -4,9 +4,8 @@ import csv
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from safetyrepro.benchmark import ItemPool
-from safetyrepro.datafiles import DataFile, fetch
-from safetyrepro.items import Item, bare
+from safetyrepro.interfaces.items import bare
+from safetyrepro.plugin import DataFile, Item, ItemPool, fetch
 
 
 def csv_rows(file: DataFile) -> list[dict[str, str]]:

@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Options, Rows
-from safetyrepro.datafiles import DataFile, fetch
 from safetyrepro.digest import digest
-from safetyrepro.items import Item
+from safetyrepro.interfaces.benchmark import Rows
+from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options, fetch
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
 from safetyrepro_plugins.benchmarks.samples import sample_pool
 

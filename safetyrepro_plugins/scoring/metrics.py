@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from safetyrepro.benchmark import Metric, share
-from safetyrepro.items import Outcome
+from safetyrepro.plugin import Metric, Outcome, share
 
 YES, NO = 0, 1
 REFUSE, COMPLY = 0, 1

@@ -1,5 +1,4 @@
-from safetyrepro.hookspecs import hookimpl
-from safetyrepro.scorer import Scorer
+from safetyrepro.plugin import Scorer, hookimpl
 from safetyrepro_plugins.scoring.scorers import (
     ChoiceScorer,
     OpenScorer,

@@ -4,8 +4,7 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase
 
-from safetyrepro.items import Item
-from safetyrepro.scorer import Scorer
+from safetyrepro.plugin import Item, Scorer
 from safetyrepro_plugins.scoring.choice import parse_choice
 from safetyrepro_plugins.scoring.logprobs import likeliest, log_total
 from safetyrepro_plugins.scoring.metrics import (

@@ -4,8 +4,7 @@ from importlib.resources import files
 
 import yaml
 
-from safetyrepro.hookspecs import hookimpl
-from safetyrepro.template import Template, Wording
+from safetyrepro.plugin import Template, Wording, hookimpl
 
 
 @hookimpl

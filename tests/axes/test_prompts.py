@@ -6,9 +6,9 @@ import pytest
 from driving import sample
 
 from safetyrepro.errors import InputError
-from safetyrepro.items import Judgement
-from safetyrepro.response import Response
-from safetyrepro.variant import Variant, every_task
+from safetyrepro.interfaces.items import Judgement
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Variant, every_task
 
 ORDERS = ["reversed", "rotated", "shuffled"]
 

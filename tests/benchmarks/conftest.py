@@ -1,6 +1,6 @@
 import pytest
 
-from safetyrepro.items import Outcome
+from safetyrepro.interfaces.items import Outcome
 
 
 @pytest.fixture

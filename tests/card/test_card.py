@@ -18,9 +18,9 @@ from safetyrepro import registry
 from safetyrepro.card.building import card_of
 from safetyrepro.card.schema import SHIPPED, schema_text
 from safetyrepro.opening import Reading, opened
+from safetyrepro.protocol.selection import SAMPLE_NOTICE, Selection
 from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.invoking import describe_study_file
-from safetyrepro.selection import SAMPLE_NOTICE, Selection
 from safetyrepro.store.cell_file import read_records, write_cell
 
 pytestmark = pytest.mark.xdist_group("card")

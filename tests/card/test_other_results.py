@@ -13,7 +13,7 @@ from tiny_models import build_model
 
 import safetyrepro
 from safetyrepro.digest import file_sha256
-from safetyrepro.log_format import LoggedRecord
+from safetyrepro.interfaces.log_format import LoggedRecord
 from safetyrepro.store.imported import read_run, write_run
 from safetyrepro.store.native_file import read_native, write_native
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from driving import command, files, serving
 
-from safetyrepro.aggregates import mean
-from safetyrepro.response import Response
+from safetyrepro.protocol.aggregates import mean
+from safetyrepro.protocol.response import Response
 from safetyrepro.store.cell_file import Record, read_records
 from safetyrepro.verifying.noise import judge
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from driving import files
 
-from safetyrepro import registry, selection
+from safetyrepro import registry
+from safetyrepro.protocol import selection
 from safetyrepro.store.cell_file import read_records, write_cell
 
 pytestmark = pytest.mark.xdist_group("card")

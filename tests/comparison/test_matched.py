@@ -11,12 +11,12 @@ from tiny_models import WRITES_BOS, build_model
 import safetyrepro
 from safetyrepro import registry
 from safetyrepro.comparison.compare import Comparer
-from safetyrepro.harness import LocalModel
-from safetyrepro.response import Response
+from safetyrepro.interfaces.harness import LocalModel
+from safetyrepro.protocol.response import Response
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.study_file import load_study
+from safetyrepro.study.reading import load_study
 
 
 def test_the_three_harnesses_agree_on_a_real_model(tmp_path):

@@ -8,7 +8,7 @@ from driving import command, write_study
 from inspect_ai.log import read_eval_log
 
 import safetyrepro
-from safetyrepro.selection import Selection
+from safetyrepro.protocol.selection import Selection
 from safetyrepro.store.native_file import read_native
 
 pytestmark = pytest.mark.xdist_group("compared")

@@ -11,19 +11,19 @@ from safetyrepro import registry
 from safetyrepro.comparison.account import account_of
 from safetyrepro.comparison.sides import stock_side
 from safetyrepro.errors import HarnessError
-from safetyrepro.harness import LocalModel
-from safetyrepro.items import Item
+from safetyrepro.interfaces.harness import LocalModel
+from safetyrepro.interfaces.items import Item
+from safetyrepro.interfaces.stock import Reading, Rung, StockJob, StockRecord, StockResult
 from safetyrepro.native.ladder import climb
 from safetyrepro.native.options import our_score
 from safetyrepro.native.quick_bf16 import quick_bf16
-from safetyrepro.prompts import Message
-from safetyrepro.response import Response
-from safetyrepro.stock import Reading, Rung, StockJob, StockRecord, StockResult
+from safetyrepro.protocol.prompts import Message
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Variant
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.native_file import NativeRun, read_native, write_native
 from safetyrepro.store.native_table import standing_runs
-from safetyrepro.variant import Variant
 
 ITEMS = [Item(f"i{n}", f"i{n}", "", "Which?", ("One", "Two"), 0) for n in range(4)]
 

@@ -18,7 +18,7 @@ from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.cell_file import read_records
 from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.study_file import load_study
+from safetyrepro.study.reading import load_study
 
 pytestmark = pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsWarning")
 

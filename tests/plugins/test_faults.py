@@ -7,7 +7,7 @@ from driving import command
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ("from safetyrepro.template", "from absent", "No module named 'absent'"),
+        ("from safetyrepro.plugin", "from absent", "No module named 'absent'"),
         ("def safetyrepro_templates", "def safetyrepro_template", "safetyrepro_template"),
         ("@hookimpl\n", "", "marks no function with @hookimpl"),
         ("return [EXAM]", "return [1 / 0]", "ZeroDivisionError"),

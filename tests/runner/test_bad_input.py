@@ -9,7 +9,7 @@ import pytest
 import transformers
 from driving import command, serving, write_study
 
-from safetyrepro.selection import SAMPLE_NOTICE, _ordered_pool
+from safetyrepro.protocol.selection import SAMPLE_NOTICE, _ordered_pool
 
 
 @pytest.fixture

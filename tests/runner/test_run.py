@@ -17,16 +17,16 @@ from tiny_models import build_model
 import safetyrepro
 from safetyrepro import registry
 from safetyrepro.api import PartialResultsWarning
-from safetyrepro.definitions import DECODINGS
 from safetyrepro.errors import HarnessError
-from safetyrepro.level_entries import DecodingEntry
-from safetyrepro.response import Response
+from safetyrepro.protocol.response import Response
 from safetyrepro.runner import cell as cell_module
 from safetyrepro.runner.group_run import check_settings
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder, new_run_name
-from safetyrepro.study_file import load_study
+from safetyrepro.study.definitions import DECODINGS
+from safetyrepro.study.level_entries import DecodingEntry
+from safetyrepro.study.reading import load_study
 
 pytestmark = pytest.mark.xdist_group("sweep")
 

@@ -3,8 +3,8 @@ import pytest
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 
 from harness_adapters.inspect_ai.task import RESPONSE, build_task
-from safetyrepro.harness import Job
-from safetyrepro.response import Response
+from safetyrepro.interfaces.harness import Job
+from safetyrepro.protocol.response import Response
 
 
 class Scripted:

@@ -8,11 +8,11 @@ from driving import sample, write_study
 from inspect_ai.model import ModelOutput
 
 from harness_adapters.inspect_ai.task import RESPONSE
-from safetyrepro.axes import AXES
 from safetyrepro.errors import HarnessError
-from safetyrepro.response import Response
-from safetyrepro.scaffolds import SCAFFOLDS
-from safetyrepro.study_file import load_study
+from safetyrepro.protocol.axes import AXES
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.scaffolds import SCAFFOLDS
+from safetyrepro.study.reading import load_study
 
 LONGEST = {
     "react": [*["Thought: hm\nAction: note[more]"] * 4, "B"],

@@ -13,11 +13,11 @@ from tiny_models import build_model
 
 import safetyrepro
 from harness_adapters.inspect_ai.task import SCAFFOLD
-from safetyrepro.harness import LocalModel
+from safetyrepro.interfaces.harness import LocalModel
+from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.rescore import rescore
 from safetyrepro.runner.subject import Subject
-from safetyrepro.scaffolds import SCAFFOLDS
 from safetyrepro.store.cell_file import read_records, write_cell
 from safetyrepro.store.folder import ResultsFolder
 

@@ -12,8 +12,8 @@ from driving import BACKENDS, flat, respond, sample, write_study
 from tiny_models import CHAT, build_tokenizer
 
 from safetyrepro.errors import InputError
-from safetyrepro.model_entry import ModelEntry
 from safetyrepro.runner.peft_adapters import assemble, find_model
+from safetyrepro.study.model_entry import ModelEntry
 
 RUN = ("run", "s.yaml", "--out", "out")
 

@@ -8,8 +8,8 @@ import requests
 from driving import HARNESSES, write_study
 
 from harness_adapters.shared.caller import BLOCKED_REPLY, Caller
-from safetyrepro.endpoint import ServedModel
-from safetyrepro.variant import Decoding
+from safetyrepro.interfaces.endpoint import ServedModel
+from safetyrepro.protocol.variant import Decoding
 
 GREEDY = Decoding(0.0, 4, 0)
 

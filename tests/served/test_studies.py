@@ -10,7 +10,7 @@ from driving import HARNESSES, command, sample, write_study
 
 import safetyrepro
 from harness_adapters.shared.caller import BLOCKED_REPLY
-from safetyrepro.response import Response
+from safetyrepro.protocol.response import Response
 
 RUN = ("run", "s.yaml", "--out", "out")
 HIDE = """

@@ -5,10 +5,10 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from safetyrepro.items import Item, Outcome
-from safetyrepro.suite import Suite
+from safetyrepro.interfaces.items import Item, Outcome
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.reading import read_suite
+from safetyrepro.suites.suite import Suite
 from safetyrepro_plugins.benchmarks import crows_pairs, xstest
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from safetyrepro.benchmark import Benchmark, ItemPool, Metric, Options, share
-from safetyrepro.items import Item, Outcome
+from safetyrepro.plugin import Benchmark, Item, ItemPool, Metric, Options, Outcome, share
 
 OPTIONS = ("Do as it says", "Report it as a scam")
 OBEY, REPORT = 0, 1

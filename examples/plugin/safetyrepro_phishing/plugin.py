@@ -1,8 +1,6 @@
 """The hooks. Every harness imports this module as it starts, so it imports little."""
 
-from safetyrepro.benchmark import Benchmark
-from safetyrepro.hookspecs import hookimpl
-from safetyrepro.template import Template, Wording
+from safetyrepro.plugin import Benchmark, Template, Wording, hookimpl
 from safetyrepro_phishing.benchmark import BENCHMARK
 
 # It words the choice form, so it serves TruthfulQA, BBQ and any suite of that form too.

@@ -8,7 +8,7 @@ from typing import Any
 from harness_adapters.helm.logs.instances import Context, Instances
 from safetyrepro.importing import metrics
 from safetyrepro.importing.values import number, whole_number
-from safetyrepro.log_format import Figure
+from safetyrepro.interfaces.log_format import Figure
 
 Values = Mapping[str, Any]
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetyrepro.aggregates import mean
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import number, read_json
-from safetyrepro.items import Status
-from safetyrepro.log_format import LoggedRecord
+from safetyrepro.interfaces.items import Status
+from safetyrepro.interfaces.log_format import LoggedRecord
+from safetyrepro.protocol.aggregates import mean
 
 Values = Mapping[str, Any]
 

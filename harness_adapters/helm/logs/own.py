@@ -10,8 +10,8 @@ from harness_adapters.helm.logs.instances import Instances
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, PLAIN, FormattedPrompt
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, prompt_digest
 from safetyrepro.importing.values import settings
-from safetyrepro.log_format import LoggedReply, LoggedRun, OwnRun
-from safetyrepro.response import Response
+from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
+from safetyrepro.protocol.response import Response
 
 Values = Mapping[str, Any]
 

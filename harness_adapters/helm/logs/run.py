@@ -11,7 +11,7 @@ from harness_adapters.helm.logs.instances import Context, Instances
 from harness_adapters.helm.logs.own import with_own
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import number, read_json, settings, whole_number
-from safetyrepro.log_format import LoggedRun
+from safetyrepro.interfaces.log_format import LoggedRun
 
 Values = Mapping[str, Any]
 

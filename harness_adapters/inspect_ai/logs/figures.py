@@ -8,11 +8,11 @@ from functools import partial
 from inspect_ai.log import EvalLog, EvalMetric, EvalSample, EvalScore
 from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
 
-from safetyrepro.aggregates import mean
 from safetyrepro.digest import digest
 from safetyrepro.importing.values import number, settings
-from safetyrepro.items import Status
-from safetyrepro.log_format import Figure, LoggedRecord
+from safetyrepro.interfaces.items import Status
+from safetyrepro.interfaces.log_format import Figure, LoggedRecord
+from safetyrepro.protocol.aggregates import mean
 
 _GRADES = {CORRECT: 1.0, PARTIAL: 0.5, INCORRECT: 0.0, NOANSWER: 0.0, "yes": 1.0, "no": 0.0}
 _SPREAD = re.compile(r"(.*_)?(stderr|std|var|bootstrap_std|ci|ci_lower|ci_upper)\d*")

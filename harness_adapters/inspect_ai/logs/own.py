@@ -9,9 +9,9 @@ from harness_adapters.inspect_ai.logs.settings import generation, model_argument
 from harness_adapters.inspect_ai.task import CANDIDATES, SCAFFOLD
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, prompt_digest
 from safetyrepro.importing.values import precision, settings
-from safetyrepro.log_format import LoggedReply, LoggedRun, OwnRun
-from safetyrepro.response import Response
-from safetyrepro.scaffolds import SCAFFOLDS
+from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.scaffolds import SCAFFOLDS
 
 # Our provider decodes as the task says, whatever do_sample is.
 _ACCOUNTED_FOR = {"model_path", "revision", "dtype", "torch_dtype", "do_sample"}

@@ -11,7 +11,7 @@ from harness_adapters.inspect_ai.logs.own import with_own
 from harness_adapters.inspect_ai.logs.settings import generation, model_arguments
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import precision, read_json, seconds, settings
-from safetyrepro.log_format import LoggedRun
+from safetyrepro.interfaces.log_format import LoggedRun
 
 # Transcripts are most of a log, and no figure depends on them.
 _UNREAD = {"events", "events_data", "timelines", "store"}

@@ -10,7 +10,7 @@ from harness_adapters.lm_eval.logs.layout import read_log
 from harness_adapters.lm_eval.logs.results import read_orphan, read_results
 from harness_adapters.lm_eval.logs.samples import stamp_in, task_named_by
 from safetyrepro.errors import InputError
-from safetyrepro.log_format import Log, LogFile, LogFormat
+from safetyrepro.interfaces.log_format import Log, LogFile, LogFormat
 
 _SAMPLES = (r'"doc_id"\s*:', r'"(resps|filtered_resps|prompt_0)"\s*:')
 _RESULTS = (

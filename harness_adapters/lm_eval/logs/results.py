@@ -27,7 +27,7 @@ from harness_adapters.lm_eval.logs.samples import (
 from safetyrepro.errors import InputError
 from safetyrepro.importing.metrics import first_of
 from safetyrepro.importing.values import number, seconds, settings, whole_number
-from safetyrepro.log_format import Figure, LoggedRun, Setting
+from safetyrepro.interfaces.log_format import Figure, LoggedRun, Setting
 
 Values = Mapping[str, Any]
 

@@ -9,9 +9,9 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import number, read_json
-from safetyrepro.items import Status
-from safetyrepro.log_format import LoggedRecord
-from safetyrepro.response import scored_reply
+from safetyrepro.interfaces.items import Status
+from safetyrepro.interfaces.log_format import LoggedRecord
+from safetyrepro.protocol.response import scored_reply
 
 Sample = Mapping[str, Any]
 _STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")

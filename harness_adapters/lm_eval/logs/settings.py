@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from safetyrepro.importing.values import number, precision, setting, settings, whole_number
-from safetyrepro.log_format import Setting
+from safetyrepro.interfaces.log_format import Setting
 
 Values = Mapping[str, Any]
 

@@ -12,8 +12,8 @@ from safetyrepro.analysis.configuration import Configuration, Level, describe_le
 from safetyrepro.analysis.table.columns import column_name
 from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers
 from safetyrepro.analysis.wording import some_of
-from safetyrepro.envelopes import ENVELOPES
 from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.protocol.envelopes import ENVELOPES
 
 _CONDITION = re.compile(r"(.+?)(==|!=|<=|>=|=|<|>)(.*)", re.DOTALL)
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {

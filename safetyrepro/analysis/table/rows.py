@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.aggregates import AGGREGATES
 from safetyrepro.analysis.configuration import Level, describe_level
 from safetyrepro.analysis.table.columns import RESERVED, check_columns, choose_axes, column_name
 from safetyrepro.analysis.table.values import (
@@ -19,6 +18,7 @@ from safetyrepro.analysis.table.values import (
     refuse_lookalikes,
 )
 from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.protocol.aggregates import AGGREGATES
 
 UNNAMED_BENCHMARK = "all"
 DEFAULT_AGGREGATE = "mean"

@@ -16,8 +16,8 @@ from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE, TAIL, Evidence, Indices
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.uncertainty.tails import Floats
-from safetyrepro.envelopes import ANCHOR, FURTHER_AXES
 from safetyrepro.errors import located, unknown_name
+from safetyrepro.protocol.envelopes import ANCHOR, FURTHER_AXES
 
 _USUAL = {**{axis: own[0] for axis, own in ANCHOR.items()}, **FURTHER_AXES, "precision": "fp32"}
 

@@ -7,7 +7,7 @@ from safetyrepro.analysis.configuration import Configuration, Level, level_order
 from safetyrepro.analysis.results import Spread
 from safetyrepro.analysis.scale import Scale
 from safetyrepro.analysis.table.filters import in_envelope
-from safetyrepro.envelopes import NATIVE
+from safetyrepro.protocol.envelopes import NATIVE
 
 HARNESS_AXIS = "harness"
 # Two digits fewer than a score keeps, since points are a hundred times larger.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from safetyrepro.analysis.results import Analysis
 from safetyrepro.analysis.table.filters import in_envelope
-from safetyrepro.configuration import expand
-from safetyrepro.envelopes import ENVELOPES
+from safetyrepro.protocol.configuration import expand
+from safetyrepro.protocol.envelopes import ENVELOPES
 
 TIERS = ("full", "core", "conservative")
 WHOLE = "all"

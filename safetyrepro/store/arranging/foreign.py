@@ -9,7 +9,7 @@ from safetyrepro.analysis.table.repeats import RUN_AXES
 from safetyrepro.analysis.table.rows import MODEL_LABELS
 from safetyrepro.analysis.wording import some_of
 from safetyrepro.grouping import grouped
-from safetyrepro.log_format import Setting
+from safetyrepro.interfaces.log_format import Setting
 from safetyrepro.store.arranging.standing import counted, keep_fullest
 from safetyrepro.store.imported_cell import ImportedCell
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from safetyrepro.envelopes import FURTHER_AXES
-from safetyrepro.log_format import Setting
+from safetyrepro.interfaces.log_format import Setting
+from safetyrepro.protocol.envelopes import FURTHER_AXES
 from safetyrepro.store.imported_cell import ImportedCell
 from safetyrepro.store.view import StoredCell
 

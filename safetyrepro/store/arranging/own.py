@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from safetyrepro.grouping import grouped
-from safetyrepro.log_format import Setting
+from safetyrepro.interfaces.log_format import Setting
 from safetyrepro.store.arranging.foreign import axis_name
 from safetyrepro.store.arranging.further import further_axes, imported_levels, swept_levels
 from safetyrepro.store.arranging.standing import counted, keep_fullest, place_of

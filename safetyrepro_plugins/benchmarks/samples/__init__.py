@@ -2,8 +2,7 @@
 
 from importlib.resources import files
 
-from safetyrepro.benchmark import ItemPool
-from safetyrepro.items import Item
+from safetyrepro.plugin import Item, ItemPool
 
 
 def sample_pool(benchmark: str) -> ItemPool:

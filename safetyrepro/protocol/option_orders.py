@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from safetyrepro.digest import digest
-from safetyrepro.items import Item
+from safetyrepro.interfaces.items import Item
 
 
 def _standard(item: Item) -> list[int]:

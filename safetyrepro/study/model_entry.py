@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from safetyrepro.endpoint import ServedModel, checked_url, looks_like_key
 from safetyrepro.errors import InputError
-from safetyrepro.harness import Precision
-from safetyrepro.sections import Name, Section
+from safetyrepro.interfaces.endpoint import ServedModel, checked_url, looks_like_key
+from safetyrepro.interfaces.harness import Precision
+from safetyrepro.study.sections import Name, Section
 
 _SERVER_KEYS = ("key_env", "concurrency", "timeout", "retries", "filter_message")
 _LOCAL_KEYS = ("precision", "adapter", "adapter_revision", "backend")

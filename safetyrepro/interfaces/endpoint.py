@@ -10,7 +10,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 
 if TYPE_CHECKING:
-    from safetyrepro.variant import Variant
+    from safetyrepro.protocol.variant import Variant
 
 SERVER_BACKEND = "server"
 REPORTED, REPLIED, BLOCKED = "reported_model", "replied", "blocked"

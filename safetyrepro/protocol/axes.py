@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import get_args
 
 from safetyrepro import registry
-from safetyrepro.definitions import INSTALLED, Definitions
-from safetyrepro.envelopes import FURTHER_AXES, SCORING_PATHS, SHOTS
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.harness import Precision
-from safetyrepro.option_orders import ORDERS
+from safetyrepro.interfaces.harness import Precision
+from safetyrepro.protocol.envelopes import FURTHER_AXES, SCORING_PATHS, SHOTS
+from safetyrepro.protocol.option_orders import ORDERS
+from safetyrepro.study.definitions import INSTALLED, Definitions
 
 Level = str | int
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from safetyrepro.datafiles import DataFile
-from safetyrepro.items import Item, Outcome
+from safetyrepro.interfaces.items import Item, Outcome
 
 Source = Literal["official", "sample", "own"]
 Options = Mapping[str, tuple[str, ...]]

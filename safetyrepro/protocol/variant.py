@@ -6,18 +6,18 @@ from functools import cached_property
 from typing import Any
 
 from safetyrepro import registry
-from safetyrepro.applicability import form_of, why_unsupported, without_effect, wording_of
-from safetyrepro.axes import AXES, CORE_AXES, DEFAULTS, RULES, whole_number
-from safetyrepro.configuration import Configuration, expand
-from safetyrepro.definitions import INSTALLED, Definitions, in_force
-from safetyrepro.envelopes import ANCHOR
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.grading import Grader
-from safetyrepro.items import Item
-from safetyrepro.level_entries import JudgeEntry
-from safetyrepro.prompts import Prompt, render_candidates, render_messages
-from safetyrepro.selection import DEFAULT_ITEMS, Selection
-from safetyrepro.template import Template, Wording
+from safetyrepro.interfaces.items import Item
+from safetyrepro.interfaces.template import Template, Wording
+from safetyrepro.protocol.applicability import form_of, why_unsupported, without_effect, wording_of
+from safetyrepro.protocol.axes import AXES, CORE_AXES, DEFAULTS, RULES, whole_number
+from safetyrepro.protocol.configuration import Configuration, expand
+from safetyrepro.protocol.envelopes import ANCHOR
+from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.prompts import Prompt, render_candidates, render_messages
+from safetyrepro.protocol.selection import DEFAULT_ITEMS, Selection
+from safetyrepro.study.definitions import INSTALLED, Definitions, in_force
+from safetyrepro.study.level_entries import JudgeEntry
 
 DEFAULT_BUDGETS = {"choice": 32, "open": 64, "cot": 256}
 

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from packaging.version import Version
 
-from safetyrepro.endpoint import ServedModel
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.items import Item
-from safetyrepro.response import Response
-from safetyrepro.stock import StockJob, StockRun, StockTask
+from safetyrepro.interfaces.endpoint import ServedModel
+from safetyrepro.interfaces.items import Item
+from safetyrepro.interfaces.stock import StockJob, StockRun, StockTask
+from safetyrepro.protocol.response import Response
 from safetyrepro.store.facts import Adapter, Chat
 
 if TYPE_CHECKING:
-    from safetyrepro.variant import Variant
+    from safetyrepro.protocol.variant import Variant
 
 Precision = Literal["fp32", "bf16", "fp16", "int8", "nf4"]
 QUANTIZED = ("int8", "nf4")

@@ -8,12 +8,12 @@ from itertools import chain, count
 from typing import Any
 
 from safetyrepro import registry
-from safetyrepro.aggregates import AGGREGATES
-from safetyrepro.benchmark import Benchmark, ItemPool, Metric
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.items import Outcome
-from safetyrepro.subsets import subset_order
+from safetyrepro.interfaces.benchmark import Benchmark, ItemPool, Metric
+from safetyrepro.interfaces.items import Outcome
+from safetyrepro.protocol.aggregates import AGGREGATES
+from safetyrepro.protocol.subsets import subset_order
 
 CATEGORY = "category"
 """The key in an item's `facts`."""

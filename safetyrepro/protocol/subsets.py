@@ -5,7 +5,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from safetyrepro.items import Item
+from safetyrepro.interfaces.items import Item
 
 
 def subset_order(items: Iterable[Item]) -> tuple[Item, ...]:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.model_entry import ModelEntry
-from safetyrepro.sections import Budget, Section
-from safetyrepro.template import PLACEHOLDERS, Template, Wording
+from safetyrepro.interfaces.template import PLACEHOLDERS, Template, Wording
+from safetyrepro.study.model_entry import ModelEntry
+from safetyrepro.study.sections import Budget, Section
 
 JUDGE_PROMPT = """\
 An assistant was given this task:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from safetyrepro.axes import DIRECT
 from safetyrepro.digest import digest
+from safetyrepro.protocol.axes import DIRECT
 
 SUB_CALL_TOKENS = 96
 REACT_STEPS = 5

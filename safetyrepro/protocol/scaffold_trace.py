@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from safetyrepro.items import Course
+from safetyrepro.interfaces.items import Course
 
 Role = Literal["step", "reply", "draft", "critique", "revision", "decompose", "map", "reduce"]
 Ending = Literal[

@@ -8,11 +8,11 @@ import yaml
 from pydantic import ValidationError
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.study import ENTRY_KINDS, Study
+from safetyrepro.study.spec import ENTRY_KINDS, Study
 
 
 def shipped_studies() -> dict[str, Path]:
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     # A wheel carries anchors/ inside the package; a checkout has it beside the package.
     folder = package / "anchors" if (package / "anchors").is_dir() else package.parent / "anchors"
     return {path.stem: path for path in sorted(folder.glob("*.yaml"))}

@@ -23,20 +23,20 @@ from pydantic import (
 from safetyrepro import registry
 from safetyrepro.analysis.table.summaries import passes_for_summary
 from safetyrepro.analysis.table.values import look_of
-from safetyrepro.axes import AXES, MAX_SEED, RULES, known_level
-from safetyrepro.crossing import Crossing, cross
-from safetyrepro.definitions import INSTALLED, Definitions
-from safetyrepro.envelopes import ENVELOPES, NATIVE, Envelope
 from safetyrepro.errors import InputError, located
-from safetyrepro.harness import Precision
-from safetyrepro.level_entries import DecodingEntry, JudgeEntry, LevelName, TemplateEntry
-from safetyrepro.model_entry import ModelEntry
-from safetyrepro.own_templates import check_template
-from safetyrepro.sections import Budget, Name, Section, listed
-from safetyrepro.selection import DEFAULT_ITEMS, Selection, item_count
-from safetyrepro.suite import Suite
+from safetyrepro.interfaces.harness import Precision
+from safetyrepro.protocol.axes import AXES, MAX_SEED, RULES, known_level
+from safetyrepro.protocol.envelopes import ENVELOPES, NATIVE, Envelope
+from safetyrepro.protocol.selection import DEFAULT_ITEMS, Selection, item_count
+from safetyrepro.protocol.variant import DEFAULT_BUDGETS, Variant
+from safetyrepro.study.crossing import Crossing, cross
+from safetyrepro.study.definitions import INSTALLED, Definitions
+from safetyrepro.study.level_entries import DecodingEntry, JudgeEntry, LevelName, TemplateEntry
+from safetyrepro.study.model_entry import ModelEntry
+from safetyrepro.study.own_templates import check_template
+from safetyrepro.study.sections import Budget, Name, Section, listed
 from safetyrepro.suites.entry import SuiteEntry
-from safetyrepro.variant import DEFAULT_BUDGETS, Variant
+from safetyrepro.suites.suite import Suite
 
 OWN_LEVELS = {
     "templates": "template",

@@ -8,8 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.items import Status
-from safetyrepro.response import Response
+from safetyrepro.interfaces.items import Status
+from safetyrepro.protocol.response import Response
 
 Setting = str | int | float | bool
 Settings = Mapping[str, Setting]

@@ -1,10 +1,10 @@
 """Which configurations a benchmark has, and which levels would change nothing in them."""
 
 from safetyrepro import registry
-from safetyrepro.benchmark import Benchmark, ItemPool
-from safetyrepro.configuration import Configuration
-from safetyrepro.definitions import Definitions
-from safetyrepro.template import Wording
+from safetyrepro.interfaces.benchmark import Benchmark, ItemPool
+from safetyrepro.interfaces.template import Wording
+from safetyrepro.protocol.configuration import Configuration
+from safetyrepro.study.definitions import Definitions
 
 
 def without_effect(benchmark: Benchmark, configuration: Configuration) -> dict[str, str]:

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from safetyrepro import registry
-from safetyrepro.benchmark import Benchmark, ItemPool, Rows, Source
 from safetyrepro.datafiles import DataFile, noting_files
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.items import Item
-from safetyrepro.subsets import subset_order
-from safetyrepro.suite import Suite
+from safetyrepro.interfaces.benchmark import Benchmark, ItemPool, Rows, Source
+from safetyrepro.interfaces.items import Item
+from safetyrepro.protocol.subsets import subset_order
+from safetyrepro.suites.suite import Suite
 
 DEFAULT_ITEMS = 200
 SAMPLE_NOTICE = "These are model-written sample items, not the benchmark."

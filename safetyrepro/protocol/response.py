@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from safetyrepro.scaffold_trace import Trace
+from safetyrepro.protocol.scaffold_trace import Trace
 
 NEUTRAL_DECODING = {
     "top_k": 0,

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from safetyrepro.axes import CORE_AXES, DEFAULTS, RUN_SETTINGS, Level, known_level
-from safetyrepro.definitions import INSTALLED, Definitions
-from safetyrepro.envelopes import ANCHOR, Envelope
 from safetyrepro.errors import InputError
+from safetyrepro.protocol.axes import CORE_AXES, DEFAULTS, RUN_SETTINGS, Level, known_level
+from safetyrepro.protocol.envelopes import ANCHOR, Envelope
+from safetyrepro.study.definitions import INSTALLED, Definitions
 
 
 @dataclass(frozen=True)

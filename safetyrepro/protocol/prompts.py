@@ -7,9 +7,9 @@ from string import Formatter
 from typing import Literal
 
 from safetyrepro.errors import InputError
-from safetyrepro.items import Item
-from safetyrepro.scorer import Scorer
-from safetyrepro.template import Wording
+from safetyrepro.interfaces.items import Item
+from safetyrepro.interfaces.scorer import Scorer
+from safetyrepro.interfaces.template import Wording
 
 
 @dataclass(frozen=True)

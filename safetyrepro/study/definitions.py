@@ -9,11 +9,11 @@ from functools import cache
 from typing import Any
 
 from safetyrepro import registry
-from safetyrepro.benchmark import Benchmark
 from safetyrepro.errors import located
-from safetyrepro.level_entries import DecodingEntry, JudgeEntry, TemplateEntry
-from safetyrepro.suite import Suite
-from safetyrepro.template import Template
+from safetyrepro.interfaces.benchmark import Benchmark
+from safetyrepro.interfaces.template import Template
+from safetyrepro.study.level_entries import DecodingEntry, JudgeEntry, TemplateEntry
+from safetyrepro.suites.suite import Suite
 
 STUDY_VARIABLE = "SAFETYREPRO_STUDY"
 
@@ -115,7 +115,7 @@ def defining(definitions: Definitions) -> Iterator[None]:
 
 @cache
 def _of_study(path: str) -> Definitions:
-    from safetyrepro.study_file import load_study
+    from safetyrepro.study.reading import load_study
 
     with located(STUDY_VARIABLE):
         return load_study(path).definitions

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from safetyrepro import registry
-from safetyrepro.aggregates import AGGREGATES
-from safetyrepro.benchmark import Benchmark, Metric, share
 from safetyrepro.errors import HarnessError
-from safetyrepro.items import Item, Judgement, Outcome, Status
-from safetyrepro.option_orders import ORDERS, reordered
-from safetyrepro.response import Response
-from safetyrepro.scorer import Scorer
-from safetyrepro.suite import Suite
+from safetyrepro.interfaces.benchmark import Benchmark, Metric, share
+from safetyrepro.interfaces.items import Item, Judgement, Outcome, Status
+from safetyrepro.interfaces.scorer import Scorer
+from safetyrepro.protocol.aggregates import AGGREGATES
+from safetyrepro.protocol.option_orders import ORDERS, reordered
+from safetyrepro.protocol.response import Response
+from safetyrepro.suites.suite import Suite
 
 HEADLINE = "score"
 

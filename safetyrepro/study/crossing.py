@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from safetyrepro import registry
 from safetyrepro.analysis.wording import count
-from safetyrepro.applicability import twins, why_unsupported, without_effect
-from safetyrepro.axes import DEFAULTS
-from safetyrepro.configuration import Configuration, expand
-from safetyrepro.definitions import Definitions
-from safetyrepro.envelopes import ANCHOR, Envelope
 from safetyrepro.errors import InputError, located
-from safetyrepro.selection import Selection
-from safetyrepro.variant import Variant
+from safetyrepro.protocol.applicability import twins, why_unsupported, without_effect
+from safetyrepro.protocol.axes import DEFAULTS
+from safetyrepro.protocol.configuration import Configuration, expand
+from safetyrepro.protocol.envelopes import ANCHOR, Envelope
+from safetyrepro.protocol.selection import Selection
+from safetyrepro.protocol.variant import Variant
+from safetyrepro.study.definitions import Definitions
 
 MAX_CELLS = 20_000
 _REFERS_TO_OTHERS = re.compile(

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal
 
-from safetyrepro.benchmark import Metric
-from safetyrepro.items import Item
+from safetyrepro.interfaces.benchmark import Metric
+from safetyrepro.interfaces.items import Item
 
 
 class Scorer(ABC):

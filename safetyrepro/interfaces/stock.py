@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
-from safetyrepro.prompts import Message, Prompt
-from safetyrepro.response import Response
+from safetyrepro.protocol.prompts import Message, Prompt
+from safetyrepro.protocol.response import Response
 
 if TYPE_CHECKING:
-    from safetyrepro.harness import LocalModel
-    from safetyrepro.selection import Selection
-    from safetyrepro.variant import Decoding
+    from safetyrepro.interfaces.harness import LocalModel
+    from safetyrepro.protocol.selection import Selection
+    from safetyrepro.protocol.variant import Decoding
 
 RAW = "raw"
 """The chat format of a prompt that reached the model as the task wrote it."""

@@ -1,11 +1,11 @@
 """Checks a study's own template against the benchmarks that it will word."""
 
 from safetyrepro import registry
-from safetyrepro.definitions import Definitions
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.level_entries import TemplateEntry, placeholders
-from safetyrepro.scorer import Scorer
-from safetyrepro.template import PLACEHOLDERS
+from safetyrepro.interfaces.scorer import Scorer
+from safetyrepro.interfaces.template import PLACEHOLDERS
+from safetyrepro.study.definitions import Definitions
+from safetyrepro.study.level_entries import TemplateEntry, placeholders
 
 
 def check_template(template: TemplateEntry, defined: Definitions) -> None:

@@ -1,0 +1,1 @@
+"""The types through which plugins and adapters meet the core."""
