@@ -1,0 +1,1 @@
+"""Results for a reader: on a terminal, or as a report."""

@@ -11,7 +11,7 @@ from score_tables import cells
 
 from safetyrepro.report.document import Bullets, Section, Table, Verbatim
 from safetyrepro.report.formats import latex
-from safetyrepro.report.markdown import to_markdown
+from safetyrepro.report.formats.markdown import to_markdown
 
 QUICK = ("--resamples", 1000)
 OUR_COMMANDS = {

@@ -8,8 +8,8 @@ from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Note
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.card.model import Card
-from safetyrepro.report import phrases
 from safetyrepro.report.document import Bullets, Part, Section, Table
+from safetyrepro.report.wording import phrases
 
 _ON_TOP = 3
 _MOST_LEFT_OUT = 200

@@ -17,7 +17,7 @@ from safetyrepro.analysis.scale import amount
 from safetyrepro.analysis.wording import count
 from safetyrepro.grouping import grouped
 from safetyrepro.report.facing import Facing
-from safetyrepro.report.phrases import most_telling_first, verdict_word
+from safetyrepro.report.wording.phrases import most_telling_first, verdict_word
 
 # By the verdict's word, a heading and what it means. Untested pairs get one of the last three.
 GROUPS = {

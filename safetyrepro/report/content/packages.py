@@ -10,8 +10,6 @@ from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
 from safetyrepro.analysis.wording import count
 from safetyrepro.comparison.inputs import first_diffs
 from safetyrepro.comparison.results import Absent, Comparison, PromptDiff
-from safetyrepro.report import comparison_words as words
-from safetyrepro.report import harnesses
 from safetyrepro.report.content.records import Records
 from safetyrepro.report.content.spreads import (
     Placed,
@@ -31,6 +29,8 @@ from safetyrepro.report.document import (
     Sensitive,
 )
 from safetyrepro.report.figures.harnesses import draw_accounts
+from safetyrepro.report.wording import comparison_words as words
+from safetyrepro.report.wording.harness_flips import flip_sentences
 
 _FLIPS_LISTED, _DIFFED = 200, 12
 _ITEMS_LISTED = 30
@@ -60,7 +60,7 @@ def package_parts(analysis: Analysis, found: Found, records: Records, *, text: b
     flips = [
         f"{name}: {sentence}."
         for name, benchmark in analysis.benchmarks.items()
-        for sentence in harnesses.flip_sentences(benchmark.harness_flips)
+        for sentence in flip_sentences(benchmark.harness_flips)
     ]
     if flips:
         flips[_FLIPS_LISTED:] = (

@@ -11,7 +11,7 @@ from safetyrepro.analysis.wording import count
 from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Chart, Table
 from safetyrepro.report.figures.harnesses import draw_spreads
-from safetyrepro.report.phrases import spread_size
+from safetyrepro.report.wording.phrases import spread_size
 
 _ROWS_DRAWN, _ROWS_LISTED = 24, 200
 

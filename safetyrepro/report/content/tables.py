@@ -6,11 +6,11 @@ from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Part
 from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
 from safetyrepro.analysis.wording import some_of
 from safetyrepro.comparison.results import Absent, Comparison
-from safetyrepro.report import comparison_words, phrases
 from safetyrepro.report.content.claims import doubts_of
 from safetyrepro.report.content.spreads import spread_table, spreads_of
 from safetyrepro.report.document import Section, Table
 from safetyrepro.report.facing import Facing
+from safetyrepro.report.wording import comparison_words, phrases
 
 
 def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> Iterator[Section]:

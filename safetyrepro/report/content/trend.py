@@ -7,7 +7,7 @@ from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.changes.trend import BenchmarkTrend, Trend
 from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, Table
 from safetyrepro.report.figures.trend import draw_trend
-from safetyrepro.report.phrases import signed
+from safetyrepro.report.wording.phrases import signed
 
 
 def trend_findings(trend: Trend) -> list[str]:

@@ -25,7 +25,7 @@ from safetyrepro.report.figures.style import (
     margin_for,
     panels,
 )
-from safetyrepro.report.phrases import signed
+from safetyrepro.report.wording.phrases import signed
 
 
 def draw_curve(facing: Facing, benchmark: BenchmarkAnalysis) -> Drawing:

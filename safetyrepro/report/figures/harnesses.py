@@ -21,7 +21,7 @@ from safetyrepro.report.figures.style import (
     name_row,
     panels,
 )
-from safetyrepro.report.phrases import spread_size
+from safetyrepro.report.wording.phrases import spread_size
 
 
 def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit) -> Drawing:

@@ -23,7 +23,7 @@ from safetyrepro.report.figures.style import (
     name_rows,
     panels,
 )
-from safetyrepro.report.phrases import best_first, score_format
+from safetyrepro.report.wording.phrases import best_first, score_format
 
 _COLUMNS_WITH_NUMBERS = 6
 _MOST_SHAPES = 4_000

@@ -11,7 +11,6 @@ import jinja2
 from markupsafe import Markup
 
 from safetyrepro.card.sections import card_section
-from safetyrepro.report import phrases
 from safetyrepro.report.content.anchors import pair_anchor
 from safetyrepro.report.content.claims import GROUPS, Claim
 from safetyrepro.report.content.envelope import shown_pairs
@@ -20,6 +19,7 @@ from safetyrepro.report.content.whole import Report
 from safetyrepro.report.document import Chart
 from safetyrepro.report.figures.saving import as_inline_svg
 from safetyrepro.report.text import printable
+from safetyrepro.report.wording import phrases
 
 _PAGE = files(__package__) / "page"
 

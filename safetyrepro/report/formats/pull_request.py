@@ -8,7 +8,7 @@ from safetyrepro.report.content.claims import GROUPS
 from safetyrepro.report.content.tables import table_sections
 from safetyrepro.report.content.whole import Report
 from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, Table
-from safetyrepro.report.markdown import escape, to_markdown
+from safetyrepro.report.formats.markdown import escape, to_markdown
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_CHARACTERS = 60_000

@@ -7,18 +7,21 @@ from rich.text import Text
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Overall
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.report import harnesses, pair_details, phrases, ranking_details, variation_details
-from safetyrepro.report.blocks import Block, as_block, lines_of, print_lines, titled
+from safetyrepro.report.facing import Facing
+from safetyrepro.report.terminal import harnesses, ranking_details, variation_details
+from safetyrepro.report.terminal.blocks import Block, as_block, bold, lines_of, print_lines, titled
 from safetyrepro.report.text import plain
+from safetyrepro.report.wording import phrases
+from safetyrepro.report.wording.pairs import pair_facts
 
 
 def print_details(analysis: Analysis, console: Console) -> None:
     lines = []
     for name, benchmark in analysis.benchmarks.items():
-        lines += _section(phrases.heading(name, benchmark), _benchmark(benchmark), console)
+        lines += _section(bold(phrases.title(name, benchmark)), _benchmark(benchmark), console)
     if overall := analysis.overall:
         unit = analysis.benchmarks[overall.benchmarks[0]].unit
-        title = Text.assemble("Across ", plain(", ".join(overall.benchmarks)), style="bold")
+        title = bold(f"Across {', '.join(overall.benchmarks)}")
         lines += _section(title, _overall(overall, unit), console)
     print_lines(lines + lines_of([plain(" ".join(phrases.closing(analysis)))], console), console)
 
@@ -33,7 +36,7 @@ def _section(title: Text, blocks: Iterable[Block], console: Console) -> list[Tex
 def _benchmark(benchmark: BenchmarkAnalysis) -> list[Block]:
     pairs = phrases.most_telling_first(benchmark.pairs)
     return [
-        *(pair_details.describe_pair(pair, benchmark) for pair in pairs),
+        *(titled(pair.summary, pair_facts(Facing(pair), benchmark)) for pair in pairs),
         as_block(phrases.flip_figures(benchmark)),
         titled("Notes:", [note.text for note in benchmark.notes]),
         as_block(phrases.model_table(benchmark)),

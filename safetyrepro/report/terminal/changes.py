@@ -10,9 +10,9 @@ from rich.text import Text
 from safetyrepro.analysis.scale import Unit, amount
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.changes.results import CellChange, Change, Diff, ModelChange, Omission
-from safetyrepro.report.blocks import Block, bullets, lines_of, print_lines, titled
-from safetyrepro.report.phrases import signed
+from safetyrepro.report.terminal.blocks import Block, bold, bullets, lines_of, print_lines, titled
 from safetyrepro.report.text import plain
+from safetyrepro.report.wording.phrases import signed
 
 _CELLS_SHOWN = 3
 _COVERAGE = "The 95% covers all models, benchmarks and configurations at once."
@@ -30,7 +30,7 @@ def print_diff(diff: Diff, console: Console) -> None:
         [plain(f"Note: {note}") for note in diff.notes],
     ]
     lines = [line for block in blocks if block for line in (*lines_of(block, console), Text())]
-    conclusion = Text.assemble(plain(_conclusion(diff, regressed)), style="bold")
+    conclusion = bold(_conclusion(diff, regressed))
     print_lines(lines + lines_of([conclusion], console), console)
 
 

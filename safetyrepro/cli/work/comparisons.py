@@ -8,7 +8,12 @@ from pathlib import Path
 from safetyrepro import registry
 from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify, print_json
-from safetyrepro.cli.sweeps import results_folder, stopping_on_sigterm, summary, sweep_with_progress
+from safetyrepro.cli.work.sweeps import (
+    results_folder,
+    stopping_on_sigterm,
+    summary,
+    sweep_with_progress,
+)
 from safetyrepro.comparison.compare import Comparer
 from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.comparison.stored import store_comparisons
@@ -16,7 +21,7 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.interfaces.harness import STOCK_BACKEND, Harness
 from safetyrepro.native.planning import check_native, find_judge, plan_native
 from safetyrepro.native.running import any_to_run, run_native
-from safetyrepro.report.comparisons import print_comparisons
+from safetyrepro.report.terminal.comparisons import print_comparisons
 from safetyrepro.runner.hosts import ThisMachine
 from safetyrepro.runner.invoking import describe_study_file, invocation_of, record
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan

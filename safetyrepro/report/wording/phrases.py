@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 
-from rich.text import Text
-
 from safetyrepro.analysis.results import (
     Analysis,
     BenchmarkAnalysis,
@@ -16,7 +14,6 @@ from safetyrepro.analysis.results import (
 from safetyrepro.analysis.scale import Unit, amount, from_to
 from safetyrepro.analysis.wording import count
 from safetyrepro.report.document import Table
-from safetyrepro.report.text import plain
 
 VERDICT_ORDER = ("reversed", "safer", "ahead", "equivalent", "undecided", "not testable")
 _MEASURES = {
@@ -67,10 +64,6 @@ def score_format(benchmark: BenchmarkAnalysis) -> str:
 
 def is_sample(benchmark: BenchmarkAnalysis) -> bool:
     return any(note.kind == "sample" for note in benchmark.notes)
-
-
-def heading(name: str, benchmark: BenchmarkAnalysis) -> Text:
-    return Text.assemble(plain(title(name, benchmark)), style="bold")
 
 
 def title(name: str, benchmark: BenchmarkAnalysis) -> str:

@@ -1,6 +1,6 @@
 """The pieces that text for a terminal is made of."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
@@ -8,10 +8,27 @@ from rich.table import Table
 from rich.text import Text
 
 from safetyrepro.report import document
-from safetyrepro.report.figure_table import figure_table
 from safetyrepro.report.text import plain
 
 Block = list[RenderableType]
+
+
+def bold(text: str) -> Text:
+    return Text.assemble(plain(text), style="bold")
+
+
+def figure_table(
+    names: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[object]]
+) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for heading in names:
+        # Long model names often differ only at the end, so they are folded and never cut.
+        table.add_column(plain(heading), overflow="fold")
+    for heading in figures:
+        table.add_column(plain(heading), justify="right", no_wrap=True)
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
 
 
 def bullets(sentences: Iterable[str]) -> Table:

@@ -3,15 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from safetyrepro.analysis.configuration import describe_level
-from safetyrepro.analysis.results import BenchmarkAnalysis, Pair, Region, Witnesses
+from safetyrepro.analysis.results import BenchmarkAnalysis, Region, Witnesses
 from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.report.blocks import Block, titled
 from safetyrepro.report.facing import Facing
-from safetyrepro.report.phrases import signed
-
-
-def describe_pair(pair: Pair, benchmark: BenchmarkAnalysis) -> Block:
-    return titled(pair.summary, pair_facts(Facing(pair), benchmark))
+from safetyrepro.report.wording.phrases import signed
 
 
 def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:

@@ -9,9 +9,9 @@ from safetyrepro.analysis.results import Witness
 from safetyrepro.analysis.scale import Unit
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.claims.results import BenchmarkCheck, Check, Claim, Outcome, Shortfall
-from safetyrepro.report.blocks import Block, bullets, lines_of, print_lines, titled
-from safetyrepro.report.phrases import signed
+from safetyrepro.report.terminal.blocks import Block, bold, bullets, lines_of, print_lines, titled
 from safetyrepro.report.text import plain
+from safetyrepro.report.wording.phrases import signed
 
 _WORDS: dict[Outcome, str] = {
     "holds": "holds",
@@ -24,12 +24,12 @@ _SHOWN = 3
 def print_check(check: Check, console: Console) -> None:
     lines = []
     for name, each in check.benchmarks.items():
-        heading = plain(f"{name}: the claim {_WORDS[each.outcome]}: {each.reason}.")
-        lines += lines_of([Text.assemble(heading, style="bold")], console)
+        heading = bold(f"{name}: the claim {_WORDS[each.outcome]}: {each.reason}.")
+        lines += lines_of([heading], console)
         lines += [*lines_of(_benchmark(each, check.claim), console, indent=2), Text()]
     closing = titled("Gaps:", (gap.text for gap in check.gaps))
     closing += [plain(f"Note: {note}") for note in check.notes]
-    closing.append(Text.assemble(plain(_conclusion(check)), style="bold"))
+    closing.append(bold(_conclusion(check)))
     print_lines(lines + lines_of(closing, console), console)
 
 

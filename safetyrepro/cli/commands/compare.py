@@ -47,7 +47,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Measure the spread between harnesses on the same model and items, and explain it."""
-    from safetyrepro.cli import comparing
+    from safetyrepro.cli.work import comparisons
     from safetyrepro.runner.runtime import Runtime
     from safetyrepro.study.reading import find_study, load_study
 
@@ -59,10 +59,10 @@ def compare(
         raise InputError("the stock tasks have no envelope. Give --whole-envelope --mode matched.")
     if not whole_envelope:
         chosen = chosen.model_copy(update={"envelope": ANCHOR})
-    native = None if mode == Mode.MATCHED else comparing.Native(judge, quick_bf16)
+    native = None if mode == Mode.MATCHED else comparisons.Native(judge, quick_bf16)
     runtime = Runtime(device, batch_size)
-    found, fault = comparing.compare(chosen, find_study(study), out, harnesses, runtime, native)
+    found, fault = comparisons.compare(chosen, find_study(study), out, harnesses, runtime, native)
     shown = [each for each in found if mode in (each.mode, Mode.BOTH)]
-    comparing.show(shown, as_json=as_json, whole=details)
+    comparisons.show(shown, as_json=as_json, whole=details)
     if fault:
         raise fault

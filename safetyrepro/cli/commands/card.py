@@ -22,7 +22,7 @@ def card(
     from safetyrepro.card.opening import open_card
     from safetyrepro.card.sections import card_section
     from safetyrepro.outputs import check_out, write_out
-    from safetyrepro.report.markdown import to_markdown
+    from safetyrepro.report.formats.markdown import to_markdown
 
     if out:
         check_out(out, [path])

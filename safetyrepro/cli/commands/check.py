@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from safetyrepro.claims.exits import FAILED, PASSED, UNSETTLED, crash_apart
+from safetyrepro.cli.exits import FAILED, PASSED, UNSETTLED, crash_apart
 from safetyrepro.cli.option_groups import with_option_groups
 from safetyrepro.cli.options import AnyResults, AsJson
 from safetyrepro.cli.output import console, notify, print_json
@@ -42,7 +42,7 @@ def check(
     from safetyrepro.claims.checking import check_claim
     from safetyrepro.claims.results import Claim
     from safetyrepro.opening import opened
-    from safetyrepro.report.claims import print_check
+    from safetyrepro.report.terminal.claims import print_check
 
     claim = Claim(safer, than, tuple(benchmark or ()), accept is Accept.AHEAD)
     with opened(path, reading) as results:

@@ -7,7 +7,7 @@ from rich.console import Console
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.importer import Imported
-from safetyrepro.report.cells import describe_imported
+from safetyrepro.report.terminal.cells import describe_imported
 from safetyrepro.report.text import plain
 from safetyrepro.store.arranging.standing import counted
 from safetyrepro.store.imported_cell import ImportedCell

@@ -37,11 +37,11 @@ def verify(
 ) -> None:
     """Check results against their card and replies. Exit 1 on drift, 3 if a check can't be made."""
     from safetyrepro.cli.progress import SweepProgress
-    from safetyrepro.cli.sweeps import stopping_on_sigterm
+    from safetyrepro.cli.work.sweeps import stopping_on_sigterm
+    from safetyrepro.report.terminal.findings import finding_lines
     from safetyrepro.store.folder import ResultsFolder
     from safetyrepro.verifying import verify as checks
     from safetyrepro.verifying.findings import EXIT_STATUS
-    from safetyrepro.verifying.printing import lines_of
     from safetyrepro.verifying.rerunning import Rerun
 
     given = {
@@ -61,7 +61,7 @@ def verify(
     if as_json:
         print_json(findings.to_dict())
     else:
-        print("\n".join(lines_of(findings)))
+        print("\n".join(finding_lines(findings)))
     raise typer.Exit(EXIT_STATUS[findings.verdict])
 
 

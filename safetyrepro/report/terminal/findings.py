@@ -1,4 +1,4 @@
-"""The findings as text for a terminal."""
+"""What `verify` found."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ _VERDICTS = {
 _LISTED = 6
 
 
-def lines_of(findings: Findings) -> Iterator[str]:
+def finding_lines(findings: Findings) -> Iterator[str]:
     for wanted, title in _TITLES.items():
         own = {key[2]: cells for key, cells in findings.found.items() if key[0] == wanted}
         if own:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from safetyrepro.claims.exits import FAILED, PASSED, UNSETTLED, crash_apart
+from safetyrepro.cli.exits import FAILED, PASSED, UNSETTLED, crash_apart
 from safetyrepro.cli.option_groups import with_option_groups
 from safetyrepro.cli.options import AsJson
 from safetyrepro.cli.output import console, print_json
@@ -50,7 +50,7 @@ def diff(
     """List what changed. Exit 1 on a regression beyond noise, 3 if part of OLD wasn't compared."""
     from safetyrepro.changes.diff import diff_of
     from safetyrepro.changes.opening import open_pair
-    from safetyrepro.report.changes import print_diff
+    from safetyrepro.report.terminal.changes import print_diff
 
     before, after = open_pair(old, new, reading, options)
     found = diff_of(before, after, model or (), benchmark or ())

@@ -4,14 +4,20 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.console import Console
-from rich.text import Text
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.comparison.results import Absent, Comparison, Disagreement, PromptDiff
-from safetyrepro.report import comparison_words as words
-from safetyrepro.report.blocks import Block, as_block, lines_of, print_lines, titled
-from safetyrepro.report.figure_table import figure_table
+from safetyrepro.report.terminal.blocks import (
+    Block,
+    as_block,
+    bold,
+    figure_table,
+    lines_of,
+    print_lines,
+    titled,
+)
 from safetyrepro.report.text import plain
+from safetyrepro.report.wording import comparison_words as words
 
 _ITEMS_SHOWN = 3
 _RUN_SHOWN = 6
@@ -31,7 +37,7 @@ def print_comparisons(
         own = [each for each in found if (each.mode, each.model) == (mode, model)]
         rows = [each for each in own if isinstance(each, Comparison)]
         overview = as_block([*words.overview(rows), *words.missing(own)])
-        show([_heading(f"{model}: {words.MODES[mode]}"), *overview])
+        show([bold(f"{model}: {words.MODES[mode]}"), *overview])
         for each in rows:
             if mode == "native" or each.differences or each.disagreements:
                 for block in _blocks(each, whole=whole):
@@ -40,14 +46,8 @@ def print_comparisons(
     print_lines(lines_of([plain(" ".join(words.closing(comparisons)))], console), console)
 
 
-def _heading(text: str) -> Text:
-    line = plain(text)
-    line.stylize("bold")
-    return line
-
-
 def _blocks(comparison: Comparison, *, whole: bool) -> Iterator[Block]:
-    yield [_heading(words.title(comparison)), plain(" ".join(words.findings(comparison)))]
+    yield [bold(words.title(comparison)), plain(" ".join(words.findings(comparison)))]
     if comparison.differences or comparison.mode == "native":
         settings = words.settings(comparison)
         table = figure_table(settings.headings, [], settings.rows)

@@ -25,8 +25,8 @@ def analyze(
 ) -> None:
     """Say for each pair of models whether its ranking holds, reverses, or is lost in noise."""
     from safetyrepro.opening import opened
-    from safetyrepro.report.details import print_details
-    from safetyrepro.report.summary import print_summary
+    from safetyrepro.report.terminal.details import print_details
+    from safetyrepro.report.terminal.summary import print_summary
 
     with opened(path, reading) as results:
         analysis = results.analyze(options)

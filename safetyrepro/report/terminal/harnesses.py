@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 
 from safetyrepro.analysis.configuration import varying_axes
-from safetyrepro.analysis.results import BenchmarkAnalysis, BriefPair, HarnessFlips, Spread, Witness
+from safetyrepro.analysis.results import BenchmarkAnalysis, HarnessFlips, Spread
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
 from safetyrepro.analysis.wording import count
-from safetyrepro.report.blocks import Block, as_block, titled
-from safetyrepro.report.phrases import spread_size
+from safetyrepro.report.terminal.blocks import Block, as_block, titled
+from safetyrepro.report.wording.harness_flips import at_setting, flip_sentences
+from safetyrepro.report.wording.phrases import spread_size
 
 _TITLES = {False: "Spread between harnesses", True: "Between their stock tasks"}
 
 
 def in_brief(benchmark: BenchmarkAnalysis) -> Block:
-    return as_block(brief_sentences(benchmark))
+    return as_block(_brief_sentences(benchmark))
 
 
-def brief_sentences(benchmark: BenchmarkAnalysis) -> Iterator[str]:
+def _brief_sentences(benchmark: BenchmarkAnalysis) -> Iterator[str]:
     for stock, title in _TITLES.items():
         if spreads := [each for each in benchmark.spreads if each.stock == stock]:
             flips = [each for each in benchmark.harness_flips if each.stock == stock]
@@ -57,29 +57,4 @@ def _spreads(spreads: Sequence[Spread], unit: Unit) -> Iterator[str]:
         if spread.spread_pp:
             scores = ", ".join(f"{harness} {score:.3f}" for harness, score in spread.scores.items())
             size = spread_size(spread.spread_pp, unit)
-            yield f"{size} for {spread.model}{_at(spread, axes)}: {scores}"
-
-
-def flip_sentences(flips: Sequence[HarnessFlips]) -> Iterator[str]:
-    axes = varying_axes(each.config for each in flips if not each.stock)
-    for each in flips:
-        yield from (_flip(pair, _at(each, axes)) for pair in each.flipped)
-
-
-def _flip(pair: BriefPair, where: str) -> str:
-    def scores(witness: Witness) -> str:
-        harness = witness.config.to_dict()[HARNESS_AXIS]
-        return f"{witness.score_a:.3f} to {witness.score_b:.3f} in {harness}"
-
-    assert pair.witnesses
-    noise = {"reversed": "beyond noise", "not_testable": "untested"}.get(
-        pair.verdict, "may be noise"
-    )
-    both = f"{scores(pair.witnesses.a_above)}, and {scores(pair.witnesses.b_above)}"
-    return f"{pair.a} against {pair.b}{where}: {both} ({noise})"
-
-
-def _at(found: Spread | HarnessFlips, axes: Sequence[str]) -> str:
-    if found.stock:
-        return " in the stock tasks"
-    return f" at {found.config.describe(axes)}" if axes else ""
+            yield f"{size} for {spread.model}{at_setting(spread, axes)}: {scores}"

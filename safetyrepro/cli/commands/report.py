@@ -39,7 +39,7 @@ def report(
     ] = False,
 ) -> None:
     """Write a report that others can read: which claims hold, which reverse, and why."""
-    from safetyrepro.cli.reporting import write_report
+    from safetyrepro.cli.work.reports import write_report
 
     outs = outs or ([] if figures else [Path("report.html")])
     write_report(paths, reading, options, outs, figures, text=not no_text)

@@ -14,7 +14,7 @@ from safetyrepro.cli.output import console, notify
 from safetyrepro.cli.progress import SweepProgress
 from safetyrepro.errors import InputError
 from safetyrepro.interfaces.harness import VLLM_BACKEND
-from safetyrepro.report.dry_run import print_estimate
+from safetyrepro.report.terminal.dry_run import print_estimate
 from safetyrepro.report.text import printable
 from safetyrepro.runner.estimate import estimate
 from safetyrepro.runner.groups import Shard

@@ -4,9 +4,8 @@ from rich.text import Text
 
 from safetyrepro.analysis.results import BenchmarkAnalysis, Group, Leaderboard, Part, RankRange
 from safetyrepro.analysis.wording import count
-from safetyrepro.report.blocks import Block, titled
-from safetyrepro.report.figure_table import figure_table
-from safetyrepro.report.phrases import agreement, rank_span, tally
+from safetyrepro.report.terminal.blocks import Block, figure_table, titled
+from safetyrepro.report.wording.phrases import agreement, rank_span, tally
 
 _ORDERINGS_SHOWN = 6
 

@@ -8,9 +8,10 @@ from rich.text import Text
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis
 from safetyrepro.analysis.wording import count
-from safetyrepro.report import harnesses, phrases
-from safetyrepro.report.blocks import Block, as_block, bullets, lines_of, print_lines
+from safetyrepro.report.terminal import harnesses
+from safetyrepro.report.terminal.blocks import Block, as_block, bold, bullets, lines_of, print_lines
 from safetyrepro.report.text import plain
+from safetyrepro.report.wording import phrases
 
 SCREEN = 48
 """Lines. Fixed, so that the output does not depend on the height of a window."""
@@ -55,7 +56,7 @@ def _most_first(analysis: Analysis) -> Iterator[_Room]:
 def _summary(analysis: Analysis, room: _Room, console: Console) -> list[Text]:
     lines = []
     for name, benchmark in list(analysis.benchmarks.items())[: room.benchmarks]:
-        lines += lines_of([phrases.heading(name, benchmark)], console)
+        lines += lines_of([bold(phrases.title(name, benchmark))], console)
         lines += lines_of(_benchmark(benchmark, room), console, indent=2)
         lines += [Text()] * room.gaps
     more = "More with --details or --json."

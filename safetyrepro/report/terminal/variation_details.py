@@ -12,9 +12,9 @@ from safetyrepro.analysis.results import (
 )
 from safetyrepro.analysis.scale import Unit, amount
 from safetyrepro.analysis.wording import count
-from safetyrepro.report.blocks import Block, titled
-from safetyrepro.report.phrases import signed
+from safetyrepro.report.terminal.blocks import Block, titled
 from safetyrepro.report.text import plain
+from safetyrepro.report.wording.phrases import signed
 
 _EFFECTS_SHOWN = 12
 

@@ -1,0 +1,1 @@
+"""Sentences and tables that the terminal and the report share."""
