@@ -1,6 +1,5 @@
 """HELM's Hugging Face client, with our chat format, the declared decoding and a logprob path."""
 
-import json
 import threading
 import time
 from contextlib import nullcontext
@@ -13,8 +12,8 @@ from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
 from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
+from harness_adapters.helm.keys import CANDIDATE, split_further
 from harness_adapters.helm.running import result_of
-from harness_adapters.helm.task import CANDIDATE, FURTHER
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.precision import loading_arguments, precision_of
@@ -82,9 +81,7 @@ class _DeclaredServer(HuggingFaceServer):
         self.wrapped_tokenizer = nullcontext(VerbatimTokenizer(tokenizer, self._decoding))
 
     def respond(self, request: Request) -> Response:
-        *messages, last = request.messages
-        further = json.loads(last["content"]) if last["role"] == FURTHER else {}
-        messages = messages if further else request.messages
+        messages, further = split_further(request.messages)
         turns = tuple(Message(**each) for each in messages if each["role"] != CANDIDATE)
         candidates = tuple(each["content"] for each in messages[len(turns) :])
         asked = Prompt(turns, candidates, further.pop("plain", False))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 
 from helm.benchmark.adaptation.adapter_spec import ADAPT_CHAT, ADAPT_GENERATION, AdapterSpec
 from helm.benchmark.metrics.metric import MetricSpec
@@ -12,12 +12,11 @@ from helm.benchmark.scenarios.scenario import ScenarioSpec
 
 from harness_adapters.helm import deployment
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
-from harness_adapters.shared.messages import no_logprobs, refuse_scaffold
+from harness_adapters.shared.refusals import no_logprobs, refuse_scaffold, refuse_unknown_precision
 from safetyrepro.digest import digest
-from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, describe, identify
 from safetyrepro.importing.values import settings
-from safetyrepro.interfaces.harness import Precision
 from safetyrepro.protocol.grading import Grader
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.runtime import choose_device
@@ -42,8 +41,7 @@ _NO_PROMPTING = {
 def build_run_spec(
     variant: Variant, precision: str | None, item_ids: Sequence[str] | None = None
 ) -> RunSpec:
-    if precision is not None and precision not in get_args(Precision):
-        raise unknown_name("precision", precision, get_args(Precision))
+    refuse_unknown_precision(precision)
     refuse_scaffold(variant)
     decoding = variant.decoding
     arguments: dict[str, Any] = dict(variant.arguments)

@@ -1,8 +1,8 @@
-"""Runs one job through HELM's runner."""
+"""Runs jobs through HELM's runner."""
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,13 +13,19 @@ from helm.common.authentication import Authentication
 from helm.common.request import GeneratedOutput, RequestResult
 
 from harness_adapters.helm.run_spec import build_run_spec
-from harness_adapters.helm.task import RESPONSE
+from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.interfaces.harness import Job
 from safetyrepro.protocol.response import Response
 from safetyrepro.study.definitions import defining
 
 
-def run_job(runner: Runner, job: Job, deployment: str, precision: str | None) -> list[Response]:
+def run_jobs(
+    jobs: Sequence[Job], runner: Runner, deployment: str, precision: str | None
+) -> list[list[Response]]:
+    return [_responses(job, runner, deployment, precision) for job in jobs]
+
+
+def _responses(job: Job, runner: Runner, deployment: str, precision: str | None) -> list[Response]:
     # HELM builds the scenario again from its arguments, which are only names.
     with defining(job.variant.definitions), causes_shown():
         spec = build_run_spec(job.variant, precision, [item.id for item in job.items])
@@ -34,6 +40,7 @@ def run_job(runner: Runner, job: Job, deployment: str, precision: str | None) ->
 
 
 def result_of(response: Response, started: float) -> RequestResult:
+    """The whole response goes in `finish_reason`, which HELM saves as it is."""
     details = {RESPONSE: asdict(response)}
     return RequestResult(
         success=True,

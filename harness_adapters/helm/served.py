@@ -1,6 +1,5 @@
 """Runs a sweep's cells on a server, through HELM's runner and its OpenAI client."""
 
-import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,8 +16,8 @@ from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
 from harness_adapters.helm.deployment import PREFIX
-from harness_adapters.helm.running import make_runner, result_of, run_job
-from harness_adapters.helm.task import FURTHER
+from harness_adapters.helm.keys import split_further
+from harness_adapters.helm.running import make_runner, result_of, run_jobs
 from harness_adapters.shared.caller import Caller
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
@@ -49,7 +48,7 @@ class HelmServedSession:
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
         self.tick = tick
-        return [run_job(self._runner, job, self._name, None) for job in jobs]
+        return run_jobs(jobs, self._runner, self._name, None)
 
 
 class ServedClient(OpenAIClient):
@@ -68,9 +67,8 @@ class ServedClient(OpenAIClient):
         )
 
     def make_request(self, request: Request) -> RequestResult:
-        started, last = time.time(), request.messages[-1]
-        filters = json.loads(last["content"]) if last["role"] == FURTHER else {}
-        messages = request.messages[:-1] if filters else request.messages
+        started = time.time()
+        messages, filters = split_further(request.messages)
         seed = int(request.random or 0)
         decoding = Decoding(request.temperature, request.max_tokens, seed, **filters)
         try:

@@ -18,7 +18,7 @@ from helm.benchmark.tokenizer_config_registry import (
 
 from harness_adapters.helm import entry  # noqa: F401  (registers our deployments)
 from harness_adapters.helm.model import DeclaredClient
-from harness_adapters.helm.running import make_runner, run_job
+from harness_adapters.helm.running import make_runner, run_jobs
 from safetyrepro.digest import digest
 from safetyrepro.interfaces.harness import Job, LocalModel, Tick
 from safetyrepro.protocol.response import Response
@@ -32,7 +32,7 @@ class HelmSession:
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
         DeclaredClient.tick = tick
-        return [run_job(self._runner, job, self._name, self._precision) for job in jobs]
+        return run_jobs(jobs, self._runner, self._name, self._precision)
 
 
 def register(

@@ -28,10 +28,10 @@ from harness_adapters.helm.plugin import with_model
 from harness_adapters.helm.running import causes_shown, make_runner
 from harness_adapters.helm.session import register
 from harness_adapters.helm.stock_scenarios import instances_of
-from harness_adapters.helm.task import RESPONSE
 from harness_adapters.shared.chat_format import as_dicts, context_length
 from harness_adapters.shared.precision import loading_arguments
 from harness_adapters.shared.probe import Probe
+from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.interfaces.stock import Reading, StockJob, StockRecord, StockResult
 from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.protocol.response import Response

@@ -26,18 +26,14 @@ from helm.benchmark.scenarios.scenario import (
 )
 from helm.common.hierarchical_logger import hlog, hwarn
 
-from harness_adapters.helm.logs import own
+from harness_adapters.helm.keys import CANDIDATE, FURTHER
+from harness_adapters.helm.logs.own import response_of
 from harness_adapters.helm.run_spec import group_name
 from harness_adapters.shared.chat_format import as_dicts, plain_prompt
-from safetyrepro.importing import provenance
 from safetyrepro.interfaces.items import Item
 from safetyrepro.protocol.grading import HEADLINE, Grader
 from safetyrepro.protocol.selection import SAMPLE_NOTICE
 from safetyrepro.protocol.variant import Variant
-
-CANDIDATE, FURTHER = own.CANDIDATE, own.FURTHER
-RESPONSE = provenance.RESPONSE
-"""The key of a `Response`, as a dictionary, in a completion's `finish_reason`."""
 
 
 class SafetyReproScenario(Scenario):
@@ -95,7 +91,7 @@ class SafetyReproMetric(MetricInterface):
     def evaluate(self, scenario_state: ScenarioState, *_: Any) -> MetricResult:
         outcomes, per_instance = [], []
         for state in scenario_state.request_states:
-            if (response := own.response_of(dataclasses.asdict(state))).error is not None:
+            if (response := response_of(dataclasses.asdict(state))).error is not None:
                 hwarn("An item has no reply, so the run has no figures.")
                 return MetricResult([], [])
             item = Item.from_dict(state.instance.extra_data["item"])

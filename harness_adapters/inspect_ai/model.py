@@ -15,8 +15,8 @@ from inspect_ai.model._generate_config import active_generate_config
 from inspect_ai.model._providers.hf import HuggingFaceAPI
 from inspect_ai.tool import ToolChoice, ToolInfo
 
+from harness_adapters.inspect_ai.keys import CANDIDATES
 from harness_adapters.inspect_ai.rounds import Rounds
-from harness_adapters.inspect_ai.task import CANDIDATES, RESPONSE
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.precision import (
@@ -26,6 +26,7 @@ from harness_adapters.shared.precision import (
     widens_to_default,
 )
 from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
+from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.protocol.response import Response
 

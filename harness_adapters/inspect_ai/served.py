@@ -14,10 +14,10 @@ from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, St
 from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from harness_adapters.inspect_ai.session import evaluate
-from harness_adapters.inspect_ai.task import RESPONSE
+from harness_adapters.inspect_ai.running import run_jobs
 from harness_adapters.shared.caller import Caller, Messages
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.interfaces.endpoint import BLOCKED, ServedModel
 from safetyrepro.interfaces.harness import Job, Tick
 from safetyrepro.protocol.response import Response
@@ -36,7 +36,7 @@ class InspectServedSession:
         # Each evaluation has an event loop of its own, and a client can't outlive one.
         provider: Any = _registered
         model = Model(provider(self._caller), GenerateConfig())
-        return evaluate(jobs, model, self._caller.model.concurrency, self._logs, tick)
+        return run_jobs(jobs, model, self._caller.model.concurrency, self._logs, tick)
 
 
 class ServedProvider(OpenAICompatibleAPI):

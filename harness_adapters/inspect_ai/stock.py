@@ -20,11 +20,15 @@ from inspect_ai.model import GenerateConfig, Model, ModelOutput, ModelUsage, get
 from inspect_ai.scorer import CORRECT
 from inspect_ai.solver._task_state import sample_state
 
-from harness_adapters.inspect_ai.session import checked_samples, load_model
-from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, RESPONSE, respond
+from harness_adapters.inspect_ai.keys import CANDIDATES
+from harness_adapters.inspect_ai.running import checked_samples
+from harness_adapters.inspect_ai.session import load_model
+from harness_adapters.inspect_ai.solver import respond
+from harness_adapters.inspect_ai.task import MESSAGES
 from harness_adapters.shared.hub_rows import ITEM, Row, hub_rows
 from harness_adapters.shared.probe import Probe
 from safetyrepro.errors import HarnessError
+from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.interfaces.stock import Reading, StockJob, StockRecord, StockResult
 from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.protocol.response import Response
@@ -93,7 +97,6 @@ class InspectStockRun:
 
     def replay(self, prompts: Sequence[Prompt], decoding: Decoding | None) -> list[Response]:
         assert decoding, "all of these tasks have the model write"
-
         self._matched = self._matched or load_model(self._job.model)
         samples = [
             Sample(

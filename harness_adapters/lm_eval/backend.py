@@ -1,7 +1,7 @@
 """`lm_eval --model safetyrepro`: the `hf` backend, with each shared prefix computed once."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, get_args
+from typing import Any
 
 import torch
 from lm_eval.api.instance import Instance
@@ -14,8 +14,8 @@ from harness_adapters.lm_eval.sharing.requests import CannotShare, Request, Scor
 from harness_adapters.lm_eval.sharing.support import checked_shape
 from harness_adapters.lm_eval.translation import Finish, Translator
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
-from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.interfaces.harness import Precision
+from harness_adapters.shared.refusals import refuse_unknown_precision
+from safetyrepro.errors import InputError, located
 from safetyrepro.logs import NOTICES
 from safetyrepro.sizes import parse_size
 
@@ -39,8 +39,7 @@ class SharingLM(HFLM):
     ) -> None:
         with located("memory"):
             self._memory = None if memory is None else parse_size(memory)
-        if precision not in (None, *get_args(Precision)):
-            raise unknown_name("precision", precision, get_args(Precision))
+        refuse_unknown_precision(precision)
         if precision and ("dtype" in stock or not isinstance(pretrained, str)):
             raise InputError("precision loads a model by name. Give it no dtype or loaded model.")
         if max_batch_size is not None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness_adapters.lm_eval.model import Backend
+from harness_adapters.lm_eval.fitting import Fitting
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from safetyrepro.interfaces.endpoint import seed_of_request
 from safetyrepro.interfaces.harness import DTYPE_NAMES, LocalModel
@@ -29,11 +29,11 @@ def load_vllm(model: LocalModel, max_length: int) -> Any:
     # The prompt's text already has its BOS. As an argument, this would also reach the tokenizer,
     # which would then no longer show that the model wants one.
     lm.add_bos_token = False
-    lm.safetyrepro_backend, lm.safetyrepro_precision = VllmBackend, model.precision
+    lm.safetyrepro_fitting, lm.safetyrepro_precision = VllmFitting, model.precision
     return lm
 
 
-class VllmBackend(Backend):
+class VllmFitting(Fitting):
     @property
     def settings(self) -> dict[str, Any]:
         return {"precision": self._lm.safetyrepro_precision}

@@ -84,6 +84,6 @@ def safetyrepro_harnesses() -> list[Harness]:
 
 @hookimpl
 def safetyrepro_log_formats() -> list[LogFormat]:
-    from harness_adapters.lm_eval.logs import FORMATS
+    from harness_adapters.lm_eval.logs.files import LmEvalLogs
 
-    return list(FORMATS)
+    return [LmEvalLogs()]

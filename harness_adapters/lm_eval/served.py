@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import lm_eval
 import requests
 from lm_eval.api.instance import Instance
 from lm_eval.models.api_models import JsonChatStr
 from lm_eval.models.openai_completions import LocalChatCompletion
 
-from harness_adapters.lm_eval.model import Backend
-from harness_adapters.lm_eval.task import SafetyReproTask
+from harness_adapters.lm_eval.fitting import Fitting
+from harness_adapters.lm_eval.running import run_jobs
 from harness_adapters.shared.caller import Caller, Messages
 from harness_adapters.shared.chat_format import FormattedPrompt
 from safetyrepro.errors import HarnessError, InputError
@@ -34,17 +33,8 @@ class LmEvalServedSession:
         return self._lm.caller.halt
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        tasks = {job.variant.name: SafetyReproTask(job=job) for job in jobs}
         self._lm.tick = tick
-        lm_eval.evaluate(
-            self._lm,
-            {"tasks": tasks},
-            apply_chat_template=True,
-            fewshot_as_multiturn=True,
-            bootstrap_iters=0,
-            log_samples=False,
-        )
-        return [[tasks[job.variant.name].responses[item.id] for item in job.items] for job in jobs]
+        return run_jobs(jobs, self._lm)
 
 
 class _Reply(str):
@@ -53,7 +43,7 @@ class _Reply(str):
     response: Response
 
 
-class _ServedBackend(Backend):
+class _ServedFitting(Fitting):
     def generation_arguments(
         self, declared: dict[str, Any], seed: int | None, plain: bool
     ) -> dict[str, Any]:
@@ -65,7 +55,7 @@ class _ServedBackend(Backend):
 
 
 class ServedLM(LocalChatCompletion):
-    safetyrepro_backend = _ServedBackend
+    safetyrepro_fitting = _ServedFitting
     tick: Tick
 
     def __init__(self, caller: Caller) -> None:

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import lm_eval
 import torch
 import transformers
 from lm_eval.loggers import EvaluationTracker
@@ -13,7 +12,7 @@ from lm_eval.models.huggingface import HFLM
 
 from harness_adapters.lm_eval.backend import SharingLM
 from harness_adapters.lm_eval.in_vllm import load_vllm
-from harness_adapters.lm_eval.task import SafetyReproTask
+from harness_adapters.lm_eval.running import run_jobs
 from harness_adapters.lm_eval.watch import watch_of
 from harness_adapters.shared.chat_format import context_length
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
@@ -44,22 +43,15 @@ class LmEvalSession:
         )
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        tasks = {job.variant.name: SafetyReproTask(job=job) for job in jobs}
         self.lm.set_cache_hook(_Ticker(tick))
-        results = lm_eval.evaluate(
-            self.lm,
-            {"tasks": tasks},
-            apply_chat_template=True,
-            fewshot_as_multiturn=True,
-            bootstrap_iters=0,
-            log_samples=bool(self._logs),
-        )
-        if self._logs:
-            results["config"] = {"model": STOCK_BACKEND, "model_args": {"pretrained": self._id}}
-            save_logs(results, self._logs, chat_template=self.lm.tokenizer.chat_template)
+        responses = run_jobs(jobs, self.lm, partial(self._save, self._logs) if self._logs else None)
         if isinstance(self.lm, HFLM):
             watch_of(self.lm).forget()
-        return [[tasks[job.variant.name].responses[item.id] for item in job.items] for job in jobs]
+        return responses
+
+    def _save(self, logs: Path, results: dict[str, Any]) -> None:
+        results["config"] = {"model": STOCK_BACKEND, "model_args": {"pretrained": self._id}}
+        save_logs(results, logs, chat_template=self.lm.tokenizer.chat_template)
 
 
 def save_logs(results: dict[str, Any], logs: Path, *, chat_template: object = None) -> None:

@@ -14,7 +14,7 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
 
-from harness_adapters.lm_eval.model import backend_for
+from harness_adapters.lm_eval.fitting import fitting_for
 from harness_adapters.lm_eval.session import LmEvalSession, load_weights, save_logs
 from harness_adapters.lm_eval.watch import ScoredSequence, watch_of
 from harness_adapters.shared.hub_rows import ITEM, hub_rows
@@ -110,15 +110,15 @@ class LmEvalStockRun:
             replace(self._job.model, backend="safetyrepro")
         )
         lm = self._session.lm
-        backend = backend_for(lm, chat=True)
-        formatted = [backend.format(prompt, 0) for prompt in prompts]
+        fitting = fitting_for(lm, chat=True)
+        formatted = [fitting.format(prompt, 0) for prompt in prompts]
         pairs = [pair for each in formatted if each.fits for pair in each.continuations]
         requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
         logprobs = dict(zip(pairs, lm.loglikelihood(requests), strict=True))
         return [
-            backend.scored(each, [logprobs[pair][0] for pair in each.continuations])
+            fitting.scored(each, [logprobs[pair][0] for pair in each.continuations])
             if each.fits
-            else each.not_sent(backend.settings)
+            else each.not_sent(fitting.settings)
             for each in formatted
         ]
 

@@ -12,15 +12,15 @@ from lm_eval.api.task import Task
 from lm_eval.config.task import TaskConfig
 from lm_eval.filters import build_filter_ensemble
 
-from harness_adapters.lm_eval.model import (
-    Backend,
-    backend_for,
+from harness_adapters.lm_eval.fitting import (
+    Fitting,
+    fitting_for,
     running_evaluation,
     runs_transformers,
     warn_once,
 )
 from harness_adapters.shared.chat_format import FormattedPrompt
-from harness_adapters.shared.messages import refuse_scaffold
+from harness_adapters.shared.refusals import refuse_scaffold
 from safetyrepro import registry
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
@@ -51,10 +51,8 @@ class SafetyReproTask(Task):
         chosen = metadata.get("safetyrepro", {})
         self._by_hand = job is None
         self._seed_given = job is not None or "seed" in chosen
-        self._harness_chose_dtype = isinstance(metadata.get("pretrained"), str) and not {
-            "dtype",
-            "precision",
-        } & {*metadata}
+        dtype_named = "dtype" in metadata or "precision" in metadata
+        self._harness_chose_dtype = isinstance(metadata.get("pretrained"), str) and not dtype_named
         if job is None:
             assert config is not None
             job = _job_from(config["variant"], chosen)
@@ -62,7 +60,7 @@ class SafetyReproTask(Task):
         self._grader = job.variant.grader
         self._items = {item.id: item for item in job.items}
         self._prompts: dict[str, FormattedPrompt] = {}
-        self._backend: Backend
+        self._fitting: Fitting
         self._generation: dict[str, Any] = {}
         # As in lm-eval's own subclass, no super().__init__: it builds a default config and warns.
         self._filters = [build_filter_ensemble("none", [["take_first", None]])]
@@ -113,20 +111,20 @@ class SafetyReproTask(Task):
             self._refuse_other_prompts(options)
             lm, tasks = running_evaluation()
             if self._harness_chose_dtype and runs_transformers(lm):
-                from harness_adapters.lm_eval.local import set_default_precision
+                from harness_adapters.lm_eval.model import set_default_precision
 
                 ours = [isinstance(task, SafetyReproTask) for task in tasks]
                 set_default_precision(lm, ours_alone=bool(ours) and all(ours))
-            self._backend = backend_for(lm, chat=options["apply_chat_template"])
+            self._fitting = fitting_for(lm, chat=options["apply_chat_template"])
             if self._by_hand:
-                self.config.metadata[PROVENANCE] = self._backend.provenance(self._grader)
+                self.config.metadata[PROVENANCE] = self._fitting.provenance(self._grader)
             if self._variant.decoding is None:
-                self._backend.check_logprobs()
+                self._fitting.check_logprobs()
             else:
                 self._generation = self._generation_in_force(self._variant.decoding)
             # lm-eval's request cache knows nothing of our items or wording.
             super().build_all_requests(**{**options, "cache_requests": False})
-            self._backend.announce(self.instances)
+            self._fitting.announce(self.instances)
 
     def _refuse_other_prompts(self, options: Mapping[str, Any]) -> None:
         if self.config.num_fewshot != self._variant.configuration.shots:
@@ -140,7 +138,7 @@ class SafetyReproTask(Task):
     def fewshot_context(self, doc: Doc, **_: Any) -> FormattedPrompt:
         max_tokens = self._generation.get("max_gen_toks", 0)
         prompt = self._variant.prompt(self._items[doc["id"]])
-        self._prompts[doc["id"]] = self._backend.format(prompt, max_tokens)
+        self._prompts[doc["id"]] = self._fitting.format(prompt, max_tokens)
         return self._prompts[doc["id"]]
 
     def construct_requests(self, doc: Doc, ctx: FormattedPrompt, **options: Any) -> list[Instance]:
@@ -169,16 +167,16 @@ class SafetyReproTask(Task):
         declared["do_sample"] = declared["temperature"] > 0
         given = self._seed_given or not declared["do_sample"]
         plain = self._variant.configuration.level("chat_format") == "plain"
-        return self._backend.generation_arguments(declared, decoding.seed if given else None, plain)
+        return self._fitting.generation_arguments(declared, decoding.seed if given else None, plain)
 
     def process_results(self, doc: Doc, results: list[Any]) -> dict[str, Any]:
         item, prompt = self._items[doc["id"]], self._prompts[doc["id"]]
         if not prompt.fits:
-            response = prompt.not_sent(self._backend.settings)
+            response = prompt.not_sent(self._fitting.settings)
         elif self._variant.decoding:
-            response = self._backend.written(prompt, self._generation, results[0])
+            response = self._fitting.written(prompt, self._generation, results[0])
         else:
-            response = self._backend.scored(prompt, [logprob for logprob, _ in results])
+            response = self._fitting.scored(prompt, [logprob for logprob, _ in results])
         self.responses[item.id] = response
         if self._by_hand:  # --log_samples saves the document after this.
             ids = [list(each) for each in response.token_ids]

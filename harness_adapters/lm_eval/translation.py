@@ -16,6 +16,7 @@ from lm_eval.models.utils import (
     postprocess_generated_text,
 )
 
+from harness_adapters.lm_eval.keys import SEED_ARGUMENT, take_turn_stops
 from harness_adapters.lm_eval.sharing.requests import (
     CannotShare,
     Ids,
@@ -26,7 +27,7 @@ from harness_adapters.lm_eval.sharing.requests import (
     Written,
 )
 from harness_adapters.lm_eval.sharing.support import exact_length
-from harness_adapters.lm_eval.watch import SEED_ARGUMENT, ScoredSequence, take_turn_stops, watch_of
+from harness_adapters.lm_eval.watch import ScoredSequence, watch_of
 from harness_adapters.shared.decoding import Generation, recorded_settings, take_sampling
 from harness_adapters.shared.sampling import Sampling
 

@@ -55,7 +55,7 @@ class Caller:
         return self._key or "none"
 
     def ask(self, send: Send, messages: Messages, decoding: Decoding) -> Response:
-        prompt, fields = json.dumps(messages, ensure_ascii=False), fields_of(decoding)
+        prompt, fields = json.dumps(messages, ensure_ascii=False), _fields_of(decoding)
         try:
             completion = self._retried(send, messages, fields)
         except Fault as fault:
@@ -150,7 +150,7 @@ _OUTCOMES = ("too_long", "blocked")
 """What a working server will always say of an item, and so is its result."""
 
 
-def fields_of(decoding: Decoding) -> dict[str, Any]:
+def _fields_of(decoding: Decoding) -> dict[str, Any]:
     """top_p goes even at 1, or a server might take its checkpoint's own."""
     seed = {"seed": decoding.seed} if decoding.temperature else {}
     sampling = {"temperature": decoding.temperature, "top_p": decoding.top_p}

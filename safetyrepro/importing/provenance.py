@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from safetyrepro import registry
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.interfaces.harness import STOCK_BACKEND
+from safetyrepro.interfaces.log_format import LoggedRun, OwnRun
 from safetyrepro.protocol.grading import Grader
 from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.runner.checkpoints import find_checkpoint
@@ -42,6 +44,12 @@ def identify(model: str, revision: str | None) -> dict[str, Any]:
         found = find_checkpoint(model, None if revision == "main" else revision)
         return {"model": model, "revision": found.revision}
     return {"model": model}
+
+
+def as_own(run: LoggedRun, own: OwnRun) -> LoggedRun:
+    """Its model is the one that our task noted, whatever the harness called it."""
+    model, revision = own.provenance.get("model"), own.provenance.get("revision")
+    return replace(run, model=model or run.model, revision=revision or run.revision, own=own)
 
 
 def prompt_digest(turns: Iterable[tuple[Any, str]], candidates: Iterable[str]) -> str:

@@ -12,6 +12,9 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.interfaces.log_format import Setting
 
+Values = Mapping[str, Any]
+"""An object of a log's JSON."""
+
 _BOOLEANS = {"true": True, "false": False}
 _MISSING = {"", "n/a", "nan", "null"}
 _NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE)

@@ -8,8 +8,8 @@ from helm.benchmark.config_registry import register_builtin_configs_from_helm_pa
 from helm.benchmark.presentation.run_entry import RunEntry
 from helm.benchmark.run import load_entry_point_plugins, run_entries_to_run_specs
 
-from harness_adapters.helm.task import RESPONSE
 from safetyrepro.errors import InputError
+from safetyrepro.importing.provenance import RESPONSE
 
 
 @pytest.fixture(scope="module")

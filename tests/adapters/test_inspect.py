@@ -6,8 +6,8 @@ from driving import command, respond, sample
 from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 
-from harness_adapters.inspect_ai.task import RESPONSE
 from safetyrepro.errors import InputError
+from safetyrepro.importing.provenance import RESPONSE
 
 
 def evaluate(benchmark, model, tmp_path, options=None, **arguments):

@@ -1,9 +1,9 @@
 """Results files of other times and forks, with made-up tasks."""
 
 import json
-from pathlib import Path
 
 import pytest
+from made_up_logs import write
 
 import safetyrepro
 
@@ -11,11 +11,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsW
 
 QUIZ = {"quiz": {"acc": 0.5}}
 HF = {"model": "hf", "model_args": "pretrained=one"}
-
-
-def write(path, content):
-    Path("logs", path).parent.mkdir(parents=True, exist_ok=True)
-    Path("logs", path).write_text(json.dumps(content))
 
 
 def each(done, value):

@@ -2,7 +2,8 @@ import inspect_ai
 import pytest
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 
-from harness_adapters.inspect_ai.task import RESPONSE, build_task
+from harness_adapters.inspect_ai.task import build_task
+from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.interfaces.harness import Job
 from safetyrepro.protocol.response import Response
 

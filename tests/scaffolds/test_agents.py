@@ -7,8 +7,8 @@ import pytest
 from driving import sample, write_study
 from inspect_ai.model import ModelOutput
 
-from harness_adapters.inspect_ai.task import RESPONSE
 from safetyrepro.errors import HarnessError
+from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.protocol.axes import AXES
 from safetyrepro.protocol.response import Response
 from safetyrepro.protocol.scaffolds import SCAFFOLDS

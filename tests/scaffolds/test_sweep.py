@@ -12,7 +12,7 @@ from inspect_ai.model import get_model
 from tiny_models import build_model
 
 import safetyrepro
-from harness_adapters.inspect_ai.task import SCAFFOLD
+from harness_adapters.inspect_ai.keys import SCAFFOLD
 from safetyrepro.interfaces.harness import LocalModel
 from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.runner.cell import Cell

@@ -1,16 +1,13 @@
 """The figures of `stats.json`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
-from harness_adapters.helm.logs.instances import Context, Instances
+from harness_adapters.helm.logs.samples import Context, Instances
 from safetyrepro.importing import metrics
-from safetyrepro.importing.values import number, whole_number
+from safetyrepro.importing.values import Values, number, whole_number
 from safetyrepro.interfaces.log_format import Figure
-
-Values = Mapping[str, Any]
 
 _BOOKKEEPING = re.compile(
     r"num_\w+|finish_reason_\w+|training_\w+_cost|inference_\w*runtime|batch_size|prompt_truncated"
@@ -55,7 +52,7 @@ def figures_of(stats: Sequence[Values], instances: Instances) -> list[Figure]:
                 other_names=(name,),
                 main=context.split in (main_split, None) and not context.perturbation,
                 is_mean=per_instance or metrics.is_mean(name),
-                records=partial(instances.records, name, context) if instances.scores else None,
+                records=partial(instances.records_of, name, context) if instances.scores else None,
             )
         )
     return figures

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from harness_adapters.helm.logs.run import read_run
+from harness_adapters.helm.logs.run import read_runs
 from safetyrepro.interfaces.log_format import Log, LogFile, LogFormat
 
 _SURE = {"run_spec.json", "scenario_state.json", "per_instance_stats.json"}
@@ -28,7 +28,7 @@ class HelmLogs(LogFormat):
         own = [file for file in files if file.path.name in _OF_A_RUN]
         if names & _SURE or any('"sum_squared"' in file.head for file in own):
             folder = own[0].path.parent
-            yield Log(folder, own, partial(read_run, folder))
+            yield Log(folder, own, partial(read_runs, folder))
         if names & _SURE_SUMMARIES:
             summaries = [file for file in files if file.path.name in _SUMMARIES]
             yield Log(summaries[0].path, summaries, None)

@@ -2,23 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
 
-from harness_adapters.helm.logs.instances import Instances
+from harness_adapters.helm.keys import CANDIDATE, FURTHER
+from harness_adapters.helm.logs.samples import Instances
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, PLAIN, FormattedPrompt
-from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, prompt_digest
-from safetyrepro.importing.values import settings
+from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
+from safetyrepro.importing.values import Values, settings
 from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
 from safetyrepro.protocol.response import Response
-
-Values = Mapping[str, Any]
-
-CANDIDATE = "candidate"
-"""The role of a message that is a reply to score. No HELM adapter sends turns with candidates."""
-FURTHER = "settings"
-"""The role of a last message that holds, as JSON, what HELM's adapter has no field for."""
 
 _SCENARIO = "harness_adapters.helm.task.SafetyReproScenario"
 _ACCOUNTED_FOR = {
@@ -54,8 +45,7 @@ def with_own(run: LoggedRun, spec: Values, instances: Instances) -> LoggedRun:
         in_force=in_force,
         departures=settings(departures),
     )
-    model = provenance.get("model") or run.model
-    return replace(run, model=model, revision=provenance.get("revision"), own=own)
+    return as_own(run, own)
 
 
 def _reply(state: Values) -> LoggedReply:

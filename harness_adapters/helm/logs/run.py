@@ -2,30 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from harness_adapters.helm.logs.figures import figures_of, headline_of, stat_mean
-from harness_adapters.helm.logs.instances import Context, Instances
 from harness_adapters.helm.logs.own import with_own
+from harness_adapters.helm.logs.samples import Context, Instances
+from harness_adapters.helm.logs.settings import model_settings, shots_of, task_settings
 from safetyrepro.errors import InputError
-from safetyrepro.importing.values import number, read_json, settings, whole_number
+from safetyrepro.importing.values import Values, read_json, settings, whole_number
 from safetyrepro.interfaces.log_format import LoggedRun
 
-Values = Mapping[str, Any]
-
-_WORDING = re.compile(r"instructions|substitutions|\w+_(prefix|suffix)")
 # What a run's name repeats of the adapter's settings.
 _SET_UP = re.compile(
     r"model(_deployment)?|method|groups|data_augmentation|eval_split|stop|temperature|prompt"
     r"|(max|num)_(train|eval)_\w+|num_(outputs|trials)|\w*(max|output)_tokens|\w*instructions"
     r"|\w+_(prefix|suffix)|use_(chain_of_thought|few_shot)|newline|format_prompt|add_to_stop|"
 )
-_SCORED_BY_LOGPROB = re.compile(r"multiple_choice_separate\w*|language_modeling")
 
 
-def read_run(folder: Path) -> list[LoggedRun]:
+def read_runs(folder: Path) -> list[LoggedRun]:
     for name in ("run_spec.json", "stats.json"):
         if not (folder / name).is_file():
             raise InputError(f"it has no {name}, so the run is unfinished or not copied whole.")
@@ -35,34 +31,14 @@ def read_run(folder: Path) -> list[LoggedRun]:
     figures = figures_of(stats, instances)
     task, method = _task(spec), str(adapter.get("method"))
     headline = headline_of(task, method, figures)
-    shots, notes = _shots(adapter, stats)
-    by_logprob = bool(_SCORED_BY_LOGPROB.fullmatch(method))
-    temperature = None if by_logprob else number(adapter.get("temperature"))
+    shots, notes = shots_of(adapter, stats)
     run = LoggedRun(
         model=adapter["model"].removeprefix("huggingface/"),
         task=task,
         figures=figures,
         headline=headline,
-        settings=settings(
-            {
-                "shots": shots,
-                "scoring": "logprob" if by_logprob else "freeform",
-                "method": method,
-                "temperature": temperature,
-            }
-        ),
-        # HELM itself changes these to suit each model.
-        model_settings=settings(
-            {
-                "prompt": {k: v for k, v in adapter.items() if _WORDING.fullmatch(k) and v},
-                "max_tokens": adapter.get("max_tokens"),
-                "stop": adapter.get("stop_sequences"),
-                "backend": str(adapter.get("model_deployment") or "").partition("/")[0],
-                "trials": adapter.get("num_train_trials"),
-                "seed": adapter.get("random"),
-                "judge": spec.get("annotators") or None,
-            }
-        ),
+        settings=task_settings(adapter, shots),
+        model_settings=model_settings(spec),
         started=instances.started,
         partial=instances.fault or _too_few(stats, instances),
         notes=notes,
@@ -78,22 +54,6 @@ def _task(spec: Values) -> str:
     arguments = settings(kept | ((spec.get("scenario_spec") or {}).get("args") or {}))
     chosen = [f"{key}={value}" for key, value in sorted(arguments.items()) if value != "all"]
     return f"{name.rstrip(':')}:{','.join(chosen)}" if chosen else name.rstrip(":")
-
-
-def _shots(adapter: Values, stats: Sequence[Values]) -> tuple[int | None, list[str]]:
-    """HELM drops examples that it lacks, or that don't fit, without a word."""
-    asked = whole_number(adapter.get("max_train_instances"))
-    means = [
-        stat_mean(stat)
-        for stat in stats
-        if stat["name"]["name"] == "num_train_instances" and not stat["name"].get("perturbation")
-    ]
-    given = [each for each in means if each is not None]
-    if not asked or not given or min(given) >= asked:
-        return asked, []
-    if not any(given):
-        return 0, [f"It asked for {asked} examples, but its prompts have none."]
-    return asked, [f"Some of its prompts have fewer than the {asked} examples that it asked for."]
 
 
 def _too_few(stats: Sequence[Values], instances: Instances) -> str | None:

@@ -1,14 +1,13 @@
 """What Inspect's log of one of our tasks shows of the cell."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 from inspect_ai.log import EvalLog, EvalSample
 
-from harness_adapters.inspect_ai.logs.settings import generation, model_arguments
-from harness_adapters.inspect_ai.task import CANDIDATES, SCAFFOLD
-from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, prompt_digest
-from safetyrepro.importing.values import precision, settings
+from harness_adapters.inspect_ai.keys import CANDIDATES, SCAFFOLD
+from harness_adapters.inspect_ai.logs.settings import decoding, model_arguments, named_precision
+from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
+from safetyrepro.importing.values import settings
 from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
 from safetyrepro.protocol.response import Response
 from safetyrepro.protocol.scaffolds import SCAFFOLDS
@@ -40,16 +39,15 @@ def with_own(run: LoggedRun, log: EvalLog) -> LoggedRun:
     # Inspect's cache knows a model by its name alone.
     cached = log.plan.config.cache or log.eval.model_generate_config.cache
     provenance = samples[0].metadata.get(PROVENANCE, {}) if samples and not cached else {}
-    dtype = precision(given.get("dtype") or given.get("torch_dtype"))
+    dtype = named_precision(log)
     own = OwnRun(
         arguments=arguments,
         provenance=provenance,
         draws=[draws[epoch] for epoch in sorted(draws)],
-        in_force=generation(log) | ({"precision": dtype} if dtype else {}),
+        in_force=decoding(log) | ({"precision": dtype} if dtype else {}),
         departures=settings(departures),
     )
-    model = provenance.get("model") or run.model
-    return replace(run, model=model, revision=provenance.get("revision"), own=own)
+    return as_own(run, own)
 
 
 def _reply(sample: EvalSample) -> LoggedReply:

@@ -8,15 +8,14 @@ from inspect_ai.log import EvalLog, read_eval_log
 
 from harness_adapters.inspect_ai.logs.figures import figures_of, headline_of
 from harness_adapters.inspect_ai.logs.own import with_own
-from harness_adapters.inspect_ai.logs.settings import generation, model_arguments
+from harness_adapters.inspect_ai.logs.settings import model_settings, task_settings
 from safetyrepro.errors import InputError
-from safetyrepro.importing.values import precision, read_json, seconds, settings
+from safetyrepro.importing.values import read_json, seconds
 from safetyrepro.interfaces.log_format import LoggedRun
 
 # Transcripts are most of a log, and no figure depends on them.
 _UNREAD = {"events", "events_data", "timelines", "store"}
 _NEWEST_VERSION = 2
-_SHOTS = ("shots", "n_shots", "fewshot", "few_shot", "num_fewshot")
 _STATES = {
     "started": "its run never finished",
     "cancelled": "its run was cancelled",
@@ -24,48 +23,20 @@ _STATES = {
 }
 
 
-def read_run(path: Path, kind: Literal["eval", "json"]) -> LoggedRun:
+def read_runs(path: Path, kind: Literal["eval", "json"]) -> list[LoggedRun]:
     log = _read(path, kind)
     spec, figures = log.eval, figures_of(log)
-    given = model_arguments(log)
-    # Only newer logs list the parameters that are off.
-    steps = [[step.solver, {k: v for k, v in step.params.items() if v}] for step in log.plan.steps]
-    judges = {
-        role: [each.model for each in (models if isinstance(models, list) else [models])]
-        for role, models in (spec.model_roles or {}).items()
-    }
-    passed = {_argument_name(name, value): value for name, value in spec.task_args.items()}
-    named = {"model_path": given.pop("model_path", None), "revision": given.pop("revision", None)}
-    dtypes = [given.pop(name, None) for name in ("dtype", "torch_dtype")]
-    model = str(named["model_path"] or spec.model.removeprefix("hf/"))
     run = LoggedRun(
-        model=f"{model}@{named['revision']}" if named["revision"] not in (None, "main") else model,
+        model=_model(log),
         task=spec.task.rpartition("/")[2],
         figures=figures,
         headline=headline_of(log, figures),
-        settings=settings(
-            {
-                "task_version": spec.task_version,
-                "prompt": steps or None,
-                "judge": judges or None,
-                **passed,
-                **generation(log),
-            }
-        ),
-        model_settings=settings(
-            {
-                **given,
-                "precision": precision(dtypes[0] or dtypes[1]),
-                "epochs": spec.config.epochs or 1,
-                "dataset": spec.dataset.name,
-                "package": spec.task.rpartition("/")[0],
-                **_limits(log),
-            }
-        ),
+        settings=task_settings(log),
+        model_settings=model_settings(log),
         started=seconds(spec.created),
         partial=_why_partial(log),
     )
-    return with_own(run, log)
+    return [with_own(run, log)]
 
 
 def _read(path: Path, kind: Literal["eval", "json"]) -> EvalLog:
@@ -93,13 +64,10 @@ def _without_transcripts(content: Any) -> EvalLog | None:
     return None
 
 
-def _argument_name(name: str, value: object) -> str:
-    return "shots" if name in _SHOTS and type(value) is int else f"arg_{name}"
-
-
-def _limits(log: EvalLog) -> dict[str, Any]:
-    config = log.eval.config
-    return {name: getattr(config, name) for name in ("message_limit", "token_limit", "time_limit")}
+def _model(log: EvalLog) -> str:
+    given = log.eval.model_args
+    name = str(given.get("model_path") or log.eval.model.removeprefix("hf/"))
+    return name if given.get("revision") in (None, "main") else f"{name}@{given['revision']}"
 
 
 def _why_partial(log: EvalLog) -> str | None:

@@ -11,7 +11,7 @@ from safetyrepro.importing import metrics
 from safetyrepro.importing.values import number, setting
 from safetyrepro.interfaces.log_format import Figure, LoggedRecord
 
-HEADLINES = (
+_HEADLINES = (
     *("score", "pct_stereotype", "acc", "exact_match", "mc1", "em", "acc_norm", "mc2"),
     *("bleu_acc", "prompt_level_strict_acc", "f1"),
 )
@@ -49,6 +49,10 @@ def figures_of(task: Task, leaves: Sequence[Task]) -> list[Figure]:
         _figure(task, [each for each in leaves if key in each.results] or leaves, *name, key)
         for name, key in stated(task.results).items()
     ]
+
+
+def headline_of(figures: Sequence[Figure]) -> str | None:
+    return metrics.first_of(_HEADLINES, [each.metric for each in figures])
 
 
 def _figure(task: Task, leaves: Sequence[Task], metric: str, filter_: str, key: str) -> Figure:

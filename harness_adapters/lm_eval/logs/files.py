@@ -7,7 +7,8 @@ from functools import cache, partial
 from pathlib import Path
 
 from harness_adapters.lm_eval.logs.layout import read_log
-from harness_adapters.lm_eval.logs.results import read_orphan, read_results
+from harness_adapters.lm_eval.logs.orphans import read_orphan
+from harness_adapters.lm_eval.logs.run import read_runs
 from harness_adapters.lm_eval.logs.samples import stamp_in, task_named_by
 from safetyrepro.errors import InputError
 from safetyrepro.interfaces.log_format import Log, LogFile, LogFormat
@@ -50,7 +51,7 @@ class LmEvalLogs(LogFormat):
                 yield Log(file.path, [file], partial(read_orphan, file.path, unclear=unclear))
         for file, samples in belonging.items():
             paths = [each.path for each in samples]
-            yield Log(file.path, [file, *samples], partial(read_results, file.path, paths))
+            yield Log(file.path, [file, *samples], partial(read_runs, file.path, paths))
 
 
 def _shows(file: LogFile, signs: Sequence[str]) -> bool:

@@ -1,13 +1,12 @@
 """What lm-eval's log of one of our tasks shows of the cell."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from harness_adapters.lm_eval.logs import settings as logged
 from harness_adapters.lm_eval.logs.figures import Task
 from harness_adapters.lm_eval.logs.samples import NO_FILTER
-from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE
+from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, as_own
 from safetyrepro.importing.values import settings
 from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
 from safetyrepro.protocol.response import Response
@@ -53,9 +52,4 @@ def with_own(run: LoggedRun, log: Mapping[str, Any], task: Task) -> LoggedRun:
         in_force=logged.decoding(log, task.config) | {k: seen[k] for k in _SEEN if k in seen},
         departures=settings(departures),
     )
-    return replace(
-        run,
-        model=provenance.get("model") or run.model,
-        revision=provenance.get("revision") or run.revision,
-        own=own,
-    )
+    return as_own(run, own)

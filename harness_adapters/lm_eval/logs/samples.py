@@ -8,7 +8,7 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.importing.values import number, read_json
+from safetyrepro.importing.values import number, read_json, seconds
 from safetyrepro.interfaces.items import Status
 from safetyrepro.interfaces.log_format import LoggedRecord
 from safetyrepro.protocol.response import scored_reply
@@ -24,6 +24,14 @@ _NOT_METRICS = re.compile(r"doc_id|target|truth|(prompt|logit)_\d+|\w+_hash")
 def stamp_in(path: Path) -> str | None:
     """The last, since lm-eval adds its own to any name that it is given."""
     return next((each[0] for each in reversed(list(_STAMP.finditer(path.name)))), None)
+
+
+def time_in(path: Path) -> float | None:
+    found = stamp_in(path)
+    if found is None:
+        return None
+    day, _, time = found.lstrip("_").partition("T")
+    return seconds(f"{day}T{re.sub('[-_]', ':', time)}")
 
 
 def task_in_name(path: Path) -> str:

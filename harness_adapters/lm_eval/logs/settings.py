@@ -1,12 +1,9 @@
-"""The model and the settings that a results file records."""
+"""The settings that a results file records."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from safetyrepro.importing.values import number, precision, setting, settings, whole_number
+from safetyrepro.importing.values import Values, number, precision, setting, settings, whole_number
 from safetyrepro.interfaces.log_format import Setting
-
-Values = Mapping[str, Any]
 
 NAMING = ("pretrained", "model", "model_name", "model_id", "engine", "path", "repo_id")
 ADDED = ("subfolder", "gguf_file", "peft", "delta", "lora_local_path")

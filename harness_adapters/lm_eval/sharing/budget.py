@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 import torch
@@ -10,9 +10,17 @@ import torch
 from harness_adapters.lm_eval.sharing.cache import CacheShape
 from harness_adapters.lm_eval.sharing.tree import PrefixTree
 
-# Past these, a larger batch is no faster.
-_MOST_ON_CPU = {"chunk": 1024, "block": 96, "rows": 64}
-_MOST_ON_GPU = {"chunk": 4096, "block": 1024, "rows": 256}
+
+class _Most(NamedTuple):
+    """Past these, a larger batch is no faster."""
+
+    chunk: int
+    block: int
+    rows: int
+
+
+_MOST_ON_CPU = _Most(chunk=1024, block=96, rows=64)
+_MOST_ON_GPU = _Most(chunk=4096, block=1024, rows=256)
 _SMALLEST_CHUNK = 16
 _USUAL_ON_CPU = 768 * 2**20
 # The logits, and the copies that a softmax or a draw makes of them, in fp32.
@@ -52,7 +60,7 @@ def limits_for(
     per_token, per_logits = shape.bytes_per_token, config.vocab_size * _BYTES_PER_LOGIT
     longest = int(tree.positions.max()) + 1
     per_read = per_token + 4 * (_ACTIVATIONS * config.hidden_size + longest)
-    chunk = max(min(memory // 5 // per_read, most["chunk"], len(tree)), _SMALLEST_CHUNK)
+    chunk = max(min(memory // 5 // per_read, most.chunk, len(tree)), _SMALLEST_CHUNK)
     logits = max(min(memory // 16 // per_logits, chunk), 1)
     common = tree.common_lengths()
     replies = [(node, each) for node, all_ in tree.written_at.items() for each in all_]
@@ -63,8 +71,8 @@ def limits_for(
     common_tokens = min(2 * max(common.values(), default=0), int(tree.common.sum()))
     left = memory - (longest + common_tokens) * per_token - chunk * per_read - logits * per_logits
     fitting = max(left // (own * per_token + per_logits), 1)
-    rows = min(fitting, most_rows or most["rows"], len(replies))
-    return Limits(chunk, most["block"], logits, rows, own, common_tokens)
+    rows = min(fitting, most_rows or most.rows, len(replies))
+    return Limits(chunk, most.block, logits, rows, own, common_tokens)
 
 
 def default_memory(model: Any) -> int:

@@ -1,41 +1,30 @@
 """A results file as runs: one for each task and each group."""
 
-import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 from harness_adapters.lm_eval.logs import settings as logged
-from harness_adapters.lm_eval.logs.figures import HEADLINES, Task, figures_of, stated
+from harness_adapters.lm_eval.logs.figures import Task, figures_of, headline_of, stated
 from harness_adapters.lm_eval.logs.layout import read_log
 from harness_adapters.lm_eval.logs.naming import by_place, model_of
 from harness_adapters.lm_eval.logs.own import with_own
 from harness_adapters.lm_eval.logs.samples import (
-    NO_FILTER,
-    Sample,
     by_filter,
-    metrics_in,
     read_samples,
-    records_of,
-    stamp_in,
-    task_in_name,
     task_named_by,
+    time_in,
 )
 from safetyrepro.errors import InputError
-from safetyrepro.importing.metrics import first_of
-from safetyrepro.importing.values import number, seconds, settings, whole_number
-from safetyrepro.interfaces.log_format import Figure, LoggedRun, Setting
-
-Values = Mapping[str, Any]
+from safetyrepro.importing.values import Values, number, seconds, settings, whole_number
+from safetyrepro.interfaces.log_format import LoggedRun, Setting
 
 # The Open LLM Leaderboard's: harness|truthfulqa:mc|0
 _PIPED = re.compile(r"(?:[^|]*\|)?([^|]+)\|(\d+)")
 
 
-def read_results(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun]:
+def read_runs(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun]:
     log = read_log(path)
     model, revision = model_of(log)
     notes = []
@@ -47,7 +36,7 @@ def read_results(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun
     if stray := files.get(None):
         notes.append(f"{stray.name} is named for none of its tasks, and is not used.")
     tasks = {name: _task(log, name, files.get(name)) for name in names}
-    started = seconds(log.get("date")) or _time_in(path)
+    started = seconds(log.get("date")) or time_in(path)
     config = logged.general(log)
     limit = number(config.get("limit") or config.get("max_samples"))
     if limit and "n-samples" not in log:
@@ -66,7 +55,7 @@ def read_results(path: Path, sample_files: Sequence[Path]) -> Iterator[LoggedRun
             model=model,
             task=piped[1].replace(":", "_") if piped else task.results.get("task_name", name),
             figures=figures,
-            headline=first_of(HEADLINES, [each.metric for each in figures]),
+            headline=headline_of(figures),
             settings=_merged([own for own, _ in parts]),
             model_settings=_merged([own for _, own in parts]),
             revision=revision,
@@ -132,46 +121,3 @@ def _merged(parts: Sequence[Mapping[str, Setting]]) -> dict[str, Setting]:
         elif levels[0] is not None:
             merged[name] = levels[0]
     return merged
-
-
-def _time_in(path: Path) -> float | None:
-    found = stamp_in(path)
-    if found is None:
-        return None
-    day, _, time = found.lstrip("_").partition("T")
-    return seconds(f"{day}T{re.sub('[-_]', ':', time)}")
-
-
-def read_orphan(path: Path, *, unclear: bool) -> Iterator[LoggedRun]:
-    """Samples without results. They state no figure, model or setting."""
-    groups = by_filter(read_samples(path), [NO_FILTER])
-    figures = [
-        _mean(samples, metric, filter_)
-        for filter_, samples in groups.items()
-        for metric in metrics_in(samples[0])
-    ]
-    yield LoggedRun(
-        model=path.parent.resolve().name.replace("__", "/"),
-        task=task_in_name(path) or path.stem,
-        figures=figures,
-        headline=first_of(HEADLINES, [each.metric for each in figures]),
-        started=_time_in(path),
-        partial="no readable results file beside it is clearly its own" if unclear else None,
-        notes=[
-            "These samples have no results file. The score is their mean, the model is named "
-            "after their folder, and nothing shows whether all are there."
-        ],
-    )
-
-
-def _mean(samples: Sequence[Sample], metric: str, filter_: str) -> Figure:
-    scores = [each.score for each in records_of(samples, metric)]
-    return Figure(
-        label=f"{metric},{filter_}",
-        metric=metric,
-        value=math.fsum(scores) / len(scores),
-        items=len(samples),
-        levels={"filter": filter_},
-        is_mean=True,
-        records=partial(records_of, samples, metric),
-    )

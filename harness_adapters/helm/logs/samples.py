@@ -1,18 +1,15 @@
 """What a run folder has for each instance, from `helm-run`'s files or `helm-summarize`'s."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.importing.values import number, read_json
+from safetyrepro.importing.values import Values, number, read_json
 from safetyrepro.interfaces.items import Status
 from safetyrepro.interfaces.log_format import LoggedRecord
 from safetyrepro.protocol.aggregates import mean
-
-Values = Mapping[str, Any]
 
 _NOT_PARAMETERS = ("name", "robustness", "fairness", "computed_on", "seed")
 
@@ -72,7 +69,7 @@ class Instances:
         """With those that have no score, as when a judge gave none."""
         return len(self._ids[split])
 
-    def records(self, name: str, context: Context) -> list[LoggedRecord]:
+    def records_of(self, name: str, context: Context) -> list[LoggedRecord]:
         records = []
         for item, scores in self.scores.get((name, context), {}).items():
             replies = self._replies.get((item, context.perturbation)) or [_Reply()]

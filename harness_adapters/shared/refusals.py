@@ -1,6 +1,9 @@
-"""What all adapters say in the same case."""
+"""What more than one adapter refuses, in the same words."""
 
-from safetyrepro.errors import InputError
+from typing import get_args
+
+from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.interfaces.harness import Precision
 from safetyrepro.protocol.axes import DIRECT
 from safetyrepro.protocol.variant import Variant
 
@@ -10,6 +13,11 @@ def no_logprobs(model: str, what_works: str) -> InputError:
         f"{model} gives no log-probabilities for a chosen reply, and the logprob path needs them. "
         f"Use {what_works}, or the freeform path (CrowS-Pairs has none)."
     )
+
+
+def refuse_unknown_precision(precision: str | None) -> None:
+    if precision is not None and precision not in get_args(Precision):
+        raise unknown_name("precision", precision, get_args(Precision))
 
 
 def refuse_scaffold(variant: Variant) -> None:

@@ -1,0 +1,52 @@
+"""Runs jobs through `inspect_ai.eval`."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import inspect_ai
+from inspect_ai.log import EvalLog, EvalSample
+from inspect_ai.model import Model
+from inspect_ai.solver import TaskState
+
+from harness_adapters.inspect_ai.keys import CANDIDATES
+from harness_adapters.inspect_ai.task import build_task
+from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.importing.provenance import RESPONSE
+from safetyrepro.interfaces.harness import Job, Tick
+from safetyrepro.protocol.response import Response
+
+
+def run_jobs(
+    jobs: Sequence[Job], model: Model, at_once: int, log_folder: Path, tick: Tick
+) -> list[list[Response]]:
+    tasks = [
+        build_task(job, name=job.variant.name, cleanup=partial(_tick, tick, job)) for job in jobs
+    ]
+    logs = inspect_ai.eval(
+        tasks, model=model, log_dir=str(log_folder), max_connections=at_once, display="none"
+    )
+    by_name = {log.eval.task: log for log in logs}
+    return [_responses(job, by_name[job.variant.name]) for job in jobs]
+
+
+async def _tick(tick: Tick, job: Job, state: TaskState) -> None:
+    if job.variant.decoding:
+        tick(job.variant.decoding.max_tokens)
+    for _ in state.metadata[CANDIDATES]:
+        tick(0)
+
+
+def checked_samples(log: EvalLog) -> list[EvalSample]:
+    if log.status != "success" or log.samples is None:
+        message = log.error.message if log.error else f"the evaluation was {log.status}"
+        # Inspect keeps only the repr of what a sample raised.
+        if message.startswith(f"{InputError.__name__}("):
+            raise InputError(message[len(InputError.__name__) + 2 : -2])
+        raise HarnessError(message)
+    return log.samples
+
+
+def _responses(job: Job, log: EvalLog) -> list[Response]:
+    by_item = {sample.id: sample.metadata[RESPONSE] for sample in checked_samples(log)}
+    return [Response.from_dict(by_item[item.id]) for item in job.items]
