@@ -1,13 +1,14 @@
 """What can be wrong with a plugin, put so that its user knows which package to mend."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from string import Formatter
 
-from safetyrepro.errors import InputError
+from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.interfaces.benchmark import Benchmark
-from safetyrepro.interfaces.template import PLACEHOLDERS, Template
+from safetyrepro.interfaces.scorer import Scorer
+from safetyrepro.interfaces.template import Template
+from safetyrepro.protocol.wording_checks import check_shows_items, check_wording
 
 
 @contextmanager
@@ -23,7 +24,8 @@ def blaming(plugin: str) -> Iterator[None]:
         ) from error
 
 
-def check_provided(value: object, kind: type) -> None:
+def check_provided(value: object, kind: type, scorers: Mapping[str, Scorer]) -> None:
+    """`scorers` are by each name that a value of this kind may use for a form."""
     if not isinstance(value, kind):
         raise InputError(f"it gives a {type(value).__name__} in place of a {kind.__name__}.")
     if isinstance(value, Benchmark | Template) and not re.fullmatch("[a-z0-9_]+", value.name):
@@ -31,15 +33,11 @@ def check_provided(value: object, kind: type) -> None:
             f'the name "{value.name}" goes into task names, so it may have only lower-case '
             'letters, digits and "_".'
         )
+    if isinstance(value, Benchmark) and value.form not in scorers:
+        raise InputError(f'benchmark "{value.name}": {unknown_name("form", value.form, scorers)}')
     if isinstance(value, Template):
-        for wording in value.wordings.values():
-            _check_placeholders(value.name, wording.user, PLACEHOLDERS)
-            _check_placeholders(value.name, wording.reply, ("answer",))
-
-
-def _check_placeholders(template: str, text: str, known: tuple[str, ...]) -> None:
-    for _, name, _, _ in Formatter().parse(text):
-        if name is not None and name not in known:
-            raise InputError(
-                f'its template "{template}" has {{{name}}}, which is none of {", ".join(known)}.'
-            )
+        with located(f'template "{value.name}"'):
+            for key, wording in value.wordings.items():
+                with located(key):
+                    check_wording(wording)
+            check_shows_items(value, scorers)

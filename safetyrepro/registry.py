@@ -15,6 +15,7 @@ from safetyrepro.interfaces.log_format import LogFormat
 from safetyrepro.interfaces.scorer import Scorer
 from safetyrepro.interfaces.template import Template
 from safetyrepro.plugin_faults import blaming, check_provided
+from safetyrepro.protocol.wording_checks import scorers_by_key
 
 Provided = TypeVar("Provided")
 
@@ -65,11 +66,13 @@ def _plugin_manager() -> pluggy.PluginManager:
 def _provided(hook: str, key: str, kind: type) -> dict[str, Any]:
     found: dict[str, Any] = {}
     givers: dict[str, str] = {}
+    # Outside the loop, where a fault of theirs would be laid at another plugin's door.
+    by_key = _scorers_for(kind)
     for each in getattr(_plugin_manager().hook, hook).get_hookimpls():
         with blaming(each.plugin_name):
             values = list(each.function() or ())
             for value in values:
-                check_provided(value, kind)
+                check_provided(value, kind, by_key)
         for value in values:
             name = getattr(value, key)
             if name in found:
@@ -79,3 +82,9 @@ def _provided(hook: str, key: str, kind: type) -> dict[str, Any]:
                 )
             found[name], givers[name] = value, each.plugin_name
     return found
+
+
+def _scorers_for(kind: type) -> Mapping[str, Scorer]:
+    if kind is Template:
+        return scorers_by_key(benchmarks(), scorers())
+    return scorers() if kind is Benchmark else {}

@@ -1,14 +1,13 @@
 """The levels that a study may define for itself: templates, decodings and judges."""
 
 import re
-from collections.abc import Collection
-from string import Formatter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.errors import InputError, located
 from safetyrepro.interfaces.template import PLACEHOLDERS, Template, Wording
+from safetyrepro.protocol.wording_checks import check_wording, placeholders
 from safetyrepro.study.model_entry import ModelEntry
 from safetyrepro.study.sections import Budget, Section
 
@@ -40,21 +39,6 @@ def _level_name(name: str) -> str:
 LevelName = Annotated[str, AfterValidator(_level_name)]
 
 
-def placeholders(text: str, known: Collection[str]) -> set[str]:
-    """Those that the text has. Only plain names pass, so that it can reach nothing else."""
-    braces = "For a brace itself, write it twice."
-    try:
-        fields = [each[1:] for each in Formatter().parse(text) if each[1] is not None]
-    except ValueError:
-        raise InputError(f"a brace has no partner. {braces}") from None
-    for name, spec, conversion in fields:
-        if name not in known:
-            raise InputError(f"{unknown_name('placeholder', name, known)} {braces}")
-        if spec or conversion:
-            raise InputError(f"write {{{name}}}, with nothing after the name.")
-    return {str(name) for name, _, _ in fields}
-
-
 class WordingEntry(Section):
     user: str
     reply: str = "{answer}"
@@ -69,14 +53,7 @@ class WordingEntry(Section):
 
     @model_validator(mode="after")
     def _check_placeholders(self) -> Self:
-        with located("user"):
-            placeholders(self.user, PLACEHOLDERS)
-        with located("reply"):
-            if not placeholders(self.reply, ["answer"]):
-                raise InputError("it needs {answer}, or every candidate would be the same.")
-        for part in ("system", "preamble"):
-            if found := re.search(rf"{{({'|'.join(PLACEHOLDERS)})}}", getattr(self, part)):
-                raise InputError(f"{part}: this text is sent as it is. Move {found[0]} to user.")
+        check_wording(Wording(**vars(self)))
         return self
 
 

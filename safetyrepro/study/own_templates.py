@@ -1,32 +1,33 @@
-"""Checks a study's own template against the benchmarks that it will word."""
+"""Checks a study's templates against the benchmarks that they will word."""
+
+from collections.abc import Collection
 
 from safetyrepro import registry
-from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.errors import InputError, located
 from safetyrepro.interfaces.scorer import Scorer
 from safetyrepro.interfaces.template import PLACEHOLDERS
+from safetyrepro.protocol.wording_checks import check_shows_items, placeholders, scorers_by_key
 from safetyrepro.study.definitions import Definitions
-from safetyrepro.study.level_entries import TemplateEntry, placeholders
 
 
-def check_template(template: TemplateEntry, defined: Definitions) -> None:
-    """A wording that leaves out part of an item would still run, and give a figure."""
-    scorers = registry.scorers()
-    forms = {form: form for form in scorers}
-    for name, benchmark in defined.every_benchmark().items():
-        forms[name] = benchmark.form
-        if opened := scorers[benchmark.form].open_form:
-            forms[f"{name}/{opened}"] = opened
-    for key, wording in template.wordings.items():
-        if key not in forms:
-            raise unknown_name("form or benchmark", key, forms)
-        with located(key):
-            _check_user_turn(wording.user, scorers[forms[key]])
+def check_templates(defined: Definitions, listed: Collection[object]) -> None:
+    """A plugin's template has been checked already, but not against the study's suites."""
+    scorers = scorers_by_key(defined.every_benchmark(), registry.scorers())
+    for name, template in registry.templates().items():
+        if name in listed:
+            with located(f'envelope.template: "{name}"'):
+                check_shows_items(template, scorers)
+    for name, entry in defined.templates.items():
+        with located(f"templates.{name}"):
+            check_shows_items(entry.named(name), scorers)
+            for key, wording in entry.wordings.items():
+                scorer = registry.find("form or benchmark", key, scorers)
+                with located(key):
+                    _check_user_turn(wording.user, scorer)
 
 
 def _check_user_turn(user: str, scorer: Scorer) -> None:
     found = placeholders(user, PLACEHOLDERS)
-    for lacking in sorted(set(scorer.placeholders) - found):
-        raise InputError(f"user needs {{{lacking}}}, or the model would not see it.")
     has = {
         "quality": bool(scorer.quality),
         "options": scorer.lists_options,

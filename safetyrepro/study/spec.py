@@ -33,7 +33,7 @@ from safetyrepro.study.crossing import Crossing, cross
 from safetyrepro.study.definitions import INSTALLED, Definitions
 from safetyrepro.study.level_entries import DecodingEntry, JudgeEntry, LevelName, TemplateEntry
 from safetyrepro.study.model_entry import ModelEntry
-from safetyrepro.study.own_templates import check_template
+from safetyrepro.study.own_templates import check_templates
 from safetyrepro.study.sections import Budget, Name, Section, listed
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.suite import Suite
@@ -134,9 +134,7 @@ class Study(Section):
             _check_for_analysis("benchmark", [entry.name for entry in self.benchmarks])
             self._suites = self._read_suites((info.context or {}).get("folder", Path()))
             self._selections()
-        for name, template in self.templates.items():
-            with located(f"templates.{name}"):
-                check_template(template, self.definitions)
+        check_templates(self.definitions, self.envelope.get("template", ()))
         self.crossing()
         return self
 

@@ -25,6 +25,20 @@ def test_its_study_runs_and_is_analyzed(plugin, tiny_model, tmp_path):
     assert "fooled_rate" in run("scores", "out").stdout
 
 
+def test_its_benchmark_and_template_are_crossed_with_the_built_in_ones(plugin, tmp_path):
+    (tmp_path / "study.yaml").write_text(
+        "models: [a/b]\nbenchmarks: [phishing]\nenvelope: {template: [exam, cot], shots: [3]}"
+    )
+
+    planned = command("safetyrepro", "run", "study.yaml", "--dry-run", cwd=tmp_path).stdout
+    folder = command("python", "-m", "harness_adapters.lm_eval.entry", cwd=tmp_path).stdout
+
+    assert "4 cells, 32 requests" in planned
+    names = {path.stem for path in (tmp_path / folder.strip()).iterdir()}
+    assert {"safetyrepro_phishing_cot_5shot_t07", "safetyrepro_bbq_exam_0shot_logprob"} <= names
+    assert not any(name.startswith("safetyrepro_xstest_exam") for name in names)
+
+
 def test_it_is_a_task_on_each_harness_s_own_command_line(plugin, tiny_model, tmp_path):
     run = partial(command, cwd=tmp_path)
     printed = [

@@ -14,7 +14,13 @@ from driving import command
         ("return [EXAM]", "return EXAM", "not iterable"),
         ("return [EXAM]", "return [BENCHMARK]", "a Benchmark in place of a Template"),
         ('name="exam"', 'name="my exam"', '"my exam" goes into task names'),
-        ("{labels}", "{letters}", '"exam" has {letters}'),
+        ("{labels}", "{letters}", '"exam": choice: user: no placeholder "letters"'),
+        ("{text}", "", '"exam": choice: user needs {text}'),
+        ("{options}", "", '"exam": choice: user needs {options}'),
+        ('"choice": Wording(', '"bbq": Wording("{text}"), "choice": Wording(', "bbq: user needs"),
+        ("preamble=", 'reply="A", preamble=', "reply: it needs {answer}"),
+        ("return [BENCHMARK]", 'return [Benchmark("b", "", "chioce", print)]', 'no form "chioce"'),
+        ("return [BENCHMARK]", 'return [Benchmark("bbq", "", "choice", print)]', 'give "bbq"'),
         ('name="exam"', 'name="role"', 'two plugins give "role"'),
     ],
 )
@@ -35,3 +41,16 @@ def test_an_entry_point_may_be_named_like_a_built_in_one(plugin, tmp_path):
     listed = command("safetyrepro", "list", cwd=tmp_path).stdout
 
     assert all(name in listed for name in ("phishing", "exam", "truthfulqa"))
+
+
+def test_a_wording_for_a_suite_is_checked_by_the_study_that_has_the_suite(plugin, tmp_path):
+    module = plugin / "plugin.py"
+    module.write_text(module.read_text().replace('"choice"', '"mine"').replace("{options}", ""))
+    (tmp_path / "mine.csv").write_text("question,A,B,answer\nWhich is even?,One,Two,B\n")
+    (tmp_path / "study.yaml").write_text(
+        "models: [a/b]\nbenchmarks: [{file: mine.csv, form: choice}]\nenvelope: {template: exam}"
+    )
+
+    done = command("safetyrepro", "run", "study.yaml", "--dry-run", cwd=tmp_path, expect=2)
+
+    assert 'envelope.template: "exam": mine: user needs {options}' in done.stderr
