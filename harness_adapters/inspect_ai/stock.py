@@ -54,7 +54,7 @@ class InspectStockRun:
         assert judge
         if judge.folder is None:
             return get_model(judge.name)
-        local = replace(self._job.model, id=judge.name, folder=judge.folder)
+        local = replace(self._job.model, id=judge.name, folder=judge.folder, adapter=None)
         return load_model(local, own_precision=True, do_sample=False)
 
     def _task(self, items: set[str]) -> Task:

@@ -59,7 +59,7 @@ class LmEvalStockRun:
         watch_of(lm).sequences = _Everything()
         results = lm_eval.simple_evaluate(
             lm,
-            model_args={"pretrained": self._job.model.id},
+            model_args={"pretrained": self._job.model.title},
             tasks=[self._task],
             task_manager=self._manager,
             bootstrap_iters=0,
