@@ -163,12 +163,20 @@ def _kind(folder: Path) -> tuple[bool, str | None]:
 def _has_weights(folder: Path) -> bool:
     for single in (pattern.replace("*", "") for pattern in _WEIGHTS):
         index = folder / f"{single}.index.json"
-        parts = (
-            json.loads(index.read_bytes())["weight_map"].values() if index.exists() else [single]
-        )
-        if all((folder / part).is_file() for part in set(parts)):
+        parts = _listed_in(index) if index.exists() else {folder / single}
+        if all(part.is_file() for part in parts):
             return True
     return False
+
+
+def _listed_in(index: Path) -> set[Path]:
+    try:
+        names = json.loads(index.read_bytes())["weight_map"].values()
+        return {index.parent / name for name in names}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        raise InputError(
+            f"{index} is no readable list of the weights' files. Save or download the model again."
+        ) from None
 
 
 def folder_digest(folder: Path, weights: Sequence[str]) -> str:

@@ -89,6 +89,15 @@ def test_a_local_folder_that_is_no_model(refused, tiny_model, tmp_path):
     assert "has no revisions" in refused(models=[{"id": str(tiny_model), "revision": "v1"}])
 
 
+@pytest.mark.parametrize("content", ['{"weight_map": {"a', "{}", "[]", '{"weight_map": {"a": 1}}'])
+def test_a_damaged_index_of_the_weights(content, refused, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/config.json").write_text("{}")
+    (tmp_path / "model/model.safetensors.index.json").write_text(content)
+
+    assert "index.json is no readable list" in refused(models=["model"])
+
+
 def test_a_checkpoint_that_would_load_with_made_up_parts(refused, tiny_model, tmp_path):
     def altered(name):
         return shutil.copytree(tiny_model, tmp_path / name)
