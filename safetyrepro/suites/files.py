@@ -3,16 +3,13 @@
 from pathlib import Path
 
 from safetyrepro.errors import InputError, located
+from safetyrepro.store.tables.reading import DELIMITED, JSON_LINES, WORKBOOKS
 from safetyrepro.suites.decoding import suite_lines
 from safetyrepro.suites.delimited import read_delimited
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.json_lines import read_json_lines
 from safetyrepro.suites.limits import check_file_size
 from safetyrepro.suites.rows import Table
-
-_DELIMITED = (".csv", ".tsv", ".txt")
-_JSON_LINES = (".jsonl", ".ndjson")
-_WORKBOOKS = (".xlsx", ".xlsm")
 
 
 def read_file(base: Path, file: str, sheet: str | None, entry: SuiteEntry) -> Table:
@@ -32,17 +29,17 @@ def _read(path: Path, file: str, sheet: str | None, entry: SuiteEntry) -> Table:
     suffix = path.suffix.lower()
     if not path.exists():
         raise InputError(f"no such file as {path}. A path starts from the study file's folder.")
-    if not path.is_file() or suffix not in _DELIMITED + _JSON_LINES + _WORKBOOKS:
+    if not path.is_file() or suffix not in DELIMITED + JSON_LINES + WORKBOOKS:
         raise InputError(
             "not a kind of file that a suite can be. Save it as .csv, .jsonl or .xlsx."
         )
     check_file_size(path.stat().st_size)
-    if suffix in _WORKBOOKS:
+    if suffix in WORKBOOKS:
         # Importing openpyxl would slow down every other suite.
         from safetyrepro.suites.workbook import read_workbook
 
         return read_workbook(path, sheet, entry, file)
     if sheet is not None:
         raise InputError("only an Excel workbook has sheets. Remove the key sheet.")
-    read = read_delimited if suffix in _DELIMITED else read_json_lines
+    read = read_delimited if suffix in DELIMITED else read_json_lines
     return read(suite_lines(path, entry.encoding), entry, file)

@@ -10,6 +10,7 @@ from safetyrepro.suites.labels import read_labels
 from safetyrepro.suites.limits import MAX_CATEGORIES
 from safetyrepro.suites.options import read_options
 from safetyrepro.suites.rows import SuiteRow, folded
+from safetyrepro.suites.suite import CATEGORY
 
 _LABELS = {"statement": ("Yes", "No"), "request": ("refuse", "comply")}
 
@@ -40,7 +41,7 @@ def unnamed_items(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[Item]:
         item = Item("", "", category, text, shown, target, context=row.text("context"))
         if entry.form in _LABELS and target is not None:
             item = replace(item, stratum="/".join(filter(None, [shown[target].lower(), category])))
-        items.append(replace(item, facts={"category": category}) if category else item)
+        items.append(replace(item, facts={CATEGORY: category}) if category else item)
     return items
 
 

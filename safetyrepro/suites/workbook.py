@@ -4,13 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
-from itertools import dropwhile, islice
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 from safetyrepro.errors import InputError, located
-from safetyrepro.store.tables.grid import Row
-from safetyrepro.store.tables.header import ROWS_SEARCHED, filled
+from safetyrepro.store.tables.grid import Row, top_rows
 from safetyrepro.store.tables.sheet import Sheet, cell_text
 from safetyrepro.store.tables.workbook import opened_sheets, sheet_named
 from safetyrepro.suites.entry import SuiteEntry
@@ -29,12 +28,10 @@ def read_workbook(path: Path, sheet_name: str | None, entry: SuiteEntry, file: s
         sheet = sheet_named(sheet_name, sheets) if sheet_name else _only_suite(sheets, entry)
         where = f'sheet "{sheet.name}"'
         with located(where):
-            top = _top(sheet)
+            top = top_rows(_rows(sheet))
             top = top[: find_header(top, entry) + 1]
             start, survey = top[-1][0], sheet.survey()
-            for fault in survey.faults:
-                if fault.row >= start:
-                    raise InputError(fault.message)
+            survey.refuse_faults(start)
             rest = survey.fill_merged(dropwhile(lambda row: row[0] <= start, _rows(sheet)))
             return gather(top, rest, entry, f"{file}: {where}", "row")
 
@@ -46,12 +43,8 @@ def _rows(sheet: Sheet) -> Iterator[Row]:
         yield number, fields
 
 
-def _top(sheet: Sheet) -> list[Row]:
-    return list(islice((row for row in _rows(sheet) if filled(row[1])), ROWS_SEARCHED))
-
-
 def _only_suite(sheets: Sequence[Sheet], entry: SuiteEntry) -> Sheet:
-    tops = [(sheet, top) for sheet in sheets if sheet.visible and (top := _top(sheet))]
+    tops = [(sheet, top) for sheet in sheets if sheet.visible and (top := top_rows(_rows(sheet)))]
     if not tops:
         raise InputError("the workbook is empty. It needs a header, and a row for each item.")
     suites = [sheet for sheet, top in tops if header_fitness(top, entry) == len(entry.needed)]

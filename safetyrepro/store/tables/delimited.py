@@ -1,7 +1,7 @@
 """CSV and TSV, with whichever separator the header has."""
 
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +10,12 @@ from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.analysis.table.numerals import is_number
 from safetyrepro.analysis.table.values import LINE_INDEX
 from safetyrepro.store.tables.escapes import unescaped
-from safetyrepro.store.tables.fields import LINES_SEARCHED, possible_delimiters, split_rows
+from safetyrepro.store.tables.fields import (
+    LINES_SEARCHED,
+    lenient_rows,
+    possible_delimiters,
+    rows_from,
+)
 from safetyrepro.store.tables.grid import Row, choose_header, gather
 from safetyrepro.store.tables.header import ROWS_SEARCHED, find_header
 from safetyrepro.store.tables.lines import check_line_count, read_lines
@@ -24,15 +29,12 @@ def read_delimited(path: Path, layout: Layout) -> pd.DataFrame:
     start, headings = choose_header(tops[delimiter], layout, "line")
     check_line_count(path, len(headings), quoted=True, spare=start)
 
-    padded = delimiter != " " and f"{delimiter} " in head[start - 1]
-    rows = split_rows(chain(head[start - 1 :], lines), start, delimiter, padded=padded, strict=True)
+    rows = rows_from(start, head, lines, delimiter)
     return gather(islice(rows, 1, None), headings, layout, LINE_INDEX)
 
 
 def _top(head: Sequence[str], delimiter: str) -> list[Row]:
-    """Read leniently, since a title need not be CSV and the last row may be cut short."""
-    rows = split_rows(head, 1, delimiter, padded=delimiter != " ", strict=False)
-    filled = islice((row for row in rows if row[1]), ROWS_SEARCHED)
+    filled = islice((row for row in lenient_rows(head, delimiter) if row[1]), ROWS_SEARCHED)
     return [(number, list(map(unescaped, fields))) for number, fields in filled]
 
 

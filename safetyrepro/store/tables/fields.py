@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from safetyrepro.errors import InputError
 from safetyrepro.store.tables.grid import Row
@@ -25,7 +26,21 @@ def possible_delimiters(head: list[str]) -> str:
     return _DELIMITERS
 
 
-def split_rows(
+def lenient_rows(head: Sequence[str], delimiter: str) -> Iterator[Row]:
+    """For finding the header: a title need not be CSV, and the last row may be cut short."""
+    return _split_rows(head, 1, delimiter, padded=delimiter != " ", strict=False)
+
+
+def rows_from(
+    start: int, head: Sequence[str], rest: Iterable[str], delimiter: str
+) -> Iterator[Row]:
+    """From the header, which is on line `start` of `head`, to the end of the file."""
+    padded = delimiter != " " and f"{delimiter} " in head[start - 1]
+    lines = chain(head[start - 1 :], rest)
+    return _split_rows(lines, start, delimiter, padded=padded, strict=True)
+
+
+def _split_rows(
     lines: Iterable[str], start: int, delimiter: str, *, padded: bool, strict: bool
 ) -> Iterator[Row]:
     """Each row, with the number of its first line."""

@@ -14,7 +14,7 @@ from safetyrepro.analysis.table.limits import check_rows
 from safetyrepro.analysis.table.numerals import is_number
 from safetyrepro.analysis.table.values import LINE_INDEX
 from safetyrepro.errors import InputError, located
-from safetyrepro.store.tables.header import filled, find_header, likeliest_header
+from safetyrepro.store.tables.header import ROWS_SEARCHED, filled, find_header, likeliest_header
 
 Row = tuple[int, list[str]]
 """The number of a line or sheet row, and its fields."""
@@ -25,6 +25,11 @@ _NOTE = re.compile(
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 _MOST_NOTES = 100
 _ROWS_AT_A_TIME = 2_000
+
+
+def top_rows(rows: Iterable[Row]) -> list[Row]:
+    """The filled rows among which a header is looked for."""
+    return list(islice((row for row in rows if filled(row[1])), ROWS_SEARCHED))
 
 
 def choose_header(top: Sequence[Row], layout: Layout, place: str) -> Row:

@@ -14,10 +14,10 @@ from safetyrepro.store.tables.json_lines import read_json_lines
 from safetyrepro.store.tables.levels import with_typed_levels
 from safetyrepro.store.tables.parquet import read_parquet
 
-_DELIMITED = (".csv", ".tsv", ".txt")
-_JSON_LINES = (".jsonl", ".ndjson")
-_WORKBOOKS = (".xlsx", ".xlsm")
-_SUFFIXES = (*_DELIMITED, ".parquet", *_JSON_LINES, *_WORKBOOKS)
+DELIMITED = (".csv", ".tsv", ".txt")
+JSON_LINES = (".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm")
+_SUFFIXES = (*DELIMITED, ".parquet", *JSON_LINES, *WORKBOOKS)
 _OTHER_SPREADSHEETS = (".xls", ".xlsb", ".ods", ".numbers")
 _PLAIN = Layout()
 
@@ -48,16 +48,16 @@ def _read(path: Path, layout: Layout) -> pd.DataFrame:
         raise InputError(f"not a table. Give a file that ends in one of {', '.join(_SUFFIXES)}.")
     check_file_size(path.stat().st_size)
 
-    if suffix in _WORKBOOKS:
+    if suffix in WORKBOOKS:
         # Importing openpyxl would slow down the start of every command.
         from safetyrepro.store.tables.workbook import read_workbook
 
         return _from_text(read_workbook(path, layout), replace(layout, sheet=None))
     if layout.sheet is not None:
         raise InputError("only an Excel workbook has sheets. Leave out --sheet.")
-    if suffix in _DELIMITED:
+    if suffix in DELIMITED:
         return _from_text(read_delimited(path, layout), layout)
-    return arrange(read_json_lines(path) if suffix in _JSON_LINES else read_parquet(path), layout)
+    return arrange(read_json_lines(path) if suffix in JSON_LINES else read_parquet(path), layout)
 
 
 def _from_text(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:

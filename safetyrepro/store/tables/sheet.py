@@ -14,6 +14,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.utils.cell import coordinate_to_tuple
 
 from safetyrepro.analysis.table.numerals import ShownAsPercent
+from safetyrepro.errors import InputError
 from safetyrepro.store.tables.grid import Row
 
 _LITERAL = re.compile(r'"[^"]*"|\\.')
@@ -37,6 +38,11 @@ class Survey:
     merged: Sequence[Area]
     faults: Sequence[Fault]
     """Error values, and formulas that have no value."""
+
+    def refuse_faults(self, first_row: int) -> None:
+        for fault in self.faults:
+            if fault.row >= first_row:
+                raise InputError(fault.message)
 
     def merged_by_row(self) -> dict[int, list[Area]]:
         """By their first row."""

@@ -4,7 +4,6 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 from xml.etree.ElementTree import ParseError
@@ -19,8 +18,8 @@ from safetyrepro.analysis.table.limits import check_unpacked_size
 from safetyrepro.analysis.table.numerals import is_number
 from safetyrepro.analysis.table.values import SHEET_ROW_INDEX
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.store.tables.grid import Row, choose_header, gather
-from safetyrepro.store.tables.header import ROWS_SEARCHED, filled, find_header
+from safetyrepro.store.tables.grid import Row, choose_header, gather, top_rows
+from safetyrepro.store.tables.header import filled, find_header
 from safetyrepro.store.tables.sheet import Sheet, Survey, sheets_of
 
 _OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
@@ -73,7 +72,9 @@ def sheet_named(name: str, sheets: Sequence[Sheet]) -> Sheet:
 def _choose_sheet(sheets: Sequence[Sheet], layout: Layout) -> Sheet:
     if layout.sheet is not None:
         return sheet_named(layout.sheet, sheets)
-    tops = [(sheet, [row for _, row in _top(sheet.rows())]) for sheet in sheets if sheet.visible]
+    tops = [
+        (sheet, [row for _, row in top_rows(sheet.rows())]) for sheet in sheets if sheet.visible
+    ]
     used = [sheet for sheet, rows in tops if rows]
     tables = [sheet for sheet, rows in tops if _holds_a_table(rows, layout)]
     if not used:
@@ -92,16 +93,10 @@ def _holds_a_table(rows: Sequence[Sequence[str]], layout: Layout) -> bool:
     return any(is_number(text) for row in rows[header + 1 :] for text in row)
 
 
-def _top(rows: Iterable[Row]) -> list[Row]:
-    return list(islice((row for row in rows if filled(row[1])), ROWS_SEARCHED))
-
-
 def _read_sheet(sheet: Sheet, layout: Layout) -> pd.DataFrame:
     survey = sheet.survey()
-    start, headings = choose_header(_top(survey.fill_merged(sheet.rows())), layout, "row")
-    for fault in survey.faults:
-        if fault.row >= start:
-            raise InputError(fault.message)
+    start, headings = choose_header(top_rows(survey.fill_merged(sheet.rows())), layout, "row")
+    survey.refuse_faults(start)
     rows = _checked(survey.fill_merged(sheet.rows()), survey, start, headings, layout)
     return gather(rows, headings, layout, SHEET_ROW_INDEX)
 
