@@ -15,7 +15,8 @@ from ray_cluster import two_nodes
 from safetyrepro.errors import InputError
 from safetyrepro.runner import ray_site
 from safetyrepro.runner.checkpoints import find_checkpoint
-from safetyrepro.runner.ray_site import _find_here, cores_each
+from safetyrepro.runner.ray_host import _find_here
+from safetyrepro.runner.ray_site import cores_each
 
 pytestmark = pytest.mark.xdist_group("undisturbed")
 
