@@ -12,10 +12,11 @@ from safetyrepro.card.reading import read_card
 from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.digest import digest, file_sha256
 from safetyrepro.importing.values import read_json
-from safetyrepro.store.files import DamagedFile
+from safetyrepro.store.files import CARD_NAME, DamagedFile
 from safetyrepro.store.sealed_json import read_sealed
 
-INDEX_NAME, SCORES_NAME, CARD_NAME = NAMES = ("bundle.json", "scores.parquet", "card.json")
+INDEX_NAME, SCORES_NAME = "bundle.json", "scores.parquet"
+NAMES = (INDEX_NAME, SCORES_NAME, CARD_NAME)
 _CURE = "Get the bundle anew, or export it again."
 
 

@@ -8,10 +8,9 @@ from safetyrepro.card.building import card_of_view
 from safetyrepro.errors import InputError
 from safetyrepro.interfaces.harness import Notify
 from safetyrepro.outputs import write_out
+from safetyrepro.store.files import CARD_NAME
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.locks import turn
-
-CARD_NAME = "card.json"
 
 
 def shard_cards(folder: Path) -> list[Path]:

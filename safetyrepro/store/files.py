@@ -9,6 +9,7 @@ from safetyrepro.atomic import replacing
 from safetyrepro.errors import InputError
 
 FORMAT_VERSION = 1
+CARD_NAME = "card.json"
 
 
 class DamagedFile(InputError):

@@ -25,10 +25,7 @@ from safetyrepro.store.declaration import (
     unserved_cells,
     unserved_notes,
 )
-from safetyrepro.store.files import (
-    FORMAT_VERSION,
-    writing,
-)
+from safetyrepro.store.files import CARD_NAME, FORMAT_VERSION, writing
 from safetyrepro.store.imported import ImportedRun, read_run
 from safetyrepro.store.native_table import standing_runs
 from safetyrepro.store.servers import mixture_notes
@@ -39,7 +36,7 @@ from safetyrepro.store.view import StoredCell, View
 OWN_NAMES = (
     *("runs", "invocations", "cells", "imports", "native", "comparisons"),
     *("suites", "judging", "servers"),
-    *("card.json", "shards", "logs", "stops", "locks"),
+    *(CARD_NAME, "shards", "logs", "stops", "locks"),
 )
 
 

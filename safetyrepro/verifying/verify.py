@@ -4,11 +4,12 @@ from pathlib import Path
 
 from safetyrepro.bundle import is_bundle
 from safetyrepro.card.building import card_of_view
-from safetyrepro.card.keeping import CARD_NAME, shard_cards
+from safetyrepro.card.keeping import shard_cards
 from safetyrepro.card.reading import read_card
 from safetyrepro.errors import InputError
 from safetyrepro.runner.ledger import Progress
 from safetyrepro.runner.runtime import choose_device, require_packages
+from safetyrepro.store.files import CARD_NAME
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.verifying.against_card import check_against, check_ranges
 from safetyrepro.verifying.findings import Findings, label
