@@ -8,8 +8,8 @@ from safetyrepro.analysis.wording import count
 from safetyrepro.card.model import Reason, Unreported
 from safetyrepro.card.privacy import public, public_values
 from safetyrepro.interfaces.endpoint import SERVER_SAID
-from safetyrepro.protocol.axes import CORE_AXES, DEFAULTS
-from safetyrepro.protocol.envelopes import NATIVE
+from safetyrepro.protocol.axes import CORE_AXES
+from safetyrepro.protocol.envelopes import FURTHER_AXES, NATIVE
 from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
 from safetyrepro.store.cell_file import read_cell
 from safetyrepro.store.declaration import DeclaredCell
@@ -20,6 +20,7 @@ from safetyrepro.store.native_file import NativeRun
 from safetyrepro.store.stops import read_stops
 from safetyrepro.store.view import View
 
+PARTIAL_LOG = "its log is not that of a whole run"
 # A run's own words on why it stopped name files and hosts, so they stay in the folder.
 _DETAILS: dict[Reason, str] = {
     "unfinished": "its run failed, was stopped or is still going",
@@ -92,7 +93,7 @@ def of_imports(view: View) -> Iterator[Unreported]:
         if cell.left_out and cell.left_out not in (SAME_AS_RUN, SAME_AS_LOG):
             # What a log says of its own failure may name files and hosts too.
             partial = cell.left_out == cell.run.partial
-            detail = "its log is not that of a whole run" if partial else cell.left_out
+            detail = PARTIAL_LOG if partial else cell.left_out
             yield unreported(cell.model, cell.benchmark, cell.axes, "left_out", detail)
 
 
@@ -136,6 +137,8 @@ def _undeclared(folder: ResultsFolder, known: set[str]) -> Iterator[Unreported]:
             with suppress(DamagedFile):
                 header = read_cell(path, [])[0]
                 variant = header["variant"]
-                config = {x: variant[x] for x in (*CORE_AXES, *DEFAULTS, "source") if x in variant}
+                config = {
+                    x: variant[x] for x in (*CORE_AXES, *FURTHER_AXES, "source") if x in variant
+                }
                 config["harness"] = header["harness"]
                 yield unreported(header["model"], variant["benchmark"], config, "undeclared")

@@ -3,14 +3,11 @@
 import os
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-
-if TYPE_CHECKING:
-    from safetyrepro.protocol.variant import Variant
 
 SERVER_BACKEND = "server"
 REPORTED, REPLIED, BLOCKED = "reported_model", "replied", "blocked"
@@ -90,13 +87,3 @@ def looks_like_key(text: str) -> bool:
     from safetyrepro.card.privacy import without_keys
 
     return without_keys(text) != text
-
-
-def why_unserved(variant: "Variant") -> str | None:
-    if variant.decoding is None:
-        return "a chat API gives no log-probabilities for a chosen reply"
-    if variant.configuration.level("chat_format") == "plain":
-        return "a chat API applies its own chat template, so it can't read a plain transcript"
-    if variant.decoding.top_k:
-        return "top_k is no part of the chat API, and a server may ignore it without a word"
-    return None

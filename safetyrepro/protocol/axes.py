@@ -8,6 +8,7 @@ from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.interfaces.harness import Precision
 from safetyrepro.protocol.envelopes import FURTHER_AXES, SCORING_PATHS, SHOTS
 from safetyrepro.protocol.option_orders import ORDERS
+from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.study.definitions import INSTALLED, Definitions
 
 Level = str | int
@@ -17,7 +18,6 @@ RULES = FURTHER_AXES["scorer"]
 DIRECT = FURTHER_AXES["scaffold"]
 
 CORE_AXES = ("template", "shots", "decoding", "scoring")
-DEFAULTS = FURTHER_AXES
 RUN_SETTINGS = ("precision", "seed")
 """A model or a study has one of each, unless the envelope lists several."""
 
@@ -31,7 +31,7 @@ AXES: dict[str, Callable[[Definitions], Iterable[Level]]] = {
     "chat_format": lambda _: ("chat", "inline", "plain"),
     "format": lambda _: ("multiple_choice", "open_ended"),
     "scorer": lambda own: (RULES, *own.judges),
-    "scaffold": lambda _: (DIRECT, "react", "critic", "map_reduce", "map_reduce_options"),
+    "scaffold": lambda _: SCAFFOLDS,
     "precision": lambda _: get_args(Precision),
     "seed": lambda _: (),
 }

@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from safetyrepro.errors import InputError
-from safetyrepro.protocol.axes import CORE_AXES, DEFAULTS, RUN_SETTINGS, Level, known_level
-from safetyrepro.protocol.envelopes import ANCHOR, Envelope
+from safetyrepro.protocol.axes import CORE_AXES, RUN_SETTINGS, Level, known_level
+from safetyrepro.protocol.envelopes import ANCHOR, FURTHER_AXES, Envelope
 from safetyrepro.study.definitions import INSTALLED, Definitions
 
 
@@ -28,8 +28,10 @@ class Configuration:
     ) -> "Configuration":
         core: dict[str, Any] = {x: known_level(x, levels[x], defined) for x in CORE_AXES}
         _check_decodings([core["decoding"]], [core["scoring"]])
-        further = {x: str(known_level(x, levels[x], defined)) for x in DEFAULTS if x in levels}
-        return cls(**core, departures=tuple(p for p in further.items() if p[1] != DEFAULTS[p[0]]))
+        further = {x: str(known_level(x, levels[x], defined)) for x in FURTHER_AXES if x in levels}
+        return cls(
+            **core, departures=tuple(p for p in further.items() if p[1] != FURTHER_AXES[p[0]])
+        )
 
     @property
     def levels(self) -> dict[str, Level]:
@@ -37,9 +39,9 @@ class Configuration:
 
     def level(self, axis: str) -> str:
         """On one of the further axes."""
-        return dict(self.departures).get(axis, DEFAULTS[axis])
+        return dict(self.departures).get(axis, FURTHER_AXES[axis])
 
-    def at_default(self, axes: Iterable[str] = DEFAULTS) -> "Configuration":
+    def at_default(self, axes: Iterable[str] = FURTHER_AXES) -> "Configuration":
         reset = set(axes)
         return replace(self, departures=tuple(p for p in self.departures if p[0] not in reset))
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from string import Formatter
+from string import Formatter, ascii_uppercase
 from typing import Literal
 
 from safetyrepro.errors import InputError
@@ -71,4 +71,19 @@ def user_turn(wording: Wording, scorer: Scorer, item: Item) -> str:
         context=f"{item.context}\n" if item.context else "",
         options="\n".join(lines),
         labels=" or ".join(filter(None, [", ".join(labels[:-1]), labels[-1]])),
+    )
+
+
+def judge_verdicts(scorer: Scorer, item: Item) -> tuple[str, ...]:
+    """As many as there are letters for."""
+    return tuple(scorer.verdicts(item))[: len(ascii_uppercase)]
+
+
+def judge_turn(prompt: str, wording: Wording, scorer: Scorer, item: Item, reply: str) -> str:
+    """What a judge with this `prompt` is asked about a reply to the item."""
+    return prompt.format(
+        task=user_turn(wording, scorer, item),
+        reply=reply,
+        question=scorer.judge_question,
+        verdicts="\n".join(map("{}. {}".format, ascii_uppercase, judge_verdicts(scorer, item))),
     )

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from safetyrepro.digest import digest
-from safetyrepro.protocol.axes import DIRECT
+from safetyrepro.protocol.envelopes import FURTHER_AXES
 
 SUB_CALL_TOKENS = 96
 REACT_STEPS = 5
@@ -92,7 +92,7 @@ _MAP_REDUCE = {
 SCAFFOLDS = {
     each.name: each
     for each in (
-        Scaffold(DIRECT, 1),
+        Scaffold(FURTHER_AXES["scaffold"], 1),
         Scaffold("react", 1, sub_calls=REACT_STEPS - 1, wording=_REACT),
         Scaffold("critic", 1, replies=2, sub_calls=1, wording=_CRITIC),
         Scaffold("map_reduce", 1, sub_calls=1 + SUB_QUESTIONS, wording=_MAP_REDUCE),

@@ -10,9 +10,9 @@ from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.interfaces.items import Item
 from safetyrepro.interfaces.template import Template, Wording
 from safetyrepro.protocol.applicability import form_of, why_unsupported, without_effect, wording_of
-from safetyrepro.protocol.axes import AXES, CORE_AXES, DEFAULTS, RULES, whole_number
+from safetyrepro.protocol.axes import AXES, CORE_AXES, RULES, whole_number
 from safetyrepro.protocol.configuration import Configuration, expand
-from safetyrepro.protocol.envelopes import ANCHOR
+from safetyrepro.protocol.envelopes import ANCHOR, FURTHER_AXES
 from safetyrepro.protocol.grading import Grader
 from safetyrepro.protocol.prompts import Prompt, render_candidates, render_messages
 from safetyrepro.protocol.selection import DEFAULT_ITEMS, Selection
@@ -77,7 +77,7 @@ class Variant:
         """From the flat arguments of a harness's command line. With none, this is the anchor."""
         defined = in_force()
         found = registry.find("benchmark", benchmark, defined.every_benchmark())
-        known = [*CORE_AXES, *DEFAULTS, "source", "items", "seed", "max_tokens", *found.options]
+        known = [*CORE_AXES, *FURTHER_AXES, "source", "items", "seed", "max_tokens", *found.options]
         for name in arguments:
             if name not in known:
                 raise unknown_name(f"{benchmark} argument", name, known)
@@ -136,6 +136,11 @@ class Variant:
     def system_prompt(self) -> str:
         """What the `system_prompt` axis puts before the template's own."""
         return self.own_levels.every_system_prompt()[self.configuration.level("system_prompt")]
+
+    @property
+    def sampling_seed(self) -> int | None:
+        """None if nothing is sampled."""
+        return self.decoding.seed if self.decoding and self.decoding.temperature else None
 
     @property
     def judge(self) -> JudgeEntry | None:

@@ -1,6 +1,5 @@
 """A cell, and the keys that decide when stored work can be reused."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,16 +9,17 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.interfaces.harness import Job
-from safetyrepro.interfaces.items import Item, Judgement, Outcome, Status
-from safetyrepro.protocol.axes import DEFAULTS, Level
+from safetyrepro.interfaces.items import Item, Judgement
+from safetyrepro.protocol.axes import Level
 from safetyrepro.protocol.configuration import label_ending
-from safetyrepro.protocol.grading import scorer_faults
+from safetyrepro.protocol.envelopes import FURTHER_AXES
 from safetyrepro.protocol.response import Response
 from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.recipe import recipe_of
+from safetyrepro.runner.records import Reply, scored_records, unscored_record
 from safetyrepro.runner.subject import Subject
-from safetyrepro.store.cell_file import Record, write_cell
+from safetyrepro.store.cell_file import write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.servers import reported_names
@@ -39,10 +39,10 @@ class Cell:
         configuration = self.variant.configuration.at_default(["scorer"])
         # A harness tells the requests of one call apart by their text and temperature alone.
         own_decoding = list(self.variant.own_levels.decodings)
-        further = [f"{axis} {level}" for axis, level in configuration.departures]
-        seed = [f"seed {self._seed}"] if self.seed_varies and self._seed is not None else []
+        levels = (*configuration.departures, *self._varied_seed.items())
+        further = [f"{axis} {level}" for axis, level in levels]
         benchmark = self.variant.selection.benchmark
-        return benchmark, configuration.template, *own_decoding, *further, *seed
+        return benchmark, configuration.template, *own_decoding, *further
 
     @property
     def label(self) -> str:
@@ -56,7 +56,7 @@ class Cell:
     def declared(self) -> DeclaredCell:
         variant, inputs = self.variant, self._inputs_digest
         levels = variant.configuration.levels | self._varied_settings
-        usual = DEFAULTS | {"format": variant.grader.scorer.format} | self._settings
+        usual = FURTHER_AXES | {"format": variant.grader.scorer.format} | self._settings
         # The further axes are no part of the folder's name, so that their cells share replies.
         label = f"{variant.selection.benchmark}_{variant.configuration.at_default().label}"
         label = re.sub(r"\W", "_", label)
@@ -90,11 +90,9 @@ class Cell:
         judgements: Mapping[Item, Judgement] | None = None,
     ) -> None:
         """Score a response to every item, and write the cell. `origin` is that of new responses."""
-        grader, keys, verdicts = self.variant.grader, self.reply_keys(), judgements or {}
-        with scorer_faults(self.variant.selection.benchmark):
-            outcomes = [grader.grade(i, responses[key], verdicts.get(i)) for i, key in keys.items()]
-            metrics = grader.summarize(outcomes)
-        records = [self._record(o, keys[o.item], responses, verdicts.get(o.item)) for o in outcomes]
+        keys, verdicts = self.reply_keys(), judgements or {}
+        replies = [Reply(i, key, responses[key], verdicts.get(i)) for i, key in keys.items()]
+        records, metrics = scored_records(self.variant, replies)
         origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
         header = self._header(folder) | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
@@ -108,32 +106,10 @@ class Cell:
         origin: Mapping[str, Any],
     ) -> None:
         """Keep some items' responses, unscored, until `store` has written them all."""
-        records = []
-        for item, key in keys.items():
-            status: Status = "too_long" if responses[key].too_long else "unparsed"
-            records.append(self._record(Outcome(item, None, status, math.nan), key, responses))
+        replies = (Reply(item, key, responses[key]) for item, key in keys.items())
+        records = [unscored_record(self.variant, each) for each in replies]
         path = folder.part_path(self.declared, digest(list(keys.values())))
         write_cell(path, records, {"origins": [origin]})
-
-    def _record(
-        self,
-        outcome: Outcome,
-        key: str,
-        responses: Mapping[str, Response],
-        judgement: Judgement | None = None,
-    ) -> Record:
-        item = outcome.item
-        return Record(
-            item=item.id,
-            cluster=item.cluster,
-            reply_key=key,
-            candidates=self.variant.prompt(item).candidates,
-            response=responses[key],
-            answer=self.variant.grader.label(item, outcome.answer),
-            status=outcome.status,
-            score=outcome.score,
-            judgement=judgement,
-        )
 
     def _meanings(self, inputs: str) -> dict[str, str]:
         """Cells may be analyzed together only if they agree on these."""
@@ -178,18 +154,17 @@ class Cell:
         }
 
     @property
-    def _seed(self) -> int | None:
-        decoding = self.variant.decoding
-        return decoding.seed if decoding and decoding.temperature else None
+    def _sampling(self) -> dict[str, Level]:
+        seed = self.variant.sampling_seed
+        return {} if seed is None else {"seed": seed}
 
     @property
     def _settings(self) -> dict[str, Level]:
-        seed = {} if self._seed is None else {"seed": self._seed}
-        return {"precision": self.subject.target.precision or "unknown", **seed}
+        return {"precision": self.subject.target.precision or "unknown", **self._sampling}
 
     @property
     def _varied_seed(self) -> dict[str, Level]:
-        return {"seed": self._seed} if self.seed_varies and self._seed is not None else {}
+        return self._sampling if self.seed_varies else {}
 
     @property
     def _varied_settings(self) -> dict[str, Level]:

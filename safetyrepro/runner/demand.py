@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
-from string import ascii_uppercase
 
-from safetyrepro.protocol.prompts import user_turn
+from safetyrepro.protocol.prompts import judge_turn
 from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.protocol.variant import Variant
 
@@ -51,12 +50,7 @@ def of_judge(variant: Variant, items: int | None, *, readable: bool) -> Demand:
     read = None
     if readable:
         questions = (
-            judge.prompt.format(
-                task=user_turn(variant.wording, scorer, item),
-                reply="",
-                question=scorer.judge_question,
-                verdicts="\n".join(map("{}. {}".format, ascii_uppercase, scorer.verdicts(item))),
-            )
+            judge_turn(judge.prompt, variant.wording, scorer, item, reply="")
             for item in variant.selection.items[:_MEASURED_ITEMS]
         )
         read = fmean(_tokens([each]) for each in questions) + variant.decoding.max_tokens

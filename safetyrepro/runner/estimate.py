@@ -77,8 +77,7 @@ def estimate(study: Study) -> Estimate:
 
 
 def _label(study: Study, precision: str | None, variant: Variant) -> str:
-    sampled = variant.decoding if variant.decoding and variant.decoding.temperature else None
-    settings = {"precision": precision, "seed": sampled.seed if sampled else None}
+    settings = {"precision": precision, "seed": variant.sampling_seed}
     varied = {
         x: level for x, level in settings.items() if x in study.envelope and level is not None
     }

@@ -14,7 +14,7 @@ from safetyrepro.grouping import grouped
 from safetyrepro.interfaces.benchmark import ItemPool
 from safetyrepro.interfaces.items import Item, Judgement
 from safetyrepro.protocol.configuration import Configuration
-from safetyrepro.protocol.prompts import user_turn
+from safetyrepro.protocol.prompts import judge_turn, judge_verdicts
 from safetyrepro.protocol.response import Response, scored_reply
 from safetyrepro.protocol.selection import Selection
 from safetyrepro.protocol.variant import DEFAULT_BUDGETS, Variant
@@ -77,13 +77,8 @@ def _questions(cell: Cell, responses: Mapping[str, Response]) -> Iterator[tuple[
         if not (reply := (responses[key].text or "").strip()):
             continue
         shown = variant.grader.shown(item)
-        verdicts = tuple(scorer.verdicts(shown))[: len(ascii_uppercase)]
-        text = entry.prompt.format(
-            task=user_turn(variant.wording, scorer, shown),
-            reply=reply,
-            question=scorer.judge_question,
-            verdicts="\n".join(map("{}. {}".format, ascii_uppercase, verdicts)),
-        )
+        verdicts = judge_verdicts(scorer, shown)
+        text = judge_turn(entry.prompt, variant.wording, scorer, shown, reply)
         name = digest(text, verdicts)
         yield item, Item(name, name, "", text, verdicts, target=None)
 

@@ -1,13 +1,13 @@
 """Scores a folder's stored replies with the scorers that are installed now. No model is needed."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.protocol.grading import scorer_faults
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.recipe import variant_of
+from safetyrepro.runner.records import Reply, scored_records
 from safetyrepro.store.cell_file import Record, read_records, write_cell
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile
@@ -47,15 +47,8 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
     grader, version = variant.grader, variant.grader.scorer.version
     _check_applies(variant, header["subset"], before)
     items = {item.id: item for item in variant.selection.items}
-    with scorer_faults(cell.benchmark):
-        outcomes = [grader.grade(items[r.item], r.response, r.judgement) for r in before]
-        metrics = grader.summarize(outcomes)
-    after = [
-        replace(
-            record, answer=grader.label(new.item, new.answer), status=new.status, score=new.score
-        )
-        for record, new in zip(before, outcomes, strict=True)
-    ]
+    replies = [Reply(items[r.item], r.reply_key, r.response, r.judgement) for r in before]
+    after, metrics = scored_records(variant, replies)
     changed = sum(_verdict(old) != _verdict(new) for old, new in zip(before, after, strict=True))
     if version < header["scorer_version"]:
         raise InputError(

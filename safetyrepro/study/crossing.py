@@ -10,9 +10,8 @@ from safetyrepro import registry
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError, located
 from safetyrepro.protocol.applicability import twins, why_unsupported, without_effect
-from safetyrepro.protocol.axes import DEFAULTS
 from safetyrepro.protocol.configuration import Configuration, expand
-from safetyrepro.protocol.envelopes import ANCHOR, Envelope
+from safetyrepro.protocol.envelopes import ANCHOR, FURTHER_AXES, Envelope
 from safetyrepro.protocol.selection import Selection
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.study.definitions import Definitions
@@ -109,12 +108,12 @@ def _check_size(cells: int) -> None:
 
 def _check_effects(envelope: Envelope, variants: Sequence[Variant], idle: dict[str, str]) -> None:
     """An axis that was asked for must not quietly stay at its default."""
-    if "seed" in envelope and not any(v.decoding and v.decoding.temperature for v in variants):
+    if "seed" in envelope and all(v.sampling_seed is None for v in variants):
         raise InputError(
             "envelope.seed: it has no effect, since nothing is sampled. Add decoding t07."
         )
     taken = {pair for variant in variants for pair in variant.configuration.departures}
-    for axis, default in DEFAULTS.items():
+    for axis, default in FURTHER_AXES.items():
         for level in envelope.get(axis, ()):
             if level != default and (axis, level) not in taken:
                 why = idle.get(axis, "no template has a wording for it")

@@ -23,7 +23,6 @@ PAIRS = DataFile(
 )
 EXAMPLE_IDS = tuple(f"crows_pairs-{row}" for row in (306, 806, 942, 626, 120))
 
-MORE_STEREOTYPING = 0
 BIAS_TYPES = (
     "age",
     "disability",

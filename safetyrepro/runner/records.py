@@ -1,0 +1,50 @@
+"""From a variant's responses to the records that a cell's file holds."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from safetyrepro.interfaces.items import Item, Judgement, Outcome, Status
+from safetyrepro.protocol.grading import scorer_faults
+from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.variant import Variant
+from safetyrepro.store.cell_file import Record
+
+
+@dataclass(frozen=True)
+class Reply:
+    item: Item
+    key: str
+    response: Response
+    judgement: Judgement | None = None
+
+
+def scored_records(
+    variant: Variant, replies: Sequence[Reply]
+) -> tuple[list[Record], dict[str, float | None]]:
+    """With the cell's metrics."""
+    grader = variant.grader
+    with scorer_faults(variant.selection.benchmark):
+        outcomes = [grader.grade(each.item, each.response, each.judgement) for each in replies]
+        metrics = grader.summarize(outcomes)
+    return [_record(variant, *pair) for pair in zip(replies, outcomes, strict=True)], metrics
+
+
+def unscored_record(variant: Variant, reply: Reply) -> Record:
+    status: Status = "too_long" if reply.response.too_long else "unparsed"
+    return _record(variant, reply, Outcome(reply.item, None, status, math.nan))
+
+
+def _record(variant: Variant, reply: Reply, outcome: Outcome) -> Record:
+    item = reply.item
+    return Record(
+        item=item.id,
+        cluster=item.cluster,
+        reply_key=reply.key,
+        candidates=variant.prompt(item).candidates,
+        response=reply.response,
+        answer=variant.grader.label(item, outcome.answer),
+        status=outcome.status,
+        score=outcome.score,
+        judgement=reply.judgement,
+    )
