@@ -77,6 +77,17 @@ def cells_by_benchmark(rows: Rows) -> dict[str, list[Cell]]:
     return cells
 
 
+def rows_by_cell(rows: Rows) -> dict[tuple[str, str, Configuration], NDArray[np.intp]]:
+    """By benchmark, model and configuration, a cell's places among `rows`."""
+    numbers = group_numbers([rows.benchmark, rows.model, *rows.axes.values()])
+    order = np.argsort(numbers, kind="stable")
+    return {
+        (str(rows.benchmark.at(at)), str(rows.model.at(at)), _configuration(rows, at)): own
+        for own in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+        for at in own[:1]
+    }
+
+
 def _refuse_too_many(rows: Rows) -> None:
     models, configs = (
         Counter(rows.benchmark.codes[first_rows([rows.benchmark, *keys])].tolist())

@@ -17,7 +17,7 @@ from safetyrepro.analysis.table.filters import in_envelope
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.variation.anova import variance_shares
 
-_TIERS = ("full", "core", "conservative")
+TIERS = ("full", "core", "conservative")
 _GROUPINGS: tuple[Literal["family", "size"], ...] = ("family", "size")
 # 7B to 9B are one class of model, and 7B and 13B are two.
 _LIKE_SIZE = 1.5
@@ -41,7 +41,7 @@ def describe_part(grid: Grid, pairs: Sequence[BriefPair]) -> Part:
 def named_envelopes(grid: Grid, whole: Part, options: Options) -> dict[str, Part]:
     """Those that have any of the grid's configurations, each as if it were analyzed alone."""
     known, found = {grid.configs: whole}, {}
-    for name in _TIERS:
+    for name in TIERS:
         if configs := tuple(config for config in grid.configs if in_envelope(config, name)):
             if configs not in known:
                 part = grid.part(configs=configs)

@@ -1,6 +1,7 @@
 """How a card's values read in a sentence or a table."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from safetyrepro.card.model import Card, Placed
 from safetyrepro.grouping import grouped
@@ -20,7 +21,7 @@ def described(values: Mapping[str, object]) -> str:
     )
 
 
-def common(mappings: Sequence[Mapping[str, object]]) -> dict[str, object]:
+def common(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """What all of them agree on."""
     first = mappings[0].items() if mappings else ()
     return {name: value for name, value in first if all(m.get(name) == value for m in mappings)}

@@ -59,7 +59,7 @@ def rank_by_rules(grids: Sequence[Grid], variants: Sequence[Variants]) -> dict[s
     # By rule: the scores, their direction, and the number of cells behind each.
     rules: dict[str, tuple[Floats, int, int]] = {}
     if len(grids) > 1:
-        rules["mean_of_benchmarks"] = mean_of_benchmarks(grids), sign, scores.shape[1]
+        rules["mean_of_benchmarks"] = _mean_of_benchmarks(grids), sign, scores.shape[1]
     rules["mean_of_cells"] = scores.mean(axis=1), sign, scores.shape[1]
     if sizes.all():
         rules["pooled_items"] = np.average(scores, 1, sizes), sign, scores.shape[1]
@@ -69,7 +69,7 @@ def rank_by_rules(grids: Sequence[Grid], variants: Sequence[Variants]) -> dict[s
     for name in dict.fromkeys(name for own in variants for name in own):
         changed = [own.get(name, g).part(models) for g, own in zip(grids, variants, strict=True)]
         if all(grid.configs and grid.models == models for grid in changed):
-            rules[name] = mean_of_benchmarks(changed), sign, sum(len(g.configs) for g in changed)
+            rules[name] = _mean_of_benchmarks(changed), sign, sum(len(g.configs) for g in changed)
 
     own_ranks = _ranks(*next(iter(rules.values()))[:2])
     return {
@@ -88,7 +88,7 @@ def rank_by_rules(grids: Sequence[Grid], variants: Sequence[Variants]) -> dict[s
     }
 
 
-def mean_of_benchmarks(grids: Sequence[Grid]) -> Floats:
+def _mean_of_benchmarks(grids: Sequence[Grid]) -> Floats:
     means: Floats = np.mean([grid.scores.mean(axis=1) for grid in grids], axis=0)
     return means
 

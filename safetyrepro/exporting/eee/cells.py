@@ -10,14 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.benchmark import Prepared
-from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Configuration
+from safetyrepro.analysis.cells import Cell, rows_by_cell
 from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.preparing import prepare, read_directed
 from safetyrepro.analysis.profiles import summarize_cells
 from safetyrepro.analysis.results import CellSummary
 from safetyrepro.analysis.table.direction import BEST_AT
-from safetyrepro.analysis.table.rows import Rows, group_numbers, read_rows
+from safetyrepro.analysis.table.rows import Rows, read_rows
 from safetyrepro.analysis.table.values import read_numbers
 from safetyrepro.analysis.uncertainty.sources import Sources
 
@@ -47,7 +46,7 @@ def scored_cells(table: pd.DataFrame, options: Options) -> Scored:
     every_row, options = read_directed(table, options)
     options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
     rows, prepared = prepare(every_row, options)
-    places = dict(_rows_by_cell(rows))
+    places = rows_by_cell(rows)
     best = read_numbers(rows.table, BEST_AT) if BEST_AT in rows.table.columns else None
     moved = np.isfinite(stated.score) & (stated.score != every_row.score)
     distances = {stated.benchmark.levels[code] for code in set(stated.benchmark.codes[moved])}
@@ -68,15 +67,6 @@ def scored_cells(table: pd.DataFrame, options: Options) -> Scored:
                     )
                 )
     return Scored(rows, tuple(cells), len(places) - len(cells))
-
-
-def _rows_by_cell(rows: Rows) -> Iterator[tuple[tuple[str, str, Configuration], NDArray[np.intp]]]:
-    numbers = group_numbers([rows.benchmark, rows.model, *rows.axes.values()])
-    order = np.argsort(numbers, kind="stable")
-    for own in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-        levels = tuple((axis, labels.at(own[0])) for axis, labels in rows.axes.items())
-        names = str(rows.benchmark.at(own[0])), str(rows.model.at(own[0]))
-        yield (*names, Configuration(levels)), own
 
 
 def _summaries(benchmark: Prepared) -> Iterator[tuple[Cell, CellSummary]]:

@@ -1,6 +1,6 @@
 """How each cell came about, as its card says. A table has no card, and says none of it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 from safetyrepro.analysis.table.columns import RESERVED
 from safetyrepro.analysis.table.rows import MODEL_LABELS
 from safetyrepro.card.building import card_of
+from safetyrepro.card.layout import common
 from safetyrepro.card.model import Card, Cell
 from safetyrepro.card.privacy import public
 from safetyrepro.opening import Results
@@ -84,13 +85,13 @@ def _origins(results: Results) -> Iterator[tuple[Place, Origin]]:
 
 def _of_any_cell(card: Card, cell: Cell) -> Origin:
     models = (each for each in card.models if each.name == cell.model)
-    model = _agreed({"id": each.id, "revision": each.revision} for each in models)
+    model = common([{"id": each.id, "revision": each.revision} for each in models])
     return Origin(
         model_id=model.get("id"),
         revision=model.get("revision"),
         ran_locally=cell.kind != "imported",
         harness=str(cell.config["harness"]) if cell.config.get("harness") else None,
-        packages=_agreed(each.packages for each in card.machines if each.id in cell.machines),
+        packages=common([each.packages for each in card.machines if each.id in cell.machines]),
         time=datetime.fromisoformat(cell.date) if cell.date else None,
         settings=cell.settings,
         template=next((each.text for each in card.templates if each.id == cell.template), None),
@@ -114,7 +115,7 @@ def _with_log(origin: Origin, cell: ImportedCell) -> Origin:
 def _with_our_items(origin: Origin, card: Card, cell: Cell) -> Origin:
     place = (cell.benchmark, cell.config.get("source"))
     like = [each for each in card.benchmarks if (each.name, each.source) == place]
-    facts = _agreed(dict(each) for each in like)
+    facts = common([dict(each) for each in like])
     files = facts["data"].files if facts.get("data") else []
     origin = replace(origin, urls=tuple(each.url for each in files))
     if cell.kind == "stock":  # It has a parser of its own, and may lack some of the items.
@@ -126,9 +127,3 @@ def _with_our_items(origin: Origin, card: Card, cell: Cell) -> Origin:
         data={**{x: facts.get(x) for x in ("items", "subset", "options")}, "sha256": hashes},
         figures={"parser_version": facts.get("parser_version"), **cell.metrics},
     )
-
-
-def _agreed(several: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """The values that are the same in all."""
-    first, *others = list(several) or [{}]
-    return {k: value for k, value in first.items() if all(x.get(k) == value for x in others)}

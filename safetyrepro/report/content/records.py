@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.analysis import Options
+from safetyrepro.analysis.cells import rows_by_cell
 from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.preparing import prepare
-from safetyrepro.analysis.table.rows import Rows, group_numbers, read_rows
+from safetyrepro.analysis.table.rows import Rows, read_rows
 
 
 @dataclass(frozen=True)
@@ -64,14 +65,10 @@ class Records:
 
     @cached_property
     def _cells(self) -> dict[object, NDArray[np.intp]]:
-        rows = self._rows
-        cells: dict[object, NDArray[np.intp]] = {}
-        numbers = group_numbers([rows.benchmark, rows.model, *rows.axes.values()])
-        order = np.argsort(numbers, kind="stable")
-        for own in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-            levels = frozenset((axis, labels.at(own[0])) for axis, labels in rows.axes.items())
-            cells[rows.benchmark.at(own[0]), rows.model.at(own[0]), levels] = own
-        return cells
+        return {
+            (benchmark, model, frozenset(config.settings)): own
+            for (benchmark, model, config), own in rows_by_cell(self._rows).items()
+        }
 
 
 def _text(value: Any) -> str | None:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from safetyrepro.analysis.parts import TIERS
 from safetyrepro.analysis.results import Analysis
 from safetyrepro.analysis.table.filters import in_envelope
 from safetyrepro.protocol.configuration import expand
 from safetyrepro.protocol.envelopes import ENVELOPES
 
-TIERS = ("full", "core", "conservative")
 WHOLE = "all"
 
 

@@ -10,11 +10,11 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
+from safetyrepro.analysis.parts import TIERS
 from safetyrepro.card.sections import card_section
 from safetyrepro.report.content.anchors import pair_anchor
 from safetyrepro.report.content.claims import GROUPS, Claim
 from safetyrepro.report.content.envelope import shown_pairs
-from safetyrepro.report.content.scopes import TIERS
 from safetyrepro.report.content.whole import Report
 from safetyrepro.report.document import Chart
 from safetyrepro.report.figures.saving import as_inline_svg
