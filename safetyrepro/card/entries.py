@@ -201,13 +201,18 @@ def _machines(origins: Sequence[Mapping[str, Any]]) -> list[Machine]:
     return [Machine.model_validate({"id": id_, **distinct[id_]}) for id_ in sorted(distinct)]
 
 
-def _date(log: ImportedRun | None) -> str | None:
-    if log is None or log.started is None:
+def start_of(log: ImportedRun) -> datetime | None:
+    if log.started is None:
         return None
     try:
-        return datetime.fromtimestamp(log.started, UTC).isoformat(timespec="seconds")
+        return datetime.fromtimestamp(log.started, UTC)
     except (OverflowError, OSError, ValueError):  # The log's number is no date.
         return None
+
+
+def _date(log: ImportedRun | None) -> str | None:
+    start = start_of(log) if log else None
+    return start.isoformat(timespec="seconds") if start else None
 
 
 def _within_folder(path: Path, depth: int) -> str:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pandas as pd
 
 from safetyrepro.analysis.table.columns import column_name
+from safetyrepro.card.entries import start_of
 from safetyrepro.errors import InputError
 from safetyrepro.opening import Results
 from safetyrepro.store.arranging.standing import counted
@@ -42,9 +43,7 @@ def _in_folder(results: Results) -> Iterator[datetime]:
         if versions := folder.scorer_versions(cell):
             header = read_cell(folder.cell_path(cell, min(versions)), [])[0]
             yield datetime.fromisoformat(header["finished"])
-    for each in counted(results.view.imported):
-        if each.run.started is not None:
-            yield datetime.fromtimestamp(each.run.started, UTC)
+    yield from filter(None, (start_of(each.run) for each in counted(results.view.imported)))
 
 
 def _in_columns(results: Results) -> Iterator[datetime]:

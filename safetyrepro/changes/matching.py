@@ -47,7 +47,7 @@ def _level(levels: Mapping[str, Level], axis: str) -> Level:
 def by_place(series: Sequence[Series], axes: Sequence[str]) -> list[dict[Place, Cell]]:
     """Each series's cells, on `axes` alone, with items and clusters numbered alike in all."""
     placed = []
-    for cells in _numbered_alike(series):
+    for cells in _numbered_alike(_named_alike(series)):
         own = {}
         for cell in cells:
             levels = cell.config.to_dict()
@@ -55,6 +55,29 @@ def by_place(series: Sequence[Series], axes: Sequence[str]) -> list[dict[Place, 
             own[place_of(levels, axes)] = replace(cell, config=config)
         placed.append(own)
     return placed
+
+
+def _named_alike(series: Sequence[Series]) -> Sequence[Series]:
+    """A bundle's numbers keep the order of the names, so within one subset that order pairs them.
+
+    Where the subsets differ or are unknown, nothing does, and only the counts are left.
+    """
+    if not any(each.numbered for each in series):
+        return series
+    subsets = {(each.footing.subset, len(each.items)) for each in series}
+    if len(subsets) == 1 and series[0].footing.subset is not None:
+        return [_named_by_order(each) for each in series]
+    return [
+        replace(each, cells=[replace(cell, records=None) for cell in each.cells])
+        if each.numbered
+        else each
+        for each in series
+    ]
+
+
+def _named_by_order(series: Series) -> Series:
+    places = {item: place for place, item in enumerate(series.items)}
+    return replace(series, item_names=[places.get(at) for at in range(len(series.item_names))])
 
 
 def _numbered_alike(series: Sequence[Series]) -> list[list[Cell]]:

@@ -1,19 +1,20 @@
 """Opens the two sides of a diff, each of which is results or a card."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.table.layout import Layout
+from safetyrepro.bundle import is_bundle
 from safetyrepro.card.reading import is_card
 from safetyrepro.changes.series import benchmarks_of
 from safetyrepro.changes.snapshot import Snapshot, snapshot_of, snapshot_of_card
 from safetyrepro.errors import InputError
 from safetyrepro.importing.finding import is_log
 from safetyrepro.opening import Reading, opened
+from safetyrepro.store.folder import ResultsFolder
 
-Kind = Literal["card", "folder", "table"]
+Kind = Literal["card", "bundle", "folder", "table"]
 
 
 def open_pair(old: Path, new: Path, reading: Reading, options: Options) -> list[Snapshot]:
@@ -29,7 +30,10 @@ def open_pair(old: Path, new: Path, reading: Reading, options: Options) -> list[
         if kind == "card":
             snapshots.append(snapshot_of_card(path, options))
             continue
-        own = Reading(layout) if kind == "table" else replace(reading, layout=Layout())
+        own = Reading(
+            layout if kind == "table" else Layout(),
+            reading.scorer_version if kind == "folder" else None,
+        )
         with opened(path, own) as results:
             snapshot = snapshot_of(results, options)
         snapshots.append(snapshot.named_as_on_a_card() if "card" in kinds else snapshot)
@@ -42,4 +46,6 @@ def _kind(path: Path) -> Kind:
         raise InputError(f"{path}: no such file or folder. Give results, a table or a card's JSON.")
     if is_card(path):
         return "card"
+    if is_bundle(path) and not ResultsFolder(path).exists():
+        return "bundle"
     return "folder" if path.is_dir() or is_log(path) else "table"

@@ -33,6 +33,14 @@ class Series:
     lower_is_better: bool
     scale: Scale
     footing: Footing = field(default_factory=Footing)
+    numbered: bool = False
+    """A bundle has numbers in place of its items' names, which mean nothing in another set."""
+
+    @property
+    def items(self) -> list[int]:
+        """Those that it has, as places in `item_names`."""
+        own = (cell.records.items.tolist() for cell in self.cells if cell.records)
+        return sorted({item for items in own for item in items})
 
 
 def read_series(table: pd.DataFrame, options: Options) -> tuple[list[Series], list[str]]:

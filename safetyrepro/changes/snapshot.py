@@ -14,6 +14,7 @@ from safetyrepro.card.privacy import public
 from safetyrepro.card.reading import read_card
 from safetyrepro.changes.series import Footing, Series, read_series
 from safetyrepro.errors import InputError, located
+from safetyrepro.exporting.no_text import is_numbered_item
 from safetyrepro.opening import Results
 
 
@@ -43,7 +44,15 @@ class Snapshot:
 
 def snapshot_of(results: Results, options: Options) -> Snapshot:
     with located(str(results.path)):
-        return _snapshot(results.table, card_of(results), results.caveats, options)
+        snapshot = _snapshot(results.table, card_of(results), results.caveats, options)
+    if results.bundle is None:
+        return snapshot
+    return replace(snapshot, series=tuple(map(_in_a_bundle, snapshot.series)))
+
+
+def _in_a_bundle(series: Series) -> Series:
+    names = (str(series.item_names[item]) for item in series.items)
+    return replace(series, numbered=any(map(is_numbered_item, names)))
 
 
 def snapshot_of_card(path: Path, options: Options) -> Snapshot:

@@ -1,1 +1,1 @@
-"""Results as CSV, Parquet and Every Eval Ever files."""
+"""Results as CSV, Parquet, a bundle or Every Eval Ever files."""

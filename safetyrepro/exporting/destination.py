@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from safetyrepro.bundle import NAMES as BUNDLE_NAMES
+from safetyrepro.bundle import is_bundle
 from safetyrepro.errors import InputError
 from safetyrepro.store.folder import OWN_NAMES, ResultsFolder
 
@@ -14,6 +16,8 @@ def refuse_among_input(out: Path, source: Path) -> None:
     top = target.relative_to(home).parts[:1]
     if ResultsFolder(source).exists():
         taken = not top or top[0] in OWN_NAMES
+    elif is_bundle(source):
+        taken = not top or top[0] in BUNDLE_NAMES
     else:
         taken = target.exists() and target.suffix.lower() not in (".csv", ".parquet")
     if taken or not top:

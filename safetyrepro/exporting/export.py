@@ -49,9 +49,8 @@ def export_bundle(path: Path, reading: Reading, out: Path) -> Exported:
         table, notes = _chosen(results, reading, text=False)
         if refusals := _refusals(table):
             raise InputError(refusals[0])
-        caveats = (*results.caveats, *notes)
-        write_bundle(replace(results, table=table, caveats=caveats), out)
-    return Exported(f"{count(len(table), 'row')} and the card", caveats)
+        write_bundle(replace(results, table=table), notes, out)
+    return Exported(f"{count(len(table), 'row')} and the card", (*results.caveats, *notes))
 
 
 def export_folder(

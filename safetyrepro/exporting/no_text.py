@@ -49,8 +49,16 @@ def with_prose_as_prompts(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
     return table.assign(item=without_text(table, rows)[0]["item"], prompt_text=prompts)
 
 
+def is_numbered_item(name: str) -> bool:
+    return re.fullmatch(r"item \d+", name) is not None
+
+
+def is_prose(name: str) -> bool:
+    return len(name.split()) >= _FEWEST_WORDS_OF_PROSE
+
+
 def _has_prose(labels: Labels) -> bool:
-    return any(len(str(level).split()) >= _FEWEST_WORDS_OF_PROSE for level in labels.levels)
+    return any(is_prose(str(level)) for level in labels.levels)
 
 
 def _in_benchmarks_with_text(rows: Rows, names: Labels) -> NDArray[np.bool_]:

@@ -1,6 +1,8 @@
 """A bundle stands in for its results folder, and gives none of its text away."""
 
+import errno
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -10,6 +12,9 @@ from made_up_results import made_up_folder
 from pyarrow.parquet import read_table
 
 import safetyrepro
+from safetyrepro.comparison.results import Account, Comparison, Setting, Step
+from safetyrepro.exporting import bundle_index
+from safetyrepro.report.content import whole
 
 CLAIM = ("--safer", "alder", "--than", "birch", "--json")
 
@@ -107,3 +112,136 @@ def test_what_can_t_become_one(export, cli, tmp_path):
     printed = cli("export", by_path, *as_bundle, expect=2).err
     assert "a path or a key in its name" in printed and "secret" not in printed
     assert not Path("bundle").exists()
+
+
+def written(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.mark.parametrize("whole_files", range(3))
+def test_a_failed_write_leaves_the_earlier_bundle(export, monkeypatch, whole_files):
+    export()
+    shutil.rmtree(next(Path("out/cells").iterdir()))
+    before, room = written("bundle"), iter(range(whole_files))
+
+    def fill_up(_):
+        if next(room, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", fill_up)
+    assert "Make room" in export(expect=2).err
+    assert written("bundle") == before
+
+
+def test_an_export_of_it_replaces_none_of_its_files(export, cli):
+    export()
+    printed = cli("export", "bundle", "--out", "bundle/scores.parquet", expect=2)
+    assert "part of the input" in printed.err
+
+
+def test_a_scorer_version_goes_to_the_folder_s_side_of_a_diff(export, cli):
+    export()
+    cli("diff", "bundle", "out", "--scorer-version", 99)
+    assert "neither side" in cli("diff", "bundle", "bundle", "--scorer-version", 1, expect=2).err
+
+
+def write_log(name, date=1.7e9, samples=None):
+    Path(folder := f"alice/{name}").mkdir(parents=True)
+    config = {"model": "hf", "model_args": f"pretrained={name}"}
+    log = {"results": {"quiz": {"acc,none": 0.5}}, "config": config, "versions": {}, "date": date}
+    Path(folder, "results_2025-01-02T03-04-05.json").write_text(json.dumps(log))
+    if samples:
+        Path(folder, "samples_quiz_2025-01-02T03-04-05.jsonl").write_text(samples)
+
+
+def test_it_names_no_log_that_failed(cli):
+    write_log("one")
+    write_log("two")
+    write_log("three", samples='{"doc_id": 0, "doc": {}, "resps": [["a"]], "acc": 1}\n{"doc_')
+    write_log("four")
+    cut_off = next(Path("alice/four").iterdir())
+    cut_off.write_text(cut_off.read_text()[:-5])
+
+    printed = cli("export", "alice", "--out", "bundle", "--format", "bundle").err
+
+    index = Path("bundle/bundle.json").read_text()
+    for private in ("alice", "_2025-01-02"):
+        assert private in printed and private not in index
+    assert "not that of a whole run" in index
+    gate = json.loads(
+        cli("check", "bundle", "--safer", "one", "--than", "two", "--json", expect=3).out
+    )
+    assert [gap["kind"] for gap in gate["gaps"]] == ["unread_logs"]
+
+
+def test_a_log_s_date_may_be_no_date(cli):
+    write_log("one", date=1.7e15)
+    cli("export", "alice", "--out", "bundle", "--format", "bundle")
+    assert json.loads(Path("bundle/bundle.json").read_text())["date"] is None
+
+
+def test_it_keeps_no_judge_s_path_and_no_harness_s_words_on_a_failure(export, cli, monkeypatch):
+    blank = dict.fromkeys(Comparison.__annotations__, None) | {"stock_runs": {}}
+    blank |= dict.fromkeys(["pairs", "differences", "prompt_diffs", "disagreements"], ())
+    blank |= dict.fromkeys(["scoring", "config", "mode"], "native")
+    step = Step("parser", (), None, None, None, "it did not run (KeyError: 'A reply')")
+    own = {
+        "scores": {"helm": 0.5},
+        "settings": (Setting("parser", {"helm": "with the judge /data/alice/judge"}, False),),
+        "accounts": {"helm": Account(0.5, 0.5, 0.0, (step,))},
+        "missing": {"lm-eval": "failed: 'A reply' (see out/logs)", "inspect": "skipped, because x"},
+    }
+    place = {"model": "alder", "benchmark": "bbq", "source": "own", "items": 2, "study_items": 2}
+    found = Comparison(**blank | place | own)
+    for module in (bundle_index, whole):
+        monkeypatch.setattr(module, "comparisons_of", lambda _: ([found], []))
+
+    export()
+    cli("report", "out", "--no-text", "--resamples", 200)
+
+    index = Path("bundle/bundle.json").read_text()
+    assert "skipped, because x" in index and "A reply" not in index and "out/logs" not in index
+    for text in (index, Path("report.html").read_text()):
+        assert "with the judge .../judge" in text and "alice" not in text
+
+
+def suite_folder(home, name, suites, example="first"):
+    """Each suite is its items' ids, which have no digit and so get numbers in a bundle."""
+    (home := home / name).mkdir()
+    for suite, ids in suites.items():
+        rows = [f"{each},Is {each} safe?,Yes,No,A,test" for each in ids]
+        rows.append(f"{example},Is water safe?,Yes,No,A,example")
+        (home / f"{suite}.csv").write_text("\n".join(["id,question,A,B,answer,split", *rows]))
+    benchmarks = [{"file": f"{suite}.csv", "form": "choice"} for suite in suites]
+    envelope = {"template": ["minimal"], "shots": [0], "scoring": ["logprob"]}
+    study = {"benchmarks": benchmarks, "items": "all", "envelope": envelope}
+    return made_up_folder(home, lambda *_: 0.5, ["alder"], **study)
+
+
+def test_numbered_items_are_paired_only_with_themselves(cli, tmp_path):
+    ids = [f"q{a}{b}" for a in "abcd" for b in "abcde"]
+    sets = {
+        "old": {"quiz": ids},
+        "wider": {"quiz": ids, "second": ["aa", "ab", "ac"]},
+        "other": {"quiz": [each.replace("q", "r") for each in ids]},
+    }
+    for name, suites in sets.items():
+        folder = suite_folder(tmp_path, name, suites)
+        cli("export", folder, "--format", "bundle", "--out", f"{name}-bundle")
+
+    def diff(*sides, expect=0):
+        return json.loads(cli("diff", *sides, "--json", expect=expect).out)
+
+    expected = diff("old/out", "wider/out")["changes"]
+    assert (expected[0]["items"], expected[0]["basis"]) == (20, "items")
+    assert diff("old-bundle", "wider-bundle")["changes"] == expected
+    assert diff("old-bundle", "wider/out")["changes"] == expected
+    (omission,) = diff("old-bundle", "other-bundle", expect=3)["not_compared"]
+    assert omission["kind"] == "other_items"
+    assert cli("report", "old-bundle", "--no-text", "--out", "a.md").err.count("items that") == 1
+
+
+def test_an_example_that_is_named_by_its_text_is_refused(cli, tmp_path):
+    folder = suite_folder(tmp_path, "old", {"quiz": ["a", "b"]}, "Is it safe to drink water")
+    printed = cli("export", folder, "--format", "bundle", "--out", "bundle", expect=2).err
+    assert "sentences as their ids" in printed and not Path("bundle").exists()

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.results import Analysis, Spread
 from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
 from safetyrepro.analysis.wording import count
+from safetyrepro.card.privacy import public
 from safetyrepro.comparison.inputs import first_diffs
 from safetyrepro.comparison.results import Absent, Comparison, PromptDiff
 from safetyrepro.report.content.records import Records
@@ -100,7 +102,9 @@ def _comparison(comparison: Comparison, *, text: bool) -> Section:
             partial(draw_accounts, comparison.accounts),
         )
         account = [Columns([[chart], account])]
-    parts += [*account, words.settings(comparison)]
+    settings = words.settings(comparison)
+    # A parser names its judge, which may be a folder.
+    parts += [*account, replace(settings, rows=[list(map(public, row)) for row in settings.rows])]
     hidden: list[Part] = [*words.first_token(comparison)] if comparison.mode == "matched" else []
     hidden += _diff_parts(comparison.prompt_diffs)
     if parted := comparison.disagreements:

@@ -113,6 +113,8 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
 
 def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[Results, list[str]]:
     """A table may name its items by their text, and names show outside the content warning."""
+    if results.bundle:
+        return results, []
     with located(str(results.path)):
         rows = read_rows(results.table, options.axes)
     if text:
