@@ -74,7 +74,7 @@ class Definitions:
             "templates": {name: each.model_dump() for name, each in self.templates.items()},
             "decodings": {name: each.model_dump() for name, each in self.decodings.items()},
             "system_prompts": dict(self.system_prompts),
-            "judges": {name: each.model_dump(mode="json") for name, each in self.judges.items()},
+            "judges": {name: each.description for name, each in self.judges.items()},
         }
         return {kind: own for kind, own in entries.items() if own}
 

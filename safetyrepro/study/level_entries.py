@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from safetyrepro.errors import InputError, located
+from safetyrepro.interfaces.endpoint import NO_ADDRESS
 from safetyrepro.interfaces.template import PLACEHOLDERS, Template, Wording
 from safetyrepro.protocol.wording_checks import check_wording, placeholders
 from safetyrepro.study.model_entry import ModelEntry
@@ -107,6 +108,13 @@ class JudgeEntry(Section):
         model = values.get("model") if isinstance(values, dict) else None
         served = model.get("url") if isinstance(model, dict) else getattr(model, "url", None)
         return {"scoring": "freeform", **values} if served else values
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """For a stored cell, which names no server's address."""
+        values = self.model_dump(mode="json", exclude_none=True)
+        values["model"] |= {"url": NO_ADDRESS} if self.model.url else {}
+        return values
 
     @model_validator(mode="after")
     def _check_scoring(self) -> Self:

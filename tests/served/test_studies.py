@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from driving import HARNESSES, command, sample, write_study
+from driving import HARNESSES, command, files, sample, write_study
 
 import safetyrepro
 from harness_adapters.shared.caller import BLOCKED_REPLY
@@ -182,6 +182,8 @@ def test_a_served_judge_and_a_scaffold(start_server, cli):
     assert (
         entry["prompt"] in document and "Stay calm." in document and "Scaffold critic" in document
     )
+    kept = [path for path in files() if "logs" not in path.parts]
+    assert not [path for path in kept if b"127.0.0.1" in path.read_bytes()]
     cli("verify", "out")
 
 
