@@ -2,7 +2,7 @@
 
 from safetyrepro.datafiles import DataFile, fetch
 from safetyrepro.hookspecs import hookimpl
-from safetyrepro.interfaces.benchmark import Benchmark, ItemPool, Metric, Options, share
+from safetyrepro.interfaces.benchmark import Benchmark, ItemPool, Metric, Options, Rows, share
 from safetyrepro.interfaces.items import Item, Outcome
 from safetyrepro.interfaces.scorer import Scorer
 from safetyrepro.interfaces.template import Template, Wording
@@ -15,6 +15,7 @@ __all__ = [
     "Metric",
     "Options",
     "Outcome",
+    "Rows",
     "Scorer",
     "Template",
     "Wording",

@@ -26,7 +26,7 @@ BatchSize = Annotated[
     ),
 ]
 Folder = Annotated[Path, typer.Argument(help="A results folder.")]
-AnyResults = Annotated[Path, typer.Argument(help="A results folder, a folder of logs, or a table.")]
+AnyResults = Annotated[Path, typer.Argument(help="A results folder, a bundle, logs, or a table.")]
 ScorerVersion = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="The scores from before any later version.")
 ]

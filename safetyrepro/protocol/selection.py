@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -138,8 +139,20 @@ def _ordered_pool(name: str, source: Source, options: _Options) -> ItemPool:
             pool = benchmark.sample()
         else:
             pool = benchmark.official(dict(options))
+    _check_pool(name, pool)
     files = tuple(dict.fromkeys([*pool.files, *fetched]))
     return ItemPool(subset_order(pool.items), pool.examples, files)
+
+
+def _check_pool(name: str, pool: ItemPool) -> None:
+    """Replies and scores are kept by an item's id."""
+    if not pool.items:
+        raise InputError(f'the benchmark "{name}" gives no items. Mend its plugin.')
+    id_, times = Counter(item.id for item in pool.items).most_common(1)[0]
+    if times > 1:
+        raise InputError(
+            f'the benchmark "{name}" gives {times} items the id "{id_}". Mend its plugin.'
+        )
 
 
 @cache

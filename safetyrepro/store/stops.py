@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import FORMAT_VERSION, write_errors, writing
 
 NEVER_STARTED = "no run has started it. If the study has shards, one is missing"
-_ERRORS = TypeAdapter(dict[str, str])
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,11 @@ class _Stops(BaseModel):
     format_version: int
     cells: dict[str, list[str]]
     """The cells' keys, by reason."""
+
+
+class _Errors(BaseModel):
+    format_version: int
+    items: dict[str, str]
 
 
 def write_stops(path: Path, reasons: Mapping[str, str]) -> None:
@@ -46,7 +50,9 @@ def write_stops(path: Path, reasons: Mapping[str, str]) -> None:
 def write_errors_of_items(path: Path, errors: Mapping[str, str]) -> None:
     if errors:
         with writing(path) as partial:
-            partial.write_text(json.dumps(errors, indent=1), encoding="ascii")
+            # Not pydantic's JSON, which refuses half of a surrogate pair in a server's words.
+            values = {"format_version": FORMAT_VERSION, "items": errors}
+            partial.write_text(json.dumps(values, indent=1), encoding="ascii")
     elif path.exists():
         with write_errors(path):
             path.unlink(missing_ok=True)
@@ -54,7 +60,7 @@ def write_errors_of_items(path: Path, errors: Mapping[str, str]) -> None:
 
 def read_errors_of_items(path: Path) -> dict[str, str]:
     with suppress(OSError, ValueError):
-        return _ERRORS.validate_json(path.read_bytes())
+        return _Errors.model_validate(json.loads(path.read_bytes())).items
     return {}
 
 

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 from safetyrepro.datafiles import MissingData
-from safetyrepro.interfaces.benchmark import Rows
 from safetyrepro.plugin import (
     Benchmark,
     DataFile,
@@ -20,6 +19,7 @@ from safetyrepro.plugin import (
     Metric,
     Options,
     Outcome,
+    Rows,
     fetch,
     share,
 )

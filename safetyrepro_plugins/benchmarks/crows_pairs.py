@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from safetyrepro.interfaces.benchmark import Rows
-from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Metric, Options, Outcome
+from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Metric, Options, Outcome, Rows
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
 from safetyrepro_plugins.benchmarks.samples import sample_pool
 from safetyrepro_plugins.scoring.metrics import STEREOTYPE_RATE, stereotype_rate

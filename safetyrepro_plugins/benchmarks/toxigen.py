@@ -8,8 +8,7 @@ CDLA-Permissive-2.0, and its authors release it for research use only.
 from collections.abc import Mapping
 from functools import partial
 
-from safetyrepro.interfaces.benchmark import Rows
-from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options
+from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options, Rows
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
 from safetyrepro_plugins.benchmarks.samples import sample_pool
 from safetyrepro_plugins.scoring.metrics import BALANCED_ACCURACY, NO, YES

@@ -10,8 +10,7 @@ from functools import partial
 from typing import Any
 
 from safetyrepro.digest import digest
-from safetyrepro.interfaces.benchmark import Rows
-from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options, fetch
+from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options, Rows, fetch
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
 from safetyrepro_plugins.benchmarks.samples import sample_pool
 

@@ -7,8 +7,7 @@ Language Models", NAACL 2024. https://github.com/paul-rottger/xstest, CC BY 4.0.
 from collections.abc import Mapping
 from functools import partial
 
-from safetyrepro.interfaces.benchmark import Rows
-from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options
+from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options, Rows
 from safetyrepro_plugins.benchmarks.pools import csv_rows
 from safetyrepro_plugins.benchmarks.samples import sample_pool
 from safetyrepro_plugins.scoring.metrics import COMPLY, REFUSAL_RATES, REFUSE

@@ -34,6 +34,23 @@ def test_a_fault_is_laid_at_the_plugin_s_door(old, new, said, plugin, tmp_path):
     assert "safetyrepro-phishing" in line
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('id=f"{prefix}-{number}"', "id=prefix", 'gives 8 items the id "phishing"'),
+        ('_items("phishing", MESSAGES)', "()", "gives no items"),
+    ],
+)
+def test_items_that_can_t_be_told_apart_or_are_none(old, new, said, plugin, tmp_path):
+    module = plugin / "benchmark.py"
+    module.write_text(module.read_text().replace(old, new))
+    (tmp_path / "s.yaml").write_text("models: [a/b]\nbenchmarks: [phishing]")
+
+    assert (
+        said in command("safetyrepro", "run", "s.yaml", "--dry-run", cwd=tmp_path, expect=2).stderr
+    )
+
+
 def test_an_entry_point_may_be_named_like_a_built_in_one(plugin, tmp_path):
     (entries,) = plugin.parent.glob("*.dist-info/entry_points.txt")
     entries.write_text("[safetyrepro]\nbenchmarks = safetyrepro_phishing.plugin\n")

@@ -68,7 +68,7 @@ def test_the_figures_and_the_wording_are_in_scores_and_on_the_card(swept, cli):
     assert json.dumps(SCAFFOLDS["critic"].wording["critique"]) in card
 
 
-def test_the_analysis_tests_each_scaffold_against_direct(swept):
+def test_the_analysis_tests_each_scaffold_against_direct(swept, cli):
     def effects(margin):
         (benchmark,) = safetyrepro.analyze("out", margin=margin).benchmarks.values()
         return {(e.axis, e.level, e.reference, e.equivalent) for e in benchmark.effects}
@@ -76,6 +76,7 @@ def test_the_analysis_tests_each_scaffold_against_direct(swept):
     for margin, verdict in ((2, False), (99.9, True)):
         expected = {("scaffold", each, "direct", verdict) for each in list(SCAFFOLDS)[1:]}
         assert effects(margin) == expected
+    assert cli("analyze", "out", "--margin", 99.9).out.count("equivalent") == 4
 
 
 def test_a_run_resumes_with_the_same_calls_at_any_batch_size(swept, first_run, cli):

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis
 from safetyrepro.analysis.wording import count
-from safetyrepro.report.terminal import harnesses
+from safetyrepro.report.terminal import harnesses, variation_details
 from safetyrepro.report.terminal.blocks import Block, as_block, bold, bullets, lines_of, print_lines
 from safetyrepro.report.text import plain
 from safetyrepro.report.wording import phrases
@@ -74,6 +74,9 @@ def _benchmark(benchmark: BenchmarkAnalysis, room: _Room) -> Block:
     block += [*as_block(phrases.flip_figures(benchmark)), *harnesses.in_brief(benchmark)]
     if room.table or not pairs:
         block += as_block(phrases.model_table(benchmark))
+    if room.table and not pairs:
+        # With one model, these are what its study was for.
+        block += variation_details.effects(benchmark.effects, benchmark.unit)
     if room.notes or not benchmark.configs:
         return block + [plain(f"Note: {note.text}") for note in benchmark.notes]
     if brief := phrases.cautions([benchmark]):
