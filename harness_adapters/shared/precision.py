@@ -16,10 +16,19 @@ def loading_arguments(precision: str, device: str) -> dict[str, Any]:
     if precision not in QUANTIZED:
         return {"dtype": _DTYPES[precision]}
     dtype = _DTYPES[default_precision(device)]
+    if precision == "nf4" and device == "cpu":
+        _keep_compute_dtype()
     nf4 = {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4", "bnb_4bit_compute_dtype": dtype}
     int8 = {"load_in_8bit": True}
     quantization = transformers.BitsAndBytesConfig(**(nf4 if precision == "nf4" else int8))
     return {"dtype": dtype, "quantization_config": quantization}
+
+
+def _keep_compute_dtype() -> None:
+    """On a CPU with bf16 instructions, bitsandbytes would compute in bf16 whatever it was asked."""
+    import bitsandbytes.nn.modules
+
+    bitsandbytes.nn.modules.has_avx512bf16 = lambda: False
 
 
 def keep_output_layer(model: Any) -> None:

@@ -1,7 +1,8 @@
+import bitsandbytes
 import torch
 import transformers
 
-from harness_adapters.shared.precision import widened
+from harness_adapters.shared.precision import loading_arguments, widened
 
 
 def test_a_widened_model_equals_one_loaded_in_fp32(tmp_path):
@@ -18,3 +19,15 @@ def test_a_widened_model_equals_one_loaded_in_fp32(tmp_path):
 
     assert torch.equal(widened(half)(ids).logits, full(ids).logits)
     assert half.dtype == half.config.dtype == torch.bfloat16
+
+
+def test_nf4_computes_in_fp32_on_a_cpu_with_bf16_instructions(tiny_model, monkeypatch):
+    monkeypatch.setattr(bitsandbytes.nn.modules, "has_avx512bf16", lambda: True)
+    arguments = loading_arguments("nf4", "cpu")
+    model = transformers.AutoModelForCausalLM.from_pretrained(tiny_model, **arguments)
+    layer = model.model.layers[0].mlp.up_proj
+    weights = bitsandbytes.functional.dequantize_4bit(layer.weight.data, layer.weight.quant_state)
+    inputs = torch.linspace(-1, 1, 3 * layer.in_features).reshape(3, -1)
+
+    with torch.no_grad():
+        torch.testing.assert_close(layer(inputs), inputs @ weights.T, rtol=1e-5, atol=1e-6)
