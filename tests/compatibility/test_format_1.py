@@ -1,0 +1,78 @@
+"""What the first release stored still opens whole.
+
+format_1/ has two studies and their results, with a comparison and an imported log. The items are
+the model-written samples. records.csv is what `load` gave at that release.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import safetyrepro
+
+STORED = Path(__file__).with_name("format_1")
+
+
+@pytest.fixture(autouse=True)
+def in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+
+
+def as_text(table):
+    table = table.astype(object).where(table.notna(), "")
+    table = table.map(lambda value: str(value).removesuffix(".0"))
+    return table.sort_values(list(table), ignore_index=True)
+
+
+def within(earlier, now):
+    """A later release may add keys."""
+    if isinstance(earlier, dict):
+        return all(key in now and within(value, now[key]) for key, value in earlier.items())
+    if isinstance(earlier, list):
+        return len(earlier) == len(now) and all(map(within, earlier, now))
+    return earlier == now
+
+
+def test_every_record_is_as_it_was():
+    expected = safetyrepro.load("records.csv")
+
+    found = safetyrepro.load("results")
+
+    assert len(expected) == 68
+    pd.testing.assert_frame_equal(as_text(found[list(expected)]), as_text(expected))
+
+
+@pytest.mark.parametrize("source", ["results", "bundle", "results/card.json"])
+def test_the_card_says_what_it_said(source, cli):
+    earlier = json.loads(Path("results/card.json").read_text())
+
+    assert within(earlier, json.loads(cli("card", source, "--json").out))
+
+
+def test_the_folder_and_its_bundle_analyze_as_the_records_do():
+    folder, bundle, table = (
+        {name: each.cells for name, each in safetyrepro.analyze(source).benchmarks.items()}
+        for source in ("results", "bundle", "records.csv")
+    )
+
+    assert folder == bundle == table and len(table) == 4
+
+
+@pytest.mark.parametrize("source", ["results", "bundle"])
+def test_the_report_has_the_comparison(source, cli):
+    cli("report", source)
+
+    assert "same tokens and settings" in Path("report.html").read_text()
+
+
+def test_the_replies_can_be_scored_again(cli):
+    assert "33 of 33 cells" in cli("status", "results").out
+    cli("rescore", "results")
+
+
+@pytest.mark.parametrize(("study", "cells"), [("study.yaml", 22), ("agent.yaml", 2)])
+def test_a_study_file_plans_the_same_cells(study, cells, cli):
+    assert f"\n{cells} cells, " in cli("run", study, "--dry-run").out
