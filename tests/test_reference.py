@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import reference
 from driving import command
 
+import reference
 import safetyrepro
 
 ROOT = Path(__file__).parents[1]
