@@ -3,6 +3,7 @@
 python benchmarks/reference.py
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -36,8 +37,9 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def points(value: float, interval) -> str:
-    text = f"{100 * value:+.1f} ({100 * interval.low:+.1f} to {100 * interval.high:+.1f})"
-    return text.replace("-", "−")
+    """The interval is rounded outwards, as in the report."""
+    low, high = math.floor(1000 * interval.low) / 10, math.ceil(1000 * interval.high) / 10
+    return f"{100 * value:+.1f} ({low:+.1f} to {high:+.1f})".replace("-", "−")
 
 
 def flips(analysis) -> Iterator[list[object]]:
@@ -135,8 +137,9 @@ def tables() -> list[str]:
         "Pairs reversed beyond noise; The paper's ρ_flip": flips(analysis),
         "Benchmark; a; b; a above, below, tied; Above, below beyond noise; "
         "a's mean lead (95%); Verdict": verdicts(analysis),
-        "Benchmark; Model; Mean score (range); Unparsed; Cut off; Empty; "
-        "Prompts too long": scores(analysis, records),
+        "Benchmark; Model; Mean score (range); Unparsed; Cut off; Empty; Prompts too long": scores(
+            analysis, records
+        ),
         "Benchmark; NF4 less fp32 (95%); Answers that change; Orders that turn; "
         "Pairs reversed beyond noise": precision(FOLDER / "nf4"),
         "Model; Answers; Same tokens; Answers that differ; Widest spread; "
