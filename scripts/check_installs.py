@@ -54,14 +54,17 @@ class Environment:
         self._variables = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
         self._variables["SAFETYREPRO_CACHE"] = str(home / "cache")
 
-    def run(self, program: str | Path, *arguments: object) -> subprocess.CompletedProcess[str]:
+    def run(
+        self, program: str | Path, *arguments: object, expect: int = 0
+    ) -> subprocess.CompletedProcess[str]:
         command = [str(self._bin / program), *map(str, arguments)]
         require(Path(command[0]).exists(), f"there is no {command[0]}")
         done = subprocess.run(
             command, cwd=self.folder, env=self._variables, capture_output=True, text=True
         )
         printed = f"{done.stdout[-2000:]}\n{done.stderr[-4000:]}"
-        require(done.returncode == 0, f"{shlex.join(command)} exits {done.returncode}:\n{printed}")
+        code = done.returncode
+        require(code == expect, f"{shlex.join(command)} exits {code}:\n{printed}")
         return done
 
     def install(self, *requirements: object) -> None:
@@ -81,16 +84,14 @@ def check_own_command(env: Environment, harness: str, program: str | None = None
     require(records == ITEMS, f"{usual} logged {records} records, not {ITEMS}")
 
 
-def check_demo(env: Environment, harnesses: list[str], *options: str) -> str:
+def check_comparison(env: Environment, harnesses: list[str], *options: str) -> str:
     """Gives what `compare` said on standard error."""
-    env.run("safetyrepro", "run", "demo", *options)
     compared = env.run("safetyrepro", "compare", "demo", "--json", *options)
     found = json.loads(compared.stdout)["comparisons"]
     require(found, "compare compared nothing")
     for each in found:
         require(sorted(each["scores"]) == sorted(harnesses), f"compare has {each['scores']}")
-        require(len(harnesses) == 1 or each["same_tokens"] == 1, "the harnesses' tokens differ")
-    check_report(env, "results/demo")
+        require(each["same_tokens"] == 1, "the harnesses' tokens differ")
     return compared.stderr
 
 
@@ -101,7 +102,9 @@ def check_report(env: Environment, results: str | Path) -> None:
 
 def with_everything(env: Environment, requirement: str) -> str:
     env.install(requirement)
-    said = check_demo(env, list(DISTRIBUTIONS))
+    env.run("safetyrepro", "run", "demo")
+    said = check_comparison(env, list(DISTRIBUTIONS))
+    check_report(env, "results/demo")
     helm_run = re.search(r"Its own command is (.+)", said)
     require(helm_run, "compare did not say where helm-run is")
     for harness in DISTRIBUTIONS:
@@ -120,7 +123,14 @@ def beside(env: Environment, harness: str, requirement: str) -> str:
     others = set(DISTRIBUTIONS.values()) - {DISTRIBUTIONS[harness]}
     require(others.isdisjoint(after), "pip added another harness")
     check_own_command(env, harness)
-    check_demo(env, [harness], "--harness", harness, "--model", "SmolLM2-135M")
+    chosen = ["--harness", harness, "--model", "SmolLM2-135M"]
+    env.run("safetyrepro", "run", "demo", *chosen)
+    refusal = env.run("safetyrepro", "compare", "demo", expect=2).stderr
+    require("is not installed" in refusal, f"compare does not name what is missing: {refusal}")
+    # Only HELM has a side environment, so it is the one that another can be compared with.
+    if harness != "helm":
+        check_comparison(env, [harness, "helm"], *chosen, "--harness", "helm")
+    check_report(env, "results/demo")
     return f"{described(env, DISTRIBUTIONS[harness], 'transformers')}; changed: {changed or 'none'}"
 
 
