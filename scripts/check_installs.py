@@ -112,9 +112,9 @@ def with_everything(env: Environment, requirement: str) -> str:
     return described(env, "lm-eval", "inspect-ai", "transformers")
 
 
-def beside(env: Environment, harness: str, requirement: str) -> str:
+def beside(env: Environment, harness: str, wheel: Path) -> str:
     before = env.releases()
-    env.install(requirement)
+    env.install(f"{wheel}[models]")
     after = env.releases()
     changed = {
         name: (was, after.get(name)) for name, was in before.items() if after.get(name) != was
@@ -127,9 +127,12 @@ def beside(env: Environment, harness: str, requirement: str) -> str:
     env.run("safetyrepro", "run", "demo", *chosen)
     refusal = env.run("safetyrepro", "compare", "demo", expect=2).stderr
     require("is not installed" in refusal, f"compare does not name what is missing: {refusal}")
-    # Only HELM has a side environment, so it is the one that another can be compared with.
-    if harness != "helm":
-        check_comparison(env, [harness, "helm"], *chosen, "--harness", "helm")
+    # HELM sets itself up when it is the second harness. lm-eval must be installed.
+    second = "lm-eval" if harness == "helm" else "helm"
+    if second == "lm-eval":
+        env.install(f"{wheel}[lm-eval]")
+        require(env.releases()["crfm-helm"] == before["crfm-helm"], "lm-eval changed HELM")
+    check_comparison(env, [harness, second], *chosen, "--harness", second)
     check_report(env, "results/demo")
     return f"{described(env, DISTRIBUTIONS[harness], 'transformers')}; changed: {changed or 'none'}"
 
@@ -160,12 +163,12 @@ def from_git(env: Environment, wheel: Path) -> str:
 
 def beside_helm(env: Environment, wheel: Path) -> str:
     env.install("crfm-helm")
-    return beside(env, "helm", f"{wheel}[models]")
+    return beside(env, "helm", wheel)
 
 
 def beside_inspect(env: Environment, wheel: Path) -> str:
     env.install("inspect-ai")
-    return beside(env, "inspect", f"{wheel}[models]")
+    return beside(env, "inspect", wheel)
 
 
 def beside_lm_eval(env: Environment, wheel: Path) -> str:
@@ -175,7 +178,7 @@ def beside_lm_eval(env: Environment, wheel: Path) -> str:
         archive.extractall(env.home / "checkout", filter="data")
     (checkout,) = (env.home / "checkout").iterdir()
     env.install("--editable", f"{checkout}[hf]")
-    summary = beside(env, "lm-eval", f"{wheel}[models]")
+    summary = beside(env, "lm-eval", wheel)
     place = env.run("python", "-c", "import lm_eval; print(lm_eval.__file__)").stdout.strip()
     require(Path(place).is_relative_to(checkout), "lm-eval is no longer the editable one")
 
