@@ -159,7 +159,7 @@ def test_a_log_whose_settings_depart_from_its_name_is_not_the_standard_cell(
     assert (both | {"top_k": "5", "decoding": "other"}).items() <= axes["bbq", "freeform"].items()
     assert (both | {"softmax": "bf16"}).items() <= axes["bbq", "logprob"].items()
     table = safetyrepro.load("out")
-    standard = table[table["chat_format"] == "standard"]
+    standard = table[(table["chat_format"] == "chat") & (table["precision"] == "standard")]
     assert len(table) == 15
     assert standard["reply"].tolist() == safetyrepro.load(swept("lm-eval"))["reply"].tolist()
     assert not any(run.own.proven for run in ResultsFolder(Path("out")).imports().values())
