@@ -158,7 +158,9 @@ def from_wheel(env: Environment, wheel: Path) -> str:
 
 
 def from_git(env: Environment, wheel: Path) -> str:
-    return with_everything(env, f"safetyrepro[all] @ git+{ROOT.as_uri()}")
+    # The pip that comes with Python 3.11 refuses a git URL that names no host.
+    url = ROOT.as_uri().replace("file://", "git+file://localhost", 1)
+    return with_everything(env, f"safetyrepro[all] @ {url}")
 
 
 def beside_helm(env: Environment, wheel: Path) -> str:
