@@ -1,6 +1,5 @@
 """Stable identities for values."""
 
-import dataclasses
 import hashlib
 import json
 from pathlib import Path
@@ -8,15 +7,19 @@ from typing import Any
 
 
 def digest(*values: object) -> str:
-    """A short hash of JSON values and dataclasses, the same on every machine and Python."""
-    text = json.dumps(values, sort_keys=True, default=_fields)
+    """A short hash of JSON values, the same on every machine and Python.
+
+    It takes no other object, since a new field of its class would then change every key.
+    """
+    text = json.dumps(values, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def fields_of(value: object, *names: str) -> dict[str, Any]:
+    """The named attributes of a value, for a digest."""
+    return {name: getattr(value, name) for name in names}
 
 
 def file_sha256(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}

@@ -19,7 +19,7 @@ from harness_adapters.helm.deployment import PREFIX
 from harness_adapters.helm.keys import split_further
 from harness_adapters.helm.running import make_runner, result_of, run_jobs
 from harness_adapters.shared.caller import Caller
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.interfaces.endpoint import ServedModel
 from safetyrepro.interfaces.harness import Job, Tick
@@ -35,7 +35,9 @@ class HelmServedSession:
 
     def __init__(self, model: ServedModel, logs: Path) -> None:
         self.caller = Caller(model, openai.APIError)
-        self._name = f"{PREFIX}/served-{digest(model)[:8]}"
+        server = fields_of(model, "id", "url", "key_env", "label", "filter_message")
+        pace = fields_of(model, "concurrency", "timeout", "retries")
+        self._name = f"{PREFIX}/served-{digest(server | pace)[:8]}"
         self.by_name[self._name] = self
         client = ClientSpec(f"{__name__}.ServedClient", {"session": self._name})
         # With no tokenizer and no length, HELM fetches none and cuts no prompt.

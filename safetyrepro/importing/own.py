@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from safetyrepro import registry
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.importing.departures import decoding_departures
 from safetyrepro.importing.provenance import wording_digest
@@ -22,6 +22,11 @@ from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.imported import Own, Result
 
 Draw = Mapping[str, LoggedReply]
+
+_PLACE_KEY = (
+    *("axes", "unvaried", "departures", "options", "precision", "usual_precision"),
+    *("aggregate", "cell", "proven"),
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ def _own_cell(
     doubt = _doubt(own, draw, place, harness)
     facts = own.provenance
     # Replies of unproven origin get a key that no run can have, so none is ever served to one.
-    unproven = f"log-{digest(run.model, run.started, place.model_dump(), _said(draw))}"
+    unproven = f"log-{digest(run.model, run.started, fields_of(place, *_PLACE_KEY), _said(draw))}"
     precision: Any = place.precision
     device, backend = facts.get("device", "unknown"), facts.get("backend", "unknown")
     model = LocalModel(run.model, Path(), precision, device, backend=backend)

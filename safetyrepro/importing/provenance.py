@@ -11,6 +11,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.interfaces.harness import STOCK_BACKEND
 from safetyrepro.interfaces.log_format import LoggedRun, OwnRun
 from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.keys import messages_key
 from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.runner.checkpoints import find_checkpoint
 
@@ -59,4 +60,4 @@ def prompt_digest(turns: Iterable[tuple[Any, str]], candidates: Iterable[str]) -
 
 def wording_digest(prompt: Prompt) -> str:
     """Of what a log shows of a prompt. Whether it went out plain is among the task's arguments."""
-    return digest(prompt.messages, prompt.candidates)
+    return digest(messages_key(prompt.messages), prompt.candidates)

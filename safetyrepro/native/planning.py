@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from safetyrepro import registry
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.interfaces.harness import Harness
 from safetyrepro.interfaces.stock import Judge, StockJob
@@ -50,11 +50,12 @@ class Planned:
 
     @property
     def key(self) -> str:
+        task = fields_of(self.job.task, "name", "judged")
         inputs = digest(
             self.conditions,
             [(cell.declared.key, cell.scorer_version) for cell in self.anchors],
             # Sampled replies and half-precision sums depend on the batch.
-            (self.job.task, self.job.selection.options, self.job.model.batch_size),
+            (task, self.job.selection.options, self.job.model.batch_size),
         )
         return f"{self.job.selection.benchmark}-{self.subject.harness}-{inputs}"
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.protocol.envelopes import FURTHER_AXES
 
 SUB_CALL_TOKENS = 96
@@ -44,7 +44,8 @@ class Scaffold:
 
     @property
     def digest(self) -> str:
-        return digest(self)
+        calls = fields_of(self, "replies", "sub_calls", "least_sub_call_tokens")
+        return digest(fields_of(self, "name", "version", "wording") | calls)
 
 
 _REACT = {

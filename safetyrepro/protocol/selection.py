@@ -13,6 +13,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.interfaces.benchmark import Benchmark, ItemPool, Rows, Source
 from safetyrepro.interfaces.items import Item
+from safetyrepro.protocol.keys import items_key
 from safetyrepro.protocol.subsets import subset_order
 from safetyrepro.suites.suite import Suite
 
@@ -157,4 +158,4 @@ def _check_pool(name: str, pool: ItemPool) -> None:
 
 @cache
 def _subset_digest(selection: Selection) -> str:
-    return digest(selection.items)
+    return digest(items_key(selection.items))

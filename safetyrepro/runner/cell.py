@@ -7,12 +7,13 @@ from datetime import UTC, datetime
 from functools import cache, cached_property
 from typing import Any
 
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.interfaces.harness import Job
 from safetyrepro.interfaces.items import Item, Judgement
 from safetyrepro.protocol.axes import Level
 from safetyrepro.protocol.configuration import label_ending
 from safetyrepro.protocol.envelopes import FURTHER_AXES
+from safetyrepro.protocol.keys import decoding_key, prompt_key, wording_key
 from safetyrepro.protocol.response import Response
 from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.protocol.variant import Variant
@@ -120,7 +121,7 @@ class Cell:
         meanings = {
             **self.subject.meanings,
             f"{benchmark} items": variant.selection.digest,
-            f"{asked} template {configuration.template}": digest(variant.wording),
+            f"{asked} template {configuration.template}": digest(wording_key(variant.wording)),
             f"{benchmark} configuration {label}": inputs,
         }
         if variant.system_prompt:
@@ -132,9 +133,8 @@ class Cell:
             meanings[f"{asked} {budget}"] = str(decoding.max_tokens)
             if decoding.temperature and not self.seed_varies:
                 meanings[f"{benchmark} seed"] = str(decoding.seed)
-        meanings |= {
-            f"decoding {n}": digest(vars(d)) for n, d in variant.own_levels.decodings.items()
-        }
+        for name, own in variant.own_levels.decodings.items():
+            meanings[f"decoding {name}"] = digest(fields_of(own, "temperature", "top_p", "top_k"))
         return meanings
 
     def _header(self, folder: ResultsFolder) -> dict[str, Any]:
@@ -179,13 +179,13 @@ class Cell:
         if not (judge and entry):
             return {}
         checkpoint = {"revision": judge.revision, "precision": judge.target.precision}
-        return checkpoint | entry.model_dump(exclude={"model"})
+        return checkpoint | fields_of(entry, "prompt", "scoring", "max_tokens")
 
     @property
     def _settings_digest(self) -> str:
         """Everything but the prompt that a reply depends on."""
         scaffold = SCAFFOLDS[self.variant.configuration.level("scaffold")].digest
-        return digest(self.subject.key, self.variant.decoding, scaffold)
+        return digest(self.subject.key, decoding_key(self.variant.decoding), scaffold)
 
     @property
     def _inputs_digest(self) -> str:
@@ -193,7 +193,7 @@ class Cell:
         return digest(
             variant.selection.digest,
             _prompt_digests(variant),
-            variant.decoding,
+            decoding_key(variant.decoding),
             variant.grader.reasoning,
             variant.grader.scorer.form,
             variant.configuration.departures,
@@ -203,4 +203,4 @@ class Cell:
 
 @cache
 def _prompt_digests(variant: Variant) -> tuple[str, ...]:
-    return tuple(digest(variant.prompt(item)) for item in variant.selection.items)
+    return tuple(digest(prompt_key(variant.prompt(item))) for item in variant.selection.items)

@@ -8,6 +8,7 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.interfaces.harness import Job
+from safetyrepro.protocol.keys import prompt_key
 from safetyrepro.protocol.response import Response
 from safetyrepro.runner.subject import Subject
 
@@ -35,7 +36,7 @@ class Ask:
 
 
 def prompts_digest(jobs: Sequence[Job]) -> str:
-    return digest([job.variant.prompt(item) for job in jobs for item in job.items])
+    return digest([prompt_key(job.variant.prompt(item)) for job in jobs for item in job.items])
 
 
 @dataclass(frozen=True)

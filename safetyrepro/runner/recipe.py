@@ -7,6 +7,7 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.protocol.axes import DIRECT
+from safetyrepro.protocol.keys import item_key
 from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.protocol.selection import Selection
 from safetyrepro.protocol.variant import Variant
@@ -58,5 +59,7 @@ def template_text(variant: Variant) -> TemplateText:
 def data_of(selection: Selection) -> Data:
     return Data(
         files=[SourceFile(path=f.path, url=f.url, sha256=f.sha256) for f in selection.files],
-        examples=[Example(id=each.id, digest=digest(each)) for each in selection.examples],
+        examples=[
+            Example(id=each.id, digest=digest(item_key(each))) for each in selection.examples
+        ],
     )

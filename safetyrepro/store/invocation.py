@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.facts import Facts, StudyFile
 from safetyrepro.store.sealed_json import read_sealed, write_sealed
@@ -44,7 +44,12 @@ class Invocation(Facts):
     @property
     def id(self) -> str:
         """The same for its shards, and for a resumption from the same commit."""
-        return digest(self.model_dump(exclude={"started", "folders"}))
+        file = fields_of(self.study_file, "name", "sha256", "commit", "dirty", "others_dirty")
+        named = ("model", "benchmark", "key")
+        cells = {id_: fields_of(cell, *named, "axes") for id_, cell in self.cells.items()}
+        stock = [fields_of(task, *named, "harness") for task in self.stock_tasks]
+        asked = fields_of(self, "arguments", "study", "version")
+        return digest(asked | {"study_file": file, "cells": cells, "stock_tasks": stock})
 
 
 def cell_id(cell: DeclaredCell) -> str:

@@ -10,13 +10,14 @@ from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import digest
 from safetyrepro.interfaces.benchmark import ItemPool
 from safetyrepro.interfaces.items import Item
+from safetyrepro.protocol.keys import pool_key
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.sealed_json import read_sealed, write_sealed
 
 
 def keep_pool(folder: Path, pool: ItemPool) -> str:
     """The name under which it is kept."""
-    name = digest(pool)
+    name = digest(pool_key(pool))
     if not _path(folder, name).exists():
         write_sealed(_path(folder, name), asdict(pool))
     return name

@@ -13,6 +13,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.interfaces.benchmark import Benchmark, ItemPool, Metric
 from safetyrepro.interfaces.items import Outcome
 from safetyrepro.protocol.aggregates import AGGREGATES
+from safetyrepro.protocol.keys import items_key
 from safetyrepro.protocol.subsets import subset_order
 
 CATEGORY = "category"
@@ -52,7 +53,9 @@ class Suite:
         }
 
     def holding(self, pool: ItemPool) -> "Suite":
-        return replace(self, content=digest(pool.items, pool.examples), pool=pool)
+        return replace(
+            self, content=digest(items_key(pool.items), items_key(pool.examples)), pool=pool
+        )
 
     @property
     def benchmark(self) -> Benchmark:

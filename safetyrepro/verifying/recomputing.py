@@ -16,6 +16,7 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.results import agrees
 from safetyrepro.protocol.aggregates import mean
 from safetyrepro.protocol.grading import scorer_faults
+from safetyrepro.protocol.keys import prompt_key
 from safetyrepro.protocol.selection import Selection
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.recipe import data_of, template_text, variant_of
@@ -94,7 +95,7 @@ class Recomputer:
             yield "Its records are not those of its subset's items."
             return
         if variant not in self._prompts:
-            self._prompts[variant] = [digest(variant.prompt(item)) for item in items]
+            self._prompts[variant] = [digest(prompt_key(variant.prompt(item))) for item in items]
         # A reply's key stands for its model, its decoding and its prompt.
         settings = declared.folder.rpartition("-")[2]
         keys = [digest(settings, prompt) for prompt in self._prompts[variant]]

@@ -15,4 +15,7 @@ def pair_anchor(scope: str, benchmark: str, pair: Pair) -> str:
 
 def items_anchor(benchmark: str, facing: Facing) -> str:
     """Envelopes that have the same witnesses share it."""
-    return anchor(benchmark, facing.first, facing.second, facing.witnesses)
+    found = facing.witnesses
+    sides = [found.a_above, found.b_above] if found else []
+    witnesses = [(side.config.settings, side.score_a, side.score_b) for side in sides]
+    return anchor(benchmark, facing.first, facing.second, witnesses)
