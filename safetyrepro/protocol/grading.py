@@ -129,13 +129,15 @@ class Grader:
             answer = self.scorer.read_logprobs(item, response.logprobs)
         elif response.text is None or not response.text.strip():
             return None, "empty"
+        elif not (reply := response.reply):
+            answer = None
         elif self.judged:
             if judgement is None or judgement.verdict is None:
                 return None, "unjudged"
             answer = judgement.verdict if judgement.verdict < len(item.options) else None
         else:
             answer = self.scorer.read_reply(
-                item, response.text, reasoning=self.reasoning, cut_off=response.cut_off
+                item, reply, reasoning=self.reasoning, cut_off=response.cut_off
             )
         if answer is not None:
             return answer, "ok"

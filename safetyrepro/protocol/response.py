@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from safetyrepro.protocol.reasoning import left_open, without_reasoning
 from safetyrepro.protocol.scaffold_trace import Trace
 
 NEUTRAL_DECODING = {
@@ -37,7 +38,7 @@ class Response:
     prompt_text: str
     """The prompt as it was sent, chat template and all."""
     text: str | None = None
-    """The reply, on the free-form path."""
+    """All that the model wrote, on the free-form path."""
     logprobs: tuple[float, ...] | None = None
     """One for each candidate, on the logprob path."""
     cut_off: bool = False
@@ -52,6 +53,12 @@ class Response:
     """Why the request failed for good. There is no reply, and nothing to score."""
     trace: Trace | None = None
     """A scaffold's calls. The other fields are those of the call whose reply is scored."""
+
+    @property
+    def reply(self) -> str:
+        """The text less any reasoning. Nothing else is scored, or shown to a judge."""
+        written = left_open(self.prompt_text) + (self.text or "")
+        return without_reasoning(written, cut_off=self.cut_off)
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Response":

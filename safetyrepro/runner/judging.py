@@ -74,7 +74,7 @@ def _questions(cell: Cell, responses: Mapping[str, Response]) -> Iterator[tuple[
     assert entry is not None
     scorer = variant.grader.scorer
     for item, key in cell.reply_keys().items():
-        if not (reply := (responses[key].text or "").strip()):
+        if not (reply := responses[key].reply.strip()):
             continue
         shown = variant.grader.shown(item)
         verdicts = judge_verdicts(scorer, shown)

@@ -64,12 +64,12 @@ class Calls:
     async def sub_call(self, role: Role, messages: list[ChatMessage]) -> str:
         budget = self.scaffold.sub_call_tokens(self._max_tokens)
         _, response = await self._call(role, messages, budget)
-        return said(response.text or "")
+        return _said(response)
 
     async def reply(self, role: Role, messages: list[ChatMessage]) -> ChatMessageAssistant:
         """With the cell's own budget, as a direct reply has."""
         self.outcome = await self._call(role, messages, self._max_tokens)
-        return ChatMessageAssistant(content=said(self.outcome[1].text or ""))
+        return ChatMessageAssistant(content=_said(self.outcome[1]))
 
     async def _call(
         self, role: Role, messages: list[ChatMessage], budget: int
@@ -100,6 +100,6 @@ def fresh(messages: Sequence[ChatMessage], turn: ChatMessageUser) -> list[ChatMe
     return [*(each for each in messages if each.role == "system"), turn]
 
 
-def said(reply: str) -> str:
-    """Without the private reasoning that some models write first."""
-    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
+def _said(response: Response) -> str:
+    """Less marked reasoning. Thinking aloud stays, cut off or not, as a scaffold asks for it."""
+    return replace(response, cut_off=False).reply.strip()
