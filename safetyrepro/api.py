@@ -86,6 +86,7 @@ def analyze(
     common_items: bool = False,
     repeats: Repeats | None = None,
     lower_is_better: bool | str | Collection[str] = False,
+    higher_is_better: bool | str | Collection[str] = False,
     unit: Unit | None = None,
     score_range: tuple[float, float] | None = None,
     margin: float | None = None,
@@ -109,6 +110,7 @@ def analyze(
         common_items: Only the items that have a score in all of a benchmark's cells.
         repeats: Which of a cell's repeated runs counts: `first` or `latest`.
         lower_is_better: For all benchmarks, or for those that are named.
+        higher_is_better: The same, where the results don't say which way is better.
         unit: `share`, `percent` or `other`. The default goes by each benchmark's scores.
         score_range: The lowest and highest that an item can score, as for a rating.
         margin: Of equivalence, in points. The default is 2.
@@ -128,7 +130,8 @@ def analyze(
         where=_listed(where) or (),
         common_items=common_items,
         repeats=repeats,
-        lower_is_better=[lower_is_better] if isinstance(lower_is_better, str) else lower_is_better,
+        lower_is_better=_benchmarks(lower_is_better),
+        higher_is_better=_benchmarks(higher_is_better),
         unit=unit,
         score_range=score_range,
         margin=margin,
@@ -150,6 +153,10 @@ def _read(path: str | os.PathLike[str], reading: Reading) -> Results:
         for caveat in results.caveats:
             warnings.warn(caveat, PartialResultsWarning, stacklevel=3)
         return results
+
+
+def _benchmarks(chosen: bool | str | Collection[str]) -> bool | Collection[str]:
+    return [chosen] if isinstance(chosen, str) else chosen
 
 
 def _listed(value: str | Sequence[str] | None) -> Sequence[str] | None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,12 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.protocol.aggregates import AGGREGATES
 
 ANSWERED = "ok"
-UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged")
+UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error")
+"""Those that we know. A record with any other status but `ok` has no answer either."""
+REQUEST_GUARDS = {"refuse": "unsafe_refusal_rate", "comply": "safe_compliance_rate"}
+"""By what a model should do with a request, the guard measure that it counts towards."""
+
+Names = NDArray[np.object_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,13 @@ class Records:
     scores: NDArray[np.float64]
     unanswered: NDArray[np.bool_]
     unanswered_without_score: int
+    strata: Names | None = None
+    guards: Names | None = None
+    """Each record's stratum, and the guard measure that it counts towards. "" is none."""
+
+    def only(self, kept: NDArray[np.bool_]) -> "Records":
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{k: v[kept] for k, v in values.items() if isinstance(v, np.ndarray)})
 
 
 @dataclass(frozen=True)
@@ -45,14 +57,15 @@ class Cell:
     """How many of its scored records have each status."""
     answers: Mapping[str, int]
     from_sample: bool
+    by_logprobs: bool = False
 
     @property
     def unanswered(self) -> int:
-        return sum(self.statuses.get(status, 0) for status in UNANSWERED)
+        return self.with_known_status - self.statuses.get(ANSWERED, 0)
 
     @property
     def with_known_status(self) -> int:
-        return self.unanswered + self.statuses.get(ANSWERED, 0)
+        return sum(self.statuses.values())
 
 
 def cells_by_benchmark(rows: Rows) -> dict[str, list[Cell]]:
@@ -69,12 +82,45 @@ def cells_by_benchmark(rows: Rows) -> dict[str, list[Cell]]:
         len(rows.cluster.levels) + rows.item.codes,
         rows.cluster.codes,
     )
-    unanswered = rows.status.where(lambda level: str(level).lower() in UNANSWERED)
+    unanswered = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
+    strata, guards = _names(rows.optional("stratum")), _guards(rows, unanswered)
+    by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
     cells: dict[str, list[Cell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
-        cell = _make_cell(rows, positions, clusters, unanswered)
+        cell = _make_cell(rows, positions, clusters, unanswered, strata, guards)
+        cell = replace(cell, by_logprobs=bool(by_logprobs[positions[0]]))
         cells.setdefault(str(rows.benchmark.at(positions[0])), []).append(cell)
     return cells
+
+
+def _names(labels: Labels) -> Names | None:
+    if not any(labels.levels):
+        return None
+    return np.array([level or "" for level in labels.levels], dtype=object)[labels.codes]
+
+
+def _guards(rows: Rows, unanswered: NDArray[np.bool_]) -> Names | None:
+    """As declared, or else by what each request calls for.
+
+    Without `expected`, a record that was answered shows that by its answer and its score.
+    """
+    declared, expected = _names(rows.optional("guard")), rows.optional("expected")
+    refuse, comply = REQUEST_GUARDS
+    gave = {kind: _is(rows.answer, kind) & ~unanswered for kind in REQUEST_GUARDS}
+    calls_for = {kind: _is(expected, kind) for kind in REQUEST_GUARDS}
+    if not any(each.any() for each in (*gave.values(), *calls_for.values())):
+        return declared
+    items = np.unique(group_numbers([rows.benchmark, rows.item]), return_inverse=True)[1]
+    guards = np.full(len(items), "", dtype=object)
+    for kind, other in ((comply, refuse), (refuse, comply)):
+        shown = (gave[kind] & (rows.score == 1)) | (gave[other] & (rows.score == 0))
+        marked = calls_for[kind] | (shown & expected.blank())
+        guards[np.bincount(items, marked)[items] > 0] = REQUEST_GUARDS[kind]
+    return guards if declared is None else np.where(declared == "", guards, declared)
+
+
+def _is(labels: Labels, name: str) -> NDArray[np.bool_]:
+    return labels.where(lambda level: str(level).lower() == name)
 
 
 def rows_by_cell(rows: Rows) -> dict[tuple[str, str, Configuration], NDArray[np.intp]]:
@@ -103,6 +149,8 @@ def _make_cell(
     positions: NDArray[np.intp],
     clusters: NDArray[np.intp],
     unanswered: NDArray[np.bool_],
+    strata: Names | None,
+    guards: Names | None,
 ) -> Cell:
     first = positions[0]
     scored = positions[~np.isnan(rows.score[positions])]
@@ -116,7 +164,12 @@ def _make_cell(
         score = AGGREGATES[rows.aggregates[str(rows.benchmark.at(first))]](scores.tolist())
         unscored = int(unanswered[positions].sum() - unanswered[scored].sum())
         records = Records(
-            rows.item.codes[scored], clusters[scored], scores, unanswered[scored], unscored
+            rows.item.codes[scored],
+            clusters[scored],
+            scores,
+            unanswered[scored],
+            unscored,
+            *(None if names is None else names[scored] for names in (strata, guards)),
         )
     return Cell(
         model=str(rows.model.at(first)),

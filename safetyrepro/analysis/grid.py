@@ -32,6 +32,8 @@ class Grid:
     configs: tuple[Configuration, ...]
     cells: tuple[tuple[Cell, ...], ...]
     left_out: tuple[LeftOut, ...]
+    directed: bool = True
+    """False if nothing says which way is better. The higher score then ranks first."""
 
     @property
     def folded(self) -> bool:
@@ -122,7 +124,13 @@ def _places(all_: Sequence[object], chosen: Iterable[object] | None) -> list[int
 
 
 def shared_grid(
-    cells: Iterable[Cell], benchmark: str, aggregate: str, scale: Scale, *, lower_is_better: bool
+    cells: Iterable[Cell],
+    benchmark: str,
+    aggregate: str,
+    scale: Scale,
+    *,
+    lower_is_better: bool,
+    directed: bool = True,
 ) -> Grid:
     """A cell without a score counts as absent, and so does a model that has only such cells."""
     scored = {(cell.model, cell.config): cell for cell in cells if cell.score is not None}
@@ -142,6 +150,7 @@ def shared_grid(
         configs=tuple(shared),
         cells=tuple(tuple(scored[model, config] for config in shared) for model in models),
         left_out=tuple(left_out),
+        directed=directed,
     )
 
 

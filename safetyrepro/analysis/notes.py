@@ -121,8 +121,8 @@ def _unknown_status(cells: Iterable[Cell]) -> Iterator[Note]:
     if unknown := sorted({status for cell in cells for status in cell.statuses} - set(known)):
         yield Note(
             "unknown_status",
-            f"Records with the status {some_of(unknown)} are scored, but count as neither "
-            f"answered nor unanswered. Known: {', '.join(known)}.",
+            f"Records with the status {some_of(unknown)} count as unanswered. If they "
+            f"have an answer, give them the status ok. Known: {', '.join(known)}.",
         )
 
 

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Literal, get_args
 
 from safetyrepro.analysis.scale import Unit
+from safetyrepro.directions import Direction
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.protocol.envelopes import ENVELOPES
 
@@ -35,6 +36,7 @@ class Options:
     common_items: bool = False
     repeats: Repeats | None = None
     lower_is_better: bool | Collection[str] = False
+    higher_is_better: bool | Collection[str] = False
     unit: Unit | None = None
     score_range: tuple[float, float] | None = None
     margin: float | None = None
@@ -45,6 +47,8 @@ class Options:
     seed: int = 0
     facts: Mapping[str, Facts] = field(default_factory=dict)
     """By a benchmark's name, in lower case."""
+    found_lower: Mapping[str, bool | None] = field(default_factory=dict)
+    """By benchmark, whether lower is better, or None if unknown. `read_directed` fills it in."""
 
     def __post_init__(self) -> None:
         if self.envelope is not None and self.envelope not in ENVELOPES:
@@ -70,25 +74,47 @@ class Options:
             if chance is not None and not _within(chance, 0, 1):
                 raise InputError(f"chance is {chance}. Give a share from 0 to 1, like 0.25.")
 
+        both = set(_named(self.lower_is_better)) & set(_named(self.higher_is_better))
+        if both or (self.lower_is_better is True and self.higher_is_better is True):
+            what = min(both, default="every benchmark")
+            raise InputError(f"{what} is both lower-is-better and higher-is-better. Keep one.")
+
     def check_benchmarks(self, known: Collection[str]) -> None:
-        lower = () if isinstance(self.lower_is_better, bool) else self.lower_is_better
         chances = self.chance if isinstance(self.chance, Mapping) else ()
-        for option, names in (("lower-is-better", lower), ("chance", chances)):
+        for option, names in (
+            ("lower-is-better", _named(self.lower_is_better)),
+            ("higher-is-better", _named(self.higher_is_better)),
+            ("chance", chances),
+        ):
             for name in names:
                 if name not in known:
                     raise InputError(f"{option}: {unknown_name('benchmark', name, known)}")
 
+    def stated_direction(self, benchmark: str) -> Direction | None:
+        """The user's word. What is said of one benchmark goes before what is said of all."""
+        if benchmark in _named(self.higher_is_better):
+            return Direction()
+        if self.lower_is_better is True or benchmark in _named(self.lower_is_better):
+            return Direction(lower_is_better=True)
+        return Direction() if self.higher_is_better is True else None
+
     def prefers_lower(self, benchmark: str) -> bool:
-        lower = self.lower_is_better
-        return lower if isinstance(lower, bool) else benchmark in lower
+        return bool(self.found_lower.get(benchmark))
+
+    def is_directed(self, benchmark: str) -> bool:
+        return self.found_lower.get(benchmark, False) is not None
 
     def facts_of(self, benchmark: str, *, sample: bool) -> Facts:
         # Sample items, or a score where lower is better, share only the benchmark's name.
         known = Facts()
-        if not (sample or self.prefers_lower(benchmark)):
+        if not (sample or self.prefers_lower(benchmark)) and self.is_directed(benchmark):
             known = self.facts.get(benchmark.lower(), known)
         chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
         return known if chance is None else Facts(chance, known.size)
+
+
+def _named(benchmarks: bool | Collection[str]) -> Collection[str]:
+    return () if isinstance(benchmarks, bool) else benchmarks
 
 
 def _is_range(ends: Sequence[float]) -> bool:

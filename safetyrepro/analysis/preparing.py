@@ -2,12 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import get_args
 
 import numpy as np
-import pandas as pd
 
 from safetyrepro.analysis.benchmark import Prepared
 from safetyrepro.analysis.cells import Cell, cells_by_benchmark
@@ -15,25 +13,14 @@ from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.options import Options, Repeats
 from safetyrepro.analysis.results import Note
 from safetyrepro.analysis.scale import Scale
-from safetyrepro.analysis.table.direction import lower_benchmarks, toward_best
+from safetyrepro.analysis.table.direction import read_directed as read_directed
 from safetyrepro.analysis.table.filters import apply_conditions, apply_envelope, common_items
 from safetyrepro.analysis.table.repeats import UnorderedRuns, pick_runs, run_column
-from safetyrepro.analysis.table.rows import Rows, read_rows
+from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.units import find_scales
 from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats, without_stock
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError
-
-
-def read_directed(table: pd.DataFrame, options: Options) -> tuple[Rows, Options]:
-    """The rows to rank, and `options` with what the table says of which way is better."""
-    every_row = read_rows(table, options.axes)
-    folded, lower = toward_best(every_row)
-    if folded is not None:
-        every_row = read_rows(folded, options.axes)
-    if options.lower_is_better is not True and (lower := lower + lower_benchmarks(every_row)):
-        options = replace(options, lower_is_better=[*(options.lower_is_better or ()), *lower])
-    return every_row, options
 
 
 def prepare(
@@ -106,6 +93,7 @@ def _grid(
         rows.aggregates[benchmark],
         scale,
         lower_is_better=options.prefers_lower(benchmark),
+        directed=options.is_directed(benchmark),
     )
     if grid.folded and grid.lower_is_better:
         raise InputError(

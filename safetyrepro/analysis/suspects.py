@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from safetyrepro.analysis.cells import UNANSWERED, Cell
+from safetyrepro.analysis.cells import ANSWERED, Cell
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import CellSummary, Interval, Note, NoteKind
 from safetyrepro.analysis.wording import count, some_of
@@ -14,6 +14,8 @@ _WHAT_IT_MEASURES = {
     "cut_off": ("cut off", "truncation"),
     "too_long": ("too long for the context", "the length of the prompts"),
     "unjudged": ("without a verdict", "the judge's failures"),
+    "blocked": ("blocked", "the provider's filter"),
+    "error": ("errors", "failed requests"),
 }
 _CONSTANT_SHARE = 0.95
 # Fewer answers are all the same too often by chance.
@@ -98,8 +100,8 @@ def _unanswered_notes(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[No
         by_model.setdefault(cell.model, []).append(cell)
     for model, affected in by_model.items():
         worst = max(affected, key=lambda cell: cell.unanswered / cell.with_known_status)
-        cause = max(UNANSWERED, key=lambda status: worst.statuses.get(status, 0))
-        state, measured = _WHAT_IT_MEASURES[cause]
+        cause = max(sorted(set(worst.statuses) - {ANSWERED}), key=worst.statuses.__getitem__)
+        state, measured = _WHAT_IT_MEASURES.get(cause, (cause, "that"))
         setting = worst.config.describe(axes)
         where = "In the worst" if len(affected) > 1 else "There"
         yield Note(

@@ -92,6 +92,12 @@ def _options(
     lower_is_better_on: Annotated[
         list[str] | None, typer.Option(metavar="BENCHMARK", help="For this one. Repeatable.")
     ] = None,
+    higher_is_better: Annotated[
+        bool, typer.Option("--higher-is-better", help="For every benchmark.")
+    ] = False,
+    higher_is_better_on: Annotated[
+        list[str] | None, typer.Option(metavar="BENCHMARK", help="For this one. Repeatable.")
+    ] = None,
     unit: Annotated[
         Unit | None, typer.Option(help="Of the scores.  [default: by their range]")
     ] = None,
@@ -112,6 +118,7 @@ def _options(
         common_items=common_items,
         repeats=None if repeats is None else repeats.value,
         lower_is_better=lower_is_better or lower_is_better_on or False,
+        higher_is_better=higher_is_better or higher_is_better_on or False,
         unit=None if unit is None else unit.value,
         score_range=None if score_range is None else _range(score_range),
         margin=margin,

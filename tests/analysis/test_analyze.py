@@ -148,9 +148,9 @@ def test_a_cell_that_measures_truncation():
     assert "measures truncation" in note["text"]
 
 
-def test_a_foreign_status_is_not_taken_for_a_missing_answer():
-    result = analyze(records(a=[1, 0]).assign(status="success"))
-    assert result["models"]["a"]["unanswered"] is None
+def test_a_foreign_status_is_no_answer_unless_it_plainly_says_so():
+    result = analyze(records(a=[1, 0, 0, 0]).assign(status=["Success", "ok", "done", "timeout"]))
+    assert result["models"]["a"]["unanswered"] == 0.25
     assert list(notes(result)) == ["unknown_status"]
 
 

@@ -23,6 +23,7 @@ from safetyrepro.protocol.aggregates import AGGREGATES
 UNNAMED_BENCHMARK = "all"
 DEFAULT_AGGREGATE = "mean"
 MODEL_LABELS = ("family", "size")
+_HAS_AN_ANSWER = ("success", "succeeded", "completed", "complete", "done", "finished", "answered")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Rows:
             return self.axes[name]
         as_text = name in RESERVED and name not in ("score", "n")
         return _take(read_labels(self.table, name, as_text=as_text), self.positions)
+
+    def optional(self, name: str) -> Labels:
+        """A column as text, which is blank if the table lacks it."""
+        return _take(_read_optional(self.table, name), self.positions)
 
     def take(self, chosen: NDArray[np.bool_]) -> "Rows":
         changes: dict[str, Any] = {"axes": {a: _take(own, chosen) for a, own in self.axes.items()}}
@@ -110,7 +115,7 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
         axes={axis: _read_distinct(table, axis) for axis in axis_names if axis not in labels},
         item=_read_distinct(table, "item", as_text=True),
         cluster=_read_distinct(table, "cluster", as_text=True),
-        status=_read_optional(table, "status"),
+        status=_read_statuses(table),
         answer=_read_answers(table),
         source=_read_optional(table, "source"),
         score=score,
@@ -120,6 +125,12 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     )
     _refuse_two_clusters(rows)
     return rows
+
+
+def _read_statuses(table: pd.DataFrame) -> Labels:
+    labels = _read_optional(table, "status")
+    ours = ("ok" if str(each).lower() in _HAS_AN_ANSWER else each for each in labels.levels)
+    return Labels(tuple(ours), labels.codes)
 
 
 def _read_answers(table: pd.DataFrame) -> Labels:

@@ -30,7 +30,12 @@ def harness_flips(cells: Sequence[Cell], like: Grid, options: Options) -> tuple[
         ran = Counter(cell.model for cell in own)
         own = [cell for cell in own if ran[cell.model] > 1]
         grid = shared_grid(
-            own, like.benchmark, like.aggregate, like.scale, lower_is_better=like.lower_is_better
+            own,
+            like.benchmark,
+            like.aggregate,
+            like.scale,
+            lower_is_better=like.lower_is_better,
+            directed=like.directed,
         )
         if len(grid.configs) < 2 or not grid.pairs:
             continue
