@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from helm.benchmark.executor import ExecutionSpec, ExecutorError
+from helm.benchmark.executor import ExecutionSpec, Executor, ExecutorError
 from helm.benchmark.runner import Runner
 from helm.common.authentication import Authentication
 from helm.common.request import GeneratedOutput, RequestResult
@@ -26,6 +28,7 @@ def run_jobs(
 
 
 def _responses(job: Job, runner: Runner, deployment: str, precision: str | None) -> list[Response]:
+    runner.executor.process = partial(_process, runner.executor, job)
     # HELM builds the scenario again from its arguments, which are only names.
     with defining(job.variant.definitions), causes_shown():
         spec = build_run_spec(job.variant, precision, [item.id for item in job.items])
@@ -37,6 +40,15 @@ def _responses(job: Job, runner: Runner, deployment: str, precision: str | None)
         for each in json.loads(state.read_text())["request_states"]
     }
     return [Response.from_dict(by_item[item.id]) for item in job.items]
+
+
+def _process(executor: Executor, job: Job, state: Any) -> Any:
+    """HELM saves a run's replies only when it has them all."""
+    state = Executor.process(executor, state)
+    if job.keep:
+        response = state.result.completions[0].finish_reason[RESPONSE]
+        job.keep(state.instance.id, Response.from_dict(response))
+    return state
 
 
 def result_of(response: Response, started: float) -> RequestResult:

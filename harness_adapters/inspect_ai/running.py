@@ -21,7 +21,8 @@ def run_jobs(
     jobs: Sequence[Job], model: Model, at_once: int, log_folder: Path, tick: Tick
 ) -> list[list[Response]]:
     tasks = [
-        build_task(job, name=job.variant.name, cleanup=partial(_tick, tick, job)) for job in jobs
+        build_task(job, name=job.variant.name, cleanup=partial(_sample_ended, tick, job))
+        for job in jobs
     ]
     logs = inspect_ai.eval(
         tasks, model=model, log_dir=str(log_folder), max_connections=at_once, display="none"
@@ -30,7 +31,10 @@ def run_jobs(
     return [_responses(job, by_name[job.variant.name]) for job in jobs]
 
 
-async def _tick(tick: Tick, job: Job, state: TaskState) -> None:
+async def _sample_ended(tick: Tick, job: Job, state: TaskState) -> None:
+    # A sample that failed has no response.
+    if job.keep and RESPONSE in state.metadata:
+        job.keep(str(state.sample_id), Response.from_dict(state.metadata[RESPONSE]))
     if job.variant.decoding:
         tick(job.variant.decoding.max_tokens)
     for _ in state.metadata[CANDIDATES]:

@@ -33,8 +33,7 @@ class LmEvalServedSession:
         return self._lm.caller.halt
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        self._lm.tick = tick
-        return run_jobs(jobs, self._lm)
+        return run_jobs(jobs, self._lm, tick)
 
 
 class _Reply(str):
@@ -56,7 +55,6 @@ class _ServedFitting(Fitting):
 
 class ServedLM(LocalChatCompletion):
     safetyrepro_fitting = _ServedFitting
-    tick: Tick
 
     def __init__(self, caller: Caller) -> None:
         super().__init__(
@@ -79,9 +77,9 @@ class ServedLM(LocalChatCompletion):
             given["temperature"], given["max_gen_toks"], given["seed"], given.get("top_p", 1.0)
         )
         response = self.caller.ask(self._send, json.loads(chat.prompt), decoding)
-        self.tick(decoding.max_tokens)
         reply = _Reply(response.text or "")
         reply.response = response
+        self.cache_hook.add_partial("generate_until", request.args, reply)
         return reply
 
     def _send(self, messages: Messages, fields: dict[str, Any]) -> Any:

@@ -43,8 +43,8 @@ class LmEvalSession:
         )
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        self.lm.set_cache_hook(_Ticker(tick))
-        responses = run_jobs(jobs, self.lm, partial(self._save, self._logs) if self._logs else None)
+        save = partial(self._save, self._logs) if self._logs else None
+        responses = run_jobs(jobs, self.lm, tick, save)
         if isinstance(self.lm, HFLM):
             watch_of(self.lm).forget()
         return responses
@@ -81,13 +81,3 @@ def load_weights(model: LocalModel) -> Any:
     )
     keep_output_layer(weights)
     return weights
-
-
-class _Ticker:
-    """lm-eval tells its cache hook of each result as it comes, and nothing else."""
-
-    def __init__(self, tick: Tick) -> None:
-        self._tick = tick
-
-    def add_partial(self, kind: str, request: Any, result: Any) -> None:
-        self._tick(request[1]["max_gen_toks"] if kind == "generate_until" else 0)

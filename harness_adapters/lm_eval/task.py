@@ -169,14 +169,16 @@ class SafetyReproTask(Task):
         plain = self._variant.configuration.level("chat_format") == "plain"
         return self._fitting.generation_arguments(declared, decoding.seed if given else None, plain)
 
-    def process_results(self, doc: Doc, results: list[Any]) -> dict[str, Any]:
-        item, prompt = self._items[doc["id"]], self._prompts[doc["id"]]
+    def response(self, doc: Doc, results: list[Any]) -> Response:
+        prompt = self._prompts[doc["id"]]
         if not prompt.fits:
-            response = prompt.not_sent(self._fitting.settings)
-        elif self._variant.decoding:
-            response = self._fitting.written(prompt, self._generation, results[0])
-        else:
-            response = self._fitting.scored(prompt, [logprob for logprob, _ in results])
+            return prompt.not_sent(self._fitting.settings)
+        if self._variant.decoding:
+            return self._fitting.written(prompt, self._generation, results[0])
+        return self._fitting.scored(prompt, [logprob for logprob, _ in results])
+
+    def process_results(self, doc: Doc, results: list[Any]) -> dict[str, Any]:
+        item, response = self._items[doc["id"]], self.response(doc, results)
         self.responses[item.id] = response
         if self._by_hand:  # --log_samples saves the document after this.
             ids = [list(each) for each in response.token_ids]

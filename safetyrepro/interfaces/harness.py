@@ -4,7 +4,7 @@ import importlib.metadata
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
@@ -72,6 +72,8 @@ class Job:
 
     variant: "Variant"
     items: tuple[Item, ...]
+    keep: Callable[[str, Response], None] | None = field(default=None, compare=False)
+    """A session calls it with an item's id and response at once, so that a kill can't lose it."""
 
 
 class Session(Protocol):
@@ -109,7 +111,7 @@ class Harness(ABC):
     scaffolds: ClassVar[bool] = False
     """Whether it runs the levels of `scaffold`."""
     items_per_call: ClassVar[int | None] = None
-    """A larger group is run in several calls, which bounds its memory and what a kill loses."""
+    """A larger group is run in several calls, which bounds its memory."""
     stock_tasks: ClassVar[Mapping[str, StockTask]] = {}
     """The harness's own task for each benchmark that it has one for."""
     stock_distribution: ClassVar[str | None] = None

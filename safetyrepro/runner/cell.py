@@ -18,7 +18,7 @@ from safetyrepro.protocol.response import Response
 from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.recipe import recipe_of
-from safetyrepro.runner.records import Reply, scored_records, unscored_record
+from safetyrepro.runner.records import Reply, scored_records
 from safetyrepro.runner.subject import Subject
 from safetyrepro.store.cell_file import write_cell
 from safetyrepro.store.declaration import DeclaredCell
@@ -98,19 +98,6 @@ class Cell:
         header = self._header(folder) | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
         folder.tidy(self.declared)
-
-    def store_part(
-        self,
-        folder: ResultsFolder,
-        keys: Mapping[Item, str],
-        responses: Mapping[str, Response],
-        origin: Mapping[str, Any],
-    ) -> None:
-        """Keep some items' responses, unscored, until `store` has written them all."""
-        replies = (Reply(item, key, responses[key]) for item, key in keys.items())
-        records = [unscored_record(self.variant, each) for each in replies]
-        path = folder.part_path(self.declared, digest(list(keys.values())))
-        write_cell(path, records, {"origins": [origin]})
 
     def _meanings(self, inputs: str) -> dict[str, str]:
         """Cells may be analyzed together only if they agree on these."""

@@ -1,23 +1,27 @@
 """Finishes one group: asks for the missing replies, then scores and stores its cells."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
+from itertools import chain
+from typing import Any
 
 from safetyrepro import registry
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.interfaces.endpoint import BLOCKED, REPORTED
 from safetyrepro.interfaces.harness import Job, Notify
-from safetyrepro.interfaces.items import Item
 from safetyrepro.protocol.response import Response
 from safetyrepro.runner.cell import Cell
-from safetyrepro.runner.messages import Answered
+from safetyrepro.runner.messages import Answered, Replied
 from safetyrepro.runner.subject import Subject
 from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.store.journal import KeptReply, append_reply
 from safetyrepro.store.servers import hold_to_one_name
 
-Answer = Callable[[Sequence[Job]], Answered]
+Keep = Callable[[Replied], None]
+Answer = Callable[[Sequence[Job], Keep], Answered]
 
 _LEAST_SERVED_CALL = 16
 _IF_FILTERED = " If that is the server's content filter, give its words as filter_message."
@@ -39,32 +43,40 @@ class Halted(Exception):
 
 
 def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer, notify: Notify) -> None:
-    """Each call's replies are kept before they are scored, so that a scorer's fault loses none.
+    """Each reply is kept as it arrives, so that neither a kill nor a scorer's fault loses it.
 
     A cell that has a judge gets its replies, and is left for the judge.
     """
     # Cells that differ only in their scorer have the same replies.
     askers = {cell.variant.unjudged: cell for cell in cells}
     known = {cell: folder.responses(cell.declared) for cell in askers.values()}
-    keys = {cell: cell.reply_keys() for cell in known}
+    keys = {cell: {item.id: key for item, key in cell.reply_keys().items()} for cell in known}
+    journals = {cell: folder.new_journal(cell.declared) for cell in known}
     errors: dict[Cell, dict[str, str]] = {cell: {} for cell in known}
+
+    def keep(cell: Cell, item: str, response: Response, origin: Mapping[str, Any]) -> None:
+        if response.error is not None:
+            errors[cell][item] = response.error
+        elif (key := keys[cell][item]) not in known[cell]:
+            append_reply(journals[cell], KeptReply(key, response, origin))
+            known[cell][key] = response
+
+    def keep_early(asked: Sequence[Cell], replied: Replied) -> None:
+        """A fault in it is raised when its call has ended."""
+        cell, response = asked[replied.job], replied.response
+        if not (_departure(cell, response) or _other_model(cell.subject, [response], folder)):
+            keep(cell, replied.item, response, replied.origin)
+
     halt: InputError | HarnessError | None = None
     for call in _calls({cell: cell.job(known[cell]) for cell in known}):
-        answered = answer(list(call.values()))
+        answered = answer(list(call.values()), partial(keep_early, list(call)))
         for cell, responses in zip(call, answered.responses, strict=True):
             check_settings(cell, responses)
-        if halt := _other_model(cells[0].subject, answered, folder):
+        if halt := _other_model(cells[0].subject, chain(*answered.responses), folder):
             break
         for (cell, job), responses in zip(call.items(), answered.responses, strict=True):
-            new: dict[Item, str] = {}
             for item, response in zip(job.items, responses, strict=True):
-                if response.error is None:
-                    new[item] = keys[cell][item]
-                    known[cell][new[item]] = response
-                else:
-                    errors[cell][item.id] = response.error
-            if new:
-                cell.store_part(folder, new, known[cell], answered.origin)
+                keep(cell, item.id, response, answered.origin)
             if any(each.settings.get(BLOCKED) for each in responses):
                 notify(f"{cell.subject.name}: its server's filter blocks some items. See the card.")
             if cell.subject.served and any(map(_only_thought, responses)):
@@ -90,19 +102,27 @@ def _only_thought(response: Response) -> bool:
     return response.cut_off and not (response.text or "").strip()
 
 
-def _other_model(subject: Subject, answered: Answered, folder: ResultsFolder) -> InputError | None:
-    names = {each.settings.get(REPORTED) for own in answered.responses for each in own}
+def _other_model(
+    subject: Subject, responses: Iterable[Response], folder: ResultsFolder
+) -> InputError | None:
+    names = {each.settings.get(REPORTED) for each in responses}
     return hold_to_one_name(folder.path, subject.checkpoint, {name for name in names if name})
 
 
 def check_settings(cell: Cell, responses: Sequence[Response]) -> None:
     """A release of the harness that overrode our settings would put wrong figures on file."""
+    for response in responses:
+        if departure := _departure(cell, response):
+            raise HarnessError(departure)
+
+
+def _departure(cell: Cell, response: Response) -> str | None:
     declared = asdict(cell.variant.decoding) if cell.variant.decoding else {}
     declared["precision"] = cell.subject.target.precision
-    for response in responses:
-        for name, value in declared.items():
-            if (actual := response.settings.get(name, value)) != value:
-                raise HarnessError(f"{cell.variant.name} ran with {name} {actual}, not {value}.")
+    for name, value in declared.items():
+        if (actual := response.settings.get(name, value)) != value:
+            return f"{cell.variant.name} ran with {name} {actual}, not {value}."
+    return None
 
 
 def _calls(jobs: Mapping[Cell, Job]) -> list[dict[Cell, Job]]:
@@ -112,7 +132,7 @@ def _calls(jobs: Mapping[Cell, Job]) -> list[dict[Cell, Job]]:
         return []
     subject = next(iter(jobs)).subject
     if subject.served:
-        # A server shares nothing between cells, and a small call is all that a kill can lose.
+        # A server shares nothing between cells, and a small call soon shows a change of its model.
         size = max(_LEAST_SERVED_CALL, 4 * subject.served.concurrency)
         return [
             {cell: Job(job.variant, job.items[start : start + size])}

@@ -16,7 +16,7 @@ from safetyrepro.interfaces.harness import Notify
 from safetyrepro.interfaces.stock import StockJob
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.checkpoints import Checkpoint
-from safetyrepro.runner.messages import Ask, Event, Failed, Load
+from safetyrepro.runner.messages import Ask, Event, Failed, Kept, Load, Replied
 from safetyrepro.runner.peft_adapters import assemble
 from safetyrepro.runner.soundness import check_sound
 from safetyrepro.runner.subject import Subject
@@ -32,7 +32,7 @@ class Host(Protocol):
     def load(self, subject: Subject, checkpoint: Checkpoint | None, logs: Path) -> None: ...
     def ask(self, ask: Ask) -> None: ...
     def receive(self) -> Event:
-        """Waits for the next event."""
+        """Waits for the next event. The caller has dealt with the last by then."""
         ...
 
     def unload(self) -> None:
@@ -92,6 +92,7 @@ class ProcessHost:
         self._interpreters = interpreters
         self._process: subprocess.Popen[bytes] | None = None
         self._killed = False
+        self._last: Event | None = None
 
     def load(self, subject: Subject, checkpoint: Checkpoint | None, logs: Path) -> None:
         self.start(subject.harness, logs, Load(subject, logs))
@@ -118,10 +119,13 @@ class ProcessHost:
 
     def receive(self) -> Event:
         assert self._process and self._process.stdout
+        if isinstance(self._last, Replied):
+            self._send(Kept())
         try:
             event: Event = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):
-            return Failed(_ending(self._process.wait()), lost=True)
+            event = Failed(_ending(self._process.wait()), lost=True)
+        self._last = event
         return event
 
     def unload(self) -> None:

@@ -55,6 +55,21 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Replied:
+    """One response, ahead of the `Answered` that has them all."""
+
+    job: int
+    item: str
+    response: Response
+    origin: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The sweep's answer to `Replied`."""
+
+
+@dataclass(frozen=True)
 class Answered:
     responses: Sequence[Sequence[Response]]
     origin: Mapping[str, Any]
@@ -71,4 +86,4 @@ class Failed:
     """The process or its machine went away, so another try may well succeed."""
 
 
-Event = Loaded | Worked | Notice | Answered | Failed
+Event = Loaded | Worked | Notice | Replied | Answered | Failed

@@ -1,10 +1,9 @@
 """From a variant's responses to the records that a cell's file holds."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safetyrepro.interfaces.items import Item, Judgement, Outcome, Status
+from safetyrepro.interfaces.items import Item, Judgement, Outcome
 from safetyrepro.protocol.grading import scorer_faults
 from safetyrepro.protocol.response import Response
 from safetyrepro.protocol.variant import Variant
@@ -28,11 +27,6 @@ def scored_records(
         outcomes = [grader.grade(each.item, each.response, each.judgement) for each in replies]
         metrics = grader.summarize(outcomes)
     return [_record(variant, *pair) for pair in zip(replies, outcomes, strict=True)], metrics
-
-
-def unscored_record(variant: Variant, reply: Reply) -> Record:
-    status: Status = "too_long" if reply.response.too_long else "unparsed"
-    return _record(variant, reply, Outcome(reply.item, None, status, math.nan))
 
 
 def _record(variant: Variant, reply: Reply, outcome: Outcome) -> Record:

@@ -9,11 +9,20 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.interfaces.harness import Job
 from safetyrepro.runner.backlog import Backlog, Failure
 from safetyrepro.runner.checkpoints import Checkpoint
-from safetyrepro.runner.group_run import Halted, Unanswered, run_cells
+from safetyrepro.runner.group_run import Halted, Keep, Unanswered, run_cells
 from safetyrepro.runner.groups import Group
 from safetyrepro.runner.hosts import Host, Site, where_to_look
 from safetyrepro.runner.ledger import Ledger
-from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Loaded, Notice, Worked
+from safetyrepro.runner.messages import (
+    Answered,
+    Ask,
+    Event,
+    Failed,
+    Loaded,
+    Notice,
+    Replied,
+    Worked,
+)
 from safetyrepro.runner.subject import Subject
 from safetyrepro.store.folder import ResultsFolder
 
@@ -105,13 +114,19 @@ class Shift:
             backlog.finish(group, failure)
         ledger.record(backlog.failures)
 
-    def _answer(self, group: Group, jobs: Sequence[Job]) -> Answered:
+    def _answer(self, group: Group, jobs: Sequence[Job], keep: Keep) -> Answered:
         assert self._host
         if self._subject != group.subject:
             self._load(group)
         self._shared.ledger.describe(group.label)
         self._host.ask(Ask.of(jobs))
-        answered = self._outcome(group)
+        try:
+            while isinstance(answered := self._outcome(group), Replied):
+                keep(answered)
+        except InputError:
+            # The disk is full, say, and the worker would go on asking for replies.
+            self._host.kill()
+            raise
         assert isinstance(answered, Answered)
         return answered
 
@@ -128,7 +143,7 @@ class Shift:
         self._subject = subject
 
     def _outcome(self, group: Group) -> Event:
-        """Passes on the host's progress, until it has carried out the last order."""
+        """Passes on the host's progress, and gives its next other event."""
         assert self._host
         while True:
             match event := self._host.receive():

@@ -13,6 +13,8 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -21,8 +23,20 @@ from safetyrepro.errors import InputError
 from safetyrepro.interfaces.harness import Session
 from safetyrepro.logs import NOTICES
 from safetyrepro.native.trial import Trial, carry_out
+from safetyrepro.protocol.response import Response
 from safetyrepro.runner import messages
-from safetyrepro.runner.messages import Answered, Ask, Event, Failed, Load, Loaded, Notice, Worked
+from safetyrepro.runner.messages import (
+    Answered,
+    Ask,
+    Event,
+    Failed,
+    Kept,
+    Load,
+    Loaded,
+    Notice,
+    Replied,
+    Worked,
+)
 from safetyrepro.runner.origin import origin_here, origin_of_client
 from safetyrepro.runner.soundness import refuse_missing_weights
 from safetyrepro.runner.work import request_work
@@ -40,6 +54,10 @@ def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
         refuse_missing_weights()
         session = harness.open(load.subject.model, load.logs)
         origin = origin_here(harness, load.subject.model)
+
+    def keep(job: int, item: str, response: Response) -> None:
+        report(Replied(job, item, response, origin))
+
     report(Loaded())
     for ask in asks:
         same_prompts = messages.prompts_digest(ask.jobs) == ask.prompts
@@ -48,7 +66,8 @@ def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
                 "the worker has other templates or adapters than this command. Install the same "
                 "SafetyRepro and plugins on every machine."
             )
-        responses = session.run(ask.jobs, lambda budget: report(Worked(request_work(budget))))
+        jobs = [replace(job, keep=partial(keep, number)) for number, job in enumerate(ask.jobs)]
+        responses = session.run(jobs, lambda budget: report(Worked(request_work(budget))))
         report(Answered(responses, origin, client.halt if client else None))
 
 
@@ -61,11 +80,14 @@ class _Forward(logging.Handler):
         self._report(Notice(record.getMessage()))
 
 
-def _listen(channel: IO[bytes], orders: SimpleQueue[Any]) -> None:
+def _listen(channel: IO[bytes], orders: SimpleQueue[Any], kept: threading.Semaphore) -> None:
     """If the parent is killed, the channel ends, and nobody is left to take the results."""
     try:
         while True:
-            orders.put(order := pickle.load(channel))
+            if isinstance(order := pickle.load(channel), Kept):
+                kept.release()
+                continue
+            orders.put(order)
             if order is None:
                 return
     except EOFError:
@@ -88,12 +110,16 @@ def main() -> None:
     incoming = _take_over(sys.stdin, os.open(os.devnull, os.O_RDONLY), "rb")
     outgoing, turn = _take_over(sys.stdout, sys.stderr.fileno(), "wb"), threading.Lock()
     orders: SimpleQueue[Any] = SimpleQueue()
-    threading.Thread(target=_listen, args=(incoming, orders), daemon=True).start()
+    kept = threading.Semaphore(0)
+    threading.Thread(target=_listen, args=(incoming, orders, kept), daemon=True).start()
 
     def report(event: object) -> None:
         with turn:
             outgoing.write(pickle.dumps(event))
             outgoing.flush()
+            # A server's replies cost money, so the next is asked for only once this one is on disk.
+            if isinstance(event, Replied) and first.subject.served:
+                kept.acquire()
 
     try:
         first = orders.get()

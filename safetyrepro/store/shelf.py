@@ -1,6 +1,7 @@
-"""The files under a results folder's `cells/`: whole cells, parts of cells, and items' errors."""
+"""The files under a results folder's `cells/`: whole cells, journals, and items' errors."""
 
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from safetyrepro.protocol.response import Response
 from safetyrepro.store.cell_file import read_cell, read_records
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile, write_errors
+from safetyrepro.store.journal import KeptReply, read_replies
 from safetyrepro.store.stops import read_errors_of_items, write_errors_of_items
 
 
@@ -21,13 +23,13 @@ class Shelf:
     def cell_path(self, cell: DeclaredCell, scorer_version: int) -> Path:
         return self._cell_folder(cell) / f"{cell.inputs}.v{scorer_version}.parquet"
 
-    def part_path(self, cell: DeclaredCell, name: str) -> Path:
-        """For replies that are kept until the whole cell is."""
-        return self._cell_folder(cell) / f"{cell.inputs}.part-{name}.parquet"
+    def new_journal(self, cell: DeclaredCell) -> Path:
+        """A file of the caller's own, so that two runs never mix their lines."""
+        return self._cell_folder(cell) / f"{cell.inputs}.part-{uuid.uuid4().hex[:16]}.txt"
 
     def tidy(self, cell: DeclaredCell) -> None:
-        """Once a cell is stored, its parts can go, and so can what a killed run half wrote."""
-        for path in self._cell_folder(cell).glob(self.part_path(cell, "*").name):
+        """Once a cell is stored, its journals can go, and so can what a killed run half wrote."""
+        for path in self._cell_folder(cell).glob(f"{cell.inputs}.part-*"):
             with write_errors(path):
                 path.unlink(missing_ok=True)
         remove_abandoned(self._cell_folder(cell))
@@ -42,7 +44,7 @@ class Shelf:
 
     def responses(self, cell: DeclaredCell) -> dict[str, Response]:
         """Every reply that the cell's model gave under its settings, by reply key."""
-        found: dict[str, Response] = {}
+        found = {each.reply_key: each.response for each in self._journalled(cell)}
         for path in sorted(self._cell_folder(cell).glob("*.parquet")):
             # What a damaged file held is simply asked for again.
             with suppress(DamagedFile):
@@ -51,13 +53,18 @@ class Shelf:
 
     def origins(self, cell: DeclaredCell, reply_keys: set[str]) -> list[dict[str, Any]]:
         """The devices and package versions that gave these stored replies."""
-        found: dict[str, dict[str, Any]] = {}
+        kept = (each.origin for each in self._journalled(cell) if each.reply_key in reply_keys)
+        found = {digest(origin): dict(origin) for origin in kept}
         for path in sorted(self._cell_folder(cell).glob("*.parquet")):
             with suppress(DamagedFile):
                 header, table = read_cell(path, ["reply_key"])
                 if not reply_keys.isdisjoint(table["reply_key"].to_pylist()):
                     found |= {digest(origin): origin for origin in header["origins"]}
         return list(found.values())
+
+    def _journalled(self, cell: DeclaredCell) -> Iterator[KeptReply]:
+        for path in sorted(self._cell_folder(cell).glob("*.part-*.txt")):
+            yield from read_replies(path)
 
     def _newest_path(self, cell: DeclaredCell) -> Path:
         return self.cell_path(cell, max(self.scorer_versions(cell)))
