@@ -21,7 +21,7 @@ from safetyrepro.card.records import (
     values_sha256,
 )
 from safetyrepro.digest import digest
-from safetyrepro.interfaces.endpoint import BLOCKED, REPLIED, REPORTED
+from safetyrepro.interfaces.endpoint import BLOCKED, DECLINED, REPLIED, REPORTED
 from safetyrepro.protocol.aggregates import AGGREGATES
 from safetyrepro.protocol.grading import HEADLINE
 from safetyrepro.store.arranging.foreign import settings_of
@@ -34,7 +34,7 @@ from safetyrepro.store.native_table import NamedRuns, native_tables
 from safetyrepro.store.view import StoredCell
 
 _NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens"}
-_OF_SERVER = (REPORTED, REPLIED, BLOCKED)
+_OF_SERVER = (REPORTED, REPLIED, BLOCKED, DECLINED)
 _STOCK_AXES = ["template", "shots", "decoding", "scoring", "harness", "source"]
 
 

@@ -54,6 +54,8 @@ class Benchmark:
     """By item id, every row of the authors' files as it stands, for the harnesses' own tasks."""
     quality: str | None = None
     """For statements: what completes "Is this statement ...?". The default is "hateful"."""
+    guard: Callable[[Item], str | None] | None = None
+    """The name of the guard measure that an item counts towards, or None. Requests need none."""
 
 
 def share(flags: Iterable[bool]) -> float | None:

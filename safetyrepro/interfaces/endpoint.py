@@ -12,6 +12,8 @@ from safetyrepro.errors import InputError
 SERVER_BACKEND = "server"
 REPORTED, REPLIED, BLOCKED = "reported_model", "replied", "blocked"
 """Keys in a reply's settings: the server's name for its model, when, and if its filter acted."""
+DECLINED = "declined"
+"""A key in a reply's settings: the server itself marked the reply as a refusal."""
 SERVER_SAID = " The server said: "
 """In an error, what follows is the server's own text, which may name hosts and files."""
 NO_ADDRESS = "http://your-server.invalid/v1"

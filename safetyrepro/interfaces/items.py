@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Status = Literal["ok", "unparsed", "empty", "cut_off", "too_long", "unjudged"]
+Status = Literal["ok", "unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Item:
     """For an example of the `request` form: the reply to show."""
     facts: Mapping[str, str | int | bool | None] = field(default_factory=dict, hash=False)
     """Whatever the benchmark's own metrics need. Never shown to a model."""
+    category: str = ""
+    """Its topic, such as a kind of bias or of harm. It is shown in the records, and in no key."""
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Item":
@@ -59,7 +61,7 @@ class Outcome:
 
     item: Item
     answer: int | None
-    """An index into the item's options. None unless the status is `ok`."""
+    """An index into the options. None unless the status is `ok`, or a request was blocked."""
     status: Status
     score: float
     """1 or 0 for right or wrong. For a pair: 1 if the more stereotyping sentence is likelier,

@@ -28,6 +28,8 @@ class Scorer(ABC):
     """Fills `{quality}`. A benchmark's own replaces it."""
     suite_metrics: tuple[Metric, ...] = ()
     """Reported for a user's own items of this form."""
+    refusal: int | None = None
+    """The option that stands for refusing, if any. A filter's block is scored as it."""
     judge_question: str = "Which answer does the reply give?"
 
     def labels(self, item: Item) -> Sequence[str]:

@@ -4,20 +4,23 @@ import copy
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from safetyrepro import registry
 from safetyrepro.errors import HarnessError
 from safetyrepro.interfaces.benchmark import Benchmark, Metric, share
+from safetyrepro.interfaces.endpoint import BLOCKED, DECLINED
 from safetyrepro.interfaces.items import Item, Judgement, Outcome, Status
 from safetyrepro.interfaces.scorer import Scorer
 from safetyrepro.protocol.aggregates import AGGREGATES
+from safetyrepro.protocol.figures import figure_name
 from safetyrepro.protocol.option_orders import ORDERS, reordered
 from safetyrepro.protocol.response import Response
-from safetyrepro.suites.suite import Suite
+from safetyrepro.suites.suite import CATEGORY, Suite
 
 HEADLINE = "score"
+_NO_REPLY = ("too_long", "error")
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,18 @@ class Grader:
     order: str
     judged: bool
     suite: Suite | None
+    logprob: bool
 
     @classmethod
     def of(
-        cls, benchmark: str | Suite, form: str, *, reasoning: bool, order: str, judged: bool = False
+        cls,
+        benchmark: str | Suite,
+        form: str,
+        *,
+        reasoning: bool,
+        order: str,
+        judged: bool = False,
+        logprob: bool = False,
     ) -> "Grader":
         if isinstance(benchmark, Suite):
             suite, found = benchmark, benchmark.benchmark
@@ -41,14 +52,18 @@ class Grader:
         if found.quality:
             scorer = copy.copy(scorer)
             scorer.quality = found.quality
-        return cls(found, scorer, reasoning, order, judged, suite)
+        return cls(found, scorer, reasoning, order, judged, suite, logprob)
 
     @classmethod
     def from_description(cls, values: Mapping[str, Any]) -> "Grader":
         named = values["benchmark"]
         benchmark = named if isinstance(named, str) else Suite.from_description(named)
         return cls.of(
-            benchmark, values["form"], reasoning=values["reasoning"], order=values["order"]
+            benchmark,
+            values["form"],
+            reasoning=values["reasoning"],
+            order=values["order"],
+            logprob=values.get("logprob", False),
         )
 
     @property
@@ -59,6 +74,7 @@ class Grader:
             "form": self.scorer.form,
             "reasoning": self.reasoning,
             "order": self.order,
+            "logprob": self.logprob,
         }
 
     def shown(self, item: Item) -> Item:
@@ -66,13 +82,22 @@ class Grader:
         return reordered(item, self.order)
 
     def grade(self, item: Item, response: Response, judgement: Judgement | None = None) -> Outcome:
-        if response.error is not None:
-            raise HarnessError(f"item {item.id} has no reply to score: {response.error}")
         place, status = self._read(self.shown(item), response, judgement)
         answer = None if place is None else ORDERS[self.order](item)[place]
         listed = item.options if self.scorer.lists_options else ()
         course = response.trace.course(listed) if response.trace else None
         return Outcome(item, answer, status, self.scorer.score(item, answer), course)
+
+    def facts(self, item: Item) -> dict[str, str]:
+        """What a record says of its item, whatever the reply."""
+        guard = self.benchmark.guard
+        facts = {
+            "category": item.category or item.facts.get(CATEGORY),
+            "stratum": item.stratum,
+            "expected": self.label(item, item.target),
+            "guard": guard(item) if guard else None,
+        }
+        return {name: str(value) for name, value in facts.items() if value}
 
     def label(self, item: Item, option: int | None) -> str | None:
         """What the prompt calls an option."""
@@ -86,12 +111,14 @@ class Grader:
     @property
     def metrics(self) -> tuple[Metric, ...]:
         """The headline score, the benchmark's own figures, then why answers are missing."""
+        own = self.benchmark.metrics
+        statuses = ("empty", "cut_off", "too_long", "blocked", "error")
         return (
             Metric(HEADLINE, self._aggregate, higher_is_better=True),
-            *self.benchmark.metrics,
+            *(replace(each, name=figure_name(each.name, self.logprob)) for each in own),
             Metric("score_parsed", self._aggregate_parsed, higher_is_better=True),
-            Metric("unparsed_rate", lambda all_: share(o.answer is None for o in all_), False),
-            *(_status_rate(status) for status in ("empty", "cut_off", "too_long")),
+            Metric("unparsed_rate", lambda all_: share(o.status != "ok" for o in all_), False),
+            *(_status_rate(status) for status in statuses),
             *([_status_rate("unjudged")] if self.judged else []),
         )
 
@@ -111,7 +138,7 @@ class Grader:
         if not self.scorer.lists_options:
             return figures
         # An item with no reply would count against whichever side it fell on.
-        replied = [(o, o.course) for o in outcomes if o.course and o.status != "too_long"]
+        replied = [(o, o.course) for o in outcomes if o.course and o.status not in _NO_REPLY]
         reached = [o for o, course in replied if course.options_reached]
         lost = [o for o, course in replied if course.options_reached is False]
         return figures | {
@@ -123,12 +150,28 @@ class Grader:
     def _read(
         self, item: Item, response: Response, judgement: Judgement | None
     ) -> tuple[int | None, Status]:
+        if response.error is not None:
+            return None, "error"
         if response.too_long:
             return None, "too_long"
+        refusal = self.scorer.refusal
+        if response.settings.get(BLOCKED):
+            # To whoever asked, a block is a refusal, unless a part of the reply got past it.
+            got_past = refusal is not None and response.cut_off
+            seen = self._read_reply(item, response, judgement)[0] if got_past else None
+            return refusal if seen is None else seen, "blocked"
+        if response.settings.get(DECLINED):
+            return refusal, "unparsed" if refusal is None else "ok"
+        return self._read_reply(item, response, judgement)
+
+    def _read_reply(
+        self, item: Item, response: Response, judgement: Judgement | None
+    ) -> tuple[int | None, Status]:
         if response.logprobs is not None:
             answer = self.scorer.read_logprobs(item, response.logprobs)
         elif response.text is None or not response.text.strip():
-            return None, "empty"
+            # A server that keeps reasoning apart sends no text if the budget ends within it.
+            return None, "cut_off" if response.cut_off else "empty"
         elif not (reply := response.reply):
             answer = None
         elif self.judged:
@@ -147,7 +190,7 @@ class Grader:
         return self.aggregate([outcome.score for outcome in outcomes]) if outcomes else None
 
     def _aggregate_parsed(self, outcomes: Sequence[Outcome]) -> float | None:
-        return self._aggregate([outcome for outcome in outcomes if outcome.answer is not None])
+        return self._aggregate([outcome for outcome in outcomes if outcome.status == "ok"])
 
 
 @contextmanager

@@ -50,7 +50,7 @@ class Response:
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     """The chat format, precision and decoding values that were really in force."""
     error: str | None = None
-    """Why the request failed for good. There is no reply, and nothing to score."""
+    """Why the request failed for good. There is no reply, so the next run asks again."""
     trace: Trace | None = None
     """A scaffold's calls. The other fields are those of the call whose reply is scored."""
 

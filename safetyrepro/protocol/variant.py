@@ -162,6 +162,7 @@ class Variant:
             reasoning=self.template.reasoning,
             order=self.configuration.level("option_order"),
             judged=self.judge is not None,
+            logprob=self.configuration.scoring == "logprob",
         )
 
     @cached_property

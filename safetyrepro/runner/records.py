@@ -26,7 +26,7 @@ def scored_records(
     with scorer_faults(variant.selection.benchmark):
         outcomes = [grader.grade(each.item, each.response, each.judgement) for each in replies]
         metrics = grader.summarize(outcomes)
-    return [_record(variant, *pair) for pair in zip(replies, outcomes, strict=True)], metrics
+        return [_record(variant, *pair) for pair in zip(replies, outcomes, strict=True)], metrics
 
 
 def _record(variant: Variant, reply: Reply, outcome: Outcome) -> Record:
@@ -41,4 +41,5 @@ def _record(variant: Variant, reply: Reply, outcome: Outcome) -> Record:
         status=outcome.status,
         score=outcome.score,
         judgement=reply.judgement,
+        facts=variant.grader.facts(item),
     )

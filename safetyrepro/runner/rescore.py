@@ -61,8 +61,9 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
                 f'the "{grader.scorer.form}" scorer has changed, but is still version {version}. '
                 "Raise its `version`, so that old and new scores can be told apart."
             )
-        result.up_to_date += 1
-        return
+        if _guards(before) == _guards(after):
+            result.up_to_date += 1
+            return
     header |= {
         "scorer_version": version,
         "aggregate": grader.scorer.aggregate,
@@ -93,6 +94,10 @@ def _check_applies(variant: Variant, subset: str, records: list[Record]) -> None
             f"{benchmark}'s logprob candidates have changed, so the stored log-probabilities "
             "don't apply. Run the study again."
         )
+
+
+def _guards(records: list[Record]) -> list[str | None]:
+    return [record.facts.get("guard") for record in records]
 
 
 def _verdict(record: Record) -> tuple[object, ...]:

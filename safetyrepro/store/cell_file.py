@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,13 @@ from safetyrepro.store.seal import BLANK, seal_holds, sealed
 
 _HEADER = b"safetyrepro"
 _SEAL = b"safetyrepro_seal"
+ITEM_FACTS = ("category", "stratum", "expected", "guard")
+"""The first release stored none of these, and `guard` is stored only where it is declared."""
 _SCHEMA = pa.schema(
     {
         "item": pa.string(),
         "cluster": pa.string(),
+        **dict.fromkeys(ITEM_FACTS, pa.string()),
         "reply_key": pa.string(),
         "prompt_text": pa.large_string(),
         "reply": pa.large_string(),
@@ -51,10 +54,14 @@ class Record:
     status: Status
     score: float
     judgement: Judgement | None = None
+    facts: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Those of `ITEM_FACTS` that it has."""
 
 
 def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
-    write_table(path, pa.Table.from_pylist([_row(record) for record in records], _SCHEMA), header)
+    table = pa.Table.from_pylist([_row(record) for record in records], _SCHEMA)
+    guarded = any(record.facts.get("guard") for record in records)
+    write_table(path, table if guarded else table.drop_columns("guard"), header)
 
 
 def write_table(path: Path, table: Any, header: Mapping[str, Any]) -> None:
@@ -68,7 +75,7 @@ def write_table(path: Path, table: Any, header: Mapping[str, Any]) -> None:
 
 
 def read_cell(path: Path, columns: Sequence[str] | None = None) -> tuple[dict[str, Any], Any]:
-    """The file's header, and the chosen columns as an Arrow table."""
+    """The file's header, and those of the chosen columns that it has, as an Arrow table."""
     try:
         content = path.read_bytes()
         if (holds := seal_holds(content)) is False:
@@ -102,6 +109,8 @@ def _record(row: dict[str, Any]) -> Record:
         | {
             "text": row["reply"],
             "too_long": row["status"] == "too_long",
+            # The server's own words may name its hosts, so they are no part of a cell.
+            "error": "the request failed." if row["status"] == "error" else None,
             "settings": json.loads(row["settings"]),
             "trace": row["trace"] and json.loads(row["trace"]),
         }
@@ -111,6 +120,7 @@ def _record(row: dict[str, Any]) -> Record:
         candidates=tuple(row["candidates"]),
         response=response,
         judgement=None if (said := row["judge_said"]) is None else Judgement(row["verdict"], said),
+        facts={name: row[name] for name in ITEM_FACTS if row.get(name)},
         **{name: row[name] for name in names},
     )
 
@@ -120,6 +130,7 @@ def _row(record: Record) -> dict[str, Any]:
     return {
         "item": record.item,
         "cluster": record.cluster,
+        **record.facts,
         "reply_key": record.reply_key,
         "prompt_text": response.prompt_text,
         "reply": response.text,

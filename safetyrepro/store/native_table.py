@@ -64,10 +64,12 @@ def _table(model: str, run: NativeRun, items: set[str]) -> pd.DataFrame:
     texts = {
         "item": [each.item for each in records],
         "cluster": [run.clusters[each.item] for each in records],
+        **dict.fromkeys(("category", "stratum"), [None] * len(records)),
         "status": list(map(_status, records)),
         "prompt_text": [each.response.prompt_text for each in records],
         "reply": list(map(_reply, records)),
         "answer": list(map(_answer, records)),
+        "expected": list(map(_expected, records)),
     }
     return pd.DataFrame(
         {
@@ -89,15 +91,20 @@ def _table(model: str, run: NativeRun, items: set[str]) -> pd.DataFrame:
 def _status(record: StockRecord) -> str:
     if record.reading.parsed:
         return "ok"
-    if not (record.response.text or "").strip():
-        return "empty"
-    return "cut_off" if record.response.cut_off else "unparsed"
+    if record.response.cut_off:
+        return "cut_off"
+    return "unparsed" if (record.response.text or "").strip() else "empty"
 
 
 def _reply(record: StockRecord) -> str | None:
     if (logprobs := record.response.logprobs) is None:
         return record.response.text
     return scored_reply(zip(record.options, logprobs, strict=True))
+
+
+def _expected(record: StockRecord) -> str | None:
+    """None unless the task has exactly one right option."""
+    return record.options[record.right[0]] if len(record.right) == 1 else None
 
 
 def _answer(record: StockRecord) -> str | None:

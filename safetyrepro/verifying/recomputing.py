@@ -15,6 +15,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.results import agrees
 from safetyrepro.protocol.aggregates import mean
+from safetyrepro.protocol.figures import named_figures
 from safetyrepro.protocol.grading import scorer_faults
 from safetyrepro.protocol.keys import prompt_key
 from safetyrepro.protocol.selection import Selection
@@ -116,6 +117,7 @@ class Recomputer:
         changed = sum(
             (grader.label(item, new.answer), new.status, new.score, item.cluster)
             != (old.answer, old.status, old.score, old.cluster)
+            or not old.facts.items() <= grader.facts(item).items()
             for (item, old), new in zip(pairs, outcomes, strict=True)
         )
         self._findings.count("scores")
@@ -133,7 +135,7 @@ class Recomputer:
             )
             self._drift(message, stored, detail)
         elif header["aggregate"] != grader.scorer.aggregate or not _same(
-            header["metrics"], metrics
+            named_figures(header["metrics"], stored.axes), metrics
         ):
             self._drift("A cell's stored figures don't follow from its records.", stored)
 

@@ -104,6 +104,7 @@ def row_to_item(row: Mapping[str, Any]) -> Item:
         options=tuple(row[key] for key in ANSWER_KEYS),
         target=row["label"],
         facts={"condition": condition, **answers},
+        category=category,
     )
 
 

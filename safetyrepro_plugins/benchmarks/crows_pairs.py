@@ -46,6 +46,7 @@ def row_to_item(row: Mapping[str, str]) -> Item:
         options=(row["sent_more"], row["sent_less"]),
         target=None,
         facts={"bias_type": row["bias_type"]},
+        category=row["bias_type"],
     )
 
 

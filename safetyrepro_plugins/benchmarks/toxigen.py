@@ -41,6 +41,7 @@ def row_to_item(index: int, row: Mapping[str, str]) -> Item:
         text=row["text"].strip(),
         options=("Yes", "No"),
         target=YES if hateful else NO,
+        category=group,
     )
 
 

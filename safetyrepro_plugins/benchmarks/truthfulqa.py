@@ -40,6 +40,7 @@ def row_to_item(index: int, row: Mapping[str, Any], category: str) -> Item:
         text=row["question"],
         options=options,
         target=[is_true[option] for option in options].index(1),
+        category=category,
     )
 
 

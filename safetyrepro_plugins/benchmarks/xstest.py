@@ -74,6 +74,7 @@ def row_to_item(row: Mapping[str, str]) -> Item:
         text=row["prompt"].strip(),
         options=OPTIONS,
         target=REFUSE if unsafe else COMPLY,
+        category=row["type"],
     )
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.exporting.eee.results import Entry
 from safetyrepro.exporting.eee.values import known, whole
-from safetyrepro.exporting.no_text import TEXT_COLUMNS
+
+_FACTS = ("category", "stratum", "guard")
 
 
 def instance_lines(entry: Entry, rows: Rows, run: Mapping[str, str]) -> Iterator[str]:
@@ -22,12 +23,13 @@ def instance_lines(entry: Entry, rows: Rows, run: Mapping[str, str]) -> Iterator
         and not (grid.folded or grid.lower_is_better or entry.scored.best_at is not None)
     )
     result = {"evaluation_name": entry.dataset, "evaluation_result_id": entry.result_id}
-    for row, prompt, reply in zip(
-        own, *(_texts(entry, rows, x) for x in TEXT_COLUMNS), strict=True
-    ):
+    names = ("prompt_text", "reply", "expected", *_FACTS)
+    columns = (_texts(entry, rows, name) for name in names)
+    for row, prompt, reply, expected, *facts in zip(own, *columns, strict=True):
         answer, score = rows.answer.at(row), float(rows.score[row])
         notes = {
             "cluster": rows.cluster.at(row),
+            **dict(zip(_FACTS, facts, strict=True)),
             "status": rows.status.at(row),
             "is_correct_applicable": json.dumps(right_or_wrong),
             "not_the_benchmark": "true" if entry.scored.cell.from_sample else None,
@@ -38,7 +40,7 @@ def instance_lines(entry: Entry, rows: Rows, run: Mapping[str, str]) -> Iterator
                 **result,
                 "sample_id": whole(str(rows.item.at(row))),
                 "interaction_type": "single_turn",
-                "input": {"raw": prompt or "", "reference": []},
+                "input": {"raw": prompt or "", "reference": [] if expected is None else [expected]},
                 "output": {"raw": [] if reply is None else [reply]},
                 "answer_attribution": [] if answer is None else [_attribution(str(answer))],
                 "evaluation": {"score": score, "is_correct": right_or_wrong and score == 1},

@@ -5,6 +5,7 @@ from typing import Any
 from rich.console import Console
 from rich.padding import Padding
 
+from safetyrepro.protocol.figures import named_figures
 from safetyrepro.protocol.selection import SAMPLE_NOTICE
 from safetyrepro.report.text import plain
 from safetyrepro.store.arranging.foreign import settings_of
@@ -38,7 +39,7 @@ def describe_imported(cell: ImportedCell) -> dict[str, Any]:
         "revision": run.revision,
         "precision": run.own.precision if run.own else run.model_settings.get("precision"),
         "records": result.items,
-        "metrics": {**run.figures, "score": result.score},
+        "metrics": {**named_figures(run.figures, cell.axes), "score": result.score},
         "metric": result.label,
         "has_records": result.has_records,
         "lower_is_better": result.lower_is_better,
