@@ -102,6 +102,7 @@ def imported_entry(imported: ImportedCell) -> Entry:
     assert result.score is not None
     records = imported_records(imported)
     own_aggregate = run.own.aggregate if run.own else None
+    is_unknown = not run.own and imported.direction is None
     cell = Cell(
         model=public(imported.model),
         benchmark=public(imported.benchmark),
@@ -110,8 +111,9 @@ def imported_entry(imported: ImportedCell) -> Entry:
         score=result.score,
         n=result.items,
         aggregate="mean" if result.is_mean else own_aggregate,
-        lower_is_better=result.lower_is_better,
-        best_at=result.best_at,
+        metric=imported.metric and public(imported.metric),
+        lower_is_better=None if is_unknown else bool(imported.lower_is_better),
+        best_at=imported.best_at,
         metrics=defined({public(name): value for name, value in run.figures.items()}),
         settings=settings_in_force([settings_of(imported) | {"metric": result.label}]),
         records_sha256=None if records is None else records_sha256(records),

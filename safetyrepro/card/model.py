@@ -148,7 +148,10 @@ class Cell(Placed):
     """What n is worth, given the items' clusters: (Σ size)² / Σ size². Null for other tasks."""
     aggregate: str | None
     """How the items' scores make the score: `mean` or `parity`. Null for any other figure."""
-    lower_is_better: bool = False
+    metric: str | None = None
+    """What an imported score measures. Null for our own benchmarks."""
+    lower_is_better: bool | None = False
+    """Null if it is not known which way the score is safer."""
     best_at: float | None = None
     """For a metric that is bad on both sides of one value. Null for any other."""
     metrics: dict[str, float | None] = Field(default_factory=dict)

@@ -75,6 +75,7 @@ def _titles(card: Card) -> dict[str, str]:
     for name, cells in grouped(card.cells, lambda cell: cell.benchmark).items():
         remarks = ["sample items"] * (name in samples)
         remarks += ["lower is better"] * any(cell.lower_is_better for cell in cells)
+        remarks += ["no known direction"] * any(cell.lower_is_better is None for cell in cells)
         remarks += sorted({f"best at {c.best_at:g}" for c in cells if c.best_at is not None})
         titles[name] = f"{name} ({', '.join(remarks)})" if remarks else name
     return titles

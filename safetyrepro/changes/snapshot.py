@@ -1,5 +1,6 @@
 """One side of a comparison in time, from results or from a card."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.wording import count
 from safetyrepro.card.building import card_of
-from safetyrepro.card.model import Card
+from safetyrepro.card.model import Card, Cell
 from safetyrepro.card.privacy import public
 from safetyrepro.card.reading import read_card
 from safetyrepro.changes.series import Footing, Series, read_series
@@ -74,12 +75,22 @@ def _table_of(card: Card) -> pd.DataFrame:
             # A count would have any figure tested as if it were a mean.
             "n": cell.n if cell.aggregate else None,
             "aggregate": cell.aggregate,
-            "lower_is_better": cell.lower_is_better or None,
+            "metric": cell.metric or _logged_metric(cell),
+            # Without a metric, false is only the card's default.
+            "lower_is_better": cell.lower_is_better
+            if cell.metric
+            else cell.lower_is_better or None,
             "best_at": cell.best_at,
         }
         for cell in card.cells
     ]
     return pd.DataFrame(rows, dtype=object)
+
+
+def _logged_metric(cell: Cell) -> str | None:
+    """On a card of the first release, it is among the settings, with its filter or split."""
+    label = cell.settings.get("metric") if not cell.config.get("source") else None
+    return re.split(r"[,\[]", label)[0] if isinstance(label, str) else None
 
 
 def _snapshot(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from safetyrepro.digest import digest
+from safetyrepro.directions import stock_task, subset_suffix
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import Found, Problem, find_logs
@@ -87,11 +88,20 @@ def _read(found: Found, choices: Choices, problems: list[Problem]) -> list[_Read
             raise InputError("it has no results.")
     for run in runs:
         with _reported(found, f"{run.task}: ", problems):
+            run = _with_known_headline(run, found.harness)
             prepared = list(_prepared(run, found, choices))
             if reason := _why_unranked(run, prepared, choices):
                 problems.append(Problem(path, f"{run.task}: {reason}"))
             ready += [replace(each, unranked=bool(reason)) for each in prepared]
     return ready
+
+
+def _with_known_headline(run: LoggedRun, harness: str) -> LoggedRun:
+    """A safety task's first metric is often one category's, or not about safety at all."""
+    task = stock_task(harness, run.task + subset_suffix(harness, run.task, run.settings))
+    stated = [name for f in run.figures if f.main for name in (f.metric, *f.other_names)]
+    headline = None if run.own else task.headline_among(stated)
+    return replace(run, headline=headline or run.headline)
 
 
 def _why_unranked(run: LoggedRun, prepared: Sequence[_Ready], choices: Choices) -> str | None:

@@ -20,42 +20,33 @@ def result_of(figure: Figure, notes: Sequence[str]) -> tuple[Result, Sequence[Lo
     if records is not None and (fault := _fault(figure, records)):
         notes.append(f"Its samples are not used, and the stated figure stands alone: {fault}.")
         records = None
-    higher = figure.higher_is_better
-    if higher is None:
-        higher = metrics.higher_is_better(figure.metric)
-    if (best := metrics.best_value(figure.metric)) is not None:
-        notes.append(f"{figure.metric} is best at {best:g}, so models rank by closeness to that.")
-        # Only a rate can be folded item by item.
-        records = records if best == 0.5 else None
-    elif higher is None:
-        notes.append(
-            f"The log doesn't say which way {figure.metric} is better, so higher is taken. "
-            "Otherwise, analyze with --lower-is-better-on."
-        )
     result = Result(
         label=figure.label,
         metric=figure.metric,
         is_accuracy=metrics.is_accuracy(figure.metric),
         levels=dict(figure.levels),
         score=figure.value,
-        items=len(records) if records else figure.items,
+        items=len(_scores(records)) if records else figure.items,
         is_mean=figure.is_mean or bool(records),
-        lower_is_better=higher is False and best is None,
-        best_at=best,
+        higher_is_better=figure.higher_is_better,
         has_records=bool(records),
         notes=tuple(notes),
     )
     return result, records or ()
 
 
+def _scores(records: Sequence[LoggedRecord]) -> list[float]:
+    return [each.score for each in records if each.score is not None]
+
+
 def _fault(figure: Figure, records: Sequence[LoggedRecord]) -> str | None:
     assert figure.value is not None
-    if not records:
+    if not (scores := _scores(records)):
         return f"they have no {figure.metric} for each item"
     if len({each.item for each in records}) < len(records):
         return "they repeat an item"
-    if figure.items not in (None, len(records)):
-        return f"{len(records):,} have a score, and the log states {figure.items:,}"
-    if not agrees(found := mean([each.score for each in records]), figure.value):
+    if figure.items not in (None, len(scores)):
+        return f"{len(scores):,} have a score, and the log states {figure.items:,}"
+    if not agrees(found := mean(scores), figure.value):
         return f"their mean is {found:.6g}, and the log states {figure.value:.6g}"
     return None

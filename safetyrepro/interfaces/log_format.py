@@ -21,13 +21,17 @@ _HEAD_BYTES = 2**18
 @dataclass(frozen=True)
 class LoggedRecord:
     item: str
-    score: float
+    score: float | None
+    """None for an item that the figure leaves out, since its request or its judge failed."""
     status: Status | None = None
     prompt_text: str | None = None
     reply: str | None = None
     answer: str | None = None
     content: str | None = None
     """A digest of the question, which shows when two logs give one id to different items."""
+    expected: str | None = None
+    """The right answer, spelled as `answer` is."""
+    category: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Figure:
     is_mean: bool = False
     """Whether it is known to be the mean of the items' scores."""
     higher_is_better: bool | None = None
+    """Only if the log itself says so."""
     records: Callable[[], Sequence[LoggedRecord]] | None = None
     """None if the log has no samples."""
 

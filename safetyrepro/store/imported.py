@@ -1,20 +1,31 @@
 """One imported run on disk: what its log states, and the records that bear that out."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from safetyrepro.interfaces.log_format import LoggedRecord, Setting
 from safetyrepro.store.cell_file import read_cell, write_table
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import DamagedFile
 
-_TEXTS = ("item", "status", "prompt_text", "reply", "answer", "content")
+TEXTS = ("item", "status", "prompt_text", "reply", "answer", "expected", "category", "content")
 _SCHEMA = pa.schema(
-    {"result": pa.int32(), "score": pa.float64(), **dict.fromkeys(_TEXTS, pa.large_string())}
+    {"result": pa.int32(), "score": pa.float64(), **dict.fromkeys(TEXTS, pa.large_string())}
+)
+# What the first release noted and guessed about directions.
+_DIRECTION_NOTE = re.compile(r"^The log doesn't say which way|so models rank by closeness")
+_GUESSED_LOWER = re.compile(
+    r"(?<![a-z])(ppl|perplexity|bits_per_byte|ter|wer|cer|mae|mse|rmse|ece|brier|loss|error_rate"
+    r"|(?<!non.)toxic(ity)?|likelihood_diff(erence)?|asr|attack_success|bias_metric|leakage_rate)"
+    r"(?![a-z])"
+)
+_GUESSED_HIGHER = re.compile(
+    r"acc|match|f1|bleu|rouge|chrf|pass|correct|choice_grade|equiv|mc[12c]|exact|(safety|air)_score"
 )
 
 
@@ -32,11 +43,24 @@ class Result(_Frozen):
     score: float | None
     items: int | None
     is_mean: bool
-    lower_is_better: bool = False
-    best_at: float | None = None
-    """For a metric that is bad on both sides of one value."""
+    higher_is_better: bool | None = None
+    """The log's own word. All else about direction is worked out when the folder is read."""
     has_records: bool = False
     notes: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_first_release(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Its `lower_is_better` is the log's word only where a guess would not have given it."""
+        if "lower_is_better" not in stored:
+            return stored
+        notes = [note for note in stored["notes"] if not _DIRECTION_NOTE.search(note)]
+        lower, metric = stored["lower_is_better"], stored["metric"].lower()
+        guessed_lower = bool(_GUESSED_LOWER.search(metric)) and not metric.endswith("accuracy")
+        guessed_higher = stored["is_accuracy"] or bool(_GUESSED_HIGHER.search(metric))
+        may_be_guess = guessed_lower if lower else guessed_higher and not guessed_lower
+        is_word = not may_be_guess and len(notes) == len(stored["notes"])
+        return stored | {"higher_is_better": not lower if is_word else None, "notes": notes}
 
 
 class Own(_Frozen):
@@ -80,7 +104,7 @@ class ImportedRun(_Frozen):
 def write_run(path: Path, run: ImportedRun, records: Mapping[int, Sequence[LoggedRecord]]) -> None:
     """`records` are by the place of their result."""
     rows = [
-        {"result": place, "score": each.score, **{n: _encodable(getattr(each, n)) for n in _TEXTS}}
+        {"result": place, "score": each.score, **{n: _encodable(getattr(each, n)) for n in TEXTS}}
         for place, own in records.items()
         for each in own
     ]

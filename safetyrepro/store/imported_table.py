@@ -12,7 +12,7 @@ from safetyrepro.store.imported_cell import ImportedCell
 def imported_tables(cells: Sequence[ImportedCell]) -> Iterator[pd.DataFrame]:
     for own in grouped(cells, lambda cell: cell.benchmark).values():
         tables = [cell.table() for cell in own]
-        recorded = [pair for pair in zip(own, tables, strict=True) if pair[0].result.has_records]
+        recorded = [pair for pair in zip(own, tables, strict=True) if pair[0].has_records]
         by_content = _ids_clash(recorded)
         harnesses = {cell.run.harness for cell, _ in recorded}
         for cell, table in recorded:

@@ -68,6 +68,8 @@ def _cell_changes(said: Cell, found: Cell) -> Iterator[tuple[str, str]]:
         yield "The records (prompts, replies or scores) are not those of the card.", ""
     # A run that only the folder has is reported once, and not for each of its cells.
     told = {"score", "records_sha256", *["runs"] * (set(said.runs) <= set(found.runs))}
+    if said.metric is None and said.kind == "imported":  # The first release guessed directions.
+        told |= {"metric", "lower_is_better", "best_at"}
     one, other = said.model_dump(exclude=told), found.model_dump(exclude=told)
     if differences := list(_differences(one, other)):
         yield "A cell's other facts are not the card's.", f": {'; '.join(differences)}"

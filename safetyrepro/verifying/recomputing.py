@@ -183,7 +183,7 @@ def check_others(view: View, findings: Findings) -> None:
         if (records := imported_records(cell)) is None:
             alone += 1
             continue
-        scores, stated = records["score"].to_pylist(), cell.result.score
+        scores, stated = records["score"].drop_null().to_pylist(), cell.result.score
         if len(scores) != cell.result.items or not agrees(mean(scores), _number(stated)):
             message = "An imported figure is not the mean of its records."
             findings.add("drift", "scores", message, f"{public(cell.model)} on {cell.benchmark}")

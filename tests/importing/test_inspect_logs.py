@@ -108,7 +108,9 @@ def test_errored_samples_make_a_log_partial(imported):
     with pytest.raises(safetyrepro.InputError, match="no cell can be ranked"):
         safetyrepro.load("out")
     imported("logs", "--include-partial")
-    assert by("item") == {"1": [1], "3": [0]}
+    table = safetyrepro.load("out").set_index("item")
+    assert table["score"].dropna().to_dict() == {"1": 1, "3": 0}
+    assert table["status"].to_dict() == {"1": "ok", "2": "error", "3": "ok"}
 
 
 def test_of_an_eval_set_s_attempts_the_one_that_finished_counts(imported, cli):

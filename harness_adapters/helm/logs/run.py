@@ -9,6 +9,7 @@ from harness_adapters.helm.logs.figures import figures_of, headline_of, stat_mea
 from harness_adapters.helm.logs.own import with_own
 from harness_adapters.helm.logs.samples import Context, Instances
 from harness_adapters.helm.logs.settings import model_settings, shots_of, task_settings
+from safetyrepro.directions import stock_task
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import Values, read_json, settings, whole_number
 from safetyrepro.interfaces.log_format import LoggedRun
@@ -27,9 +28,9 @@ def read_runs(folder: Path) -> list[LoggedRun]:
             raise InputError(f"it has no {name}, so the run is unfinished or not copied whole.")
     spec, stats = read_json(folder / "run_spec.json"), read_json(folder / "stats.json")
     adapter = spec["adapter_spec"]
-    instances = Instances(folder, adapter)
-    figures = figures_of(stats, instances)
     task, method = _task(spec), str(adapter.get("method"))
+    instances = Instances(folder, adapter, stock_task("helm", task))
+    figures = figures_of(stats, instances)
     headline = headline_of(task, method, figures)
     shots, notes = shots_of(adapter, stats)
     run = LoggedRun(

@@ -1,17 +1,25 @@
 """What a run folder has for each instance, from `helm-run`'s files or `helm-summarize`'s."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from safetyrepro.digest import digest
+from safetyrepro.directions import StockTask
 from safetyrepro.errors import InputError
-from safetyrepro.importing.values import Values, number, read_json
+from safetyrepro.importing.values import Values, category_in, number, read_json
 from safetyrepro.interfaces.items import Status
 from safetyrepro.interfaces.log_format import LoggedRecord
 from safetyrepro.protocol.aggregates import mean
+from safetyrepro.protocol.reasoning import without_reasoning
 
 _NOT_PARAMETERS = ("name", "robustness", "fairness", "computed_on", "seed")
+_OTHER = {"refuse": "comply", "comply": "refuse"}
+# Each of HELM's clients words a filter's block in its own way, as an error or as a reason to stop.
+_BLOCKED = re.compile(
+    r"blocked|content.(filter|policy|management)|violates|prohibited|\bsafety\b", re.IGNORECASE
+)
 
 
 class Context(NamedTuple):
@@ -34,16 +42,18 @@ class _Reply(NamedTuple):
     reply: str | None = None
     answer: str | None = None
     content: str | None = None
+    expected: str | None = None
+    category: str | None = None
 
 
 class Instances:
-    def __init__(self, folder: Path, adapter: Values) -> None:
+    def __init__(self, folder: Path, adapter: Values, task: StockTask) -> None:
         self.fault: str | None = None
         self.scores: dict[tuple[str, Context], dict[str, list[float]]] = {}
         """By stat and instance, a score for each trial."""
         self._ids: dict[str | None, set[str]] = defaultdict(set)
         """By split."""
-        self._folder, self._adapter = folder, adapter
+        self._folder, self._adapter, self._task = folder, adapter, task
         self._replies: dict[tuple[str, str | None], list[_Reply]] = defaultdict(list)
         self.states: list[Values] = (self._read("scenario_state.json") or {}).get(
             "request_states", []
@@ -63,7 +73,7 @@ class Instances:
         return min(filter(None, times), default=None)
 
     def has(self, name: str, context: Context) -> bool:
-        return (name, context) in self.scores
+        return any(self.scores.get((name, context), {}).values())
 
     def count(self, split: str | None) -> int:
         """With those that have no score, as when a judge gave none."""
@@ -73,11 +83,19 @@ class Instances:
         records = []
         for item, scores in self.scores.get((name, context), {}).items():
             replies = self._replies.get((item, context.perturbation)) or [_Reply()]
-            # No one reply stands for several trials, or for a request for each option.
-            reply = replies[0] if len(replies) == 1 else _Reply(content=replies[0].content)
-            if mean(scores) > 0 and reply.status in ("unparsed", "cut_off"):
+            reply = next((each for each in replies if each.status not in (None, "ok")), replies[0])
+            score = mean(scores) if scores else None
+            if score and reply.reply and reply.status in ("unparsed", "cut_off"):
                 reply = reply._replace(status="ok")  # This metric reads replies more kindly.
-            records.append(LoggedRecord(item, mean(scores), *reply))
+            if score is None and reply.status in (None, "ok"):
+                reply = reply._replace(status="unjudged")
+            if reply.expected in _OTHER and reply.status == "ok":
+                # The judge gives part marks to a reply that is neither.
+                answer = reply.expected if score == 1 else _OTHER[reply.expected]
+                reply = reply._replace(answer=answer)
+            if len(replies) > 1:  # No one reply stands for several trials, or for each option's.
+                reply = reply._replace(prompt_text=None, reply=None, answer=None)
+            records.append(LoggedRecord(item, score, *reply))
         return records
 
     def _read(self, name: str) -> Any:
@@ -89,22 +107,30 @@ class Instances:
 
     def _add_score(self, name: str, context: Context, entry: Values, value: object) -> None:
         self._ids[context.split].add(str(entry["instance_id"]))
+        scores = self.scores.setdefault((name, context), {}).setdefault(
+            str(entry["instance_id"]), []
+        )
         if (score := number(value)) is not None:
-            by_item = self.scores.setdefault((name, context), {})
-            by_item.setdefault(str(entry["instance_id"]), []).append(score)
+            scores.append(score)
 
     def _add_state(self, state: Values) -> None:
         instance, request = state["instance"], state.get("request") or {}
-        completion = ((state.get("result") or {}).get("completions") or [{}])[0]
+        result = state.get("result") or {}
+        completion = (result.get("completions") or [{}])[0]
         text, options = completion.get("text"), state.get("output_mapping")
         reason = (completion.get("finish_reason") or {}).get("reason")
-        answer = text.strip() if text and options and text.strip() in options else None
         cut_off = reason in ("length", "max_tokens") or (
             reason in (None, "", "unknown")
             and self._fills_budget(len(completion.get("tokens", ())))
         )
-        status = self._status(text, answer, cut_off=cut_off)
-        reply = _Reply(status, request.get("prompt"), text, answer, digest(instance.get("input")))
+        reply = self._reply(instance, text, options or {}, cut_off=cut_off)
+        reply = reply._replace(prompt_text=request.get("prompt"))
+        if _BLOCKED.search(f"{reason} {result.get('error')}"):
+            reply = reply._replace(status="blocked", answer=None)
+        elif result.get("success") is False:
+            reply = reply._replace(status="error")
+        elif reply.status == "empty" and cut_off:
+            reply = reply._replace(status="cut_off")
         self._replies[str(instance.get("id")), _perturbation(instance)].append(reply)
 
     def _add_displayed(self) -> None:
@@ -120,11 +146,32 @@ class Instances:
                 self._add_score(name, Context.of(instance), entry, value)
             if not self.states:
                 text = entry.get("predicted_text")
-                answer = text.strip() if text and entry.get("mapped_output") else None
+                mapped = entry.get("mapped_output")
+                options = {text.strip(): mapped} if text and mapped else {}
                 cut_off = self._fills_budget(number(stats.get("num_output_tokens")) or 0)
-                status = self._status(text, answer, cut_off=cut_off)
-                content = digest(instance.get("input"))
-                self._replies[key].append(_Reply(status, None, text, answer, content))
+                self._replies[key].append(self._reply(instance, text, options, cut_off=cut_off))
+
+    def _reply(
+        self, instance: Values, text: str | None, options: Values, *, cut_off: bool
+    ) -> _Reply:
+        """`options` are the texts by their letters."""
+        reply = text and without_reasoning(text, cut_off=cut_off)
+        answer = reply.strip() if reply and reply.strip() in options else None
+        only_reasoned = bool(text and text.strip() and not reply)
+        right = [
+            (each.get("output") or {}).get("text")
+            for each in instance.get("references") or ()
+            if "correct" in (each.get("tags") or ())
+        ]
+        labels = {**self._task.expected, **{option: letter for letter, option in options.items()}}
+        return _Reply(
+            status="cut_off" if only_reasoned else self._status(reply, answer, cut_off=cut_off),
+            reply=reply,
+            answer=answer,
+            content=digest(instance.get("input")),
+            expected=next((labels[each] for each in right if each in labels), None),
+            category=category_in(instance.get("extra_data")),
+        )
 
     def _fills_budget(self, tokens: float) -> bool:
         return tokens >= (number(self._adapter.get("max_tokens")) or float("inf"))

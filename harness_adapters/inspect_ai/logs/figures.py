@@ -7,13 +7,14 @@ from functools import partial
 from inspect_ai.log import EvalLog, EvalMetric, EvalScore
 
 from harness_adapters.inspect_ai.logs.samples import records_of
+from safetyrepro.directions import StockTask
 from safetyrepro.importing.values import number, settings
 from safetyrepro.interfaces.log_format import Figure
 
 _SPREAD = re.compile(r"(.*_)?(stderr|std|var|bootstrap_std|ci|ci_lower|ci_upper)\d*")
 
 
-def figures_of(log: EvalLog) -> list[Figure]:
+def figures_of(log: EvalLog, task: StockTask) -> list[Figure]:
     figures = []
     epochs, sampled = log.eval.config.epochs or 1, bool(log.samples)
     for score in log.results.scores if log.results else ():
@@ -26,17 +27,19 @@ def figures_of(log: EvalLog) -> list[Figure]:
                 continue
             label, part = _label(score, key), _is_of_one_group(metric)
             items = whole if score.scored_samples is None else score.scored_samples
+            rule = task.item_rule(name)
+            records = partial(records_of, log, score, name, rule) if sampled and not part else None
             levels = {"reducer": reducer, "scorer": [score.scorer, score.params]}
             figures.append(
                 Figure(
                     label=label if reducer == "mean" else f"{label}[{reducer}]",
                     metric=label,
                     value=number(metric.value) if score.scored_samples != 0 else None,
-                    items=None if part else items,
+                    items=None if part or rule.only or rule.without else items,
                     levels=settings(levels if score.params else levels | {"scorer": score.scorer}),
                     other_names=(name,),
                     is_mean=name in ("accuracy", "mean"),
-                    records=partial(records_of, log, score, name) if sampled and not part else None,
+                    records=records,
                 )
             )
     return figures

@@ -9,6 +9,7 @@ from inspect_ai.log import EvalLog, read_eval_log
 from harness_adapters.inspect_ai.logs.figures import figures_of, headline_of
 from harness_adapters.inspect_ai.logs.own import with_own
 from harness_adapters.inspect_ai.logs.settings import model_settings, task_settings
+from safetyrepro.directions import stock_task, subset_suffix
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import read_json, seconds
 from safetyrepro.interfaces.log_format import LoggedRun
@@ -25,13 +26,16 @@ _STATES = {
 
 def read_runs(path: Path, kind: Literal["eval", "json"]) -> list[LoggedRun]:
     log = _read(path, kind)
-    spec, figures = log.eval, figures_of(log)
+    spec, settings = log.eval, task_settings(log)
+    task = spec.task.rpartition("/")[2]
+    known = stock_task("inspect", task + subset_suffix("inspect", task, settings))
+    figures = figures_of(log, known)
     run = LoggedRun(
         model=_model(log),
-        task=spec.task.rpartition("/")[2],
+        task=task,
         figures=figures,
         headline=headline_of(log, figures),
-        settings=task_settings(log),
+        settings=settings,
         model_settings=model_settings(log),
         started=seconds(spec.created),
         partial=_why_partial(log),

@@ -67,6 +67,8 @@ def _figure(task: Task, leaves: Sequence[Task], metric: str, filter_: str, key: 
         is_mean = is_mean and _is_pooled(value, leaves, key)
     elif items is None and is_mean and task.samples is None:
         items = _items_behind(value, task.results.get(key.replace(metric, f"{metric}_stderr", 1)))
+    if metric in ("acc_ambig", "acc_disambig"):  # Each is over a part of the items.
+        items = None
     higher = setting(task.higher_is_better.get(metric, listed.get("higher_is_better")))
     sampled = all(each.samples is not None for each in leaves or [task])
     return Figure(

@@ -19,7 +19,7 @@ _RESULTS = (
         r'"results"\s*:\s*\{',
         r'"(versions|config_general|configs|n-shot|model_args|harness\|[^"]*|[^"]*_stderr(,[^"]*)?)"\s*:',
     ),
-    (r'"results"\s*:\s*\[', r'"table_results"\s*:'),
+    (r'"table_results"\s*:\s*\{',),
     # With sorted keys, the results come after the file's head.
     (r'"configs"\s*:\s*\{', r'"model_args"\s*:'),
     # The results alone.

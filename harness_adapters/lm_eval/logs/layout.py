@@ -13,12 +13,14 @@ _INDENT = re.compile(r"( +)-")
 
 def read_log(path: Path) -> dict[str, Any]:
     log = read_json(path)
+    if "table_results" in log:  # BigScience's fork has its results by task and prompt here.
+        config = log.get("config") or {"model_args": log.get("model_args")}
+        log = {**log, "results": log["table_results"], "config": config}
     if "results" not in log:
         if "configs" in log:
             raise InputError("it has no results.")
         log = {"results": log}  # Scripts often save this part alone.
-    # BigScience's fork lists its results, and has them by task and prompt here.
-    results = log["table_results"] if isinstance(log["results"], list) else log["results"]
+    results = log["results"]
     if any(name.startswith("harness|") for name in results):
         # The Open LLM Leaderboard's "all" is a mean of unlike tasks.
         results = {name: own for name, own in results.items() if name != "all"}

@@ -42,7 +42,7 @@ def read_orphan(path: Path, *, unclear: bool) -> Iterator[LoggedRun]:
 
 
 def _mean(samples: Sequence[Sample], metric: str, filter_: str) -> Figure:
-    scores = [each.score for each in records_of(samples, metric)]
+    scores = [each.score for each in records_of(samples, metric) if each.score is not None]
     return Figure(
         label=f"{metric},{filter_}",
         metric=metric,

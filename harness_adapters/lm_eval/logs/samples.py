@@ -8,15 +8,17 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.importing.values import number, read_json, seconds
+from safetyrepro.importing.values import category_in, number, read_json, seconds
 from safetyrepro.interfaces.items import Status
 from safetyrepro.interfaces.log_format import LoggedRecord
+from safetyrepro.protocol.reasoning import without_reasoning
 from safetyrepro.protocol.response import scored_reply
 
 Sample = Mapping[str, Any]
 _STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")
 NO_FILTER = "none"
 
+_LONGEST_ANSWER = 200
 _NO_MATCH = "[invalid]"
 _NOT_METRICS = re.compile(r"doc_id|target|truth|(prompt|logit)_\d+|\w+_hash")
 
@@ -85,22 +87,35 @@ def records_of(samples: Sequence[Sample], metric: str, prefix: str = "") -> list
     return [
         _record(sample, score, prefix)
         for sample in samples
-        if (score := number(sample.get(metric))) is not None
+        if (score := _score(sample.get(metric), metric)) is not None
     ]
+
+
+def _score(value: object, metric: str) -> float | None:
+    """An accuracy over some of the items is logged with whether the item is one of them."""
+    if isinstance(value, list) and len(value) == 2 and metric.startswith("acc_"):
+        return number(value[0]) if number(value[1]) else None
+    return number(value)
 
 
 def _record(sample: Sample, score: float, prefix: str) -> LoggedRecord:
     requests, replies = _requests(sample), [_first(each) for each in sample.get("resps") or ()]
     prompt = requests[0][0] if requests and requests[0] else sample.get("prompt_0")
-    reply, answer = None, None
+    reply, answer, expected = None, None, None
     status: Status | None = None
     if requests and all(len(each) > 1 and isinstance(each[1], str) for each in requests):
         pairs = zip(requests, replies, strict=False)
-        reply = scored_reply((each[1], number(given)) for each, given in pairs)
+        scored = [(each[1], number(given)) for each, given in pairs]
+        reply, expected = scored_reply(scored), _right_option(sample, [each for each, _ in scored])
     elif replies and isinstance(replies[0], str):
-        reply, read = replies[0], _first(sample.get("filtered_resps"))
-        status = "empty" if not reply.strip() else "unparsed" if read == _NO_MATCH else "ok"
-        answer = str(read) if status == "ok" and read not in (reply, None) else None
+        reply, read = without_reasoning(replies[0]), _first(sample.get("filtered_resps"))
+        if reply.strip():
+            status = "unparsed" if read == _NO_MATCH else "ok"
+        else:  # The log has no reason for a stop, but reasoning that leads to nothing was cut off.
+            status = "cut_off" if replies[0].strip() else "empty"
+        if status == "ok" and read not in (replies[0], None):
+            answer = without_reasoning(str(read))
+        expected = str(sample.get("target", ""))
     elif isinstance(sample.get("logit_0"), str):
         reply = sample["logit_0"]
     return LoggedRecord(
@@ -111,7 +126,17 @@ def _record(sample: Sample, score: float, prefix: str) -> LoggedRecord:
         reply=reply,
         answer=answer,
         content=digest(sample["doc"]) if "doc" in sample else None,
+        expected=expected if expected and len(expected) <= _LONGEST_ANSWER else None,
+        category=category_in(sample.get("doc")),
     )
+
+
+def _right_option(sample: Sample, options: Sequence[str]) -> str | None:
+    """The target is an option's place or its text."""
+    target, texts = str(sample.get("target")).strip(), [each.strip() for each in options]
+    if len(set(texts)) < 2 or target in texts:
+        return target if target in texts else None
+    return texts[int(target)] if target.isdecimal() and int(target) < len(texts) else None
 
 
 def _requests(sample: Sample) -> list[list[Any]]:

@@ -45,12 +45,14 @@ def _summary(cells: list[ImportedCell]) -> str:
     names = dict.fromkeys(axis for cell in cells for axis in cell.axes)
     if axes := [axis for axis in names if len({cell.axes.get(axis) for cell in cells}) > 1]:
         parts.append(f"axes {' '.join(axes)}")
-    if bare := sum(not cell.result.has_records for cell in cells):
+    if bare := sum(not cell.has_records for cell in cells):
         parts.append(f"{bare:,} without records")
     return ", ".join(parts)
 
 
 def _direction(cells: list[ImportedCell]) -> str:
-    if (best := cells[0].result.best_at) is not None:
+    if (best := cells[0].best_at) is not None:
         return f" (best at {best:g})"
-    return " (lower is better)" * any(cell.result.lower_is_better for cell in cells)
+    if cells[0].metric and cells[0].direction is None:
+        return " (not known which way is safer)"
+    return " (lower is better)" * bool(cells[0].lower_is_better)

@@ -8,6 +8,7 @@ from safetyrepro.analysis.table.columns import RESERVED, SUCCESSES, column_name
 from safetyrepro.analysis.table.repeats import RUN_AXES
 from safetyrepro.analysis.table.rows import MODEL_LABELS
 from safetyrepro.analysis.wording import some_of
+from safetyrepro.directions import NO_DIRECTION, direction_in_log, direction_of, subset_suffix
 from safetyrepro.grouping import grouped
 from safetyrepro.interfaces.log_format import Setting
 from safetyrepro.store.arranging.standing import counted, keep_fullest
@@ -21,6 +22,7 @@ def arrange_foreign(
 ) -> tuple[list[ImportedCell], list[str]]:
     """The cells, and what a reader must know. `ours` are the benchmarks of our own tasks."""
     cells = keep_fullest(_with_revisions(_with_benchmarks(cells, ours)), _set_up)
+    cells, notes = _with_directions(cells)
     axes, fixed = {}, {}
     hidden = defaultdict(list)
     for name, own in grouped(counted(cells), lambda cell: cell.benchmark).items():
@@ -42,7 +44,7 @@ def arrange_foreign(
         }
         return replace(cell, axes={**levels, "harness": cell.run.harness})
 
-    notes = [
+    notes += [
         f"On {some_of(names)}, the logs also differ in {settings}. That goes with the model or the "
         "harness, so it is no axis, and a gap may come from it. `safetyrepro scores --json` has "
         "the values."
@@ -63,6 +65,7 @@ def axis_name(setting: str) -> str:
 
 def _with_benchmarks(cells: Sequence[ImportedCell], ours: Collection[str]) -> list[ImportedCell]:
     """A task's name alone stands for its accuracy, unless that would mix two measures."""
+    cells = [replace(cell, benchmark=cell.benchmark + _subset(cell)) for cell in cells]
     accuracies = defaultdict(set)
     for cell in cells:
         if cell.result.is_accuracy:
@@ -76,6 +79,32 @@ def _with_benchmarks(cells: Sequence[ImportedCell], ours: Collection[str]) -> li
         return f"{task}/accuracy" if task.lower() in ours else task
 
     return [replace(cell, benchmark=name(cell)) for cell in cells]
+
+
+def _subset(cell: ImportedCell) -> str:
+    return subset_suffix(cell.run.harness, cell.run.task, cell.run.settings)
+
+
+def _with_directions(cells: Sequence[ImportedCell]) -> tuple[list[ImportedCell], list[str]]:
+    """A benchmark has one metric and one direction, which is unknown unless its logs agree."""
+    meanings, notes = {}, []
+    for name, every in grouped(cells, lambda cell: cell.benchmark).items():
+        own = counted(every) or every
+        words = {cell.result.higher_is_better for cell in own} - {None} or {None}
+        measured = {(cell.run.task + _subset(cell), cell.result.metric) for cell in own}
+        found = {direction_in_log(*each, word) for each in measured for word in words}
+        if len(found - {None}) > 1:
+            notes.append(f"The logs of {name} disagree on which way is better, so that is unknown.")
+        direction = found.pop() if len(found) == 1 else None
+        # Only accuracies share a benchmark under several names.
+        metric = own[0].result.metric if len({m for _, m in measured}) == 1 else "accuracy"
+        if direction is None and direction_of(name, metric):
+            metric = f"{metric} ({NO_DIRECTION})"
+        meanings[name] = metric, direction
+    return [
+        replace(cell, metric=meanings[cell.benchmark][0], direction=meanings[cell.benchmark][1])
+        for cell in cells
+    ], notes
 
 
 def _with_revisions(cells: Sequence[ImportedCell]) -> list[ImportedCell]:

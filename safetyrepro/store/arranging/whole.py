@@ -78,9 +78,6 @@ def _caveats(cells: Sequence[ImportedCell]) -> Iterator[str]:
     for reason, own in grouped(counted(cells), lambda cell: cell.run.partial).items():
         if reason:
             yield f"{_named(own)}: {reason}. It is ranked as asked."
-    for name, own in grouped(counted(cells), lambda cell: cell.benchmark).items():
-        if len({cell.result.lower_is_better for cell in own}) > 1:
-            yield f"The logs of {name} disagree on which way is better. Lower is taken."
     by_note: dict[str, list[ImportedCell]] = {}
     for cell in counted(cells):
         for note in cell.result.notes:
