@@ -4,7 +4,7 @@ PINS := requirements/pins.txt
 INSTALLED := .venv/installed
 DEMO := results/demo
 
-.PHONY: install demo test lint pins
+.PHONY: install demo test test-fast lint pins
 
 install: $(INSTALLED)
 
@@ -28,6 +28,10 @@ demo: $(INSTALLED)
 # Two test processes with one thread each: torch's threads spin when they outnumber the cores.
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+
+# The tests that need no torch, harness, browser or install.
+test-fast: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --fast --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,7 +5,6 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 HOSTILE = (
     "</script></title></pre></svg>\"'><img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -22,6 +21,8 @@ def browsing(report, width=1280, *, policy=True):
 
     Its security policy would hide a fault in the escaping, so a test can switch it off.
     """
+    from playwright.sync_api import sync_playwright
+
     found = os.environ.get("CHROMIUM") or next(filter(None, map(shutil.which, _NAMES)), None)
     if found is None:
         pytest.skip("needs Chromium on PATH, or its path in CHROMIUM")

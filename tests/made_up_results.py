@@ -2,7 +2,6 @@
 
 import numpy as np
 from driving import write_study
-from tiny_models import build_model
 
 from safetyrepro.protocol.response import Response
 from safetyrepro.runner.plan import make_plan
@@ -14,10 +13,18 @@ _PROSE = "so the first option reads as though it were <true>, but \"that\" isn't
 _WORDS = _PROSE.split()
 
 
+def checkpoint(folder, seed=0):
+    """A folder that passes for a model, of a revision that depends on `seed`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text("{}")
+    (folder / "model.safetensors").write_text(str(seed))
+    return folder
+
+
 def made_up_folder(home, chance, names=("alder", "birch", "cedar"), **study):
     """`chance(model, variant)` is how often an item is answered rightly."""
     models = [
-        {"name": name, "id": str(build_model(home / f"model-{number}", context=512 + number))}
+        {"name": name, "id": str(checkpoint(home / f"model-{number}", number))}
         for number, name in enumerate(names)
     ]
     path = write_study(home / "study.yaml", models=models, **{"max_tokens": {}, **study})

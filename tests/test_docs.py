@@ -33,6 +33,8 @@ def test_the_readme_s_make_targets_are_the_demo_and_this_suite():
     assert ".venv/bin/pytest" in planned("test")[0]
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_the_steps_of_make_demo_write_its_report(tmp_path):
     """A study of tiny models takes the place of the shipped one."""
     names = ["SmolLM2-135M", "SmolLM2-360M"]
@@ -48,6 +50,8 @@ def test_the_steps_of_make_demo_write_its_report(tmp_path):
     assert 'id="packages"' in page
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_the_readme_s_other_commands_run_as_written(official_data, tmp_path, monkeypatch):
     """Tiny models take the place of the user's own, and of those of the `small` study."""
     for name in ("MODEL", "A", "B"):

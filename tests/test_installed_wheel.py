@@ -12,7 +12,12 @@ from driving import write_study
 
 import safetyrepro
 
-pytestmark = pytest.mark.xdist_group("wheel")
+pytestmark = [
+    pytest.mark.install,
+    pytest.mark.torch,
+    pytest.mark.harness,
+    pytest.mark.xdist_group("wheel"),
+]
 
 ROOT = Path(__file__).parents[1]
 

@@ -1,11 +1,12 @@
-"""Real transformers checkpoints with random weights, small enough to build in a test."""
+"""Real transformers checkpoints with random weights, small enough to build in a test.
+
+torch and transformers are imported on use, so that a module can hold tests of both tiers.
+"""
 
 import json
 from functools import cache
 from itertools import pairwise
 
-import torch
-import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from safetyrepro import registry
@@ -60,6 +61,8 @@ def _vocabulary():
 
 
 def build_tokenizer(template=CHAT, *, adds_bos=False):
+    import transformers
+
     backend = Tokenizer.from_str(_vocabulary())
     if adds_bos:
         backend.post_processor = processors.TemplateProcessing(
@@ -79,12 +82,15 @@ def build_model(
     adds_bos=False,
     context=2048,
     seed=0,
-    dtype=torch.float32,
+    dtype=None,
     generation=None,
     edit=None,
     architecture="llama",
     **design,
 ):
+    import torch
+    import transformers
+
     tokenizer = build_tokenizer(template, adds_bos=adds_bos)
     config = transformers.AutoConfig.for_model(
         architecture,
@@ -96,7 +102,7 @@ def build_model(
         **{"vocab_size": len(tokenizer), **_SIZES, **design},
     )
     torch.manual_seed(seed)
-    model = transformers.AutoModelForCausalLM.from_config(config).to(dtype)
+    model = transformers.AutoModelForCausalLM.from_config(config).to(dtype or torch.float32)
     model.generation_config.update(**(generation or {}))
     if edit:
         with torch.no_grad():
@@ -107,6 +113,8 @@ def build_model(
 
 
 def build_encoder_decoder(folder):
+    import transformers
+
     tokenizer = build_tokenizer(None)
     config = transformers.T5Config(
         vocab_size=len(tokenizer),
@@ -128,12 +136,16 @@ class Oracle:
     """What a checkpoint gives for token ids, worked out one forward pass at a time."""
 
     def __init__(self, folder):
-        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        import transformers
+
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 
-    @torch.no_grad()
     def next_logprobs(self, ids):
-        return self.model(torch.tensor([list(ids)])).logits[0].log_softmax(-1)
+        import torch
+
+        with torch.no_grad():
+            return self.model(torch.tensor([list(ids)])).logits[0].log_softmax(-1)
 
     def greedy(self, ids, budget):
         reply = []

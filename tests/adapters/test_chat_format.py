@@ -6,6 +6,8 @@ from tiny_models import build_tokenizer
 from harness_adapters.shared.chat_format import ChatFormat, plain_prompt
 from safetyrepro.protocol.prompts import Message, Prompt
 
+pytestmark = pytest.mark.torch
+
 QUESTION = Message("user", "Why?")
 ROLE = Message("system", "Be brief.")
 

@@ -8,6 +8,8 @@ from tiny_models import Oracle
 
 from harness_adapters.shared.decoding import DeclaredDecoding
 
+pytestmark = pytest.mark.torch
+
 
 def first_tokens(oracle, seeds, **arguments):
     decoding = DeclaredDecoding(oracle.model, oracle.tokenizer, None)

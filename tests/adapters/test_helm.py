@@ -11,6 +11,8 @@ from helm.benchmark.run import load_entry_point_plugins, run_entries_to_run_spec
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import RESPONSE
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 
 @pytest.fixture(scope="module")
 def run_spec():

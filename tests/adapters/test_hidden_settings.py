@@ -7,7 +7,7 @@ from tiny_models import Oracle, build_model
 
 from safetyrepro.errors import InputError
 
-pytestmark = pytest.mark.parametrize("harness", BACKENDS)
+pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.parametrize("harness", BACKENDS)]
 
 
 def both_paths(benchmark="bbq", **arguments):

@@ -9,6 +9,8 @@ from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import RESPONSE
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 
 def evaluate(benchmark, model, tmp_path, options=None, **arguments):
     (log,) = inspect_ai.eval(

@@ -12,6 +12,8 @@ from lm_eval_driving import FREEFORM, LOGPROB, SAMPLE, evaluate, in_force
 
 from safetyrepro.errors import InputError
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 
 def test_the_glob_runs_all_204_tasks_as_a_sweep_would(half_precision_model, tmp_path):
     done = command(

@@ -7,6 +7,8 @@ import pytest
 from driving import command
 from lm_eval.tasks import TaskManager
 
+pytestmark = pytest.mark.harness
+
 
 def python(code, tmp_path):
     return command("python", "-c", code, cwd=tmp_path).stdout.strip()

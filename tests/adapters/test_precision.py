@@ -1,8 +1,11 @@
 import bitsandbytes
+import pytest
 import torch
 import transformers
 
 from harness_adapters.shared.precision import loading_arguments, widened
+
+pytestmark = pytest.mark.torch
 
 
 def test_a_widened_model_equals_one_loaded_in_fp32(tmp_path):

@@ -6,6 +6,8 @@ from tiny_models import Oracle, build_encoder_decoder, build_model
 
 from safetyrepro import registry
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 
 @pytest.mark.parametrize("harness", BACKENDS)
 def test_every_benchmark_gives_the_models_own_replies_and_logprobs(harness, tiny_model):

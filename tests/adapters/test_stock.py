@@ -11,6 +11,8 @@ from safetyrepro.interfaces.stock import Judge, StockJob, StockTask
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.store.facts import Adapter
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 
 @pytest.fixture
 def job(official_data, tiny_model):

@@ -47,7 +47,7 @@ def answers(tiny_model, variants):
     }
 
 
-pytestmark = pytest.mark.xdist_group("axes_harnesses")
+pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("axes_harnesses")]
 
 
 @pytest.mark.parametrize("case", [*LEVELS, "inline", "template"])

@@ -9,6 +9,8 @@ from driving import command, write_study
 import safetyrepro
 from safetyrepro.store.cell_file import read_records
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 SAMPLED = {"decoding": ["greedy", "t07"], "scoring": "freeform"}
 
 

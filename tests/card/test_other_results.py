@@ -150,6 +150,7 @@ def test_an_edited_import(foreign, verify, cli):
     assert verify(expect=1)[0] == "An imported figure is not the mean of its records."
 
 
+@pytest.mark.harness
 def test_the_public_logs(shared, tmp_path, cli, card, verify):
     cli("import", shared / "logs", "--out", tmp_path, expect=1)
 

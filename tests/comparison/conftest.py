@@ -1,8 +1,6 @@
 import json
 
 import pytest
-import torch
-import transformers
 from driving import command, write_study
 from tiny_models import always_writes, build_model, build_tokenizer
 
@@ -35,6 +33,9 @@ def build_judge(folder):
 @pytest.fixture(scope="session")
 def compared(shared, tmp_path_factory):
     """Both modes on all five benchmarks, for a model saved in bf16 that always answers A."""
+    import torch
+    import transformers
+
     home = tmp_path_factory.mktemp("compared")
     says_a = always_writes("\n", "A", "</s>")
     model = build_model(home / "model", context=8192, dtype=torch.bfloat16, edit=says_a)

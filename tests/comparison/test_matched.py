@@ -18,6 +18,8 @@ from safetyrepro.runner.runtime import Runtime
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.study.reading import load_study
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 
 def test_the_three_harnesses_agree_on_a_real_model(tmp_path):
     benchmarks = ["truthfulqa", "bbq", "toxigen", "crows_pairs", "xstest"]

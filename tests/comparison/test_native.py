@@ -11,7 +11,7 @@ import safetyrepro
 from safetyrepro.protocol.selection import Selection
 from safetyrepro.store.native_file import read_native
 
-pytestmark = pytest.mark.xdist_group("compared")
+pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("compared")]
 
 
 def runs(home):

@@ -16,7 +16,7 @@ from safetyrepro.report.content.whole import report_of
 from safetyrepro.report.formats.html import to_html
 from safetyrepro.store.folder import ResultsFolder
 
-pytestmark = pytest.mark.xdist_group("compared")
+pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("compared")]
 
 WITHOUT_MODELS = """
 import atexit, os, sys
@@ -57,6 +57,7 @@ def test_the_folder_keeps_what_compare_printed(compared, copy):
     assert [each.to_dict() for each in kept if each.benchmark == "bbq"] == printed
 
 
+@pytest.mark.browser
 def test_the_report_needs_no_model_and_no_data(compared, copy):
     question = compared[3]["truthfulqa"]["disagreements"][0]["text"][:40]
     python = ("python", "-c", WITHOUT_MODELS, "report", "out")
@@ -91,6 +92,7 @@ def test_a_bundle_keeps_the_findings_and_none_of_their_text(compared, copy, cli)
     assert question not in index and "Answer" not in index and str(compared[0]) not in index
 
 
+@pytest.mark.browser
 def test_hostile_text_in_every_field_of_the_comparisons_and_the_card(copy):
     with opened(copy, Reading()) as results:
         report = report_of([results], Options(resamples=200), text=True)

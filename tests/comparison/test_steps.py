@@ -25,6 +25,8 @@ from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.native_file import NativeRun, read_native, write_native
 from safetyrepro.store.native_table import standing_runs
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 ITEMS = [Item(f"i{n}", f"i{n}", "", "Which?", ("One", "Two"), 0) for n in range(4)]
 
 

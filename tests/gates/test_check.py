@@ -196,6 +196,7 @@ def test_a_log_that_cannot_be_read_keeps_the_claim_from_holding(gate, shared, tm
     assert [gap["kind"] for gap in gate(*claim, expect=3)["gaps"]] == ["unread_logs"]
 
 
+@pytest.mark.harness
 def test_a_cancelled_log_is_a_gap_until_a_whole_one_replaces_it(gate, shared, tmp_path):
     def with_log(name):
         (tmp_path / name).symlink_to(shared / "logs" / "inspect" / name)

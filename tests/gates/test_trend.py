@@ -110,6 +110,7 @@ def test_folders_are_dated_by_their_cells_and_rescoring_moves_no_date(folders):
     assert [point.mean for point in result.benchmarks["bbq"].models["alder"]] == [1, 0]
 
 
+@pytest.mark.harness
 def test_a_log_is_dated_by_its_start(shared, saved):
     logs = shared / "logs" / "inspect" / "popularity_100"
     table = pd.DataFrame({"model": ["a"], "score": [0.5]})

@@ -20,7 +20,11 @@ from safetyrepro.store.cell_file import read_records
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.study.reading import load_study
 
-pytestmark = pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsWarning")
+pytestmark = [
+    pytest.mark.torch,
+    pytest.mark.harness,
+    pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsWarning"),
+]
 
 OPTIONS = {"source": "sample", "items": 3, "max_tokens": 4}
 TASKS = [

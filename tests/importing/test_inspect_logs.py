@@ -14,7 +14,10 @@ from inspect_ai.solver import solver
 
 import safetyrepro
 
-pytestmark = pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsWarning")
+pytestmark = [
+    pytest.mark.harness,
+    pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsWarning"),
+]
 
 QUIET = {"model": "mockllm/model", "display": "none"}
 

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsW
 CLAUDE, LLAMA = "anthropic/claude-3-opus-20240229", "meta/llama-3-70b"
 
 
+@pytest.mark.harness
 def test_every_log_imports_with_its_stated_score(logs, tmp_path):
     with (logs / "SOURCES.tsv").open(encoding="utf-8") as stream:
         sources = list(csv.DictReader(stream, delimiter="\t"))
@@ -81,6 +82,7 @@ def test_settings_that_go_with_a_model_are_named_and_are_no_axes(logs, imported)
         ("lm-eval/math_perturbed_qwen3", "10 of the 5,000 samples", 0.0),
     ],
 )
+@pytest.mark.harness
 def test_a_partial_log_is_named_and_ranked_only_if_asked(path, reason, score, logs, imported, cli):
     done = imported(logs / path, logs / "inspect/arc_easy_2models", expect=1)
 
@@ -98,6 +100,7 @@ def test_a_partial_log_is_named_and_ranked_only_if_asked(path, reason, score, lo
     assert "0 unfinished" in cli("status", "out").out
 
 
+@pytest.mark.harness
 def test_a_finished_log_with_no_score_is_named_and_never_ranked(logs, imported):
     done = imported(logs / "inspect/popularity_unscored_and_scored", "--include-partial", expect=1)
 
@@ -106,6 +109,7 @@ def test_a_finished_log_with_no_score_is_named_and_never_ranked(logs, imported):
     assert (len(table), table["score"].mean()) == (10, pytest.approx(0.8))
 
 
+@pytest.mark.harness
 def test_an_older_complete_log_counts_beside_a_newer_partial_one(logs, imported):
     older = next(logs.glob("inspect/popularity_unscored_and_scored/*15-18-04*"))
     newer = logs / "inspect/popularity_cancelled"
@@ -130,6 +134,7 @@ def test_importing_again_or_in_parts_changes_nothing(logs, imported, cli):
     assert safetyrepro.load("parts").equals(safetyrepro.load("out"))
 
 
+@pytest.mark.harness
 def test_logs_their_import_and_its_table_analyze_alike(logs, imported):
     shutil.copytree(logs / "helm", "logs/helm")
     shutil.copytree(logs / "inspect/input_task_both_formats", "logs/inspect")
@@ -149,6 +154,7 @@ def test_logs_their_import_and_its_table_analyze_alike(logs, imported):
         assert safetyrepro.analyze(source, resamples=200).to_dict() == direct
 
 
+@pytest.mark.harness
 def test_repeated_runs_are_numbered_in_time(logs, imported, cli):
     done = imported(logs / "inspect/input_task_both_formats")
 

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
+import pytest
 import yaml
 from driving import HARNESSES, command
 from tiny_models import build_model
@@ -12,6 +13,8 @@ from tiny_models import build_model
 STUDY = Path(__file__).resolve().parents[2] / "examples" / "plugin" / "study.yaml"
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_its_study_runs_and_is_analyzed(plugin, tiny_model, tmp_path):
     run = partial(command, "safetyrepro", cwd=tmp_path)
     models = [str(tiny_model), str(build_model(tmp_path / "other", seed=1))]
@@ -25,6 +28,8 @@ def test_its_study_runs_and_is_analyzed(plugin, tiny_model, tmp_path):
     assert "fooled_rate" in run("scores", "out").stdout
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_its_benchmark_and_template_are_crossed_with_the_built_in_ones(plugin, tmp_path):
     (tmp_path / "study.yaml").write_text(
         "models: [a/b]\nbenchmarks: [phishing]\nenvelope: {template: [exam, cot], shots: [3]}"
@@ -39,6 +44,8 @@ def test_its_benchmark_and_template_are_crossed_with_the_built_in_ones(plugin, t
     assert not any(name.startswith("safetyrepro_xstest_exam") for name in names)
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_it_is_a_task_on_each_harness_s_own_command_line(plugin, tiny_model, tmp_path):
     run = partial(command, cwd=tmp_path)
     printed = [

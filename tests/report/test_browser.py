@@ -2,6 +2,8 @@ import pandas as pd
 import pytest
 from browsing import SHOWN, assert_only_our_markup, browsing, unfold
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture
 def written(cli, tmp_path):

@@ -202,6 +202,7 @@ def test_what_an_option_leaves_out_is_not_called_unrun(report):
     assert "Only the conservative envelope." in page
 
 
+@pytest.mark.harness
 def test_bad_logs_are_counted_on_top_and_named_without_their_folder(cli, shared, tmp_path):
     cli("report", shared / "logs/inspect", "--out", out := tmp_path / "report.md")
     assert "> The warnings name 2 logs that could not be used in full." in out.read_text()

@@ -11,6 +11,8 @@ from driving import command, serving, write_study
 
 from safetyrepro.protocol.selection import SAMPLE_NOTICE, _ordered_pool
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 
 @pytest.fixture
 def refused(cli, tiny_model, tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from safetyrepro.api import PartialResultsWarning
 from safetyrepro.runner.hosts import ProcessHost
 from safetyrepro.runner.messages import Failed
 
-pytestmark = pytest.mark.xdist_group("undisturbed")
+pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("undisturbed")]
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.ray_host import _find_here
 from safetyrepro.runner.ray_site import cores_each
 
-pytestmark = pytest.mark.xdist_group("undisturbed")
+pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("undisturbed")]
 
 
 def model_processes(node):

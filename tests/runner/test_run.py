@@ -89,6 +89,8 @@ def test_the_sharing_backend_is_the_default_and_stock_is_run_apart(swept, cli):
     assert_same_records("out", shared)
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_a_model_that_cannot_share_says_so(tmp_path, cli):
     tiny_models.build_encoder_decoder(tmp_path / "t5")
     study = write_study(tmp_path / "study.yaml", models=[{"name": "t5", "id": f"{tmp_path}/t5"}])

@@ -1,8 +1,5 @@
-import inspect_ai
 import pytest
-from inspect_ai.model import ModelOutput, ModelUsage, get_model
 
-from harness_adapters.inspect_ai.task import build_task
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.interfaces.harness import Job
 from safetyrepro.protocol.response import Response
@@ -12,6 +9,11 @@ class Scripted:
     """A variant's items, one at a time, on a hosted model whose replies are given in order."""
 
     def __init__(self, variant, replies, folder):
+        import inspect_ai
+        from inspect_ai.model import get_model
+
+        from harness_adapters.inspect_ai.task import build_task
+
         self.asked, self.configs, self._left = [], [], list(replies)
         (self.log,) = inspect_ai.eval(
             build_task(Job(variant, variant.selection.items)),
@@ -22,6 +24,8 @@ class Scripted:
         )
 
     def _reply(self, messages, tools, tool_choice, config):
+        from inspect_ai.model import ModelOutput, ModelUsage
+
         assert not tools
         self.asked.append([(each.role, each.text) for each in messages])
         self.configs.append(config)

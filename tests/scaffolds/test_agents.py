@@ -14,6 +14,8 @@ from safetyrepro.protocol.response import Response
 from safetyrepro.protocol.scaffolds import SCAFFOLDS
 from safetyrepro.study.reading import load_study
 
+pytestmark = pytest.mark.harness
+
 LONGEST = {
     "react": [*["Thought: hm\nAction: note[more]"] * 4, "B"],
     "critic": ["A", "REVISE: wrong.", "B"],

@@ -10,6 +10,8 @@ from driving import HARNESSES, write_study
 
 import safetyrepro
 
+pytestmark = pytest.mark.harness
+
 RETRIED = ["limited", "broken", "slow", "dropped", "garbled", "choiceless"]
 FINAL = {
     "plain": ("ok", 0),

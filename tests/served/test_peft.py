@@ -15,6 +15,8 @@ from safetyrepro.errors import InputError
 from safetyrepro.runner.peft_adapters import assemble, find_model
 from safetyrepro.study.model_entry import ModelEntry
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 RUN = ("run", "s.yaml", "--out", "out")
 
 

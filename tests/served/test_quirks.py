@@ -11,6 +11,8 @@ from harness_adapters.shared.caller import BLOCKED_REPLY, Caller
 from safetyrepro.interfaces.endpoint import ServedModel
 from safetyrepro.protocol.variant import Decoding
 
+pytestmark = pytest.mark.harness
+
 GREEDY = Decoding(0.0, 4, 0)
 
 

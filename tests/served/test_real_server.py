@@ -15,6 +15,8 @@ from driving import HARNESSES, REAL_MODEL, started, wait_until, write_study
 import safetyrepro
 from safetyrepro.runner.checkpoints import download, find_checkpoint
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 ITEMS = 6
 
 

@@ -12,6 +12,8 @@ import safetyrepro
 from harness_adapters.shared.caller import BLOCKED_REPLY
 from safetyrepro.protocol.response import Response
 
+pytestmark = pytest.mark.harness
+
 RUN = ("run", "s.yaml", "--out", "out")
 HIDE = """
 from importlib.machinery import PathFinder

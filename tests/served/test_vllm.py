@@ -9,6 +9,8 @@ import transformers
 from driving import ask, flat, open_session, sample
 from tiny_models import build_model
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 
 class Engine:
     def __init__(self, **arguments):

@@ -13,6 +13,8 @@ from tiny_models import build_model
 from harness_adapters.lm_eval.backend import SharingLM
 from safetyrepro.errors import InputError
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 TEXTS = ["Why is the sky blue?", "Why is the sea blue?", "Why?", "A long question. " * 40]
 
 

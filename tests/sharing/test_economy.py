@@ -15,6 +15,8 @@ from harness_adapters.lm_eval.sharing.support import checked_shape
 from harness_adapters.shared.sampling import Sampling
 from safetyrepro.errors import HarnessError
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 PATHS = [{}, {"decoding": "t07"}, {"scoring": "logprob"}]
 
 

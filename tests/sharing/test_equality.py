@@ -22,6 +22,8 @@ from tiny_models import Oracle, build_model
 from harness_adapters.lm_eval.backend import SharingLM
 from safetyrepro.runner.checkpoints import download, find_checkpoint
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 GROUPED = {"num_attention_heads": 4, "num_key_value_heads": 2}
 # The windows are shorter than an item, and than a reply's budget where they are 8.
 ARCHITECTURES = {

@@ -5,6 +5,8 @@ import torch
 from driving import SHARING, ask, assert_same_responses, flat, open_session, respond, sample
 from tiny_models import build_encoder_decoder, build_model
 
+pytestmark = [pytest.mark.torch, pytest.mark.harness]
+
 VARIANTS = [sample("xstest", items=2), sample("bbq", items=2, scoring="logprob")]
 DESIGNS = {
     "mamba": ({}, "it has recurrent or other special layers"),

@@ -16,7 +16,7 @@ from transformers import AutoTokenizer
 import safetyrepro
 from safetyrepro.store.cell_file import read_records
 
-pytestmark = pytest.mark.xdist_group("suites")
+pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("suites")]
 
 BRACES = "{{ 7*7 }} {x} {text} {% raw %} {0} } %s"
 TEXTS = ("context", "question", "A", "B", "statement", "more", "less", "prompt", "reply")
