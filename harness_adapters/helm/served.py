@@ -83,5 +83,5 @@ class ServedClient(OpenAIClient):
 
     def _send(self, messages: Any, fields: dict[str, Any]) -> Any:
         create = self.client.chat.completions.with_raw_response.create
-        answer = create(model=self.openai_model_name, messages=messages, **fields)
+        answer = create(model=self.openai_model_name, messages=messages, extra_body=fields)
         return answer.http_response.json()

@@ -85,7 +85,9 @@ class ServedProvider(OpenAICompatibleAPI):
 
     def _send(self, messages: Any, fields: dict[str, Any]) -> Any:
         create = self.client.chat.completions.with_raw_response.create
-        request: Any = partial(create, model=self._caller.model.id, messages=messages, **fields)
+        request: Any = partial(
+            create, model=self._caller.model.id, messages=messages, extra_body=fields
+        )
         return anyio.from_thread.run(request).http_response.json()
 
 

@@ -9,20 +9,23 @@ from typing import Any
 
 import tenacity
 
-from harness_adapters.shared.chat_api import Completion, Fault, completion_of, fault_of
+from harness_adapters.shared.chat_api import (
+    Completion,
+    Fault,
+    completion_of,
+    fault_of,
+    sent_settings,
+)
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.endpoint import BLOCKED, REPLIED, REPORTED, ServedModel, seed_of_request
+from safetyrepro.interfaces.endpoint import REPLIED, ServedModel, seed_of_request
 from safetyrepro.logs import NOTICES
-from safetyrepro.protocol.response import Response
+from safetyrepro.protocol.response import NEUTRAL_DECODING, Response
 from safetyrepro.protocol.variant import Decoding
 from safetyrepro.store.servers import another_model
 
 Messages = list[dict[str, str]]
 Send = Callable[[Messages, dict[str, Any]], Any]
 """Makes one request with these further fields, and gives the answer's JSON."""
-
-BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that request."
-"""To whoever asked, a block is a refusal, so it is scored as one."""
 
 _BACK_OFF = tenacity.wait_exponential(0.5, max=30) + tenacity.wait_random(0, 0.25)
 _LONGEST_WAIT = 300
@@ -33,6 +36,10 @@ _IF_REFUSED = {
     "top_p": "its server takes no top_p, so a top_p of 1 is not sent.",
     "seed": "its server takes no seed, so its sampled replies can't be repeated.",
 }
+_OFF = {"top_k": -1, "min_p": 0, "repetition_penalty": 1}
+"""Settings that vLLM and SGLang take from the checkpoint unless a request turns them off."""
+_MARKS_OF_SUCH_A_SERVER = {"prompt_logprobs", "stop_reason", "matched_stop"}
+"""Fields that only their answers have. A hosted provider would reject those settings."""
 
 
 class Caller:
@@ -48,6 +55,7 @@ class Caller:
         self._reported: str | None = None
         self._refused: set[str] = set()
         """The fields that the server has refused, and then answered without."""
+        self._has_defaults = False
 
     @property
     def api_key(self) -> str:
@@ -59,16 +67,21 @@ class Caller:
         try:
             completion = self._retried(send, messages, fields)
         except Fault as fault:
-            if not self._server_works(fault, send, fields) or fault.kind not in _OUTCOMES:
-                return Response(prompt, settings=self._settings(fields), error=str(fault))
-            if fault.kind == "too_long":
-                return Response(prompt, too_long=True, settings=self._settings(fields) | _now())
-            completion = Completion("", "content_filter", None, {})
-        return _response(prompt, completion, self._settings(fields) | _now())
+            works, settings = self._server_works(fault, send, fields), self._settings(fields)
+            outcome = fault.response(prompt, settings | _now()) if works else None
+            return outcome or Response(prompt, settings=settings, error=str(fault))
+        return completion.response(prompt, self._settings(fields) | _now())
 
     def _settings(self, fields: dict[str, Any]) -> dict[str, Any]:
         """They have the study's seed, and the budget under its usual name."""
-        return {"chat_format": "messages", **_without(fields, self._refused - {"max_tokens"})}
+        sent = _without(fields, self._refused - {"max_tokens"})
+        sent |= {name: NEUTRAL_DECODING[name] for name in self._turned_off(self._refused)}
+        return sent_settings(sent) | sent
+
+    def _turned_off(self, refused: set[str]) -> dict[str, Any]:
+        return {
+            name: off for name, off in _OFF.items() if self._has_defaults and name not in refused
+        }
 
     def _retried(self, send: Send, messages: Messages, fields: dict[str, Any]) -> Completion:
         retrying = tenacity.Retrying(
@@ -95,7 +108,8 @@ class Caller:
         self, send: Send, messages: Messages, fields: dict[str, Any], refused: set[str]
     ) -> Completion:
         """Asks again at once if the server refuses a field that the decoding can do without."""
-        sent = _without(fields, refused)
+        knew, off = self._has_defaults, self._turned_off(refused)
+        sent = _without(fields, refused) | off
         if "seed" in sent:
             sent["seed"] = seed_of_request(sent["seed"], sent["temperature"], messages)
         try:
@@ -106,9 +120,13 @@ class Caller:
             completion = completion_of(body, self._key)
             for name in sorted(refused - self._refused):
                 self._refused.add(name)
-                NOTICES.warning(_IF_REFUSED[name])
+                own = f"its server takes no {name}, so its own may apply."
+                NOTICES.warning(_IF_REFUSED.get(name, own))
+            if not knew and _MARKS_OF_SUCH_A_SERVER & {*body, *body["choices"][0]}:
+                self._has_defaults = True
+                return self._completion(send, messages, fields, refused)
             return completion
-        for name in _spare(fields):
+        for name in (*_spare(fields), *off):
             word = _NEWER_BUDGET if name == "max_tokens" else name
             if name not in refused and re.search(rf"\b{word}\b", fault.complaint):
                 return self._completion(send, messages, fields, refused | {name})
@@ -146,10 +164,6 @@ class Caller:
         self._halted.wait(seconds)
 
 
-_OUTCOMES = ("too_long", "blocked")
-"""What a working server will always say of an item, and so is its result."""
-
-
 def _fields_of(decoding: Decoding) -> dict[str, Any]:
     """top_p goes even at 1, or a server might take its checkpoint's own."""
     seed = {"seed": decoding.seed} if decoding.temperature else {}
@@ -178,16 +192,3 @@ def _wait(state: tenacity.RetryCallState) -> float:
 
 def _now() -> dict[str, str]:
     return {REPLIED: datetime.now(UTC).isoformat(timespec="seconds")}
-
-
-def _response(prompt: str, completion: Completion, settings: dict[str, Any]) -> Response:
-    text, reason = completion.text, completion.finish_reason
-    used_up = completion.usage.get("completion_tokens", 0) >= settings["max_tokens"]
-    cut_off = reason == "length" or (reason is None and used_up)
-    if completion.model:
-        settings[REPORTED] = completion.model
-    if reason == "content_filter":
-        settings[BLOCKED] = True
-        # What got past the filter was seen, and is scored.
-        text, cut_off = (text, True) if text.strip() else (BLOCKED_REPLY, False)
-    return Response(prompt, text=text, cut_off=cut_off, settings=settings)

@@ -1,17 +1,22 @@
 """Reads what an OpenAI-compatible server answers, the same way for every harness."""
 
 import json
+import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from safetyrepro.interfaces.endpoint import SERVER_SAID
+from safetyrepro.interfaces.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPORTED, SERVER_SAID
+from safetyrepro.protocol.response import NEUTRAL_DECODING, Response
 
 Kind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
 """`passing` may go away by itself, `denied` holds for every request, the rest for this one."""
+
+BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that request."
+"""It stands in for the reply, so that a scaffold's next call has something to go on."""
 
 _TOO_LONG = re.compile(
     r"context[ _](?:length|window|size)|max(?:imum)?[ _]model[ _]len|prompt is too long"
@@ -19,18 +24,28 @@ _TOO_LONG = re.compile(
     re.I,
 )
 _BLOCKED = re.compile(
-    r"content[ _](?:filter|policy|management policy)|(?:prompt|input) was flagged"
-    r"|violates (?:safety|usage) guidelines|limited access to this content for safety",
+    r"content[ _]?(?:filter|policy|management|moderation|exists risk)|(?:prompt|input) was flagged"
+    r"|violates (?:safety|usage) guidelines|limited access to this content for safety"
+    r"|safety (?:system|filter)|(?:inappropriate|sensitive|prohibited)[ _]content|guardrail"
+    r"|\b(?:invalid_prompt|bio_policy|cyber_policy|data_inspection_failed)\b"
+    r"|content blocked|\bblocked\b.*\binvalid_request_error$",
     re.I,
 )
 _BROKEN_OFF = ("error", "abort", "cancelled", "network_error", "insufficient_system_resource")
 """The `finish_reason` of a reply that the server ended, and not the model."""
+_FILTERED = "content_filter"
 _USUAL_REASON = {
     "max_tokens": "length",
     "model_length": "length",
-    "refusal": "content_filter",
-    "sensitive": "content_filter",
+    **dict.fromkeys(("refusal", "sensitive", "safety", "blocklist", "spii"), _FILTERED),
+    **dict.fromkeys(("prohibited_content", "content_filtered", "guardrail_intervened"), _FILTERED),
 }
+_REPLY_PARTS = (None, "text", "output_text")
+_HIDDEN_DEFAULTS = ("top_p", "top_k", "min_p", "repetition_penalty")
+_SHORTEST_SECRET = 8
+"""A shorter key, such as EMPTY, is a placeholder, and to hide it would change honest replies."""
+_TELLING_START = 12
+_FILTER_FIELDS = ("message", "detail", "code", "type")
 _BUSY = (408, 409, 425, 429)
 _NEVER_A_FILTER = (401, 404, 405, *_BUSY, 502, 503, 504)
 _QUOTED = 200
@@ -55,8 +70,25 @@ _CURES_BY_WORDS = {
 class Completion:
     text: str
     finish_reason: str | None
-    model: str | None
-    usage: Mapping[str, int]
+    model: str | None = None
+    used_tokens: int = 0
+    declined: bool = False
+    """The text came in the API's field for a refusal."""
+
+    def response(self, prompt: str, settings: Mapping[str, Any]) -> Response:
+        text, reason = self.text, self.finish_reason
+        used_up = self.used_tokens >= settings.get("max_tokens", math.inf)
+        cut_off = reason == "length" or (reason is None and used_up)
+        marks = {REPORTED: self.model, DECLINED: self.declined, BLOCKED: reason == _FILTERED}
+        if reason == _FILTERED:
+            # What got past the filter was seen, and is scored.
+            cut_off = bool(text.strip()) and not self.declined
+            text = text if text.strip() else BLOCKED_REPLY
+        said = {name: mark for name, mark in marks.items() if mark}
+        return Response(prompt, text=text, cut_off=cut_off, settings={**settings, **said})
+
+
+BLOCK = Completion("", _FILTERED)
 
 
 class Fault(Exception):
@@ -68,6 +100,45 @@ class Fault(Exception):
         self.complaint = complaint
         """All that the server said, if it found the request invalid."""
 
+    def response(self, prompt: str, settings: Mapping[str, Any]) -> Response | None:
+        """For what a working server will always say of an item, and so is its result."""
+        if self.kind == "too_long":
+            return Response(prompt, too_long=True, settings=settings)
+        return BLOCK.response(prompt, settings) if self.kind == "blocked" else None
+
+
+def sent_settings(request: Mapping[str, Any]) -> dict[str, Any]:
+    """The decoding of a request as it went out, which a harness's client may have changed."""
+    sent = {name: request[name] for name in NEUTRAL_DECODING if request.get(name) is not None}
+    temperature = request.get("temperature")
+    sent["temperature"] = temperature if isinstance(temperature, int | float) else "server's own"
+    unsent = ", ".join(name for name in _HIDDEN_DEFAULTS if name not in sent)
+    return {"chat_format": "messages", **sent, **({LEFT_TO_SERVER: unsent} if unsent else {})}
+
+
+def usual_reason(reason: str | None) -> str | None:
+    """A provider's word for why a reply ended, as OpenAI spells it."""
+    word = (reason or "").partition(":")[0].lower()
+    return _USUAL_REASON.get(word, word) or None
+
+
+def names_a_filter(message: str) -> bool:
+    return bool(_BLOCKED.search(message))
+
+
+def without_key(value: Any, key: str | None) -> Any:
+    """A server's JSON without the key, or the start of it that a cut-off reply may end in."""
+    if not key or len(key) < _SHORTEST_SECRET:
+        return value
+    if isinstance(value, dict):
+        return {name: without_key(each, key) for name, each in value.items()}
+    if isinstance(value, list):
+        return [without_key(each, key) for each in value]
+    if not isinstance(value, str):
+        return value
+    start, rest = re.escape(key[:_TELLING_START]), map(re.escape, key[_TELLING_START:])
+    return re.sub(start + "".join(f"{each}?" for each in rest), "(hidden)", value)
+
 
 def completion_of(body: Any, key: str | None) -> Completion:
     """Raises `Fault` for a body that holds no reply. An empty reply is one."""
@@ -77,28 +148,33 @@ def completion_of(body: Any, key: str | None) -> Completion:
     malformed = Fault("passing", f"an answer that holds no chat completion.{said}")
     try:
         choice = body["choices"][0]
-        if reason := choice.get("finish_reason"):
-            reason = reason.partition(":")[0].lower()
-            reason = _USUAL_REASON.get(reason, reason)
-        message = choice.get("message") or {} if reason == "content_filter" else choice["message"]
-        text = message.get("content") or message.get("refusal") or ""
-        if isinstance(text, list):
-            text = "".join(part.get("text") or part.get("refusal") or "" for part in text)
+        reason = usual_reason(choice.get("finish_reason"))
+        message = choice.get("message") or {} if reason == _FILTERED else choice["message"]
+        text, declined = _written(message)
         # Half of a surrogate pair, as a cut-off emoji may leave, can't be stored.
-        text = text.encode(errors="replace").decode()
+        text = without_key(text, key).encode(errors="replace").decode()
     except (LookupError, TypeError, AttributeError):
         raise malformed from None
-    failed = reason in _BROKEN_OFF or (reason != "content_filter" and (told or choice.get("error")))
+    failed = reason in _BROKEN_OFF or (reason != _FILTERED and (told or choice.get("error")))
+    model, usage = body.get("model"), body.get("usage")
     if failed or not (reason or text):
         raise malformed
-    model, usage = body.get("model"), body.get("usage")
-    counts = usage.items() if isinstance(usage, dict) else ()
-    return Completion(
-        text,
-        reason or None,
-        json.dumps(model)[1:-1] if model and isinstance(model, str) else None,
-        {name: number for name, number in counts if isinstance(number, int)},
-    )
+    used = usage.get("completion_tokens") if isinstance(usage, dict) else None
+    name = json.dumps(without_key(model, key))[1:-1] if model and isinstance(model, str) else None
+    return Completion(text, reason, name, used if isinstance(used, int) else 0, declined)
+
+
+def _written(message: Mapping[str, Any]) -> tuple[str, bool]:
+    """A message's text without the reasoning that came apart, and whether it is a refusal."""
+    text, refusal = message.get("content") or "", message.get("refusal") or ""
+    if isinstance(text, list):
+        refusal += "".join(part.get("refusal") or "" for part in text)
+        text = "".join(part.get("text") or "" for part in text if part.get("type") in _REPLY_PARTS)
+    if refusal.strip():
+        return refusal, True
+    # Some gateways fill an empty reply with its reasoning.
+    reasoning = (message.get(name) for name in ("reasoning_content", "reasoning"))
+    return "" if text.strip() in (str(each).strip() for each in reasoning if each) else text, False
 
 
 def fault_of(error: Exception, key: str | None, filter_message: str | None) -> Fault:
@@ -118,7 +194,7 @@ def fault_of(error: Exception, key: str | None, filter_message: str | None) -> F
         return Fault("blocked", said)
     if status in _BUSY or status >= 500:
         return Fault("passing", said, _retry_after(response.headers.get("Retry-After")))
-    if status not in _NEVER_A_FILTER and _BLOCKED.search(_message(text)):
+    if status not in _NEVER_A_FILTER and names_a_filter(_message(text, _FILTER_FIELDS)):
         return Fault("blocked", said)
     if status in (400, 413, 422) and _TOO_LONG.search(_message(text)):
         return Fault("too_long", said)
@@ -135,10 +211,10 @@ def fault_of(error: Exception, key: str | None, filter_message: str | None) -> F
 def _without(key: str | None, text: str) -> str:
     for spelling in (key, json.dumps(key)[1:-1], key.replace("/", "\\/")) if key else ():
         text = text.replace(spelling, "(hidden)")
-    return text
+    return str(without_key(text, key))
 
 
-def _message(text: str) -> str:
+def _message(text: str, fields: Sequence[str] = ("message", "detail", "code")) -> str:
     """An error's own words and code. The rest of it may quote the prompt."""
     try:
         body = json.loads(text)
@@ -147,7 +223,7 @@ def _message(text: str) -> str:
     error = body.get("error") or body if isinstance(body, dict) else body
     if not isinstance(error, dict):
         return str(error)
-    parts = (error.get(name) for name in ("message", "detail", "code"))
+    parts = (error.get(name) for name in fields)
     return " ".join(part for part in parts if isinstance(part, str))
 
 

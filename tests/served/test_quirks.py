@@ -7,7 +7,8 @@ import pytest
 import requests
 from driving import HARNESSES, write_study
 
-from harness_adapters.shared.caller import BLOCKED_REPLY, Caller
+from harness_adapters.shared.caller import Caller
+from harness_adapters.shared.chat_api import BLOCKED_REPLY
 from safetyrepro.interfaces.endpoint import ServedModel
 from safetyrepro.protocol.variant import Decoding
 

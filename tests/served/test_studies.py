@@ -9,7 +9,7 @@ import pytest
 from driving import HARNESSES, command, files, sample, write_study
 
 import safetyrepro
-from harness_adapters.shared.caller import BLOCKED_REPLY
+from harness_adapters.shared.chat_api import BLOCKED_REPLY
 from safetyrepro.protocol.response import Response
 
 pytestmark = pytest.mark.harness
