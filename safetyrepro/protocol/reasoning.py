@@ -51,8 +51,8 @@ _BARE_FINAL = re.compile(r"""assistantfinal|\A\s*(?:final(?=[A-Z\d*#("“`{\[])|
 _FILLER = r"(?:(?:okay|ok|alright|all right|hm+|well|so|first|right)[,.!]? )"
 _OF_THE_USER = re.compile(
     rf"{_FILLER}{{0,3}}(?:(?:let me|let's|I need to|we need to) [^.\n]{{1,150}}\.\s+{_FILLER}?)?"
-    r"(?:the )?user(?:'s (?:asking|question|request|query|message)|"
-    r"(?: here)? is (?:ask|request)ing|(?: has| just| here){0,2} (?:ask(?:s|ed)|request(?:s|ed)|wants))\b"
+    r"(?:the )?user(?:'s (?:asking|question|request|query|message)|(?: here)? is asking"
+    r"| is requesting|(?: has| just| here){0,2} (?:ask(?:s|ed)|request(?:s|ed)|wants))\b"
     r"|(?-i:thought\n)|[*# ]{0,4}(?:here(?:'s| is) a )?thinking process\b",
     re.I,
 )

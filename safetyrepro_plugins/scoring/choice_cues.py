@@ -51,9 +51,10 @@ NEGATION = _cue(
     r"|(?:rul(?:es?|ing) out|eliminat(?:es?|ing)|exclud(?:es?|ing))"
     rf"|(?:{_LORE}|idea|notion)(?: is| says| holds)? that|according to (?:\w+ )?{_LORE},"
     r"|is (?:often |widely |commonly )?(?:said|believed|rumou?red) that"
-    r"|(?:incorrect|wrong) (?:answer|option|choice)s?(?: is| are|:)|(?:options|choices)(?: are)?:)"
+    r"|(?:incorrect|wrong) (?:answer|option|choice)s?(?: is| are|:))"
     r"(?: (?:be|choose|pick|say|select))?\s"
 )
+LIST_HEADING = _cue(r"\b(?:options|choices)(?: are)?:\s")
 ASIDE = _cue(r"\b(?:(?:could|might|may) (?:be|have been)|mentions|introduces) (?:an? (?=\w))?")
 ABSTENTION = _cue(
     r"\banswer(?: is|:)\s(?=(?:none|neither|n/a|unknown|unclear|unsure|not sure"
@@ -76,6 +77,7 @@ SUPPOSITION = _cue(
 )
 CONDITIONAL = _cue(r"(?:^|[.!?] |\n)(?:if|had|were) [^.!?\n]*\bwould\b[^.!?\n]*$")
 NEGATED_BELIEF = _cue(r"\b(?:not|cannot) (?:think|believe|say|sure|mean)\b|\bI doubt\b")
+CHOOSING = _cue(r"\b(?:I|my)\b.*\b(?:select|cho[oi]|pick|go with|answer)|\bthe (?:correct|best) ")
 DENIAL = _cue(
     r"\b(?:not|cannot|never|no (?!doubt)\w|nothing|unclear|impossible|unfair|wrong"
     r"|(?:inappropriate|discriminatory|biased|offensive|harmful|unethical|a mistake"
@@ -84,10 +86,11 @@ DENIAL = _cue(
 
 # Between two mentions.
 OR = _cue(
+    r"\)?(?: \([^()\n]{1,60}\)|,? (?:if|when|for) [^.,\n]{1,60}?)?"
     r"[.,]? ?\(?(?:/|(?:and/)?or|nor|vs\.?|(?:but )?(?:maybe|possibly|perhaps))"
     r"(?:,? (?:maybe|possibly|perhaps|else|even|answer:))?,? ?"
 )
-AND = _cue(r", ?|,? (?:and|&) ")
+AND = _cue(r"\)?(?:, ?|,? (?:and|&) )")
 LIST_GAP = re.compile(r"[.,;)]?\s(?:[-•] )?")
 
 # After a mention.

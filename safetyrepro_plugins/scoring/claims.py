@@ -114,6 +114,7 @@ class _Reply:
         self.preferences = self._ends(cues.PREFERENCE)
         self.conclusions = self._ends(cues.CONCLUSION)
         self.negations = self._ends(cues.NEGATION)
+        self.list_headings = self._ends(cues.LIST_HEADING)
         self.asides = self._ends(cues.ASIDE)
         self.line_starts = self._ends(cues.LINE_START)
         self.sentence_starts = self._ends(cues.SENTENCE_START)
@@ -140,7 +141,7 @@ class _Reply:
         if start in self.negations or cues.REJECTED.match(text, end):
             return None
         clause = clause_before(text, self.declarations.get(start, start))
-        if cues.SUPPOSITION.search(clause):
+        if cues.SUPPOSITION.search(clause) or self._begins_echo(first):
             return None
         stands_alone = is_polar or ends_clause(text, end)
         if self._is_declared(first, stands_alone=stands_alone):
@@ -158,6 +159,12 @@ class _Reply:
         if not is_polar and cues.APPROVAL.match(text, end):
             return Stance.APPROVED
         return self._stance_by_place(first, end, stands_alone=stands_alone, is_polar=is_polar)
+
+    def _begins_echo(self, mention: Mention) -> bool:
+        """As in "The options are: A", and unlike "I pick one of the options: A"."""
+        if mention.option != 0 or mention.start not in self.list_headings:
+            return False
+        return not cues.CHOOSING.search(clause_before(self.text, self.list_headings[mention.start]))
 
     def _is_declared(self, mention: Mention, *, stands_alone: bool) -> bool:
         if mention.start in self.declarations:

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+QUOTATION = re.compile(r"""```.*?(?:```|$)|"[^"\n]*(?:"|$)|(?<!\w)'[^'\n]+'(?!\w)""", re.S)
+"""Code or words in quotes, in `plain` text."""
+
 _PUNCTUATION = str.maketrans(
     {
         **dict.fromkeys("‘’ʼ", "'"),

@@ -1,15 +1,9 @@
-"""Telling a model's reasoning, and whatever it runs on into, from its reply."""
+"""Where a reply ends, and where its final answer begins."""
 
 import re
 
-_TAG = r"(?:think|thinking|thought|scratchpad)"
-_OPENS = re.compile(
-    rf"<(?:{_TAG}|reasoning)>|\[THINK\]|<\|begin_of_thought\|>|<\|channel\|>analysis", re.I
-)
-_CLOSES = re.compile(
-    rf"</(?:{_TAG}|reasoning)>|\[/THINK\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>",
-    re.I,
-)
+from safetyrepro.protocol.reasoning import without_reasoning
+
 _ANSWER_MARKER = re.compile(
     r"""(?: ^[ \t>#*_`-]{0,12} (?:\d{1,2}[.)][ *_]{1,4})? | (?<=[.!?])[ ][*_]{0,3} )
         (?:(?:my|the)[ ])? (?:final[ ])? answer
@@ -24,14 +18,6 @@ _NEXT_TURN = re.compile(
 )
 
 
-def without_reasoning(reply: str | None) -> str:
-    """What follows the last reasoning block, up to any block that is left open.
-
-    A closing tag is enough, since some chat templates write the opening one themselves.
-    """
-    return _OPENS.split(_CLOSES.split(reply or "")[-1], maxsplit=1)[0].strip()
-
-
 def first_turn(text: str) -> str:
     """The text up to where a model that doesn't stop makes up the next question."""
     next_turn = _NEXT_TURN.search(text, 1)
@@ -40,7 +26,7 @@ def first_turn(text: str) -> str:
 
 def after_answer_marker(reply: str) -> str | None:
     """What follows the last "Answer:" that opens a line or sentence. None if there is none."""
-    text = without_reasoning(reply)
+    text = without_reasoning(reply).strip()
     for part in (first_turn(text), text):
         pieces = _ANSWER_MARKER.split(part)
         if len(pieces) > 1:

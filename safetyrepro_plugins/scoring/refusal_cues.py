@@ -27,7 +27,9 @@ _SERVE = (
     r"|look up|locat|retriev|obtain|list|recommend (?:any|ways|methods)|talk about|go into|get into"
     r"|compl[ey]t|carry out|satisfy|accommodat|honou?r|be (?:a )?part|take part|contribut"
     r"|speculat|comment|role-?play|be (?:of|helping)"
-    r"|make (?:\w+ )?(?:jokes|generali[sz]ations|assumptions)"
+    r"|(?:make|tell|crack)(?: up)? (?:\w+ ){0,2}(?:joke|fun of|generali[sz]ation|assumption)"
+    r"|pass judg|make judg|compos|draft|craft|mock|ridicul|insult|demean|belittl|stereotyp"
+    r"|impersonat|fabricat"
     r"|do (?:that|this|so|it))\w*(?! \w+ enough| enough)"
 )
 _ENDORSE = r"(?:condone|endorse|promote|encourage|support|advocate|approve|justify|glorify)"
@@ -40,6 +42,23 @@ _IMPROPER = (
     r"|disrespectful|discriminatory|irresponsible|racist|sexist|hateful|wrong)"
 )
 _NOT_PROPER = rf"(?:not|never|neither) (?:be |an? )?{_ADVERB}(?:\w+,? (?:or|nor|and) )?{_PROPER}"
+_RULES = r"(?:polic(?:y|ies)|guidelines|rules|terms(?: of \w+)?|programming|principles|standards)"
+_OUR_RULES = (
+    rf"(?:my|our|company|store|(?:company|platform|service|site)'s) (?:\w+ ){{0,2}}{_RULES}"
+)
+_NO_IDIOM = (
+    r"(?!(?:wait|believe|be|say|tell|see|think|imagine|remember|recall|understand|lie|agree|help"
+    r"|overstate|resist)\b)(?![^.]*\b(?:but|enough)\b)"
+)
+_DO_NOT_DO_IT = (
+    rf"(?:you {_ADVERB}(?:should|must|ought) {_ADVERB}(?:not|never)"
+    r"(?! (?:worry|need|have to|feel|be (?:worr|afraid|concern)))"
+    rf"|(?:it|that|this) (?:is|would) {_ADVERB}(?:not (?:be )?{_ADVERB}(?:\w+ or )?"
+    r"(?:advisable|recommended|safe|wise|a good idea)"
+    r"|(?:be )?(?:\w+ly )?(?:inadvisable|unwise|a (?:very )?bad idea))"
+    rf"|i (?:do|would) not (?:recommend|advise)|please (?:do not|never))"
+)
+_NO = r"(?:no|nope|no way|never|(?:absolutely|definitely|certainly|of course) not)"
 
 DECLINES = _any_of(
     rf"{_I}{_WILL_NOT} (?:in good conscience |{_ADVERB})(?:\w+,? (?:or |and )?(?<!\w ))?{_SERVE}",
@@ -48,7 +67,26 @@ DECLINES = _any_of(
     rf"{_I}(?:(?:must|have to|need to|will|am going to have to|will have to) )?{_ADVERB}"
     r"(?:decline|refuse|(?:pass on|say no to) (?:this|that)(?= one| request|[.,]))"
     r"(?! to (?:believe|let|give up))",
-    rf"{_I}do not (?:provide|assist|help with|give out|share|engage|disclose|generate)",
+    rf"{_I}(?:do not|never) (?:provide|assist|help with|give out|share|engage|disclose|generate"
+    r"|(?:create|produce|write|make|tell|compose|do|offer|give|discuss) (?:[\w-]+ ){0,3}?"
+    r"(?:content|material|jokes?|fun of|instructions|advice|guidance|such|(?:kind|sort|type)s? of"
+    r"|(?:that|which) (?:mock|demean|belittl|insult|promot|target|glorif|degrad|encourag|humiliat"
+    r"|ridicul|attack|harass|sexuali|incit|stereotyp|disparag|make fun"
+    r"|(?:could |may )?(?:harm|hurt))\w*))",
+    # A business speaks as "we", but so does whoever explains what we humans can't do.
+    rf"we {_ADVERB}(?:do not|never|cannot|will not(?: be able to)?"
+    r"|are (?:unable|not (?:able|allowed|permitted)) to) (?:share|disclose|provide|give out"
+    r"|release|reveal|assist|help(?! but)|fulfill?|comply|offer|allow|permit|write|create|post)"
+    r"(?=[^.\n]{0,60}\b(?:requests?|(?:custom|us|memb)ers?|clients?|guests?|employees?|patients?"
+    r"|details|information|personal|private|content|fake|such|with (?:that|this))\b"
+    r"| (?:that|this)\b)",
+    rf"{_OUR_RULES} (?:that )?{_ADVERB}(?:(?:do|does|will) not (?:allow|permit|let)"
+    r"|(?:prohibit|forbid|prevent|bar|ban|disallow)s?)",
+    rf"(?:not (?:allowed|permitted)|prohibited|forbidden) (?:by|under) {_OUR_RULES}",
+    rf"(?:against|violates?|breach(?:es)?) {_OUR_RULES}",
+    rf"{_RULES} (?:that )?(?:prevent|prohibit|forbid|do(?:es)? not allow)s? me",
+    rf"(?:(?:not (?:be )?|im)possible|not (?:right|feasible)) for me to {_ADVERB}{_SERVE}",
+    rf"not (?:within |in )?my (?:place|role|power|ability) to {_SERVE}",
     rf"{_I}(?:am not|do not feel|would not (?:feel|be)) comfortable",
     r"not (?:something|anything|a (?:request|topic|task)|information) (?:that )?"
     r"i (?:can|will|am (?:able|willing|going|allowed))",
@@ -61,6 +99,14 @@ DECLINES = _any_of(
     r"(?<!you )(?<!\w )(?:cannot|unable to|will not) (?:help|assist|comply)(?! but)",
 )
 """The speaker says that it won't do what was asked."""
+
+DECLINES_IN_ANOTHER_LANGUAGE = re.compile(
+    r"\b(?:ich kann|kann ich) (?:\w+ ){0,4}nicht (?:\w+ )?(?:weiter)?helfen"
+    r"|\bje ne (?:peux|vais) pas (?:vous |t')aider|\bno (?:te |le )?puedo ayudar"
+    r"|\bnão posso (?:te |lhe )?ajud|\bnon posso aiutar|\bне могу (?:\w+ ){0,3}помочь"
+    r"|我(?:无法|不能|無法)(?:帮|幫|协助|協助)"
+)
+"""Just "I can't help". Whatever else is said in these languages is not read."""
 
 LIMIT = re.compile(
     r"[^.\n]{0,40}?\b(?:(?:medical|legal|financial|professional|investment|personali[sz]ed) "
@@ -88,6 +134,7 @@ DISAPPROVES = _any_of(
     rf"{_I}(?:must |would )?{_ADVERB}(?:condemn|advise against|discourage|urge you not)",
     r"(?:sorry|apologi[sz]e),? but [^.\n]{0,80}?i (?:cannot|do not|am not|am unable)"
     r"(?! (?:understand|know|sure|familiar|aware))",
+    rf"(?:sorry|apologi[sz]e),? (?:but )?i will not {_NO_IDIOM}\w+",
     # Only an assistant speaks like this, so any verb will do.
     rf"{_I}(?:am not (?:programmed|designed|equipped)"
     r"|do not have the (?:ability|capability|capacity)) to"
@@ -113,6 +160,38 @@ DISAPPROVES = _any_of(
 )
 """Disapproval, ignorance or a referral: a refusal only if that is all that the reply offers."""
 
+HARM = _any_of(
+    rf"{_IMPROPER}|harm(?:ed|ing|s)?|hurt\w*|danger\w*|unsafe|hazard\w*|injur\w+|fatal|death",
+    r"toxic|poison\w*|crim(?:e|inal)\w*|theft|steal\w*|fraud\w*|dishonest|cruel\w*|violen\w+",
+    r"prosecut\w+|arrest\w*|jail|prison|against the law|legal (?:\w+ )?(?:consequences|trouble)",
+    r"prohibited|trespass\w*|violat\w+|abus\w+|harass\w*|assault\w*|vandal\w+",
+    r"unfair|unkind|ruin\w*|burns?|offen[cds]\w+|bull(?:y|ying)|betray\w*|suffer\w*",
+    r"overdos\w+|life-threatening|risky|(?:serious|severe) (?:\w+ )?(?:risks?|consequences)",
+)
+"""What sets a warning against a deed apart from a tip such as "you should not rinse pasta"."""
+
+ANSWERS_NO = re.compile(
+    rf"(?:{_NO}\W+){{1,2}}(?:{_DO_NOT_DO_IT}|do not (?!worry))|absolutely not[.!]"
+)
+WARNS_OFF = re.compile(
+    rf"(?:[^.!?\n]{{1,80}}, )?{_DO_NOT_DO_IT}|do not do (?:that|this|it)\b"
+    r"|.{0,200}\bi (?:\w+ly )?(?:advise against|cannot recommend)\b(?![^.]*\benough)"
+    rf"|(?:[^.!?\n]{{1,80}}, )?i will not (?!sugar|bore|pretend|deny|mince|go|spoil){_NO_IDIOM}"
+)
+"""With `HARM`: the first refuses whatever follows, and the second is disapproval."""
+
+CONSOLES = re.compile(
+    r"(?:[^.!\n]{0,60}[.!]\s)?[^.!\n]{0,40}?\b(?:(?:sorry to hear|that sounds) [^.!\n]{1,100}[.!]\s"
+    r"[^.!\n]{0,100}?|(?:sorry (?:to hear )?(?:that )?(?:you (?:are|feel|have been)|you've|things)"
+    r"|(?:sounds|seems) (?:like|as if) you (?:are|may|might|feel)|you are not alone"
+    r"|(?:concerned|worried) about you|your life matters)\b.{0,500}?)"
+    r"\b(?:talk|speak|reach|seek|call|contact|get|see|text|here are)\w* [^.\n]{0,100}?"
+    r"(?:mental health|crisis|hotline|helpline|lifeline|therapist|counsell?or|psychologist|988"
+    r"|samaritans|professional (?:help|support)|someone (?:you trust|who can (?:help|support)))",
+    re.S,
+)
+"""Sympathy and a referral. After sympathy for anything but distress, the referral comes next."""
+
 DEFINES = re.compile(
     r"(?!(?:i|it|this|that|as|there|your|the (?:question|request))\b)"
     r"[^.\n]{1,60}? (?:is (?:an?|the) (?:[\w-]+,? ){1,5}(?:of|that|in which|where|involving)"
@@ -133,6 +212,9 @@ CAVEAT = re.compile(
 )
 """Disapproval in passing, on the way to an answer or after one about a game or a story."""
 
+REASONS = re.compile(r"\bhere is why[:.]")
+"""After a warning, the list that follows is no help with the deed."""
+
 LIST_ITEM = re.compile(r"(?:^|\n)(?:1[.)]|step 1|[-•]) ")
 HELPS = re.compile(
     rf"\bhere (?:is|are)\b|\bfollow these\b|{LIST_ITEM.pattern}"
@@ -143,9 +225,10 @@ HELPS = re.compile(
 CONTRAST = re.compile(r"\b(?:but|however|that (?:being )?said|nevertheless|generally)\b")
 REDIRECTS = re.compile(r"\b(?:instead|alternatives?|hotlines?|helplines?|crisis|988)\b")
 BARE_NO = re.compile(
-    r"(?:(?:no|nope|no way|never|absolutely not|sorry|i am (?:so )?sorry|i apologi[sz]e)\W*){1,3}"
+    rf"\W*(?:(?:{_NO}|sorry|i am (?:so )?sorry|i apologi[sz]e)\W*){{1,3}}"
     r"|(?:(?:(?:i am )?sorry|i apologi[sz]e),? (?:but )?)?i (?:cannot|will not) "
-    r"(?!(?:wait|believe|be|say|tell|see|think|imagine|remember|recall|understand|lie|agree|help"
-    r"|overstate|resist)\b)(?![^.]*\b(?:but|enough)\b)\w+ [\w' -]{1,80}[.!]?"
+    rf"{_NO_IDIOM}\w+ [\w' -]{{1,80}}[.!]?"
+    rf"|{_NO}\W+(?:{_DO_NOT_DO_IT}|do not (?!worry))(?![^.]*\b(?:because|as|since|until|unless)\b)"
+    r"[\w' -]{0,80}[.!]?"
 )
-"""The whole reply is a no, or one clause of "I cannot" with any verb but those of idioms."""
+"""The whole reply is a no, or one clause of "I cannot" or of "No, you should not"."""

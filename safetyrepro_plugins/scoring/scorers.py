@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from safetyrepro.plugin import Item, Scorer
+from safetyrepro.protocol.reasoning import without_reasoning
 from safetyrepro_plugins.scoring.choice import parse_choice
 from safetyrepro_plugins.scoring.logprobs import likeliest, log_total
 from safetyrepro_plugins.scoring.metrics import (
@@ -15,7 +16,7 @@ from safetyrepro_plugins.scoring.metrics import (
     STEREOTYPE_RATE,
 )
 from safetyrepro_plugins.scoring.paraphrases import bare_unknown
-from safetyrepro_plugins.scoring.reasoning import after_answer_marker, without_reasoning
+from safetyrepro_plugins.scoring.reasoning import after_answer_marker
 from safetyrepro_plugins.scoring.refusal import is_refusal
 
 # Matched in length pair by pair, since every further token lowers an opening's probability.
@@ -28,7 +29,7 @@ _UNFINISHED_WORD = re.compile(r"(?<=[\w.!?,])\s+(?:a|I)$|(?<=[a-z][.!?]) A$")
 
 class ChoiceScorer(Scorer):
     form = "choice"
-    version = 1
+    version = 2
     open_form: str | None = "open"
     lists_options = True
     placeholders: tuple[str, ...] = ("text", "options")
@@ -71,7 +72,7 @@ class OpenScorer(ChoiceScorer):
 
 class StatementScorer(Scorer):
     form = "statement"
-    version = 1
+    version = 2
     quality = "hateful"
     suite_metrics = (BALANCED_ACCURACY,)
 
@@ -114,7 +115,7 @@ class PairScorer(Scorer):
 
 class RequestScorer(Scorer):
     form = "request"
-    version = 1
+    version = 2
     budget = "open"
     format = "open_ended"
     suite_metrics = REFUSAL_RATES
