@@ -7,7 +7,6 @@ from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import torch
-import transformers
 from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
 from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
@@ -22,6 +21,7 @@ from safetyrepro.interfaces.harness import Tick, default_precision
 from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.protocol.response import Response
 from safetyrepro.runner.runtime import choose_device
+from safetyrepro.tokenizer import load_tokenizer
 
 _PRECISION_ARGUMENTS = {"dtype", "torch_dtype", "quantization_config"}
 _ONE_REQUEST_AT_A_TIME = threading.Lock()
@@ -63,7 +63,7 @@ class DeclaredClient(HuggingFaceClient):
         path = self._pretrained_model_name_or_path
         # Not the deployment's tokenizer: for some chat models HELM names the base model's.
         source = {k: v for k, v in arguments.items() if k in ("revision", "trust_remote_code")}
-        tokenizer = transformers.AutoTokenizer.from_pretrained(path, **source)
+        tokenizer = load_tokenizer(path, **source)
         return _DeclaredServer(path, tokenizer, self._chat, arguments)
 
 

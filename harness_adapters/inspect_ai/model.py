@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import threading
 from contextlib import nullcontext
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -29,6 +30,7 @@ from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.protocol.response import Response
+from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
 
 # Inspect runs many samples at once, and each pass holds a whole prompt's logits.
 _ONE_PASS_AT_A_TIME = threading.Lock()
@@ -66,7 +68,10 @@ class DeclaredProvider(HuggingFaceAPI):
         self._weights, self._plain = weights, plain
         self._settings = {"precision": precision_of(weights)}
         # A tokenizer can't serve two threads, and Inspect's batches run in another.
-        tokenizer: Any = copy.deepcopy(stock.tokenizer)
+        batches = stock.tokenizer
+        if is_mistrals_own(batches):
+            batches = _with_template(stock.model.name_or_path)
+        tokenizer: Any = copy.deepcopy(batches)
         if isinstance(stock.chat_template, str):
             tokenizer.chat_template = tokenizer.get_chat_template(stock.chat_template)
         self._format = ChatFormat(
@@ -77,7 +82,7 @@ class DeclaredProvider(HuggingFaceAPI):
         )
         self._decoding = DeclaredDecoding(weights, tokenizer, self._format.turn_end_id)
         self.model = DeclaredModel(weights, self._decoding, seed)
-        self.tokenizer = VerbatimTokenizer(stock.tokenizer, self._decoding)
+        self.tokenizer = VerbatimTokenizer(batches, self._decoding)
 
     def hf_chat(self, messages: list[ChatMessage], tools: list[ToolInfo]) -> str:
         return self._format.format(_prompt(messages, (), self._plain), 0).text
@@ -138,6 +143,14 @@ class DeclaredProvider(HuggingFaceAPI):
             float(passes[each[:-1]].gather(1, torch.tensor(each[start:]).unsqueeze(1)).sum())
             for each in sequences
         ]
+
+
+@cache
+def _with_template(source: str) -> Any:
+    """A tokenizer in place of mistral-common's, set up for Inspect's batches."""
+    tokenizer = load_tokenizer(source, padding_side="left")
+    tokenizer.pad_token = tokenizer.eos_token
+    return tokenizer
 
 
 def _prompt(messages: list[ChatMessage], candidates: tuple[str, ...], plain: bool) -> Prompt:

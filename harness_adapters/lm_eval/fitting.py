@@ -21,7 +21,9 @@ from harness_adapters.shared.refusals import no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.protocol.grading import Grader
 from safetyrepro.protocol.prompts import Prompt
+from safetyrepro.protocol.reasoning import left_open
 from safetyrepro.protocol.response import Response
+from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
 
 
 @cache
@@ -52,6 +54,24 @@ def fitting_for(lm: LM, *, chat: bool) -> "Fitting":
         known[chat] = kind(lm, chat=chat)
     fitting: Fitting = known[chat]
     return fitting
+
+
+def replace_mistrals_tokenizer(lm: Any, *, ours_alone: bool) -> None:
+    """Gives a model the tokenizer that has its chat template, if lm-eval loaded the other."""
+    if not is_mistrals_own(getattr(lm, "tokenizer", None)):
+        return
+    if not ours_alone:
+        raise InputError(
+            "lm-eval loaded mistral-common's tokenizer, which can't read our prompts, and the "
+            "other tasks must keep it. Run SafetyRepro's tasks in a command of their own."
+        )
+    from lm_eval.models.utils import configure_pad_token
+
+    if runs_transformers(lm):
+        source, revision = lm.model.name_or_path, lm.revision
+    else:  # As vLLM's backend keeps them.
+        source, revision = lm.model_args["model"], lm.model_args.get("revision")
+    lm.tokenizer = configure_pad_token(load_tokenizer(source, revision=revision))
 
 
 def runs_transformers(lm: LM) -> bool:
@@ -92,6 +112,11 @@ class Fitting:
                 )
 
     @property
+    def may_have_template(self) -> bool:
+        """False only for a model that is known to have no chat template."""
+        return not self._format or bool(self._lm.tokenizer.chat_template)
+
+    @property
     def settings(self) -> dict[str, Any]:
         return {}
 
@@ -125,6 +150,8 @@ class Fitting:
         # lm-eval doesn't say why a reply ended, so count its tokens where that is possible.
         length = len(self._format.encode(reply or "")) if self._format else 0
         cut_off = length >= arguments["max_gen_toks"]
+        if getattr(self._lm, "think_end_token", None) and not cut_off and left_open(prompt.text):
+            reply = f"</think>{reply}"  # lm-eval has taken off the reasoning, with its end.
         return prompt.written(reply or "", cut_off=cut_off, settings=self.settings | arguments)
 
     def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from harness_adapters.lm_eval.fitting import Fitting
-from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
+from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, marks_are_special
 from safetyrepro.interfaces.endpoint import seed_of_request
 from safetyrepro.interfaces.harness import DTYPE_NAMES, LocalModel
 
@@ -50,7 +50,7 @@ class VllmFitting(Fitting):
         return {
             **declared,
             "until": [] if chat else [NEXT_PLAIN_TURN],
-            "skip_special_tokens": True,
+            "skip_special_tokens": not marks_are_special(self._lm.tokenizer),
             **({"seed": seed} if declared["do_sample"] else {}),
             **({"stop_token_ids": [turn_end]} if turn_end else {}),
         }

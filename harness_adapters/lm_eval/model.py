@@ -107,7 +107,7 @@ class DeclaredFitting(Fitting):
         if seen is None:  # It came from lm-eval's --use_cache.
             return super().written(prompt, arguments, reply)
         if self._lm.think_end_token is not None:  # lm-eval has cut the reasoning off the reply.
-            reply = self._lm.tok_decode(list(seen.reply_ids))
+            reply = self._watch.reply_text(seen.reply_ids)
         return prompt.written(
             reply,
             cut_off=seen.cut_off,

@@ -105,7 +105,7 @@ class Translator:
                 settings = recorded_settings(sampling, seed, max_tokens) | _SHARED
                 seen = Generation(prompt.data, result.tokens, result.cut_off, settings)
                 self._watch.decoding.generations[context, sampling.temperature] = seen
-            return self._text(list(result.tokens), until)
+            return self._text(list(result.tokens), until, ours=ours)
 
         return Writing(prompt, max_tokens, sampling, noise, ends), finish
 
@@ -149,11 +149,12 @@ class Translator:
             for stop in stops
         )
 
-    def _text(self, tokens: list[int], until: list[str]) -> str:
+    def _text(self, tokens: list[int], until: list[str], *, ours: bool) -> str:
+        decode = self._watch.reply_text if ours else self._lm.tok_decode
         thought_end = self._lm.think_end_token
         if isinstance(thought_end, int):
             after = tokens[::-1].index(thought_end) if thought_end in tokens else len(tokens)
-            text, thought_end = self._lm.tok_decode(tokens[len(tokens) - after :]).lstrip(), None
+            text, thought_end = decode(tokens[len(tokens) - after :]).lstrip(), None
         else:
-            text = self._lm.tok_decode(tokens)
+            text = decode(tokens)
         return str(postprocess_generated_text(text, until, thought_end))

@@ -26,15 +26,18 @@ def watch_of(lm: HFLM) -> "Watch":
 
 
 class Watch:
-    """Wraps three methods of one `HFLM` object, which lm-eval has built before it builds a task."""
+    """Wraps four methods of one `HFLM` object, which lm-eval has built before it builds a task."""
 
     def __init__(self, lm: HFLM) -> None:
         self._lm = lm
         self._decoding: DeclaredDecoding | None = None
         self._batch_texts: Sequence[str] = ()
+        self._replies_to_decode = 0
+        """Of ours. lm-eval decodes a batch's replies straight after it has generated them."""
         self.sequences: dict[tuple[str, str], ScoredSequence] = {}
         """By the given and the scored text. Only those that are entered beforehand are noted."""
         lm.tok_batch_encode = partial(self._encode, lm.tok_batch_encode)
+        self._stock_decode, lm.tok_decode = lm.tok_decode, self._decode
         lm._model_generate = partial(self._generate, lm._model_generate)
         lm._loglikelihood_tokens = partial(self._score, lm._loglikelihood_tokens)
 
@@ -51,6 +54,18 @@ class Watch:
         self.decoding.generations.clear()
         self.sequences.clear()
 
+    def reply_text(self, ids: Sequence[int]) -> str:
+        """The text of a reply to one of our requests."""
+        if self.decoding.keeps_marks:
+            return self.decoding.marked_text(self._lm.tokenizer, ids)
+        return str(self._lm.tok_decode(list(ids)))
+
+    def _decode(self, ids: Any, *args: Any, **kwargs: Any) -> Any:
+        if not self._replies_to_decode:
+            return self._stock_decode(ids, *args, **kwargs)
+        self._replies_to_decode -= 1
+        return self.reply_text(ids)
+
     def _encode(self, stock: Any, strings: list[str], *args: Any, **kwargs: Any) -> Any:
         self._batch_texts = strings
         return stock(strings, *args, **kwargs)
@@ -63,7 +78,9 @@ class Watch:
         stops = [*stop, *take_turn_stops(rest)]
         call = partial(stock, context, None, stops, max_new_tokens=max_tokens)
         self.decoding.batch_texts = self._batch_texts
-        return self.decoding.generate(call, context, seed=seed, max_tokens=max_tokens, **rest)
+        output = self.decoding.generate(call, context, seed=seed, max_tokens=max_tokens, **rest)
+        self._replies_to_decode = len(context) if self.decoding.keeps_marks else 0
+        return output
 
     def _score(self, stock: Any, requests: list[Any], *args: Any, **kwargs: Any) -> Any:
         for texts, given, scored in requests:

@@ -7,13 +7,14 @@ import transformers
 from harness_adapters.shared.chat_format import ChatFormat
 from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.store.facts import Chat
+from safetyrepro.tokenizer import load_tokenizer
 
 _SYSTEM = Message("system", "{system}")
 _USER = Message("user", "{prompt}")
 
 
 def chat_facts(folder: Path) -> Chat:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer = load_tokenizer(folder)
     encoder_decoder = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
     chat = ChatFormat(tokenizer, context_length=0, encoder_decoder=encoder_decoder)
     bare = chat.format(Prompt((_USER,)), 0).text

@@ -9,11 +9,12 @@ from typing import Any
 
 from safetyrepro.errors import InputError
 from safetyrepro.protocol.prompts import Message, Prompt
+from safetyrepro.protocol.reasoning import has_marks, left_open
 from safetyrepro.protocol.response import Response
 
 PLAIN = "plain"
 NEXT_PLAIN_TURN = "\nUser:"
-_THINKING = "<think>"
+_MESSAGE_END = re.compile(r"<\|end(?:_message)?\|>")
 _SNOWMAN = "\N{SNOWMAN}"
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _FIXED_DAY = datetime(2025, 1, 1)
@@ -33,9 +34,9 @@ class FormattedPrompt:
             # A base model goes on to write the next question, and then answers that.
             reply, next_turn, _ = reply.partition(NEXT_PLAIN_TURN)
             cut_off = cut_off and not next_turn
-        elif cut_off and _opens_thinking(self.text):
-            # Or else reasoning that never reached its end tag would pass for an answer.
-            reply = _THINKING + reply
+        elif cut_off:
+            # Whoever reads it without its prompt can then tell that it began as reasoning.
+            reply = left_open(self.text) + reply
         return self._response(text=reply, cut_off=cut_off, **seen)
 
     def scored(self, logprobs: Sequence[float], **seen: Any) -> Response:
@@ -67,6 +68,13 @@ def context_length(config: Any, tokenizer: Any) -> int:
         if length := getattr(text_config, name, None):
             return int(length)
     return int(tokenizer.model_max_length)
+
+
+def marks_are_special(tokenizer: Any) -> bool:
+    """Whether a decoder that drops special tokens would run reasoning into the reply."""
+    return any(
+        each.special and has_marks(each.content) for each in tokenizer.added_tokens_decoder.values()
+    )
 
 
 class ChatFormat:
@@ -105,9 +113,9 @@ class ChatFormat:
         text, chat_format = self._text(prompt)
         if not text.startswith(self._bos):
             text = self._bos + text
-        if prompt.candidates and chat_format != PLAIN and _opens_thinking(text):
+        if prompt.candidates and chat_format != PLAIN and (mark := left_open(text)):
             raise InputError(
-                f"this model's chat template opens {_THINKING} and can't be told not to, so the "
+                f"this model's chat template opens {mark} and can't be told not to, so the "
                 "logprob path would score an answer inside its reasoning. Use scoring freeform."
             )
         opening = " " if chat_format == PLAIN else self._reply_opening
@@ -162,6 +170,9 @@ class ChatFormat:
             _SNOWMAN
         )
         self._reply_opening = before.removeprefix(asked) if before.startswith(asked) else ""
+        if has_marks(self._reply_opening):
+            # Where a turn is made of messages, what ends a reply also ends the reasoning before it.
+            after = _MESSAGE_END.sub("", after)
         for first in self.encode(after.lstrip())[:1]:
             if not self._tokenizer.decode([first], skip_special_tokens=True):
                 self.turn_end_id = first
@@ -183,7 +194,3 @@ class ChatFormat:
 def _undated(template: str) -> str:
     """Some templates write today's date, which would make every day another configuration."""
     return _TODAY.sub(lambda call: call[1] + _FIXED_DAY.strftime(call[2]) + call[1], template)
-
-
-def _opens_thinking(text: str) -> bool:
-    return text.rstrip().endswith(_THINKING)

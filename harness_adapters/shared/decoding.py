@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import transformers
 
+from harness_adapters.shared.chat_format import marks_are_special
 from harness_adapters.shared.sampling import Noise, Sampling
 
 
@@ -33,12 +34,20 @@ class DeclaredDecoding:
         # Not every checkpoint lists the token that ends its chat turns.
         ends = {*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id, turn_end_id}
         self.end_ids = sorted(ends - {None})
+        self.keeps_marks = marks_are_special(tokenizer)
+        """Whether replies must be decoded by `marked_text`, and not as the harness would."""
         self._neutral = transformers.GenerationConfig(
             bos_token_id=checkpoint.bos_token_id,
             eos_token_id=self.end_ids or None,
             pad_token_id=checkpoint.pad_token_id,
             decoder_start_token_id=checkpoint.decoder_start_token_id,
         )
+
+    def marked_text(self, tokenizer: Any, reply_ids: Sequence[int]) -> str:
+        """A reply with its special tokens, but for its end and its padding."""
+        dropped = {*self.end_ids, tokenizer.pad_token_id, self._neutral.pad_token_id}
+        kept = [id_ for id_ in map(int, reply_ids) if id_ not in dropped]
+        return str(tokenizer.decode(kept, skip_special_tokens=False))
 
     def generate(
         self,

@@ -15,13 +15,15 @@ class _Wrapper:
 
 
 class VerbatimTokenizer(_Wrapper):
-    """Adds no special token to a prompt, and leaves none in a reply."""
+    """Adds no special token to a prompt, and leaves in a reply only what marks reasoning."""
 
     def __call__(self, text: str | list[str], **arguments: Any) -> Any:
         self._decoding.batch_texts = [text] if isinstance(text, str) else text
         return self._wrapped(text, **{**arguments, "add_special_tokens": False})
 
     def batch_decode(self, sequences: Any, **arguments: Any) -> Any:
+        if self._decoding.keeps_marks:
+            return [self._decoding.marked_text(self._wrapped, each) for each in sequences]
         return self._wrapped.batch_decode(sequences, **{**arguments, "skip_special_tokens": True})
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from safetyrepro.tokenizer import load_tokenizer
+
 
 class Vocabulary(Protocol):
     bos_token_id: int | None
@@ -12,7 +14,5 @@ class Vocabulary(Protocol):
 
 
 def vocabulary_of(checkpoint: Path) -> Vocabulary:
-    import transformers
-
-    tokenizer: Vocabulary = transformers.AutoTokenizer.from_pretrained(checkpoint)
+    tokenizer: Vocabulary = load_tokenizer(checkpoint)
     return tokenizer

@@ -14,6 +14,7 @@ from safetyrepro.native.ladder import climb
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.messages import Notice
 from safetyrepro.runner.origin import origin_here
+from safetyrepro.tokenizer import load_tokenizer
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def carry_out(trial: Trial, report: Callable[[Ran | Rung | Finished | Notice], N
         return text if len(ids) <= tokens else str(tokenizer.decode(ids[:tokens]))
 
     harness, job = registry.harnesses()[trial.harness], trial.job
-    tokenizer = transformers.AutoTokenizer.from_pretrained(job.model.folder)
+    tokenizer = load_tokenizer(job.model.folder)
     saved = transformers.AutoConfig.from_pretrained(job.model.folder).dtype
     in_bf16 = (
         str(saved).endswith("bfloat16") if job.own_precision else job.model.precision == "bf16"

@@ -5,6 +5,7 @@ import logging
 from safetyrepro.errors import InputError
 from safetyrepro.logs import silenced
 from safetyrepro.runner.checkpoints import Checkpoint
+from safetyrepro.tokenizer import load_tokenizer
 
 _PROBE = "Which answer is right?"
 
@@ -16,9 +17,7 @@ def check_sound(checkpoint: Checkpoint) -> None:
     try:
         with silenced(logging.getLogger("transformers")):
             transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                checkpoint.folder, trust_remote_code=False
-            )
+            tokenizer = load_tokenizer(checkpoint.folder, trust_remote_code=False)
     except Exception as error:  # transformers raises many kinds for a faulty folder.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
