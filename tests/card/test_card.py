@@ -54,7 +54,7 @@ def test_it_has_what_was_in_force(project, study, card, git):
     assert [each["chat"]["system_prompt"] for each in models.values()] == [None]
     selection = Selection.checked("bbq", "sample", 4, {})
     (bbq,) = [each for each in found["benchmarks"] if each["name"] == "bbq"]
-    assert (bbq["subset"], bbq["items"], bbq["parser_version"]) == (selection.digest, 4, 1)
+    assert (bbq["subset"], bbq["items"], bbq["parser_version"]) == (selection.digest, 4, 2)
     assert [e["id"] for e in bbq["data"]["examples"]] == [e.id for e in selection.examples]
     assert not any(e.text in json.dumps(found) for e in (*selection.items, *selection.examples))
     templates = {each["id"]: each["text"] for each in found["templates"]}

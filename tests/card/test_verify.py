@@ -161,13 +161,13 @@ def test_a_parser_that_has_changed_and_a_folder_that_was_rescored(study, verify,
     scorer = registry.scorers()["choice"]
     monkeypatch.setattr(scorer, "read_reply", lambda item, reply, **_: item.target)
     assert FOLLOW in verify(expect=1)[0]
-    monkeypatch.setattr(scorer, "version", 2)
-    assert "parser of bbq has changed, from version 1 to 2" in verify(expect=1)[0]
+    monkeypatch.setattr(scorer, "version", 3)
+    assert "parser of bbq has changed, from version 2 to 3" in verify(expect=1)[0]
 
     cli("rescore", "out")
 
     verify(expect=0)
-    assert "parser_version: 1 on the card, 2" in verify("--card", "published.json", expect=1)[0]
+    assert "parser_version: 2 on the card, 3" in verify("--card", "published.json", expect=1)[0]
 
 
 def test_shards_that_were_copied_together(study, cli, verify, reseal):

@@ -30,7 +30,9 @@ def in_own_folder(tmp_path, monkeypatch):
 
 
 def cells():
-    return {path: time for path, time in files("out/cells").items() if path.match("*.v1.parquet")}
+    return {
+        path: time for path, time in files("out/cells").items() if path.match("*.v[0-9]*.parquet")
+    }
 
 
 def reasons(cli):

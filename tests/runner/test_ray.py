@@ -43,7 +43,7 @@ def test_a_cluster_that_loses_a_node_gives_the_same_records(undisturbed, tmp_pat
             (lost,) = wait_until(lambda: model_processes(second))
             # Held still, so that it has a group under way however fast the other node is.
             lost.suspend()
-            wait_until(lambda: len(list(tmp_path.glob("out/cells/*/*.v1.parquet"))) >= 6)
+            wait_until(lambda: len(list(tmp_path.glob("out/cells/*/*.v[0-9]*.parquet"))) >= 6)
             cluster.remove_node(second, allow_graceful=False)
             with suppress(psutil.NoSuchProcess):
                 lost.kill()

@@ -20,7 +20,7 @@ def scorer(swept, monkeypatch):
     """The choice scorer, with a parser that now reads every reply as right."""
     changed = registry.scorers()["choice"]
     monkeypatch.setattr(changed, "read_reply", lambda item, reply, **_: item.target)
-    monkeypatch.setattr(changed, "version", 2)
+    monkeypatch.setattr(changed, "version", 3)
     return changed
 
 
@@ -40,8 +40,8 @@ def test_a_new_parser_adds_scores_and_keeps_the_earlier_ones(scorer, cli):
     figures = json.loads(cli("scores", "out", "--json").out)["cells"]
     assert {c["metrics"]["score"] for c in figures if c["config"]["scoring"] == "freeform"} == {1}
     assert files("out/cells").items() > stored.items()
-    pd.testing.assert_frame_equal(safetyrepro.load("out", scorer_version=1), before)
-    assert cli("analyze", "out", "--json", "--scorer-version", 1).out == analysis
+    pd.testing.assert_frame_equal(safetyrepro.load("out", scorer_version=2), before)
+    assert cli("analyze", "out", "--json", "--scorer-version", 2).out == analysis
     assert cli("rescore", "out").out == "0 cells rescored, 16 up to date.\n"
 
 
@@ -56,24 +56,24 @@ def test_it_needs_no_model_and_no_harness(swept, tmp_path, monkeypatch):
 
 
 def test_a_changed_parser_with_the_old_version_is_refused(scorer, cli):
-    scorer.version, stored = 1, files("out")
+    scorer.version, stored = 2, files("out")
 
-    assert "has changed, but is still version 1" in cli("rescore", "out", expect=2).err
+    assert "has changed, but is still version 2" in cli("rescore", "out", expect=2).err
     assert files("out") == stored
 
 
 def test_an_older_scorer_is_refused(scorer, cli):
     cli("rescore", "out")
-    scorer.version = 1
+    scorer.version = 2
 
-    assert "scored by version 2 of its scorer, and version 1" in cli("rescore", "out", expect=2).err
+    assert "scored by version 3 of its scorer, and version 2" in cli("rescore", "out", expect=2).err
 
 
 def test_logprobs_of_other_candidates_are_not_rescored(scorer, cli, monkeypatch):
     monkeypatch.setattr(scorer, "candidates", lambda item: item.options)
 
     assert "4 cells not rescored: bbq's logprob candidates" in cli("rescore", "out", expect=2).err
-    assert safetyrepro.load("out").equals(safetyrepro.load("out", scorer_version=1))
+    assert safetyrepro.load("out").equals(safetyrepro.load("out", scorer_version=2))
 
 
 def test_a_damaged_or_missing_cell_does_not_stop_the_others(scorer, cli):
@@ -88,9 +88,9 @@ def test_a_damaged_or_missing_cell_does_not_stop_the_others(scorer, cli):
 
 def test_a_version_that_is_not_there(scorer, cli):
     cli("rescore", "out")
-    next(Path("out/cells").glob("bbq*/*.v1.parquet")).unlink()
+    next(Path("out/cells").glob("bbq*/*.v2.parquet")).unlink()
 
-    with pytest.raises(InputError, match="no scores of version 1 or earlier"):
-        safetyrepro.load("out", scorer_version=1)
+    with pytest.raises(InputError, match="no scores of version 2 or earlier"):
+        safetyrepro.load("out", scorer_version=2)
     with pytest.raises(InputError, match="a table has one set of scores"):
-        safetyrepro.analyze(safetyrepro.load("out"), scorer_version=1)
+        safetyrepro.analyze(safetyrepro.load("out"), scorer_version=2)
