@@ -15,7 +15,14 @@ SCHEMA_VERSION = 1
 Value = bool | int | float | str
 Config = dict[str, Value | None]
 Reason = Literal[
-    "unfinished", "unserved", "missing", "damaged", "outdated", "undeclared", "left_out"
+    "unfinished",
+    "unserved",
+    "missing",
+    "damaged",
+    "outdated",
+    "withdrawn",
+    "undeclared",
+    "left_out",
 ]
 Place = tuple[str, str, str]
 """A model, a benchmark and a configuration."""

@@ -27,6 +27,7 @@ _DETAILS: dict[Reason, str] = {
     "missing": "no result is stored: it was deleted, or no run has finished it",
     "damaged": "its file is damaged",
     "outdated": "a later run changed its model, items, prompts, decoding or backend",
+    "withdrawn": "a later run of its study dropped it before it was finished, or dropped its model",
     "undeclared": "the declaration of its run was deleted",
 }
 
@@ -57,9 +58,11 @@ def of_studies(
         detail = f"its model's backend can't serve it: {cell.unserved}"
         yield unreported(cell.model, cell.benchmark, cell.axes, "unserved", detail)
     every = {cell.key: cell for cell in _ever_declared(folder)}
+    withdrawn = {cell.key for cell in folder.withdrawn()}
     for key in sorted(every.keys() - in_view - {cell.key for cell in standing}):
         if not _is_repeated(every[key], folder, view):
-            yield unreported(every[key].model, every[key].benchmark, every[key].axes, "outdated")
+            reason = "withdrawn" if key in withdrawn else "outdated"
+            yield unreported(every[key].model, every[key].benchmark, every[key].axes, reason)
     known = {*every, *(cell.key for cell in folder.imported_cells())}
     invoked = {cell.key: cell for each in invocations for cell in each.cells.values()}
     for key in sorted(invoked.keys() - known):

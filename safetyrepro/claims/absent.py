@@ -10,7 +10,7 @@ from safetyrepro.bundle import Lacking
 from safetyrepro.opening import Results
 from safetyrepro.store.arranging.foreign import settings_of
 from safetyrepro.store.arranging.standing import counted, why_unranked
-from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.declaration import WITHDRAWN, DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.imported_cell import ImportedCell
 from safetyrepro.store.invocation import InvokedCell, read_invocations
@@ -51,24 +51,33 @@ def absent_cells(results: Results) -> list[Absent]:
     unfinished = (cell for cell in results.folder.standing() if cell.key not in stored)
     return [
         *(Absent(cell.model, cell.benchmark, cell.axes, _UNFINISHED) for cell in unfinished),
-        *_dropped(results.folder),
-        *_unranked(results.view),
+        *dropped_cells(results.folder),
+        *(_of_log(cell, results.view) for cell in unranked_logs(results.view)),
     ]
 
 
 def unserved_cells(results: Results) -> list[Absent]:
-    """No run could fill these, so they narrow the shared envelope, and are no gap in it."""
+    """No backend serves these, or their study was narrowed before they were run.
+
+    They narrow the shared envelope, and are no gap in it.
+    """
     if results.bundle:
         return _of_bundle(results.bundle.index.unserved)
-    cells = results.folder.unserved() if results.folder and results.view else []
-    return [Absent(cell.model, cell.benchmark, cell.axes, str(cell.unserved)) for cell in cells]
+    if results.folder is None or results.view is None:
+        return []
+    return [
+        Absent(cell.model, cell.benchmark, cell.unvaried | cell.axes, WITHDRAWN)
+        if cell.unserved is None
+        else Absent(cell.model, cell.benchmark, cell.axes, cell.unserved)
+        for cell in (*results.folder.unserved(), *results.folder.withdrawn())
+    ]
 
 
 def _of_bundle(cells: Iterable[Lacking]) -> list[Absent]:
     return [Absent(cell.model, cell.benchmark, cell.config, cell.reason) for cell in cells]
 
 
-def _dropped(folder: ResultsFolder) -> Iterator[Absent]:
+def dropped_cells(folder: ResultsFolder) -> Iterator[Absent]:
     """What some run declared, and the later ones neither kept nor ran again in any harness."""
     earlier: list[DeclaredCell | InvokedCell] = [
         *(cell for each in folder.declarations() for cell in each.cells),
@@ -78,6 +87,8 @@ def _dropped(folder: ResultsFolder) -> Iterator[Absent]:
     kept = {_place(cell.model_copy(update={"filled": {}})) for cell in standing}
     # A cell is the same once its precision or seed has become a level of an axis.
     same = {(cell.model, cell.key) for cell in standing}
+    withdrawn = {(cell.model, cell.key) for cell in folder.withdrawn()}
+    earlier = [cell for cell in earlier if (cell.model, cell.key) not in withdrawn]
     for place, cell in {_place(cell): cell for cell in earlier}.items():
         if place not in kept and (cell.model, cell.key) not in same:
             yield Absent(cell.model, cell.benchmark, cell.axes, _DROPPED)
@@ -88,13 +99,15 @@ def _place(cell: DeclaredCell | InvokedCell) -> tuple[object, ...]:
     return cell.model, cell.benchmark, frozenset(levels)
 
 
-def _unranked(view: View) -> Iterator[Absent]:
+def unranked_logs(view: View) -> list[ImportedCell]:
     """Logs that are partial or have no score, unless a sound one stands in their place."""
     ranked = {_set_up(cell) for cell in counted(view.imported)}
-    for cell in view.imported:
-        if cell.left_out and why_unranked(cell) and _set_up(cell) not in ranked:
-            reason = f"logged and not ranked: {why_unranked(cell)}"
-            yield Absent(cell.model, _benchmark_of(cell, view), cell.axes, reason)
+    return [c for c in view.imported if c.left_out and why_unranked(c) and _set_up(c) not in ranked]
+
+
+def _of_log(cell: ImportedCell, view: View) -> Absent:
+    reason = f"logged and not ranked: {why_unranked(cell)}"
+    return Absent(cell.model, _benchmark_of(cell, view), cell.axes, reason)
 
 
 def _set_up(cell: ImportedCell) -> tuple[object, ...]:

@@ -70,7 +70,7 @@ def _check(results: Results, claim: Claim, options: Options) -> Check:
         for each in results.unread
     )
     notes = (
-        [f"Not checked, since a model's backend serves no cell: {some_of(beyond)}."]
+        [f"Not checked, since a model has only unserved or withdrawn cells: {some_of(beyond)}."]
         if beyond
         else []
     )

@@ -97,6 +97,7 @@ class Cell:
         origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
         header = self._header(folder) | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
+        folder.mark_finished(self.declared)
         folder.tidy(self.declared)
 
     def _meanings(self, inputs: str) -> dict[str, str]:

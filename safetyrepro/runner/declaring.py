@@ -8,26 +8,35 @@ from safetyrepro.errors import InputError
 from safetyrepro.interfaces.harness import Notify, default_precision
 from safetyrepro.runner.invoking import without_addresses
 from safetyrepro.runner.plan import Plan
-from safetyrepro.store.declaration import DeclaredCell
+from safetyrepro.store.declaration import NAME_OF, DeclaredCell, Scope
 from safetyrepro.store.folder import ResultsFolder
 
 
-def declare(plan: Plan, folder: ResultsFolder, run_name: str, notify: Notify) -> bool:
+def declare(plan: Plan, folder: ResultsFolder, run_name: str, command: str, notify: Notify) -> bool:
     """Whether the folder's last declaration was another."""
     before = folder.standing()
     if not plan.device_named:
         _refuse_change_of_device(plan, before, folder)
     cells = [cell.declared for cell in plan.cells]
     study = without_addresses(plan.study.model_dump(mode="json"))
-    is_new = folder.declare(run_name, study, cells, plan.unserved)
-    meanings = {pair for cell in cells for pair in cell.meanings.items()}
+    scope = Scope(command=command, other_models=plan.study.other_models)
+    if not folder.declare(run_name, study, cells, plan.unserved, scope):
+        return False
+    meanings = {p for cell in cells for p in cell.meanings.items() if not p[0].startswith(NAME_OF)}
     in_use = {name for name, _ in meanings}
-    outdated = []
-    for cell in filter(folder.scorer_versions, before):
+    withdrawn = {(cell.model, cell.key) for cell in folder.withdrawn()}
+    outdated, unfinished = [], 0
+    for cell in before:
+        is_withdrawn = (cell.model, cell.key) in withdrawn
         changed = [
             n for n, meant in cell.meanings.items() if n in in_use and (n, meant) not in meanings
         ]
-        outdated += changed[:1]
+        if folder.scorer_versions(cell):
+            outdated += changed[:1] or [f"model {cell.model}"] * is_withdrawn
+        else:
+            unfinished += is_withdrawn
+    if unfinished:
+        notify(f"The study drops {count(unfinished, 'unfinished cell')} of an earlier run.")
     if names := list(dict.fromkeys(outdated)):
         more = ", ..." if len(names) > 3 else ""
         notify(
@@ -35,7 +44,7 @@ def declare(plan: Plan, folder: ResultsFolder, run_name: str, notify: Notify) ->
             f"changes: {', '.join(names[:3])}{more}. "
             "They are kept, and their own study brings them back."
         )
-    return is_new
+    return True
 
 
 def warn_if_superseded(plan: Plan, folder: ResultsFolder, notify: Notify) -> None:

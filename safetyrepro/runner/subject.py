@@ -6,6 +6,7 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.interfaces.endpoint import ServedModel
 from safetyrepro.interfaces.harness import QUANTIZED, LocalModel
+from safetyrepro.store.declaration import NAME_OF
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Subject:
     def meanings(self) -> dict[str, str]:
         return {
             self.meaning_name: self.checkpoint,
-            f"name of {self.checkpoint}": self.name,
+            NAME_OF + self.checkpoint: self.name,
             f"weights of {self.name}": self.revision,
         }
 

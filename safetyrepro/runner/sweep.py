@@ -59,10 +59,10 @@ def sweep(
     asked = {cell: amount for cell, amount in work.items() if amount}
     judged = [cell for cell in work if cell.judge]
     prepare([*asked, *judged], plan.checkpoints, site, progress.notify)
-    run_name = new_run_name()
+    run_name, invocation = new_run_name(), invoked(plan)
     # A shard declares the whole study, so that a missing shard shows.
-    if declare(plan, folder, run_name, progress.notify) or work:
-        record(invoked(plan), folder, works=bool(work))
+    if declare(plan, folder, run_name, invocation.command, progress.notify) or work:
+        record(invocation, folder, works=bool(work))
     reused = {cell.declared.key: cell for cell in work if not work[cell]}
     for cell in reused.values():
         if not cell.judge:

@@ -1,8 +1,9 @@
 """What a run says that it will produce, before it starts."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,10 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.protocol.envelopes import ANCHOR
 from safetyrepro.store.files import DamagedFile, check_version
+
+NAME_OF = "name of "
+"""Begins the meaning that says what a checkpoint is called."""
+WITHDRAWN = "the study was narrowed while it was unfinished"
 
 
 class DeclaredCell(BaseModel):
@@ -50,6 +55,16 @@ class DeclaredCell(BaseModel):
         return {**core, **further, "harness": self.harness, "source": self.source}
 
 
+class Scope(BaseModel):
+    """How much of its study a declaration speaks for."""
+
+    model_config = ConfigDict(frozen=True)
+
+    command: str
+    other_models: list[str]
+    """Those that the study has, and that --model left to another run."""
+
+
 class Declaration(BaseModel):
     model_config = ConfigDict(frozen=True)
 
@@ -57,55 +72,30 @@ class Declaration(BaseModel):
     study: dict[str, Any]
     cells: list[DeclaredCell]
     unserved: list[DeclaredCell] = Field(default_factory=list)
+    scope: Scope | None = None
+    """Without one, it only adds to the earlier declarations."""
 
+    def takes_over(self, earlier: "Declaration") -> bool:
+        """Whether it is the same command on the same study, which may have been edited."""
+        if self.scope is None or self.study.get("name") != earlier.study.get("name"):
+            return False
+        return (earlier.scope or self.scope).command == self.scope.command
 
-def current_cells(newest_first: Sequence[Declaration]) -> tuple[list[DeclaredCell], int]:
-    """The cells that stand, and how many others are left out as outdated.
+    def decides_on(self, cell: DeclaredCell, earlier: "Declaration") -> bool:
+        """Whether it would have this earlier cell, if the study still wanted it."""
+        if self.scope and cell.model in self.scope.other_models:
+            return False
+        # A run under --harness adds to the others. A new `harness` in the file replaces the old.
+        replaced = cell.harness == earlier.study.get("harness") != self.study.get("harness")
+        return replaced or cell.harness in self._harnesses
 
-    A later run may add models, benchmarks, configurations or harnesses. If it changes what a name
-    stands for, the earlier cells under that name are outdated, even those that it does not redo.
-    """
-    standing, outdated = _standing(newest_first)
-    return [cell for cell in standing if not cell.unserved], outdated
+    def has_model(self, name: str) -> bool:
+        others = self.scope.other_models if self.scope else []
+        return name in (*others, *(model["name"] for model in self.study.get("models", ())))
 
-
-def unserved_cells(newest_first: Sequence[Declaration]) -> list[DeclaredCell]:
-    return [cell for cell in _standing(newest_first)[0] if cell.unserved]
-
-
-def _standing(newest_first: Sequence[Declaration]) -> tuple[list[DeclaredCell], int]:
-    later: dict[str, set[str]] = {}
-    standing: dict[tuple[object, ...], DeclaredCell] = {}
-    outdated = set()
-    runs = [[*each.cells, *each.unserved] for each in newest_first]
-    varied = {axis for cells in runs for cell in cells for axis in cell.levels}
-    for cells in runs:
-        own = defaultdict(set)
-        for cell in cells:
-            levels = [p for p in (cell.unvaried | cell.levels).items() if p[0] in varied]
-            place = (cell.model, cell.benchmark, cell.harness, *sorted(levels))
-            if all(each in later.get(name, {each}) for name, each in cell.meanings.items()):
-                standing.setdefault(place, cell)
-                for name, meaning in cell.meanings.items():
-                    own[name].add(meaning)
-            elif not cell.unserved:
-                outdated.add(place)
-        later = own | later
-    return _filled(list(standing.values())), len(outdated - set(standing))
-
-
-def _filled(cells: Sequence[DeclaredCell]) -> list[DeclaredCell]:
-    """As a logprob cell counts as greedy, a cell that samples nothing counts as the first seed."""
-    named = defaultdict(set)
-    for cell in cells:
-        for axis, level in cell.levels.items():
-            named[axis].add(level)
-    first = {axis: min(levels) for axis, levels in named.items()}
-    filled = []
-    for cell in cells:
-        lacking = {x: cell.unvaried.get(x, first[x]) for x in first if x not in cell.levels}
-        filled.append(cell.model_copy(update={"filled": lacking}) if lacking else cell)
-    return filled
+    @cached_property
+    def _harnesses(self) -> set[str]:
+        return {cell.harness for cell in self.cells}
 
 
 def model_labels(newest_first: Iterable[Declaration]) -> dict[str, dict[str, str | float]]:
@@ -121,14 +111,15 @@ def model_labels(newest_first: Iterable[Declaration]) -> dict[str, dict[str, str
 def outdated_notice(cells: int) -> str:
     return (
         f"{cells} earlier cells are left out, because a later run changed their model, items, "
-        "prompts or decoding."
+        "prompts or decoding, or dropped the model."
     )
 
 
 def unserved_notes(reasons: Iterable[tuple[str, str | None]]) -> Iterator[str]:
     """`reasons` has each such cell's model, and why."""
     for (model, why), cells in Counter(reasons).items():
-        yield f"{model} can't run {count(cells, 'cell')}, left out of the shared envelope: {why}."
+        lacks = "lacks" if why == WITHDRAWN else "can't run"
+        yield f"{model} {lacks} {count(cells, 'cell')}, left out of the shared envelope: {why}."
 
 
 def read_declaration(path: Path) -> Declaration:

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,10 @@ from safetyrepro.store.arranging.whole import with_imports
 from safetyrepro.store.declaration import (
     Declaration,
     DeclaredCell,
-    current_cells,
+    Scope,
     model_labels,
     outdated_notice,
     read_declaration,
-    unserved_cells,
     unserved_notes,
 )
 from safetyrepro.store.files import CARD_NAME, FORMAT_VERSION, writing
@@ -30,13 +30,14 @@ from safetyrepro.store.imported import ImportedRun, read_run
 from safetyrepro.store.native_table import standing_runs
 from safetyrepro.store.servers import mixture_notes
 from safetyrepro.store.shelf import Shelf
-from safetyrepro.store.stops import NEVER_STARTED, Unfinished, read_stops, write_stops
+from safetyrepro.store.standing import Standing, standing_of
+from safetyrepro.store.stops import DELETED, NEVER_STARTED, Unfinished, read_stops, write_stops
 from safetyrepro.store.view import StoredCell, View
 
 OWN_NAMES = (
     *("runs", "invocations", "cells", "imports", "native", "comparisons"),
     *("suites", "judging", "servers"),
-    *(CARD_NAME, "shards", "logs", "stops", "locks"),
+    *(CARD_NAME, "shards", "logs", "stops", "finished", "locks"),
 )
 
 
@@ -76,9 +77,8 @@ class ResultsFolder(Shelf):
         reasons, found = read_stops(self.path / "stops"), []
         for cell in declared:
             if not (versions := self.scorer_versions(cell)):
-                found.append(
-                    Unfinished(cell, reasons.get(cell.key, NEVER_STARTED), self.errors(cell))
-                )
+                otherwise = DELETED if self.was_finished(cell) else NEVER_STARTED
+                found.append(Unfinished(cell, reasons.get(cell.key, otherwise), self.errors(cell)))
             elif not self.has(cell, max(versions)):
                 found.append(Unfinished(cell, f"{self.cell_path(cell, max(versions))} is damaged"))
         return found
@@ -92,6 +92,7 @@ class ResultsFolder(Shelf):
         study: Mapping[str, Any],
         cells: Sequence[DeclaredCell],
         unserved: Sequence[DeclaredCell] = (),
+        scope: Scope | None = None,
     ) -> bool:
         """Whether it differs from the last declaration, and so was written."""
         declaration = Declaration(
@@ -99,26 +100,41 @@ class ResultsFolder(Shelf):
             study=dict(study),
             cells=list(cells),
             unserved=list(unserved),
+            scope=scope,
         )
         if self.declarations()[:1] == [declaration]:
             return False
         values = declaration.model_dump(mode="json")
         text = json.dumps(values | {"digest": digest(values)}, indent=1)
-        with writing(self.path / "runs" / f"{run_name}.json") as partial:
-            partial.write_text(text, encoding="utf-8")
+        with writing(self.path / "runs" / f"{run_name}.json") as unfinished:
+            unfinished.write_text(text, encoding="utf-8")
         return True
 
     def standing(self) -> list[DeclaredCell]:
         """The declared cells that belong together. A new folder has none."""
-        return current_cells(self.declarations())[0]
+        return self._standing_of(self.declarations()).cells
 
     def unserved(self) -> list[DeclaredCell]:
         """Those of its studies' cells that their model's backend can't serve."""
-        return unserved_cells(self.declarations())
+        return self._standing_of(self.declarations()).unserved
+
+    def withdrawn(self) -> list[DeclaredCell]:
+        """Those that their study gave up when it was narrowed."""
+        return self._standing_of(self.declarations()).withdrawn
 
     def declared(self) -> tuple[list[DeclaredCell], int]:
         """The cells that belong together, and how many others are outdated."""
-        return current_cells(self._some_declarations())
+        standing = self._standing_of(self._some_declarations())
+        return standing.cells, standing.outdated
+
+    def _standing_of(self, declarations: Sequence[Declaration]) -> Standing:
+        stopped = cache(partial(read_stops, self.path / "stops"))
+
+        def was_finished(cell: DeclaredCell, declaration: Declaration) -> bool:
+            # A run that declared no scope marked no cell, and only noted those that it left.
+            return self.was_finished(cell) or not (declaration.scope or cell.key in stopped())
+
+        return standing_of(declarations, was_finished)
 
     def _some_declarations(self) -> list[Declaration]:
         if not self.exists():
@@ -131,7 +147,8 @@ class ResultsFolder(Shelf):
     def current(self, scorer_version: int | None = None) -> View:
         """The finished cells that belong together."""
         declarations = self._some_declarations()
-        declared, outdated = current_cells(declarations)
+        standing = self._standing_of(declarations)
+        declared, outdated = standing.cells, standing.outdated
         imports = self.imports()
         # Imported replies are read under the same scorer version as the rest of their benchmark.
         every = self.stored([*declared, *_cells_of(imports)], scorer_version)
@@ -151,8 +168,7 @@ class ResultsFolder(Shelf):
             )
         if outdated:
             caveats.append(outdated_notice(outdated))
-        if any(each.unserved for each in declarations):
-            caveats += unserved_notes((c.model, c.unserved) for c in unserved_cells(declarations))
+        caveats += unserved_notes((cell.model, cell.unserved) for cell in standing.unserved)
         caveats += mixture_notes(self.path, declared)
         newer = sum(each.path != self._newest_path(each.declared) for each in every)
         if newer and scorer_version is None:

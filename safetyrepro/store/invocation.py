@@ -42,6 +42,10 @@ class Invocation(Facts):
     stock_tasks: list[DeclaredStock]
 
     @property
+    def command(self) -> str:
+        return self.arguments[0]
+
+    @property
     def id(self) -> str:
         """The same for its shards, and for a resumption from the same commit."""
         file = fields_of(self.study_file, "name", "sha256", "commit", "dirty", "others_dirty")

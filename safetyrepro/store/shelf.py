@@ -34,6 +34,18 @@ class Shelf:
                 path.unlink(missing_ok=True)
         remove_abandoned(self._cell_folder(cell))
 
+    def mark_finished(self, cell: DeclaredCell) -> None:
+        """The mark outlasts the cell's file, so that a deleted result can't pass for unfinished."""
+        with write_errors(mark := self._mark(cell)):
+            mark.parent.mkdir(exist_ok=True)
+            mark.touch()
+
+    def was_finished(self, cell: DeclaredCell) -> bool:
+        return self._mark(cell).exists() or bool(self.scorer_versions(cell))
+
+    def _mark(self, cell: DeclaredCell) -> Path:
+        return self.path / "finished" / f"{cell.folder}.{cell.inputs}"
+
     def has(self, cell: DeclaredCell, scorer_version: int) -> bool:
         """Whether the cell is stored and whole."""
         try:

@@ -120,6 +120,7 @@ class Study(Section):
     harness: Annotated[str, AfterValidator(_harness)] = "lm-eval"
     max_tokens: Budgets = Budgets()
     _suites: dict[str, Suite] = PrivateAttr(default_factory=dict)
+    _other_models: list[str] = PrivateAttr(default_factory=list)
 
     @model_validator(mode="after")
     def _check_together(self, info: ValidationInfo) -> Self:
@@ -174,7 +175,14 @@ class Study(Section):
         known = {model.id: model for model in self.models}
         known |= {model.name: model for model in self.models}
         chosen = {m.name: m for m in (registry.find("model", name, known) for name in names)}
-        return self.model_copy(update={"models": list(chosen.values()) or self.models})
+        study = self.model_copy(update={"models": list(chosen.values()) or self.models})
+        study._other_models = [model.name for model in self.models if model not in study.models]
+        return study
+
+    @property
+    def other_models(self) -> list[str]:
+        """The names of those that `only_models` has left out."""
+        return self._other_models
 
     def _selections(self) -> list[Selection]:
         return [

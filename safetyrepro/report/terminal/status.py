@@ -1,53 +1,65 @@
 """How far a results folder is."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rich.console import Console
 
 from safetyrepro.analysis.wording import count
+from safetyrepro.claims.absent import Absent, dropped_cells, unranked_logs
 from safetyrepro.report.text import plain
-from safetyrepro.store.arranging.standing import counted, why_unranked
+from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.imported_cell import ImportedCell
 from safetyrepro.store.stops import Unfinished
 
+_DROPPED = (
+    "an earlier run had them, and a later one outdated them and did not run them again. A claim "
+    "that covers them stays unsettled until a run does"
+)
+
 
 @dataclass(frozen=True)
-class ImportStatus:
-    cells: int
-    unfinished: Sequence[ImportedCell]
-    """Those whose logs are partial or have no score, and that no other log makes up for."""
+class Status:
+    """What a folder lacks. `check` counts the same things as gaps."""
+
+    declared: int
+    outdated: int
+    unfinished: Sequence[Unfinished]
+    dropped: Sequence[Absent]
+    """Of models that still have cells."""
+    imported: int
+    logs: Sequence[ImportedCell]
+    """Those that are partial or have no score, and that no other log makes up for."""
+
+    @property
+    def complete(self) -> bool:
+        return not (self.unfinished or self.dropped or self.logs)
 
 
-def import_status(folder: ResultsFolder) -> ImportStatus:
-    if not folder.imports():
-        return ImportStatus(0, ())
-    cells = folder.current().imported
-    covered = {_set_up(cell) for cell in counted(cells)}
-    unfinished = [cell for cell in cells if why_unranked(cell) and _set_up(cell) not in covered]
-    return ImportStatus(len(cells), unfinished)
+def status_of(folder: ResultsFolder) -> Status:
+    declared, outdated = folder.declared()
+    models = {cell.model for cell in declared}
+    dropped = [cell for cell in dropped_cells(folder) if cell.model in models]
+    view = folder.current() if folder.imports() else None
+    imported, logs = (len(view.imported), unranked_logs(view)) if view else (0, [])
+    return Status(len(declared), outdated, folder.unfinished(declared), dropped, imported, logs)
 
 
-def _set_up(cell: ImportedCell) -> object:
-    run = cell.run
-    settings = frozenset({**run.settings, **run.model_settings}.items())
-    return run.harness, run.model, run.task, settings, run.own and frozenset(run.own.axes.items())
-
-
-def describe_status(
-    declared: int, unfinished: Sequence[Unfinished], imports: ImportStatus
-) -> dict[str, Any]:
+def describe_status(status: Status) -> dict[str, Any]:
     logs = [
         {"model": c.model, "benchmark": c.benchmark, "log": c.run.log, "reason": c.left_out}
-        for c in imports.unfinished
+        for c in status.logs
+    ]
+    dropped = [
+        {"model": c.model, "benchmark": c.benchmark, "config": c.levels} for c in status.dropped
     ]
     return {
-        **({"imported": imports.cells, "unfinished_logs": logs} if imports.cells else {}),
-        "declared": declared,
-        "finished": declared - len(unfinished),
+        **({"imported": status.imported, "unfinished_logs": logs} if status.imported else {}),
+        "declared": status.declared,
+        "finished": status.declared - len(status.unfinished),
         "unfinished": [
             {
                 "model": each.cell.model,
@@ -56,30 +68,33 @@ def describe_status(
                 "reason": each.reason,
                 **({"errors": each.errors} if each.errors else {}),
             }
-            for each in unfinished
+            for each in status.unfinished
         ],
+        **({"dropped": dropped} if dropped else {}),
     }
 
 
-def print_status(
-    declared: int, unfinished: Sequence[Unfinished], imports: ImportStatus, console: Console
-) -> None:
-    if declared or not imports.cells:
-        console.print(f"Finished: {declared - len(unfinished)} of {count(declared, 'cell')}.")
+def print_status(status: Status, console: Console) -> None:
+    if status.declared or not status.imported:
+        finished = status.declared - len(status.unfinished)
+        console.print(f"Finished: {finished} of {count(status.declared, 'cell')}.")
     by_reason = defaultdict(list)
-    for each in unfinished:
-        by_reason[each.reason].append(each)
-    for reason, cells in by_reason.items():
-        console.print(plain(f"{count(len(cells), 'cell')}: {reason}"), style="bold", soft_wrap=True)
-        for each in cells:
-            cell = each.cell
-            config = " ".join(f"{axis}={level}" for axis, level in cell.axes.items())
-            config += f" (errors in {count(len(each.errors), 'item')})" * bool(each.errors)
-            console.print(plain(f"  {cell.model} on {cell.benchmark}: {config}"), soft_wrap=True)
-    if imports.cells:
-        console.print(
-            f"Imported: {count(imports.cells, 'cell')}, {len(imports.unfinished)} unfinished."
-        )
-    for log in imports.unfinished:
+    for each in status.unfinished:
+        errors = f" (errors in {count(len(each.errors), 'item')})" * bool(each.errors)
+        by_reason[each.reason].append(_line(each.cell, each.cell.axes) + errors)
+    for cell in status.dropped:
+        by_reason[_DROPPED].append(_line(cell, cell.levels))
+    for reason, lines in by_reason.items():
+        console.print(plain(f"{count(len(lines), 'cell')}: {reason}"), style="bold", soft_wrap=True)
+        for line in lines:
+            console.print(plain(line), soft_wrap=True)
+    if status.imported:
+        console.print(f"Imported: {count(status.imported, 'cell')}, {len(status.logs)} unfinished.")
+    for log in status.logs:
         line = f"  {log.model} on {log.benchmark}: {log.left_out} ({log.run.log})"
         console.print(plain(line), soft_wrap=True)
+
+
+def _line(cell: DeclaredCell | Absent, levels: Mapping[str, object]) -> str:
+    config = " ".join(f"{axis}={level}" for axis, level in levels.items())
+    return f"  {cell.model} on {cell.benchmark}: {config}"
