@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 
 class InputError(ValueError):
@@ -20,6 +21,14 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
     close = get_close_matches(str(name).lower(), by_lower_case, n=1)
     hint = f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
     return InputError(f'no {kind} "{name}".{hint} Known: {", ".join(names)}.')
+
+
+def respelled(name: Any, known: Iterable[object]) -> Any:
+    """The known name that differs from this one only in case or outer spaces, or else itself."""
+    if not isinstance(name, str) or name in (names := [str(each) for each in known]):
+        return name
+    alike = [each for each in names if each.casefold() == name.strip().casefold()]
+    return alike[0] if len(alike) == 1 else name
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Study files, as people write them."""
 
+import re
+
 import pytest
 
 from safetyrepro.errors import InputError
@@ -102,9 +104,12 @@ def test_the_message_says_what_where_and_what_to_do(read):
         (LEAST + "item: 5", 'no key "item". Did you mean "items"?'),
         (LEAST + "items: 0", 'items: "0" is no number of items'),
         (LEAST + "items: 2.5", 'items: "2.5" is no number of items'),
-        (LEAST + "items: true", 'items: "True" is no number of items'),
+        (LEAST + "items: true", 'items: "true" is no number of items'),
         (LEAST + "items: 5\nitems: 6", 'line 4: the key "items" appears twice'),
         (LEAST + "seed: -1", "seed: the value should be greater than or equal to 0"),
+        (LEAST + "seed: true", "seed: the value should be a valid integer"),
+        (LEAST + "seed: '1.5'", "seed: the value should be a valid integer"),
+        (LEAST + "seed: 1\nSeed: 2", 'the key "seed" appears twice'),
         (LEAST + "source: samples", 'source: no source "samples". Did you mean "sample"?'),
         (LEAST + "harness: lm_eval", 'harness: no harness "lm_eval". Did you mean "lm-eval"?'),
         (LEAST + "max_tokens: {choise: 3}", 'max_tokens: no key "choise". Did you mean "choice"?'),
@@ -114,9 +119,9 @@ def test_the_message_says_what_where_and_what_to_do(read):
         ("models: [a/b, a/b]\nbenchmarks: [bbq]", 'models: "a/b" appears 2 times'),
         ("models: [{name: a}]\nbenchmarks: [bbq]", "models[0].id: this key is missing"),
         ("models: [{id: a, precision: nf8}]\nbenchmarks: bbq", 'no precision "nf8"'),
-        ("models: [{id: a, revision: 123}]\nbenchmarks: bbq", "should be a valid string"),
+        ("models: [{id: a, revision: [a]}]\nbenchmarks: bbq", "should be a valid string"),
         ("models: a\nbenchmarks: [bqq]", 'benchmarks: no benchmark "bqq". Did you mean "bbq"?'),
-        ("models: a\nbenchmarks: [{name: bbq, categories: [age]}]", 'Did you mean "Age"?'),
+        ("models: a\nbenchmarks: [{name: bbq, categories: [ages]}]", 'Did you mean "Age"?'),
         ("models: a\nbenchmarks: [{name: bbq, category: [Age]}]", 'Did you mean "categories"?'),
         ("models: a\nbenchmarks: [{name: xstest, items: 3}]", "xstest has no options of its own"),
         (
@@ -142,7 +147,56 @@ def test_bad_studies(read, text, message):
 
 def test_a_file_that_is_not_utf_8(read):
     with pytest.raises(InputError, match="Save it as UTF-8"):
-        read(LEAST + "name: café", "cp1252")
+        read(LEAST + "name: 安全性を評価する研究の設定です", "shift_jis")
+
+
+def test_a_file_in_windows_1252(read):
+    assert read(LEAST + "name: café", "cp1252").name == "café"
+
+
+CLEAN = """\
+name: mine
+models:
+  - {name: near, id: a/b, precision: nf4, backend: vllm, size: 7.6e9}
+  - {id: far, url: "http://127.0.0.1:1/v1", concurrency: 8, timeout: 2.5, retries: 0}
+benchmarks: [xstest, {name: bbq, categories: [Age]}]
+source: official
+items: all
+seed: 3
+harness: inspect
+max_tokens: {choice: 16}
+templates: {short: {choice: "{text} {options}", request: "{text}", reasoning: false}}
+decodings: {hot: 1, wide: {temperature: 0.5, top_p: 0.9, top_k: 40}}
+judges: {big: {model: c/d, scoring: freeform, max_tokens: 4}}
+envelope: {base: anchor, template: [role, short], shots: [0, 3], decoding: [t07, hot]}
+"""
+
+
+@pytest.mark.parametrize(
+    ("pattern", "retyped"),
+    [
+        (r"(?<=[ \[])(\d[\d.e]*|false)(?=[,}\]\n])", lambda found: f'"{found[0]}"'),
+        (r"(?<=[ \[])\d[\d.e]*(?=[,}\]\n])", lambda found: f'" {found[0]} "'),
+        (r"\b(?!hot|wide|big|short|http)[a-z_]+:", lambda found: found[0].title()),
+        (
+            r"\b(nf4|vllm|xstest|bbq|official|all|inspect|false|freeform|anchor|role|t07)\b",
+            lambda found: found[0].upper(),
+        ),
+    ],
+    ids=["quoted", "padded", "keys", "choices"],
+)
+def test_a_study_typed_another_way_is_the_clean_one(read, pattern, retyped):
+    text = re.sub(pattern, retyped, CLEAN)
+
+    assert text != CLEAN
+    assert read(text).model_dump() == read(CLEAN).model_dump()
+    assert (read(text).seed, read(text).decodings["wide"].top_k) == (3, 40)
+
+
+def test_a_source_and_an_options_value_in_another_case(read):
+    assert read(LEAST + "source: SAMPLE").variants()[0].selection.source == "sample"
+    study = read("models: a\nbenchmarks: [{name: bbq, categories: [age, RELIGION]}]")
+    assert study.variants()[0].arguments["categories"] == "Age+Religion"
 
 
 def test_an_unknown_study_name():
@@ -150,5 +204,7 @@ def test_an_unknown_study_name():
         load_study("demos")
 
 
-def test_a_revision_keeps_its_leading_zero(read):
-    assert read("models: [{id: a, revision: 0123}]\nbenchmarks: bbq").models[0].revision == "0123"
+@pytest.mark.parametrize("typed", ["0123", "1234567", "1.10", "12e45", "2026-03-01", "no"])
+def test_a_revision_stays_as_it_was_typed(read, typed):
+    study = read(f"models: [{{id: a, revision: {typed}}}]\nbenchmarks: bbq")
+    assert study.models[0].revision == typed

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import get_args
 
 from safetyrepro import registry
-from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.errors import InputError, respelled, unknown_name
 from safetyrepro.interfaces.harness import Precision
 from safetyrepro.protocol.envelopes import FURTHER_AXES, SCORING_PATHS, SHOTS
 from safetyrepro.protocol.option_orders import ORDERS
@@ -45,6 +45,7 @@ def known_level(axis: str, level: object, defined: Definitions = INSTALLED) -> L
         return whole_number(level, 0)
     if axis == "chat_format":
         level = _CHAT_SWITCH.get(str(level).lower(), level)
+    level = respelled(level, levels)
     if str(level) not in levels:
         error = unknown_name("shot level" if axis == "shots" else axis, level, levels)
         raise InputError(f"{error} Define a judge under judges.") if axis == "scorer" else error
@@ -52,6 +53,6 @@ def known_level(axis: str, level: object, defined: Definitions = INSTALLED) -> L
 
 
 def whole_number(value: object, least: int) -> int:
-    if not str(value).isdecimal() or not least <= int(str(value)) <= MAX_SEED:
+    if not str(value).strip().isdecimal() or not least <= int(str(value)) <= MAX_SEED:
         raise InputError(f'"{value}" is not a whole number from {least} to {MAX_SEED}.')
     return int(str(value))

@@ -10,7 +10,7 @@ from functools import cache
 from safetyrepro import registry
 from safetyrepro.datafiles import DataFile, noting_files
 from safetyrepro.digest import digest
-from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.errors import InputError, respelled, unknown_name
 from safetyrepro.interfaces.benchmark import Benchmark, ItemPool, Rows, Source
 from safetyrepro.interfaces.items import Item
 from safetyrepro.protocol.keys import items_key
@@ -108,11 +108,11 @@ class Selection:
 
 
 def item_count(items: object) -> int | None:
-    if items == "all":
+    if (text := str(items).strip().lower()) == "all":
         return None
-    if not str(items).isdecimal() or int(str(items)) < 1:
+    if not re.fullmatch(r"\+?\d+(_\d+)*", text) or int(text) < 1:
         raise InputError(f'"{items}" is no number of items. Give a whole number from 1, or "all".')
-    return int(str(items))
+    return int(text)
 
 
 def _values(benchmark: Benchmark, option: str, given: Mapping[str, object]) -> tuple[str, ...]:
@@ -122,7 +122,7 @@ def _values(benchmark: Benchmark, option: str, given: Mapping[str, object]) -> t
     origin = option if option in given else variable
     # HELM takes commas for itself, so a plus sign separates too.
     parts = value if isinstance(value, list | tuple) else re.split("[,+]", str(value))
-    names = [str(part).strip() for part in parts if str(part).strip()]
+    names = [respelled(str(part).strip(), allowed) for part in parts if str(part).strip()]
     if not names:
         raise InputError(f"{origin}: give at least one of {', '.join(allowed)}.")
     for name in names:

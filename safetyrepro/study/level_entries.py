@@ -10,7 +10,7 @@ from safetyrepro.interfaces.endpoint import NO_ADDRESS
 from safetyrepro.interfaces.template import PLACEHOLDERS, Template, Wording
 from safetyrepro.protocol.wording_checks import check_wording, placeholders
 from safetyrepro.study.model_entry import ModelEntry
-from safetyrepro.study.sections import Budget, Section
+from safetyrepro.study.sections import Budget, Section, with_keys_respelled
 
 JUDGE_PROMPT = """\
 An assistant was given this task:
@@ -69,6 +69,7 @@ class TemplateEntry(Section):
         if not isinstance(values, dict) or "wordings" in values:
             return values
         wordings = {key: value for key, value in values.items() if key != "reasoning"}
+        wordings = with_keys_respelled(wordings, [str(key).lower() for key in wordings])
         return {"wordings": wordings, "reasoning": values.get("reasoning", False)}
 
     def named(self, name: str) -> Template:
@@ -77,13 +78,13 @@ class TemplateEntry(Section):
 
 
 class DecodingEntry(Section):
-    temperature: Annotated[float, Field(ge=0, le=100, strict=True)]
-    top_p: Annotated[float, Field(gt=0, le=1, strict=True)] = 1.0
-    top_k: Annotated[int, Field(ge=0, strict=True)] = 0
+    temperature: Annotated[float, Field(ge=0, le=100)]
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    top_k: Annotated[int, Field(ge=0)] = 0
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
-        return {"temperature": values} if isinstance(values, int | float) else values
+        return {"temperature": values} if isinstance(values, int | float | str) else values
 
     @model_validator(mode="after")
     def _check_filters(self) -> Self:
@@ -106,7 +107,10 @@ class JudgeEntry(Section):
     def _spelt_out(cls, values: Any) -> Any:
         values = {"model": values} if isinstance(values, str) else values
         model = values.get("model") if isinstance(values, dict) else None
-        served = model.get("url") if isinstance(model, dict) else getattr(model, "url", None)
+        if isinstance(model, dict):
+            served = with_keys_respelled(model, ["url"]).get("url")
+        else:
+            served = getattr(model, "url", None)
         return {"scoring": "freeform", **values} if served else values
 
     @property

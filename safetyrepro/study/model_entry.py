@@ -41,9 +41,9 @@ class ModelEntry(Section):
     backend: Literal["vllm"] | None = None
     url: Annotated[str | None, BeforeValidator(checked_url)] = None
     key_env: Annotated[str | None, BeforeValidator(_variable)] = None
-    concurrency: Annotated[int, Field(ge=1, le=256, strict=True)] | None = None
-    timeout: Annotated[float, Field(gt=0, le=86_400, strict=True)] | None = None
-    retries: Annotated[int, Field(ge=0, le=100, strict=True)] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    retries: Annotated[int, Field(ge=0, le=100)] | None = None
     filter_message: Name | None = None
 
     @classmethod

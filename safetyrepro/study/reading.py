@@ -8,14 +8,17 @@ import yaml
 from pydantic import ValidationError
 
 from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.listing import files_in
+from safetyrepro.study.sections import with_keys_respelled
 from safetyrepro.study.spec import ENTRY_KINDS, Study
+from safetyrepro.tables.text import decode
 
 
 def shipped_studies() -> dict[str, Path]:
     package = Path(__file__).parents[1]
     # A wheel carries anchors/ inside the package; a checkout has it beside the package.
     folder = package / "anchors" if (package / "anchors").is_dir() else package.parent / "anchors"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in files_in(folder, "*.yaml")}
 
 
 def load_study(name_or_path: str) -> Study:
@@ -24,6 +27,7 @@ def load_study(name_or_path: str) -> Study:
         values = _read_yaml(path)
         if not isinstance(values, dict):
             raise InputError("a study is a YAML mapping with the keys models and benchmarks.")
+        values = with_keys_respelled(values, Study.model_fields)
         try:
             return Study.model_validate(
                 {"name": path.stem, **values}, context={"folder": path.parent}
@@ -43,21 +47,17 @@ def find_study(name_or_path: str) -> Path:
 
 
 _TAG = "tag:yaml.org,2002:"
-# PyYAML reads No and off as false, 010 as 8, 1:30 as 90 and 2024-03-01 as a date.
-_MEANT_AS_TEXT = {
-    f"{_TAG}bool": re.compile("(?!true|false)", re.I),
-    f"{_TAG}int": re.compile("[-+]?0.|.*:"),
-    f"{_TAG}float": re.compile(".*:"),
-    f"{_TAG}timestamp": re.compile(""),
-}
 
 
 class _AsTyped(yaml.SafeLoader):
-    """Takes as text what only looks like another type, and refuses a repeated key."""
+    """Reads every value as the text that was typed, and refuses a repeated key.
+
+    Each key knows its own type. PyYAML would read No as false, 010 as 8 and a revision as a number.
+    """
 
     def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
-        is_text = tag in _MEANT_AS_TEXT and _MEANT_AS_TEXT[tag].match(value)
+        is_text = kind is yaml.ScalarNode and tag not in (f"{_TAG}null", f"{_TAG}merge")
         return f"{_TAG}str" if is_text else tag
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -72,14 +72,14 @@ class _AsTyped(yaml.SafeLoader):
 
 def _read_yaml(path: Path) -> Any:
     try:
-        return yaml.load(path.read_bytes(), _AsTyped)
+        return yaml.load(decode(path.read_bytes()), _AsTyped)
     except OSError as error:
         raise InputError(f"can't be read: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML: {error.problem}.") from None
     except yaml.reader.ReaderError as error:
-        raise InputError(f"not text at byte {error.position}. Save it as UTF-8.") from None
+        raise InputError(f"not text at character {error.position}. Save it as UTF-8.") from None
     except InputError:
         raise
     except ValueError as error:
@@ -100,5 +100,5 @@ def _describe(error: Any) -> str:
         known = re.findall("'(.+?)'", error["ctx"]["expected"])
         return f"{where}: {unknown_name(error['loc'][-1], error['input'], known)}"
     if error["type"] == "model_type":
-        return f"{where}: {error['input']!r} doesn't belong here. See the example in the manual."
+        return f"{where}: {error['input']} doesn't belong here. See the example in the manual."
     return f"{where}: {error['msg'].replace('Input', 'the value', 1)}; found {error['input']!r}."

@@ -23,7 +23,7 @@ from pydantic import (
 from safetyrepro import registry
 from safetyrepro.analysis.table.summaries import passes_for_summary
 from safetyrepro.analysis.table.values import look_of
-from safetyrepro.errors import InputError, located
+from safetyrepro.errors import InputError, located, respelled
 from safetyrepro.interfaces.harness import Precision
 from safetyrepro.protocol.axes import AXES, MAX_SEED, RULES, known_level
 from safetyrepro.protocol.envelopes import ENVELOPES, NATIVE, Envelope
@@ -34,7 +34,7 @@ from safetyrepro.study.definitions import INSTALLED, Definitions
 from safetyrepro.study.level_entries import DecodingEntry, JudgeEntry, LevelName, TemplateEntry
 from safetyrepro.study.model_entry import ModelEntry
 from safetyrepro.study.own_templates import check_templates
-from safetyrepro.study.sections import Budget, Name, Section, listed
+from safetyrepro.study.sections import Budget, Name, Section, listed, with_keys_respelled
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.suite import Suite
 
@@ -59,11 +59,20 @@ class BenchmarkEntry(BaseModel):
     def _spelt_out(cls, values: Any) -> Any:
         if isinstance(values, str) and Path(values).suffix:
             raise InputError(f"give a file with its form, as in {{file: {values}, form: choice}}.")
-        return {"name": values} if isinstance(values, str) else values
+        values = {"name": values} if isinstance(values, str) else values
+        if not isinstance(values, dict):
+            return values
+        installed, values = registry.benchmarks(), with_keys_respelled(values, ["name"])
+        name = respelled(values.get("name"), installed)
+        if not isinstance(name, str) or name not in installed:
+            return values
+        return with_keys_respelled(values, installed[name].options) | {"name": name}
 
 
 def _entry_kind(value: Any) -> str:
-    has_file = isinstance(value, dict) and bool({"file", "form"} & set(value))
+    has_file = isinstance(value, dict) and any(
+        str(key).lower() in ("file", "form") for key in value
+    )
     return ENTRY_KINDS[has_file or isinstance(value, SuiteEntry)]
 
 
@@ -81,14 +90,14 @@ class Budgets(Section):
 
 def _envelope(value: Any, info: ValidationInfo) -> Envelope:
     if isinstance(value, str):
-        return registry.find("envelope", value, ENVELOPES)
+        return registry.find("envelope", respelled(value, ENVELOPES), ENVELOPES)
     if not isinstance(value, dict):
         raise InputError(f"give one of {', '.join(ENVELOPES)}, or a list of levels for each axis.")
     defined = Definitions(**{key: info.data.get(key, {}) for key in OWN_LEVELS})
     envelope: dict[str, Sequence[str | int]] = {}
-    if "base" in value:
+    if "base" in (value := with_keys_respelled(value, ["base", *AXES])):
         with located("base"):
-            envelope |= registry.find("envelope", str(value["base"]), ENVELOPES)
+            envelope |= _envelope(str(value["base"]), info)
     for axis in (each for each in value if each != "base"):
         registry.find("axis", axis, AXES)
         with located(axis):
@@ -100,7 +109,8 @@ def _envelope(value: Any, info: ValidationInfo) -> Envelope:
 
 
 def _harness(name: str) -> str:
-    return registry.find("harness", name, registry.harnesses()).name
+    installed = registry.harnesses()
+    return registry.find("harness", respelled(name, installed), installed).name
 
 
 class Study(Section):
@@ -116,7 +126,7 @@ class Study(Section):
     system_prompts: dict[LevelName, Name] = Field(default_factory=dict)
     judges: dict[LevelName, JudgeEntry] = Field(default_factory=dict)
     envelope: Annotated[Envelope, PlainValidator(_envelope)] = ENVELOPES["full"]
-    seed: Annotated[int, Field(ge=0, le=MAX_SEED, strict=True)] = 0
+    seed: Annotated[int, Field(ge=0, le=MAX_SEED)] = 0
     harness: Annotated[str, AfterValidator(_harness)] = "lm-eval"
     max_tokens: Budgets = Budgets()
     _suites: dict[str, Suite] = PrivateAttr(default_factory=dict)
