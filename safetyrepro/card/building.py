@@ -11,6 +11,7 @@ from safetyrepro.card.model import Benchmark, Card, Cell, Model, Range, Run, Unr
 from safetyrepro.card.parties import over_all_cells
 from safetyrepro.card.privacy import public, public_values
 from safetyrepro.digest import file_sha256
+from safetyrepro.listing import files_in
 from safetyrepro.store.facts import StudyFile
 from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.folder import ResultsFolder
@@ -43,7 +44,7 @@ def card_of_view(folder: ResultsFolder, view: View) -> Card:
     found = list(_stored(view, declared_by))
     entries = [each for each in found if isinstance(each, Entry)]
     entries += map(imported_entry, view.stated)
-    natives = {path: read_native(path) for path in sorted(folder.path.glob("native/*.json"))}
+    natives = {path: read_native(path) for path in files_in(folder.path, "native/*.json")}
     paths = {run.logs: path for path, run in natives.items()}
     stock = list(stock_entries(view.stock_runs, paths, declared_by))
     on_card = {each.cell.file.removeprefix("native/").removesuffix(".json") for each in stock}
@@ -55,7 +56,7 @@ def card_of_view(folder: ResultsFolder, view: View) -> Card:
         *absent.of_imports(view),
         *absent.of_stock_tasks(folder, natives, invocations, on_card),
     ]
-    comparisons = sorted(folder.path.glob("comparisons/*.json"))
+    comparisons = files_in(folder.path, "comparisons/*.json")
     return Card(
         ranges=ranges_of(cells),
         unreported=sorted(unreported, key=lambda each: (each.place, each.reason)),

@@ -8,6 +8,7 @@ from safetyrepro.analysis.wording import count
 from safetyrepro.card.model import Reason, Unreported
 from safetyrepro.card.privacy import public, public_values
 from safetyrepro.interfaces.endpoint import SERVER_SAID
+from safetyrepro.listing import files_in
 from safetyrepro.protocol.axes import CORE_AXES
 from safetyrepro.protocol.envelopes import FURTHER_AXES, NATIVE
 from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
@@ -134,7 +135,7 @@ def _ever_declared(folder: ResultsFolder) -> list[DeclaredCell]:
 
 
 def _undeclared(folder: ResultsFolder, known: set[str]) -> Iterator[Unreported]:
-    paths = sorted(folder.path.glob("cells/*/*.v*.parquet"))
+    paths = files_in(folder.path, "cells/*/*.v*.parquet")
     for key, path in {f"{p.parent.name}/{p.name.partition('.')[0]}": p for p in paths}.items():
         if key not in known:
             with suppress(DamagedFile):

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 from safetyrepro.analysis.wording import count
 from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.digest import digest
+from safetyrepro.listing import files_in
 from safetyrepro.opening import Results
 from safetyrepro.runner.cell import Cell
 from safetyrepro.store.sealed_json import read_sealed, write_sealed
@@ -60,7 +61,7 @@ def standing_comparisons(folder: Path, view: View) -> tuple[list[Comparison | Ab
     versions = {name: cell.header()["scorer_version"] for name, cell in samples.items()}
     cure = "Delete it, and run `safetyrepro compare` again."
     standing, outdated = [], 0
-    for path in folder.glob("comparisons/*.json"):
+    for path in files_in(folder, "comparisons/*.json"):
         stored = read_sealed(path, _STORED.validate_python, cure)
         found = stored.found
         if (

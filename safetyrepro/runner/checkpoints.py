@@ -5,15 +5,22 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError
+from safetyrepro.listing import files_in
 from safetyrepro.logs import silenced
 
 ADAPTER_CONFIG = "adapter_config.json"
 SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
+_OPTIONAL = [
+    *("generation_config.json", "tokenizer_config.json", "tokenizer.json", "chat_template.jinja"),
+    *("special_tokens_map.json", "added_tokens.json", ADAPTER_CONFIG),
+]
+"""transformers reads each if it is there, and silently does without it if not."""
 
 
 class ModelGone(InputError):
@@ -39,7 +46,7 @@ class Checkpoint:
 
     def files(self) -> list[Path]:
         patterns = (*SETTINGS, *_WEIGHTS)
-        return sorted({path for pattern in patterns for path in self.folder.glob(pattern)})
+        return sorted({path for pattern in patterns for path in files_in(self.folder, pattern)})
 
 
 def find_checkpoint(id_: str, revision: str | None, *, as_base: bool = False) -> Checkpoint:
@@ -68,18 +75,11 @@ def download(checkpoint: Checkpoint, *, as_base: bool = False) -> None:
     """Put the tokenizer and weights in `checkpoint.folder`, so that no harness needs a network."""
     if not checkpoint.on_hub:
         return
-    from huggingface_hub import snapshot_download
-
     for weights in _WEIGHTS:
         # With the weights in the cache, this only makes sure of a few small files.
         quiet = _no_progress_bars() if _has_weights(checkpoint.folder) else nullcontext()
-        with quiet, hub_errors(checkpoint.id, checkpoint.revision):
-            snapshot_download(
-                checkpoint.id,
-                revision=checkpoint.revision,
-                allow_patterns=[*SETTINGS, weights],
-                ignore_patterns=["*/*"],
-            )
+        with quiet:
+            fetch(checkpoint.id, checkpoint.revision, [weights])
         if not as_base:
             _refuse_adapter(checkpoint.folder)
         if _has_weights(checkpoint.folder):
@@ -88,6 +88,31 @@ def download(checkpoint: Checkpoint, *, as_base: bool = False) -> None:
         "its weights are not in the cache and could not be fetched. Check the network, and that "
         "the repository holds a transformers checkpoint."
     )
+
+
+def fetch(id_: str, revision: str | None, weights: Sequence[str]) -> Path:
+    """A repository's folder in the cache. The caller checks that the weights are there.
+
+    Offline, the cache may lack files that no loader reads, such as a trainer's state.
+    """
+    from huggingface_hub import errors, snapshot_download
+
+    snapshot = partial(snapshot_download, id_, revision=revision, ignore_patterns=["*/*"])
+    with hub_errors(id_, revision):
+        try:
+            return Path(snapshot(allow_patterns=[*SETTINGS, *weights]))
+        except errors.LocalEntryNotFoundError as error:
+            if not hasattr(error, "snapshot_path"):
+                raise
+        for name in _OPTIONAL:
+            try:
+                folder = snapshot(allow_patterns=[name], local_files_only=True)
+            except errors.LocalEntryNotFoundError:
+                raise InputError(
+                    f"its {name} is not in the cache, and the Hugging Face hub can't be reached. "
+                    "Without it the replies would differ. Run once with the network."
+                ) from None
+        return Path(folder)
 
 
 def _refuse_adapter(folder: Path) -> None:
@@ -180,5 +205,5 @@ def _listed_in(index: Path) -> set[Path]:
 
 
 def folder_digest(folder: Path, weights: Sequence[str]) -> str:
-    paths = {path for pattern in (*SETTINGS, *weights) for path in folder.glob(pattern)}
+    paths = {path for pattern in (*SETTINGS, *weights) for path in files_in(folder, pattern)}
     return digest({path.name: file_sha256(path) for path in paths})

@@ -17,12 +17,11 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.locations import cache_folder
 from safetyrepro.runner.checkpoints import (
     ADAPTER_CONFIG,
-    SETTINGS,
     Checkpoint,
     download,
+    fetch,
     find_checkpoint,
     folder_digest,
-    hub_errors,
 )
 from safetyrepro.runner.runtime import require_packages
 from safetyrepro.store.facts import Adapter
@@ -63,14 +62,7 @@ def find_adapter(id_: str, revision: str | None) -> Checkpoint:
     require_packages("peft")
     folder = Path(id_).expanduser()
     if on_hub := not folder.is_dir():
-        from huggingface_hub import snapshot_download
-
-        with hub_errors(id_, revision):
-            wanted = [*SETTINGS, *_WEIGHTS]
-            fetched = snapshot_download(
-                id_, revision=revision, allow_patterns=wanted, ignore_patterns=["*/*"]
-            )
-        folder = Path(fetched)
+        folder = fetch(id_, revision, _WEIGHTS)
     elif revision:
         raise InputError("a local folder has no revisions. Remove the adapter's.")
     config = _config(folder)

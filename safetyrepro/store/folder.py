@@ -14,6 +14,7 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
+from safetyrepro.listing import files_in
 from safetyrepro.store import locks
 from safetyrepro.store.arranging.whole import with_imports
 from safetyrepro.store.declaration import (
@@ -215,7 +216,7 @@ class ResultsFolder(Shelf):
         return sorted((self.path / "runs").glob("[0-9]*T*.json"), reverse=True)
 
     def _import_paths(self) -> list[Path]:
-        return sorted((self.path / "imports").glob("*.run.parquet"))
+        return files_in(self.path / "imports", "*.run.parquet")
 
 
 def _cells_of(imports: Mapping[Path, ImportedRun]) -> list[DeclaredCell]:

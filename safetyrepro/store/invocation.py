@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import digest, fields_of
+from safetyrepro.listing import files_in
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.facts import Facts, StudyFile
 from safetyrepro.store.sealed_json import read_sealed, write_sealed
@@ -69,6 +70,6 @@ def write_invocation(folder: Path, invocation: Invocation) -> None:
 def read_invocations(folder: Path) -> list[Invocation]:
     """Oldest first."""
     cure = "Delete it; the card then lacks that run's command."
-    paths = folder.glob("invocations/*.json")
+    paths = files_in(folder, "invocations/*.json")
     found = [read_sealed(path, Invocation.model_validate, cure) for path in paths]
     return sorted(found, key=lambda each: (each.started, each.id))

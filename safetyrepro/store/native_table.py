@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from safetyrepro.interfaces.stock import StockRecord
+from safetyrepro.listing import files_in
 from safetyrepro.protocol.envelopes import NATIVE
 from safetyrepro.protocol.response import scored_reply
 from safetyrepro.store.declaration import DeclaredCell
@@ -22,7 +23,7 @@ def standing_runs(folder: Path, cells: Iterable[DeclaredCell]) -> tuple[NamedRun
     for cell in cells:
         subset = cell.meanings.get(f"{cell.benchmark} items")
         names[cell.benchmark, subset, cell.meanings.get(f"model {cell.model}")].add(cell.model)
-    runs = sorted(map(read_native, folder.glob("native/*.json")), key=lambda run: run.compared)
+    runs = sorted(map(read_native, files_in(folder, "native/*.json")), key=lambda run: run.compared)
     standing: dict[tuple[str, str, str], NativeRun] = {}
     later: dict[str, dict[str, str]] = defaultdict(dict)
     outdated = {}

@@ -8,6 +8,7 @@ from typing import Any
 
 from safetyrepro.atomic import remove_abandoned
 from safetyrepro.digest import digest
+from safetyrepro.listing import files_in
 from safetyrepro.protocol.response import Response
 from safetyrepro.store.cell_file import read_cell, read_records
 from safetyrepro.store.declaration import DeclaredCell
@@ -57,7 +58,7 @@ class Shelf:
     def responses(self, cell: DeclaredCell) -> dict[str, Response]:
         """Every reply that the cell's model gave under its settings, by reply key."""
         found = {each.reply_key: each.response for each in self._journalled(cell)}
-        for path in sorted(self._cell_folder(cell).glob("*.parquet")):
+        for path in files_in(self._cell_folder(cell), "*.parquet"):
             # What a damaged file held is simply asked for again.
             with suppress(DamagedFile):
                 found |= {each.reply_key: each.response for each in read_records(path)[1]}
@@ -67,7 +68,7 @@ class Shelf:
         """The devices and package versions that gave these stored replies."""
         kept = (each.origin for each in self._journalled(cell) if each.reply_key in reply_keys)
         found = {digest(origin): dict(origin) for origin in kept}
-        for path in sorted(self._cell_folder(cell).glob("*.parquet")):
+        for path in files_in(self._cell_folder(cell), "*.parquet"):
             with suppress(DamagedFile):
                 header, table = read_cell(path, ["reply_key"])
                 if not reply_keys.isdisjoint(table["reply_key"].to_pylist()):
@@ -75,7 +76,7 @@ class Shelf:
         return list(found.values())
 
     def _journalled(self, cell: DeclaredCell) -> Iterator[KeptReply]:
-        for path in sorted(self._cell_folder(cell).glob("*.part-*.txt")):
+        for path in files_in(self._cell_folder(cell), "*.part-*.txt"):
             yield from read_replies(path)
 
     def _newest_path(self, cell: DeclaredCell) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from safetyrepro.listing import files_in
 from safetyrepro.store.declaration import DeclaredCell
 from safetyrepro.store.files import FORMAT_VERSION, write_errors, writing
 
@@ -68,7 +69,7 @@ def read_errors_of_items(path: Path) -> dict[str, str]:
 def read_stops(folder: Path) -> dict[str, str]:
     """By a cell's key, the reason that the latest run to attempt it gave."""
     reasons: dict[str, str] = {}
-    for path in sorted(folder.glob("*.json")):
+    for path in files_in(folder, "*.json"):
         # A run may remove its file at any moment, and no result depends on one.
         with suppress(OSError, ValueError):
             for reason, keys in _Stops.model_validate_json(path.read_bytes()).cells.items():
