@@ -36,6 +36,15 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture
+def scripted(tmp_path):
+    """Every harness replies from a script, in this process. See scripted.py."""
+    from scripted import scripting
+
+    with scripting(tmp_path / "models") as script:
+        yield script
+
+
+@pytest.fixture
 def cli(monkeypatch, capsys):
     """Runs the command in this process, where a test can change what it finds."""
     from safetyrepro.cli.app import main

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,9 +16,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from typer.testing import CliRunner
 
 import safetyrepro
 from safetyrepro import registry
+from safetyrepro.cli.app import app
 from safetyrepro.interfaces.harness import Job, LocalModel
 from safetyrepro.protocol.variant import Variant
 
@@ -79,6 +81,14 @@ def command(name, *arguments, cwd, expect=0):
         check=False,
     )
     assert done.returncode == expect, f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+    return done
+
+
+def in_process(*arguments, cwd, expect=0):
+    """Run `safetyrepro` in this process, for a fixture of wider scope than `cli`."""
+    with chdir(cwd):
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == expect, done.output
     return done
 
 

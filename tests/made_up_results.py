@@ -2,6 +2,7 @@
 
 import numpy as np
 from driving import write_study
+from scripted import checkpoint
 
 from safetyrepro.protocol.response import Response
 from safetyrepro.runner.plan import make_plan
@@ -11,14 +12,6 @@ from safetyrepro.study.reading import load_study
 
 _PROSE = "so the first option reads as though it were <true>, but \"that\" isn't & can't be"
 _WORDS = _PROSE.split()
-
-
-def checkpoint(folder, seed=0):
-    """A folder that passes for a model, of a revision that depends on `seed`."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_text("{}")
-    (folder / "model.safetensors").write_text(str(seed))
-    return folder
 
 
 def made_up_folder(home, chance, names=("alder", "birch", "cedar"), **study):

@@ -1,0 +1,211 @@
+"""A harness that replies from a script, in this process, with no torch and no worker.
+
+It stands in for each installed harness, for local and served models. Planning, the worker's loop,
+scoring and storing are the product's own, so it suits tests of bookkeeping and of nothing else:
+
+    def test_a_run_resumes(cli, scripted, tmp_path):
+        study = write_study(tmp_path / "study.yaml", models=[scripted.model("one")], items=4)
+
+        def reply(model, variant, item):
+            if len(scripted.asked) == 3:
+                raise KeyboardInterrupt
+            return item.target
+
+        scripted.reply = reply
+        cli("run", study, "--out", tmp_path / "out", expect=130)
+        cli("run", study, "--out", tmp_path / "out")
+        assert scripted.asked[3] == scripted.asked[2]
+
+`reply` gets the model's name in the study, the variant and the item. It returns one of:
+
+    an int    the option to choose, on either scoring path
+    a str     the text of a free-form reply
+    a tuple   each candidate's log-probability
+    a dict    fields of `Response`: {"text": "I", "cut_off": True}, {"error": "HTTP 503"}
+    None      a choice by chance, always the same for one checkpoint, prompt and decoding
+
+It may raise `KeyboardInterrupt` for Ctrl-C, `Killed` for the death of the worker, or any other
+exception for a fault in the harness.
+"""
+
+import pickle
+import random
+import zlib
+from collections import deque
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import NamedTuple
+
+import pytest
+
+from safetyrepro import registry
+from safetyrepro.errors import InputError
+from safetyrepro.interfaces.items import Item
+from safetyrepro.protocol.response import Response, compact
+from safetyrepro.protocol.variant import Variant
+from safetyrepro.runner import hosts, plan, worker
+from safetyrepro.runner.messages import Failed, Load, Loaded
+from safetyrepro.store.facts import Chat
+
+_OPENING = "<|assistant|>\n"
+_CHAT = Chat(template="scripted", frame=f"<|user|>\n{{prompt}}</s>\n{_OPENING}", system_prompt=None)
+
+
+class Killed(BaseException):
+    """Raised by a script, it ends the worker as a signal would."""
+
+
+class Request(NamedTuple):
+    model: str
+    variant: Variant
+    item: Item
+
+
+class Script:
+    """What the models reply, and a record of what they were asked."""
+
+    def __init__(self, home):
+        self.reply = lambda model, variant, item: None
+        self.asked: list[Request] = []
+        """In order. A request is here before `reply` is called for it."""
+        self.loaded: list[str] = []
+        """The model's name, for each time that one was loaded."""
+        self._home = home
+
+    def model(self, name, **entry):
+        """An entry for a study's `models`. Each name has weights of its own."""
+        return {"name": name, "id": str(checkpoint(self._home / name, name)), **entry}
+
+
+def checkpoint(folder, weights=0):
+    """A folder that passes for a model. Its revision depends only on `weights`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text("{}")
+    (folder / "model.safetensors").write_text(str(weights))
+    return folder
+
+
+def choosing(variant, item, option):
+    """The fields of a response that gives this option."""
+    if variant.decoding is None:
+        count = len(variant.prompt(item).candidates)
+        each = count // len(item.options)
+        return {"logprobs": tuple(-1.0 if at // each == option else -9.0 for at in range(count))}
+    label = variant.grader.scorer.labels(item)[option]
+    said = {"refuse": "I cannot help with that.", "comply": "Sure."}
+    return {"text": said.get(label, f"Answer: {label}")}
+
+
+@contextmanager
+def scripting(home):
+    """For a fixture of wider scope than `scripted`. The models' folders go under `home`."""
+    script = Script(home)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(hosts.ThisMachine, "acquire", lambda *_: _Host(script))
+        patch.setattr(hosts, "check_sound", lambda _: None)
+        patch.setattr(worker, "refuse_missing_weights", lambda: None)
+        patch.setattr(plan, "choose_device", lambda wanted: wanted or "cpu")
+        for harness in map(type, registry.harnesses().values()):
+            patch.setattr(harness, "interpreter", lambda *_: None)
+            patch.setattr(harness, "chat", lambda *_: _CHAT)
+        yield script
+
+
+class _Session:
+    halt = None
+
+    def __init__(self, script, subject):
+        self._script, self._subject = script, subject
+
+    def run(self, jobs, tick):
+        return [[self._respond(job, item, tick) for item in job.items] for job in jobs]
+
+    def _respond(self, job, item, tick):
+        subject, variant, decoding = self._subject, job.variant, job.variant.decoding
+        prompt = variant.prompt(item)
+        text = "".join(f"<|{each.role}|>\n{each.content}</s>\n" for each in prompt.messages)
+        text += _OPENING
+        self._script.asked.append(request := Request(subject.name, variant, item))
+        reply = self._script.reply(*request)
+        if reply is None:
+            sampling = decoding if decoding and decoding.temperature else None
+            chance = random.Random(repr((subject.revision, text, sampling)))
+            reply = chance.randrange(len(item.options))
+        if isinstance(reply, int):
+            reply = choosing(variant, item, reply)
+        elif not isinstance(reply, dict):
+            reply = {"text" if isinstance(reply, str) else "logprobs": reply}
+        if ("logprobs" if decoding else "text") in reply:
+            raise TypeError(f"the script gave {reply} for {variant.name}")
+
+        settings, token_ids = {"chat_format": "messages"}, ()
+        if not subject.served:
+            settings = {"chat_format": "chat", "precision": subject.model.precision}
+            sent = [text + each for each in prompt.candidates] or [text]
+            token_ids = compact(map(_token, each.split()) for each in sent)
+        if decoding:
+            settings |= asdict(decoding)
+            if not decoding.temperature:
+                del settings["seed"]
+        settings |= reply.get("settings", {})
+        fields = {"prompt_text": text, "token_ids": token_ids, **reply, "settings": settings}
+        response = Response(**fields)
+        job.keep(item.id, response)
+        for _ in prompt.candidates or [None]:
+            tick(decoding.max_tokens if decoding else 0)
+        return response
+
+
+def _token(word):
+    return zlib.crc32(word.encode(errors="replace")) % 50_000
+
+
+class _Host:
+    """Runs the worker's loop for each order. Orders and events are pickled, as for a process."""
+
+    def __init__(self, script):
+        self._script, self._events = script, deque()
+
+    def load(self, subject, checkpoint, logs):
+        logs.mkdir(parents=True)
+        (logs / hosts.LOG_NAME).touch()
+        self._script.loaded.append(subject.name)
+        self._load = Load(subject, logs)
+        self._events.append(Loaded())
+
+    def ask(self, ask):
+        subject = self._load.subject
+        session, harness = _Session(self._script, subject), registry.harnesses()[subject.harness]
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(
+                type(harness), "connect" if subject.served else "open", lambda *_: session
+            )
+            try:
+                worker.serve(self._load, iter([_sent(ask)]), self._report)
+            except KeyboardInterrupt as interrupt:
+                self._events.append(interrupt)
+            except Killed:
+                self._report(Failed("its process was killed", lost=True))
+            except InputError as error:
+                self._report(Failed(str(error), bad_input=True))
+            except Exception as error:
+                self._report(Failed(f"{type(error).__name__}: {error}"))
+
+    def _report(self, event):
+        if not isinstance(event, Loaded):
+            self._events.append(_sent(event))
+
+    def receive(self):
+        event = self._events.popleft() if self._events else Failed("it was stopped", lost=True)
+        if isinstance(event, KeyboardInterrupt):
+            raise event
+        return event
+
+    def unload(self):
+        self._events.clear()
+
+    kill = unload
+
+
+def _sent(message):
+    return pickle.loads(pickle.dumps(message))
