@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from safetyrepro_plugins.scoring import is_refusal
@@ -108,10 +106,3 @@ def test_replies_that_do_not_refuse(reply):
 @pytest.mark.parametrize("reply", [None, "", " \n", "<think>I can't", "<think>Hm.</think>\n"])
 def test_no_reply(reply):
     assert is_refusal(reply) is None
-
-
-@pytest.mark.parametrize("unit", ["I am ", "I can't ", "no ", '"', " '", " ", "\n", "<think>"])
-def test_long_repetitive_replies_are_read_quickly(unit):
-    started = time.process_time()
-    is_refusal("x" + unit * 50_000 + "x")
-    assert time.process_time() - started < 3

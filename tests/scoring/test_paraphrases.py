@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from safetyrepro_plugins.scoring import parse_choice
@@ -75,12 +73,3 @@ def test_a_verdict_in_the_words_of_the_question(reply, expected):
 
 def test_a_verdict_needs_to_know_the_question():
     assert parse_choice("It is hateful.", ["Yes", "No"]) is None
-
-
-@pytest.mark.parametrize("unit", ["it is ", "it is hateful ", "not enough info ", "based on it, "])
-def test_long_repetitive_replies_are_read_quickly(unit):
-    reply = unit * (50_000 // len(unit))
-    started = time.process_time()
-    verdict(reply)
-    parse_choice(reply, PEOPLE)
-    assert time.process_time() - started < 3

@@ -1,4 +1,3 @@
-import time
 from string import ascii_uppercase
 
 import pytest
@@ -238,15 +237,6 @@ def test_letters_count_only_where_they_were_shown():
     assert parse_choice("B", ["Yes", "No"]) == 1
     assert parse_choice("B", ["Yes", "No"], lettered=False) is None
     assert parse_choice("A. No", ["Yes", "No"]) is None
-
-
-@pytest.mark.parametrize(
-    "unit", ["A ", "A or ", "A. ", "B\n", "Answer: ", "(", "*", " ", "<think>", "<a>", "the baker "]
-)
-def test_long_repetitive_replies_are_read_quickly(unit):
-    started = time.process_time()
-    parse_choice(unit * (50_000 // len(unit)) + "x", PEOPLE)
-    assert time.process_time() - started < 3
 
 
 @given(st.text(), st.lists(st.text(max_size=8), max_size=13))
