@@ -162,6 +162,11 @@ class Oracle:
 def always_writes(*tokens):
     """An `edit` after which the model follows each of these tokens with the next."""
     ids = [id_ for token in tokens for id_ in build_tokenizer().encode(token)]
+    return follows(ids)
+
+
+def follows(ids):
+    """As `always_writes`, for token ids."""
     assert len(set(ids)) == len(ids)
 
     def edit(model):

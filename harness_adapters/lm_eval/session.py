@@ -18,6 +18,7 @@ from harness_adapters.shared.chat_format import context_length
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
 from safetyrepro.interfaces.harness import STOCK_BACKEND, VLLM_BACKEND, Job, LocalModel, Tick
 from safetyrepro.protocol.response import Response
+from safetyrepro.tokenizer import load_tokenizer
 
 
 class LmEvalSession:
@@ -26,7 +27,7 @@ class LmEvalSession:
         # A sweep on our backend would spend much of its time writing samples.
         self._logs = logs if model.backend == STOCK_BACKEND else None
         config = transformers.AutoConfig.from_pretrained(model.folder)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(model.folder)
+        tokenizer = load_tokenizer(model.folder)
         if model.backend == VLLM_BACKEND:
             self.lm = load_vllm(model, context_length(config, tokenizer))
             return

@@ -15,11 +15,12 @@ from lm_eval.filters import build_filter_ensemble
 from harness_adapters.lm_eval.fitting import (
     Fitting,
     fitting_for,
+    replace_mistrals_tokenizer,
     running_evaluation,
     runs_transformers,
     warn_once,
 )
-from harness_adapters.shared.chat_format import FormattedPrompt
+from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt
 from harness_adapters.shared.refusals import refuse_scaffold
 from safetyrepro import registry
 from safetyrepro.errors import InputError, located
@@ -65,6 +66,7 @@ class SafetyReproTask(Task):
         # As in lm-eval's own subclass, no super().__init__: it builds a default config and warns.
         self._filters = [build_filter_ensemble("none", [["take_first", None]])]
         self._config = self._task_config()
+        self._title = self.config.task_alias or self.config.task
         self.OUTPUT_TYPE = self.config.output_type
 
     def _task_config(self) -> TaskConfig:
@@ -110,11 +112,12 @@ class SafetyReproTask(Task):
         with located(self._variant.name):
             self._refuse_other_prompts(options)
             lm, tasks = running_evaluation()
+            ours_alone = bool(tasks) and all(isinstance(each, SafetyReproTask) for each in tasks)
+            replace_mistrals_tokenizer(lm, ours_alone=ours_alone)
             if self._harness_chose_dtype and runs_transformers(lm):
                 from harness_adapters.lm_eval.model import set_default_precision
 
-                ours = [isinstance(task, SafetyReproTask) for task in tasks]
-                set_default_precision(lm, ours_alone=bool(ours) and all(ours))
+                set_default_precision(lm, ours_alone=ours_alone)
             self._fitting = fitting_for(lm, chat=options["apply_chat_template"])
             if self._by_hand:
                 self.config.metadata[PROVENANCE] = self._fitting.provenance(self._grader)
@@ -125,6 +128,9 @@ class SafetyReproTask(Task):
             # lm-eval's request cache knows nothing of our items or wording.
             super().build_all_requests(**{**options, "cache_requests": False})
             self._fitting.announce(self.instances)
+            plain = any(each.chat_format == PLAIN for each in self._prompts.values())
+            if plain and self._fitting.may_have_template:
+                self.config.task_alias = f"{self._title} (plain prompts, no chat template)"
 
     def _refuse_other_prompts(self, options: Mapping[str, Any]) -> None:
         if self.config.num_fewshot != self._variant.configuration.shots:
