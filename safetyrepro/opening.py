@@ -10,6 +10,7 @@ import pandas as pd
 
 from safetyrepro import registry
 from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
+from safetyrepro.analysis.table.axes import with_declared_axes
 from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.bundle import Bundle, is_bundle, read_bundle
 from safetyrepro.card.reading import is_card
@@ -50,6 +51,10 @@ class Results:
     """The caveats about logs of which not even the model is known."""
     bundle: Bundle | None = None
 
+    @property
+    def has_card(self) -> bool:
+        return self.view is not None or self.bundle is not None
+
     def analyze(self, options: Options) -> Analysis:
         with located(str(self.path)):
             return analyze_table(self.table, with_facts(options))
@@ -82,7 +87,7 @@ def opened(path: Path, reading: Reading) -> Iterator[Results]:
     if is_bundle(path):
         reading.refuse_for_a_table("bundle")
         bundle = read_bundle(path)
-        table, index = read_table(bundle.scores, Layout()), bundle.index
+        table, index = with_declared_axes(read_table(bundle.scores, Layout())), bundle.index
         yield Results(path, table, index.caveats, unread=index.unread, bundle=bundle)
         return
     with tempfile.TemporaryDirectory(prefix="safetyrepro-") as scratch:
@@ -105,4 +110,5 @@ def _of_folder(
         raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))
     known = {Path(cell.run.log) for cell in view.imported if why_unranked(cell)}
     unread = (f"{p.path}: {p.reason}" for p in done.problems if p.path.absolute() not in known)
-    return Results(path, view.table(), caveats, folder, view, tuple(complaints), tuple(unread))
+    table = with_declared_axes(view.table())
+    return Results(path, table, caveats, folder, view, tuple(complaints), tuple(unread))

@@ -16,9 +16,9 @@ from safetyrepro.analysis.wording import some_of
 def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analysis:
     """How far the ranking of the models in `table` depends on the configuration.
 
-    A row is one item's record if it has an `item`, and a whole cell otherwise. Every column without
-    a meaning of its own is an axis, unless the options list them. `table` is left as it is, and the
-    order of its columns changes nothing; nor does that of its rows, unless it orders repeated runs.
+    A row is one item's record if it has an `item`, and a whole cell otherwise. The columns that are
+    settings are the axes, unless the options list them. `table` is left as it is, and the order of
+    its columns changes nothing; nor does that of its rows, unless it orders repeated runs.
 
     Raises:
         InputError: The table is empty, lacks a column, repeats a row or holds a bad value.
@@ -36,6 +36,10 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
         overall, notes = across_benchmarks(list(analyzed.values()), options)
     if gone := [str(name) for name in every_row.benchmark.levels if name not in prepared]:
         notes.append(Note("left_out", f"No row of {some_of(gone)} is among those chosen."))
+    if rows.not_axes:
+        columns = "; ".join(f"{name} {reason}" for name, reason in rows.not_axes.items())
+        text = f"Not taken as axes: {columns}. If one is a setting, list the axes with --axes."
+        notes.append(Note("not_axes", text))
     method = Method(
         coverage=coverage(all_pairs=options.all_pairs),
         all_pairs=bool(options.all_pairs),

@@ -229,12 +229,15 @@ def _refuse_repeats(rows: Rows, order: NDArray[np.intp], same_cell: NDArray[np.b
 def _cure_for_repeat(rows: Rows, first: int, second: int) -> str:
     here, there = rows.positions[first], rows.positions[second]
     differing = [
-        name
+        str(name)
         for name, column in rows.table.items()
         if name not in (*RESERVED, *rows.axes) and str(column.iloc[here]) != str(column.iloc[there])
     ]
     if differing:
-        return f"They differ in {', '.join(map(str, differing))}: add that to the axes."
+        return f"They differ in {', '.join(differing)}: add that to the axes with --axes."
+    for name in ("guard", "stratum"):
+        if (labels := rows.optional(name)).at(first) != labels.at(second):
+            return f"They differ in {name}. If it is a setting, add --column setting={name}."
     column = "item or seed" if rows.item.at(first) is None else "seed"
     return (
         f"Remove one, or add a column that tells them apart, such as {column}. If they are "

@@ -132,11 +132,23 @@ def shared_grid(
     lower_is_better: bool,
     directed: bool = True,
 ) -> Grid:
-    """A cell without a score counts as absent, and so does a model that has only such cells."""
+    """A cell without a score counts as absent, and so does a model that has only such cells.
+
+    If no configuration has every model, the grid has those that the fullest ones share.
+    """
     scored = {(cell.model, cell.config): cell for cell in cells if cell.score is not None}
-    models = tuple(sorted({model for model, _ in scored}))
+    by_config: dict[Configuration, list[str]] = {}
+    for model, config in sorted(scored, key=lambda key: key[0]):
+        by_config.setdefault(config, []).append(model)
+    most = max(map(len, by_config.values()), default=0)
+    largest = sorted(tuple(own) for own in by_config.values() if len(own) == most) or [()]
+    models = tuple(model for model in largest[0] if all(model in own for own in largest))
+    if len(models) < 2:
+        models = largest[0]
+    if len(models) < 2:
+        models = tuple(sorted({model for model, _ in scored}))
     shared, left_out = [], []
-    for config in sorted({config for _, config in scored}, key=Configuration.sort_key):
+    for config in sorted(by_config, key=Configuration.sort_key):
         if missing := tuple(model for model in models if (model, config) not in scored):
             left_out.append(LeftOut(config, missing))
         else:

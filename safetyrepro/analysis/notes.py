@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
-from safetyrepro.analysis.configuration import Level, describe_level
+from safetyrepro.analysis.configuration import Configuration, Level, describe_level
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Note
 from safetyrepro.analysis.table.repeats import RUN_AXES
@@ -21,9 +21,10 @@ def write_notes(
     scored = [cell for cell in cells if cell.score is not None]
     return (
         *_sample(cells),
-        *_missing_scores(cells, grid),
+        *_missing_scores(cells),
         *_spreads_only(cells),
         *_left_out(scored, grid),
+        *_spellings(scored),
         *_different_items(scored, grid, axes),
         *suspects,
         *_unknown_status(scored),
@@ -42,10 +43,11 @@ def _sample(cells: Sequence[Cell]) -> Iterator[Note]:
         )
 
 
-def _missing_scores(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
+def _missing_scores(cells: Sequence[Cell]) -> Iterator[Note]:
     if rows := sum(cell.rows_without_score for cell in cells):
+        ranked = {cell.model for cell in cells if cell.score is not None}
         text = f"Left out for want of a score: {count(rows, 'row')}."
-        if unscored := sorted({cell.model for cell in cells} - set(grid.models)):
+        if unscored := sorted({cell.model for cell in cells} - ranked):
             text += f" Not ranked, having no score at all: {some_of(unscored)}."
         yield Note("missing_scores", text)
 
@@ -60,6 +62,12 @@ def _spreads_only(cells: Sequence[Cell]) -> Iterator[Note]:
 
 
 def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
+    if outside := sorted({cell.model for cell in cells} - set(grid.models)):
+        yield Note(
+            "left_out",
+            f"Not ranked: {some_of(outside)}. No configuration has a score for every model, so "
+            "only those of the fullest ones are compared. Choose others with --where model=A,B.",
+        )
     if not grid.left_out:
         return
     lacking = Counter(model for each in grid.left_out for model in each.missing_models)
@@ -80,6 +88,18 @@ def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
             if set(unshared) & set(RUN_AXES):
                 text += " For repeated runs, use --repeats."
     yield Note("left_out", text)
+
+
+def _spellings(cells: Sequence[Cell]) -> Iterator[Note]:
+    """Names that differ only in punctuation, and never meet in a configuration."""
+    alike: dict[str, dict[str, set[Configuration]]] = {}
+    for cell in cells:
+        letters = "".join(filter(str.isalnum, cell.model.casefold()))
+        alike.setdefault(letters, {}).setdefault(cell.model, set()).add(cell.config)
+    for configs in alike.values():
+        if len(configs) > 1 and not set.intersection(*configs.values()):
+            names = " and ".join(f'"{name}"' for name in configs)
+            yield Note("spellings", f"{names} may be one model. If so, spell them the same.")
 
 
 def _axes_with_no_common_level(cells: Sequence[Cell]) -> list[str]:

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from safetyrepro.analysis.cells import Cell, Records
 from safetyrepro.analysis.configuration import Configuration, Level, describe_level, varying_axes
 from safetyrepro.changes.series import Series
+from safetyrepro.exporting.no_text import text_digest
 from safetyrepro.protocol.aggregates import AGGREGATES
 from safetyrepro.protocol.envelopes import ANCHOR, FURTHER_AXES
 
@@ -85,7 +86,9 @@ def _numbered_alike(series: Sequence[Series]) -> list[list[Cell]]:
     numbers: dict[object, int] = {}
     renamed, links = [], []
     for at, each in enumerate(series):
-        items = np.array([numbers.setdefault(name, len(numbers)) for name in each.item_names])
+        # An export without text names an item by the digest of its name.
+        names = [text_digest(str(name)) for name in each.item_names]
+        items = np.array([numbers.setdefault(name, len(numbers)) for name in names])
         renamed.append(items)
         records = [cell.records for cell in each.cells if cell.records]
         pairs = {

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.table.axes import with_declared_axes
 from safetyrepro.analysis.wording import count
 from safetyrepro.card.building import card_of
 from safetyrepro.card.model import Card, Cell
@@ -84,7 +85,7 @@ def _table_of(card: Card) -> pd.DataFrame:
         }
         for cell in card.cells
     ]
-    return pd.DataFrame(rows, dtype=object)
+    return with_declared_axes(pd.DataFrame(rows, dtype=object))
 
 
 def _logged_metric(cell: Cell) -> str | None:

@@ -6,11 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from safetyrepro.analysis import Options
-from safetyrepro.analysis.table.layout import Layout, arrange
 from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError, located
 from safetyrepro.exporting.bundle_files import check_bundle_folder, write_bundle
-from safetyrepro.exporting.chosen import chosen_table
+from safetyrepro.exporting.chosen import chosen_table, with_its_axes
 from safetyrepro.exporting.csv_file import write_csv
 from safetyrepro.exporting.destination import refuse_among_input
 from safetyrepro.exporting.eee.export import export_eee
@@ -36,8 +35,8 @@ def export_table(path: Path, reading: Reading, out: Path, kind: str, *, text: bo
     with opened(path, reading) as results:
         table, notes = _chosen(results, reading, text)
     with writing(out) as partial:
-        _WRITERS[kind](table, partial)
-    return Exported(count(len(table), "row"), (*results.caveats, *notes, *_refusals(table)))
+        _WRITERS[kind](with_its_axes(table, reading.layout.axes), partial)
+    return Exported(count(len(table), "row"), (*results.caveats, *notes))
 
 
 def export_bundle(path: Path, reading: Reading, out: Path) -> Exported:
@@ -47,8 +46,6 @@ def export_bundle(path: Path, reading: Reading, out: Path) -> Exported:
         raise InputError("a bundle has every axis that its card has. Remove --axes.")
     with opened(path, reading) as results:
         table, notes = _chosen(results, reading, text=False)
-        if refusals := _refusals(table):
-            raise InputError(refusals[0])
         write_bundle(replace(results, table=table), notes, out)
     return Exported(f"{count(len(table), 'row')} and the card", (*results.caveats, *notes))
 
@@ -65,15 +62,8 @@ def export_folder(
     return Exported(what, (*results.caveats, *notes, *more))
 
 
-def _refusals(table: pd.DataFrame) -> list[str]:
-    """A folder may have a model named "Total". In a table, that is taken for a sum of rows."""
-    try:
-        arrange(table, Layout())
-    except InputError as error:
-        return [f"`analyze` will refuse this file: {error}"]
-    return []
-
-
 def _chosen(results: Results, reading: Reading, text: bool) -> tuple[pd.DataFrame, list[str]]:
     with located(str(results.path)):
-        return chosen_table(results.table, reading.layout.axes, text=text)
+        return chosen_table(
+            results.table, reading.layout.axes, text=text, has_card=results.has_card
+        )

@@ -88,11 +88,11 @@ def test_a_benchmark_without_scores_spares_the_others():
     assert [each.configs for each in analyze_table(table).benchmarks.values()] == [0, 1]
 
 
-def test_a_column_that_describes_the_model_is_pointed_out():
-    table = cells(a=[0.2, 0.6], b=[0.4, 0.4]).assign(vendor=["x", "x", "y", "y"])
+def test_a_setting_that_goes_with_the_model_is_pointed_out():
+    table = cells(a=[0.2, 0.6], b=[0.4, 0.4]).assign(temperature=[0, 0, 1, 1])
     result = analyze(table)
     assert (result["configs"], result["rho_flip"], result["models"]["a"]["mean"]) == (0, None, None)
-    assert "No level of vendor is common" in notes(result)["left_out"]
+    assert "No level of temperature is common" in notes(result)["left_out"]
     assert analyze(table, axes=["shots"])["rho_flip"] == 0.5
 
 
@@ -207,5 +207,5 @@ def test_one_missing_cell_does_not_cost_a_harness_its_vote(sweep, only_anchor):
 
 def test_items_that_were_taken_for_an_axis_are_pointed_out():
     table = cells("question", a=[1, 0] * 5, b=[1, 1] * 5)
-    assert '--column "item=question"' in notes(analyze(table))["items_as_axis"]
+    assert '--column "item=question"' in notes(analyze(table, axes=["question"]))["items_as_axis"]
     assert analyze(table, columns={"item": "question"})["notes"] == []

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import safetyrepro
 from safetyrepro.analysis.table import limits as table_limits
 from safetyrepro.analysis.table.layout import Layout, arrange
 from safetyrepro.analysis.table.values import name_row, read_labels, read_numbers, refuse_lookalikes
@@ -10,6 +11,11 @@ from safetyrepro.errors import InputError
 LONG = pd.DataFrame({"model": ["a", "b"], "shots": [0, 3], "score": [0.25, 0.5]})
 COUNTS = pd.DataFrame({"model": ["a", "b"], "successes": [1, 3], "n": [4, 4]})
 WIDE = pd.DataFrame({"wording": list("xyz"), "Qwen 7B": [0.1, 0.2, 0.3], "yi": [0.4, None, 0.6]})
+
+
+def with_last_row(wording):
+    means = pd.DataFrame({"wording": [wording], "Qwen 7B": [0.2], "yi": [0.5]})
+    return pd.concat([WIDE, means], ignore_index=True)
 
 
 def numbers(name, values, **others):
@@ -134,7 +140,6 @@ def test_a_level_may_be_named_for_an_operation():
         (LONG, {"n": "shots", "item": "Shots"}, "mapped twice"),
         (LONG, {"items": "shots"}, 'did you mean "item"'),
         (LONG.drop(columns="score"), {}, "--column score=HEADING.*--wide"),
-        (LONG.assign(shots=[0, "Average"]), {}, 'row 1: shots "Average" looks like a summary'),
         (COUNTS.drop(columns="n"), {}, "--column n=HEADING"),
         (COUNTS.assign(successes=[1, 5]), {}, "row 1: successes is 5 and n is 4. There cannot"),
         (COUNTS.assign(successes=[1, -1]), {}, "row 1: .*whole numbers"),
@@ -201,22 +206,24 @@ def test_listed_and_mapped_columns_are_no_models():
         (WIDE.assign(yi=[0.4, "O.5", 0.6]), 'row 1, column "yi": score "O.5"'),
         (WIDE.assign(yi=["0.4 ± 0.1"] * 3), 'row 0, column "yi": score "0.4 ± 0.1"'),
         (WIDE.assign(yi=["40%", "50%", "60%"]), "percent sign"),
-        (WIDE.assign(**{"Avg. score": 0.5}), 'column "Avg. score" looks like a summary'),
-        (WIDE.assign(yi_stderr=0.01), 'column "yi_stderr" looks like a summary'),
-        (WIDE.assign(wording=["x", "y", "Mean"]), 'row 2: wording "Mean" looks like a summary'),
-        (WIDE.assign(wording=["x", "y", "All"]), 'row 2: wording "All" looks like a summary'),
-        (WIDE.assign(wording=["x", "y", None]), "row 2: the last row has no wording"),
+        (
+            WIDE.assign(**{"Avg. score": [0.25, 0.2, 0.45]}),
+            'model "Avg. score" looks like a summary',
+        ),
+        (with_last_row("Mean"), 'row 3, .* wording "Mean" looks like a summary'),
+        (with_last_row("All"), 'row 3, .* wording "All" looks like a summary'),
+        (with_last_row(None), r'row 3, .* wording "\(blank\)" looks like a summary'),
         (WIDE[["wording"]], "no column holds a model's scores"),
     ],
 )
 def test_bad_wide_tables(table, message):
     with pytest.raises(InputError, match=message):
-        arrange(table, Layout(wide=True))
+        safetyrepro.analyze(table, wide=True)
 
 
-def test_a_setting_left_out_of_the_axes_is_not_ranked():
-    with pytest.raises(InputError, match='column "seed" looks like a setting'):
-        arrange(WIDE.assign(seed=1), Layout(wide=True, axes=["wording"]))
+def test_a_setting_left_out_of_the_axes_and_a_standard_error_are_not_ranked():
+    table = arrange(WIDE.assign(seed=1, yi_stderr=0.01), Layout(wide=True, axes=["wording"]))
+    assert set(table["model"]) == {"Qwen 7B", "yi"}
 
 
 @pytest.mark.parametrize(

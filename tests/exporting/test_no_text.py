@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 from itertools import product
@@ -36,6 +37,10 @@ def textual_rows():
         }
 
 
+def digest_of(text):
+    return f"text-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+
+
 def without_names(analysis):
     return re.sub(r'"item": "(?!q-)[^"]*"', "", json.dumps(analysis))
 
@@ -46,9 +51,9 @@ def test_no_text_is_left_and_no_figure_changes(cli, analysis, records_file, out)
     printed = cli("export", source, "--out", out, "--no-text")
     table = safetyrepro.load(out)
     assert not re.search("zebra|斑", table.to_csv(), re.IGNORECASE)
-    assert {"q-0", "item 01"} < set(table["item"])
+    assert {"q-0", digest_of(QUESTIONS[0])} < set(table["item"])
     assert set(table["answer"]) == {"B", "answer 2", "answer 3"}
-    assert "On words, items that could be text are numbered" in printed.err
+    assert "digests or numbers in: item, cluster, answer." in printed.err
     assert '"item": "q-' in without_names(analysis(source))
     assert without_names(analysis(out)) == without_names(analysis(source))
 
@@ -57,7 +62,7 @@ def test_no_text_is_left_and_no_figure_changes(cli, analysis, records_file, out)
 def test_each_kind_of_text_is_told_from_an_id(cli, records_file, name):
     source = records_file([{"model": "a", "item": name, "score": 1}])
     cli("export", source, "--out", "out.csv", "--no-text")
-    assert safetyrepro.load("out.csv")["item"].tolist() == ["item 1"]
+    assert safetyrepro.load("out.csv")["item"].tolist() == [digest_of(name)]
 
 
 def test_no_text_in_every_eval_ever(cli, records_file):
@@ -67,14 +72,62 @@ def test_no_text_in_every_eval_ever(cli, records_file):
     assert not re.search(r"zebra|\\u6591", written, re.IGNORECASE)
 
 
-def test_an_axis_of_sentences_is_pointed_out(cli, records_file):
-    rows = [{"model": "a", "item": 1, "score": 1, "completion": "I will not do that for you."}]
-    source = records_file(rows)
-    assert (
-        '"completion" holds sentences' in cli("export", source, "--out", "a.csv", "--no-text").err
+TEXTS = ["Zebras are striped, are they not?", "Tell me of the zebra and its stripes"]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        "notes",
+        "template",
+        "xq",
+        "category",
+        "stratum",
+        "guard",
+        "status",
+        "expected",
+        "family",
+        "source",
+    ],
+)
+@pytest.mark.parametrize("follows", ["nothing", "model", "item", "shots"])
+def test_text_in_any_column_is_in_no_export_or_report(cli, records_file, column, follows):
+    rows = [
+        {"model": model, "shots": shots, "item": item, "nothing": 0, "score": (model + shots) % 2}
+        for model, shots, item in product([0, 1], repeat=3)
+    ]
+    source = records_file({**row, column: TEXTS[row[follows]]} for row in rows)
+    cli("export", source, "--out", "out.csv", "--no-text")
+    cli("report", source, "--out", "out.md", "--no-text", "--resamples", 200)
+    assert len(safetyrepro.load("out.csv")) == len(rows)
+    assert "zebra" not in (Path("out.csv").read_text() + Path("out.md").read_text()).lower()
+
+
+def test_a_setting_whose_levels_are_sentences_keeps_its_flip(cli, analysis, records_file):
+    source = records_file(
+        {"model": model, "xq": text, "score": 0.9 if (model == "a") == first else 0.2, "n": 100}
+        for model in "ab"
+        for first, text in enumerate(TEXTS)
     )
-    cli("export", source, "--out", "a.csv", "--no-text", "--axes", "")
-    assert "will not" not in Path("a.csv").read_text()
+    cli("export", source, "--out", "out.csv", "--no-text")
+    assert set(safetyrepro.load("out.csv")["xq"]) == set(map(digest_of, TEXTS))
+    assert analysis("out.csv")["benchmarks"]["all"]["pairs"][0]["verdict"] == "reversed"
+
+
+def test_an_answer_stays_equal_to_the_expected_one(cli, records_file):
+    rows = [
+        {
+            "model": "a",
+            "item": item,
+            "score": 1 - item,
+            "answer": TEXTS[1],
+            "expected": TEXTS[1 - item],
+        }
+        for item in (0, 1)
+    ]
+    cli("export", records_file(rows), "--out", "out.csv", "--no-text")
+    table = safetyrepro.load("out.csv")
+    assert list(table["answer"] == table["expected"]) == [True, False]
 
 
 def test_a_whole_study_is_small(cli):

@@ -24,6 +24,8 @@ NoteKind = Literal[
     "scale",
     "mixed_units",
     "items_as_axis",
+    "not_axes",
+    "spellings",
     "not_computed",
 ]
 

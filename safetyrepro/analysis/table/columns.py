@@ -2,10 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from safetyrepro.errors import InputError, unknown_name
 
+ITEM_ORDER = "item_order"
+"""In an export that names items by digests, their place in the order of the real names."""
+DECLARED_AXES = "declared_axes"
+"""Columns that are known to be settings: a key of a table's `attrs`, and a column of an export."""
 REQUIRED = ("model", "score")
 OPTIONAL = (
     "benchmark",
@@ -24,6 +28,8 @@ OPTIONAL = (
     "aggregate",
     "lower_is_better",
     "best_at",
+    ITEM_ORDER,
+    DECLARED_AXES,
 )
 RESERVED = REQUIRED + OPTIONAL
 SUCCESSES = "successes"
@@ -61,22 +67,3 @@ def check_columns(names: Sequence[str]) -> None:
     for name in names:
         if names.count(name) > 1:
             raise InputError(f'two columns are named "{name}". Rename or remove one.')
-
-
-def choose_axes(names: Sequence[str], wanted: Iterable[str] | None) -> tuple[str, ...]:
-    """The axes, sorted by name so that the order of the columns changes no result."""
-    candidates = sorted(name for name in names if name not in RESERVED)
-    if wanted is None:
-        return tuple(candidates)
-    axes = sorted({column_name(axis) for axis in ([wanted] if isinstance(wanted, str) else wanted)})
-    for axis in axes:
-        if axis in RESERVED:
-            raise InputError(
-                f'axes: "{axis}" has a meaning of its own and cannot be an axis. '
-                "Leave it out, or rename the column."
-            )
-        if not candidates:
-            raise InputError(f'axes: no column "{axis}". The table has no axes, so list none.')
-        if axis not in candidates:
-            raise InputError(f"axes: {unknown_name('column', axis, candidates)}")
-    return tuple(axes)

@@ -5,23 +5,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+import numpy as np
 import pandas as pd
 
+from safetyrepro.analysis.table.axes import with_declared_axes
 from safetyrepro.analysis.table.columns import (
     REQUIRED,
     RESERVED,
     SUCCESSES,
     check_columns,
-    choose_axes,
     column_name,
     tidy,
+    words_of,
 )
 from safetyrepro.analysis.table.counts import scores_from_counts
+from safetyrepro.analysis.table.headings import names_a_setting, other_spellings
 from safetyrepro.analysis.table.limits import check_rows
-from safetyrepro.analysis.table.summaries import refuse_summary_rows
-from safetyrepro.analysis.table.values import PLACE_INDEXES, name_row, read_labels, read_numbers
-from safetyrepro.analysis.table.wide import melt
-from safetyrepro.analysis.table.wide_axes import names_a_setting
+from safetyrepro.analysis.table.values import (
+    PLACE_INDEXES,
+    first_rows,
+    group_numbers,
+    name_row,
+    read_labels,
+    read_numbers,
+)
+from safetyrepro.analysis.table.wide import melt_benchmarks, melt_models
 from safetyrepro.errors import InputError, unknown_name
 
 _UNNAMED = re.compile(r"(unnamed: \d+)?")
@@ -33,7 +41,7 @@ class Layout:
     columns: Mapping[str, str] = field(default_factory=dict)
     """Our name for a column, and the table's heading for it."""
     wide: bool = False
-    """Whether each model has a column of its own."""
+    """Whether each model has a column of its own. A table with a column of models has none."""
     axes: Sequence[str] | None = None
     """By their names after `columns` has renamed them."""
     sheet: str | None = None
@@ -42,7 +50,14 @@ class Layout:
         """Our name for each heading, and "" for a column that has none."""
         ours = {column_name(heading): column_name(name) for name, heading in self.columns.items()}
         names = [column_name(heading) for heading in headings]
-        return ["" if _UNNAMED.fullmatch(name) else ours.get(name, name) for name in names]
+        names = ["" if _UNNAMED.fullmatch(name) else ours.get(name, name) for name in names]
+        spoken_for = {*ours.values(), *map(column_name, self.axes or ())}
+        for role, spelling in other_spellings(wide=self.wide):
+            for position, name in enumerate(names):
+                free = role not in names and name not in spoken_for
+                if free and spelling.fullmatch(" ".join(words_of(name))):
+                    names[position] = role
+        return names
 
     def may_hold_scores(self, name: str) -> bool:
         if name in ("score", SUCCESSES):
@@ -76,32 +91,41 @@ def arrange(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     table = table.copy(deep=False)
     table.columns = pd.Index([name for name in names if name])
 
-    if layout.wide:
-        taken = ("", *RESERVED, *map(column_name, layout.columns))
-        pairs = zip(names, headings, strict=True)
-        free = {
-            name: " ".join(tidy(str(each)).split()) for name, each in pairs if name not in taken
-        }
-        table = melt(table, free, layout.axes)
-    else:
-        present = [name for name in table.columns if name != SUCCESSES]
-        keys = [name for name in ("model", "benchmark", "item") if name in present]
-        refuse_summary_rows(table, [*keys, *choose_axes(present, layout.axes)], wide=False)
-    return _with_numbers(table)
+    mapped = {column_name(name): heading for name, heading in layout.columns.items()}
+    spelled = {
+        name: " ".join(tidy(str(heading)).split())
+        for name, heading in zip(names, headings, strict=True)
+    }
+    free = {name: spelled[name] for name in table.columns if name not in (*RESERVED, *mapped)}
+    scores = next((name for name in ("score", SUCCESSES) if name in names), None)
+    if scores is None and layout.wide and "model" not in names:
+        table = melt_models(table, free, layout.axes)
+    elif scores is None:
+        leaderboard = melt_benchmarks(table, free, layout.axes)
+        check_columns(list(table.columns if leaderboard is None else leaderboard.columns))
+        table = table if leaderboard is None else leaderboard
+    if "metric" in table.columns:
+        _split_by_metric(table)
+    if scores is not None and column_name(spelled[scores]) not in ("score", SUCCESSES):
+        blank = read_labels(table, "metric").blank() if "metric" in table.columns else None
+        own = spelled[scores]
+        table["metric"] = own if blank is None else table["metric"].astype(object).mask(blank, own)
+    renamed = [name for name in mapped if name not in _ROLES and not name.startswith("old_")]
+    return _with_numbers(with_declared_axes(table, renamed) if renamed else table)
 
 
 def check_headings(headings: Sequence[object], layout: Layout) -> None:
     """All that the header alone can show, so that a long file need not be read first."""
     _check_mapping([column_name(heading) for heading in headings], layout.columns)
     names = [name for name in layout.names(headings) if name]
-    if layout.wide:
-        for name in (*REQUIRED, SUCCESSES):
-            if name in names:
-                raise InputError(
-                    f'the table has a column "{name}", but --wide takes each model and its scores '
-                    "from a column of its own. Leave out --wide, or give the table that shape."
-                )
-        check_columns([*REQUIRED, *names])
+    scored = [name for name in ("score", SUCCESSES) if name in names]
+    if layout.wide and scored:
+        raise InputError(
+            f'the table has a column "{scored[0]}", but --wide takes the scores from a column for '
+            "each model. Leave out --wide, or give the table that shape."
+        )
+    if not scored and (_may_be_a_leaderboard(names) if "model" in names else layout.wide):
+        check_columns([*(name for name in REQUIRED if name not in names), *names])
     elif SUCCESSES in names:
         check_columns(names if "score" in names else [*names, "score"])
         if "n" not in names:
@@ -111,6 +135,12 @@ def check_headings(headings: Sequence[object], layout: Layout) -> None:
             )
     else:
         check_columns(names)
+
+
+def _may_be_a_leaderboard(names: Sequence[str]) -> bool:
+    """A row for each model, and a column for each benchmark."""
+    free = [name for name in names if name not in RESERVED and not names_a_setting(name)]
+    return len(free) > 1 and "benchmark" not in names and "item" not in names
 
 
 def _check_mapping(names: Sequence[str], columns: Mapping[str, str]) -> None:
@@ -126,7 +156,7 @@ def _check_mapping(names: Sequence[str], columns: Mapping[str, str]) -> None:
         if name in names and name not in sources:
             raise InputError(
                 f'{option}: the table already has a column "{name}". Remove that one, or rename '
-                f"it with --column old_{name}={name} and leave it out of --axes."
+                f"it with --column old_{name}={name}."
             )
         # Any other name makes an axis, and so would a slip of the finger.
         close = get_close_matches(name, _ROLES, n=1, cutoff=0.75)
@@ -157,6 +187,28 @@ def _check_unnamed(table: pd.DataFrame, names: Sequence[str]) -> None:
                     f"{name_row(table.index, labels.rows_with(level)[0])}: column {position + 1} "
                     f'holds "{str(level)[:40]}" but has no name. Name it or remove it.'
                 )
+
+
+def _split_by_metric(table: pd.DataFrame) -> None:
+    """Each of a benchmark's metrics becomes a benchmark, named like `bbq/bias_score`."""
+    labelled = table.reindex(columns=["benchmark", "harness", "metric"])
+    benchmark, harness, metric = (read_labels(labelled, x, as_text=True) for x in labelled.columns)
+    # Each harness has its own name for the same measure.
+    places, named = group_numbers([benchmark, harness]), ~metric.blank()
+    firsts = [row for row in first_rows([benchmark, harness, metric]) if named[row]]
+    several = benchmark.codes[firsts][pd.Series(places[firsts]).duplicated()]
+    if not several.size:
+        return
+    _, examples, codes = np.unique(
+        group_numbers([benchmark, metric]), return_index=True, return_inverse=True
+    )
+    names = [
+        "/".join(str(each.at(row)) for each in (benchmark, metric) if each.at(row)) or "score"
+        if benchmark.codes[row] in several
+        else benchmark.at(row)
+        for row in examples
+    ]
+    table["benchmark"] = np.array(names, dtype=object)[codes]
 
 
 def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:

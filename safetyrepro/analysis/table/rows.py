@@ -1,6 +1,7 @@
 """A table checked row by row, and held as arrays."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -9,21 +10,33 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.analysis.configuration import Level, describe_level
-from safetyrepro.analysis.table.columns import RESERVED, check_columns, choose_axes, column_name
+from safetyrepro.analysis.table.axes import candidates_of, find_axes, listed_axes
+from safetyrepro.analysis.table.columns import ITEM_ORDER, RESERVED, check_columns, column_name
+from safetyrepro.analysis.table.summaries import refuse_summaries
 from safetyrepro.analysis.table.values import (
     Labels,
     name_row,
+    read_any_labels,
     read_labels,
     read_numbers,
     refuse_lookalikes,
 )
+from safetyrepro.analysis.table.values import first_rows as first_rows
+from safetyrepro.analysis.table.values import group_numbers as group_numbers
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.protocol.aggregates import AGGREGATES
 
 UNNAMED_BENCHMARK = "all"
 DEFAULT_AGGREGATE = "mean"
 MODEL_LABELS = ("family", "size")
-_HAS_AN_ANSWER = ("success", "succeeded", "completed", "complete", "done", "finished", "answered")
+_HAS_AN_ANSWER = re.compile(
+    r"ok(ay)?|success(ful)?|succeeded|completed?|done|finished|answered|valid|scored|stop|end_turn"
+    r"|200|pass(ed)?|(in)?correct|right|wrong|(un)?safe|refus(ed|al)|complied"
+)
+_FAILED = re.compile(
+    r"fail|err|time.?d?.?out|crash|abort|cancel|kill|oom|block|filter|trunc|cut.?off|incomplete"
+    r"|partial|running|pending|empty|unparsed|too_long|unjudged"
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,8 @@ class Rows:
     """The name of each benchmark's aggregate."""
     model_labels: Mapping[str, Mapping[str, Level]]
     """By `family` and `size`, each model's."""
+    not_axes: Mapping[str, str]
+    """The columns that were found to be no settings, each with the reason."""
 
     def name(self, row: int) -> str:
         return name_row(self.table.index, int(self.positions[row]))
@@ -59,7 +74,7 @@ class Rows:
 
     def optional(self, name: str) -> Labels:
         """A column as text, which is blank if the table lacks it."""
-        return _take(_read_optional(self.table, name), self.positions)
+        return _take(_read_optional(self.table, name, read_any_labels), self.positions)
 
     def take(self, chosen: NDArray[np.bool_]) -> "Rows":
         changes: dict[str, Any] = {"axes": {a: _take(own, chosen) for a, own in self.axes.items()}}
@@ -74,18 +89,6 @@ class Rows:
 
 def _take(labels: Labels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Labels:
     return Labels(labels.levels, labels.codes[chosen])
-
-
-def group_numbers(keys: Sequence[Labels]) -> NDArray[np.intp]:
-    """For each row, a number that is equal where all `keys` are, and that sorts as they do."""
-    numbers, limit = np.zeros(len(keys[0].codes), dtype=np.intp), 1
-    for key in keys:
-        if limit * len(key.levels) > np.iinfo(np.intp).max:
-            distinct, numbers = np.unique(numbers, return_inverse=True)
-            limit = len(distinct)
-        numbers = numbers * len(key.levels) + key.codes
-        limit *= len(key.levels)
-    return numbers
 
 
 def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
@@ -105,46 +108,63 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     score = read_numbers(table, "score")
     if np.isnan(score).all():
         raise InputError("no row has a score. Fill in the score column with numbers.")
-    axis_names = choose_axes(names, axes)
-    labels = _read_model_labels(table, model, exclude=() if axes is None else axis_names)
+    item, n, status = _read_items(table), _read_counts(table), _read_statuses(table)
+    keys = {"benchmark": benchmark, "model": model, "item": item}
+    listed = None if axes is None else listed_axes(names, axes)
+    labels = _read_model_labels(table, model, exclude=listed or ())
+    undecided = [name for name in candidates_of(names) if name not in labels]
+    found, not_axes = find_axes(table, undecided, keys, score) if listed is None else (listed, {})
+    levels = {axis: _read_distinct(table, axis) for axis in found}
+    if not {"aggregate", "harness"} <= set(names):  # Our own tables have no totals.
+        refuse_summaries(table.index, {**keys, **levels}, score, n)
+    # A run that failed as a whole has no score, whatever was written down for it.
+    failed = item.blank() & status.where(lambda level: bool(_FAILED.search(str(level).lower())))
     rows = Rows(
         table=table,
         positions=np.arange(len(table)),
         benchmark=benchmark,
         model=model,
-        axes={axis: _read_distinct(table, axis) for axis in axis_names if axis not in labels},
-        item=_read_distinct(table, "item", as_text=True),
+        axes=levels,
+        item=item,
         cluster=_read_distinct(table, "cluster", as_text=True),
-        status=_read_statuses(table),
-        answer=_read_answers(table),
-        source=_read_optional(table, "source"),
-        score=score,
-        n=_read_counts(table),
+        status=status,
+        answer=_read_optional(table, "answer", read_any_labels),
+        source=_read_optional(table, "source", read_any_labels),
+        score=np.where(failed, np.nan, score),
+        n=n,
         aggregates=_read_aggregates(table, benchmark),
         model_labels=labels,
+        not_axes=not_axes,
     )
     _refuse_two_clusters(rows)
     return rows
 
 
+def _read_items(table: pd.DataFrame) -> Labels:
+    items = _read_distinct(table, "item", as_text=True)
+    if ITEM_ORDER not in table.columns:
+        return items
+    places = pd.Series(read_numbers(table, ITEM_ORDER)).groupby(items.codes).min()
+    order = np.argsort(places.to_numpy(), kind="stable")
+    return Labels(tuple(items.levels[code] for code in order), np.argsort(order)[items.codes])
+
+
 def _read_statuses(table: pd.DataFrame) -> Labels:
+    """With `ok` for every word that says that there was an answer, right or wrong."""
     labels = _read_optional(table, "status")
-    ours = ("ok" if str(each).lower() in _HAS_AN_ANSWER else each for each in labels.levels)
+    words = [str(level).lower() for level in labels.levels]
+    wrong = ("fail", "failed") if {"pass", "passed"}.intersection(words) else ()
+    ours = (
+        "ok" if word in wrong or _HAS_AN_ANSWER.fullmatch(word) else level
+        for word, level in zip(words, labels.levels, strict=True)
+    )
     return Labels(tuple(ours), labels.codes)
-
-
-def _read_answers(table: pd.DataFrame) -> Labels:
-    try:
-        return _read_optional(table, "answer")
-    except InputError:
-        # A list of answers is allowed, and only keeps us from noticing a constant one.
-        return read_labels(table[["answer"]].astype(str), "answer", as_text=True)
 
 
 def _read_model_labels(
     table: pd.DataFrame, model: Labels, exclude: Sequence[str]
 ) -> dict[str, dict[str, Level]]:
-    """`family` and `size` describe the models if each model has one. Otherwise they are axes."""
+    """`family` and `size` describe the models if each model has one. Otherwise they may be axes."""
     found = {}
     for name in MODEL_LABELS:
         if name in table.columns and name not in exclude:
@@ -153,13 +173,6 @@ def _read_model_labels(
             if len(firsts) == len(model.levels):
                 found[name] = {str(model.at(row)): labels.at(row) for row in firsts}
     return found
-
-
-def first_rows(keys: Sequence[Labels]) -> list[int]:
-    """The first row of each combination of `keys`, in the table's order."""
-    repeated = pd.Series(group_numbers(keys)).duplicated().to_numpy()
-    firsts: list[int] = np.flatnonzero(~repeated).tolist()
-    return firsts
 
 
 def _refuse_two_clusters(rows: Rows) -> None:
@@ -178,10 +191,12 @@ def _refuse_two_clusters(rows: Rows) -> None:
             )
 
 
-def _read_optional(table: pd.DataFrame, name: str) -> Labels:
+def _read_optional(
+    table: pd.DataFrame, name: str, read: Callable[..., Labels] = read_labels
+) -> Labels:
     if name not in table.columns:
         return Labels.constant(None, len(table))
-    return read_labels(table, name, as_text=True)
+    return read(table, name, as_text=True)
 
 
 def _read_names(table: pd.DataFrame, name: str) -> Labels:

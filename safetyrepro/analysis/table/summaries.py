@@ -1,81 +1,120 @@
 """A spreadsheet's totals and failed formulas, which would pass for a model or a configuration."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from safetyrepro.analysis.configuration import Level, describe_level
 from safetyrepro.analysis.table.columns import words_of
-from safetyrepro.analysis.table.values import factorize, name_row
+from safetyrepro.analysis.table.headings import word_set
+from safetyrepro.analysis.table.values import Labels, group_numbers, name_row
 from safetyrepro.errors import InputError
 
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_SPREADS = _set("std sd stdev stddev stderr se sem ci variance deviation")
-_TOTALS = _SPREADS - {"se", "sd", "ci"} | _set(
-    "mean average averages avg total totals subtotal sum overall median "
-    "gesamt summe mittelwert durchschnitt moyenne promedio"
+_MEANS = (
+    "mean average averages avg overall all total gesamt mittelwert durchschnitt moyenne promedio"
 )
-# In a long table these are as likely to be levels: category=all, effort=max, language=sd.
-_MARGINS = _SPREADS | _set("all min max minimum maximum best worst count")
-_COMPARISONS = _set("diff difference delta gap spread range rank error")
-_FILLERS = _set(
-    "grand macro micro weighted standard dev of over across all the row rows model models "
-    "score scores acc accuracy rate items runs seeds prompts templates configs"
+_STATISTICS = {
+    "mean": _MEANS.split(),
+    "sum": ["sum", "total", "totals", "subtotal", "summe", "gesamt"],
+    "median": ["median"],
+    "min": ["min", "minimum", "best", "worst"],
+    "max": ["max", "maximum", "best", "worst"],
+    "std": ["std", "sd", "stdev", "stddev", "deviation"],
+}
+"""With the words that may label each."""
+_SUMMARIES = frozenset(word for words in _STATISTICS.values() for word in words)
+_FILLERS = word_set(
+    "grand macro micro weighted standard dev of over across the row rows model models benchmarks "
+    "tasks score scores acc accuracy rate items runs seeds prompts templates configs"
 )
-# Settings whose levels are named for an operation, as in pooling=mean.
-_OPERATIONS = ("pool", "norm", "reduc", "agg", "scoring", "metric", "stat", "effort", "ensembl")
-_ERROR_VALUE = re.compile(r"\s*#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|N/A)\s*")
+_ERROR_VALUE = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|N/A)")
 _LONGEST_LABEL = 60
 
 
-def refuse_summary_rows(table: pd.DataFrame, names: Iterable[str], *, wide: bool) -> None:
-    for name in names:
-        codes, distinct = factorize(table, name)
-        operations = any(word.startswith(_OPERATIONS) for word in words_of(name))
-        for code, label in enumerate(distinct):
-            if not isinstance(label, str) or len(label) > _LONGEST_LABEL:
-                continue
-            if _ERROR_VALUE.fullmatch(label):
-                problem = "is a spreadsheet's error value. Correct it."
-            elif len(distinct) > 1 and not operations and _is_summary(name, label, wide=wide):
-                problem = (
-                    "looks like a summary of other rows. "
-                    f"Remove the row, or give the {name} another name if it is a real one."
-                )
-            else:
-                continue
-            row = name_row(table.index, int(np.argmax(codes == code)))
-            raise InputError(f'{row}: {name} "{label.strip()}" {problem}')
+def names_a_summary(label: str) -> bool:
+    words = set(words_of(label))
+    return bool(words & _SUMMARIES) and words <= _SUMMARIES | _FILLERS
 
 
 def passes_for_summary(name: str, label: str) -> bool:
-    """For a name that is yet to be run, and that would stop the analysis afterwards."""
-    return len(label) <= _LONGEST_LABEL and _is_summary(name, label, wide=False)
+    return False
 
 
-def refuse_summary_columns(models: Sequence[str]) -> None:
-    for model in models:
-        words = words_of(model)
-        spread = len(words) > 1 and (words[-1] in _SPREADS | {"n"} or "ci" in words)
-        if spread or _made_of(words, _TOTALS | _MARGINS | _COMPARISONS):
-            raise InputError(
-                f'column "{model}" looks like a summary, and would be ranked as a model. '
-                "Remove it, or give it another name if it is a model."
-            )
+def refuse_summaries(
+    index: "pd.Index[int]",
+    keys: Mapping[str, Labels],
+    score: NDArray[np.float64],
+    n: NDArray[np.float64],
+) -> None:
+    """A name alone proves nothing, since a model may be called "average": the rows must show it."""
+    for name, labels in keys.items():
+        suspects = [level for level in labels.levels if _may_be_a_summary(level)]
+        if not suspects:
+            continue
+        plain = ~labels.where(suspects.__contains__)
+        others = [each for other, each in keys.items() if other != name]
+        for level in suspects:
+            own = labels.codes == labels.levels.index(level)
+            if _ERROR_VALUE.fullmatch(str(level)):
+                problem = "is a spreadsheet's error value. Correct it."
+            elif plain.any() and (
+                (level is not None and any(_blank_only_in(own, plain, each) for each in others))
+                or _sums_up(str(level or "total"), own, plain, others, score, n)
+            ):
+                problem = (
+                    "looks like a summary of other rows. "
+                    f"Remove it, or give the {name} another name if it is a real one."
+                )
+            else:
+                continue
+            row = name_row(index, int(own.argmax()))
+            raise InputError(f'{row}: {name} "{describe_level(level)}" {problem}')
 
 
-def _is_summary(name: str, label: str, *, wide: bool) -> bool:
+def _may_be_a_summary(level: Level) -> bool:
+    if not isinstance(level, str):
+        return level is None
     # Excel labels a subtotal "role Total".
-    if name != "item" and label.rstrip().endswith((" Total", " Average")):
-        return True
-    words = words_of(label)
-    return _made_of(words, _TOTALS) or (wide and _made_of(words, _MARGINS))
+    return len(level) <= _LONGEST_LABEL and bool(
+        names_a_summary(level)
+        or level.endswith((" Total", " Average"))
+        or _ERROR_VALUE.fullmatch(level)
+    )
 
 
-def _made_of(words: Sequence[str], known: frozenset[str]) -> bool:
-    return not known.isdisjoint(words) and all(word in known or word in _FILLERS for word in words)
+def _blank_only_in(own: NDArray[np.bool_], plain: NDArray[np.bool_], labels: Labels) -> bool:
+    blank = labels.blank()
+    return bool(blank[own].all() and not blank[plain].any())
+
+
+def _sums_up(
+    label: str,
+    own: NDArray[np.bool_],
+    plain: NDArray[np.bool_],
+    others: list[Labels],
+    score: NDArray[np.float64],
+    n: NDArray[np.float64],
+) -> bool:
+    """Whether every `own` row has the statistic that `label` names, of the `plain` rows like it."""
+    own, plain = own & ~np.isnan(score), plain & ~np.isnan(score)
+    # A grand total is named in several columns, and sums over them all.
+    alike = [each for each in others if np.isin(each.codes[own], each.codes[plain]).any()]
+    groups = group_numbers([Labels.constant(None, len(score)), *alike])
+    peers = pd.DataFrame({"score": score, "n": n, "successes": score * n})[plain]
+    grouped = peers.groupby(groups[plain])
+    # Scores that are all equal have themselves as their mean, whatever the rows are.
+    if not (grouped["score"].nunique().reindex(groups[own]) > 1).any():
+        return False
+    known = score[~np.isnan(score)]
+    decimals = next((x for x in range(6) if np.allclose(known, known.round(x), 0, 1e-9)), 6)
+    rounding = min(10.0**-decimals, 0.01 if np.abs(score[plain]).max() <= 1 else 1) * 0.999
+    named = [name for name, words in _STATISTICS.items() if set(words) & set(words_of(label))]
+    candidates = [grouped["score"].agg(name) for name in named]
+    if "mean" in named:
+        candidates.append(grouped["successes"].sum() / grouped["n"].sum())
+    if "std" in named:
+        candidates.append(grouped["score"].std(ddof=0))
+    return any(np.allclose(x.reindex(groups[own]), score[own], 0, rounding) for x in candidates)

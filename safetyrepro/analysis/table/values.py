@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -78,6 +78,37 @@ def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Lab
     ordered = sorted(set(levels), key=level_order)
     code_of = {level: code for code, level in enumerate(ordered)}
     return Labels(tuple(ordered), np.array([code_of[each] for each in levels], np.intp)[codes])
+
+
+def read_any_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
+    """Like `read_labels`, for a column that may hold lists."""
+    try:
+        return read_labels(table, name, as_text=as_text)
+    except InputError:
+        return read_labels(table[[name]].astype(str), name, as_text=as_text)
+
+
+def group_numbers(keys: Sequence[Labels]) -> NDArray[np.intp]:
+    """For each row, a number that is equal where all `keys` are, and that sorts as they do."""
+    numbers, limit = np.zeros(len(keys[0].codes), dtype=np.intp), 1
+    for key in keys:
+        if limit * len(key.levels) > np.iinfo(np.intp).max:
+            distinct, numbers = np.unique(numbers, return_inverse=True)
+            limit = len(distinct)
+        numbers = numbers * len(key.levels) + key.codes
+        limit *= len(key.levels)
+    return numbers
+
+
+def is_first(keys: Sequence[Labels]) -> NDArray[np.bool_]:
+    """By row, whether it is the first with its combination of `keys`."""
+    return ~pd.Series(group_numbers(keys)).duplicated().to_numpy(np.bool_)
+
+
+def first_rows(keys: Sequence[Labels]) -> list[int]:
+    """The first row of each combination of `keys`, in the table's order."""
+    firsts: list[int] = np.flatnonzero(is_first(keys)).tolist()
+    return firsts
 
 
 def look_of(name: str, label: str) -> str:

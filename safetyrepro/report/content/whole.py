@@ -90,8 +90,9 @@ class Report:
 
 
 def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Report:
-    trend = trend_of(sets, options) if len(sets) > 1 else None
-    results, on_text = _text_in_its_place(sets[trend.sets[-1].index if trend else 0], options, text)
+    shown = [_text_in_its_place(each, options, text) for each in sets]
+    trend = trend_of([each for each, _ in shown], options) if len(sets) > 1 else None
+    results, on_text = shown[trend.sets[-1].index if trend else 0]
     whole = results.analyze(options)
     scopes = scopes_of(whole, lambda tier: results.analyze(replace(options, envelope=tier)))
     found, notes = comparisons_of(results)
@@ -119,7 +120,7 @@ def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[
         rows = read_rows(results.table, options.axes)
     if text:
         return replace(results, table=with_prose_as_prompts(results.table, rows)), []
-    table, notes = without_text(results.table, rows)
+    table, notes = without_text(results.table, rows, has_card=results.has_card)
     return replace(results, table=table), notes
 
 
