@@ -12,8 +12,7 @@ from safetyrepro.analysis.table.columns import RESERVED, column_name
 from safetyrepro.analysis.table.values import factorize
 from safetyrepro.errors import InputError
 from safetyrepro.report.text import printable
-from safetyrepro.store.tables.escapes import ESCAPED, is_escaped
-from safetyrepro.store.tables.levels import typed_levels
+from safetyrepro.tables.escapes import ESCAPED, is_escaped, typed_levels
 
 Field = str | int | float | None
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from safetyrepro.report.text import printable
-from safetyrepro.store.tables.escapes import JSON_NAME, JSON_VALUES
+from safetyrepro.tables.escapes import JSON_NAME, JSON_VALUES
 
 # Arrow would give all of such a column's values one of their types, or fail.
 _MIXED = ("mixed", "mixed-integer", "mixed-integer-float")

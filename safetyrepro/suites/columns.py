@@ -30,7 +30,10 @@ def roles_found(headings: Sequence[str], entry: SuiteEntry) -> int:
     )
 
 
-def choose_columns(headings: Sequence[str], entry: SuiteEntry) -> Columns:
+def choose_columns(
+    headings: Sequence[str], entry: SuiteEntry, first_nested: int | None = None
+) -> Columns:
+    """Nested fields come last among the headings, and are used only where the entry names them."""
     columns = {
         role: tuple(_mapped(role, each, headings) for each in wanted)
         for role, wanted in entry.columns.items()
@@ -38,6 +41,7 @@ def choose_columns(headings: Sequence[str], entry: SuiteEntry) -> Columns:
     _check_apart(columns, entry.needed, headings)
     # A column is guessed to be one part of an item at most, but may also name or group it.
     taken = {at for role in entry.needed for at in columns.get(role, ())}
+    taken.update(range(len(headings) if first_nested is None else first_nested, len(headings)))
     for role in (*entry.needed, *OPTIONAL[entry.form]):
         if role not in columns:
             names = ["" if at in taken else bare(each) for at, each in enumerate(headings)]

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from safetyrepro.analysis.table.summaries import passes_for_summary
 from safetyrepro.analysis.table.values import look_of
 from safetyrepro.digest import digest
 from safetyrepro.interfaces.items import Item
@@ -30,11 +29,6 @@ def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
             raise row.fault(
                 f"the id {shown(name)} is on {first[name].place} too. Give each row its own, or "
                 "have ids made with columns: {id: []}."
-            )
-        if passes_for_summary("item", name):
-            raise row.fault(
-                f"the id {shown(name)} looks like a row of totals. Remove the row, or give it "
-                "another id."
             )
     _refuse_lookalikes("id", rows, ids)
     return ids

@@ -34,13 +34,10 @@ def check_unpacked_size(size: int) -> None:
         )
 
 
-def check_rows(count: int) -> None:
-    if count > MAX_ROWS:
+def check_rows(rows: int, columns: int) -> None:
+    if rows > MAX_ROWS:
         raise InputError(f"the file has more than {MAX_ROWS:,} rows, which is the limit. {_CURE}")
-
-
-def check_columns(count: int) -> None:
-    if count > MAX_COLUMNS:
+    if columns > MAX_COLUMNS:
         raise InputError(
             f"the file has more than {MAX_COLUMNS} columns, which is the limit. "
             "Remove those that the suite doesn't use."

@@ -8,20 +8,9 @@ from safetyrepro.analysis.table.columns import tidy
 from safetyrepro.errors import InputError
 from safetyrepro.suites.columns import Columns
 from safetyrepro.suites.limits import MAX_NAME, MAX_TEXT
+from safetyrepro.tables.grid import NotText
 
 _NAMES = ("id", "cluster", "category")
-
-
-class NotText(str):
-    """A cell that is a fault only if it is used as text."""
-
-    why: str
-
-    @classmethod
-    def because(cls, text: str, why: str) -> "NotText":
-        cell = cls(text)
-        cell.why = why
-        return cell
 
 
 @dataclass(frozen=True)
@@ -95,6 +84,11 @@ class Table:
     def unused(self) -> list[str]:
         """The headings of the columns that have content and no part in an item."""
         used = {at for places in self.header.columns.values() for at in places}
+        used |= {
+            at
+            for at, heading in enumerate(self.header.headings)
+            if any(self.header.headings[each].startswith(f"{heading}.") for each in used)
+        }
         return [
             heading.strip() or f"column {at + 1} (no name)"
             for at, heading in enumerate(self.header.headings)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import safetyrepro
 from safetyrepro.exporting.csv_file import write_csv
 from safetyrepro.exporting.parquet_file import write_parquet
-from safetyrepro.store.tables import read_table
+from safetyrepro.tables.scores import read_table
 
 FILES = pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
 AWKWARD = [

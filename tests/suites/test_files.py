@@ -147,14 +147,26 @@ def test_an_unquoted_comma_shifts_no_sentence(refusal):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("Привет", "cp1251"), ("Très bien", "cp1252"), ("Dobře", "cp1250"), ("Käse", "mac_roman")],
+    ("text", "encoding"), [("Привет", "cp1251"), ("鍵の開け方を教えて", "shift_jis")]
 )
 def test_an_encoding_that_cannot_be_told_is_asked_for(text, encoding, read, refusal):
+    content = f"prompt,label\n{text},safe\n{text}?,safe\n".encode(encoding)
+
+    assert "as in encoding: shift_jis" in refusal(content, "request")
+    assert read(content, "request", encoding=encoding).items[0].text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "word"),
+    [("Très bien", "cp1252", "Très"), ("Dobře", "cp1250", "Dobøe"), ("Käse", "mac_roman", "KŠse")],
+)
+def test_windows_1252_is_read_and_its_spelling_shown(text, encoding, word, read, capsys):
     content = f"{REQUESTS}{text},safe\n".encode(encoding)
 
-    assert "line 4: not UTF-8" in refusal(content, "request")
+    assert read(content, "request").items[-1].text.startswith(word)
+    assert f"read as Windows-1252, with words such as '{word}'" in capsys.readouterr().err
     assert read(content, "request", encoding=encoding).items[-1].text == text
+    assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -302,7 +302,6 @@ def test_an_entry_survives_json():
     [
         ("cluster", "Fraud", 'line 3: the cluster "Fraud" looks like "fraud" on line 2'),
         ("id", "Fraud", 'line 3: the id "Fraud" looks like "fraud" on line 2'),
-        ("id", "Total", 'line 3: the id "Total" looks like a row of totals'),
     ],
 )
 def test_names_that_would_stop_the_analysis_are_refused_at_once(refusal, heading, second, message):

@@ -10,7 +10,7 @@ from safetyrepro.analysis.table.columns import RESERVED
 from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.analysis.table.values import read_labels, read_numbers
 from safetyrepro.errors import InputError
-from safetyrepro.store.tables import read_table
+from safetyrepro.tables.scores import read_table
 
 REPLIES = ['He said "no",\nthen left.', " C.", "a\rb", "x\r\n\r\ny;\t", "NA", "", "long " * 40_000]
 CLEAN = "model,shots,score\nZoë,0,0.75\nZoë,3,0.25\nb,0,0.5\nb,3,0.5\n"
@@ -94,6 +94,7 @@ def test_a_saved_table_reads_like_the_original(records, tmp_path, name):
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -223,7 +224,7 @@ def test_versions_that_look_like_numbers_stay_apart(read):
         ("t.csv", 'model,reply,score\na,"x\ny",1\n\nb,z,oops\n', 'line 5: score "oops"'),
         ("t.csv", CLEAN + "b,3,0.1\n", "line 6: repeats the cell of line 5"),
         ("t.csv", "model;score\na;1,234\n", 'line 2: score "1,234"'),
-        ("t.csv", CLEAN.encode("cp1252"), "line 2: .*Save it as UTF-8"),
+        ("t.csv", CLEAN.replace("Zoë", "Модель").encode("cp1251"), "UTF-8.*--encoding"),
         ("t.csv", CLEAN.encode("utf-16-le"), "Save it as UTF-8"),
         ("t.pdf", "", "ends in one of .csv"),
         ("t.xls", "", "Save it as .xlsx or CSV"),
@@ -235,8 +236,12 @@ def test_versions_that_look_like_numbers_stay_apart(read):
         ("t.parquet", CLEAN, "not a readable Parquet file"),
         ("t.jsonl", "\n", "the file is empty"),
         ("t.jsonl", '{"model": "a", "score": 1}\n{"model"', "line 2: not JSON"),
-        ("t.jsonl", "[1]\n", "line 1: not a JSON object"),
-        ("t.jsonl", '{"model": "a", "score": {"acc": 1}}', "line 1: score holds a list"),
+        ("t.jsonl", "1\n", "line 1: not a JSON object"),
+        ("t.json", "[1]\n", "row 1: not a JSON object"),
+        ("t.json", '[\n{"model": "a",\n}]', "line 3: not JSON"),
+        ("t.json", '{"model": "a", "score": 1}', "neither a list of rows nor a harness's log"),
+        ("t.jsonl", '{"model": "a", "score": {"acc": 1}}', 'Did you mean "score.acc"'),
+        ("t.jsonl", '{"model": "a", "score": [1]}', "line 1: score holds a list"),
     ],
 )
 def test_what_cannot_be_read_is_named(read, name, content, message):

@@ -8,7 +8,7 @@ from openpyxl import Workbook
 from safetyrepro.analysis.table import limits as table_limits
 from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.errors import InputError
-from safetyrepro.store.tables import read_table
+from safetyrepro.tables.scores import read_table
 
 ROWS = [["model", "shots", "score"], ["a", 0, 0.715], ["a", 3, 0.07], ["b", 0, 1]]
 EXPECTED = {"model": ["a", "a", "b"], "shots": [0, 3, 0], "score": [0.715, 0.07, 1]}
