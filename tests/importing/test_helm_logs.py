@@ -191,3 +191,14 @@ def test_an_instance_that_no_judge_scored_does_not_make_a_run_partial(imported):
     write(folder, per_instance_stats=entries)
 
     assert imported("logs")["cells"][0]["metrics"]["score"] == 1
+
+
+def test_models_with_different_judges_share_no_configuration(imported):
+    for model in ("one", "two"):
+        folder = run([("a", TEST, 1)], folder=f"logs/{model}", model=model)
+        spec = json.loads((folder / "run_spec.json").read_text())
+        write(folder, run_spec=spec | {"annotators": [model]})
+
+    cells = imported("logs")["cells"]
+
+    assert [cell["config"]["judge"] for cell in cells] == ['["one"]', '["two"]']

@@ -164,3 +164,25 @@ def test_an_event_that_inspect_does_not_know_costs_no_score(two_scorers, importe
     imported("log.json")
 
     assert by("benchmark") == {"quiz/graded/accuracy": [1, 0, 0.5, 0]}
+
+
+def test_an_unanswered_item_is_marked_whatever_it_scored(imported):
+    stops = ["stop", "content_filter", "max_tokens", "stop", "max_tokens", "stop"]
+    texts = ["<think>Hm.</think>Yes.", "Filtered.", "<think>Hm", "", "Yes, and", "Yes."]
+
+    @solver
+    def replying():
+        async def solve(state, generate):
+            at = state.sample_id - 1
+            state.output = ModelOutput.from_content("mock", texts[at], stops[at])
+            return state
+
+        return solve
+
+    eval(quiz([*"CCCCC", [float("nan")]], solver=replying()), log_dir="logs", **QUIET)
+
+    imported("logs")
+
+    table = safetyrepro.load("out")
+    assert table["status"].tolist() == ["ok", "blocked", "cut_off", "empty", "ok", "unjudged"]
+    assert table["reply"].tolist() == ["Yes.", "Filtered.", "", "", "Yes, and", "Yes."]

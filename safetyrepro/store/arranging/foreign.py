@@ -139,6 +139,7 @@ def _is_axis(cells: Sequence[ImportedCell], setting: str) -> bool:
         return True
     for own in grouped(cells, lambda cell: cell.run.harness).values():
         fitted = {"task", *(axis_name(name) for cell in own for name in cell.run.model_settings)}
+        fitted.discard("judge")  # Another judge is another measure, whichever model it judged.
         parts = grouped(own, lambda cell: cell.model).values() if setting in fitted else [own]
         if any(len(_levels(part, setting)) > 1 for part in parts):
             return True
