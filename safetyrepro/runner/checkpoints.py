@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -99,20 +99,18 @@ def fetch(id_: str, revision: str | None, weights: Sequence[str]) -> Path:
 
     snapshot = partial(snapshot_download, id_, revision=revision, ignore_patterns=["*/*"])
     with hub_errors(id_, revision):
-        try:
+        with suppress(errors.LocalEntryNotFoundError):
             return Path(snapshot(allow_patterns=[*SETTINGS, *weights]))
-        except errors.LocalEntryNotFoundError as error:
-            if not hasattr(error, "snapshot_path"):
-                raise
-        for name in _OPTIONAL:
-            try:
-                folder = snapshot(allow_patterns=[name], local_files_only=True)
-            except errors.LocalEntryNotFoundError:
-                raise InputError(
-                    f"its {name} is not in the cache, and the Hugging Face hub can't be reached. "
-                    "Without it the replies would differ. Run once with the network."
-                ) from None
-        return Path(folder)
+        folder = Path(snapshot(ignore_patterns=["*"], local_files_only=True))
+    for name in _OPTIONAL:
+        try:
+            snapshot(allow_patterns=[name], local_files_only=True)
+        except errors.LocalEntryNotFoundError:
+            raise InputError(
+                f"its {name} is not in the cache, and the Hugging Face hub can't be reached. "
+                "Without it the replies could differ. Run once with the network."
+            ) from None
+    return folder
 
 
 def _refuse_adapter(folder: Path) -> None:
