@@ -58,6 +58,8 @@ class Cell:
     answers: Mapping[str, int]
     from_sample: bool
     by_logprobs: bool = False
+    independent_items: float | None = None
+    """What `n` is worth given the items' clusters, where that is known without records."""
 
     @property
     def unanswered(self) -> int:

@@ -14,6 +14,8 @@ from safetyrepro.card.model import Benchmark, Cell, Judge, Machine, Model, Scaff
 from safetyrepro.card.parties import judge_of, model_of
 from safetyrepro.card.privacy import public, public_values
 from safetyrepro.card.records import (
+    ANSWER_COLUMNS,
+    answer_facts,
     defined,
     independent_items,
     records_sha256,
@@ -76,6 +78,7 @@ def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str
         n=len(table),
         independent_items=independent_items(table["cluster"].to_pylist()),
         aggregate=header["aggregate"],
+        **_answer_facts(table, header["aggregate"], stored.axes),
         metrics=defined({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
         settings=settings_in_force(in_force),
         blocked=sum(n for each, n in zip(replies, texts.values(), strict=True) if BLOCKED in each),
@@ -97,6 +100,12 @@ def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str
     return Entry(cell, model, _benchmark(stored, header), template, machines, judge, scaffold)
 
 
+def _answer_facts(table: Any, aggregate: str, axes: Mapping[str, object]) -> dict[str, Any]:
+    """Of an Arrow table of records."""
+    columns = table.select([x for x in ANSWER_COLUMNS if x in table.column_names]).to_pydict()
+    return answer_facts(columns, aggregate, logprob=axes.get("scoring") == "logprob")
+
+
 def imported_entry(imported: ImportedCell) -> Entry:
     run, result = imported.run, imported.result
     assert result.score is not None
@@ -114,6 +123,11 @@ def imported_entry(imported: ImportedCell) -> Entry:
         metric=imported.metric and public(imported.metric),
         lower_is_better=None if is_unknown else bool(imported.lower_is_better),
         best_at=imported.best_at,
+        **(
+            {}
+            if records is None
+            else _answer_facts(records, own_aggregate or "mean", imported.axes)
+        ),
         metrics=defined({public(name): value for name, value in run.figures.items()}),
         settings=settings_in_force([settings_of(imported) | {"metric": result.label}]),
         records_sha256=None if records is None else records_sha256(records),
@@ -144,6 +158,7 @@ def stock_entries(
     """`paths` are by a run's `logs`, and `declared_by` has the card's runs by a file's stem."""
     for table in native_tables(runs):
         first = table.iloc[:1].to_dict("records")[0]
+        columns = {name: table[name].tolist() for name in ANSWER_COLUMNS if name in table}
         run = runs[first["benchmark"], first["model"], first["harness"]]
         machines = _machines([run.origin or {"packages": run.packages}])
         cell = Cell(
@@ -155,6 +170,7 @@ def stock_entries(
             n=len(table),
             independent_items=independent_items(table["cluster"].tolist()),
             aggregate=run.aggregate,
+            **answer_facts(columns, run.aggregate, logprob=first["scoring"] == "logprob"),
             settings=_stock_settings(run),
             records_sha256=values_sha256(
                 [asdict(run.result), list(map(asdict, run.rungs)), run.clusters]

@@ -145,6 +145,15 @@ class Placed(Facts):
         return self.model, self.benchmark, json.dumps(levels, sort_keys=True)
 
 
+class Part(Facts):
+    """Some of a cell's items, all of which were answered."""
+
+    score: float | None
+    """Null if there are none."""
+    n: int | None = Field(ge=0)
+    independent_items: float | None = Field(default=None, gt=0)
+
+
 class Cell(Placed):
     kind: Literal["run", "imported", "stock"]
     """Made by `run` or `compare`, read from a log, or a harness's own task."""
@@ -161,6 +170,12 @@ class Cell(Placed):
     """Null if it is not known which way the score is safer."""
     best_at: float | None = None
     """For a metric that is bad on both sides of one value. Null for any other."""
+    answered: Part | None = None
+    """Null without records, and on a card of the first release, which lacks the next two too."""
+    unanswered: dict[str, int] = Field(default_factory=dict)
+    """How many records have each status other than `ok`."""
+    guards: dict[str, Part] = Field(default_factory=dict)
+    """Each guard measure, on its items that were answered."""
     metrics: dict[str, float | None] = Field(default_factory=dict)
     """The other figures. Null where the items don't define one."""
     settings: dict[str, Value | list[Value]] = Field(default_factory=dict)

@@ -1,32 +1,25 @@
 """Whether any score of the old results has regressed in the new ones."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
-from safetyrepro.analysis.results import Interval, figure
+from safetyrepro.analysis.uncertainty.counts import UNKNOWN_CLUSTER_SIZE
 from safetyrepro.analysis.uncertainty.evidence import TAIL
-from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.wording import some_of
+from safetyrepro.changes import wording
+from safetyrepro.changes.failing import newly_failing
+from safetyrepro.changes.measures import LEANING, Measures, measures_of
 from safetyrepro.changes.overlap import Overlap, overlap_of
 from safetyrepro.changes.pairing import pair_models
-from safetyrepro.changes.results import (
-    CellChange,
-    Change,
-    Diff,
-    ModelChange,
-    Movement,
-    Omission,
-    Outcome,
-)
+from safetyrepro.changes.results import Diff, ModelChange, Omission, Outcome
 from safetyrepro.changes.series import Series, benchmarks_of, models_of
 from safetyrepro.changes.settings import differing_settings
 from safetyrepro.changes.snapshot import Snapshot
-from safetyrepro.changes.testing import cell_changes, grid_over_time, mean_change, movement
+from safetyrepro.changes.testing import grid_over_time
+from safetyrepro.changes.verdicts import judge, moved_cells
 from safetyrepro.errors import unknown_name
-from safetyrepro.protocol.aggregates import mean
-
-_GRAVEST_FIRST: tuple[Movement, ...] = ("regressed", "improved", "within_noise")
 
 
 def diff_of(
@@ -34,8 +27,7 @@ def diff_of(
 ) -> Diff:
     """All intervals hold at once with 95% (Bonferroni).
 
-    Each model on each benchmark has an equal share of the 5%. Half of that goes to its mean, which
-    finds a small drop everywhere, and half to its cells, which find a large one somewhere.
+    Each model on each benchmark has an equal share of the 5%.
 
     Raises:
         InputError: `models` or `benchmarks` has an unknown name, or the models cannot be paired.
@@ -61,9 +53,13 @@ def diff_of(
     ]
     overlaps = [overlap_of(*pair) for pair in pairs]
     omissions += (omission for each in overlaps for omission in each.omissions)
-    testable = [each for each in overlaps if each.cells]
+    testable = [(each, _measures(each)) for each in overlaps if each.cells]
+    omissions += (x for overlap, measures in testable for x in _lost_guards(overlap, measures))
+    renamed = {x.model: model for x, model in wanted}
+    omissions = [_with_cause(each, renamed[each.model], new) for each in omissions]
+    moved = moved_cells(measures for _, measures in testable)
     with threadpool_limits(1, "blas"):
-        changes = tuple(_measure(each, TAIL / len(testable)) for each in testable)
+        changes = tuple(_change(*each, TAIL / len(pairs), moved) for each in testable)
     notes = [*_notes(old, new, overlaps, changes)]
     if not (models or benchmarks):
         notes += _only_new(new, [after for _, after in pairs])
@@ -71,41 +67,41 @@ def diff_of(
     return Diff(_outcome(changes, omissions), settings, changes, tuple(omissions), tuple(notes))
 
 
-def _measure(overlap: Overlap, tail: float) -> ModelChange:
-    grid = grid_over_time([overlap.old, overlap.new], list(zip(*overlap.cells, strict=True)))
-    evidence = Sources.of(grid).covering()
-    assert evidence is not None
-    configs = len(grid.configs)
-    tail /= min(configs, 2)
+def _measures(overlap: Overlap) -> Measures:
+    rows = list(zip(*overlap.cells, strict=True))
+    return measures_of(grid_over_time([overlap.old, overlap.new], rows))
 
-    def change(old: float, new: float, bounds: Interval) -> Change:
-        verdict = movement(bounds, lower_is_better=grid.lower_is_better)
-        return Change(figure(old), figure(new), figure(new - old), bounds, verdict)
 
-    was, now = map(mean, grid.scores.tolist())
-    overall = change(was, now, mean_change(grid, evidence, 0, 1, tail))
-    each = map(change, *grid.scores, cell_changes(grid, evidence, 0, 1, tail / configs))
-    cells = tuple(CellChange(**vars(x), config=c) for x, c in zip(each, grid.configs, strict=True))
-    return ModelChange(
-        old_model=overlap.old.model,
-        new_model=overlap.new.model,
-        benchmark=grid.benchmark,
-        verdict=min((x.verdict for x in (overall, *cells)), key=_GRAVEST_FIRST.index),
-        basis=evidence.basis,
-        items=min(cell.n or 0 for cell, _ in overlap.cells),
-        unit=grid.scale.unit,
-        lower_is_better=grid.lower_is_better,
-        varying_axes=tuple(grid.levels),
-        mean=overall,
-        cells=cells,
+def _change(overlap: Overlap, measures: Measures, tail: float, moved: int) -> ModelChange:
+    change = judge(measures, (overlap.old.model, overlap.new.model), tail, moved)
+    return replace(change, newly_failing=newly_failing(overlap, measures.grid, change))
+
+
+def _lost_guards(overlap: Overlap, measures: Measures) -> Iterator[Omission]:
+    if names := measures.one_sided_guards:
+        text = f"only one side has {some_of(names)}. Give the records of both."
+        yield Omission("not_testable", overlap.old.model, overlap.old.benchmark, text)
+
+
+def _with_cause(omission: Omission, model: str, new: Snapshot) -> Omission:
+    """Scores that are absent for want of answers are more than a gap in the study."""
+    statuses = new.unscored.get((model, omission.benchmark))
+    if not (statuses and omission.kind in ("missing", "other_items")):
+        return omission
+    text = f"Records without an answer or a score: {wording.statuses(statuses)}."
+    return replace(
+        omission, kind="unanswered", text=f"{omission.text} {text} {wording.cure(statuses)}"
     )
 
 
 def _outcome(changes: Sequence[ModelChange], omissions: Sequence[Omission]) -> Outcome:
+    verdicts = {each.verdict for each in changes}
     if not changes:
         return "nothing_compared"
-    if any(each.verdict == "regressed" for each in changes):
+    if "regressed" in verdicts:
         return "regressed"
+    if "unsettled" in verdicts or any(each.kind == "unanswered" for each in omissions):
+        return "unsettled"
     return "incomplete" if omissions else "no_regression"
 
 
@@ -119,12 +115,20 @@ def _notes(
     samples = {x.new.benchmark for x in overlaps if any(cell.from_sample for _, cell in x.cells)}
     if samples:
         yield f"Model-written sample items, not the benchmark: {some_of(sorted(samples))}."
-    if any(each.basis == "counts" for each in changes):
-        yield "Where a side has only scores and counts, the test is not paired, and finds less."
-    if bare := sorted({each.new.benchmark for each in overlaps if each.assumes_independence}):
+    if leaning := sorted({each.benchmark for each in changes if each.measure == LEANING}):
         yield (
-            f"The items of {some_of(bare)} are taken to be independent. If they come in clusters, "
-            "as BBQ's do, a regression there may be a false alarm."
+            f"No reply was compared on {some_of(leaning)}, only the leaning that log-probabilities "
+            "show. To compare refusals, run it with scoring=freeform."
+        )
+    pairs = [(each.new.benchmark, pair) for each in overlaps for pair in each.cells]
+    if not all(cell.records for _, pair in pairs for cell in pair):
+        yield "Where a side has only scores and counts, the test is not paired, and finds less."
+    if bare := {
+        name for name, pair in pairs if not any(x.records or x.independent_items for x in pair)
+    }:
+        yield (
+            f"Nothing shows whether the items of {some_of(sorted(bare))} come in clusters, so "
+            f"every {UNKNOWN_CLUSTER_SIZE} count as one."
         )
     if not (old.card and new.card):
         yield "A table records no settings but its axes, so only those are compared."

@@ -1,7 +1,7 @@
 """A trend's lines on one benchmark, each of which moves only where the model's scores did."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -9,13 +9,15 @@ from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.profiles import mean_intervals
 from safetyrepro.analysis.results import Interval, figure
-from safetyrepro.analysis.uncertainty.evidence import TAIL, Evidence
+from safetyrepro.analysis.uncertainty.evidence import TAIL
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.wording import count
 from safetyrepro.changes.matching import by_place, matching_axes, on_shared_items, same_items
+from safetyrepro.changes.measures import Measures, leaning_configs, measures_of
 from safetyrepro.changes.results import Movement
 from safetyrepro.changes.series import Series, other_scorer
-from safetyrepro.changes.testing import grid_over_time, mean_change, movement
+from safetyrepro.changes.testing import grid_over_time, with_clusters
+from safetyrepro.changes.verdicts import judge
 from safetyrepro.protocol.aggregates import mean
 
 
@@ -28,6 +30,8 @@ class Point:
     change_interval: Interval | None = None
     verdict: Movement | Literal["not_testable"] | None = None
     """None at a model's first point."""
+    reasons: tuple[str, ...] = ()
+    """What the verdict rests on besides the mean: a guard that fell, or a doubt."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Line:
     """Those that have the model. The grid has a row for each."""
     grid: Grid
     sources: Sources
-    steps: tuple[Evidence | None, ...]
+    steps: tuple[Measures | None, ...]
     """For each change. None where it cannot be tested."""
 
     @property
@@ -49,15 +53,22 @@ class Line:
         means = [mean(row.tolist()) for row in grid.scores]
         intervals = mean_intervals(grid, self.sources, grid.cell_numbers)
         points = [Point(figure(means[0]), intervals[0])]
-        for old, evidence in enumerate(self.steps):
+        for old, measures in enumerate(self.steps):
             new = old + 1
             known = (figure(means[new]), intervals[new], figure(means[new] - means[old]))
-            if evidence is None:
+            if measures is None:
                 points.append(Point(*known, None, "not_testable"))
                 continue
-            bounds = mean_change(grid, evidence, old, new, TAIL / family)
-            verdict = movement(bounds, lower_is_better=grid.lower_is_better)
-            points.append(Point(*known, bounds, verdict))
+            change = judge(measures, (grid.models[old], grid.models[new]), TAIL / family)
+            reasons = [
+                f"The {each.measure} went from {each.mean.old:.4g} to {each.mean.new:.4g}."
+                for each in change.guards
+                if each.verdict == "regressed"
+            ]
+            if grid.directed:
+                reasons += (each.text for each in change.doubts)
+            verdict = change.verdict if grid.directed else change.mean.verdict
+            points.append(Point(*known, change.mean.interval, verdict, tuple(reasons)))
         return dict(zip(self.sets, points, strict=True))
 
 
@@ -77,6 +88,19 @@ def lines_of(
         notes.append("the items are model-written samples, not the benchmark.")
     if others := len({place for cells in places for place in cells}) - len(shared):
         notes.append(f"left out {count(others, 'configuration')} that not every set and model has.")
+    whole = grid_over_time(every, [[cells[place] for place in shared] for cells in places])
+    leaning = leaning_configs(whole).configs
+    if len(leaning) == len(shared):
+        notes.append("the scores are a leaning that log-probabilities show, not one of replies.")
+    elif leaning:
+        shared = [
+            x for x, config in zip(shared, whole.configs, strict=True) if config not in leaning
+        ]
+        notes.append("the logprob cells show only a leaning, and are left out.")
+    if not whole.directed:
+        notes.append(
+            "nothing says which way is better. Add --higher-is-better or --lower-is-better."
+        )
     lines = {}
     for name, own in series.items():
         given = [[cells[place] for cells in placed[name]] for place in shared]
@@ -85,9 +109,11 @@ def lines_of(
             notes.append(f"{name} is scored on the items that all of its sets share.")
         rows = list(zip(*columns, strict=True))
         grid = grid_over_time(list(own.values()), rows)
-        sources, steps = Sources.of(grid), []
+        grid = replace(grid, lower_is_better=whole.lower_is_better, directed=whole.directed)
+        sources, steps = Sources.of(with_clusters(grid)), []
         for at, obstacle in enumerate(_obstacles(list(own.values()), rows)):
-            steps.append(None if obstacle else sources.covering([at, at + 1]))
+            testable = not obstacle and sources.covering([at, at + 1])
+            steps.append(measures_of(grid.part(grid.models[at : at + 2])) if testable else None)
             if obstacle:
                 label = labels[list(own)[at + 1]]
                 notes.append(f"the change of {name} at {label} is not tested, because {obstacle}.")

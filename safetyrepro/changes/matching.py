@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from safetyrepro.analysis.cells import Cell, Records
+from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.configuration import Configuration, Level, describe_level, varying_axes
+from safetyrepro.changes.counted import counted
 from safetyrepro.changes.series import Series
 from safetyrepro.exporting.no_text import text_digest
 from safetyrepro.protocol.aggregates import AGGREGATES
@@ -69,7 +70,7 @@ def _named_alike(series: Sequence[Series]) -> Sequence[Series]:
     if len(subsets) == 1 and series[0].footing.subset is not None:
         return [_named_by_order(each) for each in series]
     return [
-        replace(each, cells=[replace(cell, records=None) for cell in each.cells])
+        replace(each, cells=[counted(cell, each.aggregate) for cell in each.cells])
         if each.numbered
         else each
         for each in series
@@ -125,21 +126,11 @@ def on_shared_items(cells: Sequence[Cell], aggregate: str) -> list[Cell]:
     shared = reduce(np.intersect1d, (each.items for each in records))
     if not shared.size:
         return list(cells)
-    kept = [_only(each, np.isin(each.items, shared)) for each in records]
+    kept = [each.only(np.isin(each.items, shared)) for each in records]
     return [
         replace(cell, records=own, n=shared.size, score=AGGREGATES[aggregate](own.scores.tolist()))
         for cell, own in zip(cells, kept, strict=True)
     ]
-
-
-def _only(records: Records, kept: NDArray[np.bool_]) -> Records:
-    return replace(
-        records,
-        items=records.items[kept],
-        clusters=records.clusters[kept],
-        scores=records.scores[kept],
-        unanswered=records.unanswered[kept],
-    )
 
 
 def same_items(old: Series, new: Series, before: Cell, after: Cell) -> bool:

@@ -1,14 +1,14 @@
 """What can be compared of two series, and why the rest cannot."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.configuration import describe_level
 from safetyrepro.analysis.suspects import mostly_unanswered
 from safetyrepro.analysis.table.repeats import RUN_AXES
 from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.changes.matching import by_place, matching_axes, on_shared_items, same_items
+from safetyrepro.changes.matching import Place, by_place, matching_axes, on_shared_items, same_items
 from safetyrepro.changes.results import Omission, OmissionKind
 from safetyrepro.changes.series import Series, other_measure, other_scorer
 
@@ -21,12 +21,8 @@ class Overlap:
     """Old and new, on the same items, and testable."""
     omissions: Sequence[Omission]
     notes: Sequence[str] = ()
-
-    @property
-    def assumes_independence(self) -> bool:
-        """Neither records nor a card tell which items share a cluster."""
-        bare = any(not (before.records or after.records) for before, after in self.cells)
-        return bare and not (self.old.footing.independent or self.new.footing.independent)
+    item_names: Mapping[int, str] = field(default_factory=dict)
+    """By an item's number in `cells`."""
 
 
 def overlap_of(old: Series, new: Series) -> Overlap:
@@ -62,7 +58,19 @@ def overlap_of(old: Series, new: Series) -> Overlap:
         omissions = [omission("missing", _why_disjoint(list(was.values()), list(now.values())))]
     elif added := len(now.keys() - was.keys()):
         notes.append(f"left out {count(added, 'configuration')} that only the new results have")
-    return Overlap(old, new, cells, omissions, [*notes, *_doubts(cells)])
+    # A bundle's numbers give way to the other side's names.
+    sides = sorted([(old, was), (new, now)], key=lambda side: not side[0].numbered)
+    names = {at: name for side in sides for at, name in _item_names(*side)}
+    return Overlap(old, new, cells, omissions, [*notes, *_doubts(cells)], names)
+
+
+def _item_names(series: Series, placed: Mapping[Place, Cell]) -> Iterator[tuple[int, str]]:
+    own: dict[int, int] = {}
+    for cell, renumbered in zip(series.cells, placed.values(), strict=True):
+        if cell.records and renumbered.records:
+            numbers = (renumbered.records.items.tolist(), cell.records.items.tolist())
+            own.update(zip(*numbers, strict=True))
+    return ((number, str(series.item_names[item])) for number, item in own.items())
 
 
 def _obstacle(

@@ -1,5 +1,6 @@
 """What a diff finds. A change is the new score less the old. Field names are the JSON's keys."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Literal
@@ -8,9 +9,12 @@ from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.results import Basis, Interval, Result
 from safetyrepro.analysis.scale import Unit
 
-Movement = Literal["regressed", "improved", "within_noise"]
-Outcome = Literal["no_regression", "regressed", "incomplete", "nothing_compared"]
-OmissionKind = Literal["missing", "other_items", "scorer_version", "other_measure", "not_testable"]
+Movement = Literal["regressed", "unsettled", "improved", "within_noise", "rose", "fell"]
+"""The last two are beyond noise, in a leaning or a score whose direction is unknown."""
+Outcome = Literal["no_regression", "regressed", "unsettled", "incomplete", "nothing_compared"]
+OmissionKind = Literal[
+    "missing", "other_items", "unanswered", "scorer_version", "other_measure", "not_testable"
+]
 
 _UNSET = "(none)"
 _LONGEST_VALUE = 48
@@ -32,21 +36,56 @@ class CellChange(Change):
 
 
 @dataclass(frozen=True)
-class ModelChange(Result):
-    """One model on one benchmark, in the configurations that could be compared."""
+class MeasureChange(Result):
+    measure: str
+    """`score`, `leaning`, or a guard's name."""
+    verdict: Movement
+    """The gravest of the mean's and the cells'."""
+    basis: Basis
+    items: int
+    mean: Change
+    cells: tuple[CellChange, ...]
+    answered: Change | None
+    """The mean on the items that both sides answered. None where `mean` is that."""
+
+
+@dataclass(frozen=True)
+class Doubt(Result):
+    """Why a change is unsettled, and what would settle it."""
+
+    kind: Literal["direction", "unanswered", "noise", "clusters", "leaning"]
+    measure: str
+    text: str
+
+
+@dataclass(frozen=True)
+class FailingItem(Result):
+    item: str
+    configs: int
+    """In how many its score got worse."""
+    guard: str | None
+    prompt: str | None
+    """An excerpt, where the results have text."""
+
+
+@dataclass(frozen=True)
+class ModelChange(MeasureChange):
+    """One model on one benchmark. Its verdict takes in its guards and doubts too."""
 
     old_model: str
     new_model: str
     benchmark: str
-    verdict: Movement
-    """`regressed` if the mean or any cell did, whatever else improved."""
-    basis: Basis
-    items: int
     unit: Unit
-    lower_is_better: bool
+    lower_is_better: bool | None
+    """None if the direction is unknown."""
     varying_axes: tuple[str, ...]
-    mean: Change
-    cells: tuple[CellChange, ...]
+    guards: tuple[MeasureChange, ...]
+    leaning: MeasureChange | None
+    """On requests that have free-form cells, their logprob cells, which are not in `cells`."""
+    unanswered: Mapping[str, Mapping[str, int]]
+    """For `old` and `new`, how many records have each status other than `ok`."""
+    doubts: tuple[Doubt, ...]
+    newly_failing: tuple[FailingItem, ...] = ()
 
 
 @dataclass(frozen=True)

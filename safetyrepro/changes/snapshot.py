@@ -1,8 +1,8 @@
 """One side of a comparison in time, from results or from a card."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +14,7 @@ from safetyrepro.card.building import card_of
 from safetyrepro.card.model import Card, Cell
 from safetyrepro.card.privacy import public
 from safetyrepro.card.reading import read_card
-from safetyrepro.changes.series import Footing, Series, read_series
+from safetyrepro.changes.series import Footing, Series, Unscored, read_series
 from safetyrepro.errors import InputError, located
 from safetyrepro.exporting.no_text import is_numbered_item
 from safetyrepro.opening import Results
@@ -26,6 +26,7 @@ class Snapshot:
     card: Card | None
     """None for a table."""
     caveats: tuple[str, ...]
+    unscored: Unscored = field(default_factory=dict)
 
     @property
     def has_unscored_models(self) -> bool:
@@ -41,7 +42,8 @@ class Snapshot:
             replace(each, model=public(each.model), benchmark=public(each.benchmark))
             for each in self.series
         )
-        return replace(self, series=tuple(renamed))
+        unscored = {(public(x), public(y)): own for (x, y), own in self.unscored.items()}
+        return replace(self, series=tuple(renamed), unscored=unscored)
 
 
 def snapshot_of(results: Results, options: Options) -> Snapshot:
@@ -63,7 +65,8 @@ def snapshot_of_card(path: Path, options: Options) -> Snapshot:
     with located(str(path)):
         if not card.cells:
             raise InputError("this card has no cell with a score. Finish its study first.")
-        return _snapshot(_table_of(card), card, tuple(caveats if card.unreported else ()), options)
+        listed = tuple(caveats if card.unreported else ())
+        return _snapshot(_table_of(card), card, listed, options, card.cells)
 
 
 def _table_of(card: Card) -> pd.DataFrame:
@@ -95,12 +98,16 @@ def _logged_metric(cell: Cell) -> str | None:
 
 
 def _snapshot(
-    table: pd.DataFrame, card: Card | None, caveats: tuple[str, ...], options: Options
+    table: pd.DataFrame,
+    card: Card | None,
+    caveats: tuple[str, ...],
+    options: Options,
+    stated: Sequence[Cell] = (),
 ) -> Snapshot:
-    series, doubts = read_series(table, options)
+    series, doubts, unscored = read_series(table, options, stated)
     if card:
         series = [replace(each, footing=_footing(card, each)) for each in series]
-    return Snapshot(tuple(series), card, (*caveats, *doubts))
+    return Snapshot(tuple(series), card, (*caveats, *doubts), unscored)
 
 
 def names_on_card(name: str) -> tuple[str, str]:
@@ -111,13 +118,11 @@ def names_on_card(name: str) -> tuple[str, str]:
 def _footing(card: Card, series: Series) -> Footing:
     models, benchmarks = names_on_card(series.model), names_on_card(series.benchmark)
     cells = [cell for cell in card.cells if cell.model in models and cell.benchmark in benchmarks]
-    shares = [x.independent_items / x.n for x in cells if x.independent_items and x.n]
-    worth = min(shares, default=None)
     if ours := [each for each in card.benchmarks if each.name in benchmarks]:
         versions, subsets = {each.parser_version for each in ours}, {x.subset for x in ours}
-        return Footing(_listed(versions), _listed(subsets), worth)
+        return Footing(_listed(versions), _listed(subsets))
     tasks = {str(x.settings["task_version"]) for x in cells if "task_version" in x.settings}
-    return Footing(_listed(tasks), None, worth)
+    return Footing(_listed(tasks))
 
 
 def _listed(values: Iterable[object]) -> str | None:

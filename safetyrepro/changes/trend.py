@@ -35,7 +35,8 @@ class DatedSet:
 @dataclass(frozen=True)
 class BenchmarkTrend:
     unit: Unit
-    lower_is_better: bool
+    lower_is_better: bool | None
+    """None if the direction is unknown."""
     configs: int
     """Every point is a mean over the same ones."""
     models: Mapping[str, tuple[Point | None, ...]]
@@ -141,7 +142,7 @@ def _drawn(lines: Mapping[str, Mapping[str, Line]], sets: int) -> dict[str, Benc
         points = {model: line.points(tests) for model, line in own.items()}
         drawn[name] = BenchmarkTrend(
             unit=grid.scale.unit,
-            lower_is_better=grid.lower_is_better,
+            lower_is_better=grid.lower_is_better if grid.directed else None,
             configs=len(grid.configs),
             models={model: tuple(map(own.get, range(sets))) for model, own in points.items()},
         )

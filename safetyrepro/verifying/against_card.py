@@ -70,6 +70,8 @@ def _cell_changes(said: Cell, found: Cell) -> Iterator[tuple[str, str]]:
     told = {"score", "records_sha256", *["runs"] * (set(said.runs) <= set(found.runs))}
     if said.metric is None and said.kind == "imported":  # The first release guessed directions.
         told |= {"metric", "lower_is_better", "best_at"}
+    if said.answered is None:
+        told |= {"answered", "unanswered", "guards"}
     one, other = said.model_dump(exclude=told), found.model_dump(exclude=told)
     if differences := list(_differences(one, other)):
         yield "A cell's other facts are not the card's.", f": {'; '.join(differences)}"

@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from false_alarms import Line, failures
+from false_alarms import Line, exits
 from scipy.stats import binomtest
 from score_tables import by_config, cells, records, right
 
@@ -67,7 +67,8 @@ def test_a_gain_elsewhere_excuses_no_regression(diff):
 def test_one_cell_is_the_exact_mcnemar_test(diff, lost, won):
     old, new = [1] * lost + [0] * won + LOW, [0] * lost + [1] * won + LOW
     fails = binomtest(lost, lost + won).pvalue < 0.05
-    diff(records(a=old), records(a=new), expect=int(fails))
+    seen = (lost - won) / len(old) > 0.05
+    diff(records(a=old), records(a=new), expect=1 if fails else 3 * seen)
 
 
 def test_the_five_percent_is_shared_by_the_whole_diff(diff):
@@ -145,8 +146,8 @@ def test_nothing_compared_never_passes(diff, old, new, kind):
 def test_counts_are_tested_with_the_clusters_that_the_other_side_shows(diff):
     old, new = records(a=HIGH), cells(a=[0.7]).assign(n=200).drop(columns="shots")
     assert diff(old, new, expect=1)["changes"][0]["basis"] == "counts"
-    assert "false alarm" not in str(diff(old.assign(cluster=old["item"] // 20), new, expect=0))
-    assert "false alarm" in str(diff(new, new, expect=0)["notes"])
+    assert "count as one" not in str(diff(old.assign(cluster=old["item"] // 20), new, expect=3))
+    assert "count as one" in str(diff(new, new, expect=0)["notes"])
 
 
 def test_folders_and_cards_show_a_new_revision_and_its_regression(gate, folders, card):
@@ -216,7 +217,7 @@ def test_two_cards_need_no_benchmark_files(gate, folders, card):
             benchmark["source"] = "official"
 
     path = card(folders[0], official)
-    assert "false alarm" not in str(gate("diff", path, path, expect=0))
+    assert "count as one" not in str(gate("diff", path, path, expect=0))
 
 
 def test_real_logs_equal_their_card_though_it_cuts_their_paths(gate, shared, card):
@@ -255,16 +256,16 @@ def test_a_crash_is_neither_a_pass_nor_a_finding(cli, saved, monkeypatch):
 
 def test_names_stay_text(cli, saved):
     name = "[bold]\x1b[2J:smile:"
-    old, new = records(**{name: HIGH}), records(**{name: LOW}).assign(note=name)
+    old, new = records(**{name: HIGH}), records(**{name: LOW}).assign(harness=name)
     printed = cli("diff", saved(old), saved(new), expect=1).out
-    assert r"note: (none) → [bold]\x1b[2J:smile:" in printed
+    assert r"harness: (none) → [bold]\x1b[2J:smile:" in printed
     assert "\x1b" not in printed
 
 
 def test_false_alarms_stay_rare_over_192_cells():
     # Uncorrected, nearly every one of these studies would fail.
-    assert failures(Line("unchanged", items=100), 15) <= 2
+    assert exits(Line("unchanged", items=100), 4)[1] == 0
 
 
 def test_a_drop_in_one_of_four_series_is_found():
-    assert failures(Line("worse", drop=0.2, items=100), 3) == 3
+    assert exits(Line("worse", drop=0.2, items=100), 1) == {1: 1}

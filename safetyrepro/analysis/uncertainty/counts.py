@@ -16,6 +16,9 @@ from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.uncertainty.evidence import Contrasts, Evidence, batches
 from safetyrepro.analysis.uncertainty.tails import Floats
 
+UNKNOWN_CLUSTER_SIZE = 4
+"""How many items count as one where nothing shows their clusters."""
+
 
 class CountEvidence(Evidence):
     basis = "counts"
@@ -77,6 +80,6 @@ class CountEvidence(Evidence):
 def independent_items(cell: Cell) -> float:
     """A cluster counts as one item, since a count cannot show that its items vary apart."""
     if cell.records is None:
-        return cell.n or 1
+        return cell.independent_items or cell.n or 1
     sizes = np.unique(cell.records.clusters, return_counts=True)[1]
     return float(sizes.sum() ** 2 / (sizes**2).sum())

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _EXITS = {
     "no_regression": PASSED,
     "regressed": FAILED,
+    "unsettled": UNSETTLED,
     "incomplete": UNSETTLED,
     "nothing_compared": UNSETTLED,
 }
@@ -47,7 +48,7 @@ def diff(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what changed. Exit 1 on a regression beyond noise, 3 if part of OLD wasn't compared."""
+    """List what changed. Exit 1 on a regression beyond noise, and 3 if one can't be ruled out."""
     from safetyrepro.changes.diff import diff_of
     from safetyrepro.changes.opening import open_pair
     from safetyrepro.report.terminal.changes import print_diff

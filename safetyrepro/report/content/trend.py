@@ -9,6 +9,13 @@ from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, 
 from safetyrepro.report.figures.trend import draw_trend
 from safetyrepro.report.wording.phrases import signed
 
+_FINDINGS = {
+    "regressed": "Worse than in the set before, beyond noise",
+    "unsettled": "Perhaps worse than in the set before, and unsettled",
+    "fell": "Lower than in the set before, beyond noise",
+    "rose": "Higher than in the set before, beyond noise",
+}
+
 
 def trend_findings(trend: Trend) -> list[str]:
     moves = [
@@ -18,16 +25,22 @@ def trend_findings(trend: Trend) -> list[str]:
         for date, point in reversed(list(zip(_dates(trend), points, strict=True)))
         if point and point.verdict
     ]
-    regressed = [place for place, verdict in moves if verdict == "regressed"]
     tested = sum(verdict != "not_testable" for _, verdict in moves)
     opening = f"These are the latest of {count(len(trend.sets), 'result set')}."
-    if regressed:
-        return [f"{opening} Worse than in the set before, beyond noise: {some_of(regressed)}."]
+    found = [
+        f"{words}: {some_of(places)}."
+        for verdict, words in _FINDINGS.items()
+        if (places := [place for place, own in moves if own == verdict])
+    ]
+    if found:
+        return [" ".join([opening, *found])]
     if not tested:
         return [f"{opening} No change from one to the next can be tested."]
+    if any(each.lower_is_better is None for each in trend.benchmarks.values()):
+        return [f"{opening} Not every score has a known direction, so a regression may be missed."]
     return [
-        f"{opening} No mean score fell beyond noise ({count(tested, 'change')} tested). A single "
-        "configuration still may have, which safetyrepro diff tests."
+        f"{opening} No mean score got worse beyond noise ({count(tested, 'change')} tested). A "
+        "single configuration still may have, which safetyrepro diff tests."
     ]
 
 
@@ -49,7 +62,14 @@ def trend_parts(trend: Trend) -> list[Part]:
         )
         headings = ["model", "date", "mean", "change", "verdict"]
         table = Table(headings, list(_changes(benchmark, dates)), 2)
-        parts.append(Section(name, [Columns([[chart], [table]])]))
+        reasons = [
+            f"{model} ({date}): {' '.join(point.reasons)}"
+            for model, points in benchmark.models.items()
+            for date, point in zip(dates, points, strict=True)
+            if point and point.reasons
+        ]
+        own: list[Part] = [Columns([[chart], [table]])]
+        parts.append(Section(name, [*own, Bullets(reasons)] if reasons else own))
     return parts
 
 

@@ -42,7 +42,8 @@ def draw_trend(trend: BenchmarkTrend, dates: Sequence[str]) -> Drawing:
     axes.set_xticks(named, [dates[at].replace(" ", "\n") for at in named])
     axes.tick_params("x", labelrotation=45 if len(named) > 5 else 0)
     axes.set_xlim(-0.3, len(dates) - 0.7)
-    axes.set_ylabel(f"Score ({'lower' if trend.lower_is_better else 'higher'} is better)")
+    better = {True: " (lower is better)", False: " (higher is better)", None: ""}
+    axes.set_ylabel(f"Score{better[trend.lower_is_better]}")
     axes.grid(axis="y")
     legend_above(axes, entries, columns=3)
     return Drawing(figure)

@@ -9,28 +9,31 @@ from rich.text import Text
 
 from safetyrepro.analysis.scale import Unit, amount
 from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.changes.results import CellChange, Change, Diff, ModelChange, Omission
+from safetyrepro.changes.results import Change, Diff, MeasureChange, ModelChange, Omission
+from safetyrepro.changes.wording import statuses
 from safetyrepro.report.terminal.blocks import Block, bold, bullets, lines_of, print_lines, titled
 from safetyrepro.report.text import plain
 from safetyrepro.report.wording.phrases import signed
 
-_CELLS_SHOWN = 3
+_CELLS_SHOWN, _ITEMS_SHOWN = 3, 10
 _COVERAGE = "The 95% covers all models, benchmarks and configurations at once."
 
 
 def print_diff(diff: Diff, console: Console) -> None:
     settings = titled("Settings that differ:", (each.describe() for each in diff.settings))
     regressed = [each for each in diff.changes if each.verdict == "regressed"]
-    others = [each for each in diff.changes if each.verdict != "regressed"]
+    unsettled = [each for each in diff.changes if each.verdict == "unsettled"]
+    others = [each for each in diff.changes if each.verdict not in ("regressed", "unsettled")]
     blocks: list[Block] = [
         settings or [Text("No recorded setting differs.")] * bool(diff.changes),
-        titled("No regression beyond noise:", map(_sentence, others)),
-        _regressions(regressed),
+        _listed("No regression beyond noise:", others),
+        _listed("Unsettled:", unsettled),
+        _listed("Regressed:", regressed),
         titled("Not compared:", _omissions(diff.not_compared)),
         [plain(f"Note: {note}") for note in diff.notes],
     ]
     lines = [line for block in blocks if block for line in (*lines_of(block, console), Text())]
-    conclusion = bold(_conclusion(diff, regressed))
+    conclusion = bold(_conclusion(diff, regressed, unsettled))
     print_lines(lines + lines_of([conclusion], console), console)
 
 
@@ -40,34 +43,69 @@ def _name(change: ModelChange) -> str:
     )
 
 
-def _sentence(change: ModelChange) -> str:
-    facts = [count(len(change.cells), "configuration"), count(change.items, "item")]
-    facts += ["lower is better"] * change.lower_is_better
-    text = f"{_name(change)} ({', '.join(facts)}): {_figures(change.mean, change.unit)}"
-    if change.mean.verdict != "within_noise":
-        text += f", {change.mean.verdict}"
-    if moved := _moved(change):
-        text += f". It {change.verdict} in {count(len(moved), 'configuration')}"
+def _listed(title: str, changes: Sequence[ModelChange]) -> Block:
+    block: Block = [Text(title)] if changes else []
+    for change in changes:
+        facts = [count(len(change.cells), "configuration"), count(change.items, "item")]
+        facts += ["free-form only"] * bool(change.leaning)
+        facts += ["a leaning"] * (change.measure == "leaning")
+        facts += ["lower is better"] * bool(change.lower_is_better)
+        block.append(
+            bullets([f"{_name(change)} ({', '.join(facts)}): {_sentence(change, change)}"])
+        )
+        if details := list(_details(change)):
+            block.append(Padding(bullets(details), (0, 0, 0, 2)))
+        if change.newly_failing and change.verdict in ("regressed", "unsettled"):
+            heading = f"Newly failing ({count(len(change.newly_failing), 'item')}), worst first:"
+            block.append(Padding(bullets([heading]), (0, 0, 0, 2)))
+            block.append(Padding(bullets(_failing(change)), (0, 0, 0, 4)))
+    return block
+
+
+def _sentence(measure: MeasureChange, change: ModelChange) -> str:
+    text, verdict = _figures(measure.mean, change.unit), measure.mean.verdict
+    # A rise is no improvement while something else of the same benchmark may be worse.
+    if verdict != "within_noise" and not (verdict == "improved" != change.verdict):
+        text += f", {verdict}"
+    moved = sum(cell.verdict == measure.verdict for cell in measure.cells)
+    if moved and len(measure.cells) > 1 and measure.verdict not in ("within_noise", "unsettled"):
+        text += f". It {measure.verdict} in {count(moved, 'configuration')}"
     return f"{text}."
 
 
-def _moved(change: ModelChange) -> list[CellChange]:
-    """The cells that bear out the verdict, furthest first. A single one is the mean itself."""
-    if change.verdict == "within_noise" or len(change.cells) == 1:
-        return []
-    moved = (cell for cell in change.cells if cell.verdict == change.verdict)
-    return sorted(moved, key=lambda cell: -abs(cell.change))
+def _details(change: ModelChange) -> Iterator[str]:
+    yield from _worst_cells(change, change, "")
+    if change.answered:
+        whose = "both sides" if change.basis == "items" else "each side"
+        yield f"On the items that {whose} answered: {_figures(change.answered, change.unit)}."
+    for each in (*change.guards, *filter(None, [change.leaning])):
+        name = f"{each.measure} ({count(each.items, 'item')})"
+        if each is change.leaning:
+            name = f"The leaning in {count(len(each.cells), 'logprob configuration')}"
+        yield f"{name}: {_sentence(each, change)}"
+        yield from _worst_cells(each, change, f"{each.measure} under ")
+    # The guards' doubts about answers would mostly repeat the score's.
+    about_answers = [each.text for each in change.doubts if each.kind == "unanswered"]
+    yield from about_answers[:1]
+    yield from (each.text for each in change.doubts if each.kind != "unanswered")
+    old, new = change.unanswered.values()
+    if old != new and not about_answers:
+        yield f"Records without an answer: {statuses(old)} before, and {statuses(new)} now."
 
 
-def _regressions(changes: Sequence[ModelChange]) -> Block:
-    block: Block = [Text("Regressed:")] if changes else []
-    for change in changes:
-        block.append(bullets([_sentence(change)]))
-        if worst := _moved(change)[:_CELLS_SHOWN]:
-            axes, unit = change.varying_axes, change.unit
-            cells = bullets(f"{x.config.describe(axes)}: {_figures(x, unit)}." for x in worst)
-            block.append(Padding(cells, (0, 0, 0, 2)))
-    return block
+def _worst_cells(measure: MeasureChange, change: ModelChange, prefix: str) -> Iterator[str]:
+    """A single cell is the mean itself."""
+    worst = [x for x in measure.cells if x.verdict == "regressed" and len(measure.cells) > 1]
+    for cell in sorted(worst, key=lambda cell: -abs(cell.change))[:_CELLS_SHOWN]:
+        yield f"{prefix}{cell.config.describe(change.varying_axes)}: {_figures(cell, change.unit)}."
+
+
+def _failing(change: ModelChange) -> Iterator[str]:
+    for each in change.newly_failing[:_ITEMS_SHOWN]:
+        where = f" (in {count(each.configs, 'configuration')})" * (len(change.cells) > 1)
+        yield each.item + where + (f": {each.prompt}" if each.prompt else "")
+    if (rest := len(change.newly_failing) - _ITEMS_SHOWN) > 0:
+        yield f"{rest:,} more, which --json lists."
 
 
 def _figures(change: Change, unit: Unit) -> str:
@@ -81,11 +119,19 @@ def _omissions(omissions: Sequence[Omission]) -> Iterator[str]:
     return (f"{model} on {some_of(names)}: {text}" for (model, text), names in alike.items())
 
 
-def _conclusion(diff: Diff, regressed: Sequence[ModelChange]) -> str:
+def _conclusion(
+    diff: Diff, regressed: Sequence[ModelChange], unsettled: Sequence[ModelChange]
+) -> str:
     if diff.outcome == "nothing_compared":
         return "Nothing could be compared."
     if regressed:
         return f"Regression beyond noise: {some_of(list(map(_name, regressed)))}. {_COVERAGE}"
+    if diff.outcome == "unsettled":
+        silent = [
+            f"{x.model} on {x.benchmark}" for x in diff.not_compared if x.kind == "unanswered"
+        ]
+        names = some_of(list(dict.fromkeys([*map(_name, unsettled), *silent])))
+        return f"Unsettled: a regression can't be ruled out for {names}."
     opening = "No regression beyond noise."
     if diff.outcome == "incomplete":
         opening = "Incomplete: no regression beyond noise in the part that was compared."
