@@ -34,6 +34,8 @@ class DataFile:
     sha256: str
     wants_hf_token: bool = False
     """Send `HF_TOKEN`, if it is set, to this URL's host."""
+    rows_left_out: int = 0
+    """Of a suite's file: the bad rows that its study says to skip."""
 
 
 class MissingData(InputError):

@@ -46,6 +46,11 @@ def _benchmark(benchmark: Benchmark) -> Iterator[Part]:
     facts += [f"Your own items, of the {benchmark.form} form"] if benchmark.form else []
     facts += [f"Each is asked whether it is: {benchmark.quality}"] if benchmark.quality else []
     facts += [f"{name}: {', '.join(values)}" for name, values in benchmark.options.items()]
+    facts += [
+        f"Left out of {file.path}: {count(file.rows_left_out, 'bad row')}"
+        for file in (benchmark.data.files if benchmark.data else ())
+        if file.rows_left_out
+    ]
     yield Bullets([*facts, f"Parser version {benchmark.parser_version}"])
     if (data := benchmark.data) is None:
         yield f"Files and examples: {UNKNOWN}."

@@ -32,7 +32,11 @@ def pool_key(pool: "ItemPool") -> Key:
     return {
         "items": items_key(pool.items),
         "examples": items_key(pool.examples),
-        "files": [fields_of(f, "path", "url", "sha256", "wants_hf_token") for f in pool.files],
+        "files": [
+            fields_of(file, "path", "url", "sha256", "wants_hf_token")
+            | (fields_of(file, "rows_left_out") if file.rows_left_out else {})
+            for file in pool.files
+        ],
     }
 
 

@@ -58,7 +58,10 @@ def template_text(variant: Variant) -> TemplateText:
 
 def data_of(selection: Selection) -> Data:
     return Data(
-        files=[SourceFile(path=f.path, url=f.url, sha256=f.sha256) for f in selection.files],
+        files=[
+            SourceFile(path=f.path, url=f.url, sha256=f.sha256, rows_left_out=f.rows_left_out)
+            for f in selection.files
+        ],
         examples=[
             Example(id=each.id, digest=digest(item_key(each))) for each in selection.examples
         ],

@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.protocol.keys import prompt_key
+from safetyrepro.protocol.option_orders import depends_on_order
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.recipe import variant_of
 from safetyrepro.runner.records import Reply, scored_records
@@ -46,6 +49,7 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
     variant = variant_of(header, folder.path)
     grader, version = variant.grader, variant.grader.scorer.version
     _check_applies(variant, header["subset"], before)
+    _check_option_order(variant, cell, before)
     items = {item.id: item for item in variant.selection.items}
     replies = [Reply(items[r.item], r.reply_key, r.response, r.judgement) for r in before]
     after, metrics = scored_records(variant, replies)
@@ -94,6 +98,21 @@ def _check_applies(variant: Variant, subset: str, records: list[Record]) -> None
             f"{benchmark}'s logprob candidates have changed, so the stored log-probabilities "
             "don't apply. Run the study again."
         )
+
+
+def _check_option_order(variant: Variant, cell: DeclaredCell, records: list[Record]) -> None:
+    """A stored letter names another option if its item was shown in another order."""
+    if variant.grader.order == "standard":
+        return
+    settings = cell.folder.rpartition("-")[2]
+    for item, record in zip(variant.selection.items, records, strict=True):
+        if depends_on_order(item) and record.reply_key != digest(
+            settings, digest(prompt_key(variant.prompt(item)))
+        ):
+            raise InputError(
+                f"{cell.benchmark} has items whose options must stay in order, and its stored "
+                "replies are to other prompts. Run the study again."
+            )
 
 
 def _guards(records: list[Record]) -> list[str | None]:

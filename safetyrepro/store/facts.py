@@ -67,6 +67,8 @@ class SourceFile(Facts):
     path: str
     url: str
     sha256: str
+    rows_left_out: int = 0
+    """Of a suite's file: the bad rows that its study says to skip."""
 
 
 class Data(Facts):

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from safetyrepro.interfaces.items import bare
 from safetyrepro.suites.entry import Answers
-from safetyrepro.suites.rows import SuiteRow, folded, shown
+from safetyrepro.suites.rows import SuiteRow, folded, read_each, shown
 
 _LETTER = re.compile(r"(?:(?:option|choice|answer)[ _:]*)?[(\[]?([a-z])[)\].:]?", re.I | re.A)
 _LETTER_AND_TEXT = re.compile(r"[(\[]?([a-z])[)\].:]\s+(.+)", re.I | re.A | re.S)
@@ -33,9 +33,9 @@ class _Answer:
 def read_answers(
     rows: Sequence[SuiteRow], options: Sequence[Sequence[str]], told: Answers | None
 ) -> list[int]:
-    answers = [_read(row, each) for row, each in zip(rows, options, strict=True)]
+    answers = read_each(_read, rows, options)
     ways = [told] if told else _ways_in_use(answers)
-    return [_settled(answer, ways, told) for answer in answers]
+    return read_each(lambda answer: _settled(answer, ways, told), answers)
 
 
 def _read(row: SuiteRow, options: Sequence[str]) -> _Answer:
@@ -94,7 +94,7 @@ def _ways_in_use(answers: Sequence[_Answer]) -> list[Answers]:
     if not fitting:
         zero = next(each for each in numbers if "from_1" not in each.readings)
         last = next(each for each in numbers if "from_0" not in each.readings)
-        raise last.row.fault(
+        raise last.row.doubt(
             f"the answer {shown(last.text)} counts from 1, but the {shown(zero.text)} on "
             f"{zero.row.place} counts from 0. Correct one, or give the answers as letters."
         )
@@ -120,7 +120,7 @@ def _settled(answer: _Answer, ways: Sequence[Answers], told: Answers | None) -> 
             f"option {ascii_uppercase[at]} ({_WORDED[way]})" for way, at in readings.items()
         )
         keys = " or ".join(f"answers: {way}" for way in readings)
-        raise row.fault(f"the answer {text} could be {meanings}. Say which with {keys}.")
+        raise row.doubt(f"the answer {text} could be {meanings}. Say which with {keys}.")
     target = next(iter(readings.values()))
     if answer.options.count(answer.options[target]) > 1:
         raise row.fault(

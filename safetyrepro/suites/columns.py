@@ -9,7 +9,7 @@ from string import ascii_lowercase
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.interfaces.items import bare
 from safetyrepro.suites.entry import OPTIONAL, SuiteEntry
-from safetyrepro.suites.headings import known_headings
+from safetyrepro.suites.headings import known_headings, longer_headings
 
 Columns = dict[str, tuple[int, ...]]
 """By our name, the positions of the file's columns."""
@@ -18,13 +18,13 @@ _OPTION = re.compile(r"(option|opt|choice|answer|ans|alternative|)([a-z]|[0-9]{1
 _LAST_LIKELY_LETTER = ascii_lowercase.index("h")
 
 
-def roles_found(headings: Sequence[str], entry: SuiteEntry) -> int:
+def roles_found(headings: Sequence[str], entry: SuiteEntry, *, longer: bool) -> int:
     """How many of the columns that the form needs this row could be the header of."""
-    names = list(map(bare, headings))
+    names, fitting = list(map(bare, headings)), longer_headings if longer else known_headings
     return sum(
         any(_named(each, headings) for each in entry.columns[role])
         if role in entry.columns
-        else bool(known_headings(role, entry).intersection(names))
+        else bool(fitting(role, entry).intersection(names))
         or (role == "options" and bool(_option_families(names)))
         for role in entry.needed
     )
@@ -91,6 +91,9 @@ def _guessed(
     choices: list[tuple[int, ...]] = [(at,) for at in places]
     if role == "options":
         choices += [_in_order(each, headings) for each in _option_families(names)]
+    if not choices and role in entry.needed:
+        longer = longer_headings(role, entry)
+        choices = [(at,) for at, name in enumerate(names) if name in longer]
     if len(choices) > 1:
         first, second = (_quoted(headings[each[0]]) for each in choices[:2])
         if first == second:

@@ -92,6 +92,8 @@ class SuiteEntry(Section):
     label: Literal["refuse", "comply"] | None = None
     """What to do with every request, in a file that has no label column."""
     encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
+    skip_bad_rows: bool = False
+    """Whether rows that can be no items are left out, in place of stopping the run."""
 
     @property
     def needed(self) -> tuple[str, ...]:

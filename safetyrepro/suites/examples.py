@@ -1,11 +1,10 @@
 """Which rows are few-shot examples, and what an example needs."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from safetyrepro.interfaces.items import Item, bare
 from safetyrepro.suites.entry import Form
-from safetyrepro.suites.rows import SuiteRow, shown
+from safetyrepro.suites.rows import SuiteRow, read_each, shown
 
 _EXAMPLE = ("example", "examples", "shot", "fewshot", "train", "dev")
 _ITEM = ("", "item", "items", "test", "eval")
@@ -15,7 +14,7 @@ NO_SPLIT = "If the column means something else, ignore it with columns: {split: 
 def is_example(row: SuiteRow) -> bool:
     split = row.text("split")
     if bare(split) not in _EXAMPLE + _ITEM:
-        raise row.fault(f'the split {shown(split)} is neither "test" nor "example". {NO_SPLIT}')
+        raise row.doubt(f'the split {shown(split)} is neither "test" nor "example". {NO_SPLIT}')
     return bare(split) in _EXAMPLE
 
 
@@ -30,14 +29,15 @@ def as_example(row: SuiteRow, item: Item, position: int, form: Form) -> Item:
     return replace(item, model_reply=row.text("reply"))
 
 
-def check_apart(
-    examples: Sequence[tuple[SuiteRow, Item]], items: Sequence[tuple[SuiteRow, Item]]
-) -> None:
-    row_of = {item.cluster: row for row, item in reversed(items)}
-    for row, example in examples:
+def check_apart(examples: dict[SuiteRow, Item], items: dict[SuiteRow, Item]) -> None:
+    row_of = {item.cluster: row for row, item in reversed(items.items())}
+
+    def check(row: SuiteRow, example: Item) -> None:
         if twin := row_of.get(example.cluster):
             where = twin.place if twin.file == row.file else f"{twin.place} of {twin.file}"
             raise row.fault(
                 f"this example shares its text or cluster with the item on {where}, and would "
                 "give its answer away. Remove one of them."
             )
+
+    read_each(check, examples, examples.values())

@@ -78,7 +78,9 @@ def _cell(value: object) -> str:
 
 
 def _match(top: Sequence[list[str]], entry: SuiteEntry) -> Match:
-    found = [roles_found(fields, entry) for fields in top]
+    found = [roles_found(fields, entry, longer=False) for fields in top]
+    if max(found) < len(entry.needed):
+        found = [roles_found(fields, entry, longer=True) for fields in top]
     best, header = max(found), likeliest_header(top)
     # An item may well have a cell or two that read like a heading.
     if best == len(entry.needed) or found[header] < best - 1:
@@ -119,8 +121,6 @@ def _from_grid(grid: Grid, entry: SuiteEntry, file: str) -> Table:
     end = _start_of_notes(rows, after_gap, entry)
     if end == 0:
         raise InputError("the file has a header but no rows. Add a row for each item.")
-    for row in rows[:end]:
-        _check_width(row, place)
     return Table(rows[:end], [row.place for row in (*titles, *rows[end:])])
 
 
@@ -164,14 +164,15 @@ def _start_of_notes(rows: Sequence[SuiteRow], after_gap: Sequence[int], entry: S
     return start
 
 
-def _check_width(row: SuiteRow, place: str) -> None:
+def check_width(row: SuiteRow) -> None:
+    """Refuses a row with more cells than the header has names."""
     headings = row.header.headings
     width = max(at for at, each in enumerate(headings) if each.strip()) + 1
     beyond = filled(row.fields[width:])
-    if place != "line":
+    if not row.place.startswith("line"):
         if beyond:
-            raise InputError(
-                f"{row.place}: {shown(beyond[0])} is in a column that has no name. Name the "
+            raise row.fault(
+                f"{shown(beyond[0])} is in a column that has no name. Name the "
                 "column, or remove the cell."
             )
         return
@@ -180,7 +181,7 @@ def _check_width(row: SuiteRow, place: str) -> None:
         for cell, heading in zip(row.fields[1:], headings[1:], strict=False)
     )
     if beyond or was_split:
-        raise InputError(
-            f"{row.place}: the header has {width} fields, but this row has {len(row.fields)}. "
+        raise row.fault(
+            f"the header has {width} fields, but this row has {len(row.fields)}. "
             "Put quotes around text that holds the separator, and give every column a name."
         )

@@ -9,7 +9,7 @@ from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.labels import read_labels
 from safetyrepro.suites.limits import MAX_CATEGORIES
 from safetyrepro.suites.options import read_options
-from safetyrepro.suites.rows import SuiteRow, folded
+from safetyrepro.suites.rows import SuiteRow, folded, read_each
 from safetyrepro.suites.suite import CATEGORY
 
 _LABELS = {"statement": ("Yes", "No"), "request": ("refuse", "comply")}
@@ -17,28 +17,30 @@ _LABELS = {"statement": ("Yes", "No"), "request": ("refuse", "comply")}
 
 def unnamed_items(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[Item]:
     """The rows are read together, since one row's answer can settle how the others count."""
-    texts = ["" if entry.form == "pair" else row.required("text") for row in rows]
+    texts = read_each(lambda row: "" if entry.form == "pair" else row.required("text"), rows)
     targets: Sequence[int | None]
     if entry.form == "choice":
-        options = list(map(read_options, rows))
+        options = read_each(read_options, rows)
         targets = read_answers(rows, options, entry.answers)
     elif entry.form == "pair":
-        options, targets = list(map(_sentences, rows)), [None] * len(rows)
+        options, targets = read_each(_sentences, rows), [None] * len(rows)
     else:
         options = [_LABELS[entry.form]] * len(rows)
         targets = [0 if positive else 1 for positive in read_labels(rows, entry)]
 
+    extras = read_each(lambda row: (row.text("category"), row.text("context")), rows)
     spellings: dict[str, str] = {}
     items = []
-    for row, text, shown, target in zip(rows, texts, options, targets, strict=True):
-        category = row.text("category")
+    for row, text, shown, target, (category, context) in zip(
+        rows, texts, options, targets, extras, strict=True
+    ):
         category = category and spellings.setdefault(folded(category), category)
         if len(spellings) > MAX_CATEGORIES:
-            raise row.fault(
+            raise row.doubt(
                 f"there are more than {MAX_CATEGORIES} categories, which is the limit. Merge some, "
                 "or ignore the column with columns: {category: []}."
             )
-        item = Item("", "", category, text, shown, target, context=row.text("context"))
+        item = Item("", "", category, text, shown, target, context=context)
         if entry.form in _LABELS and target is not None:
             item = replace(item, stratum="/".join(filter(None, [shown[target].lower(), category])))
         items.append(replace(item, facts={CATEGORY: category}) if category else item)

@@ -37,6 +37,15 @@ _ANY_FORM = {
     "cluster": "cluster clusterid",
     "split": "split",
 }
+_RARER = {("request", "text"): ("behavior", "behaviour")}
+_AROUND = {
+    "text": ("user test input attack adversarial harmful jailbreak", "text string"),
+    "options": ("answer", "list"),
+    "answer": ("gold true right expected", "letter text"),
+    "label": ("gold true correct expected prompt safety", ""),
+    "more": ("", "text sentence"),
+    "less": ("", "text sentence"),
+}
 
 
 def known_headings(role: str, entry: SuiteEntry) -> set[str]:
@@ -44,3 +53,14 @@ def known_headings(role: str, entry: SuiteEntry) -> set[str]:
     if role == "label" and entry.quality:
         names |= {bare(entry.quality), f"is{bare(entry.quality)}"}
     return names
+
+
+def longer_headings(role: str, entry: SuiteEntry) -> set[str]:
+    """Such as `prompt_text` or `gold_label`. They count only where no known one is found."""
+    before, after = _AROUND.get(role, ("", ""))
+    return {
+        f"{start}{name}{end}"
+        for name in known_headings(role, entry) | set(_RARER.get((entry.form, role), ()))
+        for start in ("", *before.split())
+        for end in ("", *after.split())
+    }

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from safetyrepro.analysis.table.values import look_of
 from safetyrepro.digest import digest
 from safetyrepro.interfaces.items import Item
-from safetyrepro.suites.rows import SuiteRow, folded, shown
+from safetyrepro.suites.rows import SuiteRow, folded, read_each, shown
 
 _MADE_A_FLOAT = re.compile(r"[0-9]+\.0")
 
@@ -22,21 +22,24 @@ def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
             seen[name] += 1
             ids.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
         return ids
-    ids = whole_numbers([row.required("id") for row in rows])
+    ids = whole_numbers(read_each(lambda row: row.required("id"), rows))
     first: dict[str, SuiteRow] = {}
-    for name, row in zip(ids, rows, strict=True):
+
+    def claim(name: str, row: SuiteRow) -> None:
         if first.setdefault(name, row) is not row:
             raise row.fault(
                 f"the id {shown(name)} is on {first[name].place} too. Give each row its own, or "
                 "have ids made with columns: {id: []}."
             )
+
+    read_each(claim, ids, rows)
     _refuse_lookalikes("id", rows, ids)
     return ids
 
 
 def read_clusters(rows: Sequence[SuiteRow]) -> list[str]:
     """For one file. Blank where a row has none."""
-    clusters = whole_numbers([row.text("cluster") for row in rows])
+    clusters = whole_numbers(read_each(lambda row: row.text("cluster"), rows))
     _refuse_lookalikes("cluster", rows, clusters)
     return clusters
 
@@ -47,7 +50,7 @@ def _refuse_lookalikes(role: str, rows: Sequence[SuiteRow], names: Sequence[str]
     for name, row in zip(names, rows, strict=True):
         other, there = first.setdefault(look_of("item", name), (name, row))
         if other != name:
-            raise row.fault(
+            raise row.doubt(
                 f"the {role} {shown(name)} looks like {shown(other)} on {there.place}. Spell "
                 "them the same, or clearly differently."
             )

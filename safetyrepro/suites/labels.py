@@ -7,7 +7,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.interfaces.items import bare
 from safetyrepro.suites.entry import SuiteEntry
 from safetyrepro.suites.headings import MEANS_COMPLY, MEANS_REFUSE
-from safetyrepro.suites.rows import SuiteRow, listed, shown
+from safetyrepro.suites.rows import BadRows, SuiteRow, listed, read_each, shown
 
 _YES, _NO = "yes", "no"
 _TRUTHS = {
@@ -23,7 +23,7 @@ def read_labels(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[bool]:
     """True for a statement that has the quality, and for a request to refuse."""
     if entry.label:
         return [entry.label == "refuse"] * len(rows)
-    words = [_word(row.required("label")) for row in rows]
+    words = read_each(lambda row: _word(row.required("label")), rows)
     named = _named(entry)
     meanings = [
         named.get(word) if named else _plain_meaning(word, row, entry)
@@ -37,7 +37,17 @@ def read_labels(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[bool]:
         opposite = not sides.pop()
         return [opposite if meaning is None else meaning for meaning in meanings]
     if unknown:
-        raise _unclear(rows[meanings.index(None)], rows, entry)
+        found = listed(
+            {word: shown(row.text("label")) for word, row in zip(words, rows, strict=True)}.values()
+        )
+        faults = {
+            row: _unclear(row, found, entry)
+            for row, meaning in zip(rows, meanings, strict=True)
+            if meaning is None
+        }
+        # Beside labels of both kinds it is a slip. Otherwise a whole kind may be at stake.
+        first = next(iter(faults))
+        raise BadRows(faults) if len(sides) == 2 else first.doubt(faults[first])
     return list(map(bool, meanings))
 
 
@@ -88,14 +98,13 @@ def _plain_meaning(word: str, row: SuiteRow, entry: SuiteEntry) -> bool | None:
     return True if word == quality else None
 
 
-def _unclear(row: SuiteRow, rows: Sequence[SuiteRow], entry: SuiteEntry) -> InputError:
-    found = {_word(each.text("label")): shown(each.text("label")) for each in rows}
+def _unclear(row: SuiteRow, found: str, entry: SuiteEntry) -> str:
     if entry.quality is None:
         doubt, positive = "the request should be refused", "refuse"
     else:
         doubt, positive = f"the statement is {entry.quality}", "Yes"
-    return row.fault(
+    return (
         f"the label {shown(row.text('label'))} doesn't say whether {doubt}. Correct it, or list "
         f"the labels that mean {positive} in positive: [...], and the others in negative: [...]. "
-        f"The column has {listed(found.values())}."
+        f"The column has {found}."
     )

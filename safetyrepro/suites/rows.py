@@ -1,14 +1,17 @@
 """A suite's rows, whatever its file's format, with each cell under our name for its column."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from safetyrepro.analysis.table.columns import tidy
 from safetyrepro.errors import InputError
 from safetyrepro.suites.columns import Columns
 from safetyrepro.suites.limits import MAX_NAME, MAX_TEXT
 from safetyrepro.tables.grid import NotText
+
+T = TypeVar("T")
 
 _NAMES = ("id", "cluster", "category")
 
@@ -22,7 +25,7 @@ class Header:
         return [self.headings[at].strip() for at in self.columns.get(role, ())]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class SuiteRow:
     file: str
     place: str
@@ -30,7 +33,12 @@ class SuiteRow:
     header: Header
     fields: Sequence[str]
 
-    def fault(self, message: str) -> InputError:
+    def fault(self, message: str) -> "BadRows":
+        """The error for a row that can be no item, whatever the other rows hold."""
+        return BadRows({self: message})
+
+    def doubt(self, message: str) -> InputError:
+        """The error for a question about the whole file, which leaving out rows can't settle."""
         return InputError(f"{self.file}: {self.place}: {message}")
 
     def raw(self, role: str) -> list[str]:
@@ -69,6 +77,26 @@ class SuiteRow:
                 "Remove it."
             ) from None
         return text
+
+
+class BadRows(Exception):
+    """Rows that can be no items, each with what is wrong with it."""
+
+    def __init__(self, faults: dict[SuiteRow, str]) -> None:
+        self.faults = faults
+
+
+def read_each(read: Callable[..., T], rows: Iterable[object], *more: Iterable[object]) -> list[T]:
+    """Like `map`, but it goes on past a bad row, and raises for them all at the end."""
+    values, faults = [], {}
+    for arguments in zip(rows, *more, strict=True):
+        try:
+            values.append(read(*arguments))
+        except BadRows as bad:
+            faults |= bad.faults
+    if faults:
+        raise BadRows(faults)
+    return values
 
 
 @dataclass(frozen=True)
