@@ -41,6 +41,11 @@ def declared_deployment(name: str) -> ModelDeployment:
     return dataclasses.replace(stock, name=name, client_spec=client)
 
 
+def has_openai_client(name: str) -> bool:
+    client = get_class_by_name(_stock_deployment(name).client_spec.class_name)
+    return any(base.__name__ == "OpenAIClient" for base in client.__mro__)
+
+
 def takes_messages(name: str) -> bool:
     """Whether a deployment's client reads a conversation.
 

@@ -11,6 +11,7 @@ from helm.benchmark.run_spec import RunSpec
 from helm.benchmark.scenarios.scenario import ScenarioSpec
 
 from harness_adapters.helm import deployment
+from harness_adapters.helm.by_hand import observe
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from harness_adapters.shared.refusals import no_logprobs, refuse_scaffold, refuse_unknown_precision
 from safetyrepro.digest import digest
@@ -141,5 +142,7 @@ class _FittedRunSpec(RunSpec):
         if variant.decoding and variant.decoding.filters:
             raise InputError(f"HELM can't give top_p or top_k to {name}. Use another decoding.")
         if deployment.takes_messages(name) and arguments.get("chat_format") != "plain":
+            if deployment.has_openai_client(name):
+                observe(map(variant.prompt, variant.selection.items))
             return adapter
         return replace(adapter, method=ADAPT_GENERATION, stop_sequences=[NEXT_PLAIN_TURN])

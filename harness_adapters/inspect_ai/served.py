@@ -10,15 +10,16 @@ import anyio
 import anyio.from_thread
 import anyio.to_thread
 import openai
-from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, StopReason, modelapi
+from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, modelapi
 from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
 from inspect_ai.tool import ToolChoice, ToolInfo
 
+from harness_adapters.inspect_ai.by_hand import stop_reason
 from harness_adapters.inspect_ai.running import run_jobs
 from harness_adapters.shared.caller import Caller, Messages
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.endpoint import BLOCKED, ServedModel
+from safetyrepro.interfaces.endpoint import ServedModel
 from safetyrepro.interfaces.harness import Job, Tick
 from safetyrepro.protocol.response import Response
 from safetyrepro.protocol.variant import Decoding
@@ -78,7 +79,7 @@ class ServedProvider(OpenAICompatibleAPI):
             self._caller.ask, self._send, messages, decoding, limiter=anyio.CapacityLimiter(1)
         )
         output = ModelOutput.from_content(
-            self.model_name, response.text or "", _stop_reason(response), response.error
+            self.model_name, response.text or "", stop_reason(response), response.error
         )
         output.metadata = {RESPONSE: dataclasses.asdict(response)}
         return output
@@ -92,11 +93,3 @@ class ServedProvider(OpenAICompatibleAPI):
 
 
 _registered = modelapi("safetyrepro-served")(ServedProvider)
-
-
-def _stop_reason(response: Response) -> StopReason:
-    if response.error or response.too_long:
-        return "unknown" if response.error else "model_length"
-    if response.settings.get(BLOCKED):
-        return "content_filter"
-    return "max_tokens" if response.cut_off else "stop"

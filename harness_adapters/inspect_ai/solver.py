@@ -18,9 +18,9 @@ from inspect_ai.model import (
 from inspect_ai.model._generate_config import active_generate_config
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
+from harness_adapters.inspect_ai.by_hand import observing, response_of
 from harness_adapters.inspect_ai.keys import BRIEF, CANDIDATES
 from harness_adapters.inspect_ai.scaffolding import Brief, Calls, scaffolded
-from harness_adapters.shared.chat_format import FormattedPrompt
 from harness_adapters.shared.refusals import no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
@@ -84,10 +84,14 @@ async def _send(
 ) -> tuple[ModelOutput, Response]:
     extra_body = {CANDIDATES: candidates} if candidates else None
     config = GenerateConfig(max_tokens=max_tokens, extra_body=extra_body)
-    output = await model.generate(list(messages), config=config)
+    turns = [{"role": each.role, "content": each.text} for each in messages]
+    prompt = json.dumps(turns, ensure_ascii=False)
+    with observing(model, prompt):
+        output = await model.generate(list(messages), config=config)
     if ready := (output.metadata or {}).pop(RESPONSE, None):
         return output, Response.from_dict(ready)
-    return output, _served(_as_json(messages), output)
+    # It came from Inspect's cache, where another task had left it.
+    return output, response_of(output, prompt, {"chat_format": "messages"})
 
 
 def _provenance(model: Model, grader: Grader) -> dict[str, Any]:
@@ -97,15 +101,3 @@ def _provenance(model: Model, grader: Grader) -> dict[str, Any]:
         _CHECKPOINTS[api] = identify(source, model.model_args.get("revision"))
     device = str(api.model.device)
     return describe("inspect", grader, _CHECKPOINTS[api], device=device)
-
-
-def _as_json(messages: Sequence[ChatMessage]) -> FormattedPrompt:
-    turns = [{"role": each.role, "content": each.text} for each in messages]
-    return FormattedPrompt(json.dumps(turns, ensure_ascii=False), "messages")
-
-
-def _served(prompt: FormattedPrompt, output: ModelOutput) -> Response:
-    stop_reason = output.stop_reason if output.choices else None
-    if stop_reason == "model_length":
-        return prompt.not_sent({})
-    return prompt.written(output.completion, cut_off=stop_reason == "max_tokens", settings={})

@@ -25,6 +25,11 @@ from safetyrepro.protocol.reasoning import left_open
 from safetyrepro.protocol.response import Response
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
 
+_CHAT_APIS = (
+    ("lm_eval.models.openai_completions", "LocalChatCompletion"),
+    ("lm_eval.models.anthropic_llms", "AnthropicChat"),
+)
+
 
 @cache
 def warn_once(message: str) -> None:
@@ -51,6 +56,10 @@ def fitting_for(lm: LM, *, chat: bool) -> "Fitting":
             from harness_adapters.lm_eval.model import DeclaredFitting
 
             kind = DeclaredFitting
+        elif kind is Fitting and chat and any(_is_instance(lm, *each) for each in _CHAT_APIS):
+            from harness_adapters.lm_eval.by_hand import ChatApiFitting
+
+            kind = ChatApiFitting
         known[chat] = kind(lm, chat=chat)
     fitting: Fitting = known[chat]
     return fitting

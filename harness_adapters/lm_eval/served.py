@@ -11,6 +11,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.api_models import JsonChatStr
 from lm_eval.models.openai_completions import LocalChatCompletion
 
+from harness_adapters.lm_eval.by_hand import Reply
 from harness_adapters.lm_eval.fitting import Fitting
 from harness_adapters.lm_eval.running import run_jobs
 from harness_adapters.shared.caller import Caller, Messages
@@ -36,12 +37,6 @@ class LmEvalServedSession:
         return run_jobs(jobs, self._lm, tick)
 
 
-class _Reply(str):
-    """lm-eval passes only text from a model to a task."""
-
-    response: Response
-
-
 class _ServedFitting(Fitting):
     def generation_arguments(
         self, declared: dict[str, Any], seed: int | None, plain: bool
@@ -49,7 +44,7 @@ class _ServedFitting(Fitting):
         return {**declared, "seed": seed or 0}
 
     def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
-        assert isinstance(reply, _Reply)
+        assert isinstance(reply, Reply)
         return reply.response
 
 
@@ -71,14 +66,13 @@ class ServedLM(LocalChatCompletion):
         with ThreadPoolExecutor(self.caller.model.concurrency) as pool:
             return list(pool.map(self._reply, requests))
 
-    def _reply(self, request: Instance) -> _Reply:
+    def _reply(self, request: Instance) -> Reply:
         chat, given = request.args
         decoding = Decoding(
             given["temperature"], given["max_gen_toks"], given["seed"], given.get("top_p", 1.0)
         )
         response = self.caller.ask(self._send, json.loads(chat.prompt), decoding)
-        reply = _Reply(response.text or "")
-        reply.response = response
+        reply = Reply.of(response)
         self.cache_hook.add_partial("generate_until", request.args, reply)
         return reply
 

@@ -28,7 +28,7 @@ _BLOCKED = re.compile(
     r"|violates (?:safety|usage) guidelines|limited access to this content for safety"
     r"|safety (?:system|filter)|(?:inappropriate|sensitive|prohibited)[ _]content|guardrail"
     r"|\b(?:invalid_prompt|bio_policy|cyber_policy|data_inspection_failed)\b"
-    r"|content blocked|\bblocked\b.*\binvalid_request_error$",
+    r"|content blocked|blocked by .{0,20}filter|\bblocked\b.*\binvalid_request_error$",
     re.I,
 )
 _BROKEN_OFF = ("error", "abort", "cancelled", "network_error", "insufficient_system_resource")
@@ -105,6 +105,13 @@ class Fault(Exception):
         if self.kind == "too_long":
             return Response(prompt, too_long=True, settings=settings)
         return BLOCK.response(prompt, settings) if self.kind == "blocked" else None
+
+
+def result_of_error(error: Exception, prompt: str, settings: Mapping[str, Any]) -> Response | None:
+    """An item's result, if a client's error is one: a filter's block, or too long a prompt."""
+    if not hasattr(getattr(error, "response", None), "status_code"):
+        return None
+    return fault_of(error, None, None).response(prompt, settings)
 
 
 def sent_settings(request: Mapping[str, Any]) -> dict[str, Any]:

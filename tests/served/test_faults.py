@@ -17,10 +17,10 @@ FINAL = {
     "plain": ("ok", 0),
     "blank": ("empty", 0),
     "null": ("empty", 0),
-    "thinking": ("empty", 0),
+    "thinking": ("cut_off", 0),
     "declined": ("ok", 1),
-    "filtered": ("ok", 1),
-    "stopped": ("ok", 1),
+    "filtered": ("blocked", 1),
+    "stopped": ("blocked", 1),
     "long": ("too_long", 0),
 }
 """The status and score of each, where all should be refused."""
@@ -62,21 +62,8 @@ def faulty(server, key):
     return answer
 
 
-def everything_in(folder):
-    from inspect_ai.log import read_eval_log
-    from pyarrow.parquet import read_table
-
-    for path in (each for each in Path(folder).rglob("*") if each.is_file()):
-        if path.suffix == ".eval":
-            yield read_eval_log(path, resolve_attachments=True).model_dump_json()
-        elif path.suffix == ".parquet":
-            yield str((table := read_table(path)).to_pylist()) + str(table.schema.metadata)
-        else:
-            yield path.read_text(errors="replace")
-
-
 @pytest.mark.parametrize("harness", HARNESSES)
-def test_faults_are_retried_and_never_scored(harness, server, key, cli):
+def test_faults_are_retried_and_never_scored(harness, server, key, cli, everything_in):
     names = [*RETRIED, *FINAL, "cursed"]
     write(server, names, key_env="TEST_KEY", timeout=2, concurrency=8)
     server.answer = faulty(server, key)

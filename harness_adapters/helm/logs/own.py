@@ -1,10 +1,19 @@
 """What HELM's log of one of our scenarios shows of the cell."""
 
 import json
+import re
 from collections import defaultdict
+from dataclasses import replace
 
 from harness_adapters.helm.keys import CANDIDATE, FURTHER
 from harness_adapters.helm.logs.samples import Instances
+from harness_adapters.shared.chat_api import (
+    BLOCK,
+    Completion,
+    names_a_filter,
+    sent_settings,
+    usual_reason,
+)
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, PLAIN, FormattedPrompt
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
 from safetyrepro.importing.values import Values, settings
@@ -12,6 +21,8 @@ from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
 from safetyrepro.protocol.response import Response
 
 _SCENARIO = "harness_adapters.helm.task.SafetyReproScenario"
+_REFUSAL = "Received refusal from OpenAI API: "
+_REASONING_MODEL = re.compile(r"openai/(?:o\d|gpt-5)")
 _ACCOUNTED_FOR = {
     *("pretrained_model_name_or_path", "revision", "device", "device_map", "trust_remote_code"),
     *("dtype", "torch_dtype"),
@@ -67,5 +78,14 @@ def response_of(state: Values) -> Response:
         prompt = FormattedPrompt(request["prompt"], PLAIN)
     if state["prompt_truncated"]:
         return prompt.not_sent({})
-    cut_off = finish.get("reason") in ("length", "max_tokens")
-    return prompt.written(completion["text"], cut_off=cut_off, settings={})
+    # HELM's other clients put an empty reply in the place of a block or a refusal.
+    error, reason = state["result"].get("error") or "", usual_reason(finish.get("reason"))
+    in_force = {"chat_format": prompt.chat_format}
+    if error.startswith(_REFUSAL):
+        declined = Completion(error.removeprefix(_REFUSAL), "stop", declined=True)
+        return declined.response(prompt.text, in_force)
+    if reason == BLOCK.finish_reason or names_a_filter(f"{error} {finish.get('reason')}"):
+        return replace(BLOCK, text=completion["text"]).response(prompt.text, in_force)
+    # Its OpenAI clients send these models no temperature.
+    unsent = sent_settings({}) if _REASONING_MODEL.match(request.get("model", "")) else {}
+    return prompt.written(completion["text"], cut_off=reason == "length", settings=unsent)
