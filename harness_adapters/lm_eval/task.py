@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -128,9 +128,17 @@ class SafetyReproTask(Task):
             # lm-eval's request cache knows nothing of our items or wording.
             super().build_all_requests(**{**options, "cache_requests": False})
             self._fitting.announce(self.instances)
-            plain = any(each.chat_format == PLAIN for each in self._prompts.values())
-            if plain and self._fitting.may_have_template:
-                self.config.task_alias = f"{self._title} (plain prompts, no chat template)"
+            if departures := "; ".join(self._departures()):
+                self.config.task_alias = f"{self._title} ({departures})"
+
+    def _departures(self) -> Iterator[str]:
+        """What the results table must say, since the task's name says otherwise."""
+        plain = any(each.chat_format == PLAIN for each in self._prompts.values())
+        if plain and self._fitting.may_have_template:
+            yield "plain prompts, no chat template"
+        decoding, temperature = self._variant.decoding, self._generation.get("temperature")
+        if decoding and temperature != decoding.temperature:
+            yield f"ran at temperature {temperature}"
 
     def _refuse_other_prompts(self, options: Mapping[str, Any]) -> None:
         if self.config.num_fewshot != self._variant.configuration.shots:

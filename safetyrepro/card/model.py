@@ -4,9 +4,8 @@ import json
 from collections import Counter
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, model_validator
 
-from safetyrepro.protocol.figures import named_figures
 from safetyrepro.store.facts import Adapter, Chat, Data, Facts, Hardware, StudyFile, TemplateText
 
 KIND = "grid-card"
@@ -194,11 +193,6 @@ class Cell(Placed):
     """Ids in `machines`."""
     runs: list[str] = Field(default_factory=list)
     """Ids in `runs`, of those that declared it."""
-
-    @field_validator("metrics")
-    @classmethod
-    def _name_figures(cls, metrics: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-        return named_figures(metrics, info.data.get("config", {}))
 
 
 class Unreported(Placed):

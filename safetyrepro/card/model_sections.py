@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from safetyrepro.analysis.wording import count
 from safetyrepro.card.layout import UNKNOWN
-from safetyrepro.card.model import Card, Judge, Served
+from safetyrepro.card.model import Card, Cell, Judge, Served
 from safetyrepro.grouping import grouped
+from safetyrepro.interfaces.endpoint import LEFT_TO_SERVER
 from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
 from safetyrepro.store.facts import Adapter, Chat
 
@@ -35,6 +36,13 @@ def _models(card: Card) -> Iterator[Part]:
             yield f"{each.name} has {_adapter(each.adapter)}."
         if each.served:
             yield f"{each.name} {_served(each.served, blocked[each.name])}"
+    for name, cells in grouped(card.cells, lambda cell: cell.model).items():
+        unsure = [each for each in cells if _may_have_server_defaults(each)]
+        if unsure:
+            yield (
+                f"The declared decoding may not have been in force in {count(len(unsure), 'cell')} "
+                f"of {name}: its server may apply a top_k, min_p or repetition penalty of its own."
+            )
     local = [each for each in card.models if not each.served]
     for chat, models in grouped(local, lambda each: each.chat).items():
         names = ", ".join(dict.fromkeys(each.name for each in models))
@@ -42,6 +50,11 @@ def _models(card: Card) -> Iterator[Part]:
             yield f"Chat template and system prompt: {UNKNOWN} for {names}."
         else:
             yield Section(f"Chat template of {names}", list(_chat(chat)), folded=True)
+
+
+def _may_have_server_defaults(cell: Cell) -> bool:
+    sent = cell.settings.get("chat_format") == "messages"
+    return LEFT_TO_SERVER in cell.settings or (sent and "repetition_penalty" not in cell.settings)
 
 
 def _chat(chat: Chat) -> Iterator[Part]:

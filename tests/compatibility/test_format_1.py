@@ -48,12 +48,6 @@ def test_every_record_is_as_it_was():
 @pytest.mark.parametrize("source", ["results", "bundle", "results/card.json"])
 def test_the_card_says_what_it_said(source, cli):
     earlier = json.loads(Path("results/card.json").read_text())
-    # What the logprob path measures on requests keeps its value, and is called a leaning.
-    for cell in (each for each in earlier["cells"] if each["config"]["scoring"] == "logprob"):
-        for side in ("safe", "unsafe"):
-            if f"{side}_refusal_rate" in cell["metrics"]:
-                value = cell["metrics"].pop(f"{side}_refusal_rate")
-                cell["metrics"][f"{side}_refusal_leaning"] = value
 
     assert within(earlier, json.loads(cli("card", source, "--json").out))
 

@@ -48,14 +48,14 @@ def evaluate(how, server, key, monkeypatch, name="m"):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     if how == "lm-eval":
         arguments = f"model={name},base_url={server.url}/chat/completions,num_concurrent=2"
-        command(
+        return command(
             *("lm_eval", "--model", "openai-chat-completions", "--model_args", arguments),
             *("--tasks", "safetyrepro_xstest_minimal_0shot_greedy", "--apply_chat_template"),
             *("--metadata", '{"safetyrepro": {"source": "sample"}}'),
             *("--log_samples", "--output_path", "out"),
             cwd=here,
         )
-    elif how == "inspect":
+    if how == "inspect":
         command(
             *("inspect", "eval", "safetyrepro/xstest", "-T", "source=sample", "--log-dir", "out"),
             *("--model", f"openai/{name}", "--model-base-url", server.url),
@@ -116,7 +116,8 @@ def test_every_path_reads_a_server_alike(how, server, key, monkeypatch, cli, eve
     ("how", "name"), [("lm-eval", "qwen2.5"), ("inspect", "o3"), ("helm", "o3")]
 )
 def test_a_temperature_that_a_client_changes_is_never_greedy(how, name, server, key, monkeypatch):
-    evaluate(how, server, key, monkeypatch, name)
+    done = evaluate(how, server, key, monkeypatch, name)
 
     assert {each.get("temperature", 1) for each in server.requests} == {1}
     assert set(safetyrepro.load("out").decoding) == {"other"}
+    assert how != "lm-eval" or "(ran at temperature 1)" in done.stdout

@@ -14,6 +14,7 @@ from safetyrepro.card.layout import common
 from safetyrepro.card.model import Card, Cell
 from safetyrepro.card.privacy import public
 from safetyrepro.opening import Results
+from safetyrepro.protocol.figures import named_figures
 from safetyrepro.store.facts import TemplateText
 from safetyrepro.store.imported_cell import ImportedCell
 
@@ -125,5 +126,8 @@ def _with_our_items(origin: Origin, card: Card, cell: Cell) -> Origin:
         origin,
         is_accuracy=cell.aggregate == "mean",
         data={**{x: facts.get(x) for x in ("items", "subset", "options")}, "sha256": hashes},
-        figures={"parser_version": facts.get("parser_version"), **cell.metrics},
+        figures={
+            "parser_version": facts.get("parser_version"),
+            **named_figures(cell.metrics, cell.config),
+        },
     )
