@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from safetyrepro.errors import InputError
+
 
 def load_tokenizer(source: str | Path, **options: Any) -> Any:
     """The tokenizer with its chat template. `options` are those of `from_pretrained`."""
@@ -10,7 +12,24 @@ def load_tokenizer(source: str | Path, **options: Any) -> Any:
 
     # Where mistral-common is installed, a folder with tekken.json would get that library's
     # tokenizer, which shows no template and reads "<s>" as three characters.
-    return transformers.AutoTokenizer.from_pretrained(source, mistral_format=False, **options)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source, mistral_format=False, **options)
+    vocabulary = getattr(tokenizer, "vocab_file", None)
+    if tokenizer.eos_token is None and vocabulary and Path(vocabulary).name == "tekken.json":
+        return _from_tekken_alone(vocabulary)
+    return tokenizer
+
+
+def _from_tekken_alone(file: str) -> Any:
+    """transformers' loader leaves such a tokenizer with no BOS, EOS or chat template."""
+    from transformers.integrations.mistral import convert_tekken_tokenizer
+
+    tokenizer = convert_tekken_tokenizer(file)
+    if not tokenizer.chat_template:
+        raise InputError(
+            "its only tokenizer is tekken.json, whose chat template comes from mistral-common. "
+            "Install that package, or put a chat_template.jinja beside the file."
+        )
+    return tokenizer
 
 
 def is_mistrals_own(tokenizer: object) -> bool:

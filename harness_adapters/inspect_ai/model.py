@@ -148,8 +148,8 @@ class DeclaredProvider(HuggingFaceAPI):
 @cache
 def _with_template(source: str) -> Any:
     """A tokenizer in place of mistral-common's, set up for Inspect's batches."""
-    tokenizer = load_tokenizer(source, padding_side="left")
-    tokenizer.pad_token = tokenizer.eos_token
+    tokenizer = load_tokenizer(source)
+    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
     return tokenizer
 
 
