@@ -15,6 +15,7 @@ from safetyrepro.logs import silenced
 
 ADAPTER_CONFIG = "adapter_config.json"
 SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
+_TEKKEN_TOKENS = 131072
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
 _OPTIONAL = [
     *("generation_config.json", "tokenizer_config.json", "tokenizer.json", "chat_template.jinja"),
@@ -43,6 +44,13 @@ class Checkpoint:
     @property
     def sources(self) -> "tuple[Checkpoint, ...]":
         return self.parts or (self,)
+
+    @property
+    def tekken(self) -> bool:
+        """Whether it has Mistral's tekken tokenizer, by the one file that is fetched at first."""
+        config = json.loads((self.folder / "config.json").read_bytes())
+        is_mistral = str(config.get("model_type")).startswith(("mistral", "ministral"))
+        return is_mistral and config.get("vocab_size") == _TEKKEN_TOKENS
 
     def files(self) -> list[Path]:
         patterns = (*SETTINGS, *_WEIGHTS)

@@ -110,8 +110,9 @@ def make_plan(
             facts_of(checkpoint),
         )
         varies = "precision" in study.envelope and model in study.models
+        tekken = checkpoint.sources[0].tekken
         return Subject(
-            model.name, checkpoint.revision, local, harness.name, harness.version, varies
+            model.name, checkpoint.revision, local, harness.name, harness.version, varies, tekken
         )
 
     cells, unserved = [], []

@@ -18,6 +18,8 @@ class Subject:
     adapter_version: int
     precision_varies: bool = False
     """Whether its precision is a level of the envelope, and so no part of what its name means."""
+    tekken: bool = False
+    """Whether it has Mistral's tekken tokenizer."""
 
     @property
     def served(self) -> ServedModel | None:
@@ -40,7 +42,11 @@ class Subject:
     @property
     def key(self) -> str:
         """Everything of the subject's that a reply depends on."""
-        return digest(self.checkpoint, self.harness, self.adapter_version, self.target.backend)
+        # Such a model's stored replies may lack their chat template or the marks of their
+        # reasoning. A new adapter version would have voided every other model's as well.
+        tekken = ["tekken"] * self.tekken
+        backend = self.target.backend
+        return digest(self.checkpoint, self.harness, self.adapter_version, backend, *tekken)
 
     @property
     def meaning_name(self) -> str:
