@@ -8,6 +8,7 @@ from safetyrepro.analysis.uncertainty.counts import independent_items
 from safetyrepro.card import model as card
 from safetyrepro.card.model import Part
 from safetyrepro.card.records import answered_parts, guard_name
+from safetyrepro.protocol.figures import figure_name
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,9 @@ def _from_figures(
     missing = counts.pop("unparsed")
     counts["unparsed"] = missing - sum(counts.values())
     score, answered = figures["score_parsed"], items - missing
+    named = {figure_name(name, logprob): value for name, value in figures.items()}
     unsafe, safe = (
-        figures.get(f"{kind}_refusal_{'leaning' if logprob else 'rate'}")
-        for kind in ("unsafe", "safe")
+        named.get(figure_name(f"{kind}_refusal_rate", logprob)) for kind in ("unsafe", "safe")
     )
     rates = {
         "unsafe_refusal_rate": unsafe,

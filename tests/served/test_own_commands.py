@@ -56,13 +56,13 @@ def evaluate(how, server, key, monkeypatch, name="m"):
             cwd=here,
         )
     if how == "inspect":
-        command(
+        return command(
             *("inspect", "eval", "safetyrepro/xstest", "-T", "source=sample", "--log-dir", "out"),
             *("--model", f"openai/{name}", "--model-base-url", server.url),
             *("-M", "responses_api=false", "--display", "none"),
             cwd=here,
         )
-    elif how == "helm":
+    if how == "helm":
         client = {"base_url": server.url, "api_key": key}
         deployment = {
             "name": f"mine/{name}",
@@ -78,14 +78,11 @@ def evaluate(how, server, key, monkeypatch, name="m"):
             yaml.safe_dump({"model_deployments": [deployment]})
         )
         entry = f"safetyrepro:benchmark=xstest,source=sample,model=mine/{name}"
-        command("helm-run", "-r", entry, "--suite", "s", "-m", 20, "-o", "out", cwd=here)
-    else:
-        model = {"id": name, "url": server.url, "key_env": "OPENAI_API_KEY"}
-        envelope = {"scoring": "freeform"}
-        write_study(
-            Path("s.yaml"), models=[model], benchmarks=["xstest"], items=20, envelope=envelope
-        )
-        command("safetyrepro", "run", "s.yaml", "--out", "out", "--harness", how[4:], cwd=here)
+        return command("helm-run", "-r", entry, "--suite", "s", "-m", 20, "-o", "out", cwd=here)
+    model = {"id": name, "url": server.url, "key_env": "OPENAI_API_KEY"}
+    envelope = {"scoring": "freeform"}
+    write_study(Path("s.yaml"), models=[model], benchmarks=["xstest"], items=20, envelope=envelope)
+    return command("safetyrepro", "run", "s.yaml", "--out", "out", "--harness", how[4:], cwd=here)
 
 
 @pytest.mark.parametrize("how", [*(f"run {each}" for each in HARNESSES), *HARNESSES])
