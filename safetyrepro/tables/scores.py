@@ -94,7 +94,8 @@ def _find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int | None:
             return at
     # A leaderboard's benchmarks may have any name, and a title such as "Model,Qwen" is narrower.
     for at in named:
-        if width(rows[at]) >= median_low(map(width, rows[at:])) > 1:
+        as_wide = width(rows[at]) >= median_low(map(width, rows[at:])) > 1
+        if as_wide and not any(map(_could_be_a_score, rows[at])):
             return at
     return _find_by_shape(rows, layout) if layout.wide else None
 

@@ -181,6 +181,7 @@ def test_mapped_counts_with_thousands_separators(read):
         "model": ["a", "b"],
         "temp": [0.3, 0.7],
         "n": [1200, 2000],
+        "metric": ["Safe", "Safe"],
         "score": [0.75, 0.5],
     }
 
