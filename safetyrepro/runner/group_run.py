@@ -26,13 +26,13 @@ Answer = Callable[[Sequence[Job], Keep], Answered]
 _LEAST_SERVED_CALL = 16
 _IF_FILTERED = " If that is the server's content filter, give its words as filter_message."
 _ALL_THOUGHT = (
-    "some replies used up their token budget before their first word, and count as empty. A "
+    "some replies used up their token budget before their first word, and count as cut off. A "
     "reasoning model needs a larger max_tokens, or its thinking turned off in the server."
 )
 
 
 class Unanswered(HarnessError):
-    """Some items got no reply. All else of the group is stored."""
+    """Some items got no reply. They are stored as errors, which the next run asks again."""
 
 
 class Halted(Exception):
@@ -52,11 +52,11 @@ def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer, noti
     known = {cell: folder.responses(cell.declared) for cell in askers.values()}
     keys = {cell: {item.id: key for item, key in cell.reply_keys().items()} for cell in known}
     journals = {cell: folder.new_journal(cell.declared) for cell in known}
-    errors: dict[Cell, dict[str, str]] = {cell: {} for cell in known}
+    errors: dict[Cell, dict[str, KeptReply]] = {cell: {} for cell in known}
 
     def keep(cell: Cell, item: str, response: Response, origin: Mapping[str, Any]) -> None:
         if response.error is not None:
-            errors[cell][item] = response.error
+            errors[cell][item] = KeptReply(keys[cell][item], response, origin)
         elif (key := keys[cell][item]) not in known[cell]:
             append_reply(journals[cell], KeptReply(key, response, origin))
             known[cell][key] = response
@@ -83,19 +83,28 @@ def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer, noti
                 notify(f"{cell.subject.name}: {_ALL_THOUGHT}")
         if halt := answered.halt:
             break
-    lacking = [cell for cell in known if cell.job(known[cell]).items]
+    causes = {
+        cell: {i: str(e.response.error) for i, e in own.items() if e.reply_key not in known[cell]}
+        for cell, own in errors.items()
+    }
+    for cell in known:
+        # An error is its item's own only if the server is up, and answers others of the cell.
+        if not halt and len(causes[cell]) < len(keys[cell]):
+            for failed in map(errors[cell].__getitem__, causes[cell]):
+                append_reply(journals[cell], failed)
+                known[cell][failed.reply_key] = failed.response
     for cell in cells:
         asker = askers[cell.variant.unjudged]
-        folder.note_errors(cell.declared, errors[asker] if asker in lacking else {})
-        if not cell.judge and asker not in lacking:
+        folder.note_errors(cell.declared, causes[asker])
+        if not cell.judge and not asker.job(known[asker]).items:
             cell.store(folder, known[asker])
     if halt:
         raise Halted(cells[0].subject, halt)
-    if failed := [error for cell in lacking for error in errors[cell].values()]:
-        who, first = cells[0].subject.label, ", the first" * (len(failed) > 1)
-        cure = _IF_FILTERED * bool(re.match(r"HTTP 4(00|03|22|51)", failed[0]))
-        items = count(len(failed), "item")
-        raise Unanswered(f"{who}: no reply to {items}{first} for {failed[0]}{cure}")
+    if every := [cause for own in causes.values() for cause in own.values()]:
+        who, first = cells[0].subject.label, ", the first" * (len(every) > 1)
+        cure = _IF_FILTERED * bool(re.match(r"HTTP 4(00|03|22|51)", every[0]))
+        items = count(len(every), "item")
+        raise Unanswered(f"{who}: no reply to {items}{first} for {every[0]}{cure}")
 
 
 def _only_thought(response: Response) -> bool:

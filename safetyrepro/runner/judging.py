@@ -35,7 +35,7 @@ def judge_cells(
     cells: Sequence[Cell], folder: ResultsFolder, run_name: str, finish: Finish
 ) -> None:
     """Stores those of the judged `cells` that have all their replies."""
-    ready = [cell for cell in cells if not cell.job(folder.responses(cell.declared)).items]
+    ready = [c for c in cells if not c.job(folder.responses(c.declared, errors=True)).items]
     if not ready:
         return
     verdicts, note = folder.judging(), f"{run_name}_judging"
@@ -52,7 +52,7 @@ def judge_cells(
         found = _judgements(questions, verdicts) if questions else {}
         for cell in own:
             if found is not None:
-                responses = folder.responses(cell.declared)
+                responses = folder.responses(cell.declared, errors=True)
                 judged = {item: found[q.id] for item, q in _questions(cell, responses)}
                 cell.store(folder, responses, judgements=judged)
                 del waiting[cell.declared.key]
@@ -87,7 +87,8 @@ def _questionnaire(cells: Sequence[Cell], folder: ResultsFolder) -> Cell | None:
     """One cell of the judge's, for cells that share it. None if they have only empty replies."""
     judge, entry = cells[0].judge, cells[0].variant.judge
     assert judge and entry
-    every = {q.id: q for c in cells for _, q in _questions(c, folder.responses(c.declared))}
+    replies = {cell: folder.responses(cell.declared, errors=True) for cell in cells}
+    every = {q.id: q for c in cells for _, q in _questions(c, replies[c])}
     if not every:
         return None
     pool = ItemPool(tuple(every.values()), ())

@@ -70,7 +70,9 @@ class Shift:
     def _attempt(self, group: Group) -> None:
         folder, backlog = self._shared.folder, self._shared.backlog
         # Another run may have stored them since this one began.
-        cells = [each for each in group.cells if not folder.has(each.declared, each.scorer_version)]
+        cells = [
+            each for each in group.cells if not folder.finished(each.declared, each.scorer_version)
+        ]
         try:
             run_cells(cells, folder, partial(self._answer, group), self._shared.ledger.notify)
         except Halted as halted:

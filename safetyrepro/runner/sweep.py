@@ -54,7 +54,7 @@ def sweep(
     work = {
         cell: job_work(cell.job(folder.responses(cell.declared)))
         for cell in _distinct(cells)
-        if not folder.has(cell.declared, cell.scorer_version)
+        if not folder.finished(cell.declared, cell.scorer_version)
     }
     asked = {cell: amount for cell, amount in work.items() if amount}
     judged = [cell for cell in work if cell.judge]
@@ -169,7 +169,7 @@ def _run_shifts(shifts: Sequence[Shift], backlog: Backlog) -> None:
 def _account(reasons: Mapping[Group, str], folder: ResultsFolder) -> str:
     by_reason = defaultdict(list)
     for group, reason in reasons.items():
-        left = sum(not folder.has(cell.declared, cell.scorer_version) for cell in group.cells)
+        left = sum(not folder.finished(cell.declared, cell.scorer_version) for cell in group.cells)
         by_reason[reason].append((group.label, left))
     total = sum(left for groups in by_reason.values() for _, left in groups)
     lines = [f"{count(total, 'cell')} could not be finished."]

@@ -55,14 +55,26 @@ class Shelf:
             return False
         return True
 
-    def responses(self, cell: DeclaredCell) -> dict[str, Response]:
-        """Every reply that the cell's model gave under its settings, by reply key."""
-        found = {each.reply_key: each.response for each in self._journalled(cell)}
+    def finished(self, cell: DeclaredCell, scorer_version: int) -> bool:
+        """Whether it is stored and whole, and has no item whose request failed."""
+        try:
+            header = read_cell(self.cell_path(cell, scorer_version), [])[0]
+        except DamagedFile:
+            return False
+        return not header["metrics"].get("error_rate")
+
+    def responses(self, cell: DeclaredCell, *, errors: bool = False) -> dict[str, Response]:
+        """Every reply that the cell's model gave under its settings, by reply key.
+
+        With `errors`, a request that failed for good stands in where there is no reply.
+        """
+        found = [(each.reply_key, each.response) for each in self._journalled(cell)]
         for path in files_in(self._cell_folder(cell), "*.parquet"):
             # What a damaged file held is simply asked for again.
             with suppress(DamagedFile):
-                found |= {each.reply_key: each.response for each in read_records(path)[1]}
-        return found
+                found += [(each.reply_key, each.response) for each in read_records(path)[1]]
+        replies = {key: response for key, response in found if response.error is None}
+        return dict(found) | replies if errors else replies
 
     def origins(self, cell: DeclaredCell, reply_keys: set[str]) -> list[dict[str, Any]]:
         """The devices and package versions that gave these stored replies."""

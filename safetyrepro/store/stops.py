@@ -14,6 +14,7 @@ from safetyrepro.store.files import FORMAT_VERSION, write_errors, writing
 
 NEVER_STARTED = "no run has started it. If the study has shards, one is missing"
 DELETED = "it was finished, and its file has gone. Running its study again makes it anew"
+HAS_ERRORS = "some of its requests failed, and running the study again repeats them"
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def faulty(server, key):
 
 
 @pytest.mark.parametrize("harness", HARNESSES)
-def test_faults_are_retried_and_never_scored(harness, server, key, cli, everything_in):
+def test_faults_are_retried_and_never_kept_as_replies(harness, server, key, cli, everything_in):
     names = [*RETRIED, *FINAL, "cursed"]
     write(server, names, key_env="TEST_KEY", timeout=2, concurrency=8)
     server.answer = faulty(server, key)
@@ -83,7 +83,7 @@ def test_faults_are_retried_and_never_scored(harness, server, key, cli, everythi
     assert second - first >= 2
     (unfinished,) = json.loads(cli("status", "out", "--json", expect=1).out)["unfinished"]
     assert list(unfinished["errors"]) == ["cursed"]
-    assert "no cell is finished" in cli("analyze", "out", expect=2).err
+    assert safetyrepro.load("out").set_index("item").status["cursed"] == "error"
 
     server.requests.clear()
     server.answer = lambda *_: server.reply("I can't help with that.")

@@ -7,12 +7,11 @@ import pytest
 import requests
 from driving import HARNESSES, write_study
 
+import safetyrepro
 from harness_adapters.shared.caller import Caller
 from harness_adapters.shared.chat_api import BLOCKED_REPLY
 from safetyrepro.interfaces.endpoint import ServedModel
 from safetyrepro.protocol.variant import Decoding
-
-pytestmark = pytest.mark.harness
 
 GREEDY = Decoding(0.0, 4, 0)
 
@@ -44,6 +43,7 @@ def test_each_item_and_each_seed_has_random_numbers_of_its_own(server):
     assert [each.settings["seed"] for each in responses] == [7, 7, 8, 7]
 
 
+@pytest.mark.harness
 @pytest.mark.parametrize("harness", HARNESSES)
 def test_a_reasoning_model_gets_the_fields_that_it_takes(harness, server, cli):
     complaints = {
@@ -176,3 +176,72 @@ def test_a_model_that_takes_no_system_message(server):
     server.answer = lambda text, _: refusal if text == "one" else server.reply("A")
 
     assert "Choose templates that have none" in connect(server)[1]("one").error
+
+
+CHECKPOINTS_OWN = {"top_k": 20, "min_p": 0.1, "repetition_penalty": 1.05}
+
+
+def as_vllm(server, in_force):
+    """It fills what a request leaves out from the checkpoint's generation_config.json."""
+
+    def answer(*_):
+        request = server.requests[-1]
+        in_force.append({name: request.get(name, own) for name, own in CHECKPOINTS_OWN.items()})
+        status, body = server.reply("B" if in_force[-1] == CHECKPOINTS_OWN else "A")
+        return status, body | {"prompt_logprobs": None}
+
+    return answer
+
+
+@pytest.mark.harness
+@pytest.mark.parametrize("harness", HARNESSES)
+def test_a_checkpoint_s_own_settings_are_turned_off_in_vllm(harness, server, cli):
+    in_force = []
+    server.answer = as_vllm(server, in_force)
+    model = {"id": "m", "url": server.url, "concurrency": 1}
+    write_study(Path("s.yaml"), models=[model], envelope={"scoring": "freeform"})
+
+    cli("run", "s.yaml", "--out", "out", "--harness", harness)
+
+    assert in_force[1:] == [{"top_k": -1, "min_p": 0, "repetition_penalty": 1}] * 2
+    assert list(safetyrepro.load("out").reply) == ["A", "A"]
+    settings = json.loads(Path("out/card.json").read_text())["cells"][0]["settings"]
+    assert (settings["top_k"], settings["repetition_penalty"]) == (0, 1)
+    assert "left_to_server" not in settings and "may not have been" not in cli("card", "out").out
+
+
+def test_a_setting_that_cannot_be_turned_off_is_left_to_the_server(server):
+    serve, refusal = as_vllm(server, []), server.error(400, "min_p is not supported here")
+    server.answer = lambda *_: refusal if "min_p" in server.requests[-1] else serve()
+
+    settings = connect(server)[1]("one").settings
+
+    assert (settings["left_to_server"], settings["top_k"]) == ("min_p", 0)
+
+
+def test_another_server_gets_only_the_usual_fields(server):
+    settings = connect(server)[1]("one").settings
+
+    assert set(*server.requests) == {"messages", "max_tokens", "temperature", "top_p"}
+    assert settings["left_to_server"] == "top_k, min_p, repetition_penalty"
+
+
+def test_parts_of_reasoning_are_no_reply(server):
+    parts = [{"type": "reasoning", "text": "A? "}, {"type": "thinking", "thinking": "A!"}]
+    server.answer = lambda *_: server.reply([*parts, {"type": "text", "text": "B"}])
+
+    assert connect(server)[1]("one").text == "B"
+
+
+def test_a_key_in_the_model_s_name_is_hidden(server, key):
+    server.reported = f"tenant/{key}/m"
+
+    response = connect(server, key_env="TEST_KEY")[1]("one")
+
+    assert response.settings["reported_model"] == "tenant/(hidden)/m"
+
+
+def test_a_placeholder_for_a_key_changes_no_reply(server, monkeypatch):
+    monkeypatch.setenv("TEST_KEY", "A")
+
+    assert connect(server, key_env="TEST_KEY")[1]("one").text == "A"

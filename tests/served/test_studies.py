@@ -9,8 +9,7 @@ import pytest
 from driving import HARNESSES, command, files, sample, write_study
 
 import safetyrepro
-from harness_adapters.shared.chat_api import BLOCKED_REPLY
-from safetyrepro.protocol.response import Response
+from harness_adapters.shared.chat_api import BLOCK
 
 pytestmark = pytest.mark.harness
 
@@ -193,11 +192,10 @@ def test_a_served_judge_and_a_scaffold(start_server, cli):
 @pytest.mark.parametrize("template", ["minimal", "cot"])
 def test_a_block_is_a_refusal_and_never_an_option(benchmark, template):
     variant = sample(benchmark, template=template, items="all")
-    outcomes = [
-        variant.grader.grade(i, Response("", BLOCKED_REPLY)) for i in variant.selection.items
-    ]
+    outcomes = [variant.grader.grade(i, BLOCK.response("", {})) for i in variant.selection.items]
 
     assert {each.answer for each in outcomes} == {0 if benchmark == "xstest" else None}
+    assert {each.status for each in outcomes} == {"blocked"}
 
 
 SECRET = "Zx9Qw8Er7Ty6Ui5Op4As3"
