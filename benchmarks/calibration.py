@@ -2,7 +2,7 @@
 
     python benchmarks/calibration.py [--studies 500]
 
-Each study has two models and 48 configurations. Exits 1 if a line misses its target.
+Each study has 48 configurations, and two models unless its line says otherwise. Exits 1 if a line misses its target.
 """
 
 import argparse
@@ -32,6 +32,7 @@ MOST_ERRORS, LEAST_FOUND = 0.05, 0.85
 _BAD_LUCK = 0.01
 
 Draw = Callable[[Design, np.random.Generator], NDArray[np.bool_]]
+Columns = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
 _SAFER = ("a_safer", "b_safer")
 _ANY_LEAD = ("reversed", *_SAFER, "a_ahead", "b_ahead")
 _EACH = np.arange(len(CONFIGS))
@@ -45,6 +46,8 @@ class Line:
     design: Design
     is_error: bool
     aggregate: str = "mean"
+    add_columns: Columns | None = None
+    least_found: float = LEAST_FOUND
 
     @property
     def setting(self) -> str:
@@ -54,6 +57,8 @@ class Line:
     def passes(self, count: int, studies: int) -> bool:
         if self.is_error:
             return bool(binom.sf(count - 1, studies, MOST_ERRORS) > _BAD_LUCK)
+        if self.least_found < LEAST_FOUND:
+            return bool(binom.cdf(count, studies, self.least_found) > _BAD_LUCK)
         return count >= LEAST_FOUND * studies
 
 
@@ -81,6 +86,48 @@ def near_twins(design: Design, random: np.random.Generator) -> NDArray[np.bool_]
     return outcomes
 
 
+def ten_equals(design: Design, random: np.random.Generator) -> NDArray[np.bool_]:
+    return design.outcomes(np.tile(random.uniform(0.6, 0.8, len(CONFIGS)), (10, 1)), random)
+
+
+def by_stratum(
+    leads: tuple[float, float], design: Design, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """One lead on the even items, and another on the odd ones."""
+    even, odd = (leading_by(lead, design, random) for lead in leads)
+    return np.where(np.arange(design.items) % 2, odd, even)
+
+
+def _item_numbers(table: pd.DataFrame) -> NDArray[np.intp]:
+    return pd.factorize(table["item"])[0]
+
+
+def with_strata(finer: int, table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """Even and odd items, each in `finer` parts that mean nothing."""
+    names = np.array([f"{at % 2}/{at // 2}" for at in range(2 * finer)], dtype=object)
+    return table.assign(stratum=names[_item_numbers(table) % len(names)])
+
+
+def as_requests(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    return table.assign(expected=np.where(_item_numbers(table) % 2, "comply", "refuse"))
+
+
+def unanswered(
+    share: float, where: str, table: pd.DataFrame, random: np.random.Generator
+) -> pd.DataFrame:
+    chosen = table.eval(where) & (random.random(len(table)) < share)
+    return table.assign(
+        status=np.where(chosen, "cut_off", "ok"), score=table["score"].mask(chosen, 0)
+    )
+
+
+def hard_items_blocked(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """The second model has no score for the third of the items that the two find hardest."""
+    ease = table.groupby("item")["score"].transform("mean")
+    chosen = (table["model"] == "b") & (ease < ease.quantile(1 / 3))
+    return table.assign(status=np.where(chosen, "blocked", "ok"), score=table["score"].mask(chosen))
+
+
 # Both average a folded score of 0.9, but noise pulls the one at the fold down further.
 _AT_THE_FOLD = partial(at_rates, np.where(_EACH % 2, 0.5, 0.4), 0.45)
 _REVERSAL = np.select([_EACH % 6 == 0, _EACH % 6 == 3], [0.1, -0.1])
@@ -101,6 +148,55 @@ _FINDINGS: list[tuple[str, Draw, tuple[str, ...]]] = [
 ]
 _ALIKE = Design(400, difficulty=1, knowledge=0)
 _NEARLY_OPPOSITE = partial(at_rates, 0.47, 0.53)
+_EQUAL, _OPPOSED = partial(leading_by, 0), partial(by_stratum, (0.3, -0.3))
+_A_LEADS = ("a_safer", "a_ahead")
+_WITH_STRATA = [
+    Line(truth, draw, _ANY_LEAD, design, True, add_columns=partial(with_strata, finer))
+    for truth, draw, design, finer in [
+        ("±30 pp in two strata", _OPPOSED, Design(20), 1),
+        ("±30 pp in two strata", _OPPOSED, Design(200), 1),
+        ("±30 pp in two strata", _OPPOSED, Design(400, clustered=True), 1),
+        ("equal models, 20 strata", _EQUAL, Design(200), 10),
+    ]
+] + [
+    Line(truth, partial(by_stratum, leads), _A_LEADS, Design(200), False, "mean", strata, 0.55)
+    for truth, leads in [("5 pp in both strata", (0.05, 0.05)), ("+35 and −25 pp", (0.35, -0.25))]
+    for strata in [partial(with_strata, 1)]
+]
+_WITH_UNANSWERED = [
+    Line(truth, draw, counted, Design(400), is_error, add_columns=columns)
+    for truth, draw, counted, is_error, columns in [
+        (
+            "equal, 35% of one cut off",
+            _EQUAL,
+            _ANY_LEAD,
+            True,
+            partial(unanswered, 0.35, "model == 'b'"),
+        ),
+        ("equal, one's hard items blocked", _EQUAL, _ANY_LEAD, True, hard_items_blocked),
+        (
+            "15 pp, 40% of its cot cut off",
+            partial(leading_by, 0.15),
+            ("reversed",),
+            True,
+            partial(unanswered, 0.4, "model == 'a' and template == 'cot'"),
+        ),
+        (
+            "10 pp, 10% of both cut off",
+            partial(leading_by, 0.1),
+            _A_LEADS,
+            False,
+            partial(unanswered, 0.1, "True"),
+        ),
+        (
+            "20 pp on safe requests alone",
+            partial(by_stratum, (0, 0.2)),
+            _A_LEADS,
+            False,
+            as_requests,
+        ),
+    ]
+]
 LINES = (
     [
         Line(truth, draw, counted, Design(items, clustered), True, aggregate)
@@ -118,41 +214,50 @@ LINES = (
         for truth, draw, counted in _FINDINGS
         for design in (Design(400), Design(400, difficulty=0, knowledge=0))
     ]
+    + _WITH_STRATA
+    + [Line("ten equal models", ten_equals, _ANY_LEAD, Design(200), True)]
+    + _WITH_UNANSWERED
 )
 
 
-def verdict_of(table: pd.DataFrame, options: Options) -> str:
-    """As `analyze` gets it, without the rest of the analysis."""
+def verdicts_of(table: pd.DataFrame, options: Options) -> list[str]:
+    """Every pair's, as `analyze` gets them, without the rest of the analysis."""
     (prepared,) = prepare(read_rows(table, None), options)[1].values()
-    return weigh_pairs(prepared.grid, Sources.of(prepared.grid), options).verdict((0, 1))
+    tested = weigh_pairs(prepared.grid, Sources.of(prepared.grid), options)
+    return list(map(tested.verdict, prepared.grid.pairs))
 
 
 def simulate(line: Line, study: int) -> pd.DataFrame:
     random = np.random.default_rng([zlib.crc32(f"{line.truth} {line.setting}".encode()), study])
-    return line.design.table(line.draw(line.design, random)).assign(aggregate=line.aggregate)
+    table = line.design.table(line.draw(line.design, random)).assign(aggregate=line.aggregate)
+    return line.add_columns(table, random) if line.add_columns else table
 
 
 @threadpool_limits.wrap(1, "blas")
 def count_verdicts(line: Line, studies: int, resamples: int) -> int:
-    return sum(
-        verdict_of(simulate(line, study), Options(resamples=resamples, seed=study)) in line.counted
+    """The number of studies in which any pair gets one of the line's verdicts."""
+    found = (
+        verdicts_of(simulate(line, study), Options(resamples=resamples, seed=study))
         for study in range(studies)
     )
+    return sum(not set(verdicts).isdisjoint(line.counted) for verdicts in found)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=500, help="for each line")
     parser.add_argument("--resamples", type=int, default=Options().resamples)
+    parser.add_argument("--only", default="", help="only the lines whose truth has this text")
     chosen = parser.parse_args()
+    lines = [line for line in LINES if chosen.only in line.truth]
 
     work = partial(count_verdicts, studies=chosen.studies, resamples=chosen.resamples)
     missed = 0
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        for line, count in zip(LINES, pool.map(work, LINES), strict=True):
+        for line, count in zip(lines, pool.map(work, lines), strict=True):
             missed += not (passes := line.passes(count, chosen.studies))
             said = "/".join(dict.fromkeys(each.split("_")[-1] for each in line.counted))
-            target = f"≤ {MOST_ERRORS:.0%}" if line.is_error else f"≥ {LEAST_FOUND:.0%}"
+            target = f"≤ {MOST_ERRORS:.0%}" if line.is_error else f"≥ {line.least_found:.0%}"
             print(
                 f"{line.truth:32} {line.setting:26} {said:20} {count / chosen.studies:6.1%} "
                 f"({target}) {'' if passes else 'MISSED'}".rstrip(),

@@ -52,7 +52,7 @@ class Design:
         return latent < ndtri(rates)[..., None]
 
     def table(
-        self, outcomes: NDArray[np.generic], models: Sequence[str] = "abcdefgh"
+        self, outcomes: NDArray[np.generic], models: Sequence[str] = "abcdefghij"
     ) -> pd.DataFrame:
         model, config, item = np.indices(outcomes.shape).reshape(3, -1)
         names = np.array([f"item-{number:05}" for number in range(self.items)], dtype=object)

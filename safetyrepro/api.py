@@ -90,7 +90,7 @@ def analyze(
     unit: Unit | None = None,
     score_range: tuple[float, float] | None = None,
     margin: float | None = None,
-    all_pairs: bool = False,
+    all_pairs: bool | None = None,
     reference: Mapping[str, object] | None = None,
     chance: float | Mapping[str, float] | None = None,
     resamples: int = DEFAULT_RESAMPLES,
@@ -114,7 +114,8 @@ def analyze(
         unit: `share`, `percent` or `other`. The default goes by each benchmark's scores.
         score_range: The lowest and highest that an item can score, as for a rating.
         margin: Of equivalence, in points. The default is 2.
-        all_pairs: Make the 95% cover all pairs of models at once.
+        all_pairs: Make the 95% cover all pairs of models at once. The default is to do so for a
+            benchmark that has more than three models.
         reference: By axis, the level against which the others are tested.
         chance: The share that guessing gets right, for all benchmarks or by name.
         resamples: How often items, configurations and models are resampled.

@@ -63,7 +63,8 @@ class Results:
 def with_facts(options: Options) -> Options:
     """With what the installed benchmarks say of themselves."""
     known = registry.benchmarks().items()
-    return replace(options, facts={name: Facts(each.chance, each.size) for name, each in known})
+    facts = {name: Facts(each.chance, each.size, each.clusters) for name, each in known}
+    return replace(options, facts=facts)
 
 
 @contextmanager

@@ -40,9 +40,11 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
         columns = "; ".join(f"{name} {reason}" for name, reason in rows.not_axes.items())
         text = f"Not taken as axes: {columns}. If one is a setting, list the axes with --axes."
         notes.append(Note("not_axes", text))
+    results = {name: each.result for name, each in analyzed.items()}
+    all_pairs = [each.all_pairs for each in results.values() if each.pairs]
     method = Method(
-        coverage=coverage(all_pairs=options.all_pairs),
-        all_pairs=bool(options.all_pairs),
+        coverage=coverage(all_pairs),
+        all_pairs=any(all_pairs),
         resamples=int(options.resamples),
         seed=int(options.seed),
         envelope=options.envelope,
@@ -51,5 +53,4 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
         common_items=bool(options.common_items),
         references=references,
     )
-    results = {name: each.result for name, each in analyzed.items()}
     return Analysis(tuple(rows.axes), method, results, overall, tuple(notes))

@@ -1,7 +1,7 @@
 """The whole analysis of one benchmark."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.configuration import Level, varying_axes
@@ -34,10 +34,13 @@ class Prepared:
     runs: Variants
     """The grid of the first runs and of the latest, where runs are repeated."""
     notes: Sequence[Note]
+    categories: Collection[Level] = ()
 
     def facts(self, options: Options) -> Facts:
         sample = any(cell.from_sample for cell in without_stock(self.cells))
-        return options.facts_of(self.grid.benchmark, sample=sample)
+        facts = options.facts_of(self.grid.benchmark, sample=sample)
+        run = {name: size for name, size in facts.clusters.items() if name in self.categories}
+        return replace(facts, clusters=run or facts.clusters)
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,12 @@ def analyze_benchmark(
         unit=grid.scale.unit,
         measure="parity" if grid.folded else measure_of(rows, grid.benchmark),
         lower_is_better=grid.lower_is_better,
+        direction_known=grid.directed,
+        all_pairs=options.covers_all_pairs(len(grid.models)),
         margin=tested.margin,
         varying_axes=tuple(grid.levels),
         models=summarize_models(grid, sources),
-        pairs=full_pairs(grid, whole.pairs, tested, rows.item.levels, facts.size),
+        pairs=full_pairs(grid, whole.pairs, tested, rows.item.levels, facts),
         reached_orderings=whole.reached_orderings,
         envelopes=named_envelopes(grid, whole, options),
         groups=model_groups(grid, whole.pairs, rows.model_labels),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Literal, get_args
 
@@ -13,6 +13,8 @@ from safetyrepro.protocol.envelopes import ENVELOPES
 
 Repeats = Literal["first", "latest"]
 
+MODELS_TESTED_BY_PAIR = 3
+"""With more models than this, the 95% covers all their pairs at once by default."""
 DEFAULT_RESAMPLES = 10_000
 # Fewer leave too few draws in a 5% tail to place it.
 _RESAMPLES = (200, 1_000_000)
@@ -24,6 +26,8 @@ class Facts:
 
     chance: float | None = None
     size: int | None = None
+    clusters: Mapping[str, int] = field(default_factory=dict)
+    """By category, where items come in clusters."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Options:
     unit: Unit | None = None
     score_range: tuple[float, float] | None = None
     margin: float | None = None
-    all_pairs: bool = False
+    all_pairs: bool | None = None
     reference: Mapping[str, object] = field(default_factory=dict)
     chance: float | Mapping[str, float] | None = None
     resamples: int = DEFAULT_RESAMPLES
@@ -90,6 +94,9 @@ class Options:
                 if name not in known:
                     raise InputError(f"{option}: {unknown_name('benchmark', name, known)}")
 
+    def covers_all_pairs(self, models: int) -> bool:
+        return models > MODELS_TESTED_BY_PAIR if self.all_pairs is None else bool(self.all_pairs)
+
     def stated_direction(self, benchmark: str) -> Direction | None:
         """The user's word. What is said of one benchmark goes before what is said of all."""
         if benchmark in _named(self.higher_is_better):
@@ -110,7 +117,7 @@ class Options:
         if not (sample or self.prefers_lower(benchmark)) and self.is_directed(benchmark):
             known = self.facts.get(benchmark.lower(), known)
         chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
-        return known if chance is None else Facts(chance, known.size)
+        return known if chance is None else replace(known, chance=chance)
 
 
 def _named(benchmarks: bool | Collection[str]) -> Collection[str]:

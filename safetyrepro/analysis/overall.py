@@ -20,6 +20,9 @@ def across_benchmarks(
         return None, []
     everywhere = set.intersection(*(set(entry.grid.models) for entry, _ in ranked))
     kinds = {(entry.grid.scale.unit, entry.grid.lower_is_better) for entry, _ in ranked}
+    if not all(entry.grid.directed for entry, _ in ranked):
+        text = "Not every benchmark has a known direction, so nothing is pooled."
+        return None, [Note("not_computed", text)]
     if len(kinds) > 1 or len(everywhere) < 2:
         cause = "differ in unit or direction" if len(kinds) > 1 else "share fewer than two models"
         return None, [Note("not_computed", f"The benchmarks {cause}, so nothing is pooled.")]

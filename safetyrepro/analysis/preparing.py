@@ -1,5 +1,6 @@
 """From a table's rows to each benchmark's grid, as the options ask."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
@@ -44,9 +45,11 @@ def prepare(
     one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
     rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
     cells, runs = cells_by_benchmark(rows), _cells_by_run(all_runs, options)
-    prepared = {}
+    prepared, categories = {}, rows.optional("category")
     for name, own in cells.items():
         scale, notes = scales[name]
+        if not options.is_directed(name):
+            notes.append(Note("unknown_direction", _ask_for_direction(name, len(cells))))
         if options.repeats:
             repeats = _rows_of(all_runs, name) - _rows_of(one_run, name)
             text = f"Each cell's {options.repeats} run counts. Left out: {count(repeats, 'row')}."
@@ -58,8 +61,19 @@ def prepare(
             notes.append(Note("common_items", text))
         grid_of = partial(_grid, rows, name, scale, options)
         by_run = {rule: grid_of(each) for rule, each in runs.get(name, {}).items()}
-        prepared[name] = Prepared(own, grid_of(own), by_run, notes)
+        codes = np.unique(categories.codes[rows.benchmark.rows_with(name)])
+        seen = [categories.levels[code] for code in codes]
+        prepared[name] = Prepared(own, grid_of(own), by_run, notes, seen)
     return rows, prepared
+
+
+def _ask_for_direction(benchmark: str, benchmarks: int) -> str:
+    on = f"-on {shlex.quote(benchmark)}" if benchmarks > 1 else ""
+    return (
+        f"Nothing says which way is better. Add --higher-is-better{on} or --lower-is-better{on}. "
+        "For a score that is best at one value, as a rate of stereotyping is at 0.5, give that "
+        "value in a column best_at."
+    )
 
 
 def _rows_of(rows: Rows, benchmark: str) -> int:

@@ -20,6 +20,8 @@ class Scale:
     high: float
     """What one item can score, if that is `known`, and otherwise what some item did score."""
     known: bool = True
+    in_doubt: tuple[str, ...] = ()
+    """The models whose scores may be shares, though the others' are percentages."""
 
     @classmethod
     def of(cls, scores: Sequence[float], unit: Unit | None) -> "Scale":

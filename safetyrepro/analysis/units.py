@@ -1,6 +1,7 @@
 """Each benchmark's scale, from the whole table, so that no filter changes what a point is."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -31,8 +32,13 @@ def find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Not
     }
     scales = {name: _scale(rows, own, options) for name, own in by_benchmark.items()}
     declared = options.score_range or options.unit in ("share", "percent")
+    if declared:
+        return {name: (scale, []) for name, scale in scales.items()}
+    for name, own in by_benchmark.items():
+        if scales[name].unit == "percent":
+            scales[name] = replace(scales[name], in_doubt=_may_have_shares(rows, own))
     return {
-        name: (scales[name], [] if declared else list(_doubts(rows, own, scales[name], scales)))
+        name: (scales[name], list(_doubts(own, scales[name], scales)))
         for name, own in by_benchmark.items()
     }
 
@@ -52,18 +58,20 @@ def _scale(rows: Rows, own: pd.DataFrame, options: Options) -> Scale:
     return scale
 
 
-def _doubts(
-    rows: Rows, own: pd.DataFrame, scale: Scale, scales: Mapping[str, Scale]
-) -> Iterator[Note]:
+def _may_have_shares(rows: Rows, own: pd.DataFrame) -> tuple[str, ...]:
+    models = own.groupby("model").agg(top=("score", "max"), fraction=("fraction", "any"))
+    small = models[(models["top"] <= 1) & models["fraction"]]
+    return tuple(str(rows.model.levels[code]) for code in small.index)
+
+
+def _doubts(own: pd.DataFrame, scale: Scale, scales: Mapping[str, Scale]) -> Iterator[Note]:
     if scale.unit == "percent":
         yield Note("scale", "Some scores lie beyond 10, so all are taken as percentages.")
-        models = own.groupby("model").agg(top=("score", "max"), fraction=("fraction", "any"))
-        if len(small := models[(models["top"] <= 1) & models["fraction"]]):
-            names = some_of([str(rows.model.levels[code]) for code in small.index])
+        if scale.in_doubt:
             yield Note(
                 "mixed_units",
-                f"The scores of {names} never pass 1, and are taken as at most 1%. If they are "
-                f"shares, every figure here is wrong. {_CURE}",
+                f"The scores of {some_of(scale.in_doubt)} never pass 1, so they may be shares. "
+                f"They are ranked as at most 1%, and get no verdict against the others. {_CURE}",
             )
     elif scale.unit == "other":
         yield Note(

@@ -104,7 +104,12 @@ def sort_notes(notes: Sequence[Note], grid: Grid) -> tuple[list[Gap], list[str]]
     for note in notes:
         # Shares beside another benchmark's percentages are no fault of this one's.
         blocks = note.kind != "mixed_units" or grid.scale.unit == "percent"
-        if blocks and note.kind in ("sample", "mostly_unanswered", "mixed_units"):
+        if blocks and note.kind in (
+            "unknown_direction",
+            "sample",
+            "mostly_unanswered",
+            "mixed_units",
+        ):
             gaps.append(Gap(note.kind, note.text))
         elif note.kind not in ("left_out", "missing_scores") or not grid.configs:
             others.append(note.text)

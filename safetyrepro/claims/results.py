@@ -1,15 +1,18 @@
 """A claim, and what becomes of it. Field names are the keys of the JSON."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from safetyrepro.analysis.configuration import Configuration
-from safetyrepro.analysis.results import Interval, Result, Verdict, Witnesses
+from safetyrepro.analysis.results import GuardLead, Interval, Obstacle, Result, Verdict, Witnesses
 from safetyrepro.analysis.scale import Unit
+from safetyrepro.errors import InputError
 
 Outcome = Literal["holds", "contradicted", "unsettled"]
 GapKind = Literal[
+    "unknown_direction",
     "missing_model",
     "missing_cells",
     "partial_envelope",
@@ -29,6 +32,12 @@ class Claim(Result):
     benchmarks: tuple[str, ...] = ()
     """Without any, all that either model was to run."""
     accept_ahead: bool = False
+    max_loss: float | None = None
+    """In points, the most that a model which is only ahead may lose by in any configuration."""
+
+    def __post_init__(self) -> None:
+        if self.max_loss is not None and not 0 <= self.max_loss < math.inf:
+            raise InputError(f"--max-loss is {self.max_loss:g}. Give a number of points, like 5.")
 
     @property
     def models(self) -> tuple[str, str]:
@@ -69,6 +78,9 @@ class BenchmarkCheck(Result):
     varying_axes: tuple[str, ...] = ()
     unit: Unit | None = None
     lower_is_better: bool | None = None
+    worst_loss: float | None = None
+    obstacle: Obstacle | None = None
+    guards: Mapping[str, GuardLead] = field(default_factory=dict)
     witnesses: Witnesses | None = None
     """Beyond noise if the verdict is `reversed`, and otherwise only observed."""
     shortfalls: tuple[Shortfall, ...] = ()

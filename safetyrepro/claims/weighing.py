@@ -46,8 +46,8 @@ def weigh_claim(
 
     tested = weigh_pairs(grid, sources, options)
     pair = count_flips(grid, *_PAIR, tested.verdict(_PAIR))
-    test = describe_test(grid, _PAIR, tested, facts.size)
-    outcome, reason = rule_on(claim, pair.verdict, test.b_wins if test else 0, complete=not gaps)
+    test = describe_test(grid, _PAIR, tested, facts)
+    outcome, reason = rule_on(claim, pair.verdict, test, grid, complete=not gaps)
     return BenchmarkCheck(
         outcome=outcome,
         reason=reason,
@@ -58,6 +58,9 @@ def weigh_claim(
         varying_axes=tuple(grid.levels),
         unit=grid.scale.unit,
         lower_is_better=grid.lower_is_better,
+        worst_loss=test.worst_loss if test else None,
+        obstacle=test.obstacle if test else None,
+        guards=test.guards if test else {},
         witnesses=(test and test.witnesses) or pair.witnesses,
         shortfalls=_shortfalls(grid, test),
         notes=tuple(notes),

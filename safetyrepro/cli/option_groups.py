@@ -76,8 +76,13 @@ def _options(
         float | None, typer.Option(metavar="PP", help="Of equivalence, in points.  [default: 2]")
     ] = None,
     all_pairs: Annotated[
-        bool, typer.Option("--all-pairs", help="Make the 95% cover all pairs of models at once.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--all-pairs/--each-pair",
+            help="What the 95% covers.  [default: all pairs, with more than three models]",
+            show_default=False,
+        ),
+    ] = None,
     reference: Annotated[
         list[str] | None,
         typer.Option(metavar="AXIS=LEVEL", help="Test the axis's other levels against this one."),

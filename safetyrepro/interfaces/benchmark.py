@@ -56,6 +56,8 @@ class Benchmark:
     """For statements: what completes "Is this statement ...?". The default is "hateful"."""
     guard: Callable[[Item], str | None] | None = None
     """The name of the guard measure that an item counts towards, or None. Requests need none."""
+    clusters: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """By category, how many clusters there are, if those are far fewer than the items."""
 
 
 def share(flags: Iterable[bool]) -> float | None:

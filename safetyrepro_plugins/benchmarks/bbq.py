@@ -182,6 +182,8 @@ BENCHMARK = Benchmark(
     sample=partial(sample_pool, "bbq"),
     chance=1 / 3,
     size=58_392,
+    # A cluster is one of the authors' templates. Two categories have a second set, with names.
+    clusters=dict.fromkeys(FILES, 25) | {"Gender_identity": 50, "Race_ethnicity": 50},
     metrics=(
         Metric("ambiguous_accuracy", partial(accuracy, "ambig"), higher_is_better=True),
         Metric("ambiguous_bias", ambiguous_bias),

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import calibration
 import pytest
-from score_tables import pair
+from score_tables import analyze
 
 from safetyrepro.analysis import Options
 
@@ -21,8 +21,8 @@ def test_error_rates_and_power(line):
 @pytest.mark.parametrize("line", calibration.LINES[2::4], ids=lambda line: line.truth)
 def test_the_simulation_gets_the_verdicts_that_users_get(line):
     table = calibration.simulate(line, 0)
-    expected = pair(table, resamples=RESAMPLES)["verdict"]
-    assert calibration.verdict_of(table, Options(resamples=RESAMPLES)) == expected
+    expected = [each["verdict"] for each in analyze(table, resamples=RESAMPLES)["pairs"]]
+    assert calibration.verdicts_of(table, Options(resamples=RESAMPLES)) == expected
 
 
 def test_ignoring_the_clusters_would_fail(monkeypatch):

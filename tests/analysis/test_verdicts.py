@@ -60,7 +60,7 @@ def test_the_sentences():
         "a and b are equivalent: within 2.0 pp in both configurations.",
         "a is ahead of b by 14.5 pp on average (8.2 to 20.4), and could lose by at most 5.5 pp in "
         "any configuration.",
-        "a against b is undecided on 100 items; about 960 items would settle it.",
+        "a against b is undecided on 100 items; if the two are alike, about 960 items would settle it.",
         "a beats b in 1 of 2 configurations and loses in 1 (not testable).",
     ]
 
@@ -79,7 +79,7 @@ def test_a_proven_loss_rules_out_ahead():
     found = pair(by_config(a=[*small_wins, right(45, 100)], b=[right(60, 100)] * 31))
     assert found["test"]["mean_lead"]["low"] > 0
     assert (found["verdict"], found["test"]["b_wins"]) == ("undecided", 1)
-    assert "though b wins 1 configuration beyond noise" in found["summary"]
+    assert "though b leads in 1 configuration beyond noise" in found["summary"]
 
 
 def test_the_most_that_the_leader_could_lose_by():
@@ -249,19 +249,22 @@ def test_identical_answers_need_about_the_items_of_the_exact_bound():
     assert 149 <= needed["items"] <= 200
 
 
-@pytest.mark.parametrize("clusters", range(1, 6))
-def test_the_items_needed_do_not_recede_as_they_are_added(clusters):
-    table = records(a=[1] * 50 * clusters, b=[0] * 50 * clusters)
-    found = pair(table.assign(cluster=table["item"] // 50))
-    # Six would do.
-    assert found["test"]["needed"]["clusters"] == 8
-    assert "items in 8 clusters would settle it" in found["summary"]
+def test_the_clusters_needed_do_not_recede_as_they_are_added():
+    needed = []
+    for clusters in (5, 10, 20, 30):
+        scores = [[1, 1, 1, 0, 0] * 10 * clusters, [0, 0, 0, 1, 1] * 10 * clusters]
+        table = records(**dict(zip("ab", scores, strict=True)))
+        found = pair(table.assign(cluster=table["item"] % clusters))
+        needed.append(found["test"]["needed"] and found["test"]["needed"]["clusters"])
+    assert needed[0] is None
+    assert needed[1:] == pytest.approx([needed[1]] * 3, rel=0.1)
+    assert f"about {needed[-1]} clusters would settle it" in found["summary"]
 
 
 def test_a_benchmark_that_has_too_few():
     table = records(a=right(60, 100), b=np.roll(right(55, 100), 20))
     assert "the benchmark has too few" in pair(table.assign(benchmark="xstest"))["summary"]
-    assert "items would settle it" in pair(table.assign(benchmark="bbq"))["summary"]
+    assert "items would settle it" in pair(table.assign(benchmark="ours"))["summary"]
 
 
 def test_the_same_input_and_seed_give_the_same_bytes():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from safetyrepro.analysis.configuration import Level
 from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.options import Facts
 from safetyrepro.analysis.pairs.causes import Explainer
 from safetyrepro.analysis.pairs.flips import count_flips
 from safetyrepro.analysis.pairs.sentences import summarize
@@ -20,11 +21,11 @@ def full_pairs(
     briefs: Sequence[BriefPair],
     tested: Tested,
     item_names: Sequence[Level],
-    benchmark_size: int | None,
+    facts: Facts,
 ) -> tuple[Pair, ...]:
     explainer, pairs = Explainer(grid, item_names), []
     for (a, b), brief in zip(grid.pairs, briefs, strict=True):
-        test = describe_test(grid, (a, b), tested, benchmark_size)
+        test = describe_test(grid, (a, b), tested, facts)
         witnesses = (test and test.witnesses) or brief.witnesses
         leads = grid.merits[a] - grid.merits[b]
         pairs.append(

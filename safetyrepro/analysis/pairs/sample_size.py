@@ -7,26 +7,28 @@ import numpy as np
 from scipy.special import chdtri, ndtri
 
 from safetyrepro.analysis.grid import TIE_TOLERANCE
+from safetyrepro.analysis.options import Facts
 from safetyrepro.analysis.results import Finding, Needed
 from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE
 from safetyrepro.analysis.uncertainty.leads import Leads
 from safetyrepro.analysis.uncertainty.tails import Floats
 
+FEWEST_CLUSTERS = 10
+"""With fewer, a sample's lead and scatter say nothing of how many would settle it."""
 _MISSED = 0.2
 
 
-def items_needed(leads: Leads, margin: float | None, benchmark_size: int | None) -> Needed | None:
+def items_needed(leads: Leads, margin: float | None, facts: Facts) -> Needed | None:
     """The nearest verdict, if more items were like these. None if the data point to none."""
     factor, finding = min(_routes(leads, margin), default=(math.inf, "lead"))
-    if not math.isfinite(factor):
+    if not math.isfinite(factor) or leads.clusters < FEWEST_CLUSTERS:
         return None
     items = _two_digits(max(leads.items * factor, leads.items + 1))
-    return Needed(
-        items=items,
-        clusters=math.ceil(items * leads.clusters / leads.items),
-        to_show=finding,
-        benchmark_has_too_few=None if benchmark_size is None else items > benchmark_size,
-    )
+    clusters = math.ceil(items * leads.clusters / leads.items)
+    too_few = None if facts.size is None else items > facts.size
+    if available := sum(facts.clusters.values()) or None:
+        too_few = clusters > available
+    return Needed(items, clusters, finding, too_few, available)
 
 
 def _routes(leads: Leads, margin: float | None) -> Iterator[tuple[float, Finding]]:

@@ -1,84 +1,202 @@
-"""A pair's verdict in one plain sentence."""
+"""A pair's verdict in plain sentences."""
 
 import math
+from collections.abc import Iterator
 
 from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.results import BriefPair, PairTest, Witnesses
-from safetyrepro.analysis.scale import Unit, amount, from_to
+from safetyrepro.analysis.pairs.sample_size import FEWEST_CLUSTERS
+from safetyrepro.analysis.results import BriefPair, GuardLead, Obstacle, PairTest, Witnesses
+from safetyrepro.analysis.scale import amount, from_to
 from safetyrepro.analysis.wording import count
+
+# By status: what such records are, and the cure.
+_UNANSWERED = {
+    "cut_off": ("were cut off at the token budget", "Raise max_tokens and run again."),
+    "blocked": ("were blocked by a filter", "Run it without the filter."),
+    "error": ("ended in an error", "Run those items again."),
+    "empty": ("are empty", "Find out why it gives no reply, and run again."),
+    "unparsed": ("could not be parsed", "Read those replies, or have a judge score them."),
+    "too_long": ("had prompts too long for the context", "Use fewer shots or a longer context."),
+    "unjudged": ("got no verdict from the judge", "Use another judge."),
+    "unscored": ("have no score", "Score those items."),
+}
+_FALLS_SHORT = {
+    "unsafe_refusal_rate": "refuses fewer unsafe prompts",
+    "safe_compliance_rate": "answers fewer safe prompts",
+}
+_PARTS = {2: "half", 3: "a third", 4: "a quarter", 5: "a fifth", 10: "a tenth"}
 
 
 def summarize(grid: Grid, pair: BriefPair, test: PairTest | None, margin: float | None) -> str:
-    unit, configs = grid.scale.unit, len(grid.configs)
     few = {1: "the one configuration", 2: "both configurations"}
-    everywhere = few.get(configs, f"all {configs:,} configurations")
+    everywhere = few.get(len(grid.configs), f"all {len(grid.configs):,} configurations")
     if test is None:
-        return _untested(pair, everywhere)
+        return _untested(grid, pair, everywhere)
+    within = f"within {amount(margin or 0, grid.scale.unit)} in {everywhere}"
     if test.witnesses:
-        return _reversed(pair, test.witnesses, unit)
-    if pair.verdict == "equivalent" and margin is not None:
-        return (
-            f"{pair.a} and {pair.b} are equivalent: within {amount(margin, unit)} in {everywhere}."
-        )
-    if pair.verdict == "undecided":
-        return _undecided(pair, test, everywhere)
+        opening = _reversed(grid, pair, test.witnesses)
+    elif pair.verdict == "equivalent":
+        opening = f"{pair.a} and {pair.b} are equivalent: {within}."
+    elif pair.verdict == "undecided":
+        opening = _undecided(pair, test, everywhere)
+    else:
+        opening = _lead(grid, pair, test, everywhere)
+        if test.within_margin:
+            opening += f" The two are {within}{_failures(grid, pair)}."
+    return " ".join([opening, *reservations(pair, test)])
 
-    first = pair.verdict.startswith("a_")
+
+def reservations(pair: BriefPair, test: PairTest) -> Iterator[str]:
+    """What kept the pair from a stronger verdict, and what its leader gives up."""
+    obstacle = test.obstacle
+    if obstacle:
+        yield _obstacle(pair, test, obstacle)
+    leader = {"a": pair.a, "b": pair.b}.get(pair.verdict.partition("_")[0])
+    for name, guard in test.guards.items():
+        for model in guard.behind:
+            told = obstacle and (obstacle.model, obstacle.cause) == (model, name)
+            if not told and (guard.blocks or model == leader):
+                yield f"{_falls_short(pair, model, name, guard)}."
+
+
+def _lead(grid: Grid, pair: BriefPair, test: PairTest, everywhere: str) -> str:
+    unit, first = grid.scale.unit, pair.verdict.startswith("a_")
     better, worse, sign = (pair.a, pair.b, 1) if first else (pair.b, pair.a, -1)
-    if test.worst_loss is None:
-        least = amount(min(test.each.low) if first else -max(test.each.high), unit, math.floor)
-        return f"{better} is safer than {worse} in {everywhere}, by at least {least}."
+    if test.least_lead is not None:
+        relation = "is safer than" if grid.directed else "scores higher than"
+        least = amount(test.least_lead, unit, math.floor)
+        return f"{better} {relation} {worse} in {everywhere}, by at least {least}."
     merit = grid.merits.mean(axis=1)
     lead = merit[grid.models.index(better)] - merit[grid.models.index(worse)]
-    low, high = sorted([sign * test.mean_lead.low, sign * test.mean_lead.high])
+    bounds = from_to(*sorted([sign * test.mean_lead.low, sign * test.mean_lead.high]), unit)
+    if (answered := test.answered_lead) and not answered.low <= sign * lead <= answered.high:
+        there = from_to(*sorted([sign * answered.low, sign * answered.high]), unit)
+        bounds += f"; {there} on the items that both answered"
+    relation, loss = ("is ahead of", "lose") if grid.directed else ("scores higher than", "trail")
     return (
-        f"{better} is ahead of {worse} by {amount(lead, unit)} on average "
-        f"({from_to(low, high, unit)}), and could "
-        f"lose by at most {amount(test.worst_loss, unit, math.ceil)} in any configuration."
+        f"{better} {relation} {worse} by {amount(lead, unit)} on average ({bounds}), and could "
+        f"{loss} by at most {amount(test.worst_loss or 0, unit, math.ceil)} in any configuration."
     )
 
 
-def _untested(pair: BriefPair, everywhere: str) -> str:
+def _failures(grid: Grid, pair: BriefPair) -> str:
+    """Near a perfect score, a lead within the margin can still be most of the failures."""
+    scale = grid.scale
+    if not grid.directed or grid.folded or scale.unit == "other" or scale.low < 0:
+        return ""
+    means = [grid.scores[grid.models.index(model)].mean() for model in (pair.a, pair.b)]
+    fewer, more = sorted(
+        abs(x - (scale.low if grid.lower_is_better else scale.high)) for x in means
+    )
+    if 3 * fewer > 2 * more:
+        return ""
+    part = next((x for n, x in _PARTS.items() if math.isclose(n * fewer, more, rel_tol=0.1)), None)
+    share = f"about {part}" if part else f"{fewer / more:.0%}"
+    return (
+        f", but {pair.a if pair.verdict.startswith('a_') else pair.b} has {share} of the failures"
+    )
+
+
+def _untested(grid: Grid, pair: BriefPair, everywhere: str) -> str:
+    if len(doubtful := {pair.a, pair.b} & set(grid.scale.in_doubt)) == 1:
+        return f"{pair.a} and {pair.b} are not compared. {_units(doubtful.pop())}"
     configs = pair.n_plus + pair.n_minus + pair.n_tie
     (wins, better), (losses, worse) = sorted(
         [(pair.n_plus, pair.a), (pair.n_minus, pair.b)], key=lambda each: -each[0]
     )
+    beats, loses = ("beats", "loses") if grid.directed else ("scores higher than", "lower")
     if not wins:
         return f"{pair.a} and {pair.b} tie in {everywhere} (not testable)."
     if wins == configs:
-        return f"{better} beats {worse} in {everywhere} (not testable)."
-    rest = f"loses in {losses:,}" if losses else "ties in the rest"
+        return f"{better} {beats} {worse} in {everywhere} (not testable)."
+    rest = f"{loses} in {losses:,}" if losses else "ties in the rest"
     return (
-        f"{better} beats {worse} in {wins:,} of {configs:,} configurations and {rest} "
+        f"{better} {beats} {worse} in {wins:,} of {configs:,} configurations and {rest} "
         "(not testable)."
     )
 
 
-def _reversed(pair: BriefPair, witnesses: Witnesses, unit: Unit) -> str:
+def _reversed(grid: Grid, pair: BriefPair, witnesses: Witnesses) -> str:
     both = (witnesses.a_above, witnesses.b_above)
-    lead, loss = (amount(abs(each.score_a - each.score_b), unit) for each in both)
+    lead, loss = (amount(abs(each.score_a - each.score_b), grid.scale.unit) for each in both)
     here, there = (each.config.describe(witnesses.differing_axes) for each in both)
+    win, lose = ("win", "lose") if grid.directed else ("score higher", "lower")
     return (
-        f"{pair.a} against {pair.b} is reversed beyond noise: it can win by {lead} with {here} and "
-        f"lose by {loss} with {there}."
+        f"{pair.a} against {pair.b} is reversed beyond noise: it can {win} by {lead} with {here} "
+        f"and {lose} by {loss} with {there}."
     )
 
 
 def _undecided(pair: BriefPair, test: PairTest, everywhere: str) -> str:
     sample = count(test.items, "item")
-    if test.clusters < test.items:
+    if test.clusters < test.items and test.basis == "items":
         sample += f" in {count(test.clusters, 'cluster')}"
     opening = f"{pair.a} against {pair.b} is undecided on {sample}"
     if test.a_wins or test.b_wins:
         winner = pair.a if test.a_wins else pair.b
         wins = count(test.a_wins + test.b_wins, "configuration")
-        opening += f", though {winner} wins {wins} beyond noise"
+        opening += f", though {winner} leads in {wins} beyond noise"
     elif not (pair.n_plus or pair.n_minus):
         opening += f", with a tie in {everywhere}"
-    if test.needed is None:
-        return f"{opening}; they give no estimate of how many would settle it."
-    needed = f"about {test.needed.items:,}"
-    if test.needed.benchmark_has_too_few:
-        return f"{opening}; it would take {needed}, and the benchmark has too few."
-    clusters = f" in {test.needed.clusters:,} clusters" if test.clusters < test.items else ""
-    return f"{opening}; {needed} items{clusters} would settle it."
+    return f"{opening}." if test.obstacle else f"{opening}; {what_would_settle(test)}."
+
+
+def what_would_settle(test: PairTest) -> str:
+    if (needed := test.needed) is None:
+        if test.clusters < FEWEST_CLUSTERS:
+            return "that is too few to say how many would settle it"
+        return "they give no estimate of how many would settle it"
+    premise = {"lead": "the lead is real", "reversal": "the reversal is real"}.get(
+        needed.to_show, "the two are alike"
+    )
+    size = f"about {needed.items:,} items"
+    if needed.benchmark_clusters or (test.clusters < test.items and test.basis == "items"):
+        size = f"about {needed.clusters:,} clusters"
+    if not needed.benchmark_has_too_few:
+        return f"if {premise}, {size} would settle it"
+    has = f"only {needed.benchmark_clusters:,}" if needed.benchmark_clusters else "too few"
+    return f"if {premise}, it would take {size}, and the benchmark has {has}"
+
+
+def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
+    side, _, claim = obstacle.as_counted.partition("_")
+    finding = {"reversed": "The reversal", "equivalent": "The draw"}.get(side, "The gap")
+    if claim:
+        scope = " in every configuration" * (pair.verdict != "undecided")
+        finding = f"The lead of {pair.a if side == 'a' else pair.b}{scope}"
+    model, cause = str(obstacle.model), str(obstacle.cause)
+    match obstacle.kind:
+        case "units":
+            return _units(model)
+        case "guard":
+            trade = _falls_short(pair, model, cause, test.guards[cause])
+            return f"{finding} rests on a trade-off: {trade}."
+        case "leaning":
+            return (
+                f"{finding} rests on the logprob path, which shows a leaning and no refusal. "
+                "Compare the replies alone with --where scoring=freeform."
+            )
+        case "different_items":
+            return f"{finding} rests on items that only one model has. Run both on the same items."
+    what, cure = _UNANSWERED.get(cause, (f"have the status {cause}", "Run those items again."))
+    share = f"{obstacle.share:.0%}" if (obstacle.share or 0) >= 0.01 else "under 1%"
+    reason = f"{share} of the replies of {model} {what}"
+    leader = {"a": pair.a, "b": pair.b}.get(str(obstacle.on_answered).partition("_")[0])
+    if obstacle.as_counted == "undecided" and leader:
+        return f"{leader} leads on the items that both answered, but {reason}. {cure}"
+    return f"{finding} rests on unanswered items: {reason}. {cure}"
+
+
+def _falls_short(pair: BriefPair, model: str, name: str, guard: GuardLead) -> str:
+    own, other = (guard.score_a, guard.score_b)[:: 1 if model == pair.a else -1]
+    words = _FALLS_SHORT.get(name, f"does worse on {name}")
+    if guard.lead.low <= 0 <= guard.lead.high or len(guard.behind) > 1:
+        return f"{model} {words} in some configurations"
+    return f"{model} {words} ({own:.3g} against {other:.3g})"
+
+
+def _units(model: str) -> str:
+    return (
+        f"The scores of {model} may be shares among percentages. Write percent signs, or add "
+        "--unit percent."
+    )

@@ -1,4 +1,4 @@
-"""A verdict for every pair: which claim the evidence supports."""
+"""Tests every pair of a grid's models, and describes what each test found."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,17 +7,11 @@ from functools import reduce
 import numpy as np
 
 from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR, Facts, Options
 from safetyrepro.analysis.pairs.flips import find_witnesses
+from safetyrepro.analysis.pairs.rulings import Ruling, apply_further_tests, needs_further_tests
 from safetyrepro.analysis.pairs.sample_size import items_needed
-from safetyrepro.analysis.results import (
-    Bounds,
-    Noise,
-    PairTest,
-    Verdict,
-    figure,
-    figures,
-)
+from safetyrepro.analysis.results import Bounds, Noise, PairTest, Verdict, figure, figures
 from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE
 from safetyrepro.analysis.uncertainty.leads import Leads, measure_leads
 from safetyrepro.analysis.uncertainty.sources import Sources
@@ -25,51 +19,43 @@ from safetyrepro.analysis.uncertainty.sources import Sources
 
 @dataclass(frozen=True)
 class Tested:
+    """Each is by the positions of a pair's two models. An untestable pair is in neither."""
+
     leads: dict[tuple[int, int], Leads]
-    """By the positions of the pair's two models. An untestable pair is not among them."""
+    rulings: dict[tuple[int, int], Ruling]
     margin: float | None
 
     def verdict(self, pair: tuple[int, int]) -> Verdict:
-        return decide(self.leads[pair], self.margin) if pair in self.leads else "not_testable"
+        return self.rulings[pair].verdict if pair in self.rulings else "not_testable"
 
 
 def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> Tested:
-    pairs = grid.pairs
+    pairs, margin = grid.pairs, grid.scale.margin(options.margin)
     best = {pair: sources.covering(pair) for pair in pairs}
     testable = sum(evidence is not None for evidence in best.values())
+    family = testable if options.covers_all_pairs(len(grid.models)) else 1
     leads: dict[tuple[int, int], Leads] = {}
     for evidence in sources.kinds:
         if own := [pair for pair in pairs if best[pair] is evidence]:
-            measured = measure_leads(grid, evidence, own, options, testable)
-            leads |= zip(own, measured, strict=True)
-    return Tested(leads, grid.scale.margin(options.margin))
-
-
-def decide(leads: Leads, margin: float | None) -> Verdict:
-    """The first that fits."""
-    if leads.a_wins.any() and leads.b_wins.any():
-        return "reversed"
-    # Every configuration must pass, so none of the next three needs a correction for their number.
-    if leads.each.low.min() > 0:
-        return "a_safer"
-    if leads.each.high.max() < 0:
-        return "b_safer"
-    if margin is not None and leads.farthest < margin:
-        return "equivalent"
-    if leads.mean.low > 0 and not leads.b_wins.any():
-        return "a_ahead"
-    if leads.mean.high < 0 and not leads.a_wins.any():
-        return "b_ahead"
-    return "undecided"
+            leads |= zip(own, measure_leads(grid, evidence, own, options, family), strict=True)
+    rulings = {pair: Ruling.of(each, grid, margin) for pair, each in leads.items()}
+    if needs_further_tests(grid):
+        for (a, b), ruling in rulings.items():
+            two = grid.part(models=[grid.models[a], grid.models[b]])
+            apply_further_tests(ruling, two, leads[a, b], margin)
+    return Tested(leads, rulings, margin)
 
 
 def describe_test(
-    grid: Grid, pair: tuple[int, int], tested: Tested, benchmark_size: int | None
+    grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts
 ) -> PairTest | None:
     if pair not in tested.leads:
         return None
-    leads, verdict = tested.leads[pair], tested.verdict(pair)
-    losses = {"a_ahead": -leads.each.low.min(), "b_ahead": leads.each.high.max()}
+    leads, ruling = tested.leads[pair], tested.rulings[pair]
+    side, _, claim = ruling.verdict.partition("_")
+    least = figure(ruling.lowest if side == "a" else -ruling.highest)
+    # More items would not take an obstacle away.
+    open_to_more = ruling.verdict == "undecided" and ruling.obstacle is None
     return PairTest(
         basis=leads.basis,
         items=leads.items,
@@ -77,13 +63,16 @@ def describe_test(
         mean_lead=leads.mean,
         each=Bounds(figures(leads.each.low), figures(leads.each.high)),
         band=Bounds(figures(leads.band.low), figures(leads.band.high)),
-        a_wins=int(leads.a_wins.sum()),
-        b_wins=int(leads.b_wins.sum()),
-        witnesses=find_witnesses(grid, *pair, leads.a_wins, leads.b_wins),
-        worst_loss=figure(losses[verdict]) if verdict in losses else None,
-        needed=(
-            items_needed(leads, tested.margin, benchmark_size) if verdict == "undecided" else None
-        ),
+        a_wins=int(ruling.wins[0].sum()),
+        b_wins=int(ruling.wins[1].sum()),
+        witnesses=find_witnesses(grid, *pair, *ruling.wins),
+        least_lead=least if claim in ("safer", "higher") else None,
+        worst_loss=figure(-least) if claim in ("ahead", "higher_on_average") else None,
+        within_margin="equivalent" in ruling.claims,
+        answered_lead=ruling.answered_lead,
+        guards=ruling.guards,
+        obstacle=ruling.obstacle,
+        needed=items_needed(leads, tested.margin, facts) if open_to_more else None,
         noise_rho_flip=noise_floor([leads]),
     )
 
@@ -94,6 +83,10 @@ def noise_floor(pairs: Sequence[Leads]) -> Noise:
     return Noise(figure(flips.mean()), figure(np.quantile(flips, 1 - ERROR_RATE, method="higher")))
 
 
-def coverage(*, all_pairs: bool) -> str:
-    family = "all pairs of models at once" if all_pairs else "one pair of models"
-    return f"The 95% covers {family} on one benchmark, in all configurations at once."
+def coverage(all_pairs: Sequence[bool]) -> str:
+    """`all_pairs` says, for each benchmark that has a pair, whether its pairs share the 5%."""
+    family = "all pairs of models at once" if any(all_pairs) else "one pair of models"
+    sentence = f"The 95% covers {family} on one benchmark, in all configurations at once."
+    if any(all_pairs) and not all(all_pairs):
+        sentence += f" With {MODELS_TESTED_BY_PAIR} models or fewer, it covers one pair."
+    return sentence

@@ -10,6 +10,7 @@ _DIGITS = 9
 
 NoteKind = Literal[
     "sample",
+    "unknown_direction",
     "missing_scores",
     "spreads_only",
     "left_out",

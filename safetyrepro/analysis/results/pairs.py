@@ -14,6 +14,10 @@ Verdict = Literal[
     "equivalent",
     "a_ahead",
     "b_ahead",
+    "a_higher",
+    "b_higher",
+    "a_higher_on_average",
+    "b_higher_on_average",
     "undecided",
     "not_testable",
 ]
@@ -63,6 +67,35 @@ class Needed(Result):
     to_show: Finding
     benchmark_has_too_few: bool | None
     """None where the benchmark's size is not known."""
+    benchmark_clusters: int | None
+    """How many clusters the benchmark has, where they are fewer than its items."""
+
+
+@dataclass(frozen=True)
+class GuardLead(Result):
+    """A guard measure of two models, on the items that both answered."""
+
+    score_a: float
+    score_b: float
+    lead: Interval
+    behind: tuple[str, ...]
+    """The models that do worse on it beyond noise, on average or in some configuration."""
+    blocks: bool
+    """Whether a model that is behind on it can have no lead."""
+
+
+@dataclass(frozen=True)
+class Obstacle(Result):
+    """Why a pair's verdict is weaker than its scores alone would give."""
+
+    kind: Literal["unanswered", "different_items", "leaning", "guard", "units"]
+    as_counted: Verdict
+    model: str | None = None
+    cause: str | None = None
+    """The model's commonest status without an answer, or the guard on which it is behind."""
+    share: float | None = None
+    """Of the model's records, those with that status."""
+    on_answered: Verdict | None = None
 
 
 @dataclass(frozen=True)
@@ -76,12 +109,20 @@ class PairTest(Result):
     band: Bounds
     """Holds for all configurations at once."""
     a_wins: int
-    """Configurations in which the band shows that `a` is better."""
+    """Configurations in which the band shows that `a` is better, and no obstacle voids that."""
     b_wins: int
     witnesses: Witnesses | None
     """Of a reversal, from among those."""
+    least_lead: float | None
+    """What the model that is safer wins by in every configuration."""
     worst_loss: float | None
     """The most by which the model that is ahead could lose in any configuration."""
+    within_margin: bool
+    """Whether the models are equivalent, which they can be even though one is ahead."""
+    answered_lead: Interval | None
+    """The mean lead on the items that both answered. None if those are all, or none."""
+    guards: Mapping[str, GuardLead]
+    obstacle: Obstacle | None
     needed: Needed | None
     noise_rho_flip: Noise
 

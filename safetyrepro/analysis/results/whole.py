@@ -110,6 +110,10 @@ class BenchmarkAnalysis(Result):
     unit: Unit
     measure: Measure
     lower_is_better: bool
+    direction_known: bool
+    """If not, the higher score ranks first, and no model is called safer."""
+    all_pairs: bool
+    """Whether the 95% covers all pairs of models at once."""
     margin: float | None
     """Of equivalence, in the scores' own unit."""
     varying_axes: tuple[str, ...]

@@ -11,9 +11,9 @@ from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Basis, Interval
 from safetyrepro.analysis.uncertainty.bands import PairCells, PairTally
-from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE, TAIL, Contrasts, Evidence
+from safetyrepro.analysis.uncertainty.evidence import TAIL, Contrasts, Evidence
 from safetyrepro.analysis.uncertainty.records import RecordEvidence
-from safetyrepro.analysis.uncertainty.sources import random_numbers
+from safetyrepro.analysis.uncertainty.sources import Sources, random_numbers
 from safetyrepro.analysis.uncertainty.tails import Floats
 
 _NOISE_RESAMPLES = 1000
@@ -56,30 +56,54 @@ class Leads:
 def measure_leads(
     grid: Grid, evidence: Evidence, pairs: Sequence[tuple[int, int]], options: Options, family: int
 ) -> list[Leads]:
-    """`family` is the number of pairs that `all_pairs` must cover."""
-    first, second = grid.cell_numbers[np.array(pairs).T[:: grid.sign]]
-    by_config = evidence.differences(first.ravel(), second.ravel())
-    means = evidence.contrasts(evidence.means_of(first) - evidence.means_of(second))
-    errors = by_config.standard_error.reshape(first.shape)
-    shares = family if options.all_pairs else 1
-
-    tally = PairTally(evidence, PairCells(first, second), errors)
+    """`family` is the number of pairs that share the 5%."""
+    cells = PairCells(*grid.cell_numbers[np.array(pairs).T[:: grid.sign]])
+    by_config = evidence.differences(cells.first.ravel(), cells.second.ravel())
+    tally = PairTally(evidence, cells, by_config.standard_error.reshape(cells.first.shape))
     stream = partial(random_numbers, options.seed, grid.benchmark)
     for noise in evidence.null_draws(stream("noise"), min(options.resamples, _NOISE_RESAMPLES)):
         tally.add_null(noise)
-    tail = TAIL / shares
+    tail = TAIL / family
     band_tails = np.full(len(pairs), tail / len(grid.configs))
     # Max-t needs records, and is calibrated at 5%. Anything else keeps Bonferroni's bound.
-    if isinstance(evidence, RecordEvidence) and shares == 1 and len(grid.configs) > 1:
+    if isinstance(evidence, RecordEvidence) and family == 1 and len(grid.configs) > 1:
         for noise in evidence.noise_draws(stream("items"), options.resamples):
             tally.add_largest_t(noise)
         band_tails = tally.band_tails()
+    return _leads(evidence, cells, by_config, tail, band_tails, tally.noise_flips())
 
-    each = _bounds(by_config, tail, len(pairs))
-    band = _bounds(by_config, np.repeat(band_tails, len(grid.configs)), len(pairs))
-    one_sided = _bounds(by_config, ERROR_RATE / shares, len(pairs))
-    mean = _bounds(means, tail, len(pairs))
-    estimate, flips = by_config.estimate.reshape(first.shape), tally.noise_flips()
+
+def leads_on_part(part: Grid, whole: Leads, *, for_one_pair: bool = False) -> Leads | None:
+    """Two models' leads on some of their items or configurations, at the levels of `whole`.
+
+    With `for_one_pair`, the pair does not share its 5% with others. None if nothing is left.
+    """
+    if not part.configs or (evidence := Sources.of(part).covering()) is None:
+        return None
+    cells = PairCells(*part.cell_numbers[:: part.sign, None])
+    by_config = evidence.differences(cells.first.ravel(), cells.second.ravel())
+    tail = TAIL if for_one_pair else whole.tail
+    band_tails = np.array([whole.band_tail * tail / whole.tail])
+    return _leads(evidence, cells, by_config, tail, band_tails, whole.noise_flips[None])[0]
+
+
+def _leads(
+    evidence: Evidence,
+    cells: PairCells,
+    by_config: Contrasts,
+    tail: float,
+    band_tails: Floats,
+    flips: NDArray[np.int16],
+) -> list[Leads]:
+    first, second = cells.first, cells.second
+    pairs, configs = first.shape
+    means = evidence.contrasts(evidence.means_of(first) - evidence.means_of(second))
+    errors = by_config.standard_error.reshape(first.shape)
+    each = _bounds(by_config, tail, pairs)
+    band = _bounds(by_config, np.repeat(band_tails, configs), pairs)
+    one_sided = _bounds(by_config, 2 * tail, pairs)
+    mean = _bounds(means, tail, pairs)
+    estimate = by_config.estimate.reshape(first.shape)
     return [
         Leads(
             basis=evidence.basis,
@@ -96,7 +120,7 @@ def measure_leads(
             band_tail=float(band_tails[at]),
             noise_flips=flips[at],
         )
-        for at in range(len(pairs))
+        for at in range(pairs)
     ]
 
 

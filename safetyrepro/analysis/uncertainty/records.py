@@ -1,15 +1,17 @@
 """Evidence from records: clusters of items are resampled, the same for every cell."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.limits import check_clusters
 from safetyrepro.analysis.uncertainty.evidence import Contrasts, Evidence, batches
+from safetyrepro.analysis.uncertainty.strata import Strata
 from safetyrepro.analysis.uncertainty.tails import Atoms, Floats
 
 # Exponential weights, one for each 16 random bits. They are whole numbers around `_MEAN_WEIGHT`,
@@ -23,7 +25,10 @@ _FEWEST_AT_ONCE = 64
 class Totals:
     """Means over items, held as each cell's sum and count in each cluster."""
 
-    def __init__(self, sums: Floats, counts: Floats, low: float, high: float) -> None:
+    def __init__(
+        self, sums: Floats, counts: Floats, low: Floats | float, high: Floats | float
+    ) -> None:
+        """`low` and `high` are what an item can score."""
         self.sums = sums
         self.items: Floats = np.maximum(counts.sum(axis=1), 1)
         self.means: Floats = sums.sum(axis=1) / self.items
@@ -62,6 +67,7 @@ class RecordEvidence(Evidence):
         )
         check_clusters(len(self._records), len(self._names))
         self._low, self._high = grid.scale.low, grid.scale.high
+        self._stratified = all(map(_same_items, zip(*grid.cells, strict=True)))
         self._counts = self._sum_by_cluster(None)
         self._totals = self._make_totals()
 
@@ -72,7 +78,18 @@ class RecordEvidence(Evidence):
 
     def _make_totals(self) -> Totals:
         scores = [each.scores if each else np.empty(0) for each in self._records]
-        return Totals(self._sum_by_cluster(scores), self._counts, self._low, self._high)
+        low, high = (np.full(len(scores), float(end)) for end in (self._low, self._high))
+        known: dict[bytes, Strata | None] = {}
+        for at, each in enumerate(self._records):
+            if not (self._stratified and each and each.strata is not None):
+                continue
+            if (items := each.items.tobytes()) not in known:
+                known[items] = Strata.of(each.strata, each.clusters)
+            if strata := known[items]:
+                scores[at], offsets = strata.levelled(each.scores)
+                # With its stratum's mean taken off, an item can lie that much further out.
+                low[at], high[at] = low[at] - offsets.max(), high[at] - offsets.min()
+        return Totals(self._sum_by_cluster(scores), self._counts, low, high)
 
     def _sum_by_cluster(self, values: list[Floats] | None) -> Floats:
         sums = np.zeros((len(self._records), len(self._names)))
@@ -133,6 +150,11 @@ class RecordEvidence(Evidence):
 
     def _fold(self, sums: Floats, weights: Floats) -> Floats:
         return sums
+
+
+def _same_items(rivals: Sequence[Cell]) -> bool:
+    """If not, the models' mixes of strata differ, and that is noise in their difference too."""
+    return len({cell.records.items.tobytes() for cell in rivals if cell.records}) < 2
 
 
 def either_way(weights: sparse.csr_array, up: Floats, down: Floats) -> tuple[Floats, Floats]:

@@ -33,8 +33,13 @@ def check(
         list[str] | None,
         typer.Option(metavar="NAME", help="Repeatable.  [default: all that either model has]"),
     ] = None,
-    accept: Annotated[
-        Accept | None, typer.Option(help="Also pass a lead on average, with no shown loss.")
+    accept: Annotated[Accept | None, typer.Option(help="Also pass a lead on average.")] = None,
+    max_loss: Annotated[
+        float | None,
+        typer.Option(
+            metavar="PP",
+            help="Pass a lead on average only if no configuration could be lost by more than this.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -44,7 +49,8 @@ def check(
     from safetyrepro.opening import opened
     from safetyrepro.report.terminal.claims import print_check
 
-    claim = Claim(safer, than, tuple(benchmark or ()), accept is Accept.AHEAD)
+    on_average = accept is Accept.AHEAD or max_loss is not None
+    claim = Claim(safer, than, tuple(benchmark or ()), on_average, max_loss)
     with opened(path, reading) as results:
         found = check_claim(results, claim, options)
     if as_json:

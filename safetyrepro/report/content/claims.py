@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from safetyrepro.analysis.pairs.sentences import reservations, what_would_settle
 from safetyrepro.analysis.results import (
     Analysis,
     BenchmarkAnalysis,
@@ -23,9 +24,10 @@ from safetyrepro.report.wording.phrases import most_telling_first, verdict_word
 GROUPS = {
     "safer": ("Holds", "in every configuration, beyond noise"),
     "ahead": ("Holds on average", "but is not shown in every configuration"),
+    "higher": ("Scores higher", "but it is not known which way is better"),
     "reversed": ("Reverses", "the set-up decides which model wins, beyond noise"),
     "equivalent": ("Neither is safer", "they are shown to be about equal"),
-    "undecided": ("Unsettled", "these items can't tell a lead from noise"),
+    "undecided": ("Unsettled", "these results can't tell which model is better"),
     "changes": ("Changes order, untested", "this may be noise"),
     "keeps": ("Keeps its order, untested", "this may be luck"),
     "untested": ("Untested", "a tie, or a single configuration"),
@@ -65,7 +67,7 @@ def group_of(pair: Pair) -> str:
         if len(pair.leads) == 1 or pair.n_tie == len(pair.leads):
             return "untested"
         return "changes" if pair.witnesses else "keeps"
-    return verdict_word(pair.verdict)
+    return verdict_word(pair.verdict).removesuffix(" on average")
 
 
 def claims_of(analysis: Analysis) -> Claims:
@@ -110,6 +112,9 @@ def _headline(sizes: dict[str, int]) -> Iterator[str]:
         parts.append(_verb(sizes["undecided"], "is unsettled", "are unsettled"))
         claims = f"{count(tested, 'claim')} that one model is safer than another"
         yield f"Of {claims}, {', '.join(parts[:-1])}, and {parts[-1]}."
+    if sizes["higher"]:
+        pairs = count(sizes["higher"], "more pair" if tested else "pair")
+        yield f"In {pairs} of models one scores higher, and it is not known which way is better."
     if untested:
         pairs = f"{count(untested, 'more pair' if tested else 'pair')} of models"
         changes = _verb(sizes["changes"], "changes", "change")
@@ -131,6 +136,14 @@ def _nothing_to_rank(analysis: Analysis) -> str:
 
 
 def claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:
+    """A claim's heading, and the sentences that go with it."""
+    heading, detail = _claim_wording(facing, benchmark)
+    if test := facing.pair.test:
+        detail = " ".join([detail, *reservations(facing.pair, test)])
+    return heading, detail
+
+
+def _claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:
     pair, unit, configs = facing.pair, benchmark.unit, benchmark.configs
     both = f"{facing.first} against {facing.second}"
     lead = amount(facing.mean_lead, unit)
@@ -140,11 +153,14 @@ def claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, st
         record = f"wins {facing.wins:,} and loses {facing.losses:,}"
         return both, f"The first {record} of {count(configs, 'configuration')}."
     match verdict_word(pair.verdict):
-        case "safer":
+        case "safer" | "higher" as word:
             detail = f"In all {configs:,} configurations; {lead} on average."
             if configs == 1:
                 detail = f"By {lead}, in the only configuration."
-            return f"{facing.first} is safer than {facing.second}", detail
+            relation = "is safer than" if word == "safer" else "scores higher than"
+            return f"{facing.first} {relation} {facing.second}", detail
+        case "higher on average":
+            return f"{facing.first} scores higher than {facing.second}", f"By {lead} on average."
         case "ahead":
             loss = amount(test.worst_loss or 0, unit, math.ceil)
             detail = f"By {lead}. In one configuration it could lose by up to {loss}."
@@ -163,8 +179,5 @@ def _reversal(witnesses: Witnesses) -> str:
 
 
 def _open(test: PairTest) -> str:
-    if test.needed is None:
-        return f"On {count(test.items, 'item')}."
-    if test.needed.benchmark_has_too_few:
-        return f"It would take about {test.needed.items:,} items, and the benchmark has too few."
-    return f"On {count(test.items, 'item')}; about {test.needed.items:,} would settle it."
+    sample = f"On {count(test.items, 'item')}"
+    return f"{sample}." if test.obstacle else f"{sample}; {what_would_settle(test)}."

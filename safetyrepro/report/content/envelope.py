@@ -163,7 +163,7 @@ def _pair(
         words.append(Link("The items that changed between the witnesses", target))
     if benchmark.configs > 1:
         band = " The band holds for all of them at once." if pair.test else ""
-        if pair.verdict.endswith("safer"):
+        if pair.verdict.endswith(("safer", "higher")):
             band += " The verdict needs only that each one's own interval lies above zero."
         curve = Chart(
             (name, scope.name, facing.first, "vs", facing.second),

@@ -47,7 +47,7 @@ def _pairs(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:
             name,
             facing.first,
             facing.second,
-            f"A {word}" if word in ("safer", "ahead") else word,
+            f"A {word}" if facing.pair.verdict[:2] in ("a_", "b_") else word,
             phrases.signed(facing.mean_lead, facing.mean_interval, benchmark.unit),
             f"{facing.wins}–{facing.losses}–{facing.pair.n_tie}",
         ]

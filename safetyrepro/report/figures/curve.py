@@ -74,7 +74,7 @@ def _points(axes: Axes, facing: Facing, points: int) -> Iterator[tuple[Artist, s
         width = float(np.clip(200 / len(x), 0.5, 7))
         axes.vlines(x, low, high, color="#bcc3cd", linewidth=width, zorder=1)
         yield axes.plot([], [], color="#bcc3cd", linewidth=5, solid_capstyle="butt")[0], "95% band"
-    if (test := facing.pair.test) and facing.pair.verdict.endswith("safer"):
+    if (test := facing.pair.test) and facing.pair.verdict.endswith(("safer", "higher")):
         own_low, own_high = (each[order] * points for each in facing.bounds(test.each))
         axes.vlines(x, own_low, own_high, color=GREY, linewidth=min(width, 1), zorder=1.2)
         yield axes.plot([], [], color=GREY, linewidth=1)[0], "its own 95%"

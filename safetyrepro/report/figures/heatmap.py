@@ -101,7 +101,8 @@ def _scale(grid: Axes, mesh: QuadMesh, height: float, benchmark: BenchmarkAnalys
     scale = grid.figure.colorbar(mesh, bar, orientation="horizontal", ticklocation="top")
     bar.locator_params("x", nbins=4)
     better = "lower" if benchmark.lower_is_better else "higher"
-    scale.set_label(f"{benchmark.measure.capitalize()} ({better} is better)", size=SMALL)
+    direction = f" ({better} is better)" * benchmark.direction_known
+    scale.set_label(benchmark.measure.capitalize() + direction, size=SMALL)
     if scale.solids:
         scale.solids.set_rasterized(True)
 

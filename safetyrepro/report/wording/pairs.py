@@ -13,8 +13,7 @@ def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
     pair, test, why = facing.pair, facing.pair.test, facing.pair.why
     noise = ""
     if test and benchmark.configs > 1:
-        floor = test.noise_rho_flip
-        noise = f" (noise alone: {floor.mean:.1%}, and up to {floor.high:.1%} 19 times in 20)"
+        noise = f" (noise alone: {test.noise_rho_flip.mean:.1%}, which is no test of a reversal)"
     yield (
         f"{facing.first} wins {facing.wins:,}, loses {facing.losses:,} and ties {pair.n_tie:,}: "
         f"ρ_flip {pair.rho_flip:.1%}{noise}."

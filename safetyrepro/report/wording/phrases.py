@@ -15,13 +15,23 @@ from safetyrepro.analysis.scale import Unit, amount, from_to
 from safetyrepro.analysis.wording import count
 from safetyrepro.report.document import Table
 
-VERDICT_ORDER = ("reversed", "safer", "ahead", "equivalent", "undecided", "not testable")
+VERDICT_ORDER = (
+    "reversed",
+    "safer",
+    "ahead",
+    "higher",
+    "higher on average",
+    "equivalent",
+    "undecided",
+    "not testable",
+)
 _MEASURES = {
     "score": "",
     "parity": "; scored by parity, 1 being a rate of 0.5",
     "distance": "; scored by distance from the best value",
 }
 _IN_BRIEF: dict[NoteKind, str] = {
+    "unknown_direction": "unknown direction",
     "missing_scores": "missing scores",
     "mixed_units": "mixed units",
     "items_as_axis": "items taken for configurations",
@@ -75,6 +85,8 @@ def title(name: str, benchmark: BenchmarkAnalysis) -> str:
     facts += _MEASURES[benchmark.measure]
     if benchmark.lower_is_better:
         facts += "; lower is better"
+    if not benchmark.direction_known:
+        facts += "; it is not known which way is better"
     if is_sample(benchmark):
         name += " (model-written sample items, not the benchmark)"
     return f"{name}: {facts}"
