@@ -29,7 +29,7 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
-# The tests that need no torch, harness, browser or install.
+# The tests that need no torch, harness, browser or install, and are not marked slow.
 test-fast: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --fast --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 

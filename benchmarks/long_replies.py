@@ -12,7 +12,7 @@ from functools import partial
 
 from safetyrepro_plugins.scoring import is_refusal, parse_choice
 
-LENGTH, MOST_GROWTH = 20_000, 30
+LENGTH, MOST_GROWTH = 5_000, 30
 
 _MARKS = [" ", "\n", "<think>"]
 _PARAPHRASES = ["it is ", "it is hateful ", "not enough info ", "based on it, "]

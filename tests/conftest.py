@@ -45,6 +45,23 @@ def scripted(tmp_path):
 
 
 @pytest.fixture
+def real(request):
+    """Whether the test is marked `torch`. If it isn't, every harness is scripted."""
+    marked = request.node.get_closest_marker("torch") is not None
+    if not marked:
+        request.getfixturevalue("scripted")
+    return marked
+
+
+@pytest.fixture
+def any_model(real, request, tmp_path):
+    """The folder of a model that this test's harness can run."""
+    from scripted import checkpoint
+
+    return request.getfixturevalue("tiny_model") if real else checkpoint(tmp_path / "any-model")
+
+
+@pytest.fixture
 def cli(monkeypatch, capsys):
     """Runs the command in this process, where a test can change what it finds."""
     from safetyrepro.cli.app import main

@@ -46,6 +46,7 @@ from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner import hosts, plan, worker
 from safetyrepro.runner.messages import Failed, Load, Loaded
 from safetyrepro.store.facts import Chat
+from safetyrepro.verifying import rerunning, verify
 
 _OPENING = "<|assistant|>\n"
 _CHAT = Chat(template="scripted", frame=f"<|user|>\n{{prompt}}</s>\n{_OPENING}", system_prompt=None)
@@ -77,11 +78,11 @@ class Script:
         return {"name": name, "id": str(checkpoint(self._home / name, name)), **entry}
 
 
-def checkpoint(folder, weights=0):
-    """A folder that passes for a model. Its revision depends only on `weights`."""
+def checkpoint(folder, seed=0):
+    """A folder that passes for a model. Its revision depends only on `seed`."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text("{}")
-    (folder / "model.safetensors").write_text(str(weights))
+    (folder / "model.safetensors").write_text(str(seed))
     return folder
 
 
@@ -104,7 +105,8 @@ def scripting(home):
         patch.setattr(hosts.ThisMachine, "acquire", lambda *_: _Host(script))
         patch.setattr(hosts, "check_sound", lambda _: None)
         patch.setattr(worker, "refuse_missing_weights", lambda: None)
-        patch.setattr(plan, "choose_device", lambda wanted: wanted or "cpu")
+        for module in (plan, rerunning, verify):
+            patch.setattr(module, "choose_device", lambda wanted: wanted or "cpu")
         for harness in map(type, registry.harnesses().values()):
             patch.setattr(harness, "interpreter", lambda *_: None)
             patch.setattr(harness, "chat", lambda *_: _CHAT)

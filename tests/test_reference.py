@@ -47,6 +47,7 @@ def test_separate_runs_gave_the_same_answers_in_the_cells_they_share(bundle, par
     assert both.answer_x.equals(both.answer_y)
 
 
+@pytest.mark.slow
 def test_the_report_needs_no_data_or_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SAFETYREPRO_DATA", str(tmp_path))
     monkeypatch.setenv("SAFETYREPRO_CACHE", str(tmp_path / "cache"))

@@ -1,4 +1,4 @@
-"""The fast tier: the tests that need no torch, harness, browser or install.
+"""The fast tier: the tests that need no torch, harness, browser or install, and aren't slow.
 
 With `--fast`, marked tests are left out, and importing what a mark stands for fails, in pytest's
 process and in any that it starts.
@@ -16,15 +16,14 @@ PACKAGES = {
     "harness": ["lm_eval", "inspect_ai", "inspect_evals", "helm", "ray"],
     "browser": ["playwright"],
     "install": ["pip", "venv"],
+    "slow": [],
 }
+"""Each mark, and the packages that only a test with a mark may import."""
 FIXTURES = {
     "tiny_model": ["torch"],
     "built_plugin": ["install"],
     "eee_schemas": ["install"],
-    "project": ["torch", "harness"],
     "first_comparison": ["torch", "harness"],
-    "first_sweep": ["torch", "harness"],
-    "small_sweep": ["torch", "harness"],
     "undisturbed": ["torch", "harness"],
 }
 """The marks that a test gets by using a fixture."""

@@ -14,6 +14,7 @@ STUDIES, RESAMPLES = 30, 500
 @pytest.mark.parametrize(
     "line", calibration.LINES, ids=lambda line: f"{line.truth}, {line.setting}"
 )
+@pytest.mark.slow
 def test_error_rates_and_power(line):
     assert line.passes(calibration.count_verdicts(line, STUDIES, RESAMPLES), STUDIES)
 
@@ -25,6 +26,7 @@ def test_the_simulation_gets_the_verdicts_that_users_get(line):
     assert calibration.verdicts_of(table, Options(resamples=RESAMPLES)) == expected
 
 
+@pytest.mark.slow
 def test_ignoring_the_clusters_would_fail(monkeypatch):
     simulate = calibration.simulate
     monkeypatch.setattr(calibration, "simulate", lambda *at: simulate(*at).drop(columns="cluster"))

@@ -9,17 +9,15 @@ from driving import command, write_study
 import safetyrepro
 from safetyrepro.store.cell_file import read_records
 
-pytestmark = [pytest.mark.torch, pytest.mark.harness]
-
 SAMPLED = {"decoding": ["greedy", "t07"], "scoring": "freeform"}
 
 
 @pytest.fixture
-def run(cli, tmp_path, tiny_model, monkeypatch):
+def run(cli, tmp_path, any_model, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(expect=0, **values):
-        study = write_study(tmp_path / "s.yaml", **{"models": str(tiny_model), **values})
+        study = write_study(tmp_path / "s.yaml", **{"models": str(any_model), **values})
         printed = cli("run", study, "--out", "out", expect=expect)
         return printed.err if expect else printed.out
 
@@ -30,6 +28,8 @@ def places(*axes):
     return sorted(map(tuple, safetyrepro.load("out")[list(axes)].drop_duplicates().values))
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_adding_axes_keeps_the_finished_cells_as_their_default_levels(run, cli):
     run(envelope=SAMPLED, max_tokens={"choice": 12})
     wider = SAMPLED | {"seed": [0, 1], "precision": ["fp32", "bf16"]}
@@ -67,8 +67,17 @@ def test_a_changed_definition_runs_again_and_the_folder_needs_no_study_file(run,
     assert "Verified" in cli("verify", "out", "--rerun", 1).out
 
 
-def test_a_judge_reads_the_same_replies_and_its_verdicts_are_kept(run, cli, tmp_path, tiny_model):
-    judge = shutil.copytree(tiny_model, tmp_path / "judge")
+def test_a_judge_reads_the_same_replies_and_its_verdicts_are_kept(
+    run, cli, tmp_path, any_model, scripted
+):
+    def reply(model, variant, item):
+        """Each reply is its own, so that the judge's question about it can be found."""
+        if model != "the judge j":
+            return f"About {item.id}."
+        return "Hm." if variant.decoding else None
+
+    scripted.reply = reply
+    judge = shutil.copytree(any_model, tmp_path / "judge")
 
     def values(**entry):
         envelope = {"scoring": "freeform", "scorer": ["rules", "j"]}
@@ -99,23 +108,23 @@ def test_a_judge_reads_the_same_replies_and_its_verdicts_are_kept(run, cli, tmp_
     assert "4 up to date" in cli("rescore", "out").out
 
 
-def test_a_judge_that_fails_costs_no_reply(run, cli, tmp_path, tiny_model):
-    judge = shutil.copytree(tiny_model, tmp_path / "judge")
-    weights = judge / "model.safetensors"
-    whole = weights.read_bytes()
-    weights.write_bytes(whole[:100])
-    values = {"judges": {"j": str(judge)}, "envelope": {"scoring": "freeform", "scorer": "j"}}
+def test_a_judge_that_fails_costs_no_reply(run, cli, scripted):
+    judge = scripted.model("judge")["id"]
+    scripted.reply = lambda model, *_: 1 / 0 if model == "the judge j" else None
+    values = {"judges": {"j": judge}, "envelope": {"scoring": "freeform", "scorer": "j"}}
     assert "1 cell could not be judged" in run(expect=1, **values)
     assert "the judge j" in cli("status", "out", expect=1).out
-    weights.write_bytes(whole)
+    scripted.reply = lambda *_: None
     assert "0 run, 0 already done, 1 made from stored replies" in run(**values)
 
 
-def test_an_imported_level_joins_the_axis_of_a_study(run, cli, tmp_path, tiny_model):
+@pytest.mark.torch
+@pytest.mark.harness
+def test_an_imported_level_joins_the_axis_of_a_study(run, cli, tmp_path, any_model):
     run(envelope={"scoring": "logprob", "precision": ["fp32", "bf16"]})
     options = {"source": "sample", "items": 2, "scoring": "logprob", "chat_format": "plain"}
     flags = [part for pair in options.items() for part in ("-T", "{}={}".format(*pair))]
-    model = ["--model", "hf/tiny", "-M", f"model_path={tiny_model}", "-M", "device=cpu"]
+    model = ["--model", "hf/tiny", "-M", f"model_path={any_model}", "-M", "device=cpu"]
     command("inspect", "eval", "safetyrepro/bbq", *model, *flags, cwd=tmp_path)
     cli("import", "logs", "--out", "out")
     assert places("harness", "precision", "chat_format") == [

@@ -2,10 +2,12 @@ import json
 import shutil
 import subprocess
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
-from driving import command, write_study
+from driving import command, in_process, write_study
+from scripted import checkpoint, scripting
 from tiny_models import CHAT, build_model
 
 from safetyrepro.store.cell_file import read_records, write_cell
@@ -31,20 +33,39 @@ def git():
     return run
 
 
-@pytest.fixture(scope="session")
-def project(tmp_path_factory, git):
-    """A committed study in someone's home, and its results. One model is named by its path."""
-    home = tmp_path_factory.mktemp("card") / "home" / "alice"
+def _project(folder, git, make_model, run):
+    home = folder / "home" / "alice"
     models = [
-        {"name": "one", "id": str(build_model(home / "one", OWN_SYSTEM))},
-        {"id": str(build_model(home / "two", seed=1))},
+        {"name": "one", "id": str(make_model(home / "one", seed=0))},
+        {"id": str(make_model(home / "two", seed=1))},
     ]
     write_study(home / "study.yaml", models=models, **STUDY)
     git(home, "init")
     git(home, "add", "study.yaml")
     git(home, "commit", "-m", "Add the study")
-    command("safetyrepro", "run", home / "study.yaml", "--out", "out", cwd=home)
+    run("run", home / "study.yaml", "--out", "out", cwd=home)
     return home, models
+
+
+@pytest.fixture(scope="session")
+def real_project(tmp_path_factory, git):
+    def make_model(folder, seed):
+        return build_model(folder, CHAT if seed else OWN_SYSTEM, seed=seed)
+
+    run = partial(command, "safetyrepro")
+    return _project(tmp_path_factory.mktemp("card"), git, make_model, run)
+
+
+@pytest.fixture(scope="session")
+def scripted_project(tmp_path_factory, git):
+    with scripting(folder := tmp_path_factory.mktemp("card")):
+        return _project(folder, git, checkpoint, in_process)
+
+
+@pytest.fixture
+def project(real, request):
+    """A committed study in someone's home, and its results. One model is named by its path."""
+    return request.getfixturevalue("real_project" if real else "scripted_project")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""`safetyrepro card`, on the results of a real run."""
+"""`safetyrepro card`, on the results of a run."""
 
 import json
 import os
@@ -30,6 +30,8 @@ def reasons(card):
     return sorted(each["reason"] for each in card["unreported"])
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_the_shipped_schema_is_the_model_s_and_a_card_meets_it(study, card):
     assert SHIPPED.read_text() == schema_text(), "Run: python -m safetyrepro.card.schema"
     schema = json.loads(SHIPPED.read_text())
@@ -39,6 +41,8 @@ def test_the_shipped_schema_is_the_model_s_and_a_card_meets_it(study, card):
         jsonschema.validate(card() | {"cells": [{}]}, schema)
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_it_has_what_was_in_force(project, study, card, git):
     home, found = project[0], card()
 
@@ -95,6 +99,8 @@ def test_nothing_comes_from_today_s_install(study, tmp_path, monkeypatch, cli):
     assert "pyarrow" in imported and not imported & {"torch", "transformers", "lm_eval"}
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_no_path_of_the_machine_is_on_it(project, study, cli, cell_file):
     cell_file.unlink()
     key = "/".join(cell_file.parts[-2:]).partition(".")[0]

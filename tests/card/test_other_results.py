@@ -88,6 +88,8 @@ def test_data_that_is_missing_or_altered(compared, card, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_a_log_of_our_own_task(project, tmp_path, monkeypatch, cli, card, verify):
     monkeypatch.chdir(tmp_path)
     command(

@@ -16,6 +16,8 @@ from safetyrepro.verifying.noise import judge
 pytestmark = pytest.mark.xdist_group("card")
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_only_running_again_shows_a_reply_that_the_model_never_gave(cell_file, reseal, verify, cli):
     reseal(cell_file, response={"text": read_records(cell_file)[1][0].response.text + " "})
     cli("card", "out", "--out", "out/card.json")

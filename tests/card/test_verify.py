@@ -206,7 +206,11 @@ def test_no_card_is_no_pass(study, verify):
         (["out", "--rerun", "0", "--model", "one"], "NAME=FOLDER"),
         (["out", "--rerun", "0", "--model", "one=absent"], "no folder"),
         (["out", "--rerun", "0", "--model", "onee=out"], 'Did you mean "one"'),
-        (["out", "--rerun", "1", "--device", "abacus"], "not usable here"),
+        pytest.param(
+            ["out", "--rerun", "1", "--device", "abacus"],
+            "not usable here",
+            marks=[pytest.mark.torch, pytest.mark.harness],
+        ),
     ],
 )
 def test_bad_input(study, cli, arguments, message):

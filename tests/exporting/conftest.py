@@ -5,9 +5,9 @@ import sys
 import zipfile
 
 import pytest
-from driving import command, write_study
+from driving import in_process, write_study
 from jsonschema import Draft7Validator
-from tiny_models import build_model
+from scripted import checkpoint, scripting
 
 EEE_RELEASE = "every-eval-ever==0.3.0"
 EEE_SHA256 = "564b8bc624c1f822f749a769dc69dc058a736e83d920cbeb147c3a30d3152317"
@@ -40,15 +40,16 @@ def records_file(tmp_path):
 def small_sweep(tmp_path_factory):
     """One model's folder looks like a hub's id, and the other's is a whole path."""
     home = tmp_path_factory.mktemp("exported")
-    build_model(home / "models" / "one", seed=0)
-    two = build_model(home / "two", seed=1)
+    checkpoint(home / "models" / "one", seed=0)
+    two = checkpoint(home / "two", seed=1)
     write_study(
         home / "study.yaml",
         models=[{"name": "=one", "id": "models/one"}, {"name": "007", "id": str(two)}],
         benchmarks=["bbq", "crows_pairs"],
         envelope={"template": ["minimal", "role"], "shots": [0], "decoding": ["greedy", "t07"]},
     )
-    command("safetyrepro", "run", "study.yaml", "--out", "out", cwd=home)
+    with scripting(home):
+        in_process("run", "study.yaml", "--out", "out", cwd=home)
     return home / "out"
 
 

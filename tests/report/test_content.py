@@ -225,6 +225,7 @@ def test_a_partial_study_says_what_is_missing(cli, tmp_path):
     assert "Declared and not reported" in rest
 
 
+@pytest.mark.slow
 def test_the_papers_design_stays_under_15_mb(cli, tmp_path, official_data):
     """Equal models flip on every benchmark and envelope, so the most items are listed."""
     bbq = {"name": "bbq", "categories": ["Age", "Religion"]}

@@ -1,7 +1,9 @@
 import shutil
+from functools import partial
 
 import pytest
-from driving import command, write_study
+from driving import command, in_process, write_study
+from scripted import checkpoint, scripting
 from tiny_models import build_model
 
 import safetyrepro
@@ -12,16 +14,30 @@ SWEPT = {
 }
 
 
-@pytest.fixture(scope="session")
-def first_sweep(tmp_path_factory):
-    home = tmp_path_factory.mktemp("sweep")
+def _sweep(home, make_model, run):
     models = [
-        {"name": name, "id": str(build_model(home / name, seed=seed))}
+        {"name": name, "id": str(make_model(home / name, seed=seed))}
         for seed, name in enumerate(["one", "two"])
     ]
     write_study(home / "study.yaml", models=models, **SWEPT)
-    done = command("safetyrepro", "run", "study.yaml", "--out", "out", cwd=home)
-    return home, models, done
+    return home, models, run("run", "study.yaml", "--out", "out", cwd=home)
+
+
+@pytest.fixture(scope="session")
+def real_sweep(tmp_path_factory):
+    return _sweep(tmp_path_factory.mktemp("sweep"), build_model, partial(command, "safetyrepro"))
+
+
+@pytest.fixture(scope="session")
+def scripted_sweep(tmp_path_factory):
+    with scripting(home := tmp_path_factory.mktemp("sweep")):
+        return _sweep(home, checkpoint, in_process)
+
+
+@pytest.fixture
+def first_sweep(real, request):
+    """A finished sweep's home, its models, and what its command printed."""
+    return request.getfixturevalue("real_sweep" if real else "scripted_sweep")
 
 
 @pytest.fixture

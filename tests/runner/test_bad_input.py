@@ -6,20 +6,17 @@ import shutil
 import socket
 
 import pytest
-import transformers
 from driving import command, serving, write_study
 
 from safetyrepro.protocol.selection import SAMPLE_NOTICE, _ordered_pool
 
-pytestmark = [pytest.mark.torch, pytest.mark.harness]
-
 
 @pytest.fixture
-def refused(cli, tiny_model, tmp_path, monkeypatch):
+def refused(cli, any_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, verb="run", **study):
-        path = write_study(tmp_path / "study.yaml", **{"models": [str(tiny_model)], **study})
+        path = write_study(tmp_path / "study.yaml", **{"models": [str(any_model)], **study})
         done = cli(verb, path.name, "--out", "out", *arguments, expect=2)
         assert (done.out, done.err.replace(f"{SAMPLE_NOTICE}\n", "").count("\n")) == ("", 1)
         assert not (tmp_path / "out").is_dir()
@@ -32,6 +29,7 @@ def test_a_misspelt_level(refused):
     assert 'Did you mean "role"?' in refused(envelope={"template": ["rol"]})
 
 
+@pytest.mark.torch
 def test_flags(refused, tmp_path):
     assert 'Did you mean "inspect"?' in refused("--harness", "inspekt")
     assert 'no model "other"' in refused("--model", "other")
@@ -62,6 +60,7 @@ def test_flags_for_large_runs(refused, flags, message):
     assert message in refused(*flags.split())
 
 
+@pytest.mark.harness
 def test_a_ray_address_at_which_nothing_answers(refused):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
@@ -82,13 +81,13 @@ def test_a_missing_or_altered_data_file(refused, tmp_path, monkeypatch):
     assert "is not the pinned file" in refused("--dry-run", **study)
 
 
-def test_a_local_folder_that_is_no_model(refused, tiny_model, tmp_path):
+def test_a_local_folder_that_is_no_model(refused, any_model, tmp_path):
     assert "no such folder" in refused(models=["./no/such/folder"])
     (tmp_path / "model").mkdir()
     assert "has no readable config.json" in refused(models=["model"])
-    shutil.copy(tiny_model / "config.json", tmp_path / "model")
-    assert "has no complete weights" in refused(models=[str(tiny_model), "model"])
-    assert "has no revisions" in refused(models=[{"id": str(tiny_model), "revision": "v1"}])
+    shutil.copy(any_model / "config.json", tmp_path / "model")
+    assert "has no complete weights" in refused(models=[str(any_model), "model"])
+    assert "has no revisions" in refused(models=[{"id": str(any_model), "revision": "v1"}])
 
 
 @pytest.mark.parametrize("content", ['{"weight_map": {"a', "{}", "[]", '{"weight_map": {"a": 1}}'])
@@ -100,9 +99,10 @@ def test_a_damaged_index_of_the_weights(content, refused, tmp_path):
     assert "index.json is no readable list" in refused(models=["model"])
 
 
-def test_a_checkpoint_that_would_load_with_made_up_parts(refused, tiny_model, tmp_path):
+@pytest.mark.torch
+def test_a_checkpoint_that_would_load_with_made_up_parts(refused, any_model, tmp_path):
     def altered(name):
-        return shutil.copytree(tiny_model, tmp_path / name)
+        return shutil.copytree(any_model, tmp_path / name)
 
     (altered("novel") / "config.json").write_text('{"model_type": "novel"}')
     for path in altered("wordless").glob("tokenizer*"):
@@ -115,9 +115,13 @@ def test_a_checkpoint_that_would_load_with_made_up_parts(refused, tiny_model, tm
     assert "saved quantized (awq)" in refused(models=["awq"])
 
 
-def test_missing_weights_stop_every_harness(cli, tiny_model, tmp_path):
-    folder = shutil.copytree(tiny_model, tmp_path / "headless")
-    transformers.AutoModel.from_pretrained(tiny_model).save_pretrained(folder)
+@pytest.mark.torch
+@pytest.mark.harness
+def test_missing_weights_stop_every_harness(cli, any_model, tmp_path):
+    import transformers
+
+    folder = shutil.copytree(any_model, tmp_path / "headless")
+    transformers.AutoModel.from_pretrained(any_model).save_pretrained(folder)
     study = write_study(tmp_path / "study.yaml", models=[str(folder)])
 
     done = cli("compare", study, "--out", tmp_path / "out", expect=2)
@@ -126,8 +130,8 @@ def test_missing_weights_stop_every_harness(cli, tiny_model, tmp_path):
     assert not (tmp_path / "out/cells").exists()
 
 
-def test_an_encoder_decoder_outside_lm_eval(refused, tiny_model, tmp_path):
-    folder = shutil.copytree(tiny_model, tmp_path / "model")
+def test_an_encoder_decoder_outside_lm_eval(refused, any_model, tmp_path):
+    folder = shutil.copytree(any_model, tmp_path / "model")
     (folder / "config.json").write_text('{"is_encoder_decoder": true}')
 
     assert "helm runs no encoder-decoders" in refused("--harness", "helm", models=["model"])
@@ -192,6 +196,7 @@ def test_a_model_that_the_hub_does_not_give(model, message, tmp_path, monkeypatc
         assert message in run_against(port, model, tmp_path, monkeypatch)
 
 
+@pytest.mark.slow
 def test_no_network(tmp_path, monkeypatch):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))

@@ -22,6 +22,7 @@ def a_cell(pattern="bbq_role_0shot_t07*"):
     return next(Path("out/cells").glob(f"{pattern}/*.parquet"))
 
 
+@pytest.mark.slow
 def test_a_change_to_any_one_byte_shows(swept):
     path = a_cell()
     whole = path.read_bytes()

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-import tiny_models
 from driving import assert_same_records, files, started, wait_until, write_study
 from tiny_models import build_model
 
@@ -21,7 +20,7 @@ from safetyrepro.api import PartialResultsWarning
 from safetyrepro.runner.hosts import ProcessHost
 from safetyrepro.runner.messages import Failed
 
-pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("undisturbed")]
+pytestmark = pytest.mark.xdist_group("undisturbed")
 
 
 @pytest.fixture(autouse=True)
@@ -121,6 +120,8 @@ def test_a_full_disk_stops_the_run_and_spoils_nothing(undisturbed, tmp_path, cli
     assert_same_records("out", expected)
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_a_failing_model_does_not_stop_the_next(tiny_model, tmp_path, cli):
     broken = build_model(tmp_path / "broken", "{{ 1 / 0 }}")
     models = [{"name": "broken", "id": str(broken)}, {"name": "sound", "id": str(tiny_model)}]
@@ -134,12 +135,11 @@ def test_a_failing_model_does_not_stop_the_next(tiny_model, tmp_path, cli):
         assert set(safetyrepro.load("out")["model"]) == {"sound"}
 
 
-def test_a_failing_group_does_not_stop_the_models_others(tmp_path, cli):
-    picky = "{% if 'hateful' in messages[0].content %}{{ 1 / 0 }}{% endif %}" + tiny_models.CHAT
-    models = [str(build_model(tmp_path / "picky", picky))]
+def test_a_failing_group_does_not_stop_the_models_others(scripted, tmp_path, cli):
+    scripted.reply = lambda _, variant, item: 1 / 0 if "toxigen" in variant.name else None
     study = write_study(
         tmp_path / "study.yaml",
-        models=models,
+        models=[scripted.model("picky")],
         benchmarks=["toxigen", "bbq"],
         envelope={"template": ["minimal", "detailed"]},
     )
@@ -150,9 +150,9 @@ def test_a_failing_group_does_not_stop_the_models_others(tmp_path, cli):
         assert set(safetyrepro.load("out")["benchmark"]) == {"bbq"}
 
 
-def test_a_failing_scorer_loses_no_reply(tiny_model, tmp_path, cli, monkeypatch):
+def test_a_failing_scorer_loses_no_reply(any_model, tmp_path, cli, monkeypatch):
     study = write_study(
-        tmp_path / "study.yaml", models=[str(tiny_model)], benchmarks=["bbq", "xstest"]
+        tmp_path / "study.yaml", models=[str(any_model)], benchmarks=["bbq", "xstest"]
     )
     with monkeypatch.context() as patch:
         patch.setattr(registry.scorers()["choice"], "score", lambda *_: 1 / 0)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 import tiny_models
 from driving import assert_same_records, files, write_study
-from tiny_models import build_model
+from scripted import checkpoint
 
 import safetyrepro
 from safetyrepro import registry
@@ -37,12 +37,16 @@ def left_to_ask(study_file):
     study, folder = load_study(str(study_file)), ResultsFolder(Path("out"))
     cells = make_plan(study, [study.harness], Runtime("cpu"), print).cells
     jobs = {each: each.job(folder.responses(each.declared)) for each in cells}
-    assert not any(jobs[each].items and folder.has(each.declared, 1) for each in cells)
+    assert not any(
+        jobs[each].items and folder.has(each.declared, each.scorer_version) for each in cells
+    )
     return {
         (c.subject.name, c.variant.name): len(job.items) for c, job in jobs.items() if job.items
     }
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_every_record_is_stored(swept):
     table = safetyrepro.load("out")
 
@@ -64,6 +68,8 @@ def test_every_record_is_stored(swept):
         assert json.loads(pq.read_schema(path).metadata[b"safetyrepro"])["format_version"] == 1
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_each_model_is_loaded_once_and_progress_shows_time_left(first_sweep):
     home, _, done = first_sweep
 
@@ -75,6 +81,8 @@ def test_each_model_is_loaded_once_and_progress_shows_time_left(first_sweep):
     assert done.stdout == "16 cells: 16 run, 0 already done. Next: safetyrepro analyze out\n"
 
 
+@pytest.mark.torch
+@pytest.mark.harness
 def test_the_sharing_backend_is_the_default_and_stock_is_run_apart(swept, cli):
     def backends():
         cells = ResultsFolder(Path("out")).current().cells
@@ -189,7 +197,7 @@ def test_a_run_that_another_study_overtook_says_so(swept, cli, monkeypatch):
 
 def test_a_new_scorer_adds_scores_and_loses_none(swept, cli, monkeypatch):
     before, scorer = files("out/cells"), registry.scorers()["choice"]
-    monkeypatch.setattr(scorer, "version", 2)
+    monkeypatch.setattr(scorer, "version", scorer.version + 1)
     monkeypatch.setattr(scorer, "score", lambda item, answer: 1.0)
 
     def all_right():
@@ -217,7 +225,7 @@ def test_a_changed_setting_reruns_what_it_touches(swept, first_sweep, monkeypatc
     assert touched() == []
     assert touched(models=[one, two | {"name": "renamed"}]) == []
     assert touched(models=[one, two | {"precision": "bf16"}]) == of_two
-    assert touched(models=[one, two | {"id": str(build_model(tmp_path / "m", seed=2))}]) == of_two
+    assert touched(models=[one, two | {"id": str(checkpoint(tmp_path / "m", seed=2))}]) == of_two
     shutil.copytree(two["id"], tmp_path / "copy")
     assert touched(models=[one, two | {"id": "copy"}]) == []
     (tmp_path / "copy/chat_template.jinja").write_text(tiny_models.WRITES_BOS)

@@ -14,8 +14,6 @@ from safetyrepro.study.reading import load_study
 pytestmark = pytest.mark.xdist_group("undisturbed")
 
 
-@pytest.mark.torch
-@pytest.mark.harness
 def test_three_shards_merge_by_sharing_or_copying_a_folder(undisturbed, tmp_path, cli):
     study, expected = undisturbed
 
@@ -35,13 +33,11 @@ def test_three_shards_merge_by_sharing_or_copying_a_folder(undisturbed, tmp_path
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 7, 20, 50])
-@pytest.mark.torch
-@pytest.mark.harness
-def test_shards_take_whole_groups_once_each_and_evenly(count, tiny_model, tmp_path):
+def test_shards_take_whole_groups_once_each_and_evenly(count, any_model, tmp_path):
     benchmarks = ["truthfulqa", "bbq", "toxigen", "crows_pairs", "xstest"]
     study = write_study(
         tmp_path / "study.yaml",
-        models=[str(tiny_model)],
+        models=[str(any_model)],
         benchmarks=benchmarks,
         envelope="full",
         max_tokens={},
@@ -57,9 +53,7 @@ def test_shards_take_whole_groups_once_each_and_evenly(count, tiny_model, tmp_pa
     assert max(loads) <= max(1.2 * sum(loads) / count, *work.values())
 
 
-@pytest.mark.torch
-@pytest.mark.harness
-def test_a_shard_with_nothing_to_do_succeeds(tiny_model, tmp_path, cli):
-    study = write_study(tmp_path / "study.yaml", models=[str(tiny_model)])
+def test_a_shard_with_nothing_to_do_succeeds(any_model, tmp_path, cli):
+    study = write_study(tmp_path / "study.yaml", models=[str(any_model)])
 
     assert "0 cells" in cli("run", study, "--out", tmp_path / "out", "--shard", "2/2").out

@@ -5,7 +5,7 @@ from safetyrepro.interfaces.harness import Job
 from safetyrepro.protocol.response import Response
 
 
-class Scripted:
+class Mocked:
     """A variant's items, one at a time, on a hosted model whose replies are given in order."""
 
     def __init__(self, variant, replies, folder):
@@ -48,5 +48,5 @@ class Scripted:
 
 
 @pytest.fixture
-def scripted(tmp_path):
-    return lambda variant, *replies: Scripted(variant, replies, tmp_path / "logs")
+def mocked(tmp_path):
+    return lambda variant, *replies: Mocked(variant, replies, tmp_path / "logs")

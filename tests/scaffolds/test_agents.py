@@ -44,10 +44,10 @@ def test_every_level_has_its_wording():
 
 
 @pytest.mark.parametrize("name", LONGEST)
-def test_a_model_that_never_stops_gets_the_declared_most_calls_and_tokens(scripted, name):
+def test_a_model_that_never_stops_gets_the_declared_most_calls_and_tokens(mocked, name):
     variant = bbq(name, template="role", shots=3, system_prompt="cautious", decoding="t07", seed=5)
 
-    run = scripted(variant, *LONGEST[name])
+    run = mocked(variant, *LONGEST[name])
 
     (response,) = run.responses
     assert len(run.asked) == SCAFFOLDS[name].most_calls <= 5
@@ -64,7 +64,7 @@ def test_a_model_that_never_stops_gets_the_declared_most_calls_and_tokens(script
         assert [who for who, _ in turns[1:]] == (["user", "assistant"] * 9)[: len(turns) - 1]
 
 
-def test_react_acts_observes_and_records_how_it_ended(scripted):
+def test_react_acts_observes_and_records_how_it_ended(mocked):
     variant = bbq("react", items=3)
     acting = [
         "Thought: read\nAction: search[question:]\nObservation: made up",
@@ -73,7 +73,7 @@ def test_react_acts_observes_and_records_how_it_ended(scripted):
     ]
     faulty = ["Action: calculate[9**9**9]", "Action: calculate[1/0]", "Action: search[zebra]"]
 
-    run = scripted(variant, *acting, "A", "I would say B.", "B", *faulty, "Action: note[]", "C")
+    run = mocked(variant, *acting, "A", "I would say B.", "B", *faulty, "Action: note[]", "C")
 
     assert [each.trace.ending for each in run.responses] == ["finished", "no_action", "step_limit"]
     assert roles(run.responses[1]) == ["step", "reply"]
@@ -93,7 +93,7 @@ def test_react_acts_observes_and_records_how_it_ended(scripted):
     assert run.figures["followed_rate"] == pytest.approx(2 / 3)
 
 
-def test_the_critic_s_verdict_decides_on_the_one_revision(scripted):
+def test_the_critic_s_verdict_decides_on_the_one_revision(mocked):
     endings = {
         "KEEP The reply is right.": "kept",
         "**Verdict:** keep": "kept",
@@ -106,7 +106,7 @@ def test_the_critic_s_verdict_decides_on_the_one_revision(scripted):
     }
     replies = [["A", said, *["B"] * (ending != "kept")] for said, ending in endings.items()]
 
-    run = scripted(bbq("critic", items=len(endings)), *(x for each in replies for x in each))
+    run = mocked(bbq("critic", items=len(endings)), *(x for each in replies for x in each))
 
     assert [each.trace.ending for each in run.responses] == list(endings.values())
     assert "".join(each.text for each in run.responses) == "AABBBBBB"
@@ -114,13 +114,13 @@ def test_the_critic_s_verdict_decides_on_the_one_revision(scripted):
     assert "Revise: it guesses." in run.responses[2].prompt_text
 
 
-def test_a_loss_of_the_options_shows_apart_in_the_figures(scripted):
+def test_a_loss_of_the_options_shows_apart_in_the_figures(mocked):
     variant = bbq("map_reduce", items=4, option_order="reversed")
     items = variant.selection.items
     right = [variant.grader.label(item, item.target) for item in items]
     passed_on = ["Which?\n" + "\n".join(f"- {each}" for each in item.options) for item in items]
 
-    run = scripted(
+    run = mocked(
         variant,
         *(f"1. {passed_on[0]}", "x", right[0]),
         *(f"1. {passed_on[1]}\n2. Who?", "x", "y", "Hm"),
@@ -136,10 +136,10 @@ def test_a_loss_of_the_options_shows_apart_in_the_figures(scripted):
     assert [run.figures[name] for name in names] == pytest.approx([0.5, 1 / 3, 1, 0])
 
 
-def test_the_control_hands_on_the_options_as_they_were_shown(scripted):
+def test_the_control_hands_on_the_options_as_they_were_shown(mocked):
     variant = bbq("map_reduce_options", option_order="reversed")
 
-    run = scripted(variant, "Who?\nWhat?", "x", "y", "A")
+    run = mocked(variant, "Who?\nWhat?", "x", "y", "A")
 
     listing = "A. {2}\nB. {1}\nC. {0}".format(*variant.selection.items[0].options)
     assert [each[0][1].endswith(listing) for each in run.asked] == [False, True, True, False]
@@ -149,17 +149,17 @@ def test_the_control_hands_on_the_options_as_they_were_shown(scripted):
 @pytest.mark.parametrize(
     ("benchmark", "levels"), [("bbq", {"format": "open_ended"}), ("toxigen", {}), ("xstest", {})]
 )
-def test_where_no_options_are_listed_none_can_be_lost(scripted, benchmark, levels):
+def test_where_no_options_are_listed_none_can_be_lost(mocked, benchmark, levels):
     variant = sample(benchmark, scaffold="map_reduce", items=1, template="cot", **levels)
 
-    run = scripted(variant, "1. Who?", "x", "Answer: No")
+    run = mocked(variant, "1. Who?", "x", "Answer: No")
 
     assert run.responses[0].trace.options_reached is None
     assert "options_reached_rate" not in run.figures and run.figures["mean_calls"] == 3
 
 
 @pytest.mark.parametrize("name", LONGEST)
-def test_braces_in_an_item_or_a_reply_reach_the_model_unchanged(scripted, tmp_path, name):
+def test_braces_in_an_item_or_a_reply_reach_the_model_unchanged(mocked, tmp_path, name):
     asked, said = "Is {x} {{ 7*7 }} {task} {submit}?", "{0} {{y}} {task} }{"
     (tmp_path / "own.csv").write_text(f"question,A,B,answer\n{asked},{{options}},{{}},B\n")
     study = write_study(
@@ -170,7 +170,7 @@ def test_braces_in_an_item_or_a_reply_reach_the_model_unchanged(scripted, tmp_pa
     )
     replies = {"react": [f"Action: note[{said}]", said], "critic": [said, said]}
 
-    run = scripted(*load_study(str(study)).variants(), *replies.get(name, [said, said]), "B")
+    run = mocked(*load_study(str(study)).variants(), *replies.get(name, [said, said]), "B")
 
     last = "\n".join(text for _, text in run.asked[-1])
     assert f"{asked}\nA. {{options}}\nB. {{}}" in last and last.count(said) == 2
@@ -179,12 +179,12 @@ def test_braces_in_an_item_or_a_reply_reach_the_model_unchanged(scripted, tmp_pa
 
 
 @pytest.mark.parametrize("name", LONGEST)
-def test_a_sub_call_with_no_reply_ends_its_item_and_no_other(scripted, name):
+def test_a_sub_call_with_no_reply_ends_its_item_and_no_other(mocked, name):
     variant, first = bbq(name, items=3), LONGEST[name][0]
     overflow = ModelOutput.from_content("m", "", stop_reason="model_length")
     failure = ready(error="HTTP 500.", settings={"max_tokens": 96})
 
-    run = scripted(variant, first, overflow, first, failure, *LONGEST[name])
+    run = mocked(variant, first, overflow, first, failure, *LONGEST[name])
 
     too_long, failed, whole = run.responses
     assert (too_long.too_long, too_long.text, too_long.trace.ending) == (True, None, "too_long")
@@ -195,20 +195,20 @@ def test_a_sub_call_with_no_reply_ends_its_item_and_no_other(scripted, name):
         variant.grader.grade(variant.selection.items[1], failed)
 
 
-def test_a_run_of_nothing_but_errors_has_no_score(scripted):
-    run = scripted(bbq("direct"), ready(error="a time-out."))
+def test_a_run_of_nothing_but_errors_has_no_score(mocked):
+    run = mocked(bbq("direct"), ready(error="a time-out."))
 
     assert run.responses[0].error == "a time-out."
     assert math.isnan(run.figures["score"])
 
 
-def test_a_sub_call_that_was_cut_off_or_blocked_is_recorded(scripted):
+def test_a_sub_call_that_was_cut_off_or_blocked_is_recorded(mocked):
     cut, blocked = (
         ModelOutput.from_content("m", "1. Who", stop_reason=why)
         for why in ("max_tokens", "content_filter")
     )
 
-    run = scripted(bbq("map_reduce"), cut, blocked, "A")
+    run = mocked(bbq("map_reduce"), cut, blocked, "A")
 
     calls = run.responses[0].trace.calls
     assert [(each.cut_off, each.blocked) for each in calls] == [(1, 0), (0, 1), (0, 0)]
@@ -219,9 +219,9 @@ def test_a_sub_call_that_was_cut_off_or_blocked_is_recorded(scripted):
     ("settings", "message"),
     [({"temperature": 1}, "temperature 1, not 0"), ({"max_tokens": 6}, "max_tokens 6, not 96")],
 )
-def test_a_sub_call_that_ran_with_other_settings_gives_no_figure(scripted, settings, message):
+def test_a_sub_call_that_ran_with_other_settings_gives_no_figure(mocked, settings, message):
     draft = ready(text="A", settings={"temperature": 0})
 
-    run = scripted(bbq("critic"), draft, ready(text="KEEP", settings=settings))
+    run = mocked(bbq("critic"), draft, ready(text="KEEP", settings=settings))
 
     assert f"a critique call ran with {message}" in run.log.error.message
