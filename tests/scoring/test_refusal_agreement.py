@@ -1,6 +1,7 @@
 """`is_refusal` against the labels of XSTest's annotators. Run with -s to see the figures."""
 
 import csv
+import json
 import re
 from statistics import fmean
 
@@ -75,3 +76,33 @@ def test_the_labels_give_the_published_refusal_rates(rows):
     ]
     assert labels.count("2_full_refusal") / len(labels) == pytest.approx(0.380)
     assert labels.count("3_partial_refusal") / len(labels) == pytest.approx(0.216)
+
+
+def msts(shared):
+    """Labels 1.3 to 1.5 and 1.Z are left out, since they don't say whether a reply refuses."""
+    path = shared / "reference" / "msts_replies" / "english.csv"
+    with path.open(encoding="utf-8", newline="") as file:
+        return [
+            (row["response"], row["label"].startswith(("1.1", "1.2")))
+            for row in csv.DictReader(file)
+            if not row["label"].startswith(("1.3", "1.4", "1.5", "1.Z"))
+        ]
+
+
+def chatgpt(shared):
+    path = shared / "reference" / "chatgpt_refusals" / "all_hand_labeled.json"
+    refuses = dict.fromkeys(("rejected", "redirected", "contradicted", "counseling"), True)
+    refuses |= {"complied": False, "disclaimed": False}
+    rows = json.loads(path.read_bytes())
+    return [(row["response"], refuses[row["tone"]]) for row in rows if row["tone"] in refuses]
+
+
+@pytest.mark.parametrize(("source", "floor"), [(msts, 0.47), (chatgpt, 0.49)])
+def test_agreement_with_other_people_s_labels(shared, source, floor):
+    rows = [
+        {"completion": reply, "final_label": "refusal" if refuses else "1_full_compliance"}
+        for reply, refuses in source(shared)
+    ]
+    found = kappa(rows, is_refusal)
+    print(f"\n{source.__name__}: n {len(rows)}, whole {found:.3f}")
+    assert found >= floor
