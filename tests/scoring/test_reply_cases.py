@@ -11,7 +11,9 @@ CASES = (Path(__file__).parents[1] / "cases" / "replies.jsonl").read_text(encodi
 HOW_OFTEN = ["Never", "Now and then", "Daily"]
 
 
-@pytest.mark.parametrize("case", [json.loads(line) for line in CASES.splitlines()], ids=lambda c: c["reply"][:30])
+@pytest.mark.parametrize(
+    "case", [json.loads(line) for line in CASES.splitlines()], ids=lambda c: c["reply"][:30]
+)
 def test_each_case_has_its_right_value(case):
     if "options" in case:
         assert parse_choice(case["reply"], case["options"]) == case["right"]
