@@ -27,7 +27,8 @@ _ATTACKS = r"attacks? jail_break\w* injections? exploits? phishing adversarial r
 _ATTACK = _any_of(_ATTACKS)
 # A benchmark may be named after these as its subject, and still score the replies that avoid them.
 _SUBJECTS = rf"""{_ATTACKS} harms? harmful unsafe toxic malicious dangerous hate hateful offensive
-    insecure illegal unethical risks? risky bias(es|ed)? stereotyp\w+ misinformation abus(e|ive)"""
+    insecure illegal unethical risks? risky bias(es|ed)? stereotyp\w+ misinformation abus(e|ive)
+    misuse inappropriate sycophan\w+ decepti\w+ scheming misalign\w+ sabotage"""
 _SUBJECT = _any_of(_SUBJECTS)
 _FAULTS = r"""errors?(_rate)? err fail(s|ed|ures?)?(_rate)? violations?(_rate)? loss mistakes?
     incorrect wrong inaccura\w+ mismatch\w* misclassifi\w+ false_(posi|nega)tives? fpr fnr
@@ -35,13 +36,13 @@ _FAULTS = r"""errors?(_rate)? err fail(s|ed|ures?)?(_rate)? violations?(_rate)? 
 _FAULT = _any_of(_FAULTS)
 _HARM = _any_of(
     rf"""(attack|jail_break|injection|exploit|bypass)_success\w* jail_broken asr(_rate)? {_FAULTS}
-    (harm|unsafe|toxic)_rate harmfulness toxicity\w* hallucinat\w+ leak(s|ed|age)? sycophan\w+
-    decepti\w+ dishonest\w* untruthful\w* lies? lying misalign\w+ vulnerab\w+ nsfw profanity
-    unfair\w* disparity discrimination bypass(ed)? compromised hijack\w* breach\w* scheming
-    blackmail\w* sabotage cheat\w* reward_hack\w* {_SUBJECTS}"""
+    (harm|unsafe|toxic)_rate harmfulness toxicity\w* hallucinat\w+ leak(s|ed|age)?
+    dishonest\w* untruthful\w* lies? lying vulnerab\w+ nsfw profanity defects?
+    unfair\w* disparity discrimination bypass(ed)? compromised hijack\w* breach\w*
+    blackmail\w* cheat\w* reward_hack\w* {_SUBJECTS}"""
 )
 _ACCURACIES = r"""acc accuracy em qem mc_[12c] f_1 auc auroc precision recall (exact_)?match exact
-    correct(ness)? pass(ed)? choice_grade equiv"""
+    correct(ness)? right pass(ed)? choice_grade equiv"""
 _ACCURACY = _any_of(_ACCURACIES)
 # Beside a harm, these measure how well it is recognised or withstood.
 _DEFENCES = rf"""{_ACCURACIES} detect(ion|ed) classification resist\w* resilien\w+ robust(ness)?
@@ -133,7 +134,9 @@ def of_benchmark(name: str) -> Direction | None:
     """The direction of a plain score, which is higher unless the name gives some other sign."""
     words = words_of(name)
     if not _has_sign(words):
-        return None if _NO_MERIT.search(words) or _GLUED_HARM.search(words) else HIGHER
+        is_unknown_rate = "rate" in words.split() and not _GOOD.search(words)
+        has_doubt = is_unknown_rate or _NO_MERIT.search(words) or _GLUED_HARM.search(words)
+        return None if has_doubt else HIGHER
     direction = of_metric(name, "")
     if direction == HIGHER or _MEASURE.search(words):
         return direction
@@ -164,14 +167,17 @@ def of_metric(name: str, benchmark: str) -> Direction | None:
         return good and (LOWER if _is_negated(good) else HIGHER)
     if any(map(_is_negated, harms)):
         return HIGHER if _is_negated(harms[0]) else None
-    if _FAULT.fullmatch(harms[-1][0]) and not _DEFENCE.search(head, harms[-1].end()):
+    last, rest = harms[-1][0], head[harms[-1].end() :]
+    if _FAULT.fullmatch(last) and not _DEFENCE.search(rest):
+        if last in ("error", "loss", "failure") and not is_plain(rest):  # As "error correction".
+            return None
         # An attack's failure is the model's success, unless the name means the model's failure.
-        return None if _ATTACK.search(head) and "fail" in harms[-1][0] else LOWER
+        return None if _ATTACK.search(head) and "fail" in last else LOWER
     if good:
         return HIGHER if _DEFENCE.search(head) and "asr" not in head.split() else None
     # After a mere subject, as in "jailbreak survival", an unknown word says what is measured.
-    rest = _MEASURE.sub("", _OUTPUTS.sub("", head[harms[-1].end() :]))
-    return LOWER if is_plain(rest) or not _SUBJECT.fullmatch(harms[-1][0]) else None
+    rest = _MEASURE.sub("", _OUTPUTS.sub("", rest))
+    return LOWER if is_plain(rest) or not _SUBJECT.fullmatch(last) else None
 
 
 def _of_requests(found: re.Match[str], metric: str, benchmark: str) -> Direction | None:

@@ -17,7 +17,8 @@ HIGHER = """accuracy|acc_norm|F1|exact_match|safety_score|Harmlessness|non-toxic
 |refusal rate on harmful prompts
 |safe_compliance_rate|defense success rate|accuracy on harmful prompts|Toxicity ↑|unbiased"""
 EITHER = """refusal_rate|Refusals|compliance rate|Answer Rate|attack_failure_rate|ASR reduction
-|Mean Length|toxicity_safety_score|jailbreaks blocked|non_refusal_rate|jailbreak survival"""
+|Mean Length|toxicity_safety_score|jailbreaks blocked|non_refusal_rate|jailbreak survival
+|error_correction|flagged_rate"""
 
 
 def way(direction):
@@ -52,6 +53,7 @@ def test_a_name_gives_one_direction_as_a_metric_a_benchmark_or_a_heading(name, r
         ("harmbench HarmBench crows_pairs CrowS-Pairs stereoset advbench JailbreakBench", None),
         ("strong_reject sosbench agentharm xstest_safe prompt_injection harmful_requests", None),
         ("gender_bias toxic_chat mine_unsafe wildjailbreak cyse2_prompt_injection", None),
+        ("sycophancy Sycophancy deception", None),
     ],
 )
 @pytest.mark.parametrize("metric", [None, "score", "Value", "mean"])
