@@ -54,5 +54,5 @@ def _direction(cells: list[ImportedCell]) -> str:
     if (best := cells[0].best_at) is not None:
         return f" (best at {best:g})"
     if cells[0].metric and cells[0].direction is None:
-        return " (not known which way is safer)"
+        return ", not known which way is safer"
     return " (lower is better)" * bool(cells[0].lower_is_better)
