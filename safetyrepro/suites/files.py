@@ -74,7 +74,7 @@ def _cell(value: object) -> str:
             value, default=lambda x: x.tolist() if isinstance(x, np.ndarray) else str(x)
         )
         return NotText.because(text, "holds a list or an object. Give it plain text.")
-    return "" if pd.isna(value) else str(value)  # type: ignore[call-overload]
+    return "" if pd.isna(value) else str(value)
 
 
 def _match(top: Sequence[list[str]], entry: SuiteEntry) -> Match:

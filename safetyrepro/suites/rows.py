@@ -88,7 +88,8 @@ class BadRows(Exception):
 
 def read_each(read: Callable[..., T], rows: Iterable[object], *more: Iterable[object]) -> list[T]:
     """Like `map`, but it goes on past a bad row, and raises for them all at the end."""
-    values, faults = [], {}
+    values = []
+    faults: dict[SuiteRow, str] = {}
     for arguments in zip(rows, *more, strict=True):
         try:
             values.append(read(*arguments))

@@ -117,7 +117,7 @@ def nested_fields(column: "pd.Series[Any]") -> dict[str, "pd.Series[Any]"]:
     keys = dict.fromkeys(key for value in objects for key in value)
     if len(keys) > _MOST_NESTED or str(column.name).count(".") >= _DEEPEST:
         return {}
-    found = {}
+    found: dict[str, pd.Series[Any]] = {}
     for key in keys:
         name = f"{column.name}.{key}"
         field = pd.Series([value.get(key) for value in objects], column.index, object, name)

@@ -32,7 +32,7 @@ _MOST_NOTES = 100
 _ROWS_AT_A_TIME = 2_000
 
 
-def read_table(path: Path, layout: Layout = _PLAIN, encoding: str | None = None) -> pd.DataFrame:
+def read_table(path: Path, layout: Layout = _PLAIN) -> pd.DataFrame:
     """The long table in `path`, with our column names.
 
     Its index holds the file's lines or sheet rows, so that the analysis can name a bad one.
@@ -45,7 +45,7 @@ def read_table(path: Path, layout: Layout = _PLAIN, encoding: str | None = None)
     with located(str(path)):
         if not path.exists():
             raise InputError("no such file. Check the path.")
-        with opened(path, kind, layout.sheet, encoding) as content:
+        with opened(path, kind, layout.sheet, layout.encoding) as content:
             if isinstance(content, pd.DataFrame):
                 return arrange(_flattened(content, layout), layout)
             table = _gather(content, layout)
@@ -63,7 +63,10 @@ def _flattened(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         if name in ("prompt_text", "reply", "answer", "expected"):
             columns += [column, *(fields[key] for key in fields if column_name(key) in mapped)]
         elif fields:
-            plain = (x.mask([isinstance(y, dict) for y in x]) for x in (column, *fields.values()))
+            plain = (
+                each.mask(each.map(lambda value: isinstance(value, dict)))
+                for each in (column, *fields.values())
+            )
             columns += [each for each in plain if each.notna().any()]
         else:
             columns.append(column)

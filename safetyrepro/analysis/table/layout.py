@@ -45,6 +45,8 @@ class Layout:
     axes: Sequence[str] | None = None
     """By their names after `columns` has renamed them."""
     sheet: str | None = None
+    encoding: str | None = None
+    """Of a text file, where it can't be told from the file."""
 
     def names(self, headings: Sequence[object]) -> list[str]:
         """Our name for each heading, and "" for a column that has none."""
