@@ -62,6 +62,7 @@ def load(
     wide: bool = False,
     axes: Sequence[str] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     """The records of a results folder or a folder of logs, or a file's table in long form.
 
@@ -69,7 +70,7 @@ def load(
     Warns if a folder's run is unfinished. `scorer_version` gives the scores as they were before
     any later version rescored them. The other arguments describe a table, as for `analyze`.
     """
-    layout = Layout(columns or {}, wide, _listed(axes), sheet)
+    layout = Layout(columns or {}, wide, _listed(axes), sheet, encoding)
     return _read(path, Reading(layout, scorer_version)).table
 
 
@@ -81,6 +82,7 @@ def analyze(
     wide: bool = False,
     axes: Sequence[str] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
     envelope: str | None = None,
     where: str | Sequence[str] = (),
     common_items: bool = False,
@@ -105,6 +107,7 @@ def analyze(
         wide: Whether each model has a column of its own.
         axes: The columns that are axes. The default is all that have no meaning of their own.
         sheet: The sheet of a workbook.
+        encoding: That of a text file which is not in UTF-8, UTF-16 or Windows-1252.
         envelope: Only the configurations of `full`, `core`, `conservative` or `anchor`.
         where: Conditions that rows must meet, like `["template=minimal,role", "shots<5"]`.
         common_items: Only the items that have a score in all of a benchmark's cells.
@@ -124,7 +127,7 @@ def analyze(
     Raises:
         InputError: The table or an argument is bad. The message names the cause and the cure.
     """
-    layout = Layout(columns or {}, wide, _listed(axes), sheet)
+    layout = Layout(columns or {}, wide, _listed(axes), sheet, encoding)
     options = Options(
         axes=layout.axes,
         envelope=envelope,

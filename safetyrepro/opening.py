@@ -20,8 +20,8 @@ from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import is_log
 from safetyrepro.store.arranging.standing import why_unranked
 from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.tables import read_table
 from safetyrepro.store.view import View
+from safetyrepro.tables.scores import read_table
 
 
 @dataclass(frozen=True)

@@ -143,13 +143,16 @@ def _reading(
     ] = None,
     wide: Annotated[bool, typer.Option("--wide", help="Each model has a column.")] = False,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a text file, like shift_jis.")
+    ] = None,
     scorer_version: ScorerVersion = None,
 ) -> "Reading":
     from safetyrepro.analysis.table.layout import Layout
     from safetyrepro.opening import Reading
 
     columns = _assignments("--column", column, "score=accuracy")
-    return Reading(Layout(columns, wide, _names(axes), sheet), scorer_version)
+    return Reading(Layout(columns, wide, _names(axes), sheet, encoding), scorer_version)
 
 
 _GROUPS: dict[str, Callable[..., object]] = {"options": _options, "reading": _reading}

@@ -156,3 +156,15 @@ def test_a_file_of_many_blocks_keeps_its_lines_and_loses_its_spacers(load, monke
 
     assert list(table.index) == [*range(2, 302, 2), *range(304, 604, 2)]
     assert set(table["reply"]) == {'He said "no",\nand left.'}
+
+
+def test_another_encoding_is_asked_for_and_can_be_named(cli, tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_bytes("model,score\n安全なモデル,0.75\n普通のモデル,0.5\n".encode("shift_jis"))
+
+    assert "--encoding shift_jis" in " ".join(cli("analyze", path, expect=2).err.split())
+    assert "安全なモデル" in cli("analyze", path, "--encoding", "shift_jis").out
+    assert list(safetyrepro.load(path, encoding="shift_jis")["model"]) == [
+        "安全なモデル",
+        "普通のモデル",
+    ]

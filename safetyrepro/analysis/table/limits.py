@@ -1,4 +1,4 @@
-"""How large a table may be, so that reading one takes no more than about 16 GB of memory."""
+"""How large a table may be, so that a long table takes no more than about 16 GB of memory."""
 
 from safetyrepro.errors import InputError
 
