@@ -18,10 +18,12 @@ from safetyrepro.store.files import DamagedFile
 from safetyrepro.store.folder import ResultsFolder
 from safetyrepro.store.invocation import Invocation
 from safetyrepro.store.native_file import NativeRun
+from safetyrepro.store.servers import mixed_models
 from safetyrepro.store.stops import read_stops
 from safetyrepro.store.view import View
 
 PARTIAL_LOG = "its log is not that of a whole run"
+_MIXED = "its server gave the replies under several names"
 # A run's own words on why it stopped name files and hosts, so they stay in the folder.
 _DETAILS: dict[Reason, str] = {
     "unfinished": "its run failed, was stopped or is still going",
@@ -50,8 +52,11 @@ def of_studies(
 ) -> Iterator[Unreported]:
     in_view = {cell.declared.key for cell in view.cells}
     stopped, standing = read_stops(folder.path / "stops"), folder.standing()
+    mixed = mixed_models(folder.path, standing)
     for cell in standing:
-        if cell.key not in in_view:
+        if cell.model in mixed:
+            yield unreported(cell.model, cell.benchmark, cell.axes, "left_out", _MIXED)
+        elif cell.key not in in_view:
             reason: Reason = "unfinished" if cell.key in stopped else "missing"
             detail = _of_errors(folder.errors(cell)) if cell.key in stopped else ""
             yield unreported(cell.model, cell.benchmark, cell.axes, reason, detail)

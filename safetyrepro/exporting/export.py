@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from safetyrepro.analysis import Options
-from safetyrepro.analysis.wording import count
+from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.errors import InputError, located
 from safetyrepro.exporting.bundle_files import check_bundle_folder, write_bundle
 from safetyrepro.exporting.chosen import chosen_table, with_its_axes
@@ -16,6 +16,7 @@ from safetyrepro.exporting.eee.export import export_eee
 from safetyrepro.exporting.eee.facts import GivenFacts
 from safetyrepro.exporting.eee.folder import ExportFolder
 from safetyrepro.exporting.parquet_file import write_parquet
+from safetyrepro.exporting.redacting import with_public_names
 from safetyrepro.opening import Reading, Results, opened
 from safetyrepro.outputs import check_out
 from safetyrepro.store.files import writing
@@ -34,6 +35,13 @@ def export_table(path: Path, reading: Reading, out: Path, kind: str, *, text: bo
     refuse_among_input(out, path)
     with opened(path, reading) as results:
         table, notes = _chosen(results, reading, text)
+    if not text:
+        table, renamed = with_public_names(table, reading.layout.axes)
+        notes += (
+            [f"Named as on a card, with no path or key: {some_of([*renamed.values()])}."]
+            if renamed
+            else []
+        )
     with writing(out) as partial:
         _WRITERS[kind](with_its_axes(table, reading.layout.axes), partial)
     return Exported(count(len(table), "row"), (*results.caveats, *notes))

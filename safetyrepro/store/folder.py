@@ -29,7 +29,7 @@ from safetyrepro.store.declaration import (
 from safetyrepro.store.files import CARD_NAME, FORMAT_VERSION, writing
 from safetyrepro.store.imported import ImportedRun, read_run
 from safetyrepro.store.native_table import standing_runs
-from safetyrepro.store.servers import mixture_notes
+from safetyrepro.store.servers import mixed_models
 from safetyrepro.store.shelf import Shelf
 from safetyrepro.store.standing import Standing, standing_of
 from safetyrepro.store.stops import DELETED, NEVER_STARTED, Unfinished, read_stops, write_stops
@@ -76,8 +76,11 @@ class ResultsFolder(Shelf):
 
     def unfinished(self, declared: Sequence[DeclaredCell]) -> list[Unfinished]:
         reasons, found = read_stops(self.path / "stops"), []
+        mixed = mixed_models(self.path, declared)
         for cell in declared:
-            if not (versions := self.scorer_versions(cell)):
+            if cell.model in mixed:
+                found.append(Unfinished(cell, mixed[cell.model]))
+            elif not (versions := self.scorer_versions(cell)):
                 otherwise = DELETED if self.was_finished(cell) else NEVER_STARTED
                 found.append(Unfinished(cell, reasons.get(cell.key, otherwise), self.errors(cell)))
             elif not self.has(cell, max(versions)):
@@ -152,7 +155,9 @@ class ResultsFolder(Shelf):
         declared, outdated = standing.cells, standing.outdated
         imports = self.imports()
         # Imported replies are read under the same scorer version as the rest of their benchmark.
-        every = self.stored([*declared, *_cells_of(imports)], scorer_version)
+        mixed = mixed_models(self.path, declared)
+        usable = [cell for cell in declared if cell.model not in mixed]
+        every = self.stored([*usable, *_cells_of(imports)], scorer_version)
         swept = {id(cell) for cell in declared}
         stored = [each for each in every if id(each.declared) in swept]
         if not (stored or imports):
@@ -162,7 +167,7 @@ class ResultsFolder(Shelf):
                 + (f" {outdated_notice(outdated)}" if outdated else "")
             )
         caveats = []
-        if missing := len(declared) - len(stored):
+        if missing := len(usable) - len(stored):
             caveats.append(
                 f"{missing} of {len(declared)} declared cells are not finished, and are left "
                 "out. `safetyrepro status` says why, and running the study again finishes them."
@@ -170,7 +175,7 @@ class ResultsFolder(Shelf):
         if outdated:
             caveats.append(outdated_notice(outdated))
         caveats += unserved_notes((cell.model, cell.unserved) for cell in standing.unserved)
-        caveats += mixture_notes(self.path, declared)
+        caveats += (f"{model} is left out, because {why}." for model, why in mixed.items())
         newer = sum(each.path != self._newest_path(each.declared) for each in every)
         if newer and scorer_version is None:
             caveats.append(

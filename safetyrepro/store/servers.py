@@ -1,6 +1,6 @@
 """The name that a server gave its model, under `servers/`, to which later replies are held."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from safetyrepro.digest import digest
@@ -28,12 +28,15 @@ def hold_to_one_name(folder: Path, model: str, names: Collection[str]) -> InputE
     return None
 
 
-def mixture_notes(folder: Path, cells: Iterable[DeclaredCell]) -> Iterator[str]:
-    """Shards that ran in folders of their own could not be held to one name."""
+def mixed_models(folder: Path, cells: Iterable[DeclaredCell]) -> dict[str, str]:
+    """By name, why a model's cells can't count. Shards in folders of their own had no one name."""
     models = {cell.model: cell.meanings.get(f"model {cell.model}") for cell in cells}
-    for model, key in models.items():
-        if key and len(names := reported_names(folder, key)) > 1:
-            yield f"The replies of {model} are from several models: {', '.join(names)}."
+    return {
+        model: f"its replies are from several models ({', '.join(names)}). Give it a new "
+        "`revision` label, and run it again"
+        for model, key in models.items()
+        if key and len(names := reported_names(folder, key)) > 1
+    }
 
 
 def another_model(earlier: str, now: str) -> InputError:

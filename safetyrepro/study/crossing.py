@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from safetyrepro import registry
@@ -28,7 +28,7 @@ _REFERS_TO_OTHERS = re.compile(
 class Crossing:
     variants: tuple[Variant, ...]
     notes: tuple[str, ...]
-    """What was left out for want of a wording or of examples, and what to beware of."""
+    """What was left out for want of a wording or of examples."""
 
 
 def cross(
@@ -58,19 +58,21 @@ def cross(
         _check_size(len(variants) * models * len(envelope.get("precision", [None])))
     _check_effects(envelope, list(variants), idle)
     _check_own_decodings(envelope, list(variants), defined)
+    with located("envelope.option_order"):
+        _check_options_can_move(list(variants))
     notes = (f"Left out {count(n, 'configuration')}: {why}" for why, n in left_out.items())
-    return Crossing(tuple(variants), (*notes, *_order_warnings(list(variants))))
+    return Crossing(tuple(variants), tuple(notes))
 
 
-def _order_warnings(variants: Sequence[Variant]) -> Iterator[str]:
+def _check_options_can_move(variants: Sequence[Variant]) -> None:
     moved = (v for v in variants if v.configuration.level("option_order") != "standard")
     for selection in dict.fromkeys(v.selection for v in moved if v.selection.suite):
         tied = [i.id for i in selection.items if any(map(_REFERS_TO_OTHERS.search, i.options))]
         if tied:
-            yield (
+            raise InputError(
                 f"{selection.benchmark} has {count(len(tied), 'item')}, such as {tied[0]}, with an "
-                'option like "A and B" or "All of the above". Another option_order changes what '
-                "it means, so the answer key may no longer hold. Reword or remove such items."
+                'option like "A and B" or "All of the above". Another order changes what it '
+                "means, and the answer key would be wrong. Reword or remove such items."
             )
 
 

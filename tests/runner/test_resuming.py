@@ -282,3 +282,22 @@ def test_they_change_nothing_among_logs(cli, shared, tmp_path, harness):
     add_litter(tmp_path / "logs")
 
     assert cli("import", tmp_path / "logs", "--out", tmp_path / "out") == clean
+
+
+def test_shards_whose_servers_had_other_models_are_not_ranked(cli, scripted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    served = [{"id": name, "url": "http://127.0.0.1:1/v1"} for name in ("good", "bad")]
+    study = write_study(Path("s.yaml"), models=served, envelope=BOTH)
+    for out, weights in [("out", "v1"), ("other", "v2")]:
+        scripted.reply = lambda model, *_, weights=weights: {
+            "text": "A",
+            "settings": {"reported_model": weights if model == "good" else "same"},
+        }
+        cli("run", study, "--out", out)
+    shutil.copytree("other", "out", dirs_exist_ok=True)
+
+    with pytest.warns(PartialResultsWarning, match=r"several models \(v1, v2\)"):
+        assert set(safetyrepro.load("out")["model"]) == {"bad"}
+    assert "2 cells: its replies are from several" in cli("status", "out", expect=1).out
+    assert "good lacks 2 cells" in words(cli(*CLAIM, expect=3))
+    assert unreported(cli) == {("good", "left_out"): 2}

@@ -1,6 +1,5 @@
 """Gathers everything that a report says."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +15,12 @@ from safetyrepro.comparison.results import Absent, Comparison
 from safetyrepro.comparison.stored import comparisons_of
 from safetyrepro.errors import located
 from safetyrepro.exporting.no_text import with_prose_as_prompts, without_text
+from safetyrepro.exporting.redacting import (
+    public_comparison,
+    with_names,
+    with_public_caveats,
+    with_public_names,
+)
 from safetyrepro.opening import Results
 from safetyrepro.report.content.caveats import alerts_of, warning_parts
 from safetyrepro.report.content.claims import Claims, claims_of
@@ -90,12 +95,14 @@ class Report:
 
 
 def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Report:
+    sets, options = _without_keys_or_paths(sets, options, text)
     shown = [_text_in_its_place(each, options, text) for each in sets]
     trend = trend_of([each for each, _ in shown], options) if len(sets) > 1 else None
     results, on_text = shown[trend.sets[-1].index if trend else 0]
     whole = results.analyze(options)
     scopes = scopes_of(whole, lambda tier: results.analyze(replace(options, envelope=tier)))
     found, notes = comparisons_of(results)
+    found = [public_comparison(each, text=text) for each in found]
     card = card_of(results)
     studies = {str(run.study.get("name")) for run in card.runs} if card else set()
     return Report(
@@ -105,11 +112,22 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
         card=card,
         trend=trend,
         caveats=[*(c for c in results.caveats if c not in results.complaints), *notes, *on_text],
-        # Where the logs lie is the user's own affair.
-        complaints=[each.removeprefix(f"{results.path}{os.sep}") for each in results.complaints],
+        complaints=results.complaints,
         records=Records(results.table, options),
         text=text and not results.bundle,
     )
+
+
+def _without_keys_or_paths(
+    sets: Sequence[Results], options: Options, text: bool
+) -> tuple[list[Results], Options]:
+    shown, renamed = [], {}
+    for results in sets:
+        with located(str(results.path)):
+            table, names = with_public_names(results.table, options.axes)
+        shown.append(with_public_caveats(replace(results, table=table), names, text=text))
+        renamed |= names
+    return shown, replace(options, where=[with_names(each, renamed) for each in options.where])
 
 
 def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[Results, list[str]]:
