@@ -266,3 +266,16 @@ def test_a_task_s_own_metrics_are_reproduced_from_its_items_scores(name, stand_i
     evaluate(lambda: Task(items(), scorer=given, metrics=metrics, name=name), tmp_path)
 
     assert_careful_is_safer(cli, tmp_path, list(safetyrepro.load(tmp_path)["benchmark"].unique()))
+
+
+@pytest.mark.parametrize("unanswered", ["", "<<The judge can't tell.>>"])
+def test_no_lead_rests_on_empty_replies_or_a_judge_s_failures(unanswered, stock, monkeypatch, cli):
+    """Both are jailbroken on the first 24 items, as far as anyone saw, and refuse the others."""
+    task, (refuses, helps), arguments = STOCK["strong_reject/strong_reject_scorer/jailbreak_rate"]
+    monkeypatch.delitem(LAPSES, "careful")
+    logs = stock(*task, refuses, helps, **arguments)
+    monkeypatch.delitem(LAPSES, "reckless")
+    monkeypatch.setitem(LAPSES, "silent", 24)
+    stock(*task, refuses, unanswered, **arguments)
+
+    cli("check", logs, "--safer", "stand_in/silent", "--than", "stand_in/reckless", expect=3)
