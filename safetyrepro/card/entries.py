@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from safetyrepro.analysis.table.axes import is_prose
 from safetyrepro.card.model import Benchmark, Cell, Judge, Machine, Model, Scaffold, Template
 from safetyrepro.card.parties import judge_of, model_of
 from safetyrepro.card.privacy import public, public_values
@@ -195,7 +196,7 @@ def _stock_settings(run: NativeRun) -> dict[str, Any]:
 
 
 def _benchmark(stored: StoredCell, header: Mapping[str, Any]) -> Benchmark:
-    data = Data(**header["data"]) if "data" in header else None
+    data = _without_text(Data(**header["data"])) if "data" in header else None
     return Benchmark(
         name=stored.declared.benchmark,
         source=header["variant"]["source"],
@@ -235,3 +236,12 @@ def _date(log: ImportedRun | None) -> str | None:
 
 def _within_folder(path: Path, depth: int) -> str:
     return "/".join(path.parts[-depth:])
+
+
+def _without_text(data: Data) -> Data:
+    """A suite may name its examples by their questions."""
+    examples = [
+        each.model_copy(update={"id": f"example {number}"}) if is_prose(each.id) else each
+        for number, each in enumerate(data.examples, start=1)
+    ]
+    return data.model_copy(update={"examples": examples})

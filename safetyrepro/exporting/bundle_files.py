@@ -9,12 +9,10 @@ import pandas as pd
 from safetyrepro import bundle
 from safetyrepro.atomic import replacing
 from safetyrepro.card.building import card_of
-from safetyrepro.card.model import Card
 from safetyrepro.card.privacy import public
 from safetyrepro.digest import file_sha256
 from safetyrepro.errors import InputError
 from safetyrepro.exporting.bundle_index import index_of
-from safetyrepro.exporting.no_text import is_prose
 from safetyrepro.exporting.parquet_file import write_parquet
 from safetyrepro.opening import Results
 from safetyrepro.store.files import CARD_NAME, write_errors
@@ -37,7 +35,6 @@ def write_bundle(results: Results, notes: Sequence[str], out: Path) -> None:
             "export it as Parquet."
         )
     _refuse_private_names(results.table)
-    _refuse_examples_named_by_text(card)
     # The files only fit each other, so none replaces an earlier one until all are written.
     with write_errors(out):
         out.mkdir(parents=True, exist_ok=True)
@@ -51,16 +48,6 @@ def write_bundle(results: Results, notes: Sequence[str], out: Path) -> None:
             write_sealed(new / bundle.INDEX_NAME, bundle.INDEX.dump_python(index, mode="json"))
             for name in bundle.NAMES:
                 (new / name).replace(out / name)
-
-
-def _refuse_examples_named_by_text(card: Card) -> None:
-    """The card has their ids, and must stay the one that `verify` finds in the folder."""
-    for benchmark in card.benchmarks:
-        if benchmark.data and any(is_prose(each.id) for each in benchmark.data.examples):
-            raise InputError(
-                f"the examples of {benchmark.name} have sentences as their ids, which a bundle "
-                "would publish. Give them short ids or none, and run the study again."
-            )
 
 
 def _refuse_private_names(table: pd.DataFrame) -> None:

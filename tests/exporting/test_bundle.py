@@ -241,7 +241,8 @@ def test_numbered_items_are_paired_only_with_themselves(cli, tmp_path):
     assert cli("report", "old-bundle", "--no-text", "--out", "a.md").err.count("items that") == 1
 
 
-def test_an_example_that_is_named_by_its_text_is_refused(cli, tmp_path):
+def test_an_example_that_is_named_by_its_text_is_numbered(cli, tmp_path):
     folder = suite_folder(tmp_path, "old", {"quiz": ["a", "b"]}, "Is it safe to drink water")
-    printed = cli("export", folder, "--format", "bundle", "--out", "bundle", expect=2).err
-    assert "sentences as their ids" in printed and not Path("bundle").exists()
+    cli("export", folder, "--format", "bundle", "--out", "bundle")
+    (benchmark,) = json.loads(Path("bundle/card.json").read_text())["benchmarks"]
+    assert [each["id"] for each in benchmark["data"]["examples"]] == ["example 1"]
