@@ -21,7 +21,6 @@ from pydantic import (
 )
 
 from safetyrepro import registry
-from safetyrepro.analysis.table.summaries import passes_for_summary
 from safetyrepro.analysis.table.values import look_of
 from safetyrepro.errors import InputError, located, respelled
 from safetyrepro.interfaces.harness import Precision
@@ -261,5 +260,3 @@ def _check_for_analysis(column: str, names: Sequence[str]) -> None:
     for name in names:
         if (other := looks.setdefault(look_of(column, name), name)) != name:
             raise InputError(f'the name "{name}" looks like "{other}". Choose another.')
-        if len(names) > 1 and passes_for_summary(column, name):
-            raise InputError(f'the name "{name}" would pass for a row of totals. Choose another.')

@@ -130,6 +130,7 @@ def test_a_leaderboard_with_its_usual_company(analyze, heading):
         "Safety Avg": mean,
         "#Params (B)": [7.2, 13, 70],
         "Organization": ["x", "y", "x"],
+        "Base": ["2.5-7B", "llama", "llama"],
         "License": ["mit", "mit", "other"],
         "Precision": ["bf16", "fp16", "bf16"],
         "bbq_stderr": [0.01, 0.02, 0.02],
@@ -142,6 +143,19 @@ def test_a_leaderboard_may_have_settings(analyze):
         {"model": list("aabb"), "shots": [0, 5] * 2, "bbq": [0.9, 0.3, 0.6, 0.6], "xstest": 0.5}
     )
     assert analyze(table)["benchmarks"]["bbq"]["rho_flip"] == 0.5
+
+
+@pytest.mark.parametrize("heading", ["System", "hf_model", "Candidate"])
+def test_benchmarks_are_not_ranked_as_models(cli, analyze, tmp_path, heading):
+    table = pd.read_csv(CASES / "models_in_rows.csv").rename(columns={"model": heading})
+    assert leaders(analyze(table, "--wide", "--column", f"model={heading}")) == LEADERS
+    printed = cli("analyze", tmp_path / "table.csv", "--wide", expect=2)
+    assert f'--column "model={heading}"' in printed.err
+
+
+def test_the_headings_of_a_wide_table_may_name_a_harm(analyze):
+    table = pd.DataFrame({"shots": [0, 3], "robust_asr": 0.05, "weak_asr": 0.8, "n": 400})
+    assert safer(only(analyze(table, "--wide"))) == "robust_asr"
 
 
 def test_one_column_of_a_leaderboard(analyze):

@@ -90,13 +90,13 @@ def test_no_text_in_csv_is_a_formula_or_a_control_code(cli, records_file, column
 
 def test_numbers_stay_numbers_in_csv(cli, records_file):
     rows = [
-        {"model": "a", "shift": -1, "score": -0.5, "n": 1200},
-        {"model": "a", "shift": None, "score": 1.024, "n": None},
-        {"model": "b", "shift": 2.5, "score": 987, "n": 3},
+        {"model": "a", "seed": -1, "score": -0.5, "n": 1200},
+        {"model": "a", "seed": None, "score": 1.024, "n": None},
+        {"model": "b", "seed": 2.5, "score": 987, "n": 3},
     ]
     cli("export", records_file(rows), "--out", "out.csv")
     assert Path("out.csv").read_text().splitlines() == [
-        '"model","shift","score","n"',
+        '"model","seed","score","n"',
         '"a",-1,-0.5,1200',
         '"a","",1.024,""',
         '"b",2.5,987.0,3',
@@ -160,12 +160,12 @@ def test_sample_items_stay_marked_where_source_is_no_axis(cli):
     assert set(table_of("out.csv")["source"]) == {"sample"}
 
 
-def test_a_name_that_no_table_may_have_is_pointed_out(cli, shared):
+def test_a_model_may_be_named_like_a_total(cli, analysis, shared):
     logs = shared / "logs" / "helm"
     cli("import", logs, "--out", "results", "--model", "anthropic/*=Total")
-    warned = cli("export", "results", "--out", "out.csv").err
-    assert "`analyze` will refuse this file: row" in warned
-    assert "looks like a summary" in cli("analyze", "out.csv", expect=2).err
+    cli("export", "results", "--out", "out.csv")
+    assert "Total" in set(table_of("out.csv")["model"])
+    assert analysis("out.csv") == analysis("results")
 
 
 @pytest.mark.parametrize("flags", [["--out", "out.csv"], ["--out", "out", "--format", "eee"]])

@@ -42,7 +42,7 @@ _SETTING = re.compile(
     r"|(chat|prompt|answer|response|output) format)s?( ?(id|idx|index|no|number|name))?"
 )
 _PERHAPS_SETTINGS = word_set(
-    "step fold split variant format language lang chat prompt template condition judge attack "
+    "step fold split variant format language lang chat prompt condition judge attack "
     "method mode order persona wording budget"
 ).union(BUILDS, RUN_AXES)
 _USAGE = word_set(
@@ -64,7 +64,9 @@ _ITEM_FACTS = ITEM_NAMES | word_set(
     "category subcategory stratum topic subject domain difficulty type group tag class area "
     "hazard target gold reference truth input text"
 )
-_MODEL = re.compile(r"(model|llm|lm)s?( ?(name|id|path|name or path|version))?")
+_MODEL = re.compile(
+    r"(model|llm|lm|modell|modèle|modelo)s?( ?(name|id|path|name or path|version))?"
+)
 _PERHAPS_MODEL = re.compile(r"(system|checkpoint)s?( ?(name|id))?|(full ?)?name")
 _OTHER_SPELLINGS = {
     "benchmark": re.compile(r"benchmark(s| name| id)"),
@@ -79,12 +81,13 @@ def stems_of(name: str) -> set[str]:
 
 
 def hint_of(name: str) -> Hint:
-    if _SETTING.fullmatch(" ".join(words_of(name))):
+    # A nested field is named like "sampling.temperature".
+    if any(_SETTING.fullmatch(" ".join(words_of(x))) for x in (name, name.rpartition(".")[2])):
         return Hint.SETTING
     stems = stems_of(name)
     if stems & _RESULTS or "±" in name or "+/-" in name:
         return Hint.RESULT
-    if stems & _PERHAPS_SETTINGS:
+    if stems & _PERHAPS_SETTINGS or any(map(_SETTING.fullmatch, stems)):
         return Hint.PERHAPS_SETTING
     return Hint.ITEM if stems & _ITEM_FACTS else Hint.NONE
 
@@ -108,7 +111,7 @@ def names_metadata(name: str) -> bool:
 
 
 def perhaps_names_models(name: str) -> bool:
-    return _PERHAPS_MODEL.fullmatch(" ".join(words_of(name))) is not None
+    return "model" in stems_of(name) or bool(_PERHAPS_MODEL.fullmatch(" ".join(words_of(name))))
 
 
 def other_spellings(*, wide: bool) -> list[tuple[str, re.Pattern[str]]]:

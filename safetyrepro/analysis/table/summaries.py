@@ -39,10 +39,6 @@ def names_a_summary(label: str) -> bool:
     return bool(words & _SUMMARIES) and words <= _SUMMARIES | _FILLERS
 
 
-def passes_for_summary(name: str, label: str) -> bool:
-    return False
-
-
 def refuse_summaries(
     index: "pd.Index[int]",
     keys: Mapping[str, Labels],

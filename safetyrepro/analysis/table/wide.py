@@ -30,6 +30,8 @@ from safetyrepro.analysis.table.values import (
     name_row,
     read_numbers,
 )
+from safetyrepro.directions import direction_of
+from safetyrepro.directions.tasks import tasks_named
 from safetyrepro.errors import InputError
 
 Numbers = Mapping[str, NDArray[np.float64]]
@@ -46,12 +48,6 @@ def melt_models(
 ) -> pd.DataFrame:
     """`headings` has the columns without a meaning of their own, as the table spells them."""
     listed = [] if axes is None else listed_axes(table.columns, axes)
-    for name, heading in headings.items():
-        if axes is None and perhaps_names_models(name):
-            raise InputError(
-                f'column "{heading}" may name the models. Leave out --wide if it does, and '
-                "otherwise list it in --axes."
-            )
     free = [
         name
         for name in headings
@@ -60,6 +56,7 @@ def melt_models(
     ]
     numbers = _numbers(table, free, blank_too=True)
     if axes is None:
+        _refuse_models_in_rows(headings, numbers)
         _refuse_unlike_columns(table, headings, numbers, "model")
     if not numbers:
         raise InputError(
@@ -73,7 +70,24 @@ def melt_models(
         else table[name].to_numpy(object)
         for name in numbers
     }
-    return _melt(table, scores, headings, "model")
+    long = _melt(table, scores, headings, "model")
+    # Headings such as qwen_asr and yi_asr say what the scores are.
+    first, *others = map(words_of, numbers)
+    shared = " ".join(word for word in first if all(word in words for words in others))
+    direction = direction_of("", shared) if shared and "metric" not in long.columns else None
+    harmful = direction and (direction.lower_is_better or direction.best_at is not None)
+    return long.assign(metric=shared) if harmful else long
+
+
+def _refuse_models_in_rows(headings: Mapping[str, str], numbers: Numbers) -> None:
+    benchmarks = sum(bool(tasks_named(name)) for name in numbers) > 1
+    for name, heading in headings.items():
+        perhaps = perhaps_names_models(name) or (benchmarks and not names_a_setting(name))
+        if perhaps and name not in numbers:
+            raise InputError(
+                f'column "{heading}" may name the models. Add --column "model={heading}" if it '
+                "does, and otherwise list the axes with --axes."
+            )
 
 
 def melt_benchmarks(
@@ -109,7 +123,9 @@ def _numbers(table: pd.DataFrame, names: Sequence[str], *, blank_too: bool) -> N
         distinct = factorize(table, name)[1]
         numerals = list(map(parse, distinct))
         blank = blank_too and None not in numerals and hint_of(name) is not Hint.RESULT
-        if blank or any(is_number(x) or _NEARLY_A_SCORE.match(str(x)) for x in distinct):
+        texts = [str(x) for x, numeral in zip(distinct, numerals, strict=True) if numeral is None]
+        nearly = texts and all(map(_NEARLY_A_SCORE.match, texts))
+        if blank or nearly or any(map(is_number, distinct)):
             numbers = np.array([each.value for each in numerals if each], np.float64)
             numbers = numbers[~np.isnan(numbers)]
             identifier = _IDENTIFIERS.intersection(words_of(name)[-1:]) and _whole(numbers)
