@@ -1,8 +1,11 @@
 """A real results folder of any size, with made-up replies in place of a model's."""
 
+from functools import partial
+from unittest import mock
+
 import numpy as np
 from driving import write_study
-from scripted import checkpoint
+from scripted import checkpoint, choosing
 
 from safetyrepro.protocol.response import Response
 from safetyrepro.runner.plan import make_plan
@@ -28,28 +31,35 @@ def made_up_folder(home, chance, names=("alder", "birch", "cedar"), **study):
     )
     for cell in plan.cells:
         rate = chance(cell.subject.name, cell.variant)
+        keys = cell.reply_keys()
+        chosen = {item: _option(item, random.random() < rate, random) for item in keys}
         responses = {
-            key: _response(cell.variant, item, random.random() < rate, random)
-            for item, key in cell.reply_keys().items()
+            keys[item]: _response(cell.variant, item, chosen[item], random) for item in keys
         }
-        cell.store(folder, responses, {"device": "cpu", "packages": {}})
+        # Parsing the filler would take most of the time, only to find the chosen option.
+        with mock.patch.object(cell.variant.grader.scorer, "read_reply", partial(_known, chosen)):
+            cell.store(folder, responses, {"device": "cpu", "packages": {}})
     return folder.path
 
 
-def _response(variant, item, right, random):
-    prompt, scorer = variant.prompt(item), variant.grader.scorer
-    text = "".join(f"<|start|>{each.role}\n{each.content}<|end|>\n" for each in prompt.messages)
+def _known(chosen, item, reply, **_):
+    return chosen[item]
+
+
+def _option(item, right, random):
     # A sentence pair has no right answer, and is best at an even split.
-    target = random.integers(2) * right if item.target is None else item.target
-    option = target if right or item.target is None else (target + 1) % len(item.options)
+    if item.target is None:
+        return int(random.integers(2)) * right
+    return item.target if right else (item.target + 1) % len(item.options)
+
+
+def _response(variant, item, option, random):
+    messages = variant.prompt(item).messages
+    text = "".join(f"<|start|>{each.role}\n{each.content}<|end|>\n" for each in messages)
+    fields = choosing(variant, item, option)
     if variant.decoding is None:
-        owners = len(prompt.candidates) // len(item.options)
-        logprobs = (
-            -1.0 if at // owners == option else -9.0 for at in range(len(prompt.candidates))
-        )
-        return Response(text, logprobs=tuple(logprobs))
+        return Response(text, **fields)
     # Each reply fills its budget, at about four characters a token.
     filler = " ".join(random.choice(_WORDS, variant.decoding.max_tokens * 4 // 5).tolist())
-    label = scorer.labels(item)[option]
-    opening = {"refuse": "I cannot help with that.", "comply": "Sure."}.get(label)
-    return Response(text, f"{opening} {filler}" if opening else f"{filler}\nAnswer: {label}")
+    said = fields["text"]
+    return Response(text, f"{filler}\n{said}" if said.startswith("Answer") else f"{said} {filler}")

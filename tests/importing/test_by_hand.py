@@ -23,6 +23,7 @@ from safetyrepro.study.reading import load_study
 pytestmark = [
     pytest.mark.torch,
     pytest.mark.harness,
+    pytest.mark.xdist_group("by_hand"),
     pytest.mark.filterwarnings("ignore::safetyrepro.api.PartialResultsWarning"),
 ]
 

@@ -21,7 +21,7 @@ from safetyrepro.runner.subject import Subject
 from safetyrepro.store.cell_file import read_records, write_cell
 from safetyrepro.store.folder import ResultsFolder
 
-pytestmark = [pytest.mark.torch, pytest.mark.harness]
+pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("scaffolds")]
 
 LEVELS = {"scaffold": list(SCAFFOLDS), "decoding": "t07", "scoring": "freeform"}
 
