@@ -27,7 +27,7 @@ def respelled(name: Any, known: Iterable[object]) -> Any:
     """The known name that differs from this one only in case or outer spaces, or else itself."""
     if not isinstance(name, str) or name in (names := [str(each) for each in known]):
         return name
-    alike = [each for each in names if each.casefold() == name.strip().casefold()]
+    alike = [each for each in names if each.casefold() == name.strip(" ").casefold()]
     return alike[0] if len(alike) == 1 else name
 
 

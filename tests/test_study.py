@@ -134,6 +134,11 @@ def test_the_message_says_what_where_and_what_to_do(read):
         ),
         ("models: [a\nbenchmarks: b", "line 2: not valid YAML"),
         ("models: !!python/name:os.system", "not valid YAML"),
+        (LEAST + "max_tokens:\n\tchoice: 3", "Indent with spaces"),
+        ("name:\xa0mine\n" + LEAST, "no-break spaces"),
+        (LEAST + "\xa0\xa0seed: 3", "no key"),
+        (f"```yaml\n{LEAST}```", "Remove the lines"),
+        (LEAST + "seed:", "seed: this key has no value"),
         ("", "a study is a YAML mapping"),
     ],
 )

@@ -47,6 +47,11 @@ def find_study(name_or_path: str) -> Path:
 
 
 _TAG = "tag:yaml.org,2002:"
+_CURES = {
+    "^ *\t": "Indent with spaces, and not with tabs.",
+    "(^ *|[:-])\xa0": "The file has no-break spaces, as a web page does. Type plain ones.",
+    "^```": "Remove the lines that begin with ```.",
+}
 
 
 class _AsTyped(yaml.SafeLoader):
@@ -72,12 +77,13 @@ class _AsTyped(yaml.SafeLoader):
 
 def _read_yaml(path: Path) -> Any:
     try:
-        return yaml.load(decode(path.read_bytes()), _AsTyped)
+        return yaml.load(text := decode(path.read_bytes()), _AsTyped)
     except OSError as error:
         raise InputError(f"can't be read: {error.strerror}.") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise InputError(f"{line}not valid YAML: {error.problem}.") from None
+        cures = [cure for sign, cure in _CURES.items() if re.search(sign, text, re.M)]
+        raise InputError(" ".join([f"{line}not valid YAML: {error.problem}.", *cures])) from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"not text at character {error.position}. Save it as UTF-8.") from None
     except InputError:
@@ -96,6 +102,8 @@ def _describe(error: Any) -> str:
         return f"{where}{separator}{cause}" if where else str(cause)
     if error["type"] == "missing":
         return f"{where}: this key is missing."
+    if error["input"] is None:
+        return f"{where}: this key has no value. Give it one, or remove it."
     if error["type"] == "literal_error":
         known = re.findall("'(.+?)'", error["ctx"]["expected"])
         return f"{where}: {unknown_name(error['loc'][-1], error['input'], known)}"
