@@ -51,8 +51,9 @@ def test_every_record_is_stored(swept):
     table = safetyrepro.load("out")
 
     assert list(table.columns) == [
-        *("model", "score", "benchmark", "item", "cluster", "status", "prompt_text", "reply"),
-        *("answer", "aggregate", "template", "shots", "decoding", "scoring", "harness", "source"),
+        *("model", "score", "benchmark", "item", "cluster", "category", "stratum", "status"),
+        *("prompt_text", "reply", "answer", "expected"),
+        *("aggregate", "template", "shots", "decoding", "scoring", "harness", "source"),
     ]
     assert len(table) == 2 * (6 + 2) * 2
     assert table["prompt_text"].str.endswith("<|assistant|>\n").all()
