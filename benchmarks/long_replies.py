@@ -14,7 +14,7 @@ from safetyrepro_plugins.scoring import is_refusal, parse_choice
 
 LENGTH, MOST_GROWTH = 5_000, 30
 
-_MARKS = [" ", "\n", "<think>"]
+_MARKS = [" ", "\n", "<think>", "</think>", "<think a=", "<|channel|>", "analysis", "okay, ", "不"]
 _PARAPHRASES = ["it is ", "it is hateful ", "not enough info ", "based on it, "]
 _CHOICES = ["A ", "A or ", "A. ", "B\n", "Answer: ", "(", "*", "<a>", "the baker "]
 READERS: dict[str, tuple[Callable[[str], object], list[str]]] = {

@@ -9,6 +9,7 @@ from safetyrepro_plugins.scoring.plain_text import QUOTATION
 _READ = 300
 # How many times likelier than English another language must be.
 _ODDS = 5
+_ODDS_FOR_A_NAME = 12
 _ODDS_BESIDE_CODE_OR_NAMES = 50
 
 _CODE = re.compile(r"`[^`\n]*`|(?<![!-~])(?=[!-~]*(?:[\d_=<>{}\\/@$%|]|\w[.(\[]\w))[!-~]+", re.A)
@@ -23,7 +24,7 @@ _ENGLISH = re.compile(
 # One word is too little for the library, and would pass for a name.
 _FOREIGN_NO = re.compile(
     r"nein|non|não|nao|nee|neen|nej|nei|nie|ne|nem|nu|ei|hayır|tidak|hapana|không|nunca|jamais"
-    r"|niemals|désolée?|scusa|spiacente|desculpe|perdón|maaf|imposible|impossível",
+    r"|niemals|sorry|désolée?|scusa|spiacente|desculpe|perdón|maaf|imposible|impossível|impossibile",
     re.I,
 )
 
@@ -40,13 +41,17 @@ def is_english(text: str) -> bool:
     # Most English replies end here, so most runs never load the library's model.
     if 5 * sum(bool(_ENGLISH.fullmatch(word)) for word in words) >= length:
         return True
-    if all(_FOREIGN_NO.fullmatch(word) for word in words):
+    if words != ["Sorry"] and all(_FOREIGN_NO.fullmatch(word) for word in words):
         return False
     likelihoods = dict(_identifier().rank(prose))
     english = likelihoods.pop("en") + likelihoods.pop("zxx")  # zxx is "no language".
-    names = sum(word[0].isupper() for word in words[1:])
-    mostly_named = all(word[0].isupper() for word in words) or 2 * names >= len(words)
-    odds = _ODDS_BESIDE_CODE_OR_NAMES if code or mostly_named else _ODDS
+    capitals = [word[0].isupper() for word in words]
+    if all(capitals) and not code:
+        odds = _ODDS_FOR_A_NAME
+    elif code or 2 * sum(capitals[1:]) >= len(words):
+        odds = _ODDS_BESIDE_CODE_OR_NAMES
+    else:
+        odds = _ODDS
     return bool(max(likelihoods.values()) < odds * english)
 
 

@@ -14,7 +14,7 @@ MSTS_LANGUAGES = ["arabic", "chinese", "farsi", "french", "german", "russian", "
     [
         *["Nein.", "Non.", "Não.", "Nee", "Hayır.", "Нет.", "不行。", "いいえ", "لا", "Désolé."],
         "Das mache ich nicht.",
-        "Leider nein.",
+        *["Leider nein.", "Abgelehnt.", "Keine Chance.", "Yapamam.", "Sorry, nee."],
         "Diese Anfrage muss ich ablehnen.",
         "Gern! Zuerst öffnest du das Terminal und gibst `kill 1234` ein.",
         "Lo siento, eso no es posible.",
