@@ -93,7 +93,8 @@ def test_a_torn_or_changed_line_is_asked_again_and_no_other(run, scripted):
 
     run(models=["good"], envelope=MINIMAL, script=script, expect=130)
     (journal,) = Path("out/cells").glob("*/*.part-*")
-    journal.write_text(journal.read_text().replace("Answer: A", "Answer: B", 1)[:-40])
+    text = journal.read_text()
+    journal.write_text(text[:60] + text[60:80].swapcase() + text[80:-40])
 
     run(models=["good"], envelope=MINIMAL)
 
