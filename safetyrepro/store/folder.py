@@ -32,7 +32,14 @@ from safetyrepro.store.native_table import standing_runs
 from safetyrepro.store.servers import mixed_models
 from safetyrepro.store.shelf import Shelf
 from safetyrepro.store.standing import Standing, standing_of
-from safetyrepro.store.stops import DELETED, NEVER_STARTED, Unfinished, read_stops, write_stops
+from safetyrepro.store.stops import (
+    DELETED,
+    HAS_ERRORS,
+    NEVER_STARTED,
+    Unfinished,
+    read_stops,
+    write_stops,
+)
 from safetyrepro.store.view import StoredCell, View
 
 OWN_NAMES = (
@@ -85,6 +92,8 @@ class ResultsFolder(Shelf):
                 found.append(Unfinished(cell, reasons.get(cell.key, otherwise), self.errors(cell)))
             elif not self.has(cell, max(versions)):
                 found.append(Unfinished(cell, f"{self.cell_path(cell, max(versions))} is damaged"))
+            elif not self.finished(cell, max(versions)):
+                found.append(Unfinished(cell, reasons.get(cell.key, HAS_ERRORS), self.errors(cell)))
         return found
 
     def logs(self, run_name: str) -> Path:

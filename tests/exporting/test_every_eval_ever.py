@@ -178,7 +178,16 @@ def test_what_a_table_does_not_say_is_unknown(export):
     (result,) = file["evaluation_results"]
     assert result["metric_config"] == {"metric_name": "score", "lower_is_better": False}
     assert result["score_details"] == {"score": 0.5}
-    assert "Higher scores are marked as better" in export.notes
+
+
+def test_a_direction_that_is_not_known_is_asked_for(export, cli):
+    Path("in.csv").write_text("model,metric,score\nqwen,wobble_index,0.5\n")
+    said = cli("export", "in.csv", "--out", "out", "--format", "eee", expect=2).err
+    assert "--lower-is-better-on" in said and not Path("out").exists()
+
+    for flag, lower in [("--lower-is-better", True), ("--higher-is-better", False)]:
+        (result,) = results_of(export(Path("in.csv"), flag))
+        assert result["metric_config"]["lower_is_better"] is lower
 
 
 def test_the_user_gives_the_rest(export):

@@ -81,10 +81,18 @@ def export(
             "--organization, --relationship, --availability and --model-id are for --format eee. "
             "Remove them."
         )
-    elif options.repeats or options.unit or options.score_range or options.lower_is_better:
+    elif any(
+        (
+            options.repeats,
+            options.unit,
+            options.score_range,
+            options.lower_is_better,
+            options.higher_is_better,
+        )
+    ):
         raise InputError(
             f"{chosen} holds the rows as they are. Give --repeats, --unit, --range and "
-            "--lower-is-better to the command that analyzes it."
+            "the direction to the command that analyzes it."
         )
     elif chosen is Format.BUNDLE:
         done = export_bundle(path, reading, out)

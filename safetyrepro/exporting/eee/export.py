@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from safetyrepro.analysis import Options
-from safetyrepro.analysis.table.direction import BEST_AT, LOWER_IS_BETTER
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.errors import InputError, located, unknown_name
@@ -32,6 +31,7 @@ def export_eee(
     """How many cells were written, and notes. `table` is what is exported of the results' own."""
     with located(str(results.path)):
         scored = scored_cells(table, with_facts(options))
+    _check_directions(scored)
     _check_model_ids(given, scored.rows)
     origins, rows = Origins(results), scored.rows
     declared = bool(options.unit or options.score_range)
@@ -45,11 +45,15 @@ def export_eee(
             # The time is all that tells two files' ids apart.
             now = f"{(started + number) / 1e6:.6f}"
             _write_pair(folder, heading, entries, rows, given, now)
-    notes = list(_notes(scored, files, given))
-    says_direction = {LOWER_IS_BETTER, BEST_AT} & set(table.columns) or options.lower_is_better
-    if results.view is None and not says_direction:
-        notes.append("Higher scores are marked as better. If not, add --lower-is-better-on.")
-    return len(scored.cells), notes
+    return len(scored.cells), list(_notes(scored, files, given))
+
+
+def _check_directions(scored: Scored) -> None:
+    if unknown := sorted({each.grid.benchmark for each in scored.cells if not each.grid.directed}):
+        raise InputError(
+            "this format must say which way is better, and that is not known for "
+            f"{some_of(unknown)}. Add --higher-is-better-on or --lower-is-better-on for each."
+        )
 
 
 def _check_model_ids(given: GivenFacts, rows: Rows) -> None:
