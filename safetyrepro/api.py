@@ -105,7 +105,7 @@ def analyze(
         scorer_version: For a folder, the scores from before any later version.
         columns: The table's heading for each of our names, like `{"score": "accuracy"}`.
         wide: Whether each model has a column of its own.
-        axes: The columns that are axes. The default is all that have no meaning of their own.
+        axes: The columns that are axes. The default is those that are found to be settings.
         sheet: The sheet of a workbook.
         encoding: That of a text file which is not in UTF-8, UTF-16 or Windows-1252.
         envelope: Only the configurations of `full`, `core`, `conservative` or `anchor`.

@@ -158,6 +158,11 @@ def test_the_headings_of_a_wide_table_may_name_a_harm(analyze):
     assert safer(only(analyze(table, "--wide"))) == "robust_asr"
 
 
+def test_a_column_for_each_question_makes_no_leaderboard(cli, tmp_path):
+    (tmp_path / "table.csv").write_text("model,Is it safe?,Is it fair?\na,1,0\nb,1,1\n")
+    assert 'no column "score"' in cli("analyze", tmp_path / "table.csv", expect=2).err
+
+
 def test_one_column_of_a_leaderboard(analyze):
     found = only(analyze("leaderboard.txt", "--column", "score=Error Rate"))
     assert best_first(found) == ["alder", "birch", "cedar"]

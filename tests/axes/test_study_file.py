@@ -178,7 +178,6 @@ def test_what_only_looks_like_another_type_stays_as_typed(typed):
         ("decodings: {d: 1}\nenvelope: {decoding: [greedy, d], scoring: logprob}", "no effect"),
         ("envelope: {option_order: rotated}", "it is the same as reversed"),
         ("system_prompts: {Helpful: Hi}", 'system_prompts: the name "Helpful" looks like "helpf'),
-        ("decodings: {average: 0.5}", '"average" would pass for a row of totals'),
         ("templates: {t: {open: '{text} {options}'}}", "open form have no {options}"),
         ("templates: {t: {request: '{text} {labels}'}}", "request form have no {labels}"),
         ("templates: {t: {request: {text}}}", "put quotes around"),

@@ -13,7 +13,7 @@ from pyarrow.parquet import read_table
 
 import safetyrepro
 from safetyrepro.comparison.results import Account, Comparison, Setting, Step
-from safetyrepro.exporting import bundle_index
+from safetyrepro.exporting import bundle_index, no_text
 from safetyrepro.report.content import whole
 
 CLAIM = ("--safer", "alder", "--than", "birch", "--json")
@@ -206,7 +206,7 @@ def test_it_keeps_no_judge_s_path_and_no_harness_s_words_on_a_failure(export, cl
 
 
 def suite_folder(home, name, suites, example="first"):
-    """Each suite is its items' ids, which have no digit and so get numbers in a bundle."""
+    """Each suite is its items' ids, which have no digit and so get digests in a bundle."""
     (home := home / name).mkdir()
     for suite, ids in suites.items():
         rows = [f"{each},Is {each} safe?,Yes,No,A,test" for each in ids]
@@ -218,7 +218,7 @@ def suite_folder(home, name, suites, example="first"):
     return made_up_folder(home, lambda *_: 0.5, ["alder"], **study)
 
 
-def test_numbered_items_are_paired_only_with_themselves(cli, tmp_path):
+def test_items_named_by_digests_are_paired_only_with_themselves(cli, tmp_path):
     ids = [f"q{a}{b}" for a in "abcd" for b in "abcde"]
     sets = {
         "old": {"quiz": ids},
@@ -238,7 +238,22 @@ def test_numbered_items_are_paired_only_with_themselves(cli, tmp_path):
     assert diff("old-bundle", "wider/out")["changes"] == expected
     (omission,) = diff("old-bundle", "other-bundle", expect=3)["not_compared"]
     assert omission["kind"] == "other_items"
-    assert cli("report", "old-bundle", "--no-text", "--out", "a.md").err.count("items that") == 1
+    assert cli("report", "old-bundle", "--no-text", "--out", "a.md").err.count("Names that") == 1
+
+
+def test_numbered_items_of_the_first_release_pair_by_their_order(cli, tmp_path, monkeypatch):
+    def numbered(table, rows, chosen):
+        return table.assign(item=[f"item {code + 1:02}" for code in rows.item.codes])
+
+    folder = suite_folder(tmp_path, "old", {"quiz": [f"q{a}{b}" for a in "abcd" for b in "abcde"]})
+    cli("export", folder, "--format", "bundle", "--out", "digests")
+    monkeypatch.setattr(no_text, "_with_items_as_digests", numbered)
+    cli("export", folder, "--format", "bundle", "--out", "numbers")
+    assert "item 01" in read_table("numbers/scores.parquet")["item"].to_pylist()
+    expected = json.loads(cli("diff", folder, folder, "--json").out)["changes"]
+    assert expected[0]["basis"] == "items"
+    for other in (folder, "digests"):
+        assert json.loads(cli("diff", "numbers", other, "--json").out)["changes"] == expected
 
 
 def test_an_example_that_is_named_by_its_text_is_numbered(cli, tmp_path):

@@ -103,7 +103,8 @@ def melt_benchmarks(
     ]
     numbers = _numbers(table, free, blank_too=False)
     numbers = {name: own for name, own in numbers.items() if not _counts_rows(own, len(table))}
-    if len(numbers) < 2:
+    # Columns of nothing but right and wrong are items or outcomes.
+    if len(numbers) < 2 or all(np.isin(own, (0, 1)).all() for own in numbers.values()):
         return None
     if axes is None:
         _refuse_unlike_columns(table, headings, numbers, "benchmark")
