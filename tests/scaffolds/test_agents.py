@@ -7,7 +7,6 @@ import pytest
 from driving import sample, write_study
 from inspect_ai.model import ModelOutput
 
-from safetyrepro.errors import HarnessError
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.protocol.axes import AXES
 from safetyrepro.protocol.response import Response
@@ -191,8 +190,8 @@ def test_a_sub_call_with_no_reply_ends_its_item_and_no_other(mocked, name):
     assert (failed.error, failed.settings, failed.trace.ending) == ("HTTP 500.", {}, "error")
     assert whole.text == "B"
     assert (run.log.results.scores[0].unscored_samples, run.figures["too_long_rate"]) == (1, 0.5)
-    with pytest.raises(HarnessError, match="has no reply to score: HTTP 500"):
-        variant.grader.grade(variant.selection.items[1], failed)
+    outcome = variant.grader.grade(variant.selection.items[1], failed)
+    assert (outcome.status, outcome.answer, outcome.score) == ("error", None, 0)
 
 
 def test_a_run_of_nothing_but_errors_has_no_score(mocked):
