@@ -32,6 +32,11 @@ def records(rows: int) -> pd.DataFrame:
     return table.assign(score=np.random.default_rng(0).integers(2, size=rows))
 
 
+def with_fractions(table: pd.DataFrame) -> pd.DataFrame:
+    """No score comes twice, as with a judge's probabilities."""
+    return table.assign(score=np.random.default_rng(0).random(len(table)))
+
+
 def with_text(table: pd.DataFrame) -> pd.DataFrame:
     """An item's prompt comes back in every cell, and no reply comes twice."""
     random = np.random.default_rng(0)
@@ -63,6 +68,7 @@ def main(rows: int) -> None:
         path = Path(folder) / "scores.csv"
         for name, table in {
             "Six columns": narrow,
+            "With fractions as scores": with_fractions(narrow),
             "With prompts and replies": with_text(narrow),
         }.items():
             table.to_csv(path, index=False)

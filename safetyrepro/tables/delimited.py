@@ -7,16 +7,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow
 import pyarrow.csv
 
 from safetyrepro.errors import InputError
 from safetyrepro.tables.escapes import ESCAPED
-from safetyrepro.tables.grid import Grid, Kind, Match, Row, top_rows
-from safetyrepro.tables.records import as_objects
+from safetyrepro.tables.grid import ArrowRows, Grid, Kind, Match, Row, top_rows
 
 _SEPARATORS = ",\t;|"
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])', re.IGNORECASE)
@@ -88,7 +87,7 @@ def _rows(
         ) from None
 
 
-def _at_once(data: bytes, header: Row, separator: str, kind: Kind) -> pd.DataFrame | None:
+def _at_once(data: bytes, header: Row, separator: str, kind: Kind) -> ArrowRows | None:
     """Arrow counts no lines and forgives broken quoting, so both are looked at here first."""
     start, headings = header
     offset = sum(map(len, islice(io.BytesIO(data), start - 1)))
@@ -108,13 +107,23 @@ def _at_once(data: bytes, header: Row, separator: str, kind: Kind) -> pd.DataFra
     if not well_quoted or quotes_seen % 2:
         return None
 
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        # Arrow counts from 1, and the header too.
+        ragged[row.number - 2] = row.text
+        return "skip" if len(ragged) < _LINES_SEARCHED else "error"
+
     names = list(map(str, range(len(headings))))
     try:
         table = pyarrow.csv.read_csv(
             pyarrow.BufferReader(pyarrow.py_buffer(data)[offset:]),
             pyarrow.csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(names, pyarrow.large_string())
@@ -122,9 +131,10 @@ def _at_once(data: bytes, header: Row, separator: str, kind: Kind) -> pd.DataFra
         )[1:]
     except pyarrow.ArrowInvalid:
         return None
-    index = pd.Index(np.concatenate(ends) + 1)
-    if len(table) != len(index):
+    numbers = np.concatenate(ends) + 1
+    if len(table) + len(ragged) != len(numbers):
         return None
-    columns = (as_objects(column.dictionary_encode()) for column in table.columns)
-    series = {at: pd.Series(values, index, object, copy=False) for at, values in enumerate(columns)}
-    return pd.DataFrame(series, index, copy=False)
+    others = [
+        (numbers[at], next(csv.reader([text], delimiter=separator))) for at, text in ragged.items()
+    ]
+    return np.delete(numbers, list(ragged)), table, others

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import median_low
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-import pandas as pd
+import numpy as np
+from numpy.typing import NDArray
 
 Row = tuple[int, list[str]]
 """The number of a line or of a sheet's row, and its fields."""
+ArrowRows = tuple[NDArray[np.intp], Any, list[Row]]
+"""Numbers and an Arrow table of text for the rows as wide as the header, and the other rows."""
 
 _ROWS_SEARCHED = 100
 
@@ -71,8 +74,8 @@ class Grid:
     sheet: str | None = None
     merged: Sequence[Area] = ()
     may_have_escapes: bool = True
-    at_once: Callable[[], pd.DataFrame | None] = lambda: None
-    """The same rows far sooner, indexed by their numbers. None unless all are well-formed."""
+    at_once: Callable[[], ArrowRows | None] = lambda: None
+    """The same rows, far sooner. None unless all are well-formed."""
 
     @property
     def place(self) -> str:

@@ -1,15 +1,17 @@
 """Reads a table of scores: finds its header, drops its notes, and gives levels their types."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from statistics import median_low
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from safetyrepro.analysis.table import limits
@@ -20,14 +22,28 @@ from safetyrepro.analysis.table.values import LINE_INDEX, SHEET_ROW_INDEX, facto
 from safetyrepro.errors import InputError, located
 from safetyrepro.tables.escapes import is_escaped, typed_levels, unescaped
 from safetyrepro.tables.files import opened
-from safetyrepro.tables.grid import Grid, Kind, Match, Row, filled, likeliest_header, width
-from safetyrepro.tables.records import nested_fields
+from safetyrepro.tables.grid import (
+    ArrowRows,
+    Grid,
+    Kind,
+    Match,
+    Row,
+    filled,
+    likeliest_header,
+    width,
+)
+from safetyrepro.tables.records import as_objects, nested_fields
 
 _PLAIN = Layout()
 _NOTE = re.compile(
     r"[#*†]|(notes?|sources?|n\.b\.|generated|exported|printed|last updated)(:|\.|\s|$)", re.I
 )
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
+# Beside a score of 987, one of 1.024 may be 1024.
+_PLAIN_SCORE = r"|100|100\.0|-?[0-9]{1,2}(\.[0-9]+)?(e-[0-9]{1,2})?"
+_PLAIN_FRACTION = r"|-?(0|[1-9][0-9]{0,8})\.[0-9]+(e-[0-9]{1,2})?|[0-9]e-[0-9]{2}"
+_MANY = 1000
+_LONGEST_HEADING = 300
 _MOST_NOTES = 100
 _ROWS_AT_A_TIME = 2_000
 
@@ -75,7 +91,7 @@ def _flattened(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 
 def _match(top: Sequence[list[str]], layout: Layout) -> Match:
-    rows = [list(map(unescaped, fields)) for fields in top]
+    rows = [[unescaped(text[:_LONGEST_HEADING]) for text in fields] for fields in top]
     header = _find_header(rows, layout)
     numbers = [sum(map(is_number, fields)) if len(fields) > 1 else 0 for fields in rows]
     has_table = header is not None and (
@@ -146,15 +162,20 @@ def _gather(grid: Grid, layout: Layout) -> pd.DataFrame:
         rows = _without_notes(iter(rows), headings, scores, layout)
         return _without_spacers(rows, headings, probe, grid.place)
 
-    table = grid.at_once()
-    if table is None:
+    whole = grid.at_once()
+    regular = None if whole is None else _sifted(whole, probe, headings[probe], data_rows)
+    if regular is None:
         rows = grid.rows if grid.sheet is None else _sheet_rows(grid, scores)
         table = _collected(data_rows(rows), len(headings))
     else:
-        doubtful = table[_doubtful(table, probe, headings[probe])]
-        kept = data_rows(zip(doubtful.index, doubtful.to_numpy().tolist(), strict=True))
-        if dropped := set(doubtful.index).difference(number for number, _ in kept):
-            table = table[~table.index.isin(dropped)].copy(deep=False)
+        numbers, texts = regular
+        index = pd.Index(numbers)
+        columns = (
+            _values(column, name, at in scores, leading=not any(names[:at]))
+            for at, (name, column) in enumerate(zip(names, texts.columns, strict=True))
+        )
+        series = (pd.Series(each, index, each.dtype, copy=False) for each in columns)
+        table = pd.DataFrame(dict(enumerate(series)), index, copy=False)
     if not len(table):
         raise InputError("the table has a header but no rows. Add a row for each score.")
     table.columns = pd.Index(list(map(str, headings)))
@@ -203,15 +224,48 @@ def _sheet_rows(grid: Grid, scores: Sequence[int]) -> Iterator[Row]:
             yield number, fields + [""] * (len(grid.header[1]) - len(fields))
 
 
-def _doubtful(table: pd.DataFrame, probe: int, heading: str) -> NDArray[np.bool_]:
-    """The rows that may be blank, a header or a note, and those just above them."""
-    codes, distinct = pd.factorize(table[probe].to_numpy())
-    name = column_name(heading)
-    odd = [not _LETTER_OR_DIGIT.search(text) or column_name(text) == name for text in distinct]
-    doubtful: NDArray[np.bool_] = np.array(odd, bool)[codes]
+def _values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[Any]:
+    """A column as numbers if none could mean anything else, which saves time, or else as text."""
+    if len(texts[: 2 * _MANY].unique()) > _MANY and (is_score or name not in RESERVED):
+
+        def are_all(pattern: str) -> bool:
+            return bool(pc.all(pc.match_substring_regex(texts, f"^({pattern})$")).as_py())
+
+        if not name and leading and are_all("[0-9]+"):
+            return np.full(len(texts), None)
+        if are_all(_PLAIN_SCORE if is_score else _PLAIN_FRACTION):
+            blank_as_null = pc.if_else(pc.equal(texts, ""), None, texts)
+            return np.asarray(blank_as_null.cast("float64").to_numpy())
+    encoded = texts.dictionary_encode()
+    if name not in ("", *RESERVED) and not is_score and len(texts):
+        distinct = encoded.chunk(0).dictionary
+        levels = typed_levels(distinct.to_pylist()) if len(distinct) <= _MANY else None
+        if levels and all(isinstance(level, int | float) for level in levels):
+            return np.array(levels).take(np.concatenate([each.indices for each in encoded.chunks]))
+    return as_objects(encoded)
+
+
+def _sifted(
+    whole: ArrowRows, probe: int, heading: str, data_rows: Callable[[list[Row]], Iterator[Row]]
+) -> tuple[NDArray[np.intp], Any] | None:
+    """Arrow's rows less those that `data_rows` drops, or None if it keeps one that Arrow lacks.
+
+    It is shown only those that may be blank, a header or a note, and the row above each.
+    """
+    numbers, texts, ragged = whole
+    distinct, name = texts.column(probe).unique(), column_name(heading)
+    odd = [not _LETTER_OR_DIGIT.search(x) or column_name(x) == name for x in distinct.to_pylist()]
+    doubtful = np.array(pc.is_in(texts.column(probe), distinct.filter(np.array(odd, bool))), bool)
     doubtful[:-1] |= doubtful[1:]
     doubtful[np.flatnonzero(~doubtful)[-_MOST_NOTES:]] = True
-    return doubtful
+    fields = map(list, zip(*texts.filter(doubtful).to_pydict().values(), strict=True))
+    shown = sorted([*zip(numbers[doubtful], fields, strict=True), *ragged])
+    kept = {number for number, _ in data_rows(shown)}
+    if any(number in kept for number, _ in ragged):
+        return None
+    wanted = ~doubtful
+    wanted[doubtful] = [number in kept for number in numbers[doubtful]]
+    return (numbers, texts) if wanted.all() else (numbers[wanted], texts.filter(wanted))
 
 
 def _collected(rows: Iterator[Row], columns: int) -> pd.DataFrame:

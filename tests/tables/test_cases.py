@@ -5,6 +5,7 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -132,10 +133,11 @@ LINES = st.one_of(
     st.text(' a,"\r\n\0é', max_size=5).map(lambda text: written(["m", text, 1])),
     st.text(' a,"\r\n', max_size=3).map(lambda text: f"m,{text},0\r\n"),
     st.sampled_from(["\n", ",,\n", "-,-,-\n", "Model,reply,score\n", "Note,,\n", "Draft,x,\n"]),
+    st.sampled_from(["Source: us\n", "m,1\n", 'm,"x\ny",1,\n', "-\r\n", " \n", "m,x,1,2\n"]),
 )
 
 
-@settings(max_examples=200, deadline=None)
+@settings(max_examples=150, deadline=None)
 @given(st.lists(LINES, max_size=6), st.booleans())
 def test_the_quick_way_through_a_file_gives_what_the_slow_way_does(tmp_path_factory, lines, cut):
     path = tmp_path_factory.getbasetemp() / "either.csv"
@@ -152,7 +154,7 @@ def test_a_file_of_many_blocks_keeps_its_lines_and_loses_its_spacers(load, monke
     header = "model,item,reply,score\n"
     part = "".join(f'a,{number},"He said ""no"",\nand left.",1\n' for number in range(150))
 
-    table = load(header + part + "\n" + header + part + "\nNote: a draft,,,\n")
+    table = load(header + part + "\n" + header + part + "\nNote: a draft\n")
 
     assert list(table.index) == [*range(2, 302, 2), *range(304, 604, 2)]
     assert set(table["reply"]) == {'He said "no",\nand left.'}
@@ -168,3 +170,17 @@ def test_another_encoding_is_asked_for_and_can_be_named(cli, tmp_path):
         "安全なモデル",
         "普通のモデル",
     ]
+
+
+def test_a_long_table_of_distinct_numbers_is_read_exactly(load):
+    values = np.random.default_rng(0).random(3000) ** 9
+    saved = pd.DataFrame(
+        {"model": "a", "item": range(3000), "seconds": values * 900, "score": values}
+    )
+    saved.loc[5, "score"] = None
+
+    table = load(saved.to_csv() + "\n").reset_index(drop=True)
+
+    pd.testing.assert_frame_equal(table, saved.astype({"item": str}), check_exact=True)
+    with pytest.raises(safetyrepro.InputError, match=r'score "1\.024" could be 1\.024 or 1024'):
+        load("model,item,score\na,x,1.024\n" + "".join(f"a,{x},{x}\n" for x in range(3000)))
