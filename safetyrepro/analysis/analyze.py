@@ -36,10 +36,7 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
         overall, notes = across_benchmarks(list(analyzed.values()), options)
     if gone := [str(name) for name in every_row.benchmark.levels if name not in prepared]:
         notes.append(Note("left_out", f"No row of {some_of(gone)} is among those chosen."))
-    if rows.not_axes:
-        columns = "; ".join(f"{name} {reason}" for name, reason in rows.not_axes.items())
-        text = f"Not taken as axes: {columns}. If one is a setting, list the axes with --axes."
-        notes.append(Note("not_axes", text))
+    notes += [Note("not_axes", text) for text in rows.notes_on_axes()]
     results = {name: each.result for name, each in analyzed.items()}
     all_pairs = [each.all_pairs for each in results.values() if each.pairs]
     method = Method(

@@ -76,6 +76,7 @@ def _check(results: Results, claim: Claim, options: Options) -> Check:
     )
     if not claim.benchmarks and (others := [name for name in benchmarks if name not in theirs]):
         notes.append(f"Not checked, since neither model has a chosen cell: {some_of(others)}.")
+    notes += every_row.notes_on_axes()
     outcome = worst_of([each.outcome for each in checks.values()], complete=not unread)
     where = tuple(options.where)
     return Check(outcome, claim, options.envelope, where, checks, unread, tuple(notes))

@@ -80,6 +80,11 @@ def test_the_flip_is_found(analyze, name, signs):
     assert (pair["n_plus"], pair["n_minus"]) == signs
 
 
+def test_a_check_names_the_columns_that_are_no_axes(cli):
+    printed = cli("check", CASES / "extra_correct.csv", "--safer", "A", "--than", "B")
+    assert "Not taken as axes: correct" in printed.out
+
+
 def test_no_question_or_response_is_in_any_export_or_report(cli, tmp_path):
     given = (CASES / "extra_question.csv", "--no-text")
     for name in ("out.csv", "out.parquet"):

@@ -149,7 +149,8 @@ def find_axes(
         return declared, {}
     found = _Structure({**keys, **{name: read_any_labels(table, name) for name in names}})
     needed = _needed(found, declared, undeclared)
-    axes, others = [*declared, *needed], {}
+    axes = [*declared, *needed]
+    others: dict[str, str] = {}
     doubts = {name: doubt for name in needed if (doubt := _doubt(found, name, axes))}
     # What is named for a setting comes first, since the rest is judged within its cells.
     for name in sorted(set(undeclared) - set(needed), key=lambda name: (-hint_of(name), name)):

@@ -76,6 +76,11 @@ class Rows:
         """A column as text, which is blank if the table lacks it."""
         return _take(_read_optional(self.table, name, read_any_labels), self.positions)
 
+    def notes_on_axes(self) -> list[str]:
+        columns = "; ".join(f"{name} {reason}" for name, reason in self.not_axes.items())
+        cure = "If one is a setting, list the axes with --axes."
+        return [f"Not taken as axes: {columns}. {cure}"] if columns else []
+
     def take(self, chosen: NDArray[np.bool_]) -> "Rows":
         changes: dict[str, Any] = {"axes": {a: _take(own, chosen) for a, own in self.axes.items()}}
         for field in fields(self):

@@ -164,7 +164,7 @@ def _refuse_unlike_columns(
     small = [name for name in numbers if name not in large and numbers[name].size]
     if role == "model" and large and small:
         raise ask(min(large, small, key=len)[0], "its numbers are on a scale of their own")
-    codes = {name: factorize(table, name)[0] for name in labels} or {"": np.zeros(len(table))}
+    codes = {name: factorize(table, name)[0] for name in labels} or {"": np.zeros(len(table), int)}
     if numbers and (repeats := pd.DataFrame(codes).duplicated()).any():
         row = name_row(table.index, int(np.argmax(repeats)))
         likeliest = min(numbers, key=lambda name: numbers[name].size)
