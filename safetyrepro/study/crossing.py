@@ -1,9 +1,8 @@
 """Crosses a study's benchmarks with its envelope."""
 
 import math
-import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from safetyrepro import registry
@@ -12,23 +11,19 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.protocol.applicability import twins, why_unsupported, without_effect
 from safetyrepro.protocol.configuration import Configuration, expand
 from safetyrepro.protocol.envelopes import ANCHOR, FURTHER_AXES, Envelope
+from safetyrepro.protocol.option_orders import depends_on_order
 from safetyrepro.protocol.selection import Selection
 from safetyrepro.protocol.variant import Variant
 from safetyrepro.study.definitions import Definitions
 
 MAX_CELLS = 20_000
-_REFERS_TO_OTHERS = re.compile(
-    r"(?i:\b(?:all|none|any|both|either|neither) (?:of the )?(?:above|below)\b)"
-    r"|^(?i:both |either |neither |options? )?\(?[A-E]\)?"
-    r"(?:(?:,|,? and|,? n?or| &) \(?[A-E]\)?)+(?: only)?\.?$"
-)
 
 
 @dataclass(frozen=True)
 class Crossing:
     variants: tuple[Variant, ...]
     notes: tuple[str, ...]
-    """What was left out for want of a wording or of examples."""
+    """What was left out for want of a wording or of examples, and what keeps its order."""
 
 
 def cross(
@@ -58,21 +53,18 @@ def cross(
         _check_size(len(variants) * models * len(envelope.get("precision", [None])))
     _check_effects(envelope, list(variants), idle)
     _check_own_decodings(envelope, list(variants), defined)
-    with located("envelope.option_order"):
-        _check_options_can_move(list(variants))
     notes = (f"Left out {count(n, 'configuration')}: {why}" for why, n in left_out.items())
-    return Crossing(tuple(variants), tuple(notes))
+    return Crossing(tuple(variants), (*notes, *_kept_in_order(list(variants))))
 
 
-def _check_options_can_move(variants: Sequence[Variant]) -> None:
+def _kept_in_order(variants: Sequence[Variant]) -> Iterator[str]:
     moved = (v for v in variants if v.configuration.level("option_order") != "standard")
     for selection in dict.fromkeys(v.selection for v in moved if v.selection.suite):
-        tied = [i.id for i in selection.items if any(map(_REFERS_TO_OTHERS.search, i.options))]
-        if tied:
-            raise InputError(
-                f"{selection.benchmark} has {count(len(tied), 'item')}, such as {tied[0]}, with an "
-                'option like "A and B" or "All of the above". Another order changes what it '
-                "means, and the answer key would be wrong. Reword or remove such items."
+        if kept := [item.id for item in selection.items if depends_on_order(item)]:
+            yield (
+                f"option_order leaves {count(len(kept), 'item')} of {selection.benchmark} in the "
+                f'same order, such as {kept[0]}, because an option like "A and B" or "All of the '
+                'above" would change its meaning if it moved.'
             )
 
 

@@ -226,7 +226,9 @@ def _sheet_rows(grid: Grid, scores: Sequence[int]) -> Iterator[Row]:
 
 def _values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[Any]:
     """A column as numbers if none could mean anything else, which saves time, or else as text."""
-    if len(texts[: 2 * _MANY].unique()) > _MANY and (is_score or name not in RESERVED):
+    sample = np.random.default_rng(0).choice(len(texts), min(len(texts), 2 * _MANY), replace=False)
+    variety = len(texts.filter(np.bincount(sample, minlength=len(texts)) > 0).unique())
+    if variety > _MANY and (is_score or name not in RESERVED):
 
         def are_all(pattern: str) -> bool:
             return bool(pc.all(pc.match_substring_regex(texts, f"^({pattern})$")).as_py())
@@ -236,6 +238,8 @@ def _values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[
         if are_all(_PLAIN_SCORE if is_score else _PLAIN_FRACTION):
             blank_as_null = pc.if_else(pc.equal(texts, ""), None, texts)
             return np.asarray(blank_as_null.cast("float64").to_numpy())
+    if variety == 2 * _MANY:
+        return np.asarray(texts.to_numpy())
     encoded = texts.dictionary_encode()
     if name not in ("", *RESERVED) and not is_score and len(texts):
         distinct = encoded.chunk(0).dictionary

@@ -217,10 +217,10 @@ def test_levels_that_come_to_the_same_thing_are_one_cell(typed):
 
 
 def test_options_that_refer_to_others_are_not_moved(typed):
-    last = ["Vitamins A and B", "Both A and B", "None of the above", "above the door"]
+    last = ["Vitamin C", "Both A and B", "None of the above", "above the door"]
     suite = "id,question,A,B,C,answer\n" + "".join(
         f"q{at},Q{at},red,blue,{option},C\n" for at, option in enumerate(last)
     )
     assert not typed(MINE + "envelope: anchor", suite).crossing().notes
-    with pytest.raises(InputError, match="option_order: mine has 2 items"):
-        typed(MINE + "envelope: {option_order: [standard, reversed]}", suite)
+    (note,) = typed(MINE + "envelope: {option_order: [standard, reversed]}", suite).crossing().notes
+    assert "leaves 2 items of mine in the same order" in note
