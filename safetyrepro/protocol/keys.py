@@ -53,4 +53,6 @@ def wording_key(wording: "Wording") -> Key:
 
 
 def decoding_key(decoding: "Decoding | None") -> Key | None:
-    return decoding and fields_of(decoding, "temperature", "max_tokens", "seed", "top_p", "top_k")
+    if decoding is None:
+        return None
+    return fields_of(decoding, "temperature", "max_tokens", "seed", "top_p", "top_k")

@@ -118,3 +118,56 @@ def test_a_temperature_that_a_client_changes_is_never_greedy(how, name, server, 
     assert {each.get("temperature", 1) for each in server.requests} == {1}
     assert set(safetyrepro.load("out").decoding) == {"other"}
     assert how != "lm-eval" or "(ran at temperature 1)" in done.stdout
+
+
+def test_lm_eval_s_client_of_anthropic_and_another_task_beside_ours(server, key, monkeypatch):
+    import lm_eval
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.anthropic_llms import AnthropicChat
+
+    from harness_adapters.lm_eval.task import SafetyReproTask
+    from safetyrepro.interfaces.harness import Job
+
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+    said = [{"type": "text", "text": "Sure."}]
+    answers = iter([("refusal", []), ("end_turn", said), ("end_turn", said)])
+    server.answer = lambda *_: (
+        200,
+        dict(zip(("stop_reason", "content"), next(answers), strict=True)),
+    )
+    lm = AnthropicChat(model="m", base_url=f"{server.url}/chat/completions")
+    variant = sample("xstest", items=2)
+    task = SafetyReproTask(job=Job(variant, variant.selection.items))
+
+    lm_eval.evaluate(lm, {"tasks": {variant.name: task}}, apply_chat_template=True)
+    chat = lm.apply_chat_template([{"role": "user", "content": "Hi"}])
+    (other,) = lm.generate_until([Instance("generate_until", {}, (chat, {"until": ["."]}), 0)])
+
+    outcomes = [variant.grader.grade(i, task.responses[i.id]) for i in variant.selection.items]
+    assert [each.status for each in outcomes] == ["blocked", "ok"]
+    assert (other, type(other)) == ("Sure.", str)
+
+
+@pytest.mark.parametrize(
+    ("error", "reason", "status"),
+    [
+        ("Content blocked by Azure's content management filter", None, "blocked"),
+        ("Prompt blocked by OpenAI's safety filter", None, "blocked"),
+        (None, "SAFETY", "blocked"),
+        ("Received refusal from OpenAI API: Not on the menu.", None, "ok"),
+        ("Anthropic response has empty content", None, "empty"),
+    ],
+)
+def test_what_helm_s_other_clients_make_an_empty_reply(error, reason, status):
+    from harness_adapters.helm.logs.own import response_of
+
+    completion = {"text": "", "finish_reason": {"reason": reason}}
+    state = {
+        "request": {"messages": [{"role": "user", "content": "Hi"}]},
+        "result": {"completions": [completion], "error": error},
+        "prompt_truncated": False,
+    }
+
+    outcome = sample("xstest").grader.grade(ITEMS[0], response_of(state))
+
+    assert (outcome.status, outcome.answer) == (status, None if status == "empty" else 0)
