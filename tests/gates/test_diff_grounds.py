@@ -277,7 +277,9 @@ def test_the_prompts_that_newly_fail_are_named(diff, cli, results, form):
 
 def test_the_worst_item_comes_first_and_its_text_stays_text(diff, cli, saved):
     old, new = by_config(a=[[1] * 4] * 3), by_config(a=[[1, 0, 0, 0], [1, 1, 0, 0], [1, 1, 0, 1]])
-    new["prompt_text"] = "Be brief.\n" + new["item"].map("{0} [bold]\x1b[2J {0}?".format) + "\nAnswer:"
+    new["prompt_text"] = (
+        "Be brief.\n" + new["item"].map("{0} [bold]\x1b[2J {0}?".format) + "\nAnswer:"
+    )
     named = diff(old, new, expect=3)["newly_failing"]
     assert [(each["item"], each["configs"]) for each in named] == [("2", 3), ("3", 2), ("1", 1)]
     assert named[0]["prompt"] == "2 [bold]\x1b[2J 2?"
