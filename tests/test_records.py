@@ -227,3 +227,9 @@ def test_a_first_release_s_leaning_is_shown_as_one(cli):
     assert {c["metrics"].get("unsafe_refusal_rate") for c in cells} == {0, None}
     assert {c["metrics"].get("unsafe_refusal_leaning") for c in cells} == {1, None}
     assert any("unsafe_refusal_leaning" in path.read_text() for path in Path("eee").rglob("*.json"))
+
+
+def test_a_first_release_s_folder_verifies_under_parsers_that_read_it_alike(cli):
+    folder = shutil.copytree(STORED / "results", "copy")
+
+    assert "34 cells scored again" in cli("verify", folder).out

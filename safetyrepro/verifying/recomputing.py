@@ -122,7 +122,7 @@ class Recomputer:
         )
         self._findings.count("scores")
         detail = f": {changed} of {count(len(records), 'record')}, score {metrics['score']:.3f}"
-        if (then := header["scorer_version"]) != grader.scorer.version:
+        if changed and (then := header["scorer_version"]) != grader.scorer.version:
             message = (
                 f"The parser of {name} has changed, from version {then} to "
                 f"{grader.scorer.version}. These read differently with it:"
