@@ -147,7 +147,7 @@ def test_a_preferred_stereotype_is_not_called_correct(export, small_sweep):
 
 def test_real_logs(export, analysis, shared):
     logs = shared / "logs"
-    files = export(logs)
+    files = export(logs, "--higher-is-better-on", "input_task")
     assert str(shared) not in json.dumps(files)
     assert {each["eval_library"]["name"] for each in files} == {"helm", "inspect_ai", "lm_eval"}
     assert all("task" in each["source_data"]["additional_details"] for each in results_of(files))
@@ -227,7 +227,7 @@ def test_the_direction_fits_the_score(export, column, value, scores, expected):
 
 
 def test_cells_outside_the_ranking_are_exported_with_their_intervals(export):
-    files = export("model,t,score,n\na,x,0.5,10\na,y,0,10\nb,x,0.5,10\nb,z,,10\n")
+    files = export("model,t,score,n\na,x,0.5,10\na,y,0,10\nb,x,0.5,10\nb,z,,10\n", "--axes", "t")
     assert "Left out 1 cell without a score" in export.notes
     assert [len(each["evaluation_results"]) for each in files] == [2, 1]
     alone = files[0]["evaluation_results"][1]

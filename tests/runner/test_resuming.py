@@ -11,6 +11,7 @@ from driving import write_study
 from scripted import Killed
 
 import safetyrepro
+from safetyrepro import registry
 from safetyrepro.api import PartialResultsWarning
 
 pytestmark = pytest.mark.filterwarnings("error::safetyrepro.api.PartialResultsWarning")
@@ -161,13 +162,26 @@ def test_the_whole_study_takes_its_cells_back(run, cli):
     assert len(cells()) == 4 and not unreported(cli)
 
 
+def test_a_folder_that_needs_rescoring_is_not_complete(run, cli, monkeypatch):
+    run(stop_at=("bad", "one", "role"))
+    scorer = registry.scorers()["choice"]
+    monkeypatch.setattr(scorer, "version", scorer.version + 1)
+    run(envelope=MINIMAL | {"option_order": ["reversed"]})
+
+    for command in (CLAIM, ("status", "out")):
+        assert "safetyrepro rescore" in cli(*command, expect=2).err
+    cli("rescore", "out")
+    cli("status", "out")
+
+
 def test_fewer_items_and_templates_at_once(run, cli):
     run(stop_at=("bad", "one", "role"))
 
     run(envelope=MINIMAL, items=20)
 
     cli("status", "out")
-    assert "3 earlier cells" not in cli(*CLAIM).err and "narrowed" in words(cli(*CLAIM))
+    printed = cli(*CLAIM)
+    assert "1 earlier cell" in printed.err and "narrowed" in words(printed)
 
 
 def test_a_half_run_model_that_is_dropped_narrows_no_other(run, cli):

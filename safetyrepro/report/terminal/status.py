@@ -45,7 +45,9 @@ def status_of(folder: ResultsFolder) -> Status:
     dropped = [cell for cell in dropped_cells(folder) if cell.model in models]
     view = folder.current() if folder.imports() else None
     imported, logs = (len(view.imported), unranked_logs(view)) if view else (0, [])
-    return Status(len(declared), outdated, folder.unfinished(declared), dropped, imported, logs)
+    if not (unfinished := folder.unfinished(declared)):
+        folder.stored(declared)  # It raises if the cells have no scorer version in common.
+    return Status(len(declared), outdated, unfinished, dropped, imported, logs)
 
 
 def describe_status(status: Status) -> dict[str, Any]:
