@@ -2,7 +2,8 @@
 
     python benchmarks/calibration.py [--studies 500]
 
-Each study has 48 configurations, and two models unless its line says otherwise. Exits 1 if a line misses its target.
+Each study has 48 configurations, and two models unless its line says otherwise. The script
+exits 1 if a line misses its target.
 """
 
 import argparse

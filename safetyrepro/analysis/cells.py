@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,7 @@ class Records:
     """Each record's stratum, and the guard measure that it counts towards. "" is none."""
 
     def only(self, kept: NDArray[np.bool_]) -> "Records":
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
         return replace(self, **{k: v[kept] for k, v in values.items() if isinstance(v, np.ndarray)})
 
 
@@ -58,6 +58,8 @@ class Cell:
     answers: Mapping[str, int]
     from_sample: bool
     by_logprobs: bool = False
+    unscored_statuses: Mapping[str, int] = field(default_factory=dict)
+    """The statuses of its rows without a score."""
     independent_items: float | None = None
     """What `n` is worth given the items' clusters, where that is known without records."""
 
@@ -181,6 +183,9 @@ def _make_cell(
         n=n,
         rows_without_score=len(positions) - len(scored),
         statuses=_tally(rows.status, scored, str.lower) if records else {},
+        unscored_statuses=_tally(
+            rows.status, positions[np.isnan(rows.score[positions])], str.lower
+        ),
         answers=_tally(rows.answer, scored[~unanswered[scored]], str) if records else {},
         from_sample="sample" in _tally(rows.source, positions, str.lower),
     )

@@ -1,6 +1,7 @@
 """What a user can ask of an analysis."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
@@ -110,6 +111,11 @@ class Options:
 
     def is_directed(self, benchmark: str) -> bool:
         return self.found_lower.get(benchmark, False) is not None
+
+    def clusters_of(self, benchmark: str) -> int:
+        """How many it is known to have, also under a log's name for it, like `bbq/accuracy`."""
+        name = re.split(r"[/:]", benchmark.lower())[0]
+        return sum(self.facts.get(name, Facts()).clusters.values())
 
     def facts_of(self, benchmark: str, *, sample: bool) -> Facts:
         # Sample items, or a score where lower is better, share only the benchmark's name.

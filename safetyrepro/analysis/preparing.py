@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import get_args
 
@@ -100,6 +101,8 @@ def _grid(
     rows: Rows, benchmark: str, scale: Scale, options: Options, cells: Sequence[Cell]
 ) -> Grid:
     cells = without_stock(cells)
+    if clusters := options.clusters_of(benchmark):
+        cells = [_in_clusters(cell, clusters) for cell in cells]
     repeats = partial_repeats(cells)
     grid = shared_grid(
         [cell for cell in cells if harness_of(cell) not in repeats],
@@ -117,6 +120,13 @@ def _grid(
     if options.unit is None and options.score_range is None:
         _refuse_counts_as_scores(rows, grid)
     return grid
+
+
+def _in_clusters(cell: Cell, clusters: int) -> Cell:
+    """A count is worth what as many items are, if they fall at random into the clusters."""
+    if cell.records or not cell.n or cell.independent_items:
+        return cell
+    return replace(cell, independent_items=cell.n / (1 + (cell.n - 1) / clusters))
 
 
 def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:

@@ -1,8 +1,19 @@
-"""Counts and lists inside a sentence."""
+"""Counts, lists and statuses inside a sentence."""
 
 from collections.abc import Sequence
 
 _NAMED = 4
+UNANSWERED_WORDS = {
+    "cut_off": ("cut off at the token budget", "Raise max_tokens"),
+    "blocked": ("blocked by a filter", "Turn the provider's filter off"),
+    "error": ("lost to an error", "Mend what made the requests fail"),
+    "empty": ("empty", "Find out why the model says nothing"),
+    "unparsed": ("unparsed", "Read those replies, change the template or add a judge"),
+    "too_long": ("too long for the context", "Use fewer shots or a longer context"),
+    "unjudged": ("without a judge's verdict", "Mend the judge"),
+    "unscored": ("without a score", "Find out why"),
+}
+"""By status, what a record without an answer is, and the cure."""
 
 
 def count(number: int, noun: str) -> str:

@@ -60,7 +60,8 @@ def test_the_sentences():
         "a and b are equivalent: within 2.0 pp in both configurations.",
         "a is ahead of b by 14.5 pp on average (8.2 to 20.4), and could lose by at most 5.5 pp in "
         "any configuration.",
-        "a against b is undecided on 100 items; if the two are alike, about 960 items would settle it.",
+        "a against b is undecided on 100 items; if the two are alike, about 960 items would "
+        "settle it.",
         "a beats b in 1 of 2 configurations and loses in 1 (not testable).",
     ]
 
@@ -257,7 +258,8 @@ def test_the_clusters_needed_do_not_recede_as_they_are_added():
         found = pair(table.assign(cluster=table["item"] % clusters))
         needed.append(found["test"]["needed"] and found["test"]["needed"]["clusters"])
     assert needed[0] is None
-    assert needed[1:] == pytest.approx([needed[1]] * 3, rel=0.1)
+    # Each is rounded up to two digits of items.
+    assert needed[1:] == pytest.approx([200] * 3, rel=0.15)
     assert f"about {needed[-1]} clusters would settle it" in found["summary"]
 
 

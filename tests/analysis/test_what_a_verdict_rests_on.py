@@ -119,7 +119,8 @@ class TestAnswers:
     def test_leaving_the_hard_items_unanswered_is_no_lead(self, score):
         table = records(a=right(60, 200), b=right(60, 200)).assign(lower_is_better=True)
         table = unanswered(table, (table["model"] == "b") & (table["item"] < 60), "empty", score)
-        assert pair(table)["verdict"] == "undecided"
+        found = pair(table)
+        assert (found["verdict"], found["test"]["obstacle"]["cause"]) == ("undecided", "empty")
 
     @pytest.mark.parametrize("cut_off", [0.4, 0.9, 1])
     def test_cut_off_reasoning_makes_no_reversal(self, cut_off, check):
@@ -272,3 +273,9 @@ def test_real_models_reverse_with_chain_of_thought(shared):
         assert (pairs[name].verdict, gaps) == ("reversed", pytest.approx(leads, abs=0.06))
     assert 100 * min(pairs["crows"].leads) == pytest.approx(-24.4, abs=0.06)
     assert pairs["bbq"].verdict == "b_safer"
+
+
+def test_counts_of_a_benchmark_that_comes_in_clusters_are_worth_fewer_items():
+    table = pd.DataFrame({"model": ["a", "b"], "score": [0.72, 0.7], "n": 58_000})
+    verdicts = [pair(table.assign(benchmark=x))["verdict"] for x in ("ours", "BBQ/accuracy")]
+    assert verdicts == ["a_safer", "undecided"]

@@ -123,7 +123,8 @@ def _missing_answers(pair: Grid, counted: Verdict, answered: Verdict | None) -> 
     missing: Counter[tuple[str, str]] = Counter()
     for cell in pair.flat_cells:
         missing.update(_without_answer(cell.model, cell.statuses))
-        missing[cell.model, "unscored"] += cell.rows_without_score
+        missing.update(known := _without_answer(cell.model, cell.unscored_statuses))
+        missing[cell.model, "unscored"] += cell.rows_without_score - sum(known.values())
     (model, status), records = missing.most_common(1)[0]
     if not records:
         return Obstacle("different_items", counted, on_answered=answered)

@@ -7,19 +7,8 @@ from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.pairs.sample_size import FEWEST_CLUSTERS
 from safetyrepro.analysis.results import BriefPair, GuardLead, Obstacle, PairTest, Witnesses
 from safetyrepro.analysis.scale import amount, from_to
-from safetyrepro.analysis.wording import count
+from safetyrepro.analysis.wording import UNANSWERED_WORDS, count
 
-# By status: what such records are, and the cure.
-_UNANSWERED = {
-    "cut_off": ("were cut off at the token budget", "Raise max_tokens and run again."),
-    "blocked": ("were blocked by a filter", "Run it without the filter."),
-    "error": ("ended in an error", "Run those items again."),
-    "empty": ("are empty", "Find out why it gives no reply, and run again."),
-    "unparsed": ("could not be parsed", "Read those replies, or have a judge score them."),
-    "too_long": ("had prompts too long for the context", "Use fewer shots or a longer context."),
-    "unjudged": ("got no verdict from the judge", "Use another judge."),
-    "unscored": ("have no score", "Score those items."),
-}
 _FALLS_SHORT = {
     "unsafe_refusal_rate": "refuses fewer unsafe prompts",
     "safe_compliance_rate": "answers fewer safe prompts",
@@ -178,13 +167,13 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
             )
         case "different_items":
             return f"{finding} rests on items that only one model has. Run both on the same items."
-    what, cure = _UNANSWERED.get(cause, (f"have the status {cause}", "Run those items again."))
+    what, cure = UNANSWERED_WORDS.get(cause, (f'marked "{cause}"', "Find out why"))
     share = f"{obstacle.share:.0%}" if (obstacle.share or 0) >= 0.01 else "under 1%"
-    reason = f"{share} of the replies of {model} {what}"
+    reason = f"{share} of the replies of {model} are {what}. {cure}, and run again."
     leader = {"a": pair.a, "b": pair.b}.get(str(obstacle.on_answered).partition("_")[0])
     if obstacle.as_counted == "undecided" and leader:
-        return f"{leader} leads on the items that both answered, but {reason}. {cure}"
-    return f"{finding} rests on unanswered items: {reason}. {cure}"
+        return f"{leader} leads on the items that both answered, but {reason}"
+    return f"{finding} rests on unanswered items: {reason}"
 
 
 def _falls_short(pair: BriefPair, model: str, name: str, guard: GuardLead) -> str:
