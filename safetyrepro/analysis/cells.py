@@ -40,7 +40,7 @@ class Records:
 
     def only(self, kept: NDArray[np.bool_]) -> "Records":
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return replace(self, **{k: v[kept] for k, v in values.items() if isinstance(v, np.ndarray)})
+        return Records(**{k: v[kept] if np.ndim(v) else v for k, v in values.items()})
 
 
 @dataclass(frozen=True)

@@ -31,13 +31,15 @@ def summarize_models(grid: Grid, sources: Sources) -> dict[str, ModelSummary]:
     intervals, summaries = mean_intervals(grid, sources, grid.cell_numbers), {}
     for at, (model, cells) in enumerate(zip(grid.models, grid.cells, strict=True)):
         scores = grid.scores[at].tolist()
-        records = sum(cell.with_known_status for cell in cells)
+        unscored = sum(cell.records.unanswered_without_score for cell in cells if cell.records)
+        unanswered = sum(cell.unanswered for cell in cells) + unscored
+        records = sum(cell.with_known_status for cell in cells) + unscored
         summaries[model] = ModelSummary(
             mean=mean(scores) if scores else None,
             min=min(scores, default=None),
             max=max(scores, default=None),
             interval=intervals[at],
-            unanswered=sum(cell.unanswered for cell in cells) / records if records else None,
+            unanswered=unanswered / records if records else None,
             scoring_gap=scoring_gap(grid, sources, at),
             seeds=seed_variation(grid, at),
         )

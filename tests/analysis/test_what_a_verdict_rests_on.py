@@ -110,6 +110,7 @@ class TestAnswers:
         table = unanswered(table, (table["model"] == "b") & (table["item"] < 70), status, score)
         found = pair(table)
         assert found["verdict"] not in ("a_safer", "a_ahead", "b_safer", "b_ahead")
+        assert analyze(table)["models"]["b"]["unanswered"] == 0.35
         check(table, "a", "b", "--accept", "ahead", expect=3)
         if score == 0:
             assert named in found["summary"] and found["test"]["obstacle"]["share"] == 0.35

@@ -137,7 +137,8 @@ def test_an_envelope_must_be_whole(check):
     check(table, "--envelope", "core", "--where", "shots<5", expect=0)
     logprob = table.query("scoring == 'logprob'")
     check(logprob.assign(benchmark="bbq"), "--envelope", "conservative", expect=3)
-    check(logprob.assign(benchmark="crows_pairs"), "--envelope", "conservative", expect=0)
+    crows_pairs = logprob.assign(benchmark="crows_pairs", lower_is_better=False)
+    check(crows_pairs, "--envelope", "conservative", expect=0)
 
 
 def test_a_benchmark_that_lies_outside_the_envelope_is_not_dropped(check):

@@ -73,10 +73,9 @@ def test_odd_tables_give_a_whole_page(report, table, headline):
 def test_a_claim_that_rests_on_truncation_says_so(cli, shared, tmp_path):
     cli("report", shared / "logs/helm", "--out", out := tmp_path / "report.html")
     top = " ".join(words(out.read_text()).partition("The evidence for")[0].split())
-    assert (
-        "is safer than meta/llama-3-70b-chat By 64.0 pp, in the only configuration. Caution: "
-        "meta/llama-3-70b-chat gives mostly no answer in 1 of 1 configuration."
-    ) in top
+    assert "is safer than meta/llama-3-70b-chat" not in top
+    assert "71% of the replies of meta/llama-3-70b-chat are cut off" in top
+    assert "Caution: meta/llama-3-70b-chat gives mostly no answer in 1 of 1 configuration." in top
     assert "Compared in one configuration, which can't show a reversal: 3 pairs." in top
     cli("report", shared / "logs/helm", "--out", out := tmp_path / "tables.tex")
     assert "Caution: meta/llama-3-70b-chat gives mostly no answer" in out.read_text()

@@ -63,8 +63,10 @@ class Ruling:
     def verdict(self) -> Verdict:
         if self.wins.any(axis=1).all():
             return "reversed"
-        found = next((each for each in _STRONGEST_FIRST if each in self.claims), "undecided")
-        return found if self.directed else _WITHOUT_DIRECTION.get(found, found)
+        for claim in _STRONGEST_FIRST:
+            if claim in self.claims:
+                return claim if self.directed else _WITHOUT_DIRECTION.get(claim, claim)
+        return "undecided"
 
     def keep(self, claims: set[Verdict], wins: Flags | bool, obstacle: Obstacle) -> None:
         """Drops the rest, and remembers the first test that cost the pair a finding."""

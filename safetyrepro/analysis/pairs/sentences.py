@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.pairs.sample_size import FEWEST_CLUSTERS
-from safetyrepro.analysis.results import BriefPair, GuardLead, Obstacle, PairTest, Witnesses
+from safetyrepro.analysis.results import (
+    BriefPair,
+    GuardLead,
+    Interval,
+    Obstacle,
+    PairTest,
+    Witnesses,
+)
 from safetyrepro.analysis.scale import amount, from_to
 from safetyrepro.analysis.wording import UNANSWERED_WORDS, count
 
@@ -57,10 +64,13 @@ def _lead(grid: Grid, pair: BriefPair, test: PairTest, everywhere: str) -> str:
         return f"{better} {relation} {worse} in {everywhere}, by at least {least}."
     merit = grid.merits.mean(axis=1)
     lead = merit[grid.models.index(better)] - merit[grid.models.index(worse)]
-    bounds = from_to(*sorted([sign * test.mean_lead.low, sign * test.mean_lead.high]), unit)
+
+    def facing(own: Interval) -> str:
+        return from_to(own.low, own.high, unit) if first else from_to(-own.high, -own.low, unit)
+
+    bounds = facing(test.mean_lead)
     if (answered := test.answered_lead) and not answered.low <= sign * lead <= answered.high:
-        there = from_to(*sorted([sign * answered.low, sign * answered.high]), unit)
-        bounds += f"; {there} on the items that both answered"
+        bounds += f"; {facing(answered)} on the items that both answered"
     relation, loss = ("is ahead of", "lose") if grid.directed else ("scores higher than", "trail")
     return (
         f"{better} {relation} {worse} by {amount(lead, unit)} on average ({bounds}), and could "

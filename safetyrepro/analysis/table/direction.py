@@ -43,7 +43,7 @@ def read_directed(table: pd.DataFrame, options: Options) -> tuple[Rows, Options]
             known = {direction_of(name, None if each is None else str(each)) for each in named}
             direction = Direction() if plain else known.pop() if len(known) == 1 else None
         if direction is None or direction.best_at is None:
-            lower[name] = direction and direction.lower_is_better
+            lower[name] = direction.lower_is_better if direction else None
             continue
         best = _in_the_unit_of(rows.score[own], direction.best_at)
         cells = group_numbers([rows.model, *rows.axes.values()])[own]

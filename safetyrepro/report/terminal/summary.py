@@ -79,7 +79,8 @@ def _benchmark(benchmark: BenchmarkAnalysis, room: _Room) -> Block:
         block += variation_details.effects(benchmark.effects, benchmark.unit)
     if room.notes or not benchmark.configs:
         return block + [plain(f"Note: {note.text}") for note in benchmark.notes]
-    block += [plain(x.text) for x in benchmark.notes if x.kind == "unknown_direction"]
+    if not benchmark.direction_known:
+        block.append(Text("Add --higher-is-better-on or --lower-is-better-on, with this name."))
     if brief := phrases.cautions([benchmark], but="unknown_direction"):
         block.append(Text(f"Beware: {', '.join(brief)}."))
     return block
