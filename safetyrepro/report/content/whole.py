@@ -121,7 +121,8 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
 def _without_keys_or_paths(
     sets: Sequence[Results], options: Options, text: bool
 ) -> tuple[list[Results], Options]:
-    shown, renamed = [], {}
+    shown = []
+    renamed: dict[str, str] = {}
     for results in sets:
         with located(str(results.path)):
             table, names = with_public_names(results.table, options.axes)
