@@ -59,8 +59,7 @@ def measures_of(grid: Grid) -> Measures:
     replies = grid.part(configs=set(grid.configs) - set(leanings.configs))
     name, main = (SCORE, replies) if replies.configs else (LEANING, leanings)
     pairs = _pairs(main)
-    sides = [{x for pair in pairs for x in _guards(pair[side])} for side in (0, 1)]
-    names = sorted(sides[0] | sides[1])
+    names = sorted({x for pair in pairs for cell in pair for x in _guards(cell)})
     guards = {x: _by_counts(x, main, pairs, guard=True) for x in names}
     one_sided = []
     if _has_records(main):
@@ -69,7 +68,7 @@ def measures_of(grid: Grid) -> Measures:
         parts = guard_grids(with_columns(main, plain))
         named = {guard_name(x, logprob=name == LEANING): part for x, part in parts.items()}
         guards = {x: _by_items(x, part, guards.get(x), guard=True) for x, part in named.items()}
-    elif any(not sides[at] and any(x[at].answered_part.n for x in pairs) for at in (0, 1)):
+    elif any(map(_lacks_guards, zip(*pairs, strict=True))):
         guards, one_sided = {}, names
     leaning = _whole(LEANING, leanings) if replies.configs and leanings.configs else None
     return Measures(
@@ -95,7 +94,11 @@ def _pairs(grid: Grid) -> list[Pair]:
 
 def _guards(cell: Counted) -> list[str]:
     """A guard that takes in every item is the score itself."""
-    return [name for name, part in cell.guards.items() if part.n != cell.n]
+    return [name for name, part in cell.guards.items() if part.n != cell.answered_part.n]
+
+
+def _lacks_guards(cells: Sequence[Counted]) -> bool:
+    return any(cell.answered_part.n for cell in cells) and not any(cell.guards for cell in cells)
 
 
 def _has_records(grid: Grid) -> bool:
@@ -153,7 +156,8 @@ def _by_counts(name: str, grid: Grid, pairs: Sequence[Pair], *, guard: bool) -> 
             # Each side may lose, of its answered items, as many as the other left unanswered.
             kept = [max(size - n, 1) for size, n in zip(sizes, missing[::-1], strict=True)]
             scores = [part.score or 0 for part in parts]
-            columns.append([_as(*each, worth) for each in zip(pair, scores, kept, strict=True)])
+            worths = [worth and worth * n / size for n, size in zip(kept, sizes, strict=True)]
+            columns.append(list(map(_as, pair, scores, sizes, worths)))
             old, new = (_room(grid, *each) for each in zip(scores, sizes, kept, strict=True))
             slack.append((new[0] + old[1], new[1] + old[0]))
     answered = View(with_columns(grid, columns), np.reshape(slack, (-1, 2)).T)

@@ -20,7 +20,7 @@ from safetyrepro.protocol.aggregates import mean
 
 # As shares of the scores' range: a drop that never passes unexplained, and one that doesn't even
 # in the worst of many cells.
-_SEEN_DROP, _LARGE_DROP = 0.05, 0.25
+SEEN_DROP, _LARGE_DROP = 0.05, 0.25
 
 Place = Configuration | None
 """A cell, or None for the mean of all."""
@@ -138,13 +138,13 @@ def _changes(
 
     (low,), (high,) = means.interval(strictness.tail)
     was, now = map(mean, grid.scores.tolist())
-    whole = change(was, now, low - slack[0].mean(), high + slack[1].mean(), _SEEN_DROP * span)
+    whole = change(was, now, low - slack[0].mean(), high + slack[1].mean(), SEEN_DROP * span)
     found: dict[Place, Change] = {None: whole}
     if strictness.cell_tail is not None:
         lows, highs = cells.interval(strictness.cell_tail)
-        # The largest of k standard normal values seldom passes √(2 ln k).
-        by_chance = cells.standard_error * math.sqrt(2 * math.log(max(strictness.moved, 1)))
-        passing = np.clip(by_chance, _SEEN_DROP * span, _LARGE_DROP * span)
+        # The largest of a hundred or more standard normal values passes this in under 4% of draws.
+        by_chance = cells.standard_error * math.sqrt(2.5 * math.log(max(strictness.moved, 1)))
+        passing = np.clip(by_chance, SEEN_DROP * span, _LARGE_DROP * span)
         each = map(change, *grid.scores, lows - slack[0], highs + slack[1], passing)
         found.update(zip(grid.configs, each, strict=True))
     return evidence.basis, found

@@ -16,7 +16,7 @@ from safetyrepro.changes.results import (
     ModelChange,
     Movement,
 )
-from safetyrepro.changes.testing import Place, Strictness, Tested, tested
+from safetyrepro.changes.testing import SEEN_DROP, Place, Strictness, Tested, tested
 
 WORSE = ("regressed", "unsettled")
 _GRAVEST_FIRST: tuple[Movement, ...] = (*WORSE, "improved", "fell", "rose", "within_noise")
@@ -121,15 +121,15 @@ def _verdict(measure: Measure, place: Place, change: Change, answered: Tested) -
     if change.verdict in WORSE or other in WORSE:
         return "unsettled"
     # A rise that comes of more answers is no harm, unless it leaves too few items to compare.
-    if change.verdict == "improved" and _mostly_unanswered(measure, place):
+    if change.verdict == "improved" and min(_answer_rates(measure, place)) < 0.5:
         return "unsettled"
     return "within_noise"
 
 
-def _mostly_unanswered(measure: Measure, place: Place) -> bool:
+def _answer_rates(measure: Measure, place: Place) -> list[float]:
     assert measure.answer_rate
     rates = measure.answer_rate.grid.part(configs=None if place is None else [place])
-    return bool(rates.scores.mean(axis=1).min() < 0.5)
+    return list(map(float, rates.scores.mean(axis=1)))
 
 
 def _as_a_leaning(change: Change) -> Change:
@@ -161,6 +161,15 @@ def _causes(grid: Grid, place: Place) -> list[dict[str, int]]:
     return list(map(_unanswered, grid.part(configs=None if place is None else [place]).cells))
 
 
+def _rests_on_answers(measure: Measure, place: Place, change: Change, answered: Change) -> bool:
+    """Two drops within noise may differ in their verdicts though the sides answered alike."""
+    verdicts = {change.verdict, answered.verdict}
+    if verdicts == {"unsettled", "within_noise"}:
+        old, new = _answer_rates(measure, place)
+        return abs(new - old) > SEEN_DROP
+    return len(verdicts) > 1
+
+
 def _doubt(
     measure: Measure, place: Place, scored: Tested, answered: Tested, whole: Grid, *, leaning: bool
 ) -> Doubt:
@@ -169,11 +178,13 @@ def _doubt(
     change, other = scored.changes[place], answered.changes.get(place)
     if leaning:
         return Doubt("leaning", name, wording.only_a_leaning(name, where, change, unit))
-    if other is None or other.verdict != change.verdict:
+    if other is None or _rests_on_answers(measure, place, change, other):
         causes = _causes(measure.scored.grid, place)
         by_counts = scored.basis == "counts"
         text = wording.rests_on_unanswered(where, change, other, unit, causes, by_counts)
         return Doubt("unanswered", name, text)
+    if change.verdict != "unsettled":
+        change, where = other, f"{where} on the answered items"
     if place in scored.if_independent:
         return Doubt("clusters", name, wording.unknown_clusters(name, where, change, unit))
     return Doubt("noise", name, wording.within_noise(name, where, change, unit, scored.basis))

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from scripted import scripting
 from typer.testing import CliRunner
 
 from safetyrepro.analysis import Options
+from safetyrepro.changes.counted import counted
 from safetyrepro.changes.diff import diff_of
 from safetyrepro.changes.series import read_series
 from safetyrepro.changes.snapshot import Snapshot
@@ -216,6 +218,15 @@ def test_from_refusing_everything_to_refusing_nothing_regresses(diff, cli, saved
 def test_a_bare_count_cannot_stand_in_for_the_guards(diff):
     counts = pd.DataFrame({"model": ["a"], "score": [200 / 450], "n": [450]})
     assert diff(counts, requests("comply"), expect=3)["outcome"] == "incomplete"
+
+
+def test_requests_of_one_kind_have_no_guard_to_compare(diff):
+    old = requests("refuse", safe=0)
+    sides = [read_series(x, Options())[0] for x in (old, with_status(old, "empty", [0]))]
+    cards = [replace(x, cells=[counted(x.cells[0], "mean")]) for (x,) in sides]
+    found = diff_of(*(Snapshot((x,), None, ()) for x in cards))
+    assert (found.outcome, found.changes[0].guards) == ("no_regression", ())
+    assert diff(old, requests("comply", safe=0), expect=1)["guards"] == []
 
 
 def test_a_declared_guard_is_tested_too(diff):

@@ -140,14 +140,28 @@ def _conclusion(
 
 def _hidden_by_noise(changes: Sequence[ModelChange]) -> Iterator[str]:
     """A pass on few items says little, and this says how little."""
-    worst = max(
-        changes, key=lambda each: _possible_loss(each) / (100 if each.unit == "percent" else 1)
-    )
-    if (loss := _possible_loss(worst)) > 0:
-        by = amount(loss, worst.unit, math.ceil)
-        yield f"The mean of {_name(worst)} could still be worse by {by}."
+    measures = [(each, measure) for each in changes for measure in (each, *each.guards)]
+    change, measure = max(measures, key=lambda x: _as_share(_possible_loss(*x), x[0]))
+    if (loss := _possible_loss(change, measure)) > 0:
+        name = "mean" if measure is change else measure.measure
+        by = amount(loss, change.unit, math.ceil)
+        yield f"The {name} of {_name(change)} could still be worse by {by}."
+    drops = [
+        (cell.change if each.lower_is_better else -cell.change, each)
+        for each in changes
+        for cell in each.cells
+        if len(each.cells) > 1
+    ]
+    drop, change = max(drops, key=lambda x: _as_share(*x), default=(0, change))
+    if drop > 0:
+        by = amount(drop, change.unit)
+        yield f"The largest drop in one configuration is {by}, for {_name(change)}."
 
 
-def _possible_loss(change: ModelChange) -> float:
-    bounds = change.mean.interval
+def _as_share(difference: float, change: ModelChange) -> float:
+    return difference / (100 if change.unit == "percent" else 1)
+
+
+def _possible_loss(change: ModelChange, measure: MeasureChange) -> float:
+    bounds = measure.mean.interval
     return bounds.high if change.lower_is_better else -bounds.low
