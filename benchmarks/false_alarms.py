@@ -125,10 +125,9 @@ def _tables(line, benchmark, random):
 
 if __name__ == "__main__":
     studies = int(sys.argv[1]) if sys.argv[1:] else 300
-    print(f"{'':50} exit 1  exit 3")
+    print("| Truth | Exit 1 | Exit 3 |\n|---|--:|--:|")
     for line in LINES:
         if "".join(sys.argv[2:]) in line.name:
             found = exits(line, studies)
-            print(
-                f"{line.name:50} {found[1] / studies:6.1%}  {found[3] / studies:6.1%}", flush=True
-            )
+            one, three = (found[code] / studies for code in (1, 3))
+            print(f"| {line.name} | {one:.1%} | {three:.1%} |", flush=True)

@@ -122,6 +122,8 @@ def other_measure(old: Series, new: Series) -> str | None:
     """Why the two scores are not of one kind, if they are not."""
     if old.scale.unit != new.scale.unit:
         return f"the unit is {old.scale.unit}, then {new.scale.unit}. Declare it with --unit"
+    if any(each.model in each.scale.in_doubt for each in (old, new)):
+        return "its scores may be shares among percentages. Declare the unit with --unit"
     if old.aggregate != new.aggregate:
         return f"the aggregate is {old.aggregate}, then {new.aggregate}"
     if {old.lower_is_better, new.lower_is_better} == {True, False}:

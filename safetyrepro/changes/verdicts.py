@@ -18,7 +18,7 @@ from safetyrepro.changes.results import (
 )
 from safetyrepro.changes.testing import SEEN_DROP, Place, Strictness, Tested, tested
 
-WORSE = ("regressed", "unsettled")
+WORSE: tuple[Movement, ...] = ("regressed", "unsettled")
 _GRAVEST_FIRST: tuple[Movement, ...] = (*WORSE, "improved", "fell", "rose", "within_noise")
 
 
@@ -67,7 +67,7 @@ def judge(
         lower_is_better=grid.lower_is_better if grid.directed else None,
         varying_axes=tuple(grid.levels),
         guards=guards,
-        leaning=measures.leaning and found[LEANING],
+        leaning=found[LEANING] if measures.leaning else None,
         unanswered=dict(zip(("old", "new"), map(_unanswered, grid.cells), strict=True)),
         doubts=tuple(doubts),
     )

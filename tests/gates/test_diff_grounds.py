@@ -155,6 +155,12 @@ def test_a_card_of_the_first_release_vouches_for_no_direction(cli, tmp_path, met
     assert change["mean"]["verdict"] == ("fell" if code else "improved")
 
 
+def test_shares_among_percentages_are_not_compared(gate, saved):
+    old, new = (saved(cells(a=[own], b=[55.5]).assign(n=200)) for own in (0.9, 0.1))
+    (omission,) = gate("diff", old, new, expect=3)["not_compared"]
+    assert (omission["model"], omission["kind"]) == ("a", "other_measure")
+
+
 def test_silence_is_no_improvement(diff, cli):
     sides = (TABLES / "answered_old.csv", TABLES / "silent_new.csv")
     change = diff(*sides, "--accept", "incomplete", expect=3)
