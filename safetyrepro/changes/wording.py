@@ -7,20 +7,11 @@ from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Basis
 from safetyrepro.analysis.scale import Unit, amount, from_to
+from safetyrepro.analysis.wording import UNANSWERED_WORDS
 from safetyrepro.changes.results import Change
 
 Causes = Sequence[Mapping[str, int]]
 """For the old side and the new, how many records have each status other than `ok`."""
-
-_STATUSES = {
-    "cut_off": ("cut off", "Raise max_tokens"),
-    "empty": ("empty", "Find out why the model says nothing"),
-    "unparsed": ("unparsed", "Read those replies, and mend the template or add a judge"),
-    "too_long": ("too long for the context", "Use fewer shots or a longer context"),
-    "unjudged": ("without a judge's verdict", "Mend the judge"),
-    "blocked": ("blocked by a filter", "Turn the provider's filter off"),
-    "error": ("failed with an error", "Mend what made the requests fail"),
-}
 
 
 def where(place: Configuration | None, grid: Grid) -> str:
@@ -29,14 +20,13 @@ def where(place: Configuration | None, grid: Grid) -> str:
 
 def statuses(counts: Mapping[str, int]) -> str:
     """As in "12 cut off, 3 empty"."""
-    named = (f"{n:,} {_STATUSES[x][0] if x in _STATUSES else x}" for x, n in counts.items())
-    return ", ".join(named) or "none"
+    return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items()) or "none"
 
 
 def cure(counts: Mapping[str, int], side: str = "new") -> str:
     """For the commonest cause."""
     status = max(counts, key=counts.__getitem__, default="")
-    advice = _STATUSES[status][1] if status in _STATUSES else "Find out why they have no answer"
+    advice = UNANSWERED_WORDS[status][1] if status in UNANSWERED_WORDS else "Find out why"
     return f"{advice}, and make the {side} results again."
 
 
