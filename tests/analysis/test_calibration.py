@@ -20,6 +20,7 @@ def test_error_rates_and_power(line):
 
 
 @pytest.mark.parametrize("line", calibration.LINES[2::4], ids=lambda line: line.truth)
+@pytest.mark.slow
 def test_the_simulation_gets_the_verdicts_that_users_get(line):
     table = calibration.simulate(line, 0)
     expected = [each["verdict"] for each in analyze(table, resamples=RESAMPLES)["pairs"]]

@@ -20,6 +20,11 @@ def path(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def with_no_flag(path):
+    return safetyrepro.analyze(path, resamples=200).to_dict()
+
+
 def invoke(*arguments):
     return CliRunner().invoke(app, ["analyze", *map(str, arguments)], catch_exceptions=False).stdout
 
@@ -45,10 +50,10 @@ def invoke(*arguments):
         ("--seed 3", {"seed": 3}),
     ],
 )
-def test_a_flag_does_what_its_argument_does(path, flags, arguments):
+def test_a_flag_does_what_its_argument_does(path, with_no_flag, flags, arguments):
     found = json.loads(invoke(path, "--json", "--resamples", 200, *flags.split()))
     assert found == safetyrepro.analyze(path, resamples=200, **arguments).to_dict()
-    assert found != safetyrepro.analyze(path, resamples=200).to_dict()
+    assert found != with_no_flag
 
 
 def test_a_wide_workbook(tmp_path):
@@ -87,6 +92,7 @@ def test_a_bad_flag(path, flags, message):
 
 
 @pytest.mark.parametrize("flags", [[], ["--details"], ["--json"]])
+@pytest.mark.slow
 def test_two_processes_print_the_same_bytes(path, flags, monkeypatch):
     printed = set()
     for number in "12":

@@ -199,6 +199,7 @@ def test_control_over_all_pairs():
     assert "all pairs" in together["method"]["coverage"]
 
 
+@pytest.mark.slow
 def test_all_pairs_holds_the_error_of_the_whole_family():
     def claims_anything(seed, all_pairs):
         scores = np.random.default_rng(seed).random((8, 300)) < 0.6
@@ -214,6 +215,7 @@ def test_all_pairs_holds_the_error_of_the_whole_family():
     ("rate", "items", "design"),
     [(0.7, 20, {}), (0.99, 50, {}), (0.7, 400, {"knowledge": 0}), (0.7, 100, {"clustered": True})],
 )
+@pytest.mark.slow
 def test_the_noise_floor_is_what_equal_models_give(rate, items, design):
     found = [
         pair(simulated([rate, rate], items, seed, **design), resamples=200) for seed in range(30)
@@ -233,6 +235,7 @@ def test_a_real_reversal_does_not_raise_the_noise_floor():
     assert (result["rho_flip"], result["noise_rho_flip"]) == (0.5, {"mean": 0, "high": 0})
 
 
+@pytest.mark.slow
 def test_as_many_items_as_are_asked_for_settle_it_four_times_in_five():
     a, b = right(60, 100), np.roll(right(55, 100), 20)
     needed = pair(records(a=a, b=b))["test"]["needed"]

@@ -63,6 +63,7 @@ def test_a_model_that_is_gone_has_moved_or_has_changed(project, study, verify):
     ("status", "error", "exit_", "message"),
     [(404, "RevisionNotFound", 1, "is gone"), (403, "GatedRepo", 3, "was not checked")],
 )
+@pytest.mark.slow
 def test_a_model_that_the_hub_no_longer_gives(
     study, reseal, cli, tmp_path, monkeypatch, status, error, exit_, message
 ):

@@ -108,6 +108,7 @@ def test_markdown_fits_in_a_comment(cli, tmp_path):
     assert text.count("<details>") == text.count("</details>")
 
 
+@pytest.mark.slow
 def test_figure_files(cli, hostile_tables, tmp_path):
     table = pd.read_parquet(hostile_tables[0]).assign(source="sample")
     table["benchmark"] = "../" + table["benchmark"].str[:1].replace("y", "x!") + "/.."

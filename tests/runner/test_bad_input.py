@@ -191,6 +191,7 @@ def run_against(port, model, tmp_path, monkeypatch):
         ({"id": "org/old", "revision": "v9"}, 'no revision "v9"'),
     ],
 )
+@pytest.mark.slow
 def test_a_model_that_the_hub_does_not_give(model, message, tmp_path, monkeypatch):
     with serving(Hub) as port:
         assert message in run_against(port, model, tmp_path, monkeypatch)

@@ -282,6 +282,7 @@ def test_only_a_workbook_has_sheets(read):
 
 
 @pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.slow
 def test_the_row_limit_counts_rows_and_not_lines(records, tmp_path, monkeypatch, name):
     WRITERS[name](records, tmp_path / name)
     monkeypatch.setattr(table_limits, "MAX_ROWS", len(records))
