@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.limits import check_grid
 from safetyrepro.analysis.table.columns import RESERVED
-from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers
-from safetyrepro.analysis.table.values import Labels
+from safetyrepro.analysis.table.rows import Rows
+from safetyrepro.analysis.table.values import Labels, first_rows, group_numbers
 from safetyrepro.errors import InputError, located
 from safetyrepro.protocol.aggregates import AGGREGATES
 

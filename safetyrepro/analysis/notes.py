@@ -7,7 +7,7 @@ from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
 from safetyrepro.analysis.configuration import Configuration, Level, describe_level
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Note
-from safetyrepro.analysis.table.repeats import RUN_AXES
+from safetyrepro.analysis.table.headings import RUN_AXES
 from safetyrepro.analysis.variation.spreads import partial_repeats
 from safetyrepro.analysis.wording import count, some_of
 

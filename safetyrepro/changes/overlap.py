@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.configuration import describe_level
 from safetyrepro.analysis.suspects import mostly_unanswered
-from safetyrepro.analysis.table.repeats import RUN_AXES
+from safetyrepro.analysis.table.headings import RUN_AXES
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.changes.matching import Place, by_place, matching_axes, on_shared_items, same_items
 from safetyrepro.changes.results import Omission, OmissionKind

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.table.rows import Rows, group_numbers, read_rows
-from safetyrepro.analysis.table.values import read_numbers
+from safetyrepro.analysis.table.rows import Rows, read_rows
+from safetyrepro.analysis.table.values import group_numbers, read_numbers
 from safetyrepro.directions import Direction, direction_of
 from safetyrepro.errors import InputError
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from safetyrepro.analysis.configuration import Configuration, Level, describe_level
 from safetyrepro.analysis.table.columns import column_name
-from safetyrepro.analysis.table.rows import Rows, first_rows, group_numbers
+from safetyrepro.analysis.table.rows import Rows
+from safetyrepro.analysis.table.values import first_rows, group_numbers
 from safetyrepro.analysis.wording import some_of
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.protocol.envelopes import ENVELOPES

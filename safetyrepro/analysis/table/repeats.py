@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from safetyrepro.analysis.configuration import Level, describe_level
 from safetyrepro.analysis.options import Repeats
-from safetyrepro.analysis.table.headings import RUN_AXES as RUN_AXES
-from safetyrepro.analysis.table.rows import Rows, group_numbers
+from safetyrepro.analysis.table.headings import RUN_AXES
+from safetyrepro.analysis.table.rows import Rows
+from safetyrepro.analysis.table.values import group_numbers
 from safetyrepro.errors import InputError
 
 _YEAR_FIRST = re.compile(r"\d{4}-\d\d-\d\d.*")

@@ -15,14 +15,13 @@ from safetyrepro.analysis.table.columns import ITEM_ORDER, RESERVED, check_colum
 from safetyrepro.analysis.table.summaries import refuse_summaries
 from safetyrepro.analysis.table.values import (
     Labels,
+    first_rows,
     name_row,
     read_any_labels,
     read_labels,
     read_numbers,
     refuse_lookalikes,
 )
-from safetyrepro.analysis.table.values import first_rows as first_rows
-from safetyrepro.analysis.table.values import group_numbers as group_numbers
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.protocol.aggregates import AGGREGATES
 

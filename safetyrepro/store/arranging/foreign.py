@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from safetyrepro.analysis.table.columns import RESERVED, SUCCESSES, column_name
-from safetyrepro.analysis.table.repeats import RUN_AXES
+from safetyrepro.analysis.table.headings import RUN_AXES
 from safetyrepro.analysis.table.rows import MODEL_LABELS
 from safetyrepro.analysis.wording import some_of
 from safetyrepro.directions import NO_DIRECTION, direction_in_log, direction_of, subset_suffix
