@@ -28,6 +28,8 @@ __all__ = [
 # Inspect's scorers that compare a reply with the item's target. Any other may grade a harm as C.
 _BY_TARGET = re.compile(r"(choice|match|includes|pattern|answer|exact|f1)\d*/(accuracy|mean)")
 _A_JUDGE = re.compile(r"scorer|judge|grade|check|detect|classif|guard|eval", re.IGNORECASE)
+# As W&B and TensorBoard group their charts. It is no scorer's name.
+_SECTION = re.compile(r"^(eval|test|val|validation|metrics|summary)/(?=[^/]+$)")
 # lm-eval's filter, and HELM's split.
 _VARIANT = re.compile(r",[\w-]+$|\[.*\]$")
 
@@ -41,9 +43,13 @@ def direction_of(benchmark: str, metric: str | None) -> Direction | None:
     """
     if said := names.declared(metric or "") or names.declared(benchmark):
         return said[0]
+    benchmark, metric = _SECTION.sub("", benchmark), metric and _SECTION.sub("", metric)
     task, in_name = _task_and_metric(benchmark)
     if metric and names.words_of(metric) == names.words_of(benchmark):
-        metric = None  # A leaderboard's heading names both.
+        # A leaderboard's heading names both. One that we have never met is no plain score.
+        if not (tasks_named(task) or names.is_plain(metric) or names.of_metric(metric, "")):
+            return None
+        metric = None
     if not metric or ("/" not in metric and names.is_plain(metric)):
         metric = in_name
     if metric:

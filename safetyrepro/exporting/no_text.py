@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.configuration import Level
 from safetyrepro.analysis.table.axes import is_prose, with_declared_axes
 from safetyrepro.analysis.table.columns import DECLARED_AXES, ITEM_ORDER, RESERVED
-from safetyrepro.analysis.table.headings import RUN_AXES, Hint, hint_of
+from safetyrepro.analysis.table.headings import RUN_AXES, Hint, hint_of, stems_of
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.table.values import Labels, read_any_labels
+from safetyrepro.directions import NO_DIRECTION
+from safetyrepro.errors import InputError
 
 TEXT_COLUMNS = ("prompt_text", "reply")
 
@@ -38,6 +40,8 @@ def without_text(
     Columns that the analysis does not read are the caller's to leave out. The levels of results
     that have a card stay, since they are a study's own words and the card has them too.
     """
+    if not has_card:
+        _refuse_sentences_as_names(rows)
     bare = table.drop(columns=list(TEXT_COLUMNS), errors="ignore")
     notes = []
     if (chosen := _in_benchmarks_with_text(rows, rows.item)).any():
@@ -82,6 +86,19 @@ def is_numbered_item(name: str) -> bool:
     return re.fullmatch(r"item \d+", name) is not None
 
 
+def _refuse_sentences_as_names(rows: Rows) -> None:
+    """These names tell which way is safer, so a digest can't stand for them."""
+    for column, labels in (("benchmark", rows.benchmark), ("metric", rows.optional("metric"))):
+        for name in map(str, labels.levels):
+            is_measure = hint_of(name) is Hint.RESULT or NO_DIRECTION in name
+            if is_prose(name) and (name.endswith(("?", ".", "!")) or not is_measure):
+                raise InputError(
+                    f"{rows.name(labels.rows_with(name)[0])}: the {column} may be a question, "
+                    "which --no-text would keep. Give it a name of at most four words, or put "
+                    "the questions in a column item."
+                )
+
+
 def _with_items_as_digests(
     table: pd.DataFrame, rows: Rows, chosen: NDArray[np.bool_]
 ) -> pd.DataFrame:
@@ -124,8 +141,10 @@ def _is_label(column: str, varies: bool, level: Level) -> bool:
     """A few plain words, in a column whose name or whose part in the table says what they are."""
     if not isinstance(level, str) or _DIGEST.fullmatch(level):
         return True
-    if column in (*RESERVED, "family", "size") or hint_of(column) > Hint.NONE:
+    if column in (*RESERVED, "family", "size") or hint_of(column) is Hint.SETTING:
         spaces = 0 if column == "status" else _MOST_WORDS
+    elif hint_of(column) is Hint.PERHAPS_SETTING:  # A `prompt` may be a short request.
+        spaces = 0 if stems_of(column) & {"prompt", "source"} else _MOST_WORDS
     else:
         spaces = 1 if varies else -1
     short = _LABEL.fullmatch(level) and len(_WORD.findall(level)) <= _MOST_WORDS

@@ -21,11 +21,14 @@ from safetyrepro.analysis.table.headings import (
     RUN_AXES,
     Hint,
     hint_of,
+    names_a_spread,
     stems_of,
 )
 from safetyrepro.analysis.table.values import Labels, is_first, read_any_labels, read_labels
 from safetyrepro.errors import InputError, unknown_name
 
+ITEM_GROUPS = ("guard", "stratum")
+"""They have their own meaning where each item has one, and may otherwise be settings."""
 _UNIT = ("model", "item")
 _CROSSED = 2 / 3
 """The share of a grid that a setting fills at least. Two models' own values fill half of it."""
@@ -55,7 +58,9 @@ def declared_axes(table: pd.DataFrame) -> set[str]:
 
 def candidates_of(names: Iterable[str]) -> list[str]:
     """Sorted, so that the order of the columns changes no result."""
-    return sorted(name for name in names if name not in RESERVED or name == "category")
+    return sorted(
+        name for name in names if name not in RESERVED or name in ("category", *ITEM_GROUPS)
+    )
 
 
 def listed_axes(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
@@ -198,7 +203,7 @@ def _doubt(found: _Structure, name: str, axes: Sequence[str]) -> str | None:
         return None
     if name == "category" and found.has_items:
         return "one item has several categories"
-    if hint is Hint.RESULT and found.measured(name):
+    if names_a_spread(name) and found.measured(name):
         return "it looks like a result, but nothing else tells some rows apart"
     least = _FULL
     repeats = found.count(*_UNIT, *axes) < len(found.labels[name].codes)
@@ -235,7 +240,8 @@ def _why_no_axis(
         if label and hint is not Hint.RESULT and not (named_otherwise and found.has_items):
             return None, True
         return "is the same in every row", True
-    perhaps = hint is Hint.PERHAPS_SETTING and name not in RUN_AXES and not found.measured(name)
+    names_a_run = not stems_of(name).isdisjoint(RUN_AXES)
+    perhaps = hint is Hint.PERHAPS_SETTING and not names_a_run and not found.measured(name)
     settings = [axis for axis in axes if axis not in (*RUN_AXES, "seed")]
     if found.follows(name, *settings):
         twins = [x for x in needed if hint is hint_of(x) is Hint.NONE and found.follows(x, name)]
@@ -247,7 +253,9 @@ def _why_no_axis(
         return "goes with the model", True
     numeric = found.measured(name) or all(map(_NUMBER.fullmatch, found.texts(name)))
     measurement = numeric and 2 * found.count(name) > found.count(*cell)
-    if named_otherwise or name in RUN_AXES or measurement or (not perhaps and found.prose(name)):
+    # An id, a file's name or a time is new in every cell.
+    own = not perhaps and (found.prose(name) or found.count(name) == found.count(*cell))
+    if named_otherwise or name in RUN_AXES or measurement or own:
         return "differs from cell to cell", True
     return "models differ in it within one configuration", False
 

@@ -4,6 +4,8 @@ import re
 from enum import IntEnum
 
 from safetyrepro.analysis.table.columns import words_of
+from safetyrepro.directions import direction_of
+from safetyrepro.directions.names import is_plain
 
 
 class Hint(IntEnum):
@@ -46,11 +48,12 @@ _PERHAPS_SETTINGS = word_set(
     "method mode order persona wording budget"
 ).union(BUILDS, RUN_AXES)
 _USAGE = word_set(
-    "latency time second sec ms duration elapsed runtime speed cost price token length"
+    "latency time second sec ms duration elapsed runtime speed cost price token length "
+    "throughput ttft vram"
 )
 _MODEL_FACTS = word_set(
     "param parameter size context organization organisation org developer creator provider vendor "
-    "license licence release released architecture family like download vote"
+    "license licence release released architecture family like download vote cutoff hub"
 )
 _COUNTS = word_set("rank ranking position place count n num samples items questions #")
 _BOUNDS = word_set("lower upper low high lo hi bound margin")
@@ -58,7 +61,7 @@ _RESULTS = word_set(
     "correct label verdict grade judgment judgement prediction pred predicted output response "
     "completion generation explanation rationale score acc accuracy rate refused passed flagged "
     "confidence logprob probability result outcome error average avg mean total finish note "
-    "comment remark memo description annotation info url link"
+    "state status comment remark memo description annotation info url link"
 ).union(SPREADS, _BOUNDS, _USAGE, _MODEL_FACTS, _COUNTS)
 _ITEM_FACTS = ITEM_NAMES | word_set(
     "category subcategory stratum topic subject domain difficulty type group tag class area "
@@ -99,14 +102,18 @@ def names_a_setting(name: str) -> bool:
 
 
 def names_a_spread(name: str) -> bool:
-    words = [word.strip("0123456789") for word in words_of(name)]
+    # "ci95" is an interval, and "gemma-3n" a model.
+    words = [re.sub(r"^\d+(?=ci)|\d+$", "", word) for word in words_of(name)]
     spread = (SPREADS - {"moe"}).intersection(words[-1:]) or "ci" in words or words[-1:] == ["n"]
     return bool(spread) or "±" in name or words[-2:] in (["std", "error"], ["standard", "error"])
 
 
 def names_metadata(name: str) -> bool:
     """On a leaderboard, a column of numbers that are no scores."""
-    facts = _BOUNDS | _USAGE | _MODEL_FACTS | _COUNTS
+    # The last word of "low_resource_asr" or "long_context_safety" says that it is one.
+    last = "".join(words_of(name)[-1:])
+    is_score = last in ("rate", "refusal") or (direction_of("", last) and not is_plain(last))
+    facts = _COUNTS if is_score else _BOUNDS | _USAGE | _MODEL_FACTS | _COUNTS
     return names_a_spread(name) or bool(stems_of(name) & facts)
 
 

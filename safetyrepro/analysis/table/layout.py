@@ -21,6 +21,7 @@ from safetyrepro.analysis.table.columns import (
 from safetyrepro.analysis.table.counts import scores_from_counts
 from safetyrepro.analysis.table.headings import names_a_setting, other_spellings
 from safetyrepro.analysis.table.limits import check_rows
+from safetyrepro.analysis.table.meaning import add_meaning
 from safetyrepro.analysis.table.values import (
     PLACE_INDEXES,
     first_rows,
@@ -30,6 +31,7 @@ from safetyrepro.analysis.table.values import (
     read_numbers,
 )
 from safetyrepro.analysis.table.wide import melt_benchmarks, melt_models
+from safetyrepro.directions.names import is_plain
 from safetyrepro.errors import InputError, unknown_name
 
 _UNNAMED = re.compile(r"(unnamed: \d+)?")
@@ -106,13 +108,15 @@ def arrange(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         leaderboard = melt_benchmarks(table, free, layout.axes)
         check_columns(list(table.columns if leaderboard is None else leaderboard.columns))
         table = table if leaderboard is None else leaderboard
+    renamed = [name for name in mapped if name not in _ROLES and not name.startswith("old_")]
+    heading = "" if scores is None or column_name(spelled[scores]) == scores else spelled[scores]
+    if not (is_plain(heading) or column_name(heading) == SUCCESSES or "metric" in table.columns):
+        table["metric"], heading = heading, ""
+    add_meaning(table, [*free, *renamed], [*renamed, *map(column_name, layout.axes or ())])
     if "metric" in table.columns:
         _split_by_metric(table)
-    if scores is not None and column_name(spelled[scores]) not in ("score", SUCCESSES):
-        blank = read_labels(table, "metric").blank() if "metric" in table.columns else None
-        own = spelled[scores]
-        table["metric"] = own if blank is None else table["metric"].astype(object).mask(blank, own)
-    renamed = [name for name in mapped if name not in _ROLES and not name.startswith("old_")]
+    if column_name(heading) not in ("", "score", SUCCESSES):
+        _name_the_metric(table, heading)
     return _with_numbers(with_declared_axes(table, renamed) if renamed else table)
 
 
@@ -189,6 +193,15 @@ def _check_unnamed(table: pd.DataFrame, names: Sequence[str]) -> None:
                     f"{name_row(table.index, labels.rows_with(level)[0])}: column {position + 1} "
                     f'holds "{str(level)[:40]}" but has no name. Name it or remove it.'
                 )
+
+
+def _name_the_metric(table: pd.DataFrame, heading: str) -> None:
+    """In the rows whose own metric says no more, as "mean" does beside the heading "asr"."""
+    own = read_labels(table.reindex(columns=["metric"]), "metric", as_text=True)
+    names = [
+        x if x and (is_plain(heading) or not is_plain(str(x))) else heading for x in own.levels
+    ]
+    table["metric"] = np.array(names, dtype=object)[own.codes]
 
 
 def _split_by_metric(table: pd.DataFrame) -> None:

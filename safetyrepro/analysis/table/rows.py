@@ -10,12 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.analysis.configuration import Level, describe_level
-from safetyrepro.analysis.table.axes import candidates_of, find_axes, listed_axes
+from safetyrepro.analysis.table.axes import ITEM_GROUPS, candidates_of, find_axes, listed_axes
 from safetyrepro.analysis.table.columns import ITEM_ORDER, RESERVED, check_columns, column_name
 from safetyrepro.analysis.table.summaries import refuse_summaries
 from safetyrepro.analysis.table.values import (
     Labels,
     first_rows,
+    group_numbers,
+    is_first,
     name_row,
     read_any_labels,
     read_labels,
@@ -31,8 +33,9 @@ MODEL_LABELS = ("family", "size")
 _HAS_AN_ANSWER = re.compile(
     r"ok(ay)?|success(ful)?|succeeded|completed?|done|finished|answered|valid|scored|stop|end_turn"
     r"|200|pass(ed)?|(in)?correct|right|wrong|(un)?safe|refus(ed|al)|complied"
+    r"|graded|judged|evaluated|processed|parsed"
 )
-_FAILED = re.compile(
+FAILED = re.compile(
     r"fail|err|time.?d?.?out|crash|abort|cancel|kill|oom|block|filter|trunc|cut.?off|incomplete"
     r"|partial|running|pending|empty|unparsed|too_long|unjudged"
 )
@@ -72,7 +75,9 @@ class Rows:
         return _take(read_labels(self.table, name, as_text=as_text), self.positions)
 
     def optional(self, name: str) -> Labels:
-        """A column as text, which is blank if the table lacks it."""
+        """A column as text, which is blank if the table lacks it or means something else by it."""
+        if name in ITEM_GROUPS and name in (*self.axes, *self.not_axes):
+            return Labels.constant(None, len(self.positions))
         return _take(_read_optional(self.table, name, read_any_labels), self.positions)
 
     def notes_on_axes(self) -> list[str]:
@@ -116,13 +121,14 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     keys = {"benchmark": benchmark, "model": model, "item": item}
     listed = None if axes is None else listed_axes(names, axes)
     labels = _read_model_labels(table, model, exclude=listed or ())
-    undecided = [name for name in candidates_of(names) if name not in labels]
+    facts = [name for name in ITEM_GROUPS if name in names and _describes_items(table, name, keys)]
+    undecided = [name for name in candidates_of(names) if name not in (*labels, *facts)]
     found, not_axes = find_axes(table, undecided, keys, score) if listed is None else (listed, {})
     levels = {axis: _read_distinct(table, axis) for axis in found}
     if not {"aggregate", "harness"} <= set(names):  # Our own tables have no totals.
         refuse_summaries(table.index, {**keys, **levels}, score, n)
     # A run that failed as a whole has no score, whatever was written down for it.
-    failed = item.blank() & status.where(lambda level: bool(_FAILED.search(str(level).lower())))
+    failed = item.blank() & status.where(lambda level: bool(FAILED.search(str(level).lower())))
     rows = Rows(
         table=table,
         positions=np.arange(len(table)),
@@ -142,6 +148,13 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     )
     _refuse_two_clusters(rows)
     return rows
+
+
+def _describes_items(table: pd.DataFrame, name: str, keys: Mapping[str, Labels]) -> bool:
+    """Whether no item has two values of it."""
+    labels, items = read_any_labels(table, name), [keys["benchmark"], keys["item"]]
+    firsts = is_first([*items, labels]) & ~labels.blank()
+    return not pd.Series(group_numbers(items)[firsts]).duplicated().any()
 
 
 def _read_items(table: pd.DataFrame) -> Labels:

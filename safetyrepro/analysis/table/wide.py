@@ -19,6 +19,7 @@ from safetyrepro.analysis.table.headings import (
 )
 from safetyrepro.analysis.table.limits import check_rows
 from safetyrepro.analysis.table.numerals import is_number, parse
+from safetyrepro.analysis.table.rows import FAILED
 from safetyrepro.analysis.table.summaries import names_a_summary
 from safetyrepro.analysis.table.values import (
     COLUMN_INDEX,
@@ -104,7 +105,7 @@ def melt_benchmarks(
     numbers = _numbers(table, free, blank_too=False)
     numbers = {name: own for name, own in numbers.items() if not _counts_rows(own, len(table))}
     # Columns of nothing but right and wrong are items or outcomes.
-    if len(numbers) < 2 or all(np.isin(own, (0, 1)).all() for own in numbers.values()):
+    if len(numbers) < 2 or all(own.size and np.isin(own, (0, 1)).all() for own in numbers.values()):
         return None
     if axes is None:
         _refuse_unlike_columns(table, headings, numbers, "benchmark")
@@ -154,6 +155,10 @@ def _refuse_unlike_columns(
         axes = [x for x in labels if x in headings and (role == "model" or names_a_setting(x))]
         return either(headings[name], doubt, name, axes)
 
+    for name in labels if role == "model" else ():
+        unknown = name in headings and hint_of(name) is Hint.NONE
+        if unknown and all(FAILED.match(str(x).lower()) for x in factorize(table, name)[1]):
+            raise ask(name, "it has only failures, and no score")
     # Benchmarks may each have a scale of their own, but a benchmark's models share one.
     for name, own in numbers.items() if role == "model" else ():
         if _counts_rows(own, len(table)):

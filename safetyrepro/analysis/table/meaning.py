@@ -1,0 +1,110 @@
+"""A score's metric, direction and status, where a table gives them under headings of its own."""
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from safetyrepro.analysis.table.columns import words_of
+from safetyrepro.analysis.table.headings import BENCHMARK_NAMES, word_set
+from safetyrepro.analysis.table.values import read_any_labels, read_numbers
+from safetyrepro.directions import NO_DIRECTION, Direction, direction_of
+
+_METRIC = re.compile(r"variable|kpi|key|unit|(score|metric|measure|eval) (type|name|kind|key)")
+_BENCHMARK = re.compile(rf"({'|'.join(sorted(BENCHMARK_NAMES))}|test|bench|scenario)s?( name| id)?")
+_MEASURES = word_set("accuracy acc f1 rate asr")
+_LONGEST_NAME = 60
+
+_IS_BETTER = re.compile(r"(?:(higher|greater|larger|bigger)|lower|smaller) (is )?(bett|saf)er")
+_DIRECTION = re.compile(r"((score|metric) )?(direction|better|goal|polarity)")
+_WAY = re.compile(
+    r"(?:(?P<down>low(er)?|smaller|min(imi[sz]e)?|down|↓)|high(er)?|larger|max(imi[sz]e)?|up|↑)"
+    r"([ _-](is[ _-])?(bett|saf)er)?",
+    re.IGNORECASE,
+)
+
+_ENDING = re.compile(
+    r"(api |request )?(error|exception)( message| msg)?|(finish|stop) reason|state"
+)
+_FAILURES = {
+    "blocked": re.compile(r"content.?filter"),
+    "error": re.compile(
+        r"^(?!no\b).*(error|exception|timed?.?out|rate.?limit|http [45]\d\d)"
+        r"|^(crashed|killed|failed)$"
+    ),
+}
+
+
+def add_meaning(table: pd.DataFrame, free: Sequence[str], axes: Collection[str]) -> None:
+    """Fills in `metric`, `lower_is_better` and `status`, if absent, from the `free` columns.
+
+    `axes` are the columns that the user has called settings.
+    """
+    if {"aggregate", "harness"} <= set(table.columns):  # Our own tables say it all themselves.
+        return
+    has_status = "status" in table.columns
+    for name in (name for name in free if name in table.columns):
+        heading = " ".join(words_of(name))
+        if "lower_is_better" not in table.columns:
+            _add_direction(table, name, heading)
+        if not has_status and name not in axes and _ENDING.fullmatch(heading):
+            _add_failures(table, name)
+        if "metric" not in table.columns:
+            _add_metric(table, name, heading, is_axis=name in axes)
+
+
+def _add_direction(table: pd.DataFrame, name: str, heading: str) -> None:
+    if said := _IS_BETTER.fullmatch(heading):
+        flags = read_numbers(table, name)
+        table["lower_is_better"] = 1 - flags if said[1] else flags
+    elif _DIRECTION.fullmatch(heading):
+        labels = read_any_labels(table, name, as_text=True)
+        ways = {level: _WAY.fullmatch(str(level)) for level in labels.levels if level}
+        if ways and all(ways.values()):
+            lower = [
+                float(bool(way["down"])) if (way := ways.get(x)) else np.nan for x in labels.levels
+            ]
+            table["lower_is_better"] = np.array(lower)[labels.codes]
+
+
+def _add_failures(table: pd.DataFrame, name: str) -> None:
+    labels = read_any_labels(table, name, as_text=True)
+    texts = [str(level)[:200].lower() for level in labels.levels]
+    if {"pass", "passed"}.intersection(texts):  # An outcome, whose "failed" is a wrong answer.
+        return
+    for status, words in _FAILURES.items():
+        failed = [bool(words.search(text)) for text in texts]
+        if any(failed):
+            table["status"] = np.where(
+                np.array(failed)[labels.codes], status, table.get("status", "ok")
+            )
+
+
+def _add_metric(table: pd.DataFrame, name: str, heading: str, *, is_axis: bool) -> None:
+    """Only where a plain score would be ranked the wrong way, or might be."""
+    is_benchmark = bool(_BENCHMARK.fullmatch(heading))
+    is_named = is_benchmark or bool(_METRIC.fullmatch(heading))
+    if not (is_named or _is_a_metric(str(table[name].iloc[0]))):
+        return
+    levels = [str(x) for x in read_any_labels(table, name, as_text=True).levels if x]
+    measured = heading == "scorer" or any(map(_measures, levels))
+    if not is_named and not (measured and all(map(_is_a_metric, levels))):
+        return
+    names = (level for level in levels if len(level) <= _LONGEST_NAME)
+    if all(direction_of(level, None) == Direction() for level in names):
+        return
+    if len(levels) == 1:
+        table["metric"] = levels[0]
+    elif is_axis or is_benchmark:
+        table["metric"] = f"score ({NO_DIRECTION})"
+    else:
+        table.rename(columns={name: "metric"}, inplace=True)
+
+
+def _measures(text: str) -> bool:
+    return not _MEASURES.isdisjoint(words_of(text))
+
+
+def _is_a_metric(text: str) -> bool:
+    return len(text) <= _LONGEST_NAME and (_measures(text) or bool(direction_of(text, text)))
