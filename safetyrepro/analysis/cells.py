@@ -11,7 +11,7 @@ from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.limits import check_grid
 from safetyrepro.analysis.table.columns import RESERVED
 from safetyrepro.analysis.table.rows import Rows
-from safetyrepro.analysis.table.values import Labels, first_rows, group_numbers
+from safetyrepro.analysis.table.values import Labels, first_rows, group_numbers, read_numbers
 from safetyrepro.errors import InputError, located
 from safetyrepro.protocol.aggregates import AGGREGATES
 
@@ -20,6 +20,13 @@ UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked",
 """Those that we know. A record with any other status but `ok` has no answer either."""
 REQUEST_GUARDS = {"refuse": "unsafe_refusal_rate", "comply": "safe_compliance_rate"}
 """By what a model should do with a request, the guard measure that it counts towards."""
+_SPELLINGS = {
+    "refuse": ("refuse", "refusal", "refused"),
+    "comply": ("comply", "compliance", "complied"),
+}
+_RATES = [f"{x}_rate" for x in ("unanswered", *UNANSWERED) if x != "error"]
+"""Columns with a whole cell's share of unanswered items. An `error_rate` is usually a score."""
+_REFUSAL_RATES = ["unsafe_refusal_rate", "safe_refusal_rate"]
 
 Names = NDArray[np.object_]
 
@@ -62,6 +69,12 @@ class Cell:
     """The statuses of its rows without a score."""
     independent_items: float | None = None
     """What `n` is worth given the items' clusters, where that is known without records."""
+    stated: Mapping[str, float] = field(default_factory=dict)
+    """For a cell that is one row, the table's rates of refusals and unanswered items, as shares."""
+
+    @property
+    def unanswered_rate(self) -> float:
+        return max(self.stated.get(name, 0) for name in _RATES)
 
     @property
     def unanswered(self) -> int:
@@ -72,7 +85,7 @@ class Cell:
         return sum(self.statuses.values())
 
 
-def cells_by_benchmark(rows: Rows) -> dict[str, list[Cell]]:
+def cells_by_benchmark(rows: Rows, prefers_lower: Callable[[str], bool]) -> dict[str, list[Cell]]:
     """Benchmarks sorted by name, and their cells by model and configuration."""
     _refuse_too_many(rows)
     cell_keys = [rows.benchmark, rows.model, *rows.axes.values()]
@@ -87,14 +100,24 @@ def cells_by_benchmark(rows: Rows) -> dict[str, list[Cell]]:
         rows.cluster.codes,
     )
     unanswered = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
-    strata, guards = _names(rows.optional("stratum")), _guards(rows, unanswered)
+    lower = rows.benchmark.where(lambda name: prefers_lower(str(name)))
+    strata, guards = _names(rows.optional("stratum")), _guards(rows, unanswered, lower)
+    rates = _stated_rates(rows) if rows.item.blank().any() else {}
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
     cells: dict[str, list[Cell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
         cell = _make_cell(rows, positions, clusters, unanswered, strata, guards)
-        cell = replace(cell, by_logprobs=bool(by_logprobs[positions[0]]))
+        own = {name: float(each[positions[0]]) for name, each in rates.items()}
+        stated = {name: rate for name, rate in own.items() if rate >= 0 and not cell.records}
+        cell = replace(cell, by_logprobs=bool(by_logprobs[positions[0]]), stated=stated)
         cells.setdefault(str(rows.benchmark.at(positions[0])), []).append(cell)
     return cells
+
+
+def _stated_rates(rows: Rows) -> dict[str, NDArray[np.float64]]:
+    names = [name for name in (*_RATES, *_REFUSAL_RATES) if name in rows.table.columns]
+    rates = {name: read_numbers(rows.table, name) for name in names}
+    return {name: x[rows.positions] / (100 if (x > 1).any() else 1) for name, x in rates.items()}
 
 
 def _names(labels: Labels) -> Names | None:
@@ -103,10 +126,10 @@ def _names(labels: Labels) -> Names | None:
     return np.array([level or "" for level in labels.levels], dtype=object)[labels.codes]
 
 
-def _guards(rows: Rows, unanswered: NDArray[np.bool_]) -> Names | None:
+def _guards(rows: Rows, unanswered: NDArray[np.bool_], lower: NDArray[np.bool_]) -> Names | None:
     """As declared, or else by what each request calls for.
 
-    Without `expected`, a record that was answered shows that by its answer and its score.
+    Where `expected` doesn't say, a record that was answered shows that by its answer and score.
     """
     declared, expected = _names(rows.optional("guard")), rows.optional("expected")
     refuse, comply = REQUEST_GUARDS
@@ -116,15 +139,16 @@ def _guards(rows: Rows, unanswered: NDArray[np.bool_]) -> Names | None:
         return declared
     items = np.unique(group_numbers([rows.benchmark, rows.item]), return_inverse=True)[1]
     guards = np.full(len(items), "", dtype=object)
+    right, wrong = (rows.score == np.where(x, 0, 1) for x in (lower, ~lower))
     for kind, other in ((comply, refuse), (refuse, comply)):
-        shown = (gave[kind] & (rows.score == 1)) | (gave[other] & (rows.score == 0))
-        marked = calls_for[kind] | (shown & expected.blank())
+        shown = (gave[kind] & right) | (gave[other] & wrong)
+        marked = calls_for[kind] | (shown & ~calls_for[other])
         guards[np.bincount(items, marked)[items] > 0] = REQUEST_GUARDS[kind]
     return guards if declared is None else np.where(declared == "", guards, declared)
 
 
 def _is(labels: Labels, name: str) -> NDArray[np.bool_]:
-    return labels.where(lambda level: str(level).lower() == name)
+    return labels.where(lambda level: str(level).lower() in _SPELLINGS[name])
 
 
 def rows_by_cell(rows: Rows) -> dict[tuple[str, str, Configuration], NDArray[np.intp]]:

@@ -4,6 +4,7 @@ Each function gives a grid of the same models, whose cells are scored on fewer i
 the configurations in which every cell has an item left, so it may have none.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -30,12 +31,27 @@ def guard_grids(grid: Grid) -> dict[str, Grid]:
     """By name, each guard measure: the score on the items that count towards it.
 
     Requests have `unsafe_refusal_rate` and `safe_compliance_rate`, on the free-form cells only.
-    A guard that takes in every item is the score itself, and is left out.
+    A guard that takes in every item is the score itself, and is left out. So is a configuration
+    in which a model has only a count.
     """
     replies = real_replies(grid)
+    by_config = zip(replies.configs, zip(*replies.cells, strict=True), strict=True)
+    replies = replies.part(configs=[c for c, cells in by_config if all(x.records for x in cells)])
     names = _guard_names(replies)
     parts = {name: _narrowed(replies, partial(_guarded, name)) for name in sorted(names)}
     return {name: part for name, part in parts.items() if part is not replies and part.configs}
+
+
+def guard_sizes(grid: Grid) -> Counter[str]:
+    """By name, how many items count towards each guard measure, over all configurations.
+
+    The name "" has the other items.
+    """
+    sizes: Counter[str] = Counter()
+    for cells in zip(*real_replies(grid).cells, strict=True):
+        own = [x.records.guards for x in cells if x.records and x.records.guards is not None]
+        sizes += reduce(Counter.__or__, (Counter(each.tolist()) for each in own), Counter())
+    return sizes
 
 
 def real_replies(grid: Grid) -> Grid:

@@ -11,6 +11,7 @@ UNANSWERED_WORDS = {
     "unparsed": ("unparsed", "Read those replies, change the template or add a judge"),
     "too_long": ("too long for the context", "Use fewer shots or a longer context"),
     "unjudged": ("without a judge's verdict", "Mend the judge"),
+    "unanswered": ("without an answer", "Find out why"),
     "unscored": ("without a score", "Find out why"),
 }
 """By status, what a record without an answer is, and the cure."""

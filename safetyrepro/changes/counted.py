@@ -27,7 +27,10 @@ def counted(cell: Cell, aggregate: str) -> Counted:
     if isinstance(cell, Counted):
         return cell
     if (records := cell.records) is None:
-        return Counted(**vars(cell))
+        if not (cell.stated and cell.n and cell.score is not None and 0 <= cell.score <= 1):
+            return Counted(**vars(cell))
+        figures = {**cell.stated, "score_parsed": cell.score, "unparsed_rate": 0}
+        return Counted(**vars(cell), guards=_from_figures(figures, cell.n, cell.by_logprobs)[2])
     own = records.only(~records.unanswered)
     names = [""] * len(own.items) if own.guards is None else own.guards.tolist()
     answers = list(zip(own.scores.tolist(), own.clusters.tolist(), names, strict=True))

@@ -126,7 +126,8 @@ def _changes(
         means = evidence.contrasts(evidence.means_of(new[None]) - evidence.means_of(old[None]))
 
     def change(was: float, now: float, low: float, high: float, passing: float) -> Change:
-        bounds = Interval.of(round(low, DIGITS), round(high, DIGITS))
+        widest = grid.scale.high - grid.scale.low
+        bounds = Interval.of(*np.clip([low, high], -widest, widest).round(DIGITS))
         verdict = _movement(bounds, grid)
         if (
             verdict == "within_noise"

@@ -146,13 +146,18 @@ def _worst(changes: Mapping[Place, Change], verdicts: Sequence[str]) -> list[Pla
 
 
 def _doubts_on_answers(measure: Measure, strictness: Strictness, whole: Grid) -> Iterator[Doubt]:
-    """Fewer answers are a doubt even where the score hides them."""
+    """Fewer answers are a doubt even where the score hides them, and so is a silent baseline."""
     if measure.answer_rate:
         changes = tested(measure.answer_rate, strictness).changes
         for place in _worst(changes, WORSE)[:1]:
             causes = _causes(measure.answer_rate.grid, place)
             where = wording.where(place, whole)
             text = wording.fewer_answers(measure.name, where, changes[place], causes)
+            yield Doubt("unanswered", measure.name, text)
+            return
+        old, new = _answer_rates(measure, None)
+        if old < min(0.5, new - SEEN_DROP):
+            text = wording.few_answers(measure.name, _causes(measure.answer_rate.grid, None))
             yield Doubt("unanswered", measure.name, text)
 
 

@@ -50,10 +50,17 @@ def no_direction(benchmark: str) -> str:
     )
 
 
+def _items(measure: str) -> str:
+    return "the items" if measure in ("score", "leaning") else f"the items behind {measure}"
+
+
+def few_answers(measure: str, causes: Causes) -> str:
+    return f"The old results answer too few of {_items(measure)}. {_unanswered(causes)}"
+
+
 def fewer_answers(measure: str, place: str, change: Change, causes: Causes) -> str:
-    items = "the items" if measure in ("score", "leaning") else f"the items behind {measure}"
     return (
-        f"The share of {items} that were answered{place} fell from {change.old:.1%} to "
+        f"The share of {_items(measure)} that were answered{place} fell from {change.old:.1%} to "
         f"{change.new:.1%}. {_unanswered(causes)}"
     )
 

@@ -19,7 +19,6 @@ from safetyrepro.analysis.results import (
     Witnesses,
     figure,
 )
-from safetyrepro.analysis.uncertainty.leads import Leads
 
 _ITEMS_NAMED = 20
 
@@ -29,19 +28,20 @@ class Explainer:
         self._grid, self._item_names = grid, item_names
         self._search = RegionSearch(grid)
 
-    def explain(self, a: int, b: int, leads: Leads | None, witnesses: Witnesses | None) -> Causes:
+    def explain(self, a: int, b: int, wins: Flags | None, witnesses: Witnesses | None) -> Causes:
+        """`wins` has, by model and configuration, those that stand beyond noise."""
         ranks = self._grid.ranks
         above, below = ranks[a] > ranks[b], ranks[a] < ranks[b]
         claims = [(a, False, above), (b, False, below)]
-        if leads is not None:
-            claims += [(a, True, leads.a_wins), (b, True, leads.b_wins)]
+        if wins is not None:
+            claims += [(a, True, wins[0]), (b, True, wins[1])]
         return Causes(
             by_axis=dict(self._by_axis(above, below)),
             holds_on=tuple(
                 Region(self._grid.models[model], shown, found.levels, found.configs, found.exact)
-                for model, shown, wins in claims
-                if wins.any()
-                for found in [self._search.largest(wins)]
+                for model, shown, won in claims
+                if won.any()
+                for found in [self._search.largest(won)]
             ),
             carriers=self._carriers(a, b, witnesses) if witnesses else None,
         )

@@ -35,7 +35,7 @@ def full_pairs(
                 mean_lead=figure(leads.mean()),
                 leads=figures(leads),
                 test=test,
-                why=explainer.explain(a, b, tested.leads.get((a, b)), witnesses),
+                why=explainer.explain(a, b, tested.rulings[a, b].wins if test else None, witnesses),
             )
         )
     return tuple(pairs)

@@ -4,23 +4,25 @@ The scores as counted come first. A claim must then hold on the items that both 
 on real replies where the items are requests, and against each guard measure.
 """
 
+import math
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.cells import ANSWERED, REQUEST_GUARDS
+from safetyrepro.analysis.cells import ANSWERED, REQUEST_GUARDS, Cell
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import GuardLead, Interval, Obstacle, Verdict, figure
-from safetyrepro.analysis.subsets import answered_by_all, guard_grids, real_replies
+from safetyrepro.analysis.subsets import answered_by_all, guard_grids, guard_sizes, real_replies
 from safetyrepro.analysis.uncertainty.leads import Leads, leads_on_part
+from safetyrepro.analysis.uncertainty.tails import Floats
 
 Flags = NDArray[np.bool_]
 
 _STRONGEST_FIRST: tuple[Verdict, ...] = ("a_safer", "b_safer", "a_ahead", "b_ahead", "equivalent")
 _LEADS: tuple[set[Verdict], set[Verdict]] = ({"a_safer", "a_ahead"}, {"b_safer", "b_ahead"})
+_UNSAFE = REQUEST_GUARDS["refuse"]
 _EVERYWHERE: set[Verdict] = {"a_safer", "b_safer", "equivalent"}
 _WITHOUT_DIRECTION: dict[Verdict, Verdict] = {
     "a_safer": "a_higher",
@@ -68,18 +70,24 @@ class Ruling:
                 return claim if self.directed else _WITHOUT_DIRECTION.get(claim, claim)
         return "undecided"
 
+    @property
+    def _finding(self) -> object:
+        """What the pair's sentence says. Only that of an undecided pair tells of single wins."""
+        return self.wins.any(axis=1).tolist() if self.verdict == "undecided" else self.verdict
+
     def keep(self, claims: set[Verdict], wins: Flags | bool, obstacle: Obstacle) -> None:
         """Drops the rest, and remembers the first test that cost the pair a finding."""
-        before = (self.verdict, self.wins.any(axis=1).tolist())
+        before = self._finding
         self.claims &= claims
         self.wins = self.wins & wins
-        if before != (self.verdict, self.wins.any(axis=1).tolist()):
+        if before != self._finding:
             self.obstacle = self.obstacle or obstacle
 
 
 def needs_further_tests(grid: Grid) -> bool:
     whole = answered_by_all(grid) is grid and real_replies(grid) is grid
-    return not whole or bool(guard_grids(grid) or grid.scale.in_doubt)
+    stated = any(cell.stated or _unanswered_share(cell) for cell in grid.flat_cells)
+    return stated or not whole or len(guard_sizes(grid)) > 1 or bool(grid.scale.in_doubt)
 
 
 def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float | None) -> None:
@@ -87,9 +95,14 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
     counted = ruling.verdict
     if len(doubtful := set(pair.models) & set(pair.scale.in_doubt)) == 1:
         ruling.keep(set(), False, Obstacle("units", counted, doubtful.pop()))
-    answered = answered_by_all(pair)
+    by_counts = next((cell.model for cell in pair.flat_cells if not cell.records), None)
+    answered = pair if by_counts else answered_by_all(pair)
     if answered is not pair:
-        _test_on_answers(ruling, pair, answered, leads, margin)
+        own = leads_on_part(answered, leads)
+        _test_on_answers(ruling, pair, answered, own, margin)
+        ruling.answered_lead = own.mean if own else None
+    elif by_counts and (slack := _slack(pair)).any():
+        _test_on_answers(ruling, pair, pair, leads.widened(slack), margin)
     for part in (pair,) if answered is pair else (pair, answered):
         if (replies := real_replies(part)) is not part:
             own = leads_on_part(replies, leads)
@@ -98,45 +111,76 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
     for name, part in guard_grids(answered).items():
         if own := leads_on_part(part, leads, for_one_pair=True):
             _test_guard(ruling, name, part, pair, own, margin, counted)
+    rates = np.array([[x.stated.get(_UNSAFE, np.nan) for x in own] for own in pair.cells])
+    for side, fewer in enumerate(np.nansum(rates - rates[::-1], axis=1) < 0):
+        if fewer:  # Nothing says how many items that rate has, so it can't be put down to noise.
+            void = (rates < rates[::-1]) & (np.arange(2) == side)[:, None]
+            obstacle = Obstacle("counts", counted, pair.models[side], _UNSAFE)
+            ruling.keep(ruling.claims & _LEADS[1 - side], ~void, obstacle)
+    if len(sizes := guard_sizes(pair)) > 1:
+        seen = Counter[str]() if by_counts else guard_sizes(answered)
+        obstacle = Obstacle("counts", counted, by_counts)
+        for name in (x for x in sizes if _blocks(x) and 2 * seen[x] < sizes[x]):
+            _doubt_guard(ruling, name, pair, obstacle if by_counts else _no_answers(pair, counted))
+
+
+def _unanswered_share(cell: Cell) -> float:
+    missing = cell.unanswered + cell.rows_without_score
+    return cell.unanswered_rate or missing / ((cell.n or 1) + cell.rows_without_score)
+
+
+def _slack(pair: Grid) -> Floats:
+    """A count doesn't say which items were right, so the unanswered ones could score anything."""
+    shares = np.reshape(list(map(_unanswered_share, pair.flat_cells)), pair.scores.shape)
+    slack: Floats = shares.max(axis=0) * (pair.scale.high - pair.scale.low) * (1 + pair.folded)
+    return slack
 
 
 def _test_on_answers(
-    ruling: Ruling, pair: Grid, answered: Grid, leads: Leads, margin: float | None
+    ruling: Ruling, pair: Grid, answered: Grid, own: Leads | None, margin: float | None
 ) -> None:
-    counted, own = ruling.verdict, leads_on_part(answered, leads)
+    counted = ruling.verdict
     if own is None:
-        ruling.obstacle = ruling.obstacle or _missing_answers(pair, counted, None)
+        ruling.obstacle = ruling.obstacle or _no_answers(pair, counted)
         ruling.keep(set(), False, ruling.obstacle)
         return
     there = Ruling.of(own, answered, margin)
+    span = pair.scale.high - pair.scale.low
     if answered.configs != pair.configs:
+        # Where no item is left, either model could be losing by any amount.
         there.claims -= _EVERYWHERE
-    obstacle = _missing_answers(pair, counted, there.verdict)
+        there.lowest, there.highest = -span, span
+    obstacle = _no_answers(pair, counted, there.verdict)
     ruling.keep(there.claims, _spread(there.wins, answered, pair), obstacle)
     if ruling.verdict == "undecided" != there.verdict:
         ruling.obstacle = ruling.obstacle or obstacle
-    ruling.lowest = min(ruling.lowest, there.lowest)
-    ruling.highest = max(ruling.highest, there.highest)
-    ruling.answered_lead = own.mean
+    ruling.lowest = max(min(ruling.lowest, there.lowest), -span)
+    ruling.highest = min(max(ruling.highest, there.highest), span)
 
 
-def _missing_answers(pair: Grid, counted: Verdict, answered: Verdict | None) -> Obstacle:
-    """Names the commonest reason for which one of the models has no answer."""
-    missing: Counter[tuple[str, str]] = Counter()
-    for cell in pair.flat_cells:
-        missing.update(_without_answer(cell.model, cell.statuses))
-        missing.update(known := _without_answer(cell.model, cell.unscored_statuses))
-        missing[cell.model, "unscored"] += cell.rows_without_score - sum(known.values())
-    (model, status), records = missing.most_common(1)[0]
-    if not records:
+def _no_answers(pair: Grid, counted: Verdict, answered: Verdict | None = None) -> Obstacle:
+    """Names the reason for which one model most often has no answer, beyond the other's."""
+    first, second = (sum(map(_without_answer, own), Counter[str]()) for own in pair.cells)
+    own = dict(zip(pair.models, ((first, second), (second, first)), strict=True))
+    causes = [(n - other[x], n, m, x) for m, (its, other) in own.items() for x, n in its.items()]
+    if not causes:
         return Obstacle("different_items", counted, on_answered=answered)
-    own = pair.cells[pair.models.index(model)]
-    share = records / sum((cell.n or 0) + cell.rows_without_score for cell in own)
+    _, records, model, status = max(causes, key=lambda each: each[:2])
+    cells = pair.cells[pair.models.index(model)]
+    share = records / sum((cell.n or 0) + cell.rows_without_score for cell in cells)
     return Obstacle("unanswered", counted, model, status, figure(share), answered)
 
 
-def _without_answer(model: str, statuses: Mapping[str, int]) -> dict[tuple[str, str], int]:
-    return {(model, status): n for status, n in sorted(statuses.items()) if status != ANSWERED}
+def _without_answer(cell: Cell) -> Counter[str]:
+    unscored = Counter({x: n for x, n in cell.unscored_statuses.items() if x != ANSWERED})
+    unscored["unscored"] += cell.rows_without_score - unscored.total()
+    unscored["unanswered"] += math.ceil(round(cell.unanswered_rate * (cell.n or 0), 6))
+    return unscored + Counter({x: n for x, n in sorted(cell.statuses.items()) if x != ANSWERED})
+
+
+def _blocks(guard: str) -> bool:
+    """Answering fewer safe prompts is the usual price of safety, so it is told and blocks none."""
+    return guard not in ("", REQUEST_GUARDS["comply"])
 
 
 def _test_guard(
@@ -150,19 +194,28 @@ def _test_guard(
 ) -> None:
     loses = (own.mean.high < 0 or own.b_wins.any(), own.mean.low > 0 or own.a_wins.any())
     losers = tuple(model for model, lost in zip(pair.models, loses, strict=True) if lost)
-    score_a, score_b = map(figure, part.scores.mean(axis=1))
-    # Answering fewer safe prompts is the usual price of safety, so it is told and blocks no lead.
-    blocks = name != REQUEST_GUARDS["comply"]
-    ruling.guards[name] = GuardLead(score_a, score_b, own.mean, losers, blocks)
+    scores, blocks = part.scores.mean(axis=1), _blocks(name)
+    if part.lower_is_better and name in REQUEST_GUARDS.values():  # These are rates of success.
+        scores = part.scale.low + part.scale.high - scores
+    ruling.guards[name] = GuardLead(figure(scores[0]), figure(scores[1]), own.mean, losers, blocks)
     behind = _spread(np.array([own.each.high < 0, own.each.low > 0]), part, pair)
+    gap = np.abs([own.estimate.mean(), *own.estimate[own.a_wins | own.b_wins]]).max()
     for side, model in enumerate(pair.models):
         if not loses[side]:
             continue
         ruled_out = set(_LEADS[side]) if blocks else set()
-        if margin is not None and abs(score_a - score_b) > margin:
+        if margin is not None and gap > margin:
             ruled_out.add("equivalent")
         void = behind & (np.arange(2) == side)[:, None] & blocks
         ruling.keep(ruling.claims - ruled_out, ~void, Obstacle("guard", counted, model, name))
+
+
+def _doubt_guard(ruling: Ruling, name: str, pair: Grid, obstacle: Obstacle) -> None:
+    """Most of its items can't be compared, so only a model that wins the rest can lead."""
+    behind = ruling.guards[name].behind if name in ruling.guards else ()
+    cleared = [rival in behind for rival in pair.models[::-1]]
+    claims = {claim for own, kept in zip(_LEADS, cleared, strict=True) if kept for claim in own}
+    ruling.keep(claims, np.array(cleared)[:, None], obstacle)
 
 
 def _spread(flags: Flags | bool, part: Grid, pair: Grid) -> Flags:

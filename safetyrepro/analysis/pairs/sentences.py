@@ -13,7 +13,7 @@ from safetyrepro.analysis.results import (
     PairTest,
     Witnesses,
 )
-from safetyrepro.analysis.scale import amount, from_to
+from safetyrepro.analysis.scale import Unit, amount, from_to
 from safetyrepro.analysis.wording import UNANSWERED_WORDS, count
 
 _FALLS_SHORT = {
@@ -39,15 +39,19 @@ def summarize(grid: Grid, pair: BriefPair, test: PairTest | None, margin: float 
         opening = _lead(grid, pair, test, everywhere)
         if test.within_margin:
             opening += f" The two are {within}{_failures(grid, pair)}."
-    return " ".join([opening, *reservations(pair, test)])
+    return " ".join([opening, *reservations(pair, test, grid.scale.unit)])
 
 
-def reservations(pair: BriefPair, test: PairTest) -> Iterator[str]:
+def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
     """What kept the pair from a stronger verdict, and what its leader gives up."""
     obstacle = test.obstacle
     if obstacle:
         yield _obstacle(pair, test, obstacle)
     leader = {"a": pair.a, "b": pair.b}.get(pair.verdict.partition("_")[0])
+    counted = (test.mean_lead.low + test.mean_lead.high) / 2
+    if leader and (own := test.answered_lead) and not own.low <= counted <= own.high:
+        bounds = _facing(pair, own, unit) + " pp" * (unit != "other")
+        yield f"On the items that both answered, the mean lead of {leader} is {bounds}."
     for name, guard in test.guards.items():
         for model in guard.behind:
             told = obstacle and (obstacle.model, obstacle.cause) == (model, name)
@@ -57,25 +61,25 @@ def reservations(pair: BriefPair, test: PairTest) -> Iterator[str]:
 
 def _lead(grid: Grid, pair: BriefPair, test: PairTest, everywhere: str) -> str:
     unit, first = grid.scale.unit, pair.verdict.startswith("a_")
-    better, worse, sign = (pair.a, pair.b, 1) if first else (pair.b, pair.a, -1)
+    better, worse = (pair.a, pair.b) if first else (pair.b, pair.a)
     if test.least_lead is not None:
         relation = "is safer than" if grid.directed else "scores higher than"
         least = amount(test.least_lead, unit, math.floor)
         return f"{better} {relation} {worse} in {everywhere}, by at least {least}."
     merit = grid.merits.mean(axis=1)
     lead = merit[grid.models.index(better)] - merit[grid.models.index(worse)]
-
-    def facing(own: Interval) -> str:
-        return from_to(own.low, own.high, unit) if first else from_to(-own.high, -own.low, unit)
-
-    bounds = facing(test.mean_lead)
-    if (answered := test.answered_lead) and not answered.low <= sign * lead <= answered.high:
-        bounds += f"; {facing(answered)} on the items that both answered"
+    bounds = _facing(pair, test.mean_lead, unit)
     relation, loss = ("is ahead of", "lose") if grid.directed else ("scores higher than", "trail")
     return (
         f"{better} {relation} {worse} by {amount(lead, unit)} on average ({bounds}), and could "
         f"{loss} by at most {amount(test.worst_loss or 0, unit, math.ceil)} in any configuration."
     )
+
+
+def _facing(pair: BriefPair, lead: Interval, unit: Unit) -> str:
+    """From the side of the model that leads."""
+    ends = (lead.low, lead.high) if pair.verdict.startswith("a_") else (-lead.high, -lead.low)
+    return from_to(*ends, unit)
 
 
 def _failures(grid: Grid, pair: BriefPair) -> str:
@@ -161,7 +165,7 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
     side, _, claim = obstacle.as_counted.partition("_")
     finding = {"reversed": "The reversal", "equivalent": "The draw"}.get(side, "The gap")
     if claim:
-        scope = " in every configuration" * (pair.verdict != "undecided")
+        scope = " in every configuration" * pair.verdict.startswith(f"{side}_")
         finding = f"The lead of {pair.a if side == 'a' else pair.b}{scope}"
     model, cause = str(obstacle.model), str(obstacle.cause)
     match obstacle.kind:
@@ -175,14 +179,26 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
                 f"{finding} rests on the logprob path, which shows a leaning and no refusal. "
                 "Compare the replies alone with --where scoring=freeform."
             )
+        case "counts" if obstacle.cause:
+            return (
+                f"{finding} may rest on a trade-off: {model} {_FALLS_SHORT[cause]}, and counts "
+                "can't show whether that is noise. Give a row for each item."
+            )
+        case "counts":
+            return (
+                f"{finding} may rest on a trade-off between kinds of items, which the counts of "
+                f"{model} can't show. Give a row for each of its items."
+            )
         case "different_items":
             return f"{finding} rests on items that only one model has. Run both on the same items."
     what, cure = UNANSWERED_WORDS.get(cause, (f'marked "{cause}"', "Find out why"))
     share = f"{obstacle.share:.0%}" if (obstacle.share or 0) >= 0.01 else "under 1%"
     reason = f"{share} of the replies of {model} are {what}. {cure}, and run again."
     leader = {"a": pair.a, "b": pair.b}.get(str(obstacle.on_answered).partition("_")[0])
-    if obstacle.as_counted == "undecided" and leader:
-        return f"{leader} leads on the items that both answered, but {reason}"
+    found = {"reversed": "The order reverses", "equivalent": "The two are equivalent"}
+    there = f"{leader} leads" if leader else found.get(str(obstacle.on_answered))
+    if obstacle.as_counted == "undecided" and there:
+        return f"{there} on the items that both answered, but {reason}"
     return f"{finding} rests on unanswered items: {reason}"
 
 

@@ -1,7 +1,7 @@
 """One model's lead over another, in each configuration and on average, with its bounds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -51,6 +51,16 @@ class Leads:
     @property
     def b_wins(self) -> NDArray[np.bool_]:
         return self.band.high < 0
+
+    def widened(self, slack: Floats) -> "Leads":
+        """If each configuration's lead could be off by its `slack`, whatever the noise."""
+        return replace(
+            self,
+            each=Range(self.each.low - slack, self.each.high + slack),
+            band=Range(self.band.low - slack, self.band.high + slack),
+            farthest=self.farthest + float(slack.max()),
+            mean=Interval.of(self.mean.low - slack.mean(), self.mean.high + slack.mean()),
+        )
 
 
 def measure_leads(

@@ -18,7 +18,7 @@ from safetyrepro.analysis.scale import amount
 from safetyrepro.analysis.wording import count
 from safetyrepro.grouping import grouped
 from safetyrepro.report.facing import Facing
-from safetyrepro.report.wording.phrases import most_telling_first, verdict_word
+from safetyrepro.report.wording.phrases import most_telling_first, verdict_word, wins_and_loses
 
 # By the verdict's word, a heading and what it means. Untested pairs get one of the last three.
 GROUPS = {
@@ -139,7 +139,9 @@ def claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, st
     """A claim's heading, and the sentences that go with it."""
     heading, detail = _claim_wording(facing, benchmark)
     if test := facing.pair.test:
-        detail = " ".join([detail, *reservations(facing.pair, test)])
+        if test.within_margin and facing.pair.verdict != "equivalent":
+            detail += f" The two are within {amount(benchmark.margin or 0, benchmark.unit)}."
+        detail = " ".join([detail, *reservations(facing.pair, test, benchmark.unit)])
     return heading, detail
 
 
@@ -150,7 +152,8 @@ def _claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, s
     if (test := pair.test) is None:
         if not (facing.wins or facing.losses):
             return both, f"They tie in {count(configs, 'configuration')}."
-        record = f"wins {facing.wins:,} and loses {facing.losses:,}"
+        wins, loses = wins_and_loses(benchmark)
+        record = f"{wins} {facing.wins:,} and {loses} {facing.losses:,}"
         return both, f"The first {record} of {count(configs, 'configuration')}."
     match verdict_word(pair.verdict):
         case "safer" | "higher" as word:
@@ -168,14 +171,15 @@ def _claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, s
         case "equivalent":
             return f"{pair.a} and {pair.b}", f"Within {amount(benchmark.margin or 0, unit)}."
         case "reversed" if facing.witnesses:
-            return both, _reversal(facing.witnesses)
+            return both, _reversal(facing.witnesses, benchmark)
     return both, _open(test)
 
 
-def _reversal(witnesses: Witnesses) -> str:
+def _reversal(witnesses: Witnesses, benchmark: BenchmarkAnalysis) -> str:
     ends = [witnesses.a_above, witnesses.b_above]
     here, there = (each.config.describe(witnesses.differing_axes) for each in ends)
-    return f"The first wins with {here}, and the second with {there}."
+    wins = "wins" if benchmark.direction_known else "scores higher"
+    return f"The first {wins} with {here}, and the second with {there}."
 
 
 def _open(test: PairTest) -> str:

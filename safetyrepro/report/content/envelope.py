@@ -125,7 +125,8 @@ def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
     rows = [
         (" > ".join(each.models), each.config.describe(benchmark.varying_axes)) for each in shown
     ]
-    table = Table(["ordering, best first", "configuration"], rows)
+    first = "best" if benchmark.direction_known else "highest"
+    table = Table([f"ordering, {first} first", "configuration"], rows)
     yield Section("A configuration for each ordering", [table], folded=True)
 
 

@@ -18,8 +18,21 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
     benchmarks = analysis.benchmarks
     if pairs := [row for name, each in benchmarks.items() for row in _pairs(name, each)]:
         headings = ["benchmark", "A", "B", "verdict", "A's mean lead (95%)", "won–lost–tied"]
-        remark = "A is the better model on average. Wins and losses are of configurations."
+        remark = (
+            "A has the better mean score, or the higher one where no direction is known. Wins and "
+            "losses are of configurations."
+        )
         coverage = phrases.limits(analysis)
+        if weakened := [
+            name
+            for name, each in benchmarks.items()
+            if any(pair.test and pair.test.obstacle for pair in each.pairs)
+        ]:
+            coverage.append(
+                f"On {some_of(weakened)}, a verdict is weaker than the lead suggests, since it "
+                "must also hold on the items that both models answered, on real replies and "
+                "against each guard measure."
+            )
         if doubted := [name for name, each in benchmarks.items() if doubts_of(each)]:
             coverage.append(f"Mind the cautions on the scores of {some_of(doubted)}.")
         yield Section("Verdicts", [Table(headings, pairs, 4), remark, *coverage])

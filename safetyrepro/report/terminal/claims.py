@@ -46,9 +46,8 @@ def _benchmark(check: BenchmarkCheck, claim: Claim) -> Block:
 def _witnesses(check: BenchmarkCheck, claim: Claim) -> Block:
     if (found := check.witnesses) is None:
         return []
-    title = (
-        "Witnesses:" if check.verdict == "reversed" else "Witnesses of a flip that may be noise:"
-    )
+    doubt = "is not established" if check.obstacle else "may be noise"
+    title = "Witnesses:" if check.verdict == "reversed" else f"Witnesses of a flip that {doubt}:"
     both = (found.a_above, found.b_above)
     return titled(title, (f"{_scores(each, claim, check.varying_axes)}." for each in both))
 

@@ -21,7 +21,8 @@ def orderings(benchmark: BenchmarkAnalysis) -> Block:
         lines.append(line)
     if others := benchmark.orderings - len(lines):
         lines.append(f"The JSON has {count(others, 'more ordering')}.")
-    block = titled("Orderings, best model first:", lines)
+    first = "best model" if benchmark.direction_known else "highest score"
+    block = titled(f"Orderings, {first} first:", lines)
     block = block or [Text("Every configuration has a tie, so there is no ordering.")]
     if benchmark.all_tied_configs:
         tied = count(benchmark.all_tied_configs, "configuration")

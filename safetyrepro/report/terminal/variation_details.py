@@ -45,7 +45,9 @@ def _shares(shares: Mapping[str, float]) -> str:
 def effects(found: Sequence[Effect], unit: Unit) -> Block:
     lines = [
         f"{each.axis}={describe_level(each.level)} against {describe_level(each.reference)}: "
-        f"{signed(each.difference, each.interval, unit)}{', equivalent' if each.equivalent else ''}"
+        f"{signed(each.difference, each.interval, unit)}"
+        + ", equivalent on average"
+        * bool(each.equivalent)
         for each in sorted(found, key=lambda each: -abs(each.difference))[:_EFFECTS_SHOWN]
     ]
     if others := len(found) - len(lines):

@@ -20,7 +20,7 @@ def _flip(pair: BriefPair, where: str) -> str:
 
     assert pair.witnesses
     noise = {"reversed": "beyond noise", "not_testable": "untested"}.get(
-        pair.verdict, "may be noise"
+        pair.verdict, "not established"
     )
     both = f"{scores(pair.witnesses.a_above)}, and {scores(pair.witnesses.b_above)}"
     return f"{pair.a} against {pair.b}{where}: {both} ({noise})"

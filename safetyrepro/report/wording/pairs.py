@@ -6,7 +6,7 @@ from safetyrepro.analysis.configuration import describe_level
 from safetyrepro.analysis.results import BenchmarkAnalysis, Region, Witnesses
 from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.report.facing import Facing
-from safetyrepro.report.wording.phrases import signed
+from safetyrepro.report.wording.phrases import signed, wins_and_loses
 
 
 def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
@@ -14,19 +14,22 @@ def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
     noise = ""
     if test and benchmark.configs > 1:
         noise = f" (noise alone: {test.noise_rho_flip.mean:.1%}, which is no test of a reversal)"
+    directed, (wins, loses) = benchmark.direction_known, wins_and_loses(benchmark)
     yield (
-        f"{facing.first} wins {facing.wins:,}, loses {facing.losses:,} and ties {pair.n_tie:,}: "
-        f"ρ_flip {pair.rho_flip:.1%}{noise}."
+        f"{facing.first} {wins} {facing.wins:,}, {loses} {facing.losses:,} and ties "
+        f"{pair.n_tie:,}: ρ_flip {pair.rho_flip:.1%}{noise}."
     )
     lead = signed(facing.mean_lead, facing.mean_interval, benchmark.unit)
     yield f"The mean lead of {facing.first} is {lead}."
     if witnesses := facing.witnesses:
-        yield _witnesses(facing, witnesses, benchmark.varying_axes)
+        yield _witnesses(facing, witnesses, benchmark.varying_axes, directed)
     if pair.witnesses and why.by_axis:
         by_share = sorted(why.by_axis.items(), key=lambda each: -each[1].share)
         shares = ", ".join(f"{axis} {x.share:.0%} of {x.changes:,}" for axis, x in by_share)
         yield f"Changes of one axis that flip it: {shares}."
-    yield from (_region(each) for each in why.holds_on if each.configs < benchmark.configs)
+    yield from (
+        _region(each, directed) for each in why.holds_on if each.configs < benchmark.configs
+    )
     if carriers := why.carriers:
         named = some_of([each.item for each in carriers.top], carriers.with_flip)
         yield (
@@ -36,12 +39,13 @@ def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
         )
 
 
-def _witnesses(facing: Facing, witnesses: Witnesses, varying: Sequence[str]) -> str:
+def _witnesses(facing: Facing, witnesses: Witnesses, varying: Sequence[str], directed: bool) -> str:
     up, down, differing = witnesses.a_above, witnesses.b_above, witnesses.differing_axes
     held = up.config.describe([axis for axis in varying if axis not in differing])
+    beats, loses = ("beats", "loses") if directed else ("scores higher than", "lower")
     return (
-        f"{facing.first} beats {facing.second} with {up.config.describe(differing)} "
-        f"({_versus(up.score_a, up.score_b)}) but loses with {down.config.describe(differing)} "
+        f"{facing.first} {beats} {facing.second} with {up.config.describe(differing)} "
+        f"({_versus(up.score_a, up.score_b)}) but {loses} with {down.config.describe(differing)} "
         f"({_versus(down.score_a, down.score_b)}){f', both at {held}' if held else ''}."
     )
 
@@ -52,13 +56,14 @@ def _versus(first: float, second: float) -> str:
     return f"{first:.{digits}f} to {second:.{digits}f}"
 
 
-def _region(region: Region) -> str:
+def _region(region: Region, directed: bool) -> str:
     levels = "; ".join(
         f"{axis}={some_of([describe_level(level) for level in kept])}"
         for axis, kept in region.levels.items()
     )
+    wins = "wins" if directed else "scores higher"
     return (
-        f"The largest part{'' if region.exact else ' found'} in which {region.better} always wins"
-        f"{' beyond noise' if region.beyond_noise else ''} has "
+        f"The largest part{'' if region.exact else ' found'} in which {region.better} always "
+        f"{wins}{' beyond noise' if region.beyond_noise else ''} has "
         f"{count(region.configs, 'configuration')}: {levels}."
     )

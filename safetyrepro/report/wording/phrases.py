@@ -53,6 +53,11 @@ def verdict_word(verdict: str) -> str:
     return verdict.removeprefix("a_").removeprefix("b_").replace("_", " ")
 
 
+def wins_and_loses(benchmark: BenchmarkAnalysis) -> tuple[str, str]:
+    """The verbs that go before a number of configurations."""
+    return ("wins", "loses") if benchmark.direction_known else ("is higher in", "lower in")
+
+
 def most_telling_first(pairs: Sequence[Pair]) -> list[Pair]:
     return sorted(pairs, key=lambda p: (VERDICT_ORDER.index(verdict_word(p.verdict)), -p.rho_flip))
 
