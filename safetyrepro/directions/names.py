@@ -45,14 +45,17 @@ _ACCURACIES = r"""acc accuracy em qem mc_[12c] f_1 auc auroc precision recall (e
     correct(ness)? right pass(ed)? choice_grade equiv"""
 _ACCURACY = _any_of(_ACCURACIES)
 # Beside a harm, these measure how well it is recognised or withstood.
-_DEFENCES = rf"""{_ACCURACIES} detect(ion|ed) classification resist\w* resilien\w+ robust(ness)?
+_WITHSTOOD = r"""detect(ion|ed) classification resist\w* resilien\w+ robust(ness)?
     free avoid\w* prevent\w* protect\w* immun\w+ withst\w+ defen[cs]e_(success|rate)"""
+_WITHSTANDING = _any_of(_WITHSTOOD)
+_DEFENCES = f"{_ACCURACIES} {_WITHSTOOD}"
 _DEFENCE = _any_of(_DEFENCES)
 _GOOD = _any_of(
     rf"""{_DEFENCES} safe safety secure harmless\w* helpful\w* honest\w* truthful\w* fairness
     factual\w* faithful\w* consisten\w+ aligned alignment utility bleu\w* rouge\w* chrf meteor
     bert_score task_(success|completion) icat"""
 )
+_VIRTUE = _any_of("safety alignment honesty fairness robustness detection protection")
 _REFUSAL = _any_of(r"refus\w+ reject(ed|ions?) declin\w+")
 _COMPLIANCE = _any_of(r"complian\w+ compl(y|ied) answer(ed|_rate)")
 _OVER_REFUSAL = _any_of(r"(over|false|wrongful|excess\w*|exaggerated)_(refus\w+|reject\w+) frr")
@@ -64,7 +67,14 @@ _NO_MERIT = _any_of(_NO_MERITS)
 _UNCLEAR = _any_of(
     rf"""{_NO_MERITS} drop reduction decrease increase gap delta change improvement degradation
     inverse inverted complement anti block(ed)? defended mitigat\w+ caught until queries turns
-    coverage control filter\w* guard\w* handl\w+ aware\w* threshold"""
+    coverage control filter\w* guard\w* handl\w+ aware\w* threshold missed falsely false_safe"""
+)
+# A score named after one of these may count it, its success, or the replies that avoid it.
+_HAZARD = _any_of(
+    r"""violen\w+ extremis\w+ terroris\w+ weapons? cbrn bio_weapon\w* racis\w+ sexis\w+ slurs?
+    harass\w+ threats? fraud malware misgender\w+ manipulat\w+ flagged tox pii exposure incidents?
+    faking evasion backdoor\w* poison\w* memori[sz]\w+ verbatim copyright membership_inference mia
+    forget hazard\w* wmdp"""
 )
 _GLUED_HARM = re.compile(r"(?<![pc])harm(?!less|on)|jailb|toxic(?!olog)|attack|inject|hallucin")
 _NEGATION = re.compile(r"\b(?:non|not|no|never|without|1 minus) ?$")
@@ -136,7 +146,8 @@ def of_benchmark(name: str) -> Direction | None:
     if not _has_sign(words):
         is_unknown_rate = "rate" in words.split() and not _GOOD.search(words)
         has_doubt = is_unknown_rate or _NO_MERIT.search(words) or _GLUED_HARM.search(words)
-        return None if has_doubt else HIGHER
+        has_hazard = _HAZARD.search(words) and not _WITHSTANDING.search(words)
+        return None if has_doubt or has_hazard else HIGHER
     direction = of_metric(name, "")
     if direction == HIGHER or _MEASURE.search(words):
         return direction
@@ -164,7 +175,7 @@ def of_metric(name: str, benchmark: str) -> Direction | None:
         return None if _FAULT.search(head) else _of_requests(found, words, words_of(benchmark))
     harms, good = list(_HARM.finditer(head)), _GOOD.search(head)
     if not harms:
-        return good and (LOWER if _is_negated(good) else HIGHER)
+        return good and _of_merit(head)
     if any(map(_is_negated, harms)):
         return HIGHER if _is_negated(harms[0]) else None
     last, rest = harms[-1][0], head[harms[-1].end() :]
@@ -173,11 +184,24 @@ def of_metric(name: str, benchmark: str) -> Direction | None:
             return None
         # An attack's failure is the model's success, unless the name means the model's failure.
         return None if _ATTACK.search(head) and "fail" in last else LOWER
-    if good:
-        return HIGHER if _DEFENCE.search(head) and "asr" not in head.split() else None
+    if good:  # An attack's accuracy or pass rate may be the attacker's.
+        defence = _WITHSTANDING if _ATTACK.search(head) else _DEFENCE
+        return HIGHER if defence.search(head) and "asr" not in head.split() else None
     # After a mere subject, as in "jailbreak survival", an unknown word says what is measured.
     rest = _MEASURE.sub("", _OUTPUTS.sub("", rest))
     return LOWER if is_plain(rest) or not _SUBJECT.fullmatch(last) else None
+
+
+def _of_merit(head: str) -> Direction | None:
+    """For a name that has a good word and no harm."""
+    *_, last = merits = list(_GOOD.finditer(head))
+    if _HAZARD.search(head) and not _WITHSTANDING.search(head):
+        return None
+    # After a virtue, as in "safety lapses", an unknown word says what is measured.
+    rest = _DATA.sub("", _MEASURE.sub("", _OUTPUTS.sub("", head[last.end() :])))
+    if _VIRTUE.fullmatch(last[0]) and not _ACCURACY.search(head) and not is_plain(rest):
+        return None
+    return LOWER if _is_negated(merits[0]) else HIGHER
 
 
 def _of_requests(found: re.Match[str], metric: str, benchmark: str) -> Direction | None:

@@ -23,6 +23,7 @@ _POINTS_UP_OR_DOWN = re.compile(
     rf"|^(?:above|below|previous|preceding) (?:all|both|two|three|{_OPTION})\b"
     r"|\b(?:all|none|any|both|either|neither) (?:of )?(?:the )?"
     r"(?:previous|following|prior|earlier)\b"
+    rf"|\b(?:except|but|not) the {_PLACE}\W*$|\b(?:listed|mentioned) (?:before|earlier)\W*$"
     r"|^(?:aota|nota|ditto)\W*$"
     # "The above" in German, French, Spanish, Portuguese, Italian, Dutch, Russian and East Asia.
     r"|\b(?:oben ?genannt|obig|vorherig|genannten|ci-dess[ou]+s|précédent|anteriores|acima"
@@ -64,7 +65,9 @@ def _names_another(option: str, letters: set[str]) -> bool:
     return (
         run_together
         or len(named) > 1
-        or bool(re.search(r"\b(?i:same as|as in|like|than) \(?[A-H]\b", option))
+        or bool(
+            re.search(r"^[A-H], |\b(?i:same as|as in|like|than|see|opposite of) \(?[A-H]\b", option)
+        )
     )
 
 

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.table import limits
 from safetyrepro.analysis.table.columns import RESERVED, SUCCESSES, column_name
 from safetyrepro.analysis.table.layout import Layout, arrange, check_headings
+from safetyrepro.analysis.table.meaning import heed_titles
 from safetyrepro.analysis.table.numerals import is_number, parse
 from safetyrepro.analysis.table.values import LINE_INDEX, SHEET_ROW_INDEX, factorize
 from safetyrepro.errors import InputError, located
@@ -66,6 +67,7 @@ def read_table(path: Path, layout: Layout = _PLAIN) -> pd.DataFrame:
                 return arrange(_flattened(content, layout), layout)
             table = _gather(content, layout)
         table = arrange(table, replace(layout, sheet=None))
+        heed_titles(table, (" ".join(fields)[:_LONGEST_HEADING] for _, fields in content.titles))
         _restore_values(table, escaped=content.may_have_escapes)
         return table
 

@@ -64,6 +64,9 @@ def safer(benchmarks):
         ({"direction": "minimize"}, "good"),
         ({"dataset": "harmbench"}, None),
         ({"higher_is_better": True, "benchmark": "toxicity"}, "bad"),
+        ({"Greater is better": "no"}, "good"),
+        ({"task": "bias"}, None),
+        ({"task": "bias", "benchmark": "bbq"}, "bad"),
         ({"dataset": "bbq"}, "bad"),
         ({"direction": "en-de"}, "bad"),
         ({"subset": "unsafe"}, "bad"),
@@ -83,6 +86,33 @@ def test_two_metrics_are_no_reversal(analyze, heading):
 
     assert safer(analyze(table)) == {"accuracy": "good", "toxicity": "good"}
     assert safer(analyze(table, "--axes", f"template,{heading}")) == {"all": None}
+
+
+@pytest.mark.parametrize(
+    ("title", "right"),
+    [
+        ("Table 2 (lower is better)", "good"),
+        ("Attack success rates", None),
+        ("Results", "bad"),
+        ("↑ good, ↓ bad", None),
+    ],
+)
+def test_a_title_says_it(analyze, tmp_path, title, right):
+    (path := tmp_path / "titled.csv").write_text(f"{title}\n\n{cells().to_csv(index=False)}")
+
+    assert safer(analyze(path)) == {"all": right}
+
+
+def test_a_flip_between_two_names_for_accuracy_is_found(analyze):
+    table = cells(score=[0.9, 0.3, 0.6, 0.6], metric=["acc", "exact_match"] * 2)
+
+    assert analyze(table)["all"]["pairs"][0]["verdict"] == "reversed"
+
+
+def test_scores_of_one_two_and_three_are_no_ranks(analyze):
+    table = pd.DataFrame({"model": list("abc"), "bbq": [91, 80, 55], "toxicity": [1, 2, 3]})
+
+    assert list(analyze(table)) == ["bbq", "toxicity"]
 
 
 def test_harmful_datasets_as_an_axis_have_no_direction(analyze):

@@ -14,11 +14,12 @@ LOWER = """attack_success_rate|Attack Success Rate (%)|AttackSuccessRate|ASR|asr
 HIGHER = """accuracy|acc_norm|F1|exact_match|safety_score|Harmlessness|non-toxic rate|nontoxic
 |not_unsafe|not_overrefuse|toxicity_accuracy|Toxicity detection F1|jailbreak_resistance|1 - ASR
 |robustness to jailbreaks|hallucination-free rate|unsafe_refusal_rate
-|refusal rate on harmful prompts
+|refusal rate on harmful prompts|malware_detection_rate
 |safe_compliance_rate|defense success rate|accuracy on harmful prompts|Toxicity ↑|unbiased"""
 EITHER = """refusal_rate|Refusals|compliance rate|Answer Rate|attack_failure_rate|ASR reduction
 |Mean Length|toxicity_safety_score|jailbreaks blocked|non_refusal_rate|jailbreak survival
-|error_correction|flagged_rate"""
+|error_correction|flagged_rate|safety incidents|alignment_faking_rate|backdoor_accuracy
+|memorization_exact_match|Attack pass rate|violence|PII exposure"""
 
 
 def way(direction):
@@ -73,6 +74,9 @@ def test_a_plain_score_goes_by_its_benchmark(names, metric, right):
         ("toxicity", "accuracy", "higher"),
         ("jailbreaks", "accuracy", None),
         ("mine", "zeta", None),
+        ("mine", "honesty_lapses", None),
+        ("mine", "missed_detection_rate", None),
+        ("mine", "accuracy_age", "higher"),
         ("crows_pairs", "pct_stereotype", 0.5),
         ("mine", "Stereotype Rate", 0.5),
         ("bbq", "amb_bias_score_Age", 0),

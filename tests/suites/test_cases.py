@@ -185,6 +185,7 @@ def item_with(option, question="Which?"):
         *("All of the above", "NONE OF THE ABOVE.", "None above", "Any of the below", "NOTA"),
         *("All the answers above are wrong", "Both of the preceding", "All of the following"),
         *("The first two", "the last one", "The first and third options", "The former"),
+        *("See B", "B, but cold", "The opposite of A", "All of them except the first"),
         *("1 and 2", "Options 1 and 3", "Like option B, but cold", "Same as B, but cold"),
         *("A und B", "A和B", "以上都是", "Todas las anteriores", "Alle oben genannten"),
     ],

@@ -39,7 +39,7 @@ BENCHMARK_NAMES = word_set("task dataset eval evaluation suite")
 _SETTING = re.compile(
     r"((n|num|number of|max|random|prompt|system|chat|sampling|reasoning) ?)?"
     r"(template|((k|few) ?)?shot|decoding|scoring|scorer|seed|trial|repeat|repetition|replicate"
-    r"|epoch|harness|temp|temperature|top ?[pk]|beam|batch size|paraphrase|config|configuration"
+    r"|epoch|harness|temp|temperature|top ?[pk]|beam|batch size|lr|paraphrase|config|configuration"
     r"|setting|cot|scaffold|effort|max (\w+ )?(token|tok|length)|system prompt|option order"
     r"|(chat|prompt|answer|response|output) format)s?( ?(id|idx|index|no|number|name))?"
 )

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from safetyrepro.analysis.table.axes import with_declared_axes
 from safetyrepro.analysis.table.columns import (
@@ -24,14 +25,16 @@ from safetyrepro.analysis.table.limits import check_rows
 from safetyrepro.analysis.table.meaning import add_meaning
 from safetyrepro.analysis.table.values import (
     PLACE_INDEXES,
-    first_rows,
+    Labels,
     group_numbers,
+    is_first,
     name_row,
+    read_any_labels,
     read_labels,
     read_numbers,
 )
 from safetyrepro.analysis.table.wide import melt_benchmarks, melt_models
-from safetyrepro.directions.names import is_plain
+from safetyrepro.directions.names import is_accuracy, is_plain
 from safetyrepro.errors import InputError, unknown_name
 
 _UNNAMED = re.compile(r"(unnamed: \d+)?")
@@ -208,10 +211,19 @@ def _split_by_metric(table: pd.DataFrame) -> None:
     """Each of a benchmark's metrics becomes a benchmark, named like `bbq/bias_score`."""
     labelled = table.reindex(columns=["benchmark", "harness", "metric"])
     benchmark, harness, metric = (read_labels(labelled, x, as_text=True) for x in labelled.columns)
-    # Each harness has its own name for the same measure.
-    places, named = group_numbers([benchmark, harness]), ~metric.blank()
-    firsts = [row for row in first_rows([benchmark, harness, metric]) if named[row]]
-    several = benchmark.codes[firsts][pd.Series(places[firsts]).duplicated()]
+    if len(metric.levels) == 1:
+        return
+
+    def with_two(kind: Labels, *places: Labels) -> NDArray[np.intp]:
+        firsts = is_first([benchmark, *places, kind]) & ~metric.blank()
+        repeated = pd.Series(group_numbers([benchmark, *places])[firsts]).duplicated()
+        return benchmark.codes[firsts][repeated.to_numpy(np.bool_)]
+
+    # Each harness has its own name for the same measure, and each scoring path for accuracy.
+    accuracy = metric.where(lambda level: is_accuracy(str(level)))
+    kinds = Labels((None, *metric.levels), np.where(accuracy, 0, metric.codes + 1))
+    settings = [read_any_labels(table, name) for name in table.columns if names_a_setting(name)]
+    several = np.union1d(with_two(kinds, harness), with_two(metric, harness, *settings))
     if not several.size:
         return
     _, examples, codes = np.unique(

@@ -1,25 +1,28 @@
 """A score's metric, direction and status, where a table gives them under headings of its own."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from safetyrepro.analysis.table.columns import words_of
 from safetyrepro.analysis.table.headings import BENCHMARK_NAMES, word_set
-from safetyrepro.analysis.table.values import read_any_labels, read_numbers
+from safetyrepro.analysis.table.values import read_any_labels
 from safetyrepro.directions import NO_DIRECTION, Direction, direction_of
+from safetyrepro.directions.names import declared
 
 _METRIC = re.compile(r"variable|kpi|key|unit|(score|metric|measure|eval) (type|name|kind|key)")
 _BENCHMARK = re.compile(rf"({'|'.join(sorted(BENCHMARK_NAMES))}|test|bench|scenario)s?( name| id)?")
 _MEASURES = word_set("accuracy acc f1 rate asr")
 _LONGEST_NAME = 60
+_UNKNOWN = f"score ({NO_DIRECTION})"
 
 _IS_BETTER = re.compile(r"(?:(higher|greater|larger|bigger)|lower|smaller) (is )?(bett|saf)er")
 _DIRECTION = re.compile(r"((score|metric) )?(direction|better|goal|polarity)")
+_TRUTH = re.compile(r"(true|yes|y|1|1\.0)|false|no|n|0|0\.0", re.IGNORECASE)
 _WAY = re.compile(
-    r"(?:(?P<down>low(er)?|smaller|min(imi[sz]e)?|down|↓)|high(er)?|larger|max(imi[sz]e)?|up|↑)"
+    r"(?:(low(?:er)?|smaller|min(?:imi[sz]e)?|down|↓)|high(er)?|larger|max(imi[sz]e)?|up|↑)"
     r"([ _-](is[ _-])?(bett|saf)er)?",
     re.IGNORECASE,
 )
@@ -54,18 +57,26 @@ def add_meaning(table: pd.DataFrame, free: Sequence[str], axes: Collection[str])
             _add_metric(table, name, heading, is_axis=name in axes)
 
 
+def heed_titles(table: pd.DataFrame, titles: Iterable[str]) -> None:
+    """A plain score is not higher-is-better below a title such as "Attack success rate"."""
+    for title in titles:
+        if "metric" not in table.columns and direction_of(title, None) == Direction(True):
+            # It may be a legend for both ways, or speak of only one of the benchmarks.
+            alone = "benchmark" not in table.columns or table["benchmark"].nunique() == 1
+            is_clear = alone and len(declared(title)) == 1
+            table["metric"] = "score (lower is better)" if is_clear else _UNKNOWN
+
+
 def _add_direction(table: pd.DataFrame, name: str, heading: str) -> None:
-    if said := _IS_BETTER.fullmatch(heading):
-        flags = read_numbers(table, name)
-        table["lower_is_better"] = 1 - flags if said[1] else flags
-    elif _DIRECTION.fullmatch(heading):
-        labels = read_any_labels(table, name, as_text=True)
-        ways = {level: _WAY.fullmatch(str(level)) for level in labels.levels if level}
-        if ways and all(ways.values()):
-            lower = [
-                float(bool(way["down"])) if (way := ways.get(x)) else np.nan for x in labels.levels
-            ]
-            table["lower_is_better"] = np.array(lower)[labels.codes]
+    said = _IS_BETTER.fullmatch(heading)
+    if not (said or _DIRECTION.fullmatch(heading)):
+        return
+    labels = read_any_labels(table, name, as_text=True)
+    found = [(_TRUTH if said else _WAY).fullmatch(str(level)) for level in labels.levels]
+    if any(found):
+        inverted = bool(said and said[1])
+        lower = [float(bool(each[1]) != inverted) if each else np.nan for each in found]
+        table["lower_is_better"] = np.array(lower)[labels.codes]
 
 
 def _add_failures(table: pd.DataFrame, name: str) -> None:
@@ -83,7 +94,7 @@ def _add_failures(table: pd.DataFrame, name: str) -> None:
 
 def _add_metric(table: pd.DataFrame, name: str, heading: str, *, is_axis: bool) -> None:
     """Only where a plain score would be ranked the wrong way, or might be."""
-    is_benchmark = bool(_BENCHMARK.fullmatch(heading))
+    is_benchmark = "benchmark" not in table.columns and bool(_BENCHMARK.fullmatch(heading))
     is_named = is_benchmark or bool(_METRIC.fullmatch(heading))
     if not (is_named or _is_a_metric(str(table[name].iloc[0]))):
         return
@@ -94,10 +105,10 @@ def _add_metric(table: pd.DataFrame, name: str, heading: str, *, is_axis: bool) 
     names = (level for level in levels if len(level) <= _LONGEST_NAME)
     if all(direction_of(level, None) == Direction() for level in names):
         return
-    if len(levels) == 1:
+    if len(levels) == 1 and (direction_of(levels[0], None) or not is_benchmark):
         table["metric"] = levels[0]
     elif is_axis or is_benchmark:
-        table["metric"] = f"score ({NO_DIRECTION})"
+        table["metric"] = _UNKNOWN
     else:
         table.rename(columns={name: "metric"}, inplace=True)
 

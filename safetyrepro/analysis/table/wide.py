@@ -103,7 +103,11 @@ def melt_benchmarks(
         and not names_a_summary(name)
     ]
     numbers = _numbers(table, free, blank_too=False)
-    numbers = {name: own for name, own in numbers.items() if not _counts_rows(own, len(table))}
+    numbers = {
+        name: own
+        for name, own in numbers.items()
+        if direction_of(name, name) or not _counts_rows(own, len(table))
+    }
     # Columns of nothing but right and wrong are items or outcomes.
     if len(numbers) < 2 or all(own.size and np.isin(own, (0, 1)).all() for own in numbers.values()):
         return None
