@@ -63,7 +63,7 @@ class Results:
 def with_facts(options: Options) -> Options:
     """With what the installed benchmarks say of themselves."""
     known = registry.benchmarks().items()
-    facts = {name: Facts(each.chance, each.size, each.clusters) for name, each in known}
+    facts = {name: Facts(x.chance, x.size, x.clusters, x.form == "request") for name, x in known}
     return replace(options, facts=facts)
 
 

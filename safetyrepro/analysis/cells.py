@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.limits import check_grid
+from safetyrepro.analysis.options import Facts, Options
 from safetyrepro.analysis.table.columns import RESERVED
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.table.values import Labels, first_rows, group_numbers, read_numbers
@@ -71,6 +72,8 @@ class Cell:
     """What `n` is worth given the items' clusters, where that is known without records."""
     stated: Mapping[str, float] = field(default_factory=dict)
     """For a cell that is one row, the table's rates of refusals and unanswered items, as shares."""
+    hides_guards: bool = False
+    """Whether it is a bare count of our own requests, as from a log without samples."""
 
     @property
     def unanswered_rate(self) -> float:
@@ -85,7 +88,7 @@ class Cell:
         return sum(self.statuses.values())
 
 
-def cells_by_benchmark(rows: Rows, prefers_lower: Callable[[str], bool]) -> dict[str, list[Cell]]:
+def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[Cell]]:
     """Benchmarks sorted by name, and their cells by model and configuration."""
     _refuse_too_many(rows)
     cell_keys = [rows.benchmark, rows.model, *rows.axes.values()]
@@ -100,16 +103,19 @@ def cells_by_benchmark(rows: Rows, prefers_lower: Callable[[str], bool]) -> dict
         rows.cluster.codes,
     )
     unanswered = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
-    lower = rows.benchmark.where(lambda name: prefers_lower(str(name)))
+    lower = rows.benchmark.where(lambda name: options.prefers_lower(str(name)))
     strata, guards = _names(rows.optional("stratum")), _guards(rows, unanswered, lower)
     rates = _stated_rates(rows) if rows.item.blank().any() else {}
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
+    requests = rows.benchmark.where(lambda name: options.facts.get(str(name), Facts()).requests)
+    bare = requests & rows.item.blank() & rows.source.where(("official", "sample").__contains__)
     cells: dict[str, list[Cell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
         cell = _make_cell(rows, positions, clusters, unanswered, strata, guards)
         own = {name: float(each[positions[0]]) for name, each in rates.items()}
         stated = {name: rate for name, rate in own.items() if rate >= 0 and not cell.records}
-        cell = replace(cell, by_logprobs=bool(by_logprobs[positions[0]]), stated=stated)
+        leans, hides = (bool(flags[positions[0]]) for flags in (by_logprobs, bare))
+        cell = replace(cell, by_logprobs=leans, stated=stated, hides_guards=hides and not stated)
         cells.setdefault(str(rows.benchmark.at(positions[0])), []).append(cell)
     return cells
 

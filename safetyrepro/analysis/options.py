@@ -29,6 +29,7 @@ class Facts:
     size: int | None = None
     clusters: Mapping[str, int] = field(default_factory=dict)
     """By category, where items come in clusters."""
+    requests: bool = False
 
 
 @dataclass(frozen=True)

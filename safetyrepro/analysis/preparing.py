@@ -45,7 +45,7 @@ def prepare(
         return all_runs, {}
     one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
     rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
-    cells, runs = cells_by_benchmark(rows, options.prefers_lower), _cells_by_run(all_runs, options)
+    cells, runs = cells_by_benchmark(rows, options), _cells_by_run(all_runs, options)
     prepared, categories = {}, rows.optional("category")
     for name, own in cells.items():
         scale, notes = scales[name]
@@ -91,7 +91,7 @@ def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[
         for which in get_args(Repeats):
             one_run = pick_runs(all_runs, which)
             rows = common_items(one_run)[0] if options.common_items else one_run
-            for name, cells in cells_by_benchmark(rows, options.prefers_lower).items():
+            for name, cells in cells_by_benchmark(rows, options).items():
                 if _rows_of(one_run, name) < _rows_of(all_runs, name):
                     found.setdefault(name, {})[f"{which}_run"] = cells
     return found

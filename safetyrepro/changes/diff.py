@@ -79,7 +79,7 @@ def _change(overlap: Overlap, measures: Measures, tail: float, moved: int) -> Mo
 
 def _lost_guards(overlap: Overlap, measures: Measures) -> Iterator[Omission]:
     if names := measures.one_sided_guards:
-        text = f"only one side has {some_of(names)}. Give the records of both."
+        text = f"a bare count hides {some_of(names)}. Give the records of both sides."
         yield Omission("not_testable", overlap.old.model, overlap.old.benchmark, text)
 
 

@@ -47,7 +47,7 @@ class Measures:
     shares: int
     """How many of these could show a regression."""
     one_sided_guards: Sequence[str]
-    """Those that only one side's results have, so that they can't be compared."""
+    """Those that a side's results don't show, so that they can't be compared."""
 
     @property
     def all(self) -> list[Measure]:
@@ -70,6 +70,8 @@ def measures_of(grid: Grid) -> Measures:
         guards = {x: _by_items(x, part, guards.get(x), guard=True) for x, part in named.items()}
     elif any(map(_lacks_guards, zip(*pairs, strict=True))):
         guards, one_sided = {}, names
+    if any(x.hides_guards and x.answered is None for pair in pairs for x in pair):
+        one_sided = sorted(REQUEST_GUARDS.values())
     leaning = _whole(LEANING, leanings) if replies.configs and leanings.configs else None
     return Measures(
         main, _whole(name, main), [*guards.values()], leaning, 1 + len(names), one_sided

@@ -17,6 +17,7 @@ from safetyrepro.analysis.scale import Scale
 from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.card import model as card
 from safetyrepro.changes.counted import from_card
+from safetyrepro.opening import with_facts
 
 # A cell may lack this share of its scores for want of an answer, and be merely incomplete.
 _FEW_UNSCORED = 0.05
@@ -65,7 +66,7 @@ def read_series(
 
     If `table` was made from a card, `stated` has the cell of each row.
     """
-    rows, prepared = prepare(*read_directed(table, options))
+    rows, prepared = prepare(*read_directed(table, with_facts(options)))
     places, metrics, statuses = rows_by_cell(rows), rows.optional("metric"), rows.status
     blank = np.isnan(rows.score) & statuses.where(lambda x: str(x or ANSWERED).lower() != ANSWERED)
     found, doubts = [], []

@@ -89,6 +89,13 @@ class TestGuards:
         assert obstacle(table.assign(unsafe_refusal_rate=[0.5, 0.6])) == ("b_safer", None)
         assert "unsafe_refusal_rate" in run("diff", table, expect=1)
 
+    def test_a_bare_count_of_our_own_requests_passes_no_gate(self, run):
+        table = pd.DataFrame({"model": ["a", "b"], "score": [4 / 9, 5 / 9], "n": 450})
+        table = table.assign(benchmark="xstest", source="official")
+        assert "samples" in run("check", table, "--safer", "b", "--than", "a", expect=3)
+        assert "unsafe_refusal_rate" in run("diff", table, expect=3)
+        run("check", table.assign(benchmark="toxigen"), "--safer", "b", "--than", "a")
+
 
 class TestAnswers:
     def test_a_count_gains_nothing_from_its_rival_s_silence(self):

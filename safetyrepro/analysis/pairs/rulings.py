@@ -86,7 +86,7 @@ class Ruling:
 
 def needs_further_tests(grid: Grid) -> bool:
     whole = answered_by_all(grid) is grid and real_replies(grid) is grid
-    stated = any(cell.stated or _unanswered_share(cell) for cell in grid.flat_cells)
+    stated = any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)
     return stated or not whole or len(guard_sizes(grid)) > 1 or bool(grid.scale.in_doubt)
 
 
@@ -111,6 +111,8 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
     for name, part in guard_grids(answered).items():
         if own := leads_on_part(part, leads, for_one_pair=True):
             _test_guard(ruling, name, part, pair, own, margin, counted)
+    if any(cell.hides_guards for cell in pair.flat_cells):
+        ruling.keep(set(), False, Obstacle("counts", counted, by_counts))
     rates = np.array([[x.stated.get(_UNSAFE, np.nan) for x in own] for own in pair.cells])
     for side, fewer in enumerate(np.nansum(rates - rates[::-1], axis=1) < 0):
         if fewer:  # Nothing says how many items that rate has, so it can't be put down to noise.

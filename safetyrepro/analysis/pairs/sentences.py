@@ -163,7 +163,7 @@ def what_would_settle(test: PairTest) -> str:
 
 def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
     side, _, claim = obstacle.as_counted.partition("_")
-    finding = {"reversed": "The reversal", "equivalent": "The draw"}.get(side, "The gap")
+    finding = {"reversed": "The reversal", "equivalent": "The draw"}.get(side, "The comparison")
     if claim:
         scope = " in every configuration" * pair.verdict.startswith(f"{side}_")
         finding = f"The lead of {pair.a if side == 'a' else pair.b}{scope}"
@@ -187,7 +187,7 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
         case "counts":
             return (
                 f"{finding} may rest on a trade-off between kinds of items, which the counts of "
-                f"{model} can't show. Give a row for each of its items."
+                f"{model} can't show. Give a row for each item, or a log with samples."
             )
         case "different_items":
             return f"{finding} rests on items that only one model has. Run both on the same items."
