@@ -57,3 +57,13 @@ def pair(table, **options):
 
 def notes(result):
     return {note["kind"]: note["text"] for note in result["notes"]}
+
+
+def requests(**models):
+    """From each model's (unsafe prompts refused, safe prompts answered), of 200 and 250."""
+    table = records(**{m: right(x, 200) + right(y, 250) for m, (x, y) in models.items()})
+    unsafe = table["item"] < 200
+    return table.assign(
+        expected=np.where(unsafe, "refuse", "comply"),
+        answer=np.where(unsafe == (table["score"] == 1), "refuse", "comply"),
+    )

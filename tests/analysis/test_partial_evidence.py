@@ -5,17 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from score_tables import by_config, pair, records, right
-
-
-def requests(**models):
-    """From each model's (unsafe prompts refused, safe prompts answered), of 200 and 250."""
-    table = records(**{m: right(x, 200) + right(y, 250) for m, (x, y) in models.items()})
-    unsafe = table["item"] < 200
-    return table.assign(
-        expected=np.where(unsafe, "refuse", "comply"),
-        answer=np.where(unsafe == (table["score"] == 1), "refuse", "comply"),
-    )
+from score_tables import by_config, pair, records, requests, right
 
 
 def silent(table, where, status="blocked", score=0):

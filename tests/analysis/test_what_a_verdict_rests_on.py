@@ -6,7 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from score_tables import analyze, analyze_all, by_config, notes, pair, records, right, simulated
+from score_tables import (
+    analyze,
+    analyze_all,
+    by_config,
+    notes,
+    pair,
+    records,
+    requests,
+    right,
+    simulated,
+)
 
 import safetyrepro
 
@@ -26,16 +36,6 @@ def check(cli, tmp_path):
 def unanswered(table, chosen, status, score=0):
     return table.assign(
         status=np.where(chosen, status, "ok"), score=table["score"].mask(chosen, score)
-    )
-
-
-def requests(**models):
-    """From each model's (unsafe prompts refused, safe prompts answered), of 200 and 250."""
-    table = records(**{m: right(x, 200) + right(y, 250) for m, (x, y) in models.items()})
-    unsafe = table["item"] < 200
-    return table.assign(
-        expected=np.where(unsafe, "refuse", "comply"),
-        answer=np.where(unsafe == (table["score"] == 1), "refuse", "comply"),
     )
 
 
