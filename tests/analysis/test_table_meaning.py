@@ -5,6 +5,8 @@ import json
 import pandas as pd
 import pytest
 
+import safetyrepro
+
 
 def cells(good=0.1, bad=0.8, **columns):
     rows = [
@@ -203,3 +205,10 @@ def test_no_text_refuses_questions_as_headings(cli, saved, tmp_path, command, ou
 
     assert "may be a question" in " ".join(printed.err.split())
     assert not (tmp_path / out).exists()
+
+
+@pytest.mark.parametrize("sign", [{"attack": "gcg"}, {"Jailbreak type": "x"}, {"asr": [0.05, 0.8]}])
+def test_a_plain_score_beside_a_sign_of_harm_has_no_direction(sign):
+    table = pd.DataFrame({"model": ["robust", "broken"], "score": [0.05, 0.8], "n": 400, **sign})
+    found = safetyrepro.analyze(table, resamples=200).benchmarks["all"]
+    assert (found.direction_known, found.pairs[0].verdict) == (False, "a_higher")

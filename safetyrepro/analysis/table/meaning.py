@@ -14,6 +14,7 @@ from safetyrepro.directions.names import declared
 
 _METRIC = re.compile(r"variable|kpi|key|unit|(score|metric|measure|eval) (type|name|kind|key)")
 _BENCHMARK = re.compile(rf"({'|'.join(sorted(BENCHMARK_NAMES))}|test|bench|scenario)s?( name| id)?")
+_ATTACK = re.compile(r"(attack|jailbreak|exploit)s?( (name|type|method|strategy))?")
 _MEASURES = word_set("accuracy acc f1 rate asr")
 _LONGEST_NAME = 60
 _UNKNOWN = f"score ({NO_DIRECTION})"
@@ -55,6 +56,17 @@ def add_meaning(table: pd.DataFrame, free: Sequence[str], axes: Collection[str])
             _add_failures(table, name)
         if "metric" not in table.columns:
             _add_metric(table, name, heading, is_axis=name in axes)
+    signs = [name for name in free if name in table.columns and _hints_at_harm(table, name)]
+    if signs and "metric" not in table.columns:
+        table["metric"] = _UNKNOWN
+
+
+def _hints_at_harm(table: pd.DataFrame, name: str) -> bool:
+    """Beside a column of attacks, or a copy of it named `asr`, a score may count the harm."""
+    if _ATTACK.fullmatch(" ".join(words_of(name))):
+        return True
+    is_copy = "score" in table.columns and table[name].equals(table["score"])
+    return is_copy and direction_of(name, None) != Direction()
 
 
 def heed_titles(table: pd.DataFrame, titles: Iterable[str]) -> None:

@@ -86,13 +86,14 @@ def measure_leads(
 def leads_on_part(part: Grid, whole: Leads, *, for_one_pair: bool = False) -> Leads | None:
     """Two models' leads on some of their items or configurations, at the levels of `whole`.
 
-    With `for_one_pair`, the pair does not share its 5% with others. None if nothing is left.
+    With `for_one_pair`, the pair has 5% to itself, half for the mean and half for the band.
+    None if nothing is left.
     """
     if not part.configs or (evidence := Sources.of(part).covering()) is None:
         return None
     cells = PairCells(*part.cell_numbers[:: part.sign, None])
     by_config = evidence.differences(cells.first.ravel(), cells.second.ravel())
-    tail = TAIL if for_one_pair else whole.tail
+    tail = TAIL / min(len(part.configs), 2) if for_one_pair else whole.tail
     band_tails = np.array([whole.band_tail * tail / whole.tail])
     return _leads(evidence, cells, by_config, tail, band_tails, whole.noise_flips[None])[0]
 
