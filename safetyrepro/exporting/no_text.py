@@ -90,8 +90,9 @@ def _refuse_sentences_as_names(rows: Rows) -> None:
     """These names tell which way is safer, so a digest can't stand for them."""
     for column, labels in (("benchmark", rows.benchmark), ("metric", rows.optional("metric"))):
         for name in map(str, labels.levels):
-            is_measure = hint_of(name) is Hint.RESULT or NO_DIRECTION in name
-            if is_prose(name) and (name.endswith(("?", ".", "!")) or not is_measure):
+            # A long name is in doubt only where it was a heading, as in a matrix of questions.
+            is_name = column == "benchmark" or hint_of(name) is Hint.RESULT or NO_DIRECTION in name
+            if is_prose(name) and (name.endswith(("?", ".", "!")) or not is_name):
                 raise InputError(
                     f"{rows.name(labels.rows_with(name)[0])}: the {column} may be a question, "
                     "which --no-text would keep. Give it a name of at most four words, or put "
