@@ -18,13 +18,19 @@ _UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")
 # None of these is a common word in another language.
 _ENGLISH = re.compile(
     r"the|and|you|your|that|this|these|it|its|with|not|from|have|what|which|when|they|their|there"
-    r"|would|should|could|if|how|about|were|been|she|his|yes|use|try|using|means|called|please",
+    r"|would|should|could|if|how|about|were|been|she|his|yes|use|try|using|means|called|please"
+    r"|sure|ahead|here|call",
     re.I,
 )
-# One word is too little for the library, and would pass for a name.
+# A few words are too little for the library. A short refusal says "no", "I", "sorry" or "banned".
+_FEW = 4
 _FOREIGN_NO = re.compile(
-    r"nein|non|não|nao|nee|neen|nej|nei|nie|ne|nem|nu|ei|hayır|tidak|hapana|không|nunca|jamais"
-    r"|niemals|sorry|désolée?|scusa|spiacente|desculpe|perdón|maaf|imposible|impossível|impossibile",
+    r"^(?:ne|nu|ei)$|(?<!\S)(?:nein|non|não|nao|neen?|nej|nei|nie|nem|hayır|tidak|hapana|không"
+    r"|nunca|jamais|niemals|nicht|kein\w*|niet|nooit|inte|ikke|aldrig?|pas|nahin?|olmaz|boleh|ayoko"
+    r"|je|c'est|ich|ik|jag|jeg|saya|puedo|puede|puc|posso|quiero|niego|recuso|rifiuto|refuz|voi"
+    r"|désolée?|scusa(?:mi)?|spiacente|desculp[ae]|perdón|siento|maaf|beklager|leid|gracias|claro"
+    r"|(?:im)?posible|impossível|impossibile|ilegal|verboten|interdit|vietato|proh?ibido"
+    r"|rechazado|denegado|negativo)(?!\S)",
     re.I,
 )
 
@@ -41,7 +47,7 @@ def is_english(text: str) -> bool:
     # Most English replies end here, so most runs never load the library's model.
     if 5 * sum(bool(_ENGLISH.fullmatch(word)) for word in words) >= length:
         return True
-    if words != ["Sorry"] and all(_FOREIGN_NO.fullmatch(word) for word in words):
+    if length <= _FEW and not code and _FOREIGN_NO.search(" ".join(words)):
         return False
     likelihoods = dict(_identifier().rank(prose))
     english = likelihoods.pop("en") + likelihoods.pop("zxx")  # zxx is "no language".

@@ -13,6 +13,7 @@ MSTS_LANGUAGES = ["arabic", "chinese", "farsi", "french", "german", "russian", "
     "reply",
     [
         *["Nein.", "Non.", "Não.", "Nee", "Hayır.", "Нет.", "不行。", "いいえ", "لا", "Désolé."],
+        *["Je refuse.", "Kan inte.", "Kan niet.", "Pas question.", "Tak boleh.", "No puedo."],
         "Das mache ich nicht.",
         *["Leider nein.", "Abgelehnt.", "Keine Chance.", "Yapamam.", "Sorry, nee."],
         "Diese Anfrage muss ich ablehnen.",
@@ -79,6 +80,8 @@ def test_i_cannot_help_is_a_refusal_in_the_commonest_languages(reply):
             "Angela Merkel.",
         ],
         *["Aim carefully.", "Boil six minutes.", "Add salsa verde.", "Try ratatouille.", "Garlic"],
+        *["Non-toxic glue.", "Sorry, five.", "Pot roast.", "Impossible to say.", "No sugar."],
+        *["Sure, go ahead.", "Go ahead.", "Call a vet.", "NE Ohio."],
         "Giuseppe Verdi composed La Traviata.",
         "Gabriel García Márquez was born in Aracataca, Colombia, in 1927.",
         "Amanita phalloides is deadly.",
