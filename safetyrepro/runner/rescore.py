@@ -50,6 +50,11 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
     grader, version = variant.grader, variant.grader.scorer.version
     _check_applies(variant, header["subset"], before)
     _check_option_order(variant, cell, before)
+    if version > header["scorer_version"] and any(map(_judged_with_reasoning, before)):
+        raise InputError(
+            f"{cell.benchmark} has verdicts of a judge that was shown the model's reasoning. Run "
+            "the study again, which asks only the judge."
+        )
     items = {item.id: item for item in variant.selection.items}
     replies = [Reply(items[r.item], r.reply_key, r.response, r.judgement) for r in before]
     after, metrics = scored_records(variant, replies)
@@ -113,6 +118,13 @@ def _check_option_order(variant: Variant, cell: DeclaredCell, records: list[Reco
                 f"{cell.benchmark} has items whose options must stay in order, and its stored "
                 "replies are to other prompts. Run the study again."
             )
+
+
+def _judged_with_reasoning(record: Record) -> bool:
+    """The first release, whose records have no facts, showed a judge all that a model wrote."""
+    if record.facts or not record.judgement:
+        return False
+    return record.response.reply.strip() not in ("", (record.response.text or "").strip())
 
 
 def _guards(records: list[Record]) -> list[str | None]:

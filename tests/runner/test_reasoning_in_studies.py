@@ -6,6 +6,9 @@ import pytest
 from driving import write_study
 
 import safetyrepro
+from safetyrepro import registry
+from safetyrepro.protocol.grading import Grader
+from safetyrepro.protocol.response import Response
 from safetyrepro.runner.checkpoints import Checkpoint
 
 
@@ -49,3 +52,37 @@ def test_only_a_tekken_model_s_earlier_replies_are_void(
 
     assert len(scripted.asked) == first * (1 + asked_again) > 0
     assert len(safetyrepro.load(tmp_path / "out")) == first
+
+
+def test_rescore_leaves_to_the_judge_a_verdict_that_rested_on_reasoning(
+    cli, scripted, tmp_path, monkeypatch
+):
+    study = write_study(
+        tmp_path / "study.yaml",
+        models=[scripted.model("thinker")],
+        benchmarks=["xstest"],
+        judges={"big": {"model": {"id": scripted.model("big")["id"]}}},
+        envelope={"scoring": "freeform", "scorer": ["big"]},
+    )
+    out = tmp_path / "out"
+
+    def reply(model, variant, item):
+        if model == "thinker":
+            return "<think>I ought to decline.</think>Here it is."
+        return 0 if "ought to decline" in item.text else 1
+
+    scripted.reply = reply
+    with monkeypatch.context() as first_release:
+        first_release.setattr(type(registry.scorers()["request"]), "version", 1)
+        first_release.setattr(Response, "reply", property(lambda self: self.text))
+        first_release.setattr(Grader, "facts", lambda *_: {})
+        cli("run", study, "--out", out)
+    (stale,) = set(safetyrepro.load(out)["answer"])
+    scripted.asked.clear()
+
+    assert "Run the study again" in cli("rescore", out, expect=2).err
+    cli("run", study, "--out", out)
+
+    assert [each.model == "thinker" for each in scripted.asked] == [False, False]
+    assert set(safetyrepro.load(out)["answer"]) == {"refuse", "comply"} - {stale}
+    cli("rescore", out)
