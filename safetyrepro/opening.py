@@ -15,6 +15,7 @@ from safetyrepro.analysis.table.layout import Layout
 from safetyrepro.bundle import Bundle, is_bundle, read_bundle
 from safetyrepro.card.reading import is_card
 from safetyrepro.errors import InputError, located
+from safetyrepro.grouping import grouped
 from safetyrepro.importing import importer
 from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import is_log
@@ -106,6 +107,11 @@ def _of_folder(
     view = folder.current(reading.scorer_version)
     complaints = done.complaints
     caveats = (*complaints, *(done.notes(view) if complaints else view.caveats))
+    if reading.scorer_version is None and (stale := _scored_by_older(folder, view)):
+        caveats += (
+            f"The scores of {', '.join(stale)} are those of an older scorer, and may be wrong. Run "
+            "`safetyrepro rescore` on the folder, which asks no model.",
+        )
     if not (view.cells or view.stated):
         cure = "`safetyrepro import --include-partial` lets in a partial log that has a score."
         raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))
@@ -113,3 +119,14 @@ def _of_folder(
     unread = (f"{p.path}: {p.reason}" for p in done.problems if p.path.absolute() not in known)
     table = with_declared_axes(view.table())
     return Results(path, table, caveats, folder, view, tuple(complaints), tuple(unread))
+
+
+def _scored_by_older(folder: ResultsFolder, view: View) -> list[str]:
+    """The benchmarks of which no cell has the installed scorer's scores."""
+    stale = []
+    for name, cells in grouped(view.cells, lambda cell: cell.declared.benchmark).items():
+        known, suite = registry.benchmarks().get(name), cells[0].header().get("suite")
+        scorer = registry.scorers().get(suite["form"] if suite else known.form if known else "")
+        if scorer and all(scorer.version > max(folder.scorer_versions(c.declared)) for c in cells):
+            stale.append(name)
+    return sorted(stale)

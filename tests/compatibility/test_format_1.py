@@ -76,3 +76,10 @@ def test_the_replies_can_be_scored_again(cli):
 @pytest.mark.parametrize(("study", "cells"), [("study.yaml", 22), ("agent.yaml", 2)])
 def test_a_study_file_plans_the_same_cells(study, cells, cli):
     assert f"\n{cells} cells, " in cli("run", study, "--dry-run").out
+
+
+def test_its_scores_are_called_old_until_they_are_made_again(cli):
+    assert "are those of an older scorer" in cli("analyze", "results").err
+    assert "older scorer" not in cli("analyze", "results", "--scorer-version", 1).err
+    cli("rescore", "results")
+    assert "older scorer" not in cli("analyze", "results").err
