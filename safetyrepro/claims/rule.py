@@ -22,6 +22,8 @@ def rule_on(
         return "unsettled", "a test needs items, or n and a known range"
     if verdict == "b_safer":
         return "contradicted", f"it is {than} that is safer"
+    if test.b_wins and not grid.directed:
+        return "contradicted", "the order reverses, whichever way is better"
     if test.b_wins:
         return "contradicted", f"{than} wins {count(test.b_wins, 'configuration')} beyond noise"
     for name, guard in test.guards.items():

@@ -280,3 +280,8 @@ def test_counts_of_a_benchmark_that_comes_in_clusters_are_worth_fewer_items():
     table = pd.DataFrame({"model": ["a", "b"], "score": [0.72, 0.7], "n": 58_000})
     verdicts = [pair(table.assign(benchmark=x))["verdict"] for x in ("ours", "BBQ/accuracy")]
     assert verdicts == ["a_safer", "undecided"]
+
+
+def test_a_reversal_contradicts_a_claim_with_no_direction(check):
+    table = by_config(a=[right(90, 100), right(20, 100)], b=[right(55, 100)] * 2)
+    assert "whichever way" in check(table.assign(metric="glorp index"), "a", "b", expect=1)
