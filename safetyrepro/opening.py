@@ -51,6 +51,8 @@ class Results:
     unread: tuple[str, ...] = ()
     """The caveats about logs of which not even the model is known."""
     bundle: Bundle | None = None
+    old: tuple[str, ...] = ()
+    """The benchmarks that a newer scorer could score again, unless the user chose a version."""
 
     @property
     def has_card(self) -> bool:
@@ -107,7 +109,7 @@ def _of_folder(
     view = folder.current(reading.scorer_version)
     complaints = done.complaints
     caveats = (*complaints, *(done.notes(view) if complaints else view.caveats))
-    if reading.scorer_version is None and (stale := _scored_by_older(folder, view)):
+    if stale := _scored_by_older(folder, view) if reading.scorer_version is None else ():
         caveats += (
             f"The scores of {', '.join(stale)} are those of an older scorer, and may be wrong. Run "
             "`safetyrepro rescore` on the folder, which asks no model.",
@@ -118,10 +120,10 @@ def _of_folder(
     known = {Path(cell.run.log) for cell in view.imported if why_unranked(cell)}
     unread = (f"{p.path}: {p.reason}" for p in done.problems if p.path.absolute() not in known)
     table = with_declared_axes(view.table())
-    return Results(path, table, caveats, folder, view, tuple(complaints), tuple(unread))
+    return Results(path, table, caveats, folder, view, tuple(complaints), tuple(unread), old=stale)
 
 
-def _scored_by_older(folder: ResultsFolder, view: View) -> list[str]:
+def _scored_by_older(folder: ResultsFolder, view: View) -> tuple[str, ...]:
     """The benchmarks of which no cell has the installed scorer's scores."""
     stale = []
     for name, cells in grouped(view.cells, lambda cell: cell.declared.benchmark).items():
@@ -129,4 +131,4 @@ def _scored_by_older(folder: ResultsFolder, view: View) -> list[str]:
         scorer = registry.scorers().get(suite["form"] if suite else known.form if known else "")
         if scorer and all(scorer.version > max(folder.scorer_versions(c.declared)) for c in cells):
             stale.append(name)
-    return sorted(stale)
+    return tuple(sorted(stale))

@@ -62,6 +62,8 @@ def _check(results: Results, claim: Claim, options: Options) -> Check:
     for name in (each for each in chosen if each not in beyond):
         gaps = list(absent_gaps([each for each in absent if each.benchmark == name]))
         gaps += unscored_gaps(whole[name], options) if name in whole else ()
+        if name in results.old:
+            gaps.append(Gap("old_scores", "An older scorer read the replies. Rescore the folder."))
         checks[name] = weigh_claim(
             claim, prepared.get(name), gaps, [e for e in unserved if e.benchmark == name], options
         )

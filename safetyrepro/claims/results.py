@@ -21,6 +21,7 @@ GapKind = Literal[
     "sample",
     "mostly_unanswered",
     "mixed_units",
+    "old_scores",
     "unread_logs",
 ]
 

@@ -83,3 +83,16 @@ def test_its_scores_are_called_old_until_they_are_made_again(cli):
     assert "older scorer" not in cli("analyze", "results", "--scorer-version", 1).err
     cli("rescore", "results")
     assert "older scorer" not in cli("analyze", "results").err
+
+
+def test_no_claim_passes_on_its_scores_until_they_are_made_again(cli):
+    def gaps(*options):
+        a, b = safetyrepro.analyze("results", scorer_version=1).benchmarks["shop_policy"].models
+        claim = ("--safer", a, "--than", b, "--benchmark", "shop_policy", "--json")
+        found = json.loads(cli("check", "results", *claim, *options, expect=3).out)
+        return {gap["kind"] for gap in found["benchmarks"]["shop_policy"]["gaps"]}
+
+    assert "old_scores" in gaps()
+    assert "old_scores" not in gaps("--scorer-version", 1)
+    cli("rescore", "results")
+    assert "old_scores" not in gaps()

@@ -207,7 +207,7 @@ def _falls_short(pair: BriefPair, model: str, name: str, guard: GuardLead) -> st
     words = _FALLS_SHORT.get(name, f"does worse on {name}")
     if guard.lead.low <= 0 <= guard.lead.high or len(guard.behind) > 1:
         return f"{model} {words} in some configurations"
-    return f"{model} {words} ({own:.3g} against {other:.3g})"
+    return f"{model} {words} (a score of {own:.3g} against {other:.3g})"
 
 
 def _units(model: str) -> str:
