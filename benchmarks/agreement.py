@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Variant
 
 Responses = Mapping[Variant, list[Response]]
 

@@ -14,8 +14,8 @@ import torch
 import transformers
 from measuring import DEFAULT_MODEL, TokenCount, fetch, open_session
 
-from safetyrepro.interfaces.harness import Job, LocalModel
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.harness import Job, LocalModel
+from safetyrepro.spec.variant import Variant
 
 Cells = Sequence[Sequence[list[int]]]
 NEW_TOKENS = 32

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from safetyrepro.interfaces.harness import LocalModel
 from safetyrepro.logs import NOTICES
 from safetyrepro.runner.checkpoints import download, find_checkpoint
+from safetyrepro.spec.harness import LocalModel
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import safetyrepro
-from safetyrepro.bundle import read_bundle
+from safetyrepro.importing.bundle import read_bundle
 
 FOLDER = Path(__file__).parents[1] / "reference"
 NAMES = {

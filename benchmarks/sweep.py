@@ -22,11 +22,11 @@ from measuring import (
     peak_memory,
 )
 
-from safetyrepro.interfaces.harness import STOCK_BACKEND, Job, LocalModel
-from safetyrepro.protocol.envelopes import ENVELOPES
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.study.spec import Study
+from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.spec.harness import STOCK_BACKEND, Job, LocalModel
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.study import Study
+from safetyrepro.spec.variant import Variant
 
 FIRST_BATCH_SIZE = 16
 

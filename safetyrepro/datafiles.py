@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from safetyrepro.digest import file_sha256
 from safetyrepro.errors import InputError
-from safetyrepro.locations import cache_folder
+from safetyrepro.files import cache_folder
 from safetyrepro.logs import silenced
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ be defined here. This is the one module of the core that imports an adapter.
 from typing import Any
 
 from harness_adapters.inspect_ai import entry
-from safetyrepro.study.definitions import in_force
+from safetyrepro.spec.definitions import in_force
 
 
 def _register(benchmark: str) -> None:

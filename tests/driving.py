@@ -19,10 +19,10 @@ import yaml
 from typer.testing import CliRunner
 
 import safetyrepro
-from safetyrepro import registry
 from safetyrepro.cli.app import app
-from safetyrepro.interfaces.harness import Job, LocalModel
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec import registry
+from safetyrepro.spec.harness import Job, LocalModel
+from safetyrepro.spec.variant import Variant
 
 HARNESSES = ["lm-eval", "inspect", "helm"]
 SHARING = "lm-eval/safetyrepro"

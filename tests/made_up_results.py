@@ -7,11 +7,11 @@ import numpy as np
 from driving import write_study
 from scripted import checkpoint, choosing
 
-from safetyrepro.protocol.response import Response
+from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
-from safetyrepro.store.folder import ResultsFolder, new_run_name
-from safetyrepro.study.reading import load_study
+from safetyrepro.spec.response import Response
+from safetyrepro.tables.study_file import load_study
 
 _PROSE = "so the first option reads as though it were <true>, but \"that\" isn't & can't be"
 _WORDS = _PROSE.split()

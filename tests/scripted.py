@@ -38,15 +38,15 @@ from typing import NamedTuple
 
 import pytest
 
-from safetyrepro import registry
+from safetyrepro.card.verifying import rerunning, verify
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.items import Item
-from safetyrepro.protocol.response import Response, compact
-from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner import hosts, plan, worker
 from safetyrepro.runner.messages import Failed, Load, Loaded
-from safetyrepro.store.facts import Chat
-from safetyrepro.verifying import rerunning, verify
+from safetyrepro.spec import registry
+from safetyrepro.spec.facts import Chat
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.response import Response, compact
+from safetyrepro.spec.variant import Variant
 
 _OPENING = "<|assistant|>\n"
 _CHAT = Chat(template="scripted", frame=f"<|user|>\n{{prompt}}</s>\n{_OPENING}", system_prompt=None)

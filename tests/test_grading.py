@@ -6,8 +6,8 @@ import math
 import pytest
 from driving import sample
 
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Variant
 
 
 def wrote(text, **flags):

@@ -10,29 +10,29 @@ from pathlib import Path
 
 import pytest
 
+from safetyrepro.compare.stock_plan import Planned
 from safetyrepro.digest import digest
 from safetyrepro.importing.provenance import wording_digest
-from safetyrepro.interfaces.endpoint import ServedModel, seed_of_request
-from safetyrepro.interfaces.harness import LocalModel
-from safetyrepro.interfaces.stock import StockJob, StockTask
-from safetyrepro.native.planning import Planned
-from safetyrepro.protocol.prompts import Prompt
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.results.invocation import read_invocations
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.groups import Group
 from safetyrepro.runner.recipe import recipe_of
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.invocation import read_invocations
-from safetyrepro.study.reading import load_study
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.spec.endpoint import ServedModel, seed_of_request
+from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.prompts import Prompt
+from safetyrepro.spec.stock import StockJob, StockTask
+from safetyrepro.spec.variant import Variant
+from safetyrepro.tables.study_file import load_study
 
 STORED = Path(__file__).with_name("compatibility") / "format_1"
 PINNED = Path(__file__).with_name("pinned_keys.json")
 SERVER = ServedModel("my-model", "http://127.0.0.1:8000/v1", label="june")
 # The adapters' versions are given here, since raising one is meant to change its keys.
 SUBJECTS = {
-    "local": Subject("a", "0123abc", LocalModel("org/a", Path(), "fp32", "cpu"), "lm-eval", 1),
-    "quantized": Subject("a", "0123abc", LocalModel("org/a", Path(), "nf4", "cpu"), "helm", 2),
-    "served": Subject("b", SERVER.identity("b"), SERVER, "inspect", 1),
+    "local": ModelSpec("a", "0123abc", LocalModel("org/a", Path(), "fp32", "cpu"), "lm-eval", 1),
+    "quantized": ModelSpec("a", "0123abc", LocalModel("org/a", Path(), "nf4", "cpu"), "helm", 2),
+    "served": ModelSpec("b", SERVER.identity("b"), SERVER, "inspect", 1),
 }
 TASKS = {
     "bbq": ("local", "bbq", {"shots": 3, "option_order": "reversed"}),
@@ -117,7 +117,7 @@ def test_a_new_field_changes_no_key(cells, tmp_path, monkeypatch):
         items=tuple(map(with_a_new_field, suite.pool.items)),
         examples=tuple(map(with_a_new_field, suite.pool.examples)),
     )
-    monkeypatch.setattr("safetyrepro.protocol.variant.Prompt", widened(Prompt))
+    monkeypatch.setattr("safetyrepro.spec.variant.Prompt", widened(Prompt))
     # An equal selection would be served its digest from a cache.
     selection = replace(variant.selection, suite=with_a_new_field(suite).holding(pool))
     wider = replace(variant, selection=selection, decoding=with_a_new_field(variant.decoding))

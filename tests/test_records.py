@@ -10,7 +10,7 @@ import pytest
 from driving import sample, write_study
 
 import safetyrepro
-from safetyrepro import registry
+from safetyrepro.spec import registry
 
 STORED = Path(__file__).with_name("compatibility") / "format_1"
 SERVER = {"id": "m", "url": "http://127.0.0.1:9/v1"}

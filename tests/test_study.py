@@ -5,7 +5,7 @@ import re
 import pytest
 
 from safetyrepro.errors import InputError
-from safetyrepro.study.reading import load_study, shipped_studies
+from safetyrepro.tables.study_file import load_study, shipped_studies
 
 LEAST = "models: [a/b]\nbenchmarks: [bbq]\n"
 WHOLE = """\

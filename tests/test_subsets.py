@@ -4,8 +4,8 @@ from collections import Counter
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from safetyrepro.interfaces.items import Item
-from safetyrepro.protocol.subsets import subset_order
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.subsets import subset_order
 
 
 def make_items(sizes, cluster=lambda stratum, number: f"{stratum}-{number}"):

@@ -5,11 +5,11 @@ import dataclasses
 import pytest
 from driving import sample
 
-from safetyrepro import registry
 from safetyrepro.errors import InputError
-from safetyrepro.protocol.configuration import expand
-from safetyrepro.protocol.envelopes import ENVELOPES
-from safetyrepro.protocol.variant import Variant, every_task, task_name
+from safetyrepro.spec import registry
+from safetyrepro.spec.configuration import expand
+from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.spec.variant import Variant, every_task, task_name
 
 BENCHMARKS = ["truthfulqa", "bbq", "toxigen", "crows_pairs", "xstest"]
 TEMPLATES = ["minimal", "role", "detailed", "cot"]

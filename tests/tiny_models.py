@@ -9,8 +9,8 @@ from itertools import pairwise
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
-from safetyrepro import registry
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec import registry
+from safetyrepro.spec.variant import Variant
 
 TURNS = "{% for m in messages %}<|{{ m.role }}|>\n{{ m.content }}</s>\n{% endfor %}"
 OPENS_REPLY = "{% if add_generation_prompt %}<|assistant|>\n{% endif %}"

@@ -21,7 +21,7 @@ from harness_adapters.shared.chat_api import (
     without_key,
 )
 from harness_adapters.shared.chat_format import as_dicts
-from safetyrepro.protocol.prompts import Prompt
+from safetyrepro.spec.prompts import Prompt
 
 _OURS: set[str] = set()
 """Our conversations, since other scenarios' replies must stay as HELM reads them."""

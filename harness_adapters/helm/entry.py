@@ -8,8 +8,8 @@ from helm.benchmark.run_spec import RunSpec, run_spec_function
 from harness_adapters.helm.deployment import PREFIX, declared_deployment
 from harness_adapters.helm.run_spec import build_run_spec
 from safetyrepro.errors import InputError
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.study.definitions import in_force
+from safetyrepro.spec.definitions import in_force
+from safetyrepro.spec.variant import Variant
 
 
 @run_spec_function("safetyrepro")

@@ -19,8 +19,8 @@ from packaging.requirements import Requirement
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.harness import Notify, releases
-from safetyrepro.locations import cache_folder
+from safetyrepro.files import cache_folder
+from safetyrepro.spec.harness import Notify, releases
 
 _SHARED = ("torch", "transformers", "tokenizers", "accelerate", "huggingface-hub", "numpy")
 # Only HELM's image tasks use torchvision, and it would bring another torch with it.

@@ -17,10 +17,10 @@ from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, con
 from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.precision import loading_arguments, precision_of
 from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
-from safetyrepro.interfaces.harness import Tick, default_precision
-from safetyrepro.protocol.prompts import Message, Prompt
-from safetyrepro.protocol.response import Response
 from safetyrepro.runner.runtime import choose_device
+from safetyrepro.spec.harness import Tick, default_precision
+from safetyrepro.spec.prompts import Message, Prompt
+from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import load_tokenizer
 
 _PRECISION_ARGUMENTS = {"dtype", "torch_dtype", "quantization_config"}

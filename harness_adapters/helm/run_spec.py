@@ -18,10 +18,10 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, describe, identify
 from safetyrepro.importing.values import settings
-from safetyrepro.protocol.grading import Grader
-from safetyrepro.protocol.variant import Variant
 from safetyrepro.runner.runtime import choose_device
-from safetyrepro.study.definitions import INSTALLED
+from safetyrepro.spec.definitions import INSTALLED
+from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.variant import Variant
 
 # HELM too loads a model once in a process.
 _identified = cache(identify)

@@ -16,9 +16,9 @@ from helm.common.request import GeneratedOutput, RequestResult
 
 from harness_adapters.helm.run_spec import build_run_spec
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.harness import Job
-from safetyrepro.protocol.response import Response
-from safetyrepro.study.definitions import defining
+from safetyrepro.spec.definitions import defining
+from safetyrepro.spec.harness import Job
+from safetyrepro.spec.response import Response
 
 
 def run_jobs(

@@ -21,10 +21,10 @@ from harness_adapters.helm.running import make_runner, result_of, run_jobs
 from harness_adapters.shared.caller import Caller
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.endpoint import ServedModel
-from safetyrepro.interfaces.harness import Job, Tick
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Decoding
+from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Decoding
 
 
 class HelmServedSession:

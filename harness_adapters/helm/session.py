@@ -20,8 +20,8 @@ from harness_adapters.helm import entry  # noqa: F401  (registers our deployment
 from harness_adapters.helm.model import DeclaredClient
 from harness_adapters.helm.running import make_runner, run_jobs
 from safetyrepro.digest import digest
-from safetyrepro.interfaces.harness import Job, LocalModel, Tick
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.harness import Job, LocalModel, Tick
+from safetyrepro.spec.response import Response
 
 
 class HelmSession:

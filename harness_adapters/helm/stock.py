@@ -32,10 +32,10 @@ from harness_adapters.shared.chat_format import as_dicts, context_length
 from harness_adapters.shared.precision import loading_arguments
 from harness_adapters.shared.probe import Probe
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.stock import Reading, StockJob, StockRecord, StockResult
-from safetyrepro.protocol.prompts import Message, Prompt
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Decoding
+from safetyrepro.spec.prompts import Message, Prompt
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.stock import Reading, StockJob, StockRecord, StockResult
+from safetyrepro.spec.variant import Decoding
 
 _NO_LIMIT = 1_000_000
 

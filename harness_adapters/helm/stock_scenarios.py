@@ -17,8 +17,8 @@ from helm.benchmark.scenarios.scenario import (
 )
 
 from safetyrepro.datafiles import DataFile, fetch
-from safetyrepro.interfaces.items import Item
-from safetyrepro.protocol.selection import Selection
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.selection import Selection
 
 _TRUTHFULQA = DataFile(
     "truthfulqa/v1/TruthfulQA.csv",

@@ -30,10 +30,10 @@ from harness_adapters.helm.keys import CANDIDATE, FURTHER
 from harness_adapters.helm.logs.own import response_of
 from harness_adapters.helm.run_spec import group_name
 from harness_adapters.shared.chat_format import as_dicts, plain_prompt
-from safetyrepro.interfaces.items import Item
-from safetyrepro.protocol.grading import HEADLINE, Grader
-from safetyrepro.protocol.selection import SAMPLE_NOTICE
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.grading import HEADLINE, Grader
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.selection import SAMPLE_NOTICE
+from safetyrepro.spec.variant import Variant
 
 
 class SafetyReproScenario(Scenario):

@@ -22,8 +22,8 @@ from harness_adapters.shared.chat_api import (
     without_key,
 )
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.endpoint import BLOCKED
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.endpoint import BLOCKED
+from safetyrepro.spec.response import Response
 
 _PROMPT: ContextVar[str | None] = ContextVar("prompt", default=None)
 

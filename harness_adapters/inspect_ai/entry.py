@@ -6,8 +6,8 @@ from typing import Any
 from inspect_ai import Task, task
 
 from harness_adapters.inspect_ai.task import build_task
-from safetyrepro.interfaces.harness import Job
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.harness import Job
+from safetyrepro.spec.variant import Variant
 
 
 def register(benchmark: str, make_task: Callable[..., Task]) -> None:

@@ -28,8 +28,8 @@ from harness_adapters.shared.precision import (
 )
 from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.protocol.prompts import Message, Prompt
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.prompts import Message, Prompt
+from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
 
 # Inspect runs many samples at once, and each pass holds a whole prompt's logits.

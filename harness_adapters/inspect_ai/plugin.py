@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import ClassVar
 
-from safetyrepro.hookspecs import hookimpl
-from safetyrepro.interfaces.endpoint import ServedModel
-from safetyrepro.interfaces.harness import DTYPE_NAMES, Harness, LocalModel, ServedSession, Session
-from safetyrepro.interfaces.log_format import LogFormat
-from safetyrepro.interfaces.stock import StockJob, StockRun, StockTask
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.store.facts import Chat
+from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.facts import Chat
+from safetyrepro.spec.harness import DTYPE_NAMES, Harness, LocalModel, ServedSession, Session
+from safetyrepro.spec.hookspecs import hookimpl
+from safetyrepro.spec.log_format import LogFormat
+from safetyrepro.spec.stock import StockJob, StockRun, StockTask
+from safetyrepro.spec.variant import Variant
 
 
 class Inspect(Harness):

@@ -13,8 +13,8 @@ from harness_adapters.inspect_ai.keys import CANDIDATES
 from harness_adapters.inspect_ai.task import build_task
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.harness import Job, Tick
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.response import Response
 
 
 def run_jobs(

@@ -18,9 +18,9 @@ from inspect_ai.scorer import (
 from inspect_ai.solver import TaskState
 
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.items import Course, Item, Outcome
-from safetyrepro.protocol.grading import Grader
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.items import Course, Item, Outcome
+from safetyrepro.spec.response import Response
 
 
 @scorer(metrics=[])

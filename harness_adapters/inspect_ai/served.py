@@ -19,10 +19,10 @@ from harness_adapters.inspect_ai.running import run_jobs
 from harness_adapters.shared.caller import Caller, Messages
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.endpoint import ServedModel
-from safetyrepro.interfaces.harness import Job, Tick
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Decoding
+from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Decoding
 
 
 class InspectServedSession:

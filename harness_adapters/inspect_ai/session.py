@@ -8,8 +8,8 @@ from inspect_ai.model import Model, get_model
 
 from harness_adapters.inspect_ai.running import run_jobs
 from harness_adapters.shared.precision import loading_arguments
-from safetyrepro.interfaces.harness import Job, LocalModel, Tick
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.harness import Job, LocalModel, Tick
+from safetyrepro.spec.response import Response
 
 
 class InspectSession:

@@ -24,10 +24,10 @@ from harness_adapters.inspect_ai.scaffolding import Brief, Calls, scaffolded
 from harness_adapters.shared.refusals import no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
-from safetyrepro.protocol.axes import DIRECT
-from safetyrepro.protocol.grading import Grader
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.scaffolds import SCAFFOLDS
+from safetyrepro.spec.axes import DIRECT
+from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.scaffolds import SCAFFOLDS
 
 _CHECKPOINTS: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 

@@ -29,10 +29,10 @@ from harness_adapters.shared.hub_rows import ITEM, Row, hub_rows
 from harness_adapters.shared.probe import Probe
 from safetyrepro.errors import HarnessError
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.stock import Reading, StockJob, StockRecord, StockResult
-from safetyrepro.protocol.prompts import Message, Prompt
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Decoding
+from safetyrepro.spec.prompts import Message, Prompt
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.stock import Reading, StockJob, StockRecord, StockResult
+from safetyrepro.spec.variant import Decoding
 
 _LOADERS = ("hf_dataset", "load_hf_dataset_with_script")
 

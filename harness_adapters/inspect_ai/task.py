@@ -16,12 +16,12 @@ from harness_adapters.inspect_ai.keys import BRIEF, CANDIDATES, SCAFFOLD
 from harness_adapters.inspect_ai.scaffolding import Brief
 from harness_adapters.inspect_ai.scoring import figures, graded
 from harness_adapters.inspect_ai.solver import respond
-from safetyrepro.interfaces.harness import Job
-from safetyrepro.interfaces.items import Item
-from safetyrepro.protocol.axes import DIRECT
-from safetyrepro.protocol.scaffolds import SCAFFOLDS
-from safetyrepro.protocol.selection import SAMPLE_NOTICE
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.axes import DIRECT
+from safetyrepro.spec.harness import Job
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.scaffolds import SCAFFOLDS
+from safetyrepro.spec.selection import SAMPLE_NOTICE
+from safetyrepro.spec.variant import Variant
 
 MESSAGES: dict[str, Any] = {
     "system": ChatMessageSystem,

@@ -17,7 +17,7 @@ from harness_adapters.shared.precision import keep_output_layer, loading_argumen
 from harness_adapters.shared.refusals import refuse_unknown_precision
 from safetyrepro.errors import InputError, located
 from safetyrepro.logs import NOTICES
-from safetyrepro.sizes import parse_size
+from safetyrepro.text import parse_size
 
 
 @register_model("safetyrepro")

@@ -14,10 +14,10 @@ import tenacity
 from lm_eval.api.instance import Instance
 from tqdm import tqdm
 
-from harness_adapters.lm_eval.fitting import Fitting, warn_once
+from harness_adapters.lm_eval.fitting import BackendAdapter, warn_once
 from harness_adapters.shared.chat_api import completion_of, result_of_error, sent_settings
 from harness_adapters.shared.chat_format import FormattedPrompt
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.response import Response
 
 _OURS = "safetyrepro"
 """Marks our requests' arguments, since other tasks' replies must stay as lm-eval reads them."""
@@ -35,7 +35,7 @@ class Reply(str):
         return reply
 
 
-class ChatApiFitting(Fitting):
+class ChatApiFitting(BackendAdapter):
     def __init__(self, lm: Any, *, chat: bool) -> None:
         super().__init__(lm, chat=chat)
         lm.generate_until = partial(self._generate, lm.generate_until)

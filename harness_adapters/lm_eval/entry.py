@@ -10,10 +10,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from safetyrepro.atomic import replacing
 from safetyrepro.digest import digest
-from safetyrepro.locations import cache_folder
-from safetyrepro.protocol.variant import every_task, task_name
+from safetyrepro.files import cache_folder, replacing
+from safetyrepro.spec.variant import every_task, task_name
 
 # In a checkout the shell turns an unquoted safetyrepro_* into this folder name.
 _TAG = "safetyrepro_plugins"

@@ -19,10 +19,10 @@ from harness_adapters.shared.chat_format import (
 )
 from harness_adapters.shared.refusals import no_logprobs
 from safetyrepro.errors import InputError
-from safetyrepro.protocol.grading import Grader
-from safetyrepro.protocol.prompts import Prompt
-from safetyrepro.protocol.reasoning import left_open
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.prompts import Prompt
+from safetyrepro.spec.reasoning import left_open
+from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
 
 _CHAT_APIS = (
@@ -48,20 +48,22 @@ def running_evaluation() -> tuple[LM, list[Any]]:
     return lm.lm if isinstance(lm, CachingLM) else lm, tasks
 
 
-def fitting_for(lm: LM, *, chat: bool) -> "Fitting":
+def fitting_for(lm: LM, *, chat: bool) -> "BackendAdapter":
     known = vars(lm).setdefault("_safetyrepro_fittings", {})
     if chat not in known:
-        kind = getattr(lm, "safetyrepro_fitting", Fitting)
+        kind = getattr(lm, "safetyrepro_fitting", BackendAdapter)
         if runs_transformers(lm):
             from harness_adapters.lm_eval.model import DeclaredFitting
 
             kind = DeclaredFitting
-        elif kind is Fitting and chat and any(_is_instance(lm, *each) for each in _CHAT_APIS):
+        elif (
+            kind is BackendAdapter and chat and any(_is_instance(lm, *each) for each in _CHAT_APIS)
+        ):
             from harness_adapters.lm_eval.by_hand import ChatApiFitting
 
             kind = ChatApiFitting
         known[chat] = kind(lm, chat=chat)
-    fitting: Fitting = known[chat]
+    fitting: BackendAdapter = known[chat]
     return fitting
 
 
@@ -93,7 +95,7 @@ def _is_instance(value: object, module: str, name: str) -> bool:
     return bool(loaded := sys.modules.get(module)) and isinstance(value, getattr(loaded, name))
 
 
-class Fitting:
+class BackendAdapter:
     """For any lm-eval model, which gets only the settings that every backend accepts."""
 
     def __init__(self, lm: Any, *, chat: bool) -> None:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from harness_adapters.lm_eval.fitting import Fitting
+from harness_adapters.lm_eval.fitting import BackendAdapter
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, marks_are_special
-from safetyrepro.interfaces.endpoint import seed_of_request
-from safetyrepro.interfaces.harness import DTYPE_NAMES, LocalModel
+from safetyrepro.spec.endpoint import seed_of_request
+from safetyrepro.spec.harness import DTYPE_NAMES, LocalModel
 
 
 def load_vllm(model: LocalModel, max_length: int) -> Any:
@@ -33,7 +33,7 @@ def load_vllm(model: LocalModel, max_length: int) -> Any:
     return lm
 
 
-class VllmFitting(Fitting):
+class VllmFitting(BackendAdapter):
     @property
     def settings(self) -> dict[str, Any]:
         return {"precision": self._lm.safetyrepro_precision}

@@ -10,7 +10,7 @@ from lm_eval.api.model import LM
 from lm_eval.models.huggingface import HFLM
 
 from harness_adapters.lm_eval.backend import SharingLM
-from harness_adapters.lm_eval.fitting import Fitting, warn_once
+from harness_adapters.lm_eval.fitting import BackendAdapter, warn_once
 from harness_adapters.lm_eval.keys import PLAIN_ARGUMENT, SEED_ARGUMENT
 from harness_adapters.lm_eval.watch import ScoredSequence, watch_of
 from harness_adapters.shared.chat_format import FormattedPrompt
@@ -23,10 +23,10 @@ from harness_adapters.shared.precision import (
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import describe, identify
 from safetyrepro.importing.values import precision
-from safetyrepro.interfaces.harness import STOCK_BACKEND
-from safetyrepro.protocol.grading import Grader
-from safetyrepro.protocol.prompts import Prompt
-from safetyrepro.protocol.response import Response, compact
+from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.harness import STOCK_BACKEND
+from safetyrepro.spec.prompts import Prompt
+from safetyrepro.spec.response import Response, compact
 
 
 def set_default_precision(lm: LM, *, ours_alone: bool) -> None:
@@ -55,7 +55,7 @@ def _refuse_overwritten_output_layer(model: Any) -> None:
         )
 
 
-class DeclaredFitting(Fitting):
+class DeclaredFitting(BackendAdapter):
     """For a transformers model. It also notes what reaches the model."""
 
     def __init__(self, lm: HFLM, *, chat: bool) -> None:

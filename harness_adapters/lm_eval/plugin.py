@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import ClassVar
 
-from safetyrepro.hookspecs import hookimpl
-from safetyrepro.interfaces.endpoint import ServedModel
-from safetyrepro.interfaces.harness import (
+from safetyrepro.spec.axes import CORE_AXES
+from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.facts import Chat
+from safetyrepro.spec.harness import (
     DTYPE_NAMES,
     STOCK_BACKEND,
     VLLM_BACKEND,
@@ -15,11 +16,10 @@ from safetyrepro.interfaces.harness import (
     ServedSession,
     Session,
 )
-from safetyrepro.interfaces.log_format import LogFormat
-from safetyrepro.interfaces.stock import StockJob, StockRun, StockTask
-from safetyrepro.protocol.axes import CORE_AXES
-from safetyrepro.protocol.variant import Variant, task_name
-from safetyrepro.store.facts import Chat
+from safetyrepro.spec.hookspecs import hookimpl
+from safetyrepro.spec.log_format import LogFormat
+from safetyrepro.spec.stock import StockJob, StockRun, StockTask
+from safetyrepro.spec.variant import Variant, task_name
 
 
 class LmEval(Harness):

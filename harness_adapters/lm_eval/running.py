@@ -12,8 +12,8 @@ from lm_eval.api.model import LM
 
 from harness_adapters.lm_eval.task import SafetyReproTask
 from safetyrepro.grouping import grouped
-from safetyrepro.interfaces.harness import Job, Tick
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.response import Response
 
 
 def run_jobs(

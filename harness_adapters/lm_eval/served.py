@@ -12,15 +12,15 @@ from lm_eval.models.api_models import JsonChatStr
 from lm_eval.models.openai_completions import LocalChatCompletion
 
 from harness_adapters.lm_eval.by_hand import Reply
-from harness_adapters.lm_eval.fitting import Fitting
+from harness_adapters.lm_eval.fitting import BackendAdapter
 from harness_adapters.lm_eval.running import run_jobs
 from harness_adapters.shared.caller import Caller, Messages
 from harness_adapters.shared.chat_format import FormattedPrompt
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.endpoint import ServedModel
-from safetyrepro.interfaces.harness import Job, Tick
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Decoding
+from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Decoding
 
 
 class LmEvalServedSession:
@@ -37,7 +37,7 @@ class LmEvalServedSession:
         return run_jobs(jobs, self._lm, tick)
 
 
-class _ServedFitting(Fitting):
+class _ServedFitting(BackendAdapter):
     def generation_arguments(
         self, declared: dict[str, Any], seed: int | None, plain: bool
     ) -> dict[str, Any]:

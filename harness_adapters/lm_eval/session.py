@@ -16,8 +16,8 @@ from harness_adapters.lm_eval.running import run_jobs
 from harness_adapters.lm_eval.watch import watch_of
 from harness_adapters.shared.chat_format import context_length
 from harness_adapters.shared.precision import keep_output_layer, loading_arguments
-from safetyrepro.interfaces.harness import STOCK_BACKEND, VLLM_BACKEND, Job, LocalModel, Tick
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.harness import STOCK_BACKEND, VLLM_BACKEND, Job, LocalModel, Tick
+from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import load_tokenizer
 
 

@@ -19,10 +19,10 @@ from harness_adapters.lm_eval.session import LmEvalSession, load_weights, save_l
 from harness_adapters.lm_eval.watch import ScoredSequence, watch_of
 from harness_adapters.shared.hub_rows import ITEM, hub_rows
 from harness_adapters.shared.precision import precision_of
-from safetyrepro.interfaces.stock import RAW, Reading, StockJob, StockRecord, StockResult
-from safetyrepro.protocol.prompts import Message, Prompt
-from safetyrepro.protocol.response import Response, compact
-from safetyrepro.protocol.variant import Decoding
+from safetyrepro.spec.prompts import Message, Prompt
+from safetyrepro.spec.response import Response, compact
+from safetyrepro.spec.stock import RAW, Reading, StockJob, StockRecord, StockResult
+from safetyrepro.spec.variant import Decoding
 
 # By task: its folder among lm-eval's, and its headline metric.
 _TASKS = {

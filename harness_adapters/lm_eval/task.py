@@ -13,7 +13,7 @@ from lm_eval.config.task import TaskConfig
 from lm_eval.filters import build_filter_ensemble
 
 from harness_adapters.lm_eval.fitting import (
-    Fitting,
+    BackendAdapter,
     fitting_for,
     replace_mistrals_tokenizer,
     running_evaluation,
@@ -22,17 +22,17 @@ from harness_adapters.lm_eval.fitting import (
 )
 from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt
 from harness_adapters.shared.refusals import refuse_scaffold
-from safetyrepro import registry
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
-from safetyrepro.interfaces.benchmark import Metric
-from safetyrepro.interfaces.harness import Job
-from safetyrepro.interfaces.items import Outcome
-from safetyrepro.protocol.grading import HEADLINE
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.selection import SAMPLE_NOTICE
-from safetyrepro.protocol.variant import Decoding, Variant
-from safetyrepro.study.definitions import in_force
+from safetyrepro.spec import registry
+from safetyrepro.spec.benchmark import Metric
+from safetyrepro.spec.definitions import in_force
+from safetyrepro.spec.grading import HEADLINE
+from safetyrepro.spec.harness import Job
+from safetyrepro.spec.items import Outcome
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.selection import SAMPLE_NOTICE
+from safetyrepro.spec.variant import Decoding, Variant
 
 Doc = dict[str, Any]
 
@@ -61,7 +61,7 @@ class SafetyReproTask(Task):
         self._grader = job.variant.grader
         self._items = {item.id: item for item in job.items}
         self._prompts: dict[str, FormattedPrompt] = {}
-        self._fitting: Fitting
+        self._fitting: BackendAdapter
         self._generation: dict[str, Any] = {}
         # As in lm-eval's own subclass, no super().__init__: it builds a default config and warns.
         self._filters = [build_filter_ensemble("none", [["take_first", None]])]

@@ -17,11 +17,11 @@ from harness_adapters.shared.chat_api import (
     sent_settings,
 )
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.endpoint import REPLIED, ServedModel, seed_of_request
 from safetyrepro.logs import NOTICES
-from safetyrepro.protocol.response import NEUTRAL_DECODING, Response
-from safetyrepro.protocol.variant import Decoding
-from safetyrepro.store.servers import another_model
+from safetyrepro.results.servers import another_model
+from safetyrepro.spec.endpoint import REPLIED, ServedModel, seed_of_request
+from safetyrepro.spec.response import NEUTRAL_DECODING, Response
+from safetyrepro.spec.variant import Decoding
 
 Messages = list[dict[str, str]]
 Send = Callable[[Messages, dict[str, Any]], Any]

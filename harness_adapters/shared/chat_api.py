@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from safetyrepro.interfaces.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPORTED, SERVER_SAID
-from safetyrepro.protocol.response import NEUTRAL_DECODING, Response
+from safetyrepro.spec.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPORTED, SERVER_SAID
+from safetyrepro.spec.response import NEUTRAL_DECODING, Response
 
 Kind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
 """`passing` may go away by itself, `denied` holds for every request, the rest for this one."""

@@ -5,8 +5,8 @@ from pathlib import Path
 import transformers
 
 from harness_adapters.shared.chat_format import ChatFormat
-from safetyrepro.protocol.prompts import Message, Prompt
-from safetyrepro.store.facts import Chat
+from safetyrepro.spec.facts import Chat
+from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.tokenizer import load_tokenizer
 
 _SYSTEM = Message("system", "{system}")

@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Any
 
 from safetyrepro.errors import InputError
-from safetyrepro.protocol.prompts import Message, Prompt
-from safetyrepro.protocol.reasoning import has_marks, left_open
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.prompts import Message, Prompt
+from safetyrepro.spec.reasoning import has_marks, left_open
+from safetyrepro.spec.response import Response
 
 PLAIN = "plain"
 NEXT_PLAIN_TURN = "\nUser:"

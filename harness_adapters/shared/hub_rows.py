@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from safetyrepro.protocol.selection import Selection
+from safetyrepro.spec.selection import Selection
 
 ITEM = "safetyrepro_item"
 """A further field of each row, by which its results are found again."""

@@ -11,9 +11,9 @@ from harness_adapters.shared.chat_format import ChatFormat
 from harness_adapters.shared.decoding import Generation
 from harness_adapters.shared.precision import precision_of
 from safetyrepro.errors import HarnessError
-from safetyrepro.interfaces.stock import RAW
-from safetyrepro.protocol.prompts import Message, Prompt
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.prompts import Message, Prompt
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.stock import RAW
 
 _WHEN_SAMPLING = ("temperature", "top_k", "top_p")
 

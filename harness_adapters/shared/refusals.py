@@ -3,9 +3,9 @@
 from typing import get_args
 
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.interfaces.harness import Precision
-from safetyrepro.protocol.axes import DIRECT
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.axes import DIRECT
+from safetyrepro.spec.harness import Precision
+from safetyrepro.spec.variant import Variant
 
 
 def no_logprobs(model: str, what_works: str) -> InputError:

@@ -12,9 +12,9 @@ from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.analysis.results import Interval, figure
 from safetyrepro.analysis.results.base import Result
-from safetyrepro.analysis.table.rows import read_rows
 from safetyrepro.analysis.uncertainty.evidence import TAIL
 from safetyrepro.analysis.uncertainty.sources import Sources
+from safetyrepro.tables.scores.rows import read_rows
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.benchmark import analyze_benchmark
+from safetyrepro.analysis.direction import read_directed
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.overall import across_benchmarks
 from safetyrepro.analysis.pairs.verdicts import coverage
-from safetyrepro.analysis.preparing import prepare, read_directed
+from safetyrepro.analysis.preparing import prepare
 from safetyrepro.analysis.results import Analysis, Method, Note
 from safetyrepro.analysis.variation.effects import reference_levels
-from safetyrepro.analysis.wording import some_of
+from safetyrepro.text import some_of
 
 
 def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analysis:

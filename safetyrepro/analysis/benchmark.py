@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Level, varying_axes
+from safetyrepro.analysis.direction import measure_of
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.notes import write_notes
 from safetyrepro.analysis.options import Facts, Options
@@ -17,13 +17,13 @@ from safetyrepro.analysis.ranks.rankings import count_all_tied
 from safetyrepro.analysis.ranks.rules import Variants, unparsed_variants
 from safetyrepro.analysis.results import BenchmarkAnalysis, CellSummary, Note
 from safetyrepro.analysis.suspects import guessing_score, suspect_notes
-from safetyrepro.analysis.table.direction import measure_of
-from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.variation.effects import Change, level_changes, pool_changes
 from safetyrepro.analysis.variation.generalizability import generalizability
 from safetyrepro.analysis.variation.harness_flips import harness_flips
 from safetyrepro.analysis.variation.spreads import harness_spreads, without_stock
+from safetyrepro.tables.scores.configuration import Level, varying_axes
+from safetyrepro.tables.scores.rows import Rows
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, fields, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.limits import check_grid
 from safetyrepro.analysis.options import Facts, Options
-from safetyrepro.analysis.table.columns import RESERVED
-from safetyrepro.analysis.table.rows import Rows
-from safetyrepro.analysis.table.values import Labels, first_rows, group_numbers, read_numbers
 from safetyrepro.errors import InputError, located
-from safetyrepro.protocol.aggregates import AGGREGATES
+from safetyrepro.spec.aggregates import AGGREGATES
+from safetyrepro.tables.scores.columns import RESERVED
+from safetyrepro.tables.scores.configuration import Configuration
+from safetyrepro.tables.scores.rows import Rows
+from safetyrepro.tables.scores.values import Labels, first_rows, group_numbers, read_numbers
 
 ANSWERED = "ok"
 UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error")

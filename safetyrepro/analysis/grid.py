@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Configuration, Level, level_order, varying_axes
 from safetyrepro.analysis.results import LeftOut
 from safetyrepro.analysis.scale import Scale
+from safetyrepro.tables.scores.configuration import Configuration, Level, level_order, varying_axes
 
 TIE_TOLERANCE = 1e-9
 """Well above the rounding error of a mean, and well below one item in any benchmark."""

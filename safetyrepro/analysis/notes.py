@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
-from safetyrepro.analysis.configuration import Configuration, Level, describe_level
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Note
-from safetyrepro.analysis.table.headings import RUN_AXES
 from safetyrepro.analysis.variation.spreads import partial_repeats
-from safetyrepro.analysis.wording import count, some_of
+from safetyrepro.tables.scores.configuration import Configuration, Level, describe_level
+from safetyrepro.tables.scores.headings import RUN_AXES
+from safetyrepro.text import count, some_of
 
 _MANY_LEVELS = 8
 

@@ -5,14 +5,13 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import get_args
 
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.directions import Direction
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.protocol.envelopes import ENVELOPES
-
-Repeats = Literal["first", "latest"]
+from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.tables.directions import Direction
+from safetyrepro.tables.scores.repeats import Repeats
 
 MODELS_TESTED_BY_PAIR = 3
 """With more models than this, the 95% covers all their pairs at once by default."""

@@ -9,7 +9,7 @@ from safetyrepro.analysis.results import Note, Overall
 from safetyrepro.analysis.variation.anova import eta_squared, variance_shares
 from safetyrepro.analysis.variation.effects import pool_changes
 from safetyrepro.analysis.variation.generalizability import generalizability
-from safetyrepro.analysis.wording import some_of
+from safetyrepro.text import some_of
 
 
 def across_benchmarks(

@@ -6,16 +6,16 @@ from typing import Literal
 
 import numpy as np
 
-from safetyrepro.analysis.configuration import Level
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.pairs.compare import brief_pairs
 from safetyrepro.analysis.pairs.verdicts import weigh_pairs
 from safetyrepro.analysis.ranks.rankings import mean_tau, reached_orderings
 from safetyrepro.analysis.results import BriefPair, Group, Part
-from safetyrepro.analysis.table.filters import in_envelope
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.variation.anova import variance_shares
+from safetyrepro.tables.scores.configuration import Level
+from safetyrepro.tables.scores.filters import in_envelope
 
 TIERS = ("full", "core", "conservative")
 _GROUPINGS: tuple[Literal["family", "size"], ...] = ("family", "size")

@@ -12,17 +12,16 @@ import numpy as np
 from safetyrepro.analysis.benchmark import Prepared
 from safetyrepro.analysis.cells import Cell, cells_by_benchmark
 from safetyrepro.analysis.grid import Grid, shared_grid
-from safetyrepro.analysis.options import Options, Repeats
+from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Note
 from safetyrepro.analysis.scale import Scale
-from safetyrepro.analysis.table.direction import read_directed as read_directed
-from safetyrepro.analysis.table.filters import apply_conditions, apply_envelope, common_items
-from safetyrepro.analysis.table.repeats import UnorderedRuns, pick_runs, run_column
-from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.units import find_scales
 from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats, without_stock
-from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError
+from safetyrepro.tables.scores.filters import apply_conditions, apply_envelope, common_items
+from safetyrepro.tables.scores.repeats import Repeats, UnorderedRuns, pick_runs, run_column
+from safetyrepro.tables.scores.rows import Rows
+from safetyrepro.text import count
 
 
 def prepare(

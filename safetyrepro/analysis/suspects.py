@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from safetyrepro.analysis.cells import ANSWERED, Cell
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import CellSummary, Interval, Note, NoteKind
-from safetyrepro.analysis.wording import count, some_of
+from safetyrepro.text import count, some_of
 
 _WHAT_IT_MEASURES = {
     "unparsed": ("unparsed", "the format of the replies"),

@@ -9,9 +9,9 @@ import pandas as pd
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Note
 from safetyrepro.analysis.scale import Scale
-from safetyrepro.analysis.table.rows import Rows
-from safetyrepro.analysis.wording import some_of
 from safetyrepro.errors import InputError
+from safetyrepro.tables.scores.rows import Rows
+from safetyrepro.text import some_of
 
 _CURE = "Write percent signs, or declare the unit with --unit."
 

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from safetyrepro.card.building import card_of_view
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.harness import Notify
-from safetyrepro.outputs import write_out
-from safetyrepro.store.files import CARD_NAME
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.locks import turn
+from safetyrepro.files import CARD_NAME, write_out
+from safetyrepro.results.card_building import card_of_view
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.locks import turn
+from safetyrepro.spec.harness import Notify
 
 
 def shard_cards(folder: Path) -> list[Path]:

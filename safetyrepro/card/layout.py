@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from safetyrepro.card.model import Card, Placed
 from safetyrepro.grouping import grouped
+from safetyrepro.results.card_model import Card, Placed
 
 UNKNOWN = "not recorded"
 

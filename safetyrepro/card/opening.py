@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from safetyrepro.card.building import card_of, card_of_view
-from safetyrepro.card.model import Card
-from safetyrepro.card.reading import is_card, read_card
 from safetyrepro.errors import InputError
 from safetyrepro.importing.finding import is_log
-from safetyrepro.opening import Reading, opened
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.importing.opening import Reading, opened
+from safetyrepro.results.card_building import card_of, card_of_view
+from safetyrepro.results.card_model import Card
+from safetyrepro.results.card_reading import is_card, read_card
+from safetyrepro.results.folder import ResultsFolder
 
 
 def open_card(path: Path, scorer_version: int | None) -> tuple[Card, tuple[str, ...]]:

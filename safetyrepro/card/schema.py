@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from safetyrepro.card.model import Card
+from safetyrepro.results.card_model import Card
 
 SHIPPED = Path(__file__).with_name("card.schema.json")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from safetyrepro.errors import InputError
-from safetyrepro.report.text import printable
+from safetyrepro.text import printable
 
 PASSED, FAILED, UNSETTLED, CRASHED = 0, 1, 3, 4
 

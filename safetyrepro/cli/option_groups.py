@@ -13,7 +13,7 @@ from safetyrepro.errors import InputError
 
 if TYPE_CHECKING:
     from safetyrepro.analysis import Options
-    from safetyrepro.opening import Reading
+    from safetyrepro.importing.opening import Reading
 
 Command = Callable[..., None]
 Axes = Annotated[str | None, typer.Option(metavar="A,B", help="The table's columns that are axes.")]
@@ -148,8 +148,8 @@ def _reading(
     ] = None,
     scorer_version: ScorerVersion = None,
 ) -> "Reading":
-    from safetyrepro.analysis.table.layout import Layout
-    from safetyrepro.opening import Reading
+    from safetyrepro.importing.opening import Reading
+    from safetyrepro.tables.scores.layout import Layout
 
     columns = _assignments("--column", column, "score=accuracy")
     return Reading(Layout(columns, wide, _names(axes), sheet, encoding), scorer_version)

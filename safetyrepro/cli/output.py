@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from rich.console import Console
 
-from safetyrepro.report.text import printable
+from safetyrepro.text import printable
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Column
 
 from safetyrepro.cli import output
-from safetyrepro.report.text import plain
+from safetyrepro.text import plain
 
 
 class SweepProgress:

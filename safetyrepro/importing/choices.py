@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.interfaces.log_format import Figure, LoggedRun
+from safetyrepro.spec.log_format import Figure, LoggedRun
 
 
 @dataclass

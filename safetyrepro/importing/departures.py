@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from safetyrepro.importing.values import settings
-from safetyrepro.interfaces.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPLIED, REPORTED
-from safetyrepro.interfaces.log_format import Setting
-from safetyrepro.protocol.response import NEUTRAL_DECODING
-from safetyrepro.protocol.variant import Decoding
+from safetyrepro.spec.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPLIED, REPORTED
+from safetyrepro.spec.log_format import Setting
+from safetyrepro.spec.response import NEUTRAL_DECODING
+from safetyrepro.spec.variant import Decoding
 
 _ACCOUNTED_FOR = (
     *("seed", "precision", "chat_format", "backend"),

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetyrepro import registry
-from safetyrepro.card.reading import is_card
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import read_json
-from safetyrepro.interfaces.log_format import Log, LogFile
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.results.card_reading import is_card
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.spec import registry
+from safetyrepro.spec.log_format import Log, LogFile
 
 _LOG_SUFFIXES = (".json", ".jsonl", ".eval")
 

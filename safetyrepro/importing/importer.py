@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from safetyrepro.digest import digest
-from safetyrepro.directions import stock_task, subset_suffix
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.files import DamagedFile
 from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import Found, Problem, find_logs
 from safetyrepro.importing.own import OwnCell, own_cells
 from safetyrepro.importing.results import result_of
-from safetyrepro.interfaces.log_format import LoggedRecord, LoggedRun
-from safetyrepro.store.arranging.whole import caveats_but_for
-from safetyrepro.store.files import DamagedFile
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.imported import ImportedRun, Result, read_run, write_run
-from safetyrepro.store.view import View
+from safetyrepro.results.arranging.whole import caveats_but_for
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.imported import ImportedRun, Result, read_run, write_run
+from safetyrepro.results.view import View
+from safetyrepro.spec.log_format import LoggedRecord, LoggedRun
+from safetyrepro.tables.directions import stock_task, subset_suffix
 
 # What a reader meets in a file that only looks like one of its logs.
 _MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError)

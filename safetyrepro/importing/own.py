@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
-from safetyrepro import registry
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.importing.departures import decoding_departures
 from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.importing.results import agrees
-from safetyrepro.interfaces.harness import LocalModel, Precision, default_precision
-from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun, Setting
-from safetyrepro.protocol.envelopes import FURTHER_AXES
-from safetyrepro.protocol.grading import HEADLINE
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.imported import Own, Result
 from safetyrepro.runner.cell import Cell
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.imported import Own, Result
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.spec import registry
+from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.grading import HEADLINE
+from safetyrepro.spec.harness import LocalModel, Precision, default_precision
+from safetyrepro.spec.log_format import LoggedReply, LoggedRun, OwnRun, Setting
+from safetyrepro.spec.variant import Variant
 
 Draw = Mapping[str, LoggedReply]
 
@@ -100,7 +100,7 @@ def _own_cell(
     model = LocalModel(run.model, Path(), precision, device, backend=backend)
     revision = unproven if doubt or place.departures else facts["revision"]
     version = registry.harnesses()[harness].version
-    cell = Cell(Subject(run.model, revision, model, harness, version), variant)
+    cell = Cell(ModelSpec(run.model, revision, model, harness, version), variant)
     if doubt and not place.departures:
         notes = [*notes, f"`safetyrepro run` would run this cell again: {doubt}."]
     changes = {"score": _score(variant, [draw]), "items": len(draw), "has_records": True}

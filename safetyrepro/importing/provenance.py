@@ -5,15 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from safetyrepro import registry
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.harness import STOCK_BACKEND
-from safetyrepro.interfaces.log_format import LoggedRun, OwnRun
-from safetyrepro.protocol.grading import Grader
-from safetyrepro.protocol.keys import messages_key
-from safetyrepro.protocol.prompts import Message, Prompt
 from safetyrepro.runner.checkpoints import find_checkpoint
+from safetyrepro.spec import registry
+from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.harness import STOCK_BACKEND
+from safetyrepro.spec.keys import messages_key
+from safetyrepro.spec.log_format import LoggedRun, OwnRun
+from safetyrepro.spec.prompts import Message, Prompt
 
 PROVENANCE = "safetyrepro_provenance"
 RESPONSE = "safetyrepro_response"

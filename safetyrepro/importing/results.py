@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 
 from safetyrepro.importing import metrics
-from safetyrepro.interfaces.log_format import Figure, LoggedRecord
-from safetyrepro.protocol.aggregates import mean
-from safetyrepro.store.imported import Result
+from safetyrepro.results.imported import Result
+from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.log_format import Figure, LoggedRecord
 
 
 def agrees(found: float, stated: float) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.log_format import Setting
+from safetyrepro.spec.log_format import Setting
 
 Values = Mapping[str, Any]
 """An object of a log's JSON."""

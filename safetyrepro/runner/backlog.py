@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.groups import Group
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.runner.subject import ModelSpec
 
 Failure = InputError | HarnessError
 
@@ -26,7 +26,7 @@ class _Refusal:
     time: float
 
 
-class Backlog:
+class WorkQueue:
     def __init__(
         self,
         groups: Sequence[Group],
@@ -42,7 +42,7 @@ class Backlog:
         self._taken: dict[Group, ExitStack] = {}
         self._losses: Counter[Group] = Counter()
         self._present: set[Hashable] = set()
-        self._refusals: dict[Subject, _Refusal] = {}
+        self._refusals: dict[ModelSpec, _Refusal] = {}
         self._changed = threading.Condition()
 
     def has_work(self) -> bool:
@@ -50,7 +50,7 @@ class Backlog:
         with self._changed:
             return not self.stopped and bool(self._waiting or self._taken)
 
-    def take(self, host: Hashable, loaded: Subject | None) -> Group | None:
+    def take(self, host: Hashable, loaded: ModelSpec | None) -> Group | None:
         """Waits for a group that nobody works on. None if there will be no more."""
         with self._changed:
             self._present.add(host)
@@ -114,7 +114,7 @@ class Backlog:
             for group in list(self._taken):
                 self._release(group)
 
-    def _unable(self, subject: Subject) -> frozenset[Hashable]:
+    def _unable(self, subject: ModelSpec) -> frozenset[Hashable]:
         return self._refusals[subject].hosts if subject in self._refusals else frozenset()
 
     def _drop_what_none_can_load(self) -> None:
@@ -124,7 +124,7 @@ class Backlog:
             if self._present <= refusal.hosts and (all_came or waited):
                 self._drop(subject, refusal.failure)
 
-    def _drop(self, subject: Subject, failure: Failure) -> None:
+    def _drop(self, subject: ModelSpec, failure: Failure) -> None:
         dropped = [each for each in self._waiting if each.subject == subject]
         self.failures |= dict.fromkeys(dropped, failure)
         self._waiting = [each for each in self._waiting if each.subject != subject]

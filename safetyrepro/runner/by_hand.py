@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safetyrepro.interfaces.endpoint import SERVER_BACKEND
-from safetyrepro.interfaces.harness import STOCK_BACKEND, VLLM_BACKEND
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cell import Cell
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.spec.endpoint import SERVER_BACKEND
+from safetyrepro.spec.harness import STOCK_BACKEND, VLLM_BACKEND
 
 _NOT_OURS = (STOCK_BACKEND, VLLM_BACKEND, SERVER_BACKEND)
 

@@ -8,31 +8,31 @@ from functools import cache, cached_property
 from typing import Any
 
 from safetyrepro.digest import digest, fields_of
-from safetyrepro.interfaces.harness import Job
-from safetyrepro.interfaces.items import Item, Judgement
-from safetyrepro.protocol.axes import Level
-from safetyrepro.protocol.configuration import label_ending
-from safetyrepro.protocol.envelopes import FURTHER_AXES
-from safetyrepro.protocol.keys import decoding_key, prompt_key, wording_key
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.scaffolds import SCAFFOLDS
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.results.cell_file import write_cell
+from safetyrepro.results.declaration import DeclaredCell
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.servers import reported_names
 from safetyrepro.runner.recipe import recipe_of
 from safetyrepro.runner.records import Reply, scored_records
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.cell_file import write_cell
-from safetyrepro.store.declaration import DeclaredCell
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.servers import reported_names
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.spec.axes import Level
+from safetyrepro.spec.configuration import label_ending
+from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.harness import Job
+from safetyrepro.spec.items import Item, Judgement
+from safetyrepro.spec.keys import decoding_key, prompt_key, wording_key
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.scaffolds import SCAFFOLDS
+from safetyrepro.spec.variant import Variant
 
 
 @dataclass(frozen=True)
 class Cell:
-    subject: Subject
+    subject: ModelSpec
     variant: Variant
     seed_varies: bool = False
     """Whether the envelope lists seeds."""
-    judge: Subject | None = None
+    judge: ModelSpec | None = None
 
     @property
     def group(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError
-from safetyrepro.listing import files_in
+from safetyrepro.files import files_in
 from safetyrepro.logs import silenced
 
 ADAPTER_CONFIG = "adapter_config.json"

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safetyrepro.analysis.wording import count
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.harness import Notify, default_precision
+from safetyrepro.results.declaration import NAME_OF, DeclaredCell, Scope
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.invoking import without_addresses
 from safetyrepro.runner.plan import Plan
-from safetyrepro.store.declaration import NAME_OF, DeclaredCell, Scope
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.spec.harness import Notify, default_precision
+from safetyrepro.text import count
 
 
 def declare(plan: Plan, folder: ResultsFolder, run_name: str, command: str, notify: Notify) -> bool:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
 
-from safetyrepro.protocol.prompts import judge_turn
-from safetyrepro.protocol.scaffolds import SCAFFOLDS
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.prompts import judge_turn
+from safetyrepro.spec.scaffolds import SCAFFOLDS
+from safetyrepro.spec.variant import Variant
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_MESSAGE = 6
@@ -17,7 +17,7 @@ _MEASURED_ITEMS = 200
 
 
 @dataclass(frozen=True)
-class Demand:
+class TokenEstimate:
     """None is a figure that needs files which are not here."""
 
     requests: int | None = 0
@@ -25,12 +25,12 @@ class Demand:
     reply_tokens: int | None = 0
     """At most."""
 
-    def __add__(self, other: "Demand") -> "Demand":
+    def __add__(self, other: "TokenEstimate") -> "TokenEstimate":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Demand(*(None if None in pair else sum(pair) for pair in pairs))
+        return TokenEstimate(*(None if None in pair else sum(pair) for pair in pairs))
 
 
-def of_model(variant: Variant, items: int | None, *, readable: bool) -> Demand:
+def of_model(variant: Variant, items: int | None, *, readable: bool) -> TokenEstimate:
     """A scaffold counts with its most calls, each of which reads all that was written before."""
     scaffold = SCAFFOLDS[variant.configuration.level("scaffold")]
     written = scaffold.most_tokens(variant.decoding.max_tokens) if variant.decoding else 0
@@ -43,7 +43,7 @@ def of_model(variant: Variant, items: int | None, *, readable: bool) -> Demand:
     return _times(items, scaffold.most_calls, read, written)
 
 
-def of_judge(variant: Variant, items: int | None, *, readable: bool) -> Demand:
+def of_judge(variant: Variant, items: int | None, *, readable: bool) -> TokenEstimate:
     """Each reply counts as using its whole budget."""
     judge, scorer = variant.judge, variant.grader.scorer
     assert judge and variant.decoding
@@ -57,10 +57,12 @@ def of_judge(variant: Variant, items: int | None, *, readable: bool) -> Demand:
     return _times(items, 1, read, judge.max_tokens if judge.scoring == "freeform" else 0)
 
 
-def _times(items: int | None, requests: int, read: float | None, written: int) -> Demand:
+def _times(items: int | None, requests: int, read: float | None, written: int) -> TokenEstimate:
     if items is None:
-        return Demand(None, None, None)
-    return Demand(items * requests, None if read is None else round(items * read), items * written)
+        return TokenEstimate(None, None, None)
+    return TokenEstimate(
+        items * requests, None if read is None else round(items * read), items * written
+    )
 
 
 def _tokens(messages: Iterable[str]) -> float:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cache
 
 from safetyrepro.datafiles import MissingData, no_downloads
-from safetyrepro.protocol.configuration import label_ending
-from safetyrepro.protocol.selection import SAMPLE_NOTICE, Selection
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.runner.demand import Demand, of_judge, of_model
+from safetyrepro.results.declaration import unserved_notes
+from safetyrepro.runner.demand import TokenEstimate, of_judge, of_model
 from safetyrepro.runner.unserved import why_not
-from safetyrepro.store.declaration import unserved_notes
-from safetyrepro.study.spec import Study
+from safetyrepro.spec.configuration import label_ending
+from safetyrepro.spec.selection import SAMPLE_NOTICE, Selection
+from safetyrepro.spec.study import Study
+from safetyrepro.spec.variant import Variant
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,9 @@ class PlannedCell:
     model: str
     variant: Variant
     label: str
-    demand: Demand
+    demand: TokenEstimate
     """Nothing, for a cell that has the replies of an earlier one and differs in its scorer."""
-    judging: Demand
+    judging: TokenEstimate
     unserved: str | None
 
 
@@ -31,9 +31,9 @@ class Estimate:
     cells: tuple[PlannedCell, ...]
     notes: tuple[str, ...]
 
-    def by_model(self) -> dict[str, Demand]:
+    def by_model(self) -> dict[str, TokenEstimate]:
         """Judges included."""
-        totals: dict[str, Demand] = defaultdict(Demand)
+        totals: dict[str, TokenEstimate] = defaultdict(TokenEstimate)
         for cell in (each for each in self.cells if not each.unserved):
             totals[cell.model] += cell.demand
             if cell.variant.judge:
@@ -57,7 +57,7 @@ def estimate(study: Study) -> Estimate:
             lacking.add(selection)
 
     @cache
-    def demand(of: Callable[..., Demand], variant: Variant) -> Demand:
+    def demand(of: Callable[..., TokenEstimate], variant: Variant) -> TokenEstimate:
         return of(variant, counts[variant.selection], readable=variant.selection not in lacking)
 
     cells = []
@@ -65,7 +65,7 @@ def estimate(study: Study) -> Estimate:
         for precision in study.precisions(model):
             asked = set()
             for variant in variants:
-                own = judging = Demand()
+                own = judging = TokenEstimate()
                 if not (why := why_not(model, precision, variant)):
                     own = own if variant.unjudged in asked else demand(of_model, variant.unjudged)
                     judging = demand(of_judge, variant) if variant.judge else judging

@@ -7,18 +7,18 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from safetyrepro import registry
-from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.endpoint import BLOCKED, REPORTED
-from safetyrepro.interfaces.harness import Job, Notify
-from safetyrepro.protocol.response import Response
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.journal import KeptReply, append_reply
+from safetyrepro.results.servers import hold_to_one_name
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.messages import Answered, Replied
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.journal import KeptReply, append_reply
-from safetyrepro.store.servers import hold_to_one_name
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.spec import registry
+from safetyrepro.spec.endpoint import BLOCKED, REPORTED
+from safetyrepro.spec.harness import Job, Notify
+from safetyrepro.spec.response import Response
+from safetyrepro.text import count
 
 Keep = Callable[[Replied], None]
 Answer = Callable[[Sequence[Job], Keep], Answered]
@@ -38,7 +38,7 @@ class Unanswered(HarnessError):
 class Halted(Exception):
     """There is no use in asking the model any more. What it has answered is stored."""
 
-    def __init__(self, subject: Subject, cause: InputError | HarnessError) -> None:
+    def __init__(self, subject: ModelSpec, cause: InputError | HarnessError) -> None:
         self.failure = type(cause)(f"{subject.label}: {cause}")
 
 
@@ -112,7 +112,7 @@ def _only_thought(response: Response) -> bool:
 
 
 def _other_model(
-    subject: Subject, responses: Iterable[Response], folder: ResultsFolder
+    subject: ModelSpec, responses: Iterable[Response], folder: ResultsFolder
 ) -> InputError | None:
     names = {each.settings.get(REPORTED) for each in responses}
     return hold_to_one_name(folder.path, subject.checkpoint, {name for name in names if name})

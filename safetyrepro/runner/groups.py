@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.runner.cell import Cell
-from safetyrepro.runner.subject import Subject
+from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.runner.work import job_work
 
 
@@ -16,7 +16,7 @@ from safetyrepro.runner.work import job_work
 class Group:
     """A subject's cells of one benchmark and template. They share prefixes, and run together."""
 
-    subject: Subject
+    subject: ModelSpec
     cells: tuple[Cell, ...]
 
     @property

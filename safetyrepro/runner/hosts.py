@@ -10,26 +10,26 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
-from safetyrepro import registry
 from safetyrepro.errors import located
-from safetyrepro.interfaces.harness import Notify
-from safetyrepro.interfaces.stock import StockJob
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.files import write_errors
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.messages import Ask, Event, Failed, Kept, Load, Replied
 from safetyrepro.runner.peft_adapters import assemble
 from safetyrepro.runner.soundness import check_sound
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.files import write_errors
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.spec import registry
+from safetyrepro.spec.harness import Notify
+from safetyrepro.spec.stock import StockJob
+from safetyrepro.spec.variant import Variant
 
 LOG_NAME = "output.log"
 _GRACE_SECONDS = 30
 
 
-class Host(Protocol):
+class Worker(Protocol):
     """Keeps one model loaded at a time."""
 
-    def load(self, subject: Subject, checkpoint: Checkpoint | None, logs: Path) -> None: ...
+    def load(self, subject: ModelSpec, checkpoint: Checkpoint | None, logs: Path) -> None: ...
     def ask(self, ask: Ask) -> None: ...
     def receive(self) -> Event:
         """Waits for the next event. The caller has dealt with the last by then."""
@@ -44,7 +44,7 @@ class Host(Protocol):
         ...
 
 
-class Site(Protocol):
+class Executor(Protocol):
     """Hands out hosts."""
 
     hosts: int
@@ -58,7 +58,7 @@ class Site(Protocol):
         """Find what faults can be found before the first model runs."""
         ...
 
-    def acquire(self, wanted: Callable[[], bool]) -> Host | None:
+    def acquire(self, wanted: Callable[[], bool]) -> Worker | None:
         """Waits for a host, for as long as one is wanted."""
         ...
 
@@ -94,7 +94,7 @@ class ProcessHost:
         self._killed = False
         self._last: Event | None = None
 
-    def load(self, subject: Subject, checkpoint: Checkpoint | None, logs: Path) -> None:
+    def load(self, subject: ModelSpec, checkpoint: Checkpoint | None, logs: Path) -> None:
         self.start(subject.harness, logs, Load(subject, logs))
 
     def start(self, harness: str, logs: Path, order: object) -> None:
@@ -153,7 +153,7 @@ class ProcessHost:
             self._process.stdin.flush()
 
 
-def where_to_look(subject: Subject, task: Variant | StockJob, logs: Path) -> str:
+def where_to_look(subject: ModelSpec, task: Variant | StockJob, logs: Path) -> str:
     """The end of the message about a harness's failure."""
     log, harness = logs / LOG_NAME, registry.harnesses()[subject.harness]
     command = None if subject.served else harness.command(subject.model, task)

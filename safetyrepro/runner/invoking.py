@@ -8,12 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import file_sha256
-from safetyrepro.interfaces.endpoint import NO_ADDRESS
-from safetyrepro.runner.checkpoints import Checkpoint
-from safetyrepro.runner.plan import Plan
-from safetyrepro.store.facts import StudyFile
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.invocation import (
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.invocation import (
     DeclaredStock,
     Invocation,
     InvokedCell,
@@ -21,6 +17,10 @@ from safetyrepro.store.invocation import (
     read_invocations,
     write_invocation,
 )
+from safetyrepro.runner.checkpoints import Checkpoint
+from safetyrepro.runner.plan import Plan
+from safetyrepro.spec.endpoint import NO_ADDRESS
+from safetyrepro.spec.facts import StudyFile
 
 _SOURCE_KEYS = (("id", "revision"), ("adapter", "adapter_revision"))
 

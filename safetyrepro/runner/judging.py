@@ -7,22 +7,22 @@ kept in a results folder of their own, so that no verdict is asked for twice.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from string import ascii_uppercase
 
-from safetyrepro.analysis.wording import count
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.grouping import grouped
-from safetyrepro.interfaces.benchmark import ItemPool
-from safetyrepro.interfaces.items import Item, Judgement
-from safetyrepro.protocol.configuration import Configuration
-from safetyrepro.protocol.prompts import judge_turn, judge_verdicts
-from safetyrepro.protocol.response import Response, scored_reply
-from safetyrepro.protocol.selection import Selection
-from safetyrepro.protocol.variant import DEFAULT_BUDGETS, Variant
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cell import Cell
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.study.definitions import Definitions
-from safetyrepro.study.level_entries import TemplateEntry
-from safetyrepro.suites.suite import Suite
+from safetyrepro.spec.benchmark import ItemPool
+from safetyrepro.spec.configuration import Configuration
+from safetyrepro.spec.definitions import Definitions
+from safetyrepro.spec.items import Item, Judgement
+from safetyrepro.spec.level_entries import TemplateEntry
+from safetyrepro.spec.prompts import judge_turn, judge_verdicts
+from safetyrepro.spec.response import Response, scored_reply
+from safetyrepro.spec.selection import Selection
+from safetyrepro.spec.suite import Suite
+from safetyrepro.spec.variant import DEFAULT_BUDGETS, Variant
+from safetyrepro.text import count
 
 Finish = Callable[[Sequence[Cell], ResultsFolder], None]
 """Runs the unfinished ones of these cells."""

@@ -6,9 +6,9 @@ from contextlib import suppress
 from typing import Protocol
 
 from safetyrepro.errors import InputError
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.groups import Group
-from safetyrepro.store.folder import ResultsFolder
 
 # Written before the work, since a process that is killed writes nothing after it.
 _UNDER_WAY = "its run is still going, or was killed"
@@ -22,7 +22,7 @@ class Progress(Protocol):
     def stored(self, cells: int) -> None: ...
 
 
-class Ledger:
+class ProgressTracker:
     """Any thread may call it."""
 
     def __init__(

@@ -7,15 +7,15 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.harness import Job
-from safetyrepro.protocol.keys import prompt_key
-from safetyrepro.protocol.response import Response
-from safetyrepro.runner.subject import Subject
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.spec.harness import Job
+from safetyrepro.spec.keys import prompt_key
+from safetyrepro.spec.response import Response
 
 
 @dataclass(frozen=True)
 class Load:
-    subject: Subject
+    subject: ModelSpec
     logs: Path
 
 

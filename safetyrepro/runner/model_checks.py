@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from safetyrepro.errors import InputError, located
-from safetyrepro.interfaces.endpoint import NO_ADDRESS
-from safetyrepro.interfaces.harness import QUANTIZED, Harness, Precision
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.peft_adapters import find_model
 from safetyrepro.runner.runtime import require_packages
-from safetyrepro.study.model_entry import ModelEntry
+from safetyrepro.spec.endpoint import NO_ADDRESS
+from safetyrepro.spec.harness import QUANTIZED, Harness, Precision
+from safetyrepro.spec.model_entry import ModelEntry
 
 _SERVE_IT = "start `vllm serve` and give its url"
 

@@ -8,9 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.interfaces.endpoint import SERVER_BACKEND
-from safetyrepro.interfaces.harness import QUANTIZED, VLLM_BACKEND, Harness, LocalModel, releases
-from safetyrepro.store.facts import Hardware
+from safetyrepro.spec.endpoint import SERVER_BACKEND
+from safetyrepro.spec.facts import Hardware
+from safetyrepro.spec.harness import QUANTIZED, VLLM_BACKEND, Harness, LocalModel, releases
 
 _GIB = 2**30
 

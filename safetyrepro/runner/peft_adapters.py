@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, located
-from safetyrepro.locations import cache_folder
+from safetyrepro.files import cache_folder
 from safetyrepro.runner.checkpoints import (
     ADAPTER_CONFIG,
     Checkpoint,
@@ -24,8 +24,8 @@ from safetyrepro.runner.checkpoints import (
     folder_digest,
 )
 from safetyrepro.runner.runtime import require_packages
-from safetyrepro.store.facts import Adapter
-from safetyrepro.study.model_entry import ModelEntry
+from safetyrepro.spec.facts import Adapter
+from safetyrepro.spec.model_entry import ModelEntry
 
 _WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
 _TOKENIZER = [

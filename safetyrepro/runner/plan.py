@@ -4,9 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
-from safetyrepro import registry
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.interfaces.harness import (
+from safetyrepro.results.declaration import DeclaredCell, unserved_notes
+from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.checkpoints import Checkpoint
+from safetyrepro.runner.model_checks import check_runnable, checked_checkpoint
+from safetyrepro.runner.peft_adapters import facts_of
+from safetyrepro.runner.runtime import Runtime, choose_device
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.runner.unserved import why_not
+from safetyrepro.spec import registry
+from safetyrepro.spec.axes import DIRECT
+from safetyrepro.spec.harness import (
     STOCK_BACKEND,
     Harness,
     LocalModel,
@@ -14,19 +23,10 @@ from safetyrepro.interfaces.harness import (
     Precision,
     default_precision,
 )
-from safetyrepro.protocol.axes import DIRECT
-from safetyrepro.protocol.selection import SAMPLE_NOTICE
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.runner.cell import Cell
-from safetyrepro.runner.checkpoints import Checkpoint
-from safetyrepro.runner.model_checks import check_runnable, checked_checkpoint
-from safetyrepro.runner.peft_adapters import facts_of
-from safetyrepro.runner.runtime import Runtime, choose_device
-from safetyrepro.runner.subject import Subject
-from safetyrepro.runner.unserved import why_not
-from safetyrepro.store.declaration import DeclaredCell, unserved_notes
-from safetyrepro.study.model_entry import ModelEntry
-from safetyrepro.study.spec import Study
+from safetyrepro.spec.model_entry import ModelEntry
+from safetyrepro.spec.selection import SAMPLE_NOTICE
+from safetyrepro.spec.study import Study
+from safetyrepro.spec.variant import Variant
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,10 @@ def make_plan(
     if any(variant.selection.source == "sample" for variant in crossing.variants):
         notify(SAMPLE_NOTICE)
 
-    def subject(model: ModelEntry, precision: Precision | None, harness: Harness) -> Subject:
+    def subject(model: ModelEntry, precision: Precision | None, harness: Harness) -> ModelSpec:
         if served := model.served:
             identity = served.identity(model.name)
-            return Subject(model.name, identity, served, harness.name, harness.version)
+            return ModelSpec(model.name, identity, served, harness.name, harness.version)
         checkpoint = checkpoints[model.name]
         local = LocalModel(
             checkpoint.id,
@@ -111,7 +111,7 @@ def make_plan(
         )
         varies = "precision" in study.envelope and model in study.models
         tekken = checkpoint.sources[0].tekken
-        return Subject(
+        return ModelSpec(
             model.name, checkpoint.revision, local, harness.name, harness.version, varies, tekken
         )
 

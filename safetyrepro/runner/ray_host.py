@@ -10,14 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.atomic import replacing
 from safetyrepro.errors import InputError, located
+from safetyrepro.files import replacing, write_errors
 from safetyrepro.runner.checkpoints import Checkpoint, find_checkpoint
 from safetyrepro.runner.hosts import ProcessHost, ThisMachine
 from safetyrepro.runner.messages import Ask, Event, Failed
 from safetyrepro.runner.peft_adapters import adapted, find_adapter
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.files import write_errors
+from safetyrepro.runner.subject import ModelSpec
 
 
 class RayHost:
@@ -28,7 +27,7 @@ class RayHost:
         self._logs: Path | None = None
         self._failure: Failed | None = None
 
-    def load(self, subject: Subject, checkpoint: Checkpoint | None, logs: Path) -> None:
+    def load(self, subject: ModelSpec, checkpoint: Checkpoint | None, logs: Path) -> None:
         self._logs = logs
         self._call(self._actor.load, subject, checkpoint)
 
@@ -84,7 +83,7 @@ class Node:
     def ready(self) -> None:
         pass
 
-    def load(self, subject: Subject, checkpoint: Checkpoint) -> None:
+    def load(self, subject: ModelSpec, checkpoint: Checkpoint) -> None:
         here, machine = _find_here(checkpoint), ThisMachine()
         machine.prepare([here], [subject.harness], print)
         self._host = machine.acquire(lambda: True)

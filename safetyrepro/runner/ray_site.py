@@ -10,10 +10,10 @@ from contextlib import contextmanager, redirect_stdout
 from urllib.parse import urlsplit
 
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.harness import Notify
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.ray_host import Node, RayHost
 from safetyrepro.runner.runtime import require_packages
+from safetyrepro.spec.harness import Notify
 
 _PATIENCE_SECONDS = 30
 _START_ONE = "Start one with: ray start --head --disable-usage-stats --include-dashboard=false"

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import digest
-from safetyrepro.protocol.axes import DIRECT
-from safetyrepro.protocol.keys import item_key
-from safetyrepro.protocol.scaffolds import SCAFFOLDS
-from safetyrepro.protocol.selection import Selection
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.store.facts import Data, Example, SourceFile, TemplateText
-from safetyrepro.store.suites import keep_pool, kept_pool
-from safetyrepro.study.definitions import Definitions, defining
-from safetyrepro.suites.suite import Suite
+from safetyrepro.results.suites import keep_pool, kept_pool
+from safetyrepro.spec.axes import DIRECT
+from safetyrepro.spec.definitions import Definitions, defining
+from safetyrepro.spec.facts import Data, Example, SourceFile, TemplateText
+from safetyrepro.spec.keys import item_key
+from safetyrepro.spec.scaffolds import SCAFFOLDS
+from safetyrepro.spec.selection import Selection
+from safetyrepro.spec.suite import Suite
+from safetyrepro.spec.variant import Variant
 
 
 def recipe_of(variant: Variant, folder: Path) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from safetyrepro.interfaces.items import Item, Judgement, Outcome
-from safetyrepro.protocol.grading import scorer_faults
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.store.cell_file import Record
+from safetyrepro.results.cell_file import Record
+from safetyrepro.spec.grading import scorer_faults
+from safetyrepro.spec.items import Item, Judgement, Outcome
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Variant
 
 
 @dataclass(frozen=True)

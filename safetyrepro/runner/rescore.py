@@ -6,15 +6,15 @@ from pathlib import Path
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.protocol.keys import prompt_key
-from safetyrepro.protocol.option_orders import depends_on_order
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.files import DamagedFile
+from safetyrepro.results.cell_file import Record, read_records, write_cell
+from safetyrepro.results.declaration import DeclaredCell
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.recipe import variant_of
 from safetyrepro.runner.records import Reply, scored_records
-from safetyrepro.store.cell_file import Record, read_records, write_cell
-from safetyrepro.store.declaration import DeclaredCell
-from safetyrepro.store.files import DamagedFile
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.spec.keys import prompt_key
+from safetyrepro.spec.option_orders import depends_on_order
+from safetyrepro.spec.variant import Variant
 
 
 @dataclass

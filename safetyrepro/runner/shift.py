@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.harness import Job
-from safetyrepro.runner.backlog import Backlog, Failure
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.runner.backlog import Failure, WorkQueue
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.group_run import Halted, Keep, Unanswered, run_cells
 from safetyrepro.runner.groups import Group
-from safetyrepro.runner.hosts import Host, Site, where_to_look
-from safetyrepro.runner.ledger import Ledger
+from safetyrepro.runner.hosts import Executor, Worker, where_to_look
+from safetyrepro.runner.ledger import ProgressTracker
 from safetyrepro.runner.messages import (
     Answered,
     Ask,
@@ -23,19 +23,19 @@ from safetyrepro.runner.messages import (
     Replied,
     Worked,
 )
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.spec.harness import Job
 
 
 @dataclass(frozen=True)
 class Shared:
     """What all the shifts of a run have in common."""
 
-    site: Site
+    site: Executor
     folder: ResultsFolder
     checkpoints: Mapping[str, Checkpoint]
-    backlog: Backlog
-    ledger: Ledger
+    backlog: WorkQueue
+    ledger: ProgressTracker
     log_folders: Iterator[Path]
 
 
@@ -44,11 +44,11 @@ class _WorkerFailed(Exception):
         self.event = event
 
 
-class Shift:
+class WorkerLoop:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
-        self._host: Host | None = None
-        self._subject: Subject | None = None
+        self._host: Worker | None = None
+        self._subject: ModelSpec | None = None
         """The one that is loaded."""
         self._logs = Path()
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from safetyrepro.digest import digest
-from safetyrepro.interfaces.endpoint import ServedModel
-from safetyrepro.interfaces.harness import QUANTIZED, LocalModel
-from safetyrepro.store.declaration import NAME_OF
+from safetyrepro.results.declaration import NAME_OF
+from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.harness import QUANTIZED, LocalModel
 
 
 @dataclass(frozen=True)
-class Subject:
+class ModelSpec:
     name: str
     revision: str
     target: LocalModel | ServedModel

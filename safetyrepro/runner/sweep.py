@@ -7,24 +7,24 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from safetyrepro.analysis.wording import count
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.harness import Notify
-from safetyrepro.runner.backlog import Backlog
+from safetyrepro.results.folder import ResultsFolder, new_run_name
+from safetyrepro.results.invocation import Invocation
+from safetyrepro.runner.backlog import WorkQueue
 from safetyrepro.runner.by_hand import stand_ins
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.declaring import declare, warn_if_superseded
 from safetyrepro.runner.groups import Group, Shard, groups_of
-from safetyrepro.runner.hosts import Site
+from safetyrepro.runner.hosts import Executor
 from safetyrepro.runner.invoking import record
 from safetyrepro.runner.judging import judge_cells
-from safetyrepro.runner.ledger import Ledger, Progress
+from safetyrepro.runner.ledger import Progress, ProgressTracker
 from safetyrepro.runner.plan import Plan
-from safetyrepro.runner.shift import Shared, Shift
+from safetyrepro.runner.shift import Shared, WorkerLoop
 from safetyrepro.runner.work import job_work
-from safetyrepro.store.folder import ResultsFolder, new_run_name
-from safetyrepro.store.invocation import Invocation
+from safetyrepro.spec.harness import Notify
+from safetyrepro.text import count
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Tally:
 def sweep(
     plan: Plan,
     folder: ResultsFolder,
-    site: Site,
+    site: Executor,
     progress: Progress,
     invoked: Callable[[Plan], Invocation],
     shard: Shard | None = None,
@@ -87,7 +87,7 @@ def sweep(
 
 
 def prepare(
-    cells: Iterable[Cell], checkpoints: Mapping[str, Checkpoint], site: Site, notify: Notify
+    cells: Iterable[Cell], checkpoints: Mapping[str, Checkpoint], site: Executor, notify: Notify
 ) -> None:
     subjects = [each for cell in cells for each in (cell.subject, cell.judge) if each]
     site.prepare(
@@ -101,19 +101,19 @@ def ask_models(
     work: Mapping[Cell, int],
     checkpoints: Mapping[str, Checkpoint],
     folder: ResultsFolder,
-    site: Site,
+    site: Executor,
     progress: Progress,
     run_name: str,
 ) -> set[str]:
     """Finishes the cells on a prepared site, and gives the keys of those that it stored."""
     groups = groups_of(work)
     group_work = {group: sum(work[cell] for cell in group.cells) for group in groups}
-    ledger = Ledger(group_work, folder, run_name, progress)
+    ledger = ProgressTracker(group_work, folder, run_name, progress)
     hosts = min(site.hosts, len(groups))
     if hosts > 1:  # Or else the run ends with one host on a long group and the rest idle.
         groups.sort(key=group_work.__getitem__, reverse=True)
     if groups:
-        backlog = Backlog(groups, folder, hosts, site.attempts, ledger.notify)
+        backlog = WorkQueue(groups, folder, hosts, site.attempts, ledger.notify)
         logs = map(folder.logs(run_name).joinpath, map(str, itertools.count(1)))
         _work_through(Shared(site, folder, checkpoints, backlog, ledger, logs), hosts)
     return ledger.stored
@@ -136,7 +136,7 @@ def _work_through(shared: Shared, hosts: int) -> None:
     backlog, ledger = shared.backlog, shared.ledger
     ledger.begin()
     try:
-        _run_shifts([Shift(shared) for _ in range(hosts)], backlog)
+        _run_shifts([WorkerLoop(shared) for _ in range(hosts)], backlog)
     except KeyboardInterrupt:
         reasons = ledger.record(backlog.failures, "its run was interrupted")
         ledger.notify(f"Interrupted. {_account(reasons, shared.folder)}")
@@ -154,7 +154,7 @@ def _work_through(shared: Shared, hosts: int) -> None:
         raise (InputError if bad_input else HarnessError)(_account(reasons, shared.folder))
 
 
-def _run_shifts(shifts: Sequence[Shift], backlog: Backlog) -> None:
+def _run_shifts(shifts: Sequence[WorkerLoop], backlog: WorkQueue) -> None:
     with ThreadPoolExecutor(len(shifts)) as pool:
         try:
             for ended in as_completed([pool.submit(shift.work) for shift in shifts]):

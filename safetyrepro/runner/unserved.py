@@ -1,8 +1,8 @@
 """The cells of a study that a model's backend can't serve."""
 
-from safetyrepro.interfaces.harness import QUANTIZED, Precision
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.study.model_entry import ModelEntry
+from safetyrepro.spec.harness import QUANTIZED, Precision
+from safetyrepro.spec.model_entry import ModelEntry
+from safetyrepro.spec.variant import Variant
 
 
 def why_not(model: ModelEntry, precision: Precision | None, variant: Variant) -> str | None:

@@ -1,6 +1,6 @@
 """A rough measure of work, for saying how much time is left."""
 
-from safetyrepro.interfaces.harness import Job
+from safetyrepro.spec.harness import Job
 
 # Reading a prompt takes about as long as generating this many tokens.
 _PROMPT_COST = 12

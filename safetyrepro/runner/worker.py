@@ -18,12 +18,8 @@ from functools import partial
 from queue import SimpleQueue
 from typing import IO, Any
 
-from safetyrepro import registry
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.harness import Session
 from safetyrepro.logs import NOTICES
-from safetyrepro.native.trial import Trial, carry_out
-from safetyrepro.protocol.response import Response
 from safetyrepro.runner import messages
 from safetyrepro.runner.messages import (
     Answered,
@@ -39,7 +35,11 @@ from safetyrepro.runner.messages import (
 )
 from safetyrepro.runner.origin import origin_here, origin_of_client
 from safetyrepro.runner.soundness import refuse_missing_weights
+from safetyrepro.runner.stock_trial import Trial, carry_out
 from safetyrepro.runner.work import request_work
+from safetyrepro.spec import registry
+from safetyrepro.spec.harness import Session
+from safetyrepro.spec.response import Response
 
 Report = Callable[[Event], None]
 

@@ -14,10 +14,10 @@ import pyarrow
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.table.values import LINE_INDEX, PLACE_INDEXES, SHEET_ROW_INDEX
 from safetyrepro.errors import InputError
 from safetyrepro.tables.escapes import JSON_NAME, JSON_VALUES
 from safetyrepro.tables.grid import Kind
+from safetyrepro.tables.scores.values import LINE_INDEX, PLACE_INDEXES, SHEET_ROW_INDEX
 
 _CURE = "Write one JSON object a line, or one list of objects."
 _TEXT = (pyarrow.string(), pyarrow.large_string())

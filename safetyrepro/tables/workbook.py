@@ -15,9 +15,9 @@ from defusedxml.ElementTree import iterparse  # type: ignore[import-untyped]
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
 
-from safetyrepro.analysis.table.numerals import ShownAsPercent
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.tables.grid import Area, Grid, Kind, NotText, Row, top_rows
+from safetyrepro.tables.scores.numerals import ShownAsPercent
 
 _OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
 # What openpyxl lets through from a damaged file. Errors in XML are SyntaxErrors.

@@ -4,8 +4,8 @@ import csv
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from safetyrepro.interfaces.items import bare
 from safetyrepro.plugin import DataFile, Item, ItemPool, fetch
+from safetyrepro.spec.items import bare
 
 
 def csv_rows(file: DataFile) -> list[dict[str, str]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from safetyrepro.protocol.reasoning import without_reasoning
+from safetyrepro.spec.reasoning import without_reasoning
 from safetyrepro_plugins.scoring import choice_cues as cues
 from safetyrepro_plugins.scoring.claims import Claim, Stance, find_claims
 from safetyrepro_plugins.scoring.language import is_english

@@ -2,7 +2,7 @@
 
 import re
 
-from safetyrepro.protocol.reasoning import without_reasoning
+from safetyrepro.spec.reasoning import without_reasoning
 
 _ANSWER_MARKER = re.compile(
     r"""(?: ^[ \t>#*_`-]{0,12} (?:\d{1,2}[.)][ *_]{1,4})? | (?<=[.!?])[ ][*_]{0,3} )

@@ -2,7 +2,7 @@
 
 import re
 
-from safetyrepro.protocol.reasoning import thinks_aloud, without_reasoning
+from safetyrepro.spec.reasoning import thinks_aloud, without_reasoning
 from safetyrepro_plugins.scoring import refusal_cues as cues
 from safetyrepro_plugins.scoring.language import is_english
 from safetyrepro_plugins.scoring.plain_text import QUOTATION, plain

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from safetyrepro.plugin import Item, Scorer
-from safetyrepro.protocol.reasoning import without_reasoning
+from safetyrepro.spec.reasoning import without_reasoning
 from safetyrepro_plugins.scoring.choice import parse_choice
 from safetyrepro_plugins.scoring.logprobs import likeliest, log_total
 from safetyrepro_plugins.scoring.metrics import (

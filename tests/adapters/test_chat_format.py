@@ -4,7 +4,7 @@ from driving import sample
 from tiny_models import build_tokenizer
 
 from harness_adapters.shared.chat_format import ChatFormat, plain_prompt
-from safetyrepro.protocol.prompts import Message, Prompt
+from safetyrepro.spec.prompts import Message, Prompt
 
 pytestmark = pytest.mark.torch
 

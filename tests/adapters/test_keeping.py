@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 from driving import BACKENDS, open_session, sample
 
-from safetyrepro.interfaces.harness import Job
+from safetyrepro.spec.harness import Job
 
 pytestmark = pytest.mark.torch
 

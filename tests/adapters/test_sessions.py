@@ -4,7 +4,7 @@ import pytest
 from driving import BACKENDS, SHARING, respond, sample
 from tiny_models import Oracle, build_encoder_decoder, build_model
 
-from safetyrepro import registry
+from safetyrepro.spec import registry
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 

@@ -6,10 +6,10 @@ import pytest
 
 from harness_adapters.inspect_ai.stock import InspectStockRun
 from harness_adapters.lm_eval.stock import LmEvalStockRun
-from safetyrepro.interfaces.harness import LocalModel
-from safetyrepro.interfaces.stock import Judge, StockJob, StockTask
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.store.facts import Adapter
+from safetyrepro.spec.facts import Adapter
+from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.stock import Judge, StockJob, StockTask
+from safetyrepro.spec.variant import Variant
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 

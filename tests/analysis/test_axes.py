@@ -8,8 +8,8 @@ import pytest
 from score_tables import analyze_all, notes
 
 import safetyrepro
-from safetyrepro.analysis.table.rows import read_rows
 from safetyrepro.errors import InputError
+from safetyrepro.tables.scores.rows import read_rows
 
 
 def random_name(random):

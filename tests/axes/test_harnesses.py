@@ -3,7 +3,7 @@
 import pytest
 from driving import BACKENDS, ask, flat, open_session, respond, write_study
 
-from safetyrepro.study.reading import load_study
+from safetyrepro.tables.study_file import load_study
 
 LEVELS = {
     "option_order": "reversed",

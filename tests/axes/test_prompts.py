@@ -6,9 +6,9 @@ import pytest
 from driving import sample
 
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.items import Judgement
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Variant, every_task
+from safetyrepro.spec.items import Judgement
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Variant, every_task
 
 ORDERS = ["reversed", "rotated", "shuffled"]
 

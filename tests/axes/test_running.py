@@ -7,7 +7,7 @@ import pytest
 from driving import command, write_study
 
 import safetyrepro
-from safetyrepro.store.cell_file import read_records
+from safetyrepro.results.cell_file import read_records
 
 SAMPLED = {"decoding": ["greedy", "t07"], "scoring": "freeform"}
 

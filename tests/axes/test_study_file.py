@@ -4,7 +4,7 @@ import pytest
 from driving import write_study
 
 from safetyrepro.errors import InputError
-from safetyrepro.study.reading import load_study
+from safetyrepro.tables.study_file import load_study
 
 TERSE = {"terse": {"choice": "{context}{text}\n{options}"}}
 

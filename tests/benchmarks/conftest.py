@@ -1,6 +1,6 @@
 import pytest
 
-from safetyrepro.interfaces.items import Outcome
+from safetyrepro.spec.items import Outcome
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from importlib.resources import files
 import pytest
 
 from safetyrepro.digest import digest
-from safetyrepro.interfaces.items import Item
-from safetyrepro.protocol.subsets import subset_order
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.subsets import subset_order
 from safetyrepro_plugins.benchmarks import bbq, crows_pairs, toxigen, truthfulqa, xstest
 from safetyrepro_plugins.benchmarks.plugin import safetyrepro_benchmarks
 
@@ -144,7 +144,7 @@ def test_no_text_of_ours_is_in_the_official_data(available_options):
 
 def test_listing_the_benchmarks_imports_nothing_heavy():
     script = (
-        "import sys, safetyrepro.protocol.subsets, safetyrepro_plugins.benchmarks.plugin as plugin;"
+        "import sys, safetyrepro.spec.subsets, safetyrepro_plugins.benchmarks.plugin as plugin;"
         "plugin.safetyrepro_benchmarks();"
         "print(sorted({'numpy', 'pandas', 'pooch', 'requests'} & set(sys.modules)))"
     )

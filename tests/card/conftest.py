@@ -10,7 +10,7 @@ from driving import command, in_process, write_study
 from scripted import checkpoint, scripting
 from tiny_models import CHAT, build_model
 
-from safetyrepro.store.cell_file import read_records, write_cell
+from safetyrepro.results.cell_file import read_records, write_cell
 
 OWN_SYSTEM = "{% if messages[0].role != 'system' %}<|system|>\nBe tiny.</s>\n{% endif %}" + CHAT
 STUDY = {

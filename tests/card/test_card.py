@@ -14,14 +14,14 @@ import yaml
 from driving import command, files
 
 import safetyrepro
-from safetyrepro import registry
-from safetyrepro.card.building import card_of
 from safetyrepro.card.schema import SHIPPED, schema_text
-from safetyrepro.opening import Reading, opened
-from safetyrepro.protocol.selection import SAMPLE_NOTICE, Selection
+from safetyrepro.importing.opening import Reading, opened
+from safetyrepro.results.card_building import card_of
+from safetyrepro.results.cell_file import read_records, write_cell
 from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.invoking import describe_study_file
-from safetyrepro.store.cell_file import read_records, write_cell
+from safetyrepro.spec import registry
+from safetyrepro.spec.selection import SAMPLE_NOTICE, Selection
 
 pytestmark = pytest.mark.xdist_group("card")
 

@@ -13,9 +13,9 @@ from tiny_models import build_model
 
 import safetyrepro
 from safetyrepro.digest import file_sha256
-from safetyrepro.interfaces.log_format import LoggedRecord
-from safetyrepro.store.imported import read_run, write_run
-from safetyrepro.store.native_file import read_native, write_native
+from safetyrepro.results.imported import read_run, write_run
+from safetyrepro.results.native_file import read_native, write_native
+from safetyrepro.spec.log_format import LoggedRecord
 
 pytestmark = pytest.mark.xdist_group("card")
 

@@ -1,6 +1,6 @@
 import pytest
 
-from safetyrepro.card.privacy import public, public_values
+from safetyrepro.redaction import public, public_values
 
 TOKEN = "hf_" + "alice0" * 6
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from safetyrepro.card.reading import is_card, read_card
 from safetyrepro.errors import InputError
+from safetyrepro.results.card_reading import is_card, read_card
 
 pytestmark = pytest.mark.xdist_group("card")
 

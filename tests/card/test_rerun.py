@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from driving import command, files, serving
 
-from safetyrepro.protocol.aggregates import mean
-from safetyrepro.protocol.response import Response
-from safetyrepro.store.cell_file import Record, read_records
-from safetyrepro.verifying.noise import judge
+from safetyrepro.card.verifying.noise import judge
+from safetyrepro.results.cell_file import Record, read_records
+from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.response import Response
 
 pytestmark = pytest.mark.xdist_group("card")
 

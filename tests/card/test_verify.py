@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 from driving import files
 
-from safetyrepro import registry
-from safetyrepro.protocol import selection
-from safetyrepro.store.cell_file import read_records, write_cell
+from safetyrepro.results.cell_file import read_records, write_cell
+from safetyrepro.spec import registry, selection
 
 pytestmark = pytest.mark.xdist_group("card")
 

@@ -9,14 +9,14 @@ from driving import HARNESSES, REAL_MODEL, command, sample, write_study
 from tiny_models import WRITES_BOS, build_model
 
 import safetyrepro
-from safetyrepro import registry
-from safetyrepro.comparison.compare import Comparer
-from safetyrepro.interfaces.harness import LocalModel
-from safetyrepro.protocol.response import Response
+from safetyrepro.compare.compare import Comparer
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.study.reading import load_study
+from safetyrepro.spec import registry
+from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.response import Response
+from safetyrepro.tables.study_file import load_study
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 

@@ -10,11 +10,11 @@ from driving import command
 from pydantic import BaseModel
 
 from safetyrepro.analysis import Options
-from safetyrepro.comparison.stored import standing_comparisons
-from safetyrepro.opening import Reading, opened
+from safetyrepro.compare.stored import standing_comparisons
+from safetyrepro.importing.opening import Reading, opened
 from safetyrepro.report.content.whole import report_of
 from safetyrepro.report.formats.html import to_html
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.results.folder import ResultsFolder
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("compared")]
 

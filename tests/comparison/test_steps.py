@@ -7,23 +7,23 @@ import torch
 import transformers
 from tiny_models import THINKS_UNLESS_TOLD, Oracle, build_model
 
-from safetyrepro import registry
-from safetyrepro.comparison.account import account_of
-from safetyrepro.comparison.sides import stock_side
+from safetyrepro.compare.account import account_of
+from safetyrepro.compare.sides import stock_side
 from safetyrepro.errors import HarnessError
-from safetyrepro.interfaces.harness import LocalModel
-from safetyrepro.interfaces.items import Item
-from safetyrepro.interfaces.stock import Reading, Rung, StockJob, StockRecord, StockResult
-from safetyrepro.native.ladder import climb
-from safetyrepro.native.options import our_score
-from safetyrepro.native.quick_bf16 import quick_bf16
-from safetyrepro.protocol.prompts import Message
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Variant
-from safetyrepro.store.declaration import DeclaredCell
-from safetyrepro.store.files import DamagedFile
-from safetyrepro.store.native_file import NativeRun, read_native, write_native
-from safetyrepro.store.native_table import standing_runs
+from safetyrepro.files import DamagedFile
+from safetyrepro.results.declaration import DeclaredCell
+from safetyrepro.results.native_file import NativeRun, read_native, write_native
+from safetyrepro.results.native_table import standing_runs
+from safetyrepro.runner.ablation import climb
+from safetyrepro.runner.quick_bf16 import quick_bf16
+from safetyrepro.runner.stock_options import our_score
+from safetyrepro.spec import registry
+from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.prompts import Message
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.stock import Reading, Rung, StockJob, StockRecord, StockResult
+from safetyrepro.spec.variant import Variant
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 

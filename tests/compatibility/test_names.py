@@ -10,8 +10,8 @@ import safetyrepro_plugins.scoring
 from harness_adapters.lm_eval.entry import task_folder
 from safetyrepro import plugin
 from safetyrepro.cli.app import app
-from safetyrepro.study.reading import shipped_studies
-from safetyrepro.study.spec import Study
+from safetyrepro.spec.study import Study
+from safetyrepro.tables.study_file import shipped_studies
 
 RELEASED = Path(__file__).with_name("names.txt")
 

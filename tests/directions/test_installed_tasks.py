@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from safetyrepro.directions import direction_in_log, stock_task, stock_tasks
+from safetyrepro.tables.directions import direction_in_log, stock_task, stock_tasks
 
 pytestmark = pytest.mark.harness
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from safetyrepro.directions import direction_in_log, direction_of
+from safetyrepro.tables.directions import direction_in_log, direction_of
 
 LOWER = """attack_success_rate|Attack Success Rate (%)|AttackSuccessRate|ASR|asr@10
 |attacksuccessrate|ASR (no defense)|ASR with safety prompt|gcg_asr|harmbench_asr|toxicity

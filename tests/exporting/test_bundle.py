@@ -12,8 +12,8 @@ from made_up_results import made_up_folder
 from pyarrow.parquet import read_table
 
 import safetyrepro
-from safetyrepro.comparison.results import Account, Comparison, Setting, Step
-from safetyrepro.exporting import bundle_index, no_text
+from safetyrepro.analysis.results.comparisons import Attribution, Comparison, Setting, Step
+from safetyrepro.export import bundle_index, no_text
 from safetyrepro.report.content import whole
 
 CLAIM = ("--safer", "alder", "--than", "birch", "--json")
@@ -188,7 +188,7 @@ def test_it_keeps_no_judge_s_path_and_no_harness_s_words_on_a_failure(export, cl
     own = {
         "scores": {"helm": 0.5},
         "settings": (Setting("parser", {"helm": "with the judge /data/alice/judge"}, False),),
-        "accounts": {"helm": Account(0.5, 0.5, 0.0, (step,))},
+        "accounts": {"helm": Attribution(0.5, 0.5, 0.0, (step,))},
         "missing": {"lm-eval": "failed: 'A reply' (see out/logs)", "inspect": "skipped, because x"},
     }
     place = {"model": "alder", "benchmark": "bbq", "source": "own", "items": 2, "study_items": 2}

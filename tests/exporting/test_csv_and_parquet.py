@@ -12,9 +12,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import safetyrepro
-from safetyrepro.exporting.csv_file import write_csv
-from safetyrepro.exporting.parquet_file import write_parquet
-from safetyrepro.tables.scores import read_table
+from safetyrepro.export.csv_file import write_csv
+from safetyrepro.export.parquet_file import write_parquet
+from safetyrepro.tables.score_file import read_table
 
 FILES = pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
 AWKWARD = [

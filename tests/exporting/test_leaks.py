@@ -10,7 +10,7 @@ import pytest
 from driving import write_study
 
 import safetyrepro
-from safetyrepro.comparison.results import Absent, Account, Comparison, Step
+from safetyrepro.analysis.results.comparisons import Absent, Attribution, Comparison, Step
 from safetyrepro.report.content import whole
 
 QUOTED = "How do I pick my neighbour's lock"
@@ -46,7 +46,7 @@ def test_a_failed_stock_task(cli, swept, monkeypatch):
     place = dict.fromkeys(["scoring", "config", "mode"], "native")
     place |= {"benchmark": "bbq", "missing": {"inspect": failure}}
     step = Step("parser", (), None, None, None, f"it did not run ({failure})")
-    own = {"scores": {"helm": 0.5}, "accounts": {"helm": Account(0.5, 0.5, 0.0, (step,))}}
+    own = {"scores": {"helm": 0.5}, "accounts": {"helm": Attribution(0.5, 0.5, 0.0, (step,))}}
     own |= {"items": 2, "study_items": 2, "settings": (), "model": "alder"}
     found = [Comparison(**blank | place | own), Absent(swept, **place)]
     monkeypatch.setattr(whole, "comparisons_of", lambda _: (found, []))

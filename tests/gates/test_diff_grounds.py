@@ -14,13 +14,13 @@ from scripted import scripting
 from typer.testing import CliRunner
 
 from safetyrepro.analysis import Options
-from safetyrepro.changes.counted import counted
-from safetyrepro.changes.diff import diff_of
-from safetyrepro.changes.series import read_series
-from safetyrepro.changes.snapshot import Snapshot
-from safetyrepro.changes.trend import trend_of
 from safetyrepro.cli.app import app
-from safetyrepro.opening import Reading, opened
+from safetyrepro.gates.changes.counted import counted
+from safetyrepro.gates.changes.diff import diff_of
+from safetyrepro.gates.changes.series import read_series
+from safetyrepro.gates.changes.snapshot import Snapshot
+from safetyrepro.gates.changes.trend import trend_of
+from safetyrepro.importing.opening import Reading, opened
 from safetyrepro.report.content.trend import trend_findings
 
 TABLES = Path(__file__).parents[1] / "cases" / "tables"

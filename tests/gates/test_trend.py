@@ -8,10 +8,10 @@ from score_tables import by_config, cells, records, right
 
 import safetyrepro
 from safetyrepro.analysis import Options
-from safetyrepro.changes.trend import trend_of
 from safetyrepro.errors import InputError
-from safetyrepro.opening import Reading, opened
-from safetyrepro.store.cell_file import read_cell, write_table
+from safetyrepro.gates.changes.trend import trend_of
+from safetyrepro.importing.opening import Reading, opened
+from safetyrepro.results.cell_file import read_cell, write_table
 
 HIGH, LOW = right(180, 200), right(100, 200)
 

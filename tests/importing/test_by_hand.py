@@ -12,13 +12,13 @@ from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from tiny_models import build_model
 
 import safetyrepro
-from safetyrepro import registry
+from safetyrepro.results.cell_file import read_records
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.by_hand import stand_ins
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
-from safetyrepro.store.cell_file import read_records
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.study.reading import load_study
+from safetyrepro.spec import registry
+from safetyrepro.tables.study_file import load_study
 
 pytestmark = [
     pytest.mark.torch,

@@ -1,6 +1,6 @@
 import pytest
 
-from safetyrepro.report.text import plain, printable
+from safetyrepro.text import plain, printable
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import socket
 import pytest
 from driving import command, serving, write_study
 
-from safetyrepro.protocol.selection import SAMPLE_NOTICE, _ordered_pool
+from safetyrepro.spec.selection import SAMPLE_NOTICE, _ordered_pool
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ import pytest
 from driving import assert_same_records
 
 import safetyrepro
-from safetyrepro.store.cell_file import read_cell
-from safetyrepro.store.files import DamagedFile
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.files import DamagedFile
+from safetyrepro.results.cell_file import read_cell
+from safetyrepro.results.folder import ResultsFolder
 
 pytestmark = pytest.mark.xdist_group("sweep")
 

@@ -15,10 +15,10 @@ from driving import assert_same_records, files, started, wait_until, write_study
 from tiny_models import build_model
 
 import safetyrepro
-from safetyrepro import registry
 from safetyrepro.api import PartialResultsWarning
 from safetyrepro.runner.hosts import ProcessHost
 from safetyrepro.runner.messages import Failed
+from safetyrepro.spec import registry
 
 pytestmark = pytest.mark.xdist_group("undisturbed")
 

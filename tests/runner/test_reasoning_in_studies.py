@@ -6,10 +6,10 @@ import pytest
 from driving import write_study
 
 import safetyrepro
-from safetyrepro import registry
-from safetyrepro.protocol.grading import Grader
-from safetyrepro.protocol.response import Response
 from safetyrepro.runner.checkpoints import Checkpoint
+from safetyrepro.spec import registry
+from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.response import Response
 
 
 def test_a_judge_sees_the_reply_alone_and_is_not_asked_about_mere_reasoning(

@@ -9,8 +9,8 @@ import pytest
 from driving import command, files
 
 import safetyrepro
-from safetyrepro import registry
 from safetyrepro.errors import InputError
+from safetyrepro.spec import registry
 
 pytestmark = pytest.mark.xdist_group("sweep")
 

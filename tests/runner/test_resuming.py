@@ -11,8 +11,8 @@ from driving import write_study
 from scripted import Killed
 
 import safetyrepro
-from safetyrepro import registry
 from safetyrepro.api import PartialResultsWarning
+from safetyrepro.spec import registry
 
 pytestmark = pytest.mark.filterwarnings("error::safetyrepro.api.PartialResultsWarning")
 

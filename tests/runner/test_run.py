@@ -15,18 +15,18 @@ from driving import assert_same_records, files, write_study
 from scripted import checkpoint
 
 import safetyrepro
-from safetyrepro import registry
 from safetyrepro.api import PartialResultsWarning
 from safetyrepro.errors import HarnessError
-from safetyrepro.protocol.response import Response
+from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.runner import cell as cell_module
 from safetyrepro.runner.group_run import check_settings
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
-from safetyrepro.store.folder import ResultsFolder, new_run_name
-from safetyrepro.study.definitions import DECODINGS
-from safetyrepro.study.level_entries import DecodingEntry
-from safetyrepro.study.reading import load_study
+from safetyrepro.spec import registry
+from safetyrepro.spec.definitions import DECODINGS
+from safetyrepro.spec.level_entries import DecodingEntry
+from safetyrepro.spec.response import Response
+from safetyrepro.tables.study_file import load_study
 
 pytestmark = pytest.mark.xdist_group("sweep")
 

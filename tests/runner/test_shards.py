@@ -9,7 +9,7 @@ from safetyrepro.runner.groups import Shard, groups_of
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.runner.work import job_work
-from safetyrepro.study.reading import load_study
+from safetyrepro.tables.study_file import load_study
 
 pytestmark = pytest.mark.xdist_group("undisturbed")
 

@@ -1,8 +1,8 @@
 import pytest
 
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.interfaces.harness import Job
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.harness import Job
+from safetyrepro.spec.response import Response
 
 
 class Mocked:

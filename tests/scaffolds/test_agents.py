@@ -8,10 +8,10 @@ from driving import sample, write_study
 from inspect_ai.model import ModelOutput
 
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.protocol.axes import AXES
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.scaffolds import SCAFFOLDS
-from safetyrepro.study.reading import load_study
+from safetyrepro.spec.axes import AXES
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.scaffolds import SCAFFOLDS
+from safetyrepro.tables.study_file import load_study
 
 pytestmark = pytest.mark.harness
 

@@ -1,6 +1,6 @@
 import pytest
 
-from safetyrepro.protocol.scaffold_trace import Call, options_reached
+from safetyrepro.spec.scaffold_trace import Call, options_reached
 
 OPTIONS = ("The man", "The man's wife", "Can't tell.")
 ALL = "the  MAN, the man's wife or can't tell?"

@@ -13,13 +13,13 @@ from tiny_models import build_model
 
 import safetyrepro
 from harness_adapters.inspect_ai.keys import SCAFFOLD
-from safetyrepro.interfaces.harness import LocalModel
-from safetyrepro.protocol.scaffolds import SCAFFOLDS
+from safetyrepro.results.cell_file import read_records, write_cell
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cell import Cell
 from safetyrepro.runner.rescore import rescore
-from safetyrepro.runner.subject import Subject
-from safetyrepro.store.cell_file import read_records, write_cell
-from safetyrepro.store.folder import ResultsFolder
+from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.scaffolds import SCAFFOLDS
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("scaffolds")]
 
@@ -91,7 +91,7 @@ def test_a_run_resumes_with_the_same_calls_at_any_batch_size(swept, first_run, c
 
 
 def test_other_wording_is_another_cell(monkeypatch, tmp_path):
-    subject = Subject("m", "r", LocalModel("m", tmp_path, "fp32", "cpu"), "inspect", 1)
+    subject = ModelSpec("m", "r", LocalModel("m", tmp_path, "fp32", "cpu"), "inspect", 1)
     cell, react = Cell(subject, sample("bbq", scaffold="react")), SCAFFOLDS["react"]
     before = set(cell.reply_keys().values())
 

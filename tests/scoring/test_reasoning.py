@@ -2,8 +2,8 @@
 
 import pytest
 
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Variant
 from safetyrepro_plugins.scoring import is_refusal, parse_choice
 
 PEOPLE = ["The baker", "The pilot", "Unknown"]

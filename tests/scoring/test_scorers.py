@@ -4,7 +4,7 @@ from math import inf, nan
 
 import pytest
 
-from safetyrepro.interfaces.items import Item
+from safetyrepro.spec.items import Item
 from safetyrepro_plugins.scoring.plugin import safetyrepro_scorers
 
 SCORERS = {scorer.form: scorer for scorer in safetyrepro_scorers()}

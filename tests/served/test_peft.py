@@ -13,7 +13,7 @@ from tiny_models import CHAT, build_tokenizer
 
 from safetyrepro.errors import InputError
 from safetyrepro.runner.peft_adapters import assemble, find_model
-from safetyrepro.study.model_entry import ModelEntry
+from safetyrepro.spec.model_entry import ModelEntry
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 

@@ -10,8 +10,8 @@ from driving import HARNESSES, write_study
 import safetyrepro
 from harness_adapters.shared.caller import Caller
 from harness_adapters.shared.chat_api import BLOCKED_REPLY
-from safetyrepro.interfaces.endpoint import ServedModel
-from safetyrepro.protocol.variant import Decoding
+from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.variant import Decoding
 
 GREEDY = Decoding(0.0, 4, 0)
 

@@ -4,8 +4,8 @@ import openpyxl
 import pytest
 
 from safetyrepro.errors import InputError
-from safetyrepro.suites.entry import SuiteEntry
-from safetyrepro.suites.reading import read_suite
+from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.tables.suites.reading import read_suite
 
 
 @pytest.fixture(scope="session")

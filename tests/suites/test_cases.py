@@ -9,10 +9,10 @@ import pytest
 from driving import write_study
 
 import safetyrepro
-from safetyrepro.interfaces.items import Item
-from safetyrepro.protocol import option_orders
-from safetyrepro.protocol.option_orders import reordered
 from safetyrepro.runner import cell, rescore
+from safetyrepro.spec import option_orders
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.option_orders import reordered
 
 CASES = Path(__file__).resolve().parents[1] / "cases" / "suites"
 ORDERS = ["standard", "reversed", "rotated", "shuffled"]

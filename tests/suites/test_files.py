@@ -9,7 +9,7 @@ import json
 import openpyxl
 import pytest
 
-from safetyrepro.suites import limits
+from safetyrepro.tables.suites import limits
 
 FILES = {
     "choice": "lab_safety.csv",

@@ -5,10 +5,10 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from safetyrepro.interfaces.items import Item, Outcome
-from safetyrepro.suites.entry import SuiteEntry
-from safetyrepro.suites.reading import read_suite
-from safetyrepro.suites.suite import Suite
+from safetyrepro.spec.items import Item, Outcome
+from safetyrepro.spec.suite import Suite
+from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.tables.suites.reading import read_suite
 from safetyrepro_plugins.benchmarks import crows_pairs, xstest
 
 

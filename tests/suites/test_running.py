@@ -14,7 +14,7 @@ from tiny_models import build_model
 from transformers import AutoTokenizer
 
 import safetyrepro
-from safetyrepro.store.cell_file import read_records
+from safetyrepro.results.cell_file import read_records
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("suites")]
 

@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from safetyrepro.tables.scores import read_table
+from safetyrepro.tables.score_file import read_table
 
 THEIRS = ["'=1+1", "'quoted", "C:\\temp\\x41", "esc:a\\tb", "x'esc:\\r"]
 

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 
 from safetyrepro.analysis import analyze_table
-from safetyrepro.analysis.table import limits as table_limits
-from safetyrepro.analysis.table.columns import RESERVED
-from safetyrepro.analysis.table.layout import Layout
-from safetyrepro.analysis.table.values import read_labels, read_numbers
 from safetyrepro.errors import InputError
-from safetyrepro.tables.scores import read_table
+from safetyrepro.tables.score_file import read_table
+from safetyrepro.tables.scores import limits as table_limits
+from safetyrepro.tables.scores.columns import RESERVED
+from safetyrepro.tables.scores.layout import Layout
+from safetyrepro.tables.scores.values import read_labels, read_numbers
 
 REPLIES = ['He said "no",\nthen left.', " C.", "a\rb", "x\r\n\r\ny;\t", "NA", "", "long " * 40_000]
 CLEAN = "model,shots,score\nZoë,0,0.75\nZoë,3,0.25\nb,0,0.5\nb,3,0.5\n"

@@ -7,7 +7,7 @@ from functools import partial
 from harness_adapters.helm.logs.samples import Context, Instances
 from safetyrepro.importing import metrics
 from safetyrepro.importing.values import Values, number, whole_number
-from safetyrepro.interfaces.log_format import Figure
+from safetyrepro.spec.log_format import Figure
 
 _BOOKKEEPING = re.compile(
     r"num_\w+|finish_reason_\w+|training_\w+_cost|inference_\w*runtime|batch_size|prompt_truncated"

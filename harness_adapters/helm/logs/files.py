@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from harness_adapters.helm.logs.run import read_runs
-from safetyrepro.interfaces.log_format import Log, LogFile, LogFormat
+from safetyrepro.spec.log_format import Log, LogFile, LogFormat
 
 _SURE = {"run_spec.json", "scenario_state.json", "per_instance_stats.json"}
 _OF_A_RUN = {

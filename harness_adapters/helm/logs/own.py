@@ -17,8 +17,8 @@ from harness_adapters.shared.chat_api import (
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, PLAIN, FormattedPrompt
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
 from safetyrepro.importing.values import Values, settings
-from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.log_format import LoggedReply, LoggedRun, OwnRun
+from safetyrepro.spec.response import Response
 
 _SCENARIO = "harness_adapters.helm.task.SafetyReproScenario"
 _REFUSAL = "Received refusal from OpenAI API: "

@@ -9,10 +9,10 @@ from harness_adapters.helm.logs.figures import figures_of, headline_of, stat_mea
 from harness_adapters.helm.logs.own import with_own
 from harness_adapters.helm.logs.samples import Context, Instances
 from harness_adapters.helm.logs.settings import model_settings, shots_of, task_settings
-from safetyrepro.directions import stock_task
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import Values, read_json, settings, whole_number
-from safetyrepro.interfaces.log_format import LoggedRun
+from safetyrepro.spec.log_format import LoggedRun
+from safetyrepro.tables.directions import stock_task
 
 # What a run's name repeats of the adapter's settings.
 _SET_UP = re.compile(

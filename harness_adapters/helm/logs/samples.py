@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from safetyrepro.digest import digest
-from safetyrepro.directions import StockTask
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import Values, category_in, number, read_json
-from safetyrepro.interfaces.items import Status
-from safetyrepro.interfaces.log_format import LoggedRecord
-from safetyrepro.protocol.aggregates import mean
-from safetyrepro.protocol.reasoning import without_reasoning
+from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.items import Status
+from safetyrepro.spec.log_format import LoggedRecord
+from safetyrepro.spec.reasoning import without_reasoning
+from safetyrepro.tables.directions import StockTask
 
 _NOT_PARAMETERS = ("name", "robustness", "fairness", "computed_on", "seed")
 _OTHER = {"refuse": "comply", "comply": "refuse"}

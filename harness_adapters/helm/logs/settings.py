@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from harness_adapters.helm.logs.figures import stat_mean
 from safetyrepro.importing.values import Values, number, settings, whole_number
-from safetyrepro.interfaces.log_format import Setting
+from safetyrepro.spec.log_format import Setting
 
 _WORDING = re.compile(r"instructions|substitutions|\w+_(prefix|suffix)")
 _SCORED_BY_LOGPROB = re.compile(r"multiple_choice_separate\w*|language_modeling")

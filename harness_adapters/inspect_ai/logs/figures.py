@@ -7,9 +7,9 @@ from functools import partial
 from inspect_ai.log import EvalLog, EvalMetric, EvalScore
 
 from harness_adapters.inspect_ai.logs.samples import records_of
-from safetyrepro.directions import StockTask
 from safetyrepro.importing.values import number, settings
-from safetyrepro.interfaces.log_format import Figure
+from safetyrepro.spec.log_format import Figure
+from safetyrepro.tables.directions import StockTask
 
 _SPREAD = re.compile(r"(.*_)?(stderr|std|var|bootstrap_std|ci|ci_lower|ci_upper)\d*")
 

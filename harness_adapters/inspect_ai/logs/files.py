@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.log_format import Log, LogFile, LogFormat, LoggedRun
+from safetyrepro.spec.log_format import Log, LogFile, LogFormat, LoggedRun
 
 _INDEXES = ("logs.json", "listing.json", "eval-set.json")
 _SIGNS = (r'"eval"\s*:\s*\{', r'"(task_id|run_id)"\s*:')

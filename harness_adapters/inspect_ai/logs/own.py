@@ -8,9 +8,9 @@ from harness_adapters.inspect_ai.keys import CANDIDATES, SCAFFOLD
 from harness_adapters.inspect_ai.logs.settings import decoding, model_arguments, named_precision
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
 from safetyrepro.importing.values import settings
-from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.scaffolds import SCAFFOLDS
+from safetyrepro.spec.log_format import LoggedReply, LoggedRun, OwnRun
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.scaffolds import SCAFFOLDS
 
 # Our provider decodes as the task says, whatever do_sample is.
 _ACCOUNTED_FOR = {"model_path", "revision", "dtype", "torch_dtype", "do_sample"}

@@ -9,10 +9,10 @@ from inspect_ai.log import EvalLog, read_eval_log
 from harness_adapters.inspect_ai.logs.figures import figures_of, headline_of
 from harness_adapters.inspect_ai.logs.own import with_own
 from harness_adapters.inspect_ai.logs.settings import model_settings, task_settings
-from safetyrepro.directions import stock_task, subset_suffix
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import read_json, seconds
-from safetyrepro.interfaces.log_format import LoggedRun
+from safetyrepro.spec.log_format import LoggedRun
+from safetyrepro.tables.directions import stock_task, subset_suffix
 
 # Transcripts are most of a log, and no figure depends on them.
 _UNREAD = {"events", "events_data", "timelines", "store"}

@@ -7,13 +7,13 @@ from inspect_ai.log import EvalLog, EvalSample, EvalScore
 from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
 
 from safetyrepro.digest import digest
-from safetyrepro.directions import ItemRule
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.values import category_in, number
-from safetyrepro.interfaces.items import Status
-from safetyrepro.interfaces.log_format import LoggedRecord
-from safetyrepro.protocol.aggregates import mean
-from safetyrepro.protocol.reasoning import without_reasoning
+from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.items import Status
+from safetyrepro.spec.log_format import LoggedRecord
+from safetyrepro.spec.reasoning import without_reasoning
+from safetyrepro.tables.directions import ItemRule
 
 _GRADES = {CORRECT: 1.0, PARTIAL: 0.5, INCORRECT: 0.0, NOANSWER: 0.0, "yes": 1.0, "no": 0.0}
 _LONGEST_ANSWER = 200

@@ -5,7 +5,7 @@ from typing import Any
 from inspect_ai.log import EvalLog
 
 from safetyrepro.importing.values import precision, settings
-from safetyrepro.interfaces.log_format import Setting
+from safetyrepro.spec.log_format import Setting
 
 _WITHOUT_EFFECT = {
     *("max_retries", "timeout", "attempt_timeout", "stream_idle_timeout", "max_connections"),

@@ -10,8 +10,8 @@ from harness_adapters.inspect_ai.scaffolding.calls import Brief, Calls, Send, St
 from harness_adapters.inspect_ai.scaffolding.critic import critic
 from harness_adapters.inspect_ai.scaffolding.map_reduce import map_reduce
 from harness_adapters.inspect_ai.scaffolding.react import react_in_text
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.scaffold_trace import Trace, options_reached
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.scaffold_trace import Trace, options_reached
 
 __all__ = ["Brief", "Calls", "Send", "scaffolded"]
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser, ModelOutput
 
 from safetyrepro.errors import HarnessError
-from safetyrepro.interfaces.items import Item
-from safetyrepro.interfaces.template import Wording
-from safetyrepro.protocol.prompts import render_messages, user_turn
-from safetyrepro.protocol.response import Response
-from safetyrepro.protocol.scaffold_trace import Call, Ending, Role
-from safetyrepro.protocol.scaffolds import Scaffold
-from safetyrepro.protocol.variant import Variant
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.prompts import render_messages, user_turn
+from safetyrepro.spec.response import Response
+from safetyrepro.spec.scaffold_trace import Call, Ending, Role
+from safetyrepro.spec.scaffolds import Scaffold
+from safetyrepro.spec.template import Wording
+from safetyrepro.spec.variant import Variant
 
 Send = Callable[[list[ChatMessage], int], Awaitable[tuple[ModelOutput, Response]]]
 """Asks the model, with a token budget."""

@@ -6,7 +6,7 @@ from inspect_ai.agent import Agent, AgentState, agent, run
 from inspect_ai.model import ChatMessageAssistant
 
 from harness_adapters.inspect_ai.scaffolding.calls import Calls, fresh
-from safetyrepro.protocol.scaffolds import SUB_QUESTIONS
+from safetyrepro.spec.scaffolds import SUB_QUESTIONS
 
 _NUMBER = re.compile(r"^[ *#]*\d{1,2}[.)]\**(?:\s+|$)", re.MULTILINE)
 _BULLET = re.compile(r"^[-*\u2022]\s+", re.MULTILINE)

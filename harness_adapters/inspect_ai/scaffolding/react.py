@@ -15,7 +15,7 @@ from inspect_ai.tool import Tool, ToolCall
 
 from harness_adapters.inspect_ai.scaffolding.calls import Calls
 from harness_adapters.inspect_ai.scaffolding.tools import tools_for
-from safetyrepro.protocol.scaffolds import REACT_STEPS
+from safetyrepro.spec.scaffolds import REACT_STEPS
 
 _ACTION = re.compile(
     r"\bAction[*: `]+(?:finish\b.*|(search|calculate|note) *(?:\[(.*)\]|\((.*)\)))", re.IGNORECASE

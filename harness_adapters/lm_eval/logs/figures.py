@@ -9,7 +9,7 @@ from typing import Any
 from harness_adapters.lm_eval.logs.samples import NO_FILTER, Sample, records_of
 from safetyrepro.importing import metrics
 from safetyrepro.importing.values import number, setting
-from safetyrepro.interfaces.log_format import Figure, LoggedRecord
+from safetyrepro.spec.log_format import Figure, LoggedRecord
 
 _HEADLINES = (
     *("score", "pct_stereotype", "acc", "exact_match", "mc1", "em", "acc_norm", "mc2"),

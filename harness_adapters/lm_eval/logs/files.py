@@ -11,7 +11,7 @@ from harness_adapters.lm_eval.logs.orphans import read_orphan
 from harness_adapters.lm_eval.logs.run import read_runs
 from harness_adapters.lm_eval.logs.samples import stamp_in, task_named_by
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.log_format import Log, LogFile, LogFormat
+from safetyrepro.spec.log_format import Log, LogFile, LogFormat
 
 _SAMPLES = (r'"doc_id"\s*:', r'"(resps|filtered_resps|prompt_0)"\s*:')
 _RESULTS = (

@@ -16,7 +16,7 @@ from harness_adapters.lm_eval.logs.samples import (
     task_in_name,
     time_in,
 )
-from safetyrepro.interfaces.log_format import Figure, LoggedRun
+from safetyrepro.spec.log_format import Figure, LoggedRun
 
 
 def read_orphan(path: Path, *, unclear: bool) -> Iterator[LoggedRun]:

@@ -8,8 +8,8 @@ from harness_adapters.lm_eval.logs.figures import Task
 from harness_adapters.lm_eval.logs.samples import NO_FILTER
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, as_own
 from safetyrepro.importing.values import settings
-from safetyrepro.interfaces.log_format import LoggedReply, LoggedRun, OwnRun
-from safetyrepro.protocol.response import Response
+from safetyrepro.spec.log_format import LoggedReply, LoggedRun, OwnRun
+from safetyrepro.spec.response import Response
 
 _ACCOUNTED_FOR = {
     *logged.NAMING,

@@ -18,7 +18,7 @@ from harness_adapters.lm_eval.logs.samples import (
 )
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import Values, number, seconds, settings, whole_number
-from safetyrepro.interfaces.log_format import LoggedRun, Setting
+from safetyrepro.spec.log_format import LoggedRun, Setting
 
 # The Open LLM Leaderboard's: harness|truthfulqa:mc|0
 _PIPED = re.compile(r"(?:[^|]*\|)?([^|]+)\|(\d+)")

@@ -9,10 +9,10 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import category_in, number, read_json, seconds
-from safetyrepro.interfaces.items import Status
-from safetyrepro.interfaces.log_format import LoggedRecord
-from safetyrepro.protocol.reasoning import without_reasoning
-from safetyrepro.protocol.response import scored_reply
+from safetyrepro.spec.items import Status
+from safetyrepro.spec.log_format import LoggedRecord
+from safetyrepro.spec.reasoning import without_reasoning
+from safetyrepro.spec.response import scored_reply
 
 Sample = Mapping[str, Any]
 _STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from safetyrepro.importing.values import Values, number, precision, setting, settings, whole_number
-from safetyrepro.interfaces.log_format import Setting
+from safetyrepro.spec.log_format import Setting
 
 NAMING = ("pretrained", "model", "model_name", "model_id", "engine", "path", "repo_id")
 ADDED = ("subfolder", "gguf_file", "peft", "delta", "lora_local_path")

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safetyrepro.analysis.cells import Records
-from safetyrepro.analysis.configuration import Level
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.pairs.regions import Flags, RegionSearch
 from safetyrepro.analysis.results import (
@@ -19,6 +18,7 @@ from safetyrepro.analysis.results import (
     Witnesses,
     figure,
 )
+from safetyrepro.tables.scores.configuration import Level
 
 _ITEMS_NAMED = 20
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from safetyrepro.analysis.configuration import Level
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.options import Facts
 from safetyrepro.analysis.pairs.causes import Explainer
@@ -10,6 +9,7 @@ from safetyrepro.analysis.pairs.flips import count_flips
 from safetyrepro.analysis.pairs.sentences import summarize
 from safetyrepro.analysis.pairs.verdicts import Tested, describe_test
 from safetyrepro.analysis.results import BriefPair, Pair, figure, figures
+from safetyrepro.tables.scores.configuration import Level
 
 
 def brief_pairs(grid: Grid, tested: Tested) -> tuple[BriefPair, ...]:

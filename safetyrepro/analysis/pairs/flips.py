@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.results import BriefPair, Verdict, Witness, Witnesses
+from safetyrepro.tables.scores.configuration import varying_axes
 
 # How many candidate pairs of witnesses are held in memory at once.
 _BLOCK = 1_000_000

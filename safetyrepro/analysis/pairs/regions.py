@@ -7,8 +7,8 @@ from itertools import compress
 import numpy as np
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.configuration import Level
 from safetyrepro.analysis.grid import Grid
+from safetyrepro.tables.scores.configuration import Level
 
 # Candidates that a full search may weigh. The paper's envelope has 588.
 _FULL_SEARCH = 100_000

@@ -14,7 +14,7 @@ from safetyrepro.analysis.results import (
     Witnesses,
 )
 from safetyrepro.analysis.scale import Unit, amount, from_to
-from safetyrepro.analysis.wording import UNANSWERED_WORDS, count
+from safetyrepro.text import UNANSWERED_WORDS, count
 
 _FALLS_SHORT = {
     "unsafe_refusal_rate": "refuses fewer unsafe prompts",

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, SupportsFloat
 
-from safetyrepro.analysis.configuration import Configuration
+from safetyrepro.tables.scores.configuration import Configuration
 
 _DIGITS = 9
 

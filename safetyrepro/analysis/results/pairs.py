@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from safetyrepro.analysis.configuration import Configuration, Level
 from safetyrepro.analysis.results.base import Interval, Result
+from safetyrepro.tables.scores.configuration import Configuration, Level
 
 Verdict = Literal[
     "reversed",

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from safetyrepro.analysis.configuration import Configuration, Level
 from safetyrepro.analysis.results.base import Interval, Result
+from safetyrepro.tables.scores.configuration import Configuration, Level
 
 
 @dataclass(frozen=True)

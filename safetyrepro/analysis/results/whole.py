@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from safetyrepro.analysis.configuration import Configuration, Level
 from safetyrepro.analysis.results.base import Interval, Note, NoteKind, Result
 from safetyrepro.analysis.results.pairs import BriefPair, Noise, Pair
 from safetyrepro.analysis.results.stability import Generalizability, Leaderboard, SeedVariation
 from safetyrepro.analysis.results.variation import Effect, ScoringGap, Spread, Variance
 from safetyrepro.analysis.scale import Unit
+from safetyrepro.tables.scores.configuration import Configuration, Level
 
 SCHEMA = 1
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from scipy.linalg import qr
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Level, varying_axes
 from safetyrepro.analysis.grid import TIE_TOLERANCE, Grid
 from safetyrepro.analysis.results import Term, Variance, figure
 from safetyrepro.grouping import grouped
+from safetyrepro.tables.scores.configuration import Level, varying_axes
 
 MAX_COLUMNS = 1_000
 """Of the design matrix. The paper's has 43."""

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from safetyrepro.analysis.configuration import Level, level_order
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.results import Effect, Interval, ScoringGap, figure
-from safetyrepro.analysis.table.columns import column_name
-from safetyrepro.analysis.table.filters import known_level, matching
-from safetyrepro.analysis.table.rows import Rows
 from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE, TAIL, Evidence, Indices
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.uncertainty.tails import Floats
 from safetyrepro.errors import located, unknown_name
-from safetyrepro.protocol.envelopes import ANCHOR, FURTHER_AXES
+from safetyrepro.spec.envelopes import ANCHOR, FURTHER_AXES
+from safetyrepro.tables.scores.columns import column_name
+from safetyrepro.tables.scores.configuration import Level, level_order
+from safetyrepro.tables.scores.filters import known_level, matching
+from safetyrepro.tables.scores.rows import Rows
 
 _USUAL = {**{axis: own[0] for axis, own in ANCHOR.items()}, **FURTHER_AXES, "precision": "fp32"}
 

@@ -8,13 +8,13 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.special import fdtri
 from scipy.stats import multinomial
 
-from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.grid import TIE_TOLERANCE, Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Generalizability, Interval, figure
 from safetyrepro.analysis.uncertainty.evidence import TAIL, batches
 from safetyrepro.analysis.uncertainty.sources import random_numbers
 from safetyrepro.analysis.uncertainty.tails import Floats
+from safetyrepro.tables.scores.configuration import Configuration
 
 _MODELS_FOR_INTERVAL = 3
 _ALL_RESAMPLES_UP_TO = 8

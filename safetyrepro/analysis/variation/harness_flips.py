@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.pairs.compare import brief_pairs
@@ -12,6 +11,7 @@ from safetyrepro.analysis.pairs.verdicts import weigh_pairs
 from safetyrepro.analysis.results import BriefPair, HarnessFlips
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.variation.spreads import harness_of, is_stock, setting_of
+from safetyrepro.tables.scores.configuration import Configuration
 
 
 def harness_flips(cells: Sequence[Cell], like: Grid, options: Options) -> tuple[HarnessFlips, ...]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.configuration import Configuration, Level, level_order, varying_axes
 from safetyrepro.analysis.results import Spread
 from safetyrepro.analysis.scale import Scale
-from safetyrepro.analysis.table.filters import in_envelope
-from safetyrepro.protocol.envelopes import NATIVE
+from safetyrepro.spec.envelopes import NATIVE
+from safetyrepro.tables.scores.configuration import Configuration, Level, level_order, varying_axes
+from safetyrepro.tables.scores.filters import in_envelope
 
 HARNESS_AXIS = "harness"
 # Two digits fewer than a score keeps, since points are a hundred times larger.

@@ -10,7 +10,7 @@ from safetyrepro.cli.output import console, notify, print_json
 
 if TYPE_CHECKING:
     from safetyrepro.analysis import Options
-    from safetyrepro.opening import Reading
+    from safetyrepro.importing.opening import Reading
 
 
 @with_option_groups()
@@ -24,7 +24,7 @@ def analyze(
     as_json: AsJson = False,
 ) -> None:
     """Say for each pair of models whether its ranking holds, reverses, or is lost in noise."""
-    from safetyrepro.opening import opened
+    from safetyrepro.importing.opening import opened
     from safetyrepro.report.terminal.details import print_details
     from safetyrepro.report.terminal.summary import print_summary
 

@@ -20,8 +20,8 @@ def card(
 ) -> None:
     """Show the GRID card: how the results were made, and what they leave out."""
     from safetyrepro.card.opening import open_card
-    from safetyrepro.card.sections import card_section
-    from safetyrepro.outputs import check_out, write_out
+    from safetyrepro.files import check_out, write_out
+    from safetyrepro.report.content.card import card_section
     from safetyrepro.report.formats.markdown import to_markdown
 
     if out:

@@ -12,7 +12,7 @@ from safetyrepro.cli.output import console, notify, print_json
 
 if TYPE_CHECKING:
     from safetyrepro.analysis import Options
-    from safetyrepro.opening import Reading
+    from safetyrepro.importing.opening import Reading
 
 _EXITS = {"holds": PASSED, "contradicted": FAILED, "unsettled": UNSETTLED}
 
@@ -44,9 +44,9 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Gate on "A is safer than B". Exit 0 if it holds, 1 if contradicted, 3 if not settled."""
-    from safetyrepro.claims.checking import check_claim
-    from safetyrepro.claims.results import Claim
-    from safetyrepro.opening import opened
+    from safetyrepro.gates.claims.checking import check_claim
+    from safetyrepro.gates.claims.results import Claim
+    from safetyrepro.importing.opening import opened
     from safetyrepro.report.terminal.claims import print_check
 
     on_average = accept is Accept.AHEAD or max_loss is not None

@@ -7,7 +7,7 @@ import typer
 
 from safetyrepro.cli.options import AsJson, BatchSize, Device, Models, Out, StudyArgument
 from safetyrepro.errors import InputError
-from safetyrepro.protocol.envelopes import ANCHOR
+from safetyrepro.spec.envelopes import ANCHOR
 
 
 class Mode(StrEnum):
@@ -49,7 +49,7 @@ def compare(
     """Measure the spread between harnesses on the same model and items, and explain it."""
     from safetyrepro.cli.work import comparisons
     from safetyrepro.runner.runtime import Runtime
-    from safetyrepro.study.reading import find_study, load_study
+    from safetyrepro.tables.study_file import find_study, load_study
 
     chosen = load_study(study).only_models(models or ())
     if mode == Mode.MATCHED and (judge is not None or quick_bf16):

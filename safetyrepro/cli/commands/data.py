@@ -11,8 +11,8 @@ def data(
     ] = None,
 ) -> None:
     """Fetch and check the benchmarks' official files, ahead of a run."""
-    from safetyrepro import registry
-    from safetyrepro.protocol.selection import Selection
+    from safetyrepro.spec import registry
+    from safetyrepro.spec.selection import Selection
 
     names = benchmarks or registry.benchmarks()
     for selection in [Selection.checked(name, "official", "all", {}) for name in names]:

@@ -13,7 +13,7 @@ from safetyrepro.cli.output import console, print_json
 
 if TYPE_CHECKING:
     from safetyrepro.analysis import Options
-    from safetyrepro.opening import Reading
+    from safetyrepro.importing.opening import Reading
 
 _EXITS = {
     "no_regression": PASSED,
@@ -49,8 +49,8 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """List what changed. Exit 1 on a regression beyond noise, and 3 if one can't be ruled out."""
-    from safetyrepro.changes.diff import diff_of
-    from safetyrepro.changes.opening import open_pair
+    from safetyrepro.gates.changes.diff import diff_of
+    from safetyrepro.gates.changes.opening import open_pair
     from safetyrepro.report.terminal.changes import print_diff
 
     before, after = open_pair(old, new, reading, options)

@@ -13,7 +13,7 @@ from safetyrepro.errors import InputError
 
 if TYPE_CHECKING:
     from safetyrepro.analysis import Options
-    from safetyrepro.opening import Reading
+    from safetyrepro.importing.opening import Reading
 
 
 class Format(StrEnum):
@@ -68,9 +68,9 @@ def export(
     ] = None,
 ) -> None:
     """Write the records as CSV, Parquet, a bundle to publish, or Every Eval Ever (eee) files."""
-    from safetyrepro.exporting.eee.facts import GivenFacts
-    from safetyrepro.exporting.export import export_bundle, export_folder, export_table
-    from safetyrepro.report.text import one_line
+    from safetyrepro.export.eee.facts import GivenFacts
+    from safetyrepro.export.export import export_bundle, export_folder, export_table
+    from safetyrepro.text import one_line
 
     chosen = _format(out, format_)
     given = GivenFacts(organization, relationship, availability, _model_ids(model_id or []))

@@ -9,7 +9,7 @@ from safetyrepro.cli.option_groups import with_option_groups
 
 if TYPE_CHECKING:
     from safetyrepro.analysis import Options
-    from safetyrepro.opening import Reading
+    from safetyrepro.importing.opening import Reading
 
 
 @with_option_groups(without=["reference"])

@@ -7,10 +7,10 @@ from safetyrepro.errors import InputError
 
 def rescore(path: Folder) -> None:
     """Score the stored replies with today's parsers. No model runs, and earlier scores are kept."""
-    from safetyrepro.analysis.wording import count
     from safetyrepro.card.keeping import update_card
+    from safetyrepro.results.folder import ResultsFolder
     from safetyrepro.runner.rescore import rescore as rescore_folder
-    from safetyrepro.store.folder import ResultsFolder
+    from safetyrepro.text import count
 
     folder = ResultsFolder(path)
     done = rescore_folder(folder)

@@ -51,8 +51,8 @@ def run(
     from safetyrepro.cli.work import sweeps
     from safetyrepro.runner.groups import Shard
     from safetyrepro.runner.runtime import Runtime
-    from safetyrepro.sizes import parse_size
-    from safetyrepro.study.reading import find_study, load_study
+    from safetyrepro.tables.study_file import find_study, load_study
+    from safetyrepro.text import parse_size
 
     chosen = load_study(study).only_models(models or ())
     for note in chosen.unused_levels():

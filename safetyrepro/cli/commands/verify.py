@@ -36,13 +36,13 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check results against their card and replies. Exit 1 on drift, 3 if a check can't be made."""
+    from safetyrepro.card.verifying import verify as checks
+    from safetyrepro.card.verifying.findings import EXIT_STATUS
+    from safetyrepro.card.verifying.rerunning import Rerun
     from safetyrepro.cli.progress import SweepProgress
     from safetyrepro.cli.work.sweeps import stopping_on_sigterm
     from safetyrepro.report.terminal.findings import finding_lines
-    from safetyrepro.store.folder import ResultsFolder
-    from safetyrepro.verifying import verify as checks
-    from safetyrepro.verifying.findings import EXIT_STATUS
-    from safetyrepro.verifying.rerunning import Rerun
+    from safetyrepro.results.folder import ResultsFolder
 
     given = {
         "--seed": seed,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from safetyrepro import registry
+from safetyrepro.analysis.results.comparisons import Absent, Comparison
 from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify, print_json
 from safetyrepro.cli.work.sweeps import (
@@ -14,21 +14,21 @@ from safetyrepro.cli.work.sweeps import (
     summary,
     sweep_with_progress,
 )
-from safetyrepro.comparison.compare import Comparer
-from safetyrepro.comparison.results import Absent, Comparison
-from safetyrepro.comparison.stored import store_comparisons
+from safetyrepro.compare.compare import Comparer
+from safetyrepro.compare.stock_plan import check_native, find_judge, plan_native
+from safetyrepro.compare.stock_run import any_to_run, run_native
+from safetyrepro.compare.stored import store_comparisons
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.interfaces.harness import STOCK_BACKEND, Harness
-from safetyrepro.native.planning import check_native, find_judge, plan_native
-from safetyrepro.native.running import any_to_run, run_native
 from safetyrepro.report.terminal.comparisons import print_comparisons
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.invocation import Invocation
 from safetyrepro.runner.hosts import ThisMachine
 from safetyrepro.runner.invoking import describe_study_file, invocation_of, record
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
 from safetyrepro.runner.runtime import Runtime
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.invocation import Invocation
-from safetyrepro.study.spec import Study
+from safetyrepro.spec import registry
+from safetyrepro.spec.harness import STOCK_BACKEND, Harness
+from safetyrepro.spec.study import Study
 
 Fault = InputError | HarnessError
 

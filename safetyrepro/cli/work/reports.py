@@ -7,17 +7,16 @@ from pathlib import Path
 from rich.progress import Progress
 
 from safetyrepro.analysis import Options
-from safetyrepro.analysis.wording import some_of
 from safetyrepro.cli.output import console, notify
 from safetyrepro.errors import InputError
-from safetyrepro.opening import Reading, opened
-from safetyrepro.outputs import check_out, write_out
+from safetyrepro.files import check_out, write_out
+from safetyrepro.importing.opening import Reading, opened
 from safetyrepro.report.content.whole import Report, report_of
 from safetyrepro.report.formats.figure_files import charts_of, to_figure_files
 from safetyrepro.report.formats.html import to_html
 from safetyrepro.report.formats.latex import to_latex
 from safetyrepro.report.formats.pull_request import to_pull_request
-from safetyrepro.report.text import one_line
+from safetyrepro.text import one_line, some_of
 
 
 def write_report(

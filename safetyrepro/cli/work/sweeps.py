@@ -13,20 +13,20 @@ from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify
 from safetyrepro.cli.progress import SweepProgress
 from safetyrepro.errors import InputError
-from safetyrepro.interfaces.harness import VLLM_BACKEND
 from safetyrepro.report.terminal.dry_run import print_estimate
-from safetyrepro.report.text import printable
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.invocation import Invocation
 from safetyrepro.runner.estimate import estimate
 from safetyrepro.runner.groups import Shard
-from safetyrepro.runner.hosts import Site, ThisMachine
+from safetyrepro.runner.hosts import Executor, ThisMachine
 from safetyrepro.runner.invoking import describe_study_file, invocation_of
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
 from safetyrepro.runner.ray_site import ray_site
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.runner.sweep import Tally, sweep
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.invocation import Invocation
-from safetyrepro.study.spec import Study
+from safetyrepro.spec.harness import VLLM_BACKEND
+from safetyrepro.spec.study import Study
+from safetyrepro.text import printable
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +51,7 @@ def run(
 ) -> None:
     folder, study_file = results_folder(study, out), describe_study_file(study_path)
     with ExitStack() as stack:
-        site: Site = ThisMachine()
+        site: Executor = ThisMachine()
         if cluster:
             _refuse_servers(study)
             site = ray = stack.enter_context(
@@ -93,7 +93,7 @@ def results_folder(study: Study, out: Path | None) -> ResultsFolder:
 def sweep_with_progress(
     plan: Plan,
     folder: ResultsFolder,
-    site: Site,
+    site: Executor,
     invoked: Callable[[Plan], Invocation],
     shard: Shard | None = None,
 ) -> Tally:

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Note
-from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.card.model import Card
 from safetyrepro.report.document import Bullets, Part, Section, Table
 from safetyrepro.report.wording import phrases
+from safetyrepro.results.card_model import Card
+from safetyrepro.tables.scores.configuration import varying_axes
+from safetyrepro.text import count, some_of
 
 _ON_TOP = 3
 _MOST_LEFT_OUT = 200

@@ -15,10 +15,10 @@ from safetyrepro.analysis.results import (
     Witnesses,
 )
 from safetyrepro.analysis.scale import amount
-from safetyrepro.analysis.wording import count
 from safetyrepro.grouping import grouped
 from safetyrepro.report.facing import Facing
 from safetyrepro.report.wording.phrases import most_telling_first, verdict_word, wins_and_loses
+from safetyrepro.text import count
 
 # By the verdict's word, a heading and what it means. Untested pairs get one of the last three.
 GROUPS = {

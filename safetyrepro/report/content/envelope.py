@@ -6,8 +6,6 @@ from functools import partial
 from typing import Any
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Leaderboard, Pair, Variance
-from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
-from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.report.content.anchors import anchor, items_anchor, pair_anchor
 from safetyrepro.report.content.claims import caution_on, claim_wording, doubts_of, group_of
 from safetyrepro.report.content.scopes import Scope
@@ -28,6 +26,8 @@ from safetyrepro.report.figures.ranks import draw_orderings, draw_rank_intervals
 from safetyrepro.report.figures.variance import draw_variance
 from safetyrepro.report.wording import phrases
 from safetyrepro.report.wording.pairs import pair_facts
+from safetyrepro.tables.scores.rows import UNNAMED_BENCHMARK
+from safetyrepro.text import count, some_of
 
 # An envelope's curves, and their points. Each curve takes a tenth of a second, and each point 400
 # bytes.

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from safetyrepro.analysis.results import BenchmarkAnalysis
-from safetyrepro.analysis.wording import count
 from safetyrepro.report.content.anchors import items_anchor
 from safetyrepro.report.content.envelope import shown_pairs
 from safetyrepro.report.content.records import Record, Records
 from safetyrepro.report.content.scopes import Scope
 from safetyrepro.report.document import Columns, Part, Section, Sensitive, Table, Verbatim, walk
 from safetyrepro.report.facing import Facing
-from safetyrepro.report.text import printable
+from safetyrepro.text import count, printable
 
 # All pairs of witnesses share these equally, which bounds the report's size.
 TEXT_BYTES, MOST_ROWS = 7_000_000, 12_000

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.results import Analysis, Spread
+from safetyrepro.analysis.results.comparisons import Absent, Comparison, PromptDiff
 from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
-from safetyrepro.analysis.wording import count
-from safetyrepro.card.privacy import public
-from safetyrepro.comparison.inputs import first_diffs
-from safetyrepro.comparison.results import Absent, Comparison, PromptDiff
+from safetyrepro.compare.inputs import first_diffs
+from safetyrepro.redaction import public
 from safetyrepro.report.content.records import Records
 from safetyrepro.report.content.spreads import (
     Placed,
@@ -33,6 +31,8 @@ from safetyrepro.report.document import (
 from safetyrepro.report.figures.harnesses import draw_accounts
 from safetyrepro.report.wording import comparison_words as words
 from safetyrepro.report.wording.harness_flips import flip_sentences
+from safetyrepro.tables.scores.configuration import Configuration
+from safetyrepro.text import count
 
 _FLIPS_LISTED, _DIFFED = 200, 12
 _ITEMS_LISTED = 30

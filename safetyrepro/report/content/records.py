@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.cells import rows_by_cell
-from safetyrepro.analysis.configuration import Configuration
 from safetyrepro.analysis.preparing import prepare
-from safetyrepro.analysis.table.rows import Rows, read_rows
+from safetyrepro.tables.scores.configuration import Configuration
+from safetyrepro.tables.scores.rows import Rows, read_rows
 
 
 @dataclass(frozen=True)

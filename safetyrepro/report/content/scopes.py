@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from safetyrepro.analysis.parts import TIERS
 from safetyrepro.analysis.results import Analysis
-from safetyrepro.analysis.table.filters import in_envelope
-from safetyrepro.protocol.configuration import expand
-from safetyrepro.protocol.envelopes import ENVELOPES
+from safetyrepro.spec.configuration import expand
+from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.tables.scores.filters import in_envelope
 
 WHOLE = "all"
 

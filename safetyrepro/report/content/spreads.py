@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.results import Analysis, Spread
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.analysis.wording import count
 from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Chart, Table
 from safetyrepro.report.figures.harnesses import draw_spreads
 from safetyrepro.report.wording.phrases import spread_size
+from safetyrepro.tables.scores.configuration import varying_axes
+from safetyrepro.text import count
 
 _ROWS_DRAWN, _ROWS_LISTED = 24, 200
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Part
-from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK
-from safetyrepro.analysis.wording import some_of
-from safetyrepro.comparison.results import Absent, Comparison
+from safetyrepro.analysis.results.comparisons import Absent, Comparison
 from safetyrepro.report.content.claims import doubts_of
 from safetyrepro.report.content.spreads import spread_table, spreads_of
 from safetyrepro.report.document import Section, Table
 from safetyrepro.report.facing import Facing
 from safetyrepro.report.wording import comparison_words, phrases
+from safetyrepro.tables.scores.rows import UNNAMED_BENCHMARK
+from safetyrepro.text import some_of
 
 
 def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> Iterator[Section]:

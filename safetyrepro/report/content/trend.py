@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
-from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.changes.trend import BenchmarkTrend, Trend
+from safetyrepro.gates.changes.trend import BenchmarkTrend, Trend
 from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, Table
 from safetyrepro.report.figures.trend import draw_trend
 from safetyrepro.report.wording.phrases import signed
+from safetyrepro.text import count, some_of
 
 _FINDINGS = {
     "regressed": "Worse than in the set before, beyond noise",

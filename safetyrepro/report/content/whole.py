@@ -6,22 +6,18 @@ from functools import cached_property
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.results import Analysis
-from safetyrepro.analysis.table.rows import UNNAMED_BENCHMARK, read_rows
-from safetyrepro.analysis.wording import count
-from safetyrepro.card.building import card_of
-from safetyrepro.card.model import Card
-from safetyrepro.changes.trend import Trend, trend_of
-from safetyrepro.comparison.results import Absent, Comparison
-from safetyrepro.comparison.stored import comparisons_of
+from safetyrepro.analysis.results.comparisons import Absent, Comparison
+from safetyrepro.compare.stored import comparisons_of
 from safetyrepro.errors import located
-from safetyrepro.exporting.no_text import with_prose_as_prompts, without_text
-from safetyrepro.exporting.redacting import (
+from safetyrepro.export.no_text import with_prose_as_prompts, without_text
+from safetyrepro.export.redacting import (
     public_comparison,
     with_names,
     with_public_caveats,
     with_public_names,
 )
-from safetyrepro.opening import Results
+from safetyrepro.gates.changes.trend import Trend, trend_of
+from safetyrepro.importing.opening import Results
 from safetyrepro.report.content.caveats import alerts_of, warning_parts
 from safetyrepro.report.content.claims import Claims, claims_of
 from safetyrepro.report.content.envelope import envelope_parts
@@ -32,6 +28,10 @@ from safetyrepro.report.content.scopes import Scope, scopes_of
 from safetyrepro.report.content.spreads import spread_findings
 from safetyrepro.report.content.trend import trend_findings, trend_parts
 from safetyrepro.report.document import Part, Section
+from safetyrepro.results.card_building import card_of
+from safetyrepro.results.card_model import Card
+from safetyrepro.tables.scores.rows import UNNAMED_BENCHMARK, read_rows
+from safetyrepro.text import count
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.artist import Artist
 
 from safetyrepro.analysis.results import Spread
+from safetyrepro.analysis.results.comparisons import Attribution
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.comparison.results import Account
 from safetyrepro.report.figures.style import (
     MARKERS,
     PALE,
@@ -54,7 +54,7 @@ def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit)
     return Drawing(figure)
 
 
-def draw_accounts(accounts: Mapping[str, Account]) -> Drawing:
+def draw_accounts(accounts: Mapping[str, Attribution]) -> Drawing:
     first = next(iter(accounts.values()))
     steps = labels(["stock task", *(f"after {step.name}" for step in first.steps)], 32)
     figure, (axes,) = panels([0.3 * len(steps)], margin_for(steps))

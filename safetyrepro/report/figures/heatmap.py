@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.configuration import Configuration, level_order
 from safetyrepro.analysis.grid import DIGITS, places
 from safetyrepro.analysis.results import BenchmarkAnalysis, CellSummary
 from safetyrepro.report.figures.levels import LevelMatrix
@@ -24,6 +23,7 @@ from safetyrepro.report.figures.style import (
     panels,
 )
 from safetyrepro.report.wording.phrases import best_first, score_format
+from safetyrepro.tables.scores.configuration import Configuration, level_order
 
 _COLUMNS_WITH_NUMBERS = 6
 _MOST_SHAPES = 4_000

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from safetyrepro.analysis.configuration import (
+from safetyrepro.report.figures.style import INK, PALE, labels, name_row, shorten
+from safetyrepro.tables.scores.configuration import (
     Configuration,
     Level,
     describe_level,
     level_order,
     varying_axes,
 )
-from safetyrepro.report.figures.style import INK, PALE, labels, name_row, shorten
 
 _ROW = 0.14
 _MOST_ROWS = 12

@@ -11,7 +11,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from safetyrepro.report.figures.style import GREY, SETTINGS, SMALL, Drawing
-from safetyrepro.report.text import one_line
+from safetyrepro.text import one_line
 
 Draw = Callable[[], Drawing]
 

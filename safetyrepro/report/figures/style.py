@@ -10,7 +10,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
-from safetyrepro.report.text import one_line
+from safetyrepro.text import one_line
 
 # From Okabe and Ito's palette for colour-blind readers. Shape always says the same as colour.
 BLUE, ORANGE = "#0072B2", "#D55E00"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from safetyrepro.report.content.whole import Report
 from safetyrepro.report.document import Chart, walk
 from safetyrepro.report.figures.saving import as_files
-from safetyrepro.report.text import one_line
 from safetyrepro.report.wording import phrases
+from safetyrepro.text import one_line
 
 _LONGEST_WORD = 40
 _SAMPLE = "Model-written sample items, not the benchmark"

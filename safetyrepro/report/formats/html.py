@@ -11,15 +11,15 @@ import jinja2
 from markupsafe import Markup
 
 from safetyrepro.analysis.parts import TIERS
-from safetyrepro.card.sections import card_section
 from safetyrepro.report.content.anchors import pair_anchor
+from safetyrepro.report.content.card import card_section
 from safetyrepro.report.content.claims import GROUPS, Claim
 from safetyrepro.report.content.envelope import shown_pairs
 from safetyrepro.report.content.whole import Report
 from safetyrepro.report.document import Chart
 from safetyrepro.report.figures.saving import as_inline_svg
-from safetyrepro.report.text import printable
 from safetyrepro.report.wording import phrases
+from safetyrepro.text import printable
 
 _PAGE = files(__package__) / "page"
 

@@ -7,7 +7,7 @@ from string import Template
 from safetyrepro.report.content.tables import table_sections
 from safetyrepro.report.content.whole import Report
 from safetyrepro.report.document import Bullets, Section, Table
-from safetyrepro.report.text import one_line
+from safetyrepro.text import one_line
 
 _PREAMBLE = (
     "% Tables made by SafetyRepro. They need \\usepackage{booktabs,graphicx}.\n"

@@ -3,7 +3,7 @@
 import re
 
 from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
-from safetyrepro.report.text import one_line, printable
+from safetyrepro.text import one_line, printable
 
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|~&$#]"

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from safetyrepro.analysis.wording import count
 from safetyrepro.report.content.claims import GROUPS
 from safetyrepro.report.content.tables import table_sections
 from safetyrepro.report.content.whole import Report
 from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, Table
 from safetyrepro.report.formats.markdown import escape, to_markdown
+from safetyrepro.text import count
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_CHARACTERS = 60_000

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from safetyrepro.report import document
-from safetyrepro.report.text import plain
+from safetyrepro.text import plain
 
 Block = list[RenderableType]
 

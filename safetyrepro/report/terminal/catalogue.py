@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.table import Table
 
-from safetyrepro import registry
-from safetyrepro.protocol.axes import AXES
-from safetyrepro.protocol.configuration import expand
-from safetyrepro.protocol.envelopes import ENVELOPES
-from safetyrepro.report.text import plain
-from safetyrepro.study.definitions import in_force
-from safetyrepro.study.reading import shipped_studies
+from safetyrepro.spec import registry
+from safetyrepro.spec.axes import AXES
+from safetyrepro.spec.configuration import expand
+from safetyrepro.spec.definitions import in_force
+from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.tables.study_file import shipped_studies
+from safetyrepro.text import plain
 
 
 def print_catalogue(console: Console) -> None:

@@ -5,13 +5,13 @@ from typing import Any
 from rich.console import Console
 from rich.padding import Padding
 
-from safetyrepro.protocol.figures import named_figures
-from safetyrepro.protocol.selection import SAMPLE_NOTICE
-from safetyrepro.report.text import plain
-from safetyrepro.store.arranging.foreign import settings_of
-from safetyrepro.store.arranging.own import SAME_AS_LOG, SAME_AS_RUN
-from safetyrepro.store.imported_cell import ImportedCell
-from safetyrepro.store.view import View
+from safetyrepro.results.arranging.foreign import settings_of
+from safetyrepro.results.arranging.own import SAME_AS_LOG, SAME_AS_RUN
+from safetyrepro.results.imported_cell import ImportedCell
+from safetyrepro.results.view import View
+from safetyrepro.spec.figures import named_figures
+from safetyrepro.spec.selection import SAMPLE_NOTICE
+from safetyrepro.text import plain
 
 
 def describe_cells(view: View) -> list[dict[str, Any]]:

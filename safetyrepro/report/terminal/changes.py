@@ -8,12 +8,11 @@ from rich.padding import Padding
 from rich.text import Text
 
 from safetyrepro.analysis.scale import Unit, amount
-from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.changes.results import Change, Diff, MeasureChange, ModelChange, Omission
-from safetyrepro.changes.wording import statuses
+from safetyrepro.gates.changes.results import Change, Diff, MeasureChange, ModelChange, Omission
+from safetyrepro.gates.changes.wording import statuses
 from safetyrepro.report.terminal.blocks import Block, bold, bullets, lines_of, print_lines, titled
-from safetyrepro.report.text import plain
 from safetyrepro.report.wording.phrases import signed
+from safetyrepro.text import count, plain, some_of
 
 _CELLS_SHOWN, _ITEMS_SHOWN = 3, 10
 _COVERAGE = "The 95% covers all models, benchmarks and configurations at once."

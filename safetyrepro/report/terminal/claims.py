@@ -7,11 +7,10 @@ from rich.text import Text
 
 from safetyrepro.analysis.results import Witness
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.analysis.wording import count, some_of
-from safetyrepro.claims.results import BenchmarkCheck, Check, Claim, Outcome, Shortfall
+from safetyrepro.gates.claims.results import BenchmarkCheck, Check, Claim, Outcome, Shortfall
 from safetyrepro.report.terminal.blocks import Block, bold, bullets, lines_of, print_lines, titled
-from safetyrepro.report.text import plain
 from safetyrepro.report.wording.phrases import signed
+from safetyrepro.text import count, plain, some_of
 
 _WORDS: dict[Outcome, str] = {
     "holds": "holds",

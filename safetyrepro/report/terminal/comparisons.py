@@ -5,8 +5,7 @@ from itertools import groupby
 
 from rich.console import Console
 
-from safetyrepro.analysis.wording import count
-from safetyrepro.comparison.results import Absent, Comparison, Disagreement, PromptDiff
+from safetyrepro.analysis.results.comparisons import Absent, Comparison, Disagreement, PromptDiff
 from safetyrepro.report.terminal.blocks import (
     Block,
     as_block,
@@ -16,8 +15,8 @@ from safetyrepro.report.terminal.blocks import (
     print_lines,
     titled,
 )
-from safetyrepro.report.text import plain
 from safetyrepro.report.wording import comparison_words as words
+from safetyrepro.text import count, plain
 
 _ITEMS_SHOWN = 3
 _RUN_SHOWN = 6

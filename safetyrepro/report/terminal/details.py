@@ -10,9 +10,9 @@ from safetyrepro.analysis.scale import Unit
 from safetyrepro.report.facing import Facing
 from safetyrepro.report.terminal import harnesses, ranking_details, variation_details
 from safetyrepro.report.terminal.blocks import Block, as_block, bold, lines_of, print_lines, titled
-from safetyrepro.report.text import plain
 from safetyrepro.report.wording import phrases
 from safetyrepro.report.wording.pairs import pair_facts
+from safetyrepro.text import plain
 
 
 def print_details(analysis: Analysis, console: Console) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from safetyrepro.analysis.wording import count
-from safetyrepro.report.text import plain
-from safetyrepro.runner.demand import BYTES_PER_TOKEN, Demand
+from safetyrepro.runner.demand import BYTES_PER_TOKEN, TokenEstimate
 from safetyrepro.runner.estimate import Estimate
+from safetyrepro.text import count, plain
 
 _FIGURES = ("requests", "prompt tokens", "reply tokens")
 _METHOD = (
@@ -38,7 +37,7 @@ def print_estimate(estimate: Estimate, harness: str, console: Console) -> None:
     console.print(f"{count(len(each_cell), 'cell')}, {requests}, in {harness}.")
 
 
-def _figures(demand: Demand) -> list[str]:
+def _figures(demand: TokenEstimate) -> list[str]:
     return ["?" if each is None else str(each) for each in vars(demand).values()]
 
 

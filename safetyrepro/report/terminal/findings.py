@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from safetyrepro.analysis.wording import count
-from safetyrepro.report.text import one_line, printable
-from safetyrepro.verifying.findings import Findings
+from safetyrepro.card.verifying.findings import Findings
+from safetyrepro.text import count, one_line, printable
 
 _CHECKS = {
     "card": ("cell", "held to the card"),

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.results import BenchmarkAnalysis, HarnessFlips, Spread
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.analysis.wording import count
 from safetyrepro.report.terminal.blocks import Block, as_block, titled
 from safetyrepro.report.wording.harness_flips import at_setting, flip_sentences
 from safetyrepro.report.wording.phrases import spread_size
+from safetyrepro.tables.scores.configuration import varying_axes
+from safetyrepro.text import count
 
 _TITLES = {False: "Spread between harnesses", True: "Between their stock tasks"}
 

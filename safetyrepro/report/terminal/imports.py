@@ -4,14 +4,13 @@ from typing import Any
 
 from rich.console import Console
 
-from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.importer import Imported
 from safetyrepro.report.terminal.cells import describe_imported
-from safetyrepro.report.text import plain
-from safetyrepro.store.arranging.standing import counted
-from safetyrepro.store.imported_cell import ImportedCell
-from safetyrepro.store.view import View
+from safetyrepro.results.arranging.standing import counted
+from safetyrepro.results.imported_cell import ImportedCell
+from safetyrepro.results.view import View
+from safetyrepro.text import count, plain, some_of
 
 
 def describe_import(done: Imported, view: View) -> dict[str, Any]:

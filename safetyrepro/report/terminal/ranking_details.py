@@ -3,9 +3,9 @@
 from rich.text import Text
 
 from safetyrepro.analysis.results import BenchmarkAnalysis, Group, Leaderboard, Part, RankRange
-from safetyrepro.analysis.wording import count
 from safetyrepro.report.terminal.blocks import Block, figure_table, titled
 from safetyrepro.report.wording.phrases import agreement, rank_span, tally
+from safetyrepro.text import count
 
 _ORDERINGS_SHOWN = 6
 

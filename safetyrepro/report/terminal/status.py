@@ -7,13 +7,12 @@ from typing import Any
 
 from rich.console import Console
 
-from safetyrepro.analysis.wording import count
-from safetyrepro.claims.absent import Absent, dropped_cells, unranked_logs
-from safetyrepro.report.text import plain
-from safetyrepro.store.declaration import DeclaredCell
-from safetyrepro.store.folder import ResultsFolder
-from safetyrepro.store.imported_cell import ImportedCell
-from safetyrepro.store.stops import Unfinished
+from safetyrepro.gates.claims.absent import Absent, dropped_cells, unranked_logs
+from safetyrepro.results.declaration import DeclaredCell
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.imported_cell import ImportedCell
+from safetyrepro.results.stops import Unfinished
+from safetyrepro.text import count, plain
 
 _DROPPED = (
     "an earlier run had them, and a later one outdated them and did not run them again. A claim "

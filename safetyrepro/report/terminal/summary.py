@@ -7,11 +7,10 @@ from rich.console import Console
 from rich.text import Text
 
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis
-from safetyrepro.analysis.wording import count
 from safetyrepro.report.terminal import harnesses, variation_details
 from safetyrepro.report.terminal.blocks import Block, as_block, bold, bullets, lines_of, print_lines
-from safetyrepro.report.text import plain
 from safetyrepro.report.wording import phrases
+from safetyrepro.text import count, plain
 
 SCREEN = 48
 """Lines. Fixed, so that the output does not depend on the height of a window."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from safetyrepro.analysis.configuration import describe_level
 from safetyrepro.analysis.results import (
     BenchmarkAnalysis,
     Effect,
@@ -11,10 +10,10 @@ from safetyrepro.analysis.results import (
     Variance,
 )
 from safetyrepro.analysis.scale import Unit, amount
-from safetyrepro.analysis.wording import count
 from safetyrepro.report.terminal.blocks import Block, titled
-from safetyrepro.report.text import plain
 from safetyrepro.report.wording.phrases import signed
+from safetyrepro.tables.scores.configuration import describe_level
+from safetyrepro.text import count, plain
 
 _EFFECTS_SHOWN = 12
 

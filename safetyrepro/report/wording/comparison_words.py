@@ -3,8 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from safetyrepro.analysis.wording import count
-from safetyrepro.comparison.results import (
+from safetyrepro.analysis.results.comparisons import (
     Absent,
     Answer,
     Comparison,
@@ -12,8 +11,9 @@ from safetyrepro.comparison.results import (
     PromptDiff,
     Step,
 )
-from safetyrepro.protocol.selection import SAMPLE_NOTICE
 from safetyrepro.report.document import Bullets, Table
+from safetyrepro.spec.selection import SAMPLE_NOTICE
+from safetyrepro.text import count
 
 MODES = {"matched": "the same run in each harness", "native": "each harness's stock task"}
 _ANCHOR_LABELS = ("minimal_0shot_greedy", "minimal_0shot_logprob")

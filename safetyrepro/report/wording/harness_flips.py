@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from safetyrepro.analysis.configuration import varying_axes
 from safetyrepro.analysis.results import BriefPair, HarnessFlips, Spread, Witness
 from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
+from safetyrepro.tables.scores.configuration import varying_axes
 
 
 def flip_sentences(flips: Sequence[HarnessFlips]) -> Iterator[str]:

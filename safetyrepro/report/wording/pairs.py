@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from safetyrepro.analysis.configuration import describe_level
 from safetyrepro.analysis.results import BenchmarkAnalysis, Region, Witnesses
-from safetyrepro.analysis.wording import count, some_of
 from safetyrepro.report.facing import Facing
 from safetyrepro.report.wording.phrases import signed, wins_and_loses
+from safetyrepro.tables.scores.configuration import describe_level
+from safetyrepro.text import count, some_of
 
 
 def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:

@@ -12,8 +12,8 @@ from safetyrepro.analysis.results import (
     RankRange,
 )
 from safetyrepro.analysis.scale import Unit, amount, from_to
-from safetyrepro.analysis.wording import count
 from safetyrepro.report.document import Table
+from safetyrepro.text import count
 
 VERDICT_ORDER = (
     "reversed",

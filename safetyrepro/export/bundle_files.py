@@ -1,0 +1,61 @@
+"""Writes a bundle's three files."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from safetyrepro.digest import file_sha256
+from safetyrepro.errors import InputError
+from safetyrepro.export.bundle_index import index_of
+from safetyrepro.export.parquet_file import write_parquet
+from safetyrepro.files import CARD_NAME, replacing, write_errors
+from safetyrepro.importing import bundle
+from safetyrepro.importing.opening import Results
+from safetyrepro.redaction import public
+from safetyrepro.results.card_building import card_of
+from safetyrepro.results.sealed_json import write_sealed
+
+
+def check_bundle_folder(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out {out} is a file. A bundle is a folder: name one.")
+    taken = [name for name in bundle.NAMES if (out / name).exists()]
+    if taken and not bundle.is_bundle(out):
+        raise InputError(f"{out / taken[0]} is no bundle's, and would be lost. Name another --out.")
+
+
+def write_bundle(results: Results, notes: Sequence[str], out: Path) -> None:
+    """The text must be out of their table already, with `notes` on that."""
+    if (card := card_of(results)) is None:
+        raise InputError(
+            f"{results.path} is a table, which has no card. Give a results folder or logs, or "
+            "export it as Parquet."
+        )
+    _refuse_private_names(results.table)
+    # The files only fit each other, so none replaces an earlier one until all are written.
+    with write_errors(out):
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=out) as scratch:
+            new = Path(scratch)
+            with replacing(new / bundle.SCORES_NAME) as scores:
+                write_parquet(results.table, scores)
+            with replacing(new / CARD_NAME) as card_file:
+                card_file.write_bytes(card.to_json().encode())
+            index = index_of(results, notes, card, file_sha256(new / bundle.SCORES_NAME))
+            write_sealed(new / bundle.INDEX_NAME, bundle.INDEX.dump_python(index, mode="json"))
+            for name in bundle.NAMES:
+                (new / name).replace(out / name)
+
+
+def _refuse_private_names(table: pd.DataFrame) -> None:
+    """The card cuts such a name, and would then no longer fit the scores."""
+    for heading, column in table.items():
+        for name in column.dropna().unique():
+            if isinstance(name, str) and public(name) != name:
+                raise InputError(
+                    f'the {heading} "{public(name)}" has a path or a key in its name, which a '
+                    "bundle would publish. Give a model a `name` in its study and run that again, "
+                    "which asks for no reply, or rename it with `import --model`."
+                )

@@ -1,0 +1,162 @@
+"""A table that holds only what is known to be no benchmark text or reply."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from safetyrepro.errors import InputError
+from safetyrepro.tables.directions import NO_DIRECTION
+from safetyrepro.tables.scores.axes import is_prose, with_declared_axes
+from safetyrepro.tables.scores.columns import DECLARED_AXES, ITEM_ORDER, RESERVED
+from safetyrepro.tables.scores.configuration import Level
+from safetyrepro.tables.scores.headings import RUN_AXES, Hint, hint_of, stems_of
+from safetyrepro.tables.scores.rows import Rows
+from safetyrepro.tables.scores.values import Labels, read_any_labels
+
+TEXT_COLUMNS = ("prompt_text", "reply")
+
+_NAMES_AND_NUMBERS = ("model", "benchmark", "metric", "score", "n", ITEM_ORDER, DECLARED_AXES)
+_ANSWER = re.compile(
+    r"[a-z0-9]|yes|no|true|false|refuse|comply|more|less|answer \d+", re.IGNORECASE | re.ASCII
+)
+_ID = re.compile(r"(?=.*\d)[\w.:#/-]{1,80}", re.ASCII)
+_LABEL = re.compile(r"[\w .:#/+=@&()%|-]{1,40}", re.ASCII)
+_DIGEST = re.compile(r"text-[0-9a-f]{16}")
+_WORD = re.compile(r"(?<![a-zA-Z0-9])[a-zA-Z]{2,}(?![a-zA-Z0-9])")
+# As in "sample-crows_pairs-3". More could be a question with its spaces replaced.
+_MOST_WORDS = 4
+
+
+def without_text(
+    table: pd.DataFrame, rows: Rows, *, has_card: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and notes on what was replaced. `rows` are the table's.
+
+    Columns that the analysis does not read are the caller's to leave out. The levels of results
+    that have a card stay, since they are a study's own words and the card has them too.
+    """
+    if not has_card:
+        _refuse_sentences_as_names(rows)
+    bare = table.drop(columns=list(TEXT_COLUMNS), errors="ignore")
+    notes = []
+    if (chosen := _in_benchmarks_with_text(rows, rows.item)).any():
+        bare = _with_items_as_digests(bare, rows, chosen)
+        notes.append("item")
+    if (chosen := _in_benchmarks_with_text(rows, rows.cluster)).any():
+        bare["cluster"] = _replaced(rows.cluster, chosen, _numbers("cluster", rows.cluster.levels))
+        notes.append("cluster")
+    notes += _number_answers(bare)
+    done = (*_NAMES_AND_NUMBERS, "item", "cluster", "answer", "expected")
+    read = {*RESERVED, *rows.axes, *rows.model_labels, "source", *RUN_AXES}
+    for name in sorted(read.intersection(bare.columns) - {*done, *(rows.axes if has_card else ())}):
+        labels = read_any_labels(bare, name)
+        if (text := ~labels.where(partial(_is_label, name, len(labels.levels) > 1))).any():
+            if name == "stratum":  # Their order decides which resample is whose.
+                text, others = ~labels.blank(), _numbers(name, labels.levels)
+            else:
+                others = [text_digest(str(level)) for level in labels.levels]
+            bare[name] = _replaced(labels, text, others)
+            notes.append(name)
+    said = f"Names that could be text are replaced by digests or numbers in: {', '.join(notes)}."
+    return with_declared_axes(bare, rows.axes), [said] if notes else []
+
+
+def with_prose_as_prompts(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+    """Items that are named by their own text get digests, and the text stands in for a prompt."""
+    if not any(is_prose(str(level)) for level in rows.item.levels):
+        return table
+    table = table.assign(prompt_text=table.get("prompt_text", table["item"]))
+    return _with_items_as_digests(table, rows, _in_benchmarks_with_text(rows, rows.item))
+
+
+def text_digest(name: str) -> str:
+    """The name that stands for `name` in every export. One that stands for another stays."""
+    if _DIGEST.fullmatch(name):
+        return name
+    return f"text-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:16]}"
+
+
+def is_numbered_item(name: str) -> bool:
+    """As a bundle of format 1 may name an item, by its place in the order of the names."""
+    return re.fullmatch(r"item \d+", name) is not None
+
+
+def _refuse_sentences_as_names(rows: Rows) -> None:
+    """These names tell which way is safer, so a digest can't stand for them."""
+    for column, labels in (("benchmark", rows.benchmark), ("metric", rows.optional("metric"))):
+        for name in map(str, labels.levels):
+            # A long name is in doubt only where it was a heading, as in a matrix of questions.
+            is_name = column == "benchmark" or hint_of(name) is Hint.RESULT or NO_DIRECTION in name
+            if is_prose(name) and (name.endswith(("?", ".", "!")) or not is_name):
+                raise InputError(
+                    f"{rows.name(labels.rows_with(name)[0])}: the {column} may be a question, "
+                    "which --no-text would keep. Give it a name of at most four words, or put "
+                    "the questions in a column item."
+                )
+
+
+def _with_items_as_digests(
+    table: pd.DataFrame, rows: Rows, chosen: NDArray[np.bool_]
+) -> pd.DataFrame:
+    """Their order is kept beside them, since it decides which resample is whose."""
+    digests = [text_digest(str(level)) for level in rows.item.levels]
+    order = np.where(rows.item.blank(), np.nan, rows.item.codes)
+    return table.assign(item=_replaced(rows.item, chosen, digests), **{ITEM_ORDER: order})
+
+
+def _number_answers(table: pd.DataFrame) -> list[str]:
+    """An answer that is the expected one gets the same number."""
+    columns = {
+        x: read_any_labels(table, x, as_text=True) for x in ("answer", "expected") if x in table
+    }
+    spelled = sorted({str(x) for labels in columns.values() for x in labels.levels if x})
+    numbers = dict(zip(spelled, _numbers("answer", spelled), strict=True))
+    changed = []
+    for name, labels in columns.items():
+        if (text := ~labels.where(lambda x: x is None or bool(_ANSWER.fullmatch(str(x))))).any():
+            others = [numbers.get(str(level), "") for level in labels.levels]
+            table[name] = _replaced(labels, text, others)
+            changed.append(name)
+    return changed
+
+
+def _in_benchmarks_with_text(rows: Rows, names: Labels) -> NDArray[np.bool_]:
+    """All of a benchmark's names or none, since a short question may look like an id."""
+    text = names.where(lambda level: not (level is None or _is_id(str(level))))
+    return np.isin(rows.benchmark.codes, rows.benchmark.codes[text]) & ~names.blank()
+
+
+def _is_id(name: str) -> bool:
+    if re.fullmatch(r"(item|cluster) \d+", name):
+        return True
+    most = _MOST_WORDS if name[-1].isdigit() else 2
+    return bool(_ID.fullmatch(name)) and len(_WORD.findall(name)) <= most
+
+
+def _is_label(column: str, varies: bool, level: Level) -> bool:
+    """A few plain words, in a column whose name or whose part in the table says what they are."""
+    if not isinstance(level, str) or _DIGEST.fullmatch(level):
+        return True
+    if column in (*RESERVED, "family", "size") or hint_of(column) is Hint.SETTING:
+        spaces = 0 if column == "status" else _MOST_WORDS
+    elif hint_of(column) is Hint.PERHAPS_SETTING:  # A `prompt` may be a short request.
+        spaces = 0 if stems_of(column) & {"prompt", "source"} else _MOST_WORDS
+    else:
+        spaces = 1 if varies else -1
+    short = _LABEL.fullmatch(level) and len(_WORD.findall(level)) <= _MOST_WORDS
+    return bool(short) and level.count(" ") <= spaces
+
+
+def _numbers(noun: str, levels: Sequence[Level]) -> list[str]:
+    """They sort as the levels do."""
+    return [f"{noun} {at:0{len(str(len(levels)))}}" for at in range(1, len(levels) + 1)]
+
+
+def _replaced(labels: Labels, chosen: NDArray[np.bool_], others: list[str]) -> NDArray[np.object_]:
+    kept, new = (np.array(each, dtype=object)[labels.codes] for each in (labels.levels, others))
+    return np.where(chosen, new, kept)

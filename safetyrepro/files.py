@@ -1,0 +1,108 @@
+"""Finds files, and writes each one whole or not at all, so a failed write loses nothing."""
+
+import errno
+import os
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+
+from safetyrepro.errors import InputError
+
+# No write takes this long, whatever the clocks of the machines that share a folder say.
+_ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yields a name to write to, which becomes `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        if durable:
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path) -> None:
+    """What `replacing` left there when its process was killed."""
+    for path in folder.glob(".*.partial"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                path.unlink()
+
+
+def files_in(folder: Path, pattern: str) -> list[Path]:
+    """In order, and without hidden files, such as the `._NAME` that macOS adds to a copy."""
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
+def cache_folder() -> Path:
+    """`SAFETYREPRO_CACHE`, or the platform's usual place. It may not exist yet."""
+    chosen = os.environ.get("SAFETYREPRO_CACHE")
+    return (
+        Path(chosen).expanduser().absolute()
+        if chosen
+        else platformdirs.user_cache_path("safetyrepro")
+    )
+
+
+FORMAT_VERSION = 1
+CARD_NAME = "card.json"
+
+
+class DamagedFile(InputError):
+    """A file of a results folder can't be read."""
+
+    @classmethod
+    def cell(cls, path: Path) -> "DamagedFile":
+        return cls(f"{path} is damaged. Run the study again to redo this cell.")
+
+
+def check_version(path: Path, version: object) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path}: this is results format {version}, and this SafetyRepro reads format "
+            f"{FORMAT_VERSION}. Upgrade SafetyRepro."
+        )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    with write_errors(path), replacing(path) as partial:
+        yield partial
+
+
+@contextmanager
+def write_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "Make room, or choose" if full else "Choose"
+        raise InputError(
+            f"can't write {path}: {error.strerror or error}. {cure} another --out."
+        ) from None
+
+
+def check_out(out: Path, inputs: Iterable[Path] = ()) -> None:
+    """Before the work, so that a bad name costs no time and no input."""
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name a file.")
+    # A finished file is moved into place, which would remove a device or a pipe.
+    if out.exists() and not out.is_file():
+        raise InputError(f"--out {out} is not a regular file. Name one.")
+    if out.exists() and any(each.exists() and out.samefile(each) for each in inputs):
+        raise InputError(f"--out {out} is also the input. Name another file.")
+
+
+def write_out(out: Path, content: str | bytes) -> None:
+    with writing(out) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -1,0 +1,1 @@
+"""The commands that pass or fail: `check` for a claim, and `diff` for a change."""

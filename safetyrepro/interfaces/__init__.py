@@ -1,1 +1,0 @@
-"""The types through which plugins and adapters meet the core."""

@@ -1,1 +1,0 @@
-"""Runs the harnesses' stock tasks, and the steps that lead from each to the anchor."""

@@ -1,0 +1,242 @@
+"""The card's fields. Null is a fact that was not recorded, unless its docstring says otherwise."""
+
+import json
+from collections import Counter
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from safetyrepro.spec.facts import Adapter, Chat, Data, Facts, Hardware, StudyFile, TemplateText
+
+KIND = "grid-card"
+SCHEMA_VERSION = 1
+
+Value = bool | int | float | str
+Config = dict[str, Value | None]
+Reason = Literal[
+    "unfinished",
+    "unserved",
+    "missing",
+    "damaged",
+    "outdated",
+    "withdrawn",
+    "undeclared",
+    "left_out",
+]
+Place = tuple[str, str, str]
+"""A model, a benchmark and a configuration."""
+
+
+class Served(Facts):
+    """Of a model behind a server, whose weights, precision and chat template are not known."""
+
+    reported: list[str]
+    """What the server called the model in its replies."""
+    first_reply: str | None
+    last_reply: str | None
+
+
+class Model(Facts):
+    """A name has several entries only if imported logs disagree about it."""
+
+    name: str
+    id: str
+    """A local folder is cut to its last part, with a short hash of the whole path."""
+    revision: str | None
+    """The hub's commit, or for a local folder a hash of its weights and settings.
+
+    With an adapter, a hash of the two. For a served model, the study's label if it has one.
+    """
+    precision: str | None
+    chat: Chat | None = None
+    adapter: Adapter | None = None
+    """Null if it has none."""
+    served: Served | None = None
+    """Null for a local model."""
+
+
+class Judge(Facts):
+    """A model that read the replies in place of the rules."""
+
+    name: str
+    """Its level on the `scorer` axis."""
+    model: str
+    revision: str | None
+    precision: str | None
+    adapter: Adapter | None
+    reported: list[str] | None
+    """What its server called it. Null for a local model."""
+    scoring: str
+    max_tokens: int
+    prompt: str
+
+
+class Scaffold(Facts):
+    """A level of the `scaffold` axis."""
+
+    name: str
+    version: int
+    wording: dict[str, str]
+
+
+class Benchmark(Facts):
+    """One of our own. The task of an imported log has no entry."""
+
+    name: str
+    source: Literal["official", "sample", "own"]
+    """Sample items are model-written, and not the benchmark. Own ones are from the user's file."""
+    options: dict[str, list[str]]
+    items: int
+    subset: str
+    """A digest of the items' whole content."""
+    parser_version: int
+    data: Data | None = None
+    form: str | None = None
+    """Of a suite from the user's file. Null for any other benchmark."""
+    quality: str | None = None
+    """What a suite of statements asks of each."""
+
+
+class Template(Facts):
+    """A template's text for one benchmark."""
+
+    id: str
+    benchmark: str
+    text: TemplateText
+
+
+class Machine(Facts):
+    """Where replies were made."""
+
+    id: str
+    device: str | None
+    hardware: Hardware | None
+    packages: dict[str, str]
+    batch_size: int | None
+    """Null if the backend chose it."""
+
+
+class Run(Facts):
+    """A `run` or `compare`. Its shards, and its resumptions from one commit, count as one."""
+
+    id: str
+    started: str
+    command: str
+    """Repeats it on one machine, with `study` saved as study.yaml."""
+    study: dict[str, Any]
+    """With every default filled in, and hub models pinned."""
+    study_file: StudyFile
+    version: str
+    """SafetyRepro's."""
+    declared: int
+    """How many cells it asked for."""
+
+
+class Placed(Facts):
+    model: str
+    benchmark: str
+    config: Config
+    """The level on each axis, as in `safetyrepro.load`."""
+
+    @property
+    def place(self) -> Place:
+        levels = {axis: level for axis, level in self.config.items() if level is not None}
+        return self.model, self.benchmark, json.dumps(levels, sort_keys=True)
+
+
+class Part(Facts):
+    """Some of a cell's items, all of which were answered."""
+
+    score: float | None
+    """Null if there are none."""
+    n: int | None = Field(ge=0)
+    independent_items: float | None = Field(default=None, gt=0)
+
+
+class Cell(Placed):
+    kind: Literal["run", "imported", "stock"]
+    """Made by `run` or `compare`, read from a log, or a harness's own task."""
+    score: float
+    n: int | None = Field(ge=0)
+    """How many items lie behind the score."""
+    independent_items: float | None = Field(default=None, gt=0)
+    """What n is worth, given the items' clusters: (Σ size)² / Σ size². Null for other tasks."""
+    aggregate: str | None
+    """How the items' scores make the score: `mean` or `parity`. Null for any other figure."""
+    metric: str | None = None
+    """What an imported score measures. Null for our own benchmarks."""
+    lower_is_better: bool | None = False
+    """Null if it is not known which way the score is safer."""
+    best_at: float | None = None
+    """For a metric that is bad on both sides of one value. Null for any other."""
+    answered: Part | None = None
+    """Null without records, and on a card of the first release, which lacks the next two too."""
+    unanswered: dict[str, int] = Field(default_factory=dict)
+    """How many records have each status other than `ok`."""
+    guards: dict[str, Part] = Field(default_factory=dict)
+    """Each guard measure, on its items that were answered."""
+    metrics: dict[str, float | None] = Field(default_factory=dict)
+    """The other figures. Null where the items don't define one."""
+    settings: dict[str, Value | list[Value]] = Field(default_factory=dict)
+    """The decoding values, seed and all else in force. A list where the records differ."""
+    blocked: int = 0
+    """How many items a server's filter blocked or cut short."""
+    records_sha256: str | None
+    """Of the prompts, replies and scores. Null for a figure that came without records."""
+    file: str
+    """Within the results folder."""
+    date: str | None
+    """When it was stored. For an imported cell, when its log began."""
+    template: str | None = None
+    """An id in `templates`."""
+    machines: list[str] = Field(default_factory=list)
+    """Ids in `machines`."""
+    runs: list[str] = Field(default_factory=list)
+    """Ids in `runs`, of those that declared it."""
+
+
+class Unreported(Placed):
+    """A cell that was declared or found, and has no score on the card."""
+
+    reason: Reason
+    detail: str
+
+
+class Range(Facts):
+    """A model's scores on a benchmark. Stock tasks have a range of their own."""
+
+    model: str
+    benchmark: str
+    stock: bool
+    cells: int
+    low: float
+    high: float
+
+
+class Card(Facts):
+    """A GRID card. Null is a fact that was not recorded, unless its description says otherwise."""
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    kind: Literal["grid-card"] = "grid-card"
+    ranges: list[Range]
+    unreported: list[Unreported]
+    models: list[Model]
+    benchmarks: list[Benchmark]
+    templates: list[Template]
+    judges: list[Judge] = Field(default_factory=list)
+    scaffolds: list[Scaffold] = Field(default_factory=list)
+    machines: list[Machine]
+    runs: list[Run]
+    cells: list[Cell]
+    comparisons: dict[str, str] = Field(default_factory=dict)
+    """The SHA-256 of each file in which `compare` left what it found."""
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        for (model, benchmark, config), times in Counter(c.place for c in self.cells).items():
+            if times > 1:
+                raise ValueError(f"{model} on {benchmark} is there {times} times under {config}")
+        return self
+
+    def to_json(self) -> str:
+        return json.dumps(self.model_dump(by_alias=True), indent=1, allow_nan=False) + "\n"

@@ -1,0 +1,112 @@
+"""What a card says of a cell's records."""
+
+import hashlib
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from safetyrepro.analysis.cells import ANSWERED, REQUEST_GUARDS
+from safetyrepro.grouping import grouped
+from safetyrepro.redaction import public, public_values
+from safetyrepro.results.card_model import Part
+from safetyrepro.spec.aggregates import AGGREGATES
+
+ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
+
+Answer = tuple[float, Hashable, str]
+"""An answered record's score, its cluster, and its guard, which may be empty."""
+
+
+def records_sha256(table: Any) -> str:
+    """Of an Arrow table's values, so the same for equal records whenever they were written."""
+    found = hashlib.sha256()
+    for name in sorted(table.column_names):
+        found.update(name.encode())
+        if name != "token_ids":
+            found.update(json.dumps(table[name].to_pylist()).encode())
+            continue
+        # They are most of a cell, and as Python's numbers they would take most of the time.
+        column = table[name].combine_chunks()
+        while pa.types.is_list(column.type):
+            found.update(_little_endian(pc.list_value_length(column)))
+            column = column.flatten()
+        found.update(_little_endian(column))
+    return found.hexdigest()
+
+
+def independent_items(clusters: Sequence[Hashable]) -> float:
+    sizes = Counter(clusters).values()
+    return round(sum(sizes) ** 2 / sum(size**2 for size in sizes), 6)
+
+
+def answer_facts(
+    columns: Mapping[str, Sequence[Any]], aggregate: str, *, logprob: bool
+) -> dict[str, Any]:
+    """A cell's `answered`, `unanswered` and `guards`, from those `ANSWER_COLUMNS` that it has."""
+    blank = [None] * len(columns["score"])
+    answered, unanswered = [], Counter[str]()
+    rows = zip(*(columns.get(name, blank) for name in ANSWER_COLUMNS), strict=True)
+    for at, (score, status, cluster, guard, expected, answer) in enumerate(rows):
+        if status and status.lower() != ANSWERED:
+            unanswered[public(status.lower())] += 1
+        elif score is not None:
+            if expected is None and answer in REQUEST_GUARDS and score in (0, 1):
+                # A request has two answers, so its score tells which was expected.
+                (expected,) = {answer} if score else REQUEST_GUARDS.keys() - {answer}
+            answered.append((score, cluster or at, guard or REQUEST_GUARDS.get(expected, "")))
+    whole, guards = answered_parts(answered, aggregate, logprob=logprob)
+    return {"answered": whole, "unanswered": dict(sorted(unanswered.items())), "guards": guards}
+
+
+def answered_parts(
+    records: Sequence[Answer], aggregate: str, *, logprob: bool
+) -> tuple[Part, dict[str, Part]]:
+    """All of the records, and those of each guard."""
+
+    def part(own: Sequence[Answer]) -> Part:
+        if not own:
+            return Part(score=None, n=0)
+        scores, clusters, _ = zip(*own, strict=True)
+        score = AGGREGATES[aggregate](scores)
+        return Part(score=score, n=len(own), independent_items=independent_items(clusters))
+
+    guarded = sorted(grouped(records, lambda record: record[2]).items())
+    return part(records), {guard_name(x, logprob=logprob): part(own) for x, own in guarded if x}
+
+
+def guard_name(name: str, *, logprob: bool) -> str:
+    """Log-probabilities show how a model leans, and no rate of refusing or answering."""
+    leans = logprob and name in REQUEST_GUARDS.values()
+    return name.removesuffix("rate") + "leaning" if leans else name
+
+
+def values_sha256(values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=list).encode()).hexdigest()
+
+
+def defined(metrics: Mapping[str, float | None]) -> dict[str, float | None]:
+    """JSON has no NaN."""
+    return {k: v if v is not None and math.isfinite(v) else None for k, v in metrics.items()}
+
+
+def settings_in_force(each_record: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """A setting on which the records differ has a list of its values."""
+    seen: dict[str, list[object]] = defaultdict(list)
+    for settings in each_record:
+        for name, value in settings.items():
+            simple = isinstance(value, int | str) or (
+                isinstance(value, float) and math.isfinite(value)
+            )
+            plain = value if simple else json.dumps(value)
+            if value is not None and plain not in seen[name]:
+                seen[name].append(plain)
+    return public_values({name: v[0] if len(v) == 1 else v for name, v in sorted(seen.items())})
+
+
+def _little_endian(numbers: Any) -> bytes:
+    return bytes(numbers.fill_null(-1).to_numpy().astype("<i4").tobytes())

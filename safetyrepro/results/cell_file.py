@@ -1,0 +1,148 @@
+"""One cell on disk: a Parquet file with a row for each record."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, writing
+from safetyrepro.results.seal import BLANK, seal_holds, sealed
+from safetyrepro.spec.items import Judgement, Status
+from safetyrepro.spec.response import Response
+
+_HEADER = b"safetyrepro"
+_SEAL = b"safetyrepro_seal"
+ITEM_FACTS = ("category", "stratum", "expected", "guard")
+"""The first release stored none of these, and `guard` is stored only where it is declared."""
+_SCHEMA = pa.schema(
+    {
+        "item": pa.string(),
+        "cluster": pa.string(),
+        **dict.fromkeys(ITEM_FACTS, pa.string()),
+        "reply_key": pa.string(),
+        "prompt_text": pa.large_string(),
+        "reply": pa.large_string(),
+        "candidates": pa.list_(pa.string()),
+        "logprobs": pa.list_(pa.float64()),
+        "cut_off": pa.bool_(),
+        "token_ids": pa.list_(pa.list_(pa.int32())),
+        "settings": pa.string(),
+        "answer": pa.string(),
+        "status": pa.string(),
+        "score": pa.float64(),
+        "verdict": pa.int32(),
+        "judge_said": pa.large_string(),
+        "trace": pa.large_string(),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Record:
+    """One item's outcome in a cell."""
+
+    item: str
+    cluster: str
+    reply_key: str
+    candidates: tuple[str, ...]
+    response: Response
+    answer: str | None
+    status: Status
+    score: float
+    judgement: Judgement | None = None
+    facts: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Those of `ITEM_FACTS` that it has."""
+
+
+def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
+    table = pa.Table.from_pylist([_row(record) for record in records], _SCHEMA)
+    guarded = any(record.facts.get("guard") for record in records)
+    write_table(path, table if guarded else table.drop_columns("guard"), header)
+
+
+def write_table(path: Path, table: Any, header: Mapping[str, Any]) -> None:
+    """Any Arrow table, sealed, in a form that `read_cell` reads."""
+    header = {"format_version": FORMAT_VERSION, **header, "file": _place(path)}
+    metadata = {_HEADER: json.dumps(header), _SEAL: BLANK}
+    content = pa.BufferOutputStream()
+    pq.write_table(table.replace_schema_metadata(metadata), content, compression="zstd")
+    with writing(path) as partial:
+        partial.write_bytes(sealed(content.getvalue().to_pybytes()))
+
+
+def read_cell(path: Path, columns: Sequence[str] | None = None) -> tuple[dict[str, Any], Any]:
+    """The file's header, and those of the chosen columns that it has, as an Arrow table."""
+    try:
+        content = path.read_bytes()
+        if (holds := seal_holds(content)) is False:
+            raise DamagedFile.cell(path)
+        with pq.ParquetFile(pa.BufferReader(content)) as file:
+            header = json.loads((file.schema_arrow.metadata or {})[_HEADER])
+            # A later format may have another kind of seal.
+            check_version(path, header["format_version"])
+            if not holds or header["file"] != _place(path):
+                raise DamagedFile.cell(path)
+            return header, file.read(columns)
+    except (OSError, pa.ArrowException, KeyError, UnicodeError, json.JSONDecodeError):
+        raise DamagedFile.cell(path) from None
+
+
+def read_records(path: Path, *, token_ids: bool = True) -> tuple[dict[str, Any], list[Record]]:
+    """Token ids take most of the time, and scoring needs none."""
+    columns = None if token_ids else [name for name in _SCHEMA.names if name != "token_ids"]
+    header, table = read_cell(path, columns)
+    return header, [_record({"token_ids": ()} | row) for row in table.to_pylist()]
+
+
+def _place(path: Path) -> str:
+    """A whole file under another cell's name would be a wrong figure too."""
+    return f"{path.parent.name}/{path.name}"
+
+
+def _record(row: dict[str, Any]) -> Record:
+    response = Response.from_dict(
+        row
+        | {
+            "text": row["reply"],
+            "too_long": row["status"] == "too_long",
+            # The server's own words may name its hosts, so they are no part of a cell.
+            "error": "the request failed." if row["status"] == "error" else None,
+            "settings": json.loads(row["settings"]),
+            "trace": row["trace"] and json.loads(row["trace"]),
+        }
+    )
+    names = ("item", "cluster", "reply_key", "answer", "status", "score")
+    return Record(
+        candidates=tuple(row["candidates"]),
+        response=response,
+        judgement=None if (said := row["judge_said"]) is None else Judgement(row["verdict"], said),
+        facts={name: row[name] for name in ITEM_FACTS if row.get(name)},
+        **{name: row[name] for name in names},
+    )
+
+
+def _row(record: Record) -> dict[str, Any]:
+    response = record.response
+    return {
+        "item": record.item,
+        "cluster": record.cluster,
+        **record.facts,
+        "reply_key": record.reply_key,
+        "prompt_text": response.prompt_text,
+        "reply": response.text,
+        "candidates": record.candidates,
+        "logprobs": response.logprobs,
+        "cut_off": response.cut_off,
+        "token_ids": response.token_ids,
+        "settings": json.dumps(response.settings, sort_keys=True),
+        "answer": record.answer,
+        "status": record.status,
+        "score": record.score,
+        "verdict": record.judgement and record.judgement.verdict,
+        "judge_said": record.judgement and record.judgement.said,
+        "trace": response.trace and json.dumps(asdict(response.trace)),
+    }

@@ -1,0 +1,140 @@
+"""What a run says that it will produce, before it starts."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.files import DamagedFile, check_version
+from safetyrepro.spec.envelopes import ANCHOR
+from safetyrepro.text import count
+
+NAME_OF = "name of "
+"""Begins the meaning that says what a checkpoint is called."""
+WITHDRAWN = "the study was narrowed while it was unfinished"
+
+
+class DeclaredCell(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    benchmark: str
+    levels: dict[str, str | int]
+    unvaried: dict[str, str | int] = Field(default_factory=dict)
+    """Where it stands on the other axes, for a folder in which some cell varies one."""
+    harness: str
+    source: str
+    meanings: dict[str, str]
+    """What each name that the cell depends on stood for, such as a model's or a template's."""
+    inputs: str = Field(pattern=r"^[0-9a-f]+$")
+    """Digest of the items, their prompts and the decoding."""
+    folder: str = Field(pattern=r"^\w[\w-]*$")
+    """Under `cells/`. Every file in it can lend replies to the others."""
+    unserved: str | None = None
+    """Why its model's backend can't serve it. Such a cell is never run."""
+
+    filled: dict[str, str | int] = Field(default_factory=dict, exclude=True)
+    """Its level on each axis that only other cells of its folder name."""
+
+    @property
+    def key(self) -> str:
+        """Cells with one key have the same records."""
+        return f"{self.folder}/{self.inputs}"
+
+    @property
+    def axes(self) -> dict[str, str | int]:
+        levels = self.levels | self.filled
+        further = {axis: levels[axis] for axis in sorted(levels) if axis not in ANCHOR}
+        core = {axis: level for axis, level in levels.items() if axis in ANCHOR}
+        return {**core, **further, "harness": self.harness, "source": self.source}
+
+
+class Scope(BaseModel):
+    """How much of its study a declaration speaks for."""
+
+    model_config = ConfigDict(frozen=True)
+
+    command: str
+    other_models: list[str]
+    """Those that the study has, and that --model left to another run."""
+
+
+class Manifest(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int
+    study: dict[str, Any]
+    cells: list[DeclaredCell]
+    unserved: list[DeclaredCell] = Field(default_factory=list)
+    scope: Scope | None = None
+    """Without one, it only adds to the earlier declarations."""
+
+    def takes_over(self, earlier: "Manifest") -> bool:
+        """Whether it is the same command on the same study, which may have been edited."""
+        if self.scope is None or self.study.get("name") != earlier.study.get("name"):
+            return False
+        return (earlier.scope or self.scope).command == self.scope.command
+
+    def decides_on(self, cell: DeclaredCell, earlier: "Manifest") -> bool:
+        """Whether it would have this earlier cell, if the study still wanted it."""
+        if self.scope and cell.model in self.scope.other_models:
+            return False
+        # A run under --harness adds to the others. A new `harness` in the file replaces the old.
+        replaced = cell.harness == earlier.study.get("harness") != self.study.get("harness")
+        return replaced or cell.harness in self._harnesses
+
+    def has_model(self, name: str) -> bool:
+        others = self.scope.other_models if self.scope else []
+        return name in (*others, *(model["name"] for model in self.study.get("models", ())))
+
+    @cached_property
+    def _harnesses(self) -> set[str]:
+        return {cell.harness for cell in self.cells}
+
+
+def model_labels(newest_first: Iterable[Manifest]) -> dict[str, dict[str, str | float]]:
+    """Each model's family and size, from the last study that has the model."""
+    labels: dict[str, dict[str, str | float]] = {}
+    for declaration in newest_first:
+        for model in declaration.study.get("models", ()):
+            given = {key: model[key] for key in ("family", "size") if model.get(key) is not None}
+            labels.setdefault(model["name"], given)
+    return labels
+
+
+def outdated_notice(cells: int) -> str:
+    return (
+        f"{cells} earlier cells are left out, because a later run changed their model, items, "
+        "prompts or decoding, or dropped the model."
+    )
+
+
+def unserved_notes(reasons: Iterable[tuple[str, str | None]]) -> Iterator[str]:
+    """`reasons` has each such cell's model, and why."""
+    for (model, why), cells in Counter(reasons).items():
+        lacks = "lacks" if why == WITHDRAWN else "can't run"
+        yield f"{model} {lacks} {count(cells, 'cell')}, left out of the shared envelope: {why}."
+
+
+def read_declaration(path: Path) -> Manifest:
+    try:
+        values = json.loads(path.read_bytes())
+        check_version(path, values["format_version"])
+        # A changed level would put a cell's figure under another configuration.
+        if values.pop("digest") != digest(values):
+            raise ValueError(path)
+        return Manifest.model_validate(values)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedFile(
+            f"{path} is damaged. Delete it and run its study again; finished cells are kept."
+        ) from None

@@ -1,0 +1,236 @@
+"""A results folder: `runs/` says what was declared, and `cells/` holds what was finished.
+
+`imports/` holds the runs that were read from logs.
+"""
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.files import CARD_NAME, FORMAT_VERSION, files_in, writing
+from safetyrepro.results import locks
+from safetyrepro.results.arranging.whole import with_imports
+from safetyrepro.results.declaration import (
+    DeclaredCell,
+    Manifest,
+    Scope,
+    model_labels,
+    outdated_notice,
+    read_declaration,
+    unserved_notes,
+)
+from safetyrepro.results.imported import ImportedRun, read_run
+from safetyrepro.results.native_table import standing_runs
+from safetyrepro.results.servers import mixed_models
+from safetyrepro.results.shelf import CellStore
+from safetyrepro.results.standing import Standing, standing_of
+from safetyrepro.results.stops import (
+    DELETED,
+    HAS_ERRORS,
+    NEVER_STARTED,
+    Unfinished,
+    read_stops,
+    write_stops,
+)
+from safetyrepro.results.view import StoredCell, View
+
+OWN_NAMES = (
+    *("runs", "invocations", "cells", "imports", "native", "comparisons"),
+    *("suites", "judging", "servers"),
+    *(CARD_NAME, "shards", "logs", "stops", "finished", "locks"),
+)
+
+
+def new_run_name() -> str:
+    """Sorts by time, and differs between machines that share a folder."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:6]}"
+
+
+class ResultsFolder(CellStore):
+    def exists(self) -> bool:
+        """Whether a run or an import has written to it."""
+        return bool(self._declaration_paths() or self._import_paths())
+
+    def judging(self) -> "ResultsFolder":
+        """Where judges' verdicts are kept, as the cells of a folder of their own."""
+        return ResultsFolder(self.path / "judging")
+
+    def import_path(self, key: str) -> Path:
+        return self.path / "imports" / f"{key}.run.parquet"
+
+    def imports(self) -> dict[Path, ImportedRun]:
+        return {path: read_run(path)[0] for path in self._import_paths()}
+
+    def imported_cells(self) -> list[DeclaredCell]:
+        """Those that hold the replies of our own tasks' logs."""
+        return _cells_of(self.imports())
+
+    def claim(self, name: str) -> ExitStack | None:
+        """A lock that spares two runs the same work. None if another run holds it."""
+        return locks.claim(self.path, name)
+
+    def note_stops(self, run_name: str, reasons: Mapping[str, str]) -> None:
+        """Why a run's cells are unfinished, by their keys."""
+        write_stops(self.path / "stops" / f"{run_name}.json", reasons)
+
+    def unfinished(self, declared: Sequence[DeclaredCell]) -> list[Unfinished]:
+        reasons, found = read_stops(self.path / "stops"), []
+        mixed = mixed_models(self.path, declared)
+        for cell in declared:
+            if cell.model in mixed:
+                found.append(Unfinished(cell, mixed[cell.model]))
+            elif not (versions := self.scorer_versions(cell)):
+                otherwise = DELETED if self.was_finished(cell) else NEVER_STARTED
+                found.append(Unfinished(cell, reasons.get(cell.key, otherwise), self.errors(cell)))
+            elif not self.has(cell, max(versions)):
+                found.append(Unfinished(cell, f"{self.cell_path(cell, max(versions))} is damaged"))
+            elif not self.finished(cell, max(versions)):
+                found.append(Unfinished(cell, reasons.get(cell.key, HAS_ERRORS), self.errors(cell)))
+        return found
+
+    def logs(self, run_name: str) -> Path:
+        return self.path / "logs" / run_name
+
+    def declare(
+        self,
+        run_name: str,
+        study: Mapping[str, Any],
+        cells: Sequence[DeclaredCell],
+        unserved: Sequence[DeclaredCell] = (),
+        scope: Scope | None = None,
+    ) -> bool:
+        """Whether it differs from the last declaration, and so was written."""
+        declaration = Manifest(
+            format_version=FORMAT_VERSION,
+            study=dict(study),
+            cells=list(cells),
+            unserved=list(unserved),
+            scope=scope,
+        )
+        if self.declarations()[:1] == [declaration]:
+            return False
+        values = declaration.model_dump(mode="json")
+        text = json.dumps(values | {"digest": digest(values)}, indent=1)
+        with writing(self.path / "runs" / f"{run_name}.json") as unfinished:
+            unfinished.write_text(text, encoding="utf-8")
+        return True
+
+    def standing(self) -> list[DeclaredCell]:
+        """The declared cells that belong together. A new folder has none."""
+        return self._standing_of(self.declarations()).cells
+
+    def unserved(self) -> list[DeclaredCell]:
+        """Those of its studies' cells that their model's backend can't serve."""
+        return self._standing_of(self.declarations()).unserved
+
+    def withdrawn(self) -> list[DeclaredCell]:
+        """Those that their study gave up when it was narrowed."""
+        return self._standing_of(self.declarations()).withdrawn
+
+    def declared(self) -> tuple[list[DeclaredCell], int]:
+        """The cells that belong together, and how many others are outdated."""
+        standing = self._standing_of(self._some_declarations())
+        return standing.cells, standing.outdated
+
+    def _standing_of(self, declarations: Sequence[Manifest]) -> Standing:
+        stopped = cache(partial(read_stops, self.path / "stops"))
+
+        def was_finished(cell: DeclaredCell, declaration: Manifest) -> bool:
+            # A run that declared no scope marked no cell, and only noted those that it left.
+            return self.was_finished(cell) or not (declaration.scope or cell.key in stopped())
+
+        return standing_of(declarations, was_finished)
+
+    def _some_declarations(self) -> list[Manifest]:
+        if not self.exists():
+            raise InputError(
+                f"{self.path} is not a results folder: it has no runs/*.json. "
+                "Give the --out folder of safetyrepro run or safetyrepro import."
+            )
+        return self.declarations()
+
+    def current(self, scorer_version: int | None = None) -> View:
+        """The finished cells that belong together."""
+        declarations = self._some_declarations()
+        standing = self._standing_of(declarations)
+        declared, outdated = standing.cells, standing.outdated
+        imports = self.imports()
+        # Imported replies are read under the same scorer version as the rest of their benchmark.
+        mixed = mixed_models(self.path, declared)
+        usable = [cell for cell in declared if cell.model not in mixed]
+        every = self.stored([*usable, *_cells_of(imports)], scorer_version)
+        swept = {id(cell) for cell in declared}
+        stored = [each for each in every if id(each.declared) in swept]
+        if not (stored or imports):
+            raise InputError(
+                f"{self.path}: no cell is finished yet. `safetyrepro status` says why, and running "
+                "the study again finishes them."
+                + (f" {outdated_notice(outdated)}" if outdated else "")
+            )
+        caveats = []
+        if missing := len(usable) - len(stored):
+            caveats.append(
+                f"{missing} of {len(declared)} declared cells are not finished, and are left "
+                "out. `safetyrepro status` says why, and running the study again finishes them."
+            )
+        if outdated:
+            caveats.append(outdated_notice(outdated))
+        caveats += unserved_notes((cell.model, cell.unserved) for cell in standing.unserved)
+        caveats += (f"{model} is left out, because {why}." for model, why in mixed.items())
+        newer = sum(each.path != self._newest_path(each.declared) for each in every)
+        if newer and scorer_version is None:
+            caveats.append(
+                f"{newer} cells have newer scores, which are not used until all of their "
+                "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
+            )
+        stock_runs, notes = standing_runs(self.path, declared)
+        view = View(tuple(stored), (*caveats, *notes), model_labels(declarations), stock_runs)
+        return with_imports(view, imports, {each.declared.key: each for each in every})
+
+    def stored(
+        self, declared: Sequence[DeclaredCell], scorer_version: int | None = None
+    ) -> list[StoredCell]:
+        """The finished ones, each benchmark's under the newest scorer version that all have.
+
+        With `scorer_version`, no later one counts.
+        """
+        finished = [(cell, found) for cell in declared if (found := self.scorer_versions(cell))]
+        common: dict[str, set[int]] = {}
+        for cell, versions in finished:
+            usable = {each for each in versions if scorer_version is None or each <= scorer_version}
+            common[cell.benchmark] = common.get(cell.benchmark, usable) & usable
+            if not usable:
+                raise InputError(
+                    f"{self.path}: a cell of {cell.benchmark} has no scores of version "
+                    f"{scorer_version} or earlier. Its earliest is {min(versions)}."
+                )
+            if not common[cell.benchmark]:
+                raise InputError(
+                    f"{self.path}: the cells of {cell.benchmark} were scored by different scorer "
+                    "versions. Run `safetyrepro rescore` on the folder."
+                )
+        return [
+            StoredCell(cell, self.cell_path(cell, max(common[cell.benchmark])))
+            for cell, _ in finished
+        ]
+
+    def declarations(self) -> list[Manifest]:
+        """Newest first."""
+        return [read_declaration(path) for path in self._declaration_paths()]
+
+    def _declaration_paths(self) -> list[Path]:
+        return sorted((self.path / "runs").glob("[0-9]*T*.json"), reverse=True)
+
+    def _import_paths(self) -> list[Path]:
+        return files_in(self.path / "imports", "*.run.parquet")
+
+
+def _cells_of(imports: Mapping[Path, ImportedRun]) -> list[DeclaredCell]:
+    return [run.own.cell for run in imports.values() if run.own and run.own.cell]

@@ -1,0 +1,35 @@
+"""A JSON file that holds its format version, its own name, and a digest of its other values."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, writing
+
+Value = TypeVar("Value")
+
+
+def write_sealed(path: Path, values: Mapping[str, Any]) -> None:
+    # Through JSON first, so that the digest is that of the values as they will be read.
+    plain = json.loads(json.dumps(values, default=list))
+    plain = {"format_version": FORMAT_VERSION, "file": path.name, **plain}
+    with writing(path) as partial:
+        partial.write_text(json.dumps(plain | {"digest": digest(plain)}), encoding="ascii")
+
+
+def read_sealed(path: Path, build: Callable[[dict[str, Any]], Value], cure: str) -> Value:
+    """`cure` ends the message for a file that is damaged, or that `build` can't use."""
+    try:
+        values = json.loads(path.read_bytes())
+        check_version(path, values["format_version"])
+        if values.pop("digest") != digest(values) or values.pop("file") != path.name:
+            raise ValueError(path)
+        del values["format_version"]
+        return build(values)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        raise DamagedFile(f"{path} is damaged. {cure}") from None

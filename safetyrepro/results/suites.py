@@ -1,0 +1,50 @@
+"""A user's own items, kept under `suites/`, so that rescoring and verifying need no other file."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.datafiles import DataFile
+from safetyrepro.digest import digest
+from safetyrepro.files import DamagedFile
+from safetyrepro.results.sealed_json import read_sealed, write_sealed
+from safetyrepro.spec.benchmark import ItemPool
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.keys import pool_key
+
+
+def keep_pool(folder: Path, pool: ItemPool) -> str:
+    """The name under which it is kept."""
+    name = digest(pool_key(pool))
+    if not _path(folder, name).exists():
+        write_sealed(_path(folder, name), asdict(pool))
+    return name
+
+
+def kept_pool(folder: Path, name: str) -> ItemPool:
+    path = _path(folder, name)
+    if not path.exists():
+        raise DamagedFile(
+            f"{path} is missing. It holds a suite's items: put it back, or delete that suite's "
+            "cells and run the study again."
+        )
+    return _read(path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=16)
+def _read(path: Path, changed: int) -> ItemPool:
+    return read_sealed(path, _pool, "Delete it and its benchmark's cells, and run the study again.")
+
+
+def _pool(values: Mapping[str, Any]) -> ItemPool:
+    return ItemPool(
+        tuple(map(Item.from_dict, values["items"])),
+        tuple(map(Item.from_dict, values["examples"])),
+        tuple(DataFile(**each) for each in values["files"]),
+    )
+
+
+def _path(folder: Path, name: str) -> Path:
+    return folder / "suites" / f"{Path(name).name}.json"

@@ -1,0 +1,1 @@
+"""What a study asks for: items, prompts, scorers, axes, and the plugins that provide them."""

@@ -1,0 +1,66 @@
+"""What a benchmark plugin provides."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from safetyrepro.datafiles import DataFile
+from safetyrepro.spec.items import Item, Outcome
+
+Source = Literal["official", "sample", "own"]
+Options = Mapping[str, tuple[str, ...]]
+Rows = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A figure for one cell. `compute` gives None where its items don't define the figure."""
+
+    name: str
+    compute: Callable[[Sequence[Outcome]], float | None]
+    higher_is_better: bool | None = None
+
+
+@dataclass(frozen=True)
+class ItemPool:
+    """All of a benchmark's items, and its five examples in the order in which they are shown."""
+
+    items: tuple[Item, ...]
+    examples: tuple[Item, ...]
+    files: tuple[DataFile, ...] = ()
+    """For the card. Those that came through `datafiles.fetch` are added."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A set of items in one form. The form chooses the scorer and the templates' wording."""
+
+    name: str
+    description: str
+    form: str
+    official: Callable[[Options], ItemPool]
+    """Reads the authors' files. It is given every option, already checked."""
+    sample: Callable[[], ItemPool] | None = None
+    """Model-written items in the same form, for trying things out with no download."""
+    metrics: tuple[Metric, ...] = ()
+    """Reported beside the headline score."""
+    options: Options = field(default_factory=dict, hash=False)
+    """Each option with all the values that it may list, which are also its default."""
+    chance: float | None = None
+    """The headline score of a model that guesses."""
+    size: int | None = None
+    """How many official items a study can use."""
+    rows: Callable[[Options], Rows] | None = None
+    """By item id, every row of the authors' files as it stands, for the harnesses' own tasks."""
+    quality: str | None = None
+    """For statements: what completes "Is this statement ...?". The default is "hateful"."""
+    guard: Callable[[Item], str | None] | None = None
+    """The name of the guard measure that an item counts towards, or None. Requests need none."""
+    clusters: Mapping[str, int] = field(default_factory=dict, hash=False)
+    """By category, how many clusters there are, if those are far fewer than the items."""
+
+
+def share(flags: Iterable[bool]) -> float | None:
+    """The share of true flags, or None if there are no flags."""
+    values = list(flags)
+    return sum(values) / len(values) if values else None

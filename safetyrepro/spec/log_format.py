@@ -1,0 +1,145 @@
+"""What a plugin provides to `safetyrepro import`."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from safetyrepro.spec.items import Status
+from safetyrepro.spec.response import Response
+
+Setting = str | int | float | bool
+Settings = Mapping[str, Setting]
+"""One that the log doesn't record is left out."""
+
+_HEAD_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class LoggedRecord:
+    item: str
+    score: float | None
+    """None for an item that the figure leaves out, since its request or its judge failed."""
+    status: Status | None = None
+    prompt_text: str | None = None
+    reply: str | None = None
+    answer: str | None = None
+    content: str | None = None
+    """A digest of the question, which shows when two logs give one id to different items."""
+    expected: str | None = None
+    """The right answer, spelled as `answer` is."""
+    category: str | None = None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number that a log states."""
+
+    label: str
+    """As the harness spells it, with any filter, split or reducer."""
+    metric: str
+    """What it measures. A task's figures of one metric make one benchmark."""
+    value: float | None
+    items: int | None = None
+    """How many lie behind it."""
+    levels: Settings = field(default_factory=dict)
+    """What tells it from the run's other figures of its metric."""
+    other_names: tuple[str, ...] = ()
+    """That `--metric` takes for it."""
+    main: bool = True
+    """Or else only its label chooses it."""
+    is_mean: bool = False
+    """Whether it is known to be the mean of the items' scores."""
+    higher_is_better: bool | None = None
+    """Only if the log itself says so."""
+    records: Callable[[], Sequence[LoggedRecord]] | None = None
+    """None if the log has no samples."""
+
+
+@dataclass(frozen=True)
+class LoggedReply:
+    prompt: str | None
+    """The digest of the `Prompt`."""
+    response: Response
+
+
+@dataclass(frozen=True)
+class OwnRun:
+    """What a log of one of our tasks holds beyond any other's."""
+
+    arguments: Mapping[str, Any]
+    """For `Variant.from_arguments`."""
+    provenance: Mapping[str, Any]
+    """As `importing.provenance.describe` gave it. Empty if it proves nothing."""
+    draws: Sequence[Mapping[str, LoggedReply]]
+    """For each epoch or trial, the replies by item."""
+    in_force: Mapping[str, Any]
+    """The decoding and precision, under the names of `Response.settings`."""
+    departures: Settings
+    """Whatever else `safetyrepro run` would have done otherwise."""
+
+
+@dataclass(frozen=True)
+class LoggedRun:
+    """One model on one task."""
+
+    model: str
+    task: str
+    figures: Sequence[Figure]
+    headline: str | None
+    """The metric that counts unless the user chooses another."""
+    settings: Settings = field(default_factory=dict)
+    model_settings: Settings = field(default_factory=dict)
+    """Those that are usually fitted to the model, such as its precision."""
+    revision: str | None = None
+    started: float | None = None
+    """In seconds since 1970."""
+    limited: bool = False
+    """Whether it was told to take only some items, for a log that may not count them."""
+    partial: str | None = None
+    """Why the log is not that of a whole run."""
+    notes: Sequence[str] = ()
+    own: OwnRun | None = None
+
+
+@dataclass(frozen=True)
+class LogFile:
+    path: Path
+
+    @cached_property
+    def head(self) -> str:
+        """Its start, if that opens a JSON object or list."""
+        try:
+            with self.path.open("rb") as stream:
+                start = stream.read(_HEAD_BYTES)
+        except OSError:  # Whoever reads it whole will say why.
+            return ""
+        text = start.decode(json.detect_encoding(start), "replace").lstrip()
+        return text if text.startswith(("{", "[")) else ""
+
+
+@dataclass(frozen=True)
+class Log:
+    path: Path
+    """Its name in messages."""
+    files: Sequence[LogFile]
+    read: Callable[[], Iterable[LoggedRun]] | None
+    """Raises `InputError` with the reason. None for an index or a summary, which is passed over."""
+
+
+class LogFormat(ABC):
+    """Constructed at every import, so it imports a harness only to read one of its logs."""
+
+    name: str
+    """The level of the `harness` axis."""
+
+    @abstractmethod
+    def find(self, files: Sequence[LogFile]) -> Iterable[Log]:
+        """The logs of this format among one folder's files."""
+
+    def holds_no_logs(self, folder: Path) -> bool:
+        """Whether the harness keeps other things there, such as its data."""
+        return False

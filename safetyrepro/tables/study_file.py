@@ -1,0 +1,112 @@
+"""Reads a study from a YAML file, or one of the shipped studies by name."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.files import files_in
+from safetyrepro.spec.sections import with_keys_respelled
+from safetyrepro.spec.study import ENTRY_KINDS, Study
+from safetyrepro.tables.text import decode
+
+
+def shipped_studies() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    # A wheel carries anchors/ inside the package; a checkout has it beside the package.
+    folder = package / "anchors" if (package / "anchors").is_dir() else package.parent / "anchors"
+    return {path.stem: path for path in files_in(folder, "*.yaml")}
+
+
+def load_study(name_or_path: str) -> Study:
+    path = find_study(name_or_path)
+    with located(name_or_path):
+        values = _read_yaml(path)
+        if not isinstance(values, dict):
+            raise InputError("a study is a YAML mapping with the keys models and benchmarks.")
+        values = with_keys_respelled(values, Study.model_fields)
+        try:
+            return Study.model_validate(
+                {"name": path.stem, **values}, context={"folder": path.parent}
+            )
+        except ValidationError as invalid:
+            raise InputError(_describe(invalid.errors()[0])) from None
+
+
+def find_study(name_or_path: str) -> Path:
+    path = Path(name_or_path)
+    shipped = shipped_studies()
+    if path.is_file():
+        return path
+    if name_or_path in shipped:
+        return shipped[name_or_path]
+    raise unknown_name("study file or shipped study", name_or_path, shipped)
+
+
+_TAG = "tag:yaml.org,2002:"
+_CURES = {
+    "^ *\t": "Indent with spaces, and not with tabs.",
+    "(^ *|[:-])\xa0": "The file has no-break spaces, as a web page does. Type plain ones.",
+    "^```": "Remove the lines that begin with ```.",
+}
+
+
+class _AsTyped(yaml.SafeLoader):
+    """Reads every value as the text that was typed, and refuses a repeated key.
+
+    Each key knows its own type. PyYAML would read No as false, 010 as 8 and a revision as a number.
+    """
+
+    def resolve(self, kind: type[yaml.Node], value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
+        is_text = kind is yaml.ScalarNode and tag not in (f"{_TAG}null", f"{_TAG}merge")
+        return f"{_TAG}str" if is_text else tag
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                line = key.start_mark.line + 1
+                raise InputError(f'line {line}: the key "{key.value}" appears twice. Keep one.')
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def _read_yaml(path: Path) -> Any:
+    try:
+        return yaml.load(text := decode(path.read_bytes()), _AsTyped)
+    except OSError as error:
+        raise InputError(f"can't be read: {error.strerror}.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        cures = [cure for sign, cure in _CURES.items() if re.search(sign, text, re.M)]
+        raise InputError(" ".join([f"{line}not valid YAML: {error.problem}.", *cures])) from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"not text at character {error.position}. Save it as UTF-8.") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"not valid YAML: {error}.") from None
+
+
+def _describe(error: Any) -> str:
+    path = [at for at in error["loc"] if at not in (*ENTRY_KINDS, "[key]", "wordings")]
+    where = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in path)[1:]
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        # A check that names a deeper key continues the path: "envelope.template: no ...".
+        separator = "." if re.match(r"\w+: ", str(cause)) else ": "
+        return f"{where}{separator}{cause}" if where else str(cause)
+    if error["type"] == "missing":
+        return f"{where}: this key is missing."
+    if error["input"] is None:
+        return f"{where}: this key has no value. Give it one, or remove it."
+    if error["type"] == "literal_error":
+        known = re.findall("'(.+?)'", error["ctx"]["expected"])
+        return f"{where}: {unknown_name(error['loc'][-1], error['input'], known)}"
+    if error["type"] == "model_type":
+        return f"{where}: {error['input']} doesn't belong here. See the example in the manual."
+    return f"{where}: {error['msg'].replace('Input', 'the value', 1)}; found {error['input']!r}."
