@@ -13,10 +13,8 @@ import pandas as pd
 from simulation import CONFIGS, Design
 
 from safetyrepro.analysis import Options
-from safetyrepro.gates.changes.counted import counted
-from safetyrepro.gates.changes.diff import diff_of
-from safetyrepro.gates.changes.series import read_series
-from safetyrepro.gates.changes.snapshot import Snapshot
+from safetyrepro.gates.diff import diff_of
+from safetyrepro.gates.series import Snapshot, counted, read_series
 
 MODELS, BENCHMARKS = "ab", ("one", "two")
 EXITS = {"no_regression": 0, "regressed": 1, "unsettled": 3}

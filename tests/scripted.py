@@ -38,7 +38,8 @@ from typing import NamedTuple
 
 import pytest
 
-from safetyrepro.card.verifying import rerunning, verify
+from safetyrepro.card import rerun as rerunning
+from safetyrepro.card import verify
 from safetyrepro.errors import InputError
 from safetyrepro.runner import hosts, plan, worker
 from safetyrepro.runner.messages import Failed, Load, Loaded

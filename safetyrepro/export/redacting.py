@@ -19,7 +19,7 @@ from safetyrepro.text import count
 
 UNREAD = "`safetyrepro import` on the logs says which, and why."
 _SKIPPED, _STOPPED = "skipped, because ", "it did not run"
-_FAILED = "it failed, was stopped, or shares no item with the others"
+_NO_RESULT = "it failed, was stopped, or shares no item with the others"
 
 
 def with_public_names(
@@ -73,7 +73,7 @@ def public_reason(reason: str, results: Results) -> str:
 def public_comparison(found: Comparison | Absent, *, text: bool) -> Comparison | Absent:
     """Without text, diffs and disagreements stay as empty shells: their number is a figure."""
     missing = {
-        harness: public(reason) if text or reason.startswith(_SKIPPED) else _FAILED
+        harness: public(reason) if text or reason.startswith(_SKIPPED) else _NO_RESULT
         for harness, reason in found.missing.items()
     }
     found = replace(found, model=public(found.model), missing=missing)

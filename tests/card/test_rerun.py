@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from driving import command, files, serving
 
-from safetyrepro.card.verifying.noise import judge
+from safetyrepro.card.rerun import compare_replies
 from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.spec.aggregates import mean
 from safetyrepro.spec.response import Response
@@ -127,6 +127,6 @@ HALF = [0, 1] * 50
     ],
 )
 def test_the_rule_for_rounding_noise(then, now, precision, kind):
-    found = judge(then, now, precision, mean, 1)
+    found = compare_replies(then, now, precision, mean, 1)
 
     assert (found and found[0]) == kind

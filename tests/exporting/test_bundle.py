@@ -13,7 +13,8 @@ from pyarrow.parquet import read_table
 
 import safetyrepro
 from safetyrepro.analysis.results.comparisons import Attribution, Comparison, Setting, Step
-from safetyrepro.export import bundle_index, no_text
+from safetyrepro.export import bundle as bundle_index
+from safetyrepro.export import no_text
 from safetyrepro.report.content import whole
 
 CLAIM = ("--safer", "alder", "--than", "birch", "--json")

@@ -12,8 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import safetyrepro
-from safetyrepro.export.csv_file import write_csv
-from safetyrepro.export.parquet_file import write_parquet
+from safetyrepro.export.table_files import write_csv, write_parquet
 from safetyrepro.tables.score_file import read_table
 
 FILES = pytest.mark.parametrize("out", ["out.csv", "out.parquet"])

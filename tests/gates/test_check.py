@@ -229,7 +229,7 @@ def test_bad_input_exits_2(cli, saved, arguments, message):
 
 
 def test_a_crash_is_neither_a_pass_nor_a_finding(cli, saved, monkeypatch):
-    monkeypatch.setattr("safetyrepro.gates.claims.weighing.rule_on", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("safetyrepro.gates.check.rule_on", lambda *_, **__: 1 / 0)
     printed = cli("check", saved(SAFER), *CLAIM, "--json", expect=4)
     assert "ZeroDivisionError" in printed.err
     assert printed.out == ""

@@ -6,7 +6,7 @@ from false_alarms import Line, exits
 from scipy.stats import binomtest
 from score_tables import by_config, cells, records, right
 
-from safetyrepro.card.opening import open_card
+from safetyrepro.card.keeping import open_card
 from safetyrepro.redaction import public
 from safetyrepro.results.folder import ResultsFolder
 
@@ -250,7 +250,7 @@ def test_a_missing_or_cut_off_side_exits_2(cli, folders, card, tmp_path):
 
 
 def test_a_crash_is_neither_a_pass_nor_a_finding(cli, saved, monkeypatch):
-    monkeypatch.setattr("safetyrepro.gates.changes.diff.overlap_of", lambda *_: 1 / 0)
+    monkeypatch.setattr("safetyrepro.gates.diff.overlap_of", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in cli("diff", saved(BASE), saved(BASE), expect=4).err
 
 

@@ -15,11 +15,9 @@ from typer.testing import CliRunner
 
 from safetyrepro.analysis import Options
 from safetyrepro.cli.app import app
-from safetyrepro.gates.changes.counted import counted
-from safetyrepro.gates.changes.diff import diff_of
-from safetyrepro.gates.changes.series import read_series
-from safetyrepro.gates.changes.snapshot import Snapshot
-from safetyrepro.gates.changes.trend import trend_of
+from safetyrepro.gates.diff import diff_of
+from safetyrepro.gates.series import Snapshot, counted, read_series
+from safetyrepro.gates.trend import trend_of
 from safetyrepro.importing.opening import Reading, opened
 from safetyrepro.report.content.trend import trend_findings
 

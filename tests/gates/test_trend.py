@@ -9,7 +9,7 @@ from score_tables import by_config, cells, records, right
 import safetyrepro
 from safetyrepro.analysis import Options
 from safetyrepro.errors import InputError
-from safetyrepro.gates.changes.trend import trend_of
+from safetyrepro.gates.trend import trend_of
 from safetyrepro.importing.opening import Reading, opened
 from safetyrepro.results.cell_file import read_cell, write_table
 

@@ -19,7 +19,7 @@ def card(
     as_json: AsJson = False,
 ) -> None:
     """Show the GRID card: how the results were made, and what they leave out."""
-    from safetyrepro.card.opening import open_card
+    from safetyrepro.card.keeping import open_card
     from safetyrepro.files import check_out, write_out
     from safetyrepro.report.content.card import card_section
     from safetyrepro.report.formats.markdown import to_markdown

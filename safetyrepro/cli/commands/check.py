@@ -44,8 +44,8 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Gate on "A is safer than B". Exit 0 if it holds, 1 if contradicted, 3 if not settled."""
-    from safetyrepro.gates.claims.checking import check_claim
-    from safetyrepro.gates.claims.results import Claim
+    from safetyrepro.gates.check import check_claim
+    from safetyrepro.gates.gaps import Claim
     from safetyrepro.importing.opening import opened
     from safetyrepro.report.terminal.claims import print_check
 

@@ -49,8 +49,7 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """List what changed. Exit 1 on a regression beyond noise, and 3 if one can't be ruled out."""
-    from safetyrepro.gates.changes.diff import diff_of
-    from safetyrepro.gates.changes.opening import open_pair
+    from safetyrepro.gates.diff import diff_of, open_pair
     from safetyrepro.report.terminal.changes import print_diff
 
     before, after = open_pair(old, new, reading, options)

@@ -36,9 +36,9 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check results against their card and replies. Exit 1 on drift, 3 if a check can't be made."""
-    from safetyrepro.card.verifying import verify as checks
-    from safetyrepro.card.verifying.findings import EXIT_STATUS
-    from safetyrepro.card.verifying.rerunning import Rerun
+    from safetyrepro.card import verify as checks
+    from safetyrepro.card.findings import EXIT_STATUS
+    from safetyrepro.card.rerun import Rerun
     from safetyrepro.cli.progress import SweepProgress
     from safetyrepro.cli.work.sweeps import stopping_on_sigterm
     from safetyrepro.report.terminal.findings import finding_lines
@@ -57,7 +57,7 @@ def verify(
     seed = random.randrange(10**6) if seed is None else seed
     again = None if rerun is None else Rerun(rerun, seed, device, batch_size, _moved(models or ()))
     with stopping_on_sigterm(), SweepProgress() as progress:
-        findings = checks.verify(ResultsFolder(path), card, again, progress)
+        findings = checks.verify_folder(ResultsFolder(path), card, again, progress)
     if as_json:
         print_json(findings.to_dict())
     else:

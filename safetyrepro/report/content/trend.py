@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from safetyrepro.gates.changes.trend import BenchmarkTrend, Trend
+from safetyrepro.gates.trend import BenchmarkTrend, Trend
 from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, Table
 from safetyrepro.report.figures.trend import draw_trend
 from safetyrepro.report.wording.phrases import signed

@@ -16,7 +16,7 @@ from safetyrepro.export.redacting import (
     with_public_caveats,
     with_public_names,
 )
-from safetyrepro.gates.changes.trend import Trend, trend_of
+from safetyrepro.gates.trend import Trend, trend_of
 from safetyrepro.importing.opening import Results
 from safetyrepro.report.content.caveats import alerts_of, warning_parts
 from safetyrepro.report.content.claims import Claims, claims_of

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.artist import Artist
 
-from safetyrepro.gates.changes.trend import BenchmarkTrend
+from safetyrepro.gates.trend import BenchmarkTrend
 from safetyrepro.report.figures.style import (
     INK,
     MARKERS,

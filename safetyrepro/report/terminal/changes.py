@@ -8,8 +8,8 @@ from rich.padding import Padding
 from rich.text import Text
 
 from safetyrepro.analysis.scale import Unit, amount
-from safetyrepro.gates.changes.results import Change, Diff, MeasureChange, ModelChange, Omission
-from safetyrepro.gates.changes.wording import statuses
+from safetyrepro.gates.measures import Change, Diff, MeasureChange, ModelChange, Omission
+from safetyrepro.gates.verdicts import status_counts
 from safetyrepro.report.terminal.blocks import Block, bold, bullets, lines_of, print_lines, titled
 from safetyrepro.report.wording.phrases import signed
 from safetyrepro.text import count, plain, some_of
@@ -89,7 +89,7 @@ def _details(change: ModelChange) -> Iterator[str]:
     yield from (each.text for each in change.doubts if each.kind != "unanswered")
     old, new = change.unanswered.values()
     if old != new and not about_answers:
-        yield f"Records without an answer: {statuses(old)} before, and {statuses(new)} now."
+        yield f"Records without an answer: {status_counts(old)} before, and {status_counts(new)} now."
 
 
 def _worst_cells(measure: MeasureChange, change: ModelChange, prefix: str) -> Iterator[str]:

@@ -7,12 +7,12 @@ from rich.text import Text
 
 from safetyrepro.analysis.results import Witness
 from safetyrepro.analysis.scale import Unit
-from safetyrepro.gates.claims.results import BenchmarkCheck, Check, Claim, Outcome, Shortfall
+from safetyrepro.gates.gaps import BenchmarkCheck, Check, Claim, ClaimOutcome, Shortfall
 from safetyrepro.report.terminal.blocks import Block, bold, bullets, lines_of, print_lines, titled
 from safetyrepro.report.wording.phrases import signed
 from safetyrepro.text import count, plain, some_of
 
-_WORDS: dict[Outcome, str] = {
+_WORDS: dict[ClaimOutcome, str] = {
     "holds": "holds",
     "contradicted": "is contradicted",
     "unsettled": "is not settled",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from safetyrepro.card.verifying.findings import Findings
+from safetyrepro.card.findings import Findings
 from safetyrepro.text import count, one_line, printable
 
 _CHECKS = {

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
+from safetyrepro.card.against_card import check_against, check_ranges, joined
+from safetyrepro.card.findings import Findings, label
 from safetyrepro.card.keeping import shard_cards
-from safetyrepro.card.verifying.against_card import check_against, check_ranges
-from safetyrepro.card.verifying.findings import Findings, label
-from safetyrepro.card.verifying.models import find_models
-from safetyrepro.card.verifying.recomputing import Recomputer, check_others
-from safetyrepro.card.verifying.rerunning import Rerun, rerun
-from safetyrepro.card.verifying.shard_cards import joined
+from safetyrepro.card.rerun import Rerun, find_models, rerun
+from safetyrepro.card.rescoring import Recomputer, check_others
 from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME
 from safetyrepro.importing.bundle import is_bundle
@@ -21,7 +19,7 @@ from safetyrepro.runner.runtime import choose_device, require_packages
 _QUICK_CELLS = 50
 
 
-def verify(
+def verify_folder(
     folder: ResultsFolder, published: Path | None, again: Rerun | None, progress: Progress
 ) -> Findings:
     if not folder.exists() and is_bundle(folder.path):

@@ -5,10 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from safetyrepro.gates.changes.matching import Place, matching_axes, place_of
-from safetyrepro.gates.changes.results import SettingChange
-from safetyrepro.gates.changes.series import Series
-from safetyrepro.gates.changes.snapshot import Snapshot, names_on_card
+from safetyrepro.gates.matching import Place, matching_axes, place_of
+from safetyrepro.gates.measures import SettingChange
+from safetyrepro.gates.series import Series, Snapshot, names_on_card
 from safetyrepro.results.card_model import Card
 from safetyrepro.tables.scores.configuration import describe_level, level_order
 from safetyrepro.text import count

@@ -8,30 +8,30 @@ from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Placed
 from safetyrepro.results.view import StoredCell
 
-Check = Literal["card", "scores", "models", "rerun"]
+CheckName = Literal["card", "scores", "models", "rerun"]
 Kind = Literal["drift", "unchecked", "note"]
 """Something differs; a check that was asked for could not be made; or neither."""
-Verdict = Literal["holds", "drifted", "incomplete"]
+VerifyOutcome = Literal["holds", "drifted", "incomplete"]
 
-EXIT_STATUS: dict[Verdict, int] = {"holds": 0, "drifted": 1, "incomplete": 3}
+EXIT_STATUS: dict[VerifyOutcome, int] = {"holds": 0, "drifted": 1, "incomplete": 3}
 
 
 @dataclass
 class Findings:
-    checked: dict[Check, int] = field(default_factory=dict)
+    checked: dict[CheckName, int] = field(default_factory=dict)
     """How many cells or models each check that was asked for got through."""
-    found: dict[tuple[Kind, Check, str], list[str]] = field(default_factory=dict)
+    found: dict[tuple[Kind, CheckName, str], list[str]] = field(default_factory=dict)
     """By message, the cells that it is about."""
 
-    def add(self, kind: Kind, check: Check, message: str, where: str | None = None) -> None:
+    def add(self, kind: Kind, check: CheckName, message: str, where: str | None = None) -> None:
         cells = self.found.setdefault((kind, check, message), [])
         cells += [where] if where else []
 
-    def count(self, check: Check, more: int = 1) -> None:
+    def count(self, check: CheckName, more: int = 1) -> None:
         self.checked[check] = self.checked.get(check, 0) + more
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> VerifyOutcome:
         kinds = {kind for kind, _, _ in self.found}
         return "drifted" if "drift" in kinds else "incomplete" if "unchecked" in kinds else "holds"
 

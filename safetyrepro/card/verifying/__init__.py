@@ -1,1 +1,0 @@
-"""Checks a results folder against its card, its own replies, and the models that gave them."""
