@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, SupportsFloat
 
+from safetyrepro.issues import Issue
 from safetyrepro.tables.scores.configuration import Configuration
 
 _DIGITS = 9
@@ -41,7 +42,7 @@ class Result:
 def _plain(value: object) -> object:
     if isinstance(value, float | str):
         return value
-    if isinstance(value, Result | Configuration):
+    if isinstance(value, Result | Configuration | Issue):
         return value.to_dict()
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
