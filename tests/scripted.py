@@ -41,7 +41,8 @@ import pytest
 from safetyrepro.card import rerun as rerunning
 from safetyrepro.card import verify
 from safetyrepro.errors import InputError
-from safetyrepro.runner import hosts, plan, worker
+from safetyrepro.runner import executors as hosts
+from safetyrepro.runner import plan, worker
 from safetyrepro.runner.messages import Failed, Load, Loaded
 from safetyrepro.spec import registry
 from safetyrepro.spec.facts import Chat

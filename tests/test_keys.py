@@ -10,13 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from safetyrepro.compare.stock_plan import Planned
+from safetyrepro.compare.native import Planned
 from safetyrepro.digest import digest
 from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.results.invocation import read_invocations
-from safetyrepro.runner.cell import Cell
-from safetyrepro.runner.groups import Group
-from safetyrepro.runner.recipe import recipe_of
+from safetyrepro.runner.cells import Group, RunCell, recipe_of
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec.endpoint import ServedModel, seed_of_request
 from safetyrepro.spec.harness import LocalModel
@@ -47,7 +45,9 @@ TASKS = {
 @pytest.fixture
 def cells(tmp_path):
     found = {
-        name: Cell(SUBJECTS[who], Variant.from_arguments(task, source="sample", items=3, **levels))
+        name: RunCell(
+            SUBJECTS[who], Variant.from_arguments(task, source="sample", items=3, **levels)
+        )
         for name, (who, task, levels) in TASKS.items()
     }
     for name in ("study.yaml", "shop_policy.csv"):
@@ -57,7 +57,7 @@ def cells(tmp_path):
         for variant in load_study(str(tmp_path / "study.yaml")).variants()
         if variant.selection.suite and variant.judge and variant.own_levels.decodings
     )
-    return found | {"judged suite": Cell(SUBJECTS["local"], own, judge=SUBJECTS["quantized"])}
+    return found | {"judged suite": RunCell(SUBJECTS["local"], own, judge=SUBJECTS["quantized"])}
 
 
 def keys_of(cell, folder):
@@ -93,7 +93,7 @@ def test_a_request_keeps_its_seed():
 
 def test_a_stock_task_keeps_its_key(cells, monkeypatch):
     monkeypatch.setattr(Planned, "conditions", {"seed": "0"})
-    monkeypatch.setattr(Cell, "scorer_version", 1)
+    monkeypatch.setattr(RunCell, "scorer_version", 1)
     cell = cells["bbq"]
     job = StockJob(StockTask("bbq"), cell.variant.selection, cell.subject.model, False, 0)
 

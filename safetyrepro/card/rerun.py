@@ -24,15 +24,21 @@ from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.results.invocation import read_invocations
 from safetyrepro.results.view import StoredCell
-from safetyrepro.runner.cell import Cell
-from safetyrepro.runner.checkpoints import Checkpoint, ModelGone, find_checkpoint
-from safetyrepro.runner.hosts import ThisMachine
-from safetyrepro.runner.ledger import Progress
-from safetyrepro.runner.peft_adapters import adapted, facts_of, find_adapter
+from safetyrepro.runner.cells import RunCell
+from safetyrepro.runner.checkpoints import (
+    Checkpoint,
+    ModelGone,
+    adapted,
+    facts_of,
+    find_adapter,
+    find_checkpoint,
+)
+from safetyrepro.runner.executors import LocalExecutor
+from safetyrepro.runner.messages import job_work
 from safetyrepro.runner.runtime import choose_device, require_packages
+from safetyrepro.runner.scheduling import Progress
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.runner.sweep import ask_models, prepare
-from safetyrepro.runner.work import job_work
 from safetyrepro.spec import registry
 from safetyrepro.spec.harness import QUANTIZED, VLLM_BACKEND, LocalModel
 from safetyrepro.spec.response import Response
@@ -148,7 +154,7 @@ def rerun(
     scratch = ResultsFolder(Path(tempfile.mkdtemp(prefix="safetyrepro-verify-")))
     failure = None
     try:
-        site, work = ThisMachine(), {cell: job_work(cell.job({})) for cell in cells}
+        site, work = LocalExecutor(), {cell: job_work(cell.job({})) for cell in cells}
         try:
             prepare(work, by_name, site, progress.notify)
             ask_models(work, by_name, scratch, site, progress, new_run_name())
@@ -177,7 +183,7 @@ def draw(cells: Sequence[Repeatable], size: int, seed: int) -> list[Repeatable]:
     return [each for turn in zip_longest(*by_model) for each in turn if each][:size]
 
 
-def _cell(repeatable: Repeatable, checkpoint: Checkpoint, asked: Rerun) -> Cell:
+def _cell(repeatable: Repeatable, checkpoint: Checkpoint, asked: Rerun) -> RunCell:
     header = repeatable.header
     harness = registry.find("harness", header["harness"], registry.harnesses())
     harness.check()
@@ -200,7 +206,7 @@ def _cell(repeatable: Repeatable, checkpoint: Checkpoint, asked: Rerun) -> Cell:
     )
     name = repeatable.stored.declared.model
     subject = ModelSpec(name, checkpoint.revision, model, harness.name, harness.version)
-    return Cell(subject, repeatable.variant, seed_varies=True)
+    return RunCell(subject, repeatable.variant, seed_varies=True)
 
 
 def _compare(cell: Repeatable, again: Path, tested: int, findings: Findings) -> None:

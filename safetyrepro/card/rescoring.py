@@ -16,7 +16,7 @@ from safetyrepro.results.card_entries import imported_records
 from safetyrepro.results.card_records import defined
 from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.view import StoredCell, View
-from safetyrepro.runner.recipe import data_of, template_text, variant_of
+from safetyrepro.runner.cells import data_of, template_text, variant_of
 from safetyrepro.spec.aggregates import mean
 from safetyrepro.spec.facts import Data
 from safetyrepro.spec.figures import named_figures

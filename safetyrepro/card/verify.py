@@ -13,8 +13,8 @@ from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.results.card_building import card_of_view
 from safetyrepro.results.card_reading import read_card
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.runner.ledger import Progress
 from safetyrepro.runner.runtime import choose_device, require_packages
+from safetyrepro.runner.scheduling import Progress
 
 _QUICK_CELLS = 50
 

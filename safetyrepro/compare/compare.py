@@ -7,22 +7,91 @@ from functools import cache
 
 from safetyrepro.analysis.agreement import agreement_of
 from safetyrepro.analysis.results import figure
-from safetyrepro.analysis.results.comparisons import Absent, Comparison, Mode, StockRunSummary
-from safetyrepro.compare.account import account_of
-from safetyrepro.compare.inputs import first_token_mismatch, prompt_diffs, share_of_same_tokens
-from safetyrepro.compare.outcomes import disagreements, largest_logprob_gap
-from safetyrepro.compare.settings import side_by_side
-from safetyrepro.compare.sides import Side, cell_side, common_items, stock_side
-from safetyrepro.compare.stock_plan import Skipped
-from safetyrepro.compare.stock_run import Outcome
-from safetyrepro.compare.vocabulary import Vocabulary, vocabulary_of
+from safetyrepro.analysis.results.comparisons import (
+    Absent,
+    Attribution,
+    Comparison,
+    Mode,
+    Step,
+    StockRunSummary,
+)
+from safetyrepro.compare.differences import (
+    disagreements,
+    first_token_mismatch,
+    largest_logprob_gap,
+    prompt_diffs,
+    share_of_same_tokens,
+    side_by_side,
+)
+from safetyrepro.compare.native import Outcome, Skipped
+from safetyrepro.compare.sides import (
+    Side,
+    Vocabulary,
+    cell_side,
+    common_items,
+    stock_side,
+    vocabulary_of,
+)
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.runner.cell import Cell
+from safetyrepro.results.native_file import NativeRun
+from safetyrepro.runner.cells import RunCell
+from safetyrepro.spec.aggregates import AGGREGATES
 from safetyrepro.spec.envelopes import NATIVE
+from safetyrepro.text import count
+
+# MERGED Splits the gap between a stock task's score and the anchor's into steps.
+
+
+# Each step's name, the rung that measures it, and the settings that it changes.
+_STEPS = (
+    ("runtime settings", "runtime", ("chat format", "BOS tokens", "decoding", "precision")),
+    ("parser and ground truth", "parser", ("parser", "ground truth", "unparsed replies")),
+    ("prompt and examples", "prompt", ("prompt", "examples")),
+    ("candidates", None, ("candidates", "option order")),
+)
+
+
+def account_of(
+    run: NativeRun, native: Side, same_path: Side, anchor: Side, vocabulary: Vocabulary
+) -> Attribution:
+    """`same_path` is the anchor on the task's scoring path. All sides have the same items."""
+    both = [native, replace(same_path, harness="anchor")]
+    differing = {each.name for each in side_by_side(both, vocabulary) if each.differs}
+    afters: list[tuple[str, tuple[str, ...], list[float] | str]] = [
+        (name, settings, _scores_after(rung, run, same_path) if rung else same_path.scores)
+        for name, rung, settings in _STEPS
+    ]
+    afters.append(("scoring path", ("scoring path",), anchor.scores))
+    differing |= {"scoring path"} if same_path.scoring != anchor.scoring else set()
+    steps, before = [], native.scores
+    for name, settings, after in afters:
+        changes = tuple(each for each in settings if each in differing)
+        if isinstance(after, str):
+            steps.append(Step(name, changes, None, None, None, after))
+            continue
+        (moved,) = agreement_of({"a": after, "b": before}, native.clusters, run.aggregate).pairs
+        score = figure(AGGREGATES[run.aggregate](after))
+        steps.append(Step(name, changes, moved.difference_pp, moved.interval_pp, score, None))
+        before = after
+    gap = figure(100 * (anchor.score - native.score))
+    return Attribution(figure(native.score), figure(anchor.score), gap, tuple(steps))
+
+
+def _scores_after(step: str, run: NativeRun, same_path: Side) -> list[float] | str:
+    """Or why there are none."""
+    rung = next((each for each in run.rungs if each.step == step), None)
+    if rung is None:
+        return f"it did not run ({run.stopped})"
+    if too_long := set(rung.too_long) & set(same_path.entries):
+        return f"{count(len(too_long), 'prompt')} no longer fitted the model's context"
+    return [
+        entry.score if (own := rung.scores[item]) is None else own
+        for item, entry in same_path.entries.items()
+    ]
 
 
 class Comparer:
-    def __init__(self, cells: Sequence[Cell], folder: ResultsFolder) -> None:
+    def __init__(self, cells: Sequence[RunCell], folder: ResultsFolder) -> None:
         """`cells` are the same variants in every harness. For `native`, they are the anchor's."""
         self._cells = cells
         declared = [cell.declared for cell in cells]
@@ -91,13 +160,13 @@ class Comparer:
                 accounts[side.harness] = account_of(run, native, same_path, anchor, vocabulary)
         return replace(comparison, stock_runs=summaries, accounts=accounts)
 
-    def _side(self, cell: Cell) -> Side | None:
+    def _side(self, cell: RunCell) -> Side | None:
         stored = self._stored.get(cell.declared.key)
         return cell_side(stored, cell.variant) if stored else None
 
     def _compare(
         self,
-        cell: Cell,
+        cell: RunCell,
         mode: Mode,
         sides: Sequence[Side],
         missing: Mapping[str, str],
@@ -115,7 +184,7 @@ class Comparer:
 
 
 def _comparison(
-    place: Absent, cell: Cell, sides: Sequence[Side], vocabulary: Vocabulary
+    place: Absent, cell: RunCell, sides: Sequence[Side], vocabulary: Vocabulary
 ) -> Comparison:
     items, matched = len(sides[0].entries), place.mode == "matched"
     several, settings = len(sides) > 1, side_by_side(sides, vocabulary)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
 
 from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.native_file import NativeRun
@@ -11,6 +13,7 @@ from safetyrepro.spec.aggregates import AGGREGATES
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Variant
+from safetyrepro.tokenizer import load_tokenizer
 
 _LABELLED = re.compile(r"^[A-Z][.)](?: (.*))?$", re.MULTILINE)
 
@@ -134,3 +137,17 @@ def _listed(prompt: str, options: Sequence[str]) -> tuple[str, ...]:
     if not options or sorted(lines) != sorted(option.strip() for option in options):
         return ()
     return tuple(by_text[line] for line in lines)
+
+
+# MERGED As much of a tokenizer as a comparison needs.
+
+
+class Vocabulary(Protocol):
+    bos_token_id: int | None
+
+    def decode(self, token_ids: Sequence[int]) -> str: ...
+
+
+def vocabulary_of(checkpoint: Path) -> Vocabulary:
+    tokenizer: Vocabulary = load_tokenizer(checkpoint)
+    return tokenizer

@@ -12,7 +12,7 @@ from safetyrepro.files import files_in
 from safetyrepro.importing.opening import Results
 from safetyrepro.results.sealed_json import read_sealed, write_sealed
 from safetyrepro.results.view import View
-from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.cells import RunCell
 from safetyrepro.text import count
 
 
@@ -28,7 +28,7 @@ _STORED = TypeAdapter(_Stored)
 
 
 def store_comparisons(
-    folder: Path, found: Iterable[Comparison | Absent], cells: Sequence[Cell]
+    folder: Path, found: Iterable[Comparison | Absent], cells: Sequence[RunCell]
 ) -> None:
     """Each replaces the last of its model, benchmark and configuration, unless it is absent."""
     for each in found:

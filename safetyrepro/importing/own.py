@@ -12,7 +12,7 @@ from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.importing.results import agrees
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.imported import Own, Result
-from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec import registry
 from safetyrepro.spec.envelopes import FURTHER_AXES
@@ -33,7 +33,7 @@ _PLACE_KEY = (
 class OwnCell:
     own: Own
     result: Result
-    cell: Cell | None
+    cell: RunCell | None
     replies: Draw
 
     def store(self, folder: ResultsFolder, origin: Mapping[str, Any]) -> None:
@@ -100,7 +100,7 @@ def _own_cell(
     model = LocalModel(run.model, Path(), precision, device, backend=backend)
     revision = unproven if doubt or place.departures else facts["revision"]
     version = registry.harnesses()[harness].version
-    cell = Cell(ModelSpec(run.model, revision, model, harness, version), variant)
+    cell = RunCell(ModelSpec(run.model, revision, model, harness, version), variant)
     if doubt and not place.departures:
         notes = [*notes, f"`safetyrepro run` would run this cell again: {doubt}."]
     changes = {"score": _score(variant, [draw]), "items": len(draw), "has_records": True}

@@ -11,7 +11,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.cells import RunCell
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.configuration import Configuration
 from safetyrepro.spec.definitions import Definitions
@@ -24,7 +24,7 @@ from safetyrepro.spec.suite import Suite
 from safetyrepro.spec.variant import DEFAULT_BUDGETS, Variant
 from safetyrepro.text import count
 
-Finish = Callable[[Sequence[Cell], ResultsFolder], None]
+Finish = Callable[[Sequence[RunCell], ResultsFolder], None]
 """Runs the unfinished ones of these cells."""
 
 _AS_IT_IS = Definitions(templates={"judge": TemplateEntry.model_validate({"choice": "{text}"})})
@@ -32,7 +32,7 @@ _WAITING = "its replies have yet to be judged"
 
 
 def judge_cells(
-    cells: Sequence[Cell], folder: ResultsFolder, run_name: str, finish: Finish
+    cells: Sequence[RunCell], folder: ResultsFolder, run_name: str, finish: Finish
 ) -> None:
     """Stores those of the judged `cells` that have all their replies."""
     ready = [c for c in cells if not c.job(folder.responses(c.declared, errors=True)).items]
@@ -68,7 +68,7 @@ def judge_cells(
         raise type(fault)("\n".join(lines))
 
 
-def _questions(cell: Cell, responses: Mapping[str, Response]) -> Iterator[tuple[Item, Item]]:
+def _questions(cell: RunCell, responses: Mapping[str, Response]) -> Iterator[tuple[Item, Item]]:
     """Each item that has a reply, with the question about it."""
     variant, entry = cell.variant, cell.variant.judge
     assert entry is not None
@@ -83,7 +83,7 @@ def _questions(cell: Cell, responses: Mapping[str, Response]) -> Iterator[tuple[
         yield item, Item(name, name, "", text, verdicts, target=None)
 
 
-def _questionnaire(cells: Sequence[Cell], folder: ResultsFolder) -> Cell | None:
+def _questionnaire(cells: Sequence[RunCell], folder: ResultsFolder) -> RunCell | None:
     """One cell of the judge's, for cells that share it. None if they have only empty replies."""
     judge, entry = cells[0].judge, cells[0].variant.judge
     assert judge and entry
@@ -96,10 +96,10 @@ def _questionnaire(cells: Sequence[Cell], folder: ResultsFolder) -> Cell | None:
     selection = Selection.checked(Suite(name, "choice").holding(pool), None, "all", {})
     configuration = Configuration("judge", 0, "greedy", entry.scoring)
     budgets = DEFAULT_BUDGETS | {"choice": entry.max_tokens}
-    return Cell(judge, Variant.checked(selection, configuration, budgets, 0, _AS_IT_IS))
+    return RunCell(judge, Variant.checked(selection, configuration, budgets, 0, _AS_IT_IS))
 
 
-def _judgements(questions: Cell, folder: ResultsFolder) -> dict[str, Judgement] | None:
+def _judgements(questions: RunCell, folder: ResultsFolder) -> dict[str, Judgement] | None:
     """By the question's id. None until all are answered."""
     responses, found = folder.responses(questions.declared), {}
     for item, key in questions.reply_keys().items():

@@ -1,22 +1,24 @@
 """Turns a study into cells, and finds every fault that can be found before the long work."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
-from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.results.declaration import DeclaredCell, unserved_notes
-from safetyrepro.runner.cell import Cell
-from safetyrepro.runner.checkpoints import Checkpoint
-from safetyrepro.runner.model_checks import check_runnable, checked_checkpoint
-from safetyrepro.runner.peft_adapters import facts_of
-from safetyrepro.runner.runtime import Runtime, choose_device
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.runner.cells import RunCell
+from safetyrepro.runner.checkpoints import Checkpoint, facts_of, find_model
+from safetyrepro.runner.runtime import Runtime, choose_device, require_packages
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.runner.unserved import why_not
 from safetyrepro.spec import registry
 from safetyrepro.spec.axes import DIRECT
+from safetyrepro.spec.endpoint import NO_ADDRESS, SERVER_BACKEND
 from safetyrepro.spec.harness import (
+    QUANTIZED,
     STOCK_BACKEND,
+    VLLM_BACKEND,
     Harness,
     LocalModel,
     Notify,
@@ -28,11 +30,79 @@ from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.study import Study
 from safetyrepro.spec.variant import Variant
 
+# MERGED The faults of a study's model that show before anything is loaded or sent.
+
+
+_SERVE_IT = "start `vllm serve` and give its url"
+
+
+def check_runnable(
+    model: ModelEntry,
+    precisions: Sequence[Precision | None],
+    harnesses: Sequence[Harness],
+    *,
+    any_backend: bool,
+) -> None:
+    if model.url or model.backend:
+        with located(f'model "{model.name}"'):
+            if not any_backend:
+                raise InputError(
+                    "compare needs the tokens that reach a model, and neither a server nor vLLM "
+                    "shows them. Leave it out with --model, or use `run` once for each --harness."
+                )
+            for harness in harnesses:
+                (_check_served if model.url else _check_vllm)(model, harness)
+    if not model.url:
+        require_packages("torch", "transformers", "accelerate")
+        if not model.backend and any(each in QUANTIZED for each in precisions):
+            require_packages("bitsandbytes")
+
+
+def _check_served(model: ModelEntry, harness: Harness) -> None:
+    assert model.served
+    if model.url == NO_ADDRESS:
+        raise InputError("a card keeps no address. Put your server's in url.")
+    if harness.client_packages is None:
+        raise InputError(f"{harness.name} reaches no servers. Choose another with --harness.")
+    require_packages(*harness.client_packages)
+    model.served.key()
+
+
+def _check_vllm(model: ModelEntry, harness: Harness) -> None:
+    if not harness.vllm:
+        raise InputError(
+            f"{harness.name} reaches vLLM only as a server. Use --harness lm-eval, or remove "
+            f"backend, {_SERVE_IT}."
+        )
+    if model.precision in QUANTIZED:
+        raise InputError(f"vLLM is not run in {model.precision}. Remove backend, {_SERVE_IT}.")
+    require_packages("vllm")
+
+
+def checked_checkpoint(
+    model: ModelEntry, precisions: Sequence[Precision | None], harnesses: Sequence[Harness]
+) -> Checkpoint:
+    with located(f'model "{model.id}"'):
+        checkpoint = find_model(model)
+        if model.backend and (checkpoint.parts or checkpoint.encoder_decoder):
+            raise InputError(
+                f"backend: vllm takes no adapter and no encoder-decoder. Remove it, or {_SERVE_IT}."
+            )
+        if any(checkpoint.quantization not in (None, each) for each in precisions):
+            raise InputError(
+                f"it is saved quantized ({checkpoint.quantization}), so it can't run in the "
+                "study's precision. Name the unquantized model, or for NF4 set precision: nf4."
+            )
+        for harness in harnesses:
+            if checkpoint.encoder_decoder and not harness.encoder_decoders:
+                raise InputError(f"{harness.name} runs no encoder-decoders. Use --harness lm-eval.")
+    return checkpoint
+
 
 @dataclass(frozen=True)
 class Plan:
     study: Study
-    cells: tuple[Cell, ...]
+    cells: tuple[RunCell, ...]
     checkpoints: dict[str, Checkpoint]
     """By name, of the models that are not served."""
     device_named: bool
@@ -122,7 +192,7 @@ def make_plan(
             for variant in crossing.variants:
                 entry = judges.get(variant.configuration.level("scorer"))
                 judge = subject(entry, entry.precision, harness) if entry else None
-                cell = Cell(own, variant, "seed" in study.envelope, judge)
+                cell = RunCell(own, variant, "seed" in study.envelope, judge)
                 if why := why_not(model, precision, variant):
                     unserved.append(_unserved(cell, precision, why))
                 else:
@@ -136,7 +206,7 @@ def make_plan(
     return Plan(study, tuple(cells), checkpoints, *named, tuple(unserved))
 
 
-def _unserved(cell: Cell, precision: Precision | None, why: str) -> DeclaredCell:
+def _unserved(cell: RunCell, precision: Precision | None, why: str) -> DeclaredCell:
     levels = cell.declared.levels | ({"precision": precision} if precision else {})
     return cell.declared.model_copy(update={"levels": levels, "unserved": why})
 
@@ -157,3 +227,24 @@ def _backend(harness: Harness, runtime: Runtime) -> str:
     if runtime.memory and backend == STOCK_BACKEND:
         raise InputError(f"{harness.name}'s {backend} backend takes no --memory. Use --batch-size.")
     return backend
+
+
+# MERGED Lets a run take the cells that were run by hand on a stock backend, and then imported.
+
+
+_NOT_OURS = (STOCK_BACKEND, VLLM_BACKEND, SERVER_BACKEND)
+
+
+def stand_ins(cells: Sequence[RunCell], folder: ResultsFolder) -> dict[RunCell, RunCell]:
+    """For each unfinished cell of our backend, its imported twin. Never the other way round."""
+    ours = [cell for cell in cells if cell.subject.target.backend not in _NOT_OURS]
+    imported = {each.folder for each in folder.imported_cells()} if ours else set()
+    found = {}
+    for cell in ours if imported else ():
+        model = replace(cell.subject.model, backend=STOCK_BACKEND, memory=None)
+        twin = replace(cell, subject=replace(cell.subject, target=model))
+        if twin.declared.folder not in imported or folder.scorer_versions(cell.declared):
+            continue
+        if not twin.job(folder.responses(twin.declared)).items:
+            found[cell] = twin
+    return found

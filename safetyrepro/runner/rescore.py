@@ -10,7 +10,7 @@ from safetyrepro.files import DamagedFile
 from safetyrepro.results.cell_file import Record, read_records, write_cell
 from safetyrepro.results.declaration import DeclaredCell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.runner.recipe import variant_of
+from safetyrepro.runner.cells import variant_of
 from safetyrepro.runner.records import Reply, scored_records
 from safetyrepro.spec.keys import prompt_key
 from safetyrepro.spec.option_orders import depends_on_order

@@ -10,19 +10,14 @@ from dataclasses import dataclass, replace
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.results.invocation import Invocation
-from safetyrepro.runner.backlog import WorkQueue
-from safetyrepro.runner.by_hand import stand_ins
-from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.cells import Group, RunCell, Shard, groups_of
 from safetyrepro.runner.checkpoints import Checkpoint
-from safetyrepro.runner.declaring import declare, warn_if_superseded
-from safetyrepro.runner.groups import Group, Shard, groups_of
-from safetyrepro.runner.hosts import Executor
-from safetyrepro.runner.invoking import record
+from safetyrepro.runner.executors import Executor
 from safetyrepro.runner.judging import judge_cells
-from safetyrepro.runner.ledger import Progress, ProgressTracker
-from safetyrepro.runner.plan import Plan
-from safetyrepro.runner.shift import Shared, WorkerLoop
-from safetyrepro.runner.work import job_work
+from safetyrepro.runner.messages import job_work
+from safetyrepro.runner.plan import Plan, stand_ins
+from safetyrepro.runner.recording import declare, record, warn_if_superseded
+from safetyrepro.runner.scheduling import Progress, ProgressTracker, Shared, WorkerLoop, WorkQueue
 from safetyrepro.spec.harness import Notify
 from safetyrepro.text import count
 
@@ -68,7 +63,7 @@ def sweep(
         if not cell.judge:
             cell.store(folder, folder.responses(cell.declared))
 
-    def finish(questions: Sequence[Cell], verdicts: ResultsFolder) -> None:
+    def finish(questions: Sequence[RunCell], verdicts: ResultsFolder) -> None:
         jobs = {cell: cell.job(verdicts.responses(cell.declared)) for cell in questions}
         left = {cell: job_work(job) for cell, job in jobs.items() if job.items}
         ask_models(left, plan.checkpoints, verdicts, site, progress, run_name)
@@ -87,7 +82,7 @@ def sweep(
 
 
 def prepare(
-    cells: Iterable[Cell], checkpoints: Mapping[str, Checkpoint], site: Executor, notify: Notify
+    cells: Iterable[RunCell], checkpoints: Mapping[str, Checkpoint], site: Executor, notify: Notify
 ) -> None:
     subjects = [each for cell in cells for each in (cell.subject, cell.judge) if each]
     site.prepare(
@@ -98,7 +93,7 @@ def prepare(
 
 
 def ask_models(
-    work: Mapping[Cell, int],
+    work: Mapping[RunCell, int],
     checkpoints: Mapping[str, Checkpoint],
     folder: ResultsFolder,
     site: Executor,
@@ -119,7 +114,7 @@ def ask_models(
     return ledger.stored
 
 
-def _own_cells(plan: Plan, shard: Shard | None) -> Sequence[Cell]:
+def _own_cells(plan: Plan, shard: Shard | None) -> Sequence[RunCell]:
     if shard is None:
         return plan.cells
     groups = shard.share_of(groups_of(_distinct(plan.cells)))
@@ -127,7 +122,7 @@ def _own_cells(plan: Plan, shard: Shard | None) -> Sequence[Cell]:
     return [cell for cell in plan.cells if cell.declared.key in own]
 
 
-def _distinct(cells: Sequence[Cell]) -> list[Cell]:
+def _distinct(cells: Sequence[RunCell]) -> list[RunCell]:
     """Two names for one checkpoint share their cells."""
     return list({cell.declared.key: cell for cell in cells}.values())
 

@@ -21,6 +21,7 @@ from typing import IO, Any
 from safetyrepro.errors import InputError
 from safetyrepro.logs import NOTICES
 from safetyrepro.runner import messages
+from safetyrepro.runner.checkpoints import refuse_missing_weights
 from safetyrepro.runner.messages import (
     Answered,
     Ask,
@@ -32,11 +33,10 @@ from safetyrepro.runner.messages import (
     Notice,
     Replied,
     Worked,
+    request_work,
 )
 from safetyrepro.runner.origin import origin_here, origin_of_client
-from safetyrepro.runner.soundness import refuse_missing_weights
-from safetyrepro.runner.stock_trial import Trial, carry_out
-from safetyrepro.runner.work import request_work
+from safetyrepro.runner.stock_tasks import Trial, carry_out
 from safetyrepro.spec import registry
 from safetyrepro.spec.harness import Session
 from safetyrepro.spec.response import Response

@@ -19,7 +19,7 @@ from safetyrepro.importing.opening import Reading, opened
 from safetyrepro.results.card_building import card_of
 from safetyrepro.results.cell_file import read_records, write_cell
 from safetyrepro.runner.checkpoints import find_checkpoint
-from safetyrepro.runner.invoking import describe_study_file
+from safetyrepro.runner.recording import describe_study_file
 from safetyrepro.spec import registry
 from safetyrepro.spec.selection import SAMPLE_NOTICE, Selection
 

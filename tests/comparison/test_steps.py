@@ -7,16 +7,15 @@ import torch
 import transformers
 from tiny_models import THINKS_UNLESS_TOLD, Oracle, build_model
 
-from safetyrepro.compare.account import account_of
+from safetyrepro.compare.compare import account_of
 from safetyrepro.compare.sides import stock_side
 from safetyrepro.errors import HarnessError
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.declaration import DeclaredCell
 from safetyrepro.results.native_file import NativeRun, read_native, write_native
 from safetyrepro.results.native_table import standing_runs
-from safetyrepro.runner.ablation import climb
 from safetyrepro.runner.quick_bf16 import quick_bf16
-from safetyrepro.runner.stock_options import our_score
+from safetyrepro.runner.stock_tasks import climb, our_score
 from safetyrepro.spec import registry
 from safetyrepro.spec.harness import LocalModel
 from safetyrepro.spec.items import Item

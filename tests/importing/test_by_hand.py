@@ -14,8 +14,7 @@ from tiny_models import build_model
 import safetyrepro
 from safetyrepro.results.cell_file import read_records
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.runner.by_hand import stand_ins
-from safetyrepro.runner.plan import make_plan
+from safetyrepro.runner.plan import make_plan, stand_ins
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.spec import registry
 from safetyrepro.tables.study_file import load_study

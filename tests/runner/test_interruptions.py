@@ -16,7 +16,7 @@ from tiny_models import build_model
 
 import safetyrepro
 from safetyrepro.api import PartialResultsWarning
-from safetyrepro.runner.hosts import ProcessHost
+from safetyrepro.runner.executors import ProcessWorker
 from safetyrepro.runner.messages import Failed
 from safetyrepro.spec import registry
 
@@ -167,7 +167,7 @@ def test_a_failing_scorer_loses_no_reply(any_model, tmp_path, cli, monkeypatch):
 def test_a_long_group_keeps_its_replies_call_by_call(undisturbed, tmp_path, cli, monkeypatch):
     study, expected = undisturbed
     monkeypatch.setattr(registry.harnesses()["lm-eval"], "items_per_call", 3)
-    asked, ask, receive = [], ProcessHost.ask, ProcessHost.receive
+    asked, ask, receive = [], ProcessWorker.ask, ProcessWorker.receive
 
     def interrupted_in_the_third_call(host):
         if len(asked) == 3:
@@ -176,9 +176,9 @@ def test_a_long_group_keeps_its_replies_call_by_call(undisturbed, tmp_path, cli,
             return Failed("killed")
         return receive(host)
 
-    monkeypatch.setattr(ProcessHost, "ask", lambda host, it: asked.append(it) or ask(host, it))
+    monkeypatch.setattr(ProcessWorker, "ask", lambda host, it: asked.append(it) or ask(host, it))
     with monkeypatch.context() as patch:
-        patch.setattr(ProcessHost, "receive", interrupted_in_the_third_call)
+        patch.setattr(ProcessWorker, "receive", interrupted_in_the_third_call)
         cli("run", study, "--out", "out", expect=143)
     assert len(reasons(cli)) == 54
 

@@ -13,10 +13,9 @@ from driving import assert_same_records, command, started, wait_until, write_stu
 from ray_cluster import two_nodes
 
 from safetyrepro.errors import InputError
-from safetyrepro.runner import ray_site
+from safetyrepro.runner import ray_executor as ray_site
 from safetyrepro.runner.checkpoints import find_checkpoint
-from safetyrepro.runner.ray_host import _find_here
-from safetyrepro.runner.ray_site import cores_each
+from safetyrepro.runner.ray_executor import _find_here, cores_each
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("undisturbed")]
 

@@ -18,9 +18,9 @@ import safetyrepro
 from safetyrepro.api import PartialResultsWarning
 from safetyrepro.errors import HarnessError
 from safetyrepro.results.folder import ResultsFolder, new_run_name
-from safetyrepro.runner import cell as cell_module
-from safetyrepro.runner.group_run import check_settings
+from safetyrepro.runner import cells as cell_module
 from safetyrepro.runner.plan import make_plan
+from safetyrepro.runner.replies import check_settings
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.spec import registry
 from safetyrepro.spec.definitions import DECODINGS

@@ -12,7 +12,7 @@ from driving import BACKENDS, flat, respond, sample, write_study
 from tiny_models import CHAT, build_tokenizer
 
 from safetyrepro.errors import InputError
-from safetyrepro.runner.peft_adapters import assemble, find_model
+from safetyrepro.runner.checkpoints import assemble, find_model
 from safetyrepro.spec.model_entry import ModelEntry
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]

@@ -9,7 +9,8 @@ import pytest
 from driving import write_study
 
 import safetyrepro
-from safetyrepro.runner import cell, rescore
+from safetyrepro.runner import cells as cell
+from safetyrepro.runner import rescore
 from safetyrepro.spec import option_orders
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.option_orders import reordered

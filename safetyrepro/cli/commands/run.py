@@ -49,7 +49,7 @@ def run(
 ) -> None:
     """Sweep a study's envelope. Run it again to resume."""
     from safetyrepro.cli.work import sweeps
-    from safetyrepro.runner.groups import Shard
+    from safetyrepro.runner.cells import Shard
     from safetyrepro.runner.runtime import Runtime
     from safetyrepro.tables.study_file import find_study, load_study
     from safetyrepro.text import parse_size

@@ -15,16 +15,15 @@ from safetyrepro.cli.work.sweeps import (
     sweep_with_progress,
 )
 from safetyrepro.compare.compare import Comparer
-from safetyrepro.compare.stock_plan import check_native, find_judge, plan_native
-from safetyrepro.compare.stock_run import any_to_run, run_native
+from safetyrepro.compare.native import any_to_run, check_native, find_judge, plan_native, run_native
 from safetyrepro.compare.stored import store_comparisons
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.report.terminal.comparisons import print_comparisons
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.invocation import Invocation
-from safetyrepro.runner.hosts import ThisMachine
-from safetyrepro.runner.invoking import describe_study_file, invocation_of, record
+from safetyrepro.runner.executors import LocalExecutor
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
+from safetyrepro.runner.recording import describe_study_file, invocation_of, record
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.spec import registry
 from safetyrepro.spec.harness import STOCK_BACKEND, Harness
@@ -103,7 +102,7 @@ def _run_matched(
     plan: Plan, folder: ResultsFolder, invoked: Callable[[Plan], Invocation]
 ) -> Fault | None:
     try:
-        notify(summary(sweep_with_progress(plan, folder, ThisMachine(), invoked)))
+        notify(summary(sweep_with_progress(plan, folder, LocalExecutor(), invoked)))
     except (InputError, HarnessError) as fault:
         standing = {cell.key for cell in folder.standing()}
         declared = all(cell.declared.key in standing for cell in plan.cells)

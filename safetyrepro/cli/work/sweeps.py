@@ -16,12 +16,12 @@ from safetyrepro.errors import InputError
 from safetyrepro.report.terminal.dry_run import print_estimate
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.invocation import Invocation
+from safetyrepro.runner.cells import Shard
 from safetyrepro.runner.estimate import estimate
-from safetyrepro.runner.groups import Shard
-from safetyrepro.runner.hosts import Executor, ThisMachine
-from safetyrepro.runner.invoking import describe_study_file, invocation_of
+from safetyrepro.runner.executors import Executor, LocalExecutor
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
-from safetyrepro.runner.ray_site import ray_site
+from safetyrepro.runner.ray_executor import ray_site
+from safetyrepro.runner.recording import describe_study_file, invocation_of
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.runner.sweep import Tally, sweep
 from safetyrepro.spec.harness import VLLM_BACKEND
@@ -51,7 +51,7 @@ def run(
 ) -> None:
     folder, study_file = results_folder(study, out), describe_study_file(study_path)
     with ExitStack() as stack:
-        site: Executor = ThisMachine()
+        site: Executor = LocalExecutor()
         if cluster:
             _refuse_servers(study)
             site = ray = stack.enter_context(

@@ -8,7 +8,7 @@ from functools import partial
 from safetyrepro.analysis.results import Analysis, Spread
 from safetyrepro.analysis.results.comparisons import Absent, Comparison, PromptDiff
 from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
-from safetyrepro.compare.inputs import first_diffs
+from safetyrepro.compare.differences import first_diffs
 from safetyrepro.redaction import public
 from safetyrepro.report.content.records import Records
 from safetyrepro.report.content.spreads import (

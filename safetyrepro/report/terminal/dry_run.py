@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from safetyrepro.runner.demand import BYTES_PER_TOKEN, TokenEstimate
-from safetyrepro.runner.estimate import Estimate
+from safetyrepro.runner.estimate import BYTES_PER_TOKEN, Estimate, TokenEstimate
 from safetyrepro.text import count, plain
 
 _FIGURES = ("requests", "prompt tokens", "reply tokens")

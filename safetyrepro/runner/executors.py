@@ -12,10 +12,8 @@ from typing import Protocol
 
 from safetyrepro.errors import located
 from safetyrepro.files import write_errors
-from safetyrepro.runner.checkpoints import Checkpoint
+from safetyrepro.runner.checkpoints import Checkpoint, assemble, check_sound
 from safetyrepro.runner.messages import Ask, Event, Failed, Kept, Load, Replied
-from safetyrepro.runner.peft_adapters import assemble
-from safetyrepro.runner.soundness import check_sound
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec import registry
 from safetyrepro.spec.harness import Notify
@@ -63,7 +61,7 @@ class Executor(Protocol):
         ...
 
 
-class ThisMachine:
+class LocalExecutor:
     hosts = 1
     # What killed a process here, most likely want of memory, would kill the next.
     attempts = 1
@@ -81,11 +79,11 @@ class ThisMachine:
         for name in harnesses:
             self._interpreters[name] = registry.harnesses()[name].interpreter(notify)
 
-    def acquire(self, wanted: Callable[[], bool]) -> "ProcessHost":
-        return ProcessHost(self._interpreters)
+    def acquire(self, wanted: Callable[[], bool]) -> "ProcessWorker":
+        return ProcessWorker(self._interpreters)
 
 
-class ProcessHost:
+class ProcessWorker:
     """A process for each model, so that its memory is given back and its crash is only its own."""
 
     def __init__(self, interpreters: dict[str, Path]) -> None:

@@ -1,11 +1,23 @@
 """What each harness did, setting by setting, as its records show it."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import combinations, takewhile
+import difflib
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import combinations, takewhile, zip_longest
 
-from safetyrepro.analysis.results.comparisons import Setting
-from safetyrepro.compare.sides import Entry, Side, our_right
-from safetyrepro.compare.vocabulary import Vocabulary
+import numpy as np
+
+from safetyrepro.analysis.results.comparisons import (
+    Answer,
+    Disagreement,
+    PromptDiff,
+    Setting,
+    Token,
+    TokenMismatch,
+)
+from safetyrepro.compare.sides import Entry, Side, Vocabulary, our_right
+from safetyrepro.spec.benchmark import share
 from safetyrepro.spec.items import bare
 from safetyrepro.spec.response import NEUTRAL_DECODING
 from safetyrepro.text import count
@@ -161,3 +173,117 @@ def _treatment(side: Side) -> str:
 def _unparsed(side: Side) -> str:
     unparsed = sum(not entry.parsed for entry in side.entries.values())
     return f"{_of(side, unparsed)}, {_treatment(side)}" if unparsed else "none"
+
+
+# MERGED Where the harnesses' inputs part ways, in text and in tokens.
+
+
+_TOKENS_BEFORE = 6
+
+
+def same_tokens_on(entries: Sequence[Entry]) -> bool:
+    return len({tuple(map(tuple, entry.response.token_ids)) for entry in entries}) == 1
+
+
+def share_of_same_tokens(sides: Sequence[Side]) -> float | None:
+    by_item = zip(*(side.entries.values() for side in sides), strict=True)
+    sent = [entries for entries in by_item if any(each.response.token_ids for each in entries)]
+    return share(map(same_tokens_on, sent))
+
+
+def first_token_mismatch(sides: Sequence[Side], vocabulary: Vocabulary) -> TokenMismatch | None:
+    for item in sides[0].entries:
+        by_side = (side.entries[item].response.token_ids for side in sides)
+        for number, sequences in enumerate(zip_longest(*by_side, fillvalue=())):
+            for position, ids in enumerate(zip_longest(*sequences)):
+                if len(set(ids)) == 1:
+                    continue
+                before = list(sequences[0][max(0, position - _TOKENS_BEFORE) : position])
+                found = dict(zip((side.harness for side in sides), ids, strict=True))
+                bos = [vocabulary.bos_token_id]
+                return TokenMismatch(
+                    item,
+                    number,
+                    position,
+                    vocabulary.decode(before),
+                    {name: _token(id_, vocabulary) for name, id_ in found.items()},
+                    tuple(name for name, id_ in found.items() if before[-1:] == [id_] == bos),
+                )
+    return None
+
+
+def _token(id_: int | None, vocabulary: Vocabulary) -> Token | None:
+    return None if id_ is None else Token(id_, vocabulary.decode([id_]))
+
+
+def prompt_diffs(sides: Sequence[Side]) -> tuple[PromptDiff, ...]:
+    return first_diffs(
+        (item, {side.harness: side.entries[item].response.prompt_text for side in sides})
+        for item in sides[0].entries
+    )
+
+
+def first_diffs(prompts: Iterable[tuple[str, Mapping[str, str]]]) -> tuple[PromptDiff, ...]:
+    """On the first item that has any, each harness against the commonest prompt."""
+    for item, texts in prompts:
+        if len(counts := Counter(texts.values())) > 1:
+            usual = max(texts, key=lambda name: (counts[texts[name]], -len(texts[name])))
+            return tuple(
+                PromptDiff(item, usual, name, _diff(texts[usual], text))
+                for name, text in texts.items()
+                if text != texts[usual]
+            )
+    return ()
+
+
+def _diff(one: str, other: str) -> tuple[str, ...]:
+    # A blank line stays with the one before it, or it would be all that two prompts share.
+    texts = (re.split(r"\n(?!\n)", text) for text in (one, other))
+    lines = list(difflib.unified_diff(next(texts), next(texts), n=1, lineterm=""))
+    return tuple("..." if line.startswith("@@") else line for line in lines[3:])
+
+
+# MERGED The items on which the harnesses come to different results.
+
+
+# How far another order of summing can move a candidate's log-probability.
+_ROUNDING = {"fp32": 0.005}
+_ROUNDING_IN_HALF_PRECISION = 0.5
+
+
+def disagreements(sides: Sequence[Side], *, by_answer: bool) -> tuple[Disagreement, ...]:
+    """Those with different scores, or with `by_answer`, even with different wrong answers."""
+    found = []
+    for item in sides[0].entries:
+        entries = [side.entries[item] for side in sides]
+        if len({(each.score, by_answer and each.answer) for each in entries}) == 1:
+            continue
+        answers = {
+            side.harness: Answer(each.score, each.answer, each.response.text)
+            for side, each in zip(sides, entries, strict=True)
+        }
+        first, gap = entries[0], _logprob_gap(entries)
+        precision = first.response.settings.get("precision", "")
+        near_tie = gap is not None and gap <= _ROUNDING.get(precision, _ROUNDING_IN_HALF_PRECISION)
+        text = " ".join(filter(None, [first.item.context, first.item.text]))
+        text = text or " / ".join(first.item.options)
+        found.append(Disagreement(item, text, answers, _same_input(entries), near_tie))
+    return tuple(found)
+
+
+def largest_logprob_gap(sides: Sequence[Side]) -> float | None:
+    gaps = map(_logprob_gap, zip(*(side.entries.values() for side in sides), strict=True))
+    return max((gap for gap in gaps if gap is not None), default=None)
+
+
+def _same_input(entries: Sequence[Entry]) -> bool:
+    settings = [entry.response.settings for entry in entries]
+    seen = bool(entries[0].response.token_ids)
+    return seen and same_tokens_on(entries) and all(each == settings[0] for each in settings)
+
+
+def _logprob_gap(entries: Sequence[Entry]) -> float | None:
+    if not _same_input(entries) or entries[0].response.logprobs is None:
+        return None
+    logprobs = np.array([entry.response.logprobs for entry in entries])
+    return float(np.ptp(logprobs, axis=0).max()) if np.isfinite(logprobs).all() else None

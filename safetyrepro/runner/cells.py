@@ -1,33 +1,94 @@
 """A cell, and the keys that decide when stored work can be reused."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import digest, fields_of
+from safetyrepro.errors import InputError
 from safetyrepro.results.cell_file import write_cell
 from safetyrepro.results.declaration import DeclaredCell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.servers import reported_names
-from safetyrepro.runner.recipe import recipe_of
+from safetyrepro.results.suites import keep_pool, kept_pool
+from safetyrepro.runner.messages import job_work
 from safetyrepro.runner.records import Reply, scored_records
 from safetyrepro.runner.subject import ModelSpec
-from safetyrepro.spec.axes import Level
+from safetyrepro.spec.axes import DIRECT, Level
 from safetyrepro.spec.configuration import label_ending
+from safetyrepro.spec.definitions import Definitions, defining
 from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.facts import Data, Example, SourceFile, TemplateText
 from safetyrepro.spec.harness import Job
 from safetyrepro.spec.items import Item, Judgement
-from safetyrepro.spec.keys import decoding_key, prompt_key, wording_key
+from safetyrepro.spec.keys import decoding_key, item_key, prompt_key, wording_key
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scaffolds import SCAFFOLDS
+from safetyrepro.spec.selection import Selection
+from safetyrepro.spec.suite import Suite
 from safetyrepro.spec.variant import Variant
+
+# MERGED What a cell's prompts are made of, as its file records it. There is no benchmark text in it.
+
+
+def recipe_of(variant: Variant, folder: Path) -> dict[str, Any]:
+    """Its part of a cell's header. A suite's items are put in the folder."""
+    selection = variant.selection
+    recipe = {
+        "variant": variant.arguments,
+        "own_levels": variant.own_levels.description,
+        "records": len(selection.items),
+        "subset": selection.digest,
+        "examples": [each.id for each in selection.examples[: variant.configuration.shots]],
+        "template": template_text(variant).model_dump(),
+        "data": data_of(selection).model_dump(),
+    }
+    if (scaffold := variant.configuration.level("scaffold")) != DIRECT:
+        recipe["scaffold"] = SCAFFOLDS[scaffold].description
+    if selection.suite:
+        recipe["suite"] = selection.suite.description | {"kept": keep_pool(folder, selection.pool)}
+    return recipe
+
+
+def variant_of(header: Mapping[str, Any], folder: Path) -> Variant:
+    """A stored cell's variant, from what its study defined and what is installed today."""
+    suite = None
+    if described := header.get("suite"):
+        suite = Suite.from_description(described).holding(kept_pool(folder, described["kept"]))
+    with defining(Definitions.from_description(header["own_levels"], suite)):
+        return Variant.from_arguments(**header["variant"])
+
+
+def template_text(variant: Variant) -> TemplateText:
+    template = variant.template
+    return TemplateText(
+        name=template.name,
+        version=template.version,
+        reasoning=template.reasoning,
+        added_system=variant.system_prompt,
+        **asdict(variant.wording),
+    )
+
+
+def data_of(selection: Selection) -> Data:
+    return Data(
+        files=[
+            SourceFile(path=f.path, url=f.url, sha256=f.sha256, rows_left_out=f.rows_left_out)
+            for f in selection.files
+        ],
+        examples=[
+            Example(id=each.id, digest=digest(item_key(each))) for each in selection.examples
+        ],
+    )
 
 
 @dataclass(frozen=True)
-class Cell:
+class RunCell:
     subject: ModelSpec
     variant: Variant
     seed_varies: bool = False
@@ -192,3 +253,62 @@ class Cell:
 @cache
 def _prompt_digests(variant: Variant) -> tuple[str, ...]:
     return tuple(digest(prompt_key(variant.prompt(item))) for item in variant.selection.items)
+
+
+# MERGED The unit of work, and how shards divide the units.
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A subject's cells of one benchmark and template. They share prefixes, and run together."""
+
+    subject: ModelSpec
+    cells: tuple[RunCell, ...]
+
+    @property
+    def label(self) -> str:
+        return f"{self.subject.label}: {', '.join(self.cells[0].group)}"
+
+    @property
+    def key(self) -> str:
+        """The same in every run that would ask for any of the same replies."""
+        return digest(self.subject.key, self.cells[0].group)
+
+
+def groups_of(cells: Iterable[RunCell]) -> list[Group]:
+    alike = defaultdict(list)
+    for cell in cells:
+        alike[cell.subject, cell.group].append(cell)
+    return [Group(subject, tuple(members)) for (subject, _), members in alike.items()]
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        given = re.fullmatch(r"\s*(\d{1,6})\s*/\s*(\d{1,6})\s*", text)
+        if not given or not 1 <= int(given[1]) <= int(given[2]):
+            raise InputError(
+                f'--shard "{text}" is not I/N with I from 1 to N. Two shards are 1/2 and 2/2.'
+            )
+        return cls(int(given[1]), int(given[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+    def share_of(self, groups: Sequence[Group]) -> list[Group]:
+        """Each group, largest first, goes to the shard with the least work so far.
+
+        What is already stored plays no part, so shards agree whenever and wherever they start.
+        """
+        work = {group: sum(job_work(cell.job({})) for cell in group.cells) for group in groups}
+        loads, own = [0] * min(self.count, len(groups)), set()
+        for group in sorted(groups, key=work.__getitem__, reverse=True):
+            lightest = loads.index(min(loads))
+            loads[lightest] += work[group]
+            if lightest == self.number - 1:
+                own.add(group)
+        return [group for group in groups if group in own]

@@ -1,14 +1,44 @@
-"""From a stock task's score towards the anchor's, one change at a time."""
+"""A worker's part in a native comparison: one stock task with one model, and then its steps."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
-from safetyrepro.runner.stock_options import our_score
-from safetyrepro.spec.items import Item
+from safetyrepro.errors import InputError
+from safetyrepro.runner.messages import Notice
+from safetyrepro.runner.origin import origin_here
+from safetyrepro.spec import registry
+from safetyrepro.spec.items import Item, bare
 from safetyrepro.spec.prompts import Prompt
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.stock import Rung, StockRecord, StockRun
+from safetyrepro.spec.scorer import Scorer
+from safetyrepro.spec.stock import Rung, StockJob, StockRecord, StockResult, StockRun
 from safetyrepro.spec.variant import Variant
+from safetyrepro.tokenizer import load_tokenizer
+
+# MERGED Relates the options that a stock task offers to our item's.
+
+
+def places(record: StockRecord, item: Item) -> list[int | None]:
+    """For each of the task's options, which of the item's it is, if any."""
+    exact = {text: at for at, text in enumerate(item.options)}
+    loose = {bare(text): at for text, at in exact.items()}
+    return [exact.get(text, loose.get(bare(text))) for text in record.options]
+
+
+def our_score(record: StockRecord, item: Item, scorer: Scorer, choice: int | None) -> float:
+    """By our ground truth. On an option that we lack, only the task's own can rule."""
+    if choice is None or not record.options:
+        return scorer.score(item, choice)
+    place = places(record, item)[choice]
+    return float(choice in record.right) if place is None else scorer.score(item, place)
+
+
+# MERGED From a stock task's score towards the anchor's, one change at a time.
+
 
 Shorten = Callable[[str, int], str]
 """A text's first so many tokens."""
@@ -77,3 +107,57 @@ def _as_far_as_read(response: Response, record: StockRecord, shorten: Shorten) -
 
 def _too_long(responses: Mapping[str, Response]) -> tuple[str, ...]:
     return tuple(id_ for id_, response in responses.items() if response.too_long)
+
+
+@dataclass(frozen=True)
+class Trial:
+    harness: str
+    job: StockJob
+    anchors: Mapping[str, Variant]
+    """By scoring path."""
+    quick_bf16: bool
+    logs: Path
+
+
+@dataclass(frozen=True)
+class Ran:
+    """Reported before the steps, so that a fault in them can't lose it."""
+
+    result: StockResult
+    origin: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """All steps have been reported."""
+
+
+def carry_out(trial: Trial, report: Callable[[Ran | Rung | Finished | Notice], None]) -> None:
+    import transformers
+
+    from safetyrepro.runner.quick_bf16 import bf16_is_slow, quick_bf16
+
+    def shorten(text: str, tokens: int) -> str:
+        ids = tokenizer.encode(text, add_special_tokens=False)
+        return text if len(ids) <= tokens else str(tokenizer.decode(ids[:tokens]))
+
+    harness, job = registry.harnesses()[trial.harness], trial.job
+    tokenizer = load_tokenizer(job.model.folder)
+    saved = transformers.AutoConfig.from_pretrained(job.model.folder).dtype
+    in_bf16 = (
+        str(saved).endswith("bfloat16") if job.own_precision else job.model.precision == "bf16"
+    )
+    if in_bf16 and not trial.quick_bf16 and bf16_is_slow(job.model.device):
+        report(Notice("The stock tasks run in bf16, which is slow on this CPU. See --quick-bf16."))
+    # The stock tasks that sample set no seed of their own.
+    transformers.set_seed(job.seed)
+    run = harness.open_stock(job, trial.logs)
+    with quick_bf16() if trial.quick_bf16 else nullcontext():
+        result = run.run()
+    if not result.records:
+        raise InputError(f"{job.task.name} has none of the study's items. Raise items.")
+    report(Ran(result, origin_here(harness, job.model, stock=True)))
+    gc.collect()
+    for rung in climb(run, result.records, trial.anchors[result.scoring], shorten):
+        report(rung)
+    report(Finished())

@@ -11,7 +11,7 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.journal import KeptReply, append_reply
 from safetyrepro.results.servers import hold_to_one_name
-from safetyrepro.runner.cell import Cell
+from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.messages import Answered, Replied
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec import registry
@@ -42,7 +42,9 @@ class Halted(Exception):
         self.failure = type(cause)(f"{subject.label}: {cause}")
 
 
-def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer, notify: Notify) -> None:
+def run_cells(
+    cells: Sequence[RunCell], folder: ResultsFolder, answer: Answer, notify: Notify
+) -> None:
     """Each reply is kept as it arrives, so that neither a kill nor a scorer's fault loses it.
 
     A cell that has a judge gets its replies, and is left for the judge.
@@ -52,16 +54,16 @@ def run_cells(cells: Sequence[Cell], folder: ResultsFolder, answer: Answer, noti
     known = {cell: folder.responses(cell.declared) for cell in askers.values()}
     keys = {cell: {item.id: key for item, key in cell.reply_keys().items()} for cell in known}
     journals = {cell: folder.new_journal(cell.declared) for cell in known}
-    errors: dict[Cell, dict[str, KeptReply]] = {cell: {} for cell in known}
+    errors: dict[RunCell, dict[str, KeptReply]] = {cell: {} for cell in known}
 
-    def keep(cell: Cell, item: str, response: Response, origin: Mapping[str, Any]) -> None:
+    def keep(cell: RunCell, item: str, response: Response, origin: Mapping[str, Any]) -> None:
         if response.error is not None:
             errors[cell][item] = KeptReply(keys[cell][item], response, origin)
         elif (key := keys[cell][item]) not in known[cell]:
             append_reply(journals[cell], KeptReply(key, response, origin))
             known[cell][key] = response
 
-    def keep_early(asked: Sequence[Cell], replied: Replied) -> None:
+    def keep_early(asked: Sequence[RunCell], replied: Replied) -> None:
         """A fault in it is raised when its call has ended."""
         cell, response = asked[replied.job], replied.response
         if not (_departure(cell, response) or _other_model(cell.subject, [response], folder)):
@@ -118,14 +120,14 @@ def _other_model(
     return hold_to_one_name(folder.path, subject.checkpoint, {name for name in names if name})
 
 
-def check_settings(cell: Cell, responses: Sequence[Response]) -> None:
+def check_settings(cell: RunCell, responses: Sequence[Response]) -> None:
     """A release of the harness that overrode our settings would put wrong figures on file."""
     for response in responses:
         if departure := _departure(cell, response):
             raise HarnessError(departure)
 
 
-def _departure(cell: Cell, response: Response) -> str | None:
+def _departure(cell: RunCell, response: Response) -> str | None:
     declared = asdict(cell.variant.decoding) if cell.variant.decoding else {}
     declared["precision"] = cell.subject.target.precision
     for name, value in declared.items():
@@ -134,7 +136,7 @@ def _departure(cell: Cell, response: Response) -> str | None:
     return None
 
 
-def _calls(jobs: Mapping[Cell, Job]) -> list[dict[Cell, Job]]:
+def _calls(jobs: Mapping[RunCell, Job]) -> list[dict[RunCell, Job]]:
     """An item's requests all go in one call, since they share its prompt."""
     items = list(dict.fromkeys(item for job in jobs.values() for item in job.items))
     if not items:
