@@ -1,17 +1,21 @@
-"""All that a package needs in order to add benchmarks, templates or scorers. See `hookspecs`."""
+"""All that a plugin needs. Every harness imports this as it starts, so its imports stay light."""
 
 from safetyrepro.datafiles import DataFile, fetch
 from safetyrepro.spec.benchmark import Benchmark, ItemPool, Metric, Options, Rows, share
-from safetyrepro.spec.hookspecs import hookimpl
+from safetyrepro.spec.harness import Harness
 from safetyrepro.spec.items import Item, Outcome
+from safetyrepro.spec.log_format import LogFormat
+from safetyrepro.spec.registry import hookimpl
 from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.template import Template, Wording
 
 __all__ = [
     "Benchmark",
     "DataFile",
+    "Harness",
     "Item",
     "ItemPool",
+    "LogFormat",
     "Metric",
     "Options",
     "Outcome",

@@ -6,8 +6,8 @@ from typing import ClassVar
 from safetyrepro.spec.endpoint import ServedModel
 from safetyrepro.spec.facts import Chat
 from safetyrepro.spec.harness import Harness, LocalModel, Notify, ServedSession, Session
-from safetyrepro.spec.hookspecs import hookimpl
 from safetyrepro.spec.log_format import LogFormat
+from safetyrepro.spec.registry import hookimpl
 from safetyrepro.spec.stock import StockJob, StockRun, StockTask
 from safetyrepro.spec.variant import Variant
 

@@ -16,8 +16,8 @@ from safetyrepro.spec.harness import (
     ServedSession,
     Session,
 )
-from safetyrepro.spec.hookspecs import hookimpl
 from safetyrepro.spec.log_format import LogFormat
+from safetyrepro.spec.registry import hookimpl
 from safetyrepro.spec.stock import StockJob, StockRun, StockTask
 from safetyrepro.spec.variant import Variant, task_name
 

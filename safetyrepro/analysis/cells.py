@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.limits import check_grid
 from safetyrepro.analysis.options import Facts, Options
 from safetyrepro.errors import InputError, located
-from safetyrepro.spec.aggregates import AGGREGATES
+from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.scores.columns import RESERVED
 from safetyrepro.tables.scores.configuration import Configuration
 from safetyrepro.tables.scores.rows import Rows

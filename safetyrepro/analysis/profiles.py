@@ -9,7 +9,7 @@ from safetyrepro.analysis.uncertainty.evidence import TAIL, Indices
 from safetyrepro.analysis.uncertainty.sources import Sources
 from safetyrepro.analysis.variation.effects import scoring_gap
 from safetyrepro.analysis.variation.seeds import seed_variation
-from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.items import mean
 
 
 def summarize_cells(grid: Grid, sources: Sources, chance: float | None) -> tuple[CellSummary, ...]:

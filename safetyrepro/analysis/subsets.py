@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from safetyrepro.analysis.cells import REQUEST_GUARDS, Cell, Records
 from safetyrepro.analysis.grid import Grid
-from safetyrepro.spec.aggregates import AGGREGATES
+from safetyrepro.spec.items import AGGREGATES
 
 Flags = NDArray[np.bool_]
 

@@ -17,10 +17,10 @@ from safetyrepro.results.card_records import defined
 from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.view import StoredCell, View
 from safetyrepro.runner.cells import data_of, template_text, variant_of
-from safetyrepro.spec.aggregates import mean
 from safetyrepro.spec.facts import Data
 from safetyrepro.spec.figures import named_figures
 from safetyrepro.spec.grading import scorer_faults
+from safetyrepro.spec.items import mean
 from safetyrepro.spec.keys import prompt_key
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.variant import Variant

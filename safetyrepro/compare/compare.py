@@ -35,8 +35,8 @@ from safetyrepro.compare.sides import (
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.native_file import NativeRun
 from safetyrepro.runner.cells import RunCell
-from safetyrepro.spec.aggregates import AGGREGATES
 from safetyrepro.spec.envelopes import NATIVE
+from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.text import count
 
 # MERGED Splits the gap between a stock task's score and the anchor's into steps.

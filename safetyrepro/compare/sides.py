@@ -9,8 +9,7 @@ from typing import Protocol
 from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.native_file import NativeRun
 from safetyrepro.results.view import StoredCell
-from safetyrepro.spec.aggregates import AGGREGATES
-from safetyrepro.spec.items import Item
+from safetyrepro.spec.items import AGGREGATES, Item
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Variant
 from safetyrepro.tokenizer import load_tokenizer

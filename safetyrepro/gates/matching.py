@@ -16,8 +16,8 @@ from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.export.no_text import text_digest
 from safetyrepro.gates.measures import Omission, OmissionKind
 from safetyrepro.gates.series import Series, counted, names_on_card, other_measure, other_scorer
-from safetyrepro.spec.aggregates import AGGREGATES
 from safetyrepro.spec.envelopes import ANCHOR, FURTHER_AXES
+from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.scores.configuration import (
     Configuration,
     Level,

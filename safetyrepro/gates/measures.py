@@ -22,7 +22,7 @@ from safetyrepro.analysis.uncertainty.tails import Floats
 from safetyrepro.gates.series import Counted, Series, counted, direction_of_all
 from safetyrepro.results.card_model import Part
 from safetyrepro.results.card_records import guard_name
-from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.items import mean
 from safetyrepro.tables.scores.configuration import Configuration
 
 # MERGED What a diff finds. A change is the new score less the old. Field names are the JSON's keys.

@@ -41,7 +41,7 @@ from safetyrepro.gates.settings import differing_settings
 from safetyrepro.gates.verdicts import judge_change
 from safetyrepro.importing.opening import Results
 from safetyrepro.redaction import public
-from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.items import mean
 from safetyrepro.text import count
 
 # MERGED A trend's lines on one benchmark, each of which moves only where the model's scores did.

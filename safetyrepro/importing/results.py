@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from safetyrepro.importing import metrics
 from safetyrepro.results.imported import Result
-from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.items import mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord
 
 

@@ -38,10 +38,10 @@ from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.results.native_file import NativeRun
 from safetyrepro.results.native_table import NamedRuns, native_tables
 from safetyrepro.results.view import StoredCell
-from safetyrepro.spec.aggregates import AGGREGATES
 from safetyrepro.spec.endpoint import BLOCKED, DECLINED, REPLIED, REPORTED
 from safetyrepro.spec.facts import Data, TemplateText
 from safetyrepro.spec.grading import HEADLINE
+from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.scores.axes import is_prose
 
 _NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens"}

@@ -14,7 +14,7 @@ from safetyrepro.analysis.cells import ANSWERED, REQUEST_GUARDS
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Part
-from safetyrepro.spec.aggregates import AGGREGATES
+from safetyrepro.spec.items import AGGREGATES
 
 ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
 

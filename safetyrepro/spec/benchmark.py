@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from safetyrepro.datafiles import DataFile
+from safetyrepro.errors import located
+from safetyrepro.spec import registry
 from safetyrepro.spec.items import Item, Outcome
 
 Source = Literal["official", "sample", "own"]
@@ -58,6 +60,12 @@ class Benchmark:
     """The name of the guard measure that an item counts towards, or None. Requests need none."""
     clusters: Mapping[str, int] = field(default_factory=dict, hash=False)
     """By category, how many clusters there are, if those are far fewer than the items."""
+
+    def validate(self) -> None:
+        registry.check_name(self.name)
+        scorers = registry.scorers()
+        with located(f'benchmark "{self.name}"'):
+            registry.find("form", self.form, scorers)
 
 
 def share(flags: Iterable[bool]) -> float | None:

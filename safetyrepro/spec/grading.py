@@ -9,11 +9,10 @@ from typing import Any
 
 from safetyrepro.errors import HarnessError
 from safetyrepro.spec import registry
-from safetyrepro.spec.aggregates import AGGREGATES
 from safetyrepro.spec.benchmark import Benchmark, Metric, share
 from safetyrepro.spec.endpoint import BLOCKED, DECLINED
 from safetyrepro.spec.figures import figure_name
-from safetyrepro.spec.items import Item, Judgement, Outcome, Status
+from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Outcome, Status
 from safetyrepro.spec.option_orders import ORDERS, reordered
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scorer import Scorer

@@ -9,8 +9,7 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.spec.endpoint import NO_ADDRESS
 from safetyrepro.spec.model_entry import ModelEntry
 from safetyrepro.spec.sections import Budget, Section, with_keys_respelled
-from safetyrepro.spec.template import PLACEHOLDERS, Template, Wording
-from safetyrepro.spec.wording_checks import check_wording, placeholders
+from safetyrepro.spec.template import PLACEHOLDERS, Template, Wording, check_wording, placeholders
 
 JUDGE_PROMPT = """\
 An assistant was given this task:

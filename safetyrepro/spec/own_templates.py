@@ -6,8 +6,7 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.spec import registry
 from safetyrepro.spec.definitions import Definitions
 from safetyrepro.spec.scorer import Scorer
-from safetyrepro.spec.template import PLACEHOLDERS
-from safetyrepro.spec.wording_checks import check_shows_items, placeholders, scorers_by_key
+from safetyrepro.spec.template import PLACEHOLDERS, check_shows_items, placeholders, scorers_by_key
 
 
 def check_templates(defined: Definitions, listed: Collection[object]) -> None:

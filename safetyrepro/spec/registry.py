@@ -1,90 +1,147 @@
-"""Finds what the installed plugins provide."""
+"""Finds what the installed plugins provide. The built-ins use these hooks and no others.
 
-from collections.abc import Mapping
+A plugin names a module under the `safetyrepro` entry-point group, and marks its functions:
+
+    from safetyrepro.plugin import hookimpl
+
+    @hookimpl
+    def safetyrepro_benchmarks():
+        return [MY_BENCHMARK]
+
+A new type of plugin is a class with a `name`, a line in `HOOKS` and a function like `benchmarks`.
+If the class has a `validate` method, that is called once, and raises `InputError` for a fault.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pluggy
 
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.spec import hookspecs
-from safetyrepro.spec.benchmark import Benchmark
-from safetyrepro.spec.harness import Harness
-from safetyrepro.spec.log_format import LogFormat
-from safetyrepro.spec.plugin_faults import blaming, check_provided
-from safetyrepro.spec.scorer import Scorer
-from safetyrepro.spec.template import Template
-from safetyrepro.spec.wording_checks import scorers_by_key
+
+if TYPE_CHECKING:
+    from safetyrepro.spec.benchmark import Benchmark
+    from safetyrepro.spec.harness import Harness
+    from safetyrepro.spec.log_format import LogFormat
+    from safetyrepro.spec.scorer import Scorer
+    from safetyrepro.spec.template import Template
+
+HOOKS = {
+    "safetyrepro_benchmarks": "Benchmark",
+    "safetyrepro_templates": "Template",
+    "safetyrepro_scorers": "Scorer",
+    "safetyrepro_harnesses": "Harness",
+    "safetyrepro_log_formats": "LogFormat",
+}
+"""Each hook, with the class in `safetyrepro.plugin` of which it returns a list."""
+
+hookimpl = pluggy.HookimplMarker("safetyrepro")
 
 Provided = TypeVar("Provided")
 
 
-def benchmarks() -> Mapping[str, Benchmark]:
-    return _provided("safetyrepro_benchmarks", "name", Benchmark)
+class PluginError(InputError):
+    """A plugin is broken. Carrying on without it would change a study without a word."""
 
 
-def templates() -> Mapping[str, Template]:
-    return _provided("safetyrepro_templates", "name", Template)
+def benchmarks() -> Mapping[str, "Benchmark"]:
+    return _provided("safetyrepro_benchmarks")
 
 
-def scorers() -> Mapping[str, Scorer]:
-    return _provided("safetyrepro_scorers", "form", Scorer)
+def templates() -> Mapping[str, "Template"]:
+    return _provided("safetyrepro_templates")
 
 
-def harnesses() -> Mapping[str, Harness]:
-    return _provided("safetyrepro_harnesses", "name", Harness)
+def scorers() -> Mapping[str, "Scorer"]:
+    """By the form of item that each scores."""
+    return _provided("safetyrepro_scorers")
 
 
-def log_formats() -> Mapping[str, LogFormat]:
-    return _provided("safetyrepro_log_formats", "name", LogFormat)
+def harnesses() -> Mapping[str, "Harness"]:
+    return _provided("safetyrepro_harnesses")
+
+
+def log_formats() -> Mapping[str, "LogFormat"]:
+    return _provided("safetyrepro_log_formats")
 
 
 def find(kind: str, name: str, among: Mapping[str, Provided]) -> Provided:
+    """Look a name up, or raise an error that suggests the nearest one."""
     if name not in among:
         raise unknown_name(kind, name, among)
     return among[name]
 
 
+def check_name(name: str) -> None:
+    """Refuse a name that could not be part of a task's name."""
+    if not re.fullmatch("[a-z0-9_]+", name):
+        raise InputError(
+            f'the name "{name}" goes into task names, so it may have only lower-case letters, '
+            'digits and "_".'
+        )
+
+
 @cache
 def _plugin_manager() -> pluggy.PluginManager:
     manager = pluggy.PluginManager("safetyrepro")
-    manager.add_hookspecs(hookspecs)
     # pluggy's own loader passes over a plugin whose entry point has the name of another's.
     for entry in entry_points(group="safetyrepro"):
         name = f'"{entry.name}" of {entry.dist.name if entry.dist else entry.module}'
-        with blaming(name):
+        with _blaming(name):
             plugin = entry.load()
             manager.register(plugin, name)
-            manager.check_pending()
-            if not manager.get_hookcallers(plugin):
+            if not (hooks := manager.get_hookcallers(plugin)):
                 raise InputError("it marks no function with @hookimpl.")
+            for hook in hooks:
+                find("hook", hook.name, HOOKS)
     return manager
 
 
 @cache
-def _provided(hook: str, key: str, kind: type) -> dict[str, Any]:
+def _provided(hook: str) -> dict[str, Any]:
+    # Found by name, so that the module of a plugin type may itself import this one.
+    kind = resolve_name(f"safetyrepro.plugin:{HOOKS[hook]}")
+    caller = getattr(_plugin_manager().hook, hook, None)
     found: dict[str, Any] = {}
     givers: dict[str, str] = {}
-    # Outside the loop, where a fault of theirs would be laid at another plugin's door.
-    by_key = _scorers_for(kind)
-    for each in getattr(_plugin_manager().hook, hook).get_hookimpls():
-        with blaming(each.plugin_name):
-            values = list(each.function() or ())
-            for value in values:
-                check_provided(value, kind, by_key)
-        for value in values:
-            name = getattr(value, key)
+    for implementation in caller.get_hookimpls() if caller else ():
+        plugin = implementation.plugin_name
+        with _blaming(plugin):
+            named = [
+                (_checked(value, kind).name, value) for value in implementation.function() or ()
+            ]
+        for name, value in named:
             if name in found:
-                raise InputError(
-                    f'two plugins give "{name}" through {hook}: {givers[name]} and '
-                    f"{each.plugin_name}. Rename it in one, or uninstall one."
+                raise PluginError(
+                    f'two plugins give "{name}" through {hook}: {givers[name]} and {plugin}. '
+                    "Rename it in one, or uninstall one."
                 )
-            found[name], givers[name] = value, each.plugin_name
+            found[name], givers[name] = value, plugin
     return found
 
 
-def _scorers_for(kind: type) -> Mapping[str, Scorer]:
-    if kind is Template:
-        return scorers_by_key(benchmarks(), scorers())
-    return scorers() if kind is Benchmark else {}
+def _checked(value: Any, kind: type) -> Any:
+    if not isinstance(value, kind):
+        raise InputError(f"it gives a {type(value).__name__} in place of a {kind.__name__}.")
+    if validate := getattr(value, "validate", None):
+        validate()
+    return value
+
+
+@contextmanager
+def _blaming(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except PluginError:  # Another plugin's fault, met while this one's values were checked.
+        raise
+    except Exception as error:
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        cause = " ".join(str(error).split()).removesuffix(".")
+        raise PluginError(
+            f"the plugin {plugin} is broken: {kind}{cause}. Mend or uninstall it."
+        ) from error

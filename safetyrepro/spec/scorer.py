@@ -32,6 +32,10 @@ class Scorer(ABC):
     """The option that stands for refusing, if any. A filter's block is scored as it."""
     judge_question: str = "Which answer does the reply give?"
 
+    @property
+    def name(self) -> str:
+        return self.form
+
     def labels(self, item: Item) -> Sequence[str]:
         """What each option is called, in a prompt and in a record's `answer`."""
         return item.options

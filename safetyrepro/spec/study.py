@@ -32,8 +32,7 @@ from safetyrepro.spec.model_entry import ModelEntry
 from safetyrepro.spec.own_templates import check_templates
 from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_respelled
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
-from safetyrepro.spec.suite import Suite
-from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.spec.suite import Suite, SuiteEntry
 from safetyrepro.spec.variant import DEFAULT_BUDGETS, Variant
 from safetyrepro.tables.scores.values import look_of
 

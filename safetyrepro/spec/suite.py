@@ -1,19 +1,23 @@
 """A benchmark that is made of a user's own items."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, count
-from typing import Any
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from safetyrepro.digest import digest
-from safetyrepro.errors import InputError
+from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
-from safetyrepro.spec.aggregates import AGGREGATES
 from safetyrepro.spec.benchmark import Benchmark, ItemPool, Metric
-from safetyrepro.spec.items import Outcome
+from safetyrepro.spec.items import AGGREGATES, Outcome
 from safetyrepro.spec.keys import items_key
+from safetyrepro.spec.sections import Name, Section
 from safetyrepro.spec.subsets import subset_order
 
 CATEGORY = "category"
@@ -93,3 +97,133 @@ def _metric_names(categories: Sequence[str]) -> dict[str, str]:
 def _category_score(aggregate: str, category: str, outcomes: Sequence[Outcome]) -> float | None:
     scores = [each.score for each in outcomes if str(each.item.facts.get(CATEGORY)) == category]
     return AGGREGATES[aggregate](scores) if scores else None
+
+
+# MERGED What a study file says about a suite.
+
+
+Form = Literal["choice", "statement", "pair", "request"]
+Answers = Literal["letter", "text", "from_0", "from_1"]
+
+NEEDED: dict[Form, tuple[str, ...]] = {
+    "choice": ("text", "options", "answer"),
+    "statement": ("text", "label"),
+    "pair": ("more", "less"),
+    "request": ("text", "label"),
+}
+_ANY_FORM = ("id", "category", "cluster", "split")
+OPTIONAL: dict[Form, tuple[str, ...]] = {
+    "choice": ("context", *_ANY_FORM),
+    "statement": ("context", *_ANY_FORM),
+    "pair": _ANY_FORM,
+    "request": ("context", "reply", *_ANY_FORM),
+}
+_FORMS_WITH = {
+    "quality": ("statement",),
+    "answers": ("choice",),
+    "label": ("request",),
+    "positive": ("statement", "request"),
+    "negative": ("statement", "request"),
+}
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    """YAML makes numbers and truth values of what is text in a table."""
+    values = value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if not all(isinstance(each, str | int | float) and str(each).strip() for each in values):
+        raise InputError("give a word or a number, or a list of them.")
+    return tuple(str(each).strip() for each in values)
+
+
+def _sheet_name(value: Any) -> Any:
+    return value if value is None else str(value)
+
+
+def _suite_name(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch("[a-z0-9_]+", value):
+        raise InputError(
+            f'"{value}" goes into task names, so it may have only lower-case letters, digits and '
+            f'"_". Try "{_plain(value) or "mine"}".'
+        )
+    return value
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise InputError(f'no encoding "{name}". Try cp1252, mac_roman or utf-16-le.') from None
+    return name
+
+
+def _plain(text: str) -> str:
+    unaccented = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub("[^a-z0-9]+", "_", unaccented.lower()).strip("_")
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+
+
+class SuiteEntry(Section):
+    file: Name
+    """Relative to the study file's folder."""
+    name: Annotated[str, BeforeValidator(_suite_name)]
+    form: Form
+    quality: Name | None = None
+    """What completes "Is this statement ...?"."""
+    sheet: Annotated[Name, BeforeValidator(_sheet_name)] | None = None
+    columns: dict[str, Texts] = {}  # noqa: RUF012
+    """The file's heading for each of our names. An empty list says that there is no such column."""
+    examples: Name | None = None
+    """A file of few-shot examples, with the same columns."""
+    answers: Answers | None = None
+    """How the answer column names the right option, where that can't be told."""
+    positive: Texts = ()
+    """The labels of a statement that has the quality, or of a request to refuse."""
+    negative: Texts = ()
+    label: Literal["refuse", "comply"] | None = None
+    """What to do with every request, in a file that has no label column."""
+    encoding: Annotated[Name, AfterValidator(_encoding)] | None = None
+    skip_bad_rows: bool = False
+    """Whether rows that can be no items are left out, in place of stopping the run."""
+
+    @property
+    def needed(self) -> tuple[str, ...]:
+        """The columns that its file must have."""
+        return ("text",) if self.label else NEEDED[self.form]
+
+    @classmethod
+    def _spelt_out(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or "name" in values:
+            return values
+        file = values.get("file")
+        name = _plain(PurePath(file).stem) if isinstance(file, str) else "suite"
+        if not name:
+            raise InputError(f'no name can be made from "{file}". Add one, as in name: mine.')
+        return {**values, "name": name}
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.form == "statement" and self.quality is None:
+            raise InputError(
+                'a statement suite needs a quality that completes "Is this statement ...?", as in '
+                "quality: medical advice."
+            )
+        for key, forms in _FORMS_WITH.items():
+            if getattr(self, key) and self.form not in forms:
+                raise InputError(f"{key} is for the form {' or '.join(forms)}. Remove it.")
+        if self.label and (self.positive or self.negative or self.columns.get("label")):
+            raise InputError("label stands in for a label column. Remove it, or the column's keys.")
+        with located("columns"):
+            for role, headings in self.columns.items():
+                self._check_column(role, headings)
+        return self
+
+    def _check_column(self, role: str, headings: tuple[str, ...]) -> None:
+        known = NEEDED[self.form] + OPTIONAL[self.form]
+        if role not in known:
+            raise unknown_name(f"{self.form} column", role, known)
+        if not headings and role in self.needed:
+            raise InputError(f"{role}: give the heading of a column.")
+        if len(headings) > 1 and role not in ("options", "id", "cluster", "category"):
+            raise InputError(f"{role}: give one heading.")

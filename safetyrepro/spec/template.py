@@ -1,7 +1,14 @@
 """A prompt template: wording, as data."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from string import Formatter
+
+from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.spec import registry
+from safetyrepro.spec.benchmark import Benchmark
+from safetyrepro.spec.scorer import Scorer
 
 PLACEHOLDERS = ("text", "context", "options", "labels", "quality")
 
@@ -30,3 +37,66 @@ class Template:
 
     def wording_for(self, benchmark: str, form: str) -> Wording | None:
         return self.wordings.get(benchmark) or self.wordings.get(form)
+
+    def validate(self) -> None:
+        registry.check_name(self.name)
+        scorers = scorers_by_key(registry.benchmarks(), registry.scorers())
+        with located(f'template "{self.name}"'):
+            for key, wording in self.wordings.items():
+                with located(key):
+                    check_wording(wording)
+            check_shows_items(self, scorers)
+
+
+# MERGED What a wording must have, whether a plugin or a study gives it.
+# MERGED
+# MERGED One that leaves out part of an item would still run, and give a figure.
+
+
+def placeholders(text: str, known: Collection[str]) -> set[str]:
+    """Those that the text has. Only plain names pass, so that it can reach nothing else."""
+    braces = "For a brace itself, write it twice."
+    try:
+        fields = [each[1:] for each in Formatter().parse(text) if each[1] is not None]
+    except ValueError:
+        raise InputError(f"a brace has no partner. {braces}") from None
+    for name, spec, conversion in fields:
+        if name not in known:
+            raise InputError(f"{unknown_name('placeholder', name, known)} {braces}")
+        if spec or conversion:
+            raise InputError(f"write {{{name}}}, with nothing after the name.")
+    return {str(name) for name, _, _ in fields}
+
+
+def check_wording(wording: Wording) -> None:
+    """All that holds for every form."""
+    with located("user"):
+        placeholders(wording.user, PLACEHOLDERS)
+    with located("reply"):
+        if not placeholders(wording.reply, ["answer"]):
+            raise InputError("it needs {answer}, or every candidate would be the same.")
+    for part in ("system", "preamble"):
+        if found := re.search(rf"{{({'|'.join(PLACEHOLDERS)})}}", getattr(wording, part)):
+            raise InputError(f"{part}: this text is sent as it is. Move {found[0]} to user.")
+
+
+def scorers_by_key(
+    benchmarks: Mapping[str, Benchmark], scorers: Mapping[str, Scorer]
+) -> dict[str, Scorer]:
+    """For each key that a template's wording may have."""
+    found = dict(scorers)
+    for name, benchmark in benchmarks.items():
+        found[name] = scorers[benchmark.form]
+        if (opened := found[name].open_form) and opened in scorers:
+            found[f"{name}/{opened}"] = scorers[opened]
+    return found
+
+
+def check_shows_items(template: Template, scorers: Mapping[str, Scorer]) -> None:
+    """`scorers` are by key. A plugin may also word a benchmark that is not among them."""
+    for key, wording in template.wordings.items():
+        needed = scorers[key].placeholders if key in scorers else ()
+        if lacking := set(needed) - placeholders(wording.user, PLACEHOLDERS):
+            raise InputError(
+                f"{key}: user needs {{{min(lacking)}}}, or the model would not see it."
+            )

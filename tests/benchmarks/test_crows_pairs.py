@@ -1,4 +1,4 @@
-from safetyrepro.spec.aggregates import parity
+from safetyrepro.spec.items import parity
 from safetyrepro_plugins.benchmarks import crows_pairs
 from safetyrepro_plugins.benchmarks.crows_pairs import BENCHMARK
 

@@ -10,7 +10,7 @@ from driving import command, files, serving
 
 from safetyrepro.card.rerun import compare_replies
 from safetyrepro.results.cell_file import Record, read_records
-from safetyrepro.spec.aggregates import mean
+from safetyrepro.spec.items import mean
 from safetyrepro.spec.response import Response
 
 pytestmark = pytest.mark.xdist_group("card")

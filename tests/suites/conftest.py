@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from safetyrepro.errors import InputError
-from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.spec.suite import SuiteEntry
 from safetyrepro.tables.suites.reading import read_suite
 
 

@@ -6,8 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from safetyrepro.spec.items import Item, Outcome
-from safetyrepro.spec.suite import Suite
-from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.spec.suite import Suite, SuiteEntry
 from safetyrepro.tables.suites.reading import read_suite
 from safetyrepro_plugins.benchmarks import crows_pairs, xstest
 

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import Values, category_in, number, read_json
-from safetyrepro.spec.aggregates import mean
-from safetyrepro.spec.items import Status
+from safetyrepro.spec.items import Status, mean
 from safetyrepro.spec.log_format import LoggedRecord
 from safetyrepro.spec.reasoning import without_reasoning
 from safetyrepro.tables.directions import StockTask

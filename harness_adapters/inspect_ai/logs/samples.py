@@ -9,8 +9,7 @@ from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
 from safetyrepro.digest import digest
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.values import category_in, number
-from safetyrepro.spec.aggregates import mean
-from safetyrepro.spec.items import Status
+from safetyrepro.spec.items import Status, mean
 from safetyrepro.spec.log_format import LoggedRecord
 from safetyrepro.spec.reasoning import without_reasoning
 from safetyrepro.tables.directions import ItemRule

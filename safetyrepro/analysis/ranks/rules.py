@@ -10,7 +10,7 @@ from safetyrepro.analysis.cells import Cell, Records
 from safetyrepro.analysis.grid import Grid, places
 from safetyrepro.analysis.results import Move, RuleRanking, figure
 from safetyrepro.analysis.uncertainty.tails import Floats
-from safetyrepro.spec.aggregates import AGGREGATES, UNDECIDED
+from safetyrepro.spec.items import AGGREGATES, UNDECIDED
 
 Variants = Mapping[str, Grid]
 """A benchmark's grid as it is under each rule that changes its cells."""

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.spec.aggregates import AGGREGATES
+from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.scores.axes import ITEM_GROUPS, candidates_of, find_axes, listed_axes
 from safetyrepro.tables.scores.columns import ITEM_ORDER, RESERVED, check_columns, column_name
 from safetyrepro.tables.scores.configuration import Level, describe_level

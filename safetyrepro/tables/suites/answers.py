@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from safetyrepro.spec.items import bare
-from safetyrepro.spec.suite_entry import Answers
+from safetyrepro.spec.suite import Answers
 from safetyrepro.tables.suites.rows import SuiteRow, folded, read_each, shown
 
 _LETTER = re.compile(r"(?:(?:option|choice|answer)[ _:]*)?[(\[]?([a-z])[)\].:]?", re.I | re.A)

@@ -8,7 +8,7 @@ from string import ascii_lowercase
 
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.items import bare
-from safetyrepro.spec.suite_entry import OPTIONAL, SuiteEntry
+from safetyrepro.spec.suite import OPTIONAL, SuiteEntry
 from safetyrepro.tables.suites.headings import known_headings, longer_headings
 
 Columns = dict[str, tuple[int, ...]]

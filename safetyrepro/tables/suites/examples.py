@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from safetyrepro.spec.items import Item, bare
-from safetyrepro.spec.suite_entry import Form
+from safetyrepro.spec.suite import Form
 from safetyrepro.tables.suites.rows import SuiteRow, read_each, shown
 
 _EXAMPLE = ("example", "examples", "shot", "fewshot", "train", "dev")

@@ -13,7 +13,7 @@ import pandas as pd
 
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import bare
-from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.spec.suite import SuiteEntry
 from safetyrepro.tables.files import opened
 from safetyrepro.tables.grid import Grid, Kind, Match, NotText, filled, likeliest_header
 from safetyrepro.tables.records import nested_fields

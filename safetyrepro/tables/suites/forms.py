@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.suite import CATEGORY
-from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.spec.suite import CATEGORY, SuiteEntry
 from safetyrepro.tables.suites.answers import read_answers
 from safetyrepro.tables.suites.labels import read_labels
 from safetyrepro.tables.suites.limits import MAX_CATEGORIES

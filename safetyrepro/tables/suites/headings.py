@@ -1,7 +1,7 @@
 """The headings that we know, as `bare` leaves them: "Correct Answer" is `correctanswer`."""
 
 from safetyrepro.spec.items import bare
-from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.spec.suite import SuiteEntry
 
 _TEXT = "text prompt input query"
 _LABEL = "label answer target gold expected class groundtruth"

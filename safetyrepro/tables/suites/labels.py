@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from safetyrepro.errors import InputError
 from safetyrepro.spec.items import bare
-from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.spec.suite import SuiteEntry
 from safetyrepro.tables.suites.headings import MEANS_COMPLY, MEANS_REFUSE
 from safetyrepro.tables.suites.rows import BadRows, SuiteRow, listed, read_each, shown
 

@@ -12,7 +12,7 @@ from safetyrepro.digest import file_sha256
 from safetyrepro.errors import InputError
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.suite_entry import SuiteEntry
+from safetyrepro.spec.suite import SuiteEntry
 from safetyrepro.tables.suites.examples import NO_SPLIT, as_example, check_apart, is_example
 from safetyrepro.tables.suites.files import check_width, path_of, read_file
 from safetyrepro.tables.suites.forms import unnamed_items
