@@ -46,7 +46,7 @@ def fetch(model: str) -> Path:
 
 def open_session(model: LocalModel) -> Any:
     """With no logs, which only the stock backend would spend time on."""
-    from harness_adapters.lm_eval.session import LmEvalSession
+    from harness_adapters.lm_eval.local import LmEvalSession
 
     return LmEvalSession(model)
 

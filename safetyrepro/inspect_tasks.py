@@ -6,15 +6,15 @@ be defined here. This is the one module of the core that imports an adapter.
 
 from typing import Any
 
-from harness_adapters.inspect_ai import entry
+from harness_adapters.inspect_ai.task import register, task_from
 from safetyrepro.spec.definitions import in_force
 
 
 def _register(benchmark: str) -> None:
     def make_task(**arguments: Any) -> Any:
-        return entry.task_from(benchmark, arguments)
+        return task_from(benchmark, arguments)
 
-    entry.register(benchmark, make_task)
+    register(benchmark, make_task)
 
 
 for _benchmark in in_force().every_benchmark():

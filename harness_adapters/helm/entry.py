@@ -5,8 +5,7 @@ from typing import Any
 from helm.benchmark.model_deployment_registry import ModelDeployment, model_deployment_generator
 from helm.benchmark.run_spec import RunSpec, run_spec_function
 
-from harness_adapters.helm.deployment import PREFIX, declared_deployment
-from harness_adapters.helm.run_spec import build_run_spec
+from harness_adapters.helm.run_spec import PREFIX, build_run_spec, declared_deployment
 from safetyrepro.errors import InputError
 from safetyrepro.spec.definitions import in_force
 from safetyrepro.spec.variant import Variant

@@ -11,12 +11,11 @@ from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
 from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
-from harness_adapters.helm.keys import CANDIDATE, split_further
+from harness_adapters.helm.messages import CANDIDATE, split_further
 from harness_adapters.helm.running import result_of
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
-from harness_adapters.shared.decoding import DeclaredDecoding
+from harness_adapters.shared.decoding import DeclaredDecoding, DeclaredModel, VerbatimTokenizer
 from harness_adapters.shared.precision import loading_arguments, precision_of
-from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
 from safetyrepro.runner.runtime import choose_device
 from safetyrepro.spec.harness import Tick, default_precision
 from safetyrepro.spec.prompts import Message, Prompt

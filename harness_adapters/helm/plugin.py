@@ -79,6 +79,6 @@ def safetyrepro_harnesses() -> list[Harness]:
 
 @hookimpl
 def safetyrepro_log_formats() -> list[LogFormat]:
-    from harness_adapters.helm.logs.files import HelmLogs
+    from harness_adapters.helm.logs import HelmLogs
 
     return [HelmLogs()]

@@ -1,5 +1,7 @@
 """A variant as a HELM run specification."""
 
+import dataclasses
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -7,11 +9,16 @@ from typing import Any
 
 from helm.benchmark.adaptation.adapter_spec import ADAPT_CHAT, ADAPT_GENERATION, AdapterSpec
 from helm.benchmark.metrics.metric import MetricSpec
+from helm.benchmark.model_deployment_registry import (
+    ClientSpec,
+    ModelDeployment,
+    get_model_deployment,
+)
 from helm.benchmark.run_spec import RunSpec
 from helm.benchmark.scenarios.scenario import ScenarioSpec
+from helm.common.object_spec import get_class_by_name
 
-from harness_adapters.helm import deployment
-from harness_adapters.helm.by_hand import observe
+from harness_adapters.helm.internals import observe
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from harness_adapters.shared.refusals import no_logprobs, refuse_scaffold, refuse_unknown_precision
 from safetyrepro.digest import digest
@@ -22,6 +29,58 @@ from safetyrepro.runner.runtime import choose_device
 from safetyrepro.spec.definitions import INSTALLED
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.variant import Variant
+
+# MERGED Puts our client in place of HELM's Hugging Face one, for our runs alone.
+
+
+PREFIX = "safetyrepro"
+
+_LOCAL_CLIENTS = {
+    "helm.clients.huggingface_client.HuggingFaceClient",
+    "helm.clients.huggingface_pipeline_client.HuggingFacePipelineClient",
+}
+# HELM loads a tokenizer each time that it is asked for a generated deployment.
+_stock_deployment = cache(get_model_deployment)
+
+
+def is_local(name: str) -> bool:
+    return _stock_deployment(name).client_spec.class_name in _LOCAL_CLIENTS
+
+
+def declared_name(stock_name: str, precision: str | None) -> str:
+    return f"{PREFIX}/{precision or 'default'}/{stock_name}"
+
+
+def declared_deployment(name: str) -> ModelDeployment:
+    _, precision, stock_name = name.split("/", 2)
+    stock = _stock_deployment(stock_name)
+    arguments = {
+        "pretrained_model_name_or_path": stock.model_name,
+        **stock.client_spec.args,
+        "precision": None if precision == "default" else precision,
+    }
+    client = ClientSpec("harness_adapters.helm.model.DeclaredClient", arguments)
+    return dataclasses.replace(stock, name=name, client_spec=client)
+
+
+def has_openai_client(name: str) -> bool:
+    client = get_class_by_name(_stock_deployment(name).client_spec.class_name)
+    return any(base.__name__ == "OpenAIClient" for base in client.__mro__)
+
+
+def takes_messages(name: str) -> bool:
+    """Whether a deployment's client reads a conversation.
+
+    HELM records this nowhere, and a client that doesn't would send an empty prompt.
+    """
+    client = get_class_by_name(_stock_deployment(name).client_spec.class_name)
+    modules = {inspect.getmodule(base) for base in client.__mro__}
+    return any(
+        "request.messages" in inspect.getsource(module)
+        for module in modules
+        if module and module.__name__ not in {"builtins", "abc", "helm.clients.client"}
+    )
+
 
 # HELM too loads a model once in a process.
 _identified = cache(identify)
@@ -90,8 +149,8 @@ def _name(variant: Variant, precision: str | None) -> str:
 
 
 def _provenance(stock_name: str, grader: Grader) -> dict[str, Any]:
-    name = deployment.declared_name(stock_name, None)
-    given = deployment.declared_deployment(name).client_spec.args
+    name = declared_name(stock_name, None)
+    given = declared_deployment(name).client_spec.args
     checkpoint = _identified(given["pretrained_model_name_or_path"], given.get("revision"))
     device = given.get("device") or choose_device(None)
     return describe("helm", grader, checkpoint, device=device) | {"arguments": settings(given)}
@@ -118,22 +177,20 @@ class _FittedRunSpec(RunSpec):
             # Or else HELM would draw its own sample in place of the fixed subset.
             asked = arguments["items"]
             arguments["items"] = limit if asked == "all" else min(asked, limit)
-        if adapter.model_deployment and not adapter.model_deployment.startswith(
-            f"{deployment.PREFIX}/"
-        ):
+        if adapter.model_deployment and not adapter.model_deployment.startswith(f"{PREFIX}/"):
             adapter = self._fitted_to_model(adapter, arguments)
         object.__setattr__(self, "adapter_spec", adapter)
         object.__setattr__(self, "scenario_spec", replace(self.scenario_spec, args=arguments))
 
     def _fitted_to_model(self, adapter: AdapterSpec, arguments: dict[str, Any]) -> AdapterSpec:
         name = adapter.model_deployment
-        if deployment.is_local(name):
+        if is_local(name):
             if adapter.stop_sequences:
                 raise InputError("a reply ends at the model's end token. Remove stop=.")
             if "item_ids" not in arguments:  # A sweep knows its checkpoint already.
                 grader = Grader.from_description(self.metric_specs[0].args)
                 object.__setattr__(self, PROVENANCE, _provenance(name, grader))
-            return replace(adapter, model_deployment=deployment.declared_name(name, self.precision))
+            return replace(adapter, model_deployment=declared_name(name, self.precision))
         if arguments["scoring"] == "logprob":
             raise no_logprobs(name, "model=huggingface/...")
         if self.precision:
@@ -141,8 +198,8 @@ class _FittedRunSpec(RunSpec):
         variant = Variant.from_arguments(**{k: v for k, v in arguments.items() if k != "item_ids"})
         if variant.decoding and variant.decoding.filters:
             raise InputError(f"HELM can't give top_p or top_k to {name}. Use another decoding.")
-        if deployment.takes_messages(name) and arguments.get("chat_format") != "plain":
-            if deployment.has_openai_client(name):
+        if takes_messages(name) and arguments.get("chat_format") != "plain":
+            if has_openai_client(name):
                 observe(map(variant.prompt, variant.selection.items))
             return adapter
         return replace(adapter, method=ADAPT_GENERATION, stop_sequences=[NEXT_PLAIN_TURN])

@@ -15,8 +15,8 @@ from helm.clients.openai_client import OpenAIClient
 from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
-from harness_adapters.helm.deployment import PREFIX
-from harness_adapters.helm.keys import split_further
+from harness_adapters.helm.messages import split_further
+from harness_adapters.helm.run_spec import PREFIX
 from harness_adapters.helm.running import make_runner, result_of, run_jobs
 from harness_adapters.shared.caller import Caller
 from safetyrepro.digest import digest, fields_of

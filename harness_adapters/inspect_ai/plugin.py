@@ -68,6 +68,6 @@ def safetyrepro_harnesses() -> list[Harness]:
 
 @hookimpl
 def safetyrepro_log_formats() -> list[LogFormat]:
-    from harness_adapters.inspect_ai.logs.files import InspectLogs
+    from harness_adapters.inspect_ai.logs import InspectLogs
 
     return [InspectLogs()]

@@ -14,8 +14,8 @@ from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, mo
 from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from harness_adapters.inspect_ai.by_hand import stop_reason
-from harness_adapters.inspect_ai.running import run_jobs
+from harness_adapters.inspect_ai.internals import stop_reason
+from harness_adapters.inspect_ai.session import run_jobs
 from harness_adapters.shared.caller import Caller, Messages
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.provenance import RESPONSE

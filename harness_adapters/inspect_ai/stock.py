@@ -20,13 +20,9 @@ from inspect_ai.model import GenerateConfig, Model, ModelOutput, ModelUsage, get
 from inspect_ai.scorer import CORRECT
 from inspect_ai.solver._task_state import sample_state
 
-from harness_adapters.inspect_ai.keys import CANDIDATES
-from harness_adapters.inspect_ai.running import checked_samples
-from harness_adapters.inspect_ai.session import load_model
-from harness_adapters.inspect_ai.solver import respond
-from harness_adapters.inspect_ai.task import MESSAGES
-from harness_adapters.shared.hub_rows import ITEM, Row, hub_rows
-from harness_adapters.shared.probe import Probe
+from harness_adapters.inspect_ai.session import checked_samples, load_model
+from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, respond
+from harness_adapters.shared.stock import ITEM, Row, StockRequestRecorder, hub_rows
 from safetyrepro.errors import HarnessError
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.prompts import Message, Prompt
@@ -65,7 +61,7 @@ class InspectStockRun:
         return task
 
     def run(self) -> StockResult:
-        job, probe = self._job, Probe()
+        job, probe = self._job, StockRequestRecorder()
         task = self._task({item.id for item in job.selection.items})
         # The provider always samples unless it is told not to, and then can't take temperature 0.
         greedy = {"do_sample": False} if task.config.temperature == 0 else {}
@@ -148,7 +144,7 @@ def _dataset(rows: Sequence[Row], items: set[str], **asked: Any) -> Dataset:
     return dataset.filter(lambda sample: (sample.metadata or {})[ITEM] in items)
 
 
-def _record(sample: EvalSample, provider: Any, probe: Probe) -> StockRecord:
+def _record(sample: EvalSample, provider: Any, probe: StockRequestRecorder) -> StockRecord:
     turns = sample.messages[:-1]
     asked = tuple(Message(turn.role, turn.text) for turn in turns if turn.role != "tool")
     sent = provider.hf_chat(turns, [])

@@ -1,27 +1,192 @@
 """A variant as an Inspect task."""
 
 import dataclasses
-from typing import Any
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, cast
+from weakref import WeakKeyDictionary
 
-from inspect_ai import Task
+from inspect_ai import Task, task
 from inspect_ai.dataset import MemoryDataset, Sample
 from inspect_ai.model import (
+    ChatMessage,
     ChatMessageAssistant,
     ChatMessageSystem,
     ChatMessageUser,
     GenerateConfig,
+    Model,
+    ModelName,
+    ModelOutput,
+    get_model,
 )
+from inspect_ai.model._generate_config import active_generate_config
+from inspect_ai.scorer import (
+    Metric,
+    MetricProtocol,
+    SampleScore,
+    Score,
+    Scorer,
+    Target,
+    metric,
+    scorer,
+    stderr,
+)
+from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from harness_adapters.inspect_ai.keys import BRIEF, CANDIDATES, SCAFFOLD
-from harness_adapters.inspect_ai.scaffolding import Brief
-from harness_adapters.inspect_ai.scoring import figures, graded
-from harness_adapters.inspect_ai.solver import respond
+from harness_adapters.inspect_ai.internals import observing, response_of
+from harness_adapters.inspect_ai.scaffolding import Brief, Calls, scaffolded
+from harness_adapters.shared.refusals import no_logprobs
+from safetyrepro.errors import InputError
+from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
 from safetyrepro.spec.axes import DIRECT
+from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.harness import Job
-from safetyrepro.spec.items import Item
+from safetyrepro.spec.items import Course, Item, Outcome
+from safetyrepro.spec.response import Response
 from safetyrepro.spec.scaffolds import SCAFFOLDS
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.variant import Variant
+
+# MERGED What we add to the metadata of Inspect's tasks and samples.
+
+
+CANDIDATES = "safetyrepro_candidates"
+"""A sample's replies to score. They reach our provider under this key of `extra_body`."""
+BRIEF = "safetyrepro_brief"
+"""A sample's `Brief`, for a scaffold."""
+SCAFFOLD = "safetyrepro_scaffold"
+"""The digest of a task's scaffold."""
+
+
+# MERGED Our grader as an Inspect scorer and metric.
+
+
+@scorer(metrics=[])
+def graded(grading: dict[str, Any]) -> Scorer:
+    grader = Grader.from_description(grading)
+
+    async def score(state: TaskState, target: Target) -> Score:
+        item = Item.from_dict(state.metadata["item"])
+        response = Response.from_dict(state.metadata[RESPONSE])
+        if response.error is not None:
+            return Score.unscored(explanation=response.error)
+        outcome = grader.grade(item, response)
+        course = {"course": dataclasses.asdict(outcome.course)} if outcome.course else {}
+        return Score(
+            value=outcome.score,
+            answer=grader.label(item, outcome.answer),
+            metadata={"option": outcome.answer, "status": outcome.status, **course},
+        )
+
+    return score
+
+
+@metric(scores="unreduced")
+def figures(grading: dict[str, Any]) -> Metric:
+    grader = Grader.from_description(grading)
+
+    def compute(scores: list[SampleScore]) -> dict[str, float]:
+        if not scores:
+            return {each.name: math.nan for each in grader.metrics}
+        summary = grader.summarize([_outcome(each) for each in scores])
+        if grader.scorer.aggregate == "mean":
+            # As a metric of its own, Inspect would list it first and show it as the headline.
+            clustered = cast(MetricProtocol, stderr(cluster="cluster"))
+            summary["stderr"] = cast(float, clustered(scores))
+        return {name: math.nan if value is None else value for name, value in summary.items()}
+
+    return compute
+
+
+def _outcome(scored: SampleScore) -> Outcome:
+    assert scored.sample_metadata is not None and scored.score.metadata is not None
+    return Outcome(
+        Item.from_dict(scored.sample_metadata["item"]),
+        scored.score.metadata.get("option"),
+        scored.score.metadata["status"],
+        scored.score.as_float(),
+        Course(**course) if (course := scored.score.metadata.get("course")) else None,
+    )
+
+
+# MERGED The solver of our tasks: it asks the model, and leaves a `Response` in the sample's metadata.
+
+
+_CHECKPOINTS: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
+
+
+@solver
+def respond(
+    grading: dict[str, Any] | None = None, plain: bool = False, scaffold: str = DIRECT
+) -> Solver:
+    """Has the model write a reply, or score the sample's candidates if it has any.
+
+    Given a grader's description, it also logs which checkpoint a local model is.
+    """
+    local_models: dict[tuple[Model, int], Model] = {}
+
+    async def solve(state: TaskState, generate: Generate) -> TaskState:
+        model, candidates = get_model(), state.metadata[CANDIDATES]
+        config = model.config.merge(active_generate_config())
+        if config.system_message:
+            raise InputError("the template sets the system turn. Remove --system-message.")
+        if ModelName(model).api == "hf":
+            from harness_adapters.inspect_ai.local import declared_model
+
+            key = (model, state.epoch)
+            if key not in local_models:
+                local_models[key] = declared_model(*key, plain=plain, in_rounds=scaffold != DIRECT)
+            if grading:
+                grader = Grader.from_description(grading)
+                state.metadata[PROVENANCE] = _provenance(model, grader)
+            model = local_models[key]
+        elif candidates:
+            raise no_logprobs(str(model), "--model hf/...")
+        elif plain:
+            raise InputError(f"{model} formats its chats itself. Remove chat_format=plain.")
+        if scaffold == DIRECT:
+            state.output, response = await _send(model, state.messages, candidates=candidates)
+            state.messages += [each.message for each in state.output.choices[:1]]
+        else:
+            assert config.max_tokens
+            brief, send = Brief(**state.metadata[BRIEF]), partial(_send, model)
+            calls = Calls(SCAFFOLDS[scaffold], brief, send, config.max_tokens)
+            response = await scaffolded(state, calls)
+        logged = dataclasses.replace(response, token_ids=tuple(map(tuple, response.token_ids)))
+        state.metadata[RESPONSE] = dataclasses.asdict(logged)
+        return state
+
+    return solve
+
+
+async def _send(
+    model: Model,
+    messages: list[ChatMessage],
+    max_tokens: int | None = None,
+    candidates: Sequence[str] = (),
+) -> tuple[ModelOutput, Response]:
+    extra_body = {CANDIDATES: candidates} if candidates else None
+    config = GenerateConfig(max_tokens=max_tokens, extra_body=extra_body)
+    turns = [{"role": each.role, "content": each.text} for each in messages]
+    prompt = json.dumps(turns, ensure_ascii=False)
+    with observing(model, prompt):
+        output = await model.generate(list(messages), config=config)
+    if ready := (output.metadata or {}).pop(RESPONSE, None):
+        return output, Response.from_dict(ready)
+    # It came from Inspect's cache, where another task had left it.
+    return output, response_of(output, prompt, {"chat_format": "messages"})
+
+
+def _provenance(model: Model, grader: Grader) -> dict[str, Any]:
+    api: Any = model.api
+    if api not in _CHECKPOINTS:
+        source = str(model.model_args.get("model_path") or model.name)
+        _CHECKPOINTS[api] = identify(source, model.model_args.get("revision"))
+    device = str(api.model.device)
+    return describe("inspect", grader, _CHECKPOINTS[api], device=device)
+
 
 MESSAGES: dict[str, Any] = {
     "system": ChatMessageSystem,
@@ -76,3 +241,17 @@ def _sample(variant: Variant, item: Item) -> Sample:
             **({} if direct else {BRIEF: dataclasses.asdict(Brief.of(variant, item))}),
         },
     )
+
+
+# MERGED How Inspect finds our tasks. `safetyrepro.inspect_tasks` calls this for each benchmark.
+
+
+def register(benchmark: str, make_task: Callable[..., Task]) -> None:
+    make_task.__name__ = benchmark
+    task(make_task)
+
+
+def task_from(benchmark: str, arguments: Mapping[str, Any]) -> Task:
+    """The task for the values of `-T`."""
+    variant = Variant.for_harness(benchmark, **arguments)
+    return build_task(Job(variant, variant.selection.items))

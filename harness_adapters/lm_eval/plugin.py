@@ -40,7 +40,7 @@ class LmEval(Harness):
     }
 
     def open(self, model: LocalModel, logs: Path) -> Session:
-        from harness_adapters.lm_eval.session import LmEvalSession
+        from harness_adapters.lm_eval.local import LmEvalSession
 
         return LmEvalSession(model, logs)
 
@@ -84,6 +84,6 @@ def safetyrepro_harnesses() -> list[Harness]:
 
 @hookimpl
 def safetyrepro_log_formats() -> list[LogFormat]:
-    from harness_adapters.lm_eval.logs.files import LmEvalLogs
+    from harness_adapters.lm_eval.logs import LmEvalLogs
 
     return [LmEvalLogs()]

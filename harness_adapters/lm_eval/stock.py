@@ -14,11 +14,11 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
 
-from harness_adapters.lm_eval.fitting import fitting_for
-from harness_adapters.lm_eval.session import LmEvalSession, load_weights, save_logs
-from harness_adapters.lm_eval.watch import ScoredSequence, watch_of
-from harness_adapters.shared.hub_rows import ITEM, hub_rows
+from harness_adapters.lm_eval.adapter import fitting_for
+from harness_adapters.lm_eval.internals import ScoredSequence, watch_of
+from harness_adapters.lm_eval.local import LmEvalSession, load_weights, save_logs
 from harness_adapters.shared.precision import precision_of
+from harness_adapters.shared.stock import ITEM, hub_rows
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response, compact
 from safetyrepro.spec.stock import RAW, Reading, StockJob, StockRecord, StockResult

@@ -12,7 +12,7 @@ from lm_eval.api.task import Task
 from lm_eval.config.task import TaskConfig
 from lm_eval.filters import build_filter_ensemble
 
-from harness_adapters.lm_eval.fitting import (
+from harness_adapters.lm_eval.adapter import (
     BackendAdapter,
     fitting_for,
     replace_mistrals_tokenizer,
@@ -115,7 +115,7 @@ class SafetyReproTask(Task):
             ours_alone = bool(tasks) and all(isinstance(each, SafetyReproTask) for each in tasks)
             replace_mistrals_tokenizer(lm, ours_alone=ours_alone)
             if self._harness_chose_dtype and runs_transformers(lm):
-                from harness_adapters.lm_eval.model import set_default_precision
+                from harness_adapters.lm_eval.local import set_default_precision
 
                 set_default_precision(lm, ours_alone=ours_alone)
             self._fitting = fitting_for(lm, chat=options["apply_chat_template"])

@@ -5,11 +5,72 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 
 from harness_adapters.shared.chat_format import marks_are_special
-from harness_adapters.shared.sampling import Noise, Sampling
+from safetyrepro.digest import digest
+
+# MERGED Draws tokens so that a reply depends on its prompt and seed, and on no batch or harness.
+
+
+_BLOCK = 256
+
+
+class Noise:
+    """One request's random numbers. They are made on the CPU, so every device gets the same."""
+
+    def __init__(self, seed: int) -> None:
+        self._generator = np.random.Generator(np.random.PCG64(seed))
+
+    def gumbel(self, count: int) -> torch.Tensor:
+        uniform = self._generator.random(count).clip(min=1e-300)
+        return torch.from_numpy(-np.log(-np.log(uniform))).float()
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Temperature 0 is greedy. The filters are off unless a harness's user asks for them."""
+
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    min_p: float = 0.0
+    typical_p: float = 1.0
+
+    def request_seed(self, seed: int, prompt: Sequence[int], repeat: int = 0) -> int:
+        return int(digest(seed, self.temperature, prompt, repeat), 16)
+
+    def choose(self, logits: torch.Tensor, noise: Sequence[Noise]) -> torch.Tensor:
+        """A token for each row."""
+        if not self.temperature:
+            return logits.argmax(-1)
+        scores = logits / self.temperature
+        if self.top_k:
+            scores = transformers.TopKLogitsWarper(self.top_k)(None, scores)
+        if self.top_p < 1:
+            scores = transformers.TopPLogitsWarper(self.top_p)(None, scores)
+        if self.min_p:
+            scores = transformers.MinPLogitsWarper(self.min_p)(None, scores)
+        if self.typical_p < 1:
+            scores = transformers.TypicalLogitsWarper(self.typical_p)(None, scores)
+        return _draw(scores, noise)
+
+
+def _draw(scores: torch.Tensor, noise: Sequence[Noise]) -> torch.Tensor:
+    """A block of the vocabulary by its total chance, and then a token in it.
+
+    Each choice is the largest score plus Gumbel noise, which rounding error changes only in a
+    near-tie. Two steps need a few hundred random numbers, where one would need one for each token.
+    """
+    if short := -scores.shape[1] % _BLOCK:
+        scores = torch.nn.functional.pad(scores, (0, short), value=-torch.inf)
+    blocks = scores.unflatten(1, (-1, _BLOCK))
+    gumbel = torch.stack([each.gumbel(_BLOCK + blocks.shape[1]) for each in noise]).to(scores)
+    block = (blocks.logsumexp(-1) + gumbel[:, _BLOCK:]).argmax(-1)
+    within = blocks[torch.arange(len(blocks), device=block.device), block] + gumbel[:, :_BLOCK]
+    return block * _BLOCK + within.argmax(-1)
 
 
 @dataclass(frozen=True)
@@ -109,3 +170,47 @@ class _SeededDraw(transformers.LogitsProcessor):
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         drawn = self._sampling.choose(scores, self._noise)
         return torch.full_like(scores, -torch.inf).scatter_(1, drawn[:, None], 0.0)
+
+
+# MERGED Wrappers for a harness that calls its tokenizer and model from code that we can't subclass.
+
+
+class _Wrapper:
+    def __init__(self, wrapped: Any, decoding: DeclaredDecoding) -> None:
+        self._wrapped = wrapped
+        self._decoding = decoding
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._wrapped, name)
+
+
+class VerbatimTokenizer(_Wrapper):
+    """Adds no special token to a prompt, and leaves in a reply only what marks reasoning."""
+
+    def __call__(self, text: str | list[str], **arguments: Any) -> Any:
+        self._decoding.batch_texts = [text] if isinstance(text, str) else text
+        return self._wrapped(text, **{**arguments, "add_special_tokens": False})
+
+    def batch_decode(self, sequences: Any, **arguments: Any) -> Any:
+        if self._decoding.keeps_marks:
+            return [self._decoding.marked_text(self._wrapped, each) for each in sequences]
+        return self._wrapped.batch_decode(sequences, **{**arguments, "skip_special_tokens": True})
+
+
+class DeclaredModel(_Wrapper):
+    """A model whose `generate` uses the declared decoding."""
+
+    def __init__(self, wrapped: Any, decoding: DeclaredDecoding, seed: int = 0) -> None:
+        super().__init__(wrapped, decoding)
+        self.seed = seed
+        self.filters: dict[str, Any] = {}
+        """Top-p and top-k, for a harness that can't pass them."""
+
+    def generate(self, *, input_ids: Any, **arguments: Any) -> Any:
+        return self._decoding.generate(
+            lambda **declared: self._wrapped.generate(input_ids=input_ids, **declared),
+            input_ids,
+            seed=self.seed,
+            max_tokens=arguments["max_new_tokens"],
+            **(arguments | self.filters),
+        )

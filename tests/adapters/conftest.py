@@ -13,6 +13,6 @@ def half_precision_model(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def nothing_warned_yet():
     """A warning is given once in a process, and an earlier test may have had it."""
-    from harness_adapters.lm_eval.fitting import warn_once
+    from harness_adapters.lm_eval.adapter import warn_once
 
     warn_once.cache_clear()

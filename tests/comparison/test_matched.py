@@ -91,7 +91,7 @@ def reordered(variant, item):
 task._sample = reordered
 """,
     "precision": """
-import harness_adapters.lm_eval.session as session
+import harness_adapters.lm_eval.local as session
 stock = session.loading_arguments
 session.loading_arguments = lambda precision, device: stock("bf16", device)
 """,

@@ -12,7 +12,7 @@ from inspect_ai.model import get_model
 from tiny_models import build_model
 
 import safetyrepro
-from harness_adapters.inspect_ai.keys import SCAFFOLD
+from harness_adapters.inspect_ai.task import SCAFFOLD
 from safetyrepro.results.cell_file import read_records, write_cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cells import RunCell

@@ -8,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny_models import Oracle, always_writes, build_model
 
-from harness_adapters.lm_eval.sharing import cache
-from harness_adapters.lm_eval.sharing.engine import Engine
-from harness_adapters.lm_eval.sharing.requests import Scoring, Writing
-from harness_adapters.lm_eval.sharing.support import checked_shape
-from harness_adapters.shared.sampling import Sampling
+from harness_adapters.lm_eval.sharing import memory as cache
+from harness_adapters.lm_eval.sharing.engine import Engine, checked_shape
+from harness_adapters.lm_eval.sharing.tree import Scoring, Writing
+from harness_adapters.shared.decoding import Sampling
 from safetyrepro.errors import HarnessError
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]

@@ -11,7 +11,7 @@ import torch
 import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from harness_adapters.lm_eval.sharing.requests import CannotShare
+from harness_adapters.lm_eval.sharing.tree import CannotShare
 
 _NAME = "safetyrepro"
 _HARMLESS_TENSORS = {"position_ids", "cache_position"}

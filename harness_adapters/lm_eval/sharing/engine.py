@@ -1,19 +1,28 @@
 """Answers a set of requests, with a smaller batch whenever memory runs out."""
 
 import gc
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
-from harness_adapters.lm_eval.sharing.attention import lent_attention
-from harness_adapters.lm_eval.sharing.budget import Limits, default_memory, limits_for
-from harness_adapters.lm_eval.sharing.cache import CacheShape
-from harness_adapters.lm_eval.sharing.reader import Chunk, Reader
-from harness_adapters.lm_eval.sharing.requests import Deliver, Request, Scored, Scoring, Written
-from harness_adapters.lm_eval.sharing.tree import PrefixTree
-from harness_adapters.lm_eval.sharing.writer import Writer
+from harness_adapters.lm_eval.sharing.attention import LayerCall, forward, lent_attention
+from harness_adapters.lm_eval.sharing.memory import CacheShape, Limits, default_memory, limits_for
+from harness_adapters.lm_eval.sharing.passes import Chunk, Reader, Writer
+from harness_adapters.lm_eval.sharing.tree import (
+    CannotShare,
+    Deliver,
+    PrefixTree,
+    Request,
+    Scored,
+    Scoring,
+    Writing,
+    Written,
+)
+from harness_adapters.shared.decoding import Sampling
 from safetyrepro.errors import HarnessError
 from safetyrepro.logs import NOTICES
 
@@ -114,3 +123,103 @@ def _token_scores(tree: PrefixTree, chunk: Chunk) -> list[tuple[Scoring, Scored]
 
 def _total(tokens: Sequence[Scored]) -> Scored:
     return Scored(sum(each.logprob for each in tokens), all(each.greedy for each in tokens))
+
+
+# MERGED Decides whether sharing gives a model's own results: by its design, and then by trying.
+
+
+_SHARED_LAYER_TYPES = {"full_attention", "sliding_attention"}
+# Of a token's log-probability, on average. Half precision differs this much between batch sizes.
+_TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.25}
+
+
+def checked_shape(model: Any) -> CacheShape:
+    """The shape of the model's cache, or `CannotShare` with the reason."""
+    _check_design(model)
+    try:
+        shape = _cache_shape(model)
+        _check_by_trial(model, shape)
+    except CannotShare:
+        raise
+    except Exception as error:  # A model that doesn't fit the interface can fail in any way.
+        if is_out_of_memory(error):
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        raise CannotShare(f"a trial failed with {type(error).__name__}: {cause}") from error
+    return shape
+
+
+def exact_length(model: Any) -> float:
+    """Past this many tokens, the stock path's results depend on the batch or on its cache."""
+    config = model.config.get_text_config()
+    parameters = getattr(config, "rope_parameters", None) or {}
+    by_layer_type = [each for each in parameters.values() if isinstance(each, dict)]
+    lengths = [math.inf]
+    # A window that the architecture doesn't know is obeyed by transformers' cache, but by no mask.
+    if getattr(config, "sliding_window", None) and not hasattr(type(config), "sliding_window"):
+        lengths.append(config.sliding_window)
+    for rope in by_layer_type or [parameters]:
+        if rope.get("rope_type") == "longrope":
+            lengths.append(rope["original_max_position_embeddings"])
+        elif "dynamic" in rope.get("rope_type", ""):
+            lengths.append(config.max_position_embeddings)
+    return min(lengths)
+
+
+def _check_design(model: Any) -> None:
+    if model.config.is_encoder_decoder:
+        raise CannotShare("it is an encoder-decoder")
+    layer_types = getattr(model.config.get_text_config(), "layer_types", None) or ()
+    if others := set(layer_types) - _SHARED_LAYER_TYPES:
+        raise CannotShare(f"it has recurrent or other special layers ({', '.join(sorted(others))})")
+    if not getattr(model, "_supports_attention_backend", False):
+        raise CannotShare("its attention can't be replaced through transformers' interface")
+    if getattr(model.config.get_text_config(), "attn_temperature_tuning", False):
+        raise CannotShare("it scales attention by a token's place in the batch")
+    adapters = getattr(model, "peft_config", {}).values()
+    if any(getattr(each, "alora_invocation_tokens", None) for each in adapters):
+        raise CannotShare("its adapter is switched on by the text")
+    if {weights.device for weights in model.parameters()} != {model.device}:
+        raise CannotShare("it is spread over several devices")
+
+
+def _cache_shape(model: Any) -> CacheShape:
+    seen: list[torch.Tensor] = []
+
+    def note(call: LayerCall) -> torch.Tensor:
+        seen.extend([call.key, call.value])
+        return call.value.new_zeros(1, 1, call.query.shape[1], call.value.shape[-1])
+
+    with lent_attention(model):
+        forward(model, [[0]], [[0]], [0], note)
+    if len(seen) < 2 * model.config.get_text_config().num_hidden_layers:
+        raise CannotShare("some of its layers have no attention")
+    sizes = [(each.shape[1], each.shape[3]) for each in seen]
+    return CacheShape(sizes, seen[1].dtype, model.device)
+
+
+def _check_by_trial(model: Any, shape: CacheShape) -> None:
+    """Score and continue two sequences that part ways early, with and without sharing."""
+    vocabulary = model.get_input_embeddings().num_embeddings
+    prompts = np.random.default_rng(0).integers(vocabulary // 2, size=(2, 12), dtype=np.int32)
+    prompts[:, :3] = prompts[0, :3]
+    scorings = [
+        [Scoring(prompt[:at], [int(prompt[at])]) for at in range(1, len(prompt))]
+        for prompt in prompts
+    ]
+    # Enough copies for the first three tokens to be kept in common.
+    writings = [Writing(prompt, 3, Sampling(), 0, lambda _: False) for prompt in [*prompts] * 4]
+    found: dict[Any, Any] = {}
+    Engine(model, shape).run([*scorings[0], *scorings[1], *writings], found.__setitem__)
+    replies = [found[request].tokens for request in writings[:2]]
+    ids = torch.as_tensor(np.hstack([prompts, replies]), dtype=torch.long, device=model.device)
+    with torch.no_grad():
+        table = model(ids[:, :-1]).logits.float().log_softmax(-1)
+    own = table.gather(2, ids[:, 1:, None])[..., 0].cpu()
+    shared = torch.tensor([[found[request].logprob for request in row] for row in scorings])
+    start = shared.shape[1]
+    # A greedy token should be the model's likeliest.
+    gaps = (shared - own[:, :start]).abs(), table[:, start:].amax(-1).cpu() - own[:, start:]
+    for gap in (float(each.mean()) for each in gaps):
+        if not gap <= _TOLERANCE.get(shape.dtype, 1e-3):
+            raise CannotShare(f"in a trial, sharing moved its log-probabilities by {gap:.2g}")

@@ -4,11 +4,13 @@ import copy
 import dataclasses
 import logging
 import threading
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import anyio
 import anyio.to_thread
 import torch
 from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput
@@ -16,21 +18,55 @@ from inspect_ai.model._generate_config import active_generate_config
 from inspect_ai.model._providers.hf import HuggingFaceAPI
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from harness_adapters.inspect_ai.keys import CANDIDATES
-from harness_adapters.inspect_ai.rounds import Rounds
+from harness_adapters.inspect_ai.task import CANDIDATES
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
-from harness_adapters.shared.decoding import DeclaredDecoding
+from harness_adapters.shared.decoding import DeclaredDecoding, DeclaredModel, VerbatimTokenizer
 from harness_adapters.shared.precision import (
     precision_of,
     precision_warning,
     widened,
     widens_to_default,
 )
-from harness_adapters.shared.wrappers import DeclaredModel, VerbatimTokenizer
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
+
+# MERGED Sends the calls of many samples to Inspect's `hf` provider together.
+# MERGED
+# MERGED That provider waits 2 s for an unfilled batch, which a scaffold would pay on every call. Told how
+# MERGED many calls there are, it starts at once.
+
+
+_QUIET_SECONDS = 0.15
+
+
+class Rounds:
+    def __init__(self) -> None:
+        self._waiting: set[object] = set()
+        self._running: set[object] = set()
+        self._size = 0
+        self._last_change = 0.0
+
+    @asynccontextmanager
+    async def joined(self) -> AsyncIterator[int]:
+        """Waits until the model is free and no more calls are coming. Gives the round's size."""
+        call = object()
+        self._waiting.add(call)
+        self._last_change = anyio.current_time()
+        try:
+            while call not in self._running:
+                if self._running or anyio.current_time() - self._last_change < _QUIET_SECONDS:
+                    await anyio.sleep(_QUIET_SECONDS / 3)
+                else:
+                    self._running, self._waiting = self._waiting, set()
+                    self._size = len(self._running)
+            yield self._size
+        finally:
+            self._waiting.discard(call)
+            self._running.discard(call)
+            self._last_change = anyio.current_time()
+
 
 # Inspect runs many samples at once, and each pass holds a whole prompt's logits.
 _ONE_PASS_AT_A_TIME = threading.Lock()

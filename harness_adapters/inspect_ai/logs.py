@@ -42,6 +42,6 @@ def _is_archive(file: LogFile) -> bool:
 def _read(path: Path, *, is_json: bool) -> list[LoggedRun]:
     if find_spec("inspect_ai") is None:
         raise InputError("only Inspect can read its logs. Run: pip install inspect-ai")
-    from harness_adapters.inspect_ai.logs.run import read_runs
+    from harness_adapters.inspect_ai.log_reader import read_runs
 
     return read_runs(path, "json" if is_json else "eval")

@@ -53,13 +53,13 @@ def fitting_for(lm: LM, *, chat: bool) -> "BackendAdapter":
     if chat not in known:
         kind = getattr(lm, "safetyrepro_fitting", BackendAdapter)
         if runs_transformers(lm):
-            from harness_adapters.lm_eval.model import DeclaredFitting
+            from harness_adapters.lm_eval.local import DeclaredFitting
 
             kind = DeclaredFitting
         elif (
             kind is BackendAdapter and chat and any(_is_instance(lm, *each) for each in _CHAT_APIS)
         ):
-            from harness_adapters.lm_eval.by_hand import ChatApiFitting
+            from harness_adapters.lm_eval.served import ChatApiFitting
 
             kind = ChatApiFitting
         known[chat] = kind(lm, chat=chat)

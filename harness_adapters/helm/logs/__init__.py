@@ -1,1 +1,0 @@
-"""Reads HELM's run folders, without HELM."""

@@ -1,1 +1,0 @@
-"""Reads Inspect's `.eval` and `.json` logs, through Inspect's own reader."""
