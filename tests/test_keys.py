@@ -13,7 +13,7 @@ import pytest
 from safetyrepro.compare.native import Planned
 from safetyrepro.digest import digest
 from safetyrepro.importing.provenance import wording_digest
-from safetyrepro.results.invocation import read_invocations
+from safetyrepro.results.manifest import read_invocations
 from safetyrepro.runner.cells import Group, RunCell, recipe_of
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec.endpoint import ServedModel, seed_of_request

@@ -8,7 +8,7 @@ from typing import Any
 from safetyrepro.card.findings import Findings, label
 from safetyrepro.grouping import grouped
 from safetyrepro.results.card_building import ranges_of
-from safetyrepro.results.card_model import Card, Cell, Unreported
+from safetyrepro.results.card_model import Card, CardCell, Unreported
 
 _NAMES: dict[str, Callable[[Any], str]] = {
     "models": lambda each: f"model {each.name}",
@@ -61,7 +61,7 @@ def _check_cells(card: Card, now: Card, findings: Findings) -> None:
         findings.add("drift", "card", "In the folder, and not on the card.", label(cell))
 
 
-def _cell_changes(said: Cell, found: Cell) -> Iterator[tuple[str, str]]:
+def _cell_changes(said: CardCell, found: CardCell) -> Iterator[tuple[str, str]]:
     if said.score != found.score:
         yield "The score is not the card's.", f": {_both(said.score, found.score)}"
     if said.records_sha256 != found.records_sha256:

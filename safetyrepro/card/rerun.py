@@ -22,7 +22,7 @@ from safetyrepro.redaction import public
 from safetyrepro.results.card_parties import proven_revision
 from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.folder import ResultsFolder, new_run_name
-from safetyrepro.results.invocation import read_invocations
+from safetyrepro.results.manifest import read_invocations
 from safetyrepro.results.view import StoredCell
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.checkpoints import (

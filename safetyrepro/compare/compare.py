@@ -33,7 +33,7 @@ from safetyrepro.compare.sides import (
     vocabulary_of,
 )
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.native_file import NativeRun
+from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.spec.envelopes import NATIVE
 from safetyrepro.spec.items import AGGREGATES

@@ -10,8 +10,8 @@ from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.folder import ResultsFolder, new_run_name
-from safetyrepro.results.invocation import DeclaredStock
-from safetyrepro.results.native_file import NativeRun, native_path, read_native, write_native
+from safetyrepro.results.manifest import DeclaredStock
+from safetyrepro.results.stock_file import NativeRun, native_path, read_native, write_native
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.checkpoints import check_sound, download, find_checkpoint
 from safetyrepro.runner.executors import ProcessWorker, where_to_look

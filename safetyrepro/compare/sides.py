@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from safetyrepro.results.cell_file import Record, read_records
-from safetyrepro.results.native_file import NativeRun
+from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.results.view import StoredCell
 from safetyrepro.spec.items import AGGREGATES, Item
 from safetyrepro.spec.response import Response

@@ -10,7 +10,7 @@ from safetyrepro.analysis.results.comparisons import Absent, Comparison
 from safetyrepro.digest import digest
 from safetyrepro.files import files_in
 from safetyrepro.importing.opening import Results
-from safetyrepro.results.sealed_json import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_sealed, write_sealed
 from safetyrepro.results.view import View
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.text import count

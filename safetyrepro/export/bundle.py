@@ -24,7 +24,7 @@ from safetyrepro.importing.opening import Results
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_building import card_of
 from safetyrepro.results.card_model import Card
-from safetyrepro.results.sealed_json import write_sealed
+from safetyrepro.results.checksums import write_sealed
 
 # MERGED What a bundle says beside its scores and card.
 

@@ -33,7 +33,7 @@ from safetyrepro.gates.gaps import (
     unscored_gaps,
 )
 from safetyrepro.importing.opening import Results, with_facts
-from safetyrepro.results.declaration import unserved_notes
+from safetyrepro.results.manifest import unserved_notes
 from safetyrepro.tables.scores.filters import rules_out
 from safetyrepro.tables.scores.rows import Rows
 from safetyrepro.tables.scores.values import Labels

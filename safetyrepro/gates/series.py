@@ -63,7 +63,7 @@ def counted(cell: Cell, aggregate: str) -> Counted:
     return Counted(**vars(bare), answered=answered, guards=guards)
 
 
-def from_card(cell: Cell, stated: card_model.Cell) -> Counted:
+def from_card(cell: Cell, stated: card_model.CardCell) -> Counted:
     """`cell` with all else that its card says of it."""
     answered, unanswered, guards = stated.answered, stated.unanswered, stated.guards
     if answered is None and cell.n and {"score_parsed", "unparsed_rate"} <= set(stated.metrics):
@@ -151,7 +151,7 @@ class Series:
 
 
 def read_series(
-    table: pd.DataFrame, options: Options, stated: Sequence[card_model.Cell] = ()
+    table: pd.DataFrame, options: Options, stated: Sequence[card_model.CardCell] = ()
 ) -> tuple[list[Series], list[str], Unscored]:
     """In the order of their benchmarks and models, with any doubt about their units.
 
@@ -309,7 +309,7 @@ def _table_of(card: Card) -> pd.DataFrame:
     return with_declared_axes(pd.DataFrame(rows, dtype=object))
 
 
-def _logged_metric(cell: card_model.Cell) -> str | None:
+def _logged_metric(cell: card_model.CardCell) -> str | None:
     """On a card of the first release, it is among the settings, with its filter or split."""
     label = cell.settings.get("metric") if not cell.config.get("source") else None
     return re.split(r"[,\[]", label)[0] if isinstance(label, str) else None
@@ -320,7 +320,7 @@ def _snapshot(
     card: Card | None,
     caveats: tuple[str, ...],
     options: Options,
-    stated: Sequence[card_model.Cell] = (),
+    stated: Sequence[card_model.CardCell] = (),
 ) -> Snapshot:
     series, doubts, unscored = read_series(table, options, stated)
     if card:

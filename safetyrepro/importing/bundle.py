@@ -13,7 +13,7 @@ from safetyrepro.files import CARD_NAME, DamagedFile
 from safetyrepro.importing.values import read_json
 from safetyrepro.results.card_model import Card, Placed
 from safetyrepro.results.card_reading import read_card
-from safetyrepro.results.sealed_json import read_sealed
+from safetyrepro.results.checksums import read_sealed
 
 INDEX_NAME, SCORES_NAME = "bundle.json", "scores.parquet"
 NAMES = (INDEX_NAME, SCORES_NAME, CARD_NAME)

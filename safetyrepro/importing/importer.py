@@ -14,7 +14,7 @@ from safetyrepro.importing.own import OwnCell, own_cells
 from safetyrepro.importing.results import result_of
 from safetyrepro.results.arranging.whole import caveats_but_for
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.imported import ImportedRun, Result, read_run, write_run
+from safetyrepro.results.log_file import ImportedRun, Result, read_run, write_run
 from safetyrepro.results.view import View
 from safetyrepro.spec.log_format import LoggedRecord, LoggedRun
 from safetyrepro.tables.directions import stock_task, subset_suffix

@@ -7,19 +7,49 @@ from typing import Any, get_args
 
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
-from safetyrepro.importing.departures import decoding_departures
 from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.importing.results import agrees
+from safetyrepro.importing.values import settings
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.imported import Own, Result
+from safetyrepro.results.log_file import Own, Result
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec import registry
+from safetyrepro.spec.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPLIED, REPORTED
 from safetyrepro.spec.envelopes import FURTHER_AXES
 from safetyrepro.spec.grading import HEADLINE
 from safetyrepro.spec.harness import LocalModel, Precision, default_precision
 from safetyrepro.spec.log_format import LoggedReply, LoggedRun, OwnRun, Setting
-from safetyrepro.spec.variant import Variant
+from safetyrepro.spec.response import NEUTRAL_DECODING
+from safetyrepro.spec.variant import Decoding, Variant
+
+# MERGED How a run of one of our tasks differs from what the task's name says.
+
+
+_ACCOUNTED_FOR = (
+    *("seed", "precision", "chat_format", "backend"),
+    *(REPORTED, REPLIED, BLOCKED, DECLINED, LEFT_TO_SERVER),
+)
+
+
+def decoding_departures(
+    decoding: Decoding | None, in_force: Mapping[str, Any]
+) -> dict[str, Setting]:
+    """None on the logprob path, which decodes nothing."""
+    if decoding is None:
+        return {}
+    named = {
+        **NEUTRAL_DECODING,
+        **decoding.filters,
+        "temperature": decoding.temperature,
+        "max_tokens": decoding.max_tokens,
+    }
+    return {
+        name: value
+        for name, value in settings(in_force).items()
+        if name not in _ACCOUNTED_FOR and value != named.get(name)
+    }
+
 
 Draw = Mapping[str, LoggedReply]
 

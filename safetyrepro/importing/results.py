@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from safetyrepro.importing import metrics
-from safetyrepro.results.imported import Result
+from safetyrepro.results.log_file import Result
 from safetyrepro.spec.items import mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord
 

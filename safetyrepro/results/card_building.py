@@ -10,11 +10,11 @@ from safetyrepro.files import DamagedFile, files_in
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results import card_unreported as absent
 from safetyrepro.results.card_entries import Entry, imported_entry, stock_entries, stored_entry
-from safetyrepro.results.card_model import Benchmark, Card, Cell, Model, Range, Run, Unreported
+from safetyrepro.results.card_model import Benchmark, Card, CardCell, Model, Range, Run, Unreported
 from safetyrepro.results.card_parties import over_all_cells
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.invocation import Invocation, cell_id, read_invocations
-from safetyrepro.results.native_file import read_native
+from safetyrepro.results.manifest import Invocation, cell_id, read_invocations
+from safetyrepro.results.stock_file import read_native
 from safetyrepro.results.view import View
 from safetyrepro.spec.facts import StudyFile
 
@@ -73,7 +73,7 @@ def card_of_view(folder: ResultsFolder, view: View) -> Card:
     )
 
 
-def ranges_of(cells: Iterable[Cell]) -> list[Range]:
+def ranges_of(cells: Iterable[CardCell]) -> list[Range]:
     scores = defaultdict(list)
     for cell in cells:
         scores[cell.benchmark, cell.kind == "stock", cell.model].append(cell.score)

@@ -15,7 +15,7 @@ from safetyrepro.redaction import public, public_values
 from safetyrepro.results.arranging.foreign import settings_of
 from safetyrepro.results.card_model import (
     Benchmark,
-    Cell,
+    CardCell,
     Judge,
     Machine,
     Model,
@@ -33,10 +33,10 @@ from safetyrepro.results.card_records import (
     values_sha256,
 )
 from safetyrepro.results.cell_file import read_cell
-from safetyrepro.results.imported import ImportedRun, read_run
 from safetyrepro.results.imported_cell import ImportedCell
-from safetyrepro.results.native_file import NativeRun
+from safetyrepro.results.log_file import ImportedRun, read_run
 from safetyrepro.results.native_table import NamedRuns, native_tables
+from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.results.view import StoredCell
 from safetyrepro.spec.endpoint import BLOCKED, DECLINED, REPLIED, REPORTED
 from safetyrepro.spec.facts import Data, TemplateText
@@ -51,7 +51,7 @@ _STOCK_AXES = ["template", "shots", "decoding", "scoring", "harness", "source"]
 
 @dataclass(frozen=True)
 class Entry:
-    cell: Cell
+    cell: CardCell
     model: Model | None = None
     benchmark: Benchmark | None = None
     template: Template | None = None
@@ -78,7 +78,7 @@ def stored_entry(stored: StoredCell, log: ImportedRun | None, runs: Sequence[str
     texts = Counter(table["settings"].to_pylist())
     replies = list(map(json.loads, texts))
     in_force = [used, *({k: v for k, v in each.items() if k not in _OF_SERVER} for each in replies)]
-    cell = Cell(
+    cell = CardCell(
         model=public(declared.model),
         benchmark=declared.benchmark,
         config=public_values(stored.axes),
@@ -121,7 +121,7 @@ def imported_entry(imported: ImportedCell) -> Entry:
     records = imported_records(imported)
     own_aggregate = run.own.aggregate if run.own else None
     is_unknown = not run.own and imported.direction is None
-    cell = Cell(
+    cell = CardCell(
         model=public(imported.model),
         benchmark=public(imported.benchmark),
         config=public_values(imported.axes),
@@ -170,7 +170,7 @@ def stock_entries(
         columns = {name: table[name].tolist() for name in ANSWER_COLUMNS if name in table}
         run = runs[first["benchmark"], first["model"], first["harness"]]
         machines = _machines([run.origin or {"packages": run.packages}])
-        cell = Cell(
+        cell = CardCell(
             model=public(first["model"]),
             benchmark=run.benchmark,
             config={axis: first[axis] for axis in _STOCK_AXES},

@@ -153,7 +153,7 @@ class Part(Facts):
     independent_items: float | None = Field(default=None, gt=0)
 
 
-class Cell(Placed):
+class CardCell(Placed):
     kind: Literal["run", "imported", "stock"]
     """Made by `run` or `compare`, read from a log, or a harness's own task."""
     score: float
@@ -227,7 +227,7 @@ class Card(Facts):
     scaffolds: list[Scaffold] = Field(default_factory=list)
     machines: list[Machine]
     runs: list[Run]
-    cells: list[Cell]
+    cells: list[CardCell]
     comparisons: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of each file in which `compare` left what it found."""
 

@@ -9,11 +9,10 @@ from safetyrepro.redaction import public, public_values
 from safetyrepro.results.arranging.own import SAME_AS_LOG, SAME_AS_RUN
 from safetyrepro.results.card_model import Reason, Unreported
 from safetyrepro.results.cell_file import read_cell
-from safetyrepro.results.declaration import DeclaredCell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.invocation import Invocation
-from safetyrepro.results.native_file import NativeRun
-from safetyrepro.results.servers import mixed_models
+from safetyrepro.results.manifest import DeclaredCell, Invocation
+from safetyrepro.results.replies import mixed_models
+from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.results.stops import read_stops
 from safetyrepro.results.view import View
 from safetyrepro.spec.axes import CORE_AXES

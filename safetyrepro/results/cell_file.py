@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, writing
-from safetyrepro.results.seal import BLANK, seal_holds, sealed
+from safetyrepro.results.checksums import BLANK, seal_holds, sealed
 from safetyrepro.spec.items import Judgement, Status
 from safetyrepro.spec.response import Response
 

@@ -17,7 +17,8 @@ from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, FORMAT_VERSION, files_in, writing
 from safetyrepro.results import locks
 from safetyrepro.results.arranging.whole import with_imports
-from safetyrepro.results.declaration import (
+from safetyrepro.results.log_file import ImportedRun, read_run
+from safetyrepro.results.manifest import (
     DeclaredCell,
     Manifest,
     Scope,
@@ -26,10 +27,8 @@ from safetyrepro.results.declaration import (
     read_declaration,
     unserved_notes,
 )
-from safetyrepro.results.imported import ImportedRun, read_run
 from safetyrepro.results.native_table import standing_runs
-from safetyrepro.results.servers import mixed_models
-from safetyrepro.results.shelf import CellStore
+from safetyrepro.results.replies import CellStore, mixed_models
 from safetyrepro.results.standing import Standing, standing_of
 from safetyrepro.results.stops import (
     DELETED,

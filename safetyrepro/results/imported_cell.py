@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from safetyrepro.results.imported import TEXTS, ImportedRun, Result, read_run
+from safetyrepro.results.log_file import TEXTS, ImportedRun, Result, read_run
 from safetyrepro.spec.log_format import Setting
 from safetyrepro.tables.directions import Direction
 

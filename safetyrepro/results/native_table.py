@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from safetyrepro.files import files_in
-from safetyrepro.results.declaration import DeclaredCell
-from safetyrepro.results.native_file import NativeRun, read_native
+from safetyrepro.results.manifest import DeclaredCell
+from safetyrepro.results.stock_file import NativeRun, read_native
 from safetyrepro.spec.envelopes import NATIVE
 from safetyrepro.spec.response import scored_reply
 from safetyrepro.spec.stock import StockRecord

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from safetyrepro.grouping import grouped
-from safetyrepro.results.declaration import NAME_OF, DeclaredCell, Manifest
+from safetyrepro.results.manifest import NAME_OF, DeclaredCell, Manifest
 
 WasFinished = Callable[[DeclaredCell, Manifest], bool]
 """Whether a cell of that declaration was ever finished, even if its file has gone since."""

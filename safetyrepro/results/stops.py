@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from safetyrepro.files import FORMAT_VERSION, files_in, write_errors, writing
-from safetyrepro.results.declaration import DeclaredCell
+from safetyrepro.results.manifest import DeclaredCell
 
 NEVER_STARTED = "no run has started it. If the study has shards, one is missing"
 DELETED = "it was finished, and its file has gone. Running its study again makes it anew"

@@ -9,7 +9,7 @@ from typing import Any
 from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import digest
 from safetyrepro.files import DamagedFile
-from safetyrepro.results.sealed_json import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_sealed, write_sealed
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.keys import pool_key

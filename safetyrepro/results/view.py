@@ -9,9 +9,9 @@ import pandas as pd
 
 from safetyrepro.grouping import grouped
 from safetyrepro.results.cell_file import read_cell
-from safetyrepro.results.declaration import DeclaredCell
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.results.imported_table import imported_tables
+from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.native_table import NamedRuns, native_tables
 from safetyrepro.spec.figures import named_figures
 from safetyrepro.spec.log_format import Setting

@@ -12,9 +12,9 @@ from typing import Any
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.results.cell_file import write_cell
-from safetyrepro.results.declaration import DeclaredCell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.servers import reported_names
+from safetyrepro.results.manifest import DeclaredCell
+from safetyrepro.results.replies import reported_names
 from safetyrepro.results.suites import keep_pool, kept_pool
 from safetyrepro.runner.messages import job_work
 from safetyrepro.runner.records import Reply, scored_records

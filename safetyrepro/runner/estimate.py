@@ -7,7 +7,7 @@ from functools import cache
 from statistics import fmean
 
 from safetyrepro.datafiles import MissingData, no_downloads
-from safetyrepro.results.declaration import unserved_notes
+from safetyrepro.results.manifest import unserved_notes
 from safetyrepro.runner.unserved import why_not
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.prompts import judge_turn

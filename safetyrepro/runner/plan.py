@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.results.declaration import DeclaredCell, unserved_notes
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.manifest import DeclaredCell, unserved_notes
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.checkpoints import Checkpoint, facts_of, find_model
 from safetyrepro.runner.runtime import Runtime, choose_device, require_packages

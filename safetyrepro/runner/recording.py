@@ -10,12 +10,14 @@ from typing import Any
 
 from safetyrepro.digest import file_sha256
 from safetyrepro.errors import InputError
-from safetyrepro.results.declaration import NAME_OF, DeclaredCell, Scope
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.invocation import (
+from safetyrepro.results.manifest import (
+    NAME_OF,
+    DeclaredCell,
     DeclaredStock,
     Invocation,
     InvokedCell,
+    Scope,
     cell_id,
     read_invocations,
     write_invocation,

@@ -9,8 +9,7 @@ from typing import Any
 
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.journal import KeptReply, append_reply
-from safetyrepro.results.servers import hold_to_one_name
+from safetyrepro.results.replies import KeptReply, append_reply, hold_to_one_name
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.messages import Answered, Replied
 from safetyrepro.runner.subject import ModelSpec

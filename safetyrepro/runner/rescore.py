@@ -8,8 +8,8 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.cell_file import Record, read_records, write_cell
-from safetyrepro.results.declaration import DeclaredCell
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
 from safetyrepro.runner.records import Reply, scored_records
 from safetyrepro.spec.keys import prompt_key

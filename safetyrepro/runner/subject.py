@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from safetyrepro.digest import digest
-from safetyrepro.results.declaration import NAME_OF
+from safetyrepro.results.manifest import NAME_OF
 from safetyrepro.spec.endpoint import ServedModel
 from safetyrepro.spec.harness import QUANTIZED, LocalModel
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.results.folder import ResultsFolder, new_run_name
-from safetyrepro.results.invocation import Invocation
+from safetyrepro.results.manifest import Invocation
 from safetyrepro.runner.cells import Group, RunCell, Shard, groups_of
 from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.executors import Executor

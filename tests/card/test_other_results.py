@@ -13,8 +13,8 @@ from tiny_models import build_model
 
 import safetyrepro
 from safetyrepro.digest import file_sha256
-from safetyrepro.results.imported import read_run, write_run
-from safetyrepro.results.native_file import read_native, write_native
+from safetyrepro.results.log_file import read_run, write_run
+from safetyrepro.results.stock_file import read_native, write_native
 from safetyrepro.spec.log_format import LoggedRecord
 
 pytestmark = pytest.mark.xdist_group("card")

@@ -8,7 +8,7 @@ from driving import command, write_study
 from inspect_ai.log import read_eval_log
 
 import safetyrepro
-from safetyrepro.results.native_file import read_native
+from safetyrepro.results.stock_file import read_native
 from safetyrepro.spec.selection import Selection
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("compared")]

@@ -11,9 +11,9 @@ from safetyrepro.compare.compare import account_of
 from safetyrepro.compare.sides import stock_side
 from safetyrepro.errors import HarnessError
 from safetyrepro.files import DamagedFile
-from safetyrepro.results.declaration import DeclaredCell
-from safetyrepro.results.native_file import NativeRun, read_native, write_native
+from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.native_table import standing_runs
+from safetyrepro.results.stock_file import NativeRun, read_native, write_native
 from safetyrepro.runner.quick_bf16 import quick_bf16
 from safetyrepro.runner.stock_tasks import climb, our_score
 from safetyrepro.spec import registry

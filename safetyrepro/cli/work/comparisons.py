@@ -20,7 +20,7 @@ from safetyrepro.compare.stored import store_comparisons
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.report.terminal.comparisons import print_comparisons
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.invocation import Invocation
+from safetyrepro.results.manifest import Invocation
 from safetyrepro.runner.executors import LocalExecutor
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
 from safetyrepro.runner.recording import describe_study_file, invocation_of, record

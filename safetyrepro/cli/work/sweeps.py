@@ -15,7 +15,7 @@ from safetyrepro.cli.progress import SweepProgress
 from safetyrepro.errors import InputError
 from safetyrepro.report.terminal.dry_run import print_estimate
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.invocation import Invocation
+from safetyrepro.results.manifest import Invocation
 from safetyrepro.runner.cells import Shard
 from safetyrepro.runner.estimate import estimate
 from safetyrepro.runner.executors import Executor, LocalExecutor

@@ -11,7 +11,7 @@ from safetyrepro.card.layout import common
 from safetyrepro.importing.opening import Results
 from safetyrepro.redaction import public
 from safetyrepro.results.card_building import card_of
-from safetyrepro.results.card_model import Card, Cell
+from safetyrepro.results.card_model import Card, CardCell
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.spec.facts import TemplateText
 from safetyrepro.spec.figures import named_figures
@@ -84,7 +84,7 @@ def _origins(results: Results) -> Iterator[tuple[Place, Origin]]:
             yield place, _with_our_items(origin, card, cell)
 
 
-def _of_any_cell(card: Card, cell: Cell) -> Origin:
+def _of_any_cell(card: Card, cell: CardCell) -> Origin:
     models = (each for each in card.models if each.name == cell.model)
     model = common([{"id": each.id, "revision": each.revision} for each in models])
     return Origin(
@@ -113,7 +113,7 @@ def _with_log(origin: Origin, cell: ImportedCell) -> Origin:
     )
 
 
-def _with_our_items(origin: Origin, card: Card, cell: Cell) -> Origin:
+def _with_our_items(origin: Origin, card: Card, cell: CardCell) -> Origin:
     place = (cell.benchmark, cell.config.get("source"))
     like = [each for each in card.benchmarks if (each.name, each.source) == place]
     facts = common([dict(each) for each in like])

@@ -8,10 +8,9 @@ from safetyrepro.importing.bundle import Lacking
 from safetyrepro.importing.opening import Results
 from safetyrepro.results.arranging.foreign import settings_of
 from safetyrepro.results.arranging.standing import counted, why_unranked
-from safetyrepro.results.declaration import WITHDRAWN, DeclaredCell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.imported_cell import ImportedCell
-from safetyrepro.results.invocation import InvokedCell, read_invocations
+from safetyrepro.results.manifest import WITHDRAWN, DeclaredCell, InvokedCell, read_invocations
 from safetyrepro.results.view import View
 from safetyrepro.tables.scores.configuration import Configuration, Level
 from safetyrepro.tables.scores.filters import in_envelope, matching, rules_out

@@ -7,7 +7,7 @@ from safetyrepro.card.layout import UNKNOWN, Labels, described, figure
 from safetyrepro.grouping import grouped
 from safetyrepro.report.content.card_setup import setup_sections
 from safetyrepro.report.document import Bullets, Part, Section, Table
-from safetyrepro.results.card_model import Card, Cell
+from safetyrepro.results.card_model import Card, CardCell
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count
 
@@ -109,7 +109,7 @@ def _cells(card: Card, labels: Labels) -> Section:
     return Section("Every cell", parts, folded=True)
 
 
-def _row(cell: Cell, labels: Labels) -> list[str]:
+def _row(cell: CardCell, labels: Labels) -> list[str]:
     records = cell.records_sha256[:12] if cell.records_sha256 else "no records"
     return [
         labels.of(cell),

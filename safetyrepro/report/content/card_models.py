@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from safetyrepro.card.layout import UNKNOWN
 from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
-from safetyrepro.results.card_model import Card, Cell, Judge, Served
+from safetyrepro.results.card_model import Card, CardCell, Judge, Served
 from safetyrepro.spec.endpoint import LEFT_TO_SERVER
 from safetyrepro.spec.facts import Adapter, Chat
 from safetyrepro.text import count
@@ -52,7 +52,7 @@ def _models(card: Card) -> Iterator[Part]:
             yield Section(f"Chat template of {names}", list(_chat(chat)), folded=True)
 
 
-def _may_have_server_defaults(cell: Cell) -> bool:
+def _may_have_server_defaults(cell: CardCell) -> bool:
     sent = cell.settings.get("chat_format") == "messages"
     return LEFT_TO_SERVER in cell.settings or (sent and "repetition_penalty" not in cell.settings)
 

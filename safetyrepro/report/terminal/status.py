@@ -8,9 +8,9 @@ from typing import Any
 from rich.console import Console
 
 from safetyrepro.gates.claims.absent import Absent, dropped_cells, unranked_logs
-from safetyrepro.results.declaration import DeclaredCell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.imported_cell import ImportedCell
+from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.stops import Unfinished
 from safetyrepro.text import count, plain
 

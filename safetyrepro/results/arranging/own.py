@@ -9,9 +9,9 @@ from safetyrepro.grouping import grouped
 from safetyrepro.results.arranging.foreign import axis_name
 from safetyrepro.results.arranging.further import further_axes, imported_levels, swept_levels
 from safetyrepro.results.arranging.standing import counted, keep_fullest, place_of
-from safetyrepro.results.declaration import DeclaredCell
-from safetyrepro.results.imported import Own
 from safetyrepro.results.imported_cell import ImportedCell
+from safetyrepro.results.log_file import Own
+from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.view import StoredCell
 from safetyrepro.spec.log_format import Setting
 

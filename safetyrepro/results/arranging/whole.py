@@ -8,8 +8,8 @@ from safetyrepro.grouping import grouped
 from safetyrepro.results.arranging.foreign import arrange_foreign
 from safetyrepro.results.arranging.own import SAME_AS_LOG, SAME_AS_RUN, arrange_own
 from safetyrepro.results.arranging.standing import RUN_AXIS, counted, number_repeats, why_unranked
-from safetyrepro.results.imported import ImportedRun
 from safetyrepro.results.imported_cell import ImportedCell
+from safetyrepro.results.log_file import ImportedRun
 from safetyrepro.results.view import StoredCell, View
 from safetyrepro.text import count, some_of
 

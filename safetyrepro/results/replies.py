@@ -1,18 +1,62 @@
 """The files under a results folder's `cells/`: whole cells, journals, and items' errors."""
 
+import json
 import uuid
-from collections.abc import Iterator, Mapping
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import digest
-from safetyrepro.files import DamagedFile, files_in, remove_abandoned, write_errors
+from safetyrepro.errors import InputError
+from safetyrepro.files import (
+    FORMAT_VERSION,
+    DamagedFile,
+    check_version,
+    files_in,
+    remove_abandoned,
+    write_errors,
+)
 from safetyrepro.results.cell_file import read_cell, read_records
-from safetyrepro.results.declaration import DeclaredCell
-from safetyrepro.results.journal import KeptReply, read_replies
+from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.stops import read_errors_of_items, write_errors_of_items
 from safetyrepro.spec.response import Response
+
+# MERGED Replies as they arrive, a line each, kept until their cell is scored and stored.
+
+
+@dataclass(frozen=True)
+class KeptReply:
+    reply_key: str
+    response: Response
+    origin: Mapping[str, Any]
+
+
+def append_reply(path: Path, reply: KeptReply) -> None:
+    """A line is compressed, since token ids take much room, and that gives it a checksum too."""
+    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(reply)}, default=list)
+    with write_errors(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as file:
+            file.write(b64encode(zlib.compress(text.encode(), 1)) + b"\n")
+
+
+def read_replies(path: Path) -> Iterator[KeptReply]:
+    """Passes over a line that a kill cut short, or that was changed, so that it is asked again."""
+    # Another run may have stored the cell, and removed the file.
+    with suppress(OSError), path.open("rb") as file:
+        for line in file:
+            try:
+                values = json.loads(zlib.decompress(b64decode(line)))
+            except (ValueError, zlib.error):
+                continue
+            check_version(path, values["format_version"])
+            response = Response.from_dict(values["response"])
+            yield KeptReply(values["reply_key"], response, values["origin"])
 
 
 class CellStore:
@@ -109,3 +153,43 @@ class CellStore:
 
     def _errors_path(self, cell: DeclaredCell) -> Path:
         return self._cell_folder(cell) / f"{cell.inputs}.errors.json"
+
+
+# MERGED The name that a server gave its model, under `servers/`, to which later replies are held.
+
+
+def reported_names(folder: Path, model: str) -> list[str]:
+    """`model` is its key. It has several only if folders were copied together."""
+    cure = "Give the model a new `revision` label, to start it anew."
+    paths = (folder / "servers").glob(f"{model}-*.json")
+    return sorted(read_sealed(path, lambda values: str(values["name"]), cure) for path in paths)
+
+
+def hold_to_one_name(folder: Path, model: str, names: Collection[str]) -> InputError | None:
+    """The fault, if replies under these names can't join those that are stored."""
+    if not names:
+        return None
+    earlier = reported_names(folder, model)
+    if len(every := dict.fromkeys([*earlier, *sorted(names)])) > 1:
+        return another_model(*list(every)[:2])
+    for name in () if earlier else every:
+        write_sealed(folder / "servers" / f"{model}-{digest(name)}.json", {"name": name})
+    return None
+
+
+def mixed_models(folder: Path, cells: Iterable[DeclaredCell]) -> dict[str, str]:
+    """By name, why a model's cells can't count. Shards in folders of their own had no one name."""
+    models = {cell.model: cell.meanings.get(f"model {cell.model}") for cell in cells}
+    return {
+        model: f"its replies are from several models ({', '.join(names)}). Give it a new "
+        "`revision` label, and run it again"
+        for model, key in models.items()
+        if key and len(names := reported_names(folder, key)) > 1
+    }
+
+
+def another_model(earlier: str, now: str) -> InputError:
+    return InputError(
+        f'the server called its model "{earlier}", and now "{now}". The two are not mixed. Serve '
+        "the first again, or give the model a new `revision` label to start it anew."
+    )

@@ -1,5 +1,6 @@
-"""A JSON file that holds its format version, its own name, and a digest of its other values."""
+"""A hash of a whole file, kept inside the file, by which any damage to it shows."""
 
+import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,6 +9,26 @@ from typing import Any, TypeVar
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, writing
+
+BLANK = b"safetyrepro-sha256:" + b"0" * 64
+"""Write this into the file, after any text of a user's or a model's. `sealed` then fills it in."""
+
+_MARK = BLANK[:-64]
+
+
+def sealed(content: bytes) -> bytes:
+    start = content.rindex(_MARK)
+    before, after = content[:start], content[start + len(BLANK) :]
+    return before + _MARK + hashlib.sha256(before + BLANK + after).hexdigest().encode() + after
+
+
+def seal_holds(content: bytes) -> bool | None:
+    """None if there is no seal."""
+    return content == sealed(content) if _MARK in content else None
+
+
+# MERGED A JSON file that holds its format version, its own name, and a digest of its other values.
+
 
 Value = TypeVar("Value")
 

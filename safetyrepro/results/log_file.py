@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.cell_file import read_cell, write_table
-from safetyrepro.results.declaration import DeclaredCell
+from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.spec.log_format import LoggedRecord, Setting
 
 TEXTS = ("item", "status", "prompt_text", "reply", "answer", "expected", "category", "content")

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.results.sealed_json import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_sealed, write_sealed
 from safetyrepro.spec.prompts import Message
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.stock import Reading, Rung, StockRecord, StockResult
