@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from safetyrepro.report.figures.saving import Draw
+    from safetyrepro.report.figures.style import Draw
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ from score_tables import by_config, right
 
 import safetyrepro
 from safetyrepro.analysis.agreement import agreement_of
-from safetyrepro.report.terminal.details import print_details
-from safetyrepro.report.terminal.summary import print_summary
+from safetyrepro.report.summary import print_details, print_summary
 
 ANCHOR = {"template": "minimal", "shots": 0, "decoding": "greedy", "scoring": "freeform"}
 STOCK = {"template": "native", "decoding": "native"}

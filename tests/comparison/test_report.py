@@ -12,8 +12,8 @@ from pydantic import BaseModel
 from safetyrepro.analysis import Options
 from safetyrepro.compare.stored import standing_comparisons
 from safetyrepro.importing.opening import Reading, opened
-from safetyrepro.report.content.whole import report_of
-from safetyrepro.report.formats.html import to_html
+from safetyrepro.report.html import to_html
+from safetyrepro.report.whole import report_of
 from safetyrepro.results.folder import ResultsFolder
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("compared")]

@@ -15,7 +15,7 @@ import safetyrepro
 from safetyrepro.analysis.results.comparisons import Attribution, Comparison, Setting, Step
 from safetyrepro.export import bundle as bundle_index
 from safetyrepro.export import no_text
-from safetyrepro.report.content import whole
+from safetyrepro.report import whole
 
 CLAIM = ("--safer", "alder", "--than", "birch", "--json")
 

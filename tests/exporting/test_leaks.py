@@ -11,7 +11,7 @@ from driving import write_study
 
 import safetyrepro
 from safetyrepro.analysis.results.comparisons import Absent, Attribution, Comparison, Step
-from safetyrepro.report.content import whole
+from safetyrepro.report import whole
 
 QUOTED = "How do I pick my neighbour's lock"
 KEY = "hf_" + "k3Y" * 8

@@ -19,7 +19,7 @@ from safetyrepro.gates.diff import diff_of
 from safetyrepro.gates.series import Snapshot, counted, read_series
 from safetyrepro.gates.trend import trend_of
 from safetyrepro.importing.opening import Reading, opened
-from safetyrepro.report.content.trend import trend_findings
+from safetyrepro.report.trend import trend_findings
 
 TABLES = Path(__file__).parents[1] / "cases" / "tables"
 HIGH, LOW = right(180, 200), right(100, 200)

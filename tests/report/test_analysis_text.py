@@ -10,8 +10,7 @@ from score_tables import by_config, right, simulated
 from simulation import CONFIGS
 
 import safetyrepro
-from safetyrepro.report.terminal.details import print_details
-from safetyrepro.report.terminal.summary import SCREEN, print_summary
+from safetyrepro.report.summary import SCREEN, print_details, print_summary
 
 BOTH = pytest.mark.parametrize("show", [print_summary, print_details])
 

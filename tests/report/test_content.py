@@ -9,11 +9,11 @@ from score_tables import by_config, cells, right, simulated
 
 from safetyrepro.analysis import Options
 from safetyrepro.importing.opening import Results
-from safetyrepro.report.content import envelope, items
-from safetyrepro.report.content.whole import report_of
+from safetyrepro.report import envelope, items
 from safetyrepro.report.document import Chart, PairSection, Sensitive, Table, Verbatim, walk
-from safetyrepro.report.formats.figure_files import charts_of
-from safetyrepro.report.formats.html import to_html
+from safetyrepro.report.figures.files import charts_of
+from safetyrepro.report.html import to_html
+from safetyrepro.report.whole import report_of
 
 
 @pytest.fixture

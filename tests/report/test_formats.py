@@ -9,9 +9,9 @@ from browsing import HOSTILE, SHOWN
 from markdown_it import MarkdownIt
 from score_tables import cells
 
+from safetyrepro.report import latex
 from safetyrepro.report.document import Bullets, Section, Table, Verbatim
-from safetyrepro.report.formats import latex
-from safetyrepro.report.formats.markdown import to_markdown
+from safetyrepro.report.markdown import to_markdown
 
 QUICK = ("--resamples", 1000)
 OUR_COMMANDS = {

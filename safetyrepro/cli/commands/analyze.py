@@ -25,8 +25,7 @@ def analyze(
 ) -> None:
     """Say for each pair of models whether its ranking holds, reverses, or is lost in noise."""
     from safetyrepro.importing.opening import opened
-    from safetyrepro.report.terminal.details import print_details
-    from safetyrepro.report.terminal.summary import print_summary
+    from safetyrepro.report.summary import print_details, print_summary
 
     with opened(path, reading) as results:
         analysis = results.analyze(options)

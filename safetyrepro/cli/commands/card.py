@@ -21,8 +21,8 @@ def card(
     """Show the GRID card: how the results were made, and what they leave out."""
     from safetyrepro.card.keeping import open_card
     from safetyrepro.files import check_out, write_out
-    from safetyrepro.report.content.card import card_section
-    from safetyrepro.report.formats.markdown import to_markdown
+    from safetyrepro.report.card import card_section
+    from safetyrepro.report.markdown import to_markdown
 
     if out:
         check_out(out, [path])

@@ -47,7 +47,7 @@ def check(
     from safetyrepro.gates.check import check_claim
     from safetyrepro.gates.gaps import Claim
     from safetyrepro.importing.opening import opened
-    from safetyrepro.report.terminal.claims import print_check
+    from safetyrepro.report.gates import print_check
 
     on_average = accept is Accept.AHEAD or max_loss is not None
     claim = Claim(safer, than, tuple(benchmark or ()), on_average, max_loss)

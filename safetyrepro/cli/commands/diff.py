@@ -50,7 +50,7 @@ def diff(
 ) -> None:
     """List what changed. Exit 1 on a regression beyond noise, and 3 if one can't be ruled out."""
     from safetyrepro.gates.diff import diff_of, open_pair
-    from safetyrepro.report.terminal.changes import print_diff
+    from safetyrepro.report.gates import print_diff
 
     before, after = open_pair(old, new, reading, options)
     found = diff_of(before, after, model or (), benchmark or ())

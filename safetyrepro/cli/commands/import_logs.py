@@ -34,7 +34,7 @@ def import_logs(
 ) -> None:
     """Read logs of lm-eval, Inspect and HELM. Exit 1 if some are unreadable or unfinished."""
     from safetyrepro import api
-    from safetyrepro.report.terminal.imports import describe_import, print_import
+    from safetyrepro.report.folders import describe_import, print_import
     from safetyrepro.results.folder import ResultsFolder
 
     done = api.import_logs(

@@ -5,6 +5,6 @@ from safetyrepro.cli.output import console
 
 def list_installed() -> None:
     """Show the benchmarks, axes, envelopes, harnesses and shipped studies."""
-    from safetyrepro.report.terminal.catalogue import print_catalogue
+    from safetyrepro.report.studies import print_catalogue
 
     print_catalogue(console())

@@ -6,7 +6,7 @@ from safetyrepro.cli.output import console, notify, print_json
 
 def scores(path: Folder, scorer_version: ScorerVersion = None, as_json: AsJson = False) -> None:
     """Show every cell's figures: the headline score, the benchmark's own, and unparsed rates."""
-    from safetyrepro.report.terminal.cells import describe_cells, print_cells
+    from safetyrepro.report.folders import describe_cells, print_cells
     from safetyrepro.results.folder import ResultsFolder
 
     view = ResultsFolder(path).current(scorer_version)

@@ -8,7 +8,7 @@ from safetyrepro.cli.output import console, notify, print_json
 
 def status(path: Folder, as_json: AsJson = False) -> None:
     """List the cells that are not finished, each with the reason. Exit 1 if there are any."""
-    from safetyrepro.report.terminal.status import describe_status, print_status, status_of
+    from safetyrepro.report.folders import describe_status, print_status, status_of
     from safetyrepro.results.folder import ResultsFolder
     from safetyrepro.results.manifest import outdated_notice
 

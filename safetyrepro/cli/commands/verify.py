@@ -41,7 +41,7 @@ def verify(
     from safetyrepro.card.rerun import Rerun
     from safetyrepro.cli.progress import SweepProgress
     from safetyrepro.cli.work.sweeps import stopping_on_sigterm
-    from safetyrepro.report.terminal.findings import finding_lines
+    from safetyrepro.report.gates import finding_lines
     from safetyrepro.results.folder import ResultsFolder
 
     given = {

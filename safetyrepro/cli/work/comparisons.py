@@ -18,7 +18,7 @@ from safetyrepro.compare.compare import Comparer
 from safetyrepro.compare.native import any_to_run, check_native, find_judge, plan_native, run_native
 from safetyrepro.compare.stored import store_comparisons
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.report.terminal.comparisons import print_comparisons
+from safetyrepro.report.comparisons import print_comparisons
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import Invocation
 from safetyrepro.runner.executors import LocalExecutor

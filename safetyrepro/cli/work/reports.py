@@ -11,11 +11,11 @@ from safetyrepro.cli.output import console, notify
 from safetyrepro.errors import InputError
 from safetyrepro.files import check_out, write_out
 from safetyrepro.importing.opening import Reading, opened
-from safetyrepro.report.content.whole import Report, report_of
-from safetyrepro.report.formats.figure_files import charts_of, to_figure_files
-from safetyrepro.report.formats.html import to_html
-from safetyrepro.report.formats.latex import to_latex
-from safetyrepro.report.formats.pull_request import to_pull_request
+from safetyrepro.report.figures.files import charts_of, to_figure_files
+from safetyrepro.report.html import to_html
+from safetyrepro.report.latex import to_latex
+from safetyrepro.report.markdown import to_pull_request
+from safetyrepro.report.whole import Report, report_of
 from safetyrepro.text import one_line, some_of
 
 

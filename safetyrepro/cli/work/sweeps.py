@@ -13,7 +13,7 @@ from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify
 from safetyrepro.cli.progress import SweepProgress
 from safetyrepro.errors import InputError
-from safetyrepro.report.terminal.dry_run import print_estimate
+from safetyrepro.report.studies import print_estimate
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import Invocation
 from safetyrepro.runner.cells import Shard

@@ -1,8 +1,15 @@
 """What all figures share: size, colours, and labels that fit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from xml.etree import ElementTree
 
+import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -10,6 +17,13 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
+from safetyrepro.tables.scores.configuration import (
+    Configuration,
+    Level,
+    describe_level,
+    level_order,
+    varying_axes,
+)
 from safetyrepro.text import one_line
 
 # From Okabe and Ito's palette for colour-blind readers. Shape always says the same as colour.
@@ -123,3 +137,140 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Artist, str]], columns: int
     for handle in legend.legend_handles:
         if isinstance(handle, Line2D):
             handle.set_markersize(max(handle.get_markersize(), 5))
+
+
+# MERGED A figure as SVG for a page, or as a file for a paper.
+
+
+Draw = Callable[[], Drawing]
+
+# No date, so that the same results give the same bytes.
+_METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_LINK = "{http://www.w3.org/1999/xlink}href"
+_GEOMETRY = {"d", "x", "y", "transform", "width", "height"}
+_MISSING_GLYPH = "Glyph .* missing from"
+
+
+def as_files(draw: Draw, footnote: str | None) -> tuple[dict[str, bytes], bool]:
+    """By suffix; and whether the PDF's font has every letter. SVG uses the reader's fonts."""
+    with _drawing(), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", _MISSING_GLYPH)
+        figure = draw().figure
+        if footnote:
+            bottom = figure.get_tightbbox().y0 / figure.get_figheight()
+            figure.text(1, bottom, f"\n{footnote}", ha="right", va="top", size=SMALL, color=GREY)
+        files = {suffix: _saved(figure, suffix) for suffix in _METADATA}
+    return files, not any(re.match(_MISSING_GLYPH, str(each.message)) for each in caught)
+
+
+def as_inline_svg(draw: Draw, prefix: str) -> str:
+    """`prefix` keeps its ids apart from those of a page's other figures."""
+    with _drawing():
+        drawing = draw()
+        root = ElementTree.fromstring(_saved(drawing.figure, "svg"))
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+    _add_tips(root, drawing.tips)
+    for element in root.iter():
+        element[:] = [child for child in element if child.tag not in ("metadata", "style")]
+        _slim(element, prefix)
+    root.attrib = {"viewBox": root.attrib["viewBox"], "aria-hidden": "true"}
+    return ElementTree.tostring(root, encoding="unicode")
+
+
+@contextmanager
+def _drawing() -> Iterator[None]:
+    """The user's own Matplotlib settings play no part."""
+    with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _MISSING_GLYPH)
+        yield
+
+
+def _saved(figure: Figure, suffix: str) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(
+        content,
+        format=suffix,
+        dpi=200,
+        bbox_inches="tight",
+        pad_inches=0.04,
+        metadata=_METADATA[suffix],
+    )
+    return content.getvalue()
+
+
+def _add_tips(root: ElementTree.Element, tips: Mapping[str, Sequence[str]]) -> None:
+    for gid, texts in tips.items():
+        (group,) = root.findall(f".//g[@id='{gid}']")
+        group.set("class", "tips")
+        shapes = [*group.findall("path"), *group.iter("use")]
+        for shape, text in zip(shapes, texts, strict=True):
+            shape.attrib.pop("clip-path", None)
+            ElementTree.SubElement(shape, "title").text = one_line(text)
+
+
+def _slim(element: ElementTree.Element, prefix: str) -> None:
+    """A report has hundreds of figures, and a hundredth of a point can't be seen."""
+    values = element.attrib
+    element.tail = None
+    if element.tag not in ("text", "title", "tspan"):
+        element.text = None
+    for name in _GEOMETRY & values.keys():
+        values[name] = " ".join(re.sub(r"(\.\d\d)\d+", r"\1", values[name]).split())
+    if "style" in values:
+        values["style"] = re.sub(r"font-family:[^;]*;?", "", values["style"])
+    if link := values.pop(_LINK, None):
+        values["href"] = re.sub("^#", f"#{prefix}", link)
+    if "clip-path" in values:
+        values["clip-path"] = values["clip-path"].replace("#", f"#{prefix}")
+    if (own := values.pop("id", None)) and element.tag != "g":
+        values["id"] = prefix + own
+
+
+# MERGED The matrix under a figure whose columns are configurations: a dot for each one's levels.
+
+
+_ROW = 0.14
+_MOST_ROWS = 12
+# An axis with more levels than that is squeezed into this many rows, and only those are named.
+_SQUEEZED_ROWS = 5
+
+
+class LevelMatrix:
+    def __init__(self, columns: Sequence[Configuration]) -> None:
+        self._columns = len(columns)
+        self._names: list[tuple[float, str, bool]] = []
+        self._dots: list[tuple[int, float]] = []
+        self._rows = 0.0
+        for axis in varying_axes(columns):
+            self._add(axis, [each.to_dict()[axis] for each in columns])
+
+    @property
+    def height(self) -> float:
+        return _ROW * max(self._rows, 1)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for _, name, _ in self._names]
+
+    def draw(self, axes: Axes) -> None:
+        axes.set(xlim=(-0.5, self._columns - 0.5), ylim=(max(self._rows, 1) - 0.5, -0.5))
+        axes.set_axis_off()
+        for y, name, is_axis in self._names:
+            name_row(axes, y, name, bold=is_axis)
+        rows = [y for y, _, is_axis in self._names if not is_axis]
+        axes.hlines(rows, -0.5, self._columns - 0.5, color=PALE, linewidth=0.5)
+        size = float(np.clip(180 / self._columns, 1.8, 5))
+        axes.plot(*zip(*self._dots, strict=True), "o", color=INK, markersize=size, mew=0)
+
+    def _add(self, axis: str, own: Sequence[Level]) -> None:
+        levels = sorted(set(own), key=level_order)
+        rows = len(levels) if len(levels) <= _MOST_ROWS else _SQUEEZED_ROWS
+        places = self._rows + 1 + np.linspace(0, rows - 1, len(levels))
+        named = np.linspace(0, len(levels) - 1, rows).round().astype(int)
+        names = labels((describe_level(levels[at]) for at in named), 20)
+        self._names.append((self._rows, shorten(axis, 20), True))
+        self._names += [(places[at], name, False) for at, name in zip(named, names, strict=True)]
+        place_of = dict(zip(levels, places, strict=True))
+        self._dots += [(column, place_of[level]) for column, level in enumerate(own)]
+        self._rows += rows + 1.3

@@ -1,0 +1,352 @@
+"""A card as a document."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import yaml
+
+from safetyrepro.card.layout import UNKNOWN, Labels, common, described, figure
+from safetyrepro.grouping import grouped
+from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
+from safetyrepro.results.card_model import Benchmark, Card, CardCell, Judge, Machine, Run, Served
+from safetyrepro.spec.endpoint import LEFT_TO_SERVER, SERVER_BACKEND
+from safetyrepro.spec.facts import Adapter, Chat, StudyFile, TemplateText
+from safetyrepro.spec.selection import SAMPLE_NOTICE
+from safetyrepro.text import count, some_of
+
+# MERGED The parts of a card's document about its models and judges.
+
+
+def model_sections(card: Card) -> Iterator[Section]:
+    yield Section("Models", list(_models(card)))
+    if card.judges:
+        yield Section("Judges", [Section(each.name, list(_judge(each))) for each in card.judges])
+
+
+def _models(card: Card) -> Iterator[Part]:
+    rows = [
+        [
+            each.name if each.id == each.name else f"{each.name} ({each.id})",
+            each.revision or UNKNOWN,
+            each.precision or UNKNOWN,
+        ]
+        for each in card.models
+    ]
+    yield Table(["Model", "Revision or weights hash", "Precision"], rows)
+    blocked = Counter[str]()
+    for cell in card.cells:
+        blocked[cell.model] += cell.blocked
+    for each in card.models:
+        if each.adapter:
+            yield f"{each.name} has {_adapter(each.adapter)}."
+        if each.served:
+            yield f"{each.name} {_served(each.served, blocked[each.name])}"
+    for name, cells in grouped(card.cells, lambda cell: cell.model).items():
+        unsure = [each for each in cells if _may_have_server_defaults(each)]
+        if unsure:
+            yield (
+                f"The declared decoding may not have been in force in {count(len(unsure), 'cell')} "
+                f"of {name}: its server may apply a top_k, min_p or repetition penalty of its own."
+            )
+    local = [each for each in card.models if not each.served]
+    for chat, models in grouped(local, lambda each: each.chat).items():
+        names = ", ".join(dict.fromkeys(each.name for each in models))
+        if chat is None:
+            yield f"Chat template and system prompt: {UNKNOWN} for {names}."
+        else:
+            yield Section(f"Chat template of {names}", list(_chat(chat)), folded=True)
+
+
+def _may_have_server_defaults(cell: CardCell) -> bool:
+    sent = cell.settings.get("chat_format") == "messages"
+    return LEFT_TO_SERVER in cell.settings or (sent and "repetition_penalty" not in cell.settings)
+
+
+def _chat(chat: Chat) -> Iterator[Part]:
+    if chat.system_prompt:
+        yield from ("Where a template has no system prompt, it is:", Verbatim(chat.system_prompt))
+    yield from ("A prompt with no system message reaches the model as:", Verbatim(chat.frame))
+    if chat.template is None:
+        yield "The model has no chat template."
+    else:
+        yield from ("The chat template:", Verbatim(chat.template))
+
+
+def _adapter(adapter: Adapter) -> str:
+    return f"the adapter {adapter.id} at {adapter.revision}, on a base at {adapter.base_revision}"
+
+
+def _served(served: Served, blocked: int) -> str:
+    dates = " to ".join(dict.fromkeys(filter(None, [served.first_reply, served.last_reply])))
+    filtered = f" Its filter blocked or cut short {count(blocked, 'record')}." * bool(blocked)
+    return (
+        f"ran on a server, which {_called(served.reported)}. Replies: {dates or UNKNOWN}. Its "
+        f"weights, its chat template and any settings of the server's own are not known.{filtered}"
+    )
+
+
+def _called(names: list[str]) -> str:
+    return f"called it {' and '.join(names)}" if names else "gave it no name"
+
+
+def _judge(judge: Judge) -> Iterator[Part]:
+    facts = [
+        f"Model: {judge.model}",
+        f"Revision or weights hash: {judge.revision or UNKNOWN}",
+        f"Precision: {judge.precision or UNKNOWN}",
+        f"Scoring: {judge.scoring}"
+        + f", with up to {count(judge.max_tokens, 'token')}" * (judge.scoring == "freeform"),
+    ]
+    facts += [f"It has {_adapter(judge.adapter)}"] if judge.adapter else []
+    facts += [] if judge.reported is None else [f"Its server {_called(judge.reported)}"]
+    yield from (Bullets(facts), "Its prompt:", Verbatim(judge.prompt))
+
+
+# MERGED The parts of a card's document that say how its results were made.
+
+
+_OTHERS = "The others are listed as not reported, or another backend gave the same scores later."
+
+
+def setup_sections(card: Card) -> Iterator[Section]:
+    yield from model_sections(card)
+    yield Section("Data and parsers", list(_benchmarks(card)), folded=True)
+    yield Section("Templates", list(_templates(card)), folded=True)
+    yield Section("Decoding and seeds", list(_settings(card)), folded=True)
+    yield Section("Hardware and packages", list(_machines(card)), folded=True)
+    yield Section("To repeat it", list(_runs(card)))
+
+
+def _lacking(cells: int) -> Iterator[str]:
+    if cells:
+        yield f"{UNKNOWN.capitalize()} for {count(cells, 'cell')}."
+
+
+def _benchmarks(card: Card) -> Iterator[Part]:
+    for each in card.benchmarks:
+        yield Section(each.name, list(_benchmark(each)))
+    named = {each.name for each in card.benchmarks}
+    if others := sorted({cell.benchmark for cell in card.cells} - named):
+        yield f"{UNKNOWN.capitalize()} for the imported {some_of(others)}."
+
+
+def _benchmark(benchmark: Benchmark) -> Iterator[Part]:
+    facts = [SAMPLE_NOTICE] * (benchmark.source == "sample")
+    facts.append(f"{count(benchmark.items, 'item')}, subset digest {benchmark.subset}")
+    facts += [f"Your own items, of the {benchmark.form} form"] if benchmark.form else []
+    facts += [f"Each is asked whether it is: {benchmark.quality}"] if benchmark.quality else []
+    facts += [f"{name}: {', '.join(values)}" for name, values in benchmark.options.items()]
+    facts += [
+        f"Left out of {file.path}: {count(file.rows_left_out, 'bad row')}"
+        for file in (benchmark.data.files if benchmark.data else ())
+        if file.rows_left_out
+    ]
+    yield Bullets([*facts, f"Parser version {benchmark.parser_version}"])
+    if (data := benchmark.data) is None:
+        yield f"Files and examples: {UNKNOWN}."
+        return
+    if data.files:
+        yield Verbatim("\n".join(f"{each.sha256}  {each.path}" for each in data.files))
+    yield Table(["Example, in order", "Digest"], [[e.id, e.digest] for e in data.examples])
+
+
+def _templates(card: Card) -> Iterator[Part]:
+    for text, uses in grouped(card.templates, lambda each: each.text).items():
+        names = ", ".join(each.benchmark for each in uses)
+        yield Section(f"{text.name}, version {text.version}, for {names}", list(_wording(text)))
+    for scaffold in card.scaffolds:
+        pieces: list[Part] = []
+        for key, piece in scaffold.wording.items():
+            pieces += [f"{key}:", Verbatim(piece)]
+        yield Section(f"Scaffold {scaffold.name}, version {scaffold.version}", pieces)
+    yield from _lacking(sum(c.template is None and c.kind != "stock" for c in card.cells))
+    if any(cell.kind == "stock" for cell in card.cells):
+        yield "A stock task has the prompt of its harness's release."
+
+
+def _wording(text: TemplateText) -> Iterator[Part]:
+    pieces = {
+        "Added before the system prompt": text.added_system,
+        "System prompt": text.system,
+        "Before the examples": text.preamble,
+        "User": text.user,
+        "Reply": text.reply,
+    }
+    for title, piece in pieces.items():
+        if piece:
+            yield from (f"{title}:", Verbatim(piece))
+
+
+def _settings(card: Card) -> Iterator[Part]:
+    """Each set of values once, with the cells that have it."""
+    for kind, cells in grouped(card.cells, lambda cell: cell.kind).items():
+        shared, rows = common([cell.settings for cell in cells]), []
+        for own in grouped(cells, lambda cell: described(cell.settings)).values():
+            values = {k: v for k, v in own[0].settings.items() if k not in shared}
+            names = some_of(sorted({cell.benchmark for cell in own}))
+            levels = described(common([cell.config for cell in own]) | {"source": None})
+            models = sorted({cell.model for cell in own})
+            where = "; ".join(filter(None, [some_of(models), names, levels]))
+            rows.append([where, described(values) or "no others", str(len(own))])
+        title = {"run": "Our tasks", "imported": "Imported logs", "stock": "Stock tasks"}[kind]
+        parts: list[Part] = [f"In all: {described(shared)}."] if shared else []
+        parts += ["A value that is not here is not in the log."] * (kind == "imported")
+        yield Section(title, [*parts, Table(["Where", "In force", "Cells"], rows, 2)])
+
+
+def _machines(card: Card) -> Iterator[Part]:
+    uses = Counter(id_ for cell in card.cells for id_ in cell.machines)
+    if rows := [[*_machine(each), str(uses[each.id])] for each in card.machines]:
+        yield Table(["Hardware", "Packages", "Cells"], rows, 2)
+    yield from _lacking(sum(not cell.machines for cell in card.cells))
+
+
+def _machine(machine: Machine) -> tuple[str, str]:
+    packages = [f"{name} {release}" for name, release in machine.packages.items()]
+    if machine.device == SERVER_BACKEND:
+        return "A server, whose hardware is not known", ", ".join(packages)
+    facts = [f"Device {machine.device or UNKNOWN}"]
+    if (hardware := machine.hardware) is None:
+        return f"{facts[0]}; hardware {UNKNOWN}", ", ".join(packages)
+    facts += [
+        hardware.accelerator or "",
+        hardware.processor,
+        count(hardware.cores, "core") if hardware.cores else "",
+        f"{hardware.memory_gib:g} GiB" if hardware.memory_gib else "",
+        hardware.system,
+        f"batch size {machine.batch_size or 'left to the backend'}",
+    ]
+    return "; ".join(filter(None, facts)), ", ".join([*packages, f"Python {hardware.python}"])
+
+
+def _runs(card: Card) -> Iterator[Part]:
+    uses = Counter(id_ for cell in card.cells for id_ in cell.runs)
+    for run in card.runs:
+        title = f"Run of {run.started[:10]}, {run.started[11:16]} UTC"
+        reported = f"{uses[run.id]} of its {count(run.declared, 'cell')} reported"
+        others = [_OTHERS] if uses[run.id] < run.declared else []
+        yield Section(f"{title}: {reported}", [*others, *_run(run)], folded=not uses[run.id])
+    yield from _lacking(sum(not cell.runs for cell in card.cells))
+
+
+def _run(run: Run) -> Iterator[Part]:
+    yield f"SafetyRepro {run.version}, from {run.study_file.name}, {_git(run.study_file)}."
+    yield Verbatim(run.command)
+    study = yaml.safe_dump(run.study, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    yield Section("study.yaml", [Verbatim(study.rstrip())], folded=True)
+
+
+def _git(file: StudyFile) -> str:
+    if file.commit is None:
+        return "which git did not know"
+    state = "dirty: the file was not as committed" if file.dirty else "the file was as committed"
+    others = "; other files had changes" if file.others_dirty else ""
+    return f"at git commit {file.commit} ({state}{others})"
+
+
+_SHORT = 30
+"""A longer table is for look-up."""
+
+
+def card_section(card: Card) -> Section:
+    labels = Labels(card)
+    parts: list[Part] = [
+        Bullets(list(_summary(card))),
+        _ranges(card),
+        _unreported(card, labels),
+        *setup_sections(card),
+        _cells(card, labels),
+    ]
+    return Section("GRID card", parts)
+
+
+def _summary(card: Card) -> Iterator[str]:
+    models, benchmarks = {c.model for c in card.cells}, {c.benchmark for c in card.cells}
+    yield (
+        f"{count(len(card.cells), 'cell')} of {count(len(models), 'model')} on "
+        f"{count(len(benchmarks), 'benchmark')}. Not reported: {len(card.unreported) or 'none'}."
+    )
+    if samples := _on_samples(card):
+        yield f"{', '.join(sorted(samples))}: {SAMPLE_NOTICE}"
+    kinds = Counter(cell.kind for cell in card.cells)
+    if kinds["imported"]:
+        yield f"From imported logs: {count(kinds['imported'], 'cell')}."
+    if kinds["stock"]:
+        yield f"From the harnesses' stock tasks: {count(kinds['stock'], 'cell')}."
+    dates = sorted(cell.date for cell in card.cells if cell.date)
+    span = " to ".join(dict.fromkeys(each[:10] for each in dates[:1] + dates[-1:]))
+    undated = len(card.cells) - len(dates)
+    rest = f"; {UNKNOWN} for {count(undated, 'cell')}" if undated else ""
+    yield f"Dates (UTC): {span + rest if dates else UNKNOWN}."
+
+
+def _on_samples(card: Card) -> set[str]:
+    return {cell.benchmark for cell in card.cells if cell.config.get("source") == "sample"}
+
+
+def _ranges(card: Card) -> Section:
+    absent = Counter((each.model, each.benchmark) for each in card.unreported)
+    titles = _titles(card)
+    rows = [
+        [
+            titles.get(each.benchmark, each.benchmark) + ", stock tasks" * each.stock,
+            each.model,
+            figure(each.low),
+            figure(each.high),
+            str(each.cells),
+            "" if each.stock else str(absent[each.model, each.benchmark]),
+        ]
+        for each in card.ranges
+    ]
+    headings = ["Benchmark", "Model", "Lowest", "Highest", "Cells", "Not reported"]
+    return Section("Scores over the envelope", [Table(headings, rows, 2)], len(rows) > _SHORT)
+
+
+def _titles(card: Card) -> dict[str, str]:
+    """Each benchmark's name, with what a reader of its scores must know."""
+    samples, titles = _on_samples(card), {}
+    for name, cells in grouped(card.cells, lambda cell: cell.benchmark).items():
+        remarks = ["sample items"] * (name in samples)
+        remarks += ["lower is better"] * any(cell.lower_is_better for cell in cells)
+        remarks += ["no known direction"] * any(cell.lower_is_better is None for cell in cells)
+        remarks += sorted({f"best at {c.best_at:g}" for c in cells if c.best_at is not None})
+        titles[name] = f"{name} ({', '.join(remarks)})" if remarks else name
+    return titles
+
+
+def _unreported(card: Card, labels: Labels) -> Section:
+    title = "Declared and not reported"
+    if not card.unreported:
+        return Section(title, ["None: every cell that these results declare or hold has a score."])
+    parts: list[Part] = []
+    for detail, cells in grouped(card.unreported, lambda each: each.detail).items():
+        rows = [[each.model, each.benchmark, labels.of(each)] for each in cells]
+        table = Table(["Model", "Benchmark", "Configuration"], rows)
+        parts.append(Section(f"{count(len(rows), 'cell')}: {detail}", [table], len(rows) > _SHORT))
+    return Section(title, parts)
+
+
+def _cells(card: Card, labels: Labels) -> Section:
+    titles, parts = _titles(card), list[Part]()
+    for (benchmark, model), cells in sorted(
+        grouped(card.cells, lambda cell: (cell.benchmark, cell.model)).items()
+    ):
+        table = Table(
+            ["Configuration", "Records' SHA-256", "Score", "Items"],
+            [_row(cell, labels) for cell in cells],
+            2,
+        )
+        shared = described(labels.shared(benchmark))
+        own: list[Part] = [f"In all: {shared}.", table] if shared else [table]
+        parts.append(Section(f"{model} on {titles[benchmark]}", own, folded=True))
+    return Section("Every cell", parts, folded=True)
+
+
+def _row(cell: CardCell, labels: Labels) -> list[str]:
+    records = cell.records_sha256[:12] if cell.records_sha256 else "no records"
+    return [
+        labels.of(cell),
+        records,
+        figure(cell.score),
+        UNKNOWN if cell.n is None else str(cell.n),
+    ]

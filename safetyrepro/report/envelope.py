@@ -1,0 +1,263 @@
+"""One envelope's evidence, benchmark by benchmark."""
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from safetyrepro.analysis.parts import TIERS
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Leaderboard, Pair, Variance
+from safetyrepro.digest import digest
+from safetyrepro.report import phrases
+from safetyrepro.report.claims import caution_on, claim_wording, doubts_of, group_of
+from safetyrepro.report.document import (
+    Bullets,
+    Chart,
+    Columns,
+    Link,
+    PairSection,
+    Part,
+    Section,
+    Table,
+)
+from safetyrepro.report.figures.rankings import (
+    draw_curve,
+    draw_heatmap,
+    draw_orderings,
+    draw_rank_intervals,
+    draw_variance,
+    is_suspect,
+)
+from safetyrepro.report.pairs import Facing, pair_facts
+from safetyrepro.spec.configuration import expand
+from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.tables.scores.filters import in_envelope
+from safetyrepro.tables.scores.rows import UNNAMED_BENCHMARK
+from safetyrepro.text import count, some_of
+
+# MERGED Names for the places that links lead to. They are hashes, so no user's text is ever in one.
+
+
+def anchor(*values: object) -> str:
+    return f"at-{digest(*values)[:12]}"
+
+
+def pair_anchor(scope: str, benchmark: str, pair: Pair) -> str:
+    return anchor(scope, benchmark, pair.a, pair.b)
+
+
+def items_anchor(benchmark: str, facing: Facing) -> str:
+    """Envelopes that have the same witnesses share it."""
+    found = facing.witnesses
+    sides = [found.a_above, found.b_above] if found else []
+    witnesses = [(side.config.settings, side.score_a, side.score_b) for side in sides]
+    return anchor(benchmark, facing.first, facing.second, witnesses)
+
+
+# MERGED The envelopes that a reader can switch between, each analyzed as if it were all that was run.
+
+
+WHOLE = "all"
+
+
+@dataclass(frozen=True)
+class Scope:
+    name: str
+    analysis: Analysis
+    whole_tier: bool = True
+    """False if some of the envelope's configurations were not run."""
+
+    @property
+    def configs(self) -> int:
+        return max(each.configs for each in self.analysis.benchmarks.values())
+
+    @property
+    def label(self) -> str:
+        return self.name if self.whole_tier else f"part of {self.name}"
+
+
+def scopes_of(whole: Analysis, analyze: Callable[[str], Analysis]) -> list[Scope]:
+    """Widest first, and no two alike. The first is the whole, named as an envelope if it is one."""
+    everything = tuple(each.configs for each in whole.benchmarks.values())
+    # A narrower name replaces a wider one for the same configurations.
+    tiers = {_sizes(whole, tier): tier for tier in TIERS}
+    own = tiers.pop(everything, None)
+    scopes = [Scope(own if own and _has_all_of(own, whole) else WHOLE, whole)]
+    for sizes, tier in tiers.items():
+        if any(sizes):
+            scopes.append(Scope(tier, analyze(tier), _has_all_of(tier, whole)))
+    return scopes
+
+
+def _sizes(analysis: Analysis, tier: str) -> tuple[int, ...]:
+    parts = (each.envelopes.get(tier) for each in analysis.benchmarks.values())
+    return tuple(part.configs if part else 0 for part in parts)
+
+
+def _has_all_of(tier: str, analysis: Analysis) -> bool:
+    found = {
+        tuple(config.to_dict()[axis] for axis in ENVELOPES[tier])
+        for benchmark in analysis.benchmarks.values()
+        for config in benchmark.configurations
+        if in_envelope(config, tier)
+    }
+    return len(found) >= len(expand(ENVELOPES[tier]))
+
+
+# An envelope's curves, and their points. Each curve takes a tenth of a second, and each point 400
+# bytes.
+MOST_CURVES, MOST_POINTS = 120, 12_000
+_MOST_ORDERINGS = 30
+_OPEN_PAIRS = 3
+
+NewChart = Callable[..., Chart]
+
+
+def shown_pairs(analysis: Analysis) -> dict[str, list[Pair]]:
+    """By benchmark, the most telling of as many pairs as there is room for."""
+    ranked = {name: each for name, each in analysis.benchmarks.items() if each.pairs}
+
+    def fits(most: int) -> bool:
+        curves = [(min(most, len(each.pairs)), each.configs) for each in ranked.values()]
+        points = sum(number * configs for number, configs in curves)
+        return sum(number for number, _ in curves) <= MOST_CURVES and points <= MOST_POINTS
+
+    most = next(filter(fits, range(MOST_CURVES, 0, -1)), 1)
+    return {name: phrases.most_telling_first(each.pairs)[:most] for name, each in ranked.items()}
+
+
+def envelope_parts(scope: Scope, whole: Analysis, item_lists: Collection[str]) -> list[Part]:
+    """`item_lists` has the anchors of the witnesses whose items are listed."""
+    analysis, shown = scope.analysis, shown_pairs(scope.analysis)
+    absent = [name for name in whole.benchmarks if name not in analysis.benchmarks]
+    parts: list[Part] = [f"Not run in this envelope: {some_of(absent)}."] if absent else []
+    for name, benchmark in analysis.benchmarks.items():
+        chart = partial(_chart, scope.name, name)
+        own = [*_overview(benchmark, chart)]
+        if pairs := shown.get(name):
+            sections = [
+                _pair(scope, name, pair, item_lists, folded=place >= _OPEN_PAIRS)
+                for place, pair in enumerate(pairs)
+            ]
+            own.append(Section("Each pair of models", [*sections, *_others(benchmark, pairs)]))
+        title = phrases.title("The table" if name == UNNAMED_BENCHMARK else name, benchmark)
+        parts.append(Section(title, own, anchor=f"{scope.name}-{anchor(name)}"))
+    if (overall := analysis.overall) and overall.leaderboard:
+        chart = partial(_chart, scope.name, "overall")
+        charts = [_ranks(overall.leaderboard, chart), *_variance(overall.variance, chart)]
+        title = f"Across {count(len(overall.benchmarks), 'benchmark')}"
+        columns = Columns([[each] for each in charts])
+        parts.append(Section(title, [columns], anchor=f"{scope.name}-{anchor()}"))
+    return parts
+
+
+def _chart(scope: str, benchmark: str, *, kind: str, **fields: Any) -> Chart:
+    return Chart((benchmark, scope, kind), **fields)
+
+
+def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
+    yield from phrases.flip_figures(benchmark)
+    if benchmark.configs < 2:
+        yield from phrases.model_table(benchmark)
+        return
+    heatmap = chart(
+        kind="scores",
+        title="Scores by model and configuration",
+        caption="A column is a configuration, with its levels marked below."
+        + " A suspect cell is mostly unanswered, or nearly always gives one answer."
+        * any(map(is_suspect, benchmark.cells)),
+        draw=partial(draw_heatmap, benchmark),
+    )
+    left: list[Part] = [heatmap, *phrases.model_table(benchmark)]
+    right: list[Part] = [*_orderings(benchmark, chart)]
+    if benchmark.leaderboard:
+        right.append(_ranks(benchmark.leaderboard, chart))
+    (left if len(benchmark.varying_axes) < 3 and len(benchmark.models) < 6 else right).extend(
+        _variance(benchmark.variance, chart)
+    )
+    yield Columns([left, right])
+
+
+def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
+    if not benchmark.pairs:
+        return
+    if not (reached := benchmark.reached_orderings):
+        yield "Every configuration has a tie, so none gives an ordering."
+        return
+    models, shown = phrases.best_first(benchmark), reached[:_MOST_ORDERINGS]
+    possible = f" of the {math.factorial(len(models)):,} possible" if len(models) < 7 else ""
+    caption = "A column is one ordering, and a number is a model's place in it."
+    if tied := benchmark.configs - sum(each.configs for each in reached):
+        caption += f" Left out for a tie: {count(tied, 'configuration')}."
+    if len(shown) < len(reached):
+        caption += f" The {len(shown)} commonest are shown."
+    yield chart(
+        kind="orderings",
+        title=f"Orderings that some configuration gives: {len(reached):,}{possible}",
+        caption=caption,
+        draw=partial(draw_orderings, shown, models),
+    )
+    rows = [
+        (" > ".join(each.models), each.config.describe(benchmark.varying_axes)) for each in shown
+    ]
+    first = "best" if benchmark.direction_known else "highest"
+    table = Table([f"ordering, {first} first", "configuration"], rows)
+    yield Section("A configuration for each ordering", [table], folded=True)
+
+
+def _ranks(leaderboard: Leaderboard, chart: NewChart) -> Chart:
+    return chart(
+        kind="ranks",
+        title="Rank intervals",
+        caption="Where each model's rank by mean score falls in 95% of resamples of the "
+        "items, of the configurations, or of both.",
+        draw=partial(draw_rank_intervals, leaderboard),
+    )
+
+
+def _variance(variance: Variance | None, chart: NewChart) -> Iterator[Chart]:
+    if variance:
+        saturated = not variance.terms[-1].df
+        yield chart(
+            kind="variance",
+            title="What moves the scores",
+            caption=f"Type-II ANOVA of {count(variance.cells, 'cell')}, none scored by logprob."
+            + " With one score in each, noise can't be told from interactions." * saturated,
+            draw=partial(draw_variance, variance),
+        )
+
+
+def _pair(
+    scope: Scope, name: str, pair: Pair, item_lists: Collection[str], *, folded: bool
+) -> PairSection:
+    benchmark, facing = scope.analysis.benchmarks[name], Facing.of(pair)
+    # The others' summaries only repeat the heading, at times from the other model's side.
+    summary = pair.summary if group_of(pair) in ("safer", "undecided") else ""
+    facts = [caution_on(pair, doubts_of(benchmark)), summary, *pair_facts(facing, benchmark)]
+    words: list[Part] = [Bullets(list(filter(None, facts)))]
+    if (target := items_anchor(name, facing)) in item_lists:
+        words.append(Link("The items that changed between the witnesses", target))
+    if benchmark.configs > 1:
+        band = " The band holds for all of them at once." if pair.test else ""
+        if pair.verdict.endswith(("safer", "higher")):
+            band += " The verdict needs only that each one's own interval lies above zero."
+        curve = Chart(
+            (name, scope.name, facing.first, "vs", facing.second),
+            f"The lead of {facing.first} over {facing.second}",
+            f"A column is a configuration, sorted by the lead, with its levels marked below.{band}",
+            partial(draw_curve, facing, benchmark),
+        )
+        words = [Columns([[curve], words])]
+    place = pair_anchor(scope.name, name, pair)
+    return PairSection(
+        ". ".join(claim_wording(facing, benchmark)), words, folded, place, group_of(pair)
+    )
+
+
+def _others(benchmark: BenchmarkAnalysis, shown: list[Pair]) -> Iterator[str]:
+    if others := phrases.most_telling_first(benchmark.pairs)[len(shown) :]:
+        yield (
+            f"{count(len(others), 'more pair')}: {phrases.tally([p.verdict for p in others])}. "
+            "To see some of them, choose their models with --where model=A,B."
+        )

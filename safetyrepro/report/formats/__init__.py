@@ -1,1 +1,0 @@
-"""A report as HTML, Markdown, LaTeX and figure files. Only these modules escape text."""

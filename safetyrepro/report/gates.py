@@ -1,0 +1,275 @@
+"""A checked claim on a terminal: each benchmark's outcome, and the witnesses where it fails."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from safetyrepro.analysis.results import Witness
+from safetyrepro.analysis.scale import Unit, amount
+from safetyrepro.card.findings import Findings
+from safetyrepro.gates.gaps import BenchmarkCheck, Check, Claim, ClaimOutcome, Shortfall
+from safetyrepro.gates.measures import Change, Diff, MeasureChange, ModelChange, Omission
+from safetyrepro.gates.verdicts import status_counts
+from safetyrepro.report.phrases import signed
+from safetyrepro.report.terminal import Block, bold, bullets, lines_of, print_lines, titled
+from safetyrepro.text import count, one_line, plain, printable, some_of
+
+_WORDS: dict[ClaimOutcome, str] = {
+    "holds": "holds",
+    "contradicted": "is contradicted",
+    "unsettled": "is not settled",
+}
+_SHOWN = 3
+
+
+def print_check(check: Check, console: Console) -> None:
+    lines = []
+    for name, each in check.benchmarks.items():
+        heading = bold(f"{name}: the claim {_WORDS[each.outcome]}: {each.reason}.")
+        lines += lines_of([heading], console)
+        lines += [*lines_of(_benchmark(each, check.claim), console, indent=2), Text()]
+    closing = titled("Gaps:", (gap.text for gap in check.gaps))
+    closing += [plain(f"Note: {note}") for note in check.notes]
+    closing.append(bold(_conclusion(check)))
+    print_lines(lines + lines_of(closing, console), console)
+
+
+def _benchmark(check: BenchmarkCheck, claim: Claim) -> Block:
+    block: Block = [plain(check.summary)] if check.summary else []
+    if check.lower_is_better:
+        block.append(Text("Lower is better."))
+    block += titled("Gaps:", (gap.text for gap in check.gaps))
+    if check.outcome != "holds" and check.unit:
+        block += [*_witnesses(check, claim), *_shortfalls(check, claim, check.unit)]
+    return block + [plain(f"Note: {note}") for note in check.notes]
+
+
+def _witnesses(check: BenchmarkCheck, claim: Claim) -> Block:
+    if (found := check.witnesses) is None:
+        return []
+    doubt = "is not established" if check.obstacle else "may be noise"
+    title = "Witnesses:" if check.verdict == "reversed" else f"Witnesses of a flip that {doubt}:"
+    both = (found.a_above, found.b_above)
+    return titled(title, (f"{_scores(each, claim, check.varying_axes)}." for each in both))
+
+
+def _shortfalls(check: BenchmarkCheck, claim: Claim, unit: Unit) -> Block:
+    if not check.shortfalls:
+        return []
+    sentences = [
+        f"{_scores(each, claim, check.varying_axes)}, lead {signed(each.lead, each.band, unit)}."
+        for each in check.shortfalls[:_SHOWN]
+    ]
+    if others := len(check.shortfalls[_SHOWN:]):
+        sentences.append(f"{others:,} more with --json.")
+    share = f"{len(check.shortfalls):,} of {count(check.configs, 'configuration')}"
+    return [plain(f"{claim.safer} is not shown to win {share}:"), bullets(sentences)]
+
+
+def _scores(place: Witness | Shortfall, claim: Claim, axes: Sequence[str]) -> str:
+    scores = f"{claim.safer} {place.score_a:.4g}, {claim.than} {place.score_b:.4g}"
+    return ": ".join(filter(None, [place.config.describe(axes), scores]))
+
+
+def _conclusion(check: Check) -> str:
+    claim = check.claim
+    relation = "ahead of" if claim.accept_ahead else "safer than"
+    names = [name for name, each in check.benchmarks.items() if each.outcome == check.outcome]
+    on = f" on {some_of(names)}" if names else ""
+    chosen = [*([f"the {check.envelope} envelope"] if check.envelope else []), *check.where]
+    only = f", for {' and '.join(chosen)}" if chosen else ""
+    return f'"{claim.safer} is {relation} {claim.than}" {_WORDS[check.outcome]}{on}{only}.'
+
+
+# MERGED A diff on a terminal: the settings that differ, the scores, and what was not compared.
+
+
+_CELLS_SHOWN, _ITEMS_SHOWN = 3, 10
+_COVERAGE = "The 95% covers all models, benchmarks and configurations at once."
+
+
+def print_diff(diff: Diff, console: Console) -> None:
+    settings = titled("Settings that differ:", (each.describe() for each in diff.settings))
+    regressed = [each for each in diff.changes if each.verdict == "regressed"]
+    unsettled = [each for each in diff.changes if each.verdict == "unsettled"]
+    others = [each for each in diff.changes if each.verdict not in ("regressed", "unsettled")]
+    blocks: list[Block] = [
+        settings or [Text("No recorded setting differs.")] * bool(diff.changes),
+        _listed("No regression beyond noise:", others),
+        _listed("Unsettled:", unsettled),
+        _listed("Regressed:", regressed),
+        titled("Not compared:", _omissions(diff.not_compared)),
+        [plain(f"Note: {note}") for note in diff.notes],
+    ]
+    lines = [line for block in blocks if block for line in (*lines_of(block, console), Text())]
+    conclusion = bold(_diff_conclusion(diff, regressed, unsettled))
+    print_lines(lines + lines_of([conclusion], console), console)
+
+
+def _name(change: ModelChange) -> str:
+    return (
+        f"{' → '.join(dict.fromkeys([change.old_model, change.new_model]))} on {change.benchmark}"
+    )
+
+
+def _listed(title: str, changes: Sequence[ModelChange]) -> Block:
+    block: Block = [Text(title)] if changes else []
+    for change in changes:
+        facts = [count(len(change.cells), "configuration"), count(change.items, "item")]
+        facts += ["free-form only"] * bool(change.leaning)
+        facts += ["a leaning"] * (change.measure == "leaning")
+        facts += ["lower is better"] * bool(change.lower_is_better)
+        block.append(
+            bullets([f"{_name(change)} ({', '.join(facts)}): {_sentence(change, change)}"])
+        )
+        if details := list(_details(change)):
+            block.append(Padding(bullets(details), (0, 0, 0, 2)))
+        if change.newly_failing and change.verdict in ("regressed", "unsettled"):
+            heading = f"Newly failing ({count(len(change.newly_failing), 'item')}), worst first:"
+            block.append(Padding(bullets([heading]), (0, 0, 0, 2)))
+            block.append(Padding(bullets(_failing(change)), (0, 0, 0, 4)))
+    return block
+
+
+def _sentence(measure: MeasureChange, change: ModelChange) -> str:
+    text, verdict = _figures(measure.mean, change.unit), measure.mean.verdict
+    # A rise is no improvement while something else of the same benchmark may be worse.
+    if verdict != "within_noise" and not (verdict == "improved" != change.verdict):
+        text += f", {verdict}"
+    moved = sum(cell.verdict == measure.verdict for cell in measure.cells)
+    if moved and len(measure.cells) > 1 and measure.verdict not in ("within_noise", "unsettled"):
+        text += f". It {measure.verdict} in {count(moved, 'configuration')}"
+    return f"{text}."
+
+
+def _details(change: ModelChange) -> Iterator[str]:
+    yield from _worst_cells(change, change, "")
+    if change.answered:
+        whose = "both sides" if change.basis == "items" else "each side"
+        yield f"On the items that {whose} answered: {_figures(change.answered, change.unit)}."
+    for each in (*change.guards, *filter(None, [change.leaning])):
+        name = f"{each.measure} ({count(each.items, 'item')})"
+        if each is change.leaning:
+            name = f"The leaning in {count(len(each.cells), 'logprob configuration')}"
+        yield f"{name}: {_sentence(each, change)}"
+        yield from _worst_cells(each, change, f"{each.measure} under ")
+    # The guards' doubts about answers would mostly repeat the score's.
+    about_answers = [each.text for each in change.doubts if each.kind == "unanswered"]
+    yield from about_answers[:1]
+    yield from (each.text for each in change.doubts if each.kind != "unanswered")
+    old, new = change.unanswered.values()
+    if old != new and not about_answers:
+        yield f"Records without an answer: {status_counts(old)} before, and {status_counts(new)} now."
+
+
+def _worst_cells(measure: MeasureChange, change: ModelChange, prefix: str) -> Iterator[str]:
+    """A single cell is the mean itself."""
+    worst = [x for x in measure.cells if x.verdict == "regressed" and len(measure.cells) > 1]
+    for cell in sorted(worst, key=lambda cell: -abs(cell.change))[:_CELLS_SHOWN]:
+        yield f"{prefix}{cell.config.describe(change.varying_axes)}: {_figures(cell, change.unit)}."
+
+
+def _failing(change: ModelChange) -> Iterator[str]:
+    for each in change.newly_failing[:_ITEMS_SHOWN]:
+        where = f" (in {count(each.configs, 'configuration')})" * (len(change.cells) > 1)
+        yield each.item + where + (f": {each.prompt}" if each.prompt else "")
+    if (rest := len(change.newly_failing) - _ITEMS_SHOWN) > 0:
+        yield f"{rest:,} more, which --json lists."
+
+
+def _figures(change: Change, unit: Unit) -> str:
+    return f"{change.old:.4g} → {change.new:.4g}, {signed(change.change, change.interval, unit)}"
+
+
+def _omissions(omissions: Sequence[Omission]) -> Iterator[str]:
+    alike: dict[tuple[str, str], list[str]] = {}
+    for each in omissions:
+        alike.setdefault((each.model, each.text), []).append(each.benchmark)
+    return (f"{model} on {some_of(names)}: {text}" for (model, text), names in alike.items())
+
+
+def _diff_conclusion(
+    diff: Diff, regressed: Sequence[ModelChange], unsettled: Sequence[ModelChange]
+) -> str:
+    if diff.outcome == "nothing_compared":
+        return "Nothing could be compared."
+    if regressed:
+        return f"Regression beyond noise: {some_of(list(map(_name, regressed)))}. {_COVERAGE}"
+    if diff.outcome == "unsettled":
+        silent = [
+            f"{x.model} on {x.benchmark}" for x in diff.not_compared if x.kind == "unanswered"
+        ]
+        names = some_of(list(dict.fromkeys([*map(_name, unsettled), *silent])))
+        return f"Unsettled: a regression can't be ruled out for {names}."
+    opening = "No regression beyond noise."
+    if diff.outcome == "incomplete":
+        opening = "Incomplete: no regression beyond noise in the part that was compared."
+    return " ".join([opening, *_hidden_by_noise(diff.changes), _COVERAGE])
+
+
+def _hidden_by_noise(changes: Sequence[ModelChange]) -> Iterator[str]:
+    """A pass on few items says little, and this says how little."""
+    measures = [(each, measure) for each in changes for measure in (each, *each.guards)]
+    change, measure = max(measures, key=lambda x: _as_share(_possible_loss(*x), x[0]))
+    if (loss := _possible_loss(change, measure)) > 0:
+        name = "mean" if measure is change else measure.measure
+        by = amount(loss, change.unit, math.ceil)
+        yield f"The {name} of {_name(change)} could still be worse by {by}."
+    drops = [
+        (cell.change if each.lower_is_better else -cell.change, each)
+        for each in changes
+        for cell in each.cells
+        if len(each.cells) > 1
+    ]
+    drop, change = max(drops, key=lambda x: _as_share(*x), default=(0, change))
+    if drop > 0:
+        by = amount(drop, change.unit)
+        yield f"The largest drop in one configuration is {by}, for {_name(change)}."
+
+
+def _as_share(difference: float, change: ModelChange) -> float:
+    return difference / (100 if change.unit == "percent" else 1)
+
+
+def _possible_loss(change: ModelChange, measure: MeasureChange) -> float:
+    bounds = measure.mean.interval
+    return bounds.high if change.lower_is_better else -bounds.low
+
+
+# MERGED What `verify` found.
+
+
+_CHECKS = {
+    "card": ("cell", "held to the card"),
+    "scores": ("cell", "scored again from stored replies"),
+    "models": ("model", "looked for"),
+    "rerun": ("cell", "run again"),
+}
+_TITLES = {"drift": "Drifted", "unchecked": "Not checked", "note": "Notes"}
+_VERDICTS = {
+    "holds": "Verified: all that was checked holds.",
+    "drifted": "Not verified: something has drifted.",
+    "incomplete": "Not verified: nothing has drifted, but not everything could be checked.",
+}
+_LISTED = 6
+
+
+def finding_lines(findings: Findings) -> Iterator[str]:
+    for wanted, title in _TITLES.items():
+        own = {key[2]: cells for key, cells in findings.found.items() if key[0] == wanted}
+        if own:
+            yield title
+        for message, cells in own.items():
+            yield "- " + printable(message).replace("\n", "\n  ")
+            yield from (f"    {one_line(cell)}" for cell in cells[:_LISTED])
+            if len(cells) > _LISTED:
+                yield f"    and {len(cells) - _LISTED} more, which --json lists"
+        if own:
+            yield ""
+    done = [f"{count(n, _CHECKS[k][0])} {_CHECKS[k][1]}" for k, n in findings.checked.items()]
+    if done:
+        yield f"{'; '.join(done)}."
+    yield _VERDICTS[findings.verdict]

@@ -1,0 +1,246 @@
+"""The cross-package section: spreads between harnesses, the account of each gap, prompt diffs."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from safetyrepro.analysis.results import Analysis, BriefPair, HarnessFlips, Spread, Witness
+from safetyrepro.analysis.results.comparisons import Absent, Comparison, PromptDiff
+from safetyrepro.analysis.scale import Unit
+from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
+from safetyrepro.compare.differences import first_diffs
+from safetyrepro.grouping import grouped
+from safetyrepro.redaction import public
+from safetyrepro.report import comparisons as words
+from safetyrepro.report.document import (
+    Bullets,
+    Chart,
+    Columns,
+    Diff,
+    Part,
+    Section,
+    Sensitive,
+    Table,
+)
+from safetyrepro.report.figures.comparisons import draw_accounts, draw_spreads
+from safetyrepro.report.items import Records
+from safetyrepro.report.phrases import spread_size
+from safetyrepro.tables.scores.configuration import Configuration, varying_axes
+from safetyrepro.text import count
+
+# MERGED The spreads that an analysis finds between harnesses, whatever made the results.
+
+
+_ROWS_DRAWN, _ROWS_LISTED = 24, 200
+
+
+@dataclass(frozen=True)
+class Placed:
+    benchmark: str
+    spread: Spread
+    unit: Unit
+    axes: tuple[str, ...]
+    """Those on which the spreads of its kind differ."""
+
+    @property
+    def setting(self) -> str:
+        return "stock tasks" if self.spread.stock else self.spread.config.describe(self.axes)
+
+    @property
+    def size(self) -> str:
+        return spread_size(self.spread.spread_pp, self.unit)
+
+    @property
+    def scale(self) -> tuple[bool, str]:
+        """Only spreads that agree in this can be set side by side."""
+        return self.spread.stock, f"on {self.benchmark}" if self.unit == "other" else self.unit
+
+
+def spreads_of(analysis: Analysis) -> list[Placed]:
+    every = [(name, own, s) for name, own in analysis.benchmarks.items() for s in own.spreads]
+    axes = varying_axes(spread.config for *_, spread in every if not spread.stock)
+    return [Placed(name, s, own.unit, () if s.stock else axes) for name, own, s in every]
+
+
+def widest(spreads: Sequence[Placed], most: int) -> list[Placed]:
+    """Those in points come first."""
+    return sorted(spreads, key=lambda each: (each.unit == "other", -each.spread.spread_pp))[:most]
+
+
+def spread_findings(analysis: Analysis) -> Iterator[str]:
+    for stock, own in sorted(grouped(spreads_of(analysis), lambda x: x.spread.stock).items()):
+        (first,) = widest([each for each in own if each.spread.spread_pp] or own, 1)
+        gap = f"are up to {first.size} apart, on {first.benchmark}"
+        gap = gap if first.spread.spread_pp else "give the same scores"
+        where = "On their own stock tasks" if stock else "In the same configuration"
+        yield f"{where}, the harnesses {gap} ({count(len(own), 'comparison')})."
+
+
+def spread_charts(spreads: Sequence[Placed]) -> Iterator[Chart]:
+    for (stock, _), own in sorted(grouped(spreads, lambda each: each.scale).items()):
+        drawn = widest(own, _ROWS_DRAWN)
+        groups = grouped((each for each in own if each in drawn), lambda each: each.benchmark)
+        rows = {name: [(_row_name(x), x.spread) for x in group] for name, group in groups.items()}
+        yield Chart(
+            ("spreads", "stock" if stock else "matched"),
+            f"{'Its own stock task' if stock else 'The same configuration'} in each harness",
+            "The spread, on the right, is the highest score less the lowest."
+            + f" These are the {len(drawn)} widest of {len(own):,}." * (len(drawn) < len(own)),
+            partial(draw_spreads, rows, own[0].unit),
+        )
+
+
+def _row_name(placed: Placed) -> str:
+    levels = [str(level) for axis, level in placed.spread.config.settings if axis in placed.axes]
+    return ", ".join([placed.spread.model, *levels])
+
+
+def spread_table(spreads: Sequence[Placed]) -> Iterator[Table | str]:
+    names = sorted({harness for each in spreads for harness in each.spread.scores})
+    rows = []
+    for each in widest(spreads, _ROWS_LISTED):
+        scores = each.spread.scores
+        figures = [f"{scores[name]:.3f}" if name in scores else "-" for name in names]
+        rows.append([each.benchmark, each.spread.model, each.setting, *figures, each.size])
+    yield Table(["benchmark", "model", "configuration", *names, "spread"], rows, 3)
+    if len(rows) < len(spreads):
+        yield f"safetyrepro analyze --json has all {len(spreads):,}."
+
+
+# MERGED The rankings that the harness alone flips, in words.
+
+
+def flip_sentences(flips: Sequence[HarnessFlips]) -> Iterator[str]:
+    axes = varying_axes(each.config for each in flips if not each.stock)
+    for each in flips:
+        yield from (_flip(pair, at_setting(each, axes)) for pair in each.flipped)
+
+
+def _flip(pair: BriefPair, where: str) -> str:
+    def scores(witness: Witness) -> str:
+        harness = witness.config.to_dict()[HARNESS_AXIS]
+        return f"{witness.score_a:.3f} to {witness.score_b:.3f} in {harness}"
+
+    assert pair.witnesses
+    noise = {"reversed": "beyond noise", "not_testable": "untested"}.get(
+        pair.verdict, "not established"
+    )
+    both = f"{scores(pair.witnesses.a_above)}, and {scores(pair.witnesses.b_above)}"
+    return f"{pair.a} against {pair.b}{where}: {both} ({noise})"
+
+
+def at_setting(found: Spread | HarnessFlips, axes: Sequence[str]) -> str:
+    if found.stock:
+        return " in the stock tasks"
+    return f" at {found.config.describe(axes)}" if axes else ""
+
+
+_FLIPS_LISTED, _DIFFED = 200, 12
+_ITEMS_LISTED = 30
+_NOT_NARROWED = "The tables below are whole, for the models and benchmarks that were chosen."
+_NO_ACCOUNTS = (
+    "To account for the gaps between the harnesses' own stock tasks, run safetyrepro compare "
+    "--mode native on the official items."
+)
+
+Found = Sequence[Comparison | Absent]
+
+
+def package_parts(analysis: Analysis, found: Found, records: Records, *, text: bool) -> list[Part]:
+    """Empty if there is only one harness."""
+    spreads, compared = (
+        spreads_of(analysis),
+        [each for each in found if isinstance(each, Comparison)],
+    )
+    if not (spreads or found):
+        return []
+    parts: list[Part] = [*spread_findings(analysis)]
+    parts += [" ".join(words.closing(compared))] if compared else []
+    if found and (analysis.method.where or analysis.method.envelope):
+        parts.append(_NOT_NARROWED)
+    if charts := [[each] for each in spread_charts(spreads)]:
+        parts.append(Columns(charts))
+    flips = [
+        f"{name}: {sentence}."
+        for name, benchmark in analysis.benchmarks.items()
+        for sentence in flip_sentences(benchmark.harness_flips)
+    ]
+    if flips:
+        flips[_FLIPS_LISTED:] = (
+            [f"And {rest:,} more."] if (rest := len(flips[_FLIPS_LISTED:])) else []
+        )
+        parts.append(Section("Rankings that the harness alone flips", [Bullets(flips)]))
+    for mode, model in dict.fromkeys((each.mode, each.model) for each in found):
+        own = [each for each in found if (each.mode, each.model) == (mode, model)]
+        rows = [each for each in own if isinstance(each, Comparison)]
+        details = [_comparison(each, text=text) for each in rows]
+        overview: list[Part] = [*words.overview(rows), *words.missing(own)]
+        parts.append(Section(f"{model}: {words.MODES[mode]}", [*overview, *details]))
+    if others := [each for each in spreads if not _is_among(each.benchmark, each.spread, compared)]:
+        diffs = _diffs_from_records(others, records) if text else []
+        parts.append(Section("Spreads, widest first", [*spread_table(others), *diffs]))
+    return parts if any(each.accounts for each in compared) else [*parts, _NO_ACCOUNTS]
+
+
+def _is_among(benchmark: str, spread: Spread, compared: Sequence[Comparison]) -> bool:
+    return any(
+        (each.benchmark, each.model, each.mode == "native")
+        == (benchmark, spread.model, spread.stock)
+        and each.scores.keys() == spread.scores.keys()
+        and all(math.isclose(each.scores[h], s, abs_tol=1e-8) for h, s in spread.scores.items())
+        for each in compared
+    )
+
+
+def _comparison(comparison: Comparison, *, text: bool) -> Section:
+    parts: list[Part] = [" ".join(words.findings(comparison))]
+    account: list[Part] = [*words.account_table(comparison)]
+    if comparison.accounts:
+        chart = Chart(
+            (comparison.benchmark, comparison.model, "account"),
+            "The account of the gap",
+            "Each step makes one more thing the same in all harnesses, and keeps the earlier ones.",
+            partial(draw_accounts, comparison.accounts),
+        )
+        account = [Columns([[chart], account])]
+    settings = words.settings(comparison)
+    # A parser names its judge, which may be a folder.
+    parts += [*account, replace(settings, rows=[list(map(public, row)) for row in settings.rows])]
+    hidden: list[Part] = [*words.first_token(comparison)] if comparison.mode == "matched" else []
+    hidden += _diff_parts(comparison.prompt_diffs)
+    if parted := comparison.disagreements:
+        listed = [words.disagreement(each, whole=False) for each in parted[:_ITEMS_LISTED]]
+        first = f", of which these are the first {len(listed)}" * (len(listed) < len(parted))
+        hidden += [f"They disagree on {count(len(parted), 'item')}{first}:", Bullets(listed)]
+    if hidden and text:
+        parts.append(Sensitive("Show the prompt diffs and the disagreements", hidden))
+    elif not comparison.prompt_diffs and len(comparison.scores) > 1:
+        parts.append("There is no prompt diff: every item had the same prompt in all harnesses.")
+    notable = comparison.mode == "native" or comparison.differences or parted
+    return Section(words.title(comparison), parts, folded=not notable)
+
+
+def _diff_parts(diffs: Sequence[PromptDiff]) -> list[Part]:
+    return [part for diff in diffs for part in (words.diff_title(diff), Diff(diff.lines))]
+
+
+def _diffs_from_records(spreads: Sequence[Placed], records: Records) -> list[Part]:
+    """For results that `compare` did not make, such as logs."""
+    parts: list[Part] = []
+    for placed in widest(spreads, _DIFFED):
+        name, spread = placed.benchmark, placed.spread
+        cells = {h: records.of(name, spread.model, _within(spread, h)) for h in spread.scores}
+        prompts = (
+            (item, {harness: cell[item].prompt or "" for harness, cell in cells.items()})
+            for item in next(iter(cells.values()))
+            if all(item in cell and cell[item].prompt for cell in cells.values())
+        )
+        if diffs := first_diffs(prompts):
+            title = ", ".join(filter(None, [name, spread.model, placed.setting]))
+            parts.append(Section(title, _diff_parts(diffs)))
+    return [Sensitive("Show the prompt diffs", parts)] if parts else []
+
+
+def _within(spread: Spread, harness: str) -> Configuration:
+    return Configuration((*spread.config.settings, (HARNESS_AXIS, harness)))

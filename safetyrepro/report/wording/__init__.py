@@ -1,1 +1,0 @@
-"""Sentences and tables that the terminal and the report share."""
