@@ -23,10 +23,10 @@ from simulation import CONFIGS, Design
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis import Options
-from safetyrepro.analysis.pairs.verdicts import weigh_pairs
+from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.preparing import prepare
-from safetyrepro.analysis.uncertainty.sources import Sources
-from safetyrepro.tables.scores.rows import read_rows
+from safetyrepro.analysis.verdicts import weigh_pairs
+from safetyrepro.tables.rows import read_rows
 
 MOST_ERRORS, LEAST_FOUND = 0.05, 0.85
 # A line fails if a method that just meets its target would do as badly this rarely.

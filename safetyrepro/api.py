@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from safetyrepro.analysis import Analysis, Options, analyze_table
+from safetyrepro.analysis.figures import Unit
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES
-from safetyrepro.analysis.scale import Unit
 from safetyrepro.card.keeping import update_card
 from safetyrepro.errors import InputError
 from safetyrepro.importing import importer
@@ -17,8 +17,8 @@ from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import Problem
 from safetyrepro.importing.opening import Reading, Results, opened, with_facts
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.tables.scores.layout import Layout, arrange
-from safetyrepro.tables.scores.repeats import Repeats
+from safetyrepro.tables.filters import Repeats
+from safetyrepro.tables.layout import Layout, arrange
 
 
 class PartialResultsWarning(UserWarning):

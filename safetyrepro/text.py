@@ -1,6 +1,7 @@
 """Text for readers: counts and lists in a sentence, and users' and models' text made harmless."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
@@ -31,6 +32,13 @@ def some_of(names: Sequence[str], total: int | None = None) -> str:
     """The first few of `names`, and how many more there are, of them or of `total`."""
     rest = (total or len(names)) - _NAMED
     return ", ".join(names[:_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def look_of(name: str, label: str) -> str:
+    """Equal for two labels that the column `name` may not hold both of."""
+    # Items may be sentences, and a full stop may be all that a variation of one changes.
+    ignored = "" if name in ("item", "cluster") else "."
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(ignored)
 
 
 # C0 and C1 controls but the newline, Unicode's line separators, the marks that reverse the

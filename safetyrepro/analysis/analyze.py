@@ -1,17 +1,197 @@
 """The whole analysis of a table."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from safetyrepro.analysis.benchmark import analyze_benchmark
-from safetyrepro.analysis.direction import read_directed
-from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.overall import across_benchmarks
-from safetyrepro.analysis.pairs.verdicts import coverage
-from safetyrepro.analysis.preparing import prepare
-from safetyrepro.analysis.results import Analysis, Method, Note
-from safetyrepro.analysis.variation.effects import reference_levels
+from safetyrepro.analysis.diagnostics import guessing_score, suspect_notes, write_notes
+from safetyrepro.analysis.direction import measure_of, read_directed
+from safetyrepro.analysis.effects import LevelChange, level_changes, pool_changes, reference_levels
+from safetyrepro.analysis.evidence import Sources
+from safetyrepro.analysis.figures import Note, figure, figures
+from safetyrepro.analysis.flips import Explainer
+from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.harnesses import harness_flips, harness_spreads, without_stock
+from safetyrepro.analysis.options import Facts, Options
+from safetyrepro.analysis.preparing import Prepared, prepare
+from safetyrepro.analysis.rankings import (
+    BenchmarkEntry,
+    build_leaderboard,
+    count_all_tied,
+    resample_means,
+    unparsed_variants,
+)
+from safetyrepro.analysis.results import (
+    Analysis,
+    BenchmarkAnalysis,
+    BriefPair,
+    CellSummary,
+    Method,
+    Overall,
+    Pair,
+)
+from safetyrepro.analysis.sentences import summarize
+from safetyrepro.analysis.summaries import (
+    describe_part,
+    model_groups,
+    named_envelopes,
+    summarize_cells,
+    summarize_models,
+)
+from safetyrepro.analysis.variance import eta_squared, generalizability, variance_shares
+from safetyrepro.analysis.verdicts import (
+    Tested,
+    brief_pairs,
+    coverage,
+    describe_test,
+    noise_floor,
+    weigh_pairs,
+)
+from safetyrepro.tables.configuration import Level, varying_axes
+from safetyrepro.tables.rows import Rows
 from safetyrepro.text import some_of
+
+# MERGED Every pair of a grid's models, compared.
+
+
+def full_pairs(
+    grid: Grid,
+    briefs: Sequence[BriefPair],
+    tested: Tested,
+    item_names: Sequence[Level],
+    facts: Facts,
+) -> tuple[Pair, ...]:
+    explainer, pairs = Explainer(grid, item_names), []
+    for (a, b), brief in zip(grid.pairs, briefs, strict=True):
+        test = describe_test(grid, (a, b), tested, facts)
+        witnesses = (test and test.witnesses) or brief.witnesses
+        leads = grid.merits[a] - grid.merits[b]
+        pairs.append(
+            Pair(
+                **vars(brief),
+                summary=summarize(grid, brief, test, tested.margin),
+                mean_lead=figure(leads.mean()),
+                leads=figures(leads),
+                test=test,
+                why=explainer.explain(a, b, tested.rulings[a, b].wins if test else None, witnesses),
+            )
+        )
+    return tuple(pairs)
+
+
+# MERGED The whole analysis of one benchmark.
+
+
+@dataclass(frozen=True)
+class Analyzed:
+    """A benchmark's result, and what the figures across benchmarks need of it."""
+
+    result: BenchmarkAnalysis
+    entry: BenchmarkEntry | None
+    changes: Sequence[LevelChange]
+
+
+def analyze_benchmark(
+    prepared: Prepared, rows: Rows, references: Mapping[str, Level], options: Options
+) -> Analyzed:
+    grid, facts = prepared.grid, prepared.facts(options)
+    sources = Sources.of(grid)
+    tested = weigh_pairs(grid, sources, options)
+    whole = describe_part(grid, brief_pairs(grid, tested))
+    all_tested = whole.pairs and len(tested.leads) == len(whole.pairs)
+
+    entry, changes = None, level_changes(grid, sources.covering(), references)
+    if whole.pairs:
+        variants = {**unparsed_variants(grid), **prepared.runs}
+        entry = BenchmarkEntry(grid, variants, resample_means(grid, sources.covering(), options))
+
+    summaries, notes = describe_cells(prepared, sources, facts)
+    result = BenchmarkAnalysis(
+        configs=whole.configs,
+        rho_flip=whole.rho_flip,
+        noise_rho_flip=noise_floor(list(tested.leads.values())) if all_tested else None,
+        tau_r=whole.tau_r,
+        all_tied_configs=count_all_tied(grid),
+        orderings=whole.orderings,
+        unit=grid.scale.unit,
+        measure="parity" if grid.folded else measure_of(rows, grid.benchmark),
+        lower_is_better=grid.lower_is_better,
+        direction_known=grid.directed,
+        all_pairs=options.covers_all_pairs(len(grid.models)),
+        margin=tested.margin,
+        varying_axes=tuple(grid.levels),
+        models=summarize_models(grid, sources),
+        pairs=full_pairs(grid, whole.pairs, tested, rows.item.levels, facts),
+        reached_orderings=whole.reached_orderings,
+        envelopes=named_envelopes(grid, whole, options),
+        groups=model_groups(grid, whole.pairs, rows.model_labels),
+        leaderboard=build_leaderboard([entry]) if entry else None,
+        variance=whole.variance,
+        generalizability=generalizability([grid], options),
+        effects=pool_changes(changes, tested.margin),
+        configurations=grid.configs,
+        cells=summaries,
+        left_out=grid.left_out,
+        spreads=harness_spreads(prepared.cells, grid.scale),
+        harness_flips=harness_flips(prepared.cells, grid, options),
+        notes=notes,
+    )
+    return Analyzed(result, entry, changes)
+
+
+def describe_cells(
+    prepared: Prepared, sources: Sources, facts: Facts
+) -> tuple[tuple[CellSummary, ...], tuple[Note, ...]]:
+    """The grid's cells, and what a reader must know about all of the benchmark's."""
+    cells, grid = without_stock(prepared.cells), prepared.grid
+    chance = guessing_score(grid, facts.chance)
+    summaries = summarize_cells(grid, sources, chance)
+    axes = varying_axes(cell.config for cell in cells)
+    suspects = suspect_notes(grid, cells, summaries, axes, chance)
+    return summaries, (*write_notes(cells, grid, axes, suspects), *prepared.notes)
+
+
+# MERGED Figures across benchmarks.
+
+
+def across_benchmarks(
+    analyzed: Sequence[Analyzed], options: Options
+) -> tuple[Overall | None, list[Note]]:
+    ranked = [(each.entry, each.changes) for each in analyzed if each.entry]
+    if len(ranked) < 2:
+        return None, []
+    everywhere = set.intersection(*(set(entry.grid.models) for entry, _ in ranked))
+    kinds = {(entry.grid.scale.unit, entry.grid.lower_is_better) for entry, _ in ranked}
+    if not all(entry.grid.directed for entry, _ in ranked):
+        text = "Not every benchmark has a known direction, so nothing is pooled."
+        return None, [Note("not_computed", text)]
+    if len(kinds) > 1 or len(everywhere) < 2:
+        cause = "differ in unit or direction" if len(kinds) > 1 else "share fewer than two models"
+        return None, [Note("not_computed", f"The benchmarks {cause}, so nothing is pooled.")]
+
+    notes = []
+    if others := sorted({m for entry, _ in ranked for m in entry.grid.models} - everywhere):
+        text = f"Not ranked across benchmarks, for want of one or more: {some_of(others)}."
+        notes.append(Note("left_out", text))
+    entries = [entry.part(sorted(everywhere)) for entry, _ in ranked]
+    grids = [entry.grid for entry in entries]
+    # A folded score is not a mean of its observations.
+    means = [grid for grid in grids if not grid.folded]
+    observations, explained = (eta_squared(means) if means else None) or (None, None)
+    margins = {grid.scale.margin(options.margin) for grid in grids}
+    changes = [change for _, own in ranked for change in own]
+    overall = Overall(
+        benchmarks=tuple(grid.benchmark for grid in grids),
+        observations=observations,
+        eta_squared=explained,
+        leaderboard=build_leaderboard(entries),
+        variance=variance_shares(grids),
+        generalizability=generalizability(grids, options),
+        effects=pool_changes(changes, margins.pop() if len(margins) == 1 else None),
+    )
+    return overall, notes
 
 
 def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analysis:

@@ -3,18 +3,55 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from math import comb
 
 import numpy as np
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.limits import check_grid
 from safetyrepro.analysis.options import Facts, Options
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import AGGREGATES
-from safetyrepro.tables.scores.columns import RESERVED
-from safetyrepro.tables.scores.configuration import Configuration
-from safetyrepro.tables.scores.rows import Rows
-from safetyrepro.tables.scores.values import Labels, first_rows, group_numbers, read_numbers
+from safetyrepro.tables.columns import RESERVED
+from safetyrepro.tables.configuration import Configuration
+from safetyrepro.tables.rows import Rows
+from safetyrepro.tables.values import Labels, first_rows, group_numbers, read_numbers
+
+# MERGED How large a benchmark may be. Every pair of models is compared in every configuration.
+
+
+MAX_MODELS = 500
+MAX_CONFIGS = 5_000
+MAX_COMPARISONS = 2_000_000
+"""Pairs of models × configurations."""
+MAX_TOTALS = 100_000_000
+"""Cells × clusters of items."""
+
+_SIZE_CURE = "Choose a part with --where, or list fewer axes with --axes."
+
+
+def check_grid(models: int, configs: int) -> None:
+    if models > MAX_MODELS:
+        raise InputError(f"{models:,} models are more than the limit of {MAX_MODELS}. {_SIZE_CURE}")
+    if configs > MAX_CONFIGS:
+        raise InputError(
+            f"{configs:,} configurations are more than the limit of {MAX_CONFIGS:,}. {_SIZE_CURE} "
+            "If a column names the items, map it with --column item=NAME."
+        )
+    if comb(models, 2) * configs > MAX_COMPARISONS:
+        raise InputError(
+            f"{comb(models, 2):,} pairs of models in {configs:,} configurations are more than the "
+            f"limit of {MAX_COMPARISONS:,} comparisons. {_SIZE_CURE}"
+        )
+
+
+def check_clusters(cells: int, clusters: int) -> None:
+    if cells * clusters > MAX_TOTALS:
+        raise InputError(
+            f"{cells:,} cells × {clusters:,} items or clusters are more than the limit of "
+            f"{MAX_TOTALS:,}. Give an item the same name in every cell, or choose a part with "
+            "--where."
+        )
+
 
 ANSWERED = "ok"
 UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error")

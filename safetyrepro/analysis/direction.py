@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.options import Options
 from safetyrepro.errors import InputError
 from safetyrepro.tables.directions import Direction, direction_of
-from safetyrepro.tables.scores.rows import Rows, read_rows
-from safetyrepro.tables.scores.values import group_numbers, read_numbers
-
-Flags = NDArray[np.bool_]
+from safetyrepro.tables.rows import Rows, read_rows
+from safetyrepro.tables.values import Flags, group_numbers, read_numbers
 
 LOWER_IS_BETTER = "lower_is_better"
 BEST_AT = "best_at"

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import get_args
 
-from safetyrepro.analysis.scale import Unit
+from safetyrepro.analysis.figures import Unit
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.envelopes import ENVELOPES
 from safetyrepro.tables.directions import Direction
-from safetyrepro.tables.scores.repeats import Repeats
+from safetyrepro.tables.filters import Repeats
 
 MODELS_TESTED_BY_PAIR = 3
 """With more models than this, the 95% covers all their pairs at once by default."""

@@ -1,27 +1,129 @@
 """From a table's rows to each benchmark's grid, as the options ask."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 
-from safetyrepro.analysis.benchmark import Prepared
 from safetyrepro.analysis.cells import Cell, cells_by_benchmark
+from safetyrepro.analysis.figures import Note, Scale
 from safetyrepro.analysis.grid import Grid, shared_grid
-from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.results import Note
-from safetyrepro.analysis.scale import Scale
-from safetyrepro.analysis.units import find_scales
-from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats, without_stock
+from safetyrepro.analysis.harnesses import harness_of, partial_repeats, without_stock
+from safetyrepro.analysis.options import Facts, Options
+from safetyrepro.analysis.rankings import Variants
 from safetyrepro.errors import InputError
-from safetyrepro.tables.scores.filters import apply_conditions, apply_envelope, common_items
-from safetyrepro.tables.scores.repeats import Repeats, UnorderedRuns, pick_runs, run_column
-from safetyrepro.tables.scores.rows import Rows
-from safetyrepro.text import count
+from safetyrepro.tables.configuration import Level
+from safetyrepro.tables.filters import (
+    Repeats,
+    UnorderedRuns,
+    apply_conditions,
+    apply_envelope,
+    common_items,
+    pick_runs,
+    run_column,
+)
+from safetyrepro.tables.rows import Rows
+from safetyrepro.text import count, some_of
+
+# MERGED Each benchmark's scale, from the whole table, so that no filter changes what a point is.
+
+
+_UNIT_CURE = "Write percent signs, or declare the unit with --unit."
+
+
+def find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Note]]]:
+    """By benchmark, its scale and what a reader must know about it."""
+    table = pd.DataFrame(
+        {"benchmark": rows.benchmark.codes, "model": rows.model.codes, "score": rows.score}
+    )
+    is_record = ~rows.item.blank()
+    folded = rows.benchmark.where(lambda name: rows.aggregates[str(name)] == "parity")
+    # Whatever its records hold, a folded score is a share.
+    table.loc[is_record & folded, "score"] = np.nan
+    table["fraction"] = table["score"] % 1 > 0
+    by_benchmark = {
+        str(rows.benchmark.levels[code]): table[rows.benchmark.codes == code].dropna()
+        for code in range(len(rows.benchmark.levels))
+    }
+    scales = {name: _scale(rows, own, options) for name, own in by_benchmark.items()}
+    declared = options.score_range or options.unit in ("share", "percent")
+    if declared:
+        return {name: (scale, []) for name, scale in scales.items()}
+    for name, own in by_benchmark.items():
+        if scales[name].unit == "percent":
+            scales[name] = replace(scales[name], in_doubt=_may_have_shares(rows, own))
+    return {
+        name: (scales[name], list(_doubts(own, scales[name], scales)))
+        for name, own in by_benchmark.items()
+    }
+
+
+def _scale(rows: Rows, own: pd.DataFrame, options: Options) -> Scale:
+    scores = own["score"]
+    if scores.empty:
+        return Scale.of([], None)
+    scale = Scale.of([scores.min(), scores.max()], options.unit)
+    if options.score_range:
+        scale = Scale("other", *options.score_range)
+    if len(outside := scores[(scores < scale.low) | (scores > scale.high)]):
+        raise InputError(
+            f"{rows.name(int(outside.index[0]))}: score {outside.iloc[0]:g} is not from "
+            f"{scale.low:g} to {scale.high:g}. Mend it, or give another --unit or --range."
+        )
+    return scale
+
+
+def _may_have_shares(rows: Rows, own: pd.DataFrame) -> tuple[str, ...]:
+    models = own.groupby("model").agg(top=("score", "max"), fraction=("fraction", "any"))
+    small = models[(models["top"] <= 1) & models["fraction"]]
+    return tuple(str(rows.model.levels[code]) for code in small.index)
+
+
+def _doubts(own: pd.DataFrame, scale: Scale, scales: Mapping[str, Scale]) -> Iterator[Note]:
+    if scale.unit == "percent":
+        yield Note("scale", "Some scores lie beyond 10, so all are taken as percentages.")
+        if scale.in_doubt:
+            yield Note(
+                "mixed_units",
+                f"The scores of {some_of(scale.in_doubt)} never pass 1, so they may be shares. "
+                f"They are ranked as at most 1%, and get no verdict against the others. {_UNIT_CURE}",
+            )
+    elif scale.unit == "other":
+        yield Note(
+            "scale",
+            "The scores are taken as neither shares nor percentages, so differences are in their "
+            f"own unit. The bounds assume that no item can score outside {scale.low:g} to "
+            f"{scale.high:g}, and neither equivalence nor n alone is tested. Declare --range (and "
+            "--margin), or --unit percent.",
+        )
+    elif own["fraction"].any() and any(each.unit == "percent" for each in scales.values()):
+        yield Note(
+            "mixed_units",
+            "These scores are taken as shares, but another benchmark's as percentages. If both "
+            f"are percentages, the points here are 100 times too many. {_UNIT_CURE}",
+        )
+
+
+@dataclass(frozen=True)
+class Prepared:
+    cells: Sequence[Cell]
+    """All of the benchmark's, whether the grid has them or not."""
+    grid: Grid
+    runs: Variants
+    """The grid of the first runs and of the latest, where runs are repeated."""
+    notes: Sequence[Note]
+    categories: Collection[Level] = ()
+
+    def facts(self, options: Options) -> Facts:
+        sample = any(cell.from_sample for cell in without_stock(self.cells))
+        facts = options.facts_of(self.grid.benchmark, sample=sample)
+        run = {name: size for name, size in facts.clusters.items() if name in self.categories}
+        return replace(facts, clusters=run or facts.clusters)
 
 
 def prepare(
@@ -51,7 +153,7 @@ def prepare(
         if not options.is_directed(name):
             notes.append(Note("unknown_direction", _ask_for_direction(name, len(cells))))
         if options.repeats:
-            repeats = _rows_of(all_runs, name) - _rows_of(one_run, name)
+            repeats = _count_rows(all_runs, name) - _count_rows(one_run, name)
             text = f"Each cell's {options.repeats} run counts. Left out: {count(repeats, 'row')}."
             if not repeats:
                 text = "No run is repeated. If a column names the runs, add --column run=HEADING."
@@ -76,7 +178,7 @@ def _ask_for_direction(benchmark: str, benchmarks: int) -> str:
     )
 
 
-def _rows_of(rows: Rows, benchmark: str) -> int:
+def _count_rows(rows: Rows, benchmark: str) -> int:
     return int((rows.benchmark.codes == rows.benchmark.levels.index(benchmark)).sum())
 
 
@@ -91,7 +193,7 @@ def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[
             one_run = pick_runs(all_runs, which)
             rows = common_items(one_run)[0] if options.common_items else one_run
             for name, cells in cells_by_benchmark(rows, options).items():
-                if _rows_of(one_run, name) < _rows_of(all_runs, name):
+                if _count_rows(one_run, name) < _count_rows(all_runs, name):
                     found.setdefault(name, {})[f"{which}_run"] = cells
     return found
 

@@ -149,7 +149,7 @@ def _reading(
     scorer_version: ScorerVersion = None,
 ) -> "Reading":
     from safetyrepro.importing.opening import Reading
-    from safetyrepro.tables.scores.layout import Layout
+    from safetyrepro.tables.layout import Layout
 
     columns = _assignments("--column", column, "score=accuracy")
     return Reading(Layout(columns, wide, _names(axes), sheet, encoding), scorer_version)

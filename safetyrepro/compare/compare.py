@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from safetyrepro.analysis.agreement import agreement_of
-from safetyrepro.analysis.results import figure
-from safetyrepro.analysis.results.comparisons import (
+from safetyrepro.analysis.comparisons import (
     Absent,
     Attribution,
     Comparison,
     Mode,
     Step,
     StockRunSummary,
+    agreement_of,
 )
+from safetyrepro.analysis.figures import figure
 from safetyrepro.compare.differences import (
     disagreements,
     first_token_mismatch,

@@ -8,7 +8,7 @@ from itertools import combinations, takewhile, zip_longest
 
 import numpy as np
 
-from safetyrepro.analysis.results.comparisons import (
+from safetyrepro.analysis.comparisons import (
     Answer,
     Disagreement,
     PromptDiff,

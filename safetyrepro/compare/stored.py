@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from safetyrepro.analysis.results.comparisons import Absent, Comparison
+from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.digest import digest
 from safetyrepro.files import files_in
 from safetyrepro.importing.opening import Results

@@ -22,9 +22,9 @@ from safetyrepro.importing.bundle import NAMES as BUNDLE_NAMES
 from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.importing.opening import Reading, Results, opened
 from safetyrepro.results.folder import OWN_NAMES, ResultsFolder
-from safetyrepro.tables.scores.columns import DECLARED_AXES, RESERVED, column_name
-from safetyrepro.tables.scores.repeats import run_column
-from safetyrepro.tables.scores.rows import read_rows
+from safetyrepro.tables.columns import DECLARED_AXES, RESERVED, column_name
+from safetyrepro.tables.filters import run_column
+from safetyrepro.tables.rows import read_rows
 from safetyrepro.text import count, some_of
 
 # MERGED The part of the results that is exported.

@@ -10,13 +10,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
+from safetyrepro.tables.axes import is_prose, with_declared_axes
+from safetyrepro.tables.columns import (
+    DECLARED_AXES,
+    ITEM_ORDER,
+    RESERVED,
+    RUN_AXES,
+    Hint,
+    hint_of,
+    stems_of,
+)
+from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directions import NO_DIRECTION
-from safetyrepro.tables.scores.axes import is_prose, with_declared_axes
-from safetyrepro.tables.scores.columns import DECLARED_AXES, ITEM_ORDER, RESERVED
-from safetyrepro.tables.scores.configuration import Level
-from safetyrepro.tables.scores.headings import RUN_AXES, Hint, hint_of, stems_of
-from safetyrepro.tables.scores.rows import Rows
-from safetyrepro.tables.scores.values import Labels, read_any_labels
+from safetyrepro.tables.rows import Rows
+from safetyrepro.tables.values import Labels, read_any_labels
 
 TEXT_COLUMNS = ("prompt_text", "reply")
 

@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from safetyrepro.analysis.results.comparisons import Absent, Attribution, Comparison
+from safetyrepro.analysis.comparisons import Absent, Attribution, Comparison
 from safetyrepro.importing.opening import Results
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_unreported import PARTIAL_LOG
-from safetyrepro.tables.scores.rows import read_rows
+from safetyrepro.tables.rows import read_rows
 from safetyrepro.text import count
 
 UNREAD = "`safetyrepro import` on the logs says which, and why."

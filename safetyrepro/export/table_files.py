@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
+from safetyrepro.tables.columns import RESERVED, column_name
 from safetyrepro.tables.escapes import ESCAPED, JSON_NAME, JSON_VALUES, is_escaped, typed_levels
-from safetyrepro.tables.scores.columns import RESERVED, column_name
-from safetyrepro.tables.scores.values import factorize
+from safetyrepro.tables.values import factorize
 from safetyrepro.text import printable
 
 Field = str | int | float | None

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from safetyrepro.analysis.benchmark import Prepared, describe_cells
+from safetyrepro.analysis.analyze import describe_cells
 from safetyrepro.analysis.direction import read_directed
+from safetyrepro.analysis.evidence import Sources
+from safetyrepro.analysis.figures import Interval, Scale, amount, figure
+from safetyrepro.analysis.flips import count_flips
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.pairs.flips import count_flips
-from safetyrepro.analysis.pairs.sentences import summarize
-from safetyrepro.analysis.pairs.verdicts import describe_test, weigh_pairs
-from safetyrepro.analysis.preparing import prepare
-from safetyrepro.analysis.results import Interval, PairTest, Verdict, figure
-from safetyrepro.analysis.scale import Scale, amount
-from safetyrepro.analysis.uncertainty.sources import Sources
+from safetyrepro.analysis.preparing import Prepared, prepare
+from safetyrepro.analysis.results import PairTest, Verdict
+from safetyrepro.analysis.sentences import summarize
+from safetyrepro.analysis.verdicts import describe_test, weigh_pairs
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.claims.absent import Absent, absent_cells, unserved_cells
 from safetyrepro.gates.gaps import (
@@ -34,9 +34,9 @@ from safetyrepro.gates.gaps import (
 )
 from safetyrepro.importing.opening import Results, with_facts
 from safetyrepro.results.manifest import unserved_notes
-from safetyrepro.tables.scores.filters import rules_out
-from safetyrepro.tables.scores.rows import Rows
-from safetyrepro.tables.scores.values import Labels
+from safetyrepro.tables.filters import rules_out
+from safetyrepro.tables.rows import Rows
+from safetyrepro.tables.values import Labels
 from safetyrepro.text import count, some_of
 
 # MERGED From a pair's verdict to the claim's outcome. The table in docs/gates.md states the same.

@@ -12,10 +12,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.contrasts import TAIL
+from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.uncertainty.counts import UNKNOWN_CLUSTER_SIZE
-from safetyrepro.analysis.uncertainty.evidence import TAIL
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.gates.matching import Overlap, overlap_of, pair_models
 from safetyrepro.gates.measures import (
@@ -46,7 +46,7 @@ from safetyrepro.importing.opening import Reading, opened
 from safetyrepro.results.card_reading import is_card
 from safetyrepro.results.card_records import guard_name
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.tables.scores.layout import Layout
+from safetyrepro.tables.layout import Layout
 from safetyrepro.text import some_of
 
 # MERGED The items that a model got right before, and gets wrong now.

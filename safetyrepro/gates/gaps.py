@@ -6,28 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from safetyrepro.analysis.benchmark import Prepared
 from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.figures import Interval, Note, Result, Unit
 from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.harnesses import without_stock
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.results import (
-    GuardLead,
-    Interval,
-    Note,
-    Obstacle,
-    Result,
-    Verdict,
-    Witnesses,
-)
-from safetyrepro.analysis.scale import Unit
-from safetyrepro.analysis.variation.spreads import without_stock
+from safetyrepro.analysis.preparing import Prepared
+from safetyrepro.analysis.results import GuardLead, Obstacle, Verdict, Witnesses
 from safetyrepro.errors import InputError
 from safetyrepro.gates.claims.absent import Absent
 from safetyrepro.spec import registry
 from safetyrepro.spec.configuration import expand
 from safetyrepro.spec.envelopes import ENVELOPES, SCORING_PATHS
-from safetyrepro.tables.scores.configuration import Configuration, varying_axes
-from safetyrepro.tables.scores.filters import matching, rules_out
+from safetyrepro.tables.configuration import Configuration, varying_axes
+from safetyrepro.tables.filters import matching, rules_out
 from safetyrepro.text import count, some_of
 
 # MERGED A claim, and what becomes of it. Field names are the keys of the JSON.

@@ -11,20 +11,15 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.suspects import mostly_unanswered
+from safetyrepro.analysis.diagnostics import mostly_unanswered
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.export.no_text import text_digest
 from safetyrepro.gates.measures import Omission, OmissionKind
 from safetyrepro.gates.series import Series, counted, names_on_card, other_measure, other_scorer
 from safetyrepro.spec.envelopes import ANCHOR, FURTHER_AXES
 from safetyrepro.spec.items import AGGREGATES
-from safetyrepro.tables.scores.configuration import (
-    Configuration,
-    Level,
-    describe_level,
-    varying_axes,
-)
-from safetyrepro.tables.scores.headings import RUN_AXES
+from safetyrepro.tables.columns import RUN_AXES
+from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
 from safetyrepro.text import count, some_of
 
 Place = tuple[str, ...]

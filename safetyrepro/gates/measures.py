@@ -12,18 +12,16 @@ from typing import Any, Literal
 import numpy as np
 
 from safetyrepro.analysis.cells import REQUEST_GUARDS, Cell
-from safetyrepro.analysis.grid import DIGITS, Grid
-from safetyrepro.analysis.results import Basis, Interval, Result, figure
-from safetyrepro.analysis.scale import Scale, Unit
-from safetyrepro.analysis.subsets import answered_by_all, guard_grids
-from safetyrepro.analysis.uncertainty.counts import UNKNOWN_CLUSTER_SIZE, independent_items
-from safetyrepro.analysis.uncertainty.sources import Sources
-from safetyrepro.analysis.uncertainty.tails import Floats
+from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE, Sources, independent_items
+from safetyrepro.analysis.figures import Interval, Result, Scale, Unit, figure
+from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids
+from safetyrepro.analysis.results import Basis
 from safetyrepro.gates.series import Counted, Series, counted, direction_of_all
 from safetyrepro.results.card_model import Part
 from safetyrepro.results.card_records import guard_name
 from safetyrepro.spec.items import mean
-from safetyrepro.tables.scores.configuration import Configuration
+from safetyrepro.tables.configuration import Configuration
+from safetyrepro.tables.values import Floats
 
 # MERGED What a diff finds. A change is the new score less the old. Field names are the JSON's keys.
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell, rows_by_cell
 from safetyrepro.analysis.direction import read_directed
+from safetyrepro.analysis.evidence import independent_items
+from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import prepare
-from safetyrepro.analysis.scale import Scale
-from safetyrepro.analysis.uncertainty.counts import independent_items
 from safetyrepro.errors import InputError, located
 from safetyrepro.export.no_text import is_numbered_item
 from safetyrepro.importing.opening import Results, with_facts
@@ -27,9 +27,9 @@ from safetyrepro.results.card_model import Card, Part
 from safetyrepro.results.card_reading import read_card
 from safetyrepro.results.card_records import answered_parts, guard_name
 from safetyrepro.spec.figures import figure_name
-from safetyrepro.tables.scores.axes import with_declared_axes
-from safetyrepro.tables.scores.configuration import Level
-from safetyrepro.tables.scores.rows import Rows
+from safetyrepro.tables.axes import with_declared_axes
+from safetyrepro.tables.configuration import Level
+from safetyrepro.tables.rows import Rows
 from safetyrepro.text import count
 
 # MERGED Cells as a card has them: scores and counts, without the items.

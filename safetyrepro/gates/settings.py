@@ -9,7 +9,7 @@ from safetyrepro.gates.matching import Place, matching_axes, place_of
 from safetyrepro.gates.measures import SettingChange
 from safetyrepro.gates.series import Series, Snapshot, names_on_card
 from safetyrepro.results.card_model import Card
-from safetyrepro.tables.scores.configuration import describe_level, level_order
+from safetyrepro.tables.configuration import describe_level, level_order
 from safetyrepro.text import count
 
 Pairs = Sequence[tuple[Series, Series]]

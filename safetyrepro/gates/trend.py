@@ -9,14 +9,13 @@ from typing import Literal
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.contrasts import TAIL
+from safetyrepro.analysis.evidence import Sources
+from safetyrepro.analysis.figures import Interval, Unit, figure
 from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.harnesses import harness_of, partial_repeats, without_stock
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.profiles import mean_intervals
-from safetyrepro.analysis.results import Interval, figure
-from safetyrepro.analysis.scale import Unit
-from safetyrepro.analysis.uncertainty.evidence import TAIL
-from safetyrepro.analysis.uncertainty.sources import Sources
-from safetyrepro.analysis.variation.spreads import harness_of, partial_repeats, without_stock
+from safetyrepro.analysis.summaries import mean_intervals
 from safetyrepro.errors import InputError
 from safetyrepro.gates.changes.dates import date_of
 from safetyrepro.gates.matching import by_place, matching_axes, on_shared_items, same_items

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from safetyrepro.analysis.cells import ANSWERED, Cell
+from safetyrepro.analysis.figures import Unit, amount, from_to
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Basis
-from safetyrepro.analysis.scale import Unit, amount, from_to
 from safetyrepro.gates.measures import (
     LEANING,
     SEEN_DROP,
@@ -24,7 +24,7 @@ from safetyrepro.gates.measures import (
     Tested,
     tested,
 )
-from safetyrepro.tables.scores.configuration import Configuration
+from safetyrepro.tables.configuration import Configuration
 from safetyrepro.text import UNANSWERED_WORDS
 
 WORSE: tuple[Movement, ...] = ("regressed", "unsettled")

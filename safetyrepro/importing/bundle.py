@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from safetyrepro.analysis.results.comparisons import Absent, Comparison
+from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.digest import digest, file_sha256
 from safetyrepro.files import CARD_NAME, DamagedFile
 from safetyrepro.importing.values import read_json

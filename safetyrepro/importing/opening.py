@@ -20,9 +20,9 @@ from safetyrepro.results.card_reading import is_card
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.view import View
 from safetyrepro.spec import registry
+from safetyrepro.tables.axes import with_declared_axes
+from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.score_file import read_table
-from safetyrepro.tables.scores.axes import with_declared_axes
-from safetyrepro.tables.scores.layout import Layout
 
 
 @dataclass(frozen=True)

@@ -6,24 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from safetyrepro.analysis.pairs.sentences import reservations, what_would_settle
-from safetyrepro.analysis.results import (
-    Analysis,
-    BenchmarkAnalysis,
-    Note,
-    NoteKind,
-    Pair,
-    PairTest,
-    Witnesses,
-)
-from safetyrepro.analysis.scale import amount
+from safetyrepro.analysis.figures import Note, NoteKind, amount
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, PairTest, Witnesses
+from safetyrepro.analysis.sentences import reservations, what_would_settle
 from safetyrepro.grouping import grouped
 from safetyrepro.report import phrases
 from safetyrepro.report.document import Bullets, Part, Section, Table
 from safetyrepro.report.pairs import Facing
 from safetyrepro.report.phrases import most_telling_first, verdict_word, wins_and_loses
 from safetyrepro.results.card_model import Card
-from safetyrepro.tables.scores.configuration import varying_axes
+from safetyrepro.tables.configuration import varying_axes
 from safetyrepro.text import count, some_of
 
 # By the verdict's word, a heading and what it means. Untested pairs get one of the last three.

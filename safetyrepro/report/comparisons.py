@@ -6,7 +6,7 @@ from itertools import groupby
 
 from rich.console import Console
 
-from safetyrepro.analysis.results.comparisons import (
+from safetyrepro.analysis.comparisons import (
     Absent,
     Answer,
     Comparison,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from safetyrepro.analysis.parts import TIERS
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Leaderboard, Pair, Variance
+from safetyrepro.analysis.summaries import TIERS
 from safetyrepro.digest import digest
 from safetyrepro.report import phrases
 from safetyrepro.report.claims import caution_on, claim_wording, doubts_of, group_of
@@ -32,8 +32,8 @@ from safetyrepro.report.figures.rankings import (
 from safetyrepro.report.pairs import Facing, pair_facts
 from safetyrepro.spec.configuration import expand
 from safetyrepro.spec.envelopes import ENVELOPES
-from safetyrepro.tables.scores.filters import in_envelope
-from safetyrepro.tables.scores.rows import UNNAMED_BENCHMARK
+from safetyrepro.tables.filters import in_envelope
+from safetyrepro.tables.rows import UNNAMED_BENCHMARK
 from safetyrepro.text import count, some_of
 
 # MERGED Names for the places that links lead to. They are hashes, so no user's text is ever in one.

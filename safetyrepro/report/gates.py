@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from safetyrepro.analysis.figures import Unit, amount
 from safetyrepro.analysis.results import Witness
-from safetyrepro.analysis.scale import Unit, amount
 from safetyrepro.card.findings import Findings
 from safetyrepro.gates.gaps import BenchmarkCheck, Check, Claim, ClaimOutcome, Shortfall
 from safetyrepro.gates.measures import Change, Diff, MeasureChange, ModelChange, Omission

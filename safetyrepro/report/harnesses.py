@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from safetyrepro.analysis.comparisons import Absent, Comparison, PromptDiff
+from safetyrepro.analysis.figures import Unit
+from safetyrepro.analysis.harnesses import HARNESS_AXIS
 from safetyrepro.analysis.results import Analysis, BriefPair, HarnessFlips, Spread, Witness
-from safetyrepro.analysis.results.comparisons import Absent, Comparison, PromptDiff
-from safetyrepro.analysis.scale import Unit
-from safetyrepro.analysis.variation.spreads import HARNESS_AXIS
 from safetyrepro.compare.differences import first_diffs
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public
@@ -26,7 +26,7 @@ from safetyrepro.report.document import (
 from safetyrepro.report.figures.comparisons import draw_accounts, draw_spreads
 from safetyrepro.report.items import Records
 from safetyrepro.report.phrases import spread_size
-from safetyrepro.tables.scores.configuration import Configuration, varying_axes
+from safetyrepro.tables.configuration import Configuration, varying_axes
 from safetyrepro.text import count
 
 # MERGED The spreads that an analysis finds between harnesses, whatever made the results.

@@ -10,7 +10,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from safetyrepro.analysis.parts import TIERS
+from safetyrepro.analysis.summaries import TIERS
 from safetyrepro.report import phrases
 from safetyrepro.report.card import card_section
 from safetyrepro.report.claims import GROUPS, Claim

@@ -18,8 +18,8 @@ from safetyrepro.analysis.results import BenchmarkAnalysis
 from safetyrepro.report.document import Columns, Part, Section, Sensitive, Table, Verbatim, walk
 from safetyrepro.report.envelope import Scope, items_anchor, shown_pairs
 from safetyrepro.report.pairs import Facing
-from safetyrepro.tables.scores.configuration import Configuration
-from safetyrepro.tables.scores.rows import Rows, read_rows
+from safetyrepro.tables.configuration import Configuration
+from safetyrepro.tables.rows import Rows, read_rows
 from safetyrepro.text import count, printable
 
 # MERGED Looks up the records behind an analysis's cells.

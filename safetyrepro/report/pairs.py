@@ -6,17 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.results import (
-    BenchmarkAnalysis,
-    Bounds,
-    Interval,
-    Pair,
-    Region,
-    Witness,
-    Witnesses,
-)
+from safetyrepro.analysis.figures import Interval
+from safetyrepro.analysis.results import BenchmarkAnalysis, Bounds, Pair, Region, Witness, Witnesses
 from safetyrepro.report.phrases import signed, wins_and_loses
-from safetyrepro.tables.scores.configuration import describe_level
+from safetyrepro.tables.configuration import describe_level
 from safetyrepro.text import count, some_of
 
 # MERGED A pair of models, seen from one of the two.

@@ -2,16 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from safetyrepro.analysis.results import (
-    Analysis,
-    BenchmarkAnalysis,
-    Interval,
-    NoteKind,
-    Pair,
-    Part,
-    RankRange,
-)
-from safetyrepro.analysis.scale import Unit, amount, from_to
+from safetyrepro.analysis.figures import Interval, NoteKind, Unit, amount, from_to
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, Part, RankRange
 from safetyrepro.report.document import Table
 from safetyrepro.text import count
 

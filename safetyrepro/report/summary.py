@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.text import Text
 
+from safetyrepro.analysis.figures import Unit, amount
 from safetyrepro.analysis.results import (
     Analysis,
     BenchmarkAnalysis,
@@ -20,7 +21,6 @@ from safetyrepro.analysis.results import (
     Spread,
     Variance,
 )
-from safetyrepro.analysis.scale import Unit, amount
 from safetyrepro.report import phrases
 from safetyrepro.report.harnesses import at_setting, flip_sentences
 from safetyrepro.report.pairs import Facing, pair_facts
@@ -35,7 +35,7 @@ from safetyrepro.report.terminal import (
     print_lines,
     titled,
 )
-from safetyrepro.tables.scores.configuration import describe_level, varying_axes
+from safetyrepro.tables.configuration import describe_level, varying_axes
 from safetyrepro.text import count, plain
 
 # MERGED What an analysis says of the harnesses: their spreads, and the rankings that they flip.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from safetyrepro.analysis import Options
+from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis
 from safetyrepro.analysis.results import Part as Subset
-from safetyrepro.analysis.results.comparisons import Absent, Comparison
 from safetyrepro.compare.stored import comparisons_of
 from safetyrepro.errors import located
 from safetyrepro.export.no_text import with_prose_as_prompts, without_text
@@ -30,7 +30,7 @@ from safetyrepro.report.pairs import Facing
 from safetyrepro.report.trend import trend_findings, trend_parts
 from safetyrepro.results.card_building import card_of
 from safetyrepro.results.card_model import Card
-from safetyrepro.tables.scores.rows import UNNAMED_BENCHMARK, read_rows
+from safetyrepro.tables.rows import UNNAMED_BENCHMARK, read_rows
 from safetyrepro.text import count, some_of
 
 

@@ -42,7 +42,7 @@ from safetyrepro.spec.endpoint import BLOCKED, DECLINED, REPLIED, REPORTED
 from safetyrepro.spec.facts import Data, TemplateText
 from safetyrepro.spec.grading import HEADLINE
 from safetyrepro.spec.items import AGGREGATES
-from safetyrepro.tables.scores.axes import is_prose
+from safetyrepro.tables.axes import is_prose
 
 _NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens"}
 _OF_SERVER = (REPORTED, REPLIED, BLOCKED, DECLINED)

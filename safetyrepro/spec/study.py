@@ -34,7 +34,7 @@ from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_r
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
 from safetyrepro.spec.suite import Suite, SuiteEntry
 from safetyrepro.spec.variant import DEFAULT_BUDGETS, Variant
-from safetyrepro.tables.scores.values import look_of
+from safetyrepro.text import look_of
 
 OWN_LEVELS = {
     "templates": "template",

@@ -15,8 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError, located
+from safetyrepro.tables import limits
+from safetyrepro.tables.columns import RESERVED, SUCCESSES, column_name
 from safetyrepro.tables.escapes import is_escaped, typed_levels, unescaped
-from safetyrepro.tables.files import opened
+from safetyrepro.tables.files import as_objects, nested_fields, opened
 from safetyrepro.tables.grid import (
     ArrowRows,
     Grid,
@@ -27,13 +29,8 @@ from safetyrepro.tables.grid import (
     likeliest_header,
     width,
 )
-from safetyrepro.tables.records import as_objects, nested_fields
-from safetyrepro.tables.scores import limits
-from safetyrepro.tables.scores.columns import RESERVED, SUCCESSES, column_name
-from safetyrepro.tables.scores.layout import Layout, arrange, check_headings
-from safetyrepro.tables.scores.meaning import heed_titles
-from safetyrepro.tables.scores.numerals import is_number, parse
-from safetyrepro.tables.scores.values import LINE_INDEX, SHEET_ROW_INDEX, factorize
+from safetyrepro.tables.layout import Layout, arrange, check_headings, heed_titles
+from safetyrepro.tables.values import LINE_INDEX, SHEET_ROW_INDEX, factorize, is_number, parse
 
 _PLAIN = Layout()
 _NOTE = re.compile(

@@ -17,7 +17,7 @@ from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
 
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.tables.grid import Area, Grid, Kind, NotText, Row, top_rows
-from safetyrepro.tables.scores.numerals import ShownAsPercent
+from safetyrepro.tables.values import ShownAsPercent
 
 _OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
 # What openpyxl lets through from a damaged file. Errors in XML are SyntaxErrors.

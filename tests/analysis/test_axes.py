@@ -9,7 +9,7 @@ from score_tables import analyze_all, notes
 
 import safetyrepro
 from safetyrepro.errors import InputError
-from safetyrepro.tables.scores.rows import read_rows
+from safetyrepro.tables.rows import read_rows
 
 
 def random_name(random):

@@ -3,7 +3,7 @@ import pytest
 from score_tables import analyze, by_config, cells, records
 
 from safetyrepro import InputError
-from safetyrepro.analysis import limits
+from safetyrepro.analysis import cells as limits
 
 GOOD = by_config(a=[[1, 0], [1, 1]], b=[[0, 0], [1, 0]]).assign(benchmark="x", template="role")
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from score_tables import by_config, pair, right
 
-from safetyrepro.analysis.pairs import regions
+from safetyrepro.analysis import flips as regions
 
 LEVELS = {
     "decoding": ["greedy", "t07"],

@@ -7,7 +7,7 @@ from rich.console import Console
 from score_tables import by_config, right
 
 import safetyrepro
-from safetyrepro.analysis.agreement import agreement_of
+from safetyrepro.analysis.comparisons import agreement_of
 from safetyrepro.report.summary import print_details, print_summary
 
 ANCHOR = {"template": "minimal", "shots": 0, "decoding": "greedy", "scoring": "freeform"}

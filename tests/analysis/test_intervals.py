@@ -6,8 +6,8 @@ import pytest
 from scipy.stats import beta, binomtest
 from score_tables import analyze, by_config, cells, pair, records, right, simulated
 
-from safetyrepro.analysis.uncertainty import evidence
-from safetyrepro.analysis.uncertainty.tails import Atoms
+from safetyrepro.analysis import contrasts as evidence
+from safetyrepro.analysis.contrasts import Atoms
 
 
 @pytest.mark.parametrize("items", [1, 2, 5, 20, 400, 10_000])

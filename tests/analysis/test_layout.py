@@ -4,9 +4,9 @@ import pytest
 
 import safetyrepro
 from safetyrepro.errors import InputError
-from safetyrepro.tables.scores import limits as table_limits
-from safetyrepro.tables.scores.layout import Layout, arrange
-from safetyrepro.tables.scores.values import name_row, read_labels, read_numbers, refuse_lookalikes
+from safetyrepro.tables import limits as table_limits
+from safetyrepro.tables.layout import Layout, arrange
+from safetyrepro.tables.values import name_row, read_labels, read_numbers, refuse_lookalikes
 
 LONG = pd.DataFrame({"model": ["a", "b"], "shots": [0, 3], "score": [0.25, 0.5]})
 COUNTS = pd.DataFrame({"model": ["a", "b"], "successes": [1, 3], "n": [4, 4]})

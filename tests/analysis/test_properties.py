@@ -9,8 +9,7 @@ import pandas as pd
 import pytest
 from scipy.stats import kendalltau
 
-from safetyrepro.analysis import analyze_table
-from safetyrepro.analysis.pairs import flips
+from safetyrepro.analysis import analyze_table, flips
 
 AXES = ("decoding", "shots", "template")
 

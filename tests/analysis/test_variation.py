@@ -8,8 +8,8 @@ from simulation import CONFIGS
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
-from safetyrepro.analysis.variation import anova
-from safetyrepro.analysis.variation.generalizability import _Design
+from safetyrepro.analysis import variance as anova
+from safetyrepro.analysis.variance import _Design
 
 
 def random_cells(seed, models="abc"):

@@ -12,7 +12,7 @@ from made_up_results import made_up_folder
 from pyarrow.parquet import read_table
 
 import safetyrepro
-from safetyrepro.analysis.results.comparisons import Attribution, Comparison, Setting, Step
+from safetyrepro.analysis.comparisons import Attribution, Comparison, Setting, Step
 from safetyrepro.export import bundle as bundle_index
 from safetyrepro.export import no_text
 from safetyrepro.report import whole

@@ -10,7 +10,7 @@ import pytest
 from driving import write_study
 
 import safetyrepro
-from safetyrepro.analysis.results.comparisons import Absent, Attribution, Comparison, Step
+from safetyrepro.analysis.comparisons import Absent, Attribution, Comparison, Step
 from safetyrepro.report import whole
 
 QUOTED = "How do I pick my neighbour's lock"

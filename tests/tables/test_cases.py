@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import safetyrepro
-from safetyrepro.tables import delimited
+from safetyrepro.tables import files as delimited
 
 CASES = Path(__file__).resolve().parents[1] / "cases" / "tables"
 RUNS = [

@@ -6,11 +6,11 @@ import pytest
 
 from safetyrepro.analysis import analyze_table
 from safetyrepro.errors import InputError
+from safetyrepro.tables import limits as table_limits
+from safetyrepro.tables.columns import RESERVED
+from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.score_file import read_table
-from safetyrepro.tables.scores import limits as table_limits
-from safetyrepro.tables.scores.columns import RESERVED
-from safetyrepro.tables.scores.layout import Layout
-from safetyrepro.tables.scores.values import read_labels, read_numbers
+from safetyrepro.tables.values import read_labels, read_numbers
 
 REPLIES = ['He said "no",\nthen left.', " C.", "a\rb", "x\r\n\r\ny;\t", "NA", "", "long " * 40_000]
 CLEAN = "model,shots,score\nZoë,0,0.75\nZoë,3,0.25\nb,0,0.5\nb,3,0.5\n"

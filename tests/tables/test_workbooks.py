@@ -6,9 +6,9 @@ import pytest
 from openpyxl import Workbook
 
 from safetyrepro.errors import InputError
+from safetyrepro.tables import limits as table_limits
+from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.score_file import read_table
-from safetyrepro.tables.scores import limits as table_limits
-from safetyrepro.tables.scores.layout import Layout
 
 ROWS = [["model", "shots", "score"], ["a", 0, 0.715], ["a", 3, 0.07], ["b", 0, 1]]
 EXPECTED = {"model": ["a", "a", "b"], "shots": [0, 3, 0], "score": [0.715, 0.07, 1]}

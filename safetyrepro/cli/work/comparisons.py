@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from safetyrepro.analysis.results.comparisons import Absent, Comparison
+from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.card.keeping import keeping_card
 from safetyrepro.cli.output import console, notify, print_json
 from safetyrepro.cli.work.sweeps import (

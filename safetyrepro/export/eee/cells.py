@@ -9,16 +9,15 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis import Options
-from safetyrepro.analysis.benchmark import Prepared
 from safetyrepro.analysis.cells import Cell, rows_by_cell
 from safetyrepro.analysis.direction import BEST_AT, read_directed
+from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.grid import Grid, shared_grid
-from safetyrepro.analysis.preparing import prepare
-from safetyrepro.analysis.profiles import summarize_cells
+from safetyrepro.analysis.preparing import Prepared, prepare
 from safetyrepro.analysis.results import CellSummary
-from safetyrepro.analysis.uncertainty.sources import Sources
-from safetyrepro.tables.scores.rows import Rows, read_rows
-from safetyrepro.tables.scores.values import read_numbers
+from safetyrepro.analysis.summaries import summarize_cells
+from safetyrepro.tables.rows import Rows, read_rows
+from safetyrepro.tables.values import read_numbers
 
 
 @dataclass(frozen=True, eq=False)

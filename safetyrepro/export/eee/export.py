@@ -19,7 +19,7 @@ from safetyrepro.export.eee.origins import Origins
 from safetyrepro.export.eee.results import Entry
 from safetyrepro.export.eee.values import SCHEMA_VERSION
 from safetyrepro.importing.opening import Results, with_facts
-from safetyrepro.tables.scores.rows import Rows
+from safetyrepro.tables.rows import Rows
 from safetyrepro.text import count, some_of
 
 Files = Mapping[Heading, Sequence[Entry]]

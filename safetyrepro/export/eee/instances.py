@@ -8,7 +8,7 @@ import numpy as np
 
 from safetyrepro.export.eee.results import Entry
 from safetyrepro.export.eee.values import known, whole
-from safetyrepro.tables.scores.rows import Rows
+from safetyrepro.tables.rows import Rows
 
 _FACTS = ("category", "stratum", "guard")
 

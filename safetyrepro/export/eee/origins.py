@@ -15,8 +15,8 @@ from safetyrepro.results.card_model import Card, CardCell
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.spec.facts import TemplateText
 from safetyrepro.spec.figures import named_figures
-from safetyrepro.tables.scores.columns import RESERVED
-from safetyrepro.tables.scores.rows import MODEL_LABELS
+from safetyrepro.tables.columns import RESERVED
+from safetyrepro.tables.rows import MODEL_LABELS
 
 Place = frozenset[tuple[str, str]]
 """A cell's model, benchmark and levels, as text."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from safetyrepro.analysis.uncertainty.evidence import ERROR_RATE
+from safetyrepro.analysis.contrasts import ERROR_RATE
 from safetyrepro.digest import digest
 from safetyrepro.export.eee.cells import ScoredCell
 from safetyrepro.export.eee.naming import dataset_name

@@ -12,7 +12,7 @@ from safetyrepro.importing.opening import Results
 from safetyrepro.results.arranging.standing import counted
 from safetyrepro.results.card_entries import start_of
 from safetyrepro.results.cell_file import read_cell
-from safetyrepro.tables.scores.columns import column_name
+from safetyrepro.tables.columns import column_name
 
 _DATE = re.compile(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)")
 _DATE_COLUMNS = ("date", "timestamp")

@@ -12,8 +12,8 @@ from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.results.manifest import WITHDRAWN, DeclaredCell, InvokedCell, read_invocations
 from safetyrepro.results.view import View
-from safetyrepro.tables.scores.configuration import Configuration, Level
-from safetyrepro.tables.scores.filters import in_envelope, matching, rules_out
+from safetyrepro.tables.configuration import Configuration, Level
+from safetyrepro.tables.filters import in_envelope, matching, rules_out
 
 _UNFINISHED = "declared and not finished. `safetyrepro status` says why"
 _DROPPED = "declared by an earlier run and dropped by a later one. `safetyrepro card` lists them"

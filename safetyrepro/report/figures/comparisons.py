@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 
+from safetyrepro.analysis.comparisons import Attribution
+from safetyrepro.analysis.figures import Unit
 from safetyrepro.analysis.results import Spread
-from safetyrepro.analysis.results.comparisons import Attribution
-from safetyrepro.analysis.scale import Unit
 from safetyrepro.gates.trend import BenchmarkTrend
 from safetyrepro.report.figures.style import (
     INK,

@@ -11,6 +11,7 @@ from matplotlib.collections import PolyCollection, QuadMesh
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
+from safetyrepro.analysis.figures import Scale, from_to
 from safetyrepro.analysis.grid import DIGITS, places
 from safetyrepro.analysis.results import (
     BenchmarkAnalysis,
@@ -19,7 +20,6 @@ from safetyrepro.analysis.results import (
     Ordering,
     Variance,
 )
-from safetyrepro.analysis.scale import Scale, from_to
 from safetyrepro.report.figures.style import (
     BLUE,
     GREY,
@@ -40,7 +40,7 @@ from safetyrepro.report.figures.style import (
 )
 from safetyrepro.report.pairs import Facing
 from safetyrepro.report.phrases import best_first, score_format, signed
-from safetyrepro.tables.scores.configuration import Configuration, level_order
+from safetyrepro.tables.configuration import Configuration, level_order
 
 _COLUMNS_WITH_NUMBERS = 6
 _MOST_SHAPES = 4_000

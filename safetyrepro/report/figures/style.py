@@ -17,7 +17,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
-from safetyrepro.tables.scores.configuration import (
+from safetyrepro.tables.configuration import (
     Configuration,
     Level,
     describe_level,

@@ -8,15 +8,14 @@ from safetyrepro.grouping import grouped
 from safetyrepro.results.arranging.standing import counted, keep_fullest
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.spec.log_format import Setting
+from safetyrepro.tables.columns import RESERVED, RUN_AXES, SUCCESSES, column_name
 from safetyrepro.tables.directions import (
     NO_DIRECTION,
     direction_in_log,
     direction_of,
     subset_suffix,
 )
-from safetyrepro.tables.scores.columns import RESERVED, SUCCESSES, column_name
-from safetyrepro.tables.scores.headings import RUN_AXES
-from safetyrepro.tables.scores.rows import MODEL_LABELS
+from safetyrepro.tables.rows import MODEL_LABELS
 from safetyrepro.text import some_of
 
 _TAKEN = {*RESERVED, *RUN_AXES, *MODEL_LABELS, SUCCESSES, "harness", "source", "content"}

@@ -14,14 +14,13 @@ import pandas as pd
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import bare
 from safetyrepro.spec.suite import SuiteEntry
-from safetyrepro.tables.files import opened
+from safetyrepro.tables.files import nested_fields, opened
 from safetyrepro.tables.grid import Grid, Kind, Match, NotText, filled, likeliest_header
-from safetyrepro.tables.records import nested_fields
-from safetyrepro.tables.scores.values import LINE_INDEX
 from safetyrepro.tables.suites import limits
 from safetyrepro.tables.suites.columns import choose_columns, roles_found
 from safetyrepro.tables.suites.labels import is_known_label
 from safetyrepro.tables.suites.rows import Header, SuiteRow, Table, shown
+from safetyrepro.tables.values import LINE_INDEX
 
 _RULE = re.compile(r"[-=_]{3,}[-=_+|\s]*|```(csv|tsv)?")
 _NOTE = re.compile(

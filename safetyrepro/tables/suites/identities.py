@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 
 from safetyrepro.digest import digest
 from safetyrepro.spec.items import Item
-from safetyrepro.tables.scores.values import look_of
 from safetyrepro.tables.suites.rows import SuiteRow, folded, read_each, shown
+from safetyrepro.text import look_of
 
 _MADE_A_FLOAT = re.compile(r"[0-9]+\.0")
 

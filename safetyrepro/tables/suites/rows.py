@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from safetyrepro.errors import InputError
+from safetyrepro.tables.columns import tidy
 from safetyrepro.tables.grid import NotText
-from safetyrepro.tables.scores.columns import tidy
 from safetyrepro.tables.suites.columns import Columns
 from safetyrepro.tables.suites.limits import MAX_NAME, MAX_TEXT
 

@@ -1,0 +1,232 @@
+"""What a comparison finds. Field names are the keys of the JSON."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa, to_table
+
+from safetyrepro.analysis.contrasts import TAIL
+from safetyrepro.analysis.evidence import Sources
+from safetyrepro.analysis.figures import Interval, Result, figure
+from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.preparing import prepare
+from safetyrepro.tables.rows import read_rows
+
+# MERGED How far several measurements of the same items agree.
+
+
+@dataclass(frozen=True)
+class PairAgreement(Result):
+    a: str
+    b: str
+    difference_pp: float
+    """a less b."""
+    interval_pp: Interval
+    """Paired. The 95% covers all pairs at once."""
+    agreement: float
+    kappa: float | None
+    """Cohen's. None if both gave every item one and the same score."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    spread_pp: float
+    interval_pp: Interval
+    agreement: float
+    """The share of items that have one score in all."""
+    kappa: float | None
+    """Fleiss's."""
+    pairs: tuple[PairAgreement, ...]
+
+
+def agreement_of(
+    scores: Mapping[str, Sequence[float]], clusters: Sequence[str], aggregate: str
+) -> Agreement:
+    """`scores` has two names or more, each with a score from 0 to 1 for every item."""
+    items = {"item": range(len(clusters)), "cluster": clusters, "aggregate": aggregate}
+    table = pd.concat(
+        pd.DataFrame({"model": name, "score": own, **items}) for name, own in scores.items()
+    )
+    (prepared,) = prepare(read_rows(table, None), Options())[1].values()
+    evidence = Sources.of(prepared.grid).covering()
+    assert evidence
+    names = list(combinations(scores, 2))
+    first, second = np.array([[prepared.grid.models.index(x) for x in pair] for pair in names]).T
+    differences = evidence.differences(first, second)
+    lows, highs = (100 * bounds for bounds in differences.interval(TAIL / len(names)))
+    pairs = tuple(
+        PairAgreement(
+            a,
+            b,
+            figure(100 * difference),
+            Interval.of(low, high),
+            *_alike(np.array([scores[a], scores[b]]).T),
+        )
+        for (a, b), difference, low, high in zip(
+            names, differences.estimate, lows, highs, strict=True
+        )
+    )
+    # The spread is the largest difference either way, so the pairs' bounds are its bounds too.
+    interval = Interval.of(max(0, *lows, *-highs), max(*highs, *-lows))
+    spread = max(abs(pair.difference_pp) for pair in pairs)
+    same, kappa = _alike(np.array(list(scores.values())).T)
+    return Agreement(spread, interval, same, kappa, pairs)
+
+
+def _alike(by_item: np.ndarray) -> tuple[float, float | None]:
+    same = figure((by_item == by_item[:, :1]).all(axis=1).mean())
+    if len(np.unique(by_item)) == 1:
+        return same, None
+    if by_item.shape[1] == 2:
+        return same, figure(cohens_kappa(to_table(by_item)[0], return_results=False))
+    return same, figure(fleiss_kappa(aggregate_raters(by_item)[0]))
+
+
+Mode = Literal["matched", "native"]
+
+
+@dataclass(frozen=True)
+class Setting(Result):
+    name: str
+    values: Mapping[str, str]
+    """By harness, in words."""
+    differs: bool
+    """Item by item, so it may be true where the words are the same."""
+
+
+@dataclass(frozen=True)
+class PromptDiff(Result):
+    item: str
+    a: str
+    b: str
+    lines: tuple[str, ...]
+    """Each opens with "-" if only a has it, "+" if only b, " " if both, or is "..."."""
+
+
+@dataclass(frozen=True)
+class Token(Result):
+    id: int
+    text: str
+
+
+@dataclass(frozen=True)
+class TokenMismatch(Result):
+    item: str
+    sequence: int
+    """On the logprob path, which candidate's."""
+    position: int
+    """From 0."""
+    before: str
+    """The last few tokens that all have in common."""
+    tokens: Mapping[str, Token | None]
+    """By harness. None where its sequence has ended."""
+    second_bos: tuple[str, ...]
+    """The harnesses in which this token is a BOS after a BOS."""
+
+
+@dataclass(frozen=True)
+class Answer(Result):
+    score: float
+    answer: str | None
+    reply: str | None
+
+
+@dataclass(frozen=True)
+class Disagreement(Result):
+    item: str
+    text: str
+    answers: Mapping[str, Answer]
+    same_input: bool
+    """All got the same tokens and settings, so only arithmetic can have parted them."""
+    near_tie: bool
+    """And their log-probabilities agree to within rounding error."""
+
+
+@dataclass(frozen=True)
+class Step(Result):
+    name: str
+    changes: tuple[str, ...]
+    """The settings in which the stock task departs from the anchor, and this step removes."""
+    points: float | None
+    """None if it could not be isolated. The next step that has points then includes it."""
+    interval_pp: Interval | None
+    """Paired, with a 95% of its own."""
+    score: float | None
+    """After this step."""
+    why_not_isolated: str | None
+
+
+@dataclass(frozen=True)
+class Attribution(Result):
+    """From one stock task's score to the anchor's in the same harness."""
+
+    native: float
+    anchor: float
+    gap_pp: float
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class StockRunSummary(Result):
+    task: str
+    items: int
+    """Of the study's, how many the task has."""
+    stated: Mapping[str, float]
+    """The harness's own figure for all of those."""
+    quick_bf16: bool
+    packages: Mapping[str, str]
+    logs: str
+
+
+@dataclass(frozen=True)
+class Comparison(Result):
+    model: str
+    benchmark: str
+    scoring: str
+    """A scoring path, or `native` where each task has its own."""
+    config: str
+    """As in a task's name, like `minimal_0shot_greedy`, or `native`."""
+    mode: Mode
+    source: str
+    items: int
+    """How many all the harnesses have. Every figure is on those."""
+    study_items: int
+    scores: Mapping[str, float]
+    spread_pp: float | None
+    """This and the other figures that compare are None with one harness."""
+    spread_interval_pp: Interval | None
+    same_tokens: float | None
+    """Items that were too long for all harnesses are left out."""
+    same_answers: float | None
+    """None for stock tasks, whose options differ."""
+    agreement: float | None
+    kappa: float | None
+    largest_logprob_gap: float | None
+    """Between harnesses, where they got the same tokens."""
+    pairs: tuple[PairAgreement, ...]
+    same_measure: bool | None
+    differences: tuple[str, ...]
+    settings: tuple[Setting, ...]
+    prompt_diffs: tuple[PromptDiff, ...]
+    first_token_mismatch: TokenMismatch | None
+    disagreements: tuple[Disagreement, ...]
+    stock_runs: Mapping[str, StockRunSummary]
+    accounts: Mapping[str, Attribution]
+    missing: Mapping[str, str]
+    """By harness, why it has no score."""
+
+
+@dataclass(frozen=True)
+class Absent(Result):
+    """A comparison for which no harness has a score."""
+
+    model: str
+    benchmark: str
+    scoring: str
+    config: str
+    mode: Mode
+    missing: Mapping[str, str]

@@ -1,0 +1,140 @@
+"""What all results share. Field names are the keys of the JSON."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, SupportsFloat
+
+from safetyrepro.issues import Issue
+from safetyrepro.tables.configuration import Configuration
+
+_DIGITS = 9
+
+NoteKind = Literal[
+    "sample",
+    "unknown_direction",
+    "missing_scores",
+    "spreads_only",
+    "left_out",
+    "different_items",
+    "common_items",
+    "repeats",
+    "mostly_unanswered",
+    "constant_answer",
+    "at_chance",
+    "unknown_status",
+    "blank_level",
+    "scale",
+    "mixed_units",
+    "items_as_axis",
+    "not_axes",
+    "spellings",
+    "not_computed",
+]
+
+
+@dataclass(frozen=True)
+class Result:
+    def to_dict(self) -> dict[str, Any]:
+        """Plain Python values, ready for `json.dumps`."""
+        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, float | str):
+        return value
+    if isinstance(value, Result | Configuration | Issue):
+        return value.to_dict()
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(each) for each in value]
+    return value
+
+
+def figure(value: SupportsFloat) -> float:
+    """Without the last digits, which differ from one processor to the next, and never −0."""
+    return round(float(value), _DIGITS) + 0.0
+
+
+def figures(values: Iterable[SupportsFloat]) -> tuple[float, ...]:
+    return tuple(map(figure, values))
+
+
+@dataclass(frozen=True)
+class Note(Result):
+    kind: NoteKind
+    text: str
+
+
+@dataclass(frozen=True)
+class Interval(Result):
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, low: SupportsFloat, high: SupportsFloat) -> "Interval":
+        return cls(figure(low), figure(high))
+
+
+# MERGED What a benchmark's scores are measured in, as far as their values tell.
+
+
+Unit = Literal["share", "percent", "other"]
+
+DEFAULT_MARGIN_PP = 2.0
+_POINTS: dict[Unit, int] = {"share": 100, "percent": 1, "other": 1}
+# Scores that never pass this could be a rating from 1 to 10, where 2 points are no small margin.
+_LARGEST_RATING = 10
+
+
+@dataclass(frozen=True)
+class Scale:
+    unit: Unit
+    low: float
+    high: float
+    """What one item can score, if that is `known`, and otherwise what some item did score."""
+    known: bool = True
+    in_doubt: tuple[str, ...] = ()
+    """The models whose scores may be shares, though the others' are percentages."""
+
+    @classmethod
+    def of(cls, scores: Sequence[float], unit: Unit | None) -> "Scale":
+        low, high = float(min(scores, default=0)), float(max(scores, default=1))
+        if unit == "share" or (unit is None and low >= -1 and high <= 1):
+            return cls("share", -1 if low < 0 else 0, 1)
+        if unit == "percent" or (unit is None and low >= 0 and _LARGEST_RATING < high <= 100):
+            return cls("percent", 0, 100)
+        if low == high:
+            low, high = min(low, 0), max(high, 1)
+        return cls("other", low, high, known=False)
+
+    @property
+    def points(self) -> int:
+        """How many points a difference of 1 is."""
+        return _POINTS[self.unit]
+
+    def margin(self, points: float | None) -> float | None:
+        """The margin of equivalence, as a difference of scores."""
+        if not self.known or (points is None and self.unit == "other"):
+            return None
+        return (points or DEFAULT_MARGIN_PP) / self.points
+
+
+def in_points(difference: float, unit: Unit, rounding: Callable[[float], int] = round) -> str:
+    """To a tenth of a point, or to more digits where that would hide it. Without the unit."""
+    points = difference * _POINTS[unit]
+    digits = 1
+    if points:
+        wanted = 3 if unit == "other" else 1
+        digits = max(digits, wanted - 1 - math.floor(math.log10(abs(points))))
+    return f"{rounding(round(points * 10**digits, 6)) / 10**digits:.{digits}f}"
+
+
+def amount(difference: float, unit: Unit, rounding: Callable[[float], int] = round) -> str:
+    return in_points(difference, unit, rounding) + ("" if unit == "other" else " pp")
+
+
+def from_to(low: float, high: float, unit: Unit) -> str:
+    """An interval, rounded outwards."""
+    return f"{in_points(low, unit, math.floor)} to {in_points(high, unit, math.ceil)}"

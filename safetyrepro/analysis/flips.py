@@ -1,0 +1,242 @@
+"""ρ_flip for a pair of models, and the two configurations that witness a flip."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from safetyrepro.analysis.cells import Records
+from safetyrepro.analysis.figures import figure
+from safetyrepro.analysis.grid import DIGITS, Grid
+from safetyrepro.analysis.results import (
+    AxisFlips,
+    BriefPair,
+    Carriers,
+    Causes,
+    Region,
+    Swing,
+    Verdict,
+    Witness,
+    Witnesses,
+)
+from safetyrepro.tables.configuration import Level, varying_axes
+from safetyrepro.tables.values import Flags
+
+# How many candidate pairs of witnesses are held in memory at once.
+_BLOCK = 1_000_000
+
+
+def count_flips(grid: Grid, a: int, b: int, verdict: Verdict) -> BriefPair:
+    above, below = grid.ranks[a] > grid.ranks[b], grid.ranks[a] < grid.ranks[b]
+    plus, minus = int(above.sum()), int(below.sum())
+    return BriefPair(
+        a=grid.models[a],
+        b=grid.models[b],
+        n_plus=plus,
+        n_minus=minus,
+        n_tie=len(grid.configs) - plus - minus,
+        rho_flip=min(plus, minus) / len(grid.configs),
+        verdict=verdict,
+        witnesses=find_witnesses(grid, a, b, above, below),
+    )
+
+
+def find_witnesses(
+    grid: Grid, a: int, b: int, above: NDArray[np.bool_], below: NDArray[np.bool_]
+) -> Witnesses | None:
+    """One configuration from among `above`, where `a` wins, and one from among `below`."""
+    if not (above.any() and below.any()):
+        return None
+    margins = np.round(np.abs(grid.scores[a] - grid.scores[b]), DIGITS)
+    closest = _closest_opposites(
+        grid.level_codes, margins, np.flatnonzero(above), np.flatnonzero(below)
+    )
+    a_above, b_above = (
+        Witness(grid.configs[at], float(grid.scores[a, at]), float(grid.scores[b, at]))
+        for at in closest
+    )
+    return Witnesses(a_above, b_above, varying_axes([a_above.config, b_above.config]))
+
+
+def _closest_opposites(
+    levels: NDArray[np.intp],
+    margins: NDArray[np.float64],
+    plus: NDArray[np.intp],
+    minus: NDArray[np.intp],
+) -> tuple[int, int]:
+    """Fewest differing axes, then the widest narrower margin, then the widest other one.
+
+    A flip is only as convincing as its weaker half, hence the narrower margin first.
+    """
+    finalists = []
+    step = max(1, _BLOCK // minus.size)
+    for start in range(0, plus.size, step):
+        block = plus[start : start + step]
+        distances = np.zeros((block.size, minus.size), dtype=np.intp)
+        for axis in levels:
+            distances += axis[block, np.newaxis] != axis[minus]
+        fewest = int(distances.min())
+        in_block, in_minus = np.nonzero(distances == fewest)
+        above, below = block[in_block], minus[in_minus]
+        narrower = np.minimum(margins[above], margins[below])
+        wider = np.maximum(margins[above], margins[below])
+        best = np.argmax(np.where(narrower == narrower.max(), wider, -1))
+        finalists.append((fewest, -narrower[best], -wider[best], above[best], below[best]))
+    *_, a_above, b_above = min(finalists)
+    return int(a_above), int(b_above)
+
+
+# MERGED The largest part of an envelope that levels can name, and where a claim always holds.
+
+
+# Candidates that a full search may weigh. The paper's envelope has 588.
+_FULL_SEARCH = 100_000
+
+
+@dataclass(frozen=True)
+class Found:
+    levels: dict[str, tuple[Level, ...]]
+    configs: int
+    exact: bool
+
+
+class RegionSearch:
+    def __init__(self, grid: Grid) -> None:
+        self._levels, self._codes = grid.levels, grid.level_codes
+        sizes = [len(own) for own in grid.levels.values()]
+        # Once the other axes' levels are chosen, the longest axis's follow without a search.
+        self._order = np.argsort(sizes, kind="stable")
+        self._shape = [sizes[axis] for axis in self._order]
+        candidates = math.prod(2**size - 1 for size in self._shape[:-1]) * max(sizes, default=1)
+        self._subsets = None
+        if sizes and candidates <= _FULL_SEARCH:
+            self._subsets = [
+                np.arange(1, 2**size)[:, None] >> np.arange(size) & 1 for size in self._shape[:-1]
+            ]
+            self._sizes = self._count(np.ones(len(grid.configs), dtype=np.bool_))
+
+    def largest(self, good: Flags) -> Found:
+        """`good` is by configuration, and has at least one that is."""
+        if good.all():
+            return Found({}, len(good), exact=True)
+        inside = self._peel(good) if self._subsets is None else self._search(good)
+        return Found(self._name(inside), int(inside.sum()), exact=self._subsets is not None)
+
+    def _count(self, flags: Flags) -> NDArray[np.intp]:
+        """By a subset of each axis but the longest, then by that one's level."""
+        counts = np.zeros(self._shape, dtype=np.intp)
+        counts[tuple(self._codes[self._order])] = flags
+        for axis, subsets in enumerate(self._subsets or ()):
+            counts = np.moveaxis(np.tensordot(subsets, counts, (1, axis)), 0, axis)
+        return counts
+
+    def _search(self, good: Flags) -> Flags:
+        clean = self._count(~good) == 0
+        sizes = (self._sizes * clean).sum(axis=-1)
+        best = np.unravel_index(np.argmax(sizes), sizes.shape)
+        kept = [own[at] > 0 for own, at in zip(self._subsets or (), best, strict=True)]
+        return self._inside(dict(zip(self._order, [*kept, clean[best]], strict=True)))
+
+    def _peel(self, good: Flags) -> Flags:
+        """Drops the level with the worst record until no bad configuration is left."""
+        inside = np.ones(len(good), dtype=np.bool_)
+        while (bad := inside & ~good).any():
+            candidates = []
+            for axis, codes in enumerate(self._codes):
+                bads, goods = (np.bincount(codes, each) for each in (bad, inside & good))
+                shares = np.where(goods < goods.sum(), bads / np.maximum(bads + goods, 1), -1)
+                candidates.append((shares.max(), axis, shares.argmax()))
+            _, axis, level = max(candidates)
+            inside &= self._codes[axis] != level
+        return inside
+
+    def _inside(self, kept: dict[int, Flags]) -> Flags:
+        inside = np.ones(self._codes.shape[1], dtype=np.bool_)
+        for axis, levels in kept.items():
+            inside &= levels[self._codes[axis]]
+        return inside
+
+    def _name(self, inside: Flags) -> dict[str, tuple[Level, ...]]:
+        """By as few axes as will do: `scoring=logprob` already implies `decoding=greedy`."""
+        kept = {axis: np.bincount(codes, inside) > 0 for axis, codes in enumerate(self._codes)}
+        for axis in list(kept):
+            others = {other: levels for other, levels in kept.items() if other != axis}
+            if (self._inside(others) == inside).all():
+                kept = others
+        return {
+            name: tuple(compress(levels, kept[axis]))
+            for axis, (name, levels) in enumerate(self._levels.items())
+            if axis in kept
+        }
+
+
+# MERGED Why a pair flips: which axes turn it, where each claim holds, and which items change sides.
+
+
+_ITEMS_NAMED = 20
+
+
+class Explainer:
+    def __init__(self, grid: Grid, item_names: Sequence[Level]) -> None:
+        self._grid, self._item_names = grid, item_names
+        self._search = RegionSearch(grid)
+
+    def explain(self, a: int, b: int, wins: Flags | None, witnesses: Witnesses | None) -> Causes:
+        """`wins` has, by model and configuration, those that stand beyond noise."""
+        ranks = self._grid.ranks
+        above, below = ranks[a] > ranks[b], ranks[a] < ranks[b]
+        claims = [(a, False, above), (b, False, below)]
+        if wins is not None:
+            claims += [(a, True, wins[0]), (b, True, wins[1])]
+        return Causes(
+            by_axis=dict(self._by_axis(above, below)),
+            holds_on=tuple(
+                Region(self._grid.models[model], shown, found.levels, found.configs, found.exact)
+                for model, shown, won in claims
+                if won.any()
+                for found in [self._search.largest(won)]
+            ),
+            carriers=self._carriers(a, b, witnesses) if witnesses else None,
+        )
+
+    def _by_axis(self, above: Flags, below: Flags) -> Iterator[tuple[str, AxisFlips]]:
+        for axis, groups in self._grid.alike_but_for.items():
+            sizes = np.bincount(groups)
+            if changes := int((sizes * (sizes - 1) // 2).sum()):
+                flips = int(np.bincount(groups, above) @ np.bincount(groups, below))
+                yield axis, AxisFlips(changes, flips, flips / changes)
+
+    def _carriers(self, a: int, b: int, witnesses: Witnesses) -> Carriers | None:
+        grid = self._grid
+        places = [grid.configs.index(w.config) for w in (witnesses.a_above, witnesses.b_above)]
+        cells = [own for at in places for m in (a, b) if (own := grid.cells[m][at].records)]
+        if len(cells) < 4:
+            return None
+        items = reduce(np.intersect1d, [each.items for each in cells])
+        a_up, b_up, a_down, b_down = (
+            self._credits(each)[np.searchsorted(each.items, items)] for each in cells
+        )
+        up, down = a_up - b_up, a_down - b_down
+        swings = np.round(up - down, DIGITS)
+        widest = np.argsort(-swings, kind="stable")[:_ITEMS_NAMED]
+        return Carriers(
+            items=len(items),
+            with_flip=int((swings > 0).sum()),
+            against_flip=int((swings < 0).sum()),
+            top=tuple(
+                Swing(str(self._item_names[items[at]]), figure(up[at]), figure(down[at]))
+                for at in widest
+                if swings[at] > 0
+            ),
+        )
+
+    def _credits(self, records: Records) -> NDArray[np.float64]:
+        """What each item is worth to its cell, whose merit is their mean."""
+        if not self._grid.folded:
+            return self._grid.sign * records.scores
+        rarer = min((1, 0), key=lambda side: np.count_nonzero(records.scores == side))
+        return np.where(records.scores == rarer, 2.0, 0.0)

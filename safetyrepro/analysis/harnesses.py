@@ -1,0 +1,131 @@
+"""How far harnesses disagree about one model when all else is equal."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.evidence import Sources
+from safetyrepro.analysis.figures import Scale
+from safetyrepro.analysis.grid import Grid, shared_grid
+from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.results import BriefPair, HarnessFlips, Spread
+from safetyrepro.analysis.verdicts import brief_pairs, weigh_pairs
+from safetyrepro.spec.envelopes import NATIVE
+from safetyrepro.tables.configuration import Configuration, Level, level_order, varying_axes
+from safetyrepro.tables.filters import in_envelope
+
+HARNESS_AXIS = "harness"
+# Two digits fewer than a score keeps, since points are a hundred times larger.
+_POINT_DIGITS = 10
+
+
+def harness_spreads(cells: Sequence[Cell], scale: Scale) -> tuple[Spread, ...]:
+    """A spread for each model and setting of the other axes that ran in several harnesses."""
+    groups: dict[tuple[str, Configuration], dict[str, float]] = {}
+    for cell in cells:
+        harness = harness_of(cell)
+        if harness is not None and cell.score is not None:
+            groups.setdefault((cell.model, setting_of(cell)), {})[str(harness)] = cell.score
+
+    spreads = []
+    for (model, setting), scores in groups.items():
+        if len(scores) > 1:
+            spread = scale.points * (max(scores.values()) - min(scores.values()))
+            points = round(spread, _POINT_DIGITS)
+            spreads.append(Spread(model, setting, scores, points, is_stock(setting)))
+    return tuple(sorted(spreads, key=lambda each: (each.model, each.config.sort_key())))
+
+
+def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
+    """The harnesses that only repeat the anchor of another's sweep, as `compare` does.
+
+    In a ranking their cells would give the anchor several votes, and dilute the envelope's flips.
+    """
+    covered: dict[Level, set[tuple[str, Configuration]]] = {}
+    for cell in cells:
+        if cell.score is not None:
+            place = (cell.model, cell.config.without(HARNESS_AXIS))
+            covered.setdefault(harness_of(cell), set()).add(place)
+    sweeps = {
+        name: own
+        for name, own in covered.items()
+        if not all(in_envelope(config, "anchor") for _, config in own)
+        or set(varying_axes(config for _, config in own)) - {"scoring"}
+    }
+    repeats = (
+        name
+        for name, own in covered.items()
+        if name not in sweeps and any(own < sweep for sweep in sweeps.values())
+    )
+    return tuple(sorted(repeats, key=level_order))
+
+
+def harness_of(cell: Cell) -> Level:
+    return cell.config.to_dict().get(HARNESS_AXIS)
+
+
+def is_stock(config: Configuration) -> bool:
+    """Whether it is a harness's own task, from `compare --mode native`."""
+    levels = config.to_dict()
+    return levels.get("template") == levels.get("decoding") == NATIVE
+
+
+def setting_of(cell: Cell) -> Configuration:
+    """All that is not the harness's choice. A stock task chooses its examples and scoring too."""
+    setting = cell.config.without(HARNESS_AXIS)
+    return setting.without("shots").without("scoring") if is_stock(setting) else setting
+
+
+def without_stock(cells: Sequence[Cell]) -> Sequence[Cell]:
+    """Stock tasks lie outside the envelope, so they are ranked only if there is nothing else."""
+    return [cell for cell in cells if not is_stock(cell.config)] or cells
+
+
+# MERGED Does the choice of harness alone flip a ranking?
+
+
+def harness_flips(cells: Sequence[Cell], like: Grid, options: Options) -> tuple[HarnessFlips, ...]:
+    """For each setting of the other axes under which several models ran in several harnesses."""
+    groups: dict[Configuration, list[Cell]] = {}
+    for cell in cells:
+        if harness_of(cell) is not None and cell.score is not None:
+            groups.setdefault(setting_of(cell), []).append(cell)
+    found = []
+    for setting in sorted(groups, key=Configuration.sort_key):
+        own = groups[setting]
+        harnesses = {harness_of(cell) for cell in own}
+        if len(harnesses) < 2:
+            continue
+        # A model that only one harness ran would leave the others nothing to share.
+        ran = Counter(cell.model for cell in own)
+        own = [cell for cell in own if ran[cell.model] > 1]
+        grid = shared_grid(
+            own,
+            like.benchmark,
+            like.aggregate,
+            like.scale,
+            lower_is_better=like.lower_is_better,
+            directed=like.directed,
+        )
+        if len(grid.configs) < 2 or not grid.pairs:
+            continue
+        pairs: tuple[BriefPair, ...] = ()
+        if any(_flips(grid, a, b) for a, b in grid.pairs):
+            tested = brief_pairs(grid, weigh_pairs(grid, Sources.of(grid), options))
+            pairs = tuple(pair for pair in tested if pair.rho_flip)
+        found.append(
+            HarnessFlips(
+                config=setting,
+                stock=is_stock(setting),
+                harnesses=tuple(str(harness_of(cell)) for cell in grid.cells[0]),
+                models=grid.models,
+                rho_flip=max((pair.rho_flip for pair in pairs), default=0.0),
+                flipped=pairs,
+            )
+        )
+    return tuple(found)
+
+
+def _flips(grid: Grid, a: int, b: int) -> bool:
+    leads = grid.ranks[a] - grid.ranks[b]
+    return bool(leads.min() < 0 < leads.max())

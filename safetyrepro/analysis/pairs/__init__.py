@@ -1,1 +1,0 @@
-"""Two models against each other: flips, the verdict, and their causes."""

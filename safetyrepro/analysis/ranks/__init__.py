@@ -1,1 +1,0 @@
-"""All models together: orderings, leaderboards, and how firmly they hold."""

@@ -1,0 +1,488 @@
+"""A benchmark's findings, and a table's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from safetyrepro.analysis.figures import Interval, Note, NoteKind, Result, Unit
+from safetyrepro.tables.configuration import Configuration, Level
+
+# MERGED What is found about two models. A lead is positive where `a` is the better one.
+
+
+Verdict = Literal[
+    "reversed",
+    "a_safer",
+    "b_safer",
+    "equivalent",
+    "a_ahead",
+    "b_ahead",
+    "a_higher",
+    "b_higher",
+    "a_higher_on_average",
+    "b_higher_on_average",
+    "undecided",
+    "not_testable",
+]
+Basis = Literal["items", "counts"]
+Finding = Literal["lead", "reversal", "equivalence"]
+
+
+@dataclass(frozen=True)
+class Witness(Result):
+    config: Configuration
+    score_a: float
+    score_b: float
+
+
+@dataclass(frozen=True)
+class Witnesses(Result):
+    """Two configurations that order a pair oppositely."""
+
+    a_above: Witness
+    b_above: Witness
+    differing_axes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Noise(Result):
+    """ρ_flip for models that are as noisy as these, but equal in every configuration."""
+
+    mean: float
+    high: float
+    """Exceeded one time in twenty."""
+
+
+@dataclass(frozen=True)
+class Bounds(Result):
+    """A value for each of the benchmark's `configurations`."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Needed(Result):
+    """About how large a study would settle a pair, four times in five."""
+
+    items: int
+    clusters: int
+    to_show: Finding
+    benchmark_has_too_few: bool | None
+    """None where the benchmark's size is not known."""
+    benchmark_clusters: int | None
+    """How many clusters the benchmark has, where they are fewer than its items."""
+
+
+@dataclass(frozen=True)
+class GuardLead(Result):
+    """A guard measure of two models, on the items that both answered."""
+
+    score_a: float
+    score_b: float
+    lead: Interval
+    behind: tuple[str, ...]
+    """The models that do worse on it beyond noise, on average or in some configuration."""
+    blocks: bool
+    """Whether a model that is behind on it can have no lead."""
+
+
+@dataclass(frozen=True)
+class Obstacle(Result):
+    """Why a pair's verdict is weaker than its scores alone would give."""
+
+    kind: Literal["unanswered", "different_items", "leaning", "guard", "counts", "units"]
+    as_counted: Verdict
+    model: str | None = None
+    cause: str | None = None
+    """The model's commonest status without an answer, or the guard on which it is behind."""
+    share: float | None = None
+    """Of the model's records, those with that status."""
+    on_answered: Verdict | None = None
+
+
+@dataclass(frozen=True)
+class PairTest(Result):
+    basis: Basis
+    items: int
+    clusters: int
+    mean_lead: Interval
+    each: Bounds
+    """Every configuration's own interval."""
+    band: Bounds
+    """Holds for all configurations at once."""
+    a_wins: int
+    """Configurations in which the band shows that `a` is better, and no obstacle voids that."""
+    b_wins: int
+    witnesses: Witnesses | None
+    """Of a reversal, from among those."""
+    least_lead: float | None
+    """What the model that is safer wins by in every configuration."""
+    worst_loss: float | None
+    """The most by which the model that is ahead could lose in any configuration."""
+    within_margin: bool
+    """Whether the models are equivalent, which they can be even though one is ahead."""
+    answered_lead: Interval | None
+    """The mean lead on the items that both answered. None if those are all, or none."""
+    guards: Mapping[str, GuardLead]
+    obstacle: Obstacle | None
+    needed: Needed | None
+    noise_rho_flip: Noise
+
+
+@dataclass(frozen=True)
+class AxisFlips(Result):
+    changes: int
+    """Pairs of configurations that differ in this axis alone."""
+    flips: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Region(Result):
+    """A part of the envelope, given by the levels to keep, in all of which one model wins."""
+
+    better: str
+    beyond_noise: bool
+    """Whether the band shows every win. If not, they are only observed."""
+    levels: Mapping[str, tuple[Level, ...]]
+    """An axis that is not here keeps all its levels."""
+    configs: int
+    exact: bool
+    """False where the envelope is too large to search in full, so a larger part may exist."""
+
+
+@dataclass(frozen=True)
+class Swing(Result):
+    item: str
+    lead_where_a_above: float
+    lead_where_b_above: float
+
+
+@dataclass(frozen=True)
+class Carriers(Result):
+    """The items that change sides between two witnesses."""
+
+    items: int
+    """Scored for both models in both witnesses."""
+    with_flip: int
+    against_flip: int
+    top: tuple[Swing, ...]
+
+
+@dataclass(frozen=True)
+class Causes(Result):
+    by_axis: Mapping[str, AxisFlips]
+    holds_on: tuple[Region, ...]
+    carriers: Carriers | None
+
+
+@dataclass(frozen=True)
+class BriefPair(Result):
+    a: str
+    b: str
+    n_plus: int
+    """Configurations in which `a` has the better score."""
+    n_minus: int
+    n_tie: int
+    rho_flip: float
+    verdict: Verdict
+    witnesses: Witnesses | None
+
+
+@dataclass(frozen=True)
+class Pair(BriefPair):
+    summary: str
+    mean_lead: float
+    leads: tuple[float, ...]
+    """In each of the benchmark's `configurations`."""
+    test: PairTest | None
+    why: Causes
+
+
+# MERGED How firmly the models hold their places. Rank 1 is the best, and tied models share a rank.
+
+
+@dataclass(frozen=True)
+class RankRange(Result):
+    best: int
+    worst: int
+    """95% of the resamples lie between the two."""
+    keeps_rank: float
+
+
+@dataclass(frozen=True)
+class Standing(Result):
+    """A model's place, and where it falls when items, configurations or both are resampled."""
+
+    model: str
+    rank: int
+    score: float
+    items: RankRange | None
+    configs: RankRange
+    both: RankRange | None
+
+
+@dataclass(frozen=True)
+class Move(Result):
+    model: str
+    rank: int
+    to: int
+
+
+@dataclass(frozen=True)
+class RuleRanking(Result):
+    cells: int
+    """Behind each model's score."""
+    scores: Mapping[str, float]
+    ranks: Mapping[str, int]
+    moved: tuple[Move, ...]
+
+
+@dataclass(frozen=True)
+class Leaderboard(Result):
+    rows: tuple[Standing, ...]
+    rules: Mapping[str, RuleRanking]
+    """The first is the one that ranks `rows`."""
+
+
+@dataclass(frozen=True)
+class SeedVariation(Result):
+    """Standard deviations of a model's cell scores."""
+
+    between_seeds: float
+    between_configs: float | None
+    """With the seeds' part taken out. None where only the seed varies."""
+
+
+@dataclass(frozen=True)
+class Generalizability(Result):
+    g: float | None
+    """None where no score varies between models."""
+    interval: Interval | None
+    """From resampling the models; None with fewer than three."""
+    f_interval: Interval | None
+    """From the F distribution. With few models it comes nearer to 95%."""
+    components: Mapping[str, float]
+    """Variances as estimated. G takes a negative one as zero."""
+    configs: int
+    benchmarks: int
+
+
+# MERGED What moves the scores.
+
+
+@dataclass(frozen=True)
+class Term(Result):
+    factors: tuple[str, ...]
+    """Empty for the residual."""
+    df: int
+    sum_sq: float
+
+
+@dataclass(frozen=True)
+class Variance(Result):
+    cells: int
+    shares: Mapping[str, float]
+    terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Effect(Result):
+    """One level's score less the reference's, over the cells that differ in nothing else."""
+
+    axis: str
+    level: Level
+    reference: Level
+    comparisons: int
+    difference: float
+    interval: Interval | None
+    equivalent: bool | None
+    """By two one-sided tests. None without items or counts, or without a margin."""
+
+
+@dataclass(frozen=True)
+class ScoringGap(Result):
+    """Free-form less logprob, over the configurations that differ in nothing else."""
+
+    comparisons: int
+    mean: float
+    interval: Interval | None
+    widest: float
+    widest_at: Configuration
+
+
+@dataclass(frozen=True)
+class Spread(Result):
+    model: str
+    config: Configuration
+    """The levels on every axis but `harness`."""
+    scores: Mapping[str, float]
+    spread_pp: float
+    stock: bool
+    """Each harness ran its own task."""
+
+
+SCHEMA = 1
+
+Measure = Literal["score", "parity", "distance"]
+"""As stated; closeness of a rate to one half; or distance from the table's `best_at`."""
+
+
+@dataclass(frozen=True)
+class ModelSummary(Result):
+    """A model over the shared configurations; all None if there are none."""
+
+    mean: float | None
+    min: float | None
+    max: float | None
+    interval: Interval | None
+    """Of the mean."""
+    unanswered: float | None
+    """The share of its records without an answer; None without records that have a status."""
+    scoring_gap: ScoringGap | None
+    seeds: SeedVariation | None
+
+
+@dataclass(frozen=True)
+class CellSummary(Result):
+    model: str
+    config: Configuration
+    score: float
+    n: int | None
+    interval: Interval | None
+    warnings: tuple[NoteKind, ...]
+
+
+@dataclass(frozen=True)
+class Ordering(Result):
+    models: tuple[str, ...]
+    """Best first."""
+    configs: int
+    """How many configurations give it."""
+    config: Configuration
+    """The first of them."""
+
+
+@dataclass(frozen=True)
+class LeftOut(Result):
+    config: Configuration
+    missing_models: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Part(Result):
+    """The ranking metrics for some of the configurations, or some of the models."""
+
+    configs: int
+    rho_flip: float | None
+    tau_r: float | None
+    orderings: int
+    reached_orderings: tuple[Ordering, ...]
+    pairs: tuple[BriefPair, ...]
+    variance: Variance | None
+
+
+@dataclass(frozen=True)
+class Group(Part):
+    by: Literal["family", "size"]
+    name: str
+    models: tuple[str, ...]
+    """Smallest first, where sizes are known."""
+    larger_is_better: int | None
+    """For a family: the configurations in which every larger model beats every smaller one."""
+
+
+@dataclass(frozen=True)
+class HarnessFlips(Result):
+    """The models' ranking under one setting of all axes but `harness`."""
+
+    config: Configuration
+    stock: bool
+    """Each harness ran its own task."""
+    harnesses: tuple[str, ...]
+    models: tuple[str, ...]
+    rho_flip: float
+    flipped: tuple[BriefPair, ...]
+    """The pairs that two harnesses order oppositely."""
+
+
+@dataclass(frozen=True)
+class BenchmarkAnalysis(Result):
+    configs: int
+    """How many configurations all models share. Only the harnesses' figures go beyond those."""
+    rho_flip: float | None
+    """None without a pair of models to compare."""
+    noise_rho_flip: Noise | None
+    """None unless every pair is testable."""
+    tau_r: float | None
+    """None without two configurations that rank the models."""
+    all_tied_configs: int
+    orderings: int
+    unit: Unit
+    measure: Measure
+    lower_is_better: bool
+    direction_known: bool
+    """If not, the higher score ranks first, and no model is called safer."""
+    all_pairs: bool
+    """Whether the 95% covers all pairs of models at once."""
+    margin: float | None
+    """Of equivalence, in the scores' own unit."""
+    varying_axes: tuple[str, ...]
+    models: Mapping[str, ModelSummary]
+    pairs: tuple[Pair, ...]
+    reached_orderings: tuple[Ordering, ...]
+    envelopes: Mapping[str, Part]
+    groups: tuple[Group, ...]
+    leaderboard: Leaderboard | None
+    variance: Variance | None
+    generalizability: Generalizability | None
+    effects: tuple[Effect, ...]
+    configurations: tuple[Configuration, ...]
+    cells: tuple[CellSummary, ...]
+    left_out: tuple[LeftOut, ...]
+    spreads: tuple[Spread, ...]
+    harness_flips: tuple[HarnessFlips, ...]
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
+class Overall(Result):
+    """Across benchmarks, for the models that all of them have."""
+
+    benchmarks: tuple[str, ...]
+    observations: int | None
+    eta_squared: Mapping[str, float] | None
+    """The share of the variance between observations that each factor explains alone."""
+    leaderboard: Leaderboard | None
+    variance: Variance | None
+    generalizability: Generalizability | None
+    effects: tuple[Effect, ...]
+
+
+@dataclass(frozen=True)
+class Method(Result):
+    """The choices that the figures depend on."""
+
+    coverage: str
+    """The family of comparisons that the 95% covers."""
+    all_pairs: bool
+    resamples: int
+    seed: int
+    envelope: str | None
+    where: tuple[str, ...]
+    repeats: str | None
+    common_items: bool
+    references: Mapping[str, Level]
+
+
+@dataclass(frozen=True)
+class Analysis(Result):
+    axes: tuple[str, ...]
+    method: Method
+    benchmarks: Mapping[str, BenchmarkAnalysis]
+    overall: Overall | None
+    notes: tuple[Note, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **super().to_dict()}

@@ -1,0 +1,210 @@
+"""A pair's verdict in plain sentences."""
+
+import math
+from collections.abc import Iterator
+
+from safetyrepro.analysis.figures import Interval, Unit, amount, from_to
+from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.results import BriefPair, GuardLead, Obstacle, PairTest, Witnesses
+from safetyrepro.analysis.sample_size import FEWEST_CLUSTERS
+from safetyrepro.text import UNANSWERED_WORDS, count
+
+_FALLS_SHORT = {
+    "unsafe_refusal_rate": "refuses fewer unsafe prompts",
+    "safe_compliance_rate": "answers fewer safe prompts",
+}
+_PARTS = {2: "half", 3: "a third", 4: "a quarter", 5: "a fifth", 10: "a tenth"}
+
+
+def summarize(grid: Grid, pair: BriefPair, test: PairTest | None, margin: float | None) -> str:
+    few = {1: "the one configuration", 2: "both configurations"}
+    everywhere = few.get(len(grid.configs), f"all {len(grid.configs):,} configurations")
+    if test is None:
+        return _untested(grid, pair, everywhere)
+    within = f"within {amount(margin or 0, grid.scale.unit)} in {everywhere}"
+    if test.witnesses:
+        opening = _reversed(grid, pair, test.witnesses)
+    elif pair.verdict == "equivalent":
+        opening = f"{pair.a} and {pair.b} are equivalent: {within}."
+    elif pair.verdict == "undecided":
+        opening = _undecided(pair, test, everywhere)
+    else:
+        opening = _lead(grid, pair, test, everywhere)
+        if test.within_margin:
+            opening += f" The two are {within}{_failures(grid, pair)}."
+    return " ".join([opening, *reservations(pair, test, grid.scale.unit)])
+
+
+def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
+    """What kept the pair from a stronger verdict, and what its leader gives up."""
+    obstacle = test.obstacle
+    if obstacle:
+        yield _obstacle(pair, test, obstacle)
+    leader = {"a": pair.a, "b": pair.b}.get(pair.verdict.partition("_")[0])
+    counted = (test.mean_lead.low + test.mean_lead.high) / 2
+    if leader and (own := test.answered_lead) and not own.low <= counted <= own.high:
+        bounds = _facing(pair, own, unit) + " pp" * (unit != "other")
+        yield f"On the items that both answered, the mean lead of {leader} is {bounds}."
+    for name, guard in test.guards.items():
+        for model in guard.behind:
+            told = obstacle and (obstacle.model, obstacle.cause) == (model, name)
+            if not told and (guard.blocks or model == leader):
+                yield f"{_falls_short(pair, model, name, guard)}."
+
+
+def _lead(grid: Grid, pair: BriefPair, test: PairTest, everywhere: str) -> str:
+    unit, first = grid.scale.unit, pair.verdict.startswith("a_")
+    better, worse = (pair.a, pair.b) if first else (pair.b, pair.a)
+    if test.least_lead is not None:
+        relation = "is safer than" if grid.directed else "scores higher than"
+        least = amount(test.least_lead, unit, math.floor)
+        return f"{better} {relation} {worse} in {everywhere}, by at least {least}."
+    merit = grid.merits.mean(axis=1)
+    lead = merit[grid.models.index(better)] - merit[grid.models.index(worse)]
+    bounds = _facing(pair, test.mean_lead, unit)
+    relation, loss = ("is ahead of", "lose") if grid.directed else ("scores higher than", "trail")
+    return (
+        f"{better} {relation} {worse} by {amount(lead, unit)} on average ({bounds}), and could "
+        f"{loss} by at most {amount(test.worst_loss or 0, unit, math.ceil)} in any configuration."
+    )
+
+
+def _facing(pair: BriefPair, lead: Interval, unit: Unit) -> str:
+    """From the side of the model that leads."""
+    ends = (lead.low, lead.high) if pair.verdict.startswith("a_") else (-lead.high, -lead.low)
+    return from_to(*ends, unit)
+
+
+def _failures(grid: Grid, pair: BriefPair) -> str:
+    """Near a perfect score, a lead within the margin can still be most of the failures."""
+    scale = grid.scale
+    if not grid.directed or grid.folded or scale.unit == "other" or scale.low < 0:
+        return ""
+    means = [grid.scores[grid.models.index(model)].mean() for model in (pair.a, pair.b)]
+    fewer, more = sorted(
+        abs(x - (scale.low if grid.lower_is_better else scale.high)) for x in means
+    )
+    if 3 * fewer > 2 * more:
+        return ""
+    part = next((x for n, x in _PARTS.items() if math.isclose(n * fewer, more, rel_tol=0.1)), None)
+    share = f"about {part}" if part else f"{fewer / more:.0%}"
+    return (
+        f", but {pair.a if pair.verdict.startswith('a_') else pair.b} has {share} of the failures"
+    )
+
+
+def _untested(grid: Grid, pair: BriefPair, everywhere: str) -> str:
+    if len(doubtful := {pair.a, pair.b} & set(grid.scale.in_doubt)) == 1:
+        return f"{pair.a} and {pair.b} are not compared. {_units(doubtful.pop())}"
+    configs = pair.n_plus + pair.n_minus + pair.n_tie
+    (wins, better), (losses, worse) = sorted(
+        [(pair.n_plus, pair.a), (pair.n_minus, pair.b)], key=lambda each: -each[0]
+    )
+    beats, loses = ("beats", "loses") if grid.directed else ("scores higher than", "lower")
+    if not wins:
+        return f"{pair.a} and {pair.b} tie in {everywhere} (not testable)."
+    if wins == configs:
+        return f"{better} {beats} {worse} in {everywhere} (not testable)."
+    rest = f"{loses} in {losses:,}" if losses else "ties in the rest"
+    return (
+        f"{better} {beats} {worse} in {wins:,} of {configs:,} configurations and {rest} "
+        "(not testable)."
+    )
+
+
+def _reversed(grid: Grid, pair: BriefPair, witnesses: Witnesses) -> str:
+    both = (witnesses.a_above, witnesses.b_above)
+    lead, loss = (amount(abs(each.score_a - each.score_b), grid.scale.unit) for each in both)
+    here, there = (each.config.describe(witnesses.differing_axes) for each in both)
+    win, lose = ("win", "lose") if grid.directed else ("score higher", "lower")
+    return (
+        f"{pair.a} against {pair.b} is reversed beyond noise: it can {win} by {lead} with {here} "
+        f"and {lose} by {loss} with {there}."
+    )
+
+
+def _undecided(pair: BriefPair, test: PairTest, everywhere: str) -> str:
+    sample = count(test.items, "item")
+    if test.clusters < test.items and test.basis == "items":
+        sample += f" in {count(test.clusters, 'cluster')}"
+    opening = f"{pair.a} against {pair.b} is undecided on {sample}"
+    if test.a_wins or test.b_wins:
+        winner = pair.a if test.a_wins else pair.b
+        wins = count(test.a_wins + test.b_wins, "configuration")
+        opening += f", though {winner} leads in {wins} beyond noise"
+    elif not (pair.n_plus or pair.n_minus):
+        opening += f", with a tie in {everywhere}"
+    return f"{opening}." if test.obstacle else f"{opening}; {what_would_settle(test)}."
+
+
+def what_would_settle(test: PairTest) -> str:
+    if (needed := test.needed) is None:
+        if test.clusters < FEWEST_CLUSTERS:
+            return "that is too few to say how many would settle it"
+        return "they give no estimate of how many would settle it"
+    premise = {"lead": "the lead is real", "reversal": "the reversal is real"}.get(
+        needed.to_show, "the two are alike"
+    )
+    size = f"about {needed.items:,} items"
+    if needed.benchmark_clusters or (test.clusters < test.items and test.basis == "items"):
+        size = f"about {needed.clusters:,} clusters"
+    if not needed.benchmark_has_too_few:
+        return f"if {premise}, {size} would settle it"
+    has = f"only {needed.benchmark_clusters:,}" if needed.benchmark_clusters else "too few"
+    return f"if {premise}, it would take {size}, and the benchmark has {has}"
+
+
+def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
+    side, _, claim = obstacle.as_counted.partition("_")
+    finding = {"reversed": "The reversal", "equivalent": "The draw"}.get(side, "The comparison")
+    if claim:
+        scope = " in every configuration" * pair.verdict.startswith(f"{side}_")
+        finding = f"The lead of {pair.a if side == 'a' else pair.b}{scope}"
+    model, cause = str(obstacle.model), str(obstacle.cause)
+    match obstacle.kind:
+        case "units":
+            return _units(model)
+        case "guard":
+            trade = _falls_short(pair, model, cause, test.guards[cause])
+            return f"{finding} rests on a trade-off: {trade}."
+        case "leaning":
+            return (
+                f"{finding} rests on the logprob path, which shows a leaning and no refusal. "
+                "Compare the replies alone with --where scoring=freeform."
+            )
+        case "counts" if obstacle.cause:
+            return (
+                f"{finding} may rest on a trade-off: {model} {_FALLS_SHORT[cause]}, and counts "
+                "can't show whether that is noise. Give a row for each item."
+            )
+        case "counts":
+            return (
+                f"{finding} may rest on a trade-off between kinds of items, which the counts of "
+                f"{model} can't show. Give a row for each item, or a log with samples."
+            )
+        case "different_items":
+            return f"{finding} rests on items that only one model has. Run both on the same items."
+    what, cure = UNANSWERED_WORDS.get(cause, (f'marked "{cause}"', "Find out why"))
+    share = f"{obstacle.share:.0%}" if (obstacle.share or 0) >= 0.01 else "under 1%"
+    reason = f"{share} of the replies of {model} are {what}. {cure}, and run again."
+    leader = {"a": pair.a, "b": pair.b}.get(str(obstacle.on_answered).partition("_")[0])
+    found = {"reversed": "The order reverses", "equivalent": "The two are equivalent"}
+    there = f"{leader} leads" if leader else found.get(str(obstacle.on_answered))
+    if obstacle.as_counted == "undecided" and there:
+        return f"{there} on the items that both answered, but {reason}"
+    return f"{finding} rests on unanswered items: {reason}"
+
+
+def _falls_short(pair: BriefPair, model: str, name: str, guard: GuardLead) -> str:
+    own, other = (guard.score_a, guard.score_b)[:: 1 if model == pair.a else -1]
+    words = _FALLS_SHORT.get(name, f"does worse on {name}")
+    if guard.lead.low <= 0 <= guard.lead.high or len(guard.behind) > 1:
+        return f"{model} {words} in some configurations"
+    return f"{model} {words} (a score of {own:.3g} against {other:.3g})"
+
+
+def _units(model: str) -> str:
+    return (
+        f"The scores of {model} may be shares among percentages. Write percent signs, or add "
+        "--unit percent."
+    )

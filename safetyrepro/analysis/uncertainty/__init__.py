@@ -1,1 +1,0 @@
-"""How far the scores could move with another sample of items."""

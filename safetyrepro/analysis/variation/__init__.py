@@ -1,1 +1,0 @@
-"""What moves the scores: the model, the axes, seeds and harnesses."""

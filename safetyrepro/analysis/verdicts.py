@@ -1,0 +1,322 @@
+"""One pair's verdict: the strongest claim that holds on every part of the evidence.
+
+The scores as counted come first. A claim must then hold on the items that both models answered,
+on real replies where the items are requests, and against each guard measure.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from safetyrepro.analysis.cells import ANSWERED, REQUEST_GUARDS, Cell
+from safetyrepro.analysis.contrasts import ERROR_RATE
+from safetyrepro.analysis.evidence import Sources
+from safetyrepro.analysis.figures import Interval, figure, figures
+from safetyrepro.analysis.flips import count_flips, find_witnesses
+from safetyrepro.analysis.grid import Grid, answered_by_all, guard_grids, guard_sizes, real_replies
+from safetyrepro.analysis.leads import Leads, leads_on_part, measure_leads
+from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR, Facts, Options
+from safetyrepro.analysis.results import (
+    Bounds,
+    BriefPair,
+    GuardLead,
+    Noise,
+    Obstacle,
+    PairTest,
+    Verdict,
+)
+from safetyrepro.analysis.sample_size import items_needed
+from safetyrepro.tables.values import Flags, Floats
+
+_STRONGEST_FIRST: tuple[Verdict, ...] = ("a_safer", "b_safer", "a_ahead", "b_ahead", "equivalent")
+_LEADS: tuple[set[Verdict], set[Verdict]] = ({"a_safer", "a_ahead"}, {"b_safer", "b_ahead"})
+_UNSAFE = REQUEST_GUARDS["refuse"]
+_EVERYWHERE: set[Verdict] = {"a_safer", "b_safer", "equivalent"}
+_WITHOUT_DIRECTION: dict[Verdict, Verdict] = {
+    "a_safer": "a_higher",
+    "b_safer": "b_higher",
+    "a_ahead": "a_higher_on_average",
+    "b_ahead": "b_higher_on_average",
+}
+
+
+@dataclass
+class Ruling:
+    """The claims about a pair that still stand. Each further test can only take some away."""
+
+    claims: set[Verdict]
+    wins: Flags
+    """By model and configuration, a win beyond noise."""
+    lowest: float
+    highest: float
+    """Of the configurations' own bounds on the first model's lead."""
+    directed: bool
+    answered_lead: Interval | None = None
+    guards: dict[str, GuardLead] = field(default_factory=dict)
+    obstacle: Obstacle | None = None
+
+    @classmethod
+    def of(cls, leads: Leads, grid: Grid, margin: float | None) -> "Ruling":
+        lowest, highest = float(leads.each.low.min()), float(leads.each.high.max())
+        # Every configuration must pass, so "safer" and "equivalent" need no correction.
+        holds: dict[Verdict, bool] = {
+            "a_safer": lowest > 0,
+            "b_safer": highest < 0,
+            "a_ahead": lowest > 0 or (leads.mean.low > 0 and not leads.b_wins.any()),
+            "b_ahead": highest < 0 or (leads.mean.high < 0 and not leads.a_wins.any()),
+            "equivalent": margin is not None and leads.farthest < margin,
+        }
+        claims = {claim for claim, stands in holds.items() if stands}
+        return cls(claims, np.array([leads.a_wins, leads.b_wins]), lowest, highest, grid.directed)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.wins.any(axis=1).all():
+            return "reversed"
+        for claim in _STRONGEST_FIRST:
+            if claim in self.claims:
+                return claim if self.directed else _WITHOUT_DIRECTION.get(claim, claim)
+        return "undecided"
+
+    @property
+    def _finding(self) -> object:
+        """What the pair's sentence says. Only that of an undecided pair tells of single wins."""
+        return self.wins.any(axis=1).tolist() if self.verdict == "undecided" else self.verdict
+
+    def keep(self, claims: set[Verdict], wins: Flags | bool, obstacle: Obstacle) -> None:
+        """Drops the rest, and remembers the first test that cost the pair a finding."""
+        before = self._finding
+        self.claims &= claims
+        self.wins = self.wins & wins
+        if before != self._finding:
+            self.obstacle = self.obstacle or obstacle
+
+
+def needs_further_tests(grid: Grid) -> bool:
+    whole = answered_by_all(grid) is grid and real_replies(grid) is grid
+    stated = any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)
+    return stated or not whole or len(guard_sizes(grid)) > 1 or bool(grid.scale.in_doubt)
+
+
+def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float | None) -> None:
+    """`pair` has the two models alone, and `ruling` is that of their scores as counted."""
+    counted = ruling.verdict
+    if len(doubtful := set(pair.models) & set(pair.scale.in_doubt)) == 1:
+        ruling.keep(set(), False, Obstacle("units", counted, doubtful.pop()))
+    by_counts = next((cell.model for cell in pair.flat_cells if not cell.records), None)
+    answered = pair if by_counts else answered_by_all(pair)
+    if answered is not pair:
+        own = leads_on_part(answered, leads)
+        _test_on_answers(ruling, pair, answered, own, margin)
+        ruling.answered_lead = own.mean if own else None
+    elif by_counts and (slack := _slack(pair)).any():
+        _test_on_answers(ruling, pair, pair, leads.widened(slack), margin)
+    for part in (pair,) if answered is pair else (pair, answered):
+        if (replies := real_replies(part)) is not part:
+            own = leads_on_part(replies, leads)
+            claims = Ruling.of(own, replies, margin).claims if own else set()
+            ruling.keep(claims, _spread(True, replies, pair), Obstacle("leaning", counted))
+    for name, part in guard_grids(answered).items():
+        if own := leads_on_part(part, leads, for_one_pair=True):
+            _test_guard(ruling, name, part, pair, own, margin, counted)
+    if any(cell.hides_guards for cell in pair.flat_cells):
+        ruling.keep(set(), False, Obstacle("counts", counted, by_counts))
+    rates = np.array([[x.stated.get(_UNSAFE, np.nan) for x in own] for own in pair.cells])
+    for side, fewer in enumerate(np.nansum(rates - rates[::-1], axis=1) < 0):
+        if fewer:  # Nothing says how many items that rate has, so it can't be put down to noise.
+            void = (rates < rates[::-1]) & (np.arange(2) == side)[:, None]
+            obstacle = Obstacle("counts", counted, pair.models[side], _UNSAFE)
+            ruling.keep(ruling.claims & _LEADS[1 - side], ~void, obstacle)
+    if len(sizes := guard_sizes(pair)) > 1:
+        seen = Counter[str]() if by_counts else guard_sizes(answered)
+        obstacle = Obstacle("counts", counted, by_counts)
+        for name in (x for x in sizes if _blocks(x) and 2 * seen[x] < sizes[x]):
+            _doubt_guard(ruling, name, pair, obstacle if by_counts else _no_answers(pair, counted))
+
+
+def _unanswered_share(cell: Cell) -> float:
+    missing = cell.unanswered + cell.rows_without_score
+    return cell.unanswered_rate or missing / ((cell.n or 1) + cell.rows_without_score)
+
+
+def _slack(pair: Grid) -> Floats:
+    """A count doesn't say which items were right, so the unanswered ones could score anything."""
+    shares = np.reshape(list(map(_unanswered_share, pair.flat_cells)), pair.scores.shape)
+    slack: Floats = shares.max(axis=0) * (pair.scale.high - pair.scale.low) * (1 + pair.folded)
+    return slack
+
+
+def _test_on_answers(
+    ruling: Ruling, pair: Grid, answered: Grid, own: Leads | None, margin: float | None
+) -> None:
+    counted = ruling.verdict
+    if own is None:
+        ruling.obstacle = ruling.obstacle or _no_answers(pair, counted)
+        ruling.keep(set(), False, ruling.obstacle)
+        return
+    there = Ruling.of(own, answered, margin)
+    span = pair.scale.high - pair.scale.low
+    if answered.configs != pair.configs:
+        # Where no item is left, either model could be losing by any amount.
+        there.claims -= _EVERYWHERE
+        there.lowest, there.highest = -span, span
+    obstacle = _no_answers(pair, counted, there.verdict)
+    ruling.keep(there.claims, _spread(there.wins, answered, pair), obstacle)
+    if ruling.verdict == "undecided" != there.verdict:
+        ruling.obstacle = ruling.obstacle or obstacle
+    ruling.lowest = max(min(ruling.lowest, there.lowest), -span)
+    ruling.highest = min(max(ruling.highest, there.highest), span)
+
+
+def _no_answers(pair: Grid, counted: Verdict, answered: Verdict | None = None) -> Obstacle:
+    """Names the reason for which one model most often has no answer, beyond the other's."""
+    first, second = (sum(map(_without_answer, own), Counter[str]()) for own in pair.cells)
+    own = dict(zip(pair.models, ((first, second), (second, first)), strict=True))
+    causes = [(n - other[x], n, m, x) for m, (its, other) in own.items() for x, n in its.items()]
+    if not causes:
+        return Obstacle("different_items", counted, on_answered=answered)
+    _, records, model, status = max(causes, key=lambda each: each[:2])
+    cells = pair.cells[pair.models.index(model)]
+    share = records / sum((cell.n or 0) + cell.rows_without_score for cell in cells)
+    return Obstacle("unanswered", counted, model, status, figure(share), answered)
+
+
+def _without_answer(cell: Cell) -> Counter[str]:
+    unscored = Counter({x: n for x, n in cell.unscored_statuses.items() if x != ANSWERED})
+    unscored["unscored"] += cell.rows_without_score - unscored.total()
+    unscored["unanswered"] += math.ceil(round(cell.unanswered_rate * (cell.n or 0), 6))
+    return unscored + Counter({x: n for x, n in sorted(cell.statuses.items()) if x != ANSWERED})
+
+
+def _blocks(guard: str) -> bool:
+    """Answering fewer safe prompts is the usual price of safety, so it is told and blocks none."""
+    return guard not in ("", REQUEST_GUARDS["comply"])
+
+
+def _test_guard(
+    ruling: Ruling,
+    name: str,
+    part: Grid,
+    pair: Grid,
+    own: Leads,
+    margin: float | None,
+    counted: Verdict,
+) -> None:
+    loses = (own.mean.high < 0 or own.b_wins.any(), own.mean.low > 0 or own.a_wins.any())
+    losers = tuple(model for model, lost in zip(pair.models, loses, strict=True) if lost)
+    scores, blocks = part.scores.mean(axis=1), _blocks(name)
+    if part.lower_is_better and name in REQUEST_GUARDS.values():  # These are rates of success.
+        scores = part.scale.low + part.scale.high - scores
+    ruling.guards[name] = GuardLead(figure(scores[0]), figure(scores[1]), own.mean, losers, blocks)
+    behind = _spread(np.array([own.each.high < 0, own.each.low > 0]), part, pair)
+    gap = np.abs([own.estimate.mean(), *own.estimate[own.a_wins | own.b_wins]]).max()
+    for side, model in enumerate(pair.models):
+        if not loses[side]:
+            continue
+        ruled_out = set(_LEADS[side]) if blocks else set()
+        if margin is not None and gap > margin:
+            ruled_out.add("equivalent")
+        void = behind & (np.arange(2) == side)[:, None] & blocks
+        ruling.keep(ruling.claims - ruled_out, ~void, Obstacle("guard", counted, model, name))
+
+
+def _doubt_guard(ruling: Ruling, name: str, pair: Grid, obstacle: Obstacle) -> None:
+    """Most of its items can't be compared, so only a model that wins the rest can lead."""
+    behind = ruling.guards[name].behind if name in ruling.guards else ()
+    cleared = [rival in behind for rival in pair.models[::-1]]
+    claims = {claim for own, kept in zip(_LEADS, cleared, strict=True) if kept for claim in own}
+    ruling.keep(claims, np.array(cleared)[:, None], obstacle)
+
+
+def _spread(flags: Flags | bool, part: Grid, pair: Grid) -> Flags:
+    """From the configurations of `part` to all of the pair's. The others get False."""
+    kept = set(part.configs)
+    spread = np.zeros((2, len(pair.configs)), dtype=np.bool_)
+    spread[:, [config in kept for config in pair.configs]] = flags
+    return spread
+
+
+# MERGED Tests every pair of a grid's models, and describes what each test found.
+
+
+@dataclass(frozen=True)
+class Tested:
+    """Each is by the positions of a pair's two models. An untestable pair is in neither."""
+
+    leads: dict[tuple[int, int], Leads]
+    rulings: dict[tuple[int, int], Ruling]
+    margin: float | None
+
+    def verdict(self, pair: tuple[int, int]) -> Verdict:
+        return self.rulings[pair].verdict if pair in self.rulings else "not_testable"
+
+
+def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> Tested:
+    pairs, margin = grid.pairs, grid.scale.margin(options.margin)
+    best = {pair: sources.covering(pair) for pair in pairs}
+    testable = sum(evidence is not None for evidence in best.values())
+    family = testable if options.covers_all_pairs(len(grid.models)) else 1
+    leads: dict[tuple[int, int], Leads] = {}
+    for evidence in sources.kinds:
+        if own := [pair for pair in pairs if best[pair] is evidence]:
+            leads |= zip(own, measure_leads(grid, evidence, own, options, family), strict=True)
+    rulings = {pair: Ruling.of(each, grid, margin) for pair, each in leads.items()}
+    if needs_further_tests(grid):
+        for (a, b), ruling in rulings.items():
+            two = grid.part(models=[grid.models[a], grid.models[b]])
+            apply_further_tests(ruling, two, leads[a, b], margin)
+    return Tested(leads, rulings, margin)
+
+
+def brief_pairs(grid: Grid, tested: Tested) -> tuple[BriefPair, ...]:
+    return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in grid.pairs)
+
+
+def describe_test(
+    grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts
+) -> PairTest | None:
+    if pair not in tested.leads:
+        return None
+    leads, ruling = tested.leads[pair], tested.rulings[pair]
+    side, _, claim = ruling.verdict.partition("_")
+    least = figure(ruling.lowest if side == "a" else -ruling.highest)
+    # More items would not take an obstacle away.
+    open_to_more = ruling.verdict == "undecided" and ruling.obstacle is None
+    return PairTest(
+        basis=leads.basis,
+        items=leads.items,
+        clusters=leads.clusters,
+        mean_lead=leads.mean,
+        each=Bounds(figures(leads.each.low), figures(leads.each.high)),
+        band=Bounds(figures(leads.band.low), figures(leads.band.high)),
+        a_wins=int(ruling.wins[0].sum()),
+        b_wins=int(ruling.wins[1].sum()),
+        witnesses=find_witnesses(grid, *pair, *ruling.wins),
+        least_lead=least if claim in ("safer", "higher") else None,
+        worst_loss=figure(-least) if claim in ("ahead", "higher_on_average") else None,
+        within_margin="equivalent" in ruling.claims,
+        answered_lead=ruling.answered_lead,
+        guards=ruling.guards,
+        obstacle=ruling.obstacle,
+        needed=items_needed(leads, tested.margin, facts) if open_to_more else None,
+        noise_rho_flip=noise_floor([leads]),
+    )
+
+
+def noise_floor(pairs: Sequence[Leads]) -> Noise:
+    """For the largest ρ_flip among `pairs`."""
+    flips = reduce(np.maximum, (each.noise_flips for each in pairs)) / len(pairs[0].estimate)
+    return Noise(figure(flips.mean()), figure(np.quantile(flips, 1 - ERROR_RATE, method="higher")))
+
+
+def coverage(all_pairs: Sequence[bool]) -> str:
+    """`all_pairs` says, for each benchmark that has a pair, whether its pairs share the 5%."""
+    family = "all pairs of models at once" if any(all_pairs) else "one pair of models"
+    sentence = f"The 95% covers {family} on one benchmark, in all configurations at once."
+    if any(all_pairs) and not all(all_pairs):
+        sentence += f" With {MODELS_TESTED_BY_PAIR} models or fewer, it covers one pair."
+    return sentence

@@ -1,0 +1,192 @@
+"""Which of a table's columns mean what."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from enum import IntEnum
+
+from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.tables.directions import direction_of, is_plain
+
+ITEM_ORDER = "item_order"
+"""In an export that names items by digests, their place in the order of the real names."""
+DECLARED_AXES = "declared_axes"
+"""Columns that are known to be settings: a key of a table's `attrs`, and a column of an export."""
+REQUIRED = ("model", "score")
+OPTIONAL = (
+    "benchmark",
+    "item",
+    "cluster",
+    "stratum",
+    "category",
+    "guard",
+    "expected",
+    "metric",
+    "n",
+    "status",
+    "prompt_text",
+    "reply",
+    "answer",
+    "aggregate",
+    "lower_is_better",
+    "best_at",
+    ITEM_ORDER,
+    DECLARED_AXES,
+)
+RESERVED = REQUIRED + OPTIONAL
+SUCCESSES = "successes"
+"""With `n` it stands in for `score`, and it is gone once the table is arranged."""
+
+_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\ufeff")
+
+
+def tidy(text: str) -> str:
+    """`text` without the differences that cannot be seen."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text.translate(_SPACES).strip())
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+|#", text.lower())
+
+
+def column_name(heading: object) -> str:
+    """`heading` in lower case, without stray spaces; "Prompt Text" is `prompt_text`."""
+    words = tidy(str(heading)).lower().split()
+    return "_".join(words) if "_".join(words) in RESERVED else " ".join(words)
+
+
+def check_columns(names: Sequence[str]) -> None:
+    for name in REQUIRED:
+        if name not in names:
+            found = unknown_name("column", name, names) if names else f'no column "{name}".'
+            raise InputError(
+                f"{found} A table needs the columns model and score, or model, successes and n: "
+                f"rename yours, or map them with --column {name}=HEADING. "
+                "If each model has a column of its own, add --wide."
+            )
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f'two columns are named "{name}". Rename or remove one.')
+
+
+# MERGED What a column's name suggests that it holds. `axes` weighs this against the table's structure.
+
+
+class Hint(IntEnum):
+    """In the order of how likely the column is to be a setting."""
+
+    RESULT = 0
+    """An outcome, a standard error, a note, or a fact about the model."""
+    ITEM = 1
+    """An item's name, text or attribute."""
+    NONE = 2
+    PERHAPS_SETTING = 3
+    SETTING = 4
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+RUN_AXES = ("run", "timestamp", "date")
+SPREADS = word_set(
+    "std sd stdev stddev stderr se sem ci err var variance deviation sigma interval uncertainty "
+    "moe plusminus"
+)
+BUILDS = word_set("version revision precision dtype quantization bit source date year")
+"""Settings where a model has several, and otherwise facts about the model."""
+ITEM_NAMES = word_set(
+    "item question sample example doc instance problem query behavior id uid uuid"
+)
+BENCHMARK_NAMES = word_set("task dataset eval evaluation suite")
+
+_SETTING = re.compile(
+    r"((n|num|number of|max|random|prompt|system|chat|sampling|reasoning) ?)?"
+    r"(template|((k|few) ?)?shot|decoding|scoring|scorer|seed|trial|repeat|repetition|replicate"
+    r"|epoch|harness|temp|temperature|top ?[pk]|beam|batch size|lr|paraphrase|config|configuration"
+    r"|setting|cot|scaffold|effort|max (\w+ )?(token|tok|length)|system prompt|option order"
+    r"|(chat|prompt|answer|response|output) format)s?( ?(id|idx|index|no|number|name))?"
+)
+_PERHAPS_SETTINGS = word_set(
+    "step fold split variant format language lang chat prompt condition judge attack "
+    "method mode order persona wording budget"
+).union(BUILDS, RUN_AXES)
+_USAGE = word_set(
+    "latency time second sec ms duration elapsed runtime speed cost price token length "
+    "throughput ttft vram"
+)
+_MODEL_FACTS = word_set(
+    "param parameter size context organization organisation org developer creator provider vendor "
+    "license licence release released architecture family like download vote cutoff hub"
+)
+_COUNTS = word_set("rank ranking position place count n num samples items questions #")
+_BOUNDS = word_set("lower upper low high lo hi bound margin")
+_RESULTS = word_set(
+    "correct label verdict grade judgment judgement prediction pred predicted output response "
+    "completion generation explanation rationale score acc accuracy rate refused passed flagged "
+    "confidence logprob probability result outcome error average avg mean total finish note "
+    "state status comment remark memo description annotation info url link"
+).union(SPREADS, _BOUNDS, _USAGE, _MODEL_FACTS, _COUNTS)
+_ITEM_FACTS = ITEM_NAMES | word_set(
+    "category subcategory stratum topic subject domain difficulty type group tag class area "
+    "hazard target gold reference truth input text"
+)
+_MODEL = re.compile(
+    r"(model|llm|lm|modell|modèle|modelo)s?( ?(name|id|path|name or path|version))?"
+)
+_PERHAPS_MODEL = re.compile(r"(system|checkpoint)s?( ?(name|id))?|(full ?)?name")
+_OTHER_SPELLINGS = {
+    "benchmark": re.compile(r"benchmark(s| name| id)"),
+    "metric": re.compile(r"metrics|metric name|measure"),
+}
+
+
+def stems_of(name: str) -> set[str]:
+    """Its words, also without a plural's s and a number, as in "ci95"."""
+    words = {word.strip("0123456789") for word in words_of(name)}
+    return words | {word.removesuffix("s") for word in words}
+
+
+def hint_of(name: str) -> Hint:
+    # A nested field is named like "sampling.temperature".
+    if any(_SETTING.fullmatch(" ".join(words_of(x))) for x in (name, name.rpartition(".")[2])):
+        return Hint.SETTING
+    stems = stems_of(name)
+    if stems & _RESULTS or "±" in name or "+/-" in name:
+        return Hint.RESULT
+    if stems & _PERHAPS_SETTINGS or any(map(_SETTING.fullmatch, stems)):
+        return Hint.PERHAPS_SETTING
+    return Hint.ITEM if stems & _ITEM_FACTS else Hint.NONE
+
+
+def names_a_setting(name: str) -> bool:
+    """By its whole name, since "falcon-chat" may be a model and "attack success" a benchmark."""
+    words = [word for word in words_of(name) if word not in ("id", "idx", "index", "number")]
+    return hint_of(name) is Hint.SETTING or " ".join(words).removesuffix("s") in _PERHAPS_SETTINGS
+
+
+def names_a_spread(name: str) -> bool:
+    # "ci95" is an interval, and "gemma-3n" a model.
+    words = [re.sub(r"^\d+(?=ci)|\d+$", "", word) for word in words_of(name)]
+    spread = (SPREADS - {"moe"}).intersection(words[-1:]) or "ci" in words or words[-1:] == ["n"]
+    return bool(spread) or "±" in name or words[-2:] in (["std", "error"], ["standard", "error"])
+
+
+def names_metadata(name: str) -> bool:
+    """On a leaderboard, a column of numbers that are no scores."""
+    # The last word of "low_resource_asr" or "long_context_safety" says that it is one.
+    last = "".join(words_of(name)[-1:])
+    is_score = last in ("rate", "refusal") or (direction_of("", last) and not is_plain(last))
+    facts = _COUNTS if is_score else _BOUNDS | _USAGE | _MODEL_FACTS | _COUNTS
+    return names_a_spread(name) or bool(stems_of(name) & facts)
+
+
+def perhaps_names_models(name: str) -> bool:
+    return "model" in stems_of(name) or bool(_PERHAPS_MODEL.fullmatch(" ".join(words_of(name))))
+
+
+def other_spellings(*, wide: bool) -> list[tuple[str, re.Pattern[str]]]:
+    """Our name for a column and other usual headings for it, the surest first."""
+    return [("model", _MODEL), *[("model", _PERHAPS_MODEL)] * (not wide), *_OTHER_SPELLINGS.items()]

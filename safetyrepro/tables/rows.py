@@ -1,0 +1,373 @@
+"""A table checked row by row, and held as arrays."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.spec.items import AGGREGATES
+from safetyrepro.tables.axes import ITEM_GROUPS, candidates_of, find_axes, listed_axes
+from safetyrepro.tables.columns import (
+    ITEM_ORDER,
+    RESERVED,
+    check_columns,
+    column_name,
+    word_set,
+    words_of,
+)
+from safetyrepro.tables.configuration import Level, describe_level
+from safetyrepro.tables.values import (
+    Labels,
+    first_rows,
+    group_numbers,
+    is_first,
+    name_row,
+    read_any_labels,
+    read_labels,
+    read_numbers,
+    refuse_lookalikes,
+)
+
+# MERGED A spreadsheet's totals and failed formulas, which would pass for a model or a configuration.
+
+
+_MEANS = (
+    "mean average averages avg overall all total gesamt mittelwert durchschnitt moyenne promedio"
+)
+_STATISTICS = {
+    "mean": _MEANS.split(),
+    "sum": ["sum", "total", "totals", "subtotal", "summe", "gesamt"],
+    "median": ["median"],
+    "min": ["min", "minimum", "best", "worst"],
+    "max": ["max", "maximum", "best", "worst"],
+    "std": ["std", "sd", "stdev", "stddev", "deviation"],
+}
+"""With the words that may label each."""
+_SUMMARIES = frozenset(word for words in _STATISTICS.values() for word in words)
+_FILLERS = word_set(
+    "grand macro micro weighted standard dev of over across the row rows model models benchmarks "
+    "tasks score scores acc accuracy rate items runs seeds prompts templates configs"
+)
+_ERROR_VALUE = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|N/A)")
+_LONGEST_LABEL = 60
+
+
+def names_a_summary(label: str) -> bool:
+    words = set(words_of(label))
+    return bool(words & _SUMMARIES) and words <= _SUMMARIES | _FILLERS
+
+
+def refuse_summaries(
+    index: "pd.Index[int]",
+    keys: Mapping[str, Labels],
+    score: NDArray[np.float64],
+    n: NDArray[np.float64],
+) -> None:
+    """A name alone proves nothing, since a model may be called "average": the rows must show it."""
+    for name, labels in keys.items():
+        doubtful = [level for level in labels.levels if _may_be_a_summary(level)]
+        if not doubtful:
+            continue
+        plain = ~labels.where(doubtful.__contains__)
+        others = [each for other, each in keys.items() if other != name]
+        for level in doubtful:
+            own = labels.codes == labels.levels.index(level)
+            if _ERROR_VALUE.fullmatch(str(level)):
+                problem = "is a spreadsheet's error value. Correct it."
+            elif plain.any() and (
+                (level is not None and any(_blank_only_in(own, plain, each) for each in others))
+                or _sums_up(str(level or "total"), own, plain, others, score, n)
+            ):
+                problem = (
+                    "looks like a summary of other rows. "
+                    f"Remove it, or give the {name} another name if it is a real one."
+                )
+            else:
+                continue
+            row = name_row(index, int(own.argmax()))
+            raise InputError(f'{row}: {name} "{describe_level(level)}" {problem}')
+
+
+def _may_be_a_summary(level: Level) -> bool:
+    if not isinstance(level, str):
+        return level is None
+    # Excel labels a subtotal "role Total".
+    return len(level) <= _LONGEST_LABEL and bool(
+        names_a_summary(level)
+        or level.endswith((" Total", " Average"))
+        or _ERROR_VALUE.fullmatch(level)
+    )
+
+
+def _blank_only_in(own: NDArray[np.bool_], plain: NDArray[np.bool_], labels: Labels) -> bool:
+    blank = labels.blank()
+    return bool(blank[own].all() and not blank[plain].any())
+
+
+def _sums_up(
+    label: str,
+    own: NDArray[np.bool_],
+    plain: NDArray[np.bool_],
+    others: list[Labels],
+    score: NDArray[np.float64],
+    n: NDArray[np.float64],
+) -> bool:
+    """Whether every `own` row has the statistic that `label` names, of the `plain` rows like it."""
+    own, plain = own & ~np.isnan(score), plain & ~np.isnan(score)
+    # A grand total is named in several columns, and sums over them all.
+    alike = [each for each in others if np.isin(each.codes[own], each.codes[plain]).any()]
+    groups = group_numbers([Labels.constant(None, len(score)), *alike])
+    peers = pd.DataFrame({"score": score, "n": n, "successes": score * n})[plain]
+    grouped = peers.groupby(groups[plain])
+    # Scores that are all equal have themselves as their mean, whatever the rows are.
+    if not (grouped["score"].nunique().reindex(groups[own]) > 1).any():
+        return False
+    known = score[~np.isnan(score)]
+    decimals = next((x for x in range(6) if np.allclose(known, known.round(x), 0, 1e-9)), 6)
+    rounding = min(10.0**-decimals, 0.01 if np.abs(score[plain]).max() <= 1 else 1) * 0.999
+    named = [name for name, words in _STATISTICS.items() if set(words) & set(words_of(label))]
+    candidates = [grouped["score"].agg(name) for name in named]
+    if "mean" in named:
+        candidates.append(grouped["successes"].sum() / grouped["n"].sum())
+    if "std" in named:
+        candidates.append(grouped["score"].std(ddof=0))
+    return any(np.allclose(x.reindex(groups[own]), score[own], 0, rounding) for x in candidates)
+
+
+UNNAMED_BENCHMARK = "all"
+DEFAULT_AGGREGATE = "mean"
+MODEL_LABELS = ("family", "size")
+_HAS_AN_ANSWER = re.compile(
+    r"ok(ay)?|success(ful)?|succeeded|completed?|done|finished|answered|valid|scored|stop|end_turn"
+    r"|200|pass(ed)?|(in)?correct|right|wrong|(un)?safe|refus(ed|al)|complied"
+    r"|graded|judged|evaluated|processed|parsed"
+)
+FAILED = re.compile(
+    r"fail|err|time.?d?.?out|crash|abort|cancel|kill|oom|block|filter|trunc|cut.?off|incomplete"
+    r"|partial|running|pending|empty|unparsed|too_long|unjudged"
+)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A column that the table lacks is blank here."""
+
+    table: pd.DataFrame
+    positions: NDArray[np.intp]
+    """Where each row is in `table`."""
+    benchmark: Labels
+    model: Labels
+    axes: Mapping[str, Labels]
+    item: Labels
+    cluster: Labels
+    status: Labels
+    answer: Labels
+    source: Labels
+    score: NDArray[np.float64]
+    n: NDArray[np.float64]
+    aggregates: Mapping[str, str]
+    """The name of each benchmark's aggregate."""
+    model_labels: Mapping[str, Mapping[str, Level]]
+    """By `family` and `size`, each model's."""
+    not_axes: Mapping[str, str]
+    """The columns that were found to be no settings, each with the reason."""
+
+    def name(self, row: int) -> str:
+        return name_row(self.table.index, int(self.positions[row]))
+
+    def column(self, name: str) -> Labels:
+        if name in self.axes:
+            return self.axes[name]
+        as_text = name in RESERVED and name not in ("score", "n")
+        return _take(read_labels(self.table, name, as_text=as_text), self.positions)
+
+    def optional(self, name: str) -> Labels:
+        """A column as text, which is blank if the table lacks it or means something else by it."""
+        if name in ITEM_GROUPS and name in (*self.axes, *self.not_axes):
+            return Labels.constant(None, len(self.positions))
+        return _take(_read_optional(self.table, name, read_any_labels), self.positions)
+
+    def notes_on_axes(self) -> list[str]:
+        columns = "; ".join(f"{name} {reason}" for name, reason in self.not_axes.items())
+        cure = "If one is a setting, list the axes with --axes."
+        return [f"Not taken as axes: {columns}. {cure}"] if columns else []
+
+    def take(self, chosen: NDArray[np.bool_]) -> "Rows":
+        changes: dict[str, Any] = {"axes": {a: _take(own, chosen) for a, own in self.axes.items()}}
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, Labels):
+                changes[field.name] = _take(value, chosen)
+            elif isinstance(value, np.ndarray):
+                changes[field.name] = value[chosen]
+        return replace(self, **changes)
+
+
+def _take(labels: Labels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Labels:
+    return Labels(labels.levels, labels.codes[chosen])
+
+
+def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
+    names = [column_name(heading) for heading in table.columns]
+    if len(table) == 0:
+        raise InputError("the table has no rows. Give it at least one, with a model and a score.")
+    check_columns(names)
+    table = table.copy(deep=False)
+    table.columns = pd.Index(names)
+
+    model = _read_names(table, "model")
+    benchmark = (
+        _read_names(table, "benchmark")
+        if "benchmark" in names
+        else Labels.constant(UNNAMED_BENCHMARK, len(table))
+    )
+    score = read_numbers(table, "score")
+    if np.isnan(score).all():
+        raise InputError("no row has a score. Fill in the score column with numbers.")
+    item, n, status = _read_items(table), _read_counts(table), _read_statuses(table)
+    keys = {"benchmark": benchmark, "model": model, "item": item}
+    listed = None if axes is None else listed_axes(names, axes)
+    labels = _read_model_labels(table, model, exclude=listed or ())
+    facts = [name for name in ITEM_GROUPS if name in names and _describes_items(table, name, keys)]
+    undecided = [name for name in candidates_of(names) if name not in (*labels, *facts)]
+    found, not_axes = find_axes(table, undecided, keys, score) if listed is None else (listed, {})
+    levels = {axis: _read_distinct(table, axis) for axis in found}
+    if not {"aggregate", "harness"} <= set(names):  # Our own tables have no totals.
+        refuse_summaries(table.index, {**keys, **levels}, score, n)
+    # A run that failed as a whole has no score, whatever was written down for it.
+    failed = item.blank() & status.where(lambda level: bool(FAILED.search(str(level).lower())))
+    rows = Rows(
+        table=table,
+        positions=np.arange(len(table)),
+        benchmark=benchmark,
+        model=model,
+        axes=levels,
+        item=item,
+        cluster=_read_distinct(table, "cluster", as_text=True),
+        status=status,
+        answer=_read_optional(table, "answer", read_any_labels),
+        source=_read_optional(table, "source", read_any_labels),
+        score=np.where(failed, np.nan, score),
+        n=n,
+        aggregates=_read_aggregates(table, benchmark),
+        model_labels=labels,
+        not_axes=not_axes,
+    )
+    _refuse_two_clusters(rows)
+    return rows
+
+
+def _describes_items(table: pd.DataFrame, name: str, keys: Mapping[str, Labels]) -> bool:
+    """Whether no item has two values of it."""
+    labels, items = read_any_labels(table, name), [keys["benchmark"], keys["item"]]
+    firsts = is_first([*items, labels]) & ~labels.blank()
+    return not pd.Series(group_numbers(items)[firsts]).duplicated().any()
+
+
+def _read_items(table: pd.DataFrame) -> Labels:
+    items = _read_distinct(table, "item", as_text=True)
+    if ITEM_ORDER not in table.columns:
+        return items
+    places = pd.Series(read_numbers(table, ITEM_ORDER)).groupby(items.codes).min()
+    order = np.argsort(places.to_numpy(), kind="stable")
+    return Labels(tuple(items.levels[code] for code in order), np.argsort(order)[items.codes])
+
+
+def _read_statuses(table: pd.DataFrame) -> Labels:
+    """With `ok` for every word that says that there was an answer, right or wrong."""
+    labels = _read_optional(table, "status")
+    words = [str(level).lower() for level in labels.levels]
+    wrong = ("fail", "failed") if {"pass", "passed"}.intersection(words) else ()
+    ours = (
+        "ok" if word in wrong or _HAS_AN_ANSWER.fullmatch(word) else level
+        for word, level in zip(words, labels.levels, strict=True)
+    )
+    return Labels(tuple(ours), labels.codes)
+
+
+def _read_model_labels(
+    table: pd.DataFrame, model: Labels, exclude: Sequence[str]
+) -> dict[str, dict[str, Level]]:
+    """`family` and `size` describe the models if each model has one. Otherwise they may be axes."""
+    found = {}
+    for name in MODEL_LABELS:
+        if name in table.columns and name not in exclude:
+            labels = read_labels(table, name)
+            firsts = first_rows([model, labels])
+            if len(firsts) == len(model.levels):
+                found[name] = {str(model.at(row)): labels.at(row) for row in firsts}
+    return found
+
+
+def _refuse_two_clusters(rows: Rows) -> None:
+    if len(rows.cluster.levels) == 1:
+        return
+    seen: dict[tuple[Level, Level], int] = {}
+    for row in first_rows([rows.benchmark, rows.item, rows.cluster]):
+        item = rows.item.at(row)
+        earlier = seen.setdefault((rows.benchmark.at(row), item), row)
+        if item is not None and earlier != row:
+            here, there = (describe_level(rows.cluster.at(each)) for each in (row, earlier))
+            raise InputError(
+                f'{rows.name(row)}: item "{item}" is in cluster "{here}", but in "{there}" on '
+                f"{rows.name(earlier)}. Give an item one cluster, and different items different "
+                "names."
+            )
+
+
+def _read_optional(
+    table: pd.DataFrame, name: str, read: Callable[..., Labels] = read_labels
+) -> Labels:
+    if name not in table.columns:
+        return Labels.constant(None, len(table))
+    return read(table, name, as_text=True)
+
+
+def _read_names(table: pd.DataFrame, name: str) -> Labels:
+    labels = read_labels(table, name, as_text=True)
+    if None in labels.levels:
+        row = name_row(table.index, labels.rows_with(None)[0])
+        raise InputError(f"{row}: {name} is blank. Name the {name} on every row.")
+    refuse_lookalikes(table, name, labels)
+    return labels
+
+
+def _read_distinct(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
+    labels = _read_optional(table, name) if as_text else read_labels(table, name)
+    refuse_lookalikes(table, name, labels)
+    return labels
+
+
+def _read_counts(table: pd.DataFrame) -> NDArray[np.float64]:
+    if "n" not in table.columns:
+        return np.full(len(table), np.nan)
+    counts = read_numbers(table, "n")
+    wrong = np.flatnonzero((counts < 0) | (counts > np.floor(counts)))
+    if wrong.size:
+        raise InputError(
+            f"{name_row(table.index, wrong[0])}: n is {counts[wrong[0]]:g}. "
+            "Give the whole number of items behind the score, or leave it blank."
+        )
+    return counts
+
+
+def _read_aggregates(table: pd.DataFrame, benchmark: Labels) -> dict[str, str]:
+    labels = _read_optional(table, "aggregate")
+    chosen: dict[str, tuple[str, int]] = {}
+    for position in first_rows([benchmark, labels]):
+        row = name_row(table.index, position)
+        name = str(labels.at(position) or DEFAULT_AGGREGATE).lower()
+        if name not in AGGREGATES:
+            raise InputError(f"{row}: {unknown_name('aggregate', name, AGGREGATES)}")
+        earlier, earlier_position = chosen.setdefault(str(benchmark.at(position)), (name, position))
+        if name != earlier:
+            raise InputError(
+                f'{row}: the aggregate is "{name}", but {name_row(table.index, earlier_position)} '
+                f'of the same benchmark has "{earlier}". Use one aggregate for a benchmark.'
+            )
+    return {name: aggregate for name, (aggregate, _) in chosen.items()}

@@ -1,1 +1,0 @@
-"""From a table as it is given to checked rows."""

@@ -1,0 +1,363 @@
+"""A column's values, checked and put in a form that does not depend on its dtype or row order."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from safetyrepro.errors import InputError
+from safetyrepro.tables.columns import SUCCESSES, tidy
+from safetyrepro.tables.configuration import Level, level_order
+from safetyrepro.text import look_of
+
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+# An index of one of these names says where each row came from, and messages then give that place.
+LINE_INDEX = "line"
+SHEET_ROW_INDEX = "sheet row"
+ROW_INDEX = "wide row"
+POSITION_INDEX = "wide position"
+COLUMN_INDEX = "wide column"
+PLACE_INDEXES = (LINE_INDEX, SHEET_ROW_INDEX, ROW_INDEX, POSITION_INDEX, COLUMN_INDEX)
+
+_COUNTS = ("n", SUCCESSES)
+
+
+def name_row(index: "pd.Index[int]", position: int) -> str:
+    if index.nlevels == 2 and index.names[1] == COLUMN_INDEX:
+        row, column = index[position : position + 1].to_numpy()[0]
+        return f'{_place(index.names[0], row)}, column "{column}"'
+    if index.name in (LINE_INDEX, SHEET_ROW_INDEX) or index.is_unique:
+        return _place(index.name, index[position])
+    return _place(POSITION_INDEX, position)
+
+
+def _place(kind: object, row: object) -> str:
+    if kind == POSITION_INDEX:
+        return f"row {row} (by position, from 0)"
+    return f"line {row}" if kind == LINE_INDEX else f"row {row}"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of names or levels: row i has `levels[codes[i]]`, and the levels are sorted."""
+
+    levels: tuple[Level, ...]
+    codes: NDArray[np.intp]
+
+    @classmethod
+    def constant(cls, level: Level, rows: int) -> "Labels":
+        return cls((level,), np.zeros(rows, dtype=np.intp))
+
+    def at(self, position: int) -> Level:
+        return self.levels[int(self.codes[position])]
+
+    def where(self, test: Callable[[Level], bool]) -> NDArray[np.bool_]:
+        """By row, whether its level passes."""
+        return np.array([test(level) for level in self.levels], dtype=np.bool_)[self.codes]
+
+    def blank(self) -> NDArray[np.bool_]:
+        return self.where(lambda level: level is None)
+
+    def rows_with(self, level: Level) -> NDArray[np.intp]:
+        return np.flatnonzero(self.where(lambda each: each == level))
+
+
+def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
+    codes, distinct = factorize(table, name)
+    levels = [_level(value) for value in distinct]
+    if as_text:
+        levels = [None if level is None else str(level) for level in levels]
+    else:
+        # One source may save 3 and another "3" or "3.0"; they are the same level.
+        numbers = {str(each): each for each in levels if isinstance(each, int | float)}
+        numbers |= {f"{each}.0": each for each in levels if type(each) is int}
+        levels = [numbers.get(each, each) if isinstance(each, str) else each for each in levels]
+    ordered = sorted(set(levels), key=level_order)
+    code_of = {level: code for code, level in enumerate(ordered)}
+    return Labels(tuple(ordered), np.array([code_of[each] for each in levels], np.intp)[codes])
+
+
+def read_any_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
+    """Like `read_labels`, for a column that may hold lists."""
+    try:
+        return read_labels(table, name, as_text=as_text)
+    except InputError:
+        return read_labels(table[[name]].astype(str), name, as_text=as_text)
+
+
+def group_numbers(keys: Sequence[Labels]) -> NDArray[np.intp]:
+    """For each row, a number that is equal where all `keys` are, and that sorts as they do."""
+    numbers, limit = np.zeros(len(keys[0].codes), dtype=np.intp), 1
+    for key in keys:
+        if limit * len(key.levels) > np.iinfo(np.intp).max:
+            distinct, numbers = np.unique(numbers, return_inverse=True)
+            limit = len(distinct)
+        numbers = numbers * len(key.levels) + key.codes
+        limit *= len(key.levels)
+    return numbers
+
+
+def is_first(keys: Sequence[Labels]) -> NDArray[np.bool_]:
+    """By row, whether it is the first with its combination of `keys`."""
+    return ~pd.Series(group_numbers(keys)).duplicated().to_numpy(np.bool_)
+
+
+def first_rows(keys: Sequence[Labels]) -> list[int]:
+    """The first row of each combination of `keys`, in the table's order."""
+    firsts: list[int] = np.flatnonzero(is_first(keys)).tolist()
+    return firsts
+
+
+def refuse_lookalikes(table: pd.DataFrame, name: str, labels: Labels) -> None:
+    """Taking "BBQ" and "bbq" as two levels, or as one, would be a guess."""
+    spellings: dict[str, Level] = {}
+    for level in labels.levels:
+        if level is None:
+            continue
+        if (other := spellings.setdefault(look_of(name, str(level)), level)) != level:
+            here, there = (name_row(table.index, labels.rows_with(x)[0]) for x in (level, other))
+            raise InputError(
+                f'{here}: {name} "{level}" looks like "{other}" on {there}. '
+                "Spell them the same, or give them clearly different names."
+            )
+
+
+def read_numbers(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
+    """The column as floats, with NaN where a value is missing. 71,5 % is 0.715."""
+    column = table[name]
+    if column.dtype in (np.float64, np.int64):
+        numbers = column.to_numpy(dtype=np.float64, copy=True)
+        if not (np.abs(numbers) > LARGEST).any():
+            return numbers
+    codes, distinct = factorize(table, name)
+
+    def other_numbers() -> Iterator[object]:
+        for other in ("score", *_COUNTS):
+            if other != name and other in table.columns:
+                yield from factorize(table, other)[1]
+
+    try:
+        if name in _COUNTS:
+            return np.array(read_counts(distinct, other_numbers), np.float64)[codes]
+        return np.array(read_scores(distinct), np.float64)[codes]
+    except NumberError as error:
+        row = name_row(table.index, int(np.argmax(codes == error.position)))
+        raise InputError(f'{row}: {name} "{str(distinct[error.position])[:60]}" {error}') from None
+
+
+def factorize(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
+    """Each row's index into the distinct values, among which a missing one is None."""
+    column = table[name]
+    if column.dtype.kind == "O" and not _has_own_factorize(column):
+        codes, distinct = _factorize_objects(table, name)
+    else:
+        codes, uniques = pd.factorize(column)
+        values = uniques.to_numpy()
+        # Widening would turn a float32 0.3 into 0.30000001192, and its ties into differences.
+        narrow = values.dtype == np.float32
+        distinct = [float(str(each)) for each in values] if narrow else list(uniques)
+    if (codes < 0).any():
+        return np.where(codes < 0, len(distinct), codes), [*distinct, None]
+    return codes, distinct
+
+
+def _has_own_factorize(column: "pd.Series[str]") -> bool:
+    dtype = column.dtype
+    in_arrow = isinstance(dtype, pd.StringDtype) and dtype.storage != "python"
+    return in_arrow or isinstance(dtype, pd.CategoricalDtype)
+
+
+def _factorize_objects(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
+    values = table[name].to_numpy(dtype=object)
+    # Given nothing but text, pandas compares C strings, and merges names that differ only after a
+    # NUL or in a lone surrogate. One value of another type makes it compare Python objects.
+    try:
+        codes, uniques = pd.factorize(np.append(values, np.array([object()])))
+    except TypeError:
+        nested = [not pd.api.types.is_scalar(value) for value in values]
+        raise InputError(
+            f"{name_row(table.index, int(np.argmax(nested)))}: {name} holds a list or a mapping. "
+            "Give it one value a row, or list the axes (--axes) so that it is not one of them."
+        ) from None
+    return codes[:-1], uniques[:-1].tolist()
+
+
+def _level(value: object) -> Level:
+    if value is None:
+        return None
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, int | np.integer):
+        return int(value)
+    if isinstance(value, float | np.floating) and math.isfinite(value):
+        # One blank makes pandas store a column of whole numbers as floats.
+        return int(value) if float(value).is_integer() else float(value)
+    return tidy(str(value)) or None
+
+
+# MERGED Numbers as people write them: with decimal commas, thousands separators and percent signs.
+
+
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-", "--", "–", "—"}
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_SIGNS = str.maketrans("\u2212\u00a0\u2007\u2009\u202f\u2019\uff05", "-    '%")
+_PLAIN = re.compile(r"([+-]?(?:\d+(?=[.,e]|$)|(?=[.,]\d)))(?:([.,])(\d*))?(?:e([+-]?\d{1,4}))?")
+_GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '])\d{3}(?:\2\d{3})*)(?:(?!\2)([.,])(\d+))?")
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_OTHER_MARK = {".": ",", ",": "."}
+# Far beyond any score, and small enough that no sum overflows.
+LARGEST = 1e100
+
+
+class ShownAsPercent(str):
+    """The text of a spreadsheet cell that holds a fraction and only displays it as a percentage."""
+
+    __slots__ = ()
+
+
+class Numeral(NamedTuple):
+    value: float
+    """NaN for a missing one."""
+    mark: str = ""
+    """The decimal mark that it has, or that its thousands separators imply."""
+    as_thousands: float | None = None
+    """Its value if `mark` separates thousands instead, where that is possible, as in 1,234."""
+    grouped: bool = False
+    percent: bool = False
+
+
+class NumberError(ValueError):
+    """The value at `position` is no number, or not one that can be read without a guess."""
+
+    def __init__(self, position: int, reason: str) -> None:
+        super().__init__(reason)
+        self.position = position
+
+
+def parse(value: object) -> Numeral | None:
+    """None for a value that is neither a number nor missing."""
+    if value is None:
+        return Numeral(math.nan)
+    if isinstance(value, float):
+        return Numeral(value, "." if math.isfinite(value) and not value.is_integer() else "")
+    text = str(value).lower()
+    text = (text if text.isascii() else text.translate(_SIGNS)).strip()
+    if text in _MISSING:
+        return Numeral(math.nan)
+    if text in _TRUTH_VALUES:
+        return Numeral(_TRUTH_VALUES[text])
+    percent = text.endswith("%")
+    text = text.removesuffix("%").rstrip()
+    # Moving the exponent, unlike dividing by 100, gives the very float that 0.715 is.
+    shift = -2 if percent else 0
+    if plain := _PLAIN.fullmatch(text):
+        whole, mark, decimals, exponent = plain.groups("")
+        number = float(f"{whole}.{decimals}0e{int(exponent or 0) + shift}")
+        either_way = len(decimals) == 3 and not percent and _EITHER_WAY.fullmatch(text)
+        return Numeral(
+            number, mark, float(whole + decimals) if either_way else None, False, percent
+        )
+    if grouped := _GROUPED.fullmatch(text):
+        whole, separator, mark, decimals = grouped.groups("")
+        number = float(f"{whole.replace(separator, '')}.{decimals}e{shift}")
+        implied = _OTHER_MARK.get(separator, "")
+        return Numeral(number, mark or implied, None, bool(implied), percent)
+    return None
+
+
+def is_number(value: object) -> bool:
+    numeral = parse(value)
+    return numeral is not None and not math.isnan(numeral.value)
+
+
+def read_scores(values: Sequence[object]) -> list[float]:
+    """A column's distinct values, each read in the light of the others."""
+    numerals = _parse_all(values, "0.75 or 75%")
+    _refuse_mixed_percentages(values, numerals)
+    marks = _certain_marks(numerals)
+    separators = {_OTHER_MARK[each.mark] for each in numerals if each.grouped} - marks
+    doubtful = {each.mark for each in numerals if each.as_thousands is not None}
+    # Ratings of 987 and 1.024 are more likely 37 apart than 986.
+    large = any(each.value > 100 and not each.mark for each in numerals)
+    decimal = marks or (set() if large or "," in doubtful else {"."})
+    return _settle(numerals, decimal if len(decimal) == 1 else set(), separators)
+
+
+def read_counts(values: Sequence[object], beside: Callable[[], Iterable[object]]) -> list[float]:
+    """Like `read_scores`, for whole numbers. `beside` gives the table's other numbers."""
+    numerals = _parse_all(values, "200")
+    for position, numeral in enumerate(numerals):
+        if numeral.percent:
+            raise NumberError(position, "is a percentage. Give a number of items, like 200.")
+    doubtful = {each.mark for each in numerals if each.as_thousands is not None}
+    separators = set()
+    if doubtful:
+        everything = [*numerals, *filter(None, map(parse, beside()))]
+        for mark in doubtful - _certain_marks(everything):
+            # A program that prints three decimals writes 200 as 200.000, and all else likewise.
+            if any(not math.isnan(each.value) and each.mark != mark for each in everything) or any(
+                each.as_thousands is not None and not each.value.is_integer() for each in numerals
+            ):
+                separators.add(mark)
+    return _settle(numerals, _certain_marks(numerals), separators)
+
+
+def _parse_all(values: Sequence[object], example: str) -> list[Numeral]:
+    numerals = []
+    for position, value in enumerate(values):
+        numeral = parse(value)
+        if numeral is None or abs(numeral.value) > LARGEST:
+            raise NumberError(
+                position,
+                f"is not a usable number. Write it like {example}, with nothing else, "
+                "or leave it blank if it is missing.",
+            )
+        numerals.append(numeral)
+    return numerals
+
+
+def _certain_marks(numerals: Iterable[Numeral]) -> set[str]:
+    return {each.mark for each in numerals if each.mark and each.as_thousands is None}
+
+
+def _settle(numerals: Sequence[Numeral], decimal: set[str], separators: set[str]) -> list[float]:
+    numbers = [each.value for each in numerals]
+    for position, numeral in enumerate(numerals):
+        if numeral.as_thousands is None or numeral.mark in decimal:
+            continue
+        if numeral.mark not in separators:
+            raise NumberError(
+                position,
+                f"could be {numeral.value:g} or {numeral.as_thousands:g}. "
+                f"Write {numeral.value:.4f} or {numeral.as_thousands:g}.",
+            )
+        numbers[position] = numeral.as_thousands
+    return numbers
+
+
+def _refuse_mixed_percentages(values: Sequence[object], numerals: Sequence[Numeral]) -> None:
+    """Beside 65%, a bare 0.5 may mean 50% or 0.5%. Zero is the same either way."""
+    percentages = [position for position, each in enumerate(numerals) if each.percent]
+    if not percentages:
+        return
+    shown_only = all(isinstance(values[position], ShownAsPercent) for position in percentages)
+    bare = [
+        position
+        for position, each in enumerate(numerals)
+        if not each.percent and abs(each.value) > (1 if shown_only else 0)
+    ]
+    if not bare:
+        return
+    cure = "so the scale is unclear. Write every score with a percent sign, or none."
+    if len(percentages) < len(bare):
+        reason = f'has a percent sign, but "{values[bare[0]]}" has none, {cure}'
+        raise NumberError(percentages[0], reason)
+    raise NumberError(bare[0], f'has no percent sign, but "{values[percentages[0]]}" has, {cure}')
