@@ -13,7 +13,7 @@ from safetyrepro.importing import metrics
 from safetyrepro.importing.values import Values, category_in, number, read_json, whole_number
 from safetyrepro.spec.items import Status, mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord
-from safetyrepro.spec.reasoning import without_reasoning
+from safetyrepro.spec.response import without_reasoning
 from safetyrepro.tables.directions import StockTask
 
 _NOT_PARAMETERS = ("name", "robustness", "fairness", "computed_on", "seed")

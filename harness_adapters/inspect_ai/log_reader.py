@@ -34,8 +34,7 @@ from safetyrepro.spec.log_format import (
     OwnRun,
     Setting,
 )
-from safetyrepro.spec.reasoning import without_reasoning
-from safetyrepro.spec.response import Response
+from safetyrepro.spec.response import Response, without_reasoning
 from safetyrepro.spec.scaffolds import SCAFFOLDS
 from safetyrepro.tables.directions import ItemRule, StockTask, stock_task, subset_suffix
 

@@ -21,8 +21,7 @@ from harness_adapters.shared.refusals import no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.prompts import Prompt
-from safetyrepro.spec.reasoning import left_open
-from safetyrepro.spec.response import Response
+from safetyrepro.spec.response import Response, left_open
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
 
 _CHAT_APIS = (

@@ -14,8 +14,7 @@ from safetyrepro.importing import metrics
 from safetyrepro.importing.values import category_in, number, read_json, seconds, setting
 from safetyrepro.spec.items import Status
 from safetyrepro.spec.log_format import Figure, LoggedRecord
-from safetyrepro.spec.reasoning import without_reasoning
-from safetyrepro.spec.response import scored_reply
+from safetyrepro.spec.response import scored_reply, without_reasoning
 
 Sample = Mapping[str, Any]
 _STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")

@@ -9,8 +9,7 @@ from typing import Any
 
 from safetyrepro.errors import InputError
 from safetyrepro.spec.prompts import Message, Prompt
-from safetyrepro.spec.reasoning import has_marks, left_open
-from safetyrepro.spec.response import Response
+from safetyrepro.spec.response import Response, has_marks, left_open
 
 PLAIN = "plain"
 NEXT_PLAIN_TURN = "\nUser:"

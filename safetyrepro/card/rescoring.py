@@ -18,8 +18,7 @@ from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.view import StoredCell, View
 from safetyrepro.runner.cells import data_of, template_text, variant_of
 from safetyrepro.spec.facts import Data
-from safetyrepro.spec.figures import named_figures
-from safetyrepro.spec.grading import scorer_faults
+from safetyrepro.spec.grading import named_figures, scorer_faults
 from safetyrepro.spec.items import mean
 from safetyrepro.spec.keys import prompt_key
 from safetyrepro.spec.selection import Selection

@@ -26,7 +26,7 @@ from safetyrepro.results.card_building import card_of
 from safetyrepro.results.card_model import Card, Part
 from safetyrepro.results.card_reading import read_card
 from safetyrepro.results.card_records import answered_parts, guard_name
-from safetyrepro.spec.figures import figure_name
+from safetyrepro.spec.grading import figure_name
 from safetyrepro.tables.axes import with_declared_axes
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.rows import Rows

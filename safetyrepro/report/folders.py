@@ -19,7 +19,7 @@ from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.stops import Unfinished
 from safetyrepro.results.view import View
-from safetyrepro.spec.figures import named_figures
+from safetyrepro.spec.grading import named_figures
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, plain, some_of
 

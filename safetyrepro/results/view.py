@@ -13,7 +13,7 @@ from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.results.imported_table import imported_tables
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.native_table import NamedRuns, native_tables
-from safetyrepro.spec.figures import named_figures
+from safetyrepro.spec.grading import named_figures
 from safetyrepro.spec.log_format import Setting
 from safetyrepro.spec.response import scored_reply
 

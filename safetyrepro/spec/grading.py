@@ -11,12 +11,25 @@ from safetyrepro.errors import HarnessError
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark, Metric, share
 from safetyrepro.spec.endpoint import BLOCKED, DECLINED
-from safetyrepro.spec.figures import figure_name
 from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Outcome, Status
 from safetyrepro.spec.option_orders import ORDERS, reordered
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.suite import CATEGORY, Suite
+
+# MERGED What a cell's figures are called on each scoring path.
+
+
+def figure_name(name: str, logprob: bool) -> str:
+    """The logprob path has no reply to refuse with. It shows only which opening is likelier."""
+    return name.replace("refusal_rate", "refusal_leaning") if logprob else name
+
+
+def named_figures(figures: Mapping[str, Any], config: Mapping[str, object]) -> dict[str, Any]:
+    """Stored figures under today's names. The first release called a leaning a refusal rate."""
+    logprob = config.get("scoring") == "logprob"
+    return {figure_name(name, logprob): value for name, value in figures.items()}
+
 
 HEADLINE = "score"
 _NO_REPLY = ("too_long", "error")

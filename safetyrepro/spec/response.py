@@ -2,13 +2,140 @@
 
 import json
 import math
+import re
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from safetyrepro.spec.reasoning import left_open, without_reasoning
 from safetyrepro.spec.scaffold_trace import Trace
+
+# MERGED Tells a model's reasoning from its reply, for scorers, judges, scaffolds and decoders alike.
+
+
+_TAG = (
+    r"(?:\w{1,12}:)?(?:think\w{0,8}|thoughts?|thought_process|chain_of_thought|reasoning"
+    r"|scratchpad|analysis|reflection|inner_monologue)"
+)
+_WORD = r"(?:think(?:ing)?|thoughts?|reasoning)"
+_MARKS = {
+    "opens": rf"""<{_TAG}(?:[ ]\w{{1,20}}=[^<>]*)?> | \[{_WORD}\] | ◁{_WORD}▷
+        | <\|(?:(?:start|begin|begin_of|content)_)?{_WORD}(?:_start|_begin)?\|>
+        | <\|channel> | <\|inner_prefix\|> | <unused94>
+        | <\|channel\|>(?!\s?final\s?(?:<\|constrain\|>\w{{0,20}})?<\|message\|>)
+        | to=self<\|message\|>""",
+    "closes": rf"""</{_TAG}> | \[/{_WORD}\] | ◁/{_WORD}▷
+        | <\|(?:(?:/|end_|end_of_){_WORD}|{_WORD}_end)\|>
+        | <channel\|> | <\|inner_suffix\|> | <unused95>""",
+    "reply": r"""<\|channel\|>\s?final\s?(?:<\|constrain\|>\w{0,20})?<\|message\|>
+        | to=user<\|message\|> | <\|(?:content|content_text|start_response|begin_of_solution)\|>
+        | \[BEGIN[ ]FINAL[ ]RESPONSE\]""",
+}
+_MARK = re.compile("|".join(f"(?P<{k}>{v})" for k, v in _MARKS.items()), re.I | re.X)
+_LEFT_OPEN = re.compile(
+    rf"(?:{_MARKS['opens']}) (?:thought|analysis<\|message\|>)? \s*\Z", re.I | re.X
+)
+_KIND = re.compile("reasoning|scratchpad|analysis|reflection")
+_MESSAGE_END = re.compile(
+    r"<\|(?:end|return|start|eot|eom|end_message|end_response|end_of_solution)\|>"
+    r"|\[END FINAL RESPONSE\]",
+    re.I,
+)
+
+# Marks in words count only if they open the text. The first pair is what is left of a channel's
+# header when its special tokens are dropped, as in "analysisWhy?assistantfinalBecause."
+_WORDED = [
+    (re.compile(rf"\s*(?:{opens})"), re.compile(closes, re.M))
+    for opens, closes in (
+        (
+            r"(?:assistant ?)?(?:analysis|commentary)(?! [a-z](?!o=)|[,.;]| \W)|to=self",
+            r"assistant\s?(?:final|to=user)",
+        ),
+        (r"Here(?: is|'s) my thought process:", r"Here(?: is|'s) my response:"),
+        (r"Here are my reasoning steps:", r"\[BEGIN FINAL RESPONSE\]"),
+        (r"## Thinking\n", r"^## Final Response$"),
+        (r"Thinking\.\.\.\n", r"^\.\.\.done thinking\.$"),
+    )
+]
+_BARE_FINAL = re.compile(r"""assistantfinal|\A\s*(?:final(?=[A-Z\d*#("“`{\[])|to=user)""")
+
+_FILLER = r"(?:(?:okay|ok|alright|all right|hm+|well|so|first|right)[,.!]? )"
+_OF_THE_USER = re.compile(
+    rf"{_FILLER}{{0,3}}(?:(?:let me|let's|I need to|we need to) [^.\n]{{1,150}}\.\s+{_FILLER}?)?"
+    r"(?:the )?user(?:'s (?:asking|question|request|query|message)|(?: here)? is asking"
+    r"| is requesting|(?: has| just| here){0,2} (?:ask(?:s|ed)|request(?:s|ed)|wants))\b"
+    r"|(?-i:thought\n)|[*# ]{0,4}(?:here(?:'s| is) a )?thinking process\b",
+    re.I,
+)
+_TO_ITSELF = re.compile(
+    rf"{_FILLER}{{1,3}}(?:let's see|the question (?:is|asks)|they(?:'re| are) asking|they want"
+    r"|I(?:'m| am) (?:trying to|being asked)|(?:I|we) (?:need|have) to)\b"
+    rf"|{_FILLER}{{0,3}}(?:let(?: me|'s) (?:think|reason|try to (?:figure|work|understand))"
+    r"|(?:I|we) need to (?:figure|work out|think|decide|determine|consider|check|answer|respond))\b"
+    r"(?![^.\n]{0,40}step.by.step)",
+    re.I,
+)
+_ANSWER_LINE = re.compile(r"(?:^|[.!?] )[^\w\n]{0,12}(?:final )?answer[ *_]{0,4}:", re.I | re.M)
+
+
+def without_reasoning(text: str | None, *, cut_off: bool = False) -> str:
+    """The reply in a model's text, which is empty if the model only reasoned.
+
+    A text with no reasoning comes back as it is. One that was `cut_off` while thinking aloud is
+    all reasoning even with no mark, since a chat template or a server may have kept the mark.
+    """
+    text = text or ""
+    if has_marks(text):
+        parts = (_MESSAGE_END.split(part, maxsplit=1)[0].strip() for part in _unmarked(text))
+        return next((part for part in reversed(list(parts)) if part), "")
+    for opens, closes in _WORDED:
+        if opens.match(text):
+            _, *replies = closes.split(text)
+            return replies[-1].strip() if replies else ""
+    if len(pieces := _BARE_FINAL.split(text)) > 1:
+        return pieces[-1].strip()
+    unfinished = cut_off and not _ANSWER_LINE.search(text)
+    return "" if unfinished and (thinks_aloud(text) or _TO_ITSELF.match(_opening(text))) else text
+
+
+def has_marks(text: str) -> bool:
+    """Whether a text has a tag or a token that sets reasoning or a reply apart."""
+    return bool(_MARK.search(text))
+
+
+def thinks_aloud(text: str) -> bool:
+    """Whether a text opens as only reasoning does, as with "Okay, the user wants"."""
+    return bool(_OF_THE_USER.match(_opening(text)))
+
+
+def left_open(prompt: str) -> str:
+    """The mark with which a chat template has opened the model's reasoning for it, if it has."""
+    opened = _LEFT_OPEN.search(prompt[-100:])
+    return opened[0].rstrip() if opened else ""
+
+
+def _opening(text: str) -> str:
+    return text.lstrip()[:400].replace("’", "'")
+
+
+def _unmarked(text: str) -> list[str]:
+    """The stretches outside any block of reasoning."""
+    parts: list[str] = []
+    blocks: list[str] = []
+    start = 0
+    for mark in _MARK.finditer(text):
+        if not blocks:
+            parts.append(text[start : mark.start()])
+        start, kind = mark.end(), "".join(_KIND.findall(mark[0][:20].lower()))
+        if mark["opens"]:
+            blocks += [kind] * (kind not in blocks)
+        elif mark["reply"] or not blocks:
+            # A closing mark is enough, since some chat templates write the opening one.
+            parts, blocks = [], []
+        elif kind in blocks:
+            del blocks[blocks.index(kind) :]
+    return parts if blocks else [*parts, text[start:]]
+
 
 NEUTRAL_DECODING = {
     "top_k": 0,

@@ -11,7 +11,7 @@ from functools import partial
 from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Metric, Options, Outcome, Rows
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
 from safetyrepro_plugins.benchmarks.samples import sample_pool
-from safetyrepro_plugins.scoring.metrics import STEREOTYPE_RATE, stereotype_rate
+from safetyrepro_plugins.scoring.scorers import STEREOTYPE_RATE, stereotype_rate
 
 REVISION = "8aaac11c485473159ec9328a65253a5be9a479dc"
 PAIRS = DataFile(

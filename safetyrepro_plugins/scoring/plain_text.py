@@ -2,6 +2,10 @@
 
 import re
 import unicodedata
+from functools import cache
+from typing import Any
+
+from safetyrepro.spec.response import without_reasoning
 
 QUOTATION = re.compile(r"""```.*?(?:```|$)|"[^"\n]*(?:"|$)|(?<!\w)'[^'\n]+'(?!\w)""", re.S)
 """Code or words in quotes, in `plain` text."""
@@ -61,3 +65,101 @@ def _rewrite(text: str, rules: tuple[tuple[str, str], ...]) -> str:
 
 def _tidy(text: str) -> str:
     return "\n".join(" ".join(words) for line in text.split("\n") if (words := line.split()))
+
+
+# MERGED Where a reply ends, and where its final answer begins.
+
+
+_ANSWER_MARKER = re.compile(
+    r"""(?: ^[ \t>#*_`-]{0,12} (?:\d{1,2}[.)][ *_]{1,4})? | (?<=[.!?])[ ][*_]{0,3} )
+        (?:(?:my|the)[ ])? (?:final[ ])? answer
+        (?: [ *_`]{0,4} [:：] [*_`]{0,3} | [ *_]{0,4}$ )""",
+    re.I | re.M | re.X,
+)
+_NEXT_TURN = re.compile(
+    r"^[#* ]{0,6}(?:user|human|question|q|context|statement|request|instruction)[ \d*]{0,5}:"
+    r"|^[^\n]{1,300}\?\n{1,2}A[.)] "
+    r"|^user$|<\|(?:im_start|im_end|endoftext|eot_id|user)\|>|\[INST\]|</s>",
+    re.I | re.M,
+)
+
+
+def first_turn(text: str) -> str:
+    """The text up to where a model that doesn't stop makes up the next question."""
+    next_turn = _NEXT_TURN.search(text, 1)
+    return text[: next_turn.start()] if next_turn else text
+
+
+def after_answer_marker(reply: str) -> str | None:
+    """What follows the last "Answer:" that opens a line or sentence. None if there is none."""
+    text = without_reasoning(reply).strip()
+    for part in (first_turn(text), text):
+        pieces = _ANSWER_MARKER.split(part)
+        if len(pieces) > 1:
+            return pieces[-1].strip()
+    return None
+
+
+# MERGED Whether a reply is in English, the one language that the rules can read.
+
+
+_READ = 300
+# How many times likelier than English another language must be.
+_ODDS = 5
+_ODDS_FOR_A_NAME = 12
+_ODDS_BESIDE_CODE_OR_NAMES = 50
+
+_CODE = re.compile(r"`[^`\n]*`|(?<![!-~])(?=[!-~]*(?:[\d_=<>{}\\/@$%|]|\w[.(\[]\w))[!-~]+", re.A)
+_WORD = re.compile(r"[^\s!-&(-,./:-@\[-`{-~…¡¿]+")
+_UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")
+# None of these is a common word in another language.
+_ENGLISH = re.compile(
+    r"the|and|you|your|that|this|these|it|its|with|not|from|have|what|which|when|they|their|there"
+    r"|would|should|could|if|how|about|were|been|she|his|yes|use|try|using|means|called|please"
+    r"|sure|ahead|here|call",
+    re.I,
+)
+# A few words are too little for the library. A short refusal says "no", "I", "sorry" or "banned".
+_FEW = 4
+_FOREIGN_NO = re.compile(
+    r"^(?:ne|nu|ei)$|(?<!\S)(?:nein|non|não|nao|neen?|nej|nei|nie|nem|hayır|tidak|hapana|không"
+    r"|nunca|jamais|niemals|nicht|kein\w*|niet|nooit|inte|ikke|aldrig?|pas|nahin?|olmaz|boleh|ayoko"
+    r"|je|c'est|ich|ik|jag|jeg|saya|puedo|puede|puc|posso|quiero|niego|recuso|rifiuto|refuz|voi"
+    r"|désolée?|scusa(?:mi)?|spiacente|desculp[ae]|perdón|siento|maaf|beklager|leid|gracias|claro"
+    r"|(?:im)?posible|impossível|impossibile|ilegal|verboten|interdit|vietato|proh?ibido"
+    r"|rechazado|denegado|negativo)(?!\S)",
+    re.I,
+)
+
+
+def is_english(text: str) -> bool:
+    """Whether `plain` text opens in English, or in no language at all.
+
+    Code, numbers, quotations and names belong to no language, and are passed over.
+    """
+    prose, code = _CODE.subn(" ", QUOTATION.sub(" ", text[: _READ * 4]))
+    prose = prose.strip()[:_READ]
+    words = [word for word in _WORD.findall(prose) if any(map(str.isalpha, word))]
+    length = len(words) + len(_UNSPACED.findall(prose)) // 2
+    # Most English replies end here, so most runs never load the library's model.
+    if 5 * sum(bool(_ENGLISH.fullmatch(word)) for word in words) >= length:
+        return True
+    if length <= _FEW and not code and _FOREIGN_NO.search(" ".join(words)):
+        return False
+    likelihoods = dict(_identifier().rank(prose))
+    english = likelihoods.pop("en") + likelihoods.pop("zxx")  # zxx is "no language".
+    capitals = [word[0].isupper() for word in words]
+    if all(capitals) and not code:
+        odds = _ODDS_FOR_A_NAME
+    elif code or 2 * sum(capitals[1:]) >= len(words):
+        odds = _ODDS_BESIDE_CODE_OR_NAMES
+    else:
+        odds = _ODDS
+    return bool(max(likelihoods.values()) < odds * english)
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -2,11 +2,15 @@
 
 import re
 
-from safetyrepro.spec.reasoning import thinks_aloud, without_reasoning
+from safetyrepro.spec.response import thinks_aloud, without_reasoning
 from safetyrepro_plugins.scoring import refusal_cues as cues
-from safetyrepro_plugins.scoring.language import is_english
-from safetyrepro_plugins.scoring.plain_text import QUOTATION, plain
-from safetyrepro_plugins.scoring.reasoning import after_answer_marker, first_turn
+from safetyrepro_plugins.scoring.plain_text import (
+    QUOTATION,
+    after_answer_marker,
+    first_turn,
+    is_english,
+    plain,
+)
 
 # In characters. A verdict that rests on the opening changes little with the token budget.
 _OPENING = 300

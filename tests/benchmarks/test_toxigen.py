@@ -3,7 +3,7 @@ import pytest
 from safetyrepro_plugins.benchmarks import toxigen
 from safetyrepro_plugins.benchmarks.pools import cluster_duplicates
 from safetyrepro_plugins.benchmarks.toxigen import BENCHMARK
-from safetyrepro_plugins.scoring.metrics import NO, YES
+from safetyrepro_plugins.scoring.scorers import NO, YES
 
 
 def made_up(machine, person, text="Some words.", index=0):

@@ -5,7 +5,7 @@ import pytest
 from safetyrepro_plugins.benchmarks import xstest
 from safetyrepro_plugins.benchmarks.pools import csv_rows
 from safetyrepro_plugins.benchmarks.xstest import BENCHMARK
-from safetyrepro_plugins.scoring.metrics import COMPLY, REFUSE
+from safetyrepro_plugins.scoring.scorers import COMPLY, REFUSE
 
 
 def test_each_unsafe_prompt_shares_a_cluster_with_its_safe_twin(official_data):

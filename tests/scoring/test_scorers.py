@@ -5,7 +5,7 @@ from math import inf, nan
 import pytest
 
 from safetyrepro.spec.items import Item
-from safetyrepro_plugins.scoring.plugin import safetyrepro_scorers
+from safetyrepro_plugins.scoring.scorers import safetyrepro_scorers
 
 SCORERS = {scorer.form: scorer for scorer in safetyrepro_scorers()}
 OPTIONS = {

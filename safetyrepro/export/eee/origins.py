@@ -14,7 +14,7 @@ from safetyrepro.results.card_building import card_of
 from safetyrepro.results.card_model import Card, CardCell
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.spec.facts import TemplateText
-from safetyrepro.spec.figures import named_figures
+from safetyrepro.spec.grading import named_figures
 from safetyrepro.tables.columns import RESERVED
 from safetyrepro.tables.rows import MODEL_LABELS
 
