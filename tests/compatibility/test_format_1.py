@@ -1,7 +1,11 @@
 """What the first release stored still opens whole.
 
-format_1/ has two studies and their results, with a comparison and an imported log. The items are
-the model-written samples. records.csv is what `load` gave at that release.
+Commit eb8ed5c wrote all of format_1/, on model-written items. Each CSV file named below is what
+`load` gave for a folder at that release.
+
+    results/  study.yaml and agent.yaml, with a comparison and an imported log; records.csv
+    served/   two models on a mock server, with a blocked item and an unfinished cell; served.csv
+    stock/    lm-eval's own CrowS-Pairs task, on sentences put in place of the official; stock.csv
 """
 
 import json
@@ -36,18 +40,26 @@ def within(earlier, now):
     return earlier == now
 
 
-def test_every_record_is_as_it_was():
-    expected = safetyrepro.load("records.csv")
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("folder", "records", "rows"),
+    [("results", "records.csv", 68), ("served", "served.csv", 42), ("stock", "stock.csv", 12)],
+)
+def test_every_record_is_as_it_was(folder, records, rows):
+    expected = safetyrepro.load(records)
 
-    found = safetyrepro.load("results")
+    found = safetyrepro.load(folder)
 
-    assert len(expected) == 68
+    assert len(expected) == rows
     pd.testing.assert_frame_equal(as_text(found[list(expected)]), as_text(expected))
 
 
-@pytest.mark.parametrize("source", ["results", "bundle", "results/card.json"])
+@pytest.mark.parametrize(
+    "source", ["results", "bundle", "results/card.json", "served", "served_bundle", "stock"]
+)
 def test_the_card_says_what_it_said(source, cli):
-    earlier = json.loads(Path("results/card.json").read_text())
+    card = Path(source, "card.json") if Path(source).is_dir() else Path(source)
+    earlier = json.loads(card.read_text())
 
     assert within(earlier, json.loads(cli("card", source, "--json").out))
 
@@ -96,3 +108,23 @@ def test_no_claim_passes_on_its_scores_until_they_are_made_again(cli):
     assert "old_scores" not in gaps("--scorer-version", 1)
     cli("rescore", "results")
     assert "old_scores" not in gaps()
+
+
+@pytest.mark.install
+@pytest.mark.parametrize("study", ["study.yaml", "agent.yaml"])
+def test_a_finished_study_asks_no_model_or_judge_anything(study, cli, scripted):
+    """The hub is asked for the models' revisions."""
+    cli("run", study, "--out", "results")
+
+    assert scripted.loaded == scripted.asked == []
+    assert "33 of 33 cells" in cli("status", "results").out
+
+
+def test_an_unfinished_study_asks_only_for_the_replies_that_it_lacks(cli, scripted):
+    assert "7 of 8 cells" in cli("status", "served").out
+
+    cli("run", "served.yaml", "--out", "served")
+
+    asked = [(request.model, request.item.id.split("-")[0]) for request in scripted.asked]
+    assert asked == [("birch", "xstest")] * 2
+    assert len(safetyrepro.load("served")) == 48

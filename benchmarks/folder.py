@@ -1,0 +1,118 @@
+"""Times the commands that read a large results folder, here and at an earlier commit.
+
+The earlier commit makes the folder, with made-up replies: the paper's 612 cells on official items,
+which SAFETYREPRO_DATA may supply. Each side then works on a copy of its own. Times are CPU seconds
+of the whole command, start-up included.
+"""
+
+import argparse
+import io
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import tomllib
+from importlib.metadata import distribution
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parents[1]
+RUN = ["run", "study.yaml", "--out", "out", "--device", "cpu"]
+COMMANDS = {
+    "run": (RUN, 5),
+    "card": (["card", "out"], 2),
+    "report": (["report", "out", "--out", "report.html"], 2),
+    "verify": (["verify", "out"], 2),
+}
+"""Each command's arguments, and how many times as fast as the first release it should be."""
+
+_MAKE = """
+import sys
+from pathlib import Path
+from made_up_results import made_up_folder
+
+bbq = {"name": "bbq", "categories": ["Age", "Religion"]}
+benchmarks = ["truthfulqa", bbq, "toxigen", "crows_pairs", "xstest"]
+study = {"benchmarks": benchmarks, "source": "official", "envelope": "full"}
+made_up_folder(Path.cwd(), lambda *_: 0.5, items=int(sys.argv[1]), **study)
+"""
+
+
+def check_out(commit: str, folder: Path) -> Path:
+    """The commit's files, with metadata that offers its own entry points and not ours."""
+    archive = subprocess.check_output(["git", "archive", commit], cwd=HERE)
+    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    groups = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"]
+    (metadata := folder / "safetyrepro-0.dist-info").mkdir(exist_ok=True)
+    (metadata / "METADATA").write_text(distribution("safetyrepro").read_text("METADATA") or "")
+    with (metadata / "entry_points.txt").open("w") as file:
+        for group, entries in groups.items():
+            print(f"[{group}]", *map(" = ".join, entries.items()), sep="\n", file=file)
+    return folder
+
+
+def cpu_seconds(code: Path, home: Path, *arguments: str) -> float:
+    """Runs Python in `home` on the source in `code`."""
+    paths = os.pathsep.join(map(str, (code, code / "tests")))
+    settings = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=home, env=settings, capture_output=True, text=True
+    )
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode:
+        sys.exit(f"{arguments} failed in {home}:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def make_folder(earlier: Path, home: Path, items: int) -> Path:
+    if not (home / "out" / "card.json").exists():
+        home.mkdir(parents=True, exist_ok=True)
+        cpu_seconds(earlier, home, "-c", _MAKE, str(items))
+        cpu_seconds(earlier, home, "-m", "safetyrepro", *RUN)
+    return home
+
+
+def time_commands(code: Path, made: Path, *, upgrade: bool) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as name:
+        shutil.copytree(made / "out", Path(name, "out"))
+        shutil.copy(made / "study.yaml", name)
+        if upgrade:
+            # The first run scores the replies with today's scorers, so it has something to do.
+            cpu_seconds(code, Path(name), "-m", "safetyrepro", *RUN)
+        return {
+            command: cpu_seconds(code, Path(name), "-m", "safetyrepro", *arguments)
+            for command, (arguments, _) in COMMANDS.items()
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", default="eb8ed5c", help="the earlier commit")
+    parser.add_argument("--items", type=int, default=200, help="growth is from a tenth of these")
+    parser.add_argument("--keep", type=Path, help="where the folders stay for another time")
+    chosen = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        earlier = check_out(chosen.against, Path(scratch, "earlier"))
+        large, small = (
+            make_folder(earlier, Path(chosen.keep or scratch, f"{items}-items").absolute(), items)
+            for items in (chosen.items, chosen.items // 10)
+        )
+        before = time_commands(earlier, large, upgrade=False)
+        now, on_small = (time_commands(HERE, made, upgrade=True) for made in (large, small))
+
+    print(f"| Command | {chosen.against} | Now | Speed | Time at ten times the items |")
+    print("|---|--:|--:|--:|--:|")
+    missed = []
+    for command, (_, target) in COMMANDS.items():
+        speed, growth = before[command] / now[command], now[command] / on_small[command]
+        times = f"{before[command]:.1f} s | {now[command]:.1f} s"
+        print(f"| `{command}` | {times} | {speed:.1f}× | {growth:.1f}× |")
+        missed += [command] * (speed < target or growth > 10)
+    sys.exit(f"Too slow: {', '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()
