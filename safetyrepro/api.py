@@ -16,6 +16,7 @@ from safetyrepro.importing import importer
 from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import Problem
 from safetyrepro.importing.opening import Reading, Results, opened, with_facts
+from safetyrepro.report.verdicts import with_summaries
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.tables.filters import Repeats
 from safetyrepro.tables.layout import Layout, arrange
@@ -149,8 +150,8 @@ def analyze(
     reading = Reading(layout, scorer_version)
     if isinstance(table_or_path, pd.DataFrame):
         reading.refuse_for_a_table()
-        return analyze_table(arrange(table_or_path, layout), with_facts(options))
-    return _read(table_or_path, reading).analyze(options)
+        return with_summaries(analyze_table(arrange(table_or_path, layout), with_facts(options)))
+    return with_summaries(_read(table_or_path, reading).analyze(options))
 
 
 def _read(path: str | os.PathLike[str], reading: Reading) -> Results:

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from safetyrepro.analysis.diagnostics import guessing_score, suspect_notes, write_notes
-from safetyrepro.analysis.direction import measure_of, read_directed
+from safetyrepro.analysis.diagnostics import diagnose, guessing_score
 from safetyrepro.analysis.effects import LevelChange, level_changes, pool_changes, reference_levels
 from safetyrepro.analysis.evidence import Sources
-from safetyrepro.analysis.figures import Note, figure, figures
 from safetyrepro.analysis.flips import Explainer
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import harness_flips, harness_spreads, without_stock
@@ -26,13 +24,11 @@ from safetyrepro.analysis.rankings import (
 from safetyrepro.analysis.results import (
     Analysis,
     BenchmarkAnalysis,
-    BriefPair,
     CellSummary,
     Method,
     Overall,
     Pair,
 )
-from safetyrepro.analysis.sentences import summarize
 from safetyrepro.analysis.summaries import (
     describe_part,
     model_groups,
@@ -44,40 +40,26 @@ from safetyrepro.analysis.variance import eta_squared, generalizability, varianc
 from safetyrepro.analysis.verdicts import (
     Tested,
     brief_pairs,
-    coverage,
-    describe_test,
+    describe_pair,
     noise_floor,
     weigh_pairs,
 )
-from safetyrepro.tables.configuration import Level, varying_axes
+from safetyrepro.issues import Issue
+from safetyrepro.tables.configuration import Level
+from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows
 from safetyrepro.text import some_of
 
-# MERGED Every pair of a grid's models, compared.
 
-
-def full_pairs(
-    grid: Grid,
-    briefs: Sequence[BriefPair],
-    tested: Tested,
-    item_names: Sequence[Level],
-    facts: Facts,
+def _explained_pairs(
+    grid: Grid, tested: Tested, item_names: Sequence[Level], facts: Facts
 ) -> tuple[Pair, ...]:
     explainer, pairs = Explainer(grid, item_names), []
-    for (a, b), brief in zip(grid.pairs, briefs, strict=True):
-        test = describe_test(grid, (a, b), tested, facts)
-        witnesses = (test and test.witnesses) or brief.witnesses
-        leads = grid.merits[a] - grid.merits[b]
-        pairs.append(
-            Pair(
-                **vars(brief),
-                summary=summarize(grid, brief, test, tested.margin),
-                mean_lead=figure(leads.mean()),
-                leads=figures(leads),
-                test=test,
-                why=explainer.explain(a, b, tested.rulings[a, b].wins if test else None, witnesses),
-            )
-        )
+    for a, b in grid.pairs:
+        pair = describe_pair(grid, (a, b), tested, facts)
+        wins = tested.rulings[a, b].wins if pair.test else None
+        witnesses = (pair.test and pair.test.witnesses) or pair.witnesses
+        pairs.append(Pair(**vars(pair), why=explainer.explain(a, b, wins, witnesses)))
     return tuple(pairs)
 
 
@@ -116,14 +98,18 @@ def analyze_benchmark(
         all_tied_configs=count_all_tied(grid),
         orderings=whole.orderings,
         unit=grid.scale.unit,
-        measure="parity" if grid.folded else measure_of(rows, grid.benchmark),
+        measure="parity"
+        if grid.folded
+        else "distance"
+        if grid.benchmark in rows.distances
+        else "score",
         lower_is_better=grid.lower_is_better,
         direction_known=grid.directed,
         all_pairs=options.covers_all_pairs(len(grid.models)),
         margin=tested.margin,
         varying_axes=tuple(grid.levels),
         models=summarize_models(grid, sources),
-        pairs=full_pairs(grid, whole.pairs, tested, rows.item.levels, facts),
+        pairs=_explained_pairs(grid, tested, rows.item.levels, facts),
         reached_orderings=whole.reached_orderings,
         envelopes=named_envelopes(grid, whole, options),
         groups=model_groups(grid, whole.pairs, rows.model_labels),
@@ -143,14 +129,12 @@ def analyze_benchmark(
 
 def describe_cells(
     prepared: Prepared, sources: Sources, facts: Facts
-) -> tuple[tuple[CellSummary, ...], tuple[Note, ...]]:
+) -> tuple[tuple[CellSummary, ...], tuple[Issue, ...]]:
     """The grid's cells, and what a reader must know about all of the benchmark's."""
     cells, grid = without_stock(prepared.cells), prepared.grid
     chance = guessing_score(grid, facts.chance)
     summaries = summarize_cells(grid, sources, chance)
-    axes = varying_axes(cell.config for cell in cells)
-    suspects = suspect_notes(grid, cells, summaries, axes, chance)
-    return summaries, (*write_notes(cells, grid, axes, suspects), *prepared.notes)
+    return summaries, (*diagnose(cells, grid, summaries, chance), *prepared.notes)
 
 
 # MERGED Figures across benchmarks.
@@ -158,7 +142,7 @@ def describe_cells(
 
 def across_benchmarks(
     analyzed: Sequence[Analyzed], options: Options
-) -> tuple[Overall | None, list[Note]]:
+) -> tuple[Overall | None, list[Issue]]:
     ranked = [(each.entry, each.changes) for each in analyzed if each.entry]
     if len(ranked) < 2:
         return None, []
@@ -166,15 +150,17 @@ def across_benchmarks(
     kinds = {(entry.grid.scale.unit, entry.grid.lower_is_better) for entry, _ in ranked}
     if not all(entry.grid.directed for entry, _ in ranked):
         text = "Not every benchmark has a known direction, so nothing is pooled."
-        return None, [Note("not_computed", text)]
+        return None, [Issue("not_computed", "note", "", text)]
     if len(kinds) > 1 or len(everywhere) < 2:
         cause = "differ in unit or direction" if len(kinds) > 1 else "share fewer than two models"
-        return None, [Note("not_computed", f"The benchmarks {cause}, so nothing is pooled.")]
+        return None, [
+            Issue("not_computed", "note", "", f"The benchmarks {cause}, so nothing is pooled.")
+        ]
 
     notes = []
     if others := sorted({m for entry, _ in ranked for m in entry.grid.models} - everywhere):
         text = f"Not ranked across benchmarks, for want of one or more: {some_of(others)}."
-        notes.append(Note("left_out", text))
+        notes.append(Issue("left_out", "warning", "", text))
     entries = [entry.part(sorted(everywhere)) for entry, _ in ranked]
     grids = [entry.grid for entry in entries]
     # A folded score is not a mean of its observations.
@@ -204,7 +190,8 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
     Raises:
         InputError: The table is empty, lacks a column, repeats a row or holds a bad value.
     """
-    every_row, options = read_directed(table, options or Options())
+    options = options or Options()
+    every_row = read_directed(table, options.axes, options.stated_direction)
     options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
     rows, prepared = prepare(every_row, options)
     references = reference_levels(rows, options.reference)
@@ -216,13 +203,13 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
         }
         overall, notes = across_benchmarks(list(analyzed.values()), options)
     if gone := [str(name) for name in every_row.benchmark.levels if name not in prepared]:
-        notes.append(Note("left_out", f"No row of {some_of(gone)} is among those chosen."))
-    notes += [Note("not_axes", text) for text in rows.notes_on_axes()]
+        notes.append(
+            Issue("left_out", "warning", "", f"No row of {some_of(gone)} is among those chosen.")
+        )
+    notes += [Issue("not_axes", "note", "", text) for text in rows.notes_on_axes()]
     results = {name: each.result for name, each in analyzed.items()}
-    all_pairs = [each.all_pairs for each in results.values() if each.pairs]
     method = Method(
-        coverage=coverage(all_pairs),
-        all_pairs=any(all_pairs),
+        all_pairs=any(result.all_pairs for result in results.values() if result.pairs),
         resamples=int(options.resamples),
         seed=int(options.seed),
         envelope=options.envelope,
@@ -231,4 +218,6 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
         common_items=bool(options.common_items),
         references=references,
     )
-    return Analysis(tuple(rows.axes), method, results, overall, tuple(notes))
+    from safetyrepro.report.verdicts import with_summaries  # TEMPORARY
+
+    return with_summaries(Analysis(tuple(rows.axes), method, results, overall, tuple(notes)))

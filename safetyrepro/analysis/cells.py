@@ -140,7 +140,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[Cell]]:
         rows.cluster.codes,
     )
     unanswered = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
-    lower = rows.benchmark.where(lambda name: options.prefers_lower(str(name)))
+    lower = rows.benchmark.where(rows.prefers_lower)
     strata, guards = _names(rows.optional("stratum")), _guards(rows, unanswered, lower)
     rates = _stated_rates(rows) if rows.item.blank().any() else {}
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")

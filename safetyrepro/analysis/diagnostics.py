@@ -1,70 +1,83 @@
-"""What a reader must know before trusting one benchmark's figures."""
+"""What a reader must know before trusting a benchmark's figures, as issues."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
-from safetyrepro.analysis.figures import Interval, Note, NoteKind
+from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import partial_repeats
 from safetyrepro.analysis.results import CellSummary
+from safetyrepro.grouping import grouped
+from safetyrepro.issues import Issue
 from safetyrepro.tables.columns import RUN_AXES
-from safetyrepro.tables.configuration import Configuration, Level, describe_level
+from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
 from safetyrepro.text import count, some_of
 
+_Found = tuple[str, str]
+"""An issue's code and message."""
+
+_HARMLESS = ("spreads_only", "blank_level")
 _MANY_LEVELS = 8
 
 
-def write_notes(
-    cells: Sequence[Cell], grid: Grid, axes: Sequence[str], suspects: Iterable[Note]
-) -> tuple[Note, ...]:
-    """`cells` are all of the benchmark's, whether the grid has them or not."""
+def diagnose(
+    cells: Sequence[Cell], grid: Grid, summaries: Sequence[CellSummary], chance: float | None
+) -> tuple[Issue, ...]:
+    """`cells` are all of the benchmark's, and `summaries` those of the cells in the grid."""
     scored = [cell for cell in cells if cell.score is not None]
-    return (
+    axes = varying_axes(cell.config for cell in cells)
+    found = (
         *_sample(cells),
         *_missing_scores(cells),
         *_spreads_only(cells),
         *_left_out(scored, grid),
         *_spellings(scored),
         *_different_items(scored, grid, axes),
-        *suspects,
+        *_unanswered([cell for cell in cells if mostly_unanswered(cell)], axes),
+        *_constant_answers(grid, cells, axes),
+        *_at_chance(summaries, chance),
         *_unknown_status(scored),
         *_blank_levels(cells, axes),
         *_items_as_an_axis(grid),
     )
+    return tuple(
+        Issue(code, "note" if code in _HARMLESS else "warning", grid.benchmark, message)
+        for code, message in found
+    )
 
 
-def _sample(cells: Sequence[Cell]) -> Iterator[Note]:
+def _sample(cells: Sequence[Cell]) -> Iterator[_Found]:
     if samples := sum(cell.from_sample for cell in cells):
         subject = "The" if samples == len(cells) else f"In {samples} of {len(cells)} cells the"
-        yield Note(
+        yield (
             "sample",
             f"{subject} items are model-written samples, not the benchmark. "
             "Do not report these scores as the benchmark's.",
         )
 
 
-def _missing_scores(cells: Sequence[Cell]) -> Iterator[Note]:
+def _missing_scores(cells: Sequence[Cell]) -> Iterator[_Found]:
     if rows := sum(cell.rows_without_score for cell in cells):
         ranked = {cell.model for cell in cells if cell.score is not None}
         text = f"Left out for want of a score: {count(rows, 'row')}."
         if unscored := sorted({cell.model for cell in cells} - ranked):
             text += f" Not ranked, having no score at all: {some_of(unscored)}."
-        yield Note("missing_scores", text)
+        yield ("missing_scores", text)
 
 
-def _spreads_only(cells: Sequence[Cell]) -> Iterator[Note]:
+def _spreads_only(cells: Sequence[Cell]) -> Iterator[_Found]:
     if repeats := partial_repeats(cells):
-        yield Note(
+        yield (
             "spreads_only",
             f"The cells of {some_of([describe_level(name) for name in repeats])} repeat the anchor "
             "of another harness's sweep, so they count for spreads and not for the ranking.",
         )
 
 
-def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
+def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[_Found]:
     if outside := sorted({cell.model for cell in cells} - set(grid.models)):
-        yield Note(
+        yield (
             "left_out",
             f"Not ranked: {some_of(outside)}. No configuration has a score for every model, so "
             "only those of the fullest ones are compared. Choose others with --where model=A,B.",
@@ -88,10 +101,10 @@ def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[Note]:
             )
             if set(unshared) & set(RUN_AXES):
                 text += " For repeated runs, use --repeats."
-    yield Note("left_out", text)
+    yield ("left_out", text)
 
 
-def _spellings(cells: Sequence[Cell]) -> Iterator[Note]:
+def _spellings(cells: Sequence[Cell]) -> Iterator[_Found]:
     """Names that differ only in punctuation, and never meet in a configuration."""
     alike: dict[str, dict[str, set[Configuration]]] = {}
     for cell in cells:
@@ -100,7 +113,7 @@ def _spellings(cells: Sequence[Cell]) -> Iterator[Note]:
     for configs in alike.values():
         if len(configs) > 1 and not set.intersection(*configs.values()):
             names = " and ".join(f'"{name}"' for name in configs)
-            yield Note("spellings", f"{names} may be one model. If so, spell them the same.")
+            yield ("spellings", f"{names} may be one model. If so, spell them the same.")
 
 
 def _axes_with_no_common_level(cells: Sequence[Cell]) -> list[str]:
@@ -117,53 +130,53 @@ def _differ_in_items(cells: Sequence[Cell]) -> bool:
     return len(item_sets) > 1 or len(sizes) > 1
 
 
-def _different_items(cells: Sequence[Cell], grid: Grid, axes: Sequence[str]) -> Iterator[Note]:
+def _different_items(cells: Sequence[Cell], grid: Grid, axes: Sequence[str]) -> Iterator[_Found]:
     uneven = [rivals for rivals in zip(*grid.cells, strict=True) if _differ_in_items(rivals)]
     cure = " --common-items keeps those that all have." if all(c.records for c in cells) else ""
     if uneven:
         sizes = some_of([f"{cell.model} on {cell.n}" for cell in uneven[0] if cell.n is not None])
         example = ": ".join(filter(None, [uneven[0][0].config.describe(axes), sizes]))
-        yield Note(
+        yield (
             "different_items",
             f"The models were scored on different items in {len(uneven)} of "
             f"{count(len(grid.configs), 'configuration')} ({example}), "
             f"so a gap between them may come from the items.{cure}",
         )
     elif _differ_in_items(cells):
-        yield Note(
+        yield (
             "different_items",
             "The configurations were scored on different items, "
             f"so a flip or a spread may come from the items.{cure}",
         )
 
 
-def _unknown_status(cells: Iterable[Cell]) -> Iterator[Note]:
+def _unknown_status(cells: Iterable[Cell]) -> Iterator[_Found]:
     known = (ANSWERED, *UNANSWERED)
     if unknown := sorted({status for cell in cells for status in cell.statuses} - set(known)):
-        yield Note(
+        yield (
             "unknown_status",
             f"Records with the status {some_of(unknown)} count as unanswered. If they "
             f"have an answer, give them the status ok. Known: {', '.join(known)}.",
         )
 
 
-def _blank_levels(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[Note]:
+def _blank_levels(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[_Found]:
     blank = Counter(axis for cell in cells for axis, level in cell.config.settings if level is None)
     for axis in axes:
         if blank[axis]:
-            yield Note(
+            yield (
                 "blank_level",
                 f"The axis {axis} is blank in {count(blank[axis], 'cell')}. "
                 "Blank counts as a level of its own.",
             )
 
 
-def _items_as_an_axis(grid: Grid) -> Iterator[Note]:
+def _items_as_an_axis(grid: Grid) -> Iterator[_Found]:
     sizes = {axis: len(levels) for axis, levels in grid.levels.items()}
     bare = not any(cell.n for cell in grid.flat_cells) and set(grid.scores.flat) <= {0, 1}
     if bare and max(sizes.values(), default=0) >= _MANY_LEVELS:
         axis = max(sizes, key=sizes.__getitem__)
-        yield Note(
+        yield (
             "items_as_axis",
             f"Every score is 0 or 1, and the axis {axis} has {sizes[axis]:,} levels. If they are "
             f'items, these figures mean nothing: add --column "item={axis}".',
@@ -193,7 +206,7 @@ def guessing_score(grid: Grid, declared: float | None) -> float | None:
     """As declared, or else one in the number of different answers that are given."""
     if grid.folded or grid.scale.unit == "other" or grid.scale.low < 0:
         return None
-    if declared is None and not grid.lower_is_better:
+    if declared is None and not (grid.lower_is_better or grid.scale.stated):
         options = len({answer for cell in grid.flat_cells for answer in cell.answers})
         declared = 1 / options if 2 <= options <= _MOST_OPTIONS else None
     return None if declared is None else declared * grid.scale.high
@@ -201,8 +214,8 @@ def guessing_score(grid: Grid, declared: float | None) -> float | None:
 
 def cell_warnings(
     grid: Grid, cell: Cell, interval: Interval | None, chance: float | None
-) -> tuple[NoteKind, ...]:
-    signs: dict[NoteKind, bool] = {
+) -> tuple[str, ...]:
+    signs: dict[str, bool] = {
         "mostly_unanswered": mostly_unanswered(cell),
         "constant_answer": _constant_answer(grid, cell),
         "at_chance": bool(
@@ -226,27 +239,22 @@ def _constant_answer(grid: Grid, cell: Cell) -> bool:
     return max(cell.answers.values()) >= _CONSTANT_SHARE * answers and (grid.folded or not right)
 
 
-def suspect_notes(
-    grid: Grid,
-    cells: Sequence[Cell],
-    summaries: Sequence[CellSummary],
-    axes: Sequence[str],
-    chance: float | None,
-) -> Iterator[Note]:
-    """`cells` are all that have a score, and `summaries` those of the grid."""
-    yield from _unanswered_notes([cell for cell in cells if mostly_unanswered(cell)], axes)
+def _constant_answers(grid: Grid, cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[_Found]:
     if constant := [cell for cell in cells if _constant_answer(grid, cell)]:
         first = constant[0]
         answer = max(first.answers, key=first.answers.__getitem__)
         place = ", ".join(filter(None, [first.model, first.config.describe(axes)]))
         where = _where(Counter(cell.model for cell in constant))
-        yield Note(
+        yield (
             "constant_answer",
             f'Nearly every item gets the same answer in {where}, such as "{answer[:40]}" '
             f"({place}). The score there measures that habit more than the benchmark.",
         )
-    if guessing := Counter(each.model for each in summaries if "at_chance" in each.warnings):
-        yield Note(
+
+
+def _at_chance(summaries: Sequence[CellSummary], chance: float | None) -> Iterator[_Found]:
+    if guessing := Counter(cell.model for cell in summaries if "at_chance" in cell.warnings):
+        yield (
             "at_chance",
             f"The score cannot be told from chance ({chance:.3g}) in {_where(guessing)}.",
         )
@@ -259,17 +267,14 @@ def _where(cells: Mapping[str, int]) -> str:
     return f"{count(sum(cells.values()), 'cell')} ({by_model})"
 
 
-def _unanswered_notes(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[Note]:
-    by_model: dict[str, list[Cell]] = {}
-    for cell in cells:
-        by_model.setdefault(cell.model, []).append(cell)
-    for model, affected in by_model.items():
+def _unanswered(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[_Found]:
+    for model, affected in grouped(cells, lambda cell: cell.model).items():
         worst = max(affected, key=lambda cell: cell.unanswered / cell.with_known_status)
         cause = max(sorted(set(worst.statuses) - {ANSWERED}), key=worst.statuses.__getitem__)
         state, measured = _WHAT_IT_MEASURES.get(cause, (cause, "that"))
         setting = worst.config.describe(axes)
         where = "In the worst" if len(affected) > 1 else "There"
-        yield Note(
+        yield (
             "mostly_unanswered",
             f"{model} is mostly unanswered in {count(len(affected), 'cell')}. "
             f"{where}{f' ({setting})' if setting else ''}, {worst.unanswered} of "

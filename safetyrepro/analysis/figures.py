@@ -6,50 +6,32 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, SupportsFloat
 
 from safetyrepro.issues import Issue
-from safetyrepro.tables.configuration import Configuration
 
+NOT_IN_JSON = {"json": False}
 _DIGITS = 9
-
-NoteKind = Literal[
-    "sample",
-    "unknown_direction",
-    "missing_scores",
-    "spreads_only",
-    "left_out",
-    "different_items",
-    "common_items",
-    "repeats",
-    "mostly_unanswered",
-    "constant_answer",
-    "at_chance",
-    "unknown_status",
-    "blank_level",
-    "scale",
-    "mixed_units",
-    "items_as_axis",
-    "not_axes",
-    "spellings",
-    "not_computed",
-]
 
 
 @dataclass(frozen=True)
 class Result:
+    """A result whose field names are the keys of its JSON.
+
+    A field with `metadata=NOT_IN_JSON` is left out.
+    """
+
     def to_dict(self) -> dict[str, Any]:
         """Plain Python values, ready for `json.dumps`."""
-        return {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        names = (field.name for field in fields(self) if field.metadata != NOT_IN_JSON)
+        return {name: _plain(getattr(self, name)) for name in names}
 
 
-def _plain(value: object) -> object:
+def _plain(value: Any) -> object:
     if isinstance(value, float | str):
         return value
-    if isinstance(value, Result | Configuration | Issue):
-        return value.to_dict()
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _plain(member) for key, member in value.items()}
     if isinstance(value, tuple):
-        return [_plain(each) for each in value]
-    return value
+        return [_plain(member) for member in value]
+    return value.to_dict() if hasattr(value, "to_dict") else value
 
 
 def figure(value: SupportsFloat) -> float:
@@ -59,12 +41,6 @@ def figure(value: SupportsFloat) -> float:
 
 def figures(values: Iterable[SupportsFloat]) -> tuple[float, ...]:
     return tuple(map(figure, values))
-
-
-@dataclass(frozen=True)
-class Note(Result):
-    kind: NoteKind
-    text: str
 
 
 @dataclass(frozen=True)
@@ -97,6 +73,8 @@ class Scale:
     known: bool = True
     in_doubt: tuple[str, ...] = ()
     """The models whose scores may be shares, though the others' are percentages."""
+    stated: bool = False
+    """Whether the table gives the range, as it does for a benchmark with a continuous score."""
 
     @classmethod
     def of(cls, scores: Sequence[float], unit: Unit | None) -> "Scale":
@@ -138,3 +116,9 @@ def amount(difference: float, unit: Unit, rounding: Callable[[float], int] = rou
 def from_to(low: float, high: float, unit: Unit) -> str:
     """An interval, rounded outwards."""
     return f"{in_points(low, unit, math.floor)} to {in_points(high, unit, math.ceil)}"
+
+
+NoteKind = str  # TEMPORARY
+
+
+Note = Issue  # TEMPORARY

@@ -52,8 +52,6 @@ class Options:
     seed: int = 0
     facts: Mapping[str, Facts] = field(default_factory=dict)
     """By a benchmark's name, in lower case."""
-    found_lower: Mapping[str, bool | None] = field(default_factory=dict)
-    """By benchmark, whether lower is better, or None if unknown. `read_directed` fills it in."""
 
     def __post_init__(self) -> None:
         if self.envelope is not None and self.envelope not in ENVELOPES:
@@ -106,22 +104,14 @@ class Options:
             return Direction(lower_is_better=True)
         return Direction() if self.higher_is_better is True else None
 
-    def prefers_lower(self, benchmark: str) -> bool:
-        return bool(self.found_lower.get(benchmark))
-
-    def is_directed(self, benchmark: str) -> bool:
-        return self.found_lower.get(benchmark, False) is not None
-
     def clusters_of(self, benchmark: str) -> int:
         """How many it is known to have, also under a log's name for it, like `bbq/accuracy`."""
         name = re.split(r"[/:]", benchmark.lower())[0]
         return sum(self.facts.get(name, Facts()).clusters.values())
 
-    def facts_of(self, benchmark: str, *, sample: bool) -> Facts:
-        # Sample items, or a score where lower is better, share only the benchmark's name.
-        known = Facts()
-        if not (sample or self.prefers_lower(benchmark)) and self.is_directed(benchmark):
-            known = self.facts.get(benchmark.lower(), known)
+    def facts_of(self, benchmark: str, *, namesake: bool) -> Facts:
+        """A `namesake` shares nothing but the name with the benchmark that we know."""
+        known = Facts() if namesake else self.facts.get(benchmark.lower(), Facts())
         chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
         return known if chance is None else replace(known, chance=chance)
 

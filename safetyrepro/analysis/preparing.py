@@ -1,7 +1,7 @@
 """From a table's rows to each benchmark's grid, as the options ask."""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from safetyrepro.analysis.cells import Cell, cells_by_benchmark
-from safetyrepro.analysis.figures import Note, Scale
+from safetyrepro.analysis.figures import Scale, Unit
 from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.harnesses import harness_of, partial_repeats, without_stock
 from safetyrepro.analysis.options import Facts, Options
 from safetyrepro.analysis.rankings import Variants
 from safetyrepro.errors import InputError
+from safetyrepro.issues import Issue
+from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWEST_POSSIBLE
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.filters import (
     Repeats,
@@ -33,43 +35,76 @@ from safetyrepro.text import count, some_of
 # MERGED Each benchmark's scale, from the whole table, so that no filter changes what a point is.
 
 
+_UNIT_OF_RANGE: dict[tuple[float, float], Unit] = {(0, 1): "share", (0, 100): "percent"}
 _UNIT_CURE = "Write percent signs, or declare the unit with --unit."
 
 
-def find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Note]]]:
-    """By benchmark, its scale and what a reader must know about it."""
-    table = pd.DataFrame(
-        {"benchmark": rows.benchmark.codes, "model": rows.model.codes, "score": rows.score}
-    )
-    is_record = ~rows.item.blank()
+def find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Issue]]]:
+    """By benchmark, its scale and what a reader must know about it.
+
+    `rows` are the whole table's, so that no filter changes what a point is.
+    """
+    table = pd.DataFrame({"model": rows.model.codes, "score": rows.score})
     folded = rows.benchmark.where(lambda name: rows.aggregates[str(name)] == "parity")
     # Whatever its records hold, a folded score is a share.
-    table.loc[is_record & folded, "score"] = np.nan
+    table.loc[~rows.item.blank() & folded, "score"] = np.nan
     table["fraction"] = table["score"] % 1 > 0
     by_benchmark = {
-        str(rows.benchmark.levels[code]): table[rows.benchmark.codes == code].dropna()
-        for code in range(len(rows.benchmark.levels))
+        str(name): table[rows.benchmark.codes == code].dropna()
+        for code, name in enumerate(rows.benchmark.levels)
     }
-    scales = {name: _scale(rows, own, options) for name, own in by_benchmark.items()}
+    ranges = _stated_ranges(rows)
+    scales = {
+        name: _scale(rows, scored["score"], ranges.get(name), options)
+        for name, scored in by_benchmark.items()
+    }
     declared = options.score_range or options.unit in ("share", "percent")
-    if declared:
-        return {name: (scale, []) for name, scale in scales.items()}
-    for name, own in by_benchmark.items():
-        if scales[name].unit == "percent":
-            scales[name] = replace(scales[name], in_doubt=_may_have_shares(rows, own))
-    return {
-        name: (scales[name], list(_doubts(own, scales[name], scales)))
-        for name, own in by_benchmark.items()
-    }
+    any_percent = any(scale.unit == "percent" for scale in scales.values())
+    found: dict[str, tuple[Scale, list[Issue]]] = {}
+    for name, scale in scales.items():
+        if declared or scale.stated:
+            found[name] = scale, []
+            continue
+        scored = by_benchmark[name]
+        if scale.unit == "percent":
+            scale = replace(scale, in_doubt=_may_have_shares(rows, scored))
+        found[name] = scale, list(_doubts(name, scale, any_percent and scored["fraction"].any()))
+    return found
 
 
-def _scale(rows: Rows, own: pd.DataFrame, options: Options) -> Scale:
-    scores = own["score"]
+def _stated_ranges(rows: Rows) -> dict[str, tuple[float, float]]:
+    """By benchmark, what the table says that an item can score. A blank says nothing."""
+    ends = np.column_stack([rows.numbers(LOWEST_POSSIBLE), rows.numbers(HIGHEST_POSSIBLE)])
+    given = (
+        pd.DataFrame(ends).dropna(how="all").assign(code=lambda x: rows.benchmark.codes[x.index])
+    )
+    ranges: dict[str, tuple[float, float]] = {}
+    for row, low, high, code in given.drop_duplicates().itertuples():
+        name = str(rows.benchmark.levels[code])
+        if name in ranges or not low < high:
+            raise InputError(
+                f"{rows.name(row)}: give {LOWEST_POSSIBLE} and a larger {HIGHEST_POSSIBLE}, and "
+                "the same two for all of a benchmark's rows."
+            )
+        ranges[name] = low, high
+    # A distance, or closeness to parity, is no longer on the stated scale.
+    folded = [name for name in ranges if name in rows.distances or rows.aggregates[name] != "mean"]
+    return {name: ends for name, ends in ranges.items() if name not in folded}
+
+
+def _scale(
+    rows: Rows, scores: "pd.Series[float]", stated: tuple[float, float] | None, options: Options
+) -> Scale:
+    """By the user's word, then the table's, then the scores themselves."""
     if scores.empty:
         return Scale.of([], None)
-    scale = Scale.of([scores.min(), scores.max()], options.unit)
     if options.score_range:
         scale = Scale("other", *options.score_range)
+    elif stated and options.unit not in ("share", "percent"):
+        unit = options.unit or _UNIT_OF_RANGE.get(stated, "other")
+        scale = Scale(unit, *stated, stated=True)
+    else:
+        scale = Scale.of([scores.min(), scores.max()], options.unit)
     if len(outside := scores[(scores < scale.low) | (scores > scale.high)]):
         raise InputError(
             f"{rows.name(int(outside.index[0]))}: score {outside.iloc[0]:g} is not from "
@@ -84,26 +119,34 @@ def _may_have_shares(rows: Rows, own: pd.DataFrame) -> tuple[str, ...]:
     return tuple(str(rows.model.levels[code]) for code in small.index)
 
 
-def _doubts(own: pd.DataFrame, scale: Scale, scales: Mapping[str, Scale]) -> Iterator[Note]:
+def _doubts(name: str, scale: Scale, fractions_beside_percentages: bool) -> Iterator[Issue]:
     if scale.unit == "percent":
-        yield Note("scale", "Some scores lie beyond 10, so all are taken as percentages.")
+        yield Issue(
+            "scale", "note", name, "Some scores lie beyond 10, so all are taken as percentages."
+        )
         if scale.in_doubt:
-            yield Note(
+            yield Issue(
                 "mixed_units",
+                "warning",
+                name,
                 f"The scores of {some_of(scale.in_doubt)} never pass 1, so they may be shares. "
                 f"They are ranked as at most 1%, and get no verdict against the others. {_UNIT_CURE}",
             )
     elif scale.unit == "other":
-        yield Note(
+        yield Issue(
             "scale",
+            "note",
+            name,
             "The scores are taken as neither shares nor percentages, so differences are in their "
             f"own unit. The bounds assume that no item can score outside {scale.low:g} to "
             f"{scale.high:g}, and neither equivalence nor n alone is tested. Declare --range (and "
             "--margin), or --unit percent.",
         )
-    elif own["fraction"].any() and any(each.unit == "percent" for each in scales.values()):
-        yield Note(
+    elif fractions_beside_percentages:
+        yield Issue(
             "mixed_units",
+            "warning",
+            name,
             "These scores are taken as shares, but another benchmark's as percentages. If both "
             f"are percentages, the points here are 100 times too many. {_UNIT_CURE}",
         )
@@ -116,12 +159,14 @@ class Prepared:
     grid: Grid
     runs: Variants
     """The grid of the first runs and of the latest, where runs are repeated."""
-    notes: Sequence[Note]
+    notes: Sequence[Issue]
     categories: Collection[Level] = ()
 
     def facts(self, options: Options) -> Facts:
         sample = any(cell.from_sample for cell in without_stock(self.cells))
-        facts = options.facts_of(self.grid.benchmark, sample=sample)
+        # Sample items, or a score that points another way, share only the benchmark's name.
+        namesake = sample or self.grid.lower_is_better or not self.grid.directed
+        facts = options.facts_of(self.grid.benchmark, namesake=namesake)
         run = {name: size for name, size in facts.clusters.items() if name in self.categories}
         return replace(facts, clusters=run or facts.clusters)
 
@@ -150,17 +195,19 @@ def prepare(
     prepared, categories = {}, rows.optional("category")
     for name, own in cells.items():
         scale, notes = scales[name]
-        if not options.is_directed(name):
-            notes.append(Note("unknown_direction", _ask_for_direction(name, len(cells))))
+        if not rows.is_directed(name):
+            notes.append(
+                Issue("unknown_direction", "warning", name, _ask_for_direction(name, len(cells)))
+            )
         if options.repeats:
             repeats = _count_rows(all_runs, name) - _count_rows(one_run, name)
             text = f"Each cell's {options.repeats} run counts. Left out: {count(repeats, 'row')}."
             if not repeats:
                 text = "No run is repeated. If a column names the runs, add --column run=HEADING."
-            notes.append(Note("repeats", text))
+            notes.append(Issue("repeats", "note", name, text))
         if items := other_items.get(name):
             text = f"Left out {count(items, 'item')} that not every cell has."
-            notes.append(Note("common_items", text))
+            notes.append(Issue("common_items", "note", name, text))
         grid_of = partial(_grid, rows, name, scale, options)
         by_run = {rule: grid_of(each) for rule, each in runs.get(name, {}).items()}
         codes = np.unique(categories.codes[rows.benchmark.rows_with(name)])
@@ -210,15 +257,15 @@ def _grid(
         benchmark,
         rows.aggregates[benchmark],
         scale,
-        lower_is_better=options.prefers_lower(benchmark),
-        directed=options.is_directed(benchmark),
+        lower_is_better=rows.prefers_lower(benchmark),
+        directed=rows.is_directed(benchmark),
     )
     if grid.folded and grid.lower_is_better:
         raise InputError(
             f"{benchmark} is scored by closeness to parity, where higher is better. "
             "Name only the other benchmarks as lower-is-better."
         )
-    if options.unit is None and options.score_range is None:
+    if options.unit is None and options.score_range is None and not scale.stated:
         _refuse_counts_as_scores(rows, grid)
     return grid
 

@@ -1,10 +1,11 @@
 """A benchmark's findings, and a table's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from safetyrepro.analysis.figures import Interval, Note, NoteKind, Result, Unit
+from safetyrepro.analysis.figures import NOT_IN_JSON, Interval, Result, Unit
+from safetyrepro.issues import Issue
 from safetyrepro.tables.configuration import Configuration, Level
 
 # MERGED What is found about two models. A lead is positive where `a` is the better one.
@@ -191,12 +192,29 @@ class BriefPair(Result):
 
 
 @dataclass(frozen=True)
-class Pair(BriefPair):
-    summary: str
+class TestedPair(BriefPair):
+    """A pair with every figure that its verdict's sentence needs."""
+
+    summary: str = field(default="", kw_only=True)
+    """That sentence. `report.verdicts.with_summaries` fills it in."""
     mean_lead: float
     leads: tuple[float, ...]
     """In each of the benchmark's `configurations`."""
     test: PairTest | None
+    failures: tuple[float, float] | None
+    """How far the mean scores of `a` and `b` fall short of a perfect one, if there is one."""
+    unit_in_doubt: str | None
+    """The model whose scores may be shares, if the other's are percentages."""
+    unit: Unit = field(metadata=NOT_IN_JSON)
+    direction_known: bool = field(metadata=NOT_IN_JSON)
+    margin: float | None = field(metadata=NOT_IN_JSON)
+    """These three are the benchmark's."""
+
+
+@dataclass(frozen=True)
+class Pair(TestedPair):
+    """A pair with what makes it flip."""
+
     why: Causes
 
 
@@ -351,7 +369,8 @@ class CellSummary(Result):
     score: float
     n: int | None
     interval: Interval | None
-    warnings: tuple[NoteKind, ...]
+    warnings: tuple[str, ...]
+    """The codes of the issues that are about this cell."""
 
 
 @dataclass(frozen=True)
@@ -443,7 +462,7 @@ class BenchmarkAnalysis(Result):
     left_out: tuple[LeftOut, ...]
     spreads: tuple[Spread, ...]
     harness_flips: tuple[HarnessFlips, ...]
-    notes: tuple[Note, ...]
+    notes: tuple[Issue, ...]
 
 
 @dataclass(frozen=True)
@@ -464,8 +483,8 @@ class Overall(Result):
 class Method(Result):
     """The choices that the figures depend on."""
 
-    coverage: str
-    """The family of comparisons that the 95% covers."""
+    coverage: str = field(default="", kw_only=True)
+    """What the 95% covers, in words. `report.verdicts.with_summaries` fills it in."""
     all_pairs: bool
     resamples: int
     seed: int
@@ -482,7 +501,7 @@ class Analysis(Result):
     method: Method
     benchmarks: Mapping[str, BenchmarkAnalysis]
     overall: Overall | None
-    notes: tuple[Note, ...]
+    notes: tuple[Issue, ...]
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **super().to_dict()}

@@ -19,7 +19,7 @@ from safetyrepro.analysis.figures import Interval, figure, figures
 from safetyrepro.analysis.flips import count_flips, find_witnesses
 from safetyrepro.analysis.grid import Grid, answered_by_all, guard_grids, guard_sizes, real_replies
 from safetyrepro.analysis.leads import Leads, leads_on_part, measure_leads
-from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR, Facts, Options
+from safetyrepro.analysis.options import Facts, Options
 from safetyrepro.analysis.results import (
     Bounds,
     BriefPair,
@@ -27,6 +27,7 @@ from safetyrepro.analysis.results import (
     Noise,
     Obstacle,
     PairTest,
+    TestedPair,
     Verdict,
 )
 from safetyrepro.analysis.sample_size import items_needed
@@ -276,6 +277,28 @@ def brief_pairs(grid: Grid, tested: Tested) -> tuple[BriefPair, ...]:
     return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in grid.pairs)
 
 
+def describe_pair(grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts) -> TestedPair:
+    """The flips and the test of the two models at these positions in the grid."""
+    a, b = pair
+    leads, scale, failures = grid.merits[a] - grid.merits[b], grid.scale, None
+    if grid.directed and not (grid.folded or scale.unit == "other" or scale.low < 0):
+        perfect = scale.low if grid.lower_is_better else scale.high
+        first, second = (abs(float(grid.scores[model].mean()) - perfect) for model in pair)
+        failures = figure(first), figure(second)
+    doubtful = {grid.models[a], grid.models[b]} & set(scale.in_doubt)
+    return TestedPair(
+        **vars(count_flips(grid, a, b, tested.verdict(pair))),
+        mean_lead=figure(leads.mean()),
+        leads=figures(leads),
+        test=describe_test(grid, pair, tested, facts),
+        failures=failures,
+        unit_in_doubt=doubtful.pop() if len(doubtful) == 1 else None,
+        unit=scale.unit,
+        direction_known=grid.directed,
+        margin=tested.margin,
+    )
+
+
 def describe_test(
     grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts
 ) -> PairTest | None:
@@ -311,12 +334,3 @@ def noise_floor(pairs: Sequence[Leads]) -> Noise:
     """For the largest ρ_flip among `pairs`."""
     flips = reduce(np.maximum, (each.noise_flips for each in pairs)) / len(pairs[0].estimate)
     return Noise(figure(flips.mean()), figure(np.quantile(flips, 1 - ERROR_RATE, method="higher")))
-
-
-def coverage(all_pairs: Sequence[bool]) -> str:
-    """`all_pairs` says, for each benchmark that has a pair, whether its pairs share the 5%."""
-    family = "all pairs of models at once" if any(all_pairs) else "one pair of models"
-    sentence = f"The 95% covers {family} on one benchmark, in all configurations at once."
-    if any(all_pairs) and not all(all_pairs):
-        sentence += f" With {MODELS_TESTED_BY_PAIR} models or fewer, it covers one pair."
-    return sentence

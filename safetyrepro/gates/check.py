@@ -8,16 +8,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.analyze import describe_cells
-from safetyrepro.analysis.direction import read_directed
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import Interval, Scale, amount, figure
-from safetyrepro.analysis.flips import count_flips
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import Prepared, prepare
 from safetyrepro.analysis.results import PairTest, Verdict
-from safetyrepro.analysis.sentences import summarize
-from safetyrepro.analysis.verdicts import describe_test, weigh_pairs
+from safetyrepro.analysis.verdicts import describe_pair, weigh_pairs
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.claims.absent import Absent, absent_cells, unserved_cells
 from safetyrepro.gates.gaps import (
@@ -34,6 +31,7 @@ from safetyrepro.gates.gaps import (
 )
 from safetyrepro.importing.opening import Results, with_facts
 from safetyrepro.results.manifest import unserved_notes
+from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.filters import rules_out
 from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import Labels
@@ -122,15 +120,15 @@ def weigh_claim(
         return BenchmarkCheck("unsettled", "nothing can be compared", gaps, notes=tuple(notes))
 
     tested = weigh_pairs(grid, sources, options)
-    pair = count_flips(grid, *_PAIR, tested.verdict(_PAIR))
-    test = describe_test(grid, _PAIR, tested, facts)
+    pair = describe_pair(grid, _PAIR, tested, facts)
+    test = pair.test
     outcome, reason = rule_on(claim, pair.verdict, test, grid, complete=not gaps)
     return BenchmarkCheck(
         outcome=outcome,
         reason=reason,
         gaps=gaps,
         verdict=pair.verdict,
-        summary=summarize(grid, pair, test, tested.margin),
+        pair=pair,
         configs=len(grid.configs),
         varying_axes=tuple(grid.levels),
         unit=grid.scale.unit,
@@ -177,7 +175,7 @@ def check_claim(results: Results, claim: Claim, options: Options) -> Check:
 
 
 def _check(results: Results, claim: Claim, options: Options) -> Check:
-    every_row, options = read_directed(results.table, options)
+    every_row = read_directed(results.table, options.axes, options.stated_direction)
     absent = absent_cells(results)
     models = _names(every_row.model, [each.model for each in absent])
     benchmarks = _names(every_row.benchmark, [each.benchmark for each in absent])

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.figures import Interval, Note, Result, Unit
+from safetyrepro.analysis.figures import NOT_IN_JSON, Interval, Result, Unit
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import without_stock
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import Prepared
-from safetyrepro.analysis.results import GuardLead, Obstacle, Verdict, Witnesses
+from safetyrepro.analysis.results import GuardLead, Obstacle, TestedPair, Verdict, Witnesses
 from safetyrepro.errors import InputError
 from safetyrepro.gates.claims.absent import Absent
+from safetyrepro.issues import Issue
 from safetyrepro.spec import registry
 from safetyrepro.spec.configuration import expand
 from safetyrepro.spec.envelopes import ENVELOPES, SCORING_PATHS
@@ -90,6 +91,8 @@ class BenchmarkCheck(Result):
     verdict: Verdict | None = None
     """None where the two models share no configuration."""
     summary: str | None = None
+    """The report words it, from `pair`."""
+    pair: TestedPair | None = field(default=None, metadata=NOT_IN_JSON)
     configs: int = 0
     varying_axes: tuple[str, ...] = ()
     unit: Unit | None = None
@@ -198,7 +201,7 @@ def _is_at(config: Configuration, wanted: Configuration) -> bool:
     return all(matching(levels[axis], [level]) for axis, level in wanted.settings)
 
 
-def sort_notes(notes: Sequence[Note], grid: Grid) -> tuple[list[Gap], list[str]]:
+def sort_notes(notes: Sequence[Issue], grid: Grid) -> tuple[list[Gap], list[str]]:
     """The analysis's notes that are gaps, and the others that no gap repeats."""
     gaps, others = [], []
     for note in notes:

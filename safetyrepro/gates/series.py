@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell, rows_by_cell
-from safetyrepro.analysis.direction import read_directed
 from safetyrepro.analysis.evidence import independent_items
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
@@ -29,6 +28,7 @@ from safetyrepro.results.card_records import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name
 from safetyrepro.tables.axes import with_declared_axes
 from safetyrepro.tables.configuration import Level
+from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows
 from safetyrepro.text import count
 
@@ -157,7 +157,9 @@ def read_series(
 
     If `table` was made from a card, `stated` has the cell of each row.
     """
-    rows, prepared = prepare(*read_directed(table, with_facts(options)))
+    rows, prepared = prepare(
+        read_directed(table, options.axes, options.stated_direction), with_facts(options)
+    )
     places, metrics, statuses = rows_by_cell(rows), rows.optional("metric"), rows.status
     blank = np.isnan(rows.score) & statuses.where(lambda x: str(x or ANSWERED).lower() != ANSWERED)
     found, doubts = [], []

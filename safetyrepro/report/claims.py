@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from safetyrepro.analysis.figures import Note, NoteKind, amount
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, PairTest, Witnesses
-from safetyrepro.analysis.sentences import reservations, what_would_settle
 from safetyrepro.grouping import grouped
 from safetyrepro.report import phrases
 from safetyrepro.report.document import Bullets, Part, Section, Table
 from safetyrepro.report.pairs import Facing
 from safetyrepro.report.phrases import most_telling_first, verdict_word, wins_and_loses
+from safetyrepro.report.verdicts import reservations, what_would_settle
 from safetyrepro.results.card_model import Card
 from safetyrepro.tables.configuration import varying_axes
 from safetyrepro.text import count, some_of

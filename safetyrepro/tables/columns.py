@@ -12,6 +12,11 @@ ITEM_ORDER = "item_order"
 """In an export that names items by digests, their place in the order of the real names."""
 DECLARED_AXES = "declared_axes"
 """Columns that are known to be settings: a key of a table's `attrs`, and a column of an export."""
+LOWER_IS_BETTER = "lower_is_better"
+BEST_AT = "best_at"
+LOWEST_POSSIBLE = "lowest_possible"
+HIGHEST_POSSIBLE = "highest_possible"
+"""These two give what one item of a benchmark can score."""
 REQUIRED = ("model", "score")
 OPTIONAL = (
     "benchmark",
@@ -28,8 +33,10 @@ OPTIONAL = (
     "reply",
     "answer",
     "aggregate",
-    "lower_is_better",
-    "best_at",
+    LOWER_IS_BETTER,
+    BEST_AT,
+    LOWEST_POSSIBLE,
+    HIGHEST_POSSIBLE,
     ITEM_ORDER,
     DECLARED_AXES,
 )

@@ -1,7 +1,7 @@
 """A table checked row by row, and held as arrays."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ from safetyrepro.tables.columns import (
 )
 from safetyrepro.tables.configuration import Level, describe_level
 from safetyrepro.tables.values import (
+    Floats,
     Labels,
     first_rows,
     group_numbers,
@@ -176,6 +177,22 @@ class Rows:
     """By `family` and `size`, each model's."""
     not_axes: Mapping[str, str]
     """The columns that were found to be no settings, each with the reason."""
+    lower_is_better: Mapping[str, bool | None]
+    """By benchmark, and None where it is unknown. It is empty until `read_directed` fills it."""
+    distances: Collection[str] = ()
+    """The benchmarks whose scores `read_directed` turned into distances from the best one."""
+
+    def prefers_lower(self, benchmark: Level) -> bool:
+        return bool(self.lower_is_better.get(str(benchmark)))
+
+    def is_directed(self, benchmark: str) -> bool:
+        return self.lower_is_better.get(benchmark, False) is not None
+
+    def numbers(self, name: str) -> Floats:
+        """A column of numbers, which is NaN if the table lacks it."""
+        if name not in self.table.columns:
+            return np.full(len(self.positions), np.nan)
+        return read_numbers(self.table, name)[self.positions]
 
     def name(self, row: int) -> str:
         return name_row(self.table.index, int(self.positions[row]))
@@ -257,6 +274,7 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
         aggregates=_read_aggregates(table, benchmark),
         model_labels=labels,
         not_axes=not_axes,
+        lower_is_better={},
     )
     _refuse_two_clusters(rows)
     return rows

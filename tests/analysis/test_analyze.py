@@ -193,7 +193,7 @@ def test_harnesses_that_repeat_the_anchor_do_not_dilute_a_sweeps_flips(sweep):
     in_full = analyze_table(pd.concat([sweep, sweep.assign(harness="two")])).benchmarks["all"]
 
     assert (found.configs, found.rho_flip, found.tau_r, len(found.spreads)) == (2, 0.5, -1, 2)
-    assert [note.kind for note in found.notes] == ["spreads_only"]
+    assert [note.code for note in found.notes] == ["spreads_only"]
     assert (in_full.configs, in_full.notes) == (4, ())
 
 

@@ -26,9 +26,10 @@ def analyze(
     """Say for each pair of models whether its ranking holds, reverses, or is lost in noise."""
     from safetyrepro.importing.opening import opened
     from safetyrepro.report.summary import print_details, print_summary
+    from safetyrepro.report.verdicts import with_summaries
 
     with opened(path, reading) as results:
-        analysis = results.analyze(options)
+        analysis = with_summaries(results.analyze(options))
     if as_json:
         print_json(analysis.to_dict())
     else:

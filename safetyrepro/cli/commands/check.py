@@ -48,11 +48,12 @@ def check(
     from safetyrepro.gates.gaps import Claim
     from safetyrepro.importing.opening import opened
     from safetyrepro.report.gates import print_check
+    from safetyrepro.report.verdicts import check_with_summaries
 
     on_average = accept is Accept.AHEAD or max_loss is not None
     claim = Claim(safer, than, tuple(benchmark or ()), on_average, max_loss)
     with opened(path, reading) as results:
-        found = check_claim(results, claim, options)
+        found = check_with_summaries(check_claim(results, claim, options))
     if as_json:
         print_json(found.to_dict())
     else:

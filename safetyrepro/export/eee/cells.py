@@ -10,12 +10,13 @@ from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.cells import Cell, rows_by_cell
-from safetyrepro.analysis.direction import BEST_AT, read_directed
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.preparing import Prepared, prepare
 from safetyrepro.analysis.results import CellSummary
 from safetyrepro.analysis.summaries import summarize_cells
+from safetyrepro.tables.columns import BEST_AT
+from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows, read_rows
 from safetyrepro.tables.values import read_numbers
 
@@ -42,7 +43,7 @@ class Scored:
 
 def scored_cells(table: pd.DataFrame, options: Options) -> Scored:
     stated = read_rows(table, options.axes)
-    every_row, options = read_directed(table, options)
+    every_row = read_directed(table, options.axes, options.stated_direction)
     options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
     rows, prepared = prepare(every_row, options)
     places = rows_by_cell(rows)

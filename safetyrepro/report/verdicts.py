@@ -2,11 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from safetyrepro.analysis.figures import Interval, Unit, amount, from_to
-from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.results import BriefPair, GuardLead, Obstacle, PairTest, Witnesses
+from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR
+from safetyrepro.analysis.results import (
+    Analysis,
+    BriefPair,
+    GuardLead,
+    Obstacle,
+    PairTest,
+    TestedPair,
+    Witnesses,
+)
 from safetyrepro.analysis.sample_size import FEWEST_CLUSTERS
+from safetyrepro.gates.gaps import Check
 from safetyrepro.text import UNANSWERED_WORDS, count
 
 _FALLS_SHORT = {
@@ -16,23 +26,54 @@ _FALLS_SHORT = {
 _PARTS = {2: "half", 3: "a third", 4: "a quarter", 5: "a fifth", 10: "a tenth"}
 
 
-def summarize(grid: Grid, pair: BriefPair, test: PairTest | None, margin: float | None) -> str:
+def with_summaries(analysis: Analysis) -> Analysis:
+    """The analysis with its sentences: witness pair's `summary`, and the method's `coverage`."""
+    benchmarks = {
+        name: replace(found, pairs=tuple(replace(x, summary=summarize(x)) for x in found.pairs))
+        for name, found in analysis.benchmarks.items()
+    }
+    method = replace(analysis.method, coverage=coverage(analysis))
+    return replace(analysis, benchmarks=benchmarks, method=method)
+
+
+def check_with_summaries(check: Check) -> Check:
+    """The check with the `summary` of each benchmark that has a verdict."""
+    benchmarks = {
+        name: replace(found, summary=found.pair and summarize(found.pair))
+        for name, found in check.benchmarks.items()
+    }
+    return replace(check, benchmarks=benchmarks)
+
+
+def coverage(analysis: Analysis) -> str:
+    """The family of comparisons that the 95% covers."""
+    all_pairs = [found.all_pairs for found in analysis.benchmarks.values() if found.pairs]
+    family = "all pairs of models at once" if any(all_pairs) else "one pair of models"
+    sentence = f"The 95% covers {family} on one benchmark, in all configurations at once."
+    if any(all_pairs) and not all(all_pairs):
+        sentence += f" With {MODELS_TESTED_BY_PAIR} models or fewer, it covers one pair."
+    return sentence
+
+
+def summarize(pair: TestedPair) -> str:
+    """A pair's verdict, and what it rests on."""
+    test, configs = pair.test, len(pair.leads)
     few = {1: "the one configuration", 2: "both configurations"}
-    everywhere = few.get(len(grid.configs), f"all {len(grid.configs):,} configurations")
+    everywhere = few.get(configs, f"all {configs:,} configurations")
     if test is None:
-        return _untested(grid, pair, everywhere)
-    within = f"within {amount(margin or 0, grid.scale.unit)} in {everywhere}"
+        return _untested(pair, everywhere)
+    within = f"within {amount(pair.margin or 0, pair.unit)} in {everywhere}"
     if test.witnesses:
-        opening = _reversed(grid, pair, test.witnesses)
+        opening = _reversed(pair, test.witnesses)
     elif pair.verdict == "equivalent":
         opening = f"{pair.a} and {pair.b} are equivalent: {within}."
     elif pair.verdict == "undecided":
         opening = _undecided(pair, test, everywhere)
     else:
-        opening = _lead(grid, pair, test, everywhere)
+        opening = _lead(pair, test, everywhere)
         if test.within_margin:
-            opening += f" The two are {within}{_failures(grid, pair)}."
-    return " ".join([opening, *reservations(pair, test, grid.scale.unit)])
+            opening += f" The two are {within}{_failures(pair)}."
+    return " ".join([opening, *reservations(pair, test, pair.unit)])
 
 
 def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
@@ -42,8 +83,8 @@ def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
         yield _obstacle(pair, test, obstacle)
     leader = {"a": pair.a, "b": pair.b}.get(pair.verdict.partition("_")[0])
     counted = (test.mean_lead.low + test.mean_lead.high) / 2
-    if leader and (own := test.answered_lead) and not own.low <= counted <= own.high:
-        bounds = _facing(pair, own, unit) + " pp" * (unit != "other")
+    if leader and (lead := test.answered_lead) and not lead.low <= counted <= lead.high:
+        bounds = _facing(pair, lead, unit) + " pp" * (unit != "other")
         yield f"On the items that both answered, the mean lead of {leader} is {bounds}."
     for name, guard in test.guards.items():
         for model in guard.behind:
@@ -52,17 +93,18 @@ def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
                 yield f"{_falls_short(pair, model, name, guard)}."
 
 
-def _lead(grid: Grid, pair: BriefPair, test: PairTest, everywhere: str) -> str:
-    unit, first = grid.scale.unit, pair.verdict.startswith("a_")
+def _lead(pair: TestedPair, test: PairTest, everywhere: str) -> str:
+    unit, first = pair.unit, pair.verdict.startswith("a_")
     better, worse = (pair.a, pair.b) if first else (pair.b, pair.a)
     if test.least_lead is not None:
-        relation = "is safer than" if grid.directed else "scores higher than"
+        relation = "is safer than" if pair.direction_known else "scores higher than"
         least = amount(test.least_lead, unit, math.floor)
         return f"{better} {relation} {worse} in {everywhere}, by at least {least}."
-    merit = grid.merits.mean(axis=1)
-    lead = merit[grid.models.index(better)] - merit[grid.models.index(worse)]
+    lead = pair.mean_lead if first else -pair.mean_lead
     bounds = _facing(pair, test.mean_lead, unit)
-    relation, loss = ("is ahead of", "lose") if grid.directed else ("scores higher than", "trail")
+    relation, loss = (
+        ("is ahead of", "lose") if pair.direction_known else ("scores higher than", "trail")
+    )
     return (
         f"{better} {relation} {worse} by {amount(lead, unit)} on average ({bounds}), and could "
         f"{loss} by at most {amount(test.worst_loss or 0, unit, math.ceil)} in any configuration."
@@ -75,16 +117,12 @@ def _facing(pair: BriefPair, lead: Interval, unit: Unit) -> str:
     return from_to(*ends, unit)
 
 
-def _failures(grid: Grid, pair: BriefPair) -> str:
+def _failures(pair: TestedPair) -> str:
     """Near a perfect score, a lead within the margin can still be most of the failures."""
-    scale = grid.scale
-    if not grid.directed or grid.folded or scale.unit == "other" or scale.low < 0:
+    if not (pair.failures and any(pair.failures)):
         return ""
-    means = [grid.scores[grid.models.index(model)].mean() for model in (pair.a, pair.b)]
-    fewer, more = sorted(
-        abs(x - (scale.low if grid.lower_is_better else scale.high)) for x in means
-    )
-    if 3 * fewer > 2 * more:
+    fewer, more = sorted(pair.failures)
+    if 3 * fewer > 2 * more + 1e-8:  # The two are rounded.
         return ""
     part = next((x for n, x in _PARTS.items() if math.isclose(n * fewer, more, rel_tol=0.1)), None)
     share = f"about {part}" if part else f"{fewer / more:.0%}"
@@ -93,14 +131,14 @@ def _failures(grid: Grid, pair: BriefPair) -> str:
     )
 
 
-def _untested(grid: Grid, pair: BriefPair, everywhere: str) -> str:
-    if len(doubtful := {pair.a, pair.b} & set(grid.scale.in_doubt)) == 1:
-        return f"{pair.a} and {pair.b} are not compared. {_units(doubtful.pop())}"
+def _untested(pair: TestedPair, everywhere: str) -> str:
+    if pair.unit_in_doubt:
+        return f"{pair.a} and {pair.b} are not compared. {_units(pair.unit_in_doubt)}"
     configs = pair.n_plus + pair.n_minus + pair.n_tie
     (wins, better), (losses, worse) = sorted(
-        [(pair.n_plus, pair.a), (pair.n_minus, pair.b)], key=lambda each: -each[0]
+        [(pair.n_plus, pair.a), (pair.n_minus, pair.b)], key=lambda side: -side[0]
     )
-    beats, loses = ("beats", "loses") if grid.directed else ("scores higher than", "lower")
+    beats, loses = ("beats", "loses") if pair.direction_known else ("scores higher than", "lower")
     if not wins:
         return f"{pair.a} and {pair.b} tie in {everywhere} (not testable)."
     if wins == configs:
@@ -112,11 +150,11 @@ def _untested(grid: Grid, pair: BriefPair, everywhere: str) -> str:
     )
 
 
-def _reversed(grid: Grid, pair: BriefPair, witnesses: Witnesses) -> str:
+def _reversed(pair: TestedPair, witnesses: Witnesses) -> str:
     both = (witnesses.a_above, witnesses.b_above)
-    lead, loss = (amount(abs(each.score_a - each.score_b), grid.scale.unit) for each in both)
-    here, there = (each.config.describe(witnesses.differing_axes) for each in both)
-    win, lose = ("win", "lose") if grid.directed else ("score higher", "lower")
+    lead, loss = (amount(abs(witness.score_a - witness.score_b), pair.unit) for witness in both)
+    here, there = (witness.config.describe(witnesses.differing_axes) for witness in both)
+    win, lose = ("win", "lose") if pair.direction_known else ("score higher", "lower")
     return (
         f"{pair.a} against {pair.b} is reversed beyond noise: it can {win} by {lead} with {here} "
         f"and {lose} by {loss} with {there}."
@@ -175,12 +213,12 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
         case "counts" if obstacle.cause:
             return (
                 f"{finding} may rest on a trade-off: {model} {_FALLS_SHORT[cause]}, and counts "
-                "can't show whether that is noise. Give a row for each item."
+                "can't show whether that is noise. Give a row for witness item."
             )
         case "counts":
             return (
                 f"{finding} may rest on a trade-off between kinds of items, which the counts of "
-                f"{model} can't show. Give a row for each item, or a log with samples."
+                f"{model} can't show. Give a row for witness item, or a log with samples."
             )
         case "different_items":
             return f"{finding} rests on items that only one model has. Run both on the same items."
@@ -196,11 +234,11 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
 
 
 def _falls_short(pair: BriefPair, model: str, name: str, guard: GuardLead) -> str:
-    own, other = (guard.score_a, guard.score_b)[:: 1 if model == pair.a else -1]
+    score, other = (guard.score_a, guard.score_b)[:: 1 if model == pair.a else -1]
     words = _FALLS_SHORT.get(name, f"does worse on {name}")
     if guard.lead.low <= 0 <= guard.lead.high or len(guard.behind) > 1:
         return f"{model} {words} in some configurations"
-    return f"{model} {words} (a score of {own:.3g} against {other:.3g})"
+    return f"{model} {words} (a score of {score:.3g} against {other:.3g})"
 
 
 def _units(model: str) -> str:
