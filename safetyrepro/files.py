@@ -12,8 +12,41 @@ import platformdirs
 
 from safetyrepro.errors import InputError
 
+FORMAT_VERSION = 1
+"""Of the files in a results folder or a bundle."""
+CARD_NAME = "card.json"
+
 # No write takes this long, whatever the clocks of the machines that share a folder say.
 _ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+class DamagedFile(InputError):
+    """A file of a results folder can't be read."""
+
+    @classmethod
+    def cell(cls, path: Path) -> "DamagedFile":
+        return cls(f"{path} is damaged. Run the study again to redo this cell.")
+
+
+def check_version(path: Path, version: object) -> None:
+    """Refuses a file that a later release wrote."""
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path}: this is results format {version}, and this SafetyRepro reads format "
+            f"{FORMAT_VERSION}. Upgrade SafetyRepro."
+        )
+
+
+def files_in(folder: Path, pattern: str) -> list[Path]:
+    """Lists files in order, without hidden ones such as the `._NAME` that macOS adds to a copy."""
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
+def cache_folder() -> Path:
+    """Our cache: `SAFETYREPRO_CACHE`, or the platform's usual place. It may not exist yet."""
+    if chosen := os.environ.get("SAFETYREPRO_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return platformdirs.user_cache_path("safetyrepro")
 
 
 @contextmanager
@@ -32,56 +65,23 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 
 def remove_abandoned(folder: Path) -> None:
-    """What `replacing` left there when its process was killed."""
+    """Removes what `replacing` left in a folder when its process was killed."""
     for path in folder.glob(".*.partial"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                 path.unlink()
 
 
-def files_in(folder: Path, pattern: str) -> list[Path]:
-    """In order, and without hidden files, such as the `._NAME` that macOS adds to a copy."""
-    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
-
-
-def cache_folder() -> Path:
-    """`SAFETYREPRO_CACHE`, or the platform's usual place. It may not exist yet."""
-    chosen = os.environ.get("SAFETYREPRO_CACHE")
-    return (
-        Path(chosen).expanduser().absolute()
-        if chosen
-        else platformdirs.user_cache_path("safetyrepro")
-    )
-
-
-FORMAT_VERSION = 1
-CARD_NAME = "card.json"
-
-
-class DamagedFile(InputError):
-    """A file of a results folder can't be read."""
-
-    @classmethod
-    def cell(cls, path: Path) -> "DamagedFile":
-        return cls(f"{path} is damaged. Run the study again to redo this cell.")
-
-
-def check_version(path: Path, version: object) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path}: this is results format {version}, and this SafetyRepro reads format "
-            f"{FORMAT_VERSION}. Upgrade SafetyRepro."
-        )
-
-
 @contextmanager
 def writing(path: Path) -> Iterator[Path]:
+    """Is `replacing`, for a file that the user asked for."""
     with write_errors(path), replacing(path) as partial:
         yield partial
 
 
 @contextmanager
 def write_errors(path: Path) -> Iterator[None]:
+    """Turns a failure to write `path` into an error that names the cure."""
     try:
         yield
     except OSError as error:
@@ -93,16 +93,17 @@ def write_errors(path: Path) -> Iterator[None]:
 
 
 def check_out(out: Path, inputs: Iterable[Path] = ()) -> None:
-    """Before the work, so that a bad name costs no time and no input."""
+    """Refuses a bad `--out` file. Call it before the work, so that no time or input is lost."""
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a file.")
     # A finished file is moved into place, which would remove a device or a pipe.
     if out.exists() and not out.is_file():
         raise InputError(f"--out {out} is not a regular file. Name one.")
-    if out.exists() and any(each.exists() and out.samefile(each) for each in inputs):
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"--out {out} is also the input. Name another file.")
 
 
 def write_out(out: Path, content: str | bytes) -> None:
+    """Writes a whole file, as UTF-8 if it is text."""
     with writing(out) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -1,7 +1,9 @@
-"""Keeps keys and the paths of someone's machine off a card."""
+"""Keeps keys, the paths of someone's machine, and the text of items out of what is published."""
 
+import hashlib
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from safetyrepro.digest import digest
@@ -24,8 +26,11 @@ _PATH = re.compile(rf"""(?<![^\s=+,;("'\[]){_ROOT}[^,;"'\]]*|(?<=\w[:/])/(?!/)[^
 _WHOLE_PATH = re.compile(rf"\A{_ROOT}[^=]*\Z")
 _BEARER = re.compile(r"\bbearer +[\w.~+/=-]{6,}", re.I)
 _HOME = re.compile(r"(?:^|[/\\]|__)(?:home|Users)(?:[/\\]+|__)[^/\\]+?(?=$|[/\\]|__)", re.I)
+_TEXT_DIGEST = re.compile(r"text-[0-9a-f]{16}")
 
 
+# Every cell repeats the same few names and levels.
+@lru_cache(maxsize=4096)
 def public(text: str) -> str:
     """A name or a value as a card has it. One that loses a part gets a hash, to stay distinct."""
     shown = _WHOLE_PATH.sub(_last_part, without_keys(text))
@@ -35,23 +40,31 @@ def public(text: str) -> str:
 
 
 def without_keys(text: str) -> str:
+    """Hides keys, passwords, and the login and query of a URL."""
     text = _QUERY.sub(r"\1", _LOGIN.sub("", _BEARER.sub(_HIDDEN, text)))
     return _KEY.sub(_HIDDEN, _ASSIGNED.sub(rf"\1{_HIDDEN}", text))
 
 
 def public_values(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Settings, levels or a study, however deeply they nest."""
+    """Settings, levels or a study as a card has them, however deeply they nest."""
     return {
         public(name): _hidden(value) if _SECRET_NAME.search(name) else _public(value)
         for name, value in values.items()
     }
 
 
+def text_digest(name: str) -> str:
+    """The name that stands for an item's in every export without text. A digest stays as it is."""
+    if _TEXT_DIGEST.fullmatch(name):
+        return name
+    return f"text-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:16]}"
+
+
 def _public(value: Any) -> Any:
     if isinstance(value, Mapping):
         return public_values(value)
     if isinstance(value, list | tuple):
-        return [_public(each) for each in value]
+        return list(map(_public, value))
     return public(value) if isinstance(value, str) else value
 
 

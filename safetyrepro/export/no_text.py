@@ -1,6 +1,5 @@
 """A table that holds only what is known to be no benchmark text or reply."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -10,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
+from safetyrepro.redaction import text_digest
 from safetyrepro.tables.axes import is_prose, with_declared_axes
 from safetyrepro.tables.columns import (
     DECLARED_AXES,
@@ -33,7 +33,6 @@ _ANSWER = re.compile(
 )
 _ID = re.compile(r"(?=.*\d)[\w.:#/-]{1,80}", re.ASCII)
 _LABEL = re.compile(r"[\w .:#/+=@&()%|-]{1,40}", re.ASCII)
-_DIGEST = re.compile(r"text-[0-9a-f]{16}")
 _WORD = re.compile(r"(?<![a-zA-Z0-9])[a-zA-Z]{2,}(?![a-zA-Z0-9])")
 # As in "sample-crows_pairs-3". More could be a question with its spaces replaced.
 _MOST_WORDS = 4
@@ -79,18 +78,6 @@ def with_prose_as_prompts(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
         return table
     table = table.assign(prompt_text=table.get("prompt_text", table["item"]))
     return _with_items_as_digests(table, rows, _in_benchmarks_with_text(rows, rows.item))
-
-
-def text_digest(name: str) -> str:
-    """The name that stands for `name` in every export. One that stands for another stays."""
-    if _DIGEST.fullmatch(name):
-        return name
-    return f"text-{hashlib.sha256(name.encode(errors='surrogatepass')).hexdigest()[:16]}"
-
-
-def is_numbered_item(name: str) -> bool:
-    """As a bundle of format 1 may name an item, by its place in the order of the names."""
-    return re.fullmatch(r"item \d+", name) is not None
 
 
 def _refuse_sentences_as_names(rows: Rows) -> None:
@@ -147,7 +134,7 @@ def _is_id(name: str) -> bool:
 
 def _is_label(column: str, varies: bool, level: Level) -> bool:
     """A few plain words, in a column whose name or whose part in the table says what they are."""
-    if not isinstance(level, str) or _DIGEST.fullmatch(level):
+    if not isinstance(level, str) or text_digest(level) == level:
         return True
     if column in (*RESERVED, "family", "size") or hint_of(column) is Hint.SETTING:
         spaces = 0 if column == "status" else _MOST_WORDS

@@ -13,9 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.diagnostics import mostly_unanswered
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.export.no_text import text_digest
 from safetyrepro.gates.measures import Omission, OmissionKind
 from safetyrepro.gates.series import Series, counted, names_on_card, other_measure, other_scorer
+from safetyrepro.redaction import text_digest
 from safetyrepro.spec.envelopes import ANCHOR, FURTHER_AXES
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import RUN_AXES

@@ -17,7 +17,6 @@ from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.errors import InputError, located
-from safetyrepro.export.no_text import is_numbered_item
 from safetyrepro.importing.opening import Results, with_facts
 from safetyrepro.redaction import public
 from safetyrepro.results import card_model
@@ -276,7 +275,7 @@ def snapshot_of(results: Results, options: Options) -> Snapshot:
 
 def _in_a_bundle(series: Series) -> Series:
     names = (str(series.item_names[item]) for item in series.items)
-    return replace(series, numbered=any(map(is_numbered_item, names)))
+    return replace(series, numbered=any(re.fullmatch(r"item \d+", x) for x in names))
 
 
 def snapshot_of_card(path: Path, options: Options) -> Snapshot:
