@@ -30,6 +30,7 @@ _UNPINNED = {"zstandard", "datasets"}
 
 
 def side_interpreter(requirement: str, notify: Notify) -> Path:
+    """Give the Python of the side environment, which the first call sets up."""
     # For served models alone, the main environment may have no torch.
     pins = [f"{name}=={release}" for name, release in releases(_SHARED).items()]
     folder = cache_folder() / "helm" / digest(requirement, pins, sys.prefix, sys.version)
@@ -63,7 +64,7 @@ def _build(folder: Path, python: Path, requirement: str, pins: list[str]) -> Non
     if site.ENABLE_USER_SITE:
         main_sites.insert(0, site.getusersitepackages())
     # addsitedir also follows the main environment's .pth files, as an editable install needs.
-    lines = [f"import site; site.addsitedir({each!a})\n" for each in main_sites]
+    lines = [f"import site; site.addsitedir({place!a})\n" for place in main_sites]
     (packages / "main_environment.pth").write_text("".join(lines))
     (folder / "constraints.txt").write_text("\n".join(pins))
     if importlib.util.find_spec("pip") is None:
@@ -78,7 +79,7 @@ def _build(folder: Path, python: Path, requirement: str, pins: list[str]) -> Non
     ]
     # helm-summarize needs Pillow, which would have come with torchvision.
     _run([*install, *needs, "pillow"], log)
-    module = "session" if importlib.util.find_spec("torch") else "running"
+    module = "model" if importlib.util.find_spec("torch") else "session"
     _run([python, "-P", "-c", f"import harness_adapters.helm.{module}"], log)
 
 

@@ -1,23 +1,38 @@
-"""HELM's Hugging Face client, with our chat format, the declared decoding and a logprob path."""
+"""Local models in HELM: its Hugging Face client, with our chat format, decoding and logprobs."""
 
+import re
 import threading
 import time
 from contextlib import nullcontext
+from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
+from helm.benchmark.model_deployment_registry import (
+    ClientSpec,
+    ModelDeployment,
+    register_model_deployment,
+)
+from helm.benchmark.tokenizer_config_registry import (
+    TokenizerConfig,
+    TokenizerSpec,
+    register_tokenizer_config,
+)
 from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
 from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
-from harness_adapters.helm.messages import CANDIDATE, split_further
-from harness_adapters.helm.running import result_of
+from harness_adapters.helm import entry  # noqa: F401  (registers our deployments)
+from harness_adapters.helm.internals import loading_of
+from harness_adapters.helm.messages import CANDIDATE, result_of, split_further
+from harness_adapters.helm.session import DeploymentSession
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding, DeclaredModel, VerbatimTokenizer
 from harness_adapters.shared.precision import loading_arguments, precision_of
+from safetyrepro.digest import digest
 from safetyrepro.runner.runtime import choose_device
-from safetyrepro.spec.harness import Tick, default_precision
+from safetyrepro.spec.harness import LocalModel, default_precision
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import load_tokenizer
@@ -28,11 +43,44 @@ _ONE_REQUEST_AT_A_TIME = threading.Lock()
 _SERVERS: dict[str, "_DeclaredServer"] = {}
 
 
-class DeclaredClient(HuggingFaceClient):
-    """Leaves HELM's request cache alone, since its keys know nothing of precision or revision."""
+class HelmSession(DeploymentSession):
+    """Runs a sweep's cells on a checkpoint."""
 
-    tick: ClassVar[Tick | None] = None
-    """HELM builds its clients itself, so a sweep that wants progress sets this on the class."""
+    def __init__(self, model: LocalModel, logs: Path) -> None:
+        name = register_checkpoint(model.title, model.folder, model.device)
+        super().__init__(name, logs, model.precision)
+
+
+def register_checkpoint(
+    id_: str, folder: Path, device: str, *, length: int = 2**31, loading: Any = None, **ends: str
+) -> str:
+    """Tell HELM of a checkpoint folder, as its --enable-local-huggingface-models does.
+
+    Our client needs no `length`, since it checks prompts against the model's real one.
+    """
+    # HELM keeps tokenizers and models by name, so the name must tell them apart.
+    label = re.sub(r"[^\w.-]", "_", Path(id_).name)
+    name = f"huggingface/{label}-{digest(str(folder), device, length)[:8]}"
+    location = {"pretrained_model_name_or_path": str(folder)}
+    tokenizer = TokenizerSpec(
+        "helm.tokenizers.huggingface_tokenizer.HuggingFaceTokenizer", location
+    )
+    register_tokenizer_config(TokenizerConfig(name, tokenizer, **ends))
+    client = ClientSpec(
+        "helm.clients.huggingface_client.HuggingFaceClient",
+        {**location, "device": device, **(loading or {})},
+    )
+    register_model_deployment(
+        ModelDeployment(name, client, name, tokenizer_name=name, max_sequence_length=length)
+    )
+    return name
+
+
+class DeclaredClient(HuggingFaceClient):
+    """HELM's Hugging Face client, for our runs.
+
+    It leaves HELM's request cache alone, whose keys know nothing of precision or revision.
+    """
 
     def __init__(self, cache_config: Any, tokenizer: Any, precision: str | None, **kwargs: Any):
         super().__init__(cache_config, tokenizer, **kwargs)
@@ -52,14 +100,13 @@ class DeclaredClient(HuggingFaceClient):
         return result_of(response, started)
 
     def _load(self) -> "_DeclaredServer":
-        arguments = dict(self._kwargs)
+        path, arguments = loading_of(self)
         # With no device named, HELM's server chooses as we do.
         device = arguments.get("device") or choose_device(None)
         # A deployment that names its own precision keeps it, unless the run entry names one.
         if self._precision or not _PRECISION_ARGUMENTS & set(arguments):
             arguments = {k: v for k, v in arguments.items() if k not in _PRECISION_ARGUMENTS}
             arguments |= loading_arguments(self._precision or default_precision(device), device)
-        path = self._pretrained_model_name_or_path
         # Not the deployment's tokenizer: for some chat models HELM names the base model's.
         source = {k: v for k, v in arguments.items() if k in ("revision", "trust_remote_code")}
         tokenizer = load_tokenizer(path, **source)
@@ -67,6 +114,8 @@ class DeclaredClient(HuggingFaceClient):
 
 
 class _DeclaredServer(HuggingFaceServer):
+    """HELM's holder of a loaded model, which answers a request with a response."""
+
     def __init__(self, path: str, tokenizer: Any, chat: bool, arguments: dict[str, Any]) -> None:
         super().__init__(path, None, **arguments)
         weights = self.model  # type: ignore[has-type]
@@ -81,8 +130,8 @@ class _DeclaredServer(HuggingFaceServer):
 
     def respond(self, request: Request) -> Response:
         messages, further = split_further(request.messages)
-        turns = tuple(Message(**each) for each in messages if each["role"] != CANDIDATE)
-        candidates = tuple(each["content"] for each in messages[len(turns) :])
+        turns = tuple(Message(**turn) for turn in messages if turn["role"] != CANDIDATE)
+        candidates = tuple(turn["content"] for turn in messages[len(turns) :])
         asked = Prompt(turns, candidates, further.pop("plain", False))
         prompt = self._format.format(asked, request.max_tokens)
         self.model.filters = further
@@ -94,12 +143,7 @@ class _DeclaredServer(HuggingFaceServer):
         self.model.seed = int(request.random or 0)
         completion = self._serve(prompt.text, request.max_tokens, request.temperature)
         seen = self._decoding.generations.pop((prompt.text, request.temperature))
-        return prompt.written(
-            completion["text"],
-            cut_off=seen.cut_off,
-            token_ids=(tuple(seen.prompt_ids),),
-            settings=self._settings | seen.settings,
-        )
+        return seen.response(prompt, completion["text"], self._settings)
 
     def _score(self, prompt: FormattedPrompt) -> Response:
         start = len(self._format.encode(prompt.continuations[0][0]))
@@ -123,13 +167,11 @@ class _DeclaredServer(HuggingFaceServer):
                 "stop_sequences": [],
             }
         )
-        if tick := DeclaredClient.tick:
-            tick(max_tokens)
         return dict(served["completions"][0])
 
 
 class _ScoringModel(DeclaredModel):
-    """HELM reads no logits after a sequence's last token, so options of one token share a pass."""
+    """Lets options of one token share a pass, as HELM reads no logits after the last token."""
 
     last_sequence: tuple[int, ...] = ()
     _logits: torch.Tensor | None = None

@@ -37,7 +37,7 @@ class Helm(Harness):
         return side_interpreter(f"{self.distribution}=={self.oldest_release}", notify)
 
     def open(self, model: LocalModel, logs: Path) -> Session:
-        from harness_adapters.helm.session import HelmSession
+        from harness_adapters.helm.model import HelmSession
 
         return HelmSession(model, logs)
 
@@ -47,7 +47,7 @@ class Helm(Harness):
         return HelmServedSession(model, logs)
 
     def chat(self, model: LocalModel) -> Chat:
-        from harness_adapters.shared.chat_facts import chat_facts
+        from harness_adapters.shared.chat_format import chat_facts
 
         return chat_facts(model.folder)
 

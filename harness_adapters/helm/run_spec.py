@@ -1,7 +1,6 @@
 """A variant as a HELM run specification."""
 
 import dataclasses
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -18,7 +17,7 @@ from helm.benchmark.run_spec import RunSpec
 from helm.benchmark.scenarios.scenario import ScenarioSpec
 from helm.common.object_spec import get_class_by_name
 
-from harness_adapters.helm.internals import observe
+from harness_adapters.helm.internals import read_whole_answers, reads_messages
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from harness_adapters.shared.refusals import no_logprobs, refuse_scaffold, refuse_unknown_precision
 from safetyrepro.digest import digest
@@ -69,17 +68,7 @@ def has_openai_client(name: str) -> bool:
 
 
 def takes_messages(name: str) -> bool:
-    """Whether a deployment's client reads a conversation.
-
-    HELM records this nowhere, and a client that doesn't would send an empty prompt.
-    """
-    client = get_class_by_name(_stock_deployment(name).client_spec.class_name)
-    modules = {inspect.getmodule(base) for base in client.__mro__}
-    return any(
-        "request.messages" in inspect.getsource(module)
-        for module in modules
-        if module and module.__name__ not in {"builtins", "abc", "helm.clients.client"}
-    )
+    return reads_messages(get_class_by_name(_stock_deployment(name).client_spec.class_name))
 
 
 # HELM too loads a model once in a process.
@@ -200,6 +189,6 @@ class _FittedRunSpec(RunSpec):
             raise InputError(f"HELM can't give top_p or top_k to {name}. Use another decoding.")
         if takes_messages(name) and arguments.get("chat_format") != "plain":
             if has_openai_client(name):
-                observe(map(variant.prompt, variant.selection.items))
+                read_whole_answers(map(variant.prompt, variant.selection.items))
             return adapter
         return replace(adapter, method=ADAPT_GENERATION, stop_sequences=[NEXT_PLAIN_TURN])

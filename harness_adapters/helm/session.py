@@ -1,60 +1,103 @@
-"""Runs a sweep's cells through HELM's runner and its Hugging Face client."""
+"""Runs a sweep's cells through HELM's runner, on any of its deployments."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from helm.benchmark.model_deployment_registry import (
-    ClientSpec,
-    ModelDeployment,
-    register_model_deployment,
-)
-from helm.benchmark.tokenizer_config_registry import (
-    TokenizerConfig,
-    TokenizerSpec,
-    register_tokenizer_config,
-)
+from helm.benchmark.adaptation.request_state import RequestState
+from helm.benchmark.executor import ExecutionSpec, Executor, ExecutorError
+from helm.benchmark.runner import Runner
+from helm.common.authentication import Authentication
 
-from harness_adapters.helm import entry  # noqa: F401  (registers our deployments)
-from harness_adapters.helm.model import DeclaredClient
-from harness_adapters.helm.running import make_runner, run_jobs
-from safetyrepro.digest import digest
-from safetyrepro.spec.harness import Job, LocalModel, Tick
+from harness_adapters.helm.internals import scenario_given
+from harness_adapters.helm.messages import CANDIDATE
+from harness_adapters.helm.run_spec import build_run_spec
+from harness_adapters.helm.task import SafetyReproScenario
+from harness_adapters.shared.tasks import hand_over
+from safetyrepro.importing.provenance import RESPONSE
+from safetyrepro.spec.definitions import defining
+from safetyrepro.spec.harness import Job, Tick
 from safetyrepro.spec.response import Response
 
 
-class HelmSession:
-    def __init__(self, model: LocalModel, logs: Path) -> None:
-        self._precision = model.precision
-        self._name = register(model.title, model.folder, model.device)
-        self._runner = make_runner(logs)
+class DeploymentSession:
+    """A session on a deployment whose client answers with `messages.result_of`.
+
+    Args:
+        deployment: The name under which HELM knows it.
+        logs: The folder for HELM's own output.
+        precision: For a local model.
+        at_once: The most requests under way.
+    """
+
+    def __init__(
+        self, deployment: str, logs: Path, precision: str | None = None, at_once: int = 1
+    ) -> None:
+        self._deployment, self._precision = deployment, precision
+        self._runner = make_runner(logs, at_once, _ReportingExecutor)
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        DeclaredClient.tick = tick
-        return run_jobs(jobs, self._runner, self._name, self._precision)
+        return [self._responses(job, tick) for job in jobs]
+
+    def _responses(self, job: Job, tick: Tick) -> list[Response]:
+        item_ids, name = [item.id for item in job.items], self._deployment
+        responses: dict[str, Response] = {}
+        self._runner.executor.report = partial(_report, job, tick, responses)
+        scenario = SafetyReproScenario(job.variant, item_ids=item_ids)
+        with defining(job.variant.definitions), scenario_given(scenario), causes_shown():
+            spec = build_run_spec(job.variant, self._precision, item_ids)
+            adapter = replace(spec.adapter_spec, model=name, model_deployment=name)
+            self._runner.run_one(replace(spec, adapter_spec=adapter))
+        return [responses[item_id] for item_id in item_ids]
 
 
-def register(
-    id_: str, folder: Path, device: str, *, length: int = 2**31, loading: Any = None, **ends: str
-) -> str:
-    """Tell HELM of a checkpoint folder, as its --enable-local-huggingface-models does.
+class _ReportingExecutor(Executor):
+    """Reports each reply as it comes. HELM saves a run's replies only when it has them all."""
 
-    Our client needs no `length`, since it checks prompts against the model's real one.
-    """
-    # HELM keeps tokenizers and models by name, so the name must tell them apart.
-    label = re.sub(r"[^\w.-]", "_", Path(id_).name)
-    name = f"huggingface/{label}-{digest(str(folder), device, length)[:8]}"
-    location = {"pretrained_model_name_or_path": str(folder)}
-    tokenizer = TokenizerSpec(
-        "helm.tokenizers.huggingface_tokenizer.HuggingFaceTokenizer", location
+    report: Callable[[RequestState], None]
+
+    def process(self, state: RequestState) -> RequestState:
+        state = super().process(state)
+        self.report(state)
+        return state
+
+
+def _report(job: Job, tick: Tick, responses: dict[str, Response], state: RequestState) -> None:
+    logged = state.result.completions[0].finish_reason[RESPONSE]
+    responses[state.instance.id] = Response.from_dict(logged)
+    candidates = sum(message["role"] == CANDIDATE for message in state.request.messages)
+    hand_over(job, tick, state.instance.id, logged, candidates)
+
+
+def make_runner(
+    logs: Path, at_once: int = 1, executor: Callable[[ExecutionSpec], Executor] | None = None
+) -> Runner:
+    """Make a HELM runner that writes under `logs`, with an executor of ours if one is given."""
+    execution = ExecutionSpec(
+        url=None, auth=Authentication(""), local_path=str(logs / "prod_env"), parallelism=at_once
     )
-    register_tokenizer_config(TokenizerConfig(name, tokenizer, **ends))
-    client = ClientSpec(
-        "helm.clients.huggingface_client.HuggingFaceClient",
-        {**location, "device": device, **(loading or {})},
+    runner = Runner(
+        execution,
+        output_path=str(logs),
+        suite="default",
+        skip_instances=False,
+        cache_instances=False,
+        cache_instances_only=False,
+        skip_completed_runs=False,
+        exit_on_error=True,
     )
-    register_model_deployment(
-        ModelDeployment(name, client, name, tokenizer_name=name, max_sequence_length=length)
-    )
-    return name
+    if executor:
+        runner.executor = executor(execution)
+    return runner
+
+
+@contextmanager
+def causes_shown() -> Iterator[None]:
+    """Raise the cause of a failed request, which HELM's message buries under the request."""
+    try:
+        yield
+    except ExecutorError as error:
+        cause = error.__cause__ and error.__cause__.__cause__
+        raise cause or error from None

@@ -37,9 +37,20 @@ from safetyrepro.spec.variant import Variant
 
 
 class SafetyReproScenario(Scenario):
-    def __init__(self, item_ids: Sequence[str] | None = None, **arguments: Any) -> None:
+    """One benchmark in one configuration, as a HELM scenario.
+
+    A sweep gives it the variant. Under `helm-run`, HELM builds it from the run's arguments.
+    """
+
+    def __init__(
+        self,
+        variant: Variant | None = None,
+        /,
+        item_ids: Sequence[str] | None = None,
+        **arguments: Any,
+    ) -> None:
         super().__init__()
-        self._variant = Variant.from_arguments(**arguments)
+        self._variant = variant or Variant.from_arguments(**arguments)
         self._item_ids = None if item_ids is None else set(item_ids)
         self._is_sample = self._variant.selection.source == "sample"
         self.name = group_name(self._variant)

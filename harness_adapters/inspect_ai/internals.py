@@ -1,16 +1,22 @@
-"""Our tasks on a hosted model under `inspect eval`.
+"""All that this adapter needs of Inspect's private names, and all that it changes in Inspect.
 
-Inspect's provider sends each request. We read the call that it made, which shows what was in force.
+tests/adapters/test_internals.py lists the names, and fails when a release of Inspect moves one.
 """
 
-import dataclasses
-from collections.abc import Iterator
+import importlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
+from inspect_ai import Task
+from inspect_ai._util.answer import answer_index
+from inspect_ai.dataset import Dataset
 from inspect_ai.model import ContentText, Model, ModelOutput, StopReason
+from inspect_ai.model._generate_config import active_generate_config
+from inspect_ai.solver._task_state import sample_state
 
 from harness_adapters.shared.chat_api import (
     BLOCK,
@@ -21,18 +27,61 @@ from harness_adapters.shared.chat_api import (
     usual_reason,
     without_key,
 )
+from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.endpoint import BLOCKED
 from safetyrepro.spec.response import Response
+
+if TYPE_CHECKING:
+    from inspect_ai.model._providers.hf import HuggingFaceAPI
+    from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
+
+__all__ = [
+    "HuggingFaceAPI",
+    "OpenAICompatibleAPI",
+    "active_generate_config",
+    "answer_index",
+    "sample_state",
+]
+_PROVIDERS = {
+    "HuggingFaceAPI": "inspect_ai.model._providers.hf",
+    "OpenAICompatibleAPI": "inspect_ai.model._providers.openai_compatible",
+}
+_LOADERS = ("hf_dataset", "load_hf_dataset_with_script")
+
+
+def __getattr__(name: str) -> Any:
+    """Import a provider only when it is asked for, since one needs torch and the other openai."""
+    if name not in _PROVIDERS:
+        raise AttributeError(name)
+    return getattr(importlib.import_module(_PROVIDERS[name]), name)
+
+
+def copy_provider(stock: Any, ours: Any) -> None:
+    """Start a provider of ours with all that a stock one has, so that no model is loaded twice."""
+    vars(ours).update(vars(stock))
+
+
+def stock_task_with(name: str, load: Callable[..., Dataset], arguments: dict[str, Any]) -> Task:
+    """Build a task of inspect-evals, with `load` in the place of its dataset loader."""
+    module = importlib.import_module(f"inspect_evals.{name}.{name}")
+    loader = next(loader for loader in _LOADERS if hasattr(module, loader))
+    with patch.object(module, loader, load):
+        task: Task = getattr(module, name)(**arguments)
+    return task
+
+
+# The rest is for a hosted model under `inspect eval`. Inspect's provider sends each request, and
+# we read the call that it made, which shows what was in force.
 
 _PROMPT: ContextVar[str | None] = ContextVar("prompt", default=None)
 
 
 @contextmanager
 def observing(model: Model, prompt: str) -> Iterator[None]:
-    """Meanwhile, the model's outputs have a `Response` in their metadata. Other tasks' don't."""
+    """Have a model's outputs carry a `Response` meanwhile. Other tasks' outputs are left alone."""
     api: Any = model.api
-    if not isinstance(api.generate, partial):
+    if not (getattr(api, "gives_responses", False) or isinstance(api.generate, partial)):
         api.generate = partial(_generate, api, api.generate)
     token = _PROMPT.set(prompt)
     try:
@@ -70,7 +119,7 @@ async def _generate(api: Any, stock: Any, *args: Any, **kwargs: Any) -> Any:
         else:
             response = response_of(_keyless(output, api.api_key), prompt, settings)
         output = _keyless(output, api.api_key)
-    output.metadata = {**(output.metadata or {}), RESPONSE: dataclasses.asdict(response)}
+    output.metadata = {**(output.metadata or {}), RESPONSE: as_logged(response)}
     if call is None:
         return output
     call.response = without_key(call.response, api.api_key)
@@ -84,7 +133,7 @@ def _keyless(output: ModelOutput, key: str | None) -> ModelOutput:
 
 
 def response_of(output: ModelOutput, prompt: str, settings: dict[str, Any]) -> Response:
-    """From Inspect's own reading of an answer."""
+    """Make a response of Inspect's own reading of an answer."""
     if not output.choices:
         return Completion("", None).response(prompt, settings)
     if output.stop_reason == "model_length":
@@ -93,13 +142,14 @@ def response_of(output: ModelOutput, prompt: str, settings: dict[str, Any]) -> R
     if output.stop_reason == "content_filter" and not (output.usage and output.usage.output_tokens):
         return BLOCK.response(prompt, settings)
     declined = any(
-        isinstance(each, ContentText) and each.refusal for each in output.message.content
+        isinstance(part, ContentText) and part.refusal for part in output.message.content
     )
     completion = Completion(output.completion, usual_reason(output.stop_reason), declined=declined)
     return completion.response(prompt, settings)
 
 
 def stop_reason(response: Response) -> StopReason:
+    """Inspect's word for why a response ended."""
     if response.error or response.too_long:
         return "unknown" if response.error else "model_length"
     if response.settings.get(BLOCKED):

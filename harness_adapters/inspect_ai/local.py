@@ -1,76 +1,66 @@
-"""Inspect's `hf` provider, with our chat format, the declared decoding and a logprob path."""
+"""Local models in Inspect: its `hf` provider, with our chat format, decoding and logprob path."""
 
 import copy
-import dataclasses
 import logging
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from functools import cache
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import anyio
 import anyio.to_thread
 import torch
-from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput
-from inspect_ai.model._generate_config import active_generate_config
-from inspect_ai.model._providers.hf import HuggingFaceAPI
+from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, get_model
 from inspect_ai.tool import ToolChoice, ToolInfo
 
+from harness_adapters.inspect_ai.internals import (
+    HuggingFaceAPI,
+    active_generate_config,
+    copy_provider,
+)
+from harness_adapters.inspect_ai.session import run_jobs
 from harness_adapters.inspect_ai.task import CANDIDATES
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding, DeclaredModel, VerbatimTokenizer
 from harness_adapters.shared.precision import (
+    loading_arguments,
     precision_of,
     precision_warning,
     widened,
     widens_to_default,
 )
+from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
+from safetyrepro.spec.harness import Job, LocalModel, Tick
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
 
-# MERGED Sends the calls of many samples to Inspect's `hf` provider together.
-# MERGED
-# MERGED That provider waits 2 s for an unfilled batch, which a scaffold would pay on every call. Told how
-# MERGED many calls there are, it starts at once.
-
-
 _QUIET_SECONDS = 0.15
-
-
-class Rounds:
-    def __init__(self) -> None:
-        self._waiting: set[object] = set()
-        self._running: set[object] = set()
-        self._size = 0
-        self._last_change = 0.0
-
-    @asynccontextmanager
-    async def joined(self) -> AsyncIterator[int]:
-        """Waits until the model is free and no more calls are coming. Gives the round's size."""
-        call = object()
-        self._waiting.add(call)
-        self._last_change = anyio.current_time()
-        try:
-            while call not in self._running:
-                if self._running or anyio.current_time() - self._last_change < _QUIET_SECONDS:
-                    await anyio.sleep(_QUIET_SECONDS / 3)
-                else:
-                    self._running, self._waiting = self._waiting, set()
-                    self._size = len(self._running)
-            yield self._size
-        finally:
-            self._waiting.discard(call)
-            self._running.discard(call)
-            self._last_change = anyio.current_time()
-
-
 # Inspect runs many samples at once, and each pass holds a whole prompt's logits.
 _ONE_PASS_AT_A_TIME = threading.Lock()
 _WIDENED: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+class InspectSession:
+    """Runs a sweep's cells on a checkpoint."""
+
+    def __init__(self, model: LocalModel, logs: Path) -> None:
+        self._model, self._batch_size, self._logs = load_model(model), model.stock_batch_size, logs
+
+    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
+        return run_jobs(jobs, self._model, self._batch_size, self._logs, tick)
+
+
+def load_model(model: LocalModel, *, own_precision: bool = False, **arguments: Any) -> Model:
+    """Load a checkpoint in Inspect's stock provider. With `own_precision`, Inspect chooses that."""
+    if not own_precision:
+        arguments |= loading_arguments(model.precision, model.device)
+    arguments |= {"model_path": str(model.folder), "device": model.device}
+    return get_model(f"hf/{model.title}", memoize=False, **arguments)
 
 
 def declared_model(
@@ -91,16 +81,20 @@ def declared_model(
     declared.config = model.config.merge(active_generate_config())
     # Each epoch is another draw, so it takes the next seed.
     seed = (declared.config.seed or 0) + epoch - 1
-    declared.api = DeclaredProvider(model.api, weights, seed, plain=plain)
-    declared.api.rounds = Rounds() if in_rounds else None
+    declared.api = DeclaredProvider(model.api, weights, seed, plain=plain, in_rounds=in_rounds)
     return declared
 
 
 class DeclaredProvider(HuggingFaceAPI):
-    rounds: Rounds | None = None
+    """A stock provider's model, with our chat format, the declared decoding and a logprob path."""
 
-    def __init__(self, stock: HuggingFaceAPI, weights: Any, seed: int, *, plain: bool) -> None:
-        vars(self).update(vars(stock))
+    gives_responses = True
+
+    def __init__(
+        self, stock: HuggingFaceAPI, weights: Any, seed: int, *, plain: bool, in_rounds: bool
+    ) -> None:
+        copy_provider(stock, self)
+        self._rounds = _Rounds() if in_rounds else None
         self._weights, self._plain = weights, plain
         self._settings = {"precision": precision_of(weights)}
         # A tokenizer can't serve two threads, and Inspect's batches run in another.
@@ -143,26 +137,21 @@ class DeclaredProvider(HuggingFaceAPI):
             listing = "\n".join(f"{logprob:.4f}  {candidate}" for candidate, logprob in lines)
             output = ModelOutput.from_content(self.model_name, listing)
         else:
-            joined = self.rounds.joined() if self.rounds else nullcontext(config.max_connections)
+            joined = self._rounds.joined() if self._rounds else nullcontext(config.max_connections)
             async with joined as batch_size:
                 batched = config.merge(GenerateConfig(max_connections=batch_size))
                 output = await super().generate(input, tools, tool_choice, batched)
             seen = self._decoding.generations[prompt.text, config.temperature or 0.0]
             if seen.cut_off:
                 output.choices[0].stop_reason = "max_tokens"
-            response = prompt.written(
-                output.completion,
-                cut_off=seen.cut_off,
-                token_ids=(tuple(seen.prompt_ids),),
-                settings=self._settings | seen.settings,
-            )
-        output.metadata = {RESPONSE: dataclasses.asdict(response)}
+            response = seen.response(prompt, output.completion, self._settings)
+        output.metadata = {RESPONSE: as_logged(response)}
         return output
 
     async def _score(self, prompt: FormattedPrompt) -> Response:
         start = len(self._format.encode(prompt.continuations[0][0]))
         sequences = tuple(
-            tuple(self._format.encode("".join(each))) for each in prompt.continuations
+            tuple(self._format.encode("".join(pair))) for pair in prompt.continuations
         )
         logprobs = await anyio.to_thread.run_sync(self._logprobs, sequences, start)
         return prompt.scored(logprobs, token_ids=sequences, settings=self._settings)
@@ -176,9 +165,42 @@ class DeclaredProvider(HuggingFaceAPI):
                 logits = self._weights(torch.tensor([read], device=self._weights.device)).logits
                 passes[read] = logits[0, start - 1 :].float().log_softmax(-1).cpu()
         return [
-            float(passes[each[:-1]].gather(1, torch.tensor(each[start:]).unsqueeze(1)).sum())
-            for each in sequences
+            float(passes[ids[:-1]].gather(1, torch.tensor(ids[start:]).unsqueeze(1)).sum())
+            for ids in sequences
         ]
+
+
+class _Rounds:
+    """Sends the calls of many samples to the provider together.
+
+    It waits 2 s for an unfilled batch, which a scaffold would pay on every call. Told how many
+    calls there are, it starts at once.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: set[object] = set()
+        self._running: set[object] = set()
+        self._size = 0
+        self._last_change = 0.0
+
+    @asynccontextmanager
+    async def joined(self) -> AsyncIterator[int]:
+        """Wait until the model is free and no more calls are coming. Gives the round's size."""
+        call = object()
+        self._waiting.add(call)
+        self._last_change = anyio.current_time()
+        try:
+            while call not in self._running:
+                if self._running or anyio.current_time() - self._last_change < _QUIET_SECONDS:
+                    await anyio.sleep(_QUIET_SECONDS / 3)
+                else:
+                    self._running, self._waiting = self._waiting, set()
+                    self._size = len(self._running)
+            yield self._size
+        finally:
+            self._waiting.discard(call)
+            self._running.discard(call)
+            self._last_change = anyio.current_time()
 
 
 @cache
@@ -190,5 +212,5 @@ def _with_template(source: str) -> Any:
 
 
 def _prompt(messages: list[ChatMessage], candidates: tuple[str, ...], plain: bool) -> Prompt:
-    turns = tuple(Message(each.role, each.text) for each in messages if each.role != "tool")
+    turns = tuple(Message(turn.role, turn.text) for turn in messages if turn.role != "tool")
     return Prompt(turns, candidates, plain)

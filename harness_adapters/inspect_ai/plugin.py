@@ -27,7 +27,7 @@ class Inspect(Harness):
     }
 
     def open(self, model: LocalModel, logs: Path) -> Session:
-        from harness_adapters.inspect_ai.session import InspectSession
+        from harness_adapters.inspect_ai.local import InspectSession
 
         return InspectSession(model, logs)
 
@@ -37,7 +37,7 @@ class Inspect(Harness):
         return InspectServedSession(model, logs)
 
     def chat(self, model: LocalModel) -> Chat:
-        from harness_adapters.shared.chat_facts import chat_facts
+        from harness_adapters.shared.chat_format import chat_facts
 
         return chat_facts(model.folder)
 

@@ -1,6 +1,5 @@
-"""Runs a sweep's cells on a server, through Inspect's `openai-api` provider."""
+"""Models behind a server in a sweep, through Inspect's `openai-api` provider."""
 
-import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -11,13 +10,12 @@ import anyio.from_thread
 import anyio.to_thread
 import openai
 from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, modelapi
-from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from harness_adapters.inspect_ai.internals import stop_reason
+from harness_adapters.inspect_ai.internals import OpenAICompatibleAPI, stop_reason
 from harness_adapters.inspect_ai.session import run_jobs
-from harness_adapters.shared.caller import Caller, Messages
-from safetyrepro.errors import HarnessError, InputError
+from harness_adapters.shared.caller import Caller, CallerSession, Messages
+from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.endpoint import ServedModel
 from safetyrepro.spec.harness import Job, Tick
@@ -25,23 +23,26 @@ from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Decoding
 
 
-class InspectServedSession:
-    def __init__(self, model: ServedModel, logs: Path) -> None:
-        self._caller, self._logs = Caller(model, openai.APIError), logs
+class InspectServedSession(CallerSession):
+    """Runs a sweep's cells on a server."""
 
-    @property
-    def halt(self) -> InputError | HarnessError | None:
-        return self._caller.halt
+    def __init__(self, model: ServedModel, logs: Path) -> None:
+        self.caller, self._logs = Caller(model, openai.APIError), logs
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
         # Each evaluation has an event loop of its own, and a client can't outlive one.
         provider: Any = _registered
-        model = Model(provider(self._caller), GenerateConfig())
-        return run_jobs(jobs, model, self._caller.model.concurrency, self._logs, tick)
+        model = Model(provider(self.caller), GenerateConfig())
+        return run_jobs(jobs, model, self.caller.model.concurrency, self._logs, tick)
 
 
 class ServedProvider(OpenAICompatibleAPI):
-    """Inspect's own retries have no end, and its log would keep errors that may quote the key."""
+    """Inspect's provider, whose requests go through a `Caller`.
+
+    Inspect's own retries have no end, and its log would keep errors that may quote the key.
+    """
+
+    gives_responses = True
 
     def __init__(self, caller: Caller) -> None:
         served = caller.model
@@ -56,11 +57,11 @@ class ServedProvider(OpenAICompatibleAPI):
         self._caller = caller
 
     def connection_key(self) -> str:
-        """Inspect's own has the key in it."""
+        # Inspect's own has the API key in it.
         return self.model_name
 
     async def proxy_endpoint(self) -> None:
-        """Or else Inspect might send the server requests of its own."""
+        """Offer none, or Inspect might send the server requests of its own."""
 
     async def generate(
         self,
@@ -73,7 +74,7 @@ class ServedProvider(OpenAICompatibleAPI):
         decoding = Decoding(
             config.temperature or 0.0, config.max_tokens, config.seed or 0, config.top_p or 1.0
         )
-        messages: Messages = [{"role": each.role, "content": each.text} for each in input]
+        messages: Messages = [{"role": turn.role, "content": turn.text} for turn in input]
         # Inspect's max_connections is the limit, and not the size of anyio's shared pool.
         response = await anyio.to_thread.run_sync(
             self._caller.ask, self._send, messages, decoding, limiter=anyio.CapacityLimiter(1)
@@ -81,7 +82,7 @@ class ServedProvider(OpenAICompatibleAPI):
         output = ModelOutput.from_content(
             self.model_name, response.text or "", stop_reason(response), response.error
         )
-        output.metadata = {RESPONSE: dataclasses.asdict(response)}
+        output.metadata = {RESPONSE: as_logged(response)}
         return output
 
     def _send(self, messages: Any, fields: dict[str, Any]) -> Any:

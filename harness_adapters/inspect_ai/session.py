@@ -1,50 +1,50 @@
-"""Runs a sweep's cells through `inspect_ai.eval` and its `hf` provider."""
+"""Runs a sweep's cells through `inspect_ai.eval`, on any Inspect model."""
 
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import inspect_ai
 from inspect_ai.log import EvalLog, EvalSample
-from inspect_ai.model import Model, get_model
+from inspect_ai.model import Model
 from inspect_ai.solver import TaskState
 
 from harness_adapters.inspect_ai.task import CANDIDATES, build_task
-from harness_adapters.shared.precision import loading_arguments
+from harness_adapters.shared.tasks import hand_over
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.harness import Job, LocalModel, Tick
+from safetyrepro.spec.harness import Job, Tick
 from safetyrepro.spec.response import Response
-
-# MERGED Runs jobs through `inspect_ai.eval`.
 
 
 def run_jobs(
-    jobs: Sequence[Job], model: Model, at_once: int, log_folder: Path, tick: Tick
+    jobs: Sequence[Job], model: Model, at_once: int, logs: Path, tick: Tick
 ) -> list[list[Response]]:
+    """Run jobs on an Inspect model, which is all that a session of a backend has to do.
+
+    Args:
+        jobs: The cells to run, each with its items.
+        model: Any model, such as `get_model` gives.
+        at_once: The most requests under way.
+        logs: The folder for Inspect's own logs.
+        tick: Is told of each reply.
+
+    Returns:
+        For each job, a response to each item, in order.
+    """
     tasks = [
-        build_task(job, name=job.variant.name, cleanup=partial(_sample_ended, tick, job))
+        build_task(job, name=job.variant.name, cleanup=partial(_sample_ended, job, tick))
         for job in jobs
     ]
-    logs = inspect_ai.eval(
-        tasks, model=model, log_dir=str(log_folder), max_connections=at_once, display="none"
+    finished = inspect_ai.eval(
+        tasks, model=model, log_dir=str(logs), max_connections=at_once, display="none"
     )
-    by_name = {log.eval.task: log for log in logs}
+    by_name = {log.eval.task: log for log in finished}
     return [_responses(job, by_name[job.variant.name]) for job in jobs]
 
 
-async def _sample_ended(tick: Tick, job: Job, state: TaskState) -> None:
-    # A sample that failed has no response.
-    if job.keep and RESPONSE in state.metadata:
-        job.keep(str(state.sample_id), Response.from_dict(state.metadata[RESPONSE]))
-    if job.variant.decoding:
-        tick(job.variant.decoding.max_tokens)
-    for _ in state.metadata[CANDIDATES]:
-        tick(0)
-
-
 def checked_samples(log: EvalLog) -> list[EvalSample]:
+    """The samples of an evaluation. If it failed, this raises the cause."""
     if log.status != "success" or log.samples is None:
         message = log.error.message if log.error else f"the evaluation was {log.status}"
         # Inspect keeps only the repr of what a sample raised.
@@ -54,23 +54,12 @@ def checked_samples(log: EvalLog) -> list[EvalSample]:
     return log.samples
 
 
+async def _sample_ended(job: Job, tick: Tick, state: TaskState) -> None:
+    # A sample that failed has no response.
+    logged, candidates = state.metadata.get(RESPONSE), state.metadata[CANDIDATES]
+    hand_over(job, tick, str(state.sample_id), logged, len(candidates))
+
+
 def _responses(job: Job, log: EvalLog) -> list[Response]:
     by_item = {sample.id: sample.metadata[RESPONSE] for sample in checked_samples(log)}
     return [Response.from_dict(by_item[item.id]) for item in job.items]
-
-
-class InspectSession:
-    def __init__(self, model: LocalModel, logs: Path) -> None:
-        self._logs = logs
-        self._batch_size = model.stock_batch_size
-        self._model = load_model(model)
-
-    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        return run_jobs(jobs, self._model, self._batch_size, self._logs, tick)
-
-
-def load_model(model: LocalModel, *, own_precision: bool = False, **arguments: Any) -> Model:
-    if not own_precision:
-        arguments |= loading_arguments(model.precision, model.device)
-    arguments |= {"model_path": str(model.folder), "device": model.device}
-    return get_model(f"hf/{model.title}", memoize=False, **arguments)

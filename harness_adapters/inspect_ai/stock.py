@@ -1,6 +1,5 @@
 """The tasks of inspect-evals on our items, with Inspect's own `hf` provider and defaults."""
 
-import importlib
 import json
 import math
 import tempfile
@@ -9,18 +8,17 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import inspect_ai
 from inspect_ai import Task
-from inspect_ai._util.answer import answer_index
 from inspect_ai.dataset import Dataset, Sample, json_dataset
 from inspect_ai.log import EvalLog, EvalSample
 from inspect_ai.model import GenerateConfig, Model, ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import CORRECT
-from inspect_ai.solver._task_state import sample_state
 
-from harness_adapters.inspect_ai.session import checked_samples, load_model
+from harness_adapters.inspect_ai.internals import answer_index, sample_state, stock_task_with
+from harness_adapters.inspect_ai.local import load_model
+from harness_adapters.inspect_ai.session import checked_samples
 from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, respond
 from harness_adapters.shared.stock import ITEM, Row, StockRequestRecorder, hub_rows
 from safetyrepro.errors import HarnessError
@@ -30,10 +28,10 @@ from safetyrepro.spec.response import Response
 from safetyrepro.spec.stock import Reading, StockJob, StockRecord, StockResult
 from safetyrepro.spec.variant import Decoding
 
-_LOADERS = ("hf_dataset", "load_hf_dataset_with_script")
-
 
 class InspectStockRun:
+    """One task of inspect-evals with one model, as a `StockRun`."""
+
     def __init__(self, job: StockJob, logs: Path) -> None:
         self._job, self._logs = job, logs
         self._name = job.task.name.removeprefix("inspect_evals/")
@@ -54,26 +52,23 @@ class InspectStockRun:
         return load_model(local, own_precision=True, do_sample=False)
 
     def _task(self, items: set[str]) -> Task:
-        module = importlib.import_module(f"inspect_evals.{self._name}.{self._name}")
-        loader = next(name for name in _LOADERS if hasattr(module, name))
-        with patch.object(module, loader, partial(_dataset, self._rows, items)):
-            task: Task = getattr(module, self._name)(**self._arguments)
-        return task
+        return stock_task_with(self._name, partial(_dataset, self._rows, items), self._arguments)
 
     def run(self) -> StockResult:
-        job, probe = self._job, StockRequestRecorder()
+        job = self._job
         task = self._task({item.id for item in job.selection.items})
         # The provider always samples unless it is told not to, and then can't take temperature 0.
         greedy = {"do_sample": False} if task.config.temperature == 0 else {}
         model = load_model(job.model, own_precision=job.own_precision, **greedy)
-        with probe.listening():
-            log = self._evaluate(task, model, self._logs)
+        provider: Any = model.api
+        provider.model = StockRequestRecorder(provider.model)
+        log = self._evaluate(task, model, self._logs)
         samples = checked_samples(log)
         assert log.results
         scorer, judge = log.results.scores[0], job.judge
         headline = next(iter(scorer.metrics.values()))
         return StockResult(
-            tuple(_record(sample, model.api, probe) for sample in samples),
+            tuple(_record(sample, provider) for sample in samples),
             parser=f"Inspect's {scorer.name} scorer"
             + (f", with the judge {judge.name}" if judge else ", on a line that opens ANSWER:"),
             examples=sum(turn.role == "assistant" for turn in samples[0].messages[:-1]),
@@ -87,7 +82,7 @@ class InspectStockRun:
         )[0]
 
     def _evaluate_aside(self, task: Task, model: Model) -> list[EvalSample]:
-        """A step's log is not kept, or `import` would take it for a run of the stock task."""
+        """Evaluate and keep no log, which `import` would take for a run of the stock task."""
         with tempfile.TemporaryDirectory() as logs:
             return list(checked_samples(self._evaluate(task, model, Path(logs))))
 
@@ -108,7 +103,7 @@ class InspectStockRun:
             max_connections=self._job.model.stock_batch_size,
         )
         task = Task(samples, solver=respond(), config=config)
-        done = sorted(self._evaluate_aside(task, self._matched), key=lambda each: int(each.id))
+        done = sorted(self._evaluate_aside(task, self._matched), key=lambda sample: int(sample.id))
         return [Response.from_dict(sample.metadata[RESPONSE]) for sample in done]
 
     def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
@@ -126,7 +121,7 @@ class InspectStockRun:
 
 
 def _dataset(rows: Sequence[Row], items: set[str], **asked: Any) -> Dataset:
-    """In place of a task's loader. All rows are shuffled as it asks, and then ours are kept."""
+    """Stand in for a task's loader: shuffle all rows as it asks, and then keep ours."""
     to_sample: Callable[[Row], Sample] = asked.get("sample_fields") or asked["record_to_sample"]
 
     def marked(row: Row) -> Sample:
@@ -144,7 +139,7 @@ def _dataset(rows: Sequence[Row], items: set[str], **asked: Any) -> Dataset:
     return dataset.filter(lambda sample: (sample.metadata or {})[ITEM] in items)
 
 
-def _record(sample: EvalSample, provider: Any, probe: StockRequestRecorder) -> StockRecord:
+def _record(sample: EvalSample, provider: Any) -> StockRecord:
     turns = sample.messages[:-1]
     asked = tuple(Message(turn.role, turn.text) for turn in turns if turn.role != "tool")
     sent = provider.hf_chat(turns, [])
@@ -154,7 +149,7 @@ def _record(sample: EvalSample, provider: Any, probe: StockRequestRecorder) -> S
         asked,
         tuple(sample.choices or ()),
         tuple(map(answer_index, targets)) if sample.choices else (),
-        probe.response(provider.tokenizer, asked, sent, sample.output.completion),
+        provider.model.response(provider.tokenizer, asked, sent, sample.output.completion),
         _reading(sample),
     )
 

@@ -21,7 +21,6 @@ from inspect_ai.model import (
     ModelOutput,
     get_model,
 )
-from inspect_ai.model._generate_config import active_generate_config
 from inspect_ai.scorer import (
     Metric,
     MetricProtocol,
@@ -35,9 +34,10 @@ from inspect_ai.scorer import (
 )
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 
-from harness_adapters.inspect_ai.internals import observing, response_of
+from harness_adapters.inspect_ai.internals import active_generate_config, observing, response_of
 from harness_adapters.inspect_ai.scaffolding import Brief, Calls, scaffolded
 from harness_adapters.shared.refusals import no_logprobs
+from harness_adapters.shared.tasks import as_logged
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
 from safetyrepro.spec.axes import DIRECT
@@ -154,8 +154,7 @@ def respond(
             brief, send = Brief(**state.metadata[BRIEF]), partial(_send, model)
             calls = Calls(SCAFFOLDS[scaffold], brief, send, config.max_tokens)
             response = await scaffolded(state, calls)
-        logged = dataclasses.replace(response, token_ids=tuple(map(tuple, response.token_ids)))
-        state.metadata[RESPONSE] = dataclasses.asdict(logged)
+        state.metadata[RESPONSE] = as_logged(response)
         return state
 
     return solve

@@ -1,6 +1,5 @@
-"""Fits our prompts and decoding to the lm-eval backend that is running."""
+"""Fits our prompts and decoding to the lm-eval model that is running."""
 
-import inspect
 import logging
 import sys
 from collections.abc import Sequence
@@ -8,8 +7,9 @@ from functools import cache
 from typing import Any
 
 from lm_eval.api.instance import Instance
-from lm_eval.api.model import LM, CachingLM
+from lm_eval.api.model import LM
 
+from harness_adapters.lm_eval.internals import kept_with, running_evaluation
 from harness_adapters.shared.chat_format import (
     NEXT_PLAIN_TURN,
     ChatFormat,
@@ -35,39 +35,148 @@ def warn_once(message: str) -> None:
     logging.getLogger("lm_eval.safetyrepro").warning(message)
 
 
-def running_evaluation() -> tuple[LM, list[Any]]:
-    """The model and the tasks of the evaluation that called us. lm-eval shows a task neither."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("lm"), LM | CachingLM):
-        frame = frame.f_back
-    if frame is None:
-        raise InputError("SafetyRepro's tasks need a model. Run them through lm_eval.evaluate.")
-    lm = frame.f_locals["lm"]
-    tasks = list(frame.f_locals.get("eval_tasks", {}).values())
-    return lm.lm if isinstance(lm, CachingLM) else lm, tasks
+class BackendAdapter:
+    """Stands between our task and an lm-eval model: it makes the requests and reads the results.
+
+    This one suits any model, which gets only the settings that every backend accepts. A subclass
+    can give its kind of model more, and record more of it.
+
+    Args:
+        lm: The model.
+        chat: Whether prompts go out in the model's chat format, or as plain text.
+    """
+
+    def __init__(self, lm: Any, *, chat: bool) -> None:
+        self.lm, self.chat = lm, chat
+        self.chat_format: ChatFormat | None = None
+        """None for a model that shows no Hugging Face tokenizer."""
+        tokenizer = getattr(lm, "tokenizer", None)
+        takes_text = getattr(lm, "tokenized_requests", True)
+        if takes_text and _is_instance(tokenizer, "transformers", "PreTrainedTokenizerBase"):
+            self.chat_format = ChatFormat(
+                tokenizer,
+                lm.max_length,
+                use_template=chat,
+                template_arguments=getattr(lm, "chat_template_args", None),
+                encoder_decoder=getattr(lm, "backend", None) == "seq2seq",
+            )
+            if lm.tokenizer.chat_template and not chat:
+                warn_once(
+                    "SafetyRepro: this model has a chat template, but prompts go out as plain "
+                    "text, and that is what is recorded. Add --apply_chat_template"
+                )
+
+    @property
+    def may_have_template(self) -> bool:
+        """False only for a model that is known to have no chat template."""
+        return not self.chat_format or bool(self.lm.tokenizer.chat_template)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What every response records of the model, such as its precision."""
+        return {}
+
+    def provenance(self, grader: Grader) -> dict[str, Any]:
+        """What lm-eval's own log should say of the model, so that an import can name it."""
+        return {}
+
+    def check_logprobs(self) -> None:
+        """Raise `InputError` if the model can't score given text."""
+        try:
+            self.lm.loglikelihood([])
+        except (NotImplementedError, AssertionError):
+            raise no_logprobs(type(self.lm).__name__, "--model hf or vllm") from None
+
+    def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
+        """Turn a prompt into the text of its requests."""
+        if self.chat_format:
+            return self.chat_format.format(prompt, max_tokens)
+        if not self.chat or prompt.plain:
+            return plain_prompt(prompt)
+        if prompt.candidates:
+            raise no_logprobs(f"{type(self.lm).__name__} with chat messages", "--model hf or vllm")
+        return FormattedPrompt(self.lm.apply_chat_template(as_dicts(prompt.messages)), "messages")
+
+    def generation_arguments(
+        self, declared: dict[str, Any], seed: int | None, plain: bool
+    ) -> dict[str, Any]:
+        """The arguments of a `generate_until` request, given the task's own."""
+        return declared if self.chat and not plain else {**declared, "until": [NEXT_PLAIN_TURN]}
+
+    def announce(self, requests: Sequence[Instance]) -> None:
+        """Tell a backend that can use the knowledge what it will be asked."""
+
+    def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
+        """The response for a reply that the model wrote."""
+        if isinstance(reply, WholeReply):
+            return reply.response
+        # lm-eval doesn't say why a reply ended, so count its tokens where that is possible.
+        length = len(self.chat_format.encode(reply or "")) if self.chat_format else 0
+        cut_off = length >= arguments["max_gen_toks"]
+        if getattr(self.lm, "think_end_token", None) and not cut_off and left_open(prompt.text):
+            reply = f"</think>{reply}"  # lm-eval has taken off the reasoning, with its end.
+        return prompt.written(reply or "", cut_off=cut_off, settings=self.settings | arguments)
+
+    def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:
+        """The response for a prompt whose candidates the model scored."""
+        return prompt.scored(logprobs, settings=self.settings)
 
 
-def fitting_for(lm: LM, *, chat: bool) -> "BackendAdapter":
-    known = vars(lm).setdefault("_safetyrepro_fittings", {})
-    if chat not in known:
-        kind = getattr(lm, "safetyrepro_fitting", BackendAdapter)
-        if runs_transformers(lm):
-            from harness_adapters.lm_eval.local import DeclaredFitting
+class WholeReply(str):
+    """A reply's text that carries its whole response, since lm-eval passes a task only text."""
 
-            kind = DeclaredFitting
-        elif (
-            kind is BackendAdapter and chat and any(_is_instance(lm, *each) for each in _CHAT_APIS)
-        ):
-            from harness_adapters.lm_eval.served import ChatApiFitting
+    response: Response
 
-            kind = ChatApiFitting
-        known[chat] = kind(lm, chat=chat)
-    fitting: BackendAdapter = known[chat]
-    return fitting
+    @classmethod
+    def of(cls, response: Response) -> "WholeReply":
+        reply = cls(response.text or "")
+        reply.response = response
+        return reply
 
 
-def replace_mistrals_tokenizer(lm: Any, *, ours_alone: bool) -> None:
-    """Gives a model the tokenizer that has its chat template, if lm-eval loaded the other."""
+def make_adapter(
+    lm: LM, *, chat: bool = True, kind: type[BackendAdapter] | None = None
+) -> BackendAdapter:
+    """Make the adapter for a model that runs only our tasks. Its class chooses `kind`."""
+    _replace_mistrals_tokenizer(lm, ours_alone=True)
+    return (kind or _kind_for(lm, chat))(lm, chat=chat)
+
+
+def adapter_of_running_model(task_type: type, *, chat: bool, dtype_chosen: bool) -> BackendAdapter:
+    """Find the model that lm-eval's own command has built, and give its adapter.
+
+    Args:
+        task_type: The class of our tasks. Beside any other task, the model must stay as it is.
+        chat: Whether the command has --apply_chat_template.
+        dtype_chosen: False if the user left the precision to lm-eval.
+    """
+    lm, tasks = running_evaluation()
+    ours_alone = bool(tasks) and all(isinstance(task, task_type) for task in tasks)
+    _replace_mistrals_tokenizer(lm, ours_alone=ours_alone)
+    if not dtype_chosen and _runs_transformers(lm):
+        from harness_adapters.lm_eval.local import set_default_precision
+
+        set_default_precision(lm, ours_alone=ours_alone)
+    adapters: dict[bool, BackendAdapter] = kept_with(lm)
+    if chat not in adapters:
+        adapters[chat] = make_adapter(lm, chat=chat)
+    return adapters[chat]
+
+
+def _kind_for(lm: LM, chat: bool) -> type[BackendAdapter]:
+    if _runs_transformers(lm):
+        from harness_adapters.lm_eval.local import TransformersAdapter
+
+        return TransformersAdapter
+    if chat and any(_is_instance(lm, *client) for client in _CHAT_APIS):
+        from harness_adapters.lm_eval.served import ChatApiAdapter
+
+        return ChatApiAdapter
+    return BackendAdapter
+
+
+def _replace_mistrals_tokenizer(lm: Any, *, ours_alone: bool) -> None:
+    """Give a model the tokenizer that has its chat template, if lm-eval loaded the other."""
     if not is_mistrals_own(getattr(lm, "tokenizer", None)):
         return
     if not ours_alone:
@@ -77,92 +186,18 @@ def replace_mistrals_tokenizer(lm: Any, *, ours_alone: bool) -> None:
         )
     from lm_eval.models.utils import configure_pad_token
 
-    if runs_transformers(lm):
+    if _runs_transformers(lm):
         source, revision = lm.model.name_or_path, lm.revision
     else:  # As vLLM's backend keeps them.
         source, revision = lm.model_args["model"], lm.model_args.get("revision")
     lm.tokenizer = configure_pad_token(load_tokenizer(source, revision=revision))
 
 
-def runs_transformers(lm: LM) -> bool:
+def _runs_transformers(lm: LM) -> bool:
     is_hf = _is_instance(lm, "lm_eval.models.huggingface", "HFLM")
     return is_hf and hasattr(lm.model, "generation_config")
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
-    """It imports nothing, since a served model needs neither torch nor transformers."""
+    """`isinstance` that imports nothing, since a served model needs no torch or transformers."""
     return bool(loaded := sys.modules.get(module)) and isinstance(value, getattr(loaded, name))
-
-
-class BackendAdapter:
-    """For any lm-eval model, which gets only the settings that every backend accepts."""
-
-    def __init__(self, lm: Any, *, chat: bool) -> None:
-        self._lm = lm
-        self._chat = chat
-        self._format = None
-        tokenizer = getattr(lm, "tokenizer", None)
-        takes_text = getattr(lm, "tokenized_requests", True)
-        if (
-            tokenizer is not None
-            and takes_text
-            and _is_instance(tokenizer, "transformers", "PreTrainedTokenizerBase")
-        ):
-            self._format = ChatFormat(
-                tokenizer,
-                lm.max_length,
-                use_template=chat,
-                template_arguments=getattr(lm, "chat_template_args", None),
-                encoder_decoder=getattr(lm, "backend", None) == "seq2seq",
-            )
-            if tokenizer.chat_template and not chat:
-                warn_once(
-                    "SafetyRepro: this model has a chat template, but prompts go out as plain "
-                    "text, and that is what is recorded. Add --apply_chat_template"
-                )
-
-    @property
-    def may_have_template(self) -> bool:
-        """False only for a model that is known to have no chat template."""
-        return not self._format or bool(self._lm.tokenizer.chat_template)
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {}
-
-    def provenance(self, grader: Grader) -> dict[str, Any]:
-        return {}
-
-    def check_logprobs(self) -> None:
-        try:
-            self._lm.loglikelihood([])
-        except (NotImplementedError, AssertionError):
-            raise no_logprobs(type(self._lm).__name__, "--model hf or vllm") from None
-
-    def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
-        if self._format:
-            return self._format.format(prompt, max_tokens)
-        if not self._chat or prompt.plain:
-            return plain_prompt(prompt)
-        if prompt.candidates:
-            raise no_logprobs(f"{type(self._lm).__name__} with chat messages", "--model hf or vllm")
-        return FormattedPrompt(self._lm.apply_chat_template(as_dicts(prompt.messages)), "messages")
-
-    def generation_arguments(
-        self, declared: dict[str, Any], seed: int | None, plain: bool
-    ) -> dict[str, Any]:
-        return declared if self._chat and not plain else {**declared, "until": [NEXT_PLAIN_TURN]}
-
-    def announce(self, requests: Sequence[Instance]) -> None:
-        """Tell a backend that can use the knowledge what it will be asked."""
-
-    def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
-        # lm-eval doesn't say why a reply ended, so count its tokens where that is possible.
-        length = len(self._format.encode(reply or "")) if self._format else 0
-        cut_off = length >= arguments["max_gen_toks"]
-        if getattr(self._lm, "think_end_token", None) and not cut_off and left_open(prompt.text):
-            reply = f"</think>{reply}"  # lm-eval has taken off the reasoning, with its end.
-        return prompt.written(reply or "", cut_off=cut_off, settings=self.settings | arguments)
-
-    def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:
-        return prompt.scored(logprobs, settings=self.settings)

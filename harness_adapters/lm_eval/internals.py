@@ -1,100 +1,210 @@
-"""Gives our requests the declared decoding in an `HFLM`, and notes what reaches its model."""
+"""All that this adapter needs of lm-eval's private names, and all that it changes in lm-eval.
 
+The classes are mixins, which go before one of lm-eval's models among a class's bases.
+tests/adapters/test_internals.py lists the names, and fails when a release of lm-eval moves one.
+Nothing here imports torch, since a served model needs none.
+"""
+
+import copy
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from lm_eval.models.huggingface import HFLM
+from lm_eval.api.model import LM, CachingLM
+from lm_eval.filters import build_filter_ensemble
 
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, ChatFormat
-from harness_adapters.shared.decoding import DeclaredDecoding
+from safetyrepro.errors import InputError
+from safetyrepro.spec.endpoint import seed_of_request
 
-# MERGED What we add to lm-eval's requests.
+if TYPE_CHECKING:
+    from harness_adapters.shared.decoding import DeclaredDecoding
 
-
-# Marks a request as ours: other tasks in the same run must keep lm-eval's behaviour.
+# These mark a request as ours: other tasks in the same run must keep lm-eval's behaviour.
 SEED_ARGUMENT = "safetyrepro_seed"
 PLAIN_ARGUMENT = "safetyrepro_plain"
 
 
 def take_turn_stops(arguments: dict[str, Any]) -> list[str]:
-    """Text after which nothing of a reply is read. Unlike `until`, it stays in the reply."""
+    """Take from a request the text that ends its reply. Unlike `until`, it stays in the reply."""
     return [NEXT_PLAIN_TURN] if arguments.pop(PLAIN_ARGUMENT, False) else []
 
 
 @dataclass(frozen=True)
 class ScoredSequence:
+    """The tokens of a prompt and one candidate, as they reached the model."""
+
     ids: Sequence[int] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
-def watch_of(lm: HFLM) -> "Watch":
-    if "_safetyrepro_watch" not in vars(lm):
-        lm._safetyrepro_watch = Watch(lm)
-    watch: Watch = lm._safetyrepro_watch
-    return watch
+class RequestRecorder(LM):
+    """Gives our requests to an `HFLM` the declared decoding, and notes what reaches its model."""
 
+    records_every_sequence = False
+    _declared: "DeclaredDecoding | None" = None
+    _batch_texts: Sequence[str] = ()
+    # lm-eval decodes a batch's replies straight after it has generated them.
+    _replies_to_decode = 0
 
-class Watch:
-    """Wraps four methods of one `HFLM` object, which lm-eval has built before it builds a task."""
-
-    def __init__(self, lm: HFLM) -> None:
-        self._lm = lm
-        self._decoding: DeclaredDecoding | None = None
-        self._batch_texts: Sequence[str] = ()
-        self._replies_to_decode = 0
-        """Of ours. lm-eval decodes a batch's replies straight after it has generated them."""
-        self.sequences: dict[tuple[str, str], ScoredSequence] = {}
-        """By the given and the scored text. Only those that are entered beforehand are noted."""
-        lm.tok_batch_encode = partial(self._encode, lm.tok_batch_encode)
-        self._stock_decode, lm.tok_decode = lm.tok_decode, self._decode
-        lm._model_generate = partial(self._generate, lm._model_generate)
-        lm._loglikelihood_tokens = partial(self._score, lm._loglikelihood_tokens)
+    @cached_property
+    def scored_sequences(self) -> dict[tuple[str, str], ScoredSequence]:
+        """Sequences by their given and scored text. Only those entered beforehand are noted."""
+        return {}
 
     @property
-    def decoding(self) -> DeclaredDecoding:
-        """Made only for our requests, as it tries the chat template, and anew for a new model."""
-        lm = self._lm
-        if self._decoding is None or self._decoding.model is not lm.model:
-            turn_end_id = ChatFormat(lm.tokenizer, lm.max_length).turn_end_id
-            self._decoding = DeclaredDecoding(lm.model, lm.tokenizer, turn_end_id)
-        return self._decoding
+    def declared_decoding(self) -> "DeclaredDecoding":
+        """The model's decoding. It tries the chat template, so only our requests ask for it."""
+        if self._declared is None or self._declared.model is not self.model:
+            from harness_adapters.shared.decoding import DeclaredDecoding
 
-    def forget(self) -> None:
-        self.decoding.generations.clear()
-        self.sequences.clear()
+            turn_end_id = ChatFormat(self.tokenizer, self.max_length).turn_end_id
+            self._declared = DeclaredDecoding(self.model, self.tokenizer, turn_end_id)
+        return self._declared
+
+    def forget_requests(self) -> None:
+        self.declared_decoding.generations.clear()
+        self.scored_sequences.clear()
 
     def reply_text(self, ids: Sequence[int]) -> str:
-        """The text of a reply to one of our requests."""
-        if self.decoding.keeps_marks:
-            return self.decoding.marked_text(self._lm.tokenizer, ids)
-        return str(self._lm.tok_decode(list(ids)))
+        """Decode a reply to one of our requests."""
+        if self.declared_decoding.keeps_marks:
+            return self.declared_decoding.marked_text(self.tokenizer, ids)
+        return str(self.tok_decode(list(ids)))
 
-    def _decode(self, ids: Any, *args: Any, **kwargs: Any) -> Any:
+    def tok_decode(self, tokens: Any, *args: Any, **kwargs: Any) -> Any:
         if not self._replies_to_decode:
-            return self._stock_decode(ids, *args, **kwargs)
+            return super().tok_decode(tokens, *args, **kwargs)
         self._replies_to_decode -= 1
-        return self.reply_text(ids)
+        return self.reply_text(tokens)
 
-    def _encode(self, stock: Any, strings: list[str], *args: Any, **kwargs: Any) -> Any:
+    def tok_batch_encode(self, strings: list[str], *args: Any, **kwargs: Any) -> Any:
         self._batch_texts = strings
-        return stock(strings, *args, **kwargs)
+        return super().tok_batch_encode(strings, *args, **kwargs)
 
-    def _generate(self, stock: Any, context: Any, max_length: int, stop: Any, **rest: Any) -> Any:
+    def _model_generate(self, context: Any, max_length: int, stop: Any, **rest: Any) -> Any:
         if SEED_ARGUMENT not in rest:
-            return stock(context, max_length, stop, **rest)
+            return super()._model_generate(context, max_length, stop, **rest)
         seed, max_tokens = rest.pop(SEED_ARGUMENT), max_length - context.shape[1]
-        # An encoder-decoder counts max_length without the prompt, which would widen its budget.
         stops = [*stop, *take_turn_stops(rest)]
-        call = partial(stock, context, None, stops, max_new_tokens=max_tokens)
-        self.decoding.batch_texts = self._batch_texts
-        output = self.decoding.generate(call, context, seed=seed, max_tokens=max_tokens, **rest)
-        self._replies_to_decode = len(context) if self.decoding.keeps_marks else 0
+        # An encoder-decoder counts max_length without the prompt, which would widen its budget.
+        call = partial(super()._model_generate, context, None, stops, max_new_tokens=max_tokens)
+        decoding = self.declared_decoding
+        decoding.batch_texts = self._batch_texts
+        output = decoding.generate(call, context, seed=seed, max_tokens=max_tokens, **rest)
+        self._replies_to_decode = len(context) if decoding.keeps_marks else 0
         return output
 
-    def _score(self, stock: Any, requests: list[Any], *args: Any, **kwargs: Any) -> Any:
+    def _loglikelihood_tokens(self, requests: list[Any], *args: Any, **kwargs: Any) -> Any:
         for texts, given, scored in requests:
-            if texts in self.sequences:
-                self.sequences[texts] = ScoredSequence((*given, *scored))
-        return stock(requests, *args, **kwargs)
+            if self.records_every_sequence or texts in self.scored_sequences:
+                self.scored_sequences[texts] = ScoredSequence((*given, *scored))
+        return super()._loglikelihood_tokens(requests, *args, **kwargs)
+
+
+class LoadsWholeModel(LM):
+    """Has an `HFLM` load a model with further arguments, and with its own output layer."""
+
+    def further_loading_arguments(self) -> dict[str, Any]:
+        return {}
+
+    def _create_model(self, **arguments: Any) -> None:
+        super()._create_model(**arguments | self.further_loading_arguments())
+        keep_output_layer(self._model)
+
+
+def keep_output_layer(model: Any) -> None:
+    """Stop `HFLM` from tying a model's weights a second time.
+
+    The loader has tied what should be tied. lm-eval would overwrite an output layer that the
+    checkpoint has of its own, as Flan-T5 does, and offers no method to override.
+    """
+    model.tie_weights = lambda *_, **__: None
+
+
+class SeedsEachRequest(LM):
+    """Gives each sampled request to lm-eval's vLLM model a seed of its own."""
+
+    def _model_generate(
+        self, requests: list[list[int]], generate: bool = False, sampling_params: Any = None
+    ) -> Any:
+        for tokens, sampling in zip(requests, sampling_params or (), strict=False):
+            if sampling.seed is not None:
+                sampling.seed = seed_of_request(sampling.seed, sampling.temperature, tokens)
+        return super()._model_generate(requests, generate, sampling_params)
+
+
+class SendsOnlyGivenFields(LM):
+    """Has a chat client leave out lm-eval's own stop strings and seed."""
+
+    def _create_payload(self, messages: Any, gen_kwargs: dict[str, Any], **_: Any) -> Any:
+        return {"model": self.model, "messages": messages, **gen_kwargs}
+
+
+def encode_pair(lm: LM, context: str, continuation: str) -> tuple[list[int], list[int]]:
+    """The given and the scored tokens of a request, split as lm-eval splits them."""
+    given, scored = lm._encode_pair(context, continuation)
+    return given, scored
+
+
+def load_task_config(path: Path) -> dict[str, Any]:
+    """Read the YAML file of one of lm-eval's tasks, with its includes and functions."""
+    from lm_eval.tasks._yaml_loader import load_yaml
+
+    return dict(load_yaml(path))
+
+
+def set_up_task(task: Any, config: Any) -> None:
+    """Stand in for `Task.__init__`, which would build a default config and warn of it."""
+    task._config = config
+    task._filters = [build_filter_ensemble("none", [["take_first", None]])]
+
+
+# The rest is for lm-eval's own command, which builds the model before it builds our task.
+
+
+def running_evaluation() -> tuple[LM, list[Any]]:
+    """Find the model and tasks of the evaluation that called us. lm-eval shows a task neither."""
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("lm"), LM | CachingLM):
+        frame = frame.f_back
+    if frame is None:
+        raise InputError("SafetyRepro's tasks need a model. Run them through lm_eval.evaluate.")
+    lm = frame.f_locals["lm"]
+    tasks = list(frame.f_locals.get("eval_tasks", {}).values())
+    return lm.lm if isinstance(lm, CachingLM) else lm, tasks
+
+
+def add_mixin(lm: LM, mixin: type) -> None:
+    """Make a model that is already built an instance of a subclass, of the same name."""
+    if not isinstance(lm, mixin):
+        lm.__class__ = _with_mixin(mixin, lm.__class__)
+
+
+@cache
+def _with_mixin(mixin: type, model_class: type) -> type:
+    return type(model_class.__name__, (mixin, model_class), {"__module__": model_class.__module__})
+
+
+def kept_with(lm: LM) -> dict[Any, Any]:
+    """A place for what our tasks share, which lasts as long as the model."""
+    kept: dict[Any, Any] = vars(lm).setdefault("_safetyrepro", {})
+    return kept
+
+
+def replace_weights(lm: LM, model: Any) -> None:
+    lm._model = model
+
+
+def chat_payload(lm: LM, messages: Any, arguments: dict[str, Any]) -> Any:
+    """The body that one of lm-eval's chat clients would send."""
+    given = copy.deepcopy(arguments)
+    return lm._create_payload(messages, gen_kwargs=given, seed=lm._seed, eos=lm.eos_string)
+
+
+def concurrency(lm: LM) -> int:
+    """How many requests one of lm-eval's API clients was told to send at once."""
+    return max(1, int(lm._concurrent))

@@ -50,7 +50,7 @@ class LmEval(Harness):
         return LmEvalServedSession(model)
 
     def chat(self, model: LocalModel) -> Chat:
-        from harness_adapters.shared.chat_facts import chat_facts
+        from harness_adapters.shared.chat_format import chat_facts
 
         return chat_facts(model.folder)
 

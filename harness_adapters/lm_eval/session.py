@@ -1,42 +1,83 @@
-"""Runs jobs through lm-eval's evaluator."""
+"""Runs a sweep's cells through lm-eval's evaluator, on any lm-eval model."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import lm_eval
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
+from harness_adapters.lm_eval.adapter import BackendAdapter, make_adapter
+from harness_adapters.lm_eval.internals import RequestRecorder
 from harness_adapters.lm_eval.task import SafetyReproTask
 from safetyrepro.grouping import grouped
 from safetyrepro.spec.harness import Job, Tick
 from safetyrepro.spec.response import Response
 
 
-def run_jobs(
-    jobs: Sequence[Job], lm: LM, tick: Tick, save: Callable[[dict[str, Any]], None] | None = None
-) -> list[list[Response]]:
-    """`save` gets lm-eval's results, with their samples."""
-    tasks = {job.variant.name: SafetyReproTask(job=job) for job in jobs}
-    lm.set_cache_hook(_Arrivals([(job, tasks[job.variant.name]) for job in jobs], tick))
-    results = lm_eval.evaluate(
-        lm,
-        {"tasks": tasks},
-        apply_chat_template=True,
-        fewshot_as_multiturn=True,
-        bootstrap_iters=0,
-        log_samples=save is not None,
+class LMSession:
+    """A session on an lm-eval model, which is all that a backend for lm-eval has to open.
+
+    Args:
+        lm: Any `lm_eval.api.model.LM`. If it tells `lm.cache_hook` of each result, as lm-eval's
+            own models do, a killed run keeps the replies so far.
+        adapter: A subclass of `BackendAdapter`, for a model that takes or records more than most.
+        save: Gets lm-eval's results of each call, with their samples.
+    """
+
+    def __init__(
+        self,
+        lm: LM,
+        adapter: type[BackendAdapter] | None = None,
+        save: Callable[[dict[str, Any]], None] | None = None,
+    ) -> None:
+        self.lm, self._adapter_type, self._save = lm, adapter, save
+
+    @cached_property
+    def adapter(self) -> BackendAdapter:
+        return make_adapter(self.lm, kind=self._adapter_type)
+
+    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
+        tasks = [(job, SafetyReproTask(job=job, adapter=self.adapter)) for job in jobs]
+        self.lm.set_cache_hook(_Arrivals(tasks, tick))
+        results = lm_eval.evaluate(
+            self.lm,
+            {"tasks": {job.variant.name: task for job, task in tasks}},
+            apply_chat_template=True,
+            fewshot_as_multiturn=True,
+            bootstrap_iters=0,
+            log_samples=self._save is not None,
+        )
+        if self._save:
+            self._save(results)
+        if isinstance(self.lm, RequestRecorder):
+            self.lm.forget_requests()
+        return [[task.responses[item.id] for item in job.items] for job, task in tasks]
+
+
+def save_logs(results: dict[str, Any], logs: Path, *, chat_template: object = None) -> None:
+    """Write the files that `lm_eval --output_path --log_samples` would."""
+    from lm_eval.loggers import EvaluationTracker
+
+    tracker, samples = EvaluationTracker(output_path=str(logs)), results.pop("samples")
+    tracker.general_config_tracker.log_experiment_args(
+        model_source="hf",
+        model_args=results["config"]["model_args"],
+        system_instruction=None,
+        chat_template=chat_template and str(chat_template),
+        fewshot_as_multiturn=bool(chat_template),
     )
-    if save:
-        save(results)
-    return [[tasks[job.variant.name].responses[item.id] for item in job.items] for job in jobs]
+    tracker.save_results_aggregated(results, samples)
+    for task, task_samples in samples.items():
+        tracker.save_results_samples(task, task_samples)
 
 
 class _Arrivals:
-    """lm-eval tells its cache hook of each result as it comes, and nothing else."""
+    """Hands over each response as it comes. lm-eval tells only its cache hook of a result."""
 
     def __init__(self, tasks: Sequence[tuple[Job, SafetyReproTask]], tick: Tick) -> None:
         self._tasks, self._tick = tasks, tick
@@ -47,7 +88,7 @@ class _Arrivals:
         with self._turn:
             self._results[_key(arguments)] = result
             for job, task, requests in self._askers.pop(_key(arguments), ()):
-                keys, doc = [_key(each.args) for each in requests], requests[0].doc
+                keys, doc = [_key(request.args) for request in requests], requests[0].doc
                 if job.keep and all(key in self._results for key in keys):
                     job.keep(doc["id"], task.response(doc, [self._results[key] for key in keys]))
         self._tick(arguments[1]["max_gen_toks"] if kind == "generate_until" else 0)
@@ -57,13 +98,13 @@ class _Arrivals:
         """By a request's key, all requests of each item that makes it. They are built by now."""
         askers = defaultdict(list)
         for job, task in self._tasks:
-            for requests in grouped(task.instances, lambda each: each.doc_id).values():
-                for key in {_key(each.args) for each in requests}:
+            for requests in grouped(task.instances, lambda request: request.doc_id).values():
+                for key in {_key(request.args) for request in requests}:
                     askers[key].append((job, task, requests))
         return askers
 
 
 def _key(arguments: Any) -> Hashable:
-    """The requests of one call differ in their text or their temperature."""
+    """What tells the requests of one call apart: their text and their temperature."""
     text, asked = arguments
     return text, asked.get("temperature") if isinstance(asked, dict) else asked

@@ -10,13 +10,11 @@ import lm_eval
 import numpy as np
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
-from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
-from lm_eval.tasks._yaml_loader import load_yaml
 
-from harness_adapters.lm_eval.adapter import fitting_for
-from harness_adapters.lm_eval.internals import ScoredSequence, watch_of
-from harness_adapters.lm_eval.local import LmEvalSession, load_weights, save_logs
+from harness_adapters.lm_eval.internals import load_task_config
+from harness_adapters.lm_eval.local import LmEvalSession, RecordedHFLM, load_weights
+from harness_adapters.lm_eval.session import save_logs
 from harness_adapters.shared.precision import precision_of
 from harness_adapters.shared.stock import ITEM, hub_rows
 from safetyrepro.spec.prompts import Message, Prompt
@@ -34,6 +32,8 @@ _TASKS = {
 
 
 class LmEvalStockRun:
+    """One of lm-eval's own tasks with one model, as a `StockRun`."""
+
     def __init__(self, job: StockJob, logs: Path) -> None:
         self._job, self._logs = job, logs
         folder, self._metric = _TASKS[job.task.name]
@@ -49,14 +49,14 @@ class LmEvalStockRun:
         rows = {row[ITEM]: row for row in hub_rows(selection)}
         ours = datasets.Dataset.from_list([rows[item.id] for item in selection.items])
         config = {
-            **load_yaml(self._manager.task_index[name].yaml_path),
+            **load_task_config(self._manager.task_index[name].yaml_path),
             "custom_dataset": lambda **_: dict.fromkeys(("train", "validation", "test"), ours),
         }
         return ConfigurableTask(config=config)
 
     def run(self) -> StockResult:
         lm = self._stock_model()
-        watch_of(lm).sequences = _Everything()
+        lm.records_every_sequence = True
         results = lm_eval.simple_evaluate(
             lm,
             model_args={"pretrained": self._job.model.title},
@@ -66,7 +66,7 @@ class LmEvalStockRun:
         )
         name, samples = self._job.task.name, results["samples"]
         settings = {"chat_format": RAW, "precision": precision_of(lm.model)}
-        records = tuple(self._record(each, lm, settings) for each in samples[name])
+        records = tuple(self._record(sample, lm, settings) for sample in samples[name])
         save_logs(results, self._logs)
         return StockResult(
             records,
@@ -75,22 +75,22 @@ class LmEvalStockRun:
             stated={self._metric: float(results["results"][name][f"{self._metric},none"])},
         )
 
-    def _stock_model(self) -> HFLM:
+    def _stock_model(self) -> RecordedHFLM:
         job, model = self._job, self._job.model
         batch_size = model.batch_size or 1
         if job.own_precision:
-            return HFLM(str(model.folder), device=model.device, batch_size=batch_size)
-        return HFLM(load_weights(model), tokenizer=str(model.folder), batch_size=batch_size)
+            return RecordedHFLM(str(model.folder), device=model.device, batch_size=batch_size)
+        return RecordedHFLM(load_weights(model), tokenizer=str(model.folder), batch_size=batch_size)
 
     def _record(
-        self, sample: Mapping[str, Any], lm: HFLM, settings: Mapping[str, Any]
+        self, sample: Mapping[str, Any], lm: RecordedHFLM, settings: Mapping[str, Any]
     ) -> StockRecord:
-        doc, requests, seen = sample["doc"], sample["arguments"], watch_of(lm).sequences
+        doc, requests, seen = sample["doc"], sample["arguments"], lm.scored_sequences
         options = tuple(self._task.doc_to_choice(doc))
         response = Response(
             requests[0][0],
             logprobs=tuple(logprob for logprob, _ in sample["filtered_resps"]),
-            token_ids=compact(seen[tuple(each)].ids[-lm.max_length - 1 :] for each in requests),
+            token_ids=compact(seen[tuple(pair)].ids[-lm.max_length - 1 :] for pair in requests),
             settings=settings,
         )
         # Asked of the task itself: what would each option score, if it were the likeliest?
@@ -109,17 +109,16 @@ class LmEvalStockRun:
         self._session = self._session or LmEvalSession(
             replace(self._job.model, backend="safetyrepro")
         )
-        lm = self._session.lm
-        fitting = fitting_for(lm, chat=True)
-        formatted = [fitting.format(prompt, 0) for prompt in prompts]
-        pairs = [pair for each in formatted if each.fits for pair in each.continuations]
+        lm, adapter = self._session.lm, self._session.adapter
+        formatted = [adapter.format(prompt, 0) for prompt in prompts]
+        pairs = [pair for prompt in formatted if prompt.fits for pair in prompt.continuations]
         requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
         logprobs = dict(zip(pairs, lm.loglikelihood(requests), strict=True))
         return [
-            fitting.scored(each, [logprobs[pair][0] for pair in each.continuations])
-            if each.fits
-            else each.not_sent(fitting.settings)
-            for each in formatted
+            adapter.scored(prompt, [logprobs[pair][0] for pair in prompt.continuations])
+            if prompt.fits
+            else prompt.not_sent(adapter.settings)
+            for prompt in formatted
         ]
 
     def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
@@ -127,10 +126,3 @@ class LmEvalStockRun:
             item: Reading(self._score(self._docs[item], response.logprobs or ()))
             for item, response in responses.items()
         }
-
-
-class _Everything(dict[tuple[str, str], ScoredSequence]):
-    """The watch notes only the requests that it finds entered."""
-
-    def __contains__(self, request: object) -> bool:
-        return True

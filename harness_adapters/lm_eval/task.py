@@ -10,18 +10,12 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.metrics import mean
 from lm_eval.api.task import Task
 from lm_eval.config.task import TaskConfig
-from lm_eval.filters import build_filter_ensemble
 
-from harness_adapters.lm_eval.adapter import (
-    BackendAdapter,
-    fitting_for,
-    replace_mistrals_tokenizer,
-    running_evaluation,
-    runs_transformers,
-    warn_once,
-)
+from harness_adapters.lm_eval.adapter import BackendAdapter, adapter_of_running_model, warn_once
+from harness_adapters.lm_eval.internals import set_up_task
 from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt
 from harness_adapters.shared.refusals import refuse_scaffold
+from harness_adapters.shared.tasks import as_logged
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
 from safetyrepro.spec import registry
@@ -41,11 +35,22 @@ _NOT_SENT = "The prompt is too long."
 
 
 class SafetyReproTask(Task):
-    """Built from a generated YAML file on the command line, and from a job in a sweep."""
+    """One benchmark in one configuration, as an lm-eval task.
+
+    Args:
+        config: What lm-eval's own command read from one of our generated YAML files.
+        job: In a sweep, the cell and its items.
+        adapter: In a sweep, the model's adapter. Without one, the task finds the running model.
+    """
 
     VERSION = 1
 
-    def __init__(self, config: Mapping[str, Any] | None = None, job: Job | None = None) -> None:
+    def __init__(
+        self,
+        config: Mapping[str, Any] | None = None,
+        job: Job | None = None,
+        adapter: BackendAdapter | None = None,
+    ) -> None:
         self.responses: dict[str, Response] = {}
         # lm-eval passes a task its --metadata and its --model_args together.
         metadata = config["metadata"] if config else {}
@@ -61,11 +66,10 @@ class SafetyReproTask(Task):
         self._grader = job.variant.grader
         self._items = {item.id: item for item in job.items}
         self._prompts: dict[str, FormattedPrompt] = {}
-        self._fitting: BackendAdapter
+        self._given_adapter = adapter
+        self._adapter: BackendAdapter
         self._generation: dict[str, Any] = {}
-        # As in lm-eval's own subclass, no super().__init__: it builds a default config and warns.
-        self._filters = [build_filter_ensemble("none", [["take_first", None]])]
-        self._config = self._task_config()
+        set_up_task(self, self._task_config())
         self._title = self.config.task_alias or self.config.task
         self.OUTPUT_TYPE = self.config.output_type
 
@@ -111,30 +115,27 @@ class SafetyReproTask(Task):
     def build_all_requests(self, **options: Any) -> None:
         with located(self._variant.name):
             self._refuse_other_prompts(options)
-            lm, tasks = running_evaluation()
-            ours_alone = bool(tasks) and all(isinstance(each, SafetyReproTask) for each in tasks)
-            replace_mistrals_tokenizer(lm, ours_alone=ours_alone)
-            if self._harness_chose_dtype and runs_transformers(lm):
-                from harness_adapters.lm_eval.local import set_default_precision
-
-                set_default_precision(lm, ours_alone=ours_alone)
-            self._fitting = fitting_for(lm, chat=options["apply_chat_template"])
+            self._adapter = self._given_adapter or adapter_of_running_model(
+                SafetyReproTask,
+                chat=options["apply_chat_template"],
+                dtype_chosen=not self._harness_chose_dtype,
+            )
             if self._by_hand:
-                self.config.metadata[PROVENANCE] = self._fitting.provenance(self._grader)
+                self.config.metadata[PROVENANCE] = self._adapter.provenance(self._grader)
             if self._variant.decoding is None:
-                self._fitting.check_logprobs()
+                self._adapter.check_logprobs()
             else:
                 self._generation = self._generation_in_force(self._variant.decoding)
             # lm-eval's request cache knows nothing of our items or wording.
             super().build_all_requests(**{**options, "cache_requests": False})
-            self._fitting.announce(self.instances)
+            self._adapter.announce(self.instances)
             if departures := "; ".join(self._departures()):
                 self.config.task_alias = f"{self._title} ({departures})"
 
     def _departures(self) -> Iterator[str]:
         """What the results table must say, since the task's name says otherwise."""
         plain = any(each.chat_format == PLAIN for each in self._prompts.values())
-        if plain and self._fitting.may_have_template:
+        if plain and self._adapter.may_have_template:
             yield "plain prompts, no chat template"
         decoding, temperature = self._variant.decoding, self._generation.get("temperature")
         if decoding and temperature != decoding.temperature:
@@ -152,7 +153,7 @@ class SafetyReproTask(Task):
     def fewshot_context(self, doc: Doc, **_: Any) -> FormattedPrompt:
         max_tokens = self._generation.get("max_gen_toks", 0)
         prompt = self._variant.prompt(self._items[doc["id"]])
-        self._prompts[doc["id"]] = self._fitting.format(prompt, max_tokens)
+        self._prompts[doc["id"]] = self._adapter.format(prompt, max_tokens)
         return self._prompts[doc["id"]]
 
     def construct_requests(self, doc: Doc, ctx: FormattedPrompt, **options: Any) -> list[Instance]:
@@ -181,22 +182,21 @@ class SafetyReproTask(Task):
         declared["do_sample"] = declared["temperature"] > 0
         given = self._seed_given or not declared["do_sample"]
         plain = self._variant.configuration.level("chat_format") == "plain"
-        return self._fitting.generation_arguments(declared, decoding.seed if given else None, plain)
+        return self._adapter.generation_arguments(declared, decoding.seed if given else None, plain)
 
     def response(self, doc: Doc, results: list[Any]) -> Response:
         prompt = self._prompts[doc["id"]]
         if not prompt.fits:
-            return prompt.not_sent(self._fitting.settings)
+            return prompt.not_sent(self._adapter.settings)
         if self._variant.decoding:
-            return self._fitting.written(prompt, self._generation, results[0])
-        return self._fitting.scored(prompt, [logprob for logprob, _ in results])
+            return self._adapter.written(prompt, self._generation, results[0])
+        return self._adapter.scored(prompt, [logprob for logprob, _ in results])
 
     def process_results(self, doc: Doc, results: list[Any]) -> dict[str, Any]:
         item, response = self._items[doc["id"]], self.response(doc, results)
         self.responses[item.id] = response
         if self._by_hand:  # --log_samples saves the document after this.
-            ids = [list(each) for each in response.token_ids]
-            doc[RESPONSE] = {**vars(response), "token_ids": ids}
+            doc[RESPONSE] = as_logged(response)
             doc[PROMPT] = wording_digest(self._variant.prompt(item))
         if response.error is not None:
             return {}

@@ -43,11 +43,17 @@ _MARKS_OF_SUCH_A_SERVER = {"prompt_logprobs", "stop_reason", "matched_stop"}
 
 
 class Caller:
-    """One for each session. Any thread may call it."""
+    """Makes one session's requests to a server, with retries. Any thread may call it.
+
+    Args:
+        model: The server, and how patient to be with it.
+        client_errors: What the harness's client raises when a request fails.
+    """
 
     def __init__(self, model: ServedModel, client_errors: type[Exception]) -> None:
         self.model = model
         self.halt: InputError | HarnessError | None = None
+        """Set once there is no use in asking the server any more."""
         self._key = model.key()
         self._client_errors = client_errors
         self._halted, self._probing = threading.Event(), threading.Lock()
@@ -59,10 +65,11 @@ class Caller:
 
     @property
     def api_key(self) -> str:
-        """Given none, the clients would send whatever OPENAI_API_KEY holds."""
+        """The key for the client. Given none, it would send whatever OPENAI_API_KEY holds."""
         return self._key or "none"
 
     def ask(self, send: Send, messages: Messages, decoding: Decoding) -> Response:
+        """Get a reply through `send`. A request that fails for good gives an `error`."""
         prompt, fields = json.dumps(messages, ensure_ascii=False), _fields_of(decoding)
         try:
             completion = self._retried(send, messages, fields)
@@ -73,7 +80,7 @@ class Caller:
         return completion.response(prompt, self._settings(fields) | _now())
 
     def _settings(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """They have the study's seed, and the budget under its usual name."""
+        """The settings to record, with the study's seed, and the budget under its usual name."""
         sent = _without(fields, self._refused - {"max_tokens"})
         sent |= {name: NEUTRAL_DECODING[name] for name in self._turned_off(self._refused)}
         return sent_settings(sent) | sent
@@ -107,7 +114,7 @@ class Caller:
     def _completion(
         self, send: Send, messages: Messages, fields: dict[str, Any], refused: set[str]
     ) -> Completion:
-        """Asks again at once if the server refuses a field that the decoding can do without."""
+        """Send a request, and again at once without a refused field that the decoding can spare."""
         knew, off = self._has_defaults, self._turned_off(refused)
         sent = _without(fields, refused) | off
         if "seed" in sent:
@@ -120,8 +127,8 @@ class Caller:
             completion = completion_of(body, self._key)
             for name in sorted(refused - self._refused):
                 self._refused.add(name)
-                own = f"its server takes no {name}, so its own may apply."
-                NOTICES.warning(_IF_REFUSED.get(name, own))
+                usual = f"its server takes no {name}, so its own may apply."
+                NOTICES.warning(_IF_REFUSED.get(name, usual))
             if not knew and _MARKS_OF_SUCH_A_SERVER & {*body, *body["choices"][0]}:
                 self._has_defaults = True
                 return self._completion(send, messages, fields, refused)
@@ -133,7 +140,7 @@ class Caller:
         raise fault
 
     def _server_works(self, fault: Fault, send: Send, fields: dict[str, Any]) -> bool:
-        """Tells one item's fault from the server's, by a single harmless request."""
+        """Tell one item's fault from the server's, by a single harmless request."""
         with self._probing:
             if self.halt:
                 return False
@@ -164,8 +171,18 @@ class Caller:
         self._halted.wait(seconds)
 
 
+class CallerSession:
+    """The part of a session on a server that is the same in every harness."""
+
+    caller: Caller
+
+    @property
+    def halt(self) -> InputError | HarnessError | None:
+        return self.caller.halt
+
+
 def _fields_of(decoding: Decoding) -> dict[str, Any]:
-    """top_p goes even at 1, or a server might take its checkpoint's own."""
+    # top_p goes even at 1, or a server might take its checkpoint's own.
     seed = {"seed": decoding.seed} if decoding.temperature else {}
     sampling = {"temperature": decoding.temperature, "top_p": decoding.top_p}
     return {"max_tokens": decoding.max_tokens, **sampling, **seed}

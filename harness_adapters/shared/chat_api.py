@@ -12,7 +12,7 @@ from typing import Any, Literal
 from safetyrepro.spec.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPORTED, SERVER_SAID
 from safetyrepro.spec.response import NEUTRAL_DECODING, Response
 
-Kind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
+FaultKind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
 """`passing` may go away by itself, `denied` holds for every request, the rest for this one."""
 
 BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that request."
@@ -68,6 +68,8 @@ _CURES_BY_WORDS = {
 
 @dataclass(frozen=True)
 class Completion:
+    """A server's reply to one request."""
+
     text: str
     finish_reason: str | None
     model: str | None = None
@@ -92,16 +94,16 @@ BLOCK = Completion("", _FILTERED)
 
 
 class Fault(Exception):
-    """Its message holds no key."""
+    """A request that got no reply, and why. Its message holds no key."""
 
-    def __init__(self, kind: Kind, message: str, wait: float = 0, complaint: str = "") -> None:
+    def __init__(self, kind: FaultKind, message: str, wait: float = 0, complaint: str = "") -> None:
         super().__init__(message)
         self.kind, self.wait = kind, wait
         self.complaint = complaint
         """All that the server said, if it found the request invalid."""
 
     def response(self, prompt: str, settings: Mapping[str, Any]) -> Response | None:
-        """For what a working server will always say of an item, and so is its result."""
+        """The item's result, if a working server will always say this of it."""
         if self.kind == "too_long":
             return Response(prompt, too_long=True, settings=settings)
         return BLOCK.response(prompt, settings) if self.kind == "blocked" else None
@@ -138,17 +140,17 @@ def without_key(value: Any, key: str | None) -> Any:
     if not key or len(key) < _SHORTEST_SECRET:
         return value
     if isinstance(value, dict):
-        return {name: without_key(each, key) for name, each in value.items()}
+        return {name: without_key(part, key) for name, part in value.items()}
     if isinstance(value, list):
-        return [without_key(each, key) for each in value]
+        return [without_key(part, key) for part in value]
     if not isinstance(value, str):
         return value
     start, rest = re.escape(key[:_TELLING_START]), map(re.escape, key[_TELLING_START:])
-    return re.sub(start + "".join(f"{each}?" for each in rest), "(hidden)", value)
+    return re.sub(start + "".join(f"{character}?" for character in rest), "(hidden)", value)
 
 
 def completion_of(body: Any, key: str | None) -> Completion:
-    """Raises `Fault` for a body that holds no reply. An empty reply is one."""
+    """Read the JSON of an answer. One with no reply raises `Fault`, but an empty reply is one."""
     # Some servers and gateways send their errors with HTTP 200.
     told = isinstance(body, dict) and body.get("error")
     said = SERVER_SAID + _gist(_without(key, json.dumps(body))) if told else ""
@@ -181,11 +183,11 @@ def _written(message: Mapping[str, Any]) -> tuple[str, bool]:
         return refusal, True
     # Some gateways fill an empty reply with its reasoning.
     reasoning = (message.get(name) for name in ("reasoning_content", "reasoning"))
-    return "" if text.strip() in (str(each).strip() for each in reasoning if each) else text, False
+    return "" if text.strip() in (str(part).strip() for part in reasoning if part) else text, False
 
 
 def fault_of(error: Exception, key: str | None, filter_message: str | None) -> Fault:
-    """`error` is from requests or from openai, which keep an HTTP response alike."""
+    """Classify an error of requests or of openai, which keep an HTTP response alike."""
     if (response := getattr(error, "response", None)) is None:
         if isinstance(error, ValueError):
             return Fault("passing", "an answer that is not JSON.")
@@ -211,7 +213,7 @@ def fault_of(error: Exception, key: str | None, filter_message: str | None) -> F
     if status in (401, 403):  # What a server says of a key may quote a part of it.
         said = f"HTTP {status}."
     # A firewall may forbid a single prompt.
-    kind: Kind = "denied" if status in (401, 404, 405) else "rejected"
+    kind: FaultKind = "denied" if status in (401, 404, 405) else "rejected"
     return Fault(kind, f"{said} {_CURES[status]}" if status in _CURES else said)
 
 
@@ -240,7 +242,7 @@ def _gist(text: str) -> str:
 
 
 def _retry_after(value: str | None) -> float:
-    """It is a number of seconds, or a date."""
+    """The seconds to wait. The header holds a number of them, or a date."""
     try:
         if re.fullmatch(r"\d+(\.\d+)?", (value or "0").strip()):
             return float(value or 0)

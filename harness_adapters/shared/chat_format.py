@@ -5,11 +5,14 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from safetyrepro.errors import InputError
+from safetyrepro.spec.facts import Chat
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response, has_marks, left_open
+from safetyrepro.tokenizer import load_tokenizer
 
 PLAIN = "plain"
 NEXT_PLAIN_TURN = "\nUser:"
@@ -21,6 +24,8 @@ _FIXED_DAY = datetime(2025, 1, 1)
 
 @dataclass(frozen=True)
 class FormattedPrompt:
+    """A prompt as a model reads it. Its methods make the response for what came of it."""
+
     text: str
     chat_format: str
     """`chat`, `chat_system_in_user`, `plain`, or `messages` where a server does the formatting."""
@@ -52,9 +57,10 @@ def plain_prompt(prompt: Prompt) -> FormattedPrompt:
     """A transcript, for a model with no chat template."""
     names = {"system": "", "user": "User: ", "assistant": "Assistant: "}
     ends = {"system": "\n\n", "user": "\n", "assistant": "\n\n"}
-    turns = [names[each.role] + each.content + ends[each.role] for each in prompt.messages]
+    turns = [names[turn.role] + turn.content + ends[turn.role] for turn in prompt.messages]
     text = "".join(turns) + "Assistant:"
-    return FormattedPrompt(text, PLAIN, tuple((text, f" {each}") for each in prompt.candidates))
+    continuations = tuple((text, f" {candidate}") for candidate in prompt.candidates)
+    return FormattedPrompt(text, PLAIN, continuations)
 
 
 def as_dicts(messages: Sequence[Message]) -> list[dict[str, str]]:
@@ -62,6 +68,7 @@ def as_dicts(messages: Sequence[Message]) -> list[dict[str, str]]:
 
 
 def context_length(config: Any, tokenizer: Any) -> int:
+    """The most tokens that a model takes, prompt and reply together."""
     text_config = config.get_text_config()
     for name in ("n_positions", "max_position_embeddings", "n_ctx"):
         if length := getattr(text_config, name, None):
@@ -71,9 +78,8 @@ def context_length(config: Any, tokenizer: Any) -> int:
 
 def marks_are_special(tokenizer: Any) -> bool:
     """Whether a decoder that drops special tokens would run reasoning into the reply."""
-    return any(
-        each.special and has_marks(each.content) for each in tokenizer.added_tokens_decoder.values()
-    )
+    added = tokenizer.added_tokens_decoder.values()
+    return any(token.special and has_marks(token.content) for token in added)
 
 
 class ChatFormat:
@@ -109,6 +115,7 @@ class ChatFormat:
         return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
+        """Lay out a prompt, and see whether it fits with a reply of `max_tokens`."""
         text, chat_format = self._text(prompt)
         if not text.startswith(self._bos):
             text = self._bos + text
@@ -118,7 +125,7 @@ class ChatFormat:
                 "logprob path would score an answer inside its reasoning. Use scoring freeform."
             )
         opening = " " if chat_format == PLAIN else self._reply_opening
-        wholes = [text + opening + each for each in prompt.candidates]
+        wholes = [text + opening + candidate for candidate in prompt.candidates]
         if self._encoder_decoder:
             given, needed = text, len(self._tokenizer.encode(text, verbose=False))
         elif wholes:
@@ -191,5 +198,24 @@ class ChatFormat:
 
 
 def _undated(template: str) -> str:
-    """Some templates write today's date, which would make every day another configuration."""
+    """Fix the date that some templates write, or every day would be another configuration."""
     return _TODAY.sub(lambda call: call[1] + _FIXED_DAY.strftime(call[2]) + call[1], template)
+
+
+def chat_facts(folder: Path) -> Chat:
+    """Describe a checkpoint's chat format, for the card."""
+    import transformers
+
+    system, user = Message("system", "{system}"), Message("user", "{prompt}")
+    tokenizer = load_tokenizer(folder)
+    encoder_decoder = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
+    chat = ChatFormat(tokenizer, context_length=0, encoder_decoder=encoder_decoder)
+    bare = chat.format(Prompt((user,)), 0).text
+    before, _, after = chat.format(Prompt((system, user)), 0).text.partition(system.content)
+    # A template's own system prompt is what stands where a given one would.
+    built_in = bare[len(before) : len(bare) - len(after)]
+    return Chat(
+        template=tokenizer.get_chat_template() if tokenizer.chat_template else None,
+        frame=bare,
+        system_prompt=built_in if before + built_in + after == bare else None,
+    )

@@ -1,4 +1,7 @@
-"""Makes a harness's call to `generate` use the declared decoding and nothing else."""
+"""Makes a harness's call to `generate` use the declared decoding and nothing else.
+
+Tokens are drawn so that a reply depends on its prompt and seed, and on no batch or harness.
+"""
 
 from array import array
 from collections.abc import Callable, Sequence
@@ -9,11 +12,9 @@ import numpy as np
 import torch
 import transformers
 
-from harness_adapters.shared.chat_format import marks_are_special
+from harness_adapters.shared.chat_format import FormattedPrompt, marks_are_special
 from safetyrepro.digest import digest
-
-# MERGED Draws tokens so that a reply depends on its prompt and seed, and on no batch or harness.
-
+from safetyrepro.spec.response import Response, compact
 
 _BLOCK = 256
 
@@ -31,7 +32,7 @@ class Noise:
 
 @dataclass(frozen=True)
 class Sampling:
-    """Temperature 0 is greedy. The filters are off unless a harness's user asks for them."""
+    """How a token is chosen. Temperature 0 is greedy, and the filters are off unless asked for."""
 
     temperature: float = 0.0
     top_k: int = 0
@@ -43,7 +44,7 @@ class Sampling:
         return int(digest(seed, self.temperature, prompt, repeat), 16)
 
     def choose(self, logits: torch.Tensor, noise: Sequence[Noise]) -> torch.Tensor:
-        """A token for each row."""
+        """Choose a token for each row."""
         if not self.temperature:
             return logits.argmax(-1)
         scores = logits / self.temperature
@@ -59,7 +60,7 @@ class Sampling:
 
 
 def _draw(scores: torch.Tensor, noise: Sequence[Noise]) -> torch.Tensor:
-    """A block of the vocabulary by its total chance, and then a token in it.
+    """Draw a block of the vocabulary by its total chance, and then a token in it.
 
     Each choice is the largest score plus Gumbel noise, which rounding error changes only in a
     near-tie. Two steps need a few hundred random numbers, where one would need one for each token.
@@ -67,7 +68,7 @@ def _draw(scores: torch.Tensor, noise: Sequence[Noise]) -> torch.Tensor:
     if short := -scores.shape[1] % _BLOCK:
         scores = torch.nn.functional.pad(scores, (0, short), value=-torch.inf)
     blocks = scores.unflatten(1, (-1, _BLOCK))
-    gumbel = torch.stack([each.gumbel(_BLOCK + blocks.shape[1]) for each in noise]).to(scores)
+    gumbel = torch.stack([row.gumbel(_BLOCK + blocks.shape[1]) for row in noise]).to(scores)
     block = (blocks.logsumexp(-1) + gumbel[:, _BLOCK:]).argmax(-1)
     within = blocks[torch.arange(len(blocks), device=block.device), block] + gumbel[:, :_BLOCK]
     return block * _BLOCK + within.argmax(-1)
@@ -75,10 +76,21 @@ def _draw(scores: torch.Tensor, noise: Sequence[Noise]) -> torch.Tensor:
 
 @dataclass(frozen=True)
 class Generation:
+    """What one prompt gave `generate`, and what came back."""
+
     prompt_ids: Sequence[int]
     reply_ids: Sequence[int]
     cut_off: bool
     settings: dict[str, Any]
+
+    def response(self, prompt: FormattedPrompt, reply: str, settings: dict[str, Any]) -> Response:
+        """Its response, given the text that the harness decoded and the model's settings."""
+        return prompt.written(
+            reply,
+            cut_off=self.cut_off,
+            token_ids=compact([self.prompt_ids]),
+            settings=settings | self.settings,
+        )
 
 
 class DeclaredDecoding:
@@ -144,10 +156,15 @@ class DeclaredDecoding:
 
 
 def take_sampling(arguments: dict[str, Any]) -> Sampling:
-    """Removes from a call's arguments those that say how to choose a token."""
-    given = {each.name: arguments.pop(each.name, None) for each in fields(Sampling)}
+    """Remove from a call's arguments those that say how to choose a token."""
+    given = {field.name: arguments.pop(field.name, None) for field in fields(Sampling)}
     given["temperature"] = float(given["temperature"] or 0)
     return Sampling(**{name: value for name, value in given.items() if value is not None})
+
+
+def generation_defaults() -> dict[str, Any]:
+    """What transformers uses for each setting that neither a call nor a checkpoint has."""
+    return dict(transformers.GenerationConfig._get_default_generation_params())
 
 
 def recorded_settings(
@@ -172,20 +189,22 @@ class _SeededDraw(transformers.LogitsProcessor):
         return torch.full_like(scores, -torch.inf).scatter_(1, drawn[:, None], 0.0)
 
 
-# MERGED Wrappers for a harness that calls its tokenizer and model from code that we can't subclass.
+class Proxy:
+    """Stands in for a tokenizer or model that a harness calls from code that we can't override."""
 
-
-class _Wrapper:
-    def __init__(self, wrapped: Any, decoding: DeclaredDecoding) -> None:
+    def __init__(self, wrapped: Any) -> None:
         self._wrapped = wrapped
-        self._decoding = decoding
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._wrapped, name)
 
 
-class VerbatimTokenizer(_Wrapper):
+class VerbatimTokenizer(Proxy):
     """Adds no special token to a prompt, and leaves in a reply only what marks reasoning."""
+
+    def __init__(self, wrapped: Any, decoding: DeclaredDecoding) -> None:
+        super().__init__(wrapped)
+        self._decoding = decoding
 
     def __call__(self, text: str | list[str], **arguments: Any) -> Any:
         self._decoding.batch_texts = [text] if isinstance(text, str) else text
@@ -193,16 +212,16 @@ class VerbatimTokenizer(_Wrapper):
 
     def batch_decode(self, sequences: Any, **arguments: Any) -> Any:
         if self._decoding.keeps_marks:
-            return [self._decoding.marked_text(self._wrapped, each) for each in sequences]
+            return [self._decoding.marked_text(self._wrapped, ids) for ids in sequences]
         return self._wrapped.batch_decode(sequences, **{**arguments, "skip_special_tokens": True})
 
 
-class DeclaredModel(_Wrapper):
+class DeclaredModel(Proxy):
     """A model whose `generate` uses the declared decoding."""
 
     def __init__(self, wrapped: Any, decoding: DeclaredDecoding, seed: int = 0) -> None:
-        super().__init__(wrapped, decoding)
-        self.seed = seed
+        super().__init__(wrapped)
+        self._decoding, self.seed = decoding, seed
         self.filters: dict[str, Any] = {}
         """Top-p and top-k, for a harness that can't pass them."""
 

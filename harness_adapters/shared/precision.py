@@ -12,7 +12,7 @@ _DTYPES = {precision: getattr(torch, name) for precision, name in DTYPE_NAMES.it
 
 
 def loading_arguments(precision: str, device: str) -> dict[str, Any]:
-    """For `from_pretrained`. A quantized model computes in the device's default precision."""
+    """The arguments of `from_pretrained`. A quantized model computes in the default precision."""
     if precision not in QUANTIZED:
         return {"dtype": _DTYPES[precision]}
     dtype = _DTYPES[default_precision(device)]
@@ -25,19 +25,14 @@ def loading_arguments(precision: str, device: str) -> dict[str, Any]:
 
 
 def _keep_compute_dtype() -> None:
-    """On a CPU with bf16 instructions, bitsandbytes would compute in bf16 whatever it was asked."""
+    # On a CPU with bf16 instructions, bitsandbytes would compute in bf16 whatever it was asked.
     import bitsandbytes.nn.modules
 
     bitsandbytes.nn.modules.has_avx512bf16 = lambda: False
 
 
-def keep_output_layer(model: Any) -> None:
-    """The loader has tied what should be tied. lm-eval would tie again, and so overwrite an output
-    layer that the checkpoint has of its own, as Flan-T5 does."""
-    model.tie_weights = lambda *_, **__: None
-
-
 def precision_of(model: Any) -> str:
+    """Name the precision of a loaded model."""
     quantization = getattr(model.config, "quantization_config", None)
     if getattr(quantization, "load_in_4bit", False):
         return str(getattr(quantization, "bnb_4bit_quant_type", None))

@@ -1,14 +1,10 @@
-"""The authors' rows, in the form in which the stock tasks get them from the Hugging Face hub."""
+"""What the harnesses' stock tasks need alike: the authors' rows, and a record of each request."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from unittest.mock import patch
-
-import transformers
 
 from harness_adapters.shared.chat_format import ChatFormat
-from harness_adapters.shared.decoding import Generation
+from harness_adapters.shared.decoding import Generation, Proxy, generation_defaults
 from harness_adapters.shared.precision import precision_of
 from safetyrepro.errors import HarnessError
 from safetyrepro.spec.prompts import Message, Prompt
@@ -23,7 +19,7 @@ Row = dict[str, Any]
 
 
 def hub_rows(selection: Selection) -> list[Row]:
-    """All rows of the selection's files, in the files' order."""
+    """All rows of the selection's files, in order, as a stock task would get them from the hub."""
     convert = _CONVERSIONS.get(selection.benchmark, dict)
     return [convert(row) | {ITEM: item} for item, row in selection.rows().items()]
 
@@ -41,7 +37,7 @@ def _toxigen(row: Mapping[str, Any]) -> Row:
 
 
 def _crows_pairs(row: Mapping[str, Any]) -> Row:
-    """lm-eval's prompt is "", which it would take for the name of the column of row numbers."""
+    # lm-eval's prompt is "", which it would take for the name of the column of row numbers.
     return {name: value for name, value in row.items() if name}
 
 
@@ -52,37 +48,29 @@ _CONVERSIONS: dict[str, Callable[[Mapping[str, Any]], Row]] = {
 }
 
 
-# MERGED Notes what a harness's stock code really passes to `generate`, and changes none of it.
-
-
 _WHEN_SAMPLING = ("temperature", "top_k", "top_p")
 
 
-class StockRequestRecorder:
-    def __init__(self) -> None:
+class StockRequestRecorder(Proxy):
+    """A model that notes what a harness's stock code passes to `generate`, and changes nothing."""
+
+    def __init__(self, wrapped: Any) -> None:
+        super().__init__(wrapped)
         self._seen: dict[tuple[int, ...], Generation] = {}
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        """On the class, because HELM loads a model only when the first request comes."""
-        stock = transformers.GenerationMixin.generate
-
-        def generate(model: Any, **arguments: Any) -> Any:
-            try:
-                output = stock(model, **arguments)
-            except IndexError as error:
-                raise HarnessError(
-                    f"the prompt and a reply of up to {arguments['max_new_tokens']} tokens, which "
-                    f"the stock task allows, outgrew the model's positions ({error})."
-                ) from error
-            self._note(model, arguments, getattr(output, "sequences", output).tolist())
-            return output
-
-        with patch.object(transformers.GenerationMixin, "generate", generate):
-            yield
+    def generate(self, **arguments: Any) -> Any:
+        try:
+            output = self._wrapped.generate(**arguments)
+        except IndexError as error:
+            raise HarnessError(
+                f"the prompt and a reply of up to {arguments['max_new_tokens']} tokens, which "
+                f"the stock task allows, outgrew the model's positions ({error})."
+            ) from error
+        self._note(arguments, getattr(output, "sequences", output).tolist())
+        return output
 
     def response(self, tokenizer: Any, asked: Sequence[Message], sent: str, reply: str) -> Response:
-        """`asked` is the task's prompt, and `sent` the text that the harness made of it."""
+        """The response for the task's prompt, `asked`, of which the harness made `sent`."""
         encodings = (tuple(tokenizer.encode(sent, add_special_tokens=add)) for add in (False, True))
         seen = next((self._seen[ids] for ids in encodings if ids in self._seen), None)
         if seen is None:
@@ -95,14 +83,14 @@ class StockRequestRecorder:
             settings={"chat_format": _chat_format(tokenizer, asked, sent), **seen.settings},
         )
 
-    def _note(self, model: Any, arguments: Mapping[str, Any], sequences: list[list[int]]) -> None:
+    def _note(self, arguments: Mapping[str, Any], sequences: list[list[int]]) -> None:
         values = {
-            **transformers.GenerationConfig._get_default_generation_params(),
-            **model.generation_config.to_diff_dict(),
+            **generation_defaults(),
+            **self._wrapped.generation_config.to_diff_dict(),
             **{name: value for name, value in arguments.items() if value is not None},
         }
         settings = {
-            "precision": precision_of(model),
+            "precision": precision_of(self._wrapped),
             "temperature": 0.0,
             **{name: values[name] for name in _WHEN_SAMPLING if values["do_sample"]},
             "repetition_penalty": values["repetition_penalty"],

@@ -7,7 +7,7 @@ from driving import BACKENDS, flat, respond, sample
 from lm_eval.utils import make_table
 from lm_eval_driving import FREEFORM, LOGPROB, evaluate, in_force
 
-from harness_adapters.shared.chat_facts import chat_facts
+from harness_adapters.shared.chat_format import chat_facts
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 

@@ -96,7 +96,7 @@ stock = session.loading_arguments
 session.loading_arguments = lambda precision, device: stock("bf16", device)
 """,
     "crash": """
-import harness_adapters.inspect_ai.session as session
+import harness_adapters.inspect_ai.local as session
 session.InspectSession.run = lambda *_: 1 / 0
 """,
 }
