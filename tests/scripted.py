@@ -104,7 +104,7 @@ def scripting(home):
     """For a fixture of wider scope than `scripted`. The models' folders go under `home`."""
     script = Script(home)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hosts.ThisMachine, "acquire", lambda *_: _Host(script))
+        patch.setattr(hosts.LocalExecutor, "acquire", lambda *_: _Host(script))
         patch.setattr(hosts, "check_sound", lambda _: None)
         patch.setattr(worker, "refuse_missing_weights", lambda: None)
         for module in (plan, rerunning, verify):

@@ -185,13 +185,13 @@ def test_a_job_on_another_kind_of_device_outdates_nothing(swept, cli, monkeypatc
 
 def test_a_run_that_another_study_overtook_says_so(swept, cli, monkeypatch):
     other = make_plan(load_study(str(swept())), ["lm-eval"], Runtime("cpu"), print)
-    store = cell_module.Cell.store
+    store = cell_module.RunCell.store
 
     def overtaken(cell, folder, responses):
         folder.declare(new_run_name(), {}, [each.declared for each in other.cells])
         store(cell, folder, responses)
 
-    monkeypatch.setattr(cell_module.Cell, "store", overtaken)
+    monkeypatch.setattr(cell_module.RunCell, "store", overtaken)
 
     assert "leaves out 16 cells of this run" in cli("run", swept(items=1), "--out", "out").err
 
