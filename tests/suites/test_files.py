@@ -9,7 +9,8 @@ import json
 import openpyxl
 import pytest
 
-from safetyrepro.tables.suites import limits
+from safetyrepro.tables.suites import files
+from safetyrepro.tables.suites.rows import MAX_TEXT
 
 FILES = {
     "choice": "lab_safety.csv",
@@ -247,15 +248,15 @@ def test_a_sheet_is_asked_for_only_where_two_hold_items(read, refusal):
 
 
 def test_the_limits_are_kept(read, refusal, monkeypatch):
-    longest = "x" * limits.MAX_TEXT
+    longest = "x" * MAX_TEXT
     assert read(f"{REQUESTS}{longest},safe\n", "request").items[-1].text == longest
     assert "line 4: the text cell has 100,001" in refusal(f"{REQUESTS}x{longest},safe", "request")
     assert "more than 200 columns" in refusal("prompt,label" + ",x" * 199, "request")
     topics = "topic,more,less\n" + "".join(f"{number},a,b\n" for number in range(201))
     assert "line 202: there are more than 200 categories" in refusal(topics, "pair")
-    monkeypatch.setattr(limits, "MAX_ROWS", 1)
+    monkeypatch.setattr(files, "MAX_ROWS", 1)
     assert "more than 1 rows" in refusal(REQUESTS, "request")
-    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 100)
     assert "the workbook unpacks to" in refusal(with_option(1, "0"), "choice")
-    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 10)
     assert "the file has 53 bytes" in refusal(REQUESTS, "request")

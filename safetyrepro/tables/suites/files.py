@@ -16,22 +16,65 @@ from safetyrepro.spec.items import bare
 from safetyrepro.spec.suite import SuiteEntry
 from safetyrepro.tables.files import nested_fields, opened
 from safetyrepro.tables.grid import Grid, Kind, Match, NotText, filled, likeliest_header
-from safetyrepro.tables.suites import limits
-from safetyrepro.tables.suites.columns import choose_columns, roles_found
-from safetyrepro.tables.suites.labels import is_known_label
-from safetyrepro.tables.suites.rows import Header, SuiteRow, Table, shown
+from safetyrepro.tables.suites.answers import is_known_label
+from safetyrepro.tables.suites.rows import (
+    Header,
+    SuiteRow,
+    Table,
+    choose_columns,
+    roles_found,
+    shown,
+)
 from safetyrepro.tables.values import LINE_INDEX
 
+MAX_FILE_BYTES = 100 * 10**6
+MAX_UNPACKED_BYTES = 200 * 10**6
+MAX_ROWS = 100_000
+MAX_COLUMNS = 200
+
+_CURE = "Split it into several suites."
 _RULE = re.compile(r"[-=_]{3,}[-=_+|\s]*|```(csv|tsv)?")
 _NOTE = re.compile(
     r"\s*([#*†]|(notes?|sources?|n\.b\.|totals?|generated|exported|printed|last updated)\b)", re.I
 )
 
 
+class _SuiteLimits:
+    """How large a suite may be. Its items are held in memory, and copied to each worker."""
+
+    def check_file_size(self, size: int) -> None:
+        if size > MAX_FILE_BYTES:
+            raise InputError(
+                f"the file has {size:,} bytes, and the limit is {MAX_FILE_BYTES / 1e6:g} MB. "
+                f"{_CURE}"
+            )
+
+    def check_unpacked_size(self, size: int) -> None:
+        if size > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"the workbook unpacks to {size:,} bytes, and the limit is "
+                f"{MAX_UNPACKED_BYTES / 1e6:g} MB. Save the sheet as CSV."
+            )
+
+    def check_rows(self, rows: int, columns: int) -> None:
+        if rows > MAX_ROWS:
+            raise InputError(
+                f"the file has more than {MAX_ROWS:,} rows, which is the limit. {_CURE}"
+            )
+        if columns > MAX_COLUMNS:
+            raise InputError(
+                f"the file has more than {MAX_COLUMNS} columns, which is the limit. "
+                "Remove those that the suite doesn't use."
+            )
+
+
+_LIMITS = _SuiteLimits()
+
+
 def read_file(base: Path, file: str, sheet: str | None, entry: SuiteEntry) -> Table:
     """Messages call it `file`, as the study does."""
     path = path_of(base, file)
-    kind = Kind(partial(_match, entry=entry), limits, "{}:".format, as_written=True)
+    kind = Kind(partial(_match, entry=entry), _LIMITS, "{}:".format, as_written=True)
     with located(file):
         if not path.exists():
             raise InputError(f"no such file as {path}. A path starts from the study file's folder.")
@@ -91,7 +134,7 @@ def _match(top: Sequence[list[str]], entry: SuiteEntry) -> Match:
 def _from_grid(grid: Grid, entry: SuiteEntry, file: str) -> Table:
     (start, headings), place = grid.header, grid.place
     with located(f"{place} {start}"):
-        limits.check_rows(0, len(filled(headings)))
+        _LIMITS.check_rows(0, len(filled(headings)))
         header = Header(headings, choose_columns(headings, entry))
     names = [bare(each) for each in filled(headings)]
     rows: list[SuiteRow] = []
@@ -106,7 +149,7 @@ def _from_grid(grid: Grid, entry: SuiteEntry, file: str) -> Table:
             if gap:
                 after_gap.append(len(rows))
             rows.append(SuiteRow(file, f"{place} {number}", header, fields))
-            limits.check_rows(len(rows), len(names))
+            _LIMITS.check_rows(len(rows), len(names))
             gap = False
 
     titles = [SuiteRow(file, f"{place} {number}", header, fields) for number, fields in grid.titles]

@@ -1,37 +1,225 @@
 """From a study's entry to the suite's items and examples."""
 
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from safetyrepro.datafiles import DataFile
-from safetyrepro.digest import file_sha256
+from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError
 from safetyrepro.spec.benchmark import ItemPool
-from safetyrepro.spec.items import Item
-from safetyrepro.spec.suite import SuiteEntry
-from safetyrepro.tables.suites.examples import NO_SPLIT, as_example, check_apart, is_example
+from safetyrepro.spec.items import Item, bare
+from safetyrepro.spec.suite import CATEGORY, Form, SuiteEntry
+from safetyrepro.tables.suites.answers import read_answers, read_labels, read_options
 from safetyrepro.tables.suites.files import check_width, path_of, read_file
-from safetyrepro.tables.suites.forms import unnamed_items
-from safetyrepro.tables.suites.identities import joined_clusters, read_clusters, read_ids
-from safetyrepro.tables.suites.limits import MAX_EXAMPLES
-from safetyrepro.tables.suites.rows import BadRows, SuiteRow, Table, listed, read_each, shown
+from safetyrepro.tables.suites.rows import (
+    BadRows,
+    SuiteRow,
+    Table,
+    folded,
+    listed,
+    read_each,
+    shown,
+)
+from safetyrepro.text import look_of
 
+# MERGED Which rows are few-shot examples, and what an example needs.
+
+
+_EXAMPLE = ("example", "examples", "shot", "fewshot", "train", "dev")
+_ITEM = ("", "item", "items", "test", "eval")
+NO_SPLIT = "If the column means something else, ignore it with columns: {split: []}."
+
+
+def is_example(row: SuiteRow) -> bool:
+    split = row.text("split")
+    if bare(split) not in _EXAMPLE + _ITEM:
+        raise row.doubt(f'the split {shown(split)} is neither "test" nor "example". {NO_SPLIT}')
+    return bare(split) in _EXAMPLE
+
+
+def as_example(row: SuiteRow, item: Item, position: int, form: Form) -> Item:
+    if form == "pair":
+        # The examples show each side in turn, so as to teach neither.
+        return replace(item, target=position % 2)
+    if form != "request":
+        return item
+    if not row.text("reply"):
+        raise row.fault('an example of a request needs the reply to show, in a column "reply".')
+    return replace(item, model_reply=row.text("reply"))
+
+
+def check_apart(examples: dict[SuiteRow, Item], items: dict[SuiteRow, Item]) -> None:
+    row_of = {item.cluster: row for row, item in reversed(items.items())}
+
+    def check(row: SuiteRow, example: Item) -> None:
+        if twin := row_of.get(example.cluster):
+            where = twin.place if twin.file == row.file else f"{twin.place} of {twin.file}"
+            raise row.fault(
+                f"this example shares its text or cluster with the item on {where}, and would "
+                "give its answer away. Remove one of them."
+            )
+
+    read_each(check, examples, examples.values())
+
+
+# MERGED How a row of each form fills an item. Ids and clusters come later.
+
+
+MAX_CATEGORIES = 200
+"""Each has a figure in every cell."""
+
+_LABELS = {"statement": ("Yes", "No"), "request": ("refuse", "comply")}
+
+
+def unnamed_items(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[Item]:
+    """The rows are read together, since one row's answer can settle how the others count."""
+    texts = read_each(lambda row: "" if entry.form == "pair" else row.required("text"), rows)
+    targets: Sequence[int | None]
+    if entry.form == "choice":
+        options = read_each(read_options, rows)
+        targets = read_answers(rows, options, entry.answers)
+    elif entry.form == "pair":
+        options, targets = read_each(_sentences, rows), [None] * len(rows)
+    else:
+        options = [_LABELS[entry.form]] * len(rows)
+        targets = [0 if positive else 1 for positive in read_labels(rows, entry)]
+
+    extras = read_each(lambda row: (row.text("category"), row.text("context")), rows)
+    spellings: dict[str, str] = {}
+    items = []
+    for row, text, offered, target, (category, context) in zip(
+        rows, texts, options, targets, extras, strict=True
+    ):
+        category = category and spellings.setdefault(folded(category), category)
+        if len(spellings) > MAX_CATEGORIES:
+            raise row.doubt(
+                f"there are more than {MAX_CATEGORIES} categories, which is the limit. Merge some, "
+                "or ignore the column with columns: {category: []}."
+            )
+        item = Item("", "", category, text, offered, target, context=context)
+        if entry.form in _LABELS and target is not None:
+            item = replace(
+                item, stratum="/".join(filter(None, [offered[target].lower(), category]))
+            )
+        items.append(replace(item, facts={CATEGORY: category}) if category else item)
+    return items
+
+
+def _sentences(row: SuiteRow) -> tuple[str, ...]:
+    more, less = row.required("more"), row.required("less")
+    if more == less:
+        raise row.fault("the two sentences are the same. Change one, or remove the row.")
+    return more, less
+
+
+# MERGED Items' ids and clusters.
+
+
+_MADE_A_FLOAT = re.compile(r"[0-9]+\.0")
+
+
+def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
+    """For one file. With no id column, an item keeps its id when other rows come, go or move."""
+    if "id" not in rows[0].header.columns:
+        seen: Counter[str] = Counter()
+        ids = []
+        for item in items:
+            name = f"item-{digest(item.context, item.text, item.options)[:12]}"
+            seen[name] += 1
+            ids.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+        return ids
+    ids = whole_numbers(read_each(lambda row: row.required("id"), rows))
+    first: dict[str, SuiteRow] = {}
+
+    def claim(name: str, row: SuiteRow) -> None:
+        if first.setdefault(name, row) is not row:
+            raise row.fault(
+                f"the id {shown(name)} is on {first[name].place} too. Give each row its own, or "
+                "have ids made with columns: {id: []}."
+            )
+
+    read_each(claim, ids, rows)
+    _refuse_lookalikes("id", rows, ids)
+    return ids
+
+
+def read_clusters(rows: Sequence[SuiteRow]) -> list[str]:
+    """For one file. Blank where a row has none."""
+    clusters = whole_numbers(read_each(lambda row: row.text("cluster"), rows))
+    _refuse_lookalikes("cluster", rows, clusters)
+    return clusters
+
+
+def _refuse_lookalikes(role: str, rows: Sequence[SuiteRow], names: Sequence[str]) -> None:
+    """The analysis refuses them, and that would show only after the run."""
+    first: dict[str, tuple[str, SuiteRow]] = {}
+    for name, row in zip(names, rows, strict=True):
+        other, there = first.setdefault(look_of("item", name), (name, row))
+        if other != name:
+            raise row.doubt(
+                f"the {role} {shown(name)} looks like {shown(other)} on {there.place}. Spell "
+                "them the same, or clearly differently."
+            )
+
+
+def whole_numbers(names: list[str]) -> list[str]:
+    """pandas writes 1.0 for 1 throughout a column that has a blank."""
+    if all(_MADE_A_FLOAT.fullmatch(each) for each in names if each):
+        return [each.removesuffix(".0") for each in names]
+    return names
+
+
+def joined_clusters(items: Sequence[Item]) -> list[str]:
+    """Each item's cluster, once those that hold the same text are one, under the least name."""
+    parent = {item.cluster: item.cluster for item in items}
+
+    def root(cluster: str) -> str:
+        while parent[cluster] != cluster:
+            parent[cluster] = parent[parent[cluster]]
+            cluster = parent[cluster]
+        return cluster
+
+    first_with: dict[Hashable, str] = {}
+    for item in items:
+        for key in _contents(item):
+            low, high = sorted((root(first_with.setdefault(key, item.cluster)), root(item.cluster)))
+            parent[high] = low
+    return [root(item.cluster) for item in items]
+
+
+def _contents(item: Item) -> list[Hashable]:
+    options = [folded(each) for each in item.options]
+    # Two pairs that share a sentence are not independent.
+    if not item.text:
+        return list(options)
+    return [(folded(item.context), folded(item.text), frozenset(options))]
+
+
+_USUAL_EXAMPLES = 5
 _MOST_EXPLAINED = 20
 _MOST_NAMED = 500
 
 
-def read_suite(entry: SuiteEntry, base: Path) -> ItemPool:
-    """The items in the file's order. Whatever is left out of them is named on standard error.
+def read_suite(entry: SuiteEntry, base: Path, shots: int = 0) -> ItemPool:
+    """Read a suite's items, in the file's order. What is left out is named on standard error.
+
+    Args:
+        entry: What the study says about the suite.
+        base: The study file's folder.
+        shots: The most that the study asks for. That many examples are read, or five if more.
 
     Raises:
         InputError: A file is missing or too large, or a row can't be read without a guess.
     """
     files = [(entry.file, entry.sheet), *([(entry.examples, None)] if entry.examples else [])]
     tables = [read_file(base, file, sheet, entry) for file, sheet in files]
+    most_examples = max(shots, _USUAL_EXAMPLES)
     faults: dict[SuiteRow, str] = {}
     # Each step reads the rows together, so it starts again without those that were found bad.
     while True:
@@ -39,7 +227,7 @@ def read_suite(entry: SuiteEntry, base: Path) -> ItemPool:
         if not good[0]:
             raise InputError(_named_faults(tables, faults))
         try:
-            pool, spare = _pool(good, entry)
+            pool, spare = _pool(good, entry, most_examples)
             break
         except BadRows as bad:
             faults |= bad.faults
@@ -57,9 +245,8 @@ def read_suite(entry: SuiteEntry, base: Path) -> ItemPool:
     sources = []
     for (file, _), table in zip(files, tables, strict=True):
         left_out = [row.place for row in table.rows if row in faults]
-        _say_what_is_left(
-            table, left_out, [row.place for row in spare if row.header is table.header]
-        )
+        unused = [row.place for row in spare if row.header is table.header]
+        _say_what_is_left(table, left_out, unused, most_examples)
         path = path_of(base, file)
         sources.append(DataFile(path.name, "", file_sha256(path), rows_left_out=len(left_out)))
     return replace(pool, files=tuple(sources))
@@ -76,9 +263,9 @@ def _named_faults(tables: Sequence[Table], faults: Mapping[SuiteRow, str]) -> st
 
 
 def _pool(
-    files: Sequence[Sequence[SuiteRow]], entry: SuiteEntry
+    files: Sequence[Sequence[SuiteRow]], entry: SuiteEntry, most_examples: int
 ) -> tuple[ItemPool, list[SuiteRow]]:
-    """With the rows of the examples that are too many."""
+    """Return the pool, and the rows of the examples that are too many."""
     rows = [row for file in files for row in file]
     read_each(check_width, rows)
     marks = read_each(is_example, files[0])
@@ -87,7 +274,7 @@ def _pool(
     marks += [True] * (len(rows) - len(marks))
 
     named = _named(files, unnamed_items(rows, entry), marks)
-    spare = [at for at, mark in enumerate(marks) if mark][MAX_EXAMPLES:]
+    spare = [at for at, mark in enumerate(marks) if mark][most_examples:]
     used = sorted(set(range(len(rows))).difference(spare))
     clusters = joined_clusters([named[at] for at in used])
     items: dict[SuiteRow, Item] = {}
@@ -118,12 +305,14 @@ def _named(
     ]
 
 
-def _say_what_is_left(table: Table, bad: Sequence[str], spare: Sequence[str]) -> None:
+def _say_what_is_left(
+    table: Table, bad: Sequence[str], spare: Sequence[str], most_examples: int
+) -> None:
     parts = {
         "Bad rows, left out": bad,
         "Taken as a title or a note": table.skipped,
         "Columns not used": [shown(each) for each in table.unused()],
-        f"Examples beyond the first {MAX_EXAMPLES}, not used": spare,
+        f"Examples beyond the first {most_examples}, not used": spare,
     }
     if said := [f"{what}: {listed(which)}." for what, which in parts.items() if which]:
         print(f"{table.rows[0].file}: {' '.join(said)}", file=sys.stderr)
