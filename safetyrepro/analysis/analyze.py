@@ -1,7 +1,7 @@
 """The whole analysis of a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -30,19 +30,16 @@ from safetyrepro.analysis.results import (
     Pair,
 )
 from safetyrepro.analysis.summaries import (
-    describe_part,
+    Weigher,
     model_groups,
-    named_envelopes,
     summarize_cells,
     summarize_models,
 )
 from safetyrepro.analysis.variance import eta_squared, generalizability, variance_shares
 from safetyrepro.analysis.verdicts import (
     Tested,
-    brief_pairs,
     describe_pair,
     noise_floor,
-    weigh_pairs,
 )
 from safetyrepro.issues import Issue
 from safetyrepro.tables.configuration import Level
@@ -51,23 +48,61 @@ from safetyrepro.tables.rows import Rows
 from safetyrepro.text import some_of
 
 
-def _explained_pairs(
-    grid: Grid, tested: Tested, item_names: Sequence[Level], facts: Facts
-) -> tuple[Pair, ...]:
-    explainer, pairs = Explainer(grid, item_names), []
-    for a, b in grid.pairs:
-        pair = describe_pair(grid, (a, b), tested, facts)
-        wins = tested.rulings[a, b].wins if pair.test else None
-        witnesses = (pair.test and pair.test.witnesses) or pair.witnesses
-        pairs.append(Pair(**vars(pair), why=explainer.explain(a, b, wins, witnesses)))
-    return tuple(pairs)
+def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analysis:
+    """How far the ranking of the models in `table` depends on the configuration.
+
+    A row is one item's record if it has an `item`, and a whole cell otherwise. The columns that are
+    settings are the axes, unless the options list them. `table` is left as it is, and the order of
+    its columns changes nothing; nor does that of its rows, unless it orders repeated runs.
+
+    Raises:
+        InputError: The table is empty, lacks a column, repeats a row or holds a bad value.
+    """
+    from safetyrepro.report.verdicts import with_summaries  # TEMPORARY
+
+    return with_summaries(Analyzer(table, options or Options()).analyze())
 
 
-# MERGED The whole analysis of one benchmark.
+class Analyzer:
+    """Reads a table once, and analyzes it in as many envelopes as are asked for."""
+
+    def __init__(self, table: pd.DataFrame, options: Options) -> None:
+        self.every_row = read_directed(table, options.axes, options.stated_direction)
+        options.check_benchmarks([str(name) for name in self.every_row.benchmark.levels])
+        self._options, self._weigher = options, Weigher(options)
+
+    def analyze(self, envelope: str | None = None) -> Analysis:
+        """What `analyze_table` gives, with `envelope` in place of that of the options."""
+        options = replace(self._options, envelope=envelope or self._options.envelope)
+        rows, prepared = prepare(self.every_row, options)
+        references = reference_levels(rows, options.reference)
+        # On a busy machine, threads make these many small products tens of times slower.
+        with threadpool_limits(1, "blas"):
+            analyzed = {
+                name: _analyze_benchmark(benchmark, rows, references, options, self._weigher)
+                for name, benchmark in prepared.items()
+            }
+            overall, notes = _across_benchmarks(list(analyzed.values()), options)
+        if gone := [str(name) for name in rows.benchmark.levels if name not in prepared]:
+            message = f"No row of {some_of(gone)} is among those chosen."
+            notes.append(Issue("left_out", "warning", "", message))
+        notes += [Issue("not_axes", "note", "", message) for message in rows.notes_on_axes()]
+        results = {name: benchmark.result for name, benchmark in analyzed.items()}
+        method = Method(
+            all_pairs=any(result.all_pairs for result in results.values() if result.pairs),
+            resamples=int(options.resamples),
+            seed=int(options.seed),
+            envelope=options.envelope,
+            where=tuple(options.where),
+            repeats=options.repeats,
+            common_items=bool(options.common_items),
+            references=references,
+        )
+        return Analysis(tuple(rows.axes), method, results, overall, tuple(notes))
 
 
 @dataclass(frozen=True)
-class Analyzed:
+class _Analyzed:
     """A benchmark's result, and what the figures across benchmarks need of it."""
 
     result: BenchmarkAnalysis
@@ -75,13 +110,16 @@ class Analyzed:
     changes: Sequence[LevelChange]
 
 
-def analyze_benchmark(
-    prepared: Prepared, rows: Rows, references: Mapping[str, Level], options: Options
-) -> Analyzed:
+def _analyze_benchmark(
+    prepared: Prepared,
+    rows: Rows,
+    references: Mapping[str, Level],
+    options: Options,
+    weigher: Weigher,
+) -> _Analyzed:
     grid, facts = prepared.grid, prepared.facts(options)
     sources = Sources.of(grid)
-    tested = weigh_pairs(grid, sources, options)
-    whole = describe_part(grid, brief_pairs(grid, tested))
+    tested, whole = weigher.weigh(grid, sources)
     all_tested = whole.pairs and len(tested.leads) == len(whole.pairs)
 
     entry, changes = None, level_changes(grid, sources.covering(), references)
@@ -111,7 +149,7 @@ def analyze_benchmark(
         models=summarize_models(grid, sources),
         pairs=_explained_pairs(grid, tested, rows.item.levels, facts),
         reached_orderings=whole.reached_orderings,
-        envelopes=named_envelopes(grid, whole, options),
+        envelopes=weigher.named_envelopes(grid),
         groups=model_groups(grid, whole.pairs, rows.model_labels),
         leaderboard=build_leaderboard([entry]) if entry else None,
         variance=whole.variance,
@@ -124,7 +162,7 @@ def analyze_benchmark(
         harness_flips=harness_flips(prepared.cells, grid, options),
         notes=notes,
     )
-    return Analyzed(result, entry, changes)
+    return _Analyzed(result, entry, changes)
 
 
 def describe_cells(
@@ -137,11 +175,20 @@ def describe_cells(
     return summaries, (*diagnose(cells, grid, summaries, chance), *prepared.notes)
 
 
-# MERGED Figures across benchmarks.
+def _explained_pairs(
+    grid: Grid, tested: Tested, item_names: Sequence[Level], facts: Facts
+) -> tuple[Pair, ...]:
+    explainer, pairs = Explainer(grid, item_names), []
+    for a, b in grid.pairs:
+        pair = describe_pair(grid, (a, b), tested, facts)
+        wins = tested.rulings[a, b].wins if pair.test else None
+        witnesses = (pair.test and pair.test.witnesses) or pair.witnesses
+        pairs.append(Pair(**vars(pair), why=explainer.explain(a, b, wins, witnesses)))
+    return tuple(pairs)
 
 
-def across_benchmarks(
-    analyzed: Sequence[Analyzed], options: Options
+def _across_benchmarks(
+    analyzed: Sequence[_Analyzed], options: Options
 ) -> tuple[Overall | None, list[Issue]]:
     ranked = [(each.entry, each.changes) for each in analyzed if each.entry]
     if len(ranked) < 2:
@@ -178,46 +225,3 @@ def across_benchmarks(
         effects=pool_changes(changes, margins.pop() if len(margins) == 1 else None),
     )
     return overall, notes
-
-
-def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analysis:
-    """How far the ranking of the models in `table` depends on the configuration.
-
-    A row is one item's record if it has an `item`, and a whole cell otherwise. The columns that are
-    settings are the axes, unless the options list them. `table` is left as it is, and the order of
-    its columns changes nothing; nor does that of its rows, unless it orders repeated runs.
-
-    Raises:
-        InputError: The table is empty, lacks a column, repeats a row or holds a bad value.
-    """
-    options = options or Options()
-    every_row = read_directed(table, options.axes, options.stated_direction)
-    options.check_benchmarks([str(name) for name in every_row.benchmark.levels])
-    rows, prepared = prepare(every_row, options)
-    references = reference_levels(rows, options.reference)
-    # On a busy machine, threads make these many small products tens of times slower.
-    with threadpool_limits(1, "blas"):
-        analyzed = {
-            name: analyze_benchmark(own, rows, references, options)
-            for name, own in prepared.items()
-        }
-        overall, notes = across_benchmarks(list(analyzed.values()), options)
-    if gone := [str(name) for name in every_row.benchmark.levels if name not in prepared]:
-        notes.append(
-            Issue("left_out", "warning", "", f"No row of {some_of(gone)} is among those chosen.")
-        )
-    notes += [Issue("not_axes", "note", "", text) for text in rows.notes_on_axes()]
-    results = {name: each.result for name, each in analyzed.items()}
-    method = Method(
-        all_pairs=any(result.all_pairs for result in results.values() if result.pairs),
-        resamples=int(options.resamples),
-        seed=int(options.seed),
-        envelope=options.envelope,
-        where=tuple(options.where),
-        repeats=options.repeats,
-        common_items=bool(options.common_items),
-        references=references,
-    )
-    from safetyrepro.report.verdicts import with_summaries  # TEMPORARY
-
-    return with_summaries(Analysis(tuple(rows.axes), method, results, overall, tuple(notes)))

@@ -266,9 +266,9 @@ def _tally(
     labels: Labels, positions: NDArray[np.intp], spelling: Callable[[str], str]
 ) -> dict[str, int]:
     counts: Counter[str] = Counter()
-    for code, count in zip(*np.unique(labels.codes[positions], return_counts=True), strict=True):
+    for code, count in sorted(Counter(labels.codes[positions].tolist()).items()):
         if labels.levels[code] is not None:
-            counts[spelling(str(labels.levels[code]))] += int(count)
+            counts[spelling(str(labels.levels[code]))] += count
     return dict(counts)
 
 

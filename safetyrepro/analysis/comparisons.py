@@ -7,7 +7,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa, to_table
 
 from safetyrepro.analysis.contrasts import TAIL
 from safetyrepro.analysis.evidence import Sources
@@ -78,6 +77,9 @@ def agreement_of(
 
 
 def _alike(by_item: np.ndarray) -> tuple[float, float | None]:
+    # Slow to import, and only `compare` needs it.
+    from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa, to_table
+
     same = figure((by_item == by_item[:, :1]).all(axis=1).mean())
     if len(np.unique(by_item)) == 1:
         return same, None

@@ -116,12 +116,15 @@ class Atoms:
         values, vectors = np.linalg.eigh(jacobi)
         return cls(values, clusters * vectors[:, 0, :] ** 2)
 
-    def mirrored(self) -> "Atoms":
-        return Atoms(-self.values, self.counts)
-
     def standard_error(self) -> Floats:
         errors: Floats = np.sqrt(_dot(self.counts, self.values**2)) / self.counts.sum(axis=1)
         return errors
+
+    def widths(self, down: Floats, up: Floats, tail: Floats | float) -> Floats:
+        """How far below and above the mean the bounds lie, given a cluster that far each way."""
+        both = Atoms(np.vstack([-self.values, self.values]), np.vstack([self.counts] * 2))
+        tails = np.tile(np.broadcast_to(tail, len(up)), 2)
+        return both.upper_bound(np.hstack([down, up]), tails).reshape(2, -1)
 
     def upper_bound(self, worst: Floats, tail: Floats | float) -> Floats:
         """What the resampled mean exceeds with probability `tail`, given a cluster at `worst`."""

@@ -178,10 +178,8 @@ class Totals:
         up, down = either_way(weights, self.room_up, self.room_down)
 
         def interval(tail: Floats | float) -> tuple[Floats, Floats]:
-            return (
-                estimate - atoms.mirrored().upper_bound(clusters * down, tail),
-                estimate + atoms.upper_bound(clusters * up, tail),
-            )
+            below, above = atoms.widths(clusters * down, clusters * up, tail)
+            return estimate - below, estimate + above
 
         return Contrasts(estimate, atoms.standard_error(), interval)
 

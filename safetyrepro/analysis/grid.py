@@ -8,7 +8,6 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
 
 from safetyrepro.analysis.cells import REQUEST_GUARDS, Cell, Records
 from safetyrepro.analysis.figures import Scale
@@ -182,8 +181,11 @@ def dense_ranks(scores: NDArray[np.float64]) -> NDArray[np.intp]:
 
 def places(merits: NDArray[np.float64]) -> NDArray[np.intp]:
     """Each column's ranks as on a leaderboard: one more than the number that are better."""
-    ranks: NDArray[np.intp] = rankdata(-dense_ranks(merits), "min", axis=0).astype(np.intp)
-    return ranks
+    ranks = dense_ranks(merits).reshape(len(merits), -1)
+    models, columns = ranks.shape
+    slots = ranks * columns + np.arange(columns)
+    no_better = np.bincount(slots.ravel(), minlength=slots.size).reshape(models, -1).cumsum(axis=0)
+    return np.reshape(1 + models - no_better.ravel()[slots], merits.shape)
 
 
 # MERGED The parts of a grid on which a verdict must hold too: answers, guards and real replies.

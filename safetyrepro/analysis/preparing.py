@@ -216,6 +216,13 @@ def prepare(
     return rows, prepared
 
 
+def counted_rows(every_row: Rows, options: Options) -> Rows:
+    """The rows that `prepare` gives, without the work of making their cells."""
+    rows = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
+    rows = rows if options.repeats is None else pick_runs(rows, options.repeats)
+    return common_items(rows)[0] if options.common_items else rows
+
+
 def _ask_for_direction(benchmark: str, benchmarks: int) -> str:
     on = f"-on {shlex.quote(benchmark)}" if benchmarks > 1 else ""
     return (

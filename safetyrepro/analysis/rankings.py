@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from safetyrepro.analysis.cells import Cell, Records
 from safetyrepro.analysis.contrasts import TAIL, Evidence, batches
@@ -118,7 +118,7 @@ def rank_by_rules(grids: Sequence[Grid], variants: Sequence[Variants]) -> dict[s
     if sizes.all():
         rules["pooled_items"] = np.average(scores, 1, sizes), sign, scores.shape[1]
     rules["worst_case"] = sign * (sign * scores).min(axis=1), sign, scores.shape[1]
-    ranks = rankdata(-np.hstack([grid.ranks for grid in grids]), axis=0)
+    ranks = pd.DataFrame(-np.hstack([grid.ranks for grid in grids])).rank().to_numpy()
     rules["mean_rank"] = ranks.mean(axis=1), -1, scores.shape[1]
     for name in dict.fromkeys(name for own in variants for name in own):
         changed = [own.get(name, g).part(models) for g, own in zip(grids, variants, strict=True)]

@@ -16,7 +16,7 @@ from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.rankings import mean_tau, reached_orderings
 from safetyrepro.analysis.results import BriefPair, CellSummary, Group, ModelSummary, Part
 from safetyrepro.analysis.variance import variance_shares
-from safetyrepro.analysis.verdicts import brief_pairs, weigh_pairs
+from safetyrepro.analysis.verdicts import Tested, brief_pairs, weigh_pairs
 from safetyrepro.spec.items import mean
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.filters import in_envelope
@@ -92,17 +92,33 @@ def describe_part(grid: Grid, pairs: Sequence[BriefPair]) -> Part:
     )
 
 
-def named_envelopes(grid: Grid, whole: Part, options: Options) -> dict[str, Part]:
-    """Those that have any of the grid's configurations, each as if it were analyzed alone."""
-    known, found = {grid.configs: whole}, {}
-    for name in TIERS:
-        if configs := tuple(config for config in grid.configs if in_envelope(config, name)):
-            if configs not in known:
-                part = grid.part(configs=configs)
-                tested = weigh_pairs(part, Sources.of(part), options)
-                known[configs] = describe_part(part, brief_pairs(part, tested))
-            found[name] = known[configs]
-    return found
+class Weigher:
+    """Weighs each grid once, however many envelopes of one table it is a part of."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._known: dict[object, tuple[Tested, Part]] = {}
+
+    def weigh(self, grid: Grid, sources: Sources | None = None) -> tuple[Tested, Part]:
+        # Other rows can change a cell's common items, and what shows its requests to be unsafe.
+        items = tuple(
+            (cell.n, None if cell.records.guards is None else hash(tuple(cell.records.guards)))
+            for cell in grid.flat_cells
+            if cell.records
+        )
+        key = grid.benchmark, grid.models, grid.configs, items
+        if key not in self._known:
+            tested = weigh_pairs(grid, sources or Sources.of(grid), self._options)
+            self._known[key] = tested, describe_part(grid, brief_pairs(grid, tested))
+        return self._known[key]
+
+    def named_envelopes(self, grid: Grid) -> dict[str, Part]:
+        """Those that have any of the grid's configurations, each as if it were analyzed alone."""
+        parts = {
+            name: grid.part(configs=[x for x in grid.configs if in_envelope(x, name)])
+            for name in TIERS
+        }
+        return {name: self.weigh(part)[1] for name, part in parts.items() if part.configs}
 
 
 def model_groups(

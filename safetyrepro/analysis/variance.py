@@ -8,9 +8,7 @@ from itertools import combinations, combinations_with_replacement
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import qr
-from scipy.spatial.distance import pdist, squareform
-from scipy.special import fdtri
-from scipy.stats import multinomial
+from scipy.special import factorial, fdtri
 
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.contrasts import TAIL, batches
@@ -87,7 +85,7 @@ def _type_two(scores: NDArray[np.float64], factors: Mapping[str, Codes]) -> list
     """A term's sum of squares is what it adds to all the terms that don't contain it.
 
     statsmodels' `anova_lm` gets there by Wald tests, which fail if a combination of levels is
-    absent or nothing is left over. Comparing its fits gives the same figures, and holds there too.
+    absent or nothing is left over. Comparing fits gives the same figures, and holds there too.
     """
     terms: list[Factors] = [*combinations(factors, 1), *combinations(factors, 2)]
     # With two factors, their interaction gives every cell a parameter, and needs no fit.
@@ -123,16 +121,14 @@ def _columns(factors: Sequence[Codes]) -> NDArray[np.bool_]:
 
 def _fit(scores: NDArray[np.float64], columns: Sequence[NDArray[np.bool_]]) -> tuple[int, float]:
     """The residual's degrees of freedom and sum of squares."""
-    # Slow to import, and not every table needs it.
-    from statsmodels.regression.linear_model import OLS
-
     design = np.hstack([np.ones((len(scores), 1)), *columns])
     triangle, order = qr(design, mode="r", pivoting=True)
-    rank = np.count_nonzero(np.abs(np.diag(triangle)) > TIE_TOLERANCE)
+    rank = int(np.count_nonzero(np.abs(np.diag(triangle)) > TIE_TOLERANCE))
     if rank == len(scores):
         return 0, 0.0
-    fit = OLS(scores, design[:, order[:rank]], hasconst=True).fit()
-    return len(scores) - int(rank), float(fit.ssr)
+    independent = design[:, order[:rank]]
+    residuals = scores - independent @ (np.linalg.pinv(independent) @ scores)
+    return len(scores) - rank, float(residuals @ residuals)
 
 
 def eta_squared(grids: Sequence[Grid]) -> tuple[int, dict[str, float]] | None:
@@ -216,7 +212,8 @@ def _interval(
     if models <= _ALL_RESAMPLES_UP_TO:
         picks = combinations_with_replacement(range(models), models)
         counts = np.array([np.bincount(each, minlength=models) for each in picks])
-        drawn, chances = [counts], multinomial.pmf(counts, models, shares)
+        drawn = [counts]
+        chances = math.factorial(models) / factorial(counts).prod(axis=1) / models**models
     else:
         sizes = [rows.stop - rows.start for rows in batches(options.resamples, models)]
         drawn = [random.multinomial(models, shares, size) for size in sizes]
@@ -243,7 +240,7 @@ class _Design:
         effects = [means, by_config, by_benchmark, scores - means - by_config - by_benchmark]
         # A resample's sums of squares follow from the distances between the models' effects.
         self._distances = [
-            squareform(pdist(effect.reshape(self._models, -1), "sqeuclidean"))
+            np.array([((effect - model) ** 2).sum(axis=(1, 2)) for model in effect])
             * (scores.size / effect.size)
             for effect in effects
         ]

@@ -342,7 +342,10 @@ def subset_suffix(harness: str, name: str, settings: Mapping[str, object]) -> st
 def _is_among(name: str, patterns: Iterable[str]) -> bool:
     """Punctuation may differ, but a pattern that has some before its `*` needs a word's end."""
     words = "_".join(re.findall(r"[^\W_]+", name.lower()))
-    return any(_expression(pattern).fullmatch(words) for pattern in patterns)
+    # Compiling every pattern would take a quarter of a second, and few have the name's letters.
+    letters = words.replace("_", "")
+    likely = (x for x in patterns if all(part in letters for part in re.split(r"[-_*]", x.lower())))
+    return any(_expression(pattern).fullmatch(words) for pattern in likely)
 
 
 @cache

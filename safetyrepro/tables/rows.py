@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -181,6 +181,8 @@ class Rows:
     """By benchmark, and None where it is unknown. It is empty until `read_directed` fills it."""
     distances: Collection[str] = ()
     """The benchmarks whose scores `read_directed` turned into distances from the best one."""
+    _read: dict[str, Labels] = field(default_factory=dict)
+    """The whole table's columns that `optional` has read. Every part of the rows shares it."""
 
     def prefers_lower(self, benchmark: Level) -> bool:
         return bool(self.lower_is_better.get(str(benchmark)))
@@ -207,7 +209,9 @@ class Rows:
         """A column as text, which is blank if the table lacks it or means something else by it."""
         if name in ITEM_GROUPS and name in (*self.axes, *self.not_axes):
             return Labels.constant(None, len(self.positions))
-        return _take(_read_optional(self.table, name, read_any_labels), self.positions)
+        if name not in self._read:
+            self._read[name] = _read_optional(self.table, name, read_any_labels)
+        return _take(self._read[name], self.positions)
 
     def notes_on_axes(self) -> list[str]:
         columns = "; ".join(f"{name} {reason}" for name, reason in self.not_axes.items())
@@ -216,12 +220,11 @@ class Rows:
 
     def take(self, chosen: NDArray[np.bool_]) -> "Rows":
         changes: dict[str, Any] = {"axes": {a: _take(own, chosen) for a, own in self.axes.items()}}
-        for field in fields(self):
-            value = getattr(self, field.name)
+        for name, value in vars(self).items():
             if isinstance(value, Labels):
-                changes[field.name] = _take(value, chosen)
+                changes[name] = _take(value, chosen)
             elif isinstance(value, np.ndarray):
-                changes[field.name] = value[chosen]
+                changes[name] = value[chosen]
         return replace(self, **changes)
 
 
