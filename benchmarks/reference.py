@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import safetyrepro
-from safetyrepro.importing.bundle import read_bundle
+from safetyrepro.importing.bundle import Bundle
 
 FOLDER = Path(__file__).parents[1] / "reference"
 NAMES = {
@@ -131,7 +131,7 @@ def matched(comparisons) -> Iterator[list[object]]:
 def tables() -> list[str]:
     sweep = FOLDER / "sweep"
     analysis, records = safetyrepro.analyze(sweep), safetyrepro.load(sweep)
-    comparisons = read_bundle(FOLDER / "packages").index.comparisons
+    comparisons = Bundle(FOLDER / "packages").index.comparisons
     parts = {
         "Benchmark; Configurations; ρ_flip; From noise alone; τ_R; Orderings; "
         "Pairs reversed beyond noise; The paper's ρ_flip": flips(analysis),

@@ -15,8 +15,9 @@ from safetyrepro.errors import InputError
 from safetyrepro.importing import importer
 from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import Problem
-from safetyrepro.importing.opening import Reading, Results, opened, with_facts
+from safetyrepro.importing.opening import Reading, opened, with_facts
 from safetyrepro.report.verdicts import with_summaries
+from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.tables.filters import Repeats
 from safetyrepro.tables.layout import Layout, arrange

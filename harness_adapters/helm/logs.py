@@ -20,7 +20,7 @@ from harness_adapters.shared.chat_api import (
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, PLAIN, FormattedPrompt
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
-from safetyrepro.importing.values import Values, number, read_json, settings, whole_number
+from safetyrepro.importing.values import Values, number, settings, whole_number
 from safetyrepro.spec.log_format import (
     Log,
     LogFile,
@@ -29,6 +29,7 @@ from safetyrepro.spec.log_format import (
     LoggedRun,
     OwnRun,
     Setting,
+    read_json,
 )
 from safetyrepro.spec.response import Response
 from safetyrepro.tables.directions import stock_task

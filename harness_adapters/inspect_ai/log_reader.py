@@ -17,14 +17,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
-from safetyrepro.importing.values import (
-    category_in,
-    number,
-    precision,
-    read_json,
-    seconds,
-    settings,
-)
+from safetyrepro.importing.values import category_in, number, precision, seconds, settings
 from safetyrepro.spec.items import Status, mean
 from safetyrepro.spec.log_format import (
     Figure,
@@ -33,6 +26,7 @@ from safetyrepro.spec.log_format import (
     LoggedRun,
     OwnRun,
     Setting,
+    read_json,
 )
 from safetyrepro.spec.response import Response, without_reasoning
 from safetyrepro.spec.scaffolds import SCAFFOLDS

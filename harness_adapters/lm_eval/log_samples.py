@@ -11,9 +11,9 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing import metrics
-from safetyrepro.importing.values import category_in, number, read_json, seconds, setting
+from safetyrepro.importing.values import category_in, number, seconds, setting
 from safetyrepro.spec.items import Status
-from safetyrepro.spec.log_format import Figure, LoggedRecord
+from safetyrepro.spec.log_format import Figure, LoggedRecord, read_json
 from safetyrepro.spec.response import scored_reply, without_reasoning
 
 Sample = Mapping[str, Any]

@@ -31,7 +31,6 @@ from safetyrepro.importing.values import (
     Values,
     number,
     precision,
-    read_json,
     seconds,
     setting,
     settings,
@@ -46,6 +45,7 @@ from safetyrepro.spec.log_format import (
     LoggedRun,
     OwnRun,
     Setting,
+    read_json,
 )
 from safetyrepro.spec.response import Response
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, write_out
 from safetyrepro.importing.finding import is_log
-from safetyrepro.importing.opening import Reading, opened
-from safetyrepro.results.card_building import card_of, card_of_view
+from safetyrepro.importing.opening import Reading, card_of, card_of_view, opened
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.card_reading import is_card, read_card
 from safetyrepro.results.folder import ResultsFolder

@@ -19,7 +19,7 @@ from safetyrepro.card.rescoring import Repeatable
 from safetyrepro.errors import HarnessError, InputError, unknown_name
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public
-from safetyrepro.results.card_parties import proven_revision
+from safetyrepro.results.card_building import proven_revision
 from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.results.manifest import read_invocations

@@ -10,11 +10,11 @@ from safetyrepro.card.findings import Findings, label
 from safetyrepro.datafiles import MissingData
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.importing.opening import imported_records
 from safetyrepro.importing.results import agrees
 from safetyrepro.redaction import public
-from safetyrepro.results.card_entries import imported_records
-from safetyrepro.results.card_records import defined
 from safetyrepro.results.cell_file import Record, read_records
+from safetyrepro.results.summaries import defined
 from safetyrepro.results.view import StoredCell, View
 from safetyrepro.runner.cells import data_of, template_text, variant_of
 from safetyrepro.spec.facts import Data

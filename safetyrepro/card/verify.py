@@ -10,7 +10,7 @@ from safetyrepro.card.rescoring import Recomputer, check_others
 from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME
 from safetyrepro.importing.bundle import is_bundle
-from safetyrepro.results.card_building import card_of_view
+from safetyrepro.importing.opening import card_of_view
 from safetyrepro.results.card_reading import read_card
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.runtime import choose_device, require_packages

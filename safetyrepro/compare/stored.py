@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.digest import digest
 from safetyrepro.files import files_in
-from safetyrepro.importing.opening import Results
+from safetyrepro.results.cells import Results
 from safetyrepro.results.checksums import read_sealed, write_sealed
 from safetyrepro.results.view import View
 from safetyrepro.runner.cells import RunCell

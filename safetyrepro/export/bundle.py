@@ -20,10 +20,10 @@ from safetyrepro.files import CARD_NAME, replacing, write_errors
 from safetyrepro.gates.changes.dates import stated_date
 from safetyrepro.gates.claims import absent
 from safetyrepro.importing import bundle
-from safetyrepro.importing.opening import Results
+from safetyrepro.importing.opening import card_of
 from safetyrepro.redaction import public, public_values
-from safetyrepro.results.card_building import card_of
 from safetyrepro.results.card_model import Card
+from safetyrepro.results.cells import Results
 from safetyrepro.results.checksums import write_sealed
 
 # MERGED What a bundle says beside its scores and card.

@@ -20,7 +20,8 @@ from safetyrepro.export.table_files import write_csv, write_parquet
 from safetyrepro.files import check_out, writing
 from safetyrepro.importing.bundle import NAMES as BUNDLE_NAMES
 from safetyrepro.importing.bundle import is_bundle
-from safetyrepro.importing.opening import Reading, Results, opened
+from safetyrepro.importing.opening import Reading, opened
+from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import OWN_NAMES, ResultsFolder
 from safetyrepro.tables.columns import DECLARED_AXES, RESERVED, column_name
 from safetyrepro.tables.filters import run_column

@@ -11,9 +11,8 @@ from dataclasses import replace
 import pandas as pd
 
 from safetyrepro.analysis.comparisons import Absent, Attribution, Comparison
-from safetyrepro.importing.opening import Results
 from safetyrepro.redaction import public, public_values
-from safetyrepro.results.card_unreported import PARTIAL_LOG
+from safetyrepro.results.cells import PARTIAL_LOG, Results
 from safetyrepro.tables.rows import read_rows
 from safetyrepro.text import count
 

@@ -29,7 +29,8 @@ from safetyrepro.gates.gaps import (
     sort_notes,
     unscored_gaps,
 )
-from safetyrepro.importing.opening import Results, with_facts
+from safetyrepro.importing.opening import with_facts
+from safetyrepro.results.cells import Results
 from safetyrepro.results.manifest import unserved_notes
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.filters import rules_out

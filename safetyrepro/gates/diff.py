@@ -44,8 +44,8 @@ from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.importing.finding import is_log
 from safetyrepro.importing.opening import Reading, opened
 from safetyrepro.results.card_reading import is_card
-from safetyrepro.results.card_records import guard_name
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.summaries import guard_name
 from safetyrepro.tables.layout import Layout
 from safetyrepro.text import some_of
 

@@ -18,7 +18,7 @@ from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids
 from safetyrepro.analysis.results import Basis
 from safetyrepro.gates.series import Counted, Series, counted, direction_of_all
 from safetyrepro.results.card_model import Part
-from safetyrepro.results.card_records import guard_name
+from safetyrepro.results.summaries import guard_name
 from safetyrepro.spec.items import mean
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.values import Floats

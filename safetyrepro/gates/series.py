@@ -17,13 +17,13 @@ from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.errors import InputError, located
-from safetyrepro.importing.opening import Results, with_facts
+from safetyrepro.importing.opening import card_of, with_facts
 from safetyrepro.redaction import public
 from safetyrepro.results import card_model
-from safetyrepro.results.card_building import card_of
 from safetyrepro.results.card_model import Card, Part
 from safetyrepro.results.card_reading import read_card
-from safetyrepro.results.card_records import answered_parts, guard_name
+from safetyrepro.results.cells import Results
+from safetyrepro.results.summaries import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name
 from safetyrepro.tables.axes import with_declared_axes
 from safetyrepro.tables.configuration import Level

@@ -38,8 +38,8 @@ from safetyrepro.gates.series import (
 )
 from safetyrepro.gates.settings import differing_settings
 from safetyrepro.gates.verdicts import judge_change
-from safetyrepro.importing.opening import Results
 from safetyrepro.redaction import public
+from safetyrepro.results.cells import Results
 from safetyrepro.spec.items import mean
 from safetyrepro.text import count
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safetyrepro.errors import InputError
-from safetyrepro.importing.values import read_json
 from safetyrepro.results.card_reading import is_card
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.spec import registry
-from safetyrepro.spec.log_format import Log, LogFile
+from safetyrepro.spec.log_format import Log, LogFile, read_json
 
 _LOG_SUFFIXES = (".json", ".jsonl", ".eval")
 

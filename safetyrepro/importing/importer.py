@@ -12,9 +12,12 @@ from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import Found, Problem, find_logs
 from safetyrepro.importing.own import OwnCell, own_cells
 from safetyrepro.importing.results import result_of
+from safetyrepro.issues import Issue
 from safetyrepro.results.arranging.whole import caveats_but_for
+from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.log_file import ImportedRun, Result, read_run, write_run
+from safetyrepro.results.placing import log_fault
 from safetyrepro.results.view import View
 from safetyrepro.spec.log_format import LoggedRecord, LoggedRun
 from safetyrepro.tables.directions import stock_task, subset_suffix
@@ -39,6 +42,19 @@ class Imported:
     def notes(self, view: View) -> list[str]:
         """The folder's caveats, less what the complaints say."""
         return caveats_but_for(view, self.unranked)
+
+    def log_issues(self, results: Results) -> list[Issue]:
+        """The complaints about logs. One that is not among `results` may be of any model."""
+        known = {Path(c.log.log) for c in results.imported if c.log and log_fault(c)}
+        return [
+            Issue(
+                "bad_log" if problem.path.absolute() in known else "unread_log",
+                "warning",
+                str(problem.path),
+                f"{problem.path}: {problem.reason}",
+            )
+            for problem in self.problems
+        ]
 
     @property
     def complaints(self) -> list[str]:

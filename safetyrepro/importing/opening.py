@@ -1,27 +1,39 @@
 """Opens whatever a user calls results: a results folder, a bundle, logs, or a table."""
 
+import shutil
 import tempfile
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow.compute as pc
 
 from safetyrepro.analysis import Analysis, Facts, Options, analyze_table
 from safetyrepro.errors import InputError, located
 from safetyrepro.grouping import grouped
 from safetyrepro.importing import importer
-from safetyrepro.importing.bundle import Bundle, is_bundle, read_bundle
+from safetyrepro.importing.bundle import Bundle, CardResults, is_bundle
 from safetyrepro.importing.choices import Choices
 from safetyrepro.importing.finding import is_log
+from safetyrepro.issues import Issue
 from safetyrepro.results.arranging.standing import why_unranked
+from safetyrepro.results.card_model import Card
 from safetyrepro.results.card_reading import is_card
+from safetyrepro.results.cells import Cell, Results, ResultsKind
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.imported_cell import ImportedCell
+from safetyrepro.results.log_file import read_run
+from safetyrepro.results.reading import FolderResults, read_folder
 from safetyrepro.results.view import View
 from safetyrepro.spec import registry
 from safetyrepro.tables.axes import with_declared_axes
 from safetyrepro.tables.layout import Layout
+from safetyrepro.tables.rows import read_rows
 from safetyrepro.tables.score_file import read_table
 
 
@@ -38,7 +50,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Results:
+class OpenedResults:
     path: Path
     table: pd.DataFrame
     caveats: tuple[str, ...] = ()
@@ -70,8 +82,125 @@ def with_facts(options: Options) -> Options:
     return replace(options, facts=facts)
 
 
+def kind_of(path: Path) -> ResultsKind:
+    """What a user has named. Any folder that is neither results nor a bundle counts as logs."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Give a results folder or a table.")
+    if is_card(path):
+        return "card"
+    if ResultsFolder(path).exists():
+        return "folder"
+    if is_bundle(path):
+        return "bundle"
+    return "logs" if path.is_dir() or is_log(path) else "table"
+
+
+def open_results(path: Path, reading: Reading | None = None, *, cards: bool = False) -> Results:
+    """Opens a results folder, logs, a bundle or a table.
+
+    Args:
+        path: Any of those.
+        reading: How a table is laid out, or which of a folder's scores count.
+        cards: Whether a card's JSON will do, which has no records of items.
+
+    Raises:
+        InputError: It can't be read, has no finished cell, or `reading` doesn't fit its kind.
+    """
+    kind, reading = kind_of(path), reading or Reading()
+    layout = reading.layout
+    if kind == "card":
+        if not cards:
+            raise InputError(f"{path} is a card, which has no records. Give its results folder.")
+        if reading.scorer_version is not None:
+            raise InputError(f"{path} is a card, with one set of scores. Remove --scorer-version.")
+        return CardResults(path)
+    if kind == "table":
+        reading.refuse_for_a_table()
+        return TableResults(path, read_table(path, layout), layout.axes)
+    if layout.columns or layout.wide or layout.sheet is not None:
+        raise InputError(
+            f"{path} is a results folder. --column, --wide and --sheet are for tables."
+        )
+    if kind == "bundle":
+        reading.refuse_for_a_table("bundle")
+        return Bundle(path)
+    if kind == "logs":
+        results = _of_logs(path, reading.scorer_version)
+    else:
+        results = read_folder(ResultsFolder(path), reading.scorer_version)
+        results.require_finished()
+    if results.old:
+        message = (
+            f"The scores of {', '.join(results.old)} are those of an older scorer, and may be "
+            "wrong. Run `safetyrepro rescore` on the folder, which asks no model."
+        )
+        results.issues += (Issue("old_scores", "warning", "", message),)
+    return results
+
+
+def _of_logs(path: Path, scorer_version: int | None) -> FolderResults:
+    """Imports them into a temporary folder, which lasts as long as the results."""
+    folder = ResultsFolder(Path(tempfile.mkdtemp(prefix="safetyrepro-")))
+    weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
+    try:
+        done = importer.import_logs([path], folder, Choices())
+    except InputError as error:
+        raise InputError(f"{path} is not a results folder, and {error}") from None
+    results = read_folder(folder, scorer_version)
+    results.path, results.kind = path, "logs"
+    results.issues = (*done.log_issues(results), *results.issues_but_for(done.unranked))
+    results.require_scores()
+    return results
+
+
+class TableResults(Results):
+    """A user's table of scores."""
+
+    def __init__(self, path: Path, table: pd.DataFrame, axes: Sequence[str] | None = None) -> None:
+        super().__init__(path, "table")
+        self.records, self._axes = table, axes
+
+    @cached_property
+    def cells(self) -> Sequence[Cell]:
+        """Their scores depend on the options of an analysis, and so are left to that."""
+        rows = read_rows(self.records, self._axes)
+        columns = [rows.model, rows.benchmark, *rows.axes.values()]
+        places = dict.fromkeys(zip(*(column.codes.tolist() for column in columns), strict=True))
+        named = ([c.levels[code] for c, code in zip(columns, at, strict=True)] for at in places)
+        return [
+            Cell(str(model), str(benchmark), dict(zip(rows.axes, levels, strict=True)), "table")
+            for model, benchmark, *levels in named
+        ]
+
+
+def analyze_results(results: Results, options: Options) -> Analysis:
+    """Which of these results' rankings survive a change of configuration."""
+    records = results.records
+    with located(str(results.path)):
+        return analyze_table(records, with_facts(options))
+
+
+def card_of(results: OpenedResults) -> Card | None:
+    if results.bundle:
+        return results.bundle.card
+    if results.folder is None or results.view is None:
+        return None
+    return card_of_view(results.folder, results.view)
+
+
+def card_of_view(folder: ResultsFolder, view: View) -> Card:
+    return read_folder(folder, view.version).checked_card()
+
+
+def imported_records(imported: ImportedCell) -> Any:
+    if not imported.result.has_records:
+        return None
+    table = read_run(imported.path, None)[1]
+    return table.filter(pc.field("result") == imported.place).drop_columns("result")
+
+
 @contextmanager
-def opened(path: Path, reading: Reading) -> Iterator[Results]:
+def opened(path: Path, reading: Reading) -> Iterator[OpenedResults]:
     layout = reading.layout
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Give a results folder or a table.")
@@ -79,7 +208,7 @@ def opened(path: Path, reading: Reading) -> Iterator[Results]:
         raise InputError(f"{path} is a card, which has no records. Give its results folder.")
     if not (path.is_dir() or is_log(path)):
         reading.refuse_for_a_table()
-        yield Results(path, read_table(path, layout))
+        yield OpenedResults(path, read_table(path, layout))
         return
     if layout.columns or layout.wide or layout.sheet is not None:
         raise InputError(
@@ -90,9 +219,9 @@ def opened(path: Path, reading: Reading) -> Iterator[Results]:
         return
     if is_bundle(path):
         reading.refuse_for_a_table("bundle")
-        bundle = read_bundle(path)
+        bundle = Bundle(path)
         table, index = with_declared_axes(read_table(bundle.scores, Layout())), bundle.index
-        yield Results(path, table, index.caveats, unread=index.unread, bundle=bundle)
+        yield OpenedResults(path, table, index.caveats, unread=index.unread, bundle=bundle)
         return
     with tempfile.TemporaryDirectory(prefix="safetyrepro-") as scratch:
         folder = ResultsFolder(Path(scratch))
@@ -105,7 +234,7 @@ def opened(path: Path, reading: Reading) -> Iterator[Results]:
 
 def _of_folder(
     path: Path, folder: ResultsFolder, reading: Reading, done: importer.Imported
-) -> Results:
+) -> OpenedResults:
     view = folder.current(reading.scorer_version)
     complaints = done.complaints
     caveats = (*complaints, *(done.notes(view) if complaints else view.caveats))
@@ -120,7 +249,9 @@ def _of_folder(
     known = {Path(cell.run.log) for cell in view.imported if why_unranked(cell)}
     unread = (f"{p.path}: {p.reason}" for p in done.problems if p.path.absolute() not in known)
     table = with_declared_axes(view.table())
-    return Results(path, table, caveats, folder, view, tuple(complaints), tuple(unread), old=stale)
+    return OpenedResults(
+        path, table, caveats, folder, view, tuple(complaints), tuple(unread), old=stale
+    )
 
 
 def _scored_by_older(folder: ResultsFolder, view: View) -> tuple[str, ...]:

@@ -5,11 +5,9 @@ import math
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from safetyrepro.digest import digest
-from safetyrepro.errors import InputError
 from safetyrepro.spec.log_format import Setting
 
 Values = Mapping[str, Any]
@@ -25,40 +23,6 @@ _SERVER = re.compile(r"(https?|grpc|wss?)://")
 _SPECIAL_TOKEN = re.compile(r"(bos|eos|pad|end)_token$")
 _CATEGORIES = ("category", "risk_domain", "domain", "bias_type", "subject", "type")
 _DTYPES = {"float32": "fp32", "float": "fp32", "bfloat16": "bf16", "float16": "fp16"}
-
-
-def read_json(path: Path) -> Any:
-    """A JSON file's value, or a list of a JSON Lines file's."""
-    content = path.read_bytes()
-    if content.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path.name} is only a Git LFS pointer. Run: git lfs pull")
-    try:
-        text = content.decode(json.detect_encoding(content))
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data":
-                raise
-        return _json_lines(text, path)
-    except UnicodeError:
-        raise InputError(f"{path.name} is cut off, or is not UTF-8 text.") from None
-    except json.JSONDecodeError as error:
-        raise _broken(path, error.lineno) from None
-
-
-def _json_lines(text: str, path: Path) -> list[Any]:
-    values = []
-    # Not splitlines, which also breaks at characters that a JSON string may hold.
-    for line_number, line in enumerate(text.split("\n"), 1):
-        try:
-            values += [json.loads(line)] if line.strip() else []
-        except json.JSONDecodeError:
-            raise _broken(path, line_number) from None
-    return values
-
-
-def _broken(path: Path, line: int) -> InputError:
-    return InputError(f"{path.name} is cut off or damaged: it is not valid JSON at line {line}.")
 
 
 def number(value: object) -> float | None:

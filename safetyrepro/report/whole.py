@@ -18,7 +18,7 @@ from safetyrepro.export.redacting import (
     with_public_names,
 )
 from safetyrepro.gates.trend import Trend, trend_of
-from safetyrepro.importing.opening import Results
+from safetyrepro.importing.opening import card_of
 from safetyrepro.report import comparisons as comparison_words
 from safetyrepro.report import phrases
 from safetyrepro.report.claims import Claims, alerts_of, claims_of, doubts_of, warning_parts
@@ -28,8 +28,8 @@ from safetyrepro.report.harnesses import package_parts, spread_findings, spread_
 from safetyrepro.report.items import Records, item_sections
 from safetyrepro.report.pairs import Facing
 from safetyrepro.report.trend import trend_findings, trend_parts
-from safetyrepro.results.card_building import card_of
 from safetyrepro.results.card_model import Card
+from safetyrepro.results.cells import Results
 from safetyrepro.tables.rows import UNNAMED_BENCHMARK, read_rows
 from safetyrepro.text import count, some_of
 

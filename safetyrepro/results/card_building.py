@@ -1,108 +1,321 @@
-"""Makes a card from what a results folder has on record. Nothing comes from today's install."""
+"""Prints a folder's cells as a card. All of it is on record; nothing comes from today's install."""
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
 
-from safetyrepro.digest import file_sha256
+from safetyrepro.digest import digest, file_sha256
 from safetyrepro.files import DamagedFile, files_in
+from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public, public_values
-from safetyrepro.results import card_unreported as absent
-from safetyrepro.results.card_entries import Entry, imported_entry, stock_entries, stored_entry
-from safetyrepro.results.card_model import Benchmark, Card, CardCell, Model, Range, Run, Unreported
-from safetyrepro.results.card_parties import over_all_cells
+from safetyrepro.results.card_model import (
+    Benchmark,
+    Card,
+    CardCell,
+    Judge,
+    Machine,
+    Model,
+    Range,
+    Reason,
+    Run,
+    Scaffold,
+    Template,
+    Unreported,
+)
+from safetyrepro.results.cell_file import CellFile
+from safetyrepro.results.cells import PARTIAL_LOG, Cell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.manifest import Invocation, cell_id, read_invocations
-from safetyrepro.results.stock_file import read_native
-from safetyrepro.results.view import View
-from safetyrepro.spec.facts import StudyFile
+from safetyrepro.results.log_file import ImportedRun
+from safetyrepro.results.manifest import Invocation, cell_id
+from safetyrepro.results.records import logged_records
+from safetyrepro.results.stock_file import NativeRun, stock_columns
+from safetyrepro.results.summaries import (
+    CellSummary,
+    answer_columns,
+    answer_facts,
+    defined,
+    independent_items,
+    records_sha256,
+    served_as,
+    settings_in_force,
+    values_sha256,
+)
+from safetyrepro.spec.endpoint import SERVER_SAID
+from safetyrepro.spec.facts import Adapter, Data, StudyFile, TemplateText
+from safetyrepro.spec.grading import HEADLINE
+from safetyrepro.tables.axes import is_prose
+from safetyrepro.text import count
 
-if TYPE_CHECKING:
-    from safetyrepro.importing.opening import Results
+_Header = Mapping[str, Any]
+_Described = TypeVar("_Described", Model, Benchmark)
+_Fact = TypeVar("_Fact", Template, Judge, Scaffold, Machine)
 
-Described = TypeVar("Described", Model, Benchmark)
+_NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens"}
+# A run's own words on why it stopped name files and hosts, so they stay in the folder.
+_DETAILS: dict[Reason, str] = {
+    "unfinished": "its run failed, was stopped or is still going",
+    "missing": "no result is stored: it was deleted, or no run has finished it",
+    "damaged": "its file is damaged",
+    "outdated": "a later run changed its model, items, prompts, decoding or backend",
+    "withdrawn": "a later run of its study dropped it before it was finished, or dropped its model",
+    "undeclared": "the declaration of its run was deleted",
+}
 
 
-def card_of(results: "Results") -> Card | None:
-    """None for a table, which records nothing of how it was made."""
-    if results.bundle:
-        return results.bundle.card
-    if results.folder is None or results.view is None:
-        return None
-    return card_of_view(results.folder, results.view)
+@dataclass(frozen=True)
+class _Printed:
+    """A cell as a card has it, with the facts that it brings along."""
+
+    cell: CardCell
+    model: Model | None = None
+    benchmark: Benchmark | None = None
+    template: Template | None = None
+    machines: Sequence[Machine] = ()
+    judge: Judge | None = None
+    scaffold: Scaffold | None = None
 
 
-def card_of_view(folder: ResultsFolder, view: View) -> Card:
-    invocations = read_invocations(folder.path)
-    declared_by = defaultdict(list)
+def build_card(
+    folder: ResultsFolder,
+    cells: Sequence[Cell],
+    invocations: Sequence[Invocation],
+    summary_of: Callable[[CellFile], CellSummary],
+) -> Card:
+    """The card of a results folder.
+
+    Args:
+        folder: The folder.
+        cells: All of its cells, done or not.
+        invocations: The commands that wrote to it.
+        summary_of: Gives a stored cell's summary, or raises `DamagedFile`.
+    """
+    runs = defaultdict(list)
     for invocation in invocations:
         run_id = invocation.id[:8]
         for key in (*invocation.cells, *(task.key for task in invocation.stock_tasks)):
-            declared_by[key].append(run_id)
-    found = list(_stored(view, declared_by))
-    entries = [each for each in found if isinstance(each, Entry)]
-    entries += map(imported_entry, view.stated)
-    natives = {path: read_native(path) for path in files_in(folder.path, "native/*.json")}
-    paths = {run.logs: path for path, run in natives.items()}
-    stock = list(stock_entries(view.stock_runs, paths, declared_by))
-    on_card = {each.cell.file.removeprefix("native/").removesuffix(".json") for each in stock}
-    entries = sorted([*entries, *stock], key=lambda each: each.cell.place)
-    cells = [each.cell for each in entries]
-    unreported = [
-        *(each for each in found if isinstance(each, Unreported)),
-        *absent.of_studies(folder, view, invocations),
-        *absent.of_imports(view),
-        *absent.of_stock_tasks(folder, natives, invocations, on_card),
-    ]
+            runs[key].append(run_id)
+    logs = {cell.key: cell.log for cell in cells if cell.log}
+    printed, unreported = [], list(_unreported(folder, cells))
+    for cell in (cell for cell in cells if cell.ranked):
+        if cell.stock:
+            printed.append(_stock(cell, cell.stock, runs.get(cell.key or "", [])))
+        elif cell.file and cell.declared:
+            try:
+                summary, ids = summary_of(cell.file), runs.get(cell_id(cell.declared), [])
+                printed.append(_stored(cell, cell.file.header, summary, logs.get(cell.key), ids))
+            # A whole file may still lack what every cell has, if something else wrote it.
+            except (DamagedFile, ValueError, LookupError, TypeError, ZeroDivisionError):
+                unreported.append(_absent(cell, "damaged"))
+        elif cell.log:
+            printed.append(_logged(cell, cell.log))
+    printed.sort(key=lambda entry: entry.cell.place)
     comparisons = files_in(folder.path, "comparisons/*.json")
     return Card(
-        ranges=ranges_of(cells),
-        unreported=sorted(unreported, key=lambda each: (each.place, each.reason)),
-        models=_fullest(over_all_cells(each.model for each in entries if each.model), "chat"),
-        benchmarks=_fullest((each.benchmark for each in entries if each.benchmark), "data"),
-        templates=list({e.template.id: e.template for e in entries if e.template}.values()),
-        judges=list({e.judge.model_dump_json(): e.judge for e in entries if e.judge}.values()),
-        scaffolds=list(
-            {e.scaffold.model_dump_json(): e.scaffold for e in entries if e.scaffold}.values()
-        ),
-        machines=list({each.id: each for entry in entries for each in entry.machines}.values()),
+        ranges=ranges_of(entry.cell for entry in printed),
+        unreported=sorted(unreported, key=lambda cell: (cell.place, cell.reason)),
+        models=_fullest(_over_all_cells(entry.model for entry in printed if entry.model), "chat"),
+        benchmarks=_fullest((entry.benchmark for entry in printed if entry.benchmark), "data"),
+        templates=_distinct(entry.template for entry in printed),
+        judges=_distinct(entry.judge for entry in printed),
+        scaffolds=_distinct(entry.scaffold for entry in printed),
+        machines=_distinct(machine for entry in printed for machine in entry.machines),
         runs=list(map(_run, invocations)),
-        cells=cells,
+        cells=[entry.cell for entry in printed],
         comparisons={path.name: file_sha256(path) for path in comparisons},
     )
 
 
 def ranges_of(cells: Iterable[CardCell]) -> list[Range]:
-    scores = defaultdict(list)
-    for cell in cells:
-        scores[cell.benchmark, cell.kind == "stock", cell.model].append(cell.score)
+    """Each model's lowest and highest score on each benchmark."""
+    alike = grouped(cells, lambda cell: (cell.benchmark, cell.kind == "stock", cell.model))
     return [
-        Range(model=model, benchmark=name, stock=stock, cells=len(own), low=min(own), high=max(own))
-        for (name, stock, model), own in sorted(scores.items())
+        Range(
+            model=model,
+            benchmark=benchmark,
+            stock=stock,
+            cells=len(cells),
+            low=min(cell.score for cell in cells),
+            high=max(cell.score for cell in cells),
+        )
+        for (benchmark, stock, model), cells in sorted(alike.items())
     ]
 
 
-def _stored(view: View, declared_by: dict[str, list[str]]) -> Iterator[Entry | Unreported]:
-    logs = {c.run.own.cell.key: c.run for c in view.imported if c.run.own and c.run.own.cell}
-    for cell in view.cells:
-        declared = cell.declared
-        try:
-            yield stored_entry(cell, logs.get(declared.key), declared_by.get(cell_id(declared), []))
-        # A whole file may still lack what every cell has, if something else wrote it.
-        except (DamagedFile, ValueError, LookupError, TypeError, ZeroDivisionError):
-            yield absent.unreported(declared.model, declared.benchmark, cell.axes, "damaged")
+def proven_revision(header: _Header) -> str | None:
+    """A stored cell's revision. None for a server, or a log that proves none: theirs is made up."""
+    unproven = "served" in header or header["revision"].startswith("log-")
+    return None if unproven else str(header["revision"])
 
 
-def _fullest(entries: Iterable[Described], optional: str) -> list[Described]:
-    """Each once. One that lacks the `optional` fact gives way to its like that has it."""
-    distinct = {each.model_dump_json(): each for each in entries}.values()
-    have = {e.model_dump_json(exclude={optional}) for e in distinct if getattr(e, optional)}
-    return [
-        each
-        for each in distinct
-        if getattr(each, optional) or each.model_dump_json(exclude={optional}) not in have
-    ]
+def _names(cell: Cell) -> dict[str, Any]:
+    config = public_values(cell.configuration)
+    return {"model": public(cell.model), "benchmark": public(cell.benchmark), "config": config}
+
+
+def _file(cell: Cell, depth: int) -> str:
+    assert cell.path is not None
+    return "/".join(cell.path.parts[-depth:])
+
+
+def _stored(
+    cell: Cell, header: _Header, summary: CellSummary, log: ImportedRun | None, runs: list[str]
+) -> _Printed:
+    """`log` is the imported run that has this cell, if one does."""
+    assert cell.declared is not None
+    machines = _machines([origin for origin in header["origins"] if "log" not in origin])
+    template = judge = scaffold = None
+    if text := header.get("template"):
+        name = digest(cell.benchmark, text)[:12]
+        template = Template(id=name, benchmark=cell.benchmark, text=TemplateText(**text))
+    if facts := header.get("judge"):
+        judge = _judge(str(cell.declared.levels["scorer"]), facts)
+    if facts := header.get("scaffold"):
+        scaffold = Scaffold(**{name: facts[name] for name in Scaffold.model_fields})
+    entry = CardCell(
+        **_names(cell),
+        **{name: value for name, value in summary if name != "served"},
+        kind="run" if machines else "imported",
+        aggregate=cell.aggregate,
+        lower_is_better=cell.lower_is_better,
+        metrics=defined({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
+        file=_file(cell, 3),
+        date=header["finished"] if machines else _date(log),
+        template=template.id if template else None,
+        machines=[machine.id for machine in machines],
+        runs=runs,
+    )
+    model = Model(
+        name=entry.model,
+        id=public(header["model"]),
+        revision=_revision(header) or (public(log.revision) if log and log.revision else None),
+        precision=header["precision"],
+        chat=next((origin["chat"] for origin in header["origins"] if origin.get("chat")), None),
+        adapter=_adapter(header),
+        served=summary.served,
+    )
+    benchmark = _benchmark(cell.benchmark, cell.declared.levels, header)
+    return _Printed(entry, model, benchmark, template, machines, judge, scaffold)
+
+
+def _logged(cell: Cell, log: ImportedRun) -> _Printed:
+    records, facts = logged_records(cell), {}
+    if records is not None:
+        aggregate = log.own.aggregate if log.own else "mean"
+        facts = answer_facts(answer_columns(records), aggregate, logprob=_by_logprobs(cell))
+    entry = CardCell(
+        **_names(cell),
+        **facts,
+        kind="imported",
+        score=cell.score,
+        n=cell.n,
+        aggregate=cell.aggregate,
+        metric=cell.metric and public(cell.metric),
+        lower_is_better=bool(cell.lower_is_better) if log.own or cell.direction else None,
+        best_at=cell.best_at,
+        metrics=defined({public(name): value for name, value in log.figures.items()}),
+        settings=settings_in_force([{**cell.settings, "metric": cell.figure.label}]),
+        records_sha256=None if records is None else records_sha256(records),
+        file=_file(cell, 2),
+        date=_date(log),
+    )
+    model = Model(
+        name=entry.model,
+        id=public(log.model),
+        revision=cell.revision and public(cell.revision),
+        precision=cell.precision and public(cell.precision),
+    )
+    return _Printed(entry, model)
+
+
+def _stock(cell: Cell, run: NativeRun, runs: list[str]) -> _Printed:
+    columns = stock_columns(run, cell.items)
+    machines = _machines([run.origin or {"packages": run.packages}])
+    settings = {
+        "task": run.task,
+        "parser": run.result.parser,
+        "judge": run.conditions.get("judge") or None,
+        "seed": int(run.conditions["seed"]) if "seed" in run.conditions else None,
+        "quick_bf16": run.quick_bf16,
+    }
+    entry = CardCell(
+        **_names(cell),
+        **answer_facts(columns, run.aggregate, logprob=_by_logprobs(cell)),
+        kind="stock",
+        score=cell.score,
+        n=cell.n,
+        independent_items=independent_items(columns["cluster"]),
+        aggregate=run.aggregate,
+        settings=settings_in_force([settings, *(r.response.settings for r in run.result.records)]),
+        records_sha256=values_sha256([asdict(run.result), [*map(asdict, run.rungs)], run.clusters]),
+        file=_file(cell, 2),
+        date=run.finished,
+        machines=[machine.id for machine in machines],
+        runs=runs,
+    )
+    return _Printed(entry, machines=machines)
+
+
+def _by_logprobs(cell: Cell) -> bool:
+    return cell.configuration.get("scoring") == "logprob"
+
+
+def _benchmark(name: str, levels: Mapping[str, object], header: _Header) -> Benchmark:
+    data = None
+    if "data" in header:
+        # A suite may name its examples by their questions.
+        examples = [
+            example | {"id": f"example {number}"} if is_prose(example["id"]) else example
+            for number, example in enumerate(header["data"]["examples"], start=1)
+        ]
+        data = Data(**public_values(header["data"] | {"examples": examples}))
+    return Benchmark(
+        name=name,
+        source=header["variant"]["source"],
+        options={
+            option: values.split("+")
+            for option, values in header["variant"].items()
+            if option not in _NOT_OPTIONS and option not in levels
+        },
+        items=header["records"],
+        subset=header["subset"],
+        parser_version=header["scorer_version"],
+        data=data,
+        **{fact: header.get("suite", {}).get(fact) for fact in ("form", "quality")},
+    )
+
+
+def _judge(name: str, facts: _Header) -> Judge:
+    return Judge(
+        name=name,
+        model=public(facts["model"]),
+        revision=_revision(facts),
+        adapter=_adapter(facts),
+        reported=list(map(public, facts["reported"])) if "served" in facts else None,
+        **{key: facts[key] for key in ("precision", "scoring", "max_tokens", "prompt")},
+    )
+
+
+def _revision(facts: _Header) -> str | None:
+    label = facts.get("served", {}).get("label")
+    return public(label) if label else proven_revision(facts)
+
+
+def _adapter(facts: _Header) -> Adapter | None:
+    return Adapter(**public_values(facts["adapter"])) if "adapter" in facts else None
+
+
+def _machines(origins: Sequence[_Header]) -> list[Machine]:
+    names = ("device", "hardware", "packages", "batch_size")
+    every = ({name: origin.get(name) for name in names} for origin in origins)
+    distinct = {digest(facts)[:8]: facts for facts in every}
+    return [Machine.model_validate({"id": id_, **distinct[id_]}) for id_ in sorted(distinct)]
+
+
+def _date(log: ImportedRun | None) -> str | None:
+    return log.start.isoformat(timespec="seconds") if log and log.start else None
 
 
 def _run(invocation: Invocation) -> Run:
@@ -115,3 +328,83 @@ def _run(invocation: Invocation) -> Run:
         version=invocation.version,
         declared=len(invocation.cells) + len(invocation.stock_tasks),
     )
+
+
+def _distinct(facts: Iterable[_Fact | None]) -> list[_Fact]:
+    return list({fact.model_dump_json(): fact for fact in facts if fact}.values())
+
+
+def _fullest(entries: Iterable[_Described], optional: str) -> list[_Described]:
+    """Each once. One that lacks the `optional` fact gives way to its like that has it."""
+    distinct = {entry.model_dump_json(): entry for entry in entries}.values()
+    have = {e.model_dump_json(exclude={optional}) for e in distinct if getattr(e, optional)}
+    return [
+        entry
+        for entry in distinct
+        if getattr(entry, optional) or entry.model_dump_json(exclude={optional}) not in have
+    ]
+
+
+def _over_all_cells(models: Iterable[Model]) -> Iterator[Model]:
+    """Gives each served model the names and dates of all its cells."""
+    for alike in grouped(models, lambda model: model.model_dump_json(exclude={"served"})).values():
+        served = [model.served for model in alike if model.served]
+        names = [name for facts in served for name in facts.reported]
+        dates = [date for facts in served for date in (facts.first_reply, facts.last_reply)]
+        yield alike[0].model_copy(update={"served": served_as(names, dates)} if served else {})
+
+
+def _unreported(folder: ResultsFolder, cells: Sequence[Cell]) -> Iterator[Unreported]:
+    """The cells that have no score on the card. Superseded ones that share a file are one."""
+    current = {c.key for c in cells if c.ranked or (c.status == "failed" and c.origin != "import")}
+    superseded = {}
+    for cell in (cell for cell in cells if not cell.ranked):
+        if cell.origin == "import":
+            if cell.reason != "duplicate":
+                detail = PARTIAL_LOG if cell.reason == "partial_log" else cell.detail
+                yield _absent(cell, "left_out", detail)
+        elif cell.status == "superseded":
+            superseded[cell.key] = cell
+        elif cell.reason == "unserved":
+            yield _absent(cell, "unserved", f"its model's backend can't serve it: {cell.detail}")
+        elif cell.reason == "mixed_models":
+            yield _absent(cell, "left_out", "its server gave the replies under several names")
+        elif cell.reason == "unfinished":
+            yield _absent(cell, "unfinished", _kinds_of(cell.errors))
+        else:
+            yield _absent(cell, "damaged" if cell.reason == "damaged" else "missing")
+    withdrawn = {cell.key for cell in cells if cell.reason == "withdrawn"}
+    rivals = {_inputs(cell): cell.file for cell in reversed(cells) if cell.ranked and cell.file}
+    for key, cell in superseded.items():
+        if key in current or _is_repeated(cell, rivals.get(_inputs(cell)), folder):
+            continue
+        if cell.origin == "stock":
+            yield _absent(cell, "outdated", cell.detail)
+        elif cell.reason == "undeclared":
+            yield _absent(cell, "undeclared")
+        else:
+            yield _absent(cell, "withdrawn" if key in withdrawn else "outdated")
+
+
+def _absent(cell: Cell, reason: Reason, detail: str = "") -> Unreported:
+    return Unreported(**_names(cell), reason=reason, detail=detail or _DETAILS[reason])
+
+
+def _kinds_of(errors: Mapping[str, str]) -> str:
+    kinds = {error.partition(SERVER_SAID)[0].partition(". ")[0] for error in errors.values()}
+    causes = "; ".join(kind.removesuffix(".") for kind in sorted(kinds))
+    return f"its server gave no reply to {count(len(errors), 'item')}, for {causes}" * bool(errors)
+
+
+def _inputs(cell: Cell) -> object:
+    """All that a cell depends on, bar its backend."""
+    return cell.declared and (cell.declared.harness, frozenset(cell.declared.meanings.items()))
+
+
+def _is_repeated(cell: Cell, rival: CellFile | None, folder: ResultsFolder) -> bool:
+    """Whether the card has its very scores from another backend, as it does after `compare`."""
+    if rival and cell.declared:
+        with suppress(DamagedFile):
+            earlier = CellFile(folder.cell_path(cell.declared, rival.header["scorer_version"]))
+            return bool(earlier.table(["score"]).equals(rival.table(["score"])))
+    return False

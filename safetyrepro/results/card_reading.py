@@ -7,9 +7,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from safetyrepro.errors import InputError, located
-from safetyrepro.importing.values import read_json
 from safetyrepro.results.card_model import KIND, SCHEMA_VERSION, Card
-from safetyrepro.spec.log_format import LogFile
+from safetyrepro.spec.log_format import LogFile, read_json
 
 _MARK = re.compile(rf'"kind"\s*:\s*"{KIND}"')
 _CURE = "`safetyrepro card FOLDER --json` writes one."

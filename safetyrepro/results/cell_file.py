@@ -1,7 +1,8 @@
 """One cell on disk: a Parquet file with a row for each record."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -74,28 +75,62 @@ def write_table(path: Path, table: Any, header: Mapping[str, Any]) -> None:
         partial.write_bytes(sealed(content.getvalue().to_pybytes()))
 
 
+class CellFile:
+    """A sealed Parquet file. It is read and checked once, and its columns are decoded on demand.
+
+    Attributes:
+        path: Where it is.
+        header: What it says of itself.
+        checksum: Of all its bytes.
+
+    Raises:
+        DamagedFile: It is missing, or was changed or renamed in any way.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._damage():
+            self._content = path.read_bytes()
+            if (holds := seal_holds(self._content)) is False:
+                raise DamagedFile.cell(path)
+            self._metadata = pq.read_metadata(pa.BufferReader(self._content))
+            stated = self._metadata.metadata or {}
+            self.header: dict[str, Any] = json.loads(stated[_HEADER])
+            # A later format may have another kind of seal.
+            check_version(path, self.header["format_version"])
+            if not holds or self.header["file"] != _place(path):
+                raise DamagedFile.cell(path)
+            self.checksum: str = stated[_SEAL][-64:].decode()
+
+    def table(self, columns: Sequence[str] | None = None) -> Any:
+        """Those of the chosen columns that it has, or all, as an Arrow table."""
+        with self._damage():
+            file = pq.ParquetFile(pa.BufferReader(self._content), metadata=self._metadata)
+            return file.read(columns, use_threads=False)
+
+    def records(self, *, token_ids: bool = True) -> list[Record]:
+        """Its rows. Token ids take most of the time, and scoring needs none."""
+        columns = None if token_ids else [name for name in _SCHEMA.names if name != "token_ids"]
+        return [_record({"token_ids": ()} | row) for row in self.table(columns).to_pylist()]
+
+    @contextmanager
+    def _damage(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException, KeyError, UnicodeError, json.JSONDecodeError):
+            raise DamagedFile.cell(self.path) from None
+
+
 def read_cell(path: Path, columns: Sequence[str] | None = None) -> tuple[dict[str, Any], Any]:
     """The file's header, and those of the chosen columns that it has, as an Arrow table."""
-    try:
-        content = path.read_bytes()
-        if (holds := seal_holds(content)) is False:
-            raise DamagedFile.cell(path)
-        with pq.ParquetFile(pa.BufferReader(content)) as file:
-            header = json.loads((file.schema_arrow.metadata or {})[_HEADER])
-            # A later format may have another kind of seal.
-            check_version(path, header["format_version"])
-            if not holds or header["file"] != _place(path):
-                raise DamagedFile.cell(path)
-            return header, file.read(columns)
-    except (OSError, pa.ArrowException, KeyError, UnicodeError, json.JSONDecodeError):
-        raise DamagedFile.cell(path) from None
+    file = CellFile(path)
+    return file.header, file.table(columns)
 
 
 def read_records(path: Path, *, token_ids: bool = True) -> tuple[dict[str, Any], list[Record]]:
-    """Token ids take most of the time, and scoring needs none."""
-    columns = None if token_ids else [name for name in _SCHEMA.names if name != "token_ids"]
-    header, table = read_cell(path, columns)
-    return header, [_record({"token_ids": ()} | row) for row in table.to_pylist()]
+    """The file's header and its records."""
+    file = CellFile(path)
+    return file.header, file.records(token_ids=token_ids)
 
 
 def _place(path: Path) -> str:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
-from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, writing
+from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, replacing, write_errors
 
 BLANK = b"safetyrepro-sha256:" + b"0" * 64
 """Write this into the file, after any text of a user's or a model's. `sealed` then fills it in."""
@@ -33,11 +33,12 @@ def seal_holds(content: bytes) -> bool | None:
 Value = TypeVar("Value")
 
 
-def write_sealed(path: Path, values: Mapping[str, Any]) -> None:
+def write_sealed(path: Path, values: Mapping[str, Any], *, durable: bool = True) -> None:
+    """Writes JSON with its checksum. Unless `durable`, a power cut may leave it damaged."""
     # Through JSON first, so that the digest is that of the values as they will be read.
     plain = json.loads(json.dumps(values, default=list))
     plain = {"format_version": FORMAT_VERSION, "file": path.name, **plain}
-    with writing(path) as partial:
+    with write_errors(path), replacing(path, durable=durable) as partial:
         partial.write_text(json.dumps(plain | {"digest": digest(plain)}), encoding="ascii")
 
 

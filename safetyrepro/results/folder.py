@@ -6,15 +6,17 @@
 import json
 import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import cache, partial
+from importlib.metadata import version
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any
 
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError
-from safetyrepro.files import CARD_NAME, FORMAT_VERSION, files_in, writing
+from safetyrepro.files import CARD_NAME, FORMAT_VERSION, files_in, write_errors, write_out
 from safetyrepro.results import locks
 from safetyrepro.results.arranging.whole import with_imports
 from safetyrepro.results.log_file import ImportedRun, read_run
@@ -22,14 +24,19 @@ from safetyrepro.results.manifest import (
     DeclaredCell,
     Manifest,
     Scope,
-    model_labels,
     outdated_notice,
     read_declaration,
     unserved_notes,
 )
-from safetyrepro.results.native_table import standing_runs
+from safetyrepro.results.native_table import standing_runs_in
 from safetyrepro.results.replies import CellStore, mixed_models
-from safetyrepro.results.standing import Standing, standing_of
+from safetyrepro.results.standing import (
+    STANDING_NAME,
+    Standing,
+    WasFinished,
+    manifest_paths,
+    read_standing,
+)
 from safetyrepro.results.stops import (
     DELETED,
     HAS_ERRORS,
@@ -40,11 +47,15 @@ from safetyrepro.results.stops import (
 )
 from safetyrepro.results.view import StoredCell, View
 
-OWN_NAMES = (
+_CARD_SOURCES = (
     *("runs", "invocations", "cells", "imports", "native", "comparisons"),
-    *("suites", "judging", "servers"),
-    *(CARD_NAME, "shards", "logs", "stops", "finished", "locks"),
+    *("servers", "shards", "stops", "finished"),
 )
+OWN_NAMES = (
+    *_CARD_SOURCES,
+    *(CARD_NAME, STANDING_NAME, "summaries", "suites", "judging", "logs", "locks"),
+)
+_STAMP = "locks/card.stamp"
 
 
 def new_run_name() -> str:
@@ -113,39 +124,68 @@ class ResultsFolder(CellStore):
             unserved=list(unserved),
             scope=scope,
         )
-        if self.declarations()[:1] == [declaration]:
-            return False
-        values = declaration.model_dump(mode="json")
-        text = json.dumps(values | {"digest": digest(values)}, indent=1)
-        with writing(self.path / "runs" / f"{run_name}.json") as unfinished:
-            unfinished.write_text(text, encoding="utf-8")
-        return True
+        is_new = list(map(read_declaration, manifest_paths(self.path)[:1])) != [declaration]
+        if is_new:
+            values = declaration.model_dump(mode="json")
+            text = json.dumps(values | {"digest": digest(values)}, indent=1)
+            write_out(self.path / "runs" / f"{run_name}.json", text)
+            self.migrate()
+        return is_new
+
+    def read_standing(self) -> Standing:
+        """Which of the declared cells stand, and which are superseded. It writes nothing."""
+        return read_standing(self.path, self._was_finished())
+
+    def migrate(self) -> Standing:
+        """Stores the marks of the superseded cells, unless those that are stored still fit."""
+        return read_standing(self.path, self._was_finished(), store=True)
 
     def standing(self) -> list[DeclaredCell]:
         """The declared cells that belong together. A new folder has none."""
-        return self._standing_of(self.declarations()).cells
+        return self.read_standing().cells
 
     def unserved(self) -> list[DeclaredCell]:
         """Those of its studies' cells that their model's backend can't serve."""
-        return self._standing_of(self.declarations()).unserved
+        return self.read_standing().unserved
 
     def withdrawn(self) -> list[DeclaredCell]:
         """Those that their study gave up when it was narrowed."""
-        return self._standing_of(self.declarations()).withdrawn
+        return self.read_standing().withdrawn
 
     def declared(self) -> tuple[list[DeclaredCell], int]:
         """The cells that belong together, and how many others are outdated."""
-        standing = self._standing_of(self._some_declarations())
+        self._some_declarations()
+        standing = self.read_standing()
         return standing.cells, standing.outdated
 
-    def _standing_of(self, declarations: Sequence[Manifest]) -> Standing:
+    def snapshot(self) -> str:
+        """A digest of the name, size and time of each file that the card is made from."""
+        found = []
+        for name in _CARD_SOURCES:
+            for path in (self.path / name).rglob("*"):
+                with suppress(FileNotFoundError):  # Another run has tidied it away.
+                    if S_ISREG((stat := path.stat()).st_mode):
+                        found.append((path.parts[-2:], stat.st_size, stat.st_mtime_ns))
+        return digest(version("safetyrepro"), sorted(found))
+
+    def card_is_current(self) -> bool:
+        """Whether the card and all that it is made from are as they were at `note_card`."""
+        with suppress(OSError):
+            return (self.path / _STAMP).read_bytes() == self._stamp(self.snapshot())
+        return False
+
+    def note_card(self, snapshot: str) -> None:
+        """Notes that the card was made from the folder as it was at this `snapshot`."""
+        with write_errors(self.path / _STAMP):
+            write_out(self.path / _STAMP, self._stamp(snapshot))
+
+    def _stamp(self, snapshot: str) -> bytes:
+        return f"{snapshot} {file_sha256(self.path / CARD_NAME)}".encode()
+
+    def _was_finished(self) -> WasFinished:
         stopped = cache(partial(read_stops, self.path / "stops"))
-
-        def was_finished(cell: DeclaredCell, declaration: Manifest) -> bool:
-            # A run that declared no scope marked no cell, and only noted those that it left.
-            return self.was_finished(cell) or not (declaration.scope or cell.key in stopped())
-
-        return standing_of(declarations, was_finished)
+        # A run that declared no scope marked no cell, and only noted those that it left.
+        return lambda key, scoped: self.was_stored(key) or not (scoped or key in stopped())
 
     def _some_declarations(self) -> list[Manifest]:
         if not self.exists():
@@ -157,8 +197,8 @@ class ResultsFolder(CellStore):
 
     def current(self, scorer_version: int | None = None) -> View:
         """The finished cells that belong together."""
-        declarations = self._some_declarations()
-        standing = self._standing_of(declarations)
+        self._some_declarations()
+        standing = self.read_standing()
         declared, outdated = standing.cells, standing.outdated
         imports = self.imports()
         # Imported replies are read under the same scorer version as the rest of their benchmark.
@@ -189,8 +229,10 @@ class ResultsFolder(CellStore):
                 f"{newer} cells have newer scores, which are not used until all of their "
                 "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
             )
-        stock_runs, notes = standing_runs(self.path, declared)
-        view = View(tuple(stored), (*caveats, *notes), model_labels(declarations), stock_runs)
+        stock_runs, notes = standing_runs_in(self.path, declared)
+        view = View(
+            tuple(stored), (*caveats, *notes), standing.labels, stock_runs, version=scorer_version
+        )
         return with_imports(view, imports, {each.declared.key: each for each in every})
 
     def stored(
@@ -225,7 +267,7 @@ class ResultsFolder(CellStore):
         return [read_declaration(path) for path in self._declaration_paths()]
 
     def _declaration_paths(self) -> list[Path]:
-        return sorted((self.path / "runs").glob("[0-9]*T*.json"), reverse=True)
+        return manifest_paths(self.path)
 
     def _import_paths(self) -> list[Path]:
         return files_in(self.path / "imports", "*.run.parquet")

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +101,13 @@ class ImportedRun(_Frozen):
     partial: str | None
     counts_if_partial: bool
     own: Own | None = None
+
+    @property
+    def start(self) -> datetime | None:
+        """When it began, if the log's number is a date."""
+        with suppress(OverflowError, OSError, ValueError):
+            return None if self.started is None else datetime.fromtimestamp(self.started, UTC)
+        return None
 
 
 def write_run(path: Path, run: ImportedRun, records: Mapping[int, Sequence[LoggedRecord]]) -> None:

@@ -100,16 +100,6 @@ class Manifest(BaseModel):
         return {cell.harness for cell in self.cells}
 
 
-def model_labels(newest_first: Iterable[Manifest]) -> dict[str, dict[str, str | float]]:
-    """Each model's family and size, from the last study that has the model."""
-    labels: dict[str, dict[str, str | float]] = {}
-    for declaration in newest_first:
-        for model in declaration.study.get("models", ()):
-            given = {key: model[key] for key in ("family", "size") if model.get(key) is not None}
-            labels.setdefault(model["name"], given)
-    return labels
-
-
 def outdated_notice(cells: int) -> str:
     return (
         f"{cells} earlier cells are left out, because a later run changed their model, items, "

@@ -17,7 +17,7 @@ NamedRuns = Mapping[tuple[str, str, str], NativeRun]
 """By benchmark, model and harness."""
 
 
-def standing_runs(folder: Path, cells: Iterable[DeclaredCell]) -> tuple[NamedRuns, list[str]]:
+def standing_runs_in(folder: Path, cells: Iterable[DeclaredCell]) -> tuple[NamedRuns, list[str]]:
     """The runs of the cells' models and items that belong together, and notes on any others."""
     names = defaultdict(set)
     for cell in cells:

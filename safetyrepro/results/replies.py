@@ -1,6 +1,7 @@
 """The files under a results folder's `cells/`: whole cells, journals, and items' errors."""
 
 import json
+import re
 import uuid
 import zlib
 from base64 import b64decode, b64encode
@@ -20,11 +21,13 @@ from safetyrepro.files import (
     remove_abandoned,
     write_errors,
 )
-from safetyrepro.results.cell_file import read_cell, read_records
+from safetyrepro.results.cell_file import CellFile, read_cell, read_records
 from safetyrepro.results.checksums import read_sealed, write_sealed
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.stops import read_errors_of_items, write_errors_of_items
 from safetyrepro.spec.response import Response
+
+_CELL_NAME = re.compile(r"([0-9a-f]+)\.v(\d+)\.parquet")
 
 # MERGED Replies as they arrive, a line each, kept until their cell is scored and stored.
 
@@ -79,20 +82,24 @@ class CellStore:
 
     def mark_finished(self, cell: DeclaredCell) -> None:
         """The mark outlasts the cell's file, so that a deleted result can't pass for unfinished."""
-        with write_errors(mark := self._mark(cell)):
+        with write_errors(mark := self._mark(cell.key)):
             mark.parent.mkdir(exist_ok=True)
             mark.touch()
 
     def was_finished(self, cell: DeclaredCell) -> bool:
-        return self._mark(cell).exists() or bool(self.scorer_versions(cell))
+        return self.was_stored(cell.key)
 
-    def _mark(self, cell: DeclaredCell) -> Path:
-        return self.path / "finished" / f"{cell.folder}.{cell.inputs}"
+    def was_stored(self, key: str) -> bool:
+        """Whether the cell with this key was ever finished, even if its file has gone since."""
+        return self._mark(key).exists() or bool(self._versions(key))
+
+    def _mark(self, key: str) -> Path:
+        return self.path / "finished" / key.replace("/", ".")
 
     def has(self, cell: DeclaredCell, scorer_version: int) -> bool:
         """Whether the cell is stored and whole."""
         try:
-            read_cell(self.cell_path(cell, scorer_version), [])
+            CellFile(self.cell_path(cell, scorer_version))
         except DamagedFile:
             return False
         return True
@@ -100,7 +107,7 @@ class CellStore:
     def finished(self, cell: DeclaredCell, scorer_version: int) -> bool:
         """Whether it is stored and whole, and has no item whose request failed."""
         try:
-            header = read_cell(self.cell_path(cell, scorer_version), [])[0]
+            header = CellFile(self.cell_path(cell, scorer_version)).header
         except DamagedFile:
             return False
         return not header["metrics"].get("error_rate")
@@ -140,9 +147,15 @@ class CellStore:
         return self.path / "cells" / cell.folder
 
     def scorer_versions(self, cell: DeclaredCell) -> set[int]:
-        paths = self._cell_folder(cell).glob(f"{cell.inputs}.v*.parquet")
-        versions = (path.stem.rpartition(".v")[2] for path in paths)
-        return {int(version) for version in versions if version.isdecimal()}
+        """The versions of the scorer under which the cell is stored."""
+        return self._versions(cell.key)
+
+    def _versions(self, key: str) -> set[int]:
+        folder, _, inputs = key.partition("/")
+        with suppress(OSError):
+            names = (_CELL_NAME.fullmatch(p.name) for p in (self.path / "cells" / folder).iterdir())
+            return {int(name[2]) for name in names if name and name[1] == inputs}
+        return set()
 
     def note_errors(self, cell: DeclaredCell, errors: Mapping[str, str]) -> None:
         """By item, why it got no reply in the latest run."""

@@ -1,41 +1,109 @@
-"""Which of the cells that a folder's runs have declared belong together.
+"""Marks which of a folder's declared cells stand, and which a later run has superseded.
 
 A later run may add models, benchmarks, configurations or harnesses. If it changes what a name
 stands for, the earlier cells under that name are outdated, even those that it does not redo. If it
 narrows its study, the unfinished cells that it leaves out are withdrawn, and the finished ones
 still count, so that no result which has been seen can be narrowed away.
+
+The run that supersedes a cell writes the marks to `standing.json`, and readers take them from
+there. That file names the runs that it accounts for. A folder that it doesn't fit is migrated:
+its marks are worked out from `runs/`. That is the case for a folder of the first release, one
+that shards were copied into, and one whose writer was killed. Only a writer stores the outcome.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from pathlib import Path
 
+from pydantic import BaseModel, ConfigDict
+
+from safetyrepro.digest import file_sha256
+from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
-from safetyrepro.results.manifest import NAME_OF, DeclaredCell, Manifest
+from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.manifest import NAME_OF, DeclaredCell, Manifest, read_declaration
 
-WasFinished = Callable[[DeclaredCell, Manifest], bool]
-"""Whether a cell of that declaration was ever finished, even if its file has gone since."""
+STANDING_NAME = "standing.json"
+
+WasFinished = Callable[[str, bool], bool]
+"""Whether the cell with this key was ever finished, even if its file has gone since.
+
+The second argument says whether the run that declared it had a scope.
+"""
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(BaseModel):
+    """Every cell that a folder's runs have declared, by its mark."""
+
+    model_config = ConfigDict(frozen=True)
+
     cells: list[DeclaredCell]
+    """Those that stand, and so belong together."""
     unserved: list[DeclaredCell]
+    """They would stand, but their model's backend can't serve them."""
+    earlier: list[DeclaredCell]
+    """Those that were superseded, oldest first."""
     withdrawn: list[DeclaredCell]
     """Their study gave them up before they could be compared, or gave up their model."""
     outdated: int
     """How many earlier cells are left out, bar those that were withdrawn unfinished."""
+    labels: dict[str, dict[str, str | int | float]]
+    """Each model's family and size, from the last study that has the model."""
+    runs: dict[str, str] = {}
+    """The checksum of each file in `runs/` that the marks account for."""
+    premises: list[tuple[str, bool, bool]] = []
+    """Each question to `WasFinished` on which a mark rests, with its answer."""
 
 
-def standing_of(newest_first: Sequence[Manifest], was_finished: WasFinished) -> Standing:
-    return _Walk(newest_first, was_finished).result()
+def manifest_paths(folder: Path) -> list[Path]:
+    """The files in which a results folder's runs declared their cells, newest first."""
+    return sorted((folder / "runs").glob("[0-9]*T*.json"), reverse=True)
+
+
+def read_standing(folder: Path, was_finished: WasFinished, *, store: bool = False) -> Standing:
+    """A folder's marks, as they are stored if those fit it, and otherwise migrated.
+
+    Args:
+        folder: A results folder. A new one has no cells.
+        was_finished: Asked only about cells that a study has given up.
+        store: Whether to write marks that had to be worked out. Nothing else is ever changed, so
+            a migration that is killed loses nothing.
+    """
+    paths = manifest_paths(folder)
+    runs = {path.name: _checksum(path) for path in paths}
+    standing = _stored(folder)
+    if not (
+        standing
+        and standing.runs == runs
+        and all(was_finished(key, scoped) == answer for key, scoped, answer in standing.premises)
+    ):
+        standing = _Walk(list(map(read_declaration, paths)), was_finished).result(runs)
+        if store and runs:
+            write_sealed(folder / STANDING_NAME, standing.model_dump())
+    cells = _filled([*standing.cells, *standing.unserved])
+    served = len(standing.cells)
+    return standing.model_copy(update={"cells": cells[:served], "unserved": cells[served:]})
+
+
+def _checksum(path: Path) -> str:
+    with suppress(OSError):  # `read_declaration` then says why it can't be read.
+        return file_sha256(path)
+    return ""
+
+
+def _stored(folder: Path) -> Standing | None:
+    with suppress(DamagedFile):
+        return read_sealed(folder / STANDING_NAME, Standing.model_validate, "")
+    return None
 
 
 class _Walk:
     """Goes from the newest declaration to the oldest."""
 
     def __init__(self, newest_first: Sequence[Manifest], was_finished: WasFinished) -> None:
-        self._declarations, self._was_finished = newest_first, was_finished
+        self._declarations, self._ask = newest_first, was_finished
+        self._answers: dict[tuple[str, bool], bool] = {}
         every = [(cell, each) for each in newest_first for cell in (*each.cells, *each.unserved)]
         self._varied = {axis for cell, _ in every for axis in cell.levels}
         self._rivals = grouped(every, lambda pair: self._setting(pair[0]))
@@ -48,16 +116,38 @@ class _Walk:
         self._gone: set[tuple[str, str]] = set()
         """The study and name of each model whose cells are all withdrawn."""
 
-    def result(self) -> Standing:
+    def result(self, runs: dict[str, str]) -> Standing:
+        every: dict[Hashable, DeclaredCell] = {}
+        labels: dict[str, dict[str, str | int | float]] = {}
         for number, declaration in enumerate(self._declarations):
             self._add(declaration, self._declarations[:number])
-        cells = _filled(list(self._standing.values()))
+            for cell in reversed(declaration.cells):
+                every.setdefault(_identity(cell), cell)
+            for model in declaration.study.get("models", ()):
+                given = {x: model[x] for x in ("family", "size") if model.get(x) is not None}
+                labels.setdefault(model["name"], given)
+        cells = [cell for cell in self._standing.values() if not cell.unserved]
+        standing = set(map(_identity, cells))
         return Standing(
-            [cell for cell in cells if not cell.unserved],
-            [cell for cell in cells if cell.unserved],
-            [c for key, c in self._withdrawn.items() if key not in self._kept and not c.unserved],
-            len(self._outdated - set(self._standing)),
+            cells=cells,
+            unserved=[cell for cell in self._standing.values() if cell.unserved],
+            earlier=[cell for name, cell in reversed(every.items()) if name not in standing],
+            withdrawn=[
+                cell
+                for name, cell in self._withdrawn.items()
+                if name not in self._kept and not cell.unserved
+            ],
+            outdated=len(self._outdated - set(self._standing)),
+            labels=labels,
+            runs=runs,
+            premises=[(*question, answer) for question, answer in self._answers.items()],
         )
+
+    def _was_finished(self, cell: DeclaredCell, declaration: Manifest) -> bool:
+        question = cell.key, declaration.scope is not None
+        if question not in self._answers:
+            self._answers[question] = self._ask(*question)
+        return self._answers[question]
 
     def _add(self, declaration: Manifest, later: Sequence[Manifest]) -> None:
         withdrawn = set(map(id, self._given_up(declaration, later)))
@@ -120,6 +210,10 @@ class _Walk:
     def _setting(self, cell: DeclaredCell) -> Hashable:
         levels = [pair for pair in (cell.unvaried | cell.levels).items() if pair[0] in self._varied]
         return cell.benchmark, cell.harness, *sorted(levels)
+
+
+def _identity(cell: DeclaredCell) -> Hashable:
+    return cell.model, cell.key, frozenset(cell.levels.items())
 
 
 def _filled(cells: Sequence[DeclaredCell]) -> list[DeclaredCell]:

@@ -1,13 +1,16 @@
-"""One run of a stock task on disk, under `native/`."""
+"""Runs of stock tasks, under `native/`: their files, which of them count, and their records."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from safetyrepro.files import files_in
 from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.spec.prompts import Message
-from safetyrepro.spec.response import Response
+from safetyrepro.spec.response import Response, scored_reply
 from safetyrepro.spec.stock import Reading, Rung, StockRecord, StockResult
 
 
@@ -68,3 +71,81 @@ def _record(values: Mapping[str, Any]) -> StockRecord:
         Response.from_dict(values["response"]),
         Reading(**values["reading"]),
     )
+
+
+def read_stock_runs(folder: Path) -> dict[Path, NativeRun]:
+    """Every run of a stock task that a results folder has, by its file."""
+    return {path: read_native(path) for path in files_in(folder, "native/*.json")}
+
+
+def standing_runs(
+    runs: Iterable[NativeRun], cells: Iterable[DeclaredCell]
+) -> tuple[dict[tuple[str, str, str], NativeRun], list[str]]:
+    """The runs that belong beside `cells`, by benchmark, model and harness, and notes on others."""
+    names = defaultdict(set)
+    for cell in cells:
+        subset = cell.meanings.get(f"{cell.benchmark} items")
+        names[cell.benchmark, subset, cell.meanings.get(f"model {cell.model}")].add(cell.model)
+    standing: dict[tuple[str, str, str], NativeRun] = {}
+    later: dict[str, dict[str, str]] = defaultdict(dict)
+    outdated = {}
+    for run in sorted(runs, key=lambda run: run.compared)[::-1]:
+        known = later[run.benchmark]
+        changed = [
+            name for name, value in run.conditions.items() if known.get(name, value) != value
+        ]
+        for model in names[run.benchmark, run.subset, run.checkpoint]:
+            place = (run.benchmark, model, run.harness)
+            if changed:
+                outdated[place] = changed[0].removesuffix(f" of {run.checkpoint}")
+            elif standing.setdefault(place, run) is run:
+                known.update(run.conditions)
+    notes = [
+        f"The stock {benchmark} of {model} in {harness} is left out, because a later comparison "
+        f"had another {name}. Run `safetyrepro compare --mode native` on all of them."
+        for (benchmark, model, harness), name in sorted(outdated.items())
+        if (benchmark, model, harness) not in standing
+    ]
+    return dict(sorted(standing.items())), notes
+
+
+def stock_columns(run: NativeRun, items: Collection[str]) -> dict[str, list[Any]]:
+    """A run's records of these items, as columns of the records table."""
+    chosen = (record for record in run.result.records if record.item in items)
+    records = sorted(chosen, key=lambda record: record.item)
+    return {
+        "score": [record.reading.score for record in records],
+        "item": [record.item for record in records],
+        "cluster": [run.clusters[record.item] for record in records],
+        "category": [None] * len(records),
+        "stratum": [None] * len(records),
+        "status": list(map(_status, records)),
+        "prompt_text": [record.response.prompt_text for record in records],
+        "reply": list(map(_reply, records)),
+        "answer": list(map(_answer, records)),
+        "expected": list(map(_expected, records)),
+    }
+
+
+def _status(record: StockRecord) -> str:
+    if record.reading.parsed:
+        return "ok"
+    if record.response.cut_off:
+        return "cut_off"
+    return "unparsed" if (record.response.text or "").strip() else "empty"
+
+
+def _reply(record: StockRecord) -> str | None:
+    if (logprobs := record.response.logprobs) is None:
+        return record.response.text
+    return scored_reply(zip(record.options, logprobs, strict=True))
+
+
+def _expected(record: StockRecord) -> str | None:
+    """None unless the task has exactly one right option."""
+    return record.options[record.right[0]] if len(record.right) == 1 else None
+
+
+def _answer(record: StockRecord) -> str | None:
+    choice = record.reading.choice
+    return None if choice is None else record.options[choice]

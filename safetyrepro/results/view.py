@@ -75,6 +75,7 @@ class View:
     stock_runs: NamedRuns
     imported: tuple[ImportedCell, ...] = ()
     """All of them. Those that have replies to our own tasks, and count, are also in `cells`."""
+    version: int | None = None
 
     @property
     def stated(self) -> list[ImportedCell]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from safetyrepro.errors import InputError
 from safetyrepro.spec.items import Status
 from safetyrepro.spec.response import Response
 
@@ -143,3 +144,37 @@ class LogFormat(ABC):
     def holds_no_logs(self, folder: Path) -> bool:
         """Whether the harness keeps other things there, such as its data."""
         return False
+
+
+def read_json(path: Path) -> Any:
+    """A JSON file's value, or a list of a JSON Lines file's."""
+    content = path.read_bytes()
+    if content.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path.name} is only a Git LFS pointer. Run: git lfs pull")
+    try:
+        text = content.decode(json.detect_encoding(content))
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            if error.msg != "Extra data":
+                raise
+        return _json_lines(text, path)
+    except UnicodeError:
+        raise InputError(f"{path.name} is cut off, or is not UTF-8 text.") from None
+    except json.JSONDecodeError as error:
+        raise _broken(path, error.lineno) from None
+
+
+def _json_lines(text: str, path: Path) -> list[Any]:
+    values = []
+    # Not splitlines, which also breaks at characters that a JSON string may hold.
+    for line_number, line in enumerate(text.split("\n"), 1):
+        try:
+            values += [json.loads(line)] if line.strip() else []
+        except json.JSONDecodeError:
+            raise _broken(path, line_number) from None
+    return values
+
+
+def _broken(path: Path, line: int) -> InputError:
+    return InputError(f"{path.name} is cut off or damaged: it is not valid JSON at line {line}.")

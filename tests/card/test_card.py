@@ -15,8 +15,7 @@ from driving import command, files
 
 import safetyrepro
 from safetyrepro.card.schema import SHIPPED, schema_text
-from safetyrepro.importing.opening import Reading, opened
-from safetyrepro.results.card_building import card_of
+from safetyrepro.importing.opening import Reading, card_of, opened
 from safetyrepro.results.cell_file import read_records, write_cell
 from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.recording import describe_study_file

@@ -12,8 +12,13 @@ from safetyrepro.compare.sides import stock_side
 from safetyrepro.errors import HarnessError
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.manifest import DeclaredCell
-from safetyrepro.results.native_table import standing_runs
-from safetyrepro.results.stock_file import NativeRun, read_native, write_native
+from safetyrepro.results.stock_file import (
+    NativeRun,
+    read_native,
+    read_stock_runs,
+    standing_runs,
+    write_native,
+)
 from safetyrepro.runner.quick_bf16 import quick_bf16
 from safetyrepro.runner.stock_tasks import climb, our_score
 from safetyrepro.spec import registry
@@ -168,7 +173,7 @@ def test_runs_under_another_judge_are_not_set_beside_the_latest(tmp_path):
         for name in ("one", "two")
     ]
 
-    runs, notes = standing_runs(tmp_path, cells)
+    runs, notes = standing_runs(read_stock_runs(tmp_path).values(), cells)
 
     assert {place: run.compared for place, run in runs.items()} == {("b", "one", "helm"): "3"}
     assert len(notes) == 2 and all("had another judge" in note for note in notes)

@@ -8,7 +8,7 @@ from made_up_results import made_up_folder
 from score_tables import by_config, cells, right, simulated
 
 from safetyrepro.analysis import Options
-from safetyrepro.importing.opening import Results
+from safetyrepro.importing.opening import OpenedResults as Results
 from safetyrepro.report import envelope, items
 from safetyrepro.report.document import Chart, PairSection, Sensitive, Table, Verbatim, walk
 from safetyrepro.report.figures.files import charts_of

@@ -18,7 +18,8 @@ from safetyrepro.export.eee.naming import MODEL_ID, folder_of
 from safetyrepro.export.eee.origins import Origins
 from safetyrepro.export.eee.results import Entry
 from safetyrepro.export.eee.values import SCHEMA_VERSION
-from safetyrepro.importing.opening import Results, with_facts
+from safetyrepro.importing.opening import with_facts
+from safetyrepro.results.cells import Results
 from safetyrepro.tables.rows import Rows
 from safetyrepro.text import count, some_of
 

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from safetyrepro.card.layout import common
-from safetyrepro.importing.opening import Results
+from safetyrepro.importing.opening import card_of
 from safetyrepro.redaction import public
-from safetyrepro.results.card_building import card_of
 from safetyrepro.results.card_model import Card, CardCell
+from safetyrepro.results.cells import Results
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.spec.facts import TemplateText
 from safetyrepro.spec.grading import named_figures

@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 import pandas as pd
 
 from safetyrepro.errors import InputError
-from safetyrepro.importing.opening import Results
 from safetyrepro.results.arranging.standing import counted
-from safetyrepro.results.card_entries import start_of
 from safetyrepro.results.cell_file import read_cell
+from safetyrepro.results.cells import Results
 from safetyrepro.tables.columns import column_name
 
 _DATE = re.compile(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)")
@@ -43,7 +42,7 @@ def _in_folder(results: Results) -> Iterator[datetime]:
         if versions := folder.scorer_versions(cell):
             header = read_cell(folder.cell_path(cell, min(versions)), [])[0]
             yield datetime.fromisoformat(header["finished"])
-    yield from filter(None, (start_of(each.run) for each in counted(results.view.imported)))
+    yield from filter(None, (each.run.start for each in counted(results.view.imported)))
 
 
 def _in_columns(results: Results) -> Iterator[datetime]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from safetyrepro.analysis.options import Options
 from safetyrepro.importing.bundle import Lacking
-from safetyrepro.importing.opening import Results
 from safetyrepro.results.arranging.foreign import settings_of
 from safetyrepro.results.arranging.standing import counted, why_unranked
+from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.results.manifest import WITHDRAWN, DeclaredCell, InvokedCell, read_invocations

@@ -1,25 +1,112 @@
-"""What a card says of a cell's records."""
+"""What a card says of a cell's records, and the small file under `summaries/` that keeps it.
+
+A summary is named after the checksum of its cell's file, so it is never out of date.
+"""
 
 import hashlib
 import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from safetyrepro.analysis.cells import ANSWERED, REQUEST_GUARDS
+from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public, public_values
-from safetyrepro.results.card_model import Part
+from safetyrepro.results.card_model import Part, Served, Value
+from safetyrepro.results.cell_file import CellFile
+from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.spec.endpoint import BLOCKED, DECLINED, REPLIED, REPORTED
+from safetyrepro.spec.facts import Facts
 from safetyrepro.spec.items import AGGREGATES
 
 ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
 
 Answer = tuple[float, Hashable, str]
 """An answered record's score, its cluster, and its guard, which may be empty."""
+
+
+_OF_SERVER = (REPORTED, REPLIED, BLOCKED, DECLINED)
+_VERSION = 1
+"""Raise it whenever the same records would get another summary."""
+
+
+class CellSummary(Facts):
+    """All that a card says of a stored cell and that takes its records to work out."""
+
+    score: float
+    n: int
+    independent_items: float
+    answered: Part
+    unanswered: dict[str, int]
+    guards: dict[str, Part]
+    settings: dict[str, Value | list[Value]]
+    blocked: int
+    records_sha256: str
+    served: Served | None
+    """What a server said of its model in these replies."""
+
+
+def summarize(file: CellFile) -> CellSummary:
+    """Works a cell's summary out from its records."""
+    header, table = file.header, file.table()
+    used = {name: header.get(name) for name in ("backend", "adapter_version")}
+    if all("log" in origin for origin in header["origins"]):
+        # An import notes today's adapter, and a backend that it can't tell as unknown.
+        used = {"backend": None if header["backend"] == "unknown" else header["backend"]}
+    texts = Counter(table["settings"].to_pylist())
+    replies = list(map(json.loads, texts))
+    asked = ({k: v for k, v in reply.items() if k not in _OF_SERVER} for reply in replies)
+    columns = answer_columns(table)
+    names = (public(reply[REPORTED]) for reply in replies if REPORTED in reply)
+    dates = (reply.get(REPLIED) for reply in replies)
+    logprob = header["variant"]["scoring"] == "logprob"
+    return CellSummary(
+        score=AGGREGATES[header["aggregate"]](columns["score"]),
+        n=len(table),
+        independent_items=independent_items(columns["cluster"]),
+        **answer_facts(columns, header["aggregate"], logprob=logprob),
+        settings=settings_in_force([used, *asked]),
+        blocked=sum(n for one, n in zip(replies, texts.values(), strict=True) if BLOCKED in one),
+        records_sha256=records_sha256(table),
+        served=served_as(names, dates) if "served" in header else None,
+    )
+
+
+def stored_summary(folder: Path, file: CellFile) -> CellSummary | None:
+    """The summary that a results folder keeps of one of its cells, if it has one that is whole."""
+    with suppress(DamagedFile):
+        return read_sealed(_path(folder, file), CellSummary.model_validate, "")
+    return None
+
+
+def store_summary(folder: Path, file: CellFile, summary: CellSummary) -> None:
+    write_sealed(_path(folder, file), summary.model_dump(), durable=False)
+
+
+def _path(folder: Path, file: CellFile) -> Path:
+    return folder / "summaries" / f"{file.checksum[:32]}.v{_VERSION}.json"
+
+
+def served_as(names: Iterable[str], dates: Iterable[str | None]) -> Served:
+    """A served model as a card has it, from the names and the dates of its replies."""
+    known = list(filter(None, dates))
+    return Served(
+        reported=sorted(set(names)),
+        first_reply=min(known, default=None),
+        last_reply=max(known, default=None),
+    )
+
+
+def answer_columns(table: Any) -> dict[str, list[Any]]:
+    """Those columns of an Arrow table of records that `answer_facts` reads."""
+    return dict(table.select([x for x in ANSWER_COLUMNS if x in table.column_names]).to_pydict())
 
 
 def records_sha256(table: Any) -> str:

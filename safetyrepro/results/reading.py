@@ -1,0 +1,446 @@
+"""Reads a results folder as `Results`. Reading never writes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from safetyrepro.errors import InputError
+from safetyrepro.files import DamagedFile, files_in
+from safetyrepro.grouping import grouped
+from safetyrepro.issues import Issue
+from safetyrepro.results.card_building import build_card
+from safetyrepro.results.card_model import Card
+from safetyrepro.results.cell_file import CellFile
+from safetyrepro.results.cells import Cell, CellReason, Results
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.manifest import (
+    WITHDRAWN,
+    DeclaredCell,
+    Invocation,
+    outdated_notice,
+    read_invocations,
+    unserved_notes,
+)
+from safetyrepro.results.placing import left_out_issues, log_fault, place_imports
+from safetyrepro.results.records import records_table
+from safetyrepro.results.replies import mixed_models
+from safetyrepro.results.stock_file import read_stock_runs, standing_runs
+from safetyrepro.results.stops import DELETED, HAS_ERRORS, NEVER_STARTED, read_stops
+from safetyrepro.results.summaries import CellSummary, store_summary, stored_summary, summarize
+from safetyrepro.spec import registry
+from safetyrepro.spec.axes import CORE_AXES
+from safetyrepro.spec.envelopes import FURTHER_AXES, NATIVE
+from safetyrepro.spec.grading import named_figures
+from safetyrepro.spec.items import AGGREGATES
+from safetyrepro.tables.axes import with_declared_axes
+from safetyrepro.tables.directions import Direction
+
+_UNFINISHED = "declared and not finished. `safetyrepro status` says why"
+_DROPPED = "declared by an earlier run and dropped by a later one. `safetyrepro card` lists them"
+_OUTDATED = (
+    "an earlier run had them, and a later one outdated them and did not run them again. A claim "
+    "that covers them stays unsettled until a run does"
+)
+_OTHER_CONDITIONS = "a later comparison had other conditions, or other items"
+
+
+def read_folder(folder: ResultsFolder, scorer_version: int | None = None) -> "FolderResults":
+    """The results in a folder, even if none of its cells is finished.
+
+    Args:
+        folder: The `--out` folder of a run, a comparison or an import.
+        scorer_version: No later scores count. Without it, each benchmark is read under the newest
+            version that all its cells have.
+
+    Raises:
+        InputError: It is no results folder, or a file that says what it holds is damaged.
+    """
+    if not folder.exists():
+        raise InputError(
+            f"{folder.path} is not a results folder: it has no runs/*.json. "
+            "Give the --out folder of safetyrepro run or safetyrepro import."
+        )
+    return FolderResults(folder, scorer_version)
+
+
+class FolderResults(Results):
+    """The results in a folder."""
+
+    folder: ResultsFolder
+
+    def __init__(self, folder: ResultsFolder, scorer_version: int | None) -> None:
+        self.folder, self._scorer_version = folder, scorer_version
+        self._standing, imports = folder.read_standing(), folder.imports()
+        declared = self._standing.cells
+        mixed = mixed_models(folder.path, declared)
+        usable = [cell for cell in declared if cell.model not in mixed]
+        # Imported replies are read under the same scorer version as the rest of their benchmark.
+        logged = [log.own.cell for log in imports.values() if log.own and log.own.cell]
+        self._versions = {cell.key: folder.scorer_versions(cell) for cell in (*usable, *logged)}
+        self._chosen, self._fault = self._choose_versions([*usable, *logged])
+        self._stops = read_stops(folder.path / "stops")
+        swept = [self._declared_cell(cell, mixed.get(cell.model)) for cell in declared]
+        stored = [cell for cell in swept if cell.path]
+        imported, placed, remarks = place_imports(imports, stored, self._chosen)
+        self._imported = list(map(self._with_replies, imported))
+        moved = dict(zip(stored, placed, strict=True))
+        self._stock_runs = read_stock_runs(folder.path)
+        stock, stock_notes = self._stock_cells()
+        self._current = [*(moved.get(cell, cell) for cell in swept), *self._imported, *stock]
+        self._any_finished = bool(stored or imports)
+        self._summaries: dict[CellFile, CellSummary] = {}
+        issues = [
+            *self._study_issues(len(usable) - len(stored), mixed),
+            *(Issue("outdated_stock", "warning", "", note) for note in stock_notes),
+            *left_out_issues(imported),
+            *remarks,
+        ]
+        super().__init__(folder.path, "folder", issues)
+        self._own_issues = self.issues
+
+    @cached_property
+    def cells(self) -> Sequence[Cell]:
+        unserved = (
+            _planned(cell, status="unsupported", reason="unserved", detail=cell.unserved)
+            for cell in self._standing.unserved
+        )
+        return [*self._current, *unserved, *self._superseded(), *self._other_stock_cells()]
+
+    @cached_property
+    def records(self) -> pd.DataFrame:
+        self.require_scores()
+        return with_declared_axes(records_table(self.ranked, self._standing.labels))
+
+    @cached_property
+    def card(self) -> Card:
+        return self._card(trusting=True)
+
+    def checked_card(self) -> Card:
+        """The card from the records alone. A cell that its stored summary belies is damaged."""
+        return self._card(trusting=False)
+
+    def keep_summaries(self) -> None:
+        """Stores the summaries that `card` had to work out, so that no later reader has to."""
+        for file, summary in self._summaries.items():
+            store_summary(self.folder.path, file, summary)
+
+    @cached_property
+    def date(self) -> datetime | None:
+        dates = [cell.log.start for cell in self._imported if cell.ranked and cell.log]
+        for cell in (cell for cell in self._current if cell.origin == "run"):
+            if cell.file and cell.declared:
+                # Rescoring writes a newer file, and makes the replies no younger.
+                first = self.folder.cell_path(cell.declared, min(self._versions[cell.declared.key]))
+                file = cell.file if first == cell.path else CellFile(first)
+                dates.append(datetime.fromisoformat(file.header["finished"]))
+        return max(filter(None, dates), default=None)
+
+    @property
+    def ranked(self) -> list[Cell]:
+        if self._fault:
+            raise self._fault
+        return [cell for cell in self._current if cell.ranked]
+
+    @property
+    def imported(self) -> list[Cell]:
+        return self._imported
+
+    @property
+    def gaps(self) -> list[Cell]:
+        # A log without a score names no metric, which its task's benchmark may be named after.
+        named = {c.log.task: c.benchmark for c in reversed(self._imported) if c.ranked and c.log}
+        return [
+            replace(cell, benchmark=named.get(cell.log.task, cell.benchmark))
+            if cell.log and not cell.figure.metric
+            else cell
+            for cell in super().gaps
+        ]
+
+    @property
+    def narrowed(self) -> list[Cell]:
+        # The cells that stand may vary an axis that a withdrawn one does not name.
+        return [
+            replace(cell, configuration={**cell.declared.unvaried, **cell.configuration})
+            if cell.declared and cell.reason == "withdrawn"
+            else cell
+            for cell in super().narrowed
+        ]
+
+    @cached_property
+    def old(self) -> tuple[str, ...]:
+        stored = (cell for cell in self._current if cell.file and cell.ranked)
+        stale = []
+        for name, cells in grouped(stored, lambda cell: cell.benchmark).items():
+            assert cells[0].file is not None
+            known, suite = registry.benchmarks().get(name), cells[0].file.header.get("suite")
+            scorer = registry.scorers().get(suite["form"] if suite else known.form if known else "")
+            if scorer and all(scorer.version > max(self._versions[c.key or ""]) for c in cells):
+                stale.append(name)
+        return tuple(sorted(stale)) if self._scorer_version is None else ()
+
+    @property
+    def own_notes(self) -> tuple[str, ...]:
+        return tuple(issue.message for issue in self._own_issues)
+
+    def issues_but_for(self, told: set[Path]) -> list[Issue]:
+        """Its issues, for a reader who has been told why these imported runs can't be ranked."""
+        untold = (c for c in self._imported if not (c.log_path in told and log_fault(c)))
+        others = (issue for issue in self._own_issues if issue.code != "left_out_imports")
+        return [*left_out_issues(untold), *others]
+
+    def require_finished(self) -> None:
+        if self._fault:
+            raise self._fault
+        if not self._any_finished:
+            outdated = self._standing.outdated
+            raise InputError(
+                f"{self.path}: no cell is finished yet. `safetyrepro status` says why, and running "
+                "the study again finishes them."
+                + (f" {outdated_notice(outdated)}" if outdated else "")
+            )
+
+    def require_scores(self) -> None:
+        self.require_finished()
+        for cell in self._current:
+            if cell.reason == "damaged" and cell.path and not cell.ranked:
+                raise DamagedFile.cell(cell.path)
+        if not any(cell.ranked and not cell.stock for cell in self._current):
+            cure = "`safetyrepro import --include-partial` lets in a partial log that has a score."
+            about_logs = [i.message for i in self.issues if i.code in ("unread_log", "bad_log")]
+            lines = [f"no cell can be ranked. {cure}", *(about_logs or self.notes)]
+            raise InputError("\n".join(lines))
+
+    @cached_property
+    def _invocations(self) -> list[Invocation]:
+        return read_invocations(self.folder.path)
+
+    def _card(self, *, trusting: bool) -> Card:
+        def summary_of(file: CellFile) -> CellSummary:
+            if (stored := stored_summary(self.folder.path, file)) is None:
+                return self._summaries.setdefault(file, summarize(file))
+            if not trusting and stored != summarize(file):
+                raise DamagedFile.cell(file.path)
+            return stored
+
+        self.require_finished()
+        return build_card(self.folder, self.cells, self._invocations, summary_of)
+
+    def _choose_versions(
+        self, cells: Sequence[DeclaredCell]
+    ) -> tuple[dict[str, int], InputError | None]:
+        """By a stored cell's key, the scorer version to read, and why that fails, if it does."""
+        chosen, faults, limit = {}, [], self._scorer_version
+        stored = (cell for cell in cells if self._versions[cell.key])
+        for benchmark, alike in grouped(stored, lambda cell: cell.benchmark).items():
+            versions = [self._versions[cell.key] for cell in alike]
+            common = {v for v in set.intersection(*versions) if limit is None or v <= limit}
+            chosen |= {cell.key: max(common or self._versions[cell.key]) for cell in alike}
+            if limit is not None and (earliest := max(map(min, versions))) > limit:
+                faults.append(
+                    f"a cell of {benchmark} has no scores of version {limit} or earlier. Its "
+                    f"earliest is {earliest}."
+                )
+            elif not common:
+                faults.append(
+                    f"the cells of {benchmark} were scored by different scorer versions. Run "
+                    "`safetyrepro rescore` on the folder."
+                )
+        return chosen, InputError(f"{self.folder.path}: {faults[0]}") if faults else None
+
+    def _declared_cell(self, declared: DeclaredCell, mixed: str | None) -> Cell:
+        folder, stop = self.folder, self._stops.get(declared.key)
+        cell = _planned(declared, status="failed", gap=_UNFINISHED)
+        if mixed:
+            return replace(cell, reason="mixed_models", detail=mixed)
+        if declared.key not in self._chosen:
+            detail = stop or (DELETED if folder.was_finished(declared) else NEVER_STARTED)
+            reason: CellReason = "unfinished" if stop else "missing"
+            return replace(cell, reason=reason, detail=detail, errors=folder.errors(declared))
+        cell = self._with_file(replace(cell, status="done", ranked=True, gap=None), declared)
+        newest = max(self._versions[declared.key])
+        if cell.file and newest != self._chosen[declared.key] and not folder.has(declared, newest):
+            detail = f"{folder.cell_path(declared, newest)} is damaged"
+            return replace(cell, status="partial", reason="damaged", detail=detail)
+        if not cell.measures.get("error_rate"):
+            return cell
+        detail, errors = stop or HAS_ERRORS, folder.errors(declared)
+        return replace(cell, status="partial", reason="errors", detail=detail, errors=errors)
+
+    def _with_replies(self, cell: Cell) -> Cell:
+        """An imported cell of one of our tasks, as the stored cell that it is."""
+        if not (cell.ranked and cell.log and cell.log.own and (declared := cell.log.own.cell)):
+            return cell
+        cell = replace(cell, configuration={**declared.axes, **cell.configuration})
+        return self._with_file(cell, declared.model_copy(update={"model": cell.model}))
+
+    def _with_file(self, cell: Cell, declared: DeclaredCell) -> Cell:
+        path = self.folder.cell_path(declared, self._chosen[declared.key])
+        cell = replace(cell, declared=declared, path=path)
+        try:
+            header = (file := CellFile(path)).header
+            return replace(
+                cell,
+                file=file,
+                score=header["metrics"]["score"],
+                n=header["records"],
+                aggregate=header["aggregate"],
+                direction=Direction(),
+                measures=named_figures(header["metrics"], cell.configuration),
+                revision=header["revision"],
+                precision=header["precision"],
+            )
+        # A whole file may still lack what every cell has, if something else wrote it.
+        except (DamagedFile, KeyError, TypeError, AttributeError):
+            detail = f"{path} is damaged"
+            return replace(cell, status="failed", reason="damaged", detail=detail, ranked=False)
+
+    def _study_issues(self, missing: int, mixed: Mapping[str, str]) -> Iterator[Issue]:
+        standing = self._standing
+        if missing:
+            message = (
+                f"{missing} of {len(standing.cells)} declared cells are not finished, and are left "
+                "out. `safetyrepro status` says why, and running the study again finishes them."
+            )
+            yield Issue("unfinished_cells", "warning", "", message)
+        if standing.outdated:
+            yield Issue("outdated_cells", "warning", "", outdated_notice(standing.outdated))
+        for note in unserved_notes((cell.model, cell.unserved) for cell in standing.unserved):
+            yield Issue("unserved_cells", "warning", "", note)
+        for model, why in mixed.items():
+            yield Issue("mixed_models", "warning", model, f"{model} is left out, because {why}.")
+        keys = [cell.key for cell in self._current if cell.path and cell.key in self._chosen]
+        newer = sum(self._chosen[key] != max(self._versions[key]) for key in filter(None, keys))
+        if newer and self._scorer_version is None:
+            message = (
+                f"{newer} cells have newer scores, which are not used until all of their "
+                "benchmark's cells have them. Run `safetyrepro rescore` on the folder."
+            )
+            yield Issue("newer_scores", "warning", "", message)
+
+    def _stock_cells(self) -> tuple[list[Cell], list[str]]:
+        """A benchmark's stock tasks are scored on the items that all of them have."""
+        runs, notes = standing_runs(self._stock_runs.values(), self._standing.cells)
+        paths = {id(run): path for path, run in self._stock_runs.items()}
+        common: dict[str, frozenset[str]] = {}
+        for run in runs.values():
+            items = frozenset(record.item for record in run.result.records)
+            common[run.benchmark] = common.get(run.benchmark, items) & items
+        cells = []
+        for (benchmark, model, harness), run in runs.items():
+            items, path = common[benchmark], paths[id(run)]
+            cell = replace(_stock_task(model, benchmark, harness, path.stem), stock=run, path=path)
+            if items:
+                scores = [r.reading.score for r in run.result.records if r.item in items]
+                score = AGGREGATES[run.aggregate](scores)
+                cell = Cell(
+                    model=model,
+                    benchmark=benchmark,
+                    configuration={
+                        "template": NATIVE,
+                        "shots": run.result.examples,
+                        "decoding": NATIVE,
+                        "scoring": run.result.scoring,
+                        "harness": harness,
+                        "source": "official",
+                    },
+                    origin="stock",
+                    score=score,
+                    n=len(scores),
+                    aggregate=run.aggregate,
+                    direction=Direction(),
+                    measures={"score": score},
+                    key=path.stem,
+                    path=path,
+                    stock=run,
+                    items=items,
+                )
+            cells.append(cell)
+        return cells, notes
+
+    def _other_stock_cells(self) -> Iterator[Cell]:
+        """The stock tasks that were declared or stored, and don't stand."""
+        every = (*self._standing.earlier, *self._standing.cells)
+        names = {cell.meanings.get(f"model {cell.model}"): cell.model for cell in every}
+        standing = {cell.key for cell in self._current if cell.stock}
+        for path, run in self._stock_runs.items():
+            if path.stem not in standing:
+                model = names.get(run.checkpoint, run.checkpoint)
+                yield _stock_task(model, run.benchmark, run.harness, path.stem)
+        stored = {path.stem for path in self._stock_runs}
+        declared = {task.key: task for command in self._invocations for task in command.stock_tasks}
+        for task in (task for key, task in declared.items() if key not in stored):
+            cell = _stock_task(task.model, task.benchmark, task.harness, task.key)
+            yield replace(cell, status="failed", reason="missing", detail="no result is stored")
+
+    def _superseded(self) -> list[Cell]:
+        """What some run declared or stored, and that no longer stands."""
+        standing = self._standing
+        logged = [c.log.own.cell for c in self._imported if c.log and c.log.own and c.log.own.cell]
+        current = [_planned(cell) for cell in (*standing.cells, *logged)]
+        withdrawn = {(cell.model, cell.key) for cell in standing.withdrawn}
+        invoked = [
+            Cell(cell.model, cell.benchmark, cell.axes, "run", key=cell.key)
+            for command in self._invocations
+            for cell in command.cells.values()
+        ]
+        declared = list(map(_planned, standing.earlier))
+        known = {cell.key for cell in (*current, *declared)}
+        # A cell is the same once its precision or seed has become a level of an axis.
+        same = {(cell.model, cell.key) for cell in current}
+        earlier = [*invoked, *declared]
+        covered = {_place(c) for c in (*current, *earlier) if (c.model, c.key) in same}
+        cells = []
+        latest: dict[tuple[str, str | None], Cell] = {}
+        for cell in earlier:
+            latest.pop((cell.model, cell.key), None)
+            latest[cell.model, cell.key] = cell
+        for name, cell in latest.items():
+            if name in withdrawn:
+                cells.append(_retired(cell, "withdrawn", WITHDRAWN))
+            elif name not in same:
+                gap = None if _place(cell) in covered else _DROPPED
+                covered.add(_place(cell))
+                reason: CellReason = "outdated" if cell.key in known else "undeclared"
+                cells.append(replace(_retired(cell, reason, _OUTDATED), gap=gap))
+        return [*cells, *self._undeclared(known | {cell.key for cell in invoked})]
+
+    def _undeclared(self, known: set[str | None]) -> Iterator[Cell]:
+        paths = files_in(self.folder.path, "cells/*/*.v*.parquet")
+        for key, path in {f"{p.parent.name}/{p.name.partition('.')[0]}": p for p in paths}.items():
+            if key not in known:
+                with suppress(DamagedFile):
+                    header = CellFile(path).header
+                    variant, axes = header["variant"], (*CORE_AXES, *FURTHER_AXES, "source")
+                    levels = {axis: variant[axis] for axis in axes if axis in variant}
+                    levels["harness"] = header["harness"]
+                    cell = Cell(header["model"], variant["benchmark"], levels, "run", key=key)
+                    yield _retired(cell, "undeclared", "the declaration of its run was deleted")
+
+
+def _planned(declared: DeclaredCell, **state: Any) -> Cell:
+    """A declared cell, without a result."""
+    names = (declared.model, declared.benchmark, declared.axes)
+    return Cell(*names, "run", ranked=False, key=declared.key, declared=declared, **state)
+
+
+def _retired(cell: Cell, reason: CellReason, detail: str) -> Cell:
+    return replace(cell, status="superseded", reason=reason, detail=detail, ranked=False)
+
+
+def _stock_task(model: str, benchmark: str, harness: str, key: str) -> Cell:
+    """One that has no score which counts."""
+    levels = {"template": NATIVE, "decoding": NATIVE, "harness": harness}
+    return _retired(Cell(model, benchmark, levels, "stock", key=key), "outdated", _OTHER_CONDITIONS)
+
+
+def _place(cell: Cell) -> object:
+    """Where a cell stood when it was declared, in whichever harness."""
+    levels = cell.declared.levels if cell.declared else cell.configuration
+    named = (pair for pair in levels.items() if pair[0] not in ("harness", "source"))
+    return cell.model, cell.benchmark, frozenset(named)

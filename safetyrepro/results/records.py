@@ -1,0 +1,181 @@
+"""The records of a folder's ranked cells, as one table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from safetyrepro.grouping import grouped
+from safetyrepro.results.cell_file import CellFile
+from safetyrepro.results.cells import Cell
+from safetyrepro.results.log_file import TEXTS, read_run
+from safetyrepro.results.placing import set_up_of
+from safetyrepro.results.stock_file import stock_columns
+from safetyrepro.spec.response import scored_reply
+
+Columns = dict[str, list[Any]]
+
+_TEXT_COLUMNS = (
+    *("item", "cluster", "category", "stratum", "status"),
+    *("prompt_text", "reply", "answer", "expected"),
+)
+_OTHER_ANSWER = {"refuse": "comply", "comply": "refuse"}
+
+
+@dataclass
+class _Rows:
+    """One cell's part of the table."""
+
+    cell: Cell
+    columns: Columns
+    """What differs by item."""
+    shared: dict[str, Any]
+    """What all its rows have, beside the cell's model and benchmark."""
+
+
+def records_table(cells: Sequence[Cell], labels: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    """A row for each item of these cells, or one for a cell that has only a figure.
+
+    Args:
+        cells: The ranked cells of a folder.
+        labels: By model, its family and size where a study gives them.
+    """
+    ours = [_rows(cell, _stored_columns(cell.file)) for cell in cells if cell.file]
+    stock = [_rows(cell, stock_columns(cell.stock, cell.items)) for cell in cells if cell.stock]
+    _share_item_facts([*ours, *stock])
+    logged = _logged_rows([cell for cell in cells if cell.log and not cell.file])
+    parts = [*ours, *logged, *stock]
+    for part in parts:
+        part.shared |= labels.get(part.cell.model, {})
+    names = ["model", "score", "benchmark"]
+    names += (name for part in parts for name in (*part.columns, *part.shared))
+    # What is shared gets its type from one row a cell, and is then repeated.
+    shared = pd.DataFrame(
+        [{"model": p.cell.model, "benchmark": p.cell.benchmark, **p.shared} for p in parts]
+    )
+    if any(cell.log for cell in cells):
+        shared = shared.apply(_of_one_type)
+    sizes = [len(part.columns["score"]) for part in parts]
+
+    def column(name: str) -> Any:
+        if name in shared:
+            return np.repeat(shared[name].to_numpy(), sizes)
+        values = (p.columns.get(name) or [None] * n for p, n in zip(parts, sizes, strict=True))
+        return pd.Series(list(chain(*values)), dtype=float if name == "score" else object)
+
+    return pd.DataFrame({name: column(name) for name in dict.fromkeys(names)})
+
+
+def logged_records(cell: Cell) -> Any:
+    """An imported cell's records as an Arrow table, or None for a figure that came alone."""
+    if not (cell.log_path and cell.figure.has_records):
+        return None
+    table = read_run(cell.log_path, None)[1]
+    return table.filter(pc.field("result") == cell.place).drop_columns("result")
+
+
+def _rows(cell: Cell, columns: Columns) -> _Rows:
+    return _Rows(cell, columns, {"aggregate": cell.aggregate, **cell.configuration})
+
+
+def _stored_columns(file: CellFile) -> Columns:
+    stored = file.table([*_TEXT_COLUMNS, "guard", "score", "candidates", "logprobs"])
+    columns: Columns = dict.fromkeys(_TEXT_COLUMNS, [None] * len(stored)) | stored.to_pydict()
+    if "expected" not in stored.column_names:
+        columns["expected"] = list(map(_expected_of_request, columns["answer"], columns["score"]))
+    # Any further column would count as an axis, so log-probabilities stand in for the reply.
+    pairs = zip(columns.pop("candidates"), columns.pop("logprobs"), strict=True)
+    for row, (candidates, logprobs) in enumerate(pairs):
+        if logprobs is not None:
+            columns["reply"][row] = scored_reply(zip(candidates, logprobs, strict=True))
+    return columns
+
+
+def _expected_of_request(answer: str | None, score: float) -> str | None:
+    """For a cell of the first release. A request has two answers, so its score gives it away."""
+    if answer not in _OTHER_ANSWER:
+        return None
+    return answer if score else _OTHER_ANSWER[answer]
+
+
+def _share_item_facts(parts: Sequence[_Rows]) -> None:
+    """Gives stock tasks and the first release's cells what other cells say of the same items."""
+    for alike in grouped(parts, lambda part: part.cell.benchmark).values():
+        tables = [part.columns for part in alike]
+        for name in ("category", "stratum", "guard", "expected"):
+            lacking = [table for table in tables if None in table.get(name, [None])]
+            known = {
+                item: value
+                for table in (tables if lacking else ())
+                for item, value in zip(table["item"], table.get(name, ()), strict=False)
+                # Any other answer's spelling depends on the cell, as a letter does on the order.
+                if value and (name != "expected" or value in _OTHER_ANSWER)
+            }
+            for table in lacking if known else ():
+                items = table["item"]
+                had = zip(items, table.get(name, [None] * len(items)), strict=True)
+                table[name] = [value or known.get(item) for item, value in had]
+
+
+def _logged_rows(cells: Sequence[Cell]) -> Iterator[_Rows]:
+    """With ids that pair only what is the same item."""
+    for alike in grouped(cells, lambda cell: cell.benchmark).values():
+        parts = list(map(_logged, alike))
+        recorded = [part for part in parts if part.cell.has_records]
+        by_content = _ids_clash(recorded)
+        harnesses = {part.cell.configuration["harness"] for part in recorded}
+        for part in recorded:
+            columns = part.columns
+            content = pd.Series(columns.pop("content"), dtype=object)
+            if by_content and content.notna().all():
+                repeat = content.groupby(content).cumcount().astype(str)
+                columns["item"] = (content + "-" + repeat).tolist()
+            if len(harnesses) > 1:  # Each numbers the items in its own way.
+                harness = part.cell.configuration["harness"]
+                columns["item"] = [f"{harness}:{item}" for item in columns["item"]]
+        yield from parts
+
+
+def _logged(cell: Cell) -> _Rows:
+    assert cell.log is not None
+    shared: dict[str, Any] = {}
+    if cell.has_records:
+        stored = logged_records(cell).to_pydict()
+        blank = [None] * len(stored["score"])
+        columns = {name: stored.get(name, blank) for name in ("score", *TEXTS)}
+    else:
+        columns = {"score": [cell.score]}
+        # A count would have any figure tested as if it were a mean.
+        shared["n"] = float(cell.n) if cell.n is not None and cell.figure.is_mean else None
+    shared |= {
+        "aggregate": cell.log.own.aggregate if cell.log.own else "mean",
+        **cell.configuration,
+    }
+    if cell.metric is not None:
+        said = {name: getattr(cell, name) for name in ("metric", "lower_is_better", "best_at")}
+        shared |= {name: value for name, value in said.items() if value is not None}
+    return _Rows(cell, columns, shared)
+
+
+def _ids_clash(recorded: Sequence[_Rows]) -> bool:
+    """As when a dataset is shuffled, then numbered. Another configuration may reword an item."""
+    seen: dict[object, dict[str, str]] = {}
+    for part in recorded:
+        known = seen.setdefault(set_up_of(part.cell), {})
+        for item, content in zip(part.columns["item"], part.columns["content"], strict=True):
+            if content is not None and known.setdefault(item, content) != content:
+                return True
+    return False
+
+
+def _of_one_type(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Parquet can't hold a column of numbers and text."""
+    if column.isna().all():
+        return pd.Series([None] * len(column), dtype=object)
+    if pd.api.types.infer_dtype(column, skipna=True) in ("mixed", "mixed-integer"):
+        column = column.map(str, na_action="ignore")
+    return column.where(column.notna(), None) if column.dtype == object else column
