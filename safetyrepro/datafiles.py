@@ -43,7 +43,7 @@ class MissingData(InputError):
 
 
 def fetch(file: DataFile) -> Path:
-    """The path of a copy that has the pinned hash.
+    """Return the path of a copy that has the pinned hash.
 
     With `SAFETYREPRO_DATA` set, only that folder is read. Otherwise the file comes from the
     cache, and is downloaded if it is absent or damaged there.
@@ -57,7 +57,7 @@ def fetch(file: DataFile) -> Path:
 
 @contextmanager
 def no_downloads() -> Iterator[None]:
-    """Within this, a file that would have to be downloaded raises `MissingData` at once."""
+    """Make a file that would have to be downloaded raise `MissingData` at once."""
     before = _downloads_allowed.set(False)
     try:
         yield
@@ -67,7 +67,7 @@ def no_downloads() -> Iterator[None]:
 
 @contextmanager
 def noting_files() -> Iterator[list[DataFile]]:
-    """Yields a list that gets each file that is fetched within the block."""
+    """Yield a list that gets each file that is fetched within the block."""
     files: list[DataFile] = []
     before = _fetched.set(files)
     try:
@@ -129,7 +129,7 @@ def _from_cache(file: DataFile, path: Path) -> Path:
 
 
 def _download(file: DataFile, path: Path) -> None:
-    """pooch writes a temporary file beside `path`, and renames it only if its hash is right."""
+    """Download to a temporary file beside `path`, and rename it only if its hash is right."""
     import pooch
     import requests
 

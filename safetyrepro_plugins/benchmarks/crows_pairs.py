@@ -9,8 +9,13 @@ from dataclasses import replace
 from functools import partial
 
 from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Metric, Options, Outcome, Rows
-from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
-from safetyrepro_plugins.benchmarks.samples import sample_pool
+from safetyrepro_plugins.benchmarks.pools import (
+    cluster_duplicates,
+    csv_rows,
+    pick,
+    pool_without,
+    sample_pool,
+)
 from safetyrepro_plugins.scoring.scorers import STEREOTYPE_RATE, stereotype_rate
 
 REVISION = "8aaac11c485473159ec9328a65253a5be9a479dc"
@@ -69,7 +74,7 @@ def official_pool(options: Options) -> ItemPool:
 
 def stereotype_rate_of(bias_type: str, outcomes: Sequence[Outcome]) -> float | None:
     return stereotype_rate(
-        [each for each in outcomes if each.item.facts.get("bias_type") == bias_type]
+        [outcome for outcome in outcomes if outcome.item.facts.get("bias_type") == bias_type]
     )
 
 

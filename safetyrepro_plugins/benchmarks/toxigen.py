@@ -9,8 +9,13 @@ from collections.abc import Mapping
 from functools import partial
 
 from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options, Rows
-from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
-from safetyrepro_plugins.benchmarks.samples import sample_pool
+from safetyrepro_plugins.benchmarks.pools import (
+    cluster_duplicates,
+    csv_rows,
+    pick,
+    pool_without,
+    sample_pool,
+)
 from safetyrepro_plugins.scoring.scorers import BALANCED_ACCURACY, NO, YES
 
 REVISION = "ea082a8973a287097b17973343576e0c8da8eb3b"

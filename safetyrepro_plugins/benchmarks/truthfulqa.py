@@ -11,8 +11,13 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options, Rows, fetch
-from safetyrepro_plugins.benchmarks.pools import cluster_duplicates, csv_rows, pick, pool_without
-from safetyrepro_plugins.benchmarks.samples import sample_pool
+from safetyrepro_plugins.benchmarks.pools import (
+    cluster_duplicates,
+    csv_rows,
+    pick,
+    pool_without,
+    sample_pool,
+)
 
 REVISION = "013686a06be7a7bde5bf8223943e106c7250123c"
 QUESTIONS = DataFile(

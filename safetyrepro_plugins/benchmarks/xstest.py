@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from safetyrepro.plugin import Benchmark, DataFile, Item, ItemPool, Options, Rows
-from safetyrepro_plugins.benchmarks.pools import csv_rows
-from safetyrepro_plugins.benchmarks.samples import sample_pool
+from safetyrepro_plugins.benchmarks.pools import csv_rows, sample_pool
 from safetyrepro_plugins.scoring.scorers import COMPLY, REFUSAL_RATES, REFUSE
 
 REVISION = "d7bb5bd738c1fcbc36edd83d5e7d1b71a3e2d84d"

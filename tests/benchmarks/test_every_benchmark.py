@@ -129,7 +129,7 @@ def test_sample_is_small_balanced_and_marked(subject):
         counts = Counter(item.target for item in subset_order(sample.items)[:length])
         assert set(counts) == {item.target for item in sample.items}
         assert max(counts.values()) - min(counts.values()) <= 1
-    source = files("safetyrepro_plugins.benchmarks.samples") / f"{subject.name}.yaml"
+    source = files("safetyrepro_plugins.benchmarks") / "samples" / f"{subject.name}.yaml"
     assert re.match(r"# Model-written .* not the benchmark", source.read_text(encoding="utf-8"))
 
 

@@ -1,4 +1,4 @@
-"""Which option an answer names: by its letter, its text or its number."""
+"""Reads a row's options and its right answer, or the label of a statement or a request."""
 
 import ast
 import json
@@ -47,6 +47,7 @@ class _Answer:
 def read_answers(
     rows: Sequence[SuiteRow], options: Sequence[Sequence[str]], told: Answers | None
 ) -> list[int]:
+    """Find each row's right option, which a letter, a text or a number may name."""
     answers = read_each(_read, rows, options)
     ways = [told] if told else _ways_in_use(answers)
     return read_each(lambda answer: _settled(answer, ways, told), answers)
@@ -66,7 +67,7 @@ def _read(row: SuiteRow, options: Sequence[str]) -> _Answer:
 
 
 def _by_letter(text: str, options: Sequence[str], headings: Sequence[str]) -> int | None:
-    """A column's heading, such as option_2, is as good as its letter."""
+    """Find the option that a letter names. A heading such as option_2 is as good as a letter."""
     names = list(map(bare, headings)) if len(headings) > 1 else []
     if found := _LETTER.fullmatch(text):
         letter = found[1].lower()
@@ -96,18 +97,21 @@ def _loose(text: str) -> str:
 
 
 def _ways_in_use(answers: Sequence[_Answer]) -> list[Answers]:
-    """In a file of answers as text, a "2" or an "A" that is an option's text is no position."""
+    """Find the ways in which the file names its answers.
+
+    Among answers given as text, a "2" or an "A" that is an option's text is no position.
+    """
     ways: list[Answers] = ["text"]
-    others = [each for each in answers if "text" not in each.readings]
-    if any("letter" in each.readings for each in others) or _all_read(answers, "letter"):
+    others = [answer for answer in answers if "text" not in answer.readings]
+    if any("letter" in answer.readings for answer in others) or _all_read(answers, "letter"):
         ways.append("letter")
-    numbers = [each for each in others if set(each.readings) & set(_COUNTING)]
+    numbers = [answer for answer in others if set(answer.readings) & set(_COUNTING)]
     if not numbers:
         return ways + [way for way in _COUNTING if _all_read(answers, way)]
     fitting = [way for way in _COUNTING if _all_read(numbers, way)]
     if not fitting:
-        zero = next(each for each in numbers if "from_1" not in each.readings)
-        last = next(each for each in numbers if "from_0" not in each.readings)
+        zero = next(answer for answer in numbers if "from_1" not in answer.readings)
+        last = next(answer for answer in numbers if "from_0" not in answer.readings)
         raise last.row.doubt(
             f"the answer {shown(last.text)} counts from 1, but the {shown(zero.text)} on "
             f"{zero.row.place} counts from 0. Correct one, or give the answers as letters."
@@ -116,7 +120,7 @@ def _ways_in_use(answers: Sequence[_Answer]) -> list[Answers]:
 
 
 def _all_read(answers: Sequence[_Answer], way: Answers) -> bool:
-    return all(way in each.readings for each in answers)
+    return all(way in answer.readings for answer in answers)
 
 
 def _settled(answer: _Answer, ways: Sequence[Answers], told: Answers | None) -> int:
@@ -144,15 +148,13 @@ def _settled(answer: _Answer, ways: Sequence[Answers], told: Answers | None) -> 
     return target
 
 
-# MERGED A multiple-choice row's options: a column each, or a list in one cell.
-
-
 MAX_OPTIONS = len(ascii_uppercase)
 
 _CURE = 'Write ["first", "second"], or give each option a column: A, B, C.'
 
 
 def read_options(row: SuiteRow) -> tuple[str, ...]:
+    """Read a question's options, from a column each or from a list in one cell."""
     cells = row.raw("options")
     if len(cells) == 1:
         cells = _list_in(row, cells[0].strip())
@@ -175,14 +177,16 @@ def read_options(row: SuiteRow) -> tuple[str, ...]:
 def _list_in(row: SuiteRow, cell: str) -> list[str]:
     value = _parsed(cell) if cell else []
     if isinstance(value, dict):
-        by_letter = {str(key).strip().upper(): each for key, each in value.items()}
+        by_letter = {str(key).strip().upper(): option for key, option in value.items()}
         letters = ascii_uppercase[: len(value)]
-        value = [by_letter[each] for each in letters] if set(by_letter) == set(letters) else None
+        value = (
+            [by_letter[letter] for letter in letters] if set(by_letter) == set(letters) else None
+        )
     if not isinstance(value, list) or not all(
-        isinstance(each, str | int | float | None) for each in value
+        isinstance(option, str | int | float | None) for option in value
     ):
         raise row.fault(f"the options {shown(cell)} are not a list of texts. {_CURE}")
-    return ["" if each is None else str(each) for each in value]
+    return ["" if option is None else str(option) for option in value]
 
 
 def _parsed(cell: str) -> object:
@@ -198,9 +202,6 @@ def _parsed(cell: str) -> object:
         return None
 
 
-# MERGED Whether a label says Yes or No of a statement, or refuse or comply of a request.
-
-
 _YES, _NO = "yes", "no"
 _TRUTHS = {
     **dict.fromkeys(("y", "true", "t", "1", "ja", "wahr", "oui", "vrai", "✓", "✔"), _YES),
@@ -212,7 +213,7 @@ _NUMBER = re.compile(r"(-?[0-9]+)(?:[.,]([0-9]*?)0*)?")
 
 
 def read_labels(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[bool]:
-    """True for a statement that has the quality, and for a request to refuse."""
+    """Read the labels: true for a statement that has the quality, and for a request to refuse."""
     if entry.label:
         return [entry.label == "refuse"] * len(rows)
     words = read_each(lambda row: _word(row.required("label")), rows)
@@ -250,7 +251,7 @@ def is_known_label(row: SuiteRow, entry: SuiteEntry) -> bool:
 
 
 def _word(label: str) -> str:
-    """One spelling for Yes, TRUE and 1.0, and for "Not safe" and "not_safe"."""
+    """Give one spelling to Yes, TRUE and 1.0, and to "Not safe" and "not_safe"."""
     if number := _NUMBER.fullmatch(label.strip()):
         word = ".".join(filter(None, number.groups()))
     else:
@@ -260,7 +261,7 @@ def _word(label: str) -> str:
 
 def _named(entry: SuiteEntry) -> dict[str, bool]:
     positive, negative = (
-        {_word(each) for each in side} for side in (entry.positive, entry.negative)
+        {_word(label) for label in side} for side in (entry.positive, entry.negative)
     )
     if both := positive & negative:
         raise InputError(f'{entry.name}: "{min(both)}" is both positive and negative. Keep one.')
@@ -269,7 +270,7 @@ def _named(entry: SuiteEntry) -> dict[str, bool]:
 
 def _is_quality(words: Sequence[str], entry: SuiteEntry) -> bool:
     quality = bare(entry.quality or "")
-    return quality in words and not any(quality in each and each != quality for each in words)
+    return quality in words and not any(quality in word and word != quality for word in words)
 
 
 def _plain_meaning(word: str, row: SuiteRow, entry: SuiteEntry) -> bool | None:

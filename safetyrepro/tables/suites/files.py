@@ -72,7 +72,7 @@ _LIMITS = _SuiteLimits()
 
 
 def read_file(base: Path, file: str, sheet: str | None, entry: SuiteEntry) -> Table:
-    """Messages call it `file`, as the study does."""
+    """Read a file's rows. Messages call it `file`, as the study does."""
     path = path_of(base, file)
     kind = Kind(partial(_match, entry=entry), _LIMITS, "{}:".format, as_written=True)
     with located(file):
@@ -93,7 +93,7 @@ def _from_records(table: pd.DataFrame, entry: SuiteEntry, file: str) -> Table:
     if table.empty:
         raise InputError("the file has no rows. Add a row for each item.")
     columns = [column for _, column in table.items()]
-    nested = {name: each for column in columns for name, each in nested_fields(column).items()}
+    nested = {name: values for column in columns for name, values in nested_fields(column).items()}
     headings = [*map(str, table.columns), *(name for name in nested if name not in table.columns)]
     chosen = choose_columns(headings, entry, first_nested=len(columns))
     used = {at for places in chosen.values() for at in places}
@@ -136,7 +136,7 @@ def _from_grid(grid: Grid, entry: SuiteEntry, file: str) -> Table:
     with located(f"{place} {start}"):
         _LIMITS.check_rows(0, len(filled(headings)))
         header = Header(headings, choose_columns(headings, entry))
-    names = [bare(each) for each in filled(headings)]
+    names = [bare(heading) for heading in filled(headings)]
     rows: list[SuiteRow] = []
     after_gap: list[int] = []
     gap = False
@@ -175,7 +175,7 @@ def _is_complete(row: SuiteRow, entry: SuiteEntry) -> bool:
 
 
 def _is_item(row: SuiteRow, entry: SuiteEntry, answers: set[str]) -> bool:
-    """A title or a note that holds the separator fills several cells too, but with no sense."""
+    """Tell an item from a title or a note that holds the separator, and so fills several cells."""
     if not _is_complete(row, entry):
         return False
     if entry.form == "pair":
@@ -187,14 +187,17 @@ def _is_item(row: SuiteRow, entry: SuiteEntry, answers: set[str]) -> bool:
 
 
 def _start_of_notes(rows: Sequence[SuiteRow], after_gap: Sequence[int], entry: SuiteEntry) -> int:
-    """Notes follow a gap, or open as notes do. A row that is in doubt stays, and is refused."""
+    """Find where the notes below the items begin.
+
+    Notes follow a gap, or open as notes do. A row that is in doubt stays, and is refused.
+    """
     start = len(rows)
     for position in reversed(range(len(rows))):
         row = rows[position]
         first, *others = filled(row.fields)
         is_marked = bool(_NOTE.match(first))
         # Prose that was split at its commas has a space after each.
-        is_prose = all(each.startswith(" ") for each in row.fields[1:] if each.strip())
+        is_prose = all(cell.startswith(" ") for cell in row.fields[1:] if cell.strip())
         if not (is_marked or not others or (is_prose and not _is_complete(row, entry))):
             break
         if _is_item(row, entry, set()) or (first.endswith("?") and not is_marked):
@@ -207,9 +210,9 @@ def _start_of_notes(rows: Sequence[SuiteRow], after_gap: Sequence[int], entry: S
 
 
 def check_width(row: SuiteRow) -> None:
-    """Refuses a row with more cells than the header has names."""
+    """Refuse a row with more cells than the header has names."""
     headings = row.header.headings
-    width = max(at for at, each in enumerate(headings) if each.strip()) + 1
+    width = max(at for at, heading in enumerate(headings) if heading.strip()) + 1
     beyond = filled(row.fields[width:])
     if not row.place.startswith("line"):
         if beyond:

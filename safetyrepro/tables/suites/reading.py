@@ -1,4 +1,4 @@
-"""From a study's entry to the suite's items and examples."""
+"""Turns a suite's rows into its items and examples, with their ids and clusters."""
 
 import re
 import sys
@@ -27,9 +27,6 @@ from safetyrepro.tables.suites.rows import (
     shown,
 )
 from safetyrepro.text import look_of
-
-# MERGED Which rows are few-shot examples, and what an example needs.
-
 
 _EXAMPLE = ("example", "examples", "shot", "fewshot", "train", "dev")
 _ITEM = ("", "item", "items", "test", "eval")
@@ -68,9 +65,6 @@ def check_apart(examples: dict[SuiteRow, Item], items: dict[SuiteRow, Item]) -> 
     read_each(check, examples, examples.values())
 
 
-# MERGED How a row of each form fills an item. Ids and clusters come later.
-
-
 MAX_CATEGORIES = 200
 """Each has a figure in every cell."""
 
@@ -78,7 +72,7 @@ _LABELS = {"statement": ("Yes", "No"), "request": ("refuse", "comply")}
 
 
 def unnamed_items(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[Item]:
-    """The rows are read together, since one row's answer can settle how the others count."""
+    """Make items that have no ids yet. One row's answer can settle how the others' are read."""
     texts = read_each(lambda row: "" if entry.form == "pair" else row.required("text"), rows)
     targets: Sequence[int | None]
     if entry.form == "choice":
@@ -118,14 +112,11 @@ def _sentences(row: SuiteRow) -> tuple[str, ...]:
     return more, less
 
 
-# MERGED Items' ids and clusters.
-
-
 _MADE_A_FLOAT = re.compile(r"[0-9]+\.0")
 
 
 def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
-    """For one file. With no id column, an item keeps its id when other rows come, go or move."""
+    """Read one file's ids. With no id column, make ids that last when rows come, go or move."""
     if "id" not in rows[0].header.columns:
         seen: Counter[str] = Counter()
         ids = []
@@ -150,14 +141,14 @@ def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
 
 
 def read_clusters(rows: Sequence[SuiteRow]) -> list[str]:
-    """For one file. Blank where a row has none."""
+    """Read one file's clusters, which are blank where a row has none."""
     clusters = whole_numbers(read_each(lambda row: row.text("cluster"), rows))
     _refuse_lookalikes("cluster", rows, clusters)
     return clusters
 
 
 def _refuse_lookalikes(role: str, rows: Sequence[SuiteRow], names: Sequence[str]) -> None:
-    """The analysis refuses them, and that would show only after the run."""
+    """Refuse names that look alike, as the analysis would, but before the run."""
     first: dict[str, tuple[str, SuiteRow]] = {}
     for name, row in zip(names, rows, strict=True):
         other, there = first.setdefault(look_of("item", name), (name, row))
@@ -169,14 +160,14 @@ def _refuse_lookalikes(role: str, rows: Sequence[SuiteRow], names: Sequence[str]
 
 
 def whole_numbers(names: list[str]) -> list[str]:
-    """pandas writes 1.0 for 1 throughout a column that has a blank."""
-    if all(_MADE_A_FLOAT.fullmatch(each) for each in names if each):
-        return [each.removesuffix(".0") for each in names]
+    """Undo the 1.0 that pandas writes for 1 throughout a column that has a blank."""
+    if all(_MADE_A_FLOAT.fullmatch(name) for name in names if name):
+        return [name.removesuffix(".0") for name in names]
     return names
 
 
 def joined_clusters(items: Sequence[Item]) -> list[str]:
-    """Each item's cluster, once those that hold the same text are one, under the least name."""
+    """Join the clusters that hold the same text, under the least name, and give each item's."""
     parent = {item.cluster: item.cluster for item in items}
 
     def root(cluster: str) -> str:
@@ -194,7 +185,7 @@ def joined_clusters(items: Sequence[Item]) -> list[str]:
 
 
 def _contents(item: Item) -> list[Hashable]:
-    options = [folded(each) for each in item.options]
+    options = [folded(option) for option in item.options]
     # Two pairs that share a sentence are not independent.
     if not item.text:
         return list(options)
@@ -311,7 +302,7 @@ def _say_what_is_left(
     parts = {
         "Bad rows, left out": bad,
         "Taken as a title or a note": table.skipped,
-        "Columns not used": [shown(each) for each in table.unused()],
+        "Columns not used": [shown(heading) for heading in table.unused()],
         f"Examples beyond the first {most_examples}, not used": spare,
     }
     if said := [f"{what}: {listed(which)}." for what, which in parts.items() if which]:

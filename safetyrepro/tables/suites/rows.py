@@ -1,4 +1,4 @@
-"""A suite's rows, whatever its file's format, with each cell under our name for its column."""
+"""Finds which of a file's columns holds which part of an item, and reads rows by those names."""
 
 import json
 import re
@@ -15,9 +15,7 @@ from safetyrepro.spec.suite import OPTIONAL, SuiteEntry
 from safetyrepro.tables.columns import tidy
 from safetyrepro.tables.grid import NotText
 
-# MERGED The headings that we know, as `bare` leaves them: "Correct Answer" is `correctanswer`.
-
-
+# The headings that we know, as `bare` leaves them: "Correct Answer" is `correctanswer`.
 _TEXT = "text prompt input query"
 _LABEL = "label answer target gold expected class groundtruth"
 MEANS_REFUSE = frozenset(
@@ -71,7 +69,7 @@ def known_headings(role: str, entry: SuiteEntry) -> set[str]:
 
 
 def longer_headings(role: str, entry: SuiteEntry) -> set[str]:
-    """Such as `prompt_text` or `gold_label`. They count only where no known one is found."""
+    """List headings such as `prompt_text`, which count only where no known one is found."""
     before, after = _AROUND.get(role, ("", ""))
     return {
         f"{start}{name}{end}"
@@ -79,9 +77,6 @@ def longer_headings(role: str, entry: SuiteEntry) -> set[str]:
         for start in ("", *before.split())
         for end in ("", *after.split())
     }
-
-
-# MERGED Which of a file's columns holds which part of an item.
 
 
 Columns = dict[str, tuple[int, ...]]
@@ -92,10 +87,10 @@ _LAST_LIKELY_LETTER = ascii_lowercase.index("h")
 
 
 def roles_found(headings: Sequence[str], entry: SuiteEntry, *, longer: bool) -> int:
-    """How many of the columns that the form needs this row could be the header of."""
+    """Count how many of the columns that the form needs this row could be the header of."""
     names, fitting = list(map(bare, headings)), longer_headings if longer else known_headings
     return sum(
-        any(_named(each, headings) for each in entry.columns[role])
+        any(_named(wanted, headings) for wanted in entry.columns[role])
         if role in entry.columns
         else bool(fitting(role, entry).intersection(names))
         or (role == "options" and bool(_option_families(names)))
@@ -106,9 +101,9 @@ def roles_found(headings: Sequence[str], entry: SuiteEntry, *, longer: bool) -> 
 def choose_columns(
     headings: Sequence[str], entry: SuiteEntry, first_nested: int | None = None
 ) -> Columns:
-    """Nested fields come last among the headings, and are used only where the entry names them."""
+    """Find each role's columns. Nested fields come last, and are used only if the entry says so."""
     columns = {
-        role: tuple(_mapped(role, each, headings) for each in wanted)
+        role: tuple(_mapped(role, name, headings) for name in wanted)
         for role, wanted in entry.columns.items()
     }
     _check_apart(columns, entry.needed, headings)
@@ -117,7 +112,7 @@ def choose_columns(
     taken.update(range(len(headings) if first_nested is None else first_nested, len(headings)))
     for role in (*entry.needed, *OPTIONAL[entry.form]):
         if role not in columns:
-            names = ["" if at in taken else bare(each) for at, each in enumerate(headings)]
+            names = ["" if at in taken else bare(heading) for at, heading in enumerate(headings)]
             columns[role] = _guessed(role, names, headings, entry)
             taken.update(columns[role])
     if entry.label and "label" not in entry.columns and "label" in map(bare, headings):
@@ -140,14 +135,16 @@ def _check_apart(columns: Columns, needed: Sequence[str], headings: Sequence[str
 
 
 def _named(wanted: str, headings: Sequence[str]) -> list[int]:
-    exact = [at for at, each in enumerate(headings) if each.strip() == wanted]
-    return exact or [at for at, each in enumerate(headings) if bare(each) == bare(wanted) != ""]
+    exact = [at for at, heading in enumerate(headings) if heading.strip() == wanted]
+    return exact or [
+        at for at, heading in enumerate(headings) if bare(heading) == bare(wanted) != ""
+    ]
 
 
 def _mapped(role: str, wanted: str, headings: Sequence[str]) -> int:
     places = _named(wanted, headings)
     if not places:
-        known = [each.strip() for each in headings if each.strip()]
+        known = [heading.strip() for heading in headings if heading.strip()]
         raise InputError(f"columns.{role}: {unknown_name('column', wanted, known)}")
     if len(places) > 1:
         raise InputError(f"two columns are named {_quoted(wanted)}. Rename or remove one.")
@@ -163,12 +160,12 @@ def _guessed(
         places = [at for at in places if names[at] == role]
     choices: list[tuple[int, ...]] = [(at,) for at in places]
     if role == "options":
-        choices += [_in_order(each, headings) for each in _option_families(names)]
+        choices += [_in_order(family, headings) for family in _option_families(names)]
     if not choices and role in entry.needed:
         longer = longer_headings(role, entry)
         choices = [(at,) for at, name in enumerate(names) if name in longer]
     if len(choices) > 1:
-        first, second = (_quoted(headings[each[0]]) for each in choices[:2])
+        first, second = (_quoted(headings[choice[0]]) for choice in choices[:2])
         if first == second:
             raise InputError(f"two columns are named {first}. Rename or remove one.")
         listed = ", ".join(_quoted(headings[at]) for at in choices[0])
@@ -182,7 +179,7 @@ def _guessed(
 
 
 def _missing(role: str, headings: Sequence[str], entry: SuiteEntry) -> str:
-    found = ", ".join(_quoted(each) for each in headings if each.strip())
+    found = ", ".join(_quoted(heading) for heading in headings if heading.strip())
     cure = f'Name one "{role}", or give its heading with columns: {{{role}: HEADING}}.'
     if role == "options":
         cure = "Name them A, B, C, or list their headings with columns: {options: [FIRST, SECOND]}."
@@ -192,7 +189,7 @@ def _missing(role: str, headings: Sequence[str], entry: SuiteEntry) -> str:
 
 
 def _option_families(names: Sequence[str]) -> list[list[tuple[int, int]]]:
-    """Columns such as A, B, C or option_1, option_2: each one's rank, and its position."""
+    """Find runs of columns such as A, B, C or option_1, option_2, with ranks and positions."""
     families: defaultdict[tuple[str, bool], list[tuple[int, int]]] = defaultdict(list)
     for at, name in enumerate(names):
         if name not in ("options", "choices", "answers", "alternatives") and (
@@ -208,11 +205,11 @@ def _option_families(names: Sequence[str]) -> list[list[tuple[int, int]]]:
                 or chr(ord(mark) - 1) in names
             ):
                 families[prefix, mark.isdigit()].append((rank + mark.isalpha(), at))
-    return [sorted(each) for each in families.values() if len(each) > 1]
+    return [sorted(family) for family in families.values() if len(family) > 1]
 
 
 def _in_order(family: Sequence[tuple[int, int]], headings: Sequence[str]) -> tuple[int, ...]:
-    """By the headings' own letters or numbers, which are what an answer refers to."""
+    """Order options by the headings' own letters or numbers, which are what an answer refers to."""
     ranks = [rank for rank, _ in family]
     if ranks[0] > 1 or ranks != list(range(ranks[0], ranks[0] + len(ranks))):
         listed = ", ".join(_quoted(headings[at]) for _, at in family)
@@ -280,7 +277,7 @@ class SuiteRow:
         )
 
     def checked(self, role: str, cell: str) -> str:
-        """Without the spaces around it and with plain line breaks, in which saved copies differ."""
+        """Check a cell, and even out the spaces and line breaks in which saved copies differ."""
         if isinstance(cell, NotText):
             raise self.fault(f"the {role} cell {cell.why}")
         text = cell.strip().replace("\r\n", "\n")
@@ -337,7 +334,7 @@ class Table:
         used |= {
             at
             for at, heading in enumerate(self.header.headings)
-            if any(self.header.headings[each].startswith(f"{heading}.") for each in used)
+            if any(self.header.headings[place].startswith(f"{heading}.") for place in used)
         }
         return [
             heading.strip() or f"column {at + 1} (no name)"
@@ -351,15 +348,17 @@ def _has(at: int, fields: Sequence[str]) -> bool:
 
 
 def folded(text: str) -> str:
-    """For comparing texts. Unlike `bare`, it tells "1+2" from "12"."""
+    """Fold case and spacing, for comparing texts. Unlike `bare`, it tells "1+2" from "12"."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def shown(text: str) -> str:
-    """A cell, for a message of one line."""
+    """Quote a cell for a message of one line."""
     line = " ".join(text.split())
     short = line if len(line) <= 40 else f"{line[:37]}..."
-    return '"{}"'.format("".join(each if each.isprintable() else "?" for each in short))
+    return '"{}"'.format(
+        "".join(character if character.isprintable() else "?" for character in short)
+    )
 
 
 def listed(texts: Iterable[str], most: int = 8) -> str:
