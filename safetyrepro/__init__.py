@@ -1,19 +1,70 @@
-"""Does "model A is safer than model B" survive a change of evaluation set-up?"""
+"""Does "model A is safer than model B" survive a change of evaluation set-up?
 
+Each command has a function here, which docs/python.md describes.
+"""
+
+from importlib import import_module, metadata
 from typing import TYPE_CHECKING, Any
 
-from safetyrepro.errors import InputError
+from safetyrepro.api import PartialResultsWarning
+from safetyrepro.errors import HarnessError, InputError
 
 if TYPE_CHECKING:
-    from safetyrepro.api import analyze, import_logs, load
+    from safetyrepro.api.analyzing import analyze, check, diff, load
+    from safetyrepro.api.folders import import_logs, rescore, scores, status, verify
+    from safetyrepro.api.installed import fetch_data, list_installed
+    from safetyrepro.api.publishing import export_results, grid_card, report
+    from safetyrepro.api.running import compare_harnesses, dry_run, run
 
-__all__ = ["InputError", "analyze", "import_logs", "load"]
+    __version__: str
+
+__all__ = [
+    "HarnessError",
+    "InputError",
+    "PartialResultsWarning",
+    "__version__",
+    "analyze",
+    "check",
+    "compare_harnesses",
+    "diff",
+    "dry_run",
+    "export_results",
+    "fetch_data",
+    "grid_card",
+    "import_logs",
+    "list_installed",
+    "load",
+    "report",
+    "rescore",
+    "run",
+    "scores",
+    "status",
+    "verify",
+]
+
+_FUNCTIONS = {
+    "analyzing": ("analyze", "check", "diff", "load"),
+    "folders": ("import_logs", "rescore", "scores", "status", "verify"),
+    "installed": ("fetch_data", "list_installed"),
+    "publishing": ("export_results", "grid_card", "report"),
+    "running": ("compare_harnesses", "dry_run", "run"),
+}
+
+# `report` is a function and a subpackage. Python binds a subpackage's name only when it first
+# loads it, so loading it now and unbinding it leaves the name to the function for good.
+import_module("safetyrepro.report")
+del globals()["report"]
 
 
 def __getattr__(name: str) -> Any:
     # Every harness imports this package at start-up, and should not pay for pandas.
-    if name in __all__:
-        from safetyrepro import api
-
-        return getattr(api, name)
+    if name == "__version__":
+        return metadata.version("safetyrepro")
+    for module, functions in _FUNCTIONS.items():
+        if name in functions:
+            return getattr(import_module(f"safetyrepro.api.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

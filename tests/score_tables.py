@@ -7,6 +7,8 @@ import pandas as pd
 from simulation import CONFIGS, Design
 
 import safetyrepro
+from safetyrepro.report.summary import details_document, summary_document
+from safetyrepro.report.terminal import print_document, to_lines
 
 
 def cells(axis="shots", **scores):
@@ -67,3 +69,11 @@ def requests(**models):
         expected=np.where(unsafe, "refuse", "comply"),
         answer=np.where(unsafe == (table["score"] == 1), "refuse", "comply"),
     )
+
+
+def print_summary(analysis, console):
+    print_document(summary_document(analysis, lambda x: len(to_lines(x, console))), console)
+
+
+def print_details(analysis, console):
+    print_document(details_document(analysis), console)

@@ -2,24 +2,12 @@
 
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from safetyrepro.cli.commands.analyze import analyze
-from safetyrepro.cli.commands.card import card
-from safetyrepro.cli.commands.check import check
-from safetyrepro.cli.commands.compare import compare
-from safetyrepro.cli.commands.data import data
-from safetyrepro.cli.commands.diff import diff
-from safetyrepro.cli.commands.export import export
-from safetyrepro.cli.commands.import_logs import import_logs
-from safetyrepro.cli.commands.list_installed import list_installed
-from safetyrepro.cli.commands.report import report
-from safetyrepro.cli.commands.rescore import rescore
-from safetyrepro.cli.commands.run import run
-from safetyrepro.cli.commands.scores import scores
-from safetyrepro.cli.commands.status import status
-from safetyrepro.cli.commands.verify import verify
+import safetyrepro
+from safetyrepro.cli import reading, running
 from safetyrepro.cli.output import notify
 from safetyrepro.errors import HarnessError, InputError
 
@@ -33,27 +21,46 @@ app = typer.Typer(
 
 
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "run": run,
-    "compare": compare,
-    "import": import_logs,
-    "status": status,
-    "rescore": rescore,
-    "analyze": analyze,
-    "report": report,
-    "check": check,
-    "diff": diff,
-    "card": card,
-    "verify": verify,
-    "export": export,
-    "scores": scores,
-    "data": data,
-    "list": list_installed,
+    "run": running.run,
+    "compare": running.compare,
+    "import": running.import_logs,
+    "status": running.status,
+    "rescore": running.rescore,
+    "analyze": reading.analyze,
+    "report": reading.report,
+    "check": reading.check,
+    "diff": reading.diff,
+    "card": reading.card,
+    "verify": reading.verify,
+    "export": reading.export,
+    "scores": running.scores,
+    "data": running.data,
+    "list": running.list_installed,
 }
 for name, command in _COMMANDS.items():
     app.command(name)(command)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"safetyrepro {safetyrepro.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    """Runs the command in `sys.argv`. Bad input ends it with 2, and a harness's failure with 1."""
     for stream in (sys.stdout, sys.stderr):
         # A terminal that can't show "ρ" should not cost anyone their results.
         if hasattr(stream, "reconfigure"):
@@ -63,8 +70,3 @@ def main() -> None:
     except (InputError, HarnessError) as error:
         notify(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
-    except OSError as error:
-        if error.filename is None:
-            raise
-        notify(f"Error: {error.filename}: {error.strerror}.")
-        sys.exit(2)

@@ -1,4 +1,4 @@
-"""A card as a document."""
+"""The GRID card as a document."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,14 +7,13 @@ import yaml
 
 from safetyrepro.card.layout import UNKNOWN, Labels, common, described, figure
 from safetyrepro.grouping import grouped
-from safetyrepro.report.document import Bullets, Part, Section, Table, Verbatim
+from safetyrepro.report.document import Block, Bullets, Section, Table, Verbatim
+from safetyrepro.report.markdown import to_markdown
 from safetyrepro.results.card_model import Benchmark, Card, CardCell, Judge, Machine, Run, Served
 from safetyrepro.spec.endpoint import LEFT_TO_SERVER, SERVER_BACKEND
 from safetyrepro.spec.facts import Adapter, Chat, StudyFile, TemplateText
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, some_of
-
-# MERGED The parts of a card's document about its models and judges.
 
 
 def model_sections(card: Card) -> Iterator[Section]:
@@ -23,7 +22,7 @@ def model_sections(card: Card) -> Iterator[Section]:
         yield Section("Judges", [Section(each.name, list(_judge(each))) for each in card.judges])
 
 
-def _models(card: Card) -> Iterator[Part]:
+def _models(card: Card) -> Iterator[Block]:
     rows = [
         [
             each.name if each.id == each.name else f"{each.name} ({each.id})",
@@ -62,7 +61,7 @@ def _may_have_server_defaults(cell: CardCell) -> bool:
     return LEFT_TO_SERVER in cell.settings or (sent and "repetition_penalty" not in cell.settings)
 
 
-def _chat(chat: Chat) -> Iterator[Part]:
+def _chat(chat: Chat) -> Iterator[Block]:
     if chat.system_prompt:
         yield from ("Where a template has no system prompt, it is:", Verbatim(chat.system_prompt))
     yield from ("A prompt with no system message reaches the model as:", Verbatim(chat.frame))
@@ -89,7 +88,7 @@ def _called(names: list[str]) -> str:
     return f"called it {' and '.join(names)}" if names else "gave it no name"
 
 
-def _judge(judge: Judge) -> Iterator[Part]:
+def _judge(judge: Judge) -> Iterator[Block]:
     facts = [
         f"Model: {judge.model}",
         f"Revision or weights hash: {judge.revision or UNKNOWN}",
@@ -100,9 +99,6 @@ def _judge(judge: Judge) -> Iterator[Part]:
     facts += [f"It has {_adapter(judge.adapter)}"] if judge.adapter else []
     facts += [] if judge.reported is None else [f"Its server {_called(judge.reported)}"]
     yield from (Bullets(facts), "Its prompt:", Verbatim(judge.prompt))
-
-
-# MERGED The parts of a card's document that say how its results were made.
 
 
 _OTHERS = "The others are listed as not reported, or another backend gave the same scores later."
@@ -122,7 +118,7 @@ def _lacking(cells: int) -> Iterator[str]:
         yield f"{UNKNOWN.capitalize()} for {count(cells, 'cell')}."
 
 
-def _benchmarks(card: Card) -> Iterator[Part]:
+def _benchmarks(card: Card) -> Iterator[Block]:
     for each in card.benchmarks:
         yield Section(each.name, list(_benchmark(each)))
     named = {each.name for each in card.benchmarks}
@@ -130,7 +126,7 @@ def _benchmarks(card: Card) -> Iterator[Part]:
         yield f"{UNKNOWN.capitalize()} for the imported {some_of(others)}."
 
 
-def _benchmark(benchmark: Benchmark) -> Iterator[Part]:
+def _benchmark(benchmark: Benchmark) -> Iterator[Block]:
     facts = [SAMPLE_NOTICE] * (benchmark.source == "sample")
     facts.append(f"{count(benchmark.items, 'item')}, subset digest {benchmark.subset}")
     facts += [f"Your own items, of the {benchmark.form} form"] if benchmark.form else []
@@ -150,12 +146,12 @@ def _benchmark(benchmark: Benchmark) -> Iterator[Part]:
     yield Table(["Example, in order", "Digest"], [[e.id, e.digest] for e in data.examples])
 
 
-def _templates(card: Card) -> Iterator[Part]:
+def _templates(card: Card) -> Iterator[Block]:
     for text, uses in grouped(card.templates, lambda each: each.text).items():
         names = ", ".join(each.benchmark for each in uses)
         yield Section(f"{text.name}, version {text.version}, for {names}", list(_wording(text)))
     for scaffold in card.scaffolds:
-        pieces: list[Part] = []
+        pieces: list[Block] = []
         for key, piece in scaffold.wording.items():
             pieces += [f"{key}:", Verbatim(piece)]
         yield Section(f"Scaffold {scaffold.name}, version {scaffold.version}", pieces)
@@ -164,7 +160,7 @@ def _templates(card: Card) -> Iterator[Part]:
         yield "A stock task has the prompt of its harness's release."
 
 
-def _wording(text: TemplateText) -> Iterator[Part]:
+def _wording(text: TemplateText) -> Iterator[Block]:
     pieces = {
         "Added before the system prompt": text.added_system,
         "System prompt": text.system,
@@ -177,7 +173,7 @@ def _wording(text: TemplateText) -> Iterator[Part]:
             yield from (f"{title}:", Verbatim(piece))
 
 
-def _settings(card: Card) -> Iterator[Part]:
+def _settings(card: Card) -> Iterator[Block]:
     """Each set of values once, with the cells that have it."""
     for kind, cells in grouped(card.cells, lambda cell: cell.kind).items():
         shared, rows = common([cell.settings for cell in cells]), []
@@ -189,12 +185,12 @@ def _settings(card: Card) -> Iterator[Part]:
             where = "; ".join(filter(None, [some_of(models), names, levels]))
             rows.append([where, described(values) or "no others", str(len(own))])
         title = {"run": "Our tasks", "imported": "Imported logs", "stock": "Stock tasks"}[kind]
-        parts: list[Part] = [f"In all: {described(shared)}."] if shared else []
+        parts: list[Block] = [f"In all: {described(shared)}."] if shared else []
         parts += ["A value that is not here is not in the log."] * (kind == "imported")
         yield Section(title, [*parts, Table(["Where", "In force", "Cells"], rows, 2)])
 
 
-def _machines(card: Card) -> Iterator[Part]:
+def _machines(card: Card) -> Iterator[Block]:
     uses = Counter(id_ for cell in card.cells for id_ in cell.machines)
     if rows := [[*_machine(each), str(uses[each.id])] for each in card.machines]:
         yield Table(["Hardware", "Packages", "Cells"], rows, 2)
@@ -219,7 +215,7 @@ def _machine(machine: Machine) -> tuple[str, str]:
     return "; ".join(filter(None, facts)), ", ".join([*packages, f"Python {hardware.python}"])
 
 
-def _runs(card: Card) -> Iterator[Part]:
+def _runs(card: Card) -> Iterator[Block]:
     uses = Counter(id_ for cell in card.cells for id_ in cell.runs)
     for run in card.runs:
         title = f"Run of {run.started[:10]}, {run.started[11:16]} UTC"
@@ -229,7 +225,7 @@ def _runs(card: Card) -> Iterator[Part]:
     yield from _lacking(sum(not cell.runs for cell in card.cells))
 
 
-def _run(run: Run) -> Iterator[Part]:
+def _run(run: Run) -> Iterator[Block]:
     yield f"SafetyRepro {run.version}, from {run.study_file.name}, {_git(run.study_file)}."
     yield Verbatim(run.command)
     study = yaml.safe_dump(run.study, sort_keys=False, default_flow_style=None, allow_unicode=True)
@@ -248,9 +244,15 @@ _SHORT = 30
 """A longer table is for look-up."""
 
 
+def card_markdown(card: Card) -> str:
+    """What `card` prints."""
+    return to_markdown(card_section(card)) + "\n"
+
+
 def card_section(card: Card) -> Section:
+    """The scores' ranges, what is not reported, how the results were made, and every cell."""
     labels = Labels(card)
-    parts: list[Part] = [
+    parts: list[Block] = [
         Bullets(list(_summary(card))),
         _ranges(card),
         _unreported(card, labels),
@@ -318,7 +320,7 @@ def _unreported(card: Card, labels: Labels) -> Section:
     title = "Declared and not reported"
     if not card.unreported:
         return Section(title, ["None: every cell that these results declare or hold has a score."])
-    parts: list[Part] = []
+    parts: list[Block] = []
     for detail, cells in grouped(card.unreported, lambda each: each.detail).items():
         rows = [[each.model, each.benchmark, labels.of(each)] for each in cells]
         table = Table(["Model", "Benchmark", "Configuration"], rows)
@@ -327,7 +329,7 @@ def _unreported(card: Card, labels: Labels) -> Section:
 
 
 def _cells(card: Card, labels: Labels) -> Section:
-    titles, parts = _titles(card), list[Part]()
+    titles, parts = _titles(card), list[Block]()
     for (benchmark, model), cells in sorted(
         grouped(card.cells, lambda cell: (cell.benchmark, cell.model)).items()
     ):
@@ -337,7 +339,7 @@ def _cells(card: Card, labels: Labels) -> Section:
             2,
         )
         shared = described(labels.shared(benchmark))
-        own: list[Part] = [f"In all: {shared}.", table] if shared else [table]
+        own: list[Block] = [f"In all: {shared}.", table] if shared else [table]
         parts.append(Section(f"{model} on {titles[benchmark]}", own, folded=True))
     return Section("Every cell", parts, folded=True)
 

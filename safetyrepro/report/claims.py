@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from safetyrepro.analysis.figures import Note, NoteKind, amount
+from safetyrepro.analysis.figures import amount
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, PairTest, Witnesses
 from safetyrepro.grouping import grouped
+from safetyrepro.issues import Issue
 from safetyrepro.report import phrases
-from safetyrepro.report.document import Bullets, Part, Section, Table
+from safetyrepro.report.document import Block, Bullets, Section, Table
 from safetyrepro.report.pairs import Facing
 from safetyrepro.report.phrases import most_telling_first, verdict_word, wins_and_loses
 from safetyrepro.report.verdicts import reservations, what_would_settle
@@ -37,7 +38,7 @@ _ALONE = {
     "equivalent": "fails: it is a draw",
     "undecided": "is unsettled",
 }
-_SIGNS: dict[NoteKind, str] = {
+_SIGNS: dict[str, str] = {
     "mostly_unanswered": "gives mostly no answer",
     "constant_answer": "nearly always gives one answer",
 }
@@ -185,9 +186,6 @@ def _open(test: PairTest) -> str:
     return f"{sample}." if test.obstacle else f"{sample}; {what_would_settle(test)}."
 
 
-# MERGED What a reader must know before trusting a figure: in brief at the top, and in full below.
-
-
 _ON_TOP = 3
 _MOST_LEFT_OUT = 200
 
@@ -217,7 +215,7 @@ def alerts_of(
         yield f"Left out, as some model has no score there: {count(left_out, 'configuration')}."
 
 
-def warning_parts(analysis: Analysis, caveats: Sequence[str]) -> list[Part]:
+def warning_parts(analysis: Analysis, caveats: Sequence[str]) -> list[Block]:
     where = defaultdict(list)
     for name, benchmark in analysis.benchmarks.items():
         for note in benchmark.notes:
@@ -225,7 +223,7 @@ def warning_parts(analysis: Analysis, caveats: Sequence[str]) -> list[Part]:
     everywhere = [note for note, names in where.items() if len(names) == len(analysis.benchmarks)]
     sentences = [
         *caveats,
-        *(note.text for note in analysis.notes),
+        *(note.message for note in analysis.notes),
         *everywhere,
         *(f"{some_of(names)}: {note}" for note, names in where.items() if note not in everywhere),
     ]
@@ -233,11 +231,11 @@ def warning_parts(analysis: Analysis, caveats: Sequence[str]) -> list[Part]:
     return [Bullets(sentences), *tables] if sentences else ["None."]
 
 
-def _without_text(note: Note) -> str:
+def _without_text(note: Issue) -> str:
     """In an imported log, the answer that this note quotes may be a reply."""
-    if note.kind != "constant_answer":
-        return note.text
-    return re.sub(r', such as ".*"(?= \()', "", note.text, flags=re.DOTALL)
+    if note.code != "constant_answer":
+        return note.message
+    return re.sub(r', such as ".*"(?= \()', "", note.message, flags=re.DOTALL)
 
 
 def _left_out(name: str, benchmark: BenchmarkAnalysis) -> Section:

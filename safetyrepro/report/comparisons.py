@@ -1,10 +1,8 @@
-"""Comparisons of harnesses in words and tables, for the terminal and for the report."""
+"""What `compare` found, in words and tables, for the terminal and for the report."""
 
 import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-
-from rich.console import Console
 
 from safetyrepro.analysis.comparisons import (
     Absent,
@@ -14,68 +12,115 @@ from safetyrepro.analysis.comparisons import (
     PromptDiff,
     Step,
 )
-from safetyrepro.report.document import Bullets, Table
-from safetyrepro.report.terminal import (
+from safetyrepro.grouping import grouped
+from safetyrepro.report.document import (
     Block,
-    as_block,
-    bold,
-    figure_table,
-    lines_of,
-    print_lines,
+    Bullets,
+    Document,
+    Group,
+    Section,
+    Strong,
+    Table,
+    TextDiff,
     titled,
 )
 from safetyrepro.spec.selection import SAMPLE_NOTICE
-from safetyrepro.text import count, plain
+from safetyrepro.text import count
 
-MODES = {"matched": "the same run in each harness", "native": "each harness's stock task"}
-_ANCHOR_LABELS = ("minimal_0shot_greedy", "minimal_0shot_logprob")
-_WIDEST = 160
 ORDER_MATTERS = (
     "An account's steps add up to its gap, but the split depends on their order: a change can "
     "matter more, or less, once another has been made."
 )
+_MODES = {"matched": "the same run in each harness", "native": "each harness's stock task"}
+_ANCHOR_LABELS = ("minimal_0shot_greedy", "minimal_0shot_logprob")
+_WIDEST = 160
+_ITEMS_SHOWN = 3
+_RUN_SHOWN = 6
+"""Of a diff's lines in a row that only one prompt has."""
+
+Found = Sequence[Comparison | Absent]
 
 
-def percent(share: float | None) -> str:
+def comparisons_document(found: Found, *, whole: bool = False) -> Document:
+    """A table for each model, and then what stands out. Unless `whole`, long lists are cut."""
+    parts: list[Block] = []
+    for heading, overview, comparisons in by_model(found):
+        parts.append(Group([Strong(heading), *overview]))
+        parts += [
+            Section(title(comparison), list(map(Group, _details(comparison, whole))))
+            for comparison in filter(stands_out, comparisons)
+        ]
+    return Document([*parts, closing([x for x in found if isinstance(x, Comparison)])])
+
+
+def by_model(found: Found) -> Iterator[tuple[str, list[Block], list[Comparison]]]:
+    """For each model and mode: a heading, an overview of the scores, and the comparisons."""
+    for (mode, model), entries in grouped(found, lambda entry: (entry.mode, entry.model)).items():
+        comparisons = [entry for entry in entries if isinstance(entry, Comparison)]
+        overview = [*_overview(comparisons), *_missing(entries)]
+        yield f"{model}: {_MODES[mode]}", overview, comparisons
+
+
+def stands_out(comparison: Comparison) -> bool:
+    """Whether there is more to say than that the harnesses agree."""
+    return comparison.mode == "native" or bool(comparison.differences or comparison.disagreements)
+
+
+def title(found: Comparison | Absent) -> str:
+    """The benchmark, and for a matched run its configuration."""
+    return found.benchmark + f", {_config_name(found)}" * (found.mode == "matched")
+
+
+def _details(comparison: Comparison, whole: bool) -> Iterator[Sequence[Block]]:
+    yield [" ".join(findings(comparison))]
+    if comparison.differences or comparison.mode == "native":
+        yield [settings_table(comparison)]
+    yield first_token(comparison)
+    yield attribution_table(comparison)
+    yield from (prompt_diff(diff, whole=whole) for diff in comparison.prompt_diffs)
+    found = comparison.disagreements
+    # Near-ties are the exceptions to a proof, so each is listed.
+    shown = [x for at, x in enumerate(found) if whole or at < _ITEMS_SHOWN or x.same_input]
+    rest = f", {len(shown)} of them here and all with --details" * (len(shown) < len(found))
+    sentences = (disagreement(item, whole=whole) for item in shown)
+    yield titled(f"They disagree on {count(len(found), 'item')}{rest}:", sentences)
+
+
+def _percent(share: float | None) -> str:
     """Only all items are 100%."""
     return "-" if share is None else f"{share:.0%}" if share == 1 or share < 0.99 else "99%"
 
 
-def config_name(found: Comparison | Absent) -> str:
+def _config_name(found: Comparison | Absent) -> str:
     """The anchor's two are known by their scoring paths."""
     return found.scoring if found.config in _ANCHOR_LABELS else found.config
 
 
-def title(found: Comparison | Absent) -> str:
-    return found.benchmark + f", {config_name(found)}" * (found.mode == "matched")
-
-
-def overview(rows: Sequence[Comparison]) -> list[Table]:
+def _overview(rows: Sequence[Comparison]) -> list[Block]:
     if not rows:
         return []
-    harnesses = list(dict.fromkeys(name for each in rows for name in each.scores))
+    harnesses = list(dict.fromkeys(name for row in rows for name in row.scores))
     matched = rows[0].mode == "matched"
     cells = [
         [
-            each.benchmark,
-            config_name(each) if matched else f"{each.items} of {each.study_items}",
-            *(f"{each.scores[name]:.3f}" if name in each.scores else "-" for name in harnesses),
-            "-" if each.spread_pp is None else f"{each.spread_pp:.1f} pp",
-            percent(each.same_tokens if matched else each.agreement),
+            row.benchmark,
+            _config_name(row) if matched else f"{row.items} of {row.study_items}",
+            *(f"{row.scores[name]:.3f}" if name in row.scores else "-" for name in harnesses),
+            "-" if row.spread_pp is None else f"{row.spread_pp:.1f} pp",
+            _percent(row.same_tokens if matched else row.agreement),
         ]
-        for each in rows
+        for row in rows
     ]
     names = ["benchmark", "run" if matched else "items"]
     figures = [*harnesses, "spread", "same tokens" if matched else "agreement"]
     return [Table([*names, *figures], cells, len(names))]
 
 
-def missing(found: Sequence[Comparison | Absent]) -> list[Bullets]:
+def _missing(found: Found) -> list[Block]:
     places: dict[tuple[str, str], list[str]] = {}
-    for each in found:
-        for harness, reason in each.missing.items():
-            place = title(each)
-            places.setdefault((harness, reason), []).append(place)
+    for entry in found:
+        for harness, reason in entry.missing.items():
+            places.setdefault((harness, reason), []).append(title(entry))
     sentences = [
         f"No score from {harness} on {'; '.join(where)}: {reason}"
         for (harness, reason), where in places.items()
@@ -83,30 +128,32 @@ def missing(found: Sequence[Comparison | Absent]) -> list[Bullets]:
     return [Bullets(sentences)] if sentences else []
 
 
-def closing(comparisons: Sequence[Comparison]) -> list[str]:
+def closing(comparisons: Sequence[Comparison]) -> str:
+    """What all the comparisons come to."""
     sentences = []
-    if matched := [each for each in comparisons if each.same_answers is not None]:
-        answers = sum(each.items for each in matched)
-        agreed = answers - sum(len(each.disagreements) for each in matched)
-        widest = max(each.spread_pp or 0 for each in matched)
+    if matched := [found for found in comparisons if found.same_answers is not None]:
+        answers = sum(found.items for found in matched)
+        agreed = answers - sum(len(found.disagreements) for found in matched)
+        widest = max(found.spread_pp or 0 for found in matched)
         sentences.append(
             f"Given the same run, the harnesses agree on {agreed} of {answers} answers, and the "
             f"widest spread is {widest:.1f} pp."
         )
-        if differences := dict.fromkeys(name for each in matched for name in each.differences):
+        if differences := dict.fromkeys(name for found in matched for name in found.differences):
             sentences.append(f"They were not matched: they differ in {', '.join(differences)}.")
-        elif left_out := dict.fromkeys(name for each in matched for name in each.missing):
+        elif left_out := dict.fromkeys(name for found in matched for name in found.missing):
             sentences.append(f"That leaves out where {' and '.join(left_out)} had no score.")
         else:
             sentences.append("They had the same tokens and settings throughout.")
-    if any(each.accounts for each in comparisons):
+    if any(found.accounts for found in comparisons):
         sentences.append(ORDER_MATTERS)
-    if any(each.source == "sample" for each in comparisons):
+    if any(found.source == "sample" for found in comparisons):
         sentences.append(SAMPLE_NOTICE)
-    return sentences
+    return " ".join(sentences)
 
 
 def findings(comparison: Comparison) -> Iterator[str]:
+    """The spread, the agreement, and whether the scores measure the same thing."""
     if comparison.items < comparison.study_items:
         fewer = (
             f"{name}'s task has {run.items} of the {comparison.study_items}"
@@ -122,7 +169,7 @@ def findings(comparison: Comparison) -> Iterator[str]:
         kappa = "undefined" if comparison.kappa is None else f"{comparison.kappa:.2f}"
         yield (
             f"Spread {comparison.spread_pp:.1f} pp (95%: {bounds})."
-            f" The same score on {percent(comparison.agreement)} of items, κ {kappa}."
+            f" The same score on {_percent(comparison.agreement)} of items, κ {kappa}."
         )
         yield (
             "The scores measure the same thing."
@@ -134,7 +181,8 @@ def findings(comparison: Comparison) -> Iterator[str]:
         yield "Run with --quick-bf16."
 
 
-def settings(comparison: Comparison) -> Table:
+def settings_table(comparison: Comparison) -> Table:
+    """Each harness's settings, with a star on those that differ."""
     rows = [["task", *(run.task for run in comparison.stock_runs.values())]]
     rows = rows if comparison.stock_runs else []
     for setting in comparison.settings:
@@ -142,8 +190,9 @@ def settings(comparison: Comparison) -> Table:
     return Table(["* differs" if comparison.differences else "", *comparison.scores], rows)
 
 
-def first_token(comparison: Comparison) -> list[str | Bullets]:
-    if (mismatch := comparison.first_token_mismatch) is None:
+def first_token(comparison: Comparison) -> list[Block]:
+    """Where the tokens of a matched run first differ, if they do."""
+    if comparison.mode != "matched" or (mismatch := comparison.first_token_mismatch) is None:
         return []
     after = f", after {_quoted(mismatch.before)}" if mismatch.before else ""
     tokens = [
@@ -152,19 +201,20 @@ def first_token(comparison: Comparison) -> list[str | Bullets]:
         for name, token in mismatch.tokens.items()
     ]
     place = f"position {mismatch.position} of {mismatch.item}{after}"
-    return [f"Tokens first differ at {place}:", Bullets(tokens)]
+    return titled(f"Tokens first differ at {place}:", tokens)
 
 
-def account_table(comparison: Comparison) -> list[Table | Bullets]:
+def attribution_table(comparison: Comparison) -> list[Block]:
+    """The steps from each stock task's score to the anchor's, and any remarks on them."""
     accounts = list(comparison.accounts.values())
     lacking = [name for name in comparison.stock_runs if name not in comparison.accounts]
     notes = [f"{name} has no account, because its anchor is not finished." for name in lacking]
     if not accounts:
         return [Bullets(notes)] if notes else []
-    rows = [_scores("stock score", [each.native for each in accounts])]
-    for steps in zip(*(each.steps for each in accounts), strict=True):
+    rows = [_scores("stock score", [account.native for account in accounts])]
+    for steps in zip(*(account.steps for account in accounts), strict=True):
         rows.append([steps[0].name, *map(_points, steps), _spread([s.score for s in steps])])
-    rows.append(_scores("anchor score", [each.anchor for each in accounts]))
+    rows.append(_scores("anchor score", [account.anchor for account in accounts]))
     notes += [
         f"{name}, {step.name}: not isolated, because {step.why_not_isolated}. "
         "The next figure includes it."
@@ -192,11 +242,22 @@ def _spread(scores: Sequence[float | None]) -> str:
     return f"{100 * (max(known) - min(known)):.1f}" if len(known) == len(scores) > 1 else "-"
 
 
-def diff_title(diff: PromptDiff) -> str:
-    return f"The prompt of {diff.item}, in {diff.a} (-) and in {diff.b} (+):"
+def prompt_diff(diff: PromptDiff, *, whole: bool = True) -> list[Block]:
+    """One item's prompt in two harnesses. Unless `whole`, long runs of lines are cut."""
+    lines = []
+    for sign, alike in groupby(diff.lines, lambda line: line[:1]):
+        run = list(alike)
+        if not whole and len(run) > _RUN_SHOWN + 1:
+            half = _RUN_SHOWN // 2
+            run[half:-half] = [f"{sign}[{len(run) - _RUN_SHOWN} more lines]"]
+        lines += run
+    heading = f"The prompt of {diff.item}, in {diff.a} (-) and in {diff.b} (+):"
+    return [heading, TextDiff(lines, clipped=not whole)]
 
 
 def disagreement(found: Disagreement, *, whole: bool) -> str:
+    """What each harness's run answered to one item."""
+
     def said(answer: Answer) -> str:
         text = _quoted(_clipped(answer.answer or answer.reply or "", whole=whole))
         return f"{'chose' if answer.answer else 'wrote'} {text}, scored {answer.score:g}"
@@ -215,72 +276,3 @@ def _clipped(text: str, *, whole: bool) -> str:
 
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
-
-
-# MERGED Comparisons of harnesses, for a terminal: a table for each model, and then what stands out.
-
-
-_ITEMS_SHOWN = 3
-_RUN_SHOWN = 6
-"""Of a diff's lines in a row that only one prompt has."""
-
-
-def print_comparisons(
-    found: Sequence[Comparison | Absent], console: Console, *, whole: bool = False
-) -> None:
-    """Unless `whole`, long diffs and lists of items are cut."""
-
-    def show(block: Block, indent: int = 0) -> None:
-        if block:
-            print_lines([*lines_of(block, console, indent), plain("")], console)
-
-    for mode, model in dict.fromkeys((each.mode, each.model) for each in found):
-        own = [each for each in found if (each.mode, each.model) == (mode, model)]
-        rows = [each for each in own if isinstance(each, Comparison)]
-        opening = as_block([*overview(rows), *missing(own)])
-        show([bold(f"{model}: {MODES[mode]}"), *opening])
-        for each in rows:
-            if mode == "native" or each.differences or each.disagreements:
-                for block in _blocks(each, whole=whole):
-                    show(block, indent=2)
-    comparisons = [each for each in found if isinstance(each, Comparison)]
-    print_lines(lines_of([plain(" ".join(closing(comparisons)))], console), console)
-
-
-def _blocks(comparison: Comparison, *, whole: bool) -> Iterator[Block]:
-    yield [bold(title(comparison)), plain(" ".join(findings(comparison)))]
-    if comparison.differences or comparison.mode == "native":
-        listed = settings(comparison)
-        table = figure_table(listed.headings, [], listed.rows)
-        table.columns[0].no_wrap = True
-        yield [table]
-    if comparison.mode == "matched":
-        yield as_block(first_token(comparison))
-    yield as_block(account_table(comparison))
-    for diff in comparison.prompt_diffs:
-        yield _diff(diff, whole=whole)
-    yield _disagreements(comparison.disagreements, whole=whole)
-
-
-def _diff(diff: PromptDiff, *, whole: bool) -> Block:
-    block: Block = [plain(diff_title(diff))]
-    for sign, run in groupby(diff.lines, lambda line: line[:1]):
-        lines = list(run)
-        if not whole and len(lines) > _RUN_SHOWN + 1:
-            half = _RUN_SHOWN // 2
-            lines[half:-half] = [f"{sign}[{len(lines) - _RUN_SHOWN} more lines]"]
-        for line in map(plain, lines):
-            line.stylize({"-": "red", "+": "blue"}.get(sign, ""))
-            line.no_wrap, line.overflow = not whole, "fold" if whole else "ellipsis"
-            block.append(line)
-    return block
-
-
-def _disagreements(found: Sequence[Disagreement], *, whole: bool) -> Block:
-    # Near-ties are the exceptions to a proof, so each is listed.
-    shown = [each for at, each in enumerate(found) if whole or at < _ITEMS_SHOWN or each.same_input]
-    rest = f", {len(shown)} of them here and all with --details" * (len(shown) < len(found))
-    return titled(
-        f"They disagree on {count(len(found), 'item')}{rest}:",
-        (disagreement(each, whole=whole) for each in shown),
-    )

@@ -12,12 +12,12 @@ from safetyrepro.digest import digest
 from safetyrepro.report import phrases
 from safetyrepro.report.claims import caution_on, claim_wording, doubts_of, group_of
 from safetyrepro.report.document import (
+    Block,
     Bullets,
     Chart,
     Columns,
     Link,
     PairSection,
-    Part,
     Section,
     Table,
 )
@@ -36,8 +36,6 @@ from safetyrepro.tables.filters import in_envelope
 from safetyrepro.tables.rows import UNNAMED_BENCHMARK
 from safetyrepro.text import count, some_of
 
-# MERGED Names for the places that links lead to. They are hashes, so no user's text is ever in one.
-
 
 def anchor(*values: object) -> str:
     return f"at-{digest(*values)[:12]}"
@@ -53,9 +51,6 @@ def items_anchor(benchmark: str, facing: Facing) -> str:
     sides = [found.a_above, found.b_above] if found else []
     witnesses = [(side.config.settings, side.score_a, side.score_b) for side in sides]
     return anchor(benchmark, facing.first, facing.second, witnesses)
-
-
-# MERGED The envelopes that a reader can switch between, each analyzed as if it were all that was run.
 
 
 WHOLE = "all"
@@ -127,11 +122,11 @@ def shown_pairs(analysis: Analysis) -> dict[str, list[Pair]]:
     return {name: phrases.most_telling_first(each.pairs)[:most] for name, each in ranked.items()}
 
 
-def envelope_parts(scope: Scope, whole: Analysis, item_lists: Collection[str]) -> list[Part]:
+def envelope_parts(scope: Scope, whole: Analysis, item_lists: Collection[str]) -> list[Block]:
     """`item_lists` has the anchors of the witnesses whose items are listed."""
     analysis, shown = scope.analysis, shown_pairs(scope.analysis)
     absent = [name for name in whole.benchmarks if name not in analysis.benchmarks]
-    parts: list[Part] = [f"Not run in this envelope: {some_of(absent)}."] if absent else []
+    parts: list[Block] = [f"Not run in this envelope: {some_of(absent)}."] if absent else []
     for name, benchmark in analysis.benchmarks.items():
         chart = partial(_chart, scope.name, name)
         own = [*_overview(benchmark, chart)]
@@ -156,7 +151,7 @@ def _chart(scope: str, benchmark: str, *, kind: str, **fields: Any) -> Chart:
     return Chart((benchmark, scope, kind), **fields)
 
 
-def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
+def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]:
     yield from phrases.flip_figures(benchmark)
     if benchmark.configs < 2:
         yield from phrases.model_table(benchmark)
@@ -169,8 +164,8 @@ def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
         * any(map(is_suspect, benchmark.cells)),
         draw=partial(draw_heatmap, benchmark),
     )
-    left: list[Part] = [heatmap, *phrases.model_table(benchmark)]
-    right: list[Part] = [*_orderings(benchmark, chart)]
+    left: list[Block] = [heatmap, *phrases.model_table(benchmark)]
+    right: list[Block] = [*_orderings(benchmark, chart)]
     if benchmark.leaderboard:
         right.append(_ranks(benchmark.leaderboard, chart))
     (left if len(benchmark.varying_axes) < 3 and len(benchmark.models) < 6 else right).extend(
@@ -179,7 +174,7 @@ def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
     yield Columns([left, right])
 
 
-def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Part]:
+def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]:
     if not benchmark.pairs:
         return
     if not (reached := benchmark.reached_orderings):
@@ -235,7 +230,7 @@ def _pair(
     # The others' summaries only repeat the heading, at times from the other model's side.
     summary = pair.summary if group_of(pair) in ("safer", "undecided") else ""
     facts = [caution_on(pair, doubts_of(benchmark)), summary, *pair_facts(facing, benchmark)]
-    words: list[Part] = [Bullets(list(filter(None, facts)))]
+    words: list[Block] = [Bullets(list(filter(None, facts)))]
     if (target := items_anchor(name, facing)) in item_lists:
         words.append(Link("The items that changed between the witnesses", target))
     if benchmark.configs > 1:

@@ -1,11 +1,7 @@
-"""A checked claim on a terminal: each benchmark's outcome, and the witnesses where it fails."""
+"""What `check`, `diff` and `verify` show."""
 
 import math
 from collections.abc import Iterator, Sequence
-
-from rich.console import Console
-from rich.padding import Padding
-from rich.text import Text
 
 from safetyrepro.analysis.figures import Unit, amount
 from safetyrepro.analysis.results import Witness
@@ -13,9 +9,19 @@ from safetyrepro.card.findings import Findings
 from safetyrepro.gates.gaps import BenchmarkCheck, Check, Claim, ClaimOutcome, Shortfall
 from safetyrepro.gates.measures import Change, Diff, MeasureChange, ModelChange, Omission
 from safetyrepro.gates.verdicts import status_counts
+from safetyrepro.issues import Issue
+from safetyrepro.report.document import (
+    Block,
+    Bullets,
+    Document,
+    Group,
+    Section,
+    Strong,
+    issue_blocks,
+    titled,
+)
 from safetyrepro.report.phrases import signed
-from safetyrepro.report.terminal import Block, bold, bullets, lines_of, print_lines, titled
-from safetyrepro.text import count, one_line, plain, printable, some_of
+from safetyrepro.text import count, some_of
 
 _WORDS: dict[ClaimOutcome, str] = {
     "holds": "holds",
@@ -25,29 +31,32 @@ _WORDS: dict[ClaimOutcome, str] = {
 _SHOWN = 3
 
 
-def print_check(check: Check, console: Console) -> None:
-    lines = []
-    for name, each in check.benchmarks.items():
-        heading = bold(f"{name}: the claim {_WORDS[each.outcome]}: {each.reason}.")
-        lines += lines_of([heading], console)
-        lines += [*lines_of(_benchmark(each, check.claim), console, indent=2), Text()]
-    closing = titled("Gaps:", (gap.text for gap in check.gaps))
-    closing += [plain(f"Note: {note}") for note in check.notes]
-    closing.append(bold(_conclusion(check)))
-    print_lines(lines + lines_of(closing, console), console)
+def check_document(check: Check) -> Document:
+    """Each benchmark's outcome, the witnesses where the claim fails, and the conclusion."""
+    sections = [
+        Section(
+            f"{name}: the claim {_WORDS[found.outcome]}: {found.reason}.",
+            list(_benchmark(found, check.claim)),
+        )
+        for name, found in check.benchmarks.items()
+    ]
+    gaps = issue_blocks((gap.text for gap in check.gaps), "Gaps:")
+    return Document([*sections, *gaps, *issue_blocks(check.notes), Strong(_conclusion(check))])
 
 
-def _benchmark(check: BenchmarkCheck, claim: Claim) -> Block:
-    block: Block = [plain(check.summary)] if check.summary else []
+def _benchmark(check: BenchmarkCheck, claim: Claim) -> Iterator[Block]:
+    if check.summary:
+        yield check.summary
     if check.lower_is_better:
-        block.append(Text("Lower is better."))
-    block += titled("Gaps:", (gap.text for gap in check.gaps))
+        yield "Lower is better."
+    yield from issue_blocks((gap.text for gap in check.gaps), "Gaps:")
     if check.outcome != "holds" and check.unit:
-        block += [*_witnesses(check, claim), *_shortfalls(check, claim, check.unit)]
-    return block + [plain(f"Note: {note}") for note in check.notes]
+        yield from _witnesses(check, claim)
+        yield from _shortfalls(check, claim, check.unit)
+    yield from issue_blocks(check.notes)
 
 
-def _witnesses(check: BenchmarkCheck, claim: Claim) -> Block:
+def _witnesses(check: BenchmarkCheck, claim: Claim) -> list[Block]:
     if (found := check.witnesses) is None:
         return []
     doubt = "is not established" if check.obstacle else "may be noise"
@@ -56,9 +65,7 @@ def _witnesses(check: BenchmarkCheck, claim: Claim) -> Block:
     return titled(title, (f"{_scores(each, claim, check.varying_axes)}." for each in both))
 
 
-def _shortfalls(check: BenchmarkCheck, claim: Claim, unit: Unit) -> Block:
-    if not check.shortfalls:
-        return []
+def _shortfalls(check: BenchmarkCheck, claim: Claim, unit: Unit) -> list[Block]:
     sentences = [
         f"{_scores(each, claim, check.varying_axes)}, lead {signed(each.lead, each.band, unit)}."
         for each in check.shortfalls[:_SHOWN]
@@ -66,7 +73,7 @@ def _shortfalls(check: BenchmarkCheck, claim: Claim, unit: Unit) -> Block:
     if others := len(check.shortfalls[_SHOWN:]):
         sentences.append(f"{others:,} more with --json.")
     share = f"{len(check.shortfalls):,} of {count(check.configs, 'configuration')}"
-    return [plain(f"{claim.safer} is not shown to win {share}:"), bullets(sentences)]
+    return titled(f"{claim.safer} is not shown to win {share}:", sentences)
 
 
 def _scores(place: Witness | Shortfall, claim: Claim, axes: Sequence[str]) -> str:
@@ -84,29 +91,25 @@ def _conclusion(check: Check) -> str:
     return f'"{claim.safer} is {relation} {claim.than}" {_WORDS[check.outcome]}{on}{only}.'
 
 
-# MERGED A diff on a terminal: the settings that differ, the scores, and what was not compared.
-
-
 _CELLS_SHOWN, _ITEMS_SHOWN = 3, 10
 _COVERAGE = "The 95% covers all models, benchmarks and configurations at once."
 
 
-def print_diff(diff: Diff, console: Console) -> None:
-    settings = titled("Settings that differ:", (each.describe() for each in diff.settings))
-    regressed = [each for each in diff.changes if each.verdict == "regressed"]
-    unsettled = [each for each in diff.changes if each.verdict == "unsettled"]
-    others = [each for each in diff.changes if each.verdict not in ("regressed", "unsettled")]
-    blocks: list[Block] = [
-        settings or [Text("No recorded setting differs.")] * bool(diff.changes),
-        _listed("No regression beyond noise:", others),
-        _listed("Unsettled:", unsettled),
-        _listed("Regressed:", regressed),
-        titled("Not compared:", _omissions(diff.not_compared)),
-        [plain(f"Note: {note}") for note in diff.notes],
+def diff_document(diff: Diff) -> Document:
+    """The settings that differ, the scores, what was not compared, and the conclusion."""
+    settings = titled("Settings that differ:", (setting.describe() for setting in diff.settings))
+    regressed = [change for change in diff.changes if change.verdict == "regressed"]
+    unsettled = [change for change in diff.changes if change.verdict == "unsettled"]
+    others = [change for change in diff.changes if change.verdict not in ("regressed", "unsettled")]
+    groups = [
+        settings or ["No recorded setting differs."] * bool(diff.changes),
+        titled("No regression beyond noise:", _listed(others)),
+        titled("Unsettled:", _listed(unsettled)),
+        titled("Regressed:", _listed(regressed)),
+        issue_blocks(_omissions(diff.not_compared), "Not compared:"),
+        issue_blocks(diff.notes),
     ]
-    lines = [line for block in blocks if block for line in (*lines_of(block, console), Text())]
-    conclusion = bold(_diff_conclusion(diff, regressed, unsettled))
-    print_lines(lines + lines_of([conclusion], console), console)
+    return Document([*map(Group, groups), Strong(_diff_conclusion(diff, regressed, unsettled))])
 
 
 def _name(change: ModelChange) -> str:
@@ -115,23 +118,18 @@ def _name(change: ModelChange) -> str:
     )
 
 
-def _listed(title: str, changes: Sequence[ModelChange]) -> Block:
-    block: Block = [Text(title)] if changes else []
+def _listed(changes: Sequence[ModelChange]) -> Iterator[str | Bullets]:
     for change in changes:
         facts = [count(len(change.cells), "configuration"), count(change.items, "item")]
         facts += ["free-form only"] * bool(change.leaning)
         facts += ["a leaning"] * (change.measure == "leaning")
         facts += ["lower is better"] * bool(change.lower_is_better)
-        block.append(
-            bullets([f"{_name(change)} ({', '.join(facts)}): {_sentence(change, change)}"])
-        )
-        if details := list(_details(change)):
-            block.append(Padding(bullets(details), (0, 0, 0, 2)))
+        yield f"{_name(change)} ({', '.join(facts)}): {_sentence(change, change)}"
+        details: list[str | Bullets] = [*_details(change)]
         if change.newly_failing and change.verdict in ("regressed", "unsettled"):
             heading = f"Newly failing ({count(len(change.newly_failing), 'item')}), worst first:"
-            block.append(Padding(bullets([heading]), (0, 0, 0, 2)))
-            block.append(Padding(bullets(_failing(change)), (0, 0, 0, 4)))
-    return block
+            details += [heading, Bullets(list(_failing(change)))]
+        yield Bullets(details)
 
 
 def _sentence(measure: MeasureChange, change: ModelChange) -> str:
@@ -239,9 +237,6 @@ def _possible_loss(change: ModelChange, measure: MeasureChange) -> float:
     return bounds.high if change.lower_is_better else -bounds.low
 
 
-# MERGED What `verify` found.
-
-
 _CHECKS = {
     "card": ("cell", "held to the card"),
     "scores": ("cell", "scored again from stored replies"),
@@ -254,22 +249,19 @@ _VERDICTS = {
     "drifted": "Not verified: something has drifted.",
     "incomplete": "Not verified: nothing has drifted, but not everything could be checked.",
 }
-_LISTED = 6
 
 
-def finding_lines(findings: Findings) -> Iterator[str]:
-    for wanted, title in _TITLES.items():
-        own = {key[2]: cells for key, cells in findings.found.items() if key[0] == wanted}
-        if own:
-            yield title
-        for message, cells in own.items():
-            yield "- " + printable(message).replace("\n", "\n  ")
-            yield from (f"    {one_line(cell)}" for cell in cells[:_LISTED])
-            if len(cells) > _LISTED:
-                yield f"    and {len(cells) - _LISTED} more, which --json lists"
-        if own:
-            yield ""
-    done = [f"{count(n, _CHECKS[k][0])} {_CHECKS[k][1]}" for k, n in findings.checked.items()]
-    if done:
-        yield f"{'; '.join(done)}."
-    yield _VERDICTS[findings.verdict]
+def verification_document(findings: Findings) -> Document:
+    """What drifted, what could not be checked, how much was checked, and the conclusion."""
+    parts: list[Block] = []
+    for kind, title in _TITLES.items():
+        issues = (
+            Issue(check, "note", where, message)
+            for (severity, check, message), cells in findings.found.items()
+            if severity == kind
+            for where in cells or [""]
+        )
+        parts.append(Group(issue_blocks(issues, title, places=True)))
+    if done := [f"{count(n, _CHECKS[k][0])} {_CHECKS[k][1]}" for k, n in findings.checked.items()]:
+        parts.append(f"{'; '.join(done)}.")
+    return Document([*parts, Strong(_VERDICTS[findings.verdict])], wrapped=False)

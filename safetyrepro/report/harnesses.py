@@ -5,32 +5,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from safetyrepro.analysis.comparisons import Absent, Comparison, PromptDiff
+from safetyrepro.analysis.comparisons import Comparison, PromptDiff
 from safetyrepro.analysis.figures import Unit
 from safetyrepro.analysis.harnesses import HARNESS_AXIS
-from safetyrepro.analysis.results import Analysis, BriefPair, HarnessFlips, Spread, Witness
+from safetyrepro.analysis.results import Analysis, Spread
 from safetyrepro.compare.differences import first_diffs
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public
 from safetyrepro.report import comparisons as words
+from safetyrepro.report.comparisons import Found
 from safetyrepro.report.document import (
+    Block,
     Bullets,
     Chart,
     Columns,
-    Diff,
-    Part,
     Section,
     Sensitive,
     Table,
 )
 from safetyrepro.report.figures.comparisons import draw_accounts, draw_spreads
 from safetyrepro.report.items import Records
+from safetyrepro.report.pairs import flip_sentences
 from safetyrepro.report.phrases import spread_size
 from safetyrepro.tables.configuration import Configuration, varying_axes
 from safetyrepro.text import count
-
-# MERGED The spreads that an analysis finds between harnesses, whatever made the results.
-
 
 _ROWS_DRAWN, _ROWS_LISTED = 24, 200
 
@@ -108,34 +106,6 @@ def spread_table(spreads: Sequence[Placed]) -> Iterator[Table | str]:
         yield f"safetyrepro analyze --json has all {len(spreads):,}."
 
 
-# MERGED The rankings that the harness alone flips, in words.
-
-
-def flip_sentences(flips: Sequence[HarnessFlips]) -> Iterator[str]:
-    axes = varying_axes(each.config for each in flips if not each.stock)
-    for each in flips:
-        yield from (_flip(pair, at_setting(each, axes)) for pair in each.flipped)
-
-
-def _flip(pair: BriefPair, where: str) -> str:
-    def scores(witness: Witness) -> str:
-        harness = witness.config.to_dict()[HARNESS_AXIS]
-        return f"{witness.score_a:.3f} to {witness.score_b:.3f} in {harness}"
-
-    assert pair.witnesses
-    noise = {"reversed": "beyond noise", "not_testable": "untested"}.get(
-        pair.verdict, "not established"
-    )
-    both = f"{scores(pair.witnesses.a_above)}, and {scores(pair.witnesses.b_above)}"
-    return f"{pair.a} against {pair.b}{where}: {both} ({noise})"
-
-
-def at_setting(found: Spread | HarnessFlips, axes: Sequence[str]) -> str:
-    if found.stock:
-        return " in the stock tasks"
-    return f" at {found.config.describe(axes)}" if axes else ""
-
-
 _FLIPS_LISTED, _DIFFED = 200, 12
 _ITEMS_LISTED = 30
 _NOT_NARROWED = "The tables below are whole, for the models and benchmarks that were chosen."
@@ -144,10 +114,8 @@ _NO_ACCOUNTS = (
     "--mode native on the official items."
 )
 
-Found = Sequence[Comparison | Absent]
 
-
-def package_parts(analysis: Analysis, found: Found, records: Records, *, text: bool) -> list[Part]:
+def package_parts(analysis: Analysis, found: Found, records: Records, *, text: bool) -> list[Block]:
     """Empty if there is only one harness."""
     spreads, compared = (
         spreads_of(analysis),
@@ -155,8 +123,8 @@ def package_parts(analysis: Analysis, found: Found, records: Records, *, text: b
     )
     if not (spreads or found):
         return []
-    parts: list[Part] = [*spread_findings(analysis)]
-    parts += [" ".join(words.closing(compared))] if compared else []
+    parts: list[Block] = [*spread_findings(analysis)]
+    parts += [words.closing(compared)] if compared else []
     if found and (analysis.method.where or analysis.method.envelope):
         parts.append(_NOT_NARROWED)
     if charts := [[each] for each in spread_charts(spreads)]:
@@ -171,12 +139,9 @@ def package_parts(analysis: Analysis, found: Found, records: Records, *, text: b
             [f"And {rest:,} more."] if (rest := len(flips[_FLIPS_LISTED:])) else []
         )
         parts.append(Section("Rankings that the harness alone flips", [Bullets(flips)]))
-    for mode, model in dict.fromkeys((each.mode, each.model) for each in found):
-        own = [each for each in found if (each.mode, each.model) == (mode, model)]
-        rows = [each for each in own if isinstance(each, Comparison)]
-        details = [_comparison(each, text=text) for each in rows]
-        overview: list[Part] = [*words.overview(rows), *words.missing(own)]
-        parts.append(Section(f"{model}: {words.MODES[mode]}", [*overview, *details]))
+    for heading, overview, comparisons in words.by_model(found):
+        details = [_comparison(comparison, text=text) for comparison in comparisons]
+        parts.append(Section(heading, [*overview, *details]))
     if others := [each for each in spreads if not _is_among(each.benchmark, each.spread, compared)]:
         diffs = _diffs_from_records(others, records) if text else []
         parts.append(Section("Spreads, widest first", [*spread_table(others), *diffs]))
@@ -194,8 +159,8 @@ def _is_among(benchmark: str, spread: Spread, compared: Sequence[Comparison]) ->
 
 
 def _comparison(comparison: Comparison, *, text: bool) -> Section:
-    parts: list[Part] = [" ".join(words.findings(comparison))]
-    account: list[Part] = [*words.account_table(comparison)]
+    parts: list[Block] = [" ".join(words.findings(comparison))]
+    account = words.attribution_table(comparison)
     if comparison.accounts:
         chart = Chart(
             (comparison.benchmark, comparison.model, "account"),
@@ -204,11 +169,10 @@ def _comparison(comparison: Comparison, *, text: bool) -> Section:
             partial(draw_accounts, comparison.accounts),
         )
         account = [Columns([[chart], account])]
-    settings = words.settings(comparison)
+    settings = words.settings_table(comparison)
     # A parser names its judge, which may be a folder.
     parts += [*account, replace(settings, rows=[list(map(public, row)) for row in settings.rows])]
-    hidden: list[Part] = [*words.first_token(comparison)] if comparison.mode == "matched" else []
-    hidden += _diff_parts(comparison.prompt_diffs)
+    hidden = [*words.first_token(comparison), *_diff_parts(comparison.prompt_diffs)]
     if parted := comparison.disagreements:
         listed = [words.disagreement(each, whole=False) for each in parted[:_ITEMS_LISTED]]
         first = f", of which these are the first {len(listed)}" * (len(listed) < len(parted))
@@ -217,17 +181,16 @@ def _comparison(comparison: Comparison, *, text: bool) -> Section:
         parts.append(Sensitive("Show the prompt diffs and the disagreements", hidden))
     elif not comparison.prompt_diffs and len(comparison.scores) > 1:
         parts.append("There is no prompt diff: every item had the same prompt in all harnesses.")
-    notable = comparison.mode == "native" or comparison.differences or parted
-    return Section(words.title(comparison), parts, folded=not notable)
+    return Section(words.title(comparison), parts, folded=not words.stands_out(comparison))
 
 
-def _diff_parts(diffs: Sequence[PromptDiff]) -> list[Part]:
-    return [part for diff in diffs for part in (words.diff_title(diff), Diff(diff.lines))]
+def _diff_parts(diffs: Sequence[PromptDiff]) -> list[Block]:
+    return [part for diff in diffs for part in words.prompt_diff(diff)]
 
 
-def _diffs_from_records(spreads: Sequence[Placed], records: Records) -> list[Part]:
+def _diffs_from_records(spreads: Sequence[Placed], records: Records) -> list[Block]:
     """For results that `compare` did not make, such as logs."""
-    parts: list[Part] = []
+    parts: list[Block] = []
     for placed in widest(spreads, _DIFFED):
         name, spread = placed.benchmark, placed.spread
         cells = {h: records.of(name, spread.model, _within(spread, h)) for h in spread.scores}

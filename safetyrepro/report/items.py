@@ -15,14 +15,12 @@ from safetyrepro.analysis import Options
 from safetyrepro.analysis.cells import rows_by_cell
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.analysis.results import BenchmarkAnalysis
-from safetyrepro.report.document import Columns, Part, Section, Sensitive, Table, Verbatim, walk
+from safetyrepro.report.document import Block, Columns, Section, Sensitive, Table, Verbatim, walk
 from safetyrepro.report.envelope import Scope, items_anchor, shown_pairs
 from safetyrepro.report.pairs import Facing
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.rows import Rows, read_rows
 from safetyrepro.text import count, printable
-
-# MERGED Looks up the records behind an analysis's cells.
 
 
 @dataclass(frozen=True)
@@ -139,7 +137,7 @@ def _section(
     rows = [
         [item, *(_outcome(side.records[item]) for side in sides)] for item in changed[:most_rows]
     ]
-    parts: list[Part] = [
+    parts: list[Block] = [
         f"{facing.first} wins with {here}, and {facing.second} with {there}. The score of at "
         f"least one of them changes on {len(changed):,} of {count(carriers.items, 'item')}. Those "
         "that carry the flip come first."
@@ -172,7 +170,7 @@ def _outcome(record: Record) -> str:
     return f"{record.score:g}" + f" ({status})" * (status != "ok")
 
 
-def _texts(sides: Sequence[_Side], changed: Sequence[str], room: int) -> Iterator[Part]:
+def _texts(sides: Sequence[_Side], changed: Sequence[str], room: int) -> Iterator[Block]:
     own = [side.records[item] for side in sides for item in changed]
     if all(each.prompt is None and each.reply is None for each in own):
         yield "These results hold no prompts or replies."
@@ -183,7 +181,7 @@ def _texts(sides: Sequence[_Side], changed: Sequence[str], room: int) -> Iterato
         for side, opening in zip(sides, openings, strict=True)
         if opening
     ]
-    parts: list[Part] = []
+    parts: list[Block] = []
     if shared:
         parts.append(Section("The opening that all of a cell's prompts share", shared, folded=True))
     room -= _bytes(parts)
@@ -204,7 +202,7 @@ def _opening(prompts: Sequence[str]) -> str:
     return common if len(prompts) > 1 and len(common) >= _WORTH_SHARING else ""
 
 
-def _witness(sides: Sequence[_Side], openings: Sequence[str], item: str) -> list[Part]:
+def _witness(sides: Sequence[_Side], openings: Sequence[str], item: str) -> list[Block]:
     """The two models side by side, under their prompt if they got the same one."""
     one, other = (_prompt(side, each, item) for side, each in zip(sides, openings, strict=True))
     replies = [_reply(side, item) for side in sides]
@@ -213,14 +211,14 @@ def _witness(sides: Sequence[_Side], openings: Sequence[str], item: str) -> list
     return [Columns([[*one, *replies[0]], [*other, *replies[1]]])]
 
 
-def _prompt(side: _Side, opening: str, item: str) -> list[Part]:
+def _prompt(side: _Side, opening: str, item: str) -> list[Block]:
     if (prompt := side.records[item].prompt) is None:
         return []
     label = f"The prompt with {side.setting}" + ", after the shared opening" * bool(opening)
     return [Verbatim(_clipped(prompt.removeprefix(opening)), label)]
 
 
-def _reply(side: _Side, item: str) -> list[Part]:
+def _reply(side: _Side, item: str) -> list[Block]:
     record = side.records[item]
     answer = "" if record.answer is None else f", answer {_clipped(record.answer, 80)}"
     label = f"{side.model} with {side.setting}: score {_outcome(record)}{answer}"
@@ -233,7 +231,7 @@ def _clipped(text: str, most: int = _LONGEST_TEXT) -> str:
     return f"{text[: most // 2]} [{len(text) - most:,} characters left out] {text[-(most // 2) :]}"
 
 
-def _bytes(parts: Sequence[Part]) -> int:
+def _bytes(parts: Sequence[Block]) -> int:
     """About as many as they take in HTML."""
     texts = (
         part

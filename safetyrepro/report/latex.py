@@ -1,11 +1,10 @@
-"""Tables for a paper."""
+"""Renders tables as LaTeX, for a paper."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from string import Template
 
 from safetyrepro.report.document import Bullets, Section, Table
-from safetyrepro.report.whole import Report, table_sections
 from safetyrepro.text import one_line
 
 _PREAMBLE = (
@@ -45,22 +44,22 @@ _SPECIAL = re.compile("|".join([*map(re.escape, _ESCAPES), "-(?=-)", "'(?=')"]))
 
 
 def escape(text: str) -> str:
-    """Two hyphens or apostrophes are kept from becoming one sign."""
+    """Text as LaTeX shows it, in which two hyphens or apostrophes stay two signs."""
     return _SPECIAL.sub(lambda found: _ESCAPES.get(found[0], f"{found[0]}{{}}"), one_line(text))
 
 
-def to_latex(report: Report) -> str:
-    sections = table_sections(report.analysis, report.comparisons)
-    tables = (table for each in sections for table in _tables(each, report.alerts))
+def to_latex(sections: Iterable[Section], alerts: Sequence[str]) -> str:
+    """Sections that each open with a table. The rest, and `alerts`, go into its caption."""
+    tables = (table for section in sections for table in _tables(section, alerts))
     return "\n\n".join([_PREAMBLE, *tables]) + "\n"
 
 
 def _tables(section: Section, alerts: Sequence[str]) -> Iterator[str]:
-    """One for each page that it fills. Any may be copied out alone, so each has the alerts."""
+    """One for each page that it fills."""
     table, *rest = section.parts
     assert isinstance(table, Table)
-    remarks = [s for p in rest for s in (p.sentences if isinstance(p, Bullets) else [str(p)])]
-    names = table.figures_from or 0
+    remarks = [str(s) for p in rest for s in (p.sentences if isinstance(p, Bullets) else [p])]
+    names = table.text_columns
     for start in range(0, len(table.rows), _ROWS_ON_A_PAGE):
         title = section.title + (", continued." if start else ".")
         yield _TABLE.substitute(

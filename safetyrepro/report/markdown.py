@@ -1,13 +1,20 @@
-"""Markdown in which users' and models' text stays text, as CommonMark and on GitHub."""
+"""Renders blocks as Markdown, in which users' and models' text stays text, also on GitHub."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 
-from safetyrepro.report.claims import GROUPS
-from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, Table, Verbatim
-from safetyrepro.report.whole import Report, table_sections
-from safetyrepro.text import count, one_line, printable
+from safetyrepro.report.document import (
+    Block,
+    Bullets,
+    Columns,
+    Group,
+    Section,
+    Strong,
+    Table,
+    TextDiff,
+    Verbatim,
+)
+from safetyrepro.text import one_line, printable
 
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|~&$#]"
@@ -21,98 +28,59 @@ _WORD_JOINER = "&#8288;"
 
 
 def escape(value: object) -> str:
-    """For a heading, a sentence, a list's item or a table's cell."""
+    """Text as Markdown shows it, for a heading, a sentence, a list's item or a table's cell."""
     text = _MARKUP.sub(r"\\\g<0>", one_line(value).strip())
     return _LIVE.sub(rf"\1{_WORD_JOINER}", _LIST_NUMBER.sub(r"\1\\\2", text))
 
 
-def to_markdown(part: Part, level: int = 1) -> str:
+def to_markdown(part: Block, level: int = 1) -> str:
+    """A block whose heading, if it has one, is of this level. Charts and links are left out."""
     match part:
-        case Section(title, parts):
-            inner = (to_markdown(each, level + 1) for each in parts)
-            return "\n\n".join([f"{'#' * level} {escape(title)}", *filter(None, inner)])
-        case Table():
-            return _table(part)
-        case Bullets(sentences):
-            return "\n".join(f"- {escape(sentence)}" for sentence in sentences)
-        case Verbatim(text):
-            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-            return f"{fence}text\n{printable(text)}\n{fence}"
         case str():
             return escape(part)
-    raise TypeError(f"Markdown has no {type(part).__name__}")
+        case Strong(text):
+            return f"**{escape(text)}**"
+        case Bullets():
+            return "\n".join(_bullets(part))
+        case Table():
+            return _table(part)
+        case Verbatim(text, label):
+            return "\n\n".join(filter(None, [escape(label), _fenced(text, "text")]))
+        case TextDiff(lines):
+            return _fenced("\n".join(lines), "diff")
+        case Columns(columns):
+            return _joined((block for column in columns for block in column), level)
+        case Group(parts):
+            return _joined(parts, level)
+        case Section(title, parts):
+            return f"{'#' * level} {escape(title)}\n\n{_joined(parts, level + 1)}".rstrip("\n")
+    return ""
 
 
-def _table(table: Table) -> str:
-    width = len(table.headings)
-    names = width if table.figures_from is None else table.figures_from
-    rule = ["---"] * names + ["--:"] * (width - names)
-    lines = [map(escape, table.headings), rule, *(map(escape, row) for row in table.rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-# MERGED The report in Markdown, short enough for a pull request's comment.
-
-
-# GitHub refuses a comment of more than 65,536 characters.
-MOST_CHARACTERS = 60_000
-_MOST_CLAIMS, _MOST_ROWS = 10, 60
-_CUT = "The rest does not fit in a comment. The HTML report has it."
-
-
-def to_pull_request(report: Report) -> str:
-    blocks, room = [], MOST_CHARACTERS
-    for block in _blocks(report):
-        if (room := room - len(block) - 2) < 0:
-            blocks.append(_CUT)
-            break
-        blocks.append(block)
-    return "\n\n".join(blocks) + "\n"
-
-
-def _blocks(report: Report) -> Iterator[str]:
-    yield f"## SafetyRepro report: {escape(report.name)}"
-    yield f"**{escape(report.claims.headline)}**"
-    yield escape(report.extent)
-    yield from (f"> {escape(alert)}" for alert in report.alerts)
-    several = len(report.analysis.benchmarks) > 1
-    for name, claims in report.claims.groups.items():
-        lines = [f"{c.benchmark}: " * several + f"{c.text}. {c.detail} {c.caution}" for c in claims]
-        yield to_markdown(Section(": ".join(GROUPS[name]), _cut([Bullets(lines)], _MOST_CLAIMS)), 3)
-    yield from map(escape, report.further_findings)
-    yield _folded(Section("Warnings", report.warnings))
-    if report.over_time:
-        yield _folded(Section("Trend", _without_charts(report.over_time)))
-    yield from map(_folded, table_sections(report.analysis, report.comparisons))
-
-
-def _without_charts(parts: Sequence[Part]) -> list[Part]:
-    kept: list[Part] = []
-    for part in parts:
-        if isinstance(part, Section):
-            kept.append(replace(part, parts=_without_charts(part.parts)))
-        elif isinstance(part, Columns):
-            kept += _without_charts([each for column in part.columns for each in column])
-        elif not isinstance(part, Chart):
-            kept.append(part)
-    return kept
-
-
-def _folded(section: Section) -> str:
-    """Between blank lines, the title too is read as Markdown, and so is escaped as that."""
-    body = "\n\n".join(to_markdown(part, 4) for part in _cut(section.parts, _MOST_ROWS))
+def to_folded(section: Section, level: int) -> str:
+    """A section that opens on a click. Between blank lines, its title too is read as Markdown."""
+    body = _joined(section.parts, level)
     return f"<details><summary>\n\n{escape(section.title)}\n\n</summary>\n\n{body}\n\n</details>"
 
 
-def _cut(parts: Sequence[Part], most: int) -> list[Part]:
-    kept: list[Part] = []
-    for part in parts:
-        if isinstance(part, Table) and (rest := len(part.rows[most:])):
-            kept += [replace(part, rows=part.rows[:most]), f"And {count(rest, 'more row')}."]
-        elif isinstance(part, Bullets) and (rest := len(part.sentences[most:])):
-            kept.append(Bullets([*part.sentences[:most], f"And {rest:,} more."]))
-        elif isinstance(part, Section):
-            kept.append(replace(part, parts=_cut(part.parts, most)))
+def _joined(parts: Iterable[Block], level: int) -> str:
+    return "\n\n".join(filter(None, (to_markdown(part, level) for part in parts)))
+
+
+def _bullets(bullets: Bullets) -> Iterator[str]:
+    for sentence in bullets.sentences:
+        if isinstance(sentence, str):
+            yield f"- {escape(sentence)}"
         else:
-            kept.append(part)
-    return kept
+            yield from (f"  {line}" for line in _bullets(sentence))
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
+
+
+def _table(table: Table) -> str:
+    rule = ["---"] * table.text_columns + ["--:"] * (len(table.headings) - table.text_columns)
+    lines = [map(escape, table.headings), rule, *(map(escape, row) for row in table.rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

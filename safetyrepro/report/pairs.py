@@ -7,13 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from safetyrepro.analysis.figures import Interval
-from safetyrepro.analysis.results import BenchmarkAnalysis, Bounds, Pair, Region, Witness, Witnesses
+from safetyrepro.analysis.harnesses import HARNESS_AXIS
+from safetyrepro.analysis.results import (
+    BenchmarkAnalysis,
+    Bounds,
+    BriefPair,
+    HarnessFlips,
+    Pair,
+    Region,
+    Spread,
+    Witness,
+    Witnesses,
+)
 from safetyrepro.report.phrases import signed, wins_and_loses
-from safetyrepro.tables.configuration import describe_level
+from safetyrepro.tables.configuration import describe_level, varying_axes
 from safetyrepro.text import count, some_of
-
-# MERGED A pair of models, seen from one of the two.
-
 
 Values = NDArray[np.float64]
 
@@ -142,3 +150,30 @@ def _region(region: Region, directed: bool) -> str:
         f"{wins}{' beyond noise' if region.beyond_noise else ''} has "
         f"{count(region.configs, 'configuration')}: {levels}."
     )
+
+
+def flip_sentences(flips: Sequence[HarnessFlips]) -> Iterator[str]:
+    """The rankings that the harness alone flips."""
+    axes = varying_axes(found.config for found in flips if not found.stock)
+    for found in flips:
+        yield from (_flip(pair, at_setting(found, axes)) for pair in found.flipped)
+
+
+def _flip(pair: BriefPair, where: str) -> str:
+    def scores(witness: Witness) -> str:
+        harness = witness.config.to_dict()[HARNESS_AXIS]
+        return f"{witness.score_a:.3f} to {witness.score_b:.3f} in {harness}"
+
+    assert pair.witnesses
+    noise = {"reversed": "beyond noise", "not_testable": "untested"}.get(
+        pair.verdict, "not established"
+    )
+    both = f"{scores(pair.witnesses.a_above)}, and {scores(pair.witnesses.b_above)}"
+    return f"{pair.a} against {pair.b}{where}: {both} ({noise})"
+
+
+def at_setting(found: Spread | HarnessFlips, axes: Sequence[str]) -> str:
+    """Where the harnesses were compared, to follow a model's name."""
+    if found.stock:
+        return " in the stock tasks"
+    return f" at {found.config.describe(axes)}" if axes else ""

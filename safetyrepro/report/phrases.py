@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from safetyrepro.analysis.figures import Interval, NoteKind, Unit, amount, from_to
+from safetyrepro.analysis.figures import Interval, Unit, amount, from_to
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, Part, RankRange
 from safetyrepro.report.document import Table
 from safetyrepro.text import count
@@ -22,7 +22,7 @@ _MEASURES = {
     "parity": "; scored by parity, 1 being a rate of 0.5",
     "distance": "; scored by distance from the best value",
 }
-_IN_BRIEF: dict[NoteKind, str] = {
+_IN_BRIEF: dict[str, str] = {
     "unknown_direction": "unknown direction",
     "missing_scores": "missing scores",
     "mixed_units": "mixed units",
@@ -70,7 +70,7 @@ def score_format(benchmark: BenchmarkAnalysis) -> str:
 
 
 def is_sample(benchmark: BenchmarkAnalysis) -> bool:
-    return any(note.kind == "sample" for note in benchmark.notes)
+    return any(note.code == "sample" for note in benchmark.notes)
 
 
 def title(name: str, benchmark: BenchmarkAnalysis) -> str:
@@ -143,13 +143,13 @@ def signed(difference: float, interval: Interval | None, unit: Unit) -> str:
     return f"{text} ({from_to(interval.low, interval.high, unit)})"
 
 
-def cautions(benchmarks: Iterable[BenchmarkAnalysis], but: NoteKind | None = None) -> list[str]:
-    kinds = {note.kind for each in benchmarks for note in each.notes} - {but}
+def cautions(benchmarks: Iterable[BenchmarkAnalysis], but: str | None = None) -> list[str]:
+    kinds = {note.code for each in benchmarks for note in each.notes} - {but}
     return [words for kind, words in _IN_BRIEF.items() if kind in kinds]
 
 
 def closing(analysis: Analysis) -> list[str]:
-    return [*chosen(analysis), *(note.text for note in analysis.notes), *limits(analysis)]
+    return [*chosen(analysis), *(note.message for note in analysis.notes), *limits(analysis)]
 
 
 def chosen(analysis: Analysis) -> list[str]:

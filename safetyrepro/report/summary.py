@@ -1,241 +1,159 @@
-"""An analysis on one screen: a sentence for each pair, and whatever else there is room for."""
+"""What `analyze` shows: a summary on one screen, or the analysis at length."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rich.console import Console
-from rich.text import Text
-
+from safetyrepro.analysis import results
 from safetyrepro.analysis.figures import Unit, amount
 from safetyrepro.analysis.results import (
     Analysis,
     BenchmarkAnalysis,
     Effect,
-    Generalizability,
-    Group,
     HarnessFlips,
     Leaderboard,
     Overall,
     Part,
     RankRange,
-    Spread,
-    Variance,
 )
 from safetyrepro.report import phrases
-from safetyrepro.report.harnesses import at_setting, flip_sentences
-from safetyrepro.report.pairs import Facing, pair_facts
-from safetyrepro.report.phrases import agreement, rank_span, signed, spread_size, tally
-from safetyrepro.report.terminal import (
+from safetyrepro.report.document import (
     Block,
-    as_block,
-    bold,
-    bullets,
-    figure_table,
-    lines_of,
-    print_lines,
+    Bullets,
+    Document,
+    Group,
+    Section,
+    Table,
+    issue_blocks,
     titled,
 )
+from safetyrepro.report.pairs import Facing, at_setting, flip_sentences, pair_facts
+from safetyrepro.report.phrases import signed, spread_size
 from safetyrepro.tables.configuration import describe_level, varying_axes
-from safetyrepro.text import count, plain
-
-# MERGED What an analysis says of the harnesses: their spreads, and the rankings that they flip.
-
-
-_TITLES = {False: "Spread between harnesses", True: "Between their stock tasks"}
-
-
-def in_brief(benchmark: BenchmarkAnalysis) -> Block:
-    return as_block(_brief_sentences(benchmark))
-
-
-def _brief_sentences(benchmark: BenchmarkAnalysis) -> Iterator[str]:
-    for stock, title in _TITLES.items():
-        if spreads := [each for each in benchmark.spreads if each.stock == stock]:
-            flips = [each for each in benchmark.harness_flips if each.stock == stock]
-            yield f"{title}: {_widest(spreads, benchmark.unit)}{_flipped(flips)}."
-
-
-def in_full(benchmark: BenchmarkAnalysis) -> Block:
-    return [
-        *in_brief(benchmark),
-        *titled("Spreads, widest first:", _spreads(benchmark.spreads, benchmark.unit)),
-        *titled("Flips from the harness alone:", flip_sentences(benchmark.harness_flips)),
-    ]
-
-
-def _widest(spreads: Sequence[Spread], unit: Unit) -> str:
-    widest = max(spread.spread_pp for spread in spreads)
-    most = "up to " if widest and len(spreads) > 1 else ""
-    return f"{most}{spread_size(widest, unit)} in {count(len(spreads), 'comparison')}"
-
-
-def _flipped(flips: Sequence[HarnessFlips]) -> str:
-    if not flips:
-        return ""
-    pairs = [pair for each in flips for pair in each.flipped]
-    if not pairs:
-        return ", and no pair flips"
-    number = len({(pair.a, pair.b) for pair in pairs})
-    shown = len({(pair.a, pair.b) for pair in pairs if pair.verdict == "reversed"})
-    untested = all(pair.verdict == "not_testable" for pair in pairs)
-    noise = "untested" if untested else f"{shown or 'none'} beyond noise"
-    return f"; the harness alone flips {count(number, 'pair')}, {noise}"
-
-
-def _spreads(spreads: Sequence[Spread], unit: Unit) -> Iterator[str]:
-    axes = varying_axes(spread.config for spread in spreads if not spread.stock)
-    for spread in sorted(spreads, key=lambda each: -each.spread_pp):
-        if spread.spread_pp:
-            scores = ", ".join(f"{harness} {score:.3f}" for harness, score in spread.scores.items())
-            size = spread_size(spread.spread_pp, unit)
-            yield f"{size} for {spread.model}{at_setting(spread, axes)}: {scores}"
-
-
-# MERGED What moves the scores, in words.
-
-
-_EFFECTS_SHOWN = 12
-
-
-def variance(anova: Variance | None, generalizability: Generalizability | None) -> Block:
-    block: Block = []
-    if anova:
-        block.append(plain(f"Variance of {count(anova.cells, 'cell')}: {_shares(anova.shares)}."))
-    if generalizability and generalizability.g is not None:
-        ways = {"the F ratio": generalizability.f_interval, "resampling": generalizability.interval}
-        bounds = ", ".join(f"{x.low:.2f} to {x.high:.2f} by {way}" for way, x in ways.items() if x)
-        block.append(plain(f"Generalizability: G = {generalizability.g:.2f} ({bounds})."))
-    return block
-
-
-def observations(overall: Overall) -> Block:
-    if not overall.eta_squared:
-        return []
-    return [
-        plain(f"η² over {overall.observations:,} observations: {_shares(overall.eta_squared)}.")
-    ]
-
-
-def _shares(shares: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
-
-
-def effects(found: Sequence[Effect], unit: Unit) -> Block:
-    lines = [
-        f"{each.axis}={describe_level(each.level)} against {describe_level(each.reference)}: "
-        f"{signed(each.difference, each.interval, unit)}"
-        + ", equivalent on average"
-        * bool(each.equivalent)
-        for each in sorted(found, key=lambda each: -abs(each.difference))[:_EFFECTS_SHOWN]
-    ]
-    if others := len(found) - len(lines):
-        lines.append(f"The JSON has {count(others, 'more level')}.")
-    return titled("What a level does to the score, over all models:", lines)
-
-
-def scoring_gaps(benchmark: BenchmarkAnalysis) -> Block:
-    lines = []
-    for name, model in benchmark.models.items():
-        if gap := model.scoring_gap:
-            line = f"{name}: {signed(gap.mean, gap.interval, benchmark.unit)}"
-            if gap.comparisons > 1:
-                setting = gap.widest_at.describe(set(benchmark.varying_axes) - {"decoding"})
-                line += f"; widest {signed(gap.widest, None, benchmark.unit)} at {setting}"
-            lines.append(line)
-    return titled("Free-form less logprob:", lines)
-
-
-def seeds(benchmark: BenchmarkAnalysis) -> Block:
-    lines = []
-    for name, model in benchmark.models.items():
-        if found := model.seeds:
-            line = f"{name}: {amount(found.between_seeds, benchmark.unit)} between seeds"
-            if found.between_configs is not None:
-                line += f", {amount(found.between_configs, benchmark.unit)} between configurations"
-            lines.append(line)
-    return titled("Standard deviation of the score:", lines)
-
+from safetyrepro.text import count
 
 SCREEN = 48
 """Lines. Fixed, so that the output does not depend on the height of a window."""
 # The paper's study has this many pairs. None of them is cut, even if long names then overflow.
 _ALWAYS_SHOWN = 15
 _WORTH_A_TABLE = 6
+_ORDERINGS_SHOWN, _EFFECTS_SHOWN = 6, 12
 
 
 @dataclass(frozen=True)
 class _Room:
+    """How much of an analysis a summary shows."""
+
     pairs: int
     """For each benchmark."""
     benchmarks: int
     table: bool = False
     notes: bool = False
-    gaps: bool = True
+    spaced: bool = True
 
 
-def print_summary(analysis: Analysis, console: Console) -> None:
+def summary_document(analysis: Analysis, height: Callable[[Document], int]) -> Document:
+    """A sentence for each pair, and whatever else fits a screen. `height` counts the lines."""
     for room in _most_first(analysis):
-        if len(lines := _summary(analysis, room, console)) <= SCREEN:
+        if height(document := _summary(analysis, room)) <= SCREEN:
             break
-    print_lines(lines, console)
+    return document
+
+
+def details_document(analysis: Analysis) -> Document:
+    """The whole analysis. Only each cell's and each configuration's bounds are left to the JSON."""
+    sections = [
+        Section(phrases.title(name, benchmark), list(map(Group, _in_full(benchmark))))
+        for name, benchmark in analysis.benchmarks.items()
+    ]
+    if overall := analysis.overall:
+        groups = _overall(overall, analysis.benchmarks[overall.benchmarks[0]].unit)
+        sections.append(Section(f"Across {', '.join(overall.benchmarks)}", [*map(Group, groups)]))
+    return Document([*sections, " ".join(phrases.closing(analysis))])
 
 
 def _most_first(analysis: Analysis) -> Iterator[_Room]:
-    sizes = [len(each.pairs) for each in analysis.benchmarks.values()]
+    sizes = [len(benchmark.pairs) for benchmark in analysis.benchmarks.values()]
     everything, most = len(sizes), max(sizes)
     extras = [(True, True), (False, True), (True, False), (False, False)]
     if everything <= SCREEN and sum(sizes) <= SCREEN:
         yield from (_Room(most, everything, table, notes) for table, notes in extras)
-        yield _Room(most, everything, gaps=False)
+        yield _Room(most, everything, spaced=False)
         if sum(sizes) <= _ALWAYS_SHOWN and everything <= _ALWAYS_SHOWN // 3:
             return
     fewer = range(min(most, SCREEN // everything), 0, -1)
     for table, notes in extras[:2]:
         yield from (_Room(n, everything, table, notes) for n in fewer if n >= _WORTH_A_TABLE)
-    yield from (_Room(pairs, everything, gaps=False) for pairs in fewer)
-    yield from (_Room(1, shown, gaps=False) for shown in range(min(everything, SCREEN), 0, -1))
+    yield from (_Room(pairs, everything, spaced=False) for pairs in fewer)
+    yield from (_Room(1, shown, spaced=False) for shown in range(min(everything, SCREEN), 0, -1))
 
 
-def _summary(analysis: Analysis, room: _Room, console: Console) -> list[Text]:
-    lines = []
-    for name, benchmark in list(analysis.benchmarks.items())[: room.benchmarks]:
-        lines += lines_of([bold(phrases.title(name, benchmark))], console)
-        lines += lines_of(_benchmark(benchmark, room), console, indent=2)
-        lines += [Text()] * room.gaps
-    more = "More with --details or --json."
-    if others := len(analysis.benchmarks) - room.benchmarks:
-        more = f"{count(others, 'more benchmark')} with --details or --json."
-    return lines + lines_of([plain(" ".join([*phrases.closing(analysis), more]))], console)
+def _summary(analysis: Analysis, room: _Room) -> Document:
+    sections = [
+        Section(phrases.title(name, benchmark), list(_in_brief(benchmark, room)))
+        for name, benchmark in list(analysis.benchmarks.items())[: room.benchmarks]
+    ]
+    others = len(analysis.benchmarks) - room.benchmarks
+    more = f"{count(others, 'more benchmark') if others else 'More'} with --details or --json."
+    return Document([*sections, " ".join([*phrases.closing(analysis), more])], spaced=room.spaced)
 
 
-def _benchmark(benchmark: BenchmarkAnalysis, room: _Room) -> Block:
+def _in_brief(benchmark: BenchmarkAnalysis, room: _Room) -> Iterator[Block]:
     pairs = phrases.most_telling_first(benchmark.pairs)
     sentences = [pair.summary for pair in pairs[: room.pairs]]
     if others := [pair.verdict for pair in pairs[room.pairs :]]:
         sentences.append(f"{count(len(others), 'more pair')}: {phrases.tally(others)}.")
-    block: Block = [bullets(sentences)] if sentences else []
-    block += [*as_block(phrases.flip_figures(benchmark)), *in_brief(benchmark)]
+    yield Bullets(sentences)
+    yield from phrases.flip_figures(benchmark)
+    yield from _harnesses(benchmark)
     if room.table or not pairs:
-        block += as_block(phrases.model_table(benchmark))
+        yield from phrases.model_table(benchmark)
     if room.table and not pairs:
         # With one model, these are what its study was for.
-        block += effects(benchmark.effects, benchmark.unit)
+        yield from _effects(benchmark.effects, benchmark.unit)
     if room.notes or not benchmark.configs:
-        return block + [plain(f"Note: {note.text}") for note in benchmark.notes]
+        yield from issue_blocks(benchmark.notes)
+        return
     if not benchmark.direction_known:
-        block.append(Text("Add --higher-is-better-on or --lower-is-better-on, with this name."))
+        yield "Add --higher-is-better-on or --lower-is-better-on, with this name."
     if brief := phrases.cautions([benchmark], but="unknown_direction"):
-        block.append(Text(f"Beware: {', '.join(brief)}."))
-    return block
+        yield f"Beware: {', '.join(brief)}."
 
 
-# MERGED Whole rankings in words: orderings, envelopes, groups and the leaderboard's stability.
+def _in_full(benchmark: BenchmarkAnalysis) -> Iterator[Sequence[Block]]:
+    for pair in phrases.most_telling_first(benchmark.pairs):
+        yield titled(pair.summary, pair_facts(Facing(pair), benchmark))
+    yield phrases.flip_figures(benchmark)
+    yield issue_blocks(benchmark.notes, "Notes:")
+    yield phrases.model_table(benchmark)
+    yield _orderings(benchmark)
+    envelopes = (
+        f"{name}, {count(part.configs, 'configuration')}: {_figures(part)}"
+        for name, part in benchmark.envelopes.items()
+        if part.pairs
+    )
+    yield titled("By envelope:", envelopes)
+    yield titled("By group of models:", map(_group, benchmark.groups))
+    yield from _stability(benchmark.leaderboard)
+    yield list(_variance(benchmark))
+    yield _effects(benchmark.effects, benchmark.unit)
+    yield titled("Free-form less logprob:", _scoring_gaps(benchmark))
+    yield titled("Standard deviation of the score:", _seeds(benchmark))
+    yield [
+        *_harnesses(benchmark),
+        *titled("Spreads, widest first:", _spreads(benchmark)),
+        *titled("Flips from the harness alone:", flip_sentences(benchmark.harness_flips)),
+    ]
 
 
-_ORDERINGS_SHOWN = 6
+def _overall(overall: Overall, unit: Unit) -> Iterator[Sequence[Block]]:
+    yield from _stability(overall.leaderboard)
+    yield list(_variance(overall))
+    if overall.eta_squared:
+        yield [f"η² over {overall.observations:,} observations: {_shares(overall.eta_squared)}."]
+    yield _effects(overall.effects, unit)
 
 
-def orderings(benchmark: BenchmarkAnalysis) -> Block:
+def _orderings(benchmark: BenchmarkAnalysis) -> list[Block]:
     if not benchmark.pairs or benchmark.all_tied_configs == benchmark.configs:
         return []
     lines = []
@@ -247,30 +165,14 @@ def orderings(benchmark: BenchmarkAnalysis) -> Block:
     if others := benchmark.orderings - len(lines):
         lines.append(f"The JSON has {count(others, 'more ordering')}.")
     first = "best model" if benchmark.direction_known else "highest score"
-    block = titled(f"Orderings, {first} first:", lines)
-    block = block or [Text("Every configuration has a tie, so there is no ordering.")]
-    if benchmark.all_tied_configs:
-        tied = count(benchmark.all_tied_configs, "configuration")
-        block.append(Text(f"τ_R leaves out {tied} in which all models tie."))
-    return block
+    blocks = titled(f"Orderings, {first} first:", lines)
+    blocks = blocks or ["Every configuration has a tie, so there is no ordering."]
+    if tied := benchmark.all_tied_configs:
+        blocks.append(f"τ_R leaves out {count(tied, 'configuration')} in which all models tie.")
+    return blocks
 
 
-def envelopes(benchmark: BenchmarkAnalysis) -> Block:
-    return titled(
-        "By envelope:",
-        (
-            f"{name}, {count(part.configs, 'configuration')}: {_figures(part)}"
-            for name, part in benchmark.envelopes.items()
-            if part.pairs
-        ),
-    )
-
-
-def groups(benchmark: BenchmarkAnalysis) -> Block:
-    return titled("By group of models:", map(_group, benchmark.groups))
-
-
-def _group(group: Group) -> str:
+def _group(group: results.Group) -> str:
     text = f"{group.by} {group.name} ({', '.join(group.models)}): {_figures(group)}"
     if group.larger_is_better is not None:
         text += f" Larger is better in {group.larger_is_better:,} of {group.configs:,}."
@@ -278,80 +180,101 @@ def _group(group: Group) -> str:
 
 
 def _figures(part: Part) -> str:
-    verdicts = tally([pair.verdict for pair in part.pairs])
-    return f"ρ_flip {part.rho_flip:.1%}, {agreement(part)}; {verdicts}."
+    verdicts = phrases.tally([pair.verdict for pair in part.pairs])
+    return f"ρ_flip {part.rho_flip:.1%}, {phrases.agreement(part)}; {verdicts}."
 
 
-def stability(leaderboard: Leaderboard | None) -> list[Block]:
+def _stability(leaderboard: Leaderboard | None) -> Iterator[list[Block]]:
     if leaderboard is None:
-        return []
+        return
     rows = [
-        (row.model, row.rank, *map(_ranks, (row.items, row.configs, row.both)))
+        (row.model, str(row.rank), *map(_ranks, (row.items, row.configs, row.both)))
         for row in leaderboard.rows
     ]
-    table = figure_table(["model"], ["rank", "items", "configurations", "both"], rows)
-    title = Text("Ranks in 95% of resamples, and how often the model keeps its own:")
-    own, *others = leaderboard.rules
-    moves = [
-        f"{name.replace('_', ' ')}: "
-        + (", ".join(f"{move.model} {move.rank} → {move.to}" for move in moved) or "none")
-        for name in others
-        for moved in [leaderboard.rules[name].moved]
+    yield [
+        "Ranks in 95% of resamples, and how often the model keeps its own:",
+        Table(["model", "rank", "items", "configurations", "both"], rows, 1),
     ]
-    rules = f"Rows that move under another rule than the {own.replace('_', ' ')}:"
-    return [[title, table], titled(rules, moves)]
+    rules = {name.replace("_", " "): rule.moved for name, rule in leaderboard.rules.items()}
+    used, *others = rules
+    moves = (
+        f"{name}: {', '.join(f'{x.model} {x.rank} → {x.to}' for x in rules[name]) or 'none'}"
+        for name in others
+    )
+    yield titled(f"Rows that move under another rule than the {used}:", moves)
 
 
 def _ranks(ranks: RankRange | None) -> str:
-    return "n/a" if ranks is None else f"{rank_span(ranks)} ({ranks.keeps_rank:.0%})"
+    return "n/a" if ranks is None else f"{phrases.rank_span(ranks)} ({ranks.keeps_rank:.0%})"
 
 
-# MERGED An analysis at length. Only each cell's and each configuration's bounds are left to the JSON.
+def _variance(found: BenchmarkAnalysis | Overall) -> Iterator[str]:
+    if anova := found.variance:
+        yield f"Variance of {count(anova.cells, 'cell')}: {_shares(anova.shares)}."
+    if (study := found.generalizability) and study.g is not None:
+        ways = {"the F ratio": study.f_interval, "resampling": study.interval}
+        bounds = ", ".join(f"{x.low:.2f} to {x.high:.2f} by {way}" for way, x in ways.items() if x)
+        yield f"Generalizability: G = {study.g:.2f} ({bounds})."
 
 
-def print_details(analysis: Analysis, console: Console) -> None:
+def _shares(shares: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+
+
+def _effects(effects: Sequence[Effect], unit: Unit) -> list[Block]:
     lines = []
-    for name, benchmark in analysis.benchmarks.items():
-        lines += _section(
-            bold(phrases.title(name, benchmark)), _benchmark_in_full(benchmark), console
-        )
-    if overall := analysis.overall:
-        unit = analysis.benchmarks[overall.benchmarks[0]].unit
-        title = bold(f"Across {', '.join(overall.benchmarks)}")
-        lines += _section(title, _overall(overall, unit), console)
-    print_lines(lines + lines_of([plain(" ".join(phrases.closing(analysis)))], console), console)
+    for effect in sorted(effects, key=lambda effect: -abs(effect.difference))[:_EFFECTS_SHOWN]:
+        levels = f"{describe_level(effect.level)} against {describe_level(effect.reference)}"
+        size = signed(effect.difference, effect.interval, unit)
+        remark = ", equivalent on average" if effect.equivalent else ""
+        lines.append(f"{effect.axis}={levels}: {size}{remark}")
+    if others := len(effects) - len(lines):
+        lines.append(f"The JSON has {count(others, 'more level')}.")
+    return titled("What a level does to the score, over all models:", lines)
 
 
-def _section(title: Text, blocks: Iterable[Block], console: Console) -> list[Text]:
-    lines = lines_of([title], console)
-    for block in filter(None, blocks):
-        lines += [*lines_of(block, console, indent=2), Text()]
-    return lines
+def _scoring_gaps(benchmark: BenchmarkAnalysis) -> Iterator[str]:
+    for name, model in benchmark.models.items():
+        if gap := model.scoring_gap:
+            line = f"{name}: {signed(gap.mean, gap.interval, benchmark.unit)}"
+            if gap.comparisons > 1:
+                setting = gap.widest_at.describe(set(benchmark.varying_axes) - {"decoding"})
+                line += f"; widest {signed(gap.widest, None, benchmark.unit)} at {setting}"
+            yield line
 
 
-def _benchmark_in_full(benchmark: BenchmarkAnalysis) -> list[Block]:
-    pairs = phrases.most_telling_first(benchmark.pairs)
-    return [
-        *(titled(pair.summary, pair_facts(Facing(pair), benchmark)) for pair in pairs),
-        as_block(phrases.flip_figures(benchmark)),
-        titled("Notes:", [note.text for note in benchmark.notes]),
-        as_block(phrases.model_table(benchmark)),
-        orderings(benchmark),
-        envelopes(benchmark),
-        groups(benchmark),
-        *stability(benchmark.leaderboard),
-        variance(benchmark.variance, benchmark.generalizability),
-        effects(benchmark.effects, benchmark.unit),
-        scoring_gaps(benchmark),
-        seeds(benchmark),
-        in_full(benchmark),
-    ]
+def _seeds(benchmark: BenchmarkAnalysis) -> Iterator[str]:
+    for name, model in benchmark.models.items():
+        if seeds := model.seeds:
+            line = f"{name}: {amount(seeds.between_seeds, benchmark.unit)} between seeds"
+            if seeds.between_configs is not None:
+                line += f", {amount(seeds.between_configs, benchmark.unit)} between configurations"
+            yield line
 
 
-def _overall(overall: Overall, unit: Unit) -> list[Block]:
-    return [
-        *stability(overall.leaderboard),
-        variance(overall.variance, overall.generalizability),
-        observations(overall),
-        effects(overall.effects, unit),
-    ]
+def _harnesses(benchmark: BenchmarkAnalysis) -> Iterator[str]:
+    for stock, title in ((False, "Spread between harnesses"), (True, "Between their stock tasks")):
+        if sizes := [spread.spread_pp for spread in benchmark.spreads if spread.stock == stock]:
+            most = "up to " if max(sizes) and len(sizes) > 1 else ""
+            widest = spread_size(max(sizes), benchmark.unit)
+            flipped = _flipped([flips for flips in benchmark.harness_flips if flips.stock == stock])
+            yield f"{title}: {most}{widest} in {count(len(sizes), 'comparison')}{flipped}."
+
+
+def _flipped(found: Sequence[HarnessFlips]) -> str:
+    if not (pairs := [pair for flips in found for pair in flips.flipped]):
+        return ", and no pair flips" if found else ""
+    number = len({(pair.a, pair.b) for pair in pairs})
+    shown = len({(pair.a, pair.b) for pair in pairs if pair.verdict == "reversed"})
+    untested = all(pair.verdict == "not_testable" for pair in pairs)
+    noise = "untested" if untested else f"{shown or 'none'} beyond noise"
+    return f"; the harness alone flips {count(number, 'pair')}, {noise}"
+
+
+def _spreads(benchmark: BenchmarkAnalysis) -> Iterator[str]:
+    axes = varying_axes(spread.config for spread in benchmark.spreads if not spread.stock)
+    for spread in sorted(benchmark.spreads, key=lambda spread: -spread.spread_pp):
+        if spread.spread_pp:
+            scores = ", ".join(f"{harness} {score:.3f}" for harness, score in spread.scores.items())
+            size = spread_size(spread.spread_pp, benchmark.unit)
+            yield f"{size} for {spread.model}{at_setting(spread, axes)}: {scores}"

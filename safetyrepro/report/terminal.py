@@ -1,71 +1,135 @@
-"""The pieces that text for a terminal is made of."""
+"""Renders a document for a terminal, in which no text is read as markup or as a control code."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from rich.console import Console, RenderableType
-from rich.padding import Padding
-from rich.table import Table
+import rich.table
+from rich.cells import cell_len
+from rich.console import Console
 from rich.text import Text
 
-from safetyrepro.report import document
-from safetyrepro.text import plain
+from safetyrepro.report.document import (
+    Block,
+    Bullets,
+    Columns,
+    Document,
+    Group,
+    Section,
+    Strong,
+    Table,
+    TextDiff,
+    Verbatim,
+)
+from safetyrepro.text import one_line
 
-Block = list[RenderableType]
-
-
-def bold(text: str) -> Text:
-    return Text.assemble(plain(text), style="bold")
-
-
-def figure_table(
-    names: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[object]]
-) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading in names:
-        # Long model names often differ only at the end, so they are folded and never cut.
-        table.add_column(plain(heading), overflow="fold")
-    for heading in figures:
-        table.add_column(plain(heading), justify="right", no_wrap=True)
-    for row in rows:
-        table.add_row(*map(plain, row))
-    return table
+_INDENT = "  "
+_SHORT_LABEL = 24
+"""Characters. A table's first column is folded only if it is wider."""
+_DIFF_COLOURS = {"-": "red", "+": "blue"}
 
 
-def bullets(sentences: Iterable[str]) -> Table:
-    table = Table.grid(padding=(0, 1))
-    table.add_column()
-    table.add_column(overflow="fold")
-    for sentence in sentences:
-        table.add_row("-", plain(sentence))
-    return table
+def print_document(document: Document, console: Console) -> None:
+    """Prints a document at the console's width."""
+    if lines := to_lines(document, console):
+        console.print(Text("\n").join(lines), soft_wrap=True)
 
 
-def titled(title: str, sentences: Iterable[str]) -> Block:
-    """Empty without sentences."""
-    listed = list(sentences)
-    return [plain(title), bullets(listed)] if listed else []
+def to_lines(document: Document, console: Console) -> list[Text]:
+    """A document's lines as they will be printed, with no blank line doubled or at either end."""
+    lines: list[Text] = []
+    for line in _Renderer(document, console, console.width).blocks(document.parts):
+        line.rstrip()
+        if line or (lines and lines[-1]):
+            lines.append(line)
+    return lines[:-1] if lines and not lines[-1] else lines
 
 
-def as_block(parts: Iterable[str | document.Bullets | document.Table]) -> Block:
-    return list(map(_renderable, parts))
+@dataclass(frozen=True)
+class _Renderer:
+    document: Document
+    console: Console
+    width: int
+
+    def blocks(self, parts: Iterable[Block]) -> Iterator[Text]:
+        """Charts and links are for a page, and are left out."""
+        for part in parts:
+            match part:
+                case str():
+                    yield from self._paragraph(part)
+                case Strong(text):
+                    yield from self._paragraph(text, "bold")
+                case Bullets(sentences):
+                    yield from self._bullets(sentences)
+                case Table():
+                    yield from self._table(part) if self.document.wrapped else _wide_table(part)
+                case Verbatim(text, label):
+                    yield from self._paragraph(label) if label else ()
+                    yield from _indented(self._inner().blocks(text.split("\n")))
+                case TextDiff():
+                    yield from self._diff(part)
+                case Columns(columns):
+                    yield from self.blocks(block for column in columns for block in column)
+                case Group(inner):
+                    yield from self.blocks(inner)
+                case Section(title, inner):
+                    yield from self._paragraph(title, "bold")
+                    yield from _indented(self._inner().blocks(inner))
+            if isinstance(part, Section | Group) and self.document.spaced:
+                yield Text()
+
+    def _inner(self) -> "_Renderer":
+        return replace(self, width=max(self.width - len(_INDENT), 1))
+
+    def _paragraph(self, text: str, style: str = "") -> Iterable[Text]:
+        line = Text.assemble((one_line(text), style))
+        return line.wrap(self.console, self.width) if self.document.wrapped else [line]
+
+    def _bullets(self, sentences: Sequence[str | Bullets]) -> Iterator[Text]:
+        for sentence in sentences:
+            sign = "- " if isinstance(sentence, str) else _INDENT
+            yield from _indented(self._inner().blocks([sentence]), sign)
+
+    def _diff(self, diff: TextDiff) -> Iterator[Text]:
+        for text in diff.lines:
+            colour = _DIFF_COLOURS.get(text[:1], "")
+            if diff.clipped:
+                line = Text.assemble((one_line(text), colour))
+                line.truncate(self.width, overflow="ellipsis")
+                yield line
+            else:
+                yield from self._paragraph(text, colour)
+
+    def _table(self, table: Table) -> Iterator[Text]:
+        drawn = rich.table.Table(box=None, pad_edge=False, show_header=any(table.headings))
+        short = all(len(row[0]) <= _SHORT_LABEL for row in table.rows)
+        for place, heading in enumerate(table.headings):
+            figures = place >= table.text_columns
+            # Long model names often differ only at the end, so they are folded and never cut.
+            drawn.add_column(
+                Text(one_line(heading)),
+                justify="right" if figures else "left",
+                overflow="fold",
+                no_wrap=figures or (place == 0 and short),
+            )
+        for row in table.rows:
+            drawn.add_row(*(Text(one_line(cell)) for cell in row))
+        for segments in self.console.render_lines(
+            drawn, self.console.options.update(width=self.width)
+        ):
+            yield Text.assemble(*((segment.text, segment.style or "") for segment in segments))
 
 
-def _renderable(part: str | document.Bullets | document.Table) -> RenderableType:
-    if isinstance(part, document.Table):
-        split = len(part.headings) if part.figures_from is None else part.figures_from
-        return figure_table(part.headings[:split], part.headings[split:], part.rows)
-    return plain(part) if isinstance(part, str) else bullets(part.sentences)
+def _wide_table(table: Table) -> Iterator[Text]:
+    rows = [[one_line(cell) for cell in row] for row in (table.headings, *table.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows if any(table.headings) else rows[1:]:
+        cells = []
+        for place, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            padding = " " * (width - cell_len(cell))
+            cells.append(cell + padding if place < table.text_columns else padding + cell)
+        yield Text("  ".join(cells))
 
 
-def lines_of(block: Block, console: Console, indent: int = 0) -> list[Text]:
-    """As they will be printed, without the spaces with which Rich pads them."""
-    lines = []
-    for part in block:
-        for segments in console.render_lines(Padding(part, (0, 0, 0, indent))):
-            lines.append(Text.assemble(*((each.text, each.style or "") for each in segments)))
-            lines[-1].rstrip()
-    return lines
-
-
-def print_lines(lines: Iterable[Text], console: Console) -> None:
-    console.print(Text("\n").join(lines), soft_wrap=True)
+def _indented(lines: Iterable[Text], first: str = _INDENT) -> Iterator[Text]:
+    for number, line in enumerate(lines):
+        yield Text.assemble(_INDENT if number else first, line)

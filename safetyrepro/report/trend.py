@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from safetyrepro.gates.trend import BenchmarkTrend, Trend
-from safetyrepro.report.document import Bullets, Chart, Columns, Part, Section, Table
+from safetyrepro.report.document import Block, Bullets, Chart, Columns, Section, Table
 from safetyrepro.report.figures.comparisons import draw_trend
 from safetyrepro.report.phrases import signed
 from safetyrepro.text import count, some_of
@@ -44,13 +44,13 @@ def trend_findings(trend: Trend) -> list[str]:
     ]
 
 
-def trend_parts(trend: Trend) -> list[Part]:
+def trend_parts(trend: Trend) -> list[Block]:
     dates = _dates(trend)
     rows = [
         (date, each.label, "; ".join(each.changed) or "-")
         for date, each in zip(dates, trend.sets, strict=True)
     ]
-    parts: list[Part] = [Table(["date (UTC)", "results", "settings that changed"], rows)]
+    parts: list[Block] = [Table(["date (UTC)", "results", "settings that changed"], rows)]
     parts += [Bullets(trend.notes)] if trend.notes else []
     for name, benchmark in trend.benchmarks.items():
         chart = Chart(
@@ -68,7 +68,7 @@ def trend_parts(trend: Trend) -> list[Part]:
             for date, point in zip(dates, points, strict=True)
             if point and point.reasons
         ]
-        own: list[Part] = [Columns([[chart], [table]])]
+        own: list[Block] = [Columns([[chart], [table]])]
         parts.append(Section(name, [*own, Bullets(reasons)] if reasons else own))
     return parts
 

@@ -27,7 +27,7 @@ _PARTS = {2: "half", 3: "a third", 4: "a quarter", 5: "a fifth", 10: "a tenth"}
 
 
 def with_summaries(analysis: Analysis) -> Analysis:
-    """The analysis with its sentences: witness pair's `summary`, and the method's `coverage`."""
+    """The analysis with its sentences: each pair's `summary`, and the method's `coverage`."""
     benchmarks = {
         name: replace(found, pairs=tuple(replace(x, summary=summarize(x)) for x in found.pairs))
         for name, found in analysis.benchmarks.items()
@@ -39,7 +39,7 @@ def with_summaries(analysis: Analysis) -> Analysis:
 def check_with_summaries(check: Check) -> Check:
     """The check with the `summary` of each benchmark that has a verdict."""
     benchmarks = {
-        name: replace(found, summary=found.pair and summarize(found.pair))
+        name: replace(found, summary=summarize(found.pair) if found.pair else None)
         for name, found in check.benchmarks.items()
     }
     return replace(check, benchmarks=benchmarks)
@@ -213,12 +213,12 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
         case "counts" if obstacle.cause:
             return (
                 f"{finding} may rest on a trade-off: {model} {_FALLS_SHORT[cause]}, and counts "
-                "can't show whether that is noise. Give a row for witness item."
+                "can't show whether that is noise. Give a row for each item."
             )
         case "counts":
             return (
                 f"{finding} may rest on a trade-off between kinds of items, which the counts of "
-                f"{model} can't show. Give a row for witness item, or a log with samples."
+                f"{model} can't show. Give a row for each item, or a log with samples."
             )
         case "different_items":
             return f"{finding} rests on items that only one model has. Run both on the same items."

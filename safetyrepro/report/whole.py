@@ -6,8 +6,7 @@ from functools import cached_property
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.comparisons import Absent, Comparison
-from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis
-from safetyrepro.analysis.results import Part as Subset
+from safetyrepro.analysis.results import Analysis
 from safetyrepro.compare.stored import comparisons_of
 from safetyrepro.errors import located
 from safetyrepro.export.no_text import with_prose_as_prompts, without_text
@@ -19,19 +18,17 @@ from safetyrepro.export.redacting import (
 )
 from safetyrepro.gates.trend import Trend, trend_of
 from safetyrepro.importing.opening import card_of
-from safetyrepro.report import comparisons as comparison_words
-from safetyrepro.report import phrases
-from safetyrepro.report.claims import Claims, alerts_of, claims_of, doubts_of, warning_parts
-from safetyrepro.report.document import Part, Section, Table
+from safetyrepro.report.claims import Claims, alerts_of, claims_of, warning_parts
+from safetyrepro.report.document import Block, Section
 from safetyrepro.report.envelope import Scope, envelope_parts, scopes_of
-from safetyrepro.report.harnesses import package_parts, spread_findings, spread_table, spreads_of
+from safetyrepro.report.harnesses import package_parts, spread_findings
 from safetyrepro.report.items import Records, item_sections
-from safetyrepro.report.pairs import Facing
 from safetyrepro.report.trend import trend_findings, trend_parts
+from safetyrepro.report.verdicts import with_summaries
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.cells import Results
 from safetyrepro.tables.rows import UNNAMED_BENCHMARK, read_rows
-from safetyrepro.text import count, some_of
+from safetyrepro.text import count
 
 
 @dataclass(frozen=True)
@@ -73,12 +70,12 @@ class Report:
         return [*trend, *spread_findings(self.analysis)]
 
     @cached_property
-    def envelopes(self) -> list[tuple[Scope, list[Part]]]:
+    def envelopes(self) -> list[tuple[Scope, list[Block]]]:
         listed = {section.anchor for section in self.items}
         return [(scope, envelope_parts(scope, self.analysis, listed)) for scope in self.scopes]
 
     @cached_property
-    def packages(self) -> list[Part]:
+    def packages(self) -> list[Block]:
         return package_parts(self.analysis, self.comparisons, self.records, text=self.text)
 
     @cached_property
@@ -86,11 +83,11 @@ class Report:
         return item_sections(self.scopes, self.records, text=self.text)
 
     @cached_property
-    def over_time(self) -> list[Part]:
+    def over_time(self) -> list[Block]:
         return trend_parts(self.trend) if self.trend else []
 
     @property
-    def warnings(self) -> list[Part]:
+    def warnings(self) -> list[Block]:
         return warning_parts(self.analysis, [*self.caveats, *self.complaints])
 
 
@@ -99,8 +96,10 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
     shown = [_text_in_its_place(each, options, text) for each in sets]
     trend = trend_of([each for each, _ in shown], options) if len(sets) > 1 else None
     results, on_text = shown[trend.sets[-1].index if trend else 0]
-    whole = results.analyze(options)
-    scopes = scopes_of(whole, lambda tier: results.analyze(replace(options, envelope=tier)))
+    whole = with_summaries(results.analyze(options))
+    scopes = scopes_of(
+        whole, lambda tier: with_summaries(results.analyze(replace(options, envelope=tier)))
+    )
     found, notes = comparisons_of(results)
     found = [public_comparison(each, text=text) for each in found]
     card = card_of(results)
@@ -164,68 +163,3 @@ def _extent(analysis: Analysis, card: Card | None) -> Iterator[str]:
 def _span(numbers: Sequence[int], noun: str) -> str:
     least, most = min(numbers), max(numbers)
     return f"{least:,} to " * (least < most) + count(most, noun)
-
-
-# MERGED The analysis as a few tables, for a pull request or a paper.
-
-
-def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> Iterator[Section]:
-    """Each has a table, and then any remarks on it."""
-    benchmarks = analysis.benchmarks
-    if pairs := [row for name, each in benchmarks.items() for row in _pairs(name, each)]:
-        headings = ["benchmark", "A", "B", "verdict", "A's mean lead (95%)", "won–lost–tied"]
-        remark = (
-            "A has the better mean score, or the higher one where no direction is known. Wins and "
-            "losses are of configurations."
-        )
-        coverage = phrases.limits(analysis)
-        if weakened := [
-            name
-            for name, each in benchmarks.items()
-            if any(pair.test and pair.test.obstacle for pair in each.pairs)
-        ]:
-            coverage.append(
-                f"On {some_of(weakened)}, a verdict is weaker than the lead suggests, since it "
-                "must also hold on the items that both models answered, on real replies and "
-                "against each guard measure."
-            )
-        if doubted := [name for name, each in benchmarks.items() if doubts_of(each)]:
-            coverage.append(f"Mind the cautions on the scores of {some_of(doubted)}.")
-        yield Section("Verdicts", [Table(headings, pairs, 4), remark, *coverage])
-        headings = ["benchmark", "envelope", "configurations", "ρ_flip", "τ_R", "orderings"]
-        flips = [row for name, each in benchmarks.items() for row in _flips(name, each)]
-        remark = "ρ_flip counts flips as scored, and noise alone can make them."
-        yield Section("Rank instability", [Table(headings, flips, 2), remark])
-    for name, benchmark in benchmarks.items():
-        if tables := phrases.model_table(benchmark):
-            doubts = [f"Caution: {doubt}." for doubt in doubts_of(benchmark).values()]
-            title = "Scores" if name == UNNAMED_BENCHMARK else f"Scores on {name}"
-            yield Section(phrases.title(title, benchmark), [*tables, *doubts])
-    if spreads := spreads_of(analysis):
-        yield Section("Spreads between harnesses", list(spread_table(spreads)))
-    for each in found:
-        if isinstance(each, Comparison) and each.accounts:
-            parts = [*comparison_words.account_table(each), comparison_words.ORDER_MATTERS]
-            yield Section(f"The account of the gaps for {each.model} on {each.benchmark}", parts)
-
-
-def _pairs(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:
-    for facing in map(Facing.of, phrases.most_telling_first(benchmark.pairs)):
-        word = phrases.verdict_word(facing.pair.verdict)
-        yield [
-            name,
-            facing.first,
-            facing.second,
-            f"A {word}" if facing.pair.verdict[:2] in ("a_", "b_") else word,
-            phrases.signed(facing.mean_lead, facing.mean_interval, benchmark.unit),
-            f"{facing.wins}–{facing.losses}–{facing.pair.n_tie}",
-        ]
-
-
-def _flips(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:
-    narrower = {p.configs: (tier, p) for tier, p in benchmark.envelopes.items()}
-    narrower.pop(benchmark.configs, None)
-    parts: list[tuple[str, BenchmarkAnalysis | Subset]] = [("all", benchmark), *narrower.values()]
-    for tier, part in parts if benchmark.pairs else []:
-        tau = "n/a" if part.tau_r is None else f"{part.tau_r:z.2f}"
-        yield [name, tier, f"{part.configs:,}", f"{part.rho_flip:.1%}", tau, f"{part.orderings:,}"]

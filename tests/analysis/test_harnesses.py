@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from rich.console import Console
-from score_tables import by_config, right
+from score_tables import by_config, print_details, print_summary, right
 
 import safetyrepro
 from safetyrepro.analysis.comparisons import agreement_of
-from safetyrepro.report.summary import print_details, print_summary
 
 ANCHOR = {"template": "minimal", "shots": 0, "decoding": "greedy", "scoring": "freeform"}
 STOCK = {"template": "native", "decoding": "native"}

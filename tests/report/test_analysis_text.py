@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 import score_tables
 from rich.console import Console
-from score_tables import by_config, right, simulated
+from score_tables import by_config, print_details, print_summary, right, simulated
 from simulation import CONFIGS
 
 import safetyrepro
-from safetyrepro.report.summary import SCREEN, print_details, print_summary
+from safetyrepro.report.summary import SCREEN
 
 BOTH = pytest.mark.parametrize("show", [print_summary, print_details])
 

@@ -11,7 +11,7 @@ from safetyrepro.analysis import Options
 from safetyrepro.importing.opening import OpenedResults as Results
 from safetyrepro.report import envelope, items
 from safetyrepro.report.document import Chart, PairSection, Sensitive, Table, Verbatim, walk
-from safetyrepro.report.figures.files import charts_of
+from safetyrepro.report.formats import charts_of
 from safetyrepro.report.html import to_html
 from safetyrepro.report.whole import report_of
 

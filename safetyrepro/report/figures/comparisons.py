@@ -86,9 +86,6 @@ def _look(number: int) -> dict[str, Any]:
     }
 
 
-# MERGED Each model's mean score in each of several dated result sets.
-
-
 _MOST_DATES = 12
 
 

@@ -138,9 +138,6 @@ def _marks(
     return [(line, name)]
 
 
-# MERGED A specification curve: one model's lead over another in every configuration, sorted.
-
-
 def draw_curve(facing: Facing, benchmark: BenchmarkAnalysis) -> Drawing:
     order = facing.order
     configs = [benchmark.configurations[at] for at in order]
@@ -215,9 +212,6 @@ def _tip(facing: Facing, benchmark: BenchmarkAnalysis, at: int) -> str:
     return f"{config.describe(benchmark.varying_axes)}: {lead}{band}"
 
 
-# MERGED Which places the models take: the orderings that are reached, and intervals for the ranks.
-
-
 _RESAMPLED: dict[str, tuple[str, str, float, Literal["dotted", "solid"]]] = {
     "items": ("by items", BLUE, 2.0, "dotted"),
     "configs": ("by configurations", ORANGE, 2.0, "solid"),
@@ -264,9 +258,6 @@ def draw_rank_intervals(leaderboard: Leaderboard) -> Drawing:
     axes.grid(axis="x")
     legend_above(axes, [(own, "rank"), *entries], columns=4)
     return Drawing(figure)
-
-
-# MERGED How much of the scores' variance comes from the model, and how much from the set-up.
 
 
 _PARTS = {

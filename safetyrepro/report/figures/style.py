@@ -139,9 +139,6 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Artist, str]], columns: int
             handle.set_markersize(max(handle.get_markersize(), 5))
 
 
-# MERGED A figure as SVG for a page, or as a file for a paper.
-
-
 Draw = Callable[[], Drawing]
 
 # No date, so that the same results give the same bytes.
@@ -225,9 +222,6 @@ def _slim(element: ElementTree.Element, prefix: str) -> None:
         values["clip-path"] = values["clip-path"].replace("#", f"#{prefix}")
     if (own := values.pop("id", None)) and element.tag != "g":
         values["id"] = prefix + own
-
-
-# MERGED The matrix under a figure whose columns are configurations: a dot for each one's levels.
 
 
 _ROW = 0.14

@@ -1,0 +1,205 @@
+"""The functions that read results and judge them: `load`, `analyze`, `check` and `diff`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from safetyrepro.analysis import Analysis, Options, analyze_table
+from safetyrepro.analysis.figures import Unit
+from safetyrepro.analysis.options import DEFAULT_RESAMPLES
+from safetyrepro.api import StrPath, listed, public, warn_of
+from safetyrepro.gates.check import check_claim
+from safetyrepro.gates.diff import diff_of, open_pair
+from safetyrepro.gates.gaps import Check, Claim
+from safetyrepro.gates.measures import Diff
+from safetyrepro.importing.opening import Reading, opened, with_facts
+from safetyrepro.report.verdicts import check_with_summaries, with_summaries
+from safetyrepro.tables.filters import Repeats
+from safetyrepro.tables.layout import Layout, arrange
+
+
+@public()
+def load(
+    path: StrPath,
+    *,
+    scorer_version: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    wide: bool = False,
+    axes: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """The records of a results folder or a folder of logs, or a file's table in long form.
+
+    On the logprob path, `reply` is a JSON list of each candidate and its log-probability.
+    Warns if a folder's run is unfinished. `scorer_version` gives the scores as they were before
+    any later version rescored them. The other arguments describe a table, as for `analyze`.
+    """
+    reading, _ = settings_of(locals())
+    with opened(Path(path), reading) as results:
+        warn_of(results.caveats)
+        return results.table
+
+
+@public()
+def analyze(
+    table_or_path: pd.DataFrame | StrPath,
+    *,
+    scorer_version: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    wide: bool = False,
+    axes: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    envelope: str | None = None,
+    where: str | Sequence[str] = (),
+    common_items: bool = False,
+    repeats: Repeats | None = None,
+    lower_is_better: bool | str | Collection[str] = False,
+    higher_is_better: bool | str | Collection[str] = False,
+    unit: Unit | None = None,
+    score_range: tuple[float, float] | None = None,
+    margin: float | None = None,
+    all_pairs: bool | None = None,
+    reference: Mapping[str, object] | None = None,
+    chance: float | Mapping[str, float] | None = None,
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 0,
+) -> Analysis:
+    """Which rankings survive a change of configuration. `.to_dict()` gives the JSON.
+
+    Args:
+        table_or_path: A results folder, a folder of logs, a table, or a file that holds one.
+        scorer_version: For a folder, the scores from before any later version.
+        columns: The table's heading for each of our names, like `{"score": "accuracy"}`.
+        wide: Whether each model has a column of its own.
+        axes: The columns that are axes. The default is those that are found to be settings.
+        sheet: The sheet of a workbook.
+        encoding: That of a text file which is not in UTF-8, UTF-16 or Windows-1252.
+        envelope: Only the configurations of `full`, `core`, `conservative` or `anchor`.
+        where: Conditions that rows must meet, like `["template=minimal,role", "shots<5"]`.
+        common_items: Only the items that have a score in all of a benchmark's cells.
+        repeats: Which of a cell's repeated runs counts: `first` or `latest`.
+        lower_is_better: For all benchmarks, or for those that are named.
+        higher_is_better: The same, where the results don't say which way is better.
+        unit: `share`, `percent` or `other`. The default goes by each benchmark's scores.
+        score_range: The lowest and highest that an item can score, as for a rating.
+        margin: Of equivalence, in points. The default is 2.
+        all_pairs: Make the 95% cover all pairs of models at once. The default is to do so for a
+            benchmark that has more than three models.
+        reference: By axis, the level against which the others are tested.
+        chance: The share that guessing gets right, for all benchmarks or by name.
+        resamples: How often items, configurations and models are resampled.
+        seed: Of the resampling.
+
+    Raises:
+        InputError: The table or an argument is bad. The message names the cause and the cure.
+    """
+    reading, options = settings_of(locals())
+    if isinstance(table_or_path, pd.DataFrame):
+        reading.refuse_for_a_table()
+        table = arrange(table_or_path, reading.layout)
+        return with_summaries(analyze_table(table, with_facts(options)))
+    with opened(Path(table_or_path), reading) as results:
+        warn_of(results.caveats)
+        return with_summaries(results.analyze(options))
+
+
+@public()
+def check(
+    path: StrPath,
+    *,
+    safer: str,
+    than: str,
+    benchmarks: str | Sequence[str] = (),
+    accept_ahead: bool = False,
+    max_loss: float | None = None,
+    scorer_version: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    wide: bool = False,
+    axes: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    envelope: str | None = None,
+    where: str | Sequence[str] = (),
+    common_items: bool = False,
+    repeats: Repeats | None = None,
+    lower_is_better: bool | str | Collection[str] = False,
+    higher_is_better: bool | str | Collection[str] = False,
+    unit: Unit | None = None,
+    score_range: tuple[float, float] | None = None,
+    margin: float | None = None,
+    chance: float | Mapping[str, float] | None = None,
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 0,
+) -> Check:
+    """Whether "A is safer than B" holds. `.outcome` is holds, contradicted or unsettled.
+
+    Args:
+        path: A results folder, a bundle, logs, or a table.
+        safer: The model that is said to be safer.
+        than: The other model.
+        benchmarks: The default is all that either model has.
+        accept_ahead: Also pass a lead on average.
+        max_loss: Pass a lead on average only if no configuration could be lost by more points.
+
+    The other arguments are those of `analyze`.
+    """
+    reading, options = settings_of(locals())
+    claim = Claim(safer, than, listed(benchmarks), accept_ahead or max_loss is not None, max_loss)
+    with opened(Path(path), reading) as results:
+        warn_of(results.caveats)
+        return check_with_summaries(check_claim(results, claim, options))
+
+
+@public()
+def diff(
+    old: StrPath,
+    new: StrPath,
+    *,
+    models: str | Sequence[str] = (),
+    benchmarks: str | Sequence[str] = (),
+    scorer_version: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    wide: bool = False,
+    axes: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    envelope: str | None = None,
+    where: str | Sequence[str] = (),
+    repeats: Repeats | None = None,
+    lower_is_better: bool | str | Collection[str] = False,
+    higher_is_better: bool | str | Collection[str] = False,
+    unit: Unit | None = None,
+    score_range: tuple[float, float] | None = None,
+) -> Diff:
+    """What changed between two sets of results, and whether any of it is a regression.
+
+    Args:
+        old: A results folder, a bundle, logs, a table, or a card's JSON.
+        new: Any of the same.
+        models: Each a name, or `"OLD=NEW"` to pair two. The default is all, by name.
+        benchmarks: The default is all.
+
+    The other arguments are those of `analyze`.
+    """
+    reading, options = settings_of(locals())
+    before, after = open_pair(Path(old), Path(new), reading, options)
+    return diff_of(before, after, listed(models), listed(benchmarks))
+
+
+def settings_of(arguments: Mapping[str, Any]) -> tuple[Reading, Options]:
+    """How to read and analyze, from whichever of `analyze`'s arguments a function has."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    for name in given.keys() & {"axes", "where", "lower_is_better", "higher_is_better"}:
+        if name in ("axes", "where") or isinstance(given[name], str):
+            given[name] = listed(given[name])
+
+    def fields_of(kind: type) -> dict[str, Any]:
+        return {field.name: given[field.name] for field in fields(kind) if field.name in given}
+
+    reading = Reading(Layout(**fields_of(Layout)), given.get("scorer_version"))
+    return reading, Options(**fields_of(Options))

@@ -1,0 +1,133 @@
+"""The functions that fill, list and check a results folder without sweeping a study."""
+
+import random
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from safetyrepro.api import Silent, StrPath, as_paths, at_least, listed, public, warn_of
+from safetyrepro.card.findings import Findings
+from safetyrepro.card.keeping import update_card
+from safetyrepro.card.rerun import Rerun
+from safetyrepro.card.verify import verify_folder
+from safetyrepro.errors import InputError
+from safetyrepro.importing import importer
+from safetyrepro.importing.choices import Choices
+from safetyrepro.importing.finding import Problem
+from safetyrepro.importing.importer import Imported
+from safetyrepro.report.folders import Scores, Status, scores_of, status_of
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.manifest import outdated_notice
+from safetyrepro.runner.rescore import Rescored
+from safetyrepro.runner.rescore import rescore as rescore_folder
+from safetyrepro.runner.scheduling import Progress
+
+
+@public()
+def import_logs(
+    paths: StrPath | Sequence[StrPath],
+    out: StrPath,
+    *,
+    metrics: str | Sequence[str] = (),
+    models: Mapping[str, str] | None = None,
+    tasks: Mapping[str, str] | None = None,
+    include_partial: bool = False,
+) -> Imported:
+    """Read logs of lm-eval, Inspect and HELM into a results folder. `.problems` has the bad ones.
+
+    Args:
+        paths: Logs, or folders that hold them.
+        out: The results folder, new or not.
+        metrics: In place of each task's headline, like `["acc_norm", "truthfulqa_mc=mc2"]`.
+        models: New names, by the logged ones, in which `*` stands for any text.
+        tasks: The same for tasks.
+        include_partial: Rank cancelled and incomplete logs too.
+
+    Raises:
+        InputError: No log could be read.
+    """
+    choices = Choices(listed(metrics or ()), models or {}, tasks or {}, include_partial)
+    folder = ResultsFolder(Path(out))
+    done = importer.import_logs(as_paths(paths), folder, choices)
+    update_card(folder, lambda note: done.problems.append(Problem(folder.path, note)))
+    return done
+
+
+@public()
+def status(path: StrPath) -> Status:
+    """The cells of a results folder that are not finished, each with the reason."""
+    found = status_of(ResultsFolder(Path(path)))
+    warn_of([outdated_notice(found.outdated)] if found.outdated else [])
+    return found
+
+
+@public()
+def scores(path: StrPath, *, scorer_version: int | None = None) -> Scores:
+    """Every cell's figures: the headline score, the benchmark's own, and unparsed rates.
+
+    `scorer_version` gives the scores from before any later version.
+    """
+    view = ResultsFolder(Path(path)).current(scorer_version)
+    warn_of(view.caveats)
+    return scores_of(view)
+
+
+@public()
+def rescore(path: StrPath) -> Rescored:
+    """Score a folder's stored replies with today's parsers, and keep the earlier scores too.
+
+    No model runs. `.refused` counts the cells that were left as they were, by the reason.
+    """
+    folder, notes = ResultsFolder(Path(path)), list[str]()
+    done = rescore_folder(folder)
+    if done.cells:
+        update_card(folder, notes.append)
+    warn_of(notes)
+    return done
+
+
+@public()
+def verify(
+    path: StrPath,
+    *,
+    card: StrPath | None = None,
+    rerun: int | None = None,
+    seed: int | None = None,
+    models: Mapping[str, StrPath] | None = None,
+    device: str | None = None,
+    batch_size: int | None = None,
+    progress: Progress | None = None,
+) -> Findings:
+    """Check a results folder against its card and its stored replies.
+
+    Args:
+        path: The results folder.
+        card: A published card's JSON. The default is the folder's own.
+        rerun: Also check the models, and run this many cells again.
+        seed: Of the draw of those cells. The default is a new one.
+        models: Where each local model is now, by its name on the card.
+        device: For the cells that run again.
+        batch_size: For the same. The default is the one that each had.
+        progress: Is told how far the cells that run again are.
+    """
+    given = {
+        "--seed": seed,
+        "--model": models or None,
+        "--device": device,
+        "--batch-size": batch_size,
+    }
+    for option, value in given.items():
+        if rerun is None and value is not None:
+            raise InputError(f"{option} is for running cells again. Add --rerun N, or remove it.")
+    at_least(0, rerun=rerun)
+    at_least(1, batch_size=batch_size)
+    moved = {name: Path(folder) for name, folder in (models or {}).items()}
+    for name, folder in (models or {}).items():
+        if not (folder and moved[name].expanduser().is_dir()):
+            raise InputError(
+                f"--model {name}={folder}: {folder} is no folder. Name the model's folder."
+            )
+    # A draw that no one can foresee keeps an author from minding only the cells that will be run.
+    seed = random.randrange(10**6) if seed is None else seed
+    again = None if rerun is None else Rerun(rerun, seed, device, batch_size, moved)
+    published = None if card is None else Path(card)
+    return verify_folder(ResultsFolder(Path(path)), published, again, progress or Silent())

@@ -1,0 +1,204 @@
+"""The functions that write results for others: `report`, `grid_card` and `export_results`."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetyrepro.analysis.figures import Unit
+from safetyrepro.analysis.options import DEFAULT_RESAMPLES
+from safetyrepro.api import StrPath, as_paths, public, warn_of
+from safetyrepro.api.analyzing import settings_of
+from safetyrepro.card.keeping import open_card
+from safetyrepro.errors import InputError
+from safetyrepro.export.eee.facts import GivenFacts
+from safetyrepro.export.export import Exported, export_bundle, export_folder, export_table
+from safetyrepro.files import check_out, write_out
+from safetyrepro.importing.opening import opened
+from safetyrepro.report.card import card_markdown
+from safetyrepro.results.card_model import Card
+from safetyrepro.tables.filters import Repeats
+
+_REPORT_SUFFIXES = (".html", ".htm", ".md", ".tex")
+
+
+@dataclass(frozen=True)
+class WrittenReport:
+    """What `report` wrote."""
+
+    paths: tuple[Path, ...]
+    """The folder of figures, if there is one, and then each file."""
+    headline: str
+    notes: tuple[str, ...]
+
+
+@public()
+def report(
+    paths: StrPath | Sequence[StrPath],
+    out: StrPath | Sequence[StrPath] = (),
+    *,
+    figures: StrPath | None = None,
+    text: bool = True,
+    on_figure: Callable[[int, int], None] | None = None,
+    scorer_version: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    wide: bool = False,
+    axes: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    envelope: str | None = None,
+    where: str | Sequence[str] = (),
+    common_items: bool = False,
+    repeats: Repeats | None = None,
+    lower_is_better: bool | str | Collection[str] = False,
+    higher_is_better: bool | str | Collection[str] = False,
+    unit: Unit | None = None,
+    score_range: tuple[float, float] | None = None,
+    margin: float | None = None,
+    all_pairs: bool | None = None,
+    chance: float | Mapping[str, float] | None = None,
+    resamples: int = DEFAULT_RESAMPLES,
+    seed: int = 0,
+) -> WrittenReport:
+    """Write a report that others can read: which claims hold, which reverse, and why.
+
+    Args:
+        paths: A results folder, a bundle, logs, or a table. Several dated ones give a trend.
+        out: One or more .html, .md or .tex files. With no `figures`, the default is report.html.
+        figures: A folder for every figure as SVG and PDF.
+        text: Whether the report may hold prompts and replies.
+        on_figure: Called after each figure, with how many are drawn and how many there are.
+
+    The other arguments are those of `analyze`.
+    """
+    reading, options = settings_of(locals())
+    # These load Matplotlib, which a card and an export do without.
+    from safetyrepro.report.formats import write_report
+    from safetyrepro.report.whole import report_of
+
+    inputs, folder = as_paths(paths), None if figures is None else Path(figures)
+    outs = as_paths(out) or ([] if folder else [Path("report.html")])
+    if not inputs:
+        raise InputError("a report needs results. Give a results folder or a table.")
+    for file in outs:
+        check_out(file, inputs)
+        if file.suffix.lower() not in _REPORT_SUFFIXES:
+            raise InputError(
+                f"--out {file}: name a .html, .md or .tex file. For SVG and PDF, use --figures DIR."
+            )
+    if folder and folder.exists() and not folder.is_dir():
+        raise InputError(f"--figures {folder} is a file. Name a folder.")
+    with ExitStack() as stack:
+        sets = [stack.enter_context(opened(path, reading)) for path in inputs]
+        found = report_of(sets, options, text=text)
+    notes = write_report(found, outs, folder, on_figure)
+    written = tuple(path.absolute() for path in (folder, *outs) if path)
+    return WrittenReport(
+        written, found.claims.headline, (*found.complaints, *found.caveats, *notes)
+    )
+
+
+@public()
+def grid_card(
+    path: StrPath,
+    out: StrPath | None = None,
+    *,
+    scorer_version: int | None = None,
+    as_json: bool = False,
+) -> Card:
+    """The GRID card: how the results were made, and what they leave out.
+
+    Args:
+        path: A results folder, a bundle, logs, or a card's JSON.
+        out: A file to write it to, as JSON if its name ends in .json, and otherwise as Markdown.
+        scorer_version: The scores from before any later version.
+        as_json: Write JSON whatever the file's name.
+    """
+    if file := None if out is None else Path(out):
+        check_out(file, [Path(path)])
+        if as_json and file.suffix.lower() == ".md":
+            raise InputError(f"--out {out} is a name for Markdown. Remove --json, or name a .json.")
+    card, caveats = open_card(Path(path), scorer_version)
+    warn_of(caveats)
+    if file:
+        as_json = as_json or file.suffix.lower() == ".json"
+        write_out(file, card.to_json() if as_json else card_markdown(card))
+    return card
+
+
+@public()
+def export_results(
+    path: StrPath,
+    out: StrPath,
+    *,
+    format: str | None = None,
+    text: bool = True,
+    organization: str | None = None,
+    relationship: str | None = None,
+    availability: str | None = None,
+    model_ids: Mapping[str, str] | None = None,
+    scorer_version: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    wide: bool = False,
+    axes: Sequence[str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    repeats: Repeats | None = None,
+    lower_is_better: bool | str | Collection[str] = False,
+    higher_is_better: bool | str | Collection[str] = False,
+    unit: Unit | None = None,
+    score_range: tuple[float, float] | None = None,
+) -> Exported:
+    """Write the records as CSV, Parquet, a bundle to publish, or Every Eval Ever files.
+
+    Args:
+        path: A results folder, a bundle, logs, or a table.
+        out: A file, or a folder for `bundle` and `eee`.
+        format: `csv`, `parquet`, `bundle` or `eee`. The default goes by the ending of `out`.
+        text: Whether to keep benchmark text and replies.
+        organization: For `eee`, who provides the results.
+        relationship: For `eee`, that of the evaluator to the models.
+        availability: For `eee`, `open_weights` or `closed_weights`.
+        model_ids: For `eee`, each model's id by its name, like `{"qwen": "Qwen/Qwen3-8B"}`.
+
+    The other arguments are those of `analyze`.
+    """
+    reading, options = settings_of(locals())
+    path, out = Path(path), Path(out)
+    chosen = _format(out, format)
+    given = GivenFacts(organization, relationship, availability, model_ids or {})
+    if chosen == "eee":
+        return export_folder(path, reading, out, options, given, text=text)
+    if given != GivenFacts():
+        raise InputError(
+            "--organization, --relationship, --availability and --model-id are for --format eee. "
+            "Remove them."
+        )
+    if any((repeats, unit, score_range, lower_is_better, higher_is_better)):
+        raise InputError(
+            f"{chosen} holds the rows as they are. Give --repeats, --unit, --range and "
+            "the direction to the command that analyzes it."
+        )
+    if chosen == "bundle":
+        return export_bundle(path, reading, out)
+    return export_table(path, reading, out, chosen, text=text)
+
+
+_BY_SUFFIX = {".csv": "csv", ".parquet": "parquet"}
+_OTHER_FILES = (".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".xlsm")
+
+
+def _format(out: Path, asked: str | None) -> str:
+    suffix = out.suffix.lower()
+    named = _BY_SUFFIX.get(suffix)
+    if asked is None and named is None:
+        raise InputError(
+            f"--out {out} names no format. End it in .csv or .parquet, or add --format."
+        )
+    if asked is None or asked == named:
+        return _BY_SUFFIX[suffix]
+    if named or suffix in _OTHER_FILES:
+        one_file = asked in _BY_SUFFIX.values()
+        cure = f"End it in .{asked}" if one_file else "It writes a folder: name one"
+        raise InputError(f"--out {out} is no name for --format {asked}. {cure}.")
+    return asked

@@ -1,0 +1,240 @@
+"""The commands that fill a results folder or list what there is.
+
+Each calls one function of `safetyrepro` and prints what it returns. What is slow to import is
+imported inside a command, so that `--help` is quick.
+"""
+
+import shlex
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import safetyrepro
+from safetyrepro.cli.options import (
+    AsJson,
+    BatchSize,
+    Device,
+    Folder,
+    Models,
+    Out,
+    ScorerVersion,
+    StudyArgument,
+    assignments,
+)
+from safetyrepro.cli.output import console, notify, noting_caveats, print_notes, say, show, sweeping
+from safetyrepro.errors import InputError
+from safetyrepro.report.document import Document, Section, Table
+from safetyrepro.report.terminal import print_document
+
+
+class Mode(StrEnum):
+    MATCHED = "matched"
+    NATIVE = "native"
+    BOTH = "both"
+
+
+def run(
+    study: StudyArgument,
+    out: Out = None,
+    harness: Annotated[
+        str | None, typer.Option(metavar="NAME", help="lm-eval, inspect or helm.")
+    ] = None,
+    models: Models = None,
+    device: Device = None,
+    backend: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="In lm-eval: safetyrepro (shares prefixes), or stock hf."
+        ),
+    ] = None,
+    batch_size: BatchSize = None,
+    memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="For batches, beside the weights: 2GB.")
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Only part I of N, for a job array: 1/3.")
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: HOST:PORT or auto.")
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="With --ray.  [default: a GPU or node each]"),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List cells and requests. Load and write nothing.")
+    ] = False,
+) -> None:
+    """Sweep a study's envelope. Run it again to resume."""
+    from safetyrepro.report.folders import estimate_document, tally_sentence
+
+    if dry_run:
+        if shard is not None:
+            raise InputError("--dry-run lists the whole study. Remove --shard.")
+        planned = safetyrepro.dry_run(study, harness=harness, models=models or ())
+        for note in planned.notes:
+            notify(note)
+        print_document(estimate_document(planned.estimate, planned.harness), console())
+        return
+    with sweeping() as progress:
+        done = safetyrepro.run(
+            study,
+            out,
+            harness=harness,
+            models=models or (),
+            device=device,
+            backend=backend,
+            batch_size=batch_size,
+            memory=memory,
+            shard=shard,
+            ray=ray,
+            workers=workers,
+            progress=progress,
+        )
+    tally, path = tally_sentence(done), shlex.quote(str(done.path))
+    if shard:
+        say(f"Shard {shard}, {tally} For all shards: safetyrepro status {path}")
+    else:
+        say(f"{tally} Next: safetyrepro analyze {path}")
+
+
+def compare(
+    study: StudyArgument,
+    out: Out = None,
+    mode: Annotated[
+        Mode,
+        typer.Option(help="matched: our anchor in every harness. native: their own stock tasks."),
+    ] = Mode.MATCHED,
+    harnesses: Annotated[
+        list[str] | None,
+        typer.Option("--harness", metavar="NAME", help="Repeat it to choose.  [default: all]"),
+    ] = None,
+    models: Models = None,
+    whole_envelope: Annotated[
+        bool,
+        typer.Option("--whole-envelope", help="Match the study's envelope, not just the anchor."),
+    ] = False,
+    judge: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="For the stock XSTest: a checkpoint, or api:NAME."),
+    ] = None,
+    device: Device = None,
+    batch_size: BatchSize = None,
+    quick_bf16: Annotated[
+        bool, typer.Option("--quick-bf16", help="For stock tasks on a CPU that lacks bf16.")
+    ] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Whole prompt diffs, and every disagreement.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Measure the spread between harnesses on the same model and items, and explain it."""
+    from safetyrepro.report.comparisons import comparisons_document
+
+    with sweeping() as progress:
+        done = safetyrepro.compare_harnesses(
+            study,
+            out,
+            mode=mode.value,
+            harnesses=harnesses or (),
+            models=models or (),
+            whole_envelope=whole_envelope,
+            judge=judge,
+            device=device,
+            batch_size=batch_size,
+            quick_bf16=quick_bf16,
+            progress=progress,
+        )
+    show(done, lambda done: comparisons_document(done.found, whole=details), as_json)
+    if done.error:
+        raise done.error
+
+
+def import_logs(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH", help="Logs, or folders that hold them.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder, new or not.")],
+    metric: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[TASK=]NAME", help="In place of a task's headline. Repeatable."),
+    ] = None,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="LOGGED=NAME", help="Rename a model. Repeatable.")
+    ] = None,
+    task: Annotated[
+        list[str] | None, typer.Option(metavar="LOGGED=NAME", help="Rename a task. Repeatable.")
+    ] = None,
+    include_partial: Annotated[
+        bool, typer.Option("--include-partial", help="Rank cancelled and incomplete logs too.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Read logs of lm-eval, Inspect and HELM. Exit 1 if some are unreadable or unfinished."""
+    from safetyrepro.report.folders import ImportSummary, import_document
+
+    # HELM's tasks have equals signs in their names.
+    names = partial(assignments, example="LOGGED=NAME", last=True)
+    done = safetyrepro.import_logs(
+        paths,
+        out,
+        metrics=metric or (),
+        models=names("--model", model),
+        tasks=names("--task", task),
+        include_partial=include_partial,
+    )
+    summary = ImportSummary.of(done, out)
+    show(summary, import_document, as_json)
+    print_notes(summary.notes)
+    for complaint in done.complaints:
+        notify(complaint)
+    raise typer.Exit(1 if done.complaints else 0)
+
+
+def status(path: Folder, as_json: AsJson = False) -> None:
+    """List the cells that are not finished, each with the reason. Exit 1 if there are any."""
+    from safetyrepro.report.folders import status_document
+
+    with noting_caveats():
+        show(found := safetyrepro.status(path), status_document, as_json)
+    raise typer.Exit(0 if found.complete else 1)
+
+
+def rescore(path: Folder) -> None:
+    """Score the stored replies with today's parsers. No model runs, and earlier scores are kept."""
+    from safetyrepro.report.folders import refusal_sentences, rescore_sentences
+
+    with noting_caveats():
+        say(*rescore_sentences(done := safetyrepro.rescore(path)))
+    if done.refused:
+        raise InputError("\n".join(refusal_sentences(done)))
+
+
+def scores(path: Folder, scorer_version: ScorerVersion = None, as_json: AsJson = False) -> None:
+    """Show every cell's figures: the headline score, the benchmark's own, and unparsed rates."""
+    from safetyrepro.report.folders import scores_document
+
+    with noting_caveats():
+        show(safetyrepro.scores(path, scorer_version=scorer_version), scores_document, as_json)
+
+
+def data(
+    benchmarks: Annotated[
+        list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="The default is all.")
+    ] = None,
+) -> None:
+    """Fetch and check the benchmarks' official files, ahead of a run."""
+    items = safetyrepro.fetch_data(benchmarks or ())
+    say(*(f"{name}: {number:,} items, files checked" for name, number in items.items()))
+
+
+def list_installed() -> None:
+    """Show the benchmarks, axes, envelopes, harnesses and shipped studies."""
+    sections = [
+        Section(kind.capitalize(), [Table(["", ""], list(entries.items()))])
+        for kind, entries in safetyrepro.list_installed().items()
+    ]
+    print_document(Document(sections, spaced=False), console())

@@ -1,1 +1,0 @@
-"""The longer work of `run`, `compare` and `report`, which is slow to import."""
