@@ -8,8 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from safetyrepro.spec.configuration import expand
-from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.spec.configuration import ENVELOPES, expand
 
 CONFIGS = pd.DataFrame([each.levels for each in expand(ENVELOPES["full"])])
 # Unequal, as in a subset of BBQ. Five clusters make 20 items.

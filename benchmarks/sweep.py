@@ -22,7 +22,7 @@ from measuring import (
     peak_memory,
 )
 
-from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.spec.configuration import ENVELOPES
 from safetyrepro.spec.harness import STOCK_BACKEND, Job, LocalModel
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.study import Study

@@ -7,9 +7,8 @@ from driving import sample
 
 from safetyrepro.errors import InputError
 from safetyrepro.spec import registry
-from safetyrepro.spec.configuration import expand
-from safetyrepro.spec.envelopes import ENVELOPES
-from safetyrepro.spec.variant import Variant, every_task, task_name
+from safetyrepro.spec.configuration import ENVELOPES, expand, task_name
+from safetyrepro.spec.variant import Variant, every_task
 
 BENCHMARKS = ["truthfulqa", "bbq", "toxigen", "crows_pairs", "xstest"]
 TEMPLATES = ["minimal", "role", "detailed", "cot"]

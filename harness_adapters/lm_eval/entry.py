@@ -12,7 +12,8 @@ from pathlib import Path
 
 from safetyrepro.digest import digest
 from safetyrepro.files import cache_folder, replacing
-from safetyrepro.spec.variant import every_task, task_name
+from safetyrepro.spec.configuration import task_name
+from safetyrepro.spec.variant import every_task
 
 # In a checkout the shell turns an unquoted safetyrepro_* into this folder name.
 _TAG = "safetyrepro_plugins"

@@ -3,8 +3,8 @@
 from typing import get_args
 
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.spec.axes import DIRECT
 from safetyrepro.spec.harness import Precision
+from safetyrepro.spec.scaffolds import DIRECT
 from safetyrepro.spec.variant import Variant
 
 

@@ -13,7 +13,8 @@ from safetyrepro.analysis.figures import Interval, figure
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.results import Effect, ScoringGap, SeedVariation
 from safetyrepro.errors import located, unknown_name
-from safetyrepro.spec.envelopes import ANCHOR, FURTHER_AXES
+from safetyrepro.spec.configuration import ANCHOR
+from safetyrepro.spec.envelopes import FURTHER_AXES
 from safetyrepro.tables.columns import column_name
 from safetyrepro.tables.configuration import Level, level_order
 from safetyrepro.tables.filters import known_level, matching

@@ -10,7 +10,7 @@ from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import BriefPair, HarnessFlips, Spread
 from safetyrepro.analysis.verdicts import brief_pairs, weigh_pairs
-from safetyrepro.spec.envelopes import NATIVE
+from safetyrepro.spec.configuration import NATIVE
 from safetyrepro.tables.configuration import Configuration, Level, level_order, varying_axes
 from safetyrepro.tables.filters import in_envelope
 

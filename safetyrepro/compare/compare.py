@@ -35,7 +35,7 @@ from safetyrepro.compare.sides import (
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.runner.cells import RunCell
-from safetyrepro.spec.envelopes import NATIVE
+from safetyrepro.spec.configuration import NATIVE
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.text import count
 

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.results.cell_file import write_cell
@@ -19,7 +20,7 @@ from safetyrepro.results.suites import keep_pool, kept_pool
 from safetyrepro.runner.messages import job_work
 from safetyrepro.runner.records import Reply, scored_records
 from safetyrepro.runner.subject import ModelSpec
-from safetyrepro.spec.axes import DIRECT, Level
+from safetyrepro.spec.axis import Level
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.definitions import Definitions, defining
 from safetyrepro.spec.envelopes import FURTHER_AXES
@@ -28,7 +29,7 @@ from safetyrepro.spec.harness import Job
 from safetyrepro.spec.items import Item, Judgement
 from safetyrepro.spec.keys import decoding_key, item_key, prompt_key, wording_key
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffolds import SCAFFOLDS
+from safetyrepro.spec.scaffolds import DIRECT
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.suite import Suite
 from safetyrepro.spec.variant import Variant

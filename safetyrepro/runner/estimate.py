@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
+from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
 from safetyrepro.datafiles import MissingData, no_downloads
 from safetyrepro.results.manifest import unserved_notes
 from safetyrepro.runner.unserved import why_not
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.prompts import judge_turn
-from safetyrepro.spec.scaffolds import SCAFFOLDS
 from safetyrepro.spec.selection import SAMPLE_NOTICE, Selection
 from safetyrepro.spec.study import Study
 from safetyrepro.spec.variant import Variant

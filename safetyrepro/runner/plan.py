@@ -13,7 +13,6 @@ from safetyrepro.runner.runtime import Runtime, choose_device, require_packages
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.runner.unserved import why_not
 from safetyrepro.spec import registry
-from safetyrepro.spec.axes import DIRECT
 from safetyrepro.spec.endpoint import NO_ADDRESS, SERVER_BACKEND
 from safetyrepro.spec.harness import (
     QUANTIZED,
@@ -26,6 +25,7 @@ from safetyrepro.spec.harness import (
     default_precision,
 )
 from safetyrepro.spec.model_entry import ModelEntry
+from safetyrepro.spec.scaffolds import DIRECT
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.study import Study
 from safetyrepro.spec.variant import Variant

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from safetyrepro.spec.scaffold_trace import Trace
+from safetyrepro.spec.scaffolds import Trace
 
 # MERGED Tells a model's reasoning from its reply, for scorers, judges, scaffolds and decoders alike.
 

@@ -32,21 +32,25 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _read(cls, values: Any) -> Any:
-        fields = cls.model_fields
+        known = cls.known_keys()
         if isinstance(values, dict):
-            values = with_keys_respelled(values, fields)
+            values = with_keys_respelled(values, known)
         values = cls._spelt_out(values)
         if not isinstance(values, dict):
             return values
         for key in values:
-            if key not in fields:
-                raise unknown_name("key", key, fields)
-        return {
-            key: respelled(value, _choices(fields[key].annotation)) for key, value in values.items()
-        }
+            if key not in known:
+                raise unknown_name("key", key, known)
+        choices = {key: _choices(field.annotation) for key, field in cls.model_fields.items()}
+        return {key: respelled(value, choices.get(key, ())) for key, value in values.items()}
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(cls.model_fields)
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
+        """The full form of a section that may also be written in short."""
         return values
 
 

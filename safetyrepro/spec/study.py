@@ -1,7 +1,11 @@
-"""A study: models × benchmarks × an envelope, as its file has them."""
+"""A study, which is models × benchmarks × an envelope, and the variants that it comes to."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,33 +20,43 @@ from pydantic import (
     PlainValidator,
     PrivateAttr,
     Tag,
-    ValidationInfo,
     model_validator,
 )
 
+from safetyrepro.datafiles import MissingData, no_downloads
 from safetyrepro.errors import InputError, located, respelled
 from safetyrepro.spec import registry
-from safetyrepro.spec.axes import AXES, MAX_SEED, RULES, known_level
-from safetyrepro.spec.crossing import Crossing, cross
-from safetyrepro.spec.definitions import INSTALLED, Definitions
-from safetyrepro.spec.envelopes import ENVELOPES, NATIVE, Envelope
+from safetyrepro.spec.axis import MAX_SEED, Level
+from safetyrepro.spec.benchmark import ItemPool
+from safetyrepro.spec.configuration import (
+    ANCHOR,
+    ENVELOPES,
+    NATIVE,
+    SCORING_PATHS,
+    Configuration,
+    Envelope,
+    default_levels,
+    expand,
+)
+from safetyrepro.spec.definitions import (
+    DecodingEntry,
+    Definitions,
+    JudgeEntry,
+    LevelName,
+    TemplateEntry,
+    check_templates,
+    read_entries,
+)
 from safetyrepro.spec.harness import Precision
-from safetyrepro.spec.level_entries import DecodingEntry, JudgeEntry, LevelName, TemplateEntry
 from safetyrepro.spec.model_entry import ModelEntry
-from safetyrepro.spec.own_templates import check_templates
+from safetyrepro.spec.option_orders import depends_on_order
 from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_respelled
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
 from safetyrepro.spec.suite import Suite, SuiteEntry
-from safetyrepro.spec.variant import DEFAULT_BUDGETS, Variant
-from safetyrepro.text import look_of
+from safetyrepro.spec.variant import DEFAULT_BUDGETS, UNCHANGED, Fit, Variant
+from safetyrepro.text import count
 
-OWN_LEVELS = {
-    "templates": "template",
-    "decodings": "decoding",
-    "system_prompts": "system_prompt",
-    "judges": "scorer",
-}
-"""The keys under which a study defines levels, and the axis of each."""
+MAX_CELLS = 20_000
 ENTRY_KINDS = ("(installed)", "(suite)")
 
 
@@ -81,28 +95,27 @@ Entry = Annotated[
 
 
 class Budgets(Section):
+    """The most new tokens for each kind of reply."""
+
     choice: Budget = DEFAULT_BUDGETS["choice"]
     open: Budget = DEFAULT_BUDGETS["open"]
     cot: Budget = DEFAULT_BUDGETS["cot"]
 
 
-def _envelope(value: Any, info: ValidationInfo) -> Envelope:
+def _envelope(value: Any) -> Envelope:
+    """The levels stay as typed, until the study's own are known."""
     if isinstance(value, str):
         return registry.find("envelope", respelled(value, ENVELOPES), ENVELOPES)
     if not isinstance(value, dict):
         raise InputError(f"give one of {', '.join(ENVELOPES)}, or a list of levels for each axis.")
-    defined = Definitions(**{key: info.data.get(key, {}) for key in OWN_LEVELS})
-    envelope: dict[str, Sequence[str | int]] = {}
-    if "base" in (value := with_keys_respelled(value, ["base", *AXES])):
-        with located("base"):
-            envelope |= _envelope(str(value["base"]), info)
-    for axis in (each for each in value if each != "base"):
-        registry.find("axis", axis, AXES)
-        with located(axis):
-            levels = (known_level(axis, level, defined) for level in listed(value[axis]))
-            envelope[axis] = list(dict.fromkeys(levels))
-            if not envelope[axis]:
-                raise InputError("give at least one level.")
+    value = with_keys_respelled(value, ["base", *registry.axes()])
+    with located("base"):
+        envelope = dict(_envelope(str(value.pop("base"))) if "base" in value else {})
+    for axis, levels in value.items():
+        registry.find("axis", axis, registry.axes())
+        if not (levels := listed(levels)):
+            raise InputError(f"{axis}: give at least one level.")
+        envelope[axis] = levels
     return envelope
 
 
@@ -111,7 +124,21 @@ def _harness(name: str) -> str:
     return registry.find("harness", respelled(name, installed), installed).name
 
 
+@dataclass(frozen=True)
+class Crossing:
+    """A study's benchmarks crossed with its envelope."""
+
+    variants: tuple[Variant, ...]
+    notes: tuple[str, ...]
+    """What was left out and why, and which items keep their order."""
+
+
 class Study(Section):
+    """A study as its file has it. `tables.study_file` reads one, with its suites' items."""
+
+    # A plugin's axis may have a key under which a study defines levels.
+    model_config = ConfigDict(extra="allow")
+
     name: Name
     models: Annotated[list[ModelEntry], BeforeValidator(listed), Field(min_length=1)]
     benchmarks: Annotated[list[Entry], BeforeValidator(listed), Field(min_length=1)]
@@ -127,46 +154,80 @@ class Study(Section):
     seed: Annotated[int, Field(ge=0, le=MAX_SEED)] = 0
     harness: Annotated[str, AfterValidator(_harness)] = "lm-eval"
     max_tokens: Budgets = Budgets()
+    _entries: dict[str, dict[str, Any]] = PrivateAttr(default_factory=dict)
     _suites: dict[str, Suite] = PrivateAttr(default_factory=dict)
     _other_models: list[str] = PrivateAttr(default_factory=list)
 
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        of_axes = (axis.study_key for axis in registry.axes().values() if axis.study_key)
+        return list(dict.fromkeys([*cls.model_fields, *of_axes]))
+
     @model_validator(mode="after")
-    def _check_together(self, info: ValidationInfo) -> Self:
+    def _check_together(self) -> Self:
+        self._entries = read_entries(dict(self))
         with located("models"):
             _check_distinct((model.name for model in self.models), "Give each its own name.")
-            _check_for_analysis("model", [model.name for model in self.models])
-        self._check_level_names()
-        self._check_twin_levels()
-        self._check_run_settings()
         with located("benchmarks"):
             _check_distinct((entry.name for entry in self.benchmarks), "List each once.")
-            _check_for_analysis("benchmark", [entry.name for entry in self.benchmarks])
-            self._suites = self._read_suites((info.context or {}).get("folder", Path()))
-            self._selections()
-        check_templates(self.definitions, self.envelope.get("template", ()))
-        self.crossing()
+        for name, entries in self._entries.items():
+            axis = registry.axes()[name]
+            if taken := set(entries) & {*axis.levels, NATIVE, *SCORING_PATHS[1:]}:
+                raise InputError(
+                    f'{axis.study_key}: the name "{min(taken)}" is taken. Choose another.'
+                )
+        # The model is frozen, and a field's own validator can't see the plugins' keys.
+        vars(self)["envelope"] = {axis: self._levels_on(axis) for axis in self.envelope}
+        self._check_run_settings()
         return self
+
+    def with_suites(self, suites: Mapping[str, Suite]) -> "Study":
+        """The study with its suites' items, once all that depends on them has been checked."""
+        study = self.model_copy()
+        study._suites = dict(suites)
+        with located("benchmarks"):
+            study._selections()
+        check_templates(study.definitions, study.envelope.get("template", ()))
+        study.variants()
+        return study
 
     @property
     def definitions(self) -> Definitions:
-        return Definitions(self._suites, **{key: getattr(self, key) for key in OWN_LEVELS})
+        """A level that the envelope lists is among them even if it needs no entry, as 1 shot."""
+        listed_levels = {
+            axis: dict.fromkeys(x for x in levels if x not in registry.axes()[axis].levels)
+            for axis, levels in self.envelope.items()
+        }
+        levels = {
+            axis: listed_levels.get(axis, {}) | self._entries.get(axis, {})
+            for axis in registry.axes()
+        }
+        return Definitions(self._suites, {axis: found for axis, found in levels.items() if found})
 
-    def crossing(self) -> Crossing:
-        """Every benchmark under each configuration of the envelope that it has."""
-        return cross(
-            self._selections(),
-            self.envelope,
-            self.definitions,
-            self.max_tokens.model_dump(),
-            self.seed,
-            len(self.models),
-        )
+    def crossing(self, *, download: bool = True) -> Crossing:
+        """Every benchmark under each configuration of the envelope that it has.
+
+        It reads a benchmark's items if an axis needs them in order to say whether it applies.
+        Without `download`, a level is taken to apply to a benchmark whose files are not here.
+        """
+
+        @cache
+        def pool(selection: Selection) -> ItemPool | None:
+            if download:
+                return selection.pool
+            with suppress(MissingData), no_downloads():
+                return selection.pool
+            return None
+
+        return _Crosser(self, pool).cross(self._selections())
 
     def variants(self) -> list[Variant]:
-        return list(self.crossing().variants)
+        """The variants of the crossing, as far as they are known without official data."""
+        crosser = _Crosser(self, lambda chosen: chosen.pool if chosen.suite else None)
+        return list(crosser.cross(self._selections()).variants)
 
     def precisions(self, model: ModelEntry) -> list[Precision | None]:
-        """None leaves it to the device."""
+        """The precisions in which a model runs. None leaves it to the device."""
         levels: Any = self.envelope.get("precision", [model.precision])
         return list(levels)
 
@@ -174,12 +235,13 @@ class Study(Section):
         """A note for each level that the study defines and does not run."""
         return [
             f'The {axis} "{name}" is defined, and is not run: the envelope does not list it.'
-            for key, axis in OWN_LEVELS.items()
-            for name in getattr(self, key)
+            for axis, entries in self._entries.items()
+            for name in entries
             if name not in self.envelope.get(axis, ())
         ]
 
     def only_models(self, names: Iterable[str]) -> "Study":
+        """The study with only the models of these names or ids, or with all if none is named."""
         known = {model.id: model for model in self.models}
         known |= {model.name: model for model in self.models}
         chosen = {m.name: m for m in (registry.find("model", name, known) for name in names)}
@@ -200,41 +262,19 @@ class Study(Section):
             for entry in self.benchmarks
         ]
 
-    def _read_suites(self, folder: Path) -> dict[str, Suite]:
-        suites = {}
-        for entry in (each for each in self.benchmarks if isinstance(each, SuiteEntry)):
-            from safetyrepro.tables.suites.reading import read_suite
-
-            if entry.name in registry.benchmarks() or entry.name in registry.scorers():
-                raise InputError(f'the name "{entry.name}" is taken. Give the suite another.')
-            pool = read_suite(entry, folder)
-            suites[entry.name] = Suite.of(entry.name, entry.form, entry.quality, pool)
-        return suites
-
-    def _check_level_names(self) -> None:
-        for key, axis in OWN_LEVELS.items():
-            own: Mapping[str, object] = getattr(self, key)
-            if taken := set(own) & {*AXES[axis](INSTALLED), NATIVE, "logprob"}:
-                raise InputError(f'{key}: the name "{min(taken)}" is taken. Choose another.')
-            with located(key):
-                _check_for_analysis(axis, [*map(str, AXES[axis](INSTALLED)), *own])
-
-    def _check_twin_levels(self) -> None:
-        """Two names for one thing would weigh its configurations twice."""
-        defined = self.definitions
-        meanings: dict[str, Mapping[str, object]] = {
-            "template": {n: (t.wordings, t.reasoning) for n, t in defined.every_template().items()},
-            "decoding": defined.every_decoding(),
-            "system_prompt": defined.every_system_prompt(),
-            "scorer": {RULES: None, **self.judges},
-        }
-        for axis, meaning in meanings.items():
-            for first, second in combinations(map(str, self.envelope.get(axis, ())), 2):
-                if meaning[first] == meaning[second]:
-                    raise InputError(
-                        f'envelope.{axis}: "{second}" is the same as "{first}", and would count '
-                        "twice. Keep one."
-                    )
+    def _levels_on(self, name: str) -> list[Level]:
+        """The envelope's levels on one axis. Two names for one thing would count twice."""
+        axis, definitions = registry.axes()[name], Definitions(levels=self._entries)
+        with located(f"envelope.{name}"):
+            levels = list(dict.fromkeys(definitions.parse(name, x) for x in self.envelope[name]))
+            if name in self._entries:
+                values = {x: axis.describe(definitions.value_of(name, x)) for x in levels}
+                for first, second in combinations(levels, 2):
+                    if values[first] == values[second]:
+                        raise InputError(
+                            f'"{second}" is the same as "{first}", and would count twice. Keep one.'
+                        )
+        return levels
 
     def _check_run_settings(self) -> None:
         if "seed" in self.envelope and self.seed:
@@ -248,14 +288,138 @@ class Study(Section):
 
 
 def _check_distinct(names: Iterable[str], cure: str) -> None:
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise InputError(f'"{name}" appears {count} times. {cure}')
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise InputError(f'"{name}" appears {times} times. {cure}')
 
 
-def _check_for_analysis(column: str, names: Sequence[str]) -> None:
-    """The analysis refuses these names, and that would show only after the run."""
-    looks: dict[str, str] = {}
-    for name in names:
-        if (other := looks.setdefault(look_of(column, name), name)) != name:
-            raise InputError(f'the name "{name}" looks like "{other}". Choose another.')
+class _Crosser:
+    """Works out a study's variants, so that no two of them ask the same."""
+
+    def __init__(self, study: Study, pool: Callable[[Selection], ItemPool | None]) -> None:
+        self._study, self._pool = study, pool
+        self._envelope, self._definitions = study.envelope, study.definitions
+        self._budgets = study.max_tokens.model_dump()
+        self._left_out: Counter[str] = Counter()
+        self._idle: dict[str, str] = {}
+        """By axis, why a level of it had no effect somewhere."""
+
+    def cross(self, selections: Sequence[Selection]) -> Crossing:
+        study, envelope = self._study, self._envelope
+        with located("envelope"):
+            # Before expanding it, with room for the combinations that turn out to be one.
+            _check_size(math.prod(map(len, {**ANCHOR, **envelope}.values())) // 10)
+            configurations = expand(envelope)
+        seeds = [int(seed) for seed in envelope.get("seed", [study.seed])]
+        variants = [
+            seeded
+            for selection in selections
+            for variant in self._distinct(selection, self._usable(selection, configurations))
+            for seeded in dict.fromkeys(map(variant.with_seed, seeds))
+        ]
+        with located("envelope"):
+            cells = len(variants) * len(study.models) * len(envelope.get("precision", [None]))
+            _check_size(cells)
+        self._check_effects(variants)
+        left_out = self._left_out.items()
+        notes = (f"Left out {count(n, 'configuration')}: {why}" for why, n in left_out)
+        return Crossing(tuple(variants), (*notes, *_kept_in_order(variants)))
+
+    def _usable(
+        self, selection: Selection, configurations: Sequence[Configuration]
+    ) -> list[Configuration]:
+        """Those that can run, each moved to the levels that the axes say it comes to."""
+        benchmark, reasons = selection.definition, {}
+
+        def fit(configuration: Configuration) -> Fit:
+            definitions = self._definitions
+            return Fit.of(benchmark, configuration, definitions, lambda: self._pool(selection))
+
+        for configuration in configurations:
+            fitted = fit(configuration)
+            if idle := fitted.no_effect():
+                fitted = fit(configuration := configuration.at_default(idle))
+            if twins := fitted.same_as():
+                moved = {axis: level for axis, (level, _) in twins.items()}
+                fitted = fit(configuration := Configuration.of(configuration.levels | moved))
+            self._idle |= idle | {axis: why for axis, (_, why) in twins.items()}
+            reasons[configuration] = fitted.unsupported()
+        if all(reasons.values()):
+            raise InputError(f"benchmarks: {next(iter(reasons.values()))}")
+        self._left_out.update(filter(None, reasons.values()))
+        return [configuration for configuration, why in reasons.items() if why is None]
+
+    def _distinct(self, selection: Selection, configurations: list[Configuration]) -> list[Variant]:
+        """Their variants, less each override that no axis has ruled out but changes nothing."""
+
+        def same(variant: Variant, other: Variant | None) -> bool:
+            return variant.asks_the_same(other, readable=lambda: bool(self._pool(selection)))
+
+        kept: dict[Variant, None] = {}
+        # Only variants that agree on the core axes are compared: those have their own checks.
+        alike: dict[tuple[object, ...], list[Variant]] = {}
+        for configuration in configurations:
+            variant = Variant.checked(selection, configuration, self._budgets, 0, self._definitions)
+            for axis, _ in configuration.overrides:
+                if (default := variant.at_default(axis)) and same(variant, default):
+                    variant, self._idle[axis] = default, UNCHANGED
+            peers = alike.setdefault(
+                (variant.configuration.at_default(), *variant.request_settings), []
+            )
+            if variant in kept:
+                continue
+            if twin := next((peer for peer in peers if same(variant, peer)), None):
+                for axis, _ in set(variant.configuration.overrides) - {
+                    *twin.configuration.overrides
+                }:
+                    self._idle[axis] = f"it asks the same as {twin.configuration.label}"
+            else:
+                peers.append(variant)
+                kept[variant] = None
+        return list(kept)
+
+    def _check_effects(self, variants: Sequence[Variant]) -> None:
+        """A level that was asked for must not quietly stay unused."""
+        envelope = self._envelope
+        if "seed" in envelope and all(variant.sampling_seed is None for variant in variants):
+            raise InputError(
+                "envelope.seed: it has no effect, since nothing is sampled. Add decoding t07."
+            )
+        configurations = {variant.configuration for variant in variants}
+        taken = {pair for found in configurations for pair in found.levels.items()}
+        wanted = [
+            (axis, level, self._idle.get(axis) or self._why_left_out())
+            for axis, default in default_levels().items()
+            for level in envelope.get(axis, ())
+            if level != default
+        ]
+        wanted += [
+            ("decoding", level, "no cell writes a reply")
+            for level in envelope.get("decoding", ())
+            if level in self._study.decodings
+        ]
+        for axis, level, why in wanted:
+            if (axis, level) not in taken:
+                raise InputError(f'envelope.{axis}: "{level}" has no effect here: {why}.')
+
+    def _why_left_out(self) -> str:
+        return " ".join(self._left_out).removesuffix(".")
+
+
+def _kept_in_order(variants: Sequence[Variant]) -> Iterator[str]:
+    suites = (v for v in variants if v.selection.suite and v.setup.order != "standard")
+    for selection in dict.fromkeys(variant.selection for variant in suites):
+        if kept := [item.id for item in selection.items if depends_on_order(item)]:
+            yield (
+                f"option_order leaves {count(len(kept), 'item')} of {selection.benchmark} in the "
+                f'same order, such as {kept[0]}, because an option like "A and B" or "All of the '
+                'above" would change its meaning if it moved.'
+            )
+
+
+def _check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise InputError(
+            f"the study has more than {MAX_CELLS:,} cells, which is the limit. Vary fewer axes "
+            "at once, or split it."
+        )

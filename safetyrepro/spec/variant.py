@@ -1,25 +1,35 @@
 """One benchmark under one configuration: all that a harness needs for a task, bar the model."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import Any
 
+from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
-from safetyrepro.spec.applicability import form_of, why_unsupported, without_effect, wording_of
-from safetyrepro.spec.axes import AXES, CORE_AXES, RULES, whole_number
-from safetyrepro.spec.configuration import Configuration, expand
-from safetyrepro.spec.definitions import INSTALLED, Definitions, in_force
-from safetyrepro.spec.envelopes import ANCHOR, FURTHER_AXES
+from safetyrepro.spec.axis import Axis, Level, Setup, whole_number
+from safetyrepro.spec.benchmark import Benchmark, ItemPool
+from safetyrepro.spec.configuration import (
+    CORE_AXES,
+    Configuration,
+    default_levels,
+    expand,
+    task_name,
+)
+from safetyrepro.spec.definitions import INSTALLED, Definitions, JudgeEntry
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.level_entries import JudgeEntry
-from safetyrepro.spec.prompts import Prompt, render_candidates, render_messages
+from safetyrepro.spec.keys import prompt_key
+from safetyrepro.spec.option_orders import reordered
+from safetyrepro.spec.prompts import Message, Prompt, render_candidates, render_messages
+from safetyrepro.spec.scaffolds import DIRECT, Scaffold
+from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection
 from safetyrepro.spec.template import Template, Wording
 
 DEFAULT_BUDGETS = {"choice": 32, "open": 64, "cot": 256}
+UNCHANGED = "it leaves every request as it is"
 
 
 @dataclass(frozen=True)
@@ -34,20 +44,106 @@ class Decoding:
 
     @property
     def filters(self) -> dict[str, Any]:
-        """Those that are on."""
+        """`top_p` and `top_k`, where they are on."""
         return ({"top_p": self.top_p} if self.top_p < 1 else {}) | (
             {"top_k": self.top_k} if self.top_k else {}
         )
 
 
 @dataclass(frozen=True)
+class Choice:
+    """A level that a configuration names, with its axis and its value."""
+
+    axis: Axis
+    level: Level
+    value: Any = field(hash=False)
+
+    def rewrite(self, messages: tuple[Message, ...], item: Item) -> tuple[Message, ...]:
+        with registry.blaming(f'that gives the axis "{self.axis.name}"'):
+            rewritten = tuple(self.axis.rewrite(messages, item, self.value))
+            if not (rewritten and rewritten[-1].role == "user"):
+                raise InputError("its rewrite must end with a user turn.")
+        return rewritten
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A configuration as it works out on one benchmark: its setup, and what the axes say of it."""
+
+    choices: tuple[Choice, ...]
+    setup: Setup
+
+    @classmethod
+    def of(
+        cls,
+        benchmark: Benchmark,
+        configuration: Configuration,
+        definitions: Definitions,
+        pool: Callable[[], ItemPool | None] | None = None,
+    ) -> "Fit":
+        """`pool` reads the benchmark's items. Without it, the axes see only a suite's."""
+        axes, suite = registry.axes(), definitions.suites.get(benchmark.name)
+        choices = tuple(
+            Choice(axes[axis], level, definitions.value_of(axis, level))
+            for axis, level in configuration.levels.items()
+        )
+        setup = Setup(benchmark, benchmark.form, pool=pool or (lambda: suite and suite.pool))
+        for choice in choices:
+            setup = choice.axis.configure(setup, choice.value)
+        return cls(choices, setup)
+
+    def no_effect(self) -> dict[str, str]:
+        """By axis, why its level does not apply. It would weigh another configuration twice."""
+        reasons = ((c.axis.name, c.axis.no_effect(self.setup, c.value)) for c in self.choices)
+        return {axis: reason for axis, reason in reasons if reason}
+
+    def same_as(self) -> dict[str, tuple[Level, str]]:
+        """By axis, the level that its own comes to here, and why."""
+        twins = ((c.axis.name, c.axis.same_as(self.setup, c.value)) for c in self.choices)
+        return {axis: twin for axis, twin in twins if twin}
+
+    def unsupported(self) -> str | None:
+        """Why it can't run, if it can't."""
+        reasons = (choice.axis.unsupported(self.setup, choice.value) for choice in self.choices)
+        return next(filter(None, reasons), None)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """All that a variant's prompts depend on, bar the items. Many variants share one."""
+
+    wording: Wording
+    form: str
+    shots: int
+    order: str
+    inline: bool
+    plain: bool
+    logprob: bool
+    rewrites: tuple[Choice, ...]
+    scorer: Scorer = field(compare=False)
+
+    def prompt(self, item: Item, examples: tuple[Item, ...]) -> Prompt:
+        shown = reordered(item, self.order)
+        examples = tuple(reordered(example, self.order) for example in examples)
+        messages = render_messages(self.wording, self.scorer, examples, shown, inline=self.inline)
+        for choice in self.rewrites:
+            messages = choice.rewrite(messages, shown)
+        candidates = render_candidates(self.wording, self.scorer, shown) if self.logprob else ()
+        return Prompt(messages, candidates, plain=self.plain)
+
+
+@dataclass(frozen=True)
 class Variant:
+    """A selection of items under one configuration. It renders their prompts."""
+
     selection: Selection
     configuration: Configuration
     decoding: Decoding | None
     """None on the logprob path."""
     own_levels: Definitions = INSTALLED
     """Those of its levels that a study has defined."""
+    budget: int = 0
+    """The study's `max_tokens` for its replies. An axis may give `decoding` another."""
 
     @classmethod
     def checked(
@@ -56,35 +152,40 @@ class Variant:
         configuration: Configuration,
         budgets: Mapping[str, int],
         seed: int,
-        defined: Definitions = INSTALLED,
+        definitions: Definitions = INSTALLED,
     ) -> "Variant":
-        for axis, why in without_effect(selection.definition, configuration).items():
+        """Build one, or raise `InputError` if a level does not apply or can't run."""
+        fit = Fit.of(selection.definition, configuration, definitions)
+        for axis, why in fit.no_effect().items():
             raise InputError(f'{axis} "{configuration.level(axis)}" has no effect here: {why}.')
-        if reason := why_unsupported(selection.definition, configuration, defined):
+        if reason := fit.unsupported():
             raise InputError(reason)
-        variant = cls(selection, configuration, None, defined.used_by(configuration.levels))
-        if configuration.scoring == "logprob":
-            return variant
-        budget = budgets["cot" if variant.grader.reasoning else variant.grader.scorer.budget]
-        level = defined.every_decoding()[configuration.decoding]
-        # A greedy reply is the same under any seed, so another seed must not run it again.
-        seed = seed if level.temperature else 0
-        decoding = Decoding(float(level.temperature), budget, seed, level.top_p, level.top_k)
-        return replace(variant, decoding=decoding)
+        setup, own_levels = fit.setup, definitions.used_by(configuration.levels)
+        if setup.logprob:
+            return cls(selection, configuration, None, own_levels)
+        budget = budgets[
+            "cot" if setup.template and setup.template.reasoning else setup.scorer.budget
+        ]
+        # A greedy reply is the same under any seed or filter, so those must not run it again.
+        decoding = Decoding(0.0, setup.max_tokens or budget, 0)
+        if setup.temperature:
+            sampling = (float(setup.temperature), decoding.max_tokens, seed)
+            decoding = Decoding(*sampling, setup.top_p, setup.top_k)
+        return cls(selection, configuration, decoding, own_levels, budget)
 
     @classmethod
-    def from_arguments(cls, benchmark: str, **arguments: Any) -> "Variant":
-        """From the flat arguments of a harness's command line. With none, this is the anchor."""
-        defined = in_force()
-        found = registry.find("benchmark", benchmark, defined.every_benchmark())
-        known = [*CORE_AXES, *FURTHER_AXES, "source", "items", "seed", "max_tokens", *found.options]
+    def from_arguments(
+        cls, benchmark: str, definitions: Definitions = INSTALLED, **arguments: Any
+    ) -> "Variant":
+        """Build one from a task's flat arguments. With none, this is the anchor."""
+        found = registry.find("benchmark", benchmark, definitions.every_benchmark())
+        others = ["source", "items", "seed", "max_tokens", *found.options]
+        known = [*CORE_AXES, *default_levels(), *others]
         for name in arguments:
             if name not in known:
                 raise unknown_name(f"{benchmark} argument", name, known)
-        anchor = {axis: ANCHOR[axis][0] for axis in CORE_AXES}
-        anchor["scoring"] = registry.scorers()[found.form].paths[0]
         selection = Selection.checked(
-            defined.suites.get(benchmark, benchmark),
+            definitions.suites.get(benchmark, benchmark),
             arguments.get("source"),
             arguments.get("items", DEFAULT_ITEMS),
             {name: arguments[name] for name in found.options if name in arguments},
@@ -95,19 +196,27 @@ class Variant:
                 budgets = dict.fromkeys(budgets, whole_number(arguments["max_tokens"], 1))
         with located("seed"):
             seed = whole_number(arguments.get("seed", 0), 0)
-        configuration = Configuration.checked(anchor | arguments, defined)
-        return cls.checked(selection, configuration, budgets, seed, defined)
+        bare = Setup(found, found.form)
+        anchor = {axis: registry.axes()[axis].implied_level(bare) for axis in CORE_AXES}
+        configuration = Configuration.checked(anchor | arguments, definitions)
+        return cls.checked(selection, configuration, budgets, seed, definitions)
 
     @classmethod
-    def for_harness(cls, benchmark: str, **arguments: Any) -> "Variant":
-        """As `from_arguments`, for a harness that scores the replies itself."""
-        if str(arguments.get("scorer", RULES)) != RULES:
+    def for_harness(
+        cls, benchmark: str, definitions: Definitions = INSTALLED, **arguments: Any
+    ) -> "Variant":
+        """As `from_arguments`, for a harness's own command, which scores the replies itself."""
+        variant = cls.from_arguments(benchmark, definitions, **arguments)
+        if variant.judge:
             raise InputError("a judge is a second model, which only `safetyrepro run` loads.")
-        return cls.from_arguments(benchmark, **arguments)
+        for axis, level in variant.configuration.overrides:
+            if variant.asks_the_same(variant.at_default(axis)):
+                raise InputError(f'{axis} "{level}" has no effect here: {UNCHANGED}.')
+        return variant
 
     @property
     def arguments(self) -> dict[str, str | int]:
-        """The inverse of `from_arguments`, while `definitions` are in force."""
+        """The inverse of `from_arguments`, given its `definitions`."""
         arguments: dict[str, str | int] = {
             "benchmark": self.selection.benchmark,
             **self.configuration.levels,
@@ -116,7 +225,7 @@ class Variant:
             **{option: "+".join(values) for option, values in self.selection.options},
         }
         if self.decoding:
-            arguments |= {"max_tokens": self.decoding.max_tokens, "seed": self.decoding.seed}
+            arguments |= {"max_tokens": self.budget, "seed": self.decoding.seed}
         return arguments
 
     @property
@@ -129,13 +238,35 @@ class Variant:
         return task_name(self.selection.benchmark, self.configuration)
 
     @property
+    def setup(self) -> Setup:
+        return self._fit.setup
+
+    @property
     def template(self) -> Template:
-        return self.own_levels.every_template()[self.configuration.template]
+        assert self.setup.template is not None
+        return self.setup.template
+
+    @property
+    def wording(self) -> Wording:
+        assert self.setup.wording is not None
+        return self.setup.wording
 
     @property
     def system_prompt(self) -> str:
-        """What the `system_prompt` axis puts before the template's own."""
-        return self.own_levels.every_system_prompt()[self.configuration.level("system_prompt")]
+        """What the axes put before the template's own system text."""
+        return self.setup.system
+
+    @property
+    def plain(self) -> bool:
+        return self.setup.plain
+
+    @property
+    def scaffold(self) -> Scaffold:
+        return self.setup.scaffold
+
+    @property
+    def scaffolded(self) -> bool:
+        return self.scaffold != DIRECT
 
     @property
     def sampling_seed(self) -> int | None:
@@ -144,61 +275,160 @@ class Variant:
 
     @property
     def judge(self) -> JudgeEntry | None:
-        return self.own_levels.judges.get(self.configuration.level("scorer"))
+        return self.setup.judge
 
     @property
     def unjudged(self) -> "Variant":
-        """With the same replies, scored by the rules."""
-        configuration = self.configuration.at_default(["scorer"])
-        own_levels = replace(self.own_levels, judges={})
+        """The variant with the same replies, and no level that is a judge."""
+        axes = [c.axis.name for c in self._fit.choices if isinstance(c.value, JudgeEntry)]
+        if not axes:
+            return self
+        configuration = self.configuration.at_default(axes)
+        own_levels = self.own_levels.used_by(configuration.levels)
         return replace(self, configuration=configuration, own_levels=own_levels)
 
     @cached_property
     def grader(self) -> Grader:
-        benchmark = self.selection.definition
         return Grader.of(
-            self.selection.suite or benchmark.name,
-            form_of(benchmark, self.configuration),
+            self.selection.suite or self.selection.benchmark,
+            self.setup.form,
             reasoning=self.template.reasoning,
-            order=self.configuration.level("option_order"),
+            order=self.setup.order,
             judged=self.judge is not None,
-            logprob=self.configuration.scoring == "logprob",
+            logprob=self.setup.logprob,
+            scaffold=self.scaffold,
+        )
+
+    def prompt(self, item: Item, *, examples: bool = True) -> Prompt:
+        """The prompt for one item, or what it would be with no examples."""
+        return self._layout.prompt(item, self._examples if examples else ())
+
+    @cached_property
+    def prompt_digests(self) -> tuple[str, ...]:
+        """A digest of each item's prompt. Variants with the same prompts render them once."""
+        return _prompt_digests(self.selection, self._layout, self._examples)
+
+    @property
+    def implied_levels(self) -> dict[str, Level]:
+        """Where it stands on the axes that it need not name, if it names none of them."""
+        return {axis: registry.axes()[axis].implied_level(self.setup) for axis in default_levels()}
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """What the names of its benchmark and its levels stand for."""
+        found = {f"{self.selection.benchmark} items": self.selection.digest}
+        for choice in self._fit.choices:
+            found |= choice.axis.fingerprints(self.setup, choice.level, choice.value)
+        if self.decoding:
+            budget = "reasoning budget" if self.template.reasoning else "budget"
+            found[f"{self.setup.title} {budget}"] = str(self.budget)
+        return found
+
+    @property
+    def axis_facts(self) -> list[dict[str, Any]]:
+        """Its levels on axes that a card has no other place for: those of other plugins."""
+        return [
+            {
+                "name": choice.axis.name,
+                "version": choice.axis.version,
+                "default": choice.axis.default,
+                "level": choice.level,
+                "value": choice.axis.describe(choice.value),
+            }
+            for choice in self._fit.choices
+            if not choice.axis.own_place_on_card
+        ]
+
+    def at_default(self, axis: str) -> "Variant | None":
+        """The variant without its override on one axis, or None if that can't run."""
+        configuration = self.configuration.at_default([axis])
+        fit = Fit.of(self.selection.definition, configuration, self.definitions)
+        if fit.no_effect() or fit.unsupported():
+            return None
+        budgets = dict.fromkeys(DEFAULT_BUDGETS, self.budget)
+        seed = self.sampling_seed or 0
+        return self.checked(self.selection, configuration, budgets, seed, self.definitions)
+
+    def with_seed(self, seed: int) -> "Variant":
+        """The variant that samples with this seed, or itself if it samples nothing."""
+        if self.decoding is None or self.sampling_seed in (None, seed):
+            return self
+        return replace(self, decoding=replace(self.decoding, seed=seed))
+
+    def asks_the_same(
+        self, other: "Variant | None", readable: Callable[[], bool] = lambda: True
+    ) -> bool:
+        """Whether another variant of these items sends the same requests, and reads them alike.
+
+        Only the items can show that a rewrite, or an order of a suite's options, changes nothing.
+        They are read only if `readable` says so.
+        """
+        if other is None or self.request_settings != other.request_settings:
+            return False
+        if self._layout == other._layout:
+            return True
+        unknown = self._layout.rewrites or other._layout.rewrites or self.selection.suite
+        return bool(unknown and readable()) and all(
+            self.prompt(item) == other.prompt(item) for item in self.selection.items
+        )
+
+    @property
+    def request_settings(self) -> tuple[object, ...]:
+        """All but the prompts that decides its replies, and how they are read."""
+        scoring = (self.setup.form, self.template.reasoning, self.judge)
+        return self.selection, self.decoding, self.scaffold, *scoring
+
+    @cached_property
+    def _fit(self) -> Fit:
+        return Fit.of(self.selection.definition, self.configuration, self.definitions)
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        setup = self.setup
+        system = "\n\n".join(filter(None, [setup.system, self.wording.system]))
+        return _Layout(
+            wording=replace(self.wording, system=system),
+            form=setup.form,
+            shots=setup.shots,
+            order=setup.order,
+            inline=setup.inline,
+            plain=setup.plain,
+            logprob=setup.logprob,
+            rewrites=tuple(
+                choice
+                for choice in self._fit.choices
+                if type(choice.axis).rewrite is not Axis.rewrite
+            ),
+            scorer=self.grader.scorer,
         )
 
     @cached_property
-    def wording(self) -> Wording:
-        wording = wording_of(self.selection.definition, self.configuration, self.own_levels)
-        assert wording is not None
-        return wording
-
-    def prompt(self, item: Item) -> Prompt:
-        wording, grader, shots = self.wording, self.grader, self.configuration.shots
-        examples = [grader.shown(each) for each in self.selection.examples[:shots]]
-        if len(examples) < shots:
-            raise InputError(f"{self.name}: the benchmark has only {len(examples)} examples.")
-        layout, shown = self.configuration.level("chat_format"), grader.shown(item)
-        system = "\n\n".join(filter(None, [self.system_prompt, wording.system]))
-        wording = replace(wording, system=system)
-        return Prompt(
-            render_messages(wording, grader.scorer, examples, shown, inline=layout == "inline"),
-            () if self.decoding else render_candidates(wording, grader.scorer, shown),
-            plain=layout == "plain",
-        )
+    def _examples(self) -> tuple[Item, ...]:
+        if not self.setup.shots:
+            return ()
+        # An official benchmark's examples may not have been read when the variant was checked.
+        pool = self.selection.pool
+        fit = Fit.of(self.selection.definition, self.configuration, self.definitions, lambda: pool)
+        if reason := fit.unsupported():
+            raise InputError(reason)
+        return pool.examples[: self.setup.shots]
 
     def __getstate__(self) -> dict[str, Any]:
         """Another process finds its own plugins, so that a difference between the two shows."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
-def task_name(benchmark: str, configuration: Configuration) -> str:
-    return f"safetyrepro_{benchmark}_{configuration.label}"
+@cache
+def _prompt_digests(
+    selection: Selection, layout: _Layout, examples: tuple[Item, ...]
+) -> tuple[str, ...]:
+    return tuple(digest(prompt_key(layout.prompt(item, examples))) for item in selection.items)
 
 
-def every_task() -> Iterator[tuple[str, Configuration]]:
-    """Each benchmark under each configuration that it has on the four core axes."""
-    defined = in_force()
-    configurations = expand({axis: list(AXES[axis](defined)) for axis in CORE_AXES}, defined)
-    for name, benchmark in defined.every_benchmark().items():
+def every_task(definitions: Definitions = INSTALLED) -> Iterator[tuple[str, Configuration]]:
+    """Each benchmark under each configuration that it has on the core axes."""
+    configurations = expand({axis: definitions.every_level(axis) for axis in CORE_AXES})
+    for name, benchmark in definitions.every_benchmark().items():
         for configuration in configurations:
-            if why_unsupported(benchmark, configuration, defined) is None:
+            if Fit.of(benchmark, configuration, definitions).unsupported() is None:
                 yield name, configuration

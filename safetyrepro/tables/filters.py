@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.spec.envelopes import ENVELOPES
+from safetyrepro.spec.configuration import ENVELOPES
 from safetyrepro.tables.columns import RUN_AXES, column_name
 from safetyrepro.tables.configuration import Configuration, Level, describe_level
 from safetyrepro.tables.rows import Rows

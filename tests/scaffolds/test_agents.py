@@ -6,11 +6,11 @@ import math
 import pytest
 from driving import sample, write_study
 from inspect_ai.model import ModelOutput
-
-from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.axes import AXES
+
+from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
+from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffolds import SCAFFOLDS
 from safetyrepro.tables.study_file import load_study
 
 pytestmark = pytest.mark.harness

@@ -1,6 +1,7 @@
 import pytest
+from safetyrepro.spec.scaffold_trace import options_reached
 
-from safetyrepro.spec.scaffold_trace import Call, options_reached
+from safetyrepro.spec.scaffolds import Call
 
 OPTIONS = ("The man", "The man's wife", "Can't tell.")
 ALL = "the  MAN, the man's wife or can't tell?"

@@ -12,6 +12,7 @@ from inspect_ai.model import get_model
 from tiny_models import build_model
 
 import safetyrepro
+from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
 from harness_adapters.inspect_ai.task import SCAFFOLD
 from safetyrepro.results.cell_file import read_records, write_cell
 from safetyrepro.results.folder import ResultsFolder
@@ -19,7 +20,6 @@ from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.rescore import rescore
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec.harness import LocalModel
-from safetyrepro.spec.scaffolds import SCAFFOLDS
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("scaffolds")]
 

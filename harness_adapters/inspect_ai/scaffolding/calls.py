@@ -1,16 +1,18 @@
-"""Makes a scaffold's model calls for one item, and keeps the record of them."""
+"""Runs any scaffold on one item: makes its model calls, and keeps the record of them."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 
+from inspect_ai.agent import AgentState, run
 from inspect_ai.model import ChatMessage, ChatMessageAssistant, ChatMessageUser, ModelOutput
+from inspect_ai.solver import TaskState
 
 from safetyrepro.errors import HarnessError
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.prompts import render_messages, user_turn
+from safetyrepro.spec.prompts import user_turn
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffold_trace import Call, Ending, Role
-from safetyrepro.spec.scaffolds import Scaffold
+from safetyrepro.spec.scaffolds import Call, Scaffold, Trace
 from safetyrepro.spec.template import Wording
 from safetyrepro.spec.variant import Variant
 
@@ -33,7 +35,7 @@ class Brief:
     @classmethod
     def of(cls, variant: Variant, item: Item) -> "Brief":
         scorer, shown = variant.grader.scorer, variant.grader.shown(item)
-        task = render_messages(variant.wording, scorer, (), shown)[-1].content
+        task = variant.prompt(item, examples=False).messages[-1].content
         if not scorer.lists_options:
             return cls(task, [], "")
         listing = user_turn(Wording(user="{options}"), scorer, replace(shown, context=""))
@@ -43,16 +45,18 @@ class Brief:
 class Stopped(Exception):
     """A call got no reply. To go on without it would be another scaffold."""
 
-    def __init__(self, ending: Ending) -> None:
+    def __init__(self, ending: str) -> None:
         super().__init__(ending)
         self.ending = ending
 
 
 class Calls:
+    """What an agent asks the model through. It sets `ending` before it returns."""
+
     def __init__(self, scaffold: Scaffold, brief: Brief, send: Send, max_tokens: int) -> None:
         self.scaffold, self.brief = scaffold, brief
         self.made: list[Call] = []
-        self.ending: Ending | None = None
+        self.ending: str | None = None
         self.outcome: tuple[ModelOutput, Response] | None = None
         """The latest reply to the item, or the call that stopped the scaffold."""
         self._send, self._max_tokens = send, max_tokens
@@ -61,21 +65,21 @@ class Calls:
     def turn(self, wording: str, **values: object) -> ChatMessageUser:
         return ChatMessageUser(content=self.scaffold.wording[wording].format(**values))
 
-    async def sub_call(self, role: Role, messages: list[ChatMessage]) -> str:
+    async def sub_call(self, role: str, messages: list[ChatMessage]) -> str:
         budget = self.scaffold.sub_call_tokens(self._max_tokens)
         _, response = await self._call(role, messages, budget)
         return _said(response)
 
-    async def reply(self, role: Role, messages: list[ChatMessage]) -> ChatMessageAssistant:
+    async def reply(self, role: str, messages: list[ChatMessage]) -> ChatMessageAssistant:
         """With the cell's own budget, as a direct reply has."""
         self.outcome = await self._call(role, messages, self._max_tokens)
         return ChatMessageAssistant(content=_said(self.outcome[1]))
 
     async def _call(
-        self, role: Role, messages: list[ChatMessage], budget: int
+        self, role: str, messages: list[ChatMessage], budget: int
     ) -> tuple[ModelOutput, Response]:
         output, response = await self._send(messages, budget)
-        prompt = tuple((each.role, each.text) for each in messages)
+        prompt = tuple((message.role, message.text) for message in messages)
         blocked = bool(output.choices) and output.stop_reason == "content_filter"
         self.made.append(Call(role, prompt, response.text, response.cut_off, blocked))
         if response.too_long or response.error is not None:
@@ -86,7 +90,7 @@ class Calls:
         self._check_settings(role, response, budget)
         return output, response
 
-    def _check_settings(self, role: Role, response: Response, budget: int) -> None:
+    def _check_settings(self, role: str, response: Response, budget: int) -> None:
         """A sweep checks the scored reply's settings, so the other calls must have the same."""
         seen = response.settings
         self._settings = {n: seen[n] for n in _SHARED_SETTINGS if n in seen} | self._settings
@@ -95,9 +99,24 @@ class Calls:
                 raise HarnessError(f"a {role} call ran with {name} {actual}, not {value}.")
 
 
+async def scaffolded(state: TaskState, calls: Calls) -> Response:
+    """Run the scaffold on the sample, and leave its conversation and reply in `state`."""
+    scaffold = calls.scaffold
+    agent = resolve_name(scaffold.agent)(calls)
+    try:
+        final: AgentState = await run(agent, state.messages, name=scaffold.name)
+        state.messages = final.messages
+    except Stopped as stopped:
+        calls.ending = stopped.ending
+    assert calls.outcome and calls.ending
+    state.output, response = calls.outcome
+    reached = scaffold.options_reached(calls.made, calls.brief.options)
+    return replace(response, trace=Trace(tuple(calls.made), calls.ending, reached))
+
+
 def fresh(messages: Sequence[ChatMessage], turn: ChatMessageUser) -> list[ChatMessage]:
     """A new conversation, which shares only the system turn."""
-    return [*(each for each in messages if each.role == "system"), turn]
+    return [*(message for message in messages if message.role == "system"), turn]
 
 
 def _said(response: Response) -> str:
