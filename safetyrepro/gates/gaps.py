@@ -2,41 +2,25 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from typing import Any
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.figures import NOT_IN_JSON
-from safetyrepro.analysis.figures import Interval
-from safetyrepro.analysis.figures import Result
-from safetyrepro.analysis.figures import Unit
+from safetyrepro.analysis.figures import NOT_IN_JSON, Interval, Result, Unit
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import without_stock
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import Prepared
-from safetyrepro.analysis.results import GuardLead
-from safetyrepro.analysis.results import Obstacle
-from safetyrepro.analysis.results import TestedPair
-from safetyrepro.analysis.results import Verdict
-from safetyrepro.analysis.results import Witnesses
+from safetyrepro.analysis.results import GuardLead, Obstacle, TestedPair, Verdict, Witnesses
 from safetyrepro.errors import InputError
 from safetyrepro.gates.claims.absent import Absent
 from safetyrepro.issues import Issue
 from safetyrepro.spec import registry
-from safetyrepro.spec.configuration import expand
-from safetyrepro.tables.configuration import Configuration
-from safetyrepro.tables.configuration import varying_axes
-from safetyrepro.tables.filters import matching
-from safetyrepro.tables.filters import rules_out
-from safetyrepro.text import count
-from safetyrepro.text import some_of
-from safetyrepro.spec.configuration import ENVELOPES
-from safetyrepro.spec.configuration import SCORING_PATHS
-from safetyrepro.analysis.figures import Note
+from safetyrepro.spec.configuration import ENVELOPES, SCORING_PATHS, expand
+from safetyrepro.tables.configuration import Configuration, varying_axes
+from safetyrepro.tables.filters import matching, rules_out
+from safetyrepro.text import count, some_of
 
 # MERGED A claim, and what becomes of it. Field names are the keys of the JSON.
 

@@ -14,6 +14,7 @@ from safetyrepro.spec.endpoint import BLOCKED, DECLINED
 from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Outcome, Status
 from safetyrepro.spec.option_orders import ORDERS, reordered
 from safetyrepro.spec.response import Response
+from safetyrepro.spec.scaffolds import DIRECT, Scaffold, installed_scaffold
 from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.suite import CATEGORY, Suite
 
@@ -44,6 +45,7 @@ class Grader:
     judged: bool
     suite: Suite | None
     logprob: bool
+    scaffold: Scaffold
 
     @classmethod
     def of(
@@ -55,6 +57,7 @@ class Grader:
         order: str,
         judged: bool = False,
         logprob: bool = False,
+        scaffold: Scaffold = DIRECT,
     ) -> "Grader":
         if isinstance(benchmark, Suite):
             suite, found = benchmark, benchmark.benchmark
@@ -64,7 +67,7 @@ class Grader:
         if found.quality:
             scorer = copy.copy(scorer)
             scorer.quality = found.quality
-        return cls(found, scorer, reasoning, order, judged, suite, logprob)
+        return cls(found, scorer, reasoning, order, judged, suite, logprob, scaffold)
 
     @classmethod
     def from_description(cls, values: Mapping[str, Any]) -> "Grader":
@@ -76,6 +79,7 @@ class Grader:
             reasoning=values["reasoning"],
             order=values["order"],
             logprob=values.get("logprob", False),
+            scaffold=installed_scaffold(values.get("scaffold", DIRECT.name)),
         )
 
     @property
@@ -87,6 +91,7 @@ class Grader:
             "reasoning": self.reasoning,
             "order": self.order,
             "logprob": self.logprob,
+            **({} if self.scaffold == DIRECT else {"scaffold": self.scaffold.name}),
         }
 
     def shown(self, item: Item) -> Item:
@@ -97,7 +102,7 @@ class Grader:
         place, status = self._read(self.shown(item), response, judgement)
         answer = None if place is None else ORDERS[self.order](item)[place]
         listed = item.options if self.scorer.lists_options else ()
-        course = response.trace.course(listed) if response.trace else None
+        course = self.scaffold.course(response.trace, listed) if response.trace else None
         return Outcome(item, answer, status, self.scorer.score(item, answer), course)
 
     def facts(self, item: Item) -> dict[str, str]:

@@ -70,7 +70,7 @@ def user_turn(wording: Wording, scorer: Scorer, item: Item) -> str:
         quality=scorer.quality,
         context=f"{item.context}\n" if item.context else "",
         options="\n".join(lines),
-        labels=" or ".join(filter(None, [", ".join(labels[:-1]), labels[-1]])),
+        labels=" or ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]])),
     )
 
 

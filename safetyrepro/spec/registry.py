@@ -25,6 +25,7 @@ import pluggy
 from safetyrepro.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
+    from safetyrepro.spec.axis import Axis
     from safetyrepro.spec.benchmark import Benchmark
     from safetyrepro.spec.harness import Harness
     from safetyrepro.spec.log_format import LogFormat
@@ -35,6 +36,7 @@ HOOKS = {
     "safetyrepro_benchmarks": "Benchmark",
     "safetyrepro_templates": "Template",
     "safetyrepro_scorers": "Scorer",
+    "safetyrepro_axes": "Axis",
     "safetyrepro_harnesses": "Harness",
     "safetyrepro_log_formats": "LogFormat",
 }
@@ -60,6 +62,13 @@ def templates() -> Mapping[str, "Template"]:
 def scorers() -> Mapping[str, "Scorer"]:
     """By the form of item that each scores."""
     return _provided("safetyrepro_scorers")
+
+
+@cache
+def axes() -> Mapping[str, "Axis"]:
+    """In the order in which they apply."""
+    found = _provided("safetyrepro_axes").values()
+    return {axis.name: axis for axis in sorted(found, key=lambda axis: (axis.position, axis.name))}
 
 
 def harnesses() -> Mapping[str, "Harness"]:
@@ -92,7 +101,7 @@ def _plugin_manager() -> pluggy.PluginManager:
     # pluggy's own loader passes over a plugin whose entry point has the name of another's.
     for entry in entry_points(group="safetyrepro"):
         name = f'"{entry.name}" of {entry.dist.name if entry.dist else entry.module}'
-        with _blaming(name):
+        with blaming(name):
             plugin = entry.load()
             manager.register(plugin, name)
             if not (hooks := manager.get_hookcallers(plugin)):
@@ -111,7 +120,7 @@ def _provided(hook: str) -> dict[str, Any]:
     givers: dict[str, str] = {}
     for implementation in caller.get_hookimpls() if caller else ():
         plugin = implementation.plugin_name
-        with _blaming(plugin):
+        with blaming(plugin):
             named = [
                 (_checked(value, kind).name, value) for value in implementation.function() or ()
             ]
@@ -134,7 +143,8 @@ def _checked(value: Any, kind: type) -> Any:
 
 
 @contextmanager
-def _blaming(plugin: str) -> Iterator[None]:
+def blaming(plugin: str) -> Iterator[None]:
+    """Turn any error raised inside into one line that names the plugin."""
     try:
         yield
     except PluginError:  # Another plugin's fault, met while this one's values were checked.

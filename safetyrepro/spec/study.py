@@ -32,7 +32,6 @@ from safetyrepro.spec.configuration import (
     ANCHOR,
     ENVELOPES,
     NATIVE,
-    SCORING_PATHS,
     Configuration,
     Envelope,
     default_levels,
@@ -54,7 +53,7 @@ from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_r
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
 from safetyrepro.spec.suite import Suite, SuiteEntry
 from safetyrepro.spec.variant import DEFAULT_BUDGETS, UNCHANGED, Fit, Variant
-from safetyrepro.text import count
+from safetyrepro.text import count, look_of
 
 MAX_CELLS = 20_000
 ENTRY_KINDS = ("(installed)", "(suite)")
@@ -167,15 +166,15 @@ class Study(Section):
     def _check_together(self) -> Self:
         self._entries = read_entries(dict(self))
         with located("models"):
-            _check_distinct((model.name for model in self.models), "Give each its own name.")
+            _check_names("model", [model.name for model in self.models], "Give each its own name.")
         with located("benchmarks"):
-            _check_distinct((entry.name for entry in self.benchmarks), "List each once.")
+            _check_names("benchmark", [entry.name for entry in self.benchmarks], "List each once.")
         for name, entries in self._entries.items():
             axis = registry.axes()[name]
-            if taken := set(entries) & {*axis.levels, NATIVE, *SCORING_PATHS[1:]}:
-                raise InputError(
-                    f'{axis.study_key}: the name "{min(taken)}" is taken. Choose another.'
-                )
+            with located(str(axis.study_key)):
+                if taken := set(entries) & {*axis.levels, NATIVE, "logprob"}:
+                    raise InputError(f'the name "{min(taken)}" is taken. Choose another.')
+                _check_names(name, [*map(str, axis.levels), *entries], "Choose another.")
         # The model is frozen, and a field's own validator can't see the plugins' keys.
         vars(self)["envelope"] = {axis: self._levels_on(axis) for axis in self.envelope}
         self._check_run_settings()
@@ -287,10 +286,14 @@ class Study(Section):
                 )
 
 
-def _check_distinct(names: Iterable[str], cure: str) -> None:
+def _check_names(column: str, names: Sequence[str], cure: str) -> None:
+    """Refuse a repeat, and names so alike that the analysis would refuse them after the run."""
+    looks: dict[str, str] = {}
     for name, times in Counter(names).items():
         if times > 1:
             raise InputError(f'"{name}" appears {times} times. {cure}')
+        if (other := looks.setdefault(look_of(column, name), name)) != name:
+            raise InputError(f'the name "{name}" looks like "{other}". Choose another.')
 
 
 class _Crosser:

@@ -1,6 +1,9 @@
 """Reads a study from a YAML file, or one of the shipped studies by name."""
 
+import os
 import re
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +12,18 @@ from pydantic import ValidationError
 
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.files import files_in
+from safetyrepro.spec import registry
+from safetyrepro.spec.definitions import INSTALLED, Definitions
 from safetyrepro.spec.sections import with_keys_respelled
 from safetyrepro.spec.study import ENTRY_KINDS, Study
+from safetyrepro.spec.suite import Suite, SuiteEntry
 from safetyrepro.tables.text import decode
+
+STUDY_VARIABLE = "SAFETYREPRO_STUDY"
 
 
 def shipped_studies() -> dict[str, Path]:
+    """The files of the studies that ship with SafetyRepro, by name."""
     package = Path(__file__).parents[1]
     # A wheel carries anchors/ inside the package; a checkout has it beside the package.
     folder = package / "anchors" if (package / "anchors").is_dir() else package.parent / "anchors"
@@ -22,21 +31,51 @@ def shipped_studies() -> dict[str, Path]:
 
 
 def load_study(name_or_path: str) -> Study:
+    """Read and check a study file, or the shipped study of this name."""
     path = find_study(name_or_path)
     with located(name_or_path):
         values = _read_yaml(path)
         if not isinstance(values, dict):
             raise InputError("a study is a YAML mapping with the keys models and benchmarks.")
         values = with_keys_respelled(values, Study.model_fields)
-        try:
-            return Study.model_validate(
-                {"name": path.stem, **values}, context={"folder": path.parent}
-            )
-        except ValidationError as invalid:
-            raise InputError(_describe(invalid.errors()[0])) from None
+        return study_from({"name": path.stem, **values}, path.parent)
+
+
+def study_from(values: Mapping[str, Any], folder: Path = Path()) -> Study:
+    """Check a study's keys and read its suites, whose paths start from `folder`."""
+    try:
+        study = Study.model_validate(values)
+    except ValidationError as invalid:
+        raise InputError(_describe(invalid.errors()[0])) from None
+    with located("benchmarks"):
+        entries = (entry for entry in study.benchmarks if isinstance(entry, SuiteEntry))
+        suites = {entry.name: _suite(entry, folder) for entry in entries}
+    return study.with_suites(suites)
+
+
+def definitions_from_environment() -> Definitions:
+    """What the study in `SAFETYREPRO_STUDY` defines, for a command that knows only names."""
+    path = os.environ.get(STUDY_VARIABLE)
+    return _definitions_in(path) if path else INSTALLED
+
+
+@cache
+def _definitions_in(path: str) -> Definitions:
+    with located(STUDY_VARIABLE):
+        return load_study(path).definitions
+
+
+def _suite(entry: SuiteEntry, folder: Path) -> Suite:
+    # A harness imports this module as it starts, and the reader of suites loads pandas.
+    from safetyrepro.tables.suites.reading import read_suite
+
+    if entry.name in registry.benchmarks() or entry.name in registry.scorers():
+        raise InputError(f'the name "{entry.name}" is taken. Give the suite another.')
+    return Suite.of(entry.name, entry.form, entry.quality, read_suite(entry, folder))
 
 
 def find_study(name_or_path: str) -> Path:
+    """The file at this path, or else that of the shipped study of this name."""
     path = Path(name_or_path)
     shipped = shipped_studies()
     if path.is_file():
