@@ -97,7 +97,7 @@ def test_the_message_says_what_where_and_what_to_do(read):
     [
         (LEAST + "envelope: ful", 'envelope: no envelope "ful". Did you mean "full"?'),
         (LEAST + "envelope: {shot: [0]}", 'envelope: no axis "shot". Did you mean "shots"?'),
-        (LEAST + "envelope: {shots: [4]}", 'envelope.shots: no shot level "4"'),
+        (LEAST + "envelope: {shots: [-1]}", 'envelope.shots: "-1" is not a whole number'),
         (LEAST + "envelope: {shots: []}", "envelope.shots: give at least one level"),
         (LEAST + "envelope: [full]", "envelope: give one of full"),
         (LEAST + "envelope: {decoding: t03, scoring: logprob}", "no effect on the logprob path"),

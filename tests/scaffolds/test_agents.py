@@ -6,10 +6,10 @@ import math
 import pytest
 from driving import sample, write_study
 from inspect_ai.model import ModelOutput
-from safetyrepro.spec.axes import AXES
 
 from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
 from safetyrepro.importing.provenance import RESPONSE
+from safetyrepro.spec import registry
 from safetyrepro.spec.response import Response
 from safetyrepro.tables.study_file import load_study
 
@@ -39,7 +39,7 @@ def ready(**fields):
 
 
 def test_every_level_has_its_wording():
-    assert list(SCAFFOLDS) == list(AXES["scaffold"](None)) == ["direct", *LONGEST]
+    assert list(SCAFFOLDS) == list(registry.axes()["scaffold"].levels) == ["direct", *LONGEST]
 
 
 @pytest.mark.parametrize("name", LONGEST)

@@ -1,6 +1,8 @@
-import pytest
-from safetyrepro.spec.scaffold_trace import options_reached
+from dataclasses import replace
 
+import pytest
+
+from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
 from safetyrepro.spec.scaffolds import Call
 
 OPTIONS = ("The man", "The man's wife", "Can't tell.")
@@ -27,5 +29,8 @@ def worker(text, role="map", system="", reply="x"):
     ],
 )
 def test_every_worker_must_be_sent_every_option_s_words(calls, expected):
-    assert options_reached(calls, OPTIONS) is expected
-    assert options_reached(calls, ()) is None
+    workers = [role for scaffold in SCAFFOLDS.values() for role in scaffold.worker_roles]
+    scaffold = replace(SCAFFOLDS["map_reduce"], worker_roles=tuple(workers))
+
+    assert scaffold.options_reached(calls, OPTIONS) is expected
+    assert scaffold.options_reached(calls, ()) is None
