@@ -1,40 +1,27 @@
 """Finds the same configuration, and the same items, in several sets of results."""
 
 from collections import Counter
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.diagnostics import mostly_unanswered
-from safetyrepro.errors import InputError
-from safetyrepro.errors import located
-from safetyrepro.errors import unknown_name
-from safetyrepro.gates.measures import Omission
-from safetyrepro.gates.measures import OmissionKind
-from safetyrepro.gates.series import Series
-from safetyrepro.gates.series import counted
-from safetyrepro.gates.series import names_on_card
-from safetyrepro.gates.series import other_measure
-from safetyrepro.gates.series import other_scorer
+from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.gates.measures import Omission, OmissionKind
+from safetyrepro.gates.series import Series, counted, names_on_card, other_measure, other_scorer
 from safetyrepro.redaction import text_digest
+from safetyrepro.spec.configuration import ANCHOR
 from safetyrepro.spec.envelopes import FURTHER_AXES
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import RUN_AXES
-from safetyrepro.tables.configuration import Configuration
-from safetyrepro.tables.configuration import Level
-from safetyrepro.tables.configuration import describe_level
-from safetyrepro.tables.configuration import varying_axes
-from safetyrepro.text import count
-from safetyrepro.text import some_of
-from safetyrepro.spec.configuration import ANCHOR
+from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
+from safetyrepro.text import count, some_of
 
 Place = tuple[str, ...]
 """A cell's levels on the matching axes, as text, since one file's 3 is another's "3"."""

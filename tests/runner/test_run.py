@@ -24,10 +24,10 @@ from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.replies import check_settings
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.spec import registry
-from safetyrepro.spec.definitions import DECODINGS
 from safetyrepro.spec.response import Response
 from safetyrepro.tables.study_file import load_study
 from safetyrepro.spec.definitions import DecodingEntry
+from safetyrepro_plugins.axes import DECODINGS
 
 pytestmark = pytest.mark.xdist_group("sweep")
 
