@@ -3,23 +3,23 @@
 import json
 from pathlib import Path
 from typing import ClassVar
+
+from safetyrepro.spec.configuration import CORE_AXES, task_name
 from safetyrepro.spec.endpoint import ServedModel
 from safetyrepro.spec.facts import Chat
-from safetyrepro.spec.harness import DTYPE_NAMES
-from safetyrepro.spec.harness import STOCK_BACKEND
-from safetyrepro.spec.harness import VLLM_BACKEND
-from safetyrepro.spec.harness import Harness
-from safetyrepro.spec.harness import LocalModel
-from safetyrepro.spec.harness import ServedSession
-from safetyrepro.spec.harness import Session
+from safetyrepro.spec.harness import (
+    DTYPE_NAMES,
+    STOCK_BACKEND,
+    VLLM_BACKEND,
+    Harness,
+    LocalModel,
+    ServedSession,
+    Session,
+)
 from safetyrepro.spec.log_format import LogFormat
 from safetyrepro.spec.registry import hookimpl
-from safetyrepro.spec.stock import StockJob
-from safetyrepro.spec.stock import StockRun
-from safetyrepro.spec.stock import StockTask
+from safetyrepro.spec.stock import StockJob, StockRun, StockTask
 from safetyrepro.spec.variant import Variant
-from safetyrepro.spec.configuration import CORE_AXES
-from safetyrepro.spec.configuration import task_name
 
 
 class LmEval(Harness):
