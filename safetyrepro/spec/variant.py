@@ -1,6 +1,6 @@
 """One benchmark under one configuration: all that a harness needs for a task, bar the model."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
@@ -338,6 +338,15 @@ class Variant:
             for choice in self._fit.choices
             if not choice.axis.own_place_on_card
         ]
+
+    def check_axis_facts(self, stored: Iterable[Mapping[str, Any]]) -> None:
+        """Raise `InputError` if a level no longer means what it did when a cell was stored."""
+        for facts in stored:
+            if facts not in self.axis_facts:
+                raise InputError(
+                    f'the level "{facts["level"]}" of the axis {facts["name"]} has changed since. '
+                    "Run the study again."
+                )
 
     def at_default(self, axis: str) -> "Variant | None":
         """The variant without its override on one axis, or None if that can't run."""
