@@ -31,6 +31,17 @@ _TAKEN = re.compile(
     "|prompt_text|answer|aggregate|lower_is_better|best_at|item_order|declared_axes|successes"
     "|explanation|harness|backend|source|base|items|item_ids|max_tokens|definitions"
 )
+_STUDY_KEYS = (
+    "name",
+    "models",
+    "benchmarks",
+    "source",
+    "items",
+    "envelope",
+    "seed",
+    "harness",
+    "max_tokens",
+)
 _SWITCH = {True: ("true", "on", "yes"), False: ("false", "off", "no")}
 
 
@@ -164,6 +175,8 @@ class Axis:
         options = (name for found in registry.benchmarks().values() for name in found.options)
         if _TAKEN.fullmatch(self.name) or self.name in options:
             raise InputError(f'the name "{self.name}" is taken, so an axis needs another.')
+        if self.study_key in _STUDY_KEYS:
+            raise InputError(f'axis "{self.name}": a study has the key "{self.study_key}" already.')
         if self.default not in self.levels:
             raise InputError(f'axis "{self.name}": its default, "{self.default}", is no level.')
         if len({str(level).casefold() for level in self.levels}) < len(self.levels):

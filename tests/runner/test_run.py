@@ -6,27 +6,26 @@ import re
 import shutil
 from importlib.metadata import version
 from pathlib import Path
+
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import tiny_models
-from driving import assert_same_records
-from driving import files
-from driving import write_study
+from driving import assert_same_records, files, write_study
 from scripted import checkpoint
+
 import safetyrepro
 from safetyrepro.api import PartialResultsWarning
 from safetyrepro.errors import HarnessError
-from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.folder import new_run_name
+from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.runner import cells as cell_module
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.replies import check_settings
 from safetyrepro.runner.runtime import Runtime
 from safetyrepro.spec import registry
+from safetyrepro.spec.definitions import DecodingEntry
 from safetyrepro.spec.response import Response
 from safetyrepro.tables.study_file import load_study
-from safetyrepro.spec.definitions import DecodingEntry
 from safetyrepro_plugins.axes import DECODINGS
 
 pytestmark = pytest.mark.xdist_group("sweep")
