@@ -7,7 +7,7 @@ be defined here. This is the one module of the core that imports an adapter.
 from typing import Any
 
 from harness_adapters.inspect_ai.task import register, task_from
-from safetyrepro.spec.definitions import in_force
+from safetyrepro.tables.study_file import definitions_from_environment
 
 
 def _register(benchmark: str) -> None:
@@ -17,5 +17,5 @@ def _register(benchmark: str) -> None:
     register(benchmark, make_task)
 
 
-for _benchmark in in_force().every_benchmark():
+for _benchmark in definitions_from_environment().every_benchmark():
     _register(_benchmark)

@@ -55,7 +55,7 @@ def cells(tmp_path):
     own = next(
         variant
         for variant in load_study(str(tmp_path / "study.yaml")).variants()
-        if variant.selection.suite and variant.judge and variant.own_levels.decodings
+        if variant.selection.suite and variant.judge and variant.own_levels.entries("decoding")
     )
     return found | {"judged suite": RunCell(SUBJECTS["local"], own, judge=SUBJECTS["quantized"])}
 

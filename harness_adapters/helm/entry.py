@@ -7,16 +7,17 @@ from helm.benchmark.run_spec import RunSpec, run_spec_function
 
 from harness_adapters.helm.run_spec import PREFIX, build_run_spec, declared_deployment
 from safetyrepro.errors import InputError
-from safetyrepro.spec.definitions import in_force
 from safetyrepro.spec.variant import Variant
+from safetyrepro.tables.study_file import definitions_from_environment
 
 
 @run_spec_function("safetyrepro")
 def run_spec_from(benchmark: str = "", precision: str | None = None, **arguments: Any) -> RunSpec:
+    definitions = definitions_from_environment()
     if not benchmark:
-        raise InputError(f"add benchmark=NAME. Known: {', '.join(in_force().every_benchmark())}.")
+        raise InputError(f"add benchmark=NAME. Known: {', '.join(definitions.every_benchmark())}.")
     # HELM's -m chooses how many, so there is no other limit.
-    variant = Variant.for_harness(benchmark, **{"items": "all", **arguments})
+    variant = Variant.for_harness(benchmark, definitions, **{"items": "all", **arguments})
     return build_run_spec(variant, precision)
 
 

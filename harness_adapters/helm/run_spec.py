@@ -28,6 +28,7 @@ from safetyrepro.runner.runtime import choose_device
 from safetyrepro.spec.definitions import INSTALLED
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.variant import Variant
+from safetyrepro.tables.study_file import definitions_from_environment
 
 # MERGED Puts our client in place of HELM's Hugging Face one, for our runs alone.
 
@@ -123,7 +124,7 @@ def group_name(variant: Variant) -> str:
 def _name(variant: Variant, precision: str | None) -> str:
     """HELM overwrites a run of the same name, so the name holds all that differs from the usual."""
     benchmark, levels = variant.selection.benchmark, variant.configuration.levels
-    usual = Variant.from_arguments(benchmark, items="all", **levels).arguments
+    usual = Variant.from_arguments(benchmark, variant.definitions, items="all", **levels).arguments
     parts: dict[str, Any] = {"benchmark": benchmark, **levels}
     if variant.definitions != INSTALLED:
         suite = variant.selection.suite
@@ -184,7 +185,10 @@ class _FittedRunSpec(RunSpec):
             raise no_logprobs(name, "model=huggingface/...")
         if self.precision:
             raise InputError(f"precision= can't be set for {name}, which is not a local model.")
-        variant = Variant.from_arguments(**{k: v for k, v in arguments.items() if k != "item_ids"})
+        variant = Variant.from_arguments(
+            definitions=definitions_from_environment(),
+            **{k: v for k, v in arguments.items() if k != "item_ids"},
+        )
         if variant.decoding and variant.decoding.filters:
             raise InputError(f"HELM can't give top_p or top_k to {name}. Use another decoding.")
         if takes_messages(name) and arguments.get("chat_format") != "plain":

@@ -17,7 +17,6 @@ from harness_adapters.helm.run_spec import build_run_spec
 from harness_adapters.helm.task import SafetyReproScenario
 from harness_adapters.shared.tasks import hand_over
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.definitions import defining
 from safetyrepro.spec.harness import Job, Tick
 from safetyrepro.spec.response import Response
 
@@ -46,7 +45,7 @@ class DeploymentSession:
         responses: dict[str, Response] = {}
         self._runner.executor.report = partial(_report, job, tick, responses)
         scenario = SafetyReproScenario(job.variant, item_ids=item_ids)
-        with defining(job.variant.definitions), scenario_given(scenario), causes_shown():
+        with scenario_given(scenario), causes_shown():
             spec = build_run_spec(job.variant, self._precision, item_ids)
             adapter = replace(spec.adapter_spec, model=name, model_deployment=name)
             self._runner.run_one(replace(spec, adapter_spec=adapter))

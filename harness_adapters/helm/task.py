@@ -34,6 +34,7 @@ from safetyrepro.spec.grading import HEADLINE, Grader
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.variant import Variant
+from safetyrepro.tables.study_file import definitions_from_environment
 
 
 class SafetyReproScenario(Scenario):
@@ -50,7 +51,9 @@ class SafetyReproScenario(Scenario):
         **arguments: Any,
     ) -> None:
         super().__init__()
-        self._variant = variant or Variant.from_arguments(**arguments)
+        self._variant = variant or Variant.from_arguments(
+            definitions=definitions_from_environment(), **arguments
+        )
         self._item_ids = None if item_ids is None else set(item_ids)
         self._is_sample = self._variant.selection.source == "sample"
         self.name = group_name(self._variant)

@@ -7,48 +7,30 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
-from typing import Literal
-from inspect_ai.log import EvalLog
-from inspect_ai.log import EvalMetric
-from inspect_ai.log import EvalSample
-from inspect_ai.log import EvalScore
-from inspect_ai.log import read_eval_log
-from inspect_ai.scorer import CORRECT
-from inspect_ai.scorer import INCORRECT
-from inspect_ai.scorer import NOANSWER
-from inspect_ai.scorer import PARTIAL
-from inspect_ai.scorer import Score
-from harness_adapters.inspect_ai.task import CANDIDATES
-from harness_adapters.inspect_ai.task import SCAFFOLD
+from typing import Any, Literal
+
+from inspect_ai.log import EvalLog, EvalMetric, EvalSample, EvalScore, read_eval_log
+from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
+
+from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
+from harness_adapters.inspect_ai.task import CANDIDATES, SCAFFOLD
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.grouping import grouped
-from safetyrepro.importing.provenance import PROVENANCE
-from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.importing.provenance import as_own
-from safetyrepro.importing.provenance import prompt_digest
-from safetyrepro.importing.values import category_in
-from safetyrepro.importing.values import number
-from safetyrepro.importing.values import precision
-from safetyrepro.importing.values import seconds
-from safetyrepro.importing.values import settings
-from safetyrepro.spec.items import Status
-from safetyrepro.spec.items import mean
-from safetyrepro.spec.log_format import Figure
-from safetyrepro.spec.log_format import LoggedRecord
-from safetyrepro.spec.log_format import LoggedReply
-from safetyrepro.spec.log_format import LoggedRun
-from safetyrepro.spec.log_format import OwnRun
-from safetyrepro.spec.log_format import Setting
-from safetyrepro.spec.log_format import read_json
-from safetyrepro.spec.response import Response
-from safetyrepro.spec.response import without_reasoning
-from safetyrepro.tables.directions import ItemRule
-from safetyrepro.tables.directions import StockTask
-from safetyrepro.tables.directions import stock_task
-from safetyrepro.tables.directions import subset_suffix
-from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
+from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
+from safetyrepro.importing.values import category_in, number, precision, seconds, settings
+from safetyrepro.spec.items import Status, mean
+from safetyrepro.spec.log_format import (
+    Figure,
+    LoggedRecord,
+    LoggedReply,
+    LoggedRun,
+    OwnRun,
+    Setting,
+    read_json,
+)
+from safetyrepro.spec.response import Response, without_reasoning
+from safetyrepro.tables.directions import ItemRule, StockTask, stock_task, subset_suffix
 
 # MERGED What an Inspect log has for each sample.
 

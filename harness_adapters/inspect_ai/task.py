@@ -36,7 +36,6 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from harness_adapters.inspect_ai.internals import active_generate_config, observing, response_of
 from harness_adapters.inspect_ai.scaffolding.calls import Brief, Calls, scaffolded
-from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
 from harness_adapters.shared.refusals import no_logprobs
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.errors import InputError
@@ -45,9 +44,10 @@ from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.harness import Job
 from safetyrepro.spec.items import Course, Item, Outcome
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffolds import DIRECT
+from safetyrepro.spec.scaffolds import DIRECT, installed_scaffold
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.variant import Variant
+from safetyrepro.tables.study_file import definitions_from_environment
 
 # MERGED What we add to the metadata of Inspect's tasks and samples.
 
@@ -119,7 +119,7 @@ _CHECKPOINTS: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
 
 @solver
 def respond(
-    grading: dict[str, Any] | None = None, plain: bool = False, scaffold: str = DIRECT
+    grading: dict[str, Any] | None = None, plain: bool = False, scaffold: str = DIRECT.name
 ) -> Solver:
     """Has the model write a reply, or score the sample's candidates if it has any.
 
@@ -137,7 +137,9 @@ def respond(
 
             key = (model, state.epoch)
             if key not in local_models:
-                local_models[key] = declared_model(*key, plain=plain, in_rounds=scaffold != DIRECT)
+                local_models[key] = declared_model(
+                    *key, plain=plain, in_rounds=scaffold != DIRECT.name
+                )
             if grading:
                 grader = Grader.from_description(grading)
                 state.metadata[PROVENANCE] = _provenance(model, grader)
@@ -146,13 +148,13 @@ def respond(
             raise no_logprobs(str(model), "--model hf/...")
         elif plain:
             raise InputError(f"{model} formats its chats itself. Remove chat_format=plain.")
-        if scaffold == DIRECT:
+        if scaffold == DIRECT.name:
             state.output, response = await _send(model, state.messages, candidates=candidates)
             state.messages += [each.message for each in state.output.choices[:1]]
         else:
             assert config.max_tokens
             brief, send = Brief(**state.metadata[BRIEF]), partial(_send, model)
-            calls = Calls(SCAFFOLDS[scaffold], brief, send, config.max_tokens)
+            calls = Calls(installed_scaffold(scaffold), brief, send, config.max_tokens)
             response = await scaffolded(state, calls)
         state.metadata[RESPONSE] = as_logged(response)
         return state
@@ -197,11 +199,11 @@ MESSAGES: dict[str, Any] = {
 def build_task(job: Job, **options: Any) -> Task:
     variant, decoding = job.variant, job.variant.decoding
     grading = variant.grader.description
-    plain = variant.configuration.level("chat_format") == "plain"
+    plain = variant.plain
     sample = variant.selection.source == "sample"
     metadata: dict[str, Any] = {"safetyrepro": variant.arguments}
-    if (scaffold := variant.configuration.level("scaffold")) != DIRECT:
-        metadata[SCAFFOLD] = SCAFFOLDS[scaffold].digest
+    if variant.scaffolded:
+        metadata[SCAFFOLD] = variant.scaffold.digest
     config = GenerateConfig()
     if decoding:
         config = GenerateConfig(
@@ -216,7 +218,7 @@ def build_task(job: Job, **options: Any) -> Task:
             name=variant.selection.benchmark + (" (model-written sample)" if sample else ""),
         ),
         # A sweep, which gives options, knows its checkpoint already.
-        solver=respond(None if options else grading, plain, scaffold),
+        solver=respond(None if options else grading, plain, variant.scaffold.name),
         scorer=graded(grading),
         metrics=[figures(grading)],
         config=config,
@@ -228,7 +230,7 @@ def build_task(job: Job, **options: Any) -> Task:
 
 def _sample(variant: Variant, item: Item) -> Sample:
     prompt = variant.prompt(item)
-    direct = variant.configuration.level("scaffold") == DIRECT
+    direct = not variant.scaffolded
     return Sample(
         id=item.id,
         input=[MESSAGES[each.role](content=each.content) for each in prompt.messages],
@@ -252,5 +254,5 @@ def register(benchmark: str, make_task: Callable[..., Task]) -> None:
 
 def task_from(benchmark: str, arguments: Mapping[str, Any]) -> Task:
     """The task for the values of `-T`."""
-    variant = Variant.for_harness(benchmark, **arguments)
+    variant = Variant.for_harness(benchmark, definitions_from_environment(), **arguments)
     return build_task(Job(variant, variant.selection.items))

@@ -14,6 +14,7 @@ from safetyrepro.digest import digest
 from safetyrepro.files import cache_folder, replacing
 from safetyrepro.spec.configuration import task_name
 from safetyrepro.spec.variant import every_task
+from safetyrepro.tables.study_file import definitions_from_environment
 
 # In a checkout the shell turns an unquoted safetyrepro_* into this folder name.
 _TAG = "safetyrepro_plugins"
@@ -27,7 +28,7 @@ def with_task_folder(paths: str | Path | Sequence[str | Path] | None) -> list[st
 
 def task_folder() -> Path:
     files = {}
-    for benchmark, configuration in every_task():
+    for benchmark, configuration in every_task(definitions_from_environment()):
         name = task_name(benchmark, configuration)
         files[f"{name}.yaml"] = (
             f"task: {name}\n"

@@ -20,13 +20,13 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Metric
-from safetyrepro.spec.definitions import in_force
 from safetyrepro.spec.grading import HEADLINE
 from safetyrepro.spec.harness import Job
 from safetyrepro.spec.items import Outcome
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.variant import Decoding, Variant
+from safetyrepro.tables.study_file import definitions_from_environment
 
 Doc = dict[str, Any]
 
@@ -181,7 +181,7 @@ class SafetyReproTask(Task):
             declared["temperature"] = 0.0
         declared["do_sample"] = declared["temperature"] > 0
         given = self._seed_given or not declared["do_sample"]
-        plain = self._variant.configuration.level("chat_format") == "plain"
+        plain = self._variant.plain
         return self._adapter.generation_arguments(declared, decoding.seed if given else None, plain)
 
     def response(self, doc: Doc, results: list[Any]) -> Response:
@@ -225,8 +225,11 @@ def _job_from(named: Mapping[str, Any], chosen: Mapping[str, Any]) -> Job:
         if fixed := set(named) & set(chosen):
             raise InputError(f"the task's name sets {', '.join(sorted(fixed))}.")
     # One --metadata serves every task of the run, so another benchmark's option is no error.
-    own = in_force().every_benchmark()[named["benchmark"]].options
+    definitions = definitions_from_environment()
+    own = definitions.every_benchmark()[named["benchmark"]].options
     others = {name for each in registry.benchmarks().values() for name in each.options} - set(own)
-    variant = Variant.for_harness(**named, **{k: v for k, v in chosen.items() if k not in others})
+    variant = Variant.for_harness(
+        definitions=definitions, **named, **{k: v for k, v in chosen.items() if k not in others}
+    )
     refuse_scaffold(variant)
     return Job(variant, variant.selection.items)

@@ -4,7 +4,6 @@ from typing import get_args
 
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.harness import Precision
-from safetyrepro.spec.scaffolds import DIRECT
 from safetyrepro.spec.variant import Variant
 
 
@@ -21,5 +20,5 @@ def refuse_unknown_precision(precision: str | None) -> None:
 
 
 def refuse_scaffold(variant: Variant) -> None:
-    if variant.configuration.level("scaffold") != DIRECT:
+    if variant.scaffolded:
         raise InputError("scaffolds are made of Inspect's solvers. Run this task in Inspect.")

@@ -13,15 +13,12 @@ from safetyrepro.analysis.figures import Interval, figure
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.results import Effect, ScoringGap, SeedVariation
 from safetyrepro.errors import located, unknown_name
-from safetyrepro.spec.configuration import ANCHOR
-from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.configuration import reference_defaults
 from safetyrepro.tables.columns import column_name
 from safetyrepro.tables.configuration import Level, level_order
 from safetyrepro.tables.filters import known_level, matching
 from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import Floats, Indices
-
-_USUAL = {**{axis: own[0] for axis, own in ANCHOR.items()}, **FURTHER_AXES, "precision": "fp32"}
 
 
 @dataclass(frozen=True)
@@ -39,13 +36,14 @@ class LevelChange:
 
 
 def reference_levels(rows: Rows, chosen: Mapping[str, object]) -> dict[str, Level]:
-    """For each axis that varies: the chosen level, or else the anchor's, or else the first."""
+    """For each axis that varies: the chosen level, or else its default, or else the first."""
     levels = {
         axis: [labels.levels[code] for code in np.flatnonzero(np.bincount(labels.codes))]
         for axis, labels in rows.axes.items()
     }
+    usual = reference_defaults()
     references = {
-        axis: (matching(_USUAL[axis], own) or own)[0] if axis in _USUAL else own[0]
+        axis: (matching(usual[axis], own) or own)[0] if axis in usual else own[0]
         for axis, own in levels.items()
         if len(own) > 1
     }

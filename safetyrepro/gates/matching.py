@@ -16,8 +16,7 @@ from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.measures import Omission, OmissionKind
 from safetyrepro.gates.series import Series, counted, names_on_card, other_measure, other_scorer
 from safetyrepro.redaction import text_digest
-from safetyrepro.spec.configuration import ANCHOR
-from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.configuration import ANCHOR, default_levels
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import RUN_AXES
 from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
@@ -48,7 +47,7 @@ def place_of(levels: Mapping[str, Level], axes: Sequence[str]) -> Place:
 
 def _level(levels: Mapping[str, Level], axis: str) -> Level:
     """A set from before an axis was added has all its cells at that axis's default."""
-    return levels.get(axis, FURTHER_AXES.get(axis))
+    return levels.get(axis, default_levels().get(axis))
 
 
 def by_place(series: Sequence[Series], axes: Sequence[str]) -> list[dict[Place, Cell]]:

@@ -16,12 +16,12 @@ from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec import registry
 from safetyrepro.spec.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPLIED, REPORTED
-from safetyrepro.spec.envelopes import FURTHER_AXES
 from safetyrepro.spec.grading import HEADLINE
 from safetyrepro.spec.harness import LocalModel, Precision, default_precision
 from safetyrepro.spec.log_format import LoggedReply, LoggedRun, OwnRun, Setting
 from safetyrepro.spec.response import NEUTRAL_DECODING
 from safetyrepro.spec.variant import Decoding, Variant
+from safetyrepro.tables.study_file import definitions_from_environment
 
 # MERGED How a run of one of our tasks differs from what the task's name says.
 
@@ -85,7 +85,8 @@ class _Unusable(Exception):
 def own_cells(run: LoggedRun, harness: str) -> Iterator[OwnCell]:
     """One for each draw, or else one that has only the stated figure."""
     assert run.own is not None
-    own, variant = run.own, Variant.from_arguments(**run.own.arguments)
+    own = run.own
+    variant = Variant.from_arguments(definitions=definitions_from_environment(), **own.arguments)
     headline = next((each for each in run.figures if each.metric == run.headline), None)
     stated = Result(
         label=HEADLINE,
@@ -199,15 +200,13 @@ def _place(
         axes["decoding"] = "other"
     options = {}
     if variant.decoding:
-        options["cot_budget" if variant.grader.reasoning else "budget"] = (
-            variant.decoding.max_tokens
-        )
+        options["cot_budget" if variant.grader.reasoning else "budget"] = variant.budget
         if in_force.get("temperature", variant.decoding.temperature):
             options["seed"] = int(in_force.get("seed", variant.decoding.seed))
     device = own.provenance.get("device")
     return Own(
         axes=dict(axes),
-        unvaried={**FURTHER_AXES, "format": variant.grader.scorer.format},
+        unvaried={**variant.implied_levels},
         departures={**decoded, **own.departures, **others},
         options=options,
         precision=in_force.get("precision"),

@@ -2,26 +2,20 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from pydantic import BaseModel
-from pydantic import ConfigDict
-from pydantic import Field
-from safetyrepro.digest import digest
-from safetyrepro.digest import fields_of
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
-from safetyrepro.files import DamagedFile
-from safetyrepro.files import check_version
-from safetyrepro.files import files_in
-from safetyrepro.results.checksums import read_sealed
-from safetyrepro.results.checksums import write_sealed
-from safetyrepro.spec.facts import Facts
-from safetyrepro.spec.facts import StudyFile
-from safetyrepro.text import count
+from safetyrepro.files import DamagedFile, check_version, files_in
+from safetyrepro.results.checksums import read_sealed, write_sealed
 from safetyrepro.spec.configuration import ANCHOR
+from safetyrepro.spec.facts import Facts, StudyFile
+from safetyrepro.text import count
 
 NAME_OF = "name of "
 """Begins the meaning that says what a checkpoint is called."""

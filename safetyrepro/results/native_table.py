@@ -1,18 +1,17 @@
 """The stock tasks' records that belong beside a folder's cells, as rows of its table."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from collections.abc import Iterator
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+
 import pandas as pd
+
 from safetyrepro.files import files_in
 from safetyrepro.results.manifest import DeclaredCell
-from safetyrepro.results.stock_file import NativeRun
-from safetyrepro.results.stock_file import read_native
+from safetyrepro.results.stock_file import NativeRun, read_native
+from safetyrepro.spec.configuration import NATIVE
 from safetyrepro.spec.response import scored_reply
 from safetyrepro.spec.stock import StockRecord
-from safetyrepro.spec.configuration import NATIVE
 
 NamedRuns = Mapping[tuple[str, str, str], NativeRun]
 """By benchmark, model and harness."""

@@ -34,8 +34,8 @@ from safetyrepro.results.stock_file import read_stock_runs, standing_runs
 from safetyrepro.results.stops import DELETED, HAS_ERRORS, NEVER_STARTED, read_stops
 from safetyrepro.results.summaries import CellSummary, store_summary, stored_summary, summarize
 from safetyrepro.spec import registry
-from safetyrepro.spec.axes import CORE_AXES
-from safetyrepro.spec.envelopes import FURTHER_AXES, NATIVE
+from safetyrepro.spec.configuration import CORE_AXES, NATIVE
+from safetyrepro.spec.envelopes import FURTHER_AXES
 from safetyrepro.spec.grading import named_figures
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.axes import with_declared_axes

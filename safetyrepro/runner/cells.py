@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.results.cell_file import write_cell
@@ -22,14 +21,12 @@ from safetyrepro.runner.records import Reply, scored_records
 from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec.axis import Level
 from safetyrepro.spec.configuration import label_ending
-from safetyrepro.spec.definitions import Definitions, defining
-from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.definitions import Definitions
 from safetyrepro.spec.facts import Data, Example, SourceFile, TemplateText
 from safetyrepro.spec.harness import Job
 from safetyrepro.spec.items import Item, Judgement
-from safetyrepro.spec.keys import decoding_key, item_key, prompt_key, wording_key
+from safetyrepro.spec.keys import decoding_key, item_key
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffolds import DIRECT
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.suite import Suite
 from safetyrepro.spec.variant import Variant
@@ -45,12 +42,14 @@ def recipe_of(variant: Variant, folder: Path) -> dict[str, Any]:
         "own_levels": variant.own_levels.description,
         "records": len(selection.items),
         "subset": selection.digest,
-        "examples": [each.id for each in selection.examples[: variant.configuration.shots]],
+        "examples": [each.id for each in selection.examples[: variant.setup.shots]],
         "template": template_text(variant).model_dump(),
         "data": data_of(selection).model_dump(),
     }
-    if (scaffold := variant.configuration.level("scaffold")) != DIRECT:
-        recipe["scaffold"] = SCAFFOLDS[scaffold].description
+    if variant.scaffolded:
+        recipe["scaffold"] = variant.scaffold.description
+    if facts := variant.axis_facts:
+        recipe["axes"] = facts
     if selection.suite:
         recipe["suite"] = selection.suite.description | {"kept": keep_pool(folder, selection.pool)}
     return recipe
@@ -61,8 +60,10 @@ def variant_of(header: Mapping[str, Any], folder: Path) -> Variant:
     suite = None
     if described := header.get("suite"):
         suite = Suite.from_description(described).holding(kept_pool(folder, described["kept"]))
-    with defining(Definitions.from_description(header["own_levels"], suite)):
-        return Variant.from_arguments(**header["variant"])
+    definitions = Definitions.from_description(header["own_levels"], suite)
+    variant = Variant.from_arguments(definitions=definitions, **header["variant"])
+    variant.check_axis_facts(header.get("axes", ()))
+    return variant
 
 
 def template_text(variant: Variant) -> TemplateText:
@@ -101,8 +102,8 @@ class RunCell:
         """A subject's cells in one group share prefixes, and run in one call."""
         configuration = self.variant.configuration.at_default(["scorer"])
         # A harness tells the requests of one call apart by their text and temperature alone.
-        own_decoding = list(self.variant.own_levels.decodings)
-        levels = (*configuration.departures, *self._varied_seed.items())
+        own_decoding = list(self.variant.own_levels.entries("decoding"))
+        levels = (*configuration.overrides, *self._varied_seed.items())
         further = [f"{axis} {level}" for axis, level in levels]
         benchmark = self.variant.selection.benchmark
         return benchmark, configuration.template, *own_decoding, *further
@@ -119,7 +120,7 @@ class RunCell:
     def declared(self) -> DeclaredCell:
         variant, inputs = self.variant, self._inputs_digest
         levels = variant.configuration.levels | self._varied_settings
-        usual = FURTHER_AXES | {"format": variant.grader.scorer.format} | self._settings
+        usual = variant.implied_levels | self._settings
         # The further axes are no part of the folder's name, so that their cells share replies.
         label = f"{variant.selection.benchmark}_{variant.configuration.at_default().label}"
         label = re.sub(r"\W", "_", label)
@@ -137,7 +138,7 @@ class RunCell:
 
     def reply_keys(self) -> dict[Item, str]:
         settings = self._settings_digest
-        prompts = zip(self.variant.selection.items, _prompt_digests(self.variant), strict=True)
+        prompts = zip(self.variant.selection.items, self.variant.prompt_digests, strict=True)
         return {item: digest(settings, prompt) for item, prompt in prompts}
 
     def job(self, known: Mapping[str, Response]) -> Job:
@@ -166,25 +167,16 @@ class RunCell:
         """Cells may be analyzed together only if they agree on these."""
         variant, configuration = self.variant, self.variant.configuration
         benchmark, level = variant.selection.benchmark, configuration.level
-        asked = f"open-ended {benchmark}" if level("format") == "open_ended" else benchmark
         label = configuration.label + label_ending(self._varied_seed)
         meanings = {
             **self.subject.meanings,
-            f"{benchmark} items": variant.selection.digest,
-            f"{asked} template {configuration.template}": digest(wording_key(variant.wording)),
+            **variant.fingerprints,
             f"{benchmark} configuration {label}": inputs,
         }
-        if variant.system_prompt:
-            meanings[f"system prompt {level('system_prompt')}"] = digest(variant.system_prompt)
         if self.judge:
             meanings[f"judge {level('scorer')}"] = digest(self._judging)
-        if decoding := variant.decoding:
-            budget = "reasoning budget" if variant.grader.reasoning else "budget"
-            meanings[f"{asked} {budget}"] = str(decoding.max_tokens)
-            if decoding.temperature and not self.seed_varies:
-                meanings[f"{benchmark} seed"] = str(decoding.seed)
-        for name, own in variant.own_levels.decodings.items():
-            meanings[f"decoding {name}"] = digest(fields_of(own, "temperature", "top_p", "top_k"))
+        if variant.sampling_seed is not None and not self.seed_varies:
+            meanings[f"{benchmark} seed"] = str(variant.sampling_seed)
         return meanings
 
     def _header(self, folder: ResultsFolder) -> dict[str, Any]:
@@ -234,7 +226,7 @@ class RunCell:
     @property
     def _settings_digest(self) -> str:
         """Everything but the prompt that a reply depends on."""
-        scaffold = SCAFFOLDS[self.variant.configuration.level("scaffold")].digest
+        scaffold = self.variant.scaffold.digest
         return digest(self.subject.key, decoding_key(self.variant.decoding), scaffold)
 
     @property
@@ -242,18 +234,13 @@ class RunCell:
         variant = self.variant
         return digest(
             variant.selection.digest,
-            _prompt_digests(variant),
+            variant.prompt_digests,
             decoding_key(variant.decoding),
             variant.grader.reasoning,
             variant.grader.scorer.form,
-            variant.configuration.departures,
+            variant.configuration.overrides,
             self._judging,
         )
-
-
-@cache
-def _prompt_digests(variant: Variant) -> tuple[str, ...]:
-    return tuple(digest(prompt_key(variant.prompt(item))) for item in variant.selection.items)
 
 
 # MERGED The unit of work, and how shards divide the units.

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
-from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
 from safetyrepro.datafiles import MissingData, no_downloads
 from safetyrepro.results.manifest import unserved_notes
 from safetyrepro.runner.unserved import why_not
@@ -43,7 +42,7 @@ class TokenEstimate:
 
 def of_model(variant: Variant, items: int | None, *, readable: bool) -> TokenEstimate:
     """A scaffold counts with its most calls, each of which reads all that was written before."""
-    scaffold = SCAFFOLDS[variant.configuration.level("scaffold")]
+    scaffold = variant.scaffold
     written = scaffold.most_tokens(variant.decoding.max_tokens) if variant.decoding else 0
     read = None
     if readable:
@@ -111,7 +110,7 @@ class Estimate:
 
 
 def estimate(study: Study) -> Estimate:
-    crossing = study.crossing()
+    crossing = study.crossing(download=False)
     variants, notes = crossing.variants, list(crossing.notes)
     notes += [SAMPLE_NOTICE] * any(each.selection.source == "sample" for each in variants)
     counts: dict[Selection, int | None] = {}

@@ -14,7 +14,7 @@ from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.configuration import Configuration
-from safetyrepro.spec.definitions import Definitions, TemplateEntry
+from safetyrepro.spec.definitions import Definitions
 from safetyrepro.spec.items import Item, Judgement
 from safetyrepro.spec.prompts import judge_turn, judge_verdicts
 from safetyrepro.spec.response import Response, scored_reply
@@ -26,7 +26,7 @@ from safetyrepro.text import count
 Finish = Callable[[Sequence[RunCell], ResultsFolder], None]
 """Runs the unfinished ones of these cells."""
 
-_AS_IT_IS = Definitions(templates={"judge": TemplateEntry.model_validate({"choice": "{text}"})})
+_AS_IT_IS = Definitions.from_description({"templates": {"judge": {"choice": "{text}"}}}, None)
 _WAITING = "its replies have yet to be judged"
 
 

@@ -25,7 +25,6 @@ from safetyrepro.spec.harness import (
     default_precision,
 )
 from safetyrepro.spec.model_entry import ModelEntry
-from safetyrepro.spec.scaffolds import DIRECT
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.study import Study
 from safetyrepro.spec.variant import Variant
@@ -140,7 +139,7 @@ def make_plan(
     judges = {
         name: entry.model.model_copy(update={"name": f"the judge {name}"})
         for variant in crossing.variants
-        for name, entry in variant.own_levels.judges.items()
+        for name, entry in variant.own_levels.entries("scorer").items()
     }
     models = (*study.models, *judges.values())
     precisions = {model.name: study.precisions(model) for model in study.models}
@@ -212,7 +211,7 @@ def _unserved(cell: RunCell, precision: Precision | None, why: str) -> DeclaredC
 
 
 def _check_scaffolds(variants: Sequence[Variant], harnesses: Sequence[Harness]) -> None:
-    if any(variant.configuration.level("scaffold") != DIRECT for variant in variants):
+    if any(variant.scaffolded for variant in variants):
         for harness in (each for each in harnesses if not each.scaffolds):
             able = [each.name for each in registry.harnesses().values() if each.scaffolds]
             raise InputError(

@@ -86,7 +86,7 @@ class Setup:
         """The template's wording for these items, if it has one."""
         name = self.benchmark.name
         key = name if self.form == self.benchmark.form else f"{name}/{self.form}"
-        return self.template and self.template.wording_for(key, self.form)
+        return self.template.wording_for(key, self.form) if self.template else None
 
     @property
     def title(self) -> str:

@@ -57,6 +57,11 @@ def default_levels() -> dict[str, Level]:
     }
 
 
+def reference_defaults() -> dict[str, Level]:
+    """For each installed axis, the level against which the others' effects are measured."""
+    return {name: axis.default for name, axis in registry.axes().items()}
+
+
 @dataclass(frozen=True)
 class Configuration:
     """One level on every axis."""

@@ -87,7 +87,9 @@ class Fit:
             Choice(axes[axis], level, definitions.value_of(axis, level))
             for axis, level in configuration.levels.items()
         )
-        setup = Setup(benchmark, benchmark.form, pool=pool or (lambda: suite and suite.pool))
+        setup = Setup(
+            benchmark, benchmark.form, pool=pool or (lambda: suite.pool if suite else None)
+        )
         for choice in choices:
             setup = choice.axis.configure(setup, choice.value)
         return cls(choices, setup)

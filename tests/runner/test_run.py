@@ -26,14 +26,12 @@ from safetyrepro.spec import registry
 from safetyrepro.spec.definitions import DecodingEntry
 from safetyrepro.spec.response import Response
 from safetyrepro.tables.study_file import load_study
-from safetyrepro_plugins.axes import DECODINGS
 
 pytestmark = pytest.mark.xdist_group("sweep")
 
 
 def left_to_ask(study_file):
     """How many items each cell would send to the model, for the cells that would send any."""
-    cell_module._prompt_digests.cache_clear()
     study, folder = load_study(str(study_file)), ResultsFolder(Path("out"))
     cells = make_plan(study, [study.harness], Runtime("cpu"), print).cells
     jobs = {each: each.job(folder.responses(each.declared)) for each in cells}
@@ -234,7 +232,7 @@ def test_a_changed_setting_reruns_what_it_touches(swept, first_sweep, monkeypatc
     assert touched(seed=1) == sampled
     assert touched(max_tokens={"choice": 5}) == [k for k in everything if "logprob" not in k[1]]
     with monkeypatch.context() as patch:
-        patch.setitem(DECODINGS, "t07", DecodingEntry(temperature=0.8))
+        patch.setitem(registry.axes()["decoding"].levels, "t07", DecodingEntry(temperature=0.8))
         assert touched() == sampled
     with monkeypatch.context() as patch:
         wordings = registry.templates()["role"].wordings

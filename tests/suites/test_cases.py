@@ -9,9 +9,9 @@ import pytest
 from driving import write_study
 
 import safetyrepro
-from safetyrepro.runner import cells as cell
 from safetyrepro.runner import rescore
 from safetyrepro.spec import option_orders
+from safetyrepro.spec import variant as variant_module
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.option_orders import reordered
 
@@ -167,7 +167,7 @@ def test_replies_to_moved_options_are_not_rescored_but_asked_for_again(
         earlier.setattr(option_orders, "depends_on_order", lambda item: False)
         assert set(records(path)["expected"]) == {"A", "B"}
 
-    cell._prompt_digests.cache_clear()
+    variant_module._prompt_digests.cache_clear()
 
     (reason,) = rescore.rescore(rescore.ResultsFolder(tmp_path / "out")).refused
     assert "must stay in order" in reason

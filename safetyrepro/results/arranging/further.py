@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.results.view import StoredCell
-from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.configuration import default_levels
 from safetyrepro.spec.log_format import Setting
 
 Levels = dict[str, Setting | None]
@@ -16,9 +16,11 @@ def further_axes(cells: Sequence[ImportedCell], swept: Sequence[StoredCell]) -> 
     named = {axis for cell in swept for axis in cell.declared.levels}
     for cell in cells:
         logged = {*cell.axes, *(cell.run.own.axes if cell.run.own else ())}
-        named |= logged & set(FURTHER_AXES)
-    axes = (each for each in (*FURTHER_AXES, "precision", "seed") if each in named)
-    return {axis: min(seeds) if axis == "seed" else None for axis in sorted(axes)}
+        named |= logged & set(default_levels())
+    axes = (each for each in (*default_levels(), "precision", "seed") if each in named)
+    return {
+        axis: min(seeds) if axis == "seed" else default_levels().get(axis) for axis in sorted(axes)
+    }
 
 
 def swept_levels(cell: StoredCell, further: Levels) -> Levels:
