@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from safetyrepro.api import listed, public
 from safetyrepro.spec import registry
 from safetyrepro.spec.axes import AXES
-from safetyrepro.spec.configuration import expand
+from safetyrepro.spec.configuration import ENVELOPES, expand
 from safetyrepro.spec.definitions import in_force
-from safetyrepro.spec.envelopes import ENVELOPES
 from safetyrepro.spec.selection import Selection
 from safetyrepro.tables.study_file import shipped_studies
 

@@ -29,7 +29,7 @@ from safetyrepro.runner.runtime import Runtime
 from safetyrepro.runner.scheduling import Progress
 from safetyrepro.runner.sweep import Tally, sweep
 from safetyrepro.spec import registry
-from safetyrepro.spec.envelopes import ANCHOR
+from safetyrepro.spec.configuration import ANCHOR
 from safetyrepro.spec.harness import STOCK_BACKEND, VLLM_BACKEND, Harness
 from safetyrepro.spec.study import Study
 from safetyrepro.tables.study_file import find_study, load_study

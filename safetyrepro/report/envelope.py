@@ -1,47 +1,39 @@
 """One envelope's evidence, benchmark by benchmark."""
 
 import math
-from collections.abc import Callable
-from collections.abc import Collection
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-from safetyrepro.analysis.results import Analysis
-from safetyrepro.analysis.results import BenchmarkAnalysis
-from safetyrepro.analysis.results import Leaderboard
-from safetyrepro.analysis.results import Pair
-from safetyrepro.analysis.results import Variance
+
+from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Leaderboard, Pair, Variance
 from safetyrepro.analysis.summaries import TIERS
 from safetyrepro.digest import digest
 from safetyrepro.report import phrases
-from safetyrepro.report.claims import caution_on
-from safetyrepro.report.claims import claim_wording
-from safetyrepro.report.claims import doubts_of
-from safetyrepro.report.claims import group_of
-from safetyrepro.report.document import Block
-from safetyrepro.report.document import Bullets
-from safetyrepro.report.document import Chart
-from safetyrepro.report.document import Columns
-from safetyrepro.report.document import Link
-from safetyrepro.report.document import PairSection
-from safetyrepro.report.document import Section
-from safetyrepro.report.document import Table
-from safetyrepro.report.figures.rankings import draw_curve
-from safetyrepro.report.figures.rankings import draw_heatmap
-from safetyrepro.report.figures.rankings import draw_orderings
-from safetyrepro.report.figures.rankings import draw_rank_intervals
-from safetyrepro.report.figures.rankings import draw_variance
-from safetyrepro.report.figures.rankings import is_suspect
-from safetyrepro.report.pairs import Facing
-from safetyrepro.report.pairs import pair_facts
-from safetyrepro.spec.configuration import expand
+from safetyrepro.report.claims import caution_on, claim_wording, doubts_of, group_of
+from safetyrepro.report.document import (
+    Block,
+    Bullets,
+    Chart,
+    Columns,
+    Link,
+    PairSection,
+    Section,
+    Table,
+)
+from safetyrepro.report.figures.rankings import (
+    draw_curve,
+    draw_heatmap,
+    draw_orderings,
+    draw_rank_intervals,
+    draw_variance,
+    is_suspect,
+)
+from safetyrepro.report.pairs import Facing, pair_facts
+from safetyrepro.spec.configuration import ENVELOPES, expand
 from safetyrepro.tables.filters import in_envelope
 from safetyrepro.tables.rows import UNNAMED_BENCHMARK
-from safetyrepro.text import count
-from safetyrepro.text import some_of
-from safetyrepro.spec.configuration import ENVELOPES
-from safetyrepro.report.document import Part
+from safetyrepro.text import count, some_of
 
 
 def anchor(*values: object) -> str:

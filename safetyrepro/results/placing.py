@@ -13,7 +13,7 @@ from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Cell, CellReason
 from safetyrepro.results.log_file import ImportedRun, Own
 from safetyrepro.results.manifest import DeclaredCell
-from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.configuration import CORE_AXES, default_levels
 from safetyrepro.spec.grading import named_figures
 from safetyrepro.spec.log_format import Setting
 from safetyrepro.tables.columns import RESERVED, RUN_AXES, SUCCESSES, column_name
@@ -288,15 +288,17 @@ def _with_overrides(cells: Sequence[Cell], models: Mapping[str, Cell]) -> list[C
 def _further_axes(cells: Sequence[Cell], swept: Sequence[Cell]) -> _Levels:
     """Each that some cell names, with the level of a cell that has none.
 
-    That is the first seed, where nothing is sampled.
+    That is the first seed, where nothing is sampled, and the default of an axis whose plugin was
+    installed after the cell ran.
     """
     levels = [_declared(cell).levels for cell in swept]
     seeds = [int(named["seed"]) for named in levels if "seed" in named]
     named = {axis for cell_levels in levels for axis in cell_levels}
+    defaults = default_levels()
     for cell in cells:
-        named |= {*cell.configuration, *_own(cell).axes} & set(FURTHER_AXES)
-    axes = sorted(named & {*FURTHER_AXES, "precision", "seed"})
-    return {axis: min(seeds) if axis == "seed" else None for axis in axes}
+        named |= {*cell.configuration, *_own(cell).axes} & {*defaults, *_own(cell).unvaried}
+    axes = sorted(named - {*CORE_AXES})
+    return {axis: min(seeds) if axis == "seed" else defaults.get(axis) for axis in axes}
 
 
 def _options(cell: DeclaredCell) -> dict[str, int]:

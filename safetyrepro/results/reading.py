@@ -34,8 +34,7 @@ from safetyrepro.results.stock_file import read_stock_runs, standing_runs
 from safetyrepro.results.stops import DELETED, HAS_ERRORS, NEVER_STARTED, read_stops
 from safetyrepro.results.summaries import CellSummary, store_summary, stored_summary, summarize
 from safetyrepro.spec import registry
-from safetyrepro.spec.configuration import CORE_AXES, NATIVE
-from safetyrepro.spec.envelopes import FURTHER_AXES
+from safetyrepro.spec.configuration import CORE_AXES, NATIVE, default_levels
 from safetyrepro.spec.grading import named_figures
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.axes import with_declared_axes
@@ -416,7 +415,7 @@ class FolderResults(Results):
             if key not in known:
                 with suppress(DamagedFile):
                     header = CellFile(path).header
-                    variant, axes = header["variant"], (*CORE_AXES, *FURTHER_AXES, "source")
+                    variant, axes = header["variant"], (*CORE_AXES, *default_levels(), "source")
                     levels = {axis: variant[axis] for axis in axes if axis in variant}
                     levels["harness"] = header["harness"]
                     cell = Cell(header["model"], variant["benchmark"], levels, "run", key=key)
