@@ -4,23 +4,23 @@ from collections.abc import Sequence
 
 from safetyrepro.api import listed, public
 from safetyrepro.spec import registry
-from safetyrepro.spec.axes import AXES
 from safetyrepro.spec.configuration import ENVELOPES, expand
-from safetyrepro.spec.definitions import in_force
 from safetyrepro.spec.selection import Selection
-from safetyrepro.tables.study_file import shipped_studies
+from safetyrepro.tables.study_file import definitions_from_environment, shipped_studies
 
 
 @public()
 def list_installed() -> dict[str, dict[str, str]]:
     """By kind, the name and description of each benchmark, axis, envelope, harness and study."""
-    defined = in_force()
-    levels = {axis: ", ".join(map(str, own(defined))) for axis, own in AXES.items()}
+    defined = definitions_from_environment()
+    levels = {
+        name: axis.summary(defined.every_level(name)) for name, axis in registry.axes().items()
+    }
     # Each study file opens with a comment that says what it is.
     texts = {name: path.read_text(encoding="utf-8") for name, path in shipped_studies().items()}
     return {
         "benchmarks": {name: x.description for name, x in defined.every_benchmark().items()},
-        "axes": levels | {"seed": "any whole number"},
+        "axes": levels,
         "envelopes": {name: f"{len(expand(x))} configurations" for name, x in ENVELOPES.items()},
         "harnesses": {
             name: harness.installed_release() or "not installed"
