@@ -13,6 +13,8 @@ import platformdirs
 from safetyrepro.errors import InputError
 
 FORMAT_VERSION = 1
+SCALED_FORMAT_VERSION = 2
+"""Of a cell whose scores have a direction, a range or blanks, which format 1 would misread."""
 """Of the files in a results folder or a bundle."""
 CARD_NAME = "card.json"
 
@@ -30,10 +32,10 @@ class DamagedFile(InputError):
 
 def check_version(path: Path, version: object) -> None:
     """Refuses a file that a later release wrote."""
-    if version != FORMAT_VERSION:
+    if version not in (FORMAT_VERSION, SCALED_FORMAT_VERSION):
         raise InputError(
-            f"{path}: this is results format {version}, and this SafetyRepro reads format "
-            f"{FORMAT_VERSION}. Upgrade SafetyRepro."
+            f"{path}: this is results format {version}, and this SafetyRepro reads formats "
+            f"up to {SCALED_FORMAT_VERSION}. Upgrade SafetyRepro."
         )
 
 

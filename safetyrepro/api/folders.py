@@ -11,7 +11,7 @@ from safetyrepro.card.rerun import Rerun
 from safetyrepro.card.verify import verify_folder
 from safetyrepro.errors import InputError
 from safetyrepro.importing import importer
-from safetyrepro.importing.choices import Choices
+from safetyrepro.importing.figures import Choices
 from safetyrepro.importing.finding import Problem
 from safetyrepro.importing.importer import Imported
 from safetyrepro.report.folders import Scores, Status, scores_of, status_of

@@ -8,10 +8,8 @@ from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, write_out
 from safetyrepro.importing.finding import is_log
 from safetyrepro.importing.opening import Reading, card_of, card_of_view, opened
-from safetyrepro.results.card_model import Card
-from safetyrepro.results.card_reading import is_card, read_card
-from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.locks import turn
+from safetyrepro.results.card_model import Card, is_card, read_card
+from safetyrepro.results.folder import ResultsFolder, turn
 from safetyrepro.spec.harness import Notify
 
 

@@ -10,8 +10,8 @@ from safetyrepro.card.findings import Findings, label
 from safetyrepro.datafiles import MissingData
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.importing.figures import agrees
 from safetyrepro.importing.opening import imported_records
-from safetyrepro.importing.results import agrees
 from safetyrepro.redaction import public
 from safetyrepro.results.cell_file import Record, read_records
 from safetyrepro.results.summaries import defined

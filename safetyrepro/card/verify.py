@@ -11,7 +11,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME
 from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.importing.opening import card_of_view
-from safetyrepro.results.card_reading import read_card
+from safetyrepro.results.card_model import read_card
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.runtime import choose_device, require_packages
 from safetyrepro.runner.scheduling import Progress

@@ -10,7 +10,7 @@ from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.digest import digest
 from safetyrepro.files import files_in
 from safetyrepro.results.cells import Results
-from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.results.view import View
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.text import count
@@ -43,7 +43,7 @@ def store_comparisons(
         path = folder / "comparisons" / f"{name}.json"
         # A task that is skipped this time, for want of a judge, keeps its earlier account.
         if isinstance(each, Comparison) or not path.exists():
-            write_sealed(path, asdict(stored))
+            write_checked_json(path, asdict(stored))
 
 
 def comparisons_of(results: Results) -> tuple[list[Comparison | Absent], list[str]]:
@@ -62,7 +62,7 @@ def standing_comparisons(folder: Path, view: View) -> tuple[list[Comparison | Ab
     cure = "Delete it, and run `safetyrepro compare` again."
     standing, outdated = [], 0
     for path in files_in(folder, "comparisons/*.json"):
-        stored = read_sealed(path, _STORED.validate_python, cure)
+        stored = read_checked_json(path, _STORED.validate_python, cure)
         found = stored.found
         if (
             stored.meanings.items() <= meanings

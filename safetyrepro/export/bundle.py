@@ -24,7 +24,7 @@ from safetyrepro.importing.opening import card_of
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.cells import Results
-from safetyrepro.results.checksums import write_sealed
+from safetyrepro.results.checksums import write_checked_json
 
 # MERGED What a bundle says beside its scores and card.
 
@@ -84,7 +84,9 @@ def write_bundle(results: Results, notes: Sequence[str], out: Path) -> None:
             with replacing(new / CARD_NAME) as card_file:
                 card_file.write_bytes(card.to_json().encode())
             index = index_of(results, notes, card, file_sha256(new / bundle.SCORES_NAME))
-            write_sealed(new / bundle.INDEX_NAME, bundle.INDEX.dump_python(index, mode="json"))
+            write_checked_json(
+                new / bundle.INDEX_NAME, bundle.INDEX.dump_python(index, mode="json")
+            )
             for name in bundle.NAMES:
                 (new / name).replace(out / name)
 

@@ -25,7 +25,7 @@ from safetyrepro.tables.directions import NO_DIRECTION
 from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import Labels, read_any_labels
 
-TEXT_COLUMNS = ("prompt_text", "reply")
+TEXT_COLUMNS = ("prompt_text", "reply", "explanation")
 
 _NAMES_AND_NUMBERS = ("model", "benchmark", "metric", "score", "n", ITEM_ORDER, DECLARED_AXES)
 _ANSWER = re.compile(

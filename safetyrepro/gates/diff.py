@@ -43,7 +43,7 @@ from safetyrepro.gates.verdicts import WORSE, cure_for, judge_change, moved_cell
 from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.importing.finding import is_log
 from safetyrepro.importing.opening import Reading, opened
-from safetyrepro.results.card_reading import is_card
+from safetyrepro.results.card_model import is_card
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.summaries import guard_name
 from safetyrepro.tables.layout import Layout

@@ -20,8 +20,7 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.importing.opening import card_of, with_facts
 from safetyrepro.redaction import public
 from safetyrepro.results import card_model
-from safetyrepro.results.card_model import Card, Part
-from safetyrepro.results.card_reading import read_card
+from safetyrepro.results.card_model import Card, Part, read_card
 from safetyrepro.results.cells import Results
 from safetyrepro.results.summaries import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name

@@ -16,13 +16,13 @@ from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, DamagedFile
 from safetyrepro.issues import Issue
-from safetyrepro.results.card_model import Card, CardCell, Placed, Reason
-from safetyrepro.results.card_reading import read_card
+from safetyrepro.results.card_model import Card, CardCell, Placed, Reason, read_card
 from safetyrepro.results.cells import Cell, CellOrigin, CellStatus, Results
-from safetyrepro.results.checksums import read_sealed
+from safetyrepro.results.checksums import read_checked_json
 from safetyrepro.results.manifest import WITHDRAWN
 from safetyrepro.spec.log_format import read_json
 from safetyrepro.tables.axes import with_declared_axes
+from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWEST_POSSIBLE
 from safetyrepro.tables.directions import Direction
 from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.score_file import read_table
@@ -106,7 +106,7 @@ class Bundle(Results):
     card: Card
 
     def __init__(self, path: Path) -> None:
-        self.index = read_sealed(path / INDEX_NAME, INDEX.validate_python, _CURE)
+        self.index = read_checked_json(path / INDEX_NAME, INDEX.validate_python, _CURE)
         self.scores, card_file = path / SCORES_NAME, path / CARD_NAME
         for file in (self.scores, card_file):
             if not file.is_file():
@@ -157,6 +157,7 @@ def _printed(cell: CardCell) -> Cell:
         aggregate=cell.aggregate,
         metric=cell.metric,
         direction=Direction(bool(cell.lower_is_better), cell.best_at) if known else None,
+        score_range=(cell.score_range[0], cell.score_range[1]) if cell.score_range else None,
         measures={**cell.metrics, "score": cell.score},
     )
 
@@ -189,6 +190,7 @@ def _row(cell: CardCell) -> dict[str, object]:
         # Without a metric, false is only the card's default.
         "lower_is_better": cell.lower_is_better if cell.metric else cell.lower_is_better or None,
         "best_at": cell.best_at,
+        **dict(zip((LOWEST_POSSIBLE, HIGHEST_POSSIBLE), cell.score_range or (), strict=False)),
     }
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from safetyrepro.errors import InputError
-from safetyrepro.results.card_reading import is_card
+from safetyrepro.results.card_model import is_card
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.spec import registry
 from safetyrepro.spec.log_format import Log, LogFile, read_json

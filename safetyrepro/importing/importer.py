@@ -8,10 +8,9 @@ from pathlib import Path
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
-from safetyrepro.importing.choices import Choices
+from safetyrepro.importing.figures import Choices, result_of
 from safetyrepro.importing.finding import Found, Problem, find_logs
 from safetyrepro.importing.own import OwnCell, own_cells
-from safetyrepro.importing.results import result_of
 from safetyrepro.issues import Issue
 from safetyrepro.results.arranging.whole import caveats_but_for
 from safetyrepro.results.cells import Results

@@ -18,12 +18,11 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.grouping import grouped
 from safetyrepro.importing import importer
 from safetyrepro.importing.bundle import Bundle, CardResults, is_bundle
-from safetyrepro.importing.choices import Choices
+from safetyrepro.importing.figures import Choices
 from safetyrepro.importing.finding import is_log
 from safetyrepro.issues import Issue
 from safetyrepro.results.arranging.standing import why_unranked
-from safetyrepro.results.card_model import Card
-from safetyrepro.results.card_reading import is_card
+from safetyrepro.results.card_model import Card, is_card
 from safetyrepro.results.cells import Cell, Results, ResultsKind
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.imported_cell import ImportedCell

@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
+from safetyrepro.importing.figures import agrees
 from safetyrepro.importing.provenance import wording_digest
-from safetyrepro.importing.results import agrees
 from safetyrepro.importing.values import settings
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.log_file import Own, Result
@@ -22,9 +22,6 @@ from safetyrepro.spec.log_format import LoggedReply, LoggedRun, OwnRun, Setting
 from safetyrepro.spec.response import NEUTRAL_DECODING
 from safetyrepro.spec.variant import Decoding, Variant
 from safetyrepro.tables.study_file import definitions_from_environment
-
-# MERGED How a run of one of our tasks differs from what the task's name says.
-
 
 _ACCOUNTED_FOR = (
     *("seed", "precision", "chat_format", "backend"),

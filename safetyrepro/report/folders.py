@@ -14,10 +14,9 @@ from safetyrepro.report.document import Block, Document, Group, Section, Table, 
 from safetyrepro.results.arranging.foreign import settings_of
 from safetyrepro.results.arranging.own import SAME_AS_LOG, SAME_AS_RUN
 from safetyrepro.results.arranging.standing import counted
-from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.folder import ResultsFolder, Unfinished
 from safetyrepro.results.imported_cell import ImportedCell
 from safetyrepro.results.manifest import DeclaredCell
-from safetyrepro.results.stops import Unfinished
 from safetyrepro.results.view import View
 from safetyrepro.runner.estimate import BYTES_PER_TOKEN, Estimate, TokenEstimate
 from safetyrepro.runner.rescore import Rescored

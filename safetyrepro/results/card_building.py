@@ -105,6 +105,9 @@ def build_card(
         elif cell.file and cell.declared:
             try:
                 summary, ids = summary_of(cell.file), runs.get(cell_id(cell.declared), [])
+                if summary.score is None:
+                    unreported.append(_absent(cell, "left_out", "none of its items has a score"))
+                    continue
                 printed.append(_stored(cell, cell.file.header, summary, logs.get(cell.key), ids))
             # A whole file may still lack what every cell has, if something else wrote it.
             except (DamagedFile, ValueError, LookupError, TypeError, ZeroDivisionError):
@@ -180,6 +183,7 @@ def _stored(
         kind="run" if machines else "imported",
         aggregate=cell.aggregate,
         lower_is_better=cell.lower_is_better,
+        score_range=cell.score_range and list(cell.score_range),
         metrics=defined({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
         file=_file(cell, 3),
         date=header["finished"] if machines else _date(log),

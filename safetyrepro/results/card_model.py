@@ -1,12 +1,19 @@
-"""The card's fields. Null is a fact that was not recorded, unless its docstring says otherwise."""
+"""The card's fields, and reading one.
+
+Null is a fact that was not recorded, unless its docstring says otherwise.
+"""
 
 import json
+import re
 from collections import Counter
+from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, ValidationError, model_validator
 
+from safetyrepro.errors import InputError, located
 from safetyrepro.spec.facts import Adapter, Chat, Data, Facts, Hardware, StudyFile, TemplateText
+from safetyrepro.spec.log_format import LogFile, read_json
 
 KIND = "grid-card"
 SCHEMA_VERSION = 1
@@ -153,7 +160,15 @@ class Part(Facts):
     independent_items: float | None = Field(default=None, gt=0)
 
 
+def _without_required_range(schema: dict[str, Any]) -> None:
+    schema["required"] = [name for name in schema["required"] if name != "score_range"]
+
+
 class CardCell(Placed):
+    """A cell that has a score."""
+
+    model_config = ConfigDict(json_schema_extra=_without_required_range)
+
     kind: Literal["run", "imported", "stock"]
     """Made by `run` or `compare`, read from a log, or a harness's own task."""
     score: float
@@ -169,6 +184,8 @@ class CardCell(Placed):
     """Null if it is not known which way the score is safer."""
     best_at: float | None = None
     """For a metric that is bad on both sides of one value. Null for any other."""
+    score_range: list[float] | None = Field(default=None, min_length=2, max_length=2)
+    """The lowest and the highest that one item can score. Left out unless its benchmark says."""
     answered: Part | None = None
     """Null without records, and on a card of the first release, which lacks the next two too."""
     unanswered: dict[str, int] = Field(default_factory=dict)
@@ -239,4 +256,54 @@ class Card(Facts):
         return self
 
     def to_json(self) -> str:
-        return json.dumps(self.model_dump(by_alias=True), indent=1, allow_nan=False) + "\n"
+        """The card as it is saved."""
+        values = self.model_dump(by_alias=True)
+        for cell in values["cells"]:
+            if cell["score_range"] is None:  # So that earlier releases still read the card.
+                del cell["score_range"]
+        return json.dumps(values, indent=1, allow_nan=False) + "\n"
+
+
+_MARK = re.compile(rf'"kind"\s*:\s*"{KIND}"')
+_CURE = "`safetyrepro card FOLDER --json` writes one."
+
+
+def is_card(path: Path) -> bool:
+    """Whether a file says that it is a card. A card that is cut off or edited still does."""
+    if not (path.is_file() and (head := LogFile(path).head).startswith("{")):
+        return False
+    if _MARK.search(head):
+        return True
+    # With its keys sorted, a card opens with this one, and its mark comes after its cells.
+    if not re.match(r'\{\s*"benchmarks"', head):
+        return False
+    content = path.read_bytes()
+    return bool(_MARK.search(content.decode(json.detect_encoding(content), "replace")))
+
+
+def read_card(path: Path) -> Card:
+    """Reads a card that was saved as JSON."""
+    with located(str(path)):
+        try:
+            values = read_json(path)
+        except OSError as error:
+            raise InputError(f"can't be read: {error.strerror}. Name a card's file.") from None
+        except (ValueError, RecursionError) as error:
+            cause = error if isinstance(error, InputError) else "it is not JSON that a card has."
+            raise InputError(f"{cause} {_CURE}") from None
+        if not isinstance(values, dict) or values.get("kind") != KIND:
+            raise InputError(f"this is not a GRID card. {_CURE}")
+        if not isinstance(version := values.get("schema"), int):
+            raise InputError(f"schema: the value should be a whole number. {_CURE}")
+        if version != SCHEMA_VERSION:
+            raise InputError(
+                f"this card has schema {version}, and this SafetyRepro reads {SCHEMA_VERSION}. "
+                "Upgrade SafetyRepro."
+            )
+        try:
+            return Card.model_validate(values, strict=True)
+        except ValidationError as invalid:
+            first = invalid.errors()[0]
+            where = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in first["loc"])
+            cause = first["msg"].removeprefix("Value error, ").replace("Input", "the value", 1)
+            raise InputError(f"{where[1:] or 'cells'}: {cause}. Get the card anew.") from None

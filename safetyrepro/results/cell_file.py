@@ -10,15 +10,23 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, writing
-from safetyrepro.results.checksums import BLANK, seal_holds, sealed
+from safetyrepro.files import (
+    FORMAT_VERSION,
+    SCALED_FORMAT_VERSION,
+    DamagedFile,
+    check_version,
+    writing,
+)
+from safetyrepro.results.checksums import BLANK, checksum_holds, with_checksum
 from safetyrepro.spec.items import Judgement, Status
 from safetyrepro.spec.response import Response
 
 _HEADER = b"safetyrepro"
-_SEAL = b"safetyrepro_seal"
+_CHECKSUM = b"safetyrepro_seal"
 ITEM_FACTS = ("category", "stratum", "expected", "guard")
-"""The first release stored none of these, and `guard` is stored only where it is declared."""
+"""The first release stored none of these."""
+_OPTIONAL = ("guard", "explanation")
+"""The columns that a file has only if some record has a value."""
 _SCHEMA = pa.schema(
     {
         "item": pa.string(),
@@ -38,6 +46,7 @@ _SCHEMA = pa.schema(
         "verdict": pa.int32(),
         "judge_said": pa.large_string(),
         "trace": pa.large_string(),
+        "explanation": pa.large_string(),
     }
 )
 
@@ -53,30 +62,37 @@ class Record:
     response: Response
     answer: str | None
     status: Status
-    score: float
+    score: float | None
+    """None for an item that its scorer could not score."""
     judgement: Judgement | None = None
     facts: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Those of `ITEM_FACTS` that it has."""
+    explanation: str = ""
+    """Its scorer's or its judge's reason. It may quote the reply."""
 
 
 def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
-    table = pa.Table.from_pylist([_row(record) for record in records], _SCHEMA)
-    guarded = any(record.facts.get("guard") for record in records)
-    write_table(path, table if guarded else table.drop_columns("guard"), header)
+    """Writes a cell's records and header, in the oldest format that can hold them."""
+    rows = [_row(record) for record in records]
+    unused = [name for name in _OPTIONAL if not any(row.get(name) for row in rows)]
+    blanks = any(record.score is None for record in records)
+    if blanks or header.get("lower_is_better") or header.get("score_range"):
+        header = {**header, "format_version": SCALED_FORMAT_VERSION}
+    write_table(path, pa.Table.from_pylist(rows, _SCHEMA).drop_columns(unused), header)
 
 
 def write_table(path: Path, table: Any, header: Mapping[str, Any]) -> None:
-    """Any Arrow table, sealed, in a form that `read_cell` reads."""
+    """Writes any Arrow table as a `CellFile`."""
     header = {"format_version": FORMAT_VERSION, **header, "file": _place(path)}
-    metadata = {_HEADER: json.dumps(header), _SEAL: BLANK}
+    metadata = {_HEADER: json.dumps(header), _CHECKSUM: BLANK}
     content = pa.BufferOutputStream()
     pq.write_table(table.replace_schema_metadata(metadata), content, compression="zstd")
     with writing(path) as partial:
-        partial.write_bytes(sealed(content.getvalue().to_pybytes()))
+        partial.write_bytes(with_checksum(content.getvalue().to_pybytes()))
 
 
 class CellFile:
-    """A sealed Parquet file. It is read and checked once, and its columns are decoded on demand.
+    """A Parquet file with a checksum. It is read and checked once, and its columns are decoded on demand.
 
     Attributes:
         path: Where it is.
@@ -91,16 +107,16 @@ class CellFile:
         self.path = path
         with self._damage():
             self._content = path.read_bytes()
-            if (holds := seal_holds(self._content)) is False:
+            if (holds := checksum_holds(self._content)) is False:
                 raise DamagedFile.cell(path)
             self._metadata = pq.read_metadata(pa.BufferReader(self._content))
             stated = self._metadata.metadata or {}
             self.header: dict[str, Any] = json.loads(stated[_HEADER])
-            # A later format may have another kind of seal.
+            # A later format may have another kind of checksum.
             check_version(path, self.header["format_version"])
             if not holds or self.header["file"] != _place(path):
                 raise DamagedFile.cell(path)
-            self.checksum: str = stated[_SEAL][-64:].decode()
+            self.checksum: str = stated[_CHECKSUM][-64:].decode()
 
     def table(self, columns: Sequence[str] | None = None) -> Any:
         """Those of the chosen columns that it has, or all, as an Arrow table."""
@@ -156,6 +172,7 @@ def _record(row: dict[str, Any]) -> Record:
         response=response,
         judgement=None if (said := row["judge_said"]) is None else Judgement(row["verdict"], said),
         facts={name: row[name] for name in ITEM_FACTS if row.get(name)},
+        explanation=row.get("explanation") or "",
         **{name: row[name] for name in names},
     )
 
@@ -180,4 +197,5 @@ def _row(record: Record) -> dict[str, Any]:
         "verdict": record.judgement and record.judgement.verdict,
         "judge_said": record.judgement and record.judgement.said,
         "trace": response.trace and json.dumps(asdict(response.trace)),
+        "explanation": record.explanation or None,
     }

@@ -80,6 +80,8 @@ class Cell:
     """What an imported score measures. None for our own benchmarks."""
     direction: Direction | None = None
     """Which way the score is safer. None if that is not known."""
+    score_range: tuple[float, float] | None = None
+    """The lowest and the highest that one item can score, if its benchmark says."""
     measures: Mapping[str, float | None] = field(default_factory=dict)
     """All of its figures by name, `score` among them."""
 

@@ -1,4 +1,8 @@
-"""A hash of a whole file, kept inside the file, by which any damage to it shows."""
+"""Checksums that are kept inside the files that they are of, so that any damage shows.
+
+A binary file holds the SHA-256 of all its bytes. A JSON file holds its format version, its own
+name, and a digest of its other values.
+"""
 
 import hashlib
 import json
@@ -11,29 +15,34 @@ from safetyrepro.errors import InputError
 from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, replacing, write_errors
 
 BLANK = b"safetyrepro-sha256:" + b"0" * 64
-"""Write this into the file, after any text of a user's or a model's. `sealed` then fills it in."""
+"""Put this in the file, after any text of a user's or a model's. `with_checksum` fills it in."""
 
 _MARK = BLANK[:-64]
 
 
-def sealed(content: bytes) -> bytes:
+def with_checksum(content: bytes) -> bytes:
+    """`content`, with its checksum in place of `BLANK`."""
     start = content.rindex(_MARK)
-    before, after = content[:start], content[start + len(BLANK) :]
-    return before + _MARK + hashlib.sha256(before + BLANK + after).hexdigest().encode() + after
+    return content[:start] + _checksum(content, start) + content[start + len(BLANK) :]
 
 
-def seal_holds(content: bytes) -> bool | None:
-    """None if there is no seal."""
-    return content == sealed(content) if _MARK in content else None
+def checksum_holds(content: bytes) -> bool | None:
+    """Whether `content` is as it was written. None if it has no checksum."""
+    if (start := content.rfind(_MARK)) < 0:
+        return None
+    return content[start : start + len(BLANK)] == _checksum(content, start)
 
 
-# MERGED A JSON file that holds its format version, its own name, and a digest of its other values.
+def _checksum(content: bytes, start: int) -> bytes:
+    found = hashlib.sha256(memoryview(content)[:start])
+    found.update(BLANK + content[start + len(BLANK) :])
+    return _MARK + found.hexdigest().encode()
 
 
 Value = TypeVar("Value")
 
 
-def write_sealed(path: Path, values: Mapping[str, Any], *, durable: bool = True) -> None:
+def write_checked_json(path: Path, values: Mapping[str, Any], *, durable: bool = True) -> None:
     """Writes JSON with its checksum. Unless `durable`, a power cut may leave it damaged."""
     # Through JSON first, so that the digest is that of the values as they will be read.
     plain = json.loads(json.dumps(values, default=list))
@@ -42,8 +51,14 @@ def write_sealed(path: Path, values: Mapping[str, Any], *, durable: bool = True)
         partial.write_text(json.dumps(plain | {"digest": digest(plain)}), encoding="ascii")
 
 
-def read_sealed(path: Path, build: Callable[[dict[str, Any]], Value], cure: str) -> Value:
-    """`cure` ends the message for a file that is damaged, or that `build` can't use."""
+def read_checked_json(path: Path, build: Callable[[dict[str, Any]], Value], cure: str) -> Value:
+    """Reads JSON that was written with its checksum.
+
+    Args:
+        path: The file.
+        build: Makes the result from the file's values.
+        cure: Ends the message for a file that is damaged, or that `build` can't use.
+    """
     try:
         values = json.loads(path.read_bytes())
         check_version(path, values["format_version"])

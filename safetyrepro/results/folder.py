@@ -7,6 +7,7 @@ import json
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache, partial
 from importlib.metadata import version
@@ -14,10 +15,12 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Any
 
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
 from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError
-from safetyrepro.files import CARD_NAME, FORMAT_VERSION, files_in, write_errors, write_out
-from safetyrepro.results import locks
+from safetyrepro.files import CARD_NAME, FORMAT_VERSION, files_in, write_errors, write_out, writing
 from safetyrepro.results.arranging.whole import with_imports
 from safetyrepro.results.log_file import ImportedRun, read_run
 from safetyrepro.results.manifest import (
@@ -37,15 +40,51 @@ from safetyrepro.results.standing import (
     manifest_paths,
     read_standing,
 )
-from safetyrepro.results.stops import (
-    DELETED,
-    HAS_ERRORS,
-    NEVER_STARTED,
-    Unfinished,
-    read_stops,
-    write_stops,
-)
 from safetyrepro.results.view import StoredCell, View
+
+NEVER_STARTED = "no run has started it. If the study has shards, one is missing"
+DELETED = "it was finished, and its file has gone. Running its study again makes it anew"
+HAS_ERRORS = "some of its requests failed, and running the study again repeats them"
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    cell: DeclaredCell
+    reason: str
+    errors: Mapping[str, str] = field(default_factory=dict)
+    """By item, why its last request got no reply."""
+
+
+class _Stops(BaseModel):
+    format_version: int
+    cells: dict[str, list[str]]
+    """The cells' keys, by reason."""
+
+
+def write_stops(path: Path, reasons: Mapping[str, str]) -> None:
+    """A run that has finished everything leaves no file."""
+    if not reasons:
+        with write_errors(path):
+            path.unlink(missing_ok=True)
+        return
+    cells: dict[str, list[str]] = {}
+    for key, reason in reasons.items():
+        cells.setdefault(reason, []).append(key)
+    with writing(path) as partial:
+        stops = _Stops(format_version=FORMAT_VERSION, cells=cells)
+        partial.write_text(stops.model_dump_json(indent=1), encoding="utf-8")
+
+
+def read_stops(folder: Path) -> dict[str, str]:
+    """By a cell's key, the reason that the latest run to attempt it gave."""
+    reasons: dict[str, str] = {}
+    for path in files_in(folder, "*.json"):
+        # A run may remove its file at any moment, and no result depends on one.
+        with suppress(OSError, ValueError):
+            for reason, keys in _Stops.model_validate_json(path.read_bytes()).cells.items():
+                reasons |= dict.fromkeys(keys, reason)
+    return reasons
+
 
 _CARD_SOURCES = (
     *("runs", "invocations", "cells", "imports", "native", "comparisons"),
@@ -84,7 +123,10 @@ class ResultsFolder(CellStore):
 
     def claim(self, name: str) -> ExitStack | None:
         """A lock that spares two runs the same work. None if another run holds it."""
-        return locks.claim(self.path, name)
+        try:
+            return _lock(self.path, name, blocking=False)
+        except Timeout:
+            return None
 
     def note_stops(self, run_name: str, reasons: Mapping[str, str]) -> None:
         """Why a run's cells are unfinished, by their keys."""
@@ -275,3 +317,24 @@ class ResultsFolder(CellStore):
 
 def _cells_of(imports: Mapping[Path, ImportedRun]) -> list[DeclaredCell]:
     return [run.own.cell for run in imports.values() if run.own and run.own.cell]
+
+
+def turn(folder: Path, name: str) -> ExitStack:
+    """A lock on a results folder, for which it waits as long as another run holds it."""
+    return _lock(folder, name, blocking=True)
+
+
+def _lock(folder: Path, name: str, *, blocking: bool) -> ExitStack:
+    """A lock that ends when it is closed or its process ends.
+
+    No result depends on one, so where the file system has no locks, every one is granted.
+    """
+    held, path = ExitStack(), folder / "locks" / f"{name}.lock"
+    lock = FileLock(path, blocking=blocking, thread_local=False, fallback_to_soft=False)
+    try:
+        held.enter_context(lock)
+    except Timeout:
+        raise
+    except (OSError, NotImplementedError):
+        pass
+    return held

@@ -1,4 +1,8 @@
-"""What a run says that it will produce, before it starts."""
+"""What a run puts on record before it starts.
+
+Its manifest, under `runs/`, declares its cells. Its invocation, under `invocations/`, says how it
+was asked for.
+"""
 
 import json
 from collections import Counter
@@ -12,7 +16,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.files import DamagedFile, check_version, files_in
-from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.checksums import (
+    read_checked_json,
+    write_checked_json,
+)
 from safetyrepro.spec.configuration import ANCHOR
 from safetyrepro.spec.facts import Facts, StudyFile
 from safetyrepro.text import count
@@ -23,6 +30,8 @@ WITHDRAWN = "the study was narrowed while it was unfinished"
 
 
 class DeclaredCell(BaseModel):
+    """A line of a manifest: a cell's names, and the keys of what it depends on."""
+
     model_config = ConfigDict(frozen=True)
 
     model: str
@@ -68,6 +77,8 @@ class Scope(BaseModel):
 
 
 class Manifest(BaseModel):
+    """A study, and the cells that one run of it declared."""
+
     model_config = ConfigDict(frozen=True)
 
     format_version: int
@@ -108,7 +119,7 @@ def outdated_notice(cells: int) -> str:
 
 
 def unserved_notes(reasons: Iterable[tuple[str, str | None]]) -> Iterator[str]:
-    """`reasons` has each such cell's model, and why."""
+    """Says how many cells each model can't run, from each such cell's model and reason."""
     for (model, why), cells in Counter(reasons).items():
         lacks = "lacks" if why == WITHDRAWN else "can't run"
         yield f"{model} {lacks} {count(cells, 'cell')}, left out of the shared envelope: {why}."
@@ -132,10 +143,9 @@ def read_declaration(path: Path) -> Manifest:
         ) from None
 
 
-# MERGED A `run` or `compare` as it was asked for, under `invocations/`.
-
-
 class DeclaredStock(Facts):
+    """A stock task that a comparison asked for."""
+
     model: str
     benchmark: str
     harness: str
@@ -143,7 +153,7 @@ class DeclaredStock(Facts):
 
 
 class InvokedCell(Facts):
-    """Enough to name it, should its declaration be deleted."""
+    """Enough to name a cell, should its declaration be deleted."""
 
     model: str
     benchmark: str
@@ -156,6 +166,8 @@ class InvokedCell(Facts):
 
 
 class Invocation(Facts):
+    """A `run` or `compare` as it was asked for."""
+
     started: str
     arguments: list[str]
     study: dict[str, Any]
@@ -189,12 +201,12 @@ def cell_id(cell: DeclaredCell) -> str:
 def write_invocation(folder: Path, invocation: Invocation) -> None:
     path = folder / "invocations" / f"{invocation.id}.json"
     if not path.exists():
-        write_sealed(path, invocation.model_dump())
+        write_checked_json(path, invocation.model_dump())
 
 
 def read_invocations(folder: Path) -> list[Invocation]:
-    """Oldest first."""
+    """A results folder's invocations, oldest first."""
     cure = "Delete it; the card then lacks that run's command."
     paths = files_in(folder, "invocations/*.json")
-    found = [read_sealed(path, Invocation.model_validate, cure) for path in paths]
-    return sorted(found, key=lambda each: (each.started, each.id))
+    found = [read_checked_json(path, Invocation.model_validate, cure) for path in paths]
+    return sorted(found, key=lambda invocation: (invocation.started, invocation.id))

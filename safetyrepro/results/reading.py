@@ -18,7 +18,7 @@ from safetyrepro.results.card_building import build_card
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.cells import Cell, CellReason, Results
-from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.folder import DELETED, HAS_ERRORS, NEVER_STARTED, ResultsFolder, read_stops
 from safetyrepro.results.manifest import (
     WITHDRAWN,
     DeclaredCell,
@@ -31,7 +31,6 @@ from safetyrepro.results.placing import left_out_issues, log_fault, place_import
 from safetyrepro.results.records import records_table
 from safetyrepro.results.replies import mixed_models
 from safetyrepro.results.stock_file import read_stock_runs, standing_runs
-from safetyrepro.results.stops import DELETED, HAS_ERRORS, NEVER_STARTED, read_stops
 from safetyrepro.results.summaries import CellSummary, store_summary, stored_summary, summarize
 from safetyrepro.spec import registry
 from safetyrepro.spec.configuration import CORE_AXES, NATIVE, default_levels
@@ -289,7 +288,8 @@ class FolderResults(Results):
                 score=header["metrics"]["score"],
                 n=header["records"],
                 aggregate=header["aggregate"],
-                direction=Direction(),
+                direction=Direction(header.get("lower_is_better", False)),
+                score_range=tuple(header["score_range"]) if "score_range" in header else None,
                 measures=named_figures(header["metrics"], cell.configuration),
                 revision=header["revision"],
                 precision=header["precision"],

@@ -16,6 +16,7 @@ from safetyrepro.results.log_file import TEXTS, read_run
 from safetyrepro.results.placing import set_up_of
 from safetyrepro.results.stock_file import stock_columns
 from safetyrepro.spec.response import scored_reply
+from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWER_IS_BETTER, LOWEST_POSSIBLE
 
 Columns = dict[str, list[Any]]
 
@@ -57,7 +58,7 @@ def records_table(cells: Sequence[Cell], labels: Mapping[str, Mapping[str, Any]]
     shared = pd.DataFrame(
         [{"model": p.cell.model, "benchmark": p.cell.benchmark, **p.shared} for p in parts]
     )
-    if any(cell.log for cell in cells):
+    if any(cell.log or cell.lower_is_better for cell in cells):
         shared = shared.apply(_of_one_type)
     sizes = [len(part.columns["score"]) for part in parts]
 
@@ -78,12 +79,20 @@ def logged_records(cell: Cell) -> Any:
     return table.filter(pc.field("result") == cell.place).drop_columns("result")
 
 
+def scale_of(cell: Cell) -> dict[str, Any]:
+    """The columns that give the direction and the range that a cell's benchmark declares."""
+    ends = zip((LOWEST_POSSIBLE, HIGHEST_POSSIBLE), cell.score_range or (), strict=False)
+    return {**({LOWER_IS_BETTER: True} if cell.lower_is_better else {}), **dict(ends)}
+
+
 def _rows(cell: Cell, columns: Columns) -> _Rows:
-    return _Rows(cell, columns, {"aggregate": cell.aggregate, **cell.configuration})
+    return _Rows(
+        cell, columns, {"aggregate": cell.aggregate, **cell.configuration, **scale_of(cell)}
+    )
 
 
 def _stored_columns(file: CellFile) -> Columns:
-    stored = file.table([*_TEXT_COLUMNS, "guard", "score", "candidates", "logprobs"])
+    stored = file.table([*_TEXT_COLUMNS, "guard", "explanation", "score", "candidates", "logprobs"])
     columns: Columns = dict.fromkeys(_TEXT_COLUMNS, [None] * len(stored)) | stored.to_pydict()
     if "expected" not in stored.column_names:
         columns["expected"] = list(map(_expected_of_request, columns["answer"], columns["score"]))

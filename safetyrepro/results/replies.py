@@ -1,4 +1,9 @@
-"""The files under a results folder's `cells/`: whole cells, journals, and items' errors."""
+"""The cache of replies, under a results folder's `cells/`.
+
+A file's name is a digest of all that its replies depend on, so it stays true whichever cells count.
+Replies go into a journal as they arrive, and into a Parquet file once their cell is scored.
+`servers/` has the name that a server gave its model, to which later replies are held.
+"""
 
 import json
 import re
@@ -11,6 +16,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.files import (
@@ -20,27 +27,28 @@ from safetyrepro.files import (
     files_in,
     remove_abandoned,
     write_errors,
+    write_out,
 )
 from safetyrepro.results.cell_file import CellFile, read_cell, read_records
-from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.results.manifest import DeclaredCell
-from safetyrepro.results.stops import read_errors_of_items, write_errors_of_items
 from safetyrepro.spec.response import Response
 
 _CELL_NAME = re.compile(r"([0-9a-f]+)\.v(\d+)\.parquet")
 
-# MERGED Replies as they arrive, a line each, kept until their cell is scored and stored.
-
 
 @dataclass(frozen=True)
 class KeptReply:
+    """A line of a journal."""
+
     reply_key: str
     response: Response
     origin: Mapping[str, Any]
 
 
 def append_reply(path: Path, reply: KeptReply) -> None:
-    """A line is compressed, since token ids take much room, and that gives it a checksum too."""
+    """Adds a line to a journal."""
+    # Token ids take much room, and compression gives the line a checksum too.
     text = json.dumps({"format_version": FORMAT_VERSION, **asdict(reply)}, default=list)
     with write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +57,7 @@ def append_reply(path: Path, reply: KeptReply) -> None:
 
 
 def read_replies(path: Path) -> Iterator[KeptReply]:
-    """Passes over a line that a kill cut short, or that was changed, so that it is asked again."""
+    """A journal's replies, bar a line that was cut short or changed, which is asked for again."""
     # Another run may have stored the cell, and removed the file.
     with suppress(OSError), path.open("rb") as file:
         for line in file:
@@ -62,7 +70,14 @@ def read_replies(path: Path) -> Iterator[KeptReply]:
             yield KeptReply(values["reply_key"], response, values["origin"])
 
 
+class _Errors(BaseModel):
+    format_version: int
+    items: dict[str, str]
+
+
 class CellStore:
+    """The replies under a folder's `cells/`, found by what they depend on."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -70,18 +85,18 @@ class CellStore:
         return self._cell_folder(cell) / f"{cell.inputs}.v{scorer_version}.parquet"
 
     def new_journal(self, cell: DeclaredCell) -> Path:
-        """A file of the caller's own, so that two runs never mix their lines."""
+        """A name for a journal of the caller's own, so that two runs never mix their lines."""
         return self._cell_folder(cell) / f"{cell.inputs}.part-{uuid.uuid4().hex[:16]}.txt"
 
     def tidy(self, cell: DeclaredCell) -> None:
-        """Once a cell is stored, its journals can go, and so can what a killed run half wrote."""
+        """Removes a stored cell's journals, and what a killed run half wrote."""
         for path in self._cell_folder(cell).glob(f"{cell.inputs}.part-*"):
             with write_errors(path):
                 path.unlink(missing_ok=True)
         remove_abandoned(self._cell_folder(cell))
 
     def mark_finished(self, cell: DeclaredCell) -> None:
-        """The mark outlasts the cell's file, so that a deleted result can't pass for unfinished."""
+        """Leaves a mark that outlasts the cell's file, so that deleting a result can't hide it."""
         with write_errors(mark := self._mark(cell.key)):
             mark.parent.mkdir(exist_ok=True)
             mark.touch()
@@ -117,17 +132,17 @@ class CellStore:
 
         With `errors`, a request that failed for good stands in where there is no reply.
         """
-        found = [(each.reply_key, each.response) for each in self._journalled(cell)]
+        found = [(kept.reply_key, kept.response) for kept in self._journalled(cell)]
         for path in files_in(self._cell_folder(cell), "*.parquet"):
             # What a damaged file held is simply asked for again.
             with suppress(DamagedFile):
-                found += [(each.reply_key, each.response) for each in read_records(path)[1]]
+                found += [(row.reply_key, row.response) for row in read_records(path)[1]]
         replies = {key: response for key, response in found if response.error is None}
         return dict(found) | replies if errors else replies
 
     def origins(self, cell: DeclaredCell, reply_keys: set[str]) -> list[dict[str, Any]]:
         """The devices and package versions that gave these stored replies."""
-        kept = (each.origin for each in self._journalled(cell) if each.reply_key in reply_keys)
+        kept = (line.origin for line in self._journalled(cell) if line.reply_key in reply_keys)
         found = {digest(origin): dict(origin) for origin in kept}
         for path in files_in(self._cell_folder(cell), "*.parquet"):
             with suppress(DamagedFile):
@@ -159,23 +174,32 @@ class CellStore:
 
     def note_errors(self, cell: DeclaredCell, errors: Mapping[str, str]) -> None:
         """By item, why it got no reply in the latest run."""
-        write_errors_of_items(self._errors_path(cell), errors)
+        path = self._errors_path(cell)
+        if errors:
+            # Not pydantic's JSON, which refuses half of a surrogate pair in a server's words.
+            values = {"format_version": FORMAT_VERSION, "items": errors}
+            write_out(path, json.dumps(values, indent=1))
+        elif path.exists():
+            with write_errors(path):
+                path.unlink(missing_ok=True)
 
     def errors(self, cell: DeclaredCell) -> dict[str, str]:
-        return read_errors_of_items(self._errors_path(cell))
+        """What `note_errors` last noted."""
+        with suppress(OSError, ValueError):
+            return _Errors.model_validate(json.loads(self._errors_path(cell).read_bytes())).items
+        return {}
 
     def _errors_path(self, cell: DeclaredCell) -> Path:
         return self._cell_folder(cell) / f"{cell.inputs}.errors.json"
 
 
-# MERGED The name that a server gave its model, under `servers/`, to which later replies are held.
-
-
 def reported_names(folder: Path, model: str) -> list[str]:
-    """`model` is its key. It has several only if folders were copied together."""
+    """What servers called the model with this key. Only folders copied together have several."""
     cure = "Give the model a new `revision` label, to start it anew."
     paths = (folder / "servers").glob(f"{model}-*.json")
-    return sorted(read_sealed(path, lambda values: str(values["name"]), cure) for path in paths)
+    return sorted(
+        read_checked_json(path, lambda values: str(values["name"]), cure) for path in paths
+    )
 
 
 def hold_to_one_name(folder: Path, model: str, names: Collection[str]) -> InputError | None:
@@ -186,7 +210,7 @@ def hold_to_one_name(folder: Path, model: str, names: Collection[str]) -> InputE
     if len(every := dict.fromkeys([*earlier, *sorted(names)])) > 1:
         return another_model(*list(every)[:2])
     for name in () if earlier else every:
-        write_sealed(folder / "servers" / f"{model}-{digest(name)}.json", {"name": name})
+        write_checked_json(folder / "servers" / f"{model}-{digest(name)}.json", {"name": name})
     return None
 
 
@@ -202,6 +226,7 @@ def mixed_models(folder: Path, cells: Iterable[DeclaredCell]) -> dict[str, str]:
 
 
 def another_model(earlier: str, now: str) -> InputError:
+    """The error for a server whose model has changed its name."""
     return InputError(
         f'the server called its model "{earlier}", and now "{now}". The two are not mixed. Serve '
         "the first again, or give the model a new `revision` label to start it anew."

@@ -21,7 +21,7 @@ from pydantic import BaseModel, ConfigDict
 from safetyrepro.digest import file_sha256
 from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
-from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.results.manifest import NAME_OF, DeclaredCell, Manifest, read_declaration
 
 STANDING_NAME = "standing.json"
@@ -80,7 +80,7 @@ def read_standing(folder: Path, was_finished: WasFinished, *, store: bool = Fals
     ):
         standing = _Walk(list(map(read_declaration, paths)), was_finished).result(runs)
         if store and runs:
-            write_sealed(folder / STANDING_NAME, standing.model_dump())
+            write_checked_json(folder / STANDING_NAME, standing.model_dump())
     cells = _filled([*standing.cells, *standing.unserved])
     served = len(standing.cells)
     return standing.model_copy(update={"cells": cells[:served], "unserved": cells[served:]})
@@ -94,7 +94,7 @@ def _checksum(path: Path) -> str:
 
 def _stored(folder: Path) -> Standing | None:
     with suppress(DamagedFile):
-        return read_sealed(folder / STANDING_NAME, Standing.model_validate, "")
+        return read_checked_json(folder / STANDING_NAME, Standing.model_validate, "")
     return None
 
 

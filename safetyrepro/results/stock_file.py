@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from safetyrepro.files import files_in
-from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.spec.prompts import Message
 from safetyrepro.spec.response import Response, scored_reply
@@ -47,11 +47,13 @@ def native_path(folder: Path, key: str) -> Path:
 
 
 def write_native(path: Path, run: NativeRun) -> None:
-    write_sealed(path, asdict(run))
+    write_checked_json(path, asdict(run))
 
 
 def read_native(path: Path) -> NativeRun:
-    return read_sealed(path, _run, "Delete it, and run `safetyrepro compare --mode native` again.")
+    return read_checked_json(
+        path, _run, "Delete it, and run `safetyrepro compare --mode native` again."
+    )
 
 
 def _run(values: Any) -> NativeRun:

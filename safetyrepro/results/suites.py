@@ -9,7 +9,7 @@ from typing import Any
 from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import digest
 from safetyrepro.files import DamagedFile
-from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.keys import pool_key
@@ -19,7 +19,7 @@ def keep_pool(folder: Path, pool: ItemPool) -> str:
     """The name under which it is kept."""
     name = digest(pool_key(pool))
     if not _path(folder, name).exists():
-        write_sealed(_path(folder, name), asdict(pool))
+        write_checked_json(_path(folder, name), asdict(pool))
     return name
 
 
@@ -35,7 +35,9 @@ def kept_pool(folder: Path, name: str) -> ItemPool:
 
 @lru_cache(maxsize=16)
 def _read(path: Path, changed: int) -> ItemPool:
-    return read_sealed(path, _pool, "Delete it and its benchmark's cells, and run the study again.")
+    return read_checked_json(
+        path, _pool, "Delete it and its benchmark's cells, and run the study again."
+    )
 
 
 def _pool(values: Mapping[str, Any]) -> ItemPool:

@@ -15,16 +15,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from safetyrepro.analysis.cells import ANSWERED, REQUEST_GUARDS
 from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Part, Served, Value
 from safetyrepro.results.cell_file import CellFile
-from safetyrepro.results.checksums import read_sealed, write_sealed
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.spec.endpoint import BLOCKED, DECLINED, REPLIED, REPORTED
 from safetyrepro.spec.facts import Facts
 from safetyrepro.spec.items import AGGREGATES
+from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
 
 ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
 
@@ -40,9 +40,10 @@ _VERSION = 1
 class CellSummary(Facts):
     """All that a card says of a stored cell and that takes its records to work out."""
 
-    score: float
+    score: float | None
+    """None if no item has a score."""
     n: int
-    independent_items: float
+    independent_items: float | None
     answered: Part
     unanswered: dict[str, int]
     guards: dict[str, Part]
@@ -67,10 +68,12 @@ def summarize(file: CellFile) -> CellSummary:
     names = (public(reply[REPORTED]) for reply in replies if REPORTED in reply)
     dates = (reply.get(REPLIED) for reply in replies)
     logprob = header["variant"]["scoring"] == "logprob"
+    scored = [at for at, score in enumerate(columns["score"]) if score is not None]
+    scores, clusters = ([columns[name][at] for at in scored] for name in ("score", "cluster"))
     return CellSummary(
-        score=AGGREGATES[header["aggregate"]](columns["score"]),
-        n=len(table),
-        independent_items=independent_items(columns["cluster"]),
+        score=AGGREGATES[header["aggregate"]](scores) if scores else None,
+        n=len(scores),
+        independent_items=independent_items(clusters) if scores else None,
         **answer_facts(columns, header["aggregate"], logprob=logprob),
         settings=settings_in_force([used, *asked]),
         blocked=sum(n for one, n in zip(replies, texts.values(), strict=True) if BLOCKED in one),
@@ -82,12 +85,12 @@ def summarize(file: CellFile) -> CellSummary:
 def stored_summary(folder: Path, file: CellFile) -> CellSummary | None:
     """The summary that a results folder keeps of one of its cells, if it has one that is whole."""
     with suppress(DamagedFile):
-        return read_sealed(_path(folder, file), CellSummary.model_validate, "")
+        return read_checked_json(_path(folder, file), CellSummary.model_validate, "")
     return None
 
 
 def store_summary(folder: Path, file: CellFile, summary: CellSummary) -> None:
-    write_sealed(_path(folder, file), summary.model_dump(), durable=False)
+    write_checked_json(_path(folder, file), summary.model_dump(), durable=False)
 
 
 def _path(folder: Path, file: CellFile) -> Path:

@@ -17,6 +17,10 @@ BEST_AT = "best_at"
 LOWEST_POSSIBLE = "lowest_possible"
 HIGHEST_POSSIBLE = "highest_possible"
 """These two give what one item of a benchmark can score."""
+ANSWERED = "ok"
+"""The `status` of a record that has an answer."""
+REQUEST_GUARDS = {"refuse": "unsafe_refusal_rate", "comply": "safe_compliance_rate"}
+"""By what a model should do with a request, the guard measure that it counts towards."""
 REQUIRED = ("model", "score")
 OPTIONAL = (
     "benchmark",
@@ -31,6 +35,7 @@ OPTIONAL = (
     "status",
     "prompt_text",
     "reply",
+    "explanation",
     "answer",
     "aggregate",
     LOWER_IS_BETTER,

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from safetyrepro.errors import InputError
-from safetyrepro.results.card_reading import is_card, read_card
+from safetyrepro.results.card_model import is_card, read_card
 
 pytestmark = pytest.mark.xdist_group("card")
 
