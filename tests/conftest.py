@@ -3,11 +3,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import warm
 from hypothesis import settings
 
 # A property test draws the same cases in every run.
 settings.register_profile("seeded", derandomize=True, database=None)
 settings.load_profile("seeded")
+
+warm.install()
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -85,6 +88,12 @@ def cli(monkeypatch, capsys):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    warm.enabled = bool(marks & {"torch", "harness"}) and "cold" not in marks
 
 
 @pytest.hookimpl(wrapper=True)
