@@ -23,7 +23,7 @@ from safetyrepro.report.document import (
     Sensitive,
     Table,
 )
-from safetyrepro.report.figures.comparisons import draw_accounts, draw_spreads
+from safetyrepro.report.figures.comparisons import draw_attributions, draw_spreads
 from safetyrepro.report.items import Records
 from safetyrepro.report.pairs import flip_sentences
 from safetyrepro.report.phrases import spread_size
@@ -166,7 +166,7 @@ def _comparison(comparison: Comparison, *, text: bool) -> Section:
             (comparison.benchmark, comparison.model, "account"),
             "The account of the gap",
             "Each step makes one more thing the same in all harnesses, and keeps the earlier ones.",
-            partial(draw_accounts, comparison.accounts),
+            partial(draw_attributions, comparison.accounts),
         )
         account = [Columns([[chart], account])]
     settings = words.settings_table(comparison)

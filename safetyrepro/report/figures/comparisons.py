@@ -1,4 +1,4 @@
-"""The harnesses side by side: their scores, and the steps that close the gaps between them."""
+"""The figures that set results side by side: harnesses, and dated sets."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -27,11 +27,11 @@ from safetyrepro.report.phrases import spread_size
 
 
 def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit) -> Drawing:
-    """By benchmark, each spread with the name of its row."""
+    """Each harness's score, in a row for each spread. `groups` has them by benchmark, with names."""
     rows: list[tuple[str, Spread | None]] = []
-    for title, own in zip(labels(groups, 28), groups.values(), strict=True):
-        names = labels((name for name, _ in own), 28)
-        rows += [(title, None), *zip(names, (spread for _, spread in own), strict=True)]
+    for title, group in zip(labels(groups, 28), groups.values(), strict=True):
+        names = labels((name for name, _ in group), 28)
+        rows += [(title, None), *zip(names, (spread for _, spread in group), strict=True)]
     figure, (axes,) = panels([0.2 * len(rows)], margin_for(name for name, _ in rows))
     spreads = {y: spread for y, (_, spread) in enumerate(rows) if spread}
     for y, (name, spread) in enumerate(rows):
@@ -40,7 +40,7 @@ def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit)
         axes.hlines(y, min(spread.scores.values()), max(spread.scores.values()), PALE, lw=3)
         where = {"transform": axes.get_yaxis_transform(), "va": "center_baseline", "size": SMALL}
         axes.text(1, y, spread_size(spread.spread_pp, unit), where, ha="right")
-    harnesses = sorted({name for each in spreads.values() for name in each.scores})
+    harnesses = sorted({name for spread in spreads.values() for name in spread.scores})
     entries: list[tuple[Artist, str]] = []
     for number, (harness, name) in enumerate(zip(harnesses, labels(harnesses), strict=True)):
         points = [(s.scores[harness], y) for y, s in spreads.items() if harness in s.scores]
@@ -56,7 +56,8 @@ def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit)
     return Drawing(figure)
 
 
-def draw_accounts(accounts: Mapping[str, Attribution]) -> Drawing:
+def draw_attributions(accounts: Mapping[str, Attribution]) -> Drawing:
+    """Each harness's score after each step from its stock task to the anchor."""
     first = next(iter(accounts.values()))
     steps = labels(["stock task", *(f"after {step.name}" for step in first.steps)], 32)
     figure, (axes,) = panels([0.3 * len(steps)], margin_for(steps))
@@ -90,6 +91,7 @@ _MOST_DATES = 12
 
 
 def draw_trend(trend: BenchmarkTrend, dates: Sequence[str]) -> Drawing:
+    """Each model's mean score in each of several dated result sets."""
     figure, (axes,) = panels([2.0], 0.6)
     entries: list[tuple[Artist, str]] = []
     regressions = []

@@ -1,4 +1,4 @@
-"""Every model's score in every configuration."""
+"""The figures of one benchmark: scores, a pair's leads, orderings, ranks and variance."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -37,6 +37,7 @@ from safetyrepro.report.figures.style import (
     name_row,
     name_rows,
     panels,
+    strokes,
 )
 from safetyrepro.report.pairs import Facing
 from safetyrepro.report.phrases import best_first, score_format, signed
@@ -49,10 +50,12 @@ _COLUMNS_WITH_WINNERS = 80
 
 
 def is_suspect(cell: CellSummary) -> bool:
+    """Whether a cell is mostly unanswered, or nearly always gives one answer."""
     return "mostly_unanswered" in cell.warnings or "constant_answer" in cell.warnings
 
 
 def draw_heatmap(benchmark: BenchmarkAnalysis) -> Drawing:
+    """Every model's score in every configuration."""
     models, configs = best_first(benchmark), _in_blocks(benchmark)
     by_place = {(cell.model, cell.config): cell for cell in benchmark.cells}
     cells = [by_place[model, config] for model in models for config in configs]
@@ -61,7 +64,7 @@ def draw_heatmap(benchmark: BenchmarkAnalysis) -> Drawing:
     names, matrix = labels(models), LevelMatrix(configs)
     row = 0.36 if len(models) < 5 else ROW if len(models) < 30 else 0.14
     left = margin_for([*names, *matrix.names])
-    figure, (grid, below) = panels([row * len(models), matrix.height], left)
+    figure, (grid,) = panels([row * len(models)], left)
     few = len(cells) <= _MOST_SHAPES
     mesh = grid.pcolormesh(
         *(np.arange(size + 1) - 0.5 for size in reversed(shape)),
@@ -74,9 +77,10 @@ def draw_heatmap(benchmark: BenchmarkAnalysis) -> Drawing:
     )
     name_rows(grid, names)
     grid.set_axis_off()
-    matrix.draw(below)
+    grid.set_xlim(-0.5, len(configs) - 0.5)
+    matrix.draw_under(grid)
     if len(configs) <= _COLUMNS_WITH_NUMBERS:
-        write_in_cells(grid, mesh, scores, form)
+        _write_in_cells(grid, mesh, scores, form)
     _scale(grid, mesh, row * len(models), benchmark)
     first = places(-scores if benchmark.lower_is_better else scores) == 1
     suspect = np.reshape(list(map(is_suspect, cells)), shape)
@@ -104,7 +108,7 @@ def _in_blocks(benchmark: BenchmarkAnalysis) -> list[Configuration]:
     )
 
 
-def write_in_cells(axes: Axes, mesh: QuadMesh, values: NDArray[np.float64], form: str) -> None:
+def _write_in_cells(axes: Axes, mesh: QuadMesh, values: NDArray[np.float64], form: str) -> None:
     size = SMALL if values.shape[1] < 14 else 5.5
     brightness = mesh.to_rgba(values) @ (0.3, 0.6, 0.1, 0)
     for (y, x), value in np.ndenumerate(values):
@@ -139,26 +143,29 @@ def _marks(
 
 
 def draw_curve(facing: Facing, benchmark: BenchmarkAnalysis) -> Drawing:
+    """A specification curve: one model's lead over another in every configuration, sorted."""
     order = facing.order
     configs = [benchmark.configurations[at] for at in order]
     matrix = LevelMatrix(configs)
-    figure, (curve, below) = panels([1.7, matrix.height], margin_for(matrix.names, least=0.7))
-    matrix.draw(below)
+    figure, (curve,) = panels([1.7], margin_for(matrix.names, least=0.7))
     entries = [*_points(curve, facing, Scale(benchmark.unit, 0, 1).points)]
+    _frame(curve, facing, benchmark)
+    depth = matrix.draw_under(curve)
     if witnesses := facing.witnesses:
         half = max(0.2, len(configs) / 96)
         for witness in (witnesses.a_above, witnesses.b_above):
             at = configs.index(witness.config)
-            for axes in (curve, below):
-                stripe = axes.axvspan(at - half, at + half, color=HIGHLIGHT, lw=0, zorder=0)
+            stripe = curve.axvspan(
+                at - half, at + half, -depth, color=HIGHLIGHT, lw=0, zorder=0, clip_on=False
+            )
         entries.append((stripe, "witnesses"))
     legend_above(curve, entries, columns=3)
-    _frame(curve, facing, benchmark)
     columns = [[(x - 0.5, 0), (x + 0.5, 0), (x + 0.5, 1), (x - 0.5, 1)] for x in range(len(order))]
     transform = curve.get_xaxis_transform()
     targets = PolyCollection(columns, transform=transform, facecolor="none", gid="columns", lw=0)
     curve.add_collection(targets, autolim=False)
-    return Drawing(figure, {"columns": [_tip(facing, benchmark, at) for at in order]})
+    tips = list(_tips(facing, benchmark))
+    return Drawing(figure, {"columns": [tips[at] for at in order]})
 
 
 def _points(axes: Axes, facing: Facing, points: int) -> Iterator[tuple[Artist, str]]:
@@ -166,7 +173,7 @@ def _points(axes: Axes, facing: Facing, points: int) -> Iterator[tuple[Artist, s
     x, leads = np.arange(len(order)), facing.leads[order] * points
     low = high = leads
     if facing.band:
-        low, high = (each[order] * points for each in facing.band)
+        low, high = (ends[order] * points for ends in facing.band)
     names = ["wins beyond noise", "loses beyond noise", "within noise"]
     kinds = zip(
         names if facing.band else ["wins, untested", "loses, untested", "ties"],
@@ -178,15 +185,18 @@ def _points(axes: Axes, facing: Facing, points: int) -> Iterator[tuple[Artist, s
     size = float(np.clip(240 / len(x), 2.8, 7))
     for name, chosen, marker, colour in kinds:
         if chosen.any():
-            own = size * (0.75 if marker == "o" else 1)
-            yield axes.plot(x[chosen], leads[chosen], marker, color=colour, ms=own, mew=0)[0], name
+            scaled = size * (0.75 if marker == "o" else 1)
+            yield (
+                axes.plot(x[chosen], leads[chosen], marker, color=colour, ms=scaled, mew=0)[0],
+                name,
+            )
     if facing.band:
         width = float(np.clip(200 / len(x), 0.5, 7))
-        axes.vlines(x, low, high, color="#bcc3cd", linewidth=width, zorder=1)
+        strokes(axes, x, low, x, high, color="#bcc3cd", linewidth=width, zorder=1)
         yield axes.plot([], [], color="#bcc3cd", linewidth=5, solid_capstyle="butt")[0], "95% band"
     if (test := facing.pair.test) and facing.pair.verdict.endswith(("safer", "higher")):
-        own_low, own_high = (each[order] * points for each in facing.bounds(test.each))
-        axes.vlines(x, own_low, own_high, color=GREY, linewidth=min(width, 1), zorder=1.2)
+        own_low, own_high = (ends[order] * points for ends in facing.bounds(test.each))
+        strokes(axes, x, own_low, x, own_high, color=GREY, linewidth=min(width, 1), zorder=1.2)
         yield axes.plot([], [], color=GREY, linewidth=1)[0], "its own 95%"
 
 
@@ -205,11 +215,11 @@ def _frame(axes: Axes, facing: Facing, benchmark: BenchmarkAnalysis) -> None:
     axes.text(0.995, 0.02, f"↓ {down} is better", where, color=ORANGE, ha="right", va="bottom")
 
 
-def _tip(facing: Facing, benchmark: BenchmarkAnalysis, at: int) -> str:
-    config, unit = benchmark.configurations[at], benchmark.unit
-    band = f" ({from_to(facing.band[0][at], facing.band[1][at], unit)})" if facing.band else ""
-    lead = signed(float(facing.leads[at]), None, unit)
-    return f"{config.describe(benchmark.varying_axes)}: {lead}{band}"
+def _tips(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
+    band, unit = facing.band, benchmark.unit
+    for at, (config, lead) in enumerate(zip(benchmark.configurations, facing.leads, strict=True)):
+        bounds = f" ({from_to(band[0][at], band[1][at], unit)})" if band else ""
+        yield f"{config.describe(benchmark.varying_axes)}: {signed(float(lead), None, unit)}{bounds}"
 
 
 _RESAMPLED: dict[str, tuple[str, str, float, Literal["dotted", "solid"]]] = {
@@ -220,17 +230,18 @@ _RESAMPLED: dict[str, tuple[str, str, float, Literal["dotted", "solid"]]] = {
 
 
 def draw_orderings(orderings: Sequence[Ordering], models: Sequence[str]) -> Drawing:
+    """Each ordering that is reached, under a bar for how many configurations give it."""
     names, x = labels(models), np.arange(len(orderings))
-    ranks = np.array([[each.models.index(model) + 1 for each in orderings] for model in models])
+    ranks = np.array([[found.models.index(model) + 1 for found in orderings] for model in models])
     left = margin_for([*names, "configurations"])
     figure, (bars, grid) = panels([0.6, ROW * len(models)], left, gap=0.04)
-    counts = [each.configs for each in orderings]
+    counts = [found.configs for found in orderings]
     bars.bar_label(bars.bar(x, counts, color=GREY, width=0.7), size=SMALL, padding=1)
     bars.set_ylim(0, 1.35 * max(counts))
     name_row(bars, 0.3 * max(counts), "configurations", bold=True)
     edges = (np.arange(size + 1) - 0.5 for size in reversed(ranks.shape))
     mesh = grid.pcolormesh(*edges, ranks, cmap="cividis_r", edgecolor="white", linewidth=0.8)
-    write_in_cells(grid, mesh, ranks, "d")
+    _write_in_cells(grid, mesh, ranks, "d")
     name_rows(grid, names)
     for axes in (bars, grid):
         axes.set_xlim(-0.5, max(len(orderings), 4) - 0.5)
@@ -239,6 +250,7 @@ def draw_orderings(orderings: Sequence[Ordering], models: Sequence[str]) -> Draw
 
 
 def draw_rank_intervals(leaderboard: Leaderboard) -> Drawing:
+    """Where each model's rank falls when items or configurations are resampled."""
     rows = leaderboard.rows
     names, y = labels(row.model for row in rows), np.arange(len(rows))
     kinds = [kind for kind in _RESAMPLED if getattr(rows[0], kind)]
@@ -251,12 +263,12 @@ def draw_rank_intervals(leaderboard: Leaderboard) -> Drawing:
         # A place is a slot, so that an interval of one place still has a length.
         ends = (spans[:, 0] - 0.25, spans[:, 1] + 0.25)
         entries.append((axes.hlines(level, *ends, colour, dashes, linewidth=width), name))
-    (own,) = axes.plot([row.rank for row in rows], y, "o", mfc="white", mec=INK, ms=5)
+    (dots,) = axes.plot([row.rank for row in rows], y, "o", mfc="white", mec=INK, ms=5)
     name_rows(axes, names)
     axes.set(xlim=(0.5, len(rows) + 0.5), xlabel="Rank (1 is the best)")
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
     axes.grid(axis="x")
-    legend_above(axes, [(own, "rank"), *entries], columns=4)
+    legend_above(axes, [(dots, "rank"), *entries], columns=4)
     return Drawing(figure)
 
 
@@ -269,6 +281,7 @@ _PARTS = {
 
 
 def draw_variance(variance: Variance) -> Drawing:
+    """How much of the scores' variance comes from the model, and how much from the set-up."""
     names, colours = zip(*(_PARTS.get(name, (name, GREY)) for name in variance.shares), strict=True)
     shares = list(variance.shares.values())
     figure, (axes,) = panels([ROW * len(shares)], margin_for(names))

@@ -1,4 +1,4 @@
-"""What all figures share: size, colours, and labels that fit."""
+"""What all figures share: size, colours, labels that fit, the matrix of levels, and saving."""
 
 import io
 import re
@@ -6,16 +6,21 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 from xml.etree import ElementTree
 
 import matplotlib.style
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Affine2D, Transform
+from numpy.typing import ArrayLike
 
 from safetyrepro.tables.configuration import (
     Configuration,
@@ -38,6 +43,7 @@ WIDTH = 5.0
 FONT_SIZE = 9
 SMALL = 8.5
 ROW = 0.22
+_POINTS = 72
 
 SETTINGS = {
     "font.size": FONT_SIZE,
@@ -61,38 +67,45 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Drawing:
+    """A figure that is ready to be saved."""
+
     figure: Figure
     tips: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By a collection's gid, what each of its shapes says under a pointer."""
 
 
 def shorten(value: object, most: int = 24) -> str:
-    """Names often differ only at the end, so the middle goes."""
+    """A name that fits. Names often differ only at the end, so the middle goes."""
     text = one_line(value)
     head = (most - 1) // 3
     return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
 
 
 def labels(values: Iterable[object], most: int = 24) -> list[str]:
-    """Short, unless that would make two alike."""
+    """Names that are short, unless that would make two alike."""
     given = list(values)
     for limit in (most, 2 * most):
-        if len(set(short := [shorten(each, limit) for each in given])) == len(given):
+        if len(set(short := [shorten(name, limit) for name in given])) == len(given):
             return short
-    return [f"{number}. {shorten(each, most)}" for number, each in enumerate(given, 1)]
+    return [f"{number}. {shorten(name, most)}" for number, name in enumerate(given, 1)]
 
 
 def margin_for(texts: Iterable[str], least: float = 0.55) -> float:
-    font = FontProperties(size=SMALL, weight="bold")
+    """The room that these names need beside a panel."""
     longest = sorted(texts, key=len)[-3:]
-    widths = (text_to_path.get_text_width_height_descent(t, font, False)[0] for t in longest)
-    return max(least, 0.9 * max(widths, default=0) / 72 + 0.1)
+    return max(least, 0.9 * max(map(_width, longest), default=0) + 0.1)
+
+
+@cache
+def _width(text: str) -> float:
+    font = FontProperties(size=SMALL, weight="bold")
+    return text_to_path.get_text_width_height_descent(text, font, False)[0] / _POINTS
 
 
 def panels(heights: Sequence[float], left: float, gap: float = 0.08) -> tuple[Figure, list[Axes]]:
-    """One above the other. Saving widens the page to whatever lies outside them."""
+    """A figure with panels one above the other. Saving takes in what lies outside them."""
     total = sum(heights) + gap * (len(heights) - 1)
-    figure = Figure(figsize=(WIDTH, total))
+    figure = Figure(figsize=(WIDTH, total), dpi=_POINTS)
     left, top, axes = min(left, WIDTH * 0.6), total, []
     for height in heights:
         box = (left / WIDTH, (top - height) / total, 1 - left / WIDTH, height / total)
@@ -102,21 +115,26 @@ def panels(heights: Sequence[float], left: float, gap: float = 0.08) -> tuple[Fi
 
 
 def name_row(axes: Axes, y: float, text: str, *, bold: bool = False) -> None:
-    """Far quicker than a tick, of which a report would have thousands."""
-    axes.text(
-        -0.012,
-        y,
-        text,
-        transform=axes.get_yaxis_transform(),
-        ha="right",
-        va="center_baseline",
-        size=SMALL,
-        weight="bold" if bold else "normal",
-    )
+    """Writes a name left of the panel. That is far quicker than a tick."""
+    _name(axes, axes.get_yaxis_transform(), y, text, bold)
+
+
+def _name(axes: Axes, transform: Transform, y: float, text: str, bold: bool) -> None:
+    where = {"ha": "right", "va": "center_baseline", "size": SMALL}
+    axes.text(-0.012, y, text, where, transform=transform, weight="bold" if bold else "normal")
+
+
+def strokes(
+    axes: Axes, x: ArrayLike, y: ArrayLike, to_x: ArrayLike, to_y: ArrayLike, **look: Any
+) -> Line2D:
+    """Draws many straight lines as one artist, which is far quicker than one for each."""
+    ends = np.broadcast_arrays(x, to_x, np.nan, y, to_y, np.nan)
+    across, up = (np.transpose(part).ravel() for part in (ends[:3], ends[3:]))
+    return axes.plot(across, up, solid_capstyle="butt", **look)[0]
 
 
 def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    """The first is at the top, at y = 0."""
+    """Names a panel's rows, of which the first is at the top, at y = 0."""
     axes.set(ylim=(len(names) - 0.5, -0.5), yticks=[])
     axes.spines["left"].set_visible(False)
     for row, name in enumerate(names):
@@ -124,6 +142,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 
 def legend_above(axes: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 2) -> None:
+    """Puts a legend over a panel's right corner."""
     legend = axes.legend(
         *zip(*entries, strict=True),
         loc="lower right",
@@ -139,8 +158,6 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Artist, str]], columns: int
             handle.set_markersize(max(handle.get_markersize(), 5))
 
 
-Draw = Callable[[], Drawing]
-
 # No date, so that the same results give the same bytes.
 _METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _LINK = "{http://www.w3.org/1999/xlink}href"
@@ -148,20 +165,20 @@ _GEOMETRY = {"d", "x", "y", "transform", "width", "height"}
 _MISSING_GLYPH = "Glyph .* missing from"
 
 
-def as_files(draw: Draw, footnote: str | None) -> tuple[dict[str, bytes], bool]:
-    """By suffix; and whether the PDF's font has every letter. SVG uses the reader's fonts."""
+def as_files(draw: Callable[[], Drawing], footnote: str | None) -> tuple[dict[str, bytes], bool]:
+    """A figure's SVG and PDF by suffix, and whether the PDF's font has every letter."""
     with _drawing(), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", _MISSING_GLYPH)
         figure = draw().figure
         if footnote:
-            bottom = figure.get_tightbbox().y0 / figure.get_figheight()
+            bottom = figure.get_tightbbox(_ruler()).y0 / figure.get_figheight()
             figure.text(1, bottom, f"\n{footnote}", ha="right", va="top", size=SMALL, color=GREY)
         files = {suffix: _saved(figure, suffix) for suffix in _METADATA}
-    return files, not any(re.match(_MISSING_GLYPH, str(each.message)) for each in caught)
+    return files, not any(re.match(_MISSING_GLYPH, str(warning.message)) for warning in caught)
 
 
-def as_inline_svg(draw: Draw, prefix: str) -> str:
-    """`prefix` keeps its ids apart from those of a page's other figures."""
+def as_inline_svg(draw: Callable[[], Drawing], prefix: str) -> str:
+    """A figure as SVG for a page. `prefix` keeps its ids apart from other figures'."""
     with _drawing():
         drawing = draw()
         root = ElementTree.fromstring(_saved(drawing.figure, "svg"))
@@ -185,15 +202,16 @@ def _drawing() -> Iterator[None]:
 
 def _saved(figure: Figure, suffix: str) -> bytes:
     content = io.BytesIO()
-    figure.savefig(
-        content,
-        format=suffix,
-        dpi=200,
-        bbox_inches="tight",
-        pad_inches=0.04,
-        metadata=_METADATA[suffix],
-    )
+    # Asking for "tight" would draw the figure twice.
+    page = figure.get_tightbbox(_ruler()).padded(0.04)
+    figure.savefig(content, format=suffix, dpi=200, bbox_inches=page, metadata=_METADATA[suffix])
     return content.getvalue()
+
+
+@cache
+def _ruler() -> RendererSVG:
+    """Measures all figures, since Matplotlib remembers the sizes of texts for each renderer."""
+    return RendererSVG(1, 1, io.StringIO())
 
 
 def _add_tips(root: ElementTree.Element, tips: Mapping[str, Sequence[str]]) -> None:
@@ -220,45 +238,47 @@ def _slim(element: ElementTree.Element, prefix: str) -> None:
         values["href"] = re.sub("^#", f"#{prefix}", link)
     if "clip-path" in values:
         values["clip-path"] = values["clip-path"].replace("#", f"#{prefix}")
-    if (own := values.pop("id", None)) and element.tag != "g":
-        values["id"] = prefix + own
+    if (name := values.pop("id", None)) and element.tag != "g":
+        values["id"] = prefix + name
 
 
-_ROW = 0.14
+_ROW, _GAP = 0.14, 0.08
 _MOST_ROWS = 12
 # An axis with more levels than that is squeezed into this many rows, and only those are named.
 _SQUEEZED_ROWS = 5
 
 
 class LevelMatrix:
+    """The matrix under a figure whose columns are configurations: a dot for each one's levels."""
+
     def __init__(self, columns: Sequence[Configuration]) -> None:
         self._columns = len(columns)
         self._names: list[tuple[float, str, bool]] = []
         self._dots: list[tuple[int, float]] = []
         self._rows = 0.0
         for axis in varying_axes(columns):
-            self._add(axis, [each.to_dict()[axis] for each in columns])
-
-    @property
-    def height(self) -> float:
-        return _ROW * max(self._rows, 1)
+            self._add(axis, [config.to_dict()[axis] for config in columns])
 
     @property
     def names(self) -> list[str]:
         return [name for _, name, _ in self._names]
 
-    def draw(self, axes: Axes) -> None:
-        axes.set(xlim=(-0.5, self._columns - 0.5), ylim=(max(self._rows, 1) - 0.5, -0.5))
-        axes.set_axis_off()
+    def draw_under(self, axes: Axes) -> float:
+        """Returns how far down it reaches, in heights of the panel."""
+        # A second panel would cost a tenth of a figure's time.
+        height = axes.bbox.height / axes.figure.dpi
+        below = Affine2D().scale(1, -_ROW / height).translate(0, -(_GAP + _ROW / 2) / height)
         for y, name, is_axis in self._names:
-            name_row(axes, y, name, bold=is_axis)
+            _name(axes, below + axes.transAxes, y, name, is_axis)
+        place: dict[str, Any] = {"transform": below + axes.get_xaxis_transform(), "clip_on": False}
         rows = [y for y, _, is_axis in self._names if not is_axis]
-        axes.hlines(rows, -0.5, self._columns - 0.5, color=PALE, linewidth=0.5)
+        strokes(axes, -0.5, rows, self._columns - 0.5, rows, color=PALE, lw=0.5, **place)
         size = float(np.clip(180 / self._columns, 1.8, 5))
-        axes.plot(*zip(*self._dots, strict=True), "o", color=INK, markersize=size, mew=0)
+        axes.plot(*zip(*self._dots, strict=True), "o", color=INK, ms=size, mew=0, **place)
+        return (_GAP + _ROW * (self._rows - 0.3)) / height
 
-    def _add(self, axis: str, own: Sequence[Level]) -> None:
-        levels = sorted(set(own), key=level_order)
+    def _add(self, axis: str, column_levels: Sequence[Level]) -> None:
+        levels = sorted(set(column_levels), key=level_order)
         rows = len(levels) if len(levels) <= _MOST_ROWS else _SQUEEZED_ROWS
         places = self._rows + 1 + np.linspace(0, rows - 1, len(levels))
         named = np.linspace(0, len(levels) - 1, rows).round().astype(int)
@@ -266,5 +286,5 @@ class LevelMatrix:
         self._names.append((self._rows, shorten(axis, 20), True))
         self._names += [(places[at], name, False) for at, name in zip(named, names, strict=True)]
         place_of = dict(zip(levels, places, strict=True))
-        self._dots += [(column, place_of[level]) for column, level in enumerate(own)]
+        self._dots += [(column, place_of[level]) for column, level in enumerate(column_levels)]
         self._rows += rows + 1.3
