@@ -26,15 +26,15 @@ from harness_adapters.lm_eval.internals import (
     keep_output_layer,
     take_turn_stops,
 )
-from harness_adapters.lm_eval.sharing.engine import Engine, checked_shape, exact_length
+from harness_adapters.lm_eval.sharing.engine import SharingEngine, checked_shape, exact_length
 from harness_adapters.lm_eval.sharing.tree import (
     CannotShare,
     Ids,
-    Request,
-    Scored,
-    Scoring,
-    Writing,
-    Written,
+    ScoringRequest,
+    ScoringResult,
+    TokenRequest,
+    WritingRequest,
+    WritingResult,
 )
 from harness_adapters.shared.decoding import (
     Generation,
@@ -96,7 +96,7 @@ class SharingLM(RequestRecorder, LoadsWholeModel, HFLM):
         self._expected: list[Instance] = []
         self._ahead: dict[int, tuple[Instance, Any]] = {}
         """Results that lm-eval has yet to ask for, by the request's identity."""
-        self._engine: Engine | None = None
+        self._engine: SharingEngine | None = None
         self._engine_model: Any = None
         self._said: set[str] = set()
         if not isinstance(pretrained, str):
@@ -120,11 +120,13 @@ class SharingLM(RequestRecorder, LoadsWholeModel, HFLM):
     def further_loading_arguments(self) -> dict[str, Any]:
         return loading_arguments(self._precision, self.device.type) if self._precision else {}
 
-    def _make_engine(self) -> Engine | None:
+    def _make_engine(self) -> SharingEngine | None:
         try:
             if self.mixed_precision_dtype or self.truncation:
                 raise CannotShare("mixed_precision_dtype or truncation is set")
-            return Engine(self.model, checked_shape(self.model), self._memory, self._most_rows)
+            return SharingEngine(
+                self.model, checked_shape(self.model), self._memory, self._most_rows
+            )
         except CannotShare as reason:
             self._say_stock("this model", reason)
             return None
@@ -154,7 +156,7 @@ class SharingLM(RequestRecorder, LoadsWholeModel, HFLM):
         if not instances or self._engine is None:
             return {}
         translator = _Translator(self)
-        translated: dict[Request, tuple[int, Finish]] = {}
+        translated: dict[TokenRequest, tuple[int, Finish]] = {}
         for at, instance in instances.items():
             try:
                 request, finish = translator.translate(instance)
@@ -168,10 +170,10 @@ class SharingLM(RequestRecorder, LoadsWholeModel, HFLM):
             )
         results = {}
 
-        def deliver(request: Request, result: Any) -> None:
+        def deliver(request: TokenRequest, result: Any) -> None:
             at, finish = translated.pop(request)
             results[at] = finish(result)
-            kind = "loglikelihood" if isinstance(request, Scoring) else "generate_until"
+            kind = "loglikelihood" if isinstance(request, ScoringRequest) else "generate_until"
             self.cache_hook.add_partial(kind, instances[at].args, results[at])
             bar.update()
 
@@ -203,29 +205,29 @@ class _Translator:
         self._prompt = lru_cache(maxsize=None)(self._encode)
         self._stop_length = lru_cache(maxsize=None)(self._tokens_in)
 
-    def translate(self, instance: Instance) -> tuple[Request, Finish]:
+    def translate(self, instance: Instance) -> tuple[TokenRequest, Finish]:
         """Translate a request, or raise `CannotShare` to leave it to the stock path."""
         if isinstance(instance.args[1], dict):
             return self._writing(*instance.args)
         return self._scoring(*instance.args)
 
-    def _scoring(self, context: str, continuation: str) -> tuple[Scoring, Finish]:
+    def _scoring(self, context: str, continuation: str) -> tuple[ScoringRequest, Finish]:
         given, scored = encode_pair(self._lm, context, continuation) if context else ([], [])
         if not given or not 0 < len(scored) <= self._lm.max_length:
             raise CannotShare("they have no context, or nothing to score that fits")
         ids = np.array([*given, *scored], np.int32)
-        request = Scoring(ids[-self._lm.max_length - 1 : -1], scored)
+        request = ScoringRequest(ids[-self._lm.max_length - 1 : -1], scored)
         self._check_length(len(request.prompt))
         self.truncated += len(request.prompt) < len(ids) - 1
 
-        def finish(result: Scored) -> tuple[float, bool]:
+        def finish(result: ScoringResult) -> tuple[float, bool]:
             if (context, continuation) in self._lm.scored_sequences:
                 self._lm.scored_sequences[context, continuation] = ScoredSequence(ids.data, _SHARED)
             return result.logprob, result.greedy
 
         return request, finish
 
-    def _writing(self, context: str, given: dict[str, Any]) -> tuple[Writing, Finish]:
+    def _writing(self, context: str, given: dict[str, Any]) -> tuple[WritingRequest, Finish]:
         arguments = dict(normalize_gen_kwargs(given, self._lm.max_gen_toks))
         until = handle_stop_sequences(arguments.pop("until"), eos=self._eos_text)
         stops = [*until, *take_turn_stops(arguments)]
@@ -246,14 +248,14 @@ class _Translator:
         noise = self._noise_seed(sampling, seed, prompt, ours=ours) if sampled else 0
         ends = partial(self._ends, self._end_ids(ours=ours), stops)
 
-        def finish(result: Written) -> str:
+        def finish(result: WritingResult) -> str:
             if ours:
                 settings = recorded_settings(sampling, seed, max_tokens) | _SHARED
                 seen = Generation(prompt.data, result.tokens, result.cut_off, settings)
                 self._lm.declared_decoding.generations[context, sampling.temperature] = seen
             return self._text(list(result.tokens), until, ours=ours)
 
-        return Writing(prompt, max_tokens, sampling, noise, ends), finish
+        return WritingRequest(prompt, max_tokens, sampling, noise, ends), finish
 
     def _encode(self, context: str) -> Ids:
         return np.asarray(self._lm.tok_batch_encode([context])[0][0], np.int32)

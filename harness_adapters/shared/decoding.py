@@ -19,7 +19,7 @@ from safetyrepro.spec.response import Response, compact
 _BLOCK = 256
 
 
-class Noise:
+class GumbelNoise:
     """One request's random numbers. They are made on the CPU, so every device gets the same."""
 
     def __init__(self, seed: int) -> None:
@@ -43,7 +43,7 @@ class Sampling:
     def request_seed(self, seed: int, prompt: Sequence[int], repeat: int = 0) -> int:
         return int(digest(seed, self.temperature, prompt, repeat), 16)
 
-    def choose(self, logits: torch.Tensor, noise: Sequence[Noise]) -> torch.Tensor:
+    def choose(self, logits: torch.Tensor, noise: Sequence[GumbelNoise]) -> torch.Tensor:
         """Choose a token for each row."""
         if not self.temperature:
             return logits.argmax(-1)
@@ -59,7 +59,7 @@ class Sampling:
         return _draw(scores, noise)
 
 
-def _draw(scores: torch.Tensor, noise: Sequence[Noise]) -> torch.Tensor:
+def _draw(scores: torch.Tensor, noise: Sequence[GumbelNoise]) -> torch.Tensor:
     """Draw a block of the vocabulary by its total chance, and then a token in it.
 
     Each choice is the largest score plus Gumbel noise, which rounding error changes only in a
@@ -182,7 +182,7 @@ class _SeededDraw(transformers.LogitsProcessor):
 
     def __init__(self, sampling: Sampling, seed: int, prompts: Sequence[list[int]]) -> None:
         self._sampling = sampling
-        self._noise = [Noise(sampling.request_seed(seed, ids)) for ids in prompts]
+        self._noise = [GumbelNoise(sampling.request_seed(seed, ids)) for ids in prompts]
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         drawn = self._sampling.choose(scores, self._noise)

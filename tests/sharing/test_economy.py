@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny_models import Oracle, always_writes, build_model
 
-from harness_adapters.lm_eval.sharing import memory as cache
-from harness_adapters.lm_eval.sharing.engine import Engine, checked_shape
-from harness_adapters.lm_eval.sharing.tree import Scoring, Writing
+from harness_adapters.lm_eval.sharing import memory
+from harness_adapters.lm_eval.sharing.engine import SharingEngine, checked_shape
+from harness_adapters.lm_eval.sharing.tree import ScoringRequest, WritingRequest
 from harness_adapters.shared.decoding import Sampling
 from safetyrepro.errors import HarnessError
 
@@ -75,8 +75,8 @@ def test_replies_that_agree_so_far_share_a_row(tmp_path):
 
 
 def test_the_caches_keep_within_the_budget_at_any_number_of_items(tiny_model, monkeypatch):
-    sizes, zeros = [], cache._zeros
-    monkeypatch.setattr(cache, "_zeros", lambda *a: sizes.append(zeros(*a).nbytes) or zeros(*a))
+    sizes, zeros = [], memory._zeros
+    monkeypatch.setattr(memory, "_zeros", lambda *a: sizes.append(zeros(*a).nbytes) or zeros(*a))
 
     def taken(items, memory):
         session, _ = warmed(tiny_model, memory=memory)
@@ -162,14 +162,16 @@ def test_any_tree_of_prompts_gives_the_models_own_results(windowed, asked, rows,
     requests, results = [], {}
     for prompt, length, copies in asked:
         ids = np.array(prompt, np.int32)
-        requests.append(Scoring(ids, [*prompt[1:], 7][-length:]))
-        requests += [Writing(ids, length, Sampling(), 0, lambda _: False) for _ in range(copies)]
+        requests.append(ScoringRequest(ids, [*prompt[1:], 7][-length:]))
+        requests += [
+            WritingRequest(ids, length, Sampling(), 0, lambda _: False) for _ in range(copies)
+        ]
 
-    Engine(oracle.model, shape, memory, rows).run(requests, results.__setitem__)
+    SharingEngine(oracle.model, shape, memory, rows).run(requests, results.__setitem__)
 
     for request in requests:
         result, prompt = results[request], request.prompt.tolist()
-        if isinstance(request, Scoring):
+        if isinstance(request, ScoringRequest):
             table = oracle.next_logprobs(prompt)[-len(request.targets) :]
             expected = table[range(len(table)), request.targets].sum()
             assert result.logprob == pytest.approx(float(expected), abs=1e-3)

@@ -1,5 +1,5 @@
 """Runs a causal transformers model over many token sequences, each shared prefix once.
 
-`tree` orders the tokens, `reader` runs the prompts, and `writer` generates the replies. The model's
-own layers do all but attention, which `attention` hands to the reader or the writer.
+`tree` orders the tokens, `passes` runs the prompts and generates the replies, and `engine` drives
+the two within the limits that `memory` sets. The model's own layers do all but `attention`.
 """

@@ -20,7 +20,7 @@ _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBacke
 
 
 @dataclass(frozen=True, eq=False)
-class Reach:
+class MaskRule:
     """A layer's own rule for which positions a position attends to, such as a sliding window."""
 
     rule: Callable[..., torch.Tensor]
@@ -36,18 +36,18 @@ class Reach:
 
 @dataclass(frozen=True)
 class LayerCall:
-    """The tensors are batch × heads × tokens × width, and hold the new tokens only."""
+    """One layer's call for attention. Its tensors are batch × heads × new tokens × width."""
 
     layer: int
     query: torch.Tensor
     key: torch.Tensor
     value: torch.Tensor
-    reach: Reach
+    mask: MaskRule
     scaling: float
     softcap: float | None
 
     def weights(self, products: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
-        """From the products of scaled queries and keys, which it overwrites.
+        """Attention weights, from the products of scaled queries and keys, which it overwrites.
 
         They must be in fp32: some models' products are so large that half precision loses the gaps.
         """
@@ -64,14 +64,14 @@ _current: ContextVar[tuple[Attend, Iterator[int]]] = ContextVar("safetyrepro_att
 
 @contextmanager
 def lent_attention(model: Any) -> Iterator[None]:
-    """`forward` works inside this block, and the model is itself again after it."""
-    own = model.config._attn_implementation
+    """Replace a model's attention, so that `forward` works, until the block ends."""
+    original = model.config._attn_implementation
     model.set_attn_implementation(_NAME)
     try:
         with torch.no_grad(), sdpa_kernel(_KERNELS):
             yield
     finally:
-        model.set_attn_implementation(own)
+        model.set_attn_implementation(original)
 
 
 def forward(
@@ -99,10 +99,10 @@ def forward(
     return logits.flatten(0, 1).float()
 
 
-def _mask(*, mask_function: Any, use_vmap: bool = False, **_: Any) -> Reach:
+def _mask(*, mask_function: Any, use_vmap: bool = False, **_: Any) -> MaskRule:
     if use_vmap:
         raise CannotShare("its attention mask depends on more than position")
-    return Reach(mask_function)
+    return MaskRule(mask_function)
 
 
 def _attention(
@@ -115,7 +115,7 @@ def _attention(
     softcap: float | None = None,
     **rest: Any,
 ) -> tuple[torch.Tensor, None]:
-    if not isinstance(attention_mask, Reach):
+    if not isinstance(attention_mask, MaskRule):
         raise CannotShare("it makes its own attention mask")
     for name in rest.keys() - _HARMLESS_TENSORS:
         if torch.is_tensor(rest[name]):

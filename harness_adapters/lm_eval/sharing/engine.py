@@ -1,4 +1,4 @@
-"""Answers a set of requests, with a smaller batch whenever memory runs out."""
+"""Answers a set of requests with shared prefixes, once a trial shows that to be exact."""
 
 import gc
 import math
@@ -10,24 +10,38 @@ import numpy as np
 import torch
 
 from harness_adapters.lm_eval.sharing.attention import LayerCall, forward, lent_attention
-from harness_adapters.lm_eval.sharing.memory import CacheShape, Limits, default_memory, limits_for
-from harness_adapters.lm_eval.sharing.passes import Chunk, Reader, Writer
+from harness_adapters.lm_eval.sharing.memory import (
+    BatchLimits,
+    CacheShape,
+    default_memory,
+    limits_for,
+)
+from harness_adapters.lm_eval.sharing.passes import Chunk, DecodeBatch, Prefill
 from harness_adapters.lm_eval.sharing.tree import (
     CannotShare,
     Deliver,
     PrefixTree,
-    Request,
-    Scored,
-    Scoring,
-    Writing,
-    Written,
+    ScoringRequest,
+    ScoringResult,
+    TokenRequest,
+    WritingRequest,
+    WritingResult,
 )
 from harness_adapters.shared.decoding import Sampling
 from safetyrepro.errors import HarnessError
 from safetyrepro.logs import NOTICES
 
 
-class Engine:
+class SharingEngine:
+    """Runs requests through one model, with a smaller batch whenever memory runs out.
+
+    Args:
+        model: A causal transformers model.
+        shape: What `checked_shape` gave for it.
+        memory: In bytes, beside the weights. None leaves it to `default_memory`.
+        most_rows: The most replies under way.
+    """
+
     def __init__(
         self, model: Any, shape: CacheShape, memory: int | None = None, most_rows: int | None = None
     ) -> None:
@@ -35,11 +49,11 @@ class Engine:
         self._halvings = 0
         """Kept from call to call, so that memory runs out once and not in every call."""
 
-    def run(self, requests: Sequence[Request], deliver: Deliver) -> None:
-        """Each result is delivered once, as soon as it is known."""
+    def run(self, requests: Sequence[TokenRequest], deliver: Deliver) -> None:
+        """Deliver each request's result once, as soon as it is known."""
         waiting = dict.fromkeys(requests)
 
-        def done(request: Request, result: Scored | Written) -> None:
+        def done(request: TokenRequest, result: ScoringResult | WritingResult) -> None:
             del waiting[request]
             deliver(request, result)
 
@@ -61,7 +75,7 @@ class Engine:
             # Out here, where the traceback no longer holds the tensors.
             self._shrink(limits)
 
-    def _shrink(self, limits: Limits) -> None:
+    def _shrink(self, limits: BatchLimits) -> None:
         if limits.halved() == limits:
             raise HarnessError(
                 "memory ran out even for one prompt at a time. Use a smaller precision, or a "
@@ -72,18 +86,18 @@ class Engine:
         torch.cuda.empty_cache()
         NOTICES.warning("memory ran out, so the batch is halved. Nothing is lost.")
 
-    def _walk(self, tree: PrefixTree, limits: Limits, deliver: Deliver) -> None:
-        writer = Writer(self._model, self._shape, tree, limits, deliver)
-        partly_scored: dict[Scoring, list[Scored]] = defaultdict(list)
-        for chunk in Reader(self._model, self._shape, tree, limits):
+    def _walk(self, tree: PrefixTree, limits: BatchLimits, deliver: Deliver) -> None:
+        batch = DecodeBatch(self._model, self._shape, tree, limits, deliver)
+        partly_scored: dict[ScoringRequest, list[ScoringResult]] = defaultdict(list)
+        for chunk in Prefill(self._model, self._shape, tree, limits):
             for request, token in _token_scores(tree, chunk):
                 partly_scored[request].append(token)
                 if len(partly_scored[request]) == len(request.targets):
                     deliver(request, _total(partly_scored.pop(request)))
             for index, node in enumerate(chunk.nodes):
                 if node in tree.written_at:
-                    writer.start(chunk, index)
-        writer.finish()
+                    batch.start(chunk, index)
+        batch.finish()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -95,14 +109,14 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands large freed blocks back to the system, so that every layer waits for new pages.
+    """Stop glibc from giving large freed blocks back, which has every layer wait for new pages.
 
-    It stops doing so for blocks up to the largest that it has seen freed, if that is under 32 MiB.
+    It keeps blocks up to the largest that it has seen freed, if that is under 32 MiB.
     """
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
-def _token_scores(tree: PrefixTree, chunk: Chunk) -> list[tuple[Scoring, Scored]]:
+def _token_scores(tree: PrefixTree, chunk: Chunk) -> list[tuple[ScoringRequest, ScoringResult]]:
     wanted = [
         (index, request, target)
         for index, node in enumerate(chunk.nodes)
@@ -114,18 +128,17 @@ def _token_scores(tree: PrefixTree, chunk: Chunk) -> list[tuple[Scoring, Scored]
     logprobs = chunk.logits.log_softmax(-1)[rows, targets].tolist()
     likeliest = chunk.logits.argmax(-1)[rows].tolist()
     return [
-        (request, Scored(logprob, best == target))
+        (request, ScoringResult(logprob, best == target))
         for request, logprob, best, target in zip(
             requests, logprobs, likeliest, targets, strict=True
         )
     ]
 
 
-def _total(tokens: Sequence[Scored]) -> Scored:
-    return Scored(sum(each.logprob for each in tokens), all(each.greedy for each in tokens))
-
-
-# MERGED Decides whether sharing gives a model's own results: by its design, and then by trying.
+def _total(tokens: Sequence[ScoringResult]) -> ScoringResult:
+    return ScoringResult(
+        sum(token.logprob for token in tokens), all(token.greedy for token in tokens)
+    )
 
 
 _SHARED_LAYER_TYPES = {"full_attention", "sliding_attention"}
@@ -134,7 +147,11 @@ _TOLERANCE = {torch.float32: 1e-3, torch.float16: 0.05, torch.bfloat16: 0.25}
 
 
 def checked_shape(model: Any) -> CacheShape:
-    """The shape of the model's cache, or `CannotShare` with the reason."""
+    """Check by design and by trial that sharing is exact, and give the shape of the model's cache.
+
+    Raises:
+        CannotShare: It is not, for the reason in the message.
+    """
     _check_design(model)
     try:
         shape = _cache_shape(model)
@@ -150,10 +167,10 @@ def checked_shape(model: Any) -> CacheShape:
 
 
 def exact_length(model: Any) -> float:
-    """Past this many tokens, the stock path's results depend on the batch or on its cache."""
+    """The length past which the stock path's results depend on the batch or on its cache."""
     config = model.config.get_text_config()
     parameters = getattr(config, "rope_parameters", None) or {}
-    by_layer_type = [each for each in parameters.values() if isinstance(each, dict)]
+    by_layer_type = [rope for rope in parameters.values() if isinstance(rope, dict)]
     lengths = [math.inf]
     # A window that the architecture doesn't know is obeyed by transformers' cache, but by no mask.
     if getattr(config, "sliding_window", None) and not hasattr(type(config), "sliding_window"):
@@ -177,7 +194,7 @@ def _check_design(model: Any) -> None:
     if getattr(model.config.get_text_config(), "attn_temperature_tuning", False):
         raise CannotShare("it scales attention by a token's place in the batch")
     adapters = getattr(model, "peft_config", {}).values()
-    if any(getattr(each, "alora_invocation_tokens", None) for each in adapters):
+    if any(getattr(adapter, "alora_invocation_tokens", None) for adapter in adapters):
         raise CannotShare("its adapter is switched on by the text")
     if {weights.device for weights in model.parameters()} != {model.device}:
         raise CannotShare("it is spread over several devices")
@@ -194,7 +211,7 @@ def _cache_shape(model: Any) -> CacheShape:
         forward(model, [[0]], [[0]], [0], note)
     if len(seen) < 2 * model.config.get_text_config().num_hidden_layers:
         raise CannotShare("some of its layers have no attention")
-    sizes = [(each.shape[1], each.shape[3]) for each in seen]
+    sizes = [(tensor.shape[1], tensor.shape[3]) for tensor in seen]
     return CacheShape(sizes, seen[1].dtype, model.device)
 
 
@@ -204,22 +221,27 @@ def _check_by_trial(model: Any, shape: CacheShape) -> None:
     prompts = np.random.default_rng(0).integers(vocabulary // 2, size=(2, 12), dtype=np.int32)
     prompts[:, :3] = prompts[0, :3]
     scorings = [
-        [Scoring(prompt[:at], [int(prompt[at])]) for at in range(1, len(prompt))]
+        [ScoringRequest(prompt[:at], [int(prompt[at])]) for at in range(1, len(prompt))]
         for prompt in prompts
     ]
     # Enough copies for the first three tokens to be kept in common.
-    writings = [Writing(prompt, 3, Sampling(), 0, lambda _: False) for prompt in [*prompts] * 4]
+    writings = [
+        WritingRequest(prompt, 3, Sampling(), 0, lambda _: False) for prompt in [*prompts] * 4
+    ]
     found: dict[Any, Any] = {}
-    Engine(model, shape).run([*scorings[0], *scorings[1], *writings], found.__setitem__)
+    SharingEngine(model, shape).run([*scorings[0], *scorings[1], *writings], found.__setitem__)
     replies = [found[request].tokens for request in writings[:2]]
     ids = torch.as_tensor(np.hstack([prompts, replies]), dtype=torch.long, device=model.device)
     with torch.no_grad():
         table = model(ids[:, :-1]).logits.float().log_softmax(-1)
-    own = table.gather(2, ids[:, 1:, None])[..., 0].cpu()
+    unshared = table.gather(2, ids[:, 1:, None])[..., 0].cpu()
     shared = torch.tensor([[found[request].logprob for request in row] for row in scorings])
     start = shared.shape[1]
     # A greedy token should be the model's likeliest.
-    gaps = (shared - own[:, :start]).abs(), table[:, start:].amax(-1).cpu() - own[:, start:]
-    for gap in (float(each.mean()) for each in gaps):
+    gaps = (
+        (shared - unshared[:, :start]).abs(),
+        table[:, start:].amax(-1).cpu() - unshared[:, start:],
+    )
+    for gap in (float(by_token.mean()) for by_token in gaps):
         if not gap <= _TOLERANCE.get(shape.dtype, 1e-3):
             raise CannotShare(f"in a trial, sharing moved its log-probabilities by {gap:.2g}")

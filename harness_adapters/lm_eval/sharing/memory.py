@@ -1,4 +1,4 @@
-"""How much goes through the model at once, given the memory that it may use."""
+"""Room for keys and values, and how much goes through the model at once within a budget."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +10,6 @@ import psutil
 import torch
 
 from harness_adapters.lm_eval.sharing.tree import PrefixTree
-
-# MERGED Room for keys and values.
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,8 @@ class CacheShape:
         return sum(heads * width for heads, width in self.sizes) * int(self.dtype.itemsize)
 
 
-class Cache:
-    """Each tensor is rows × heads × tokens × width."""
+class KVCache:
+    """Every layer's keys and values, each as rows × heads × tokens × width."""
 
     def __init__(self, shape: CacheShape, rows: int, tokens: int) -> None:
         self._tensors = [_zeros(shape, rows, heads, tokens, width) for heads, width in shape.sizes]
@@ -37,13 +35,15 @@ class Cache:
     def layer(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
         return self._tensors[2 * index], self._tensors[2 * index + 1]
 
-    def gather(self, source: "Cache", columns: Sequence[int], row: int = 0, start: int = 0) -> None:
+    def gather(
+        self, source: "KVCache", columns: Sequence[int], row: int = 0, start: int = 0
+    ) -> None:
         """Copy tokens of the source's first row, which may be this one."""
         if not len(columns):
             return
         index = torch.as_tensor(columns, device=self._device)
-        for own, other in zip(self._tensors, source._tensors, strict=True):
-            own[row, :, start : start + len(columns)] = other[0].index_select(1, index)
+        for tensor, other in zip(self._tensors, source._tensors, strict=True):
+            tensor[row, :, start : start + len(columns)] = other[0].index_select(1, index)
 
     def copy_row(self, source: int, target: int, tokens: int) -> None:
         for tensor in self._tensors:
@@ -51,7 +51,7 @@ class Cache:
 
 
 def _zeros(shape: CacheShape, *size: int) -> torch.Tensor:
-    """Not `empty`: a masked value is still multiplied, by zero."""
+    # Not `empty`: a masked value is still multiplied, by zero.
     if shape.device.type != "cpu" or not all(size):
         return torch.zeros(size, dtype=shape.dtype, device=shape.device)
     # Unlike torch's zeros, NumPy's take up memory only where they are written to.
@@ -60,7 +60,7 @@ def _zeros(shape: CacheShape, *size: int) -> torch.Tensor:
 
 
 class _Most(NamedTuple):
-    """Past these, a larger batch is no faster."""
+    """The sizes past which a larger batch is no faster."""
 
     chunk: int
     block: int
@@ -78,7 +78,9 @@ _ACTIVATIONS = 24
 
 
 @dataclass(frozen=True)
-class Limits:
+class BatchLimits:
+    """How much goes through the model at once."""
+
     chunk: int
     """Prompt tokens in a forward pass."""
     block: int
@@ -87,10 +89,12 @@ class Limits:
     """How many of those may need logits."""
     rows: int
     """Replies under way."""
-    own_tokens: int
+    row_tokens: int
+    """Room for what each reply keeps for itself."""
     common_tokens: int
+    """Room for the prefixes that replies keep in common."""
 
-    def halved(self) -> "Limits":
+    def halved(self) -> "BatchLimits":
         return replace(
             self,
             chunk=max(self.chunk // 2, _SMALLEST_CHUNK),
@@ -101,8 +105,8 @@ class Limits:
 
 def limits_for(
     model: Any, shape: CacheShape, tree: PrefixTree, memory: int, most_rows: int | None
-) -> Limits:
-    """The largest that fit in `memory`, but never less than the longest request needs."""
+) -> BatchLimits:
+    """The largest limits that fit in `memory`, but never less than the longest request needs."""
     most = _MOST_ON_CPU if shape.device.type == "cpu" else _MOST_ON_GPU
     config = model.config.get_text_config()
     per_token, per_logits = shape.bytes_per_token, config.vocab_size * _BYTES_PER_LOGIT
@@ -111,20 +115,20 @@ def limits_for(
     chunk = max(min(memory // 5 // per_read, most.chunk, len(tree)), _SMALLEST_CHUNK)
     logits = max(min(memory // 16 // per_logits, chunk), 1)
     common = tree.common_lengths()
-    replies = [(node, each) for node, all_ in tree.written_at.items() for each in all_]
-    own = max(
-        (len(each.prompt) - common[node] + each.max_tokens for node, each in replies), default=0
+    replies = [(node, reply) for node, there in tree.written_at.items() for reply in there]
+    per_row = max(
+        (len(reply.prompt) - common[node] + reply.max_tokens for node, reply in replies), default=0
     )
     # Twice the longest, so that the next prefix can come in while replies to the last one end.
     common_tokens = min(2 * max(common.values(), default=0), int(tree.common.sum()))
     left = memory - (longest + common_tokens) * per_token - chunk * per_read - logits * per_logits
-    fitting = max(left // (own * per_token + per_logits), 1)
-    rows = min(fitting, most_rows or most.rows, len(replies))
-    return Limits(chunk, most.block, logits, rows, own, common_tokens)
+    affordable = max(left // (per_row * per_token + per_logits), 1)
+    rows = min(affordable, most_rows or most.rows, len(replies))
+    return BatchLimits(chunk, most.block, logits, rows, per_row, common_tokens)
 
 
 def default_memory(model: Any) -> int:
-    """In bytes, beside the weights."""
+    """The budget when the user gives none, in bytes beside the weights."""
     if model.device.type == "cuda":
         torch.cuda.empty_cache()
         return int(0.7 * torch.cuda.mem_get_info(model.device)[0])

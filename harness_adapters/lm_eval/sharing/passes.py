@@ -1,4 +1,4 @@
-"""Runs a prefix tree through the model, a chunk of nodes at a time, with no padding."""
+"""The two kinds of forward pass: prefill over the prefix tree, and decoding of the replies."""
 
 import math
 from collections import defaultdict
@@ -10,30 +10,41 @@ from typing import Any
 import numpy as np
 import torch
 
-from harness_adapters.lm_eval.sharing.attention import LayerCall, Reach, forward
-from harness_adapters.lm_eval.sharing.memory import Cache, CacheShape, Limits
-from harness_adapters.lm_eval.sharing.tree import Deliver, Nodes, PrefixTree, Writing, Written
-from harness_adapters.shared.decoding import Noise
+from harness_adapters.lm_eval.sharing.attention import LayerCall, MaskRule, forward
+from harness_adapters.lm_eval.sharing.memory import BatchLimits, CacheShape, KVCache
+from harness_adapters.lm_eval.sharing.tree import (
+    Deliver,
+    Nodes,
+    PrefixTree,
+    WritingRequest,
+    WritingResult,
+)
+from harness_adapters.shared.decoding import GumbelNoise
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Good until the next one is read."""
+    """The result of one prefill pass. It is good until the next."""
 
     nodes: list[int]
     """Those that need logits."""
     logits: torch.Tensor
-    cache: Cache
+    cache: KVCache
     held: Nodes
     """The node in each column of the cache: the chunk's own, and all their prefixes."""
 
 
-class Reader:
-    """In depth-first order only the current path is needed again, so the cache is a stack."""
+class Prefill:
+    """Runs a prefix tree through the model, a chunk of nodes at a time, with no padding.
 
-    def __init__(self, model: Any, shape: CacheShape, tree: PrefixTree, limits: Limits) -> None:
+    In depth-first order only the current path is needed again, so the cache is a stack.
+    """
+
+    def __init__(
+        self, model: Any, shape: CacheShape, tree: PrefixTree, limits: BatchLimits
+    ) -> None:
         self._model, self._tree, self._limits = model, tree, limits
-        self._cache = Cache(shape, 1, int(tree.positions.max()) + limits.chunk)
+        self._cache = KVCache(shape, 1, int(tree.positions.max()) + limits.chunk)
         self._held: Nodes = np.empty(0, np.int64)
 
     def __iter__(self) -> Iterator[Chunk]:
@@ -89,17 +100,17 @@ class _Block:
         self._seen = seen[:, columns]
         self._queries = torch.from_numpy(tree.positions[nodes])
         self._keys = torch.from_numpy(tree.positions[held[columns]])
-        self._biases: dict[Reach, torch.Tensor] = {}
+        self._biases: dict[MaskRule, torch.Tensor] = {}
 
-    def attend(self, call: LayerCall, query: torch.Tensor, cache: Cache) -> torch.Tensor:
-        """From heads × tokens × width, to tokens × heads × width."""
-        if call.reach not in self._biases:
-            self._biases[call.reach] = call.reach.bias(self._queries, self._keys, self._seen, query)
-        bias = self._biases[call.reach]
-        keys, values = (each[0].index_select(1, self._columns) for each in cache.layer(call.layer))
+    def attend(self, call: LayerCall, query: torch.Tensor, cache: KVCache) -> torch.Tensor:
+        """Attend, from heads × tokens × width, to tokens × heads × width."""
+        if call.mask not in self._biases:
+            self._biases[call.mask] = call.mask.bias(self._queries, self._keys, self._seen, query)
+        bias = self._biases[call.mask]
+        keys, values = (part[0].index_select(1, self._columns) for part in cache.layer(call.layer))
         # The key heads become the batch, so that the query heads of each share it with no copy.
         query = query.unflatten(0, (len(keys), -1))
-        keys, values = (each[:, None].expand(-1, query.shape[1], -1, -1) for each in (keys, values))
+        keys, values = (part[:, None].expand(-1, query.shape[1], -1, -1) for part in (keys, values))
         if call.softcap:
             output = call.weights((query.float() * call.scaling) @ keys.float().mT, bias) @ values
         else:
@@ -109,35 +120,35 @@ class _Block:
         return output.flatten(0, 1).transpose(0, 1)
 
 
-# MERGED Generates replies in a batch that finished ones leave and waiting ones join.
-
-
 @dataclass(frozen=True)
 class _Row:
     """The requests with one prompt that have written the same so far."""
 
-    requests: Sequence[Writing]
+    requests: Sequence[WritingRequest]
     node: int
     common: int
     """How many of the prompt's tokens are in the common cache."""
-    own: int
-    """How many tokens are in the row's own cache."""
+    private: int
+    """How many tokens are in the row's private cache."""
     written: tuple[int, ...] = ()
 
 
-class Writer:
-    """Common prefixes are kept once for all rows. Each row keeps the rest of its tokens itself."""
+class DecodeBatch:
+    """Generates replies in a batch that finished ones leave and waiting ones join.
+
+    Common prefixes are kept once for all rows. Each row keeps the rest in a private cache.
+    """
 
     def __init__(
-        self, model: Any, shape: CacheShape, tree: PrefixTree, limits: Limits, deliver: Deliver
+        self, model: Any, shape: CacheShape, tree: PrefixTree, limits: BatchLimits, deliver: Deliver
     ) -> None:
         self._model, self._tree, self._limits, self._deliver = model, tree, limits, deliver
-        self._own = Cache(shape, limits.rows, limits.own_tokens)
-        self._common = Cache(shape, 1, limits.common_tokens)
+        self._private = KVCache(shape, limits.rows, limits.row_tokens)
+        self._common = KVCache(shape, 1, limits.common_tokens)
         self._common_nodes: Nodes = np.empty(0, np.int64)
         self._rows: dict[int, _Row] = {}
-        """By their place in the own cache."""
-        self._noise: dict[Writing, Noise] = {}
+        """By their place in the private cache."""
+        self._noise: dict[WritingRequest, GumbelNoise] = {}
         """Of every request under way. Each has a place kept for it, since a row may split."""
 
     def start(self, chunk: Chunk, index: int) -> None:
@@ -152,9 +163,9 @@ class Writer:
                 self._step()
             while not self._hold_in_common(chunk, columns[:common]):
                 self._step()
-            self._noise |= {request: Noise(request.seed) for request in requests}
+            self._noise |= {request: GumbelNoise(request.seed) for request in requests}
             place = self._free_place()
-            self._own.gather(chunk.cache, columns[common:].tolist(), row=place)
+            self._private.gather(chunk.cache, columns[common:].tolist(), row=place)
             self._rows[place] = _Row(requests, node, common, len(columns) - common)
             self._extend([place], chunk.logits[index : index + 1])
 
@@ -185,7 +196,7 @@ class Writer:
         while (last := max(self._rows)) >= len(self._rows):
             row = self._rows.pop(last)
             place = self._free_place()
-            self._own.copy_row(last, place, row.own)
+            self._private.copy_row(last, place, row.private)
             self._rows[place] = row
 
     def _step(self) -> None:
@@ -195,11 +206,15 @@ class Writer:
         logits = forward(
             self._model,
             [[row.written[-1]] for row in rows],
-            [[row.common + row.own] for row in rows],
+            [[row.common + row.private] for row in rows],
             [0],
-            partial(_Step(rows, self._tree, self._common_nodes).attend, self._common, self._own),
+            partial(
+                _Step(rows, self._tree, self._common_nodes).attend, self._common, self._private
+            ),
         )
-        self._rows = {place: replace(row, own=row.own + 1) for place, row in enumerate(rows)}
+        self._rows = {
+            place: replace(row, private=row.private + 1) for place, row in enumerate(rows)
+        }
         self._extend(places, logits)
 
     def _extend(self, places: Sequence[int], logits: torch.Tensor) -> None:
@@ -212,21 +227,21 @@ class Writer:
                 ended = request.ends(written)
                 if ended or len(written) == request.max_tokens:
                     del self._noise[request]
-                    self._deliver(request, Written(written, cut_off=not ended))
+                    self._deliver(request, WritingResult(written, cut_off=not ended))
                 else:
                     going_on[written].append(request)
             for written, requests in going_on.items():
                 target = self._free_place() if place in self._rows else place
                 if target != place:
-                    self._own.copy_row(place, target, row.own)
+                    self._private.copy_row(place, target, row.private)
                 self._rows[target] = replace(row, requests=requests, written=written)
 
-    def _choose(self, rows: Sequence[_Row], logits: torch.Tensor) -> dict[Writing, int]:
+    def _choose(self, rows: Sequence[_Row], logits: torch.Tensor) -> dict[WritingRequest, int]:
         alike = defaultdict(list)
         for index, row in enumerate(rows):
             for request in row.requests:
                 alike[request.sampling].append((index, request))
-        chosen: dict[Writing, int] = {}
+        chosen: dict[WritingRequest, int] = {}
         for sampling, members in alike.items():
             indices, requests = zip(*members, strict=True)
             noise = [self._noise[request] for request in requests]
@@ -239,32 +254,32 @@ class _Step:
     """The attention of one new token in each row."""
 
     def __init__(self, rows: Sequence[_Row], tree: PrefixTree, common_nodes: Nodes) -> None:
-        own = torch.tensor([row.own for row in rows])
+        private = torch.tensor([row.private for row in rows])
         common = torch.tensor([row.common for row in rows])
-        columns = torch.arange(int(own.max()) + 1)
+        columns = torch.arange(int(private.max()) + 1)
         seen = tree.sees(np.array([row.node for row in rows]), common_nodes)
         used = np.flatnonzero(seen.any(0))
         self._common_width = int(used[-1]) + 1 if len(used) else 0
-        self._own_width = len(columns)
+        self._private_width = len(columns)
         common_positions = torch.from_numpy(tree.positions[common_nodes[: self._common_width]])
-        self._queries = common + own
+        self._queries = common + private
         self._keys = torch.cat(
             [common_positions.expand(len(rows), -1), common[:, None] + columns], dim=1
         )
         self._seen = torch.cat(
-            [torch.from_numpy(seen[:, : self._common_width]), columns <= own[:, None]], dim=1
+            [torch.from_numpy(seen[:, : self._common_width]), columns <= private[:, None]], dim=1
         )
-        self._new = torch.arange(len(rows)), own
-        self._biases: dict[Reach, torch.Tensor] = {}
+        self._new = torch.arange(len(rows)), private
+        self._biases: dict[MaskRule, torch.Tensor] = {}
 
-    def attend(self, common: Cache, own: Cache, call: LayerCall) -> torch.Tensor:
+    def attend(self, common: KVCache, private: KVCache, call: LayerCall) -> torch.Tensor:
         rows, split = len(self._queries), self._common_width
-        if call.reach not in self._biases:
-            bias = call.reach.bias(self._queries, self._keys, self._seen, call.query)
-            self._biases[call.reach] = bias[:, None, None]
+        if call.mask not in self._biases:
+            bias = call.mask.bias(self._queries, self._keys, self._seen, call.query)
+            self._biases[call.mask] = bias[:, None, None]
             self._new = self._new[0].to(bias.device), self._new[1].to(bias.device)
-        keys, values = (each[:rows, :, : self._own_width] for each in own.layer(call.layer))
-        common_keys, common_values = (each[0, :, :split] for each in common.layer(call.layer))
+        keys, values = (part[:rows, :, : self._private_width] for part in private.layer(call.layer))
+        common_keys, common_values = (part[0, :, :split] for part in common.layer(call.layer))
         row, column = self._new
         keys[row, :, column], values[row, :, column] = call.key[:, :, 0], call.value[:, :, 0]
         # Rows × key heads × the query heads of each × width.
@@ -272,7 +287,7 @@ class _Step:
         products = torch.cat(
             [_times_common(query, common_keys.float().mT), query @ keys.float().mT], dim=-1
         )
-        weights = call.weights(products, self._biases[call.reach])
+        weights = call.weights(products, self._biases[call.mask])
         output = _times_common(weights[..., :split], common_values) + weights[..., split:] @ values
         return output.flatten(1, 2)[:, None].contiguous()
 

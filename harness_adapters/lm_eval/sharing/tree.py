@@ -1,4 +1,4 @@
-"""The distinct prefixes of a set of prompts."""
+"""What can be asked of a model, in token ids, and the tree of the requests' distinct prefixes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 
 from harness_adapters.shared.decoding import Sampling
 
-# MERGED What can be asked of a model, in token ids, and what comes back.
-
-
 Ids = NDArray[np.int32]
 
 
@@ -19,21 +16,27 @@ class CannotShare(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Scoring:
+class ScoringRequest:
+    """A request for the log-probability of given tokens."""
+
     prompt: Ids
     """All that the model reads: the context, and every target but the last."""
     targets: Sequence[int]
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoringResult:
+    """The result of a `ScoringRequest`."""
+
     logprob: float
     greedy: bool
     """Every target was the likeliest token."""
 
 
 @dataclass(frozen=True, eq=False)
-class Writing:
+class WritingRequest:
+    """A request for a reply."""
+
     prompt: Ids
     max_tokens: int
     sampling: Sampling
@@ -44,13 +47,15 @@ class Writing:
 
 
 @dataclass(frozen=True)
-class Written:
+class WritingResult:
+    """The result of a `WritingRequest`."""
+
     tokens: Sequence[int]
     cut_off: bool
 
 
-Request = Scoring | Writing
-Deliver = Callable[[Request, Scored | Written], None]
+TokenRequest = ScoringRequest | WritingRequest
+Deliver = Callable[[TokenRequest, ScoringResult | WritingResult], None]
 
 
 Nodes = NDArray[np.int64]
@@ -61,17 +66,17 @@ _COMMON_FROM = 8
 
 
 class PrefixTree:
-    """A node is a prefix. Nodes are numbered depth first, so a subtree is a range of numbers."""
+    """The distinct prefixes of some requests, numbered depth first, so a subtree is a range."""
 
-    def __init__(self, requests: Sequence[Request]) -> None:
-        self.scored_at: dict[int, list[tuple[Scoring, int]]] = {}
+    def __init__(self, requests: Sequence[TokenRequest]) -> None:
+        self.scored_at: dict[int, list[tuple[ScoringRequest, int]]] = {}
         """By node, the requests that score a token after it, with that token."""
-        self.written_at: dict[int, list[Writing]] = {}
+        self.written_at: dict[int, list[WritingRequest]] = {}
         tokens, positions, cuts = [], [], []
         path: Nodes = np.empty(0, np.int64)
         previous: Ids = np.empty(0, np.int32)
         size = 0
-        for request in sorted(requests, key=lambda each: each.prompt.tobytes()):
+        for request in sorted(requests, key=lambda request: request.prompt.tobytes()):
             prompt = request.prompt
             shared = _common_length(previous, prompt)
             cuts.append((path[shared:].copy(), size))
@@ -106,8 +111,8 @@ class PrefixTree:
         open_at = changes.cumsum()
         return {node: int(open_at[node]) for node in self.written_at}
 
-    def _attach(self, request: Request, path: Nodes) -> None:
-        if isinstance(request, Writing):
+    def _attach(self, request: TokenRequest, path: Nodes) -> None:
+        if isinstance(request, WritingRequest):
             self.written_at.setdefault(int(path[-1]), []).append(request)
             return
         nodes = path[-len(request.targets) :].tolist()
