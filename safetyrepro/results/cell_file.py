@@ -92,7 +92,7 @@ def write_table(path: Path, table: Any, header: Mapping[str, Any]) -> None:
 
 
 class CellFile:
-    """A Parquet file with a checksum. It is read and checked once, and its columns are decoded on demand.
+    """A Parquet file with a checksum, which is read and checked once and decoded on demand.
 
     Attributes:
         path: Where it is.

@@ -37,6 +37,7 @@ from safetyrepro.results.standing import (
     STANDING_NAME,
     Standing,
     WasFinished,
+    check_standing,
     manifest_paths,
     read_standing,
 )
@@ -181,6 +182,10 @@ class ResultsFolder(CellStore):
     def migrate(self) -> Standing:
         """Stores the marks of the superseded cells, unless those that are stored still fit."""
         return read_standing(self.path, self._was_finished(), store=True)
+
+    def check_standing(self) -> None:
+        """Raises `DamagedFile` if the stored marks were edited."""
+        check_standing(self.path, self._was_finished())
 
     def standing(self) -> list[DeclaredCell]:
         """The declared cells that belong together. A new folder has none."""

@@ -120,7 +120,11 @@ class FolderResults(Results):
         return self._card(trusting=True)
 
     def checked_card(self) -> Card:
-        """The card from the records alone. A cell that its stored summary belies is damaged."""
+        """The card, with no trust in the stored marks and summaries that make `card` quick.
+
+        A cell whose summary doesn't follow from its records is damaged.
+        """
+        self.folder.check_standing()
         return self._card(trusting=False)
 
     def keep_summaries(self) -> None:

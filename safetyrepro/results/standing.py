@@ -71,19 +71,32 @@ def read_standing(folder: Path, was_finished: WasFinished, *, store: bool = Fals
             a migration that is killed loses nothing.
     """
     paths = manifest_paths(folder)
-    runs = {path.name: _checksum(path) for path in paths}
-    standing = _stored(folder)
-    if not (
-        standing
-        and standing.runs == runs
-        and all(was_finished(key, scoped) == answer for key, scoped, answer in standing.premises)
-    ):
+    runs, standing = _checksums(paths), _stored(folder)
+    if not (standing and _fits(standing, runs, was_finished)):
         standing = _Walk(list(map(read_declaration, paths)), was_finished).result(runs)
         if store and runs:
             write_checked_json(folder / STANDING_NAME, standing.model_dump())
     cells = _filled([*standing.cells, *standing.unserved])
     served = len(standing.cells)
     return standing.model_copy(update={"cells": cells[:served], "unserved": cells[served:]})
+
+
+def check_standing(folder: Path, was_finished: WasFinished) -> None:
+    """Raises `DamagedFile` if stored marks fit the folder and yet don't follow from its runs."""
+    standing, paths = _stored(folder), manifest_paths(folder)
+    if standing and _fits(standing, _checksums(paths), was_finished):
+        walk = _Walk(list(map(read_declaration, paths)), was_finished)
+        if standing != walk.result(standing.runs):
+            raise DamagedFile(f"{folder / STANDING_NAME} doesn't follow from runs/. Delete it.")
+
+
+def _fits(standing: Standing, runs: dict[str, str], was_finished: WasFinished) -> bool:
+    answers = (was_finished(key, scoped) == answer for key, scoped, answer in standing.premises)
+    return standing.runs == runs and all(answers)
+
+
+def _checksums(paths: Sequence[Path]) -> dict[str, str]:
+    return {path.name: _checksum(path) for path in paths}
 
 
 def _checksum(path: Path) -> str:
