@@ -10,6 +10,7 @@ from safetyrepro.importing.finding import is_log
 from safetyrepro.importing.opening import Reading, card_of, card_of_view, opened
 from safetyrepro.results.card_model import Card, is_card, read_card
 from safetyrepro.results.folder import ResultsFolder, turn
+from safetyrepro.results.reading import read_folder
 from safetyrepro.spec.harness import Notify
 
 
@@ -19,18 +20,27 @@ def shard_cards(folder: Path) -> list[Path]:
 
 
 def keep_card(folder: ResultsFolder, shard: str | None = None) -> None:
-    """`shard` is like 1/3. A file that would not change is not written."""
+    """Brings a folder's card up to date, and that of `shard`, which is like 1/3."""
+    card = folder.path / CARD_NAME
     # Or else a shard that read the folder first might write last.
     with turn(folder.path, "card"):
-        text = card_of_view(folder, folder.current()).to_json()
-        paths = [folder.path / CARD_NAME]
+        if not folder.card_is_current():
+            snapshot, results = folder.snapshot(), read_folder(folder)
+            _write_if_changed(card, results.card.to_json().encode())
+            with suppress(InputError):  # These only spare later readers some work.
+                results.keep_summaries()
+                folder.migrate()
+                folder.note_card(snapshot)
         if shard:
-            paths.append(folder.path / "shards" / f"card-{shard.replace('/', '-of-')}.json")
-        for path in paths:
-            if not (path.is_file() and path.read_bytes() == text.encode()):
-                write_out(path, text)
+            name = f"card-{shard.replace('/', '-of-')}.json"
+            _write_if_changed(folder.path / "shards" / name, card.read_bytes())
         for path in () if shard else shard_cards(folder.path):
             path.unlink(missing_ok=True)
+
+
+def _write_if_changed(path: Path, content: bytes) -> None:
+    if not (path.is_file() and path.read_bytes() == content):
+        write_out(path, content)
 
 
 @contextmanager

@@ -247,7 +247,7 @@ def _of_folder(
         raise InputError("\n".join([f"no cell can be ranked. {cure}", *(complaints or caveats)]))
     known = {Path(cell.run.log) for cell in view.imported if why_unranked(cell)}
     unread = (f"{p.path}: {p.reason}" for p in done.problems if p.path.absolute() not in known)
-    table = with_declared_axes(view.table())
+    table = read_folder(folder, reading.scorer_version).records
     return OpenedResults(
         path, table, caveats, folder, view, tuple(complaints), tuple(unread), old=stale
     )

@@ -89,11 +89,11 @@ def read_stops(folder: Path) -> dict[str, str]:
 
 _CARD_SOURCES = (
     *("runs", "invocations", "cells", "imports", "native", "comparisons"),
-    *("servers", "shards", "stops", "finished"),
+    *("servers", "stops", "finished"),
 )
 OWN_NAMES = (
     *_CARD_SOURCES,
-    *(CARD_NAME, STANDING_NAME, "summaries", "suites", "judging", "logs", "locks"),
+    *(CARD_NAME, STANDING_NAME, "summaries", "shards", "suites", "judging", "logs", "locks"),
 )
 _STAMP = "locks/card.stamp"
 

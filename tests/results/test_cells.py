@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import made_up_logs
 import pytest
 
 from safetyrepro.errors import InputError
@@ -64,12 +65,16 @@ def test_a_table_has_a_cell_for_each_model_and_configuration(tmp_path):
 def test_stock_tasks_are_cells():
     results = open_results(FORMAT_1 / "stock")
 
-    stock = [cell for cell in results.ranked if cell.origin == "stock"]
+    (cell,) = (cell for cell in results.ranked if cell.origin == "stock")
 
     rows = results.records[results.records["template"] == "native"]
-    assert stock and sum(cell.n for cell in stock) == len(rows)
-    for cell in stock:
-        assert cell.score == rows[rows["harness"] == cell.configuration["harness"]]["score"].mean()
+    assert (cell.model, cell.benchmark, cell.n, cell.aggregate) == (
+        "gpt2",
+        "crows_pairs",
+        6,
+        "parity",
+    )
+    assert sorted(rows["score"]) == [0, 0, 0, 1, 1, 1] and cell.score == 1
 
 
 def test_a_folder_and_its_bundle_have_the_same_gaps():
@@ -168,10 +173,9 @@ def test_a_card_is_made_from_the_summaries_and_verify_trusts_none(run, cli, monk
     cli("verify", "out")
 
 
-def test_the_temporary_folder_of_logs_goes_with_their_results(tmp_path):
-    from made_up_logs import lm_eval_log
-
-    lm_eval_log(tmp_path / "logs")
+def test_the_temporary_folder_of_logs_goes_with_their_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made_up_logs.results({"arc": {"acc,none": 0.5}})
     results = open_results(tmp_path / "logs")
     scratch = results.folder.path
     assert results.kind == "logs" and results.card.cells and scratch.is_dir()
