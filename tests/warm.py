@@ -139,7 +139,6 @@ def _fork(order, streams):
         traceback.print_exc()
     finally:
         with suppress(BaseException):
-            threading._shutdown()
             atexit._run_exitfuncs()
             sys.stdout.flush()
         os._exit(status)
