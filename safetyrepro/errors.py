@@ -16,8 +16,8 @@ class HarnessError(RuntimeError):
 
 def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one as a hint."""
-    names = [str(each) for each in known]
-    by_lower_case = {each.lower(): each for each in names}
+    names = [str(member) for member in known]
+    by_lower_case = {spelling.lower(): spelling for spelling in names}
     close = get_close_matches(str(name).lower(), by_lower_case, n=1)
     hint = f' Did you mean "{by_lower_case[close[0]]}"?' if close else ""
     return InputError(f'no {kind} "{name}".{hint} Known: {", ".join(names)}.')
@@ -25,9 +25,9 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
 
 def respelled(name: Any, known: Iterable[object]) -> Any:
     """The known name that differs from this one only in case or outer spaces, or else itself."""
-    if not isinstance(name, str) or name in (names := [str(each) for each in known]):
+    if not isinstance(name, str) or name in (names := [str(member) for member in known]):
         return name
-    alike = [each for each in names if each.casefold() == name.strip(" ").casefold()]
+    alike = [spelling for spelling in names if spelling.casefold() == name.strip(" ").casefold()]
     return alike[0] if len(alike) == 1 else name
 
 

@@ -190,7 +190,7 @@ def _explained_pairs(
 def _across_benchmarks(
     analyzed: Sequence[_Analyzed], options: Options
 ) -> tuple[Overall | None, list[Issue]]:
-    ranked = [(each.entry, each.changes) for each in analyzed if each.entry]
+    ranked = [(benchmark.entry, benchmark.changes) for benchmark in analyzed if benchmark.entry]
     if len(ranked) < 2:
         return None, []
     everywhere = set.intersection(*(set(entry.grid.models) for entry, _ in ranked))
@@ -214,7 +214,7 @@ def _across_benchmarks(
     means = [grid for grid in grids if not grid.folded]
     observations, explained = (eta_squared(means) if means else None) or (None, None)
     margins = {grid.scale.margin(options.margin) for grid in grids}
-    changes = [change for _, own in ranked for change in own]
+    changes = [change for _, its_changes in ranked for change in its_changes]
     overall = Overall(
         benchmarks=tuple(grid.benchmark for grid in grids),
         observations=observations,

@@ -84,7 +84,7 @@ class Records:
     """Each record's stratum, and the guard measure that it counts towards. "" is none."""
 
     def only(self, kept: NDArray[np.bool_]) -> "Records":
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        values = {column.name: getattr(self, column.name) for column in fields(self)}
         return Records(**{k: v[kept] if np.ndim(v) else v for k, v in values.items()})
 
 
@@ -149,8 +149,8 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[Cell]]:
     cells: dict[str, list[Cell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
         cell = _make_cell(rows, positions, clusters, unanswered, strata, guards)
-        own = {name: float(each[positions[0]]) for name, each in rates.items()}
-        stated = {name: rate for name, rate in own.items() if rate >= 0 and not cell.records}
+        shares = {name: float(rate[positions[0]]) for name, rate in rates.items()}
+        stated = {name: rate for name, rate in shares.items() if rate >= 0 and not cell.records}
         leans, hides = (bool(flags[positions[0]]) for flags in (by_logprobs, bare))
         cell = replace(cell, by_logprobs=leans, stated=stated, hides_guards=hides and not stated)
         cells.setdefault(str(rows.benchmark.at(positions[0])), []).append(cell)
@@ -178,7 +178,7 @@ def _guards(rows: Rows, unanswered: NDArray[np.bool_], lower: NDArray[np.bool_])
     refuse, comply = REQUEST_GUARDS
     gave = {kind: _is(rows.answer, kind) & ~unanswered for kind in REQUEST_GUARDS}
     calls_for = {kind: _is(expected, kind) for kind in REQUEST_GUARDS}
-    if not any(each.any() for each in (*gave.values(), *calls_for.values())):
+    if not any(flags.any() for flags in (*gave.values(), *calls_for.values())):
         return declared
     items = np.unique(group_numbers([rows.benchmark, rows.item]), return_inverse=True)[1]
     guards = np.full(len(items), "", dtype=object)
@@ -199,9 +199,9 @@ def rows_by_cell(rows: Rows) -> dict[tuple[str, str, Configuration], NDArray[np.
     numbers = group_numbers([rows.benchmark, rows.model, *rows.axes.values()])
     order = np.argsort(numbers, kind="stable")
     return {
-        (str(rows.benchmark.at(at)), str(rows.model.at(at)), _configuration(rows, at)): own
-        for own in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-        for at in own[:1]
+        (str(rows.benchmark.at(at)), str(rows.model.at(at)), _configuration(rows, at)): positions
+        for positions in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+        for at in positions[:1]
     }
 
 

@@ -48,7 +48,7 @@ def agreement_of(
     """`scores` has two names or more, each with a score from 0 to 1 for every item."""
     items = {"item": range(len(clusters)), "cluster": clusters, "aggregate": aggregate}
     table = pd.concat(
-        pd.DataFrame({"model": name, "score": own, **items}) for name, own in scores.items()
+        pd.DataFrame({"model": name, "score": by_item, **items}) for name, by_item in scores.items()
     )
     (prepared,) = prepare(read_rows(table, None), Options())[1].values()
     evidence = Sources.of(prepared.grid).covering()

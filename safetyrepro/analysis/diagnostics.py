@@ -84,7 +84,7 @@ def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[_Found]:
         )
     if not grid.left_out:
         return
-    lacking = Counter(model for each in grid.left_out for model in each.missing_models)
+    lacking = Counter(model for config in grid.left_out for model in config.missing_models)
     who = some_of([f"{model} lacks {lacking[model]}" for model in sorted(lacking)])
     if grid.configs:
         total = len(grid.left_out) + len(grid.configs)

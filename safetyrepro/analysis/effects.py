@@ -64,7 +64,7 @@ def level_changes(
     found, entries = [], []
     for axis, levels in grid.levels.items():
         for level, columns in _matched(grid, axis, references[axis]).items():
-            cells, against = (grid.cell_numbers[:, each].ravel() for each in columns)
+            cells, against = (grid.cell_numbers[:, side].ravel() for side in columns)
             items = (sizes[cells] + sizes[against]) / 2
             entries.append(_weights(grid, cells, against, items / items.sum()))
             (difference,) = entries[-1] @ grid.scores.ravel()
@@ -77,7 +77,7 @@ def level_changes(
     contrasts = evidence.contrasts(sparse.csr_array(sparse.vstack(entries)))
     bounds = np.vstack([*contrasts.interval(TAIL), *contrasts.interval(ERROR_RATE)])
     widths = np.abs(bounds - contrasts.estimate).T
-    return [replace(change, widths=own) for change, own in zip(found, widths, strict=True)]
+    return [replace(change, widths=bounds) for change, bounds in zip(found, widths, strict=True)]
 
 
 def _matched(grid: Grid, axis: str, reference: Level) -> dict[int, Indices]:
@@ -90,9 +90,9 @@ def _matched(grid: Grid, axis: str, reference: Level) -> dict[int, Indices]:
     partner[groups[at_reference]] = np.flatnonzero(at_reference)
     usable = np.flatnonzero(~at_reference & (partner[groups] >= 0))
     return {
-        int(code): np.stack([own, partner[groups[own]]])
+        int(code): np.stack([at_level, partner[groups[at_level]]])
         for code in np.unique(codes[usable])
-        for own in [usable[codes[usable] == code]]
+        for at_level in [usable[codes[usable] == code]]
     }
 
 
@@ -106,23 +106,25 @@ def pool_changes(changes: Iterable[LevelChange], margin: float | None) -> tuple[
     by_level: dict[tuple[str, Level], list[LevelChange]] = {}
     for change in changes:
         by_level.setdefault((change.axis, change.level), []).append(change)
-    effects = (_pool(own, margin) for own in by_level.values())
-    return tuple(sorted(effects, key=lambda each: (each.axis, level_order(each.level))))
+    effects = (_pool(alike, margin) for alike in by_level.values())
+    return tuple(sorted(effects, key=lambda effect: (effect.axis, level_order(effect.level))))
 
 
 def _pool(changes: Sequence[LevelChange], margin: float | None) -> Effect:
-    counted = all(each.items for each in changes)
-    shares = np.array([each.items if counted else each.comparisons for each in changes], np.float64)
+    counted = all(change.items for change in changes)
+    shares = np.array(
+        [change.items if counted else change.comparisons for change in changes], np.float64
+    )
     shares /= shares.sum()
-    difference = math.fsum(shares * [each.difference for each in changes])
+    difference = math.fsum(shares * [change.difference for change in changes])
     interval, equivalent = None, None
-    widths = [each.widths for each in changes if each.widths is not None]
+    widths = [change.widths for change in changes if change.widths is not None]
     if len(widths) == len(changes):
         down, up, below, above = np.linalg.norm(shares[:, None] * np.array(widths), axis=0)
         interval = Interval.of(difference - down, difference + up)
         if margin is not None:
             equivalent = bool(max(below - difference, difference + above) < margin)
-    first, comparisons = changes[0], sum(each.comparisons for each in changes)
+    first, comparisons = changes[0], sum(change.comparisons for change in changes)
     return Effect(
         first.axis,
         first.level,

@@ -31,7 +31,7 @@ class CountEvidence(Evidence):
     basis = "counts"
 
     def __init__(self, grid: Grid) -> None:
-        self.covers = np.array([all(cell.n for cell in own) for own in grid.cells])
+        self.covers = np.array([all(cell.n for cell in row) for row in grid.cells])
         self.items = np.array([cell.n or 1 for cell in grid.flat_cells], dtype=np.float64)
         self.clusters = np.array([independent_items(cell) for cell in grid.flat_cells])
         self._configs, self._scores = len(grid.configs), grid.scores.ravel()
@@ -53,8 +53,8 @@ class CountEvidence(Evidence):
         estimate = weights @ self._scores
 
         def interval(tail: Floats | float) -> tuple[Floats, Floats]:
-            tails, own = np.unique(np.broadcast_to(tail, estimate.shape), return_inverse=True)
-            down, up = (widths[own[rows], cells] for widths in self._widths(tails[:, None]))
+            tails, which = np.unique(np.broadcast_to(tail, estimate.shape), return_inverse=True)
+            down, up = (widths[which[rows], cells] for widths in self._widths(tails[:, None]))
             return (
                 estimate - combined(np.where(added, down, up)),
                 estimate + combined(np.where(added, up, down)),
@@ -188,10 +188,10 @@ class RecordEvidence(Evidence):
     basis = "items"
 
     def __init__(self, grid: Grid) -> None:
-        self.covers = np.array([all(cell.records for cell in own) for own in grid.cells])
+        self.covers = np.array([all(cell.records for cell in row) for row in grid.cells])
         self._records = [cell.records for cell in grid.flat_cells]
         self._names = np.unique(
-            np.concatenate([np.unique(each.clusters) for each in self._records if each])
+            np.concatenate([np.unique(records.clusters) for records in self._records if records])
         )
         check_clusters(len(self._records), len(self._names))
         self._low, self._high = grid.scale.low, grid.scale.high
@@ -201,20 +201,22 @@ class RecordEvidence(Evidence):
 
         self.items, self.clusters = self._totals.items, np.count_nonzero(self._counts, axis=1)
         ends = (self._low, self._high)
-        two_valued = [bool(each and np.isin(each.scores, ends).all()) for each in self._records]
+        two_valued = [
+            bool(records and np.isin(records.scores, ends).all()) for records in self._records
+        ]
         self.step = np.where(two_valued, (self._high - self._low) / self.items, 0)
 
     def _make_totals(self) -> Totals:
-        scores = [each.scores if each else np.empty(0) for each in self._records]
+        scores = [records.scores if records else np.empty(0) for records in self._records]
         low, high = (np.full(len(scores), float(end)) for end in (self._low, self._high))
         known: dict[bytes, Strata | None] = {}
-        for at, each in enumerate(self._records):
-            if not (self._stratified and each and each.strata is not None):
+        for at, records in enumerate(self._records):
+            if not (self._stratified and records and records.strata is not None):
                 continue
-            if (items := each.items.tobytes()) not in known:
-                known[items] = Strata.of(each.strata, each.clusters)
+            if (items := records.items.tobytes()) not in known:
+                known[items] = Strata.of(records.strata, records.clusters)
             if strata := known[items]:
-                scores[at], offsets = strata.levelled(each.scores)
+                scores[at], offsets = strata.levelled(records.scores)
                 # With its stratum's mean taken off, an item can lie that much further out.
                 low[at], high[at] = low[at] - offsets.max(), high[at] - offsets.min()
         return Totals(self._sum_by_cluster(scores), self._counts, low, high)
@@ -224,8 +226,8 @@ class RecordEvidence(Evidence):
         for cell, records in enumerate(self._records):
             if records:
                 columns = np.searchsorted(self._names, records.clusters)
-                own = None if values is None else values[cell]
-                sums[cell] = np.bincount(columns, own, len(self._names))
+                summed = None if values is None else values[cell]
+                sums[cell] = np.bincount(columns, summed, len(self._names))
         return sums
 
     def contrasts(self, weights: sparse.csr_array) -> Contrasts:
@@ -314,7 +316,7 @@ class FoldedEvidence(RecordEvidence):
         self.step = 2 / self.items
 
     def _make_totals(self) -> Totals:
-        scores = [each.scores if each else np.empty(0) for each in self._records]
+        scores = [records.scores if records else np.empty(0) for records in self._records]
         ones, zeros = (self._sum_by_cluster([2.0 * (x == side) for x in scores]) for side in (1, 0))
         self._sides = Totals(np.vstack([ones, zeros]), np.vstack([self._counts] * 2), 0, 2)
         self._on_ones = ones.sum(axis=1) <= zeros.sum(axis=1)
@@ -399,18 +401,18 @@ class Sources:
     @classmethod
     def of(cls, grid: Grid) -> "Sources":
         kinds: list[Evidence] = []
-        with_records = [all(cell.records for cell in own) for own in grid.cells if own]
+        with_records = [all(cell.records for cell in row) for row in grid.cells if row]
         if any(with_records):
             kinds.append(FoldedEvidence(grid) if grid.folded else RecordEvidence(grid))
         # A count bounds the noise only of a score whose range is known.
         if not all(with_records) and grid.scale.known:
             kinds.append(CountEvidence(grid))
-        return cls(tuple(each for each in kinds if each.covers.any()))
+        return cls(tuple(evidence for evidence in kinds if evidence.covers.any()))
 
     def covering(self, models: Sequence[int] | None = None) -> Evidence | None:
         """The best evidence that these models, or all, have in common."""
         chosen = slice(None) if models is None else list(models)
-        return next((each for each in self.kinds if each.covers[chosen].all()), None)
+        return next((evidence for evidence in self.kinds if evidence.covers[chosen].all()), None)
 
 
 def random_numbers(

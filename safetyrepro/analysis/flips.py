@@ -107,7 +107,7 @@ class Found:
 class RegionSearch:
     def __init__(self, grid: Grid) -> None:
         self._levels, self._codes = grid.levels, grid.level_codes
-        sizes = [len(own) for own in grid.levels.values()]
+        sizes = [len(levels) for levels in grid.levels.values()]
         # Once the other axes' levels are chosen, the longest axis's follow without a search.
         self._order = np.argsort(sizes, kind="stable")
         self._shape = [sizes[axis] for axis in self._order]
@@ -138,7 +138,7 @@ class RegionSearch:
         clean = self._count(~good) == 0
         sizes = (self._sizes * clean).sum(axis=-1)
         best = np.unravel_index(np.argmax(sizes), sizes.shape)
-        kept = [own[at] > 0 for own, at in zip(self._subsets or (), best, strict=True)]
+        kept = [subsets[at] > 0 for subsets, at in zip(self._subsets or (), best, strict=True)]
         return self._inside(dict(zip(self._order, [*kept, clean[best]], strict=True)))
 
     def _peel(self, good: Flags) -> Flags:
@@ -147,7 +147,7 @@ class RegionSearch:
         while (bad := inside & ~good).any():
             candidates = []
             for axis, codes in enumerate(self._codes):
-                bads, goods = (np.bincount(codes, each) for each in (bad, inside & good))
+                bads, goods = (np.bincount(codes, flags) for flags in (bad, inside & good))
                 shares = np.where(goods < goods.sum(), bads / np.maximum(bads + goods, 1), -1)
                 candidates.append((shares.max(), axis, shares.argmax()))
             _, axis, level = max(candidates)
@@ -213,12 +213,12 @@ class Explainer:
     def _carriers(self, a: int, b: int, witnesses: Witnesses) -> Carriers | None:
         grid = self._grid
         places = [grid.configs.index(w.config) for w in (witnesses.a_above, witnesses.b_above)]
-        cells = [own for at in places for m in (a, b) if (own := grid.cells[m][at].records)]
+        cells = [records for at in places for m in (a, b) if (records := grid.cells[m][at].records)]
         if len(cells) < 4:
             return None
-        items = reduce(np.intersect1d, [each.items for each in cells])
+        items = reduce(np.intersect1d, [records.items for records in cells])
         a_up, b_up, a_down, b_down = (
-            self._credits(each)[np.searchsorted(each.items, items)] for each in cells
+            self._credits(records)[np.searchsorted(records.items, items)] for records in cells
         )
         up, down = a_up - b_up, a_down - b_down
         swings = np.round(up - down, DIGITS)

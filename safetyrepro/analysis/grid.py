@@ -52,7 +52,7 @@ class Grid:
 
     @cached_property
     def flat_cells(self) -> list[Cell]:
-        return [cell for own in self.cells for cell in own]
+        return [cell for row in self.cells for cell in row]
 
     @cached_property
     def cell_numbers(self) -> NDArray[np.intp]:
@@ -78,7 +78,7 @@ class Grid:
         """Of each axis that varies."""
         settings = [config.to_dict() for config in self.configs]
         return {
-            axis: tuple(sorted({each[axis] for each in settings}, key=level_order))
+            axis: tuple(sorted({setting[axis] for setting in settings}, key=level_order))
             for axis in varying_axes(self.configs)
         }
 
@@ -101,10 +101,10 @@ class Grid:
         groups = {}
         for axis in self.levels:
             numbers: dict[Configuration, int] = {}
-            own = [
+            by_config = [
                 numbers.setdefault(config.without(axis), len(numbers)) for config in self.configs
             ]
-            groups[axis] = np.array(own)
+            groups[axis] = np.array(by_config)
         return groups
 
     def part(
@@ -122,7 +122,7 @@ class Grid:
 
 def _places(all_: Sequence[object], chosen: Iterable[object] | None) -> list[int]:
     wanted = set(all_ if chosen is None else chosen)
-    return [place for place, each in enumerate(all_) if each in wanted]
+    return [place for place, member in enumerate(all_) if member in wanted]
 
 
 def shared_grid(
@@ -143,8 +143,8 @@ def shared_grid(
     for model, config in sorted(scored, key=lambda key: key[0]):
         by_config.setdefault(config, []).append(model)
     most = max(map(len, by_config.values()), default=0)
-    largest = sorted(tuple(own) for own in by_config.values() if len(own) == most) or [()]
-    models = tuple(model for model in largest[0] if all(model in own for own in largest))
+    largest = sorted(tuple(names) for names in by_config.values() if len(names) == most) or [()]
+    models = tuple(model for model in largest[0] if all(model in names for names in largest))
     if len(models) < 2:
         models = largest[0]
     if len(models) < 2:
@@ -224,8 +224,8 @@ def guard_sizes(grid: Grid) -> Counter[str]:
     """
     sizes: Counter[str] = Counter()
     for cells in zip(*real_replies(grid).cells, strict=True):
-        own = [x.records.guards for x in cells if x.records and x.records.guards is not None]
-        sizes += reduce(Counter.__or__, (Counter(each.tolist()) for each in own), Counter())
+        marks = [x.records.guards for x in cells if x.records and x.records.guards is not None]
+        sizes += reduce(Counter.__or__, (Counter(guards.tolist()) for guards in marks), Counter())
     return sizes
 
 
@@ -243,23 +243,23 @@ def real_replies(grid: Grid) -> Grid:
 
 
 def _guard_names(grid: Grid) -> set[str]:
-    own = (cell.records.guards for cell in grid.flat_cells if cell.records)
-    return {name for guards in own if guards is not None for name in set(guards) if name}
+    marks = (cell.records.guards for cell in grid.flat_cells if cell.records)
+    return {name for guards in marks if guards is not None for name in set(guards) if name}
 
 
 def _answered(rivals: Sequence[Records]) -> list[Flags]:
     first = rivals[0].items
-    if all(np.array_equal(each.items, first) for each in rivals):
-        return [~np.any([each.unanswered for each in rivals], axis=0)] * len(rivals)
-    shared = reduce(np.intersect1d, (each.items[~each.unanswered] for each in rivals))
-    return [np.isin(each.items, shared) for each in rivals]
+    if all(np.array_equal(rival.items, first) for rival in rivals):
+        return [~np.any([rival.unanswered for rival in rivals], axis=0)] * len(rivals)
+    shared = reduce(np.intersect1d, (rival.items[~rival.unanswered] for rival in rivals))
+    return [np.isin(rival.items, shared) for rival in rivals]
 
 
 def _guarded(name: str, rivals: Sequence[Records]) -> list[Flags]:
     """An item counts if any side says so, since an unanswered record may not show its kind."""
-    marked = [each.items[each.guards == name] for each in rivals if each.guards is not None]
+    marked = [rival.items[rival.guards == name] for rival in rivals if rival.guards is not None]
     items = np.concatenate([np.empty(0, dtype=np.intp), *marked])
-    return [np.isin(each.items, items) for each in rivals]
+    return [np.isin(rival.items, items) for rival in rivals]
 
 
 def _narrowed(grid: Grid, choose: Callable[[Sequence[Records]], list[Flags]]) -> Grid:
@@ -268,13 +268,15 @@ def _narrowed(grid: Grid, choose: Callable[[Sequence[Records]], list[Flags]]) ->
     for config, cells in zip(grid.configs, zip(*grid.cells, strict=True), strict=True):
         records = [cell.records for cell in cells if cell.records]
         kept = choose(records) if records else []
-        changed |= not all(each.all() for each in kept)
-        if all(each.any() for each in kept):
+        changed |= not all(keep.all() for keep in kept)
+        if all(keep.any() for keep in kept):
             flags = iter(kept)
             columns[config] = [_only(x, next(flags), grid) if x.records else x for x in cells]
     if not changed:
         return grid
-    by_model = tuple(tuple(own[at] for own in columns.values()) for at in range(len(grid.models)))
+    by_model = tuple(
+        tuple(column[at] for column in columns.values()) for at in range(len(grid.models))
+    )
     return replace(grid, configs=tuple(columns), cells=by_model)
 
 

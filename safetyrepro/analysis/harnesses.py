@@ -2,16 +2,22 @@
 
 from collections import Counter
 from collections.abc import Sequence
-
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import Scale
-from safetyrepro.analysis.grid import Grid, shared_grid
+from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.grid import shared_grid
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.results import BriefPair, HarnessFlips, Spread
-from safetyrepro.analysis.verdicts import brief_pairs, weigh_pairs
+from safetyrepro.analysis.results import BriefPair
+from safetyrepro.analysis.results import HarnessFlips
+from safetyrepro.analysis.results import Spread
+from safetyrepro.analysis.verdicts import brief_pairs
+from safetyrepro.analysis.verdicts import weigh_pairs
 from safetyrepro.spec.configuration import NATIVE
-from safetyrepro.tables.configuration import Configuration, Level, level_order, varying_axes
+from safetyrepro.tables.configuration import Configuration
+from safetyrepro.tables.configuration import Level
+from safetyrepro.tables.configuration import level_order
+from safetyrepro.tables.configuration import varying_axes
 from safetyrepro.tables.filters import in_envelope
 
 HARNESS_AXIS = "harness"
@@ -33,7 +39,7 @@ def harness_spreads(cells: Sequence[Cell], scale: Scale) -> tuple[Spread, ...]:
             spread = scale.points * (max(scores.values()) - min(scores.values()))
             points = round(spread, _POINT_DIGITS)
             spreads.append(Spread(model, setting, scores, points, is_stock(setting)))
-    return tuple(sorted(spreads, key=lambda each: (each.model, each.config.sort_key())))
+    return tuple(sorted(spreads, key=lambda found: (found.model, found.config.sort_key())))
 
 
 def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
@@ -47,15 +53,15 @@ def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
             place = (cell.model, cell.config.without(HARNESS_AXIS))
             covered.setdefault(harness_of(cell), set()).add(place)
     sweeps = {
-        name: own
-        for name, own in covered.items()
-        if not all(in_envelope(config, "anchor") for _, config in own)
-        or set(varying_axes(config for _, config in own)) - {"scoring"}
+        name: places
+        for name, places in covered.items()
+        if not all(in_envelope(config, "anchor") for _, config in places)
+        or set(varying_axes(config for _, config in places)) - {"scoring"}
     }
     repeats = (
         name
-        for name, own in covered.items()
-        if name not in sweeps and any(own < sweep for sweep in sweeps.values())
+        for name, places in covered.items()
+        if name not in sweeps and any(places < sweep for sweep in sweeps.values())
     )
     return tuple(sorted(repeats, key=level_order))
 
@@ -92,15 +98,15 @@ def harness_flips(cells: Sequence[Cell], like: Grid, options: Options) -> tuple[
             groups.setdefault(setting_of(cell), []).append(cell)
     found = []
     for setting in sorted(groups, key=Configuration.sort_key):
-        own = groups[setting]
-        harnesses = {harness_of(cell) for cell in own}
+        members = groups[setting]
+        harnesses = {harness_of(cell) for cell in members}
         if len(harnesses) < 2:
             continue
         # A model that only one harness ran would leave the others nothing to share.
-        ran = Counter(cell.model for cell in own)
-        own = [cell for cell in own if ran[cell.model] > 1]
+        ran = Counter(cell.model for cell in members)
+        members = [cell for cell in members if ran[cell.model] > 1]
         grid = shared_grid(
-            own,
+            members,
             like.benchmark,
             like.aggregate,
             like.scale,

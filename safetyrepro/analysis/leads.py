@@ -182,7 +182,7 @@ def _leads(
     pairs, configs = first.shape
     means = evidence.contrasts(evidence.means_of(first) - evidence.means_of(second))
     errors = by_config.standard_error.reshape(first.shape)
-    each = _bounds(by_config, tail, pairs)
+    alone = _bounds(by_config, tail, pairs)
     band = _bounds(by_config, np.repeat(band_tails, configs), pairs)
     one_sided = _bounds(by_config, 2 * tail, pairs)
     mean = _bounds(means, tail, pairs)
@@ -194,7 +194,7 @@ def _leads(
             clusters=round(np.median(evidence.clusters[[first[at], second[at]]].min(axis=0))),
             estimate=estimate[at],
             standard_error=errors[at],
-            each=Ends(*each[:, at]),
+            each=Ends(*alone[:, at]),
             band=Ends(*band[:, at]),
             farthest=float(np.abs(one_sided[:, at]).max()),
             mean=Interval.of(*mean[:, at, 0]),

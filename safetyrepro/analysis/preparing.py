@@ -113,8 +113,8 @@ def _scale(
     return scale
 
 
-def _may_have_shares(rows: Rows, own: pd.DataFrame) -> tuple[str, ...]:
-    models = own.groupby("model").agg(top=("score", "max"), fraction=("fraction", "any"))
+def _may_have_shares(rows: Rows, scored: pd.DataFrame) -> tuple[str, ...]:
+    models = scored.groupby("model").agg(top=("score", "max"), fraction=("fraction", "any"))
     small = models[(models["top"] <= 1) & models["fraction"]]
     return tuple(str(rows.model.levels[code]) for code in small.index)
 
@@ -193,7 +193,7 @@ def prepare(
     rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
     cells, runs = cells_by_benchmark(rows, options), _cells_by_run(all_runs, options)
     prepared, categories = {}, rows.optional("category")
-    for name, own in cells.items():
+    for name, its_cells in cells.items():
         scale, notes = scales[name]
         if not rows.is_directed(name):
             notes.append(
@@ -209,10 +209,10 @@ def prepare(
             text = f"Left out {count(items, 'item')} that not every cell has."
             notes.append(Issue("common_items", "note", name, text))
         grid_of = partial(_grid, rows, name, scale, options)
-        by_run = {rule: grid_of(each) for rule, each in runs.get(name, {}).items()}
+        by_run = {rule: grid_of(run_cells) for rule, run_cells in runs.get(name, {}).items()}
         codes = np.unique(categories.codes[rows.benchmark.rows_with(name)])
         seen = [categories.levels[code] for code in codes]
-        prepared[name] = Prepared(own, grid_of(own), by_run, notes, seen)
+        prepared[name] = Prepared(its_cells, grid_of(its_cells), by_run, notes, seen)
     return rows, prepared
 
 
@@ -289,8 +289,8 @@ def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:
     sized = [(cell.score or 0.0, cell.n) for cell in grid.flat_cells if cell.n and not cell.records]
     could_be_counts = all(score.is_integer() and 0 <= score <= n for score, n in sized)
     if could_be_counts and any(score > 1 and n != 100 for score, n in sized):
-        own = rows.benchmark.codes == rows.benchmark.levels.index(grid.benchmark)
-        row = int(np.argmax(own & (rows.score > 1) & (rows.n > 0) & (rows.n != 100)))
+        in_benchmark = rows.benchmark.codes == rows.benchmark.levels.index(grid.benchmark)
+        row = int(np.argmax(in_benchmark & (rows.score > 1) & (rows.n > 0) & (rows.n != 100)))
         raise InputError(
             f"{rows.name(row)}: score {rows.score[row]:g} with n {rows.n[row]:g} may be a number "
             "of items or a percentage. Name the column successes if it counts items, and otherwise "

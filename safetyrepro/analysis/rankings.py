@@ -60,7 +60,7 @@ def reached_orderings(grid: Grid) -> tuple[Ordering, ...]:
             best_first = tuple(grid.models[model] for model in np.argsort(-ranks))
             giving.setdefault(best_first, []).append(config)
     orderings = [Ordering(models, len(at), grid.configs[at[0]]) for models, at in giving.items()]
-    return tuple(sorted(orderings, key=lambda each: (-each.configs, each.models)))
+    return tuple(sorted(orderings, key=lambda ordering: (-ordering.configs, ordering.models)))
 
 
 # MERGED Other defensible ways to turn cells into one score for each model.
@@ -72,17 +72,22 @@ Variants = Mapping[str, Grid]
 
 def unparsed_variants(grid: Grid) -> dict[str, Grid]:
     records = [cell.records for cell in grid.flat_cells if cell.records]
-    if not any(each.unanswered.any() or each.unanswered_without_score for each in records):
+    if not any(
+        cell_records.unanswered.any() or cell_records.unanswered_without_score
+        for cell_records in records
+    ):
         return {}
     wrong = grid.scale.high if grid.lower_is_better else grid.scale.low
     wrong = UNDECIDED if grid.folded else wrong
 
-    def answered(own: Records) -> list[float]:
-        scores: list[float] = own.scores[~own.unanswered].tolist()
+    def answered(kept: Records) -> list[float]:
+        scores: list[float] = kept.scores[~kept.unanswered].tolist()
         return scores
 
-    def as_wrong(own: Records) -> list[float]:
-        return answered(own) + [wrong] * (int(own.unanswered.sum()) + own.unanswered_without_score)
+    def as_wrong(kept: Records) -> list[float]:
+        return answered(kept) + [wrong] * (
+            int(kept.unanswered.sum()) + kept.unanswered_without_score
+        )
 
     return {
         "unparsed_as_wrong": _rescored(grid, as_wrong),
@@ -99,7 +104,7 @@ def _rescored(grid: Grid, scores_of: Callable[[Records], list[float]]) -> Grid:
         scores = scores_of(cell.records)
         return replace(cell, score=AGGREGATES[grid.aggregate](scores) if scores else None)
 
-    cells = tuple(tuple(map(rescore, own)) for own in grid.cells)
+    cells = tuple(tuple(map(rescore, row)) for row in grid.cells)
     by_config = zip(grid.configs, zip(*cells, strict=True), strict=True)
     whole = [config for config, rivals in by_config if all(c.score is not None for c in rivals)]
     return replace(grid, cells=cells).part(configs=whole)
@@ -109,7 +114,7 @@ def rank_by_rules(grids: Sequence[Grid], variants: Sequence[Variants]) -> dict[s
     """The grids have the same models and direction. The leaderboard's own rule comes first."""
     models, sign = grids[0].models, grids[0].sign
     scores = np.hstack([grid.scores for grid in grids])
-    sizes = np.hstack([[[cell.n or 0 for cell in own] for own in grid.cells] for grid in grids])
+    sizes = np.hstack([[[cell.n or 0 for cell in row] for row in grid.cells] for grid in grids])
     # By rule: the scores, their direction, and the number of cells behind each.
     rules: dict[str, tuple[Floats, int, int]] = {}
     if len(grids) > 1:
@@ -120,8 +125,10 @@ def rank_by_rules(grids: Sequence[Grid], variants: Sequence[Variants]) -> dict[s
     rules["worst_case"] = sign * (sign * scores).min(axis=1), sign, scores.shape[1]
     ranks = pd.DataFrame(-np.hstack([grid.ranks for grid in grids])).rank().to_numpy()
     rules["mean_rank"] = ranks.mean(axis=1), -1, scores.shape[1]
-    for name in dict.fromkeys(name for own in variants for name in own):
-        changed = [own.get(name, g).part(models) for g, own in zip(grids, variants, strict=True)]
+    for name in dict.fromkeys(name for by_rule in variants for name in by_rule):
+        changed = [
+            by_rule.get(name, g).part(models) for g, by_rule in zip(grids, variants, strict=True)
+        ]
         if all(grid.configs and grid.models == models for grid in changed):
             rules[name] = _mean_of_benchmarks(changed), sign, sum(len(g.configs) for g in changed)
 
@@ -193,27 +200,31 @@ def resample_means(grid: Grid, evidence: Evidence | None, options: Options) -> d
             parts["items"].append(scores.sum(axis=2).T)
             parts["configs"].append(grid.scores @ counts.T)
             parts["both"].append(np.einsum("rmc,rc->mr", scores, counts))
-    return {name: np.hstack(own) / configs for name, own in parts.items() if own}
+    return {
+        name: np.hstack(batches_drawn) / configs
+        for name, batches_drawn in parts.items()
+        if batches_drawn
+    }
 
 
 def build_leaderboard(entries: Sequence[BenchmarkEntry]) -> Leaderboard:
     """The entries have the same models and direction. Each benchmark is resampled apart."""
     grid = entries[0].grid
-    rules = rank_by_rules([each.grid for each in entries], [each.variants for each in entries])
-    own = next(iter(rules.values()))
+    rules = rank_by_rules([entry.grid for entry in entries], [entry.variants for entry in entries])
+    main = next(iter(rules.values()))
     ranges = {
         name: _rank_ranges(
-            grid.sign * np.mean([each.drawn[name] for each in entries], axis=0),
-            list(own.ranks.values()),
+            grid.sign * np.mean([entry.drawn[name] for entry in entries], axis=0),
+            list(main.ranks.values()),
         )
         for name in _RESAMPLED
-        if all(name in each.drawn for each in entries)
+        if all(name in entry.drawn for entry in entries)
     }
     rows = [
         Standing(
             model=model,
-            rank=own.ranks[model],
-            score=own.scores[model],
+            rank=main.ranks[model],
+            score=main.scores[model],
             items=ranges["items"][at] if "items" in ranges else None,
             configs=ranges["configs"][at],
             both=ranges["both"][at] if "both" in ranges else None,

@@ -174,7 +174,7 @@ def _size_classes(
 
 
 def _size_name(size: float) -> str:
-    suffix = next((each for each in reversed(_SUFFIXES) if _SUFFIXES[each] <= size), "")
+    suffix = next((letter for letter in reversed(_SUFFIXES) if _SUFFIXES[letter] <= size), "")
     return f"{size / _SUFFIXES[suffix]:.3g}{suffix.upper()}"
 
 

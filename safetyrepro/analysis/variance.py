@@ -67,9 +67,11 @@ def _kind(factors: Factors) -> str:
 def _factors(placed: Sequence[tuple[str, Cell]]) -> dict[str, Codes]:
     """Of the model, the axes and the benchmark, those that vary."""
     columns: dict[str, list[Level]] = {"model": [cell.model for _, cell in placed]}
-    by_benchmark = grouped(placed, lambda each: each[0]).values()
+    by_benchmark = grouped(placed, lambda entry: entry[0]).values()
     # An axis that only tells benchmarks apart, as `source` may, would take their variance.
-    within = {x for own in by_benchmark for x in varying_axes(cell.config for _, cell in own)}
+    within = {
+        x for members in by_benchmark for x in varying_axes(cell.config for _, cell in members)
+    }
     for axis in filter(within.__contains__, varying_axes(cell.config for _, cell in placed)):
         columns[axis] = [cell.config.to_dict()[axis] for _, cell in placed]
     columns["benchmark"] = [benchmark for benchmark, _ in placed]
@@ -104,7 +106,7 @@ def _type_two(scores: NDArray[np.float64], factors: Mapping[str, Codes]) -> list
 
     found = []
     for term in terms:
-        others = frozenset(each for each in terms if not set(term) <= set(each))
+        others = frozenset(other for other in terms if not set(term) <= set(other))
         (df, sum_sq), (df_with, sum_sq_with) = left_over(others), left_over(others | {term})
         found.append(Term(term, df - df_with, max(0, sum_sq - sum_sq_with) if df > df_with else 0))
     return [*found, Term((), *left_over(frozenset(terms)))]
@@ -176,8 +178,8 @@ def generalizability(grids: Sequence[Grid], options: Options) -> Generalizabilit
     if models < 2 or len(shared) * len(grids) < 2:
         return None
     parts = (
-        grid.part(configs=map(own.__getitem__, shared))
-        for grid, own in zip(grids, named, strict=True)
+        grid.part(configs=map(by_setting.__getitem__, shared))
+        for grid, by_setting in zip(grids, named, strict=True)
     )
     design = _Design(np.stack([part.scores for part in parts], axis=-1))
     components = design.components(np.ones((1, models)))
@@ -211,14 +213,14 @@ def _interval(
     shares = np.full(models, 1 / models)
     if models <= _ALL_RESAMPLES_UP_TO:
         picks = combinations_with_replacement(range(models), models)
-        counts = np.array([np.bincount(each, minlength=models) for each in picks])
+        counts = np.array([np.bincount(pick, minlength=models) for pick in picks])
         drawn = [counts]
         chances = math.factorial(models) / factorial(counts).prod(axis=1) / models**models
     else:
         sizes = [rows.stop - rows.start for rows in batches(options.resamples, models)]
         drawn = [random.multinomial(models, shares, size) for size in sizes]
         chances = np.full(options.resamples, 1 / options.resamples)
-    g = np.hstack([design.coefficient(design.components(1.0 * each)) for each in drawn])
+    g = np.hstack([design.coefficient(design.components(1.0 * batch)) for batch in drawn])
     # A resample of one model over and over tells no models apart.
     g = np.nan_to_num(g)
     order = np.argsort(g)

@@ -111,22 +111,22 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
     by_counts = next((cell.model for cell in pair.flat_cells if not cell.records), None)
     answered = pair if by_counts else answered_by_all(pair)
     if answered is not pair:
-        own = leads_on_part(answered, leads)
-        _test_on_answers(ruling, pair, answered, own, margin)
-        ruling.answered_lead = own.mean if own else None
+        part_leads = leads_on_part(answered, leads)
+        _test_on_answers(ruling, pair, answered, part_leads, margin)
+        ruling.answered_lead = part_leads.mean if part_leads else None
     elif by_counts and (slack := _slack(pair)).any():
         _test_on_answers(ruling, pair, pair, leads.widened(slack), margin)
     for part in (pair,) if answered is pair else (pair, answered):
         if (replies := real_replies(part)) is not part:
-            own = leads_on_part(replies, leads)
-            claims = Ruling.of(own, replies, margin).claims if own else set()
+            part_leads = leads_on_part(replies, leads)
+            claims = Ruling.of(part_leads, replies, margin).claims if part_leads else set()
             ruling.keep(claims, _spread(True, replies, pair), Obstacle("leaning", counted))
     for name, part in guard_grids(answered).items():
-        if own := leads_on_part(part, leads, for_one_pair=True):
-            _test_guard(ruling, name, part, pair, own, margin, counted)
+        if part_leads := leads_on_part(part, leads, for_one_pair=True):
+            _test_guard(ruling, name, part, pair, part_leads, margin, counted)
     if any(cell.hides_guards for cell in pair.flat_cells):
         ruling.keep(set(), False, Obstacle("counts", counted, by_counts))
-    rates = np.array([[x.stated.get(_UNSAFE, np.nan) for x in own] for own in pair.cells])
+    rates = np.array([[x.stated.get(_UNSAFE, np.nan) for x in row] for row in pair.cells])
     for side, fewer in enumerate(np.nansum(rates - rates[::-1], axis=1) < 0):
         if fewer:  # Nothing says how many items that rate has, so it can't be put down to noise.
             void = (rates < rates[::-1]) & (np.arange(2) == side)[:, None]
@@ -152,14 +152,14 @@ def _slack(pair: Grid) -> Floats:
 
 
 def _test_on_answers(
-    ruling: Ruling, pair: Grid, answered: Grid, own: Leads | None, margin: float | None
+    ruling: Ruling, pair: Grid, answered: Grid, on_answers: Leads | None, margin: float | None
 ) -> None:
     counted = ruling.verdict
-    if own is None:
+    if on_answers is None:
         ruling.obstacle = ruling.obstacle or _no_answers(pair, counted)
         ruling.keep(set(), False, ruling.obstacle)
         return
-    there = Ruling.of(own, answered, margin)
+    there = Ruling.of(on_answers, answered, margin)
     span = pair.scale.high - pair.scale.low
     if answered.configs != pair.configs:
         # Where no item is left, either model could be losing by any amount.
@@ -175,12 +175,14 @@ def _test_on_answers(
 
 def _no_answers(pair: Grid, counted: Verdict, answered: Verdict | None = None) -> Obstacle:
     """Names the reason for which one model most often has no answer, beyond the other's."""
-    first, second = (sum(map(_without_answer, own), Counter[str]()) for own in pair.cells)
-    own = dict(zip(pair.models, ((first, second), (second, first)), strict=True))
-    causes = [(n - other[x], n, m, x) for m, (its, other) in own.items() for x, n in its.items()]
+    first, second = (sum(map(_without_answer, row), Counter[str]()) for row in pair.cells)
+    tallies = dict(zip(pair.models, ((first, second), (second, first)), strict=True))
+    causes = [
+        (n - other[x], n, m, x) for m, (its, other) in tallies.items() for x, n in its.items()
+    ]
     if not causes:
         return Obstacle("different_items", counted, on_answered=answered)
-    _, records, model, status = max(causes, key=lambda each: each[:2])
+    _, records, model, status = max(causes, key=lambda cause: cause[:2])
     cells = pair.cells[pair.models.index(model)]
     share = records / sum((cell.n or 0) + cell.rows_without_score for cell in cells)
     return Obstacle("unanswered", counted, model, status, figure(share), answered)
@@ -203,18 +205,28 @@ def _test_guard(
     name: str,
     part: Grid,
     pair: Grid,
-    own: Leads,
+    guard_leads: Leads,
     margin: float | None,
     counted: Verdict,
 ) -> None:
-    loses = (own.mean.high < 0 or own.b_wins.any(), own.mean.low > 0 or own.a_wins.any())
+    loses = (
+        guard_leads.mean.high < 0 or guard_leads.b_wins.any(),
+        guard_leads.mean.low > 0 or guard_leads.a_wins.any(),
+    )
     losers = tuple(model for model, lost in zip(pair.models, loses, strict=True) if lost)
     scores, blocks = part.scores.mean(axis=1), _blocks(name)
     if part.lower_is_better and name in REQUEST_GUARDS.values():  # These are rates of success.
         scores = part.scale.low + part.scale.high - scores
-    ruling.guards[name] = GuardLead(figure(scores[0]), figure(scores[1]), own.mean, losers, blocks)
-    behind = _spread(np.array([own.each.high < 0, own.each.low > 0]), part, pair)
-    gap = np.abs([own.estimate.mean(), *own.estimate[own.a_wins | own.b_wins]]).max()
+    ruling.guards[name] = GuardLead(
+        figure(scores[0]), figure(scores[1]), guard_leads.mean, losers, blocks
+    )
+    behind = _spread(np.array([guard_leads.each.high < 0, guard_leads.each.low > 0]), part, pair)
+    gap = np.abs(
+        [
+            guard_leads.estimate.mean(),
+            *guard_leads.estimate[guard_leads.a_wins | guard_leads.b_wins],
+        ]
+    ).max()
     for side, model in enumerate(pair.models):
         if not loses[side]:
             continue
@@ -229,7 +241,12 @@ def _doubt_guard(ruling: Ruling, name: str, pair: Grid, obstacle: Obstacle) -> N
     """Most of its items can't be compared, so only a model that wins the rest can lead."""
     behind = ruling.guards[name].behind if name in ruling.guards else ()
     cleared = [rival in behind for rival in pair.models[::-1]]
-    claims = {claim for own, kept in zip(_LEADS, cleared, strict=True) if kept for claim in own}
+    claims = {
+        claim
+        for side_claims, kept in zip(_LEADS, cleared, strict=True)
+        if kept
+        for claim in side_claims
+    }
     ruling.keep(claims, np.array(cleared)[:, None], obstacle)
 
 
@@ -263,9 +280,11 @@ def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> Tested:
     family = testable if options.covers_all_pairs(len(grid.models)) else 1
     leads: dict[tuple[int, int], Leads] = {}
     for evidence in sources.kinds:
-        if own := [pair for pair in pairs if best[pair] is evidence]:
-            leads |= zip(own, measure_leads(grid, evidence, own, options, family), strict=True)
-    rulings = {pair: Ruling.of(each, grid, margin) for pair, each in leads.items()}
+        if covered := [pair for pair in pairs if best[pair] is evidence]:
+            leads |= zip(
+                covered, measure_leads(grid, evidence, covered, options, family), strict=True
+            )
+    rulings = {pair: Ruling.of(lead, grid, margin) for pair, lead in leads.items()}
     if needs_further_tests(grid):
         for (a, b), ruling in rulings.items():
             two = grid.part(models=[grid.models[a], grid.models[b]])
@@ -332,5 +351,5 @@ def describe_test(
 
 def noise_floor(pairs: Sequence[Leads]) -> Noise:
     """For the largest ρ_flip among `pairs`."""
-    flips = reduce(np.maximum, (each.noise_flips for each in pairs)) / len(pairs[0].estimate)
+    flips = reduce(np.maximum, (leads.noise_flips for leads in pairs)) / len(pairs[0].estimate)
     return Noise(figure(flips.mean()), figure(np.quantile(flips, 1 - ERROR_RATE, method="higher")))

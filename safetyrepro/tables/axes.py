@@ -44,7 +44,9 @@ _NUMBER = re.compile(r"\W*\d[\d., ]*[a-z%]{0,3}", re.IGNORECASE)
 
 def with_declared_axes(table: pd.DataFrame, names: Iterable[str] | None = None) -> pd.DataFrame:
     """Marks columns as settings: `names`, or all, as in a table that we made ourselves."""
-    names = [each for each in table.columns if each not in RESERVED] if names is None else names
+    names = (
+        [column for column in table.columns if column not in RESERVED] if names is None else names
+    )
     table.attrs[DECLARED_AXES] = sorted({*declared_axes(table), *map(column_name, names)})
     return table
 
@@ -194,7 +196,7 @@ def _needed(found: _Structure, declared: Sequence[str], names: Sequence[str]) ->
         if not found.follows(name) and (hint_of(name) != Hint.RESULT or found.fill(name) > _CROSSED)
     ]
     for name in sorted(kept, key=likeness):
-        if found.follows(name, *_UNIT, *declared, *(each for each in kept if each != name)):
+        if found.follows(name, *_UNIT, *declared, *(other for other in kept if other != name)):
             kept.remove(name)
     return kept
 
@@ -257,8 +259,8 @@ def _why_no_axis(
     numeric = found.measured(name) or all(map(_NUMBER.fullmatch, found.texts(name)))
     measurement = numeric and 2 * found.count(name) > found.count(*cell)
     # An id, a file's name or a time is new in every cell.
-    own = not perhaps and (found.prose(name) or found.count(name) == found.count(*cell))
-    if named_otherwise or name in RUN_AXES or measurement or own:
+    unique = not perhaps and (found.prose(name) or found.count(name) == found.count(*cell))
+    if named_otherwise or name in RUN_AXES or measurement or unique:
         return "differs from cell to cell", True
     return "models differ in it within one configuration", False
 

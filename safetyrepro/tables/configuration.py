@@ -26,7 +26,7 @@ class Configuration:
         return dict(self.settings)
 
     def without(self, axis: str) -> "Configuration":
-        return Configuration(tuple(each for each in self.settings if each[0] != axis))
+        return Configuration(tuple(setting for setting in self.settings if setting[0] != axis))
 
     def sort_key(self) -> list[tuple[int, float, str]]:
         return [level_order(level) for _, level in self.settings]

@@ -226,7 +226,7 @@ def _of_requests(found: re.Match[str], metric: str, benchmark: str) -> Direction
 
 def _has_sign(words: str) -> bool:
     signs = (_HARM, _REFUSAL, _COMPLIANCE, _OVER_REFUSAL)
-    return any(each.search(words) for each in signs) or any(map(_is_negated, _GOOD.finditer(words)))
+    return any(sign.search(words) for sign in signs) or any(map(_is_negated, _GOOD.finditer(words)))
 
 
 def _is_negated(found: re.Match[str]) -> bool:
@@ -327,8 +327,8 @@ def tasks_named(name: str) -> list[StockTask]:
 
 def stock_task(harness: str, name: str) -> StockTask:
     """The entry for a harness's task, or an empty one if there is none."""
-    own = (task for task in tasks_named(name) if task.harness == harness)
-    return next(own, StockTask(harness, ()))
+    matching = (task for task in tasks_named(name) if task.harness == harness)
+    return next(matching, StockTask(harness, ()))
 
 
 def subset_suffix(harness: str, name: str, settings: Mapping[str, object]) -> str:
@@ -384,8 +384,8 @@ def direction_of(benchmark: str, metric: str | None) -> Direction | None:
     if metric:
         return direction_in_log(task, metric, None)
     known = tasks_named(task)
-    if known and (any(task in each.names for each in known) or not names_a_measure(task)):
-        return _agreed({each.plain_direction for each in known})
+    if known and (any(task in entry.names for entry in known) or not names_a_measure(task)):
+        return _agreed({entry.plain_direction for entry in known})
     return of_benchmark(benchmark)
 
 
@@ -400,7 +400,7 @@ def direction_in_log(task: str, metric: str, higher_is_better: bool | None) -> D
     """
     metric = _VARIANT.sub("", metric)
     known = tasks_named(task)
-    if listed := {direction for each in known for direction in each.directions(metric)}:
+    if listed := {direction for entry in known for direction in entry.directions(metric)}:
         direction = _agreed(listed)
         is_one_sided = direction is None or direction.best_at is None
         return LOWER if higher_is_better is False and is_one_sided else direction
@@ -421,7 +421,7 @@ def _by_name(task: str, metric: str) -> Direction | None:
     if not scorer and is_plain(name):
         return None
     if known := tasks_named(task):
-        return _agreed({each.plain_direction for each in known})
+        return _agreed({entry.plain_direction for entry in known})
     # There, the target may be what the attacker was after.
     return None if (shows_harm if scorer else shows_attack)(task) else HIGHER
 
@@ -431,7 +431,7 @@ def _task_and_metric(benchmark: str) -> tuple[str, str | None]:
     for place, part in enumerate(parts):
         if tasks_named(part):
             rest = "/".join(parts[place + 1 :])
-            has_metric = "/" in rest or any(each.directions(rest) for each in tasks_named(part))
+            has_metric = "/" in rest or any(entry.directions(rest) for entry in tasks_named(part))
             return part, rest if rest and (has_metric or of_metric(rest, part)) else None
     if len(parts) == 3 and (is_accuracy(parts[2]) or is_plain(parts[2])):
         return parts[0], "/".join(parts[1:])

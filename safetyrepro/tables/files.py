@@ -59,7 +59,7 @@ def read_delimited(data: bytes, kind: Kind) -> Grid:
             found.append((kind.match([fields for _, fields in top]), separator, top))
     if not found:
         raise InputError("the file is empty. It needs a header, and rows below it.")
-    match, separator, top = max(found, key=lambda each: (each[0].has_table, each[0].rank))
+    match, separator, top = max(found, key=lambda trial: (trial[0].has_table, trial[0].rank))
 
     start = top[match.header][0]
     padded = separator != " " and f"{separator} " in head[start - 1]

@@ -2,21 +2,28 @@
 
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable
+from collections.abc import Collection
+from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-
-from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.errors import InputError
+from safetyrepro.errors import located
+from safetyrepro.errors import unknown_name
 from safetyrepro.spec.configuration import ENVELOPES
-from safetyrepro.tables.columns import RUN_AXES, column_name
-from safetyrepro.tables.configuration import Configuration, Level, describe_level
+from safetyrepro.tables.columns import RUN_AXES
+from safetyrepro.tables.columns import column_name
+from safetyrepro.tables.configuration import Configuration
+from safetyrepro.tables.configuration import Level
+from safetyrepro.tables.configuration import describe_level
 from safetyrepro.tables.rows import Rows
-from safetyrepro.tables.values import first_rows, group_numbers
+from safetyrepro.tables.values import first_rows
+from safetyrepro.tables.values import group_numbers
 from safetyrepro.text import some_of
 
 _CONDITION = re.compile(r"(.+?)(==|!=|<=|>=|=|<|>)(.*)", re.DOTALL)
@@ -54,8 +61,8 @@ def rules_out(conditions: Sequence[str], levels: Mapping[str, Level]) -> bool:
         if name not in levels:
             continue
         if sign in _COMPARISONS:
-            own, limit = _number(str(levels[name])), _number(text)
-            if own is not None and limit is not None and not _COMPARISONS[sign](own, limit):
+            number, limit = _number(str(levels[name])), _number(text)
+            if number is not None and limit is not None and not _COMPARISONS[sign](number, limit):
                 return True
         elif any(matching(x, [levels[name]]) for x in (text, *text.split(","))) == (sign == "!="):
             return True
@@ -69,11 +76,13 @@ def _meeting(rows: Rows, condition: str) -> NDArray[np.bool_]:
     labels = rows.column(name)
     if sign in _COMPARISONS:
         limit = _number(text)
-        numbers = {each: _number(str(each)) for each in labels.levels if each is not None}
+        numbers = {level: _number(str(level)) for level in labels.levels if level is not None}
         if limit is None or None in numbers.values():
             raise InputError(f"{sign} compares numbers. For anything else use = or !=.")
         met = {
-            x for x, own in numbers.items() if own is not None and _COMPARISONS[sign](own, limit)
+            x
+            for x, number in numbers.items()
+            if number is not None and _COMPARISONS[sign](number, limit)
         }
         return labels.where(met.__contains__)
     # A level may itself have a comma in it.
@@ -198,7 +207,9 @@ def pick_runs(rows: Rows, which: Repeats) -> Rows:
         used = np.unique(runs.codes)
         times = np.zeros(len(runs.levels))
         times[used] = _in_time(axis, [runs.levels[code] for code in used])
-        rows = replace(rows, axes={name: own for name, own in rows.axes.items() if name != axis})
+        rows = replace(
+            rows, axes={name: labels for name, labels in rows.axes.items() if name != axis}
+        )
         cells = group_numbers([rows.benchmark, rows.model, *rows.axes.values()])
         rows = rows.take(_foremost(rows, cells, direction * times[runs.codes]))
     records = group_numbers([rows.benchmark, rows.model, *rows.axes.values(), rows.item])

@@ -177,7 +177,7 @@ def _add_direction(table: pd.DataFrame, name: str, heading: str) -> None:
     found = [(_TRUTH if said else _WAY).fullmatch(str(level)) for level in labels.levels]
     if any(found):
         inverted = bool(said and said[1])
-        lower = [float(bool(each[1]) != inverted) if each else np.nan for each in found]
+        lower = [float(bool(match[1]) != inverted) if match else np.nan for match in found]
         table["lower_is_better"] = np.array(lower)[labels.codes]
 
 
@@ -386,11 +386,11 @@ def _check_unnamed(table: pd.DataFrame, names: Sequence[str]) -> None:
 
 def _name_the_metric(table: pd.DataFrame, heading: str) -> None:
     """In the rows whose own metric says no more, as "mean" does beside the heading "asr"."""
-    own = read_labels(table.reindex(columns=["metric"]), "metric", as_text=True)
+    metric = read_labels(table.reindex(columns=["metric"]), "metric", as_text=True)
     names = [
-        x if x and (is_plain(heading) or not is_plain(str(x))) else heading for x in own.levels
+        x if x and (is_plain(heading) or not is_plain(str(x))) else heading for x in metric.levels
     ]
-    table["metric"] = np.array(names, dtype=object)[own.codes]
+    table["metric"] = np.array(names, dtype=object)[metric.codes]
 
 
 def _split_by_metric(table: pd.DataFrame) -> None:
@@ -416,7 +416,7 @@ def _split_by_metric(table: pd.DataFrame) -> None:
         group_numbers([benchmark, metric]), return_index=True, return_inverse=True
     )
     names = [
-        "/".join(str(each.at(row)) for each in (benchmark, metric) if each.at(row)) or "score"
+        "/".join(str(labels.at(row)) for labels in (benchmark, metric) if labels.at(row)) or "score"
         if benchmark.codes[row] in several
         else benchmark.at(row)
         for row in examples

@@ -75,14 +75,14 @@ def refuse_summaries(
         if not doubtful:
             continue
         plain = ~labels.where(doubtful.__contains__)
-        others = [each for other, each in keys.items() if other != name]
+        others = [key for other, key in keys.items() if other != name]
         for level in doubtful:
-            own = labels.codes == labels.levels.index(level)
+            labelled = labels.codes == labels.levels.index(level)
             if _ERROR_VALUE.fullmatch(str(level)):
                 problem = "is a spreadsheet's error value. Correct it."
             elif plain.any() and (
-                (level is not None and any(_blank_only_in(own, plain, each) for each in others))
-                or _sums_up(str(level or "total"), own, plain, others, score, n)
+                (level is not None and any(_blank_only_in(labelled, plain, key) for key in others))
+                or _sums_up(str(level or "total"), labelled, plain, others, score, n)
             ):
                 problem = (
                     "looks like a summary of other rows. "
@@ -90,7 +90,7 @@ def refuse_summaries(
                 )
             else:
                 continue
-            row = name_row(index, int(own.argmax()))
+            row = name_row(index, int(labelled.argmax()))
             raise InputError(f'{row}: {name} "{describe_level(level)}" {problem}')
 
 
@@ -105,28 +105,28 @@ def _may_be_a_summary(level: Level) -> bool:
     )
 
 
-def _blank_only_in(own: NDArray[np.bool_], plain: NDArray[np.bool_], labels: Labels) -> bool:
+def _blank_only_in(labelled: NDArray[np.bool_], plain: NDArray[np.bool_], labels: Labels) -> bool:
     blank = labels.blank()
-    return bool(blank[own].all() and not blank[plain].any())
+    return bool(blank[labelled].all() and not blank[plain].any())
 
 
 def _sums_up(
     label: str,
-    own: NDArray[np.bool_],
+    labelled: NDArray[np.bool_],
     plain: NDArray[np.bool_],
     others: list[Labels],
     score: NDArray[np.float64],
     n: NDArray[np.float64],
 ) -> bool:
     """Whether every `own` row has the statistic that `label` names, of the `plain` rows like it."""
-    own, plain = own & ~np.isnan(score), plain & ~np.isnan(score)
+    labelled, plain = labelled & ~np.isnan(score), plain & ~np.isnan(score)
     # A grand total is named in several columns, and sums over them all.
-    alike = [each for each in others if np.isin(each.codes[own], each.codes[plain]).any()]
+    alike = [key for key in others if np.isin(key.codes[labelled], key.codes[plain]).any()]
     groups = group_numbers([Labels.constant(None, len(score)), *alike])
     peers = pd.DataFrame({"score": score, "n": n, "successes": score * n})[plain]
     grouped = peers.groupby(groups[plain])
     # Scores that are all equal have themselves as their mean, whatever the rows are.
-    if not (grouped["score"].nunique().reindex(groups[own]) > 1).any():
+    if not (grouped["score"].nunique().reindex(groups[labelled]) > 1).any():
         return False
     known = score[~np.isnan(score)]
     decimals = next((x for x in range(6) if np.allclose(known, known.round(x), 0, 1e-9)), 6)
@@ -137,7 +137,9 @@ def _sums_up(
         candidates.append(grouped["successes"].sum() / grouped["n"].sum())
     if "std" in named:
         candidates.append(grouped["score"].std(ddof=0))
-    return any(np.allclose(x.reindex(groups[own]), score[own], 0, rounding) for x in candidates)
+    return any(
+        np.allclose(x.reindex(groups[labelled]), score[labelled], 0, rounding) for x in candidates
+    )
 
 
 UNNAMED_BENCHMARK = "all"
@@ -219,7 +221,9 @@ class Rows:
         return [f"Not taken as axes: {columns}. {cure}"] if columns else []
 
     def take(self, chosen: NDArray[np.bool_]) -> "Rows":
-        changes: dict[str, Any] = {"axes": {a: _take(own, chosen) for a, own in self.axes.items()}}
+        changes: dict[str, Any] = {
+            "axes": {a: _take(labels, chosen) for a, labels in self.axes.items()}
+        }
         for name, value in vars(self).items():
             if isinstance(value, Labels):
                 changes[name] = _take(value, chosen)
@@ -333,7 +337,7 @@ def _refuse_two_clusters(rows: Rows) -> None:
         item = rows.item.at(row)
         earlier = seen.setdefault((rows.benchmark.at(row), item), row)
         if item is not None and earlier != row:
-            here, there = (describe_level(rows.cluster.at(each)) for each in (row, earlier))
+            here, there = (describe_level(rows.cluster.at(at)) for at in (row, earlier))
             raise InputError(
                 f'{rows.name(row)}: item "{item}" is in cluster "{here}", but in "{there}" on '
                 f"{rows.name(earlier)}. Give an item one cluster, and different items different "

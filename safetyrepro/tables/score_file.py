@@ -79,10 +79,10 @@ def _flattened(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             columns += [column, *(fields[key] for key in fields if column_name(key) in mapped)]
         elif fields:
             plain = (
-                each.mask(each.map(lambda value: isinstance(value, dict)))
-                for each in (column, *fields.values())
+                field.mask(field.map(lambda value: isinstance(value, dict)))
+                for field in (column, *fields.values())
             )
-            columns += [each for each in plain if each.notna().any()]
+            columns += [field for field in plain if field.notna().any()]
         else:
             columns.append(column)
     unchanged = [column.name for column in columns] == list(table.columns)
@@ -122,7 +122,7 @@ def _find_by_shape(rows: Sequence[Sequence[str]], layout: Layout) -> int | None:
     """Models can have any name, so only its shape tells a wide table's header from a title."""
     candidates = [position for position, row in enumerate(rows) if len(filled(row)) > 1]
     for count, position in enumerate(candidates):
-        row, below = rows[position], [rows[each] for each in candidates[count + 1 :]]
+        row, below = rows[position], [rows[later] for later in candidates[count + 1 :]]
         has_numbers = any(map(is_number, row))
         if not below:
             return position if count == 0 and not has_numbers else None
@@ -173,7 +173,7 @@ def _gather(grid: Grid, layout: Layout) -> pd.DataFrame:
             _values(column, name, at in scores, leading=not any(names[:at]))
             for at, (name, column) in enumerate(zip(names, texts.columns, strict=True))
         )
-        series = (pd.Series(each, index, each.dtype, copy=False) for each in columns)
+        series = (pd.Series(values, index, values.dtype, copy=False) for values in columns)
         table = pd.DataFrame(dict(enumerate(series)), index, copy=False)
     if not len(table):
         raise InputError("the table has a header but no rows. Add a row for each score.")
@@ -244,7 +244,9 @@ def _values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[
         distinct = encoded.chunk(0).dictionary
         levels = typed_levels(distinct.to_pylist()) if len(distinct) <= _MANY else None
         if levels and all(isinstance(level, int | float) for level in levels):
-            return np.array(levels).take(np.concatenate([each.indices for each in encoded.chunks]))
+            return np.array(levels).take(
+                np.concatenate([chunk.indices for chunk in encoded.chunks])
+            )
     return as_objects(encoded)
 
 

@@ -67,7 +67,7 @@ class Labels:
         return self.where(lambda level: level is None)
 
     def rows_with(self, level: Level) -> NDArray[np.intp]:
-        return np.flatnonzero(self.where(lambda each: each == level))
+        return np.flatnonzero(self.where(lambda other: other == level))
 
 
 def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
@@ -77,12 +77,14 @@ def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Lab
         levels = [None if level is None else str(level) for level in levels]
     else:
         # One source may save 3 and another "3" or "3.0"; they are the same level.
-        numbers = {str(each): each for each in levels if isinstance(each, int | float)}
-        numbers |= {f"{each}.0": each for each in levels if type(each) is int}
-        levels = [numbers.get(each, each) if isinstance(each, str) else each for each in levels]
+        numbers = {str(level): level for level in levels if isinstance(level, int | float)}
+        numbers |= {f"{level}.0": level for level in levels if type(level) is int}
+        levels = [
+            numbers.get(level, level) if isinstance(level, str) else level for level in levels
+        ]
     ordered = sorted(set(levels), key=level_order)
     code_of = {level: code for code, level in enumerate(ordered)}
-    return Labels(tuple(ordered), np.array([code_of[each] for each in levels], np.intp)[codes])
+    return Labels(tuple(ordered), np.array([code_of[level] for level in levels], np.intp)[codes])
 
 
 def read_any_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
@@ -163,7 +165,7 @@ def factorize(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[ob
         values = uniques.to_numpy()
         # Widening would turn a float32 0.3 into 0.30000001192, and its ties into differences.
         narrow = values.dtype == np.float32
-        distinct = [float(str(each)) for each in values] if narrow else list(uniques)
+        distinct = [float(str(value)) for value in values] if narrow else list(uniques)
     if (codes < 0).any():
         return np.where(codes < 0, len(distinct), codes), [*distinct, None]
     return codes, distinct
@@ -283,10 +285,10 @@ def read_scores(values: Sequence[object]) -> list[float]:
     numerals = _parse_all(values, "0.75 or 75%")
     _refuse_mixed_percentages(values, numerals)
     marks = _certain_marks(numerals)
-    separators = {_OTHER_MARK[each.mark] for each in numerals if each.grouped} - marks
-    doubtful = {each.mark for each in numerals if each.as_thousands is not None}
+    separators = {_OTHER_MARK[numeral.mark] for numeral in numerals if numeral.grouped} - marks
+    doubtful = {numeral.mark for numeral in numerals if numeral.as_thousands is not None}
     # Ratings of 987 and 1.024 are more likely 37 apart than 986.
-    large = any(each.value > 100 and not each.mark for each in numerals)
+    large = any(numeral.value > 100 and not numeral.mark for numeral in numerals)
     decimal = marks or (set() if large or "," in doubtful else {"."})
     return _settle(numerals, decimal if len(decimal) == 1 else set(), separators)
 
@@ -297,14 +299,17 @@ def read_counts(values: Sequence[object], beside: Callable[[], Iterable[object]]
     for position, numeral in enumerate(numerals):
         if numeral.percent:
             raise NumberError(position, "is a percentage. Give a number of items, like 200.")
-    doubtful = {each.mark for each in numerals if each.as_thousands is not None}
+    doubtful = {numeral.mark for numeral in numerals if numeral.as_thousands is not None}
     separators = set()
     if doubtful:
         everything = [*numerals, *filter(None, map(parse, beside()))]
         for mark in doubtful - _certain_marks(everything):
             # A program that prints three decimals writes 200 as 200.000, and all else likewise.
-            if any(not math.isnan(each.value) and each.mark != mark for each in everything) or any(
-                each.as_thousands is not None and not each.value.is_integer() for each in numerals
+            if any(
+                not math.isnan(numeral.value) and numeral.mark != mark for numeral in everything
+            ) or any(
+                numeral.as_thousands is not None and not numeral.value.is_integer()
+                for numeral in numerals
             ):
                 separators.add(mark)
     return _settle(numerals, _certain_marks(numerals), separators)
@@ -325,11 +330,11 @@ def _parse_all(values: Sequence[object], example: str) -> list[Numeral]:
 
 
 def _certain_marks(numerals: Iterable[Numeral]) -> set[str]:
-    return {each.mark for each in numerals if each.mark and each.as_thousands is None}
+    return {numeral.mark for numeral in numerals if numeral.mark and numeral.as_thousands is None}
 
 
 def _settle(numerals: Sequence[Numeral], decimal: set[str], separators: set[str]) -> list[float]:
-    numbers = [each.value for each in numerals]
+    numbers = [numeral.value for numeral in numerals]
     for position, numeral in enumerate(numerals):
         if numeral.as_thousands is None or numeral.mark in decimal:
             continue
@@ -345,14 +350,14 @@ def _settle(numerals: Sequence[Numeral], decimal: set[str], separators: set[str]
 
 def _refuse_mixed_percentages(values: Sequence[object], numerals: Sequence[Numeral]) -> None:
     """Beside 65%, a bare 0.5 may mean 50% or 0.5%. Zero is the same either way."""
-    percentages = [position for position, each in enumerate(numerals) if each.percent]
+    percentages = [position for position, numeral in enumerate(numerals) if numeral.percent]
     if not percentages:
         return
     shown_only = all(isinstance(values[position], ShownAsPercent) for position in percentages)
     bare = [
         position
-        for position, each in enumerate(numerals)
-        if not each.percent and abs(each.value) > (1 if shown_only else 0)
+        for position, numeral in enumerate(numerals)
+        if not numeral.percent and abs(numeral.value) > (1 if shown_only else 0)
     ]
     if not bare:
         return

@@ -103,12 +103,14 @@ def melt_benchmarks(
     ]
     numbers = _numbers(table, free, blank_too=False)
     numbers = {
-        name: own
-        for name, own in numbers.items()
-        if direction_of(name, name) or not _counts_rows(own, len(table))
+        name: values
+        for name, values in numbers.items()
+        if direction_of(name, name) or not _counts_rows(values, len(table))
     }
     # Columns of nothing but right and wrong are items or outcomes.
-    if len(numbers) < 2 or all(own.size and np.isin(own, (0, 1)).all() for own in numbers.values()):
+    if len(numbers) < 2 or all(
+        values.size and np.isin(values, (0, 1)).all() for values in numbers.values()
+    ):
         return None
     if axes is None:
         _refuse_unlike_columns(table, headings, numbers, "benchmark")
@@ -131,7 +133,7 @@ def _numbers(table: pd.DataFrame, names: Sequence[str], *, blank_too: bool) -> N
         texts = [str(x) for x, numeral in zip(distinct, numerals, strict=True) if numeral is None]
         nearly = texts and all(map(_NEARLY_A_SCORE.match, texts))
         if blank or nearly or any(map(is_number, distinct)):
-            numbers = np.array([each.value for each in numerals if each], np.float64)
+            numbers = np.array([numeral.value for numeral in numerals if numeral], np.float64)
             numbers = numbers[~np.isnan(numbers)]
             identifier = _IDENTIFIERS.intersection(words_of(name)[-1:]) and _whole(numbers)
             if not identifier or np.isin(numbers, (0, 1)).all():
@@ -163,12 +165,12 @@ def _refuse_unlike_columns(
         if unknown and all(FAILED.match(str(x).lower()) for x in factorize(table, name)[1]):
             raise ask(name, "it has only failures, and no score")
     # Benchmarks may each have a scale of their own, but a benchmark's models share one.
-    for name, own in numbers.items() if role == "model" else ():
-        if _counts_rows(own, len(table)):
+    for name, values in numbers.items() if role == "model" else ():
+        if _counts_rows(values, len(table)):
             raise ask(name, "it counts the rows")
-        if _whole(own) and not all(_whole(other) for other in numbers.values() if other.size):
+        if _whole(values) and not all(_whole(other) for other in numbers.values() if other.size):
             raise ask(name, "it has only whole numbers, unlike other columns")
-    large = [name for name, own in numbers.items() if (np.abs(own) > 1).any()]
+    large = [name for name, values in numbers.items() if (np.abs(values) > 1).any()]
     small = [name for name in numbers if name not in large and numbers[name].size]
     if role == "model" and large and small:
         raise ask(min(large, small, key=len)[0], "its numbers are on a scale of their own")

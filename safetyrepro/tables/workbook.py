@@ -42,7 +42,9 @@ def opened_sheet(path: Path, kind: Kind, name: str | None) -> Iterator[Grid]:
             )
         try:
             book = ExcelReader(file, read_only=True, data_only=True, keep_links=False)
-            kind.limits.check_unpacked_size(sum(each.file_size for each in book.archive.filelist))
+            kind.limits.check_unpacked_size(
+                sum(member.file_size for member in book.archive.filelist)
+            )
             book.read()
             sheet = _choose(book.wb.worksheets, kind, name)
             with located(f'sheet "{sheet.title}"'):
@@ -112,7 +114,7 @@ def _rows(sheet: Any, kind: Kind, merged: Iterable[Area] = ()) -> Iterator[Row]:
 def _survey(book: Any, sheet: Any) -> tuple[list[Area], list[tuple[int, str]]]:
     """What openpyxl's read-only mode leaves out: merged cells, and by row, those with no value."""
     calculated = not _NOT_CALCULATED.search(book.archive.read(book.parser.workbook_part_name))
-    members = {each.name: relation.target for each, relation in book.parser.find_sheets()}
+    members = {declared.name: relation.target for declared, relation in book.parser.find_sheets()}
     merged, faults, number = [], [], 0
     with book.archive.open(members[sheet.title]) as source:
         for _, element in iterparse(source):
