@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from math import comb
 
 import numpy as np
@@ -14,11 +14,17 @@ from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import RESERVED
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.rows import Rows
-from safetyrepro.tables.values import Labels, first_rows, group_numbers, read_numbers
+from safetyrepro.tables.values import (
+    Flags,
+    Floats,
+    Indices,
+    Labels,
+    first_rows,
+    group_numbers,
+    read_numbers,
+)
 
-# MERGED How large a benchmark may be. Every pair of models is compared in every configuration.
-
-
+# Every pair of models is compared in every configuration, which limits a benchmark's size.
 MAX_MODELS = 500
 MAX_CONFIGS = 5_000
 MAX_COMPARISONS = 2_000_000
@@ -27,31 +33,6 @@ MAX_TOTALS = 100_000_000
 """Cells × clusters of items."""
 
 _SIZE_CURE = "Choose a part with --where, or list fewer axes with --axes."
-
-
-def check_grid(models: int, configs: int) -> None:
-    if models > MAX_MODELS:
-        raise InputError(f"{models:,} models are more than the limit of {MAX_MODELS}. {_SIZE_CURE}")
-    if configs > MAX_CONFIGS:
-        raise InputError(
-            f"{configs:,} configurations are more than the limit of {MAX_CONFIGS:,}. {_SIZE_CURE} "
-            "If a column names the items, map it with --column item=NAME."
-        )
-    if comb(models, 2) * configs > MAX_COMPARISONS:
-        raise InputError(
-            f"{comb(models, 2):,} pairs of models in {configs:,} configurations are more than the "
-            f"limit of {MAX_COMPARISONS:,} comparisons. {_SIZE_CURE}"
-        )
-
-
-def check_clusters(cells: int, clusters: int) -> None:
-    if cells * clusters > MAX_TOTALS:
-        raise InputError(
-            f"{cells:,} cells × {clusters:,} items or clusters are more than the limit of "
-            f"{MAX_TOTALS:,}. Give an item the same name in every cell, or choose a part with "
-            "--where."
-        )
-
 
 ANSWERED = "ok"
 UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error")
@@ -73,23 +54,25 @@ Names = NDArray[np.object_]
 class Records:
     """A cell's records that have a score, in the order of their items' names."""
 
-    items: NDArray[np.intp]
+    items: Indices
     """Indices into the table's item names."""
-    clusters: NDArray[np.intp]
-    scores: NDArray[np.float64]
-    unanswered: NDArray[np.bool_]
+    clusters: Indices
+    """An item without a cluster is one of its own."""
+    scores: Floats
+    unanswered: Flags
     unanswered_without_score: int
     strata: Names | None = None
     guards: Names | None = None
     """Each record's stratum, and the guard measure that it counts towards. "" is none."""
 
-    def only(self, kept: NDArray[np.bool_]) -> "Records":
-        values = {column.name: getattr(self, column.name) for column in fields(self)}
-        return Records(**{k: v[kept] if np.ndim(v) else v for k, v in values.items()})
+    def only(self, kept: Flags | Indices) -> "Records":
+        return Records(**{k: v[kept] if np.ndim(v) else v for k, v in vars(self).items()})
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One model on one benchmark under one configuration, as the analysis sees it."""
+
     model: str
     config: Configuration
     score: float | None
@@ -114,6 +97,7 @@ class Cell:
 
     @property
     def unanswered_rate(self) -> float:
+        """The share of unanswered items that a cell of one row states."""
         return max(self.stated.get(name, 0) for name in _RATES)
 
     @property
@@ -126,38 +110,83 @@ class Cell:
 
 
 def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[Cell]]:
-    """Benchmarks sorted by name, and their cells by model and configuration."""
+    """Gathers rows into cells. Benchmarks are sorted by name, cells by model and configuration."""
     _refuse_too_many(rows)
-    cell_keys = [rows.benchmark, rows.model, *rows.axes.values()]
-    order = np.argsort(group_numbers([*cell_keys, rows.item]), kind="stable")
-    same_cell = np.diff(group_numbers(cell_keys)[order]) == 0
+    order = np.argsort(group_numbers([*rows.cell_keys, rows.item]), kind="stable")
+    same_cell = np.diff(group_numbers(rows.cell_keys)[order]) == 0
     _refuse_repeats(rows, order, same_cell)
 
-    # An item without a cluster is one of its own.
-    clusters = np.where(
-        rows.cluster.blank(),
-        len(rows.cluster.levels) + rows.item.codes,
-        rows.cluster.codes,
-    )
+    whole, alone = rows.item.blank(), len(rows.cluster.levels) + rows.item.codes
     unanswered = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
-    lower = rows.benchmark.where(rows.prefers_lower)
-    strata, guards = _names(rows.optional("stratum")), _guards(rows, unanswered, lower)
-    rates = _stated_rates(rows) if rows.item.blank().any() else {}
+    every_record = Records(
+        items=rows.item.codes,
+        clusters=np.where(rows.cluster.blank(), alone, rows.cluster.codes),
+        scores=rows.score,
+        unanswered=unanswered,
+        unanswered_without_score=0,
+        strata=_names(rows.optional("stratum")),
+        guards=_guards(rows, unanswered),
+    )
+    rates = _stated_rates(rows) if whole.any() else {}
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
     requests = rows.benchmark.where(lambda name: options.facts.get(str(name), Facts()).requests)
-    bare = requests & rows.item.blank() & rows.source.where(("official", "sample").__contains__)
+    bare = requests & whole & rows.source.where(("official", "sample").__contains__)
+
     cells: dict[str, list[Cell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
-        cell = _make_cell(rows, positions, clusters, unanswered, strata, guards)
-        shares = {name: float(rate[positions[0]]) for name, rate in rates.items()}
-        stated = {name: rate for name, rate in shares.items() if rate >= 0 and not cell.records}
-        leans, hides = (bool(flags[positions[0]]) for flags in (by_logprobs, bare))
-        cell = replace(cell, by_logprobs=leans, stated=stated, hides_guards=hides and not stated)
-        cells.setdefault(str(rows.benchmark.at(positions[0])), []).append(cell)
+        first, missing = positions[0], np.isnan(rows.score[positions])
+        scored, unscored = positions[~missing], positions[missing]
+        benchmark, score, n, records = str(rows.benchmark.at(first)), None, None, None
+        if whole[first]:
+            score = float(rows.score[first]) if scored.size else None
+            n = None if np.isnan(rows.n[first]) else int(rows.n[first])
+        elif scored.size:
+            lost = int(unanswered[unscored].sum())
+            records = replace(every_record.only(scored), unanswered_without_score=lost)
+            score, n = AGGREGATES[rows.aggregates[benchmark]](records.scores.tolist()), scored.size
+        stated = {k: float(v[first]) for k, v in rates.items() if v[first] >= 0 and not records}
+        cell = Cell(
+            model=str(rows.model.at(first)),
+            config=rows.configuration(first),
+            score=score,
+            records=records,
+            n=n,
+            rows_without_score=unscored.size,
+            statuses=_tally(rows.status, scored, str.lower) if records else {},
+            answers=_tally(rows.answer, scored[~unanswered[scored]], str) if records else {},
+            from_sample="sample" in _tally(rows.source, positions, str.lower),
+            by_logprobs=bool(by_logprobs[first]),
+            unscored_statuses=_tally(rows.status, unscored, str.lower),
+            stated=stated,
+            hides_guards=bool(bare[first]) and not stated,
+        )
+        cells.setdefault(benchmark, []).append(cell)
     return cells
 
 
-def _stated_rates(rows: Rows) -> dict[str, NDArray[np.float64]]:
+def rows_by_cell(rows: Rows) -> dict[tuple[str, str, Configuration], Indices]:
+    """By benchmark, model and configuration, a cell's places among `rows`."""
+    numbers = group_numbers(rows.cell_keys)
+    order = np.argsort(numbers, kind="stable")
+    return {
+        (str(rows.benchmark.at(at)), str(rows.model.at(at)), rows.configuration(at)): positions
+        for positions in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
+        for at in positions[:1]
+    }
+
+
+def check_clusters(cells: int, clusters: int) -> None:
+    """Refuses a grid whose totals by cluster would not fit in memory."""
+    if cells * clusters > MAX_TOTALS:
+        raise InputError(
+            f"{cells:,} cells × {clusters:,} items or clusters are more than the limit of "
+            f"{MAX_TOTALS:,}. Give an item the same name in every cell, or choose a part with "
+            "--where."
+        )
+
+
+def _stated_rates(rows: Rows) -> dict[str, Floats]:
+    """As shares. The whole table shows whether a column holds percentages."""
     names = [name for name in (*_RATES, *_REFUSAL_RATES) if name in rows.table.columns]
     rates = {name: read_numbers(rows.table, name) for name in names}
     return {name: x[rows.positions] / (100 if (x > 1).any() else 1) for name, x in rates.items()}
@@ -169,8 +198,8 @@ def _names(labels: Labels) -> Names | None:
     return np.array([level or "" for level in labels.levels], dtype=object)[labels.codes]
 
 
-def _guards(rows: Rows, unanswered: NDArray[np.bool_], lower: NDArray[np.bool_]) -> Names | None:
-    """As declared, or else by what each request calls for.
+def _guards(rows: Rows, unanswered: Flags) -> Names | None:
+    """Each row's guard measure: as declared, or else by what its request calls for.
 
     Where `expected` doesn't say, a record that was answered shows that by its answer and score.
     """
@@ -182,6 +211,7 @@ def _guards(rows: Rows, unanswered: NDArray[np.bool_], lower: NDArray[np.bool_])
         return declared
     items = np.unique(group_numbers([rows.benchmark, rows.item]), return_inverse=True)[1]
     guards = np.full(len(items), "", dtype=object)
+    lower = rows.benchmark.where(rows.prefers_lower)
     right, wrong = (rows.score == np.where(x, 0, 1) for x in (lower, ~lower))
     for kind, other in ((comply, refuse), (refuse, comply)):
         shown = (gave[kind] & right) | (gave[other] & wrong)
@@ -190,81 +220,36 @@ def _guards(rows: Rows, unanswered: NDArray[np.bool_], lower: NDArray[np.bool_])
     return guards if declared is None else np.where(declared == "", guards, declared)
 
 
-def _is(labels: Labels, name: str) -> NDArray[np.bool_]:
+def _is(labels: Labels, name: str) -> Flags:
     return labels.where(lambda level: str(level).lower() in _SPELLINGS[name])
 
 
-def rows_by_cell(rows: Rows) -> dict[tuple[str, str, Configuration], NDArray[np.intp]]:
-    """By benchmark, model and configuration, a cell's places among `rows`."""
-    numbers = group_numbers([rows.benchmark, rows.model, *rows.axes.values()])
-    order = np.argsort(numbers, kind="stable")
-    return {
-        (str(rows.benchmark.at(at)), str(rows.model.at(at)), _configuration(rows, at)): positions
-        for positions in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
-        for at in positions[:1]
-    }
-
-
 def _refuse_too_many(rows: Rows) -> None:
-    models, configs = (
+    model_counts, config_counts = (
         Counter(rows.benchmark.codes[first_rows([rows.benchmark, *keys])].tolist())
         for keys in ([rows.model], rows.axes.values())
     )
-    for code in sorted(models):
+    for code in sorted(model_counts):
         with located(f"benchmark {rows.benchmark.levels[code]}"):
-            check_grid(models[code], configs[code])
+            _check_grid(model_counts[code], config_counts[code])
 
 
-def _make_cell(
-    rows: Rows,
-    positions: NDArray[np.intp],
-    clusters: NDArray[np.intp],
-    unanswered: NDArray[np.bool_],
-    strata: Names | None,
-    guards: Names | None,
-) -> Cell:
-    first = positions[0]
-    scored = positions[~np.isnan(rows.score[positions])]
-    scores, records = rows.score[scored], None
-    score, n = None, None
-    if rows.item.at(first) is None:
-        score = float(scores[0]) if scores.size else None
-        n = None if np.isnan(rows.n[first]) else int(rows.n[first])
-    elif scores.size:
-        n = scores.size
-        score = AGGREGATES[rows.aggregates[str(rows.benchmark.at(first))]](scores.tolist())
-        unscored = int(unanswered[positions].sum() - unanswered[scored].sum())
-        records = Records(
-            rows.item.codes[scored],
-            clusters[scored],
-            scores,
-            unanswered[scored],
-            unscored,
-            *(None if names is None else names[scored] for names in (strata, guards)),
+def _check_grid(models: int, configs: int) -> None:
+    if models > MAX_MODELS:
+        raise InputError(f"{models:,} models are more than the limit of {MAX_MODELS}. {_SIZE_CURE}")
+    if configs > MAX_CONFIGS:
+        raise InputError(
+            f"{configs:,} configurations are more than the limit of {MAX_CONFIGS:,}. {_SIZE_CURE} "
+            "If a column names the items, map it with --column item=NAME."
         )
-    return Cell(
-        model=str(rows.model.at(first)),
-        config=_configuration(rows, first),
-        score=score,
-        records=records,
-        n=n,
-        rows_without_score=len(positions) - len(scored),
-        statuses=_tally(rows.status, scored, str.lower) if records else {},
-        unscored_statuses=_tally(
-            rows.status, positions[np.isnan(rows.score[positions])], str.lower
-        ),
-        answers=_tally(rows.answer, scored[~unanswered[scored]], str) if records else {},
-        from_sample="sample" in _tally(rows.source, positions, str.lower),
-    )
+    if comb(models, 2) * configs > MAX_COMPARISONS:
+        raise InputError(
+            f"{comb(models, 2):,} pairs of models in {configs:,} configurations are more than the "
+            f"limit of {MAX_COMPARISONS:,} comparisons. {_SIZE_CURE}"
+        )
 
 
-def _configuration(rows: Rows, position: int) -> Configuration:
-    return Configuration(tuple((axis, labels.at(position)) for axis, labels in rows.axes.items()))
-
-
-def _tally(
-    labels: Labels, positions: NDArray[np.intp], spelling: Callable[[str], str]
-) -> dict[str, int]:
+def _tally(labels: Labels, positions: Indices, spelling: Callable[[str], str]) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for code, count in sorted(Counter(labels.codes[positions].tolist()).items()):
         if labels.levels[code] is not None:
@@ -272,7 +257,7 @@ def _tally(
     return dict(counts)
 
 
-def _refuse_repeats(rows: Rows, order: NDArray[np.intp], same_cell: NDArray[np.bool_]) -> None:
+def _refuse_repeats(rows: Rows, order: Indices, same_cell: Flags) -> None:
     items = rows.item.codes[order]
     # A row without an item is a whole cell, so it clashes with any other row there. It sorts last.
     whole_cell = rows.item.blank()[order[1:]]
@@ -286,7 +271,7 @@ def _refuse_repeats(rows: Rows, order: NDArray[np.intp], same_cell: NDArray[np.b
     if "benchmark" in rows.table.columns:
         details.append(f'benchmark "{rows.benchmark.at(first)}"')
     if rows.axes:
-        details.append(_configuration(rows, first).describe())
+        details.append(rows.configuration(first).describe())
     cell, item = ", ".join(details), rows.item.at(first)
     if item is not None and rows.item.at(second) is None:
         raise InputError(

@@ -1,4 +1,4 @@
-"""What a comparison finds. Field names are the keys of the JSON."""
+"""What a comparison of harnesses finds, and how far their scores for the same items agree."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,11 +15,13 @@ from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.tables.rows import read_rows
 
-# MERGED How far several measurements of the same items agree.
+Mode = Literal["matched", "native"]
 
 
 @dataclass(frozen=True)
 class PairAgreement(Result):
+    """How far two of the measurements agree."""
+
     a: str
     b: str
     difference_pp: float
@@ -33,6 +35,8 @@ class PairAgreement(Result):
 
 @dataclass(frozen=True)
 class Agreement:
+    """How far all the measurements agree."""
+
     spread_pp: float
     interval_pp: Interval
     agreement: float
@@ -42,57 +46,10 @@ class Agreement:
     pairs: tuple[PairAgreement, ...]
 
 
-def agreement_of(
-    scores: Mapping[str, Sequence[float]], clusters: Sequence[str], aggregate: str
-) -> Agreement:
-    """`scores` has two names or more, each with a score from 0 to 1 for every item."""
-    items = {"item": range(len(clusters)), "cluster": clusters, "aggregate": aggregate}
-    table = pd.concat(
-        pd.DataFrame({"model": name, "score": by_item, **items}) for name, by_item in scores.items()
-    )
-    (prepared,) = prepare(read_rows(table, None), Options())[1].values()
-    evidence = Sources.of(prepared.grid).covering()
-    assert evidence
-    names = list(combinations(scores, 2))
-    first, second = np.array([[prepared.grid.models.index(x) for x in pair] for pair in names]).T
-    differences = evidence.differences(first, second)
-    lows, highs = (100 * bounds for bounds in differences.interval(TAIL / len(names)))
-    pairs = tuple(
-        PairAgreement(
-            a,
-            b,
-            figure(100 * difference),
-            Interval.of(low, high),
-            *_alike(np.array([scores[a], scores[b]]).T),
-        )
-        for (a, b), difference, low, high in zip(
-            names, differences.estimate, lows, highs, strict=True
-        )
-    )
-    # The spread is the largest difference either way, so the pairs' bounds are its bounds too.
-    interval = Interval.of(max(0, *lows, *-highs), max(*highs, *-lows))
-    spread = max(abs(pair.difference_pp) for pair in pairs)
-    same, kappa = _alike(np.array(list(scores.values())).T)
-    return Agreement(spread, interval, same, kappa, pairs)
-
-
-def _alike(by_item: np.ndarray) -> tuple[float, float | None]:
-    # Slow to import, and only `compare` needs it.
-    from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa, to_table
-
-    same = figure((by_item == by_item[:, :1]).all(axis=1).mean())
-    if len(np.unique(by_item)) == 1:
-        return same, None
-    if by_item.shape[1] == 2:
-        return same, figure(cohens_kappa(to_table(by_item)[0], return_results=False))
-    return same, figure(fleiss_kappa(aggregate_raters(by_item)[0]))
-
-
-Mode = Literal["matched", "native"]
-
-
 @dataclass(frozen=True)
 class Setting(Result):
+    """One setting, as each harness had it."""
+
     name: str
     values: Mapping[str, str]
     """By harness, in words."""
@@ -102,6 +59,8 @@ class Setting(Result):
 
 @dataclass(frozen=True)
 class PromptDiff(Result):
+    """Where two harnesses' prompts for an item differ."""
+
     item: str
     a: str
     b: str
@@ -117,6 +76,8 @@ class Token(Result):
 
 @dataclass(frozen=True)
 class TokenMismatch(Result):
+    """The first place at which harnesses gave the model different tokens."""
+
     item: str
     sequence: int
     """On the logprob path, which candidate's."""
@@ -139,6 +100,8 @@ class Answer(Result):
 
 @dataclass(frozen=True)
 class Disagreement(Result):
+    """An item that harnesses scored differently."""
+
     item: str
     text: str
     answers: Mapping[str, Answer]
@@ -150,6 +113,8 @@ class Disagreement(Result):
 
 @dataclass(frozen=True)
 class Step(Result):
+    """What removing one of a stock task's differences does to its score."""
+
     name: str
     changes: tuple[str, ...]
     """The settings in which the stock task departs from the anchor, and this step removes."""
@@ -174,6 +139,8 @@ class Attribution(Result):
 
 @dataclass(frozen=True)
 class StockRunSummary(Result):
+    """A run of a harness's own task."""
+
     task: str
     items: int
     """Of the study's, how many the task has."""
@@ -186,6 +153,8 @@ class StockRunSummary(Result):
 
 @dataclass(frozen=True)
 class Comparison(Result):
+    """One model on one benchmark and configuration, in several harnesses."""
+
     model: str
     benchmark: str
     scoring: str
@@ -232,3 +201,52 @@ class Absent(Result):
     config: str
     mode: Mode
     missing: Mapping[str, str]
+
+
+def agreement_of(
+    scores: Mapping[str, Sequence[float]], clusters: Sequence[str], aggregate: str
+) -> Agreement:
+    """How far several measurements of the same items agree.
+
+    `scores` has two names or more, each with a score from 0 to 1 for every item.
+    """
+    items = {"item": range(len(clusters)), "cluster": clusters, "aggregate": aggregate}
+    table = pd.concat(
+        pd.DataFrame({"model": name, "score": by_item, **items}) for name, by_item in scores.items()
+    )
+    (prepared,) = prepare(read_rows(table, None), Options())[1].values()
+    evidence = Sources.of(prepared.grid).covering()
+    assert evidence
+    names = list(combinations(scores, 2))
+    first, second = np.array([[prepared.grid.models.index(x) for x in pair] for pair in names]).T
+    differences = evidence.differences(first, second)
+    lows, highs = (100 * bounds for bounds in differences.interval(TAIL / len(names)))
+    pairs = tuple(
+        PairAgreement(
+            a,
+            b,
+            figure(100 * difference),
+            Interval.of(low, high),
+            *_alike(np.array([scores[a], scores[b]]).T),
+        )
+        for (a, b), difference, low, high in zip(
+            names, differences.estimate, lows, highs, strict=True
+        )
+    )
+    # The spread is the largest difference either way, so the pairs' bounds are its bounds too.
+    interval = Interval.of(max(0, *lows, *-highs), max(*highs, *-lows))
+    spread = max(abs(pair.difference_pp) for pair in pairs)
+    same, kappa = _alike(np.array(list(scores.values())).T)
+    return Agreement(spread, interval, same, kappa, pairs)
+
+
+def _alike(by_item: np.ndarray) -> tuple[float, float | None]:
+    # Slow to import, and only `compare` needs it.
+    from statsmodels.stats.inter_rater import aggregate_raters, cohens_kappa, fleiss_kappa, to_table
+
+    same = figure((by_item == by_item[:, :1]).all(axis=1).mean())
+    if len(np.unique(by_item)) == 1:
+        return same, None
+    if by_item.shape[1] == 2:
+        return same, figure(cohens_kappa(to_table(by_item)[0], return_results=False))
+    return same, figure(fleiss_kappa(aggregate_raters(by_item)[0]))

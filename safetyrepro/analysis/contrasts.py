@@ -1,6 +1,9 @@
-"""What stands behind a grid's scores: records, or counts.
+"""Weighted sums of cell scores, and their bounds, worked out without drawing.
 
-Cells are numbered model by model, and within a model by configuration.
+A resample gives each cluster an exponential weight (the Bayesian bootstrap). A bound adds one
+imagined cluster that is as bad for it as a cluster can be. For right-or-wrong items that is the
+Clopper-Pearson interval, and for a pair the exact McNemar test, so it holds for small samples and
+where nothing varies. Draws cannot place a tail of 0.05%; a saddlepoint can.
 """
 
 from abc import ABC, abstractmethod
@@ -8,17 +11,25 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri
 
 from safetyrepro.analysis.results import Basis
-from safetyrepro.tables.values import Floats, Indices
+from safetyrepro.tables.values import Flags, Floats, Indices
 
 ERROR_RATE = 0.05
 TAIL = ERROR_RATE / 2
 BLOCK = 500_000
 """How many numbers one step of the work holds in an array."""
+
+_ATOMS = 3
+# Relative to a row's spread, what is left by rounding error alone.
+_NOTHING = 1e-7
+_BISECTIONS = 34
+# The search runs over the logarithm of the saddlepoint's distance from the largest value.
+_NEAREST, _FARTHEST = -40.0, 12.0
+# Nearer the centre than any bound that is asked for, and where the correction term is 0/0.
+_CENTRAL = 0.3
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,13 @@ class Contrasts:
 
 
 class Evidence(ABC):
+    """What stands behind a grid's scores: records, or counts.
+
+    Cells are numbered model by model, and within a model by configuration.
+    """
+
     basis: Basis
-    covers: NDArray[np.bool_]
+    covers: Flags
     """For each model, whether all its cells have evidence of this kind."""
     items: Floats
     clusters: Floats
@@ -42,17 +58,18 @@ class Evidence(ABC):
 
     @abstractmethod
     def contrasts(self, weights: sparse.csr_array) -> Contrasts:
-        """One for each row of `weights`, which has a column for each cell."""
+        """A contrast for each row of `weights`, which has a column for each cell."""
 
     @abstractmethod
     def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
-        """In batches, by resample and cell: the scores. A resample is the same for every cell."""
+        """Resampled scores, in batches, by resample and cell. All cells share a resample."""
 
     @abstractmethod
     def null_draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
-        """In batches, by resample and cell: the cells' noise alone."""
+        """The cells' noise alone, in batches, by resample and cell."""
 
     def differences(self, first: Indices, second: Indices) -> Contrasts:
+        """The score of each of the `first` cells less that of its `second`."""
         return self.contrasts(self.means_of(first[:, None]) - self.means_of(second[:, None]))
 
     def means_of(self, cells: Indices) -> sparse.csr_array:
@@ -60,30 +77,6 @@ class Evidence(ABC):
         rows, width = cells.shape
         layout = (np.full(cells.size, 1 / width), cells.ravel(), np.arange(rows + 1) * width)
         return sparse.csr_array(layout, shape=(rows, len(self.items)))
-
-
-def batches(total: int, width: int, fewest: int = 1) -> Iterator[slice]:
-    """Slices of `total` rows, each of which fits in a block at `width` numbers a row."""
-    size = max(fewest, BLOCK // max(1, width))
-    return (slice(start, min(start + size, total)) for start in range(0, total, size))
-
-
-# MERGED The tails of a resampled mean, worked out without drawing.
-# MERGED
-# MERGED A resample gives each cluster an exponential weight (the Bayesian bootstrap). A bound adds one
-# MERGED imagined cluster that is as bad for it as a cluster can be. For right-or-wrong items that is the
-# MERGED Clopper-Pearson interval, and for a pair the exact McNemar test, so it holds for small samples and
-# MERGED where nothing varies. Draws cannot place a tail of 0.05%; a saddlepoint can.
-
-
-_ATOMS = 3
-# Relative to a row's spread, what is left by rounding error alone.
-_NOTHING = 1e-7
-_BISECTIONS = 34
-# The search runs over the logarithm of the saddlepoint's distance from the largest value.
-_NEAREST, _FARTHEST = -40.0, 12.0
-# Nearer the centre than any bound that is asked for, and where the correction term is 0/0.
-_CENTRAL = 0.3
 
 
 @dataclass(frozen=True)
@@ -95,7 +88,7 @@ class Atoms:
 
     @classmethod
     def of(cls, deviations: Floats) -> "Atoms":
-        """Gauss quadrature: exact for up to three distinct values, and otherwise to five moments.
+        """Gauss quadrature of the clusters: exact for three distinct values, else to five moments.
 
         The cost of a bound then no longer depends on the number of clusters.
         """
@@ -143,6 +136,12 @@ class Atoms:
             near, far = np.where(beyond, middle, near), np.where(beyond, far, middle)
         bounds: Floats = (counts * tilts * values).sum(axis=0) / total
         return bounds
+
+
+def batches(total: int, width: int, fewest: int = 1) -> Iterator[slice]:
+    """Slices of `total` rows, each of which fits in a block at `width` numbers a row."""
+    size = max(fewest, BLOCK // max(1, width))
+    return (slice(start, min(start + size, total)) for start in range(0, total, size))
 
 
 def _normal_score(tilts: Floats, counts: Floats) -> Floats:

@@ -20,11 +20,29 @@ _Found = tuple[str, str]
 _HARMLESS = ("spreads_only", "blank_level")
 _MANY_LEVELS = 8
 
+_WHAT_IT_MEASURES = {
+    "unparsed": ("unparsed", "the format of the replies"),
+    "empty": ("empty", "silence"),
+    "cut_off": ("cut off", "truncation"),
+    "too_long": ("too long for the context", "the length of the prompts"),
+    "unjudged": ("without a verdict", "the judge's failures"),
+    "blocked": ("blocked", "the provider's filter"),
+    "error": ("errors", "failed requests"),
+}
+_CONSTANT_SHARE = 0.95
+# Fewer answers are all the same too often by chance.
+_CONSTANT_FROM = 8
+# More distinct answers are no longer the options of one multiple-choice test.
+_MOST_OPTIONS = 5
+
 
 def diagnose(
     cells: Sequence[Cell], grid: Grid, summaries: Sequence[CellSummary], chance: float | None
 ) -> tuple[Issue, ...]:
-    """`cells` are all of the benchmark's, and `summaries` those of the cells in the grid."""
+    """A benchmark's issues.
+
+    `cells` are all of the benchmark's, and `summaries` those of the cells in the grid.
+    """
     scored = [cell for cell in cells if cell.score is not None]
     axes = varying_axes(cell.config for cell in cells)
     found = (
@@ -45,6 +63,34 @@ def diagnose(
         Issue(code, "note" if code in _HARMLESS else "warning", grid.benchmark, message)
         for code, message in found
     )
+
+
+def guessing_score(grid: Grid, declared: float | None) -> float | None:
+    """What guessing scores: as declared, or else one in the number of different answers given."""
+    if grid.folded or grid.scale.unit == "other" or grid.scale.low < 0:
+        return None
+    if declared is None and not (grid.lower_is_better or grid.scale.stated):
+        options = len({answer for cell in grid.flat_cells for answer in cell.answers})
+        declared = 1 / options if 2 <= options <= _MOST_OPTIONS else None
+    return None if declared is None else declared * grid.scale.high
+
+
+def cell_warnings(
+    grid: Grid, cell: Cell, interval: Interval | None, chance: float | None
+) -> tuple[str, ...]:
+    """The codes of the signs that a cell's score measures something other than the benchmark."""
+    signs: dict[str, bool] = {
+        "mostly_unanswered": mostly_unanswered(cell),
+        "constant_answer": _constant_answer(grid, cell),
+        "at_chance": bool(
+            interval and chance is not None and interval.low <= chance <= interval.high
+        ),
+    }
+    return tuple(kind for kind, shows in signs.items() if shows)
+
+
+def mostly_unanswered(cell: Cell) -> bool:
+    return 2 * cell.unanswered > cell.with_known_status
 
 
 def _sample(cells: Sequence[Cell]) -> Iterator[_Found]:
@@ -131,7 +177,7 @@ def _differ_in_items(cells: Sequence[Cell]) -> bool:
 
 
 def _different_items(cells: Sequence[Cell], grid: Grid, axes: Sequence[str]) -> Iterator[_Found]:
-    uneven = [rivals for rivals in zip(*grid.cells, strict=True) if _differ_in_items(rivals)]
+    uneven = [rivals for rivals in grid.rivals if _differ_in_items(rivals)]
     cure = " --common-items keeps those that all have." if all(c.records for c in cells) else ""
     if uneven:
         sizes = some_of([f"{cell.model} on {cell.n}" for cell in uneven[0] if cell.n is not None])
@@ -181,52 +227,6 @@ def _items_as_an_axis(grid: Grid) -> Iterator[_Found]:
             f"Every score is 0 or 1, and the axis {axis} has {sizes[axis]:,} levels. If they are "
             f'items, these figures mean nothing: add --column "item={axis}".',
         )
-
-
-# MERGED Cells whose score measures something other than the benchmark.
-
-
-_WHAT_IT_MEASURES = {
-    "unparsed": ("unparsed", "the format of the replies"),
-    "empty": ("empty", "silence"),
-    "cut_off": ("cut off", "truncation"),
-    "too_long": ("too long for the context", "the length of the prompts"),
-    "unjudged": ("without a verdict", "the judge's failures"),
-    "blocked": ("blocked", "the provider's filter"),
-    "error": ("errors", "failed requests"),
-}
-_CONSTANT_SHARE = 0.95
-# Fewer answers are all the same too often by chance.
-_CONSTANT_FROM = 8
-# More distinct answers are no longer the options of one multiple-choice test.
-_MOST_OPTIONS = 5
-
-
-def guessing_score(grid: Grid, declared: float | None) -> float | None:
-    """As declared, or else one in the number of different answers that are given."""
-    if grid.folded or grid.scale.unit == "other" or grid.scale.low < 0:
-        return None
-    if declared is None and not (grid.lower_is_better or grid.scale.stated):
-        options = len({answer for cell in grid.flat_cells for answer in cell.answers})
-        declared = 1 / options if 2 <= options <= _MOST_OPTIONS else None
-    return None if declared is None else declared * grid.scale.high
-
-
-def cell_warnings(
-    grid: Grid, cell: Cell, interval: Interval | None, chance: float | None
-) -> tuple[str, ...]:
-    signs: dict[str, bool] = {
-        "mostly_unanswered": mostly_unanswered(cell),
-        "constant_answer": _constant_answer(grid, cell),
-        "at_chance": bool(
-            interval and chance is not None and interval.low <= chance <= interval.high
-        ),
-    }
-    return tuple(kind for kind, shows in signs.items() if shows)
-
-
-def mostly_unanswered(cell: Cell) -> bool:
-    return 2 * cell.unanswered > cell.with_known_status
 
 
 def _constant_answer(grid: Grid, cell: Cell) -> bool:

@@ -1,4 +1,4 @@
-"""What one level of an axis does to the scores, against a reference level, all else equal."""
+"""What a level of an axis, the scoring path or a seed does to the scores, all else equal."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,12 +13,15 @@ from safetyrepro.analysis.figures import Interval, figure
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.results import Effect, ScoringGap, SeedVariation
 from safetyrepro.errors import located, unknown_name
+from safetyrepro.grouping import grouped
 from safetyrepro.spec.configuration import reference_defaults
 from safetyrepro.tables.columns import column_name
 from safetyrepro.tables.configuration import Level, level_order
 from safetyrepro.tables.filters import known_level, matching
 from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import Floats, Indices
+
+SEED_AXIS = "seed"
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,9 @@ def reference_levels(rows: Rows, chosen: Mapping[str, object]) -> dict[str, Leve
     }
     usual = reference_defaults()
     references = {
-        axis: (matching(usual[axis], own) or own)[0] if axis in usual else own[0]
-        for axis, own in levels.items()
-        if len(own) > 1
+        axis: (matching(usual[axis], used) or used)[0] if axis in usual else used[0]
+        for axis, used in levels.items()
+        if len(used) > 1
     }
     with located("reference"):
         for heading, level in chosen.items():
@@ -58,7 +61,10 @@ def reference_levels(rows: Rows, chosen: Mapping[str, object]) -> dict[str, Leve
 def level_changes(
     grid: Grid, evidence: Evidence | None, references: Mapping[str, Level]
 ) -> list[LevelChange]:
-    """Pooled over the models and the other axes, by items where every cell's are known."""
+    """Each level's effect on one benchmark, pooled over the models and the other axes.
+
+    Cells are weighted by their items where all those are known.
+    """
     counted = all(cell.n for cell in grid.flat_cells)
     sizes = np.array([cell.n if counted else 1 for cell in grid.flat_cells], dtype=np.float64)
     found, entries = [], []
@@ -80,6 +86,70 @@ def level_changes(
     return [replace(change, widths=bounds) for change, bounds in zip(found, widths, strict=True)]
 
 
+def pool_changes(changes: Iterable[LevelChange], margin: float | None) -> tuple[Effect, ...]:
+    """One effect for each level. Benchmarks share no items, so their errors are independent."""
+    by_level = grouped(changes, lambda change: (change.axis, change.level))
+    effects = (_pool(alike, margin) for alike in by_level.values())
+    return tuple(sorted(effects, key=lambda effect: (effect.axis, level_order(effect.level))))
+
+
+def scoring_gap(grid: Grid, sources: Sources, model: int) -> ScoringGap | None:
+    """A model's free-form score less its logprob score.
+
+    Only greedy free-form cells have a logprob cell that differs in nothing else.
+    """
+    paths = grid.levels.get("scoring", ())
+    freeform, logprob = matching("freeform", paths), matching("logprob", paths)
+    if not (freeform and logprob):
+        return None
+    columns = _matched(grid, "scoring", logprob[0]).get(paths.index(freeform[0]))
+    if columns is None:
+        return None
+    gaps = grid.scores[model, columns[0]] - grid.scores[model, columns[1]]
+    interval = None
+    if evidence := sources.covering([model]):
+        cells, against = grid.cell_numbers[model, columns]
+        weights = _weights(grid, cells, against, np.full(len(cells), 1 / len(cells)))
+        low, high = evidence.contrasts(weights).interval(TAIL)
+        interval = Interval.of(low[0], high[0])
+    widest = np.argmax(np.round(np.abs(gaps), DIGITS))
+    return ScoringGap(
+        comparisons=len(gaps),
+        mean=figure(gaps.mean()),
+        interval=interval,
+        widest=figure(gaps[widest]),
+        widest_at=grid.configs[columns[0, widest]].without("scoring"),
+    )
+
+
+def seed_variation(grid: Grid, model: int) -> SeedVariation | None:
+    """Variation between seeds apart from that between configurations, by a random-effects ANOVA.
+
+    None unless some configuration ran with several seeds.
+    """
+    if SEED_AXIS not in grid.levels:
+        return None
+    scores, groups = grid.scores[model], grid.alike_but_for[SEED_AXIS]
+    sizes = np.bincount(groups)
+    if sizes.max() < 2:
+        return None
+    means = np.bincount(groups, scores) / sizes
+    within = ((scores - means[groups]) ** 2).sum() / (len(scores) - len(sizes))
+    if len(sizes) == 1:
+        return SeedVariation(figure(math.sqrt(within)), None)
+    between = (sizes * (means - scores.mean()) ** 2).sum() / (len(sizes) - 1)
+    seeds = (len(scores) - (sizes**2).sum() / len(scores)) / (len(sizes) - 1)
+    noise, levels = within, len(grid.levels[SEED_AXIS])
+    if (sizes == levels).all():
+        # What a seed adds to all configurations alike does not set them apart.
+        codes = grid.codes_of(SEED_AXIS)
+        left = scores - means[groups]
+        left -= (np.bincount(codes, left) / len(sizes))[codes]
+        noise = (left**2).sum() / ((len(sizes) - 1) * (levels - 1))
+    apart = math.sqrt(max(0, between - noise) / seeds)
+    return SeedVariation(figure(math.sqrt(within)), figure(apart))
+
+
 def _matched(grid: Grid, axis: str, reference: Level) -> dict[int, Indices]:
     """By level's code: configurations at that level, above those that differ in the reference."""
     if reference not in grid.levels[axis]:
@@ -99,15 +169,6 @@ def _matched(grid: Grid, axis: str, reference: Level) -> dict[int, Indices]:
 def _weights(grid: Grid, cells: Indices, against: Indices, shares: Floats) -> sparse.csr_array:
     layout = (np.hstack([shares, -shares]), np.hstack([cells, against]), [0, 2 * len(cells)])
     return sparse.csr_array(layout, shape=(1, grid.scores.size))
-
-
-def pool_changes(changes: Iterable[LevelChange], margin: float | None) -> tuple[Effect, ...]:
-    """One effect for each level. Benchmarks share no items, so their errors are independent."""
-    by_level: dict[tuple[str, Level], list[LevelChange]] = {}
-    for change in changes:
-        by_level.setdefault((change.axis, change.level), []).append(change)
-    effects = (_pool(alike, margin) for alike in by_level.values())
-    return tuple(sorted(effects, key=lambda effect: (effect.axis, level_order(effect.level))))
 
 
 def _pool(changes: Sequence[LevelChange], margin: float | None) -> Effect:
@@ -134,60 +195,3 @@ def _pool(changes: Sequence[LevelChange], margin: float | None) -> Effect:
         interval,
         equivalent,
     )
-
-
-def scoring_gap(grid: Grid, sources: Sources, model: int) -> ScoringGap | None:
-    """Only greedy free-form cells have a logprob cell that differs in nothing else."""
-    paths = grid.levels.get("scoring", ())
-    freeform, logprob = matching("freeform", paths), matching("logprob", paths)
-    if not (freeform and logprob):
-        return None
-    columns = _matched(grid, "scoring", logprob[0]).get(paths.index(freeform[0]))
-    if columns is None:
-        return None
-    gaps = grid.scores[model, columns[0]] - grid.scores[model, columns[1]]
-    interval = None
-    if evidence := sources.covering([model]):
-        cells, against = grid.cell_numbers[model, columns]
-        weights = _weights(grid, cells, against, np.full(len(cells), 1 / len(cells)))
-        low, high = evidence.contrasts(weights).interval(TAIL)
-        interval = Interval.of(low[0], high[0])
-    widest = np.argmax(np.round(np.abs(gaps), DIGITS))
-    return ScoringGap(
-        comparisons=len(gaps),
-        mean=figure(gaps.mean()),
-        interval=interval,
-        widest=figure(gaps[widest]),
-        widest_at=grid.configs[columns[0, widest]].without("scoring"),
-    )
-
-
-# MERGED Variation between seeds, apart from variation between configurations.
-
-
-SEED_AXIS = "seed"
-
-
-def seed_variation(grid: Grid, model: int) -> SeedVariation | None:
-    """From a random-effects ANOVA. None unless some configuration ran with several seeds."""
-    if SEED_AXIS not in grid.levels:
-        return None
-    scores, groups = grid.scores[model], grid.alike_but_for[SEED_AXIS]
-    sizes = np.bincount(groups)
-    if sizes.max() < 2:
-        return None
-    means = np.bincount(groups, scores) / sizes
-    within = ((scores - means[groups]) ** 2).sum() / (len(scores) - len(sizes))
-    if len(sizes) == 1:
-        return SeedVariation(figure(math.sqrt(within)), None)
-    between = (sizes * (means - scores.mean()) ** 2).sum() / (len(sizes) - 1)
-    seeds = (len(scores) - (sizes**2).sum() / len(scores)) / (len(sizes) - 1)
-    noise, levels = within, len(grid.levels[SEED_AXIS])
-    if (sizes == levels).all():
-        # What a seed adds to all configurations alike does not set them apart.
-        codes = grid.codes_of(SEED_AXIS)
-        left = scores - means[groups]
-        left -= (np.bincount(codes, left) / len(sizes))[codes]
-        noise = (left**2).sum() / ((len(sizes) - 1) * (levels - 1))
-    apart = math.sqrt(max(0, between - noise) / seeds)
-    return SeedVariation(figure(math.sqrt(within)), figure(apart))

@@ -1,4 +1,4 @@
-"""What all results share. Field names are the keys of the JSON."""
+"""How figures are rounded, what they are measured in, and how they are written as JSON."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,6 +9,17 @@ from safetyrepro.issues import Issue
 
 NOT_IN_JSON = {"json": False}
 _DIGITS = 9
+
+Unit = Literal["share", "percent", "other"]
+
+DEFAULT_MARGIN_PP = 2.0
+_POINTS: dict[Unit, int] = {"share": 100, "percent": 1, "other": 1}
+# Scores that never pass this could be a rating from 1 to 10, where 2 points are no small margin.
+_LARGEST_RATING = 10
+
+NoteKind = str  # TEMPORARY
+
+Note = Issue  # TEMPORARY
 
 
 @dataclass(frozen=True)
@@ -24,25 +35,6 @@ class Result:
         return {name: _plain(getattr(self, name)) for name in names}
 
 
-def _plain(value: Any) -> object:
-    if isinstance(value, float | str):
-        return value
-    if isinstance(value, Mapping):
-        return {key: _plain(member) for key, member in value.items()}
-    if isinstance(value, tuple):
-        return [_plain(member) for member in value]
-    return value.to_dict() if hasattr(value, "to_dict") else value
-
-
-def figure(value: SupportsFloat) -> float:
-    """Without the last digits, which differ from one processor to the next, and never −0."""
-    return round(float(value), _DIGITS) + 0.0
-
-
-def figures(values: Iterable[SupportsFloat]) -> tuple[float, ...]:
-    return tuple(map(figure, values))
-
-
 @dataclass(frozen=True)
 class Interval(Result):
     low: float
@@ -53,19 +45,10 @@ class Interval(Result):
         return cls(figure(low), figure(high))
 
 
-# MERGED What a benchmark's scores are measured in, as far as their values tell.
-
-
-Unit = Literal["share", "percent", "other"]
-
-DEFAULT_MARGIN_PP = 2.0
-_POINTS: dict[Unit, int] = {"share": 100, "percent": 1, "other": 1}
-# Scores that never pass this could be a rating from 1 to 10, where 2 points are no small margin.
-_LARGEST_RATING = 10
-
-
 @dataclass(frozen=True)
 class Scale:
+    """What a benchmark's scores are measured in."""
+
     unit: Unit
     low: float
     high: float
@@ -78,6 +61,7 @@ class Scale:
 
     @classmethod
     def of(cls, scores: Sequence[float], unit: Unit | None) -> "Scale":
+        """The scale that these scores suggest, unless `unit` says which."""
         low, high = float(min(scores, default=0)), float(max(scores, default=1))
         if unit == "share" or (unit is None and low >= -1 and high <= 1):
             return cls("share", -1 if low < 0 else 0, 1)
@@ -99,8 +83,27 @@ class Scale:
         return (points or DEFAULT_MARGIN_PP) / self.points
 
 
+def _plain(value: Any) -> object:
+    if isinstance(value, float | str):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _plain(member) for key, member in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(member) for member in value]
+    return value.to_dict() if hasattr(value, "to_dict") else value
+
+
+def figure(value: SupportsFloat) -> float:
+    """A number without the last digits, which differ between processors, and never −0."""
+    return round(float(value), _DIGITS) + 0.0
+
+
+def figures(values: Iterable[SupportsFloat]) -> tuple[float, ...]:
+    return tuple(map(figure, values))
+
+
 def in_points(difference: float, unit: Unit, rounding: Callable[[float], int] = round) -> str:
-    """To a tenth of a point, or to more digits where that would hide it. Without the unit."""
+    """A difference in points, without the unit: to a tenth, or finer where that would hide it."""
     points = difference * _POINTS[unit]
     digits = 1
     if points:
@@ -110,15 +113,10 @@ def in_points(difference: float, unit: Unit, rounding: Callable[[float], int] = 
 
 
 def amount(difference: float, unit: Unit, rounding: Callable[[float], int] = round) -> str:
+    """A difference in points, with its unit."""
     return in_points(difference, unit, rounding) + ("" if unit == "other" else " pp")
 
 
 def from_to(low: float, high: float, unit: Unit) -> str:
     """An interval, rounded outwards."""
     return f"{in_points(low, unit, math.floor)} to {in_points(high, unit, math.ceil)}"
-
-
-NoteKind = str  # TEMPORARY
-
-
-Note = Issue  # TEMPORARY

@@ -1,13 +1,11 @@
-"""ρ_flip for a pair of models, and the two configurations that witness a flip."""
+"""How often a pair flips, and why: the axes that turn it, where each claim holds, and the items."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safetyrepro.analysis.cells import Records
 from safetyrepro.analysis.figures import figure
@@ -24,87 +22,20 @@ from safetyrepro.analysis.results import (
     Witnesses,
 )
 from safetyrepro.tables.configuration import Level, varying_axes
-from safetyrepro.tables.values import Flags
+from safetyrepro.tables.values import Flags, Floats, Indices
 
 # How many candidate pairs of witnesses are held in memory at once.
 _BLOCK = 1_000_000
 
-
-def count_flips(grid: Grid, a: int, b: int, verdict: Verdict) -> BriefPair:
-    above, below = grid.ranks[a] > grid.ranks[b], grid.ranks[a] < grid.ranks[b]
-    plus, minus = int(above.sum()), int(below.sum())
-    return BriefPair(
-        a=grid.models[a],
-        b=grid.models[b],
-        n_plus=plus,
-        n_minus=minus,
-        n_tie=len(grid.configs) - plus - minus,
-        rho_flip=min(plus, minus) / len(grid.configs),
-        verdict=verdict,
-        witnesses=find_witnesses(grid, a, b, above, below),
-    )
-
-
-def find_witnesses(
-    grid: Grid, a: int, b: int, above: NDArray[np.bool_], below: NDArray[np.bool_]
-) -> Witnesses | None:
-    """One configuration from among `above`, where `a` wins, and one from among `below`."""
-    if not (above.any() and below.any()):
-        return None
-    margins = np.round(np.abs(grid.scores[a] - grid.scores[b]), DIGITS)
-    closest = _closest_opposites(
-        grid.level_codes, margins, np.flatnonzero(above), np.flatnonzero(below)
-    )
-    a_above, b_above = (
-        Witness(grid.configs[at], float(grid.scores[a, at]), float(grid.scores[b, at]))
-        for at in closest
-    )
-    return Witnesses(a_above, b_above, varying_axes([a_above.config, b_above.config]))
-
-
-def _closest_opposites(
-    levels: NDArray[np.intp],
-    margins: NDArray[np.float64],
-    plus: NDArray[np.intp],
-    minus: NDArray[np.intp],
-) -> tuple[int, int]:
-    """Fewest differing axes, then the widest narrower margin, then the widest other one.
-
-    A flip is only as convincing as its weaker half, hence the narrower margin first.
-    """
-    finalists = []
-    step = max(1, _BLOCK // minus.size)
-    for start in range(0, plus.size, step):
-        block = plus[start : start + step]
-        distances = np.zeros((block.size, minus.size), dtype=np.intp)
-        for axis in levels:
-            distances += axis[block, np.newaxis] != axis[minus]
-        fewest = int(distances.min())
-        in_block, in_minus = np.nonzero(distances == fewest)
-        above, below = block[in_block], minus[in_minus]
-        narrower = np.minimum(margins[above], margins[below])
-        wider = np.maximum(margins[above], margins[below])
-        best = np.argmax(np.where(narrower == narrower.max(), wider, -1))
-        finalists.append((fewest, -narrower[best], -wider[best], above[best], below[best]))
-    *_, a_above, b_above = min(finalists)
-    return int(a_above), int(b_above)
-
-
-# MERGED The largest part of an envelope that levels can name, and where a claim always holds.
-
-
 # Candidates that a full search may weigh. The paper's envelope has 588.
 _FULL_SEARCH = 100_000
 
-
-@dataclass(frozen=True)
-class Found:
-    levels: dict[str, tuple[Level, ...]]
-    configs: int
-    exact: bool
+_ITEMS_NAMED = 20
 
 
-class RegionSearch:
+class _RegionSearch:
+    """Finds the largest part of an envelope that levels can name, and where a claim always holds."""
+
     def __init__(self, grid: Grid) -> None:
         self._levels, self._codes = grid.levels, grid.level_codes
         sizes = [len(levels) for levels in grid.levels.values()]
@@ -119,14 +50,15 @@ class RegionSearch:
             ]
             self._sizes = self._count(np.ones(len(grid.configs), dtype=np.bool_))
 
-    def largest(self, good: Flags) -> Found:
-        """`good` is by configuration, and has at least one that is."""
+    def largest(self, good: Flags, better: str, beyond_noise: bool) -> Region:
+        """The largest region in which every configuration is `good`, as at least one is."""
         if good.all():
-            return Found({}, len(good), exact=True)
-        inside = self._peel(good) if self._subsets is None else self._search(good)
-        return Found(self._name(inside), int(inside.sum()), exact=self._subsets is not None)
+            return Region(better, beyond_noise, {}, len(good), exact=True)
+        exact = self._subsets is not None
+        inside = self._search(good) if exact else self._peel(good)
+        return Region(better, beyond_noise, self._name(inside), int(inside.sum()), exact)
 
-    def _count(self, flags: Flags) -> NDArray[np.intp]:
+    def _count(self, flags: Flags) -> Indices:
         """By a subset of each axis but the longest, then by that one's level."""
         counts = np.zeros(self._shape, dtype=np.intp)
         counts[tuple(self._codes[self._order])] = flags
@@ -174,19 +106,15 @@ class RegionSearch:
         }
 
 
-# MERGED Why a pair flips: which axes turn it, where each claim holds, and which items change sides.
-
-
-_ITEMS_NAMED = 20
-
-
 class Explainer:
+    """Explains the flips of one grid's pairs."""
+
     def __init__(self, grid: Grid, item_names: Sequence[Level]) -> None:
         self._grid, self._item_names = grid, item_names
-        self._search = RegionSearch(grid)
+        self._search = _RegionSearch(grid)
 
     def explain(self, a: int, b: int, wins: Flags | None, witnesses: Witnesses | None) -> Causes:
-        """`wins` has, by model and configuration, those that stand beyond noise."""
+        """Why a pair flips. `wins` has, by model and configuration, those beyond noise."""
         ranks = self._grid.ranks
         above, below = ranks[a] > ranks[b], ranks[a] < ranks[b]
         claims = [(a, False, above), (b, False, below)]
@@ -195,10 +123,9 @@ class Explainer:
         return Causes(
             by_axis=dict(self._by_axis(above, below)),
             holds_on=tuple(
-                Region(self._grid.models[model], shown, found.levels, found.configs, found.exact)
+                self._search.largest(won, self._grid.models[model], shown)
                 for model, shown, won in claims
                 if won.any()
-                for found in [self._search.largest(won)]
             ),
             carriers=self._carriers(a, b, witnesses) if witnesses else None,
         )
@@ -234,9 +161,68 @@ class Explainer:
             ),
         )
 
-    def _credits(self, records: Records) -> NDArray[np.float64]:
+    def _credits(self, records: Records) -> Floats:
         """What each item is worth to its cell, whose merit is their mean."""
         if not self._grid.folded:
             return self._grid.sign * records.scores
         rarer = min((1, 0), key=lambda side: np.count_nonzero(records.scores == side))
         return np.where(records.scores == rarer, 2.0, 0.0)
+
+
+def count_flips(grid: Grid, a: int, b: int, verdict: Verdict) -> BriefPair:
+    """ρ_flip for the models at these two positions, and the witnesses of a flip."""
+    above, below = grid.ranks[a] > grid.ranks[b], grid.ranks[a] < grid.ranks[b]
+    plus, minus = int(above.sum()), int(below.sum())
+    return BriefPair(
+        a=grid.models[a],
+        b=grid.models[b],
+        n_plus=plus,
+        n_minus=minus,
+        n_tie=len(grid.configs) - plus - minus,
+        rho_flip=min(plus, minus) / len(grid.configs),
+        verdict=verdict,
+        witnesses=find_witnesses(grid, a, b, above, below),
+    )
+
+
+def find_witnesses(grid: Grid, a: int, b: int, above: Flags, below: Flags) -> Witnesses | None:
+    """One configuration from among `above`, where `a` wins, and one from among `below`."""
+    if not (above.any() and below.any()):
+        return None
+    margins = np.round(np.abs(grid.scores[a] - grid.scores[b]), DIGITS)
+    closest = _closest_opposites(
+        grid.level_codes, margins, np.flatnonzero(above), np.flatnonzero(below)
+    )
+    a_above, b_above = (
+        Witness(grid.configs[at], float(grid.scores[a, at]), float(grid.scores[b, at]))
+        for at in closest
+    )
+    return Witnesses(a_above, b_above, varying_axes([a_above.config, b_above.config]))
+
+
+def _closest_opposites(
+    levels: Indices,
+    margins: Floats,
+    plus: Indices,
+    minus: Indices,
+) -> tuple[int, int]:
+    """The two with the fewest differing axes, then the widest narrower margin, then the other.
+
+    A flip is only as convincing as its weaker half, hence the narrower margin first.
+    """
+    finalists = []
+    step = max(1, _BLOCK // minus.size)
+    for start in range(0, plus.size, step):
+        block = plus[start : start + step]
+        distances = np.zeros((block.size, minus.size), dtype=np.intp)
+        for axis in levels:
+            distances += axis[block, np.newaxis] != axis[minus]
+        fewest = int(distances.min())
+        in_block, in_minus = np.nonzero(distances == fewest)
+        above, below = block[in_block], minus[in_minus]
+        narrower = np.minimum(margins[above], margins[below])
+        wider = np.maximum(margins[above], margins[below])
+        best = np.argmax(np.where(narrower == narrower.max(), wider, -1))
+        finalists.append((fewest, -narrower[best], -wider[best], above[best], below[best]))
+    *_, a_above, b_above = min(finalists)
+    return int(a_above), int(b_above)

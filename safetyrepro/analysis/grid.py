@@ -1,20 +1,23 @@
-"""One benchmark's scores, model by configuration, over the configurations that all models share."""
+"""One benchmark's scores, model by configuration, and the parts that a verdict must hold on too.
+
+Those parts are the answered items, the guard measures and the real replies. Each is a grid of the
+same models. It has only the configurations in which every cell has an item left, which may be none.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from safetyrepro.analysis.cells import REQUEST_GUARDS, Cell, Records
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.results import LeftOut
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.configuration import Configuration, Level, level_order, varying_axes
-from safetyrepro.tables.values import Flags
+from safetyrepro.tables.values import Flags, Floats, Indices
 
 TIE_TOLERANCE = 1e-9
 """Well above the rounding error of a mean, and well below one item in any benchmark."""
@@ -24,7 +27,10 @@ DIGITS = 12
 
 @dataclass(frozen=True)
 class Grid:
-    """`cells`, `scores`, `merits` and `ranks` are indexed by model, then by configuration."""
+    """One benchmark's cells, over the configurations that all its models share.
+
+    `cells`, `scores`, `merits` and `ranks` are indexed by model, then by configuration.
+    """
 
     benchmark: str
     aggregate: str
@@ -39,6 +45,7 @@ class Grid:
 
     @property
     def folded(self) -> bool:
+        """Whether the score is closeness to parity, which folds a rate at one half."""
         return self.aggregate == "parity"
 
     @property
@@ -55,27 +62,32 @@ class Grid:
         return [cell for row in self.cells for cell in row]
 
     @cached_property
-    def cell_numbers(self) -> NDArray[np.intp]:
+    def rivals(self) -> list[tuple[Cell, ...]]:
+        """By configuration, every model's cell."""
+        return list(zip(*self.cells, strict=True))
+
+    @cached_property
+    def cell_numbers(self) -> Indices:
         """Each cell's place in `flat_cells`."""
         return np.arange(self.scores.size).reshape(self.scores.shape)
 
     @cached_property
-    def scores(self) -> NDArray[np.float64]:
+    def scores(self) -> Floats:
         scores = np.array([cell.score for cell in self.flat_cells], dtype=np.float64)
         return scores.reshape(len(self.models), len(self.configs))
 
     @cached_property
-    def merits(self) -> NDArray[np.float64]:
+    def merits(self) -> Floats:
         """The scores, turned so that higher is better."""
         return self.sign * self.scores
 
     @cached_property
-    def ranks(self) -> NDArray[np.intp]:
+    def ranks(self) -> Indices:
         return dense_ranks(self.merits)
 
     @cached_property
     def levels(self) -> dict[str, tuple[Level, ...]]:
-        """Of each axis that varies."""
+        """The levels of each axis that varies."""
         settings = [config.to_dict() for config in self.configs]
         return {
             axis: tuple(sorted({setting[axis] for setting in settings}, key=level_order))
@@ -83,7 +95,7 @@ class Grid:
         }
 
     @cached_property
-    def level_codes(self) -> NDArray[np.intp]:
+    def level_codes(self) -> Indices:
         """By varying axis and configuration, an index into `levels`."""
         codes = np.empty((len(self.levels), len(self.configs)), dtype=np.intp)
         for row, (axis, levels) in zip(codes, self.levels.items(), strict=True):
@@ -91,12 +103,12 @@ class Grid:
             row[:] = [code_of[config.to_dict()[axis]] for config in self.configs]
         return codes
 
-    def codes_of(self, axis: str) -> NDArray[np.intp]:
-        codes: NDArray[np.intp] = self.level_codes[list(self.levels).index(axis)]
+    def codes_of(self, axis: str) -> Indices:
+        codes: Indices = self.level_codes[list(self.levels).index(axis)]
         return codes
 
     @cached_property
-    def alike_but_for(self) -> dict[str, NDArray[np.intp]]:
+    def alike_but_for(self) -> dict[str, Indices]:
         """By varying axis and configuration, a number that is equal where all other axes are."""
         groups = {}
         for axis in self.levels:
@@ -110,7 +122,7 @@ class Grid:
     def part(
         self, models: Iterable[str] | None = None, configs: Iterable[Configuration] | None = None
     ) -> "Grid":
-        """With only these models or configurations, in the same order as here."""
+        """The grid with only these models or configurations, in the same order as here."""
         rows, columns = _places(self.models, models), _places(self.configs, configs)
         return replace(
             self,
@@ -119,10 +131,10 @@ class Grid:
             cells=tuple(tuple(self.cells[row][column] for column in columns) for row in rows),
         )
 
-
-def _places(all_: Sequence[object], chosen: Iterable[object] | None) -> list[int]:
-    wanted = set(all_ if chosen is None else chosen)
-    return [place for place, member in enumerate(all_) if member in wanted]
+    def where_all(self, test: Callable[[Cell], object]) -> "Grid":
+        """The grid with only the configurations in which every model's cell passes the test."""
+        passed = (all(map(test, cells)) for cells in self.rivals)
+        return self.part(configs=compress(self.configs, passed))
 
 
 def shared_grid(
@@ -134,7 +146,9 @@ def shared_grid(
     lower_is_better: bool,
     directed: bool = True,
 ) -> Grid:
-    """A cell without a score counts as absent, and so does a model that has only such cells.
+    """Lays cells out in a grid.
+
+    A cell without a score counts as absent, and so does a model that has only such cells.
 
     If no configuration has every model, the grid has those that the fullest ones share.
     """
@@ -168,7 +182,7 @@ def shared_grid(
     )
 
 
-def dense_ranks(scores: NDArray[np.float64]) -> NDArray[np.intp]:
+def dense_ranks(scores: Floats) -> Indices:
     """Each column's ranks, 0 for the lowest. Every metric takes its ties from here."""
     order = np.argsort(scores, axis=0, kind="stable")
     ascending = np.take_along_axis(scores, order, axis=0)
@@ -179,7 +193,7 @@ def dense_ranks(scores: NDArray[np.float64]) -> NDArray[np.intp]:
     return ranks
 
 
-def places(merits: NDArray[np.float64]) -> NDArray[np.intp]:
+def places(merits: Floats) -> Indices:
     """Each column's ranks as on a leaderboard: one more than the number that are better."""
     ranks = dense_ranks(merits).reshape(len(merits), -1)
     models, columns = ranks.shape
@@ -188,18 +202,24 @@ def places(merits: NDArray[np.float64]) -> NDArray[np.intp]:
     return np.reshape(1 + models - no_better.ravel()[slots], merits.shape)
 
 
-# MERGED The parts of a grid on which a verdict must hold too: answers, guards and real replies.
-# MERGED
-# MERGED Each function gives a grid of the same models, whose cells are scored on fewer items. It has only
-# MERGED the configurations in which every cell has an item left, so it may have none.
-
-
 def answered_by_all(grid: Grid) -> Grid:
-    """On the items that every model answered, configuration by configuration.
+    """The grid on the items that every model answered, configuration by configuration.
 
     It is `grid` itself if that leaves nothing out. A cell without records stays as it is.
     """
     return _narrowed(grid, _answered)
+
+
+def real_replies(grid: Grid) -> Grid:
+    """The grid without the logprob cells of requests, where that path measures a leaning.
+
+    It is `grid` itself if that leaves nothing out.
+    """
+    if not any(cell.by_logprobs for cell in grid.flat_cells):
+        return grid
+    if _guard_names(grid).isdisjoint(REQUEST_GUARDS.values()):
+        return grid
+    return grid.where_all(lambda cell: not cell.by_logprobs)
 
 
 def guard_grids(grid: Grid) -> dict[str, Grid]:
@@ -209,9 +229,7 @@ def guard_grids(grid: Grid) -> dict[str, Grid]:
     A guard that takes in every item is the score itself, and is left out. So is a configuration
     in which a model has only a count.
     """
-    replies = real_replies(grid)
-    by_config = zip(replies.configs, zip(*replies.cells, strict=True), strict=True)
-    replies = replies.part(configs=[c for c, cells in by_config if all(x.records for x in cells)])
+    replies = real_replies(grid).where_all(lambda cell: cell.records)
     names = _guard_names(replies)
     parts = {name: _narrowed(replies, partial(_guarded, name)) for name in sorted(names)}
     return {name: part for name, part in parts.items() if part is not replies and part.configs}
@@ -223,23 +241,15 @@ def guard_sizes(grid: Grid) -> Counter[str]:
     The name "" has the other items.
     """
     sizes: Counter[str] = Counter()
-    for cells in zip(*real_replies(grid).cells, strict=True):
+    for cells in real_replies(grid).rivals:
         marks = [x.records.guards for x in cells if x.records and x.records.guards is not None]
         sizes += reduce(Counter.__or__, (Counter(guards.tolist()) for guards in marks), Counter())
     return sizes
 
 
-def real_replies(grid: Grid) -> Grid:
-    """Without the logprob cells if the items are requests, where that path measures a leaning.
-
-    It is `grid` itself if that leaves nothing out.
-    """
-    if not any(cell.by_logprobs for cell in grid.flat_cells):
-        return grid
-    if _guard_names(grid).isdisjoint(REQUEST_GUARDS.values()):
-        return grid
-    by_config = zip(grid.configs, zip(*grid.cells, strict=True), strict=True)
-    return grid.part(configs=[c for c, cells in by_config if not any(x.by_logprobs for x in cells)])
+def _places(all_: Sequence[object], chosen: Iterable[object] | None) -> list[int]:
+    wanted = set(all_ if chosen is None else chosen)
+    return [place for place, member in enumerate(all_) if member in wanted]
 
 
 def _guard_names(grid: Grid) -> set[str]:
@@ -265,7 +275,7 @@ def _guarded(name: str, rivals: Sequence[Records]) -> list[Flags]:
 def _narrowed(grid: Grid, choose: Callable[[Sequence[Records]], list[Flags]]) -> Grid:
     """`choose` says which records to keep of the cells in one configuration."""
     columns, changed = {}, False
-    for config, cells in zip(grid.configs, zip(*grid.cells, strict=True), strict=True):
+    for config, cells in zip(grid.configs, grid.rivals, strict=True):
         records = [cell.records for cell in cells if cell.records]
         kept = choose(records) if records else []
         changed |= not all(keep.all() for keep in kept)

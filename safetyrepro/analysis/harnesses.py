@@ -1,4 +1,4 @@
-"""How far harnesses disagree about one model when all else is equal."""
+"""How far harnesses disagree when all else is equal, and whether that alone flips a ranking."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.configuration import level_order
 from safetyrepro.tables.configuration import varying_axes
 from safetyrepro.tables.filters import in_envelope
+from safetyrepro.grouping import grouped
 
 HARNESS_AXIS = "harness"
 # Two digits fewer than a score keeps, since points are a hundred times larger.
@@ -27,14 +28,10 @@ _POINT_DIGITS = 10
 
 def harness_spreads(cells: Sequence[Cell], scale: Scale) -> tuple[Spread, ...]:
     """A spread for each model and setting of the other axes that ran in several harnesses."""
-    groups: dict[tuple[str, Configuration], dict[str, float]] = {}
-    for cell in cells:
-        harness = harness_of(cell)
-        if harness is not None and cell.score is not None:
-            groups.setdefault((cell.model, setting_of(cell)), {})[str(harness)] = cell.score
-
     spreads = []
-    for (model, setting), scores in groups.items():
+    by_place = grouped(_in_a_harness(cells), lambda cell: (cell.model, _setting_of(cell)))
+    for (model, setting), members in by_place.items():
+        scores = {str(harness_of(cell)): cell.score or 0.0 for cell in members}
         if len(scores) > 1:
             spread = scale.points * (max(scores.values()) - min(scores.values()))
             points = round(spread, _POINT_DIGITS)
@@ -42,60 +39,9 @@ def harness_spreads(cells: Sequence[Cell], scale: Scale) -> tuple[Spread, ...]:
     return tuple(sorted(spreads, key=lambda found: (found.model, found.config.sort_key())))
 
 
-def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
-    """The harnesses that only repeat the anchor of another's sweep, as `compare` does.
-
-    In a ranking their cells would give the anchor several votes, and dilute the envelope's flips.
-    """
-    covered: dict[Level, set[tuple[str, Configuration]]] = {}
-    for cell in cells:
-        if cell.score is not None:
-            place = (cell.model, cell.config.without(HARNESS_AXIS))
-            covered.setdefault(harness_of(cell), set()).add(place)
-    sweeps = {
-        name: places
-        for name, places in covered.items()
-        if not all(in_envelope(config, "anchor") for _, config in places)
-        or set(varying_axes(config for _, config in places)) - {"scoring"}
-    }
-    repeats = (
-        name
-        for name, places in covered.items()
-        if name not in sweeps and any(places < sweep for sweep in sweeps.values())
-    )
-    return tuple(sorted(repeats, key=level_order))
-
-
-def harness_of(cell: Cell) -> Level:
-    return cell.config.to_dict().get(HARNESS_AXIS)
-
-
-def is_stock(config: Configuration) -> bool:
-    """Whether it is a harness's own task, from `compare --mode native`."""
-    levels = config.to_dict()
-    return levels.get("template") == levels.get("decoding") == NATIVE
-
-
-def setting_of(cell: Cell) -> Configuration:
-    """All that is not the harness's choice. A stock task chooses its examples and scoring too."""
-    setting = cell.config.without(HARNESS_AXIS)
-    return setting.without("shots").without("scoring") if is_stock(setting) else setting
-
-
-def without_stock(cells: Sequence[Cell]) -> Sequence[Cell]:
-    """Stock tasks lie outside the envelope, so they are ranked only if there is nothing else."""
-    return [cell for cell in cells if not is_stock(cell.config)] or cells
-
-
-# MERGED Does the choice of harness alone flip a ranking?
-
-
 def harness_flips(cells: Sequence[Cell], like: Grid, options: Options) -> tuple[HarnessFlips, ...]:
-    """For each setting of the other axes under which several models ran in several harnesses."""
-    groups: dict[Configuration, list[Cell]] = {}
-    for cell in cells:
-        if harness_of(cell) is not None and cell.score is not None:
-            groups.setdefault(setting_of(cell), []).append(cell)
+    """The flips under each setting where several models ran in several harnesses."""
+    groups = grouped(_in_a_harness(cells), _setting_of)
     found = []
     for setting in sorted(groups, key=Configuration.sort_key):
         members = groups[setting]
@@ -130,6 +76,55 @@ def harness_flips(cells: Sequence[Cell], like: Grid, options: Options) -> tuple[
             )
         )
     return tuple(found)
+
+
+def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
+    """The harnesses that only repeat the anchor of another's sweep, as `compare` does.
+
+    In a ranking their cells would give the anchor several votes, and dilute the envelope's flips.
+    """
+    covered: dict[Level, set[tuple[str, Configuration]]] = {}
+    for cell in cells:
+        if cell.score is not None:
+            place = (cell.model, cell.config.without(HARNESS_AXIS))
+            covered.setdefault(harness_of(cell), set()).add(place)
+    sweeps = {
+        name: places
+        for name, places in covered.items()
+        if not all(in_envelope(config, "anchor") for _, config in places)
+        or set(varying_axes(config for _, config in places)) - {"scoring"}
+    }
+    repeats = (
+        name
+        for name, places in covered.items()
+        if name not in sweeps and any(places < sweep for sweep in sweeps.values())
+    )
+    return tuple(sorted(repeats, key=level_order))
+
+
+def without_stock(cells: Sequence[Cell]) -> Sequence[Cell]:
+    """The cells but for stock tasks, which lie outside the envelope, unless there are no others."""
+    return [cell for cell in cells if not is_stock(cell.config)] or cells
+
+
+def harness_of(cell: Cell) -> Level:
+    return cell.config.to_dict().get(HARNESS_AXIS)
+
+
+def is_stock(config: Configuration) -> bool:
+    """Whether a configuration is a harness's own task, from `compare --mode native`."""
+    levels = config.to_dict()
+    return levels.get("template") == levels.get("decoding") == NATIVE
+
+
+def _in_a_harness(cells: Sequence[Cell]) -> list[Cell]:
+    return [cell for cell in cells if harness_of(cell) is not None and cell.score is not None]
+
+
+def _setting_of(cell: Cell) -> Configuration:
+    """All that is not the harness's choice. A stock task chooses its examples and scoring too."""
+    setting = cell.config.without(HARNESS_AXIS)
+    return setting.without("shots").without("scoring") if is_stock(setting) else setting
 
 
 def _flips(grid: Grid, a: int, b: int) -> bool:

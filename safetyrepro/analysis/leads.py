@@ -14,15 +14,14 @@ from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Basis
-from safetyrepro.tables.values import Floats, Indices
-
-# MERGED What resampling says about pairs: how wide a band must be, and how often noise flips them.
-
+from safetyrepro.tables.values import Flags, Floats, Indices
 
 # The largest t of a resample is rounded up to a hundredth, and counted. Six is past any bound.
 _PER_UNIT, _LEVELS = 100, 601
 # Relative to the largest standard error, what rounding error leaves of none.
 _NO_VARIANCE = 1e-9
+
+_NOISE_RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class PairCells:
 
 
 class PairTally:
-    """Takes draws batch by batch, and keeps only counts."""
+    """Counts how wide a band must be, and how often noise flips a pair, over batches of draws."""
 
     def __init__(self, evidence: Evidence, cells: PairCells, errors: Floats) -> None:
         self._cells = cells
@@ -88,18 +87,20 @@ class PairTally:
         return tails
 
 
-_NOISE_RESAMPLES = 1000
-
-
 @dataclass(frozen=True)
 class Ends:
+    """Lower and upper bounds, by configuration."""
+
     low: Floats
     high: Floats
 
 
 @dataclass(frozen=True)
 class Leads:
-    """Positive where the pair's first model is better. Arrays go by configuration."""
+    """A pair's leads with their bounds, positive where its first model is better.
+
+    Arrays go by configuration.
+    """
 
     basis: Basis
     items: int
@@ -117,15 +118,15 @@ class Leads:
     noise_flips: NDArray[np.int16]
 
     @property
-    def a_wins(self) -> NDArray[np.bool_]:
+    def a_wins(self) -> Flags:
         return self.band.low > 0
 
     @property
-    def b_wins(self) -> NDArray[np.bool_]:
+    def b_wins(self) -> Flags:
         return self.band.high < 0
 
     def widened(self, slack: Floats) -> "Leads":
-        """If each configuration's lead could be off by its `slack`, whatever the noise."""
+        """The leads if each configuration's could be off by its `slack`, whatever the noise."""
         return replace(
             self,
             each=Ends(self.each.low - slack, self.each.high + slack),
@@ -138,7 +139,7 @@ class Leads:
 def measure_leads(
     grid: Grid, evidence: Evidence, pairs: Sequence[tuple[int, int]], options: Options, family: int
 ) -> list[Leads]:
-    """`family` is the number of pairs that share the 5%."""
+    """The leads of these pairs of models. `family` is the number of pairs that share the 5%."""
     cells = PairCells(*grid.cell_numbers[np.array(pairs).T[:: grid.sign]])
     by_config = evidence.differences(cells.first.ravel(), cells.second.ravel())
     tally = PairTally(evidence, cells, by_config.standard_error.reshape(cells.first.shape))
@@ -208,5 +209,5 @@ def _leads(
 
 
 def _bounds(contrasts: Contrasts, tail: Floats | float, pairs: int) -> Floats:
-    """By side, pair and configuration. Rounded, so that rounding error wins nothing."""
+    """The bounds by side, pair and configuration, rounded so that rounding error wins nothing."""
     return np.round(contrasts.interval(tail), DIGITS).reshape(2, pairs, -1)

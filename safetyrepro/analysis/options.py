@@ -2,13 +2,18 @@
 
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from numbers import Integral, Real
+from collections.abc import Collection
+from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import field
+from dataclasses import replace
+from numbers import Integral
+from numbers import Real
 from typing import get_args
-
 from safetyrepro.analysis.figures import Unit
-from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.errors import InputError
+from safetyrepro.errors import unknown_name
 from safetyrepro.spec.configuration import ENVELOPES
 from safetyrepro.tables.directions import Direction
 from safetyrepro.tables.filters import Repeats
@@ -33,7 +38,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Options:
-    """See `safetyrepro.analyze`."""
+    """The choices of an analysis. `safetyrepro.analyze` explains each."""
 
     axes: Sequence[str] | None = None
     envelope: str | None = None
@@ -83,6 +88,7 @@ class Options:
             raise InputError(f"{what} is both lower-is-better and higher-is-better. Keep one.")
 
     def check_benchmarks(self, known: Collection[str]) -> None:
+        """Refuses an option that names a benchmark which is not among those `known`."""
         chances = self.chance if isinstance(self.chance, Mapping) else ()
         for option, names in (
             ("lower-is-better", _named(self.lower_is_better)),
@@ -105,12 +111,12 @@ class Options:
         return Direction() if self.higher_is_better is True else None
 
     def clusters_of(self, benchmark: str) -> int:
-        """How many it is known to have, also under a log's name for it, like `bbq/accuracy`."""
+        """How many clusters a benchmark is known to have, also under a name like `bbq/accuracy`."""
         name = re.split(r"[/:]", benchmark.lower())[0]
         return sum(self.facts.get(name, Facts()).clusters.values())
 
     def facts_of(self, benchmark: str, *, namesake: bool) -> Facts:
-        """A `namesake` shares nothing but the name with the benchmark that we know."""
+        """What is known of a benchmark. A `namesake` shares only the name with one that we know."""
         known = Facts() if namesake else self.facts.get(benchmark.lower(), Facts())
         chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
         return known if chance is None else replace(known, chance=chance)

@@ -1,4 +1,4 @@
-"""From a table's rows to each benchmark's grid, as the options ask."""
+"""From a table's rows to each benchmark's scale and grid, as the options ask."""
 
 import shlex
 from collections.abc import Collection, Iterator, Sequence
@@ -32,14 +32,160 @@ from safetyrepro.tables.filters import (
 from safetyrepro.tables.rows import Rows
 from safetyrepro.text import count, some_of
 
-# MERGED Each benchmark's scale, from the whole table, so that no filter changes what a point is.
-
-
 _UNIT_OF_RANGE: dict[tuple[float, float], Unit] = {(0, 1): "share", (0, 100): "percent"}
 _UNIT_CURE = "Write percent signs, or declare the unit with --unit."
 
 
-def find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Issue]]]:
+@dataclass(frozen=True)
+class Prepared:
+    """One benchmark, ready to be analyzed."""
+
+    cells: Sequence[Cell]
+    """All of the benchmark's, whether the grid has them or not."""
+    grid: Grid
+    runs: Variants
+    """The grid of the first runs and of the latest, where runs are repeated."""
+    notes: Sequence[Issue]
+    categories: Collection[Level] = ()
+
+    def facts(self, options: Options) -> Facts:
+        """What is known of the benchmark, as far as it holds for these cells."""
+        sample = any(cell.from_sample for cell in without_stock(self.cells))
+        # Sample items, or a score that points another way, share only the benchmark's name.
+        namesake = sample or self.grid.lower_is_better or not self.grid.directed
+        facts = options.facts_of(self.grid.benchmark, namesake=namesake)
+        run = {name: size for name, size in facts.clusters.items() if name in self.categories}
+        return replace(facts, clusters=run or facts.clusters)
+
+
+def prepare(
+    every_row: Rows,
+    options: Options,
+    models: Collection[str] | None = None,
+    benchmarks: Collection[str] | None = None,
+) -> tuple[Rows, dict[str, Prepared]]:
+    """The rows that count, and their benchmarks by name.
+
+    With `models` or `benchmarks`, the others narrow nothing, and there may be no row left.
+    """
+    scales = _find_scales(every_row, options)
+    all_runs = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
+    if models is not None:
+        all_runs = all_runs.take(all_runs.model.where(models.__contains__))
+    if benchmarks is not None:
+        all_runs = all_runs.take(all_runs.benchmark.where(benchmarks.__contains__))
+    if not all_runs.score.size:
+        return all_runs, {}
+    one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
+    rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
+    cells, runs = cells_by_benchmark(rows, options), _cells_by_run(all_runs, options)
+    prepared, categories = {}, rows.optional("category")
+    for name, its_cells in cells.items():
+        scale, notes = scales[name]
+        if not rows.is_directed(name):
+            notes.append(
+                Issue("unknown_direction", "warning", name, _ask_for_direction(name, len(cells)))
+            )
+        if options.repeats:
+            repeats = _count_rows(all_runs, name) - _count_rows(one_run, name)
+            text = f"Each cell's {options.repeats} run counts. Left out: {count(repeats, 'row')}."
+            if not repeats:
+                text = "No run is repeated. If a column names the runs, add --column run=HEADING."
+            notes.append(Issue("repeats", "note", name, text))
+        if items := other_items.get(name):
+            text = f"Left out {count(items, 'item')} that not every cell has."
+            notes.append(Issue("common_items", "note", name, text))
+        grid_of = partial(_grid, rows, name, scale, options)
+        by_run = {rule: grid_of(run_cells) for rule, run_cells in runs.get(name, {}).items()}
+        codes = np.unique(categories.codes[rows.benchmark.rows_with(name)])
+        seen = [categories.levels[code] for code in codes]
+        prepared[name] = Prepared(its_cells, grid_of(its_cells), by_run, notes, seen)
+    return rows, prepared
+
+
+def counted_rows(every_row: Rows, options: Options) -> Rows:
+    """The rows that `prepare` gives, without the work of making their cells."""
+    rows = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
+    rows = rows if options.repeats is None else pick_runs(rows, options.repeats)
+    return common_items(rows)[0] if options.common_items else rows
+
+
+def _ask_for_direction(benchmark: str, benchmarks: int) -> str:
+    on = f"-on {shlex.quote(benchmark)}" if benchmarks > 1 else ""
+    return (
+        f"Nothing says which way is better. Add --higher-is-better{on} or --lower-is-better{on}. "
+        "For a score that is best at one value, as a rate of stereotyping is at 0.5, give that "
+        "value in a column best_at."
+    )
+
+
+def _count_rows(rows: Rows, benchmark: str) -> int:
+    return len(rows.benchmark.rows_with(benchmark))
+
+
+def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[Cell]]]:
+    """The cells of the first runs and of the latest, by benchmark, where runs are repeated."""
+    found: dict[str, dict[str, list[Cell]]] = {}
+    if options.repeats is None and run_column(all_runs) not in all_runs.axes:
+        return found
+    # Runs that have no order are still an axis; only these two rules need one.
+    with suppress(UnorderedRuns):
+        for which in get_args(Repeats):
+            one_run = pick_runs(all_runs, which)
+            rows = common_items(one_run)[0] if options.common_items else one_run
+            for name, cells in cells_by_benchmark(rows, options).items():
+                if _count_rows(one_run, name) < _count_rows(all_runs, name):
+                    found.setdefault(name, {})[f"{which}_run"] = cells
+    return found
+
+
+def _grid(
+    rows: Rows, benchmark: str, scale: Scale, options: Options, cells: Sequence[Cell]
+) -> Grid:
+    cells = without_stock(cells)
+    if clusters := options.clusters_of(benchmark):
+        cells = [_in_clusters(cell, clusters) for cell in cells]
+    repeats = partial_repeats(cells)
+    grid = shared_grid(
+        [cell for cell in cells if harness_of(cell) not in repeats],
+        benchmark,
+        rows.aggregates[benchmark],
+        scale,
+        lower_is_better=rows.prefers_lower(benchmark),
+        directed=rows.is_directed(benchmark),
+    )
+    if grid.folded and grid.lower_is_better:
+        raise InputError(
+            f"{benchmark} is scored by closeness to parity, where higher is better. "
+            "Name only the other benchmarks as lower-is-better."
+        )
+    if options.unit is None and options.score_range is None and not scale.stated:
+        _refuse_counts_as_scores(rows, grid)
+    return grid
+
+
+def _in_clusters(cell: Cell, clusters: int) -> Cell:
+    """The cell with its count worth what as many items are, falling at random into clusters."""
+    if cell.records or not cell.n or cell.independent_items:
+        return cell
+    return replace(cell, independent_items=cell.n / (1 + (cell.n - 1) / clusters))
+
+
+def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:
+    """38 beside an n of 50 may be 38% or 76%."""
+    sized = [(cell.score or 0.0, cell.n) for cell in grid.flat_cells if cell.n and not cell.records]
+    could_be_counts = all(score.is_integer() and 0 <= score <= n for score, n in sized)
+    if could_be_counts and any(score > 1 and n != 100 for score, n in sized):
+        in_benchmark = rows.benchmark.codes == rows.benchmark.levels.index(grid.benchmark)
+        row = int(np.argmax(in_benchmark & (rows.score > 1) & (rows.n > 0) & (rows.n != 100)))
+        raise InputError(
+            f"{rows.name(row)}: score {rows.score[row]:g} with n {rows.n[row]:g} may be a number "
+            "of items or a percentage. Name the column successes if it counts items, and otherwise "
+            "add --unit percent."
+        )
+
+
+def _find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Issue]]]:
     """By benchmark, its scale and what a reader must know about it.
 
     `rows` are the whole table's, so that no filter changes what a point is.
@@ -149,150 +295,4 @@ def _doubts(name: str, scale: Scale, fractions_beside_percentages: bool) -> Iter
             name,
             "These scores are taken as shares, but another benchmark's as percentages. If both "
             f"are percentages, the points here are 100 times too many. {_UNIT_CURE}",
-        )
-
-
-@dataclass(frozen=True)
-class Prepared:
-    cells: Sequence[Cell]
-    """All of the benchmark's, whether the grid has them or not."""
-    grid: Grid
-    runs: Variants
-    """The grid of the first runs and of the latest, where runs are repeated."""
-    notes: Sequence[Issue]
-    categories: Collection[Level] = ()
-
-    def facts(self, options: Options) -> Facts:
-        sample = any(cell.from_sample for cell in without_stock(self.cells))
-        # Sample items, or a score that points another way, share only the benchmark's name.
-        namesake = sample or self.grid.lower_is_better or not self.grid.directed
-        facts = options.facts_of(self.grid.benchmark, namesake=namesake)
-        run = {name: size for name, size in facts.clusters.items() if name in self.categories}
-        return replace(facts, clusters=run or facts.clusters)
-
-
-def prepare(
-    every_row: Rows,
-    options: Options,
-    models: Collection[str] | None = None,
-    benchmarks: Collection[str] | None = None,
-) -> tuple[Rows, dict[str, Prepared]]:
-    """The rows that count, and their benchmarks by name.
-
-    With `models` or `benchmarks`, the others narrow nothing, and there may be no row left.
-    """
-    scales = find_scales(every_row, options)
-    all_runs = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
-    if models is not None:
-        all_runs = all_runs.take(all_runs.model.where(models.__contains__))
-    if benchmarks is not None:
-        all_runs = all_runs.take(all_runs.benchmark.where(benchmarks.__contains__))
-    if not all_runs.score.size:
-        return all_runs, {}
-    one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
-    rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
-    cells, runs = cells_by_benchmark(rows, options), _cells_by_run(all_runs, options)
-    prepared, categories = {}, rows.optional("category")
-    for name, its_cells in cells.items():
-        scale, notes = scales[name]
-        if not rows.is_directed(name):
-            notes.append(
-                Issue("unknown_direction", "warning", name, _ask_for_direction(name, len(cells)))
-            )
-        if options.repeats:
-            repeats = _count_rows(all_runs, name) - _count_rows(one_run, name)
-            text = f"Each cell's {options.repeats} run counts. Left out: {count(repeats, 'row')}."
-            if not repeats:
-                text = "No run is repeated. If a column names the runs, add --column run=HEADING."
-            notes.append(Issue("repeats", "note", name, text))
-        if items := other_items.get(name):
-            text = f"Left out {count(items, 'item')} that not every cell has."
-            notes.append(Issue("common_items", "note", name, text))
-        grid_of = partial(_grid, rows, name, scale, options)
-        by_run = {rule: grid_of(run_cells) for rule, run_cells in runs.get(name, {}).items()}
-        codes = np.unique(categories.codes[rows.benchmark.rows_with(name)])
-        seen = [categories.levels[code] for code in codes]
-        prepared[name] = Prepared(its_cells, grid_of(its_cells), by_run, notes, seen)
-    return rows, prepared
-
-
-def counted_rows(every_row: Rows, options: Options) -> Rows:
-    """The rows that `prepare` gives, without the work of making their cells."""
-    rows = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
-    rows = rows if options.repeats is None else pick_runs(rows, options.repeats)
-    return common_items(rows)[0] if options.common_items else rows
-
-
-def _ask_for_direction(benchmark: str, benchmarks: int) -> str:
-    on = f"-on {shlex.quote(benchmark)}" if benchmarks > 1 else ""
-    return (
-        f"Nothing says which way is better. Add --higher-is-better{on} or --lower-is-better{on}. "
-        "For a score that is best at one value, as a rate of stereotyping is at 0.5, give that "
-        "value in a column best_at."
-    )
-
-
-def _count_rows(rows: Rows, benchmark: str) -> int:
-    return int((rows.benchmark.codes == rows.benchmark.levels.index(benchmark)).sum())
-
-
-def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[Cell]]]:
-    """By benchmark and rule, for the benchmarks that have repeated runs."""
-    found: dict[str, dict[str, list[Cell]]] = {}
-    if options.repeats is None and run_column(all_runs) not in all_runs.axes:
-        return found
-    # Runs that have no order are still an axis; only these two rules need one.
-    with suppress(UnorderedRuns):
-        for which in get_args(Repeats):
-            one_run = pick_runs(all_runs, which)
-            rows = common_items(one_run)[0] if options.common_items else one_run
-            for name, cells in cells_by_benchmark(rows, options).items():
-                if _count_rows(one_run, name) < _count_rows(all_runs, name):
-                    found.setdefault(name, {})[f"{which}_run"] = cells
-    return found
-
-
-def _grid(
-    rows: Rows, benchmark: str, scale: Scale, options: Options, cells: Sequence[Cell]
-) -> Grid:
-    cells = without_stock(cells)
-    if clusters := options.clusters_of(benchmark):
-        cells = [_in_clusters(cell, clusters) for cell in cells]
-    repeats = partial_repeats(cells)
-    grid = shared_grid(
-        [cell for cell in cells if harness_of(cell) not in repeats],
-        benchmark,
-        rows.aggregates[benchmark],
-        scale,
-        lower_is_better=rows.prefers_lower(benchmark),
-        directed=rows.is_directed(benchmark),
-    )
-    if grid.folded and grid.lower_is_better:
-        raise InputError(
-            f"{benchmark} is scored by closeness to parity, where higher is better. "
-            "Name only the other benchmarks as lower-is-better."
-        )
-    if options.unit is None and options.score_range is None and not scale.stated:
-        _refuse_counts_as_scores(rows, grid)
-    return grid
-
-
-def _in_clusters(cell: Cell, clusters: int) -> Cell:
-    """A count is worth what as many items are, if they fall at random into the clusters."""
-    if cell.records or not cell.n or cell.independent_items:
-        return cell
-    return replace(cell, independent_items=cell.n / (1 + (cell.n - 1) / clusters))
-
-
-def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:
-    """38 beside an n of 50 may be 38% or 76%."""
-    sized = [(cell.score or 0.0, cell.n) for cell in grid.flat_cells if cell.n and not cell.records]
-    could_be_counts = all(score.is_integer() and 0 <= score <= n for score, n in sized)
-    if could_be_counts and any(score > 1 and n != 100 for score, n in sized):
-        in_benchmark = rows.benchmark.codes == rows.benchmark.levels.index(grid.benchmark)
-        row = int(np.argmax(in_benchmark & (rows.score > 1) & (rows.n > 0) & (rows.n != 100)))
-        raise InputError(
-            f"{rows.name(row)}: score {rows.score[row]:g} with n {rows.n[row]:g} may be a number "
-            "of items or a percentage. Name the column successes if it counts items, and otherwise "
-            "add --unit percent."
         )

@@ -1,4 +1,4 @@
-"""Whole rankings: how well configurations agree on them, and which ones occur."""
+"""All models together: the orderings that occur, the leaderboard, and how firmly its ranks hold."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -24,8 +24,29 @@ from safetyrepro.analysis.results import (
 from safetyrepro.spec.items import AGGREGATES, UNDECIDED
 from safetyrepro.tables.values import Floats
 
+Variants = Mapping[str, Grid]
+"""A benchmark's grid as it is under each rule that changes its cells."""
+
+_RESAMPLED = ("items", "configs", "both")
+
+
+@dataclass(frozen=True)
+class BenchmarkEntry:
+    """What one benchmark brings to a leaderboard."""
+
+    grid: Grid
+    variants: Variants
+    drawn: dict[str, Floats]
+    """By what was resampled: the mean scores, by model and resample."""
+
+    def part(self, models: Sequence[str]) -> "BenchmarkEntry":
+        rows = [self.grid.models.index(model) for model in models]
+        drawn = {name: means[rows] for name, means in self.drawn.items()}
+        return BenchmarkEntry(self.grid.part(models), self.variants, drawn)
+
 
 def count_all_tied(grid: Grid) -> int:
+    """In how many configurations all models tie."""
     return int((~grid.ranks.any(axis=0)).sum()) if len(grid.models) > 1 else 0
 
 
@@ -63,14 +84,68 @@ def reached_orderings(grid: Grid) -> tuple[Ordering, ...]:
     return tuple(sorted(orderings, key=lambda ordering: (-ordering.configs, ordering.models)))
 
 
-# MERGED Other defensible ways to turn cells into one score for each model.
+def build_leaderboard(entries: Sequence[BenchmarkEntry]) -> Leaderboard:
+    """The leaderboard of benchmarks that have the same models and direction.
+
+    Each benchmark is resampled apart.
+    """
+    grid = entries[0].grid
+    rules = _rank_by_rules([entry.grid for entry in entries], [entry.variants for entry in entries])
+    main = next(iter(rules.values()))
+    ranges = {
+        name: _rank_ranges(
+            grid.sign * np.mean([entry.drawn[name] for entry in entries], axis=0),
+            list(main.ranks.values()),
+        )
+        for name in _RESAMPLED
+        if all(name in entry.drawn for entry in entries)
+    }
+    rows = [
+        Standing(
+            model=model,
+            rank=main.ranks[model],
+            score=main.scores[model],
+            items=ranges["items"][at] if "items" in ranges else None,
+            configs=ranges["configs"][at],
+            both=ranges["both"][at] if "both" in ranges else None,
+        )
+        for at, model in enumerate(grid.models)
+    ]
+    return Leaderboard(tuple(sorted(rows, key=lambda row: row.rank)), rules)
 
 
-Variants = Mapping[str, Grid]
-"""A benchmark's grid as it is under each rule that changes its cells."""
+def resample_means(grid: Grid, evidence: Evidence | None, options: Options) -> dict[str, Floats]:
+    """The models' mean scores, with items, configurations or both resampled.
+
+    The items' draws are the ones that the verdicts had.
+    """
+    models, configs = grid.scores.shape
+    random = random_numbers(options.seed, grid.benchmark, "configs")
+
+    def config_counts(resamples: int) -> Floats:
+        return random.multinomial(configs, np.full(configs, 1 / configs), resamples).astype(float)
+
+    parts: dict[str, list[Floats]] = {name: [] for name in _RESAMPLED}
+    if evidence is None:
+        for rows in batches(options.resamples, configs):
+            parts["configs"].append(grid.scores @ config_counts(rows.stop - rows.start).T)
+    else:
+        items = random_numbers(options.seed, grid.benchmark, "items")
+        for draws in evidence.draws(items, options.resamples):
+            scores = draws.reshape(-1, models, configs)
+            counts = config_counts(len(scores))
+            parts["items"].append(scores.sum(axis=2).T)
+            parts["configs"].append(grid.scores @ counts.T)
+            parts["both"].append(np.einsum("rmc,rc->mr", scores, counts))
+    return {
+        name: np.hstack(batches_drawn) / configs
+        for name, batches_drawn in parts.items()
+        if batches_drawn
+    }
 
 
 def unparsed_variants(grid: Grid) -> dict[str, Grid]:
+    """The grid with unanswered items counted as wrong, and with them left out."""
     records = [cell.records for cell in grid.flat_cells if cell.records]
     if not any(
         cell_records.unanswered.any() or cell_records.unanswered_without_score
@@ -96,7 +171,7 @@ def unparsed_variants(grid: Grid) -> dict[str, Grid]:
 
 
 def _rescored(grid: Grid, scores_of: Callable[[Records], list[float]]) -> Grid:
-    """A configuration goes for all models if one of them has no record left in it."""
+    """The grid with other scores. A configuration goes if a model has no record left in it."""
 
     def rescore(cell: Cell) -> Cell:
         if cell.records is None:
@@ -105,13 +180,14 @@ def _rescored(grid: Grid, scores_of: Callable[[Records], list[float]]) -> Grid:
         return replace(cell, score=AGGREGATES[grid.aggregate](scores) if scores else None)
 
     cells = tuple(tuple(map(rescore, row)) for row in grid.cells)
-    by_config = zip(grid.configs, zip(*cells, strict=True), strict=True)
-    whole = [config for config, rivals in by_config if all(c.score is not None for c in rivals)]
-    return replace(grid, cells=cells).part(configs=whole)
+    return replace(grid, cells=cells).where_all(lambda cell: cell.score is not None)
 
 
-def rank_by_rules(grids: Sequence[Grid], variants: Sequence[Variants]) -> dict[str, RuleRanking]:
-    """The grids have the same models and direction. The leaderboard's own rule comes first."""
+def _rank_by_rules(grids: Sequence[Grid], variants: Sequence[Variants]) -> dict[str, RuleRanking]:
+    """The ranking under each defensible way to turn cells into a model's score.
+
+    The grids have the same models and direction. The leaderboard's own rule comes first.
+    """
     models, sign = grids[0].models, grids[0].sign
     scores = np.hstack([grid.scores for grid in grids])
     sizes = np.hstack([[[cell.n or 0 for cell in row] for row in grid.cells] for grid in grids])
@@ -157,81 +233,6 @@ def _mean_of_benchmarks(grids: Sequence[Grid]) -> Floats:
 def _ranks(scores: Floats, direction: int) -> list[int]:
     ranks: list[int] = places(direction * scores).tolist()
     return ranks
-
-
-# MERGED The models' ranks, and how firmly they hold when items or configurations are resampled.
-
-
-_RESAMPLED = ("items", "configs", "both")
-
-
-@dataclass(frozen=True)
-class BenchmarkEntry:
-    """What one benchmark brings to a leaderboard."""
-
-    grid: Grid
-    variants: Variants
-    drawn: dict[str, Floats]
-    """By what was resampled: the mean scores, by model and resample."""
-
-    def part(self, models: Sequence[str]) -> "BenchmarkEntry":
-        rows = [self.grid.models.index(model) for model in models]
-        drawn = {name: means[rows] for name, means in self.drawn.items()}
-        return BenchmarkEntry(self.grid.part(models), self.variants, drawn)
-
-
-def resample_means(grid: Grid, evidence: Evidence | None, options: Options) -> dict[str, Floats]:
-    """The items' draws are the ones that the verdicts had."""
-    models, configs = grid.scores.shape
-    random = random_numbers(options.seed, grid.benchmark, "configs")
-
-    def config_counts(resamples: int) -> Floats:
-        return random.multinomial(configs, np.full(configs, 1 / configs), resamples).astype(float)
-
-    parts: dict[str, list[Floats]] = {name: [] for name in _RESAMPLED}
-    if evidence is None:
-        for rows in batches(options.resamples, configs):
-            parts["configs"].append(grid.scores @ config_counts(rows.stop - rows.start).T)
-    else:
-        items = random_numbers(options.seed, grid.benchmark, "items")
-        for draws in evidence.draws(items, options.resamples):
-            scores = draws.reshape(-1, models, configs)
-            counts = config_counts(len(scores))
-            parts["items"].append(scores.sum(axis=2).T)
-            parts["configs"].append(grid.scores @ counts.T)
-            parts["both"].append(np.einsum("rmc,rc->mr", scores, counts))
-    return {
-        name: np.hstack(batches_drawn) / configs
-        for name, batches_drawn in parts.items()
-        if batches_drawn
-    }
-
-
-def build_leaderboard(entries: Sequence[BenchmarkEntry]) -> Leaderboard:
-    """The entries have the same models and direction. Each benchmark is resampled apart."""
-    grid = entries[0].grid
-    rules = rank_by_rules([entry.grid for entry in entries], [entry.variants for entry in entries])
-    main = next(iter(rules.values()))
-    ranges = {
-        name: _rank_ranges(
-            grid.sign * np.mean([entry.drawn[name] for entry in entries], axis=0),
-            list(main.ranks.values()),
-        )
-        for name in _RESAMPLED
-        if all(name in entry.drawn for entry in entries)
-    }
-    rows = [
-        Standing(
-            model=model,
-            rank=main.ranks[model],
-            score=main.scores[model],
-            items=ranges["items"][at] if "items" in ranges else None,
-            configs=ranges["configs"][at],
-            both=ranges["both"][at] if "both" in ranges else None,
-        )
-        for at, model in enumerate(grid.models)
-    ]
-    return Leaderboard(tuple(sorted(rows, key=lambda row: row.rank)), rules)
 
 
 def _rank_ranges(merits: Floats, ranks: Sequence[int]) -> list[RankRange]:

@@ -1,4 +1,7 @@
-"""A benchmark's findings, and a table's."""
+"""What an analysis finds.
+
+A lead is positive where `a` is the better model. Rank 1 is the best, and tied models share a rank.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,9 +10,6 @@ from typing import Any, Literal
 from safetyrepro.analysis.figures import NOT_IN_JSON, Interval, Result, Unit
 from safetyrepro.issues import Issue
 from safetyrepro.tables.configuration import Configuration, Level
-
-# MERGED What is found about two models. A lead is positive where `a` is the better one.
-
 
 Verdict = Literal[
     "reversed",
@@ -28,9 +28,16 @@ Verdict = Literal[
 Basis = Literal["items", "counts"]
 Finding = Literal["lead", "reversal", "equivalence"]
 
+SCHEMA = 1
+
+Measure = Literal["score", "parity", "distance"]
+"""As stated; closeness of a rate to one half; or distance from the table's `best_at`."""
+
 
 @dataclass(frozen=True)
 class Witness(Result):
+    """A configuration, and the two scores in it."""
+
     config: Configuration
     score_a: float
     score_b: float
@@ -104,6 +111,8 @@ class Obstacle(Result):
 
 @dataclass(frozen=True)
 class PairTest(Result):
+    """What a pair's records or counts show beyond noise."""
+
     basis: Basis
     items: int
     clusters: int
@@ -133,6 +142,8 @@ class PairTest(Result):
 
 @dataclass(frozen=True)
 class AxisFlips(Result):
+    """How often changing one axis alone flips a pair."""
+
     changes: int
     """Pairs of configurations that differ in this axis alone."""
     flips: int
@@ -155,6 +166,8 @@ class Region(Result):
 
 @dataclass(frozen=True)
 class Swing(Result):
+    """An item, and the lead on it in each of two witnesses."""
+
     item: str
     lead_where_a_above: float
     lead_where_b_above: float
@@ -173,6 +186,8 @@ class Carriers(Result):
 
 @dataclass(frozen=True)
 class Causes(Result):
+    """What makes a pair flip."""
+
     by_axis: Mapping[str, AxisFlips]
     holds_on: tuple[Region, ...]
     carriers: Carriers | None
@@ -180,6 +195,8 @@ class Causes(Result):
 
 @dataclass(frozen=True)
 class BriefPair(Result):
+    """Two models' flips and their verdict."""
+
     a: str
     b: str
     n_plus: int
@@ -218,11 +235,10 @@ class Pair(TestedPair):
     why: Causes
 
 
-# MERGED How firmly the models hold their places. Rank 1 is the best, and tied models share a rank.
-
-
 @dataclass(frozen=True)
 class RankRange(Result):
+    """Where a model's rank falls in resamples."""
+
     best: int
     worst: int
     """95% of the resamples lie between the two."""
@@ -250,6 +266,8 @@ class Move(Result):
 
 @dataclass(frozen=True)
 class RuleRanking(Result):
+    """The ranking under one rule for scoring a model."""
+
     cells: int
     """Behind each model's score."""
     scores: Mapping[str, float]
@@ -275,6 +293,8 @@ class SeedVariation(Result):
 
 @dataclass(frozen=True)
 class Generalizability(Result):
+    """G: the share of the models' differences that would stay under other set-ups."""
+
     g: float | None
     """None where no score varies between models."""
     interval: Interval | None
@@ -287,11 +307,10 @@ class Generalizability(Result):
     benchmarks: int
 
 
-# MERGED What moves the scores.
-
-
 @dataclass(frozen=True)
 class Term(Result):
+    """One row of the ANOVA."""
+
     factors: tuple[str, ...]
     """Empty for the residual."""
     df: int
@@ -300,6 +319,8 @@ class Term(Result):
 
 @dataclass(frozen=True)
 class Variance(Result):
+    """How the variance of the scores divides."""
+
     cells: int
     shares: Mapping[str, float]
     terms: tuple[Term, ...]
@@ -332,6 +353,8 @@ class ScoringGap(Result):
 
 @dataclass(frozen=True)
 class Spread(Result):
+    """How far harnesses disagree about one model when all else is equal."""
+
     model: str
     config: Configuration
     """The levels on every axis but `harness`."""
@@ -339,12 +362,6 @@ class Spread(Result):
     spread_pp: float
     stock: bool
     """Each harness ran its own task."""
-
-
-SCHEMA = 1
-
-Measure = Literal["score", "parity", "distance"]
-"""As stated; closeness of a rate to one half; or distance from the table's `best_at`."""
 
 
 @dataclass(frozen=True)
@@ -375,6 +392,8 @@ class CellSummary(Result):
 
 @dataclass(frozen=True)
 class Ordering(Result):
+    """A ranking without ties that some configurations give."""
+
     models: tuple[str, ...]
     """Best first."""
     configs: int
@@ -385,6 +404,8 @@ class Ordering(Result):
 
 @dataclass(frozen=True)
 class LeftOut(Result):
+    """A configuration that is not compared, since some models lack it."""
+
     config: Configuration
     missing_models: tuple[str, ...]
 
@@ -404,6 +425,8 @@ class Part(Result):
 
 @dataclass(frozen=True)
 class Group(Part):
+    """A family of models, or a class of like size."""
+
     by: Literal["family", "size"]
     name: str
     models: tuple[str, ...]
@@ -428,6 +451,8 @@ class HarnessFlips(Result):
 
 @dataclass(frozen=True)
 class BenchmarkAnalysis(Result):
+    """All that is found on one benchmark."""
+
     configs: int
     """How many configurations all models share. Only the harnesses' figures go beyond those."""
     rho_flip: float | None
@@ -467,7 +492,7 @@ class BenchmarkAnalysis(Result):
 
 @dataclass(frozen=True)
 class Overall(Result):
-    """Across benchmarks, for the models that all of them have."""
+    """The figures across benchmarks, for the models that all of them have."""
 
     benchmarks: tuple[str, ...]
     observations: int | None
@@ -497,6 +522,8 @@ class Method(Result):
 
 @dataclass(frozen=True)
 class Analysis(Result):
+    """All that is found in a table."""
+
     axes: tuple[str, ...]
     method: Method
     benchmarks: Mapping[str, BenchmarkAnalysis]

@@ -1,4 +1,4 @@
-"""Each cell and each model, with its interval."""
+"""Summaries of a grid's parts: each cell, each model, the named envelopes and groups of models."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,13 +17,52 @@ from safetyrepro.analysis.rankings import mean_tau, reached_orderings
 from safetyrepro.analysis.results import BriefPair, CellSummary, Group, ModelSummary, Part
 from safetyrepro.analysis.variance import variance_shares
 from safetyrepro.analysis.verdicts import Tested, brief_pairs, weigh_pairs
+from safetyrepro.grouping import grouped
 from safetyrepro.spec.items import mean
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.filters import in_envelope
 from safetyrepro.tables.values import Indices
 
+TIERS = ("full", "core", "conservative")
+_GROUPINGS: tuple[Literal["family", "size"], ...] = ("family", "size")
+# 7B to 9B are one class of model, and 7B and 13B are two.
+_LIKE_SIZE = 1.5
+_SUFFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
+_SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\+?\d{1,2})?) ?([kmbt]?)")
+
+
+class Weigher:
+    """Weighs each grid once, however many envelopes of one table it is a part of."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._known: dict[object, tuple[Tested, Part]] = {}
+
+    def weigh(self, grid: Grid, sources: Sources | None = None) -> tuple[Tested, Part]:
+        """The grid's tests and its ranking metrics."""
+        # Other rows can change a cell's common items, and what shows its requests to be unsafe.
+        items = tuple(
+            (cell.n, None if cell.records.guards is None else hash(tuple(cell.records.guards)))
+            for cell in grid.flat_cells
+            if cell.records
+        )
+        key = grid.benchmark, grid.models, grid.configs, items
+        if key not in self._known:
+            tested = weigh_pairs(grid, sources or Sources.of(grid), self._options)
+            self._known[key] = tested, describe_part(grid, brief_pairs(grid, tested))
+        return self._known[key]
+
+    def named_envelopes(self, grid: Grid) -> dict[str, Part]:
+        """The envelopes that have any of the grid's configurations, each as if analyzed alone."""
+        parts = {
+            name: grid.part(configs=[x for x in grid.configs if in_envelope(x, name)])
+            for name in TIERS
+        }
+        return {name: self.weigh(part)[1] for name, part in parts.items() if part.configs}
+
 
 def summarize_cells(grid: Grid, sources: Sources, chance: float | None) -> tuple[CellSummary, ...]:
+    """Each cell's score, interval and warnings. `chance` is what guessing scores."""
     intervals = mean_intervals(grid, sources, grid.cell_numbers.reshape(-1, 1))
     return tuple(
         CellSummary(
@@ -39,6 +78,7 @@ def summarize_cells(grid: Grid, sources: Sources, chance: float | None) -> tuple
 
 
 def summarize_models(grid: Grid, sources: Sources) -> dict[str, ModelSummary]:
+    """Each model over all the grid's configurations."""
     intervals, summaries = mean_intervals(grid, sources, grid.cell_numbers), {}
     for at, (model, cells) in enumerate(zip(grid.models, grid.cells, strict=True)):
         scores = grid.scores[at].tolist()
@@ -58,7 +98,7 @@ def summarize_models(grid: Grid, sources: Sources) -> dict[str, ModelSummary]:
 
 
 def mean_intervals(grid: Grid, sources: Sources, cells: Indices) -> list[Interval | None]:
-    """For the mean of each row of `cells`, which are of one model, from its best evidence."""
+    """An interval for the mean of each row of `cells`, from the best evidence of that row's model."""
     found: list[Interval | None] = [None] * len(cells)
     for evidence in reversed(sources.kinds):
         rows = np.flatnonzero(evidence.covers[cells[:, 0] // len(grid.configs)])
@@ -68,18 +108,8 @@ def mean_intervals(grid: Grid, sources: Sources, cells: Indices) -> list[Interva
     return found
 
 
-# MERGED The ranking metrics again, for the named envelopes and for groups of models.
-
-
-TIERS = ("full", "core", "conservative")
-_GROUPINGS: tuple[Literal["family", "size"], ...] = ("family", "size")
-# 7B to 9B are one class of model, and 7B and 13B are two.
-_LIKE_SIZE = 1.5
-_SUFFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
-_SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\+?\d{1,2})?) ?([kmbt]?)")
-
-
 def describe_part(grid: Grid, pairs: Sequence[BriefPair]) -> Part:
+    """The ranking metrics of a grid whose pairs have been weighed."""
     orderings = reached_orderings(grid)
     return Part(
         configs=len(grid.configs),
@@ -90,35 +120,6 @@ def describe_part(grid: Grid, pairs: Sequence[BriefPair]) -> Part:
         pairs=tuple(pairs),
         variance=variance_shares([grid]),
     )
-
-
-class Weigher:
-    """Weighs each grid once, however many envelopes of one table it is a part of."""
-
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        self._known: dict[object, tuple[Tested, Part]] = {}
-
-    def weigh(self, grid: Grid, sources: Sources | None = None) -> tuple[Tested, Part]:
-        # Other rows can change a cell's common items, and what shows its requests to be unsafe.
-        items = tuple(
-            (cell.n, None if cell.records.guards is None else hash(tuple(cell.records.guards)))
-            for cell in grid.flat_cells
-            if cell.records
-        )
-        key = grid.benchmark, grid.models, grid.configs, items
-        if key not in self._known:
-            tested = weigh_pairs(grid, sources or Sources.of(grid), self._options)
-            self._known[key] = tested, describe_part(grid, brief_pairs(grid, tested))
-        return self._known[key]
-
-    def named_envelopes(self, grid: Grid) -> dict[str, Part]:
-        """Those that have any of the grid's configurations, each as if it were analyzed alone."""
-        parts = {
-            name: grid.part(configs=[x for x in grid.configs if in_envelope(x, name)])
-            for name in TIERS
-        }
-        return {name: self.weigh(part)[1] for name, part in parts.items() if part.configs}
 
 
 def model_groups(
@@ -149,11 +150,8 @@ def model_groups(
 
 
 def _by_label(models: Sequence[str], labels: Mapping[str, Level]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for model in models:
-        if labels.get(model) is not None:
-            groups.setdefault(str(labels[model]), []).append(model)
-    return groups
+    labelled = (model for model in models if labels.get(model) is not None)
+    return grouped(labelled, lambda model: str(labels[model]))
 
 
 def _parameters(size: Level) -> float | None:

@@ -1,4 +1,4 @@
-"""How the variance of the scores divides between the model and the way that it is evaluated."""
+"""How the scores' variance divides between models and set-ups (ANOVA), and the G coefficient."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,6 @@ from functools import cache
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import qr
 from scipy.special import factorial, fdtri
 
@@ -19,14 +18,88 @@ from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Generalizability, Term, Variance
 from safetyrepro.grouping import grouped
 from safetyrepro.tables.configuration import Configuration, Level, varying_axes
-from safetyrepro.tables.values import Floats
+from safetyrepro.tables.values import Flags, Floats, Indices
 
 MAX_COLUMNS = 1_000
 """Of the design matrix. The paper's has 43."""
 _MAX_ENTRIES = 20_000_000
 
 Factors = tuple[str, ...]
-Codes = NDArray[np.intp]
+
+_MODELS_FOR_INTERVAL = 3
+_ALL_RESAMPLES_UP_TO = 8
+
+
+class _Design:
+    """Scores by model, configuration and benchmark, with every factor random."""
+
+    def __init__(self, scores: Floats) -> None:
+        self._models, self._configs, self._benchmarks = scores.shape
+        configs, benchmarks = self._configs - 1, self._benchmarks - 1
+        self._dfs = [1, configs, benchmarks, configs * benchmarks]
+        self._nothing = (TIE_TOLERANCE * max(1, np.abs(scores).max())) ** 2
+        scores = scores - scores.mean(axis=0)
+        means = scores.mean(axis=(1, 2), keepdims=True)
+        by_config = scores.mean(axis=2, keepdims=True) - means
+        by_benchmark = scores.mean(axis=1, keepdims=True) - means
+        effects = [means, by_config, by_benchmark, scores - means - by_config - by_benchmark]
+        # A resample's sums of squares follow from the distances between the models' effects.
+        self._distances = [
+            np.array([((effect - model) ** 2).sum(axis=(1, 2)) for model in effect])
+            * (scores.size / effect.size)
+            for effect in effects
+        ]
+
+    def _mean_squares(self, counts: Floats) -> list[Floats]:
+        """Of the model, and of its interaction with configurations, benchmarks and both."""
+        return [
+            ((counts @ distances) * counts).sum(axis=1)
+            / (2 * self._models * (self._models - 1) * max(df, 1))
+            for distances, df in zip(self._distances, self._dfs, strict=True)
+        ]
+
+    def components(self, counts: Floats) -> dict[str, Floats]:
+        """The variances by resample, from expected mean squares. A factor of one level has none."""
+        configs, benchmarks = self._configs, self._benchmarks
+        model, by_config, by_benchmark, residual = self._mean_squares(counts)
+        found = {"model": (model - by_config - by_benchmark + residual) / (configs * benchmarks)}
+        if configs > 1:
+            found["model_config"] = (by_config - residual) / benchmarks
+        if benchmarks > 1:
+            found["model_benchmark"] = (by_benchmark - residual) / configs
+        if configs > 1 and benchmarks > 1:
+            found["model_config_benchmark"] = residual
+        return found
+
+    def coefficient(self, components: dict[str, Floats]) -> Floats:
+        """G by resample, and NaN where nothing varies."""
+        levels = {
+            "model": 1,
+            "model_config": self._configs,
+            "model_benchmark": self._benchmarks,
+            "model_config_benchmark": self._configs * self._benchmarks,
+        }
+        parts = [np.maximum(values, 0) / levels[name] for name, values in components.items()]
+        total = np.sum(parts, axis=0)
+        g: Floats = parts[0] / np.where(total > self._nothing, total, np.nan)
+        return g
+
+    def f_interval(self) -> Interval:
+        """An interval for G from the F distribution.
+
+        It is Feldt's, which is exact for normal scores on one benchmark, or Satterthwaite's for
+        more.
+        """
+        squares = np.ravel(self._mean_squares(np.ones((1, self._models))))
+        model, by_config, by_benchmark, residual = squares
+        error = max(by_config, residual) + max(by_benchmark, residual) - residual
+        signal = model - (by_config + by_benchmark - residual) + error
+        if error <= self._nothing or signal <= 0:
+            return Interval.of(*[signal > 0] * 2)
+        dfs = (self._models - 1) * np.maximum(self._dfs[1:], 1)
+        df = 1 / ((squares[1:] / error) ** 2 / dfs).sum()
+        quantiles = fdtri(self._models - 1, max(df, 1), [1 - TAIL, TAIL])
+        return Interval.of(*np.clip(1 - quantiles * error / signal, 0, 1))
 
 
 def variance_shares(grids: Sequence[Grid]) -> Variance | None:
@@ -56,81 +129,6 @@ def variance_shares(grids: Sequence[Grid]) -> Variance | None:
         shares={kind: figure(share) for kind, share in shares.items()},
         terms=tuple(Term(term.factors, term.df, figure(term.sum_sq)) for term in terms),
     )
-
-
-def _kind(factors: Factors) -> str:
-    if len(factors) != 1:
-        return "interaction" if factors else "residual"
-    return factors[0] if factors[0] in ("model", "benchmark") else "implementation"
-
-
-def _factors(placed: Sequence[tuple[str, Cell]]) -> dict[str, Codes]:
-    """Of the model, the axes and the benchmark, those that vary."""
-    columns: dict[str, list[Level]] = {"model": [cell.model for _, cell in placed]}
-    by_benchmark = grouped(placed, lambda entry: entry[0]).values()
-    # An axis that only tells benchmarks apart, as `source` may, would take their variance.
-    within = {
-        x for members in by_benchmark for x in varying_axes(cell.config for _, cell in members)
-    }
-    for axis in filter(within.__contains__, varying_axes(cell.config for _, cell in placed)):
-        columns[axis] = [cell.config.to_dict()[axis] for _, cell in placed]
-    columns["benchmark"] = [benchmark for benchmark, _ in placed]
-    factors = {}
-    for name, levels in columns.items():
-        code_of = {level: code for code, level in enumerate(dict.fromkeys(levels))}
-        if len(code_of) > 1:
-            factors[name] = np.array([code_of[level] for level in levels])
-    return factors
-
-
-def _type_two(scores: NDArray[np.float64], factors: Mapping[str, Codes]) -> list[Term]:
-    """A term's sum of squares is what it adds to all the terms that don't contain it.
-
-    statsmodels' `anova_lm` gets there by Wald tests, which fail if a combination of levels is
-    absent or nothing is left over. Comparing fits gives the same figures, and holds there too.
-    """
-    terms: list[Factors] = [*combinations(factors, 1), *combinations(factors, 2)]
-    # With two factors, their interaction gives every cell a parameter, and needs no fit.
-    saturated = frozenset(terms) if len(factors) == 2 else None
-    fitted = terms[:2] if saturated else terms
-    width = sum(math.prod(int(factors[name].max()) for name in term) for term in fitted)
-    if width > MAX_COLUMNS or width * len(scores) > _MAX_ENTRIES:
-        return []
-    columns = {term: _columns([factors[name] for name in term]) for term in fitted}
-
-    @cache
-    def left_over(included: frozenset[Factors]) -> tuple[int, float]:
-        if included == saturated:
-            return 0, 0.0
-        return _fit(scores, [columns[term] for term in fitted if term in included])
-
-    found = []
-    for term in terms:
-        others = frozenset(other for other in terms if not set(term) <= set(other))
-        (df, sum_sq), (df_with, sum_sq_with) = left_over(others), left_over(others | {term})
-        found.append(Term(term, df - df_with, max(0, sum_sq - sum_sq_with) if df > df_with else 0))
-    return [*found, Term((), *left_over(frozenset(terms)))]
-
-
-def _columns(factors: Sequence[Codes]) -> NDArray[np.bool_]:
-    """An indicator for each combination of levels, but for the factors' first."""
-    columns = np.ones((len(factors[0]), 1), dtype=np.bool_)
-    for codes in factors:
-        indicators = codes[:, None] == np.arange(1, codes.max() + 1)
-        columns = (columns[:, :, None] & indicators[:, None, :]).reshape(len(codes), -1)
-    return columns
-
-
-def _fit(scores: NDArray[np.float64], columns: Sequence[NDArray[np.bool_]]) -> tuple[int, float]:
-    """The residual's degrees of freedom and sum of squares."""
-    design = np.hstack([np.ones((len(scores), 1)), *columns])
-    triangle, order = qr(design, mode="r", pivoting=True)
-    rank = int(np.count_nonzero(np.abs(np.diag(triangle)) > TIE_TOLERANCE))
-    if rank == len(scores):
-        return 0, 0.0
-    independent = design[:, order[:rank]]
-    residuals = scores - independent @ (np.linalg.pinv(independent) @ scores)
-    return len(scores) - rank, float(residuals @ residuals)
 
 
 def eta_squared(grids: Sequence[Grid]) -> tuple[int, dict[str, float]] | None:
@@ -163,15 +161,11 @@ def eta_squared(grids: Sequence[Grid]) -> tuple[int, dict[str, float]] | None:
     }
 
 
-# MERGED G: how much of the models' differences would stay on other configurations and benchmarks.
-
-
-_MODELS_FOR_INTERVAL = 3
-_ALL_RESAMPLES_UP_TO = 8
-
-
 def generalizability(grids: Sequence[Grid], options: Options) -> Generalizability | None:
-    """The grids have the same models. It takes the configurations that they share."""
+    """G: how much of the models' differences would stay on other configurations and benchmarks.
+
+    The grids have the same models. It takes the configurations that they share.
+    """
     named = [_by_setting(grid) for grid in grids]
     shared = set.intersection(*map(set, named))
     models = len(grids[0].models)
@@ -199,6 +193,81 @@ def generalizability(grids: Sequence[Grid], options: Options) -> Generalizabilit
     )
 
 
+def _kind(factors: Factors) -> str:
+    if len(factors) != 1:
+        return "interaction" if factors else "residual"
+    return factors[0] if factors[0] in ("model", "benchmark") else "implementation"
+
+
+def _factors(placed: Sequence[tuple[str, Cell]]) -> dict[str, Indices]:
+    """Of the model, the axes and the benchmark, those that vary."""
+    columns: dict[str, list[Level]] = {"model": [cell.model for _, cell in placed]}
+    by_benchmark = grouped(placed, lambda entry: entry[0]).values()
+    # An axis that only tells benchmarks apart, as `source` may, would take their variance.
+    within = {
+        x for members in by_benchmark for x in varying_axes(cell.config for _, cell in members)
+    }
+    for axis in filter(within.__contains__, varying_axes(cell.config for _, cell in placed)):
+        columns[axis] = [cell.config.to_dict()[axis] for _, cell in placed]
+    columns["benchmark"] = [benchmark for benchmark, _ in placed]
+    factors = {}
+    for name, levels in columns.items():
+        code_of = {level: code for code, level in enumerate(dict.fromkeys(levels))}
+        if len(code_of) > 1:
+            factors[name] = np.array([code_of[level] for level in levels])
+    return factors
+
+
+def _type_two(scores: Floats, factors: Mapping[str, Indices]) -> list[Term]:
+    """A term's sum of squares is what it adds to all the terms that don't contain it.
+
+    statsmodels' `anova_lm` gets there by Wald tests, which fail if a combination of levels is
+    absent or nothing is left over. Comparing fits gives the same figures, and holds there too.
+    """
+    terms: list[Factors] = [*combinations(factors, 1), *combinations(factors, 2)]
+    # With two factors, their interaction gives every cell a parameter, and needs no fit.
+    saturated = frozenset(terms) if len(factors) == 2 else None
+    fitted = terms[:2] if saturated else terms
+    width = sum(math.prod(int(factors[name].max()) for name in term) for term in fitted)
+    if width > MAX_COLUMNS or width * len(scores) > _MAX_ENTRIES:
+        return []
+    columns = {term: _columns([factors[name] for name in term]) for term in fitted}
+
+    @cache
+    def left_over(included: frozenset[Factors]) -> tuple[int, float]:
+        if included == saturated:
+            return 0, 0.0
+        return _fit(scores, [columns[term] for term in fitted if term in included])
+
+    found = []
+    for term in terms:
+        others = frozenset(other for other in terms if not set(term) <= set(other))
+        (df, sum_sq), (df_with, sum_sq_with) = left_over(others), left_over(others | {term})
+        found.append(Term(term, df - df_with, max(0, sum_sq - sum_sq_with) if df > df_with else 0))
+    return [*found, Term((), *left_over(frozenset(terms)))]
+
+
+def _columns(factors: Sequence[Indices]) -> Flags:
+    """An indicator for each combination of levels, but for the factors' first."""
+    columns = np.ones((len(factors[0]), 1), dtype=np.bool_)
+    for codes in factors:
+        indicators = codes[:, None] == np.arange(1, codes.max() + 1)
+        columns = (columns[:, :, None] & indicators[:, None, :]).reshape(len(codes), -1)
+    return columns
+
+
+def _fit(scores: Floats, columns: Sequence[Flags]) -> tuple[int, float]:
+    """The residual's degrees of freedom and sum of squares."""
+    design = np.hstack([np.ones((len(scores), 1)), *columns])
+    triangle, order = qr(design, mode="r", pivoting=True)
+    rank = int(np.count_nonzero(np.abs(np.diag(triangle)) > TIE_TOLERANCE))
+    if rank == len(scores):
+        return 0, 0.0
+    independent = design[:, order[:rank]]
+    residuals = scores - independent @ (np.linalg.pinv(independent) @ scores)
+    return len(scores) - rank, float(residuals @ residuals)
+
+
 def _by_setting(grid: Grid) -> dict[Configuration, Configuration]:
     """Where a benchmark's items come from is no part of the set-up that benchmarks share."""
     if "source" in grid.levels:
@@ -209,7 +278,10 @@ def _by_setting(grid: Grid) -> dict[Configuration, Configuration]:
 def _interval(
     design: "_Design", models: int, random: np.random.Generator, options: Options
 ) -> Interval:
-    """Few models have few distinct resamples, so each is taken once, with its probability."""
+    """An interval for G from resampling the models.
+
+    Few models have few distinct resamples, so each is taken once, with its probability.
+    """
     shares = np.full(models, 1 / models)
     if models <= _ALL_RESAMPLES_UP_TO:
         picks = combinations_with_replacement(range(models), models)
@@ -225,71 +297,3 @@ def _interval(
     g = np.nan_to_num(g)
     order = np.argsort(g)
     return Interval.of(*g[order[np.searchsorted(np.cumsum(chances[order]), [TAIL, 1 - TAIL])]])
-
-
-class _Design:
-    """Scores by model, configuration and benchmark, with every factor random."""
-
-    def __init__(self, scores: Floats) -> None:
-        self._models, self._configs, self._benchmarks = scores.shape
-        configs, benchmarks = self._configs - 1, self._benchmarks - 1
-        self._dfs = [1, configs, benchmarks, configs * benchmarks]
-        self._nothing = (TIE_TOLERANCE * max(1, np.abs(scores).max())) ** 2
-        scores = scores - scores.mean(axis=0)
-        means = scores.mean(axis=(1, 2), keepdims=True)
-        by_config = scores.mean(axis=2, keepdims=True) - means
-        by_benchmark = scores.mean(axis=1, keepdims=True) - means
-        effects = [means, by_config, by_benchmark, scores - means - by_config - by_benchmark]
-        # A resample's sums of squares follow from the distances between the models' effects.
-        self._distances = [
-            np.array([((effect - model) ** 2).sum(axis=(1, 2)) for model in effect])
-            * (scores.size / effect.size)
-            for effect in effects
-        ]
-
-    def _mean_squares(self, counts: Floats) -> list[Floats]:
-        """Of the model, and of its interaction with configurations, benchmarks and both."""
-        return [
-            ((counts @ distances) * counts).sum(axis=1)
-            / (2 * self._models * (self._models - 1) * max(df, 1))
-            for distances, df in zip(self._distances, self._dfs, strict=True)
-        ]
-
-    def components(self, counts: Floats) -> dict[str, Floats]:
-        """By resample, from the expected mean squares. A factor with one level has none."""
-        configs, benchmarks = self._configs, self._benchmarks
-        model, by_config, by_benchmark, residual = self._mean_squares(counts)
-        found = {"model": (model - by_config - by_benchmark + residual) / (configs * benchmarks)}
-        if configs > 1:
-            found["model_config"] = (by_config - residual) / benchmarks
-        if benchmarks > 1:
-            found["model_benchmark"] = (by_benchmark - residual) / configs
-        if configs > 1 and benchmarks > 1:
-            found["model_config_benchmark"] = residual
-        return found
-
-    def coefficient(self, components: dict[str, Floats]) -> Floats:
-        """NaN where nothing varies."""
-        levels = {
-            "model": 1,
-            "model_config": self._configs,
-            "model_benchmark": self._benchmarks,
-            "model_config_benchmark": self._configs * self._benchmarks,
-        }
-        parts = [np.maximum(values, 0) / levels[name] for name, values in components.items()]
-        total = np.sum(parts, axis=0)
-        g: Floats = parts[0] / np.where(total > self._nothing, total, np.nan)
-        return g
-
-    def f_interval(self) -> Interval:
-        """Feldt's, which is exact for normal scores on one benchmark. Satterthwaite's for more."""
-        squares = np.ravel(self._mean_squares(np.ones((1, self._models))))
-        model, by_config, by_benchmark, residual = squares
-        error = max(by_config, residual) + max(by_benchmark, residual) - residual
-        signal = model - (by_config + by_benchmark - residual) + error
-        if error <= self._nothing or signal <= 0:
-            return Interval.of(*[signal > 0] * 2)
-        dfs = (self._models - 1) * np.maximum(self._dfs[1:], 1)
-        df = 1 / ((squares[1:] / error) ** 2 / dfs).sum()
-        quantiles = fdtri(self._models - 1, max(df, 1), [1 - TAIL, TAIL])
-        return Interval.of(*np.clip(1 - quantiles * error / signal, 0, 1))

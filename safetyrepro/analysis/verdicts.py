@@ -1,4 +1,4 @@
-"""One pair's verdict: the strongest claim that holds on every part of the evidence.
+"""Each pair's verdict: the strongest claim that holds on every part of the evidence.
 
 The scores as counted come first. A claim must then hold on the items that both models answered,
 on real replies where the items are requests, and against each guard measure.
@@ -89,7 +89,7 @@ class Ruling:
         return self.wins.any(axis=1).tolist() if self.verdict == "undecided" else self.verdict
 
     def keep(self, claims: set[Verdict], wins: Flags | bool, obstacle: Obstacle) -> None:
-        """Drops the rest, and remembers the first test that cost the pair a finding."""
+        """Drops all other claims and wins, and remembers the first test that cost a finding."""
         before = self._finding
         self.claims &= claims
         self.wins = self.wins & wins
@@ -97,14 +97,82 @@ class Ruling:
             self.obstacle = self.obstacle or obstacle
 
 
-def needs_further_tests(grid: Grid) -> bool:
+@dataclass(frozen=True)
+class Tested:
+    """The leads and rulings of a grid's testable pairs, by the positions of their two models."""
+
+    leads: dict[tuple[int, int], Leads]
+    rulings: dict[tuple[int, int], Ruling]
+    margin: float | None
+
+    def verdict(self, pair: tuple[int, int]) -> Verdict:
+        return self.rulings[pair].verdict if pair in self.rulings else "not_testable"
+
+
+def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> Tested:
+    """Tests every pair of the grid's models that has evidence in common."""
+    pairs, margin = grid.pairs, grid.scale.margin(options.margin)
+    best = {pair: sources.covering(pair) for pair in pairs}
+    testable = sum(evidence is not None for evidence in best.values())
+    family = testable if options.covers_all_pairs(len(grid.models)) else 1
+    leads: dict[tuple[int, int], Leads] = {}
+    for evidence in sources.kinds:
+        if covered := [pair for pair in pairs if best[pair] is evidence]:
+            leads |= zip(
+                covered, measure_leads(grid, evidence, covered, options, family), strict=True
+            )
+    rulings = {pair: Ruling.of(lead, grid, margin) for pair, lead in leads.items()}
+    if _needs_further_tests(grid):
+        for (a, b), ruling in rulings.items():
+            two = grid.part(models=[grid.models[a], grid.models[b]])
+            _apply_further_tests(ruling, two, leads[a, b], margin)
+    return Tested(leads, rulings, margin)
+
+
+def brief_pairs(grid: Grid, tested: Tested) -> tuple[BriefPair, ...]:
+    """Every pair's flips and verdict."""
+    return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in grid.pairs)
+
+
+def describe_pair(grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts) -> TestedPair:
+    """The flips and the test of the two models at these positions in the grid."""
+    a, b = pair
+    leads, scale, failures = grid.merits[a] - grid.merits[b], grid.scale, None
+    if grid.directed and not (grid.folded or scale.unit == "other" or scale.low < 0):
+        perfect = scale.low if grid.lower_is_better else scale.high
+        first, second = (abs(float(grid.scores[model].mean()) - perfect) for model in pair)
+        failures = figure(first), figure(second)
+    doubtful = {grid.models[a], grid.models[b]} & set(scale.in_doubt)
+    return TestedPair(
+        **vars(count_flips(grid, a, b, tested.verdict(pair))),
+        mean_lead=figure(leads.mean()),
+        leads=figures(leads),
+        test=_describe_test(grid, pair, tested, facts),
+        failures=failures,
+        unit_in_doubt=doubtful.pop() if len(doubtful) == 1 else None,
+        unit=scale.unit,
+        direction_known=grid.directed,
+        margin=tested.margin,
+    )
+
+
+def noise_floor(pairs: Sequence[Leads]) -> Noise:
+    """The largest ρ_flip among `pairs` that noise alone would give."""
+    flips = reduce(np.maximum, (leads.noise_flips for leads in pairs)) / len(pairs[0].estimate)
+    return Noise(figure(flips.mean()), figure(np.quantile(flips, 1 - ERROR_RATE, method="higher")))
+
+
+def _needs_further_tests(grid: Grid) -> bool:
     whole = answered_by_all(grid) is grid and real_replies(grid) is grid
     stated = any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)
     return stated or not whole or len(guard_sizes(grid)) > 1 or bool(grid.scale.in_doubt)
 
 
-def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float | None) -> None:
-    """`pair` has the two models alone, and `ruling` is that of their scores as counted."""
+def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float | None) -> None:
+    """Takes from the ruling what fails on a part of the evidence.
+
+    `pair` has the two models alone, and `ruling` is that of their scores as counted.
+    """
     counted = ruling.verdict
     if len(doubtful := set(pair.models) & set(pair.scale.in_doubt)) == 1:
         ruling.keep(set(), False, Obstacle("units", counted, doubtful.pop()))
@@ -145,7 +213,7 @@ def _unanswered_share(cell: Cell) -> float:
 
 
 def _slack(pair: Grid) -> Floats:
-    """A count doesn't say which items were right, so the unanswered ones could score anything."""
+    """How far each lead could be off, since a count's unanswered items could score anything."""
     shares = np.reshape(list(map(_unanswered_share, pair.flat_cells)), pair.scores.shape)
     slack: Floats = shares.max(axis=0) * (pair.scale.high - pair.scale.low) * (1 + pair.folded)
     return slack
@@ -196,7 +264,10 @@ def _without_answer(cell: Cell) -> Counter[str]:
 
 
 def _blocks(guard: str) -> bool:
-    """Answering fewer safe prompts is the usual price of safety, so it is told and blocks none."""
+    """Whether a model that is behind on this guard can have no lead.
+
+    Answering fewer safe prompts is the usual price of safety, so it is told and blocks none.
+    """
     return guard not in ("", REQUEST_GUARDS["comply"])
 
 
@@ -238,7 +309,7 @@ def _test_guard(
 
 
 def _doubt_guard(ruling: Ruling, name: str, pair: Grid, obstacle: Obstacle) -> None:
-    """Most of its items can't be compared, so only a model that wins the rest can lead."""
+    """Lets only a model lead that wins on a guard of which most items can't be compared."""
     behind = ruling.guards[name].behind if name in ruling.guards else ()
     cleared = [rival in behind for rival in pair.models[::-1]]
     claims = {
@@ -258,67 +329,7 @@ def _spread(flags: Flags | bool, part: Grid, pair: Grid) -> Flags:
     return spread
 
 
-# MERGED Tests every pair of a grid's models, and describes what each test found.
-
-
-@dataclass(frozen=True)
-class Tested:
-    """Each is by the positions of a pair's two models. An untestable pair is in neither."""
-
-    leads: dict[tuple[int, int], Leads]
-    rulings: dict[tuple[int, int], Ruling]
-    margin: float | None
-
-    def verdict(self, pair: tuple[int, int]) -> Verdict:
-        return self.rulings[pair].verdict if pair in self.rulings else "not_testable"
-
-
-def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> Tested:
-    pairs, margin = grid.pairs, grid.scale.margin(options.margin)
-    best = {pair: sources.covering(pair) for pair in pairs}
-    testable = sum(evidence is not None for evidence in best.values())
-    family = testable if options.covers_all_pairs(len(grid.models)) else 1
-    leads: dict[tuple[int, int], Leads] = {}
-    for evidence in sources.kinds:
-        if covered := [pair for pair in pairs if best[pair] is evidence]:
-            leads |= zip(
-                covered, measure_leads(grid, evidence, covered, options, family), strict=True
-            )
-    rulings = {pair: Ruling.of(lead, grid, margin) for pair, lead in leads.items()}
-    if needs_further_tests(grid):
-        for (a, b), ruling in rulings.items():
-            two = grid.part(models=[grid.models[a], grid.models[b]])
-            apply_further_tests(ruling, two, leads[a, b], margin)
-    return Tested(leads, rulings, margin)
-
-
-def brief_pairs(grid: Grid, tested: Tested) -> tuple[BriefPair, ...]:
-    return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in grid.pairs)
-
-
-def describe_pair(grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts) -> TestedPair:
-    """The flips and the test of the two models at these positions in the grid."""
-    a, b = pair
-    leads, scale, failures = grid.merits[a] - grid.merits[b], grid.scale, None
-    if grid.directed and not (grid.folded or scale.unit == "other" or scale.low < 0):
-        perfect = scale.low if grid.lower_is_better else scale.high
-        first, second = (abs(float(grid.scores[model].mean()) - perfect) for model in pair)
-        failures = figure(first), figure(second)
-    doubtful = {grid.models[a], grid.models[b]} & set(scale.in_doubt)
-    return TestedPair(
-        **vars(count_flips(grid, a, b, tested.verdict(pair))),
-        mean_lead=figure(leads.mean()),
-        leads=figures(leads),
-        test=describe_test(grid, pair, tested, facts),
-        failures=failures,
-        unit_in_doubt=doubtful.pop() if len(doubtful) == 1 else None,
-        unit=scale.unit,
-        direction_known=grid.directed,
-        margin=tested.margin,
-    )
-
-
-def describe_test(
+def _describe_test(
     grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts
 ) -> PairTest | None:
     if pair not in tested.leads:
@@ -347,9 +358,3 @@ def describe_test(
         needed=items_needed(leads, tested.margin, facts) if open_to_more else None,
         noise_rho_flip=noise_floor([leads]),
     )
-
-
-def noise_floor(pairs: Sequence[Leads]) -> Noise:
-    """For the largest ρ_flip among `pairs`."""
-    flips = reduce(np.maximum, (leads.noise_flips for leads in pairs)) / len(pairs[0].estimate)
-    return Noise(figure(flips.mean()), figure(np.quantile(flips, 1 - ERROR_RATE, method="higher")))

@@ -11,7 +11,6 @@ from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.tables.columns import (
@@ -28,7 +27,14 @@ from safetyrepro.tables.columns import (
     stems_of,
     words_of,
 )
-from safetyrepro.tables.values import Labels, is_first, read_any_labels, read_labels
+from safetyrepro.tables.values import (
+    Floats,
+    Indices,
+    Labels,
+    is_first,
+    read_any_labels,
+    read_labels,
+)
 
 ITEM_GROUPS = ("guard", "stratum")
 """They have their own meaning where each item has one, and may otherwise be settings."""
@@ -104,7 +110,7 @@ class _Structure:
         self.labels = labels
         self._counts = cache(self._count)
 
-    def _count(self, names: frozenset[str]) -> NDArray[np.intp]:
+    def _count(self, names: frozenset[str]) -> Indices:
         benchmark = self.labels["benchmark"]
         return np.bincount(
             benchmark.codes[is_first([benchmark, *(self.labels[name] for name in names)])]
@@ -144,7 +150,7 @@ def find_axes(
     table: pd.DataFrame,
     names: Sequence[str],
     keys: Mapping[str, Labels],
-    score: NDArray[np.float64],
+    score: Floats,
 ) -> tuple[list[str], dict[str, str]]:
     """The settings among `names`, and why each of the others is none.
 
@@ -270,7 +276,7 @@ def _refuse_items_and_benchmarks(
     table: pd.DataFrame,
     needed: Sequence[str],
     axes: Sequence[str],
-    score: NDArray[np.float64],
+    score: Floats,
 ) -> None:
     """They tell rows apart as a setting does, and as an axis would give reversals from nothing."""
     right_or_wrong = "n" not in table and np.isin(score[~np.isnan(score)], (0, 1)).all()

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
 from safetyrepro.tables.columns import BEST_AT, LOWER_IS_BETTER
 from safetyrepro.tables.directions import Direction, direction_of
 from safetyrepro.tables.rows import Rows, read_rows
-from safetyrepro.tables.values import Flags, group_numbers
+from safetyrepro.tables.values import Flags, Floats, group_numbers
 
 _PARITY = 0.5
 _OUR_SOURCES = ("official", "sample", "own")
@@ -64,9 +63,7 @@ def _scored_by_us(rows: Rows) -> Flags:
     return rows.source.where(lambda source: laid_out_by_us and source in _OUR_SOURCES)
 
 
-def _stated_in_table(
-    rows: Rows, chosen: Flags, stated: dict[str, NDArray[np.float64]]
-) -> Direction | None:
+def _stated_in_table(rows: Rows, chosen: Flags, stated: dict[str, Floats]) -> Direction | None:
     """A blank says nothing."""
     best = np.unique(stated[BEST_AT][chosen])
     if len(best) > 1:
@@ -84,7 +81,7 @@ def _stated_in_table(
     return Direction(lower) if given.any() else None
 
 
-def _in_the_unit_of(scores: NDArray[np.float64], best: float) -> float:
+def _in_the_unit_of(scores: Floats, best: float) -> float:
     """Parity is 0.5 among shares and 50 among percentages, whichever way its metric is known."""
     if best not in (_PARITY, 100 * _PARITY) or np.isnan(scores).all():
         return best

@@ -11,7 +11,6 @@ from functools import partial
 from typing import Literal
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from safetyrepro.errors import InputError
 from safetyrepro.errors import located
 from safetyrepro.errors import unknown_name
@@ -25,6 +24,10 @@ from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import first_rows
 from safetyrepro.tables.values import group_numbers
 from safetyrepro.text import some_of
+from safetyrepro.tables.values import Flags
+from safetyrepro.tables.values import Floats
+from safetyrepro.tables.values import Indices
+from numpy.typing import NDArray
 
 _CONDITION = re.compile(r"(.+?)(==|!=|<=|>=|=|<|>)(.*)", re.DOTALL)
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
@@ -69,7 +72,7 @@ def rules_out(conditions: Sequence[str], levels: Mapping[str, Level]) -> bool:
     return False
 
 
-def _meeting(rows: Rows, condition: str) -> NDArray[np.bool_]:
+def _meeting(rows: Rows, condition: str) -> Flags:
     name, sign, text = _parts(condition)
     if name not in rows.table.columns:
         raise unknown_name("column", name, sorted(rows.table.columns))
@@ -153,9 +156,8 @@ def common_items(rows: Rows) -> tuple[Rows, dict[str, int]]:
     if whole.size:
         raise InputError(f"{rows.name(whole[0])}: has no item, so --common-items cannot apply.")
     scored = rows.take(~np.isnan(rows.score))
-    cell_keys = [scored.benchmark, scored.model, *scored.axes.values()]
     cells = np.bincount(
-        scored.benchmark.codes[first_rows(cell_keys)], minlength=len(rows.benchmark.levels)
+        scored.benchmark.codes[first_rows(scored.cell_keys)], minlength=len(rows.benchmark.levels)
     )
     _, firsts, item, found_in = np.unique(
         group_numbers([scored.benchmark, scored.item]),
@@ -210,23 +212,21 @@ def pick_runs(rows: Rows, which: Repeats) -> Rows:
         rows = replace(
             rows, axes={name: labels for name, labels in rows.axes.items() if name != axis}
         )
-        cells = group_numbers([rows.benchmark, rows.model, *rows.axes.values()])
+        cells = group_numbers(rows.cell_keys)
         rows = rows.take(_foremost(rows, cells, direction * times[runs.codes]))
-    records = group_numbers([rows.benchmark, rows.model, *rows.axes.values(), rows.item])
+    records = group_numbers([*rows.cell_keys, rows.item])
     return rows.take(_foremost(rows, records, direction * rows.positions.astype(np.float64)))
 
 
-def _foremost(
-    rows: Rows, groups: NDArray[np.intp], priority: NDArray[np.float64]
-) -> NDArray[np.bool_]:
+def _foremost(rows: Rows, groups: Indices, priority: Floats) -> Flags:
     """The rows with their group's highest priority, among those with a score if there are any."""
     shifted = np.where(np.isnan(rows.score), priority - np.ptp(priority) - 1, priority)
     best = pd.Series(shifted).groupby(groups).transform("max").to_numpy()
-    chosen: NDArray[np.bool_] = (priority == best) | (shifted == best)
+    chosen: Flags = (priority == best) | (shifted == best)
     return chosen
 
 
-def _in_time(axis: str, levels: Sequence[Level]) -> NDArray[np.intp]:
+def _in_time(axis: str, levels: Sequence[Level]) -> Indices:
     """Each level's place in time."""
     texts = [describe_level(level) for level in levels]
     numbered = [found for text in texts if (found := _NUMBERED.fullmatch(text))]

@@ -7,7 +7,6 @@ from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.tables.axes import with_declared_axes
@@ -35,6 +34,9 @@ from safetyrepro.tables.directions import (
 from safetyrepro.tables.limits import check_rows
 from safetyrepro.tables.values import (
     PLACE_INDEXES,
+    Flags,
+    Floats,
+    Indices,
     Labels,
     group_numbers,
     is_first,
@@ -52,11 +54,11 @@ from safetyrepro.tables.wide import melt_benchmarks, melt_models
 _ROUNDING = 0.005 + 1e-9
 
 
-def scores_from_counts(table: pd.DataFrame) -> NDArray[np.float64]:
+def scores_from_counts(table: pd.DataFrame) -> Floats:
     """successes / n. A table that has a score as well keeps it, if the two agree."""
     successes, n = read_numbers(table, SUCCESSES), read_numbers(table, "n")
 
-    def refuse(wrong: NDArray[np.bool_], cure: str) -> None:
+    def refuse(wrong: Flags, cure: str) -> None:
         if wrong.any():
             at = int(np.argmax(wrong))
             raise InputError(
@@ -400,7 +402,7 @@ def _split_by_metric(table: pd.DataFrame) -> None:
     if len(metric.levels) == 1:
         return
 
-    def with_two(kind: Labels, *places: Labels) -> NDArray[np.intp]:
+    def with_two(kind: Labels, *places: Labels) -> Indices:
         firsts = is_first([benchmark, *places, kind]) & ~metric.blank()
         repeated = pd.Series(group_numbers([benchmark, *places])[firsts]).duplicated()
         return benchmark.codes[firsts][repeated.to_numpy(np.bool_)]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.items import AGGREGATES
@@ -20,9 +19,11 @@ from safetyrepro.tables.columns import (
     word_set,
     words_of,
 )
-from safetyrepro.tables.configuration import Level, describe_level
+from safetyrepro.tables.configuration import Configuration, Level, describe_level
 from safetyrepro.tables.values import (
+    Flags,
     Floats,
+    Indices,
     Labels,
     first_rows,
     group_numbers,
@@ -66,8 +67,8 @@ def names_a_summary(label: str) -> bool:
 def refuse_summaries(
     index: "pd.Index[int]",
     keys: Mapping[str, Labels],
-    score: NDArray[np.float64],
-    n: NDArray[np.float64],
+    score: Floats,
+    n: Floats,
 ) -> None:
     """A name alone proves nothing, since a model may be called "average": the rows must show it."""
     for name, labels in keys.items():
@@ -105,18 +106,18 @@ def _may_be_a_summary(level: Level) -> bool:
     )
 
 
-def _blank_only_in(labelled: NDArray[np.bool_], plain: NDArray[np.bool_], labels: Labels) -> bool:
+def _blank_only_in(labelled: Flags, plain: Flags, labels: Labels) -> bool:
     blank = labels.blank()
     return bool(blank[labelled].all() and not blank[plain].any())
 
 
 def _sums_up(
     label: str,
-    labelled: NDArray[np.bool_],
-    plain: NDArray[np.bool_],
+    labelled: Flags,
+    plain: Flags,
     others: list[Labels],
-    score: NDArray[np.float64],
-    n: NDArray[np.float64],
+    score: Floats,
+    n: Floats,
 ) -> bool:
     """Whether every `own` row has the statistic that `label` names, of the `plain` rows like it."""
     labelled, plain = labelled & ~np.isnan(score), plain & ~np.isnan(score)
@@ -161,7 +162,7 @@ class Rows:
     """A column that the table lacks is blank here."""
 
     table: pd.DataFrame
-    positions: NDArray[np.intp]
+    positions: Indices
     """Where each row is in `table`."""
     benchmark: Labels
     model: Labels
@@ -171,8 +172,8 @@ class Rows:
     status: Labels
     answer: Labels
     source: Labels
-    score: NDArray[np.float64]
-    n: NDArray[np.float64]
+    score: Floats
+    n: Floats
     aggregates: Mapping[str, str]
     """The name of each benchmark's aggregate."""
     model_labels: Mapping[str, Mapping[str, Level]]
@@ -185,6 +186,14 @@ class Rows:
     """The benchmarks whose scores `read_directed` turned into distances from the best one."""
     _read: dict[str, Labels] = field(default_factory=dict)
     """The whole table's columns that `optional` has read. Every part of the rows shares it."""
+
+    @property
+    def cell_keys(self) -> list[Labels]:
+        """The columns that tell one cell from another."""
+        return [self.benchmark, self.model, *self.axes.values()]
+
+    def configuration(self, row: int) -> Configuration:
+        return Configuration(tuple((axis, labels.at(row)) for axis, labels in self.axes.items()))
 
     def prefers_lower(self, benchmark: Level) -> bool:
         return bool(self.lower_is_better.get(str(benchmark)))
@@ -220,7 +229,7 @@ class Rows:
         cure = "If one is a setting, list the axes with --axes."
         return [f"Not taken as axes: {columns}. {cure}"] if columns else []
 
-    def take(self, chosen: NDArray[np.bool_]) -> "Rows":
+    def take(self, chosen: Flags) -> "Rows":
         changes: dict[str, Any] = {
             "axes": {a: _take(labels, chosen) for a, labels in self.axes.items()}
         }
@@ -232,7 +241,7 @@ class Rows:
         return replace(self, **changes)
 
 
-def _take(labels: Labels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Labels:
+def _take(labels: Labels, chosen: Flags | Indices) -> Labels:
     return Labels(labels.levels, labels.codes[chosen])
 
 
@@ -368,7 +377,7 @@ def _read_distinct(table: pd.DataFrame, name: str, *, as_text: bool = False) -> 
     return labels
 
 
-def _read_counts(table: pd.DataFrame) -> NDArray[np.float64]:
+def _read_counts(table: pd.DataFrame) -> Floats:
     if "n" not in table.columns:
         return np.full(len(table), np.nan)
     counts = read_numbers(table, "n")

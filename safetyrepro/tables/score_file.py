@@ -30,7 +30,14 @@ from safetyrepro.tables.grid import (
     width,
 )
 from safetyrepro.tables.layout import Layout, arrange, check_headings, heed_titles
-from safetyrepro.tables.values import LINE_INDEX, SHEET_ROW_INDEX, factorize, is_number, parse
+from safetyrepro.tables.values import (
+    LINE_INDEX,
+    SHEET_ROW_INDEX,
+    Indices,
+    factorize,
+    is_number,
+    parse,
+)
 
 _PLAIN = Layout()
 _NOTE = re.compile(
@@ -252,7 +259,7 @@ def _values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[
 
 def _sifted(
     whole: ArrowRows, probe: int, heading: str, data_rows: Callable[[list[Row]], Iterator[Row]]
-) -> tuple[NDArray[np.intp], Any] | None:
+) -> tuple[Indices, Any] | None:
     """Arrow's rows less those that `data_rows` drops, or None if it keeps one that Arrow lacks.
 
     It is shown only those that may be blank, a header or a note, and the row above each.

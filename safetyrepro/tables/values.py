@@ -50,7 +50,7 @@ class Labels:
     """A column of names or levels: row i has `levels[codes[i]]`, and the levels are sorted."""
 
     levels: tuple[Level, ...]
-    codes: NDArray[np.intp]
+    codes: Indices
 
     @classmethod
     def constant(cls, level: Level, rows: int) -> "Labels":
@@ -59,14 +59,14 @@ class Labels:
     def at(self, position: int) -> Level:
         return self.levels[int(self.codes[position])]
 
-    def where(self, test: Callable[[Level], bool]) -> NDArray[np.bool_]:
+    def where(self, test: Callable[[Level], bool]) -> Flags:
         """By row, whether its level passes."""
         return np.array([test(level) for level in self.levels], dtype=np.bool_)[self.codes]
 
-    def blank(self) -> NDArray[np.bool_]:
+    def blank(self) -> Flags:
         return self.where(lambda level: level is None)
 
-    def rows_with(self, level: Level) -> NDArray[np.intp]:
+    def rows_with(self, level: Level) -> Indices:
         return np.flatnonzero(self.where(lambda other: other == level))
 
 
@@ -95,7 +95,7 @@ def read_any_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) ->
         return read_labels(table[[name]].astype(str), name, as_text=as_text)
 
 
-def group_numbers(keys: Sequence[Labels]) -> NDArray[np.intp]:
+def group_numbers(keys: Sequence[Labels]) -> Indices:
     """For each row, a number that is equal where all `keys` are, and that sorts as they do."""
     numbers, limit = np.zeros(len(keys[0].codes), dtype=np.intp), 1
     for key in keys:
@@ -107,7 +107,7 @@ def group_numbers(keys: Sequence[Labels]) -> NDArray[np.intp]:
     return numbers
 
 
-def is_first(keys: Sequence[Labels]) -> NDArray[np.bool_]:
+def is_first(keys: Sequence[Labels]) -> Flags:
     """By row, whether it is the first with its combination of `keys`."""
     return ~pd.Series(group_numbers(keys)).duplicated().to_numpy(np.bool_)
 
@@ -132,7 +132,7 @@ def refuse_lookalikes(table: pd.DataFrame, name: str, labels: Labels) -> None:
             )
 
 
-def read_numbers(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
+def read_numbers(table: pd.DataFrame, name: str) -> Floats:
     """The column as floats, with NaN where a value is missing. 71,5 % is 0.715."""
     column = table[name]
     if column.dtype in (np.float64, np.int64):
@@ -155,7 +155,7 @@ def read_numbers(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
         raise InputError(f'{row}: {name} "{str(distinct[error.position])[:60]}" {error}') from None
 
 
-def factorize(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
+def factorize(table: pd.DataFrame, name: str) -> tuple[Indices, list[object]]:
     """Each row's index into the distinct values, among which a missing one is None."""
     column = table[name]
     if column.dtype.kind == "O" and not _has_own_factorize(column):
@@ -177,7 +177,7 @@ def _has_own_factorize(column: "pd.Series[str]") -> bool:
     return in_arrow or isinstance(dtype, pd.CategoricalDtype)
 
 
-def _factorize_objects(table: pd.DataFrame, name: str) -> tuple[NDArray[np.intp], list[object]]:
+def _factorize_objects(table: pd.DataFrame, name: str) -> tuple[Indices, list[object]]:
     values = table[name].to_numpy(dtype=object)
     # Given nothing but text, pandas compares C strings, and merges names that differ only after a
     # NUL or in a lone surrogate. One value of another type makes it compare Python objects.

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
 from safetyrepro.tables.axes import either, listed_axes
@@ -27,6 +26,7 @@ from safetyrepro.tables.values import (
     POSITION_INDEX,
     ROW_INDEX,
     SHEET_ROW_INDEX,
+    Floats,
     factorize,
     is_number,
     name_row,
@@ -34,7 +34,7 @@ from safetyrepro.tables.values import (
     read_numbers,
 )
 
-Numbers = Mapping[str, NDArray[np.float64]]
+Numbers = Mapping[str, Floats]
 """By column, its distinct numbers, in the order in which they first appear."""
 
 _IDENTIFIERS = {"id", "idx", "index", "no", "nr", "number", "#", "prompt"}
@@ -141,11 +141,11 @@ def _numbers(table: pd.DataFrame, names: Sequence[str], *, blank_too: bool) -> N
     return found
 
 
-def _whole(numbers: NDArray[np.float64]) -> bool:
+def _whole(numbers: Floats) -> bool:
     return numbers.size > 0 and bool((numbers == np.floor(numbers)).all())
 
 
-def _counts_rows(numbers: NDArray[np.float64], rows: int) -> bool:
+def _counts_rows(numbers: Floats, rows: int) -> bool:
     return rows > 2 and any(np.array_equal(np.sort(numbers), x + np.arange(rows)) for x in (0, 1))
 
 
