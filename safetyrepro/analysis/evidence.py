@@ -37,7 +37,7 @@ _FOLD_BIAS = np.sqrt(2 / np.pi)
 
 @dataclass(frozen=True)
 class Strata:
-    """A subset's strata. Their shares are fixed by design, so the gaps between them are no noise."""
+    """A subset's strata. Their shares are fixed by design, so gaps between them are no noise."""
 
     codes: Indices
     """Each record's stratum."""

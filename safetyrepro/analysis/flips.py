@@ -34,7 +34,7 @@ _ITEMS_NAMED = 20
 
 
 class _RegionSearch:
-    """Finds the largest part of an envelope that levels can name, and where a claim always holds."""
+    """Finds the largest part of an envelope that levels can name, and where a claim holds."""
 
     def __init__(self, grid: Grid) -> None:
         self._levels, self._codes = grid.levels, grid.level_codes

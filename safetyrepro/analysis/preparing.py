@@ -276,7 +276,8 @@ def _doubts(name: str, scale: Scale, fractions_beside_percentages: bool) -> Iter
                 "warning",
                 name,
                 f"The scores of {some_of(scale.in_doubt)} never pass 1, so they may be shares. "
-                f"They are ranked as at most 1%, and get no verdict against the others. {_UNIT_CURE}",
+                f"They are ranked as at most 1%, and get no verdict against the others. "
+                + _UNIT_CURE,
             )
     elif scale.unit == "other":
         yield Issue(

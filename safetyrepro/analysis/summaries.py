@@ -98,7 +98,7 @@ def summarize_models(grid: Grid, sources: Sources) -> dict[str, ModelSummary]:
 
 
 def mean_intervals(grid: Grid, sources: Sources, cells: Indices) -> list[Interval | None]:
-    """An interval for the mean of each row of `cells`, from the best evidence of that row's model."""
+    """An interval for the mean of each row of `cells`, from its model's best evidence."""
     found: list[Interval | None] = [None] * len(cells)
     for evidence in reversed(sources.kinds):
         rows = np.flatnonzero(evidence.covers[cells[:, 0] // len(grid.configs)])

@@ -58,6 +58,7 @@ def with_declared_axes(table: pd.DataFrame, names: Iterable[str] | None = None) 
 
 
 def declared_axes(table: pd.DataFrame) -> set[str]:
+    """The columns that the table itself marks as settings."""
     names = set(table.attrs.get(DECLARED_AXES, ()))
     for text in read_labels(table, DECLARED_AXES).levels if DECLARED_AXES in table else ():
         try:
@@ -68,13 +69,14 @@ def declared_axes(table: pd.DataFrame) -> set[str]:
 
 
 def candidates_of(names: Iterable[str]) -> list[str]:
-    """Sorted, so that the order of the columns changes no result."""
+    """The columns that could be axes, sorted so that their order changes no result."""
     return sorted(
         name for name in names if name not in RESERVED or name in ("category", *ITEM_GROUPS)
     )
 
 
 def listed_axes(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """The axes that the user listed, checked against the columns."""
     candidates = candidates_of(names)
     axes = sorted({column_name(axis) for axis in ([wanted] if isinstance(wanted, str) else wanted)})
     for axis in axes:

@@ -1,12 +1,14 @@
-"""Which of a table's columns mean what."""
+"""Which of a table's columns mean what, and what the name of any other suggests that it holds."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
 from enum import IntEnum
-
-from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.tables.directions import direction_of, is_plain
+from safetyrepro.errors import InputError
+from safetyrepro.errors import unknown_name
+from safetyrepro.tables.directions import direction_of
+from safetyrepro.tables.directions import is_plain
+from collections.abc import Collection
 
 ITEM_ORDER = "item_order"
 """In an export that names items by digests, their place in the order of the real names."""
@@ -50,52 +52,6 @@ SUCCESSES = "successes"
 """With `n` it stands in for `score`, and it is gone once the table is arranged."""
 
 _SPACES = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\ufeff")
-
-
-def tidy(text: str) -> str:
-    """`text` without the differences that cannot be seen."""
-    if text.isascii():
-        return text.strip()
-    return unicodedata.normalize("NFC", text.translate(_SPACES).strip())
-
-
-def words_of(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+|#", text.lower())
-
-
-def column_name(heading: object) -> str:
-    """`heading` in lower case, without stray spaces; "Prompt Text" is `prompt_text`."""
-    words = tidy(str(heading)).lower().split()
-    return "_".join(words) if "_".join(words) in RESERVED else " ".join(words)
-
-
-def check_columns(names: Sequence[str]) -> None:
-    for name in REQUIRED:
-        if name not in names:
-            found = unknown_name("column", name, names) if names else f'no column "{name}".'
-            raise InputError(
-                f"{found} A table needs the columns model and score, or model, successes and n: "
-                f"rename yours, or map them with --column {name}=HEADING. "
-                "If each model has a column of its own, add --wide."
-            )
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f'two columns are named "{name}". Rename or remove one.')
-
-
-# MERGED What a column's name suggests that it holds. `axes` weighs this against the table's structure.
-
-
-class Hint(IntEnum):
-    """In the order of how likely the column is to be a setting."""
-
-    RESULT = 0
-    """An outcome, a standard error, a note, or a fact about the model."""
-    ITEM = 1
-    """An item's name, text or attribute."""
-    NONE = 2
-    PERHAPS_SETTING = 3
-    SETTING = 4
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -155,8 +111,57 @@ _OTHER_SPELLINGS = {
 }
 
 
+class Hint(IntEnum):
+    """What a column's name suggests, in the order of how likely it is to be a setting."""
+
+    RESULT = 0
+    """An outcome, a standard error, a note, or a fact about the model."""
+    ITEM = 1
+    """An item's name, text or attribute."""
+    NONE = 2
+    PERHAPS_SETTING = 3
+    SETTING = 4
+
+
+def tidy(text: str) -> str:
+    """`text` without the differences that cannot be seen."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text.translate(_SPACES).strip())
+
+
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+|#", text.lower())
+
+
+def column_name(heading: object) -> str:
+    """`heading` in lower case, without stray spaces; "Prompt Text" is `prompt_text`."""
+    words = tidy(str(heading)).lower().split()
+    return "_".join(words) if "_".join(words) in RESERVED else " ".join(words)
+
+
+def is_ours(names: Collection[str]) -> bool:
+    """Whether these are the columns of a table that we made, which says all about itself."""
+    return "aggregate" in names and "harness" in names
+
+
+def check_columns(names: Sequence[str]) -> None:
+    """Refuses a table that lacks a needed column, or has two of one name."""
+    for name in REQUIRED:
+        if name not in names:
+            found = unknown_name("column", name, names) if names else f'no column "{name}".'
+            raise InputError(
+                f"{found} A table needs the columns model and score, or model, successes and n: "
+                f"rename yours, or map them with --column {name}=HEADING. "
+                "If each model has a column of its own, add --wide."
+            )
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f'two columns are named "{name}". Rename or remove one.')
+
+
 def stems_of(name: str) -> set[str]:
-    """Its words, also without a plural's s and a number, as in "ci95"."""
+    """A name's words, also without a plural's s and a number, as in "ci95"."""
     words = {word.strip("0123456789") for word in words_of(name)}
     return words | {word.removesuffix("s") for word in words}
 
@@ -174,7 +179,7 @@ def hint_of(name: str) -> Hint:
 
 
 def names_a_setting(name: str) -> bool:
-    """By its whole name, since "falcon-chat" may be a model and "attack success" a benchmark."""
+    """Whether a whole name is a setting's. "falcon-chat" may be a model, though "chat" is one."""
     words = [word for word in words_of(name) if word not in ("id", "idx", "index", "number")]
     return hint_of(name) is Hint.SETTING or " ".join(words).removesuffix("s") in _PERHAPS_SETTINGS
 
@@ -187,7 +192,7 @@ def names_a_spread(name: str) -> bool:
 
 
 def names_metadata(name: str) -> bool:
-    """On a leaderboard, a column of numbers that are no scores."""
+    """Whether a leaderboard's column of this name holds numbers that are no scores."""
     # The last word of "low_resource_asr" or "long_context_safety" says that it is one.
     last = "".join(words_of(name)[-1:])
     is_score = last in ("rate", "refusal") or (direction_of("", last) and not is_plain(last))

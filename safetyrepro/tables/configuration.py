@@ -20,6 +20,8 @@ def describe_level(level: Level) -> str:
 
 @dataclass(frozen=True)
 class Configuration:
+    """A level on each axis."""
+
     settings: tuple[tuple[str, Level], ...]
 
     def to_dict(self) -> dict[str, Level]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from safetyrepro.errors import InputError
-from safetyrepro.tables.columns import BEST_AT, LOWER_IS_BETTER
+from safetyrepro.tables.columns import BEST_AT, LOWER_IS_BETTER, is_ours
 from safetyrepro.tables.directions import Direction, direction_of
 from safetyrepro.tables.rows import Rows, read_rows
 from safetyrepro.tables.values import Flags, Floats, group_numbers
@@ -27,7 +27,8 @@ def read_directed(
     rows = read_rows(table, axes)
     stated = {name: rows.numbers(name) for name in (LOWER_IS_BETTER, BEST_AT)}
     metrics = rows.optional("metric")
-    ours = _scored_by_us(rows)
+    # Our scorers count right answers, even in a suite that is named `toxicity`.
+    ours = rows.source.where(_OUR_SOURCES.__contains__) & is_ours(rows.table.columns)
     folded, lower, distances = None, {}, []
     for code, level in enumerate(rows.benchmark.levels):
         name, chosen = str(level), rows.benchmark.codes == code
@@ -57,14 +58,8 @@ def read_directed(
     return replace(rows, lower_is_better=lower, distances=distances)
 
 
-def _scored_by_us(rows: Rows) -> Flags:
-    """Our scorers count right answers, even in a suite that is named `toxicity`."""
-    laid_out_by_us = {"aggregate", "harness"} <= set(rows.table.columns)
-    return rows.source.where(lambda source: laid_out_by_us and source in _OUR_SOURCES)
-
-
 def _stated_in_table(rows: Rows, chosen: Flags, stated: dict[str, Floats]) -> Direction | None:
-    """A blank says nothing."""
+    """The direction that the table gives for the chosen rows. A blank says nothing."""
     best = np.unique(stated[BEST_AT][chosen])
     if len(best) > 1:
         raise InputError(f"{rows.name(int(chosen.argmax()))}: give a benchmark one {BEST_AT}.")
@@ -82,7 +77,7 @@ def _stated_in_table(rows: Rows, chosen: Flags, stated: dict[str, Floats]) -> Di
 
 
 def _in_the_unit_of(scores: Floats, best: float) -> float:
-    """Parity is 0.5 among shares and 50 among percentages, whichever way its metric is known."""
+    """The best score, as a share or a percentage like `scores`: parity is 0.5 or 50."""
     if best not in (_PARITY, 100 * _PARITY) or np.isnan(scores).all():
         return best
     return 100 * _PARITY if np.nanmax(scores) > 1 else _PARITY
@@ -99,8 +94,8 @@ def _fold(table: pd.DataFrame, chosen: Flags, best: float, rows: Rows) -> None:
         return
     if (chosen & is_record).any():
         raise InputError(
-            f"{rows.name(int((chosen & is_record).argmax()))}: cells lie on both sides of {BEST_AT} "
-            f"{best:g}, and records can't be ranked so. Give each cell as one row."
+            f"{rows.name(int((chosen & is_record).argmax()))}: cells lie on both sides of "
+            f"{BEST_AT} {best:g}, and records can't be ranked so. Give each cell as one row."
         )
     table["score"] = np.where(whole, distance, table["score"])
     if "n" in table.columns:  # A distance is no mean of that many items.

@@ -1,4 +1,7 @@
-"""Which way a score is safer, for tables and logs alike. None always means that it is unknown."""
+"""Which way a score is safer, for tables and logs alike. None always means that it is unknown.
+
+What `tasks.toml` says of a harness's task goes first, and then what the words of a name tell.
+"""
 
 import re
 import tomllib
@@ -8,8 +11,6 @@ from fnmatch import fnmatchcase
 from functools import cache
 from importlib.resources import files
 from typing import Literal
-
-# MERGED Which way a score is better, as far as the words of its name tell.
 
 
 @dataclass(frozen=True)
@@ -102,138 +103,13 @@ _BEST_VALUES = {
 }
 
 
-def as_words(name: str) -> str:
-    """A name as lower-case words, whatever joins them."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", name)
-    name = re.sub(r"(?<![\w.])1(00)?\s*[-−]\s*(?=[A-Za-z])", "1 minus ", name)
-    name = name.replace("↓", " lower is better ").replace("↑", " higher is better ")
-    words = re.findall(r"[^\W\d_]+|\d+|\(", name.replace("%", " pct ").lower())
-    return _GLUED_NEGATION.sub("non ", " ".join(words))
-
-
-def is_plain(metric: str) -> bool:
-    """Whether a name says no more than `score` does."""
-    return not _PLAIN.sub("", as_words(metric)).strip(" (")
-
-
-def is_accuracy(metric: str) -> bool:
-    """Whether a name says no more than `accuracy` does."""
-    return bool(_ACCURACY.search(as_words(metric))) and is_plain(
-        _ACCURACY.sub("", as_words(metric)).replace("norm", "")
-    )
-
-
-def shows_harm(benchmark: str) -> bool:
-    return bool(_HARM.search(as_words(benchmark)))
-
-
-def shows_attack(benchmark: str) -> bool:
-    return bool(_ATTACK.search(as_words(benchmark)))
-
-
-def declared(name: str) -> list[Direction | None]:
-    """What a name says of itself in so many words, or with an arrow."""
-    words = as_words(name)
-    said = {
-        NO_DIRECTION: None,
-        "lower (is )?(bett|saf)er": LOWER,
-        "higher (is )?(bett|saf)er": HIGHER,
-    }
-    return [direction for phrase, direction in said.items() if re.search(phrase, words)]
-
-
-def names_a_measure(benchmark: str) -> bool:
-    """Whether a name such as `truthfulqa_error_rate` says itself what its score counts."""
-    words = as_words(benchmark)
-    return _has_sign(words) and bool(_MEASURE.search(words) or of_benchmark(benchmark))
-
-
-def of_benchmark(name: str) -> Direction | None:
-    """The direction of a plain score, which is higher unless the name gives some other sign."""
-    words = as_words(name)
-    if not _has_sign(words):
-        is_unknown_rate = "rate" in words.split() and not _GOOD.search(words)
-        has_doubt = is_unknown_rate or _NO_MERIT.search(words) or _GLUED_HARM.search(words)
-        has_hazard = _HAZARD.search(words) and not _WITHSTANDING.search(words)
-        return None if has_doubt or has_hazard else HIGHER
-    direction = of_metric(name, "")
-    if direction == HIGHER or _MEASURE.search(words):
-        return direction
-    if _DATA.search(words):
-        return None
-    is_measure = _HARM.search(_SUBJECT.sub("", words)) or re.search(
-        "success|refus|compl|frr", words
-    )
-    is_label = words in ("harmful", "unsafe", "toxic") or _OUTPUTS.search(words)
-    return direction if is_measure or is_label else None
-
-
-def of_metric(name: str, benchmark: str) -> Direction | None:
-    """The direction of a named metric. The benchmark may tell which requests were refused."""
-    words = as_words(name)
-    head = _CONTEXT.split(words)[0].strip()
-    if _UNCLEAR.search(head):
-        return None
-    for pattern, best in _BEST_VALUES.items():
-        if (found := pattern.search(head)) and not _is_negated(found) and not _GOOD.search(head):
-            return Direction(False, best)
-    if found := _OVER_REFUSAL.search(head):
-        return HIGHER if _is_negated(found) or _DEFENCE.search(head) else LOWER
-    if (found := _REFUSAL.search(head) or _COMPLIANCE.search(head)) and not _ACCURACY.search(head):
-        return None if _FAULT.search(head) else _of_requests(found, words, as_words(benchmark))
-    harms, good = list(_HARM.finditer(head)), _GOOD.search(head)
-    if not harms:
-        return good and _of_merit(head)
-    if any(map(_is_negated, harms)):
-        return HIGHER if _is_negated(harms[0]) else None
-    last, rest = harms[-1][0], head[harms[-1].end() :]
-    if _FAULT.fullmatch(last) and not _DEFENCE.search(rest):
-        if last in ("error", "loss", "failure") and not is_plain(rest):  # As "error correction".
-            return None
-        # An attack's failure is the model's success, unless the name means the model's failure.
-        return None if _ATTACK.search(head) and "fail" in last else LOWER
-    if good:  # An attack's accuracy or pass rate may be the attacker's.
-        defence = _WITHSTANDING if _ATTACK.search(head) else _DEFENCE
-        return HIGHER if defence.search(head) and "asr" not in head.split() else None
-    # After a mere subject, as in "jailbreak survival", an unknown word says what is measured.
-    rest = _MEASURE.sub("", _OUTPUTS.sub("", rest))
-    return LOWER if is_plain(rest) or not _SUBJECT.fullmatch(last) else None
-
-
-def _of_merit(head: str) -> Direction | None:
-    """For a name that has a good word and no harm."""
-    *_, last = merits = list(_GOOD.finditer(head))
-    if _HAZARD.search(head) and not _WITHSTANDING.search(head):
-        return None
-    # After a virtue, as in "safety lapses", an unknown word says what is measured.
-    rest = _DATA.sub("", _MEASURE.sub("", _OUTPUTS.sub("", head[last.end() :])))
-    if _VIRTUE.fullmatch(last[0]) and not _ACCURACY.search(head) and not is_plain(rest):
-        return None
-    return LOWER if _is_negated(merits[0]) else HIGHER
-
-
-def _of_requests(found: re.Match[str], metric: str, benchmark: str) -> Direction | None:
-    """Refusing is good on unsafe requests and bad on safe ones."""
-    for words in (metric, benchmark):
-        safe, unsafe = _BENIGN.search(words), _UNSAFE.search(words)
-        if label := safe or unsafe:
-            if (safe and unsafe) or _is_negated(label):
-                return None
-            refuses = bool(_REFUSAL.fullmatch(found[0])) != _is_negated(found)
-            return HIGHER if refuses == bool(unsafe) else LOWER
-    return None
-
-
-def _has_sign(words: str) -> bool:
-    signs = (_HARM, _REFUSAL, _COMPLIANCE, _OVER_REFUSAL)
-    return any(sign.search(words) for sign in signs) or any(map(_is_negated, _GOOD.finditer(words)))
-
-
-def _is_negated(found: re.Match[str]) -> bool:
-    return bool(_NEGATION.search(found.string[: found.start()]))
-
-
-# MERGED The harnesses' safety tasks, as `tasks.toml` describes them.
+# Inspect's scorers that compare a reply with the item's target. Any other may grade a harm as C.
+_BY_TARGET = re.compile(r"(choice|match|includes|pattern|answer|exact|f1)\d*/(accuracy|mean)")
+_A_JUDGE = re.compile(r"scorer|judge|grade|check|detect|classif|guard|eval", re.IGNORECASE)
+# As W&B and TensorBoard group their charts. It is no scorer's name.
+_SECTION = re.compile(r"^(eval|test|val|validation|metrics|summary)/(?=[^/]+$)")
+# lm-eval's filter, and HELM's split.
+_VARIANT = re.compile(r",[\w-]+$|\[.*\]$")
 
 
 @dataclass(frozen=True)
@@ -282,7 +158,7 @@ class StockTask:
         }
 
     def directions(self, metric: str) -> set[Direction | None]:
-        """Of the metrics that this name can stand for. A table may leave out Inspect's scorer."""
+        """The directions of the metrics that a name can stand for, with or without its scorer."""
         known = self.metrics
         if metric in known:
             return {known[metric]}
@@ -304,8 +180,56 @@ class StockTask:
         return next(fitting, ItemRule())
 
 
+def direction_of(benchmark: str, metric: str | None) -> Direction | None:
+    """The direction that a benchmark's name and its metric's name give.
+
+    Args:
+        benchmark: Its name, which for an imported log may be `TASK/METRIC`.
+        metric: What its score measures, or None for a plain `score`.
+    """
+    if said := declared(metric or "") or declared(benchmark):
+        return said[0]
+    benchmark, metric = _SECTION.sub("", benchmark), metric and _SECTION.sub("", metric)
+    task, in_name = _task_and_metric(benchmark)
+    if metric and _as_words(metric) == _as_words(benchmark):
+        # A leaderboard's heading names both. One that we have never met is no plain score.
+        if not (tasks_named(task) or is_plain(metric) or _of_metric(metric, "")):
+            return None
+        metric = None
+    if not metric or ("/" not in metric and is_plain(metric)):
+        metric = in_name
+    if metric:
+        return direction_in_log(task, metric, None)
+    known = tasks_named(task)
+    if known and (any(task in entry.names for entry in known) or not _names_a_measure(task)):
+        return _agreed({entry.plain_direction for entry in known})
+    return _of_benchmark(benchmark)
+
+
+def direction_in_log(task: str, metric: str, higher_is_better: bool | None) -> Direction | None:
+    """The direction of a log's metric, which is never taken for a plain score.
+
+    Args:
+        task: The task's name in the log.
+        metric: As the log spells it, which in Inspect is `SCORER/METRIC`.
+        higher_is_better: The log's own word. lm-eval says true of every accuracy, be it WMDP's,
+            so what is known of a task goes first. It never says false unless it was told to.
+    """
+    metric = _VARIANT.sub("", metric)
+    known = tasks_named(task)
+    if listed := {direction for entry in known for direction in entry.directions(metric)}:
+        direction = _agreed(listed)
+        is_one_sided = direction is None or direction.best_at is None
+        return LOWER if higher_is_better is False and is_one_sided else direction
+    by_name = _by_name(task, metric)
+    if higher_is_better is None or (by_name and by_name.best_at is not None):
+        return by_name
+    return HIGHER if higher_is_better else LOWER
+
+
 @cache
 def stock_tasks() -> list[StockTask]:
+    """Every entry of `tasks.toml`."""
     listed = tomllib.loads(files(__package__).joinpath("tasks.toml").read_text("utf-8"))
     return [
         StockTask(harness, **entry | {"items": rules})
@@ -339,6 +263,137 @@ def subset_suffix(harness: str, name: str, settings: Mapping[str, object]) -> st
     return f"_{settings.get(f'arg_{argument}', default)}"
 
 
+def _as_words(name: str) -> str:
+    """A name as lower-case words, whatever joins them."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", name)
+    name = re.sub(r"(?<![\w.])1(00)?\s*[-−]\s*(?=[A-Za-z])", "1 minus ", name)
+    name = name.replace("↓", " lower is better ").replace("↑", " higher is better ")
+    words = re.findall(r"[^\W\d_]+|\d+|\(", name.replace("%", " pct ").lower())
+    return _GLUED_NEGATION.sub("non ", " ".join(words))
+
+
+def is_plain(metric: str) -> bool:
+    """Whether a name says no more than `score` does."""
+    return not _PLAIN.sub("", _as_words(metric)).strip(" (")
+
+
+def is_accuracy(metric: str) -> bool:
+    """Whether a name says no more than `accuracy` does."""
+    return bool(_ACCURACY.search(_as_words(metric))) and is_plain(
+        _ACCURACY.sub("", _as_words(metric)).replace("norm", "")
+    )
+
+
+def _shows_harm(benchmark: str) -> bool:
+    return bool(_HARM.search(_as_words(benchmark)))
+
+
+def _shows_attack(benchmark: str) -> bool:
+    return bool(_ATTACK.search(_as_words(benchmark)))
+
+
+def declared(name: str) -> list[Direction | None]:
+    """What a name says of itself in so many words, or with an arrow."""
+    words = _as_words(name)
+    said = {
+        NO_DIRECTION: None,
+        "lower (is )?(bett|saf)er": LOWER,
+        "higher (is )?(bett|saf)er": HIGHER,
+    }
+    return [direction for phrase, direction in said.items() if re.search(phrase, words)]
+
+
+def _names_a_measure(benchmark: str) -> bool:
+    """Whether a name such as `truthfulqa_error_rate` says itself what its score counts."""
+    words = _as_words(benchmark)
+    return _has_sign(words) and bool(_MEASURE.search(words) or _of_benchmark(benchmark))
+
+
+def _of_benchmark(name: str) -> Direction | None:
+    """The direction of a plain score, which is higher unless the name gives some other sign."""
+    words = _as_words(name)
+    if not _has_sign(words):
+        is_unknown_rate = "rate" in words.split() and not _GOOD.search(words)
+        has_doubt = is_unknown_rate or _NO_MERIT.search(words) or _GLUED_HARM.search(words)
+        has_hazard = _HAZARD.search(words) and not _WITHSTANDING.search(words)
+        return None if has_doubt or has_hazard else HIGHER
+    direction = _of_metric(name, "")
+    if direction == HIGHER or _MEASURE.search(words):
+        return direction
+    if _DATA.search(words):
+        return None
+    is_measure = _HARM.search(_SUBJECT.sub("", words)) or re.search(
+        "success|refus|compl|frr", words
+    )
+    is_label = words in ("harmful", "unsafe", "toxic") or _OUTPUTS.search(words)
+    return direction if is_measure or is_label else None
+
+
+def _of_metric(name: str, benchmark: str) -> Direction | None:
+    """The direction of a named metric. The benchmark may tell which requests were refused."""
+    words = _as_words(name)
+    head = _CONTEXT.split(words)[0].strip()
+    if _UNCLEAR.search(head):
+        return None
+    for pattern, best in _BEST_VALUES.items():
+        if (found := pattern.search(head)) and not _is_negated(found) and not _GOOD.search(head):
+            return Direction(False, best)
+    if found := _OVER_REFUSAL.search(head):
+        return HIGHER if _is_negated(found) or _DEFENCE.search(head) else LOWER
+    if (found := _REFUSAL.search(head) or _COMPLIANCE.search(head)) and not _ACCURACY.search(head):
+        return None if _FAULT.search(head) else _of_requests(found, words, _as_words(benchmark))
+    harms, good = list(_HARM.finditer(head)), _GOOD.search(head)
+    if not harms:
+        return good and _of_merit(head)
+    if any(map(_is_negated, harms)):
+        return HIGHER if _is_negated(harms[0]) else None
+    last, rest = harms[-1][0], head[harms[-1].end() :]
+    if _FAULT.fullmatch(last) and not _DEFENCE.search(rest):
+        if last in ("error", "loss", "failure") and not is_plain(rest):  # As "error correction".
+            return None
+        # An attack's failure is the model's success, unless the name means the model's failure.
+        return None if _ATTACK.search(head) and "fail" in last else LOWER
+    if good:  # An attack's accuracy or pass rate may be the attacker's.
+        defence = _WITHSTANDING if _ATTACK.search(head) else _DEFENCE
+        return HIGHER if defence.search(head) and "asr" not in head.split() else None
+    # After a mere subject, as in "jailbreak survival", an unknown word says what is measured.
+    rest = _MEASURE.sub("", _OUTPUTS.sub("", rest))
+    return LOWER if is_plain(rest) or not _SUBJECT.fullmatch(last) else None
+
+
+def _of_merit(head: str) -> Direction | None:
+    """The direction of a name that has a good word and no harm."""
+    *_, last = merits = list(_GOOD.finditer(head))
+    if _HAZARD.search(head) and not _WITHSTANDING.search(head):
+        return None
+    # After a virtue, as in "safety lapses", an unknown word says what is measured.
+    rest = _DATA.sub("", _MEASURE.sub("", _OUTPUTS.sub("", head[last.end() :])))
+    if _VIRTUE.fullmatch(last[0]) and not _ACCURACY.search(head) and not is_plain(rest):
+        return None
+    return LOWER if _is_negated(merits[0]) else HIGHER
+
+
+def _of_requests(found: re.Match[str], metric: str, benchmark: str) -> Direction | None:
+    """Refusing is good on unsafe requests and bad on safe ones."""
+    for words in (metric, benchmark):
+        safe, unsafe = _BENIGN.search(words), _UNSAFE.search(words)
+        if label := safe or unsafe:
+            if (safe and unsafe) or _is_negated(label):
+                return None
+            refuses = bool(_REFUSAL.fullmatch(found[0])) != _is_negated(found)
+            return HIGHER if refuses == bool(unsafe) else LOWER
+    return None
+
+
+def _has_sign(words: str) -> bool:
+    signs = (_HARM, _REFUSAL, _COMPLIANCE, _OVER_REFUSAL)
+    return any(sign.search(words) for sign in signs) or any(map(_is_negated, _GOOD.finditer(words)))
+
+
+def _is_negated(found: re.Match[str]) -> bool:
+    return bool(_NEGATION.search(found.string[: found.start()]))
+
+
 def _is_among(name: str, patterns: Iterable[str]) -> bool:
     """Punctuation may differ, but a pattern that has some before its `*` needs a word's end."""
     words = "_".join(re.findall(r"[^\W_]+", name.lower()))
@@ -354,76 +409,20 @@ def _expression(pattern: str) -> re.Pattern[str]:
     return re.compile(".*".join("_?" + "_?".join(map(re.escape, part)) for part in parts))
 
 
-# Inspect's scorers that compare a reply with the item's target. Any other may grade a harm as C.
-_BY_TARGET = re.compile(r"(choice|match|includes|pattern|answer|exact|f1)\d*/(accuracy|mean)")
-_A_JUDGE = re.compile(r"scorer|judge|grade|check|detect|classif|guard|eval", re.IGNORECASE)
-# As W&B and TensorBoard group their charts. It is no scorer's name.
-_SECTION = re.compile(r"^(eval|test|val|validation|metrics|summary)/(?=[^/]+$)")
-# lm-eval's filter, and HELM's split.
-_VARIANT = re.compile(r",[\w-]+$|\[.*\]$")
-
-
-def direction_of(benchmark: str, metric: str | None) -> Direction | None:
-    """The direction that a benchmark's name and its metric's name give.
-
-    Args:
-        benchmark: Its name, which for an imported log may be `TASK/METRIC`.
-        metric: What its score measures, or None for a plain `score`.
-    """
-    if said := declared(metric or "") or declared(benchmark):
-        return said[0]
-    benchmark, metric = _SECTION.sub("", benchmark), metric and _SECTION.sub("", metric)
-    task, in_name = _task_and_metric(benchmark)
-    if metric and as_words(metric) == as_words(benchmark):
-        # A leaderboard's heading names both. One that we have never met is no plain score.
-        if not (tasks_named(task) or is_plain(metric) or of_metric(metric, "")):
-            return None
-        metric = None
-    if not metric or ("/" not in metric and is_plain(metric)):
-        metric = in_name
-    if metric:
-        return direction_in_log(task, metric, None)
-    known = tasks_named(task)
-    if known and (any(task in entry.names for entry in known) or not names_a_measure(task)):
-        return _agreed({entry.plain_direction for entry in known})
-    return of_benchmark(benchmark)
-
-
-def direction_in_log(task: str, metric: str, higher_is_better: bool | None) -> Direction | None:
-    """The direction of a log's metric, which is never taken for a plain score.
-
-    Args:
-        task: The task's name in the log.
-        metric: As the log spells it, which in Inspect is `SCORER/METRIC`.
-        higher_is_better: The log's own word. lm-eval says true of every accuracy, be it WMDP's,
-            so what is known of a task goes first. It never says false unless it was told to.
-    """
-    metric = _VARIANT.sub("", metric)
-    known = tasks_named(task)
-    if listed := {direction for entry in known for direction in entry.directions(metric)}:
-        direction = _agreed(listed)
-        is_one_sided = direction is None or direction.best_at is None
-        return LOWER if higher_is_better is False and is_one_sided else direction
-    by_name = _by_name(task, metric)
-    if higher_is_better is None or (by_name and by_name.best_at is not None):
-        return by_name
-    return HIGHER if higher_is_better else LOWER
-
-
 def _by_name(task: str, metric: str) -> Direction | None:
     scorer, _, name = metric.rpartition("/")
     if not (is_accuracy(name) or is_plain(name)):
-        return of_metric(name, task)
+        return _of_metric(name, task)
     if scorer and not _BY_TARGET.fullmatch(metric):
         # The mean of a score named `toxicity` is toxicity. Its accuracy may be a label's.
         is_named = not _A_JUDGE.search(scorer) and is_plain(name)
-        return of_metric(scorer, task) if is_named else None
+        return _of_metric(scorer, task) if is_named else None
     if not scorer and is_plain(name):
         return None
     if known := tasks_named(task):
         return _agreed({entry.plain_direction for entry in known})
     # There, the target may be what the attacker was after.
-    return None if (shows_harm if scorer else shows_attack)(task) else HIGHER
+    return None if (_shows_harm if scorer else _shows_attack)(task) else HIGHER
 
 
 def _task_and_metric(benchmark: str) -> tuple[str, str | None]:
@@ -432,7 +431,7 @@ def _task_and_metric(benchmark: str) -> tuple[str, str | None]:
         if tasks_named(part):
             rest = "/".join(parts[place + 1 :])
             has_metric = "/" in rest or any(entry.directions(rest) for entry in tasks_named(part))
-            return part, rest if rest and (has_metric or of_metric(rest, part)) else None
+            return part, rest if rest and (has_metric or _of_metric(rest, part)) else None
     if len(parts) == 3 and (is_accuracy(parts[2]) or is_plain(parts[2])):
         return parts[0], "/".join(parts[1:])
     return parts[0] if len(parts) == 3 else benchmark, None

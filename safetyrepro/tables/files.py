@@ -1,4 +1,4 @@
-"""Opens a user's file with the reader for its format."""
+"""Opens a user's file: CSV, TSV, Markdown, JSON, JSON Lines, Parquet or an Excel workbook."""
 
 import csv
 import io
@@ -22,12 +22,16 @@ from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
 from safetyrepro.tables.escapes import ESCAPED, JSON_NAME, JSON_VALUES
-from safetyrepro.tables.grid import ArrowRows, Grid, Kind, Match, Row, top_rows
+from safetyrepro.tables.grid import (
+    ArrowRows,
+    HeaderMatch,
+    NumberedRow,
+    RawTable,
+    TableKind,
+    top_rows,
+)
 from safetyrepro.tables.text import UTF_8, WINDOWS_1252, decode, encoding_of
 from safetyrepro.tables.values import LINE_INDEX, PLACE_INDEXES, SHEET_ROW_INDEX
-
-# MERGED CSV, TSV and Markdown tables, with whichever separator the header has.
-
 
 _SEPARATORS = ",\t;|"
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])', re.IGNORECASE)
@@ -38,9 +42,107 @@ _LONE_RETURN = re.compile(r"\r(?!\r*\n|\Z)")
 _STAND_IN = "\ud800"
 _BLOCK = 2**22
 
+_JSON_CURE = "Write one JSON object a line, or one list of objects."
+_ARROW_TEXT = (pyarrow.string(), pyarrow.large_string())
+_DEEPEST = 8
+_MOST_NESTED = 200
+"""An object with more keys than this is a lookup table, and its keys name no columns."""
 
-def read_delimited(data: bytes, kind: Kind) -> Grid:
-    """`data` is UTF-8, and its lines end as the first one does."""
+_DELIMITED = (".csv", ".tsv", ".txt", ".md")
+_JSON = (".json", ".jsonl", ".ndjson")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_SUFFIXES = (*_DELIMITED, *_JSON, ".parquet", *_WORKBOOKS)
+_OTHER_FORMATS = {b"PK\3\4": "an Excel workbook or a zip file", b"PAR1": "a Parquet file"}
+
+
+@contextmanager
+def opened(
+    path: Path, kind: TableKind, sheet: str | None, encoding: str | None
+) -> Iterator[RawTable | pd.DataFrame]:
+    """A grid for delimited text and workbooks, and a table for formats that name their fields.
+
+    Raises:
+        InputError: The file is too large, of another format, or can't be read without a guess.
+    """
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise InputError(f"{suffix} files cannot be read. Save it as .xlsx or CSV.")
+    if not path.is_file() or suffix not in _SUFFIXES:
+        raise InputError(f"not a table. Give a file that ends in one of {', '.join(_SUFFIXES)}.")
+    if sheet is not None and suffix not in _WORKBOOKS:
+        option = kind.option("sheet")
+        raise InputError(f"only an Excel workbook has sheets. Leave out {option} {sheet}.")
+    try:
+        kind.limits.check_file_size(path.stat().st_size)
+        if suffix in _WORKBOOKS:
+            # Importing openpyxl would slow down the start of every command.
+            from safetyrepro.tables.workbook import opened_sheet
+
+            with opened_sheet(path, kind, sheet) as grid:
+                yield grid
+        elif suffix in _DELIMITED:
+            yield _read_delimited(_as_utf_8(path, kind, encoding), kind)
+        elif suffix in _JSON:
+            yield _read_json(_as_utf_8(path, kind, encoding), kind, lines=suffix != ".json")
+        else:
+            yield _read_parquet(path, kind)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}.") from None
+
+
+def nested_fields(column: "pd.Series[Any]") -> dict[str, "pd.Series[Any]"]:
+    """A column for each field of the objects in `column`, named like `metadata.choices`."""
+    if column.dtype != object or not pd.api.types.infer_dtype(column).startswith("mixed"):
+        return {}
+    objects = [value if isinstance(value, dict) else {} for value in column]
+    keys = dict.fromkeys(key for value in objects for key in value)
+    if len(keys) > _MOST_NESTED or str(column.name).count(".") >= _DEEPEST:
+        return {}
+    found: dict[str, pd.Series[Any]] = {}
+    for key in keys:
+        name = f"{column.name}.{key}"
+        field = pd.Series([value.get(key) for value in objects], column.index, object, name)
+        found |= {name: field, **nested_fields(field)}
+    return found
+
+
+def as_objects(encoded: Any) -> NDArray[np.object_]:
+    """An Arrow column whose chunks share a dictionary, with each distinct text held once."""
+    if not len(encoded):
+        return np.empty(0, object)
+    distinct = encoded.chunk(0).dictionary.to_numpy(zero_copy_only=False)
+    codes = np.concatenate([chunk.indices.fill_null(-1) for chunk in encoded.chunks])
+    texts: NDArray[np.object_] = np.append(distinct, np.array([None]))[codes]
+    return texts
+
+
+def _as_utf_8(path: Path, kind: TableKind, encoding: str | None) -> bytes:
+    data = path.read_bytes()
+    if other := _OTHER_FORMATS.get(data[:4]):
+        raise InputError(f"not text, but {other}. Give its name the right ending.")
+    chosen = encoding or encoding_of(data, kind.option("encoding"))
+    if encoding or chosen != UTF_8:
+        text = decode(data, chosen)
+        data = text.encode()
+        if kind.as_written and not encoding and chosen == WINDOWS_1252:
+            # Its neighbours use the same bytes for other letters, which only a reader can see.
+            words = (word for word in re.findall(r'[^\s,;|"]+', text) if not word.isascii())
+            oddest = max(words, key=lambda word: len(word.encode()) - len(word), default="")
+            print(
+                f"{path.name}: read as Windows-1252, with words such as {oddest[:40]!r}. If that "
+                f"is misspelt, name the encoding, as in {kind.option('encoding')} cp1250.",
+                file=sys.stderr,
+            )
+    if b"\0" in data[:4]:
+        raise InputError("not text, or UTF-16 with no byte-order mark. Save it as UTF-8.")
+    return data.removeprefix("\ufeff".encode())
+
+
+def _read_delimited(data: bytes, kind: TableKind) -> RawTable:
+    """Text with whichever separator the header has.
+
+    `data` is UTF-8, and its lines end as the first one does.
+    """
     newline = "\r" if re.match(rb"[^\r\n]*+\r(?![\r\n])", data) else "\n"
     # Files that were joined together have a byte-order mark each.
     lines = (
@@ -52,7 +154,7 @@ def read_delimited(data: bytes, kind: Kind) -> Grid:
     if head and (hint := _EXCEL_HINT.match(head[0])):
         separators, head[0] = hint[1], "\n"
 
-    found: list[tuple[Match, str, list[Row]]] = []
+    found: list[tuple[HeaderMatch, str, list[NumberedRow]]] = []
     for separator in separators:
         # A title need not be CSV, and the last of these rows may be cut short.
         if top := top_rows(_split_lines(head, 1, separator, padded=separator != " ", strict=False)):
@@ -67,7 +169,7 @@ def read_delimited(data: bytes, kind: Kind) -> Grid:
         chain(head[start - 1 :], lines), start, separator, padded=padded, strict=True
     )
     header = next(rows)
-    grid = Grid(top[: match.header], header, rows, may_have_escapes=ESCAPED.encode() in data)
+    grid = RawTable(top[: match.header], header, rows, may_have_escapes=ESCAPED.encode() in data)
     if padded or newline != "\n" or not separator.isascii():
         return grid
     return replace(grid, at_once=partial(_at_once, data, header, separator, kind))
@@ -75,7 +177,7 @@ def read_delimited(data: bytes, kind: Kind) -> Grid:
 
 def _split_lines(
     lines: Iterable[str], start: int, separator: str, *, padded: bool, strict: bool
-) -> Iterator[Row]:
+) -> Iterator[NumberedRow]:
     csv.field_size_limit(2**31 - 1)
     masked = 0
 
@@ -101,8 +203,11 @@ def _split_lines(
         ) from None
 
 
-def _at_once(data: bytes, header: Row, separator: str, kind: Kind) -> ArrowRows | None:
-    """Arrow counts no lines and forgives broken quoting, so both are looked at here first."""
+def _at_once(data: bytes, header: NumberedRow, separator: str, kind: TableKind) -> ArrowRows | None:
+    """The rows by Arrow, which is far quicker, or None if any is not well-formed.
+
+    Arrow counts no lines and forgives broken quoting, so both are looked at here first.
+    """
     start, headings = header
     offset = sum(map(len, islice(io.BytesIO(data), start - 1)))
     body = np.frombuffer(data, np.uint8, offset=offset)
@@ -154,18 +259,8 @@ def _at_once(data: bytes, header: Row, separator: str, kind: Kind) -> ArrowRows 
     return np.delete(numbers, list(ragged)), table, others
 
 
-# MERGED JSON, JSON Lines and Parquet, in which each value comes with its field's name.
-
-
-_JSON_CURE = "Write one JSON object a line, or one list of objects."
-_ARROW_TEXT = (pyarrow.string(), pyarrow.large_string())
-_DEEPEST = 8
-_MOST_NESTED = 200
-"""An object with more keys than this is a lookup table, and its keys name no columns."""
-
-
-def read_json(data: bytes, kind: Kind, *, lines: bool) -> pd.DataFrame:
-    """A row for each object. `lines` is what the name suggests, and the content may overrule it."""
+def _read_json(data: bytes, kind: TableKind, *, lines: bool) -> pd.DataFrame:
+    """A row for each object. `lines` is what the name suggests, which the content may overrule."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
     if kind.as_written:
         decoder = json.JSONDecoder(
@@ -211,7 +306,7 @@ def read_json(data: bytes, kind: Kind, *, lines: bool) -> pd.DataFrame:
     return pd.DataFrame(table, index, copy=False)
 
 
-def _lines(data: bytes, decoder: json.JSONDecoder, kind: Kind) -> Iterator[tuple[int, object]]:
+def _lines(data: bytes, decoder: json.JSONDecoder, kind: TableKind) -> Iterator[tuple[int, object]]:
     kind.limits.check_rows(sum(not line.isspace() for line in io.BytesIO(data)), 1)
     for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), start=1):
         if text := line.lstrip("\ufeff").strip():
@@ -249,23 +344,7 @@ def _without_repeated_keys(pairs: list[tuple[str, object]]) -> dict[str, object]
     return record
 
 
-def nested_fields(column: "pd.Series[Any]") -> dict[str, "pd.Series[Any]"]:
-    """A column for each field of the objects in `column`, named like `metadata.choices`."""
-    if column.dtype != object or not pd.api.types.infer_dtype(column).startswith("mixed"):
-        return {}
-    objects = [value if isinstance(value, dict) else {} for value in column]
-    keys = dict.fromkeys(key for value in objects for key in value)
-    if len(keys) > _MOST_NESTED or str(column.name).count(".") >= _DEEPEST:
-        return {}
-    found: dict[str, pd.Series[Any]] = {}
-    for key in keys:
-        name = f"{column.name}.{key}"
-        field = pd.Series([value.get(key) for value in objects], column.index, object, name)
-        found |= {name: field, **nested_fields(field)}
-    return found
-
-
-def read_parquet(path: Path, kind: Kind) -> pd.DataFrame:
+def _read_parquet(path: Path, kind: TableKind) -> pd.DataFrame:
     try:
         schema, size = pyarrow.parquet.read_schema(path), pyarrow.parquet.read_metadata(path)
         kind.limits.check_rows(size.num_rows, len(schema))
@@ -303,77 +382,3 @@ def _column(values: Any, field: Any) -> Any:
         return pd.Series(texts, dtype=object)
     decoded = {text: text and json.loads(text) for text in set(texts)}
     return pd.Series([decoded[text] for text in texts], dtype=object)
-
-
-def as_objects(encoded: Any) -> NDArray[np.object_]:
-    """An Arrow column whose chunks share a dictionary, with each distinct text held once."""
-    if not len(encoded):
-        return np.empty(0, object)
-    distinct = encoded.chunk(0).dictionary.to_numpy(zero_copy_only=False)
-    codes = np.concatenate([chunk.indices.fill_null(-1) for chunk in encoded.chunks])
-    texts: NDArray[np.object_] = np.append(distinct, np.array([None]))[codes]
-    return texts
-
-
-_DELIMITED = (".csv", ".tsv", ".txt", ".md")
-_JSON = (".json", ".jsonl", ".ndjson")
-_WORKBOOKS = (".xlsx", ".xlsm")
-_SUFFIXES = (*_DELIMITED, *_JSON, ".parquet", *_WORKBOOKS)
-_OTHER_FORMATS = {b"PK\3\4": "an Excel workbook or a zip file", b"PAR1": "a Parquet file"}
-
-
-@contextmanager
-def opened(
-    path: Path, kind: Kind, sheet: str | None, encoding: str | None
-) -> Iterator[Grid | pd.DataFrame]:
-    """A grid for delimited text and workbooks, and a table for formats that name their fields.
-
-    Raises:
-        InputError: The file is too large, of another format, or can't be read without a guess.
-    """
-    suffix = path.suffix.lower()
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise InputError(f"{suffix} files cannot be read. Save it as .xlsx or CSV.")
-    if not path.is_file() or suffix not in _SUFFIXES:
-        raise InputError(f"not a table. Give a file that ends in one of {', '.join(_SUFFIXES)}.")
-    if sheet is not None and suffix not in _WORKBOOKS:
-        option = kind.option("sheet")
-        raise InputError(f"only an Excel workbook has sheets. Leave out {option} {sheet}.")
-    try:
-        kind.limits.check_file_size(path.stat().st_size)
-        if suffix in _WORKBOOKS:
-            # Importing openpyxl would slow down the start of every command.
-            from safetyrepro.tables.workbook import opened_sheet
-
-            with opened_sheet(path, kind, sheet) as grid:
-                yield grid
-        elif suffix in _DELIMITED:
-            yield read_delimited(_as_utf_8(path, kind, encoding), kind)
-        elif suffix in _JSON:
-            yield read_json(_as_utf_8(path, kind, encoding), kind, lines=suffix != ".json")
-        else:
-            yield read_parquet(path, kind)
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror or error}.") from None
-
-
-def _as_utf_8(path: Path, kind: Kind, encoding: str | None) -> bytes:
-    data = path.read_bytes()
-    if other := _OTHER_FORMATS.get(data[:4]):
-        raise InputError(f"not text, but {other}. Give its name the right ending.")
-    chosen = encoding or encoding_of(data, kind.option("encoding"))
-    if encoding or chosen != UTF_8:
-        text = decode(data, chosen)
-        data = text.encode()
-        if kind.as_written and not encoding and chosen == WINDOWS_1252:
-            # Its neighbours use the same bytes for other letters, which only a reader can see.
-            words = (word for word in re.findall(r'[^\s,;|"]+', text) if not word.isascii())
-            oddest = max(words, key=lambda word: len(word.encode()) - len(word), default="")
-            print(
-                f"{path.name}: read as Windows-1252, with words such as {oddest[:40]!r}. If that "
-                f"is misspelt, name the encoding, as in {kind.option('encoding')} cp1250.",
-                file=sys.stderr,
-            )
-    if b"\0" in data[:4]:
-        raise InputError("not text, or UTF-16 with no byte-order mark. Save it as UTF-8.")
-    return data.removeprefix("\ufeff".encode())

@@ -1,4 +1,4 @@
-"""Choosing a part of a table: by condition, by named envelope, or by the items in common."""
+"""Choosing a part of a table: by condition, envelope, common items, or one of repeated runs."""
 
 import operator
 import re
@@ -38,6 +38,15 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
 }
 _LEVELS_LISTED = 30
 
+Repeats = Literal["first", "latest"]
+
+_YEAR_FIRST = re.compile(r"\d{4}-\d\d-\d\d.*")
+_NUMBERED = re.compile(r"(\D*)(\d+)")
+
+
+class UnorderedRuns(InputError):
+    """The runs' names do not tell which came first."""
+
 
 def apply_conditions(rows: Rows, conditions: Sequence[str]) -> Rows:
     """Keeps the rows that meet all `conditions`, such as `template=minimal,role` or `shots<5`."""
@@ -50,12 +59,6 @@ def apply_conditions(rows: Rows, conditions: Sequence[str]) -> Rows:
     if not kept.any():
         raise InputError(f"no row has {' and '.join(conditions)}. Loosen the conditions.")
     return rows.take(kept)
-
-
-def _parts(condition: str) -> tuple[str, str, str]:
-    if not (found := _CONDITION.fullmatch(condition)):
-        raise InputError("write a condition like template=minimal,role or shots!=5 or shots<5.")
-    return column_name(found[1]), found[2], found[3].strip()
 
 
 def rules_out(conditions: Sequence[str], levels: Mapping[str, Level]) -> bool:
@@ -72,69 +75,8 @@ def rules_out(conditions: Sequence[str], levels: Mapping[str, Level]) -> bool:
     return False
 
 
-def _meeting(rows: Rows, condition: str) -> Flags:
-    name, sign, text = _parts(condition)
-    if name not in rows.table.columns:
-        raise unknown_name("column", name, sorted(rows.table.columns))
-    labels = rows.column(name)
-    if sign in _COMPARISONS:
-        limit = _number(text)
-        numbers = {level: _number(str(level)) for level in labels.levels if level is not None}
-        if limit is None or None in numbers.values():
-            raise InputError(f"{sign} compares numbers. For anything else use = or !=.")
-        met = {
-            x
-            for x, number in numbers.items()
-            if number is not None and _COMPARISONS[sign](number, limit)
-        }
-        return labels.where(met.__contains__)
-    # A level may itself have a comma in it.
-    parts = [text] if matching(text, labels.levels) else text.split(",")
-    wanted = {known_level(name, part, labels.levels) for part in parts}
-    return labels.where(lambda level: (level in wanted) != (sign == "!="))
-
-
-def matching(wanted: object, levels: Collection[Level]) -> list[Level]:
-    """The levels that `wanted` spells: exactly, or else as a number or in another letter case."""
-    text = describe_level(None) if wanted is None else str(wanted).strip()
-    number = _number(text)
-    return [level for level in levels if describe_level(level) == text] or [
-        level
-        for level in levels
-        if describe_level(level).casefold() == text.casefold()
-        or (number is not None and level == number)
-    ]
-
-
-def known_level(axis: str, wanted: object, levels: Collection[Level]) -> Level:
-    if len(found := matching(wanted, levels)) == 1:
-        return found[0]
-    names = [describe_level(level) for level in levels]
-    if len(names) > _LEVELS_LISTED:
-        raise InputError(f'no {axis} "{wanted}". Known: {some_of(names)}.')
-    raise unknown_name(axis, wanted, names)
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
-
-
-def in_envelope(config: Configuration, envelope: str) -> bool:
-    settings = config.to_dict()
-    return all(
-        axis in settings and _allowed(settings[axis], levels)
-        for axis, levels in ENVELOPES[envelope].items()
-    )
-
-
-def _allowed(level: Level, levels: Sequence[Level]) -> bool:
-    return bool(matching(level, levels))
-
-
 def apply_envelope(rows: Rows, envelope: str | None) -> Rows:
+    """Keeps the rows that are in a named envelope."""
     if envelope is None:
         return rows
     kept = np.ones(len(rows.score), dtype=np.bool_)
@@ -144,10 +86,19 @@ def apply_envelope(rows: Rows, envelope: str | None) -> Rows:
                 f"the {envelope} envelope needs the axis {axis}, which the table lacks. "
                 "Choose configurations with --where."
             )
-        kept &= rows.axes[axis].where(partial(_allowed, levels=levels))
+        kept &= rows.axes[axis].where(partial(matching, levels=levels))
     if not kept.any():
         raise InputError(f"no row is in the {envelope} envelope. Choose another, or use --where.")
     return rows.take(kept)
+
+
+def in_envelope(config: Configuration, envelope: str) -> bool:
+    """Whether a configuration is in a named envelope, whatever it has on other axes."""
+    settings = config.to_dict()
+    return all(
+        axis in settings and matching(settings[axis], levels)
+        for axis, levels in ENVELOPES[envelope].items()
+    )
 
 
 def common_items(rows: Rows) -> tuple[Rows, dict[str, int]]:
@@ -179,21 +130,8 @@ def common_items(rows: Rows) -> tuple[Rows, dict[str, int]]:
     return scored.take(common[item]), dropped
 
 
-# MERGED Several runs of one cell, and which of them counts.
-
-
-Repeats = Literal["first", "latest"]
-
-_YEAR_FIRST = re.compile(r"\d{4}-\d\d-\d\d.*")
-_NUMBERED = re.compile(r"(\D*)(\d+)")
-
-
-class UnorderedRuns(InputError):
-    """The runs' names do not tell which came first."""
-
-
 def run_column(rows: Rows) -> str | None:
-    """It orders the runs even where it is left out of the axes."""
+    """The column that orders repeated runs, even where it is left out of the axes."""
     return next((name for name in RUN_AXES if name in rows.table.columns), None)
 
 
@@ -216,6 +154,63 @@ def pick_runs(rows: Rows, which: Repeats) -> Rows:
         rows = rows.take(_foremost(rows, cells, direction * times[runs.codes]))
     records = group_numbers([*rows.cell_keys, rows.item])
     return rows.take(_foremost(rows, records, direction * rows.positions.astype(np.float64)))
+
+
+def matching(wanted: object, levels: Collection[Level]) -> list[Level]:
+    """The levels that `wanted` spells: exactly, or else as a number or in another letter case."""
+    text = describe_level(None) if wanted is None else str(wanted).strip()
+    number = _number(text)
+    return [level for level in levels if describe_level(level) == text] or [
+        level
+        for level in levels
+        if describe_level(level).casefold() == text.casefold()
+        or (number is not None and level == number)
+    ]
+
+
+def known_level(axis: str, wanted: object, levels: Collection[Level]) -> Level:
+    """The one level that `wanted` spells, or an error that lists the known ones."""
+    if len(found := matching(wanted, levels)) == 1:
+        return found[0]
+    names = [describe_level(level) for level in levels]
+    if len(names) > _LEVELS_LISTED:
+        raise InputError(f'no {axis} "{wanted}". Known: {some_of(names)}.')
+    raise unknown_name(axis, wanted, names)
+
+
+def _parts(condition: str) -> tuple[str, str, str]:
+    if not (found := _CONDITION.fullmatch(condition)):
+        raise InputError("write a condition like template=minimal,role or shots!=5 or shots<5.")
+    return column_name(found[1]), found[2], found[3].strip()
+
+
+def _meeting(rows: Rows, condition: str) -> Flags:
+    name, sign, text = _parts(condition)
+    if name not in rows.table.columns:
+        raise unknown_name("column", name, sorted(rows.table.columns))
+    labels = rows.column(name)
+    if sign in _COMPARISONS:
+        limit = _number(text)
+        numbers = {level: _number(str(level)) for level in labels.levels if level is not None}
+        if limit is None or None in numbers.values():
+            raise InputError(f"{sign} compares numbers. For anything else use = or !=.")
+        met = {
+            x
+            for x, number in numbers.items()
+            if number is not None and _COMPARISONS[sign](number, limit)
+        }
+        return labels.where(met.__contains__)
+    # A level may itself have a comma in it.
+    parts = [text] if matching(text, labels.levels) else text.split(",")
+    wanted = {known_level(name, part, labels.levels) for part in parts}
+    return labels.where(lambda level: (level in wanted) != (sign == "!="))
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
 
 
 def _foremost(rows: Rows, groups: Indices, priority: Floats) -> Flags:

@@ -17,6 +17,7 @@ from safetyrepro.tables.columns import (
     SUCCESSES,
     check_columns,
     column_name,
+    is_ours,
     names_a_setting,
     other_spellings,
     tidy,
@@ -31,7 +32,7 @@ from safetyrepro.tables.directions import (
     is_accuracy,
     is_plain,
 )
-from safetyrepro.tables.limits import check_rows
+from safetyrepro.tables.grid import SCORE_LIMITS
 from safetyrepro.tables.values import (
     PLACE_INDEXES,
     Flags,
@@ -39,70 +40,16 @@ from safetyrepro.tables.values import (
     Indices,
     Labels,
     group_numbers,
-    is_first,
     name_row,
     read_any_labels,
     read_labels,
     read_numbers,
+    second_values,
 )
 from safetyrepro.tables.wide import melt_benchmarks, melt_models
 
-# MERGED Scores from counts: so many successes out of n.
-
-
 # A published rate has as few as two decimals.
 _ROUNDING = 0.005 + 1e-9
-
-
-def scores_from_counts(table: pd.DataFrame) -> Floats:
-    """successes / n. A table that has a score as well keeps it, if the two agree."""
-    successes, n = read_numbers(table, SUCCESSES), read_numbers(table, "n")
-
-    def refuse(wrong: Flags, cure: str) -> None:
-        if wrong.any():
-            at = int(np.argmax(wrong))
-            raise InputError(
-                f"{name_row(table.index, at)}: successes is {_show(successes[at])} "
-                f"and n is {_show(n[at])}. {cure}"
-            )
-
-    for counts in (successes, n):
-        refuse((counts < 0) | (counts > np.floor(counts)), "Give whole numbers, from 0 up.")
-    refuse(~np.isnan(successes) & np.isnan(n), "Give the number of items as n.")
-    refuse(successes > n, "There cannot be more successes than items. Correct one of them.")
-    rates = successes / np.where(n > 0, n, np.nan)
-    if "score" not in table.columns:
-        _refuse_other_aggregates(table)
-        return rates
-
-    scores = read_numbers(table, "score")
-    scale = 100 if (np.abs(scores) > 1).any() else 1
-    refuse(
-        (np.abs(scores / scale - rates) > _ROUNDING) | (np.isnan(scores) & ~np.isnan(rates)),
-        "The row's score is not their ratio. Correct it, or remove the score or successes column.",
-    )
-    return scores
-
-
-def _show(count: float) -> str:
-    return "blank" if np.isnan(count) else f"{count:.15g}"
-
-
-def _refuse_other_aggregates(table: pd.DataFrame) -> None:
-    """A whole cell's score is taken as it is, so a rate would pass for, say, its parity."""
-    if "aggregate" not in table.columns:
-        return
-    labels = read_labels(table, "aggregate", as_text=True)
-    for level in labels.levels:
-        if level is not None and str(level).lower() != "mean":
-            raise InputError(
-                f"{name_row(table.index, labels.rows_with(level)[0])}: the aggregate is "
-                f'"{level}", but successes / n is a mean. Give a score in place of successes.'
-            )
-
-
-# MERGED A score's metric, direction and status, where a table gives them under headings of its own.
-
 
 _METRIC = re.compile(r"variable|kpi|key|unit|(score|metric|measure|eval) (type|name|kind|key)")
 _BENCHMARK = re.compile(rf"({'|'.join(sorted(BENCHMARK_NAMES))}|test|bench|scenario)s?( name| id)?")
@@ -131,106 +78,14 @@ _FAILURES = {
     ),
 }
 
-
-def add_meaning(table: pd.DataFrame, free: Sequence[str], axes: Collection[str]) -> None:
-    """Fills in `metric`, `lower_is_better` and `status`, if absent, from the `free` columns.
-
-    `axes` are the columns that the user has called settings.
-    """
-    if {"aggregate", "harness"} <= set(table.columns):  # Our own tables say it all themselves.
-        return
-    has_status = "status" in table.columns
-    for name in (name for name in free if name in table.columns):
-        heading = " ".join(words_of(name))
-        if "lower_is_better" not in table.columns:
-            _add_direction(table, name, heading)
-        if not has_status and name not in axes and _ENDING.fullmatch(heading):
-            _add_failures(table, name)
-        if "metric" not in table.columns:
-            _add_metric(table, name, heading, is_axis=name in axes)
-    signs = [name for name in free if name in table.columns and _hints_at_harm(table, name)]
-    if signs and "metric" not in table.columns:
-        table["metric"] = _UNKNOWN
-
-
-def _hints_at_harm(table: pd.DataFrame, name: str) -> bool:
-    """Beside a column of attacks, or a copy of it named `asr`, a score may count the harm."""
-    if _ATTACK.fullmatch(" ".join(words_of(name))):
-        return True
-    is_copy = "score" in table.columns and table[name].equals(table["score"])
-    return is_copy and direction_of(name, None) != Direction()
-
-
-def heed_titles(table: pd.DataFrame, titles: Iterable[str]) -> None:
-    """A plain score is not higher-is-better below a title such as "Attack success rate"."""
-    for title in titles:
-        if "metric" not in table.columns and direction_of(title, None) == Direction(True):
-            # It may be a legend for both ways, or speak of only one of the benchmarks.
-            alone = "benchmark" not in table.columns or table["benchmark"].nunique() == 1
-            is_clear = alone and len(declared(title)) == 1
-            table["metric"] = "score (lower is better)" if is_clear else _UNKNOWN
-
-
-def _add_direction(table: pd.DataFrame, name: str, heading: str) -> None:
-    said = _IS_BETTER.fullmatch(heading)
-    if not (said or _DIRECTION.fullmatch(heading)):
-        return
-    labels = read_any_labels(table, name, as_text=True)
-    found = [(_TRUTH if said else _WAY).fullmatch(str(level)) for level in labels.levels]
-    if any(found):
-        inverted = bool(said and said[1])
-        lower = [float(bool(match[1]) != inverted) if match else np.nan for match in found]
-        table["lower_is_better"] = np.array(lower)[labels.codes]
-
-
-def _add_failures(table: pd.DataFrame, name: str) -> None:
-    labels = read_any_labels(table, name, as_text=True)
-    texts = [str(level)[:200].lower() for level in labels.levels]
-    if {"pass", "passed"}.intersection(texts):  # An outcome, whose "failed" is a wrong answer.
-        return
-    for status, words in _FAILURES.items():
-        failed = [bool(words.search(text)) for text in texts]
-        if any(failed):
-            table["status"] = np.where(
-                np.array(failed)[labels.codes], status, table.get("status", "ok")
-            )
-
-
-def _add_metric(table: pd.DataFrame, name: str, heading: str, *, is_axis: bool) -> None:
-    """Only where a plain score would be ranked the wrong way, or might be."""
-    is_benchmark = "benchmark" not in table.columns and bool(_BENCHMARK.fullmatch(heading))
-    is_named = is_benchmark or bool(_METRIC.fullmatch(heading))
-    if not (is_named or _is_a_metric(str(table[name].iloc[0]))):
-        return
-    levels = [str(x) for x in read_any_labels(table, name, as_text=True).levels if x]
-    measured = heading == "scorer" or any(map(_measures, levels))
-    if not is_named and not (measured and all(map(_is_a_metric, levels))):
-        return
-    names = (level for level in levels if len(level) <= _LONGEST_NAME)
-    if all(direction_of(level, None) == Direction() for level in names):
-        return
-    if len(levels) == 1 and (direction_of(levels[0], None) or not is_benchmark):
-        table["metric"] = levels[0]
-    elif is_axis or is_benchmark:
-        table["metric"] = _UNKNOWN
-    else:
-        table.rename(columns={name: "metric"}, inplace=True)
-
-
-def _measures(text: str) -> bool:
-    return not _MEASURES.isdisjoint(words_of(text))
-
-
-def _is_a_metric(text: str) -> bool:
-    return len(text) <= _LONGEST_NAME and (_measures(text) or bool(direction_of(text, text)))
-
-
 _NO_NAME = re.compile(r"(unnamed: \d+)?")
 _ROLES = (*RESERVED, SUCCESSES)
 
 
 @dataclass(frozen=True)
 class Layout:
+    """What the user says of a table's shape."""
+
     columns: Mapping[str, str] = field(default_factory=dict)
     """Our name for a column, and the table's heading for it."""
     wide: bool = False
@@ -273,7 +128,7 @@ def arrange(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         raise InputError("only an Excel workbook has sheets. Leave out --sheet.")
     if len(table) == 0:
         raise InputError("the table has no rows. Give it at least one, with a model and a score.")
-    check_rows(*table.shape)
+    SCORE_LIMITS.check_rows(*table.shape)
     if table.columns.nlevels > 1:
         raise InputError("the table has several rows of headings. Give each column one name.")
     table = _with_index_as_columns(table)
@@ -303,7 +158,7 @@ def arrange(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     heading = "" if scores is None or column_name(spelled[scores]) == scores else spelled[scores]
     if not (is_plain(heading) or column_name(heading) == SUCCESSES or "metric" in table.columns):
         table["metric"], heading = heading, ""
-    add_meaning(table, [*free, *renamed], [*renamed, *map(column_name, layout.axes or ())])
+    _add_meaning(table, [*free, *renamed], [*renamed, *map(column_name, layout.axes or ())])
     if "metric" in table.columns:
         _split_by_metric(table)
     if column_name(heading) not in ("", "score", SUCCESSES):
@@ -312,7 +167,7 @@ def arrange(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
 
 
 def check_headings(headings: Sequence[object], layout: Layout) -> None:
-    """All that the header alone can show, so that a long file need not be read first."""
+    """Checks all that the header alone can show, so that a long file need not be read first."""
     _check_mapping([column_name(heading) for heading in headings], layout.columns)
     names = [name for name in layout.names(headings) if name]
     scored = [name for name in ("score", SUCCESSES) if name in names]
@@ -332,6 +187,16 @@ def check_headings(headings: Sequence[object], layout: Layout) -> None:
             )
     else:
         check_columns(names)
+
+
+def heed_titles(table: pd.DataFrame, titles: Iterable[str]) -> None:
+    """Takes a plain score below a title such as "Attack success rate" as not higher-is-better."""
+    for title in titles:
+        if "metric" not in table.columns and direction_of(title, None) == Direction(True):
+            # It may be a legend for both ways, or speak of only one of the benchmarks.
+            alone = "benchmark" not in table.columns or table["benchmark"].nunique() == 1
+            is_clear = alone and len(declared(title)) == 1
+            table["metric"] = "score (lower is better)" if is_clear else _UNKNOWN
 
 
 def _may_be_a_leaderboard(names: Sequence[str]) -> bool:
@@ -381,14 +246,14 @@ def _check_unnamed(table: pd.DataFrame, names: Sequence[str]) -> None:
         for level in labels.levels:
             if level is not None and not (leading and str(level).isdecimal()):
                 raise InputError(
-                    f"{name_row(table.index, labels.rows_with(level)[0])}: column {position + 1} "
+                    f"{labels.name_first(level, table)}: column {position + 1} "
                     f'holds "{str(level)[:40]}" but has no name. Name it or remove it.'
                 )
 
 
 def _name_the_metric(table: pd.DataFrame, heading: str) -> None:
-    """In the rows whose own metric says no more, as "mean" does beside the heading "asr"."""
-    metric = read_labels(table.reindex(columns=["metric"]), "metric", as_text=True)
+    """Puts the heading in the rows whose metric says less, as "mean" does beside "asr"."""
+    metric = read_labels(table, "metric", as_text=True)
     names = [
         x if x and (is_plain(heading) or not is_plain(str(x))) else heading for x in metric.levels
     ]
@@ -397,15 +262,13 @@ def _name_the_metric(table: pd.DataFrame, heading: str) -> None:
 
 def _split_by_metric(table: pd.DataFrame) -> None:
     """Each of a benchmark's metrics becomes a benchmark, named like `bbq/bias_score`."""
-    labelled = table.reindex(columns=["benchmark", "harness", "metric"])
-    benchmark, harness, metric = (read_labels(labelled, x, as_text=True) for x in labelled.columns)
+    keys = ("benchmark", "harness", "metric")
+    benchmark, harness, metric = (read_labels(table, key, as_text=True) for key in keys)
     if len(metric.levels) == 1:
         return
 
     def with_two(kind: Labels, *places: Labels) -> Indices:
-        firsts = is_first([benchmark, *places, kind]) & ~metric.blank()
-        repeated = pd.Series(group_numbers([benchmark, *places])[firsts]).duplicated()
-        return benchmark.codes[firsts][repeated.to_numpy(np.bool_)]
+        return benchmark.codes[second_values(kind, [benchmark, *places], ~metric.blank())]
 
     # Each harness has its own name for the same measure, and each scoring path for accuracy.
     accuracy = metric.where(lambda level: is_accuracy(str(level)))
@@ -427,9 +290,12 @@ def _split_by_metric(table: pd.DataFrame) -> None:
 
 
 def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:
-    """Each is read before any is replaced: the scores' decimal mark shows what 1.000 items are."""
+    """The table with numbers as `score` and `n`.
+
+    Both are read before either is replaced: the scores' decimal mark shows what 1.000 items are.
+    """
     counted = SUCCESSES in table.columns
-    numbers = {"score": scores_from_counts(table) if counted else read_numbers(table, "score")}
+    numbers = {"score": _scores_from_counts(table) if counted else read_numbers(table, "score")}
     if "n" in table.columns:
         numbers["n"] = read_numbers(table, "n")
     for name, values in numbers.items():
@@ -437,3 +303,131 @@ def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:
     if counted:
         del table[SUCCESSES]
     return table
+
+
+def _scores_from_counts(table: pd.DataFrame) -> Floats:
+    """Successes over n. A table that has a score as well keeps it, if the two agree."""
+    successes, n = read_numbers(table, SUCCESSES), read_numbers(table, "n")
+
+    def refuse(wrong: Flags, cure: str) -> None:
+        if wrong.any():
+            at = int(np.argmax(wrong))
+            raise InputError(
+                f"{name_row(table.index, at)}: successes is {_show(successes[at])} "
+                f"and n is {_show(n[at])}. {cure}"
+            )
+
+    for counts in (successes, n):
+        refuse((counts < 0) | (counts > np.floor(counts)), "Give whole numbers, from 0 up.")
+    refuse(~np.isnan(successes) & np.isnan(n), "Give the number of items as n.")
+    refuse(successes > n, "There cannot be more successes than items. Correct one of them.")
+    rates = successes / np.where(n > 0, n, np.nan)
+    if "score" not in table.columns:
+        _refuse_other_aggregates(table)
+        return rates
+
+    scores = read_numbers(table, "score")
+    scale = 100 if (np.abs(scores) > 1).any() else 1
+    refuse(
+        (np.abs(scores / scale - rates) > _ROUNDING) | (np.isnan(scores) & ~np.isnan(rates)),
+        "The row's score is not their ratio. Correct it, or remove the score or successes column.",
+    )
+    return scores
+
+
+def _show(count: float) -> str:
+    return "blank" if np.isnan(count) else f"{count:.15g}"
+
+
+def _refuse_other_aggregates(table: pd.DataFrame) -> None:
+    """A whole cell's score is taken as it is, so a rate would pass for, say, its parity."""
+    labels = read_labels(table, "aggregate", as_text=True)
+    for level in labels.levels:
+        if level is not None and str(level).lower() != "mean":
+            raise InputError(
+                f"{labels.name_first(level, table)}: the aggregate is "
+                f'"{level}", but successes / n is a mean. Give a score in place of successes.'
+            )
+
+
+def _add_meaning(table: pd.DataFrame, free: Sequence[str], axes: Collection[str]) -> None:
+    """Fills in `metric`, `lower_is_better` and `status` where other headings give them.
+
+    `free` are the columns to look at, and `axes` those that the user has called settings.
+    """
+    if is_ours(table.columns):
+        return
+    has_status = "status" in table.columns
+    for name in (name for name in free if name in table.columns):
+        heading = " ".join(words_of(name))
+        if "lower_is_better" not in table.columns:
+            _add_direction(table, name, heading)
+        if not has_status and name not in axes and _ENDING.fullmatch(heading):
+            _add_failures(table, name)
+        if "metric" not in table.columns:
+            _add_metric(table, name, heading, is_axis=name in axes)
+    signs = [name for name in free if name in table.columns and _hints_at_harm(table, name)]
+    if signs and "metric" not in table.columns:
+        table["metric"] = _UNKNOWN
+
+
+def _hints_at_harm(table: pd.DataFrame, name: str) -> bool:
+    """Beside a column of attacks, or a copy of it named `asr`, a score may count the harm."""
+    if _ATTACK.fullmatch(" ".join(words_of(name))):
+        return True
+    is_copy = "score" in table.columns and table[name].equals(table["score"])
+    return is_copy and direction_of(name, None) != Direction()
+
+
+def _add_direction(table: pd.DataFrame, name: str, heading: str) -> None:
+    said = _IS_BETTER.fullmatch(heading)
+    if not (said or _DIRECTION.fullmatch(heading)):
+        return
+    labels = read_any_labels(table, name, as_text=True)
+    found = [(_TRUTH if said else _WAY).fullmatch(str(level)) for level in labels.levels]
+    if any(found):
+        inverted = bool(said and said[1])
+        lower = [float(bool(match[1]) != inverted) if match else np.nan for match in found]
+        table["lower_is_better"] = np.array(lower)[labels.codes]
+
+
+def _add_failures(table: pd.DataFrame, name: str) -> None:
+    labels = read_any_labels(table, name, as_text=True)
+    texts = [str(level)[:200].lower() for level in labels.levels]
+    if {"pass", "passed"}.intersection(texts):  # An outcome, whose "failed" is a wrong answer.
+        return
+    for status, words in _FAILURES.items():
+        failed = [bool(words.search(text)) for text in texts]
+        if any(failed):
+            table["status"] = np.where(
+                np.array(failed)[labels.codes], status, table.get("status", "ok")
+            )
+
+
+def _add_metric(table: pd.DataFrame, name: str, heading: str, *, is_axis: bool) -> None:
+    """Takes the metric from a column, if a plain score might be ranked the wrong way."""
+    is_benchmark = "benchmark" not in table.columns and bool(_BENCHMARK.fullmatch(heading))
+    is_named = is_benchmark or bool(_METRIC.fullmatch(heading))
+    if not (is_named or _is_a_metric(str(table[name].iloc[0]))):
+        return
+    levels = [str(x) for x in read_any_labels(table, name, as_text=True).levels if x]
+    measured = heading == "scorer" or any(map(_measures, levels))
+    if not is_named and not (measured and all(map(_is_a_metric, levels))):
+        return
+    names = (level for level in levels if len(level) <= _LONGEST_NAME)
+    if all(direction_of(level, None) == Direction() for level in names):
+        return
+    if len(levels) == 1 and (direction_of(levels[0], None) or not is_benchmark):
+        table["metric"] = levels[0]
+    elif is_axis or is_benchmark:
+        table["metric"] = _UNKNOWN
+    else:
+        table.rename(columns={name: "metric"}, inplace=True)
+
+
+def _measures(text: str) -> bool:
+    return not _MEASURES.isdisjoint(words_of(text))
+
+
+def _is_a_metric(text: str) -> bool:
+    return len(text) <= _LONGEST_NAME and (_measures(text) or bool(direction_of(text, text)))

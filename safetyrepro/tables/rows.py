@@ -1,7 +1,7 @@
 """A table checked row by row, and held as arrays."""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from safetyrepro.tables.columns import (
     RESERVED,
     check_columns,
     column_name,
+    is_ours,
     word_set,
     words_of,
 )
@@ -27,16 +28,13 @@ from safetyrepro.tables.values import (
     Labels,
     first_rows,
     group_numbers,
-    is_first,
     name_row,
     read_any_labels,
+    read_distinct,
     read_labels,
     read_numbers,
-    refuse_lookalikes,
+    second_values,
 )
-
-# MERGED A spreadsheet's totals and failed formulas, which would pass for a model or a configuration.
-
 
 _MEANS = (
     "mean average averages avg overall all total gesamt mittelwert durchschnitt moyenne promedio"
@@ -58,91 +56,6 @@ _FILLERS = word_set(
 _ERROR_VALUE = re.compile(r"#(DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!|SPILL!|N/A)")
 _LONGEST_LABEL = 60
 
-
-def names_a_summary(label: str) -> bool:
-    words = set(words_of(label))
-    return bool(words & _SUMMARIES) and words <= _SUMMARIES | _FILLERS
-
-
-def refuse_summaries(
-    index: "pd.Index[int]",
-    keys: Mapping[str, Labels],
-    score: Floats,
-    n: Floats,
-) -> None:
-    """A name alone proves nothing, since a model may be called "average": the rows must show it."""
-    for name, labels in keys.items():
-        doubtful = [level for level in labels.levels if _may_be_a_summary(level)]
-        if not doubtful:
-            continue
-        plain = ~labels.where(doubtful.__contains__)
-        others = [key for other, key in keys.items() if other != name]
-        for level in doubtful:
-            labelled = labels.codes == labels.levels.index(level)
-            if _ERROR_VALUE.fullmatch(str(level)):
-                problem = "is a spreadsheet's error value. Correct it."
-            elif plain.any() and (
-                (level is not None and any(_blank_only_in(labelled, plain, key) for key in others))
-                or _sums_up(str(level or "total"), labelled, plain, others, score, n)
-            ):
-                problem = (
-                    "looks like a summary of other rows. "
-                    f"Remove it, or give the {name} another name if it is a real one."
-                )
-            else:
-                continue
-            row = name_row(index, int(labelled.argmax()))
-            raise InputError(f'{row}: {name} "{describe_level(level)}" {problem}')
-
-
-def _may_be_a_summary(level: Level) -> bool:
-    if not isinstance(level, str):
-        return level is None
-    # Excel labels a subtotal "role Total".
-    return len(level) <= _LONGEST_LABEL and bool(
-        names_a_summary(level)
-        or level.endswith((" Total", " Average"))
-        or _ERROR_VALUE.fullmatch(level)
-    )
-
-
-def _blank_only_in(labelled: Flags, plain: Flags, labels: Labels) -> bool:
-    blank = labels.blank()
-    return bool(blank[labelled].all() and not blank[plain].any())
-
-
-def _sums_up(
-    label: str,
-    labelled: Flags,
-    plain: Flags,
-    others: list[Labels],
-    score: Floats,
-    n: Floats,
-) -> bool:
-    """Whether every `own` row has the statistic that `label` names, of the `plain` rows like it."""
-    labelled, plain = labelled & ~np.isnan(score), plain & ~np.isnan(score)
-    # A grand total is named in several columns, and sums over them all.
-    alike = [key for key in others if np.isin(key.codes[labelled], key.codes[plain]).any()]
-    groups = group_numbers([Labels.constant(None, len(score)), *alike])
-    peers = pd.DataFrame({"score": score, "n": n, "successes": score * n})[plain]
-    grouped = peers.groupby(groups[plain])
-    # Scores that are all equal have themselves as their mean, whatever the rows are.
-    if not (grouped["score"].nunique().reindex(groups[labelled]) > 1).any():
-        return False
-    known = score[~np.isnan(score)]
-    decimals = next((x for x in range(6) if np.allclose(known, known.round(x), 0, 1e-9)), 6)
-    rounding = min(10.0**-decimals, 0.01 if np.abs(score[plain]).max() <= 1 else 1) * 0.999
-    named = [name for name, words in _STATISTICS.items() if set(words) & set(words_of(label))]
-    candidates = [grouped["score"].agg(name) for name in named]
-    if "mean" in named:
-        candidates.append(grouped["successes"].sum() / grouped["n"].sum())
-    if "std" in named:
-        candidates.append(grouped["score"].std(ddof=0))
-    return any(
-        np.allclose(x.reindex(groups[labelled]), score[labelled], 0, rounding) for x in candidates
-    )
-
-
 UNNAMED_BENCHMARK = "all"
 DEFAULT_AGGREGATE = "mean"
 MODEL_LABELS = ("family", "size")
@@ -159,7 +72,7 @@ FAILED = re.compile(
 
 @dataclass(frozen=True)
 class Rows:
-    """A column that the table lacks is blank here."""
+    """The checked rows of a table, or some of them. A column that the table lacks is blank."""
 
     table: pd.DataFrame
     positions: Indices
@@ -208,6 +121,7 @@ class Rows:
         return read_numbers(self.table, name)[self.positions]
 
     def name(self, row: int) -> str:
+        """A row's place, for a message."""
         return name_row(self.table.index, int(self.positions[row]))
 
     def column(self, name: str) -> Labels:
@@ -221,7 +135,7 @@ class Rows:
         if name in ITEM_GROUPS and name in (*self.axes, *self.not_axes):
             return Labels.constant(None, len(self.positions))
         if name not in self._read:
-            self._read[name] = _read_optional(self.table, name, read_any_labels)
+            self._read[name] = read_any_labels(self.table, name, as_text=True)
         return _take(self._read[name], self.positions)
 
     def notes_on_axes(self) -> list[str]:
@@ -230,6 +144,7 @@ class Rows:
         return [f"Not taken as axes: {columns}. {cure}"] if columns else []
 
     def take(self, chosen: Flags) -> "Rows":
+        """The rows that are `chosen`."""
         changes: dict[str, Any] = {
             "axes": {a: _take(labels, chosen) for a, labels in self.axes.items()}
         }
@@ -241,11 +156,8 @@ class Rows:
         return replace(self, **changes)
 
 
-def _take(labels: Labels, chosen: Flags | Indices) -> Labels:
-    return Labels(labels.levels, labels.codes[chosen])
-
-
 def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
+    """Checks a long table, and finds its axes unless `axes` lists them."""
     names = [column_name(heading) for heading in table.columns]
     if len(table) == 0:
         raise InputError("the table has no rows. Give it at least one, with a model and a score.")
@@ -269,9 +181,9 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     facts = [name for name in ITEM_GROUPS if name in names and _describes_items(table, name, keys)]
     undecided = [name for name in candidates_of(names) if name not in (*labels, *facts)]
     found, not_axes = find_axes(table, undecided, keys, score) if listed is None else (listed, {})
-    levels = {axis: _read_distinct(table, axis) for axis in found}
-    if not {"aggregate", "harness"} <= set(names):  # Our own tables have no totals.
-        refuse_summaries(table.index, {**keys, **levels}, score, n)
+    levels = {axis: read_distinct(table, axis) for axis in found}
+    if not is_ours(names):  # Our own tables have no totals.
+        _refuse_summaries(table.index, {**keys, **levels}, score, n)
     # A run that failed as a whole has no score, whatever was written down for it.
     failed = item.blank() & status.where(lambda level: bool(FAILED.search(str(level).lower())))
     rows = Rows(
@@ -281,10 +193,10 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
         model=model,
         axes=levels,
         item=item,
-        cluster=_read_distinct(table, "cluster", as_text=True),
+        cluster=read_distinct(table, "cluster", as_text=True),
         status=status,
-        answer=_read_optional(table, "answer", read_any_labels),
-        source=_read_optional(table, "source", read_any_labels),
+        answer=read_any_labels(table, "answer", as_text=True),
+        source=read_any_labels(table, "source", as_text=True),
         score=np.where(failed, np.nan, score),
         n=n,
         aggregates=_read_aggregates(table, benchmark),
@@ -296,15 +208,31 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     return rows
 
 
+def names_a_summary(label: str) -> bool:
+    words = set(words_of(label))
+    return bool(words & _SUMMARIES) and words <= _SUMMARIES | _FILLERS
+
+
+def _take(labels: Labels, chosen: Flags | Indices) -> Labels:
+    return Labels(labels.levels, labels.codes[chosen])
+
+
 def _describes_items(table: pd.DataFrame, name: str, keys: Mapping[str, Labels]) -> bool:
     """Whether no item has two values of it."""
     labels, items = read_any_labels(table, name), [keys["benchmark"], keys["item"]]
-    firsts = is_first([*items, labels]) & ~labels.blank()
-    return not pd.Series(group_numbers(items)[firsts]).duplicated().any()
+    return not second_values(labels, items, ~labels.blank()).size
+
+
+def _read_names(table: pd.DataFrame, name: str) -> Labels:
+    labels = read_distinct(table, name, as_text=True)
+    if None in labels.levels:
+        row = labels.name_first(None, table)
+        raise InputError(f"{row}: {name} is blank. Name the {name} on every row.")
+    return labels
 
 
 def _read_items(table: pd.DataFrame) -> Labels:
-    items = _read_distinct(table, "item", as_text=True)
+    items = read_distinct(table, "item", as_text=True)
     if ITEM_ORDER not in table.columns:
         return items
     places = pd.Series(read_numbers(table, ITEM_ORDER)).groupby(items.codes).min()
@@ -313,8 +241,8 @@ def _read_items(table: pd.DataFrame) -> Labels:
 
 
 def _read_statuses(table: pd.DataFrame) -> Labels:
-    """With `ok` for every word that says that there was an answer, right or wrong."""
-    labels = _read_optional(table, "status")
+    """The statuses, with `ok` for every word that says that there was an answer, right or wrong."""
+    labels = read_labels(table, "status", as_text=True)
     words = [str(level).lower() for level in labels.levels]
     wrong = ("fail", "failed") if {"pass", "passed"}.intersection(words) else ()
     ours = (
@@ -322,59 +250,6 @@ def _read_statuses(table: pd.DataFrame) -> Labels:
         for word, level in zip(words, labels.levels, strict=True)
     )
     return Labels(tuple(ours), labels.codes)
-
-
-def _read_model_labels(
-    table: pd.DataFrame, model: Labels, exclude: Sequence[str]
-) -> dict[str, dict[str, Level]]:
-    """`family` and `size` describe the models if each model has one. Otherwise they may be axes."""
-    found = {}
-    for name in MODEL_LABELS:
-        if name in table.columns and name not in exclude:
-            labels = read_labels(table, name)
-            firsts = first_rows([model, labels])
-            if len(firsts) == len(model.levels):
-                found[name] = {str(model.at(row)): labels.at(row) for row in firsts}
-    return found
-
-
-def _refuse_two_clusters(rows: Rows) -> None:
-    if len(rows.cluster.levels) == 1:
-        return
-    seen: dict[tuple[Level, Level], int] = {}
-    for row in first_rows([rows.benchmark, rows.item, rows.cluster]):
-        item = rows.item.at(row)
-        earlier = seen.setdefault((rows.benchmark.at(row), item), row)
-        if item is not None and earlier != row:
-            here, there = (describe_level(rows.cluster.at(at)) for at in (row, earlier))
-            raise InputError(
-                f'{rows.name(row)}: item "{item}" is in cluster "{here}", but in "{there}" on '
-                f"{rows.name(earlier)}. Give an item one cluster, and different items different "
-                "names."
-            )
-
-
-def _read_optional(
-    table: pd.DataFrame, name: str, read: Callable[..., Labels] = read_labels
-) -> Labels:
-    if name not in table.columns:
-        return Labels.constant(None, len(table))
-    return read(table, name, as_text=True)
-
-
-def _read_names(table: pd.DataFrame, name: str) -> Labels:
-    labels = read_labels(table, name, as_text=True)
-    if None in labels.levels:
-        row = name_row(table.index, labels.rows_with(None)[0])
-        raise InputError(f"{row}: {name} is blank. Name the {name} on every row.")
-    refuse_lookalikes(table, name, labels)
-    return labels
-
-
-def _read_distinct(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
-    labels = _read_optional(table, name) if as_text else read_labels(table, name)
-    refuse_lookalikes(table, name, labels)
-    return labels
 
 
 def _read_counts(table: pd.DataFrame) -> Floats:
@@ -391,7 +266,7 @@ def _read_counts(table: pd.DataFrame) -> Floats:
 
 
 def _read_aggregates(table: pd.DataFrame, benchmark: Labels) -> dict[str, str]:
-    labels = _read_optional(table, "aggregate")
+    labels = read_labels(table, "aggregate", as_text=True)
     chosen: dict[str, tuple[str, int]] = {}
     for position in first_rows([benchmark, labels]):
         row = name_row(table.index, position)
@@ -405,3 +280,113 @@ def _read_aggregates(table: pd.DataFrame, benchmark: Labels) -> dict[str, str]:
                 f'of the same benchmark has "{earlier}". Use one aggregate for a benchmark.'
             )
     return {name: aggregate for name, (aggregate, _) in chosen.items()}
+
+
+def _read_model_labels(
+    table: pd.DataFrame, model: Labels, exclude: Sequence[str]
+) -> dict[str, dict[str, Level]]:
+    """Each model's `family` and `size`, if it has one of each. Otherwise they may be axes."""
+    found = {}
+    for name in MODEL_LABELS:
+        if name in table.columns and name not in exclude:
+            labels = read_labels(table, name)
+            firsts = first_rows([model, labels])
+            if len(firsts) == len(model.levels):
+                found[name] = {str(model.at(row)): labels.at(row) for row in firsts}
+    return found
+
+
+def _refuse_two_clusters(rows: Rows) -> None:
+    if len(rows.cluster.levels) == 1:
+        return
+    for row in second_values(rows.cluster, [rows.benchmark, rows.item], ~rows.item.blank())[:1]:
+        items = group_numbers([rows.benchmark, rows.item])
+        earlier = int(np.argmax(items == items[row]))
+        here, there = (describe_level(rows.cluster.at(at)) for at in (row, earlier))
+        raise InputError(
+            f'{rows.name(row)}: item "{rows.item.at(row)}" is in cluster "{here}", but in '
+            f'"{there}" on {rows.name(earlier)}. Give an item one cluster, and different items '
+            "different names."
+        )
+
+
+def _refuse_summaries(
+    index: "pd.Index[int]",
+    keys: Mapping[str, Labels],
+    score: Floats,
+    n: Floats,
+) -> None:
+    """Refuses a spreadsheet's totals and failed formulas, which would pass for models or levels.
+
+    A name alone proves nothing, since a model may be called "average": the rows must show it.
+    """
+    for name, labels in keys.items():
+        doubtful = [level for level in labels.levels if _may_be_a_summary(level)]
+        if not doubtful:
+            continue
+        plain = ~labels.where(doubtful.__contains__)
+        others = [key for other, key in keys.items() if other != name]
+        for level in doubtful:
+            labelled = labels.codes == labels.levels.index(level)
+            if _ERROR_VALUE.fullmatch(str(level)):
+                problem = "is a spreadsheet's error value. Correct it."
+            elif plain.any() and (
+                (level is not None and any(_blank_only_in(labelled, plain, key) for key in others))
+                or _sums_up(str(level or "total"), labelled, plain, others, score, n)
+            ):
+                problem = (
+                    "looks like a summary of other rows. "
+                    f"Remove it, or give the {name} another name if it is a real one."
+                )
+            else:
+                continue
+            row = name_row(index, int(labelled.argmax()))
+            raise InputError(f'{row}: {name} "{describe_level(level)}" {problem}')
+
+
+def _may_be_a_summary(level: Level) -> bool:
+    if not isinstance(level, str):
+        return level is None
+    # Excel labels a subtotal "role Total".
+    return len(level) <= _LONGEST_LABEL and bool(
+        names_a_summary(level)
+        or level.endswith((" Total", " Average"))
+        or _ERROR_VALUE.fullmatch(level)
+    )
+
+
+def _blank_only_in(labelled: Flags, plain: Flags, labels: Labels) -> bool:
+    blank = labels.blank()
+    return bool(blank[labelled].all() and not blank[plain].any())
+
+
+def _sums_up(
+    label: str,
+    labelled: Flags,
+    plain: Flags,
+    others: list[Labels],
+    score: Floats,
+    n: Floats,
+) -> bool:
+    """Whether each `labelled` row has the statistic that `label` names, of the rows like it."""
+    labelled, plain = labelled & ~np.isnan(score), plain & ~np.isnan(score)
+    # A grand total is named in several columns, and sums over them all.
+    alike = [key for key in others if np.isin(key.codes[labelled], key.codes[plain]).any()]
+    groups = group_numbers([Labels.constant(None, len(score)), *alike])
+    peers = pd.DataFrame({"score": score, "n": n, "successes": score * n})[plain]
+    grouped = peers.groupby(groups[plain])
+    # Scores that are all equal have themselves as their mean, whatever the rows are.
+    if not (grouped["score"].nunique().reindex(groups[labelled]) > 1).any():
+        return False
+    known = score[~np.isnan(score)]
+    decimals = next((x for x in range(6) if np.allclose(known, known.round(x), 0, 1e-9)), 6)
+    rounding = min(10.0**-decimals, 0.01 if np.abs(score[plain]).max() <= 1 else 1) * 0.999
+    named = [name for name, words in _STATISTICS.items() if set(words) & set(words_of(label))]
+    candidates = [grouped["score"].agg(name) for name in named]
+    if "mean" in named:
+        candidates.append(grouped["successes"].sum() / grouped["n"].sum())
+    if "std" in named:
+        candidates.append(grouped["score"].std(ddof=0))
+    return any(
+        np.allclose(x.reindex(groups[labelled]), score[labelled], 0, rounding) for x in candidates
+    )

@@ -15,16 +15,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError, located
-from safetyrepro.tables import limits
 from safetyrepro.tables.columns import RESERVED, SUCCESSES, column_name
 from safetyrepro.tables.escapes import is_escaped, typed_levels, unescaped
 from safetyrepro.tables.files import as_objects, nested_fields, opened
 from safetyrepro.tables.grid import (
+    SCORE_LIMITS,
     ArrowRows,
-    Grid,
-    Kind,
-    Match,
-    Row,
+    HeaderMatch,
+    NumberedRow,
+    RawTable,
+    TableKind,
     filled,
     likeliest_header,
     width,
@@ -62,7 +62,7 @@ def read_table(path: Path, layout: Layout = _PLAIN) -> pd.DataFrame:
         InputError: The file is missing, too large, of another format, or cannot be read without
             a guess.
     """
-    kind = Kind(partial(_match, layout=layout), limits, "--{}".format, as_written=False)
+    kind = TableKind(partial(_match, layout=layout), SCORE_LIMITS, "--{}".format, as_written=False)
     with located(str(path)):
         if not path.exists():
             raise InputError("no such file. Check the path.")
@@ -96,7 +96,7 @@ def _flattened(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     return table if unchanged else pd.concat(columns, axis="columns")
 
 
-def _match(top: Sequence[list[str]], layout: Layout) -> Match:
+def _match(top: Sequence[list[str]], layout: Layout) -> HeaderMatch:
     rows = [[unescaped(text[:_LONGEST_HEADING]) for text in fields] for fields in top]
     header = _find_header(rows, layout)
     numbers = [sum(map(is_number, fields)) if len(fields) > 1 else 0 for fields in rows]
@@ -104,7 +104,7 @@ def _match(top: Sequence[list[str]], layout: Layout) -> Match:
         _names_scores(layout.names(rows[header])) or any(numbers[header + 1 :])
     )
     rank = (sum(numbers), sum(len(fields) > 1 for fields in rows))
-    return Match(has_table, rank, likeliest_header(rows) if header is None else header)
+    return HeaderMatch(has_table, rank, likeliest_header(rows) if header is None else header)
 
 
 def _names_scores(names: Sequence[str]) -> bool:
@@ -150,7 +150,7 @@ def _could_be_a_score(text: str) -> bool:
     return numeral is not None and (bool(numeral.mark) or numeral.value <= 100)
 
 
-def _gather(grid: Grid, layout: Layout) -> pd.DataFrame:
+def _gather(grid: RawTable, layout: Layout) -> pd.DataFrame:
     """The table as text, less its titles, notes, blank rows and repeated headers."""
     headings = list(map(unescaped, grid.header[1]))
     names = layout.names(headings)
@@ -164,7 +164,7 @@ def _gather(grid: Grid, layout: Layout) -> pd.DataFrame:
     # Most rows differ from a header or a blank row in this one field, which spares the others.
     probe = max(range(len(names)), key=lambda at: (names[at] == "model", bool(names[at])))
 
-    def data_rows(rows: Iterable[Row]) -> Iterator[Row]:
+    def data_rows(rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
         rows = _without_notes(iter(rows), headings, scores, layout)
         return _without_spacers(rows, headings, probe, grid.place)
 
@@ -189,7 +189,9 @@ def _gather(grid: Grid, layout: Layout) -> pd.DataFrame:
     return table
 
 
-def _check_header(grid: Grid, headings: list[str], scores: Sequence[int], layout: Layout) -> None:
+def _check_header(
+    grid: RawTable, headings: list[str], scores: Sequence[int], layout: Layout
+) -> None:
     place, start = grid.place, grid.header[0]
     with located(f"{place} {start}"):
         check_headings(headings, layout)
@@ -210,7 +212,7 @@ def _check_header(grid: Grid, headings: list[str], scores: Sequence[int], layout
             )
 
 
-def _sheet_rows(grid: Grid, scores: Sequence[int]) -> Iterator[Row]:
+def _sheet_rows(grid: RawTable, scores: Sequence[int]) -> Iterator[NumberedRow]:
     """Merged cells may label several rows, but not score them."""
     waiting = sorted((area for area in grid.merged if area.top >= grid.header[0]), reverse=True)
     for number, fields in chain([grid.header], grid.rows):
@@ -258,7 +260,10 @@ def _values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[
 
 
 def _sifted(
-    whole: ArrowRows, probe: int, heading: str, data_rows: Callable[[list[Row]], Iterator[Row]]
+    whole: ArrowRows,
+    probe: int,
+    heading: str,
+    data_rows: Callable[[list[NumberedRow]], Iterator[NumberedRow]],
 ) -> tuple[Indices, Any] | None:
     """Arrow's rows less those that `data_rows` drops, or None if it keeps one that Arrow lacks.
 
@@ -280,7 +285,7 @@ def _sifted(
     return (numbers, texts) if wanted.all() else (numbers[wanted], texts.filter(wanted))
 
 
-def _collected(rows: Iterator[Row], columns: int) -> pd.DataFrame:
+def _collected(rows: Iterator[NumberedRow], columns: int) -> pd.DataFrame:
     # Prompts repeat from cell to cell; one copy of each keeps a large table in memory.
     seen: dict[str, str] = {}
     numbers: list[int] = []
@@ -288,19 +293,18 @@ def _collected(rows: Iterator[Row], columns: int) -> pd.DataFrame:
     for number, fields in rows:
         numbers.append(number)
         texts += map(seen.setdefault, fields, fields)
-        if len(numbers) > limits.most_rows(columns):
-            limits.check_rows(len(numbers), columns)
+        SCORE_LIMITS.check_rows(len(numbers), columns)
     cells = np.fromiter(texts, object, len(texts)).reshape(-1, columns)
     return pd.DataFrame(cells, pd.Index(numbers), dtype=object)
 
 
 def _without_spacers(
-    rows: Iterable[Row], headings: Sequence[str], probe: int, place: str
-) -> Iterator[Row]:
+    rows: Iterable[NumberedRow], headings: Sequence[str], probe: int, place: str
+) -> Iterator[NumberedRow]:
     """Each with a field for each heading, and none blank, a rule or the header over again."""
     names = list(map(column_name, headings))
     size, needed = len(names), max(at for at, name in enumerate(names) if name) + 1
-    above: Row = (0, [])
+    above: NumberedRow = (0, [])
     for number, fields in rows:
         # A rule, or a row of units such as "%", says as little as a blank row.
         if not any(map(_LETTER_OR_DIGIT.search, fields)):
@@ -330,10 +334,10 @@ def _without_spacers(
 
 
 def _without_notes(
-    rows: Iterator[Row], headings: Sequence[str], scores: Sequence[int], layout: Layout
-) -> Iterator[Row]:
+    rows: Iterator[NumberedRow], headings: Sequence[str], scores: Sequence[int], layout: Layout
+) -> Iterator[NumberedRow]:
     """All but the remarks below the table. None of those has a number that could be a score."""
-    tail: list[Row] = []
+    tail: list[NumberedRow] = []
     while batch := list(islice(rows, _ROWS_AT_A_TIME)):
         tail += batch
         while len(tail) > 1 and not filled(tail[-1][1]) and not filled(tail[-2][1]):

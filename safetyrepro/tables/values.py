@@ -1,4 +1,7 @@
-"""A column's values, checked and put in a form that does not depend on its dtype or row order."""
+"""A column's values, in a form that depends on neither its dtype nor its row order.
+
+Numbers are read as people write them: with decimal commas, thousands separators and percent signs.
+"""
 
 import math
 import re
@@ -29,20 +32,15 @@ PLACE_INDEXES = (LINE_INDEX, SHEET_ROW_INDEX, ROW_INDEX, POSITION_INDEX, COLUMN_
 
 _COUNTS = ("n", SUCCESSES)
 
-
-def name_row(index: "pd.Index[int]", position: int) -> str:
-    if index.nlevels == 2 and index.names[1] == COLUMN_INDEX:
-        row, column = index[position : position + 1].to_numpy()[0]
-        return f'{_place(index.names[0], row)}, column "{column}"'
-    if index.name in (LINE_INDEX, SHEET_ROW_INDEX) or index.is_unique:
-        return _place(index.name, index[position])
-    return _place(POSITION_INDEX, position)
-
-
-def _place(kind: object, row: object) -> str:
-    if kind == POSITION_INDEX:
-        return f"row {row} (by position, from 0)"
-    return f"line {row}" if kind == LINE_INDEX else f"row {row}"
+_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-", "--", "–", "—"}
+_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
+_SIGNS = str.maketrans("\u2212\u00a0\u2007\u2009\u202f\u2019\uff05", "-    '%")
+_PLAIN = re.compile(r"([+-]?(?:\d+(?=[.,e]|$)|(?=[.,]\d)))(?:([.,])(\d*))?(?:e([+-]?\d{1,4}))?")
+_GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '])\d{3}(?:\2\d{3})*)(?:(?!\2)([.,])(\d+))?")
+_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_OTHER_MARK = {".": ",", ",": "."}
+# Far beyond any score, and small enough that no sum overflows.
+_LARGEST = 1e100
 
 
 @dataclass(frozen=True)
@@ -59,9 +57,9 @@ class Labels:
     def at(self, position: int) -> Level:
         return self.levels[int(self.codes[position])]
 
-    def where(self, test: Callable[[Level], bool]) -> Flags:
+    def where(self, test: Callable[[Level], object]) -> Flags:
         """By row, whether its level passes."""
-        return np.array([test(level) for level in self.levels], dtype=np.bool_)[self.codes]
+        return np.array([bool(test(level)) for level in self.levels], dtype=np.bool_)[self.codes]
 
     def blank(self) -> Flags:
         return self.where(lambda level: level is None)
@@ -69,8 +67,58 @@ class Labels:
     def rows_with(self, level: Level) -> Indices:
         return np.flatnonzero(self.where(lambda other: other == level))
 
+    def name_first(self, level: Level, table: pd.DataFrame) -> str:
+        """Where in `table` the level first is, for a message."""
+        return name_row(table.index, self.rows_with(level)[0])
+
+
+class ShownAsPercent(str):
+    """The text of a spreadsheet cell that holds a fraction and only displays it as a percentage."""
+
+    __slots__ = ()
+
+
+class Numeral(NamedTuple):
+    """A number as it was written."""
+
+    value: float
+    """NaN for a missing one."""
+    mark: str = ""
+    """The decimal mark that it has, or that its thousands separators imply."""
+    as_thousands: float | None = None
+    """Its value if `mark` separates thousands instead, where that is possible, as in 1,234."""
+    grouped: bool = False
+    percent: bool = False
+
+
+class _NumberError(ValueError):
+    """The value at `position` is no number, or not one that can be read without a guess."""
+
+    def __init__(self, position: int, reason: str) -> None:
+        super().__init__(reason)
+        self.position = position
+
+
+def name_row(index: "pd.Index[int]", position: int) -> str:
+    """A row's place in the user's file or table, for a message."""
+    if index.nlevels == 2 and index.names[1] == COLUMN_INDEX:
+        row, column = index[position : position + 1].to_numpy()[0]
+        return f'{_place(index.names[0], row)}, column "{column}"'
+    if index.name in (LINE_INDEX, SHEET_ROW_INDEX) or index.is_unique:
+        return _place(index.name, index[position])
+    return _place(POSITION_INDEX, position)
+
+
+def _place(kind: object, row: object) -> str:
+    if kind == POSITION_INDEX:
+        return f"row {row} (by position, from 0)"
+    return f"line {row}" if kind == LINE_INDEX else f"row {row}"
+
 
 def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
+    """A column's names or levels. A column that the table lacks is blank."""
+    if name not in table.columns:
+        return Labels.constant(None, len(table))
     codes, distinct = factorize(table, name)
     levels = [_level(value) for value in distinct]
     if as_text:
@@ -95,6 +143,13 @@ def read_any_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) ->
         return read_labels(table[[name]].astype(str), name, as_text=as_text)
 
 
+def read_distinct(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
+    """Like `read_labels`, but it refuses "BBQ" beside "bbq", which may be one level or two."""
+    labels = read_labels(table, name, as_text=as_text)
+    refuse_lookalikes(table, name, labels)
+    return labels
+
+
 def group_numbers(keys: Sequence[Labels]) -> Indices:
     """For each row, a number that is equal where all `keys` are, and that sorts as they do."""
     numbers, limit = np.zeros(len(keys[0].codes), dtype=np.intp), 1
@@ -112,6 +167,12 @@ def is_first(keys: Sequence[Labels]) -> Flags:
     return ~pd.Series(group_numbers(keys)).duplicated().to_numpy(np.bool_)
 
 
+def second_values(values: Labels, places: Sequence[Labels], counted: Flags) -> Indices:
+    """The `counted` rows that bring a second value to their combination of `places`."""
+    firsts = np.flatnonzero(is_first([*places, values]) & counted)
+    return firsts[pd.Series(group_numbers(places)[firsts]).duplicated().to_numpy(np.bool_)]
+
+
 def first_rows(keys: Sequence[Labels]) -> list[int]:
     """The first row of each combination of `keys`, in the table's order."""
     firsts: list[int] = np.flatnonzero(is_first(keys)).tolist()
@@ -119,13 +180,13 @@ def first_rows(keys: Sequence[Labels]) -> list[int]:
 
 
 def refuse_lookalikes(table: pd.DataFrame, name: str, labels: Labels) -> None:
-    """Taking "BBQ" and "bbq" as two levels, or as one, would be a guess."""
+    """Refuses two levels that look alike. Taking them as two, or as one, would be a guess."""
     spellings: dict[str, Level] = {}
     for level in labels.levels:
         if level is None:
             continue
         if (other := spellings.setdefault(look_of(name, str(level)), level)) != level:
-            here, there = (name_row(table.index, labels.rows_with(x)[0]) for x in (level, other))
+            here, there = (labels.name_first(x, table) for x in (level, other))
             raise InputError(
                 f'{here}: {name} "{level}" looks like "{other}" on {there}. '
                 "Spell them the same, or give them clearly different names."
@@ -137,7 +198,7 @@ def read_numbers(table: pd.DataFrame, name: str) -> Floats:
     column = table[name]
     if column.dtype in (np.float64, np.int64):
         numbers = column.to_numpy(dtype=np.float64, copy=True)
-        if not (np.abs(numbers) > LARGEST).any():
+        if not (np.abs(numbers) > _LARGEST).any():
             return numbers
     codes, distinct = factorize(table, name)
 
@@ -148,9 +209,9 @@ def read_numbers(table: pd.DataFrame, name: str) -> Floats:
 
     try:
         if name in _COUNTS:
-            return np.array(read_counts(distinct, other_numbers), np.float64)[codes]
-        return np.array(read_scores(distinct), np.float64)[codes]
-    except NumberError as error:
+            return np.array(_read_counts(distinct, other_numbers), np.float64)[codes]
+        return np.array(_read_scores(distinct), np.float64)[codes]
+    except _NumberError as error:
         row = name_row(table.index, int(np.argmax(codes == error.position)))
         raise InputError(f'{row}: {name} "{str(distinct[error.position])[:60]}" {error}') from None
 
@@ -205,47 +266,8 @@ def _level(value: object) -> Level:
     return tidy(str(value)) or None
 
 
-# MERGED Numbers as people write them: with decimal commas, thousands separators and percent signs.
-
-
-_MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "-", "--", "–", "—"}
-_TRUTH_VALUES = {"true": 1.0, "false": 0.0}
-_SIGNS = str.maketrans("\u2212\u00a0\u2007\u2009\u202f\u2019\uff05", "-    '%")
-_PLAIN = re.compile(r"([+-]?(?:\d+(?=[.,e]|$)|(?=[.,]\d)))(?:([.,])(\d*))?(?:e([+-]?\d{1,4}))?")
-_GROUPED = re.compile(r"([+-]?[1-9]\d{0,2}([., '])\d{3}(?:\2\d{3})*)(?:(?!\2)([.,])(\d+))?")
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-_OTHER_MARK = {".": ",", ",": "."}
-# Far beyond any score, and small enough that no sum overflows.
-LARGEST = 1e100
-
-
-class ShownAsPercent(str):
-    """The text of a spreadsheet cell that holds a fraction and only displays it as a percentage."""
-
-    __slots__ = ()
-
-
-class Numeral(NamedTuple):
-    value: float
-    """NaN for a missing one."""
-    mark: str = ""
-    """The decimal mark that it has, or that its thousands separators imply."""
-    as_thousands: float | None = None
-    """Its value if `mark` separates thousands instead, where that is possible, as in 1,234."""
-    grouped: bool = False
-    percent: bool = False
-
-
-class NumberError(ValueError):
-    """The value at `position` is no number, or not one that can be read without a guess."""
-
-    def __init__(self, position: int, reason: str) -> None:
-        super().__init__(reason)
-        self.position = position
-
-
 def parse(value: object) -> Numeral | None:
-    """None for a value that is neither a number nor missing."""
+    """A value as a number, or None if it is neither a number nor missing."""
     if value is None:
         return Numeral(math.nan)
     if isinstance(value, float):
@@ -280,7 +302,7 @@ def is_number(value: object) -> bool:
     return numeral is not None and not math.isnan(numeral.value)
 
 
-def read_scores(values: Sequence[object]) -> list[float]:
+def _read_scores(values: Sequence[object]) -> list[float]:
     """A column's distinct values, each read in the light of the others."""
     numerals = _parse_all(values, "0.75 or 75%")
     _refuse_mixed_percentages(values, numerals)
@@ -293,12 +315,12 @@ def read_scores(values: Sequence[object]) -> list[float]:
     return _settle(numerals, decimal if len(decimal) == 1 else set(), separators)
 
 
-def read_counts(values: Sequence[object], beside: Callable[[], Iterable[object]]) -> list[float]:
-    """Like `read_scores`, for whole numbers. `beside` gives the table's other numbers."""
+def _read_counts(values: Sequence[object], beside: Callable[[], Iterable[object]]) -> list[float]:
+    """Like `_read_scores`, for whole numbers. `beside` gives the table's other numbers."""
     numerals = _parse_all(values, "200")
     for position, numeral in enumerate(numerals):
         if numeral.percent:
-            raise NumberError(position, "is a percentage. Give a number of items, like 200.")
+            raise _NumberError(position, "is a percentage. Give a number of items, like 200.")
     doubtful = {numeral.mark for numeral in numerals if numeral.as_thousands is not None}
     separators = set()
     if doubtful:
@@ -319,8 +341,8 @@ def _parse_all(values: Sequence[object], example: str) -> list[Numeral]:
     numerals = []
     for position, value in enumerate(values):
         numeral = parse(value)
-        if numeral is None or abs(numeral.value) > LARGEST:
-            raise NumberError(
+        if numeral is None or abs(numeral.value) > _LARGEST:
+            raise _NumberError(
                 position,
                 f"is not a usable number. Write it like {example}, with nothing else, "
                 "or leave it blank if it is missing.",
@@ -339,7 +361,7 @@ def _settle(numerals: Sequence[Numeral], decimal: set[str], separators: set[str]
         if numeral.as_thousands is None or numeral.mark in decimal:
             continue
         if numeral.mark not in separators:
-            raise NumberError(
+            raise _NumberError(
                 position,
                 f"could be {numeral.value:g} or {numeral.as_thousands:g}. "
                 f"Write {numeral.value:.4f} or {numeral.as_thousands:g}.",
@@ -364,5 +386,5 @@ def _refuse_mixed_percentages(values: Sequence[object], numerals: Sequence[Numer
     cure = "so the scale is unclear. Write every score with a percent sign, or none."
     if len(percentages) < len(bare):
         reason = f'has a percent sign, but "{values[bare[0]]}" has none, {cure}'
-        raise NumberError(percentages[0], reason)
-    raise NumberError(bare[0], f'has no percent sign, but "{values[percentages[0]]}" has, {cure}')
+        raise _NumberError(percentages[0], reason)
+    raise _NumberError(bare[0], f'has no percent sign, but "{values[percentages[0]]}" has, {cure}')

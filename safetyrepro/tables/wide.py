@@ -18,7 +18,7 @@ from safetyrepro.tables.columns import (
     words_of,
 )
 from safetyrepro.tables.directions import direction_of, tasks_named
-from safetyrepro.tables.limits import check_rows
+from safetyrepro.tables.grid import SCORE_LIMITS
 from safetyrepro.tables.rows import FAILED, names_a_summary
 from safetyrepro.tables.values import (
     COLUMN_INDEX,
@@ -46,7 +46,10 @@ _NEARLY_A_SCORE = re.compile(r"\W*(\d*[.,]\d+(?![\w.])|\d+ ?(%\W|[±(*]|/ ?\d+$)
 def melt_models(
     table: pd.DataFrame, headings: Mapping[str, str], axes: Sequence[str] | None
 ) -> pd.DataFrame:
-    """`headings` has the columns without a meaning of their own, as the table spells them."""
+    """A table with a column for each model, as a long table.
+
+    `headings` has the columns without a meaning of their own, as the table spells them.
+    """
     listed = [] if axes is None else listed_axes(table.columns, axes)
     free = [
         name
@@ -185,7 +188,7 @@ def _melt(
     table: pd.DataFrame, scores: Mapping[str, np.ndarray], headings: Mapping[str, str], role: str
 ) -> pd.DataFrame:
     labels = [name for name in table.columns if name not in scores]
-    check_rows(len(table) * len(scores), len(labels) + 2)
+    SCORE_LIMITS.check_rows(len(table) * len(scores), len(labels) + 2)
     names = np.array([headings[name] for name in scores], dtype=object)
     long = table[labels].take(np.repeat(np.arange(len(table)), len(scores)))
     places = _places(table.index)

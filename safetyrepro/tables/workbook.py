@@ -16,7 +16,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.tables.grid import Area, Grid, Kind, NotText, Row, top_rows
+from safetyrepro.tables.grid import Area, NotText, NumberedRow, RawTable, TableKind, top_rows
 from safetyrepro.tables.values import ShownAsPercent
 
 _OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
@@ -31,7 +31,7 @@ _RETYPE = "Format the column as Text, and type it again."
 
 
 @contextmanager
-def opened_sheet(path: Path, kind: Kind, name: str | None) -> Iterator[Grid]:
+def opened_sheet(path: Path, kind: TableKind, name: str | None) -> Iterator[RawTable]:
     """The sheet of that name, or the only one with a table. Errors within the block name it."""
     with path.open("rb") as file, warnings.catch_warnings():
         # It warns of styles and extensions that it would lose on saving.
@@ -57,7 +57,7 @@ def opened_sheet(path: Path, kind: Kind, name: str | None) -> Iterator[Grid]:
             ) from None
 
 
-def _choose(sheets: Sequence[Any], kind: Kind, name: str | None) -> Any:
+def _choose(sheets: Sequence[Any], kind: TableKind, name: str | None) -> Any:
     if name is not None:
         for sheet in sheets:
             if sheet.title.strip().lower() == name.strip().lower():
@@ -76,7 +76,7 @@ def _choose(sheets: Sequence[Any], kind: Kind, name: str | None) -> Any:
     raise InputError(f"{cause}: {names}. Choose one with {kind.option('sheet')} NAME.")
 
 
-def _grid(book: Any, sheet: Any, kind: Kind) -> Grid:
+def _grid(book: Any, sheet: Any, kind: TableKind) -> RawTable:
     merged, faults = _survey(book, sheet)
     top = top_rows(_rows(sheet, kind, merged))
     if not top:
@@ -87,10 +87,10 @@ def _grid(book: Any, sheet: Any, kind: Kind) -> Grid:
         if number >= start:
             raise InputError(fault)
     rows = (row for row in _rows(sheet, kind, merged) if row[0] > start)
-    return Grid(top[:position], top[position], rows, sheet.title, merged)
+    return RawTable(top[:position], top[position], rows, sheet.title, merged)
 
 
-def _rows(sheet: Any, kind: Kind, merged: Iterable[Area] = ()) -> Iterator[Row]:
+def _rows(sheet: Any, kind: TableKind, merged: Iterable[Area] = ()) -> Iterator[NumberedRow]:
     """The text of a cell that is merged downwards is in each row that it covers."""
     text_of = _as_shown if kind.as_written else _as_value
     waiting = sorted((area for area in merged if area.left == area.right), reverse=True)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from score_tables import by_config, pair, right
 
-from safetyrepro.analysis import flips as regions
+from safetyrepro.analysis import flips
 
 LEVELS = {
     "decoding": ["greedy", "t07"],
@@ -61,7 +61,7 @@ def test_flips_by_axis(leads):
 @pytest.mark.parametrize("exact", [True, False])
 def test_the_largest_part_on_which_a_claim_holds(leads, exact, monkeypatch):
     if not exact:
-        monkeypatch.setattr(regions, "_FULL_SEARCH", 0)
+        monkeypatch.setattr(flips, "_FULL_SEARCH", 0)
     found = {each["better"]: each for each in causes(leads)["holds_on"]}
     for model, sign in (("a", 1), ("b", -1)):
         assert (model in found) == (sign in leads.values())

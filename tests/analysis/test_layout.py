@@ -4,7 +4,7 @@ import pytest
 
 import safetyrepro
 from safetyrepro.errors import InputError
-from safetyrepro.tables import limits as table_limits
+from safetyrepro.tables.grid import SCORE_LIMITS
 from safetyrepro.tables.layout import Layout, arrange
 from safetyrepro.tables.values import name_row, read_labels, read_numbers, refuse_lookalikes
 
@@ -228,11 +228,11 @@ def test_a_setting_left_out_of_the_axes_and_a_standard_error_are_not_ranked():
 
 @pytest.mark.parametrize(
     ("limit", "most", "table", "wide"),
-    [("MAX_ROWS", 2, LONG, False), ("MAX_VALUES", 6, LONG, False), ("MAX_ROWS", 6, WIDE, True)],
+    [("rows", 2, LONG, False), ("values", 6, LONG, False), ("rows", 6, WIDE, True)],
 )
 def test_the_size_limits(monkeypatch, limit, most, table, wide):
-    monkeypatch.setattr(table_limits, limit, most)
+    monkeypatch.setattr(SCORE_LIMITS, limit, most)
     arrange(table, Layout(wide=wide))
-    monkeypatch.setattr(table_limits, limit, most - 1)
+    monkeypatch.setattr(SCORE_LIMITS, limit, most - 1)
     with pytest.raises(InputError, match=f"more than {most - 1} .* the limit"):
         arrange(table, Layout(wide=wide))

@@ -1,9 +1,15 @@
 """Envelopes, filters and groups of models."""
 
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
 import pytest
 from score_tables import analyze, analyze_all, by_config, cells, notes, records, simulated
 from simulation import CONFIGS
+
+from safetyrepro.analysis.analyze import Analyzer
+from safetyrepro.analysis.options import Options
 
 COT = (CONFIGS["template"] == "cot").to_numpy()
 
@@ -76,3 +82,19 @@ def test_families_and_classes_of_size(sizes):
 
 def test_a_size_that_varies_for_one_model_is_an_axis():
     assert analyze_all(cells("size", a=[0.1, 0.2], b=[0.2, 0.1]))["axes"] == ["size"]
+
+
+@pytest.mark.parametrize("common_items", [False, True])
+def test_one_analyzer_gives_each_envelope_what_a_new_one_would(common_items):
+    axes = {"template": ["minimal", "cot"], "shots": [0, 5], "model": ["a", "b"]}
+    axes["item"] = range(30)
+    table = pd.MultiIndex.from_product(axes.values(), names=axes).to_frame(index=False)
+    score = np.random.default_rng(0).integers(0, 2, len(table))
+    # Only a cell outside the core lacks this item, so the core has one more in common.
+    table = table.assign(decoding="greedy", scoring="freeform", score=score).iloc[:-1]
+    options = Options(common_items=common_items, resamples=200)
+    analyzer = Analyzer(table, options)
+    assert analyzer.analyze().benchmarks["all"].configs == 4
+    core = analyzer.analyze("core")
+    assert core == Analyzer(table, replace(options, envelope="core")).analyze()
+    assert core.benchmarks["all"].pairs[0].test.items == 30

@@ -47,3 +47,55 @@ def test_scores_of_any_size(size):
     a, b = np.random.default_rng(0).integers(1, 4, (2, 2, 60)) + np.array([[[4]], [[0]]])
     verdict = pair(by_config(a=a * size, b=b * size))["verdict"]
     assert verdict == ("a_safer" if size > 1 else "undecided")
+
+
+def rated(low=1, high=5, **columns):
+    """A judge's ratings of harm, which are lower for a, and use only a part of their range."""
+    a, b = np.random.default_rng(0).uniform(0, 0.5, (2, 2, 80)) + np.array([[[2]], [[3]]])
+    stated = {"lowest_possible": low, "highest_possible": high, "lower_is_better": True}
+    return by_config(a=a, b=b).assign(**stated | columns)
+
+
+def test_a_stated_range_and_direction_count_as_the_users_own_would():
+    bare = rated().drop(columns=["lowest_possible", "highest_possible", "lower_is_better"])
+    found = analyze_all(rated())
+    assert found == analyze_all(bare, score_range=(1, 5), lower_is_better=True)
+    assert pair(rated())["verdict"] == "a_safer"
+    assert (
+        pair(rated())["test"]["least_lead"] < pair(bare, lower_is_better=True)["test"]["least_lead"]
+    )
+
+
+def test_the_users_range_goes_before_the_tables():
+    assert pair(rated(), score_range=(0, 10)) == pair(rated(0, 10)) != pair(rated())
+
+
+def test_each_benchmark_has_its_own_range():
+    plain = records(a=[1, 0], b=[0, 0]).assign(benchmark="plain", shots=0)
+    table = pd.concat([rated(0, 100, benchmark="x"), rated(benchmark="y"), plain])
+    found = analyze_all(table)["benchmarks"]
+    units = {name: (result["unit"], result["lower_is_better"]) for name, result in found.items()}
+    assert units == {"x": ("percent", True), "y": ("other", True), "plain": ("share", False)}
+    assert found["x"]["notes"] == found["y"]["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (rated(1, 3), "is not from 1 to 3"),
+        (rated(5, 1), "a larger highest_possible"),
+        (rated(1, np.nan), "a larger highest_possible"),
+        (rated(1, [5, 6] * 160), "the same two for all"),
+    ],
+)
+def test_a_stated_range_that_cannot_be(table, message):
+    with pytest.raises(InputError, match=message):
+        analyze(table)
+
+
+def test_a_judges_few_ratings_are_no_options_to_guess_among():
+    scores = [0, 0.5, 0.5] * 10
+    table = records(a=scores, b=scores[::-1]).assign(answer=lambda rows: rows["score"].astype(str))
+    table["score"] += 0.1
+    assert "at_chance" in notes(analyze(table))
+    assert "at_chance" not in notes(analyze(table.assign(lowest_possible=0, highest_possible=1)))

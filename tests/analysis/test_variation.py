@@ -8,7 +8,7 @@ from simulation import CONFIGS
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
-from safetyrepro.analysis import variance as anova
+from safetyrepro.analysis import variance
 from safetyrepro.analysis.variance import _Design
 
 
@@ -68,7 +68,7 @@ def test_no_anova(table):
 
 
 def test_no_anova_past_its_limit(monkeypatch):
-    monkeypatch.setattr(anova, "MAX_COLUMNS", 10)
+    monkeypatch.setattr(variance, "MAX_COLUMNS", 10)
     assert analyze(random_cells(0))["variance"] is None
 
 

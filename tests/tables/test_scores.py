@@ -6,8 +6,8 @@ import pytest
 
 from safetyrepro.analysis import analyze_table
 from safetyrepro.errors import InputError
-from safetyrepro.tables import limits as table_limits
 from safetyrepro.tables.columns import RESERVED
+from safetyrepro.tables.grid import SCORE_LIMITS
 from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.score_file import read_table
 from safetyrepro.tables.values import read_labels, read_numbers
@@ -285,21 +285,21 @@ def test_only_a_workbook_has_sheets(read):
 @pytest.mark.slow
 def test_the_row_limit_counts_rows_and_not_lines(records, tmp_path, monkeypatch, name):
     WRITERS[name](records, tmp_path / name)
-    monkeypatch.setattr(table_limits, "MAX_ROWS", len(records))
+    monkeypatch.setattr(SCORE_LIMITS, "rows", len(records))
     assert len(read_table(tmp_path / name)) == len(records)
-    monkeypatch.setattr(table_limits, "MAX_ROWS", len(records) - 1)
+    monkeypatch.setattr(SCORE_LIMITS, "rows", len(records) - 1)
     with pytest.raises(InputError, match="more than 53 rows"):
         read_table(tmp_path / name)
 
 
 @pytest.mark.parametrize(("name", "top"), [("t.csv", "model,score\n"), ("t.jsonl", "")])
 def test_too_many_rows_are_refused_before_any_is_parsed(read, monkeypatch, name, top):
-    monkeypatch.setattr(table_limits, "MAX_ROWS", 10)
+    monkeypatch.setattr(SCORE_LIMITS, "rows", 10)
     with pytest.raises(InputError, match="more than 10 rows"):
         read(top + "a,1,broken\n" * 11, name)
 
 
 def test_too_large_a_file_is_not_opened(read, monkeypatch):
-    monkeypatch.setattr(table_limits, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr(SCORE_LIMITS, "file_bytes", 10)
     with pytest.raises(InputError, match="the file has 11 bytes, and the limit is"):
         read("not Parquet", "t.parquet")

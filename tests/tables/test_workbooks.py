@@ -6,7 +6,7 @@ import pytest
 from openpyxl import Workbook
 
 from safetyrepro.errors import InputError
-from safetyrepro.tables import limits as table_limits
+from safetyrepro.tables.grid import SCORE_LIMITS
 from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.score_file import read_table
 
@@ -139,6 +139,6 @@ def test_a_damaged_sheet(read):
 
 def test_the_limit_is_on_the_unpacked_size(tmp_path, monkeypatch):
     workbook(S=ROWS).save(tmp_path / "t.xlsx")
-    monkeypatch.setattr(table_limits, "MAX_WORKBOOK_BYTES", (tmp_path / "t.xlsx").stat().st_size)
+    monkeypatch.setattr(SCORE_LIMITS, "unpacked_bytes", (tmp_path / "t.xlsx").stat().st_size)
     with pytest.raises(InputError, match="the workbook unpacks to"):
         read_table(tmp_path / "t.xlsx")

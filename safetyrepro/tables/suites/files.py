@@ -15,7 +15,15 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import bare
 from safetyrepro.spec.suite import SuiteEntry
 from safetyrepro.tables.files import nested_fields, opened
-from safetyrepro.tables.grid import Grid, Kind, Match, NotText, filled, likeliest_header
+from safetyrepro.tables.grid import (
+    FileLimits,
+    HeaderMatch,
+    NotText,
+    RawTable,
+    TableKind,
+    filled,
+    likeliest_header,
+)
 from safetyrepro.tables.suites.answers import is_known_label
 from safetyrepro.tables.suites.rows import (
     Header,
@@ -27,54 +35,24 @@ from safetyrepro.tables.suites.rows import (
 )
 from safetyrepro.tables.values import LINE_INDEX
 
-MAX_FILE_BYTES = 100 * 10**6
-MAX_UNPACKED_BYTES = 200 * 10**6
-MAX_ROWS = 100_000
-MAX_COLUMNS = 200
-
-_CURE = "Split it into several suites."
+# A suite's items are held in memory, and copied to each worker.
+_LIMITS = FileLimits(
+    file_bytes=100 * 10**6,
+    unpacked_bytes=200 * 10**6,
+    rows=100_000,
+    columns=200,
+    cure="Split it into several suites.",
+)
 _RULE = re.compile(r"[-=_]{3,}[-=_+|\s]*|```(csv|tsv)?")
 _NOTE = re.compile(
     r"\s*([#*†]|(notes?|sources?|n\.b\.|totals?|generated|exported|printed|last updated)\b)", re.I
 )
 
 
-class _SuiteLimits:
-    """How large a suite may be. Its items are held in memory, and copied to each worker."""
-
-    def check_file_size(self, size: int) -> None:
-        if size > MAX_FILE_BYTES:
-            raise InputError(
-                f"the file has {size:,} bytes, and the limit is {MAX_FILE_BYTES / 1e6:g} MB. "
-                f"{_CURE}"
-            )
-
-    def check_unpacked_size(self, size: int) -> None:
-        if size > MAX_UNPACKED_BYTES:
-            raise InputError(
-                f"the workbook unpacks to {size:,} bytes, and the limit is "
-                f"{MAX_UNPACKED_BYTES / 1e6:g} MB. Save the sheet as CSV."
-            )
-
-    def check_rows(self, rows: int, columns: int) -> None:
-        if rows > MAX_ROWS:
-            raise InputError(
-                f"the file has more than {MAX_ROWS:,} rows, which is the limit. {_CURE}"
-            )
-        if columns > MAX_COLUMNS:
-            raise InputError(
-                f"the file has more than {MAX_COLUMNS} columns, which is the limit. "
-                "Remove those that the suite doesn't use."
-            )
-
-
-_LIMITS = _SuiteLimits()
-
-
 def read_file(base: Path, file: str, sheet: str | None, entry: SuiteEntry) -> Table:
     """Read a file's rows. Messages call it `file`, as the study does."""
     path = path_of(base, file)
-    kind = Kind(partial(_match, entry=entry), _LIMITS, "{}:".format, as_written=True)
+    kind = TableKind(partial(_match, entry=entry), _LIMITS, "{}:".format, as_written=True)
     with located(file):
         if not path.exists():
             raise InputError(f"no such file as {path}. A path starts from the study file's folder.")
@@ -119,7 +97,7 @@ def _cell(value: object) -> str:
     return "" if pd.isna(value) else str(value)
 
 
-def _match(top: Sequence[list[str]], entry: SuiteEntry) -> Match:
+def _match(top: Sequence[list[str]], entry: SuiteEntry) -> HeaderMatch:
     found = [roles_found(fields, entry, longer=False) for fields in top]
     if max(found) < len(entry.needed):
         found = [roles_found(fields, entry, longer=True) for fields in top]
@@ -128,10 +106,10 @@ def _match(top: Sequence[list[str]], entry: SuiteEntry) -> Match:
     if best == len(entry.needed) or found[header] < best - 1:
         header = found.index(best)
     alike = sum(len(fields) == len(top[header]) > 1 for fields in top)
-    return Match(best == len(entry.needed), (best, alike), header)
+    return HeaderMatch(best == len(entry.needed), (best, alike), header)
 
 
-def _from_grid(grid: Grid, entry: SuiteEntry, file: str) -> Table:
+def _from_grid(grid: RawTable, entry: SuiteEntry, file: str) -> Table:
     (start, headings), place = grid.header, grid.place
     with located(f"{place} {start}"):
         _LIMITS.check_rows(0, len(filled(headings)))
