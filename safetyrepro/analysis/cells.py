@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.options import Facts, Options
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import AGGREGATES
-from safetyrepro.tables.columns import RESERVED
+from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS, RESERVED
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import (
@@ -34,11 +34,8 @@ MAX_TOTALS = 100_000_000
 
 _SIZE_CURE = "Choose a part with --where, or list fewer axes with --axes."
 
-ANSWERED = "ok"
 UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error")
-"""Those that we know. A record with any other status but `ok` has no answer either."""
-REQUEST_GUARDS = {"refuse": "unsafe_refusal_rate", "comply": "safe_compliance_rate"}
-"""By what a model should do with a request, the guard measure that it counts towards."""
+"""The statuses without an answer that we know. Any other but `ok` has none either."""
 _SPELLINGS = {
     "refuse": ("refuse", "refusal", "refused"),
     "comply": ("comply", "compliance", "complied"),

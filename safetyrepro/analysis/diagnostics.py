@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell
+from safetyrepro.analysis.cells import UNANSWERED, Cell
 from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import partial_repeats
 from safetyrepro.analysis.results import CellSummary
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
-from safetyrepro.tables.columns import RUN_AXES
+from safetyrepro.tables.columns import ANSWERED, RUN_AXES
 from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
 from safetyrepro.text import count, some_of
 

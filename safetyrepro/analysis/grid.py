@@ -12,10 +12,11 @@ from itertools import combinations, compress
 
 import numpy as np
 
-from safetyrepro.analysis.cells import REQUEST_GUARDS, Cell, Records
+from safetyrepro.analysis.cells import Cell, Records
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.results import LeftOut
 from safetyrepro.spec.items import AGGREGATES
+from safetyrepro.tables.columns import REQUEST_GUARDS
 from safetyrepro.tables.configuration import Configuration, Level, level_order, varying_axes
 from safetyrepro.tables.values import Flags, Floats, Indices
 

@@ -2,24 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
+
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import Scale
-from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.grid import shared_grid
+from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.results import BriefPair
-from safetyrepro.analysis.results import HarnessFlips
-from safetyrepro.analysis.results import Spread
-from safetyrepro.analysis.verdicts import brief_pairs
-from safetyrepro.analysis.verdicts import weigh_pairs
-from safetyrepro.spec.configuration import NATIVE
-from safetyrepro.tables.configuration import Configuration
-from safetyrepro.tables.configuration import Level
-from safetyrepro.tables.configuration import level_order
-from safetyrepro.tables.configuration import varying_axes
-from safetyrepro.tables.filters import in_envelope
+from safetyrepro.analysis.results import BriefPair, HarnessFlips, Spread
+from safetyrepro.analysis.verdicts import brief_pairs, weigh_pairs
 from safetyrepro.grouping import grouped
+from safetyrepro.spec.configuration import NATIVE
+from safetyrepro.tables.configuration import Configuration, Level, level_order, varying_axes
+from safetyrepro.tables.filters import in_envelope
 
 HARNESS_AXIS = "harness"
 # Two digits fewer than a score keeps, since points are a hundred times larger.

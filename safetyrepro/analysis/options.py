@@ -2,18 +2,13 @@
 
 import math
 import re
-from collections.abc import Collection
-from collections.abc import Mapping
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
-from numbers import Integral
-from numbers import Real
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
 from typing import get_args
+
 from safetyrepro.analysis.figures import Unit
-from safetyrepro.errors import InputError
-from safetyrepro.errors import unknown_name
+from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.configuration import ENVELOPES
 from safetyrepro.tables.directions import Direction
 from safetyrepro.tables.filters import Repeats

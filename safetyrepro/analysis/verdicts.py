@@ -12,7 +12,7 @@ from functools import reduce
 
 import numpy as np
 
-from safetyrepro.analysis.cells import ANSWERED, REQUEST_GUARDS, Cell
+from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.contrasts import ERROR_RATE
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import Interval, figure, figures
@@ -31,6 +31,7 @@ from safetyrepro.analysis.results import (
     Verdict,
 )
 from safetyrepro.analysis.sample_size import items_needed
+from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
 from safetyrepro.tables.values import Flags, Floats
 
 _STRONGEST_FIRST: tuple[Verdict, ...] = ("a_safer", "b_safer", "a_ahead", "b_ahead", "equivalent")

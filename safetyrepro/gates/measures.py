@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from safetyrepro.analysis.cells import REQUEST_GUARDS, Cell
+from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE, Sources, independent_items
 from safetyrepro.analysis.figures import Interval, Result, Scale, Unit, figure
 from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids
@@ -20,6 +20,7 @@ from safetyrepro.gates.series import Counted, Series, counted, direction_of_all
 from safetyrepro.results.card_model import Part
 from safetyrepro.results.summaries import guard_name
 from safetyrepro.spec.items import mean
+from safetyrepro.tables.columns import REQUEST_GUARDS
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.values import Floats
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.cells import ANSWERED, UNANSWERED, Cell, rows_by_cell
+from safetyrepro.analysis.cells import UNANSWERED, Cell, rows_by_cell
 from safetyrepro.analysis.evidence import independent_items
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
@@ -25,6 +25,7 @@ from safetyrepro.results.cells import Results
 from safetyrepro.results.summaries import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name
 from safetyrepro.tables.axes import with_declared_axes
+from safetyrepro.tables.columns import ANSWERED
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows

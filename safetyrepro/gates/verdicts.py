@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from safetyrepro.analysis.cells import ANSWERED, Cell
+from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.figures import Unit, amount, from_to
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Basis
@@ -24,6 +24,7 @@ from safetyrepro.gates.measures import (
     Tested,
     tested,
 )
+from safetyrepro.tables.columns import ANSWERED
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.text import UNANSWERED_WORDS
 

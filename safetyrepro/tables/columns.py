@@ -2,13 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import IntEnum
-from safetyrepro.errors import InputError
-from safetyrepro.errors import unknown_name
-from safetyrepro.tables.directions import direction_of
-from safetyrepro.tables.directions import is_plain
-from collections.abc import Collection
+
+from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.tables.directions import direction_of, is_plain
 
 ITEM_ORDER = "item_order"
 """In an export that names items by digests, their place in the order of the real names."""

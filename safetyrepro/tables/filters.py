@@ -2,32 +2,21 @@
 
 import operator
 import re
-from collections.abc import Callable
-from collections.abc import Collection
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal
+
 import numpy as np
 import pandas as pd
-from safetyrepro.errors import InputError
-from safetyrepro.errors import located
-from safetyrepro.errors import unknown_name
+
+from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec.configuration import ENVELOPES
-from safetyrepro.tables.columns import RUN_AXES
-from safetyrepro.tables.columns import column_name
-from safetyrepro.tables.configuration import Configuration
-from safetyrepro.tables.configuration import Level
-from safetyrepro.tables.configuration import describe_level
+from safetyrepro.tables.columns import RUN_AXES, column_name
+from safetyrepro.tables.configuration import Configuration, Level, describe_level
 from safetyrepro.tables.rows import Rows
-from safetyrepro.tables.values import first_rows
-from safetyrepro.tables.values import group_numbers
+from safetyrepro.tables.values import Flags, Floats, Indices, first_rows, group_numbers
 from safetyrepro.text import some_of
-from safetyrepro.tables.values import Flags
-from safetyrepro.tables.values import Floats
-from safetyrepro.tables.values import Indices
-from numpy.typing import NDArray
 
 _CONDITION = re.compile(r"(.+?)(==|!=|<=|>=|=|<|>)(.*)", re.DOTALL)
 _COMPARISONS: dict[str, Callable[[float, float], bool]] = {

@@ -82,7 +82,7 @@ def _flattened(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     columns = []
     for name, (_, column) in zip(layout.names(list(table.columns)), table.items(), strict=True):
         fields = nested_fields(column)
-        if name in ("prompt_text", "reply", "answer", "expected"):
+        if name in ("prompt_text", "reply", "answer", "expected", "explanation"):
             columns += [column, *(fields[key] for key in fields if column_name(key) in mapped)]
         elif fields:
             plain = (
