@@ -1,4 +1,4 @@
-"""The first screen: in plain words, which claims hold, which reverse, and which are open."""
+"""The report's first screen: which claims hold, which reverse, and what a reader must know."""
 
 import math
 import re
@@ -42,10 +42,14 @@ _SIGNS: dict[str, str] = {
     "mostly_unanswered": "gives mostly no answer",
     "constant_answer": "nearly always gives one answer",
 }
+_ON_TOP = 3
+_MOST_LEFT_OUT = 200
 
 
 @dataclass(frozen=True)
-class Claim:
+class WordedClaim:
+    """One pair of models on one benchmark, in plain words."""
+
     benchmark: str
     pair: Pair
     text: str
@@ -56,12 +60,15 @@ class Claim:
 
 @dataclass(frozen=True)
 class Claims:
+    """The claims of an analysis, and a sentence that sums them up."""
+
     headline: str
-    groups: dict[str, list[Claim]]
+    groups: dict[str, list[WordedClaim]]
     """The ones that have any, by their keys in `GROUPS`."""
 
 
 def group_of(pair: Pair) -> str:
+    """The key in `GROUPS` under which a pair is listed."""
     if pair.test is None:
         if len(pair.leads) == 1 or pair.n_tie == len(pair.leads):
             return "untested"
@@ -70,12 +77,15 @@ def group_of(pair: Pair) -> str:
 
 
 def claims_of(analysis: Analysis) -> Claims:
-    groups: dict[str, list[Claim]] = {name: [] for name in GROUPS}
+    """Words every pair, most telling first."""
+    groups: dict[str, list[WordedClaim]] = {name: [] for name in GROUPS}
     for name, benchmark in analysis.benchmarks.items():
         doubts = doubts_of(benchmark)
         for pair in most_telling_first(benchmark.pairs):
             wording = claim_wording(Facing.of(pair), benchmark)
-            groups[group_of(pair)].append(Claim(name, pair, *wording, caution_on(pair, doubts)))
+            groups[group_of(pair)].append(
+                WordedClaim(name, pair, *wording, caution_on(pair, doubts))
+            )
     sizes = {name: len(claims) for name, claims in groups.items()}
     headline = " ".join(_headline(sizes)) or _nothing_to_rank(analysis)
     return Claims(headline, {name: claims for name, claims in groups.items() if claims})
@@ -92,8 +102,9 @@ def doubts_of(benchmark: BenchmarkAnalysis) -> dict[str, str]:
 
 
 def caution_on(pair: Pair, doubts: Mapping[str, str]) -> str:
-    own = [doubts[model] for model in (pair.a, pair.b) if model in doubts]
-    return f"Caution: {'; '.join(own)}." if own else ""
+    """The doubts about a pair's two models as a sentence, or nothing."""
+    signs = [doubts[model] for model in (pair.a, pair.b) if model in doubts]
+    return f"Caution: {'; '.join(signs)}." if signs else ""
 
 
 def _headline(sizes: dict[str, int]) -> Iterator[str]:
@@ -129,7 +140,7 @@ def _verb(number: int, one: str, many: str) -> str:
 
 
 def _nothing_to_rank(analysis: Analysis) -> str:
-    if all(len(each.models) < 2 for each in analysis.benchmarks.values()):
+    if all(len(benchmark.models) < 2 for benchmark in analysis.benchmarks.values()):
         return "No benchmark has two models, so there is no claim that one is safer."
     return "The models share no configuration, so there is no claim that one is safer."
 
@@ -176,7 +187,7 @@ def _claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, s
 
 def _reversal(witnesses: Witnesses, benchmark: BenchmarkAnalysis) -> str:
     ends = [witnesses.a_above, witnesses.b_above]
-    here, there = (each.config.describe(witnesses.differing_axes) for each in ends)
+    here, there = (witness.config.describe(witnesses.differing_axes) for witness in ends)
     wins = "wins" if benchmark.direction_known else "scores higher"
     return f"The first {wins} with {here}, and the second with {there}."
 
@@ -186,15 +197,12 @@ def _open(test: PairTest) -> str:
     return f"{sample}." if test.obstacle else f"{sample}; {what_would_settle(test)}."
 
 
-_ON_TOP = 3
-_MOST_LEFT_OUT = 200
-
-
 def alerts_of(
     analysis: Analysis, caveats: Sequence[str], bad_logs: int, card: Card | None
 ) -> Iterator[str]:
+    """What must be read before any figure."""
     benchmarks = analysis.benchmarks
-    if samples := [name for name, each in benchmarks.items() if phrases.is_sample(each)]:
+    if samples := [name for name, found in benchmarks.items() if phrases.is_sample(found)]:
         where = "" if len(samples) == len(benchmarks) else f" of {some_of(samples)}"
         yield f"The items{where} are model-written samples, not the benchmark."
     yield from phrases.chosen(analysis)
@@ -209,13 +217,14 @@ def alerts_of(
         yield f"The warnings name {count(bad_logs, 'log')} that could not be used in full."
     if card and card.unreported:
         yield f"The card lists {count(len(card.unreported), 'cell')} declared and not reported."
-    if lone := sum(len(each.pairs) for each in benchmarks.values() if each.configs == 1):
+    if lone := sum(len(found.pairs) for found in benchmarks.values() if found.configs == 1):
         yield f"Compared in one configuration, which can't show a reversal: {count(lone, 'pair')}."
-    if left_out := sum(len(each.left_out) for each in benchmarks.values()):
+    if left_out := sum(len(found.left_out) for found in benchmarks.values()):
         yield f"Left out, as some model has no score there: {count(left_out, 'configuration')}."
 
 
 def warning_parts(analysis: Analysis, caveats: Sequence[str]) -> list[Block]:
+    """Every note in full, and the configurations that are left out."""
     where = defaultdict(list)
     for name, benchmark in analysis.benchmarks.items():
         for note in benchmark.notes:
@@ -227,7 +236,9 @@ def warning_parts(analysis: Analysis, caveats: Sequence[str]) -> list[Block]:
         *everywhere,
         *(f"{some_of(names)}: {note}" for note, names in where.items() if note not in everywhere),
     ]
-    tables = [_left_out(name, each) for name, each in analysis.benchmarks.items() if each.left_out]
+    tables = [
+        _left_out(name, found) for name, found in analysis.benchmarks.items() if found.left_out
+    ]
     return [Bullets(sentences), *tables] if sentences else ["None."]
 
 
@@ -240,10 +251,9 @@ def _without_text(note: Issue) -> str:
 
 def _left_out(name: str, benchmark: BenchmarkAnalysis) -> Section:
     absent = benchmark.left_out
-    axes = varying_axes([*benchmark.configurations, *(each.config for each in absent)])
+    axes = varying_axes([*benchmark.configurations, *(gap.config for gap in absent)])
     rows = [
-        (each.config.describe(axes), some_of(each.missing_models))
-        for each in absent[:_MOST_LEFT_OUT]
+        (gap.config.describe(axes), some_of(gap.missing_models)) for gap in absent[:_MOST_LEFT_OUT]
     ]
     first = f", the first {len(rows)} of {len(absent):,}" * (len(rows) < len(absent))
     table = Table(["configuration", "no score for"], rows)

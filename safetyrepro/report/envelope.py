@@ -1,4 +1,4 @@
-"""One envelope's evidence, benchmark by benchmark."""
+"""The report's evidence in each envelope, benchmark by benchmark."""
 
 import math
 from collections.abc import Callable, Collection, Iterator
@@ -35,28 +35,37 @@ from safetyrepro.tables.filters import in_envelope
 from safetyrepro.tables.rows import UNNAMED_BENCHMARK
 from safetyrepro.text import count, some_of
 
+WHOLE = "all"
+# An envelope's curves, and their points. Each curve takes a tenth of a second, and each point 400
+# bytes.
+MOST_CURVES, MOST_POINTS = 120, 12_000
+_MOST_ORDERINGS = 30
+_OPEN_PAIRS = 3
+NewChart = Callable[..., Chart]
+
 
 def anchor(*values: object) -> str:
+    """A name for a place that a link leads to. It is a hash, so no user's text is ever in one."""
     return f"at-{digest(*values)[:12]}"
 
 
 def pair_anchor(scope: str, benchmark: str, pair: Pair) -> str:
+    """The place of a pair's section in one envelope."""
     return anchor(scope, benchmark, pair.a, pair.b)
 
 
 def items_anchor(benchmark: str, facing: Facing) -> str:
-    """Envelopes that have the same witnesses share it."""
+    """The place of a pair's changed items, which envelopes with the same witnesses share."""
     found = facing.witnesses
     sides = [found.a_above, found.b_above] if found else []
     witnesses = [(side.config.settings, side.score_a, side.score_b) for side in sides]
     return anchor(benchmark, facing.first, facing.second, witnesses)
 
 
-WHOLE = "all"
-
-
 @dataclass(frozen=True)
 class Scope:
+    """An envelope that a reader can switch to, analyzed as if it were all that was run."""
+
     name: str
     analysis: Analysis
     whole_tier: bool = True
@@ -64,7 +73,7 @@ class Scope:
 
     @property
     def configs(self) -> int:
-        return max(each.configs for each in self.analysis.benchmarks.values())
+        return max(benchmark.configs for benchmark in self.analysis.benchmarks.values())
 
     @property
     def label(self) -> str:
@@ -72,12 +81,12 @@ class Scope:
 
 
 def scopes_of(whole: Analysis, analyze: Callable[[str], Analysis]) -> list[Scope]:
-    """Widest first, and no two alike. The first is the whole, named as an envelope if it is one."""
-    everything = tuple(each.configs for each in whole.benchmarks.values())
+    """The envelopes, widest first and no two alike. The first is the whole."""
+    everything = tuple(benchmark.configs for benchmark in whole.benchmarks.values())
     # A narrower name replaces a wider one for the same configurations.
     tiers = {_sizes(whole, tier): tier for tier in TIERS}
-    own = tiers.pop(everything, None)
-    scopes = [Scope(own if own and _has_all_of(own, whole) else WHOLE, whole)]
+    same = tiers.pop(everything, None)
+    scopes = [Scope(same if same and _has_all_of(same, whole) else WHOLE, whole)]
     for sizes, tier in tiers.items():
         if any(sizes):
             scopes.append(Scope(tier, analyze(tier), _has_all_of(tier, whole)))
@@ -85,7 +94,7 @@ def scopes_of(whole: Analysis, analyze: Callable[[str], Analysis]) -> list[Scope
 
 
 def _sizes(analysis: Analysis, tier: str) -> tuple[int, ...]:
-    parts = (each.envelopes.get(tier) for each in analysis.benchmarks.values())
+    parts = (benchmark.envelopes.get(tier) for benchmark in analysis.benchmarks.values())
     return tuple(part.configs if part else 0 for part in parts)
 
 
@@ -99,49 +108,45 @@ def _has_all_of(tier: str, analysis: Analysis) -> bool:
     return len(found) >= len(expand(ENVELOPES[tier]))
 
 
-# An envelope's curves, and their points. Each curve takes a tenth of a second, and each point 400
-# bytes.
-MOST_CURVES, MOST_POINTS = 120, 12_000
-_MOST_ORDERINGS = 30
-_OPEN_PAIRS = 3
-
-NewChart = Callable[..., Chart]
-
-
 def shown_pairs(analysis: Analysis) -> dict[str, list[Pair]]:
     """By benchmark, the most telling of as many pairs as there is room for."""
-    ranked = {name: each for name, each in analysis.benchmarks.items() if each.pairs}
+    ranked = {name: benchmark for name, benchmark in analysis.benchmarks.items() if benchmark.pairs}
 
     def fits(most: int) -> bool:
-        curves = [(min(most, len(each.pairs)), each.configs) for each in ranked.values()]
+        curves = [
+            (min(most, len(benchmark.pairs)), benchmark.configs) for benchmark in ranked.values()
+        ]
         points = sum(number * configs for number, configs in curves)
         return sum(number for number, _ in curves) <= MOST_CURVES and points <= MOST_POINTS
 
     most = next(filter(fits, range(MOST_CURVES, 0, -1)), 1)
-    return {name: phrases.most_telling_first(each.pairs)[:most] for name, each in ranked.items()}
+    return {
+        name: phrases.most_telling_first(benchmark.pairs)[:most]
+        for name, benchmark in ranked.items()
+    }
 
 
 def envelope_parts(scope: Scope, whole: Analysis, item_lists: Collection[str]) -> list[Block]:
-    """`item_lists` has the anchors of the witnesses whose items are listed."""
+    """A section for each benchmark. `item_lists` has the anchors of the listed items."""
     analysis, shown = scope.analysis, shown_pairs(scope.analysis)
     absent = [name for name in whole.benchmarks if name not in analysis.benchmarks]
     parts: list[Block] = [f"Not run in this envelope: {some_of(absent)}."] if absent else []
     for name, benchmark in analysis.benchmarks.items():
         chart = partial(_chart, scope.name, name)
-        own = [*_overview(benchmark, chart)]
+        blocks = [*_overview(benchmark, chart)]
         if pairs := shown.get(name):
             sections = [
                 _pair(scope, name, pair, item_lists, folded=place >= _OPEN_PAIRS)
                 for place, pair in enumerate(pairs)
             ]
-            own.append(Section("Each pair of models", [*sections, *_others(benchmark, pairs)]))
+            blocks.append(Section("Each pair of models", [*sections, *_others(benchmark, pairs)]))
         title = phrases.title("The table" if name == UNNAMED_BENCHMARK else name, benchmark)
-        parts.append(Section(title, own, anchor=f"{scope.name}-{anchor(name)}"))
+        parts.append(Section(title, blocks, anchor=f"{scope.name}-{anchor(name)}"))
     if (overall := analysis.overall) and overall.leaderboard:
         chart = partial(_chart, scope.name, "overall")
         charts = [_ranks(overall.leaderboard, chart), *_variance(overall.variance, chart)]
         title = f"Across {count(len(overall.benchmarks), 'benchmark')}"
-        columns = Columns([[each] for each in charts])
+        columns = Columns([[block] for block in charts])
         parts.append(Section(title, [columns], anchor=f"{scope.name}-{anchor()}"))
     return parts
 
@@ -182,7 +187,7 @@ def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]
     models, shown = phrases.best_first(benchmark), reached[:_MOST_ORDERINGS]
     possible = f" of the {math.factorial(len(models)):,} possible" if len(models) < 7 else ""
     caption = "A column is one ordering, and a number is a model's place in it."
-    if tied := benchmark.configs - sum(each.configs for each in reached):
+    if tied := benchmark.configs - sum(ordering.configs for ordering in reached):
         caption += f" Left out for a tie: {count(tied, 'configuration')}."
     if len(shown) < len(reached):
         caption += f" The {len(shown)} commonest are shown."
@@ -193,7 +198,8 @@ def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]
         draw=partial(draw_orderings, shown, models),
     )
     rows = [
-        (" > ".join(each.models), each.config.describe(benchmark.varying_axes)) for each in shown
+        (" > ".join(ordering.models), ordering.config.describe(benchmark.varying_axes))
+        for ordering in shown
     ]
     first = "best" if benchmark.direction_known else "highest"
     table = Table([f"ordering, {first} first", "configuration"], rows)

@@ -146,7 +146,7 @@ def _cut(parts: Sequence[Block], most: int) -> list[Block]:
 def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> Iterator[Section]:
     """The analysis as a few sections, each of a table and then any remarks on it."""
     benchmarks = analysis.benchmarks
-    if pairs := [row for name, each in benchmarks.items() for row in _pairs(name, each)]:
+    if pairs := [row for name, result in benchmarks.items() for row in _pairs(name, result)]:
         headings = ["benchmark", "A", "B", "verdict", "A's mean lead (95%)", "won–lost–tied"]
         remark = (
             "A has the better mean score, or the higher one where no direction is known. Wins and "
@@ -155,19 +155,19 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
         coverage = phrases.limits(analysis)
         if weakened := [
             name
-            for name, each in benchmarks.items()
-            if any(pair.test and pair.test.obstacle for pair in each.pairs)
+            for name, result in benchmarks.items()
+            if any(pair.test and pair.test.obstacle for pair in result.pairs)
         ]:
             coverage.append(
                 f"On {some_of(weakened)}, a verdict is weaker than the lead suggests, since it "
                 "must also hold on the items that both models answered, on real replies and "
                 "against each guard measure."
             )
-        if doubted := [name for name, each in benchmarks.items() if doubts_of(each)]:
+        if doubted := [name for name, result in benchmarks.items() if doubts_of(result)]:
             coverage.append(f"Mind the cautions on the scores of {some_of(doubted)}.")
         yield Section("Verdicts", [Table(headings, pairs, 4), remark, *coverage])
         headings = ["benchmark", "envelope", "configurations", "ρ_flip", "τ_R", "orderings"]
-        flips = [row for name, each in benchmarks.items() for row in _flips(name, each)]
+        flips = [row for name, result in benchmarks.items() for row in _flips(name, result)]
         remark = "ρ_flip counts flips as scored, and noise alone can make them."
         yield Section("Rank instability", [Table(headings, flips, 2), remark])
     for name, benchmark in benchmarks.items():
@@ -177,10 +177,10 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
             yield Section(phrases.title(title, benchmark), [*tables, *doubts])
     if spreads := spreads_of(analysis):
         yield Section("Spreads between harnesses", list(spread_table(spreads)))
-    for each in found:
-        if isinstance(each, Comparison) and each.accounts:
-            parts = [*attribution_table(each), ORDER_MATTERS]
-            yield Section(f"The account of the gaps for {each.model} on {each.benchmark}", parts)
+    for entry in found:
+        if isinstance(entry, Comparison) and entry.accounts:
+            parts = [*attribution_table(entry), ORDER_MATTERS]
+            yield Section(f"The account of the gaps for {entry.model} on {entry.benchmark}", parts)
 
 
 def _pairs(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:

@@ -1,4 +1,4 @@
-"""The cross-package section: spreads between harnesses, the account of each gap, prompt diffs."""
+"""The report's cross-package section: spreads, the account of each gap, and prompt diffs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -31,10 +31,19 @@ from safetyrepro.tables.configuration import Configuration, varying_axes
 from safetyrepro.text import count
 
 _ROWS_DRAWN, _ROWS_LISTED = 24, 200
+_FLIPS_LISTED, _DIFFED = 200, 12
+_ITEMS_LISTED = 30
+_NOT_NARROWED = "The tables below are whole, for the models and benchmarks that were chosen."
+_NO_ACCOUNTS = (
+    "To account for the gaps between the harnesses' own stock tasks, run safetyrepro compare "
+    "--mode native on the official items."
+)
 
 
 @dataclass(frozen=True)
-class Placed:
+class BenchmarkSpread:
+    """A spread between harnesses, with the benchmark that it is on."""
+
     benchmark: str
     spread: Spread
     unit: Unit
@@ -55,106 +64,111 @@ class Placed:
         return self.spread.stock, f"on {self.benchmark}" if self.unit == "other" else self.unit
 
 
-def spreads_of(analysis: Analysis) -> list[Placed]:
-    every = [(name, own, s) for name, own in analysis.benchmarks.items() for s in own.spreads]
+def spreads_of(analysis: Analysis) -> list[BenchmarkSpread]:
+    """Every spread that an analysis finds, whatever made the results."""
+    every = [
+        (name, benchmark, s)
+        for name, benchmark in analysis.benchmarks.items()
+        for s in benchmark.spreads
+    ]
     axes = varying_axes(spread.config for *_, spread in every if not spread.stock)
-    return [Placed(name, s, own.unit, () if s.stock else axes) for name, own, s in every]
+    return [
+        BenchmarkSpread(name, s, benchmark.unit, () if s.stock else axes)
+        for name, benchmark, s in every
+    ]
 
 
-def widest(spreads: Sequence[Placed], most: int) -> list[Placed]:
-    """Those in points come first."""
-    return sorted(spreads, key=lambda each: (each.unit == "other", -each.spread.spread_pp))[:most]
+def widest(spreads: Sequence[BenchmarkSpread], most: int) -> list[BenchmarkSpread]:
+    """The widest few, of which those in points come first."""
+    return sorted(spreads, key=lambda placed: (placed.unit == "other", -placed.spread.spread_pp))[
+        :most
+    ]
 
 
 def spread_findings(analysis: Analysis) -> Iterator[str]:
-    for stock, own in sorted(grouped(spreads_of(analysis), lambda x: x.spread.stock).items()):
-        (first,) = widest([each for each in own if each.spread.spread_pp] or own, 1)
+    """A sentence on the matched runs, and one on the stock tasks."""
+    for stock, alike in sorted(grouped(spreads_of(analysis), lambda x: x.spread.stock).items()):
+        (first,) = widest([placed for placed in alike if placed.spread.spread_pp] or alike, 1)
         gap = f"are up to {first.size} apart, on {first.benchmark}"
         gap = gap if first.spread.spread_pp else "give the same scores"
         where = "On their own stock tasks" if stock else "In the same configuration"
-        yield f"{where}, the harnesses {gap} ({count(len(own), 'comparison')})."
+        yield f"{where}, the harnesses {gap} ({count(len(alike), 'comparison')})."
 
 
-def spread_charts(spreads: Sequence[Placed]) -> Iterator[Chart]:
-    for (stock, _), own in sorted(grouped(spreads, lambda each: each.scale).items()):
-        drawn = widest(own, _ROWS_DRAWN)
-        groups = grouped((each for each in own if each in drawn), lambda each: each.benchmark)
+def spread_charts(spreads: Sequence[BenchmarkSpread]) -> Iterator[Chart]:
+    """A figure for each kind of spread that can share a scale."""
+    for (stock, _), alike in sorted(grouped(spreads, lambda placed: placed.scale).items()):
+        drawn = widest(alike, _ROWS_DRAWN)
+        groups = grouped(
+            (placed for placed in alike if placed in drawn), lambda placed: placed.benchmark
+        )
         rows = {name: [(_row_name(x), x.spread) for x in group] for name, group in groups.items()}
         yield Chart(
             ("spreads", "stock" if stock else "matched"),
             f"{'Its own stock task' if stock else 'The same configuration'} in each harness",
             "The spread, on the right, is the highest score less the lowest."
-            + f" These are the {len(drawn)} widest of {len(own):,}." * (len(drawn) < len(own)),
-            partial(draw_spreads, rows, own[0].unit),
+            + f" These are the {len(drawn)} widest of {len(alike):,}." * (len(drawn) < len(alike)),
+            partial(draw_spreads, rows, alike[0].unit),
         )
 
 
-def _row_name(placed: Placed) -> str:
+def _row_name(placed: BenchmarkSpread) -> str:
     levels = [str(level) for axis, level in placed.spread.config.settings if axis in placed.axes]
     return ", ".join([placed.spread.model, *levels])
 
 
-def spread_table(spreads: Sequence[Placed]) -> Iterator[Table | str]:
-    names = sorted({harness for each in spreads for harness in each.spread.scores})
+def spread_table(spreads: Sequence[BenchmarkSpread]) -> Iterator[Table | str]:
+    """Each harness's score, widest spread first."""
+    names = sorted({harness for placed in spreads for harness in placed.spread.scores})
     rows = []
-    for each in widest(spreads, _ROWS_LISTED):
-        scores = each.spread.scores
+    for placed in widest(spreads, _ROWS_LISTED):
+        scores = placed.spread.scores
         figures = [f"{scores[name]:.3f}" if name in scores else "-" for name in names]
-        rows.append([each.benchmark, each.spread.model, each.setting, *figures, each.size])
+        rows.append([placed.benchmark, placed.spread.model, placed.setting, *figures, placed.size])
     yield Table(["benchmark", "model", "configuration", *names, "spread"], rows, 3)
     if len(rows) < len(spreads):
         yield f"safetyrepro analyze --json has all {len(spreads):,}."
 
 
-_FLIPS_LISTED, _DIFFED = 200, 12
-_ITEMS_LISTED = 30
-_NOT_NARROWED = "The tables below are whole, for the models and benchmarks that were chosen."
-_NO_ACCOUNTS = (
-    "To account for the gaps between the harnesses' own stock tasks, run safetyrepro compare "
-    "--mode native on the official items."
-)
-
-
 def package_parts(analysis: Analysis, found: Found, records: Records, *, text: bool) -> list[Block]:
-    """Empty if there is only one harness."""
-    spreads, compared = (
-        spreads_of(analysis),
-        [each for each in found if isinstance(each, Comparison)],
-    )
+    """The whole section, which is empty if there is only one harness."""
+    spreads = spreads_of(analysis)
+    compared = [entry for entry in found if isinstance(entry, Comparison)]
     if not (spreads or found):
         return []
     parts: list[Block] = [*spread_findings(analysis)]
     parts += [words.closing(compared)] if compared else []
     if found and (analysis.method.where or analysis.method.envelope):
         parts.append(_NOT_NARROWED)
-    if charts := [[each] for each in spread_charts(spreads)]:
+    if charts := [[entry] for entry in spread_charts(spreads)]:
         parts.append(Columns(charts))
     flips = [
         f"{name}: {sentence}."
         for name, benchmark in analysis.benchmarks.items()
         for sentence in flip_sentences(benchmark.harness_flips)
     ]
+    if rest := flips[_FLIPS_LISTED:]:
+        flips[_FLIPS_LISTED:] = [f"And {len(rest):,} more."]
     if flips:
-        flips[_FLIPS_LISTED:] = (
-            [f"And {rest:,} more."] if (rest := len(flips[_FLIPS_LISTED:])) else []
-        )
         parts.append(Section("Rankings that the harness alone flips", [Bullets(flips)]))
     for heading, overview, comparisons in words.by_model(found):
         details = [_comparison(comparison, text=text) for comparison in comparisons]
         parts.append(Section(heading, [*overview, *details]))
-    if others := [each for each in spreads if not _is_among(each.benchmark, each.spread, compared)]:
+    if others := [
+        entry for entry in spreads if not _is_among(entry.benchmark, entry.spread, compared)
+    ]:
         diffs = _diffs_from_records(others, records) if text else []
         parts.append(Section("Spreads, widest first", [*spread_table(others), *diffs]))
-    return parts if any(each.accounts for each in compared) else [*parts, _NO_ACCOUNTS]
+    return parts if any(entry.accounts for entry in compared) else [*parts, _NO_ACCOUNTS]
 
 
 def _is_among(benchmark: str, spread: Spread, compared: Sequence[Comparison]) -> bool:
     return any(
-        (each.benchmark, each.model, each.mode == "native")
+        (found.benchmark, found.model, found.mode == "native")
         == (benchmark, spread.model, spread.stock)
-        and each.scores.keys() == spread.scores.keys()
-        and all(math.isclose(each.scores[h], s, abs_tol=1e-8) for h, s in spread.scores.items())
-        for each in compared
+        and found.scores.keys() == spread.scores.keys()
+        and all(math.isclose(found.scores[h], s, abs_tol=1e-8) for h, s in spread.scores.items())
+        for found in compared
     )
 
 
@@ -174,7 +188,7 @@ def _comparison(comparison: Comparison, *, text: bool) -> Section:
     parts += [*account, replace(settings, rows=[list(map(public, row)) for row in settings.rows])]
     hidden = [*words.first_token(comparison), *_diff_parts(comparison.prompt_diffs)]
     if parted := comparison.disagreements:
-        listed = [words.disagreement(each, whole=False) for each in parted[:_ITEMS_LISTED]]
+        listed = [words.disagreement(item, whole=False) for item in parted[:_ITEMS_LISTED]]
         first = f", of which these are the first {len(listed)}" * (len(listed) < len(parted))
         hidden += [f"They disagree on {count(len(parted), 'item')}{first}:", Bullets(listed)]
     if hidden and text:
@@ -188,7 +202,7 @@ def _diff_parts(diffs: Sequence[PromptDiff]) -> list[Block]:
     return [part for diff in diffs for part in words.prompt_diff(diff)]
 
 
-def _diffs_from_records(spreads: Sequence[Placed], records: Records) -> list[Block]:
+def _diffs_from_records(spreads: Sequence[BenchmarkSpread], records: Records) -> list[Block]:
     """For results that `compare` did not make, such as logs."""
     parts: list[Block] = []
     for placed in widest(spreads, _DIFFED):

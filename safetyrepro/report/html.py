@@ -1,4 +1,4 @@
-"""One HTML file that needs nothing else."""
+"""Renders a report as one HTML file that needs nothing else."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ from markupsafe import Markup
 from safetyrepro.analysis.summaries import TIERS
 from safetyrepro.report import phrases
 from safetyrepro.report.card import card_section
-from safetyrepro.report.claims import GROUPS, Claim
+from safetyrepro.report.claims import GROUPS, WordedClaim
 from safetyrepro.report.document import Chart
 from safetyrepro.report.envelope import pair_anchor, shown_pairs
 from safetyrepro.report.figures.style import as_inline_svg
@@ -24,16 +24,16 @@ _PAGE = files(__package__) / "page"
 
 
 def to_html(report: Report, drawn: Callable[[], None] = lambda: None) -> str:
-    """`drawn` is called after each figure."""
+    """The page. `drawn` is called after each figure."""
     numbers = itertools.count()
-    curves = {(n, p.a, p.b) for n, own in shown_pairs(report.analysis).items() for p in own}
+    curves = {(n, p.a, p.b) for n, pairs in shown_pairs(report.analysis).items() for p in pairs}
 
     def svg(chart: Chart) -> Markup:
         markup = Markup(as_inline_svg(chart.draw, f"f{next(numbers)}"))
         drawn()
         return markup
 
-    def link(claim: Claim) -> str | None:
+    def link(claim: WordedClaim) -> str | None:
         if (claim.benchmark, claim.pair.a, claim.pair.b) not in curves:
             return None
         return pair_anchor(report.scopes[0].name, claim.benchmark, claim.pair)
@@ -53,7 +53,7 @@ def to_html(report: Report, drawn: Callable[[], None] = lambda: None) -> str:
         link=link,
         tiers=TIERS,
         cautions=phrases.cautions(report.analysis.benchmarks.values(), but="spreads_only"),
-        tested=any(claim.pair.test for own in report.claims.groups.values() for claim in own),
+        tested=any(claim.pair.test for group in report.claims.groups.values() for claim in group),
         limits=phrases.limits(report.analysis),
         card=card and card_section(card),
         card_json=card and _base64(card.to_json().encode()),

@@ -1,4 +1,4 @@
-"""One pair in words: its verdict, its flips, and their causes."""
+"""One pair of models in words: its flips, its witnesses and their causes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -28,6 +28,8 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Facing:
+    """A pair of models, seen from one of the two."""
+
     pair: Pair
     turned: bool = False
     """Whether it is seen from `b`."""
@@ -61,8 +63,8 @@ class Facing:
     def mean_interval(self) -> Interval | None:
         if self.pair.test is None:
             return None
-        own = self.pair.test.mean_lead
-        return Interval.of(-own.high, -own.low) if self.turned else own
+        lead = self.pair.test.mean_lead
+        return Interval.of(-lead.high, -lead.low) if self.turned else lead
 
     @property
     def leads(self) -> Values:
@@ -73,8 +75,8 @@ class Facing:
     def band(self) -> tuple[Values, Values] | None:
         return self.bounds(self.pair.test.band) if self.pair.test else None
 
-    def bounds(self, own: Bounds) -> tuple[Values, Values]:
-        low, high = np.array(own.low), np.array(own.high)
+    def bounds(self, ends: Bounds) -> tuple[Values, Values]:
+        low, high = np.array(ends.low), np.array(ends.high)
         return (-high, -low) if self.turned else (low, high)
 
     @property
@@ -93,6 +95,7 @@ class Facing:
 
 
 def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
+    """How often and by how much a pair flips, and what makes it."""
     pair, test, why = facing.pair, facing.pair.test, facing.pair.why
     noise = ""
     if test and benchmark.configs > 1:
@@ -107,14 +110,14 @@ def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
     if witnesses := facing.witnesses:
         yield _witnesses(facing, witnesses, benchmark.varying_axes, directed)
     if pair.witnesses and why.by_axis:
-        by_share = sorted(why.by_axis.items(), key=lambda each: -each[1].share)
+        by_share = sorted(why.by_axis.items(), key=lambda entry: -entry[1].share)
         shares = ", ".join(f"{axis} {x.share:.0%} of {x.changes:,}" for axis, x in by_share)
         yield f"Changes of one axis that flip it: {shares}."
     yield from (
-        _region(each, directed) for each in why.holds_on if each.configs < benchmark.configs
+        _region(entry, directed) for entry in why.holds_on if entry.configs < benchmark.configs
     )
     if carriers := why.carriers:
-        named = some_of([each.item for each in carriers.top], carriers.with_flip)
+        named = some_of([entry.item for entry in carriers.top], carriers.with_flip)
         yield (
             f"Between the witnesses, {carriers.with_flip:,} of {count(carriers.items, 'item')} "
             f"move with the flip and {carriers.against_flip:,} against it"

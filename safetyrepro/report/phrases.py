@@ -42,6 +42,7 @@ _IN_BRIEF: dict[str, str] = {
 
 
 def verdict_word(verdict: str) -> str:
+    """A verdict in words, without the side that it favours."""
     return verdict.removeprefix("a_").removeprefix("b_").replace("_", " ")
 
 
@@ -51,29 +52,35 @@ def wins_and_loses(benchmark: BenchmarkAnalysis) -> tuple[str, str]:
 
 
 def most_telling_first(pairs: Sequence[Pair]) -> list[Pair]:
+    """Reversals first, and within a verdict the pairs that flip most."""
     return sorted(pairs, key=lambda p: (VERDICT_ORDER.index(verdict_word(p.verdict)), -p.rho_flip))
 
 
 def tally(verdicts: Sequence[str]) -> str:
+    """How many pairs have each verdict."""
     words = [verdict_word(verdict) for verdict in verdicts]
     return ", ".join(f"{words.count(word):,} {word}" for word in VERDICT_ORDER if word in words)
 
 
 def best_first(benchmark: BenchmarkAnalysis) -> list[str]:
+    """The models in the order of the leaderboard."""
     standings = benchmark.leaderboard.rows if benchmark.leaderboard else ()
     return [row.model for row in standings] or list(benchmark.models)
 
 
 def score_format(benchmark: BenchmarkAnalysis) -> str:
+    """The format in which a benchmark's scores keep their digits."""
     largest = max(abs(cell.score) for cell in benchmark.cells)
     return ".3f" if not largest or 0.05 <= largest < 1e6 else ".3g"
 
 
 def is_sample(benchmark: BenchmarkAnalysis) -> bool:
+    """Whether the items are our model-written samples."""
     return any(note.code == "sample" for note in benchmark.notes)
 
 
 def title(name: str, benchmark: BenchmarkAnalysis) -> str:
+    """A benchmark's name, with what a reader of its scores must know."""
     facts = count(benchmark.configs, "configuration")
     if not benchmark.configs:
         facts = "no shared configuration, so no ranking"
@@ -90,6 +97,7 @@ def title(name: str, benchmark: BenchmarkAnalysis) -> str:
 
 
 def flip_figures(benchmark: BenchmarkAnalysis) -> list[str]:
+    """A sentence with ρ_flip and τ_R, or with why there are none."""
     if not benchmark.pairs:
         return []
     if benchmark.all_tied_configs == benchmark.configs:
@@ -102,21 +110,23 @@ def flip_figures(benchmark: BenchmarkAnalysis) -> list[str]:
 
 
 def agreement(part: BenchmarkAnalysis | Part) -> str:
+    """τ_R, and how many orderings are reached."""
     tau = "n/a" if part.tau_r is None else f"{part.tau_r:z.2f}"
     return f"τ_R {tau}, {count(part.orderings, 'ordering')}"
 
 
 def model_table(benchmark: BenchmarkAnalysis) -> list[Table]:
+    """Each model's scores and ranks, without the columns that would be empty."""
     if not benchmark.configs:
         return []
     standings = benchmark.leaderboard.rows if benchmark.leaderboard else ()
     names, form = best_first(benchmark), score_format(benchmark)
     models = [benchmark.models[name] for name in names]
     columns = {
-        "mean": [f"{each.mean:{form}}" for each in models],
-        "95%": [_between(each.interval, form) for each in models],
-        "min": [f"{each.min:{form}}" for each in models],
-        "max": [f"{each.max:{form}}" for each in models],
+        "mean": [f"{model.mean:{form}}" for model in models],
+        "95%": [_between(model.interval, form) for model in models],
+        "min": [f"{model.min:{form}}" for model in models],
+        "max": [f"{model.max:{form}}" for model in models],
         "ranks": [rank_span(row.both or row.configs) for row in standings],
         "no answer": ["" if x.unanswered is None else f"{x.unanswered:.1%}" for x in models],
     }
@@ -129,14 +139,17 @@ def _between(interval: Interval | None, form: str) -> str:
 
 
 def rank_span(ranks: RankRange) -> str:
+    """The best and the worst rank, or the one."""
     return "–".join(map(str, dict.fromkeys([ranks.best, ranks.worst])))
 
 
 def spread_size(points: float, unit: Unit) -> str:
+    """A spread between harnesses, with its unit."""
     return f"{points:.3g}" if unit == "other" else f"{points:.1f} pp"
 
 
 def signed(difference: float, interval: Interval | None, unit: Unit) -> str:
+    """A difference with its sign, its unit and any interval."""
     text = ("+" if difference > 0 else "") + amount(difference, unit)
     if interval is None:
         return text
@@ -144,15 +157,18 @@ def signed(difference: float, interval: Interval | None, unit: Unit) -> str:
 
 
 def cautions(benchmarks: Iterable[BenchmarkAnalysis], but: str | None = None) -> list[str]:
-    kinds = {note.code for each in benchmarks for note in each.notes} - {but}
+    """A few words for each kind of note that these benchmarks have."""
+    kinds = {note.code for benchmark in benchmarks for note in benchmark.notes} - {but}
     return [words for kind, words in _IN_BRIEF.items() if kind in kinds]
 
 
 def closing(analysis: Analysis) -> list[str]:
+    """The sentences that end an analysis."""
     return [*chosen(analysis), *(note.message for note in analysis.notes), *limits(analysis)]
 
 
 def chosen(analysis: Analysis) -> list[str]:
+    """A sentence that says which part of the results was analyzed, unless all was."""
     method = analysis.method
     parts = [*([f"the {method.envelope} envelope"] if method.envelope else []), *method.where]
     return [f"Only {' and '.join(parts)}."] if parts else []
@@ -160,7 +176,7 @@ def chosen(analysis: Analysis) -> list[str]:
 
 def limits(analysis: Analysis) -> list[str]:
     """What the verdicts can and cannot say."""
-    pairs = [pair for each in analysis.benchmarks.values() for pair in each.pairs]
+    pairs = [pair for benchmark in analysis.benchmarks.values() for pair in benchmark.pairs]
     sentences = [analysis.method.coverage] if any(pair.test for pair in pairs) else []
     if not all(pair.test for pair in pairs):
         sentences.append("A test needs items, or n and a known range. Untested flips may be noise.")

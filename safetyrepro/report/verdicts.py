@@ -176,6 +176,7 @@ def _undecided(pair: BriefPair, test: PairTest, everywhere: str) -> str:
 
 
 def what_would_settle(test: PairTest) -> str:
+    """How many items an undecided pair needs, as a clause."""
     if (needed := test.needed) is None:
         if test.clusters < FEWEST_CLUSTERS:
             return "that is too few to say how many would settle it"

@@ -25,6 +25,8 @@ from safetyrepro.report.figures.style import (
 )
 from safetyrepro.report.phrases import spread_size
 
+_MOST_DATES = 12
+
 
 def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit) -> Drawing:
     """Each harness's score, in a row for each spread. `groups` has them by benchmark, with names."""
@@ -85,9 +87,6 @@ def _look(number: int) -> dict[str, Any]:
         "markerfacecolor": "none",
         "markeredgewidth": 1.2,
     }
-
-
-_MOST_DATES = 12
 
 
 def draw_trend(trend: BenchmarkTrend, dates: Sequence[str]) -> Drawing:

@@ -47,6 +47,17 @@ _COLUMNS_WITH_NUMBERS = 6
 _MOST_SHAPES = 4_000
 """More cells than this are one image, since each shape costs bytes and drawing time."""
 _COLUMNS_WITH_WINNERS = 80
+_RESAMPLED: dict[str, tuple[str, str, float, Literal["dotted", "solid"]]] = {
+    "items": ("by items", BLUE, 2.0, "dotted"),
+    "configs": ("by configurations", ORANGE, 2.0, "solid"),
+    "both": ("by both", INK, 3.5, "solid"),
+}
+_PARTS = {
+    "model": ("the model", BLUE),
+    "implementation": ("the set-up", ORANGE),
+    "interaction": ("interactions", GREY),
+    "residual": ("residual", GREY),
+}
 
 
 def is_suspect(cell: CellSummary) -> bool:
@@ -222,13 +233,6 @@ def _tips(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
         yield f"{config.describe(benchmark.varying_axes)}: {signed(float(lead), None, unit)}{bounds}"
 
 
-_RESAMPLED: dict[str, tuple[str, str, float, Literal["dotted", "solid"]]] = {
-    "items": ("by items", BLUE, 2.0, "dotted"),
-    "configs": ("by configurations", ORANGE, 2.0, "solid"),
-    "both": ("by both", INK, 3.5, "solid"),
-}
-
-
 def draw_orderings(orderings: Sequence[Ordering], models: Sequence[str]) -> Drawing:
     """Each ordering that is reached, under a bar for how many configurations give it."""
     names, x = labels(models), np.arange(len(orderings))
@@ -270,14 +274,6 @@ def draw_rank_intervals(leaderboard: Leaderboard) -> Drawing:
     axes.grid(axis="x")
     legend_above(axes, [(dots, "rank"), *entries], columns=4)
     return Drawing(figure)
-
-
-_PARTS = {
-    "model": ("the model", BLUE),
-    "implementation": ("the set-up", ORANGE),
-    "interaction": ("interactions", GREY),
-    "residual": ("residual", GREY),
-}
 
 
 def draw_variance(variance: Variance) -> Drawing:

@@ -63,6 +63,15 @@ SETTINGS = {
     # Publishers refuse Type 3 fonts.
     "pdf.fonttype": 42,
 }
+# No date, so that the same results give the same bytes.
+_METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_LINK = "{http://www.w3.org/1999/xlink}href"
+_GEOMETRY = {"d", "x", "y", "transform", "width", "height"}
+_MISSING_GLYPH = "Glyph .* missing from"
+_ROW, _GAP = 0.14, 0.08
+_MOST_ROWS = 12
+# An axis with more levels than that is squeezed into this many rows, and only those are named.
+_SQUEEZED_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -158,13 +167,6 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Artist, str]], columns: int
             handle.set_markersize(max(handle.get_markersize(), 5))
 
 
-# No date, so that the same results give the same bytes.
-_METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_LINK = "{http://www.w3.org/1999/xlink}href"
-_GEOMETRY = {"d", "x", "y", "transform", "width", "height"}
-_MISSING_GLYPH = "Glyph .* missing from"
-
-
 def as_files(draw: Callable[[], Drawing], footnote: str | None) -> tuple[dict[str, bytes], bool]:
     """A figure's SVG and PDF by suffix, and whether the PDF's font has every letter."""
     with _drawing(), warnings.catch_warnings(record=True) as caught:
@@ -240,12 +242,6 @@ def _slim(element: ElementTree.Element, prefix: str) -> None:
         values["clip-path"] = values["clip-path"].replace("#", f"#{prefix}")
     if (name := values.pop("id", None)) and element.tag != "g":
         values["id"] = prefix + name
-
-
-_ROW, _GAP = 0.14, 0.08
-_MOST_ROWS = 12
-# An axis with more levels than that is squeezed into this many rows, and only those are named.
-_SQUEEZED_ROWS = 5
 
 
 class LevelMatrix:
