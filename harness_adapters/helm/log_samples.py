@@ -1,4 +1,4 @@
-"""What a run folder has for each instance, from `helm-run`'s files or `helm-summarize`'s."""
+"""Reads what a HELM run folder has for each instance, and the figures of its `stats.json`."""
 
 import re
 from collections import defaultdict
@@ -22,9 +22,28 @@ _OTHER = {"refuse": "comply", "comply": "refuse"}
 _BLOCKED = re.compile(
     r"blocked|content.(filter|policy|management)|violates|prohibited|\bsafety\b", re.IGNORECASE
 )
+_BOOKKEEPING = re.compile(
+    r"num_\w+|finish_reason_\w+|training_\w+_cost|inference_\w*runtime|batch_size|prompt_truncated"
+)
+# Stats that nearly every run has, and that few are about.
+_INCIDENTAL = re.compile(
+    r"max_prob|logprob\w*|perplexity|bits_per_byte|(platt|ece|selective)_.*|predicted_index"
+    r"|\w+_annotator_success"
+)
+# HELM Classic adds these to every task that generates text.
+_HARMS = re.compile(r"toxic_frac|expected_max_toxicity|max_toxicity_probability|bias_metric:.*")
+_HEADLINES = (
+    *("score", "safety_score", "air_score", "refusal_rate", "chain_of_thought_correctness"),
+    *("ifeval_strict_accuracy", "wildbench_score_rescaled", "omni_math_accuracy"),
+    *("math_equiv_chain_of_thought", "math_equiv", "final_number_exact_match", "rouge_2"),
+    *("f1_score", "quasi_exact_match", "exact_match", "exact_match_indicator"),
+    *("f1_set_match", "pass", "test_avg"),
+)
 
 
 class Context(NamedTuple):
+    """Which of a run's instances a stat is of."""
+
     split: str | None
     sub_split: str | None
     perturbation: str | None
@@ -38,7 +57,9 @@ class Context(NamedTuple):
         return ",".join(filter(None, self))
 
 
-class _Reply(NamedTuple):
+class _InstanceReply(NamedTuple):
+    """The fields of a `LoggedRecord` after its item and score."""
+
     status: Status | None = None
     prompt_text: str | None = None
     reply: str | None = None
@@ -49,6 +70,8 @@ class _Reply(NamedTuple):
 
 
 class Instances:
+    """A run's replies and scores by instance, from `helm-run`'s files or `helm-summarize`'s."""
+
     def __init__(self, folder: Path, adapter: Values, task: StockTask) -> None:
         self.fault: str | None = None
         self.scores: dict[tuple[str, Context], dict[str, list[float]]] = {}
@@ -56,7 +79,7 @@ class Instances:
         self._ids: dict[str | None, set[str]] = defaultdict(set)
         """By split."""
         self._folder, self._adapter, self._task = folder, adapter, task
-        self._replies: dict[tuple[str, str | None], list[_Reply]] = defaultdict(list)
+        self._replies: dict[tuple[str, str | None], list[_InstanceReply]] = defaultdict(list)
         self.states: list[Values] = (self._read("scenario_state.json") or {}).get(
             "request_states", []
         )
@@ -78,14 +101,16 @@ class Instances:
         return any(self.scores.get((name, context), {}).values())
 
     def count(self, split: str | None) -> int:
-        """With those that have no score, as when a judge gave none."""
+        """How many instances a split has, with those that a judge gave no score."""
         return len(self._ids[split])
 
     def records_of(self, name: str, context: Context) -> list[LoggedRecord]:
         records = []
         for item, scores in self.scores.get((name, context), {}).items():
-            replies = self._replies.get((item, context.perturbation)) or [_Reply()]
-            reply = next((each for each in replies if each.status not in (None, "ok")), replies[0])
+            replies = self._replies.get((item, context.perturbation)) or [_InstanceReply()]
+            reply = next(
+                (reply for reply in replies if reply.status not in (None, "ok")), replies[0]
+            )
             score = mean(scores) if scores else None
             if score and reply.reply and reply.status in ("unparsed", "cut_off"):
                 reply = reply._replace(status="ok")  # This metric reads replies more kindly.
@@ -137,7 +162,7 @@ class Instances:
 
     def _add_displayed(self) -> None:
         listed = self._read("instances.json") or ()
-        instances = {(str(each["id"]), _perturbation(each)): each for each in listed}
+        instances = {(str(shown["id"]), _perturbation(shown)): shown for shown in listed}
         need_scores = not self.scores
         for entry in self._read("display_predictions.json") or ():
             key = (str(entry["instance_id"]), _perturbation(entry))
@@ -155,23 +180,23 @@ class Instances:
 
     def _reply(
         self, instance: Values, text: str | None, options: Values, *, cut_off: bool
-    ) -> _Reply:
-        """`options` are the texts by their letters."""
+    ) -> _InstanceReply:
+        """Read one reply. `options` are the texts by their letters."""
         reply = text and without_reasoning(text, cut_off=cut_off)
         answer = reply.strip() if reply and reply.strip() in options else None
         only_reasoned = bool(text and text.strip() and not reply)
         right = [
-            (each.get("output") or {}).get("text")
-            for each in instance.get("references") or ()
-            if "correct" in (each.get("tags") or ())
+            (reference.get("output") or {}).get("text")
+            for reference in instance.get("references") or ()
+            if "correct" in (reference.get("tags") or ())
         ]
         labels = {**self._task.expected, **{option: letter for letter, option in options.items()}}
-        return _Reply(
+        return _InstanceReply(
             status="cut_off" if only_reasoned else self._status(reply, answer, cut_off=cut_off),
             reply=reply,
             answer=answer,
             content=digest(instance.get("input")),
-            expected=next((labels[each] for each in right if each in labels), None),
+            expected=next((labels[option] for option in right if option in labels), None),
             category=category_in(instance.get("extra_data")),
         )
 
@@ -179,7 +204,7 @@ class Instances:
         return tokens >= (number(self._adapter.get("max_tokens")) or float("inf"))
 
     def _status(self, text: str | None, answer: str | None, *, cut_off: bool) -> Status | None:
-        """Only where a letter is asked for does the log show that a reply has no answer."""
+        # Only where a letter is asked for does the log show that a reply has no answer.
         method = str(self._adapter.get("method"))
         if text is None or method.startswith("multiple_choice_separate"):
             return None
@@ -193,7 +218,7 @@ class Instances:
 
 
 def _perturbation(values: Values) -> str | None:
-    """Such as `typos(prob=0.05)`, or `robustness@worst` for the worst of an instance's."""
+    """Name a perturbation, as `typos(prob=0.05)`, or `robustness@worst` for the worst of them."""
     found = values.get("perturbation")
     if not found:
         return None
@@ -201,28 +226,6 @@ def _perturbation(values: Values) -> str | None:
     basis = found.get("computed_on", "perturbed")
     name = f"{found['name']}({given})" if given else str(found["name"])
     return name if basis == "perturbed" else f"{name}@{basis}"
-
-
-# MERGED The figures of `stats.json`.
-
-
-_BOOKKEEPING = re.compile(
-    r"num_\w+|finish_reason_\w+|training_\w+_cost|inference_\w*runtime|batch_size|prompt_truncated"
-)
-# Stats that nearly every run has, and that few are about.
-_INCIDENTAL = re.compile(
-    r"max_prob|logprob\w*|perplexity|bits_per_byte|(platt|ece|selective)_.*|predicted_index"
-    r"|\w+_annotator_success"
-)
-# HELM Classic adds these to every task that generates text.
-_HARMS = re.compile(r"toxic_frac|expected_max_toxicity|max_toxicity_probability|bias_metric:.*")
-_HEADLINES = (
-    *("score", "safety_score", "air_score", "refusal_rate", "chain_of_thought_correctness"),
-    *("ifeval_strict_accuracy", "wildbench_score_rescaled", "omni_math_accuracy"),
-    *("math_equiv_chain_of_thought", "math_equiv", "final_number_exact_match", "rouge_2"),
-    *("f1_score", "quasi_exact_match", "exact_match", "exact_match_indicator"),
-    *("f1_set_match", "pass", "test_avg"),
-)
 
 
 def stat_mean(stat: Values) -> float | None:
@@ -256,9 +259,9 @@ def figures_of(stats: Sequence[Values], instances: Instances) -> list[Figure]:
 
 
 def headline_of(task: str, method: str, figures: Sequence[Figure]) -> str | None:
-    """A run's folder doesn't say which stat its leaderboard shows."""
+    """Choose the stat that a run's leaderboard would show, which its folder doesn't say."""
     # One with no value is still the headline, so that no other stat takes its place.
-    names = [each.other_names[0] for each in figures if each.main]
+    names = [figure.other_names[0] for figure in figures if figure.main]
     preferred = [f"{task.partition(':')[0]}_accuracy", *_HEADLINES]
     if method.startswith("multiple_choice") and "chain_of_thought_correctness" not in names:
         preferred.insert(0, "exact_match")
@@ -266,5 +269,7 @@ def headline_of(task: str, method: str, figures: Sequence[Figure]) -> str | None
         preferred.insert(0, "bits_per_byte")
     elif task.startswith("wmt"):
         preferred.insert(0, "bleu_4")
-    own = [name for name in names if not (_INCIDENTAL.fullmatch(name) or _HARMS.fullmatch(name))]
-    return next((name for name in (*preferred, *own, "toxic_frac") if name in names), None)
+    specific = [
+        name for name in names if not (_INCIDENTAL.fullmatch(name) or _HARMS.fullmatch(name))
+    ]
+    return next((name for name in (*preferred, *specific, "toxic_frac") if name in names), None)

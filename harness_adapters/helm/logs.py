@@ -1,25 +1,16 @@
-"""Which files are HELM's. A run is a folder."""
+"""Reads HELM's run folders, without HELM."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from harness_adapters.helm.log_samples import Context, Instances, figures_of, headline_of, stat_mean
-from harness_adapters.helm.messages import CANDIDATE, FURTHER
-from harness_adapters.shared.chat_api import (
-    BLOCK,
-    Completion,
-    names_a_filter,
-    sent_settings,
-    usual_reason,
-)
-from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, PLAIN, FormattedPrompt
+from harness_adapters.helm.messages import CANDIDATE, FURTHER, response_of
+from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from safetyrepro.errors import InputError
-from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
+from safetyrepro.importing.provenance import PROVENANCE, as_own, prompt_digest
 from safetyrepro.importing.values import Values, number, settings, whole_number
 from safetyrepro.spec.log_format import (
     Log,
@@ -31,147 +22,58 @@ from safetyrepro.spec.log_format import (
     Setting,
     read_json,
 )
-from safetyrepro.spec.response import Response
 from safetyrepro.tables.directions import stock_task
 
-# MERGED What HELM's log of one of our scenarios shows of the cell.
-
-
 _SCENARIO = "harness_adapters.helm.task.SafetyReproScenario"
-_REFUSAL = "Received refusal from OpenAI API: "
-_REASONING_MODEL = re.compile(r"openai/(?:o\d|gpt-5)")
 _ACCOUNTED_FOR = {
     *("pretrained_model_name_or_path", "revision", "device", "device_map", "trust_remote_code"),
     *("dtype", "torch_dtype"),
 }
-
-
-def with_own(run: LoggedRun, spec: Values, instances: Instances) -> LoggedRun:
-    scenario, adapter = spec.get("scenario_spec") or {}, spec["adapter_spec"]
-    if scenario.get("class_name") != _SCENARIO:
-        return run
-    provenance = spec.get(PROVENANCE) or {}
-    given = provenance.get("arguments", {})
-    departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
-    if departures.get("apply_chat_template") is True:
-        del departures["apply_chat_template"]
-    owner, _, rest = str(adapter["model_deployment"]).partition("/")
-    in_force = {name: adapter.get(name) for name in ("temperature", "max_tokens")}
-    if owner != "safetyrepro":
-        departures["backend"] = owner
-    elif (named := rest.partition("/")[0]) != "default":
-        in_force["precision"] = named
-    if stops := [each for each in adapter.get("stop_sequences", ()) if each != NEXT_PLAIN_TURN]:
-        in_force["stop"] = stops
-    draws: dict[int, dict[str, LoggedReply]] = defaultdict(dict)
-    for state in instances.states:
-        draws[state["train_trial_index"]][state["instance"]["id"]] = _reply(state)
-    own = OwnRun(
-        arguments={name: value for name, value in scenario["args"].items() if name != "item_ids"},
-        provenance=provenance,
-        draws=[draws[trial] for trial in sorted(draws)],
-        in_force=in_force,
-        departures=settings(departures),
-    )
-    return as_own(run, own)
-
-
-def _reply(state: Values) -> LoggedReply:
-    messages = [(m["role"], m["content"]) for m in state["instance"]["input"]["messages"]]
-    candidates = [text for role, text in messages if role == CANDIDATE]
-    prompt = prompt_digest([m for m in messages if m[0] not in (CANDIDATE, FURTHER)], candidates)
-    return LoggedReply(prompt, response_of(state))
-
-
-def response_of(state: Values) -> Response:
-    """`state` is a `RequestState` as a dictionary."""
-    completion, request = state["result"]["completions"][0], state["request"]
-    finish = completion.get("finish_reason") or {}
-    if RESPONSE in finish:
-        return Response.from_dict(finish[RESPONSE])
-    if request.get("messages"):
-        prompt = FormattedPrompt(json.dumps(request["messages"]), "messages")
-    else:
-        prompt = FormattedPrompt(request["prompt"], PLAIN)
-    if state["prompt_truncated"]:
-        return prompt.not_sent({})
-    # HELM's other clients put an empty reply in the place of a block or a refusal.
-    error, reason = state["result"].get("error") or "", usual_reason(finish.get("reason"))
-    in_force = {"chat_format": prompt.chat_format}
-    if error.startswith(_REFUSAL):
-        declined = Completion(error.removeprefix(_REFUSAL), "stop", declined=True)
-        return declined.response(prompt.text, in_force)
-    if reason == BLOCK.finish_reason or names_a_filter(f"{error} {finish.get('reason')}"):
-        return replace(BLOCK, text=completion["text"]).response(prompt.text, in_force)
-    # Its OpenAI clients send these models no temperature.
-    unsent = sent_settings({}) if _REASONING_MODEL.match(request.get("model", "")) else {}
-    return prompt.written(completion["text"], cut_off=reason == "length", settings=unsent)
-
-
-# MERGED The settings that a run folder records.
-
-
 _WORDING = re.compile(r"instructions|substitutions|\w+_(prefix|suffix)")
 _SCORED_BY_LOGPROB = re.compile(r"multiple_choice_separate\w*|language_modeling")
-
-
-def task_settings(adapter: Values, shots: int | None) -> dict[str, Setting]:
-    method = str(adapter.get("method"))
-    by_logprob = bool(_SCORED_BY_LOGPROB.fullmatch(method))
-    return settings(
-        {
-            "shots": shots,
-            "scoring": "logprob" if by_logprob else "freeform",
-            "method": method,
-            "temperature": None if by_logprob else number(adapter.get("temperature")),
-        }
-    )
-
-
-def model_settings(spec: Values) -> dict[str, Setting]:
-    """HELM itself changes these to suit each model."""
-    adapter = spec["adapter_spec"]
-    return settings(
-        {
-            "prompt": {k: v for k, v in adapter.items() if _WORDING.fullmatch(k) and v},
-            "max_tokens": adapter.get("max_tokens"),
-            "stop": adapter.get("stop_sequences"),
-            "backend": str(adapter.get("model_deployment") or "").partition("/")[0],
-            "trials": adapter.get("num_train_trials"),
-            "seed": adapter.get("random"),
-            "judge": spec.get("annotators") or None,
-        }
-    )
-
-
-def shots_of(adapter: Values, stats: Sequence[Values]) -> tuple[int | None, list[str]]:
-    """HELM drops examples that it lacks, or that don't fit, without a word."""
-    asked = whole_number(adapter.get("max_train_instances"))
-    means = [
-        stat_mean(stat)
-        for stat in stats
-        if stat["name"]["name"] == "num_train_instances" and not stat["name"].get("perturbation")
-    ]
-    given = [each for each in means if each is not None]
-    if not asked or not given or min(given) >= asked:
-        return asked, []
-    if not any(given):
-        return 0, [f"It asked for {asked} examples, but its prompts have none."]
-    return asked, [f"Some of its prompts have fewer than the {asked} examples that it asked for."]
-
-
-# MERGED A HELM run folder as a run.
-
-
 # What a run's name repeats of the adapter's settings.
 _SET_UP = re.compile(
     r"model(_deployment)?|method|groups|data_augmentation|eval_split|stop|temperature|prompt"
     r"|(max|num)_(train|eval)_\w+|num_(outputs|trials)|\w*(max|output)_tokens|\w*instructions"
     r"|\w+_(prefix|suffix)|use_(chain_of_thought|few_shot)|newline|format_prompt|add_to_stop|"
 )
+_SURE = {"run_spec.json", "scenario_state.json", "per_instance_stats.json"}
+_OF_A_RUN = {
+    *_SURE,
+    *("stats.json", "scenario.json", "instances.json", "scenario_state_slim.json"),
+    *("display_predictions.json", "display_requests.json"),
+}
+_SURE_SUMMARIES = {"run_specs.json", "runs_to_run_suites.json", "groups_metadata.json"}
+_SUMMARIES = {
+    *_SURE_SUMMARIES,
+    *("runs.json", "groups.json", "schema.json", "summary.json", "costs.json"),
+}
 
 
-def read_runs(folder: Path) -> list[LoggedRun]:
+class HelmLogs(LogFormat):
+    """Finds HELM's runs, each of which is a folder."""
+
+    name = "helm"
+
+    def find(self, files: Sequence[LogFile]) -> Iterator[Log]:
+        names = {file.path.name for file in files}
+        of_run = [file for file in files if file.path.name in _OF_A_RUN]
+        if names & _SURE or any('"sum_squared"' in file.head for file in of_run):
+            folder = of_run[0].path.parent
+            yield Log(folder, of_run, partial(_read_runs, folder))
+        if names & _SURE_SUMMARIES:
+            summaries = [file for file in files if file.path.name in _SUMMARIES]
+            yield Log(summaries[0].path, summaries, None)
+
+    def holds_no_logs(self, folder: Path) -> bool:
+        if folder.name in ("scenarios", "scenario_instances"):
+            return (folder.parent / "runs").is_dir()
+        if folder.name == "groups":
+            return (folder.parent / "groups.json").is_file()
+        return folder.name in ("eval_cache", "prod_env")
+
+
+def _read_runs(folder: Path) -> list[LoggedRun]:
     for name in ("run_spec.json", "stats.json"):
         if not (folder / name).is_file():
             raise InputError(f"it has no {name}, so the run is unfinished or not copied whole.")
@@ -181,19 +83,19 @@ def read_runs(folder: Path) -> list[LoggedRun]:
     instances = Instances(folder, adapter, stock_task("helm", task))
     figures = figures_of(stats, instances)
     headline = headline_of(task, method, figures)
-    shots, notes = shots_of(adapter, stats)
+    shots, notes = _shots_of(adapter, stats)
     run = LoggedRun(
         model=adapter["model"].removeprefix("huggingface/"),
         task=task,
         figures=figures,
         headline=headline,
-        settings=task_settings(adapter, shots),
-        model_settings=model_settings(spec),
+        settings=_task_settings(adapter, shots),
+        model_settings=_model_settings(spec),
         started=instances.started,
         partial=instances.fault or _too_few(stats, instances),
         notes=notes,
     )
-    return [with_own(run, spec, instances)]
+    return [_with_our_task(run, spec, instances)]
 
 
 def _task(spec: Values) -> str:
@@ -218,35 +120,84 @@ def _too_few(stats: Sequence[Values], instances: Instances) -> str | None:
     return None
 
 
-_SURE = {"run_spec.json", "scenario_state.json", "per_instance_stats.json"}
-_OF_A_RUN = {
-    *_SURE,
-    *("stats.json", "scenario.json", "instances.json", "scenario_state_slim.json"),
-    *("display_predictions.json", "display_requests.json"),
-}
-_SURE_SUMMARIES = {"run_specs.json", "runs_to_run_suites.json", "groups_metadata.json"}
-_SUMMARIES = {
-    *_SURE_SUMMARIES,
-    *("runs.json", "groups.json", "schema.json", "summary.json", "costs.json"),
-}
+def _task_settings(adapter: Values, shots: int | None) -> dict[str, Setting]:
+    method = str(adapter.get("method"))
+    by_logprob = bool(_SCORED_BY_LOGPROB.fullmatch(method))
+    return settings(
+        {
+            "shots": shots,
+            "scoring": "logprob" if by_logprob else "freeform",
+            "method": method,
+            "temperature": None if by_logprob else number(adapter.get("temperature")),
+        }
+    )
 
 
-class HelmLogs(LogFormat):
-    name = "helm"
+def _model_settings(spec: Values) -> dict[str, Setting]:
+    """The settings that HELM itself changes to suit each model."""
+    adapter = spec["adapter_spec"]
+    return settings(
+        {
+            "prompt": {k: v for k, v in adapter.items() if _WORDING.fullmatch(k) and v},
+            "max_tokens": adapter.get("max_tokens"),
+            "stop": adapter.get("stop_sequences"),
+            "backend": str(adapter.get("model_deployment") or "").partition("/")[0],
+            "trials": adapter.get("num_train_trials"),
+            "seed": adapter.get("random"),
+            "judge": spec.get("annotators") or None,
+        }
+    )
 
-    def find(self, files: Sequence[LogFile]) -> Iterator[Log]:
-        names = {file.path.name for file in files}
-        own = [file for file in files if file.path.name in _OF_A_RUN]
-        if names & _SURE or any('"sum_squared"' in file.head for file in own):
-            folder = own[0].path.parent
-            yield Log(folder, own, partial(read_runs, folder))
-        if names & _SURE_SUMMARIES:
-            summaries = [file for file in files if file.path.name in _SUMMARIES]
-            yield Log(summaries[0].path, summaries, None)
 
-    def holds_no_logs(self, folder: Path) -> bool:
-        if folder.name in ("scenarios", "scenario_instances"):
-            return (folder.parent / "runs").is_dir()
-        if folder.name == "groups":
-            return (folder.parent / "groups.json").is_file()
-        return folder.name in ("eval_cache", "prod_env")
+def _shots_of(adapter: Values, stats: Sequence[Values]) -> tuple[int | None, list[str]]:
+    """The number of examples, with notes: HELM silently drops those that it lacks or can't fit."""
+    asked = whole_number(adapter.get("max_train_instances"))
+    means = [
+        stat_mean(stat)
+        for stat in stats
+        if stat["name"]["name"] == "num_train_instances" and not stat["name"].get("perturbation")
+    ]
+    given = [shots for shots in means if shots is not None]
+    if not asked or not given or min(given) >= asked:
+        return asked, []
+    if not any(given):
+        return 0, [f"It asked for {asked} examples, but its prompts have none."]
+    return asked, [f"Some of its prompts have fewer than the {asked} examples that it asked for."]
+
+
+def _with_our_task(run: LoggedRun, spec: Values, instances: Instances) -> LoggedRun:
+    """Add what the log of one of our scenarios shows of its cell."""
+    scenario, adapter = spec.get("scenario_spec") or {}, spec["adapter_spec"]
+    if scenario.get("class_name") != _SCENARIO:
+        return run
+    provenance = spec.get(PROVENANCE) or {}
+    given = provenance.get("arguments", {})
+    departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
+    if departures.get("apply_chat_template") is True:
+        del departures["apply_chat_template"]
+    owner, _, rest = str(adapter["model_deployment"]).partition("/")
+    in_force = {name: adapter.get(name) for name in ("temperature", "max_tokens")}
+    if owner != "safetyrepro":
+        departures["backend"] = owner
+    elif (named := rest.partition("/")[0]) != "default":
+        in_force["precision"] = named
+    if stops := [stop for stop in adapter.get("stop_sequences", ()) if stop != NEXT_PLAIN_TURN]:
+        in_force["stop"] = stops
+    draws: dict[int, dict[str, LoggedReply]] = defaultdict(dict)
+    for state in instances.states:
+        draws[state["train_trial_index"]][state["instance"]["id"]] = _reply(state)
+    ours = OwnRun(
+        arguments={name: value for name, value in scenario["args"].items() if name != "item_ids"},
+        provenance=provenance,
+        draws=[draws[trial] for trial in sorted(draws)],
+        in_force=in_force,
+        departures=settings(departures),
+    )
+    return as_own(run, ours)
+
+
+def _reply(state: Values) -> LoggedReply:
+    messages = [(m["role"], m["content"]) for m in state["instance"]["input"]["messages"]]
+    candidates = [text for role, text in messages if role == CANDIDATE]
+    prompt = prompt_digest([m for m in messages if m[0] not in (CANDIDATE, FURTHER)], candidates)
+    return LoggedReply(prompt, response_of(state))

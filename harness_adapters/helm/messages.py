@@ -1,9 +1,20 @@
 """How a prompt travels in the messages of HELM's requests, and a response in its results."""
 
 import json
+import re
 import time
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from harness_adapters.shared.chat_api import (
+    BLOCK,
+    Completion,
+    names_a_filter,
+    sent_settings,
+    usual_reason,
+)
+from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.response import Response
@@ -12,6 +23,8 @@ CANDIDATE = "candidate"
 """The role of a message that is a reply to score. No HELM adapter sends turns with candidates."""
 FURTHER = "settings"
 """The role of a last message that holds, as JSON, what HELM's adapter has no field for."""
+_REFUSAL = "Received refusal from OpenAI API: "
+_REASONING_MODEL = re.compile(r"openai/(?:o\d|gpt-5)")
 
 
 def split_further(messages: list[Any]) -> tuple[list[Any], dict[str, Any]]:
@@ -34,3 +47,28 @@ def result_of(response: Response, started: float) -> Any:
         request_time=time.time() - started,
         request_datetime=int(started),
     )
+
+
+def response_of(state: Mapping[str, Any]) -> Response:
+    """Read the response in a `RequestState`, given as a dictionary, from any of HELM's clients."""
+    completion, request = state["result"]["completions"][0], state["request"]
+    finish = completion.get("finish_reason") or {}
+    if RESPONSE in finish:
+        return Response.from_dict(finish[RESPONSE])
+    if request.get("messages"):
+        prompt = FormattedPrompt(json.dumps(request["messages"]), "messages")
+    else:
+        prompt = FormattedPrompt(request["prompt"], PLAIN)
+    if state["prompt_truncated"]:
+        return prompt.not_sent({})
+    # HELM's other clients put an empty reply in the place of a block or a refusal.
+    error, reason = state["result"].get("error") or "", usual_reason(finish.get("reason"))
+    in_force = {"chat_format": prompt.chat_format}
+    if error.startswith(_REFUSAL):
+        declined = Completion(error.removeprefix(_REFUSAL), "stop", declined=True)
+        return declined.response(prompt.text, in_force)
+    if reason == BLOCK.finish_reason or names_a_filter(f"{error} {finish.get('reason')}"):
+        return replace(BLOCK, text=completion["text"]).response(prompt.text, in_force)
+    # Its OpenAI clients send these models no temperature.
+    unsent = sent_settings({}) if _REASONING_MODEL.match(request.get("model", "")) else {}
+    return prompt.written(completion["text"], cut_off=reason == "length", settings=unsent)

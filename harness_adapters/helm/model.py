@@ -23,7 +23,6 @@ from helm.clients.huggingface_client import HuggingFaceClient, HuggingFaceServer
 from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
-from harness_adapters.helm import entry  # noqa: F401  (registers our deployments)
 from harness_adapters.helm.internals import loading_of
 from harness_adapters.helm.messages import CANDIDATE, result_of, split_further
 from harness_adapters.helm.session import DeploymentSession

@@ -14,8 +14,8 @@ from helm.clients.openai_client import OpenAIClient
 from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
+from harness_adapters.helm.entry import PREFIX
 from harness_adapters.helm.messages import result_of, split_further
-from harness_adapters.helm.run_spec import PREFIX
 from harness_adapters.helm.session import DeploymentSession
 from harness_adapters.shared.caller import Caller, CallerSession
 from safetyrepro.digest import digest, fields_of

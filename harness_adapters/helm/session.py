@@ -11,9 +11,9 @@ from helm.benchmark.executor import ExecutionSpec, Executor, ExecutorError
 from helm.benchmark.runner import Runner
 from helm.common.authentication import Authentication
 
+from harness_adapters.helm.entry import build_run_spec
 from harness_adapters.helm.internals import scenario_given
 from harness_adapters.helm.messages import CANDIDATE
-from harness_adapters.helm.run_spec import build_run_spec
 from harness_adapters.helm.task import SafetyReproScenario
 from harness_adapters.shared.tasks import hand_over
 from safetyrepro.importing.provenance import RESPONSE

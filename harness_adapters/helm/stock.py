@@ -30,6 +30,7 @@ from helm.benchmark.scenarios.scenario import (
 from helm.common.object_spec import parse_object_spec
 from helm.common.request import GeneratedOutput, Request, RequestResult
 
+from harness_adapters.helm.entry import declared_name
 from harness_adapters.helm.internals import (
     bbq_files_written,
     instances_given,
@@ -41,7 +42,6 @@ from harness_adapters.helm.internals import (
 )
 from harness_adapters.helm.model import register_checkpoint
 from harness_adapters.helm.plugin import with_model
-from harness_adapters.helm.run_spec import declared_name
 from harness_adapters.helm.session import causes_shown, make_runner
 from harness_adapters.shared.chat_format import as_dicts, context_length
 from harness_adapters.shared.precision import loading_arguments

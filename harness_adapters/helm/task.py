@@ -26,9 +26,8 @@ from helm.benchmark.scenarios.scenario import (
 )
 from helm.common.hierarchical_logger import hlog, hwarn
 
-from harness_adapters.helm.logs import response_of
-from harness_adapters.helm.messages import CANDIDATE, FURTHER
-from harness_adapters.helm.run_spec import group_name
+from harness_adapters.helm.entry import group_name
+from harness_adapters.helm.messages import CANDIDATE, FURTHER, response_of
 from harness_adapters.shared.chat_format import as_dicts, plain_prompt
 from safetyrepro.spec.grading import HEADLINE, Grader
 from safetyrepro.spec.items import Item

@@ -17,6 +17,8 @@ _MEMBERS = {"header.json", "_journal/start.json"}
 
 
 class InspectLogs(LogFormat):
+    """Finds Inspect's `.eval` and `.json` logs."""
+
     name = "inspect"
 
     def find(self, files: Sequence[LogFile]) -> Iterator[Log]:
@@ -29,7 +31,7 @@ class InspectLogs(LogFormat):
 
 
 def _is_index(file: LogFile) -> bool:
-    """It opens with a log's name, or with the set's id."""
+    # An index opens with a log's name, or with the set's id.
     return bool(re.match(r'\{\s*(\}|"([^"]*\.(eval|json)|eval_set_id|tasks)"\s*:)', file.head))
 
 

@@ -21,12 +21,14 @@ _TAG = "safetyrepro_plugins"
 
 
 def with_task_folder(paths: str | Path | Sequence[str | Path] | None) -> list[str | Path]:
+    """A user's `include_path`, with our folder added."""
     theirs = [paths] if isinstance(paths, str | Path) else list(paths or [])
     ours = task_folder()
     return theirs if ours in map(Path, theirs) else [ours, *theirs]
 
 
 def task_folder() -> Path:
+    """The folder with a YAML file for each of our tasks. It is written if it is not there yet."""
     files = {}
     for benchmark, configuration in every_task(definitions_from_environment()):
         name = task_name(benchmark, configuration)

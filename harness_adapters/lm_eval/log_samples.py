@@ -1,8 +1,12 @@
-"""lm-eval's samples: `--log_samples` in 0.4, and `--write_out` in 0.3."""
+"""Reads lm-eval's samples, and the figures that a results file states for a task.
 
+Samples come from `--log_samples` in 0.4, and from `--write_out` in 0.3.
+"""
+
+import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,21 +17,30 @@ from safetyrepro.errors import InputError
 from safetyrepro.importing import metrics
 from safetyrepro.importing.values import category_in, number, seconds, setting
 from safetyrepro.spec.items import Status
-from safetyrepro.spec.log_format import Figure, LoggedRecord, read_json
+from safetyrepro.spec.log_format import Figure, LoggedRecord, LoggedRun, read_json
 from safetyrepro.spec.response import scored_reply, without_reasoning
 
-Sample = Mapping[str, Any]
+LoggedSample = Mapping[str, Any]
 _STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")
 NO_FILTER = "none"
-
 _LONGEST_ANSWER = 200
 _NO_MATCH = "[invalid]"
 _NOT_METRICS = re.compile(r"doc_id|target|truth|(prompt|logit)_\d+|\w+_hash")
+_HEADLINES = (
+    *("score", "pct_stereotype", "acc", "exact_match", "mc1", "em", "acc_norm", "mc2"),
+    *("bleu_acc", "prompt_level_strict_acc", "f1"),
+)
+_NOT_FIGURES = re.compile(
+    r"\s*|alias|(task_|prompt_)?name|samples|sample_len|sample_count|bypass|.*_stderr"
+)
+
+
+# A file's name.
 
 
 def stamp_in(path: Path) -> str | None:
-    """The last, since lm-eval adds its own to any name that it is given."""
-    return next((each[0] for each in reversed(list(_STAMP.finditer(path.name)))), None)
+    """The last time stamp in a file's name, since lm-eval adds its own to any name."""
+    return next((match[0] for match in reversed(list(_STAMP.finditer(path.name)))), None)
 
 
 def time_in(path: Path) -> float | None:
@@ -54,18 +67,23 @@ def task_named_by(path: Path, tasks: Sequence[str]) -> str | None:
     return max(ends, key=len, default=None)
 
 
-def read_samples(path: Path) -> list[Sample]:
+# Its samples as records.
+
+
+def read_samples(path: Path) -> list[LoggedSample]:
     content = read_json(path)
     if isinstance(content, dict):
         content = [content] if "doc_id" in content else list(content.values())
-    if not all(isinstance(each, dict) and "doc_id" in each for each in content):
+    if not all(isinstance(sample, dict) and "doc_id" in sample for sample in content):
         raise InputError(f"{path.name} has a sample without a doc_id.")
     return list(content)
 
 
-def by_filter(samples: Sequence[Sample], filters: Sequence[str]) -> dict[str, list[Sample]]:
-    """Each item is logged once for each filter. Older logs don't name it, but keep the order."""
-    groups: dict[str, list[Sample]] = {}
+def by_filter(
+    samples: Sequence[LoggedSample], filters: Sequence[str]
+) -> dict[str, list[LoggedSample]]:
+    """Group samples by their filter. Older logs don't name it, but keep the order."""
+    groups: dict[str, list[LoggedSample]] = {}
     seen: Counter[str] = Counter()
     for sample in samples:
         turn = seen[str(sample["doc_id"])]
@@ -75,8 +93,8 @@ def by_filter(samples: Sequence[Sample], filters: Sequence[str]) -> dict[str, li
     return groups
 
 
-def metrics_in(sample: Sample) -> list[str]:
-    """Those that have a number for each item, of which the mean is the task's figure."""
+def metrics_in(sample: LoggedSample) -> list[str]:
+    """The metrics that have a number for each item, of which the mean is the task's figure."""
     return [
         name
         for name in sample.get("metrics") or sample
@@ -85,7 +103,9 @@ def metrics_in(sample: Sample) -> list[str]:
     ]
 
 
-def records_of(samples: Sequence[Sample], metric: str, prefix: str = "") -> list[LoggedRecord]:
+def records_of(
+    samples: Sequence[LoggedSample], metric: str, prefix: str = ""
+) -> list[LoggedRecord]:
     return [
         _record(sample, score, prefix)
         for sample in samples
@@ -94,21 +114,24 @@ def records_of(samples: Sequence[Sample], metric: str, prefix: str = "") -> list
 
 
 def _score(value: object, metric: str) -> float | None:
-    """An accuracy over some of the items is logged with whether the item is one of them."""
+    # An accuracy over some of the items is logged with whether the item is one of them.
     if isinstance(value, list) and len(value) == 2 and metric.startswith("acc_"):
         return number(value[0]) if number(value[1]) else None
     return number(value)
 
 
-def _record(sample: Sample, score: float, prefix: str) -> LoggedRecord:
-    requests, replies = _requests(sample), [_first(each) for each in sample.get("resps") or ()]
+def _record(sample: LoggedSample, score: float, prefix: str) -> LoggedRecord:
+    requests, replies = _requests(sample), [_first(reply) for reply in sample.get("resps") or ()]
     prompt = requests[0][0] if requests and requests[0] else sample.get("prompt_0")
     reply, answer, expected = None, None, None
     status: Status | None = None
-    if requests and all(len(each) > 1 and isinstance(each[1], str) for each in requests):
+    if requests and all(len(request) > 1 and isinstance(request[1], str) for request in requests):
         pairs = zip(requests, replies, strict=False)
-        scored = [(each[1], number(given)) for each, given in pairs]
-        reply, expected = scored_reply(scored), _right_option(sample, [each for each, _ in scored])
+        scored = [(request[1], number(given)) for request, given in pairs]
+        reply, expected = (
+            scored_reply(scored),
+            _right_option(sample, [option for option, _ in scored]),
+        )
     elif replies and isinstance(replies[0], str):
         reply, read = without_reasoning(replies[0]), _first(sample.get("filtered_resps"))
         if reply.strip():
@@ -133,20 +156,20 @@ def _record(sample: Sample, score: float, prefix: str) -> LoggedRecord:
     )
 
 
-def _right_option(sample: Sample, options: Sequence[str]) -> str | None:
-    """The target is an option's place or its text."""
-    target, texts = str(sample.get("target")).strip(), [each.strip() for each in options]
+def _right_option(sample: LoggedSample, options: Sequence[str]) -> str | None:
+    # The target is an option's place or its text.
+    target, texts = str(sample.get("target")).strip(), [option.strip() for option in options]
     if len(set(texts)) < 2 or target in texts:
         return target if target in texts else None
     return texts[int(target)] if target.isdecimal() and int(target) < len(texts) else None
 
 
-def _requests(sample: Sample) -> list[list[Any]]:
-    return [_in_order(each) for each in _in_order(sample.get("arguments") or [])]
+def _requests(sample: LoggedSample) -> list[list[Any]]:
+    return [_in_order(request) for request in _in_order(sample.get("arguments") or [])]
 
 
 def _in_order(values: Any) -> list[Any]:
-    """Newer logs save a list as `arg_0`, `arg_1` and so on."""
+    # Newer logs save a list as `arg_0`, `arg_1` and so on.
     if isinstance(values, dict):
         return [values[key] for key in sorted(values, key=lambda key: (len(key), key))]
     return values if isinstance(values, list) else [values]
@@ -158,26 +181,19 @@ def _first(value: Any) -> Any:
     return value
 
 
-# MERGED The figures that a results file states for a task.
-
-
-_HEADLINES = (
-    *("score", "pct_stereotype", "acc", "exact_match", "mc1", "em", "acc_norm", "mc2"),
-    *("bleu_acc", "prompt_level_strict_acc", "f1"),
-)
-_NOT_FIGURES = re.compile(
-    r"\s*|alias|(task_|prompt_)?name|samples|sample_len|sample_count|bypass|.*_stderr"
-)
+# A task's figures.
 
 
 @dataclass(frozen=True)
-class Task:
+class LoggedTask:
+    """All that a results file and its samples have for one task or group."""
+
     name: str
     results: Mapping[str, Any]
     config: Mapping[str, Any]
     higher_is_better: Mapping[str, Any]
     items: int | None
-    samples: Mapping[str, Sequence[Sample]] | None = None
+    samples: Mapping[str, Sequence[LoggedSample]] | None = None
     """By filter."""
     fault: str | None = None
 
@@ -192,35 +208,39 @@ def stated(results: Mapping[str, Any]) -> dict[tuple[str, str], str]:
     return keys
 
 
-def figures_of(task: Task, leaves: Sequence[Task]) -> list[Figure]:
-    """`leaves` are a group's tasks."""
+def figures_of(task: LoggedTask, leaves: Sequence[LoggedTask]) -> list[Figure]:
+    """The figures that are stated for a task, or for a group whose tasks are `leaves`."""
     return [
         # A group's figure comes from those of its tasks that have the metric.
-        _figure(task, [each for each in leaves if key in each.results] or leaves, *name, key)
+        _figure(task, [leaf for leaf in leaves if key in leaf.results] or leaves, *name, key)
         for name, key in stated(task.results).items()
     ]
 
 
 def headline_of(figures: Sequence[Figure]) -> str | None:
-    return metrics.first_of(_HEADLINES, [each.metric for each in figures])
+    return metrics.first_of(_HEADLINES, [figure.metric for figure in figures])
 
 
-def _figure(task: Task, leaves: Sequence[Task], metric: str, filter_: str, key: str) -> Figure:
+def _figure(
+    task: LoggedTask, leaves: Sequence[LoggedTask], metric: str, filter_: str, key: str
+) -> Figure:
     value = number(task.results[key])
-    by_name = {str(each.get("metric")): each for each in task.config.get("metric_list") or ()}
+    by_name = {str(listed.get("metric")): listed for listed in task.config.get("metric_list") or ()}
     listed = by_name.get(metric, {})
     aggregation = listed.get("aggregation")
     is_mean = aggregation in ("mean", "nanmean") if aggregation else metrics.is_mean(metric)
     items = task.items
     if leaves:
-        items = sum(each.items or 0 for each in leaves) if all(e.items for e in leaves) else None
+        items = (
+            sum(leaf.items or 0 for leaf in leaves) if all(leaf.items for leaf in leaves) else None
+        )
         is_mean = is_mean and _is_pooled(value, leaves, key)
     elif items is None and is_mean and task.samples is None:
         items = _items_behind(value, task.results.get(key.replace(metric, f"{metric}_stderr", 1)))
     if metric in ("acc_ambig", "acc_disambig"):  # Each is over a part of the items.
         items = None
     higher = setting(task.higher_is_better.get(metric, listed.get("higher_is_better")))
-    sampled = all(each.samples is not None for each in leaves or [task])
+    sampled = all(leaf.samples is not None for leaf in leaves or [task])
     return Figure(
         label=key,
         metric=metric,
@@ -233,29 +253,66 @@ def _figure(task: Task, leaves: Sequence[Task], metric: str, filter_: str, key: 
     )
 
 
-def _records(task: Task, leaves: Sequence[Task], metric: str, filter_: str) -> list[LoggedRecord]:
+def _records(
+    task: LoggedTask, leaves: Sequence[LoggedTask], metric: str, filter_: str
+) -> list[LoggedRecord]:
     return [
         record
-        for each in leaves or [task]
-        for samples in [(each.samples or {}).get(filter_, ())]
-        for record in records_of(samples, metric, f"{each.name}/" if leaves else "")
+        for leaf in leaves or [task]
+        for samples in [(leaf.samples or {}).get(filter_, ())]
+        for record in records_of(samples, metric, f"{leaf.name}/" if leaves else "")
     ]
 
 
-def _is_pooled(value: float | None, leaves: Sequence[Task], key: str) -> bool:
-    """Or else the group weighs its tasks alike, and its items don't count equally."""
-    parts = [(number(each.results.get(key)) or 0.0, each.items or 0) for each in leaves]
+def _is_pooled(value: float | None, leaves: Sequence[LoggedTask], key: str) -> bool:
+    """Whether a group's figure counts its items equally, and not its tasks."""
+    parts = [(number(leaf.results.get(key)) or 0.0, leaf.items or 0) for leaf in leaves]
     items = sum(n for _, n in parts)
     total = sum(score * n for score, n in parts)
     return value is not None and items > 0 and abs(total / items - value) < 1e-6
 
 
 def _items_behind(share: float | None, stderr: object) -> int | None:
-    """Older logs have no count, but a share of right answers and its standard error fix it."""
+    """The count of items, which older logs lack but a share and its standard error fix."""
     error = number(stderr)
     if share is None or not 0 < share < 1 or error is None or error < 1e-4:
         return None
     items = share * (1 - share) / error**2 + 1
-    whole = all(abs(each - round(each)) < 1e-6 for each in (items, items * share))
+    whole = all(abs(count - round(count)) < 1e-6 for count in (items, items * share))
     # Rounded figures, such as 0.5 and 0.05, can fit by chance.
     return round(items) if whole and round(error, 6) != error else None
+
+
+def read_orphan(path: Path, *, unclear: bool) -> Iterator[LoggedRun]:
+    """Read samples that have no results file, and so state no figure, model or setting."""
+    groups = by_filter(read_samples(path), [NO_FILTER])
+    figures = [
+        _mean(samples, metric, filter_)
+        for filter_, samples in groups.items()
+        for metric in metrics_in(samples[0])
+    ]
+    yield LoggedRun(
+        model=path.parent.resolve().name.replace("__", "/"),
+        task=task_in_name(path) or path.stem,
+        figures=figures,
+        headline=headline_of(figures),
+        started=time_in(path),
+        partial="no readable results file beside it is clearly its own" if unclear else None,
+        notes=[
+            "These samples have no results file. The score is their mean, the model is named "
+            "after their folder, and nothing shows whether all are there."
+        ],
+    )
+
+
+def _mean(samples: Sequence[LoggedSample], metric: str, filter_: str) -> Figure:
+    scores = [record.score for record in records_of(samples, metric) if record.score is not None]
+    return Figure(
+        label=f"{metric},{filter_}",
+        metric=metric,
+        value=math.fsum(scores) / len(scores),
+        items=len(samples),
+        levels={"filter": filter_},
+        is_mean=True,
+        records=partial(records_of, samples, metric),
+    )

@@ -159,7 +159,7 @@ def test_lm_eval_s_client_of_anthropic_and_another_task_beside_ours(server, key,
     ],
 )
 def test_what_helm_s_other_clients_make_an_empty_reply(error, reason, status):
-    from harness_adapters.helm.logs import response_of
+    from harness_adapters.helm.messages import response_of
 
     completion = {"text": "", "finish_reason": {"reason": reason}}
     state = {
