@@ -54,13 +54,12 @@ def analyze_table(table: pd.DataFrame, options: Options | None = None) -> Analys
     A row is one item's record if it has an `item`, and a whole cell otherwise. The columns that are
     settings are the axes, unless the options list them. `table` is left as it is, and the order of
     its columns changes nothing; nor does that of its rows, unless it orders repeated runs.
+    The result has numbers and issues. `report.verdicts.with_summaries` adds its sentences.
 
     Raises:
         InputError: The table is empty, lacks a column, repeats a row or holds a bad value.
     """
-    from safetyrepro.report.verdicts import with_summaries  # TEMPORARY
-
-    return with_summaries(Analyzer(table, options or Options()).analyze())
+    return Analyzer(table, options or Options()).analyze()
 
 
 class Analyzer:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, SupportsFloat
 
-from safetyrepro.issues import Issue
-
 NOT_IN_JSON = {"json": False}
 _DIGITS = 9
 
@@ -16,10 +14,6 @@ DEFAULT_MARGIN_PP = 2.0
 _POINTS: dict[Unit, int] = {"share": 100, "percent": 1, "other": 1}
 # Scores that never pass this could be a rating from 1 to 10, where 2 points are no small margin.
 _LARGEST_RATING = 10
-
-NoteKind = str  # TEMPORARY
-
-Note = Issue  # TEMPORARY
 
 
 @dataclass(frozen=True)
