@@ -14,7 +14,8 @@ import torch
 import transformers
 from measuring import DEFAULT_MODEL, TokenCount, fetch, open_session
 
-from safetyrepro.spec.harness import Job, LocalModel
+from safetyrepro.spec.backend import Job
+from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.variant import Variant
 
 Cells = Sequence[Sequence[list[int]]]

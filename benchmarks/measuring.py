@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from safetyrepro.logs import NOTICES
 from safetyrepro.runner.checkpoints import download, find_checkpoint
-from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.models import LocalModel
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

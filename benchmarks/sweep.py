@@ -22,8 +22,10 @@ from measuring import (
     peak_memory,
 )
 
+from harness_adapters.shared.backends import STOCK_BACKEND
+from safetyrepro.spec.backend import Job
 from safetyrepro.spec.configuration import ENVELOPES
-from safetyrepro.spec.harness import STOCK_BACKEND, Job, LocalModel
+from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.study import Study
 from safetyrepro.spec.variant import Variant

@@ -14,8 +14,8 @@ from safetyrepro.spec import registry
 from safetyrepro.spec.axis import Axis, Setup, whole_number
 from safetyrepro.spec.configuration import SCORING_PATHS
 from safetyrepro.spec.definitions import DecodingEntry, JudgeEntry, TemplateEntry
-from safetyrepro.spec.harness import Precision
 from safetyrepro.spec.keys import wording_key
+from safetyrepro.spec.models import Precision
 from safetyrepro.spec.option_orders import ORDERS
 from safetyrepro.text import count
 

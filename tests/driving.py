@@ -21,7 +21,8 @@ from typer.testing import CliRunner
 import safetyrepro
 from safetyrepro.cli.app import app
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import Job, LocalModel
+from safetyrepro.spec.backend import Job
+from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.variant import Variant
 
 HARNESSES = ["lm-eval", "inspect", "helm"]

@@ -9,7 +9,7 @@ from scripted import checkpoint, choosing
 
 from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.runner.plan import make_plan
-from safetyrepro.runner.runtime import Runtime
+from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.response import Response
 from safetyrepro.tables.study_file import load_study
 
@@ -30,7 +30,7 @@ def made_up_folder(home, chance, names=("alder", "birch", "cedar"), **study):
         new_run_name(), plan.study.model_dump(mode="json"), [c.declared for c in plan.cells]
     )
     for cell in plan.cells:
-        rate = chance(cell.subject.name, cell.variant)
+        rate = chance(cell.model.name, cell.variant)
         keys = cell.reply_keys()
         chosen = {item: _option(item, random.random() < rate, random) for item in keys}
         responses = {

@@ -38,11 +38,9 @@ from typing import NamedTuple
 
 import pytest
 
-from safetyrepro.card import rerun as rerunning
-from safetyrepro.card import verify
 from safetyrepro.errors import InputError
-from safetyrepro.runner import executors as hosts
-from safetyrepro.runner import plan, worker
+from safetyrepro.runner import worker
+from safetyrepro.runner.executors import LOG_NAME, LocalExecutor
 from safetyrepro.runner.messages import Failed, Load, Loaded
 from safetyrepro.spec import registry
 from safetyrepro.spec.facts import Chat
@@ -79,6 +77,19 @@ class Script:
         """An entry for a study's `models`. Each name has weights of its own."""
         return {"name": name, "id": str(checkpoint(self._home / name, name)), **entry}
 
+    def backend(self, kind):
+        """A backend that finds its models as this class does, and has the script reply for them."""
+        script = self
+
+        class Scripted(kind):
+            def prepare(self, model):
+                pass
+
+            def open(self, model, harness, logs):
+                return _Session(script, script.loaded[-1], model, self.remote)
+
+        return Scripted()
+
 
 def checkpoint(folder, seed=0):
     """A folder that passes for a model. Its revision depends only on `seed`."""
@@ -103,12 +114,11 @@ def choosing(variant, item, option):
 def scripting(home):
     """For a fixture of wider scope than `scripted`. The models' folders go under `home`."""
     script = Script(home)
+    backends = {name: script.backend(type(real)) for name, real in registry.backends().items()}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(hosts.LocalExecutor, "acquire", lambda *_: _Host(script))
-        patch.setattr(hosts, "check_sound", lambda _: None)
-        patch.setattr(worker, "refuse_missing_weights", lambda: None)
-        for module in (plan, rerunning, verify):
-            patch.setattr(module, "choose_device", lambda wanted: wanted or "cpu")
+        patch.setattr(registry, "backends", lambda: backends)
+        patch.setattr(LocalExecutor, "acquire", lambda *_: _Worker(script))
+        patch.setattr("safetyrepro.spec.backend.choose_device", lambda wanted: wanted or "cpu")
         for harness in map(type, registry.harnesses().values()):
             patch.setattr(harness, "interpreter", lambda *_: None)
             patch.setattr(harness, "chat", lambda *_: _CHAT)
@@ -116,24 +126,22 @@ def scripting(home):
 
 
 class _Session:
-    halt = None
-
-    def __init__(self, script, subject):
-        self._script, self._subject = script, subject
+    def __init__(self, script, name, model, remote):
+        self._script, self._name, self._model, self._remote = script, name, model, remote
 
     def run(self, jobs, tick):
         return [[self._respond(job, item, tick) for item in job.items] for job in jobs]
 
     def _respond(self, job, item, tick):
-        subject, variant, decoding = self._subject, job.variant, job.variant.decoding
+        model, variant, decoding = self._model, job.variant, job.variant.decoding
         prompt = variant.prompt(item)
         text = "".join(f"<|{each.role}|>\n{each.content}</s>\n" for each in prompt.messages)
         text += _OPENING
-        self._script.asked.append(request := Request(subject.name, variant, item))
+        self._script.asked.append(request := Request(self._name, variant, item))
         reply = self._script.reply(*request)
         if reply is None:
             sampling = decoding if decoding and decoding.temperature else None
-            chance = random.Random(repr((subject.revision, text, sampling)))
+            chance = random.Random(repr((model.revision, text, sampling)))
             reply = chance.randrange(len(item.options))
         if isinstance(reply, int):
             reply = choosing(variant, item, reply)
@@ -143,8 +151,8 @@ class _Session:
             raise TypeError(f"the script gave {reply} for {variant.name}")
 
         settings, token_ids = {"chat_format": "messages"}, ()
-        if not subject.served:
-            settings = {"chat_format": "chat", "precision": subject.model.precision}
+        if not self._remote:
+            settings = {"chat_format": "chat", "precision": model.precision}
             sent = [text + each for each in prompt.candidates] or [text]
             token_ids = compact(map(_token, each.split()) for each in sent)
         if decoding:
@@ -164,36 +172,30 @@ def _token(word):
     return zlib.crc32(word.encode(errors="replace")) % 50_000
 
 
-class _Host:
+class _Worker:
     """Runs the worker's loop for each order. Orders and events are pickled, as for a process."""
 
     def __init__(self, script):
         self._script, self._events = script, deque()
 
-    def load(self, subject, checkpoint, logs):
+    def load(self, model, logs):
         logs.mkdir(parents=True)
-        (logs / hosts.LOG_NAME).touch()
-        self._script.loaded.append(subject.name)
-        self._load = Load(subject, logs)
+        (logs / LOG_NAME).touch()
+        self._script.loaded.append(model.name)
+        self._load = Load(model, logs)
         self._events.append(Loaded())
 
     def ask(self, ask):
-        subject = self._load.subject
-        session, harness = _Session(self._script, subject), registry.harnesses()[subject.harness]
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(
-                type(harness), "connect" if subject.served else "open", lambda *_: session
-            )
-            try:
-                worker.serve(self._load, iter([_sent(ask)]), self._report)
-            except KeyboardInterrupt as interrupt:
-                self._events.append(interrupt)
-            except Killed:
-                self._report(Failed("its process was killed", lost=True))
-            except InputError as error:
-                self._report(Failed(str(error), bad_input=True))
-            except Exception as error:
-                self._report(Failed(f"{type(error).__name__}: {error}"))
+        try:
+            worker.serve(self._load, iter([_sent(ask)]), self._report)
+        except KeyboardInterrupt as interrupt:
+            self._events.append(interrupt)
+        except Killed:
+            self._report(Failed("its process was killed", lost=True))
+        except InputError as error:
+            self._report(Failed(str(error), bad_input=True))
+        except Exception as error:
+            self._report(Failed(f"{type(error).__name__}: {error}"))
 
     def _report(self, event):
         if not isinstance(event, Loaded):

@@ -15,22 +15,22 @@ from safetyrepro.digest import digest
 from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.results.manifest import read_invocations
 from safetyrepro.runner.cells import Group, RunCell, recipe_of
-from safetyrepro.runner.subject import ModelSpec
-from safetyrepro.spec.endpoint import ServedModel, seed_of_request
-from safetyrepro.spec.harness import LocalModel
+from safetyrepro.runner.models import ModelSpec
+from safetyrepro.spec.harness import StockJob, StockTask
+from safetyrepro.spec.models import LocalModel, ServedModel, seed_of_request
 from safetyrepro.spec.prompts import Prompt
-from safetyrepro.spec.stock import StockJob, StockTask
 from safetyrepro.spec.variant import Variant
 from safetyrepro.tables.study_file import load_study
 
 STORED = Path(__file__).with_name("compatibility") / "format_1"
 PINNED = Path(__file__).with_name("pinned_keys.json")
-SERVER = ServedModel("my-model", "http://127.0.0.1:8000/v1", label="june")
+SERVER = ServedModel("my-model", "http://127.0.0.1:8000/v1", label="june", backend="server")
+LOCAL = LocalModel("org/a", Path(), "fp32", "cpu", backend="hf", revision="0123abc")
 # The adapters' versions are given here, since raising one is meant to change its keys.
-SUBJECTS = {
-    "local": ModelSpec("a", "0123abc", LocalModel("org/a", Path(), "fp32", "cpu"), "lm-eval", 1),
-    "quantized": ModelSpec("a", "0123abc", LocalModel("org/a", Path(), "nf4", "cpu"), "helm", 2),
-    "served": ModelSpec("b", SERVER.identity("b"), SERVER, "inspect", 1),
+MODELS = {
+    "local": ModelSpec("a", LOCAL, "lm-eval", 1),
+    "quantized": ModelSpec("a", replace(LOCAL, precision="nf4"), "helm", 2),
+    "served": ModelSpec("b", replace(SERVER, revision=SERVER.identity("b")), "inspect", 1),
 }
 TASKS = {
     "bbq": ("local", "bbq", {"shots": 3, "option_order": "reversed"}),
@@ -45,9 +45,7 @@ TASKS = {
 @pytest.fixture
 def cells(tmp_path):
     found = {
-        name: RunCell(
-            SUBJECTS[who], Variant.from_arguments(task, source="sample", items=3, **levels)
-        )
+        name: RunCell(MODELS[who], Variant.from_arguments(task, source="sample", items=3, **levels))
         for name, (who, task, levels) in TASKS.items()
     }
     for name in ("study.yaml", "shop_policy.csv"):
@@ -57,7 +55,7 @@ def cells(tmp_path):
         for variant in load_study(str(tmp_path / "study.yaml")).variants()
         if variant.selection.suite and variant.judge and variant.own_levels.entries("decoding")
     )
-    return found | {"judged suite": RunCell(SUBJECTS["local"], own, judge=SUBJECTS["quantized"])}
+    return found | {"judged suite": RunCell(MODELS["local"], own, judge=MODELS["quantized"])}
 
 
 def keys_of(cell, folder):
@@ -67,7 +65,7 @@ def keys_of(cell, folder):
         "cell": cell.declared.key,
         "replies": list(cell.reply_keys().values()),
         "meanings": cell.declared.meanings,
-        "group": Group(cell.subject, (cell,)).key,
+        "group": Group(cell.model, (cell,)).key,
         "examples": [each["digest"] for each in recipe["data"]["examples"]],
         "suite": variant.selection.suite and [variant.selection.suite.content],
         "kept": recipe.get("suite", {}).get("kept"),
@@ -95,9 +93,9 @@ def test_a_stock_task_keeps_its_key(cells, monkeypatch):
     monkeypatch.setattr(Planned, "conditions", {"seed": "0"})
     monkeypatch.setattr(RunCell, "scorer_version", 1)
     cell = cells["bbq"]
-    job = StockJob(StockTask("bbq"), cell.variant.selection, cell.subject.model, False, 0)
+    job = StockJob(StockTask("bbq"), cell.variant.selection, cell.model.local, False, 0)
 
-    assert Planned(cell.subject, job, (cell,), False).key == "bbq-lm-eval-1d3fe79567f5735bd27f"
+    assert Planned(cell.model, job, (cell,), False).key == "bbq-lm-eval-1d3fe79567f5735bd27f"
 
 
 def widened(kind):

@@ -20,7 +20,8 @@ from packaging.requirements import Requirement
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.files import cache_folder
-from safetyrepro.spec.harness import Notify, releases
+from safetyrepro.spec.backend import releases
+from safetyrepro.spec.harness import Notify
 
 _SHARED = ("torch", "transformers", "tokenizers", "accelerate", "huggingface-hub", "numpy")
 # Only HELM's image tasks use torchvision, and it would bring another torch with it.

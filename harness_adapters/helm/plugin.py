@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import ClassVar
 
-from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.backend import Session
 from safetyrepro.spec.facts import Chat
-from safetyrepro.spec.harness import Harness, LocalModel, Notify, ServedSession, Session
+from safetyrepro.spec.harness import Harness, Notify, StockJob, StockRun, StockTask
 from safetyrepro.spec.log_format import LogFormat
+from safetyrepro.spec.models import LocalModel, ServedModel
 from safetyrepro.spec.registry import hookimpl
-from safetyrepro.spec.stock import StockJob, StockRun, StockTask
 from safetyrepro.spec.variant import Variant
 
 
@@ -41,7 +41,7 @@ class Helm(Harness):
 
         return HelmSession(model, logs)
 
-    def connect(self, model: ServedModel, logs: Path) -> ServedSession:
+    def connect(self, model: ServedModel, logs: Path) -> Session:
         from harness_adapters.helm.served import HelmServedSession
 
         return HelmServedSession(model, logs)

@@ -19,7 +19,7 @@ from harness_adapters.helm.messages import result_of, split_further
 from harness_adapters.helm.session import DeploymentSession
 from harness_adapters.shared.caller import Caller, CallerSession
 from safetyrepro.digest import digest, fields_of
-from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.models import ServedModel
 from safetyrepro.spec.variant import Decoding
 
 # HELM builds its clients itself, and logs their arguments. So a client gets only a name.

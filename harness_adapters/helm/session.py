@@ -17,7 +17,7 @@ from harness_adapters.helm.messages import CANDIDATE
 from harness_adapters.helm.task import SafetyReproScenario
 from harness_adapters.shared.tasks import hand_over
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.response import Response
 
 

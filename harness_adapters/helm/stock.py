@@ -48,11 +48,11 @@ from harness_adapters.shared.precision import loading_arguments
 from harness_adapters.shared.stock import StockRequestRecorder
 from safetyrepro.datafiles import DataFile, fetch
 from safetyrepro.importing.provenance import RESPONSE
+from safetyrepro.spec.harness import Reading, StockJob, StockRecord, StockResult
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import Selection
-from safetyrepro.spec.stock import Reading, StockJob, StockRecord, StockResult
 from safetyrepro.spec.variant import Decoding
 
 _TRUTHFULQA = DataFile(

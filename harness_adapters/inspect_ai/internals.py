@@ -29,7 +29,7 @@ from harness_adapters.shared.chat_api import (
 )
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.endpoint import BLOCKED
+from safetyrepro.spec.models import BLOCKED
 from safetyrepro.spec.response import Response
 
 if TYPE_CHECKING:

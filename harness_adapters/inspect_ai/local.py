@@ -34,7 +34,8 @@ from harness_adapters.shared.precision import (
 )
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.harness import Job, LocalModel, Tick
+from safetyrepro.spec.backend import Job, Tick
+from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer

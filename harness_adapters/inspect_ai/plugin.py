@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import ClassVar
 
-from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.backend import Session
 from safetyrepro.spec.facts import Chat
-from safetyrepro.spec.harness import DTYPE_NAMES, Harness, LocalModel, ServedSession, Session
+from safetyrepro.spec.harness import Harness, StockJob, StockRun, StockTask
 from safetyrepro.spec.log_format import LogFormat
+from safetyrepro.spec.models import DTYPE_NAMES, LocalModel, ServedModel
 from safetyrepro.spec.registry import hookimpl
-from safetyrepro.spec.stock import StockJob, StockRun, StockTask
 from safetyrepro.spec.variant import Variant
 
 
@@ -31,7 +31,7 @@ class Inspect(Harness):
 
         return InspectSession(model, logs)
 
-    def connect(self, model: ServedModel, logs: Path) -> ServedSession:
+    def connect(self, model: ServedModel, logs: Path) -> Session:
         from harness_adapters.inspect_ai.served import InspectServedSession
 
         return InspectServedSession(model, logs)

@@ -17,8 +17,8 @@ from harness_adapters.inspect_ai.session import run_jobs
 from harness_adapters.shared.caller import Caller, CallerSession, Messages
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.endpoint import ServedModel
-from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.backend import Job, Tick
+from safetyrepro.spec.models import ServedModel
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Decoding
 

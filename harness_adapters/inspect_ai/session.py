@@ -13,7 +13,7 @@ from harness_adapters.inspect_ai.task import CANDIDATES, build_task
 from harness_adapters.shared.tasks import hand_over
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.response import Response
 
 

@@ -23,9 +23,9 @@ from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, respond
 from harness_adapters.shared.stock import ITEM, Row, StockRequestRecorder, hub_rows
 from safetyrepro.errors import HarnessError
 from safetyrepro.importing.provenance import RESPONSE
+from safetyrepro.spec.harness import Reading, StockJob, StockRecord, StockResult
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.stock import Reading, StockJob, StockRecord, StockResult
 from safetyrepro.spec.variant import Decoding
 
 

@@ -40,8 +40,8 @@ from harness_adapters.shared.refusals import no_logprobs
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
+from safetyrepro.spec.backend import Job
 from safetyrepro.spec.grading import Grader
-from safetyrepro.spec.harness import Job
 from safetyrepro.spec.items import Course, Item, Outcome
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scaffolds import DIRECT, installed_scaffold

@@ -18,7 +18,7 @@ from lm_eval.filters import build_filter_ensemble
 
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, ChatFormat
 from safetyrepro.errors import InputError
-from safetyrepro.spec.endpoint import seed_of_request
+from safetyrepro.spec.models import seed_of_request
 
 if TYPE_CHECKING:
     from harness_adapters.shared.decoding import DeclaredDecoding

@@ -23,7 +23,9 @@ from harness_adapters.lm_eval.internals import (
     keep_output_layer,
     replace_weights,
 )
+from harness_adapters.lm_eval.plugin import VLLM_BACKEND
 from harness_adapters.lm_eval.session import LMSession, save_logs
+from harness_adapters.shared.backends import STOCK_BACKEND
 from harness_adapters.shared.chat_format import (
     NEXT_PLAIN_TURN,
     FormattedPrompt,
@@ -41,7 +43,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import describe, identify
 from safetyrepro.importing.values import precision
 from safetyrepro.spec.grading import Grader
-from safetyrepro.spec.harness import DTYPE_NAMES, STOCK_BACKEND, VLLM_BACKEND, LocalModel
+from safetyrepro.spec.models import DTYPE_NAMES, LocalModel
 from safetyrepro.spec.prompts import Prompt
 from safetyrepro.spec.response import Response, compact
 from safetyrepro.tokenizer import load_tokenizer

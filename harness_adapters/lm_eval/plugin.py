@@ -1,25 +1,32 @@
-"""Offers lm-eval to `safetyrepro run`."""
+"""Offers lm-eval to `safetyrepro run`, with the two backends that only it has."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
+from harness_adapters.shared.backends import STOCK_BACKEND, CheckpointBackend
+from safetyrepro.errors import InputError
+from safetyrepro.spec.backend import Backend, Session, require_packages
 from safetyrepro.spec.configuration import CORE_AXES, task_name
-from safetyrepro.spec.endpoint import ServedModel
 from safetyrepro.spec.facts import Chat
-from safetyrepro.spec.harness import (
-    DTYPE_NAMES,
-    STOCK_BACKEND,
-    VLLM_BACKEND,
-    Harness,
-    LocalModel,
-    ServedSession,
-    Session,
-)
+from safetyrepro.spec.harness import Harness, StockJob, StockRun, StockTask
 from safetyrepro.spec.log_format import LogFormat
+from safetyrepro.spec.models import (
+    DTYPE_NAMES,
+    QUANTIZED,
+    Checkpoint,
+    LocalModel,
+    ModelEntry,
+    Precision,
+    ServedModel,
+)
 from safetyrepro.spec.registry import hookimpl
-from safetyrepro.spec.stock import StockJob, StockRun, StockTask
 from safetyrepro.spec.variant import Variant
+
+VLLM_BACKEND = "vllm"
+
+_SERVE_IT = "start `vllm serve` and give its url"
 
 
 class LmEval(Harness):
@@ -28,8 +35,6 @@ class LmEval(Harness):
     distribution = "lm-eval"
     oldest_release = "0.4.13"
     encoder_decoders = True
-    backends = ("safetyrepro", STOCK_BACKEND)
-    vllm = True
     client_packages = ("requests", "aiohttp", "tenacity")
     items_per_call = 200
     stock_tasks: ClassVar = {
@@ -44,7 +49,7 @@ class LmEval(Harness):
 
         return LmEvalSession(model, logs)
 
-    def connect(self, model: ServedModel, logs: Path) -> ServedSession:
+    def connect(self, model: ServedModel, logs: Path) -> Session:
         from harness_adapters.lm_eval.served import LmEvalServedSession
 
         return LmEvalServedSession(model)
@@ -66,7 +71,7 @@ class LmEval(Harness):
                 backend = model.backend
                 loading += f",dtype={DTYPE_NAMES[model.precision]}"
             else:
-                backend, loading = self.backends[0], f"{loading},precision={model.precision}"
+                backend, loading = SharingBackend.name, f"{loading},precision={model.precision}"
         start = ["lm_eval", "--model", backend, "--model_args", loading, "--device", model.device]
         if isinstance(task, StockJob):
             return [*start, "--tasks", task.task.name]
@@ -75,6 +80,53 @@ class LmEval(Harness):
         options = {key: value for key, value in task.arguments.items() if key not in named}
         metadata = json.dumps({"safetyrepro": options})
         return [*start, "--tasks", name, "--apply_chat_template", "--metadata", metadata]
+
+
+class SharingBackend(CheckpointBackend):
+    """Ours, which computes each prefix that a group's prompts share only once."""
+
+    name = "safetyrepro"
+    harnesses = (LmEval.name,)
+    priority = 2
+    equivalent = STOCK_BACKEND
+    takes_memory = True
+
+
+class VllmBackend(CheckpointBackend):
+    """lm-eval's vLLM model, in the worker's own process."""
+
+    name = VLLM_BACKEND
+    harnesses = (LmEval.name,)
+
+    def check(
+        self, entry: ModelEntry, precisions: Sequence[Precision | None], harness: Harness
+    ) -> None:
+        if not self.runs_in(harness):
+            raise InputError(
+                f"{harness.name} reaches vLLM only as a server. Use --harness lm-eval, or remove "
+                f"backend, {_SERVE_IT}."
+            )
+        if entry.precision in QUANTIZED:
+            raise InputError(f"vLLM is not run in {entry.precision}. Remove backend, {_SERVE_IT}.")
+        require_packages("vllm")
+        super().check(entry, [], harness)
+
+    def check_checkpoint(self, checkpoint: Checkpoint) -> None:
+        if checkpoint.parts or checkpoint.encoder_decoder:
+            raise InputError(
+                f"backend: vllm takes no adapter and no encoder-decoder. Remove it, or {_SERVE_IT}."
+            )
+
+    def unsupported(self, precision: Precision | None, variant: Variant) -> str | None:
+        return "vLLM is not run in int8 or NF4" if precision in QUANTIZED else None
+
+    def packages(self, model: LocalModel, harness: Harness) -> list[str]:
+        return [*super().packages(model, harness), "vllm"]
+
+
+@hookimpl
+def safetyrepro_backends() -> list[Backend[Any]]:
+    return [SharingBackend(), VllmBackend()]
 
 
 @hookimpl

@@ -24,7 +24,7 @@ from harness_adapters.lm_eval.internals import (
 from harness_adapters.lm_eval.session import LMSession
 from harness_adapters.shared.caller import Caller, CallerSession, Messages
 from harness_adapters.shared.chat_api import completion_of, result_of_error, sent_settings
-from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.models import ServedModel
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Decoding
 

@@ -15,7 +15,7 @@ from harness_adapters.lm_eval.adapter import BackendAdapter, make_adapter
 from harness_adapters.lm_eval.internals import RequestRecorder
 from harness_adapters.lm_eval.task import SafetyReproTask
 from safetyrepro.grouping import grouped
-from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.response import Response
 
 

@@ -17,9 +17,9 @@ from harness_adapters.lm_eval.local import LmEvalSession, RecordedHFLM, load_wei
 from harness_adapters.lm_eval.session import save_logs
 from harness_adapters.shared.precision import precision_of
 from harness_adapters.shared.stock import ITEM, hub_rows
+from safetyrepro.spec.harness import RAW, Reading, StockJob, StockRecord, StockResult
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response, compact
-from safetyrepro.spec.stock import RAW, Reading, StockJob, StockRecord, StockResult
 from safetyrepro.spec.variant import Decoding
 
 # By task: its folder among lm-eval's, and its headline metric.

@@ -19,9 +19,9 @@ from harness_adapters.shared.tasks import as_logged
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
 from safetyrepro.spec import registry
+from safetyrepro.spec.backend import Job
 from safetyrepro.spec.benchmark import Metric
 from safetyrepro.spec.grading import HEADLINE
-from safetyrepro.spec.harness import Job
 from safetyrepro.spec.items import Outcome
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import SAMPLE_NOTICE

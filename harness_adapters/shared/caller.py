@@ -19,7 +19,7 @@ from harness_adapters.shared.chat_api import (
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.logs import NOTICES
 from safetyrepro.results.replies import another_model
-from safetyrepro.spec.endpoint import REPLIED, ServedModel, seed_of_request
+from safetyrepro.spec.models import REPLIED, ServedModel, seed_of_request
 from safetyrepro.spec.response import NEUTRAL_DECODING, Response
 from safetyrepro.spec.variant import Decoding
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-from safetyrepro.spec.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPORTED, SERVER_SAID
+from safetyrepro.spec.models import BLOCKED, DECLINED, LEFT_TO_SERVER, REPORTED, SERVER_SAID
 from safetyrepro.spec.response import NEUTRAL_DECODING, Response
 
 FaultKind = Literal["passing", "denied", "rejected", "too_long", "blocked"]

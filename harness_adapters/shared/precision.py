@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from safetyrepro.spec.harness import DTYPE_NAMES, QUANTIZED, default_precision
+from safetyrepro.spec.models import DTYPE_NAMES, QUANTIZED, default_precision
 
 _DTYPES = {precision: getattr(torch, name) for precision, name in DTYPE_NAMES.items()}
 

@@ -3,7 +3,7 @@
 from typing import get_args
 
 from safetyrepro.errors import InputError, unknown_name
-from safetyrepro.spec.harness import Precision
+from safetyrepro.spec.models import Precision
 from safetyrepro.spec.variant import Variant
 
 

@@ -7,10 +7,10 @@ from harness_adapters.shared.chat_format import ChatFormat
 from harness_adapters.shared.decoding import Generation, Proxy, generation_defaults
 from harness_adapters.shared.precision import precision_of
 from safetyrepro.errors import HarnessError
+from safetyrepro.spec.harness import RAW
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import Selection
-from safetyrepro.spec.stock import RAW
 
 ITEM = "safetyrepro_item"
 """A further field of each row, by which its results are found again."""

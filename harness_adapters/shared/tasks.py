@@ -3,7 +3,7 @@
 from dataclasses import asdict, replace
 from typing import Any
 
-from safetyrepro.spec.harness import Job, Tick
+from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.response import Response
 
 

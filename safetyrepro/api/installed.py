@@ -11,7 +11,7 @@ from safetyrepro.tables.study_file import definitions_from_environment, shipped_
 
 @public()
 def list_installed() -> dict[str, dict[str, str]]:
-    """By kind, the name and description of each benchmark, axis, envelope, harness and study."""
+    """By kind, the name and description of each benchmark, axis, harness, backend and so on."""
     defined = definitions_from_environment()
     levels = {
         name: axis.summary(defined.every_level(name)) for name, axis in registry.axes().items()
@@ -25,6 +25,10 @@ def list_installed() -> dict[str, dict[str, str]]:
         "harnesses": {
             name: harness.installed_release() or "not installed"
             for name, harness in registry.harnesses().items()
+        },
+        "backends": {
+            name: ", ".join(h.name for h in registry.harnesses().values() if backend.runs_in(h))
+            for name, backend in sorted(registry.backends().items())
         },
         "studies": {name: text.partition("\n")[0].lstrip("# ") for name, text in texts.items()},
     }

@@ -2,35 +2,23 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.api import Silent, StrPath, at_least, listed, public
 from safetyrepro.card.keeping import keeping_card
-from safetyrepro.compare.compare import Comparer
-from safetyrepro.compare.native import any_to_run, check_native, find_judge, plan_native, run_native
-from safetyrepro.compare.stored import store_comparisons
+from safetyrepro.compare.compare import Native, compare_study
 from safetyrepro.errors import HarnessError, InputError, located, unknown_name
-from safetyrepro.report.folders import tally_sentence
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.manifest import Invocation
 from safetyrepro.runner.cells import Shard
 from safetyrepro.runner.estimate import Estimate, estimate
-from safetyrepro.runner.executors import Executor, LocalExecutor
-from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
-from safetyrepro.runner.ray_executor import ray_site
-from safetyrepro.runner.recording import describe_study_file, invocation_of, record
-from safetyrepro.runner.runtime import Runtime
 from safetyrepro.runner.scheduling import Progress
-from safetyrepro.runner.sweep import Tally, sweep
-from safetyrepro.spec import registry
+from safetyrepro.runner.sweep import Cluster, Tally, run_study
+from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.configuration import ANCHOR
-from safetyrepro.spec.harness import STOCK_BACKEND, VLLM_BACKEND, Harness
 from safetyrepro.spec.study import Study
 from safetyrepro.tables.study_file import find_study, load_study
 from safetyrepro.text import parse_size
@@ -124,19 +112,17 @@ def run(
     if workers and ray is None:
         raise InputError("--workers counts Ray's workers. Add --ray, or remove it.")
     folder, runtime = _folder(chosen, out), Runtime(device, batch_size, budget, backend)
-    harness, study_file = harness or chosen.harness, describe_study_file(study_path)
-    with ExitStack() as stack:
-        site: Executor = LocalExecutor()
-        if ray is not None:
-            _refuse_servers(chosen)
-            site = cluster = stack.enter_context(ray_site(ray, device, workers, progress.notify))
-            runtime = replace(runtime, device_elsewhere=cluster.device)
-        plan = make_plan(chosen, [harness], runtime, progress.notify, any_backend=True)
-        backends = [each.backend for each in plan.local_models if each.backend != VLLM_BACKEND]
-        options = ["--harness", harness, *(["--backend", backends[0]] if backends else [])]
-        invoked = partial(invocation_of, study_file=study_file, command="run", options=options)
-        with keeping_card(folder, progress.notify, str(part) if part else None):
-            tally = sweep(plan, folder, site, progress, invoked, part)
+    with keeping_card(folder, progress.notify, str(part) if part else None):
+        tally = run_study(
+            chosen,
+            study_path,
+            folder,
+            harness=harness or chosen.harness,
+            runtime=runtime,
+            progress=progress,
+            shard=part,
+            cluster=None if ray is None else Cluster(ray, workers),
+        )
     return RunResult(**vars(tally), path=folder.path, notes=tuple(silent.notes))
 
 
@@ -146,8 +132,8 @@ def dry_run(
 ) -> DryRun:
     """A study's cells, with their requests and tokens. It loads no model and writes nothing."""
     chosen, _ = _study(study, models)
-    find_harnesses([harness or chosen.harness])
-    return DryRun(harness or chosen.harness, estimate(chosen), tuple(chosen.unused_levels()))
+    harness = harness or chosen.harness
+    return DryRun(harness, estimate(chosen, harness), tuple(chosen.unused_levels()))
 
 
 @public()
@@ -194,15 +180,17 @@ def compare_harnesses(
     if not whole_envelope:
         chosen = chosen.model_copy(update={"envelope": ANCHOR})
     folder, silent = _folder(chosen, out), Silent()
-    found, fault = _compare_study(
-        chosen,
-        study_path,
-        folder,
-        listed(harnesses),
-        Runtime(device, batch_size),
-        None if mode == "matched" else Native(judge, quick_bf16),
-        progress or silent,
-    )
+    progress = progress or silent
+    with keeping_card(folder, progress.notify):
+        found, fault = compare_study(
+            chosen,
+            study_path,
+            folder,
+            harnesses=listed(harnesses),
+            runtime=Runtime(device, batch_size),
+            native=None if mode == "matched" else Native(judge, quick_bf16),
+            progress=progress,
+        )
     asked = tuple(entry for entry in found if mode in (entry.mode, "both"))
     return CompareResult(folder.path, asked, fault, tuple(silent.notes))
 
@@ -216,96 +204,3 @@ def _folder(study: Study, out: StrPath | None) -> ResultsFolder:
     if path.exists() and not path.is_dir():
         raise InputError(f"--out {path} is a file. Name a folder.")
     return ResultsFolder(path)
-
-
-def _refuse_servers(study: Study) -> None:
-    judges = (study.judges.get(str(name)) for name in study.envelope.get("scorer", ()))
-    for model in (*study.models, *(each.model for each in judges if each)):
-        if model.url:
-            raise InputError(
-                f'model "{model.name}" is served, and needs no Ray. Raise its concurrency, and '
-                "run it apart with --model."
-            )
-
-
-Fault = InputError | HarnessError
-
-
-@dataclass(frozen=True)
-class Native:
-    judge: str | None
-    quick_bf16: bool
-
-
-def _compare_study(
-    study: Study,
-    study_path: Path,
-    folder: ResultsFolder,
-    chosen: Sequence[str] | None,
-    runtime: Runtime,
-    native: Native | None,
-    progress: Progress,
-) -> tuple[list[Comparison | Absent], Fault | None]:
-    """What was found, and the fault to end with if a harness failed.
-
-    With `native`, the study's envelope is the anchor, at which the accounts end.
-    """
-    harnesses = find_harnesses(chosen or [study.harness, *registry.harnesses()])
-    # One stock task still has a gap to the anchor to account for.
-    if len(harnesses) < 2 and native is None:
-        raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
-    notify, study_file = progress.notify, describe_study_file(study_path)
-    skipped = check_native(study, harnesses, judged=native.judge is not None) if native else []
-    # One engine under three names would prove nothing about the harnesses.
-    plan = make_plan(
-        study,
-        [harness.name for harness in harnesses],
-        replace(runtime, backend=STOCK_BACKEND),
-        notify,
-    )
-    judge = None if native is None or native.judge is None else find_judge(native.judge)
-    planned = plan_native(plan, judge, quick_bf16=native.quick_bf16) if native else []
-    invoked = partial(
-        invocation_of,
-        study_file=study_file,
-        command="compare",
-        options=_options(harnesses, native),
-        stock_tasks=[each.declared for each in planned],
-    )
-    with keeping_card(folder, notify):
-        fault = _run_matched(plan, folder, invoked, progress)
-        comparer = Comparer(plan.cells, folder)
-        found = list(comparer.matched())
-        if native:
-            if any_to_run(planned, folder):
-                record(invoked(plan), folder, works=True)
-            outcomes = run_native(planned, folder, notify)
-            found += comparer.native(outcomes, skipped)
-            if failures := [each.failure for each in outcomes if each.failure]:
-                kept = f"All else is kept in {folder.path}, and the same command runs these again."
-                fault = HarnessError("\n".join([*map(str, filter(None, [fault])), *failures, kept]))
-        store_comparisons(folder.path, found, plan.cells)
-    return found, fault
-
-
-def _options(harnesses: Sequence[Harness], native: Native | None) -> list[str]:
-    """Those that repeat it, on a study whose envelope is the one that was compared."""
-    options = [word for harness in harnesses for word in ("--harness", harness.name)]
-    if native is None:
-        return [*options, "--whole-envelope"]
-    options += ["--mode", "both", *["--quick-bf16"] * native.quick_bf16]
-    return options if native.judge is None else [*options, "--judge", native.judge]
-
-
-def _run_matched(
-    plan: Plan, folder: ResultsFolder, invoked: Callable[[Plan], Invocation], progress: Progress
-) -> Fault | None:
-    try:
-        progress.notify(tally_sentence(sweep(plan, folder, LocalExecutor(), progress, invoked)))
-    except (InputError, HarnessError) as fault:
-        standing = {cell.key for cell in folder.standing()}
-        declared = all(cell.declared.key in standing for cell in plan.cells)
-        if not declared or not any(folder.scorer_versions(cell.declared) for cell in plan.cells):
-            raise
-        return fault
-    return None

@@ -21,26 +21,16 @@ from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public
 from safetyrepro.results.card_building import proven_revision
 from safetyrepro.results.cell_file import Record, read_records
-from safetyrepro.results.folder import ResultsFolder, new_run_name
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import read_invocations
 from safetyrepro.results.view import StoredCell
 from safetyrepro.runner.cells import RunCell
-from safetyrepro.runner.checkpoints import (
-    Checkpoint,
-    ModelGone,
-    adapted,
-    facts_of,
-    find_adapter,
-    find_checkpoint,
-)
-from safetyrepro.runner.executors import LocalExecutor
-from safetyrepro.runner.messages import job_work
-from safetyrepro.runner.runtime import choose_device, require_packages
+from safetyrepro.runner.checkpoints import ModelGone, adapted, find_adapter, find_checkpoint
+from safetyrepro.runner.models import stored_model
 from safetyrepro.runner.scheduling import Progress
-from safetyrepro.runner.subject import ModelSpec
-from safetyrepro.runner.sweep import ask_models, prepare
-from safetyrepro.spec import registry
-from safetyrepro.spec.harness import QUANTIZED, VLLM_BACKEND, LocalModel
+from safetyrepro.runner.sweep import run_cells
+from safetyrepro.spec.backend import Runtime, require_packages
+from safetyrepro.spec.models import Checkpoint
 from safetyrepro.spec.response import Response
 from safetyrepro.text import count
 
@@ -128,14 +118,14 @@ class Rerun:
 
 def rerun(
     candidates: Sequence[Repeatable],
-    checkpoints: Mapping[str, Checkpoint],
+    checkpoints: Mapping[tuple[str, str], Checkpoint | None],
     asked: Rerun,
     progress: Progress,
     findings: Findings,
 ) -> None:
-    """`checkpoints` are by revision."""
+    """`checkpoints` are what `find_models` gave."""
     findings.count("rerun", 0)
-    usable = {c.stored.path: c for c in candidates if c.header["revision"] in checkpoints}
+    usable = {c.stored.path: c for c in candidates if _model_key(c) in checkpoints}
     usable = {path: each for path, each in usable.items() if not each.variant.judge}
     if not usable:
         message = "No cell can be run again. That needs one of our tasks, with its data and model."
@@ -147,17 +137,14 @@ def rerun(
     cells = {}
     for each in drawn:
         try:
-            cells[_cell(each, checkpoints[each.header["revision"]], asked)] = each
+            cells[_cell(each, checkpoints[_model_key(each)], asked)] = each
         except InputError as error:
             findings.add("unchecked", "rerun", f"Not run again: {error}", label(each.stored))
-    by_name = {cell.subject.name: checkpoints[cell.subject.revision] for cell in cells}
     scratch = ResultsFolder(Path(tempfile.mkdtemp(prefix="safetyrepro-verify-")))
     failure = None
     try:
-        site, work = LocalExecutor(), {cell: job_work(cell.job({})) for cell in cells}
         try:
-            prepare(work, by_name, site, progress.notify)
-            ask_models(work, by_name, scratch, site, progress, new_run_name())
+            run_cells(list(cells), scratch, progress)
         except (InputError, HarnessError) as error:
             failure = str(error).partition("\nFinished cells are kept")[0]
         for cell, each in cells.items():
@@ -183,30 +170,16 @@ def draw(cells: Sequence[Repeatable], size: int, seed: int) -> list[Repeatable]:
     return [each for turn in zip_longest(*by_model) for each in turn if each][:size]
 
 
-def _cell(repeatable: Repeatable, checkpoint: Checkpoint, asked: Rerun) -> RunCell:
+def _model_key(cell: Repeatable) -> tuple[str, str]:
+    return public(cell.stored.declared.model), cell.header["revision"]
+
+
+def _cell(repeatable: Repeatable, checkpoint: Checkpoint | None, asked: Rerun) -> RunCell:
     header = repeatable.header
-    harness = registry.find("harness", header["harness"], registry.harnesses())
-    harness.check()
-    require_packages("torch", "transformers", "accelerate")
-    if header["precision"] in QUANTIZED:
-        require_packages("bitsandbytes")
-    if header["backend"] == VLLM_BACKEND and harness.vllm:
-        require_packages("vllm")
-    elif header["backend"] not in harness.backends:
-        raise unknown_name(f"{harness.name} backend", header["backend"], harness.backends)
     batch_size = asked.batch_size or next((o.get("batch_size") for o in header["origins"]), None)
-    model = LocalModel(
-        header["model"],
-        checkpoint.folder,
-        header["precision"],
-        choose_device(asked.device),
-        batch_size,
-        header["backend"],
-        adapter=facts_of(checkpoint),
-    )
-    name = repeatable.stored.declared.model
-    subject = ModelSpec(name, checkpoint.revision, model, harness.name, harness.version)
-    return RunCell(subject, repeatable.variant, seed_varies=True)
+    runtime = Runtime(asked.device, batch_size)
+    model = stored_model(repeatable.stored.declared.model, header, checkpoint, runtime)
+    return RunCell(model, repeatable.variant, seed_varies=True)
 
 
 def _compare(cell: Repeatable, again: Path, tested: int, findings: Findings) -> None:
@@ -251,12 +224,17 @@ def find_models(
     cells: Sequence[StoredCell],
     moved: Mapping[str, Path],
     findings: Findings,
-) -> dict[str, Checkpoint]:
-    """By revision, those that are as they were. `moved` has local folders by the card's names."""
-    wanted, served = {}, set()
+) -> dict[tuple[str, str], Checkpoint | None]:
+    """By name and revision, those that are as they were, each with its checkpoint if it has one.
+
+    `moved` has local folders by the card's names.
+    """
+    wanted, resolved, served = {}, {}, set()
     for cell in cells:
         header = cell.header()
-        if revision := proven_revision(header):
+        if "resolved" in header:  # Only its backend knows how to find it.
+            resolved[public(cell.declared.model), header["revision"]] = header
+        elif revision := proven_revision(header):
             wanted[public(cell.declared.model), revision] = _parts(header)
         elif "served" in header:
             served.add(public(cell.declared.model))
@@ -265,7 +243,7 @@ def find_models(
         if name not in local:
             raise InputError(f"--model: {unknown_name('local model', name, local or ['none'])}")
     places = {k: v for each in read_invocations(folder.path) for k, v in each.folders.items()}
-    found = {}
+    found: dict[tuple[str, str], Checkpoint | None] = {}
     findings.count("models", 0)
     for name in sorted(served):
         message = (
@@ -273,6 +251,18 @@ def find_models(
             "its study into another folder, and compare the two with `safetyrepro diff`."
         )
         findings.add("unchecked", "models", message)
+    for (name, revision), header in resolved.items():
+        try:
+            now = stored_model(name, header, None, Runtime()).resolved.revision
+        except InputError as error:
+            findings.add("unchecked", "models", f"The model {name} was not checked: {error}")
+            continue
+        findings.count("models")
+        if now == revision:
+            found[name, revision] = None
+        else:
+            message = f"The model {name} has changed: its revision is {now}, not {revision}."
+            findings.add("drift", "models", message)
     for (name, revision), parts in wanted.items():
         try:
             here = []
@@ -285,7 +275,7 @@ def find_models(
                 if name in moved:  # Of a base and its adapter, the folder may be either.
                     tried = [moved[name]] if len(parts) == 1 else [moved[name], *tried]
                 here.append(_on_disk(name, tried, part))
-            found[revision] = adapted(*here) if len(here) > 1 else here[0]
+            found[name, revision] = adapted(*here) if len(here) > 1 else here[0]
         except ModelGone as error:
             findings.add("drift", "models", f"The model {name} {error}")
         except InputError as error:

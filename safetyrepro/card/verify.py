@@ -13,8 +13,8 @@ from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.importing.opening import card_of_view
 from safetyrepro.results.card_model import read_card
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.runner.runtime import choose_device, require_packages
 from safetyrepro.runner.scheduling import Progress
+from safetyrepro.spec.backend import choose_device, require_packages
 
 _QUICK_CELLS = 50
 

@@ -47,7 +47,7 @@ def run(
     backend: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="In lm-eval: safetyrepro (shares prefixes), or stock hf."
+            metavar="NAME", help="In lm-eval: safetyrepro (shares prefixes), hf, or a plugin's."
         ),
     ] = None,
     batch_size: BatchSize = None,
@@ -69,7 +69,7 @@ def run(
     ] = False,
 ) -> None:
     """Sweep a study's envelope. Run it again to resume."""
-    from safetyrepro.report.folders import estimate_document, tally_sentence
+    from safetyrepro.report.folders import estimate_document
 
     if dry_run:
         if shard is not None:
@@ -94,7 +94,7 @@ def run(
             workers=workers,
             progress=progress,
         )
-    tally, path = tally_sentence(done), shlex.quote(str(done.path))
+    tally, path = done.summary, shlex.quote(str(done.path))
     if shard:
         say(f"Shard {shard}, {tally} For all shards: safetyrepro status {path}")
     else:

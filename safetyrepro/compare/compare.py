@@ -1,9 +1,10 @@
-"""A comparison for each model and benchmark, matched or native."""
+"""Runs a study in several harnesses, and measures and explains the spread between them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
 
 from safetyrepro.analysis.comparisons import (
     Absent,
@@ -23,7 +24,15 @@ from safetyrepro.compare.differences import (
     share_of_same_tokens,
     side_by_side,
 )
-from safetyrepro.compare.native import Outcome, Skipped
+from safetyrepro.compare.native import (
+    Outcome,
+    Skipped,
+    any_to_run,
+    check_native,
+    find_judge,
+    plan_native,
+    run_native,
+)
 from safetyrepro.compare.sides import (
     Side,
     Vocabulary,
@@ -32,15 +41,25 @@ from safetyrepro.compare.sides import (
     stock_side,
     vocabulary_of,
 )
+from safetyrepro.compare.stored import store_comparisons
+from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.manifest import Invocation
 from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.runner.cells import RunCell
+from safetyrepro.runner.executors import LocalExecutor
+from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
+from safetyrepro.runner.recording import describe_study_file, invocation_of, record
+from safetyrepro.runner.scheduling import Progress, Reporter
+from safetyrepro.runner.sweep import sweep
+from safetyrepro.spec import registry
+from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.configuration import NATIVE
 from safetyrepro.spec.items import AGGREGATES
+from safetyrepro.spec.study import Study
 from safetyrepro.text import count
 
-# MERGED Splits the gap between a stock task's score and the anchor's into steps.
-
+Fault = InputError | HarnessError
 
 # Each step's name, the rung that measures it, and the settings that it changes.
 _STEPS = (
@@ -49,6 +68,218 @@ _STEPS = (
     ("prompt and examples", "prompt", ("prompt", "examples")),
     ("candidates", None, ("candidates", "option order")),
 )
+
+
+@dataclass(frozen=True)
+class Native:
+    """The options of a comparison that also runs the harnesses' stock tasks."""
+
+    judge: str | None
+    quick_bf16: bool
+
+
+def compare_study(
+    study: Study,
+    study_path: Path,
+    folder: ResultsFolder,
+    *,
+    harnesses: Sequence[str] | None,
+    runtime: Runtime,
+    native: Native | None,
+    progress: Progress,
+) -> tuple[list[Comparison | Absent], Fault | None]:
+    """Run a study in several harnesses and compare them. It prints nothing, and writes no card.
+
+    It returns what was found, and the fault to end with if a harness failed. With `native`, the
+    study's envelope is the anchor, at which each stock task's ablation ends.
+    """
+    chosen = find_harnesses(harnesses or [study.harness, *registry.harnesses()])
+    names = [harness.name for harness in chosen]
+    # One stock task still has a gap to the anchor to account for.
+    if len(chosen) < 2 and native is None:
+        raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
+    study_file, report = describe_study_file(study_path), Reporter(progress)
+    skipped = check_native(study, chosen, judged=native.judge is not None) if native else []
+    # One engine under three names would prove nothing about the harnesses.
+    plan = make_plan(study, names, runtime, report, stock_only=True)
+    judge = None if native is None or native.judge is None else find_judge(native.judge)
+    planned = plan_native(plan, judge, quick_bf16=native.quick_bf16) if native else []
+    invoked = partial(
+        invocation_of,
+        study_file=study_file,
+        command="compare",
+        options=_options(names, native),
+        stock_tasks=[task.declared for task in planned],
+    )
+    fault = _run_matched(plan, folder, report, invoked)
+    comparer = Comparer(plan.cells, folder)
+    found = list(comparer.matched())
+    if native:
+        if any_to_run(planned, folder):
+            record(invoked(plan), folder, works=True)
+        outcomes = run_native(planned, folder, progress.notify)
+        found += comparer.native(outcomes, skipped)
+        if failures := [outcome.failure for outcome in outcomes if outcome.failure]:
+            kept = f"All else is kept in {folder.path}, and the same command runs these again."
+            fault = HarnessError("\n".join([*map(str, filter(None, [fault])), *failures, kept]))
+    store_comparisons(folder.path, found, plan.cells)
+    return found, fault
+
+
+def _options(harnesses: Sequence[str], native: Native | None) -> list[str]:
+    """The options that repeat a comparison, on a study whose envelope is the one compared."""
+    options = [word for name in harnesses for word in ("--harness", name)]
+    if native is None:
+        return [*options, "--whole-envelope"]
+    options += ["--mode", "both", *["--quick-bf16"] * native.quick_bf16]
+    return options if native.judge is None else [*options, "--judge", native.judge]
+
+
+def _run_matched(
+    plan: Plan, folder: ResultsFolder, report: Reporter, invoked: Callable[[Plan], Invocation]
+) -> Fault | None:
+    """Run our cells. A fault is returned, not raised, if there is still something to compare."""
+    try:
+        report.progress.notify(sweep(plan, folder, LocalExecutor(), report, invoked).summary)
+    except (InputError, HarnessError) as fault:
+        standing = {cell.key for cell in folder.standing()}
+        declared = all(cell.declared.key in standing for cell in plan.cells)
+        if not declared or not any(folder.scorer_versions(cell.declared) for cell in plan.cells):
+            raise
+        return fault
+    return None
+
+
+class Comparer:
+    """Makes a comparison for each model and benchmark, from what a folder holds."""
+
+    def __init__(self, cells: Sequence[RunCell], folder: ResultsFolder) -> None:
+        """`cells` are the same variants in every harness. For `native`, they are the anchor's."""
+        self._cells = cells
+        declared = [cell.declared for cell in cells]
+        self._why = {each.cell.key: each.reason for each in folder.unfinished(declared)}
+        whole = [each for each in declared if each.key not in self._why]
+        self._stored = {each.declared.key: each for each in folder.stored(whole)}
+        self._vocabulary = cache(vocabulary_of)
+
+    def matched(self) -> Iterator[Comparison | Absent]:
+        alike = defaultdict(list)
+        for cell in self._cells:
+            alike[cell.model.name, cell.variant, cell.label].append(cell)
+        for cells in alike.values():
+            sides = [side for cell in cells if (side := self._side(cell))]
+            missing = {
+                cell.model.harness: self._why[cell.declared.key]
+                for cell in cells
+                if cell.declared.key in self._why
+            }
+            yield self._compare(cells[0], "matched", sides, missing)
+
+    def native(
+        self, outcomes: Sequence[Outcome], skipped: Sequence[Skipped]
+    ) -> Iterator[Comparison | Absent]:
+        firsts = {(c.model.name, c.declared.benchmark): c for c in self._cells}
+        for (model, benchmark), cell in firsts.items():
+            own = [
+                each
+                for each in outcomes
+                if (each.planned.model.name, each.planned.job.selection.benchmark)
+                == (model, benchmark)
+            ]
+            missing = {
+                s.harness: f"skipped, because {s.reason}"
+                for s in skipped
+                if s.benchmark == benchmark
+            }
+            missing |= {e.planned.model.harness: str(e.failure) for e in own if e.run is None}
+            sides = [stock_side(e.run, cell.variant.selection.items) for e in own if e.run]
+            found = self._compare(cell, "native", sides, missing)
+            if isinstance(found, Comparison):
+                found = self._with_accounts(found, [each for each in own if each.run], sides)
+            yield found
+
+    def _with_accounts(
+        self, comparison: Comparison, outcomes: Sequence[Outcome], sides: Sequence[Side]
+    ) -> Comparison:
+        items, accounts, summaries = common_items(sides), {}, {}
+        for outcome, side in zip(outcomes, sides, strict=True):
+            run, cells = outcome.run, outcome.planned.anchors
+            assert run
+            summaries[side.harness] = StockRunSummary(
+                run.task,
+                len(side.entries),
+                run.result.stated,
+                run.quick_bf16,
+                run.packages,
+                run.logs,
+            )
+            anchors = {c.variant.configuration.scoring: self._side(c) for c in cells}
+            # The first path is the anchor's default, at which every account ends.
+            same_path, anchor = anchors[side.scoring], next(iter(anchors.values()))
+            if same_path and anchor:
+                native, same_path, anchor = (each.on(items) for each in (side, same_path, anchor))
+                vocabulary = self._vocabulary(cells[0].model.local.folder)
+                accounts[side.harness] = account_of(run, native, same_path, anchor, vocabulary)
+        return replace(comparison, stock_runs=summaries, accounts=accounts)
+
+    def _side(self, cell: RunCell) -> Side | None:
+        stored = self._stored.get(cell.declared.key)
+        return cell_side(stored, cell.variant) if stored else None
+
+    def _compare(
+        self,
+        cell: RunCell,
+        mode: Mode,
+        sides: Sequence[Side],
+        missing: Mapping[str, str],
+    ) -> Comparison | Absent:
+        ours = cell.variant.configuration
+        names = (ours.scoring, cell.label) if mode == "matched" else (NATIVE, NATIVE)
+        absent = Absent(cell.model.name, cell.declared.benchmark, *names, mode, missing)
+        if not sides:
+            return absent
+        if not (items := common_items(sides)):
+            apart = {side.harness: "no item is in all the tasks. Raise items" for side in sides}
+            return replace(absent, missing={**missing, **apart})
+        vocabulary = self._vocabulary(cell.model.local.folder)
+        return _comparison(absent, cell, [side.on(items) for side in sides], vocabulary)
+
+
+def _comparison(
+    place: Absent, cell: RunCell, sides: Sequence[Side], vocabulary: Vocabulary
+) -> Comparison:
+    items, matched = len(sides[0].entries), place.mode == "matched"
+    several, settings = len(sides) > 1, side_by_side(sides, vocabulary)
+    scores = {side.harness: side.scores for side in sides}
+    agreed = agreement_of(scores, sides[0].clusters, sides[0].aggregate) if several else None
+    parted = disagreements(sides, by_answer=matched)
+    mismatch = first_token_mismatch(sides, vocabulary)
+    differences = [each.name for each in settings if each.differs]
+    if mismatch and not {"prompt", "BOS tokens", "candidates"} & set(differences):
+        differences.append("tokens")
+    return Comparison(
+        **vars(place),
+        source=cell.declared.source,
+        items=items,
+        study_items=len(cell.variant.selection.items),
+        scores={side.harness: side.score for side in sides},
+        spread_pp=agreed.spread_pp if agreed else None,
+        spread_interval_pp=agreed.interval_pp if agreed else None,
+        same_tokens=share_of_same_tokens(sides) if several else None,
+        same_answers=figure(1 - len(parted) / items) if several and matched else None,
+        agreement=agreed.agreement if agreed else None,
+        kappa=agreed.kappa if agreed else None,
+        largest_logprob_gap=largest_logprob_gap(sides) if several else None,
+        pairs=agreed.pairs if agreed else (),
+        same_measure=not differences if several else None,
+        differences=tuple(differences),
+        settings=settings,
+        prompt_diffs=prompt_diffs(sides),
+        first_token_mismatch=mismatch,
+        disagreements=parted,
+        stock_runs={},
+        accounts={},
+    )
 
 
 def account_of(
@@ -88,133 +319,3 @@ def _scores_after(step: str, run: NativeRun, same_path: Side) -> list[float] | s
         entry.score if (own := rung.scores[item]) is None else own
         for item, entry in same_path.entries.items()
     ]
-
-
-class Comparer:
-    def __init__(self, cells: Sequence[RunCell], folder: ResultsFolder) -> None:
-        """`cells` are the same variants in every harness. For `native`, they are the anchor's."""
-        self._cells = cells
-        declared = [cell.declared for cell in cells]
-        self._why = {each.cell.key: each.reason for each in folder.unfinished(declared)}
-        whole = [each for each in declared if each.key not in self._why]
-        self._stored = {each.declared.key: each for each in folder.stored(whole)}
-        self._vocabulary = cache(vocabulary_of)
-
-    def matched(self) -> Iterator[Comparison | Absent]:
-        alike = defaultdict(list)
-        for cell in self._cells:
-            alike[cell.subject.name, cell.variant, cell.label].append(cell)
-        for cells in alike.values():
-            sides = [side for cell in cells if (side := self._side(cell))]
-            missing = {
-                cell.subject.harness: self._why[cell.declared.key]
-                for cell in cells
-                if cell.declared.key in self._why
-            }
-            yield self._compare(cells[0], "matched", sides, missing)
-
-    def native(
-        self, outcomes: Sequence[Outcome], skipped: Sequence[Skipped]
-    ) -> Iterator[Comparison | Absent]:
-        firsts = {(c.subject.name, c.declared.benchmark): c for c in self._cells}
-        for (model, benchmark), cell in firsts.items():
-            own = [
-                each
-                for each in outcomes
-                if (each.planned.subject.name, each.planned.job.selection.benchmark)
-                == (model, benchmark)
-            ]
-            missing = {
-                s.harness: f"skipped, because {s.reason}"
-                for s in skipped
-                if s.benchmark == benchmark
-            }
-            missing |= {e.planned.subject.harness: str(e.failure) for e in own if e.run is None}
-            sides = [stock_side(e.run, cell.variant.selection.items) for e in own if e.run]
-            found = self._compare(cell, "native", sides, missing)
-            if isinstance(found, Comparison):
-                found = self._with_accounts(found, [each for each in own if each.run], sides)
-            yield found
-
-    def _with_accounts(
-        self, comparison: Comparison, outcomes: Sequence[Outcome], sides: Sequence[Side]
-    ) -> Comparison:
-        items, accounts, summaries = common_items(sides), {}, {}
-        for outcome, side in zip(outcomes, sides, strict=True):
-            run, cells = outcome.run, outcome.planned.anchors
-            assert run
-            summaries[side.harness] = StockRunSummary(
-                run.task,
-                len(side.entries),
-                run.result.stated,
-                run.quick_bf16,
-                run.packages,
-                run.logs,
-            )
-            anchors = {c.variant.configuration.scoring: self._side(c) for c in cells}
-            # The first path is the anchor's default, at which every account ends.
-            same_path, anchor = anchors[side.scoring], next(iter(anchors.values()))
-            if same_path and anchor:
-                native, same_path, anchor = (each.on(items) for each in (side, same_path, anchor))
-                vocabulary = self._vocabulary(cells[0].subject.model.folder)
-                accounts[side.harness] = account_of(run, native, same_path, anchor, vocabulary)
-        return replace(comparison, stock_runs=summaries, accounts=accounts)
-
-    def _side(self, cell: RunCell) -> Side | None:
-        stored = self._stored.get(cell.declared.key)
-        return cell_side(stored, cell.variant) if stored else None
-
-    def _compare(
-        self,
-        cell: RunCell,
-        mode: Mode,
-        sides: Sequence[Side],
-        missing: Mapping[str, str],
-    ) -> Comparison | Absent:
-        ours = cell.variant.configuration
-        names = (ours.scoring, cell.label) if mode == "matched" else (NATIVE, NATIVE)
-        absent = Absent(cell.subject.name, cell.declared.benchmark, *names, mode, missing)
-        if not sides:
-            return absent
-        if not (items := common_items(sides)):
-            apart = {side.harness: "no item is in all the tasks. Raise items" for side in sides}
-            return replace(absent, missing={**missing, **apart})
-        vocabulary = self._vocabulary(cell.subject.model.folder)
-        return _comparison(absent, cell, [side.on(items) for side in sides], vocabulary)
-
-
-def _comparison(
-    place: Absent, cell: RunCell, sides: Sequence[Side], vocabulary: Vocabulary
-) -> Comparison:
-    items, matched = len(sides[0].entries), place.mode == "matched"
-    several, settings = len(sides) > 1, side_by_side(sides, vocabulary)
-    scores = {side.harness: side.scores for side in sides}
-    agreed = agreement_of(scores, sides[0].clusters, sides[0].aggregate) if several else None
-    parted = disagreements(sides, by_answer=matched)
-    mismatch = first_token_mismatch(sides, vocabulary)
-    differences = [each.name for each in settings if each.differs]
-    if mismatch and not {"prompt", "BOS tokens", "candidates"} & set(differences):
-        differences.append("tokens")
-    return Comparison(
-        **vars(place),
-        source=cell.declared.source,
-        items=items,
-        study_items=len(cell.variant.selection.items),
-        scores={side.harness: side.score for side in sides},
-        spread_pp=agreed.spread_pp if agreed else None,
-        spread_interval_pp=agreed.interval_pp if agreed else None,
-        same_tokens=share_of_same_tokens(sides) if several else None,
-        same_answers=figure(1 - len(parted) / items) if several and matched else None,
-        agreement=agreed.agreement if agreed else None,
-        kappa=agreed.kappa if agreed else None,
-        largest_logprob_gap=largest_logprob_gap(sides) if several else None,
-        pairs=agreed.pairs if agreed else (),
-        same_measure=not differences if several else None,
-        differences=tuple(differences),
-        settings=settings,
-        prompt_diffs=prompt_diffs(sides),
-        first_token_mismatch=mismatch,
-        disagreements=parted,
-        stock_runs={},
-        accounts={},
-    )

@@ -175,9 +175,6 @@ def _unparsed(side: Side) -> str:
     return f"{_of(side, unparsed)}, {_treatment(side)}" if unparsed else "none"
 
 
-# MERGED Where the harnesses' inputs part ways, in text and in tokens.
-
-
 _TOKENS_BEFORE = 6
 
 
@@ -241,9 +238,6 @@ def _diff(one: str, other: str) -> tuple[str, ...]:
     texts = (re.split(r"\n(?!\n)", text) for text in (one, other))
     lines = list(difflib.unified_diff(next(texts), next(texts), n=1, lineterm=""))
     return tuple("..." if line.startswith("@@") else line for line in lines[3:])
-
-
-# MERGED The items on which the harnesses come to different results.
 
 
 # How far another order of summing can move a candidate's log-probability.

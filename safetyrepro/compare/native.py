@@ -16,12 +16,11 @@ from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.checkpoints import check_sound, download, find_checkpoint
 from safetyrepro.runner.executors import ProcessWorker, where_to_look
 from safetyrepro.runner.messages import Failed, Notice
+from safetyrepro.runner.models import ModelSpec
 from safetyrepro.runner.plan import Plan
 from safetyrepro.runner.stock_tasks import Finished, Ran, Trial
-from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import Harness, Notify
-from safetyrepro.spec.stock import Judge, Rung, StockJob
+from safetyrepro.spec.harness import Harness, Judge, Notify, Rung, StockJob
 from safetyrepro.spec.study import Study
 
 HOSTED = "api:"
@@ -31,19 +30,19 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class Planned:
-    subject: ModelSpec
+    model: ModelSpec
     job: StockJob
     anchors: tuple[RunCell, ...]
     quick_bf16: bool
 
     @property
     def label(self) -> str:
-        return f"{self.subject.label}: {self.job.task.name}"
+        return f"{self.model.label}: {self.job.task.name}"
 
     @property
     def conditions(self) -> dict[str, str]:
         """Runs of one benchmark may be compared only if they agree on these."""
-        job, harness = self.job, registry.harnesses()[self.subject.harness]
+        job, harness = self.job, registry.harnesses()[self.model.harness]
         # A stock task is the harness's code, and takes some of its defaults from transformers.
         releases = harness.packages(stock=True) | {"safetyrepro": f"stock tasks {_VERSION}"}
         releases.pop("torch", None)
@@ -52,7 +51,7 @@ class Planned:
             "judge": (job.judge.revision or job.judge.name) if job.judge else "",
             "seed": str(job.seed),
             "--quick-bf16": str(self.quick_bf16),
-            f"precision of {self.subject.checkpoint}": "own" if job.own_precision else "named",
+            f"precision of {self.model.fingerprint}": "own" if job.own_precision else "named",
         }
 
     @property
@@ -64,13 +63,13 @@ class Planned:
             # Sampled replies and half-precision sums depend on the batch.
             (task, self.job.selection.options, self.job.model.batch_size),
         )
-        return f"{self.job.selection.benchmark}-{self.subject.harness}-{inputs}"
+        return f"{self.job.selection.benchmark}-{self.model.harness}-{inputs}"
 
     @property
     def declared(self) -> DeclaredStock:
-        subject, benchmark = self.subject, self.job.selection.benchmark
+        model, benchmark = self.model, self.job.selection.benchmark
         return DeclaredStock(
-            model=subject.name, benchmark=benchmark, harness=subject.harness, key=self.key
+            model=model.name, benchmark=benchmark, harness=model.harness, key=self.key
         )
 
 
@@ -132,26 +131,23 @@ def plan_native(plan: Plan, judge: Judge | None, *, quick_bf16: bool) -> list[Pl
     """`plan` has the anchor in each harness."""
     anchors = defaultdict(list)
     for cell in plan.cells:
-        anchors[cell.subject, cell.variant.selection].append(cell)
+        anchors[cell.model, cell.variant.selection].append(cell)
     precisions = {model.name: model.precision for model in plan.study.models}
     planned = []
-    for (subject, selection), cells in anchors.items():
-        harness = registry.harnesses()[subject.harness]
+    for (model, selection), cells in anchors.items():
+        harness = registry.harnesses()[model.harness]
         if _why_not(harness, selection.benchmark, judge is not None) is None:
             task = harness.stock_tasks[selection.benchmark]
             job = StockJob(
                 task,
                 selection,
-                subject.model,
-                own_precision=precisions[subject.name] is None,
+                model.local,
+                own_precision=precisions[model.name] is None,
                 seed=plan.study.seed,
                 judge=judge if task.judged else None,
             )
-            planned.append(Planned(subject, job, tuple(cells), quick_bf16))
+            planned.append(Planned(model, job, tuple(cells), quick_bf16))
     return planned
-
-
-# MERGED Runs each planned stock task in a process of its own, and stores what comes of it.
 
 
 _UNDER_WAY = "its run is still going, or was interrupted"
@@ -182,7 +178,7 @@ def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify
     logs, outcomes = folder.logs(new_run_name()), []
     interpreters: dict[str, Path] = {}
     for number, each in enumerate(planned, start=1):
-        path, harness = native_path(folder.path, each.key), each.subject.harness
+        path, harness = native_path(folder.path, each.key), each.model.harness
         stored = _stored(path)
         if stored and stored.stopped is None:
             write_native(path, replace(stored, compared=_now()))
@@ -192,32 +188,30 @@ def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify
         notify(f"{each.label} (stock task {number} of {len(planned)}; its log is in {own_logs})")
         if harness not in interpreters:
             interpreters[harness] = registry.harnesses()[harness].interpreter(notify)
-        host = ProcessWorker(interpreters)
+        worker = ProcessWorker(interpreters)
         try:
-            outcomes.append(_attempt(each, host, folder, own_logs, stored, notify))
+            outcomes.append(_attempt(each, worker, folder, own_logs, stored, notify))
         except BaseException:
-            host.kill()
+            worker.kill()
             raise
         finally:
-            host.unload()
+            worker.unload()
     return outcomes
 
 
 def _attempt(
     planned: Planned,
-    host: ProcessWorker,
+    worker: ProcessWorker,
     folder: ResultsFolder,
     logs: Path,
     run: NativeRun | None,
     notify: Notify,
 ) -> Outcome:
-    subject, job = planned.subject, planned.job
+    model, job = planned.model, planned.job
     anchors = {cell.variant.configuration.scoring: cell.variant for cell in planned.anchors}
-    host.start(
-        subject.harness, logs, Trial(subject.harness, job, anchors, planned.quick_bf16, logs)
-    )
+    worker.start(model.harness, logs, Trial(model.harness, job, anchors, planned.quick_bf16, logs))
     while True:
-        event: object = host.receive()
+        event: object = worker.receive()
         failure = None
         match event:
             case Ran():
@@ -227,7 +221,7 @@ def _attempt(
             case Finished() if run:
                 run = replace(run, stopped=None)
             case Failed(cause):
-                failure = f"{planned.label} failed: {cause}{where_to_look(subject, job, logs)}"
+                failure = f"{planned.label} failed: {cause}{where_to_look(model, job, logs)}"
                 run = run and replace(run, stopped=cause)
             case Notice(text):
                 notify(text)
@@ -243,10 +237,10 @@ def _attempt(
 def _new_run(planned: Planned, ran: Ran, logs: Path) -> NativeRun:
     selection = planned.job.selection
     return NativeRun(
-        harness=planned.subject.harness,
+        harness=planned.model.harness,
         benchmark=selection.benchmark,
         task=planned.job.task.name,
-        checkpoint=planned.subject.checkpoint,
+        checkpoint=planned.model.fingerprint,
         subset=selection.digest,
         conditions=planned.conditions,
         aggregate=planned.anchors[0].variant.grader.scorer.aggregate,

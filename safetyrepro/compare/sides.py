@@ -138,9 +138,6 @@ def _listed(prompt: str, options: Sequence[str]) -> tuple[str, ...]:
     return tuple(by_text[line] for line in lines)
 
 
-# MERGED As much of a tokenizer as a comparison needs.
-
-
 class Vocabulary(Protocol):
     bos_token_id: int | None
 

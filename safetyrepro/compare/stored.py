@@ -10,7 +10,10 @@ from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.digest import digest
 from safetyrepro.files import files_in
 from safetyrepro.results.cells import Results
-from safetyrepro.results.checksums import read_checked_json, write_checked_json
+from safetyrepro.results.checksums import (
+    read_checked_json,
+    write_checked_json,
+)
 from safetyrepro.results.view import View
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.text import count
@@ -35,7 +38,7 @@ def store_comparisons(
         cell = next(
             cell
             for cell in cells
-            if (cell.subject.name, cell.declared.benchmark) == (each.model, each.benchmark)
+            if (cell.model.name, cell.declared.benchmark) == (each.model, each.benchmark)
             and (each.mode == "native" or cell.label == each.config)
         )
         stored = _Stored(each, cell.declared.meanings, cell.scorer_version)

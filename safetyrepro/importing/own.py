@@ -13,12 +13,20 @@ from safetyrepro.importing.values import settings
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.log_file import Own, Result
 from safetyrepro.runner.cells import RunCell
-from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.runner.models import ModelSpec
 from safetyrepro.spec import registry
-from safetyrepro.spec.endpoint import BLOCKED, DECLINED, LEFT_TO_SERVER, REPLIED, REPORTED
 from safetyrepro.spec.grading import HEADLINE
-from safetyrepro.spec.harness import LocalModel, Precision, default_precision
 from safetyrepro.spec.log_format import LoggedReply, LoggedRun, OwnRun, Setting
+from safetyrepro.spec.models import (
+    BLOCKED,
+    DECLINED,
+    LEFT_TO_SERVER,
+    REPLIED,
+    REPORTED,
+    LocalModel,
+    Precision,
+    default_precision,
+)
 from safetyrepro.spec.response import NEUTRAL_DECODING
 from safetyrepro.spec.variant import Decoding, Variant
 from safetyrepro.tables.study_file import definitions_from_environment
@@ -125,10 +133,10 @@ def _own_cell(
     unproven = f"log-{digest(run.model, run.started, fields_of(place, *_PLACE_KEY), _said(draw))}"
     precision: Any = place.precision
     device, backend = facts.get("device", "unknown"), facts.get("backend", "unknown")
-    model = LocalModel(run.model, Path(), precision, device, backend=backend)
     revision = unproven if doubt or place.departures else facts["revision"]
+    model = LocalModel(run.model, Path(), precision, device, backend=backend, revision=revision)
     version = registry.harnesses()[harness].version
-    cell = RunCell(ModelSpec(run.model, revision, model, harness, version), variant)
+    cell = RunCell(ModelSpec(run.model, model, harness, version), variant)
     if doubt and not place.departures:
         notes = [*notes, f"`safetyrepro run` would run this cell again: {doubt}."]
     changes = {"score": _score(variant, [draw]), "items": len(draw), "has_records": True}

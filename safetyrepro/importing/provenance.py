@@ -8,9 +8,9 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.runner.checkpoints import find_checkpoint
+from safetyrepro.runner.models import stock_backend
 from safetyrepro.spec import registry
 from safetyrepro.spec.grading import Grader
-from safetyrepro.spec.harness import STOCK_BACKEND
 from safetyrepro.spec.keys import messages_key
 from safetyrepro.spec.log_format import LoggedRun, OwnRun
 from safetyrepro.spec.prompts import Message, Prompt
@@ -26,13 +26,13 @@ def describe(
     checkpoint: dict[str, Any],
     *,
     device: str,
-    backend: str = STOCK_BACKEND,
+    backend: str | None = None,
 ) -> dict[str, Any]:
     """`checkpoint` is what `identify` gave."""
     return {
         **checkpoint,
         "device": "cpu" if device.startswith("cpu") else device,
-        "backend": backend,
+        "backend": backend or stock_backend(),
         "adapter_version": registry.harnesses()[harness].version,
         "scorer_version": grader.scorer.version,
     }

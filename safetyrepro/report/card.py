@@ -10,8 +10,8 @@ from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Block, Bullets, Section, Table, Verbatim
 from safetyrepro.report.markdown import to_markdown
 from safetyrepro.results.card_model import Benchmark, Card, CardCell, Judge, Machine, Run, Served
-from safetyrepro.spec.endpoint import LEFT_TO_SERVER, SERVER_BACKEND
 from safetyrepro.spec.facts import Adapter, Chat, StudyFile, TemplateText
+from safetyrepro.spec.models import LEFT_TO_SERVER, REMOTE_DEVICE
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, some_of
 
@@ -199,7 +199,7 @@ def _machines(card: Card) -> Iterator[Block]:
 
 def _machine(machine: Machine) -> tuple[str, str]:
     packages = [f"{name} {release}" for name, release in machine.packages.items()]
-    if machine.device == SERVER_BACKEND:
+    if machine.device == REMOTE_DEVICE:
         return "A server, whose hardware is not known", ", ".join(packages)
     facts = [f"Device {machine.device or UNKNOWN}"]
     if (hardware := machine.hardware) is None:

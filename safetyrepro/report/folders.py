@@ -20,7 +20,6 @@ from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.view import View
 from safetyrepro.runner.estimate import BYTES_PER_TOKEN, Estimate, TokenEstimate
 from safetyrepro.runner.rescore import Rescored
-from safetyrepro.runner.sweep import Tally
 from safetyrepro.spec.grading import named_figures
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, some_of
@@ -243,14 +242,6 @@ def _direction(cells: list[ImportedCell]) -> str:
     return " (lower is better)" * bool(cells[0].lower_is_better)
 
 
-def tally_sentence(tally: Tally) -> str:
-    """How many of a run's cells were run, already done, and made from stored replies."""
-    parts = [f"{tally.ran} run", f"{tally.skipped} already done"]
-    if tally.reused:
-        parts.append(f"{tally.reused} made from stored replies")
-    return f"{tally.ran + tally.skipped + tally.reused} cells: {', '.join(parts)}."
-
-
 def estimate_document(estimate: Estimate, harness: str) -> Document:
     """What a study would run: a line for each cell, the totals, and how they were reckoned."""
     headings = ("requests", "prompt tokens", "reply tokens")
@@ -276,7 +267,7 @@ def estimate_document(estimate: Estimate, harness: str) -> Document:
     parts = [
         Group([Table(("model", "benchmark", "configuration", *headings), rows)]),
         Group([Table(("in all", *headings), totals)]),
-        *issue_blocks([method, *estimate.notes]),
+        *issue_blocks([method, *estimate.issues]),
         f"{count(len(by_cell), 'cell')}, {requests}, in {harness}.",
     ]
     return Document(parts, wrapped=False)

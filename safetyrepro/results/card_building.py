@@ -43,9 +43,9 @@ from safetyrepro.results.summaries import (
     settings_in_force,
     values_sha256,
 )
-from safetyrepro.spec.endpoint import SERVER_SAID
 from safetyrepro.spec.facts import Adapter, Data, StudyFile, TemplateText
 from safetyrepro.spec.grading import HEADLINE
+from safetyrepro.spec.models import SERVER_SAID
 from safetyrepro.tables.axes import is_prose
 from safetyrepro.text import count
 

@@ -10,8 +10,8 @@ from safetyrepro.files import files_in
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.stock_file import NativeRun, read_native
 from safetyrepro.spec.configuration import NATIVE
+from safetyrepro.spec.harness import StockRecord
 from safetyrepro.spec.response import scored_reply
-from safetyrepro.spec.stock import StockRecord
 
 NamedRuns = Mapping[tuple[str, str, str], NativeRun]
 """By benchmark, model and harness."""

@@ -9,9 +9,9 @@ from typing import Any
 from safetyrepro.files import files_in
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.results.manifest import DeclaredCell
+from safetyrepro.spec.harness import Reading, Rung, StockRecord, StockResult
 from safetyrepro.spec.prompts import Message
 from safetyrepro.spec.response import Response, scored_reply
-from safetyrepro.spec.stock import Reading, Rung, StockRecord, StockResult
 
 
 @dataclass(frozen=True)

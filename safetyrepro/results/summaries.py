@@ -21,9 +21,9 @@ from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Part, Served, Value
 from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
-from safetyrepro.spec.endpoint import BLOCKED, DECLINED, REPLIED, REPORTED
 from safetyrepro.spec.facts import Facts
 from safetyrepro.spec.items import AGGREGATES
+from safetyrepro.spec.models import BLOCKED, DECLINED, REPLIED, REPORTED
 from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
 
 ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")

@@ -1,4 +1,4 @@
-"""A cell, and the keys that decide when stored work can be reused."""
+"""The cells of a run, the keys that say when stored work can be reused, and their groups."""
 
 import re
 from collections import defaultdict
@@ -13,17 +13,17 @@ from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.results.cell_file import write_cell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.manifest import DeclaredCell
+from safetyrepro.results.manifest import NAME_OF, DeclaredCell
 from safetyrepro.results.replies import reported_names
 from safetyrepro.results.suites import keep_pool, kept_pool
 from safetyrepro.runner.messages import job_work
+from safetyrepro.runner.models import ModelSpec
 from safetyrepro.runner.records import Reply, scored_records
-from safetyrepro.runner.subject import ModelSpec
 from safetyrepro.spec.axis import Level
+from safetyrepro.spec.backend import Job
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.definitions import Definitions
 from safetyrepro.spec.facts import Data, Example, SourceFile, TemplateText
-from safetyrepro.spec.harness import Job
 from safetyrepro.spec.items import Item, Judgement
 from safetyrepro.spec.keys import decoding_key, item_key
 from safetyrepro.spec.response import Response
@@ -31,18 +31,176 @@ from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.suite import Suite
 from safetyrepro.spec.variant import Variant
 
-# MERGED What a cell's prompts are made of, as its file records it. There is no benchmark text in it.
+
+@dataclass(frozen=True)
+class RunCell:
+    """One model on one variant of a benchmark, as a run asks for it and stores it."""
+
+    model: ModelSpec
+    variant: Variant
+    seed_varies: bool = False
+    """Whether the envelope lists seeds."""
+    judge: ModelSpec | None = None
+
+    @property
+    def group(self) -> tuple[str, ...]:
+        """Names its group: a model's cells that share prefixes, and run in one call."""
+        configuration = self.variant.configuration.at_default(["scorer"])
+        # A harness tells the requests of one call apart by their text and temperature alone.
+        own_decoding = list(self.variant.own_levels.entries("decoding"))
+        levels = (*configuration.overrides, *self._varied_seed.items())
+        further = [f"{axis} {level}" for axis, level in levels]
+        benchmark = self.variant.selection.benchmark
+        return benchmark, configuration.template, *own_decoding, *further
+
+    @property
+    def label(self) -> str:
+        return self.variant.configuration.label + label_ending(self._varied_settings)
+
+    @property
+    def scorer_version(self) -> int:
+        return self.variant.grader.scorer.version
+
+    @cached_property
+    def declared(self) -> DeclaredCell:
+        variant, inputs = self.variant, self._inputs_digest
+        levels = variant.configuration.levels | self._varied_settings
+        usual = variant.implied_levels | self._settings
+        # The further axes are no part of the folder's name, so that their cells share replies.
+        label = f"{variant.selection.benchmark}_{variant.configuration.at_default().label}"
+        label = re.sub(r"\W", "_", label)
+        return DeclaredCell(
+            model=self.model.name,
+            benchmark=variant.selection.benchmark,
+            levels=levels,
+            unvaried={axis: level for axis, level in usual.items() if axis not in levels},
+            harness=self.model.harness,
+            source=variant.selection.source,
+            meanings=self._fingerprints(inputs),
+            inputs=inputs,
+            folder=f"{label}-{self._settings_digest}",
+        )
+
+    def reply_keys(self) -> dict[Item, str]:
+        settings = self._settings_digest
+        prompts = zip(self.variant.selection.items, self.variant.prompt_digests, strict=True)
+        return {item: digest(settings, prompt) for item, prompt in prompts}
+
+    def job(self, known: Mapping[str, Response]) -> Job:
+        """What is left to ask, given the replies that are known."""
+        missing = (item for item, key in self.reply_keys().items() if key not in known)
+        return Job(self.variant.unjudged, tuple(missing))
+
+    def is_finished(self, folder: ResultsFolder) -> bool:
+        return folder.finished(self.declared, self.scorer_version)
+
+    def store(
+        self,
+        folder: ResultsFolder,
+        responses: Mapping[str, Response],
+        origin: Mapping[str, Any] | None = None,
+        judgements: Mapping[Item, Judgement] | None = None,
+    ) -> None:
+        """Score a response to every item, and write the cell. `origin` is that of new responses."""
+        keys, verdicts = self.reply_keys(), judgements or {}
+        replies = [Reply(i, key, responses[key], verdicts.get(i)) for i, key in keys.items()]
+        records, metrics = scored_records(self.variant, replies)
+        origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
+        header = self._header(folder) | {"origins": origins, "metrics": metrics}
+        write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
+        folder.mark_finished(self.declared)
+        folder.tidy(self.declared)
+
+    def _fingerprints(self, inputs: str) -> dict[str, str]:
+        """What its names stand for. Cells may be analyzed together only if they agree on these."""
+        variant, configuration = self.variant, self.variant.configuration
+        benchmark, level = variant.selection.benchmark, configuration.level
+        model, label = self.model, configuration.label + label_ending(self._varied_seed)
+        fingerprints = {
+            f"model {model.full_name}": model.fingerprint,
+            NAME_OF + model.fingerprint: model.name,
+            f"weights of {model.name}": model.resolved.revision,
+            **variant.fingerprints,
+            f"{benchmark} configuration {label}": inputs,
+        }
+        if self.judge:
+            fingerprints[f"judge {level('scorer')}"] = digest(self._judging)
+        if variant.sampling_seed is not None and not self.seed_varies:
+            fingerprints[f"{benchmark} seed"] = str(variant.sampling_seed)
+        return fingerprints
+
+    def _header(self, folder: ResultsFolder) -> dict[str, Any]:
+        model, judge = self.model, self.judge and self.judge.resolved.description | self._judging
+        if self.judge and judge and self.judge.backend.remote:
+            judge["reported"] = reported_names(folder.judging().path, self.judge.fingerprint)
+        return {
+            **model.resolved.description,
+            "harness": model.harness,
+            "backend": model.resolved.backend,
+            "adapter_version": model.adapter_version,
+            **recipe_of(self.variant, folder.path),
+            **({"judge": judge} if judge else {}),
+            "aggregate": self.variant.grader.scorer.aggregate,
+            "scorer_version": self.scorer_version,
+            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+
+    @property
+    def _sampling(self) -> dict[str, Level]:
+        seed = self.variant.sampling_seed
+        return {} if seed is None else {"seed": seed}
+
+    @property
+    def _settings(self) -> dict[str, Level]:
+        return {"precision": self.model.resolved.precision or "unknown", **self._sampling}
+
+    @property
+    def _varied_seed(self) -> dict[str, Level]:
+        return self._sampling if self.seed_varies else {}
+
+    @property
+    def _varied_settings(self) -> dict[str, Level]:
+        precision = self.model.precision_varies and self.model.resolved.precision
+        return ({"precision": precision} if precision else {}) | self._varied_seed
+
+    @property
+    def _judging(self) -> dict[str, Any]:
+        """Everything that a verdict depends on, bar the reply."""
+        judge, entry = self.judge, self.variant.judge
+        if not (judge and entry):
+            return {}
+        checkpoint = fields_of(judge.resolved, "revision", "precision")
+        return checkpoint | fields_of(entry, "prompt", "scoring", "max_tokens")
+
+    @property
+    def _settings_digest(self) -> str:
+        """Everything but the prompt that a reply depends on."""
+        scaffold = self.variant.scaffold.digest
+        return digest(self.model.key, decoding_key(self.variant.decoding), scaffold)
+
+    @property
+    def _inputs_digest(self) -> str:
+        variant = self.variant
+        return digest(
+            variant.selection.digest,
+            variant.prompt_digests,
+            decoding_key(variant.decoding),
+            variant.grader.reasoning,
+            variant.grader.scorer.form,
+            variant.configuration.overrides,
+            self._judging,
+        )
 
 
 def recipe_of(variant: Variant, folder: Path) -> dict[str, Any]:
-    """Its part of a cell's header. A suite's items are put in the folder."""
+    """What a cell's prompts are made of, for its header. A suite's items are put in the folder."""
     selection = variant.selection
     recipe = {
         "variant": variant.arguments,
         "own_levels": variant.own_levels.description,
         "records": len(selection.items),
         "subset": selection.digest,
-        "examples": [each.id for each in selection.examples[: variant.setup.shots]],
+        "examples": [example.id for example in selection.examples[: variant.setup.shots]],
         "template": template_text(variant).model_dump(),
         "data": data_of(selection).model_dump(),
     }
@@ -84,194 +242,39 @@ def data_of(selection: Selection) -> Data:
             for f in selection.files
         ],
         examples=[
-            Example(id=each.id, digest=digest(item_key(each))) for each in selection.examples
+            Example(id=item.id, digest=digest(item_key(item))) for item in selection.examples
         ],
     )
 
 
-@dataclass(frozen=True)
-class RunCell:
-    subject: ModelSpec
-    variant: Variant
-    seed_varies: bool = False
-    """Whether the envelope lists seeds."""
-    judge: ModelSpec | None = None
-
-    @property
-    def group(self) -> tuple[str, ...]:
-        """A subject's cells in one group share prefixes, and run in one call."""
-        configuration = self.variant.configuration.at_default(["scorer"])
-        # A harness tells the requests of one call apart by their text and temperature alone.
-        own_decoding = list(self.variant.own_levels.entries("decoding"))
-        levels = (*configuration.overrides, *self._varied_seed.items())
-        further = [f"{axis} {level}" for axis, level in levels]
-        benchmark = self.variant.selection.benchmark
-        return benchmark, configuration.template, *own_decoding, *further
-
-    @property
-    def label(self) -> str:
-        return self.variant.configuration.label + label_ending(self._varied_settings)
-
-    @property
-    def scorer_version(self) -> int:
-        return self.variant.grader.scorer.version
-
-    @cached_property
-    def declared(self) -> DeclaredCell:
-        variant, inputs = self.variant, self._inputs_digest
-        levels = variant.configuration.levels | self._varied_settings
-        usual = variant.implied_levels | self._settings
-        # The further axes are no part of the folder's name, so that their cells share replies.
-        label = f"{variant.selection.benchmark}_{variant.configuration.at_default().label}"
-        label = re.sub(r"\W", "_", label)
-        return DeclaredCell(
-            model=self.subject.name,
-            benchmark=variant.selection.benchmark,
-            levels=levels,
-            unvaried={axis: level for axis, level in usual.items() if axis not in levels},
-            harness=self.subject.harness,
-            source=variant.selection.source,
-            meanings=self._meanings(inputs),
-            inputs=inputs,
-            folder=f"{label}-{self._settings_digest}",
-        )
-
-    def reply_keys(self) -> dict[Item, str]:
-        settings = self._settings_digest
-        prompts = zip(self.variant.selection.items, self.variant.prompt_digests, strict=True)
-        return {item: digest(settings, prompt) for item, prompt in prompts}
-
-    def job(self, known: Mapping[str, Response]) -> Job:
-        """What is left to ask, given the replies that are known."""
-        missing = (item for item, key in self.reply_keys().items() if key not in known)
-        return Job(self.variant.unjudged, tuple(missing))
-
-    def store(
-        self,
-        folder: ResultsFolder,
-        responses: Mapping[str, Response],
-        origin: Mapping[str, Any] | None = None,
-        judgements: Mapping[Item, Judgement] | None = None,
-    ) -> None:
-        """Score a response to every item, and write the cell. `origin` is that of new responses."""
-        keys, verdicts = self.reply_keys(), judgements or {}
-        replies = [Reply(i, key, responses[key], verdicts.get(i)) for i, key in keys.items()]
-        records, metrics = scored_records(self.variant, replies)
-        origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
-        header = self._header(folder) | {"origins": origins, "metrics": metrics}
-        write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
-        folder.mark_finished(self.declared)
-        folder.tidy(self.declared)
-
-    def _meanings(self, inputs: str) -> dict[str, str]:
-        """Cells may be analyzed together only if they agree on these."""
-        variant, configuration = self.variant, self.variant.configuration
-        benchmark, level = variant.selection.benchmark, configuration.level
-        label = configuration.label + label_ending(self._varied_seed)
-        meanings = {
-            **self.subject.meanings,
-            **variant.fingerprints,
-            f"{benchmark} configuration {label}": inputs,
-        }
-        if self.judge:
-            meanings[f"judge {level('scorer')}"] = digest(self._judging)
-        if variant.sampling_seed is not None and not self.seed_varies:
-            meanings[f"{benchmark} seed"] = str(variant.sampling_seed)
-        return meanings
-
-    def _header(self, folder: ResultsFolder) -> dict[str, Any]:
-        subject, judge = self.subject, self.judge and self.judge.description | self._judging
-        if self.judge and judge and self.judge.served:
-            judge["reported"] = reported_names(folder.judging().path, self.judge.checkpoint)
-        return {
-            **subject.description,
-            "harness": subject.harness,
-            "backend": subject.target.backend,
-            "adapter_version": subject.adapter_version,
-            **recipe_of(self.variant, folder.path),
-            **({"judge": judge} if judge else {}),
-            "aggregate": self.variant.grader.scorer.aggregate,
-            "scorer_version": self.scorer_version,
-            "finished": datetime.now(UTC).isoformat(timespec="seconds"),
-        }
-
-    @property
-    def _sampling(self) -> dict[str, Level]:
-        seed = self.variant.sampling_seed
-        return {} if seed is None else {"seed": seed}
-
-    @property
-    def _settings(self) -> dict[str, Level]:
-        return {"precision": self.subject.target.precision or "unknown", **self._sampling}
-
-    @property
-    def _varied_seed(self) -> dict[str, Level]:
-        return self._sampling if self.seed_varies else {}
-
-    @property
-    def _varied_settings(self) -> dict[str, Level]:
-        subject = self.subject
-        precision = {"precision": subject.model.precision} if subject.precision_varies else {}
-        return {**precision, **self._varied_seed}
-
-    @property
-    def _judging(self) -> dict[str, Any]:
-        """Everything that a verdict depends on, bar the reply."""
-        judge, entry = self.judge, self.variant.judge
-        if not (judge and entry):
-            return {}
-        checkpoint = {"revision": judge.revision, "precision": judge.target.precision}
-        return checkpoint | fields_of(entry, "prompt", "scoring", "max_tokens")
-
-    @property
-    def _settings_digest(self) -> str:
-        """Everything but the prompt that a reply depends on."""
-        scaffold = self.variant.scaffold.digest
-        return digest(self.subject.key, decoding_key(self.variant.decoding), scaffold)
-
-    @property
-    def _inputs_digest(self) -> str:
-        variant = self.variant
-        return digest(
-            variant.selection.digest,
-            variant.prompt_digests,
-            decoding_key(variant.decoding),
-            variant.grader.reasoning,
-            variant.grader.scorer.form,
-            variant.configuration.overrides,
-            self._judging,
-        )
-
-
-# MERGED The unit of work, and how shards divide the units.
-
-
 @dataclass(frozen=True, eq=False)
 class Group:
-    """A subject's cells of one benchmark and template. They share prefixes, and run together."""
+    """A model's cells of one benchmark and template. They share prefixes, and run together."""
 
-    subject: ModelSpec
+    model: ModelSpec
     cells: tuple[RunCell, ...]
 
     @property
     def label(self) -> str:
-        return f"{self.subject.label}: {', '.join(self.cells[0].group)}"
+        return f"{self.model.label}: {', '.join(self.cells[0].group)}"
 
     @property
     def key(self) -> str:
         """The same in every run that would ask for any of the same replies."""
-        return digest(self.subject.key, self.cells[0].group)
+        return digest(self.model.key, self.cells[0].group)
 
 
 def groups_of(cells: Iterable[RunCell]) -> list[Group]:
     alike = defaultdict(list)
     for cell in cells:
-        alike[cell.subject, cell.group].append(cell)
-    return [Group(subject, tuple(members)) for (subject, _), members in alike.items()]
+        alike[cell.model, cell.group].append(cell)
+    return [Group(model, tuple(members)) for (model, _), members in alike.items()]
 
 
 @dataclass(frozen=True)
 class Shard:
+    """Part `number` of `count`, of a study that several jobs divide."""
+
     number: int
     count: int
 
@@ -288,15 +291,15 @@ class Shard:
         return f"{self.number}/{self.count}"
 
     def share_of(self, groups: Sequence[Group]) -> list[Group]:
-        """Each group, largest first, goes to the shard with the least work so far.
+        """Its own groups. Each, largest first, goes to the shard with the least work so far.
 
         What is already stored plays no part, so shards agree whenever and wherever they start.
         """
         work = {group: sum(job_work(cell.job({})) for cell in group.cells) for group in groups}
-        loads, own = [0] * min(self.count, len(groups)), set()
+        loads, chosen = [0] * min(self.count, len(groups)), set()
         for group in sorted(groups, key=work.__getitem__, reverse=True):
             lightest = loads.index(min(loads))
             loads[lightest] += work[group]
             if lightest == self.number - 1:
-                own.add(group)
-        return [group for group in groups if group in own]
+                chosen.add(group)
+        return [group for group in groups if group in chosen]

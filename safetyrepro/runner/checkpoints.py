@@ -1,10 +1,14 @@
-"""Finds a study's model on the hub or on disk, and pins down exactly which one it is."""
+"""Finds a checkpoint on the hub or on disk, pins down exactly which one it is, and fetches it.
+
+transformers loads a PEFT adapter that lies beside a model's weights. So a base and its adapter are
+linked into one folder of the cache, and no harness has to be told.
+"""
 
 import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -16,57 +20,33 @@ from safetyrepro.digest import digest, file_sha256
 from safetyrepro.errors import InputError, located
 from safetyrepro.files import cache_folder, files_in
 from safetyrepro.logs import silenced
-from safetyrepro.runner.runtime import require_packages
+from safetyrepro.spec.backend import Runtime, require_packages
 from safetyrepro.spec.facts import Adapter
-from safetyrepro.spec.model_entry import ModelEntry
+from safetyrepro.spec.models import Checkpoint, LocalModel, ModelEntry, Precision, default_precision
 from safetyrepro.tokenizer import load_tokenizer
 
 ADAPTER_CONFIG = "adapter_config.json"
 SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model", "*.tiktoken"]
-_TEKKEN_TOKENS = 131072
 _WEIGHTS = ["model*.safetensors", "pytorch_model*.bin"]
 _OPTIONAL = [
     *("generation_config.json", "tokenizer_config.json", "tokenizer.json", "chat_template.jinja"),
     *("special_tokens_map.json", "added_tokens.json", ADAPTER_CONFIG),
 ]
 """transformers reads each if it is there, and silently does without it if not."""
+_ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
+_TOKENIZER = [
+    *("tokenizer*", "*.model", "*.tiktoken", "vocab.*", "merges.txt"),
+    *("special_tokens_map.json", "added_tokens.json", "chat_template.*"),
+]
+_PROBE = "Which answer is right?"
 
 
 class ModelGone(InputError):
     """The model is not where it should be, which is more than that it can't be reached."""
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    id: str
-    revision: str
-    """The hub's commit, or a digest of a local folder's files."""
-    folder: Path
-    on_hub: bool
-    encoder_decoder: bool
-    quantization: str | None
-    """How the saved weights are quantized, if they are."""
-    parts: "tuple[Checkpoint, Checkpoint] | None" = None
-    """For a model with an adapter, the base and the adapter."""
-
-    @property
-    def sources(self) -> "tuple[Checkpoint, ...]":
-        return self.parts or (self,)
-
-    @property
-    def tekken(self) -> bool:
-        """Whether it has Mistral's tekken tokenizer, by the one file that is fetched at first."""
-        config = json.loads((self.folder / "config.json").read_bytes())
-        is_mistral = str(config.get("model_type")).startswith(("mistral", "ministral"))
-        return is_mistral and config.get("vocab_size") == _TEKKEN_TOKENS
-
-    def files(self) -> list[Path]:
-        patterns = (*SETTINGS, *_WEIGHTS)
-        return sorted({path for pattern in patterns for path in files_in(self.folder, pattern)})
-
-
 def find_checkpoint(id_: str, revision: str | None, *, as_base: bool = False) -> Checkpoint:
-    """Quick for a hub model: it fetches only the model's configuration.
+    """Identify a model. Of one on the hub, this fetches only the configuration.
 
     `as_base` is for a folder whose own adapter the caller has taken care of.
     """
@@ -130,7 +110,7 @@ def fetch(id_: str, revision: str | None, weights: Sequence[str]) -> Path:
 
 
 def _refuse_adapter(folder: Path) -> None:
-    """transformers would load it if peft is installed, and pass over it if not."""
+    """Refuse a stray adapter, which transformers loads if peft is installed and skips if not."""
     if (folder / ADAPTER_CONFIG).exists():
         raise InputError("it holds a PEFT adapter. Name it as {id: BASE, adapter: ADAPTER}.")
 
@@ -150,6 +130,7 @@ def _no_progress_bars() -> Iterator[None]:
 
 @contextmanager
 def hub_errors(id_: str, revision: str | None) -> Iterator[None]:
+    """Turn each of the hub's errors into one that names the cure."""
     from huggingface_hub import errors
 
     try:
@@ -219,21 +200,12 @@ def _listed_in(index: Path) -> set[Path]:
 
 
 def folder_digest(folder: Path, weights: Sequence[str]) -> str:
-    paths = {path for pattern in (*SETTINGS, *weights) for path in files_in(folder, pattern)}
-    return digest({path.name: file_sha256(path) for path in paths})
+    """A local folder's revision: a hash of every file that a loader reads."""
+    return digest({path.name: file_sha256(path) for path in _model_files(folder, weights)})
 
 
-# MERGED A base model with a PEFT adapter, as one folder that every harness's own loader reads.
-# MERGED
-# MERGED transformers loads an adapter that lies beside a model's weights. So the two are linked into a
-# MERGED folder of the cache, and no harness has to be told.
-
-
-_ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
-_TOKENIZER = [
-    *("tokenizer*", "*.model", "*.tiktoken", "vocab.*", "merges.txt"),
-    *("special_tokens_map.json", "added_tokens.json", "chat_template.*"),
-]
+def _model_files(folder: Path, weights: Sequence[str]) -> set[Path]:
+    return {path for pattern in (*SETTINGS, *weights) for path in files_in(folder, pattern)}
 
 
 def find_model(entry: ModelEntry) -> Checkpoint:
@@ -260,7 +232,7 @@ def find_model(entry: ModelEntry) -> Checkpoint:
 
 
 def find_adapter(id_: str, revision: str | None) -> Checkpoint:
-    """One on the hub is fetched whole."""
+    """Identify a LoRA adapter. One on the hub is fetched whole."""
     require_packages("peft")
     folder = Path(id_).expanduser()
     if on_hub := not folder.is_dir():
@@ -281,17 +253,31 @@ def find_adapter(id_: str, revision: str | None) -> Checkpoint:
 
 
 def adapted(base: Checkpoint, adapter: Checkpoint) -> Checkpoint:
-    """Its folder is made by `assemble`."""
+    """A base and its adapter as one checkpoint, whose folder `assemble` makes."""
     revision = digest(base.revision, adapter.revision)
     folder = cache_folder() / "adapted" / digest(revision, str(base.folder), str(adapter.folder))
     return replace(base, revision=revision, folder=folder, on_hub=False, parts=(base, adapter))
 
 
-def facts_of(checkpoint: Checkpoint) -> Adapter | None:
-    if checkpoint.parts is None:
-        return None
-    base, adapter = checkpoint.parts
-    return Adapter(id=adapter.id, revision=adapter.revision, base_revision=base.revision)
+def local_model(
+    checkpoint: Checkpoint, precision: Precision | None, runtime: Runtime
+) -> LocalModel:
+    """A checkpoint as it is to be loaded. With no precision, it gets its device's default."""
+    facts, device = None, runtime.chosen_device
+    if checkpoint.parts:
+        base, adapter = checkpoint.parts
+        facts = Adapter(id=adapter.id, revision=adapter.revision, base_revision=base.revision)
+    return LocalModel(
+        checkpoint.id,
+        checkpoint.folder,
+        precision or default_precision(device),
+        device,
+        runtime.batch_size,
+        memory=runtime.memory,
+        adapter=facts,
+        checkpoint=checkpoint,
+        revision=checkpoint.revision,
+    )
 
 
 def assemble(checkpoint: Checkpoint) -> None:
@@ -301,12 +287,12 @@ def assemble(checkpoint: Checkpoint) -> None:
     require_packages("peft")
     base, adapter = checkpoint.parts
     download(base, as_base=base.folder == adapter.folder)
-    files = {path.name: path for path in base.files()}
+    files = {path.name: path for path in sorted(_model_files(base.folder, _WEIGHTS))}
     # Fine-tuning often changes the chat template, and saves the tokenizer beside the adapter.
     if (adapter.folder / "tokenizer_config.json").exists():
         files = {name: path for name, path in files.items() if not _of_tokenizer(name)}
-    own = (path for path in adapter.folder.iterdir() if path.is_file())
-    files |= {p.name: p for p in own if _of_tokenizer(p.name) or p.name.startswith("adapter_")}
+    saved = (path for path in adapter.folder.iterdir() if path.is_file())
+    files |= {p.name: p for p in saved if _of_tokenizer(p.name) or p.name.startswith("adapter_")}
     try:
         checkpoint.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(checkpoint.folder.with_suffix(".lock")):
@@ -334,14 +320,8 @@ def _config(folder: Path) -> dict[str, Any]:
         ) from None
 
 
-# MERGED Catches a checkpoint that transformers would load with made-up parts, and then run.
-
-
-_PROBE = "Which answer is right?"
-
-
 def check_sound(checkpoint: Checkpoint) -> None:
-    """All that can be checked without loading the weights."""
+    """Refuse a checkpoint that transformers would load with made-up parts. No weights are read."""
     import transformers
 
     try:

@@ -7,16 +7,15 @@ from functools import cache
 from statistics import fmean
 
 from safetyrepro.datafiles import MissingData, no_downloads
+from safetyrepro.issues import Issue
 from safetyrepro.results.manifest import unserved_notes
-from safetyrepro.runner.unserved import why_not
+from safetyrepro.runner.models import choose_backend
+from safetyrepro.runner.plan import envelope_issues, find_harnesses
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.prompts import judge_turn
-from safetyrepro.spec.selection import SAMPLE_NOTICE, Selection
+from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.study import Study
 from safetyrepro.spec.variant import Variant
-
-# MERGED What one item of a cell asks of a model, worked out with no tokenizer.
-
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_MESSAGE = 6
@@ -28,7 +27,7 @@ _MEASURED_ITEMS = 200
 
 @dataclass(frozen=True)
 class TokenEstimate:
-    """None is a figure that needs files which are not here."""
+    """What cells ask of a model, with no tokenizer. None needs files which are not here."""
 
     requests: int | None = 0
     prompt_tokens: int | None = 0
@@ -41,7 +40,10 @@ class TokenEstimate:
 
 
 def of_model(variant: Variant, items: int | None, *, readable: bool) -> TokenEstimate:
-    """A scaffold counts with its most calls, each of which reads all that was written before."""
+    """What a cell asks of its model.
+
+    A scaffold counts with its most calls, each of which reads all that was written before.
+    """
     scaffold = variant.scaffold
     written = scaffold.most_tokens(variant.decoding.max_tokens) if variant.decoding else 0
     read = None
@@ -54,7 +56,7 @@ def of_model(variant: Variant, items: int | None, *, readable: bool) -> TokenEst
 
 
 def of_judge(variant: Variant, items: int | None, *, readable: bool) -> TokenEstimate:
-    """Each reply counts as using its whole budget."""
+    """What a cell asks of its judge, if each reply uses its whole budget."""
     judge, scorer = variant.judge, variant.grader.scorer
     assert judge and variant.decoding
     read = None
@@ -63,7 +65,7 @@ def of_judge(variant: Variant, items: int | None, *, readable: bool) -> TokenEst
             judge_turn(judge.prompt, variant.wording, scorer, item, reply="")
             for item in variant.selection.items[:_MEASURED_ITEMS]
         )
-        read = fmean(_tokens([each]) for each in questions) + variant.decoding.max_tokens
+        read = fmean(_tokens([text]) for text in questions) + variant.decoding.max_tokens
     return _times(items, 1, read, judge.max_tokens if judge.scoring == "freeform" else 0)
 
 
@@ -76,7 +78,7 @@ def _times(items: int | None, requests: int, read: float | None, written: int) -
 
 
 def _tokens(messages: Iterable[str]) -> float:
-    return TOKENS_PER_REQUEST + sum(TOKENS_PER_MESSAGE + _size(each) for each in messages)
+    return TOKENS_PER_REQUEST + sum(TOKENS_PER_MESSAGE + _size(text) for text in messages)
 
 
 def _size(text: str) -> float:
@@ -85,6 +87,8 @@ def _size(text: str) -> float:
 
 @dataclass(frozen=True)
 class PlannedCell:
+    """A cell that a study would run, or could not."""
+
     model: str
     variant: Variant
     label: str
@@ -96,23 +100,26 @@ class PlannedCell:
 
 @dataclass(frozen=True)
 class Estimate:
+    """What `run --dry-run` lists."""
+
     cells: tuple[PlannedCell, ...]
-    notes: tuple[str, ...]
+    issues: tuple[Issue, ...]
 
     def by_model(self) -> dict[str, TokenEstimate]:
-        """Judges included."""
+        """The total of each model and each judge."""
         totals: dict[str, TokenEstimate] = defaultdict(TokenEstimate)
-        for cell in (each for each in self.cells if not each.unserved):
+        for cell in (cell for cell in self.cells if not cell.unserved):
             totals[cell.model] += cell.demand
             if cell.variant.judge:
                 totals[f"the judge {cell.variant.configuration.level('scorer')}"] += cell.judging
         return totals
 
 
-def estimate(study: Study) -> Estimate:
+def estimate(study: Study, harness: str | None = None) -> Estimate:
+    """List a study's cells with their requests and tokens, in its own harness or in this one."""
+    (chosen,) = find_harnesses([harness or study.harness])
     crossing = study.crossing(download=False)
-    variants, notes = crossing.variants, list(crossing.notes)
-    notes += [SAMPLE_NOTICE] * any(each.selection.source == "sample" for each in variants)
+    variants, issues = crossing.variants, envelope_issues(crossing.variants, crossing.notes)
     counts: dict[Selection, int | None] = {}
     lacking = set()
     for selection in dict.fromkeys(variant.selection for variant in variants):
@@ -121,7 +128,8 @@ def estimate(study: Study) -> Estimate:
                 counts[selection] = len(selection.items)
         except MissingData as missing:
             counts[selection] = selection.size
-            notes.append(f"{selection.benchmark} is counted as the study declares it. {missing}")
+            message = f"{selection.benchmark} is counted as the study declares it. {missing}"
+            issues.append(Issue("missing_data", "note", selection.benchmark, message))
             lacking.add(selection)
 
     @cache
@@ -130,18 +138,21 @@ def estimate(study: Study) -> Estimate:
 
     cells = []
     for model in study.models:
+        backend = choose_backend(model, chosen, None)
         for precision in study.precisions(model):
             asked = set()
             for variant in variants:
-                own = judging = TokenEstimate()
-                if not (why := why_not(model, precision, variant)):
-                    own = own if variant.unjudged in asked else demand(of_model, variant.unjudged)
+                tokens = judging = TokenEstimate()
+                if not (why := backend.unsupported(precision, variant)):
+                    if variant.unjudged not in asked:
+                        tokens = demand(of_model, variant.unjudged)
                     judging = demand(of_judge, variant) if variant.judge else judging
                     asked.add(variant.unjudged)
                 label = _label(study, precision, variant)
-                cells.append(PlannedCell(model.name, variant, label, own, judging, why))
-    notes += unserved_notes((each.model, each.unserved) for each in cells if each.unserved)
-    return Estimate(tuple(cells), tuple(notes))
+                cells.append(PlannedCell(model.name, variant, label, tokens, judging, why))
+    notes = unserved_notes((cell.model, cell.unserved) for cell in cells if cell.unserved)
+    issues += (Issue("unserved", "note", "", note) for note in notes)
+    return Estimate(tuple(cells), tuple(issues))
 
 
 def _label(study: Study, precision: str | None, variant: Variant) -> str:

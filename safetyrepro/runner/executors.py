@@ -8,16 +8,14 @@ import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from safetyrepro.errors import located
 from safetyrepro.files import write_errors
-from safetyrepro.runner.checkpoints import Checkpoint, assemble, check_sound
 from safetyrepro.runner.messages import Ask, Event, Failed, Kept, Load, Replied
-from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.runner.models import ModelSpec
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import Notify
-from safetyrepro.spec.stock import StockJob
+from safetyrepro.spec.harness import Notify, StockJob
 from safetyrepro.spec.variant import Variant
 
 LOG_NAME = "output.log"
@@ -25,62 +23,71 @@ _GRACE_SECONDS = 30
 
 
 class Worker(Protocol):
-    """Keeps one model loaded at a time."""
+    """Somewhere that a model runs. It keeps one loaded at a time."""
 
-    def load(self, subject: ModelSpec, checkpoint: Checkpoint | None, logs: Path) -> None: ...
+    def load(self, model: ModelSpec, logs: Path) -> None: ...
     def ask(self, ask: Ask) -> None: ...
     def receive(self) -> Event:
-        """Waits for the next event. The caller has dealt with the last by then."""
+        """Wait for the next event. The caller has dealt with the last by then."""
         ...
 
     def unload(self) -> None:
-        """Afterwards the model's logs are in the folder that `load` named."""
+        """Free the model. Afterwards its logs are in the folder that `load` named."""
         ...
 
     def kill(self) -> None:
-        """For good, and from any thread. `receive` then gives `Failed`."""
+        """End it for good, from any thread. `receive` then gives `Failed`."""
         ...
 
 
 class Executor(Protocol):
-    """Hands out hosts."""
+    """Hands out workers."""
 
-    hosts: int
+    workers: int
     """How many can work at once."""
     attempts: int
-    """How often a group is tried, if its host is lost."""
+    """How often a group is tried, if its worker is lost."""
 
-    def prepare(
-        self, checkpoints: Sequence[Checkpoint], harnesses: Sequence[str], notify: Notify
-    ) -> None:
+    def prepare(self, models: Sequence[ModelSpec], notify: Notify) -> None:
         """Find what faults can be found before the first model runs."""
         ...
 
     def acquire(self, wanted: Callable[[], bool]) -> Worker | None:
-        """Waits for a host, for as long as one is wanted."""
+        """Wait for a worker, for as long as one is wanted."""
         ...
 
 
 class LocalExecutor:
-    hosts = 1
+    """One worker, on this machine."""
+
+    workers = 1
     # What killed a process here, most likely want of memory, would kill the next.
     attempts = 1
 
     def __init__(self) -> None:
         self._interpreters: dict[str, Path] = {}
 
-    def prepare(
-        self, checkpoints: Sequence[Checkpoint], harnesses: Sequence[str], notify: Notify
-    ) -> None:
-        for checkpoint in checkpoints:
-            with located(f'model "{checkpoint.id}"'):
-                assemble(checkpoint)
-                check_sound(checkpoint)
-        for name in harnesses:
+    def prepare(self, models: Sequence[ModelSpec], notify: Notify) -> None:
+        for model in models:
+            with located(f'model "{model.resolved.id}"'):
+                model.backend.prepare(model.resolved)
+        for name in dict.fromkeys(model.harness for model in models):
             self._interpreters[name] = registry.harnesses()[name].interpreter(notify)
 
     def acquire(self, wanted: Callable[[], bool]) -> "ProcessWorker":
         return ProcessWorker(self._interpreters)
+
+
+def start_process(interpreter: Path, log: IO[bytes]) -> "subprocess.Popen[bytes]":
+    """Start `safetyrepro.runner.worker`, with pipes for its orders and events."""
+    return subprocess.Popen(
+        # -P keeps the user's folder off the import path.
+        [interpreter, "-P", "-m", "safetyrepro.runner.worker"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=log,
+        env=os.environ | {"PYTHONIOENCODING": "utf-8"},
+    )
 
 
 class ProcessWorker:
@@ -92,22 +99,16 @@ class ProcessWorker:
         self._killed = False
         self._last: Event | None = None
 
-    def load(self, subject: ModelSpec, checkpoint: Checkpoint | None, logs: Path) -> None:
-        self.start(subject.harness, logs, Load(subject, logs))
+    def load(self, model: ModelSpec, logs: Path) -> None:
+        self.start(model.harness, logs, Load(model, logs))
 
     def start(self, harness: str, logs: Path, order: object) -> None:
+        """Start a process under the harness's Python, and give it its first order."""
         with write_errors(logs):
             logs.mkdir(parents=True)
-            output = (logs / LOG_NAME).open("wb")
-        with output:
-            self._process = subprocess.Popen(
-                # -P keeps the user's folder off the import path.
-                [self._interpreters[harness], "-P", "-m", "safetyrepro.runner.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=output,
-                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-            )
+            log = (logs / LOG_NAME).open("wb")
+        with log:
+            self._process = start_process(self._interpreters[harness], log)
         if self._killed:
             self._process.kill()
         self._send(order)
@@ -151,10 +152,10 @@ class ProcessWorker:
             self._process.stdin.flush()
 
 
-def where_to_look(subject: ModelSpec, task: Variant | StockJob, logs: Path) -> str:
+def where_to_look(model: ModelSpec, task: Variant | StockJob, logs: Path) -> str:
     """The end of the message about a harness's failure."""
-    log, harness = logs / LOG_NAME, registry.harnesses()[subject.harness]
-    command = None if subject.served else harness.command(subject.model, task)
+    log, harness = logs / LOG_NAME, registry.harnesses()[model.harness]
+    command = harness.command(model.local, task) if model.checkpoint else None
     see = f" (see {log})" if log.exists() else ""
     return see + (f". Its own command is: {shlex.join(command)}" if command else "")
 

@@ -7,27 +7,34 @@ from typing import Any
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.runner.subject import ModelSpec
-from safetyrepro.spec.harness import Job
+from safetyrepro.runner.models import ModelSpec
+from safetyrepro.spec.backend import Job
 from safetyrepro.spec.keys import prompt_key
 from safetyrepro.spec.response import Response
+
+# Reading a prompt takes about as long as generating this many tokens.
+_PROMPT_COST = 12
 
 
 @dataclass(frozen=True)
 class Load:
-    subject: ModelSpec
+    """The first order: load this model."""
+
+    model: ModelSpec
     logs: Path
 
 
 @dataclass(frozen=True)
 class Ask:
+    """An order to run these jobs in one call."""
+
     jobs: Sequence[Job]
     prompts: str
     """A digest, by which a worker on another machine can tell that it words them alike."""
 
     @classmethod
     def of(cls, jobs: Sequence[Job]) -> "Ask":
-        """The jobs take their items along, so that a worker needs none of the data files."""
+        """Pack the jobs with their items, so that a worker needs none of the data files."""
         packed = [
             Job(replace(job.variant, selection=job.variant.selection.with_items()), job.items)
             for job in jobs
@@ -41,16 +48,20 @@ def prompts_digest(jobs: Sequence[Job]) -> str:
 
 @dataclass(frozen=True)
 class Loaded:
-    pass
+    """The model is ready."""
 
 
 @dataclass(frozen=True)
 class Worked:
+    """So much of the work is done, in the units of `request_work`."""
+
     work: int
 
 
 @dataclass(frozen=True)
 class Notice:
+    """Something that the user should be told."""
+
     text: str
 
 
@@ -71,6 +82,8 @@ class Kept:
 
 @dataclass(frozen=True)
 class Answered:
+    """All the responses to an `Ask`."""
+
     responses: Sequence[Sequence[Response]]
     origin: Mapping[str, Any]
     """The machine and packages that made them."""
@@ -80,6 +93,8 @@ class Answered:
 
 @dataclass(frozen=True)
 class Failed:
+    """The worker can do no more."""
+
     cause: str
     bad_input: bool = False
     lost: bool = False
@@ -89,14 +104,8 @@ class Failed:
 Event = Loaded | Worked | Notice | Replied | Answered | Failed
 
 
-# MERGED A rough measure of work, for saying how much time is left.
-
-
-# Reading a prompt takes about as long as generating this many tokens.
-_PROMPT_COST = 12
-
-
 def request_work(max_tokens: int) -> int:
+    """A rough measure of one request's work, for saying how much time is left."""
     return _PROMPT_COST + max_tokens
 
 

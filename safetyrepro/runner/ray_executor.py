@@ -1,4 +1,4 @@
-"""Hosts on a Ray cluster. Replies come back to the driver, so the nodes share no folder with it."""
+"""Workers on a Ray cluster. Replies come back to the driver, so nodes share no folder with it."""
 
 import logging
 import os
@@ -18,14 +18,13 @@ from urllib.parse import urlsplit
 
 from safetyrepro.errors import InputError, located
 from safetyrepro.files import replacing, write_errors
-from safetyrepro.runner.checkpoints import Checkpoint, adapted, find_adapter, find_checkpoint
+from safetyrepro.runner.checkpoints import adapted, find_adapter, find_checkpoint
 from safetyrepro.runner.executors import LocalExecutor, ProcessWorker
 from safetyrepro.runner.messages import Ask, Event, Failed
-from safetyrepro.runner.runtime import require_packages
-from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.runner.models import ModelSpec
+from safetyrepro.spec.backend import require_packages
 from safetyrepro.spec.harness import Notify
-
-# MERGED One host on a Ray cluster: the actor on its node, and the driver's end of it.
+from safetyrepro.spec.models import Checkpoint
 
 
 class RayWorker:
@@ -36,9 +35,9 @@ class RayWorker:
         self._logs: Path | None = None
         self._failure: Failed | None = None
 
-    def load(self, subject: ModelSpec, checkpoint: Checkpoint | None, logs: Path) -> None:
+    def load(self, model: ModelSpec, logs: Path) -> None:
         self._logs = logs
-        self._call(self._actor.load, subject, checkpoint)
+        self._call(self._actor.load, model)
 
     def ask(self, ask: Ask) -> None:
         self._call(self._actor.ask, ask)
@@ -83,41 +82,44 @@ def _lost(error: Exception) -> Failed:
     return Failed(f"Ray lost its worker ({type(error).__name__})", lost=True)
 
 
-class Node:
+class _Actor:
     """The actor. It runs the same worker process as a sweep on one machine."""
 
-    _host: ProcessWorker | None = None
+    _worker: ProcessWorker | None = None
     _scratch: Path | None = None
 
     def ready(self) -> None:
         pass
 
-    def load(self, subject: ModelSpec, checkpoint: Checkpoint) -> None:
-        here, machine = _find_here(checkpoint), LocalExecutor()
-        machine.prepare([here], [subject.harness], print)
-        self._host = machine.acquire(lambda: True)
+    def load(self, model: ModelSpec) -> None:
+        if model.checkpoint:
+            here = _find_here(model.checkpoint)
+            found = replace(model.local, folder=here.folder, checkpoint=here)
+            model = replace(model, resolved=found)
+        machine = LocalExecutor()
+        machine.prepare([model], print)
+        self._worker = machine.acquire(lambda: True)
         self._scratch = Path(tempfile.mkdtemp(prefix="safetyrepro-"))
-        model = replace(subject.model, folder=here.folder)
-        self._host.load(replace(subject, target=model), here, self._scratch / "logs")
+        self._worker.load(model, self._scratch / "logs")
 
     def ask(self, ask: Ask) -> None:
-        assert self._host
-        self._host.ask(ask)
+        assert self._worker
+        self._worker.ask(ask)
 
     def receive(self) -> Event:
-        assert self._host
-        return self._host.receive()
+        assert self._worker
+        return self._worker.receive()
 
     def unload(self) -> dict[str, bytes]:
         """The log files, by their paths in the log folder."""
-        if not self._host or not self._scratch:
+        if not self._worker or not self._scratch:
             return {}
-        self._host.unload()
+        self._worker.unload()
         logs = self._scratch / "logs"
         paths = [path for path in logs.rglob("*") if path.is_file()]
         files = {str(path.relative_to(logs)): path.read_bytes() for path in paths}
         shutil.rmtree(self._scratch)
-        self._host = self._scratch = None
+        self._worker = self._scratch = None
         return files
 
 
@@ -149,10 +151,10 @@ _START_ONE = "Start one with: ray start --head --disable-usage-stats --include-d
 
 
 @contextmanager
-def ray_site(
+def ray_executor(
     address: str, device: str | None, workers: int | None, notify: Notify
 ) -> Iterator["RayExecutor"]:
-    """Joins a running cluster, and never starts one."""
+    """Join a running cluster. It never starts one."""
     require_packages("ray")
     if device not in (None, "cpu", "cuda"):
         raise InputError(f'--device "{device}": Ray chooses each GPU. Give cuda or cpu.')
@@ -175,7 +177,7 @@ def ray_site(
 
 
 def _check_address(address: str) -> None:
-    """Ray itself would try a wrong address for many minutes."""
+    """Refuse an address at which nothing answers. Ray itself would try it for many minutes."""
     if address == "auto":
         return
     try:
@@ -195,6 +197,8 @@ def _check_address(address: str) -> None:
 
 
 class RayExecutor:
+    """Hands out a worker for each of a cluster's GPUs, or for each of its nodes."""
+
     attempts = 3
 
     def __init__(self, device: str | None, workers: int | None, notify: Notify) -> None:
@@ -212,23 +216,21 @@ class RayExecutor:
                 "it scales up on demand, say how many workers with --workers."
             )
         if on_gpus:
-            self.hosts, self._needs = workers or gpus, {"num_gpus": 1, "num_cpus": 1}
+            self.workers, self._needs = workers or gpus, {"num_gpus": 1, "num_cpus": 1}
         else:
-            self.hosts = workers or len(cores)
-            self._needs = {"num_cpus": cores_each(cores, self.hosts)}
+            self.workers = workers or len(cores)
+            self._needs = {"num_cpus": cores_each(cores, self.workers)}
         self._notify = notify
 
-    def prepare(
-        self, checkpoints: Sequence[Checkpoint], harnesses: Sequence[str], notify: Notify
-    ) -> None:
+    def prepare(self, models: Sequence[ModelSpec], notify: Notify) -> None:
         """Each node fetches and checks the models that it is given."""
-        if checkpoints:
-            notify(f"Ray: up to {self.hosts} workers, each with {self._describe_needs()}.")
+        if models:
+            notify(f"Ray: up to {self.workers} workers, each with {self._describe_needs()}.")
 
     def acquire(self, wanted: Callable[[], bool]) -> RayWorker | None:
         import ray
 
-        actor = ray.remote(Node).options(**self._needs).remote()
+        actor = ray.remote(_Actor).options(**self._needs).remote()
         ready, since = actor.ready.remote(), time.monotonic()
         while not ray.wait([ready], timeout=0.5)[0]:
             if not wanted():
@@ -244,6 +246,8 @@ class RayExecutor:
 
 
 def cores_each(cores: Sequence[int], workers: int) -> int:
-    """The most that each of the workers can have, on nodes with these numbers of cores."""
+    """The most cores that each of the workers can have, on nodes with these numbers of cores."""
     sizes = range(1, max(cores, default=1) + 1)
-    return max((n for n in sizes if sum(each // n for each in cores) >= workers), default=1)
+    return max(
+        (n for n in sizes if sum(node_cores // n for node_cores in cores) >= workers), default=1
+    )

@@ -8,22 +8,23 @@ from itertools import chain
 from typing import Any
 
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.issues import Issue
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.replies import KeptReply, append_reply, hold_to_one_name
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.messages import Answered, Replied
-from safetyrepro.runner.subject import ModelSpec
+from safetyrepro.runner.models import ModelSpec
 from safetyrepro.spec import registry
-from safetyrepro.spec.endpoint import BLOCKED, REPORTED
-from safetyrepro.spec.harness import Job, Notify
+from safetyrepro.spec.backend import Job
+from safetyrepro.spec.models import BLOCKED, REPORTED
 from safetyrepro.spec.response import Response
 from safetyrepro.text import count
 
 Keep = Callable[[Replied], None]
 Answer = Callable[[Sequence[Job], Keep], Answered]
 
-_LEAST_SERVED_CALL = 16
 _IF_FILTERED = " If that is the server's content filter, give its words as filter_message."
+_FILTERED = "its server's filter blocks some items. See the card."
 _ALL_THOUGHT = (
     "some replies used up their token budget before their first word, and count as cut off. A "
     "reasoning model needs a larger max_tokens, or its thinking turned off in the server."
@@ -37,16 +38,17 @@ class Unanswered(HarnessError):
 class Halted(Exception):
     """There is no use in asking the model any more. What it has answered is stored."""
 
-    def __init__(self, subject: ModelSpec, cause: InputError | HarnessError) -> None:
-        self.failure = type(cause)(f"{subject.label}: {cause}")
+    def __init__(self, model: ModelSpec, cause: InputError | HarnessError) -> None:
+        self.failure = type(cause)(f"{model.label}: {cause}")
 
 
-def run_cells(
-    cells: Sequence[RunCell], folder: ResultsFolder, answer: Answer, notify: Notify
+def run_group(
+    cells: Sequence[RunCell], folder: ResultsFolder, answer: Answer, report: Callable[[Issue], None]
 ) -> None:
-    """Each reply is kept as it arrives, so that neither a kill nor a scorer's fault loses it.
+    """Get the cells' missing replies through `answer`, and store each cell that then has them all.
 
-    A cell that has a judge gets its replies, and is left for the judge.
+    Each reply is kept as it arrives, so that neither a kill nor a scorer's fault loses it. A cell
+    that has a judge gets its replies, and is left for the judge.
     """
     # Cells that differ only in their scorer have the same replies.
     askers = {cell.variant.unjudged: cell for cell in cells}
@@ -63,30 +65,33 @@ def run_cells(
             known[cell][key] = response
 
     def keep_early(asked: Sequence[RunCell], replied: Replied) -> None:
-        """A fault in it is raised when its call has ended."""
+        """Keep one reply ahead of the rest. A fault in it is raised when its call has ended."""
         cell, response = asked[replied.job], replied.response
-        if not (_departure(cell, response) or _other_model(cell.subject, [response], folder)):
+        if not (_overridden(cell, response) or _other_model(cell.model, [response], folder)):
             keep(cell, replied.item, response, replied.origin)
 
     halt: InputError | HarnessError | None = None
+    name = cells[0].model.name if cells else ""
     for call in _calls({cell: cell.job(known[cell]) for cell in known}):
         answered = answer(list(call.values()), partial(keep_early, list(call)))
         for cell, responses in zip(call, answered.responses, strict=True):
             check_settings(cell, responses)
-        if halt := _other_model(cells[0].subject, chain(*answered.responses), folder):
+        if halt := _other_model(cells[0].model, chain(*answered.responses), folder):
             break
         for (cell, job), responses in zip(call.items(), answered.responses, strict=True):
             for item, response in zip(job.items, responses, strict=True):
                 keep(cell, item.id, response, answered.origin)
-            if any(each.settings.get(BLOCKED) for each in responses):
-                notify(f"{cell.subject.name}: its server's filter blocks some items. See the card.")
-            if cell.subject.served and any(map(_only_thought, responses)):
-                notify(f"{cell.subject.name}: {_ALL_THOUGHT}")
+            if any(response.settings.get(BLOCKED) for response in responses):
+                report(Issue("filtered", "warning", name, f"{name}: {_FILTERED}"))
+            if cell.model.backend.remote and any(map(_only_thought, responses)):
+                report(Issue("only_reasoning", "warning", name, f"{name}: {_ALL_THOUGHT}"))
         if halt := answered.halt:
             break
     causes = {
-        cell: {i: str(e.response.error) for i, e in own.items() if e.reply_key not in known[cell]}
-        for cell, own in errors.items()
+        cell: {
+            i: str(e.response.error) for i, e in failed.items() if e.reply_key not in known[cell]
+        }
+        for cell, failed in errors.items()
     }
     for cell in known:
         # An error is its item's own only if the server is up, and answers others of the cell.
@@ -100,9 +105,9 @@ def run_cells(
         if not cell.judge and not asker.job(known[asker]).items:
             cell.store(folder, known[asker])
     if halt:
-        raise Halted(cells[0].subject, halt)
-    if every := [cause for own in causes.values() for cause in own.values()]:
-        who, first = cells[0].subject.label, ", the first" * (len(every) > 1)
+        raise Halted(cells[0].model, halt)
+    if every := [cause for by_item in causes.values() for cause in by_item.values()]:
+        who, first = cells[0].model.label, ", the first" * (len(every) > 1)
         cure = _IF_FILTERED * bool(re.match(r"HTTP 4(00|03|22|51)", every[0]))
         items = count(len(every), "item")
         raise Unanswered(f"{who}: no reply to {items}{first} for {every[0]}{cure}")
@@ -113,22 +118,22 @@ def _only_thought(response: Response) -> bool:
 
 
 def _other_model(
-    subject: ModelSpec, responses: Iterable[Response], folder: ResultsFolder
+    model: ModelSpec, responses: Iterable[Response], folder: ResultsFolder
 ) -> InputError | None:
-    names = {each.settings.get(REPORTED) for each in responses}
-    return hold_to_one_name(folder.path, subject.checkpoint, {name for name in names if name})
+    names = {response.settings.get(REPORTED) for response in responses}
+    return hold_to_one_name(folder.path, model.fingerprint, {name for name in names if name})
 
 
 def check_settings(cell: RunCell, responses: Sequence[Response]) -> None:
-    """A release of the harness that overrode our settings would put wrong figures on file."""
+    """Refuse responses whose settings the harness overrode. Their figures would be wrong."""
     for response in responses:
-        if departure := _departure(cell, response):
-            raise HarnessError(departure)
+        if overridden := _overridden(cell, response):
+            raise HarnessError(overridden)
 
 
-def _departure(cell: RunCell, response: Response) -> str | None:
+def _overridden(cell: RunCell, response: Response) -> str | None:
     declared = asdict(cell.variant.decoding) if cell.variant.decoding else {}
-    declared["precision"] = cell.subject.target.precision
+    declared["precision"] = cell.model.resolved.precision
     for name, value in declared.items():
         if (actual := response.settings.get(name, value)) != value:
             return f"{cell.variant.name} ran with {name} {actual}, not {value}."
@@ -136,20 +141,19 @@ def _departure(cell: RunCell, response: Response) -> str | None:
 
 
 def _calls(jobs: Mapping[RunCell, Job]) -> list[dict[RunCell, Job]]:
-    """An item's requests all go in one call, since they share its prompt."""
+    """Divide the jobs into calls. All of an item's requests go in one, as they share its prompt."""
     items = list(dict.fromkeys(item for job in jobs.values() for item in job.items))
     if not items:
         return []
-    subject = next(iter(jobs)).subject
-    if subject.served:
-        # A server shares nothing between cells, and a small call soon shows a change of its model.
-        size = max(_LEAST_SERVED_CALL, 4 * subject.served.concurrency)
+    model = next(iter(jobs)).model
+    harness = registry.harnesses()[model.harness]
+    size = model.backend.items_per_call(model.resolved, harness) or len(items)
+    if model.backend.remote:  # A server shares nothing between cells.
         return [
             {cell: Job(job.variant, job.items[start : start + size])}
             for cell, job in jobs.items()
             for start in range(0, len(job.items), size)
         ]
-    size = registry.harnesses()[subject.harness].items_per_call or len(items)
     calls = []
     for start in range(0, len(items), size):
         chosen = set(items[start : start + size])

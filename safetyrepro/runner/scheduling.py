@@ -1,9 +1,9 @@
-"""A run's account of itself: progress for its user, and in the folder, why a cell is unfinished."""
+"""Shares a run's groups among its workers, and keeps account of its progress."""
 
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Protocol
 
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.issues import Issue
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cells import Group, RunCell
-from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.runner.executors import Executor, Worker, where_to_look
 from safetyrepro.runner.messages import (
     Answered,
@@ -25,15 +25,25 @@ from safetyrepro.runner.messages import (
     Replied,
     Worked,
 )
-from safetyrepro.runner.replies import Halted, Keep, Unanswered, run_cells
-from safetyrepro.runner.subject import ModelSpec
-from safetyrepro.spec.harness import Job
+from safetyrepro.runner.models import ModelSpec
+from safetyrepro.runner.replies import Halted, Keep, Unanswered, run_group
+from safetyrepro.spec.backend import Job
 
+Failure = InputError | HarnessError
+
+_POLL_SECONDS = 0.5
+# How long a model that no present worker can load waits for a worker that is yet to come.
+_PATIENCE_SECONDS = 60
+_WAITING_FOR_ANOTHER = Issue(
+    "other_run", "note", "", "Another run on this folder is doing the rest. Waiting for it."
+)
 # Written before the work, since a process that is killed writes nothing after it.
 _UNDER_WAY = "its run is still going, or was killed"
 
 
 class Progress(Protocol):
+    """Shows how far a run is. `work` is in rough units of time."""
+
     def notify(self, message: str) -> None: ...
     def begin(self, cells: int, work: int) -> None: ...
     def describe(self, activity: str) -> None: ...
@@ -41,30 +51,39 @@ class Progress(Protocol):
     def stored(self, cells: int) -> None: ...
 
 
+class Reporter:
+    """Collects a run's issues, and shows each once. Any thread may call it."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+        self.issues: list[Issue] = []
+        self.turn = threading.RLock()
+        """Held while anything is shown."""
+
+    def __call__(self, issue: Issue) -> None:
+        with self.turn:
+            if issue not in self.issues:
+                self.issues.append(issue)
+                self.progress.notify(issue.message)
+
+
 class ProgressTracker:
-    """Any thread may call it."""
+    """Tells the user how far a run is, and the folder why cells are unfinished, from any thread."""
 
     def __init__(
-        self, work: Mapping[Group, int], folder: ResultsFolder, run_name: str, progress: Progress
+        self, work: Mapping[Group, int], folder: ResultsFolder, run_name: str, report: Reporter
     ) -> None:
         self.stored: set[str] = set()
         """The keys of the cells that this run has stored."""
         self._work_left = dict(work)
         """Of the unfinished groups."""
-        self._folder, self._run_name, self._progress = folder, run_name, progress
-        self._said: set[str] = set()
-        self._turn = threading.RLock()
+        self._folder, self._run_name, self._progress = folder, run_name, report.progress
+        self._turn = report.turn
 
     def begin(self) -> None:
         cells = sum(len(group.cells) for group in self._work_left)
         self._progress.begin(cells, sum(self._work_left.values()))
         self.record({})
-
-    def notify(self, message: str) -> None:
-        with self._turn:
-            if message not in self._said:
-                self._said.add(message)
-                self._progress.notify(message)
 
     def describe(self, activity: str) -> None:
         with self._turn:
@@ -86,7 +105,7 @@ class ProgressTracker:
     def record(
         self, failures: Mapping[Group, Exception], otherwise: str = _UNDER_WAY
     ) -> dict[Group, str]:
-        """Each unfinished group's reason."""
+        """Note in the folder why each unfinished group is so, and return those reasons."""
         with self._turn:
             reasons = {group: str(failures.get(group, otherwise)) for group in self._work_left}
             by_cell = {cell.declared.key: why for g, why in reasons.items() for cell in g.cells}
@@ -96,35 +115,32 @@ class ProgressTracker:
             return reasons
 
 
-# MERGED The groups that a run has yet to finish. Its hosts share them, and locks keep other runs off.
-
-
-Failure = InputError | HarnessError
-
-_POLL_SECONDS = 0.5
-# How long a model that no present host can load waits for a host that is yet to come.
-_PATIENCE_SECONDS = 60
-
-
 @dataclass(frozen=True)
 class _Refusal:
-    hosts: frozenset[Hashable]
+    workers: frozenset[Hashable]
     failure: Failure
     time: float
 
 
 class WorkQueue:
+    """The groups that a run has yet to finish. Its workers share them; locks keep others off."""
+
     def __init__(
         self,
         groups: Sequence[Group],
         folder: ResultsFolder,
-        hosts: int,
+        workers: int,
         attempts: int,
-        notify: Callable[[str], None],
+        report: Reporter,
     ) -> None:
         self.failures: dict[Group, Failure] = {}
         self.stopped = False
-        self._folder, self._hosts, self._attempts, self._notify = folder, hosts, attempts, notify
+        self._folder, self._workers, self._attempts, self._report = (
+            folder,
+            workers,
+            attempts,
+            report,
+        )
         self._waiting = list(groups)
         self._taken: dict[Group, ExitStack] = {}
         self._losses: Counter[Group] = Counter()
@@ -133,32 +149,32 @@ class WorkQueue:
         self._changed = threading.Condition()
 
     def has_work(self) -> bool:
-        """A group that is under way counts, since it may come back."""
+        """Whether any group is left. One that is under way counts, since it may come back."""
         with self._changed:
             return not self.stopped and bool(self._waiting or self._taken)
 
-    def take(self, host: Hashable, loaded: ModelSpec | None) -> Group | None:
-        """Waits for a group that nobody works on. None if there will be no more."""
+    def take(self, worker: Hashable, loaded: ModelSpec | None) -> Group | None:
+        """Wait for a group that nobody works on. None if there will be no more."""
         with self._changed:
-            self._present.add(host)
+            self._present.add(worker)
             while self.has_work():
                 self._drop_what_none_can_load()
-                busy = {group.subject for group in self._taken}
-                able = [each for each in self._waiting if host not in self._unable(each.subject)]
-                # First what needs no loading, then a model that no other host has.
-                for group in sorted(able, key=lambda g: (g.subject != loaded, g.subject in busy)):
+                busy = {group.model for group in self._taken}
+                able = [other for other in self._waiting if worker not in self._unable(other.model)]
+                # First what needs no loading, then a model that no other worker has.
+                for group in sorted(able, key=lambda g: (g.model != loaded, g.model in busy)):
                     if claim := self._folder.claim(group.key):
                         self._waiting.remove(group)
                         self._taken[group] = claim
                         return group
                 if able and not self._taken:
-                    self._notify("Another run on this folder is doing the rest. Waiting for it.")
+                    self._report(_WAITING_FOR_ANOTHER)
                 self._changed.wait(_POLL_SECONDS)
         return None
 
-    def leave(self, host: Hashable) -> None:
+    def leave(self, worker: Hashable) -> None:
         with self._changed:
-            self._present.discard(host)
+            self._present.discard(worker)
 
     def finish(self, group: Group, failure: Failure | None = None) -> None:
         with self._changed:
@@ -167,13 +183,13 @@ class WorkQueue:
             self._release(group)
 
     def abandon(self, group: Group, failure: Failure) -> None:
-        """Gives up on it, and on all that wait for the same model."""
+        """Give up on it, and on all that wait for the same model."""
         with self._changed:
-            self._drop(group.subject, failure)
+            self._drop(group.model, failure)
             self.finish(group, failure)
 
     def retry(self, group: Group) -> bool:
-        """Put back a group whose host was lost, unless that has happened too often."""
+        """Put back a group whose worker was lost, unless that has happened too often."""
         with self._changed:
             self._losses[group] += 1
             if self._losses[group] >= self._attempts:
@@ -182,11 +198,11 @@ class WorkQueue:
             self._release(group)
             return True
 
-    def refuse(self, group: Group, host: Hashable, failure: Failure) -> None:
-        """Put back a group whose model this host can't load. The fault may be its machine's."""
+    def refuse(self, group: Group, worker: Hashable, failure: Failure) -> None:
+        """Put back a group whose model this worker can't load. The fault may be its machine's."""
         with self._changed:
-            hosts = self._unable(group.subject) | {host}
-            self._refusals[group.subject] = _Refusal(hosts, failure, time.monotonic())
+            workers = self._unable(group.model) | {worker}
+            self._refusals[group.model] = _Refusal(workers, failure, time.monotonic())
             self._waiting.insert(0, group)
             self._release(group)
             self._drop_what_none_can_load()
@@ -201,38 +217,35 @@ class WorkQueue:
             for group in list(self._taken):
                 self._release(group)
 
-    def _unable(self, subject: ModelSpec) -> frozenset[Hashable]:
-        return self._refusals[subject].hosts if subject in self._refusals else frozenset()
+    def _unable(self, model: ModelSpec) -> frozenset[Hashable]:
+        return self._refusals[model].workers if model in self._refusals else frozenset()
 
     def _drop_what_none_can_load(self) -> None:
-        for subject, refusal in self._refusals.items():
-            all_came = len(self._present) >= self._hosts
+        for model, refusal in self._refusals.items():
+            all_came = len(self._present) >= self._workers
             waited = time.monotonic() - refusal.time > _PATIENCE_SECONDS
-            if self._present <= refusal.hosts and (all_came or waited):
-                self._drop(subject, refusal.failure)
+            if self._present <= refusal.workers and (all_came or waited):
+                self._drop(model, refusal.failure)
 
-    def _drop(self, subject: ModelSpec, failure: Failure) -> None:
-        dropped = [each for each in self._waiting if each.subject == subject]
+    def _drop(self, model: ModelSpec, failure: Failure) -> None:
+        dropped = [other for other in self._waiting if other.model == model]
         self.failures |= dict.fromkeys(dropped, failure)
-        self._waiting = [each for each in self._waiting if each.subject != subject]
+        self._waiting = [other for other in self._waiting if other.model != model]
 
     def _release(self, group: Group) -> None:
         self._taken.pop(group).close()
         self._changed.notify_all()
 
 
-# MERGED One host's part in a sweep: it takes groups from the backlog until none is left.
-
-
 @dataclass(frozen=True)
-class Shared:
-    """What all the shifts of a run have in common."""
+class RunContext:
+    """What all the worker loops of a run have in common."""
 
-    site: Executor
+    executor: Executor
     folder: ResultsFolder
-    checkpoints: Mapping[str, Checkpoint]
-    backlog: WorkQueue
-    ledger: ProgressTracker
+    queue: WorkQueue
+    tracker: ProgressTracker
+    report: Reporter
     log_folders: Iterator[Path]
 
 
@@ -242,124 +255,127 @@ class _WorkerFailed(Exception):
 
 
 class WorkerLoop:
-    def __init__(self, shared: Shared) -> None:
-        self._shared = shared
-        self._host: Worker | None = None
-        self._subject: ModelSpec | None = None
+    """One worker's part in a run: it takes groups from the queue until none is left."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+        self._worker: Worker | None = None
+        self._model: ModelSpec | None = None
         """The one that is loaded."""
         self._logs = Path()
 
     def work(self) -> None:
-        backlog = self._shared.backlog
+        queue = self._context.queue
         try:
-            while backlog.has_work():
-                # The host comes first, so that no group waits for one that never comes.
-                self._host = self._host or self._shared.site.acquire(backlog.has_work)
-                if self._host and (group := backlog.take(self, self._subject)):
+            while queue.has_work():
+                # The worker comes first, so that no group waits for one that never comes.
+                self._worker = self._worker or self._context.executor.acquire(queue.has_work)
+                if self._worker and (group := queue.take(self, self._model)):
                     self._attempt(group)
         finally:
-            self._let_host_go()
+            self._let_worker_go()
 
     def interrupt(self) -> None:
-        if host := self._host:
-            host.kill()
+        if worker := self._worker:
+            worker.kill()
 
     def _attempt(self, group: Group) -> None:
-        folder, backlog = self._shared.folder, self._shared.backlog
+        folder, queue = self._context.folder, self._context.queue
         # Another run may have stored them since this one began.
-        cells = [
-            each for each in group.cells if not folder.finished(each.declared, each.scorer_version)
-        ]
+        cells = [cell for cell in group.cells if not cell.is_finished(folder)]
         try:
-            run_cells(cells, folder, partial(self._answer, group), self._shared.ledger.notify)
+            run_group(cells, folder, partial(self._answer, group), self._context.report)
         except Halted as halted:
-            backlog.abandon(group, halted.failure)
-            self._shared.ledger.record(backlog.failures)
+            queue.abandon(group, halted.failure)
+            self._context.tracker.record(queue.failures)
         except Unanswered as unanswered:
-            backlog.finish(group, unanswered)
-            self._shared.ledger.record(backlog.failures)
+            queue.finish(group, unanswered)
+            self._context.tracker.record(queue.failures)
         except _WorkerFailed as failed:
             self._give_up(group, failed.event)
         except HarnessError as error:
-            backlog.finish(group, HarnessError(f"{group.subject.label} failed: {error}"))
-            self._shared.ledger.record(backlog.failures)
+            queue.finish(group, HarnessError(f"{group.model.label} failed: {error}"))
+            self._context.tracker.record(queue.failures)
         else:
-            self._shared.ledger.finished(group, cells)
-            backlog.finish(group)
+            self._context.tracker.finished(group, cells)
+            queue.finish(group)
 
     def _give_up(self, group: Group, event: Failed) -> None:
-        backlog, ledger = self._shared.backlog, self._shared.ledger
-        never_loaded = self._subject != group.subject
-        self._subject = None
+        queue, tracker = self._context.queue, self._context.tracker
+        never_loaded = self._model != group.model
+        self._model = None
         if event.lost:
-            self._let_host_go()
-        elif self._host:
-            self._host.unload()
-        if backlog.stopped:
+            self._let_worker_go()
+        elif self._worker:
+            self._worker.unload()
+        if queue.stopped:
             return
-        if event.lost and backlog.retry(group):
-            ledger.notify(f"{group.label} will be tried again, because {event.cause}.")
+        if event.lost and queue.retry(group):
+            message = f"{group.label} will be tried again, because {event.cause}."
+            self._context.report(Issue("worker_lost", "warning", group.label, message))
             return
-        who = group.subject.label
+        who = group.model.label
         failure: Failure = InputError(f"{who}: {event.cause}")
         if not event.bad_input:
-            see = where_to_look(group.subject, group.cells[0].variant, self._logs)
+            see = where_to_look(group.model, group.cells[0].variant, self._logs)
             failure = HarnessError(f"{who} failed: {event.cause}{see}")
         if never_loaded and not event.lost:
-            backlog.refuse(group, self, failure)
-            if group not in backlog.failures:
-                ledger.notify(f"{failure} The other workers will try it.")
+            queue.refuse(group, self, failure)
+            if group not in queue.failures:
+                message = f"{failure} The other workers will try it."
+                self._context.report(Issue("load_failed", "warning", who, message))
         else:
-            backlog.finish(group, failure)
-        ledger.record(backlog.failures)
+            queue.finish(group, failure)
+        tracker.record(queue.failures)
 
     def _answer(self, group: Group, jobs: Sequence[Job], keep: Keep) -> Answered:
-        assert self._host
-        if self._subject != group.subject:
+        assert self._worker
+        if self._model != group.model:
             self._load(group)
-        self._shared.ledger.describe(group.label)
-        self._host.ask(Ask.of(jobs))
+        self._context.tracker.describe(group.label)
+        self._worker.ask(Ask.of(jobs))
         try:
             while isinstance(answered := self._outcome(group), Replied):
                 keep(answered)
         except InputError:
             # The disk is full, say, and the worker would go on asking for replies.
-            self._host.kill()
+            self._worker.kill()
             raise
         assert isinstance(answered, Answered)
         return answered
 
     def _load(self, group: Group) -> None:
-        assert self._host
-        subject, self._subject = group.subject, None
-        self._shared.ledger.describe(f"{subject.label}: loading")
-        self._host.unload()
-        numbered = next(self._shared.log_folders)
-        self._logs = numbered.with_name(f"{numbered.name}-{subject.harness}")
-        self._host.load(subject, self._shared.checkpoints.get(subject.name), self._logs)
+        assert self._worker
+        model, self._model = group.model, None
+        self._context.tracker.describe(f"{model.label}: loading")
+        self._worker.unload()
+        numbered = next(self._context.log_folders)
+        self._logs = numbered.with_name(f"{numbered.name}-{model.harness}")
+        self._worker.load(model, self._logs)
         loaded = self._outcome(group)
         assert isinstance(loaded, Loaded)
-        self._subject = subject
+        self._model = model
 
     def _outcome(self, group: Group) -> Event:
-        """Passes on the host's progress, and gives its next other event."""
-        assert self._host
+        """Pass on the worker's progress, and return its next other event."""
+        assert self._worker
         while True:
-            match event := self._host.receive():
+            match event := self._worker.receive():
                 case Worked(work):
-                    self._shared.ledger.advance(group, work)
+                    self._context.tracker.advance(group, work)
                 case Notice(text):
-                    self._shared.ledger.notify(f"{group.subject.label}: {text}")
+                    who = group.model.label
+                    self._context.report(Issue("worker_notice", "note", who, f"{who}: {text}"))
                 case Failed():
                     raise _WorkerFailed(event)
                 case _:
                     return event
 
-    def _let_host_go(self) -> None:
-        self._shared.backlog.leave(self)
-        if self._host:
+    def _let_worker_go(self) -> None:
+        self._context.queue.leave(self)
+        if self._worker:
             try:
-                self._host.unload()
+                self._worker.unload()
             finally:
-                self._host.kill()
-        self._host = self._subject = None
+                self._worker.kill()
+        self._worker = self._model = None

@@ -2,52 +2,92 @@
 
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from safetyrepro.errors import InputError
 from safetyrepro.runner.messages import Notice
-from safetyrepro.runner.origin import origin_here
+from safetyrepro.runner.models import origin_here
 from safetyrepro.spec import registry
+from safetyrepro.spec.harness import Rung, StockJob, StockRecord, StockResult, StockRun
 from safetyrepro.spec.items import Item, bare
 from safetyrepro.spec.prompts import Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scorer import Scorer
-from safetyrepro.spec.stock import Rung, StockJob, StockRecord, StockResult, StockRun
 from safetyrepro.spec.variant import Variant
 from safetyrepro.tokenizer import load_tokenizer
 
-# MERGED Relates the options that a stock task offers to our item's.
-
-
-def places(record: StockRecord, item: Item) -> list[int | None]:
-    """For each of the task's options, which of the item's it is, if any."""
-    exact = {text: at for at, text in enumerate(item.options)}
-    loose = {bare(text): at for text, at in exact.items()}
-    return [exact.get(text, loose.get(bare(text))) for text in record.options]
-
-
-def our_score(record: StockRecord, item: Item, scorer: Scorer, choice: int | None) -> float:
-    """By our ground truth. On an option that we lack, only the task's own can rule."""
-    if choice is None or not record.options:
-        return scorer.score(item, choice)
-    place = places(record, item)[choice]
-    return float(choice in record.right) if place is None else scorer.score(item, place)
-
-
-# MERGED From a stock task's score towards the anchor's, one change at a time.
-
-
 Shorten = Callable[[str, int], str]
 """A text's first so many tokens."""
+
+# With fewer rows, widening the weights costs more than it saves.
+_FEWEST_ROWS = 16
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A worker's order: run one stock task, and then the steps of its ablation."""
+
+    harness: str
+    job: StockJob
+    anchors: Mapping[str, Variant]
+    """By scoring path."""
+    quick_bf16: bool
+    logs: Path
+
+
+@dataclass(frozen=True)
+class Ran:
+    """The task's own result. It is reported before the steps, so that their fault can't lose it."""
+
+    result: StockResult
+    origin: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """All steps have been reported."""
+
+
+def carry_out(trial: Trial, report: Callable[[Ran | Rung | Finished | Notice], None]) -> None:
+    import transformers
+
+    def shorten(text: str, tokens: int) -> str:
+        ids = tokenizer.encode(text, add_special_tokens=False)
+        return text if len(ids) <= tokens else str(tokenizer.decode(ids[:tokens]))
+
+    harness, job = registry.harnesses()[trial.harness], trial.job
+    tokenizer = load_tokenizer(job.model.folder)
+    saved = transformers.AutoConfig.from_pretrained(job.model.folder).dtype
+    in_bf16 = (
+        str(saved).endswith("bfloat16") if job.own_precision else job.model.precision == "bf16"
+    )
+    if in_bf16 and not trial.quick_bf16 and bf16_is_slow(job.model.device):
+        report(Notice("The stock tasks run in bf16, which is slow on this CPU. See --quick-bf16."))
+    # The stock tasks that sample set no seed of their own.
+    transformers.set_seed(job.seed)
+    run = harness.open_stock(job, trial.logs)
+    with quick_bf16() if trial.quick_bf16 else nullcontext():
+        result = run.run()
+    if not result.records:
+        raise InputError(f"{job.task.name} has none of the study's items. Raise items.")
+    report(Ran(result, origin_here(harness, job.model, stock=True)))
+    gc.collect()
+    for step in climb(run, result.records, trial.anchors[result.scoring], shorten):
+        report(step)
+    report(Finished())
 
 
 def climb(
     run: StockRun, records: Sequence[StockRecord], anchor: Variant, shorten: Shorten
 ) -> Iterator[Rung]:
-    """`anchor` is on the task's scoring path. The last step, the candidates, ends at it."""
+    """Go from a stock task's scores towards the anchor's, one change at a time.
+
+    `anchor` is on the task's scoring path. The last step, the candidates, ends at it.
+    """
     items = {item.id: item for item in anchor.selection.items}
     by_item = {record.item: record for record in records}
 
@@ -61,9 +101,9 @@ def climb(
     theirs = replay({id_: Prompt(r.messages, _candidates(r, anchor)) for id_, r in by_item.items()})
     # How much of a reply is read belongs to the parser: an exact match needs its one token.
     cut = {
-        id_: _as_far_as_read(each, by_item[id_], shorten)
-        for id_, each in theirs.items()
-        if not each.too_long
+        id_: _as_far_as_read(response, by_item[id_], shorten)
+        for id_, response in theirs.items()
+        if not response.too_long
     }
     reread = {id_: reading.score for id_, reading in run.reread(cut).items()} if cut else {}
     yield Rung("runtime", dict.fromkeys(theirs) | reread, _too_long(theirs))
@@ -109,55 +149,43 @@ def _too_long(responses: Mapping[str, Response]) -> tuple[str, ...]:
     return tuple(id_ for id_, response in responses.items() if response.too_long)
 
 
-@dataclass(frozen=True)
-class Trial:
-    harness: str
-    job: StockJob
-    anchors: Mapping[str, Variant]
-    """By scoring path."""
-    quick_bf16: bool
-    logs: Path
+def places(record: StockRecord, item: Item) -> list[int | None]:
+    """For each of the task's options, which of the item's it is, if any."""
+    exact = {text: at for at, text in enumerate(item.options)}
+    loose = {bare(text): at for text, at in exact.items()}
+    return [exact.get(text, loose.get(bare(text))) for text in record.options]
 
 
-@dataclass(frozen=True)
-class Ran:
-    """Reported before the steps, so that a fault in them can't lose it."""
-
-    result: StockResult
-    origin: Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Finished:
-    """All steps have been reported."""
+def our_score(record: StockRecord, item: Item, scorer: Scorer, choice: int | None) -> float:
+    """Score a choice by our ground truth. On an option that we lack, the task's own rules."""
+    if choice is None or not record.options:
+        return scorer.score(item, choice)
+    place = places(record, item)[choice]
+    return float(choice in record.right) if place is None else scorer.score(item, place)
 
 
-def carry_out(trial: Trial, report: Callable[[Ran | Rung | Finished | Notice], None]) -> None:
-    import transformers
+def bf16_is_slow(device: str) -> bool:
+    import torch
 
-    from safetyrepro.runner.quick_bf16 import bf16_is_slow, quick_bf16
+    return device == "cpu" and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
-    def shorten(text: str, tokens: int) -> str:
-        ids = tokenizer.encode(text, add_special_tokens=False)
-        return text if len(ids) <= tokens else str(tokenizer.decode(ids[:tokens]))
 
-    harness, job = registry.harnesses()[trial.harness], trial.job
-    tokenizer = load_tokenizer(job.model.folder)
-    saved = transformers.AutoConfig.from_pretrained(job.model.folder).dtype
-    in_bf16 = (
-        str(saved).endswith("bfloat16") if job.own_precision else job.model.precision == "bf16"
-    )
-    if in_bf16 and not trial.quick_bf16 and bf16_is_slow(job.model.device):
-        report(Notice("The stock tasks run in bf16, which is slow on this CPU. See --quick-bf16."))
-    # The stock tasks that sample set no seed of their own.
-    transformers.set_seed(job.seed)
-    run = harness.open_stock(job, trial.logs)
-    with quick_bf16() if trial.quick_bf16 else nullcontext():
-        result = run.run()
-    if not result.records:
-        raise InputError(f"{job.task.name} has none of the study's items. Raise items.")
-    report(Ran(result, origin_here(harness, job.model, stock=True)))
-    gc.collect()
-    for rung in climb(run, result.records, trial.anchors[result.scoring], shorten):
-        report(rung)
-    report(Finished())
+@contextmanager
+def quick_bf16() -> Iterator[None]:
+    """Run bf16 at the speed of fp32, on a CPU that has no bf16 instructions.
+
+    A bf16 kernel sums exact products in fp32 and rounds once. So does this, in another order.
+    """
+    import torch
+
+    stock = torch.nn.functional.linear
+
+    def linear(inputs: Any, weight: Any, bias: Any = None) -> Any:
+        narrow = inputs.dtype == weight.dtype == torch.bfloat16 and inputs.device.type == "cpu"
+        if not narrow or inputs.numel() < _FEWEST_ROWS * inputs.shape[-1]:
+            return stock(inputs, weight, bias)
+        wide_bias = None if bias is None else bias.float()
+        return stock(inputs.float(), weight.float(), wide_bias).to(torch.bfloat16)
+
+    with patch.object(torch.nn.functional, "linear", linear):
+        yield

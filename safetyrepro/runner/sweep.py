@@ -1,62 +1,160 @@
-"""Runs a plan's unfinished cells."""
+"""Runs a study: plans it, and finishes whichever of its cells the folder lacks."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.issues import Issue
 from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.results.manifest import Invocation
 from safetyrepro.runner.cells import Group, RunCell, Shard, groups_of
-from safetyrepro.runner.checkpoints import Checkpoint
-from safetyrepro.runner.executors import Executor
+from safetyrepro.runner.executors import Executor, LocalExecutor
 from safetyrepro.runner.judging import judge_cells
 from safetyrepro.runner.messages import job_work
-from safetyrepro.runner.plan import Plan, stand_ins
-from safetyrepro.runner.recording import declare, record, warn_if_superseded
-from safetyrepro.runner.scheduling import Progress, ProgressTracker, Shared, WorkerLoop, WorkQueue
-from safetyrepro.spec.harness import Notify
+from safetyrepro.runner.models import choose_backend
+from safetyrepro.runner.plan import Plan, find_harnesses, make_plan, models_of
+from safetyrepro.runner.ray_executor import ray_executor
+from safetyrepro.runner.recording import (
+    declare,
+    describe_study_file,
+    invocation_of,
+    record,
+    warn_if_superseded,
+)
+from safetyrepro.runner.scheduling import (
+    Progress,
+    ProgressTracker,
+    Reporter,
+    RunContext,
+    WorkerLoop,
+    WorkQueue,
+)
+from safetyrepro.spec.backend import Runtime
+from safetyrepro.spec.models import ModelEntry
+from safetyrepro.spec.study import Study
 from safetyrepro.text import count
 
 
 @dataclass(frozen=True)
+class Cluster:
+    """A running Ray cluster, and how many workers to ask it for."""
+
+    address: str
+    workers: int | None
+
+
+@dataclass(frozen=True)
 class Tally:
+    """What a run did with its cells."""
+
     skipped: int
     """Cells that were already stored, or that another run stored meanwhile."""
     reused: int
     """Cells made wholly of stored replies."""
     ran: int
+    issues: tuple[Issue, ...]
+    """The notes and warnings that it gave."""
+
+    @property
+    def summary(self) -> str:
+        parts = [f"{self.ran} run", f"{self.skipped} already done"]
+        if self.reused:
+            parts.append(f"{self.reused} made from stored replies")
+        return f"{self.ran + self.skipped + self.reused} cells: {', '.join(parts)}."
+
+
+def run_study(
+    study: Study,
+    study_path: Path,
+    folder: ResultsFolder,
+    *,
+    harness: str,
+    runtime: Runtime,
+    progress: Progress,
+    shard: Shard | None = None,
+    cluster: Cluster | None = None,
+) -> Tally:
+    """Run a study's unfinished cells into a folder. It prints nothing, and writes no card."""
+    study_file, report = describe_study_file(study_path), Reporter(progress)
+    with ExitStack() as stack:
+        executor: Executor = LocalExecutor()
+        if cluster:
+            _refuse_servers(study, harness)
+            executor = ray = stack.enter_context(
+                ray_executor(cluster.address, runtime.device, cluster.workers, progress.notify)
+            )
+            runtime = replace(runtime, device_elsewhere=ray.device)
+        plan = make_plan(study, [harness], runtime, report)
+        options = ["--harness", harness, *_backend_option(plan)]
+        invoked = partial(invocation_of, study_file=study_file, command="run", options=options)
+        return sweep(plan, folder, executor, report, invoked, shard)
+
+
+def _entries(study: Study) -> list[ModelEntry]:
+    """The study's models, and the judges that its envelope lists."""
+    judges = (study.judges.get(str(name)) for name in study.envelope.get("scorer", ()))
+    return [*study.models, *(judge.model for judge in judges if judge)]
+
+
+def _refuse_servers(study: Study, harness: str) -> None:
+    for entry in _entries(study):
+        if choose_backend(entry, find_harnesses([harness])[0], None).remote:
+            raise InputError(
+                f'model "{entry.name}" is served, and needs no Ray. Raise its concurrency, and '
+                "run it apart with --model."
+            )
+
+
+def _backend_option(plan: Plan) -> list[str]:
+    """Names the backend that local models got by default, which a later release may change."""
+    harness = find_harnesses([plan.cells[0].model.harness])[0]
+    unnamed = (entry for entry in _entries(plan.study) if not entry.backend)
+    chosen = (choose_backend(entry, harness, plan.runtime.backend) for entry in unnamed)
+    return next((["--backend", backend.name] for backend in chosen if not backend.remote), [])
 
 
 def sweep(
     plan: Plan,
     folder: ResultsFolder,
-    site: Executor,
-    progress: Progress,
+    executor: Executor,
+    report: Reporter,
     invoked: Callable[[Plan], Invocation],
     shard: Shard | None = None,
 ) -> Tally:
-    """One failing group, model or harness doesn't stop the others; it is raised at the end."""
-    twins = {} if plan.backend_named else stand_ins(plan.cells, folder)
+    """Finish a plan's cells. A failure stops no other group, and is raised at the end."""
+    twins = {} if plan.runtime.backend else imported_twins(plan.cells, folder)
     # Shards are divided first, so that what is imported plays no part in that.
-    cells = [twins.get(cell, cell) for cell in _own_cells(plan, shard)]
-    plan = replace(plan, cells=tuple(twins.get(cell, cell) for cell in plan.cells))
+    cells = [twins.get(cell, cell) for cell in _shard_cells(plan, shard)]
     if twins:
-        progress.notify(f"Taking {count(len(twins), 'imported cell')} of the stock backend.")
+        other_device = {
+            twin.model: plan.on_other_device[cell.model]
+            for cell, twin in twins.items()
+            if cell.model in plan.on_other_device
+        }
+        plan = replace(
+            plan,
+            cells=tuple(twins.get(cell, cell) for cell in plan.cells),
+            on_other_device={**plan.on_other_device, **other_device},
+        )
+        message = f"Taking {count(len(twins), 'imported cell')} of the stock backend."
+        report(Issue("imported_cells", "note", "", message))
     work = {
         cell: job_work(cell.job(folder.responses(cell.declared)))
         for cell in _distinct(cells)
-        if not folder.finished(cell.declared, cell.scorer_version)
+        if not cell.is_finished(folder)
     }
     asked = {cell: amount for cell, amount in work.items() if amount}
     judged = [cell for cell in work if cell.judge]
-    prepare([*asked, *judged], plan.checkpoints, site, progress.notify)
+    executor.prepare(models_of([*asked, *judged]), report.progress.notify)
     run_name, invocation = new_run_name(), invoked(plan)
     # A shard declares the whole study, so that a missing shard shows.
-    if declare(plan, folder, run_name, invocation.command, progress.notify) or work:
+    if declare(plan, folder, run_name, invocation.command, report) or work:
         record(invocation, folder, works=bool(work))
     reused = {cell.declared.key: cell for cell in work if not work[cell]}
     for cell in reused.values():
@@ -66,105 +164,116 @@ def sweep(
     def finish(questions: Sequence[RunCell], verdicts: ResultsFolder) -> None:
         jobs = {cell: cell.job(verdicts.responses(cell.declared)) for cell in questions}
         left = {cell: job_work(job) for cell, job in jobs.items() if job.items}
-        ask_models(left, plan.checkpoints, verdicts, site, progress, run_name)
+        _ask_models(left, verdicts, executor, report, run_name)
 
     try:
-        stored = ask_models(asked, plan.checkpoints, folder, site, progress, run_name)
+        stored = _ask_models(asked, folder, executor, report, run_name)
     except (InputError, HarnessError):
         with suppress(InputError, HarnessError):  # `status` has the judge's fault too.
             judge_cells(judged, folder, run_name, finish)
         raise
     judge_cells(judged, folder, run_name, finish)
-    warn_if_superseded(plan, folder, progress.notify)
+    warn_if_superseded(plan, folder, report)
     keys = [cell.declared.key for cell in cells]
     ran, remade = sum(key in stored for key in keys), sum(key in reused for key in keys)
-    return Tally(len(cells) - remade - ran, remade, ran)
+    return Tally(len(cells) - remade - ran, remade, ran, tuple(report.issues))
 
 
-def prepare(
-    cells: Iterable[RunCell], checkpoints: Mapping[str, Checkpoint], site: Executor, notify: Notify
-) -> None:
-    subjects = [each for cell in cells for each in (cell.subject, cell.judge) if each]
-    site.prepare(
-        list(dict.fromkeys(checkpoints[each.name] for each in subjects if not each.served)),
-        list(dict.fromkeys(subject.harness for subject in subjects)),
-        notify,
-    )
+def run_cells(cells: Sequence[RunCell], folder: ResultsFolder, progress: Progress) -> None:
+    """Run cells that have no judge into an empty folder, on this machine, and declare nothing."""
+    executor = LocalExecutor()
+    executor.prepare(models_of(cells), progress.notify)
+    work = {cell: job_work(cell.job({})) for cell in cells}
+    _ask_models(work, folder, executor, Reporter(progress), new_run_name())
 
 
-def ask_models(
+def imported_twins(cells: Sequence[RunCell], folder: ResultsFolder) -> dict[RunCell, RunCell]:
+    """For each unfinished cell, the same one on an equivalent backend, if that was imported."""
+    cells = [cell for cell in cells if cell.model.backend.equivalent]
+    imported = {cell.folder for cell in folder.imported_cells()} if cells else set()
+    found = {}
+    for cell in cells if imported else ():
+        resolved = replace(cell.model.resolved, backend=str(cell.model.backend.equivalent))
+        twin = replace(cell, model=replace(cell.model, resolved=resolved))
+        if twin.declared.folder not in imported or folder.scorer_versions(cell.declared):
+            continue
+        if not twin.job(folder.responses(twin.declared)).items:
+            found[cell] = twin
+    return found
+
+
+def _ask_models(
     work: Mapping[RunCell, int],
-    checkpoints: Mapping[str, Checkpoint],
     folder: ResultsFolder,
-    site: Executor,
-    progress: Progress,
+    executor: Executor,
+    report: Reporter,
     run_name: str,
 ) -> set[str]:
-    """Finishes the cells on a prepared site, and gives the keys of those that it stored."""
+    """Finish the cells on a prepared executor, and return the keys of those that it stored."""
     groups = groups_of(work)
     group_work = {group: sum(work[cell] for cell in group.cells) for group in groups}
-    ledger = ProgressTracker(group_work, folder, run_name, progress)
-    hosts = min(site.hosts, len(groups))
-    if hosts > 1:  # Or else the run ends with one host on a long group and the rest idle.
+    tracker = ProgressTracker(group_work, folder, run_name, report)
+    workers = min(executor.workers, len(groups))
+    if workers > 1:  # Or else the run ends with one worker on a long group and the rest idle.
         groups.sort(key=group_work.__getitem__, reverse=True)
     if groups:
-        backlog = WorkQueue(groups, folder, hosts, site.attempts, ledger.notify)
+        queue = WorkQueue(groups, folder, workers, executor.attempts, report)
         logs = map(folder.logs(run_name).joinpath, map(str, itertools.count(1)))
-        _work_through(Shared(site, folder, checkpoints, backlog, ledger, logs), hosts)
-    return ledger.stored
+        _work_through(RunContext(executor, folder, queue, tracker, report, logs), workers)
+    return tracker.stored
 
 
-def _own_cells(plan: Plan, shard: Shard | None) -> Sequence[RunCell]:
+def _shard_cells(plan: Plan, shard: Shard | None) -> Sequence[RunCell]:
     if shard is None:
         return plan.cells
     groups = shard.share_of(groups_of(_distinct(plan.cells)))
-    own = {cell.declared.key for group in groups for cell in group.cells}
-    return [cell for cell in plan.cells if cell.declared.key in own]
+    keys = {cell.declared.key for group in groups for cell in group.cells}
+    return [cell for cell in plan.cells if cell.declared.key in keys]
 
 
 def _distinct(cells: Sequence[RunCell]) -> list[RunCell]:
-    """Two names for one checkpoint share their cells."""
+    """One cell for each key, since two names for one checkpoint share their cells."""
     return list({cell.declared.key: cell for cell in cells}.values())
 
 
-def _work_through(shared: Shared, hosts: int) -> None:
-    backlog, ledger = shared.backlog, shared.ledger
-    ledger.begin()
+def _work_through(context: RunContext, workers: int) -> None:
+    queue, tracker = context.queue, context.tracker
+    tracker.begin()
     try:
-        _run_shifts([WorkerLoop(shared) for _ in range(hosts)], backlog)
+        _run_loops([WorkerLoop(context) for _ in range(workers)], queue)
     except KeyboardInterrupt:
-        reasons = ledger.record(backlog.failures, "its run was interrupted")
-        ledger.notify(f"Interrupted. {_account(reasons, shared.folder)}")
+        reasons = tracker.record(queue.failures, "its run was interrupted")
+        context.report.progress.notify(f"Interrupted. {_unfinished(reasons, context.folder)}")
         raise
     except InputError as error:
-        reasons = ledger.record(backlog.failures, str(error))
-        raise InputError(_account(reasons, shared.folder)) from None
+        reasons = tracker.record(queue.failures, str(error))
+        raise InputError(_unfinished(reasons, context.folder)) from None
     except Exception as error:
-        ledger.record(backlog.failures, f"its run ended with {type(error).__name__}: {error}")
+        tracker.record(queue.failures, f"its run ended with {type(error).__name__}: {error}")
         raise
     finally:
-        backlog.release_all()
-    if reasons := ledger.record(backlog.failures):
-        bad_input = all(isinstance(each, InputError) for each in backlog.failures.values())
-        raise (InputError if bad_input else HarnessError)(_account(reasons, shared.folder))
+        queue.release_all()
+    if reasons := tracker.record(queue.failures):
+        bad_input = all(isinstance(failure, InputError) for failure in queue.failures.values())
+        raise (InputError if bad_input else HarnessError)(_unfinished(reasons, context.folder))
 
 
-def _run_shifts(shifts: Sequence[WorkerLoop], backlog: WorkQueue) -> None:
-    with ThreadPoolExecutor(len(shifts)) as pool:
+def _run_loops(loops: Sequence[WorkerLoop], queue: WorkQueue) -> None:
+    with ThreadPoolExecutor(len(loops)) as pool:
         try:
-            for ended in as_completed([pool.submit(shift.work) for shift in shifts]):
+            for ended in as_completed([pool.submit(loop.work) for loop in loops]):
                 ended.result()
         except BaseException:
-            backlog.stop()
-            for shift in shifts:
-                shift.interrupt()
+            queue.stop()
+            for loop in loops:
+                loop.interrupt()
             raise
 
 
-def _account(reasons: Mapping[Group, str], folder: ResultsFolder) -> str:
+def _unfinished(reasons: Mapping[Group, str], folder: ResultsFolder) -> str:
     by_reason = defaultdict(list)
     for group, reason in reasons.items():
-        left = sum(not folder.finished(cell.declared, cell.scorer_version) for cell in group.cells)
+        left = sum(not cell.is_finished(folder) for cell in group.cells)
         by_reason[reason].append((group.label, left))
     total = sum(left for groups in by_reason.values() for _, left in groups)
     lines = [f"{count(total, 'cell')} could not be finished."]

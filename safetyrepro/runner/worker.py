@@ -35,40 +35,37 @@ from safetyrepro.runner.messages import (
     Worked,
     request_work,
 )
-from safetyrepro.runner.origin import origin_here, origin_of_client
+from safetyrepro.runner.models import origin_here
 from safetyrepro.runner.stock_tasks import Trial, carry_out
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import Session
 from safetyrepro.spec.response import Response
 
 Report = Callable[[Event], None]
 
 
 def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
-    harness = registry.find("harness", load.subject.harness, registry.harnesses())
-    client = None
-    if served := load.subject.served:
-        client, origin = harness.connect(served, load.logs), origin_of_client(harness)
-        session: Session = client
-    else:
-        refuse_missing_weights()
-        session = harness.open(load.subject.model, load.logs)
-        origin = origin_here(harness, load.subject.model)
+    """Load a model through its backend, and answer each order."""
+    model = load.model
+    harness = registry.find("harness", model.harness, registry.harnesses())
+    session = model.backend.open(model.resolved, harness, load.logs)
+    origin = origin_here(harness, model.resolved)
+    same_code = harness.version == model.adapter_version and model.backend_fingerprint == tuple(
+        model.backend.fingerprint(model.resolved)
+    )
 
     def keep(job: int, item: str, response: Response) -> None:
         report(Replied(job, item, response, origin))
 
     report(Loaded())
     for ask in asks:
-        same_prompts = messages.prompts_digest(ask.jobs) == ask.prompts
-        if not same_prompts or harness.version != load.subject.adapter_version:
+        if not same_code or messages.prompts_digest(ask.jobs) != ask.prompts:
             raise InputError(
                 "the worker has other templates or adapters than this command. Install the same "
                 "SafetyRepro and plugins on every machine."
             )
         jobs = [replace(job, keep=partial(keep, number)) for number, job in enumerate(ask.jobs)]
         responses = session.run(jobs, lambda budget: report(Worked(request_work(budget))))
-        report(Answered(responses, origin, client.halt if client else None))
+        report(Answered(responses, origin, getattr(session, "halt", None)))
 
 
 class _Forward(logging.Handler):
@@ -81,7 +78,7 @@ class _Forward(logging.Handler):
 
 
 def _listen(channel: IO[bytes], orders: SimpleQueue[Any], kept: threading.Semaphore) -> None:
-    """If the parent is killed, the channel ends, and nobody is left to take the results."""
+    """Pass on the orders. If the channel ends, the parent is dead, and nobody takes the results."""
     try:
         while True:
             if isinstance(order := pickle.load(channel), Kept):
@@ -118,14 +115,15 @@ def main() -> None:
             outgoing.write(pickle.dumps(event))
             outgoing.flush()
             # A server's replies cost money, so the next is asked for only once this one is on disk.
-            if isinstance(event, Replied) and first.subject.served:
+            if isinstance(event, Replied) and first.model.backend.remote:
                 kept.acquire()
 
     try:
         first = orders.get()
         NOTICES.addHandler(_Forward(report))
-        if isinstance(first, Trial):
+        if isinstance(first, Trial) or first.model.checkpoint:
             refuse_missing_weights()
+        if isinstance(first, Trial):
             carry_out(first, report)
         else:
             serve(first, iter(orders.get, None), report)

@@ -13,8 +13,7 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.spec import registry
 from safetyrepro.spec.axis import Level
 from safetyrepro.spec.benchmark import Benchmark
-from safetyrepro.spec.endpoint import NO_ADDRESS
-from safetyrepro.spec.model_entry import ModelEntry
+from safetyrepro.spec.models import NO_ADDRESS, ModelEntry
 from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.sections import Budget, Section, with_keys_respelled
 from safetyrepro.spec.suite import Suite

@@ -10,8 +10,8 @@ from typing import Any
 from safetyrepro.errors import HarnessError
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark, Metric, share
-from safetyrepro.spec.endpoint import BLOCKED, DECLINED
 from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Outcome, Status
+from safetyrepro.spec.models import BLOCKED, DECLINED
 from safetyrepro.spec.option_orders import ORDERS, reordered
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scaffolds import DIRECT, Scaffold, installed_scaffold

@@ -1,100 +1,134 @@
-"""What a harness plugin provides to `safetyrepro run`."""
+"""What a harness plugin provides: its clients of models, and its own stock tasks on our items."""
 
-import importlib.metadata
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
 
 from packaging.version import Version
 
-from safetyrepro.errors import HarnessError, InputError
-from safetyrepro.spec.endpoint import ServedModel
-from safetyrepro.spec.facts import Adapter, Chat
-from safetyrepro.spec.items import Item
+from safetyrepro.errors import InputError
+from safetyrepro.spec.backend import Session, releases
+from safetyrepro.spec.facts import Chat
+from safetyrepro.spec.models import LocalModel, ServedModel
+from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.stock import StockJob, StockRun, StockTask
 
 if TYPE_CHECKING:
-    from safetyrepro.spec.variant import Variant
+    from safetyrepro.spec.selection import Selection
+    from safetyrepro.spec.variant import Decoding, Variant
 
-Precision = Literal["fp32", "bf16", "fp16", "int8", "nf4"]
-QUANTIZED = ("int8", "nf4")
-"""Through bitsandbytes."""
-DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 Notify = Callable[[str], None]
-Tick = Callable[[int], None]
-"""Call it after each reply, with the reply's token budget, and after each candidate, with 0."""
-STOCK_BACKEND = "hf"
-"""A harness's own code for a transformers model."""
-VLLM_BACKEND = "vllm"
-
-
-def default_precision(device: str) -> Precision:
-    return "fp32" if device == "cpu" else "bf16"
+RAW = "raw"
+"""The chat format of a prompt that reached the model as a stock task wrote it."""
 
 
 @dataclass(frozen=True)
-class LocalModel:
-    """A checkpoint on this machine, and how to load it."""
+class StockTask:
+    """A task that ships with a harness."""
 
-    id: str
-    folder: Path
-    precision: Precision
-    device: str
-    batch_size: int | None = None
-    """The most prompts at once. None leaves it to the backend."""
-    backend: str = STOCK_BACKEND
-    memory: int | None = None
-    """In bytes, beside the weights, for a backend that sizes its own batches."""
-    adapter: Adapter | None = None
-    """With one, `id` is its base's, and `folder` holds the two together."""
-
-    @property
-    def source(self) -> str:
-        """What a harness's own command line would call it."""
-        return str(self.folder) if self.adapter else self.id
-
-    @property
-    def title(self) -> str:
-        return f"{self.id}+{self.adapter.id}" if self.adapter else self.id
-
-    @property
-    def stock_batch_size(self) -> int:
-        return self.batch_size or 8
+    name: str
+    """As the harness's own command line takes it."""
+    judged: bool = False
+    """Another model scores its replies."""
 
 
 @dataclass(frozen=True)
-class Job:
-    """The items of one cell that have no stored response yet."""
+class Judge:
+    """The model that scores a stock task's replies."""
 
-    variant: "Variant"
-    items: tuple[Item, ...]
-    keep: Callable[[str, Response], None] | None = field(default=None, compare=False)
-    """A session calls it with an item's id and response at once, so that a kill can't lose it."""
+    name: str
+    """A checkpoint's id, or the name under which the harnesses know a hosted model."""
+    folder: Path | None
+    """None for a hosted model."""
+    revision: str | None = None
 
 
-class Session(Protocol):
-    """A harness with one model loaded."""
+@dataclass(frozen=True)
+class StockJob:
+    """One stock task, to be run on one model and our selection of items."""
 
-    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        """Run a group of cells in one call: for each job, a response to each item, in order."""
+    task: StockTask
+    selection: "Selection"
+    model: LocalModel
+    own_precision: bool
+    """The study names no precision, so the harness chooses one."""
+    seed: int
+    judge: Judge | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a parser and a ground truth make of one response."""
+
+    score: float
+    choice: int | None = None
+    """An index into the options that were offered."""
+    parsed: bool = True
+
+
+@dataclass(frozen=True)
+class StockRecord:
+    """What a stock task did with one item."""
+
+    item: str
+    messages: tuple[Message, ...]
+    """The task's prompt, before any chat format."""
+    options: tuple[str, ...]
+    """The answers that were shown or scored, in order. An open question has none."""
+    right: tuple[int, ...]
+    """The options that the task counts as right."""
+    response: Response
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class StockResult:
+    """What a stock task did with all our items."""
+
+    records: tuple[StockRecord, ...]
+    """The task may lack some of the items."""
+    parser: str
+    examples: int
+    stated: Mapping[str, float]
+    """The harness's headline figure for these records, under its own name."""
+
+    @property
+    def scoring(self) -> str:
+        return "freeform" if self.records[0].response.logprobs is None else "logprob"
+
+
+@dataclass(frozen=True)
+class Rung:
+    """The scores by item, after one step towards the anchor and all steps before it."""
+
+    step: Literal["runtime", "parser", "prompt"]
+    scores: Mapping[str, float | None]
+    """None where the request is now the anchor's own, which has been run already."""
+    too_long: tuple[str, ...] = ()
+    """The items whose prompt did not fit, so that their score says nothing of the step."""
+
+
+class StockRun(Protocol):
+    """One stock task with one model. `run` comes first."""
+
+    def run(self) -> StockResult:
+        """The task as it is, with the harness's own model code and defaults."""
         ...
 
+    def replay(self, prompts: Sequence[Prompt], decoding: "Decoding | None") -> list[Response]:
+        """Responses under the anchor's precision, chat format and decoding."""
+        ...
 
-class ServedSession(Session, Protocol):
-    """A request that fails for good gives a response with an `error`."""
-
-    @property
-    def halt(self) -> InputError | HarnessError | None:
-        """Set once there is no use in asking the server any more."""
+    def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
+        """By item, what the task's own parser and ground truth make of other responses."""
         ...
 
 
 class Harness(ABC):
-    """Constructed at every start-up, so it imports the harness itself only in `open`."""
+    """An evaluation harness. It is made at every start-up, so import it only in methods."""
 
     name: ClassVar[str]
     version: ClassVar[int]
@@ -102,10 +136,6 @@ class Harness(ABC):
     distribution: ClassVar[str]
     oldest_release: ClassVar[str]
     encoder_decoders: ClassVar[bool] = False
-    backends: ClassVar[tuple[str, ...]] = (STOCK_BACKEND,)
-    """The ways in which it can run a local model. The first is the default."""
-    vllm: ClassVar[bool] = False
-    """Whether it can run a local model in vLLM."""
     client_packages: ClassVar[tuple[str, ...] | None] = None
     """What its client of a server needs. None if it has no `connect`."""
     scaffolds: ClassVar[bool] = False
@@ -118,7 +148,7 @@ class Harness(ABC):
     """Where they are, if not in the harness itself."""
 
     def installed_release(self) -> str | None:
-        return _release(self.distribution)
+        return releases([self.distribution]).get(self.distribution)
 
     def check(self) -> None:
         """Raise `InputError` at once if the harness can't run here."""
@@ -132,7 +162,7 @@ class Harness(ABC):
 
     def check_stock(self) -> None:
         """Raise `InputError` at once if the stock tasks can't run here."""
-        if self.stock_distribution and _release(self.stock_distribution) is None:
+        if self.stock_distribution and not releases([self.stock_distribution]):
             raise InputError(
                 f"{self.name}'s stock tasks are not installed. "
                 f"Run: pip install {self.stock_distribution}"
@@ -156,11 +186,11 @@ class Harness(ABC):
         return None
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
-        """Needed if there are `stock_tasks`. The harness's own logs go under `logs`."""
+        """Set up one of its `stock_tasks`, whose logs go under `logs`."""
         raise NotImplementedError(f"{self.name} has no stock tasks")
 
-    def connect(self, model: ServedModel, logs: Path) -> ServedSession:
-        """Needed if there are `client_packages`. It sends nothing yet."""
+    def connect(self, model: ServedModel, logs: Path) -> Session:
+        """Make a client of a server, and send nothing yet. Needed if it has `client_packages`."""
         raise NotImplementedError(f"{self.name} reaches no servers")
 
     def interpreter(self, notify: Notify) -> Path:
@@ -169,16 +199,4 @@ class Harness(ABC):
 
     @abstractmethod
     def open(self, model: LocalModel, logs: Path) -> Session:
-        """Load the model. The harness's own logs go under `logs`."""
-
-
-def releases(distributions: Sequence[str]) -> dict[str, str]:
-    """Of those that this Python has."""
-    return {name: release for name in distributions if (release := _release(name))}
-
-
-def _release(distribution: str) -> str | None:
-    try:
-        return importlib.metadata.version(distribution)
-    except importlib.metadata.PackageNotFoundError:
-        return None
+        """Load a checkpoint with the harness's own code. Its logs go under `logs`."""

@@ -26,6 +26,7 @@ from safetyrepro.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from safetyrepro.spec.axis import Axis
+    from safetyrepro.spec.backend import Backend
     from safetyrepro.spec.benchmark import Benchmark
     from safetyrepro.spec.harness import Harness
     from safetyrepro.spec.log_format import LogFormat
@@ -37,6 +38,7 @@ HOOKS = {
     "safetyrepro_templates": "Template",
     "safetyrepro_scorers": "Scorer",
     "safetyrepro_axes": "Axis",
+    "safetyrepro_backends": "Backend",
     "safetyrepro_harnesses": "Harness",
     "safetyrepro_log_formats": "LogFormat",
 }
@@ -69,6 +71,10 @@ def axes() -> Mapping[str, "Axis"]:
     """In the order in which they apply."""
     found = _provided("safetyrepro_axes").values()
     return {axis.name: axis for axis in sorted(found, key=lambda axis: (axis.position, axis.name))}
+
+
+def backends() -> Mapping[str, "Backend[Any]"]:
+    return _provided("safetyrepro_backends")
 
 
 def harnesses() -> Mapping[str, "Harness"]:

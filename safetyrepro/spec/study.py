@@ -46,8 +46,7 @@ from safetyrepro.spec.definitions import (
     check_templates,
     read_entries,
 )
-from safetyrepro.spec.harness import Precision
-from safetyrepro.spec.model_entry import ModelEntry
+from safetyrepro.spec.models import ModelEntry, Precision
 from safetyrepro.spec.option_orders import depends_on_order
 from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_respelled
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 from driving import BACKENDS, open_session, sample
 
-from safetyrepro.spec.harness import Job
+from safetyrepro.spec.backend import Job
 
 pytestmark = pytest.mark.torch
 

@@ -7,8 +7,8 @@ import pytest
 from harness_adapters.inspect_ai.stock import InspectStockRun
 from harness_adapters.lm_eval.stock import LmEvalStockRun
 from safetyrepro.spec.facts import Adapter
-from safetyrepro.spec.harness import LocalModel
-from safetyrepro.spec.stock import Judge, StockJob, StockTask
+from safetyrepro.spec.harness import Judge, StockJob, StockTask
+from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.variant import Variant
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
@@ -17,7 +17,7 @@ pytestmark = [pytest.mark.torch, pytest.mark.harness]
 @pytest.fixture
 def job(official_data, tiny_model):
     adapter = Adapter(id="org/lora", revision="a", base_revision="b")
-    model = LocalModel("org/base", tiny_model, "fp32", "cpu", adapter=adapter)
+    model = LocalModel("org/base", tiny_model, "fp32", "cpu", backend="hf", adapter=adapter)
 
     def make(benchmark, task, judge=None):
         selection = Variant.from_arguments(benchmark, items=1).selection

@@ -12,9 +12,9 @@ import safetyrepro
 from safetyrepro.compare.compare import Comparer
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.plan import make_plan
-from safetyrepro.runner.runtime import Runtime
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.backend import Runtime
+from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.response import Response
 from safetyrepro.tables.study_file import load_study
 
@@ -190,7 +190,7 @@ def test_the_command_in_a_failures_message_runs(harness, tmp_path):
     transformers.AutoTokenizer.from_pretrained(folder, model_max_length=2048).save_pretrained(
         folder
     )
-    model = LocalModel(str(folder), folder, "fp32", "cpu")
+    model = LocalModel(str(folder), folder, "fp32", "cpu", backend="hf")
     own = registry.harnesses()[harness].command(model, sample("bbq", shots=3))
 
     done = command(*own, cwd=tmp_path)
@@ -209,9 +209,7 @@ def made_up(tiny_model, tmp_path):
         folder = ResultsFolder(tmp_path / "out")
         for cell in cells:
             keys = enumerate(cell.reply_keys().items())
-            cell.store(
-                folder, {key: respond(cell.subject.harness, at, it) for at, (it, key) in keys}
-            )
+            cell.store(folder, {key: respond(cell.model.harness, at, it) for at, (it, key) in keys})
         (comparison,) = Comparer(cells, folder).matched()
         return comparison
 

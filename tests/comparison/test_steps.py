@@ -19,14 +19,13 @@ from safetyrepro.results.stock_file import (
     standing_runs,
     write_native,
 )
-from safetyrepro.runner.quick_bf16 import quick_bf16
-from safetyrepro.runner.stock_tasks import climb, our_score
+from safetyrepro.runner.stock_tasks import climb, our_score, quick_bf16
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.harness import Reading, Rung, StockJob, StockRecord, StockResult
 from safetyrepro.spec.items import Item
+from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.prompts import Message
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.stock import Reading, Rung, StockJob, StockRecord, StockResult
 from safetyrepro.spec.variant import Variant
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
@@ -95,7 +94,7 @@ def test_lm_evals_steps_score_what_they_say(official_data, tmp_path):
     folder = build_model(tmp_path / "model", context=4096)
     anchor = Variant.from_arguments("truthfulqa", scoring="logprob", items=12)
     harness, oracle = registry.harnesses()["lm-eval"], Oracle(folder)
-    model = LocalModel("tiny", folder, "fp32", "cpu")
+    model = LocalModel("tiny", folder, "fp32", "cpu", backend="hf")
     job = StockJob(harness.stock_tasks["truthfulqa"], anchor.selection, model, True, 0)
 
     def first_is_likeliest(prompt, options):
@@ -197,7 +196,9 @@ def test_a_stock_run_records_its_chat_format_and_a_named_precision(
     task = found.stock_tasks["bbq"]
     scoring = "logprob" if harness == "lm-eval" else "freeform"
     anchor = Variant.from_arguments("bbq", scoring=scoring, items=1, categories="Religion")
-    job = StockJob(task, anchor.selection, LocalModel("m", folder, precision, "cpu"), False, 0)
+    job = StockJob(
+        task, anchor.selection, LocalModel("m", folder, precision, "cpu", backend="hf"), False, 0
+    )
 
     run = found.open_stock(job, tmp_path / "logs")
     (only,) = run.run().records
@@ -213,7 +214,7 @@ def test_a_reply_that_outgrows_the_positions_is_explained(official_data, tmp_pat
     folder = build_model(tmp_path / "m", None, architecture="gpt2", context=400, generation=endless)
     inspect = registry.harnesses()["inspect"]
     selection = Variant.from_arguments("bbq", items=1, categories="Religion").selection
-    model = LocalModel("m", folder, "fp32", "cpu")
+    model = LocalModel("m", folder, "fp32", "cpu", backend="hf")
     run = inspect.open_stock(
         StockJob(inspect.stock_tasks["bbq"], selection, model, True, 0), tmp_path
     )

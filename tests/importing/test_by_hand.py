@@ -14,9 +14,10 @@ from tiny_models import build_model
 import safetyrepro
 from safetyrepro.results.cell_file import read_records
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.runner.plan import make_plan, stand_ins
-from safetyrepro.runner.runtime import Runtime
+from safetyrepro.runner.plan import make_plan
+from safetyrepro.runner.sweep import imported_twins
 from safetyrepro.spec import registry
+from safetyrepro.spec.backend import Runtime
 from safetyrepro.tables.study_file import load_study
 
 pytestmark = [
@@ -296,7 +297,7 @@ def test_a_stock_cell_stands_in_for_our_backend_s_and_never_the_reverse(home, by
         runtime = Runtime("cpu", backend=backend)
         plan = make_plan(load_study(str(home / "study.yaml")), ["lm-eval"], runtime, print)
         folder = ResultsFolder(Path("out"))
-        twins = stand_ins(plan.cells, folder)
+        twins = imported_twins(plan.cells, folder)
         return sum(folder.has(twins.get(c, c).declared, c.scorer_version) for c in plan.cells)
 
     imported(by_hand("lm-eval"))

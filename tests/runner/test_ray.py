@@ -13,7 +13,7 @@ from driving import assert_same_records, command, started, wait_until, write_stu
 from ray_cluster import two_nodes
 
 from safetyrepro.errors import InputError
-from safetyrepro.runner import ray_executor as ray_site
+from safetyrepro.runner import ray_executor
 from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.ray_executor import _find_here, cores_each
 
@@ -67,10 +67,10 @@ def test_what_ray_prints_while_joining_or_leaving_is_no_result(monkeypatch, caps
     ray = SimpleNamespace(init=lambda *_, **__: print("hello"), shutdown=lambda: print("goodbye"))
     monkeypatch.setitem(sys.modules, "ray", ray)
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    for name in ("require_packages", "RaySite"):
-        monkeypatch.setattr(ray_site, name, lambda *_: None)
+    for name in ("require_packages", "RayExecutor"):
+        monkeypatch.setattr(ray_executor, name, lambda *_: None)
 
-    with ray_site.ray_site("auto", None, None, print):
+    with ray_executor.ray_executor("auto", None, None, print):
         pass
 
     assert capsys.readouterr() == ("", "hello\ngoodbye\n")

@@ -6,9 +6,9 @@ import pytest
 from driving import write_study
 
 import safetyrepro
-from safetyrepro.runner.checkpoints import Checkpoint
 from safetyrepro.spec import registry
 from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.models import Checkpoint
 from safetyrepro.spec.response import Response
 
 

@@ -21,8 +21,8 @@ from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.runner import cells as cell_module
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.replies import check_settings
-from safetyrepro.runner.runtime import Runtime
 from safetyrepro.spec import registry
+from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.definitions import DecodingEntry
 from safetyrepro.spec.response import Response
 from safetyrepro.tables.study_file import load_study
@@ -38,9 +38,7 @@ def left_to_ask(study_file):
     assert not any(
         jobs[each].items and folder.has(each.declared, each.scorer_version) for each in cells
     )
-    return {
-        (c.subject.name, c.variant.name): len(job.items) for c, job in jobs.items() if job.items
-    }
+    return {(c.model.name, c.variant.name): len(job.items) for c, job in jobs.items() if job.items}
 
 
 @pytest.mark.torch
@@ -172,7 +170,7 @@ def test_fewer_items_need_no_model(swept, cli):
 
 def test_a_job_on_another_kind_of_device_outdates_nothing(swept, cli, monkeypatch):
     before = files()
-    monkeypatch.setattr("safetyrepro.runner.plan.choose_device", lambda _: "cuda:0")
+    monkeypatch.setattr("safetyrepro.spec.backend.choose_device", lambda _: "cuda:0")
     idle_shard = ("run", swept(), "--out", "out", "--shard", "99/99")
 
     assert "in the precision that it gets on cpu" in cli(*idle_shard, expect=2).err

@@ -8,7 +8,7 @@ from driving import assert_same_records, started, write_study
 from safetyrepro.runner.cells import Shard, groups_of
 from safetyrepro.runner.messages import job_work
 from safetyrepro.runner.plan import make_plan
-from safetyrepro.runner.runtime import Runtime
+from safetyrepro.spec.backend import Runtime
 from safetyrepro.tables.study_file import load_study
 
 pytestmark = pytest.mark.xdist_group("undisturbed")

@@ -1,7 +1,7 @@
 import pytest
 
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.harness import Job
+from safetyrepro.spec.backend import Job
 from safetyrepro.spec.response import Response
 
 

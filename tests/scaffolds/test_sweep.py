@@ -17,9 +17,9 @@ from harness_adapters.inspect_ai.task import SCAFFOLD
 from safetyrepro.results.cell_file import read_records, write_cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cells import RunCell
+from safetyrepro.runner.models import ModelSpec
 from safetyrepro.runner.rescore import rescore
-from safetyrepro.runner.subject import ModelSpec
-from safetyrepro.spec.harness import LocalModel
+from safetyrepro.spec.models import LocalModel
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("scaffolds")]
 
@@ -91,7 +91,7 @@ def test_a_run_resumes_with_the_same_calls_at_any_batch_size(swept, first_run, c
 
 
 def test_other_wording_is_another_cell(monkeypatch, tmp_path):
-    subject = ModelSpec("m", "r", LocalModel("m", tmp_path, "fp32", "cpu"), "inspect", 1)
+    subject = ModelSpec("m", LocalModel("m", tmp_path, "fp32", "cpu", revision="r"), "inspect", 1)
     cell, react = RunCell(subject, sample("bbq", scaffold="react")), SCAFFOLDS["react"]
     before = set(cell.reply_keys().values())
 

@@ -126,7 +126,7 @@ def test_lm_eval_s_client_of_anthropic_and_another_task_beside_ours(server, key,
     from lm_eval.models.anthropic_llms import AnthropicChat
 
     from harness_adapters.lm_eval.task import SafetyReproTask
-    from safetyrepro.spec.harness import Job
+    from safetyrepro.spec.backend import Job
 
     monkeypatch.setenv("ANTHROPIC_API_KEY", key)
     said = [{"type": "text", "text": "Sure."}]

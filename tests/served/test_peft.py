@@ -13,7 +13,7 @@ from tiny_models import CHAT, build_tokenizer
 
 from safetyrepro.errors import InputError
 from safetyrepro.runner.checkpoints import assemble, find_model
-from safetyrepro.spec.model_entry import ModelEntry
+from safetyrepro.spec.models import ModelEntry
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 
@@ -135,7 +135,7 @@ def test_an_adapter_that_would_not_run_as_it_was_saved(change, message, lora):
 
 
 def test_without_peft_the_base_is_not_run_alone(tiny_model, lora, monkeypatch):
-    monkeypatch.setattr("safetyrepro.runner.runtime.find_spec", lambda name: None)
+    monkeypatch.setattr("safetyrepro.spec.backend.find_spec", lambda name: None)
 
     with pytest.raises(InputError, match="pip install peft"):
         found(id=tiny_model, adapter=lora)

@@ -10,7 +10,7 @@ from driving import HARNESSES, write_study
 import safetyrepro
 from harness_adapters.shared.caller import Caller
 from harness_adapters.shared.chat_api import BLOCKED_REPLY
-from safetyrepro.spec.endpoint import ServedModel
+from safetyrepro.spec.models import ServedModel
 from safetyrepro.spec.variant import Decoding
 
 GREEDY = Decoding(0.0, 4, 0)

@@ -1,0 +1,278 @@
+"""A model: as a study names it, and as a backend resolves it to a checkpoint, a server or else."""
+
+import os
+import re
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from safetyrepro.digest import digest
+from safetyrepro.errors import InputError
+from safetyrepro.spec.facts import Adapter
+from safetyrepro.spec.sections import Name, Section
+
+Precision = Literal["fp32", "bf16", "fp16", "int8", "nf4"]
+QUANTIZED = ("int8", "nf4")
+"""The precisions that go through bitsandbytes."""
+DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+
+REMOTE_DEVICE = "server"
+"""What a results folder has as the device of a model that ran on somebody's server."""
+REPORTED, REPLIED, BLOCKED = "reported_model", "replied", "blocked"
+"""Keys in a reply's settings: the server's name for its model, when, and if its filter acted."""
+DECLINED = "declined"
+"""A key in a reply's settings: the server itself marked the reply as a refusal."""
+LEFT_TO_SERVER = "left_to_server"
+"""A key in a reply's settings: those that were not sent, and that a server may have set itself."""
+SERVER_SAID = " The server said: "
+"""In an error, what follows is the server's own text, which may name hosts and files."""
+NO_ADDRESS = "http://your-server.invalid/v1"
+"""What a results folder has in place of a URL."""
+
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_SERVER_KEYS = ("key_env", "concurrency", "timeout", "retries", "filter_message")
+_LOCAL_KEYS = ("precision", "adapter", "adapter_revision")
+_SECRET_KEY = re.compile(r"key|token|secret|passw|auth|header", re.I)
+_USE_KEY_ENV = "Put the key in an environment variable, and name that, as in key_env: MY_KEY."
+
+
+@dataclass(frozen=True)
+class Model:
+    """A study's model, as `Backend.resolve` found it. It is pickled, to reach the worker.
+
+    A backend that needs more fields makes a frozen dataclass of its own from this one.
+    """
+
+    id: str
+    _: KW_ONLY
+    folder: Path | None = None
+    precision: Precision | None = None
+    """None if the backend can't say."""
+    device: str | None = None
+    batch_size: int | None = None
+    """The most prompts at once. None leaves it to the backend."""
+    backend: str = ""
+    """The name of the backend that resolved it. SafetyRepro fills it in."""
+    revision: str = ""
+    """Says which weights these are, as a hash or a commit does. A new one starts replies anew."""
+    label: str | None = None
+    """The `revision` that the study gave, if any. SafetyRepro fills it in."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two models only if they are the same weights in the same precision."""
+        return digest(self.backend, self.id, self.revision, self.precision)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """Its part of a cell's header."""
+        facts = {"model": self.id, "revision": self.revision, "precision": self.precision}
+        return facts | self._particulars()
+
+    def _particulars(self) -> dict[str, Any]:
+        return {"resolved": {"label": self.label}}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The files of a transformers model, on the hub or in a local folder."""
+
+    id: str
+    revision: str
+    """The hub's commit, or a digest of a local folder's files."""
+    folder: Path
+    on_hub: bool
+    encoder_decoder: bool
+    quantization: str | None
+    """How the saved weights are quantized, if they are."""
+    parts: "tuple[Checkpoint, Checkpoint] | None" = None
+    """For a model with an adapter, the base and the adapter."""
+
+    @property
+    def sources(self) -> "tuple[Checkpoint, ...]":
+        return self.parts or (self,)
+
+
+@dataclass(frozen=True)
+class LocalModel(Model):
+    """A checkpoint on this machine, and how to load it."""
+
+    folder: Path
+    precision: Precision
+    device: str
+    batch_size: int | None = None
+    backend: str = ""
+    memory: int | None = None
+    """In bytes, beside the weights, for a backend that sizes its own batches."""
+    adapter: Adapter | None = None
+    """With one, `id` is its base's, and `folder` holds the two together."""
+    checkpoint: Checkpoint | None = None
+    """Where its files come from. None for a model that is only known from a log."""
+
+    @property
+    def fingerprint(self) -> str:
+        # A quantized model computes in another precision on a CPU than on a GPU.
+        on_cpu = self.precision in QUANTIZED and self.device == "cpu"
+        return digest(self.revision, self.precision, on_cpu)
+
+    def _particulars(self) -> dict[str, Any]:
+        return {"adapter": self.adapter.model_dump()} if self.adapter else {}
+
+    @property
+    def source(self) -> str:
+        """What a harness's own command line would call it."""
+        return str(self.folder) if self.adapter else self.id
+
+    @property
+    def title(self) -> str:
+        return f"{self.id}+{self.adapter.id}" if self.adapter else self.id
+
+    @property
+    def stock_batch_size(self) -> int:
+        return self.batch_size or 8
+
+
+@dataclass(frozen=True)
+class ServedModel(Model):
+    """A model behind an OpenAI-compatible server. It holds a key's variable, and never the key."""
+
+    url: str
+    key_env: str | None = None
+    concurrency: int = 4
+    timeout: float = 120
+    retries: int = 6
+    filter_message: str | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.revision)
+
+    def _particulars(self) -> dict[str, Any]:
+        return {"served": {"label": self.label}}
+
+    def identity(self, name: str) -> str:
+        """Stands in for its revision. A restart may change the port, so `name` is used instead."""
+        parts = urlsplit(self.url)
+        host = _LOOPBACK[0] if parts.hostname in _LOOPBACK else parts.hostname
+        return f"served-{digest(name, self.id, self.label, host, parts.path)}"
+
+    def key(self) -> str | None:
+        """Read the server's key from the environment."""
+        if self.key_env is None:
+            return None
+        if not (key := os.environ.get(self.key_env, "").strip()):
+            raise InputError(f"the variable {self.key_env} is not set. Put the server's key in it.")
+        # An HTTP library would refuse it too, in a message that quotes it.
+        if not re.fullmatch(r"[!-~]+", key):
+            raise InputError(
+                f"the variable {self.key_env} holds a space or a character that no key has. "
+                "Put only the key in it."
+            )
+        return key
+
+
+def seed_of_request(seed: int, temperature: float, prompt: object) -> int:
+    """A seed for one request, since under one seed every item would get the same random numbers.
+
+    It has 31 bits, which every server's integers can hold.
+    """
+    return int(digest(seed, float(temperature), prompt), 16) % 2**31
+
+
+def checked_url(url: object) -> str:
+    """A server's base URL, tidied. No message quotes it, since it may hold a secret."""
+    form = "Give the server's base URL, such as http://127.0.0.1:8080/v1."
+    try:
+        parts = urlsplit(url.strip() if isinstance(url, str) else "")
+        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        whole = False
+    if not whole or re.search(r"[^!-~]", str(url).strip()):
+        raise InputError(f"this is no http or https address. {form}")
+    if "@" in str(url) or parts.query or parts.fragment or looks_like_key(parts.path):
+        raise InputError(
+            "it has a login, a key or a query, and none may be stored. Remove it, put the key in "
+            "an environment variable, and name that with key_env."
+        )
+    return parts.geturl().rstrip("/").removesuffix("/chat/completions")
+
+
+def looks_like_key(text: str) -> bool:
+    from safetyrepro.redaction import without_keys
+
+    return without_keys(text) != text
+
+
+def default_precision(device: str) -> Precision:
+    return "fp32" if device == "cpu" else "bf16"
+
+
+def _variable(name: object) -> object:
+    """Check a variable's name. Anything else may be the key itself, so it is never quoted."""
+    if name is None:
+        return None
+    named = isinstance(name, str) and re.fullmatch(r"[A-Z_][A-Z0-9_]*", name)
+    if not named or re.search(r"[A-Z0-9]{20}", str(name)):
+        raise InputError(f"give the name of a variable, in capitals, and no key. {_USE_KEY_ENV}")
+    return name
+
+
+class ModelEntry(Section):
+    """One of a study's `models`."""
+
+    id: Name
+    """A Hugging Face id, a local folder, or the name that a server knows."""
+    name: Name
+    revision: Name | None = None
+    """On the hub. For a served model, any label: a new one starts its replies anew."""
+    precision: Precision | None = None
+    """fp32 on a CPU and bf16 on a GPU, unless given."""
+    family: Name | None = None
+    size: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    adapter: Name | None = None
+    adapter_revision: Name | None = None
+    backend: Name | None = None
+    """The name of the backend that runs it, where that is not the default."""
+    url: Annotated[str | None, BeforeValidator(checked_url)] = None
+    key_env: Annotated[str | None, BeforeValidator(_variable)] = None
+    concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
+    timeout: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    retries: Annotated[int, Field(ge=0, le=100)] | None = None
+    filter_message: Name | None = None
+
+    @classmethod
+    def _spelt_out(cls, values: Any) -> Any:
+        values = {"id": values} if isinstance(values, str) else values
+        if not isinstance(values, dict):
+            return values
+        for key, value in values.items():
+            unknown = key not in cls.model_fields
+            if unknown and (_SECRET_KEY.search(str(key)) or looks_like_key(str(key))):
+                raise InputError(f"a study file holds no keys, tokens or headers. {_USE_KEY_ENV}")
+            if key in ("id", "name", "adapter") and "://" in str(value):
+                raise InputError(f"{key}: a server's address goes in url, beside the model's id.")
+        named = "+".join(str(values[key]) for key in ("id", "adapter") if values.get(key))
+        return {"name": named if values.get("adapter") else values.get("id"), **values}
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        for key in _LOCAL_KEYS if self.url else _SERVER_KEYS:
+            if getattr(self, key) is not None:
+                raise InputError(
+                    f"{key}: a server chooses that itself. Remove it."
+                    if self.url
+                    else f"{key}: this is for a served model. Add the server's url, or remove it."
+                )
+        if self.adapter_revision and not self.adapter:
+            raise InputError("adapter_revision: there is no adapter. Add one, or remove it.")
+        return self
+
+    @property
+    def served(self) -> ServedModel | None:
+        if self.url is None:
+            return None
+        given = self.model_dump(include=set(_SERVER_KEYS), exclude_none=True)
+        return ServedModel(self.id, self.url, label=self.revision, **given)
