@@ -115,7 +115,8 @@ class _Walk:
     """Goes from the newest declaration to the oldest."""
 
     def __init__(self, newest_first: Sequence[Manifest], was_finished: WasFinished) -> None:
-        self._declarations, self._ask = newest_first, was_finished
+        self._declarations = newest_first = _with_defaults(newest_first)
+        self._ask = was_finished
         self._answers: dict[tuple[str, bool], bool] = {}
         every = [(cell, each) for each in newest_first for cell in (*each.cells, *each.unserved)]
         self._varied = {axis for cell, _ in every for axis in cell.levels}
@@ -223,6 +224,25 @@ class _Walk:
     def _setting(self, cell: DeclaredCell) -> Hashable:
         levels = [pair for pair in (cell.unvaried | cell.levels).items() if pair[0] in self._varied]
         return cell.benchmark, cell.harness, *sorted(levels)
+
+
+def _with_defaults(manifests: Sequence[Manifest]) -> Sequence[Manifest]:
+    """Puts a cell that ran before a plugin's axis was installed at that axis's default.
+
+    A cell that varies such an axis has the default in its `unvaried`.
+    """
+    every = (cell for manifest in manifests for cell in (*manifest.cells, *manifest.unserved))
+    defaults = {x: cell.unvaried[x] for cell in every for x in cell.levels if x in cell.unvaried}
+    if not defaults:
+        return manifests
+
+    def completed(cells: Sequence[DeclaredCell]) -> list[DeclaredCell]:
+        return [cell.model_copy(update={"unvaried": defaults | cell.unvaried}) for cell in cells]
+
+    return [
+        run.model_copy(update={"cells": completed(run.cells), "unserved": completed(run.unserved)})
+        for run in manifests
+    ]
 
 
 def _identity(cell: DeclaredCell) -> Hashable:
