@@ -29,7 +29,8 @@ from pathlib import Path
 LIBRARIES = """
     torch accelerate peft datasets transformers.generation.utils transformers.pipelines
     transformers.models.llama.modeling_llama transformers.models.auto.tokenization_auto
-    pandas pyarrow.parquet scipy.stats matplotlib.figure typer rich.progress openai
+    pandas pyarrow.parquet scipy.special matplotlib.figure typer rich.progress openai
+    transformers.models.gpt2.modeling_gpt2 jinja2 pooch filelock
     lm_eval.evaluator lm_eval.tasks lm_eval.models.huggingface lm_eval.models.openai_completions
     inspect_ai inspect_ai.agent inspect_ai.model._providers.hf
     helm.benchmark.run helm.clients.huggingface_client helm.clients.openai_client
@@ -107,6 +108,7 @@ def _serve():
     global enabled
     for name in LIBRARIES:
         importlib.import_module(name)
+    _keep_language_model()
     _set_by_imports.update(os.environ.items() - _first_variables.items())
     gc.freeze()
     install()
@@ -121,6 +123,14 @@ def _serve():
         for descriptor in (reading, writing, *received[1]):
             os.close(descriptor)
     os._exit(0)
+
+
+def _keep_language_model():
+    """Each process that scores a reply would spend over a second on unpacking it."""
+    from py3langid import langid
+
+    langid._load_model_file = cache(langid._load_model_file)
+    langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE)
 
 
 def _fork(order, streams):
