@@ -16,6 +16,7 @@ _NAMES: dict[str, Callable[[Any], str]] = {
     "templates": lambda each: f"template {each.text.name} for {each.benchmark}",
     "judges": lambda each: f"judge {each.name}",
     "scaffolds": lambda each: f"scaffold {each.name}",
+    "axes": lambda level: f"{level.name} {level.level}",
     "machines": lambda each: f"machine {each.id}",
     "runs": lambda each: f"run {each.id}",
 }

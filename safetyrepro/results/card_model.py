@@ -86,6 +86,18 @@ class Scaffold(Facts):
     wording: dict[str, str]
 
 
+class AxisLevel(Facts):
+    """A level of a plugin's axis."""
+
+    name: str
+    """The axis's."""
+    version: int
+    default: str | int
+    level: str | int
+    value: Any
+    """What the level stands for, as the plugin or the study defines it."""
+
+
 class Benchmark(Facts):
     """One of our own. The task of an imported log has no entry."""
 
@@ -242,6 +254,7 @@ class Card(Facts):
     templates: list[Template]
     judges: list[Judge] = Field(default_factory=list)
     scaffolds: list[Scaffold] = Field(default_factory=list)
+    axes: list[AxisLevel] = Field(default_factory=list)
     machines: list[Machine]
     runs: list[Run]
     cells: list[CardCell]
@@ -261,6 +274,8 @@ class Card(Facts):
         for cell in values["cells"]:
             if cell["score_range"] is None:  # So that earlier releases still read the card.
                 del cell["score_range"]
+        if not self.axes:
+            del values["axes"]
         return json.dumps(values, indent=1, allow_nan=False) + "\n"
 
 
