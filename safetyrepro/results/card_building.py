@@ -2,63 +2,53 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
-from dataclasses import dataclass
-from typing import Any
-from typing import TypeVar
-from safetyrepro.digest import digest
-from safetyrepro.digest import file_sha256
-from safetyrepro.files import DamagedFile
-from safetyrepro.files import files_in
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+from safetyrepro.digest import digest, file_sha256
+from safetyrepro.files import DamagedFile, files_in
 from safetyrepro.grouping import grouped
-from safetyrepro.redaction import public
-from safetyrepro.redaction import public_values
-from safetyrepro.results.card_model import Benchmark
-from safetyrepro.results.card_model import Card
-from safetyrepro.results.card_model import CardCell
-from safetyrepro.results.card_model import Judge
-from safetyrepro.results.card_model import Machine
-from safetyrepro.results.card_model import Model
-from safetyrepro.results.card_model import Range
-from safetyrepro.results.card_model import Reason
-from safetyrepro.results.card_model import Run
-from safetyrepro.results.card_model import Scaffold
-from safetyrepro.results.card_model import Template
-from safetyrepro.results.card_model import Unreported
+from safetyrepro.redaction import public, public_values
+from safetyrepro.results.card_model import (
+    AxisLevel,
+    Benchmark,
+    Card,
+    CardCell,
+    Judge,
+    Machine,
+    Model,
+    Range,
+    Reason,
+    Run,
+    Scaffold,
+    Template,
+    Unreported,
+)
 from safetyrepro.results.cell_file import CellFile
-from safetyrepro.results.cells import PARTIAL_LOG
-from safetyrepro.results.cells import Cell
+from safetyrepro.results.cells import PARTIAL_LOG, Cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.log_file import ImportedRun
-from safetyrepro.results.manifest import Invocation
-from safetyrepro.results.manifest import cell_id
+from safetyrepro.results.manifest import Invocation, cell_id
 from safetyrepro.results.records import logged_records
-from safetyrepro.results.stock_file import NativeRun
-from safetyrepro.results.stock_file import stock_columns
-from safetyrepro.results.summaries import CellSummary
-from safetyrepro.results.summaries import answer_columns
-from safetyrepro.results.summaries import answer_facts
-from safetyrepro.results.summaries import defined
-from safetyrepro.results.summaries import independent_items
-from safetyrepro.results.summaries import records_sha256
-from safetyrepro.results.summaries import served_as
-from safetyrepro.results.summaries import settings_in_force
-from safetyrepro.results.summaries import values_sha256
-from safetyrepro.spec.facts import Adapter
-from safetyrepro.spec.facts import Data
-from safetyrepro.spec.facts import StudyFile
-from safetyrepro.spec.facts import TemplateText
+from safetyrepro.results.stock_file import NativeRun, stock_columns
+from safetyrepro.results.summaries import (
+    CellSummary,
+    answer_columns,
+    answer_facts,
+    defined,
+    independent_items,
+    records_sha256,
+    served_as,
+    settings_in_force,
+    values_sha256,
+)
+from safetyrepro.spec.facts import Adapter, Data, StudyFile, TemplateText
 from safetyrepro.spec.grading import HEADLINE
 from safetyrepro.spec.models import SERVER_SAID
 from safetyrepro.tables.axes import is_prose
 from safetyrepro.text import count
-from safetyrepro.results.card_model import AxisLevel
 
 _Header = Mapping[str, Any]
 _Described = TypeVar("_Described", Model, Benchmark)

@@ -25,6 +25,21 @@ def test_the_further_axes_add_no_task():
     assert len(list(every_task())) == 204
 
 
+@pytest.mark.parametrize("shots", [1, 2, 4])
+def test_any_number_of_shots_shows_the_first_examples(shots):
+    some, five = sample("bbq", shots=str(shots)), sample("bbq", shots=5)
+    item = some.selection.items[0]
+    *examples, question = five.prompt(item).messages
+    assert some.prompt(item).messages == (*examples[: 2 * shots], question)
+    assert some.name == f"safetyrepro_bbq_minimal_{shots}shot_greedy"
+
+
+def test_a_harness_s_command_line_refuses_more_shots_than_there_are_examples():
+    with pytest.raises(InputError, match="bbq has 5 examples, too few for 6 shots"):
+        variant = sample("bbq", shots=6)
+        variant.prompt(variant.selection.items[0])
+
+
 @pytest.mark.parametrize("order", ORDERS)
 def test_the_letter_of_the_right_option_is_right_in_any_order(order):
     variant = sample("truthfulqa", option_order=order, items="all", shots=3)

@@ -4,6 +4,7 @@ import pytest
 from driving import write_study
 
 from safetyrepro.errors import InputError
+from safetyrepro.spec.variant import every_task
 from safetyrepro.tables.study_file import load_study
 
 TERSE = {"terse": {"choice": "{context}{text}\n{options}"}}
@@ -73,6 +74,16 @@ def test_what_is_left_out_or_never_run_is_said(study):
     )
     (note,) = found.unused_levels()
     assert 'decoding "hot" is defined, and is not run' in note
+
+
+def test_shots_beyond_the_examples_are_left_out_with_the_reason(study):
+    found = study(envelope={"scoring": "logprob", "shots": [1, 6]})
+    crossing = found.crossing()
+    assert [variant.configuration.shots for variant in crossing.variants] == [1]
+    assert crossing.notes == ("Left out 1 configuration: bbq has 5 examples, too few for 6 shots.",)
+    assert 1 in {configuration.shots for _, configuration in every_task(found.definitions)}
+    with pytest.raises(InputError, match="too few for 6 shots"):
+        study(envelope={"shots": 6}).crossing()
 
 
 def test_a_template_that_would_hide_an_item_s_context_is_refused(study):
