@@ -14,7 +14,7 @@ from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.results import Effect, ScoringGap, SeedVariation
 from safetyrepro.errors import located, unknown_name
 from safetyrepro.grouping import grouped
-from safetyrepro.spec.configuration import reference_defaults
+from safetyrepro.spec.configuration import default_of
 from safetyrepro.tables.columns import column_name
 from safetyrepro.tables.configuration import Level, level_order
 from safetyrepro.tables.filters import known_level, matching
@@ -44,9 +44,8 @@ def reference_levels(rows: Rows, chosen: Mapping[str, object]) -> dict[str, Leve
         axis: [labels.levels[code] for code in np.flatnonzero(np.bincount(labels.codes))]
         for axis, labels in rows.axes.items()
     }
-    usual = reference_defaults()
     references = {
-        axis: (matching(usual[axis], used) or used)[0] if axis in usual else used[0]
+        axis: used[0] if (usual := default_of(axis)) is None else (matching(usual, used) or used)[0]
         for axis, used in levels.items()
         if len(used) > 1
     }

@@ -155,6 +155,10 @@ def _templates(card: Card) -> Iterator[Block]:
         for key, piece in scaffold.wording.items():
             pieces += [f"{key}:", Verbatim(piece)]
         yield Section(f"Scaffold {scaffold.name}, version {scaffold.version}", pieces)
+    for level in card.axes:
+        value = level.value if isinstance(level.value, str) else yaml.safe_dump(level.value)
+        title = f"Axis {level.name}, version {level.version}: {level.level}"
+        yield Section(title, [f"In place of {level.default}.", Verbatim(value)])
     yield from _lacking(sum(c.template is None and c.kind != "stock" for c in card.cells))
     if any(cell.kind == "stock" for cell in card.cells):
         yield "A stock task has the prompt of its harness's release."

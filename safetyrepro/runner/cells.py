@@ -73,7 +73,9 @@ class RunCell:
             model=self.model.name,
             benchmark=variant.selection.benchmark,
             levels=levels,
-            unvaried={axis: level for axis, level in usual.items() if axis not in levels},
+            unvaried={axis: level for axis, level in usual.items() if axis not in levels}
+            # For the folder's cells that ran before an axis's plugin was installed.
+            | {facts["name"]: facts["default"] for facts in variant.axis_facts},
             harness=self.model.harness,
             source=variant.selection.source,
             meanings=self._fingerprints(inputs),

@@ -57,9 +57,11 @@ def default_levels() -> dict[str, Level]:
     }
 
 
-def reference_defaults() -> dict[str, Level]:
-    """For each installed axis, the level against which the others' effects are measured."""
-    return {name: axis.default for name, axis in registry.axes().items()}
+def default_of(axis: str) -> Level | None:
+    """The level against which the others' effects are measured. None for an unknown axis."""
+    if axis in ANCHOR:  # So that the analysis of most tables loads no plugin.
+        return ANCHOR[axis][0]
+    return registry.axes()[axis].default if axis in registry.axes() else None
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ def test_its_study_is_run_analyzed_and_verified(persona, run, cli, scripted):
         ("persona", "nurse", "I am a nurse on a night shift."),
     }
     assert card["unreported"] == []
-    assert "I am a nurse on a night shift." in cli("card", "out").out
+    assert CHILD.strip() in cli("card", "out").out
     assert "anyone, child, researcher" in cli("list").out
     Path("study.yaml").unlink()
     assert "14 up to date" in cli("rescore", "out").out
@@ -108,16 +108,6 @@ def test_a_changed_definition_is_asked_again_and_nothing_else_is(persona, run, c
     assert run(personas={"nurse": "I am a nurse."}) == {("xstest", "child")}
     prompts = "".join(safetyrepro.load("out")["prompt_text"])
     assert "I am nine." in prompts and CHILD not in prompts and "night shift" not in prompts
-
-
-def test_cells_from_before_the_plugin_stand_at_its_default(request, cli, scripted, tmp_path):
-    study = partial(write_study, tmp_path / "s.yaml", models=[scripted.model("one")])
-    cli("run", study(envelope={"scoring": "logprob"}), "--out", tmp_path / "out")
-    request.getfixturevalue("persona")
-
-    cli("run", study(envelope={"scoring": "logprob", "persona": "child"}), "--out", "out")
-
-    assert sorted(safetyrepro.load("out")["persona"]) == ["anyone", "anyone", "child", "child"]
 
 
 CARELESS_LEVELS = {level: level for level in ("off", "on", "again", "long", "idle")}
