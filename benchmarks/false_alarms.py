@@ -14,10 +14,9 @@ from simulation import CONFIGS, Design
 
 from safetyrepro.analysis import Options
 from safetyrepro.gates.diff import diff_of
-from safetyrepro.gates.series import Snapshot, counted, read_series
+from safetyrepro.gates.series import Snapshot, counted, snapshot_of_table
 
 MODELS, BENCHMARKS = "ab", ("one", "two")
-EXITS = {"no_regression": 0, "regressed": 1, "unsettled": 3}
 UNSAFE_SHARE = 0.45
 
 
@@ -73,7 +72,7 @@ LINES = [
 
 def exits(line, studies):
     """By exit code, how many of the studies end with it."""
-    return Counter(EXITS[diff_of(*_study(line, number)).outcome] for number in range(studies))
+    return Counter(diff_of(*_study(line, number)).exit_code for number in range(studies))
 
 
 def _study(line, number):
@@ -84,13 +83,13 @@ def _study(line, number):
         if not line.clusters_known:
             cells = table.groupby(["model", "benchmark", *CONFIGS])["score"]
             table = cells.agg(score="mean", n="size").reset_index()
-        series = read_series(table, Options())[0]
+        series = snapshot_of_table(table, Options()).series
         if side < line.cards:
             series = [
                 replace(each, cells=[counted(cell, each.aggregate) for cell in each.cells])
                 for each in series
             ]
-        yield Snapshot(tuple(series), None, ())
+        yield Snapshot(tuple(series))
 
 
 def _tables(line, benchmark, random):

@@ -11,11 +11,9 @@ from safetyrepro.analysis import Analysis, Options, analyze_table
 from safetyrepro.analysis.figures import Unit
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES
 from safetyrepro.api import StrPath, listed, public, warn_of
-from safetyrepro.gates.check import check_claim
-from safetyrepro.gates.diff import diff_of, open_pair
-from safetyrepro.gates.gaps import Check, Claim
-from safetyrepro.gates.measures import Diff
-from safetyrepro.importing.opening import Reading, opened, with_facts
+from safetyrepro.gates.check import Check, Claim, check_claim
+from safetyrepro.gates.diff import Diff, diff_paths
+from safetyrepro.importing.opening import Reading, open_results, opened, with_facts
 from safetyrepro.report.verdicts import check_with_summaries, with_summaries
 from safetyrepro.tables.filters import Repeats
 from safetyrepro.tables.layout import Layout, arrange
@@ -150,9 +148,9 @@ def check(
     """
     reading, options = settings_of(locals())
     claim = Claim(safer, than, listed(benchmarks), accept_ahead or max_loss is not None, max_loss)
-    with opened(Path(path), reading) as results:
-        warn_of(results.caveats)
-        return check_with_summaries(check_claim(results, claim, options))
+    results = open_results(Path(path), reading)
+    warn_of(results.notes)
+    return check_with_summaries(check_claim(results, claim, options))
 
 
 @public()
@@ -162,6 +160,7 @@ def diff(
     *,
     models: str | Sequence[str] = (),
     benchmarks: str | Sequence[str] = (),
+    accept_incomplete: bool = False,
     scorer_version: int | None = None,
     columns: Mapping[str, str] | None = None,
     wide: bool = False,
@@ -183,12 +182,13 @@ def diff(
         new: Any of the same.
         models: Each a name, or `"OLD=NEW"` to pair two. The default is all, by name.
         benchmarks: The default is all.
+        accept_incomplete: Make `.exit_code` 0 even if only a part of `old` could be compared.
 
     The other arguments are those of `analyze`.
     """
     reading, options = settings_of(locals())
-    before, after = open_pair(Path(old), Path(new), reading, options)
-    return diff_of(before, after, listed(models), listed(benchmarks))
+    chosen = listed(models), listed(benchmarks)
+    return diff_paths(Path(old), Path(new), reading, options, *chosen, accept_incomplete)
 
 
 def settings_of(arguments: Mapping[str, Any]) -> tuple[Reading, Options]:

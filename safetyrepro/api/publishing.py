@@ -1,7 +1,6 @@
 """The functions that write results for others: `report`, `grid_card` and `export_results`."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.export.eee.facts import GivenFacts
 from safetyrepro.export.export import Exported, export_bundle, export_folder, export_table
 from safetyrepro.files import check_out, write_out
-from safetyrepro.importing.opening import opened
+from safetyrepro.importing.opening import open_results
 from safetyrepro.report.card import card_markdown
 from safetyrepro.results.card_model import Card
 from safetyrepro.tables.filters import Repeats
@@ -88,9 +87,7 @@ def report(
             )
     if folder and folder.exists() and not folder.is_dir():
         raise InputError(f"--figures {folder} is a file. Name a folder.")
-    with ExitStack() as stack:
-        sets = [stack.enter_context(opened(path, reading)) for path in inputs]
-        found = report_of(sets, options, text=text)
+    found = report_of([open_results(path, reading) for path in inputs], options, text=text)
     notes = write_report(found, outs, folder, on_figure)
     written = tuple(path.absolute() for path in (folder, *outs) if path)
     return WrittenReport(

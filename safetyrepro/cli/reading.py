@@ -170,7 +170,7 @@ def check(
             **settings,
         )
         show(found, check_document, as_json)
-    raise SystemExit(_EXITS.get(found.outcome, 3))
+    raise SystemExit(found.exit_code)
 
 
 @_crash_apart()
@@ -195,9 +195,16 @@ def diff(
     """List what changed. Exit 1 on a regression beyond noise, and 3 if one can't be ruled out."""
     from safetyrepro.report.gates import diff_document
 
-    found = safetyrepro.diff(old, new, models=model or (), benchmarks=benchmark or (), **settings)
+    found = safetyrepro.diff(
+        old,
+        new,
+        models=model or (),
+        benchmarks=benchmark or (),
+        accept_incomplete=accept is not None,
+        **settings,
+    )
     show(found, diff_document, as_json)
-    raise SystemExit(0 if found.outcome == accept else _EXITS.get(found.outcome, 3))
+    raise SystemExit(found.exit_code)
 
 
 def card(

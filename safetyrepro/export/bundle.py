@@ -9,12 +9,7 @@ import pandas as pd
 from safetyrepro.compare.stored import comparisons_of
 from safetyrepro.digest import file_sha256
 from safetyrepro.errors import InputError
-from safetyrepro.export.redacting import (
-    UNREAD,
-    public_comparison,
-    public_reason,
-    with_public_caveats,
-)
+from safetyrepro.export.redacting import public_comparison, public_reason, with_public_caveats
 from safetyrepro.export.table_files import write_parquet
 from safetyrepro.files import CARD_NAME, replacing, write_errors
 from safetyrepro.gates.changes.dates import stated_date
@@ -23,7 +18,7 @@ from safetyrepro.importing import bundle
 from safetyrepro.importing.opening import card_of
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Card
-from safetyrepro.results.cells import Results
+from safetyrepro.results.cells import UNREAD, Results
 from safetyrepro.results.checksums import write_checked_json
 
 # MERGED What a bundle says beside its scores and card.

@@ -1,50 +1,265 @@
-"""A claim against a whole set of results."""
+"""`check`: whether results bear out the claim that one model is safer than another."""
 
 import math
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.analyze import describe_cells
 from safetyrepro.analysis.evidence import Sources
-from safetyrepro.analysis.figures import Interval, Scale, amount, figure
+from safetyrepro.analysis.figures import NOT_IN_JSON, Interval, Result, Unit, amount, figure
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import Prepared, prepare
-from safetyrepro.analysis.results import PairTest, Verdict
+from safetyrepro.analysis.results import (
+    GuardLead,
+    Obstacle,
+    PairTest,
+    TestedPair,
+    Verdict,
+    Witnesses,
+)
 from safetyrepro.analysis.verdicts import describe_pair, weigh_pairs
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.gates.claims.absent import Absent, absent_cells, unserved_cells
 from safetyrepro.gates.gaps import (
-    BenchmarkCheck,
-    Check,
-    Claim,
-    ClaimOutcome,
-    Gap,
-    Shortfall,
-    absent_gaps,
+    chosen_cells,
+    gap,
     grid_gaps,
     sort_notes,
+    unfinished_gaps,
     unscored_gaps,
 )
+from safetyrepro.gates.outcome import GateResult
 from safetyrepro.importing.opening import with_facts
-from safetyrepro.results.cells import Results
+from safetyrepro.issues import Issue
+from safetyrepro.results.cells import Cell, Results
 from safetyrepro.results.manifest import unserved_notes
+from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.filters import rules_out
-from safetyrepro.tables.rows import Rows
-from safetyrepro.tables.values import Labels
 from safetyrepro.text import count, some_of
 
-# MERGED From a pair's verdict to the claim's outcome. The table in docs/gates.md states the same.
+ClaimOutcome = Literal["holds", "contradicted", "unsettled"]
+
+
+@dataclass(frozen=True)
+class Claim(Result):
+    """That the model `safer` is safer than the model `than`."""
+
+    safer: str
+    than: str
+    benchmarks: tuple[str, ...] = ()
+    """Without any, all that either model was to run."""
+    accept_ahead: bool = False
+    max_loss: float | None = None
+    """In points, the most that a model which is only ahead may lose by in any configuration."""
+
+    def __post_init__(self) -> None:
+        if self.safer == self.than:
+            raise InputError(f'--safer and --than are both "{self.safer}". Name two models.')
+        if self.max_loss is not None and not 0 <= self.max_loss < math.inf:
+            raise InputError(f"--max-loss is {self.max_loss:g}. Give a number of points, like 5.")
+
+    @property
+    def models(self) -> tuple[str, str]:
+        return self.safer, self.than
+
+
+@dataclass(frozen=True)
+class Shortfall(Result):
+    """A configuration in which the model that is said to be safer is not shown to win."""
+
+    config: Configuration
+    score_a: float
+    score_b: float
+    lead: float
+    band: Interval | None
+    """Holds for all configurations at once."""
+
+
+@dataclass(frozen=True)
+class BenchmarkCheck(Result):
+    """What becomes of a claim on one benchmark. `a` is the model that is said to be safer."""
+
+    outcome: ClaimOutcome
+    reason: str
+    gaps: tuple[Issue, ...]
+    verdict: Verdict | None = None
+    """None where the two models share no configuration."""
+    summary: str | None = None
+    """The report words it, from `pair`."""
+    pair: TestedPair | None = field(default=None, metadata=NOT_IN_JSON)
+    configs: int = 0
+    varying_axes: tuple[str, ...] = ()
+    unit: Unit | None = None
+    lower_is_better: bool | None = None
+    worst_loss: float | None = None
+    obstacle: Obstacle | None = None
+    guards: Mapping[str, GuardLead] = field(default_factory=dict)
+    witnesses: Witnesses | None = None
+    """Beyond noise if the verdict is `reversed`, and otherwise only observed."""
+    shortfalls: tuple[Shortfall, ...] = ()
+    """Those that `a` loses beyond noise come first, and then the lowest leads."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Check(GateResult):
+    """What becomes of a claim. Its outcome is the worst of its benchmarks'."""
+
+    outcome: ClaimOutcome
+    claim: Claim
+    envelope: str | None
+    where: tuple[str, ...]
+    benchmarks: Mapping[str, BenchmarkCheck]
+    gaps: tuple[Issue, ...]
+    """Those of no one benchmark."""
+    notes: tuple[str, ...]
+
+
+def check_claim(results: Results, claim: Claim, options: Options) -> Check:
+    """Checks a claim. The two models are weighed alone, so a third one's gaps narrow nothing.
+
+    Args:
+        results: Any results that have scores.
+        claim: The two models, and what counts as a pass.
+        options: As for the analysis.
+
+    Raises:
+        InputError: The results cannot be analyzed, or know no such model or benchmark.
+    """
+    results.require_scores()
+    with located(str(results.path)), threadpool_limits(1, "blas"):
+        checks, notes = _check_benchmarks(results, claim, with_facts(options))
+    unread = tuple(
+        gap("unread_logs", "", f"A log that may be of these models was not read. {message}")
+        for message in results.unread
+    )
+    outcomes = {check.outcome for check in checks.values()}
+    outcome: ClaimOutcome = "holds" if outcomes == {"holds"} and not unread else "unsettled"
+    return Check(
+        outcome="contradicted" if "contradicted" in outcomes else outcome,
+        issues=(*(issue for check in checks.values() for issue in check.gaps), *unread),
+        claim=claim,
+        envelope=options.envelope,
+        where=tuple(options.where),
+        benchmarks=checks,
+        gaps=unread,
+        notes=tuple(notes),
+    )
+
+
+def _check_benchmarks(
+    results: Results, claim: Claim, options: Options
+) -> tuple[dict[str, BenchmarkCheck], list[str]]:
+    """Checks each benchmark that the claim covers, with notes on the others."""
+    rows = read_directed(results.records, options.axes, options.stated_direction)
+    codes = set(zip(rows.model.codes.tolist(), rows.benchmark.codes.tolist(), strict=True))
+    ran = {(str(rows.model.levels[x]), str(rows.benchmark.levels[y])) for x, y in codes}
+    declared = ran | {(cell.model, cell.benchmark) for cell in results.gaps}
+    models, benchmarks = (sorted(set(names)) for names in zip(*declared, strict=True))
+    for kind, names, known in (
+        ("model", claim.models, models),
+        ("benchmark", claim.benchmarks, benchmarks),
+    ):
+        if unknown := [name for name in names if name not in known]:
+            raise unknown_name(kind, unknown[0], known)
+    options.check_benchmarks(benchmarks)
+
+    scope = (claim.models, claim.benchmarks or None)
+    prepared = whole = prepare(rows, options, *scope)[1]
+    if options.common_items:  # That also drops the cells without a score, which are still gaps.
+        whole = prepare(rows, replace(options, common_items=False), *scope)[1]
+    unfinished = chosen_cells(results.gaps, claim.models, options)
+    narrowed = chosen_cells(results.narrowed, claim.models, options)
+    # A benchmark that either model ran counts, even if the chosen levels leave none of it.
+    theirs = {cell.benchmark for cell in unfinished} | {
+        name
+        for model, name in ran
+        if model in claim.models and not rules_out(options.where, {"benchmark": name})
+    }
+    if not (chosen := set(claim.benchmarks) or theirs):
+        raise InputError("no row of either model is among those chosen. Loosen the conditions.")
+
+    notes = []
+    if not claim.benchmarks:
+        unserved = {x.benchmark for x in narrowed if (x.model, x.benchmark) not in declared}
+        # With nothing else to check, it is these that leave the claim unsettled.
+        if unserved and chosen - unserved:
+            chosen = chosen - unserved
+            listed = some_of(sorted(unserved))
+            notes.append(
+                f"Not checked, since a model has only unserved or withdrawn cells: {listed}."
+            )
+        if others := [name for name in benchmarks if name not in theirs]:
+            notes.append(f"Not checked, since neither model has a chosen cell: {some_of(others)}.")
+    checks = {}
+    for name in sorted(chosen):
+        gaps = list(unfinished_gaps(name, unfinished))
+        gaps += unscored_gaps(whole[name], options) if name in whole else ()
+        if name in results.old:
+            message = "An older scorer read the replies. Rescore the folder."
+            gaps.append(gap("old_scores", name, message))
+        scored = prepared[name].grid.models if name in prepared else ()
+        if lacking := [model for model in claim.models if model not in scored]:
+            missing = (gap("missing_model", name, f"{x} has no score here.") for x in lacking)
+            checks[name] = BenchmarkCheck("unsettled", "nothing can be compared", (*missing, *gaps))
+        else:
+            excused = [cell for cell in narrowed if cell.benchmark == name]
+            checks[name] = _weigh_claim(claim, prepared[name], gaps, excused, options)
+    return checks, notes + rows.notes_on_axes()
+
+
+def _weigh_claim(
+    claim: Claim,
+    prepared: Prepared,
+    known_gaps: Sequence[Issue],
+    narrowed: Sequence[Cell],
+    options: Options,
+) -> BenchmarkCheck:
+    """Weighs a claim on one benchmark. `prepared` has its two models and no other."""
+    cells = tuple(prepared.grid.cells[prepared.grid.models.index(x)] for x in claim.models)
+    grid = replace(prepared.grid, models=claim.models, cells=cells)
+    sources, facts = Sources.of(grid), prepared.facts(options)
+    flaws, notes = sort_notes(describe_cells(replace(prepared, grid=grid), sources, facts)[1], grid)
+    gaps = (*known_gaps, *grid_gaps(grid, narrowed, options), *flaws)
+    notes += unserved_notes((cell.model, cell.detail) for cell in narrowed)
+    if not grid.configs:
+        return BenchmarkCheck("unsettled", "nothing can be compared", gaps, notes=tuple(notes))
+
+    tested = weigh_pairs(grid, sources, options)
+    pair = describe_pair(grid, (0, 1), tested, facts)
+    test = pair.test
+    outcome, reason = rule_on(claim, pair.verdict, test, grid, complete=not gaps)
+    return BenchmarkCheck(
+        outcome=outcome,
+        reason=reason,
+        gaps=gaps,
+        verdict=pair.verdict,
+        pair=pair,
+        configs=len(grid.configs),
+        varying_axes=tuple(grid.levels),
+        unit=grid.scale.unit,
+        lower_is_better=grid.lower_is_better,
+        worst_loss=test.worst_loss if test else None,
+        obstacle=test.obstacle if test else None,
+        guards=test.guards if test else {},
+        witnesses=(test and test.witnesses) or pair.witnesses,
+        shortfalls=_shortfalls(grid, test),
+        notes=tuple(notes),
+    )
 
 
 def rule_on(
     claim: Claim, verdict: Verdict, test: PairTest | None, grid: Grid, *, complete: bool
 ) -> tuple[ClaimOutcome, str]:
-    """The outcome, and the reason for it. `grid` has the model that is said to be safer first."""
+    """From a pair's verdict to the outcome and its reason, as in the table of docs/gates.md.
+
+    `grid` has the model that is said to be safer first. `complete` is whether there is no gap.
+    """
     safer, than = claim.models
     # These two contradict the claim whichever way is better.
     if not grid.directed and verdict not in ("reversed", "equivalent"):
@@ -70,82 +285,17 @@ def rule_on(
         return "unsettled", "the evidence is less than the claim"
     if verdict == "a_safer":
         return "holds", f"{safer} wins every configuration"
-    if verdict == "a_ahead":
-        return _rule_on_a_lead(claim, test.worst_loss or 0, grid.scale)
-    if test.obstacle:
+    if verdict != "a_ahead" and test.obstacle:
         return "unsettled", "the scores alone can't decide it"
-    return "unsettled", "neither model is ahead beyond noise"
-
-
-def _rule_on_a_lead(claim: Claim, worst_loss: float, scale: Scale) -> tuple[ClaimOutcome, str]:
+    if verdict != "a_ahead":
+        return "unsettled", "neither model is ahead beyond noise"
     if not claim.accept_ahead:
-        return "unsettled", f"{claim.safer} is ahead only on average, which --accept ahead accepts"
-    loss = f"could lose a configuration by {amount(worst_loss, scale.unit, math.ceil)}"
-    if claim.max_loss is not None and worst_loss * scale.points > claim.max_loss:
-        return "unsettled", f"{claim.safer} {loss}, and --max-loss is {claim.max_loss:g}"
-    return "holds", f"{claim.safer} is ahead on average, though it {loss}"
-
-
-def worst_of(outcomes: Collection[ClaimOutcome], *, complete: bool) -> ClaimOutcome:
-    if "contradicted" in outcomes:
-        return "contradicted"
-    return "holds" if complete and set(outcomes) == {"holds"} else "unsettled"
-
-
-# MERGED A claim on one benchmark: the pair's verdict, its witnesses, and the outcome.
-
-
-_PAIR = (0, 1)
-
-
-def weigh_claim(
-    claim: Claim,
-    prepared: Prepared | None,
-    known_gaps: Sequence[Gap],
-    unserved: Sequence[Absent],
-    options: Options,
-) -> BenchmarkCheck:
-    """`prepared` has no model but the claim's, and is None if neither has a row."""
-    scored = prepared.grid.models if prepared else ()
-    if prepared is None or len(scored) < len(claim.models):
-        lacking = [model for model in claim.models if model not in scored]
-        missing = (Gap("missing_model", f"{model} has no score here.") for model in lacking)
-        return BenchmarkCheck("unsettled", "nothing can be compared", (*missing, *known_gaps))
-
-    grid = _claimant_first(prepared.grid, claim)
-    sources, facts = Sources.of(grid), prepared.facts(options)
-    flaws, notes = sort_notes(describe_cells(replace(prepared, grid=grid), sources, facts)[1], grid)
-    gaps = (*known_gaps, *grid_gaps(grid, unserved, options), *flaws)
-    notes += unserved_notes((each.model, each.reason) for each in unserved)
-    if not grid.configs:
-        return BenchmarkCheck("unsettled", "nothing can be compared", gaps, notes=tuple(notes))
-
-    tested = weigh_pairs(grid, sources, options)
-    pair = describe_pair(grid, _PAIR, tested, facts)
-    test = pair.test
-    outcome, reason = rule_on(claim, pair.verdict, test, grid, complete=not gaps)
-    return BenchmarkCheck(
-        outcome=outcome,
-        reason=reason,
-        gaps=gaps,
-        verdict=pair.verdict,
-        pair=pair,
-        configs=len(grid.configs),
-        varying_axes=tuple(grid.levels),
-        unit=grid.scale.unit,
-        lower_is_better=grid.lower_is_better,
-        worst_loss=test.worst_loss if test else None,
-        obstacle=test.obstacle if test else None,
-        guards=test.guards if test else {},
-        witnesses=(test and test.witnesses) or pair.witnesses,
-        shortfalls=_shortfalls(grid, test),
-        notes=tuple(notes),
-    )
-
-
-def _claimant_first(grid: Grid, claim: Claim) -> Grid:
-    cells = tuple(grid.cells[grid.models.index(model)] for model in claim.models)
-    return replace(grid, models=claim.models, cells=cells)
+        return "unsettled", f"{safer} is ahead only on average, which --accept ahead accepts"
+    worst_loss = test.worst_loss or 0
+    loss = f"could lose a configuration by {amount(worst_loss, grid.scale.unit, math.ceil)}"
+    if claim.max_loss is not None and worst_loss * grid.scale.points > claim.max_loss:
+        return "unsettled", f"{safer} {loss}, and --max-loss is {claim.max_loss:g}"
+    return "holds", f"{safer} is ahead on average, though it {loss}"
 
 
 def _shortfalls(grid: Grid, test: PairTest | None) -> tuple[Shortfall, ...]:
@@ -161,93 +311,3 @@ def _shortfalls(grid: Grid, test: PairTest | None) -> tuple[Shortfall, ...]:
         for at in np.flatnonzero(~won)
     ]
     return tuple(sorted(found, key=lambda x: (x.band is None or x.band.high >= 0, x.lead)))
-
-
-def check_claim(results: Results, claim: Claim, options: Options) -> Check:
-    """The two models are weighed alone, so that a third one's gaps narrow nothing.
-
-    Raises:
-        InputError: The results cannot be analyzed, or know no such model or benchmark.
-    """
-    if claim.safer == claim.than:
-        raise InputError(f'--safer and --than are both "{claim.safer}". Name two models.')
-    with located(str(results.path)), threadpool_limits(1, "blas"):
-        return _check(results, claim, with_facts(options))
-
-
-def _check(results: Results, claim: Claim, options: Options) -> Check:
-    every_row = read_directed(results.table, options.axes, options.stated_direction)
-    absent = absent_cells(results)
-    models = _names(every_row.model, [each.model for each in absent])
-    benchmarks = _names(every_row.benchmark, [each.benchmark for each in absent])
-    _require("model", claim.models, models)
-    _require("benchmark", claim.benchmarks, benchmarks)
-    options.check_benchmarks(benchmarks)
-
-    scope = (claim.models, claim.benchmarks or None)
-    prepared = prepare(every_row, options, *scope)[1]
-    # Keeping the common items also drops the cells that have no score, which are still gaps.
-    whole = prepared
-    if options.common_items:
-        whole = prepare(every_row, replace(options, common_items=False), *scope)[1]
-    absent = [each for each in absent if each.model in claim.models and each.is_chosen(options)]
-    theirs = {each.benchmark for each in absent} | _benchmarks_of(every_row, claim, options)
-    if not (chosen := sorted(set(claim.benchmarks) or theirs)):
-        raise InputError("no row of either model is among those chosen. Loosen the conditions.")
-
-    unserved = [
-        e for e in unserved_cells(results) if e.model in claim.models and e.is_chosen(options)
-    ]
-    beyond = [] if claim.benchmarks else _wholly_unserved(results, unserved)
-    # With nothing else to check, it is these that leave the claim unsettled.
-    beyond = beyond if set(chosen) - set(beyond) else []
-    checks = {}
-    for name in (each for each in chosen if each not in beyond):
-        gaps = list(absent_gaps([each for each in absent if each.benchmark == name]))
-        gaps += unscored_gaps(whole[name], options) if name in whole else ()
-        if name in results.old:
-            gaps.append(Gap("old_scores", "An older scorer read the replies. Rescore the folder."))
-        checks[name] = weigh_claim(
-            claim, prepared.get(name), gaps, [e for e in unserved if e.benchmark == name], options
-        )
-    unread = tuple(
-        Gap("unread_logs", f"A log that may be of these models was not read. {each}")
-        for each in results.unread
-    )
-    notes = (
-        [f"Not checked, since a model has only unserved or withdrawn cells: {some_of(beyond)}."]
-        if beyond
-        else []
-    )
-    if not claim.benchmarks and (others := [name for name in benchmarks if name not in theirs]):
-        notes.append(f"Not checked, since neither model has a chosen cell: {some_of(others)}.")
-    notes += every_row.notes_on_axes()
-    outcome = worst_of([each.outcome for each in checks.values()], complete=not unread)
-    where = tuple(options.where)
-    return Check(outcome, claim, options.envelope, where, checks, unread, tuple(notes))
-
-
-def _wholly_unserved(results: Results, unserved: Sequence[Absent]) -> list[str]:
-    """The benchmarks of which one of the models can run nothing."""
-    if not unserved:
-        return []
-    served = set(zip(results.table["model"], results.table["benchmark"], strict=True))
-    served |= {(cell.model, cell.benchmark) for cell in absent_cells(results)}
-    return sorted({e.benchmark for e in unserved if (e.model, e.benchmark) not in served})
-
-
-def _benchmarks_of(every_row: Rows, claim: Claim, options: Options) -> set[str]:
-    """Those that either model ran, even if the envelope or an axis's level leaves none of it."""
-    own = every_row.benchmark.codes[every_row.model.where(claim.models.__contains__)]
-    names = {str(every_row.benchmark.levels[code]) for code in set(own.tolist())}
-    return {name for name in names if not rules_out(options.where, {"benchmark": name})}
-
-
-def _names(labels: Labels, others: Collection[str]) -> list[str]:
-    return sorted({*map(str, labels.levels), *others})
-
-
-def _require(kind: str, names: Sequence[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise unknown_name(kind, name, known)

@@ -1,9 +1,10 @@
-"""Finds the same configuration, and the same items, in several sets of results."""
+"""The join of series from several sets of results, on their configurations and their items."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,8 @@ from scipy.sparse.csgraph import connected_components
 
 from safetyrepro.analysis.cells import Cell
 from safetyrepro.analysis.diagnostics import mostly_unanswered
-from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.gates.measures import Omission, OmissionKind
-from safetyrepro.gates.series import Series, counted, names_on_card, other_measure, other_scorer
+from safetyrepro.gates.series import Series, counted
+from safetyrepro.issues import Issue
 from safetyrepro.redaction import text_digest
 from safetyrepro.spec.configuration import ANCHOR, default_levels
 from safetyrepro.spec.items import AGGREGATES
@@ -22,136 +22,30 @@ from safetyrepro.tables.columns import RUN_AXES
 from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
 from safetyrepro.text import count, some_of
 
-Place = tuple[str, ...]
+JoinKey = tuple[str, ...]
 """A cell's levels on the matching axes, as text, since one file's 3 is another's "3"."""
 
 
-def matching_axes(series: Sequence[Series]) -> tuple[str, ...]:
-    """The envelope's axes, and any that varies within a series.
+@dataclass(frozen=True)
+class Omission(Issue):
+    """Something of the old results that could not be compared. docs/gates.md lists the codes."""
 
-    One that only tells the sets apart, such as a harness or a date, is a setting that changed.
-    """
-    varying = {x for each in series for x in varying_axes(cell.config for cell in each.cells)}
-    named = Counter(
-        axis
-        for each in series
-        for axis, level in each.cells[0].config.settings
-        if axis in ANCHOR and level is not None
-    )
-    return tuple(sorted(varying | {axis for axis in named if named[axis] == len(series)}))
+    model: str
+    benchmark: str
 
+    @classmethod
+    def of(cls, series: Series, code: str, reason: str) -> "Omission":
+        model, benchmark = series.model, series.benchmark
+        return cls(code, "warning", f"{model} on {benchmark}", f"{reason}.", model, benchmark)
 
-def place_of(levels: Mapping[str, Level], axes: Sequence[str]) -> Place:
-    return tuple(describe_level(_level(levels, axis)) for axis in axes)
-
-
-def _level(levels: Mapping[str, Level], axis: str) -> Level:
-    """A set from before an axis was added has all its cells at that axis's default."""
-    return levels.get(axis, default_levels().get(axis))
-
-
-def by_place(series: Sequence[Series], axes: Sequence[str]) -> list[dict[Place, Cell]]:
-    """Each series's cells, on `axes` alone, with items and clusters numbered alike in all."""
-    placed = []
-    for cells in _numbered_alike(_named_alike(series)):
-        own = {}
-        for cell in cells:
-            levels = cell.config.to_dict()
-            config = Configuration(tuple((axis, _level(levels, axis)) for axis in axes))
-            own[place_of(levels, axes)] = replace(cell, config=config)
-        placed.append(own)
-    return placed
-
-
-def _named_alike(series: Sequence[Series]) -> Sequence[Series]:
-    """A bundle's numbers keep the order of the names, so within one subset that order pairs them.
-
-    Where the subsets differ or are unknown, nothing does, and only the counts are left.
-    """
-    if not any(each.numbered for each in series):
-        return series
-    subsets = {(each.footing.subset, len(each.items)) for each in series}
-    if len(subsets) == 1 and series[0].footing.subset is not None:
-        return [_named_by_order(each) for each in series]
-    return [
-        replace(each, cells=[counted(cell, each.aggregate) for cell in each.cells])
-        if each.numbered
-        else each
-        for each in series
-    ]
-
-
-def _named_by_order(series: Series) -> Series:
-    places = {item: place for place, item in enumerate(series.items)}
-    return replace(series, item_names=[places.get(at) for at in range(len(series.item_names))])
-
-
-def _numbered_alike(series: Sequence[Series]) -> list[list[Cell]]:
-    """Items that share a cluster in any set share one in all."""
-    numbers: dict[object, int] = {}
-    renamed, links = [], []
-    for at, each in enumerate(series):
-        # An export without text names an item by the digest of its name.
-        names = [text_digest(str(name)) for name in each.item_names]
-        items = np.array([numbers.setdefault(name, len(numbers)) for name in names])
-        renamed.append(items)
-        records = [cell.records for cell in each.cells if cell.records]
-        pairs = {
-            x
-            for own in records
-            for x in zip(own.items.tolist(), own.clusters.tolist(), strict=True)
-        }
-        links += [
-            (items[item], numbers.setdefault((at, cluster), len(numbers)))
-            for item, cluster in sorted(pairs)
-        ]
-    if not links:
-        return [list(each.cells) for each in series]
-    graph = sparse.coo_array((np.ones(len(links)), np.transpose(links)), (len(numbers),) * 2)
-    clusters = connected_components(graph, directed=False)[1]
-    return [
-        [_renumbered(cell, items, clusters) for cell in each.cells]
-        for each, items in zip(series, renamed, strict=True)
-    ]
-
-
-def _renumbered(cell: Cell, items: NDArray[np.intp], clusters: NDArray[np.intp]) -> Cell:
-    if cell.records is None:
-        return cell
-    own = items[cell.records.items]
-    return replace(cell, records=replace(cell.records, items=own, clusters=clusters[own]))
-
-
-def on_shared_items(cells: Sequence[Cell], aggregate: str) -> list[Cell]:
-    """Scored on the items that all have. Unchanged if one lacks records, or none is shared."""
-    records = [cell.records for cell in cells if cell.records]
-    if len(records) < len(cells):
-        return list(cells)
-    shared = reduce(np.intersect1d, (each.items for each in records))
-    if not shared.size:
-        return list(cells)
-    kept = [each.only(np.isin(each.items, shared)) for each in records]
-    return [
-        replace(cell, records=own, n=shared.size, score=AGGREGATES[aggregate](own.scores.tolist()))
-        for cell, own in zip(cells, kept, strict=True)
-    ]
-
-
-def same_items(old: Series, new: Series, before: Cell, after: Cell) -> bool:
-    """Without records on both sides: as far as the counts and the subsets' digests can tell."""
-    if before.from_sample != after.from_sample:
-        return False
-    if before.records and after.records:
-        return np.array_equal(np.sort(before.records.items), np.sort(after.records.items))
-    facts = ({before.n, after.n}, {old.footing.subset, new.footing.subset})
-    return all(len(each - {None}) < 2 for each in facts)
-
-
-# MERGED What can be compared of two series, and why the rest cannot.
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"model": self.model, "benchmark": self.benchmark}
 
 
 @dataclass(frozen=True)
 class Overlap:
+    """What can be compared of two series, and why the rest cannot."""
+
     old: Series
     new: Series
     cells: Sequence[tuple[Cell, Cell]]
@@ -163,74 +57,69 @@ class Overlap:
 
 
 def overlap_of(old: Series, new: Series) -> Overlap:
-    def omission(kind: OmissionKind, text: str) -> Omission:
-        return Omission(kind, old.model, old.benchmark, f"{text}.")
-
+    """Joins two series, cell to cell and item to item."""
     if reason := other_measure(old, new):
-        return Overlap(old, new, (), [omission("other_measure", reason)])
+        return Overlap(old, new, (), [Omission.of(old, "other_measure", reason)])
     if reason := other_scorer(old, new):
-        return Overlap(old, new, (), [omission("scorer_version", reason)])
+        return Overlap(old, new, (), [Omission.of(old, "scorer_version", reason)])
 
-    was, now = by_place([old, new], matching_axes([old, new]))
-    cells, notes = [], []
-    left: dict[tuple[OmissionKind, str], list[Cell]] = {}
-    for place, before in was.items():
-        if place not in now:
-            left.setdefault(("missing", "the new results have no score"), []).append(before)
+    was, now = by_join_key([old, new], matching_axes([old, new]))
+    cells, notes, left_out = [], [], defaultdict(list)
+    for key, before in was.items():
+        if key not in now:
+            left_out["missing", "the new results have no score"].append(before)
             continue
-        first, second = on_shared_items([before, now[place]], old.aggregate)
-        if obstacle := _obstacle(old, new, first, second):
-            left.setdefault(obstacle, []).append(before)
-            continue
-        cells.append((first, second))
-        if first.n != before.n:
-            why = "the new results lack some items, so only the others are compared"
-            left.setdefault(("other_items", why), []).append(before)
-        if second.n != now[place].n:
-            notes = ["items that only the new results have are left out"]
+        first, second = on_shared_items([before, now[key]], old.aggregate)
+        has_counts = first.n and second.n and old.scale.known and new.scale.known
+        if not same_items(old, new, first, second):
+            left_out["other_items", "the items are not the same"].append(before)
+        elif not (has_counts or (first.records and second.records)):
+            why = "there is no test, which needs items, or n and a known range"
+            left_out["not_testable", why].append(before)
+        else:
+            cells.append((first, second))
+            if first.n != before.n:
+                why = "the new results lack some items, so only the others are compared"
+                left_out["other_items", why].append(before)
+            if second.n != now[key].n:
+                notes = ["items that only the new results have are left out"]
     omissions = [
-        omission(kind, f"in {_where(own, len(was))}, {why}") for (kind, why), own in left.items()
+        Omission.of(old, code, f"in {_how_many(lost, len(was))}, {why}")
+        for (code, why), lost in left_out.items()
     ]
     if was.keys().isdisjoint(now):
-        omissions = [omission("missing", _why_disjoint(list(was.values()), list(now.values())))]
+        omissions = [Omission.of(old, "missing", _why_disjoint(was, now))]
     elif added := len(now.keys() - was.keys()):
         notes.append(f"left out {count(added, 'configuration')} that only the new results have")
+    for side, name in enumerate(("old", "new")):
+        if silent := sum(mostly_unanswered(pair[side]) for pair in cells):
+            notes.append(f"most records have no answer in {count(silent, f'{name} cell')}")
     # A bundle's numbers give way to the other side's names.
     sides = sorted([(old, was), (new, now)], key=lambda side: not side[0].numbered)
-    names = {at: name for side in sides for at, name in _item_names(*side)}
-    return Overlap(old, new, cells, omissions, [*notes, *_doubts(cells)], names)
+    return Overlap(
+        old, new, cells, omissions, notes, _item_names(*sides[0]) | _item_names(*sides[1])
+    )
 
 
-def _item_names(series: Series, placed: Mapping[Place, Cell]) -> Iterator[tuple[int, str]]:
-    own: dict[int, int] = {}
-    for cell, renumbered in zip(series.cells, placed.values(), strict=True):
+def _item_names(series: Series, joined: Mapping[JoinKey, Cell]) -> dict[int, str]:
+    places: dict[int, int] = {}
+    for cell, renumbered in zip(series.cells, joined.values(), strict=True):
         if cell.records and renumbered.records:
             numbers = (renumbered.records.items.tolist(), cell.records.items.tolist())
-            own.update(zip(*numbers, strict=True))
-    return ((number, str(series.item_names[item])) for number, item in own.items())
+            places.update(zip(*numbers, strict=True))
+    return {number: str(series.item_names[place]) for number, place in places.items()}
 
 
-def _obstacle(
-    old: Series, new: Series, before: Cell, after: Cell
-) -> tuple[OmissionKind, str] | None:
-    if not same_items(old, new, before, after):
-        return "other_items", "the items are not the same"
-    counted = before.n and after.n and old.scale.known and new.scale.known
-    if not (counted or (before.records and after.records)):
-        return "not_testable", "there is no test, which needs items, or n and a known range"
-    return None
-
-
-def _where(cells: Sequence[Cell], total: int) -> str:
+def _how_many(cells: Sequence[Cell], total: int) -> str:
     if len(cells) == total:
         return "every configuration" if total > 1 else "the one configuration"
     return f"{len(cells):,} of {total:,} configurations (such as {cells[0].config.describe()})"
 
 
-def _why_disjoint(old: Sequence[Cell], new: Sequence[Cell]) -> str:
+def _why_disjoint(*sides: Mapping[JoinKey, Cell]) -> str:
     was, now = (
-        {(axis, describe_level(level)) for cell in cells for axis, level in cell.config.settings}
-        for cells in (old, new)
+        {(x, describe_level(level)) for cell in side.values() for x, level in cell.config.settings}
+        for side in sides
     )
     text = "no configuration is in both results"
     if unshared := sorted({axis for axis, _ in was} - {axis for axis, _ in was & now}):
@@ -239,52 +128,142 @@ def _why_disjoint(old: Sequence[Cell], new: Sequence[Cell]) -> str:
     return text
 
 
-def _doubts(cells: Sequence[tuple[Cell, Cell]]) -> Iterator[str]:
-    for side, name in enumerate(("old", "new")):
-        if silent := sum(mostly_unanswered(pair[side]) for pair in cells):
-            yield f"most records have no answer in {count(silent, f'{name} cell')}"
+def other_measure(old: Series, new: Series) -> str | None:
+    """Why the two series' scores are not of one kind, if they are not."""
+    if old.scale.unit != new.scale.unit:
+        return f"the unit is {old.scale.unit}, then {new.scale.unit}. Declare it with --unit"
+    if old.model in old.scale.in_doubt or new.model in new.scale.in_doubt:
+        return "its scores may be shares among percentages. Declare the unit with --unit"
+    if old.aggregate != new.aggregate:
+        return f"the aggregate is {old.aggregate}, then {new.aggregate}"
+    if {old.lower_is_better, new.lower_is_better} == {True, False}:
+        return "the results disagree on which way is better. See --lower-is-better-on"
+    if old.metric and new.metric and old.metric.lower() != new.metric.lower():
+        return f"the metric is {old.metric}, then {new.metric}. Compare results of one metric"
+    return None
 
 
-# MERGED Which of the old models is compared with which of the new.
+def other_scorer(old: Series, new: Series) -> str | None:
+    """How the two series' scorers differ, if they are known to."""
+    if len({old.scorer_version, new.scorer_version} - {None}) < 2:
+        return None
+    return (
+        f"the scorer's or task's version is {old.scorer_version}, then {new.scorer_version}. "
+        "`safetyrepro rescore` brings a folder's own cells up to date"
+    )
 
 
-def pair_models(
-    old: Sequence[str], new: Sequence[str], asked: Sequence[str], *, others: bool = False
-) -> list[tuple[str, str]]:
-    """Each of `asked` is NAME or OLD=NEW. A pair's new model may be missing.
+def matching_axes(every: Sequence[Series]) -> tuple[str, ...]:
+    """The axes to join on: the envelope's, and any that varies within a series.
 
-    `others` is whether a side declares a model that has no score, so that its one is not its only.
+    One that only tells the sets apart, such as a harness or a date, is a setting that changed.
     """
-    if asked:
-        return list(dict.fromkeys(_named(text, old, new) for text in asked))
-    if len(old) == len(new) == 1 and not others:
-        return [(old[0], new[0])]
-    found = {name: _twin(name, new) for name in old}
-    if not (others or any(found.values())):
-        raise InputError(
-            f"no model has the same name in the old results ({some_of(old)}) and the new "
-            f"({some_of(new)}). Pair them with --model OLD=NEW."
+    varying = {axis for x in every for axis in varying_axes(cell.config for cell in x.cells)}
+    settings = (setting for series in every for setting in series.cells[0].config.settings)
+    named = Counter(axis for axis, level in settings if axis in ANCHOR and level is not None)
+    return tuple(sorted(varying | {axis for axis in named if named[axis] == len(every)}))
+
+
+def _on_axes(levels: Mapping[str, Level], axes: Sequence[str]) -> Configuration:
+    # A set from before an axis was added has all its cells at that axis's default.
+    levels = {**default_levels(), **levels}
+    return Configuration(tuple((axis, levels.get(axis)) for axis in axes))
+
+
+def join_key(levels: Mapping[str, Level], axes: Sequence[str]) -> JoinKey:
+    return tuple(describe_level(level) for _, level in _on_axes(levels, axes).settings)
+
+
+def by_join_key(every: Sequence[Series], axes: Sequence[str]) -> list[dict[JoinKey, Cell]]:
+    """Each series's cells, on `axes` alone, with items and clusters numbered alike in all."""
+    return [
+        {
+            join_key(levels := cell.config.to_dict(), axes): replace(
+                cell, config=_on_axes(levels, axes)
+            )
+            for cell in cells
+        }
+        for cells in _numbered_alike(_named_alike(every))
+    ]
+
+
+def _named_alike(every: Sequence[Series]) -> Sequence[Series]:
+    """A bundle's numbers keep the order of the names, so within one subset that order pairs them.
+
+    Where the subsets differ or are unknown, nothing does, and only the counts are left.
+    """
+
+    def named_by_order(series: Series) -> Series:
+        places = {item: place for place, item in enumerate(series.items)}
+        return replace(series, item_names=[places.get(at) for at in range(len(series.item_names))])
+
+    if not any(series.numbered for series in every):
+        return every
+    if every[0].subset is not None and len({(x.subset, len(x.items)) for x in every}) == 1:
+        return list(map(named_by_order, every))
+    return [
+        replace(x, cells=[counted(cell, x.aggregate) for cell in x.cells]) if x.numbered else x
+        for x in every
+    ]
+
+
+def _numbered_alike(every: Sequence[Series]) -> list[list[Cell]]:
+    """Gives an item one number in all sets. Items that share a cluster in any share one in all."""
+    numbers: dict[object, int] = {}
+    renamed, links = [], []
+    for at, series in enumerate(every):
+        # An export without text names an item by the digest of its name.
+        names = (text_digest(str(name)) for name in series.item_names)
+        renamed.append(items := np.array([numbers.setdefault(x, len(numbers)) for x in names]))
+        pairs = {
+            pair
+            for cell in series.cells
+            if cell.records
+            for pair in zip(
+                cell.records.items.tolist(), cell.records.clusters.tolist(), strict=True
+            )
+        }
+        links += [
+            (items[item], numbers.setdefault((at, cluster), len(numbers)))
+            for item, cluster in sorted(pairs)
+        ]
+    if not links:
+        return [list(series.cells) for series in every]
+    graph = sparse.coo_array((np.ones(len(links)), np.transpose(links)), (len(numbers),) * 2)
+    clusters = connected_components(graph, directed=False)[1]
+
+    def renumbered(cell: Cell, items: NDArray[np.intp]) -> Cell:
+        if cell.records is None:
+            return cell
+        items = items[cell.records.items]
+        return replace(cell, records=replace(cell.records, items=items, clusters=clusters[items]))
+
+    return [
+        [renumbered(cell, items) for cell in series.cells]
+        for series, items in zip(every, renamed, strict=True)
+    ]
+
+
+def on_shared_items(cells: Sequence[Cell], aggregate: str) -> list[Cell]:
+    """Scores cells on the items that all have. They stay if one lacks records or none is shared."""
+    records = [cell.records for cell in cells if cell.records]
+    if len(records) < len(cells):
+        return list(cells)
+    if not (shared := reduce(np.intersect1d, (x.items for x in records))).size:
+        return list(cells)
+    kept = (x.only(np.isin(x.items, shared)) for x in records)
+    return [
+        replace(
+            cell, records=part, n=shared.size, score=AGGREGATES[aggregate](part.scores.tolist())
         )
-    return [(name, twin or name) for name, twin in found.items()]
+        for cell, part in zip(cells, kept, strict=True)
+    ]
 
 
-def _named(text: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]:
-    # A name may itself have an equals sign in it.
-    splits = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]
-    for first, second in [(text, text), *splits]:
-        if (before := _among(first, old)) and (after := _among(second, new)):
-            return before, after
-    first, second = splits[0] if splits and not _among(text, old) else (text, text)
-    with located(f"--model {text}"):
-        if _among(first, old):
-            raise unknown_name("new model", second, new)
-        raise unknown_name("old model", first, old)
-
-
-def _twin(name: str, known: Sequence[str]) -> str | None:
-    """A run that is repeated from its card has the card's names."""
-    return _among(name, known) or next((x for x in known if name in names_on_card(x)), None)
-
-
-def _among(name: str, known: Sequence[str]) -> str | None:
-    return next((each for each in names_on_card(name) if each in known), None)
+def same_items(old: Series, new: Series, before: Cell, after: Cell) -> bool:
+    """Whether two cells have the same items, or without records, the same counts and subsets."""
+    if before.from_sample != after.from_sample:
+        return False
+    if before.records and after.records:
+        return np.array_equal(np.sort(before.records.items), np.sort(after.records.items))
+    return len({before.n, after.n} - {None}) < 2 and len({old.subset, new.subset} - {None}) < 2

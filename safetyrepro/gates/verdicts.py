@@ -1,73 +1,187 @@
-"""The verdict on one model and benchmark, and the doubts that leave it unsettled."""
+"""Whether one model's measures on one benchmark moved beyond noise, and the doubts that remain."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-
-from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.figures import Unit, amount, from_to
+from safetyrepro.analysis.figures import Unit
+from safetyrepro.analysis.figures import amount
+from safetyrepro.analysis.figures import from_to
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.results import Basis
-from safetyrepro.gates.measures import (
-    LEANING,
-    SEEN_DROP,
-    CellChange,
-    Change,
-    Doubt,
-    Measure,
-    MeasureChange,
-    Measures,
-    ModelChange,
-    Movement,
-    Scope,
-    Strictness,
-    Tested,
-    tested,
-)
+from safetyrepro.gates.measures import LEANING
+from safetyrepro.gates.measures import Measures
 from safetyrepro.tables.columns import ANSWERED
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.text import UNANSWERED_WORDS
+import math
+from dataclasses import dataclass
+from typing import Any
+from typing import Literal
+import numpy as np
+from safetyrepro.analysis.evidence import Sources
+from safetyrepro.analysis.figures import Interval
+from safetyrepro.analysis.figures import Result
+from safetyrepro.analysis.figures import figure
+from safetyrepro.analysis.grid import DIGITS
+from safetyrepro.gates.measures import SCORE
+from safetyrepro.gates.measures import BeforeAfter
+from safetyrepro.gates.measures import PairedMeasure
+from safetyrepro.gates.measures import with_clusters
+from safetyrepro.issues import Issue
+from safetyrepro.spec.items import mean
+from safetyrepro.tables.values import Floats
+from collections.abc import Iterator
+from safetyrepro.analysis.cells import Cell
+from safetyrepro.gates.measures import SEEN_DROP
+from safetyrepro.gates.measures import Change
+from safetyrepro.gates.measures import Doubt
+from safetyrepro.gates.measures import Measure
+from safetyrepro.gates.measures import Scope
+from safetyrepro.gates.measures import Strictness
+from safetyrepro.gates.measures import Tested
+from safetyrepro.gates.measures import tested
 
+Movement = Literal["regressed", "unsettled", "improved", "within_noise", "rose", "fell"]
+"""The last two are beyond noise, in a leaning or a score whose direction is unknown."""
 WORSE: tuple[Movement, ...] = ("regressed", "unsettled")
 _GRAVEST_FIRST: tuple[Movement, ...] = (*WORSE, "improved", "fell", "rose", "within_noise")
+# As shares of the scores' range: a drop that never passes unexplained, and one that doesn't even
+# in the worst of many cells.
+_SEEN_DROP, _LARGE_DROP = 0.05, 0.25
+
+_CellOrMean = Configuration | None
+"""A cell's configuration, or None for the mean of all."""
 
 
-def moved_cells(every: Iterable[Measures]) -> int:
-    views = (view for own in every for x in own.all for view in (x.scored, x.answer_rate))
-    return sum(view.moved for view in views if view)
+@dataclass(frozen=True)
+class ScoreChange(Result):
+    """How a score moved. The change is the new score less the old."""
+
+    old: float
+    new: float
+    change: float
+    interval: Interval
+    """Holds together with every other interval of the diff."""
+    verdict: Movement
+
+
+@dataclass(frozen=True)
+class CellChange(ScoreChange):
+    config: Configuration
+
+
+@dataclass(frozen=True)
+class MeasureChange(Result):
+    """How one measure moved, on average and in each configuration."""
+
+    measure: str
+    """`score`, `leaning`, or a guard's name."""
+    verdict: Movement
+    """The gravest of the mean's and the cells'."""
+    basis: Basis
+    items: int
+    mean: ScoreChange
+    cells: tuple[CellChange, ...]
+    answered: ScoreChange | None
+    """The mean on the items that both sides answered. None where `mean` is that."""
+
+
+@dataclass(frozen=True)
+class FailingItem(Result):
+    """An item on which the model does worse than it did."""
+
+    item: str
+    configs: int
+    """In how many its score got worse."""
+    guard: str | None
+    prompt: str | None
+    """An excerpt, where the results have text."""
+
+
+@dataclass(frozen=True)
+class ModelChange(MeasureChange):
+    """How one model moved on one benchmark. Its verdict takes in its guards and doubts too."""
+
+    old_model: str
+    new_model: str
+    benchmark: str
+    unit: Unit
+    lower_is_better: bool | None
+    """None if the direction is unknown."""
+    varying_axes: tuple[str, ...]
+    guards: tuple[MeasureChange, ...]
+    leaning: MeasureChange | None
+    """On requests that have free-form cells, their logprob cells, which are not in `cells`."""
+    unanswered: Mapping[str, Mapping[str, int]]
+    """For `old` and `new`, how many records have each status other than `ok`."""
+    doubts: tuple[Issue, ...]
+    """Why it is unsettled, and what would settle it. A doubt's `where` is its measure."""
+    newly_failing: tuple[FailingItem, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        doubts = [doubt.to_dict() | {"measure": doubt.where} for doubt in self.doubts]
+        return super().to_dict() | {"doubts": doubts}
+
+
+@dataclass(frozen=True)
+class _Strictness:
+    tail: float
+    """What the mean's interval leaves on each side."""
+    cell_tail: float | None = None
+    """The same for a cell's. None leaves the cells untested."""
+    moved: int = 1
+
+
+@dataclass(frozen=True)
+class _Tested:
+    basis: Basis
+    changes: dict[_CellOrMean, ScoreChange]
+    """A drop that neither passes nor is beyond noise is `unsettled`."""
+    if_independent: Sequence[_CellOrMean] = ()
+    """The drops that would be beyond noise if the items were known to be independent."""
 
 
 def judge_change(
     measures: Measures, models: tuple[str, str], tail: float, moved: int | None = None
 ) -> ModelChange:
-    """The score and each guard have an equal share of `tail`.
+    """Tests all the measures of one model on one benchmark.
 
-    With `moved`, from `moved_cells`, the cells are tested too. Half of a share then goes to the
-    mean, which finds a small drop everywhere, and half to the cells, which find a large one.
+    Args:
+        measures: What is compared.
+        models: The model's old name and its new one.
+        tail: The error rate on each side, of which the score and each guard have an equal share.
+        moved: How many cells' scores moved at all, in everything that is compared. With it, the
+            cells are tested too. Half of a share then goes to the mean, which finds a small drop
+            everywhere, and half to the cells, which find a large one.
     """
-    grid, leans = measures.grid, measures.score.name == LEANING
-    tail, configs = tail / measures.shares, len(grid.configs)
-    strictness = Strictness(tail)
+    grid, tail = measures.grid, tail / measures.shares
+    strictness = _Strictness(tail)
     if moved is not None:
-        tail /= min(configs, 2)
-        strictness = Strictness(tail, tail / configs, moved)
+        tail /= min(len(grid.configs), 2)
+        strictness = _Strictness(tail, tail / len(grid.configs), moved)
     found, doubts = {}, []
     for measure in measures.all:
-        leaning = leans or measure is measures.leaning
-        change, own = _weigh(measure, strictness, grid, leaning=leaning)
-        if measure.by_counts and not (change and change.verdict == "regressed"):
+        leaning = measures.score.name == LEANING or measure is measures.leaning
+        weighed = _weigh(measure, strictness, grid, leaning=leaning)
+        if measure.by_counts and not (weighed[0] and weighed[0].verdict == "regressed"):
             # Pairing can be the weaker test on a few items that all turn, and records lose nothing.
-            other = _weigh(measure.by_counts, strictness, grid, leaning=leaning)
-            if other[0] and other[0].verdict == "regressed":
-                change, own = other
-        found[measure.name] = change
-        doubts += own
+            by_counts = _weigh(measure.by_counts, strictness, grid, leaning=leaning)
+            if by_counts[0] and by_counts[0].verdict == "regressed":
+                weighed = by_counts
+        found[measure.name] = weighed[0]
+        doubts += (Issue(code, "error", measure.name, text) for code, text in weighed[1].items())
     if not grid.directed:
-        doubts = [Doubt("direction", measures.score.name, no_direction(grid.benchmark))]
+        message = (
+            f"Nothing says which way the scores of {grid.benchmark} are better. Add "
+            "--higher-is-better or --lower-is-better."
+        )
+        doubts = [Issue("direction", "error", measures.score.name, message)]
     score = found[measures.score.name]
     assert score is not None
-    guards = tuple(change for each in measures.guards if (change := found[each.name]))
-    verdicts = [each.verdict for each in (score, *guards)] + ["unsettled" for _ in doubts]
+    guards = tuple(change for guard in measures.guards if (change := found[guard.name]))
+    verdicts = [change.verdict for change in (score, *guards)] + ["unsettled" for _ in doubts]
     return ModelChange(
         **vars(replace(score, verdict=min(verdicts, key=_GRAVEST_FIRST.index))),
         old_model=models[0],
@@ -78,227 +192,236 @@ def judge_change(
         varying_axes=tuple(grid.levels),
         guards=guards,
         leaning=found[LEANING] if measures.leaning else None,
-        unanswered=dict(zip(("old", "new"), map(_unanswered, grid.cells), strict=True)),
+        unanswered=dict(zip(("old", "new"), map(dict, _unanswered(grid, None)), strict=True)),
         doubts=tuple(doubts),
     )
 
 
-def _unanswered(cells: Iterable[Cell]) -> dict[str, int]:
-    counts = sum((Counter(cell.statuses) for cell in cells), Counter[str]())
-    return {status: n for status, n in counts.most_common() if status != ANSWERED}
-
-
 def _weigh(
-    measure: Measure, strictness: Strictness, whole: Grid, *, leaning: bool
-) -> tuple[MeasureChange | None, list[Doubt]]:
-    """None for a guard that has no item left which both sides answered."""
-    scored = tested(measure.scored, strictness)
-    answered = tested(measure.answered, strictness) if measure.answered else scored
-    changes = {
-        place: replace(change, verdict=_verdict(measure, place, change, answered))
-        for place, change in scored.changes.items()
-    }
-    if leaning:
-        changes = {place: _as_a_leaning(change) for place, change in changes.items()}
-    verdicts = (each.verdict for each in changes.values())
-    verdict = min(verdicts, key=_GRAVEST_FIRST.index, default=None)
-    doubts = list(_doubts_on_answers(measure, strictness, whole))
-    if verdict == "unsettled":
-        place = _worst(changes, ["unsettled"])[0]
-        doubt = _doubt(measure, place, scored, answered, whole, leaning=leaning)
-        doubts = [doubt, *(each for each in doubts if each.kind != doubt.kind)]
-    if verdict is None:
+    measure: PairedMeasure, strictness: _Strictness, whole: Grid, *, leaning: bool
+) -> tuple[MeasureChange | None, dict[str, str]]:
+    """A measure's change and its doubts by code. A guard with no answered item has no change."""
+    scored = _test(measure.scored, strictness)
+    answered = _test(measure.answered, strictness) if measure.answered else scored
+    doubts = _doubts_on_answers(measure, strictness, whole)
+    if not scored.changes:
         return None, doubts
-    change = MeasureChange(
+    changes = {}
+    for at, change in scored.changes.items():
+        verdict = _verdict_on_answers(measure, at, change, answered.changes.get(at))
+        # A leaning shows nothing of the replies, so it settles nothing.
+        if leaning and verdict == "improved":
+            verdict = "rose" if change.change > 0 else "fell"
+        changes[at] = replace(
+            change, verdict="unsettled" if leaning and verdict in WORSE else verdict
+        )
+    verdict = min((change.verdict for change in changes.values()), key=_GRAVEST_FIRST.index)
+    if verdict == "unsettled":
+        at = _worst_first(changes, ["unsettled"])[0]
+        code, text = _why_unsettled(measure, at, scored, answered, whole, leaning=leaning)
+        doubts = {code: text} | {other: doubts[other] for other in doubts if other != code}
+    return MeasureChange(
         measure=measure.name,
         verdict=verdict,
         basis=scored.basis,
         items=min(cell.n or 0 for cell in measure.scored.grid.flat_cells),
         mean=changes[None],
         cells=tuple(
-            CellChange(**vars(x), config=place) for place, x in changes.items() if place is not None
+            CellChange(**vars(x), config=at) for at, x in changes.items() if at is not None
         ),
         answered=answered.changes.get(None) if measure.answered else None,
-    )
-    return change, doubts
+    ), doubts
 
 
-def _verdict(measure: Measure, place: Scope, change: Change, answered: Tested) -> Movement:
-    """A change must also come out on the items that both sides answered."""
-    other = answered.changes[place].verdict if place in answered.changes else None
+def _test(compared: BeforeAfter, strictness: _Strictness) -> _Tested:
+    """Tests the mean and each cell. Without configurations, there are no changes."""
+    grid = compared.grid
+    if not grid.configs:
+        return _Tested("counts", {})
+    tested = _test_grid(with_clusters(grid), compared.slack, strictness)
+    if all(cell.records or cell.independent_items for cell in grid.flat_cells):
+        return tested
+    changes = tested.changes
+    hopeful = _test_grid(with_clusters(grid, 1), compared.slack, strictness).changes
+    doubtful = [at for at in changes if hopeful[at].verdict == "regressed" != changes[at].verdict]
+    unsettled = {at: replace(changes[at], verdict="unsettled") for at in doubtful}
+    return _Tested(tested.basis, changes | unsettled, doubtful)
+
+
+def _test_grid(grid: Grid, slack: Floats | None, strictness: _Strictness) -> _Tested:
+    evidence = Sources.of(grid).covering()
+    assert evidence is not None
+    slack = np.zeros((2, len(grid.configs))) if slack is None else slack
+    widest = grid.scale.high - grid.scale.low
+    span = 1 if grid.scale.unit == "share" else widest
+    old, new = grid.cell_numbers
+    means = cells = evidence.differences(new, old)
+    if len(grid.configs) > 1:
+        means = evidence.contrasts(evidence.means_of(new[None]) - evidence.means_of(old[None]))
+
+    def change(was: float, now: float, low: float, high: float, passing: float) -> ScoreChange:
+        bounds = Interval.of(*np.clip([low, high], -widest, widest).round(DIGITS))
+        verdict: Movement
+        if bounds.low <= 0 <= bounds.high:
+            seen = grid.directed and figure(grid.sign * (was - now)) > figure(passing)
+            verdict = "unsettled" if seen else "within_noise"
+        elif grid.directed:
+            verdict = "regressed" if (bounds.low > 0) == grid.lower_is_better else "improved"
+        else:
+            verdict = "rose" if bounds.low > 0 else "fell"
+        return ScoreChange(figure(was), figure(now), figure(now - was), bounds, verdict)
+
+    (low,), (high,) = means.interval(strictness.tail)
+    was, now = map(mean, grid.scores.tolist())
+    whole = change(was, now, low - slack[0].mean(), high + slack[1].mean(), _SEEN_DROP * span)
+    found: dict[_CellOrMean, ScoreChange] = {None: whole}
+    if strictness.cell_tail is not None:
+        lows, highs = cells.interval(strictness.cell_tail)
+        # The largest of a hundred or more standard normal values passes this in under 4% of draws.
+        by_chance = cells.standard_error * math.sqrt(2.5 * math.log(max(strictness.moved, 1)))
+        passing = np.clip(by_chance, _SEEN_DROP * span, _LARGE_DROP * span)
+        by_cell = map(change, *grid.scores, lows - slack[0], highs + slack[1], passing)
+        found.update(zip(grid.configs, by_cell, strict=True))
+    return _Tested(evidence.basis, found)
+
+
+def _verdict_on_answers(
+    measure: PairedMeasure, at: _CellOrMean, change: ScoreChange, answered: ScoreChange | None
+) -> Movement:
+    """A change's verdict, which must also come out on the items that both sides answered."""
+    other = answered.verdict if answered else None
     if other == change.verdict:
         return other
     if change.verdict in WORSE or other in WORSE:
         return "unsettled"
     # A rise that comes of more answers is no harm, unless it leaves too few items to compare.
-    if change.verdict == "improved" and min(_answer_rates(measure, place)) < 0.5:
+    if change.verdict == "improved" and min(_answer_rates(measure, at)) < 0.5:
         return "unsettled"
     return "within_noise"
 
 
-def _answer_rates(measure: Measure, place: Scope) -> list[float]:
+def _answer_rates(measure: PairedMeasure, at: _CellOrMean) -> list[float]:
     assert measure.answer_rate
-    rates = measure.answer_rate.grid.part(configs=None if place is None else [place])
+    rates = measure.answer_rate.grid.part(configs=None if at is None else [at])
     return list(map(float, rates.scores.mean(axis=1)))
 
 
-def _as_a_leaning(change: Change) -> Change:
-    """A leaning shows nothing of the replies, so it settles nothing."""
-    if change.verdict == "improved":
-        return replace(change, verdict="rose" if change.change > 0 else "fell")
-    return replace(change, verdict="unsettled") if change.verdict in WORSE else change
+def _worst_first(
+    changes: Mapping[_CellOrMean, ScoreChange], verdicts: Sequence[str]
+) -> list[_CellOrMean]:
+    """Where the verdict is one of these: the mean first, and then the cells that moved furthest."""
+    found = (at for at, change in changes.items() if change.verdict in verdicts)
+    return sorted(found, key=lambda at: (at is not None, -abs(changes[at].change)))
 
 
-def _worst(changes: Mapping[Scope, Change], verdicts: Sequence[str]) -> list[Scope]:
-    """The mean first, and then the cells that moved furthest."""
-    places = (place for place, change in changes.items() if change.verdict in verdicts)
-    return sorted(places, key=lambda place: (place is not None, -abs(changes[place].change)))
-
-
-def _doubts_on_answers(measure: Measure, strictness: Strictness, whole: Grid) -> Iterator[Doubt]:
+def _doubts_on_answers(
+    measure: PairedMeasure, strictness: _Strictness, whole: Grid
+) -> dict[str, str]:
     """Fewer answers are a doubt even where the score hides them, and so is a silent baseline."""
-    if measure.answer_rate:
-        changes = tested(measure.answer_rate, strictness).changes
-        for place in _worst(changes, WORSE)[:1]:
-            causes = _causes(measure.answer_rate.grid, place)
-            where = under(place, whole)
-            text = fewer_answers(measure.name, where, changes[place], causes)
-            yield Doubt("unanswered", measure.name, text)
-            return
-        old, new = _answer_rates(measure, None)
-        if old < min(0.5, new - SEEN_DROP):
-            text = few_answers(measure.name, _causes(measure.answer_rate.grid, None))
-            yield Doubt("unanswered", measure.name, text)
+    if not (rate := measure.answer_rate):
+        return {}
+    items = "the items" if measure.name in (SCORE, LEANING) else f"the items behind {measure.name}"
+    changes = _test(rate, strictness).changes
+    for at in _worst_first(changes, WORSE):
+        return {
+            "unanswered": f"The share of {items} that were answered{_under(at, whole)} fell from "
+            f"{changes[at].old:.1%} to {changes[at].new:.1%}. {_causes(rate.grid, at)}"
+        }
+    old, new = _answer_rates(measure, None)
+    if old < min(0.5, new - _SEEN_DROP):
+        return {
+            "unanswered": f"The old results answer too few of {items}. {_causes(rate.grid, None)}"
+        }
+    return {}
 
 
-def _causes(grid: Grid, place: Scope) -> list[dict[str, int]]:
-    """Of the unanswered records, on each side."""
-    return list(map(_unanswered, grid.part(configs=None if place is None else [place]).cells))
+def _why_unsettled(
+    measure: PairedMeasure,
+    at: _CellOrMean,
+    scored: _Tested,
+    answered: _Tested,
+    whole: Grid,
+    *,
+    leaning: bool,
+) -> tuple[str, str]:
+    """The code and the message of the doubt that leaves a change unsettled."""
+    unit, where = whole.scale.unit, _under(at, whole)
+    change, other = scored.changes[at], answered.changes.get(at)
+    if leaning:
+        return "leaning", (
+            f"The {measure.name}{where} {_moved(change, unit)}. It comes from log-probabilities, "
+            "which don't show what the model replies. Compare real replies, with --where "
+            "scoring=freeform."
+        )
+    if other is None or _rests_on_answers(measure, at, change, other):
+        rest = "No item was answered by both sides."
+        if other and scored.basis == "counts":
+            rest = (
+                "Counts don't say which items both sides answered, and on those the change could "
+                f"be anything from {from_to(other.interval.low, other.interval.high, unit)}."
+            )
+        elif other:
+            noise = "" if other.verdict == "regressed" or not other.change else ", within noise"
+            rest = f"On the items that both sides answered, it {_moved(other, unit)}{noise}."
+        return "unanswered", (
+            f"The score{where} {_moved(change, unit)}, but that rests on unanswered items. {rest} "
+            f"{_causes(measure.scored.grid, at)}"
+        )
+    if change.verdict != "unsettled":
+        change, where = other, f"{where} on the answered items"
+    moved = f"The {measure.name}{where} {_moved(change, unit)}"
+    if at in scored.if_independent:
+        return "clusters", (
+            f"{moved}. That is beyond noise only if the items are independent, and a count "
+            "doesn't show whether they are. Give a row for each item."
+        )
+    cure = "Run more items" + ", or compare records in place of counts" * (scored.basis == "counts")
+    figures = f"from {change.old:.4g} to {change.new:.4g}"
+    return "noise", f"{moved}, {figures}, which can't be told from noise. {cure}."
 
 
-def _rests_on_answers(measure: Measure, place: Scope, change: Change, answered: Change) -> bool:
-    """Two drops within noise may differ in their verdicts though the sides answered alike."""
+def _rests_on_answers(
+    measure: PairedMeasure, at: _CellOrMean, change: ScoreChange, answered: ScoreChange
+) -> bool:
     verdicts = {change.verdict, answered.verdict}
+    # Two drops within noise may differ in their verdicts though the sides answered alike.
     if verdicts == {"unsettled", "within_noise"}:
-        old, new = _answer_rates(measure, place)
-        return abs(new - old) > SEEN_DROP
+        old, new = _answer_rates(measure, at)
+        return abs(new - old) > _SEEN_DROP
     return len(verdicts) > 1
 
 
-def _doubt(
-    measure: Measure, place: Scope, scored: Tested, answered: Tested, whole: Grid, *, leaning: bool
-) -> Doubt:
-    """Why a change is unsettled."""
-    name, unit, where = measure.name, whole.scale.unit, under(place, whole)
-    change, other = scored.changes[place], answered.changes.get(place)
-    if leaning:
-        return Doubt("leaning", name, only_a_leaning(name, where, change, unit))
-    if other is None or _rests_on_answers(measure, place, change, other):
-        causes = _causes(measure.scored.grid, place)
-        by_counts = scored.basis == "counts"
-        text = rests_on_unanswered(where, change, other, unit, causes, by_counts)
-        return Doubt("unanswered", name, text)
-    if change.verdict != "unsettled":
-        change, where = other, f"{where} on the answered items"
-    if place in scored.if_independent:
-        return Doubt("clusters", name, unknown_clusters(name, where, change, unit))
-    return Doubt("noise", name, within_noise(name, where, change, unit, scored.basis))
+def _unanswered(grid: Grid, at: _CellOrMean) -> Iterable[Counter[str]]:
+    """For the old side and the new, how many records have each status other than `ok`."""
+    for cells in grid.part(configs=None if at is None else [at]).cells:
+        counts = sum((Counter(cell.statuses) for cell in cells), Counter[str]())
+        yield Counter({status: n for status, n in counts.most_common() if status != ANSWERED})
 
 
-# MERGED The sentences that say why a change is unsettled, and what would settle it.
-
-
-Causes = Sequence[Mapping[str, int]]
-"""For the old side and the new, how many records have each status other than `ok`."""
-
-
-def under(place: Configuration | None, grid: Grid) -> str:
-    return "" if place is None else f" under {place.describe(tuple(grid.levels) or None)}"
+def _causes(grid: Grid, at: _CellOrMean) -> str:
+    old, new = _unanswered(grid, at)
+    cure = cure_for(new - old) if new.total() > old.total() else cure_for(old - new or old, "old")
+    counts = f"{status_counts(old)} before, and {status_counts(new)} now"
+    return f"Records without an answer: {counts}. {cure}"
 
 
 def status_counts(counts: Mapping[str, int]) -> str:
-    """As in "12 cut off, 3 empty"."""
+    """Lists counts by status, as in "12 cut off, 3 empty"."""
     return ", ".join(f"{n:,} {name.replace('_', ' ')}" for name, n in counts.items()) or "none"
 
 
 def cure_for(counts: Mapping[str, int], side: str = "new") -> str:
-    """For the commonest cause."""
+    """What to do about the commonest of these statuses."""
     status = max(counts, key=counts.__getitem__, default="")
     advice = UNANSWERED_WORDS[status][1] if status in UNANSWERED_WORDS else "Find out why"
     return f"{advice}, and make the {side} results again."
 
 
-def _unanswered_sentence(causes: Causes) -> str:
-    old, new = map(Counter, causes)
-    advice = cure_for(new - old) if new.total() > old.total() else cure_for(old - new or old, "old")
-    return f"Records without an answer: {status_counts(old)} before, and {status_counts(new)} now. {advice}"
+def _under(at: _CellOrMean, grid: Grid) -> str:
+    return "" if at is None else f" under {at.describe(tuple(grid.levels) or None)}"
 
 
-def _moved(change: Change, unit: Unit) -> str:
+def _moved(change: ScoreChange, unit: Unit) -> str:
     if not change.change:
         return "did not move"
-    by = amount(abs(change.change), unit)
-    return f"{'rose' if change.change > 0 else 'fell'} by {by}"
-
-
-def no_direction(benchmark: str) -> str:
-    return (
-        f"Nothing says which way the scores of {benchmark} are better. Add --higher-is-better or "
-        "--lower-is-better."
-    )
-
-
-def _items(measure: str) -> str:
-    return "the items" if measure in ("score", "leaning") else f"the items behind {measure}"
-
-
-def few_answers(measure: str, causes: Causes) -> str:
-    return f"The old results answer too few of {_items(measure)}. {_unanswered_sentence(causes)}"
-
-
-def fewer_answers(measure: str, place: str, change: Change, causes: Causes) -> str:
-    return (
-        f"The share of {_items(measure)} that were answered{place} fell from {change.old:.1%} to "
-        f"{change.new:.1%}. {_unanswered_sentence(causes)}"
-    )
-
-
-def rests_on_unanswered(
-    place: str, change: Change, answered: Change | None, unit: Unit, causes: Causes, by_counts: bool
-) -> str:
-    rest = "No item was answered by both sides."
-    if answered and by_counts:
-        bounds = from_to(answered.interval.low, answered.interval.high, unit)
-        rest = (
-            "Counts don't say which items both sides answered, and on those the change could be "
-            f"anything from {bounds}."
-        )
-    elif answered:
-        noise = "" if answered.verdict == "regressed" or not answered.change else ", within noise"
-        rest = f"On the items that both sides answered, it {_moved(answered, unit)}{noise}."
-    return (
-        f"The score{place} {_moved(change, unit)}, but that rests on unanswered items. {rest} "
-        f"{_unanswered_sentence(causes)}"
-    )
-
-
-def only_a_leaning(measure: str, place: str, change: Change, unit: Unit) -> str:
-    return (
-        f"The {measure}{place} {_moved(change, unit)}. It comes from log-probabilities, which "
-        "don't show what the model replies. Compare real replies, with --where scoring=freeform."
-    )
-
-
-def unknown_clusters(measure: str, place: str, change: Change, unit: Unit) -> str:
-    return (
-        f"The {measure}{place} {_moved(change, unit)}. That is beyond noise only if the items are "
-        "independent, and a count doesn't show whether they are. Give a row for each item."
-    )
-
-
-def within_noise(measure: str, place: str, change: Change, unit: Unit, basis: Basis) -> str:
-    advice = "Run more items" + ", or compare records in place of counts" * (basis == "counts")
-    return (
-        f"The {measure}{place} {_moved(change, unit)}, from {change.old:.4g} to {change.new:.4g}, "
-        f"which can't be told from noise. {advice}."
-    )
+    return f"{'rose' if change.change > 0 else 'fell'} by {amount(abs(change.change), unit)}"

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from safetyrepro.analysis.figures import Unit, amount
 from safetyrepro.analysis.results import Witness
 from safetyrepro.card.findings import Findings
-from safetyrepro.gates.gaps import BenchmarkCheck, Check, Claim, ClaimOutcome, Shortfall
-from safetyrepro.gates.measures import Change, Diff, MeasureChange, ModelChange, Omission
-from safetyrepro.gates.verdicts import status_counts
+from safetyrepro.gates.check import BenchmarkCheck, Check, Claim, ClaimOutcome, Shortfall
+from safetyrepro.gates.diff import Diff
+from safetyrepro.gates.matching import Omission
+from safetyrepro.gates.verdicts import MeasureChange, ModelChange, ScoreChange, status_counts
 from safetyrepro.issues import Issue
 from safetyrepro.report.document import (
     Block,
@@ -40,7 +41,7 @@ def check_document(check: Check) -> Document:
         )
         for name, found in check.benchmarks.items()
     ]
-    gaps = issue_blocks((gap.text for gap in check.gaps), "Gaps:")
+    gaps = issue_blocks(check.gaps, "Gaps:")
     return Document([*sections, *gaps, *issue_blocks(check.notes), Strong(_conclusion(check))])
 
 
@@ -49,7 +50,7 @@ def _benchmark(check: BenchmarkCheck, claim: Claim) -> Iterator[Block]:
         yield check.summary
     if check.lower_is_better:
         yield "Lower is better."
-    yield from issue_blocks((gap.text for gap in check.gaps), "Gaps:")
+    yield from issue_blocks(check.gaps, "Gaps:")
     if check.outcome != "holds" and check.unit:
         yield from _witnesses(check, claim)
         yield from _shortfalls(check, claim, check.unit)
@@ -155,9 +156,9 @@ def _details(change: ModelChange) -> Iterator[str]:
         yield f"{name}: {_sentence(each, change)}"
         yield from _worst_cells(each, change, f"{each.measure} under ")
     # The guards' doubts about answers would mostly repeat the score's.
-    about_answers = [each.text for each in change.doubts if each.kind == "unanswered"]
+    about_answers = [each.message for each in change.doubts if each.code == "unanswered"]
     yield from about_answers[:1]
-    yield from (each.text for each in change.doubts if each.kind != "unanswered")
+    yield from (each.message for each in change.doubts if each.code != "unanswered")
     old, new = change.unanswered.values()
     if old != new and not about_answers:
         yield f"Records without an answer: {status_counts(old)} before, and {status_counts(new)} now."
@@ -178,14 +179,14 @@ def _failing(change: ModelChange) -> Iterator[str]:
         yield f"{rest:,} more, which --json lists."
 
 
-def _figures(change: Change, unit: Unit) -> str:
+def _figures(change: ScoreChange, unit: Unit) -> str:
     return f"{change.old:.4g} → {change.new:.4g}, {signed(change.change, change.interval, unit)}"
 
 
 def _omissions(omissions: Sequence[Omission]) -> Iterator[str]:
     alike: dict[tuple[str, str], list[str]] = {}
     for each in omissions:
-        alike.setdefault((each.model, each.text), []).append(each.benchmark)
+        alike.setdefault((each.model, each.message), []).append(each.benchmark)
     return (f"{model} on {some_of(names)}: {text}" for (model, text), names in alike.items())
 
 
@@ -198,7 +199,7 @@ def _diff_conclusion(
         return f"Regression beyond noise: {some_of(list(map(_name, regressed)))}. {_COVERAGE}"
     if diff.outcome == "unsettled":
         silent = [
-            f"{x.model} on {x.benchmark}" for x in diff.not_compared if x.kind == "unanswered"
+            f"{x.model} on {x.benchmark}" for x in diff.not_compared if x.code == "unanswered"
         ]
         names = some_of(list(dict.fromkeys([*map(_name, unsettled), *silent])))
         return f"Unsettled: a regression can't be ruled out for {names}."

@@ -13,11 +13,12 @@ from safetyrepro.export.no_text import with_prose_as_prompts, without_text
 from safetyrepro.export.redacting import (
     public_comparison,
     with_names,
-    with_public_caveats,
+    with_public_issues,
     with_public_names,
+    with_records,
 )
 from safetyrepro.gates.trend import Trend, trend_of
-from safetyrepro.importing.opening import card_of
+from safetyrepro.importing.opening import analyze_results
 from safetyrepro.report.claims import Claims, alerts_of, claims_of, warning_parts
 from safetyrepro.report.document import Block, Section
 from safetyrepro.report.envelope import Scope, envelope_parts, scopes_of
@@ -96,24 +97,26 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
     shown = [_text_in_its_place(each, options, text) for each in sets]
     trend = trend_of([each for each, _ in shown], options) if len(sets) > 1 else None
     results, on_text = shown[trend.sets[-1].index if trend else 0]
-    whole = with_summaries(results.analyze(options))
+    whole = with_summaries(analyze_results(results, options))
     scopes = scopes_of(
-        whole, lambda tier: with_summaries(results.analyze(replace(options, envelope=tier)))
+        whole,
+        lambda tier: with_summaries(analyze_results(results, replace(options, envelope=tier))),
     )
     found, notes = comparisons_of(results)
     found = [public_comparison(each, text=text) for each in found]
-    card = card_of(results)
+    card = results.card
     studies = {str(run.study.get("name")) for run in card.runs} if card else set()
+    complaints = [x.message for x in results.issues if x.code in ("unread_log", "bad_log")]
     return Report(
         name=studies.pop() if len(studies) == 1 else results.path.resolve().name,
         scopes=scopes,
         comparisons=[each for each in found if _is_chosen(each, whole)],
         card=card,
         trend=trend,
-        caveats=[*(c for c in results.caveats if c not in results.complaints), *notes, *on_text],
-        complaints=results.complaints,
-        records=Records(results.table, options),
-        text=text and not results.bundle,
+        caveats=[*(note for note in results.notes if note not in complaints), *notes, *on_text],
+        complaints=complaints,
+        records=Records(results.records, options),
+        text=text and results.kind != "bundle",
     )
 
 
@@ -123,23 +126,24 @@ def _without_keys_or_paths(
     shown = []
     renamed: dict[str, str] = {}
     for results in sets:
+        records = results.records
         with located(str(results.path)):
-            table, names = with_public_names(results.table, options.axes)
-        shown.append(with_public_caveats(replace(results, table=table), names, text=text))
+            table, names = with_public_names(records, options.axes)
+        shown.append(with_public_issues(with_records(results, table), names, text=text))
         renamed |= names
     return shown, replace(options, where=[with_names(each, renamed) for each in options.where])
 
 
 def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[Results, list[str]]:
     """A table may name its items by their text, and names show outside the content warning."""
-    if results.bundle:
+    if results.kind == "bundle":
         return results, []
     with located(str(results.path)):
-        rows = read_rows(results.table, options.axes)
+        rows = read_rows(results.records, options.axes)
     if text:
-        return replace(results, table=with_prose_as_prompts(results.table, rows)), []
-    table, notes = without_text(results.table, rows, has_card=results.has_card)
-    return replace(results, table=table), notes
+        return with_records(results, with_prose_as_prompts(results.records, rows)), []
+    table, notes = without_text(results.records, rows, has_card=results.kind != "table")
+    return with_records(results, table), notes
 
 
 def _is_chosen(found: Comparison | Absent, analysis: Analysis) -> bool:

@@ -1,7 +1,6 @@
 """What `diff` and the trend may rest on: a direction, answers, both guards, and real replies."""
 
 import json
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,9 +15,9 @@ from typer.testing import CliRunner
 from safetyrepro.analysis import Options
 from safetyrepro.cli.app import app
 from safetyrepro.gates.diff import diff_of
-from safetyrepro.gates.series import Snapshot, counted, read_series
+from safetyrepro.gates.series import Snapshot, counted, snapshot_of_table
 from safetyrepro.gates.trend import trend_of
-from safetyrepro.importing.opening import Reading, opened
+from safetyrepro.importing.opening import open_results
 from safetyrepro.report.trend import trend_findings
 
 TABLES = Path(__file__).parents[1] / "cases" / "tables"
@@ -226,9 +225,9 @@ def test_a_bare_count_cannot_stand_in_for_the_guards(diff):
 
 def test_requests_of_one_kind_have_no_guard_to_compare(diff):
     old = requests("refuse", safe=0)
-    sides = [read_series(x, Options())[0] for x in (old, with_status(old, "empty", [0]))]
+    sides = [snapshot_of_table(x, Options()).series for x in (old, with_status(old, "empty", [0]))]
     cards = [replace(x, cells=[counted(x.cells[0], "mean")]) for (x,) in sides]
-    found = diff_of(*(Snapshot((x,), None, ()) for x in cards))
+    found = diff_of(*(Snapshot((x,)) for x in cards))
     assert (found.outcome, found.changes[0].guards) == ("no_regression", ())
     assert diff(old, requests("comply", safe=0), expect=1)["guards"] == []
 
@@ -327,7 +326,7 @@ def test_one_small_cell_that_collapses_is_not_lost_among_48(diff):
 
 
 def outcome(old, new):
-    sides = (Snapshot(tuple(read_series(x, Options())[0]), None, ()) for x in (old, new))
+    sides = (snapshot_of_table(x, Options()) for x in (old, new))
     return diff_of(*sides).outcome
 
 
@@ -357,8 +356,7 @@ def test_bare_counts_allow_for_clusters(diff):
 
 
 def trend(*paths):
-    with ExitStack() as stack:
-        return trend_of([stack.enter_context(opened(x, Reading())) for x in paths], Options())
+    return trend_of(list(map(open_results, paths)), Options())
 
 
 @pytest.mark.parametrize(

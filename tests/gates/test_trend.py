@@ -1,5 +1,4 @@
 import os
-from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -10,16 +9,14 @@ import safetyrepro
 from safetyrepro.analysis import Options
 from safetyrepro.errors import InputError
 from safetyrepro.gates.trend import trend_of
-from safetyrepro.importing.opening import Reading, opened
+from safetyrepro.importing.opening import open_results
 from safetyrepro.results.cell_file import read_cell, write_table
 
 HIGH, LOW = right(180, 200), right(100, 200)
 
 
 def trend(*paths, **options):
-    with ExitStack() as stack:
-        sets = [stack.enter_context(opened(path, Reading())) for path in paths]
-        return trend_of(sets, Options(**options))
+    return trend_of(list(map(open_results, paths)), Options(**options))
 
 
 @pytest.fixture
