@@ -10,12 +10,12 @@ from safetyrepro.api import StrPath, as_paths, public, warn_of
 from safetyrepro.api.analyzing import settings_of
 from safetyrepro.card.keeping import open_card
 from safetyrepro.errors import InputError
-from safetyrepro.export.eee.facts import GivenFacts
-from safetyrepro.export.export import Exported, export_bundle, export_folder, export_table
+from safetyrepro.export.export import write_export
 from safetyrepro.files import check_out, write_out
 from safetyrepro.importing.opening import open_results
 from safetyrepro.report.card import card_markdown
 from safetyrepro.results.card_model import Card
+from safetyrepro.spec.export_format import Exported
 from safetyrepro.tables.filters import Repeats
 
 _REPORT_SUFFIXES = (".html", ".htm", ".md", ".tex")
@@ -134,6 +134,7 @@ def export_results(
     relationship: str | None = None,
     availability: str | None = None,
     model_ids: Mapping[str, str] | None = None,
+    format_settings: Mapping[str, object] | None = None,
     scorer_version: int | None = None,
     columns: Mapping[str, str] | None = None,
     wide: bool = False,
@@ -151,51 +152,30 @@ def export_results(
     Args:
         path: A results folder, a bundle, logs, or a table.
         out: A file, or a folder for `bundle` and `eee`.
-        format: `csv`, `parquet`, `bundle` or `eee`. The default goes by the ending of `out`.
+        format: `csv`, `parquet`, `bundle`, `eee` or another plugin's. The default goes by `out`.
         text: Whether to keep benchmark text and replies.
         organization: For `eee`, who provides the results.
         relationship: For `eee`, that of the evaluator to the models.
         availability: For `eee`, `open_weights` or `closed_weights`.
         model_ids: For `eee`, each model's id by its name, like `{"qwen": "Qwen/Qwen3-8B"}`.
+        format_settings: For another plugin's format, whatever it takes.
 
     The other arguments are those of `analyze`.
     """
     reading, options = settings_of(locals())
-    path, out = Path(path), Path(out)
-    chosen = _format(out, format)
-    given = GivenFacts(organization, relationship, availability, model_ids or {})
-    if chosen == "eee":
-        return export_folder(path, reading, out, options, given, text=text)
-    if given != GivenFacts():
-        raise InputError(
-            "--organization, --relationship, --availability and --model-id are for --format eee. "
-            "Remove them."
-        )
-    if any((repeats, unit, score_range, lower_is_better, higher_is_better)):
-        raise InputError(
-            f"{chosen} holds the rows as they are. Give --repeats, --unit, --range and "
-            "the direction to the command that analyzes it."
-        )
-    if chosen == "bundle":
-        return export_bundle(path, reading, out)
-    return export_table(path, reading, out, chosen, text=text)
-
-
-_BY_SUFFIX = {".csv": "csv", ".parquet": "parquet"}
-_OTHER_FILES = (".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".xlsm")
-
-
-def _format(out: Path, asked: str | None) -> str:
-    suffix = out.suffix.lower()
-    named = _BY_SUFFIX.get(suffix)
-    if asked is None and named is None:
-        raise InputError(
-            f"--out {out} names no format. End it in .csv or .parquet, or add --format."
-        )
-    if asked is None or asked == named:
-        return _BY_SUFFIX[suffix]
-    if named or suffix in _OTHER_FILES:
-        one_file = asked in _BY_SUFFIX.values()
-        cure = f"End it in .{asked}" if one_file else "It writes a folder: name one"
-        raise InputError(f"--out {out} is no name for --format {asked}. {cure}.")
-    return asked
+    settings = {
+        "organization": organization,
+        "relationship": relationship,
+        "availability": availability,
+        "model_ids": model_ids,
+        **(format_settings or {}),
+    }
+    return write_export(
+        Path(path),
+        Path(out),
+        format,
+        reading=reading,
+        options=options,
+        text=text,
+        settings=settings,
+    )

@@ -51,13 +51,6 @@ class AcceptIncomplete(StrEnum):
     INCOMPLETE = "incomplete"
 
 
-class Format(StrEnum):
-    CSV = "csv"
-    PARQUET = "parquet"
-    BUNDLE = "bundle"
-    EEE = "eee"
-
-
 class Relationship(StrEnum):
     FIRST_PARTY = "first_party"
     THIRD_PARTY = "third_party"
@@ -273,7 +266,12 @@ def export(
     out: Annotated[Path, typer.Option(metavar="FILE", help="For bundle and eee, a folder.")],
     settings: Keywords,
     format_: Annotated[
-        Format | None, typer.Option("--format", help="[default: by the ending of --out]")
+        str | None,
+        typer.Option(
+            "--format",
+            metavar="NAME",
+            help="csv, parquet, bundle, eee or a plugin's.  [default: by the ending of --out]",
+        ),
     ] = None,
     no_text: Annotated[
         bool, typer.Option("--no-text", help="Leave out benchmark text and replies.")

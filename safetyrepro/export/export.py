@@ -1,52 +1,151 @@
-"""From anything that can be analyzed to its export."""
+"""`export`: results as CSV, as Parquet, as a bundle to publish, or in a plugin's format."""
 
 import json
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from safetyrepro.analysis import Options
-from safetyrepro.errors import InputError, located
-from safetyrepro.export.bundle import check_bundle_folder, write_bundle
-from safetyrepro.export.eee.export import export_eee
-from safetyrepro.export.eee.facts import GivenFacts
-from safetyrepro.export.eee.folder import ExportFolder
+from safetyrepro.analysis.options import Options
+from safetyrepro.compare.stored import comparisons_of
+from safetyrepro.digest import file_sha256
+from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.export.no_text import without_text
-from safetyrepro.export.redacting import with_public_names
+from safetyrepro.export.redacting import public_comparison, with_public_names
 from safetyrepro.export.table_files import write_csv, write_parquet
-from safetyrepro.files import check_out, writing
-from safetyrepro.importing.bundle import NAMES as BUNDLE_NAMES
-from safetyrepro.importing.bundle import is_bundle
-from safetyrepro.importing.opening import Reading, opened
-from safetyrepro.results.cells import Results
-from safetyrepro.results.folder import OWN_NAMES, ResultsFolder
+from safetyrepro.files import CARD_NAME, check_out, replacing, write_errors, writing
+from safetyrepro.importing import bundle
+from safetyrepro.importing.opening import Reading, kind_of, open_results, with_facts
+from safetyrepro.redaction import public, public_values
+from safetyrepro.results.cells import UNREAD, Cell, Results
+from safetyrepro.results.checksums import write_checked_json
+from safetyrepro.results.folder import OWN_NAMES
+from safetyrepro.spec import registry
+from safetyrepro.spec.export_format import Exported
 from safetyrepro.tables.columns import DECLARED_AXES, RESERVED, column_name
 from safetyrepro.tables.filters import run_column
 from safetyrepro.tables.rows import read_rows
 from safetyrepro.text import count, some_of
 
-# MERGED The part of the results that is exported.
+_TABLE_WRITERS = {"csv": write_csv, "parquet": write_parquet}
+_OWN_SUFFIXES = {"csv": ".csv", "parquet": ".parquet", "bundle": None}
+_OTHER_FILES = (".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".xlsm")
 
 
-def chosen_table(
-    table: pd.DataFrame, axes: Sequence[str] | None, *, text: bool, has_card: bool
+def write_export(
+    path: Path,
+    out: Path,
+    format: str | None = None,
+    *,
+    reading: Reading,
+    options: Options,
+    text: bool = True,
+    settings: Mapping[str, Any] | None = None,
+) -> Exported:
+    """Writes results in another form. A failure leaves an earlier export in place.
+
+    Args:
+        path: Anything that can be analyzed.
+        out: The file or folder to write.
+        format: `csv`, `parquet`, `bundle` or a plugin's. The default goes by the ending of `out`.
+        reading: How to read `path`.
+        options: As for the analysis. Only a plugin's format takes any but the axes.
+        text: Whether to keep benchmark text and replies. A bundle never has them.
+        settings: For a plugin's format. One that is None or empty counts as not given.
+
+    Raises:
+        InputError: The input can't be read, `out` can't be written, or an argument doesn't fit.
+    """
+    name, axes = _format_name(out, format), reading.layout.axes
+    plugin = None if name in _OWN_SUFFIXES else registry.export_formats()[name]
+    given = {key: value for key, value in (settings or {}).items() if value not in (None, "", {})}
+    if stray := [key for key in given if not (plugin and key in plugin.settings)]:
+        takers = [x.name for x in registry.export_formats().values() if stray[0] in x.settings]
+        meant = f"Such settings are for --format {' or '.join(takers)}. " * bool(takers)
+        raise InputError(f"{name} takes no {' or '.join(stray)}. {meant}Remove them.")
+    shaping = (options.repeats, options.unit, options.score_range)
+    if not plugin and any((*shaping, options.lower_is_better, options.higher_is_better)):
+        raise InputError(
+            f"{name} holds the rows as they are. Give --repeats, --unit, --range and the "
+            "direction to the command that analyzes it."
+        )
+    if name == "bundle" and axes is not None:
+        raise InputError("a bundle has every axis that its card has. Remove --axes.")
+    _check_destination(out, path, name)
+
+    results = open_results(path, reading)
+    results.require_scores()
+    with located(str(path)):
+        table, notes = _chosen_table(results, axes, text=text and name != "bundle")
+    if plugin:
+        done = plugin.write(results, table, out, with_facts(options), **given)
+    elif name == "bundle":
+        done = _export_bundle(results, table, out, notes)
+    else:
+        done = _export_table(name, table, out, axes, text=text)
+    return Exported(done.what, (*results.notes, *notes, *done.notes))
+
+
+def _suffixes() -> dict[str, str | None]:
+    """By format, the ending of its file, or None if it writes a folder."""
+    plugins = {name: plugin.suffix for name, plugin in registry.export_formats().items()}
+    if taken := sorted(plugins.keys() & _OWN_SUFFIXES):
+        raise InputError(f'a plugin gives the format "{taken[0]}", which is ours. Uninstall it.')
+    return _OWN_SUFFIXES | plugins
+
+
+def _format_name(out: Path, asked: str | None) -> str:
+    suffixes, suffix = _suffixes(), out.suffix.lower()
+    named = [name for name in suffixes if suffixes[name] == suffix]
+    if asked is None and not named:
+        raise InputError(
+            f"--out {out} names no format. End it in .csv or .parquet, or add --format."
+        )
+    if asked is None:
+        return named[0]
+    if asked not in suffixes:
+        raise unknown_name("format", asked, suffixes)
+    if asked not in named and (named or suffix in _OTHER_FILES):
+        cure = f"End it in {suffixes[asked]}" if suffixes[asked] else "It writes a folder: name one"
+        raise InputError(f"--out {out} is no name for --format {asked}. {cure}.")
+    return asked
+
+
+def _check_destination(out: Path, source: Path, name: str) -> None:
+    """Refuses an `out` where the export would destroy something, before any work is done."""
+    if is_file := _suffixes()[name]:
+        check_out(out, [source])
+    target, home = out.resolve(), source.resolve()
+    if target.is_relative_to(home):
+        top, kind = target.relative_to(home).parts[:1], kind_of(source)
+        # Beside a folder's or a bundle's own files is fine. Among logs, no name is free.
+        taken = {"folder": OWN_NAMES, "bundle": bundle.NAMES}.get(kind)
+        a_log = target.exists() and target.suffix.lower() not in (".csv", ".parquet")
+        if not top or (top[0] in taken if taken else a_log):
+            raise InputError(f"--out {out} is part of the input. Name another place.")
+    if not is_file and out.exists() and not out.is_dir():
+        raise InputError(f"--out {out} is a file. This format needs a folder: name one.")
+    if name == "bundle" and not bundle.is_bundle(out):
+        for file in filter(Path.exists, (out / part for part in bundle.NAMES)):
+            raise InputError(f"{file} is no bundle's, and would be lost. Name another --out.")
+
+
+def _chosen_table(
+    results: Results, axes: Sequence[str] | None, *, text: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table to export, row for row, and notes on what is left out.
 
     With `axes` or without `text`, it has only the columns that the analysis reads.
     """
+    table = results.records
     rows = read_rows(table, axes)
     if text and axes is None:
         return table, []
     # The analysis looks at these even where they are no axes.
-    also_read = [
-        name
-        for name in ("source", run_column(rows))
-        if name in rows.table.columns and name not in (*rows.axes, None)
-    ]
+    also_read = [x for x in ("source", run_column(rows)) if x in rows.table and x not in rows.axes]
     read = (*RESERVED, *rows.axes, *rows.model_labels, *also_read)
     unread = [name for name in table.columns if column_name(name) not in read]
     notes = [f"Left out, as they are no axes: {', '.join(unread)}."] if unread else []
@@ -56,90 +155,80 @@ def chosen_table(
     table = table.drop(columns=unread)
     if text:
         return table, notes
-    table, replaced = without_text(table, rows, has_card=has_card)
+    table, replaced = without_text(table, rows, has_card=results.kind != "table")
     return table, notes + replaced
 
 
-def with_its_axes(table: pd.DataFrame, axes: Sequence[str] | None) -> pd.DataFrame:
-    """With a column that names the axes, if a reader of the file would not find them all."""
-    meant, as_in_a_file = read_rows(table, axes).axes, table.copy(deep=False)
-    as_in_a_file.attrs = {}
-    with suppress(InputError):
-        if set(meant) <= set(read_rows(as_in_a_file, None).axes):
-            return table
-    return table.assign(**{DECLARED_AXES: json.dumps(list(meant))})
-
-
-# MERGED Where an export may go.
-
-
-def refuse_among_input(out: Path, source: Path) -> None:
-    """Beside a results folder's own folders is fine. Among a harness's logs, no name is free."""
-    target, home = out.resolve(), source.resolve()
-    if not target.is_relative_to(home):
-        return
-    top = target.relative_to(home).parts[:1]
-    if ResultsFolder(source).exists():
-        taken = not top or top[0] in OWN_NAMES
-    elif is_bundle(source):
-        taken = not top or top[0] in BUNDLE_NAMES
-    else:
-        taken = target.exists() and target.suffix.lower() not in (".csv", ".parquet")
-    if taken or not top:
-        raise InputError(f"--out {out} is part of the input. Name another place.")
-
-
-_WRITERS = {"csv": write_csv, "parquet": write_parquet}
-
-
-@dataclass(frozen=True)
-class Exported:
-    what: str
-    notes: tuple[str, ...]
-
-
-def export_table(path: Path, reading: Reading, out: Path, kind: str, *, text: bool) -> Exported:
-    check_out(out, [path])
-    refuse_among_input(out, path)
-    with opened(path, reading) as results:
-        table, notes = _chosen(results, reading, text)
-    if not text:
-        table, renamed = with_public_names(table, reading.layout.axes)
-        notes += (
-            [f"Named as on a card, with no path or key: {some_of([*renamed.values()])}."]
-            if renamed
-            else []
-        )
-    with writing(out) as partial:
-        _WRITERS[kind](with_its_axes(table, reading.layout.axes), partial)
-    return Exported(count(len(table), "row"), (*results.caveats, *notes))
-
-
-def export_bundle(path: Path, reading: Reading, out: Path) -> Exported:
-    refuse_among_input(out, path)
-    check_bundle_folder(out)
-    if reading.layout.axes is not None:
-        raise InputError("a bundle has every axis that its card has. Remove --axes.")
-    with opened(path, reading) as results:
-        table, notes = _chosen(results, reading, text=False)
-        write_bundle(replace(results, table=table), notes, out)
-    return Exported(f"{count(len(table), 'row')} and the card", (*results.caveats, *notes))
-
-
-def export_folder(
-    path: Path, reading: Reading, out: Path, options: Options, given: GivenFacts, *, text: bool
+def _export_table(
+    name: str, table: pd.DataFrame, out: Path, axes: Sequence[str] | None, *, text: bool
 ) -> Exported:
-    refuse_among_input(out, path)
-    folder = ExportFolder(out)
-    with opened(path, reading) as results:
-        table, notes = _chosen(results, reading, text)
-        cells, more = export_eee(results, table, folder, options, given)
-    what = f"{count(cells, 'cell')} in {count(len(folder.written), 'file')}"
-    return Exported(what, (*results.caveats, *notes, *more))
+    table, renamed = (table, {}) if text else with_public_names(table, axes)
+    meant, as_in_a_file = read_rows(table, axes).axes, table.copy(deep=False)
+    as_in_a_file.attrs, evident = {}, False
+    with suppress(InputError):
+        evident = set(meant) <= set(read_rows(as_in_a_file, None).axes)
+    if not evident:  # A reader of the file would not find all the axes.
+        table = table.assign(**{DECLARED_AXES: json.dumps(list(meant))})
+    with writing(out) as partial:
+        _TABLE_WRITERS[name](table, partial)
+    note = f"Named as on a card, with no path or key: {some_of([*renamed.values()])}."
+    return Exported(count(len(table), "row"), (note,) if renamed else ())
 
 
-def _chosen(results: Results, reading: Reading, text: bool) -> tuple[pd.DataFrame, list[str]]:
-    with located(str(results.path)):
-        return chosen_table(
-            results.table, reading.layout.axes, text=text, has_card=results.has_card
+def _export_bundle(
+    results: Results, table: pd.DataFrame, out: Path, notes: Sequence[str]
+) -> Exported:
+    """Writes a bundle. The text must be out of `table` already, with `notes` on that."""
+    if (card := results.card) is None:
+        raise InputError(
+            f"{results.path} is a table, which has no card. Give a results folder or logs, or "
+            "export it as Parquet."
         )
+    for heading, column in table.items():
+        for name in column.dropna().unique():
+            # The card cuts such a name, and would then no longer fit the scores.
+            if isinstance(name, str) and public(name) != name:
+                raise InputError(
+                    f'the {heading} "{public(name)}" has a path or a key in its name, which a '
+                    "bundle would publish. Give a model a `name` in its study and run that again, "
+                    "which asks for no reply, or rename it with `import --model`."
+                )
+    comparisons, outdated = comparisons_of(results)
+    # The files only fit each other, so none replaces an earlier one until all are written.
+    with write_errors(out):
+        out.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=out) as scratch:
+            new = Path(scratch)
+            with replacing(new / bundle.SCORES_NAME) as scores:
+                write_parquet(table, scores)
+            with replacing(new / CARD_NAME) as card_file:
+                card_file.write_bytes(card.to_json().encode())
+            caveats = [*results.public_notes, *map(public, (*notes, *outdated))]
+            index = bundle.Index(
+                scores_sha256=file_sha256(new / bundle.SCORES_NAME),
+                card_digest=bundle.card_digest(card),
+                date=results.date,
+                caveats=tuple(dict.fromkeys(caveats)),
+                unread=(UNREAD,) * len(results.unread),
+                absent=_lacking(results.gaps, results),
+                unserved=_lacking(results.narrowed, results),
+                comparisons=tuple(public_comparison(found, text=False) for found in comparisons),
+            )
+            write_checked_json(
+                new / bundle.INDEX_NAME, bundle.INDEX.dump_python(index, mode="json")
+            )
+            for name in bundle.NAMES:
+                (new / name).replace(out / name)
+    return Exported(f"{count(len(table), 'row')} and the card")
+
+
+def _lacking(cells: Iterable[Cell], results: Results) -> tuple[bundle.Lacking, ...]:
+    return tuple(
+        bundle.Lacking(
+            model=public(cell.model),
+            benchmark=public(cell.benchmark),
+            config=public_values(cell.configuration),
+            reason=results.public_reason(cell.gap or cell.detail),
+        )
+        for cell in cells
+    )

@@ -41,7 +41,7 @@ _MOST_WORDS = 4
 def without_text(
     table: pd.DataFrame, rows: Rows, *, has_card: bool
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The table, and notes on what was replaced. `rows` are the table's.
+    """Takes the text out of a table, whose `rows` these are. Gives notes on what was replaced too.
 
     Columns that the analysis does not read are the caller's to leave out. The levels of results
     that have a card stay, since they are a study's own words and the card has them too.
@@ -81,7 +81,7 @@ def with_prose_as_prompts(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
 
 
 def _refuse_sentences_as_names(rows: Rows) -> None:
-    """These names tell which way is safer, so a digest can't stand for them."""
+    """Refuses them, since these names tell which way is safer, so a digest can't stand for them."""
     for column, labels in (("benchmark", rows.benchmark), ("metric", rows.optional("metric"))):
         for name in map(str, labels.levels):
             # A long name is in doubt only where it was a heading, as in a matrix of questions.
@@ -152,5 +152,5 @@ def _numbers(noun: str, levels: Sequence[Level]) -> list[str]:
 
 
 def _replaced(labels: Labels, chosen: NDArray[np.bool_], others: list[str]) -> NDArray[np.object_]:
-    kept, new = (np.array(each, dtype=object)[labels.codes] for each in (labels.levels, others))
+    kept, new = (np.array(x, dtype=object)[labels.codes] for x in (labels.levels, others))
     return np.where(chosen, new, kept)

@@ -1,4 +1,4 @@
-"""CSV in which no text is a formula or a control code, and which reads back as it was."""
+"""Writes a table as CSV or Parquet, so that it reads back as it was."""
 
 import csv
 import json
@@ -19,7 +19,7 @@ from safetyrepro.tables.escapes import ESCAPED, JSON_NAME, JSON_VALUES, is_escap
 from safetyrepro.tables.values import factorize
 from safetyrepro.text import printable
 
-Field = str | int | float | None
+_CsvField = str | int | float | None
 
 # Some spreadsheets take the full-width signs for the plain ones.
 _FORMULA_SIGNS = tuple("=+-@＝＋－＠")
@@ -28,6 +28,7 @@ _LONGEST_WHOLE = 1e16
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Writes CSV in which no text is a formula or a control code."""
     columns = [_fields(table, name) for name in table.columns]
     with path.open("w", encoding="utf-8", newline="") as file:
         # Unquoted, "a;=1+1" would be two cells to a spreadsheet that also splits at semicolons.
@@ -42,14 +43,14 @@ def _fields(table: pd.DataFrame, name: str) -> NDArray[np.object_]:
     except InputError:  # Lists, which the analysis takes as their text too.
         codes, distinct = factorize(table[[name]].astype(str), name)
     # A score keeps its point: beside 987, a reader could not tell whether 1.024 is 1024.
-    values = [_plain(each, whole_as_int=column_name(name) != "score") for each in distinct]
-    fields = [_harmless(each) if isinstance(each, str) else each for each in values]
+    values = [_plain(x, whole_as_int=column_name(name) != "score") for x in distinct]
+    fields = [_harmless(x) if isinstance(x, str) else x for x in values]
     if column_name(name) not in RESERVED and _could_change_type(fields):
-        fields = [_escaped(each) if isinstance(each, str) and each else each for each in values]
+        fields = [_escaped(x) if isinstance(x, str) and x else x for x in values]
     return np.array(fields, dtype=object)[codes]
 
 
-def _plain(value: object, *, whole_as_int: bool) -> Field:
+def _plain(value: object, *, whole_as_int: bool) -> _CsvField:
     if isinstance(value, np.bool_ | np.number):
         value = value.item()
     if isinstance(value, float) and math.isfinite(value):
@@ -58,10 +59,10 @@ def _plain(value: object, *, whole_as_int: bool) -> Field:
     return value if value is None or isinstance(value, int) else str(value)
 
 
-def _could_change_type(levels: list[Field]) -> bool:
+def _could_change_type(levels: list[_CsvField]) -> bool:
     """An axis is read as numbers if, and only if, all its unescaped levels look like them."""
-    texts = [each for each in levels if isinstance(each, str)]
-    return any(isinstance(each, int | float) for each in levels) or typed_levels(texts) is not None
+    texts = [x for x in levels if isinstance(x, str)]
+    return any(isinstance(x, int | float) for x in levels) or typed_levels(texts) is not None
 
 
 def _harmless(text: str) -> str:
@@ -73,16 +74,14 @@ def _escaped(text: str) -> str:
     return ESCAPED + printable(text.replace("\\", "\\\\"))
 
 
-# MERGED Parquet that holds every value exactly.
-
-
 # Arrow would give all of such a column's values one of their types, or fail.
 _MIXED = ("mixed", "mixed-integer", "mixed-integer-float")
 _COMPRESSION_LEVEL = 9
 
 
 def write_parquet(table: pd.DataFrame, path: Path) -> None:
-    fields, arrays = zip(*(_column(str(name), own) for name, own in table.items()), strict=True)
+    """Writes Parquet that holds every value exactly."""
+    fields, arrays = zip(*(_column(str(name), x) for name, x in table.items()), strict=True)
     whole = pa.Table.from_arrays(list(arrays), schema=pa.schema(fields))
     # Arrow's own files report a full disk without its error number.
     with path.open("wb") as file:

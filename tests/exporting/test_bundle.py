@@ -13,7 +13,7 @@ from pyarrow.parquet import read_table
 
 import safetyrepro
 from safetyrepro.analysis.comparisons import Attribution, Comparison, Setting, Step
-from safetyrepro.export import bundle as bundle_index
+from safetyrepro.export import export as exporting
 from safetyrepro.export import no_text
 from safetyrepro.report import whole
 
@@ -194,7 +194,7 @@ def test_it_keeps_no_judge_s_path_and_no_harness_s_words_on_a_failure(export, cl
     }
     place = {"model": "alder", "benchmark": "bbq", "source": "own", "items": 2, "study_items": 2}
     found = Comparison(**blank | place | own)
-    for module in (bundle_index, whole):
+    for module in (exporting, whole):
         monkeypatch.setattr(module, "comparisons_of", lambda _: ([found], []))
 
     export()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from safetyrepro.export.eee.folder import LISTING
+from safetyrepro_plugins.every_eval_ever.export import LISTING
 
 TABLE = "model,item,score\no/a,1,1\no/a,2,0\no/b,1,0\no/b,2,0\n"
 EEE = ("--out", "out", "--format", "eee")

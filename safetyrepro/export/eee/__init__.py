@@ -1,1 +1,0 @@
-"""The Every Eval Ever format: an aggregate JSON file, and JSON Lines with a line a record."""

@@ -1,0 +1,1 @@
+"""The Every Eval Ever export: an aggregate JSON file, and JSON Lines with a line a record."""

@@ -1,0 +1,17 @@
+from typing import Any
+
+from safetyrepro.plugin import hookimpl
+from safetyrepro.spec.export_format import Exported, ExportFormat
+
+
+@hookimpl
+def safetyrepro_export_formats() -> list[ExportFormat]:
+    settings = ("organization", "relationship", "availability", "model_ids")
+    return [ExportFormat("eee", _write, settings=settings)]
+
+
+def _write(*arguments: Any, **settings: Any) -> Exported:
+    # Every harness loads this plugin, and only an export needs pandas.
+    from safetyrepro_plugins.every_eval_ever.export import write_datastore
+
+    return write_datastore(*arguments, **settings)
