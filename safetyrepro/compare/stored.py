@@ -1,22 +1,23 @@
 """What `compare` found, kept under `comparisons/`, so that a report needs no model and no data."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
-
 from pydantic import TypeAdapter
-
-from safetyrepro.analysis.comparisons import Absent, Comparison
+from safetyrepro.analysis.comparisons import Absent
+from safetyrepro.analysis.comparisons import Comparison
 from safetyrepro.digest import digest
 from safetyrepro.files import files_in
 from safetyrepro.results.cells import Results
-from safetyrepro.results.checksums import (
-    read_checked_json,
-    write_checked_json,
-)
-from safetyrepro.results.view import View
+from safetyrepro.results.checksums import read_checked_json
+from safetyrepro.results.checksums import write_checked_json
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.text import count
+from safetyrepro.importing.bundle import Bundle
+from safetyrepro.results.view import View
 
 
 @dataclass(frozen=True)
@@ -50,27 +51,27 @@ def store_comparisons(
 
 
 def comparisons_of(results: Results) -> tuple[list[Comparison | Absent], list[str]]:
-    """Those that are about the cells in view, and a note on any others."""
-    if results.bundle:
-        return list(results.bundle.index.comparisons), []
-    if results.folder and results.view:
-        return standing_comparisons(results.folder.path, results.view)
-    return [], []
-
-
-def standing_comparisons(folder: Path, view: View) -> tuple[list[Comparison | Absent], list[str]]:
-    meanings = {pair for cell in view.cells for pair in cell.declared.meanings.items()}
-    samples = {cell.declared.benchmark: cell for cell in view.cells}
-    versions = {name: cell.header()["scorer_version"] for name, cell in samples.items()}
+    """The stored comparisons that are about the ranked cells, and a note on any others."""
+    if isinstance(results, Bundle):
+        return list(results.index.comparisons), []
+    if results.folder is None:
+        return [], []
+    cells = results.ranked
+    meanings = {x for cell in cells if cell.declared for x in cell.declared.meanings.items()}
+    versions = {cell.benchmark: cell.file.header["scorer_version"] for cell in cells if cell.file}
+    stock = {
+        (x.benchmark, x.model, x.stock.harness): x.stock.logs for x in results.cells if x.stock
+    }
     cure = "Delete it, and run `safetyrepro compare` again."
     standing, outdated = [], 0
-    for path in files_in(folder, "comparisons/*.json"):
+    for path in files_in(results.folder.path, "comparisons/*.json"):
         stored = read_checked_json(path, _STORED.validate_python, cure)
         found = stored.found
+        runs = found.stock_runs if isinstance(found, Comparison) else {}
         if (
             stored.meanings.items() <= meanings
             and stored.scorer_version == versions.get(found.benchmark)
-            and _same_stock_runs(found, view)
+            and all(stock.get((found.benchmark, found.model, x)) == runs[x].logs for x in runs)
         ):
             standing.append(found)
         else:
@@ -81,9 +82,3 @@ def standing_comparisons(folder: Path, view: View) -> tuple[list[Comparison | Ab
     )
     standing.sort(key=lambda each: (each.mode, each.model, each.benchmark, each.config))
     return standing, [note] if outdated else []
-
-
-def _same_stock_runs(found: Comparison | Absent, view: View) -> bool:
-    runs = found.stock_runs if isinstance(found, Comparison) else {}
-    now = {name: view.stock_runs.get((found.benchmark, found.model, name)) for name in runs}
-    return all(run and run.logs == runs[name].logs for name, run in now.items())

@@ -10,11 +10,10 @@ from driving import command
 from pydantic import BaseModel
 
 from safetyrepro.analysis import Options
-from safetyrepro.compare.stored import standing_comparisons
-from safetyrepro.importing.opening import Reading, opened
+from safetyrepro.compare.stored import comparisons_of
+from safetyrepro.importing.opening import open_results
 from safetyrepro.report.html import to_html
 from safetyrepro.report.whole import report_of
-from safetyrepro.results.folder import ResultsFolder
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("compared")]
 
@@ -28,7 +27,7 @@ KINDS = ("matched", "native", "run", "stock")
 
 
 def standing(path):
-    return standing_comparisons(path, ResultsFolder(path).current())
+    return comparisons_of(open_results(path))
 
 
 def hostile(value):
@@ -94,8 +93,7 @@ def test_a_bundle_keeps_the_findings_and_none_of_their_text(compared, copy, cli)
 
 @pytest.mark.browser
 def test_hostile_text_in_every_field_of_the_comparisons_and_the_card(copy):
-    with opened(copy, Reading()) as results:
-        report = report_of([results], Options(resamples=200), text=True)
+    report = report_of([open_results(copy)], Options(resamples=200), text=True)
     changes = {name: hostile(getattr(report, name)) for name in ("comparisons", "card")}
     page = to_html(dataclasses.replace(report, caveats=[HOSTILE], **changes))
     (out := copy / "report.html").write_text(page)

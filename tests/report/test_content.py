@@ -8,7 +8,7 @@ from made_up_results import made_up_folder
 from score_tables import by_config, cells, right, simulated
 
 from safetyrepro.analysis import Options
-from safetyrepro.importing.opening import OpenedResults as Results
+from safetyrepro.importing.opening import TableResults
 from safetyrepro.report import envelope, items
 from safetyrepro.report.document import Chart, PairSection, Sensitive, Table, Verbatim, walk
 from safetyrepro.report.formats import charts_of
@@ -19,7 +19,9 @@ from safetyrepro.report.whole import report_of
 @pytest.fixture
 def report(tmp_path):
     def of(table, text=True, **options):
-        return report_of([Results(tmp_path, table)], Options(resamples=1000, **options), text=text)
+        return report_of(
+            [TableResults(tmp_path, table)], Options(resamples=1000, **options), text=text
+        )
 
     return of
 
