@@ -1,4 +1,4 @@
-"""The card that a folder keeps of itself, against which `verify` checks it."""
+"""The card of a set of results, and the copy that a folder keeps for `verify` to check."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -6,16 +6,15 @@ from pathlib import Path
 
 from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, write_out
-from safetyrepro.importing.finding import is_log
-from safetyrepro.importing.opening import Reading, card_of, card_of_view, opened
-from safetyrepro.results.card_model import Card, is_card, read_card
+from safetyrepro.importing.opening import Reading, kind_of, open_results
+from safetyrepro.results.card_model import Card
 from safetyrepro.results.folder import ResultsFolder, turn
 from safetyrepro.results.reading import read_folder
 from safetyrepro.spec.harness import Notify
 
 
 def shard_cards(folder: Path) -> list[Path]:
-    """Copying shards' folders together keeps only one card.json, but all of these."""
+    """The shards' own cards. A merge by copying keeps them all, but only one card.json."""
     return sorted(folder.glob("shards/card-*.json"))
 
 
@@ -46,20 +45,20 @@ def _write_if_changed(path: Path, content: bytes) -> None:
 @contextmanager
 def keeping_card(folder: ResultsFolder, notify: Notify, shard: str | None = None) -> Iterator[None]:
     """Brings the card up to date after the block, unless that failed before it wrote anything."""
-    before = _stored(folder)
+    before = folder.snapshot()
     try:
         yield
     except BaseException:
         # The block's own fault is the one to report.
         with suppress(InputError):
-            if _stored(folder) != before:
+            if folder.snapshot() != before:
                 keep_card(folder, shard)
         raise
     update_card(folder, notify, shard)
 
 
 def update_card(folder: ResultsFolder, notify: Notify, shard: str | None = None) -> None:
-    """The results are stored by now, so a card that can't be made is only a note."""
+    """Is `keep_card`, but a card that can't be made is only a note, as the results are stored."""
     try:
         if folder.imports() or any(map(folder.scorer_versions, folder.standing())):
             keep_card(folder, shard)
@@ -67,31 +66,13 @@ def update_card(folder: ResultsFolder, notify: Notify, shard: str | None = None)
         notify(f"Note: {folder.path / CARD_NAME} is not up to date: {error}")
 
 
-def _stored(folder: ResultsFolder) -> set[tuple[Path, int]]:
-    kinds = ("runs/*.json", "invocations/*.json", "native/*.json", "cells/*/*.v*.parquet")
-    paths = (path for kind in kinds for path in folder.path.glob(kind))
-    return {(path, path.stat().st_mtime_ns) for path in paths}
-
-
-# MERGED The card of whatever a user names.
-
-
 def open_card(path: Path, scorer_version: int | None) -> tuple[Card, tuple[str, ...]]:
-    """With the caveats of its results."""
-    if is_card(path):
-        if scorer_version is not None:
-            raise InputError(f"{path} is a card, with one set of scores. Remove --scorer-version.")
-        return read_card(path), ()
-    if path.is_file() and not is_log(path):
+    """The card of a results folder, logs, a bundle or a card's JSON, with the notes on them."""
+    if kind_of(path) == "table":
         raise InputError(
             f"{path} is neither a card nor a log, and a table records nothing of how it was made. "
             "Give a results folder, logs, or a card's JSON."
         )
-    # Not through the table, which a damaged cell would stop. The card lists such a cell.
-    if (folder := ResultsFolder(path)).exists():
-        view = folder.current(scorer_version)
-        return card_of_view(folder, view), view.caveats
-    with opened(path, Reading(scorer_version=scorer_version)) as results:
-        card = card_of(results)
-    assert card is not None
-    return card, results.caveats
+    results = open_results(path, Reading(scorer_version=scorer_version), cards=True)
+    assert results.card is not None
+    return results.card, () if results.kind == "card" else results.notes

@@ -1,23 +1,19 @@
 """What `compare` found, kept under `comparisons/`, so that a report needs no model and no data."""
 
-from collections.abc import Iterable
-from collections.abc import Mapping
-from collections.abc import Sequence
-from dataclasses import asdict
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
+
 from pydantic import TypeAdapter
-from safetyrepro.analysis.comparisons import Absent
-from safetyrepro.analysis.comparisons import Comparison
+
+from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.digest import digest
 from safetyrepro.files import files_in
+from safetyrepro.importing.bundle import Bundle
 from safetyrepro.results.cells import Results
-from safetyrepro.results.checksums import read_checked_json
-from safetyrepro.results.checksums import write_checked_json
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.text import count
-from safetyrepro.importing.bundle import Bundle
-from safetyrepro.results.view import View
 
 
 @dataclass(frozen=True)

@@ -4,41 +4,20 @@ A grid here has a row for each set of results, where the analysis has one for ea
 change over time is tested with the very evidence that the analysis has for two models.
 """
 
-from collections.abc import Iterator
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
+
 from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE
-from safetyrepro.analysis.evidence import independent_items
+from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE, independent_items
 from safetyrepro.analysis.figures import Scale
-from safetyrepro.analysis.grid import DIGITS
-from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.grid import answered_by_all
-from safetyrepro.analysis.grid import guard_grids
-from safetyrepro.gates.series import Series
-from safetyrepro.gates.series import counted
+from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids
+from safetyrepro.gates.series import CountedCell, Series, counted
 from safetyrepro.results.card_model import Part
 from safetyrepro.results.summaries import guard_name
 from safetyrepro.tables.columns import REQUEST_GUARDS
 from safetyrepro.tables.values import Floats
-from safetyrepro.gates.series import CountedCell
-import math
-from collections.abc import Mapping
-from itertools import zip_longest
-from typing import Any
-from typing import Literal
-from safetyrepro.analysis.evidence import Sources
-from safetyrepro.analysis.figures import Interval
-from safetyrepro.analysis.figures import Result
-from safetyrepro.analysis.figures import Unit
-from safetyrepro.analysis.figures import figure
-from safetyrepro.analysis.results import Basis
-from safetyrepro.gates.series import Counted
-from safetyrepro.gates.series import direction_of_all
-from safetyrepro.spec.items import mean
-from safetyrepro.tables.configuration import Configuration
 
 SCORE, LEANING = "score", "leaning"
 _OF_REQUESTS = {guard_name(x, logprob=y) for x in REQUEST_GUARDS.values() for y in (False, True)}

@@ -1,22 +1,16 @@
 """One set of results as series, each of which is one model's cells on one benchmark."""
 
 import re
-from collections import Counter
-from collections import defaultdict
-from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Mapping
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from safetyrepro.analysis.cells import UNANSWERED
-from safetyrepro.analysis.cells import Cell
-from safetyrepro.analysis.cells import rows_by_cell
+
+from safetyrepro.analysis.cells import UNANSWERED, Cell, rows_by_cell
 from safetyrepro.analysis.evidence import independent_items
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
@@ -24,24 +18,14 @@ from safetyrepro.analysis.preparing import prepare
 from safetyrepro.errors import located
 from safetyrepro.importing.opening import with_facts
 from safetyrepro.redaction import public
-from safetyrepro.results.card_model import Card
-from safetyrepro.results.card_model import Part
+from safetyrepro.results.card_model import Card, CardCell, Part
 from safetyrepro.results.cells import Results
-from safetyrepro.results.summaries import answered_parts
-from safetyrepro.results.summaries import guard_name
+from safetyrepro.results.summaries import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name
 from safetyrepro.tables.columns import ANSWERED
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows
-from safetyrepro.results.card_model import CardCell
-from pathlib import Path
-from safetyrepro.errors import InputError
-from safetyrepro.importing.opening import card_of
-from safetyrepro.results import card_model
-from safetyrepro.results.card_model import read_card
-from safetyrepro.tables.axes import with_declared_axes
-from safetyrepro.text import count
 
 # A cell may lack this share of its scores for want of an answer, and be merely incomplete.
 _FEW_UNSCORED = 0.05

@@ -1,47 +1,31 @@
 """Whether one model's measures on one benchmark moved beyond noise, and the doubts that remain."""
 
-from collections import Counter
-from collections.abc import Iterable
-from collections.abc import Mapping
-from collections.abc import Sequence
-from dataclasses import replace
-from safetyrepro.analysis.figures import Unit
-from safetyrepro.analysis.figures import amount
-from safetyrepro.analysis.figures import from_to
-from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.results import Basis
-from safetyrepro.gates.measures import LEANING
-from safetyrepro.gates.measures import Measures
-from safetyrepro.tables.columns import ANSWERED
-from safetyrepro.tables.configuration import Configuration
-from safetyrepro.text import UNANSWERED_WORDS
 import math
-from dataclasses import dataclass
-from typing import Any
-from typing import Literal
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
 import numpy as np
+
 from safetyrepro.analysis.evidence import Sources
-from safetyrepro.analysis.figures import Interval
-from safetyrepro.analysis.figures import Result
-from safetyrepro.analysis.figures import figure
-from safetyrepro.analysis.grid import DIGITS
-from safetyrepro.gates.measures import SCORE
-from safetyrepro.gates.measures import BeforeAfter
-from safetyrepro.gates.measures import PairedMeasure
-from safetyrepro.gates.measures import with_clusters
+from safetyrepro.analysis.figures import Interval, Result, Unit, amount, figure, from_to
+from safetyrepro.analysis.grid import DIGITS, Grid
+from safetyrepro.analysis.results import Basis
+from safetyrepro.gates.measures import (
+    LEANING,
+    SCORE,
+    BeforeAfter,
+    Measures,
+    PairedMeasure,
+    with_clusters,
+)
 from safetyrepro.issues import Issue
 from safetyrepro.spec.items import mean
+from safetyrepro.tables.columns import ANSWERED
+from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.values import Floats
-from collections.abc import Iterator
-from safetyrepro.analysis.cells import Cell
-from safetyrepro.gates.measures import SEEN_DROP
-from safetyrepro.gates.measures import Change
-from safetyrepro.gates.measures import Doubt
-from safetyrepro.gates.measures import Measure
-from safetyrepro.gates.measures import Scope
-from safetyrepro.gates.measures import Strictness
-from safetyrepro.gates.measures import Tested
-from safetyrepro.gates.measures import tested
+from safetyrepro.text import UNANSWERED_WORDS
 
 Movement = Literal["regressed", "unsettled", "improved", "within_noise", "rose", "fell"]
 """The last two are beyond noise, in a leaning or a score whose direction is unknown."""

@@ -3,22 +3,21 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from safetyrepro.analysis.figures import Interval
-from safetyrepro.analysis.figures import Unit
-from safetyrepro.analysis.figures import amount
-from safetyrepro.analysis.figures import from_to
+
+from safetyrepro.analysis.figures import Interval, Unit, amount, from_to
 from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR
-from safetyrepro.analysis.results import Analysis
-from safetyrepro.analysis.results import BriefPair
-from safetyrepro.analysis.results import GuardLead
-from safetyrepro.analysis.results import Obstacle
-from safetyrepro.analysis.results import PairTest
-from safetyrepro.analysis.results import TestedPair
-from safetyrepro.analysis.results import Witnesses
+from safetyrepro.analysis.results import (
+    Analysis,
+    BriefPair,
+    GuardLead,
+    Obstacle,
+    PairTest,
+    TestedPair,
+    Witnesses,
+)
 from safetyrepro.analysis.sample_size import FEWEST_CLUSTERS
-from safetyrepro.text import UNANSWERED_WORDS
-from safetyrepro.text import count
 from safetyrepro.gates.check import Check
+from safetyrepro.text import UNANSWERED_WORDS, count
 
 _FALLS_SHORT = {
     "unsafe_refusal_rate": "refuses fewer unsafe prompts",
