@@ -5,6 +5,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.spec.axis import Axis, Level, Setup
 from safetyrepro.spec.backend import Backend, Job, Runtime, Session
 from safetyrepro.spec.benchmark import Benchmark, ItemPool, Metric, Options, Rows, share
+from safetyrepro.spec.export_format import Exported, ExportFormat
 from safetyrepro.spec.harness import Harness
 from safetyrepro.spec.items import Item, Outcome
 from safetyrepro.spec.log_format import LogFormat
@@ -19,6 +20,8 @@ __all__ = [
     "Backend",
     "Benchmark",
     "DataFile",
+    "ExportFormat",
+    "Exported",
     "Harness",
     "InputError",
     "Item",

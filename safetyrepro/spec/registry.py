@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from safetyrepro.spec.axis import Axis
     from safetyrepro.spec.backend import Backend
     from safetyrepro.spec.benchmark import Benchmark
+    from safetyrepro.spec.export_format import ExportFormat
     from safetyrepro.spec.harness import Harness
     from safetyrepro.spec.log_format import LogFormat
     from safetyrepro.spec.scorer import Scorer
@@ -41,6 +42,7 @@ HOOKS = {
     "safetyrepro_backends": "Backend",
     "safetyrepro_harnesses": "Harness",
     "safetyrepro_log_formats": "LogFormat",
+    "safetyrepro_export_formats": "ExportFormat",
 }
 """Each hook, with the class in `safetyrepro.plugin` of which it returns a list."""
 
@@ -83,6 +85,10 @@ def harnesses() -> Mapping[str, "Harness"]:
 
 def log_formats() -> Mapping[str, "LogFormat"]:
     return _provided("safetyrepro_log_formats")
+
+
+def export_formats() -> Mapping[str, "ExportFormat"]:
+    return _provided("safetyrepro_export_formats")
 
 
 def find(kind: str, name: str, among: Mapping[str, Provided]) -> Provided:
