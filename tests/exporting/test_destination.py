@@ -35,7 +35,7 @@ def everything():
         (["--out", "out.csv", "--lower-is-better"], "holds the rows as they are"),
         ([*EEE, "--model-id", "o/c=x/y"], 'no model "o/c"'),
         ([*EEE, "--model-id", "o/a=../y"], "DEVELOPER/MODEL"),
-        ([*EEE, "--model-id", "x/y"], "give a model once"),
+        ([*EEE, "--model-id", "x/y"], "like qwen=Qwen"),
         ([*EEE, "--lower-is-better-on", "bbq"], 'no benchmark "bbq"'),
     ],
 )
