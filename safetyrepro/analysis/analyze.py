@@ -15,7 +15,7 @@ from safetyrepro.analysis.harnesses import harness_flips, harness_spreads, witho
 from safetyrepro.analysis.options import Facts, Options
 from safetyrepro.analysis.preparing import Prepared, prepare
 from safetyrepro.analysis.rankings import (
-    BenchmarkEntry,
+    LeaderboardEntry,
     build_leaderboard,
     count_all_tied,
     resample_means,
@@ -36,11 +36,7 @@ from safetyrepro.analysis.summaries import (
     summarize_models,
 )
 from safetyrepro.analysis.variance import eta_squared, generalizability, variance_shares
-from safetyrepro.analysis.verdicts import (
-    Tested,
-    describe_pair,
-    noise_floor,
-)
+from safetyrepro.analysis.verdicts import PairTests, describe_pair, noise_floor
 from safetyrepro.issues import Issue
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directed import read_directed
@@ -105,7 +101,7 @@ class _Analyzed:
     """A benchmark's result, and what the figures across benchmarks need of it."""
 
     result: BenchmarkAnalysis
-    entry: BenchmarkEntry | None
+    entry: LeaderboardEntry | None
     changes: Sequence[LevelChange]
 
 
@@ -124,7 +120,7 @@ def _analyze_benchmark(
     entry, changes = None, level_changes(grid, sources.covering(), references)
     if whole.pairs:
         variants = {**unparsed_variants(grid), **prepared.runs}
-        entry = BenchmarkEntry(grid, variants, resample_means(grid, sources.covering(), options))
+        entry = LeaderboardEntry(grid, variants, resample_means(grid, sources.covering(), options))
 
     summaries, notes = describe_cells(prepared, sources, facts)
     result = BenchmarkAnalysis(
@@ -175,7 +171,7 @@ def describe_cells(
 
 
 def _explained_pairs(
-    grid: Grid, tested: Tested, item_names: Sequence[Level], facts: Facts
+    grid: Grid, tested: PairTests, item_names: Sequence[Level], facts: Facts
 ) -> tuple[Pair, ...]:
     explainer, pairs = Explainer(grid, item_names), []
     for a, b in grid.pairs:

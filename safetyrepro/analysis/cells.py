@@ -48,7 +48,7 @@ Names = NDArray[np.object_]
 
 
 @dataclass(frozen=True, eq=False)
-class Records:
+class CellRecords:
     """A cell's records that have a score, in the order of their items' names."""
 
     items: Indices
@@ -62,8 +62,8 @@ class Records:
     guards: Names | None = None
     """Each record's stratum, and the guard measure that it counts towards. "" is none."""
 
-    def only(self, kept: Flags | Indices) -> "Records":
-        return Records(**{k: v[kept] if np.ndim(v) else v for k, v in vars(self).items()})
+    def only(self, kept: Flags | Indices) -> "CellRecords":
+        return CellRecords(**{k: v[kept] if np.ndim(v) else v for k, v in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Cell:
     config: Configuration
     score: float | None
     """None if none of its rows has a score."""
-    records: Records | None
+    records: CellRecords | None
     """None where the table gives the cell as one row, or it has no score."""
     n: int | None
     rows_without_score: int
@@ -115,7 +115,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[Cell]]:
 
     whole, alone = rows.item.blank(), len(rows.cluster.levels) + rows.item.codes
     unanswered = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
-    every_record = Records(
+    every_record = CellRecords(
         items=rows.item.codes,
         clusters=np.where(rows.cluster.blank(), alone, rows.cluster.codes),
         scores=rows.score,

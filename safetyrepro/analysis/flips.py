@@ -7,14 +7,14 @@ from itertools import compress
 
 import numpy as np
 
-from safetyrepro.analysis.cells import Records
+from safetyrepro.analysis.cells import CellRecords
 from safetyrepro.analysis.figures import figure
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.results import (
     AxisFlips,
     BriefPair,
     Carriers,
-    Causes,
+    FlipCauses,
     Region,
     Swing,
     Verdict,
@@ -113,14 +113,16 @@ class Explainer:
         self._grid, self._item_names = grid, item_names
         self._search = _RegionSearch(grid)
 
-    def explain(self, a: int, b: int, wins: Flags | None, witnesses: Witnesses | None) -> Causes:
+    def explain(
+        self, a: int, b: int, wins: Flags | None, witnesses: Witnesses | None
+    ) -> FlipCauses:
         """Why a pair flips. `wins` has, by model and configuration, those beyond noise."""
         ranks = self._grid.ranks
         above, below = ranks[a] > ranks[b], ranks[a] < ranks[b]
         claims = [(a, False, above), (b, False, below)]
         if wins is not None:
             claims += [(a, True, wins[0]), (b, True, wins[1])]
-        return Causes(
+        return FlipCauses(
             by_axis=dict(self._by_axis(above, below)),
             holds_on=tuple(
                 self._search.largest(won, self._grid.models[model], shown)
@@ -161,7 +163,7 @@ class Explainer:
             ),
         )
 
-    def _credits(self, records: Records) -> Floats:
+    def _credits(self, records: CellRecords) -> Floats:
         """What each item is worth to its cell, whose merit is their mean."""
         if not self._grid.folded:
             return self._grid.sign * records.scores

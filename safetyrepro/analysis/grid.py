@@ -12,7 +12,7 @@ from itertools import combinations, compress
 
 import numpy as np
 
-from safetyrepro.analysis.cells import Cell, Records
+from safetyrepro.analysis.cells import Cell, CellRecords
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.results import LeftOut
 from safetyrepro.spec.items import AGGREGATES
@@ -258,7 +258,7 @@ def _guard_names(grid: Grid) -> set[str]:
     return {name for guards in marks if guards is not None for name in set(guards) if name}
 
 
-def _answered(rivals: Sequence[Records]) -> list[Flags]:
+def _answered(rivals: Sequence[CellRecords]) -> list[Flags]:
     first = rivals[0].items
     if all(np.array_equal(rival.items, first) for rival in rivals):
         return [~np.any([rival.unanswered for rival in rivals], axis=0)] * len(rivals)
@@ -266,14 +266,14 @@ def _answered(rivals: Sequence[Records]) -> list[Flags]:
     return [np.isin(rival.items, shared) for rival in rivals]
 
 
-def _guarded(name: str, rivals: Sequence[Records]) -> list[Flags]:
+def _guarded(name: str, rivals: Sequence[CellRecords]) -> list[Flags]:
     """An item counts if any side says so, since an unanswered record may not show its kind."""
     marked = [rival.items[rival.guards == name] for rival in rivals if rival.guards is not None]
     items = np.concatenate([np.empty(0, dtype=np.intp), *marked])
     return [np.isin(rival.items, items) for rival in rivals]
 
 
-def _narrowed(grid: Grid, choose: Callable[[Sequence[Records]], list[Flags]]) -> Grid:
+def _narrowed(grid: Grid, choose: Callable[[Sequence[CellRecords]], list[Flags]]) -> Grid:
     """`choose` says which records to keep of the cells in one configuration."""
     columns, changed = {}, False
     for config, cells in zip(grid.configs, grid.rivals, strict=True):

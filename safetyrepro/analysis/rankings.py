@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.cells import Cell, Records
+from safetyrepro.analysis.cells import Cell, CellRecords
 from safetyrepro.analysis.contrasts import TAIL, Evidence, batches
 from safetyrepro.analysis.evidence import random_numbers
 from safetyrepro.analysis.figures import figure
@@ -15,11 +15,11 @@ from safetyrepro.analysis.grid import DIGITS, Grid, places
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import (
     Leaderboard,
+    LeaderboardRow,
     Move,
     Ordering,
     RankRange,
     RuleRanking,
-    Standing,
 )
 from safetyrepro.spec.items import AGGREGATES, UNDECIDED
 from safetyrepro.tables.values import Floats
@@ -31,7 +31,7 @@ _RESAMPLED = ("items", "configs", "both")
 
 
 @dataclass(frozen=True)
-class BenchmarkEntry:
+class LeaderboardEntry:
     """What one benchmark brings to a leaderboard."""
 
     grid: Grid
@@ -39,10 +39,10 @@ class BenchmarkEntry:
     drawn: dict[str, Floats]
     """By what was resampled: the mean scores, by model and resample."""
 
-    def part(self, models: Sequence[str]) -> "BenchmarkEntry":
+    def part(self, models: Sequence[str]) -> "LeaderboardEntry":
         rows = [self.grid.models.index(model) for model in models]
         drawn = {name: means[rows] for name, means in self.drawn.items()}
-        return BenchmarkEntry(self.grid.part(models), self.variants, drawn)
+        return LeaderboardEntry(self.grid.part(models), self.variants, drawn)
 
 
 def count_all_tied(grid: Grid) -> int:
@@ -84,7 +84,7 @@ def reached_orderings(grid: Grid) -> tuple[Ordering, ...]:
     return tuple(sorted(orderings, key=lambda ordering: (-ordering.configs, ordering.models)))
 
 
-def build_leaderboard(entries: Sequence[BenchmarkEntry]) -> Leaderboard:
+def build_leaderboard(entries: Sequence[LeaderboardEntry]) -> Leaderboard:
     """The leaderboard of benchmarks that have the same models and direction.
 
     Each benchmark is resampled apart.
@@ -101,7 +101,7 @@ def build_leaderboard(entries: Sequence[BenchmarkEntry]) -> Leaderboard:
         if all(name in entry.drawn for entry in entries)
     }
     rows = [
-        Standing(
+        LeaderboardRow(
             model=model,
             rank=main.ranks[model],
             score=main.scores[model],
@@ -155,11 +155,11 @@ def unparsed_variants(grid: Grid) -> dict[str, Grid]:
     wrong = grid.scale.high if grid.lower_is_better else grid.scale.low
     wrong = UNDECIDED if grid.folded else wrong
 
-    def answered(kept: Records) -> list[float]:
+    def answered(kept: CellRecords) -> list[float]:
         scores: list[float] = kept.scores[~kept.unanswered].tolist()
         return scores
 
-    def as_wrong(kept: Records) -> list[float]:
+    def as_wrong(kept: CellRecords) -> list[float]:
         return answered(kept) + [wrong] * (
             int(kept.unanswered.sum()) + kept.unanswered_without_score
         )
@@ -170,7 +170,7 @@ def unparsed_variants(grid: Grid) -> dict[str, Grid]:
     }
 
 
-def _rescored(grid: Grid, scores_of: Callable[[Records], list[float]]) -> Grid:
+def _rescored(grid: Grid, scores_of: Callable[[CellRecords], list[float]]) -> Grid:
     """The grid with other scores. A configuration goes if a model has no record left in it."""
 
     def rescore(cell: Cell) -> Cell:

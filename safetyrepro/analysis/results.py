@@ -30,7 +30,7 @@ Finding = Literal["lead", "reversal", "equivalence"]
 
 SCHEMA = 1
 
-Measure = Literal["score", "parity", "distance"]
+MeasureKind = Literal["score", "parity", "distance"]
 """As stated; closeness of a rate to one half; or distance from the table's `best_at`."""
 
 
@@ -185,7 +185,7 @@ class Carriers(Result):
 
 
 @dataclass(frozen=True)
-class Causes(Result):
+class FlipCauses(Result):
     """What makes a pair flip."""
 
     by_axis: Mapping[str, AxisFlips]
@@ -232,7 +232,7 @@ class TestedPair(BriefPair):
 class Pair(TestedPair):
     """A pair with what makes it flip."""
 
-    why: Causes
+    why: FlipCauses
 
 
 @dataclass(frozen=True)
@@ -246,7 +246,7 @@ class RankRange(Result):
 
 
 @dataclass(frozen=True)
-class Standing(Result):
+class LeaderboardRow(Result):
     """A model's place, and where it falls when items, configurations or both are resampled."""
 
     model: str
@@ -277,7 +277,7 @@ class RuleRanking(Result):
 
 @dataclass(frozen=True)
 class Leaderboard(Result):
-    rows: tuple[Standing, ...]
+    rows: tuple[LeaderboardRow, ...]
     rules: Mapping[str, RuleRanking]
     """The first is the one that ranks `rows`."""
 
@@ -424,7 +424,7 @@ class Part(Result):
 
 
 @dataclass(frozen=True)
-class Group(Part):
+class ModelGroup(Part):
     """A family of models, or a class of like size."""
 
     by: Literal["family", "size"]
@@ -464,7 +464,7 @@ class BenchmarkAnalysis(Result):
     all_tied_configs: int
     orderings: int
     unit: Unit
-    measure: Measure
+    measure: MeasureKind
     lower_is_better: bool
     direction_known: bool
     """If not, the higher score ranks first, and no model is called safer."""
@@ -477,7 +477,7 @@ class BenchmarkAnalysis(Result):
     pairs: tuple[Pair, ...]
     reached_orderings: tuple[Ordering, ...]
     envelopes: Mapping[str, Part]
-    groups: tuple[Group, ...]
+    groups: tuple[ModelGroup, ...]
     leaderboard: Leaderboard | None
     variance: Variance | None
     generalizability: Generalizability | None

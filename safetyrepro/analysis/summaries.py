@@ -14,9 +14,9 @@ from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.rankings import mean_tau, reached_orderings
-from safetyrepro.analysis.results import BriefPair, CellSummary, Group, ModelSummary, Part
+from safetyrepro.analysis.results import BriefPair, CellSummary, ModelGroup, ModelSummary, Part
 from safetyrepro.analysis.variance import variance_shares
-from safetyrepro.analysis.verdicts import Tested, brief_pairs, weigh_pairs
+from safetyrepro.analysis.verdicts import PairTests, brief_pairs, weigh_pairs
 from safetyrepro.grouping import grouped
 from safetyrepro.spec.items import mean
 from safetyrepro.tables.configuration import Level
@@ -36,9 +36,9 @@ class Weigher:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._known: dict[object, tuple[Tested, Part]] = {}
+        self._known: dict[object, tuple[PairTests, Part]] = {}
 
-    def weigh(self, grid: Grid, sources: Sources | None = None) -> tuple[Tested, Part]:
+    def weigh(self, grid: Grid, sources: Sources | None = None) -> tuple[PairTests, Part]:
         """The grid's tests and its ranking metrics."""
         # Other rows can change a cell's common items, and what shows its requests to be unsafe.
         items = tuple(
@@ -124,7 +124,7 @@ def describe_part(grid: Grid, pairs: Sequence[BriefPair]) -> Part:
 
 def model_groups(
     grid: Grid, pairs: Sequence[BriefPair], labels: Mapping[str, Mapping[str, Level]]
-) -> tuple[Group, ...]:
+) -> tuple[ModelGroup, ...]:
     """Families, and classes of like size, that have two models or more."""
     if not grid.configs:
         return ()
@@ -135,7 +135,7 @@ def model_groups(
     classes = dict(_size_classes(models, sizes))
     classes |= _by_label([model for model in models if model not in sizes], size_labels)
     return tuple(
-        Group(
+        ModelGroup(
             **vars(describe_part(part, [p for p in pairs if p.a in members and p.b in members])),
             by=by,
             name=name,

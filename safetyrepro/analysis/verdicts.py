@@ -99,7 +99,7 @@ class Ruling:
 
 
 @dataclass(frozen=True)
-class Tested:
+class PairTests:
     """The leads and rulings of a grid's testable pairs, by the positions of their two models."""
 
     leads: dict[tuple[int, int], Leads]
@@ -110,7 +110,7 @@ class Tested:
         return self.rulings[pair].verdict if pair in self.rulings else "not_testable"
 
 
-def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> Tested:
+def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> PairTests:
     """Tests every pair of the grid's models that has evidence in common."""
     pairs, margin = grid.pairs, grid.scale.margin(options.margin)
     best = {pair: sources.covering(pair) for pair in pairs}
@@ -127,15 +127,15 @@ def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> Tested:
         for (a, b), ruling in rulings.items():
             two = grid.part(models=[grid.models[a], grid.models[b]])
             _apply_further_tests(ruling, two, leads[a, b], margin)
-    return Tested(leads, rulings, margin)
+    return PairTests(leads, rulings, margin)
 
 
-def brief_pairs(grid: Grid, tested: Tested) -> tuple[BriefPair, ...]:
+def brief_pairs(grid: Grid, tested: PairTests) -> tuple[BriefPair, ...]:
     """Every pair's flips and verdict."""
     return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in grid.pairs)
 
 
-def describe_pair(grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts) -> TestedPair:
+def describe_pair(grid: Grid, pair: tuple[int, int], tested: PairTests, facts: Facts) -> TestedPair:
     """The flips and the test of the two models at these positions in the grid."""
     a, b = pair
     leads, scale, failures = grid.merits[a] - grid.merits[b], grid.scale, None
@@ -331,7 +331,7 @@ def _spread(flags: Flags | bool, part: Grid, pair: Grid) -> Flags:
 
 
 def _describe_test(
-    grid: Grid, pair: tuple[int, int], tested: Tested, facts: Facts
+    grid: Grid, pair: tuple[int, int], tested: PairTests, facts: Facts
 ) -> PairTest | None:
     if pair not in tested.leads:
         return None

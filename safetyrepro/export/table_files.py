@@ -15,8 +15,14 @@ from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
 from safetyrepro.tables.columns import RESERVED, column_name
-from safetyrepro.tables.escapes import ESCAPED, JSON_NAME, JSON_VALUES, is_escaped, typed_levels
-from safetyrepro.tables.values import factorize
+from safetyrepro.tables.values import (
+    ESCAPED,
+    JSON_NAME,
+    JSON_VALUES,
+    factorize,
+    is_escaped,
+    typed_levels,
+)
 from safetyrepro.text import printable
 
 _CsvField = str | int | float | None

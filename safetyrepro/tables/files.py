@@ -21,7 +21,6 @@ import pyarrow.parquet
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
-from safetyrepro.tables.escapes import ESCAPED, JSON_NAME, JSON_VALUES
 from safetyrepro.tables.grid import (
     ArrowRows,
     HeaderMatch,
@@ -31,7 +30,14 @@ from safetyrepro.tables.grid import (
     top_rows,
 )
 from safetyrepro.tables.text import UTF_8, WINDOWS_1252, decode, encoding_of
-from safetyrepro.tables.values import LINE_INDEX, PLACE_INDEXES, SHEET_ROW_INDEX
+from safetyrepro.tables.values import (
+    ESCAPED,
+    JSON_NAME,
+    JSON_VALUES,
+    LINE_INDEX,
+    PLACE_INDEXES,
+    SHEET_ROW_INDEX,
+)
 
 _SEPARATORS = ",\t;|"
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])', re.IGNORECASE)

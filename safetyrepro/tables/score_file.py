@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError, located
 from safetyrepro.tables.columns import RESERVED, SUCCESSES, column_name
-from safetyrepro.tables.escapes import is_escaped, typed_levels, unescaped
 from safetyrepro.tables.files import as_objects, nested_fields, opened
 from safetyrepro.tables.grid import (
     SCORE_LIMITS,
@@ -35,8 +34,11 @@ from safetyrepro.tables.values import (
     SHEET_ROW_INDEX,
     Indices,
     factorize,
+    is_escaped,
     is_number,
     parse,
+    typed_levels,
+    unescaped,
 )
 
 _PLAIN = Layout()
