@@ -9,8 +9,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetyrepro.plugin import InputError, Model, hookimpl
-from safetyrepro.spec.backend import Backend
+from safetyrepro.plugin import Backend, InputError, Model, hookimpl
 
 
 @dataclass(frozen=True)

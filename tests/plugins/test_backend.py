@@ -8,15 +8,15 @@ import pytest
 from driving import command, write_study
 
 import safetyrepro
-from safetyrepro.plugin import Model
+from safetyrepro.plugin import Backend, Model
 from safetyrepro.spec import registry
-from safetyrepro.spec.backend import Backend
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "backend"
 RUN = ("run", "study.yaml", "--out", "out")
 
 
 @pytest.mark.harness
+@pytest.mark.cold
 def test_the_example_runs_resumes_and_is_verified(tmp_path, monkeypatch):
     home = shutil.copytree(EXAMPLE, tmp_path / "example")
     (installed := home / "keywords-0.1.dist-info").mkdir()
