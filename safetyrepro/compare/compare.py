@@ -1,9 +1,8 @@
 """Runs a study in several harnesses, and measures and explains the spread between them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from safetyrepro.analysis.comparisons import (
@@ -43,8 +42,11 @@ from safetyrepro.compare.sides import (
 )
 from safetyrepro.compare.stored import store_comparisons
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.grouping import grouped
+from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import Invocation
+from safetyrepro.results.reading import read_folder
 from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.executors import LocalExecutor
@@ -61,7 +63,7 @@ from safetyrepro.text import count
 
 Fault = InputError | HarnessError
 
-# Each step's name, the rung that measures it, and the settings that it changes.
+# Each step's name, the stored step that measures it, and the settings that it changes.
 _STEPS = (
     ("runtime settings", "runtime", ("chat format", "BOS tokens", "decoding", "precision")),
     ("parser and ground truth", "parser", ("parser", "ground truth", "unparsed replies")),
@@ -155,50 +157,47 @@ class Comparer:
 
     def __init__(self, cells: Sequence[RunCell], folder: ResultsFolder) -> None:
         """`cells` are the same variants in every harness. For `native`, they are the anchor's."""
-        self._cells = cells
-        declared = [cell.declared for cell in cells]
-        self._why = {each.cell.key: each.reason for each in folder.unfinished(declared)}
-        whole = [each for each in declared if each.key not in self._why]
-        self._stored = {each.declared.key: each for each in folder.stored(whole)}
+        self._cells, self._folder = cells, folder
         self._vocabulary = cache(vocabulary_of)
 
     def matched(self) -> Iterator[Comparison | Absent]:
-        alike = defaultdict(list)
-        for cell in self._cells:
-            alike[cell.model.name, cell.variant, cell.label].append(cell)
+        """One for each of our cells, across the harnesses."""
+        alike = grouped(self._cells, lambda cell: (cell.model.name, cell.variant, cell.label))
         for cells in alike.values():
-            sides = [side for cell in cells if (side := self._side(cell))]
+            sides = {cell: self._side(cell) for cell in cells}
             missing = {
-                cell.model.harness: self._why[cell.declared.key]
-                for cell in cells
-                if cell.declared.key in self._why
+                cell.model.harness: self._reasons[cell.declared.key]
+                for cell, side in sides.items()
+                if side is None
             }
-            yield self._compare(cells[0], "matched", sides, missing)
+            yield self._compare(cells[0], "matched", list(filter(None, sides.values())), missing)
 
     def native(
         self, outcomes: Sequence[Outcome], skipped: Sequence[Skipped]
     ) -> Iterator[Comparison | Absent]:
-        firsts = {(c.model.name, c.declared.benchmark): c for c in self._cells}
-        for (model, benchmark), cell in firsts.items():
-            own = [
-                each
-                for each in outcomes
-                if (each.planned.model.name, each.planned.job.selection.benchmark)
-                == (model, benchmark)
-            ]
+        """One for each model and benchmark, across the harnesses' stock tasks."""
+        cells = {(cell.model.name, cell.declared.benchmark): cell for cell in self._cells}
+        by_place = grouped(outcomes, lambda x: (x.planned.model.name, x.planned.declared.benchmark))
+        for (model, benchmark), cell in cells.items():
+            tried = by_place.get((model, benchmark), [])
             missing = {
-                s.harness: f"skipped, because {s.reason}"
-                for s in skipped
-                if s.benchmark == benchmark
+                task.harness: f"skipped, because {task.reason}"
+                for task in skipped
+                if task.benchmark == benchmark
             }
-            missing |= {e.planned.model.harness: str(e.failure) for e in own if e.run is None}
-            sides = [stock_side(e.run, cell.variant.selection.items) for e in own if e.run]
+            missing |= {x.planned.model.harness: str(x.failure) for x in tried if x.run is None}
+            sides = [stock_side(x.run, cell.variant.selection.items) for x in tried if x.run]
             found = self._compare(cell, "native", sides, missing)
             if isinstance(found, Comparison):
-                found = self._with_accounts(found, [each for each in own if each.run], sides)
+                found = self._with_attributions(found, [x for x in tried if x.run], sides)
             yield found
 
-    def _with_accounts(
+    @cached_property
+    def _reasons(self) -> dict[str | None, str]:
+        """By key, why a cell is not done."""
+        return {cell.key: cell.detail for cell in reversed(read_folder(self._folder).cells)}
+
+    def _with_attributions(
         self, comparison: Comparison, outcomes: Sequence[Outcome], sides: Sequence[Side]
     ) -> Comparison:
         items, accounts, summaries = common_items(sides), {}, {}
@@ -214,17 +213,19 @@ class Comparer:
                 run.logs,
             )
             anchors = {c.variant.configuration.scoring: self._side(c) for c in cells}
-            # The first path is the anchor's default, at which every account ends.
+            # The first path is the anchor's default, at which every ablation ends.
             same_path, anchor = anchors[side.scoring], next(iter(anchors.values()))
             if same_path and anchor:
-                native, same_path, anchor = (each.on(items) for each in (side, same_path, anchor))
+                native, same_path, anchor = (one.on(items) for one in (side, same_path, anchor))
                 vocabulary = self._vocabulary(cells[0].model.local.folder)
                 accounts[side.harness] = account_of(run, native, same_path, anchor, vocabulary)
         return replace(comparison, stock_runs=summaries, accounts=accounts)
 
     def _side(self, cell: RunCell) -> Side | None:
-        stored = self._stored.get(cell.declared.key)
-        return cell_side(stored, cell.variant) if stored else None
+        if not cell.is_finished(self._folder):
+            return None
+        path = self._folder.cell_path(cell.declared, cell.scorer_version)
+        return cell_side(CellFile(path), cell.variant)
 
     def _compare(
         self,
@@ -254,7 +255,7 @@ def _comparison(
     agreed = agreement_of(scores, sides[0].clusters, sides[0].aggregate) if several else None
     parted = disagreements(sides, by_answer=matched)
     mismatch = first_token_mismatch(sides, vocabulary)
-    differences = [each.name for each in settings if each.differs]
+    differences = [setting.name for setting in settings if setting.differs]
     if mismatch and not {"prompt", "BOS tokens", "candidates"} & set(differences):
         differences.append("tokens")
     return Comparison(
@@ -285,18 +286,21 @@ def _comparison(
 def account_of(
     run: NativeRun, native: Side, same_path: Side, anchor: Side, vocabulary: Vocabulary
 ) -> Attribution:
-    """`same_path` is the anchor on the task's scoring path. All sides have the same items."""
+    """Split the gap between a stock task's score and the anchor's into steps.
+
+    `same_path` is the anchor on the task's scoring path. All sides have the same items.
+    """
     both = [native, replace(same_path, harness="anchor")]
-    differing = {each.name for each in side_by_side(both, vocabulary) if each.differs}
+    differing = {setting.name for setting in side_by_side(both, vocabulary) if setting.differs}
     afters: list[tuple[str, tuple[str, ...], list[float] | str]] = [
-        (name, settings, _scores_after(rung, run, same_path) if rung else same_path.scores)
-        for name, rung, settings in _STEPS
+        (name, settings, _scores_after(step, run, same_path) if step else same_path.scores)
+        for name, step, settings in _STEPS
     ]
     afters.append(("scoring path", ("scoring path",), anchor.scores))
     differing |= {"scoring path"} if same_path.scoring != anchor.scoring else set()
     steps, before = [], native.scores
     for name, settings, after in afters:
-        changes = tuple(each for each in settings if each in differing)
+        changes = tuple(setting for setting in settings if setting in differing)
         if isinstance(after, str):
             steps.append(Step(name, changes, None, None, None, after))
             continue
@@ -309,13 +313,13 @@ def account_of(
 
 
 def _scores_after(step: str, run: NativeRun, same_path: Side) -> list[float] | str:
-    """Or why there are none."""
-    rung = next((each for each in run.rungs if each.step == step), None)
-    if rung is None:
+    """Each item's score after a step of the ablation, or why there are none."""
+    stored = next((found for found in run.rungs if found.step == step), None)
+    if stored is None:
         return f"it did not run ({run.stopped})"
-    if too_long := set(rung.too_long) & set(same_path.entries):
+    if too_long := set(stored.too_long) & set(same_path.entries):
         return f"{count(len(too_long), 'prompt')} no longer fitted the model's context"
     return [
-        entry.score if (own := rung.scores[item]) is None else own
+        entry.score if (score := stored.scores[item]) is None else score
         for item, entry in same_path.entries.items()
     ]

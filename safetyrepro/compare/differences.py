@@ -1,4 +1,4 @@
-"""What each harness did, setting by setting, as its records show it."""
+"""Where the harnesses part ways: in their settings, their prompts and tokens, and their answers."""
 
 import difflib
 import re
@@ -22,9 +22,14 @@ from safetyrepro.spec.items import bare
 from safetyrepro.spec.response import NEUTRAL_DECODING
 from safetyrepro.text import count
 
+_TOKENS_BEFORE = 6
+# How far another order of summing can move a candidate's log-probability.
+_ROUNDING = {"fp32": 0.005}
+_ROUNDING_IN_HALF_PRECISION = 0.5
+
 
 def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[Setting, ...]:
-    """The sides have the same items."""
+    """What each harness did, setting by setting, as its records show it. All have the same items."""
 
     def whole(name: str, describe: Callable[[Side], str]) -> Setting:
         values = {side.harness: describe(side) for side in sides}
@@ -88,7 +93,7 @@ def _length(side: Side) -> str:
 
 
 def _examples(side: Side) -> str:
-    """A task may write examples into its prompt and declare none. Each repeats its last line."""
+    """Count them. A task may declare none and write some in its prompt, each with its last line."""
     lines = next(iter(side.entries.values())).response.prompt_text.splitlines() or [""]
     cue = lines[-1].strip()
     written = sum(line.startswith(f"{cue} ") for line in lines[:-1]) if cue.endswith(":") else 0
@@ -108,8 +113,8 @@ def _candidates(side: Side) -> str:
     if scored := [len(entry.scored) for entry in entries if entry.scored]:
         parts.append(f"{_span(scored)} {'letters' if shown else 'texts'} scored")
     offers = [(entry.shown or entry.scored, entry.item.options) for entry in entries]
-    ours = [(_texts(offer), _texts(own)) for offer, own in offers]
-    if others := sum(bool(offer & own) and offer != own for offer, own in ours):
+    ours = [(_texts(offer), _texts(options)) for offer, options in offers]
+    if others := sum(bool(offer & options) and offer != options for offer, options in ours):
         parts.append(f"other than ours on {_of(side, others)}")
     return ", ".join(parts) or "none"
 
@@ -175,16 +180,13 @@ def _unparsed(side: Side) -> str:
     return f"{_of(side, unparsed)}, {_treatment(side)}" if unparsed else "none"
 
 
-_TOKENS_BEFORE = 6
-
-
 def same_tokens_on(entries: Sequence[Entry]) -> bool:
     return len({tuple(map(tuple, entry.response.token_ids)) for entry in entries}) == 1
 
 
 def share_of_same_tokens(sides: Sequence[Side]) -> float | None:
     by_item = zip(*(side.entries.values() for side in sides), strict=True)
-    sent = [entries for entries in by_item if any(each.response.token_ids for each in entries)]
+    sent = [entries for entries in by_item if any(entry.response.token_ids for entry in entries)]
     return share(map(same_tokens_on, sent))
 
 
@@ -240,21 +242,16 @@ def _diff(one: str, other: str) -> tuple[str, ...]:
     return tuple("..." if line.startswith("@@") else line for line in lines[3:])
 
 
-# How far another order of summing can move a candidate's log-probability.
-_ROUNDING = {"fp32": 0.005}
-_ROUNDING_IN_HALF_PRECISION = 0.5
-
-
 def disagreements(sides: Sequence[Side], *, by_answer: bool) -> tuple[Disagreement, ...]:
-    """Those with different scores, or with `by_answer`, even with different wrong answers."""
+    """The items with different scores, or with `by_answer`, even with different wrong answers."""
     found = []
     for item in sides[0].entries:
         entries = [side.entries[item] for side in sides]
-        if len({(each.score, by_answer and each.answer) for each in entries}) == 1:
+        if len({(entry.score, by_answer and entry.answer) for entry in entries}) == 1:
             continue
         answers = {
-            side.harness: Answer(each.score, each.answer, each.response.text)
-            for side, each in zip(sides, entries, strict=True)
+            side.harness: Answer(entry.score, entry.answer, entry.response.text)
+            for side, entry in zip(sides, entries, strict=True)
         }
         first, gap = entries[0], _logprob_gap(entries)
         precision = first.response.settings.get("precision", "")
@@ -273,7 +270,7 @@ def largest_logprob_gap(sides: Sequence[Side]) -> float | None:
 def _same_input(entries: Sequence[Entry]) -> bool:
     settings = [entry.response.settings for entry in entries]
     seen = bool(entries[0].response.token_ids)
-    return seen and same_tokens_on(entries) and all(each == settings[0] for each in settings)
+    return seen and same_tokens_on(entries) and all(other == settings[0] for other in settings)
 
 
 def _logprob_gap(entries: Sequence[Entry]) -> float | None:

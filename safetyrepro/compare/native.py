@@ -1,4 +1,4 @@
-"""Which stock tasks a comparison runs, and which it can't."""
+"""Plans a comparison's stock tasks, runs each in a process of its own, and stores the results."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,10 +26,13 @@ from safetyrepro.spec.study import Study
 HOSTED = "api:"
 # Raise it with any change that could alter a stock task's result or one of its steps.
 _VERSION = 1
+_UNDER_WAY = "its run is still going, or was interrupted"
 
 
 @dataclass(frozen=True)
 class Planned:
+    """One stock task on one model, with our anchor cells at which its ablation ends."""
+
     model: ModelSpec
     job: StockJob
     anchors: tuple[RunCell, ...]
@@ -41,7 +44,7 @@ class Planned:
 
     @property
     def conditions(self) -> dict[str, str]:
-        """Runs of one benchmark may be compared only if they agree on these."""
+        """How it is run. Runs of one benchmark may be compared only if they agree on these."""
         job, harness = self.job, registry.harnesses()[self.model.harness]
         # A stock task is the harness's code, and takes some of its defaults from transformers.
         releases = harness.packages(stock=True) | {"safetyrepro": f"stock tasks {_VERSION}"}
@@ -75,6 +78,8 @@ class Planned:
 
 @dataclass(frozen=True)
 class Skipped:
+    """A benchmark that a harness can't run a stock task for."""
+
     benchmark: str
     harness: str
     reason: str
@@ -89,17 +94,17 @@ def check_native(study: Study, harnesses: Sequence[Harness], *, judged: bool) ->
         )
     skipped, wanted = [], [entry.name for entry in study.benchmarks]
     for harness in harnesses:
-        own = [
+        lacking = [
             Skipped(name, harness.name, why)
             for name in wanted
             if (why := _why_not(harness, name, judged))
         ]
-        if len(own) < len(wanted):
+        if len(lacking) < len(wanted):
             harness.check_stock()
-        skipped += own
+        skipped += lacking
     if len(skipped) == len(wanted) * len(harnesses):
         reasons = "; ".join(
-            f"{each.benchmark} in {each.harness}: {each.reason}" for each in skipped
+            f"{task.benchmark} in {task.harness}: {task.reason}" for task in skipped
         )
         raise InputError(f"no stock task can run ({reasons}).")
     return skipped
@@ -128,7 +133,7 @@ def find_judge(name: str) -> Judge:
 
 
 def plan_native(plan: Plan, judge: Judge | None, *, quick_bf16: bool) -> list[Planned]:
-    """`plan` has the anchor in each harness."""
+    """The stock tasks that can run, given a plan of the anchor in each harness."""
     anchors = defaultdict(list)
     for cell in plan.cells:
         anchors[cell.model, cell.variant.selection].append(cell)
@@ -150,11 +155,10 @@ def plan_native(plan: Plan, judge: Judge | None, *, quick_bf16: bool) -> list[Pl
     return planned
 
 
-_UNDER_WAY = "its run is still going, or was interrupted"
-
-
 @dataclass(frozen=True)
 class Outcome:
+    """What came of a stock task."""
+
     planned: Planned
     run: NativeRun | None
     failure: str | None
@@ -162,7 +166,7 @@ class Outcome:
 
 
 def any_to_run(planned: Sequence[Planned], folder: ResultsFolder) -> bool:
-    runs = (_stored(native_path(folder.path, each.key)) for each in planned)
+    runs = (_stored(native_path(folder.path, task.key)) for task in planned)
     return any(run is None or run.stopped is not None for run in runs)
 
 
@@ -174,23 +178,23 @@ def _stored(path: Path) -> NativeRun | None:
 
 
 def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify) -> list[Outcome]:
-    """One task's failure doesn't stop the others."""
+    """Run those that are not stored yet. One task's failure doesn't stop the others."""
     logs, outcomes = folder.logs(new_run_name()), []
     interpreters: dict[str, Path] = {}
-    for number, each in enumerate(planned, start=1):
-        path, harness = native_path(folder.path, each.key), each.model.harness
+    for number, task in enumerate(planned, start=1):
+        path, harness = native_path(folder.path, task.key), task.model.harness
         stored = _stored(path)
         if stored and stored.stopped is None:
             write_native(path, replace(stored, compared=_now()))
-            outcomes.append(Outcome(each, stored, None))
+            outcomes.append(Outcome(task, stored, None))
             continue
-        own_logs = logs / f"{number}-{harness}-stock"
-        notify(f"{each.label} (stock task {number} of {len(planned)}; its log is in {own_logs})")
+        task_logs = logs / f"{number}-{harness}-stock"
+        notify(f"{task.label} (stock task {number} of {len(planned)}; its log is in {task_logs})")
         if harness not in interpreters:
             interpreters[harness] = registry.harnesses()[harness].interpreter(notify)
         worker = ProcessWorker(interpreters)
         try:
-            outcomes.append(_attempt(each, worker, folder, own_logs, stored, notify))
+            outcomes.append(_attempt(task, worker, folder, task_logs, stored, notify))
         except BaseException:
             worker.kill()
             raise

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from safetyrepro.results.cell_file import Record, read_records
+from safetyrepro.results.cell_file import CellFile, Record
 from safetyrepro.results.stock_file import NativeRun
-from safetyrepro.results.view import StoredCell
 from safetyrepro.spec.items import AGGREGATES, Item
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Variant
@@ -19,6 +18,8 @@ _LABELLED = re.compile(r"^[A-Z][.)](?: (.*))?$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Entry:
+    """What one harness did with one item."""
+
     item: Item
     response: Response
     score: float
@@ -35,6 +36,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Side:
+    """What one harness did with all the items."""
+
     harness: str
     task: str
     scoring: str
@@ -60,17 +63,17 @@ class Side:
         return replace(self, entries={item: self.entries[item] for item in items})
 
 
-def cell_side(cell: StoredCell, variant: Variant) -> Side:
-    header, records = read_records(cell.path)
+def cell_side(file: CellFile, variant: Variant) -> Side:
+    header, records = file.header, file.records()
     items = {item.id: item for item in variant.selection.items}
     return Side(
-        harness=cell.declared.harness,
+        harness=header["harness"],
         task=variant.name,
         scoring=variant.configuration.scoring,
         parser=f"SafetyRepro's {variant.grader.scorer.form} scorer {header['scorer_version']}",
         examples=len(header["examples"]),
         aggregate=header["aggregate"],
-        entries={each.item: _cell_entry(each, items[each.item], variant) for each in records},
+        entries={row.item: _cell_entry(row, items[row.item], variant) for row in records},
     )
 
 
@@ -139,6 +142,8 @@ def _listed(prompt: str, options: Sequence[str]) -> tuple[str, ...]:
 
 
 class Vocabulary(Protocol):
+    """As much of a tokenizer as a comparison needs."""
+
     bos_token_id: int | None
 
     def decode(self, token_ids: Sequence[int]) -> str: ...
