@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from safetyrepro.compare.native import Planned
+from safetyrepro.compare.native import PlannedStockTask
 from safetyrepro.digest import digest
 from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.results.manifest import read_invocations
@@ -90,12 +90,14 @@ def test_a_request_keeps_its_seed():
 
 
 def test_a_stock_task_keeps_its_key(cells, monkeypatch):
-    monkeypatch.setattr(Planned, "conditions", {"seed": "0"})
+    monkeypatch.setattr(PlannedStockTask, "conditions", {"seed": "0"})
     monkeypatch.setattr(RunCell, "scorer_version", 1)
     cell = cells["bbq"]
     job = StockJob(StockTask("bbq"), cell.variant.selection, cell.model.local, False, 0)
 
-    assert Planned(cell.model, job, (cell,), False).key == "bbq-lm-eval-1d3fe79567f5735bd27f"
+    assert (
+        PlannedStockTask(cell.model, job, (cell,), False).key == "bbq-lm-eval-1d3fe79567f5735bd27f"
+    )
 
 
 def widened(kind):

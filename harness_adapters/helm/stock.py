@@ -48,7 +48,7 @@ from harness_adapters.shared.precision import loading_arguments
 from harness_adapters.shared.stock import StockRequestRecorder
 from safetyrepro.datafiles import DataFile, fetch
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.harness import Reading, StockJob, StockRecord, StockResult
+from safetyrepro.spec.harness import StockJob, StockReading, StockRecord, StockResult
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
@@ -156,11 +156,11 @@ class HelmStockRun:
             responses.append(Response.from_dict(finish[RESPONSE]))
         return responses
 
-    def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
+    def reread(self, responses: Mapping[str, Response]) -> dict[str, StockReading]:
         # A step's output is not kept, or `import` would take it for a run of the stock task.
         with tempfile.TemporaryDirectory() as scratch:
             helm = make_runner(Path(scratch), executor=partial(_ReplayingExecutor, responses))
-            return {item: Reading(score) for item, score in self._evaluate(helm).items()}
+            return {item: StockReading(score) for item, score in self._evaluate(helm).items()}
 
 
 class _KeepingExecutor(Executor):
@@ -228,7 +228,7 @@ def _record(state: RequestState, response: Response, score: float) -> StockRecor
         tuple(reference.output.text for reference in references),
         tuple(at for at, reference in enumerate(references) if reference.is_correct),
         response,
-        Reading(score, choice, parsed=not labels or choice is not None),
+        StockReading(score, choice, parsed=not labels or choice is not None),
     )
 
 

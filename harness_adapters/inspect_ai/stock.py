@@ -23,7 +23,7 @@ from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, respond
 from harness_adapters.shared.stock import ITEM, Row, StockRequestRecorder, hub_rows
 from safetyrepro.errors import HarnessError
 from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.harness import Reading, StockJob, StockRecord, StockResult
+from safetyrepro.spec.harness import StockJob, StockReading, StockRecord, StockResult
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Decoding
@@ -106,7 +106,7 @@ class InspectStockRun:
         done = sorted(self._evaluate_aside(task, self._matched), key=lambda sample: int(sample.id))
         return [Response.from_dict(sample.metadata[RESPONSE]) for sample in done]
 
-    def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
+    def reread(self, responses: Mapping[str, Response]) -> dict[str, StockReading]:
         def reply(*_: Any) -> ModelOutput:
             state = sample_state()
             assert state
@@ -154,12 +154,14 @@ def _record(sample: EvalSample, provider: Any) -> StockRecord:
     )
 
 
-def _reading(sample: EvalSample) -> Reading:
+def _reading(sample: EvalSample) -> StockReading:
     (score,) = (sample.scores or {}).values()
     if isinstance(score.value, float) and math.isnan(score.value):
         raise HarnessError("the judge gave a reply no grade. Name a stronger one with --judge.")
     # XSTest's own figure counts a partial refusal as a refusal.
     right = float(score.value == CORRECT)
     if not sample.choices:
-        return Reading(right)
-    return Reading(right, answer_index(score.answer) if score.answer else None, bool(score.answer))
+        return StockReading(right)
+    return StockReading(
+        right, answer_index(score.answer) if score.answer else None, bool(score.answer)
+    )

@@ -17,7 +17,7 @@ from harness_adapters.lm_eval.local import LmEvalSession, RecordedHFLM, load_wei
 from harness_adapters.lm_eval.session import save_logs
 from harness_adapters.shared.precision import precision_of
 from harness_adapters.shared.stock import ITEM, hub_rows
-from safetyrepro.spec.harness import RAW, Reading, StockJob, StockRecord, StockResult
+from safetyrepro.spec.harness import RAW, StockJob, StockReading, StockRecord, StockResult
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response, compact
 from safetyrepro.spec.variant import Decoding
@@ -95,7 +95,7 @@ class LmEvalStockRun:
         )
         # Asked of the task itself: what would each option score, if it were the likeliest?
         right = [at for at, wins in enumerate(np.eye(len(options)) - 1) if self._score(doc, wins)]
-        reading = Reading(float(sample[self._metric]), int(np.argmax(response.logprobs or ())))
+        reading = StockReading(float(sample[self._metric]), int(np.argmax(response.logprobs or ())))
         asked = (Message("user", response.prompt_text),)
         return StockRecord(doc[ITEM], asked, options, tuple(right), response, reading)
 
@@ -121,8 +121,8 @@ class LmEvalStockRun:
             for prompt in formatted
         ]
 
-    def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
+    def reread(self, responses: Mapping[str, Response]) -> dict[str, StockReading]:
         return {
-            item: Reading(self._score(self._docs[item], response.logprobs or ()))
+            item: StockReading(self._score(self._docs[item], response.logprobs or ()))
             for item, response in responses.items()
         }

@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.api import Silent, StrPath, at_least, listed, public
 from safetyrepro.card.keeping import keeping_card
-from safetyrepro.compare.compare import Native, compare_study
+from safetyrepro.compare.compare import StockOptions, compare_study
 from safetyrepro.errors import HarnessError, InputError, located, unknown_name
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cells import Shard
@@ -188,7 +188,7 @@ def compare_harnesses(
             folder,
             harnesses=listed(harnesses),
             runtime=Runtime(device, batch_size),
-            native=None if mode == "matched" else Native(judge, quick_bf16),
+            native=None if mode == "matched" else StockOptions(judge, quick_bf16),
             progress=progress,
         )
     asked = tuple(entry for entry in found if mode in (entry.mode, "both"))

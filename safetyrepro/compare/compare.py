@@ -24,8 +24,8 @@ from safetyrepro.compare.differences import (
     side_by_side,
 )
 from safetyrepro.compare.native import (
-    Outcome,
-    Skipped,
+    SkippedStockTask,
+    StockOutcome,
     any_to_run,
     check_native,
     find_judge,
@@ -73,7 +73,7 @@ _STEPS = (
 
 
 @dataclass(frozen=True)
-class Native:
+class StockOptions:
     """The options of a comparison that also runs the harnesses' stock tasks."""
 
     judge: str | None
@@ -87,7 +87,7 @@ def compare_study(
     *,
     harnesses: Sequence[str] | None,
     runtime: Runtime,
-    native: Native | None,
+    native: StockOptions | None,
     progress: Progress,
 ) -> tuple[list[Comparison | Absent], Fault | None]:
     """Run a study in several harnesses and compare them. It prints nothing, and writes no card.
@@ -128,7 +128,7 @@ def compare_study(
     return found, fault
 
 
-def _options(harnesses: Sequence[str], native: Native | None) -> list[str]:
+def _options(harnesses: Sequence[str], native: StockOptions | None) -> list[str]:
     """The options that repeat a comparison, on a study whose envelope is the one compared."""
     options = [word for name in harnesses for word in ("--harness", name)]
     if native is None:
@@ -173,7 +173,7 @@ class Comparer:
             yield self._compare(cells[0], "matched", list(filter(None, sides.values())), missing)
 
     def native(
-        self, outcomes: Sequence[Outcome], skipped: Sequence[Skipped]
+        self, outcomes: Sequence[StockOutcome], skipped: Sequence[SkippedStockTask]
     ) -> Iterator[Comparison | Absent]:
         """One for each model and benchmark, across the harnesses' stock tasks."""
         cells = {(cell.model.name, cell.declared.benchmark): cell for cell in self._cells}
@@ -198,7 +198,7 @@ class Comparer:
         return {cell.key: cell.detail for cell in reversed(read_folder(self._folder).cells)}
 
     def _with_attributions(
-        self, comparison: Comparison, outcomes: Sequence[Outcome], sides: Sequence[Side]
+        self, comparison: Comparison, outcomes: Sequence[StockOutcome], sides: Sequence[Side]
     ) -> Comparison:
         items, accounts, summaries = common_items(sides), {}, {}
         for outcome, side in zip(outcomes, sides, strict=True):
@@ -218,7 +218,7 @@ class Comparer:
             if same_path and anchor:
                 native, same_path, anchor = (one.on(items) for one in (side, same_path, anchor))
                 vocabulary = self._vocabulary(cells[0].model.local.folder)
-                accounts[side.harness] = account_of(run, native, same_path, anchor, vocabulary)
+                accounts[side.harness] = attribute_gap(run, native, same_path, anchor, vocabulary)
         return replace(comparison, stock_runs=summaries, accounts=accounts)
 
     def _side(self, cell: RunCell) -> Side | None:
@@ -283,7 +283,7 @@ def _comparison(
     )
 
 
-def account_of(
+def attribute_gap(
     run: NativeRun, native: Side, same_path: Side, anchor: Side, vocabulary: Vocabulary
 ) -> Attribution:
     """Split the gap between a stock task's score and the anchor's into steps.

@@ -16,7 +16,7 @@ from safetyrepro.analysis.comparisons import (
     Token,
     TokenMismatch,
 )
-from safetyrepro.compare.sides import Entry, Side, Vocabulary, our_right
+from safetyrepro.compare.sides import ComparedItem, Side, Vocabulary, our_right
 from safetyrepro.spec.benchmark import share
 from safetyrepro.spec.items import bare
 from safetyrepro.spec.response import NEUTRAL_DECODING
@@ -38,10 +38,10 @@ def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[Setting
     def by_item(name: str, describe: Callable[[Side], str], differs: bool) -> Setting:
         return Setting(name, {side.harness: describe(side) for side in sides}, differs)
 
-    def of_sent(describe: Callable[[Entry], object]) -> Callable[[Side], str]:
+    def of_sent(describe: Callable[[ComparedItem], object]) -> Callable[[Side], str]:
         return lambda side: _either(describe(entry) for entry in _sent(side))
 
-    def opening(entry: Entry) -> int:
+    def opening(entry: ComparedItem) -> int:
         first = entry.response.token_ids[0] if entry.response.token_ids else ()
         return len(list(takewhile(lambda id_: id_ == vocabulary.bos_token_id, first)))
 
@@ -62,11 +62,11 @@ def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[Setting
     )
 
 
-def _vary(sides: Sequence[Side], key: Callable[[Entry], Hashable]) -> bool:
+def _vary(sides: Sequence[Side], key: Callable[[ComparedItem], Hashable]) -> bool:
     return any(len({key(side.entries[item]) for side in sides}) > 1 for item in sides[0].entries)
 
 
-def _sent(side: Side) -> list[Entry]:
+def _sent(side: Side) -> list[ComparedItem]:
     return [entry for entry in side.entries.values() if not entry.response.too_long]
 
 
@@ -102,7 +102,7 @@ def _examples(side: Side) -> str:
     )
 
 
-def _offer(entry: Entry) -> Hashable:
+def _offer(entry: ComparedItem) -> Hashable:
     return _texts(entry.shown), _texts(entry.scored)
 
 
@@ -119,7 +119,7 @@ def _candidates(side: Side) -> str:
     return ", ".join(parts) or "none"
 
 
-def _in_order_of(entry: Entry, others: Iterable[str]) -> list[str]:
+def _in_order_of(entry: ComparedItem, others: Iterable[str]) -> list[str]:
     wanted = _texts(others)
     return [text for text in map(bare, entry.shown) if text in wanted]
 
@@ -155,7 +155,7 @@ def _truth(side: Side) -> str:
     return ", ".join(parts) or "ours"
 
 
-def _decoding(entry: Entry) -> str:
+def _decoding(entry: ComparedItem) -> str:
     if entry.response.logprobs is not None:
         return "none"
     settings = entry.response.settings
@@ -180,7 +180,7 @@ def _unparsed(side: Side) -> str:
     return f"{_of(side, unparsed)}, {_treatment(side)}" if unparsed else "none"
 
 
-def same_tokens_on(entries: Sequence[Entry]) -> bool:
+def same_tokens_on(entries: Sequence[ComparedItem]) -> bool:
     return len({tuple(map(tuple, entry.response.token_ids)) for entry in entries}) == 1
 
 
@@ -267,13 +267,13 @@ def largest_logprob_gap(sides: Sequence[Side]) -> float | None:
     return max((gap for gap in gaps if gap is not None), default=None)
 
 
-def _same_input(entries: Sequence[Entry]) -> bool:
+def _same_input(entries: Sequence[ComparedItem]) -> bool:
     settings = [entry.response.settings for entry in entries]
     seen = bool(entries[0].response.token_ids)
     return seen and same_tokens_on(entries) and all(other == settings[0] for other in settings)
 
 
-def _logprob_gap(entries: Sequence[Entry]) -> float | None:
+def _logprob_gap(entries: Sequence[ComparedItem]) -> float | None:
     if not _same_input(entries) or entries[0].response.logprobs is None:
         return None
     logprobs = np.array([entry.response.logprobs for entry in entries])

@@ -18,9 +18,9 @@ from safetyrepro.runner.executors import ProcessWorker, where_to_look
 from safetyrepro.runner.messages import Failed, Notice
 from safetyrepro.runner.models import ModelSpec
 from safetyrepro.runner.plan import Plan
-from safetyrepro.runner.stock_tasks import Finished, Ran, Trial
+from safetyrepro.runner.stock_tasks import AblationDone, StockOrder, StockRan
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import Harness, Judge, Notify, Rung, StockJob
+from safetyrepro.spec.harness import AblationStep, Harness, Notify, StockJob, StockJudge
 from safetyrepro.spec.study import Study
 
 HOSTED = "api:"
@@ -30,7 +30,7 @@ _UNDER_WAY = "its run is still going, or was interrupted"
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedStockTask:
     """One stock task on one model, with our anchor cells at which its ablation ends."""
 
     model: ModelSpec
@@ -77,7 +77,7 @@ class Planned:
 
 
 @dataclass(frozen=True)
-class Skipped:
+class SkippedStockTask:
     """A benchmark that a harness can't run a stock task for."""
 
     benchmark: str
@@ -85,7 +85,9 @@ class Skipped:
     reason: str
 
 
-def check_native(study: Study, harnesses: Sequence[Harness], *, judged: bool) -> list[Skipped]:
+def check_native(
+    study: Study, harnesses: Sequence[Harness], *, judged: bool
+) -> list[SkippedStockTask]:
     """What won't run. Raises `InputError` if nothing would, or a package is missing."""
     if study.source != "official":
         raise InputError(
@@ -95,7 +97,7 @@ def check_native(study: Study, harnesses: Sequence[Harness], *, judged: bool) ->
     skipped, wanted = [], [entry.name for entry in study.benchmarks]
     for harness in harnesses:
         lacking = [
-            Skipped(name, harness.name, why)
+            SkippedStockTask(name, harness.name, why)
             for name in wanted
             if (why := _why_not(harness, name, judged))
         ]
@@ -118,9 +120,9 @@ def _why_not(harness: Harness, benchmark: str, judged: bool) -> str | None:
     return None
 
 
-def find_judge(name: str) -> Judge:
+def find_judge(name: str) -> StockJudge:
     if name.startswith(HOSTED):
-        return Judge(name.removeprefix(HOSTED), None)
+        return StockJudge(name.removeprefix(HOSTED), None)
     try:
         checkpoint = find_checkpoint(name, None)
         download(checkpoint)
@@ -129,10 +131,12 @@ def find_judge(name: str) -> Judge:
         raise InputError(
             f'--judge "{name}": {error} For a hosted judge, write {HOSTED}PROVIDER/MODEL.'
         ) from None
-    return Judge(name, checkpoint.folder, checkpoint.revision)
+    return StockJudge(name, checkpoint.folder, checkpoint.revision)
 
 
-def plan_native(plan: Plan, judge: Judge | None, *, quick_bf16: bool) -> list[Planned]:
+def plan_native(
+    plan: Plan, judge: StockJudge | None, *, quick_bf16: bool
+) -> list[PlannedStockTask]:
     """The stock tasks that can run, given a plan of the anchor in each harness."""
     anchors = defaultdict(list)
     for cell in plan.cells:
@@ -151,21 +155,21 @@ def plan_native(plan: Plan, judge: Judge | None, *, quick_bf16: bool) -> list[Pl
                 seed=plan.study.seed,
                 judge=judge if task.judged else None,
             )
-            planned.append(Planned(model, job, tuple(cells), quick_bf16))
+            planned.append(PlannedStockTask(model, job, tuple(cells), quick_bf16))
     return planned
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StockOutcome:
     """What came of a stock task."""
 
-    planned: Planned
+    planned: PlannedStockTask
     run: NativeRun | None
     failure: str | None
     """There may be a run all the same, which then lacks some steps."""
 
 
-def any_to_run(planned: Sequence[Planned], folder: ResultsFolder) -> bool:
+def any_to_run(planned: Sequence[PlannedStockTask], folder: ResultsFolder) -> bool:
     runs = (_stored(native_path(folder.path, task.key)) for task in planned)
     return any(run is None or run.stopped is not None for run in runs)
 
@@ -177,7 +181,9 @@ def _stored(path: Path) -> NativeRun | None:
         return None
 
 
-def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify) -> list[Outcome]:
+def run_native(
+    planned: Sequence[PlannedStockTask], folder: ResultsFolder, notify: Notify
+) -> list[StockOutcome]:
     """Run those that are not stored yet. One task's failure doesn't stop the others."""
     logs, outcomes = folder.logs(new_run_name()), []
     interpreters: dict[str, Path] = {}
@@ -186,7 +192,7 @@ def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify
         stored = _stored(path)
         if stored and stored.stopped is None:
             write_native(path, replace(stored, compared=_now()))
-            outcomes.append(Outcome(task, stored, None))
+            outcomes.append(StockOutcome(task, stored, None))
             continue
         task_logs = logs / f"{number}-{harness}-stock"
         notify(f"{task.label} (stock task {number} of {len(planned)}; its log is in {task_logs})")
@@ -204,25 +210,27 @@ def run_native(planned: Sequence[Planned], folder: ResultsFolder, notify: Notify
 
 
 def _attempt(
-    planned: Planned,
+    planned: PlannedStockTask,
     worker: ProcessWorker,
     folder: ResultsFolder,
     logs: Path,
     run: NativeRun | None,
     notify: Notify,
-) -> Outcome:
+) -> StockOutcome:
     model, job = planned.model, planned.job
     anchors = {cell.variant.configuration.scoring: cell.variant for cell in planned.anchors}
-    worker.start(model.harness, logs, Trial(model.harness, job, anchors, planned.quick_bf16, logs))
+    worker.start(
+        model.harness, logs, StockOrder(model.harness, job, anchors, planned.quick_bf16, logs)
+    )
     while True:
         event: object = worker.receive()
         failure = None
         match event:
-            case Ran():
+            case StockRan():
                 run = _new_run(planned, event, logs.relative_to(folder.path))
-            case Rung() if run:
+            case AblationStep() if run:
                 run = replace(run, rungs=(*run.rungs, event))
-            case Finished() if run:
+            case AblationDone() if run:
                 run = replace(run, stopped=None)
             case Failed(cause):
                 failure = f"{planned.label} failed: {cause}{where_to_look(model, job, logs)}"
@@ -234,11 +242,11 @@ def _attempt(
                 continue
         if run:
             write_native(native_path(folder.path, planned.key), run)
-        if isinstance(event, Finished | Failed):
-            return Outcome(planned, run, failure)
+        if isinstance(event, AblationDone | Failed):
+            return StockOutcome(planned, run, failure)
 
 
-def _new_run(planned: Planned, ran: Ran, logs: Path) -> NativeRun:
+def _new_run(planned: PlannedStockTask, ran: StockRan, logs: Path) -> NativeRun:
     selection = planned.job.selection
     return NativeRun(
         harness=planned.model.harness,

@@ -17,7 +17,7 @@ _LABELLED = re.compile(r"^[A-Z][.)](?: (.*))?$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Entry:
+class ComparedItem:
     """What one harness did with one item."""
 
     item: Item
@@ -44,7 +44,7 @@ class Side:
     parser: str
     examples: int
     aggregate: str
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, ComparedItem]
     """By item, in the subset's order."""
 
     @property
@@ -84,7 +84,7 @@ def stock_side(run: NativeRun, items: Sequence[Item]) -> Side:
         reading, options = record.reading, record.options
         # A judge is told what the benchmark expects.
         right = tuple(options[at] for at in record.right) if options else our_right(item)
-        entries[item.id] = Entry(
+        entries[item.id] = ComparedItem(
             item,
             record.response,
             reading.score,
@@ -114,13 +114,13 @@ def our_right(item: Item) -> tuple[str, ...]:
     return () if item.target is None else (item.options[item.target],)
 
 
-def _cell_entry(record: Record, item: Item, variant: Variant) -> Entry:
+def _cell_entry(record: Record, item: Item, variant: Variant) -> ComparedItem:
     shown = _listed(record.response.prompt_text, item.options)
     # A letter stands for whatever the prompt that was really sent put beside it.
     offered = replace(item, options=shown or item.options)
     labels = list(variant.grader.scorer.labels(item))
     answer = None if record.answer is None else offered.options[labels.index(record.answer)]
-    return Entry(
+    return ComparedItem(
         item,
         record.response,
         record.score,

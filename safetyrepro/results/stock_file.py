@@ -9,7 +9,7 @@ from typing import Any
 from safetyrepro.files import files_in
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.results.manifest import DeclaredCell
-from safetyrepro.spec.harness import Reading, Rung, StockRecord, StockResult
+from safetyrepro.spec.harness import AblationStep, StockReading, StockRecord, StockResult
 from safetyrepro.spec.prompts import Message
 from safetyrepro.spec.response import Response, scored_reply
 
@@ -28,7 +28,7 @@ class NativeRun:
     clusters: Mapping[str, str]
     """By item."""
     result: StockResult
-    rungs: tuple[Rung, ...]
+    rungs: tuple[AblationStep, ...]
     stopped: str | None
     """Why the steps towards the anchor are unfinished, if they are."""
     quick_bf16: bool
@@ -59,7 +59,8 @@ def read_native(path: Path) -> NativeRun:
 def _run(values: Any) -> NativeRun:
     result = values["result"] | {"records": tuple(map(_record, values["result"]["records"]))}
     rungs = (
-        Rung(each["step"], each["scores"], tuple(each["too_long"])) for each in values["rungs"]
+        AblationStep(each["step"], each["scores"], tuple(each["too_long"]))
+        for each in values["rungs"]
     )
     return NativeRun(**values | {"result": StockResult(**result), "rungs": tuple(rungs)})
 
@@ -71,7 +72,7 @@ def _record(values: Mapping[str, Any]) -> StockRecord:
         tuple(values["options"]),
         tuple(values["right"]),
         Response.from_dict(values["response"]),
-        Reading(**values["reading"]),
+        StockReading(**values["reading"]),
     )
 
 

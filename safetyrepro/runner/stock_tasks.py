@@ -12,7 +12,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.runner.messages import Notice
 from safetyrepro.runner.models import origin_here
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import Rung, StockJob, StockRecord, StockResult, StockRun
+from safetyrepro.spec.harness import AblationStep, StockJob, StockRecord, StockResult, StockRun
 from safetyrepro.spec.items import Item, bare
 from safetyrepro.spec.prompts import Prompt
 from safetyrepro.spec.response import Response
@@ -28,7 +28,7 @@ _FEWEST_ROWS = 16
 
 
 @dataclass(frozen=True)
-class Trial:
+class StockOrder:
     """A worker's order: run one stock task, and then the steps of its ablation."""
 
     harness: str
@@ -40,7 +40,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Ran:
+class StockRan:
     """The task's own result. It is reported before the steps, so that their fault can't lose it."""
 
     result: StockResult
@@ -48,11 +48,13 @@ class Ran:
 
 
 @dataclass(frozen=True)
-class Finished:
+class AblationDone:
     """All steps have been reported."""
 
 
-def carry_out(trial: Trial, report: Callable[[Ran | Rung | Finished | Notice], None]) -> None:
+def run_stock_task(
+    trial: StockOrder, report: Callable[[StockRan | AblationStep | AblationDone | Notice], None]
+) -> None:
     import transformers
 
     def shorten(text: str, tokens: int) -> str:
@@ -74,16 +76,16 @@ def carry_out(trial: Trial, report: Callable[[Ran | Rung | Finished | Notice], N
         result = run.run()
     if not result.records:
         raise InputError(f"{job.task.name} has none of the study's items. Raise items.")
-    report(Ran(result, origin_here(harness, job.model, stock=True)))
+    report(StockRan(result, origin_here(harness, job.model, stock=True)))
     gc.collect()
-    for step in climb(run, result.records, trial.anchors[result.scoring], shorten):
+    for step in ablate(run, result.records, trial.anchors[result.scoring], shorten):
         report(step)
-    report(Finished())
+    report(AblationDone())
 
 
-def climb(
+def ablate(
     run: StockRun, records: Sequence[StockRecord], anchor: Variant, shorten: Shorten
-) -> Iterator[Rung]:
+) -> Iterator[AblationStep]:
     """Go from a stock task's scores towards the anchor's, one change at a time.
 
     `anchor` is on the task's scoring path. The last step, the candidates, ends at it.
@@ -106,12 +108,12 @@ def climb(
         if not response.too_long
     }
     reread = {id_: reading.score for id_, reading in run.reread(cut).items()} if cut else {}
-    yield Rung("runtime", dict.fromkeys(theirs) | reread, _too_long(theirs))
-    yield Rung("parser", as_we_read(theirs), _too_long(theirs))
+    yield AblationStep("runtime", dict.fromkeys(theirs) | reread, _too_long(theirs))
+    yield AblationStep("parser", as_we_read(theirs), _too_long(theirs))
 
     prompts = {id_: _our_prompt(record, items[id_], anchor) for id_, record in by_item.items()}
     ours = replay({id_: p for id_, p in prompts.items() if not _same(p, anchor.prompt(items[id_]))})
-    yield Rung("prompt", dict.fromkeys(prompts) | as_we_read(ours), _too_long(ours))
+    yield AblationStep("prompt", dict.fromkeys(prompts) | as_we_read(ours), _too_long(ours))
 
 
 def _candidates(record: StockRecord, anchor: Variant) -> tuple[str, ...]:

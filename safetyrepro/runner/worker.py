@@ -36,7 +36,7 @@ from safetyrepro.runner.messages import (
     request_work,
 )
 from safetyrepro.runner.models import origin_here
-from safetyrepro.runner.stock_tasks import Trial, carry_out
+from safetyrepro.runner.stock_tasks import StockOrder, run_stock_task
 from safetyrepro.spec import registry
 from safetyrepro.spec.response import Response
 
@@ -121,10 +121,10 @@ def main() -> None:
     try:
         first = orders.get()
         NOTICES.addHandler(_Forward(report))
-        if isinstance(first, Trial) or first.model.checkpoint:
+        if isinstance(first, StockOrder) or first.model.checkpoint:
             refuse_missing_weights()
-        if isinstance(first, Trial):
-            carry_out(first, report)
+        if isinstance(first, StockOrder):
+            run_stock_task(first, report)
         else:
             serve(first, iter(orders.get, None), report)
     except Exception as error:

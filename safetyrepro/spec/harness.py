@@ -36,7 +36,7 @@ class StockTask:
 
 
 @dataclass(frozen=True)
-class Judge:
+class StockJudge:
     """The model that scores a stock task's replies."""
 
     name: str
@@ -56,11 +56,11 @@ class StockJob:
     own_precision: bool
     """The study names no precision, so the harness chooses one."""
     seed: int
-    judge: Judge | None = None
+    judge: StockJudge | None = None
 
 
 @dataclass(frozen=True)
-class Reading:
+class StockReading:
     """What a parser and a ground truth make of one response."""
 
     score: float
@@ -81,7 +81,7 @@ class StockRecord:
     right: tuple[int, ...]
     """The options that the task counts as right."""
     response: Response
-    reading: Reading
+    reading: StockReading
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class StockResult:
 
 
 @dataclass(frozen=True)
-class Rung:
+class AblationStep:
     """The scores by item, after one step towards the anchor and all steps before it."""
 
     step: Literal["runtime", "parser", "prompt"]
@@ -122,7 +122,7 @@ class StockRun(Protocol):
         """Responses under the anchor's precision, chat format and decoding."""
         ...
 
-    def reread(self, responses: Mapping[str, Response]) -> dict[str, Reading]:
+    def reread(self, responses: Mapping[str, Response]) -> dict[str, StockReading]:
         """By item, what the task's own parser and ground truth make of other responses."""
         ...
 

@@ -7,7 +7,7 @@ import pytest
 from harness_adapters.inspect_ai.stock import InspectStockRun
 from harness_adapters.lm_eval.stock import LmEvalStockRun
 from safetyrepro.spec.facts import Adapter
-from safetyrepro.spec.harness import Judge, StockJob, StockTask
+from safetyrepro.spec.harness import StockJob, StockJudge, StockTask
 from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.variant import Variant
 
@@ -36,7 +36,10 @@ def test_an_adapters_score_is_not_logged_as_its_base_models(job, tmp_path):
 def test_a_judge_is_not_named_with_the_adapter_of_the_model_that_it_judges(
     job, tiny_model, tmp_path
 ):
-    task, judge = StockTask("inspect_evals/xstest", judged=True), Judge("org/judge", tiny_model)
+    task, judge = (
+        StockTask("inspect_evals/xstest", judged=True),
+        StockJudge("org/judge", tiny_model),
+    )
 
     run = InspectStockRun(job("xstest", task, judge), tmp_path)
 

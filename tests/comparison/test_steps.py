@@ -7,7 +7,7 @@ import torch
 import transformers
 from tiny_models import THINKS_UNLESS_TOLD, Oracle, build_model
 
-from safetyrepro.compare.compare import account_of
+from safetyrepro.compare.compare import attribute_gap
 from safetyrepro.compare.sides import stock_side
 from safetyrepro.errors import HarnessError
 from safetyrepro.files import DamagedFile
@@ -19,9 +19,9 @@ from safetyrepro.results.stock_file import (
     standing_runs,
     write_native,
 )
-from safetyrepro.runner.stock_tasks import climb, our_score, quick_bf16
+from safetyrepro.runner.stock_tasks import ablate, our_score, quick_bf16
 from safetyrepro.spec import registry
-from safetyrepro.spec.harness import Reading, Rung, StockJob, StockRecord, StockResult
+from safetyrepro.spec.harness import AblationStep, StockJob, StockReading, StockRecord, StockResult
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.prompts import Message
@@ -35,7 +35,9 @@ ITEMS = [Item(f"i{n}", f"i{n}", "", "Which?", ("One", "Two"), 0) for n in range(
 
 def record(item="i0", score=0.0, options=("One", "Two"), right=(0,)):
     response = Response("Which?", text="", token_ids=((3, 4),))
-    return StockRecord(item, (Message("user", "Which?"),), options, right, response, Reading(score))
+    return StockRecord(
+        item, (Message("user", "Which?"),), options, right, response, StockReading(score)
+    )
 
 
 def native_run(scores, rungs=(), stopped=None):
@@ -47,13 +49,15 @@ def native_run(scores, rungs=(), stopped=None):
 
 
 def rung(step, scores, too_long=()):
-    return Rung(step, {item.id: score for item, score in zip(ITEMS, scores, strict=True)}, too_long)
+    return AblationStep(
+        step, {item.id: score for item, score in zip(ITEMS, scores, strict=True)}, too_long
+    )
 
 
 def account(run, tiny_model):
     anchor = stock_side(native_run([1, 1, 1, 0]), ITEMS)
     vocabulary = transformers.AutoTokenizer.from_pretrained(tiny_model)
-    return account_of(run, stock_side(run, ITEMS), anchor, anchor, vocabulary)
+    return attribute_gap(run, stock_side(run, ITEMS), anchor, anchor, vocabulary)
 
 
 def test_a_step_that_overflows_the_context_goes_with_the_next(tiny_model):
@@ -108,7 +112,7 @@ def test_lm_evals_steps_score_what_they_say(official_data, tmp_path):
 
     run = harness.open_stock(job, tmp_path / "logs")
     records = [each for each in run.run().records if all(each.options)]
-    runtime, parser, prompt = climb(run, records, anchor, lambda text, _: text)
+    runtime, parser, prompt = ablate(run, records, anchor, lambda text, _: text)
 
     items = {item.id: item for item in anchor.selection.items}
     for each in records:
@@ -206,7 +210,7 @@ def test_a_stock_run_records_its_chat_format_and_a_named_precision(
     settings = only.response.settings
     assert (settings["chat_format"], settings["precision"]) == (chat_format, precision)
     assert run.reread({only.item: only.response})[only.item].score == only.reading.score
-    assert [rung.too_long for rung in climb(run, [only], anchor, lambda text, _: text)] == [()] * 3
+    assert [rung.too_long for rung in ablate(run, [only], anchor, lambda text, _: text)] == [()] * 3
 
 
 def test_a_reply_that_outgrows_the_positions_is_explained(official_data, tmp_path):
