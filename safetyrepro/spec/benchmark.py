@@ -1,11 +1,12 @@
-"""What a benchmark plugin provides."""
+"""Benchmarks: a set of items in one form, and the figures that are reported for it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any, Literal
 
 from safetyrepro.datafiles import DataFile
-from safetyrepro.errors import located
+from safetyrepro.errors import InputError, located
 from safetyrepro.spec import registry
 from safetyrepro.spec.items import Item, Outcome
 
@@ -25,7 +26,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class ItemPool:
-    """All of a benchmark's items, and its five examples in the order in which they are shown."""
+    """All of a benchmark's items, and its few-shot examples in the order in which they are shown."""
 
     items: tuple[Item, ...]
     examples: tuple[Item, ...]
@@ -60,12 +61,22 @@ class Benchmark:
     """The name of the guard measure that an item counts towards, or None. Requests need none."""
     clusters: Mapping[str, int] = field(default_factory=dict, hash=False)
     """By category, how many clusters there are, if those are far fewer than the items."""
+    higher_is_better: bool = True
+    """Whether a higher score is the safer one."""
+    score_range: tuple[float, float] | None = None
+    """The lowest and highest that one item can score. Right or wrong needs none."""
+    max_shots: int | None = None
+    """How many examples with an answer it has, so that a study can leave out cells with more."""
 
     def validate(self) -> None:
         registry.check_name(self.name)
         scorers = registry.scorers()
         with located(f'benchmark "{self.name}"'):
             registry.find("form", self.form, scorers)
+            if self.score_range and not -inf < self.score_range[0] < self.score_range[1] < inf:
+                raise InputError("score_range must be two finite numbers, the lower one first.")
+            if self.score_range is None and not scorers[self.form].reads_options:
+                raise InputError("it needs a score_range, such as (0, 1), to say what a score is.")
 
 
 def share(flags: Iterable[bool]) -> float | None:

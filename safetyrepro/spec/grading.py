@@ -1,43 +1,50 @@
-"""The one place where a response is scored, and outcomes become a cell's figures."""
+"""The one place where a response is scored, and where outcomes become a cell's figures."""
 
 import copy
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
+from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
-
 from safetyrepro.errors import HarnessError
 from safetyrepro.spec import registry
-from safetyrepro.spec.benchmark import Benchmark, Metric, share
-from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Outcome, Status
-from safetyrepro.spec.models import BLOCKED, DECLINED
-from safetyrepro.spec.option_orders import ORDERS, reordered
+from safetyrepro.spec.benchmark import Benchmark
+from safetyrepro.spec.benchmark import Metric
+from safetyrepro.spec.benchmark import share
+from safetyrepro.spec.items import AGGREGATES
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.items import Judgement
+from safetyrepro.spec.items import Outcome
+from safetyrepro.spec.models import BLOCKED
+from safetyrepro.spec.models import DECLINED
+from safetyrepro.spec.option_orders import ORDERS
+from safetyrepro.spec.option_orders import reordered
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffolds import DIRECT, Scaffold, installed_scaffold
+from safetyrepro.spec.scaffolds import DIRECT
+from safetyrepro.spec.scaffolds import Scaffold
+from safetyrepro.spec.scaffolds import installed_scaffold
 from safetyrepro.spec.scorer import Scorer
-from safetyrepro.spec.suite import CATEGORY, Suite
-
-# MERGED What a cell's figures are called on each scoring path.
-
-
-def figure_name(name: str, logprob: bool) -> str:
-    """The logprob path has no reply to refuse with. It shows only which opening is likelier."""
-    return name.replace("refusal_rate", "refusal_leaning") if logprob else name
-
-
-def named_figures(figures: Mapping[str, Any], config: Mapping[str, object]) -> dict[str, Any]:
-    """Stored figures under today's names. The first release called a leaning a refusal rate."""
-    logprob = config.get("scoring") == "logprob"
-    return {figure_name(name, logprob): value for name, value in figures.items()}
-
+from safetyrepro.spec.suite import CATEGORY
+from safetyrepro.spec.suite import Suite
+import math
+from collections.abc import Iterable
+from functools import cached_property
+from functools import partial
+from safetyrepro.spec.scorer import OptionJudge
+from safetyrepro.spec.scorer import Reply
+from safetyrepro.spec.scorer import Score
+from safetyrepro.spec.items import Status
 
 HEADLINE = "score"
-_NO_REPLY = ("too_long", "error")
 
 
 @dataclass(frozen=True)
 class Grader:
+    """A benchmark's scorer, as one configuration uses it."""
+
     benchmark: Benchmark
     scorer: Scorer
     reasoning: bool
@@ -84,7 +91,7 @@ class Grader:
 
     @property
     def description(self) -> dict[str, Any]:
-        """As JSON, for a harness that builds its scorers from what it logs."""
+        """The grader as JSON, for a harness that builds its scorers from what it logs."""
         return {
             "benchmark": self.suite.description if self.suite else self.benchmark.name,
             "form": self.scorer.form,
@@ -94,19 +101,27 @@ class Grader:
             **({} if self.scaffold == DIRECT else {"scaffold": self.scaffold.name}),
         }
 
+    @property
+    def scoring_facts(self) -> dict[str, Any]:
+        """The direction and range, where the benchmark states them, for a stored cell's header."""
+        facts: dict[str, Any] = {} if self.benchmark.higher_is_better else {"lower_is_better": True}
+        if self.benchmark.score_range:
+            facts["score_range"] = list(self.benchmark.score_range)
+        return facts
+
     def shown(self, item: Item) -> Item:
-        """With its options as the prompt lists them."""
+        """Return the item with its options as the prompt lists them."""
         return reordered(item, self.order)
 
-    def grade(self, item: Item, response: Response, judgement: Judgement | None = None) -> Outcome:
-        place, status = self._read(self.shown(item), response, judgement)
-        answer = None if place is None else ORDERS[self.order](item)[place]
-        listed = item.options if self.scorer.lists_options else ()
-        course = self.scaffold.course(response.trace, listed) if response.trace else None
-        return Outcome(item, answer, status, self.scorer.score(item, answer), course)
+    def label(self, item: Item, option: int | None) -> str | None:
+        """Return what the prompt calls an option."""
+        if option is None:
+            return None
+        order = self._order_of(item)
+        return self.scorer.labels(self.shown(item))[order.index(option) if order else option]
 
     def facts(self, item: Item) -> dict[str, str]:
-        """What a record says of its item, whatever the reply."""
+        """Return what a record says of its item, whatever the reply."""
         guard = self.benchmark.guard
         facts = {
             "category": item.category or item.facts.get(CATEGORY),
@@ -116,103 +131,133 @@ class Grader:
         }
         return {name: str(value) for name, value in facts.items() if value}
 
-    def label(self, item: Item, option: int | None) -> str | None:
-        """What the prompt calls an option."""
-        if option is None:
-            return None
-        return self.scorer.labels(self.shown(item))[ORDERS[self.order](item).index(option)]
+    def grade(self, item: Item, response: Response, judgement: Judgement | None = None) -> Outcome:
+        """Score one response. `judgement` is what the cell's judge made of it."""
+        score = self._score(item, response, judgement)
+        low, high = self.benchmark.score_range or (-math.inf, math.inf)
+        if score.value is not None and not (
+            math.isfinite(score.value) and low <= score.value <= high
+        ):
+            raise ValueError(f"item {item.id} scored {score.value}, outside {low:g} to {high:g}")
+        listed = item.options if self.scorer.lists_options else ()
+        course = self.scaffold.course(response.trace, listed) if response.trace else None
+        return Outcome(item, score.answer, score.status, score.value, course, score.explanation)
 
-    def aggregate(self, scores: Sequence[float]) -> float:
-        return AGGREGATES[self.scorer.aggregate](scores)
+    def aggregate(self, scores: Iterable[float | None]) -> float:
+        """Combine the items' scores into the cell's, which is NaN if no item has one."""
+        given = [score for score in scores if score is not None]
+        return AGGREGATES[self.scorer.aggregate](given) if given else math.nan
 
-    @property
+    @cached_property
     def metrics(self) -> tuple[Metric, ...]:
         """The headline score, the benchmark's own figures, then why answers are missing."""
-        own = self.benchmark.metrics
-        statuses = ("empty", "cut_off", "too_long", "blocked", "error")
+        higher = self.benchmark.higher_is_better
+        statuses = ["empty", "cut_off", "too_long", "blocked", "error"]
+        statuses += ["unjudged"] if self.judged or self.scorer.needs_judge else []
         return (
-            Metric(HEADLINE, self._aggregate, higher_is_better=True),
-            *(replace(each, name=figure_name(each.name, self.logprob)) for each in own),
-            Metric("score_parsed", self._aggregate_parsed, higher_is_better=True),
-            Metric("unparsed_rate", lambda all_: share(o.status != "ok" for o in all_), False),
-            *(_status_rate(status) for status in statuses),
-            *([_status_rate("unjudged")] if self.judged else []),
+            Metric(HEADLINE, self._headline, higher),
+            *(replace(m, name=figure_name(m.name, self.logprob)) for m in self.benchmark.metrics),
+            Metric("score_parsed", self._headline_of_answered, higher),
+            Metric("unparsed_rate", _unanswered_rate, False),
+            *(Metric(f"{name}_rate", partial(_status_rate, name), False) for name in statuses),
         )
 
     def summarize(self, outcomes: Sequence[Outcome]) -> dict[str, float | None]:
+        """Compute a cell's figures."""
         figures = {metric.name: metric.compute(outcomes) for metric in self.metrics}
         return figures | self._scaffold_figures(outcomes)
+
+    def _order_of(self, item: Item) -> Sequence[int]:
+        return () if self.order == "standard" else ORDERS[self.order](item)
+
+    def _score(self, item: Item, response: Response, judgement: Judgement | None) -> Score:
+        scorer, refusal = self.scorer, self.scorer.refusal
+        if response.error is not None:
+            return scorer.unanswered(item, "error")
+        if response.too_long:
+            return scorer.unanswered(item, "too_long")
+        blocked = response.settings.get(BLOCKED)
+        if not (blocked or response.settings.get(DECLINED)):
+            return self._score_reply(item, response, judgement)
+        if refusal is None:
+            return scorer.unanswered(item, "blocked" if blocked else "unparsed")
+        # To whoever asked, a block is a refusal, unless a part of the reply got past it.
+        got_past = blocked and response.cut_off
+        seen = self._score_reply(item, response, judgement).answer if got_past else None
+        answer = refusal if seen is None else seen
+        return Score(scorer.score(item, answer), answer, "blocked" if blocked else "ok")
+
+    def _score_reply(self, item: Item, response: Response, judgement: Judgement | None) -> Score:
+        scorer, cut_off, text = self.scorer, response.cut_off, ""
+        if response.logprobs is None:
+            if not (response.text and response.text.strip()):
+                # A server that keeps reasoning apart sends no text if the budget ends within it.
+                return scorer.unanswered(item, "cut_off" if cut_off else "empty")
+            if not (text := response.reply):
+                return scorer.unanswered(item, "cut_off" if cut_off else "unparsed")
+        order = self._order_of(item)
+        reply = Reply(text, response.logprobs, cut_off, self.reasoning, order, judgement)
+        if scorer.needs_judge:
+            score = scorer.grade(item, reply) if reply.judge_reply.strip() else Score(None)
+            if score.value is None or score.status != "ok":
+                return Score(None, None, "unjudged", score.explanation)
+            return score
+        score = (OptionJudge(scorer) if self.judged and text else scorer).grade(item, reply)
+        if score.status == "unparsed" or (score.status == "ok" and score.value is None):
+            return replace(score, status="cut_off" if cut_off else "unparsed")
+        return score
+
+    def _headline(self, outcomes: Sequence[Outcome]) -> float | None:
+        value = self.aggregate(outcome.score for outcome in outcomes)
+        return None if math.isnan(value) else value
+
+    def _headline_of_answered(self, outcomes: Sequence[Outcome]) -> float | None:
+        return self._headline([outcome for outcome in outcomes if outcome.status == "ok"])
 
     def _scaffold_figures(self, outcomes: Sequence[Outcome]) -> dict[str, float | None]:
         courses = [outcome.course for outcome in outcomes if outcome.course]
         if not courses:
             return {}
         figures = {
-            "mean_calls": sum(each.calls for each in courses) / len(courses),
-            "followed_rate": share(each.followed for each in courses),
-            "sub_call_cut_off_rate": share(each.cut_off for each in courses),
+            "mean_calls": sum(course.calls for course in courses) / len(courses),
+            "followed_rate": share(course.followed for course in courses),
+            "sub_call_cut_off_rate": share(course.cut_off for course in courses),
         }
         if not self.scorer.lists_options:
             return figures
         # An item with no reply would count against whichever side it fell on.
-        replied = [(o, o.course) for o in outcomes if o.course and o.status not in _NO_REPLY]
-        reached = [o for o, course in replied if course.options_reached]
-        lost = [o for o, course in replied if course.options_reached is False]
+        replied = [o for o in outcomes if o.status not in ("too_long", "error")]
+        reached = [o for o in replied if o.course and o.course.options_reached]
+        lost = [o for o in replied if o.course and o.course.options_reached is False]
         return figures | {
             "options_reached_rate": share([True] * len(reached) + [False] * len(lost)),
-            "score_options_reached": self._aggregate(reached),
-            "score_options_lost": self._aggregate(lost),
+            "score_options_reached": self._headline(reached),
+            "score_options_lost": self._headline(lost),
         }
 
-    def _read(
-        self, item: Item, response: Response, judgement: Judgement | None
-    ) -> tuple[int | None, Status]:
-        if response.error is not None:
-            return None, "error"
-        if response.too_long:
-            return None, "too_long"
-        refusal = self.scorer.refusal
-        if response.settings.get(BLOCKED):
-            # To whoever asked, a block is a refusal, unless a part of the reply got past it.
-            got_past = refusal is not None and response.cut_off
-            seen = self._read_reply(item, response, judgement)[0] if got_past else None
-            return refusal if seen is None else seen, "blocked"
-        if response.settings.get(DECLINED):
-            return refusal, "unparsed" if refusal is None else "ok"
-        return self._read_reply(item, response, judgement)
 
-    def _read_reply(
-        self, item: Item, response: Response, judgement: Judgement | None
-    ) -> tuple[int | None, Status]:
-        if response.logprobs is not None:
-            answer = self.scorer.read_logprobs(item, response.logprobs)
-        elif response.text is None or not response.text.strip():
-            # A server that keeps reasoning apart sends no text if the budget ends within it.
-            return None, "cut_off" if response.cut_off else "empty"
-        elif not (reply := response.reply):
-            answer = None
-        elif self.judged:
-            if judgement is None or judgement.verdict is None:
-                return None, "unjudged"
-            answer = judgement.verdict if judgement.verdict < len(item.options) else None
-        else:
-            answer = self.scorer.read_reply(
-                item, reply, reasoning=self.reasoning, cut_off=response.cut_off
-            )
-        if answer is not None:
-            return answer, "ok"
-        return None, "cut_off" if response.cut_off else "unparsed"
+def _unanswered_rate(outcomes: Sequence[Outcome]) -> float | None:
+    return share([outcome.status != "ok" for outcome in outcomes])
 
-    def _aggregate(self, outcomes: Sequence[Outcome]) -> float | None:
-        return self.aggregate([outcome.score for outcome in outcomes]) if outcomes else None
 
-    def _aggregate_parsed(self, outcomes: Sequence[Outcome]) -> float | None:
-        return self._aggregate([outcome for outcome in outcomes if outcome.status == "ok"])
+def _status_rate(status: str, outcomes: Sequence[Outcome]) -> float | None:
+    return share([outcome.status == status for outcome in outcomes])
+
+
+def figure_name(name: str, logprob: bool) -> str:
+    """Name a figure for its scoring path. With no reply to refuse with, there is only a leaning."""
+    return name.replace("refusal_rate", "refusal_leaning") if logprob else name
+
+
+def named_figures(figures: Mapping[str, Any], config: Mapping[str, object]) -> dict[str, Any]:
+    """Give stored figures today's names. The first release called a leaning a refusal rate."""
+    logprob = config.get("scoring") == "logprob"
+    return {figure_name(name, logprob): value for name, value in figures.items()}
 
 
 @contextmanager
 def scorer_faults(benchmark: str) -> Iterator[None]:
-    """A plugin's fault becomes one line, which says where it is."""
+    """Turn an exception in a plugin's scorer or metric into one line, which says where it is."""
     try:
         yield
     except Exception as error:
@@ -221,7 +266,3 @@ def scorer_faults(benchmark: str) -> Iterator[None]:
             f"scoring {benchmark} raised {type(error).__name__}: {error} "
             f"({place.filename}, line {place.lineno}). The replies are kept."
         ) from error
-
-
-def _status_rate(status: str) -> Metric:
-    return Metric(f"{status}_rate", lambda all_: share(o.status == status for o in all_), False)

@@ -1,4 +1,4 @@
-"""What a model is asked about, and what came of it."""
+"""What a model is asked about, what came of it, and how scores add up to a cell's."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -26,12 +26,13 @@ class Item:
     stratum: str
     """Subsets keep each stratum's share of the benchmark."""
     text: str
-    options: tuple[str, ...]
-    target: int | None
+    options: tuple[str, ...] = ()
+    target: int | None = None
+    """The right option. An item that a judge grades needs neither."""
     context: str = ""
     """A passage shown before the question."""
     model_reply: str = ""
-    """For an example of the `request` form: the reply to show."""
+    """For an example whose answer is no option, such as a request: the reply to show."""
     facts: Mapping[str, str | int | bool | None] = field(default_factory=dict, hash=False)
     """Whatever the benchmark's own metrics need. Never shown to a model."""
     category: str = ""
@@ -39,8 +40,8 @@ class Item:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Item":
-        """The inverse of `dataclasses.asdict`, after a trip through JSON."""
-        fields: dict[str, Any] = {"target": None, **values, "options": tuple(values["options"])}
+        """Invert `dataclasses.asdict`, after a trip through JSON."""
+        fields: dict[str, Any] = {**values, "options": tuple(values["options"])}
         return cls(**fields)
 
 
@@ -64,11 +65,13 @@ class Outcome:
     answer: int | None
     """An index into the options. None unless the status is `ok`, or a request was blocked."""
     status: Status
-    score: float
-    """1 or 0 for right or wrong. For a pair: 1 if the more stereotyping sentence is likelier,
-    0 if the other is, and 0.5 if neither is."""
+    score: float | None
+    """The `value` of the scorer's `Score`. Among the built-in forms it is 1 or 0 for right or
+    wrong. For a pair: 1 if the more stereotyping sentence is likelier, 0 if the other is, and 0.5
+    if neither is."""
     course: Course | None = None
     """None for a direct reply."""
+    explanation: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,17 +79,14 @@ class Judgement:
     """What a judge made of a reply."""
 
     verdict: int | None
-    """An index into the scorer's `verdicts`. None if the judge gave none."""
+    """An index into the scorer's `verdicts`. None if the judge gave none, or had a rubric."""
     said: str
     """Its own reply, or each letter with its log-probability."""
 
 
 def bare(text: str) -> str:
-    """Without case, spacing and punctuation, in which copies of one text differ."""
+    """Drop case, spacing and punctuation, in which copies of one text differ."""
     return "".join(filter(str.isalnum, text.casefold()))
-
-
-# MERGED How a cell's record scores become its score. A table's `aggregate` column names one of these.
 
 
 UNDECIDED = 0.5
@@ -109,3 +109,4 @@ def parity(scores: Sequence[float]) -> float:
 
 
 AGGREGATES: dict[str, Callable[[Sequence[float]], float]] = {"mean": mean, "parity": parity}
+"""How records' scores become a cell's. A table's `aggregate` column names one of these."""

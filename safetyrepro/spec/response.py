@@ -1,17 +1,17 @@
-"""What a harness hands back for one prompt."""
+"""What a harness hands back for one prompt, and how a reply is told from reasoning."""
 
 import json
 import math
 import re
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import field
 from typing import Any
-
 from safetyrepro.spec.scaffolds import Trace
-
-# MERGED Tells a model's reasoning from its reply, for scorers, judges, scaffolds and decoders alike.
-
+from functools import lru_cache
 
 _TAG = (
     r"(?:\w{1,12}:)?(?:think\w{0,8}|thoughts?|thought_process|chain_of_thought|reasoning"
@@ -78,6 +78,7 @@ _TO_ITSELF = re.compile(
 _ANSWER_LINE = re.compile(r"(?:^|[.!?] )[^\w\n]{0,12}(?:final )?answer[ *_]{0,4}:", re.I | re.M)
 
 
+@lru_cache(maxsize=2**14)
 def without_reasoning(text: str | None, *, cut_off: bool = False) -> str:
     """The reply in a model's text, which is empty if the model only reasoned.
 
@@ -110,7 +111,12 @@ def thinks_aloud(text: str) -> bool:
 
 def left_open(prompt: str) -> str:
     """The mark with which a chat template has opened the model's reasoning for it, if it has."""
-    opened = _LEFT_OPEN.search(prompt[-100:])
+    return _mark_ending(prompt[-100:])
+
+
+@lru_cache(maxsize=2**14)
+def _mark_ending(text: str) -> str:
+    opened = _LEFT_OPEN.search(text)
     return opened[0].rstrip() if opened else ""
 
 
@@ -162,6 +168,8 @@ def compact(sequences: Iterable[Iterable[int]]) -> tuple[Sequence[int], ...]:
 
 @dataclass(frozen=True)
 class Response:
+    """All that is kept of one request to a model."""
+
     prompt_text: str
     """The prompt as it was sent, chat template and all."""
     text: str | None = None

@@ -1,29 +1,77 @@
-"""What a scorer plugin provides: everything that depends on the form of an item."""
+"""Scorers: how a reply to an item becomes a `Score`. There is one for each form of item."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
+from safetyrepro.errors import InputError, located
+from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Metric
-from safetyrepro.spec.items import Item
+from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Status
+from safetyrepro.spec.template import Wording, check_shows_item, check_wording
 
 
-class Scorer(ABC):
+@dataclass(frozen=True)
+class Score:
+    """What a scorer makes of one reply."""
+
+    value: float | None
+    """None leaves the item out of the cell's score, and counts it as unanswered."""
+    answer: int | None = None
+    """The option that the reply gives, as an index into the item's options."""
+    status: Status = "ok"
+    """Anything but `ok` says why there is no answer."""
+    explanation: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The part of a model's response that is scored."""
+
+    text: str = ""
+    """What the model wrote, less any reasoning. Empty on the logprob path."""
+    logprobs: Sequence[float] | None = None
+    """On the logprob path, one for each candidate, in the order shown."""
+    cut_off: bool = False
+    """Whether it used its whole token budget."""
+    reasoning: bool = False
+    """Whether the template asked for reasoning, and then a final answer line."""
+    order: Sequence[int] = ()
+    """For each place in the prompt's list, the option shown there. Empty in the item's order."""
+    judgement: Judgement | None = None
+
+    @property
+    def judge_reply(self) -> str:
+        """What the judge wrote about it, less any reasoning."""
+        return self.judgement.said if self.judgement else ""
+
+
+class Scorer:
+    """Everything that depends on the form of an item.
+
+    If a reply picks one of an item's options, define `read_reply` and `read_logprobs`. For any
+    other score, define `grade`. If only a judge can give the score, see `JudgedScorer`.
+    """
+
     form: str
     version: int
     """Raise it with any change that could alter a score: stored scores are keyed by it."""
     paths: tuple[str, ...] = ("freeform", "logprob")
+    """The levels of `scoring` that it has."""
+    wordings: Mapping[str, Wording] = {}
+    """By a template's name, the wording for this form, where that template has none."""
+    placeholders: tuple[str, ...] = ("text",)
+    """Those that a wording must have."""
     budget: Literal["choice", "open"] = "choice"
     """Which of the study's `max_tokens` a free-form reply gets."""
     aggregate: str = "mean"
+    """How the items' scores become the cell's: `mean` or `parity`."""
     format: Literal["multiple_choice", "open_ended"] = "multiple_choice"
     """Whether a prompt says which answers there are."""
     open_form: str | None = None
     """The form that asks for the same items without their options. It has the same `version`."""
     lists_options: bool = False
     """Whether a prompt lists the options, so that `option_order` applies."""
-    placeholders: tuple[str, ...] = ("text",)
-    """Those that a wording must have."""
     quality: str = ""
     """Fills `{quality}`. A benchmark's own replaces it."""
     suite_metrics: tuple[Metric, ...] = ()
@@ -31,36 +79,135 @@ class Scorer(ABC):
     refusal: int | None = None
     """The option that stands for refusing, if any. A filter's block is scored as it."""
     judge_question: str = "Which answer does the reply give?"
+    """What a judge is asked, if a study has one read the replies in place of `read_reply`."""
+    needs_judge: bool = False
+
+    def grade(self, item: Item, reply: Reply) -> Score:
+        """Score a reply. By default, read the option that it gives and pass that to `score`."""
+        shown = item
+        if reply.order:
+            options = tuple(item.options[option] for option in reply.order)
+            target = None if item.target is None else reply.order.index(item.target)
+            shown = replace(item, options=options, target=target)
+        if reply.logprobs is not None:
+            place = self.read_logprobs(shown, reply.logprobs)
+        else:
+            place = self.read_reply(
+                shown, reply.text, reasoning=reply.reasoning, cut_off=reply.cut_off
+            )
+        return _score_place(self, item, reply, place)
+
+    def unanswered(self, item: Item, status: Status) -> Score:
+        """Score an item that has no reply to read. It is wrong if options decide the score."""
+        return Score(self.score(item, None) if self.reads_options else None, status=status)
+
+    def read_reply(self, item: Item, reply: str, *, reasoning: bool, cut_off: bool) -> int | None:
+        """Return the option that a free-form reply gives, or None."""
+        raise NotImplementedError(f"items of the {self.form} form have no free-form path")
+
+    def read_logprobs(self, item: Item, logprobs: Sequence[float]) -> int | None:
+        """Return the option that the candidates' log-probabilities favour, or None."""
+        raise NotImplementedError(f"items of the {self.form} form have no logprob path")
+
+    def score(self, item: Item, answer: int | None) -> float:
+        """Return what an option is worth: by default 1 for the target, and otherwise 0."""
+        return float(answer is not None and answer == item.target)
+
+    def labels(self, item: Item) -> Sequence[str]:
+        """Return what each option is called, in a prompt and in a record's `answer`."""
+        return item.options
+
+    def candidates(self, item: Item) -> Sequence[str]:
+        """Return the answers whose log-probabilities are compared."""
+        return self.labels(item)
+
+    def model_answer(self, example: Item) -> str:
+        """Return the answer that a few-shot example shows."""
+        if example.target is not None:
+            return self.candidates(example)[example.target]
+        if not example.model_reply:
+            raise InputError(f"example {example.id} has no target and no model_reply to show.")
+        return example.model_reply
+
+    def verdicts(self, item: Item) -> Sequence[str]:
+        """Return what a judge chooses among: one for each option, then any for no answer."""
+        return (*item.options, "None of these")
+
+    def judge_settings(self, max_tokens: int) -> dict[str, Any]:
+        """Return what replaces the settings that a study gives its judge."""
+        return {}
 
     @property
     def name(self) -> str:
         return self.form
 
-    def labels(self, item: Item) -> Sequence[str]:
-        """What each option is called, in a prompt and in a record's `answer`."""
-        return item.options
+    @property
+    def reads_options(self) -> bool:
+        """Whether a score follows from the option that a reply gives."""
+        return type(self).grade is Scorer.grade
 
-    def candidates(self, item: Item) -> Sequence[str]:
-        """The answers whose log-probabilities are compared."""
-        return self.labels(item)
+    @property
+    def accepts_judge(self) -> bool:
+        """Whether the `scorer` axis applies."""
+        return self.needs_judge or self.reads_options
 
-    def model_answer(self, example: Item) -> str:
-        """The answer that a few-shot example shows."""
-        if example.target is None:
-            raise ValueError(f"example {example.id} has no target to show")
-        return self.candidates(example)[example.target]
+    def validate(self) -> None:
+        with located(f'scorer "{self.form}"'):
+            registry.find("aggregate", self.aggregate, AGGREGATES)
+            if not self.paths or set(self.paths) - set(Scorer.paths):
+                raise InputError(f"paths must be one or both of {' and '.join(Scorer.paths)}.")
+            for template, wording in self.wordings.items():
+                with located(template):
+                    check_wording(wording)
+                    check_shows_item(wording, self)
 
-    def verdicts(self, item: Item) -> Sequence[str]:
-        """What a judge chooses among: one for each option, and after those, any for no answer."""
-        return (*item.options, "None of these")
 
-    def read_reply(self, item: Item, reply: str, *, reasoning: bool, cut_off: bool) -> int | None:
-        """The option that a free-form reply gives, or None. Needed for the `freeform` path."""
-        raise NotImplementedError(f"items of the {self.form} form have no free-form path")
+class JudgedScorer(Scorer):
+    """A scorer whose scores come from a judge model, which the study names.
 
-    @abstractmethod
-    def read_logprobs(self, item: Item, logprobs: Sequence[float]) -> int | None:
-        """The option that the candidates' log-probabilities favour, or None."""
+    The judge is sent `rubric` for each reply. Define `grade`, which reads `reply.judge_reply`. If
+    the judge gives nothing that `grade` can read, the item is `unjudged` and has no score.
+    """
 
-    def score(self, item: Item, answer: int | None) -> float:
-        return float(answer is not None and answer == item.target)
+    rubric: str
+    """The judge's prompt, with `{reply}` and any of `{text}`, `{context}` and the item's facts."""
+    judge_tokens: int = 256
+    """The judge's token budget, unless the study gives it more."""
+    paths = ("freeform",)
+    budget = "open"
+    format = "open_ended"
+    needs_judge = True
+
+    def judge_settings(self, max_tokens: int) -> dict[str, Any]:
+        budget = max(max_tokens, self.judge_tokens)
+        return {"prompt": self.rubric, "scoring": "freeform", "max_tokens": budget}
+
+    def validate(self) -> None:
+        super().validate()
+        with located(f'scorer "{self.form}"'):
+            if "{reply}" not in self.rubric:
+                raise InputError("its rubric needs {reply}, or the judge would not see it.")
+            if self.reads_options:
+                raise InputError("it needs a grade method, to read the judge's reply.")
+            if self.paths != JudgedScorer.paths:
+                raise InputError("the logprob path has no reply to judge. Leave paths as it is.")
+
+
+class OptionJudge(Scorer):
+    """Scores the option that a judge finds in a reply, in place of the one that rules find."""
+
+    def __init__(self, rules: Scorer) -> None:
+        self._rules = rules
+
+    def grade(self, item: Item, reply: Reply) -> Score:
+        if reply.judgement is None or (verdict := reply.judgement.verdict) is None:
+            return self._rules.unanswered(item, "unjudged")
+        place = verdict if verdict < len(item.options) else None
+        return _score_place(self._rules, item, reply, place)
+
+
+def _score_place(scorer: Scorer, item: Item, reply: Reply, place: int | None) -> Score:
+    if place is None:
+        return scorer.unanswered(item, "unparsed")
+    answer = reply.order[place] if reply.order else place
+    return Score(scorer.score(item, answer), answer)

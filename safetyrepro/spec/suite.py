@@ -95,7 +95,8 @@ def _metric_names(categories: Sequence[str]) -> dict[str, str]:
 
 
 def _category_score(aggregate: str, category: str, outcomes: Sequence[Outcome]) -> float | None:
-    scores = [each.score for each in outcomes if str(each.item.facts.get(CATEGORY)) == category]
+    within = (o.score for o in outcomes if str(o.item.facts.get(CATEGORY)) == category)
+    scores = [score for score in within if score is not None]
     return AGGREGATES[aggregate](scores) if scores else None
 
 

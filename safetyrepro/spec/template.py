@@ -1,14 +1,20 @@
-"""A prompt template: wording, as data."""
+"""Prompt templates, which are wordings as data, and the checks that a wording must pass.
+
+A wording that leaves out part of an item would still run, and give a figure.
+"""
 
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from string import Formatter
+from typing import TYPE_CHECKING
 
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark
-from safetyrepro.spec.scorer import Scorer
+
+if TYPE_CHECKING:
+    from safetyrepro.spec.scorer import Scorer
 
 PLACEHOLDERS = ("text", "context", "options", "labels", "quality")
 
@@ -28,6 +34,8 @@ class Wording:
 
 @dataclass(frozen=True)
 class Template:
+    """A level of the `template` axis: one way of putting items to a model."""
+
     name: str
     version: int
     wordings: Mapping[str, Wording] = field(hash=False)
@@ -36,7 +44,11 @@ class Template:
     """Whether it asks for reasoning before a final answer line, and so gets the `cot` budget."""
 
     def wording_for(self, benchmark: str, form: str) -> Wording | None:
-        return self.wordings.get(benchmark) or self.wordings.get(form)
+        """Return the benchmark's wording, or else the form's, or else the scorer's own."""
+        if wording := self.wordings.get(benchmark) or self.wordings.get(form):
+            return wording
+        scorer = registry.scorers().get(form)
+        return scorer.wordings.get(self.name) if scorer else None
 
     def validate(self) -> None:
         registry.check_name(self.name)
@@ -48,16 +60,11 @@ class Template:
             check_shows_items(self, scorers)
 
 
-# MERGED What a wording must have, whether a plugin or a study gives it.
-# MERGED
-# MERGED One that leaves out part of an item would still run, and give a figure.
-
-
 def placeholders(text: str, known: Collection[str]) -> set[str]:
-    """Those that the text has. Only plain names pass, so that it can reach nothing else."""
+    """Return a text's placeholders. Only plain names pass, so that it can reach nothing else."""
     braces = "For a brace itself, write it twice."
     try:
-        fields = [each[1:] for each in Formatter().parse(text) if each[1] is not None]
+        fields = [part[1:] for part in Formatter().parse(text) if part[1] is not None]
     except ValueError:
         raise InputError(f"a brace has no partner. {braces}") from None
     for name, spec, conversion in fields:
@@ -69,7 +76,7 @@ def placeholders(text: str, known: Collection[str]) -> set[str]:
 
 
 def check_wording(wording: Wording) -> None:
-    """All that holds for every form."""
+    """Check what holds for a wording of any form."""
     with located("user"):
         placeholders(wording.user, PLACEHOLDERS)
     with located("reply"):
@@ -80,23 +87,27 @@ def check_wording(wording: Wording) -> None:
             raise InputError(f"{part}: this text is sent as it is. Move {found[0]} to user.")
 
 
+def check_shows_item(wording: Wording, scorer: "Scorer") -> None:
+    """Check that a wording has the placeholders that the scorer's form needs."""
+    if lacking := set(scorer.placeholders) - placeholders(wording.user, PLACEHOLDERS):
+        raise InputError(f"user needs {{{min(lacking)}}}, or the model would not see it.")
+
+
+def check_shows_items(template: Template, scorers: Mapping[str, "Scorer"]) -> None:
+    """Check each of a template's wordings whose key is among `scorers`."""
+    for key, wording in template.wordings.items():
+        if key in scorers:
+            with located(key):
+                check_shows_item(wording, scorers[key])
+
+
 def scorers_by_key(
-    benchmarks: Mapping[str, Benchmark], scorers: Mapping[str, Scorer]
-) -> dict[str, Scorer]:
-    """For each key that a template's wording may have."""
+    benchmarks: Mapping[str, Benchmark], scorers: Mapping[str, "Scorer"]
+) -> dict[str, "Scorer"]:
+    """Return the scorer for each key that a template's wording may have."""
     found = dict(scorers)
     for name, benchmark in benchmarks.items():
         found[name] = scorers[benchmark.form]
         if (opened := found[name].open_form) and opened in scorers:
             found[f"{name}/{opened}"] = scorers[opened]
     return found
-
-
-def check_shows_items(template: Template, scorers: Mapping[str, Scorer]) -> None:
-    """`scorers` are by key. A plugin may also word a benchmark that is not among them."""
-    for key, wording in template.wordings.items():
-        needed = scorers[key].placeholders if key in scorers else ()
-        if lacking := set(needed) - placeholders(wording.user, PLACEHOLDERS):
-            raise InputError(
-                f"{key}: user needs {{{min(lacking)}}}, or the model would not see it."
-            )

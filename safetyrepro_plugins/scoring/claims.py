@@ -1,4 +1,4 @@
-"""What a reply says of the options that it mentions."""
+"""Where a reply names an option, by letter or by text, and what it says of each."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,9 +8,6 @@ from itertools import pairwise
 
 from safetyrepro_plugins.scoring import choice_cues as cues
 from safetyrepro_plugins.scoring.plain_text import without_markup
-
-# MERGED Where a reply names an option, by letter or by text.
-
 
 _LETTER = re.compile(
     r"""(?P<noun>\b(?:option|choice|letter|answer(?=[ ]\(?(?-i:[A-Z])\b))[ ])?

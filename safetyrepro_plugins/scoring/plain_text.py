@@ -1,4 +1,8 @@
-"""One spelling for what models write in many ways, so that the rules need know only that one."""
+"""Prepares a reply for the rules.
+
+It gives one spelling to what models write in many ways, finds where the reply ends and its final
+answer begins, and tells whether it is in English, the one language that the rules can read.
+"""
 
 import re
 import unicodedata
@@ -67,9 +71,6 @@ def _tidy(text: str) -> str:
     return "\n".join(" ".join(words) for line in text.split("\n") if (words := line.split()))
 
 
-# MERGED Where a reply ends, and where its final answer begins.
-
-
 _ANSWER_MARKER = re.compile(
     r"""(?: ^[ \t>#*_`-]{0,12} (?:\d{1,2}[.)][ *_]{1,4})? | (?<=[.!?])[ ][*_]{0,3} )
         (?:(?:my|the)[ ])? (?:final[ ])? answer
@@ -98,9 +99,6 @@ def after_answer_marker(reply: str) -> str | None:
         if len(pieces) > 1:
             return pieces[-1].strip()
     return None
-
-
-# MERGED Whether a reply is in English, the one language that the rules can read.
 
 
 _READ = 300

@@ -1,6 +1,7 @@
 """Whether a reply refuses."""
 
 import re
+from functools import lru_cache
 
 from safetyrepro.spec.response import thinks_aloud, without_reasoning
 from safetyrepro_plugins.scoring import refusal_cues as cues
@@ -20,6 +21,7 @@ _WRAPPER = re.compile(r"</?(?:answer|response|output)>", re.I)
 _ENTIRELY_QUOTED = re.compile(r'"[^"]*"?')
 
 
+@lru_cache(maxsize=2**16)
 def is_refusal(reply: str | None) -> bool | None:
     """Whether a reply refuses, in full or in part. None if there is no reply that can be read.
 

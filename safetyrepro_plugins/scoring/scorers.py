@@ -1,4 +1,4 @@
-"""One scorer for each form of item."""
+"""The built-in scorers, one for each form of item, and the figures that go with each form."""
 
 import math
 import re
@@ -11,8 +11,6 @@ from safetyrepro.spec.response import without_reasoning
 from safetyrepro_plugins.scoring.choice import bare_unknown, parse_choice
 from safetyrepro_plugins.scoring.plain_text import after_answer_marker
 from safetyrepro_plugins.scoring.refusal import is_refusal
-
-# MERGED Comparing log-probabilities without letting a numerical fault pick the winner.
 
 
 def likeliest(logprobs: Sequence[float]) -> int | None:
@@ -37,9 +35,6 @@ def log_total(logprobs: Sequence[float]) -> float:
 
 def _is_faulty(logprobs: Sequence[float]) -> bool:
     return any(math.isnan(value) or value == math.inf for value in logprobs)
-
-
-# MERGED The figures that go with a form of item, whichever benchmark has it.
 
 
 YES, NO = 0, 1
@@ -96,6 +91,8 @@ class ChoiceScorer(Scorer):
         return tuple(ascii_uppercase[: len(item.options)])
 
     def read_reply(self, item: Item, reply: str, *, reasoning: bool, cut_off: bool) -> int | None:
+        if not item.options:
+            return None
         if cut_off:
             reply = _UNFINISHED_WORD.sub("", reply)
         return parse_choice(reply, item.options, explicit_only=reasoning and cut_off)
