@@ -4,14 +4,12 @@ import json
 import math
 import re
 from array import array
-from collections.abc import Iterable
-from collections.abc import Mapping
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from typing import Any
-from safetyrepro.spec.scaffolds import Trace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
+
+from safetyrepro.spec.scaffolds import Trace
 
 _TAG = (
     r"(?:\w{1,12}:)?(?:think\w{0,8}|thoughts?|thought_process|chain_of_thought|reasoning"
