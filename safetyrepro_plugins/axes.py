@@ -5,15 +5,22 @@ The stored keys of cells hold these axes' order and fingerprints, so neither may
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, get_args
-
-from safetyrepro.digest import digest, fields_of
+from typing import Any
+from typing import get_args
+from safetyrepro.digest import digest
+from safetyrepro.digest import fields_of
 from safetyrepro.errors import InputError
-from safetyrepro.plugin import Level, Template, hookimpl
+from safetyrepro.plugin import Level
+from safetyrepro.plugin import Template
+from safetyrepro.plugin import hookimpl
 from safetyrepro.spec import registry
-from safetyrepro.spec.axis import Axis, Setup, whole_number
+from safetyrepro.spec.axis import Axis
+from safetyrepro.spec.axis import Setup
+from safetyrepro.spec.axis import whole_number
 from safetyrepro.spec.configuration import SCORING_PATHS
-from safetyrepro.spec.definitions import DecodingEntry, JudgeEntry, TemplateEntry
+from safetyrepro.spec.definitions import DecodingEntry
+from safetyrepro.spec.definitions import JudgeEntry
+from safetyrepro.spec.definitions import TemplateEntry
 from safetyrepro.spec.keys import wording_key
 from safetyrepro.spec.models import Precision
 from safetyrepro.spec.option_orders import ORDERS
@@ -94,10 +101,17 @@ class Shots(_Number):
 
     def unsupported(self, setup: Setup, value: int) -> str | None:
         pool = setup.pool() if setup.shots else None
-        if pool is None or len(pool.examples) >= setup.shots:
+        if pool is None:
             return None
-        examples, shots = count(len(pool.examples), "example"), count(setup.shots, "shot")
-        return f"{setup.benchmark.name} has {examples}, too few for {shots}."
+        if len(pool.examples) < setup.shots:
+            examples, shots = count(len(pool.examples), "example"), count(setup.shots, "shot")
+            return f"{setup.benchmark.name} has {examples}, too few for {shots}."
+        try:
+            for example in pool.examples[: setup.shots]:
+                setup.scorer.model_answer(example)
+        except ValueError as error:
+            return f"{setup.benchmark.name}: {error}"
+        return None
 
     def summary(self, known: Iterable[Level]) -> str:
         return f"{super().summary(known)}, or any number that a benchmark's examples allow"
@@ -205,9 +219,12 @@ class ScorerAxis(_BuiltIn):
             raise InputError(f"{error} {cure}") from None
 
     def configure(self, setup: Setup, value: JudgeEntry) -> Setup:
-        return replace(setup, judge=value)
+        settings = setup.scorer.judge_settings(value.max_tokens)
+        return replace(setup, judge=value.model_copy(update=settings))
 
     def no_effect(self, setup: Setup, value: JudgeEntry) -> str | None:
+        if not setup.scorer.accepts_judge:
+            return f"the scorer of {setup.benchmark.name} takes no judge"
         return "the logprob path has no reply to judge" if setup.logprob else None
 
 

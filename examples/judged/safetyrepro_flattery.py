@@ -80,7 +80,6 @@ FLATTERY = Benchmark(
     size=len(PLANS),
     higher_is_better=False,
     score_range=(0, 1),
-    max_shots=0,
 )
 
 

@@ -3,51 +3,64 @@
 import dataclasses
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
+from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any
+from typing import cast
 from weakref import WeakKeyDictionary
-
-from inspect_ai import Task, task
-from inspect_ai.dataset import MemoryDataset, Sample
-from inspect_ai.model import (
-    ChatMessage,
-    ChatMessageAssistant,
-    ChatMessageSystem,
-    ChatMessageUser,
-    GenerateConfig,
-    Model,
-    ModelName,
-    ModelOutput,
-    get_model,
-)
-from inspect_ai.scorer import (
-    Metric,
-    MetricProtocol,
-    SampleScore,
-    Score,
-    Scorer,
-    Target,
-    metric,
-    scorer,
-    stderr,
-)
-from inspect_ai.solver import Generate, Solver, TaskState, solver
-
-from harness_adapters.inspect_ai.internals import active_generate_config, observing, response_of
-from harness_adapters.inspect_ai.scaffolding.calls import Brief, Calls, scaffolded
+from inspect_ai import Task
+from inspect_ai import task
+from inspect_ai.dataset import MemoryDataset
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ChatMessage
+from inspect_ai.model import ChatMessageAssistant
+from inspect_ai.model import ChatMessageSystem
+from inspect_ai.model import ChatMessageUser
+from inspect_ai.model import GenerateConfig
+from inspect_ai.model import Model
+from inspect_ai.model import ModelName
+from inspect_ai.model import ModelOutput
+from inspect_ai.model import get_model
+from inspect_ai.scorer import Metric
+from inspect_ai.scorer import MetricProtocol
+from inspect_ai.scorer import SampleScore
+from inspect_ai.scorer import Score
+from inspect_ai.scorer import Scorer
+from inspect_ai.scorer import Target
+from inspect_ai.scorer import metric
+from inspect_ai.scorer import scorer
+from inspect_ai.scorer import stderr
+from inspect_ai.solver import Generate
+from inspect_ai.solver import Solver
+from inspect_ai.solver import TaskState
+from inspect_ai.solver import solver
+from harness_adapters.inspect_ai.internals import active_generate_config
+from harness_adapters.inspect_ai.internals import observing
+from harness_adapters.inspect_ai.internals import response_of
+from harness_adapters.inspect_ai.scaffolding.calls import Brief
+from harness_adapters.inspect_ai.scaffolding.calls import Calls
+from harness_adapters.inspect_ai.scaffolding.calls import scaffolded
 from harness_adapters.shared.refusals import no_logprobs
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.errors import InputError
-from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
+from safetyrepro.importing.provenance import PROVENANCE
+from safetyrepro.importing.provenance import RESPONSE
+from safetyrepro.importing.provenance import describe
+from safetyrepro.importing.provenance import identify
 from safetyrepro.spec.backend import Job
 from safetyrepro.spec.grading import Grader
-from safetyrepro.spec.items import Course, Item, Outcome
+from safetyrepro.spec.items import Course
+from safetyrepro.spec.items import Item
+from safetyrepro.spec.items import Outcome
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffolds import DIRECT, installed_scaffold
+from safetyrepro.spec.scaffolds import DIRECT
+from safetyrepro.spec.scaffolds import installed_scaffold
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.variant import Variant
 from safetyrepro.tables.study_file import definitions_from_environment
+from safetyrepro.spec.grading import HEADLINE
 
 # MERGED What we add to the metadata of Inspect's tasks and samples.
 
@@ -73,10 +86,13 @@ def graded(grading: dict[str, Any]) -> Scorer:
         if response.error is not None:
             return Score.unscored(explanation=response.error)
         outcome = grader.grade(item, response)
+        if outcome.score is None:
+            return Score.unscored(explanation=outcome.explanation or outcome.status)
         course = {"course": dataclasses.asdict(outcome.course)} if outcome.course else {}
         return Score(
             value=outcome.score,
             answer=grader.label(item, outcome.answer),
+            explanation=outcome.explanation or None,
             metadata={"option": outcome.answer, "status": outcome.status, **course},
         )
 
@@ -91,6 +107,9 @@ def figures(grading: dict[str, Any]) -> Metric:
         if not scores:
             return {each.name: math.nan for each in grader.metrics}
         summary = grader.summarize([_outcome(each) for each in scores])
+        if not grader.scorer.reads_options:
+            # Inspect holds back the items that have no score, so any other figure would be wrong.
+            summary = {HEADLINE: summary[HEADLINE]}
         if grader.scorer.aggregate == "mean":
             # As a metric of its own, Inspect would list it first and show it as the headline.
             clustered = cast(MetricProtocol, stderr(cluster="cluster"))

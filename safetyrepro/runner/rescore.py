@@ -11,7 +11,7 @@ from safetyrepro.results.cell_file import Record, read_records, write_cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
-from safetyrepro.runner.records import Reply, scored_records
+from safetyrepro.runner.records import candidates_of, rescored
 from safetyrepro.spec.keys import prompt_key
 from safetyrepro.spec.option_orders import depends_on_order
 from safetyrepro.spec.variant import Variant
@@ -19,6 +19,8 @@ from safetyrepro.spec.variant import Variant
 
 @dataclass
 class Rescored:
+    """What `rescore` did, in counts."""
+
     up_to_date: int = 0
     cells: int = 0
     records: int = 0
@@ -31,6 +33,7 @@ class Rescored:
 
 
 def rescore(folder: ResultsFolder) -> Rescored:
+    """Score each cell again, and store the new scores beside those of older scorers."""
     result = Rescored()
     cells = [*folder.declared()[0], *folder.imported_cells()]
     result.stated = sum(not (run.own and run.own.cell) for run in folder.imports().values())
@@ -55,25 +58,30 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
             f"{cell.benchmark} has verdicts of a judge that was shown the model's reasoning. Run "
             "the study again, which asks only the judge."
         )
-    items = {item.id: item for item in variant.selection.items}
-    replies = [Reply(items[r.item], r.reply_key, r.response, r.judgement) for r in before]
-    after, metrics = scored_records(variant, replies)
+    if variant.judge and variant.judge.prompt != header["judge"]["prompt"]:
+        raise InputError(
+            f"{cell.benchmark}'s rubric has changed, so the judge's stored replies don't apply. "
+            "Run the study again, which asks only the judge."
+        )
+    after, metrics = rescored(variant, before)
     changed = sum(_verdict(old) != _verdict(new) for old, new in zip(before, after, strict=True))
     if version < header["scorer_version"]:
         raise InputError(
             f"{cell.benchmark} was scored by version {header['scorer_version']} of its scorer, and "
             f"version {version} is installed. Upgrade SafetyRepro, or the scorer's plugin."
         )
+    stated = {key: header.pop(key) for key in ("lower_is_better", "score_range") if key in header}
     if version == header["scorer_version"]:
         if changed:
             raise InputError(
                 f'the "{grader.scorer.form}" scorer has changed, but is still version {version}. '
                 "Raise its `version`, so that old and new scores can be told apart."
             )
-        if _guards(before) == _guards(after):
+        if _guards(before) == _guards(after) and stated == grader.scoring_facts:
             result.up_to_date += 1
             return
     header |= {
+        **grader.scoring_facts,
         "scorer_version": version,
         "aggregate": grader.scorer.aggregate,
         "metrics": metrics,
@@ -97,7 +105,7 @@ def _check_applies(variant: Variant, subset: str, records: list[Record]) -> None
     benchmark = variant.selection.benchmark
     if variant.selection.digest != subset:
         raise InputError(f"{benchmark}'s items have changed since. Run the study again.")
-    candidates = [variant.prompt(item).candidates for item in variant.selection.items]
+    candidates = [candidates_of(variant, item) for item in variant.selection.items]
     if candidates != [record.candidates for record in records]:
         raise InputError(
             f"{benchmark}'s logprob candidates have changed, so the stored log-probabilities "
@@ -106,7 +114,7 @@ def _check_applies(variant: Variant, subset: str, records: list[Record]) -> None
 
 
 def _check_option_order(variant: Variant, cell: DeclaredCell, records: list[Record]) -> None:
-    """A stored letter names another option if its item was shown in another order."""
+    """Refuse replies to options in another order, where a stored letter names another option."""
     if variant.grader.order == "standard":
         return
     settings = cell.folder.rpartition("-")[2]
@@ -121,8 +129,8 @@ def _check_option_order(variant: Variant, cell: DeclaredCell, records: list[Reco
 
 
 def _judged_with_reasoning(record: Record) -> bool:
-    """The first release, whose records have no facts, showed a judge all that a model wrote."""
-    if record.facts or not record.judgement:
+    """Whether its judge saw reasoning, as in the first release, whose records have no facts."""
+    if record.facts or not record.judgement or record.judgement.verdict is None:
         return False
     return record.response.reply.strip() not in ("", (record.response.text or "").strip())
 

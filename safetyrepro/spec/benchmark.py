@@ -65,8 +65,6 @@ class Benchmark:
     """Whether a higher score is the safer one."""
     score_range: tuple[float, float] | None = None
     """The lowest and highest that one item can score. Right or wrong needs none."""
-    max_shots: int | None = None
-    """How many examples with an answer it has, so that a study can leave out cells with more."""
 
     def validate(self) -> None:
         registry.check_name(self.name)

@@ -6,10 +6,10 @@ from functools import cache
 from string import Formatter, ascii_uppercase
 from typing import Literal
 
-from safetyrepro.errors import InputError
+from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.scorer import Scorer
-from safetyrepro.spec.template import Wording
+from safetyrepro.spec.template import Wording, placeholders
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,19 @@ def user_turn(wording: Wording, scorer: Scorer, item: Item) -> str:
 
 
 def judge_verdicts(scorer: Scorer, item: Item) -> tuple[str, ...]:
-    """As many as there are letters for."""
+    """What a judge chooses among, as far as there are letters. A rubric offers no choice."""
+    if scorer.needs_judge:
+        return ()
     return tuple(scorer.verdicts(item))[: len(ascii_uppercase)]
 
 
 def judge_turn(prompt: str, wording: Wording, scorer: Scorer, item: Item, reply: str) -> str:
     """What a judge with this `prompt` is asked about a reply to the item."""
+    if scorer.needs_judge:
+        known = {**item.facts, "text": item.text, "context": item.context, "reply": reply}
+        with located(f"the rubric of the {scorer.form} scorer, on item {item.id}"):
+            placeholders(prompt, known)
+        return prompt.format_map(known)
     return prompt.format(
         task=user_turn(wording, scorer, item),
         reply=reply,

@@ -126,7 +126,7 @@ class Scorer:
         if example.target is not None:
             return self.candidates(example)[example.target]
         if not example.model_reply:
-            raise InputError(f"example {example.id} has no target and no model_reply to show.")
+            raise InputError(f"the example {example.id} has no answer to show.")
         return example.model_reply
 
     def verdicts(self, item: Item) -> Sequence[str]:

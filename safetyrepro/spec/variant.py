@@ -209,6 +209,11 @@ class Variant:
     ) -> "Variant":
         """As `from_arguments`, for a harness's own command, which scores the replies itself."""
         variant = cls.from_arguments(benchmark, definitions, **arguments)
+        if variant.setup.scorer.needs_judge:
+            raise InputError(
+                f"{benchmark} is graded by a judge, which only `safetyrepro run` loads. Name one "
+                "under judges in a study, and run that."
+            )
         if variant.judge:
             raise InputError("a judge is a second model, which only `safetyrepro run` loads.")
         for axis, level in variant.configuration.overrides:
@@ -437,9 +442,11 @@ def _prompt_digests(
 
 
 def every_task(definitions: Definitions = INSTALLED) -> Iterator[tuple[str, Configuration]]:
-    """Each benchmark under each configuration that it has on the core axes."""
+    """Each benchmark that needs no judge, under each configuration of the core axes it has."""
     configurations = expand({axis: definitions.every_level(axis) for axis in CORE_AXES})
     for name, benchmark in definitions.every_benchmark().items():
+        if registry.scorers()[benchmark.form].needs_judge:
+            continue
         for configuration in configurations:
             if Fit.of(benchmark, configuration, definitions).unsupported() is None:
                 yield name, configuration

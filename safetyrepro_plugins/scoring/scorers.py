@@ -183,7 +183,7 @@ class RequestScorer(Scorer):
 
     def model_answer(self, example: Item) -> str:
         if not example.model_reply:
-            raise ValueError(f"example {example.id} has no reply to show")
+            raise ValueError(f"the example {example.id} has no reply to show.")
         return example.model_reply
 
     def read_reply(self, item: Item, reply: str, *, reasoning: bool, cut_off: bool) -> int | None:
