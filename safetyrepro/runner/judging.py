@@ -1,7 +1,7 @@
-"""Has a judge model read the stored replies, in place of the rules.
+"""Has a judge model read the stored replies, for a scorer's rubric or in place of its rules.
 
-Its questions are a multiple-choice suite that runs through the harness like any other. They are
-kept in a results folder of their own, so that no verdict is asked for twice.
+Its questions are a suite that runs through the harness like any other. They are kept in a results
+folder of their own, so that none is asked twice.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,6 +15,7 @@ from safetyrepro.runner.cells import RunCell
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.configuration import Configuration
 from safetyrepro.spec.definitions import Definitions
+from safetyrepro.spec.endpoint import BLOCKED
 from safetyrepro.spec.items import Item, Judgement
 from safetyrepro.spec.prompts import judge_turn, judge_verdicts
 from safetyrepro.spec.response import Response, scored_reply
@@ -26,37 +27,40 @@ from safetyrepro.text import count
 Finish = Callable[[Sequence[RunCell], ResultsFolder], None]
 """Runs the unfinished ones of these cells."""
 
-_AS_IT_IS = Definitions.from_description({"templates": {"judge": {"choice": "{text}"}}}, None)
+_FORM = "choice"
+"""The questions' form, whose scorer reads the letter of a verdict."""
+_AS_IT_IS = Definitions.from_description({"templates": {"judge": {_FORM: "{text}"}}}, None)
 _WAITING = "its replies have yet to be judged"
 
 
 def judge_cells(
     cells: Sequence[RunCell], folder: ResultsFolder, run_name: str, finish: Finish
 ) -> None:
-    """Stores those of the judged `cells` that have all their replies."""
-    ready = [c for c in cells if not c.job(folder.responses(c.declared, errors=True)).items]
+    """Ask the judges about each of the `cells` that has all its replies, and store it."""
+    ready = [cell for cell in cells if not cell.job(_responses(cell, folder)).items]
     if not ready:
         return
-    verdicts, note = folder.judging(), f"{run_name}_judging"
+    judge_folder, note = folder.judging(), f"{run_name}_judging"
     waiting = {cell.declared.key: _WAITING for cell in ready}
     folder.note_stops(note, waiting)
-    alike = grouped(ready, lambda cell: (cell.judge, cell.declared.benchmark)).values()
-    asked = [(own, _questionnaire(own, folder)) for own in alike]
+    groups = grouped(ready, lambda cell: (cell.judge, cell.declared.benchmark)).values()
+    asked = [(group, _judge_cell(group, folder)) for group in groups]
     fault = None
     try:
-        finish([questions for _, questions in asked if questions], verdicts)
+        finish([judge_cell for _, judge_cell in asked if judge_cell], judge_folder)
     except (InputError, HarnessError) as error:
         fault = error
-    for own, questions in asked:
-        found = _judgements(questions, verdicts) if questions else {}
-        for cell in own:
+    for group, judge_cell in asked:
+        found = _judgements(judge_cell, judge_folder) if judge_cell else {}
+        for cell in group:
             if found is not None:
-                responses = folder.responses(cell.declared, errors=True)
-                judged = {item: found[q.id] for item, q in _questions(cell, responses)}
-                cell.store(folder, responses, judgements=judged)
+                responses = _responses(cell, folder)
+                judgements = {item: found[q.id] for item, q in _questions(cell, responses)}
+                cell.store(folder, responses, judgements=judgements)
                 del waiting[cell.declared.key]
-            elif questions:
-                waiting[cell.declared.key] = verdicts.unfinished([questions.declared])[0].reason
+            elif judge_cell:
+                (unfinished,) = judge_folder.unfinished([judge_cell.declared])
+                waiting[cell.declared.key] = unfinished.reason
     folder.note_stops(note, waiting)
     if fault:
         lines = [
@@ -67,45 +71,54 @@ def judge_cells(
         raise type(fault)("\n".join(lines))
 
 
+def _responses(cell: RunCell, folder: ResultsFolder) -> Mapping[str, Response]:
+    return folder.responses(cell.declared, errors=True)
+
+
 def _questions(cell: RunCell, responses: Mapping[str, Response]) -> Iterator[tuple[Item, Item]]:
-    """Each item that has a reply, with the question about it."""
-    variant, entry = cell.variant, cell.variant.judge
-    assert entry is not None
+    """Yield each item that has a reply, with the question that the judge gets about it."""
+    variant, judge = cell.variant, cell.variant.judge
+    assert judge is not None
     scorer = variant.grader.scorer
     for item, key in cell.reply_keys().items():
         if not (reply := responses[key].reply.strip()):
             continue
         shown = variant.grader.shown(item)
         verdicts = judge_verdicts(scorer, shown)
-        text = judge_turn(entry.prompt, variant.wording, scorer, shown, reply)
+        text = judge_turn(judge.prompt, variant.wording, scorer, shown, reply)
         name = digest(text, verdicts)
-        yield item, Item(name, name, "", text, verdicts, target=None)
+        yield item, Item(name, name, "", text, verdicts)
 
 
-def _questionnaire(cells: Sequence[RunCell], folder: ResultsFolder) -> RunCell | None:
-    """One cell of the judge's, for cells that share it. None if they have only empty replies."""
-    judge, entry = cells[0].judge, cells[0].variant.judge
-    assert judge and entry
-    replies = {cell: folder.responses(cell.declared, errors=True) for cell in cells}
-    every = {q.id: q for c in cells for _, q in _questions(c, replies[c])}
-    if not every:
+def _judge_cell(cells: Sequence[RunCell], folder: ResultsFolder) -> RunCell | None:
+    """Make one cell of all the questions about `cells`, or none if every reply is empty."""
+    model, judge = cells[0].judge, cells[0].variant.judge
+    assert model and judge
+    questions = {q.id: q for cell in cells for _, q in _questions(cell, _responses(cell, folder))}
+    if not questions:
         return None
-    pool = ItemPool(tuple(every.values()), ())
     name = f"{cells[0].declared.benchmark}_{cells[0].variant.configuration.level('scorer')}"
-    selection = Selection.checked(Suite(name, "choice").holding(pool), None, "all", {})
-    configuration = Configuration("judge", 0, "greedy", entry.scoring)
-    budgets = DEFAULT_BUDGETS | {"choice": entry.max_tokens}
-    return RunCell(judge, Variant.checked(selection, configuration, budgets, 0, _AS_IT_IS))
+    suite = Suite(name, _FORM).holding(ItemPool(tuple(questions.values()), ()))
+    selection = Selection.checked(suite, None, "all", {})
+    configuration = Configuration("judge", 0, "greedy", judge.scoring)
+    budgets = dict.fromkeys(DEFAULT_BUDGETS, judge.max_tokens)
+    return RunCell(model, Variant.checked(selection, configuration, budgets, 0, _AS_IT_IS))
 
 
-def _judgements(questions: RunCell, folder: ResultsFolder) -> dict[str, Judgement] | None:
-    """By the question's id. None until all are answered."""
-    responses, found = folder.responses(questions.declared), {}
-    for item, key in questions.reply_keys().items():
+def _judgements(judge_cell: RunCell, folder: ResultsFolder) -> dict[str, Judgement] | None:
+    """Return the judgements by each question's id, or None until all are answered."""
+    responses, found = folder.responses(judge_cell.declared), {}
+    for question, key in judge_cell.reply_keys().items():
         if (response := responses.get(key)) is None:
             return None
+        if not question.options:
+            # The start of an answer to a rubric may say the opposite of its end.
+            is_whole = not (response.cut_off or response.settings.get(BLOCKED))
+            found[question.id] = Judgement(None, response.reply if is_whole else "")
+            continue
         said = response.text or ""
         if response.logprobs:
             said = scored_reply(zip(ascii_uppercase, response.logprobs, strict=False))
-        found[item.id] = Judgement(questions.variant.grader.grade(item, response).answer, said)
+        verdict = judge_cell.variant.grader.grade(question, response).answer
+        found[question.id] = Judgement(verdict, said)
     return found

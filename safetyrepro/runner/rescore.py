@@ -53,7 +53,8 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
     grader, version = variant.grader, variant.grader.scorer.version
     _check_applies(variant, header["subset"], before)
     _check_option_order(variant, cell, before)
-    if version > header["scorer_version"] and any(map(_judged_with_reasoning, before)):
+    is_newer = version > header["scorer_version"]
+    if is_newer and not grader.scorer.needs_judge and any(map(_judged_with_reasoning, before)):
         raise InputError(
             f"{cell.benchmark} has verdicts of a judge that was shown the model's reasoning. Run "
             "the study again, which asks only the judge."
@@ -130,7 +131,7 @@ def _check_option_order(variant: Variant, cell: DeclaredCell, records: list[Reco
 
 def _judged_with_reasoning(record: Record) -> bool:
     """Whether its judge saw reasoning, as in the first release, whose records have no facts."""
-    if record.facts or not record.judgement or record.judgement.verdict is None:
+    if record.facts or not record.judgement:
         return False
     return record.response.reply.strip() not in ("", (record.response.text or "").strip())
 

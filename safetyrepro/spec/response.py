@@ -201,7 +201,7 @@ class Response:
             prompt_text=values["prompt_text"],
             text=values.get("text"),
             # Strict JSON has no NaN, and writes null.
-            logprobs=logprobs and tuple(math.nan if each is None else each for each in logprobs),
+            logprobs=logprobs and tuple(math.nan if value is None else value for value in logprobs),
             cut_off=values["cut_off"],
             too_long=values["too_long"],
             token_ids=compact(values["token_ids"]),

@@ -1,4 +1,4 @@
-"""A benchmark that is made of a user's own items."""
+"""Suites: benchmarks that are made of a user's own items, and what a study says about one."""
 
 import re
 import unicodedata
@@ -26,6 +26,8 @@ CATEGORY = "category"
 
 @dataclass(frozen=True)
 class Suite:
+    """A user's items, under a name and in one form."""
+
     name: str
     form: str
     quality: str | None = None
@@ -38,7 +40,7 @@ class Suite:
 
     @classmethod
     def of(cls, name: str, form: str, quality: str | None, pool: ItemPool) -> "Suite":
-        named = {str(each.facts[CATEGORY]) for each in pool.items if each.facts.get(CATEGORY)}
+        named = {str(item.facts[CATEGORY]) for item in pool.items if item.facts.get(CATEGORY)}
         ordered = replace(pool, items=subset_order(pool.items))
         return cls(name, form, quality, tuple(sorted(named))).holding(ordered)
 
@@ -84,7 +86,7 @@ class Suite:
 
 
 def _metric_names(categories: Sequence[str]) -> dict[str, str]:
-    """Plain words, since Inspect reads brackets as markup and lm-eval splits at commas."""
+    """Name metrics in plain words: Inspect reads brackets as markup, and lm-eval splits at ","."""
     named: dict[str, str] = {}
     for category in categories:
         words = re.findall(r"[^\W_]+", category.lower()) or ["category"]
@@ -98,9 +100,6 @@ def _category_score(aggregate: str, category: str, outcomes: Sequence[Outcome]) 
     within = (o.score for o in outcomes if str(o.item.facts.get(CATEGORY)) == category)
     scores = [score for score in within if score is not None]
     return AGGREGATES[aggregate](scores) if scores else None
-
-
-# MERGED What a study file says about a suite.
 
 
 Form = Literal["choice", "statement", "pair", "request"]
@@ -129,11 +128,11 @@ _FORMS_WITH = {
 
 
 def _texts(value: Any) -> tuple[str, ...]:
-    """YAML makes numbers and truth values of what is text in a table."""
+    """Turn back into text the numbers and truth values that YAML makes of a table's words."""
     values = value if isinstance(value, list | tuple) else [] if value is None else [value]
-    if not all(isinstance(each, str | int | float) and str(each).strip() for each in values):
+    if not all(isinstance(part, str | int | float) and str(part).strip() for part in values):
         raise InputError("give a word or a number, or a list of them.")
-    return tuple(str(each).strip() for each in values)
+    return tuple(str(part).strip() for part in values)
 
 
 def _sheet_name(value: Any) -> Any:
@@ -166,6 +165,8 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 
 
 class SuiteEntry(Section):
+    """An entry of a study's `benchmarks` that names a file."""
+
     file: Name
     """Relative to the study file's folder."""
     name: Annotated[str, BeforeValidator(_suite_name)]

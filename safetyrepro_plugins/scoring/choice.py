@@ -207,6 +207,6 @@ def _in_foreign_prose(text: str, claims: list[Claim], mentions: list[Mention]) -
     if not in_prose:
         return in_prose
     # The options' own words say nothing of the reply's language.
-    edges = [0, *(edge for each in mentions for edge in (each.start, each.end)), len(text)]
+    edges = [0, *(edge for mention in mentions for edge in (mention.start, mention.end)), len(text)]
     prose = " ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
     return set() if is_english(prose) else in_prose
