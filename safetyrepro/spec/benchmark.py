@@ -26,7 +26,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class ItemPool:
-    """All of a benchmark's items, and its few-shot examples in the order in which they are shown."""
+    """All of a benchmark's items, and its few-shot examples in the order shown."""
 
     items: tuple[Item, ...]
     examples: tuple[Item, ...]
