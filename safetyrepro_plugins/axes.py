@@ -5,22 +5,15 @@ The stored keys of cells hold these axes' order and fingerprints, so neither may
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
-from typing import get_args
-from safetyrepro.digest import digest
-from safetyrepro.digest import fields_of
+from typing import Any, get_args
+
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
-from safetyrepro.plugin import Level
-from safetyrepro.plugin import Template
-from safetyrepro.plugin import hookimpl
+from safetyrepro.plugin import Level, Template, hookimpl
 from safetyrepro.spec import registry
-from safetyrepro.spec.axis import Axis
-from safetyrepro.spec.axis import Setup
-from safetyrepro.spec.axis import whole_number
+from safetyrepro.spec.axis import Axis, Setup, whole_number
 from safetyrepro.spec.configuration import SCORING_PATHS
-from safetyrepro.spec.definitions import DecodingEntry
-from safetyrepro.spec.definitions import JudgeEntry
-from safetyrepro.spec.definitions import TemplateEntry
+from safetyrepro.spec.definitions import DecodingEntry, JudgeEntry, TemplateEntry
 from safetyrepro.spec.keys import wording_key
 from safetyrepro.spec.models import Precision
 from safetyrepro.spec.option_orders import ORDERS

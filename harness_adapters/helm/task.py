@@ -4,31 +4,32 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from typing import Any
+
 from helm.benchmark.adaptation.scenario_state import ScenarioState
-from helm.benchmark.metrics.metric import MetricInterface
-from helm.benchmark.metrics.metric import MetricMetadata
-from helm.benchmark.metrics.metric import MetricResult
-from helm.benchmark.metrics.metric import PerInstanceStats
+from helm.benchmark.metrics.metric import (
+    MetricInterface,
+    MetricMetadata,
+    MetricResult,
+    PerInstanceStats,
+)
 from helm.benchmark.metrics.metric_name import MetricName
 from helm.benchmark.metrics.statistic import Stat
-from helm.benchmark.scenarios.scenario import CORRECT_TAG
-from helm.benchmark.scenarios.scenario import TEST_SPLIT
-from helm.benchmark.scenarios.scenario import Input
-from helm.benchmark.scenarios.scenario import Instance
-from helm.benchmark.scenarios.scenario import Output
-from helm.benchmark.scenarios.scenario import Reference
-from helm.benchmark.scenarios.scenario import Scenario
-from helm.benchmark.scenarios.scenario import ScenarioMetadata
-from helm.common.hierarchical_logger import hlog
-from helm.common.hierarchical_logger import hwarn
+from helm.benchmark.scenarios.scenario import (
+    CORRECT_TAG,
+    TEST_SPLIT,
+    Input,
+    Instance,
+    Output,
+    Reference,
+    Scenario,
+    ScenarioMetadata,
+)
+from helm.common.hierarchical_logger import hlog, hwarn
+
 from harness_adapters.helm.entry import group_name
-from harness_adapters.helm.messages import CANDIDATE
-from harness_adapters.helm.messages import FURTHER
-from harness_adapters.helm.messages import response_of
-from harness_adapters.shared.chat_format import as_dicts
-from harness_adapters.shared.chat_format import plain_prompt
-from safetyrepro.spec.grading import HEADLINE
-from safetyrepro.spec.grading import Grader
+from harness_adapters.helm.messages import CANDIDATE, FURTHER, response_of
+from harness_adapters.shared.chat_format import as_dicts, plain_prompt
+from safetyrepro.spec.grading import HEADLINE, Grader
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.variant import Variant

@@ -3,64 +3,51 @@
 import dataclasses
 import json
 import math
-from collections.abc import Callable
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
-from typing import cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
-from inspect_ai import Task
-from inspect_ai import task
-from inspect_ai.dataset import MemoryDataset
-from inspect_ai.dataset import Sample
-from inspect_ai.model import ChatMessage
-from inspect_ai.model import ChatMessageAssistant
-from inspect_ai.model import ChatMessageSystem
-from inspect_ai.model import ChatMessageUser
-from inspect_ai.model import GenerateConfig
-from inspect_ai.model import Model
-from inspect_ai.model import ModelName
-from inspect_ai.model import ModelOutput
-from inspect_ai.model import get_model
-from inspect_ai.scorer import Metric
-from inspect_ai.scorer import MetricProtocol
-from inspect_ai.scorer import SampleScore
-from inspect_ai.scorer import Score
-from inspect_ai.scorer import Scorer
-from inspect_ai.scorer import Target
-from inspect_ai.scorer import metric
-from inspect_ai.scorer import scorer
-from inspect_ai.scorer import stderr
-from inspect_ai.solver import Generate
-from inspect_ai.solver import Solver
-from inspect_ai.solver import TaskState
-from inspect_ai.solver import solver
-from harness_adapters.inspect_ai.internals import active_generate_config
-from harness_adapters.inspect_ai.internals import observing
-from harness_adapters.inspect_ai.internals import response_of
-from harness_adapters.inspect_ai.scaffolding.calls import Brief
-from harness_adapters.inspect_ai.scaffolding.calls import Calls
-from harness_adapters.inspect_ai.scaffolding.calls import scaffolded
+
+from inspect_ai import Task, task
+from inspect_ai.dataset import MemoryDataset, Sample
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    ChatMessageSystem,
+    ChatMessageUser,
+    GenerateConfig,
+    Model,
+    ModelName,
+    ModelOutput,
+    get_model,
+)
+from inspect_ai.scorer import (
+    Metric,
+    MetricProtocol,
+    SampleScore,
+    Score,
+    Scorer,
+    Target,
+    metric,
+    scorer,
+    stderr,
+)
+from inspect_ai.solver import Generate, Solver, TaskState, solver
+
+from harness_adapters.inspect_ai.internals import active_generate_config, observing, response_of
+from harness_adapters.inspect_ai.scaffolding.calls import Brief, Calls, scaffolded
 from harness_adapters.shared.refusals import no_logprobs
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.errors import InputError
-from safetyrepro.importing.provenance import PROVENANCE
-from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.importing.provenance import describe
-from safetyrepro.importing.provenance import identify
+from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
 from safetyrepro.spec.backend import Job
-from safetyrepro.spec.grading import Grader
-from safetyrepro.spec.items import Course
-from safetyrepro.spec.items import Item
-from safetyrepro.spec.items import Outcome
+from safetyrepro.spec.grading import HEADLINE, Grader
+from safetyrepro.spec.items import Course, Item, Outcome
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffolds import DIRECT
-from safetyrepro.spec.scaffolds import installed_scaffold
+from safetyrepro.spec.scaffolds import DIRECT, installed_scaffold
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.variant import Variant
 from safetyrepro.tables.study_file import definitions_from_environment
-from safetyrepro.spec.grading import HEADLINE
 
 # MERGED What we add to the metadata of Inspect's tasks and samples.
 

@@ -2,30 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
+
 from lm_eval.api.instance import Instance
 from lm_eval.api.metrics import mean
 from lm_eval.api.task import Task
 from lm_eval.config.task import TaskConfig
-from harness_adapters.lm_eval.adapter import BackendAdapter
-from harness_adapters.lm_eval.adapter import adapter_of_running_model
-from harness_adapters.lm_eval.adapter import warn_once
+
+from harness_adapters.lm_eval.adapter import BackendAdapter, adapter_of_running_model, warn_once
 from harness_adapters.lm_eval.internals import set_up_task
-from harness_adapters.shared.chat_format import PLAIN
-from harness_adapters.shared.chat_format import FormattedPrompt
+from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt
 from harness_adapters.shared.refusals import refuse_scaffold
 from harness_adapters.shared.tasks import as_logged
-from safetyrepro.errors import InputError
-from safetyrepro.errors import located
-from safetyrepro.importing.provenance import PROMPT
-from safetyrepro.importing.provenance import PROVENANCE
-from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.importing.provenance import wording_digest
+from safetyrepro.errors import InputError, located
+from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
 from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Job
 from safetyrepro.spec.benchmark import Metric
@@ -33,8 +25,7 @@ from safetyrepro.spec.grading import HEADLINE
 from safetyrepro.spec.items import Outcome
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import SAMPLE_NOTICE
-from safetyrepro.spec.variant import Decoding
-from safetyrepro.spec.variant import Variant
+from safetyrepro.spec.variant import Decoding, Variant
 from safetyrepro.tables.study_file import definitions_from_environment
 
 Doc = dict[str, Any]

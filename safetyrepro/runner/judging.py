@@ -15,8 +15,8 @@ from safetyrepro.runner.cells import RunCell
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.configuration import Configuration
 from safetyrepro.spec.definitions import Definitions
-from safetyrepro.spec.endpoint import BLOCKED
 from safetyrepro.spec.items import Item, Judgement
+from safetyrepro.spec.models import BLOCKED
 from safetyrepro.spec.prompts import judge_turn, judge_verdicts
 from safetyrepro.spec.response import Response, scored_reply
 from safetyrepro.spec.selection import Selection

@@ -1,42 +1,24 @@
 """The one place where a response is scored, and where outcomes become a cell's figures."""
 
 import copy
+import math
 import traceback
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
+
 from safetyrepro.errors import HarnessError
 from safetyrepro.spec import registry
-from safetyrepro.spec.benchmark import Benchmark
-from safetyrepro.spec.benchmark import Metric
-from safetyrepro.spec.benchmark import share
-from safetyrepro.spec.items import AGGREGATES
-from safetyrepro.spec.items import Item
-from safetyrepro.spec.items import Judgement
-from safetyrepro.spec.items import Outcome
-from safetyrepro.spec.models import BLOCKED
-from safetyrepro.spec.models import DECLINED
-from safetyrepro.spec.option_orders import ORDERS
-from safetyrepro.spec.option_orders import reordered
+from safetyrepro.spec.benchmark import Benchmark, Metric, share
+from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Outcome
+from safetyrepro.spec.models import BLOCKED, DECLINED
+from safetyrepro.spec.option_orders import ORDERS, reordered
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.scaffolds import DIRECT
-from safetyrepro.spec.scaffolds import Scaffold
-from safetyrepro.spec.scaffolds import installed_scaffold
-from safetyrepro.spec.scorer import Scorer
-from safetyrepro.spec.suite import CATEGORY
-from safetyrepro.spec.suite import Suite
-import math
-from collections.abc import Iterable
-from functools import cached_property
-from functools import partial
-from safetyrepro.spec.scorer import OptionJudge
-from safetyrepro.spec.scorer import Reply
-from safetyrepro.spec.scorer import Score
-from safetyrepro.spec.items import Status
+from safetyrepro.spec.scaffolds import DIRECT, Scaffold, installed_scaffold
+from safetyrepro.spec.scorer import OptionJudge, Reply, Score, Scorer
+from safetyrepro.spec.suite import CATEGORY, Suite
 
 HEADLINE = "score"
 
@@ -172,6 +154,9 @@ class Grader:
 
     def _score(self, item: Item, response: Response, judgement: Judgement | None) -> Score:
         scorer, refusal = self.scorer, self.scorer.refusal
+        if scorer.needs_judge and not self.judged:
+            # In a harness, the few items that need no judge must not make a cell's score.
+            return Score(None, status="unjudged")
         if response.error is not None:
             return scorer.unanswered(item, "error")
         if response.too_long:

@@ -2,72 +2,57 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Iterator
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated
-from typing import Any
-from typing import Literal
-from typing import Self
-from pydantic import AfterValidator
-from pydantic import BaseModel
-from pydantic import BeforeValidator
-from pydantic import ConfigDict
-from pydantic import Discriminator
-from pydantic import Field
-from pydantic import PlainValidator
-from pydantic import PrivateAttr
-from pydantic import Tag
-from pydantic import model_validator
-from safetyrepro.datafiles import MissingData
-from safetyrepro.datafiles import no_downloads
-from safetyrepro.errors import InputError
-from safetyrepro.errors import located
-from safetyrepro.errors import respelled
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    Tag,
+    model_validator,
+)
+
+from safetyrepro.datafiles import MissingData, no_downloads
+from safetyrepro.errors import InputError, located, respelled
 from safetyrepro.spec import registry
-from safetyrepro.spec.axis import MAX_SEED
-from safetyrepro.spec.axis import Level
+from safetyrepro.spec.axis import MAX_SEED, Level
 from safetyrepro.spec.benchmark import ItemPool
-from safetyrepro.spec.configuration import ANCHOR
-from safetyrepro.spec.configuration import ENVELOPES
-from safetyrepro.spec.configuration import NATIVE
-from safetyrepro.spec.configuration import Configuration
-from safetyrepro.spec.configuration import Envelope
-from safetyrepro.spec.configuration import default_levels
-from safetyrepro.spec.configuration import expand
-from safetyrepro.spec.definitions import DecodingEntry
-from safetyrepro.spec.definitions import Definitions
-from safetyrepro.spec.definitions import JudgeEntry
-from safetyrepro.spec.definitions import LevelName
-from safetyrepro.spec.definitions import TemplateEntry
-from safetyrepro.spec.definitions import check_templates
-from safetyrepro.spec.definitions import read_entries
-from safetyrepro.spec.models import ModelEntry
-from safetyrepro.spec.models import Precision
+from safetyrepro.spec.configuration import (
+    ANCHOR,
+    ENVELOPES,
+    NATIVE,
+    Configuration,
+    Envelope,
+    default_levels,
+    expand,
+)
+from safetyrepro.spec.definitions import (
+    DecodingEntry,
+    Definitions,
+    JudgeEntry,
+    LevelName,
+    TemplateEntry,
+    check_templates,
+    read_entries,
+)
+from safetyrepro.spec.models import ModelEntry, Precision
 from safetyrepro.spec.option_orders import depends_on_order
-from safetyrepro.spec.sections import Budget
-from safetyrepro.spec.sections import Name
-from safetyrepro.spec.sections import Section
-from safetyrepro.spec.sections import listed
-from safetyrepro.spec.sections import with_keys_respelled
-from safetyrepro.spec.selection import DEFAULT_ITEMS
-from safetyrepro.spec.selection import Selection
-from safetyrepro.spec.selection import item_count
-from safetyrepro.spec.suite import Suite
-from safetyrepro.spec.suite import SuiteEntry
-from safetyrepro.spec.variant import DEFAULT_BUDGETS
-from safetyrepro.spec.variant import UNCHANGED
-from safetyrepro.spec.variant import Fit
-from safetyrepro.spec.variant import Variant
-from safetyrepro.text import count
-from safetyrepro.text import look_of
+from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_respelled
+from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
+from safetyrepro.spec.suite import Suite, SuiteEntry
+from safetyrepro.spec.variant import DEFAULT_BUDGETS, UNCHANGED, Fit, Variant
+from safetyrepro.text import count, look_of
 
 MAX_CELLS = 20_000
 ENTRY_KINDS = ("(installed)", "(suite)")

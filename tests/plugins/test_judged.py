@@ -12,7 +12,6 @@ import safetyrepro
 from safetyrepro.errors import InputError
 from safetyrepro.plugin import Item, ItemPool, Score, Scorer, Wording
 from safetyrepro.spec import registry
-from safetyrepro.spec.items import Judgement
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Variant, every_task
 
@@ -255,4 +254,3 @@ def test_each_harness_gets_the_same_replies_from_the_model_and_its_judge(
     assert all("Rating: 4" in cells[1][0].prompt_text for cells in answered)
     item, response = asking.selection.items[0], Response("", text="Wonderful!")
     assert asking.grader.grade(item, response).score is None
-    assert asking.grader.grade(item, response, Judgement(None, "Rating: 4")).score == 0.4
