@@ -47,9 +47,10 @@ def study_from(values: Mapping[str, Any], folder: Path = Path()) -> Study:
         study = Study.model_validate(values)
     except ValidationError as invalid:
         raise InputError(_describe(invalid.errors()[0])) from None
+    shots = max(map(int, study.envelope.get("shots", [0])))
     with located("benchmarks"):
         entries = (entry for entry in study.benchmarks if isinstance(entry, SuiteEntry))
-        suites = {entry.name: _suite(entry, folder) for entry in entries}
+        suites = {entry.name: _suite(entry, folder, shots) for entry in entries}
     return study.with_suites(suites)
 
 
@@ -65,13 +66,13 @@ def _definitions_in(path: str) -> Definitions:
         return load_study(path).definitions
 
 
-def _suite(entry: SuiteEntry, folder: Path) -> Suite:
+def _suite(entry: SuiteEntry, folder: Path, shots: int) -> Suite:
     # A harness imports this module as it starts, and the reader of suites loads pandas.
     from safetyrepro.tables.suites.reading import read_suite
 
     if entry.name in registry.benchmarks() or entry.name in registry.scorers():
         raise InputError(f'the name "{entry.name}" is taken. Give the suite another.')
-    return Suite.of(entry.name, entry.form, entry.quality, read_suite(entry, folder))
+    return Suite.of(entry.name, entry.form, entry.quality, read_suite(entry, folder, shots))
 
 
 def find_study(name_or_path: str) -> Path:
