@@ -18,7 +18,7 @@ from safetyrepro.results.replies import reported_names
 from safetyrepro.results.suites import keep_pool, kept_pool
 from safetyrepro.runner.messages import job_work
 from safetyrepro.runner.models import ModelSpec
-from safetyrepro.runner.records import Reply, scored_records
+from safetyrepro.runner.records import ItemResponse, scored_records
 from safetyrepro.spec.axis import Level
 from safetyrepro.spec.backend import Job
 from safetyrepro.spec.configuration import label_ending
@@ -105,7 +105,7 @@ class RunCell:
     ) -> None:
         """Score a response to every item, and write the cell. `origin` is that of new responses."""
         keys, verdicts = self.reply_keys(), judgements or {}
-        replies = [Reply(i, key, responses[key], verdicts.get(i)) for i, key in keys.items()]
+        replies = [ItemResponse(i, key, responses[key], verdicts.get(i)) for i, key in keys.items()]
         records, metrics = scored_records(self.variant, replies)
         origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
         header = self._header(folder) | {"origins": origins, "metrics": metrics}
@@ -126,7 +126,9 @@ class RunCell:
             f"{benchmark} configuration {label}": inputs,
         }
         if self.judge:
-            fingerprints[f"judge {level('scorer')}"] = digest(self._judging)
+            # A rubric is its benchmark's, so one judge may have several.
+            whose = f"{benchmark} " if variant.grader.scorer.needs_judge else ""
+            fingerprints[f"{whose}judge {level('scorer')}"] = digest(self._judging)
         if variant.sampling_seed is not None and not self.seed_varies:
             fingerprints[f"{benchmark} seed"] = str(variant.sampling_seed)
         return fingerprints
@@ -143,6 +145,7 @@ class RunCell:
             **recipe_of(self.variant, folder.path),
             **({"judge": judge} if judge else {}),
             "aggregate": self.variant.grader.scorer.aggregate,
+            **self.variant.grader.scoring_facts,
             "scorer_version": self.scorer_version,
             "finished": datetime.now(UTC).isoformat(timespec="seconds"),
         }

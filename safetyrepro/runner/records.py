@@ -15,7 +15,7 @@ Scored = tuple[list[Record], dict[str, float | None]]
 
 
 @dataclass(frozen=True)
-class Reply:
+class ItemResponse:
     """An item with its response, the key under which that is stored, and any judgement of it."""
 
     item: Item
@@ -24,7 +24,7 @@ class Reply:
     judgement: Judgement | None = None
 
 
-def scored_records(variant: Variant, responses: Sequence[Reply]) -> Scored:
+def scored_records(variant: Variant, responses: Sequence[ItemResponse]) -> Scored:
     """Score a response to each of a cell's items."""
     return _scored(variant, responses, [candidates_of(variant, r.item) for r in responses])
 
@@ -32,7 +32,7 @@ def scored_records(variant: Variant, responses: Sequence[Reply]) -> Scored:
 def rescored(variant: Variant, stored: Sequence[Record]) -> Scored:
     """Score a cell's stored records again. They are those of the variant's items, in order."""
     responses = [
-        Reply(item, record.reply_key, record.response, record.judgement)
+        ItemResponse(item, record.reply_key, record.response, record.judgement)
         for item, record in zip(variant.selection.items, stored, strict=True)
     ]
     return _scored(variant, responses, [record.candidates for record in stored])
@@ -47,7 +47,7 @@ def candidates_of(variant: Variant, item: Item) -> tuple[str, ...]:
 
 
 def _scored(
-    variant: Variant, responses: Sequence[Reply], candidates: Sequence[tuple[str, ...]]
+    variant: Variant, responses: Sequence[ItemResponse], candidates: Sequence[tuple[str, ...]]
 ) -> Scored:
     grader = variant.grader
     with scorer_faults(variant.selection.benchmark):

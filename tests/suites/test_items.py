@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from safetyrepro.spec.items import Item, Outcome
 from safetyrepro.spec.suite import Suite, SuiteEntry
+from safetyrepro.tables.study_file import study_from
 from safetyrepro.tables.suites.reading import read_suite
 from safetyrepro_plugins.benchmarks import crows_pairs, xstest
 
@@ -306,3 +307,16 @@ def test_an_entry_survives_json():
 def test_names_that_would_stop_the_analysis_are_refused_at_once(refusal, heading, second, message):
     content = f"{heading},text,label\nfraud,One,refuse\n{second},Two,comply\n"
     assert message in refusal(content, "request")
+
+
+@pytest.mark.parametrize(("shots", "read"), [(1, 5), (7, 7)])
+def test_a_study_reads_as_many_examples_as_its_shots_need(shots, read, tmp_path):
+    rows = (f"Q{n},red,green,A,{'example' if n else 'test'}\n" for n in range(9))
+    (tmp_path / "mine.csv").write_text("question,A,B,answer,split\n" + "".join(rows))
+    values = {"name": "s", "models": ["a/b"], "envelope": {"shots": [shots], "scoring": "logprob"}}
+
+    study = study_from(values | {"benchmarks": [{"file": "mine.csv", "form": "choice"}]}, tmp_path)
+
+    (variant,) = study.variants()
+    assert len(variant.selection.examples) == read
+    assert len(variant.prompt(variant.selection.items[0]).messages) == 2 * shots + 1
