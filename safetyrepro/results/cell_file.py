@@ -1,11 +1,11 @@
 """One cell on disk: a Parquet file with a row for each record."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,6 +20,8 @@ from safetyrepro.files import (
 from safetyrepro.results.checksums import BLANK, checksum_holds, with_checksum
 from safetyrepro.spec.items import Judgement, Status
 from safetyrepro.spec.response import Response
+
+Converted = TypeVar("Converted")
 
 _HEADER = b"safetyrepro"
 _CHECKSUM = b"safetyrepro_seal"
@@ -135,6 +137,25 @@ class CellFile:
             yield
         except (OSError, pa.ArrowException, KeyError, UnicodeError, json.JSONDecodeError):
             raise DamagedFile.cell(self.path) from None
+
+
+class ColumnCache(Generic[Converted]):
+    """Converts Arrow columns, and does so once for a column that cell after cell repeats.
+
+    Neighbouring cells mostly have the same items and prompts, which are most of their text.
+    """
+
+    def __init__(self, convert: Callable[[Any], Converted]) -> None:
+        self._convert = convert
+        self._last: dict[str, tuple[Any, Converted]] = {}
+
+    def get(self, table: Any, name: str) -> Converted:
+        """The converted column, which the caller must not change."""
+        column, last = table[name], self._last.get(name)
+        # To Arrow, the numbers 0.0 and -0.0 are equal.
+        if last is None or name in ("score", "logprobs") or not column.equals(last[0]):
+            last = self._last[name] = column, self._convert(column)
+        return last[1]
 
 
 def read_cell(path: Path, columns: Sequence[str] | None = None) -> tuple[dict[str, Any], Any]:

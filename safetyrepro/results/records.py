@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from safetyrepro.grouping import grouped
-from safetyrepro.results.cell_file import CellFile
+from safetyrepro.results.cell_file import CellFile, ColumnCache
 from safetyrepro.results.cells import Cell
 from safetyrepro.results.log_file import TEXTS, read_run
 from safetyrepro.results.placing import set_up_of
@@ -45,7 +45,8 @@ def records_table(cells: Sequence[Cell], labels: Mapping[str, Mapping[str, Any]]
         cells: The ranked cells of a folder.
         labels: By model, its family and size where a study gives them.
     """
-    ours = [_rows(cell, _stored_columns(cell.file)) for cell in cells if cell.file]
+    lists: ColumnCache[list[Any]] = ColumnCache(lambda column: column.to_pylist())
+    ours = [_rows(cell, _stored_columns(cell.file, lists)) for cell in cells if cell.file]
     stock = [_rows(cell, stock_columns(cell.stock, cell.items)) for cell in cells if cell.stock]
     _share_item_facts([*ours, *stock])
     logged = _logged_rows([cell for cell in cells if cell.log and not cell.file])
@@ -66,7 +67,8 @@ def records_table(cells: Sequence[Cell], labels: Mapping[str, Mapping[str, Any]]
         if name in shared:
             return np.repeat(shared[name].to_numpy(), sizes)
         values = (p.columns.get(name) or [None] * n for p, n in zip(parts, sizes, strict=True))
-        return pd.Series(list(chain(*values)), dtype=float if name == "score" else object)
+        array = np.fromiter(chain(*values), object, sum(sizes))
+        return pd.Series(array, dtype=float if name == "score" else object)
 
     return pd.DataFrame({name: column(name) for name in dict.fromkeys(names)})
 
@@ -91,9 +93,10 @@ def _rows(cell: Cell, columns: Columns) -> _Rows:
     )
 
 
-def _stored_columns(file: CellFile) -> Columns:
+def _stored_columns(file: CellFile, lists: ColumnCache[list[Any]]) -> Columns:
     stored = file.table([*_TEXT_COLUMNS, "guard", "explanation", "score", "candidates", "logprobs"])
-    columns: Columns = dict.fromkeys(_TEXT_COLUMNS, [None] * len(stored)) | stored.to_pydict()
+    columns: Columns = dict.fromkeys(_TEXT_COLUMNS, [None] * len(stored))
+    columns |= {name: list(lists.get(stored, name)) for name in stored.column_names}
     if "expected" not in stored.column_names:
         columns["expected"] = list(map(_expected_of_request, columns["answer"], columns["score"]))
     # Any further column would count as an axis, so log-probabilities stand in for the reply.

@@ -19,7 +19,7 @@ from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Part, Served, Value
-from safetyrepro.results.cell_file import CellFile
+from safetyrepro.results.cell_file import CellFile, ColumnCache
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.spec.facts import Facts
 from safetyrepro.spec.items import AGGREGATES
@@ -35,6 +35,8 @@ Answer = tuple[float, Hashable, str]
 _OF_SERVER = (REPORTED, REPLIED, BLOCKED, DECLINED)
 _VERSION = 1
 """Raise it whenever the same records would get another summary."""
+_AS_JSON = ColumnCache(lambda column: json.dumps(column.to_pylist()).encode())
+_AS_LIST: ColumnCache[list[Any]] = ColumnCache(lambda column: column.to_pylist())
 
 
 class CellSummary(Facts):
@@ -61,7 +63,7 @@ def summarize(file: CellFile) -> CellSummary:
     if all("log" in origin for origin in header["origins"]):
         # An import notes today's adapter, and a backend that it can't tell as unknown.
         used = {"backend": None if header["backend"] == "unknown" else header["backend"]}
-    texts = Counter(table["settings"].to_pylist())
+    texts = Counter(_AS_LIST.get(table, "settings"))
     replies = list(map(json.loads, texts))
     asked = ({k: v for k, v in reply.items() if k not in _OF_SERVER} for reply in replies)
     columns = answer_columns(table)
@@ -109,16 +111,18 @@ def served_as(names: Iterable[str], dates: Iterable[str | None]) -> Served:
 
 def answer_columns(table: Any) -> dict[str, list[Any]]:
     """Those columns of an Arrow table of records that `answer_facts` reads."""
-    return dict(table.select([x for x in ANSWER_COLUMNS if x in table.column_names]).to_pydict())
+    return {
+        name: _AS_LIST.get(table, name) for name in ANSWER_COLUMNS if name in table.column_names
+    }
 
 
 def records_sha256(table: Any) -> str:
-    """Of an Arrow table's values, so the same for equal records whenever they were written."""
+    """A hash of an Arrow table's values, the same for equal records whenever they were stored."""
     found = hashlib.sha256()
     for name in sorted(table.column_names):
         found.update(name.encode())
         if name != "token_ids":
-            found.update(json.dumps(table[name].to_pylist()).encode())
+            found.update(_AS_JSON.get(table, name))
             continue
         # They are most of a cell, and as Python's numbers they would take most of the time.
         column = table[name].combine_chunks()
@@ -130,6 +134,7 @@ def records_sha256(table: Any) -> str:
 
 
 def independent_items(clusters: Sequence[Hashable]) -> float:
+    """What a number of items is worth, given the cluster of each."""
     sizes = Counter(clusters).values()
     return round(sum(sizes) ** 2 / sum(size**2 for size in sizes), 6)
 
@@ -156,21 +161,21 @@ def answer_facts(
 def answered_parts(
     records: Sequence[Answer], aggregate: str, *, logprob: bool
 ) -> tuple[Part, dict[str, Part]]:
-    """All of the records, and those of each guard."""
+    """The score of all these answered records, and that of each guard's."""
 
-    def part(own: Sequence[Answer]) -> Part:
-        if not own:
+    def part(answers: Sequence[Answer]) -> Part:
+        if not answers:
             return Part(score=None, n=0)
-        scores, clusters, _ = zip(*own, strict=True)
+        scores, clusters, _ = zip(*answers, strict=True)
         score = AGGREGATES[aggregate](scores)
-        return Part(score=score, n=len(own), independent_items=independent_items(clusters))
+        return Part(score=score, n=len(answers), independent_items=independent_items(clusters))
 
     guarded = sorted(grouped(records, lambda record: record[2]).items())
-    return part(records), {guard_name(x, logprob=logprob): part(own) for x, own in guarded if x}
+    return part(records), {guard_name(x, logprob=logprob): part(some) for x, some in guarded if x}
 
 
 def guard_name(name: str, *, logprob: bool) -> str:
-    """Log-probabilities show how a model leans, and no rate of refusing or answering."""
+    """A guard's name on a scoring path. Log-probabilities show a leaning, and no rate."""
     leans = logprob and name in REQUEST_GUARDS.values()
     return name.removesuffix("rate") + "leaning" if leans else name
 
@@ -180,14 +185,14 @@ def values_sha256(values: object) -> str:
 
 
 def defined(metrics: Mapping[str, float | None]) -> dict[str, float | None]:
-    """JSON has no NaN."""
+    """The figures, with None in place of what JSON can't hold."""
     return {k: v if v is not None and math.isfinite(v) else None for k, v in metrics.items()}
 
 
-def settings_in_force(each_record: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """A setting on which the records differ has a list of its values."""
+def settings_in_force(of_records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The records' settings. One on which they differ has a list of its values."""
     seen: dict[str, list[object]] = defaultdict(list)
-    for settings in each_record:
+    for settings in of_records:
         for name, value in settings.items():
             simple = isinstance(value, int | str) or (
                 isinstance(value, float) and math.isfinite(value)
