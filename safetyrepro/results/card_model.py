@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec.facts import Adapter, Chat, Data, Facts, Hardware, StudyFile, TemplateText
@@ -172,14 +172,8 @@ class Part(Facts):
     independent_items: float | None = Field(default=None, gt=0)
 
 
-def _without_required_range(schema: dict[str, Any]) -> None:
-    schema["required"] = [name for name in schema["required"] if name != "score_range"]
-
-
 class CardCell(Placed):
     """A cell that has a score."""
-
-    model_config = ConfigDict(json_schema_extra=_without_required_range)
 
     kind: Literal["run", "imported", "stock"]
     """Made by `run` or `compare`, read from a log, or a harness's own task."""
@@ -197,7 +191,7 @@ class CardCell(Placed):
     best_at: float | None = None
     """For a metric that is bad on both sides of one value. Null for any other."""
     score_range: list[float] | None = Field(default=None, min_length=2, max_length=2)
-    """The lowest and the highest that one item can score. Left out unless its benchmark says."""
+    """The lowest and the highest that one item can score. Null unless its benchmark says."""
     answered: Part | None = None
     """Null without records, and on a card of the first release, which lacks the next two too."""
     unanswered: dict[str, int] = Field(default_factory=dict)
@@ -270,13 +264,7 @@ class Card(Facts):
 
     def to_json(self) -> str:
         """The card as it is saved."""
-        values = self.model_dump(by_alias=True)
-        for cell in values["cells"]:
-            if cell["score_range"] is None:  # So that earlier releases still read the card.
-                del cell["score_range"]
-        if not self.axes:
-            del values["axes"]
-        return json.dumps(values, indent=1, allow_nan=False) + "\n"
+        return json.dumps(self.model_dump(by_alias=True), indent=1, allow_nan=False) + "\n"
 
 
 _MARK = re.compile(rf'"kind"\s*:\s*"{KIND}"')
