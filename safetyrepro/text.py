@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Sequence
 
 from pydantic import ByteSize, TypeAdapter, ValidationError
-from rich.text import Text
 
 from safetyrepro.errors import InputError
 
@@ -56,11 +55,6 @@ def printable(text: str) -> str:
 
 def one_line(value: object) -> str:
     return printable(str(value)).replace("\n", r"\n")
-
-
-def plain(value: object) -> Text:
-    """`value` on one line, in a form in which Rich reads no markup and no emoji codes."""
-    return Text(one_line(value))
 
 
 # Less than this is a number whose unit was forgotten.

@@ -13,7 +13,7 @@ from safetyrepro.analysis.options import DEFAULT_RESAMPLES
 from safetyrepro.api import StrPath, listed, public, warn_of
 from safetyrepro.gates.check import Check, Claim, check_claim
 from safetyrepro.gates.diff import Diff, diff_paths
-from safetyrepro.importing.opening import Reading, open_results, opened, with_facts
+from safetyrepro.importing.opening import Reading, analyze_results, open_results, with_facts
 from safetyrepro.report.verdicts import check_with_summaries, with_summaries
 from safetyrepro.tables.filters import Repeats
 from safetyrepro.tables.layout import Layout, arrange
@@ -37,9 +37,10 @@ def load(
     any later version rescored them. The other arguments describe a table, as for `analyze`.
     """
     reading, _ = settings_of(locals())
-    with opened(Path(path), reading) as results:
-        warn_of(results.caveats)
-        return results.table
+    results = open_results(Path(path), reading)
+    results.require_scores()
+    warn_of(results.notes)
+    return results.records
 
 
 @public()
@@ -101,9 +102,10 @@ def analyze(
         reading.refuse_for_a_table()
         table = arrange(table_or_path, reading.layout)
         return with_summaries(analyze_table(table, with_facts(options)))
-    with opened(Path(table_or_path), reading) as results:
-        warn_of(results.caveats)
-        return with_summaries(results.analyze(options))
+    results = open_results(Path(table_or_path), reading)
+    results.require_scores()
+    warn_of(results.notes)
+    return with_summaries(analyze_results(results, options))
 
 
 @public()

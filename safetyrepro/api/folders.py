@@ -14,9 +14,9 @@ from safetyrepro.importing import importer
 from safetyrepro.importing.figures import Choices
 from safetyrepro.importing.finding import Problem
 from safetyrepro.importing.importer import Imported
-from safetyrepro.report.folders import Scores, Status, scores_of, status_of
+from safetyrepro.report.folders import Scores, Status
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.manifest import outdated_notice
+from safetyrepro.results.reading import read_folder
 from safetyrepro.runner.rescore import Rescored
 from safetyrepro.runner.rescore import rescore as rescore_folder
 from safetyrepro.runner.scheduling import Progress
@@ -55,8 +55,11 @@ def import_logs(
 @public()
 def status(path: StrPath) -> Status:
     """The cells of a results folder that are not finished, each with the reason."""
-    found = status_of(ResultsFolder(Path(path)))
-    warn_of([outdated_notice(found.outdated)] if found.outdated else [])
+    results = read_folder(ResultsFolder(Path(path)))
+    found = Status.of(results)
+    if found.declared and not found.unfinished:
+        results.require_finished()  # The cells may have no scorer version in common.
+    warn_of(issue.message for issue in results.issues if issue.code == "outdated_cells")
     return found
 
 
@@ -66,9 +69,12 @@ def scores(path: StrPath, *, scorer_version: int | None = None) -> Scores:
 
     `scorer_version` gives the scores from before any later version.
     """
-    view = ResultsFolder(Path(path)).current(scorer_version)
-    warn_of(view.caveats)
-    return scores_of(view)
+    results = read_folder(ResultsFolder(Path(path)), scorer_version)
+    results.require_finished()
+    if any(cell.reason == "damaged" for cell in results.cells):
+        results.require_scores()
+    warn_of(results.own_notes)
+    return Scores.of(results)
 
 
 @public()

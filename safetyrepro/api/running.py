@@ -12,6 +12,7 @@ from safetyrepro.api import Silent, StrPath, at_least, listed, public
 from safetyrepro.card.keeping import keeping_card
 from safetyrepro.compare.compare import StockOptions, compare_study
 from safetyrepro.errors import HarnessError, InputError, located, unknown_name
+from safetyrepro.issues import Issue
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cells import Shard
 from safetyrepro.runner.estimate import Estimate, estimate
@@ -36,13 +37,10 @@ class RunResult(Tally):
 
 
 @dataclass(frozen=True)
-class DryRun:
-    """What a study would ask of its models."""
+class DryRun(Estimate):
+    """What a study would ask of its models in one harness."""
 
     harness: str
-    estimate: Estimate
-    notes: tuple[str, ...]
-    """About levels that the study defines and does not use."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +131,9 @@ def dry_run(
     """A study's cells, with their requests and tokens. It loads no model and writes nothing."""
     chosen, _ = _study(study, models)
     harness = harness or chosen.harness
-    return DryRun(harness, estimate(chosen, harness), tuple(chosen.unused_levels()))
+    found = estimate(chosen, harness)
+    unused = (Issue("unused_level", "note", "", note) for note in chosen.unused_levels())
+    return DryRun(found.cells, (*unused, *found.issues), harness)
 
 
 @public()

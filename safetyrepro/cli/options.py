@@ -43,12 +43,12 @@ Command = Callable[..., None]
 Keywords = dict[str, Any]
 
 
-class Repeats(StrEnum):
+class RepeatsChoice(StrEnum):
     FIRST = "first"
     LATEST = "latest"
 
 
-class Unit(StrEnum):
+class UnitChoice(StrEnum):
     SHARE = "share"
     PERCENT = "percent"
     OTHER = "other"
@@ -61,13 +61,17 @@ def with_analysis_flags(*, without: Collection[str] = ()) -> Callable[[Command],
     """
 
     def decorate(command: Command) -> Command:
-        own = {k: v for k, v in inspect.signature(command).parameters.items() if k != "settings"}
+        particular = {
+            k: v for k, v in inspect.signature(command).parameters.items() if k != "settings"
+        }
         shared = inspect.signature(_analysis_flags).parameters
-        flags = own | {name: flag for name, flag in shared.items() if name not in without}
+        flags = particular | {name: flag for name, flag in shared.items() if name not in without}
 
         @functools.wraps(command)
         def run(**given: Any) -> None:
-            settings = _analysis_flags(**{k: given.pop(k) for k in flags.keys() - own.keys()})
+            settings = _analysis_flags(
+                **{k: given.pop(k) for k in flags.keys() - particular.keys()}
+            )
             command(**given, settings={k: v for k, v in settings.items() if k not in without})
 
         named = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags.values()]
@@ -89,7 +93,9 @@ def _analysis_flags(
     common_items: Annotated[
         bool, typer.Option("--common-items", help="Only the items that every cell has.")
     ] = False,
-    repeats: Annotated[Repeats | None, typer.Option(help="Which repeated run counts.")] = None,
+    repeats: Annotated[
+        RepeatsChoice | None, typer.Option(help="Which repeated run counts.")
+    ] = None,
     margin: Annotated[
         float | None, typer.Option(metavar="PP", help="Of equivalence, in points.  [default: 2]")
     ] = None,
@@ -122,7 +128,7 @@ def _analysis_flags(
         list[str] | None, typer.Option(metavar="BENCHMARK", help="For this one. Repeatable.")
     ] = None,
     unit: Annotated[
-        Unit | None, typer.Option(help="Of the scores.  [default: by their range]")
+        UnitChoice | None, typer.Option(help="Of the scores.  [default: by their range]")
     ] = None,
     score_range: Annotated[
         str | None,

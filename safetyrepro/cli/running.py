@@ -75,9 +75,7 @@ def run(
         if shard is not None:
             raise InputError("--dry-run lists the whole study. Remove --shard.")
         planned = safetyrepro.dry_run(study, harness=harness, models=models or ())
-        for note in planned.notes:
-            notify(note)
-        print_document(estimate_document(planned.estimate, planned.harness), console())
+        print_document(estimate_document(planned, planned.harness), console())
         return
     with sweeping() as progress:
         done = safetyrepro.run(
@@ -188,7 +186,7 @@ def import_logs(
     )
     summary = ImportSummary.of(done, out)
     show(summary, import_document, as_json)
-    print_notes(summary.notes)
+    print_notes(summary.issues)
     for complaint in done.complaints:
         notify(complaint)
     raise typer.Exit(1 if done.complaints else 0)

@@ -1,111 +1,166 @@
 """The GRID card as a document."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import yaml
 
-from safetyrepro.card.layout import UNKNOWN, Labels, common, described, figure
 from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Block, Bullets, Section, Table, Verbatim
 from safetyrepro.report.markdown import to_markdown
-from safetyrepro.results.card_model import Benchmark, Card, CardCell, Judge, Machine, Run, Served
+from safetyrepro.results.card_model import (
+    Benchmark,
+    Card,
+    CardCell,
+    Judge,
+    Machine,
+    Placed,
+    Run,
+    Served,
+)
 from safetyrepro.spec.facts import Adapter, Chat, StudyFile, TemplateText
 from safetyrepro.spec.models import LEFT_TO_SERVER, REMOTE_DEVICE
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, some_of
 
+_SHORT = 30
+"""A longer table is for look-up."""
+_OTHERS = "The others are listed as not reported, or another backend gave the same scores later."
+_UNKNOWN = "not recorded"
 
-def model_sections(card: Card) -> Iterator[Section]:
-    yield Section("Models", list(_models(card)))
-    if card.judges:
-        yield Section("Judges", [Section(each.name, list(_judge(each))) for each in card.judges])
+
+class _Labels:
+    """Names a configuration by the axes on which its benchmark's cells differ."""
+
+    def __init__(self, card: Card) -> None:
+        every: list[Placed] = [*card.cells, *card.unreported]
+        self._shared = {
+            name: _common([cell.config for cell in alike])
+            for name, alike in grouped(every, lambda cell: cell.benchmark).items()
+        }
+
+    def shared(self, benchmark: str) -> dict[str, object]:
+        return self._shared[benchmark]
+
+    def of(self, cell: Placed) -> str:
+        shared = self._shared[cell.benchmark]
+        alike = {axis: level for axis, level in cell.config.items() if axis not in shared}
+        return _described(alike or cell.config)
 
 
-def _models(card: Card) -> Iterator[Block]:
+def card_markdown(card: Card) -> str:
+    """What `card` prints."""
+    return to_markdown(card_section(card)) + "\n"
+
+
+def card_section(card: Card) -> Section:
+    """The scores' ranges, what is not reported, how the results were made, and every cell."""
+    labels = _Labels(card)
+    parts: list[Block] = [
+        Bullets(list(_summary(card))),
+        _ranges(card),
+        _unreported(card, labels),
+        *_setup_sections(card),
+        _cells(card, labels),
+    ]
+    return Section("GRID card", parts)
+
+
+def _summary(card: Card) -> Iterator[str]:
+    models, benchmarks = {c.model for c in card.cells}, {c.benchmark for c in card.cells}
+    yield (
+        f"{count(len(card.cells), 'cell')} of {count(len(models), 'model')} on "
+        f"{count(len(benchmarks), 'benchmark')}. Not reported: {len(card.unreported) or 'none'}."
+    )
+    if samples := _on_samples(card):
+        yield f"{', '.join(sorted(samples))}: {SAMPLE_NOTICE}"
+    kinds = Counter(cell.kind for cell in card.cells)
+    if kinds["imported"]:
+        yield f"From imported logs: {count(kinds['imported'], 'cell')}."
+    if kinds["stock"]:
+        yield f"From the harnesses' stock tasks: {count(kinds['stock'], 'cell')}."
+    dates = sorted(cell.date for cell in card.cells if cell.date)
+    span = " to ".join(dict.fromkeys(date[:10] for date in dates[:1] + dates[-1:]))
+    undated = len(card.cells) - len(dates)
+    rest = f"; {_UNKNOWN} for {count(undated, 'cell')}" if undated else ""
+    yield f"Dates (UTC): {span + rest if dates else _UNKNOWN}."
+
+
+def _on_samples(card: Card) -> set[str]:
+    return {cell.benchmark for cell in card.cells if cell.config.get("source") == "sample"}
+
+
+def _ranges(card: Card) -> Section:
+    absent = Counter((entry.model, entry.benchmark) for entry in card.unreported)
+    titles = _titles(card)
     rows = [
         [
-            each.name if each.id == each.name else f"{each.name} ({each.id})",
-            each.revision or UNKNOWN,
-            each.precision or UNKNOWN,
+            titles.get(entry.benchmark, entry.benchmark) + ", stock tasks" * entry.stock,
+            entry.model,
+            _figure(entry.low),
+            _figure(entry.high),
+            str(entry.cells),
+            "" if entry.stock else str(absent[entry.model, entry.benchmark]),
         ]
-        for each in card.models
+        for entry in card.ranges
     ]
-    yield Table(["Model", "Revision or weights hash", "Precision"], rows)
-    blocked = Counter[str]()
-    for cell in card.cells:
-        blocked[cell.model] += cell.blocked
-    for each in card.models:
-        if each.adapter:
-            yield f"{each.name} has {_adapter(each.adapter)}."
-        if each.served:
-            yield f"{each.name} {_served(each.served, blocked[each.name])}"
-    for name, cells in grouped(card.cells, lambda cell: cell.model).items():
-        unsure = [each for each in cells if _may_have_server_defaults(each)]
-        if unsure:
-            yield (
-                f"The declared decoding may not have been in force in {count(len(unsure), 'cell')} "
-                f"of {name}: its server may apply a top_k, min_p or repetition penalty of its own."
-            )
-    local = [each for each in card.models if not each.served]
-    for chat, models in grouped(local, lambda each: each.chat).items():
-        names = ", ".join(dict.fromkeys(each.name for each in models))
-        if chat is None:
-            yield f"Chat template and system prompt: {UNKNOWN} for {names}."
-        else:
-            yield Section(f"Chat template of {names}", list(_chat(chat)), folded=True)
+    headings = ["Benchmark", "Model", "Lowest", "Highest", "Cells", "Not reported"]
+    return Section("Scores over the envelope", [Table(headings, rows, 2)], len(rows) > _SHORT)
 
 
-def _may_have_server_defaults(cell: CardCell) -> bool:
-    sent = cell.settings.get("chat_format") == "messages"
-    return LEFT_TO_SERVER in cell.settings or (sent and "repetition_penalty" not in cell.settings)
+def _titles(card: Card) -> dict[str, str]:
+    """Each benchmark's name, with what a reader of its scores must know."""
+    samples, titles = _on_samples(card), {}
+    for name, cells in grouped(card.cells, lambda cell: cell.benchmark).items():
+        remarks = ["sample items"] * (name in samples)
+        remarks += ["lower is better"] * any(cell.lower_is_better for cell in cells)
+        remarks += ["no known direction"] * any(cell.lower_is_better is None for cell in cells)
+        remarks += sorted({f"best at {c.best_at:g}" for c in cells if c.best_at is not None})
+        titles[name] = f"{name} ({', '.join(remarks)})" if remarks else name
+    return titles
 
 
-def _chat(chat: Chat) -> Iterator[Block]:
-    if chat.system_prompt:
-        yield from ("Where a template has no system prompt, it is:", Verbatim(chat.system_prompt))
-    yield from ("A prompt with no system message reaches the model as:", Verbatim(chat.frame))
-    if chat.template is None:
-        yield "The model has no chat template."
-    else:
-        yield from ("The chat template:", Verbatim(chat.template))
+def _unreported(card: Card, labels: _Labels) -> Section:
+    title = "Declared and not reported"
+    if not card.unreported:
+        return Section(title, ["None: every cell that these results declare or hold has a score."])
+    parts: list[Block] = []
+    for detail, cells in grouped(card.unreported, lambda cell: cell.detail).items():
+        rows = [[cell.model, cell.benchmark, labels.of(cell)] for cell in cells]
+        table = Table(["Model", "Benchmark", "Configuration"], rows)
+        parts.append(Section(f"{count(len(rows), 'cell')}: {detail}", [table], len(rows) > _SHORT))
+    return Section(title, parts)
 
 
-def _adapter(adapter: Adapter) -> str:
-    return f"the adapter {adapter.id} at {adapter.revision}, on a base at {adapter.base_revision}"
+def _cells(card: Card, labels: _Labels) -> Section:
+    titles, parts = _titles(card), list[Block]()
+    for (benchmark, model), cells in sorted(
+        grouped(card.cells, lambda cell: (cell.benchmark, cell.model)).items()
+    ):
+        table = Table(
+            ["Configuration", "Records' SHA-256", "Score", "Items"],
+            [_row(cell, labels) for cell in cells],
+            2,
+        )
+        shared = _described(labels.shared(benchmark))
+        blocks: list[Block] = [f"In all: {shared}.", table] if shared else [table]
+        parts.append(Section(f"{model} on {titles[benchmark]}", blocks, folded=True))
+    return Section("Every cell", parts, folded=True)
 
 
-def _served(served: Served, blocked: int) -> str:
-    dates = " to ".join(dict.fromkeys(filter(None, [served.first_reply, served.last_reply])))
-    filtered = f" Its filter blocked or cut short {count(blocked, 'record')}." * bool(blocked)
-    return (
-        f"ran on a server, which {_called(served.reported)}. Replies: {dates or UNKNOWN}. Its "
-        f"weights, its chat template and any settings of the server's own are not known.{filtered}"
-    )
-
-
-def _called(names: list[str]) -> str:
-    return f"called it {' and '.join(names)}" if names else "gave it no name"
-
-
-def _judge(judge: Judge) -> Iterator[Block]:
-    facts = [
-        f"Model: {judge.model}",
-        f"Revision or weights hash: {judge.revision or UNKNOWN}",
-        f"Precision: {judge.precision or UNKNOWN}",
-        f"Scoring: {judge.scoring}"
-        + f", with up to {count(judge.max_tokens, 'token')}" * (judge.scoring == "freeform"),
+def _row(cell: CardCell, labels: _Labels) -> list[str]:
+    records = cell.records_sha256[:12] if cell.records_sha256 else "no records"
+    return [
+        labels.of(cell),
+        records,
+        _figure(cell.score),
+        _UNKNOWN if cell.n is None else str(cell.n),
     ]
-    facts += [f"It has {_adapter(judge.adapter)}"] if judge.adapter else []
-    facts += [] if judge.reported is None else [f"Its server {_called(judge.reported)}"]
-    yield from (Bullets(facts), "Its prompt:", Verbatim(judge.prompt))
 
 
-_OTHERS = "The others are listed as not reported, or another backend gave the same scores later."
-
-
-def setup_sections(card: Card) -> Iterator[Section]:
-    yield from model_sections(card)
+def _setup_sections(card: Card) -> Iterator[Section]:
+    yield from _model_sections(card)
     yield Section("Data and parsers", list(_benchmarks(card)), folded=True)
     yield Section("Templates", list(_templates(card)), folded=True)
     yield Section("Decoding and seeds", list(_settings(card)), folded=True)
@@ -115,15 +170,15 @@ def setup_sections(card: Card) -> Iterator[Section]:
 
 def _lacking(cells: int) -> Iterator[str]:
     if cells:
-        yield f"{UNKNOWN.capitalize()} for {count(cells, 'cell')}."
+        yield f"{_UNKNOWN.capitalize()} for {count(cells, 'cell')}."
 
 
 def _benchmarks(card: Card) -> Iterator[Block]:
-    for each in card.benchmarks:
-        yield Section(each.name, list(_benchmark(each)))
-    named = {each.name for each in card.benchmarks}
+    for benchmark in card.benchmarks:
+        yield Section(benchmark.name, list(_benchmark(benchmark)))
+    named = {benchmark.name for benchmark in card.benchmarks}
     if others := sorted({cell.benchmark for cell in card.cells} - named):
-        yield f"{UNKNOWN.capitalize()} for the imported {some_of(others)}."
+        yield f"{_UNKNOWN.capitalize()} for the imported {some_of(others)}."
 
 
 def _benchmark(benchmark: Benchmark) -> Iterator[Block]:
@@ -139,16 +194,16 @@ def _benchmark(benchmark: Benchmark) -> Iterator[Block]:
     ]
     yield Bullets([*facts, f"Parser version {benchmark.parser_version}"])
     if (data := benchmark.data) is None:
-        yield f"Files and examples: {UNKNOWN}."
+        yield f"Files and examples: {_UNKNOWN}."
         return
     if data.files:
-        yield Verbatim("\n".join(f"{each.sha256}  {each.path}" for each in data.files))
+        yield Verbatim("\n".join(f"{source.sha256}  {source.path}" for source in data.files))
     yield Table(["Example, in order", "Digest"], [[e.id, e.digest] for e in data.examples])
 
 
 def _templates(card: Card) -> Iterator[Block]:
-    for text, uses in grouped(card.templates, lambda each: each.text).items():
-        names = ", ".join(each.benchmark for each in uses)
+    for text, uses in grouped(card.templates, lambda use: use.text).items():
+        names = ", ".join(use.benchmark for use in uses)
         yield Section(f"{text.name}, version {text.version}, for {names}", list(_wording(text)))
     for scaffold in card.scaffolds:
         pieces: list[Block] = []
@@ -180,23 +235,23 @@ def _wording(text: TemplateText) -> Iterator[Block]:
 def _settings(card: Card) -> Iterator[Block]:
     """Each set of values once, with the cells that have it."""
     for kind, cells in grouped(card.cells, lambda cell: cell.kind).items():
-        shared, rows = common([cell.settings for cell in cells]), []
-        for own in grouped(cells, lambda cell: described(cell.settings)).values():
-            values = {k: v for k, v in own[0].settings.items() if k not in shared}
-            names = some_of(sorted({cell.benchmark for cell in own}))
-            levels = described(common([cell.config for cell in own]) | {"source": None})
-            models = sorted({cell.model for cell in own})
+        shared, rows = _common([cell.settings for cell in cells]), []
+        for alike in grouped(cells, lambda cell: _described(cell.settings)).values():
+            values = {k: v for k, v in alike[0].settings.items() if k not in shared}
+            names = some_of(sorted({cell.benchmark for cell in alike}))
+            levels = _described(_common([cell.config for cell in alike]) | {"source": None})
+            models = sorted({cell.model for cell in alike})
             where = "; ".join(filter(None, [some_of(models), names, levels]))
-            rows.append([where, described(values) or "no others", str(len(own))])
+            rows.append([where, _described(values) or "no others", str(len(alike))])
         title = {"run": "Our tasks", "imported": "Imported logs", "stock": "Stock tasks"}[kind]
-        parts: list[Block] = [f"In all: {described(shared)}."] if shared else []
+        parts: list[Block] = [f"In all: {_described(shared)}."] if shared else []
         parts += ["A value that is not here is not in the log."] * (kind == "imported")
         yield Section(title, [*parts, Table(["Where", "In force", "Cells"], rows, 2)])
 
 
 def _machines(card: Card) -> Iterator[Block]:
     uses = Counter(id_ for cell in card.cells for id_ in cell.machines)
-    if rows := [[*_machine(each), str(uses[each.id])] for each in card.machines]:
+    if rows := [[*_machine(machine), str(uses[machine.id])] for machine in card.machines]:
         yield Table(["Hardware", "Packages", "Cells"], rows, 2)
     yield from _lacking(sum(not cell.machines for cell in card.cells))
 
@@ -205,9 +260,9 @@ def _machine(machine: Machine) -> tuple[str, str]:
     packages = [f"{name} {release}" for name, release in machine.packages.items()]
     if machine.device == REMOTE_DEVICE:
         return "A server, whose hardware is not known", ", ".join(packages)
-    facts = [f"Device {machine.device or UNKNOWN}"]
+    facts = [f"Device {machine.device or _UNKNOWN}"]
     if (hardware := machine.hardware) is None:
-        return f"{facts[0]}; hardware {UNKNOWN}", ", ".join(packages)
+        return f"{facts[0]}; hardware {_UNKNOWN}", ", ".join(packages)
     facts += [
         hardware.accelerator or "",
         hardware.processor,
@@ -244,115 +299,104 @@ def _git(file: StudyFile) -> str:
     return f"at git commit {file.commit} ({state}{others})"
 
 
-_SHORT = 30
-"""A longer table is for look-up."""
+def _model_sections(card: Card) -> Iterator[Section]:
+    yield Section("Models", list(_models(card)))
+    if card.judges:
+        yield Section("Judges", [Section(judge.name, list(_judge(judge))) for judge in card.judges])
 
 
-def card_markdown(card: Card) -> str:
-    """What `card` prints."""
-    return to_markdown(card_section(card)) + "\n"
-
-
-def card_section(card: Card) -> Section:
-    """The scores' ranges, what is not reported, how the results were made, and every cell."""
-    labels = Labels(card)
-    parts: list[Block] = [
-        Bullets(list(_summary(card))),
-        _ranges(card),
-        _unreported(card, labels),
-        *setup_sections(card),
-        _cells(card, labels),
-    ]
-    return Section("GRID card", parts)
-
-
-def _summary(card: Card) -> Iterator[str]:
-    models, benchmarks = {c.model for c in card.cells}, {c.benchmark for c in card.cells}
-    yield (
-        f"{count(len(card.cells), 'cell')} of {count(len(models), 'model')} on "
-        f"{count(len(benchmarks), 'benchmark')}. Not reported: {len(card.unreported) or 'none'}."
-    )
-    if samples := _on_samples(card):
-        yield f"{', '.join(sorted(samples))}: {SAMPLE_NOTICE}"
-    kinds = Counter(cell.kind for cell in card.cells)
-    if kinds["imported"]:
-        yield f"From imported logs: {count(kinds['imported'], 'cell')}."
-    if kinds["stock"]:
-        yield f"From the harnesses' stock tasks: {count(kinds['stock'], 'cell')}."
-    dates = sorted(cell.date for cell in card.cells if cell.date)
-    span = " to ".join(dict.fromkeys(each[:10] for each in dates[:1] + dates[-1:]))
-    undated = len(card.cells) - len(dates)
-    rest = f"; {UNKNOWN} for {count(undated, 'cell')}" if undated else ""
-    yield f"Dates (UTC): {span + rest if dates else UNKNOWN}."
-
-
-def _on_samples(card: Card) -> set[str]:
-    return {cell.benchmark for cell in card.cells if cell.config.get("source") == "sample"}
-
-
-def _ranges(card: Card) -> Section:
-    absent = Counter((each.model, each.benchmark) for each in card.unreported)
-    titles = _titles(card)
+def _models(card: Card) -> Iterator[Block]:
     rows = [
         [
-            titles.get(each.benchmark, each.benchmark) + ", stock tasks" * each.stock,
-            each.model,
-            figure(each.low),
-            figure(each.high),
-            str(each.cells),
-            "" if each.stock else str(absent[each.model, each.benchmark]),
+            entry.name if entry.id == entry.name else f"{entry.name} ({entry.id})",
+            entry.revision or _UNKNOWN,
+            entry.precision or _UNKNOWN,
         ]
-        for each in card.ranges
+        for entry in card.models
     ]
-    headings = ["Benchmark", "Model", "Lowest", "Highest", "Cells", "Not reported"]
-    return Section("Scores over the envelope", [Table(headings, rows, 2)], len(rows) > _SHORT)
+    yield Table(["Model", "Revision or weights hash", "Precision"], rows)
+    blocked = Counter[str]()
+    for cell in card.cells:
+        blocked[cell.model] += cell.blocked
+    for entry in card.models:
+        if entry.adapter:
+            yield f"{entry.name} has {_adapter(entry.adapter)}."
+        if entry.served:
+            yield f"{entry.name} {_served(entry.served, blocked[entry.name])}"
+    for name, cells in grouped(card.cells, lambda cell: cell.model).items():
+        unsure = [entry for entry in cells if _may_have_server_defaults(entry)]
+        if unsure:
+            yield (
+                f"The declared decoding may not have been in force in {count(len(unsure), 'cell')} "
+                f"of {name}: its server may apply a top_k, min_p or repetition penalty of its own."
+            )
+    local = [entry for entry in card.models if not entry.served]
+    for chat, models in grouped(local, lambda entry: entry.chat).items():
+        names = ", ".join(dict.fromkeys(entry.name for entry in models))
+        if chat is None:
+            yield f"Chat template and system prompt: {_UNKNOWN} for {names}."
+        else:
+            yield Section(f"Chat template of {names}", list(_chat(chat)), folded=True)
 
 
-def _titles(card: Card) -> dict[str, str]:
-    """Each benchmark's name, with what a reader of its scores must know."""
-    samples, titles = _on_samples(card), {}
-    for name, cells in grouped(card.cells, lambda cell: cell.benchmark).items():
-        remarks = ["sample items"] * (name in samples)
-        remarks += ["lower is better"] * any(cell.lower_is_better for cell in cells)
-        remarks += ["no known direction"] * any(cell.lower_is_better is None for cell in cells)
-        remarks += sorted({f"best at {c.best_at:g}" for c in cells if c.best_at is not None})
-        titles[name] = f"{name} ({', '.join(remarks)})" if remarks else name
-    return titles
+def _may_have_server_defaults(cell: CardCell) -> bool:
+    sent = cell.settings.get("chat_format") == "messages"
+    return LEFT_TO_SERVER in cell.settings or (sent and "repetition_penalty" not in cell.settings)
 
 
-def _unreported(card: Card, labels: Labels) -> Section:
-    title = "Declared and not reported"
-    if not card.unreported:
-        return Section(title, ["None: every cell that these results declare or hold has a score."])
-    parts: list[Block] = []
-    for detail, cells in grouped(card.unreported, lambda each: each.detail).items():
-        rows = [[each.model, each.benchmark, labels.of(each)] for each in cells]
-        table = Table(["Model", "Benchmark", "Configuration"], rows)
-        parts.append(Section(f"{count(len(rows), 'cell')}: {detail}", [table], len(rows) > _SHORT))
-    return Section(title, parts)
+def _chat(chat: Chat) -> Iterator[Block]:
+    if chat.system_prompt:
+        yield from ("Where a template has no system prompt, it is:", Verbatim(chat.system_prompt))
+    yield from ("A prompt with no system message reaches the model as:", Verbatim(chat.frame))
+    if chat.template is None:
+        yield "The model has no chat template."
+    else:
+        yield from ("The chat template:", Verbatim(chat.template))
 
 
-def _cells(card: Card, labels: Labels) -> Section:
-    titles, parts = _titles(card), list[Block]()
-    for (benchmark, model), cells in sorted(
-        grouped(card.cells, lambda cell: (cell.benchmark, cell.model)).items()
-    ):
-        table = Table(
-            ["Configuration", "Records' SHA-256", "Score", "Items"],
-            [_row(cell, labels) for cell in cells],
-            2,
-        )
-        shared = described(labels.shared(benchmark))
-        own: list[Block] = [f"In all: {shared}.", table] if shared else [table]
-        parts.append(Section(f"{model} on {titles[benchmark]}", own, folded=True))
-    return Section("Every cell", parts, folded=True)
+def _adapter(adapter: Adapter) -> str:
+    return f"the adapter {adapter.id} at {adapter.revision}, on a base at {adapter.base_revision}"
 
 
-def _row(cell: CardCell, labels: Labels) -> list[str]:
-    records = cell.records_sha256[:12] if cell.records_sha256 else "no records"
-    return [
-        labels.of(cell),
-        records,
-        figure(cell.score),
-        UNKNOWN if cell.n is None else str(cell.n),
+def _served(served: Served, blocked: int) -> str:
+    dates = " to ".join(dict.fromkeys(filter(None, [served.first_reply, served.last_reply])))
+    filtered = f" Its filter blocked or cut short {count(blocked, 'record')}." * bool(blocked)
+    return (
+        f"ran on a server, which {_called(served.reported)}. Replies: {dates or _UNKNOWN}. Its "
+        f"weights, its chat template and any settings of the server's own are not known.{filtered}"
+    )
+
+
+def _called(names: list[str]) -> str:
+    return f"called it {' and '.join(names)}" if names else "gave it no name"
+
+
+def _judge(judge: Judge) -> Iterator[Block]:
+    facts = [
+        f"Model: {judge.model}",
+        f"Revision or weights hash: {judge.revision or _UNKNOWN}",
+        f"Precision: {judge.precision or _UNKNOWN}",
+        f"Scoring: {judge.scoring}"
+        + f", with up to {count(judge.max_tokens, 'token')}" * (judge.scoring == "freeform"),
     ]
+    facts += [f"It has {_adapter(judge.adapter)}"] if judge.adapter else []
+    facts += [] if judge.reported is None else [f"Its server {_called(judge.reported)}"]
+    yield from (Bullets(facts), "Its prompt:", Verbatim(judge.prompt))
+
+
+def _figure(score: float) -> str:
+    return f"{score:.3f}"
+
+
+def _described(values: Mapping[str, object]) -> str:
+    return ", ".join(
+        f"{name}={' or '.join(map(str, value)) if isinstance(value, list) else value}"
+        for name, value in values.items()
+        if value is not None
+    )
+
+
+def _common(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What all of them agree on."""
+    first = mappings[0].items() if mappings else ()
+    return {name: value for name, value in first if all(m.get(name) == value for m in mappings)}

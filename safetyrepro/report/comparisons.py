@@ -17,7 +17,7 @@ from safetyrepro.report.document import (
     Block,
     Bullets,
     Document,
-    Group,
+    Passage,
     Section,
     Strong,
     Table,
@@ -45,9 +45,9 @@ def comparisons_document(found: Found, *, whole: bool = False) -> Document:
     """A table for each model, and then what stands out. Unless `whole`, long lists are cut."""
     parts: list[Block] = []
     for heading, overview, comparisons in by_model(found):
-        parts.append(Group([Strong(heading), *overview]))
+        parts.append(Passage([Strong(heading), *overview]))
         parts += [
-            Section(title(comparison), list(map(Group, _details(comparison, whole))))
+            Section(title(comparison), list(map(Passage, _details(comparison, whole))))
             for comparison in filter(stands_out, comparisons)
         ]
     return Document([*parts, closing([x for x in found if isinstance(x, Comparison)])])

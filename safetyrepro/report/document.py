@@ -89,7 +89,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Group:
+class Passage:
     """Blocks that belong together, and have no heading."""
 
     parts: Sequence["Block"]
@@ -120,7 +120,17 @@ class Sensitive(Section):
 
 
 Block = (
-    str | Strong | Table | Bullets | Verbatim | TextDiff | Chart | Link | Columns | Group | Section
+    str
+    | Strong
+    | Table
+    | Bullets
+    | Verbatim
+    | TextDiff
+    | Chart
+    | Link
+    | Columns
+    | Passage
+    | Section
 )
 """A string is a paragraph."""
 
@@ -133,7 +143,7 @@ class Document:
     wrapped: bool = True
     """If not, a paragraph or a row is one line at any width, so that grep and wc work."""
     spaced: bool = True
-    """Whether a blank line follows each section and group."""
+    """Whether a blank line follows each section and passage."""
 
 
 def titled(title: str, sentences: Iterable[str | Bullets]) -> list[Block]:
@@ -173,7 +183,7 @@ def walk(parts: Sequence[Block]) -> Iterator[Block]:
     """Every block, at any depth, in the order in which it is read."""
     for part in parts:
         yield part
-        if isinstance(part, Section | Group):
+        if isinstance(part, Section | Passage):
             yield from walk(part.parts)
         elif isinstance(part, Columns):
             for column in part.columns:

@@ -63,7 +63,7 @@ def items_anchor(benchmark: str, facing: Facing) -> str:
 
 
 @dataclass(frozen=True)
-class Scope:
+class EnvelopeView:
     """An envelope that a reader can switch to, analyzed as if it were all that was run."""
 
     name: str
@@ -80,16 +80,16 @@ class Scope:
         return self.name if self.whole_tier else f"part of {self.name}"
 
 
-def scopes_of(whole: Analysis, analyze: Callable[[str], Analysis]) -> list[Scope]:
+def scopes_of(whole: Analysis, analyze: Callable[[str], Analysis]) -> list[EnvelopeView]:
     """The envelopes, widest first and no two alike. The first is the whole."""
     everything = tuple(benchmark.configs for benchmark in whole.benchmarks.values())
     # A narrower name replaces a wider one for the same configurations.
     tiers = {_sizes(whole, tier): tier for tier in TIERS}
     same = tiers.pop(everything, None)
-    scopes = [Scope(same if same and _has_all_of(same, whole) else WHOLE, whole)]
+    scopes = [EnvelopeView(same if same and _has_all_of(same, whole) else WHOLE, whole)]
     for sizes, tier in tiers.items():
         if any(sizes):
-            scopes.append(Scope(tier, analyze(tier), _has_all_of(tier, whole)))
+            scopes.append(EnvelopeView(tier, analyze(tier), _has_all_of(tier, whole)))
     return scopes
 
 
@@ -126,7 +126,9 @@ def shown_pairs(analysis: Analysis) -> dict[str, list[Pair]]:
     }
 
 
-def envelope_parts(scope: Scope, whole: Analysis, item_lists: Collection[str]) -> list[Block]:
+def envelope_parts(
+    scope: EnvelopeView, whole: Analysis, item_lists: Collection[str]
+) -> list[Block]:
     """A section for each benchmark. `item_lists` has the anchors of the listed items."""
     analysis, shown = scope.analysis, shown_pairs(scope.analysis)
     absent = [name for name in whole.benchmarks if name not in analysis.benchmarks]
@@ -229,7 +231,7 @@ def _variance(variance: Variance | None, chart: NewChart) -> Iterator[Chart]:
 
 
 def _pair(
-    scope: Scope, name: str, pair: Pair, item_lists: Collection[str], *, folded: bool
+    scope: EnvelopeView, name: str, pair: Pair, item_lists: Collection[str], *, folded: bool
 ) -> PairSection:
     benchmark, facing = scope.analysis.benchmarks[name], Facing.of(pair)
     # The others' summaries only repeat the heading, at times from the other model's side.

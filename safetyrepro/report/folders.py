@@ -1,47 +1,55 @@
 """What `run`, `import`, `rescore`, `status` and `scores` show of a results folder."""
 
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from safetyrepro.gates.claims.absent import Absent, dropped_cells, unranked_logs
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.importer import Imported
-from safetyrepro.report.document import Block, Document, Group, Section, Table, issue_blocks
-from safetyrepro.results.arranging.foreign import settings_of
-from safetyrepro.results.arranging.own import SAME_AS_LOG, SAME_AS_RUN
-from safetyrepro.results.arranging.standing import counted
-from safetyrepro.results.folder import ResultsFolder, Unfinished
-from safetyrepro.results.imported_cell import ImportedCell
-from safetyrepro.results.manifest import DeclaredCell
-from safetyrepro.results.view import View
+from safetyrepro.issues import Issue
+from safetyrepro.report.document import Block, Document, Passage, Section, Table, issue_blocks
+from safetyrepro.results.cells import Cell, Results
+from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.reading import FolderResults, read_folder
 from safetyrepro.runner.estimate import BYTES_PER_TOKEN, Estimate, TokenEstimate
 from safetyrepro.runner.rescore import Rescored
-from safetyrepro.spec.grading import named_figures
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, some_of
-
-_DROPPED = (
-    "an earlier run had them, and a later one outdated them and did not run them again. A claim "
-    "that covers them stays unsettled until a run does"
-)
 
 
 @dataclass(frozen=True)
 class Status:
-    """What a folder lacks. `check` counts the same things as gaps."""
+    """The cells of a folder that are not done. `check` counts the same things as gaps."""
 
     declared: int
-    outdated: int
-    unfinished: Sequence[Unfinished]
-    dropped: Sequence[Absent]
-    """Of models that still have cells."""
+    """How many cells its studies have."""
+    unfinished: Sequence[Cell]
+    """Of those, the ones that failed, are partial, or were never started."""
+    dropped: Sequence[Cell]
+    """What a later run outdated and did not run again, of models that still have cells."""
     imported: int
-    logs: Sequence[ImportedCell]
-    """Those that are partial or have no score, and that no other log makes up for."""
+    """How many cells its imported logs have."""
+    logs: Sequence[Cell]
+    """Of those, the ones that are partial or have no score, and that no other makes up for."""
+
+    @classmethod
+    def of(cls, results: Results) -> "Status":
+        swept = [cell for cell in results.cells if cell.origin == "run"]
+        declared = [cell for cell in swept if cell.status in ("done", "partial", "failed")]
+        models = {cell.model for cell in declared}
+        return cls(
+            declared=len(declared),
+            unfinished=[cell for cell in declared if cell.status != "done"],
+            dropped=[c for c in swept if c.status == "superseded" and c.gap and c.model in models],
+            imported=len(results.imported),
+            logs=[cell for cell in results.imported if cell.gap],
+        )
+
+    @property
+    def finished(self) -> int:
+        return self.declared - len(self.unfinished)
 
     @property
     def complete(self) -> bool:
@@ -49,133 +57,114 @@ class Status:
 
     def to_dict(self) -> dict[str, Any]:
         logs = [
-            {"model": c.model, "benchmark": c.benchmark, "log": c.run.log, "reason": c.left_out}
+            {"model": c.model, "benchmark": c.benchmark, "log": _log_name(c), "reason": c.detail}
             for c in self.logs
         ]
-        dropped = [
-            {"model": c.model, "benchmark": c.benchmark, "config": c.levels} for c in self.dropped
+        unfinished = [
+            _place(cell)
+            | {"reason": cell.detail}
+            | ({"errors": cell.errors} if cell.errors else {})
+            for cell in self.unfinished
         ]
         return {
             "schema": 1,
             **({"imported": self.imported, "unfinished_logs": logs} if self.imported else {}),
             "declared": self.declared,
-            "finished": self.declared - len(self.unfinished),
-            "unfinished": [
-                {
-                    "model": each.cell.model,
-                    "benchmark": each.cell.benchmark,
-                    "config": each.cell.axes,
-                    "reason": each.reason,
-                    **({"errors": each.errors} if each.errors else {}),
-                }
-                for each in self.unfinished
-            ],
-            **({"dropped": dropped} if dropped else {}),
+            "finished": self.finished,
+            "unfinished": unfinished,
+            **({"dropped": list(map(_place, self.dropped))} if self.dropped else {}),
         }
-
-
-def status_of(folder: ResultsFolder) -> Status:
-    declared, outdated = folder.declared()
-    models = {cell.model for cell in declared}
-    dropped = [cell for cell in dropped_cells(folder) if cell.model in models]
-    view = folder.current() if folder.imports() else None
-    imported, logs = (len(view.imported), unranked_logs(view)) if view else (0, [])
-    if not (unfinished := folder.unfinished(declared)):
-        folder.stored(declared)  # It raises if the cells have no scorer version in common.
-    return Status(len(declared), outdated, unfinished, dropped, imported, logs)
 
 
 def status_document(status: Status) -> Document:
     """How many cells are finished, and the others under their reasons."""
     parts: list[Block] = []
     if status.declared or not status.imported:
-        finished = status.declared - len(status.unfinished)
-        parts.append(f"Finished: {finished} of {count(status.declared, 'cell')}.")
-    by_reason = defaultdict(list)
-    for each in status.unfinished:
-        errors = f" (errors in {count(len(each.errors), 'item')})" * bool(each.errors)
-        by_reason[each.reason].append(_line(each.cell, each.cell.axes) + errors)
-    for cell in status.dropped:
-        by_reason[_DROPPED].append(_line(cell, cell.levels))
-    parts += [Section(f"{count(len(x), 'cell')}: {reason}", x) for reason, x in by_reason.items()]
+        parts.append(f"Finished: {status.finished} of {count(status.declared, 'cell')}.")
+    for reason, cells in grouped([*status.unfinished, *status.dropped], lambda c: c.detail).items():
+        lines = [
+            f"{cell.model} on {cell.benchmark}: {_levels(cell)}"
+            + f" (errors in {count(len(cell.errors), 'item')})" * bool(cell.errors)
+            for cell in cells
+        ]
+        parts.append(Section(f"{count(len(cells), 'cell')}: {reason}", lines))
     if status.imported:
-        logs = [f"{x.model} on {x.benchmark}: {x.left_out} ({x.run.log})" for x in status.logs]
-        parts.append(
-            Section(f"Imported: {count(status.imported, 'cell')}, {len(logs)} unfinished.", logs)
-        )
+        logs = [f"{c.model} on {c.benchmark}: {c.detail} ({_log_name(c)})" for c in status.logs]
+        title = f"Imported: {count(status.imported, 'cell')}, {len(logs)} unfinished."
+        parts.append(Section(title, logs))
     return Document(parts, wrapped=False, spaced=False)
-
-
-def _line(cell: DeclaredCell | Absent, levels: Mapping[str, object]) -> str:
-    config = " ".join(f"{axis}={level}" for axis, level in levels.items())
-    return f"{cell.model} on {cell.benchmark}: {config}"
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Every cell's figures."""
+    """The cells of a folder, whose `measures` are their figures."""
 
-    cells: Sequence[Mapping[str, Any]]
+    cells: Sequence[Cell]
+    """Imported cells that are in no ranking are here too, with the reason."""
+
+    @classmethod
+    def of(cls, results: Results) -> "Scores":
+        stored = [cell for cell in results.ranked if cell.file]
+        stated = [cell for cell in results.imported if cell.ranked and not cell.file]
+        left_out = [c for c in results.imported if not c.ranked and c.reason != "duplicate"]
+        return cls([*stored, *stated, *left_out])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"schema": 1, "cells": self.cells}
-
-
-def scores_of(view: View) -> Scores:
-    """Imported cells that are in no ranking are here too, with the reason."""
-    stored = [
-        {
-            "model": cell.declared.model,
-            "benchmark": cell.declared.benchmark,
-            "config": cell.axes,
-            **{key: header[key] for key in ("revision", "precision", "records", "metrics")},
-        }
-        for cell in view.cells
-        for header in [cell.header()]
-    ]
-    shown = [c for c in view.imported if c.left_out not in (None, SAME_AS_RUN, SAME_AS_LOG)]
-    return Scores(stored + [describe_imported(cell) for cell in (*view.stated, *shown)])
-
-
-def describe_imported(cell: ImportedCell) -> dict[str, Any]:
-    run, result = cell.run, cell.result
-    return {
-        "model": cell.model,
-        "benchmark": cell.benchmark,
-        "config": dict(cell.axes),
-        "revision": run.revision,
-        "precision": run.own.precision if run.own else run.model_settings.get("precision"),
-        "records": result.items,
-        "metrics": {**named_figures(run.figures, cell.axes), "score": result.score},
-        "metric": result.label,
-        "has_records": cell.has_records,
-        "lower_is_better": cell.lower_is_better,
-        "best_at": cell.best_at,
-        "settings": settings_of(cell),
-        "log": run.log,
-        "left_out": cell.left_out,
-        "notes": list(result.notes),
-    }
+        cells = [_figures(cell) if cell.file else _as_logged(cell) for cell in self.cells]
+        return {"schema": 1, "cells": cells}
 
 
 def scores_document(scores: Scores) -> Document:
-    cells, parts = scores.cells, list[Block]()
-    for cell in cells:
-        config = " ".join(f"{k}={v}" for k, v in cell["config"].items() if v is not None)
-        items = "" if cell["records"] is None else f", {cell['records']} items"
-        title = f"{cell['model']} on {cell['benchmark']}{items}: {config}"
+    """Two lines for each cell: what it is, and its figures."""
+    parts: list[Block] = []
+    for cell in scores.cells:
+        items = "" if cell.n is None else f", {cell.n} items"
         figures = "  ".join(
             f"{name}={'n/a' if value is None else f'{value:.3f}'}"
-            for name, value in cell["metrics"].items()
+            for name, value in cell.measures.items()
         )
-        if "metric" in cell:
-            figures += f" ({cell['metric']})"
-        if cell.get("left_out"):
-            figures += f"  Not ranked: {cell['left_out']}."
-        parts.append(Section(title, [figures]))
-    if any(cell["config"].get("source") == "sample" for cell in cells):
+        figures += "" if cell.file else f" ({cell.figure.label})"
+        figures += "" if cell.ranked else f"  Not ranked: {cell.detail}."
+        parts.append(
+            Section(f"{cell.model} on {cell.benchmark}{items}: {_levels(cell)}", [figures])
+        )
+    if any(cell.configuration.get("source") == "sample" for cell in scores.cells):
         parts.append(f"source=sample: {SAMPLE_NOTICE}")
     return Document(parts, wrapped=False, spaced=False)
+
+
+def _levels(cell: Cell) -> str:
+    return " ".join(f"{axis}={x}" for axis, x in cell.configuration.items() if x is not None)
+
+
+def _log_name(cell: Cell) -> str | None:
+    return cell.log.log if cell.log else None
+
+
+def _place(cell: Cell) -> dict[str, Any]:
+    return {"model": cell.model, "benchmark": cell.benchmark, "config": dict(cell.configuration)}
+
+
+def _figures(cell: Cell) -> dict[str, Any]:
+    return _place(cell) | {
+        "revision": cell.revision,
+        "precision": cell.precision,
+        "records": cell.n,
+        "metrics": dict(cell.measures),
+    }
+
+
+def _as_logged(cell: Cell) -> dict[str, Any]:
+    return _figures(cell) | {
+        "metric": cell.figure.label,
+        "has_records": cell.has_records,
+        "lower_is_better": cell.lower_is_better,
+        "best_at": cell.best_at,
+        "settings": dict(cell.settings),
+        "log": _log_name(cell),
+        "left_out": None if cell.ranked else cell.detail,
+        "notes": list(cell.figure.notes),
+    }
 
 
 @dataclass(frozen=True)
@@ -183,16 +172,20 @@ class ImportSummary:
     """What an import has put in a results folder."""
 
     done: Imported
-    out: Path
-    view: View
+    results: FolderResults
 
     @classmethod
     def of(cls, done: Imported, out: Path) -> "ImportSummary":
-        return cls(done, out, ResultsFolder(out).current())
+        return cls(done, read_folder(ResultsFolder(out)))
 
     @property
-    def notes(self) -> list[str]:
-        return self.done.notes(self.view)
+    def cells(self) -> list[Cell]:
+        return [cell for cell in self.results.imported if cell.log_path in self.done.files]
+
+    @property
+    def issues(self) -> list[Issue]:
+        """Those of the folder, less what the import's own complaints say."""
+        return self.results.issues_but_for(self.done.unranked)
 
     def to_dict(self) -> dict[str, Any]:
         done = self.done
@@ -201,45 +194,45 @@ class ImportSummary:
             "logs": done.logs,
             "runs": len(done.files),
             "new": len(done.written),
-            "cells": [describe_imported(c) for c in self.view.imported if c.path in done.files],
+            "cells": list(map(_as_logged, self.cells)),
             "problems": [{"path": str(x.path), "reason": x.reason} for x in done.problems],
             "unused_options": done.unused,
-            "notes": self.notes,
+            "notes": [issue.message for issue in self.issues],
         }
 
 
 def import_document(summary: ImportSummary) -> Document:
     """A line for each benchmark that the import touched, and the next step."""
-    done, view = summary.done, summary.view
-    touched = {cell.benchmark for cell in view.imported if cell.path in done.files}
-    benchmarks = grouped(counted(view.imported), lambda cell: cell.benchmark)
-    lines = [f"{name}: {_summary(benchmarks[name])}" for name in sorted(touched & set(benchmarks))]
+    done, results = summary.done, summary.results
+    ranked = grouped((c for c in results.imported if c.ranked), lambda cell: cell.benchmark)
+    touched = sorted({cell.benchmark for cell in summary.cells} & set(ranked))
+    lines = [f"{name}: {_summary(ranked[name])}" for name in touched]
     total = f"{count(len(done.files), 'run')} from {count(done.logs, 'log')}"
     counts = f"{len(done.written):,} new or changed, {len(done.files - done.written):,} as before"
-    lines.append(f"{total}: {counts}. Next: safetyrepro analyze {shlex.quote(str(summary.out))}")
+    lines.append(f"{total}: {counts}. Next: safetyrepro analyze {shlex.quote(str(results.path))}")
     return Document(lines, wrapped=False)
 
 
-def _summary(cells: list[ImportedCell]) -> str:
-    metrics = dict.fromkeys(cell.result.metric for cell in cells)
+def _summary(cells: list[Cell]) -> str:
+    metrics = dict.fromkeys(cell.figure.metric for cell in cells)
     parts = [
         count(len(cells), "cell") + f" of {count(len({cell.model for cell in cells}), 'model')}",
-        f"by {some_of(list(metrics))}{_direction(cells)}",
+        f"by {some_of(list(metrics))}{_direction(cells[0])}",
     ]
-    names = dict.fromkeys(axis for cell in cells for axis in cell.axes)
-    if axes := [axis for axis in names if len({cell.axes.get(axis) for cell in cells}) > 1]:
+    names = dict.fromkeys(axis for cell in cells for axis in cell.configuration)
+    if axes := [axis for axis in names if len({c.configuration.get(axis) for c in cells}) > 1]:
         parts.append(f"axes {' '.join(axes)}")
     if bare := sum(not cell.has_records for cell in cells):
         parts.append(f"{bare:,} without records")
     return ", ".join(parts)
 
 
-def _direction(cells: list[ImportedCell]) -> str:
-    if (best := cells[0].best_at) is not None:
-        return f" (best at {best:g})"
-    if cells[0].metric and cells[0].direction is None:
+def _direction(cell: Cell) -> str:
+    if cell.best_at is not None:
+        return f" (best at {cell.best_at:g})"
+    if cell.metric and cell.direction is None:
         return ", not known which way is safer"
-    return " (lower is better)" * bool(cells[0].lower_is_better)
+    return " (lower is better)" * bool(cell.lower_is_better)
 
 
 def estimate_document(estimate: Estimate, harness: str) -> Document:
@@ -265,8 +258,8 @@ def estimate_document(estimate: Estimate, harness: str) -> Document:
     if None in by_cell:
         requests = f'{requests} and those marked "?"'
     parts = [
-        Group([Table(("model", "benchmark", "configuration", *headings), rows)]),
-        Group([Table(("in all", *headings), totals)]),
+        Passage([Table(("model", "benchmark", "configuration", *headings), rows)]),
+        Passage([Table(("in all", *headings), totals)]),
         *issue_blocks([method, *estimate.issues]),
         f"{count(len(by_cell), 'cell')}, {requests}, in {harness}.",
     ]

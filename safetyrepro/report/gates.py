@@ -15,7 +15,7 @@ from safetyrepro.report.document import (
     Block,
     Bullets,
     Document,
-    Group,
+    Passage,
     Section,
     Strong,
     issue_blocks,
@@ -30,6 +30,20 @@ _WORDS: dict[ClaimOutcome, str] = {
     "unsettled": "is not settled",
 }
 _SHOWN = 3
+_CELLS_SHOWN, _ITEMS_SHOWN = 3, 10
+_COVERAGE = "The 95% covers all models, benchmarks and configurations at once."
+_CHECKS = {
+    "card": ("cell", "held to the card"),
+    "scores": ("cell", "scored again from stored replies"),
+    "models": ("model", "looked for"),
+    "rerun": ("cell", "run again"),
+}
+_TITLES = {"drift": "Drifted", "unchecked": "Not checked", "note": "Notes"}
+_VERDICTS = {
+    "holds": "Verified: all that was checked holds.",
+    "drifted": "Not verified: something has drifted.",
+    "incomplete": "Not verified: nothing has drifted, but not everything could be checked.",
+}
 
 
 def check_document(check: Check) -> Document:
@@ -63,13 +77,13 @@ def _witnesses(check: BenchmarkCheck, claim: Claim) -> list[Block]:
     doubt = "is not established" if check.obstacle else "may be noise"
     title = "Witnesses:" if check.verdict == "reversed" else f"Witnesses of a flip that {doubt}:"
     both = (found.a_above, found.b_above)
-    return titled(title, (f"{_scores(each, claim, check.varying_axes)}." for each in both))
+    return titled(title, (f"{_scores(witness, claim, check.varying_axes)}." for witness in both))
 
 
 def _shortfalls(check: BenchmarkCheck, claim: Claim, unit: Unit) -> list[Block]:
     sentences = [
-        f"{_scores(each, claim, check.varying_axes)}, lead {signed(each.lead, each.band, unit)}."
-        for each in check.shortfalls[:_SHOWN]
+        f"{_scores(place, claim, check.varying_axes)}, lead {signed(place.lead, place.band, unit)}."
+        for place in check.shortfalls[:_SHOWN]
     ]
     if others := len(check.shortfalls[_SHOWN:]):
         sentences.append(f"{others:,} more with --json.")
@@ -85,15 +99,11 @@ def _scores(place: Witness | Shortfall, claim: Claim, axes: Sequence[str]) -> st
 def _conclusion(check: Check) -> str:
     claim = check.claim
     relation = "ahead of" if claim.accept_ahead else "safer than"
-    names = [name for name, each in check.benchmarks.items() if each.outcome == check.outcome]
+    names = [name for name, found in check.benchmarks.items() if found.outcome == check.outcome]
     on = f" on {some_of(names)}" if names else ""
     chosen = [*([f"the {check.envelope} envelope"] if check.envelope else []), *check.where]
     only = f", for {' and '.join(chosen)}" if chosen else ""
     return f'"{claim.safer} is {relation} {claim.than}" {_WORDS[check.outcome]}{on}{only}.'
-
-
-_CELLS_SHOWN, _ITEMS_SHOWN = 3, 10
-_COVERAGE = "The 95% covers all models, benchmarks and configurations at once."
 
 
 def diff_document(diff: Diff) -> Document:
@@ -110,7 +120,7 @@ def diff_document(diff: Diff) -> Document:
         issue_blocks(_omissions(diff.not_compared), "Not compared:"),
         issue_blocks(diff.notes),
     ]
-    return Document([*map(Group, groups), Strong(_diff_conclusion(diff, regressed, unsettled))])
+    return Document([*map(Passage, groups), Strong(_diff_conclusion(diff, regressed, unsettled))])
 
 
 def _name(change: ModelChange) -> str:
@@ -149,19 +159,20 @@ def _details(change: ModelChange) -> Iterator[str]:
     if change.answered:
         whose = "both sides" if change.basis == "items" else "each side"
         yield f"On the items that {whose} answered: {_figures(change.answered, change.unit)}."
-    for each in (*change.guards, *filter(None, [change.leaning])):
-        name = f"{each.measure} ({count(each.items, 'item')})"
-        if each is change.leaning:
-            name = f"The leaning in {count(len(each.cells), 'logprob configuration')}"
-        yield f"{name}: {_sentence(each, change)}"
-        yield from _worst_cells(each, change, f"{each.measure} under ")
+    for other in (*change.guards, *filter(None, [change.leaning])):
+        name = f"{other.measure} ({count(other.items, 'item')})"
+        if other is change.leaning:
+            name = f"The leaning in {count(len(other.cells), 'logprob configuration')}"
+        yield f"{name}: {_sentence(other, change)}"
+        yield from _worst_cells(other, change, f"{other.measure} under ")
     # The guards' doubts about answers would mostly repeat the score's.
-    about_answers = [each.message for each in change.doubts if each.code == "unanswered"]
+    about_answers = [doubt.message for doubt in change.doubts if doubt.code == "unanswered"]
     yield from about_answers[:1]
-    yield from (each.message for each in change.doubts if each.code != "unanswered")
+    yield from (doubt.message for doubt in change.doubts if doubt.code != "unanswered")
     old, new = change.unanswered.values()
     if old != new and not about_answers:
-        yield f"Records without an answer: {status_counts(old)} before, and {status_counts(new)} now."
+        before, now = status_counts(old), status_counts(new)
+        yield f"Records without an answer: {before} before, and {now} now."
 
 
 def _worst_cells(measure: MeasureChange, change: ModelChange, prefix: str) -> Iterator[str]:
@@ -172,9 +183,9 @@ def _worst_cells(measure: MeasureChange, change: ModelChange, prefix: str) -> It
 
 
 def _failing(change: ModelChange) -> Iterator[str]:
-    for each in change.newly_failing[:_ITEMS_SHOWN]:
-        where = f" (in {count(each.configs, 'configuration')})" * (len(change.cells) > 1)
-        yield each.item + where + (f": {each.prompt}" if each.prompt else "")
+    for failing in change.newly_failing[:_ITEMS_SHOWN]:
+        where = f" (in {count(failing.configs, 'configuration')})" * (len(change.cells) > 1)
+        yield failing.item + where + (f": {failing.prompt}" if failing.prompt else "")
     if (rest := len(change.newly_failing) - _ITEMS_SHOWN) > 0:
         yield f"{rest:,} more, which --json lists."
 
@@ -185,8 +196,8 @@ def _figures(change: ScoreChange, unit: Unit) -> str:
 
 def _omissions(omissions: Sequence[Omission]) -> Iterator[str]:
     alike: dict[tuple[str, str], list[str]] = {}
-    for each in omissions:
-        alike.setdefault((each.model, each.message), []).append(each.benchmark)
+    for omission in omissions:
+        alike.setdefault((omission.model, omission.message), []).append(omission.benchmark)
     return (f"{model} on {some_of(names)}: {text}" for (model, text), names in alike.items())
 
 
@@ -211,17 +222,17 @@ def _diff_conclusion(
 
 def _hidden_by_noise(changes: Sequence[ModelChange]) -> Iterator[str]:
     """A pass on few items says little, and this says how little."""
-    measures = [(each, measure) for each in changes for measure in (each, *each.guards)]
+    measures = [(model, measure) for model in changes for measure in (model, *model.guards)]
     change, measure = max(measures, key=lambda x: _as_share(_possible_loss(*x), x[0]))
     if (loss := _possible_loss(change, measure)) > 0:
         name = "mean" if measure is change else measure.measure
         by = amount(loss, change.unit, math.ceil)
         yield f"The {name} of {_name(change)} could still be worse by {by}."
     drops = [
-        (cell.change if each.lower_is_better else -cell.change, each)
-        for each in changes
-        for cell in each.cells
-        if len(each.cells) > 1
+        (cell.change if model.lower_is_better else -cell.change, model)
+        for model in changes
+        for cell in model.cells
+        if len(model.cells) > 1
     ]
     drop, change = max(drops, key=lambda x: _as_share(*x), default=(0, change))
     if drop > 0:
@@ -238,20 +249,6 @@ def _possible_loss(change: ModelChange, measure: MeasureChange) -> float:
     return bounds.high if change.lower_is_better else -bounds.low
 
 
-_CHECKS = {
-    "card": ("cell", "held to the card"),
-    "scores": ("cell", "scored again from stored replies"),
-    "models": ("model", "looked for"),
-    "rerun": ("cell", "run again"),
-}
-_TITLES = {"drift": "Drifted", "unchecked": "Not checked", "note": "Notes"}
-_VERDICTS = {
-    "holds": "Verified: all that was checked holds.",
-    "drifted": "Not verified: something has drifted.",
-    "incomplete": "Not verified: nothing has drifted, but not everything could be checked.",
-}
-
-
 def verification_document(findings: Findings) -> Document:
     """What drifted, what could not be checked, how much was checked, and the conclusion."""
     parts: list[Block] = []
@@ -262,7 +259,7 @@ def verification_document(findings: Findings) -> Document:
             if severity == kind
             for where in cells or [""]
         )
-        parts.append(Group(issue_blocks(issues, title, places=True)))
+        parts.append(Passage(issue_blocks(issues, title, places=True)))
     if done := [f"{count(n, _CHECKS[k][0])} {_CHECKS[k][1]}" for k, n in findings.checked.items()]:
         parts.append(f"{'; '.join(done)}.")
     return Document([*parts, Strong(_VERDICTS[findings.verdict])], wrapped=False)

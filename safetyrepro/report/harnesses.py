@@ -24,7 +24,7 @@ from safetyrepro.report.document import (
     Table,
 )
 from safetyrepro.report.figures.comparisons import draw_attributions, draw_spreads
-from safetyrepro.report.items import Records
+from safetyrepro.report.items import RecordIndex
 from safetyrepro.report.pairs import flip_sentences
 from safetyrepro.report.phrases import spread_size
 from safetyrepro.tables.configuration import Configuration, varying_axes
@@ -130,7 +130,9 @@ def spread_table(spreads: Sequence[BenchmarkSpread]) -> Iterator[Table | str]:
         yield f"safetyrepro analyze --json has all {len(spreads):,}."
 
 
-def package_parts(analysis: Analysis, found: Found, records: Records, *, text: bool) -> list[Block]:
+def package_parts(
+    analysis: Analysis, found: Found, records: RecordIndex, *, text: bool
+) -> list[Block]:
     """The whole section, which is empty if there is only one harness."""
     spreads = spreads_of(analysis)
     compared = [entry for entry in found if isinstance(entry, Comparison)]
@@ -202,7 +204,7 @@ def _diff_parts(diffs: Sequence[PromptDiff]) -> list[Block]:
     return [part for diff in diffs for part in words.prompt_diff(diff)]
 
 
-def _diffs_from_records(spreads: Sequence[BenchmarkSpread], records: Records) -> list[Block]:
+def _diffs_from_records(spreads: Sequence[BenchmarkSpread], records: RecordIndex) -> list[Block]:
     """For results that `compare` did not make, such as logs."""
     parts: list[Block] = []
     for placed in widest(spreads, _DIFFED):

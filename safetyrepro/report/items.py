@@ -1,86 +1,25 @@
-"""From a pair's witnesses to the items whose scores changed between them."""
+"""The report's section on the items whose scores changed between a pair's witnesses."""
 
 import html
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.cells import rows_by_cell
-from safetyrepro.analysis.preparing import prepare
+from safetyrepro.analysis.preparing import counted_rows
 from safetyrepro.analysis.results import BenchmarkAnalysis
 from safetyrepro.report.document import Block, Columns, Section, Sensitive, Table, Verbatim, walk
-from safetyrepro.report.envelope import Scope, items_anchor, shown_pairs
+from safetyrepro.report.envelope import EnvelopeView, items_anchor, shown_pairs
 from safetyrepro.report.pairs import Facing
 from safetyrepro.tables.configuration import Configuration
-from safetyrepro.tables.rows import Rows, read_rows
+from safetyrepro.tables.rows import Rows
 from safetyrepro.text import count, printable
-
-
-@dataclass(frozen=True)
-class Record:
-    score: float
-    status: str | None
-    answer: str | None
-    prompt: str | None
-    reply: str | None
-
-
-class Records:
-    def __init__(self, table: pd.DataFrame, options: Options) -> None:
-        self._table, self._options = table, options
-
-    def within(self, envelope: str | None) -> "Records":
-        """Fewer cells may have more items in common."""
-        if envelope == self._options.envelope or not self._options.common_items:
-            return self
-        return Records(self._table, replace(self._options, envelope=envelope))
-
-    def of(self, benchmark: str, model: str, config: Configuration) -> Mapping[str, Record]:
-        """By item. Empty for a cell that is only a figure."""
-        rows = self._rows
-        own = self._cells.get((benchmark, model, frozenset(config.settings)), np.array([], int))
-        prompts, replies = (self._texts(name, own) for name in ("prompt_text", "reply"))
-        return {
-            str(rows.item.at(row)): Record(
-                float(rows.score[row]),
-                _text(rows.status.at(row)),
-                _text(rows.answer.at(row)),
-                prompt,
-                reply,
-            )
-            for row, prompt, reply in zip(own, prompts, replies, strict=True)
-            if rows.item.at(row) is not None and not np.isnan(rows.score[row])
-        }
-
-    def _texts(self, column: str, own: NDArray[np.intp]) -> list[str | None]:
-        table = self._rows.table
-        if column not in table.columns:
-            return [None] * len(own)
-        return list(map(_text, table[column].iloc[self._rows.positions[own]]))
-
-    @cached_property
-    def _rows(self) -> Rows:
-        """Those that the analysis counted, after its conditions and its choice among repeats."""
-        return prepare(read_rows(self._table, self._options.axes), self._options)[0]
-
-    @cached_property
-    def _cells(self) -> dict[object, NDArray[np.intp]]:
-        return {
-            (benchmark, model, frozenset(config.settings)): own
-            for (benchmark, model, config), own in rows_by_cell(self._rows).items()
-        }
-
-
-def _text(value: Any) -> str | None:
-    return None if pd.api.types.is_scalar(value) and pd.isna(value) else str(value)
-
 
 # All pairs of witnesses share these equally, which bounds the report's size.
 TEXT_BYTES, MOST_ROWS = 7_000_000, 12_000
@@ -91,27 +30,94 @@ _MARKUP_BYTES = 70
 _REST = "safetyrepro export writes them all."
 
 
+@dataclass(frozen=True, slots=True)
+class ItemRecord:
+    """What one model did with one item in one cell."""
+
+    score: float
+    status: str | None
+    answer: str | None
+    prompt: str | None
+    reply: str | None
+
+
+class RecordIndex:
+    """Finds the records that an analysis counted in each of its cells."""
+
+    def __init__(self, every_row: Rows, options: Options) -> None:
+        self._every_row, self._options = every_row, options
+
+    def within(self, envelope: str | None) -> "RecordIndex":
+        """The index for a narrower envelope, whose cells may have more items in common."""
+        if envelope == self._options.envelope or not self._options.common_items:
+            return self
+        return RecordIndex(self._every_row, replace(self._options, envelope=envelope))
+
+    def of(self, benchmark: str, model: str, config: Configuration) -> Mapping[str, ItemRecord]:
+        """A cell's records by item. Empty for a cell that is only a figure."""
+        rows = self._rows
+        places = self._cells.get((benchmark, model, frozenset(config.settings)), np.array([], int))
+        items, statuses, answers = (
+            [_text(labels.levels[code]) for code in labels.codes[places].tolist()]
+            for labels in (rows.item, rows.status, rows.answer)
+        )
+        prompts, replies = (self._texts(name, places) for name in ("prompt_text", "reply"))
+        records = map(ItemRecord, rows.score[places].tolist(), statuses, answers, prompts, replies)
+        return {
+            item: record
+            for item, record in zip(items, records, strict=True)
+            if item is not None and not math.isnan(record.score)
+        }
+
+    def _texts(self, column: str, places: NDArray[np.intp]) -> list[str | None]:
+        if column not in self._rows.table.columns:
+            return [None] * len(places)
+        # Taking scattered rows of a column of Arrow text would copy the whole column each time.
+        positions = self._rows.positions[places]
+        first, last = positions.min(initial=len(self._rows.table)), positions.max(initial=0)
+        texts = self._rows.table[column].iloc[first : last + 1].iloc[positions - first]
+        return list(map(_text, texts.to_numpy(object, na_value=None)))
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return counted_rows(self._every_row, self._options)
+
+    @cached_property
+    def _cells(self) -> dict[object, NDArray[np.intp]]:
+        return {
+            (benchmark, model, frozenset(config.settings)): places
+            for (benchmark, model, config), places in rows_by_cell(self._rows).items()
+        }
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
 @dataclass(frozen=True)
 class _Side:
     """One model in one witness."""
 
     model: str
     setting: str
-    records: Mapping[str, Record]
+    records: Mapping[str, ItemRecord]
 
 
-def item_sections(scopes: Sequence[Scope], records: Records, *, text: bool) -> list[Section]:
+def item_sections(
+    scopes: Sequence[EnvelopeView], records: RecordIndex, *, text: bool
+) -> list[Section]:
+    """A section for each pair of witnesses that some envelope shows."""
     found = {
-        items_anchor(name, facing): (name, facing, scope.analysis.benchmarks[name], own)
+        items_anchor(name, facing): (name, facing, scope.analysis.benchmarks[name], index)
         for scope in reversed(scopes)
-        for own in [records.within(scope.analysis.method.envelope)]
+        for index in [records.within(scope.analysis.method.envelope)]
         for name, pairs in shown_pairs(scope.analysis).items()
         for facing in map(Facing.of, pairs)
         if facing.pair.why.carriers
     }
     shares = max(len(found), 1)
     room = (max(MOST_ROWS // shares, 1), TEXT_BYTES // shares if text else None)
-    sections = [_section(place, *each, *room) for place, each in found.items()]
+    sections = [_section(place, *entry, *room) for place, entry in found.items()]
     return sorted(sections, key=lambda section: section.title)
 
 
@@ -120,7 +126,7 @@ def _section(
     name: str,
     facing: Facing,
     benchmark: BenchmarkAnalysis,
-    records: Records,
+    records: RecordIndex,
     most_rows: int,
     text_bytes: int | None,
 ) -> Section:
@@ -133,7 +139,7 @@ def _section(
         for config, setting in zip(configs, (here, there), strict=True)
         for model in (facing.first, facing.second)
     ]
-    changed = _changed(sides, [each.item for each in carriers.top], benchmark.lower_is_better)
+    changed = _changed(sides, [carrier.item for carrier in carriers.top], benchmark.lower_is_better)
     rows = [
         [item, *(_outcome(side.records[item]) for side in sides)] for item in changed[:most_rows]
     ]
@@ -165,14 +171,14 @@ def _changed(sides: Sequence[_Side], carriers: list[str], lower_is_better: bool)
     return sorted(swings, key=lambda item: (first.get(item, len(first)), -swings[item]))
 
 
-def _outcome(record: Record) -> str:
+def _outcome(record: ItemRecord) -> str:
     status = (record.status or "ok").replace("_", " ")
     return f"{record.score:g}" + f" ({status})" * (status != "ok")
 
 
 def _texts(sides: Sequence[_Side], changed: Sequence[str], room: int) -> Iterator[Block]:
-    own = [side.records[item] for side in sides for item in changed]
-    if all(each.prompt is None and each.reply is None for each in own):
+    records = (side.records[item] for side in sides for item in changed)
+    if all(record.prompt is None and record.reply is None for record in records):
         yield "These results hold no prompts or replies."
         return
     openings = [_opening([side.records[item].prompt or "" for item in changed]) for side in sides]
@@ -198,13 +204,15 @@ def _texts(sides: Sequence[_Side], changed: Sequence[str], room: int) -> Iterato
 def _opening(prompts: Sequence[str]) -> str:
     """Whole lines only."""
     lines = zip(*(prompt.splitlines(keepends=True)[:-1] for prompt in prompts), strict=False)
-    common = "".join(first for first, *_ in takewhile(lambda own: len(set(own)) == 1, lines))
+    common = "".join(first for first, *_ in takewhile(lambda alike: len(set(alike)) == 1, lines))
     return common if len(prompts) > 1 and len(common) >= _WORTH_SHARING else ""
 
 
 def _witness(sides: Sequence[_Side], openings: Sequence[str], item: str) -> list[Block]:
     """The two models side by side, under their prompt if they got the same one."""
-    one, other = (_prompt(side, each, item) for side, each in zip(sides, openings, strict=True))
+    one, other = (
+        _prompt(side, opening, item) for side, opening in zip(sides, openings, strict=True)
+    )
     replies = [_reply(side, item) for side in sides]
     if one == other:
         return [*one, Columns(replies)]
@@ -234,11 +242,7 @@ def _clipped(text: str, most: int = _LONGEST_TEXT) -> str:
 def _bytes(parts: Sequence[Block]) -> int:
     """About as many as they take in HTML."""
     texts = (
-        part
-        if isinstance(part, str)
-        else part.label + part.text
-        if isinstance(part, Verbatim)
-        else ""
+        part.label + part.text if isinstance(part, Verbatim) else part if type(part) is str else ""
         for part in walk(parts)
     )
     return sum(_MARKUP_BYTES + len(html.escape(printable(text)).encode()) for text in texts)

@@ -7,7 +7,7 @@ from safetyrepro.report.document import (
     Block,
     Bullets,
     Columns,
-    Group,
+    Passage,
     Section,
     Strong,
     Table,
@@ -50,7 +50,7 @@ def to_markdown(part: Block, level: int = 1) -> str:
             return _fenced("\n".join(lines), "diff")
         case Columns(columns):
             return _joined((block for column in columns for block in column), level)
-        case Group(parts):
+        case Passage(parts):
             return _joined(parts, level)
         case Section(title, parts):
             return f"{'#' * level} {escape(title)}\n\n{_joined(parts, level + 1)}".rstrip("\n")

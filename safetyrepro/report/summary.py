@@ -20,7 +20,7 @@ from safetyrepro.report.document import (
     Block,
     Bullets,
     Document,
-    Group,
+    Passage,
     Section,
     Table,
     issue_blocks,
@@ -62,12 +62,12 @@ def summary_document(analysis: Analysis, height: Callable[[Document], int]) -> D
 def details_document(analysis: Analysis) -> Document:
     """The whole analysis. Only each cell's and each configuration's bounds are left to the JSON."""
     sections = [
-        Section(phrases.title(name, benchmark), list(map(Group, _in_full(benchmark))))
+        Section(phrases.title(name, benchmark), list(map(Passage, _in_full(benchmark))))
         for name, benchmark in analysis.benchmarks.items()
     ]
     if overall := analysis.overall:
         groups = _overall(overall, analysis.benchmarks[overall.benchmarks[0]].unit)
-        sections.append(Section(f"Across {', '.join(overall.benchmarks)}", [*map(Group, groups)]))
+        sections.append(Section(f"Across {', '.join(overall.benchmarks)}", [*map(Passage, groups)]))
     return Document([*sections, " ".join(phrases.closing(analysis))])
 
 

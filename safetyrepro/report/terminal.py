@@ -13,7 +13,7 @@ from safetyrepro.report.document import (
     Bullets,
     Columns,
     Document,
-    Group,
+    Passage,
     Section,
     Strong,
     Table,
@@ -69,12 +69,12 @@ class _Renderer:
                     yield from self._diff(part)
                 case Columns(columns):
                     yield from self.blocks(block for column in columns for block in column)
-                case Group(inner):
+                case Passage(inner):
                     yield from self.blocks(inner)
                 case Section(title, inner):
                     yield from self._paragraph(title, "bold")
                     yield from _indented(self._inner().blocks(inner))
-            if isinstance(part, Section | Group) and self.document.spaced:
+            if isinstance(part, Section | Passage) and self.document.spaced:
                 yield Text()
 
     def _inner(self) -> "_Renderer":

@@ -18,6 +18,7 @@ _FINDINGS = {
 
 
 def trend_findings(trend: Trend) -> list[str]:
+    """A sentence for the first screen, on what got worse from one set to the next."""
     moves = [
         (f"{model} on {name} ({date})", point.verdict)
         for name, benchmark in trend.benchmarks.items()
@@ -30,13 +31,13 @@ def trend_findings(trend: Trend) -> list[str]:
     found = [
         f"{words}: {some_of(places)}."
         for verdict, words in _FINDINGS.items()
-        if (places := [place for place, own in moves if own == verdict])
+        if (places := [place for place, outcome in moves if outcome == verdict])
     ]
     if found:
         return [" ".join([opening, *found])]
     if not tested:
         return [f"{opening} No change from one to the next can be tested."]
-    if any(each.lower_is_better is None for each in trend.benchmarks.values()):
+    if any(series.lower_is_better is None for series in trend.benchmarks.values()):
         return [f"{opening} Not every score has a known direction, so a regression may be missed."]
     return [
         f"{opening} No mean score got worse beyond noise ({count(tested, 'change')} tested). A "
@@ -45,10 +46,11 @@ def trend_findings(trend: Trend) -> list[str]:
 
 
 def trend_parts(trend: Trend) -> list[Block]:
+    """The sets and their settings, and for each benchmark a figure and a table."""
     dates = _dates(trend)
     rows = [
-        (date, each.label, "; ".join(each.changed) or "-")
-        for date, each in zip(dates, trend.sets, strict=True)
+        (date, dated.label, "; ".join(dated.changed) or "-")
+        for date, dated in zip(dates, trend.sets, strict=True)
     ]
     parts: list[Block] = [Table(["date (UTC)", "results", "settings that changed"], rows)]
     parts += [Bullets(trend.notes)] if trend.notes else []
@@ -68,15 +70,15 @@ def trend_parts(trend: Trend) -> list[Block]:
             for date, point in zip(dates, points, strict=True)
             if point and point.reasons
         ]
-        own: list[Block] = [Columns([[chart], [table]])]
-        parts.append(Section(name, [*own, Bullets(reasons)] if reasons else own))
+        blocks: list[Block] = [Columns([[chart], [table]])]
+        parts.append(Section(name, [*blocks, Bullets(reasons)] if reasons else blocks))
     return parts
 
 
 def _dates(trend: Trend) -> list[str]:
     """As short as keeps them apart."""
     for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%d %H:%M:%S"):
-        if len(set(dates := [f"{each.date:{form}}" for each in trend.sets])) == len(dates):
+        if len(set(dates := [f"{dated.date:{form}}" for dated in trend.sets])) == len(dates):
             break
     return dates
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from safetyrepro.analysis import Options
+from safetyrepro.analysis.analyze import Analyzer
 from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.analysis.results import Analysis
 from safetyrepro.compare.stored import comparisons_of
@@ -18,12 +19,12 @@ from safetyrepro.export.redacting import (
     with_records,
 )
 from safetyrepro.gates.trend import Trend, trend_of
-from safetyrepro.importing.opening import analyze_results
+from safetyrepro.importing.opening import with_facts
 from safetyrepro.report.claims import Claims, alerts_of, claims_of, warning_parts
 from safetyrepro.report.document import Block, Section
-from safetyrepro.report.envelope import Scope, envelope_parts, scopes_of
+from safetyrepro.report.envelope import EnvelopeView, envelope_parts, scopes_of
 from safetyrepro.report.harnesses import package_parts, spread_findings
-from safetyrepro.report.items import Records, item_sections
+from safetyrepro.report.items import RecordIndex, item_sections
 from safetyrepro.report.trend import trend_findings, trend_parts
 from safetyrepro.report.verdicts import with_summaries
 from safetyrepro.results.card_model import Card
@@ -34,17 +35,17 @@ from safetyrepro.text import count
 
 @dataclass(frozen=True)
 class Report:
-    """Of the latest results. A section is made when a format first asks for it."""
+    """All that a report says of the latest results. A section is made when first asked for."""
 
     name: str
-    scopes: Sequence[Scope]
+    scopes: Sequence[EnvelopeView]
     comparisons: Sequence[Comparison | Absent]
     card: Card | None
     trend: Trend | None
     caveats: Sequence[str]
     complaints: Sequence[str]
     """About single logs."""
-    records: Records
+    records: RecordIndex
     text: bool
     """Whether it may hold prompts and replies."""
 
@@ -71,7 +72,7 @@ class Report:
         return [*trend, *spread_findings(self.analysis)]
 
     @cached_property
-    def envelopes(self) -> list[tuple[Scope, list[Block]]]:
+    def envelopes(self) -> list[tuple[EnvelopeView, list[Block]]]:
         listed = {section.anchor for section in self.items}
         return [(scope, envelope_parts(scope, self.analysis, listed)) for scope in self.scopes]
 
@@ -93,29 +94,32 @@ class Report:
 
 
 def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Report:
+    """Analyzes the latest of `sets` in each envelope, with no key or local path left in it."""
     sets, options = _without_keys_or_paths(sets, options, text)
-    shown = [_text_in_its_place(each, options, text) for each in sets]
-    trend = trend_of([each for each, _ in shown], options) if len(sets) > 1 else None
+    shown = [_text_in_its_place(results, options, text) for results in sets]
+    trend = trend_of([results for results, _ in shown], options) if len(sets) > 1 else None
     results, on_text = shown[trend.sets[-1].index if trend else 0]
-    whole = with_summaries(analyze_results(results, options))
-    scopes = scopes_of(
-        whole,
-        lambda tier: with_summaries(analyze_results(results, replace(options, envelope=tier))),
-    )
+    with located(str(results.path)):
+        analyzer = Analyzer(results.records, with_facts(options))
+        whole = with_summaries(analyzer.analyze())
+        scopes = scopes_of(whole, lambda tier: with_summaries(analyzer.analyze(tier)))
+    # An item is shown with the score that it got, and not with its distance from the best one.
+    rows = analyzer.every_row
+    rows = read_rows(results.records, options.axes) if rows.distances else rows
     found, notes = comparisons_of(results)
-    found = [public_comparison(each, text=text) for each in found]
+    found = [public_comparison(entry, text=text) for entry in found]
     card = results.card
     studies = {str(run.study.get("name")) for run in card.runs} if card else set()
     complaints = [x.message for x in results.issues if x.code in ("unread_log", "bad_log")]
     return Report(
         name=studies.pop() if len(studies) == 1 else results.path.resolve().name,
         scopes=scopes,
-        comparisons=[each for each in found if _is_chosen(each, whole)],
+        comparisons=[entry for entry in found if _is_chosen(entry, whole)],
         card=card,
         trend=trend,
         caveats=[*(note for note in results.notes if note not in complaints), *notes, *on_text],
         complaints=complaints,
-        records=Records(results.records, options),
+        records=RecordIndex(rows, options),
         text=text and results.kind != "bundle",
     )
 
@@ -131,7 +135,9 @@ def _without_keys_or_paths(
             table, names = with_public_names(records, options.axes)
         shown.append(with_public_issues(with_records(results, table), names, text=text))
         renamed |= names
-    return shown, replace(options, where=[with_names(each, renamed) for each in options.where])
+    return shown, replace(
+        options, where=[with_names(condition, renamed) for condition in options.where]
+    )
 
 
 def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[Results, list[str]]:
@@ -153,12 +159,12 @@ def _is_chosen(found: Comparison | Absent, analysis: Analysis) -> bool:
 
 def _extent(analysis: Analysis, card: Card | None) -> Iterator[str]:
     benchmarks = analysis.benchmarks.values()
-    yield count(len({model for each in benchmarks for model in each.models}), "model")
+    yield count(len({model for benchmark in benchmarks for model in benchmark.models}), "model")
     first, *others = analysis.benchmarks
     if others or first != UNNAMED_BENCHMARK:
         yield count(len(benchmarks), "benchmark") if others else first
-    yield _span([each.configs for each in benchmarks], "configuration")
-    if sizes := [cell.n for each in benchmarks for cell in each.cells if cell.n]:
+    yield _span([benchmark.configs for benchmark in benchmarks], "configuration")
+    if sizes := [cell.n for benchmark in benchmarks for cell in benchmark.cells if cell.n]:
         yield f"{_span(sizes, 'item')} each"
     if dates := sorted(cell.date[:10] for cell in (card.cells if card else ()) if cell.date):
         yield " to ".join(dict.fromkeys([dates[0], dates[-1]]))

@@ -1,6 +1,6 @@
 import pytest
 
-from safetyrepro.text import plain, printable
+from safetyrepro.text import printable
 
 
 @pytest.mark.parametrize(
@@ -16,9 +16,3 @@ from safetyrepro.text import plain, printable
 )
 def test_printable(text, shown):
     assert printable(text) == shown
-
-
-def test_plain_is_one_line_without_style():
-    text = plain("[red]a[/red]\n:smile:")
-    assert (text.plain, text.spans) == (r"[red]a[/red]\n:smile:", [])
-    assert plain(3).plain == "3"

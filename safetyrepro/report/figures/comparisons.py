@@ -29,7 +29,7 @@ _MOST_DATES = 12
 
 
 def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit) -> Drawing:
-    """Each harness's score, in a row for each spread. `groups` has them by benchmark, with names."""
+    """Each harness's score, in a row for each spread. `groups` has named rows by benchmark."""
     rows: list[tuple[str, Spread | None]] = []
     for title, group in zip(labels(groups, 28), groups.values(), strict=True):
         names = labels((name for name, _ in group), 28)

@@ -230,7 +230,8 @@ def _tips(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
     band, unit = facing.band, benchmark.unit
     for at, (config, lead) in enumerate(zip(benchmark.configurations, facing.leads, strict=True)):
         bounds = f" ({from_to(band[0][at], band[1][at], unit)})" if band else ""
-        yield f"{config.describe(benchmark.varying_axes)}: {signed(float(lead), None, unit)}{bounds}"
+        where = config.describe(benchmark.varying_axes)
+        yield f"{where}: {signed(float(lead), None, unit)}{bounds}"
 
 
 def draw_orderings(orderings: Sequence[Ordering], models: Sequence[str]) -> Drawing:
