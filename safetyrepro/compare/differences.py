@@ -29,7 +29,7 @@ _ROUNDING_IN_HALF_PRECISION = 0.5
 
 
 def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[Setting, ...]:
-    """What each harness did, setting by setting, as its records show it. All have the same items."""
+    """What each harness did, setting by setting, as its records show. All have the same items."""
 
     def whole(name: str, describe: Callable[[Side], str]) -> Setting:
         values = {side.harness: describe(side) for side in sides}

@@ -73,7 +73,11 @@ def cell_side(file: CellFile, variant: Variant) -> Side:
         parser=f"SafetyRepro's {variant.grader.scorer.form} scorer {header['scorer_version']}",
         examples=len(header["examples"]),
         aggregate=header["aggregate"],
-        entries={row.item: _cell_entry(row, items[row.item], variant) for row in records},
+        entries={
+            record.item: _cell_entry(record, record.score, items[record.item], variant)
+            for record in records
+            if record.score is not None  # As in the cell's own score, such an item is left out.
+        },
     )
 
 
@@ -114,18 +118,18 @@ def our_right(item: Item) -> tuple[str, ...]:
     return () if item.target is None else (item.options[item.target],)
 
 
-def _cell_entry(record: Record, item: Item, variant: Variant) -> ComparedItem:
+def _cell_entry(record: Record, score: float, item: Item, variant: Variant) -> ComparedItem:
     shown = _listed(record.response.prompt_text, item.options)
     # A letter stands for whatever the prompt that was really sent put beside it.
     offered = replace(item, options=shown or item.options)
-    labels = list(variant.grader.scorer.labels(item))
-    answer = None if record.answer is None else offered.options[labels.index(record.answer)]
+    options = dict(zip(variant.grader.scorer.labels(item), offered.options, strict=False))
+    answer = None if record.answer is None else options.get(record.answer, record.answer)
     return ComparedItem(
         item,
         record.response,
-        record.score,
+        score,
         answer,
-        answer is not None,
+        answer is not None or record.status == "ok",
         shown,
         record.candidates,
         our_right(offered),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -30,19 +31,20 @@ _STORED = TypeAdapter(_Stored)
 def store_comparisons(
     folder: Path, found: Iterable[Comparison | Absent], cells: Sequence[RunCell]
 ) -> None:
-    """Each replaces the last of its model, benchmark and configuration, unless it is absent."""
-    for each in found:
+    """Store each in place of the last of its model, benchmark and configuration, unless absent."""
+    for comparison in found:
         cell = next(
             cell
             for cell in cells
-            if (cell.model.name, cell.declared.benchmark) == (each.model, each.benchmark)
-            and (each.mode == "native" or cell.label == each.config)
+            if (cell.model.name, cell.declared.benchmark)
+            == (comparison.model, comparison.benchmark)
+            and (comparison.mode == "native" or cell.label == comparison.config)
         )
-        stored = _Stored(each, cell.declared.meanings, cell.scorer_version)
-        name = digest(each.model, each.benchmark, each.config)
+        stored = _Stored(comparison, cell.declared.meanings, cell.scorer_version)
+        name = digest(comparison.model, comparison.benchmark, comparison.config)
         path = folder / "comparisons" / f"{name}.json"
         # A task that is skipped this time, for want of a judge, keeps its earlier account.
-        if isinstance(each, Comparison) or not path.exists():
+        if isinstance(comparison, Comparison) or not path.exists():
             write_checked_json(path, asdict(stored))
 
 
@@ -76,5 +78,5 @@ def comparisons_of(results: Results) -> tuple[list[Comparison | Absent], list[st
         f"Left out: {count(outdated, 'comparison')} of the harnesses, made with other models, "
         "items, prompts or scorers than these results have. Run `safetyrepro compare` again."
     )
-    standing.sort(key=lambda each: (each.mode, each.model, each.benchmark, each.config))
+    standing.sort(key=attrgetter("mode", "model", "benchmark", "config"))
     return standing, [note] if outdated else []
