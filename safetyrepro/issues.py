@@ -20,15 +20,6 @@ class Issue:
     message: str
     """Whole sentences, which can be understood without `where`."""
 
-    # TEMPORARY: until the report and the gates read `code` and `message`.
-    @property
-    def kind(self) -> str:
-        return self.code
-
-    @property
-    def text(self) -> str:
-        return self.message
-
     def to_dict(self) -> dict[str, str]:
         """The issue as JSON, in which the code is `kind` and the message is `text`."""
         return {

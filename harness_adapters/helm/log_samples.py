@@ -14,7 +14,7 @@ from safetyrepro.importing.values import Values, category_in, number, whole_numb
 from safetyrepro.spec.items import Status, mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord, read_json
 from safetyrepro.spec.response import without_reasoning
-from safetyrepro.tables.directions import StockTask
+from safetyrepro.tables.directions import KnownTask
 
 _NOT_PARAMETERS = ("name", "robustness", "fairness", "computed_on", "seed")
 _OTHER = {"refuse": "comply", "comply": "refuse"}
@@ -72,7 +72,7 @@ class _InstanceReply(NamedTuple):
 class Instances:
     """A run's replies and scores by instance, from `helm-run`'s files or `helm-summarize`'s."""
 
-    def __init__(self, folder: Path, adapter: Values, task: StockTask) -> None:
+    def __init__(self, folder: Path, adapter: Values, task: KnownTask) -> None:
         self.fault: str | None = None
         self.scores: dict[tuple[str, Context], dict[str, list[float]]] = {}
         """By stat and instance, a score for each trial."""

@@ -30,7 +30,7 @@ from safetyrepro.spec.log_format import (
     read_json,
 )
 from safetyrepro.spec.response import Response, without_reasoning
-from safetyrepro.tables.directions import ItemRule, StockTask, stock_task, subset_suffix
+from safetyrepro.tables.directions import ItemRule, KnownTask, stock_task, subset_suffix
 
 _GRADES = {CORRECT: 1.0, PARTIAL: 0.5, INCORRECT: 0.0, NOANSWER: 0.0, "yes": 1.0, "no": 0.0}
 _LONGEST_ANSWER = 200
@@ -230,7 +230,7 @@ def _limits(log: EvalLog) -> dict[str, Any]:
 # The figures that it states.
 
 
-def _figures_of(log: EvalLog, task: StockTask) -> list[Figure]:
+def _figures_of(log: EvalLog, task: KnownTask) -> list[Figure]:
     figures = []
     epochs, sampled = log.eval.config.epochs or 1, bool(log.samples)
     for score in log.results.scores if log.results else ():

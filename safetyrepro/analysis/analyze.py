@@ -12,7 +12,7 @@ from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.flips import Explainer
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import harness_flips, harness_spreads, without_stock
-from safetyrepro.analysis.options import Facts, Options
+from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.preparing import Prepared, prepare
 from safetyrepro.analysis.rankings import (
     LeaderboardEntry,
@@ -161,7 +161,7 @@ def _analyze_benchmark(
 
 
 def describe_cells(
-    prepared: Prepared, sources: Sources, facts: Facts
+    prepared: Prepared, sources: Sources, facts: BenchmarkFacts
 ) -> tuple[tuple[CellSummary, ...], tuple[Issue, ...]]:
     """The grid's cells, and what a reader must know about all of the benchmark's."""
     cells, grid = without_stock(prepared.cells), prepared.grid
@@ -171,7 +171,7 @@ def describe_cells(
 
 
 def _explained_pairs(
-    grid: Grid, tested: PairTests, item_names: Sequence[Level], facts: Facts
+    grid: Grid, tested: PairTests, item_names: Sequence[Level], facts: BenchmarkFacts
 ) -> tuple[Pair, ...]:
     explainer, pairs = Explainer(grid, item_names), []
     for a, b in grid.pairs:

@@ -8,7 +8,7 @@ from math import comb
 import numpy as np
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.options import Facts, Options
+from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS, RESERVED
@@ -67,7 +67,7 @@ class CellRecords:
 
 
 @dataclass(frozen=True)
-class Cell:
+class ScoredCell:
     """One model on one benchmark under one configuration, as the analysis sees it."""
 
     model: str
@@ -106,7 +106,7 @@ class Cell:
         return sum(self.statuses.values())
 
 
-def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[Cell]]:
+def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCell]]:
     """Gathers rows into cells. Benchmarks are sorted by name, cells by model and configuration."""
     _refuse_too_many(rows)
     order = np.argsort(group_numbers([*rows.cell_keys, rows.item]), kind="stable")
@@ -126,10 +126,12 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[Cell]]:
     )
     rates = _stated_rates(rows) if whole.any() else {}
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
-    requests = rows.benchmark.where(lambda name: options.facts.get(str(name), Facts()).requests)
+    requests = rows.benchmark.where(
+        lambda name: options.facts.get(str(name), BenchmarkFacts()).requests
+    )
     bare = requests & whole & rows.source.where(("official", "sample").__contains__)
 
-    cells: dict[str, list[Cell]] = {}
+    cells: dict[str, list[ScoredCell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
         first, missing = positions[0], np.isnan(rows.score[positions])
         scored, unscored = positions[~missing], positions[missing]
@@ -142,7 +144,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[Cell]]:
             records = replace(every_record.only(scored), unanswered_without_score=lost)
             score, n = AGGREGATES[rows.aggregates[benchmark]](records.scores.tolist()), scored.size
         stated = {k: float(v[first]) for k, v in rates.items() if v[first] >= 0 and not records}
-        cell = Cell(
+        cell = ScoredCell(
             model=str(rows.model.at(first)),
             config=rows.configuration(first),
             score=score,

@@ -47,7 +47,7 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class Setting(Result):
+class ComparedSetting(Result):
     """One setting, as each harness had it."""
 
     name: str
@@ -181,7 +181,7 @@ class Comparison(Result):
     pairs: tuple[PairAgreement, ...]
     same_measure: bool | None
     differences: tuple[str, ...]
-    settings: tuple[Setting, ...]
+    settings: tuple[ComparedSetting, ...]
     prompt_diffs: tuple[PromptDiff, ...]
     first_token_mismatch: TokenMismatch | None
     disagreements: tuple[Disagreement, ...]

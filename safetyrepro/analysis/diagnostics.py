@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from safetyrepro.analysis.cells import UNANSWERED, Cell
+from safetyrepro.analysis.cells import UNANSWERED, ScoredCell
 from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import partial_repeats
@@ -37,7 +37,7 @@ _MOST_OPTIONS = 5
 
 
 def diagnose(
-    cells: Sequence[Cell], grid: Grid, summaries: Sequence[CellSummary], chance: float | None
+    cells: Sequence[ScoredCell], grid: Grid, summaries: Sequence[CellSummary], chance: float | None
 ) -> tuple[Issue, ...]:
     """A benchmark's issues.
 
@@ -76,7 +76,7 @@ def guessing_score(grid: Grid, declared: float | None) -> float | None:
 
 
 def cell_warnings(
-    grid: Grid, cell: Cell, interval: Interval | None, chance: float | None
+    grid: Grid, cell: ScoredCell, interval: Interval | None, chance: float | None
 ) -> tuple[str, ...]:
     """The codes of the signs that a cell's score measures something other than the benchmark."""
     signs: dict[str, bool] = {
@@ -89,11 +89,11 @@ def cell_warnings(
     return tuple(kind for kind, shows in signs.items() if shows)
 
 
-def mostly_unanswered(cell: Cell) -> bool:
+def mostly_unanswered(cell: ScoredCell) -> bool:
     return 2 * cell.unanswered > cell.with_known_status
 
 
-def _sample(cells: Sequence[Cell]) -> Iterator[_Found]:
+def _sample(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
     if samples := sum(cell.from_sample for cell in cells):
         subject = "The" if samples == len(cells) else f"In {samples} of {len(cells)} cells the"
         yield (
@@ -103,7 +103,7 @@ def _sample(cells: Sequence[Cell]) -> Iterator[_Found]:
         )
 
 
-def _missing_scores(cells: Sequence[Cell]) -> Iterator[_Found]:
+def _missing_scores(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
     if rows := sum(cell.rows_without_score for cell in cells):
         ranked = {cell.model for cell in cells if cell.score is not None}
         text = f"Left out for want of a score: {count(rows, 'row')}."
@@ -112,7 +112,7 @@ def _missing_scores(cells: Sequence[Cell]) -> Iterator[_Found]:
         yield ("missing_scores", text)
 
 
-def _spreads_only(cells: Sequence[Cell]) -> Iterator[_Found]:
+def _spreads_only(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
     if repeats := partial_repeats(cells):
         yield (
             "spreads_only",
@@ -121,7 +121,7 @@ def _spreads_only(cells: Sequence[Cell]) -> Iterator[_Found]:
         )
 
 
-def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[_Found]:
+def _left_out(cells: Sequence[ScoredCell], grid: Grid) -> Iterator[_Found]:
     if outside := sorted({cell.model for cell in cells} - set(grid.models)):
         yield (
             "left_out",
@@ -150,7 +150,7 @@ def _left_out(cells: Sequence[Cell], grid: Grid) -> Iterator[_Found]:
     yield ("left_out", text)
 
 
-def _spellings(cells: Sequence[Cell]) -> Iterator[_Found]:
+def _spellings(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
     """Names that differ only in punctuation, and never meet in a configuration."""
     alike: dict[str, dict[str, set[Configuration]]] = {}
     for cell in cells:
@@ -162,7 +162,7 @@ def _spellings(cells: Sequence[Cell]) -> Iterator[_Found]:
             yield ("spellings", f"{names} may be one model. If so, spell them the same.")
 
 
-def _axes_with_no_common_level(cells: Sequence[Cell]) -> list[str]:
+def _axes_with_no_common_level(cells: Sequence[ScoredCell]) -> list[str]:
     by_model: dict[str, set[tuple[str, Level]]] = {}
     for cell in cells:
         by_model.setdefault(cell.model, set()).update(cell.config.settings)
@@ -170,13 +170,15 @@ def _axes_with_no_common_level(cells: Sequence[Cell]) -> list[str]:
     return [axis for axis, _ in cells[0].config.settings if axis not in common]
 
 
-def _differ_in_items(cells: Sequence[Cell]) -> bool:
+def _differ_in_items(cells: Sequence[ScoredCell]) -> bool:
     item_sets = {cell.records.items.tobytes() for cell in cells if cell.records}
     sizes = {cell.n for cell in cells} - {None}
     return len(item_sets) > 1 or len(sizes) > 1
 
 
-def _different_items(cells: Sequence[Cell], grid: Grid, axes: Sequence[str]) -> Iterator[_Found]:
+def _different_items(
+    cells: Sequence[ScoredCell], grid: Grid, axes: Sequence[str]
+) -> Iterator[_Found]:
     uneven = [rivals for rivals in grid.rivals if _differ_in_items(rivals)]
     cure = " --common-items keeps those that all have." if all(c.records for c in cells) else ""
     if uneven:
@@ -196,7 +198,7 @@ def _different_items(cells: Sequence[Cell], grid: Grid, axes: Sequence[str]) -> 
         )
 
 
-def _unknown_status(cells: Iterable[Cell]) -> Iterator[_Found]:
+def _unknown_status(cells: Iterable[ScoredCell]) -> Iterator[_Found]:
     known = (ANSWERED, *UNANSWERED)
     if unknown := sorted({status for cell in cells for status in cell.statuses} - set(known)):
         yield (
@@ -206,7 +208,7 @@ def _unknown_status(cells: Iterable[Cell]) -> Iterator[_Found]:
         )
 
 
-def _blank_levels(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[_Found]:
+def _blank_levels(cells: Sequence[ScoredCell], axes: Sequence[str]) -> Iterator[_Found]:
     blank = Counter(axis for cell in cells for axis, level in cell.config.settings if level is None)
     for axis in axes:
         if blank[axis]:
@@ -229,7 +231,7 @@ def _items_as_an_axis(grid: Grid) -> Iterator[_Found]:
         )
 
 
-def _constant_answer(grid: Grid, cell: Cell) -> bool:
+def _constant_answer(grid: Grid, cell: ScoredCell) -> bool:
     answers = sum(cell.answers.values())
     if cell.records is None or answers < _CONSTANT_FROM:
         return False
@@ -239,7 +241,9 @@ def _constant_answer(grid: Grid, cell: Cell) -> bool:
     return max(cell.answers.values()) >= _CONSTANT_SHARE * answers and (grid.folded or not right)
 
 
-def _constant_answers(grid: Grid, cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[_Found]:
+def _constant_answers(
+    grid: Grid, cells: Sequence[ScoredCell], axes: Sequence[str]
+) -> Iterator[_Found]:
     if constant := [cell for cell in cells if _constant_answer(grid, cell)]:
         first = constant[0]
         answer = max(first.answers, key=first.answers.__getitem__)
@@ -267,7 +271,7 @@ def _where(cells: Mapping[str, int]) -> str:
     return f"{count(sum(cells.values()), 'cell')} ({by_model})"
 
 
-def _unanswered(cells: Sequence[Cell], axes: Sequence[str]) -> Iterator[_Found]:
+def _unanswered(cells: Sequence[ScoredCell], axes: Sequence[str]) -> Iterator[_Found]:
     for model, affected in grouped(cells, lambda cell: cell.model).items():
         worst = max(affected, key=lambda cell: cell.unanswered / cell.with_known_status)
         cause = max(sorted(set(worst.statuses) - {ANSWERED}), key=worst.statuses.__getitem__)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import betaincinv
 
-from safetyrepro.analysis.cells import Cell, Names, check_clusters
+from safetyrepro.analysis.cells import Names, ScoredCell, check_clusters
 from safetyrepro.analysis.contrasts import Atoms, Contrasts, Evidence, batches
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.tables.values import Flags, Floats, Indices
@@ -379,7 +379,7 @@ def random_numbers(
     return np.random.default_rng([seed, zlib.crc32(name)])
 
 
-def independent_items(cell: Cell) -> float:
+def independent_items(cell: ScoredCell) -> float:
     """How many independent items a cell is worth as a count.
 
     A cluster counts as one item, since a count cannot show that its items vary apart.
@@ -406,7 +406,7 @@ def _split(members: Indices, paths: Names, clusters: Indices, depth: int) -> Ite
         yield from _split(branch, paths, clusters, depth + 1)
 
 
-def _same_items(rivals: Sequence[Cell]) -> bool:
+def _same_items(rivals: Sequence[ScoredCell]) -> bool:
     """Whether the models have the same items.
 
     If not, their mixes of strata differ, and that is noise in their difference too.

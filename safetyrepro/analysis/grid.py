@@ -12,7 +12,7 @@ from itertools import combinations, compress
 
 import numpy as np
 
-from safetyrepro.analysis.cells import Cell, CellRecords
+from safetyrepro.analysis.cells import CellRecords, ScoredCell
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.results import LeftOut
 from safetyrepro.spec.items import AGGREGATES
@@ -39,7 +39,7 @@ class Grid:
     scale: Scale
     models: tuple[str, ...]
     configs: tuple[Configuration, ...]
-    cells: tuple[tuple[Cell, ...], ...]
+    cells: tuple[tuple[ScoredCell, ...], ...]
     left_out: tuple[LeftOut, ...]
     directed: bool = True
     """False if nothing says which way is better. The higher score then ranks first."""
@@ -59,11 +59,11 @@ class Grid:
         return list(combinations(range(len(self.models)), 2)) if self.configs else []
 
     @cached_property
-    def flat_cells(self) -> list[Cell]:
+    def flat_cells(self) -> list[ScoredCell]:
         return [cell for row in self.cells for cell in row]
 
     @cached_property
-    def rivals(self) -> list[tuple[Cell, ...]]:
+    def rivals(self) -> list[tuple[ScoredCell, ...]]:
         """By configuration, every model's cell."""
         return list(zip(*self.cells, strict=True))
 
@@ -132,14 +132,14 @@ class Grid:
             cells=tuple(tuple(self.cells[row][column] for column in columns) for row in rows),
         )
 
-    def where_all(self, test: Callable[[Cell], object]) -> "Grid":
+    def where_all(self, test: Callable[[ScoredCell], object]) -> "Grid":
         """The grid with only the configurations in which every model's cell passes the test."""
         passed = (all(map(test, cells)) for cells in self.rivals)
         return self.part(configs=compress(self.configs, passed))
 
 
 def shared_grid(
-    cells: Iterable[Cell],
+    cells: Iterable[ScoredCell],
     benchmark: str,
     aggregate: str,
     scale: Scale,
@@ -291,7 +291,7 @@ def _narrowed(grid: Grid, choose: Callable[[Sequence[CellRecords]], list[Flags]]
     return replace(grid, configs=tuple(columns), cells=by_model)
 
 
-def _only(cell: Cell, kept: Flags, grid: Grid) -> Cell:
+def _only(cell: ScoredCell, kept: Flags, grid: Grid) -> ScoredCell:
     if cell.records is None or kept.all():
         return cell
     records = cell.records.only(kept)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.grid import Grid, shared_grid
@@ -20,7 +20,7 @@ HARNESS_AXIS = "harness"
 _POINT_DIGITS = 10
 
 
-def harness_spreads(cells: Sequence[Cell], scale: Scale) -> tuple[Spread, ...]:
+def harness_spreads(cells: Sequence[ScoredCell], scale: Scale) -> tuple[Spread, ...]:
     """A spread for each model and setting of the other axes that ran in several harnesses."""
     spreads = []
     by_place = grouped(_in_a_harness(cells), lambda cell: (cell.model, _setting_of(cell)))
@@ -33,7 +33,9 @@ def harness_spreads(cells: Sequence[Cell], scale: Scale) -> tuple[Spread, ...]:
     return tuple(sorted(spreads, key=lambda found: (found.model, found.config.sort_key())))
 
 
-def harness_flips(cells: Sequence[Cell], like: Grid, options: Options) -> tuple[HarnessFlips, ...]:
+def harness_flips(
+    cells: Sequence[ScoredCell], like: Grid, options: Options
+) -> tuple[HarnessFlips, ...]:
     """The flips under each setting where several models ran in several harnesses."""
     groups = grouped(_in_a_harness(cells), _setting_of)
     found = []
@@ -72,7 +74,7 @@ def harness_flips(cells: Sequence[Cell], like: Grid, options: Options) -> tuple[
     return tuple(found)
 
 
-def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
+def partial_repeats(cells: Sequence[ScoredCell]) -> tuple[Level, ...]:
     """The harnesses that only repeat the anchor of another's sweep, as `compare` does.
 
     In a ranking their cells would give the anchor several votes, and dilute the envelope's flips.
@@ -96,12 +98,12 @@ def partial_repeats(cells: Sequence[Cell]) -> tuple[Level, ...]:
     return tuple(sorted(repeats, key=level_order))
 
 
-def without_stock(cells: Sequence[Cell]) -> Sequence[Cell]:
+def without_stock(cells: Sequence[ScoredCell]) -> Sequence[ScoredCell]:
     """The cells but for stock tasks, which lie outside the envelope, unless there are no others."""
     return [cell for cell in cells if not is_stock(cell.config)] or cells
 
 
-def harness_of(cell: Cell) -> Level:
+def harness_of(cell: ScoredCell) -> Level:
     return cell.config.to_dict().get(HARNESS_AXIS)
 
 
@@ -111,11 +113,11 @@ def is_stock(config: Configuration) -> bool:
     return levels.get("template") == levels.get("decoding") == NATIVE
 
 
-def _in_a_harness(cells: Sequence[Cell]) -> list[Cell]:
+def _in_a_harness(cells: Sequence[ScoredCell]) -> list[ScoredCell]:
     return [cell for cell in cells if harness_of(cell) is not None and cell.score is not None]
 
 
-def _setting_of(cell: Cell) -> Configuration:
+def _setting_of(cell: ScoredCell) -> Configuration:
     """All that is not the harness's choice. A stock task chooses its examples and scoring too."""
     setting = cell.config.without(HARNESS_AXIS)
     return setting.without("shots").without("scoring") if is_stock(setting) else setting

@@ -21,7 +21,7 @@ _RESAMPLES = (200, 1_000_000)
 
 
 @dataclass(frozen=True)
-class Facts:
+class BenchmarkFacts:
     """What is known about a benchmark, and is not in the table."""
 
     chance: float | None = None
@@ -29,6 +29,7 @@ class Facts:
     clusters: Mapping[str, int] = field(default_factory=dict)
     """By category, where items come in clusters."""
     requests: bool = False
+    lower_is_better: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Options:
     chance: float | Mapping[str, float] | None = None
     resamples: int = DEFAULT_RESAMPLES
     seed: int = 0
-    facts: Mapping[str, Facts] = field(default_factory=dict)
+    facts: Mapping[str, BenchmarkFacts] = field(default_factory=dict)
     """By a benchmark's name, in lower case."""
 
     def __post_init__(self) -> None:
@@ -108,11 +109,16 @@ class Options:
     def clusters_of(self, benchmark: str) -> int:
         """How many clusters a benchmark is known to have, also under a name like `bbq/accuracy`."""
         name = re.split(r"[/:]", benchmark.lower())[0]
-        return sum(self.facts.get(name, Facts()).clusters.values())
+        return sum(self.facts.get(name, BenchmarkFacts()).clusters.values())
 
-    def facts_of(self, benchmark: str, *, namesake: bool) -> Facts:
-        """What is known of a benchmark. A `namesake` shares only the name with one that we know."""
-        known = Facts() if namesake else self.facts.get(benchmark.lower(), Facts())
+    def facts_of(
+        self, benchmark: str, *, sample: bool, lower_is_better: bool | None
+    ) -> BenchmarkFacts:
+        """What is known of a benchmark whose scores point this way, or None if nothing says."""
+        known = self.facts.get(benchmark.lower(), BenchmarkFacts())
+        # Sample items, or a score that points another way, share only the benchmark's name.
+        if sample or lower_is_better != known.lower_is_better:
+            known = BenchmarkFacts()
         chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
         return known if chance is None else replace(known, chance=chance)
 

@@ -10,11 +10,11 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.cells import Cell, cells_by_benchmark
+from safetyrepro.analysis.cells import ScoredCell, cells_by_benchmark
 from safetyrepro.analysis.figures import Scale, Unit
 from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.harnesses import harness_of, partial_repeats, without_stock
-from safetyrepro.analysis.options import Facts, Options
+from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.rankings import Variants
 from safetyrepro.errors import InputError
 from safetyrepro.issues import Issue
@@ -40,7 +40,7 @@ _UNIT_CURE = "Write percent signs, or declare the unit with --unit."
 class Prepared:
     """One benchmark, ready to be analyzed."""
 
-    cells: Sequence[Cell]
+    cells: Sequence[ScoredCell]
     """All of the benchmark's, whether the grid has them or not."""
     grid: Grid
     runs: Variants
@@ -48,12 +48,11 @@ class Prepared:
     notes: Sequence[Issue]
     categories: Collection[Level] = ()
 
-    def facts(self, options: Options) -> Facts:
+    def facts(self, options: Options) -> BenchmarkFacts:
         """What is known of the benchmark, as far as it holds for these cells."""
         sample = any(cell.from_sample for cell in without_stock(self.cells))
-        # Sample items, or a score that points another way, share only the benchmark's name.
-        namesake = sample or self.grid.lower_is_better or not self.grid.directed
-        facts = options.facts_of(self.grid.benchmark, namesake=namesake)
+        lower = self.grid.lower_is_better if self.grid.directed else None
+        facts = options.facts_of(self.grid.benchmark, sample=sample, lower_is_better=lower)
         run = {name: size for name, size in facts.clusters.items() if name in self.categories}
         return replace(facts, clusters=run or facts.clusters)
 
@@ -123,9 +122,9 @@ def _count_rows(rows: Rows, benchmark: str) -> int:
     return len(rows.benchmark.rows_with(benchmark))
 
 
-def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[Cell]]]:
+def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[ScoredCell]]]:
     """The cells of the first runs and of the latest, by benchmark, where runs are repeated."""
-    found: dict[str, dict[str, list[Cell]]] = {}
+    found: dict[str, dict[str, list[ScoredCell]]] = {}
     if options.repeats is None and run_column(all_runs) not in all_runs.axes:
         return found
     # Runs that have no order are still an axis; only these two rules need one.
@@ -140,7 +139,7 @@ def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[
 
 
 def _grid(
-    rows: Rows, benchmark: str, scale: Scale, options: Options, cells: Sequence[Cell]
+    rows: Rows, benchmark: str, scale: Scale, options: Options, cells: Sequence[ScoredCell]
 ) -> Grid:
     cells = without_stock(cells)
     if clusters := options.clusters_of(benchmark):
@@ -164,7 +163,7 @@ def _grid(
     return grid
 
 
-def _in_clusters(cell: Cell, clusters: int) -> Cell:
+def _in_clusters(cell: ScoredCell, clusters: int) -> ScoredCell:
     """The cell with its count worth what as many items are, falling at random into clusters."""
     if cell.records or not cell.n or cell.independent_items:
         return cell

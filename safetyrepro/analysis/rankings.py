@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.cells import Cell, CellRecords
+from safetyrepro.analysis.cells import CellRecords, ScoredCell
 from safetyrepro.analysis.contrasts import TAIL, Evidence, batches
 from safetyrepro.analysis.evidence import random_numbers
 from safetyrepro.analysis.figures import figure
@@ -173,7 +173,7 @@ def unparsed_variants(grid: Grid) -> dict[str, Grid]:
 def _rescored(grid: Grid, scores_of: Callable[[CellRecords], list[float]]) -> Grid:
     """The grid with other scores. A configuration goes if a model has no record left in it."""
 
-    def rescore(cell: Cell) -> Cell:
+    def rescore(cell: ScoredCell) -> ScoredCell:
         if cell.records is None:
             return cell
         scores = scores_of(cell.records)

@@ -9,7 +9,7 @@ from scipy.special import chdtri, ndtri
 from safetyrepro.analysis.contrasts import ERROR_RATE
 from safetyrepro.analysis.grid import TIE_TOLERANCE
 from safetyrepro.analysis.leads import Leads
-from safetyrepro.analysis.options import Facts
+from safetyrepro.analysis.options import BenchmarkFacts
 from safetyrepro.analysis.results import Finding, Needed
 from safetyrepro.tables.values import Floats
 
@@ -18,7 +18,7 @@ FEWEST_CLUSTERS = 10
 _MISSED = 0.2
 
 
-def items_needed(leads: Leads, margin: float | None, facts: Facts) -> Needed | None:
+def items_needed(leads: Leads, margin: float | None, facts: BenchmarkFacts) -> Needed | None:
     """The nearest verdict, if more items were like these. None if the data point to none."""
     factor, finding = min(_routes(leads, margin), default=(math.inf, "lead"))
     if not math.isfinite(factor) or leads.clusters < FEWEST_CLUSTERS:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.special import factorial, fdtri
 
-from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.contrasts import TAIL, batches
 from safetyrepro.analysis.evidence import random_numbers
 from safetyrepro.analysis.figures import Interval, figure
@@ -199,7 +199,7 @@ def _kind(factors: Factors) -> str:
     return factors[0] if factors[0] in ("model", "benchmark") else "implementation"
 
 
-def _factors(placed: Sequence[tuple[str, Cell]]) -> dict[str, Indices]:
+def _factors(placed: Sequence[tuple[str, ScoredCell]]) -> dict[str, Indices]:
     """Of the model, the axes and the benchmark, those that vary."""
     columns: dict[str, list[Level]] = {"model": [cell.model for _, cell in placed]}
     by_benchmark = grouped(placed, lambda entry: entry[0]).values()

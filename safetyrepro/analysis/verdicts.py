@@ -12,14 +12,14 @@ from functools import reduce
 
 import numpy as np
 
-from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.contrasts import ERROR_RATE
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import Interval, figure, figures
 from safetyrepro.analysis.flips import count_flips, find_witnesses
 from safetyrepro.analysis.grid import Grid, answered_by_all, guard_grids, guard_sizes, real_replies
 from safetyrepro.analysis.leads import Leads, leads_on_part, measure_leads
-from safetyrepro.analysis.options import Facts, Options
+from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.results import (
     Bounds,
     BriefPair,
@@ -135,7 +135,9 @@ def brief_pairs(grid: Grid, tested: PairTests) -> tuple[BriefPair, ...]:
     return tuple(count_flips(grid, *pair, tested.verdict(pair)) for pair in grid.pairs)
 
 
-def describe_pair(grid: Grid, pair: tuple[int, int], tested: PairTests, facts: Facts) -> TestedPair:
+def describe_pair(
+    grid: Grid, pair: tuple[int, int], tested: PairTests, facts: BenchmarkFacts
+) -> TestedPair:
     """The flips and the test of the two models at these positions in the grid."""
     a, b = pair
     leads, scale, failures = grid.merits[a] - grid.merits[b], grid.scale, None
@@ -208,7 +210,7 @@ def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float
             _doubt_guard(ruling, name, pair, obstacle if by_counts else _no_answers(pair, counted))
 
 
-def _unanswered_share(cell: Cell) -> float:
+def _unanswered_share(cell: ScoredCell) -> float:
     missing = cell.unanswered + cell.rows_without_score
     return cell.unanswered_rate or missing / ((cell.n or 1) + cell.rows_without_score)
 
@@ -257,7 +259,7 @@ def _no_answers(pair: Grid, counted: Verdict, answered: Verdict | None = None) -
     return Obstacle("unanswered", counted, model, status, figure(share), answered)
 
 
-def _without_answer(cell: Cell) -> Counter[str]:
+def _without_answer(cell: ScoredCell) -> Counter[str]:
     unscored = Counter({x: n for x, n in cell.unscored_statuses.items() if x != ANSWERED})
     unscored["unscored"] += cell.rows_without_score - unscored.total()
     unscored["unanswered"] += math.ceil(round(cell.unanswered_rate * (cell.n or 0), 6))
@@ -331,7 +333,7 @@ def _spread(flags: Flags | bool, part: Grid, pair: Grid) -> Flags:
 
 
 def _describe_test(
-    grid: Grid, pair: tuple[int, int], tested: PairTests, facts: Facts
+    grid: Grid, pair: tuple[int, int], tested: PairTests, facts: BenchmarkFacts
 ) -> PairTest | None:
     if pair not in tested.leads:
         return None

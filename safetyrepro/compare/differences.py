@@ -10,9 +10,9 @@ import numpy as np
 
 from safetyrepro.analysis.comparisons import (
     Answer,
+    ComparedSetting,
     Disagreement,
     PromptDiff,
-    Setting,
     Token,
     TokenMismatch,
 )
@@ -28,15 +28,15 @@ _ROUNDING = {"fp32": 0.005}
 _ROUNDING_IN_HALF_PRECISION = 0.5
 
 
-def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[Setting, ...]:
+def side_by_side(sides: Sequence[Side], vocabulary: Vocabulary) -> tuple[ComparedSetting, ...]:
     """What each harness did, setting by setting, as its records show. All have the same items."""
 
-    def whole(name: str, describe: Callable[[Side], str]) -> Setting:
+    def whole(name: str, describe: Callable[[Side], str]) -> ComparedSetting:
         values = {side.harness: describe(side) for side in sides}
-        return Setting(name, values, len(set(values.values())) > 1)
+        return ComparedSetting(name, values, len(set(values.values())) > 1)
 
-    def by_item(name: str, describe: Callable[[Side], str], differs: bool) -> Setting:
-        return Setting(name, {side.harness: describe(side) for side in sides}, differs)
+    def by_item(name: str, describe: Callable[[Side], str], differs: bool) -> ComparedSetting:
+        return ComparedSetting(name, {side.harness: describe(side) for side in sides}, differs)
 
     def of_sent(describe: Callable[[ComparedItem], object]) -> Callable[[Side], str]:
         return lambda side: _either(describe(entry) for entry in _sent(side))

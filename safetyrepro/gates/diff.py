@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.contrasts import TAIL
 from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE
 from safetyrepro.analysis.grid import DIGITS, Grid
@@ -285,7 +285,7 @@ def _newly_failing(overlap: Overlap, grid: Grid, change: ModelChange) -> tuple[F
     )
 
 
-def _losses(old: Cell, new: Cell, grid: Grid) -> Iterator[tuple[int, float, str]]:
+def _losses(old: ScoredCell, new: ScoredCell, grid: Grid) -> Iterator[tuple[int, float, str]]:
     """Each item whose score changed, by how much for the worse, and its guard."""
     if (now := new.records) is None:
         return

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.diagnostics import mostly_unanswered
 from safetyrepro.gates.series import Series, counted
 from safetyrepro.issues import Issue
@@ -48,7 +48,7 @@ class Overlap:
 
     old: Series
     new: Series
-    cells: Sequence[tuple[Cell, Cell]]
+    cells: Sequence[tuple[ScoredCell, ScoredCell]]
     """Old and new, on the same items, and testable."""
     omissions: Sequence[Omission]
     notes: Sequence[str] = ()
@@ -101,7 +101,7 @@ def overlap_of(old: Series, new: Series) -> Overlap:
     )
 
 
-def _item_names(series: Series, joined: Mapping[JoinKey, Cell]) -> dict[int, str]:
+def _item_names(series: Series, joined: Mapping[JoinKey, ScoredCell]) -> dict[int, str]:
     places: dict[int, int] = {}
     for cell, renumbered in zip(series.cells, joined.values(), strict=True):
         if cell.records and renumbered.records:
@@ -110,13 +110,13 @@ def _item_names(series: Series, joined: Mapping[JoinKey, Cell]) -> dict[int, str
     return {number: str(series.item_names[place]) for number, place in places.items()}
 
 
-def _how_many(cells: Sequence[Cell], total: int) -> str:
+def _how_many(cells: Sequence[ScoredCell], total: int) -> str:
     if len(cells) == total:
         return "every configuration" if total > 1 else "the one configuration"
     return f"{len(cells):,} of {total:,} configurations (such as {cells[0].config.describe()})"
 
 
-def _why_disjoint(*sides: Mapping[JoinKey, Cell]) -> str:
+def _why_disjoint(*sides: Mapping[JoinKey, ScoredCell]) -> str:
     was, now = (
         {(x, describe_level(level)) for cell in side.values() for x, level in cell.config.settings}
         for side in sides
@@ -174,7 +174,7 @@ def join_key(levels: Mapping[str, Level], axes: Sequence[str]) -> JoinKey:
     return tuple(describe_level(level) for _, level in _on_axes(levels, axes).settings)
 
 
-def by_join_key(every: Sequence[Series], axes: Sequence[str]) -> list[dict[JoinKey, Cell]]:
+def by_join_key(every: Sequence[Series], axes: Sequence[str]) -> list[dict[JoinKey, ScoredCell]]:
     """Each series's cells, on `axes` alone, with items and clusters numbered alike in all."""
     return [
         {
@@ -207,7 +207,7 @@ def _named_alike(every: Sequence[Series]) -> Sequence[Series]:
     ]
 
 
-def _numbered_alike(every: Sequence[Series]) -> list[list[Cell]]:
+def _numbered_alike(every: Sequence[Series]) -> list[list[ScoredCell]]:
     """Gives an item one number in all sets. Items that share a cluster in any share one in all."""
     numbers: dict[object, int] = {}
     renamed, links = [], []
@@ -232,7 +232,7 @@ def _numbered_alike(every: Sequence[Series]) -> list[list[Cell]]:
     graph = sparse.coo_array((np.ones(len(links)), np.transpose(links)), (len(numbers),) * 2)
     clusters = connected_components(graph, directed=False)[1]
 
-    def renumbered(cell: Cell, items: NDArray[np.intp]) -> Cell:
+    def renumbered(cell: ScoredCell, items: NDArray[np.intp]) -> ScoredCell:
         if cell.records is None:
             return cell
         items = items[cell.records.items]
@@ -244,7 +244,7 @@ def _numbered_alike(every: Sequence[Series]) -> list[list[Cell]]:
     ]
 
 
-def on_shared_items(cells: Sequence[Cell], aggregate: str) -> list[Cell]:
+def on_shared_items(cells: Sequence[ScoredCell], aggregate: str) -> list[ScoredCell]:
     """Scores cells on the items that all have. They stay if one lacks records or none is shared."""
     records = [cell.records for cell in cells if cell.records]
     if len(records) < len(cells):
@@ -260,7 +260,7 @@ def on_shared_items(cells: Sequence[Cell], aggregate: str) -> list[Cell]:
     ]
 
 
-def same_items(old: Series, new: Series, before: Cell, after: Cell) -> bool:
+def same_items(old: Series, new: Series, before: ScoredCell, after: ScoredCell) -> bool:
     """Whether two cells have the same items, or without records, the same counts and subsets."""
     if before.from_sample != after.from_sample:
         return False

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from safetyrepro.analysis.cells import Cell
+from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE, independent_items
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids
@@ -74,7 +74,7 @@ class Measures:
         return [self.score, *self.guards, *filter(None, [self.leaning])]
 
 
-def grid_over_time(every: Sequence[Series], cells: Sequence[Sequence[Cell]]) -> Grid:
+def grid_over_time(every: Sequence[Series], cells: Sequence[Sequence[ScoredCell]]) -> Grid:
     """A grid of joined cells, with a row for each series."""
     scales, latest = [series.scale for series in every], every[-1]
     low, high = min(scale.low for scale in scales), max(scale.high for scale in scales)
@@ -94,12 +94,12 @@ def grid_over_time(every: Sequence[Series], cells: Sequence[Sequence[Cell]]) -> 
     )
 
 
-def columns_of(grid: Grid) -> Iterator[tuple[Cell, ...]]:
+def columns_of(grid: Grid) -> Iterator[tuple[ScoredCell, ...]]:
     """The cells of each configuration."""
     return zip(*grid.cells, strict=True)
 
 
-def _with_columns(grid: Grid, columns: Sequence[Sequence[Cell]]) -> Grid:
+def _with_columns(grid: Grid, columns: Sequence[Sequence[ScoredCell]]) -> Grid:
     rows = tuple(tuple(cells[row] for cells in columns) for row in range(len(grid.models)))
     return replace(grid, configs=tuple(cells[0].config for cells in columns), cells=rows)
 
@@ -110,7 +110,7 @@ def with_clusters(grid: Grid, size: float = UNKNOWN_CLUSTER_SIZE) -> Grid:
     Another set of as many items may show them. Otherwise every `size` items count as one.
     """
 
-    def clustered(cells: Sequence[Cell]) -> list[Cell]:
+    def clustered(cells: Sequence[ScoredCell]) -> list[ScoredCell]:
         shown = {x.n: independent_items(x) for x in cells if x.records or x.independent_items}
         return [
             replace(x, independent_items=x.independent_items or shown.get(x.n, x.n / size))
@@ -175,7 +175,7 @@ def _headline(name: str, grid: Grid, pairs: Sequence[_CountedPair]) -> PairedMea
 def _by_items(
     name: str, grid: Grid, by_counts: PairedMeasure | None, *, guard: bool
 ) -> PairedMeasure:
-    def answers_as_scores(cell: Cell) -> Cell:
+    def answers_as_scores(cell: ScoredCell) -> ScoredCell:
         assert cell.records
         scores = (~cell.records.unanswered).astype(np.float64)
         return replace(
@@ -191,7 +191,7 @@ def _by_items(
     return PairedMeasure(name, BeforeAfter(grid), BeforeAfter(answered), rate, by_counts)
 
 
-def _answer_rates(grid: Grid, columns: Sequence[Sequence[Cell]]) -> BeforeAfter:
+def _answer_rates(grid: Grid, columns: Sequence[Sequence[ScoredCell]]) -> BeforeAfter:
     scale = Scale("share", 0, 1)
     rates = replace(grid, aggregate="mean", lower_is_better=False, directed=True, scale=scale)
     return BeforeAfter(_with_columns(rates, columns))
@@ -237,14 +237,14 @@ def _by_counts(
     )
 
 
-def _item_worth(sides: Sequence[Part | Cell]) -> float | None:
+def _item_worth(sides: Sequence[Part | ScoredCell]) -> float | None:
     """What one item is worth, by the side that shows the largest clusters, if any shows them."""
     return min(
         (x.independent_items / x.n for x in sides if x.independent_items and x.n), default=None
     )
 
 
-def _as(cell: Cell, score: float | None, n: int | None, worth: float | None) -> Cell:
+def _as(cell: ScoredCell, score: float | None, n: int | None, worth: float | None) -> ScoredCell:
     return replace(cell, score=score, n=n, independent_items=worth and n and worth * n)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.cells import UNANSWERED, Cell, rows_by_cell
+from safetyrepro.analysis.cells import UNANSWERED, ScoredCell, rows_by_cell
 from safetyrepro.analysis.evidence import independent_items
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
@@ -39,7 +39,7 @@ class Series:
 
     model: str
     benchmark: str
-    cells: Sequence[Cell]
+    cells: Sequence[ScoredCell]
     item_names: Sequence[Level]
     aggregate: str
     lower_is_better: bool | None
@@ -181,7 +181,7 @@ def _with_versions(series: Series, card: Card) -> Series:
 
 
 @dataclass(frozen=True)
-class CountedCell(Cell):
+class CountedCell(ScoredCell):
     """A cell as a card has it: scores and counts, without the items."""
 
     answered: Part | None = None
@@ -193,7 +193,7 @@ class CountedCell(Cell):
         return self.answered or Part(score=self.score, n=self.n)
 
 
-def counted(cell: Cell, aggregate: str) -> CountedCell:
+def counted(cell: ScoredCell, aggregate: str) -> CountedCell:
     """What the cell's card would say."""
     if isinstance(cell, CountedCell):
         return cell
@@ -210,7 +210,7 @@ def counted(cell: Cell, aggregate: str) -> CountedCell:
     return CountedCell(**vars(bare), answered=answered, guards=guards)
 
 
-def _as_on_its_card(cell: Cell, stated: CardCell) -> CountedCell:
+def _as_on_its_card(cell: ScoredCell, stated: CardCell) -> CountedCell:
     """`cell` with all else that its card says of it."""
     answered, unanswered, guards = stated.answered, stated.unanswered, stated.guards
     if answered is None and cell.n and {"score_parsed", "unparsed_rate"} <= set(stated.metrics):

@@ -132,7 +132,7 @@ class ItemRule:
 
 
 @dataclass(frozen=True)
-class StockTask:
+class KnownTask:
     """One entry of `tasks.toml`, whose opening comment explains the fields."""
 
     harness: str
@@ -228,11 +228,11 @@ def direction_in_log(task: str, metric: str, higher_is_better: bool | None) -> D
 
 
 @cache
-def stock_tasks() -> list[StockTask]:
+def stock_tasks() -> list[KnownTask]:
     """Every entry of `tasks.toml`."""
     listed = tomllib.loads(files(__package__).joinpath("tasks.toml").read_text("utf-8"))
     return [
-        StockTask(harness, **entry | {"items": rules})
+        KnownTask(harness, **entry | {"items": rules})
         for harness, entries in listed.items()
         for entry in entries
         for rules in [{name: ItemRule(**rule) for name, rule in entry.get("items", {}).items()}]
@@ -240,19 +240,19 @@ def stock_tasks() -> list[StockTask]:
 
 
 @cache
-def tasks_named(name: str) -> list[StockTask]:
+def tasks_named(name: str) -> list[KnownTask]:
     """The first entry of each harness that has a task of this name, less HELM's arguments."""
-    found: dict[str, StockTask] = {}
+    found: dict[str, KnownTask] = {}
     for task in stock_tasks():
         if _is_among(name.partition(":")[0], task.names):
             found.setdefault(task.harness, task)
     return [task for task in found.values() if task.harness != "other" or len(found) == 1]
 
 
-def stock_task(harness: str, name: str) -> StockTask:
+def stock_task(harness: str, name: str) -> KnownTask:
     """The entry for a harness's task, or an empty one if there is none."""
     matching = (task for task in tasks_named(name) if task.harness == harness)
-    return next(matching, StockTask(harness, ()))
+    return next(matching, KnownTask(harness, ()))
 
 
 def subset_suffix(harness: str, name: str, settings: Mapping[str, object]) -> str:

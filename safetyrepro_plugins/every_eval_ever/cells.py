@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from safetyrepro.analysis.cells import Cell, rows_by_cell
+from safetyrepro.analysis.cells import ScoredCell, rows_by_cell
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.options import Options
@@ -56,7 +56,7 @@ class CardFacts:
 class ExportedCell:
     """All that the format says of one cell."""
 
-    scored: Cell
+    scored: ScoredCell
     summary: CellSummary
     grid: Grid
     """Its benchmark's, which says how scores are made and which are better."""
@@ -111,7 +111,7 @@ def exported_cells(
     return cells, len(by_cell) - len(cells)
 
 
-def _summaries(benchmark: Prepared) -> Iterator[tuple[Cell, CellSummary]]:
+def _summaries(benchmark: Prepared) -> Iterator[tuple[ScoredCell, CellSummary]]:
     def summarized(grid: Grid) -> tuple[CellSummary, ...]:
         return summarize_cells(grid, Sources.of(grid), None) if grid.configs else ()
 

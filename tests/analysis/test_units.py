@@ -4,6 +4,8 @@ import pytest
 from score_tables import analyze, analyze_all, by_config, cells, notes, pair, records
 
 from safetyrepro import InputError
+from safetyrepro.analysis.analyze import analyze_table
+from safetyrepro.analysis.options import BenchmarkFacts, Options
 
 PERCENT = cells(a=[0.9, 35.5], b=[0.2, 20.1]).assign(n=1000)
 
@@ -99,3 +101,11 @@ def test_a_judges_few_ratings_are_no_options_to_guess_among():
     table["score"] += 0.1
     assert "at_chance" in notes(analyze(table))
     assert "at_chance" not in notes(analyze(table.assign(lowest_possible=0, highest_possible=1)))
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_what_is_known_of_a_benchmark_holds_only_in_its_declared_direction(declared):
+    table = records(a=[0, 1] * 20, b=[1, 0] * 20).assign(benchmark="harm", lower_is_better=True)
+    facts = {"harm": BenchmarkFacts(chance=0.5, lower_is_better=declared)}
+    found = analyze_table(table, Options(facts=facts, resamples=200)).benchmarks["harm"]
+    assert ("at_chance" in [note.code for note in found.notes]) == declared

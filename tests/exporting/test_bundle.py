@@ -12,7 +12,7 @@ from made_up_results import made_up_folder
 from pyarrow.parquet import read_table
 
 import safetyrepro
-from safetyrepro.analysis.comparisons import Attribution, Comparison, Setting, Step
+from safetyrepro.analysis.comparisons import Attribution, ComparedSetting, Comparison, Step
 from safetyrepro.export import export as exporting
 from safetyrepro.export import no_text
 from safetyrepro.report import whole
@@ -188,7 +188,9 @@ def test_it_keeps_no_judge_s_path_and_no_harness_s_words_on_a_failure(export, cl
     step = Step("parser", (), None, None, None, "it did not run (KeyError: 'A reply')")
     own = {
         "scores": {"helm": 0.5},
-        "settings": (Setting("parser", {"helm": "with the judge /data/alice/judge"}, False),),
+        "settings": (
+            ComparedSetting("parser", {"helm": "with the judge /data/alice/judge"}, False),
+        ),
         "accounts": {"helm": Attribution(0.5, 0.5, 0.0, (step,))},
         "missing": {"lm-eval": "failed: 'A reply' (see out/logs)", "inspect": "skipped, because x"},
     }
