@@ -172,7 +172,7 @@ def _orderings(benchmark: BenchmarkAnalysis) -> list[Block]:
     return blocks
 
 
-def _group(group: results.Group) -> str:
+def _group(group: results.ModelGroup) -> str:
     text = f"{group.by} {group.name} ({', '.join(group.models)}): {_figures(group)}"
     if group.larger_is_better is not None:
         text += f" Larger is better in {group.larger_is_better:,} of {group.configs:,}."
