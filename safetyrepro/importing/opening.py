@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from safetyrepro.analysis import Analysis, Options, analyze_table
+from safetyrepro.analysis.options import BenchmarkFacts
 from safetyrepro.errors import InputError, located
 from safetyrepro.grouping import grouped
 from safetyrepro.importing import importer
@@ -30,7 +31,6 @@ from safetyrepro.results.log_file import read_run
 from safetyrepro.results.reading import FolderResults, read_folder
 from safetyrepro.results.view import View
 from safetyrepro.spec import registry
-from safetyrepro.spec.facts import Facts
 from safetyrepro.tables.axes import with_declared_axes
 from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.rows import read_rows
@@ -79,7 +79,9 @@ def with_facts(options: Options) -> Options:
     """With what the installed benchmarks say of themselves."""
     known = registry.benchmarks().items()
     facts = {
-        name: Facts(x.chance, x.size, x.clusters, x.form == "request", not x.higher_is_better)
+        name: BenchmarkFacts(
+            x.chance, x.size, x.clusters, x.form == "request", not x.higher_is_better
+        )
         for name, x in known
     }
     return replace(options, facts=facts)
