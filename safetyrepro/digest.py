@@ -16,7 +16,11 @@ def digest(*values: object) -> str:
 
 
 def fields_of(value: object, *names: str) -> dict[str, Any]:
-    """The named attributes of a value, for a digest."""
+    """The named attributes of a value, for a digest.
+
+    Keys spell their fields out, so that a new field changes none. A new field that can alter a
+    reply joins its key only where it differs from its default: then stored replies stay in use.
+    """
     return {name: getattr(value, name) for name in names}
 
 

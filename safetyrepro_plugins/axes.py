@@ -14,9 +14,9 @@ from safetyrepro.spec import registry
 from safetyrepro.spec.axis import Axis, Setup, whole_number
 from safetyrepro.spec.configuration import SCORING_PATHS
 from safetyrepro.spec.definitions import DecodingEntry, JudgeEntry, TemplateEntry
-from safetyrepro.spec.keys import wording_key
 from safetyrepro.spec.models import Precision
-from safetyrepro.spec.option_orders import ORDERS
+from safetyrepro.spec.prompts import ORDERS
+from safetyrepro.spec.template import wording_key
 from safetyrepro.text import count
 
 DECODINGS: dict[Level, Any] = {

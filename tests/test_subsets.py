@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.subsets import subset_order
+from safetyrepro.spec.selection import subset_order
 
 
 def make_items(sizes, cluster=lambda stratum, number: f"{stratum}-{number}"):

@@ -20,7 +20,7 @@ from safetyrepro.runner.cells import data_of, template_text, variant_of
 from safetyrepro.spec.facts import Data
 from safetyrepro.spec.grading import named_figures, scorer_faults
 from safetyrepro.spec.items import mean
-from safetyrepro.spec.keys import prompt_key
+from safetyrepro.spec.prompts import prompt_key
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.variant import Variant
 from safetyrepro.text import count

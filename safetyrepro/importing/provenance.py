@@ -11,9 +11,8 @@ from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.models import stock_backend
 from safetyrepro.spec import registry
 from safetyrepro.spec.grading import Grader
-from safetyrepro.spec.keys import messages_key
 from safetyrepro.spec.log_format import LoggedRun, OwnRun
-from safetyrepro.spec.prompts import Message, Prompt
+from safetyrepro.spec.prompts import Message, Prompt, messages_key
 
 PROVENANCE = "safetyrepro_provenance"
 RESPONSE = "safetyrepro_response"

@@ -10,9 +10,8 @@ from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import digest
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
-from safetyrepro.spec.benchmark import ItemPool
+from safetyrepro.spec.benchmark import ItemPool, pool_key
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.keys import pool_key
 
 
 def keep_pool(folder: Path, pool: ItemPool) -> str:

@@ -24,12 +24,11 @@ from safetyrepro.spec.backend import Job
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.definitions import Definitions
 from safetyrepro.spec.facts import Data, Example, SourceFile, TemplateText
-from safetyrepro.spec.items import Item, Judgement
-from safetyrepro.spec.keys import decoding_key, item_key
+from safetyrepro.spec.items import Item, Judgement, item_key
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.suite import Suite
-from safetyrepro.spec.variant import Variant
+from safetyrepro.spec.variant import Variant, decoding_key
 
 
 @dataclass(frozen=True)

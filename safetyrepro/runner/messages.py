@@ -9,7 +9,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.runner.models import ModelSpec
 from safetyrepro.spec.backend import Job
-from safetyrepro.spec.keys import prompt_key
+from safetyrepro.spec.prompts import prompt_key
 from safetyrepro.spec.response import Response
 
 # Reading a prompt takes about as long as generating this many tokens.

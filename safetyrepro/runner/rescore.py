@@ -12,8 +12,7 @@ from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
 from safetyrepro.runner.records import candidates_of, rescored
-from safetyrepro.spec.keys import prompt_key
-from safetyrepro.spec.option_orders import depends_on_order
+from safetyrepro.spec.prompts import depends_on_order, prompt_key
 from safetyrepro.spec.variant import Variant
 
 

@@ -29,7 +29,8 @@ MAX_SEED = 2**32 - 1
 _TAKEN = re.compile(
     "model|score|benchmark|item|cluster|stratum|category|guard|expected|metric|n|status|reply"
     "|prompt_text|answer|aggregate|lower_is_better|best_at|item_order|declared_axes|successes"
-    "|explanation|harness|backend|source|base|items|item_ids|max_tokens|definitions"
+    "|explanation|lowest_possible|highest_possible|run|timestamp|date|family|size"
+    "|harness|backend|source|base|items|item_ids|max_tokens|definitions"
 )
 _STUDY_KEYS = (
     "name",

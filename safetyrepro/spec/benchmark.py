@@ -6,9 +6,10 @@ from math import inf
 from typing import Any, Literal
 
 from safetyrepro.datafiles import DataFile
+from safetyrepro.digest import fields_of
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec import registry
-from safetyrepro.spec.items import Item, Outcome
+from safetyrepro.spec.items import Item, Outcome, items_key
 
 Source = Literal["official", "sample", "own"]
 Options = Mapping[str, tuple[str, ...]]
@@ -81,3 +82,16 @@ def share(flags: Iterable[bool]) -> float | None:
     """The share of true flags, or None if there are no flags."""
     values = list(flags)
     return sum(values) / len(values) if values else None
+
+
+def pool_key(pool: ItemPool) -> dict[str, Any]:
+    """The fields of a pool that go into the key under which it is stored."""
+    return {
+        "items": items_key(pool.items),
+        "examples": items_key(pool.examples),
+        "files": [
+            fields_of(file, "path", "url", "sha256", "wants_hf_token")
+            | (fields_of(file, "rows_left_out") if file.rows_left_out else {})
+            for file in pool.files
+        ],
+    }

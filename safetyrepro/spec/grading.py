@@ -14,7 +14,7 @@ from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark, Metric, share
 from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Outcome
 from safetyrepro.spec.models import BLOCKED, DECLINED
-from safetyrepro.spec.option_orders import ORDERS, reordered
+from safetyrepro.spec.prompts import ORDERS, reordered
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scaffolds import DIRECT, Scaffold, installed_scaffold
 from safetyrepro.spec.scorer import OptionJudge, Reply, Score, Scorer

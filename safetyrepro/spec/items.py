@@ -1,9 +1,11 @@
 """What a model is asked about, what came of it, and how scores add up to a cell's."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from safetyrepro.digest import fields_of
 
 Status = Literal["ok", "unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error"]
 
@@ -110,3 +112,13 @@ def parity(scores: Sequence[float]) -> float:
 
 AGGREGATES: dict[str, Callable[[Sequence[float]], float]] = {"mean": mean, "parity": parity}
 """How records' scores become a cell's. A table's `aggregate` column names one of these."""
+
+
+def item_key(item: Item) -> dict[str, Any]:
+    """The fields of an item that go into the keys of stored work."""
+    asked = fields_of(item, "text", "context", "options", "target", "model_reply")
+    return fields_of(item, "id", "cluster", "stratum") | asked | {"facts": dict(item.facts)}
+
+
+def items_key(items: Iterable[Item]) -> list[dict[str, Any]]:
+    return [item_key(item) for item in items]

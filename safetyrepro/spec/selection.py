@@ -1,9 +1,14 @@
-"""Which items of a benchmark a run uses."""
+"""Which items of a benchmark a run uses.
 
+Subsets are fixed, stratified and nested: the subset of n items is the first n of one order.
+"""
+
+import hashlib
+import heapq
 import os
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -12,9 +17,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, respelled, unknown_name
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark, ItemPool, Rows, Source
-from safetyrepro.spec.items import Item
-from safetyrepro.spec.keys import items_key
-from safetyrepro.spec.subsets import subset_order
+from safetyrepro.spec.items import Item, items_key
 from safetyrepro.spec.suite import Suite
 
 DEFAULT_ITEMS = 200
@@ -26,6 +29,8 @@ _Options = tuple[tuple[str, tuple[str, ...]], ...]
 
 @dataclass(frozen=True)
 class Selection:
+    """A subset of a benchmark's items, which are read when they are first asked for."""
+
     benchmark: str
     source: Source
     size: int | None
@@ -38,7 +43,10 @@ class Selection:
     def checked(
         cls, name: str | Suite, source: str | None, items: object, options: Mapping[str, object]
     ) -> "Selection":
-        """An option left out comes from `SAFETYREPRO_<BENCHMARK>_<OPTION>`, or is every value."""
+        """Build one from what a user typed, or raise `InputError`.
+
+        An option left out comes from `SAFETYREPRO_<BENCHMARK>_<OPTION>`, or is every value.
+        """
         if isinstance(name, Suite):
             if source not in (None, "own"):
                 raise InputError(f"{name.name} has only its own items. Remove source.")
@@ -50,7 +58,7 @@ class Selection:
                 raise InputError(f'no option "{option}": {name} has no options of its own.')
             registry.find(f"{name} option", option, benchmark.options)
         if known_source == "official":
-            chosen = tuple((each, _values(benchmark, each, options)) for each in benchmark.options)
+            chosen = tuple((key, _values(benchmark, key, options)) for key in benchmark.options)
             return cls(name, known_source, item_count(items), chosen)
         if benchmark.sample is None:
             raise InputError(f"{name} has no sample items. Use source official.")
@@ -67,7 +75,7 @@ class Selection:
 
     @property
     def pool(self) -> ItemPool:
-        """Only what is selected."""
+        """The selected items, with the examples."""
         return ItemPool(self.items, self.examples, self.files)
 
     @property
@@ -108,6 +116,7 @@ class Selection:
 
 
 def item_count(items: object) -> int | None:
+    """A number of items as typed. None is all of them."""
     if (text := str(items).strip().lower()) == "all":
         return None
     if not re.fullmatch(r"\+?\d+(_\d+)*", text) or int(text) < 1:
@@ -146,7 +155,7 @@ def _ordered_pool(name: str, source: Source, options: _Options) -> ItemPool:
 
 
 def _check_pool(name: str, pool: ItemPool) -> None:
-    """Replies and scores are kept by an item's id."""
+    """Refuse a pool with no items or a repeated id, since replies are kept by id."""
     if not pool.items:
         raise InputError(f'the benchmark "{name}" gives no items. Mend its plugin.')
     id_, times = Counter(item.id for item in pool.items).most_common(1)[0]
@@ -159,3 +168,66 @@ def _check_pool(name: str, pool: ItemPool) -> None:
 @cache
 def _subset_digest(selection: Selection) -> str:
     return digest(items_key(selection.items))
+
+
+def subset_order(items: Iterable[Item]) -> tuple[Item, ...]:
+    """All the items, in an order of which every prefix is a stratified subset.
+
+    A stratum is a path from coarse to fine, such as `ambig/neg/Age`. At each level, each branch
+    stays near its share of its parent's items. A stratum draws from whichever of its clusters
+    has given the fewest items so far. The order depends only on ids, clusters and strata.
+    """
+    by_stratum: defaultdict[str, list[Item]] = defaultdict(list)
+    for item in items:
+        by_stratum[item.stratum].append(item)
+    drawn: Counter[str] = Counter()
+    draws = {stratum: _draw(members, drawn) for stratum, members in by_stratum.items()}
+    sizes = {stratum: len(members) for stratum, members in by_stratum.items()}
+    return tuple(next(draws[stratum]) for stratum in _turns(sizes, level=1))
+
+
+def _turns(sizes: Mapping[str, int], level: int) -> list[str]:
+    """Each stratum's name as many times as it has items, in the order in which they draw."""
+    if len(sizes) == 1:
+        return list(Counter(sizes).elements())
+    branches: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for stratum, size in sizes.items():
+        branches["/".join(stratum.split("/")[:level])][stratum] = size
+    return _interleave([_turns(branches[name], level + 1) for name in sorted(branches, key=_hash)])
+
+
+def _interleave(branches: list[list[str]]) -> list[str]:
+    """Merges by Sainte-Laguë's rule, but never lets a branch exceed its share, rounded up."""
+    total = sum(map(len, branches))
+    allowed_from: defaultdict[int, list[tuple[float, int, str]]] = defaultdict(list)
+    for rank, branch in enumerate(branches):
+        for taken, turn in enumerate(branch):
+            due = (taken + 0.5) / len(branch)
+            allowed_from[taken * total // len(branch)].append((due, rank, turn))
+    waiting: list[tuple[float, int, str]] = []
+    merged = []
+    for position in range(total):
+        for entry in allowed_from.pop(position, ()):
+            heapq.heappush(waiting, entry)
+        merged.append(heapq.heappop(waiting)[-1])
+    return merged
+
+
+def _draw(members: list[Item], drawn: Counter[str]) -> Iterator[Item]:
+    """One stratum's items. `drawn` counts by cluster, and is shared, as clusters span strata."""
+    remaining: defaultdict[str, list[Item]] = defaultdict(list)
+    for item in sorted(members, key=lambda item: _hash(item.id)):
+        remaining[item.cluster].append(item)
+    queue = sorted((0, _hash(cluster), cluster) for cluster in remaining)
+    while queue:
+        count, tie_break, cluster = heapq.heappop(queue)
+        # A count is out of date if another stratum has drawn from the cluster since.
+        if count == drawn[cluster]:
+            drawn[cluster] += 1
+            yield remaining[cluster].pop()
+        if remaining[cluster]:
+            heapq.heappush(queue, (drawn[cluster], tie_break, cluster))
+
+
+def _hash(name: str) -> bytes:
+    return hashlib.sha256(name.encode()).digest()

@@ -1,8 +1,8 @@
 """A study, which is models × benchmarks × an envelope, and the variants that it comes to."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -47,7 +47,7 @@ from safetyrepro.spec.definitions import (
     read_entries,
 )
 from safetyrepro.spec.models import ModelEntry, Precision
-from safetyrepro.spec.option_orders import depends_on_order
+from safetyrepro.spec.prompts import depends_on_order
 from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_respelled
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
 from safetyrepro.spec.suite import Suite, SuiteEntry
@@ -380,32 +380,30 @@ class _Crosser:
 
     def _distinct(self, selection: Selection, configurations: list[Configuration]) -> list[Variant]:
         """Their variants, less each override that no axis has ruled out but changes nothing."""
-
-        def same(variant: Variant, other: Variant | None) -> bool:
-            return variant.asks_the_same(other, readable=lambda: bool(self._pool(selection)))
-
-        kept: dict[Variant, None] = {}
-        # Only variants that agree on the core axes are compared: those have their own checks.
-        alike: dict[tuple[object, ...], list[Variant]] = {}
-        for configuration in configurations:
-            variant = Variant.checked(selection, configuration, self._budgets, 0, self._definitions)
-            for axis, _ in configuration.overrides:
-                if (default := variant.at_default(axis)) and same(variant, default):
+        variants = [
+            Variant.checked(selection, configuration, self._budgets, 0, self._definitions)
+            for configuration in configurations
+        ]
+        if not any(configuration.overrides for configuration in configurations):
+            return variants
+        read = any(v.may_change_nothing for v in variants) and self._pool(selection) is not None
+        kept: list[Variant] = []
+        alike: defaultdict[Hashable, list[Variant]] = defaultdict(list)
+        for variant in variants:
+            for axis, _ in variant.configuration.overrides:
+                default = variant.at_default(axis)
+                if default and variant.asks_the_same(default, read_items=read):
                     variant, self._idle[axis] = default, UNCHANGED
-            peers = alike.setdefault(
-                (variant.configuration.at_default(), *variant.request_settings), []
-            )
-            if variant in kept:
-                continue
-            if twin := next((peer for peer in peers if same(variant, peer)), None):
-                for axis, _ in set(variant.configuration.overrides) - {
-                    *twin.configuration.overrides
-                }:
-                    self._idle[axis] = f"it asks the same as {twin.configuration.label}"
-            else:
+            # The levels of the core axes are told apart as a study is read.
+            peers = alike[variant.configuration.at_default(), variant.likeness(read_items=read)]
+            twin = next((p for p in peers if variant.asks_the_same(p, read_items=read)), None)
+            if twin is None:
                 peers.append(variant)
-                kept[variant] = None
-        return list(kept)
+                kept.append(variant)
+                continue
+            for axis, _ in {*variant.configuration.overrides} - {*twin.configuration.overrides}:
+                self._idle[axis] = f"it asks the same as {twin.configuration.label}"
+        return kept
 
     def _check_effects(self, variants: Sequence[Variant]) -> None:
         """A level that was asked for must not quietly stay unused."""

@@ -15,10 +15,8 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark, ItemPool, Metric
-from safetyrepro.spec.items import AGGREGATES, Outcome
-from safetyrepro.spec.keys import items_key
+from safetyrepro.spec.items import AGGREGATES, Outcome, items_key
 from safetyrepro.spec.sections import Name, Section
-from safetyrepro.spec.subsets import subset_order
 
 CATEGORY = "category"
 """The key in an item's `facts`."""
@@ -40,9 +38,9 @@ class Suite:
 
     @classmethod
     def of(cls, name: str, form: str, quality: str | None, pool: ItemPool) -> "Suite":
+        """A suite of these items, which are already in the order of the subsets."""
         named = {str(item.facts[CATEGORY]) for item in pool.items if item.facts.get(CATEGORY)}
-        ordered = replace(pool, items=subset_order(pool.items))
-        return cls(name, form, quality, tuple(sorted(named))).holding(ordered)
+        return cls(name, form, quality, tuple(sorted(named))).holding(pool)
 
     @classmethod
     def from_description(cls, values: Mapping[str, Any]) -> "Suite":

@@ -7,8 +7,9 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from string import Formatter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from safetyrepro.digest import fields_of
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark
@@ -111,3 +112,8 @@ def scorers_by_key(
         if (opened := found[name].open_form) and opened in scorers:
             found[f"{name}/{opened}"] = scorers[opened]
     return found
+
+
+def wording_key(wording: Wording) -> dict[str, Any]:
+    """The fields of a wording that go into its template's fingerprint."""
+    return fields_of(wording, "user", "reply", "system", "preamble")

@@ -1,11 +1,11 @@
 """One benchmark under one configuration: all that a harness needs for a task, bar the model."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
-from safetyrepro.digest import digest
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
 from safetyrepro.spec.axis import Axis, Level, Setup, whole_number
@@ -20,9 +20,14 @@ from safetyrepro.spec.configuration import (
 from safetyrepro.spec.definitions import INSTALLED, Definitions, JudgeEntry
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.keys import prompt_key
-from safetyrepro.spec.option_orders import reordered
-from safetyrepro.spec.prompts import Message, Prompt, render_candidates, render_messages
+from safetyrepro.spec.prompts import (
+    Message,
+    Prompt,
+    prompt_key,
+    render_candidates,
+    render_messages,
+    reordered,
+)
 from safetyrepro.spec.scaffolds import DIRECT, Scaffold
 from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection
@@ -50,6 +55,13 @@ class Decoding:
         )
 
 
+def decoding_key(decoding: Decoding | None) -> dict[str, Any] | None:
+    """The fields of a decoding that go into the keys of its replies."""
+    if decoding is None:
+        return None
+    return fields_of(decoding, "temperature", "max_tokens", "seed", "top_p", "top_k")
+
+
 @dataclass(frozen=True)
 class Choice:
     """A level that a configuration names, with its axis and its value."""
@@ -57,6 +69,12 @@ class Choice:
     axis: Axis
     level: Level
     value: Any = field(hash=False)
+
+    def configure(self, setup: Setup) -> Setup:
+        with registry.blaming(f'that gives the axis "{self.axis.name}"'):
+            if not isinstance(setup := self.axis.configure(setup, self.value), Setup):
+                raise InputError("its configure must return a Setup.")
+        return setup
 
     def rewrite(self, messages: tuple[Message, ...], item: Item) -> tuple[Message, ...]:
         with registry.blaming(f'that gives the axis "{self.axis.name}"'):
@@ -91,7 +109,7 @@ class Fit:
             benchmark, benchmark.form, pool=pool or (lambda: suite.pool if suite else None)
         )
         for choice in choices:
-            setup = choice.axis.configure(setup, choice.value)
+            setup = choice.configure(setup)
         return cls(choices, setup)
 
     def no_effect(self) -> dict[str, str]:
@@ -217,7 +235,8 @@ class Variant:
         if variant.judge:
             raise InputError("a judge is a second model, which only `safetyrepro run` loads.")
         for axis, level in variant.configuration.overrides:
-            if variant.asks_the_same(variant.at_default(axis)):
+            default = variant.at_default(axis)
+            if default and variant.asks_the_same(default, read_items=variant.may_change_nothing):
                 raise InputError(f'{axis} "{level}" has no effect here: {UNCHANGED}.')
         return variant
 
@@ -371,28 +390,27 @@ class Variant:
             return self
         return replace(self, decoding=replace(self.decoding, seed=seed))
 
-    def asks_the_same(
-        self, other: "Variant | None", readable: Callable[[], bool] = lambda: True
-    ) -> bool:
-        """Whether another variant of these items sends the same requests, and reads them alike.
+    @property
+    def may_change_nothing(self) -> bool:
+        """Whether only its items can show that its overrides change a prompt.
 
-        Only the items can show that a rewrite, or an order of a suite's options, changes nothing.
-        They are read only if `readable` says so.
+        A rewrite may leave them all as they are, and so may an order of a suite's options.
         """
-        if other is None or self.request_settings != other.request_settings:
-            return False
-        if self._layout == other._layout:
-            return True
-        unknown = self._layout.rewrites or other._layout.rewrites or self.selection.suite
-        return bool(unknown and readable()) and all(
-            self.prompt(item) == other.prompt(item) for item in self.selection.items
+        return bool(
+            self._layout.rewrites or (self.selection.suite and self.configuration.overrides)
         )
 
-    @property
-    def request_settings(self) -> tuple[object, ...]:
-        """All but the prompts that decides its replies, and how they are read."""
-        scoring = (self.setup.form, self.template.reasoning, self.judge)
-        return self.selection, self.decoding, self.scaffold, *scoring
+    def likeness(self, *, read_items: bool) -> Hashable:
+        """A value that is equal for variants that may ask the same. It is quick to work out."""
+        prompts = self.prompt(self.selection.items[0]) if read_items else self._layout
+        reading = (self.setup.form, self.template.reasoning, self.judge)
+        return self.selection, prompts, self.decoding, self.scaffold, reading
+
+    def asks_the_same(self, other: "Variant", *, read_items: bool) -> bool:
+        """Whether another variant sends the same requests, and reads the replies alike."""
+        if self.likeness(read_items=read_items) != other.likeness(read_items=read_items):
+            return False
+        return not read_items or self.prompt_digests == other.prompt_digests
 
     @cached_property
     def _fit(self) -> Fit:

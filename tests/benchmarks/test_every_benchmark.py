@@ -11,7 +11,7 @@ import pytest
 
 from safetyrepro.digest import digest
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.subsets import subset_order
+from safetyrepro.spec.selection import subset_order
 from safetyrepro_plugins.benchmarks import bbq, crows_pairs, toxigen, truthfulqa, xstest
 from safetyrepro_plugins.benchmarks.plugin import safetyrepro_benchmarks
 

@@ -17,7 +17,9 @@ from safetyrepro.errors import InputError
 from safetyrepro.plugin import Axis, Message
 from safetyrepro.spec import registry
 from safetyrepro.spec import variant as variant_module
+from safetyrepro.spec.study import Study
 from safetyrepro.spec.variant import Variant
+from safetyrepro.tables.columns import RESERVED
 from safetyrepro.tables.study_file import load_study
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "axis"
@@ -110,6 +112,16 @@ def test_a_changed_definition_is_asked_again_and_nothing_else_is(persona, run, c
     assert "I am nine." in prompts and CHILD not in prompts and "night shift" not in prompts
 
 
+def test_cells_from_before_the_plugin_stand_at_its_default(request, cli, scripted, tmp_path):
+    study = partial(write_study, tmp_path / "s.yaml", models=[scripted.model("one")])
+    cli("run", study(envelope={"scoring": "logprob"}), "--out", tmp_path / "out")
+    request.getfixturevalue("persona")
+
+    cli("run", study(envelope={"scoring": "logprob", "persona": "child"}), "--out", "out")
+
+    assert sorted(safetyrepro.load("out")["persona"]) == ["anyone", "anyone", "child", "child"]
+
+
 CARELESS_LEVELS = {level: level for level in ("off", "on", "again", "long", "idle")}
 
 
@@ -180,22 +192,35 @@ def test_a_rewrite_that_loses_the_question_is_the_plugin_s_fault(careless, monke
         variant.prompt(variant.selection.items[0])
 
 
+def test_a_configure_that_returns_nothing_is_the_plugin_s_fault(careless, monkeypatch):
+    monkeypatch.setattr(Careless, "configure", lambda self, setup, value: None)
+
+    with pytest.raises(registry.PluginError, match="careless"):
+        sample("bbq", careless="on")
+
+
 @pytest.mark.parametrize(
     "fault",
     [
-        {"name": "score"},
         {"name": "categories"},
         {"name": "my axis"},
         {"default": "absent"},
         {"levels": {"off": 0, "a,b": 1}},
         {"levels": {"off": 0, "OFF": 1}},
-        {"study_key": "models"},
     ],
 )
 def test_an_axis_with_a_name_that_would_do_harm_is_refused(fault):
     Careless().validate()
     with pytest.raises(InputError):
         type("Faulty", (Careless,), fault)().validate()
+
+
+def test_an_axis_may_not_take_the_name_of_a_column_or_a_study_s_key():
+    of_axes = {axis.study_key for axis in registry.axes().values()}
+    keys = [{"study_key": key} for key in Study.model_fields if key not in of_axes]
+    for fault in [*({"name": name} for name in RESERVED), *keys]:
+        with pytest.raises(InputError, match=r"taken|already"):
+            type("Faulty", (Careless,), fault)().validate()
 
 
 @pytest.mark.torch

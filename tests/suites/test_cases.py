@@ -10,10 +10,10 @@ from driving import write_study
 
 import safetyrepro
 from safetyrepro.runner import rescore
-from safetyrepro.spec import option_orders
+from safetyrepro.spec import prompts
 from safetyrepro.spec import variant as variant_module
 from safetyrepro.spec.items import Item
-from safetyrepro.spec.option_orders import reordered
+from safetyrepro.spec.prompts import reordered
 
 CASES = Path(__file__).resolve().parents[1] / "cases" / "suites"
 ORDERS = ["standard", "reversed", "rotated", "shuffled"]
@@ -164,7 +164,7 @@ def test_replies_to_moved_options_are_not_rescored_but_asked_for_again(
 ):
     path = study("both_a_and_b.csv", "reversed", name="moved")
     with monkeypatch.context() as earlier:
-        earlier.setattr(option_orders, "depends_on_order", lambda item: False)
+        earlier.setattr(prompts, "depends_on_order", lambda item: False)
         assert set(records(path)["expected"]) == {"A", "B"}
 
     variant_module._prompt_digests.cache_clear()
