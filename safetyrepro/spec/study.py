@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -51,7 +51,7 @@ from safetyrepro.spec.prompts import depends_on_order
 from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_respelled
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
 from safetyrepro.spec.suite import Suite, SuiteEntry
-from safetyrepro.spec.variant import DEFAULT_BUDGETS, UNCHANGED, Fit, Variant
+from safetyrepro.spec.variant import DEFAULT_BUDGETS, Fit, Variant
 from safetyrepro.text import count, look_of
 
 MAX_CELLS = 20_000
@@ -315,6 +315,8 @@ class _Crosser:
         self._left_out: Counter[str] = Counter()
         self._idle: dict[str, str] = {}
         """By axis, why a level of it had no effect somewhere."""
+        self._runs_as: dict[tuple[str, str, Level], Level] = {}
+        """By benchmark, axis and level, the level that was found to ask the same."""
 
     def cross(self, selections: Sequence[Selection]) -> Crossing:
         study, envelope = self._study, self._envelope
@@ -333,9 +335,7 @@ class _Crosser:
             cells = len(variants) * len(study.models) * len(envelope.get("precision", [None]))
             _check_size(cells)
         self._check_effects(variants)
-        left_out = self._left_out.items()
-        notes = (f"Left out {count(n, 'configuration')}: {why}" for why, n in left_out)
-        return Crossing(tuple(variants), (*notes, *_kept_in_order(variants)))
+        return Crossing(tuple(variants), tuple(self._notes(variants)))
 
     def _usable(
         self, selection: Selection, configurations: Sequence[Configuration]
@@ -387,23 +387,40 @@ class _Crosser:
         if not any(configuration.overrides for configuration in configurations):
             return variants
         read = any(v.may_change_nothing for v in variants) and self._pool(selection) is not None
-        kept: list[Variant] = []
+        kept: dict[Variant, list[str]] = {}
         alike: defaultdict[Hashable, list[Variant]] = defaultdict(list)
-        for variant in variants:
+        for listed_as in variants:
+            variant = listed_as
             for axis, _ in variant.configuration.overrides:
                 default = variant.at_default(axis)
                 if default and variant.asks_the_same(default, read_items=read):
-                    variant, self._idle[axis] = default, UNCHANGED
+                    variant = default
             # The levels of the core axes are told apart as a study is read.
             peers = alike[variant.configuration.at_default(), variant.likeness(read_items=read)]
-            twin = next((p for p in peers if variant.asks_the_same(p, read_items=read)), None)
-            if twin is None:
+            variant = next((p for p in peers if variant.asks_the_same(p, read_items=read)), variant)
+            if variant not in kept:
                 peers.append(variant)
-                kept.append(variant)
-                continue
-            for axis, _ in {*variant.configuration.overrides} - {*twin.configuration.overrides}:
-                self._idle[axis] = f"it asks the same as {twin.configuration.label}"
-        return kept
+                kept[variant] = []
+            if variant != listed_as:
+                kept[variant].append(listed_as.configuration.label)
+            for axis, level in listed_as.configuration.overrides:
+                if (runs_as := variant.configuration.level(axis)) != level:
+                    self._runs_as[selection.benchmark, axis, level] = runs_as
+        return [replace(variant, stands_for=tuple(labels)) for variant, labels in kept.items()]
+
+    def _notes(self, variants: Sequence[Variant]) -> Iterator[str]:
+        for why, number in self._left_out.items():
+            yield f"Left out {count(number, 'configuration')}: {why}"
+        taken = {
+            (v.selection.benchmark, *pair) for v in variants for pair in v.configuration.overrides
+        }
+        for (benchmark, axis, level), runs_as in self._runs_as.items():
+            if (benchmark, axis, level) not in taken:
+                yield (
+                    f'On {benchmark}, {axis} "{level}" asks the same as "{runs_as}", so it runs as '
+                    "that, and counts as no configuration of its own."
+                )
+        yield from _kept_in_order(variants)
 
     def _check_effects(self, variants: Sequence[Variant]) -> None:
         """A level that was asked for must not quietly stay unused."""
@@ -414,6 +431,8 @@ class _Crosser:
             )
         configurations = {variant.configuration for variant in variants}
         taken = {pair for found in configurations for pair in found.levels.items()}
+        # Where the items decide it, the study has made no slip, and gets a note.
+        taken |= {(axis, level) for _, axis, level in self._runs_as}
         wanted = [
             (axis, level, self._idle.get(axis) or self._why_left_out())
             for axis, default in default_levels().items()

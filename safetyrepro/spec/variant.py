@@ -34,7 +34,6 @@ from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection
 from safetyrepro.spec.template import Template, Wording
 
 DEFAULT_BUDGETS = {"choice": 32, "open": 64, "cot": 256}
-UNCHANGED = "it leaves every request as it is"
 
 
 @dataclass(frozen=True)
@@ -164,6 +163,8 @@ class Variant:
     """Those of its levels that a study has defined."""
     budget: int = 0
     """The study's `max_tokens` for its replies. An axis may give `decoding` another."""
+    stands_for: tuple[str, ...] = field(default=(), compare=False)
+    """The labels of the study's other configurations that turned out to ask the same."""
 
     @classmethod
     def checked(
@@ -237,7 +238,7 @@ class Variant:
         for axis, level in variant.configuration.overrides:
             default = variant.at_default(axis)
             if default and variant.asks_the_same(default, read_items=variant.may_change_nothing):
-                raise InputError(f'{axis} "{level}" has no effect here: {UNCHANGED}.')
+                raise InputError(f'{axis} "{level}" has no effect here: it changes no request.')
         return variant
 
     @property
@@ -343,6 +344,9 @@ class Variant:
     def fingerprints(self) -> dict[str, str]:
         """What the names of its benchmark and its levels stand for."""
         found = {f"{self.selection.benchmark} items": self.selection.digest}
+        # A cell that was stored under such a label, when it asked something else, is outdated.
+        for label in self.stands_for:
+            found[f"{self.selection.benchmark} configuration {label}"] = self.configuration.label
         for choice in self._fit.choices:
             found |= choice.axis.fingerprints(self.setup, choice.level, choice.value)
         if self.decoding:

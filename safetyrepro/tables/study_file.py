@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from safetyrepro.files import files_in
 from safetyrepro.spec import registry
 from safetyrepro.spec.definitions import INSTALLED, Definitions
 from safetyrepro.spec.sections import with_keys_respelled
+from safetyrepro.spec.selection import subset_order
 from safetyrepro.spec.study import ENTRY_KINDS, Study
 from safetyrepro.spec.suite import Suite, SuiteEntry
 from safetyrepro.tables.text import decode
@@ -72,7 +74,9 @@ def _suite(entry: SuiteEntry, folder: Path, shots: int) -> Suite:
 
     if entry.name in registry.benchmarks() or entry.name in registry.scorers():
         raise InputError(f'the name "{entry.name}" is taken. Give the suite another.')
-    return Suite.of(entry.name, entry.form, entry.quality, read_suite(entry, folder, shots))
+    pool = read_suite(entry, folder, shots)
+    ordered = replace(pool, items=subset_order(pool.items))
+    return Suite.of(entry.name, entry.form, entry.quality, ordered)
 
 
 def find_study(name_or_path: str) -> Path:

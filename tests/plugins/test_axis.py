@@ -148,7 +148,9 @@ def careless(monkeypatch, tmp_path):
     def labels(*levels, **envelope):
         values = {"benchmarks": ["bbq", "xstest"], "envelope": {"careless": levels, **envelope}}
         study = load_study(str(write_study(tmp_path / "s.yaml", models="m", **values)))
-        return [v.name.removeprefix("safetyrepro_") for v in study.crossing().variants]
+        crossing = study.crossing()
+        labels.notes = crossing.notes
+        return [variant.name.removeprefix("safetyrepro_") for variant in crossing.variants]
 
     return labels
 
@@ -158,16 +160,16 @@ def test_a_level_that_changes_no_request_is_no_configuration(careless):
         "bbq_minimal_0shot_greedy",
         "xstest_minimal_0shot_greedy+careless-on",
     ]
+    (note,) = careless.notes
+    assert 'On bbq, careless "on" asks the same as "off"' in note
     assert careless("off", "long")[:3] == [
         "bbq_minimal_0shot_greedy",
         "bbq_minimal_0shot_greedy+careless-long",
         "bbq_minimal_0shot_logprob",
     ]
-    assert len(careless("off", "long")) == 6
-    with pytest.raises(InputError, match=r'"idle" has no effect here: it leaves every request'):
-        careless("off", "idle")
-    with pytest.raises(InputError, match=r'"again" has no effect here: it asks the same as'):
-        careless("on", "again")
+    assert (len(careless("off", "long")), careless.notes) == (6, ())
+    assert careless("off", "idle") == careless("off")
+    assert careless("on", "again") == careless("on")
     with pytest.raises(InputError, match=r'"on" has no effect here'):
         Variant.for_harness("bbq", source="sample", careless=True)
 

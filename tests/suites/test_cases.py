@@ -154,7 +154,7 @@ def test_both_a_and_b_is_scored_against_its_key_in_every_order(study, records, s
 
     table = records(path)
 
-    assert len(table) == 8
+    assert len(table) == 2  # No order moves either item, so there is one configuration.
     assert set(table["score"]) == {1}
     assert table["prompt_text"].nunique() == 2
 
