@@ -5,12 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.api import Silent, StrPath, at_least, listed, public
 from safetyrepro.card.keeping import keeping_card
-from safetyrepro.compare.compare import StockOptions, compare_study
 from safetyrepro.errors import HarnessError, InputError, located, unknown_name
 from safetyrepro.issues import Issue
 from safetyrepro.results.folder import ResultsFolder
@@ -23,6 +21,10 @@ from safetyrepro.spec.configuration import ANCHOR
 from safetyrepro.spec.study import Study
 from safetyrepro.tables.study_file import find_study, load_study
 from safetyrepro.text import parse_size
+
+# A comparison needs scipy, for which a run should not wait.
+if TYPE_CHECKING:
+    from safetyrepro.analysis.comparisons import Absent, Comparison
 
 CompareMode = Literal["matched", "native", "both"]
 
@@ -48,13 +50,15 @@ class CompareResult:
     """How the harnesses compare, on each model and benchmark."""
 
     path: Path
-    found: tuple[Comparison | Absent, ...]
+    found: "tuple[Comparison | Absent, ...]"
     error: InputError | HarnessError | None
     """Why some harness has no score. The same call runs only what is missing."""
     notes: tuple[str, ...]
     """What `progress` would have been told, if none was given."""
 
     def to_dict(self) -> dict[str, Any]:
+        from safetyrepro.analysis.comparisons import Absent, Comparison
+
         return {
             "schema": 1,
             "comparisons": [x.to_dict() for x in self.found if isinstance(x, Comparison)],
@@ -168,6 +172,8 @@ def compare_harnesses(
         quick_bf16: For stock tasks on a CPU that lacks bf16.
         progress: Is told how far the run is.
     """
+    from safetyrepro.compare.compare import StockOptions, compare_study
+
     chosen, study_path = _study(study, models)
     if mode not in get_args(CompareMode):
         raise unknown_name("mode", mode, get_args(CompareMode))

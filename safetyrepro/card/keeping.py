@@ -6,10 +6,8 @@ from pathlib import Path
 
 from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, write_out
-from safetyrepro.importing.opening import Reading, kind_of, open_results
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.folder import ResultsFolder, turn
-from safetyrepro.results.reading import read_folder
 from safetyrepro.spec.harness import Notify
 
 
@@ -24,6 +22,9 @@ def keep_card(folder: ResultsFolder, shard: str | None = None) -> None:
     # Or else a shard that read the folder first might write last.
     with turn(folder.path, "card"):
         if not folder.card_is_current():
+            # A run with nothing to do waits for neither pandas nor scipy.
+            from safetyrepro.results.reading import read_folder
+
             snapshot, results = folder.snapshot(), read_folder(folder)
             _write_if_changed(card, results.card.to_json().encode())
             with suppress(InputError):  # These only spare later readers some work.
@@ -68,6 +69,8 @@ def update_card(folder: ResultsFolder, notify: Notify, shard: str | None = None)
 
 def open_card(path: Path, scorer_version: int | None) -> tuple[Card, tuple[str, ...]]:
     """The card of a results folder, logs, a bundle or a card's JSON, with the notes on them."""
+    from safetyrepro.importing.opening import Reading, kind_of, open_results
+
     if kind_of(path) == "table":
         raise InputError(
             f"{path} is neither a card nor a log, and a table records nothing of how it was made. "

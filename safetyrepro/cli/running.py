@@ -69,9 +69,9 @@ def run(
     ] = False,
 ) -> None:
     """Sweep a study's envelope. Run it again to resume."""
-    from safetyrepro.report.folders import estimate_document
-
     if dry_run:
+        from safetyrepro.report.folders import estimate_document
+
         if shard is not None:
             raise InputError("--dry-run lists the whole study. Remove --shard.")
         planned = safetyrepro.dry_run(study, harness=harness, models=models or ())

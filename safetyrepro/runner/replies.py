@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.replies import KeptReply, append_reply, hold_to_one_name
@@ -154,9 +155,9 @@ def _calls(jobs: Mapping[RunCell, Job]) -> list[dict[RunCell, Job]]:
             for cell, job in jobs.items()
             for start in range(0, len(job.items), size)
         ]
-    calls = []
-    for start in range(0, len(items), size):
-        chosen = set(items[start : start + size])
-        parts = {cell: tuple(filter(chosen.__contains__, job.items)) for cell, job in jobs.items()}
-        calls.append({cell: Job(jobs[cell].variant, part) for cell, part in parts.items() if part})
+    call_of = {item: place // size for place, item in enumerate(items)}
+    calls: list[dict[RunCell, Job]] = [{} for _ in range(0, len(items), size)]
+    for cell, job in jobs.items():
+        for number, part in grouped(job.items, call_of.__getitem__).items():
+            calls[number][cell] = Job(job.variant, tuple(part))
     return calls

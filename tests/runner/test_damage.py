@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
-from driving import assert_same_records
+from driving import assert_same_records, command, files
 
 import safetyrepro
 from safetyrepro.files import DamagedFile
@@ -88,3 +88,23 @@ def test_a_file_system_with_no_locks_stops_no_run(tmp_path, monkeypatch, code):
     monkeypatch.setattr(fcntl, "flock", refuse)
 
     assert None not in [ResultsFolder(tmp_path).claim("group") for _ in "12"]
+
+
+def test_a_run_with_nothing_to_do_is_light_and_still_reads_every_cell(swept, cli):
+    run = ["run", str(swept()), "--out", "out", "--device", "cpu"]
+    cli(*run)
+    before = files()
+
+    done = command("python", "-X", "importtime", "-m", "safetyrepro", *run, cwd=".")
+
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pyarrow" in imported
+    assert not imported & {"scipy", "statsmodels", "matplotlib", "torch"}
+    assert "0 run, 16 already done" in done.stdout and files() == before
+
+    path = min(Path("out/cells").rglob("*.parquet"))
+    content, times = bytearray(path.read_bytes()), (before[path], before[path])
+    content[len(content) // 4] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=times)
+    assert "1 run, 15 already done" in cli(*run).out
