@@ -1,6 +1,7 @@
 """What `run`, `import`, `rescore`, `status` and `scores` show of a results folder."""
 
 import shlex
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ from safetyrepro.runner.estimate import BYTES_PER_TOKEN, Estimate, TokenEstimate
 from safetyrepro.runner.rescore import Rescored
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, some_of
+
+_FIGURES_WIDTH = 78
 
 
 @dataclass(frozen=True)
@@ -115,7 +118,7 @@ class Scores:
 
 
 def scores_document(scores: Scores) -> Document:
-    """Two lines for each cell: what it is, and its figures."""
+    """For each cell one line that says what it is, and then its figures."""
     parts: list[Block] = []
     for cell in scores.cells:
         items = "" if cell.n is None else f", {cell.n} items"
@@ -125,9 +128,8 @@ def scores_document(scores: Scores) -> Document:
         )
         figures += "" if cell.file else f" ({cell.figure.label})"
         figures += "" if cell.ranked else f"  Not ranked: {cell.detail}."
-        parts.append(
-            Section(f"{cell.model} on {cell.benchmark}{items}: {_levels(cell)}", [figures])
-        )
+        lines = textwrap.wrap(figures, _FIGURES_WIDTH, break_on_hyphens=False)
+        parts.append(Section(f"{cell.model} on {cell.benchmark}{items}: {_levels(cell)}", lines))
     if any(cell.configuration.get("source") == "sample" for cell in scores.cells):
         parts.append(f"source=sample: {SAMPLE_NOTICE}")
     return Document(parts, wrapped=False, spaced=False)

@@ -256,3 +256,19 @@ def test_several_dated_sets_give_a_trend_and_the_latest_claims(cli, tmp_path):
         ("2026-02-01", "0.890", "within noise"),
         ("2026-03-01", "0.200", "regressed"),
     ]
+
+
+def test_ratings_without_an_expected_answer_are_listed_as_they_are(report):
+    ratings = {("a", "x"): 4.5, ("a", "y"): 1.25, ("b", "x"): 2.0, ("b", "y"): 3.75}
+    table = pd.DataFrame(
+        {"model": model, "template": level, "item": f"q{n}", "score": rating, "reply": f"said {n}"}
+        for (model, level), rating in ratings.items()
+        for n in range(40)
+    )
+
+    found = report(table, score_range=(1, 5), higher_is_better=True)
+
+    assert list(found.claims.groups) == ["reversed"]
+    (listed,) = only(Table, found.items)
+    assert {tuple(row[1:]) for row in listed.rows} == {("4.5", "2", "1.25", "3.75")}
+    assert "a with template=x: score 4.5said 0" in words(to_html(found)).replace("\n", "")
