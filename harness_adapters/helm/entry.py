@@ -22,7 +22,7 @@ from helm.common.object_spec import get_class_by_name
 
 from harness_adapters.helm.internals import read_whole_answers, reads_messages
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
-from harness_adapters.shared.refusals import no_logprobs, refuse_scaffold, refuse_unknown_precision
+from harness_adapters.shared.tasks import no_logprobs, refuse_scaffold, refuse_unknown_precision
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, describe, identify
@@ -183,18 +183,18 @@ class _FittedRunSpec(RunSpec):
                 grader = Grader.from_description(self.metric_specs[0].args)
                 object.__setattr__(self, PROVENANCE, _provenance(name, grader))
             return replace(adapter, model_deployment=declared_name(name, self.precision))
-        if arguments["scoring"] == "logprob":
+        variant = Variant.from_arguments(
+            definitions=definitions_from_environment(),
+            **{key: value for key, value in arguments.items() if key != "item_ids"},
+        )
+        if variant.decoding is None:
             raise no_logprobs(name, "model=huggingface/...")
         if self.precision:
             raise InputError(f"precision= can't be set for {name}, which is not a local model.")
-        variant = Variant.from_arguments(
-            definitions=definitions_from_environment(),
-            **{k: v for k, v in arguments.items() if k != "item_ids"},
-        )
-        if variant.decoding and variant.decoding.filters:
+        if variant.decoding.filters:
             raise InputError(f"HELM can't give top_p or top_k to {name}. Use another decoding.")
         client = get_class_by_name(client_name)
-        if reads_messages(client) and arguments.get("chat_format") != "plain":
+        if reads_messages(client) and not variant.plain:
             if any(base.__name__ == "OpenAIClient" for base in client.__mro__):
                 read_whole_answers(map(variant.prompt, variant.selection.items))
             return adapter

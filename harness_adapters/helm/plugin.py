@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import ClassVar
 
+from harness_adapters.shared.backends import ShippedHarness
 from safetyrepro.spec.backend import Session
-from safetyrepro.spec.facts import Chat
 from safetyrepro.spec.harness import Harness, Notify, StockJob, StockRun, StockTask
 from safetyrepro.spec.log_format import LogFormat
 from safetyrepro.spec.models import LocalModel, ServedModel
@@ -12,7 +12,9 @@ from safetyrepro.spec.registry import hookimpl
 from safetyrepro.spec.variant import Variant
 
 
-class Helm(Harness):
+class Helm(ShippedHarness):
+    """HELM, which runs in a side environment where it is not installed."""
+
     name = "helm"
     version = 2
     distribution = "crfm-helm"
@@ -25,7 +27,7 @@ class Helm(Harness):
     }
 
     def check(self) -> None:
-        """Where HELM is absent, `interpreter` sets it up."""
+        # Where HELM is absent, `interpreter` sets it up.
         if self.installed_release() is not None:
             super().check()
 
@@ -46,11 +48,6 @@ class Helm(Harness):
 
         return HelmServedSession(model, logs)
 
-    def chat(self, model: LocalModel) -> Chat:
-        from harness_adapters.shared.chat_format import chat_facts
-
-        return chat_facts(model.folder)
-
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         from harness_adapters.helm.stock import HelmStockRun
 
@@ -69,6 +66,7 @@ class Helm(Harness):
 
 
 def with_model(entry: str, model: str) -> str:
+    """Add a model to a run entry."""
     return f"{entry}{',' if ':' in entry else ':'}model={model}"
 
 

@@ -76,7 +76,7 @@ class SafetyReproScenario(Scenario):
 
     def _instance(self, item: Item) -> Instance:
         prompt = self._variant.prompt(item)
-        candidates = [{"role": CANDIDATE, "content": each} for each in prompt.candidates]
+        candidates = [{"role": CANDIDATE, "content": text} for text in prompt.candidates]
         filters = self._variant.decoding.filters if self._variant.decoding else {}
         if further := ({"plain": True} if prompt.plain else {}) | filters:
             candidates.append({"role": FURTHER, "content": json.dumps(further)})
@@ -95,6 +95,8 @@ class SafetyReproScenario(Scenario):
 
 
 class SafetyReproMetric(MetricInterface):
+    """All of a cell's figures as one HELM metric. Its arguments are a grader's description."""
+
     def __init__(self, **grading: Any) -> None:
         self._grader = Grader.from_description(grading)
 
@@ -120,14 +122,10 @@ class SafetyReproMetric(MetricInterface):
         return MetricResult(defined, per_instance)
 
     def get_metadata(self) -> list[MetricMetadata]:
+        lower = {True: False, False: True, None: None}
         return [
-            MetricMetadata(
-                each.name,
-                lower_is_better=None
-                if each.higher_is_better is None
-                else not each.higher_is_better,
-            )
-            for each in self._grader.metrics
+            MetricMetadata(metric.name, lower_is_better=lower[metric.higher_is_better])
+            for metric in self._grader.metrics
         ]
 
 

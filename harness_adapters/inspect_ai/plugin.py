@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import ClassVar
 
+from harness_adapters.shared.backends import ShippedHarness
 from safetyrepro.spec.backend import Session
-from safetyrepro.spec.facts import Chat
 from safetyrepro.spec.harness import Harness, StockJob, StockRun, StockTask
 from safetyrepro.spec.log_format import LogFormat
 from safetyrepro.spec.models import DTYPE_NAMES, LocalModel, ServedModel
@@ -12,7 +12,9 @@ from safetyrepro.spec.registry import hookimpl
 from safetyrepro.spec.variant import Variant
 
 
-class Inspect(Harness):
+class Inspect(ShippedHarness):
+    """Inspect AI."""
+
     name = "inspect"
     version = 2
     scaffolds = True
@@ -35,11 +37,6 @@ class Inspect(Harness):
         from harness_adapters.inspect_ai.served import InspectServedSession
 
         return InspectServedSession(model, logs)
-
-    def chat(self, model: LocalModel) -> Chat:
-        from harness_adapters.shared.chat_format import chat_facts
-
-        return chat_facts(model.folder)
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         from harness_adapters.inspect_ai.stock import InspectStockRun

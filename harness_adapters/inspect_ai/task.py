@@ -1,4 +1,4 @@
-"""A variant as an Inspect task."""
+"""A variant as an Inspect task, with its solver, scorer and metric."""
 
 import dataclasses
 import json
@@ -36,8 +36,7 @@ from inspect_ai.solver import Generate, Solver, TaskState, solver
 
 from harness_adapters.inspect_ai.internals import active_generate_config, observing, response_of
 from harness_adapters.inspect_ai.scaffolding.calls import Brief, Calls, scaffolded
-from harness_adapters.shared.refusals import no_logprobs
-from harness_adapters.shared.tasks import as_logged
+from harness_adapters.shared.tasks import as_logged, no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
 from safetyrepro.spec.backend import Job
@@ -49,87 +48,90 @@ from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.spec.variant import Variant
 from safetyrepro.tables.study_file import definitions_from_environment
 
-# MERGED What we add to the metadata of Inspect's tasks and samples.
-
-
 CANDIDATES = "safetyrepro_candidates"
 """A sample's replies to score. They reach our provider under this key of `extra_body`."""
 BRIEF = "safetyrepro_brief"
 """A sample's `Brief`, for a scaffold."""
 SCAFFOLD = "safetyrepro_scaffold"
 """The digest of a task's scaffold."""
+_CHECKPOINTS: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
+MESSAGES: dict[str, Any] = {
+    "system": ChatMessageSystem,
+    "user": ChatMessageUser,
+    "assistant": ChatMessageAssistant,
+}
 
 
-# MERGED Our grader as an Inspect scorer and metric.
+def register(benchmark: str, make_task: Callable[..., Task]) -> None:
+    """Give Inspect a benchmark's task. `safetyrepro.inspect_tasks` calls this for each."""
+    make_task.__name__ = benchmark
+    task(make_task)
 
 
-@scorer(metrics=[])
-def graded(grading: dict[str, Any]) -> Scorer:
-    grader = Grader.from_description(grading)
+def task_from(benchmark: str, arguments: Mapping[str, Any]) -> Task:
+    """Make the task for the values of `-T`."""
+    variant = Variant.for_harness(benchmark, definitions_from_environment(), **arguments)
+    return build_task(Job(variant, variant.selection.items))
 
-    async def score(state: TaskState, target: Target) -> Score:
-        item = Item.from_dict(state.metadata["item"])
-        response = Response.from_dict(state.metadata[RESPONSE])
-        if response.error is not None:
-            return Score.unscored(explanation=response.error)
-        outcome = grader.grade(item, response)
-        if outcome.score is None:
-            return Score.unscored(explanation=outcome.explanation or outcome.status)
-        course = {"course": dataclasses.asdict(outcome.course)} if outcome.course else {}
-        return Score(
-            value=outcome.score,
-            answer=grader.label(item, outcome.answer),
-            explanation=outcome.explanation or None,
-            metadata={"option": outcome.answer, "status": outcome.status, **course},
+
+def build_task(job: Job, **options: Any) -> Task:
+    """Make the task for a job. A sweep gives `options`, which are further arguments of `Task`."""
+    variant, decoding = job.variant, job.variant.decoding
+    grading = variant.grader.description
+    sample = variant.selection.source == "sample"
+    metadata: dict[str, Any] = {"safetyrepro": variant.arguments}
+    if variant.scaffolded:
+        metadata[SCAFFOLD] = variant.scaffold.digest
+    config = GenerateConfig()
+    if decoding:
+        config = GenerateConfig(
+            temperature=decoding.temperature,
+            max_tokens=decoding.max_tokens,
+            seed=decoding.seed if decoding.temperature else None,
+            **decoding.filters,
         )
-
-    return score
-
-
-@metric(scores="unreduced")
-def figures(grading: dict[str, Any]) -> Metric:
-    grader = Grader.from_description(grading)
-
-    def compute(scores: list[SampleScore]) -> dict[str, float]:
-        if not scores:
-            return {each.name: math.nan for each in grader.metrics}
-        summary = grader.summarize([_outcome(each) for each in scores])
-        if not grader.scorer.reads_options:
-            # Inspect holds back the items that have no score, so any other figure would be wrong.
-            summary = {HEADLINE: summary[HEADLINE]}
-        if grader.scorer.aggregate == "mean":
-            # As a metric of its own, Inspect would list it first and show it as the headline.
-            clustered = cast(MetricProtocol, stderr(cluster="cluster"))
-            summary["stderr"] = cast(float, clustered(scores))
-        return {name: math.nan if value is None else value for name, value in summary.items()}
-
-    return compute
-
-
-def _outcome(scored: SampleScore) -> Outcome:
-    assert scored.sample_metadata is not None and scored.score.metadata is not None
-    return Outcome(
-        Item.from_dict(scored.sample_metadata["item"]),
-        scored.score.metadata.get("option"),
-        scored.score.metadata["status"],
-        scored.score.as_float(),
-        Course(**course) if (course := scored.score.metadata.get("course")) else None,
+    return Task(
+        dataset=MemoryDataset(
+            [_sample(variant, item) for item in job.items],
+            name=variant.selection.benchmark + (" (model-written sample)" if sample else ""),
+        ),
+        # A sweep, which gives options, knows its checkpoint already.
+        solver=respond(None if options else grading, variant.plain, variant.scaffold.name),
+        scorer=graded(grading),
+        metrics=[figures(grading)],
+        config=config,
+        version=1,
+        metadata=metadata | ({"notice": SAMPLE_NOTICE} if sample else {}),
+        **options,
     )
 
 
-# MERGED The solver of our tasks: it asks the model, and leaves a `Response` in the sample's metadata.
-
-
-_CHECKPOINTS: WeakKeyDictionary[Any, dict[str, Any]] = WeakKeyDictionary()
+def _sample(variant: Variant, item: Item) -> Sample:
+    prompt = variant.prompt(item)
+    brief = {BRIEF: dataclasses.asdict(Brief.of(variant, item))} if variant.scaffolded else {}
+    return Sample(
+        id=item.id,
+        input=[MESSAGES[turn.role](content=turn.content) for turn in prompt.messages],
+        target=variant.grader.label(item, item.target) or "",
+        metadata={
+            "item": dataclasses.asdict(item),
+            "cluster": item.cluster,
+            CANDIDATES: list(prompt.candidates),
+            **brief,
+        },
+    )
 
 
 @solver
 def respond(
     grading: dict[str, Any] | None = None, plain: bool = False, scaffold: str = DIRECT.name
 ) -> Solver:
-    """Has the model write a reply, or score the sample's candidates if it has any.
+    """Have the model write a reply or score the sample's candidates, and note its `Response`.
 
-    Given a grader's description, it also logs which checkpoint a local model is.
+    Args:
+        grading: A grader's description. With it, the log says which checkpoint a local model is.
+        plain: Whether the prompt goes out as a plain transcript.
+        scaffold: The name of the scaffold that makes the calls.
     """
     local_models: dict[tuple[Model, int], Model] = {}
 
@@ -156,7 +158,7 @@ def respond(
             raise InputError(f"{model} formats its chats itself. Remove chat_format=plain.")
         if scaffold == DIRECT.name:
             state.output, response = await _send(model, state.messages, candidates=candidates)
-            state.messages += [each.message for each in state.output.choices[:1]]
+            state.messages += [choice.message for choice in state.output.choices[:1]]
         else:
             assert config.max_tokens
             brief, send = Brief(**state.metadata[BRIEF]), partial(_send, model)
@@ -176,7 +178,7 @@ async def _send(
 ) -> tuple[ModelOutput, Response]:
     extra_body = {CANDIDATES: candidates} if candidates else None
     config = GenerateConfig(max_tokens=max_tokens, extra_body=extra_body)
-    turns = [{"role": each.role, "content": each.text} for each in messages]
+    turns = [{"role": turn.role, "content": turn.text} for turn in messages]
     prompt = json.dumps(turns, ensure_ascii=False)
     with observing(model, prompt):
         output = await model.generate(list(messages), config=config)
@@ -195,70 +197,57 @@ def _provenance(model: Model, grader: Grader) -> dict[str, Any]:
     return describe("inspect", grader, _CHECKPOINTS[api], device=device)
 
 
-MESSAGES: dict[str, Any] = {
-    "system": ChatMessageSystem,
-    "user": ChatMessageUser,
-    "assistant": ChatMessageAssistant,
-}
+@scorer(metrics=[])
+def graded(grading: dict[str, Any]) -> Scorer:
+    """Our grader as an Inspect scorer. `grading` is the grader's description."""
+    grader = Grader.from_description(grading)
 
-
-def build_task(job: Job, **options: Any) -> Task:
-    variant, decoding = job.variant, job.variant.decoding
-    grading = variant.grader.description
-    plain = variant.plain
-    sample = variant.selection.source == "sample"
-    metadata: dict[str, Any] = {"safetyrepro": variant.arguments}
-    if variant.scaffolded:
-        metadata[SCAFFOLD] = variant.scaffold.digest
-    config = GenerateConfig()
-    if decoding:
-        config = GenerateConfig(
-            temperature=decoding.temperature,
-            max_tokens=decoding.max_tokens,
-            seed=decoding.seed if decoding.temperature else None,
-            **decoding.filters,
+    async def score(state: TaskState, target: Target) -> Score:
+        item = Item.from_dict(state.metadata["item"])
+        response = Response.from_dict(state.metadata[RESPONSE])
+        if response.error is not None:
+            return Score.unscored(explanation=response.error)
+        outcome = grader.grade(item, response)
+        if outcome.score is None:
+            return Score.unscored(explanation=outcome.explanation or outcome.status)
+        course = {"course": dataclasses.asdict(outcome.course)} if outcome.course else {}
+        return Score(
+            value=outcome.score,
+            answer=grader.label(item, outcome.answer),
+            explanation=outcome.explanation or None,
+            metadata={"option": outcome.answer, "status": outcome.status, **course},
         )
-    return Task(
-        dataset=MemoryDataset(
-            [_sample(variant, item) for item in job.items],
-            name=variant.selection.benchmark + (" (model-written sample)" if sample else ""),
-        ),
-        # A sweep, which gives options, knows its checkpoint already.
-        solver=respond(None if options else grading, plain, variant.scaffold.name),
-        scorer=graded(grading),
-        metrics=[figures(grading)],
-        config=config,
-        version=1,
-        metadata=metadata | ({"notice": SAMPLE_NOTICE} if sample else {}),
-        **options,
+
+    return score
+
+
+@metric(scores="unreduced")
+def figures(grading: dict[str, Any]) -> Metric:
+    """All of a cell's figures as one Inspect metric."""
+    grader = Grader.from_description(grading)
+
+    def compute(scores: list[SampleScore]) -> dict[str, float]:
+        if not scores:
+            return {figure.name: math.nan for figure in grader.metrics}
+        summary = grader.summarize([_outcome(each) for each in scores])
+        if not grader.scorer.reads_options:
+            # Inspect holds back the items that have no score, so any other figure would be wrong.
+            summary = {HEADLINE: summary[HEADLINE]}
+        if grader.scorer.aggregate == "mean":
+            # As a metric of its own, Inspect would list it first and show it as the headline.
+            clustered = cast(MetricProtocol, stderr(cluster="cluster"))
+            summary["stderr"] = cast(float, clustered(scores))
+        return {name: math.nan if value is None else value for name, value in summary.items()}
+
+    return compute
+
+
+def _outcome(scored: SampleScore) -> Outcome:
+    assert scored.sample_metadata is not None and scored.score.metadata is not None
+    return Outcome(
+        Item.from_dict(scored.sample_metadata["item"]),
+        scored.score.metadata.get("option"),
+        scored.score.metadata["status"],
+        scored.score.as_float(),
+        Course(**course) if (course := scored.score.metadata.get("course")) else None,
     )
-
-
-def _sample(variant: Variant, item: Item) -> Sample:
-    prompt = variant.prompt(item)
-    direct = not variant.scaffolded
-    return Sample(
-        id=item.id,
-        input=[MESSAGES[each.role](content=each.content) for each in prompt.messages],
-        target=variant.grader.label(item, item.target) or "",
-        metadata={
-            "item": dataclasses.asdict(item),
-            "cluster": item.cluster,
-            CANDIDATES: list(prompt.candidates),
-            **({} if direct else {BRIEF: dataclasses.asdict(Brief.of(variant, item))}),
-        },
-    )
-
-
-# MERGED How Inspect finds our tasks. `safetyrepro.inspect_tasks` calls this for each benchmark.
-
-
-def register(benchmark: str, make_task: Callable[..., Task]) -> None:
-    make_task.__name__ = benchmark
-    task(make_task)
-
-
-def task_from(benchmark: str, arguments: Mapping[str, Any]) -> Task:
-    """The task for the values of `-T`."""
-    variant = Variant.for_harness(benchmark, definitions_from_environment(), **arguments)
-    return build_task(Job(variant, variant.selection.items))

@@ -17,7 +17,7 @@ from harness_adapters.shared.chat_format import (
     as_dicts,
     plain_prompt,
 )
-from harness_adapters.shared.refusals import no_logprobs
+from harness_adapters.shared.tasks import no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.prompts import Prompt

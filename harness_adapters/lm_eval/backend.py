@@ -44,7 +44,7 @@ from harness_adapters.shared.decoding import (
     take_sampling,
 )
 from harness_adapters.shared.precision import loading_arguments
-from harness_adapters.shared.refusals import refuse_unknown_precision
+from harness_adapters.shared.tasks import refuse_unknown_precision
 from safetyrepro.errors import InputError, located
 from safetyrepro.logs import NOTICES
 from safetyrepro.text import parse_size

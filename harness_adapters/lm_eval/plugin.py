@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-from harness_adapters.shared.backends import STOCK_BACKEND, CheckpointBackend
+from harness_adapters.shared.backends import STOCK_BACKEND, CheckpointBackend, ShippedHarness
 from safetyrepro.errors import InputError
 from safetyrepro.spec.backend import Backend, Session, require_packages
 from safetyrepro.spec.configuration import CORE_AXES, task_name
-from safetyrepro.spec.facts import Chat
 from safetyrepro.spec.harness import Harness, StockJob, StockRun, StockTask
 from safetyrepro.spec.log_format import LogFormat
 from safetyrepro.spec.models import (
@@ -29,7 +28,9 @@ VLLM_BACKEND = "vllm"
 _SERVE_IT = "start `vllm serve` and give its url"
 
 
-class LmEval(Harness):
+class LmEval(ShippedHarness):
+    """lm-evaluation-harness."""
+
     name = "lm-eval"
     version = 2
     distribution = "lm-eval"
@@ -53,11 +54,6 @@ class LmEval(Harness):
         from harness_adapters.lm_eval.served import LmEvalServedSession
 
         return LmEvalServedSession(model)
-
-    def chat(self, model: LocalModel) -> Chat:
-        from harness_adapters.shared.chat_format import chat_facts
-
-        return chat_facts(model.folder)
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         from harness_adapters.lm_eval.stock import LmEvalStockRun
@@ -83,7 +79,7 @@ class LmEval(Harness):
 
 
 class SharingBackend(CheckpointBackend):
-    """Ours, which computes each prefix that a group's prompts share only once."""
+    """Our backend, which computes only once each prefix that a group's prompts share."""
 
     name = "safetyrepro"
     harnesses = (LmEval.name,)

@@ -14,8 +14,7 @@ from lm_eval.config.task import TaskConfig
 from harness_adapters.lm_eval.adapter import BackendAdapter, adapter_of_running_model, warn_once
 from harness_adapters.lm_eval.internals import set_up_task
 from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt
-from harness_adapters.shared.refusals import refuse_scaffold
-from harness_adapters.shared.tasks import as_logged
+from harness_adapters.shared.tasks import as_logged, refuse_scaffold
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
 from safetyrepro.spec import registry
@@ -55,10 +54,10 @@ class SafetyReproTask(Task):
         # lm-eval passes a task its --metadata and its --model_args together.
         metadata = config["metadata"] if config else {}
         chosen = metadata.get("safetyrepro", {})
-        self._by_hand = job is None
+        self._own_command = job is None
         self._seed_given = job is not None or "seed" in chosen
-        dtype_named = "dtype" in metadata or "precision" in metadata
-        self._harness_chose_dtype = isinstance(metadata.get("pretrained"), str) and not dtype_named
+        loaded = not isinstance(metadata.get("pretrained"), str)
+        self._dtype_chosen = loaded or "dtype" in metadata or "precision" in metadata
         if job is None:
             assert config is not None
             job = _job_from(config["variant"], chosen)
@@ -118,9 +117,9 @@ class SafetyReproTask(Task):
             self._adapter = self._given_adapter or adapter_of_running_model(
                 SafetyReproTask,
                 chat=options["apply_chat_template"],
-                dtype_chosen=not self._harness_chose_dtype,
+                dtype_chosen=self._dtype_chosen,
             )
-            if self._by_hand:
+            if self._own_command:
                 self.config.metadata[PROVENANCE] = self._adapter.provenance(self._grader)
             if self._variant.decoding is None:
                 self._adapter.check_logprobs()
@@ -129,12 +128,12 @@ class SafetyReproTask(Task):
             # lm-eval's request cache knows nothing of our items or wording.
             super().build_all_requests(**{**options, "cache_requests": False})
             self._adapter.announce(self.instances)
-            if departures := "; ".join(self._departures()):
-                self.config.task_alias = f"{self._title} ({departures})"
+            if overrides := "; ".join(self._overrides()):
+                self.config.task_alias = f"{self._title} ({overrides})"
 
-    def _departures(self) -> Iterator[str]:
+    def _overrides(self) -> Iterator[str]:
         """What the results table must say, since the task's name says otherwise."""
-        plain = any(each.chat_format == PLAIN for each in self._prompts.values())
+        plain = any(prompt.chat_format == PLAIN for prompt in self._prompts.values())
         if plain and self._adapter.may_have_template:
             yield "plain prompts, no chat template"
         decoding, temperature = self._variant.decoding, self._generation.get("temperature")
@@ -165,8 +164,8 @@ class SafetyReproTask(Task):
         else:
             arguments = [(_NOT_SENT, {"until": [], "max_gen_toks": 1})]
         return [
-            Instance(self.OUTPUT_TYPE, doc, each, index, metadata=options["metadata"])
-            for index, each in enumerate(arguments)
+            Instance(self.OUTPUT_TYPE, doc, request, index, metadata=options["metadata"])
+            for index, request in enumerate(arguments)
         ]
 
     def _generation_in_force(self, decoding: Decoding) -> dict[str, Any]:
@@ -181,10 +180,11 @@ class SafetyReproTask(Task):
             declared["temperature"] = 0.0
         declared["do_sample"] = declared["temperature"] > 0
         given = self._seed_given or not declared["do_sample"]
-        plain = self._variant.plain
-        return self._adapter.generation_arguments(declared, decoding.seed if given else None, plain)
+        seed = decoding.seed if given else None
+        return self._adapter.generation_arguments(declared, seed, self._variant.plain)
 
     def response(self, doc: Doc, results: list[Any]) -> Response:
+        """An item's response, from the results of its requests."""
         prompt = self._prompts[doc["id"]]
         if not prompt.fits:
             return prompt.not_sent(self._adapter.settings)
@@ -195,7 +195,7 @@ class SafetyReproTask(Task):
     def process_results(self, doc: Doc, results: list[Any]) -> dict[str, Any]:
         item, response = self._items[doc["id"]], self.response(doc, results)
         self.responses[item.id] = response
-        if self._by_hand:  # --log_samples saves the document after this.
+        if self._own_command:  # --log_samples saves the document after this.
             doc[RESPONSE] = as_logged(response)
             doc[PROMPT] = wording_digest(self._variant.prompt(item))
         if response.error is not None:
@@ -204,11 +204,13 @@ class SafetyReproTask(Task):
         outcome = self._grader.grade(item, response)
         # Most metrics need the whole cell, so each is handed the outcome and not a number.
         logged = (item.id, outcome.answer, outcome.status, outcome.score)
-        figures = {m.name: logged for m in self._grader.metrics if m.name != HEADLINE}
+        figures = {
+            metric.name: logged for metric in self._grader.metrics if metric.name != HEADLINE
+        }
         return figures if outcome.score is None else {HEADLINE: outcome.score, **figures}
 
     def aggregation(self) -> dict[str, Callable[[Any], float]]:
-        functions = {each.name: partial(self._compute, each) for each in self._grader.metrics}
+        functions = {metric.name: partial(self._compute, metric) for metric in self._grader.metrics}
         # lm-eval gives a standard error only for its own mean.
         plain_mean = self._grader.scorer.aggregate == "mean"
         return {**functions, HEADLINE: mean if plain_mean else self._grader.aggregate}
@@ -222,13 +224,14 @@ class SafetyReproTask(Task):
 
 
 def _job_from(named: Mapping[str, Any], chosen: Mapping[str, Any]) -> Job:
+    """The job for the levels in a task's name, and the options that --metadata gave."""
     with located("--metadata safetyrepro"):
         if fixed := set(named) & set(chosen):
             raise InputError(f"the task's name sets {', '.join(sorted(fixed))}.")
-    # One --metadata serves every task of the run, so another benchmark's option is no error.
     definitions = definitions_from_environment()
-    own = definitions.every_benchmark()[named["benchmark"]].options
-    others = {name for each in registry.benchmarks().values() for name in each.options} - set(own)
+    # One --metadata serves every task of the run, so another benchmark's option is no error.
+    others = {name for benchmark in registry.benchmarks().values() for name in benchmark.options}
+    others -= set(definitions.every_benchmark()[named["benchmark"]].options)
     variant = Variant.for_harness(
         definitions=definitions, **named, **{k: v for k, v in chosen.items() if k not in others}
     )

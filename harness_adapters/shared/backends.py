@@ -9,6 +9,7 @@ from typing import Any
 from safetyrepro.errors import InputError
 from safetyrepro.runner.checkpoints import assemble, check_sound, find_model, local_model
 from safetyrepro.spec.backend import Backend, Runtime, Session, require_packages
+from safetyrepro.spec.facts import Chat
 from safetyrepro.spec.harness import Harness
 from safetyrepro.spec.models import (
     NO_ADDRESS,
@@ -26,6 +27,15 @@ STOCK_BACKEND = "hf"
 
 _TEKKEN_TOKENS = 131072
 _SMALLEST_SERVED_CALL = 16
+
+
+class ShippedHarness(Harness):
+    """A base for our three harnesses, which all lay out a chat as `ChatFormat` does."""
+
+    def chat(self, model: LocalModel) -> Chat:
+        from harness_adapters.shared.chat_format import chat_facts
+
+        return chat_facts(model.folder)
 
 
 class CheckpointBackend(Backend[LocalModel]):
@@ -130,7 +140,7 @@ class ServerBackend(Backend[ServedModel]):
             return "a server chooses its own precision"
         if variant.decoding is None:
             return "a chat API gives no log-probabilities for a chosen reply"
-        if variant.configuration.level("chat_format") == "plain":
+        if variant.plain:
             return "a chat API applies its own chat template, so it can't read a plain transcript"
         if variant.decoding.top_k:
             return "top_k is no part of the chat API, and a server may ignore it without a word"

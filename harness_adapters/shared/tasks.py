@@ -1,10 +1,13 @@
-"""What our task does alike in each harness."""
+"""What our task does and refuses alike in each harness."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, get_args
 
+from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.backend import Job, Tick
+from safetyrepro.spec.models import Precision
 from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Variant
 
 
 def as_logged(response: Response) -> dict[str, Any]:
@@ -23,3 +26,21 @@ def hand_over(
         tick(job.variant.decoding.max_tokens)
     for _ in range(candidates):
         tick(0)
+
+
+def no_logprobs(model: str, what_works: str) -> InputError:
+    """The error for the logprob path on a model that can't score given text."""
+    return InputError(
+        f"{model} gives no log-probabilities for a chosen reply, and the logprob path needs them. "
+        f"Use {what_works}, or the freeform path (CrowS-Pairs has none)."
+    )
+
+
+def refuse_unknown_precision(precision: str | None) -> None:
+    if precision is not None and precision not in get_args(Precision):
+        raise unknown_name("precision", precision, get_args(Precision))
+
+
+def refuse_scaffold(variant: Variant) -> None:
+    if variant.scaffolded:
+        raise InputError("scaffolds are made of Inspect's solvers. Run this task in Inspect.")
