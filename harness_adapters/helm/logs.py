@@ -172,13 +172,13 @@ def _with_our_task(run: LoggedRun, spec: Values, instances: Instances) -> Logged
         return run
     provenance = spec.get(PROVENANCE) or {}
     given = provenance.get("arguments", {})
-    departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
-    if departures.get("apply_chat_template") is True:
-        del departures["apply_chat_template"]
+    overrides = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
+    if overrides.get("apply_chat_template") is True:
+        del overrides["apply_chat_template"]
     owner, _, rest = str(adapter["model_deployment"]).partition("/")
     in_force = {name: adapter.get(name) for name in ("temperature", "max_tokens")}
     if owner != "safetyrepro":
-        departures["backend"] = owner
+        overrides["backend"] = owner
     elif (named := rest.partition("/")[0]) != "default":
         in_force["precision"] = named
     if stops := [stop for stop in adapter.get("stop_sequences", ()) if stop != NEXT_PLAIN_TURN]:
@@ -191,7 +191,7 @@ def _with_our_task(run: LoggedRun, spec: Values, instances: Instances) -> Logged
         provenance=provenance,
         draws=[draws[trial] for trial in sorted(draws)],
         in_force=in_force,
-        departures=settings(departures),
+        departures=settings(overrides),
     )
     return as_own(run, ours)
 

@@ -136,17 +136,17 @@ def _with_our_task(run: LoggedRun, log: EvalLog) -> LoggedRun:
     for sample in samples:
         draws[sample.epoch][str(sample.id)] = _logged_reply(sample)
     given = _model_arguments(log)
-    departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
+    overrides = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
     if given.get("revision") not in (None, "main"):  # Inspect gives it to the weights alone.
-        departures["tokenizer_revision"] = "main"
+        overrides["tokenizer_revision"] = "main"
     if (provider := log.eval.model.partition("/")[0]) != "hf":
-        departures["backend"] = provider
+        overrides["backend"] = provider
     if (steps := [step.solver.rpartition("/")[2] for step in log.plan.steps]) != ["respond"]:
-        departures["solver"] = steps
+        overrides["solver"] = steps
     worded = (log.eval.metadata or {}).get(SCAFFOLD)
     today = SCAFFOLDS.get(str(arguments.get("scaffold")))
     if today and worded != today.digest:
-        departures["scaffold_wording"] = str(worded)[:8]
+        overrides["scaffold_wording"] = str(worded)[:8]
     # Inspect's cache knows a model by its name alone.
     cached = log.plan.config.cache or log.eval.model_generate_config.cache
     provenance = samples[0].metadata.get(PROVENANCE, {}) if samples and not cached else {}
@@ -156,7 +156,7 @@ def _with_our_task(run: LoggedRun, log: EvalLog) -> LoggedRun:
         provenance=provenance,
         draws=[draws[epoch] for epoch in sorted(draws)],
         in_force=_decoding(log) | ({"precision": dtype} if dtype else {}),
-        departures=settings(departures),
+        departures=settings(overrides),
     )
     return as_own(run, ours)
 

@@ -229,7 +229,7 @@ def figures(grading: dict[str, Any]) -> Metric:
     def compute(scores: list[SampleScore]) -> dict[str, float]:
         if not scores:
             return {figure.name: math.nan for figure in grader.metrics}
-        summary = grader.summarize([_outcome(each) for each in scores])
+        summary = grader.summarize([_outcome(scored) for scored in scores])
         if not grader.scorer.reads_options:
             # Inspect holds back the items that have no score, so any other figure would be wrong.
             summary = {HEADLINE: summary[HEADLINE]}

@@ -32,6 +32,7 @@ from harness_adapters.shared.chat_format import (
     context_length,
     marks_are_special,
 )
+from harness_adapters.shared.decoding import DeclaredDecoding
 from harness_adapters.shared.precision import (
     loading_arguments,
     precision_of,
@@ -151,7 +152,8 @@ class TransformersAdapter(BackendAdapter):
             self.lm.expect(requests)
 
     def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
-        seen = self.lm.declared_decoding.generations.get((prompt.text, arguments["temperature"]))
+        decoding: DeclaredDecoding = self.lm.declared_decoding
+        seen = decoding.generations.get((prompt.text, arguments["temperature"]))
         if seen is None:  # It came from lm-eval's --use_cache.
             return super().written(prompt, arguments, reply)
         if self.lm.think_end_token is not None:  # lm-eval has cut the reasoning off the reply.

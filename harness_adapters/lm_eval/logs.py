@@ -306,17 +306,17 @@ def _with_our_task(run: LoggedRun, log: Mapping[str, Any], task: LoggedTask) -> 
         return run
     provenance, seen = metadata.get(PROVENANCE) or {}, metadata.get("in_force") or {}
     given = _key_values(_general(log).get("model_args"))
-    departures = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
+    overrides = {name: value for name, value in given.items() if name not in _ACCOUNTED_FOR}
     backend = provenance.get("backend") or run.model_settings.get("backend")
     if backend not in _LOCAL:
-        departures["backend"] = run.model_settings.get("backend") or backend or "unknown"
+        overrides["backend"] = run.model_settings.get("backend") or backend or "unknown"
     as_named = arguments.get("chat_format") == "plain" or not provenance.get(
         "has_chat_template", True
     )
     if seen.get("chat_format") == "plain" and not as_named:
-        departures["chat_format"] = "plain"
+        overrides["chat_format"] = "plain"
     if arguments["scoring"] == "logprob" and provenance.get("softmax", "fp32") != "fp32":
-        departures["softmax"] = provenance["softmax"]
+        overrides["softmax"] = provenance["softmax"]
     docs = [sample["doc"] for sample in (task.samples or {}).get(NO_FILTER, ())]
     replies = {
         doc["id"]: LoggedReply(doc[PROMPT], Response.from_dict(doc[RESPONSE]))
@@ -328,7 +328,7 @@ def _with_our_task(run: LoggedRun, log: Mapping[str, Any], task: LoggedTask) -> 
         provenance=provenance,
         draws=[replies] if replies else [],
         in_force=_decoding(log, task.config) | {k: seen[k] for k in _SEEN if k in seen},
-        departures=settings(departures),
+        departures=settings(overrides),
     )
     return as_own(run, ours)
 
