@@ -37,7 +37,7 @@ LIBRARIES = """
 """.split()  # noqa: SIM905
 COMMANDS = ("safetyrepro", "lm_eval", "inspect", "helm-run", "helm-summarize")
 WORKER = ["-P", "-m", "safetyrepro.runner.worker"]
-_OURS = ("safetyrepro", "safetyrepro_plugins", "harness_adapters")
+_OURS = ("safetyrepro", "harness_adapters")
 _READ_AT_IMPORT = ("HF_", "TRANSFORMERS_", "TORCH", "CUDA_", "OMP_", "XDG_", "HOME")
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -175,7 +175,7 @@ def _become(arguments, variables, folder, new_session, streams):
     os.environ.clear()
     os.environ.update(_set_by_imports | variables)
     sys.path[:] = [*filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)), *_first_path]
-    for name in [name for name in sys.modules if name.partition(".")[0] in _OURS]:
+    for name in [name for name in sys.modules if name.startswith(_OURS)]:
         del sys.modules[name]
     sys.modules.pop("sitecustomize", None)
     importlib.invalidate_caches()
