@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from tiny_models import build_model
 
@@ -13,6 +15,5 @@ def half_precision_model(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def nothing_warned_yet():
     """A warning is given once in a process, and an earlier test may have had it."""
-    from harness_adapters.lm_eval.adapter import warn_once
-
-    warn_once.cache_clear()
+    if adapter := sys.modules.get("harness_adapters.lm_eval.adapter"):
+        adapter.warn_once.cache_clear()
