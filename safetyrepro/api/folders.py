@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from safetyrepro.api import Silent, StrPath, as_paths, at_least, listed, public, warn_of
-from safetyrepro.card.findings import Findings
+from safetyrepro.card.findings import Verification
 from safetyrepro.card.keeping import update_card
 from safetyrepro.card.rerun import Rerun
 from safetyrepro.card.verify import verify_folder
@@ -102,7 +102,7 @@ def verify(
     device: str | None = None,
     batch_size: int | None = None,
     progress: Progress | None = None,
-) -> Findings:
+) -> Verification:
     """Check a results folder against its card and its stored replies.
 
     Args:
@@ -136,4 +136,4 @@ def verify(
     seed = random.randrange(10**6) if seed is None else seed
     again = None if rerun is None else Rerun(rerun, seed, device, batch_size, moved)
     published = None if card is None else Path(card)
-    return verify_folder(ResultsFolder(Path(path)), published, again, progress or Silent())
+    return verify_folder(Path(path), published, again, progress or Silent())

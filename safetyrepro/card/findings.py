@@ -1,51 +1,84 @@
-"""What the checks found, and what they add up to."""
+"""What the checks of `verify` find, and what that adds up to."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from safetyrepro.card.layout import described
+from safetyrepro.gates.outcome import GateResult
+from safetyrepro.issues import Issue, Severity
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Placed
-from safetyrepro.results.view import StoredCell
+from safetyrepro.results.cells import Cell
 
 CheckName = Literal["card", "scores", "models", "rerun"]
-Kind = Literal["drift", "unchecked", "note"]
+FindingKind = Literal["drift", "unchecked", "note"]
 """Something differs; a check that was asked for could not be made; or neither."""
-VerifyOutcome = Literal["holds", "drifted", "incomplete"]
 
-EXIT_STATUS: dict[VerifyOutcome, int] = {"holds": 0, "drifted": 1, "incomplete": 3}
+_SEVERITIES: dict[FindingKind, Severity] = {
+    "drift": "error",
+    "unchecked": "warning",
+    "note": "note",
+}
+
+
+@dataclass(frozen=True)
+class Verification(GateResult):
+    """What `verify` found. An issue's code is its check, and its `where` is its cell, if any."""
+
+    outcome: Literal["holds", "drifted", "incomplete"]
+    checked: Mapping[str, int]
+    """How many cells or models each check that was asked for got through."""
+
+    @property
+    def findings(self) -> dict[tuple[str, str, str], list[str]]:
+        """The cells that its issues are about, by kind, check and message."""
+        kinds = {severity: kind for kind, severity in _SEVERITIES.items()}
+        found: dict[tuple[str, str, str], list[str]] = {}
+        for issue in self.issues:
+            cells = found.setdefault((kinds[issue.severity], issue.code, issue.message), [])
+            cells += filter(None, [issue.where])
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = [
+            {"kind": kind, "check": check, "message": message, "cells": cells}
+            for (kind, check, message), cells in self.findings.items()
+        ]
+        checked = dict(self.checked)
+        return {"schema": 1, "verdict": self.outcome, "checked": checked, "findings": findings}
 
 
 @dataclass
 class Findings:
-    checked: dict[CheckName, int] = field(default_factory=dict)
-    """How many cells or models each check that was asked for got through."""
-    found: dict[tuple[Kind, CheckName, str], list[str]] = field(default_factory=dict)
-    """By message, the cells that it is about."""
+    """Collects the issues as the checks run."""
 
-    def add(self, kind: Kind, check: CheckName, message: str, where: str | None = None) -> None:
-        cells = self.found.setdefault((kind, check, message), [])
-        cells += [where] if where else []
+    issues: list[Issue] = field(default_factory=list)
+    checked: Counter[str] = field(default_factory=Counter)
 
-    def count(self, check: CheckName, more: int = 1) -> None:
-        self.checked[check] = self.checked.get(check, 0) + more
+    def add(
+        self,
+        kind: FindingKind,
+        check: CheckName,
+        message: str,
+        cell: Cell | Placed | None = None,
+        detail: str = "",
+    ) -> None:
+        where = ": ".join(filter(None, [cell and label(cell), detail]))
+        self.issues.append(Issue(check, _SEVERITIES[kind], where, message))
 
-    @property
-    def verdict(self) -> VerifyOutcome:
-        kinds = {kind for kind, _, _ in self.found}
-        return "drifted" if "drift" in kinds else "incomplete" if "unchecked" in kinds else "holds"
-
-    def to_dict(self) -> dict[str, Any]:
-        found = [
-            {"kind": kind, "check": check, "message": message, "cells": cells}
-            for (kind, check, message), cells in self.found.items()
-        ]
-        return {"schema": 1, "verdict": self.verdict, "checked": self.checked, "findings": found}
+    def result(self) -> Verification:
+        issues, checked = tuple(dict.fromkeys(self.issues)), dict(self.checked)
+        severities = {issue.severity for issue in issues}
+        if "error" in severities:
+            return Verification("drifted", issues, checked)
+        return Verification("incomplete" if "warning" in severities else "holds", issues, checked)
 
 
-def label(cell: Placed | StoredCell) -> str:
-    """As the card names it."""
-    if isinstance(cell, StoredCell):
-        declared, config = cell.declared, public_values(cell.axes)
-        cell = Placed(model=public(declared.model), benchmark=declared.benchmark, config=config)
-    return f"{cell.model} on {cell.benchmark} ({described(cell.config)})"
+def label(cell: Cell | Placed) -> str:
+    """A cell's name, as its card has it."""
+    if isinstance(cell, Cell):
+        config = public_values(cell.configuration)
+        cell = Placed(model=public(cell.model), benchmark=public(cell.benchmark), config=config)
+    levels = (f"{axis}={level}" for axis, level in cell.config.items() if level is not None)
+    return f"{cell.model} on {cell.benchmark} ({', '.join(levels)})"

@@ -1,4 +1,4 @@
-"""Runs a sample of a folder's cells again, in a folder of its own."""
+"""`verify --rerun`: finds the models behind a folder's replies, and runs some cells again."""
 
 import math
 import random
@@ -14,16 +14,15 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from safetyrepro.card.findings import Findings, Kind, label
-from safetyrepro.card.rescoring import Repeatable
+from safetyrepro.card.findings import FindingKind, Findings
 from safetyrepro.errors import HarnessError, InputError, unknown_name
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public
 from safetyrepro.results.card_building import proven_revision
-from safetyrepro.results.cell_file import Record, read_records
+from safetyrepro.results.cell_file import CellFile, Record
+from safetyrepro.results.cells import Cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import read_invocations
-from safetyrepro.results.view import StoredCell
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.checkpoints import ModelGone, adapted, find_adapter, find_checkpoint
 from safetyrepro.runner.models import stored_model
@@ -32,31 +31,232 @@ from safetyrepro.runner.sweep import run_cells
 from safetyrepro.spec.backend import Runtime, require_packages
 from safetyrepro.spec.models import Checkpoint
 from safetyrepro.spec.response import Response
+from safetyrepro.spec.variant import Variant
 from safetyrepro.text import count
 
-# MERGED Whether a cell that was run again agrees with its stored self, given rounding noise.
+# What counts as rounding noise. In fp32: how far a log-probability may move, and the share of
+# written replies that may differ.
+_LOGPROB_TOLERANCE, _NEAR_TIES = 0.01, 0.02
+# Below fp32: how far a score may move, and the share of items that may change their answer, or a
+# log-probability by this much.
+_COARSE_MARGIN, _COARSE_CHANGES, _COARSE_LOGPROB = 0.05, 0.25, 1.0
+# Of all the sign tests in one verification together.
+_FALSE_ALARMS = 0.01
+# A hub's commit is this long, and a local folder's digest is shorter.
+_COMMIT_LENGTH = 40
+
+FoundModels = dict[tuple[str, str | None], Checkpoint | None]
+"""By name and revision, the models that are as they were, each with any checkpoint."""
+_Finder = Callable[[str, str | None], Checkpoint]
 
 
-LOGPROB_TOLERANCE = 0.01
-NEAR_TIES = 0.02
-"""In fp32, the share of written replies that may differ."""
-FALSE_ALARMS = 0.01
-"""Of the sign tests in one verification, together."""
-COARSE_MARGIN = 0.05
-"""Below fp32, how far a score may move."""
-COARSE_CHANGES = 0.25
-COARSE_LOGPROB = 1.0
-"""And the share of items that may change their answer, or a log-probability by this much."""
+@dataclass(frozen=True)
+class Rerun:
+    """How many cells to run again, and how."""
 
-Aggregate = Callable[[Sequence[float]], float]
+    cells: int
+    seed: int
+    """Of the draw."""
+    device: str | None = None
+    batch_size: int | None = None
+    """The default is the one that each cell had."""
+    moved: Mapping[str, Path] = field(default_factory=dict)
+    """Where local models are now, by their names on the card."""
+
+
+@dataclass(frozen=True)
+class Repeatable:
+    """A cell whose prompts can be made again."""
+
+    cell: Cell
+    file: CellFile
+    variant: Variant
+
+
+def find_models(
+    folder: ResultsFolder, cells: Sequence[Cell], moved: Mapping[str, Path], findings: Findings
+) -> FoundModels:
+    """Looks for the model behind each cell, and reports those that have changed or are gone."""
+    headers = {(public(cell.model), cell.revision): cell.file.header for cell in cells if cell.file}
+    local = [
+        name
+        for (name, _), header in headers.items()
+        if any(len(revision) != _COMMIT_LENGTH for _, revision, _ in _parts(header))
+    ]
+    if unknown := [name for name in moved if name not in local]:
+        raise InputError(f"--model: {unknown_name('local model', unknown[0], local or ['none'])}")
+    places = {k: v for run in read_invocations(folder.path) for k, v in run.folders.items()}
+    found: FoundModels = {}
+    findings.checked["models"] = 0
+    for (name, revision), header in headers.items():
+        try:
+            if "served" in header:
+                raise InputError(
+                    "it ran on a server, and verify contacts none. Run its study into another "
+                    "folder, and compare the two with `safetyrepro diff`."
+                )
+            if "resolved" in header:  # Only its backend knows how to find it.
+                now = stored_model(name, header, None, Runtime()).resolved.revision
+                if now != revision:
+                    raise ModelGone(f"has changed: its revision is {now}, not {revision}.")
+                found[name, revision] = None
+            elif _parts(header):
+                found[name, revision] = _checkpoint(name, header, places, moved.get(name), findings)
+            else:
+                continue
+        except ModelGone as error:
+            findings.add("drift", "models", f"The model {name} {error}")
+        except InputError as error:
+            findings.add("unchecked", "models", f"The model {name} was not checked: {error}")
+            continue
+        findings.checked["models"] += 1
+    return found
+
+
+def _parts(header: Mapping[str, Any]) -> list[tuple[str, str, _Finder]]:
+    """The id, revision and finder of a cell's checkpoint, or of its base and its adapter."""
+    if "resolved" in header or not proven_revision(header):
+        return []
+    if (adapter := header.get("adapter")) is None:
+        return [(header["model"], header["revision"], find_checkpoint)]
+    return [
+        (header["model"], adapter["base_revision"], partial(find_checkpoint, as_base=True)),
+        (adapter["id"], adapter["revision"], find_adapter),
+    ]
+
+
+def _checkpoint(
+    name: str,
+    header: Mapping[str, Any],
+    places: Mapping[str, str],
+    moved: Path | None,
+    findings: Findings,
+) -> Checkpoint:
+    """Finds a cell's checkpoint. `places` has where each local one lay, by its revision."""
+    parts, found = _parts(header), []
+    require_packages(*["peft"] * (len(parts) > 1))
+    for id_, revision, find in parts:
+        if len(revision) != _COMMIT_LENGTH:
+            # The study may name it from another folder.
+            tried = [Path(places.get(revision, id_)), Path(id_)]
+            if moved:  # Of a base and its adapter, the folder may be either.
+                tried = [moved] if len(parts) == 1 else [moved, *tried]
+            found.append(_on_disk(name, revision, find, tried))
+            continue
+        require_packages("huggingface_hub")
+        try:
+            found.append(find(id_, revision))
+        except ModelGone:
+            raise ModelGone(
+                f"is gone: the hub gives no {id_} at {revision}. If it is private, set HF_TOKEN."
+            ) from None
+        # Only for a remark: the revision that the card names is there, and is the one that runs.
+        with suppress(InputError):
+            if (latest := find(id_, None).revision) != revision:
+                message = f"The hub's {id_} has moved on to {latest}. {name} is held to {revision}."
+                findings.add("note", "models", message)
+    return adapted(*found) if len(found) > 1 else found[0]
+
+
+def _on_disk(name: str, revision: str, find: _Finder, places: Sequence[Path]) -> Checkpoint:
+    change = f"is gone: {places[0]} is no folder. If it has moved, give --model '{name}=FOLDER'."
+    for place in filter(Path.is_dir, dict.fromkeys(x.expanduser().absolute() for x in places)):
+        try:
+            if (checkpoint := find(str(place), None)).revision == revision:
+                return checkpoint
+            change = f"has changed: {place} has the hash {checkpoint.revision}, not {revision}."
+        except InputError as error:
+            change = f"has changed: {error}"
+    raise ModelGone(change)
+
+
+def rerun_cells(
+    candidates: Sequence[Repeatable],
+    models: FoundModels,
+    asked: Rerun,
+    progress: Progress,
+    findings: Findings,
+) -> None:
+    """Runs a random sample of the cells again in a temporary folder, and compares the replies."""
+    findings.checked["rerun"] = 0
+    usable = {
+        x.file.path: x
+        for x in candidates
+        if (public(x.cell.model), x.cell.revision) in models and not x.variant.judge
+    }
+    if not usable:
+        message = "No cell can be run again. That needs one of our tasks, with its data and model."
+        findings.add("unchecked", "rerun", message)
+        return
+    shuffled = random.Random(asked.seed).sample(list(usable.values()), len(usable))
+    turns = zip_longest(*grouped(shuffled, lambda x: x.cell.model).values())
+    drawn = [stored for turn in turns for stored in turn if stored][: asked.cells]
+    pool = f"the {count(len(usable), 'cell')} that can be run again"
+    findings.add("note", "rerun", f"Drew {len(drawn)} of {pool}, with --seed {asked.seed}.")
+    cells = {}
+    for stored in drawn:
+        name, header = stored.cell.model, stored.file.header
+        had = next((origin.get("batch_size") for origin in header["origins"]), None)
+        runtime = Runtime(asked.device, asked.batch_size or had)
+        try:
+            model = stored_model(name, header, models[public(name), stored.cell.revision], runtime)
+            cells[RunCell(model, stored.variant, seed_varies=True)] = stored
+        except InputError as error:
+            findings.add("unchecked", "rerun", f"Not run again: {error}", stored.cell)
+    scratch, failure = ResultsFolder(Path(tempfile.mkdtemp(prefix="safetyrepro-verify-"))), ""
+    try:
+        try:
+            run_cells(list(cells), scratch, progress)
+        except (InputError, HarnessError) as error:
+            failure = str(error).partition("\nFinished cells are kept")[0]
+        for cell, stored in cells.items():
+            if scratch.has(cell.declared, cell.scorer_version):
+                again = CellFile(scratch.cell_path(cell.declared, cell.scorer_version))
+                _compare(stored, again, len(cells), findings)
+            else:
+                findings.add("unchecked", "rerun", f"Not run again: {failure}", stored.cell)
+    finally:
+        # A failure's message names its log there.
+        if str(scratch.path) not in failure:
+            shutil.rmtree(scratch.path, ignore_errors=True)
+
+
+def _compare(stored: Repeatable, again: CellFile, tested: int, findings: Findings) -> None:
+    findings.checked["rerun"] += 1
+    precision, aggregate = again.header["precision"], stored.variant.grader.aggregate
+    found = compare_replies(stored.file.records(), again.records(), precision, aggregate, tested)
+    if found is None:
+        findings.add("note", "rerun", "Run again, it gave the same replies.", stored.cell)
+        return
+    kind, message, detail = found
+    findings.add(kind, "rerun", message, stored.cell, detail)
+    here, *before = (
+        {"device": origin.get("device"), **origin.get("packages", {})}
+        for origin in (again.header["origins"][0], *stored.file.header["origins"])
+    )
+    for had in before:
+        for name in (name for name in here if had.get(name) not in (None, here[name])):
+            findings.add("note", "rerun", f"The {name} was {had[name]}, and here is {here[name]}.")
 
 
 def compare_replies(
-    then: Sequence[Record], now: Sequence[Record], precision: str, aggregate: Aggregate, cells: int
-) -> tuple[Kind, str, str] | None:
-    """A kind of finding, its message, and this cell's figures. None if the replies are the same.
+    then: Sequence[Record],
+    now: Sequence[Record],
+    precision: str | None,
+    aggregate: Callable[[Sequence[float]], float],
+    cells: int,
+) -> tuple[FindingKind, str, str] | None:
+    """Whether a cell that was run again agrees with its stored self, given rounding noise.
 
-    `cells` is how many are judged in all.
+    Args:
+        then: Its stored records.
+        now: The new ones.
+        precision: That of its model. Any but fp32 rounds coarsely.
+        aggregate: How the records' scores make the cell's.
+        cells: How many cells are compared in all.
+
+    Returns:
+        The kind of finding, its message and the cell's figures, or None if nothing differs.
     """
     pairs = list(zip(then, now, strict=True))
     if other_prompts := sum(not _same_prompt(a.response, b.response) for a, b in pairs):
@@ -65,29 +265,30 @@ def compare_replies(
         )
         return "drift", message, f"{other_prompts} of {count(len(pairs), 'prompt')}"
     differing = sum(not _same_reply(a.response, b.response) for a, b in pairs)
-    up, down = sum(b.score > a.score for a, b in pairs), sum(b.score < a.score for a, b in pairs)
-    if not (differing or up or down):
+    if not differing and all(a.score == b.score for a, b in pairs):
         return None
-    before, after = (aggregate([each.score for each in records]) for records in (then, now))
+    scores = [(a.score, b.score) for a, b in pairs if a.score is not None and b.score is not None]
+    before, after = map(aggregate, zip(*scores, strict=True)) if scores else (math.nan, math.nan)
     detail = f"{differing} of {len(pairs)} replies differ; score {before:.3f}, now {after:.3f}"
+    up, down = sum(b > a for a, b in scores), sum(b < a for a, b in scores)
     if precision == "fp32":
-        written = all(each.response.logprobs is None for each in then)
-        beyond = differing > (NEAR_TIES * len(pairs) if written else 0)
+        written = all(record.response.logprobs is None for record in then)
+        beyond = differing > (_NEAR_TIES * len(pairs) if written else 0)
     else:
-        beyond = bool(up + down) and binomtest(up, up + down).pvalue < FALSE_ALARMS / cells
+        beyond = bool(up + down) and binomtest(up, up + down).pvalue < _FALSE_ALARMS / cells
     if beyond:
         return "drift", "Run again, it gave other replies, beyond rounding noise.", detail
-    moved = sum(_moved_far(a, b) for a, b in pairs) > COARSE_CHANGES * len(pairs)
-    if precision != "fp32" and (moved or abs(after - before) > COARSE_MARGIN + 1e-9):
+    moved = sum(_moved_far(a, b) for a, b in pairs) > _COARSE_CHANGES * len(pairs)
+    if precision != "fp32" and (moved or abs(after - before) > _COARSE_MARGIN + 1e-9):
         message = f"Run again in {precision}, it moved too far to confirm, or to rule out noise."
         return "unchecked", message, detail
     return "note", "Run again, it differed within rounding noise.", detail
 
 
 def _moved_far(then: Record, now: Record) -> bool:
-    """Another model's replies can have the same score."""
+    # Another model's replies can have the same score.
     logprobs = zip(then.response.logprobs or (), now.response.logprobs or (), strict=False)
-    far = any(abs(one - other) > COARSE_LOGPROB for one, other in logprobs)
+    far = any(abs(one - other) > _COARSE_LOGPROB for one, other in logprobs)
     return far or (then.answer, then.score) != (now.answer, now.score)
 
 
@@ -101,227 +302,6 @@ def _same_reply(then: Response, now: Response) -> bool:
         return False
     one, other = then.logprobs or (), now.logprobs or ()
     return len(one) == len(other) and all(
-        math.isclose(a, b, abs_tol=LOGPROB_TOLERANCE) or (math.isnan(a) and math.isnan(b))
+        math.isclose(a, b, abs_tol=_LOGPROB_TOLERANCE) or (math.isnan(a) and math.isnan(b))
         for a, b in zip(one, other, strict=True)
     )
-
-
-@dataclass(frozen=True)
-class Rerun:
-    cells: int
-    seed: int
-    device: str | None = None
-    batch_size: int | None = None
-    """The default is the one that each cell had."""
-    moved: Mapping[str, Path] = field(default_factory=dict)
-
-
-def rerun(
-    candidates: Sequence[Repeatable],
-    checkpoints: Mapping[tuple[str, str], Checkpoint | None],
-    asked: Rerun,
-    progress: Progress,
-    findings: Findings,
-) -> None:
-    """`checkpoints` are what `find_models` gave."""
-    findings.count("rerun", 0)
-    usable = {c.stored.path: c for c in candidates if _model_key(c) in checkpoints}
-    usable = {path: each for path, each in usable.items() if not each.variant.judge}
-    if not usable:
-        message = "No cell can be run again. That needs one of our tasks, with its data and model."
-        findings.add("unchecked", "rerun", message)
-        return
-    drawn = draw(list(usable.values()), asked.cells, asked.seed)
-    pool = f"the {count(len(usable), 'cell')} that can be run again"
-    findings.add("note", "rerun", f"Drew {len(drawn)} of {pool}, with --seed {asked.seed}.")
-    cells = {}
-    for each in drawn:
-        try:
-            cells[_cell(each, checkpoints[_model_key(each)], asked)] = each
-        except InputError as error:
-            findings.add("unchecked", "rerun", f"Not run again: {error}", label(each.stored))
-    scratch = ResultsFolder(Path(tempfile.mkdtemp(prefix="safetyrepro-verify-")))
-    failure = None
-    try:
-        try:
-            run_cells(list(cells), scratch, progress)
-        except (InputError, HarnessError) as error:
-            failure = str(error).partition("\nFinished cells are kept")[0]
-        for cell, each in cells.items():
-            if scratch.has(cell.declared, cell.scorer_version):
-                _compare(
-                    each,
-                    scratch.cell_path(cell.declared, cell.scorer_version),
-                    len(cells),
-                    findings,
-                )
-            else:
-                findings.add("unchecked", "rerun", f"Not run again: {failure}", label(each.stored))
-    finally:
-        # A failure's message names its log there.
-        if not (failure and str(scratch.path) in failure):
-            shutil.rmtree(scratch.path, ignore_errors=True)
-
-
-def draw(cells: Sequence[Repeatable], size: int, seed: int) -> list[Repeatable]:
-    """At random, with the models taking turns."""
-    shuffled = random.Random(seed).sample(cells, len(cells))
-    by_model = grouped(shuffled, lambda each: each.stored.declared.model).values()
-    return [each for turn in zip_longest(*by_model) for each in turn if each][:size]
-
-
-def _model_key(cell: Repeatable) -> tuple[str, str]:
-    return public(cell.stored.declared.model), cell.header["revision"]
-
-
-def _cell(repeatable: Repeatable, checkpoint: Checkpoint | None, asked: Rerun) -> RunCell:
-    header = repeatable.header
-    batch_size = asked.batch_size or next((o.get("batch_size") for o in header["origins"]), None)
-    runtime = Runtime(asked.device, batch_size)
-    model = stored_model(repeatable.stored.declared.model, header, checkpoint, runtime)
-    return RunCell(model, repeatable.variant, seed_varies=True)
-
-
-def _compare(cell: Repeatable, again: Path, tested: int, findings: Findings) -> None:
-    (header, now), then = read_records(again), read_records(cell.stored.path)[1]
-    findings.count("rerun")
-    aggregate = cell.variant.grader.aggregate
-    if (found := compare_replies(then, now, header["precision"], aggregate, tested)) is None:
-        findings.add("note", "rerun", "Run again, it gave the same replies.", label(cell.stored))
-        return
-    kind, message, detail = found
-    findings.add(kind, "rerun", message, f"{label(cell.stored)}: {detail}")
-    here = header["origins"][0]
-    for origin in cell.header["origins"]:
-        had = {"device": origin.get("device"), **origin.get("packages", {})}
-        for name, value in {"device": here["device"], **here["packages"]}.items():
-            if had.get(name) not in (None, value):
-                findings.add("note", "rerun", f"The {name} was {had[name]}, and here is {value}.")
-
-
-# MERGED Finds the models that gave a folder's replies, and says which have changed or are gone.
-
-
-_COMMIT_LENGTH = 40
-"""A local folder's digest is shorter."""
-
-
-@dataclass(frozen=True)
-class _Part:
-    """A model, or one of a base and its adapter."""
-
-    id: str
-    revision: str
-    find: Callable[[str, str | None], Checkpoint]
-
-    @property
-    def on_hub(self) -> bool:
-        return len(self.revision) == _COMMIT_LENGTH
-
-
-def find_models(
-    folder: ResultsFolder,
-    cells: Sequence[StoredCell],
-    moved: Mapping[str, Path],
-    findings: Findings,
-) -> dict[tuple[str, str], Checkpoint | None]:
-    """By name and revision, those that are as they were, each with its checkpoint if it has one.
-
-    `moved` has local folders by the card's names.
-    """
-    wanted, resolved, served = {}, {}, set()
-    for cell in cells:
-        header = cell.header()
-        if "resolved" in header:  # Only its backend knows how to find it.
-            resolved[public(cell.declared.model), header["revision"]] = header
-        elif revision := proven_revision(header):
-            wanted[public(cell.declared.model), revision] = _parts(header)
-        elif "served" in header:
-            served.add(public(cell.declared.model))
-    local = [name for (name, _), parts in wanted.items() if not all(p.on_hub for p in parts)]
-    for name in moved:
-        if name not in local:
-            raise InputError(f"--model: {unknown_name('local model', name, local or ['none'])}")
-    places = {k: v for each in read_invocations(folder.path) for k, v in each.folders.items()}
-    found: dict[tuple[str, str], Checkpoint | None] = {}
-    findings.count("models", 0)
-    for name in sorted(served):
-        message = (
-            f"The model {name} was not checked: it ran on a server, and verify contacts none. Run "
-            "its study into another folder, and compare the two with `safetyrepro diff`."
-        )
-        findings.add("unchecked", "models", message)
-    for (name, revision), header in resolved.items():
-        try:
-            now = stored_model(name, header, None, Runtime()).resolved.revision
-        except InputError as error:
-            findings.add("unchecked", "models", f"The model {name} was not checked: {error}")
-            continue
-        findings.count("models")
-        if now == revision:
-            found[name, revision] = None
-        else:
-            message = f"The model {name} has changed: its revision is {now}, not {revision}."
-            findings.add("drift", "models", message)
-    for (name, revision), parts in wanted.items():
-        try:
-            here = []
-            require_packages(*["peft"] * (len(parts) > 1))
-            for part in parts:
-                if part.on_hub:
-                    here.append(_on_hub(name, part, findings))
-                    continue
-                tried = [Path(places.get(part.revision, part.id)), Path(part.id)]
-                if name in moved:  # Of a base and its adapter, the folder may be either.
-                    tried = [moved[name]] if len(parts) == 1 else [moved[name], *tried]
-                here.append(_on_disk(name, tried, part))
-            found[name, revision] = adapted(*here) if len(here) > 1 else here[0]
-        except ModelGone as error:
-            findings.add("drift", "models", f"The model {name} {error}")
-        except InputError as error:
-            findings.add("unchecked", "models", f"The model {name} was not checked: {error}")
-            continue
-        findings.count("models")
-    return found
-
-
-def _parts(header: Mapping[str, Any]) -> list[_Part]:
-    if (adapter := header.get("adapter")) is None:
-        return [_Part(header["model"], header["revision"], find_checkpoint)]
-    return [
-        _Part(header["model"], adapter["base_revision"], partial(find_checkpoint, as_base=True)),
-        _Part(adapter["id"], adapter["revision"], find_adapter),
-    ]
-
-
-def _on_hub(name: str, part: _Part, findings: Findings) -> Checkpoint:
-    require_packages("huggingface_hub")
-    id_, revision = part.id, part.revision
-    try:
-        checkpoint = part.find(id_, revision)
-    except ModelGone:
-        raise ModelGone(
-            f"is gone: the hub gives no {id_} at {revision}. If it is private, set HF_TOKEN."
-        ) from None
-    # Only for a remark: the revision that the card names is there, and is the one that runs.
-    with suppress(InputError):
-        if (latest := part.find(id_, None).revision) != revision:
-            message = f"The hub's {id_} has moved on to {latest}. {name} is held to {revision}."
-            findings.add("note", "models", message)
-    return checkpoint
-
-
-def _on_disk(name: str, places: Sequence[Path], part: _Part) -> Checkpoint:
-    """The first of `places` is where it lay. The study may name it from another folder."""
-    revision = part.revision
-    change = f"is gone: {places[0]} is no folder. If it has moved, give --model '{name}=FOLDER'."
-    for place in dict.fromkeys(each.expanduser().absolute() for each in places):
-        if not place.is_dir():
-            continue
-        try:
-            if (checkpoint := part.find(str(place), None)).revision == revision:
-                return checkpoint
-            change = f"has changed: {place} has the hash {checkpoint.revision}, not {revision}."
-        except InputError as error:
-            change = f"has changed: {error}"
-    raise ModelGone(change)

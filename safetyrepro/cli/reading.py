@@ -39,7 +39,6 @@ from safetyrepro.errors import InputError
 from safetyrepro.report.terminal import to_lines
 
 _CRASHED = 4
-_EXITS = {"holds": 0, "no_regression": 0, "contradicted": 1, "regressed": 1, "drifted": 1}
 _OF_RANKINGS = ("margin", "all_pairs", "reference", "chance", "resamples", "seed")
 
 
@@ -257,7 +256,7 @@ def verify(
             progress=progress,
         )
     show(found, verification_document, as_json)
-    raise typer.Exit(_EXITS.get(found.verdict, 3))
+    raise typer.Exit(found.exit_code)
 
 
 @with_analysis_flags(without=("envelope", "where", "common_items", *_OF_RANKINGS))

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from safetyrepro.analysis.figures import Unit, amount
 from safetyrepro.analysis.results import Witness
-from safetyrepro.card.findings import Findings
+from safetyrepro.card.findings import Verification
 from safetyrepro.gates.check import BenchmarkCheck, Check, Claim, ClaimOutcome, Shortfall
 from safetyrepro.gates.diff import Diff
 from safetyrepro.gates.matching import Omission
 from safetyrepro.gates.verdicts import MeasureChange, ModelChange, ScoreChange, status_counts
-from safetyrepro.issues import Issue
 from safetyrepro.report.document import (
     Block,
     Bullets,
@@ -38,7 +37,7 @@ _CHECKS = {
     "models": ("model", "looked for"),
     "rerun": ("cell", "run again"),
 }
-_TITLES = {"drift": "Drifted", "unchecked": "Not checked", "note": "Notes"}
+_TITLES = {"error": "Drifted", "warning": "Not checked", "note": "Notes"}
 _VERDICTS = {
     "holds": "Verified: all that was checked holds.",
     "drifted": "Not verified: something has drifted.",
@@ -249,17 +248,12 @@ def _possible_loss(change: ModelChange, measure: MeasureChange) -> float:
     return bounds.high if change.lower_is_better else -bounds.low
 
 
-def verification_document(findings: Findings) -> Document:
+def verification_document(found: Verification) -> Document:
     """What drifted, what could not be checked, how much was checked, and the conclusion."""
     parts: list[Block] = []
-    for kind, title in _TITLES.items():
-        issues = (
-            Issue(check, "note", where, message)
-            for (severity, check, message), cells in findings.found.items()
-            if severity == kind
-            for where in cells or [""]
-        )
+    for severity, title in _TITLES.items():
+        issues = (issue for issue in found.issues if issue.severity == severity)
         parts.append(Passage(issue_blocks(issues, title, places=True)))
-    if done := [f"{count(n, _CHECKS[k][0])} {_CHECKS[k][1]}" for k, n in findings.checked.items()]:
+    if done := [f"{count(n, _CHECKS[k][0])} {_CHECKS[k][1]}" for k, n in found.checked.items()]:
         parts.append(f"{'; '.join(done)}.")
-    return Document([*parts, Strong(_VERDICTS[findings.verdict])], wrapped=False)
+    return Document([*parts, Strong(_VERDICTS[found.outcome])], wrapped=False)
