@@ -82,9 +82,6 @@ class Script:
         script = self
 
         class Scripted(kind):
-            def prepare(self, model):
-                pass
-
             def open(self, model, harness, logs):
                 return _Session(script, script.loaded[-1], model, self.remote)
 
@@ -118,6 +115,7 @@ def scripting(home):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(registry, "backends", lambda: backends)
         patch.setattr(LocalExecutor, "acquire", lambda *_: _Worker(script))
+        patch.setattr("harness_adapters.shared.backends.check_sound", lambda _: None)
         patch.setattr("safetyrepro.spec.backend.choose_device", lambda wanted: wanted or "cpu")
         for harness in map(type, registry.harnesses().values()):
             patch.setattr(harness, "interpreter", lambda *_: None)

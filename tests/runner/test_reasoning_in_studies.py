@@ -8,7 +8,6 @@ from driving import write_study
 import safetyrepro
 from safetyrepro.spec import registry
 from safetyrepro.spec.grading import Grader
-from safetyrepro.spec.models import Checkpoint
 from safetyrepro.spec.response import Response
 
 
@@ -44,7 +43,7 @@ def test_only_a_tekken_model_s_earlier_replies_are_void(
     (tmp_path / model["id"] / "config.json").write_text(json.dumps(config))
     study = write_study(tmp_path / "study.yaml", models=[model])
     with monkeypatch.context() as earlier:
-        earlier.setattr(Checkpoint, "tekken", False)
+        earlier.setattr("harness_adapters.shared.backends._has_tekken", lambda _: False)
         cli("run", study, "--out", tmp_path / "out")
     first = len(scripted.asked)
 
