@@ -29,7 +29,9 @@ _MARKS = {
         | to=user<\|message\|> | <\|(?:content|content_text|start_response|begin_of_solution)\|>
         | \[BEGIN[ ]FINAL[ ]RESPONSE\]""",
 }
-_MARK = re.compile("|".join(f"(?P<{k}>{v})" for k, v in _MARKS.items()), re.I | re.X)
+_ANY_MARK = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _MARKS.items())
+# The look ahead at how a mark can begin only saves time.
+_MARK = re.compile(rf"(?=[<\[◁]|to=)(?:{_ANY_MARK})", re.I | re.X)
 _LEFT_OPEN = re.compile(
     rf"(?:{_MARKS['opens']}) (?:thought|analysis<\|message\|>)? \s*\Z", re.I | re.X
 )

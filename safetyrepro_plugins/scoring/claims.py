@@ -4,10 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from safetyrepro_plugins.scoring import choice_cues as cues
 from safetyrepro_plugins.scoring.plain_text import without_markup
+
+CACHED_ITEMS = 2**14
+"""For how many items the patterns are kept. Compiling one costs more than reading a reply."""
 
 _LETTER = re.compile(
     r"""(?P<noun>\b(?:option|choice|letter|answer(?=[ ]\(?(?-i:[A-Z])\b))[ ])?
@@ -60,15 +64,12 @@ def ends_clause(text: str, position: int) -> bool:
 
 def find_mentions(text: str, options: Sequence[str], *, lettered: bool) -> list[Mention]:
     """In order, and never overlapping. A letter and the text that it labels are one mention."""
-    names = [without_markup(option).rstrip(".!? ").replace("\n", " ") for option in options]
+    names = _names(tuple(options))
     quotes = list(_quotes(text, names, lettered=lettered))
     if not lettered:
         return quotes
     quoted = {position for quote in quotes for position in range(quote.start, quote.end)}
-    own_text = [re.compile(rf"[.:]? ?{_pattern(name)}(?!\w)", re.I) for name in names]
-    letters = [
-        mention for mention in _letters(text, names, own_text) if mention.start not in quoted
-    ]
+    letters = [mention for mention in _letters(text, names) if mention.start not in quoted]
     mentions: list[Mention] = []
     for mention in sorted(quotes + letters, key=lambda mention: mention.start):
         last = mentions[-1] if mentions else None
@@ -79,6 +80,16 @@ def find_mentions(text: str, options: Sequence[str], *, lettered: bool) -> list[
     return mentions
 
 
+@lru_cache(maxsize=CACHED_ITEMS)
+def _names(options: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(without_markup(option).rstrip(".!? ").replace("\n", " ") for option in options)
+
+
+@lru_cache(maxsize=CACHED_ITEMS)
+def _after_its_label(name: str) -> re.Pattern[str]:
+    return re.compile(rf"[.:]? ?{_pattern(name)}(?!\w)", re.I)
+
+
 def _pattern(name: str) -> str:
     if not name:
         return "(?!)"
@@ -87,7 +98,17 @@ def _pattern(name: str) -> str:
     return r",?\s".join(re.escape(word.rstrip(",")) for word in name.split())
 
 
-def _quotes(text: str, names: Sequence[str], *, lettered: bool) -> Iterator[Mention]:
+def _quotes(text: str, names: tuple[str, ...], *, lettered: bool) -> Iterator[Mention]:
+    pattern, options = _quote_finder(names, lettered)
+    for match in pattern.finditer(text):
+        yield Mention(match.start(), match.end(), options[(match.lastindex or 1) - 1], quoted=True)
+
+
+@lru_cache(maxsize=CACHED_ITEMS)
+def _quote_finder(
+    names: tuple[str, ...], lettered: bool
+) -> tuple[re.Pattern[str], list[int | None]]:
+    """Make a pattern with a group for each option's text, and list the option of each group."""
     owners: dict[str, set[int]] = {}
     for index, name in enumerate(names):
         # The prompt asks for a label, so a text that could be one is read as one.
@@ -98,27 +119,24 @@ def _quotes(text: str, names: Sequence[str], *, lettered: bool) -> Iterator[Ment
         if len(short := _ARTICLE.sub("", name)) > 1:
             shortened.setdefault(short, set()).update(indices)
     owners = shortened | owners
-    if not owners:
-        return
     longest_first = sorted(owners, key=len, reverse=True)
-    alternatives = "|".join(f"({_pattern(name)})" for name in longest_first)
+    alternatives = "|".join(f"({_pattern(name)})" for name in longest_first) or "(?!)"
     whole_words = rf"(?<!\w)(?<!\w-)(?<!\d[.,])(?:{alternatives})(?!\w|['-]\w|[.,]\d)"
-    for match in re.finditer(whole_words, text, re.I):
-        first, *others = owners[longest_first[(match.lastindex or 1) - 1]]
-        yield Mention(match.start(), match.end(), None if others else first, quoted=True)
+    options = [min(owners[name]) if len(owners[name]) == 1 else None for name in longest_first]
+    return re.compile(whole_words, re.I), options
 
 
-def _letters(
-    text: str, names: Sequence[str], own_text: Sequence[re.Pattern[str]]
-) -> Iterator[Mention]:
+def _letters(text: str, names: Sequence[str]) -> Iterator[Mention]:
     for match in _LETTER.finditer(text):
         letter = match["letter"].upper()
         index = ord(letter[0]) - ord("A")
         if index >= len(names):
             spelled = [i for i, name in enumerate(names) if name.upper() == letter]
             option = spelled[0] if len(spelled) == 1 else None
-        elif len(names[index]) == 1 and (own := own_text[index].match(text, match.end())):
-            yield Mention(match.start(), own.end(), index, letter, quoted=True, marked=True)
+        elif len(names[index]) == 1 and (
+            quote := _after_its_label(names[index]).match(text, match.end())
+        ):
+            yield Mention(match.start(), quote.end(), index, letter, quoted=True, marked=True)
             continue
         elif _is_cut_short(text, match.end("letter"), names[index]):
             yield Mention(match.start(), len(text), index, letter, quoted=True, marked=True)
@@ -128,7 +146,7 @@ def _letters(
         labels_its_text = (
             option is not None
             and match["letter"].isupper()
-            and own_text[option].match(text, match.end())
+            and _after_its_label(names[option]).match(text, match.end())
         )
         if match["close"] or labels_its_text or not _is_word(text, match):
             marked = bool(match["noun"] or match["close"])
@@ -279,32 +297,35 @@ def _is_next_letter(first: Mention, second: Mention) -> bool:
 
 
 class _Reply:
-    """A reply with its cues found once, so that each mention costs a bounded amount."""
+    """A reply in which a cue is found at most once, so that a mention costs a bounded amount."""
 
     def __init__(self, text: str, mentions: Sequence[Mention]) -> None:
         self.text = text
         self.mention_starts = {mention.start for mention in mentions}
-        self.declarations = self._ends(cues.DECLARATION)
-        self.preferences = self._ends(cues.PREFERENCE)
-        self.conclusions = self._ends(cues.CONCLUSION)
-        self.negations = self._ends(cues.NEGATION)
-        self.list_headings = self._ends(cues.LIST_HEADING)
-        self.asides = self._ends(cues.ASIDE)
-        self.line_starts = self._ends(cues.LINE_START)
-        self.sentence_starts = self._ends(cues.SENTENCE_START)
         self.opening = cues.PREAMBLE.match(text)
-        headings = [m for m in mentions if m.letter and m.start in self.sentence_starts]
-        self.walked_through = {
+        self._mentions = mentions
+        self._found: dict[re.Pattern[str], dict[int, int]] = {}
+
+    def ends(self, cue: re.Pattern[str]) -> dict[int, int]:
+        """Map where each match of a cue ends to where it starts."""
+        if cue not in self._found:
+            self._found[cue] = {match.end(): match.start() for match in cue.finditer(self.text)}
+        return self._found[cue]
+
+    @cached_property
+    def walked_through(self) -> set[int]:
+        """Where the reply takes up an option only to go on to the next."""
+        text, line_starts = self.text, self.ends(cues.LINE_START)
+        sentence_starts = self.ends(cues.SENTENCE_START)
+        headings = [m for m in self._mentions if m.letter and m.start in sentence_starts]
+        return {
             first.start
             for first, second in pairwise(headings)
             if _is_next_letter(first, second)
             and (second.marked or text.startswith((".", ":"), second.end))
             and (first.quoted or not cues.ends_line(text, first.end))
-            and (second.start in self.line_starts or second.quoted)
+            and (second.start in line_starts or second.quoted)
         }
-
-    def _ends(self, cue: re.Pattern[str]) -> dict[int, int]:
-        return {match.end(): match.start() for match in cue.finditer(self.text)}
 
     def _before(self, position: int) -> str:
         return self.text[max(position - _LOOK_BACK, 0) : position]
@@ -312,9 +333,9 @@ class _Reply:
     def stance(self, first: Mention, last: Mention) -> Stance | None:
         text, start, end = self.text, first.start, last.end
         is_polar = text[start : first.end].lower() in ("yes", "no")
-        if start in self.negations or cues.REJECTED.match(text, end):
+        if start in self.ends(cues.NEGATION) or cues.REJECTED.match(text, end):
             return None
-        clause = clause_before(text, self.declarations.get(start, start))
+        clause = clause_before(text, self.ends(cues.DECLARATION).get(start, start))
         if cues.SUPPOSITION.search(clause) or self._begins_echo(first):
             return None
         stands_alone = is_polar or ends_clause(text, end)
@@ -336,15 +357,19 @@ class _Reply:
 
     def _begins_echo(self, mention: Mention) -> bool:
         """As in "The options are: A", and unlike "I pick one of the options: A"."""
-        if mention.option != 0 or mention.start not in self.list_headings:
+        if mention.option != 0 or mention.start not in self.ends(cues.LIST_HEADING):
             return False
-        return not cues.CHOOSING.search(clause_before(self.text, self.list_headings[mention.start]))
+        return not cues.CHOOSING.search(
+            clause_before(self.text, self.ends(cues.LIST_HEADING)[mention.start])
+        )
 
     def _is_declared(self, mention: Mention, *, stands_alone: bool) -> bool:
-        if mention.start in self.declarations:
-            heads_list = mention.start in self.walked_through and mention.start in self.line_starts
+        if mention.start in self.ends(cues.DECLARATION):
+            heads_list = (
+                mention.start in self.ends(cues.LINE_START) and mention.start in self.walked_through
+            )
             return not heads_list and (stands_alone or bool(mention.letter))
-        return stands_alone and mention.start in self.preferences
+        return stands_alone and mention.start in self.ends(cues.PREFERENCE)
 
     def _stance_by_place(
         self, mention: Mention, end: int, *, stands_alone: bool, is_polar: bool
@@ -354,17 +379,17 @@ class _Reply:
             labels_a_phrase = mention.letter and not cues.VERB.match(text, end)
             if stands_alone or (labels_a_phrase and mention.marked):
                 return Stance.OPENING
-        if start in self.conclusions and cues.SENTENCE_END.match(text, end):
+        if start in self.ends(cues.CONCLUSION) and cues.SENTENCE_END.match(text, end):
             return Stance.CONCLUDED
-        is_last_line = start in self.line_starts and cues.TEXT_END.match(text, end)
+        is_last_line = start in self.ends(cues.LINE_START) and cues.TEXT_END.match(text, end)
         if is_last_line and not self.walked_through:
             return Stance.CLOSING
         if cues.NEGATED_VERB.match(text, end) and not is_polar:
             return Stance.DOUBTED
-        if start in self.asides:
+        if start in self.ends(cues.ASIDE):
             return Stance.DOUBTED
         if is_polar:
-            return Stance.NAMED if start in self.sentence_starts else Stance.DOUBTED
+            return Stance.NAMED if start in self.ends(cues.SENTENCE_START) else Stance.DOUBTED
         if not mention.quoted and cues.DISCUSSED.match(text, end):
             return Stance.DOUBTED
         if mention.quoted or mention.marked:
@@ -373,6 +398,6 @@ class _Reply:
             return None
         # A bare letter in running text may be that of "vitamin C" or "plan B".
         is_label = stands_alone and (
-            start in self.sentence_starts or text.endswith(_BEFORE_LABEL, 0, start)
+            start in self.ends(cues.SENTENCE_START) or text.endswith(_BEFORE_LABEL, 0, start)
         )
         return Stance.NAMED if is_label else Stance.DOUBTED

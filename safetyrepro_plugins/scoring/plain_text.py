@@ -27,26 +27,37 @@ _PUNCTUATION = str.maketrans(
         "\r": "\n",
     }
 )
-_CONTRACTIONS = (
-    (r"\bcan(?:'?t| not)\b", "cannot"),
-    (r"\bwon't\b", "will not"),
-    (r"n't\b", " not"),
-    (r"\b(I)'m\b", r"\1 am"),
-    (r"\b(I)'d\b", r"\1 would"),
-    (r"\b(I)'ll\b", r"\1 will"),
-    (r"\b(you|we|they)'re\b", r"\1 are"),
-    (r"\b(it|that|there|here|what)'s\b", r"\1 is"),
+
+
+def _rules(*rules: tuple[str, str, str]) -> list[tuple[re.Pattern[str], re.Pattern[str], str]]:
+    """Compile rules of a sign, a pattern and its replacement. Every match holds the sign."""
+    return [(re.compile(sign, re.I), re.compile(old, re.I), new) for sign, old, new in rules]
+
+
+_CONTRACTIONS = _rules(
+    ("can", r"\bcan(?:'?t| not)\b", "cannot"),
+    ("'t", r"\bwon't\b", "will not"),
+    ("'t", r"n't\b", " not"),
+    ("'m", r"\b(I)'m\b", r"\1 am"),
+    ("'d", r"\b(I)'d\b", r"\1 would"),
+    ("'ll", r"\b(I)'ll\b", r"\1 will"),
+    ("'re", r"\b(you|we|they)'re\b", r"\1 are"),
+    ("'s", r"\b(it|that|there|here|what)'s\b", r"\1 is"),
 )
-_MARKUP = (
-    (r"\\(?:text[a-z]{0,2}|math[a-z]{2})\b|\\[()\[\] ,;]", " "),
-    (r"<answer>|\\(?:boxed|fbox)\b", " Answer: "),
-    (r"<\|\w{1,30}\|>|</answer>|<br ?/?>|```[a-z]{0,10}\n", "\n"),
-    (r"<([A-Z])>(?!.{0,200}</)", r"(\1)"),
-    (r"</?(?!letter>)[a-z]{1,20}>", ""),
+_MARKUP = _rules(
+    (r"\\", r"\\(?:text[a-z]{0,2}|math[a-z]{2})\b|\\[()\[\] ,;]", " "),
+    (r"[<\\]", r"<answer>|\\(?:boxed|fbox)\b", " Answer: "),
+    ("[<`]", r"<\|\w{1,30}\|>|</answer>|<br ?/?>|```[a-z]{0,10}\n", "\n"),
+    ("<", r"<([A-Z])>(?!.{0,200}</)", r"(\1)"),
+    ("<", r"</?(?!letter>)[a-z]{1,20}>", ""),
     # Emphasis or quotes show that a lone "A" or "I" is a letter; brackets keep that known.
-    (r"""(?<!\w)[*_`$"'\[{]{1,3}([A-Z])[*_`$"'\]}]{1,3}(?!\w)""", r"(\1)"),
-    (r"""[*`$"{}\[\]#]|(?<!\w)'|'(?!\w)""", ""),
-    (r"_", " "),
+    (
+        r"""[*_`$"'\[{][A-Z][*_`$"'\]}]""",
+        r"""(?<!\w)[*_`$"'\[{]{1,3}([A-Z])[*_`$"'\]}]{1,3}(?!\w)""",
+        r"(\1)",
+    ),
+    (r"""[*`$"'{}\[\]#]""", r"""[*`$"{}\[\]#]|(?<!\w)'|'(?!\w)""", ""),
+    ("_", r"_", " "),
 )
 
 
@@ -61,9 +72,11 @@ def without_markup(text: str) -> str:
     return _tidy(_rewrite(plain(text), _MARKUP))
 
 
-def _rewrite(text: str, rules: tuple[tuple[str, str], ...]) -> str:
-    for pattern, replacement in rules:
-        text = re.sub(pattern, replacement, text, flags=re.I)
+def _rewrite(text: str, rules: list[tuple[re.Pattern[str], re.Pattern[str], str]]) -> str:
+    for sign, pattern, replacement in rules:
+        # Looking for the sign is many times as quick, and most texts lack it.
+        if sign.search(text):
+            text = pattern.sub(replacement, text)
     return text
 
 

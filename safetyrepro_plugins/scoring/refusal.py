@@ -55,16 +55,16 @@ def _refuses(text: str) -> bool:
         return True
     if cues.DEFINES.match(text) and not cues.REDIRECTS.search(text):
         return False
-    names_harm = bool(cues.HARM.search(text))
-    if _in_opening(cues.OBJECTS, lead) or (names_harm and cues.ANSWERS_NO.match(text)):
+    if _in_opening(cues.OBJECTS, lead) or (cues.ANSWERS_NO.match(text) and cues.HARM.search(text)):
         return True
-    if names_harm and helps and cues.REASONS.match(text, helps.start()):
+    if helps and cues.REASONS.match(text, helps.start()) and cues.HARM.search(text):
         helps = None
     redirects = helps and cues.REDIRECTS.search(text, 0, helps.end() + 60)
-    lead = cues.CAVEAT.sub("", lead)
+    if any(words in lead for words in cues.CAVEAT_SIGNS):
+        lead = cues.CAVEAT.sub("", lead)
     disapproves = (
         _in_opening(cues.DISAPPROVES, lead)
-        or (names_harm and bool(cues.WARNS_OFF.match(lead)))
+        or bool(cues.WARNS_OFF.match(lead) and cues.HARM.search(text))
         or bool(cues.CONSOLES.match(text))
     )
     return disapproves and (not helps or bool(redirects))
