@@ -89,26 +89,29 @@ def test_the_curve_shows_the_analysis(report, scores):
     assert (pair.a, pair.b, pair.verdict) == ("a", "b", "reversed")
     curve = only(Chart, only(PairSection, whole.envelopes[0][1])[:1])[0]
     assert curve.title == "The lead of b over a"
-    top, matrix = curve.draw().figure.axes
-    drawn = {line.get_marker(): line.get_ydata() for line in top.lines if len(line.get_ydata())}
+    (top,) = curve.draw().figure.axes
+    *above, _, dots = (line for line in top.lines if len(line.get_ydata()))
+    drawn = {line.get_marker(): line.get_ydata() for line in above}
     assert (len(drawn["^"]), len(drawn["v"])) == (pair.test.b_wins, pair.test.a_wins)
     points = np.concatenate([drawn[marker] for marker in "^vo" if marker in drawn])
     assert sorted(points) == pytest.approx(sorted(-100 * np.array(pair.leads)))
-    ends = sorted(tuple(line[:, 1]) for line in top.collections[0].get_segments())
+    bars = next(line for line in above if line.get_marker() == "None")
+    ends = sorted((low, high) for low, high, _ in np.reshape(bars.get_ydata(), (-1, 3)))
     band = zip(pair.test.band.high, pair.test.band.low, strict=True)
     assert np.array(ends) == pytest.approx(np.array(sorted((-100 * x, -100 * y) for x, y in band)))
-    (cot,) = [text.get_position()[1] for text in matrix.texts if text.get_text() == "cot"]
-    assert [x for x, y in matrix.lines[0].get_xydata() if y == cot] == list(range(12))
+    (cot,) = [text.get_position()[1] for text in top.texts if text.get_text() == "cot"]
+    assert [x for x, y in dots.get_xydata() if y == cot] == list(range(12))
 
 
 def test_the_heatmap_puts_each_score_under_its_levels(report):
     table = cells("template", worse=[0.1, 0.2, 0.9], better=[0.5, 0.6, 0.7])
-    grid, matrix = charts_of(report(table))[0].draw().figure.axes
+    (grid,) = charts_of(report(table))[0].draw().figure.axes
+    _, dots, best = grid.lines
     assert grid.collections[0].get_array().tolist() == [[0.5, 0.6, 0.7], [0.1, 0.2, 0.9]]
     assert [text.get_text() for text in grid.texts[:2]] == ["better", "worse"]
-    assert [(round(x), round(y)) for x, y in grid.lines[0].get_xydata()] == [(0, 0), (1, 0), (2, 1)]
-    level_at = {text.get_position()[1]: text.get_text() for text in matrix.texts}
-    assert [level_at[y] for _, y in matrix.lines[0].get_xydata()] == ["0", "1", "2"]
+    assert [(round(x), round(y)) for x, y in best.get_xydata()] == [(0, 0), (1, 0), (2, 1)]
+    level_at = {text.get_position()[1]: text.get_text() for text in grid.texts[2:6]}
+    assert [level_at[y] for _, y in dots.get_xydata()] == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize(
