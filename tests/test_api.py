@@ -35,7 +35,7 @@ def test_a_study_goes_from_run_to_report_and_nothing_is_printed(study, scripted,
     scores = {(cell.model, cell.score) for cell in safetyrepro.scores("out").cells}
     assert scores == {("good", 1), ("bad", 0)}
     assert safetyrepro.rescore("out").up_to_date == 4
-    assert safetyrepro.verify("out").checked["scores"] == 4
+    assert safetyrepro.verify("out").outcome == "holds"
     assert safetyrepro.check("out", safer="good", than="bad").benchmarks["bbq"].verdict == "a_safer"
     assert safetyrepro.diff("out", "out", models="good=bad").outcome == "regressed"
     assert safetyrepro.diff("out", "out").outcome == "no_regression"

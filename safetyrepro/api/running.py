@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -34,8 +35,6 @@ class RunResult(Tally):
     """Where a run's results are, and how many of its cells were run, reused and already done."""
 
     path: Path
-    notes: tuple[str, ...]
-    """What `progress` would have been told, if none was given."""
 
 
 @dataclass(frozen=True)
@@ -102,11 +101,15 @@ def run(
         InputError: The study or an argument is bad.
         HarnessError: A harness failed. The cells that were finished are kept.
     """
-    silent = Silent()
-    progress = progress or silent
+    shown, issues = progress or Silent(), list[Issue]()
+
+    def note(code: str, message: str) -> None:
+        issues.append(Issue(code, "note", "", message))
+        shown.notify(message)
+
     chosen, study_path = _study(study, models)
-    for note in chosen.unused_levels():
-        progress.notify(note)
+    for message in chosen.unused_levels():
+        note("unused_level", message)
     part = None if shard is None else Shard.parse(shard)
     at_least(1, batch_size=batch_size, workers=workers)
     with located("--memory"):
@@ -114,18 +117,18 @@ def run(
     if workers and ray is None:
         raise InputError("--workers counts Ray's workers. Add --ray, or remove it.")
     folder, runtime = _folder(chosen, out), Runtime(device, batch_size, budget, backend)
-    with keeping_card(folder, progress.notify, str(part) if part else None):
+    with keeping_card(folder, partial(note, "card"), str(part) if part else None):
         tally = run_study(
             chosen,
             study_path,
             folder,
             harness=harness or chosen.harness,
             runtime=runtime,
-            progress=progress,
+            progress=shown,
             shard=part,
             cluster=None if ray is None else Cluster(ray, workers),
         )
-    return RunResult(**vars(tally), path=folder.path, notes=tuple(silent.notes))
+    return RunResult(tally.skipped, tally.reused, tally.ran, (*tally.issues, *issues), folder.path)
 
 
 @public()

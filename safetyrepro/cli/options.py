@@ -44,11 +44,15 @@ Keywords = dict[str, Any]
 
 
 class RepeatsChoice(StrEnum):
+    """The values of --repeats."""
+
     FIRST = "first"
     LATEST = "latest"
 
 
 class UnitChoice(StrEnum):
+    """The values of --unit."""
+
     SHARE = "share"
     PERCENT = "percent"
     OTHER = "other"

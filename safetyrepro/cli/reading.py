@@ -43,14 +43,20 @@ _OF_RANKINGS = ("margin", "all_pairs", "reference", "chance", "resamples", "seed
 
 
 class AcceptAhead(StrEnum):
+    """The value of `check --accept`."""
+
     AHEAD = "ahead"
 
 
 class AcceptIncomplete(StrEnum):
+    """The value of `diff --accept`."""
+
     INCOMPLETE = "incomplete"
 
 
 class Relationship(StrEnum):
+    """The values of --relationship."""
+
     FIRST_PARTY = "first_party"
     THIRD_PARTY = "third_party"
     COLLABORATIVE = "collaborative"
@@ -58,6 +64,8 @@ class Relationship(StrEnum):
 
 
 class Availability(StrEnum):
+    """The values of --availability."""
+
     OPEN = "open_weights"
     CLOSED = "closed_weights"
 

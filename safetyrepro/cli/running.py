@@ -31,6 +31,8 @@ from safetyrepro.report.terminal import print_document
 
 
 class Mode(StrEnum):
+    """The values of `compare --mode`."""
+
     MATCHED = "matched"
     NATIVE = "native"
     BOTH = "both"
