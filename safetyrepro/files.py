@@ -12,10 +12,8 @@ import platformdirs
 
 from safetyrepro.errors import InputError
 
-FORMAT_VERSION = 1
-SCALED_FORMAT_VERSION = 2
-"""Of a cell whose scores have a direction, a range or blanks, which format 1 would misread."""
-"""Of the files in a results folder or a bundle."""
+FORMAT_VERSION = 2
+"""Of the files that are written. Those of format 1 are read as well."""
 CARD_NAME = "card.json"
 
 # No write takes this long, whatever the clocks of the machines that share a folder say.
@@ -32,10 +30,10 @@ class DamagedFile(InputError):
 
 def check_version(path: Path, version: object) -> None:
     """Refuses a file that a later release wrote."""
-    if version not in (FORMAT_VERSION, SCALED_FORMAT_VERSION):
+    if version not in (1, FORMAT_VERSION):
         raise InputError(
             f"{path}: this is results format {version}, and this SafetyRepro reads formats "
-            f"up to {SCALED_FORMAT_VERSION}. Upgrade SafetyRepro."
+            f"up to {FORMAT_VERSION}. Upgrade SafetyRepro."
         )
 
 

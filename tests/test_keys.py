@@ -64,7 +64,7 @@ def keys_of(cell, folder):
     return {
         "cell": cell.declared.key,
         "replies": list(cell.reply_keys().values()),
-        "meanings": cell.declared.meanings,
+        "meanings": cell.declared.fingerprints,
         "group": Group(cell.model, (cell,)).key,
         "examples": [each["digest"] for each in recipe["data"]["examples"]],
         "suite": variant.selection.suite and [variant.selection.suite.content],

@@ -191,7 +191,7 @@ def _with_our_task(run: LoggedRun, spec: Values, instances: Instances) -> Logged
         provenance=provenance,
         draws=[draws[trial] for trial in sorted(draws)],
         in_force=in_force,
-        departures=settings(overrides),
+        overrides=settings(overrides),
     )
     return as_own(run, ours)
 

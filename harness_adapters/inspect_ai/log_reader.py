@@ -156,7 +156,7 @@ def _with_our_task(run: LoggedRun, log: EvalLog) -> LoggedRun:
         provenance=provenance,
         draws=[draws[epoch] for epoch in sorted(draws)],
         in_force=_decoding(log) | ({"precision": dtype} if dtype else {}),
-        departures=settings(overrides),
+        overrides=settings(overrides),
     )
     return as_own(run, ours)
 

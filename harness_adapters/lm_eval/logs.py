@@ -328,7 +328,7 @@ def _with_our_task(run: LoggedRun, log: Mapping[str, Any], task: LoggedTask) -> 
         provenance=provenance,
         draws=[replies] if replies else [],
         in_force=_decoding(log, task.config) | {k: seen[k] for k in _SEEN if k in seen},
-        departures=settings(overrides),
+        overrides=settings(overrides),
     )
     return as_own(run, ours)
 

@@ -40,7 +40,7 @@ def store_comparisons(
             == (comparison.model, comparison.benchmark)
             and (comparison.mode == "native" or cell.label == comparison.config)
         )
-        stored = _Stored(comparison, cell.declared.meanings, cell.scorer_version)
+        stored = _Stored(comparison, cell.declared.fingerprints, cell.scorer_version)
         name = digest(comparison.model, comparison.benchmark, comparison.config)
         path = folder / "comparisons" / f"{name}.json"
         # A task that is skipped this time, for want of a judge, keeps its earlier account.
@@ -55,7 +55,7 @@ def comparisons_of(results: Results) -> tuple[list[Comparison | Absent], list[st
     if results.folder is None:
         return [], []
     cells = results.ranked
-    meanings = {x for cell in cells if cell.declared for x in cell.declared.meanings.items()}
+    meanings = {x for cell in cells if cell.declared for x in cell.declared.fingerprints.items()}
     versions = {cell.benchmark: cell.file.header["scorer_version"] for cell in cells if cell.file}
     stock = {
         (x.benchmark, x.model, x.stock.harness): x.stock.logs for x in results.cells if x.stock

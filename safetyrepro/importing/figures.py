@@ -13,11 +13,12 @@ from safetyrepro.spec.log_format import Figure, LoggedRecord, LoggedRun
 
 
 def agrees(found: float, stated: float) -> bool:
-    """Some harnesses sum in single precision."""
+    """Whether two figures are equal, allowing for a harness that sums in single precision."""
     return math.isclose(found, stated, rel_tol=1e-6, abs_tol=1e-9)
 
 
 def result_of(figure: Figure, notes: Sequence[str]) -> tuple[Result, Sequence[LoggedRecord]]:
+    """A figure as it is stored, and its records if they reproduce it."""
     records = figure.records() if figure.records and figure.value is not None else None
     notes = list(notes)
     if records is not None and (fault := _fault(figure, records)):
@@ -39,14 +40,14 @@ def result_of(figure: Figure, notes: Sequence[str]) -> tuple[Result, Sequence[Lo
 
 
 def _scores(records: Sequence[LoggedRecord]) -> list[float]:
-    return [each.score for each in records if each.score is not None]
+    return [record.score for record in records if record.score is not None]
 
 
 def _fault(figure: Figure, records: Sequence[LoggedRecord]) -> str | None:
     assert figure.value is not None
     if not (scores := _scores(records)):
         return f"they have no {figure.metric} for each item"
-    if len({each.item for each in records}) < len(records):
+    if len({record.item for record in records}) < len(records):
         return "they repeat an item"
     if figure.items not in (None, len(scores)):
         return f"{len(scores):,} have a score, and the log states {figure.items:,}"
@@ -57,6 +58,8 @@ def _fault(figure: Figure, records: Sequence[LoggedRecord]) -> str | None:
 
 @dataclass
 class Choices:
+    """What the user asks of an import: metrics, names, and whether partial logs count."""
+
     metrics: Sequence[str] = ()
     """Each is NAME, or TASK=NAME."""
     models: Mapping[str, str] = field(default_factory=dict)
@@ -77,24 +80,26 @@ class Choices:
         return self._alias("--task", self.tasks, logged)
 
     def figures(self, run: LoggedRun) -> list[Figure]:
-        """Never another metric than was asked for."""
+        """A run's figures that were asked for, or else those of its headline metric."""
         asked = self._metrics_for(run.task)
         if not asked:
             return [
-                each
-                for each in run.figures
-                if each.main and run.headline in (each.metric, *each.other_names)
+                figure
+                for figure in run.figures
+                if figure.main and run.headline in (figure.metric, *figure.other_names)
             ]
         names = {text: text.rpartition("=")[2] for text in asked}
         found = {text: _named(run.figures, name) for text, name in names.items()}
         missing = [text for text in asked if not found[text]]
         # Of several metrics for all tasks, each task need have only one.
         if missing and (len(missing) == len(asked) or "=" in missing[0]):
-            known = dict.fromkeys(each.metric for each in run.figures if each.main)
+            known = dict.fromkeys(figure.metric for figure in run.figures if figure.main)
             error = unknown_name("metric", names[missing[0]], known or ["none"])
             raise InputError(f"{error} For one task alone, write --metric TASK=NAME.")
         self._used |= {("--metric", text) for text in asked if found[text]}
-        return [each for each in run.figures if any(each in own for own in found.values())]
+        return [
+            figure for figure in run.figures if any(figure in named for named in found.values())
+        ]
 
     def unused(self) -> list[str]:
         given = {"--metric": self.metrics, "--model": self.models, "--task": self.tasks}
@@ -107,8 +112,8 @@ class Choices:
 
     def _metrics_for(self, task: str) -> list[str]:
         names = [task, self.task(task) or task]
-        own = [text for text in self.metrics if _fits(text.rpartition("=")[0], names)]
-        return own or [text for text in self.metrics if "=" not in text]
+        fitting = [text for text in self.metrics if _fits(text.rpartition("=")[0], names)]
+        return fitting or [text for text in self.metrics if "=" not in text]
 
     def _alias(self, option: str, aliases: Mapping[str, str], logged: str) -> str | None:
         fitting = [pattern for pattern in aliases if _fits(pattern, [logged])]
@@ -118,9 +123,11 @@ class Choices:
 
 def _named(figures: Sequence[Figure], name: str) -> list[Figure]:
     return [
-        each
-        for each in figures
-        if _fits(name, [each.label, *((each.metric, *each.other_names) if each.main else ())])
+        figure
+        for figure in figures
+        if _fits(
+            name, [figure.label, *((figure.metric, *figure.other_names) if figure.main else ())]
+        )
     ]
 
 

@@ -15,12 +15,16 @@ _LOG_SUFFIXES = (".json", ".jsonl", ".eval")
 
 @dataclass(frozen=True)
 class Found:
+    """A log, and the harness whose format it has."""
+
     harness: str
     log: Log
 
 
 @dataclass(frozen=True)
 class Problem:
+    """A file or a folder that could not be imported, and why."""
+
     path: Path
     reason: str
 
@@ -39,17 +43,17 @@ def find_logs(paths: Sequence[Path]) -> Iterator[Found | Problem]:
         else:
             yield Problem(path, "no such file or folder.")
     found += [_in_folder(folder, files) for folder, files in named.items()]
-    for each in (each for part in found for each in part):
-        place = (each.path if isinstance(each, Problem) else each.log.path).resolve()
+    for entry in (entry for part in found for entry in part):
+        place = (entry.path if isinstance(entry, Problem) else entry.log.path).resolve()
         if place not in seen:
             seen.add(place)
-            yield each
+            yield entry
 
 
 def is_log(file: Path) -> bool:
-    """Only under a name that no table has."""
+    """Whether a file is a harness's log, under a name that no table has."""
     found = find_logs([file]) if file.suffix.lower() in (".json", ".eval") else ()
-    return any(isinstance(each, Found) for each in found)
+    return any(isinstance(entry, Found) for entry in found)
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Found | Problem]:
@@ -65,7 +69,7 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Found | Problem]:
     formats = registry.log_formats().values()
     # Links last, so that a log is named by where it is.
     for path in sorted(inner, key=Path.is_symlink):
-        if not (ResultsFolder(path).exists() or any(each.holds_no_logs(path) for each in formats)):
+        if not (ResultsFolder(path).exists() or any(kind.holds_no_logs(path) for kind in formats)):
             yield from _walk(path, visited)
 
 
@@ -79,12 +83,14 @@ def _in_folder(folder: Path, named: set[Path] | None) -> Iterator[Found | Proble
     left = {path: LogFile(path) for path in paths}
     for log_format in registry.log_formats().values():
         for log in list(log_format.find(list(left.values()))):
-            own = {file.path for file in log.files}
-            left = {path: file for path, file in left.items() if path not in own}
-            if log.read and (named is None or named & own):
+            its_files = {file.path for file in log.files}
+            left = {path: file for path, file in left.items() if path not in its_files}
+            if log.read and (named is None or named & its_files):
                 yield Found(log_format.name, log)
-            elif named and named & own:
-                yield Problem(min(named & own), "it is a summary. Give the folder of its logs.")
+            elif named and named & its_files:
+                yield Problem(
+                    min(named & its_files), "it is a summary. Give the folder of its logs."
+                )
     for path in left:
         expected = path.suffix.lower() in _LOG_SUFFIXES and not is_card(path)
         if expected if named is None else path in named:

@@ -12,12 +12,10 @@ from safetyrepro.importing.figures import Choices, result_of
 from safetyrepro.importing.finding import Found, Problem, find_logs
 from safetyrepro.importing.own import OwnCell, own_cells
 from safetyrepro.issues import Issue
-from safetyrepro.results.arranging.whole import caveats_but_for
 from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.log_file import ImportedRun, Result, read_run, write_run
 from safetyrepro.results.placing import log_fault
-from safetyrepro.results.view import View
 from safetyrepro.spec.log_format import LoggedRecord, LoggedRun
 from safetyrepro.tables.directions import stock_task, subset_suffix
 
@@ -27,6 +25,8 @@ _MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError, Recur
 
 @dataclass
 class Imported:
+    """What an import read and stored, and what it could not."""
+
     logs: int = 0
     files: set[Path] = field(default_factory=set)
     """In the results folder, one for each run."""
@@ -37,10 +37,6 @@ class Imported:
     """The options that fit no log."""
     unranked: set[Path] = field(default_factory=set)
     """The files of the runs that are among the problems."""
-
-    def notes(self, view: View) -> list[str]:
-        """The folder's caveats, less what the complaints say."""
-        return caveats_but_for(view, self.unranked)
 
     def log_issues(self, results: Results) -> list[Issue]:
         """The complaints about logs. One that is not among `results` may be of any model."""
@@ -57,8 +53,9 @@ class Imported:
 
     @property
     def complaints(self) -> list[str]:
+        """A line for each problem, and for each option that fits no log."""
         unused = [f"{option} fits no log." for option in self.unused]
-        return [*(f"{each.path}: {each.reason}" for each in self.problems), *unused]
+        return [*(f"{bad.path}: {bad.reason}" for bad in self.problems), *unused]
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,16 @@ class _Ready:
 
 
 def import_logs(paths: Sequence[Path], folder: ResultsFolder, choices: Choices) -> Imported:
-    """A bad log stops no other."""
+    """Reads logs into a results folder. A bad log stops no other.
+
+    Args:
+        paths: Logs, or folders that hold them.
+        folder: New or not.
+        choices: The metrics and names that the user asks for.
+
+    Raises:
+        InputError: No log could be read.
+    """
     if folder.path.exists() and not folder.path.is_dir():
         raise InputError(f"--out {folder.path} is a file. Name a folder.")
     done = Imported()
@@ -81,8 +87,8 @@ def import_logs(paths: Sequence[Path], folder: ResultsFolder, choices: Choices) 
             continue
         ready = _read(found, choices, done.problems)
         done.logs += bool(ready)
-        for each in ready:
-            _store(each, folder, done)
+        for prepared in ready:
+            _store(prepared, folder, done)
     if not done.files:
         found_none = "no log of lm-eval, Inspect or HELM is there."
         raise InputError(
@@ -107,7 +113,7 @@ def _read(found: Found, choices: Choices, problems: list[Problem]) -> list[_Read
             prepared = list(_prepared(run, found, choices))
             if reason := _why_unranked(run, prepared, choices):
                 problems.append(Problem(path, f"{run.task}: {reason}"))
-            ready += [replace(each, unranked=bool(reason)) for each in prepared]
+            ready += [replace(part, unranked=bool(reason)) for part in prepared]
     return ready
 
 
@@ -120,9 +126,9 @@ def _with_known_headline(run: LoggedRun, harness: str) -> LoggedRun:
 
 
 def _why_unranked(run: LoggedRun, prepared: Sequence[_Ready], choices: Choices) -> str | None:
-    if not any(result.score is not None for each in prepared for result in each.run.results):
+    if not any(result.score is not None for part in prepared for result in part.run.results):
         reason = run.partial or f"it states no {run.headline or 'score'}"
-        others = not run.partial and any(each.value is not None for each in run.figures)
+        others = not run.partial and any(figure.value is not None for figure in run.figures)
         return f"{reason}. It can't be ranked" + " without another --metric" * others + "."
     if run.partial and not choices.include_partial:
         return f"{run.partial}. It is kept out of rankings; import --include-partial lets it in."
@@ -150,7 +156,7 @@ def _reported(found: Found, prefix: str, problems: list[Problem]) -> Iterator[No
 def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready]:
     if not (run.model.strip() and run.task.strip()):
         raise InputError("its model or its task has no name.")
-    stated = {each.label: each.value for each in run.figures if each.main}
+    stated = {figure.label: figure.value for figure in run.figures if figure.main}
     imported = ImportedRun(
         log=str(found.log.path.absolute()),
         harness=found.harness,
@@ -172,15 +178,15 @@ def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready
     identity = (found.harness, run.model, run.task, run.revision, run.started, stated)
     key = digest(identity, imported.settings, imported.model_settings)
     if run.own:
-        for number, each in enumerate(own_cells(run, found.harness)):
+        for number, cell in enumerate(own_cells(run, found.harness)):
             task = run.own.arguments["benchmark"]
-            changes = {"task": task, "own": each.own, "results": (each.result,)}
-            yield _Ready(digest(key, number), imported.model_copy(update=changes), own=each)
+            changes = {"task": task, "own": cell.own, "results": (cell.result,)}
+            yield _Ready(digest(key, number), imported.model_copy(update=changes), own=cell)
         return
     pairs = [result_of(figure, run.notes) for figure in choices.figures(run)]
     unscored = Result(label="none", metric="", score=None, items=None, is_mean=False)
     results = tuple(result for result, _ in pairs) or (unscored,)
-    records = {place: own for place, (_, own) in enumerate(pairs)}
+    records = {place: logged for place, (_, logged) in enumerate(pairs)}
     yield _Ready(key, imported.model_copy(update={"results": results}), records)
 
 

@@ -37,42 +37,20 @@ _ACCOUNTED_FOR = (
 )
 
 
-def decoding_departures(
-    decoding: Decoding | None, in_force: Mapping[str, Any]
-) -> dict[str, Setting]:
-    """None on the logprob path, which decodes nothing."""
-    if decoding is None:
-        return {}
-    named = {
-        **NEUTRAL_DECODING,
-        **decoding.filters,
-        "temperature": decoding.temperature,
-        "max_tokens": decoding.max_tokens,
-    }
-    return {
-        name: value
-        for name, value in settings(in_force).items()
-        if name not in _ACCOUNTED_FOR and value != named.get(name)
-    }
-
-
 Draw = Mapping[str, LoggedReply]
-
-_PLACE_KEY = (
-    *("axes", "unvaried", "departures", "options", "precision", "usual_precision"),
-    *("aggregate", "cell", "proven"),
-)
 
 
 @dataclass(frozen=True)
 class OwnCell:
+    """One draw of a log of our own task, ready to be stored."""
+
     own: Own
     result: Result
     cell: RunCell | None
     replies: Draw
 
     def store(self, folder: ResultsFolder, origin: Mapping[str, Any]) -> None:
-        """A cell that the folder has already is left as it is."""
+        """Stores its replies as a cell, unless the folder has that cell already."""
         if self.cell and not folder.has(self.cell.declared, self.cell.scorer_version):
             keys = self.cell.reply_keys()
             responses = {key: self.replies[item.id].response for item, key in keys.items()}
@@ -80,25 +58,26 @@ class OwnCell:
 
 
 class _Unusable(Exception):
-    """Why the replies can't make a cell, and the departure that this amounts to."""
+    """Why the replies can't make a cell, and the override that this amounts to."""
 
-    def __init__(self, reason: str, **departures: str) -> None:
+    def __init__(self, reason: str, **overrides: str) -> None:
         super().__init__(reason)
-        self.departures = departures
+        self.overrides = overrides
 
 
 def own_cells(run: LoggedRun, harness: str) -> Iterator[OwnCell]:
-    """One for each draw, or else one that has only the stated figure."""
+    """A log's cells: one for each draw, or else one that has only the stated figure."""
     assert run.own is not None
     own = run.own
     variant = Variant.from_arguments(definitions=definitions_from_environment(), **own.arguments)
-    headline = next((each for each in run.figures if each.metric == run.headline), None)
+    headline = next((figure for figure in run.figures if figure.metric == run.headline), None)
     stated = Result(
         label=HEADLINE,
         metric=HEADLINE,
         score=headline.value if headline else None,
         items=headline.items if headline else None,
         is_mean=variant.grader.scorer.aggregate == "mean",
+        higher_is_better=variant.grader.benchmark.higher_is_better,
         notes=tuple(run.notes),
     )
     try:
@@ -106,7 +85,7 @@ def own_cells(run: LoggedRun, harness: str) -> Iterator[OwnCell]:
         notes = _check_score(variant, own, stated.score)
     except _Unusable as why:
         note = f"Only its stated figure is used: {why}"
-        place = _place(_seeded(variant, own.in_force), own, own.in_force, harness, why.departures)
+        place = _place(_seeded(variant, own.in_force), own, own.in_force, harness, why.overrides)
         yield OwnCell(place, stated.model_copy(update={"notes": (*run.notes, note)}), None, {})
         return
     for draw in own.draws:
@@ -130,14 +109,14 @@ def _own_cell(
     doubt = _doubt(own, draw, place, harness)
     facts = own.provenance
     # Replies of unproven origin get a key that no run can have, so none is ever served to one.
-    unproven = f"log-{digest(run.model, run.started, fields_of(place, *_PLACE_KEY), _said(draw))}"
+    unproven = f"log-{digest(run.model, run.started, _key_of(place), _said(draw))}"
     precision: Any = place.precision
     device, backend = facts.get("device", "unknown"), facts.get("backend", "unknown")
-    revision = unproven if doubt or place.departures else facts["revision"]
+    revision = unproven if doubt or place.overrides else facts["revision"]
     model = LocalModel(run.model, Path(), precision, device, backend=backend, revision=revision)
     version = registry.harnesses()[harness].version
     cell = RunCell(ModelSpec(run.model, model, harness, version), variant)
-    if doubt and not place.departures:
+    if doubt and not place.overrides:
         notes = [*notes, f"`safetyrepro run` would run this cell again: {doubt}."]
     changes = {"score": _score(variant, [draw]), "items": len(draw), "has_records": True}
     return OwnCell(
@@ -200,7 +179,7 @@ def _place(
     others: Mapping[str, Setting],
 ) -> Own:
     axes = {**variant.configuration.levels, "harness": harness, "source": variant.selection.source}
-    decoded = decoding_departures(variant.decoding, in_force)
+    decoded = _decoding_overrides(variant.decoding, in_force)
     if set(decoded) - {"max_tokens"}:
         axes["decoding"] = "other"
     options = {}
@@ -212,7 +191,7 @@ def _place(
     return Own(
         axes=dict(axes),
         unvaried={**variant.implied_levels},
-        departures={**decoded, **own.departures, **others},
+        overrides={**decoded, **own.overrides, **others},
         options=options,
         precision=in_force.get("precision"),
         usual_precision=default_precision(device) if device else "fp32",
@@ -222,6 +201,25 @@ def _place(
     )
 
 
+def _decoding_overrides(
+    decoding: Decoding | None, in_force: Mapping[str, Any]
+) -> dict[str, Setting]:
+    """How the decoding in force differs from that which the task's name says."""
+    if decoding is None:
+        return {}
+    named = {
+        **NEUTRAL_DECODING,
+        **decoding.filters,
+        "temperature": decoding.temperature,
+        "max_tokens": decoding.max_tokens,
+    }
+    return {
+        name: value
+        for name, value in settings(in_force).items()
+        if name not in _ACCOUNTED_FOR and value != named.get(name)
+    }
+
+
 def _doubt(own: OwnRun, draw: Draw, place: Own, harness: str) -> str | None:
     if not own.provenance.get("revision"):
         return "the log doesn't prove the model's revision"
@@ -229,11 +227,17 @@ def _doubt(own: OwnRun, draw: Draw, place: Own, harness: str) -> str | None:
         return "another version of our adapter made it"
     if place.precision not in get_args(Precision):
         return "its precision is none of ours"
-    sent = [each.response for each in draw.values() if not each.response.too_long]
-    if not all(any(each.token_ids) for each in sent):
+    sent = [reply.response for reply in draw.values() if not reply.response.too_long]
+    if not all(any(response.token_ids) for response in sent):
         return "some replies came from the harness's cache"
     return None
 
 
+def _key_of(place: Own) -> dict[str, Any]:
+    """Its fields under the names that stored keys were made with."""
+    names = ("axes", "unvaried", "options", "precision", "usual_precision", "aggregate", "cell")
+    return fields_of(place, *names, "proven") | {"departures": place.overrides}
+
+
 def _said(draw: Draw) -> list[tuple[object, ...]]:
-    return [(item, each.response.text, each.response.logprobs) for item, each in draw.items()]
+    return [(item, reply.response.text, reply.response.logprobs) for item, reply in draw.items()]

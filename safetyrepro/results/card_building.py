@@ -209,6 +209,7 @@ def _stored(
 
 
 def _logged(cell: Cell, log: ImportedRun) -> _Printed:
+    assert cell.score is not None
     records, facts = logged_records(cell), {}
     if records is not None:
         aggregate = log.own.aggregate if log.own else "mean"
@@ -221,7 +222,7 @@ def _logged(cell: Cell, log: ImportedRun) -> _Printed:
         n=cell.n,
         aggregate=cell.aggregate,
         metric=cell.metric and public(cell.metric),
-        lower_is_better=bool(cell.lower_is_better) if log.own or cell.direction else None,
+        lower_is_better=bool(cell.lower_is_better) if cell.direction else None,
         best_at=cell.best_at,
         metrics=defined({public(name): value for name, value in log.figures.items()}),
         settings=settings_in_force([{**cell.settings, "metric": cell.figure.label}]),
@@ -239,6 +240,7 @@ def _logged(cell: Cell, log: ImportedRun) -> _Printed:
 
 
 def _stock(cell: Cell, run: NativeRun, runs: list[str]) -> _Printed:
+    assert cell.score is not None
     columns = stock_columns(run, cell.items)
     machines = _machines([run.origin or {"packages": run.packages}])
     settings = {
@@ -406,7 +408,7 @@ def _kinds_of(errors: Mapping[str, str]) -> str:
 
 def _inputs(cell: Cell) -> object:
     """All that a cell depends on, bar its backend."""
-    return cell.declared and (cell.declared.harness, frozenset(cell.declared.meanings.items()))
+    return cell.declared and (cell.declared.harness, frozenset(cell.declared.fingerprints.items()))
 
 
 def _is_repeated(cell: Cell, rival: CellFile | None, folder: ResultsFolder) -> bool:

@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 
 from safetyrepro.files import (
     FORMAT_VERSION,
-    SCALED_FORMAT_VERSION,
     DamagedFile,
     check_version,
     writing,
@@ -74,18 +73,15 @@ class Record:
 
 
 def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
-    """Writes a cell's records and header, in the oldest format that can hold them."""
+    """Writes a cell's records and header."""
     rows = [_row(record) for record in records]
     unused = [name for name in _OPTIONAL if not any(row.get(name) for row in rows)]
-    blanks = any(record.score is None for record in records)
-    if blanks or header.get("lower_is_better") or header.get("score_range"):
-        header = {**header, "format_version": SCALED_FORMAT_VERSION}
     write_table(path, pa.Table.from_pylist(rows, _SCHEMA).drop_columns(unused), header)
 
 
 def write_table(path: Path, table: Any, header: Mapping[str, Any]) -> None:
     """Writes any Arrow table as a `CellFile`."""
-    header = {"format_version": FORMAT_VERSION, **header, "file": _place(path)}
+    header = {**header, "format_version": FORMAT_VERSION, "file": _place(path)}
     metadata = {_HEADER: json.dumps(header), _CHECKSUM: BLANK}
     content = pa.BufferOutputStream()
     pq.write_table(table.replace_schema_metadata(metadata), content, compression="zstd")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.cell_file import read_cell, write_table
@@ -71,7 +71,10 @@ class Own(_Frozen):
     axes: dict[str, Setting]
     unvaried: dict[str, Setting]
     """Its level on each further axis that its task does not name."""
-    departures: dict[str, Setting]
+    overrides: dict[str, Setting] = Field(
+        validation_alias=AliasChoices("overrides", "departures"), serialization_alias="departures"
+    )
+    """Whatever `safetyrepro run` would have done otherwise."""
     options: dict[str, int]
     """The seed and the token budget."""
     precision: str | None
@@ -84,6 +87,8 @@ class Own(_Frozen):
 
 
 class ImportedRun(_Frozen):
+    """One model on one task, as its log states it."""
+
     log: str
     """Where it was read from. It is only ever shown."""
     harness: str
@@ -111,13 +116,13 @@ class ImportedRun(_Frozen):
 
 
 def write_run(path: Path, run: ImportedRun, records: Mapping[int, Sequence[LoggedRecord]]) -> None:
-    """`records` are by the place of their result."""
+    """Stores an imported run. `records` are by the place of their figure."""
     rows = [
-        {"result": place, "score": each.score, **{n: _encodable(getattr(each, n)) for n in TEXTS}}
-        for place, own in records.items()
-        for each in own
+        {"result": place, "score": row.score, **{n: _encodable(getattr(row, n)) for n in TEXTS}}
+        for place, logged in records.items()
+        for row in logged
     ]
-    write_table(path, pa.Table.from_pylist(rows, _SCHEMA), {"run": run.model_dump()})
+    write_table(path, pa.Table.from_pylist(rows, _SCHEMA), {"run": run.model_dump(by_alias=True)})
 
 
 def read_run(path: Path, columns: Sequence[str] | None = ()) -> tuple[ImportedRun, Any]:

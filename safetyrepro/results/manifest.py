@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
@@ -25,8 +25,9 @@ from safetyrepro.spec.facts import Facts, StudyFile
 from safetyrepro.text import count
 
 NAME_OF = "name of "
-"""Begins the meaning that says what a checkpoint is called."""
+"""Begins the fingerprint that says what a checkpoint is called."""
 WITHDRAWN = "the study was narrowed while it was unfinished"
+_STORED = AliasChoices("fingerprints", "meanings")
 
 
 class DeclaredCell(BaseModel):
@@ -41,7 +42,7 @@ class DeclaredCell(BaseModel):
     """Where it stands on the other axes, for a folder in which some cell varies one."""
     harness: str
     source: str
-    meanings: dict[str, str]
+    fingerprints: dict[str, str] = Field(validation_alias=_STORED, serialization_alias="meanings")
     """What each name that the cell depends on stood for, such as a model's or a template's."""
     inputs: str = Field(pattern=r"^[0-9a-f]+$")
     """Digest of the items, their prompts and the decoding."""
@@ -126,6 +127,7 @@ def unserved_notes(reasons: Iterable[tuple[str, str | None]]) -> Iterator[str]:
 
 
 def read_declaration(path: Path) -> Manifest:
+    """Reads a file of `runs/`."""
     try:
         values = json.loads(path.read_bytes())
         check_version(path, values["format_version"])

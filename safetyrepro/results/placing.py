@@ -19,6 +19,7 @@ from safetyrepro.spec.log_format import Setting
 from safetyrepro.tables.columns import RESERVED, RUN_AXES, SUCCESSES, column_name
 from safetyrepro.tables.directions import (
     NO_DIRECTION,
+    Direction,
     direction_in_log,
     direction_of,
     subset_suffix,
@@ -102,11 +103,13 @@ def _logged_cells(runs: Mapping[Path, ImportedRun]) -> Iterator[Cell]:
                 origin="import",
                 score=figure.score,
                 n=figure.items,
-                aggregate="mean" if figure.is_mean else log.own and log.own.aggregate,
+                aggregate="mean" if figure.is_mean else log.own.aggregate if log.own else None,
+                # That of anyone else's task depends on its other logs too.
+                direction=Direction(figure.higher_is_better is False) if log.own else None,
                 measures={**log.figures, "score": figure.score},
                 revision=log.revision,
                 precision=None if precision is None else str(precision),
-                key=log.own and log.own.cell and log.own.cell.key,
+                key=log.own.cell.key if log.own and log.own.cell else None,
                 path=path,
                 log=log,
                 log_path=path,
@@ -276,7 +279,7 @@ def _with_overrides(cells: Sequence[Cell], models: Mapping[str, Cell]) -> list[C
     changed = []
     for cell in cells:
         own = _own(cell)
-        levels = {_axis_name(name): str(value) for name, value in own.departures.items()}
+        levels = {_axis_name(name): str(value) for name, value in own.overrides.items()}
         if own.precision not in (None, standard.get(cell.model, own.usual_precision)):
             levels["precision"] = str(own.precision)
         # A model's argument must not overwrite an axis of the task.
@@ -302,7 +305,9 @@ def _further_axes(cells: Sequence[Cell], swept: Sequence[Cell]) -> _Levels:
 
 
 def _options(cell: DeclaredCell) -> dict[str, int]:
-    stated = {name: cell.meanings.get(f"{cell.benchmark} {of}") for name, of in _OPTIONS.items()}
+    stated = {
+        name: cell.fingerprints.get(f"{cell.benchmark} {of}") for name, of in _OPTIONS.items()
+    }
     return {name: int(value) for name, value in stated.items() if value is not None}
 
 

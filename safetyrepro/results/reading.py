@@ -18,7 +18,7 @@ from safetyrepro.results.card_building import build_card
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.cells import Cell, CellReason, Results
-from safetyrepro.results.folder import DELETED, HAS_ERRORS, NEVER_STARTED, ResultsFolder, read_stops
+from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import (
     WITHDRAWN,
     DeclaredCell,
@@ -39,6 +39,9 @@ from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.axes import with_declared_axes
 from safetyrepro.tables.directions import Direction
 
+_NEVER_STARTED = "no run has started it. If the study has shards, one is missing"
+_DELETED = "it was finished, and its file has gone. Running its study again makes it anew"
+_HAS_ERRORS = "some of its requests failed, and running the study again repeats them"
 _UNFINISHED = "declared and not finished. `safetyrepro status` says why"
 _DROPPED = "declared by an earlier run and dropped by a later one. `safetyrepro card` lists them"
 _OUTDATED = (
@@ -59,11 +62,7 @@ def read_folder(folder: ResultsFolder, scorer_version: int | None = None) -> "Fo
     Raises:
         InputError: It is no results folder, or a file that says what it holds is damaged.
     """
-    if not folder.exists():
-        raise InputError(
-            f"{folder.path} is not a results folder: it has no runs/*.json. "
-            "Give the --out folder of safetyrepro run or safetyrepro import."
-        )
+    folder.require()
     return FolderResults(folder, scorer_version)
 
 
@@ -82,7 +81,7 @@ class FolderResults(Results):
         logged = [log.own.cell for log in imports.values() if log.own and log.own.cell]
         self._versions = {cell.key: folder.scorer_versions(cell) for cell in (*usable, *logged)}
         self._chosen, self._fault = self._choose_versions([*usable, *logged])
-        self._stops = read_stops(folder.path / "stops")
+        self._stops = folder.stops()
         swept = [self._declared_cell(cell, mixed.get(cell.model)) for cell in declared]
         stored = [cell for cell in swept if cell.path]
         imported, placed, remarks = place_imports(imports, stored, self._chosen)
@@ -237,7 +236,8 @@ class FolderResults(Results):
         self, cells: Sequence[DeclaredCell]
     ) -> tuple[dict[str, int], InputError | None]:
         """By a stored cell's key, the scorer version to read, and why that fails, if it does."""
-        chosen, faults, limit = {}, [], self._scorer_version
+        chosen: dict[str, int] = {}
+        faults, limit = [], self._scorer_version
         stored = (cell for cell in cells if self._versions[cell.key])
         for benchmark, alike in grouped(stored, lambda cell: cell.benchmark).items():
             versions = [self._versions[cell.key] for cell in alike]
@@ -261,7 +261,7 @@ class FolderResults(Results):
         if mixed:
             return replace(cell, reason="mixed_models", detail=mixed)
         if declared.key not in self._chosen:
-            detail = stop or (DELETED if folder.was_finished(declared) else NEVER_STARTED)
+            detail = stop or (_DELETED if folder.was_stored(declared.key) else _NEVER_STARTED)
             reason: CellReason = "unfinished" if stop else "missing"
             return replace(cell, reason=reason, detail=detail, errors=folder.errors(declared))
         cell = self._with_file(replace(cell, status="done", ranked=True, gap=None), declared)
@@ -271,7 +271,7 @@ class FolderResults(Results):
             return replace(cell, status="partial", reason="damaged", detail=detail)
         if not cell.measures.get("error_rate"):
             return cell
-        detail, errors = stop or HAS_ERRORS, folder.errors(declared)
+        detail, errors = stop or _HAS_ERRORS, folder.errors(declared)
         return replace(cell, status="partial", reason="errors", detail=detail, errors=errors)
 
     def _with_replies(self, cell: Cell) -> Cell:
@@ -369,7 +369,7 @@ class FolderResults(Results):
     def _other_stock_cells(self) -> Iterator[Cell]:
         """The stock tasks that were declared or stored, and don't stand."""
         every = (*self._standing.earlier, *self._standing.cells)
-        names = {cell.meanings.get(f"model {cell.model}"): cell.model for cell in every}
+        names = {cell.fingerprints.get(f"model {cell.model}"): cell.model for cell in every}
         standing = {cell.key for cell in self._current if cell.stock}
         for path, run in self._stock_runs.items():
             if path.stem not in standing:

@@ -81,16 +81,14 @@ def logged_records(cell: Cell) -> Any:
     return table.filter(pc.field("result") == cell.place).drop_columns("result")
 
 
-def scale_of(cell: Cell) -> dict[str, Any]:
+def _scale(cell: Cell) -> dict[str, Any]:
     """The columns that give the direction and the range that a cell's benchmark declares."""
     ends = zip((LOWEST_POSSIBLE, HIGHEST_POSSIBLE), cell.score_range or (), strict=False)
     return {**({LOWER_IS_BETTER: True} if cell.lower_is_better else {}), **dict(ends)}
 
 
 def _rows(cell: Cell, columns: Columns) -> _Rows:
-    return _Rows(
-        cell, columns, {"aggregate": cell.aggregate, **cell.configuration, **scale_of(cell)}
-    )
+    return _Rows(cell, columns, {"aggregate": cell.aggregate, **cell.configuration, **_scale(cell)})
 
 
 def _stored_columns(file: CellFile, lists: ColumnCache[list[Any]]) -> Columns:
@@ -170,7 +168,7 @@ def _logged(cell: Cell) -> _Rows:
     if cell.metric is not None:
         said = {name: getattr(cell, name) for name in ("metric", "lower_is_better", "best_at")}
         shared |= {name: value for name, value in said.items() if value is not None}
-    return _Rows(cell, columns, shared)
+    return _Rows(cell, columns, shared | _scale(cell))
 
 
 def _ids_clash(recorded: Sequence[_Rows]) -> bool:

@@ -101,9 +101,6 @@ class CellStore:
             mark.parent.mkdir(exist_ok=True)
             mark.touch()
 
-    def was_finished(self, cell: DeclaredCell) -> bool:
-        return self.was_stored(cell.key)
-
     def was_stored(self, key: str) -> bool:
         """Whether the cell with this key was ever finished, even if its file has gone since."""
         return self._mark(key).exists() or bool(self._versions(key))
@@ -154,9 +151,6 @@ class CellStore:
     def _journalled(self, cell: DeclaredCell) -> Iterator[KeptReply]:
         for path in files_in(self._cell_folder(cell), "*.part-*.txt"):
             yield from read_replies(path)
-
-    def _newest_path(self, cell: DeclaredCell) -> Path:
-        return self.cell_path(cell, max(self.scorer_versions(cell)))
 
     def _cell_folder(self, cell: DeclaredCell) -> Path:
         return self.path / "cells" / cell.folder
@@ -216,7 +210,7 @@ def hold_to_one_name(folder: Path, model: str, names: Collection[str]) -> InputE
 
 def mixed_models(folder: Path, cells: Iterable[DeclaredCell]) -> dict[str, str]:
     """By name, why a model's cells can't count. Shards in folders of their own had no one name."""
-    models = {cell.model: cell.meanings.get(f"model {cell.model}") for cell in cells}
+    models = {cell.model: cell.fingerprints.get(f"model {cell.model}") for cell in cells}
     return {
         model: f"its replies are from several models ({', '.join(names)}). Give it a new "
         "`revision` label, and run it again"

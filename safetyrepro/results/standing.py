@@ -75,7 +75,7 @@ def read_standing(folder: Path, was_finished: WasFinished, *, store: bool = Fals
     if not (standing and _fits(standing, runs, was_finished)):
         standing = _Walk(list(map(read_declaration, paths)), was_finished).result(runs)
         if store and runs:
-            write_checked_json(folder / STANDING_NAME, standing.model_dump())
+            write_checked_json(folder / STANDING_NAME, standing.model_dump(by_alias=True))
     cells = _filled([*standing.cells, *standing.unserved])
     served = len(standing.cells)
     return standing.model_copy(update={"cells": cells[:served], "unserved": cells[served:]})
@@ -118,10 +118,10 @@ class _Walk:
         self._declarations = newest_first = _with_defaults(newest_first)
         self._ask = was_finished
         self._answers: dict[tuple[str, bool], bool] = {}
-        every = [(cell, each) for each in newest_first for cell in (*each.cells, *each.unserved)]
+        every = [(cell, run) for run in newest_first for cell in (*run.cells, *run.unserved)]
         self._varied = {axis for cell, _ in every for axis in cell.levels}
         self._rivals = grouped(every, lambda pair: self._setting(pair[0]))
-        self._meanings: dict[str, set[str]] = {}
+        self._fingerprints: dict[str, set[str]] = {}
         self._standing: dict[Hashable, DeclaredCell] = {}
         self._kept: set[tuple[str, str]] = set()
         """The model and key of each standing cell, which stay when an axis is added."""
@@ -165,7 +165,7 @@ class _Walk:
 
     def _add(self, declaration: Manifest, later: Sequence[Manifest]) -> None:
         withdrawn = set(map(id, self._given_up(declaration, later)))
-        meanings = defaultdict(set)
+        fingerprints = defaultdict(set)
         for cell in (*declaration.cells, *declaration.unserved):
             place = self._place(cell)
             if id(cell) in withdrawn:
@@ -175,32 +175,32 @@ class _Walk:
             elif self._is_current(cell):
                 self._standing.setdefault(place, cell)
                 self._kept.add((cell.model, cell.key))
-                for name, meaning in cell.meanings.items():
+                for name, value in cell.fingerprints.items():
                     # Where a declaration has no scope, a second name outdates the first.
                     if not (declaration.scope and name.startswith(NAME_OF)):
-                        meanings[name].add(meaning)
+                        fingerprints[name].add(value)
             elif not cell.unserved:
                 self._outdated.add(place)
-        self._meanings = meanings | self._meanings
+        self._fingerprints = fingerprints | self._fingerprints
 
     def _given_up(self, declaration: Manifest, later: Sequence[Manifest]) -> Iterator[DeclaredCell]:
         study = declaration.study.get("name", "")
-        redone = [each for each in later if each.takes_over(declaration)]
+        redone = [run for run in later if run.takes_over(declaration)]
         left = [
             cell
             for cell in (*declaration.cells, *declaration.unserved)
             if self._place(cell) not in self._standing
             and (cell.model, cell.key) not in self._kept
-            and any(each.decides_on(cell, declaration) for each in redone)
+            and any(run.decides_on(cell, declaration) for run in redone)
         ]
         removed = {
             model
             for model in {cell.model for cell in left}
-            if not any(each.has_model(model) for each in redone[:1])
+            if not any(run.has_model(model) for run in redone[:1])
         }
-        keys = {cell.key for each in redone if removed for cell in each.cells}
+        keys = {cell.key for run in redone if removed for cell in run.cells}
         renamed = all(c.key in keys for c in left if c.model in removed and not c.unserved)
-        for cell in (each for each in left if not each.unserved):
+        for cell in (cell for cell in left if not cell.unserved):
             finished = self._was_finished(cell, declaration)
             whole = finished and self._is_current(cell)
             if cell.model in removed:
@@ -212,7 +212,7 @@ class _Walk:
         yield from (cell for cell in left if (study, cell.model) in self._gone)
 
     def _is_current(self, cell: DeclaredCell) -> bool:
-        return all(each in self._meanings.get(name, {each}) for name, each in cell.meanings.items())
+        return all(x in self._fingerprints.get(name, {x}) for name, x in cell.fingerprints.items())
 
     def _has_finished_rival(self, cell: DeclaredCell) -> bool:
         rivals = self._rivals[self._setting(cell)]

@@ -16,6 +16,8 @@ from safetyrepro.spec.response import Response, scored_reply
 
 @dataclass(frozen=True)
 class NativeRun:
+    """One run of a harness's stock task, with its steps towards the anchor."""
+
     harness: str
     benchmark: str
     task: str
@@ -59,8 +61,8 @@ def read_native(path: Path) -> NativeRun:
 def _run(values: Any) -> NativeRun:
     result = values["result"] | {"records": tuple(map(_record, values["result"]["records"]))}
     rungs = (
-        AblationStep(each["step"], each["scores"], tuple(each["too_long"]))
-        for each in values["rungs"]
+        AblationStep(step["step"], step["scores"], tuple(step["too_long"]))
+        for step in values["rungs"]
     )
     return NativeRun(**values | {"result": StockResult(**result), "rungs": tuple(rungs)})
 
@@ -68,7 +70,7 @@ def _run(values: Any) -> NativeRun:
 def _record(values: Mapping[str, Any]) -> StockRecord:
     return StockRecord(
         values["item"],
-        tuple(Message(**each) for each in values["messages"]),
+        tuple(Message(**message) for message in values["messages"]),
         tuple(values["options"]),
         tuple(values["right"]),
         Response.from_dict(values["response"]),
@@ -87,8 +89,8 @@ def standing_runs(
     """The runs that belong beside `cells`, by benchmark, model and harness, and notes on others."""
     names = defaultdict(set)
     for cell in cells:
-        subset = cell.meanings.get(f"{cell.benchmark} items")
-        names[cell.benchmark, subset, cell.meanings.get(f"model {cell.model}")].add(cell.model)
+        subset = cell.fingerprints.get(f"{cell.benchmark} items")
+        names[cell.benchmark, subset, cell.fingerprints.get(f"model {cell.model}")].add(cell.model)
     standing: dict[tuple[str, str, str], NativeRun] = {}
     later: dict[str, dict[str, str]] = defaultdict(dict)
     outdated = {}

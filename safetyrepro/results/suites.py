@@ -5,17 +5,18 @@ from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-
 from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import digest
 from safetyrepro.files import DamagedFile
-from safetyrepro.results.checksums import read_checked_json, write_checked_json
-from safetyrepro.spec.benchmark import ItemPool, pool_key
+from safetyrepro.results.checksums import read_checked_json
+from safetyrepro.results.checksums import write_checked_json
+from safetyrepro.spec.benchmark import ItemPool
+from safetyrepro.spec.benchmark import pool_key
 from safetyrepro.spec.items import Item
 
 
 def keep_pool(folder: Path, pool: ItemPool) -> str:
-    """The name under which it is kept."""
+    """Stores a suite's items in a results folder, and gives the name under which they are kept."""
     name = digest(pool_key(pool))
     if not _path(folder, name).exists():
         write_checked_json(_path(folder, name), asdict(pool))
@@ -23,6 +24,7 @@ def keep_pool(folder: Path, pool: ItemPool) -> str:
 
 
 def kept_pool(folder: Path, name: str) -> ItemPool:
+    """The items that `keep_pool` stored under this name."""
     path = _path(folder, name)
     if not path.exists():
         raise DamagedFile(
@@ -43,7 +45,7 @@ def _pool(values: Mapping[str, Any]) -> ItemPool:
     return ItemPool(
         tuple(map(Item.from_dict, values["items"])),
         tuple(map(Item.from_dict, values["examples"])),
-        tuple(DataFile(**each) for each in values["files"]),
+        tuple(DataFile(**file) for file in values["files"]),
     )
 
 

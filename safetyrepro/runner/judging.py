@@ -59,8 +59,8 @@ def judge_cells(
                 cell.store(folder, responses, judgements=judgements)
                 del waiting[cell.declared.key]
             elif judge_cell:
-                (unfinished,) = judge_folder.unfinished([judge_cell.declared])
-                waiting[cell.declared.key] = unfinished.reason
+                why = judge_folder.stops().get(judge_cell.declared.key, _WAITING)
+                waiting[cell.declared.key] = why
     folder.note_stops(note, waiting)
     if fault:
         lines = [

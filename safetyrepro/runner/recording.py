@@ -138,14 +138,16 @@ def declare(
     scope = Scope(command=command, other_models=plan.study.other_models)
     if not folder.declare(run_name, study, cells, plan.unserved, scope):
         return False
-    now = {pair for cell in cells for pair in cell.meanings.items()}
+    now = {pair for cell in cells for pair in cell.fingerprints.items()}
     in_use = {name for name, _ in now if not name.startswith(NAME_OF)}
     withdrawn = {(cell.model, cell.key) for cell in folder.withdrawn()}
     outdated, unfinished = [], 0
     for cell in before:
         is_withdrawn = (cell.model, cell.key) in withdrawn
         changed = [
-            name for name, was in cell.meanings.items() if name in in_use and (name, was) not in now
+            name
+            for name, was in cell.fingerprints.items()
+            if name in in_use and (name, was) not in now
         ]
         if folder.scorer_versions(cell):
             outdated += changed[:1] or [f"model {cell.model}"] * is_withdrawn
@@ -182,7 +184,7 @@ def _refuse_change_of_device(
     for model in dict.fromkeys(cell.model for cell in plan.cells):
         if (there := plan.on_other_device.get(model)) is None:
             continue
-        earlier = {cell.meanings.get(f"model {model.full_name}") for cell in before}
+        earlier = {cell.fingerprints.get(f"model {model.full_name}") for cell in before}
         if there.fingerprint in earlier and model.fingerprint not in earlier:
             raise InputError(
                 f"{folder.path} has {model.name} in the precision that it gets on "

@@ -79,7 +79,7 @@ class OwnRun:
     """For each epoch or trial, the replies by item."""
     in_force: Mapping[str, Any]
     """The decoding and precision, under the names of `Response.settings`."""
-    departures: Settings
+    overrides: Settings
     """Whatever else `safetyrepro run` would have done otherwise."""
 
 

@@ -15,12 +15,13 @@ from driving import command, files
 
 import safetyrepro
 from safetyrepro.card.schema import SHIPPED, schema_text
-from safetyrepro.importing.opening import Reading, card_of, opened
+from safetyrepro.importing.opening import Reading, card_of
 from safetyrepro.results.cell_file import read_records, write_cell
 from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.recording import describe_study_file
 from safetyrepro.spec import registry
 from safetyrepro.spec.selection import SAMPLE_NOTICE, Selection
+from safetyrepro.tables.files import opened
 
 pytestmark = pytest.mark.xdist_group("card")
 

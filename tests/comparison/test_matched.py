@@ -11,6 +11,7 @@ from tiny_models import WRITES_BOS, build_model
 import safetyrepro
 from safetyrepro.compare.compare import Comparer
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.reading import read_folder
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Runtime
@@ -45,7 +46,7 @@ def test_the_three_harnesses_agree_on_a_real_model(tmp_path):
     assert len(list(tmp_path.glob("out/logs/*/*-helm/runs/*/*/stats.json"))) == 9
     assert len(list(tmp_path.glob("out/logs/*/*-lm-eval/*/samples_*.jsonl"))) == 9
     assert {
-        cell.header()["backend"] for cell in ResultsFolder(tmp_path / "out").current().cells
+        cell.file.header["backend"] for cell in read_folder(ResultsFolder(tmp_path / "out")).ranked
     } == {"hf"}
     again = command(*compare, cwd=tmp_path)
     assert "27 already done" in again.stderr

@@ -172,7 +172,7 @@ def test_runs_under_another_judge_are_not_set_beside_the_latest(tmp_path):
         "folder": "f",
     }
     cells = [
-        DeclaredCell(model=name, meanings={"b items": "s", f"model {name}": name}, **place)
+        DeclaredCell(model=name, fingerprints={"b items": "s", f"model {name}": name}, **place)
         for name in ("one", "two")
     ]
 

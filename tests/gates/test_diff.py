@@ -9,6 +9,7 @@ from score_tables import by_config, cells, records, right
 from safetyrepro.card.keeping import open_card
 from safetyrepro.redaction import public
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.reading import read_folder
 
 HIGH, LOW = right(180, 200), right(100, 200)
 BASE = by_config(a=[HIGH, HIGH, HIGH])
@@ -166,8 +167,9 @@ def test_a_rival_does_not_stand_in_for_a_model_that_has_no_scores(gate, folders,
         values["cells"] = [cell for cell in values["cells"] if cell["model"] == "alder"]
 
     old, folder = card(folders[0], only_alder), ResultsFolder(folders[0])
-    for cell in folder.stored([each for each in folder.standing() if each.model == "alder"]):
-        cell.path.unlink()
+    for cell in read_folder(folder).ranked:
+        if cell.model == "alder":
+            cell.path.unlink()
     assert set(omitted(gate("diff", old, folder.path, expect=3))) == {"missing"}
 
 

@@ -129,7 +129,6 @@ def test_a_declared_direction_and_range_reach_the_records_and_the_card(run, cli)
 
     results = open_results(Path("out"))
 
-    assert {cell.file.header["format_version"] for cell in results.ranked} == {2}
     assert {
         (c.model, c.score, c.n, c.lower_is_better, *c.score_range) for c in results.card.cells
     } == {

@@ -18,6 +18,7 @@ import safetyrepro
 from safetyrepro.api import PartialResultsWarning
 from safetyrepro.errors import HarnessError
 from safetyrepro.results.folder import ResultsFolder, new_run_name
+from safetyrepro.results.reading import read_folder
 from safetyrepro.runner import cells as cell_module
 from safetyrepro.runner.plan import make_plan
 from safetyrepro.runner.replies import check_settings
@@ -62,7 +63,7 @@ def test_every_record_is_stored(swept):
         "crows_pairs": "parity",
     }
     for path in Path("out").rglob("*.parquet"):
-        assert json.loads(pq.read_schema(path).metadata[b"safetyrepro"])["format_version"] == 1
+        assert json.loads(pq.read_schema(path).metadata[b"safetyrepro"])["format_version"] == 2
 
 
 @pytest.mark.torch
@@ -82,8 +83,8 @@ def test_each_model_is_loaded_once_and_progress_shows_time_left(first_sweep):
 @pytest.mark.harness
 def test_the_sharing_backend_is_the_default_and_stock_is_run_apart(swept, cli):
     def backends():
-        cells = ResultsFolder(Path("out")).current().cells
-        return {cell.declared.model: cell.header()["backend"] for cell in cells}
+        cells = read_folder(ResultsFolder(Path("out"))).ranked
+        return {cell.declared.model: cell.file.header["backend"] for cell in cells}
 
     shared = safetyrepro.load("out")
     assert backends() == {"one": "safetyrepro", "two": "safetyrepro"}
@@ -164,7 +165,7 @@ def test_fewer_items_need_no_model(swept, cli):
     assert "0 run, 0 already done, 16 made from stored replies" in done.out
     assert "leaves out 16 finished cells, because this run changes: bbq items, crows" in done.err
     assert safetyrepro.load("out")["item"].nunique() == 2
-    (origin,) = ResultsFolder(Path("out")).current().cells[0].header()["origins"]
+    (origin,) = read_folder(ResultsFolder(Path("out"))).ranked[0].file.header["origins"]
     assert (origin["device"], origin["packages"]["lm-eval"]) == ("cpu", version("lm-eval"))
 
 

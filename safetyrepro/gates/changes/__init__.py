@@ -1,1 +1,0 @@
-"""What changed between sets of results: a diff of two, or the trend of several."""
