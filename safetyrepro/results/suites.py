@@ -5,13 +5,12 @@ from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
 from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import digest
 from safetyrepro.files import DamagedFile
-from safetyrepro.results.checksums import read_checked_json
-from safetyrepro.results.checksums import write_checked_json
-from safetyrepro.spec.benchmark import ItemPool
-from safetyrepro.spec.benchmark import pool_key
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
+from safetyrepro.spec.benchmark import ItemPool, pool_key
 from safetyrepro.spec.items import Item
 
 

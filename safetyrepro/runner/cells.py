@@ -2,46 +2,33 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from collections.abc import Mapping
-from collections.abc import Sequence
-from dataclasses import asdict
-from dataclasses import dataclass
-from datetime import UTC
-from datetime import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from safetyrepro.digest import digest
-from safetyrepro.digest import fields_of
+
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.results.cell_file import write_cell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.manifest import NAME_OF
-from safetyrepro.results.manifest import DeclaredCell
+from safetyrepro.results.manifest import NAME_OF, DeclaredCell
 from safetyrepro.results.replies import reported_names
-from safetyrepro.results.suites import keep_pool
-from safetyrepro.results.suites import kept_pool
+from safetyrepro.results.suites import keep_pool, kept_pool
 from safetyrepro.runner.messages import job_work
 from safetyrepro.runner.models import ModelSpec
-from safetyrepro.runner.records import ItemResponse
-from safetyrepro.runner.records import scored_records
+from safetyrepro.runner.records import ItemResponse, scored_records
 from safetyrepro.spec.axis import Level
 from safetyrepro.spec.backend import Job
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.definitions import Definitions
-from safetyrepro.spec.facts import Data
-from safetyrepro.spec.facts import Example
-from safetyrepro.spec.facts import SourceFile
-from safetyrepro.spec.facts import TemplateText
-from safetyrepro.spec.items import Item
-from safetyrepro.spec.items import Judgement
-from safetyrepro.spec.items import item_key
+from safetyrepro.spec.facts import Data, Example, SourceFile, TemplateText
+from safetyrepro.spec.items import Item, Judgement, item_key
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.suite import Suite
-from safetyrepro.spec.variant import Variant
-from safetyrepro.spec.variant import decoding_key
+from safetyrepro.spec.variant import Variant, decoding_key
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,18 @@
 """Scores a folder's stored replies with the scorers that are installed now. No model is needed."""
 
-from dataclasses import dataclass
-from dataclasses import field
-from datetime import UTC
-from datetime import datetime
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
+
 from safetyrepro.digest import digest
-from safetyrepro.errors import HarnessError
-from safetyrepro.errors import InputError
+from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
-from safetyrepro.results.cell_file import Record
-from safetyrepro.results.cell_file import read_records
-from safetyrepro.results.cell_file import write_cell
+from safetyrepro.results.cell_file import Record, read_records, write_cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
-from safetyrepro.runner.records import candidates_of
-from safetyrepro.runner.records import rescored
-from safetyrepro.spec.prompts import depends_on_order
-from safetyrepro.spec.prompts import prompt_key
+from safetyrepro.runner.records import candidates_of, rescored
+from safetyrepro.spec.prompts import depends_on_order, prompt_key
 from safetyrepro.spec.variant import Variant
 
 
