@@ -15,13 +15,12 @@ from driving import command, files
 
 import safetyrepro
 from safetyrepro.card.schema import SHIPPED, schema_text
-from safetyrepro.importing.opening import Reading, card_of
+from safetyrepro.importing.opening import open_results
 from safetyrepro.results.cell_file import read_records, write_cell
 from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.recording import describe_study_file
 from safetyrepro.spec import registry
 from safetyrepro.spec.selection import SAMPLE_NOTICE, Selection
-from safetyrepro.tables.files import opened
 
 pytestmark = pytest.mark.xdist_group("card")
 
@@ -220,8 +219,7 @@ def test_a_model_s_name_stays_text(project, study, cli):
 def test_a_table_has_no_card(tmp_path, cli):
     (table := tmp_path / "table.csv").write_text("model,score\na,1\n")
 
-    with opened(table, Reading()) as results:
-        assert card_of(results) is None
+    assert open_results(table).card is None
     assert "a table records nothing" in cli("card", table, expect=2).err
 
 
