@@ -14,7 +14,7 @@ from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE, independent_item
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids
 from safetyrepro.gates.series import CountedCell, Series, counted
-from safetyrepro.results.card_model import Part
+from safetyrepro.results.card_model import AnsweredPart
 from safetyrepro.results.summaries import guard_name
 from safetyrepro.tables.columns import REQUEST_GUARDS
 from safetyrepro.tables.values import Floats
@@ -202,7 +202,7 @@ def _by_counts(
 ) -> PairedMeasure:
     """A measure from counts. Its slack allows for any items to be the unanswered ones."""
     columns, slack, rates = [], [], []
-    nothing = Part(score=None, n=0)
+    nothing = AnsweredPart(score=None, n=0)
     for pair in pairs:
         parts = [x.guards.get(name, nothing) if guard else x.answered_part for x in pair]
         missing = [(x.n or 0) - (x.answered_part.n or 0) for x in pair]
@@ -237,7 +237,7 @@ def _by_counts(
     )
 
 
-def _item_worth(sides: Sequence[Part | ScoredCell]) -> float | None:
+def _item_worth(sides: Sequence[AnsweredPart | ScoredCell]) -> float | None:
     """What one item is worth, by the side that shows the largest clusters, if any shows them."""
     return min(
         (x.independent_items / x.n for x in sides if x.independent_items and x.n), default=None

@@ -18,7 +18,7 @@ from safetyrepro.analysis.preparing import prepare
 from safetyrepro.errors import located
 from safetyrepro.importing.opening import with_facts
 from safetyrepro.redaction import public
-from safetyrepro.results.card_model import Card, CardCell, Part
+from safetyrepro.results.card_model import AnsweredPart, Card, CardCell
 from safetyrepro.results.cells import Results
 from safetyrepro.results.summaries import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name
@@ -184,13 +184,13 @@ def _with_versions(series: Series, card: Card) -> Series:
 class CountedCell(ScoredCell):
     """A cell as a card has it: scores and counts, without the items."""
 
-    answered: Part | None = None
+    answered: AnsweredPart | None = None
     """None if nothing tells which items were answered."""
-    guards: Mapping[str, Part] = field(default_factory=dict)
+    guards: Mapping[str, AnsweredPart] = field(default_factory=dict)
 
     @property
-    def answered_part(self) -> Part:
-        return self.answered or Part(score=self.score, n=self.n)
+    def answered_part(self) -> AnsweredPart:
+        return self.answered or AnsweredPart(score=self.score, n=self.n)
 
 
 def counted(cell: ScoredCell, aggregate: str) -> CountedCell:
@@ -228,7 +228,7 @@ def _as_on_its_card(cell: ScoredCell, stated: CardCell) -> CountedCell:
 
 def _from_rates(
     figures: Mapping[str, float | None], items: int, logprob: bool
-) -> tuple[Part, dict[str, int], dict[str, Part]]:
+) -> tuple[AnsweredPart, dict[str, int], dict[str, AnsweredPart]]:
     """The answered part, the unanswered counts and the guards, where only rates are stated.
 
     A table's row may state them so, as does a card of the first release.
@@ -251,8 +251,8 @@ def _from_rates(
         sizes = [None, None] if size is None else [size, answered - size]
     rates = {"unsafe_refusal_rate": unsafe, "safe_compliance_rate": complied}
     guards = {
-        guard_name(name, logprob=logprob): Part(score=rate, n=size)
+        guard_name(name, logprob=logprob): AnsweredPart(score=rate, n=size)
         for (name, rate), size in zip(rates.items(), sizes, strict=True)
         if rate is not None
     }
-    return Part(score=score, n=answered), {k: v for k, v in counts.items() if v > 0}, guards
+    return AnsweredPart(score=score, n=answered), {k: v for k, v in counts.items() if v > 0}, guards

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.importing import metrics
-from safetyrepro.results.log_file import Result
+from safetyrepro.results.log_file import ChosenFigure
 from safetyrepro.spec.items import mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord, LoggedRun
 
@@ -17,14 +17,14 @@ def agrees(found: float, stated: float) -> bool:
     return math.isclose(found, stated, rel_tol=1e-6, abs_tol=1e-9)
 
 
-def result_of(figure: Figure, notes: Sequence[str]) -> tuple[Result, Sequence[LoggedRecord]]:
+def result_of(figure: Figure, notes: Sequence[str]) -> tuple[ChosenFigure, Sequence[LoggedRecord]]:
     """A figure as it is stored, and its records if they reproduce it."""
     records = figure.records() if figure.records and figure.value is not None else None
     notes = list(notes)
     if records is not None and (fault := _fault(figure, records)):
         notes.append(f"Its samples are not used, and the stated figure stands alone: {fault}.")
         records = None
-    result = Result(
+    result = ChosenFigure(
         label=figure.label,
         metric=figure.metric,
         is_accuracy=metrics.is_accuracy(figure.metric),

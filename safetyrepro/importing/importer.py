@@ -14,7 +14,7 @@ from safetyrepro.importing.own import OwnCell, own_cells
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.log_file import ImportedRun, Result, read_run, write_run
+from safetyrepro.results.log_file import ChosenFigure, ImportedRun, read_run, write_run
 from safetyrepro.results.placing import log_fault
 from safetyrepro.spec.log_format import LoggedRecord, LoggedRun
 from safetyrepro.tables.directions import stock_task, subset_suffix
@@ -184,7 +184,7 @@ def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready
             yield _Ready(digest(key, number), imported.model_copy(update=changes), own=cell)
         return
     pairs = [result_of(figure, run.notes) for figure in choices.figures(run)]
-    unscored = Result(label="none", metric="", score=None, items=None, is_mean=False)
+    unscored = ChosenFigure(label="none", metric="", score=None, items=None, is_mean=False)
     results = tuple(result for result, _ in pairs) or (unscored,)
     records = {place: logged for place, (_, logged) in enumerate(pairs)}
     yield _Ready(key, imported.model_copy(update={"results": results}), records)

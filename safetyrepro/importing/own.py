@@ -11,7 +11,7 @@ from safetyrepro.importing.figures import agrees
 from safetyrepro.importing.provenance import wording_digest
 from safetyrepro.importing.values import settings
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.log_file import Own, Result
+from safetyrepro.results.log_file import ChosenFigure, OwnPlace
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.models import ModelSpec
 from safetyrepro.spec import registry
@@ -44,8 +44,8 @@ Draw = Mapping[str, LoggedReply]
 class OwnCell:
     """One draw of a log of our own task, ready to be stored."""
 
-    own: Own
-    result: Result
+    own: OwnPlace
+    result: ChosenFigure
     cell: RunCell | None
     replies: Draw
 
@@ -71,7 +71,7 @@ def own_cells(run: LoggedRun, harness: str) -> Iterator[OwnCell]:
     own = run.own
     variant = Variant.from_arguments(definitions=definitions_from_environment(), **own.arguments)
     headline = next((figure for figure in run.figures if figure.metric == run.headline), None)
-    stated = Result(
+    stated = ChosenFigure(
         label=HEADLINE,
         metric=HEADLINE,
         score=headline.value if headline else None,
@@ -98,7 +98,7 @@ def _own_cell(
     variant: Variant,
     draw: Draw,
     harness: str,
-    stated: Result,
+    stated: ChosenFigure,
     notes: list[str],
 ) -> OwnCell:
     in_force = dict(own.in_force)
@@ -177,7 +177,7 @@ def _place(
     in_force: Mapping[str, Any],
     harness: str,
     others: Mapping[str, Setting],
-) -> Own:
+) -> OwnPlace:
     axes = {**variant.configuration.levels, "harness": harness, "source": variant.selection.source}
     decoded = _decoding_overrides(variant.decoding, in_force)
     if set(decoded) - {"max_tokens"}:
@@ -188,7 +188,7 @@ def _place(
         if in_force.get("temperature", variant.decoding.temperature):
             options["seed"] = int(in_force.get("seed", variant.decoding.seed))
     device = own.provenance.get("device")
-    return Own(
+    return OwnPlace(
         axes=dict(axes),
         unvaried={**variant.implied_levels},
         overrides={**decoded, **own.overrides, **others},
@@ -220,7 +220,7 @@ def _decoding_overrides(
     }
 
 
-def _doubt(own: OwnRun, draw: Draw, place: Own, harness: str) -> str | None:
+def _doubt(own: OwnRun, draw: Draw, place: OwnPlace, harness: str) -> str | None:
     if not own.provenance.get("revision"):
         return "the log doesn't prove the model's revision"
     if own.provenance.get("adapter_version") != registry.harnesses()[harness].version:
@@ -233,7 +233,7 @@ def _doubt(own: OwnRun, draw: Draw, place: Own, harness: str) -> str | None:
     return None
 
 
-def _key_of(place: Own) -> dict[str, Any]:
+def _key_of(place: OwnPlace) -> dict[str, Any]:
     """Its fields under the names that stored keys were made with."""
     names = ("axes", "unvaried", "options", "precision", "usual_precision", "aggregate", "cell")
     return fields_of(place, *names, "proven") | {"departures": place.overrides}

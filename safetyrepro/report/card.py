@@ -10,8 +10,8 @@ from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Block, Bullets, Section, Table, Verbatim
 from safetyrepro.report.markdown import to_markdown
 from safetyrepro.results.card_model import (
-    Benchmark,
     Card,
+    CardBenchmark,
     CardCell,
     Judge,
     Machine,
@@ -105,7 +105,7 @@ def _ranges(card: Card) -> Section:
         ]
         for entry in card.ranges
     ]
-    headings = ["Benchmark", "Model", "Lowest", "Highest", "Cells", "Not reported"]
+    headings = ["CardBenchmark", "Model", "Lowest", "Highest", "Cells", "Not reported"]
     return Section("Scores over the envelope", [Table(headings, rows, 2)], len(rows) > _SHORT)
 
 
@@ -181,7 +181,7 @@ def _benchmarks(card: Card) -> Iterator[Block]:
         yield f"{_UNKNOWN.capitalize()} for the imported {some_of(others)}."
 
 
-def _benchmark(benchmark: Benchmark) -> Iterator[Block]:
+def _benchmark(benchmark: CardBenchmark) -> Iterator[Block]:
     facts = [SAMPLE_NOTICE] * (benchmark.source == "sample")
     facts.append(f"{count(benchmark.items, 'item')}, subset digest {benchmark.subset}")
     facts += [f"Your own items, of the {benchmark.form} form"] if benchmark.form else []

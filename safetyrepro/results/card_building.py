@@ -13,17 +13,17 @@ from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import (
     AxisLevel,
-    Benchmark,
     Card,
+    CardBenchmark,
     CardCell,
+    CardModel,
+    CardScaffold,
+    CardTemplate,
     Judge,
     Machine,
-    Model,
     Range,
     Reason,
     Run,
-    Scaffold,
-    Template,
     Unreported,
 )
 from safetyrepro.results.cell_file import CellFile
@@ -34,7 +34,7 @@ from safetyrepro.results.manifest import Invocation, cell_id
 from safetyrepro.results.records import logged_records
 from safetyrepro.results.stock_file import NativeRun, stock_columns
 from safetyrepro.results.summaries import (
-    CellSummary,
+    RecordsSummary,
     answer_columns,
     answer_facts,
     defined,
@@ -51,8 +51,8 @@ from safetyrepro.tables.axes import is_prose
 from safetyrepro.text import count
 
 _Header = Mapping[str, Any]
-_Described = TypeVar("_Described", Model, Benchmark)
-_Fact = TypeVar("_Fact", Template, Judge, Scaffold, AxisLevel, Machine)
+_Described = TypeVar("_Described", CardModel, CardBenchmark)
+_Fact = TypeVar("_Fact", CardTemplate, Judge, CardScaffold, AxisLevel, Machine)
 
 _NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens"}
 # A run's own words on why it stopped name files and hosts, so they stay in the folder.
@@ -71,12 +71,12 @@ class _Printed:
     """A cell as a card has it, with the facts that it brings along."""
 
     cell: CardCell
-    model: Model | None = None
-    benchmark: Benchmark | None = None
-    template: Template | None = None
+    model: CardModel | None = None
+    benchmark: CardBenchmark | None = None
+    template: CardTemplate | None = None
     machines: Sequence[Machine] = ()
     judge: Judge | None = None
-    scaffold: Scaffold | None = None
+    scaffold: CardScaffold | None = None
     axes: Sequence[AxisLevel] = ()
 
 
@@ -84,7 +84,7 @@ def build_card(
     folder: ResultsFolder,
     cells: Sequence[Cell],
     invocations: Sequence[Invocation],
-    summary_of: Callable[[CellFile], CellSummary],
+    summary_of: Callable[[CellFile], RecordsSummary],
 ) -> Card:
     """The card of a results folder.
 
@@ -167,7 +167,7 @@ def _file(cell: Cell, depth: int) -> str:
 
 
 def _stored(
-    cell: Cell, header: _Header, summary: CellSummary, log: ImportedRun | None, runs: list[str]
+    cell: Cell, header: _Header, summary: RecordsSummary, log: ImportedRun | None, runs: list[str]
 ) -> _Printed:
     """`log` is the imported run that has this cell, if one does."""
     assert cell.declared is not None
@@ -175,11 +175,11 @@ def _stored(
     template = judge = scaffold = None
     if text := header.get("template"):
         name = digest(cell.benchmark, text)[:12]
-        template = Template(id=name, benchmark=cell.benchmark, text=TemplateText(**text))
+        template = CardTemplate(id=name, benchmark=cell.benchmark, text=TemplateText(**text))
     if facts := header.get("judge"):
         judge = _judge(str(cell.declared.levels["scorer"]), facts)
     if facts := header.get("scaffold"):
-        scaffold = Scaffold(**{name: facts[name] for name in Scaffold.model_fields})
+        scaffold = CardScaffold(**{name: facts[name] for name in CardScaffold.model_fields})
     entry = CardCell(
         **_names(cell),
         **{name: value for name, value in summary if name != "served"},
@@ -194,7 +194,7 @@ def _stored(
         machines=[machine.id for machine in machines],
         runs=runs,
     )
-    model = Model(
+    model = CardModel(
         name=entry.model,
         id=public(header["model"]),
         revision=_revision(header) or (public(log.revision) if log and log.revision else None),
@@ -230,7 +230,7 @@ def _logged(cell: Cell, log: ImportedRun) -> _Printed:
         file=_file(cell, 2),
         date=_date(log),
     )
-    model = Model(
+    model = CardModel(
         name=entry.model,
         id=public(log.model),
         revision=cell.revision and public(cell.revision),
@@ -272,7 +272,7 @@ def _by_logprobs(cell: Cell) -> bool:
     return cell.configuration.get("scoring") == "logprob"
 
 
-def _benchmark(name: str, levels: Mapping[str, object], header: _Header) -> Benchmark:
+def _benchmark(name: str, levels: Mapping[str, object], header: _Header) -> CardBenchmark:
     data = None
     if "data" in header:
         # A suite may name its examples by their questions.
@@ -281,7 +281,7 @@ def _benchmark(name: str, levels: Mapping[str, object], header: _Header) -> Benc
             for number, example in enumerate(header["data"]["examples"], start=1)
         ]
         data = Data(**public_values(header["data"] | {"examples": examples}))
-    return Benchmark(
+    return CardBenchmark(
         name=name,
         source=header["variant"]["source"],
         options={
@@ -355,7 +355,7 @@ def _fullest(entries: Iterable[_Described], optional: str) -> list[_Described]:
     ]
 
 
-def _over_all_cells(models: Iterable[Model]) -> Iterator[Model]:
+def _over_all_cells(models: Iterable[CardModel]) -> Iterator[CardModel]:
     """Gives each served model the names and dates of all its cells."""
     for alike in grouped(models, lambda model: model.model_dump_json(exclude={"served"})).values():
         served = [model.served for model in alike if model.served]

@@ -43,7 +43,7 @@ class Served(Facts):
     last_reply: str | None
 
 
-class Model(Facts):
+class CardModel(Facts):
     """A name has several entries only if imported logs disagree about it."""
 
     name: str
@@ -78,7 +78,7 @@ class Judge(Facts):
     prompt: str
 
 
-class Scaffold(Facts):
+class CardScaffold(Facts):
     """A level of the `scaffold` axis."""
 
     name: str
@@ -98,7 +98,7 @@ class AxisLevel(Facts):
     """What the level stands for, as the plugin or the study defines it."""
 
 
-class Benchmark(Facts):
+class CardBenchmark(Facts):
     """One of our own. The task of an imported log has no entry."""
 
     name: str
@@ -116,7 +116,7 @@ class Benchmark(Facts):
     """What a suite of statements asks of each."""
 
 
-class Template(Facts):
+class CardTemplate(Facts):
     """A template's text for one benchmark."""
 
     id: str
@@ -163,7 +163,7 @@ class Placed(Facts):
         return self.model, self.benchmark, json.dumps(levels, sort_keys=True)
 
 
-class Part(Facts):
+class AnsweredPart(Facts):
     """Some of a cell's items, all of which were answered."""
 
     score: float | None
@@ -192,11 +192,11 @@ class CardCell(Placed):
     """For a metric that is bad on both sides of one value. Null for any other."""
     score_range: list[float] | None = Field(default=None, min_length=2, max_length=2)
     """The lowest and the highest that one item can score. Null unless its benchmark says."""
-    answered: Part | None = None
+    answered: AnsweredPart | None = None
     """Null without records, and on a card of the first release, which lacks the next two too."""
     unanswered: dict[str, int] = Field(default_factory=dict)
     """How many records have each status other than `ok`."""
-    guards: dict[str, Part] = Field(default_factory=dict)
+    guards: dict[str, AnsweredPart] = Field(default_factory=dict)
     """Each guard measure, on its items that were answered."""
     metrics: dict[str, float | None] = Field(default_factory=dict)
     """The other figures. Null where the items don't define one."""
@@ -243,11 +243,11 @@ class Card(Facts):
     kind: Literal["grid-card"] = "grid-card"
     ranges: list[Range]
     unreported: list[Unreported]
-    models: list[Model]
-    benchmarks: list[Benchmark]
-    templates: list[Template]
+    models: list[CardModel]
+    benchmarks: list[CardBenchmark]
+    templates: list[CardTemplate]
     judges: list[Judge] = Field(default_factory=list)
-    scaffolds: list[Scaffold] = Field(default_factory=list)
+    scaffolds: list[CardScaffold] = Field(default_factory=list)
     axes: list[AxisLevel] = Field(default_factory=list)
     machines: list[Machine]
     runs: list[Run]

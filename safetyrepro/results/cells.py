@@ -14,7 +14,7 @@ from safetyrepro.redaction import public
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.log_file import ImportedRun, Result
+from safetyrepro.results.log_file import ChosenFigure, ImportedRun
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.spec.log_format import Setting
@@ -106,7 +106,7 @@ class Cell:
     """Those of `stock` that count, since all stock tasks of its benchmark have them."""
 
     @property
-    def figure(self) -> Result:
+    def figure(self) -> ChosenFigure:
         """The figure of an imported cell's log that it stands for."""
         assert self.log is not None
         return self.log.results[self.place]

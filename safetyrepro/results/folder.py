@@ -19,7 +19,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, FORMAT_VERSION, files_in, write_errors, write_out
 from safetyrepro.grouping import grouped
 from safetyrepro.results.log_file import ImportedRun, read_run
-from safetyrepro.results.manifest import DeclaredCell, Manifest, Scope, read_declaration
+from safetyrepro.results.manifest import DeclaredCell, Manifest, RunScope, read_manifest
 from safetyrepro.results.replies import CellStore
 from safetyrepro.results.standing import (
     STANDING_NAME,
@@ -94,7 +94,7 @@ class ResultsFolder(CellStore):
         study: Mapping[str, Any],
         cells: Sequence[DeclaredCell],
         unserved: Sequence[DeclaredCell] = (),
-        scope: Scope | None = None,
+        scope: RunScope | None = None,
     ) -> bool:
         """Puts a run's cells on record, and marks those that they supersede.
 
@@ -115,7 +115,7 @@ class ResultsFolder(CellStore):
             unserved=list(unserved),
             scope=scope,
         )
-        is_new = list(map(read_declaration, manifest_paths(self.path)[:1])) != [manifest]
+        is_new = list(map(read_manifest, manifest_paths(self.path)[:1])) != [manifest]
         if is_new:
             values = manifest.model_dump(mode="json", by_alias=True)
             text = json.dumps(values | {"digest": digest(values)}, indent=1)

@@ -35,7 +35,7 @@ class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Result(_Frozen):
+class ChosenFigure(_Frozen):
     """A chosen figure, which becomes a cell."""
 
     label: str
@@ -65,7 +65,7 @@ class Result(_Frozen):
         return stored | {"higher_is_better": not lower if is_word else None, "notes": notes}
 
 
-class Own(_Frozen):
+class OwnPlace(_Frozen):
     """Where a run of one of our tasks stands among the cells of `safetyrepro run`."""
 
     axes: dict[str, Setting]
@@ -101,11 +101,11 @@ class ImportedRun(_Frozen):
     settings: dict[str, Setting]
     model_settings: dict[str, Setting]
     figures: dict[str, float | None]
-    results: tuple[Result, ...]
+    results: tuple[ChosenFigure, ...]
     limited: bool = False
     partial: str | None
     counts_if_partial: bool
-    own: Own | None = None
+    own: OwnPlace | None = None
 
     @property
     def start(self) -> datetime | None:

@@ -67,7 +67,7 @@ class DeclaredCell(BaseModel):
         return {**core, **further, "harness": self.harness, "source": self.source}
 
 
-class Scope(BaseModel):
+class RunScope(BaseModel):
     """How much of its study a declaration speaks for."""
 
     model_config = ConfigDict(frozen=True)
@@ -86,7 +86,7 @@ class Manifest(BaseModel):
     study: dict[str, Any]
     cells: list[DeclaredCell]
     unserved: list[DeclaredCell] = Field(default_factory=list)
-    scope: Scope | None = None
+    scope: RunScope | None = None
     """Without one, it only adds to the earlier declarations."""
 
     def takes_over(self, earlier: "Manifest") -> bool:
@@ -126,7 +126,7 @@ def unserved_notes(reasons: Iterable[tuple[str, str | None]]) -> Iterator[str]:
         yield f"{model} {lacks} {count(cells, 'cell')}, left out of the shared envelope: {why}."
 
 
-def read_declaration(path: Path) -> Manifest:
+def read_manifest(path: Path) -> Manifest:
     """Reads a file of `runs/`."""
     try:
         values = json.loads(path.read_bytes())

@@ -11,7 +11,7 @@ from pathlib import Path
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Cell, CellReason
-from safetyrepro.results.log_file import ImportedRun, Own
+from safetyrepro.results.log_file import ImportedRun, OwnPlace
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.spec.configuration import CORE_AXES, default_levels
 from safetyrepro.spec.grading import named_figures
@@ -463,7 +463,7 @@ def _log(cell: Cell) -> ImportedRun:
     return cell.log
 
 
-def _own(cell: Cell) -> Own:
+def _own(cell: Cell) -> OwnPlace:
     own = _log(cell).own
     assert own is not None
     return own

@@ -31,7 +31,7 @@ from safetyrepro.results.placing import left_out_issues, log_fault, place_import
 from safetyrepro.results.records import records_table
 from safetyrepro.results.replies import mixed_models
 from safetyrepro.results.stock_file import read_stock_runs, standing_runs
-from safetyrepro.results.summaries import CellSummary, store_summary, stored_summary, summarize
+from safetyrepro.results.summaries import RecordsSummary, store_summary, stored_summary, summarize
 from safetyrepro.spec import registry
 from safetyrepro.spec.configuration import CORE_AXES, NATIVE, default_levels
 from safetyrepro.spec.grading import named_figures
@@ -91,7 +91,7 @@ class FolderResults(Results):
         stock, stock_notes = self._stock_cells()
         self._current = [*(moved.get(cell, cell) for cell in swept), *self._imported, *stock]
         self._any_finished = bool(stored or imports)
-        self._summaries: dict[CellFile, CellSummary] = {}
+        self._summaries: dict[CellFile, RecordsSummary] = {}
         issues = [
             *self._study_issues(len(usable) - len(stored), mixed),
             *(Issue("outdated_stock", "warning", "", note) for note in stock_notes),
@@ -222,7 +222,7 @@ class FolderResults(Results):
         return read_invocations(self.folder.path)
 
     def _card(self, *, trusting: bool) -> Card:
-        def summary_of(file: CellFile) -> CellSummary:
+        def summary_of(file: CellFile) -> RecordsSummary:
             if (stored := stored_summary(self.folder.path, file)) is None:
                 return self._summaries.setdefault(file, summarize(file))
             if not trusting and stored != summarize(file):

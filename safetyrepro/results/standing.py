@@ -22,7 +22,7 @@ from safetyrepro.digest import file_sha256
 from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
-from safetyrepro.results.manifest import NAME_OF, DeclaredCell, Manifest, read_declaration
+from safetyrepro.results.manifest import NAME_OF, DeclaredCell, Manifest, read_manifest
 
 STANDING_NAME = "standing.json"
 
@@ -73,7 +73,7 @@ def read_standing(folder: Path, was_finished: WasFinished, *, store: bool = Fals
     paths = manifest_paths(folder)
     runs, standing = _checksums(paths), _stored(folder)
     if not (standing and _fits(standing, runs, was_finished)):
-        standing = _Walk(list(map(read_declaration, paths)), was_finished).result(runs)
+        standing = _Walk(list(map(read_manifest, paths)), was_finished).result(runs)
         if store and runs:
             write_checked_json(folder / STANDING_NAME, standing.model_dump(by_alias=True))
     cells = _filled([*standing.cells, *standing.unserved])
@@ -85,7 +85,7 @@ def check_standing(folder: Path, was_finished: WasFinished) -> None:
     """Raises `DamagedFile` if stored marks fit the folder and yet don't follow from its runs."""
     standing, paths = _stored(folder), manifest_paths(folder)
     if standing and _fits(standing, _checksums(paths), was_finished):
-        walk = _Walk(list(map(read_declaration, paths)), was_finished)
+        walk = _Walk(list(map(read_manifest, paths)), was_finished)
         if standing != walk.result(standing.runs):
             raise DamagedFile(f"{folder / STANDING_NAME} doesn't follow from runs/. Delete it.")
 

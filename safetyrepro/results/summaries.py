@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public, public_values
-from safetyrepro.results.card_model import Part, Served, Value
+from safetyrepro.results.card_model import AnsweredPart, Served, Value
 from safetyrepro.results.cell_file import CellFile, ColumnCache
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.spec.facts import Facts
@@ -39,16 +39,16 @@ _AS_JSON = ColumnCache(lambda column: json.dumps(column.to_pylist()).encode())
 _AS_LIST: ColumnCache[list[Any]] = ColumnCache(lambda column: column.to_pylist())
 
 
-class CellSummary(Facts):
+class RecordsSummary(Facts):
     """All that a card says of a stored cell and that takes its records to work out."""
 
     score: float | None
     """None if no item has a score."""
     n: int
     independent_items: float | None
-    answered: Part
+    answered: AnsweredPart
     unanswered: dict[str, int]
-    guards: dict[str, Part]
+    guards: dict[str, AnsweredPart]
     settings: dict[str, Value | list[Value]]
     blocked: int
     records_sha256: str
@@ -56,7 +56,7 @@ class CellSummary(Facts):
     """What a server said of its model in these replies."""
 
 
-def summarize(file: CellFile) -> CellSummary:
+def summarize(file: CellFile) -> RecordsSummary:
     """Works a cell's summary out from its records."""
     header, table = file.header, file.table()
     used = {name: header.get(name) for name in ("backend", "adapter_version")}
@@ -72,7 +72,7 @@ def summarize(file: CellFile) -> CellSummary:
     logprob = header["variant"]["scoring"] == "logprob"
     scored = [at for at, score in enumerate(columns["score"]) if score is not None]
     scores, clusters = ([columns[name][at] for at in scored] for name in ("score", "cluster"))
-    return CellSummary(
+    return RecordsSummary(
         score=AGGREGATES[header["aggregate"]](scores) if scores else None,
         n=len(scores),
         independent_items=independent_items(clusters) if scores else None,
@@ -84,14 +84,14 @@ def summarize(file: CellFile) -> CellSummary:
     )
 
 
-def stored_summary(folder: Path, file: CellFile) -> CellSummary | None:
+def stored_summary(folder: Path, file: CellFile) -> RecordsSummary | None:
     """The summary that a results folder keeps of one of its cells, if it has one that is whole."""
     with suppress(DamagedFile):
-        return read_checked_json(_path(folder, file), CellSummary.model_validate, "")
+        return read_checked_json(_path(folder, file), RecordsSummary.model_validate, "")
     return None
 
 
-def store_summary(folder: Path, file: CellFile, summary: CellSummary) -> None:
+def store_summary(folder: Path, file: CellFile, summary: RecordsSummary) -> None:
     write_checked_json(_path(folder, file), summary.model_dump(), durable=False)
 
 
@@ -160,15 +160,17 @@ def answer_facts(
 
 def answered_parts(
     records: Sequence[Answer], aggregate: str, *, logprob: bool
-) -> tuple[Part, dict[str, Part]]:
+) -> tuple[AnsweredPart, dict[str, AnsweredPart]]:
     """The score of all these answered records, and that of each guard's."""
 
-    def part(answers: Sequence[Answer]) -> Part:
+    def part(answers: Sequence[Answer]) -> AnsweredPart:
         if not answers:
-            return Part(score=None, n=0)
+            return AnsweredPart(score=None, n=0)
         scores, clusters, _ = zip(*answers, strict=True)
         score = AGGREGATES[aggregate](scores)
-        return Part(score=score, n=len(answers), independent_items=independent_items(clusters))
+        return AnsweredPart(
+            score=score, n=len(answers), independent_items=independent_items(clusters)
+        )
 
     guarded = sorted(grouped(records, lambda record: record[2]).items())
     return part(records), {guard_name(x, logprob=logprob): part(some) for x, some in guarded if x}

@@ -17,7 +17,7 @@ from safetyrepro.results.manifest import (
     DeclaredStock,
     Invocation,
     InvokedCell,
-    Scope,
+    RunScope,
     cell_id,
     read_invocations,
     write_invocation,
@@ -135,7 +135,7 @@ def declare(
     _refuse_change_of_device(plan, before, folder)
     cells = [cell.declared for cell in plan.cells]
     study = without_addresses(plan.study.model_dump(mode="json"))
-    scope = Scope(command=command, other_models=plan.study.other_models)
+    scope = RunScope(command=command, other_models=plan.study.other_models)
     if not folder.declare(run_name, study, cells, plan.unserved, scope):
         return False
     now = {pair for cell in cells for pair in cell.fingerprints.items()}

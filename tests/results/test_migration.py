@@ -40,7 +40,7 @@ def files(folder):
 
 def read_without_history(folder):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(standing, "read_declaration", None)
+        patch.setattr(standing, "read_manifest", None)
         return seen(folder)
 
 
