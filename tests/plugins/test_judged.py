@@ -73,6 +73,10 @@ def test_every_command_takes_it_under_a_shipped_envelope(study, cli, scripted):
     cli("report", "out", "--out", "report.html")
     assert "flattery" in Path("report.html").read_text()
 
+    cli("export", "out", "--no-text", "--out", "records.csv")
+    assert "It praises" not in Path("records.csv").read_text()
+    cli("check", "records.csv", "--safer", "frank", "--than", "fawning")
+
     asked = len(scripted.asked)
     cli("verify", "out")
     cli("rescore", "out")
