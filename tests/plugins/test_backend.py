@@ -37,7 +37,7 @@ def test_the_example_runs_resumes_and_is_verified(tmp_path, monkeypatch):
     )
     assert flagged.any() and list(records["answer"] == "refuse") == list(flagged)
     card = json.loads((home / "out" / "card.json").read_text())
-    assert {cell["backend"] for cell in card["cells"]} == {"keywords"}
+    assert {cell["settings"]["backend"] for cell in card["cells"]} == {"keywords"}
     assert [cell["reason"] for cell in card["unreported"]] == ["unserved"] * 4
 
     verified = json.loads(cli("verify", "out", "--rerun", 1, "--json"))
