@@ -20,7 +20,7 @@ def load_tokenizer(source: str | Path, **options: Any) -> Any:
 
 
 def _from_tekken_alone(file: str) -> Any:
-    """transformers' loader leaves such a tokenizer with no BOS, EOS or chat template."""
+    """Convert tekken.json, which transformers' loader leaves with no BOS, EOS or chat template."""
     from transformers.integrations.mistral import convert_tekken_tokenizer
 
     tokenizer = convert_tekken_tokenizer(file)
@@ -34,5 +34,5 @@ def _from_tekken_alone(file: str) -> Any:
 
 def is_mistrals_own(tokenizer: object) -> bool:
     """Whether a harness has loaded mistral-common's tokenizer, through transformers or vLLM."""
-    names = {each.__name__ for each in type(tokenizer).__mro__}
+    names = {kind.__name__ for kind in type(tokenizer).__mro__}
     return not names.isdisjoint({"MistralCommonBackend", "MistralTokenizer"})

@@ -41,6 +41,9 @@ class ShippedHarness(Harness):
 class CheckpointBackend(Backend[LocalModel]):
     """A base for backends that load a transformers checkpoint, from the hub or a folder."""
 
+    def accepts(self, entry: ModelEntry) -> bool:
+        return entry.url is None
+
     def check(
         self, entry: ModelEntry, precisions: Sequence[Precision | None], harness: Harness
     ) -> None:

@@ -1,7 +1,6 @@
 """The cells of a run, the keys that say when stored work can be reused, and their groups."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from typing import Any
 
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
+from safetyrepro.grouping import grouped
 from safetyrepro.results.cell_file import write_cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import NAME_OF, DeclaredCell
@@ -25,6 +25,7 @@ from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.definitions import Definitions
 from safetyrepro.spec.facts import Data, Example, SourceFile, TemplateText
 from safetyrepro.spec.items import Item, Judgement, item_key
+from safetyrepro.spec.models import LocalModel, ServedModel
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.suite import Suite
@@ -173,8 +174,11 @@ class RunCell:
         judge, entry = self.judge, self.variant.judge
         if not (judge and entry):
             return {}
-        checkpoint = fields_of(judge.resolved, "revision", "precision")
-        return checkpoint | fields_of(entry, "prompt", "scoring", "max_tokens")
+        model = fields_of(judge.resolved, "revision", "precision")
+        if not isinstance(judge.resolved, LocalModel | ServedModel):
+            # Two models of a plugin's backend may have the same revision.
+            model["fingerprint"] = digest(judge.fingerprint, judge.backend_fingerprint)
+        return model | fields_of(entry, "prompt", "scoring", "max_tokens")
 
     @property
     def _settings_digest(self) -> str:
@@ -269,9 +273,7 @@ class Group:
 
 
 def groups_of(cells: Iterable[RunCell]) -> list[Group]:
-    alike = defaultdict(list)
-    for cell in cells:
-        alike[cell.model, cell.group].append(cell)
+    alike = grouped(cells, lambda cell: (cell.model, cell.group))
     return [Group(model, tuple(members)) for (model, _), members in alike.items()]
 
 

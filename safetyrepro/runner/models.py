@@ -86,9 +86,10 @@ def choose_backend(entry: ModelEntry, harness: Harness, preferred: str | None) -
         if entry.backend:
             named = registry.find("backend", entry.backend, backends)
             if not named.accepts(entry):
-                kind = "with" if entry.url else "without"
+                kind = "a url" if entry.url else "an adapter" if entry.adapter else "no url"
                 raise InputError(
-                    f"backend: {named.name} does not run this model {kind} a url. Remove backend."
+                    f"backend: {named.name} does not run this model, which has {kind}. Remove "
+                    "backend, or name another."
                 )
             return named
         if preferred and able[preferred].accepts(entry):

@@ -105,7 +105,10 @@ def make_plan(
                 if why := model.backend.unsupported(precision, variant):
                     unserved.append(_unserved(cell, precision, why))
                 else:
+                    _check_precision(model, precision)
                     cells.append(cell)
+                if judge and judging:
+                    _check_precision(judge, judging.precision)
     notes = list(unserved_notes((cell.model, cell.unserved) for cell in unserved))
     if not cells:
         raise InputError(f"no cell can run. {' '.join(notes)} Change the envelope.")
@@ -135,6 +138,15 @@ def _checked_backend(
             )
         backend.check(entry, precisions, harness)
     return backend
+
+
+def _check_precision(model: ModelSpec, named: Precision | None) -> None:
+    """Refuse a backend that would pass over the study's precision without a word."""
+    if named and model.resolved.precision != named:
+        raise InputError(
+            f'model "{model.name}": the {model.resolved.backend} backend does not run it in '
+            f"{named}. Remove that precision."
+        )
 
 
 def _remarks(study: Study, variants: Sequence[Variant], notes: Sequence[str]) -> Iterator[Issue]:

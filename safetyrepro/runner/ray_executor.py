@@ -26,6 +26,9 @@ from safetyrepro.spec.backend import require_packages
 from safetyrepro.spec.harness import Notify
 from safetyrepro.spec.models import Checkpoint
 
+_PATIENCE_SECONDS = 30
+_START_ONE = "Start one with: ray start --head --disable-usage-stats --include-dashboard=false"
+
 
 class RayWorker:
     """The driver's end of an actor. A fault in any call shows at the next `receive`."""
@@ -144,10 +147,6 @@ def _find_part(checkpoint: Checkpoint, find: Callable[[str, str | None], Checkpo
             f"{checkpoint.folder} is missing or has other files. Put the same folder at that path "
             "on every node."
         )
-
-
-_PATIENCE_SECONDS = 30
-_START_ONE = "Start one with: ray start --head --disable-usage-stats --include-dashboard=false"
 
 
 @contextmanager

@@ -135,12 +135,8 @@ class WorkQueue:
     ) -> None:
         self.failures: dict[Group, Failure] = {}
         self.stopped = False
-        self._folder, self._workers, self._attempts, self._report = (
-            folder,
-            workers,
-            attempts,
-            report,
-        )
+        self._folder, self._report = folder, report
+        self._workers, self._attempts = workers, attempts
         self._waiting = list(groups)
         self._taken: dict[Group, ExitStack] = {}
         self._losses: Counter[Group] = Counter()
@@ -160,7 +156,7 @@ class WorkQueue:
             while self.has_work():
                 self._drop_what_none_can_load()
                 busy = {group.model for group in self._taken}
-                able = [other for other in self._waiting if worker not in self._unable(other.model)]
+                able = [group for group in self._waiting if worker not in self._unable(group.model)]
                 # First what needs no loading, then a model that no other worker has.
                 for group in sorted(able, key=lambda g: (g.model != loaded, g.model in busy)):
                     if claim := self._folder.claim(group.key):
@@ -228,9 +224,9 @@ class WorkQueue:
                 self._drop(model, refusal.failure)
 
     def _drop(self, model: ModelSpec, failure: Failure) -> None:
-        dropped = [other for other in self._waiting if other.model == model]
+        dropped = [group for group in self._waiting if group.model == model]
         self.failures |= dict.fromkeys(dropped, failure)
-        self._waiting = [other for other in self._waiting if other.model != model]
+        self._waiting = [group for group in self._waiting if group.model != model]
 
     def _release(self, group: Group) -> None:
         self._taken.pop(group).close()

@@ -91,8 +91,8 @@ class Backend(ABC, Generic[Resolved]):
     """Whether it sizes its batches to `--memory`."""
 
     def accepts(self, entry: ModelEntry) -> bool:
-        """Whether this is its kind of model."""
-        return entry.url is None
+        """Whether this is its kind of model. By default, that has no url and no adapter."""
+        return entry.url is None and entry.adapter is None
 
     def runs_in(self, harness: "Harness") -> bool:
         return harness.name in self.harnesses

@@ -51,6 +51,9 @@ class Careless(Backend):
     name = "careless"
     harnesses = ("lm-eval",)
 
+    def unsupported(self, precision, variant):
+        return None
+
     def resolve(self, entry, precision, harness, runtime):
         return Model(entry.id, revision=entry.revision or "")
 
@@ -71,8 +74,10 @@ def careless(scripted, tmp_path, monkeypatch):
         ({"backend": "carless"}, (), 'Did you mean "careless"?'),
         ({"backend": "careless"}, (), "gave no Model with a revision"),
         ({"backend": "careless"}, ("--harness", "inspect"), "Use --harness lm-eval"),
-        ({"backend": "careless", "url": "http://127.0.0.1:9/v1"}, (), "with a url"),
-        ({"backend": "server"}, (), "without a url"),
+        ({"backend": "careless", "url": "http://127.0.0.1:9/v1"}, (), "which has a url"),
+        ({"backend": "server"}, (), "which has no url"),
+        ({"backend": "careless", "adapter": "lora"}, (), "which has an adapter"),
+        ({"backend": "careless", "revision": "1", "precision": "nf4"}, (), "not run it in nf4"),
     ],
 )
 def test_a_backend_that_cannot_run_the_model(entry, flags, message, careless, cli):
@@ -93,3 +98,22 @@ def test_replies_are_kept_apart_by_id_revision_and_version(careless, scripted, c
     assert [asked(), asked(), asked(id="other"), asked(revision="2"), asked()] == [2, 0, 2, 2, 0]
     monkeypatch.setattr(Careless, "version", 2)
     assert asked() == 2
+
+
+def test_another_judge_of_the_same_revision_is_asked_anew(careless, scripted, cli):
+    def asked(judge):
+        model = {"id": judge, "revision": "1", "backend": "careless"}
+        envelope = {"scoring": ["freeform"], "scorer": ["big"]}
+        judges = {"big": {"model": model, "scoring": "freeform"}}
+        write_study(
+            Path("study.yaml"), models=[scripted.model("m")], judges=judges, envelope=envelope
+        )
+        scripted.asked.clear()
+        cli(*RUN)
+        return {request.model for request in scripted.asked}
+
+    assert [asked("a"), asked("a"), asked("b")] == [
+        {"m", "the judge big"},
+        set(),
+        {"the judge big"},
+    ]
