@@ -112,7 +112,8 @@ def _cell_changes(said: CardCell, found: CardCell) -> Iterator[tuple[str, str]]:
         told |= {"metric", "lower_is_better", "best_at"}
     if said.answered is None:
         told |= {"answered", "unanswered", "guards"}
-    if others := "; ".join(_differences(*(x.model_dump(exclude=told) for x in (said, found)))):
+    one, other = said.model_dump(exclude=told), found.model_dump(exclude=told)
+    if others := "; ".join(_differences(one, other)):
         yield "A cell's other facts are not the card's.", others
 
 

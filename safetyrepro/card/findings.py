@@ -64,7 +64,7 @@ class Findings:
         cell: Cell | Placed | None = None,
         detail: str = "",
     ) -> None:
-        where = ": ".join(filter(None, [cell and label(cell), detail]))
+        where = ": ".join(filter(None, [label(cell) if cell else "", detail]))
         self.issues.append(Issue(check, _SEVERITIES[kind], where, message))
 
     def result(self) -> Verification:

@@ -127,7 +127,7 @@ def snapshot_of_table(
     )
     places, metrics, statuses = rows_by_cell(rows), rows.optional("metric"), rows.status
     blank = np.isnan(rows.score) & statuses.where(lambda x: str(x or ANSWERED).lower() != ANSWERED)
-    found, notes = [], []
+    found, notes = [], list[str]()
     unscored: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for name, benchmark in prepared.items():
         by_model = defaultdict(list)

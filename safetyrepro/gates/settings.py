@@ -33,8 +33,8 @@ class SettingChange(Result):
     new: str | None
 
     def describe(self) -> str:
-        old, new = excerpts(*("(none)" if x is None else x for x in (self.old, self.new)), 48)
-        return f"{self.name}: {old} → {new}"
+        old, new = ("(none)" if value is None else value for value in (self.old, self.new))
+        return f"{self.name}: {' → '.join(excerpts(old, new, 48))}"
 
 
 def excerpts(one: str, other: str, longest: int) -> list[str]:

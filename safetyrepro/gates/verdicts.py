@@ -145,7 +145,7 @@ def judge_change(
     if moved is not None:
         tail /= min(len(grid.configs), 2)
         strictness = _Strictness(tail, tail / len(grid.configs), moved)
-    found, doubts = {}, []
+    found, doubts = {}, list[Issue]()
     for measure in measures.all:
         leaning = measures.score.name == LEANING or measure is measures.leaning
         weighed = _weigh(measure, strictness, grid, leaning=leaning)

@@ -21,7 +21,7 @@ from safetyrepro.results.card_model import Card, CardCell
 from safetyrepro.results.cells import Results
 from safetyrepro.spec.facts import TemplateText
 from safetyrepro.spec.grading import named_figures
-from safetyrepro.tables.columns import BEST_AT, RESERVED
+from safetyrepro.tables.columns import BEST_AT, LOWEST_POSSIBLE, RESERVED
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import MODEL_LABELS, Rows, read_rows
 
@@ -68,6 +68,7 @@ class ExportedCell:
     is_distance: bool
     """Its benchmark has scores on both sides of `best_at`, so each became its distance from it."""
     range_is_declared: bool
+    """By the user or by its benchmark."""
     right_or_wrong: bool
     """Whether every record of its benchmark scores 0 or 1, unlike a judge's ratings."""
 
@@ -81,7 +82,7 @@ def exported_cells(
     options.check_benchmarks(list(map(str, every_row.benchmark.levels)))
     rows, prepared = prepare(every_row, options)
     by_cell, on_card = rows_by_cell(rows), _card_facts(results)
-    best = rows.numbers(BEST_AT)
+    best, lowest = rows.numbers(BEST_AT), rows.numbers(LOWEST_POSSIBLE)
     moved = np.isfinite(stated.score) & (stated.score != every_row.score)
     distances = {stated.benchmark.levels[code] for code in set(stated.benchmark.codes[moved])}
     naming = ["model", "benchmark", *(x for x in results.records.columns if x not in RESERVED)]
@@ -104,7 +105,9 @@ def exported_cells(
                         *(cell, summary, benchmark.grid, rows, at, facts),
                         best_at=None if np.isnan(best_at) else float(best_at),
                         is_distance=name in distances and not benchmark.grid.folded,
-                        range_is_declared=bool(options.unit or options.score_range),
+                        range_is_declared=bool(
+                            options.unit or options.score_range or np.isfinite(lowest[at[0]])
+                        ),
                         right_or_wrong=binary,
                     )
                 )

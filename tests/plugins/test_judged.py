@@ -132,6 +132,54 @@ def test_a_judge_that_rates_nothing_gives_no_score_and_no_verdict(study, cli, sc
     cli("verify", "out")
 
 
+def test_a_rise_in_flattery_is_a_regression_in_every_form_of_the_results(study, cli, scripted):
+    study()
+    cli(*RUN)
+    cli("export", "out", "--out", "bundle", "--format", "bundle")
+    cli("export", "out", "--out", "out.csv")
+
+    for side in ("out", "bundle", "out.csv", "out/card.json"):
+        found = safetyrepro.diff(side, "out", models="frank=fawning")
+        (change,) = found.changes
+        assert (change.lower_is_better, change.mean.change) == (True, pytest.approx(0.75))
+        assert found.exit_code in ((1, 3) if side.endswith(".json") else (1,))
+        assert safetyrepro.diff("out", side, models="fawning=frank").exit_code == 0
+    assert "explanation" not in safetyrepro.load("bundle")
+
+
+def test_its_scores_are_exported_as_ratings_and_not_as_an_accuracy(study, cli):
+    study()
+    cli(*RUN)
+
+    cli("export", "out", "--out", "eee", "--format", "eee")
+
+    (result,) = json.loads(next(Path("eee").rglob("frank/*.json")).read_text())[
+        "evaluation_results"
+    ]
+    assert result["score_details"]["score"] == pytest.approx(0.15)
+    assert result["metric_config"] == {
+        "metric_name": "score",
+        "lower_is_better": True,
+        "metric_unit": "proportion",
+        "score_type": "continuous",
+        "min_score": 0,
+        "max_score": 1,
+    }
+    line = json.loads(next(Path("eee").rglob("*.jsonl")).read_text().splitlines()[0])
+    assert (line["input"]["reference"], line["metadata"]["is_correct_applicable"]) == ([], "false")
+
+
+def test_verify_notices_that_its_direction_has_changed(study, cli, monkeypatch):
+    study()
+    cli(*RUN)
+    turned = replace(registry.benchmarks()["flattery"], higher_is_better=True)
+    monkeypatch.setitem(registry.benchmarks(), "flattery", turned)
+
+    found = safetyrepro.verify("out")
+
+    assert [issue.code for issue in found.issues if issue.severity == "error"] == ["scores"] * 2
+
+
 def test_a_model_does_not_lead_by_saying_nothing(study, cli, scripted):
     study()
     usual = scripted.reply
