@@ -213,7 +213,7 @@ def _saved(figure: Figure, suffix: str) -> bytes:
 @cache
 def _ruler() -> RendererSVG:
     """Measures all figures, since Matplotlib remembers the sizes of texts for each renderer."""
-    return RendererSVG(1, 1, io.StringIO())
+    return RendererSVG(1, 1, io.StringIO())  # type: ignore[no-untyped-call]
 
 
 def _add_tips(root: ElementTree.Element, tips: Mapping[str, Sequence[str]]) -> None:
@@ -240,7 +240,7 @@ def _slim(element: ElementTree.Element, prefix: str) -> None:
         values["href"] = re.sub("^#", f"#{prefix}", link)
     if "clip-path" in values:
         values["clip-path"] = values["clip-path"].replace("#", f"#{prefix}")
-    if (name := values.pop("id", None)) and element.tag != "g":
+    if (name := values.pop("id", "")) and element.tag != "g":
         values["id"] = prefix + name
 
 
