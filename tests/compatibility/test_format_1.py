@@ -121,10 +121,10 @@ def test_a_finished_study_asks_no_model_or_judge_anything(study, cli, scripted):
 
 
 def test_an_unfinished_study_asks_only_for_the_replies_that_it_lacks(cli, scripted):
-    assert "7 of 8 cells" in cli("status", "served").out
+    assert "7 of 8 cells" in cli("status", "served", expect=1).out
 
     cli("run", "served.yaml", "--out", "served")
 
-    asked = [(request.model, request.item.id.split("-")[0]) for request in scripted.asked]
+    asked = [(request.model, request.variant.selection.benchmark) for request in scripted.asked]
     assert asked == [("birch", "xstest")] * 2
     assert len(safetyrepro.load("served")) == 48
