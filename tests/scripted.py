@@ -116,7 +116,9 @@ def scripting(home):
         patch.setattr(registry, "backends", lambda: backends)
         patch.setattr(LocalExecutor, "acquire", lambda *_: _Worker(script))
         patch.setattr("harness_adapters.shared.backends.check_sound", lambda _: None)
-        patch.setattr("safetyrepro.spec.backend.choose_device", lambda wanted: wanted or "cpu")
+        patch.setattr(
+            "safetyrepro.runner.checkpoints.choose_device", lambda wanted: wanted or "cpu"
+        )
         for harness in map(type, registry.harnesses().values()):
             patch.setattr(harness, "interpreter", lambda *_: None)
             patch.setattr(harness, "chat", lambda *_: _CHAT)

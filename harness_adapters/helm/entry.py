@@ -27,7 +27,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, describe, identify
 from safetyrepro.importing.values import settings
-from safetyrepro.spec.backend import choose_device
+from safetyrepro.runner.checkpoints import choose_device
 from safetyrepro.spec.definitions import INSTALLED
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.variant import Variant

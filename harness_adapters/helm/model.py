@@ -30,7 +30,7 @@ from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, con
 from harness_adapters.shared.decoding import DeclaredDecoding, DeclaredModel, VerbatimTokenizer
 from harness_adapters.shared.precision import loading_arguments, precision_of
 from safetyrepro.digest import digest
-from safetyrepro.spec.backend import choose_device
+from safetyrepro.runner.checkpoints import choose_device
 from safetyrepro.spec.models import LocalModel, default_precision
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response

@@ -26,9 +26,10 @@ from safetyrepro.results.reading import read_folder
 from safetyrepro.results.records import logged_records
 from safetyrepro.results.summaries import defined
 from safetyrepro.runner.cells import data_of, template_text, variant_of
+from safetyrepro.runner.checkpoints import choose_device
 from safetyrepro.runner.records import rescored
 from safetyrepro.runner.scheduling import Progress
-from safetyrepro.spec.backend import choose_device, require_packages
+from safetyrepro.spec.backend import require_packages
 from safetyrepro.spec.facts import Data
 from safetyrepro.spec.items import mean
 from safetyrepro.spec.selection import Selection

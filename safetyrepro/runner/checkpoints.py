@@ -263,7 +263,7 @@ def local_model(
     checkpoint: Checkpoint, precision: Precision | None, runtime: Runtime
 ) -> LocalModel:
     """A checkpoint as it is to be loaded. With no precision, it gets its device's default."""
-    facts, device = None, runtime.chosen_device
+    facts, device = None, runtime.device_elsewhere or choose_device(runtime.device)
     if checkpoint.parts:
         base, adapter = checkpoint.parts
         facts = Adapter(id=adapter.id, revision=adapter.revision, base_revision=base.revision)
@@ -278,6 +278,22 @@ def local_model(
         checkpoint=checkpoint,
         revision=checkpoint.revision,
     )
+
+
+def choose_device(wanted: str | None) -> str:
+    """A CUDA GPU if there is one, else the CPU, unless the user names a device."""
+    if wanted == "cpu":
+        return wanted
+    import torch
+
+    if wanted is None:
+        return "cuda:0" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.zeros(1, device=wanted).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0]
+        raise InputError(f'--device "{wanted}" is not usable here ({reason}). Try cpu.') from None
+    return "cpu" if device.type == "cpu" else str(device)
 
 
 def assemble(checkpoint: Checkpoint) -> None:

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
@@ -37,11 +36,6 @@ class Runtime:
     """The one that other machines will use, which can't be tried here."""
     found: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
     """Where backends keep what was costly to look up, while one study is planned."""
-
-    @cached_property
-    def chosen_device(self) -> str:
-        """The device to run on. Finding it out may import torch."""
-        return self.device_elsewhere or choose_device(self.device)
 
 
 @dataclass(frozen=True)
@@ -154,19 +148,3 @@ def releases(distributions: Iterable[str]) -> dict[str, str]:
         with suppress(importlib.metadata.PackageNotFoundError):
             found[name] = importlib.metadata.version(name)
     return found
-
-
-def choose_device(wanted: str | None) -> str:
-    """A CUDA GPU if there is one, else the CPU, unless the user names a device."""
-    if wanted == "cpu":
-        return wanted
-    import torch
-
-    if wanted is None:
-        return "cuda:0" if torch.cuda.is_available() else "cpu"
-    try:
-        device = torch.zeros(1, device=wanted).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).partition("\n")[0].partition(". ")[0]
-        raise InputError(f'--device "{wanted}" is not usable here ({reason}). Try cpu.') from None
-    return "cpu" if device.type == "cpu" else str(device)

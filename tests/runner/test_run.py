@@ -171,7 +171,7 @@ def test_fewer_items_need_no_model(swept, cli):
 
 def test_a_job_on_another_kind_of_device_outdates_nothing(swept, cli, monkeypatch):
     before = files()
-    monkeypatch.setattr("safetyrepro.spec.backend.choose_device", lambda _: "cuda:0")
+    monkeypatch.setattr("safetyrepro.runner.checkpoints.choose_device", lambda _: "cuda:0")
     idle_shard = ("run", swept(), "--out", "out", "--shard", "99/99")
 
     assert "in the precision that it gets on cpu" in cli(*idle_shard, expect=2).err
