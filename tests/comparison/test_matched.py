@@ -1,6 +1,7 @@
 """`safetyrepro compare --mode matched`."""
 
 import json
+import os
 import shlex
 
 import pytest
@@ -116,7 +117,7 @@ def planted(tmp_path, monkeypatch):
             f"import sys\nif 'safetyrepro.runner.worker' in sys.orig_argv: exec({PLANTS[fault]!r})"
         )
         (tmp_path / "sitecustomize.py").write_text(code)
-        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
         arguments = ["compare", study, "--out", "out", *(f"--harness={h}" for h in harnesses)]
         found = command("safetyrepro", *arguments, "--json", cwd=tmp_path, expect=expect)
         text = command("safetyrepro", *arguments, cwd=tmp_path, expect=expect)
