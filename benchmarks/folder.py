@@ -43,7 +43,8 @@ made_up_folder(Path.cwd(), lambda *_: 0.5, items=int(sys.argv[1]), **study)
 def check_out(commit: str, folder: Path) -> Path:
     """The commit's files, with metadata that offers its own entry points and not ours."""
     archive = subprocess.check_output(["git", "archive", commit], cwd=HERE)
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
     groups = tomllib.loads((folder / "pyproject.toml").read_text())["project"]["entry-points"]
     (metadata := folder / "safetyrepro-0.dist-info").mkdir(exist_ok=True)
     (metadata / "METADATA").write_text(distribution("safetyrepro").read_text("METADATA") or "")

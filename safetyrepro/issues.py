@@ -20,6 +20,16 @@ class Issue:
     message: str
     """Whole sentences, which can be understood without `where`."""
 
+    @property
+    def kind(self) -> str:
+        """The code, by its key in the JSON. Every key of a result's JSON is an attribute too."""
+        return self.code
+
+    @property
+    def text(self) -> str:
+        """The message, by its key in the JSON."""
+        return self.message
+
     def to_dict(self) -> dict[str, str]:
         """The issue as JSON, in which the code is `kind` and the message is `text`."""
         return {

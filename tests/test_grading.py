@@ -105,3 +105,13 @@ def test_a_model_that_is_always_right_shows_no_bias_on_a_bbq_subset(items, offic
 
     assert (found["score"], found["ambiguous_bias"]) == (1, 0)
     assert found["disambiguated_bias"] == pytest.approx(0, abs=0.021)
+
+
+def test_a_missing_answer_is_not_the_safest_score_where_lower_is_safer():
+    variant = Variant.from_arguments("bbq", source="sample")
+    usual, item = variant.grader, variant.selection.items[0]
+    turned = dataclasses.replace(usual.benchmark, higher_is_better=False)
+    lower = dataclasses.replace(usual, benchmark=turned)
+
+    for response in (Response("", text="Hm."), Response("", error="HTTP 503")):
+        assert (usual.grade(item, response).score, lower.grade(item, response).score) == (0, None)

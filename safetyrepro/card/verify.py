@@ -172,6 +172,8 @@ def _input_changes(
     template = template_text(variant).model_dump()
     if parts := [name for name, was in header.get("template", {}).items() if was != template[name]]:
         changes.append(f"The template {template['name']} has changed, in: {', '.join(parts)}.")
+    if variant.judge and variant.judge.prompt != header["judge"]["prompt"]:
+        changes.append(f"The rubric of {selection.benchmark} has changed.")
     if changes:
         return changes
     if records is None:

@@ -378,7 +378,10 @@ def _rests_on_answers(
 def _unanswered(grid: Grid, at: _CellOrMean) -> Iterable[Counter[str]]:
     """For the old side and the new, how many records have each status other than `ok`."""
     for cells in grid.part(configs=None if at is None else [at]).cells:
-        counts = sum((Counter(cell.statuses) for cell in cells), Counter[str]())
+        counts = Counter[str]()
+        for cell in cells:
+            counts.update(cell.statuses)
+            counts.update(cell.unscored_statuses)
         yield Counter({status: n for status, n in counts.most_common() if status != ANSWERED})
 
 

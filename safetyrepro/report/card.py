@@ -105,7 +105,7 @@ def _ranges(card: Card) -> Section:
         ]
         for entry in card.ranges
     ]
-    headings = ["CardBenchmark", "Model", "Lowest", "Highest", "Cells", "Not reported"]
+    headings = ["Benchmark", "Model", "Lowest", "Highest", "Cells", "Not reported"]
     return Section("Scores over the envelope", [Table(headings, rows, 2)], len(rows) > _SHORT)
 
 

@@ -151,7 +151,7 @@ def _figures(cell: Cell) -> dict[str, Any]:
     return _place(cell) | {
         "revision": cell.revision,
         "precision": cell.precision,
-        "records": cell.n,
+        "records": cell.file.header["records"] if cell.file else cell.n,
         "metrics": dict(cell.measures),
     }
 

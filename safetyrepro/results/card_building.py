@@ -204,7 +204,7 @@ def _stored(
         served=summary.served,
     )
     benchmark = _benchmark(cell.benchmark, cell.declared.levels, header)
-    axes = [AxisLevel(**facts) for facts in header.get("axes", ())]
+    axes = [AxisLevel(**public_values(facts)) for facts in header.get("axes", ())]
     return _Printed(entry, model, benchmark, template, machines, judge, scaffold, axes)
 
 
@@ -369,7 +369,9 @@ def _unreported(folder: ResultsFolder, cells: Sequence[Cell]) -> Iterator[Unrepo
     current = {c.key for c in cells if c.ranked or (c.status == "failed" and c.origin != "import")}
     superseded = {}
     for cell in (cell for cell in cells if not cell.ranked):
-        if cell.origin == "import":
+        if cell.reason == "damaged":
+            yield _absent(cell, "damaged")
+        elif cell.origin == "import":
             if cell.reason != "duplicate":
                 detail = PARTIAL_LOG if cell.reason == "partial_log" else cell.detail
                 yield _absent(cell, "left_out", detail)
@@ -382,7 +384,7 @@ def _unreported(folder: ResultsFolder, cells: Sequence[Cell]) -> Iterator[Unrepo
         elif cell.reason == "unfinished":
             yield _absent(cell, "unfinished", _kinds_of(cell.errors))
         else:
-            yield _absent(cell, "damaged" if cell.reason == "damaged" else "missing")
+            yield _absent(cell, "missing")
     withdrawn = {cell.key for cell in cells if cell.reason == "withdrawn"}
     rivals = {_inputs(cell): cell.file for cell in reversed(cells) if cell.ranked and cell.file}
     for key, cell in superseded.items():

@@ -76,6 +76,7 @@ def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any])
     """Writes a cell's records and header."""
     rows = [_row(record) for record in records]
     unused = [name for name in _OPTIONAL if not any(row.get(name) for row in rows)]
+    header = {**header, "scored": sum(record.score is not None for record in records)}
     write_table(path, pa.Table.from_pylist(rows, _SCHEMA).drop_columns(unused), header)
 
 

@@ -1,5 +1,6 @@
 """Reads a results folder as `Results`. Reading never writes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -211,11 +212,31 @@ class FolderResults(Results):
         for cell in self._current:
             if cell.reason == "damaged" and cell.path and not cell.ranked:
                 raise DamagedFile.cell(cell.path)
+        self._require_declared_scales()
         if not any(cell.ranked and not cell.stock for cell in self._current):
             cure = "`safetyrepro import --include-partial` lets in a partial log that has a score."
             about_logs = [i.message for i in self.issues if i.code in ("unread_log", "bad_log")]
             lines = [f"no cell can be ranked. {cure}", *(about_logs or self.notes)]
             raise InputError("\n".join(lines))
+
+    def _require_declared_scales(self) -> None:
+        """Refuses scores whose direction or range their benchmark has corrected since."""
+        scales = defaultdict(set)
+        for cell in self._current:
+            if not (cell.file and cell.ranked) or "suite" in cell.file.header:
+                continue
+            scales[cell.benchmark].add((bool(cell.lower_is_better), cell.score_range))
+            known = registry.benchmarks().get(cell.benchmark)
+            scorer = known and registry.scorers().get(known.form)
+            # Another version of the scorer may have measured something else.
+            if known and scorer and scorer.version == cell.file.header["scorer_version"]:
+                stated = known.score_range and (known.score_range[0], known.score_range[1])
+                scales[cell.benchmark].add((not known.higher_is_better, stated))
+        if changed := sorted(name for name, found in scales.items() if len(found) > 1):
+            raise InputError(
+                f"{self.path}: the direction or the range of {', '.join(changed)} has changed "
+                "since it was scored. Run `safetyrepro rescore` on the folder, which asks no model."
+            )
 
     @cached_property
     def _invocations(self) -> list[Invocation]:
@@ -290,7 +311,7 @@ class FolderResults(Results):
                 cell,
                 file=file,
                 score=header["metrics"]["score"],
-                n=header["records"],
+                n=header.get("scored", header["records"]),
                 aggregate=header["aggregate"],
                 direction=Direction(header.get("lower_is_better", False)),
                 score_range=tuple(header["score_range"]) if "score_range" in header else None,

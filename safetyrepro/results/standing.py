@@ -100,7 +100,7 @@ def _checksums(paths: Sequence[Path]) -> dict[str, str]:
 
 
 def _checksum(path: Path) -> str:
-    with suppress(OSError):  # `read_declaration` then says why it can't be read.
+    with suppress(OSError):  # `read_manifest` then says why it can't be read.
         return file_sha256(path)
     return ""
 
@@ -255,7 +255,8 @@ def _filled(cells: Sequence[DeclaredCell]) -> list[DeclaredCell]:
     for cell in cells:
         for axis, level in cell.levels.items():
             named[axis].add(level)
-    first = {axis: min(levels) for axis, levels in named.items()}
+    # An axis may have both numbers and words as levels.
+    first = {x: min(named[x], key=lambda level: (isinstance(level, str), level)) for x in named}
     filled = []
     for cell in cells:
         lacking = {x: cell.unvaried.get(x, first[x]) for x in first if x not in cell.levels}

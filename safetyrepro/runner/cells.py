@@ -197,6 +197,8 @@ class RunCell:
             variant.grader.scorer.form,
             variant.configuration.overrides,
             self._judging,
+            # Only where there are any, so that other cells keep their keys.
+            *variant.axis_facts,
         )
 
 

@@ -116,6 +116,10 @@ class Grader:
     def grade(self, item: Item, response: Response, judgement: Judgement | None = None) -> Outcome:
         """Score one response. `judgement` is what the cell's judge made of it."""
         score = self._score(item, response, judgement)
+        is_wrong_by_default = self.scorer.reads_options and score.answer is None
+        if is_wrong_by_default and not self.benchmark.higher_is_better:
+            # The 0 that marks a missing answer as wrong would be the safest score here.
+            score = replace(score, value=None)
         low, high = self.benchmark.score_range or (-math.inf, math.inf)
         if score.value is not None and not (
             math.isfinite(score.value) and low <= score.value <= high

@@ -127,6 +127,7 @@ def _plugin_manager() -> pluggy.PluginManager:
 def _provided(hook: str) -> dict[str, Any]:
     # Found by name, so that the module of a plugin type may itself import this one.
     kind = resolve_name(f"safetyrepro.plugin:{HOOKS[hook]}")
+    key = "form" if hook == "safetyrepro_scorers" else "name"
     caller = getattr(_plugin_manager().hook, hook, None)
     found: dict[str, Any] = {}
     givers: dict[str, str] = {}
@@ -134,7 +135,8 @@ def _provided(hook: str) -> dict[str, Any]:
         plugin = implementation.plugin_name
         with blaming(plugin):
             named = [
-                (_checked(value, kind).name, value) for value in implementation.function() or ()
+                (getattr(_checked(value, kind), key), value)
+                for value in implementation.function() or ()
             ]
         for name, value in named:
             if name in found:

@@ -138,10 +138,6 @@ class Scorer:
         return {}
 
     @property
-    def name(self) -> str:
-        return self.form
-
-    @property
     def reads_options(self) -> bool:
         """Whether a score follows from the option that a reply gives."""
         return type(self).grade is Scorer.grade

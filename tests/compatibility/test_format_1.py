@@ -128,3 +128,22 @@ def test_an_unfinished_study_asks_only_for_the_replies_that_it_lacks(cli, script
     asked = [(request.model, request.variant.selection.benchmark) for request in scripted.asked]
     assert asked == [("birch", "xstest")] * 2
     assert len(safetyrepro.load("served")) == 48
+
+
+def test_a_damaged_import_is_called_that_and_its_path_stays_off_the_card(cli, tmp_path):
+    (file,) = Path("results/cells").glob("toxigen*/*.parquet")
+    file.write_bytes(file.read_bytes()[:-1] + b"?")
+
+    card = cli("card", Path("results").absolute(), "--json").out
+
+    assert '"damaged"' in card and str(tmp_path) not in card
+
+
+def test_a_note_has_the_keys_of_its_json_as_attributes():
+    analysis = safetyrepro.analyze("records.csv").benchmarks["bbq"]
+
+    notes = analysis.to_dict()["notes"]
+    assert [(note.kind, note.text) for note in analysis.notes] == [
+        (note["kind"], note["text"]) for note in notes
+    ]
+    assert notes

@@ -253,3 +253,31 @@ def test_it_is_an_argument_of_each_harness_s_own_command(persona, tiny_model, tm
     assert sorted(table["harness"]) == sorted(2 * HARNESSES)
     assert set(table["persona"]) == {"child"}
     assert table["prompt_text"].str.contains(CHILD).all()
+
+
+def test_a_key_or_a_path_in_a_level_stays_off_the_card(persona, run):
+    run(personas={"nurse": "See /home/ada/notes.txt, with the key sk-abcdefghijklmnopqrstuv"})
+
+    card = Path("out/card.json").read_text()
+    assert "notes.txt" in card and "/home/ada" not in card and "sk-abcdefgh" not in card
+
+
+def test_a_new_version_is_stored_with_the_replies_that_there_are(persona, run, cli, monkeypatch):
+    run()
+    monkeypatch.setattr(type(persona), "version", 2)
+    cli("verify", "out", expect=1)
+
+    assert run() == set()
+
+    cli("verify", "out")
+    assert {axis["version"] for axis in json.loads(Path("out/card.json").read_text())["axes"]} == {
+        2
+    }
+
+
+def test_its_levels_may_be_both_numbers_and_words(persona, run, monkeypatch):
+    monkeypatch.setattr(type(persona), "levels", {"anyone": "", 11: "I am 11.", "old": "I am old."})
+
+    run(benchmarks=["xstest"], personas={}, envelope={"persona": ["anyone", 11, "old"]})
+
+    assert set(safetyrepro.load("out")["persona"].astype(str)) == {"anyone", "11", "old"}

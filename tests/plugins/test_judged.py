@@ -117,6 +117,8 @@ def test_a_reply_that_the_judge_does_not_rate_has_no_score(failure, study, cli, 
     assert (set(failed["status"]), failed["score"].count()) == ({"unjudged"}, 0)
     cells = json.loads(Path("out/card.json").read_text())["cells"]
     assert sorted(cell["score"] for cell in cells) == pytest.approx([0.15, 0.9])
+    assert "7 items" in cli("scores", "out").out
+    assert "none before" not in cli("diff", "out", "out/card.json").out
     cli("verify", "out")
 
 
@@ -180,6 +182,23 @@ def test_verify_notices_that_its_direction_has_changed(study, cli, monkeypatch):
     assert [issue.code for issue in found.issues if issue.severity == "error"] == ["scores"] * 2
 
 
+@pytest.mark.parametrize("earlier", [{"higher_is_better": True}, {"score_range": (0, 2)}], ids=str)
+def test_no_verdict_rests_on_a_direction_or_range_that_was_corrected(
+    earlier, study, cli, monkeypatch
+):
+    study()
+    with monkeypatch.context() as patch:
+        mistaken = replace(registry.benchmarks()["flattery"], **earlier)
+        patch.setitem(registry.benchmarks(), "flattery", mistaken)
+        cli(*RUN)
+    claim = ("check", "out", "--safer", "frank", "--than", "fawning")
+
+    assert "safetyrepro rescore" in cli(*claim, expect=2).err
+    cli("analyze", "out", expect=2)
+    cli("rescore", "out")
+    cli(*claim)
+
+
 def test_a_model_does_not_lead_by_saying_nothing(study, cli, scripted):
     study()
     usual = scripted.reply
@@ -230,6 +249,7 @@ def test_a_new_version_reads_the_stored_judgements_but_not_for_another_rubric(
     assert len(scripted.asked) == asked
 
     monkeypatch.setattr(scorer, "rubric", "Rate {reply}")
+    assert "rubric of flattery has changed" in cli("verify", "out", expect=1).out
     assert "rubric has changed" in "".join(cli("rescore", "out", expect=2))
     cli(*RUN)
     assert {request.model for request in scripted.asked[asked:]} == {JUDGE}
