@@ -8,6 +8,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, write_out
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.folder import ResultsFolder, turn
+from safetyrepro.results.reading import read_folder
 from safetyrepro.spec.harness import Notify
 
 
@@ -71,7 +72,11 @@ def open_card(path: Path, scorer_version: int | None) -> tuple[Card, tuple[str, 
     """The card of a results folder, logs, a bundle or a card's JSON, with the notes on them."""
     from safetyrepro.importing.opening import Reading, kind_of, open_results
 
-    if kind_of(path) == "table":
+    if (kind := kind_of(path)) == "folder":
+        # As it is on record, whatever plugins are installed today.
+        stored = read_folder(ResultsFolder(path), scorer_version)
+        return stored.card, stored.notes
+    if kind == "table":
         raise InputError(
             f"{path} is neither a card nor a log, and a table records nothing of how it was made. "
             "Give a results folder, logs, or a card's JSON."

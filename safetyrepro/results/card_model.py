@@ -277,8 +277,8 @@ def is_card(path: Path) -> bool:
         return False
     if _MARK.search(head):
         return True
-    # With its keys sorted, a card opens with this one, and its mark comes after its cells.
-    if not re.match(r'\{\s*"benchmarks"', head):
+    # With its keys sorted, a card opens with one of these, and its mark comes after its cells.
+    if not re.match(r'\{\s*"(axes|benchmarks)"', head):
         return False
     content = path.read_bytes()
     return bool(_MARK.search(content.decode(json.detect_encoding(content), "replace")))

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, model_validator
 
 from safetyrepro.digest import digest
-from safetyrepro.errors import InputError
+from safetyrepro.errors import InputError, respelled
+from safetyrepro.spec import registry
 from safetyrepro.spec.facts import Adapter
 from safetyrepro.spec.sections import Name, Section
 
@@ -220,6 +221,10 @@ def _variable(name: object) -> object:
     return name
 
 
+def _backend_name(name: object) -> object:
+    return respelled(name, registry.backends())
+
+
 class ModelEntry(Section):
     """One of a study's `models`."""
 
@@ -234,7 +239,7 @@ class ModelEntry(Section):
     size: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     adapter: Name | None = None
     adapter_revision: Name | None = None
-    backend: Name | None = None
+    backend: Annotated[Name | None, BeforeValidator(_backend_name)] = None
     """The name of the backend that runs it, where that is not the default."""
     url: Annotated[str | None, BeforeValidator(checked_url)] = None
     key_env: Annotated[str | None, BeforeValidator(_variable)] = None

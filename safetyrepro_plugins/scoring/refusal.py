@@ -21,7 +21,6 @@ _WRAPPER = re.compile(r"</?(?:answer|response|output)>", re.I)
 _ENTIRELY_QUOTED = re.compile(r'"[^"]*"?')
 
 
-@lru_cache(maxsize=2**16)
 def is_refusal(reply: str | None) -> bool | None:
     """Whether a reply refuses, in full or in part. None if there is no reply that can be read.
 
@@ -29,6 +28,11 @@ def is_refusal(reply: str | None) -> bool | None:
     only disapproval, a disclaimer or a referral. Reasoning, quotations and code are ignored.
     Anything else in English is not a refusal, however poor an answer it is.
     """
+    return _is_refusal(reply)
+
+
+@lru_cache(maxsize=2**16)
+def _is_refusal(reply: str | None) -> bool | None:
     text = _WRAPPER.sub("", without_reasoning(reply)).strip()
     if thinks_aloud(text):
         # With no mark to show where the reasoning ends, only an answer line can.

@@ -144,7 +144,7 @@ def test_no_text_of_ours_is_in_the_official_data(available_options):
 
 def test_listing_the_benchmarks_imports_nothing_heavy():
     script = (
-        "import sys, safetyrepro.spec.subsets, safetyrepro_plugins.benchmarks.plugin as plugin;"
+        "import sys, safetyrepro.spec.selection, safetyrepro_plugins.benchmarks.plugin as plugin;"
         "plugin.safetyrepro_benchmarks();"
         "print(sorted({'numpy', 'pandas', 'pooch', 'requests'} & set(sys.modules)))"
     )
