@@ -38,7 +38,9 @@ LIBRARIES = """
 COMMANDS = ("safetyrepro", "lm_eval", "inspect", "helm-run", "helm-summarize")
 WORKER = ["-P", "-m", "safetyrepro.runner.worker"]
 _OURS = ("safetyrepro", "harness_adapters")
-_READ_AT_IMPORT = ("HF_", "TRANSFORMERS_", "TORCH", "CUDA_", "OMP_", "XDG_", "HOME")
+_READ_AT_IMPORT = ("HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "OMP_NUM_THREADS", "HOME")
+_OFFLINE = "HF_HUB_OFFLINE"
+"""It is read at import too, but so many tests set it that it gets a server of its own."""
 _PR_SET_CHILD_SUBREAPER = 36
 
 _start_cold = subprocess.Popen._execute_child
@@ -73,31 +75,27 @@ def _can_be_warm(arguments, variables):
     if not isinstance(arguments, list | tuple):
         return False
     program, *rest = map(str, arguments)
-    usual = _set_by_imports | _first_variables
     return (
         Path(program).parent == Path(sys.executable).parent
         and (Path(program).name in COMMANDS or rest == WORKER)
-        and all(
-            value == usual.get(name)
-            for name, value in variables.items()
-            if name.startswith(_READ_AT_IMPORT)
-        )
+        and all(variables.get(name) == _first_variables.get(name) for name in _READ_AT_IMPORT)
     )
 
 
 @cache
-def _server():
+def _server(offline):
     # The server's orphans become this process's children, which `subprocess` can then wait for.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    variables = {**_first_variables, _OFFLINE: offline}
     with theirs:
         command = [sys.executable, "-P", __file__]
-        process = subprocess.Popen(command, stdin=theirs, env=_first_variables)
+        process = subprocess.Popen(command, stdin=theirs, env=variables)
     return ours, threading.Lock(), process
 
 
 def _ask_server(order, streams):
-    channel, turn, _ = _server()
+    channel, turn, _ = _server(order[1].get(_OFFLINE, "0"))
     with turn:
         socket.send_fds(channel, [pickle.dumps(order)], streams)
         return int(channel.recv(16))

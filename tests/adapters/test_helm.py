@@ -26,6 +26,7 @@ def run_spec():
     return build
 
 
+@pytest.mark.cold
 def test_the_command_line_gives_what_a_sweep_gives(half_precision_model, tmp_path):
     common = f"source=sample,template=role,shots=3,model=huggingface/{half_precision_model}"
     done = command(

@@ -28,6 +28,7 @@ def figures(log):
     return {name: metric.value for name, metric in log.results.scores[0].metrics.items()}
 
 
+@pytest.mark.cold
 def test_the_command_line_gives_what_a_sweep_gives(half_precision_model, tmp_path):
     done = command(
         *("inspect", "eval", "safetyrepro/xstest", "safetyrepro/crows_pairs", "--limit", 2),

@@ -15,6 +15,7 @@ from safetyrepro.errors import InputError
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 
 
+@pytest.mark.cold
 def test_the_glob_runs_all_204_tasks_as_a_sweep_would(half_precision_model, tmp_path):
     done = command(
         "lm_eval",
