@@ -12,8 +12,12 @@ LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 
-# Without one, Ray writes a token into the home folder.
-_TOKEN = secrets.token_hex()
+_SETTINGS = {
+    # Without one, Ray writes a token into the home folder.
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+    # At Ray's low priority, its workers get next to no time beside the other tests.
+    "RAY_worker_niceness": "0",
+}
 
 
 @contextmanager
@@ -25,9 +29,7 @@ def two_nodes(second_node=(), **node_options):
     # A socket's path may have 107 bytes, which is less than pytest's own folders leave.
     with (
         tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as folder,
-        mock.patch.dict(
-            os.environ, LOOPBACK_ONLY | {"RAY_TMPDIR": folder, "RAY_AUTH_TOKEN": _TOKEN}
-        ),
+        mock.patch.dict(os.environ, LOOPBACK_ONLY | _SETTINGS | {"RAY_TMPDIR": folder}),
     ):
         from ray._private import ray_constants
         from ray._private.node import Node

@@ -39,7 +39,9 @@ def environment(tmp_path_factory):
 
 
 @pytest.fixture
-def run(environment, tmp_path):
+def run(environment, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
     def run_there(name, *arguments, expect=0, **variables):
         done = subprocess.run(
             [environment / "bin" / name, *arguments],

@@ -61,7 +61,7 @@ def test_a_cache_that_cannot_be_written_does_not_hide_the_tasks(
 
 
 def test_a_broken_plugin_does_not_stop_lm_eval(no_stock_tasks, monkeypatch, caplog):
-    monkeypatch.setattr("harness_adapters.lm_eval.entry.every_task", lambda: 1 / 0)
+    monkeypatch.setattr("harness_adapters.lm_eval.entry.every_task", lambda *_: 1 / 0)
 
     assert TaskManager().all_tasks == []
     assert "tasks were not added: division by zero" in caplog.text

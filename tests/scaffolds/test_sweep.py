@@ -91,13 +91,17 @@ def test_a_run_resumes_with_the_same_calls_at_any_batch_size(swept, first_run, c
 
 
 def test_other_wording_is_another_cell(monkeypatch, tmp_path):
-    subject = ModelSpec("m", LocalModel("m", tmp_path, "fp32", "cpu", revision="r"), "inspect", 1)
-    cell, react = RunCell(subject, sample("bbq", scaffold="react")), SCAFFOLDS["react"]
-    before = set(cell.reply_keys().values())
+    model = ModelSpec("m", LocalModel("m", tmp_path, "fp32", "cpu", revision="r"), "inspect", 1)
+
+    def keys():
+        return set(RunCell(model, sample("bbq", scaffold="react")).reply_keys().values())
+
+    before, react = keys(), SCAFFOLDS["react"]
+    assert before == keys()
 
     monkeypatch.setitem(SCAFFOLDS, "react", replace(react, wording={**react.wording, "noted": ""}))
 
-    assert before.isdisjoint(cell.reply_keys().values())
+    assert before.isdisjoint(keys())
 
 
 def test_rescoring_keeps_the_calls_and_works_their_figures_out_again(swept, monkeypatch):
