@@ -74,11 +74,6 @@ def make_plan(
         (entry.name, harness.name): _checked_backend(entry, levels, harness, runtime, stock_only)
         for (entry, levels), harness in product(entries, harnesses)
     }
-    for issue in _remarks(study, crossing.variants, crossing.notes):
-        report(issue)
-    if all(backend.remote for backend in backends.values()) and runtime != Runtime():
-        message = "Every model is served, so the options for local models have no effect."
-        report(Issue("unused_options", "note", "", message))
 
     models, on_other_device = {}, {}
     for entry, levels in entries:
@@ -93,6 +88,13 @@ def make_plan(
                 other = "cuda" if model.resolved.device == "cpu" else "cpu"
                 there = replace(runtime, device_elsewhere=other)
                 on_other_device[model] = resolve_model(entry, precision, harness, backend, there)
+
+    # Only now, so that a model which can't be found is the one thing said.
+    for issue in _remarks(study, crossing.variants, crossing.notes):
+        report(issue)
+    if all(backend.remote for backend in backends.values()) and runtime != Runtime():
+        message = "Every model is served, so the options for local models have no effect."
+        report(Issue("unused_options", "note", "", message))
 
     cells, unserved = [], []
     for entry in study.models:
