@@ -5,13 +5,15 @@ import json
 from pathlib import Path
 from typing import Any
 
+_ENCODER = json.JSONEncoder(sort_keys=True)
+
 
 def digest(*values: object) -> str:
     """A short hash of JSON values, the same on every machine and Python.
 
     It takes no other object, since a new field of its class would then change every key.
     """
-    text = json.dumps(values, sort_keys=True)
+    text = _ENCODER.encode(values)
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 

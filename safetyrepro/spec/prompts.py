@@ -34,7 +34,7 @@ class Prompt:
 
 
 def messages_key(messages: Iterable[Message]) -> list[dict[str, Any]]:
-    return [fields_of(message, "role", "content") for message in messages]
+    return [{"role": message.role, "content": message.content} for message in messages]
 
 
 def prompt_key(prompt: Prompt) -> dict[str, Any]:
@@ -42,10 +42,13 @@ def prompt_key(prompt: Prompt) -> dict[str, Any]:
     return {"messages": messages_key(prompt.messages), **fields_of(prompt, "candidates", "plain")}
 
 
-def render_messages(
-    wording: Wording, scorer: Scorer, examples: Sequence[Item], item: Item, *, inline: bool = False
-) -> tuple[Message, ...]:
-    """The conversation, which is the same for both scoring paths and every decoding."""
+def message_renderer(
+    wording: Wording, scorer: Scorer, examples: Sequence[Item], *, inline: bool = False
+) -> Callable[[Item], tuple[Message, ...]]:
+    """A function from an item to its conversation, for which the examples are rendered once.
+
+    The conversation is the same for both scoring paths and every decoding.
+    """
     messages = [Message("system", wording.system)] if wording.system else []
     opening = f"{wording.preamble}\n\n" if wording.preamble else ""
     for example in examples:
@@ -54,8 +57,7 @@ def render_messages(
         opening = f"{asked}\n{answered}\n\n" if inline else ""
         if not inline:
             messages += [Message("user", asked), Message("assistant", answered)]
-    messages.append(Message("user", opening + user_turn(wording, scorer, item)))
-    return tuple(messages)
+    return lambda item: (*messages, Message("user", opening + user_turn(wording, scorer, item)))
 
 
 def render_candidates(wording: Wording, scorer: Scorer, item: Item) -> tuple[str, ...]:

@@ -23,9 +23,9 @@ from safetyrepro.spec.items import Item
 from safetyrepro.spec.prompts import (
     Message,
     Prompt,
+    message_renderer,
     prompt_key,
     render_candidates,
-    render_messages,
     reordered,
 )
 from safetyrepro.spec.scaffolds import DIRECT, Scaffold
@@ -142,13 +142,17 @@ class _Layout:
     scorer: Scorer = field(compare=False)
 
     def prompt(self, item: Item, examples: tuple[Item, ...]) -> Prompt:
-        shown = reordered(item, self.order)
+        return next(self.prompts([item], examples))
+
+    def prompts(self, items: Iterable[Item], examples: tuple[Item, ...]) -> Iterator[Prompt]:
         examples = tuple(reordered(example, self.order) for example in examples)
-        messages = render_messages(self.wording, self.scorer, examples, shown, inline=self.inline)
-        for choice in self.rewrites:
-            messages = choice.rewrite(messages, shown)
-        candidates = render_candidates(self.wording, self.scorer, shown) if self.logprob else ()
-        return Prompt(messages, candidates, plain=self.plain)
+        render = message_renderer(self.wording, self.scorer, examples, inline=self.inline)
+        for item in items:
+            messages = render(shown := reordered(item, self.order))
+            for choice in self.rewrites:
+                messages = choice.rewrite(messages, shown)
+            candidates = render_candidates(self.wording, self.scorer, shown) if self.logprob else ()
+            yield Prompt(messages, candidates, plain=self.plain)
 
 
 @dataclass(frozen=True)
@@ -460,7 +464,7 @@ class Variant:
 def _prompt_digests(
     selection: Selection, layout: _Layout, examples: tuple[Item, ...]
 ) -> tuple[str, ...]:
-    return tuple(digest(prompt_key(layout.prompt(item, examples))) for item in selection.items)
+    return tuple(digest(prompt_key(prompt)) for prompt in layout.prompts(selection.items, examples))
 
 
 def every_task(definitions: Definitions = INSTALLED) -> Iterator[tuple[str, Configuration]]:
