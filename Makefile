@@ -4,6 +4,9 @@ PINS := requirements/pins.txt
 INSTALLED := .venv/installed
 DEMO := results/demo
 
+# The tests start many commands, each of which would otherwise compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-fast lint pins
 
 install: $(INSTALLED)
