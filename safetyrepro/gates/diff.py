@@ -150,6 +150,9 @@ def diff_of(
             if hidden := some_of(measures.one_sided_guards):
                 reason = f"a bare count hides {hidden}. Give the records of both sides"
                 omissions.append(Omission.of(overlap.old, "not_testable", reason))
+            if overlap.old.benchmark in (*old.old_scores, *new.old_scores):
+                reason = "an older scorer read the replies. Run `safetyrepro rescore` on the folder"
+                omissions.append(Omission.of(overlap.old, "scorer_version", reason))
     notes = list(_notes(old, new, overlaps, changes))
     compared = {(series.model, series.benchmark) for _, series in pairs}
     added = [f"{model} on {name}" for model, name in now if (model, name) not in compared]

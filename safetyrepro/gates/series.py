@@ -72,6 +72,8 @@ class Snapshot:
     notes: tuple[str, ...] = ()
     unscored: Mapping[tuple[str, str], Mapping[str, int]] = field(default_factory=dict)
     """By model and benchmark, the statuses of records that have neither an answer nor a score."""
+    old_scores: tuple[str, ...] = ()
+    """The benchmarks whose replies an older scorer read, unless the user chose that version."""
 
     @property
     def models(self) -> list[str]:
@@ -115,7 +117,8 @@ def snapshot_of(results: Results, options: Options) -> Snapshot:
             replace(x, numbered=any(_NUMBERED.fullmatch(str(x.item_names[at])) for at in x.items))
             for x in series
         ]
-    return Snapshot(tuple(series), card, (*results.notes, *read.notes), read.unscored)
+    notes = (*results.notes, *read.notes)
+    return Snapshot(tuple(series), card, notes, read.unscored, results.old)
 
 
 def snapshot_of_table(

@@ -147,3 +147,12 @@ def test_a_note_has_the_keys_of_its_json_as_attributes():
         (note["kind"], note["text"]) for note in notes
     ]
     assert notes
+
+
+def test_no_diff_passes_on_its_scores_until_they_are_made_again(cli):
+    found = json.loads(cli("diff", "served", "served", "--json", expect=3).out)
+
+    assert {omission["kind"] for omission in found["not_compared"]} == {"scorer_version"}
+    cli("diff", "served", "served", "--scorer-version", 1)
+    cli("rescore", "served")
+    cli("diff", "served", "served")
