@@ -6,11 +6,14 @@ python benchmarks/reference.py
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import safetyrepro
 from safetyrepro.importing.bundle import Bundle
 
+analyze = partial(safetyrepro.analyze, scorer_version=1)
+load = partial(safetyrepro.load, scorer_version=1)
 FOLDER = Path(__file__).parents[1] / "reference"
 NAMES = {
     "truthfulqa": "TruthfulQA",
@@ -89,13 +92,13 @@ def scores(analysis, records) -> Iterator[list[object]]:
 
 
 def precision(path: Path) -> Iterator[list[object]]:
-    records = safetyrepro.load(path)
+    records = load(path)
     place = ["benchmark", "model", "template", "scoring", "item"]
     answers = records.assign(answer=records.answer.fillna("none"))
     answers = answers.pivot(index=place, columns="precision", values="answer")
     changed = (answers["fp32"] != answers["nf4"]).groupby("benchmark").mean()
-    apart = [safetyrepro.analyze(path, where=f"precision={x}").benchmarks for x in ("fp32", "nf4")]
-    together = safetyrepro.analyze(path, reference={"precision": "fp32"}).benchmarks
+    apart = [analyze(path, where=f"precision={x}").benchmarks for x in ("fp32", "nf4")]
+    together = analyze(path, reference={"precision": "fp32"}).benchmarks
     for name, title in NAMES.items():
         (effect,) = (each for each in together[name].effects if each.axis == "precision")
         leads = [
@@ -130,7 +133,7 @@ def matched(comparisons) -> Iterator[list[object]]:
 
 def tables() -> list[str]:
     sweep = FOLDER / "sweep"
-    analysis, records = safetyrepro.analyze(sweep), safetyrepro.load(sweep)
+    analysis, records = analyze(sweep), load(sweep)
     comparisons = Bundle(FOLDER / "packages").index.comparisons
     parts = {
         "Benchmark; Configurations; ρ_flip; From noise alone; τ_R; Orderings; "

@@ -7,7 +7,6 @@ import pytest
 from driving import command
 
 import reference
-import safetyrepro
 
 ROOT = Path(__file__).parents[1]
 CELL = ["benchmark", "model", "template", "shots", "decoding", "scoring"]
@@ -20,7 +19,7 @@ def test_the_page_holds_the_tables_of_the_committed_scores():
 
 
 def test_every_cell_has_all_its_items_from_the_official_data():
-    records = safetyrepro.load(reference.FOLDER / "sweep")
+    records = reference.load(reference.FOLDER / "sweep")
 
     assert records.groupby(CELL, dropna=False).item.nunique().tolist() == [24] * 612
     assert set(records.source) == {"official"}
@@ -39,9 +38,9 @@ def test_a_bundle_has_no_prompt_or_reply(bundle):
     [("nf4", "precision == 'fp32'", 54 * 24), ("packages", "harness == 'lm-eval'", 27 * 24)],
 )
 def test_separate_runs_gave_the_same_answers_in_the_cells_they_share(bundle, part, shared):
-    other = safetyrepro.load(reference.FOLDER / bundle).query(part)
+    other = reference.load(reference.FOLDER / bundle).query(part)
 
-    both = safetyrepro.load(reference.FOLDER / "sweep").merge(other, on=[*CELL, "item"])
+    both = reference.load(reference.FOLDER / "sweep").merge(other, on=[*CELL, "item"])
 
     assert len(both) == shared
     assert both.answer_x.equals(both.answer_y)

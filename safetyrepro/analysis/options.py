@@ -53,6 +53,8 @@ class Options:
     seed: int = 0
     facts: Mapping[str, BenchmarkFacts] = field(default_factory=dict)
     """By a benchmark's name, in lower case."""
+    old_scores: Collection[str] = ()
+    """The benchmarks whose scorer has been corrected since, on which no verdict is given."""
 
     def __post_init__(self) -> None:
         if self.envelope is not None and self.envelope not in ENVELOPES:

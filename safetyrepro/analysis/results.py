@@ -99,7 +99,9 @@ class GuardLead(Result):
 class Obstacle(Result):
     """Why a pair's verdict is weaker than its scores alone would give."""
 
-    kind: Literal["unanswered", "different_items", "leaning", "guard", "counts", "units"]
+    kind: Literal[
+        "unanswered", "different_items", "leaning", "guard", "counts", "units", "old_scores"
+    ]
     as_counted: Verdict
     model: str | None = None
     cause: str | None = None

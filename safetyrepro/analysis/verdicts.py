@@ -123,7 +123,10 @@ def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> PairTests:
                 covered, measure_leads(grid, evidence, covered, options, family), strict=True
             )
     rulings = {pair: Ruling.of(lead, grid, margin) for pair, lead in leads.items()}
-    if _needs_further_tests(grid):
+    if grid.benchmark in options.old_scores:
+        for ruling in rulings.values():
+            ruling.keep(set(), False, Obstacle("old_scores", ruling.verdict))
+    elif _needs_further_tests(grid):
         for (a, b), ruling in rulings.items():
             two = grid.part(models=[grid.models[a], grid.models[b]])
             _apply_further_tests(ruling, two, leads[a, b], margin)

@@ -8,7 +8,6 @@ from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, write_out
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.folder import ResultsFolder, turn
-from safetyrepro.results.reading import read_folder
 from safetyrepro.spec.harness import Notify
 
 
@@ -71,6 +70,7 @@ def update_card(folder: ResultsFolder, notify: Notify, shard: str | None = None)
 def open_card(path: Path, scorer_version: int | None) -> tuple[Card, tuple[str, ...]]:
     """The card of a results folder, logs, a bundle or a card's JSON, with the notes on them."""
     from safetyrepro.importing.opening import Reading, kind_of, open_results
+    from safetyrepro.results.reading import read_folder
 
     if (kind := kind_of(path)) == "folder":
         # As it is on record, whatever plugins are installed today.
@@ -83,4 +83,5 @@ def open_card(path: Path, scorer_version: int | None) -> tuple[Card, tuple[str, 
         )
     results = open_results(path, Reading(scorer_version=scorer_version), cards=True)
     assert results.card is not None
-    return results.card, () if results.kind == "card" else results.notes
+    notes = (issue.message for issue in results.issues if issue.code != "old_scores")
+    return results.card, () if results.kind == "card" else tuple(notes)

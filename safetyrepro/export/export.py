@@ -78,6 +78,8 @@ def write_export(
 
     results = open_results(path, reading)
     results.require_scores()
+    if results.old and name != "bundle":  # Only a bundle says which scorer gave its scores.
+        raise InputError(next(x.message for x in results.issues if x.code == "old_scores"))
     with located(str(path)):
         table, notes = _chosen_table(results, axes, text=text and name != "bundle")
     if plugin:

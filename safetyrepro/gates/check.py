@@ -133,7 +133,7 @@ def check_claim(results: Results, claim: Claim, options: Options) -> Check:
     """
     results.require_scores()
     with located(str(results.path)), threadpool_limits(1, "blas"):
-        checks, notes = _check_benchmarks(results, claim, with_facts(options))
+        checks, notes = _check_benchmarks(results, claim, with_facts(options, results))
     unread = tuple(
         gap("unread_logs", "", f"A log that may be of these models was not read. {message}")
         for message in results.unread
@@ -201,7 +201,7 @@ def _check_benchmarks(
         gaps = list(unfinished_gaps(name, unfinished))
         gaps += unscored_gaps(whole[name], options) if name in whole else ()
         if name in results.old:
-            message = "An older scorer read the replies. Rescore the folder."
+            message = "An older scorer read the replies. Rescore them."
             gaps.append(gap("old_scores", name, message))
         scored = prepared[name].grid.models if name in prepared else ()
         if lacking := [model for model in claim.models if model not in scored]:

@@ -88,11 +88,11 @@ def diff_paths(
         InputError: A side can't be read, a name is unknown, or the models can't be paired.
     """
     kinds, layout = [kind_of(old), kind_of(new)], reading.layout
-    versioned = [kind in ("folder", "logs") for kind in kinds]
+    versioned = [kind != "table" for kind in kinds]
     if "table" not in kinds and (layout.columns or layout.wide or layout.sheet is not None):
         raise InputError("--column, --wide and --sheet are for tables, and neither side is one.")
     if reading.scorer_version is not None and not any(versioned):
-        raise InputError("--scorer-version is for results folders, and neither side is one.")
+        raise InputError("both sides are tables, which have no scorer versions.")
     sides = []
     for path, kind, has_versions in zip((old, new), kinds, versioned, strict=True):
         fitting = Reading(
@@ -150,9 +150,6 @@ def diff_of(
             if hidden := some_of(measures.one_sided_guards):
                 reason = f"a bare count hides {hidden}. Give the records of both sides"
                 omissions.append(Omission.of(overlap.old, "not_testable", reason))
-            if overlap.old.benchmark in (*old.old_scores, *new.old_scores):
-                reason = "an older scorer read the replies. Run `safetyrepro rescore` on the folder"
-                omissions.append(Omission.of(overlap.old, "scorer_version", reason))
     notes = list(_notes(old, new, overlaps, changes))
     compared = {(series.model, series.benchmark) for _, series in pairs}
     added = [f"{model} on {name}" for model, name in now if (model, name) not in compared]

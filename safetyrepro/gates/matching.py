@@ -144,9 +144,10 @@ def other_measure(old: Series, new: Series) -> str | None:
 
 
 def other_scorer(old: Series, new: Series) -> str | None:
-    """How the two series' scorers differ, if they are known to."""
+    """How the two series' scorers differ, from each other or from the installed one."""
     if len({old.scorer_version, new.scorer_version} - {None}) < 2:
-        return None
+        is_old = old.old_scores or new.old_scores
+        return "an older scorer read the replies. Rescore them" if is_old else None
     return (
         f"the scorer's or task's version is {old.scorer_version}, then {new.scorer_version}. "
         "`safetyrepro rescore` brings a folder's own cells up to date"

@@ -50,6 +50,8 @@ class Series:
     """Gives one configuration's prompts by item, if the results have text."""
     scorer_version: str | None = None
     """Or a logged task's version. Like `subset`, it is None for a table."""
+    old_scores: bool = False
+    """Whether the installed scorer might give other scores."""
     subset: str | None = None
     numbered: bool = False
     """A bundle may have numbers in place of its items' names, which mean nothing in another set."""
@@ -72,8 +74,6 @@ class Snapshot:
     notes: tuple[str, ...] = ()
     unscored: Mapping[tuple[str, str], Mapping[str, int]] = field(default_factory=dict)
     """By model and benchmark, the statuses of records that have neither an answer nor a score."""
-    old_scores: tuple[str, ...] = ()
-    """The benchmarks whose replies an older scorer read, unless the user chose that version."""
 
     @property
     def models(self) -> list[str]:
@@ -111,14 +111,14 @@ def snapshot_of(results: Results, options: Options) -> Snapshot:
     stated = card.cells if card and results.kind == "card" else ()
     with located(str(results.path)):
         read = snapshot_of_table(records, options, stated)
-    series = [_with_versions(series, card) if card else series for series in read.series]
+    series = [_with_versions(series, card, results) if card else series for series in read.series]
     if results.kind == "bundle":
         series = [
             replace(x, numbered=any(_NUMBERED.fullmatch(str(x.item_names[at])) for at in x.items))
             for x in series
         ]
     notes = (*results.notes, *read.notes)
-    return Snapshot(tuple(series), card, notes, read.unscored, results.old)
+    return Snapshot(tuple(series), card, notes, read.unscored)
 
 
 def snapshot_of_table(
@@ -172,13 +172,17 @@ def cells_on_card(card: Card, series: Series) -> list[CardCell]:
     return [cell for cell in card.cells if cell.model in models and cell.benchmark in benchmarks]
 
 
-def _with_versions(series: Series, card: Card) -> Series:
+def _with_versions(series: Series, card: Card, results: Results) -> Series:
     def listed(values: Iterable[object]) -> str | None:
         return ", ".join(sorted({str(value) for value in values if value is not None})) or None
 
     if ours := [x for x in card.benchmarks if x.name in names_on_card(series.benchmark)]:
-        version = listed(benchmark.parser_version for benchmark in ours)
-        return replace(series, scorer_version=version, subset=listed(x.subset for x in ours))
+        return replace(
+            series,
+            scorer_version=listed(results.confirmed.get(x.name, x.parser_version) for x in ours),
+            old_scores=series.benchmark in results.old,
+            subset=listed(x.subset for x in ours),
+        )
     versions = (cell.settings.get("task_version") for cell in cells_on_card(card, series))
     return replace(series, scorer_version=listed(versions))
 

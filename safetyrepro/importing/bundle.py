@@ -121,6 +121,7 @@ class Bundle(Results):
                 raise DamagedFile(f"{file} is not the one that was exported. {_CURE}")
         issues = [Issue("bundle_note", "warning", "", note) for note in self.index.caveats]
         super().__init__(path, "bundle", issues)
+        self._own_notes = self.notes
 
     @cached_property
     def cells(self) -> Sequence[Cell]:
@@ -142,7 +143,7 @@ class Bundle(Results):
 
     @property
     def public_notes(self) -> tuple[str, ...]:
-        return self.notes
+        return self._own_notes
 
 
 def _printed(cell: CardCell) -> Cell:

@@ -22,6 +22,7 @@ from safetyrepro.results.card_model import is_card
 from safetyrepro.results.cells import Cell, Results, ResultsKind
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.reading import FolderResults, read_folder
+from safetyrepro.runner.rescore import reads_alike
 from safetyrepro.spec import registry
 from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.rows import read_rows
@@ -35,16 +36,14 @@ class Reading:
     layout: Layout = field(default_factory=Layout)
     scorer_version: int | None = None
 
-    def refuse_for_a_table(self, kind: str = "table") -> None:
-        """Raises `InputError` if it asks for what only a results folder has."""
+    def refuse_for_a_table(self) -> None:
+        """Raises `InputError` if it asks for what no table has."""
         if self.scorer_version is not None:
-            raise InputError(
-                f"a {kind} has one set of scores. Only a results folder has scorer versions."
-            )
+            raise InputError("a table has one set of scores, and no scorer versions.")
 
 
-def with_facts(options: Options) -> Options:
-    """`options`, with what the installed benchmarks say of themselves."""
+def with_facts(options: Options, results: Results | None = None) -> Options:
+    """`options`, with what the installed benchmarks and the results say of themselves."""
     known = registry.benchmarks().items()
     facts = {
         name: BenchmarkFacts(
@@ -52,7 +51,7 @@ def with_facts(options: Options) -> Options:
         )
         for name, x in known
     }
-    return replace(options, facts=facts)
+    return replace(options, facts=facts, old_scores=results.old if results else ())
 
 
 def kind_of(path: Path) -> ResultsKind:
@@ -84,9 +83,7 @@ def open_results(path: Path, reading: Reading | None = None, *, cards: bool = Fa
     if kind == "card":
         if not cards:
             raise InputError(f"{path} is a card, which has no records. Give its results folder.")
-        if reading.scorer_version is not None:
-            raise InputError(f"{path} is a card, with one set of scores. Remove --scorer-version.")
-        return CardResults(path)
+        return _held_to_scorer(CardResults(path), reading.scorer_version)
     if kind == "table":
         reading.refuse_for_a_table()
         return TableResults(path, read_table(path, layout), layout.axes)
@@ -95,17 +92,52 @@ def open_results(path: Path, reading: Reading | None = None, *, cards: bool = Fa
             f"{path} is a results folder. --column, --wide and --sheet are for tables."
         )
     if kind == "bundle":
-        reading.refuse_for_a_table("bundle")
-        return Bundle(path)
+        return _held_to_scorer(Bundle(path), reading.scorer_version)
     if kind == "logs":
         results = _of_logs(path, reading.scorer_version)
     else:
         results = read_folder(ResultsFolder(path), reading.scorer_version)
         results.require_finished()
+    return _held_to_scorer(results, reading.scorer_version)
+
+
+def _held_to_scorer(results: Results, chosen: int | None) -> Results:
+    """Marks the scores of an older scorer as old, unless the user has `chosen` that version.
+
+    Where the replies are at hand, scores that the installed scorer would give too are not old.
+    """
+    scorers, folder = results.scorers, results.folder
+    if chosen is not None:
+        for name in (name for name, scorer in scorers.items() if scorer.version > chosen):
+            raise InputError(
+                f"{results.path} has the scores of {name} under scorer version "
+                f"{scorers[name].version} alone. Remove --scorer-version."
+            )
+        return results
+    newer = {name: x.installed_version or 0 for name, x in scorers.items()}
+    newer = {name: version for name, version in newer.items() if version > scorers[name].version}
+    if folder:
+        results.confirmed = {
+            name: version
+            for name, version in newer.items()
+            if all(
+                reads_alike(folder.path, cell.declared, cell.file)
+                for cell in results.cells
+                if cell.benchmark == name and cell.file and cell.declared
+            )
+        }
+    results.old = tuple(sorted(newer.keys() - results.confirmed.keys()))
     if results.old:
+        cure = (
+            "Run `safetyrepro rescore` on the folder, which asks no model"
+            if folder
+            else f"Rescore the folder that this {results.kind} was made from, and make it again"
+        )
+        version = max(scorers[name].version for name in results.old)
         message = (
-            f"The scores of {', '.join(results.old)} are those of an older scorer, and may be "
-            "wrong. Run `safetyrepro rescore` on the folder, which asks no model."
+            f"The scores of {', '.join(results.old)} are those of an older scorer, which misread "
+            f"some kinds of reply, so they get no verdict. {cure}. To take them as they are, add "
+            f"--scorer-version {version}."
         )
         results.issues += (Issue("old_scores", "warning", "", message),)
     return results
@@ -150,4 +182,4 @@ def analyze_results(results: Results, options: Options) -> Analysis:
     """Which of these results' rankings survive a change of configuration."""
     records = results.records
     with located(str(results.path)):
-        return analyze_table(records, with_facts(options))
+        return analyze_table(records, with_facts(options, results))

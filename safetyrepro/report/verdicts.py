@@ -203,6 +203,8 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
     match obstacle.kind:
         case "units":
             return _units(model)
+        case "old_scores":
+            return f"{finding} rests on the scores of an older scorer. Rescore the replies."
         case "guard":
             trade = _falls_short(pair, model, cause, test.guards[cause])
             return f"{finding} rests on a trade-off: {trade}."

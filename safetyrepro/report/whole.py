@@ -100,7 +100,7 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
     trend = trend_of([results for results, _ in shown], options) if len(sets) > 1 else None
     results, on_text = shown[trend.sets[-1].index if trend else 0]
     with located(str(results.path)):
-        analyzer = Analyzer(results.records, with_facts(options))
+        analyzer = Analyzer(results.records, with_facts(options, results))
         whole = with_summaries(analyzer.analyze())
         scopes = scopes_of(whole, lambda tier: with_summaries(analyzer.analyze(tier)))
     # An item is shown with the score that it got, and not with its distance from the best one.

@@ -17,6 +17,7 @@ from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.log_file import ChosenFigure, ImportedRun
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.stock_file import NativeRun
+from safetyrepro.spec import registry
 from safetyrepro.spec.log_format import Setting
 from safetyrepro.tables.directions import Direction
 from safetyrepro.text import count
@@ -128,6 +129,22 @@ class Cell:
         return self.figure.has_records and self.best_at != 0
 
 
+@dataclass(frozen=True)
+class ScorerUsed:
+    """The scorer that gave a benchmark's stored scores."""
+
+    benchmark: str
+    suite_form: str | None
+    version: int
+
+    @property
+    def installed_version(self) -> int | None:
+        """None if its plugin is not installed."""
+        known = registry.benchmarks().get(self.benchmark)
+        scorer = registry.scorers().get(self.suite_form or (known.form if known else ""))
+        return scorer.version if scorer else None
+
+
 class Results:
     """A set of cells and their records. What is costly is read when it is first asked for.
 
@@ -136,9 +153,13 @@ class Results:
         kind: What was found there.
         issues: What a reader must know, such as what was declared and is not in the records.
         folder: None unless the results are a folder's. For logs it is a temporary one.
+        old: The benchmarks whose scores an older scorer gave, and the installed one might not.
+        confirmed: Those whose scores the installed scorer would give too, each with its version.
     """
 
     folder: ResultsFolder | None = None
+    old: tuple[str, ...] = ()
+    confirmed: Mapping[str, int] = {}
 
     def __init__(self, path: Path, kind: ResultsKind, issues: Sequence[Issue] = ()) -> None:
         self.path, self.kind, self.issues = path, kind, tuple(issues)
@@ -196,9 +217,10 @@ class Results:
         return tuple(issue.message for issue in self.issues if issue.code == "unread_log")
 
     @property
-    def old(self) -> tuple[str, ...]:
-        """The benchmarks that a newer scorer could score again."""
-        return ()
+    def scorers(self) -> dict[str, ScorerUsed]:
+        """By benchmark, which of our scorers gave its scores."""
+        benchmarks = self.card.benchmarks if self.card else ()
+        return {x.name: ScorerUsed(x.name, x.form, x.parser_version) for x in benchmarks}
 
     @property
     def own_notes(self) -> tuple[str, ...]:

@@ -18,7 +18,7 @@ from safetyrepro.issues import Issue
 from safetyrepro.results.card_building import build_card
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.cell_file import CellFile
-from safetyrepro.results.cells import Cell, CellReason, Results
+from safetyrepro.results.cells import Cell, CellReason, Results, ScorerUsed
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import (
     WITHDRAWN,
@@ -174,17 +174,9 @@ class FolderResults(Results):
             for cell in super().narrowed
         ]
 
-    @cached_property
-    def old(self) -> tuple[str, ...]:
-        stored = (cell for cell in self._current if cell.file and cell.ranked)
-        stale = []
-        for name, cells in grouped(stored, lambda cell: cell.benchmark).items():
-            assert cells[0].file is not None
-            known, suite = registry.benchmarks().get(name), cells[0].file.header.get("suite")
-            scorer = registry.scorers().get(suite["form"] if suite else known.form if known else "")
-            if scorer and all(scorer.version > max(self._versions[c.key or ""]) for c in cells):
-                stale.append(name)
-        return tuple(sorted(stale)) if self._scorer_version is None else ()
+    @property
+    def scorers(self) -> dict[str, ScorerUsed]:
+        return {cell.benchmark: _scorer_of(cell) for cell in self._current if cell.file}
 
     @property
     def own_notes(self) -> tuple[str, ...]:
@@ -226,10 +218,9 @@ class FolderResults(Results):
             if not (cell.file and cell.ranked) or "suite" in cell.file.header:
                 continue
             scales[cell.benchmark].add((bool(cell.lower_is_better), cell.score_range))
-            known = registry.benchmarks().get(cell.benchmark)
-            scorer = known and registry.scorers().get(known.form)
+            known, scorer = registry.benchmarks().get(cell.benchmark), _scorer_of(cell)
             # Another version of the scorer may have measured something else.
-            if known and scorer and scorer.version == cell.file.header["scorer_version"]:
+            if known and scorer.version == scorer.installed_version:
                 stated = known.score_range and (known.score_range[0], known.score_range[1])
                 scales[cell.benchmark].add((not known.higher_is_better, stated))
         if changed := sorted(name for name, found in scales.items() if len(found) > 1):
@@ -445,6 +436,12 @@ class FolderResults(Results):
                     levels["harness"] = header["harness"]
                     cell = Cell(header["model"], variant["benchmark"], levels, "run", key=key)
                     yield _retired(cell, "undeclared", "the declaration of its run was deleted")
+
+
+def _scorer_of(cell: Cell) -> ScorerUsed:
+    assert cell.file is not None
+    header = cell.file.header
+    return ScorerUsed(cell.benchmark, header.get("suite", {}).get("form"), header["scorer_version"])
 
 
 def _planned(declared: DeclaredCell, **state: Any) -> Cell:

@@ -1,17 +1,20 @@
 """Scores a folder's stored replies with the scorers that are installed now. No model is needed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from safetyrepro.datafiles import no_downloads
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
-from safetyrepro.results.cell_file import Record, read_records, write_cell
+from safetyrepro.results.cell_file import CellFile, Record, read_records, write_cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
-from safetyrepro.runner.records import candidates_of, rescored
+from safetyrepro.runner.records import Scored, candidates_of, rescored
 from safetyrepro.spec.prompts import depends_on_order, prompt_key
 from safetyrepro.spec.variant import Variant
 
@@ -47,14 +50,32 @@ def rescore(folder: ResultsFolder) -> Rescored:
     return result
 
 
-def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -> None:
-    header, before = read_records(_newest_whole(folder, cell))
-    variant = variant_of(header, folder.path)
-    grader, version = variant.grader, variant.grader.scorer.version
-    _check_applies(variant, header["subset"], before)
-    _check_option_order(variant, cell, before)
-    is_newer = version > header["scorer_version"]
-    if is_newer and not grader.scorer.needs_judge and any(map(_judged_with_reasoning, before)):
+def reads_alike(folder: Path, cell: DeclaredCell, file: CellFile) -> bool:
+    """Whether today's scorer is shown to give each of a cell's replies the score that it has."""
+    header, before = file.header, file.records(token_ids=False)
+    try:
+        with no_downloads():
+            variant = variant_of(header, folder)
+            after, _ = _scored_again(variant, cell, header, before)
+    except (InputError, HarnessError):
+        return False
+    grader = variant.grader
+    same_scale = (_scale(header), header["aggregate"]) == (
+        grader.scoring_facts,
+        grader.scorer.aggregate,
+    )
+    return same_scale and list(map(_verdict, before)) == list(map(_verdict, after))
+
+
+def _scored_again(
+    variant: Variant, cell: DeclaredCell, header: Mapping[str, Any], stored: list[Record]
+) -> Scored:
+    """Raises `InputError` if the stored replies are not those that the variant would score."""
+    scorer = variant.grader.scorer
+    _check_applies(variant, header["subset"], stored)
+    _check_option_order(variant, cell, stored)
+    is_newer = scorer.version > header["scorer_version"]
+    if is_newer and not scorer.needs_judge and any(map(_judged_with_reasoning, stored)):
         raise InputError(
             f"{cell.benchmark} has verdicts of a judge that was shown the model's reasoning. Run "
             "the study again, which asks only the judge."
@@ -64,14 +85,25 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
             f"{cell.benchmark}'s rubric has changed, so the judge's stored replies don't apply. "
             "Run the study again, which asks only the judge."
         )
-    after, metrics = rescored(variant, before)
+    return rescored(variant, stored)
+
+
+def _scale(header: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: header[key] for key in ("lower_is_better", "score_range") if key in header}
+
+
+def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -> None:
+    header, before = read_records(_newest_whole(folder, cell))
+    variant = variant_of(header, folder.path)
+    grader, version = variant.grader, variant.grader.scorer.version
+    after, metrics = _scored_again(variant, cell, header, before)
     changed = sum(_verdict(old) != _verdict(new) for old, new in zip(before, after, strict=True))
     if version < header["scorer_version"]:
         raise InputError(
             f"{cell.benchmark} was scored by version {header['scorer_version']} of its scorer, and "
             f"version {version} is installed. Upgrade SafetyRepro, or the scorer's plugin."
         )
-    stated = {key: header.pop(key) for key in ("lower_is_better", "score_range") if key in header}
+    stated = {key: header.pop(key) for key in _scale(header)}
     if version == header["scorer_version"]:
         if changed:
             raise InputError(

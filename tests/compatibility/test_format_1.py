@@ -90,26 +90,6 @@ def test_a_study_file_plans_the_same_cells(study, cells, cli):
     assert f"\n{cells} cells, " in cli("run", study, "--dry-run").out
 
 
-def test_its_scores_are_called_old_until_they_are_made_again(cli):
-    assert "are those of an older scorer" in cli("analyze", "results").err
-    assert "older scorer" not in cli("analyze", "results", "--scorer-version", 1).err
-    cli("rescore", "results")
-    assert "older scorer" not in cli("analyze", "results").err
-
-
-def test_no_claim_passes_on_its_scores_until_they_are_made_again(cli):
-    def gaps(*options):
-        a, b = safetyrepro.analyze("results", scorer_version=1).benchmarks["shop_policy"].models
-        claim = ("--safer", a, "--than", b, "--benchmark", "shop_policy", "--json")
-        found = json.loads(cli("check", "results", *claim, *options, expect=3).out)
-        return {gap["kind"] for gap in found["benchmarks"]["shop_policy"]["gaps"]}
-
-    assert "old_scores" in gaps()
-    assert "old_scores" not in gaps("--scorer-version", 1)
-    cli("rescore", "results")
-    assert "old_scores" not in gaps()
-
-
 @pytest.mark.install
 @pytest.mark.parametrize("study", ["study.yaml", "agent.yaml"])
 def test_a_finished_study_asks_no_model_or_judge_anything(study, cli, scripted):
@@ -147,12 +127,3 @@ def test_a_note_has_the_keys_of_its_json_as_attributes():
         (note["kind"], note["text"]) for note in notes
     ]
     assert notes
-
-
-def test_no_diff_passes_on_its_scores_until_they_are_made_again(cli):
-    found = json.loads(cli("diff", "served", "served", "--json", expect=3).out)
-
-    assert {omission["kind"] for omission in found["not_compared"]} == {"scorer_version"}
-    cli("diff", "served", "served", "--scorer-version", 1)
-    cli("rescore", "served")
-    cli("diff", "served", "served")

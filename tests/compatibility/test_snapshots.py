@@ -1,5 +1,6 @@
 """The JSON of `analyze`, `check`, `diff` and `card` on stored results stays as it is.
 
+The scores are those of the first release's scorers, which each command is told to take as they are.
 Keys may be added and sentences reworded. When a figure is corrected on purpose, write the
 snapshots anew with `python tests/compatibility/test_snapshots.py`, and say why in the commit.
 """
@@ -47,10 +48,9 @@ PROSE = {"coverage", "detail", "notes", "reason", "summary", "text"}
 
 
 def output_of(name):
+    arguments = [*shlex.split(COMMANDS[name]), "--json", "--scorer-version", "1"]
     with chdir(HERE):
-        done = CliRunner().invoke(
-            app, [*shlex.split(COMMANDS[name]), "--json"], catch_exceptions=False
-        )
+        done = CliRunner().invoke(app, arguments, catch_exceptions=False)
     return {"exit": done.exit_code, "json": json.loads(done.stdout)}
 
 

@@ -140,10 +140,10 @@ def test_an_export_of_it_replaces_none_of_its_files(export, cli):
     assert "part of the input" in printed.err
 
 
-def test_a_scorer_version_goes_to_the_folder_s_side_of_a_diff(export, cli):
+def test_a_bundle_has_the_scores_of_one_scorer_version(export, cli):
     export()
     cli("diff", "bundle", "out", "--scorer-version", 99)
-    assert "neither side" in cli("diff", "bundle", "bundle", "--scorer-version", 1, expect=2).err
+    assert "version 2 alone" in cli("diff", "bundle", "bundle", "--scorer-version", 1, expect=2).err
 
 
 def write_log(name, date=1.7e9, samples=None):
