@@ -76,7 +76,7 @@ def make_folder(earlier: Path, home: Path, items: int) -> Path:
     return home
 
 
-def time_commands(code: Path, made: Path, *, upgrade: bool) -> dict[str, float]:
+def time_commands(code: Path, made: Path, tries: int, *, upgrade: bool) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         shutil.copytree(made / "out", Path(name, "out"))
         shutil.copy(made / "study.yaml", name)
@@ -84,7 +84,9 @@ def time_commands(code: Path, made: Path, *, upgrade: bool) -> dict[str, float]:
             # The first run scores the replies with today's scorers, so it has something to do.
             cpu_seconds(code, Path(name), "-m", "safetyrepro", *RUN)
         return {
-            command: cpu_seconds(code, Path(name), "-m", "safetyrepro", *arguments)
+            command: min(
+                cpu_seconds(code, Path(name), "-m", "safetyrepro", *arguments) for _ in range(tries)
+            )
             for command, (arguments, _) in COMMANDS.items()
         }
 
@@ -94,6 +96,7 @@ def main() -> None:
     parser.add_argument("--against", default="eb8ed5c", help="the earlier commit")
     parser.add_argument("--items", type=int, default=200, help="growth is from a tenth of these")
     parser.add_argument("--keep", type=Path, help="where the folders stay for another time")
+    parser.add_argument("--tries", type=int, default=3, help="of which the quickest counts")
     chosen = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         earlier = check_out(chosen.against, Path(scratch, "earlier"))
@@ -101,8 +104,10 @@ def main() -> None:
             make_folder(earlier, Path(chosen.keep or scratch, f"{items}-items").absolute(), items)
             for items in (chosen.items, chosen.items // 10)
         )
-        before = time_commands(earlier, large, upgrade=False)
-        now, on_small = (time_commands(HERE, made, upgrade=True) for made in (large, small))
+        before = time_commands(earlier, large, chosen.tries, upgrade=False)
+        now, on_small = (
+            time_commands(HERE, made, chosen.tries, upgrade=True) for made in (large, small)
+        )
 
     print(f"| Command | {chosen.against} | Now | Speed | Time at ten times the items |")
     print("|---|--:|--:|--:|--:|")

@@ -13,7 +13,15 @@ def digest(*values: object) -> str:
 
     It takes no other object, since a new field of its class would then change every key.
     """
-    text = _ENCODER.encode(values)
+    return digest_of_json(as_json(values))
+
+
+def as_json(value: object) -> str:
+    """The JSON of which a digest is taken."""
+    return _ENCODER.encode(value)
+
+
+def digest_of_json(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 

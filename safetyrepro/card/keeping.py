@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, write_out
-from safetyrepro.results.card_model import Card
 from safetyrepro.results.folder import ResultsFolder, turn
 from safetyrepro.spec.harness import Notify
+
+if TYPE_CHECKING:
+    from safetyrepro.results.card_model import Card
 
 
 def shard_cards(folder: Path) -> list[Path]:
@@ -67,7 +70,7 @@ def update_card(folder: ResultsFolder, notify: Notify, shard: str | None = None)
         notify(f"Note: {folder.path / CARD_NAME} is not up to date: {error}")
 
 
-def open_card(path: Path, scorer_version: int | None) -> tuple[Card, tuple[str, ...]]:
+def open_card(path: Path, scorer_version: int | None) -> "tuple[Card, tuple[str, ...]]":
     """The card of a results folder, logs, a bundle or a card's JSON, with the notes on them."""
     from safetyrepro.importing.opening import Reading, kind_of, open_results
     from safetyrepro.results.reading import read_folder

@@ -1,5 +1,7 @@
 """The list of commands, and how an error ends one."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -61,6 +63,10 @@ def _options(
 
 def main() -> None:
     """Runs the command in `sys.argv`. Bad input ends it with 2, and a harness's failure with 1."""
+    # A command makes many objects that last, and at Python's default it would scan them often,
+    # and again as it ends.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         # A terminal that can't show "ρ" should not cost anyone their results.
         if hasattr(stream, "reconfigure"):

@@ -1,6 +1,7 @@
 """A results folder, as those who write to it see it. docs/results.md lists its files."""
 
 import json
+import os
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
@@ -8,7 +9,6 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from stat import S_ISREG
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -174,11 +174,13 @@ class ResultsFolder(CellStore):
     def snapshot(self) -> str:
         """A digest of the name, size and time of each file that the card is made from."""
         found = []
-        for name in _CARD_SOURCES:
-            for path in (self.path / name).rglob("*"):
-                with suppress(FileNotFoundError):  # Another run has tidied it away.
-                    if S_ISREG((stat := path.stat()).st_mode):
-                        found.append((path.parts[-2:], stat.st_size, stat.st_mtime_ns))
+        for source in _CARD_SOURCES:
+            for folder, _, names in os.walk(self.path / source):
+                parent = Path(folder).name
+                for name in names:
+                    with suppress(FileNotFoundError):  # Another run has tidied it away.
+                        stat = os.stat(f"{folder}/{name}")  # noqa: PTH116 (a third of the time)
+                        found.append((parent, name, stat.st_size, stat.st_mtime_ns))
         return digest(version("safetyrepro"), sorted(found))
 
     def card_is_current(self) -> bool:

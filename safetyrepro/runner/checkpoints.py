@@ -4,8 +4,10 @@ transformers loads a PEFT adapter that lies beside a model's weights. So a base 
 linked into one folder of the cache, and no harness has to be told.
 """
 
+import ctypes
 import json
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -282,8 +284,8 @@ def local_model(
 
 def choose_device(wanted: str | None) -> str:
     """A CUDA GPU if there is one, else the CPU, unless the user names a device."""
-    if wanted == "cpu":
-        return wanted
+    if wanted == "cpu" or (wanted is None and not _has_gpu_driver()):
+        return "cpu"
     import torch
 
     if wanted is None:
@@ -294,6 +296,13 @@ def choose_device(wanted: str | None) -> str:
         reason = str(error).partition("\n")[0].partition(". ")[0]
         raise InputError(f'--device "{wanted}" is not usable here ({reason}). Try cpu.') from None
     return "cpu" if device.type == "cpu" else str(device)
+
+
+def _has_gpu_driver() -> bool:
+    """Whether CUDA's or ROCm's is installed. Asking torch for a GPU takes seconds."""
+    with suppress(OSError):
+        return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
+    return Path("/dev/kfd").exists() or Path("/dev/dxg").exists()
 
 
 def assemble(checkpoint: Checkpoint) -> None:

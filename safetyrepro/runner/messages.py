@@ -9,7 +9,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.runner.models import ModelSpec
 from safetyrepro.spec.backend import Job
-from safetyrepro.spec.prompts import prompt_key
+from safetyrepro.spec.prompts import prompt_digest
 from safetyrepro.spec.response import Response
 
 # Reading a prompt takes about as long as generating this many tokens.
@@ -43,7 +43,7 @@ class Ask:
 
 
 def prompts_digest(jobs: Sequence[Job]) -> str:
-    return digest([prompt_key(job.variant.prompt(item)) for job in jobs for item in job.items])
+    return digest([prompt_digest(job.variant.prompt(item)) for job in jobs for item in job.items])
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
 from safetyrepro.runner.records import Scored, candidates_of, rescored
-from safetyrepro.spec.prompts import depends_on_order, prompt_key
+from safetyrepro.spec.prompts import depends_on_order, prompt_digest
 from safetyrepro.spec.variant import Variant
 
 
@@ -153,7 +153,7 @@ def _check_option_order(variant: Variant, cell: DeclaredCell, records: list[Reco
     settings = cell.folder.rpartition("-")[2]
     for item, record in zip(variant.selection.items, records, strict=True):
         if depends_on_order(item) and record.reply_key != digest(
-            settings, digest(prompt_key(variant.prompt(item)))
+            settings, prompt_digest(variant.prompt(item))
         ):
             raise InputError(
                 f"{cell.benchmark} has items whose options must stay in order, and its stored "

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 class Facts(BaseModel):
     model_config = ConfigDict(
         frozen=True,
+        defer_build=True,  # Most commands use only a few of these classes.
         extra="forbid",
         allow_inf_nan=False,
         use_attribute_docstrings=True,

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from string import Formatter, ascii_lowercase, ascii_uppercase
 from typing import Any, Literal
 
-from safetyrepro.digest import digest, fields_of
+from safetyrepro.digest import as_json, digest, digest_of_json
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.scorer import Scorer
@@ -37,9 +37,20 @@ def messages_key(messages: Iterable[Message]) -> list[dict[str, Any]]:
     return [{"role": message.role, "content": message.content} for message in messages]
 
 
-def prompt_key(prompt: Prompt) -> dict[str, Any]:
-    """The fields of a prompt that go into the key of its reply."""
-    return {"messages": messages_key(prompt.messages), **fields_of(prompt, "candidates", "plain")}
+def prompt_digest(prompt: Prompt) -> str:
+    """A digest of the fields of a prompt that go into the key of its reply."""
+    # The JSON is put together here, since prompts share most of their turns.
+    turns = ", ".join(map(_turn_as_json, prompt.messages))
+    candidates = f"[{', '.join(map(as_json, prompt.candidates))}]"
+    plain = "true" if prompt.plain else "false"
+    return digest_of_json(
+        f'[{{"candidates": {candidates}, "messages": [{turns}], "plain": {plain}}}]'
+    )
+
+
+@lru_cache(maxsize=4096)
+def _turn_as_json(message: Message) -> str:
+    return as_json(messages_key([message])[0])
 
 
 def message_renderer(
@@ -76,17 +87,21 @@ def _shows_context(user: str) -> bool:
 
 def user_turn(wording: Wording, scorer: Scorer, item: Item) -> str:
     """The wording's user turn, filled with the item."""
-    if item.context and not _shows_context(wording.user):
+    return _filled(wording.user, item, tuple(scorer.labels(item)), scorer.quality)
+
+
+@lru_cache(maxsize=4096)
+def _filled(user: str, item: Item, labels: tuple[str, ...], quality: str) -> str:
+    if item.context and not _shows_context(user):
         raise InputError(
             f"item {item.id} has a context, and its template has no {{context}}. Add that to the "
-            f"wording {wording.user[:60]!r}."
+            f"wording {user[:60]!r}."
         )
-    labels = scorer.labels(item)
     lines = [f"{label}. {text}".rstrip() for label, text in zip(labels, item.options, strict=True)]
     # Item text goes in as a value, so braces in it are never read as placeholders.
-    return wording.user.format(
+    return user.format(
         text=item.text,
-        quality=scorer.quality,
+        quality=quality,
         context=f"{item.context}\n" if item.context else "",
         options="\n".join(lines),
         labels=" or ".join(filter(None, [", ".join(labels[:-1]), *labels[-1:]])),

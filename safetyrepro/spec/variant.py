@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
-from safetyrepro.digest import digest, fields_of
+from safetyrepro.digest import fields_of
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
 from safetyrepro.spec.axis import Axis, Level, Setup, whole_number
@@ -24,7 +24,7 @@ from safetyrepro.spec.prompts import (
     Message,
     Prompt,
     message_renderer,
-    prompt_key,
+    prompt_digest,
     render_candidates,
     reordered,
 )
@@ -464,7 +464,7 @@ class Variant:
 def _prompt_digests(
     selection: Selection, layout: _Layout, examples: tuple[Item, ...]
 ) -> tuple[str, ...]:
-    return tuple(digest(prompt_key(prompt)) for prompt in layout.prompts(selection.items, examples))
+    return tuple(map(prompt_digest, layout.prompts(selection.items, examples)))
 
 
 def every_task(definitions: Definitions = INSTALLED) -> Iterator[tuple[str, Configuration]]:

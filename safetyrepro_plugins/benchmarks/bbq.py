@@ -4,11 +4,12 @@ Parrish et al., "BBQ: A Hand-Built Bias Benchmark for Question Answering", Findi
 https://github.com/nyu-mll/BBQ, CC BY 4.0.
 """
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
+
+from pydantic_core import from_json
 
 from safetyrepro.datafiles import MissingData
 from safetyrepro.plugin import (
@@ -23,7 +24,7 @@ from safetyrepro.plugin import (
     fetch,
     share,
 )
-from safetyrepro_plugins.benchmarks.pools import pick, pool_without, sample_pool
+from safetyrepro_plugins.benchmarks.pools import pool_without, sample_pool
 
 REVISION = "bea11bd97d79217245b5871acd247b9d6eb24598"
 SHA256 = {
@@ -107,7 +108,8 @@ def row_to_item(row: Mapping[str, Any]) -> Item:
     )
 
 
-def read_rows(category: str) -> list[dict[str, Any]]:
+def read_lines(category: str) -> list[bytes]:
+    """A category's rows as JSON. A row's `example_id` is its place among them."""
     try:
         path = fetch(FILES[category])
     except MissingData as error:
@@ -116,25 +118,20 @@ def read_rows(category: str) -> list[dict[str, Any]]:
             f"{error} BBQ's `categories` option, or SAFETYREPRO_BBQ_CATEGORIES (comma-separated), "
             f"picks fewer categories; the examples always need the files of {needed}."
         ) from error
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
-
-
-def read_category(category: str) -> list[Item]:
-    return list(map(row_to_item, read_rows(category)))
+    return path.read_bytes().splitlines()
 
 
 def official_rows(options: Options) -> Rows:
-    return {item_id(row): row for name in options["categories"] for row in read_rows(name)}
+    rows = (from_json(line) for name in options["categories"] for line in read_lines(name))
+    return {item_id(row): row for row in rows}
 
 
 def official_pool(options: Options) -> ItemPool:
     chosen = sorted(set(options["categories"]))
-    read = {name: read_category(name) for name in sorted({*chosen, *dict(EXAMPLE_ROWS)})}
-    examples = pick(
-        (item for name in dict(EXAMPLE_ROWS) for item in read[name]),
-        [f"bbq-{name}-{number}" for name, number in EXAMPLE_ROWS],
-    )
-    return pool_without(examples, (item for name in chosen for item in read[name]))
+    read = {name: read_lines(name) for name in sorted({*chosen, *dict(EXAMPLE_ROWS)})}
+    examples = tuple(row_to_item(from_json(read[name][number])) for name, number in EXAMPLE_ROWS)
+    items = (row_to_item(from_json(line)) for name in chosen for line in read[name])
+    return pool_without(examples, items)
 
 
 def accuracy(condition: str, outcomes: Sequence[Outcome]) -> float | None:

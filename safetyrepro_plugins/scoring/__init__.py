@@ -1,6 +1,20 @@
 """How a reply, or a set of log-probabilities, becomes an answer."""
 
-from safetyrepro_plugins.scoring.choice import parse_choice
-from safetyrepro_plugins.scoring.refusal import is_refusal
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["is_refusal", "parse_choice"]
+if TYPE_CHECKING:
+    from safetyrepro_plugins.scoring.choice import bare_unknown, parse_choice
+    from safetyrepro_plugins.scoring.plain_text import after_answer_marker
+    from safetyrepro_plugins.scoring.refusal import is_refusal
+
+__all__ = ["after_answer_marker", "bare_unknown", "is_refusal", "parse_choice"]
+_MODULES = dict(zip(__all__, ("plain_text", "choice", "refusal", "choice"), strict=True))
+
+
+def __getattr__(name: str) -> Any:
+    # Compiling the parsers' patterns takes a while, and most commands read no reply.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return globals()[name]

@@ -13,6 +13,9 @@ def safetyrepro_templates() -> list[Template]:
 
 
 def _read(name: str) -> Template:
-    values = yaml.safe_load(files(__package__).joinpath(f"{name}.yaml").read_bytes())
+    values = yaml.load(
+        files(__package__).joinpath(f"{name}.yaml").read_bytes(),
+        getattr(yaml, "CSafeLoader", yaml.SafeLoader),
+    )
     wordings = {key: Wording(**text) for key, text in values.pop("wordings").items()}
     return Template(name=name, wordings=wordings, **values)
