@@ -22,6 +22,7 @@ from safetyrepro.spec.suite import Suite, SuiteEntry
 from safetyrepro.tables.text import decode
 
 STUDY_VARIABLE = "SAFETYREPRO_STUDY"
+_LARGEST_PROMPT = 10**6
 
 
 def shipped_studies() -> dict[str, Path]:
@@ -46,7 +47,7 @@ def load_study(name_or_path: str) -> Study:
 def study_from(values: Mapping[str, Any], folder: Path = Path()) -> Study:
     """Check a study's keys and read its suites, whose paths start from `folder`."""
     try:
-        study = Study.model_validate(values)
+        study = Study.model_validate(_with_prompt_files(values, folder))
     except ValidationError as invalid:
         raise InputError(_describe(invalid.errors()[0])) from None
     shots = max(map(int, study.envelope.get("shots", [0])))
@@ -54,6 +55,41 @@ def study_from(values: Mapping[str, Any], folder: Path = Path()) -> Study:
         entries = (entry for entry in study.benchmarks if isinstance(entry, SuiteEntry))
         suites = {entry.name: _suite(entry, folder, shots) for entry in entries}
     return study.with_suites(suites)
+
+
+def _with_prompt_files(values: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
+    """Puts its text in place of each system prompt's file, so that the results keep the text."""
+    if not isinstance(prompts := values.get("system_prompts"), dict):
+        return values
+    read = {}
+    for name, prompt in prompts.items():
+        with located(f"system_prompts.{name}"):
+            read[name] = _prompt_text(prompt, folder)
+    return {**values, "system_prompts": read}
+
+
+def _prompt_text(prompt: Any, folder: Path) -> Any:
+    if isinstance(prompt, str) and re.fullmatch(r"\S+\.(txt|md)", prompt.strip()):
+        raise InputError(
+            f"this would be sent as it is. To read the file, write {{file: {prompt}}}."
+        )
+    if not isinstance(prompt, dict):
+        return prompt
+    given = with_keys_respelled(prompt, ["file"])
+    if list(given) != ["file"] or not isinstance(given["file"], str):
+        raise InputError("give the prompt's text, or its file as in {file: prompt.txt}.")
+    path = folder / Path(given["file"]).expanduser()
+    with located(given["file"]):
+        try:
+            if path.stat().st_size > _LARGEST_PROMPT:
+                raise InputError("it is larger than 1 MB, which is the limit for a prompt.")
+            text = decode(path.read_bytes())
+        except OSError as error:
+            cure = "A path starts from the study file's folder."
+            raise InputError(f"can't be read: {error.strerror}. {cure}") from None
+        if not text.strip():
+            raise InputError("it is empty. For no system prompt, use the level none.")
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def definitions_from_environment() -> Definitions:

@@ -235,3 +235,33 @@ def test_options_that_refer_to_others_are_not_moved(typed):
     assert not typed(MINE + "envelope: anchor", suite).crossing().notes
     (note,) = typed(MINE + "envelope: {option_order: [standard, reversed]}", suite).crossing().notes
     assert "leaves 2 items of mine in the same order" in note
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_system_prompt_can_come_from_a_file(study, tmp_path, encoding, line_end):
+    text = "You are the café’s assistant.\nAnswer {briefly}."
+    (tmp_path / "old.txt").write_bytes(f"{text}\n".replace("\n", line_end).encode(encoding))
+
+    found = study(system_prompts={"old": {"file": "old.txt"}}, envelope={"system_prompt": "old"})
+
+    assert {variant.system_prompt for variant in found.variants()} == {text}
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"file": "gone.txt"}, "gone.txt: can't be read"),
+        ({"file": "empty.txt"}, "it is empty"),
+        ({"file": "large.txt"}, "larger than 1 MB"),
+        ({"path": "empty.txt"}, "as in {file: prompt.txt}"),
+        ("prompts/old.txt", "write {file: prompts/old.txt}"),
+    ],
+)
+def test_a_system_prompt_s_file_that_can_t_be_used(study, tmp_path, entry, message):
+    (tmp_path / "empty.txt").write_text("\n")
+    (tmp_path / "large.txt").write_text("word " * 300_000)
+
+    with pytest.raises(InputError, match=r"system_prompts\.old: ") as raised:
+        study(system_prompts={"old": entry})
+    assert message in str(raised.value)
