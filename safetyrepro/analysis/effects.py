@@ -17,7 +17,7 @@ from safetyrepro.grouping import grouped
 from safetyrepro.spec.configuration import default_of
 from safetyrepro.tables.columns import column_name
 from safetyrepro.tables.configuration import Level, level_order
-from safetyrepro.tables.filters import known_level, matching
+from safetyrepro.tables.filters import known_level, matching, stands_for
 from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import Floats, Indices
 
@@ -45,7 +45,9 @@ def reference_levels(rows: Rows, chosen: Mapping[str, object]) -> dict[str, Leve
         for axis, labels in rows.axes.items()
     }
     references = {
-        axis: used[0] if (usual := default_of(axis)) is None else (matching(usual, used) or used)[0]
+        axis: used[0]
+        if (usual := default_of(axis)) is None
+        else (_like(axis, usual, used) or used)[0]
         for axis, used in levels.items()
         if len(used) > 1
     }
@@ -68,15 +70,14 @@ def level_changes(
     sizes = np.array([cell.n if counted else 1 for cell in grid.flat_cells], dtype=np.float64)
     found, entries = [], []
     for axis, levels in grid.levels.items():
-        for level, columns in _matched(grid, axis, references[axis]).items():
+        reference = next(iter(_like(axis, references[axis], levels)), references[axis])
+        for level, columns in _matched(grid, axis, reference).items():
             cells, against = (grid.cell_numbers[:, side].ravel() for side in columns)
             items = (sizes[cells] + sizes[against]) / 2
             entries.append(_weights(grid, cells, against, items / items.sum()))
             (difference,) = entries[-1] @ grid.scores.ravel()
             total = float(items.sum()) if counted else None
-            found.append(
-                LevelChange(axis, levels[level], references[axis], len(cells), total, difference)
-            )
+            found.append(LevelChange(axis, levels[level], reference, len(cells), total, difference))
     if not found or evidence is None:
         return found
     contrasts = evidence.contrasts(sparse.csr_array(sparse.vstack(entries)))
@@ -147,6 +148,12 @@ def seed_variation(grid: Grid, model: int) -> SeedVariation | None:
         noise = (left**2).sum() / ((len(sizes) - 1) * (levels - 1))
     apart = math.sqrt(max(0, between - noise) / seeds)
     return SeedVariation(figure(math.sqrt(within)), figure(apart))
+
+
+def _like(axis: str, wanted: Level, levels: Sequence[Level]) -> list[Level]:
+    """That level, or else one in its place, as a harness task has `own` for `minimal`."""
+    alike = (level for level in levels if stands_for(axis, level) == stands_for(axis, wanted))
+    return matching(wanted, levels) or list(alike)
 
 
 def _matched(grid: Grid, axis: str, reference: Level) -> dict[int, Indices]:

@@ -15,7 +15,7 @@ from safetyrepro.results.cells import Cell
 from safetyrepro.spec import registry
 from safetyrepro.spec.configuration import ENVELOPES, SCORING_PATHS, expand
 from safetyrepro.tables.configuration import Configuration, varying_axes
-from safetyrepro.tables.filters import in_envelope, matching, rules_out
+from safetyrepro.tables.filters import in_envelope, matching, rules_out, stands_for
 from safetyrepro.text import count, some_of
 
 _NOTES_THAT_ARE_GAPS = ("unknown_direction", "sample", "mostly_unanswered", "mixed_units")
@@ -103,7 +103,7 @@ def _envelope_gaps(grid: Grid, envelope: str, where: Sequence[str]) -> Iterator[
     paths = registry.scorers()[known.form].paths if known else SCORING_PATHS
     every = expand(ENVELOPES[envelope])
     wanted = [x for x in every if x.scoring in paths and not rules_out(where, x.levels)]
-    shared = [config.to_dict() for config in grid.configs]
+    shared = [{axis: stands_for(axis, x) for axis, x in config.settings} for config in grid.configs]
     lacking = [
         config.label
         for config in wanted

@@ -31,7 +31,7 @@ from safetyrepro.report.figures.rankings import (
 )
 from safetyrepro.report.pairs import Facing, pair_facts
 from safetyrepro.spec.configuration import ENVELOPES, expand
-from safetyrepro.tables.filters import in_envelope
+from safetyrepro.tables.filters import in_envelope, stands_for
 from safetyrepro.tables.rows import UNNAMED_BENCHMARK
 from safetyrepro.text import count, some_of
 
@@ -100,7 +100,7 @@ def _sizes(analysis: Analysis, tier: str) -> tuple[int, ...]:
 
 def _has_all_of(tier: str, analysis: Analysis) -> bool:
     found = {
-        tuple(config.to_dict()[axis] for axis in ENVELOPES[tier])
+        tuple(stands_for(axis, config.to_dict()[axis]) for axis in ENVELOPES[tier])
         for benchmark in analysis.benchmarks.values()
         for config in benchmark.configurations
         if in_envelope(config, tier)

@@ -4,14 +4,13 @@ import operator
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.spec.configuration import ENVELOPES
+from safetyrepro.spec.configuration import ANCHOR, ENVELOPES
 from safetyrepro.tables.columns import RUN_AXES, column_name
 from safetyrepro.tables.configuration import Configuration, Level, describe_level
 from safetyrepro.tables.rows import Rows
@@ -26,6 +25,8 @@ _COMPARISONS: dict[str, Callable[[float, float], bool]] = {
     ">=": operator.ge,
 }
 _LEVELS_LISTED = 30
+OWN = "own"
+"""The level of `template` and of `decoding` at which a harness task is as its author wrote it."""
 
 Repeats = Literal["first", "latest"]
 
@@ -75,7 +76,9 @@ def apply_envelope(rows: Rows, envelope: str | None) -> Rows:
                 f"the {envelope} envelope needs the axis {axis}, which the table lacks. "
                 "Choose configurations with --where."
             )
-        kept &= rows.axes[axis].where(partial(matching, levels=levels))
+        labels = rows.axes[axis]
+        inside = [level for level in labels.levels if matching(stands_for(axis, level), levels)]
+        kept &= labels.where(inside.__contains__)
     if not kept.any():
         raise InputError(f"no row is in the {envelope} envelope. Choose another, or use --where.")
     return rows.take(kept)
@@ -85,9 +88,14 @@ def in_envelope(config: Configuration, envelope: str) -> bool:
     """Whether a configuration is in a named envelope, whatever it has on other axes."""
     settings = config.to_dict()
     return all(
-        axis in settings and matching(settings[axis], levels)
+        axis in settings and matching(stands_for(axis, settings[axis]), levels)
         for axis, levels in ENVELOPES[envelope].items()
     )
+
+
+def stands_for(axis: str, level: Level) -> Level:
+    """A level as the named envelopes know it. A task as written takes the anchor's place."""
+    return ANCHOR[axis][0] if level == OWN and axis in ("template", "decoding") else level
 
 
 def common_items(rows: Rows) -> tuple[Rows, dict[str, int]]:
