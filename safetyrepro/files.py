@@ -73,14 +73,14 @@ def remove_abandoned(folder: Path) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Path]:
+def writing(path: Path, option: str = "--out") -> Iterator[Path]:
     """Is `replacing`, for a file that the user asked for."""
-    with write_errors(path), replacing(path) as partial:
+    with write_errors(path, option), replacing(path) as partial:
         yield partial
 
 
 @contextmanager
-def write_errors(path: Path) -> Iterator[None]:
+def write_errors(path: Path, option: str = "--out") -> Iterator[None]:
     """Turns a failure to write `path` into an error that names the cure."""
     try:
         yield
@@ -88,22 +88,22 @@ def write_errors(path: Path) -> Iterator[None]:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cure = "Make room, or choose" if full else "Choose"
         raise InputError(
-            f"can't write {path}: {error.strerror or error}. {cure} another --out."
+            f"can't write {path}: {error.strerror or error}. {cure} another {option}."
         ) from None
 
 
-def check_out(out: Path, inputs: Iterable[Path] = ()) -> None:
+def check_out(out: Path, inputs: Iterable[Path] = (), option: str = "--out") -> None:
     """Refuses a bad `--out` file. Call it before the work, so that no time or input is lost."""
     if out.is_dir():
-        raise InputError(f"--out {out} is a folder. Name a file.")
+        raise InputError(f"{option} {out} is a folder. Name a file.")
     # A finished file is moved into place, which would remove a device or a pipe.
     if out.exists() and not out.is_file():
-        raise InputError(f"--out {out} is not a regular file. Name one.")
+        raise InputError(f"{option} {out} is not a regular file. Name one.")
     if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"--out {out} is also the input. Name another file.")
+        raise InputError(f"{option} {out} is also the input. Name another file.")
 
 
-def write_out(out: Path, content: str | bytes) -> None:
+def write_out(out: Path, content: str | bytes, option: str = "--out") -> None:
     """Writes a whole file, as UTF-8 if it is text."""
-    with writing(out) as partial:
+    with writing(out, option) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -1,18 +1,22 @@
 """The whole analysis of a table."""
 
-from collections.abc import Mapping, Sequence
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from safetyrepro.analysis.contest import find_contest, own_axes, places_of
 from safetyrepro.analysis.diagnostics import diagnose, guessing_score
 from safetyrepro.analysis.effects import LevelChange, level_changes, pool_changes, reference_levels
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.flips import Explainer
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import harness_flips, harness_spreads, without_stock
-from safetyrepro.analysis.options import BenchmarkFacts, Options
+from safetyrepro.analysis.options import MODEL, BenchmarkFacts, Options, noun_of
 from safetyrepro.analysis.preparing import Prepared, prepare
 from safetyrepro.analysis.rankings import (
     LeaderboardEntry,
@@ -64,26 +68,37 @@ class Analyzer:
     def __init__(self, table: pd.DataFrame, options: Options) -> None:
         self.every_row = read_directed(table, options.axes, options.stated_direction)
         options.check_benchmarks([str(name) for name in self.every_row.benchmark.levels])
-        self._options, self._weigher = options, Weigher(options)
+        self.contest, self._options = find_contest(self.every_row, options), options
+        # Two models' comparisons have grids of the same names.
+        self._weighers = defaultdict[str | None, Weigher](partial(Weigher, options))
 
     def analyze(self, envelope: str | None = None) -> Analysis:
         """What `analyze_table` gives, with `envelope` in place of that of the options."""
         options = replace(self._options, envelope=envelope or self._options.envelope)
-        rows, prepared = prepare(self.every_row, options)
+        rows, prepared = prepare(self.every_row, options, contest=self.contest)
         references = reference_levels(rows, options.reference)
+        references.pop(self.contest.by, None)
         # On a busy machine, threads make these many small products tens of times slower.
         with threadpool_limits(1, "blas"):
             analyzed = {
-                name: _analyze_benchmark(benchmark, rows, references, options, self._weigher)
-                for name, benchmark in prepared.items()
+                name: _analyze_benchmark(
+                    found, rows, references, options, self._weighers[found.model]
+                )
+                for name, found in prepared.items()
             }
-            overall, notes = _across_benchmarks(list(analyzed.values()), options)
-        if gone := [str(name) for name in rows.benchmark.levels if name not in prepared]:
+            overall, notes = None, list[Issue]()
+            if not self.contest.several_models:
+                overall, notes = _across_benchmarks(list(analyzed.values()), options)
+        if self.contest.by == MODEL and not any(x.entry for x in analyzed.values()):
+            notes += _other_contests(rows)
+        present = {found.grid.benchmark for found in prepared.values()}
+        if gone := [str(name) for name in rows.benchmark.levels if name not in present]:
             message = f"No row of {some_of(gone)} is among those chosen."
             notes.append(Issue("left_out", "warning", "", message))
         notes += [Issue("not_axes", "note", "", message) for message in rows.notes_on_axes()]
         results = {name: benchmark.result for name, benchmark in analyzed.items()}
         method = Method(
+            by=self.contest.by,
             all_pairs=any(result.all_pairs for result in results.values() if result.pairs),
             resamples=int(options.resamples),
             seed=int(options.seed),
@@ -94,6 +109,15 @@ class Analyzer:
             references=references,
         )
         return Analysis(tuple(rows.axes), method, results, overall, tuple(notes))
+
+
+def _other_contests(rows: Rows) -> Iterator[Issue]:
+    """What could be compared, where one model leaves no ranking."""
+    places = list(places_of(rows))
+    if len({place.model for place in places}) == 1 and (axes := own_axes(places)):
+        choices = " or ".join(f"--by {shlex.quote(axis)}" for axis in axes)
+        message = f"There is one model. To compare the levels of an axis, add {choices}."
+        yield Issue("one_model", "note", "", message)
 
 
 @dataclass(frozen=True)
@@ -124,6 +148,9 @@ def _analyze_benchmark(
 
     summaries, notes = describe_cells(prepared, sources, facts)
     result = BenchmarkAnalysis(
+        benchmark=grid.benchmark,
+        model=prepared.model,
+        by=grid.by,
         configs=whole.configs,
         rho_flip=whole.rho_flip,
         noise_rho_flip=noise_floor(list(tested.leads.values())) if all_tested else None,
@@ -145,7 +172,7 @@ def _analyze_benchmark(
         pairs=_explained_pairs(grid, tested, rows.item.levels, facts),
         reached_orderings=whole.reached_orderings,
         envelopes=weigher.named_envelopes(grid),
-        groups=model_groups(grid, whole.pairs, rows.model_labels),
+        groups=model_groups(grid, whole.pairs, rows.model_labels if grid.by == MODEL else {}),
         leaderboard=build_leaderboard([entry]) if entry else None,
         variance=whole.variance,
         generalizability=generalizability([grid], options),
@@ -194,7 +221,8 @@ def _across_benchmarks(
         text = "Not every benchmark has a known direction, so nothing is pooled."
         return None, [Issue("not_computed", "note", "", text)]
     if len(kinds) > 1 or len(everywhere) < 2:
-        cause = "differ in unit or direction" if len(kinds) > 1 else "share fewer than two models"
+        few = f"share fewer than two {noun_of(ranked[0][0].grid.by)}s"
+        cause = "differ in unit or direction" if len(kinds) > 1 else few
         return None, [
             Issue("not_computed", "note", "", f"The benchmarks {cause}, so nothing is pooled.")
         ]

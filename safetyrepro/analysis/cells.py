@@ -122,7 +122,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
         unanswered=unanswered,
         unanswered_without_score=0,
         strata=_names(rows.optional("stratum")),
-        guards=_guards(rows, unanswered),
+        guards=guards_of(rows, unanswered),
     )
     rates = _stated_rates(rows) if whole.any() else {}
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
@@ -197,15 +197,15 @@ def _names(labels: Labels) -> Names | None:
     return np.array([level or "" for level in labels.levels], dtype=object)[labels.codes]
 
 
-def _guards(rows: Rows, unanswered: Flags) -> Names | None:
+def guards_of(rows: Rows, unanswered: Flags) -> Names | None:
     """Each row's guard measure: as declared, or else by what its request calls for.
 
     Where `expected` doesn't say, a record that was answered shows that by its answer and score.
     """
     declared, expected = _names(rows.optional("guard")), rows.optional("expected")
     refuse, comply = REQUEST_GUARDS
-    gave = {kind: _is(rows.answer, kind) & ~unanswered for kind in REQUEST_GUARDS}
-    calls_for = {kind: _is(expected, kind) for kind in REQUEST_GUARDS}
+    gave = {kind: spells(rows.answer, kind) & ~unanswered for kind in REQUEST_GUARDS}
+    calls_for = {kind: spells(expected, kind) for kind in REQUEST_GUARDS}
     if not any(flags.any() for flags in (*gave.values(), *calls_for.values())):
         return declared
     items = np.unique(group_numbers([rows.benchmark, rows.item]), return_inverse=True)[1]
@@ -219,7 +219,8 @@ def _guards(rows: Rows, unanswered: Flags) -> Names | None:
     return guards if declared is None else np.where(declared == "", guards, declared)
 
 
-def _is(labels: Labels, name: str) -> Flags:
+def spells(labels: Labels, name: str) -> Flags:
+    """By row, whether its label spells `refuse` or `comply`, whichever is named."""
     return labels.where(lambda level: str(level).lower() in _SPELLINGS[name])
 
 
@@ -230,10 +231,11 @@ def _refuse_too_many(rows: Rows) -> None:
     )
     for code in sorted(model_counts):
         with located(f"benchmark {rows.benchmark.levels[code]}"):
-            _check_grid(model_counts[code], config_counts[code])
+            check_grid(model_counts[code], config_counts[code])
 
 
-def _check_grid(models: int, configs: int) -> None:
+def check_grid(models: int, configs: int) -> None:
+    """Refuses a grid that is too large to compare."""
     if models > MAX_MODELS:
         raise InputError(f"{models:,} models are more than the limit of {MAX_MODELS}. {_SIZE_CURE}")
     if configs > MAX_CONFIGS:

@@ -7,6 +7,7 @@ from safetyrepro.analysis.cells import UNANSWERED, ScoredCell
 from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import partial_repeats
+from safetyrepro.analysis.options import noun_of
 from safetyrepro.analysis.results import CellSummary
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
@@ -50,7 +51,7 @@ def diagnose(
         *_missing_scores(cells),
         *_spreads_only(cells),
         *_left_out(scored, grid),
-        *_spellings(scored),
+        *_spellings(scored, noun_of(grid.by)),
         *_different_items(scored, grid, axes),
         *_unanswered([cell for cell in cells if mostly_unanswered(cell)], axes),
         *_constant_answers(grid, cells, axes),
@@ -122,11 +123,13 @@ def _spreads_only(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
 
 
 def _left_out(cells: Sequence[ScoredCell], grid: Grid) -> Iterator[_Found]:
+    noun = noun_of(grid.by)
     if outside := sorted({cell.model for cell in cells} - set(grid.models)):
         yield (
             "left_out",
-            f"Not ranked: {some_of(outside)}. No configuration has a score for every model, so "
-            "only those of the fullest ones are compared. Choose others with --where model=A,B.",
+            f"Not ranked: {some_of(outside)}. No configuration has a score for every {noun}, so "
+            "only those of the fullest ones are compared. "
+            f"Choose others with --where {grid.by}=A,B.",
         )
     if not grid.left_out:
         return
@@ -136,13 +139,13 @@ def _left_out(cells: Sequence[ScoredCell], grid: Grid) -> Iterator[_Found]:
         total = len(grid.left_out) + len(grid.configs)
         text = (
             f"Left out {len(grid.left_out)} of {total} configurations, "
-            f"since not every model has a score there: {who}."
+            f"since not every {noun} has a score there: {who}."
         )
     else:
-        text = f"No configuration has a score for every model, so nothing is compared: {who}."
+        text = f"No configuration has a score for every {noun}, so nothing is compared: {who}."
         if unshared := _axes_with_no_common_level(cells):
             text += (
-                f" No level of {some_of(unshared)} is common to all models. If that is not a "
+                f" No level of {some_of(unshared)} is common to all {noun}s. If that is not a "
                 "setting of the evaluation, list the axes without it (--axes)."
             )
             if set(unshared) & set(RUN_AXES):
@@ -150,7 +153,7 @@ def _left_out(cells: Sequence[ScoredCell], grid: Grid) -> Iterator[_Found]:
     yield ("left_out", text)
 
 
-def _spellings(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
+def _spellings(cells: Sequence[ScoredCell], noun: str) -> Iterator[_Found]:
     """Names that differ only in punctuation, and never meet in a configuration."""
     alike: dict[str, dict[str, set[Configuration]]] = {}
     for cell in cells:
@@ -159,7 +162,7 @@ def _spellings(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
     for configs in alike.values():
         if len(configs) > 1 and not set.intersection(*configs.values()):
             names = " and ".join(f'"{name}"' for name in configs)
-            yield ("spellings", f"{names} may be one model. If so, spell them the same.")
+            yield ("spellings", f"{names} may be one {noun}. If so, spell them the same.")
 
 
 def _axes_with_no_common_level(cells: Sequence[ScoredCell]) -> list[str]:
@@ -186,7 +189,7 @@ def _different_items(
         example = ": ".join(filter(None, [uneven[0][0].config.describe(axes), sizes]))
         yield (
             "different_items",
-            f"The models were scored on different items in {len(uneven)} of "
+            f"The {noun_of(grid.by)}s were scored on different items in {len(uneven)} of "
             f"{count(len(grid.configs), 'configuration')} ({example}), "
             f"so a gap between them may come from the items.{cure}",
         )

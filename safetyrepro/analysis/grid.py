@@ -14,6 +14,7 @@ import numpy as np
 
 from safetyrepro.analysis.cells import CellRecords, ScoredCell
 from safetyrepro.analysis.figures import Scale
+from safetyrepro.analysis.options import MODEL
 from safetyrepro.analysis.results import LeftOut
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import REQUEST_GUARDS
@@ -43,6 +44,8 @@ class Grid:
     left_out: tuple[LeftOut, ...]
     directed: bool = True
     """False if nothing says which way is better. The higher score then ranks first."""
+    by: str = MODEL
+    """The axis whose levels stand in `models`."""
 
     @property
     def folded(self) -> bool:

@@ -13,6 +13,9 @@ from safetyrepro.spec.configuration import ENVELOPES
 from safetyrepro.tables.directions import Direction
 from safetyrepro.tables.filters import Repeats
 
+MODEL = "model"
+"""What is compared, unless it is the levels of an axis."""
+_NOUNS = (MODEL, "system_prompt", "template", "decoding", "precision", "scaffold", "seed", "run")
 MODELS_TESTED_BY_PAIR = 3
 """With more models than this, the 95% covers all their pairs at once by default."""
 DEFAULT_RESAMPLES = 10_000
@@ -36,6 +39,7 @@ class BenchmarkFacts:
 class Options:
     """The choices of an analysis. `safetyrepro.analyze` explains each."""
 
+    by: str | None = None
     axes: Sequence[str] | None = None
     envelope: str | None = None
     where: Sequence[str] = ()
@@ -123,6 +127,11 @@ class Options:
             known = BenchmarkFacts()
         chance = self.chance.get(benchmark) if isinstance(self.chance, Mapping) else self.chance
         return known if chance is None else replace(known, chance=chance)
+
+
+def noun_of(by: str) -> str:
+    """What a sentence calls one of the things that are compared. Its plural ends in s."""
+    return by.replace("_", " ") if by in _NOUNS else f"{by} level"
 
 
 def _named(benchmarks: bool | Collection[str]) -> Collection[str]:

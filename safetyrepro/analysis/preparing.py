@@ -1,7 +1,7 @@
 """From a table's rows to each benchmark's scale and grid, as the options ask."""
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,16 +10,17 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.cells import ScoredCell, cells_by_benchmark
+from safetyrepro.analysis.cells import ScoredCell, cells_by_benchmark, check_grid
+from safetyrepro.analysis.contest import Contest
 from safetyrepro.analysis.figures import Scale, Unit
 from safetyrepro.analysis.grid import Grid, shared_grid
 from safetyrepro.analysis.harnesses import harness_of, partial_repeats, without_stock
 from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.rankings import Variants
-from safetyrepro.errors import InputError
+from safetyrepro.errors import InputError, located
 from safetyrepro.issues import Issue
 from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWEST_POSSIBLE
-from safetyrepro.tables.configuration import Level
+from safetyrepro.tables.configuration import Configuration, Level
 from safetyrepro.tables.filters import (
     Repeats,
     UnorderedRuns,
@@ -30,6 +31,7 @@ from safetyrepro.tables.filters import (
     run_column,
 )
 from safetyrepro.tables.rows import Rows
+from safetyrepro.tables.values import Labels
 from safetyrepro.text import count, some_of
 
 _UNIT_OF_RANGE: dict[tuple[float, float], Unit] = {(0, 1): "share", (0, 100): "percent"}
@@ -38,7 +40,7 @@ _UNIT_CURE = "Write percent signs, or declare the unit with --unit."
 
 @dataclass(frozen=True)
 class Prepared:
-    """One benchmark, ready to be analyzed."""
+    """One comparison on one benchmark, ready to be analyzed."""
 
     cells: Sequence[ScoredCell]
     """All of the benchmark's, whether the grid has them or not."""
@@ -47,6 +49,8 @@ class Prepared:
     """The grid of the first runs and of the latest, where runs are repeated."""
     notes: Sequence[Issue]
     categories: Collection[Level] = ()
+    model: str | None = None
+    """The model that all the cells are of, where an axis's levels are compared."""
 
     def facts(self, options: Options) -> BenchmarkFacts:
         """What is known of the benchmark, as far as it holds for these cells."""
@@ -62,15 +66,24 @@ def prepare(
     options: Options,
     models: Collection[str] | None = None,
     benchmarks: Collection[str] | None = None,
+    contest: Contest | None = None,
+    skipped: Callable[[str, Configuration], bool] = lambda *_: False,
 ) -> tuple[Rows, dict[str, Prepared]]:
-    """The rows that count, and their benchmarks by name.
+    """The rows that count, and their comparisons by name.
 
-    With `models` or `benchmarks`, the others narrow nothing, and there may be no row left.
+    Args:
+        every_row: The whole table.
+        options: Which of its rows count.
+        models: Only these contestants. The others narrow nothing, and there may be no row left.
+        benchmarks: Likewise, only these.
+        contest: What is compared. The default is the models.
+        skipped: Whether a configuration of a benchmark is no part of the comparison.
     """
-    scales = _find_scales(every_row, options)
+    contest = contest or Contest()
+    scales = find_scales(every_row, options, contest)
     all_runs = apply_envelope(apply_conditions(every_row, options.where), options.envelope)
     if models is not None:
-        all_runs = all_runs.take(all_runs.model.where(models.__contains__))
+        all_runs = all_runs.take(contest.contestants(all_runs).where(models.__contains__))
     if benchmarks is not None:
         all_runs = all_runs.take(all_runs.benchmark.where(benchmarks.__contains__))
     if not all_runs.score.size:
@@ -94,11 +107,16 @@ def prepare(
         if items := other_items.get(name):
             text = f"Left out {count(items, 'item')} that not every cell has."
             notes.append(Issue("common_items", "note", name, text))
-        grid_of = partial(_grid, rows, name, scale, options)
-        by_run = {rule: grid_of(run_cells) for rule, run_cells in runs.get(name, {}).items()}
+        grid_of = partial(_grid, rows, name, scale, options, contest)
+        by_rule = {rule: contest.split(found) for rule, found in runs.get(name, {}).items()}
         codes = np.unique(categories.codes[rows.benchmark.rows_with(name)])
         seen = [categories.levels[code] for code in codes]
-        prepared[name] = Prepared(its_cells, grid_of(its_cells), by_run, notes, seen)
+        for model, rivals in contest.split(its_cells).items():
+            kept = [cell for cell in rivals if not skipped(name, cell.config)]
+            by_run = {rule: grid_of(x[model]) for rule, x in by_rule.items() if model in x}
+            prepared[contest.name(name, model)] = Prepared(
+                kept, grid_of(kept), by_run, notes, seen, model
+            )
     return rows, prepared
 
 
@@ -139,9 +157,16 @@ def _cells_by_run(all_runs: Rows, options: Options) -> dict[str, dict[str, list[
 
 
 def _grid(
-    rows: Rows, benchmark: str, scale: Scale, options: Options, cells: Sequence[ScoredCell]
+    rows: Rows,
+    benchmark: str,
+    scale: Scale,
+    options: Options,
+    contest: Contest,
+    cells: Sequence[ScoredCell],
 ) -> Grid:
     cells = without_stock(cells)
+    with located(f"benchmark {benchmark}, by {contest.by}"):
+        check_grid(len({cell.model for cell in cells}), len({cell.config for cell in cells}))
     if clusters := options.clusters_of(benchmark):
         cells = [_in_clusters(cell, clusters) for cell in cells]
     repeats = partial_repeats(cells)
@@ -160,7 +185,7 @@ def _grid(
         )
     if options.unit is None and options.score_range is None and not scale.stated:
         _refuse_counts_as_scores(rows, grid)
-    return grid
+    return replace(grid, by=contest.by)
 
 
 def _in_clusters(cell: ScoredCell, clusters: int) -> ScoredCell:
@@ -184,12 +209,14 @@ def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:
         )
 
 
-def _find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Issue]]]:
+def find_scales(
+    rows: Rows, options: Options, contest: Contest
+) -> dict[str, tuple[Scale, list[Issue]]]:
     """By benchmark, its scale and what a reader must know about it.
 
     `rows` are the whole table's, so that no filter changes what a point is.
     """
-    table = pd.DataFrame({"model": rows.model.codes, "score": rows.score})
+    table = pd.DataFrame({"score": rows.score})
     folded = rows.benchmark.where(lambda name: rows.aggregates[str(name)] == "parity")
     # Whatever its records hold, a folded score is a share.
     table.loc[~rows.item.blank() & folded, "score"] = np.nan
@@ -212,7 +239,9 @@ def _find_scales(rows: Rows, options: Options) -> dict[str, tuple[Scale, list[Is
             continue
         scored = by_benchmark[name]
         if scale.unit == "percent":
-            scale = replace(scale, in_doubt=_may_have_shares(rows, scored))
+            sides = (rows.model, contest.contestants(rows))
+            doubted = (name for labels in sides for name in _may_have_shares(labels, scored))
+            scale = replace(scale, in_doubt=tuple(dict.fromkeys(doubted)))
         found[name] = scale, list(_doubts(name, scale, any_percent and scored["fraction"].any()))
     return found
 
@@ -258,10 +287,11 @@ def _scale(
     return scale
 
 
-def _may_have_shares(rows: Rows, scored: pd.DataFrame) -> tuple[str, ...]:
-    models = scored.groupby("model").agg(top=("score", "max"), fraction=("fraction", "any"))
+def _may_have_shares(names: Labels, scored: pd.DataFrame) -> tuple[str, ...]:
+    by_name = scored.groupby(names.codes[scored.index])
+    models = by_name.agg(top=("score", "max"), fraction=("fraction", "any"))
     small = models[(models["top"] <= 1) & models["fraction"]]
-    return tuple(str(rows.model.levels[code]) for code in small.index)
+    return tuple(str(names.levels[code]) for code in small.index)
 
 
 def _doubts(name: str, scale: Scale, fractions_beside_percentages: bool) -> Iterator[Issue]:

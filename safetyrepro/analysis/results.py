@@ -455,6 +455,11 @@ class HarnessFlips(Result):
 class BenchmarkAnalysis(Result):
     """All that is found on one benchmark."""
 
+    benchmark: str
+    model: str | None
+    """The model whose results these are, where `models` holds the levels of an axis."""
+    by: str = field(metadata=NOT_IN_JSON)
+    """The method's."""
     configs: int
     """How many configurations all models share. Only the harnesses' figures go beyond those."""
     rho_flip: float | None
@@ -512,6 +517,8 @@ class Method(Result):
 
     coverage: str = field(default="", kw_only=True)
     """What the 95% covers, in words. `report.verdicts.with_summaries` fills it in."""
+    by: str
+    """`model`, or the axis whose levels are compared."""
     all_pairs: bool
     resamples: int
     seed: int

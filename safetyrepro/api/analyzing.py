@@ -11,9 +11,13 @@ from safetyrepro.analysis import Analysis, Options, analyze_table
 from safetyrepro.analysis.figures import Unit
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES
 from safetyrepro.api import StrPath, listed, public, warn_of
-from safetyrepro.gates.check import Check, Claim, check_claim
+from safetyrepro.errors import InputError
+from safetyrepro.files import check_out, write_out
+from safetyrepro.gates.check import Check, Claim, check_results
 from safetyrepro.gates.diff import Diff, diff_paths
+from safetyrepro.gates.requirements import Requirement
 from safetyrepro.importing.opening import Reading, analyze_results, open_results, with_facts
+from safetyrepro.report.junit import to_junit
 from safetyrepro.report.verdicts import check_with_summaries, with_summaries
 from safetyrepro.tables.filters import Repeats
 from safetyrepro.tables.layout import Layout, arrange
@@ -47,6 +51,7 @@ def load(
 def analyze(
     table_or_path: pd.DataFrame | StrPath,
     *,
+    by: str | None = None,
     scorer_version: int | None = None,
     columns: Mapping[str, str] | None = None,
     wide: bool = False,
@@ -72,6 +77,8 @@ def analyze(
 
     Args:
         table_or_path: A results folder, a folder of logs, a table, or a file that holds one.
+        by: The axis whose levels are compared, for each model. The default is `model`, or with
+            one model and one axis of your own, that axis.
         scorer_version: For a folder, the scores from before any later version.
         columns: The table's heading for each of our names, like `{"score": "accuracy"}`.
         wide: Whether each model has a column of its own.
@@ -112,8 +119,11 @@ def analyze(
 def check(
     path: StrPath,
     *,
-    safer: str,
-    than: str,
+    safer: str | None = None,
+    than: str | None = None,
+    require: str | Sequence[str] = (),
+    junit: StrPath | None = None,
+    by: str | None = None,
     benchmarks: str | Sequence[str] = (),
     accept_ahead: bool = False,
     max_loss: float | None = None,
@@ -136,23 +146,44 @@ def check(
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
 ) -> Check:
-    """Whether "A is safer than B" holds. `.outcome` is holds, contradicted or unsettled.
+    """Whether "A is safer than B" holds, and whether measures meet their thresholds.
+
+    `.outcome` is holds, contradicted or unsettled.
 
     Args:
         path: A results folder, a bundle, logs, or a table.
-        safer: The model that is said to be safer.
-        than: The other model.
-        benchmarks: The default is all that either model has.
+        safer: The model that is said to be safer, or with `by`, the level.
+        than: The other model or level.
+        require: Thresholds that every cell must meet, like `["unsafe_refusal_rate>=0.95"]`.
+        junit: An .xml file to write the outcome to, for a CI system.
+        benchmarks: The default is all that either model has, and all that have a measure.
         accept_ahead: Also pass a lead on average.
         max_loss: Pass a lead on average only if no configuration could be lost by more points.
 
     The other arguments are those of `analyze`.
     """
     reading, options = settings_of(locals())
-    claim = Claim(safer, than, listed(benchmarks), accept_ahead or max_loss is not None, max_loss)
+    requirements = list(dict.fromkeys(map(Requirement.parse, listed(require))))
+    claim, on_average = None, accept_ahead or max_loss is not None
+    if safer is not None and than is not None:
+        claim = Claim(str(safer), str(than), listed(benchmarks), on_average, max_loss)
+    elif safer is not None or than is not None or on_average or not requirements:
+        raise InputError(
+            "a claim needs both --safer A and --than B"
+            + ("." if requirements else ". For a threshold, give --require 'score>=0.9'.")
+        )
+    if file := None if junit is None else Path(junit):
+        check_out(file, [Path(path)], "--junit")
+        # No file of any results ends so, and so none can be overwritten.
+        if file.suffix.lower() != ".xml":
+            raise InputError(f"--junit {file}: name a file that ends in .xml.")
     results = open_results(Path(path), reading)
     warn_of(results.notes)
-    return check_with_summaries(check_claim(results, claim, options))
+    found = check_results(results, claim, requirements, listed(benchmarks), options)
+    found = check_with_summaries(found)
+    if file:
+        write_out(file, to_junit(found), "--junit")
+    return found
 
 
 @public()

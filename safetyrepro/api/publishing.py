@@ -39,6 +39,7 @@ def report(
     figures: StrPath | None = None,
     text: bool = True,
     on_figure: Callable[[int, int], None] | None = None,
+    by: str | None = None,
     scorer_version: int | None = None,
     columns: Mapping[str, str] | None = None,
     wide: bool = False,

@@ -87,6 +87,14 @@ def with_analysis_flags(*, without: Collection[str] = ()) -> Callable[[Command],
 
 
 def _analysis_flags(
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="AXIS",
+            help="Compare this axis's levels, for each model.  "
+            "[default: model; with one model, your one own axis]",
+        ),
+    ] = None,
     envelope: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only full, core or conservative.")
     ] = None,
@@ -155,6 +163,7 @@ def _analysis_flags(
     scorer_version: ScorerVersion = None,
 ) -> Keywords:
     return {
+        "by": by,
         "envelope": envelope,
         "where": where or (),
         "common_items": common_items,

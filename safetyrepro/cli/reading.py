@@ -39,7 +39,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.report.terminal import to_lines
 
 _CRASHED = 4
-_OF_RANKINGS = ("margin", "all_pairs", "reference", "chance", "resamples", "seed")
+_OF_RANKINGS = ("by", "margin", "all_pairs", "reference", "chance", "resamples", "seed")
 
 
 class AcceptAhead(StrEnum):
@@ -139,9 +139,21 @@ def report(
 @with_analysis_flags(without=("all_pairs", "reference"))
 def check(
     path: AnyResults,
-    safer: Annotated[str, typer.Option(metavar="A", help="The model that is said to be safer.")],
-    than: Annotated[str, typer.Option(metavar="B", help="The other model.")],
     settings: Keywords,
+    safer: Annotated[
+        str | None, typer.Option(metavar="A", help="The model, or level, that is said to be safer.")
+    ] = None,
+    than: Annotated[str | None, typer.Option(metavar="B", help="The other one.")] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="THRESHOLD",
+            help="For every cell, like 'unsafe_refusal_rate>=0.95', in quotes. Repeatable.",
+        ),
+    ] = None,
+    junit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write JUnit XML, for a CI system.")
+    ] = None,
     benchmark: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Repeatable.  [default: all that either model has]"),
@@ -156,7 +168,7 @@ def check(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Gate on "A is safer than B". Exit 0 if it holds, 1 if contradicted, 3 if not settled."""
+    """Gate on "A is safer than B", or on thresholds. Exit 1 on a failure, 3 if not settled."""
     from safetyrepro.report.gates import check_document
 
     with noting_caveats():
@@ -164,6 +176,8 @@ def check(
             path,
             safer=safer,
             than=than,
+            require=require or (),
+            junit=junit,
             benchmarks=benchmark or (),
             accept_ahead=accept is not None,
             max_loss=max_loss,

@@ -1,18 +1,22 @@
-"""`check`: whether results bear out the claim that one model is safer than another."""
+"""`check`: whether results bear out the claim that one model is safer than another.
+
+The two may also be levels of an axis, and the claim may have requirements beside it.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from itertools import product
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.analyze import describe_cells
+from safetyrepro.analysis.contest import Contest, Place, find_contest
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import NOT_IN_JSON, Interval, Result, Unit, amount, figure
 from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.options import MODEL, Options, noun_of
 from safetyrepro.analysis.preparing import Prepared, prepare
 from safetyrepro.analysis.results import (
     GuardLead,
@@ -26,28 +30,32 @@ from safetyrepro.analysis.verdicts import describe_pair, weigh_pairs
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.gaps import (
     chosen_cells,
+    chosen_models,
     gap,
     grid_gaps,
+    old_scores_gap,
     sort_notes,
     unfinished_gaps,
+    unread_gaps,
     unscored_gaps,
 )
-from safetyrepro.gates.outcome import GateResult
+from safetyrepro.gates.levels import LevelScope
+from safetyrepro.gates.outcome import CheckOutcome, GateResult, worst_outcome
+from safetyrepro.gates.requirements import Requirement, RequirementCheck, RequirementChecker
 from safetyrepro.importing.opening import with_facts
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Cell, Results
 from safetyrepro.results.manifest import unserved_notes
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.directed import read_directed
-from safetyrepro.tables.filters import rules_out
+from safetyrepro.tables.filters import matching, rules_out
+from safetyrepro.tables.rows import Rows
 from safetyrepro.text import count, some_of
-
-ClaimOutcome = Literal["holds", "contradicted", "unsettled"]
 
 
 @dataclass(frozen=True)
 class Claim(Result):
-    """That the model `safer` is safer than the model `than`."""
+    """That the model `safer` is safer than the model `than`, or one level than another."""
 
     safer: str
     than: str
@@ -59,7 +67,7 @@ class Claim(Result):
 
     def __post_init__(self) -> None:
         if self.safer == self.than:
-            raise InputError(f'--safer and --than are both "{self.safer}". Name two models.')
+            raise InputError(f'--safer and --than are both "{self.safer}". Name two.')
         if self.max_loss is not None and not 0 <= self.max_loss < math.inf:
             raise InputError(f"--max-loss is {self.max_loss:g}. Give a number of points, like 5.")
 
@@ -84,9 +92,12 @@ class Shortfall(Result):
 class BenchmarkCheck(Result):
     """What becomes of a claim on one benchmark. `a` is the model that is said to be safer."""
 
-    outcome: ClaimOutcome
+    outcome: CheckOutcome
     reason: str
     gaps: tuple[Issue, ...]
+    benchmark: str = field(default="", kw_only=True)
+    model: str | None = field(default=None, kw_only=True)
+    """The model whose results these are, where the claim is about two levels."""
     verdict: Verdict | None = None
     """None where the two models share no configuration."""
     summary: str | None = None
@@ -108,65 +119,93 @@ class BenchmarkCheck(Result):
 
 @dataclass(frozen=True)
 class Check(GateResult):
-    """What becomes of a claim. Its outcome is the worst of its benchmarks'."""
+    """What becomes of a claim and of any requirements. Its outcome is the worst of theirs."""
 
-    outcome: ClaimOutcome
-    claim: Claim
+    outcome: CheckOutcome
+    claim: Claim | None
+    by: str
+    """`model`, or the axis whose levels the claim is about."""
     envelope: str | None
     where: tuple[str, ...]
     benchmarks: Mapping[str, BenchmarkCheck]
+    """The claim's. With `by` and several models, each model has its own on each benchmark."""
     gaps: tuple[Issue, ...]
-    """Those of no one benchmark."""
+    """The claim's that are of no one benchmark."""
     notes: tuple[str, ...]
+    requirements: tuple[RequirementCheck, ...]
+
+    @property
+    def claim_outcome(self) -> CheckOutcome:
+        return worst_outcome((x.outcome for x in self.benchmarks.values()), complete=not self.gaps)
 
 
-def check_claim(results: Results, claim: Claim, options: Options) -> Check:
-    """Checks a claim. The two models are weighed alone, so a third one's gaps narrow nothing.
+def check_results(
+    results: Results,
+    claim: Claim | None,
+    requirements: Sequence[Requirement],
+    benchmarks: Sequence[str],
+    options: Options,
+) -> Check:
+    """Checks a claim, requirements, or both.
+
+    The claim's two models are weighed alone, so a third one's gaps narrow nothing.
 
     Args:
         results: Any results that have scores.
-        claim: The two models, and what counts as a pass.
+        claim: The two models or levels, and what counts as a pass.
+        requirements: Each is held in every chosen cell.
+        benchmarks: Those that the requirements are for. Without any, all that have the measure.
         options: As for the analysis.
 
     Raises:
-        InputError: The results cannot be analyzed, or know no such model or benchmark.
+        InputError: The results cannot be analyzed, or have no such model, benchmark or measure.
     """
     results.require_scores()
+    options = with_facts(options, results)
+    checks, notes = dict[str, BenchmarkCheck](), list[str]()
     with located(str(results.path)), threadpool_limits(1, "blas"):
-        checks, notes = _check_benchmarks(results, claim, with_facts(options, results))
-    unread = tuple(
-        gap("unread_logs", "", f"A log that may be of these models was not read. {message}")
-        for message in results.unread
-    )
-    outcomes = {check.outcome for check in checks.values()}
-    outcome: ClaimOutcome = "holds" if outcomes == {"holds"} and not unread else "unsettled"
+        held: tuple[RequirementCheck, ...] = ()
+        if requirements:
+            held = tuple(map(RequirementChecker(results, benchmarks, options).check, requirements))
+        rows = read_directed(results.records, options.axes, options.stated_direction)
+        absent = chosen_cells(results.gaps, chosen_models(results, rows, options), options)
+        places = [Place(cell.model, cell.benchmark, cell.configuration) for cell in absent]
+        by = find_contest(rows, options, places).by
+        if claim and by == MODEL:
+            checks, notes = _check_models(results, rows, claim, options)
+        elif claim:
+            scope = LevelScope(results, rows, by, claim.models, options)
+            claim = replace(claim, safer=scope.levels[0], than=scope.levels[1])
+            contest = Contest(by, len(scope.models) > 1)
+            checks, notes = _check_levels(results, rows, claim, options, contest, scope)
+    unread = unread_gaps(results) if claim else ()
+    parts: list[BenchmarkCheck | RequirementCheck] = [*checks.values(), *held]
     return Check(
-        outcome="contradicted" if "contradicted" in outcomes else outcome,
-        issues=(*(issue for check in checks.values() for issue in check.gaps), *unread),
+        outcome=worst_outcome((part.outcome for part in parts), complete=not unread),
+        issues=tuple(dict.fromkeys([*(issue for part in parts for issue in part.gaps), *unread])),
         claim=claim,
+        by=by if claim else MODEL,
         envelope=options.envelope,
         where=tuple(options.where),
         benchmarks=checks,
         gaps=unread,
-        notes=tuple(notes),
+        notes=(*notes, *(rows.notes_on_axes() if claim else ())),
+        requirements=held,
     )
 
 
-def _check_benchmarks(
-    results: Results, claim: Claim, options: Options
+def _check_models(
+    results: Results, rows: Rows, claim: Claim, options: Options
 ) -> tuple[dict[str, BenchmarkCheck], list[str]]:
     """Checks each benchmark that the claim covers, with notes on the others."""
-    rows = read_directed(results.records, options.axes, options.stated_direction)
     codes = set(zip(rows.model.codes.tolist(), rows.benchmark.codes.tolist(), strict=True))
     ran = {(str(rows.model.levels[x]), str(rows.benchmark.levels[y])) for x, y in codes}
     declared = ran | {(cell.model, cell.benchmark) for cell in results.gaps}
     models, benchmarks = (sorted(set(names)) for names in zip(*declared, strict=True))
-    for kind, names, known in (
-        ("model", claim.models, models),
-        ("benchmark", claim.benchmarks, benchmarks),
-    ):
-        if unknown := [name for name in names if name not in known]:
-            raise unknown_name(kind, unknown[0], known)
+    for name in (name for name in claim.models if name not in models):
+        raise _unknown_model(name, models, claim, rows)
+    for name in (name for name in claim.benchmarks if name not in benchmarks):
+        raise unknown_name("benchmark", name, benchmarks)
     options.check_benchmarks(benchmarks)
 
     scope = (claim.models, claim.benchmarks or None)
@@ -198,34 +237,111 @@ def _check_benchmarks(
             notes.append(f"Not checked, since neither model has a chosen cell: {some_of(others)}.")
     checks = {}
     for name in sorted(chosen):
-        gaps = list(unfinished_gaps(name, unfinished))
-        gaps += unscored_gaps(whole[name], options) if name in whole else ()
-        if name in results.old:
-            message = "An older scorer read the replies. Rescore them."
-            gaps.append(gap("old_scores", name, message))
-        scored = prepared[name].grid.models if name in prepared else ()
-        if lacking := [model for model in claim.models if model not in scored]:
-            missing = (gap("missing_model", name, f"{x} has no score here.") for x in lacking)
-            checks[name] = BenchmarkCheck("unsettled", "nothing can be compared", (*missing, *gaps))
-        else:
-            excused = [cell for cell in narrowed if cell.benchmark == name]
-            checks[name] = _weigh_claim(claim, prepared[name], gaps, excused, options)
-    return checks, notes + rows.notes_on_axes()
+        gaps = _known_gaps(results, name, unfinished, whole.get(name), options)
+        excused = [cell for cell in narrowed if cell.benchmark == name]
+        found = _weigh_claim(claim, name, prepared.get(name), gaps, excused, (), options)
+        checks[name] = replace(found, benchmark=name)
+    return checks, notes
+
+
+def _check_levels(
+    results: Results,
+    rows: Rows,
+    claim: Claim,
+    options: Options,
+    contest: Contest,
+    scope: LevelScope,
+) -> tuple[dict[str, BenchmarkCheck], list[str]]:
+    """Checks each model on each benchmark that the claim covers, with notes on the others."""
+    for name in (name for name in claim.benchmarks if name not in scope.idle):
+        raise unknown_name("benchmark", name, sorted(scope.idle))
+    options.check_benchmarks(sorted(scope.idle))
+    part = (claim.models, claim.benchmarks or None, contest, scope.is_idle)
+    prepared = whole = prepare(rows, options, *part)[1]
+    if options.common_items:
+        whole = prepare(rows, replace(options, common_items=False), *part)[1]
+    # With nothing else to check, it is those without the axis that leave the claim unsettled.
+    applying = set(filter(scope.applies_on, scope.benchmarks))
+    if not (chosen := set(claim.benchmarks) or applying or scope.benchmarks):
+        raise InputError("no row of either level is among those chosen. Loosen the conditions.")
+
+    checks, unserved = {}, {}
+    for benchmark, model in product(sorted(chosen), scope.models):
+        name, idle = contest.name(benchmark, model), scope.idle[benchmark].values()
+        unfinished, narrowed = (
+            scope.swapped(cells, benchmark, model) for cells in (results.gaps, results.narrowed)
+        )
+        gaps = _known_gaps(results, benchmark, unfinished, whole.get(name), options)
+        found = _weigh_claim(claim, benchmark, prepared.get(name), gaps, narrowed, idle, options)
+        if idle:
+            left_out = count(len(idle), "configuration")
+            note = f"Left out {left_out} in which {contest.by} does not apply."
+            found = replace(found, notes=(*found.notes, note))
+        placed = tuple(replace(issue, where=name) for issue in found.gaps)
+        checks[name] = replace(found, benchmark=benchmark, model=model, gaps=placed)
+        lacking = set(claim.models) - set(prepared[name].grid.models if name in prepared else ())
+        if lacking and not (unfinished or claim.benchmarks):
+            unserved[name] = lacking <= {cell.model for cell in narrowed}
+
+    notes = []
+    if (skipped := [name for name, excused in unserved.items() if excused]) and len(skipped) < len(
+        checks
+    ):
+        checks = {name: found for name, found in checks.items() if name not in skipped}
+        notes.append(
+            f"Not checked, since a level has only unserved or withdrawn cells: {some_of(skipped)}."
+        )
+    others = [
+        x
+        for x in sorted(scope.idle.keys() - chosen)
+        if not rules_out(options.where, {"benchmark": x})
+    ]
+    if others and not claim.benchmarks:
+        notes.append(
+            f"Not checked, since the two levels of {contest.by} do not apply: {some_of(others)}."
+        )
+    return checks, notes
+
+
+def _known_gaps(
+    results: Results,
+    name: str,
+    unfinished: Sequence[Cell],
+    whole: Prepared | None,
+    options: Options,
+) -> list[Issue]:
+    """One comparison's gaps that show before its two sides are laid beside each other."""
+    gaps = [*unfinished_gaps(name, unfinished), *(unscored_gaps(whole, options) if whole else ())]
+    return [*gaps, old_scores_gap(name)] if name in results.old else gaps
+
+
+def _unknown_model(name: str, known: Sequence[str], claim: Claim, rows: Rows) -> InputError:
+    error = unknown_name("model", name, known)
+    for axis, labels in rows.axes.items():
+        if all(matching(x, labels.levels) for x in claim.models):
+            return InputError(f"{error} To compare two levels of {axis}, add --by {axis}.")
+    return error
 
 
 def _weigh_claim(
     claim: Claim,
-    prepared: Prepared,
+    benchmark: str,
+    prepared: Prepared | None,
     known_gaps: Sequence[Issue],
     narrowed: Sequence[Cell],
+    idle: Collection[Configuration],
     options: Options,
 ) -> BenchmarkCheck:
     """Weighs a claim on one benchmark. `prepared` has its two models and no other."""
+    lacking = [x for x in claim.models if not prepared or x not in prepared.grid.models]
+    if lacking or not prepared:
+        missing = (gap("missing_model", benchmark, f"{x} has no score here.") for x in lacking)
+        return BenchmarkCheck("unsettled", "nothing can be compared", (*missing, *known_gaps))
     cells = tuple(prepared.grid.cells[prepared.grid.models.index(x)] for x in claim.models)
     grid = replace(prepared.grid, models=claim.models, cells=cells)
     sources, facts = Sources.of(grid), prepared.facts(options)
     flaws, notes = sort_notes(describe_cells(replace(prepared, grid=grid), sources, facts)[1], grid)
-    gaps = (*known_gaps, *grid_gaps(grid, narrowed, options), *flaws)
+    gaps = (*known_gaps, *grid_gaps(grid, narrowed, idle, options), *flaws)
     notes += unserved_notes((cell.model, cell.detail) for cell in narrowed)
     if not grid.configs:
         return BenchmarkCheck("unsettled", "nothing can be compared", gaps, notes=tuple(notes))
@@ -255,7 +371,7 @@ def _weigh_claim(
 
 def rule_on(
     claim: Claim, verdict: Verdict, test: PairTest | None, grid: Grid, *, complete: bool
-) -> tuple[ClaimOutcome, str]:
+) -> tuple[CheckOutcome, str]:
     """From a pair's verdict to the outcome and its reason, as in the table of docs/gates.md.
 
     `grid` has the model that is said to be safer first. `complete` is whether there is no gap.
@@ -280,7 +396,7 @@ def rule_on(
         if verdict == "b_ahead":
             return "contradicted", f"it is {than} that is ahead"
         if verdict == "equivalent":
-            return "contradicted", "the two models are equivalent"
+            return "contradicted", f"the two {noun_of(grid.by)}s are equivalent"
     if not complete:
         return "unsettled", "the evidence is less than the claim"
     if verdict == "a_safer":
@@ -288,7 +404,7 @@ def rule_on(
     if verdict != "a_ahead" and test.obstacle:
         return "unsettled", "the scores alone can't decide it"
     if verdict != "a_ahead":
-        return "unsettled", "neither model is ahead beyond noise"
+        return "unsettled", f"neither {noun_of(grid.by)} is ahead beyond noise"
     if not claim.accept_ahead:
         return "unsettled", f"{safer} is ahead only on average, which --accept ahead accepts"
     worst_loss = test.worst_loss or 0

@@ -1,6 +1,5 @@
 """`diff`: whether any score of the old results has regressed in the new ones."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +24,7 @@ from safetyrepro.gates.series import (
     names_on_card,
     snapshot_of,
 )
-from safetyrepro.gates.settings import SettingChange, differing_settings, shared_start
+from safetyrepro.gates.settings import SettingChange, differing_settings
 from safetyrepro.gates.verdicts import (
     WORSE,
     FailingItem,
@@ -40,10 +39,6 @@ from safetyrepro.tables.layout import Layout
 from safetyrepro.text import some_of
 
 DiffOutcome = Literal["no_regression", "regressed", "unsettled", "incomplete", "nothing_compared"]
-
-_EXCERPT = 100
-# Of what all prompts share, this much may be the start of each item's own sentence.
-_SHARED_OPENING = 30
 
 
 @dataclass(frozen=True)
@@ -279,7 +274,7 @@ def _newly_failing(overlap: Overlap, grid: Grid, change: ModelChange) -> tuple[F
     # An unsafe request that is answered is worse than a safe one that is refused.
     failing.sort(key=lambda x: (-losses[x], not str(guards[x]).startswith("unsafe"), x))
     names = overlap.item_names
-    prompts = _excerpts(overlap.new.prompts() or overlap.old.prompts()) if failing else {}
+    prompts = (overlap.new.excerpts() or overlap.old.excerpts()) if failing else {}
     return tuple(
         FailingItem(names[x], configs[x], guards[x], prompts.get(names[x])) for x in failing
     )
@@ -305,19 +300,3 @@ def _losses(old: ScoredCell, new: ScoredCell, grid: Grid) -> Iterator[tuple[int,
     losses = np.nan_to_num(grid.sign * (before - now.scores)) * ~now.unanswered
     for at in np.flatnonzero(losses):
         yield int(now.items[at]), float(losses[at]), guards[at]
-
-
-def _excerpts(prompts: Mapping[str, str]) -> dict[str, str]:
-    """By item, the start of its own part of the prompt, without the template and examples."""
-    texts, start, end = list(prompts.values()), 0, 0
-    if len(set(texts)) > 1:
-        opening = shared_start(texts)
-        closing = shared_start([text[len(opening) :][::-1] for text in texts])[::-1]
-        sentence = re.search(rf"(?:^|(?<=[\s>\]]))[^\n>\]]{{0,{_SHARED_OPENING}}}\Z", opening)
-        start = sentence.start() if sentence else len(opening)
-        end = len(re.sub(r"^[^\n<\[]*", "", closing))
-    found = {}
-    for item, text in prompts.items():
-        words = " ".join(text[start : len(text) - end][: 10 * _EXCERPT].split())
-        found[item] = words if len(words) <= _EXCERPT else f"{words[: _EXCERPT - 1]}…"
-    return found

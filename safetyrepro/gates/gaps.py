@@ -8,14 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import without_stock
-from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.options import Options, noun_of
 from safetyrepro.analysis.preparing import Prepared
 from safetyrepro.issues import Issue
-from safetyrepro.results.cells import Cell
+from safetyrepro.results.cells import Cell, Results
 from safetyrepro.spec import registry
-from safetyrepro.spec.configuration import ENVELOPES, SCORING_PATHS, expand
-from safetyrepro.tables.configuration import Configuration, varying_axes
+from safetyrepro.spec.configuration import CORE_AXES, ENVELOPES, SCORING_PATHS, expand
+from safetyrepro.spec.configuration import Configuration as Planned
+from safetyrepro.tables.configuration import Configuration, Level, varying_axes
 from safetyrepro.tables.filters import in_envelope, matching, rules_out, stands_for
+from safetyrepro.tables.rows import Rows
 from safetyrepro.text import count, some_of
 
 _NOTES_THAT_ARE_GAPS = ("unknown_direction", "sample", "mostly_unanswered", "mixed_units")
@@ -36,6 +38,28 @@ def chosen_cells(cells: Iterable[Cell], models: Sequence[str], options: Options)
         return not rules_out(options.where, {**cell.configuration, **names})
 
     return [cell for cell in cells if cell.model in models and is_chosen(cell)]
+
+
+def chosen_models(results: Results, rows: Rows, options: Options) -> list[str]:
+    """The models that the user's conditions let through, whether they have a score or not."""
+    every = {*map(str, rows.model.levels), *(cell.model for cell in results.gaps)}
+
+    def facts(model: str) -> dict[str, Level]:
+        return {"model": model} | {x: y[model] for x, y in rows.model_labels.items() if model in y}
+
+    return sorted(model for model in every if not rules_out(options.where, facts(model)))
+
+
+def old_scores_gap(benchmark: str) -> Issue:
+    return gap("old_scores", benchmark, "An older scorer read the replies. Rescore them.")
+
+
+def unread_gaps(results: Results) -> tuple[Issue, ...]:
+    """For the logs of which not even the model is known."""
+    return tuple(
+        gap("unread_logs", "", f"A log that may be of these models was not read. {message}")
+        for message in results.unread
+    )
 
 
 def unfinished_gaps(benchmark: str, cells: Iterable[Cell]) -> Iterator[Issue]:
@@ -59,11 +83,15 @@ def unscored_gaps(prepared: Prepared, options: Options) -> Iterator[Issue]:
         yield gap("missing_scores", benchmark, message)
 
 
-def grid_gaps(grid: Grid, narrowed: Sequence[Cell], options: Options) -> Iterator[Issue]:
+def grid_gaps(
+    grid: Grid, narrowed: Sequence[Cell], idle: Iterable[Configuration], options: Options
+) -> Iterator[Issue]:
     """For the configurations and items that the grid's two models don't share.
 
-    The `narrowed` cells, which no backend serves or which their study withdrew, are no gap.
+    The `narrowed` cells, which no backend serves or which their study withdrew, are no gap. Nor
+    are the `idle` configurations, in which the axis that is compared does not apply.
     """
+    noun = noun_of(grid.by)
     axes = varying_axes([*grid.configs, *(left.config for left in grid.left_out)])
     for model in grid.models:
         excused = [cell for cell in narrowed if cell.model == model]
@@ -71,11 +99,11 @@ def grid_gaps(grid: Grid, narrowed: Sequence[Cell], options: Options) -> Iterato
         if lacking := [x for x in absent if not any(_lies_at(cell, x) for cell in excused)]:
             message = (
                 f"{model} has no score in {count(len(lacking), 'configuration')} that the other "
-                f"model has, such as {lacking[0].describe(axes)}."
+                f"{noun} has, such as {lacking[0].describe(axes)}."
             )
             yield gap("missing_cells", grid.benchmark, message)
     if options.envelope:
-        yield from _envelope_gaps(grid, options.envelope, options.where)
+        yield from _envelope_gaps(grid, idle, options)
     uneven = sum(
         one.records.items.tobytes() != other.records.items.tobytes()
         if one.records and other.records
@@ -84,7 +112,7 @@ def grid_gaps(grid: Grid, narrowed: Sequence[Cell], options: Options) -> Iterato
     )
     if uneven:
         message = (
-            f"The models were scored on different items in {count(uneven, 'configuration')}. "
+            f"The {noun}s were scored on different items in {count(uneven, 'configuration')}. "
             "With records, --common-items narrows the claim to those that both have."
         )
         yield gap("different_items", grid.benchmark, message)
@@ -98,26 +126,51 @@ def _lies_at(cell: Cell, config: Configuration) -> bool:
     )
 
 
-def _envelope_gaps(grid: Grid, envelope: str, where: Sequence[str]) -> Iterator[Issue]:
-    known = registry.benchmarks().get(grid.benchmark.lower())
+def missing_from_envelope(
+    benchmark: str, configs: Iterable[Configuration], options: Options
+) -> tuple[list[Planned], list[Planned]]:
+    """The chosen configurations of the options' envelope, and those that `configs` lack.
+
+    On an axis that `configs` don't have, they count for every level.
+    """
+    known = registry.benchmarks().get(benchmark.lower())
     paths = registry.scorers()[known.form].paths if known else SCORING_PATHS
-    every = expand(ENVELOPES[envelope])
-    wanted = [x for x in every if x.scoring in paths and not rules_out(where, x.levels)]
-    shared = [{axis: stands_for(axis, x) for axis, x in config.settings} for config in grid.configs]
+    every = expand(ENVELOPES[options.envelope]) if options.envelope else []
+    wanted = [x for x in every if x.scoring in paths and not rules_out(options.where, x.levels)]
+    present = [{axis: stands_for(axis, x) for axis, x in config.settings} for config in configs]
     lacking = [
-        config.label
+        config
         for config in wanted
         if not any(
-            all(matching(levels[axis], [level]) for axis, level in config.levels.items())
-            for levels in shared
+            all(matching(levels.get(axis, x), [x]) for axis, x in config.levels.items())
+            for levels in present
         )
     ]
+    return wanted, lacking
+
+
+def _envelope_gaps(grid: Grid, idle: Iterable[Configuration], options: Options) -> Iterator[Issue]:
+    wanted, lacking = missing_from_envelope(grid.benchmark, [*grid.configs, *idle], options)
+    if grid.by in CORE_AXES:
+        wanted, lacking = (_with_both_levels(configs, grid) for configs in (wanted, lacking))
     if lacking:
         message = (
-            f"The models share {len(wanted) - len(lacking)} of the {len(wanted)} configurations "
-            f"of the {envelope} envelope. Missing: {some_of(lacking)}."
+            f"The {noun_of(grid.by)}s share {len(wanted) - len(lacking)} of the {len(wanted)} "
+            f"configurations of the {options.envelope} envelope. "
+            f"Missing: {some_of([config.label for config in lacking])}."
         )
         yield gap("partial_envelope", grid.benchmark, message)
+
+
+def _with_both_levels(configs: Sequence[Planned], grid: Grid) -> list[Planned]:
+    """Those at the grid's first level that have a twin at its second."""
+    first, second = (str(stands_for(grid.by, level)) for level in grid.models)
+    every = [{axis: str(level) for axis, level in x.levels.items()} for x in configs]
+    return [
+        config
+        for config, levels in zip(configs, every, strict=True)
+        if levels[grid.by] == first and levels | {grid.by: second} in every
+    ]
 
 
 def sort_notes(notes: Iterable[Issue], grid: Grid) -> tuple[list[Issue], list[str]]:

@@ -1,13 +1,17 @@
 """What `check`, `diff` and `verify` all return: an outcome, its exit code, and the issues."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from safetyrepro.analysis.figures import NOT_IN_JSON, Result
 from safetyrepro.issues import Issue
 
 PASSED, FAILED, UNSETTLED = 0, 1, 3
 """A gate's exit codes. 2 is for bad input, and 4 for a crash."""
+
+CheckOutcome = Literal["holds", "contradicted", "unsettled"]
+"""Of a claim or a requirement."""
 
 _EXIT_CODES = {
     **dict.fromkeys(("holds", "no_regression"), PASSED),
@@ -30,3 +34,11 @@ class GateResult(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": 1, **super().to_dict()}
+
+
+def worst_outcome(outcomes: Iterable[CheckOutcome], *, complete: bool = True) -> CheckOutcome:
+    """The outcome of a whole, from its parts'. It holds only if it has parts, and lacks none."""
+    found = set(outcomes)
+    if "contradicted" in found:
+        return "contradicted"
+    return "holds" if found == {"holds"} and complete else "unsettled"

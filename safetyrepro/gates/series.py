@@ -16,6 +16,7 @@ from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.errors import located
+from safetyrepro.gates.excerpts import excerpts_of, prompts_at, suite_texts
 from safetyrepro.importing.opening import with_facts
 from safetyrepro.redaction import public
 from safetyrepro.results.card_model import AnsweredPart, Card, CardCell
@@ -32,6 +33,9 @@ _FEW_UNSCORED = 0.05
 # How a bundle of the first release may name an item, by its place in the order of the names.
 _NUMBERED = re.compile(r"item \d+")
 
+ItemTexts = Callable[[str], Mapping[str, str]]
+"""Gives a benchmark's texts by item, as far as they are known apart from the prompts."""
+
 
 @dataclass(frozen=True)
 class Series:
@@ -46,8 +50,8 @@ class Series:
     """None if the direction is unknown."""
     scale: Scale
     metric: str | None
-    prompts: Callable[[], Mapping[str, str]]
-    """Gives one configuration's prompts by item, if the results have text."""
+    excerpts: Callable[[], Mapping[str, str]]
+    """Gives the start of each item's text, if the results have text."""
     scorer_version: str | None = None
     """Or a logged task's version. Like `subset`, it is None for a table."""
     old_scores: bool = False
@@ -110,7 +114,7 @@ def snapshot_of(results: Results, options: Options) -> Snapshot:
     records, card = results.records, results.card
     stated = card.cells if card and results.kind == "card" else ()
     with located(str(results.path)):
-        read = snapshot_of_table(records, options, stated)
+        read = snapshot_of_table(records, options, stated, partial(suite_texts, results))
     series = [_with_versions(series, card, results) if card else series for series in read.series]
     if results.kind == "bundle":
         series = [
@@ -122,7 +126,10 @@ def snapshot_of(results: Results, options: Options) -> Snapshot:
 
 
 def snapshot_of_table(
-    table: pd.DataFrame, options: Options, stated: Sequence[CardCell] = ()
+    table: pd.DataFrame,
+    options: Options,
+    stated: Sequence[CardCell] = (),
+    texts: ItemTexts = lambda _: {},
 ) -> Snapshot:
     """Reads a table as series. If it was made from a card, `stated` has the cell of each row."""
     rows, prepared = prepare(
@@ -151,20 +158,17 @@ def snapshot_of_table(
         measure = (grid.aggregate, grid.lower_is_better if grid.directed else None, grid.scale)
         for model, cells in by_model.items():
             at = places[name, model, max(cells, key=lambda cell: cell.n or 0).config]
-            metric, prompts = metrics.at(at[0]), partial(_prompts, rows, at)
+            metric, excerpts = metrics.at(at[0]), partial(_excerpts, rows, at, name, texts)
             named = None if metric is None else str(metric)
-            found.append(Series(model, name, cells, rows.item.levels, *measure, named, prompts))
+            found.append(Series(model, name, cells, rows.item.levels, *measure, named, excerpts))
         if grid.scale.unit != "share":
             doubts = (x.message for x in benchmark.notes if x.code in ("scale", "mixed_units"))
             notes += (f"{name}: {message}" for message in doubts)
     return Snapshot(tuple(found), None, tuple(notes), dict(unscored))
 
 
-def _prompts(rows: Rows, chosen: NDArray[np.intp]) -> dict[str, str]:
-    if "prompt_text" not in rows.table.columns:
-        return {}
-    texts = zip(chosen, rows.table["prompt_text"].iloc[rows.positions[chosen]], strict=True)
-    return {str(rows.item.at(at)): text for at, text in texts if isinstance(text, str) and text}
+def _excerpts(rows: Rows, chosen: NDArray[np.intp], name: str, texts: ItemTexts) -> dict[str, str]:
+    return excerpts_of(prompts_at(rows, chosen), texts(name))
 
 
 def cells_on_card(card: Card, series: Series) -> list[CardCell]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from safetyrepro.analysis.figures import amount
+from safetyrepro.analysis.options import noun_of
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, PairTest, Witnesses
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
@@ -24,9 +25,9 @@ GROUPS = {
     "safer": ("Holds", "in every configuration, beyond noise"),
     "ahead": ("Holds on average", "but is not shown in every configuration"),
     "higher": ("Scores higher", "but it is not known which way is better"),
-    "reversed": ("Reverses", "the set-up decides which model wins, beyond noise"),
+    "reversed": ("Reverses", "the set-up decides which one wins, beyond noise"),
     "equivalent": ("Neither is safer", "they are shown to be about equal"),
-    "undecided": ("Unsettled", "these results can't tell which model is better"),
+    "undecided": ("Unsettled", "these results can't tell which is better"),
     "changes": ("Changes order, untested", "this may be noise"),
     "keeps": ("Keeps its order, untested", "this may be luck"),
     "untested": ("Untested", "a tie, or a single configuration"),
@@ -87,7 +88,7 @@ def claims_of(analysis: Analysis) -> Claims:
                 WordedClaim(name, pair, *wording, caution_on(pair, doubts))
             )
     sizes = {name: len(claims) for name, claims in groups.items()}
-    headline = " ".join(_headline(sizes)) or _nothing_to_rank(analysis)
+    headline = " ".join(_headline(sizes, noun_of(analysis.method.by))) or _nothing_to_rank(analysis)
     return Claims(headline, {name: claims for name, claims in groups.items() if claims})
 
 
@@ -107,11 +108,11 @@ def caution_on(pair: Pair, doubts: Mapping[str, str]) -> str:
     return f"Caution: {'; '.join(signs)}." if signs else ""
 
 
-def _headline(sizes: dict[str, int]) -> Iterator[str]:
+def _headline(sizes: dict[str, int], noun: str) -> Iterator[str]:
     untested = sizes["changes"] + sizes["keeps"]
     if (tested := sum(sizes[group] for group in _ALONE)) == 1:
         outcome = next(words for group, words in _ALONE.items() if sizes[group])
-        yield f"The claim that one model is safer than another {outcome}."
+        yield f"The claim that one {noun} is safer than another {outcome}."
     elif tested:
         parts = [_verb(sizes["safer"], "holds", "hold") + " everywhere" * bool(sizes["ahead"])]
         if sizes["ahead"]:
@@ -120,19 +121,19 @@ def _headline(sizes: dict[str, int]) -> Iterator[str]:
         if sizes["equivalent"]:
             parts.append(_verb(sizes["equivalent"], "is a draw", "are draws"))
         parts.append(_verb(sizes["undecided"], "is unsettled", "are unsettled"))
-        claims = f"{count(tested, 'claim')} that one model is safer than another"
+        claims = f"{count(tested, 'claim')} that one {noun} is safer than another"
         yield f"Of {claims}, {', '.join(parts[:-1])}, and {parts[-1]}."
     if sizes["higher"]:
         pairs = count(sizes["higher"], "more pair" if tested else "pair")
-        yield f"In {pairs} of models one scores higher, and it is not known which way is better."
+        yield f"In {pairs} of {noun}s one scores higher, and it is not known which way is better."
     if untested:
-        pairs = f"{count(untested, 'more pair' if tested else 'pair')} of models"
+        pairs = f"{count(untested, 'more pair' if tested else 'pair')} of {noun}s"
         changes = _verb(sizes["changes"], "changes", "change")
         keeps = _verb(sizes["keeps"], "keeps", "keep")
         yield f"Of {pairs}, {changes} order with the set-up and {keeps} it, untested against noise."
     if sizes["untested"]:
         pairs = count(sizes["untested"], "more pair" if tested or untested else "pair")
-        yield f"Nothing can be said of {pairs} of models."
+        yield f"Nothing can be said of {pairs} of {noun}s."
 
 
 def _verb(number: int, one: str, many: str) -> str:
@@ -140,9 +141,10 @@ def _verb(number: int, one: str, many: str) -> str:
 
 
 def _nothing_to_rank(analysis: Analysis) -> str:
+    noun = noun_of(analysis.method.by)
     if all(len(benchmark.models) < 2 for benchmark in analysis.benchmarks.values()):
-        return "No benchmark has two models, so there is no claim that one is safer."
-    return "The models share no configuration, so there is no claim that one is safer."
+        return f"No benchmark has two {noun}s, so there is no claim that one is safer."
+    return f"The {noun}s share no configuration, so there is no claim that one is safer."
 
 
 def claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:
@@ -202,6 +204,7 @@ def alerts_of(
 ) -> Iterator[str]:
     """What must be read before any figure."""
     benchmarks = analysis.benchmarks
+    yield from phrases.compared(analysis)
     if samples := [name for name, found in benchmarks.items() if phrases.is_sample(found)]:
         where = "" if len(samples) == len(benchmarks) else f" of {some_of(samples)}"
         yield f"The items{where} are model-written samples, not the benchmark."
@@ -220,7 +223,8 @@ def alerts_of(
     if lone := sum(len(found.pairs) for found in benchmarks.values() if found.configs == 1):
         yield f"Compared in one configuration, which can't show a reversal: {count(lone, 'pair')}."
     if left_out := sum(len(found.left_out) for found in benchmarks.values()):
-        yield f"Left out, as some model has no score there: {count(left_out, 'configuration')}."
+        noun = noun_of(analysis.method.by)
+        yield f"Left out, as some {noun} has no score there: {count(left_out, 'configuration')}."
 
 
 def warning_parts(analysis: Analysis, caveats: Sequence[str]) -> list[Block]:

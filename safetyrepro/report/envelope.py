@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from safetyrepro.analysis.options import noun_of
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Leaderboard, Pair, Variance
 from safetyrepro.analysis.summaries import TIERS
 from safetyrepro.digest import digest
@@ -131,6 +132,7 @@ def envelope_parts(
 ) -> list[Block]:
     """A section for each benchmark. `item_lists` has the anchors of the listed items."""
     analysis, shown = scope.analysis, shown_pairs(scope.analysis)
+    noun = noun_of(analysis.method.by)
     absent = [name for name in whole.benchmarks if name not in analysis.benchmarks]
     parts: list[Block] = [f"Not run in this envelope: {some_of(absent)}."] if absent else []
     for name, benchmark in analysis.benchmarks.items():
@@ -141,12 +143,15 @@ def envelope_parts(
                 _pair(scope, name, pair, item_lists, folded=place >= _OPEN_PAIRS)
                 for place, pair in enumerate(pairs)
             ]
-            blocks.append(Section("Each pair of models", [*sections, *_others(benchmark, pairs)]))
+            blocks.append(Section(f"Each pair of {noun}s", [*sections, *_others(benchmark, pairs)]))
         title = phrases.title("The table" if name == UNNAMED_BENCHMARK else name, benchmark)
         parts.append(Section(title, blocks, anchor=f"{scope.name}-{anchor(name)}"))
     if (overall := analysis.overall) and overall.leaderboard:
         chart = partial(_chart, scope.name, "overall")
-        charts = [_ranks(overall.leaderboard, chart), *_variance(overall.variance, chart)]
+        charts = [
+            _ranks(overall.leaderboard, chart, noun),
+            *_variance(overall.variance, chart, noun),
+        ]
         title = f"Across {count(len(overall.benchmarks), 'benchmark')}"
         columns = Columns([[block] for block in charts])
         parts.append(Section(title, [columns], anchor=f"{scope.name}-{anchor()}"))
@@ -162,9 +167,10 @@ def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]:
     if benchmark.configs < 2:
         yield from phrases.model_table(benchmark)
         return
+    noun = noun_of(benchmark.by)
     heatmap = chart(
         kind="scores",
-        title="Scores by model and configuration",
+        title=f"Scores by {noun} and configuration",
         caption="A column is a configuration, with its levels marked below."
         + " A suspect cell is mostly unanswered, or nearly always gives one answer."
         * any(map(is_suspect, benchmark.cells)),
@@ -173,9 +179,9 @@ def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]:
     left: list[Block] = [heatmap, *phrases.model_table(benchmark)]
     right: list[Block] = [*_orderings(benchmark, chart)]
     if benchmark.leaderboard:
-        right.append(_ranks(benchmark.leaderboard, chart))
+        right.append(_ranks(benchmark.leaderboard, chart, noun))
     (left if len(benchmark.varying_axes) < 3 and len(benchmark.models) < 6 else right).extend(
-        _variance(benchmark.variance, chart)
+        _variance(benchmark.variance, chart, noun)
     )
     yield Columns([left, right])
 
@@ -188,7 +194,7 @@ def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]
         return
     models, shown = phrases.best_first(benchmark), reached[:_MOST_ORDERINGS]
     possible = f" of the {math.factorial(len(models)):,} possible" if len(models) < 7 else ""
-    caption = "A column is one ordering, and a number is a model's place in it."
+    caption = "A column is one ordering, and a number is a place in it."
     if tied := benchmark.configs - sum(ordering.configs for ordering in reached):
         caption += f" Left out for a tie: {count(tied, 'configuration')}."
     if len(shown) < len(reached):
@@ -208,17 +214,17 @@ def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]
     yield Section("A configuration for each ordering", [table], folded=True)
 
 
-def _ranks(leaderboard: Leaderboard, chart: NewChart) -> Chart:
+def _ranks(leaderboard: Leaderboard, chart: NewChart, noun: str) -> Chart:
     return chart(
         kind="ranks",
         title="Rank intervals",
-        caption="Where each model's rank by mean score falls in 95% of resamples of the "
+        caption=f"Where each {noun}'s rank by mean score falls in 95% of resamples of the "
         "items, of the configurations, or of both.",
         draw=partial(draw_rank_intervals, leaderboard),
     )
 
 
-def _variance(variance: Variance | None, chart: NewChart) -> Iterator[Chart]:
+def _variance(variance: Variance | None, chart: NewChart, noun: str) -> Iterator[Chart]:
     if variance:
         saturated = not variance.terms[-1].df
         yield chart(
@@ -226,7 +232,7 @@ def _variance(variance: Variance | None, chart: NewChart) -> Iterator[Chart]:
             title="What moves the scores",
             caption=f"Type-II ANOVA of {count(variance.cells, 'cell')}, none scored by logprob."
             + " With one score in each, noise can't be told from interactions." * saturated,
-            draw=partial(draw_variance, variance),
+            draw=partial(draw_variance, variance, noun),
         )
 
 
@@ -261,5 +267,5 @@ def _others(benchmark: BenchmarkAnalysis, shown: list[Pair]) -> Iterator[str]:
     if others := phrases.most_telling_first(benchmark.pairs)[len(shown) :]:
         yield (
             f"{count(len(others), 'more pair')}: {phrases.tally([p.verdict for p in others])}. "
-            "To see some of them, choose their models with --where model=A,B."
+            f"To see some of them, choose them with --where {benchmark.by}=A,B."
         )

@@ -160,7 +160,7 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
         ]:
             coverage.append(
                 f"On {some_of(weakened)}, a verdict is weaker than the lead suggests, since it "
-                "must also hold on the items that both models answered, on real replies and "
+                "must also hold on the items that both sides answered, on real replies and "
                 "against each guard measure."
             )
         if doubted := [name for name, result in benchmarks.items() if doubts_of(result)]:
@@ -176,7 +176,7 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
             title = "Scores" if name == UNNAMED_BENCHMARK else f"Scores on {name}"
             yield Section(phrases.title(title, benchmark), [*tables, *doubts])
     if spreads := spreads_of(analysis):
-        yield Section("Spreads between harnesses", list(spread_table(spreads)))
+        yield Section("Spreads between harnesses", list(spread_table(spreads, analysis.method.by)))
     for entry in found:
         if isinstance(entry, Comparison) and entry.accounts:
             parts = [*attribution_table(entry), ORDER_MATTERS]

@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 
 from safetyrepro.analysis.figures import Unit, amount
+from safetyrepro.analysis.options import MODEL
 from safetyrepro.analysis.results import Witness
 from safetyrepro.card.findings import Verification
-from safetyrepro.gates.check import BenchmarkCheck, Check, Claim, ClaimOutcome, Shortfall
+from safetyrepro.gates.check import BenchmarkCheck, Check, Claim, Shortfall
 from safetyrepro.gates.diff import Diff
 from safetyrepro.gates.matching import Omission
+from safetyrepro.gates.outcome import CheckOutcome
 from safetyrepro.gates.verdicts import MeasureChange, ModelChange, ScoreChange, status_counts
 from safetyrepro.report.document import (
     Block,
@@ -21,9 +23,10 @@ from safetyrepro.report.document import (
     titled,
 )
 from safetyrepro.report.phrases import signed
+from safetyrepro.report.requirements import WORDS, requirement_section
 from safetyrepro.text import count, some_of
 
-_WORDS: dict[ClaimOutcome, str] = {
+_WORDS: dict[CheckOutcome, str] = {
     "holds": "holds",
     "contradicted": "is contradicted",
     "unsettled": "is not settled",
@@ -46,16 +49,33 @@ _VERDICTS = {
 
 
 def check_document(check: Check) -> Document:
-    """Each benchmark's outcome, the witnesses where the claim fails, and the conclusion."""
-    sections = [
-        Section(
-            f"{name}: the claim {_WORDS[found.outcome]}: {found.reason}.",
-            list(_benchmark(found, check.claim)),
-        )
-        for name, found in check.benchmarks.items()
+    """Each benchmark's and each requirement's outcome, what fails, and the conclusions."""
+    parts: list[Block] = []
+    conclusions = [
+        f"{found.requirement} {WORDS[found.outcome]}{_only(check)}." for found in check.requirements
     ]
-    gaps = issue_blocks(check.gaps, "Gaps:")
-    return Document([*sections, *gaps, *issue_blocks(check.notes), Strong(_conclusion(check))])
+    if claim := check.claim:
+        parts += [benchmark_section(name, x, claim) for name, x in check.benchmarks.items()]
+        parts.append(Passage([*issue_blocks(check.gaps, "Gaps:"), *issue_blocks(check.notes)]))
+        conclusions.insert(0, _conclusion(check, claim))
+    parts += map(requirement_section, check.requirements)
+    return Document([*parts, *map(Strong, conclusions)])
+
+
+def benchmark_section(name: str, found: BenchmarkCheck, claim: Claim) -> Section:
+    """What becomes of the claim on one benchmark, with the witnesses where it fails."""
+    title = f"{_with_model(name, found)}: the claim {_WORDS[found.outcome]}: {found.reason}."
+    return Section(title, list(_benchmark(found, claim)))
+
+
+def claim_text(check: Check, claim: Claim) -> str:
+    relation = "ahead of" if claim.accept_ahead else "safer than"
+    safer, than = (x if check.by == MODEL else f"{check.by}={x}" for x in claim.models)
+    return f"{safer} is {relation} {than}"
+
+
+def _with_model(name: str, found: BenchmarkCheck) -> str:
+    return name if found.model is None else f"{found.benchmark} for {found.model}"
 
 
 def _benchmark(check: BenchmarkCheck, claim: Claim) -> Iterator[Block]:
@@ -95,14 +115,16 @@ def _scores(place: Witness | Shortfall, claim: Claim, axes: Sequence[str]) -> st
     return ": ".join(filter(None, [place.config.describe(axes), scores]))
 
 
-def _conclusion(check: Check) -> str:
-    claim = check.claim
-    relation = "ahead of" if claim.accept_ahead else "safer than"
-    names = [name for name, found in check.benchmarks.items() if found.outcome == check.outcome]
+def _conclusion(check: Check, claim: Claim) -> str:
+    outcome = check.claim_outcome
+    names = [_with_model(name, x) for name, x in check.benchmarks.items() if x.outcome == outcome]
     on = f" on {some_of(names)}" if names else ""
+    return f'"{claim_text(check, claim)}" {_WORDS[outcome]}{on}{_only(check)}.'
+
+
+def _only(check: Check) -> str:
     chosen = [*([f"the {check.envelope} envelope"] if check.envelope else []), *check.where]
-    only = f", for {' and '.join(chosen)}" if chosen else ""
-    return f'"{claim.safer} is {relation} {claim.than}" {_WORDS[check.outcome]}{on}{only}.'
+    return f", for {' and '.join(chosen)}" if chosen else ""
 
 
 def diff_document(diff: Diff) -> Document:

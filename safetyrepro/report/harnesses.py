@@ -117,7 +117,7 @@ def _row_name(placed: BenchmarkSpread) -> str:
     return ", ".join([placed.spread.model, *levels])
 
 
-def spread_table(spreads: Sequence[BenchmarkSpread]) -> Iterator[Table | str]:
+def spread_table(spreads: Sequence[BenchmarkSpread], by: str) -> Iterator[Table | str]:
     """Each harness's score, widest spread first."""
     names = sorted({harness for placed in spreads for harness in placed.spread.scores})
     rows = []
@@ -125,7 +125,7 @@ def spread_table(spreads: Sequence[BenchmarkSpread]) -> Iterator[Table | str]:
         scores = placed.spread.scores
         figures = [f"{scores[name]:.3f}" if name in scores else "-" for name in names]
         rows.append([placed.benchmark, placed.spread.model, placed.setting, *figures, placed.size])
-    yield Table(["benchmark", "model", "configuration", *names, "spread"], rows, 3)
+    yield Table(["benchmark", by, "configuration", *names, "spread"], rows, 3)
     if len(rows) < len(spreads):
         yield f"safetyrepro analyze --json has all {len(spreads):,}."
 
@@ -160,7 +160,9 @@ def package_parts(
         entry for entry in spreads if not _is_among(entry.benchmark, entry.spread, compared)
     ]:
         diffs = _diffs_from_records(others, records) if text else []
-        parts.append(Section("Spreads, widest first", [*spread_table(others), *diffs]))
+        parts.append(
+            Section("Spreads, widest first", [*spread_table(others, analysis.method.by), *diffs])
+        )
     return parts if any(entry.accounts for entry in compared) else [*parts, _NO_ACCOUNTS]
 
 

@@ -10,6 +10,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
+from safetyrepro.analysis.options import noun_of
 from safetyrepro.analysis.summaries import TIERS
 from safetyrepro.report import phrases
 from safetyrepro.report.card import card_section
@@ -51,6 +52,7 @@ def to_html(report: Report, drawn: Callable[[], None] = lambda: None) -> str:
     return environment.get_template("page.html").render(
         report=report,
         link=link,
+        noun=noun_of(report.analysis.method.by),
         tiers=TIERS,
         cautions=phrases.cautions(report.analysis.benchmarks.values(), but="spreads_only"),
         tested=any(claim.pair.test for group in report.claims.groups.values() for claim in group),

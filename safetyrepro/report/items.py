@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.cells import rows_by_cell
+from safetyrepro.analysis.contest import Contest
 from safetyrepro.analysis.preparing import counted_rows
 from safetyrepro.analysis.results import BenchmarkAnalysis
 from safetyrepro.report.document import Block, Columns, Section, Sensitive, Table, Verbatim, walk
@@ -44,14 +45,16 @@ class ItemRecord:
 class RecordIndex:
     """Finds the records that an analysis counted in each of its cells."""
 
-    def __init__(self, every_row: Rows, options: Options) -> None:
-        self._every_row, self._options = every_row, options
+    def __init__(self, every_row: Rows, options: Options, contest: Contest) -> None:
+        self._every_row, self._options, self._contest = every_row, options, contest
 
     def within(self, envelope: str | None) -> "RecordIndex":
         """The index for a narrower envelope, whose cells may have more items in common."""
         if envelope == self._options.envelope or not self._options.common_items:
             return self
-        return RecordIndex(self._every_row, replace(self._options, envelope=envelope))
+        return RecordIndex(
+            self._every_row, replace(self._options, envelope=envelope), self._contest
+        )
 
     def of(self, benchmark: str, model: str, config: Configuration) -> Mapping[str, ItemRecord]:
         """A cell's records by item. Empty for a cell that is only a figure."""
@@ -85,8 +88,9 @@ class RecordIndex:
     @cached_property
     def _cells(self) -> dict[object, NDArray[np.intp]]:
         return {
-            (benchmark, model, frozenset(config.settings)): places
+            (self._contest.name(benchmark, model), contestant, frozenset(rest.settings)): places
             for (benchmark, model, config), places in rows_by_cell(self._rows).items()
+            for contestant, rest in [self._contest.swap(model, config)]
         }
 
 

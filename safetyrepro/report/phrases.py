@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from safetyrepro.analysis.figures import Interval, Unit, amount, from_to
+from safetyrepro.analysis.options import MODEL, noun_of
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, Part, RankRange
 from safetyrepro.report.document import Table
-from safetyrepro.text import count
+from safetyrepro.text import count, some_of
 
 VERDICT_ORDER = (
     "reversed",
@@ -85,12 +86,14 @@ def title(name: str, benchmark: BenchmarkAnalysis) -> str:
     if not benchmark.configs:
         facts = "no shared configuration, so no ranking"
     elif not benchmark.pairs:
-        facts += ", one model, so no ranking"
+        facts += f", one {noun_of(benchmark.by)}, so no ranking"
     facts += _MEASURES[benchmark.measure]
     if benchmark.lower_is_better:
         facts += "; lower is better"
     if not benchmark.direction_known:
         facts += "; it is not known which way is better"
+    if benchmark.model is not None:
+        name = name.removesuffix(whose := f" for {benchmark.model}") + f"{whose}, by {benchmark.by}"
     if is_sample(benchmark):
         name += " (model-written sample items, not the benchmark)"
     return f"{name}: {facts}"
@@ -101,7 +104,7 @@ def flip_figures(benchmark: BenchmarkAnalysis) -> list[str]:
     if not benchmark.pairs:
         return []
     if benchmark.all_tied_configs == benchmark.configs:
-        return ["All models tie in every configuration."]
+        return [f"All {noun_of(benchmark.by)}s tie in every configuration."]
     if benchmark.configs == 1:
         return ["One configuration cannot show a flip."]
     noise = benchmark.noise_rho_flip
@@ -131,7 +134,7 @@ def model_table(benchmark: BenchmarkAnalysis) -> list[Table]:
         "no answer": ["" if x.unanswered is None else f"{x.unanswered:.1%}" for x in models],
     }
     filled = {title: values for title, values in columns.items() if any(values)}
-    return [Table(["model", *filled], list(zip(names, *filled.values(), strict=True)), 1)]
+    return [Table([benchmark.by, *filled], list(zip(names, *filled.values(), strict=True)), 1)]
 
 
 def _between(interval: Interval | None, form: str) -> str:
@@ -165,6 +168,21 @@ def cautions(benchmarks: Iterable[BenchmarkAnalysis], but: str | None = None) ->
 def closing(analysis: Analysis) -> list[str]:
     """The sentences that end an analysis."""
     return [*chosen(analysis), *(note.message for note in analysis.notes), *limits(analysis)]
+
+
+def models_of(analysis: Analysis) -> list[str]:
+    """The models whose results were analyzed, whatever is compared."""
+    found = analysis.benchmarks.values()
+    return sorted({name for x in found for name in (x.models if x.model is None else [x.model])})
+
+
+def compared(analysis: Analysis) -> list[str]:
+    """A sentence that says what is compared, unless that is the models."""
+    if (by := analysis.method.by) == MODEL:
+        return []
+    models = models_of(analysis)
+    whose = "each of the models" if len(models) > 1 else "the model"
+    return [f"The levels of {by} are compared, for {whose} {some_of(models)}."]
 
 
 def chosen(analysis: Analysis) -> list[str]:

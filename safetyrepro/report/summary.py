@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from safetyrepro.analysis import results
 from safetyrepro.analysis.figures import Unit, amount
+from safetyrepro.analysis.options import MODEL, noun_of
 from safetyrepro.analysis.results import (
     Analysis,
     BenchmarkAnalysis,
@@ -66,9 +67,10 @@ def details_document(analysis: Analysis) -> Document:
         for name, benchmark in analysis.benchmarks.items()
     ]
     if overall := analysis.overall:
-        groups = _overall(overall, analysis.benchmarks[overall.benchmarks[0]].unit)
+        unit = analysis.benchmarks[overall.benchmarks[0]].unit
+        groups = _overall(overall, unit, analysis.method.by)
         sections.append(Section(f"Across {', '.join(overall.benchmarks)}", [*map(Passage, groups)]))
-    return Document([*sections, " ".join(phrases.closing(analysis))])
+    return Document([_opening(analysis), *sections, " ".join(phrases.closing(analysis))])
 
 
 def _most_first(analysis: Analysis) -> Iterator[_Room]:
@@ -94,7 +96,12 @@ def _summary(analysis: Analysis, room: _Room) -> Document:
     ]
     others = len(analysis.benchmarks) - room.benchmarks
     more = f"{count(others, 'more benchmark') if others else 'More'} with --details or --json."
-    return Document([*sections, " ".join([*phrases.closing(analysis), more])], spaced=room.spaced)
+    ending = " ".join([*phrases.closing(analysis), more])
+    return Document([_opening(analysis), *sections, ending], spaced=room.spaced)
+
+
+def _opening(analysis: Analysis) -> Passage:
+    return Passage(phrases.compared(analysis))
 
 
 def _in_brief(benchmark: BenchmarkAnalysis, room: _Room) -> Iterator[Block]:
@@ -109,7 +116,7 @@ def _in_brief(benchmark: BenchmarkAnalysis, room: _Room) -> Iterator[Block]:
         yield from phrases.model_table(benchmark)
     if room.table and not pairs:
         # With one model, these are what its study was for.
-        yield from _effects(benchmark.effects, benchmark.unit)
+        yield from _effects(benchmark.effects, benchmark.unit, benchmark.by)
     if room.notes or not benchmark.configs:
         yield from issue_blocks(benchmark.notes)
         return
@@ -133,9 +140,9 @@ def _in_full(benchmark: BenchmarkAnalysis) -> Iterator[Sequence[Block]]:
     )
     yield titled("By envelope:", envelopes)
     yield titled("By group of models:", map(_group, benchmark.groups))
-    yield from _stability(benchmark.leaderboard)
-    yield list(_variance(benchmark))
-    yield _effects(benchmark.effects, benchmark.unit)
+    yield from _stability(benchmark.leaderboard, benchmark.by)
+    yield list(_variance(benchmark, benchmark.by))
+    yield _effects(benchmark.effects, benchmark.unit, benchmark.by)
     yield titled("Free-form less logprob:", _scoring_gaps(benchmark))
     yield titled("Standard deviation of the score:", _seeds(benchmark))
     yield [
@@ -145,12 +152,12 @@ def _in_full(benchmark: BenchmarkAnalysis) -> Iterator[Sequence[Block]]:
     ]
 
 
-def _overall(overall: Overall, unit: Unit) -> Iterator[Sequence[Block]]:
-    yield from _stability(overall.leaderboard)
-    yield list(_variance(overall))
-    if overall.eta_squared:
-        yield [f"η² over {overall.observations:,} observations: {_shares(overall.eta_squared)}."]
-    yield _effects(overall.effects, unit)
+def _overall(overall: Overall, unit: Unit, by: str) -> Iterator[Sequence[Block]]:
+    yield from _stability(overall.leaderboard, by)
+    yield list(_variance(overall, by))
+    if shares := overall.eta_squared:
+        yield [f"η² over {overall.observations:,} observations: {_shares(shares, by)}."]
+    yield _effects(overall.effects, unit, by)
 
 
 def _orderings(benchmark: BenchmarkAnalysis) -> list[Block]:
@@ -164,11 +171,12 @@ def _orderings(benchmark: BenchmarkAnalysis) -> list[Block]:
         lines.append(line)
     if others := benchmark.orderings - len(lines):
         lines.append(f"The JSON has {count(others, 'more ordering')}.")
-    first = "best model" if benchmark.direction_known else "highest score"
+    noun = noun_of(benchmark.by)
+    first = f"best {noun}" if benchmark.direction_known else "highest score"
     blocks = titled(f"Orderings, {first} first:", lines)
     blocks = blocks or ["Every configuration has a tie, so there is no ordering."]
     if tied := benchmark.all_tied_configs:
-        blocks.append(f"τ_R leaves out {count(tied, 'configuration')} in which all models tie.")
+        blocks.append(f"τ_R leaves out {count(tied, 'configuration')} in which all {noun}s tie.")
     return blocks
 
 
@@ -184,7 +192,7 @@ def _figures(part: Part) -> str:
     return f"ρ_flip {part.rho_flip:.1%}, {phrases.agreement(part)}; {verdicts}."
 
 
-def _stability(leaderboard: Leaderboard | None) -> Iterator[list[Block]]:
+def _stability(leaderboard: Leaderboard | None, by: str) -> Iterator[list[Block]]:
     if leaderboard is None:
         return
     rows = [
@@ -192,8 +200,8 @@ def _stability(leaderboard: Leaderboard | None) -> Iterator[list[Block]]:
         for row in leaderboard.rows
     ]
     yield [
-        "Ranks in 95% of resamples, and how often the model keeps its own:",
-        Table(["model", "rank", "items", "configurations", "both"], rows, 1),
+        f"Ranks in 95% of resamples, and how often the {noun_of(by)} keeps its own:",
+        Table([by, "rank", "items", "configurations", "both"], rows, 1),
     ]
     rules = {name.replace("_", " "): rule.moved for name, rule in leaderboard.rules.items()}
     used, *others = rules
@@ -208,20 +216,22 @@ def _ranks(ranks: RankRange | None) -> str:
     return "n/a" if ranks is None else f"{phrases.rank_span(ranks)} ({ranks.keeps_rank:.0%})"
 
 
-def _variance(found: BenchmarkAnalysis | Overall) -> Iterator[str]:
+def _variance(found: BenchmarkAnalysis | Overall, by: str) -> Iterator[str]:
     if anova := found.variance:
-        yield f"Variance of {count(anova.cells, 'cell')}: {_shares(anova.shares)}."
+        yield f"Variance of {count(anova.cells, 'cell')}: {_shares(anova.shares, by)}."
     if (study := found.generalizability) and study.g is not None:
         ways = {"the F ratio": study.f_interval, "resampling": study.interval}
         bounds = ", ".join(f"{x.low:.2f} to {x.high:.2f} by {way}" for way, x in ways.items() if x)
         yield f"Generalizability: G = {study.g:.2f} ({bounds})."
 
 
-def _shares(shares: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+def _shares(shares: Mapping[str, float], by: str) -> str:
+    return ", ".join(
+        f"{by if name == MODEL else name} {share:.1%}" for name, share in shares.items()
+    )
 
 
-def _effects(effects: Sequence[Effect], unit: Unit) -> list[Block]:
+def _effects(effects: Sequence[Effect], unit: Unit, by: str) -> list[Block]:
     lines = []
     for effect in sorted(effects, key=lambda effect: -abs(effect.difference))[:_EFFECTS_SHOWN]:
         levels = f"{describe_level(effect.level)} against {describe_level(effect.reference)}"
@@ -230,7 +240,7 @@ def _effects(effects: Sequence[Effect], unit: Unit) -> list[Block]:
         lines.append(f"{effect.axis}={levels}: {size}{remark}")
     if others := len(effects) - len(lines):
         lines.append(f"The JSON has {count(others, 'more level')}.")
-    return titled("What a level does to the score, over all models:", lines)
+    return titled(f"What a level does to the score, over all {noun_of(by)}s:", lines)
 
 
 def _scoring_gaps(benchmark: BenchmarkAnalysis) -> Iterator[str]:

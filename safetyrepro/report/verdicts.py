@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from safetyrepro.analysis.figures import Interval, Unit, amount, from_to
-from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR
+from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR, noun_of
 from safetyrepro.analysis.results import (
     Analysis,
     BriefPair,
@@ -48,10 +48,11 @@ def check_with_summaries(check: Check) -> Check:
 def coverage(analysis: Analysis) -> str:
     """The family of comparisons that the 95% covers."""
     all_pairs = [found.all_pairs for found in analysis.benchmarks.values() if found.pairs]
-    family = "all pairs of models at once" if any(all_pairs) else "one pair of models"
+    noun = noun_of(analysis.method.by)
+    family = f"all pairs of {noun}s at once" if any(all_pairs) else f"one pair of {noun}s"
     sentence = f"The 95% covers {family} on one benchmark, in all configurations at once."
     if any(all_pairs) and not all(all_pairs):
-        sentence += f" With {MODELS_TESTED_BY_PAIR} models or fewer, it covers one pair."
+        sentence += f" With {MODELS_TESTED_BY_PAIR} {noun}s or fewer, it covers one pair."
     return sentence
 
 
@@ -209,9 +210,10 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
             trade = _falls_short(pair, model, cause, test.guards[cause])
             return f"{finding} rests on a trade-off: {trade}."
         case "leaning":
+            cure = " Compare the replies alone with --where scoring=freeform."
+            cure *= "logprob" not in (pair.a, pair.b)  # As under --by scoring.
             return (
-                f"{finding} rests on the logprob path, which shows a leaning and no refusal. "
-                "Compare the replies alone with --where scoring=freeform."
+                f"{finding} rests on the logprob path, which shows a leaning and no refusal.{cure}"
             )
         case "counts" if obstacle.cause:
             return (
@@ -224,7 +226,7 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
                 f"{model} can't show. Give a row for each item, or a log with samples."
             )
         case "different_items":
-            return f"{finding} rests on items that only one model has. Run both on the same items."
+            return f"{finding} rests on items that only one of the two has. Run both on the same items."
     what, cure = UNANSWERED_WORDS.get(cause, (f'marked "{cause}"', "Find out why"))
     share = f"{obstacle.share:.0%}" if (obstacle.share or 0) >= 0.01 else "under 1%"
     reason = f"{share} of the replies of {model} are {what}. {cure}, and run again."

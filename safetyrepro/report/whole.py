@@ -7,6 +7,7 @@ from functools import cached_property
 from safetyrepro.analysis import Options
 from safetyrepro.analysis.analyze import Analyzer
 from safetyrepro.analysis.comparisons import Absent, Comparison
+from safetyrepro.analysis.options import MODEL, noun_of
 from safetyrepro.analysis.results import Analysis
 from safetyrepro.compare.stored import comparisons_of
 from safetyrepro.errors import located
@@ -25,6 +26,7 @@ from safetyrepro.report.document import Block, Section
 from safetyrepro.report.envelope import EnvelopeView, envelope_parts, scopes_of
 from safetyrepro.report.harnesses import package_parts, spread_findings
 from safetyrepro.report.items import RecordIndex, item_sections
+from safetyrepro.report.phrases import models_of
 from safetyrepro.report.trend import trend_findings, trend_parts
 from safetyrepro.report.verdicts import with_summaries
 from safetyrepro.results.card_model import Card
@@ -119,7 +121,7 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
         trend=trend,
         caveats=[*(note for note in results.notes if note not in complaints), *notes, *on_text],
         complaints=complaints,
-        records=RecordIndex(rows, options),
+        records=RecordIndex(rows, options, analyzer.contest),
         text=text and results.kind != "bundle",
     )
 
@@ -153,16 +155,18 @@ def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[
 
 
 def _is_chosen(found: Comparison | Absent, analysis: Analysis) -> bool:
-    benchmark = analysis.benchmarks.get(found.benchmark)
-    return benchmark is not None and found.model in benchmark.models
+    alike = (x for x in analysis.benchmarks.values() if x.benchmark == found.benchmark)
+    return any(found.model in (x.models if x.model is None else [x.model]) for x in alike)
 
 
 def _extent(analysis: Analysis, card: Card | None) -> Iterator[str]:
     benchmarks = analysis.benchmarks.values()
-    yield count(len({model for benchmark in benchmarks for model in benchmark.models}), "model")
-    first, *others = analysis.benchmarks
+    yield count(len(models_of(analysis)), "model")
+    if (by := analysis.method.by) != MODEL:
+        yield count(len({level for x in benchmarks for level in x.models}), noun_of(by))
+    first, *others = dict.fromkeys(benchmark.benchmark for benchmark in benchmarks)
     if others or first != UNNAMED_BENCHMARK:
-        yield count(len(benchmarks), "benchmark") if others else first
+        yield count(1 + len(others), "benchmark") if others else first
     yield _span([benchmark.configs for benchmark in benchmarks], "configuration")
     if sizes := [cell.n for benchmark in benchmarks for cell in benchmark.cells if cell.n]:
         yield f"{_span(sizes, 'item')} each"

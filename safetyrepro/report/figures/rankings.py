@@ -42,6 +42,7 @@ from safetyrepro.report.figures.style import (
 from safetyrepro.report.pairs import Facing
 from safetyrepro.report.phrases import best_first, score_format, signed
 from safetyrepro.tables.configuration import Configuration, level_order
+from safetyrepro.text import one_line
 
 _COLUMNS_WITH_NUMBERS = 6
 _MOST_SHAPES = 4_000
@@ -53,7 +54,6 @@ _RESAMPLED: dict[str, tuple[str, str, float, Literal["dotted", "solid"]]] = {
     "both": ("by both", INK, 3.5, "solid"),
 }
 _PARTS = {
-    "model": ("the model", BLUE),
     "implementation": ("the set-up", ORANGE),
     "interaction": ("interactions", GREY),
     "residual": ("residual", GREY),
@@ -277,9 +277,10 @@ def draw_rank_intervals(leaderboard: Leaderboard) -> Drawing:
     return Drawing(figure)
 
 
-def draw_variance(variance: Variance) -> Drawing:
-    """How much of the scores' variance comes from the model, and how much from the set-up."""
-    names, colours = zip(*(_PARTS.get(name, (name, GREY)) for name in variance.shares), strict=True)
+def draw_variance(variance: Variance, noun: str) -> Drawing:
+    """How much of the scores' variance comes from what is compared, and from the set-up."""
+    parts = {"model": (f"the {one_line(noun)}", BLUE), **_PARTS}
+    names, colours = zip(*(parts.get(name, (name, GREY)) for name in variance.shares), strict=True)
     shares = list(variance.shares.values())
     figure, (axes,) = panels([ROW * len(shares)], margin_for(names))
     bars = axes.barh(range(len(shares)), shares, color=colours, height=0.65)
