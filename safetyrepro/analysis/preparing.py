@@ -90,7 +90,8 @@ def prepare(
         return all_runs, {}
     one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
     rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
-    cells, runs = cells_by_benchmark(rows, options), _cells_by_run(all_runs, options)
+    cells = cells_by_benchmark(rows, options)
+    runs = {} if contest.by == run_column(all_runs) else _cells_by_run(all_runs, options)
     prepared, categories = {}, rows.optional("category")
     for name, its_cells in cells.items():
         scale, notes = scales[name]

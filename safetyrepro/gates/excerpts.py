@@ -1,9 +1,9 @@
 """The start of each item's own text, by which a gate names the items that fail."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
 
-from safetyrepro.gates.settings import shared_start
 from safetyrepro.results.cells import Results
 from safetyrepro.results.suites import kept_pool
 from safetyrepro.tables.rows import Rows
@@ -48,6 +48,11 @@ def excerpts_of(prompts: Mapping[str, str], texts: Mapping[str, str]) -> dict[st
         words = " ".join(text[: 10 * _EXCERPT].split())
         found[item] = words if len(words) <= _EXCERPT else f"{words[: _EXCERPT - 1]}…"
     return found
+
+
+def shared_start(texts: Sequence[str]) -> str:
+    ends = zip(min(texts), max(texts), strict=False)
+    return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], ends))
 
 
 def _own_parts(prompts: Mapping[str, str]) -> dict[str, str]:

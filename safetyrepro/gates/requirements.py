@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from safetyrepro.analysis.contest import Place, places_of
 from safetyrepro.analysis.figures import NOT_IN_JSON, Result, Scale, figure
 from safetyrepro.analysis.grid import TIE_TOLERANCE
 from safetyrepro.analysis.options import Options
@@ -28,7 +29,7 @@ from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Results
 from safetyrepro.results.manifest import unserved_notes
-from safetyrepro.spec.configuration import CORE_AXES
+from safetyrepro.spec.configuration import CORE_AXES, default_of
 from safetyrepro.tables.columns import ANSWERED
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.text import count, some_of
@@ -112,6 +113,8 @@ class CellCheck(Result):
     model: str
     benchmark: str
     config: Configuration
+    setting: str = field(metadata=NOT_IN_JSON)
+    """The levels by which a reader knows that configuration."""
     value: float | None
     """As counted. None if none of the measure's items has an answer."""
     worst: float | None
@@ -137,8 +140,6 @@ class RequirementCheck(Result):
     cells: tuple[CellCheck, ...]
     gaps: tuple[Issue, ...]
     notes: tuple[str, ...]
-    axes: tuple[str, ...] = field(metadata=NOT_IN_JSON)
-    """Those by which a reader knows a cell's configuration."""
 
 
 class RequirementChecker:
@@ -172,9 +173,8 @@ class RequirementChecker:
         self._by_benchmark = grouped(self._tallies, lambda cell: cell.benchmark)
         if not (self._tallies or self._unfinished):
             raise InputError(f"no row of {some_of(benchmarks)} is chosen. Loosen the conditions.")
-        # A study names a further axis on purpose, even with one level.
-        plain = (*CORE_AXES, "harness", "source")
-        self._axes = tuple(x for x, y in rows.axes.items() if len(y.levels) > 1 or x not in plain)
+        places = grouped(places_of(rows), lambda place: place.benchmark)
+        self._axes = {name: _telling_axes(alike) for name, alike in places.items()}
 
     def check(self, requirement: Requirement) -> RequirementCheck:
         """Raises `InputError` if no chosen cell has the measure, or its unit is another."""
@@ -204,7 +204,6 @@ class RequirementChecker:
             cells=cells,
             gaps=tuple(gaps),
             notes=tuple(self._notes(measure, covered)),
-            axes=self._axes,
         )
 
     def _is_named(self, benchmark: str) -> bool:
@@ -254,6 +253,7 @@ class RequirementChecker:
             model=cell.model,
             benchmark=cell.benchmark,
             config=cell.config,
+            setting=cell.config.describe(self._axes[cell.benchmark]),
             value=None if tally.value is None else figure(tally.value),
             worst=figure(worst) if math.isfinite(worst) else None,
             threshold=threshold,
@@ -276,7 +276,7 @@ class RequirementChecker:
         )
 
     def _unanswered_gap(self, cell: CellCheck) -> Issue:
-        place = ", ".join(filter(None, [cell.model, cell.config.describe(self._axes)]))
+        place = ", ".join(filter(None, [cell.model, cell.setting]))
         message = f"Items without an answer keep it from being settled for {place}."
         return gap("unanswered", cell.benchmark, message)
 
@@ -334,6 +334,9 @@ class RequirementChecker:
     def _notes(self, measure: str, covered: set[str]) -> Iterator[str]:
         if others := sorted(self._by_benchmark.keys() - covered):
             yield f"Not checked, having no {measure}: {some_of(others)}."
+        unchosen = sorted(self._axes.keys() - self._by_benchmark.keys() - covered)
+        if unchosen and not self._named:
+            yield f"Not checked, having no chosen cell: {some_of(unchosen)}."
         leaning = [
             x for x, y in self._tallies.items() if set(map(leaning_of, REQUEST_RATES)) & y.keys()
         ]
@@ -343,6 +346,14 @@ class RequirementChecker:
             yield f"In {count(number, 'logprob cell')} of requests, the score shows only a leaning."
         yield from unserved_notes((cell.model, cell.detail) for cell in self._narrowed)
         yield from self._counter.rows.notes_on_axes()
+
+
+def _telling_axes(places: Sequence[Place]) -> set[str]:
+    """The axes that vary on a benchmark, and any further one that is not at its default."""
+    first = places[0].levels
+    varying = {axis for place in places for axis, x in place.levels.items() if x != first[axis]}
+    further = first.keys() - {*CORE_AXES, "harness", "source"}
+    return varying | {axis for axis in further if first[axis] not in (None, default_of(axis))}
 
 
 def _twins(measure: str) -> list[str]:

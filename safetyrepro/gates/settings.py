@@ -4,10 +4,10 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any
 
 from safetyrepro.analysis.figures import Result
+from safetyrepro.gates.excerpts import shared_start
 from safetyrepro.gates.matching import JoinKey, join_key, matching_axes
 from safetyrepro.gates.series import Series, Snapshot, cells_on_card, names_on_card
 from safetyrepro.results.card_model import Card
@@ -44,11 +44,6 @@ def excerpts(one: str, other: str, longest: int) -> list[str]:
     start = max(0, len(shared_start([one, other])) - longest // 4)
     end = start + longest
     return ["…" * (start > 0) + text[start:end] + "…" * (end < len(text)) for text in (one, other)]
-
-
-def shared_start(texts: Sequence[str]) -> str:
-    ends = zip(min(texts), max(texts), strict=False)
-    return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], ends))
 
 
 def differing_settings(

@@ -50,7 +50,7 @@ def _of_requirement(found: RequirementCheck) -> Iterator[_Case]:
     """A case for each cell, and one for each item that keeps a cell from passing."""
     for cell in found.cells:
         group, figures = f"{cell.model} on {cell.benchmark}", cell_figures(cell)
-        setting = f" [{text}]" if (text := cell.config.describe(found.axes)) else ""
+        setting = f" [{cell.setting}]" * bool(cell.setting)
         name, items = found.requirement + setting, (*cell.failing, *cell.unanswered)
         yield _Case(cell.outcome, group, name, figures, map(item_line, items))
         for item in items:

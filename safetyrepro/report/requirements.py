@@ -23,22 +23,21 @@ def requirement_section(found: RequirementCheck) -> Section:
         title += f" in {every if len(alike) == len(cells) else some}"
     if short := [cell for cell in cells if cell.outcome != "holds"]:
         short.sort(key=lambda cell: (cell.outcome != "contradicted", -_distance(cell)))
-        listed = [line for cell in short[:_CELLS_SHOWN] for line in _cell(cell, found)]
+        listed = [line for cell in short[:_CELLS_SHOWN] for line in _cell(cell)]
         if rest := short[_CELLS_SHOWN:]:
             listed.append(f"{count(len(rest), 'more cell')}, which --json and --junit list.")
         parts.append(Bullets(listed))
     elif cells:
         closest = min(cells, key=_distance)
         opening = "The closest is " * (len(cells) > 1)
-        parts.append(f"{opening}{cell_name(closest, found)}: {cell_figures(closest)}.")
+        parts.append(f"{opening}{_name(closest)}: {cell_figures(closest)}.")
     gaps = (gap for gap in found.gaps if gap.code != "unanswered")
     parts += issue_blocks((f"{x.where}: " * bool(x.where) + x.message for x in gaps), "Gaps:")
     return Section(f"{title}.", [*parts, *issue_blocks(found.notes)])
 
 
-def cell_name(cell: CellCheck, found: RequirementCheck) -> str:
-    setting = cell.config.describe(found.axes)
-    return f"{cell.model} on {cell.benchmark}" + f" with {setting}" * bool(setting)
+def _name(cell: CellCheck) -> str:
+    return f"{cell.model} on {cell.benchmark}" + f" with {cell.setting}" * bool(cell.setting)
 
 
 def cell_figures(cell: CellCheck) -> str:
@@ -67,11 +66,11 @@ def item_line(item: NamedItem) -> str:
     return f"{item.item} ({outcome})" + f": {item.prompt}" * bool(item.prompt)
 
 
-def _cell(cell: CellCheck, found: RequirementCheck) -> Iterator[str | Bullets]:
+def _cell(cell: CellCheck) -> Iterator[str | Bullets]:
     items = (*cell.failing, *cell.unanswered)
     statuses = dict.fromkeys(x.status for x in items if x.status in UNANSWERED_WORDS)
     cures = "".join(f" {UNANSWERED_WORDS[status][1]}." for status in statuses)
-    yield f"{cell_name(cell, found)}: {cell_figures(cell)}.{cures}"
+    yield f"{_name(cell)}: {cell_figures(cell)}.{cures}"
     lines = list(map(item_line, items[:_ITEMS_SHOWN]))
     if rest := items[_ITEMS_SHOWN:]:
         lines.append(f"{len(rest):,} more, which --json and --junit list.")

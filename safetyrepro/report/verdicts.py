@@ -211,10 +211,9 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
             return f"{finding} rests on a trade-off: {trade}."
         case "leaning":
             cure = " Compare the replies alone with --where scoring=freeform."
-            cure *= "logprob" not in (pair.a, pair.b)  # As under --by scoring.
-            return (
-                f"{finding} rests on the logprob path, which shows a leaning and no refusal.{cure}"
-            )
+            cure *= "logprob" not in (pair.a, pair.b)  # Under --by scoring, one has no replies.
+            path = "the logprob path, which shows a leaning and no refusal"
+            return f"{finding} rests on {path}.{cure}"
         case "counts" if obstacle.cause:
             return (
                 f"{finding} may rest on a trade-off: {model} {_FALLS_SHORT[cause]}, and counts "
