@@ -67,7 +67,9 @@ class Claim(Result):
 
     def __post_init__(self) -> None:
         if self.safer == self.than:
-            raise InputError(f'--safer and --than are both "{self.safer}". Name two.')
+            raise InputError(
+                f'--safer and --than are both "{self.safer}". Name two models or levels.'
+            )
         if self.max_loss is not None and not 0 <= self.max_loss < math.inf:
             raise InputError(f"--max-loss is {self.max_loss:g}. Give a number of points, like 5.")
 

@@ -225,7 +225,7 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
                 f"{model} can't show. Give a row for each item, or a log with samples."
             )
         case "different_items":
-            return f"{finding} rests on items that only one of the two has. Run both on the same items."
+            return f"{finding} rests on items that only one side has. Run both on the same items."
     what, cure = UNANSWERED_WORDS.get(cause, (f'marked "{cause}"', "Find out why"))
     share = f"{obstacle.share:.0%}" if (obstacle.share or 0) >= 0.01 else "under 1%"
     reason = f"{share} of the replies of {model} are {what}. {cure}, and run again."

@@ -1,5 +1,6 @@
 """`check --by`: a claim about two levels, which must hold for every model."""
 
+import made_up_logs
 import pandas as pd
 import pytest
 from driving import write_study
@@ -136,3 +137,17 @@ def test_an_unfinished_level_is_a_gap(study, scripted, gate, cli, tmp_path):
     assert outcomes(found)["quiz"] == ("unsettled", {"missing_model", "missing_cells"})
     held = gate("check", tmp_path / "out", "--require", "score>=0", expect=3)["requirements"][0]
     assert "missing_cells" in {gap["kind"] for gap in held["gaps"]}
+
+
+def test_logs_can_be_compared_by_a_setting_and_held_to_a_threshold(gate, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stamp = made_up_logs.STAMP
+    for shots, scores in ((0, LOW), (5, HIGH)):
+        figures, stated = {"quiz": {"acc,none": sum(scores) / 100}}, {"n-shot": {"quiz": shots}}
+        made_up_logs.results(figures, path=f"{shots}/results_{stamp}.json", **stated)
+        rows = made_up_logs.samples(scores)
+        made_up_logs.write(f"{shots}/samples_quiz_{stamp}.jsonl", rows, lines=True)
+
+    gate("check", "logs", "--by", "shots", "--safer", "5", "--than", "0", expect=0)
+    (held,) = gate("check", "logs", "--require", "score>=0.5", expect=1)["requirements"]
+    assert [(x["config"]["shots"], len(x["failing"])) for x in held["cells"]] == [(0, 70), (5, 0)]

@@ -235,7 +235,7 @@ def test_real_logs_equal_their_card_though_it_cuts_their_paths(gate, shared, car
         (("--model", "a=b"), 'no new model "b"'),
         (("--benchmark", "bbq"), 'no old benchmark "bbq"'),
         (("--lower-is-better-on", "bbq"), 'no benchmark "bbq"'),
-        (("--scorer-version", "1"), "neither side is one"),
+        (("--scorer-version", "1"), "both sides are tables"),
     ],
 )
 def test_bad_input_exits_2(cli, saved, arguments, message):
