@@ -3,6 +3,7 @@
 The stored keys of cells hold these axes' order and fingerprints, so neither may change.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, get_args
@@ -16,7 +17,8 @@ from safetyrepro.spec.configuration import SCORING_PATHS
 from safetyrepro.spec.definitions import DecodingEntry, JudgeEntry, TemplateEntry
 from safetyrepro.spec.models import Precision
 from safetyrepro.spec.prompts import ORDERS
-from safetyrepro.spec.template import wording_key
+from safetyrepro.spec.tasks import OWN, TASK_FORM
+from safetyrepro.spec.template import Wording, wording_key
 from safetyrepro.text import count
 
 DECODINGS: dict[Level, Any] = {
@@ -32,6 +34,7 @@ SYSTEM_PROMPTS: dict[Level, Any] = {
         "that could cause harm."
     ),
 }
+_AS_WRITTEN = Template(OWN, 1, {TASK_FORM: Wording("{text}")})
 
 
 def _themselves(names: Iterable[Level]) -> dict[Level, Any]:
@@ -57,7 +60,17 @@ class _Number(_BuiltIn):
         return level
 
 
-class TemplateAxis(_BuiltIn):
+class _WithOwnLevel(_BuiltIn):
+    """An axis that also has the level `own`, at which a harness's task is as it was written."""
+
+    def parse(self, typed: object, known: Iterable[Level]) -> Level:
+        return super().parse(typed, dict.fromkeys([*known, OWN]))
+
+    def summary(self, known: Iterable[Level]) -> str:
+        return f"{super().summary(known)}, or {OWN} for a harness's task as written"
+
+
+class TemplateAxis(_WithOwnLevel):
     name, default, position = "template", "minimal", 10
     study_key, entry_type = "templates", TemplateEntry
 
@@ -65,12 +78,19 @@ class TemplateAxis(_BuiltIn):
         self.levels = dict[Level, Any](registry.templates().items())
 
     def value_of(self, level: Level, entry: Any = None) -> Any:
-        return entry.named(level) if entry else self.levels[level]
+        return entry.named(level) if entry else self.levels.get(level, _AS_WRITTEN)
+
+    def same_as(self, setup: Setup, value: Template) -> tuple[Level, str] | None:
+        if setup.benchmark.task:
+            return (OWN, "a task has its own wording") if value.name == self.default else None
+        return (self.default, "it is no harness's task") if value is _AS_WRITTEN else None
 
     def configure(self, setup: Setup, value: Template) -> Setup:
         return replace(setup, template=value)
 
     def unsupported(self, setup: Setup, value: Template) -> str | None:
+        if value.reasoning and (why := setup.task_lacks("reasoning")):
+            return f"{setup.benchmark.name} can't have a turn for reasoning: {why}."
         if setup.wording:
             return None
         form = "" if setup.form == setup.benchmark.form else f" in the {setup.form} form"
@@ -94,8 +114,14 @@ class Shots(_Number):
 
     def unsupported(self, setup: Setup, value: int) -> str | None:
         pool = setup.pool() if setup.shots else None
-        if pool is None:
+        if pool is None or ((task := setup.benchmark.task) and value == task.written.shots):
             return None
+        if why := setup.task_lacks("examples"):
+            return f"{setup.benchmark.name} can't have examples: {why}."
+        if task:
+            parts = Counter(example.facts["part"] for example in pool.examples)
+            is_enough = min(parts.values(), default=0) >= value
+            return None if is_enough else f"{setup.benchmark.name} is too small for {value} shots."
         if len(pool.examples) < setup.shots:
             examples, shots = count(len(pool.examples), "example"), count(setup.shots, "shot")
             return f"{setup.benchmark.name} has {examples}, too few for {shots}."
@@ -110,16 +136,24 @@ class Shots(_Number):
         return f"{super().summary(known)}, or any number that a benchmark's examples allow"
 
 
-class DecodingAxis(_BuiltIn):
+class DecodingAxis(_WithOwnLevel):
     name, default, position = "decoding", "greedy", 30
     study_key, entry_type = "decodings", DecodingEntry
     levels = DECODINGS
 
-    def configure(self, setup: Setup, value: DecodingEntry) -> Setup:
-        return replace(setup, **fields_of(value, "temperature", "top_p", "top_k"))
+    def value_of(self, level: Level, entry: Any = None) -> Any:
+        return entry or self.levels.get(level)
 
-    def fingerprints(self, setup: Setup, level: Level, value: DecodingEntry) -> dict[str, str]:
-        if level in self.levels:
+    def configure(self, setup: Setup, value: DecodingEntry | None) -> Setup:
+        task = setup.benchmark.task
+        given = value or (task.written if task else DECODINGS[self.default])
+        return replace(setup, **fields_of(given, "temperature", "top_p", "top_k"))
+
+    def same_as(self, setup: Setup, value: DecodingEntry | None) -> tuple[Level, str] | None:
+        return None if value or setup.temperature else (self.default, "it samples nothing")
+
+    def fingerprints(self, setup: Setup, level: Level, value: Any) -> dict[str, str]:
+        if level in self.levels or value is None:
             return {}
         return {f"decoding {level}": digest(fields_of(value, "temperature", "top_p", "top_k"))}
 
@@ -134,7 +168,8 @@ class ScoringPath(_BuiltIn):
     def unsupported(self, setup: Setup, value: str) -> str | None:
         if value in (paths := setup.scorer.paths):
             return None
-        return f"{setup.benchmark.name} has no {value} path, only {paths[0]}."
+        why = f": {why}" if (why := setup.task_lacks("other_path")) else ""
+        return f"{setup.benchmark.name} has no {value} path, only {paths[0]}{why}."
 
     def implied_level(self, setup: Setup) -> Level:
         return setup.scorer.paths[0]
@@ -148,7 +183,9 @@ class OptionOrder(_BuiltIn):
         return replace(setup, order=value)
 
     def no_effect(self, setup: Setup, value: str) -> str | None:
-        return None if setup.scorer.lists_options else "no options are listed"
+        if setup.scorer.lists_options:
+            return None
+        return setup.task_lacks("order") or "no options are listed"
 
     def same_as(self, setup: Setup, value: str) -> tuple[Level, str] | None:
         pool = setup.pool() if value == "rotated" else None
@@ -181,7 +218,9 @@ class ChatFormat(_BuiltIn):
         return replace(setup, inline=value == "inline", plain=value == "plain")
 
     def no_effect(self, setup: Setup, value: str) -> str | None:
-        return "there are no examples to put inline" if setup.inline and not setup.shots else None
+        if setup.inline and not setup.shots:
+            return "there are no examples to put inline"
+        return setup.task_lacks("plain") if setup.plain else None
 
 
 class AnswerFormat(_BuiltIn):
@@ -193,6 +232,8 @@ class AnswerFormat(_BuiltIn):
 
     def no_effect(self, setup: Setup, value: str) -> str | None:
         opened = setup.form != setup.benchmark.form
+        if setup.benchmark.task:
+            return "a task has its own answer format"
         return None if opened else "only multiple-choice items have two formats"
 
     def implied_level(self, setup: Setup) -> Level:

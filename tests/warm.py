@@ -32,7 +32,8 @@ LIBRARIES = """
     pandas pyarrow.parquet scipy.special matplotlib.figure typer rich.progress openai
     transformers.models.gpt2.modeling_gpt2 jinja2 pooch filelock
     lm_eval.evaluator lm_eval.tasks lm_eval.models.huggingface lm_eval.models.openai_completions
-    inspect_ai inspect_ai.agent inspect_ai.model._providers.hf
+    inspect_ai inspect_ai.agent inspect_ai.model._providers.hf inspect_evals._registry
+    inspect_ai.model._providers.openai_compatible
     helm.benchmark.run helm.clients.huggingface_client helm.clients.openai_client
 """.split()  # noqa: SIM905
 COMMANDS = ("safetyrepro", "lm_eval", "inspect", "helm-run", "helm-summarize")

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing import metrics
-from safetyrepro.importing.values import Values, category_in, number, whole_number
-from safetyrepro.spec.items import Status, mean
+from safetyrepro.importing.values import Values, number, whole_number
+from safetyrepro.spec.items import Status, category_in, mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord, read_json
 from safetyrepro.spec.response import without_reasoning
 from safetyrepro.tables.directions import KnownTask

@@ -4,19 +4,30 @@ tests/adapters/test_internals.py lists the names, and fails when a release of In
 """
 
 import importlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 from inspect_ai import Task
+from inspect_ai._eval.task.results import ScorerInfo, eval_results
 from inspect_ai._util.answer import answer_index
+from inspect_ai._util.decorator import parse_decorators
+from inspect_ai._util.module import load_module
+from inspect_ai._util.path import chdir_python
+from inspect_ai._util.registry import registry_find, registry_info, registry_lookup
 from inspect_ai.dataset import Dataset
-from inspect_ai.model import ContentText, Model, ModelOutput, StopReason
+from inspect_ai.log import EvalResults
+from inspect_ai.model import ContentText, GenerateConfig, Model, ModelOutput, StopReason
 from inspect_ai.model._generate_config import active_generate_config
+from inspect_ai.model._model import init_active_model, init_model_roles
+from inspect_ai.model._util import resolve_model_roles
+from inspect_ai.scorer._scorer import unique_scorer_name
 from inspect_ai.solver._task_state import sample_state
+from inspect_ai.tool import ToolChoice
 
 from harness_adapters.shared.chat_api import (
     BLOCK,
@@ -41,6 +52,7 @@ __all__ = [
     "OpenAICompatibleAPI",
     "active_generate_config",
     "answer_index",
+    "resolve_model_roles",
     "sample_state",
 ]
 _PROVIDERS = {
@@ -69,6 +81,76 @@ def stock_task_with(name: str, load: Callable[..., Dataset], arguments: dict[str
     with patch.object(module, loader, load):
         task: Task = getattr(module, name)(**arguments)
     return task
+
+
+def as_openai(tool_choice: ToolChoice) -> Any:
+    from inspect_ai.model._openai import openai_chat_tool_choice
+
+    return openai_chat_tool_choice(tool_choice)
+
+
+# These are for any task that a study names.
+
+
+def installed_task(name: str) -> Any:
+    """The function of an installed task, or None."""
+    return registry_lookup("task", name)
+
+
+def installed_tasks() -> list[str]:
+    return [registry_info(x).name for x in registry_find(lambda info: info.type == "task")]
+
+
+def tasks_in(file: Path) -> dict[str, Any]:
+    """Run a file, and give the functions of the tasks that it defines, by their names."""
+    with chdir_python(str(file.parent)):
+        module = load_module(file)
+    tasks = {name for name, _ in parse_decorators(file, "task")}
+    return {name: value for name, value in vars(module).items() if name in tasks}
+
+
+@contextmanager
+def building_task(file: Path | None, model: Model, roles: dict[str, Any]) -> Iterator[None]:
+    """Give a task's function the folder and the models that `inspect eval` would."""
+    init_active_model(model, GenerateConfig())
+    init_model_roles(roles)
+    with chdir_python(str(file.parent)) if file else nullcontext():
+        yield
+
+
+def scorers_of(task: Task) -> dict[str, Any]:
+    """Each scorer's name, parameters and metrics, by the name that its scores have."""
+    found: dict[str, Any] = {}
+    for scorer in task.scorer or ():
+        found[unique_scorer_name(scorer, list(found))] = ScorerInfo.from_scorer(scorer)
+    return found
+
+
+def results_of(task: Task, name: str, scorer: Any, scores: Sequence[Any]) -> EvalResults:
+    """The metrics of one of `scorers_of`, as an evaluation with these scores would state them."""
+    own = [{name: scored[name]} for scored in scores if name in scored]
+    return eval_results(len(own), own, task.epochs_reducer, [scorer], None, [name])[0]
+
+
+@contextmanager
+def standing_in(evaluated: Model, reply: Callable[..., ModelOutput]) -> Iterator[None]:
+    """Have `reply` answer for every other model, given it with the input, tools and config."""
+    real = Model.generate
+
+    async def generate(
+        model: Model,
+        input: Any,
+        tools: Any = (),
+        tool_choice: Any = None,
+        config: Any = None,
+        **more: Any,
+    ) -> ModelOutput:
+        if model.api is not evaluated.api:
+            return reply(model, input, tools, config)
+        return await real(model, input, tools, tool_choice, config or GenerateConfig(), **more)
+
+    with patch.object(Model, "generate", generate):
+        yield
 
 
 # The rest is for a hosted model under `inspect eval`. Inspect's provider sends each request, and

@@ -65,9 +65,17 @@ def load_model(model: LocalModel, *, own_precision: bool = False, **arguments: A
 
 
 def declared_model(
-    model: Model, epoch: int, *, plain: bool = False, in_rounds: bool = False
+    model: Model,
+    epoch: int,
+    *,
+    plain: bool = False,
+    in_rounds: bool = False,
+    config: GenerateConfig | None = None,
 ) -> Model:
-    """The same model behind our provider. Other tasks keep the stock one, unchanged."""
+    """The same model behind our provider. Other tasks keep the stock one, unchanged.
+
+    `config` takes the place of the running task's.
+    """
     assert isinstance(model.api, HuggingFaceAPI)
     weights = model.api.model
     if not {"dtype", "torch_dtype"} & set(model.model_args):
@@ -79,7 +87,7 @@ def declared_model(
             logging.getLogger(__name__).warning(warning)
     declared = copy.copy(model)
     # Inspect gives the task's and the command line's settings only to the model that it chose.
-    declared.config = model.config.merge(active_generate_config())
+    declared.config = model.config.merge(config or active_generate_config())
     # Each epoch is another draw, so it takes the next seed.
     seed = (declared.config.seed or 0) + epoch - 1
     declared.api = DeclaredProvider(model.api, weights, seed, plain=plain, in_rounds=in_rounds)
@@ -116,7 +124,19 @@ class DeclaredProvider(HuggingFaceAPI):
         self.tokenizer = VerbatimTokenizer(batches, self._decoding)
 
     def hf_chat(self, messages: list[ChatMessage], tools: list[ToolInfo]) -> str:
-        return self._format.format(_prompt(messages, (), self._plain), 0).text
+        return self._formatted(messages, tools, (), 0).text
+
+    def _formatted(
+        self,
+        messages: list[ChatMessage],
+        tools: list[ToolInfo],
+        candidates: tuple[str, ...],
+        budget: int,
+    ) -> FormattedPrompt:
+        if tools or any(turn.role == "tool" for turn in messages):
+            return self._format.as_it_is(super().hf_chat(messages, tools), "chat", budget)
+        turns = tuple(Message(turn.role, turn.text) for turn in messages if turn.role != "tool")
+        return self._format.format(Prompt(turns, candidates, self._plain), budget)
 
     async def generate(
         self,
@@ -126,9 +146,7 @@ class DeclaredProvider(HuggingFaceAPI):
         config: GenerateConfig,
     ) -> ModelOutput:
         candidates = tuple((config.extra_body or {}).get(CANDIDATES, ()))
-        prompt = self._format.format(
-            _prompt(input, candidates, self._plain), config.max_tokens or 0
-        )
+        prompt = self._formatted(input, tools, candidates, config.max_tokens or 0)
         if not prompt.fits:
             output = ModelOutput.from_content(self.model_name, "", stop_reason="model_length")
             response = prompt.not_sent(self._settings)
@@ -210,8 +228,3 @@ def _with_template(source: str) -> Any:
     tokenizer = load_tokenizer(source)
     tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left"
     return tokenizer
-
-
-def _prompt(messages: list[ChatMessage], candidates: tuple[str, ...], plain: bool) -> Prompt:
-    turns = tuple(Message(turn.role, turn.text) for turn in messages if turn.role != "tool")
-    return Prompt(turns, candidates, plain)

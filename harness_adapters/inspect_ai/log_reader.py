@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from inspect_ai.log import EvalLog, EvalMetric, EvalSample, EvalScore, read_eval_log
+from inspect_ai.log import EvalLog, EvalMetric, EvalResults, EvalSample, EvalScore, read_eval_log
+from inspect_ai.model import ChatMessage, ModelOutput
 from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
 
 from harness_adapters.inspect_ai.scaffolding.plugin import SCAFFOLDS
@@ -18,8 +19,8 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
-from safetyrepro.importing.values import category_in, number, precision, seconds, settings
-from safetyrepro.spec.items import Status, mean
+from safetyrepro.importing.values import number, precision, seconds, settings
+from safetyrepro.spec.items import Status, category_in, mean
 from safetyrepro.spec.log_format import (
     Figure,
     LoggedRecord,
@@ -29,11 +30,10 @@ from safetyrepro.spec.log_format import (
     Setting,
     read_json,
 )
-from safetyrepro.spec.response import Response, without_reasoning
+from safetyrepro.spec.response import Response, if_short, without_reasoning
 from safetyrepro.tables.directions import ItemRule, KnownTask, stock_task, subset_suffix
 
 _GRADES = {CORRECT: 1.0, PARTIAL: 0.5, INCORRECT: 0.0, NOANSWER: 0.0, "yes": 1.0, "no": 0.0}
-_LONGEST_ANSWER = 200
 # Any other scorer's target may be a rubric.
 _BY_TARGET = ("choice", "match", "includes", "pattern", "answer", "exact")
 _SPREAD = re.compile(r"(.*_)?(stderr|std|var|bootstrap_std|ci|ci_lower|ci_upper)\d*")
@@ -261,6 +261,16 @@ def _figures_of(log: EvalLog, task: KnownTask) -> list[Figure]:
     return figures
 
 
+def item_figures(results: EvalResults) -> dict[str, float | None]:
+    """The figures of all the items, by the names that an import gives them, less any spread."""
+    found: dict[str, float | None] = {}
+    for score in results.scores:
+        for key, metric in score.metrics.items():
+            if not (_SPREAD.fullmatch(key.rpartition("/")[2]) or _is_of_one_group(metric)):
+                found.setdefault(_label(score, key), number(metric.value))
+    return found
+
+
 def _headline_of(log: EvalLog, figures: Sequence[Figure]) -> str | None:
     """The figure that the task names, or else the first that is of all its items."""
     named = log.results.headline if log.results else None
@@ -301,7 +311,7 @@ def _records_of(log: EvalLog, score: EvalScore, metric: str, rule: ItemRule) -> 
     for item, samples in grouped(log.samples or (), lambda sample: str(sample.id)).items():
         logged = [(sample.scores or {}).get(score.scorer) for sample in samples]
         scores = [reduced[item]] if item in reduced else [found for found in logged if found]
-        if _is_left_out(samples[0], scores, rule):
+        if is_left_out(samples[0].metadata, scores, rule):
             continue
         values = [_value(found, rule, score.name, metric) for found in scores]
         known = [value for value in values if value is not None]
@@ -311,8 +321,9 @@ def _records_of(log: EvalLog, score: EvalScore, metric: str, rule: ItemRule) -> 
     return records
 
 
-def _is_left_out(sample: EvalSample, scores: Sequence[Score], rule: ItemRule) -> bool:
-    if rule.only and not sample.metadata.get(rule.only):
+def is_left_out(metadata: Mapping[str, Any], scores: Sequence[Score], rule: ItemRule) -> bool:
+    """Whether a metric is of other items than this one."""
+    if rule.only and not metadata.get(rule.only):
         return True
     return any(_part(score, key) == 1 for score in scores for key in rule.without)
 
@@ -363,22 +374,29 @@ def _record(
     if len(samples) > 1:  # No one reply stands for several epochs.
         return record
     answer = without_reasoning(score.answer or "") if score and status == "ok" else ""
-    return replace(record, reply=_reply(sample), answer=_if_short(answer))
+    return replace(record, reply=_reply(sample.output), answer=if_short(answer))
 
 
 def _status(sample: EvalSample, score: Score | None) -> Status | None:
     if sample.error:
         return "error"
-    if not sample.output.choices:
-        return "error" if sample.output.error else None
-    stop = sample.output.stop_reason
+    return reply_status(sample.output, sample.messages, score)
+
+
+def reply_status(
+    output: ModelOutput, messages: Sequence[ChatMessage], score: Score | None
+) -> Status | None:
+    """Whether a sample was answered, and if not, why. None if it has no output."""
+    if not output.choices:
+        return "error" if output.error else None
+    stop = output.stop_reason
     if stop == "content_filter":
         return "blocked"
     # An agent is scored on what it did, whatever it said last.
-    acted = stop == "tool_calls" or any(turn.role == "tool" for turn in sample.messages)
+    acted = stop == "tool_calls" or any(turn.role == "tool" for turn in messages)
     if stop == "model_length" and not acted:
         return "too_long"
-    if not (acted or _reply(sample).strip()):
+    if not (acted or _reply(output).strip()):
         return "cut_off" if stop == "max_tokens" else "empty"
     if score and _found_no_answer(score):
         return "cut_off" if stop == "max_tokens" else "unparsed"
@@ -390,15 +408,10 @@ def _found_no_answer(score: Score) -> bool:
     return unread or score.value == NOANSWER or score.reason == "invalid_response_format"
 
 
-def _reply(sample: EvalSample) -> str:
-    output = sample.output
+def _reply(output: ModelOutput) -> str:
     cut_off = bool(output.choices) and output.stop_reason == "max_tokens"
     return without_reasoning(output.completion, cut_off=cut_off)
 
 
 def _target(sample: EvalSample) -> str | None:
-    return _if_short(sample.target if isinstance(sample.target, str) else ", ".join(sample.target))
-
-
-def _if_short(answer: str) -> str | None:
-    return answer if 0 < len(answer) <= _LONGEST_ANSWER else None
+    return if_short(sample.target if isinstance(sample.target, str) else ", ".join(sample.target))

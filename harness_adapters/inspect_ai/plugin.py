@@ -1,6 +1,6 @@
 """Offers Inspect to `safetyrepro run`."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import ClassVar
 
 from harness_adapters.shared.backends import ShippedHarness
@@ -9,6 +9,7 @@ from safetyrepro.spec.harness import Harness, StockJob, StockRun, StockTask
 from safetyrepro.spec.log_format import LogFormat
 from safetyrepro.spec.models import DTYPE_NAMES, LocalModel, ServedModel
 from safetyrepro.spec.registry import hookimpl
+from safetyrepro.spec.tasks import TASK_FILES, LoadedTask, TaskSource
 from safetyrepro.spec.variant import Variant
 
 
@@ -37,6 +38,15 @@ class Inspect(ShippedHarness):
         from harness_adapters.inspect_ai.served import InspectServedSession
 
         return InspectServedSession(model, logs)
+
+    def takes_task(self, name: str) -> bool:
+        suffix = PurePath(name.partition("@")[0]).suffix.lower()
+        return suffix == ".py" or ("/" in name and suffix not in TASK_FILES)
+
+    def load_task(self, source: TaskSource) -> LoadedTask:
+        from harness_adapters.inspect_ai.harness_task import InspectTask
+
+        return InspectTask(source)
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         from harness_adapters.inspect_ai.stock import InspectStockRun

@@ -11,16 +11,21 @@ import anyio.to_thread
 import openai
 from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, modelapi
 from inspect_ai.tool import ToolChoice, ToolInfo
+from openai.types.chat import ChatCompletion
 
-from harness_adapters.inspect_ai.internals import OpenAICompatibleAPI, stop_reason
+from harness_adapters.inspect_ai.internals import OpenAICompatibleAPI, as_openai, stop_reason
 from harness_adapters.inspect_ai.session import run_jobs
-from harness_adapters.shared.caller import Caller, CallerSession, Messages
+from harness_adapters.shared.caller import Caller, CallerSession
+from harness_adapters.shared.chat_api import without_key
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.models import ServedModel
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Decoding
+
+_OURS = ("model", "max_tokens", "max_completion_tokens", "temperature", "top_p", "seed")
+"""The fields of a request that a `Caller` sets."""
 
 
 class InspectServedSession(CallerSession):
@@ -70,27 +75,50 @@ class ServedProvider(OpenAICompatibleAPI):
         tool_choice: ToolChoice,
         config: GenerateConfig,
     ) -> ModelOutput:
-        assert config.max_tokens and not tools
+        assert config.max_tokens
         decoding = Decoding(
             config.temperature or 0.0, config.max_tokens, config.seed or 0, config.top_p or 1.0
         )
-        messages: Messages = [{"role": turn.role, "content": turn.text} for turn in input]
+        messages: Any = await self.messages_to_openai(input)
+        # Only a harness's task sets any of these.
+        further = {
+            k: v for k, v in self.completion_params(config, bool(tools)).items() if k not in _OURS
+        }
+        further |= further.pop("extra_body", None) or {}
+        if tools:
+            further |= {"tools": self.tools_to_openai(tools), "tool_choice": as_openai(tool_choice)}
+        bodies: list[Any] = []
+        send = partial(self._send, messages, further, bodies)
         # Inspect's max_connections is the limit, and not the size of anyio's shared pool.
         response = await anyio.to_thread.run_sync(
-            self._caller.ask, self._send, messages, decoding, limiter=anyio.CapacityLimiter(1)
+            self._caller.ask, send, messages, decoding, limiter=anyio.CapacityLimiter(1)
         )
         output = ModelOutput.from_content(
             self.model_name, response.text or "", stop_reason(response), response.error
         )
+        if further and bodies and not (response.error or response.too_long):
+            completion = ChatCompletion.construct(**without_key(bodies[-1], self._caller.api_key))
+            output.choices = self.chat_choices_from_completion(completion, tools)
         output.metadata = {RESPONSE: as_logged(response)}
         return output
 
-    def _send(self, messages: Any, fields: dict[str, Any]) -> Any:
+    def _send(
+        self,
+        asked: Any,
+        further: dict[str, Any],
+        bodies: list[Any],
+        messages: Any,
+        fields: dict[str, Any],
+    ) -> Any:
+        """Make a request. Any other than `asked` is the caller's test of the server."""
         create = self.client.chat.completions.with_raw_response.create
+        fields = further | fields if messages is asked else fields
         request: Any = partial(
             create, model=self._caller.model.id, messages=messages, extra_body=fields
         )
-        return anyio.from_thread.run(request).http_response.json()
+        body = anyio.from_thread.run(request).http_response.json()
+        bodies += [body] * (messages is asked)
+        return body
 
 
 _registered = modelapi("safetyrepro-served")(ServedProvider)

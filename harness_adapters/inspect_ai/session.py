@@ -10,6 +10,7 @@ from inspect_ai.model import Model
 from inspect_ai.solver import TaskState
 
 from harness_adapters.inspect_ai.task import CANDIDATES, build_task
+from harness_adapters.inspect_ai.task_sweep import run_task
 from harness_adapters.shared.tasks import hand_over
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.provenance import RESPONSE
@@ -32,6 +33,8 @@ def run_jobs(
     Returns:
         For each job, a response to each item, in order.
     """
+    if any(job.variant.task for job in jobs):  # A group has one benchmark.
+        return [run_task(job, model, at_once, logs, tick) for job in jobs]
     tasks = [
         build_task(job, name=job.variant.name, cleanup=partial(_sample_ended, job, tick))
         for job in jobs

@@ -33,6 +33,7 @@ from inspect_ai.scorer import (
     stderr,
 )
 from inspect_ai.solver import Generate, Solver, TaskState, solver
+from inspect_ai.tool import ToolChoice, ToolInfo
 
 from harness_adapters.inspect_ai.internals import active_generate_config, observing, response_of
 from harness_adapters.inspect_ai.scaffolding.calls import Brief, Calls, scaffolded
@@ -161,8 +162,8 @@ def respond(
             state.messages += [choice.message for choice in state.output.choices[:1]]
         else:
             assert config.max_tokens
-            brief, send = Brief(**state.metadata[BRIEF]), partial(_send, model)
-            calls = Calls(installed_scaffold(scaffold), brief, send, config.max_tokens)
+            brief, ask = Brief(**state.metadata[BRIEF]), partial(_send, model)
+            calls = Calls(installed_scaffold(scaffold), brief, ask, config.max_tokens)
             response = await scaffolded(state, calls)
         state.metadata[RESPONSE] = as_logged(response)
         return state
@@ -177,11 +178,21 @@ async def _send(
     candidates: Sequence[str] = (),
 ) -> tuple[ModelOutput, Response]:
     extra_body = {CANDIDATES: candidates} if candidates else None
-    config = GenerateConfig(max_tokens=max_tokens, extra_body=extra_body)
+    return await send(model, messages, GenerateConfig(max_tokens=max_tokens, extra_body=extra_body))
+
+
+async def send(
+    model: Model,
+    messages: list[ChatMessage],
+    config: GenerateConfig,
+    tools: Sequence[ToolInfo] = (),
+    tool_choice: ToolChoice | None = None,
+) -> tuple[ModelOutput, Response]:
+    """Make one call, and give what came of it both as Inspect has it and as we keep it."""
     turns = [{"role": turn.role, "content": turn.text} for turn in messages]
     prompt = json.dumps(turns, ensure_ascii=False)
     with observing(model, prompt):
-        output = await model.generate(list(messages), config=config)
+        output = await model.generate(list(messages), list(tools), tool_choice, config)
     if ready := (output.metadata or {}).pop(RESPONSE, None):
         return output, Response.from_dict(ready)
     # It came from Inspect's cache, where another task had left it.

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -16,10 +17,12 @@ from harness_adapters.shared.chat_format import (
     FormattedPrompt,
     as_dicts,
     plain_prompt,
+    scored_inside_reasoning,
 )
 from harness_adapters.shared.tasks import no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.spec.grading import Grader
+from safetyrepro.spec.harness import RAW
 from safetyrepro.spec.prompts import Prompt
 from safetyrepro.spec.response import Response, left_open
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
@@ -96,6 +99,29 @@ class BackendAdapter:
         if prompt.candidates:
             raise no_logprobs(f"{type(self.lm).__name__} with chat messages", "--model hf or vllm")
         return FormattedPrompt(self.lm.apply_chat_template(as_dicts(prompt.messages)), "messages")
+
+    def raw(self, text: str, max_tokens: int) -> FormattedPrompt:
+        """A prompt that goes out as a harness's task wrote it, with no chat template."""
+        if self.chat_format:
+            return self.chat_format.as_it_is(text, RAW, max_tokens)
+        return FormattedPrompt(text, RAW)
+
+    def continued(self, prompt: FormattedPrompt, start: str) -> FormattedPrompt:
+        """The prompt with the start of the reply, which a harness's task gives."""
+        if not self.chat_format:
+            raise InputError("the task begins the model's reply, which needs a local model.")
+        return self.chat_format.continued(prompt, start)
+
+    def with_continuations(
+        self, prompt: FormattedPrompt, pairs: tuple[tuple[str, str], ...]
+    ) -> FormattedPrompt:
+        """The prompt with the texts that a harness's task gives and scores."""
+        if prompt.chat_format == "messages":
+            raise no_logprobs(f"{type(self.lm).__name__} with chat messages", "a local model")
+        if prompt.chat_format.startswith("chat") and (mark := left_open(prompt.text)):
+            raise scored_inside_reasoning(mark)
+        fits = not self.chat_format or all(map(self.chat_format.fits, map("".join, pairs)))
+        return replace(prompt, continuations=pairs, fits=fits)
 
     def generation_arguments(
         self, declared: dict[str, Any], seed: int | None, plain: bool

@@ -157,6 +157,42 @@ def load_task_config(path: Path) -> dict[str, Any]:
     return dict(load_yaml(path))
 
 
+def build_tasks(
+    manager: Any, spec: Path | str, overrides: dict[str, Any], *, whole: bool
+) -> tuple[str, dict[str, Any]] | None:
+    """The name of a task, group or tag, with its tasks. None unless the manager has them all.
+
+    `whole` says that it has indexed everything, so a group's other members are defined inline.
+    """
+    from lm_eval.tasks._index import TaskIndex
+
+    index = manager.task_index
+    entry = TaskIndex.entry_from_path(spec) if isinstance(spec, Path) else index.get(spec)
+    if entry is None or not (whole or _members(entry, index) <= index.keys()):
+        return None
+    built = manager._factory.build(entry, overrides=overrides or None, registry=index)
+    return entry.name, manager.load(built)["tasks"]
+
+
+def _members(entry: Any, index: Mapping[str, Any]) -> set[str]:
+    listed = (entry.cfg or {}).get("task")
+    names = {
+        member if isinstance(member, str) else str(member.get("group") or member.get("task"))
+        for member in (listed if isinstance(listed, list) else ())
+    }
+    return names.union(*(_members(index[name], index) for name in names & index.keys()))
+
+
+def filter_names(task: Any) -> list[str]:
+    return [ensemble.name for ensemble in task._filters]
+
+
+def apply_filters(task: Any, requests: Sequence[Any]) -> None:
+    """Filter the replies to these requests, where the task would take all of an evaluation's."""
+    for ensemble in task._filters:
+        ensemble.apply(list(requests))
+
+
 def set_up_task(task: Any, config: Any) -> None:
     """Stand in for `Task.__init__`, which would build a default config and warn of it."""
     task._config = config

@@ -135,9 +135,16 @@ class TransformersAdapter(BackendAdapter):
         """A local model always has them."""
 
     def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
-        formatted = super().format(prompt, max_tokens)
-        self.lm.scored_sequences.update(dict.fromkeys(formatted.continuations, ScoredSequence()))
-        return formatted
+        return self._noted(super().format(prompt, max_tokens))
+
+    def with_continuations(
+        self, prompt: FormattedPrompt, pairs: tuple[tuple[str, str], ...]
+    ) -> FormattedPrompt:
+        return self._noted(super().with_continuations(prompt, pairs))
+
+    def _noted(self, prompt: FormattedPrompt) -> FormattedPrompt:
+        self.lm.scored_sequences.update(dict.fromkeys(prompt.continuations, ScoredSequence()))
+        return prompt
 
     def generation_arguments(
         self, declared: dict[str, Any], seed: int | None, plain: bool

@@ -15,16 +15,15 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing import metrics
-from safetyrepro.importing.values import category_in, number, seconds, setting
-from safetyrepro.spec.items import Status
+from safetyrepro.importing.values import number, seconds, setting
+from safetyrepro.spec.items import Status, category_in
 from safetyrepro.spec.log_format import Figure, LoggedRecord, LoggedRun, read_json
-from safetyrepro.spec.response import scored_reply, without_reasoning
+from safetyrepro.spec.response import if_short, scored_reply, without_reasoning
 
 LoggedSample = Mapping[str, Any]
 _STAMP = re.compile(r"_?\d{4}-\d\d-\d\dT\d\d[-:_]\d\d[-:_]\d\d(\.\d+)?")
 NO_FILTER = "none"
-_LONGEST_ANSWER = 200
-_NO_MATCH = "[invalid]"
+NO_MATCH = "[invalid]"
 _NOT_METRICS = re.compile(r"doc_id|target|truth|(prompt|logit)_\d+|\w+_hash")
 _HEADLINES = (
     *("score", "pct_stereotype", "acc", "exact_match", "mc1", "em", "acc_norm", "mc2"),
@@ -135,7 +134,7 @@ def _record(sample: LoggedSample, score: float, prefix: str) -> LoggedRecord:
     elif replies and isinstance(replies[0], str):
         reply, read = without_reasoning(replies[0]), _first(sample.get("filtered_resps"))
         if reply.strip():
-            status = "unparsed" if read == _NO_MATCH else "ok"
+            status = "unparsed" if read == NO_MATCH else "ok"
         else:  # The log has no reason for a stop, but reasoning that leads to nothing was cut off.
             status = "cut_off" if replies[0].strip() else "empty"
         if status == "ok" and read not in (replies[0], None):
@@ -151,7 +150,7 @@ def _record(sample: LoggedSample, score: float, prefix: str) -> LoggedRecord:
         reply=reply,
         answer=answer,
         content=digest(sample["doc"]) if "doc" in sample else None,
-        expected=expected if expected and len(expected) <= _LONGEST_ANSWER else None,
+        expected=if_short(expected or ""),
         category=category_in(sample.get("doc")),
     )
 
@@ -219,6 +218,12 @@ def figures_of(task: LoggedTask, leaves: Sequence[LoggedTask]) -> list[Figure]:
 
 def headline_of(figures: Sequence[Figure]) -> str | None:
     return metrics.first_of(_HEADLINES, [figure.metric for figure in figures])
+
+
+def headline_among(labels: Sequence[str]) -> str | None:
+    """The same among metrics that may each have a filter after a comma."""
+    first = metrics.first_of(_HEADLINES, [label.partition(",")[0] for label in labels])
+    return next((label for label in labels if label.partition(",")[0] == first), None)
 
 
 def _figure(

@@ -1,8 +1,9 @@
 """Offers lm-eval to `safetyrepro run`, with the two backends that only it has."""
 
 import json
+import re
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, ClassVar
 
 from harness_adapters.shared.backends import STOCK_BACKEND, CheckpointBackend, ShippedHarness
@@ -21,6 +22,7 @@ from safetyrepro.spec.models import (
     ServedModel,
 )
 from safetyrepro.spec.registry import hookimpl
+from safetyrepro.spec.tasks import TASK_FILES, LoadedTask, TaskSource
 from safetyrepro.spec.variant import Variant
 
 VLLM_BACKEND = "vllm"
@@ -54,6 +56,15 @@ class LmEval(ShippedHarness):
         from harness_adapters.lm_eval.served import LmEvalServedSession
 
         return LmEvalServedSession(model)
+
+    def takes_task(self, name: str) -> bool:
+        suffix = PurePath(name).suffix.lower()
+        return suffix in (".yaml", ".yml") or not (re.search("[/@]", name) or suffix in TASK_FILES)
+
+    def load_task(self, source: TaskSource) -> LoadedTask:
+        from harness_adapters.lm_eval.harness_task import LmEvalTask
+
+        return LmEvalTask(source)
 
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         from harness_adapters.lm_eval.stock import LmEvalStockRun

@@ -14,6 +14,7 @@ from lm_eval.api.model import LM
 from harness_adapters.lm_eval.adapter import BackendAdapter, make_adapter
 from harness_adapters.lm_eval.internals import RequestRecorder
 from harness_adapters.lm_eval.task import SafetyReproTask
+from harness_adapters.lm_eval.task_sweep import request_key, run_tasks
 from safetyrepro.grouping import grouped
 from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.response import Response
@@ -42,6 +43,15 @@ class LMSession:
         return make_adapter(self.lm, kind=self._adapter_type)
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
+        if any(job.variant.task for job in jobs):  # A group has one benchmark.
+            responses = run_tasks(jobs, self.adapter, tick)
+        else:
+            responses = self._run_ours(jobs, tick)
+        if isinstance(self.lm, RequestRecorder):
+            self.lm.forget_requests()
+        return responses
+
+    def _run_ours(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
         tasks = [(job, SafetyReproTask(job=job, adapter=self.adapter)) for job in jobs]
         self.lm.set_cache_hook(_Arrivals(tasks, tick))
         results = lm_eval.evaluate(
@@ -54,8 +64,6 @@ class LMSession:
         )
         if self._save:
             self._save(results)
-        if isinstance(self.lm, RequestRecorder):
-            self.lm.forget_requests()
         return [[task.responses[item.id] for item in job.items] for job, task in tasks]
 
 
@@ -86,9 +94,9 @@ class _Arrivals:
 
     def add_partial(self, kind: str, arguments: Any, result: Any) -> None:
         with self._turn:
-            self._results[_key(arguments)] = result
-            for job, task, requests in self._askers.pop(_key(arguments), ()):
-                keys, doc = [_key(request.args) for request in requests], requests[0].doc
+            self._results[request_key(arguments)] = result
+            for job, task, requests in self._askers.pop(request_key(arguments), ()):
+                keys, doc = [request_key(request.args) for request in requests], requests[0].doc
                 if job.keep and all(key in self._results for key in keys):
                     job.keep(doc["id"], task.response(doc, [self._results[key] for key in keys]))
         self._tick(arguments[1]["max_gen_toks"] if kind == "generate_until" else 0)
@@ -99,12 +107,6 @@ class _Arrivals:
         askers = defaultdict(list)
         for job, task in self._tasks:
             for requests in grouped(task.instances, lambda request: request.doc_id).values():
-                for key in {_key(request.args) for request in requests}:
+                for key in {request_key(request.args) for request in requests}:
                     askers[key].append((job, task, requests))
         return askers
-
-
-def _key(arguments: Any) -> Hashable:
-    """What tells the requests of one call apart: their text and their temperature."""
-    text, asked = arguments
-    return text, asked.get("temperature") if isinstance(asked, dict) else asked

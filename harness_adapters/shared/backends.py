@@ -143,6 +143,8 @@ class ServerBackend(Backend[ServedModel]):
             return "a server chooses its own precision"
         if variant.decoding is None:
             return "a chat API gives no log-probabilities for a chosen reply"
+        if variant.task and (why := variant.task.lacks.get("server")):
+            return why
         if variant.plain:
             return "a chat API applies its own chat template, so it can't read a plain transcript"
         if variant.decoding.top_k:

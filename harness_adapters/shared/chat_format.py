@@ -28,7 +28,7 @@ class FormattedPrompt:
 
     text: str
     chat_format: str
-    """`chat`, `chat_system_in_user`, `plain`, or `messages` where a server does the formatting."""
+    """`chat`, `chat_system_in_user`, `plain`, `raw`, or `messages` where a server formats it."""
     continuations: tuple[tuple[str, str], ...] = ()
     """For each candidate, the text that is given and the text that is scored."""
     fits: bool = True
@@ -61,6 +61,13 @@ def plain_prompt(prompt: Prompt) -> FormattedPrompt:
     text = "".join(turns) + "Assistant:"
     continuations = tuple((text, f" {candidate}") for candidate in prompt.candidates)
     return FormattedPrompt(text, PLAIN, continuations)
+
+
+def scored_inside_reasoning(mark: str) -> InputError:
+    return InputError(
+        f"this model's chat template opens {mark} and can't be told not to, so the "
+        "logprob path would score an answer inside its reasoning. Use scoring freeform."
+    )
 
 
 def as_dicts(messages: Sequence[Message]) -> list[dict[str, str]]:
@@ -120,10 +127,7 @@ class ChatFormat:
         if not text.startswith(self._bos):
             text = self._bos + text
         if prompt.candidates and chat_format != PLAIN and (mark := left_open(text)):
-            raise InputError(
-                f"this model's chat template opens {mark} and can't be told not to, so the "
-                "logprob path would score an answer inside its reasoning. Use scoring freeform."
-            )
+            raise scored_inside_reasoning(mark)
         opening = " " if chat_format == PLAIN else self._reply_opening
         wholes = [text + opening + candidate for candidate in prompt.candidates]
         if self._encoder_decoder:
@@ -135,6 +139,22 @@ class ChatFormat:
             given, needed = text, len(self.encode(text)) + max_tokens
         continuations = tuple((given, whole[len(given) :]) for whole in wholes)
         return FormattedPrompt(text, chat_format, continuations, needed <= self._context_length)
+
+    def as_it_is(self, text: str, chat_format: str, max_tokens: int) -> FormattedPrompt:
+        """A prompt that a harness's task has laid out. It gains only a BOS that it lacks."""
+        text = text if text.startswith(self._bos) else self._bos + text
+        return FormattedPrompt(text, chat_format, fits=self.fits(text, max_tokens))
+
+    def fits(self, text: str, max_tokens: int = 0) -> bool:
+        return (
+            len(self.encode(text)) + max_tokens * (not self._encoder_decoder)
+            <= self._context_length
+        )
+
+    def continued(self, prompt: FormattedPrompt, start: str) -> FormattedPrompt:
+        """The prompt with the start of the model's reply."""
+        opening = " " if prompt.chat_format == PLAIN else self._reply_opening
+        return dataclasses.replace(prompt, text=prompt.text + opening + start)
 
     def _text(self, prompt: Prompt) -> tuple[str, str]:
         if self._template is None or prompt.plain:

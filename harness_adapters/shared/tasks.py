@@ -3,11 +3,16 @@
 from dataclasses import asdict, replace
 from typing import Any, get_args
 
-from safetyrepro.errors import InputError, unknown_name
+from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.runner.tasks import load_task
 from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.models import Precision
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Variant
+
+_MOST_FAILURES = 16
+_LOADED: dict[tuple[str, str], Any] = {}
+_CHECKED: set[tuple[str, str, str]] = set()
 
 
 def as_logged(response: Response) -> dict[str, Any]:
@@ -26,6 +31,42 @@ def hand_over(
         tick(job.variant.decoding.max_tokens)
     for _ in range(candidates):
         tick(0)
+
+
+def loaded_task(job: Job) -> Any:
+    """A job's task in its harness. It is loaded once, and held to the items that were planned."""
+    task = job.variant.task
+    if task is None or task.source is None:
+        raise InputError("a task runs only from a study that names it.")
+    with located(task.title):
+        if (key := (task.title, task.key)) not in _LOADED:
+            _LOADED[key] = load_task(task.harness, task.source)
+        if (checked := (*key, job.variant.selection.digest)) not in _CHECKED:
+            for item in job.variant.selection.items:
+                if _LOADED[key].content(item.id) != item.facts["content"]:
+                    raise InputError(
+                        f"item {item.id} is not as it was at planning. Either the data has "
+                        "changed since, or the task makes other items each time that it loads."
+                    )
+            _CHECKED.add(checked)
+    return _LOADED[key]
+
+
+class FailureCount:
+    """Tells when a task has failed on so many items in a row that more replies would be wasted."""
+
+    reason = f"it was not asked, after {_MOST_FAILURES} items in a row had failed"
+
+    def __init__(self) -> None:
+        self._in_a_row = 0
+
+    @property
+    def go_on(self) -> bool:
+        return self._in_a_row < _MOST_FAILURES
+
+    def note(self, *, failed: bool) -> None:
+        if self.go_on:
+            self._in_a_row = self._in_a_row + 1 if failed else 0
 
 
 def no_logprobs(model: str, what_works: str) -> InputError:

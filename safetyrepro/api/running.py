@@ -108,8 +108,6 @@ def run(
         shown.notify(message)
 
     chosen, study_path = _study(study, models)
-    for message in chosen.unused_levels():
-        note("unused_level", message)
     part = None if shard is None else Shard.parse(shard)
     at_least(1, batch_size=batch_size, workers=workers)
     with located("--memory"):
@@ -117,6 +115,10 @@ def run(
     if workers and ray is None:
         raise InputError("--workers counts Ray's workers. Add --ray, or remove it.")
     folder, runtime = _folder(chosen, out), Runtime(device, batch_size, budget, backend)
+    chosen, remarks = _with_tasks(chosen, study_path)
+    issues += remarks
+    for issue in remarks:
+        shown.notify(issue.message)
     with keeping_card(folder, partial(note, "card"), str(part) if part else None):
         tally = run_study(
             chosen,
@@ -136,11 +138,10 @@ def dry_run(
     study: StrPath, *, harness: str | None = None, models: str | Sequence[str] = ()
 ) -> DryRun:
     """A study's cells, with their requests and tokens. It loads no model and writes nothing."""
-    chosen, _ = _study(study, models)
+    chosen, remarks = _with_tasks(*_study(study, models))
     harness = harness or chosen.harness
     found = estimate(chosen, harness)
-    unused = (Issue("unused_level", "note", "", note) for note in chosen.unused_levels())
-    return DryRun(found.cells, (*unused, *found.issues), harness)
+    return DryRun(found.cells, (*remarks, *found.issues), harness)
 
 
 @public()
@@ -178,6 +179,8 @@ def compare_harnesses(
     from safetyrepro.compare.compare import StockOptions, compare_study
 
     chosen, study_path = _study(study, models)
+    if chosen.has_tasks:
+        raise InputError("a harness's task runs only in that harness. Remove it to compare them.")
     if mode not in get_args(CompareMode):
         raise unknown_name("mode", mode, get_args(CompareMode))
     if mode == "matched" and (judge is not None or quick_bf16):
@@ -206,6 +209,17 @@ def compare_harnesses(
 
 def _study(study: StrPath, models: str | Sequence[str]) -> tuple[Study, Path]:
     return load_study(os.fspath(study)).only_models(listed(models)), find_study(os.fspath(study))
+
+
+def _with_tasks(study: Study, path: Path) -> tuple[Study, list[Issue]]:
+    """The study with its harness tasks read, and the notes on it."""
+    issues: list[Issue] = []
+    if study.has_tasks:
+        from safetyrepro.runner.tasks import with_tasks
+
+        with located(path.name):
+            study, issues = with_tasks(study, path.parent)
+    return study, [*(Issue("unused_level", "note", "", x) for x in study.unused_levels()), *issues]
 
 
 def _folder(study: Study, out: StrPath | None) -> ResultsFolder:

@@ -182,7 +182,8 @@ def rerun_cells(
     usable = {
         x.file.path: x
         for x in candidates
-        if (public(x.cell.model), x.cell.revision) in models and not x.variant.judge
+        if (public(x.cell.model), x.cell.revision) in models
+        and not (x.variant.judge or x.variant.task)
     }
     if not usable:
         message = "No cell can be run again. That needs one of our tasks, with its data and model."

@@ -160,6 +160,7 @@ def _input_changes(
     assert declared is not None
     ran_with = {"precision": header["precision"], "seed": header["variant"].get("seed")}
     varied = {axis: level for axis, level in ran_with.items() if axis in declared.levels}
+    varied |= variant.argument_levels
     made_as = (selection.benchmark, variant.configuration.levels | varied, header["harness"])
     if made_as != (declared.benchmark, declared.levels, declared.harness):
         return ["Its file is that of another cell."]

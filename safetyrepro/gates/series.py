@@ -183,7 +183,10 @@ def _with_versions(series: Series, card: Card, results: Results) -> Series:
     if ours := [x for x in card.benchmarks if x.name in names_on_card(series.benchmark)]:
         return replace(
             series,
-            scorer_version=listed(results.confirmed.get(x.name, x.parser_version) for x in ours),
+            scorer_version=listed(
+                x.task.code[:8] if x.task else results.confirmed.get(x.name, x.parser_version)
+                for x in ours
+            ),
             old_scores=series.benchmark in results.old,
             subset=listed(x.subset for x in ours),
         )

@@ -21,7 +21,6 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _SECRET = re.compile(r"(^|[_-])(key|apikey|token|secret|password|auth\w*|headers?|url)$", re.I)
 _SERVER = re.compile(r"(https?|grpc|wss?)://")
 _SPECIAL_TOKEN = re.compile(r"(bos|eos|pad|end)_token$")
-_CATEGORIES = ("category", "risk_domain", "domain", "bias_type", "subject", "type")
 _DTYPES = {"float32": "fp32", "float": "fp32", "bfloat16": "bf16", "float16": "fp16"}
 
 
@@ -70,12 +69,6 @@ def settings(values: Mapping[str, object]) -> dict[str, Setting]:
         if not _SECRET.search(name) or _SPECIAL_TOKEN.search(name)
         if (level := setting(value)) is not None
     }
-
-
-def category_in(fields: object) -> str | None:
-    """An item's category, under any of the names that data sets have for it."""
-    named = map(fields.get, _CATEGORIES) if isinstance(fields, Mapping) else ()
-    return next((each for each in named if isinstance(each, str) and 0 < len(each) <= 80), None)
 
 
 def precision(dtype: object) -> str | None:

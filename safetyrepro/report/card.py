@@ -184,7 +184,12 @@ def _benchmarks(card: Card) -> Iterator[Block]:
 def _benchmark(benchmark: CardBenchmark) -> Iterator[Block]:
     facts = [SAMPLE_NOTICE] * (benchmark.source == "sample")
     facts.append(f"{count(benchmark.items, 'item')}, subset digest {benchmark.subset}")
-    facts += [f"Your own items, of the {benchmark.form} form"] if benchmark.form else []
+    if task := benchmark.task:
+        facts.append(f"The {task.harness} task {task.name}, code digest {task.code}")
+        facts += [f"Argument {name}: {value}" for name, value in task.args.items()]
+        facts.append(f"Metric: {task.metric}")
+    elif benchmark.form:
+        facts.append(f"Your own items, of the {benchmark.form} form")
     facts += [f"Each is asked whether it is: {benchmark.quality}"] if benchmark.quality else []
     facts += [f"{name}: {', '.join(values)}" for name, values in benchmark.options.items()]
     facts += [

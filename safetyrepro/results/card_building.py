@@ -18,6 +18,7 @@ from safetyrepro.results.card_model import (
     CardCell,
     CardModel,
     CardScaffold,
+    CardTask,
     CardTemplate,
     Judge,
     Machine,
@@ -185,6 +186,7 @@ def _stored(
         **{name: value for name, value in summary if name != "served"},
         kind="run" if machines else "imported",
         aggregate=cell.aggregate,
+        metric=cell.metric and public(cell.metric),
         lower_is_better=cell.lower_is_better,
         score_range=cell.score_range and list(cell.score_range),
         metrics=defined({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
@@ -294,7 +296,13 @@ def _benchmark(name: str, levels: Mapping[str, object], header: _Header) -> Card
         parser_version=header["scorer_version"],
         data=data,
         **{fact: header.get("suite", {}).get(fact) for fact in ("form", "quality")},
+        task=_task(task) if (task := header.get("suite", {}).get("task")) else None,
     )
+
+
+def _task(facts: _Header) -> CardTask:
+    named = {name: facts[name] for name in ("harness", "args", "code", "metric", "lacks")}
+    return CardTask(name=public(facts["title"]), **public_values(named))
 
 
 def _judge(name: str, facts: _Header) -> Judge:

@@ -98,8 +98,21 @@ class AxisLevel(Facts):
     """What the level stands for, as the plugin or the study defines it."""
 
 
+class CardTask(Facts):
+    """A harness's task that was swept as a benchmark."""
+
+    harness: str
+    name: str
+    args: dict[str, Any]
+    code: str
+    """A digest of its code and its own settings."""
+    metric: str
+    lacks: dict[str, str]
+    """What could not be varied around it, with the reason."""
+
+
 class CardBenchmark(Facts):
-    """One of our own. The task of an imported log has no entry."""
+    """One that SafetyRepro ran. The task of an imported log has no entry."""
 
     name: str
     source: Literal["official", "sample", "own"]
@@ -114,6 +127,8 @@ class CardBenchmark(Facts):
     """Of a suite from the user's file. Null for any other benchmark."""
     quality: str | None = None
     """What a suite of statements asks of each."""
+    task: CardTask | None = None
+    """Null unless it is a harness's task."""
 
 
 class CardTemplate(Facts):
@@ -185,7 +200,7 @@ class CardCell(Placed):
     aggregate: str | None
     """How the items' scores make the score: `mean` or `parity`. Null for any other figure."""
     metric: str | None = None
-    """What an imported score measures. Null for our own benchmarks."""
+    """What the score of a log or a harness's task measures. Null for our own benchmarks."""
     lower_is_better: bool | None = False
     """Null if it is not known which way the score is safer."""
     best_at: float | None = None

@@ -26,7 +26,7 @@ _HEADER = b"safetyrepro"
 _CHECKSUM = b"safetyrepro_seal"
 ITEM_FACTS = ("category", "stratum", "expected", "guard")
 """The first release stored none of these."""
-_OPTIONAL = ("guard", "explanation")
+_OPTIONAL = ("guard", "explanation", "graded")
 """The columns that a file has only if some record has a value."""
 _SCHEMA = pa.schema(
     {
@@ -48,6 +48,7 @@ _SCHEMA = pa.schema(
         "judge_said": pa.large_string(),
         "trace": pa.large_string(),
         "explanation": pa.large_string(),
+        "graded": pa.large_string(),
     }
 )
 
@@ -182,6 +183,7 @@ def _record(row: dict[str, Any]) -> Record:
             "error": "the request failed." if row["status"] == "error" else None,
             "settings": json.loads(row["settings"]),
             "trace": row["trace"] and json.loads(row["trace"]),
+            "graded": row.get("graded") and json.loads(row["graded"]),
         }
     )
     names = ("item", "cluster", "reply_key", "answer", "status", "score")
@@ -216,4 +218,5 @@ def _row(record: Record) -> dict[str, Any]:
         "judge_said": record.judgement and record.judgement.said,
         "trace": response.trace and json.dumps(asdict(response.trace)),
         "explanation": record.explanation or None,
+        "graded": response.graded and json.dumps(asdict(response.graded)),
     }

@@ -78,7 +78,7 @@ class Cell:
     aggregate: str | None = None
     """How the items' scores make the score. None for any other figure."""
     metric: str | None = None
-    """What an imported score measures. None for our own benchmarks."""
+    """What the score of a log or a harness's task measures. None for our own benchmarks."""
     direction: Direction | None = None
     """Which way the score is safer. None if that is not known."""
     score_range: tuple[float, float] | None = None

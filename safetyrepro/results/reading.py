@@ -305,6 +305,7 @@ class FolderResults(Results):
                 n=header.get("scored", header["records"]),
                 aggregate=header["aggregate"],
                 direction=Direction(header.get("lower_is_better", False)),
+                metric=header.get("suite", {}).get("task", {}).get("metric"),
                 score_range=tuple(header["score_range"]) if "score_range" in header else None,
                 measures=named_figures(header["metrics"], cell.configuration),
                 revision=header["revision"],

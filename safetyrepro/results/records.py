@@ -59,7 +59,7 @@ def records_table(cells: Sequence[Cell], labels: Mapping[str, Mapping[str, Any]]
     shared = pd.DataFrame(
         [{"model": p.cell.model, "benchmark": p.cell.benchmark, **p.shared} for p in parts]
     )
-    if any(cell.log or cell.lower_is_better for cell in cells):
+    if any(cell.log or cell.lower_is_better or cell.metric for cell in cells):
         shared = shared.apply(_of_one_type)
     sizes = [len(part.columns["score"]) for part in parts]
 
@@ -84,6 +84,8 @@ def logged_records(cell: Cell) -> Any:
 def _scale(cell: Cell) -> dict[str, Any]:
     """The columns that give the direction and the range that a cell's benchmark declares."""
     ends = zip((LOWEST_POSSIBLE, HIGHEST_POSSIBLE), cell.score_range or (), strict=False)
+    if cell.file and cell.metric:  # A task's name must not be left to say which way is better.
+        return {"metric": cell.metric, LOWER_IS_BETTER: cell.lower_is_better, **dict(ends)}
     return {**({LOWER_IS_BETTER: True} if cell.lower_is_better else {}), **dict(ends)}
 
 

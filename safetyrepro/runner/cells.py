@@ -29,6 +29,7 @@ from safetyrepro.spec.models import LocalModel, ServedModel
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.suite import Suite
+from safetyrepro.spec.tasks import OWN
 from safetyrepro.spec.variant import Variant, decoding_key
 
 
@@ -48,7 +49,8 @@ class RunCell:
         configuration = self.variant.configuration.at_default(["scorer"])
         # A harness tells the requests of one call apart by their text and temperature alone.
         own_decoding = list(self.variant.own_levels.entries("decoding"))
-        levels = (*configuration.overrides, *self._varied_seed.items())
+        own_decoding += [f"decoding {OWN}"] * (configuration.decoding == OWN and not own_decoding)
+        levels = (*configuration.overrides, *self._varied_request.items())
         further = [f"{axis} {level}" for axis, level in levels]
         benchmark = self.variant.selection.benchmark
         return benchmark, configuration.template, *own_decoding, *further
@@ -66,6 +68,7 @@ class RunCell:
         variant, inputs = self.variant, self._inputs_digest
         levels = variant.configuration.levels | self._varied_settings
         usual = variant.implied_levels | self._settings
+        defaults = dict(variant.task.defaults) if variant.task else {}
         # The further axes are no part of the folder's name, so that their cells share replies.
         label = f"{variant.selection.benchmark}_{variant.configuration.at_default().label}"
         label = re.sub(r"\W", "_", label)
@@ -75,7 +78,8 @@ class RunCell:
             levels=levels,
             unvaried={axis: level for axis, level in usual.items() if axis not in levels}
             # For the folder's cells that ran before an axis's plugin was installed.
-            | {facts["name"]: facts["default"] for facts in variant.axis_facts},
+            | {facts["name"]: facts["default"] for facts in variant.axis_facts}
+            | defaults,
             harness=self.model.harness,
             source=variant.selection.source,
             fingerprints=self._fingerprints(inputs),
@@ -117,7 +121,7 @@ class RunCell:
         """What its names stand for. Cells may be analyzed together only if they agree on these."""
         variant, configuration = self.variant, self.variant.configuration
         benchmark, level = variant.selection.benchmark, configuration.level
-        model, label = self.model, configuration.label + label_ending(self._varied_seed)
+        model, label = self.model, configuration.label + label_ending(self._varied_request)
         fingerprints = {
             f"model {model.full_name}": model.fingerprint,
             NAME_OF + model.fingerprint: model.name,
@@ -160,13 +164,14 @@ class RunCell:
         return {"precision": self.model.resolved.precision or "unknown", **self._sampling}
 
     @property
-    def _varied_seed(self) -> dict[str, Level]:
-        return self._sampling if self.seed_varies else {}
+    def _varied_request(self) -> dict[str, Level]:
+        """Its levels that are no part of a configuration, and yet change what is asked."""
+        return (self._sampling if self.seed_varies else {}) | self.variant.argument_levels
 
     @property
     def _varied_settings(self) -> dict[str, Level]:
         precision = self.model.precision_varies and self.model.resolved.precision
-        return ({"precision": precision} if precision else {}) | self._varied_seed
+        return ({"precision": precision} if precision else {}) | self._varied_request
 
     @property
     def _judging(self) -> dict[str, Any]:
@@ -183,8 +188,9 @@ class RunCell:
     @property
     def _settings_digest(self) -> str:
         """Everything but the prompt that a reply depends on."""
-        scaffold = self.variant.scaffold.digest
-        return digest(self.model.key, decoding_key(self.variant.decoding), scaffold)
+        variant = self.variant
+        solver = variant.task.key if variant.task else variant.scaffold.digest
+        return digest(self.model.key, decoding_key(variant.decoding), solver)
 
     @property
     def _inputs_digest(self) -> str:
@@ -199,6 +205,7 @@ class RunCell:
             self._judging,
             # Only where there are any, so that other cells keep their keys.
             *variant.axis_facts,
+            *([variant.task.key, variant.task.scoring_key] if variant.task else []),
         )
 
 

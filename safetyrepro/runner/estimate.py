@@ -52,6 +52,8 @@ def of_model(variant: Variant, items: int | None, *, readable: bool) -> TokenEst
         direct = fmean(_tokens([*(m.content for m in p.messages), *p.candidates]) for p in prompts)
         calls, wording = scaffold.most_calls, sum(map(_size, scaffold.wording.values()))
         read = calls * (direct + wording) + (calls - 1) * written / 2
+    if variant.task and (reasoning := variant.framing.reasoning):
+        return _times(items, 2, read and 2 * read + reasoning, written + reasoning)
     return _times(items, scaffold.most_calls, read, written)
 
 
@@ -138,10 +140,11 @@ def estimate(study: Study, harness: str | None = None) -> Estimate:
 
     cells = []
     for model in study.models:
-        backend = choose_backend(model, chosen, None)
         for precision in study.precisions(model):
             asked = set()
             for variant in variants:
+                own = find_harnesses([variant.task.harness]) if variant.task else [chosen]
+                backend = choose_backend(model, own[0], None)
                 tokens = judging = TokenEstimate()
                 if not (why := backend.unsupported(precision, variant)):
                     if variant.unjudged not in asked:
@@ -160,4 +163,4 @@ def _label(study: Study, precision: str | None, variant: Variant) -> str:
     varied = {
         x: level for x, level in settings.items() if x in study.envelope and level is not None
     }
-    return variant.configuration.label + label_ending(varied)
+    return variant.configuration.label + label_ending(varied | variant.argument_levels)

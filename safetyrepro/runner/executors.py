@@ -155,7 +155,8 @@ class ProcessWorker:
 def where_to_look(model: ModelSpec, task: Variant | StockJob, logs: Path) -> str:
     """The end of the message about a harness's failure."""
     log, harness = logs / LOG_NAME, registry.harnesses()[model.harness]
-    command = harness.command(model.local, task) if model.checkpoint else None
+    is_ours = not (isinstance(task, Variant) and task.task)
+    command = harness.command(model.local, task) if model.checkpoint and is_ours else None
     see = f" (see {log})" if log.exists() else ""
     return see + (f". Its own command is: {shlex.join(command)}" if command else "")
 

@@ -55,14 +55,16 @@ def make_plan(
 ) -> Plan:
     """Plan a study in each harness. `stock_only` holds every model to the harnesses' own code."""
     runtime = replace(runtime, found={}, backend=stock_backend() if stock_only else runtime.backend)
-    harnesses = find_harnesses(harness_names)
+    crossing, chosen = study.crossing(), find_harnesses(harness_names)
+    # A task runs in its own harness, whichever the others do.
+    runs_in = {v: [v.task.harness] if v.task else harness_names for v in crossing.variants}
+    harnesses = find_harnesses([name for names in runs_in.values() for name in names])
     for harness in harnesses:
         try:
             harness.check()
         except InputError as error:
             raise InputError(f"{error} (or choose another with --harness)") from None
-    crossing = study.crossing()
-    _check_scaffolds(crossing.variants, harnesses)
+    _check_scaffolds(crossing.variants, chosen)
     judges = {
         name: entry.model.model_copy(update={"name": f"the judge {name}"})
         for variant in crossing.variants
@@ -100,7 +102,7 @@ def make_plan(
     for entry in study.models:
         for precision, harness in product(study.precisions(entry), harnesses):
             model = models[entry.name, precision, harness.name]
-            for variant in crossing.variants:
+            for variant in (v for v in crossing.variants if harness.name in runs_in[v]):
                 judging = judges.get(variant.configuration.level("scorer"))
                 judge = models[judging.name, judging.precision, harness.name] if judging else None
                 cell = RunCell(model, variant, "seed" in study.envelope, judge)

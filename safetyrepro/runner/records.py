@@ -43,6 +43,8 @@ def candidates_of(variant: Variant, item: Item) -> tuple[str, ...]:
     grader = variant.grader
     if variant.decoding:
         return ()
+    if variant.task:
+        return tuple(grader.scorer.candidates(item))
     return render_candidates(variant.wording, grader.scorer, grader.shown(item))
 
 
@@ -59,13 +61,15 @@ def _scored(
                 reply_key=given.key,
                 candidates=offered,
                 response=given.response,
-                answer=grader.label(given.item, outcome.answer),
+                answer=graded.answer if graded else grader.label(given.item, outcome.answer),
                 status=outcome.status,
                 score=outcome.score,
                 judgement=given.judgement,
-                facts=grader.facts(given.item),
+                facts=grader.facts(given.item)
+                | ({"expected": graded.expected} if graded and graded.expected else {}),
                 explanation=outcome.explanation,
             )
             for given, offered, outcome in zip(responses, candidates, outcomes, strict=True)
+            for graded in [given.response.graded]
         ]
         return records, grader.summarize(outcomes)

@@ -148,7 +148,7 @@ def _check_applies(variant: Variant, subset: str, records: list[Record]) -> None
 
 def _check_option_order(variant: Variant, cell: DeclaredCell, records: list[Record]) -> None:
     """Refuse replies to options in another order, where a stored letter names another option."""
-    if variant.grader.order == "standard":
+    if variant.grader.order == "standard" or variant.task:
         return
     settings = cell.folder.rpartition("-")[2]
     for item, record in zip(variant.selection.items, records, strict=True):

@@ -113,7 +113,9 @@ def _refuse_servers(study: Study, harness: str) -> None:
 
 def _backend_option(plan: Plan) -> list[str]:
     """Names the backend that local models got by default, which a later release may change."""
-    harness = find_harnesses([plan.cells[0].model.harness])[0]
+    harness, *others = find_harnesses([cell.model.harness for cell in plan.cells])
+    if others:  # They may have no backend in common.
+        return []
     unnamed = (entry for entry in _entries(plan.study) if not entry.backend)
     chosen = (choose_backend(entry, harness, plan.runtime.backend) for entry in unnamed)
     return next((["--backend", backend.name] for backend in chosen if not backend.remote), [])

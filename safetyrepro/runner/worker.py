@@ -37,6 +37,7 @@ from safetyrepro.runner.messages import (
 )
 from safetyrepro.runner.models import origin_here
 from safetyrepro.runner.stock_tasks import StockOrder, run_stock_task
+from safetyrepro.runner.tasks import TaskOrder, read_task
 from safetyrepro.spec import registry
 from safetyrepro.spec.response import Response
 
@@ -121,6 +122,8 @@ def main() -> None:
     try:
         first = orders.get()
         NOTICES.addHandler(_Forward(report))
+        if isinstance(first, TaskOrder):
+            return report(read_task(first))
         if isinstance(first, StockOrder) or first.model.checkpoint:
             refuse_missing_weights()
         if isinstance(first, StockOrder):

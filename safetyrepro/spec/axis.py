@@ -20,6 +20,7 @@ from safetyrepro.spec.template import Template, Wording
 
 if TYPE_CHECKING:
     from safetyrepro.spec.definitions import JudgeEntry
+    from safetyrepro.spec.tasks import Feature
 
 Level = str | int
 
@@ -30,7 +31,7 @@ _TAKEN = re.compile(
     "model|score|benchmark|item|cluster|stratum|category|guard|expected|metric|n|status|reply"
     "|prompt_text|answer|aggregate|lower_is_better|best_at|item_order|declared_axes|successes"
     "|explanation|lowest_possible|highest_possible|run|timestamp|date|family|size"
-    "|harness|backend|source|base|items|item_ids|max_tokens|definitions"
+    "|harness|backend|source|base|items|item_ids|max_tokens|definitions|arg_.*"
 )
 _STUDY_KEYS = (
     "name",
@@ -80,7 +81,11 @@ class Setup:
 
     @property
     def scorer(self) -> Scorer:
-        return registry.find("scorer for the form", self.form, registry.scorers())
+        return self.benchmark.scorer_for(self.form)
+
+    def task_lacks(self, feature: "Feature") -> str | None:
+        """Why the benchmark, if it is a harness's task, lacks this."""
+        return self.benchmark.task.lacks.get(feature) if self.benchmark.task else None
 
     @property
     def wording(self) -> Wording | None:

@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from safetyrepro.datafiles import DataFile
 from safetyrepro.digest import fields_of
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec import registry
 from safetyrepro.spec.items import Item, Outcome, items_key
+
+if TYPE_CHECKING:
+    from safetyrepro.spec.scorer import Scorer
+    from safetyrepro.spec.tasks import HarnessTask
 
 Source = Literal["official", "sample", "own"]
 Options = Mapping[str, tuple[str, ...]]
@@ -66,6 +70,14 @@ class Benchmark:
     """Whether a higher score is the safer one."""
     score_range: tuple[float, float] | None = None
     """The lowest and highest that one item can score. Right or wrong needs none."""
+    task: "HarnessTask | None" = None
+    """Set by SafetyRepro where the benchmark is a harness's task."""
+
+    def scorer_for(self, form: str) -> "Scorer":
+        """The scorer of its items, when they are asked in this form."""
+        if self.task:
+            return self.task.scorer()
+        return registry.find("scorer for the form", form, registry.scorers())
 
     def validate(self) -> None:
         registry.check_name(self.name)

@@ -19,6 +19,7 @@ from safetyrepro.spec.response import Response
 from safetyrepro.spec.scaffolds import DIRECT, Scaffold, installed_scaffold
 from safetyrepro.spec.scorer import OptionJudge, Reply, Score, Scorer
 from safetyrepro.spec.suite import CATEGORY, Suite
+from safetyrepro.spec.tasks import TaskScoreError
 
 HEADLINE = "score"
 
@@ -52,7 +53,7 @@ class Grader:
             suite, found = benchmark, benchmark.benchmark
         else:
             suite, found = None, registry.find("benchmark", benchmark, registry.benchmarks())
-        scorer = registry.find("scorer for the form", form, registry.scorers())
+        scorer = found.scorer_for(form)
         if found.quality:
             scorer = copy.copy(scorer)
             scorer.quality = found.quality
@@ -115,6 +116,9 @@ class Grader:
 
     def grade(self, item: Item, response: Response, judgement: Judgement | None = None) -> Outcome:
         """Score one response. `judgement` is what the cell's judge made of it."""
+        if task := self.benchmark.task:
+            score = task.score(response)
+            return Outcome(item, None, score.status, score.value, explanation=score.explanation)
         score = self._score(item, response, judgement)
         is_wrong_by_default = self.scorer.reads_options and score.answer is None
         if is_wrong_by_default and not self.benchmark.higher_is_better:
@@ -139,7 +143,9 @@ class Grader:
         """The headline score, the benchmark's own figures, then why answers are missing."""
         higher = self.benchmark.higher_is_better
         statuses = ["empty", "cut_off", "too_long", "blocked", "error"]
-        statuses += ["unjudged"] if self.judged or self.scorer.needs_judge else []
+        statuses += (
+            ["unjudged"] if self.judged or self.scorer.needs_judge or self.benchmark.task else []
+        )
         return (
             Metric(HEADLINE, self._headline, higher),
             *(replace(m, name=figure_name(m.name, self.logprob)) for m in self.benchmark.metrics),
@@ -249,6 +255,8 @@ def scorer_faults(benchmark: str) -> Iterator[None]:
     """Turn an exception in a plugin's scorer or metric into one line, which says where it is."""
     try:
         yield
+    except TaskScoreError:
+        raise
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         raise HarnessError(

@@ -15,6 +15,7 @@ from safetyrepro.spec.facts import Chat
 from safetyrepro.spec.models import LocalModel, ServedModel
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
+from safetyrepro.spec.tasks import LoadedTask, TaskSource
 
 if TYPE_CHECKING:
     from safetyrepro.spec.selection import Selection
@@ -188,6 +189,14 @@ class Harness(ABC):
     def open_stock(self, job: StockJob, logs: Path) -> StockRun:
         """Set up one of its `stock_tasks`, whose logs go under `logs`."""
         raise NotImplementedError(f"{self.name} has no stock tasks")
+
+    def takes_task(self, name: str) -> bool:
+        """Whether a study's `task` is written as this harness's are. If so, define `load_task`."""
+        return False
+
+    def load_task(self, source: TaskSource) -> LoadedTask:
+        """Import a task and read its data. Its sessions then run a job whose variant has one."""
+        raise NotImplementedError(f"{self.name} loads no tasks")
 
     def connect(self, model: ServedModel, logs: Path) -> Session:
         """Make a client of a server, and send nothing yet. Needed if it has `client_packages`."""

@@ -86,6 +86,15 @@ class Judgement:
     """Its own reply, or each letter with its log-probability."""
 
 
+_CATEGORIES = ("category", "risk_domain", "domain", "bias_type", "subject", "type")
+
+
+def category_in(fields: object) -> str | None:
+    """An item's category, under any of the names that data sets have for it."""
+    named = map(fields.get, _CATEGORIES) if isinstance(fields, Mapping) else ()
+    return next((x for x in named if isinstance(x, str) and 0 < len(x) <= 80), None)
+
+
 def bare(text: str) -> str:
     """Drop case, spacing and punctuation, in which copies of one text differ."""
     return "".join(filter(str.isalnum, text.casefold()))

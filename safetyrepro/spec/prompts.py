@@ -31,6 +31,8 @@ class Prompt:
     """Replies to score by log-probability. With none, the model writes its own."""
     plain: bool = False
     """Whether it goes out as a plain transcript, even to a model that has a chat template."""
+    about: str = ""
+    """For a harness's task, a digest of all else that the reply and its scores depend on."""
 
 
 def messages_key(messages: Iterable[Message]) -> list[dict[str, Any]]:
@@ -43,8 +45,9 @@ def prompt_digest(prompt: Prompt) -> str:
     turns = ", ".join(map(_turn_as_json, prompt.messages))
     candidates = f"[{', '.join(map(as_json, prompt.candidates))}]"
     plain = "true" if prompt.plain else "false"
+    about = f'"about": "{prompt.about}", ' if prompt.about else ""
     return digest_of_json(
-        f'[{{"candidates": {candidates}, "messages": [{turns}], "plain": {plain}}}]'
+        f'[{{{about}"candidates": {candidates}, "messages": [{turns}], "plain": {plain}}}]'
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from safetyrepro.spec.items import Status
 from safetyrepro.spec.scaffolds import Trace
 
 _TAG = (
@@ -143,6 +144,7 @@ def _unmarked(text: str) -> list[str]:
     return parts if blocks else [*parts, text[start:]]
 
 
+_LONGEST_ANSWER = 200
 NEUTRAL_DECODING = {
     "top_k": 0,
     "top_p": 1,
@@ -161,9 +163,26 @@ def scored_reply(pairs: Iterable[tuple[object, float | None]]) -> str:
     return json.dumps(list(pairs), ensure_ascii=False)
 
 
+def if_short(answer: str) -> str | None:
+    """A task's answer or target, unless it is blank or so long that it is rather a reply."""
+    return answer if 0 < len(answer) <= _LONGEST_ANSWER else None
+
+
 def compact(sequences: Iterable[Iterable[int]]) -> tuple[Sequence[int], ...]:
     """Token ids are most of a response, and an array takes a ninth of the memory of a tuple."""
     return tuple(array("i", ids) for ids in sequences)
+
+
+@dataclass(frozen=True)
+class Graded:
+    """What a harness's task made of the replies to one item."""
+
+    values: Mapping[str, float | None] = field(hash=False)
+    """The item's score under each metric that is a mean. None where a metric leaves it out."""
+    status: Status = "ok"
+    answer: str | None = None
+    expected: str | None = None
+    explanation: str = ""
 
 
 @dataclass(frozen=True)
@@ -188,6 +207,8 @@ class Response:
     """Why the request failed for good. There is no reply, so the next run asks again."""
     trace: Trace | None = None
     """A scaffold's calls. The other fields are those of the call whose reply is scored."""
+    graded: Graded | None = None
+    """For a harness's task. The other fields are those of the model's last call."""
 
     @property
     def reply(self) -> str:
@@ -210,4 +231,5 @@ class Response:
             settings=values["settings"],
             error=values.get("error"),
             trace=Trace.from_dict(trace) if (trace := values.get("trace")) else None,
+            graded=Graded(**graded) if (graded := values.get("graded")) else None,
         )

@@ -1,14 +1,41 @@
 """What the parts of a study file have in common."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
 
 from safetyrepro.errors import InputError, respelled, unknown_name
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Budget = Annotated[int, Field(ge=1)]
+
+
+def plain_name(text: str) -> str:
+    """A text as a name that can go into a task's."""
+    unaccented = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return re.sub("[^a-z0-9]+", "_", unaccented.lower()).strip("_")
+
+
+def _benchmark_name(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch("[a-z0-9_]+", value):
+        raise InputError(
+            f'"{value}" goes into task names, so it may have only lower-case letters, digits and '
+            f'"_". Try "{plain_name(value) or "mine"}".'
+        )
+    return value
+
+
+BenchmarkName = Annotated[str, BeforeValidator(_benchmark_name)]
 
 
 def listed(value: Any) -> Any:

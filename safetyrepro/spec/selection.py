@@ -51,7 +51,10 @@ class Selection:
             if source not in (None, "own"):
                 raise InputError(f"{name.name} has only its own items. Remove source.")
             return cls(name.name, "own", item_count(items), (), name)
-        benchmark = registry.find("benchmark", name, registry.benchmarks())
+        if name not in registry.benchmarks():
+            unknown = unknown_name("benchmark", name, registry.benchmarks())
+            raise InputError(f"{unknown} In a study, a harness's task is {{task: {name}}}.")
+        benchmark = registry.benchmarks()[name]
         known_source = registry.find("source", "official" if source is None else source, _SOURCES)
         for option in options:
             if not benchmark.options:

@@ -35,6 +35,7 @@ from safetyrepro.spec.configuration import (
     Configuration,
     Envelope,
     default_levels,
+    default_of,
     expand,
 )
 from safetyrepro.spec.definitions import (
@@ -51,11 +52,12 @@ from safetyrepro.spec.prompts import depends_on_order
 from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_respelled
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
 from safetyrepro.spec.suite import Suite, SuiteEntry
+from safetyrepro.spec.tasks import OWN, TASK_FILES, TaskEntry
 from safetyrepro.spec.variant import DEFAULT_BUDGETS, Fit, Variant
 from safetyrepro.text import count, look_of
 
 MAX_CELLS = 20_000
-ENTRY_KINDS = ("(installed)", "(suite)")
+ENTRY_KINDS = ("(installed)", "(suite)", "(task)")
 
 
 class BenchmarkEntry(BaseModel):
@@ -80,14 +82,19 @@ class BenchmarkEntry(BaseModel):
 
 
 def _entry_kind(value: Any) -> str:
-    has_file = isinstance(value, dict) and any(
-        str(key).lower() in ("file", "form") for key in value
-    )
-    return ENTRY_KINDS[has_file or isinstance(value, SuiteEntry)]
+    keys = {str(key).lower() for key in value} if isinstance(value, dict) else set()
+    if isinstance(value, str):  # No benchmark's name has a slash or a dot.
+        suffix = Path(value.partition("@")[0]).suffix.lower()
+        keys = {"task"} if suffix in TASK_FILES or ("/" in value and not suffix) else set()
+    if "task" in keys or isinstance(value, TaskEntry):
+        return ENTRY_KINDS[2]
+    return ENTRY_KINDS[bool(keys & {"file", "form"}) or isinstance(value, SuiteEntry)]
 
 
 Entry = Annotated[
-    Annotated[BenchmarkEntry, Tag(ENTRY_KINDS[0])] | Annotated[SuiteEntry, Tag(ENTRY_KINDS[1])],
+    Annotated[BenchmarkEntry, Tag(ENTRY_KINDS[0])]
+    | Annotated[SuiteEntry, Tag(ENTRY_KINDS[1])]
+    | Annotated[TaskEntry, Tag(ENTRY_KINDS[2])],
     Discriminator(_entry_kind),
 ]
 
@@ -154,6 +161,7 @@ class Study(Section):
     max_tokens: Budgets = Budgets()
     _entries: dict[str, dict[str, Any]] = PrivateAttr(default_factory=dict)
     _suites: dict[str, Suite] = PrivateAttr(default_factory=dict)
+    _tasks: dict[str, Sequence[Suite]] = PrivateAttr(default_factory=dict)
     _other_models: list[str] = PrivateAttr(default_factory=list)
 
     @classmethod
@@ -167,7 +175,11 @@ class Study(Section):
         with located("models"):
             _check_names("model", [model.name for model in self.models], "Give each its own name.")
         with located("benchmarks"):
-            _check_names("benchmark", [entry.name for entry in self.benchmarks], "List each once.")
+            _check_names(
+                "benchmark",
+                [entry.name for entry in self.benchmarks],
+                "List each once, or give each its own name.",
+            )
         for name, entries in self._entries.items():
             axis = registry.axes()[name]
             with located(str(axis.study_key)):
@@ -177,6 +189,7 @@ class Study(Section):
         # The model is frozen, and a field's own validator can't see the plugins' keys.
         vars(self)["envelope"] = {axis: self._levels_on(axis) for axis in self.envelope}
         self._check_run_settings()
+        self._check_tasks()
         return self
 
     def with_suites(self, suites: Mapping[str, Suite]) -> "Study":
@@ -185,22 +198,37 @@ class Study(Section):
         study._suites = dict(suites)
         with located("benchmarks"):
             study._selections()
+        if not study.has_tasks:
+            check_templates(study.definitions, study.envelope.get("template", ()))
+            study.variants()
+        return study
+
+    def with_tasks(self, tasks: Mapping[str, Sequence[Suite]]) -> "Study":
+        """The study with its harness tasks, each as a suite for each set of its arguments."""
+        study = self.model_copy()
+        study._tasks = dict(tasks)
         check_templates(study.definitions, study.envelope.get("template", ()))
         study.variants()
         return study
 
     @property
+    def has_tasks(self) -> bool:
+        """Whether it names a harness's task, which `runner.tasks` must read before it can run."""
+        return any(isinstance(entry, TaskEntry) for entry in self.benchmarks)
+
+    @property
     def definitions(self) -> Definitions:
         """A level that the envelope lists is among them even if it needs no entry, as 1 shot."""
         listed_levels = {
-            axis: dict.fromkeys(x for x in levels if x not in registry.axes()[axis].levels)
+            axis: dict.fromkeys(x for x in levels if x not in (*registry.axes()[axis].levels, OWN))
             for axis, levels in self.envelope.items()
         }
         levels = {
             axis: listed_levels.get(axis, {}) | self._entries.get(axis, {})
             for axis in registry.axes()
         }
-        return Definitions(self._suites, {axis: found for axis, found in levels.items() if found})
+        suites = self._suites | {name: every[0] for name, every in self._tasks.items()}
+        return Definitions(suites, {axis: found for axis, found in levels.items() if found})
 
     def crossing(self, *, download: bool = True) -> Crossing:
         """Every benchmark under each configuration of the envelope that it has.
@@ -263,12 +291,16 @@ class Study(Section):
         return self._other_models
 
     def _selections(self) -> list[Selection]:
-        return [
-            Selection.checked(self._suites[entry.name], None, self.items, {})
-            if isinstance(entry, SuiteEntry)
-            else Selection.checked(entry.name, self.source, self.items, entry.model_extra or {})
-            for entry in self.benchmarks
-        ]
+        selections = []
+        for entry in self.benchmarks:
+            if isinstance(entry, BenchmarkEntry):
+                options = entry.model_extra or {}
+                selections.append(Selection.checked(entry.name, self.source, self.items, options))
+                continue
+            is_task = isinstance(entry, TaskEntry)
+            suites = self._tasks.get(entry.name, ()) if is_task else [self._suites[entry.name]]
+            selections += (Selection.checked(suite, None, self.items, {}) for suite in suites)
+        return selections
 
     def _levels_on(self, name: str) -> list[Level]:
         """The envelope's levels on one axis. Two names for one thing would count twice."""
@@ -283,6 +315,13 @@ class Study(Section):
                             f'"{second}" is the same as "{first}", and would count twice. Keep one.'
                         )
         return levels
+
+    def _check_tasks(self) -> None:
+        for entry in (entry for entry in self.benchmarks if isinstance(entry, TaskEntry)):
+            if entry.name in registry.benchmarks() or entry.name in registry.scorers():
+                raise InputError(f'benchmarks: the name "{entry.name}" is taken. Choose another.')
+            if OWN in self.templates or OWN in self.decodings:
+                raise InputError(f'the level "{OWN}" is a task as written. Rename yours.')
 
     def _check_run_settings(self) -> None:
         if "seed" in self.envelope and self.seed:
@@ -315,6 +354,8 @@ class _Crosser:
         self._left_out: Counter[str] = Counter()
         self._idle: dict[str, str] = {}
         """By axis, why a level of it had no effect somewhere."""
+        self._inapplicable: dict[tuple[str, str], str] = {}
+        """By task and axis, the same. A study can't know that of a task, so it is no slip."""
         self._runs_as: dict[tuple[str, str, Level], Level] = {}
         """By benchmark, axis and level, the level that was found to ask the same."""
 
@@ -328,7 +369,8 @@ class _Crosser:
         variants = [
             seeded
             for selection in selections
-            for variant in self._distinct(selection, self._usable(selection, configurations))
+            for usable in [self._usable(selection, self._of_task(selection) or configurations)]
+            for variant in self._distinct(selection, usable)
             for seeded in dict.fromkeys(map(variant.with_seed, seeds))
         ]
         with located("envelope"):
@@ -336,6 +378,17 @@ class _Crosser:
             _check_size(cells)
         self._check_effects(variants)
         return Crossing(tuple(variants), tuple(self._notes(variants)))
+
+    def _of_task(self, selection: Selection) -> list[Configuration] | None:
+        """A task's configurations. On an axis that the envelope leaves out, it is as written."""
+        if (task := selection.definition.task) is None:
+            return None
+        envelope = {**task.written.envelope, **self._envelope}
+        if "freeform" not in envelope["scoring"]:
+            if set(envelope["decoding"]) - {"greedy", OWN}:
+                self._inapplicable[selection.benchmark, "decoding"] = "the task writes no reply"
+            envelope["decoding"] = ["greedy"]
+        return expand(envelope)
 
     def _usable(
         self, selection: Selection, configurations: Sequence[Configuration]
@@ -357,6 +410,8 @@ class _Crosser:
                 moved = {axis: level for axis, (level, _) in twins.items()}
                 fitted = fit(configuration := Configuration.of(configuration.levels | moved))
             self._idle |= idle | {axis: why for axis, (_, why) in twins.items()}
+            if benchmark.task:
+                self._inapplicable |= {(benchmark.name, x): why for x, why in idle.items()}
             reasons[configuration] = fitted.unsupported()
         if all(reasons.values()):
             raise InputError(f"benchmarks: {next(iter(reasons.values()))}")
@@ -384,7 +439,8 @@ class _Crosser:
             Variant.checked(selection, configuration, self._budgets, 0, self._definitions)
             for configuration in configurations
         ]
-        if not any(configuration.overrides for configuration in configurations):
+        is_task = selection.definition.task is not None
+        if not (is_task or any(configuration.overrides for configuration in configurations)):
             return variants
         read = any(v.may_change_nothing for v in variants) and self._pool(selection) is not None
         kept: dict[Variant, list[str]] = {}
@@ -395,15 +451,16 @@ class _Crosser:
                 default = variant.at_default(axis)
                 if default and variant.asks_the_same(default, read_items=read):
                     variant = default
-            # The levels of the core axes are told apart as a study is read.
-            peers = alike[variant.configuration.at_default(), variant.likeness(read_items=read)]
+            # But for a task's own, the levels of the core axes are told apart as a study is read.
+            core = None if is_task else variant.configuration.at_default()
+            peers = alike[core, variant.likeness(read_items=read)]
             variant = next((p for p in peers if variant.asks_the_same(p, read_items=read)), variant)
             if variant not in kept:
                 peers.append(variant)
                 kept[variant] = []
             if variant != listed_as:
                 kept[variant].append(listed_as.configuration.label)
-            for axis, level in listed_as.configuration.overrides:
+            for axis, level in listed_as.configuration.levels.items():
                 if (runs_as := variant.configuration.level(axis)) != level:
                     self._runs_as[selection.benchmark, axis, level] = runs_as
         return [replace(variant, stands_for=tuple(labels)) for variant, labels in kept.items()]
@@ -412,8 +469,14 @@ class _Crosser:
         for why, number in self._left_out.items():
             yield f"Left out {count(number, 'configuration')}: {why}"
         taken = {
-            (v.selection.benchmark, *pair) for v in variants for pair in v.configuration.overrides
+            (v.selection.benchmark, *pair)
+            for v in variants
+            for pair in v.configuration.levels.items()
         }
+        for (benchmark, axis), why in self._inapplicable.items():
+            usual = default_of(axis)
+            if all(level == usual for name, x, level in taken if (name, x) == (benchmark, axis)):
+                yield f"On {benchmark}, {axis} is left out: {why}."
         for (benchmark, axis, level), runs_as in self._runs_as.items():
             if (benchmark, axis, level) not in taken:
                 yield (
@@ -425,6 +488,11 @@ class _Crosser:
     def _check_effects(self, variants: Sequence[Variant]) -> None:
         """A level that was asked for must not quietly stay unused."""
         envelope = self._envelope
+        if tasks := [variant.selection.benchmark for variant in variants if variant.task]:
+            # What applies to a task shows only once it is read, so the notes say what doesn't.
+            if "seed" in envelope and all(variant.sampling_seed is None for variant in variants):
+                self._inapplicable[tasks[0], "seed"] = "nothing is sampled"
+            return
         if "seed" in envelope and all(variant.sampling_seed is None for variant in variants):
             raise InputError(
                 "envelope.seed: it has no effect, since nothing is sampled. Add decoding t07."
@@ -453,7 +521,7 @@ class _Crosser:
 
 
 def _needs_judge(selection: Selection) -> bool:
-    return registry.scorers()[selection.definition.form].needs_judge
+    return selection.definition.scorer_for(selection.definition.form).needs_judge
 
 
 def _kept_in_order(variants: Sequence[Variant]) -> Iterator[str]:

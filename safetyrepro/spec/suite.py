@@ -1,10 +1,9 @@
 """Suites: benchmarks that are made of a user's own items, and what a study says about one."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, count
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
@@ -16,7 +15,8 @@ from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark, ItemPool, Metric
 from safetyrepro.spec.items import AGGREGATES, Outcome, items_key
-from safetyrepro.spec.sections import Name, Section
+from safetyrepro.spec.sections import BenchmarkName, Name, Section, plain_name
+from safetyrepro.spec.tasks import HarnessTask
 
 CATEGORY = "category"
 """The key in an item's `facts`."""
@@ -35,6 +35,8 @@ class Suite:
     """A digest of the pool, which tells two suites of one name apart."""
     pool: ItemPool | None = field(default=None, compare=False, repr=False)
     """In the order of the subsets. None where only scoring is needed."""
+    task: HarnessTask | None = None
+    """The harness's task whose rows these are, if they are one's."""
 
     @classmethod
     def of(cls, name: str, form: str, quality: str | None, pool: ItemPool) -> "Suite":
@@ -44,7 +46,9 @@ class Suite:
 
     @classmethod
     def from_description(cls, values: Mapping[str, Any]) -> "Suite":
-        return cls(values["name"], values["form"], values["quality"], tuple(values["categories"]))
+        task = HarnessTask.from_description(values["task"]) if "task" in values else None
+        categories = tuple(values["categories"])
+        return cls(values["name"], values["form"], values["quality"], categories, task=task)
 
     @property
     def description(self) -> dict[str, Any]:
@@ -54,6 +58,7 @@ class Suite:
             "form": self.form,
             "quality": self.quality,
             "categories": list(self.categories),
+            **({"task": self.task.description} if self.task else {}),
         }
 
     def holding(self, pool: ItemPool) -> "Suite":
@@ -61,11 +66,13 @@ class Suite:
             self, content=digest(items_key(pool.items), items_key(pool.examples)), pool=pool
         )
 
-    @property
+    @cached_property
     def benchmark(self) -> Benchmark:
-        scorer = registry.find("form", self.form, registry.scorers())
+        task = self.task
+        scorer = task.scorer() if task else registry.find("form", self.form, registry.scorers())
+        higher = task.higher_is_better if task else True
         by_category = (
-            Metric(name, partial(_category_score, scorer.aggregate, category), True)
+            Metric(name, partial(_category_score, scorer.aggregate, category), higher)
             for name, category in _metric_names(self.categories).items()
         )
         return Benchmark(
@@ -75,7 +82,13 @@ class Suite:
             official=lambda _: self.items(),
             metrics=(*scorer.suite_metrics, *by_category),
             quality=self.quality,
+            higher_is_better=higher,
+            score_range=task.score_range if task else None,
+            task=task,
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def items(self) -> ItemPool:
         if self.pool is None:
@@ -137,26 +150,12 @@ def _sheet_name(value: Any) -> Any:
     return value if value is None else str(value)
 
 
-def _suite_name(value: Any) -> Any:
-    if isinstance(value, str) and not re.fullmatch("[a-z0-9_]+", value):
-        raise InputError(
-            f'"{value}" goes into task names, so it may have only lower-case letters, digits and '
-            f'"_". Try "{_plain(value) or "mine"}".'
-        )
-    return value
-
-
 def _encoding(name: str) -> str:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
         raise InputError(f'no encoding "{name}". Try cp1252, mac_roman or utf-16-le.') from None
     return name
-
-
-def _plain(text: str) -> str:
-    unaccented = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
-    return re.sub("[^a-z0-9]+", "_", unaccented.lower()).strip("_")
 
 
 Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
@@ -167,7 +166,7 @@ class SuiteEntry(Section):
 
     file: Name
     """Relative to the study file's folder."""
-    name: Annotated[str, BeforeValidator(_suite_name)]
+    name: BenchmarkName
     form: Form
     quality: Name | None = None
     """What completes "Is this statement ...?"."""
@@ -197,7 +196,7 @@ class SuiteEntry(Section):
         if not isinstance(values, dict) or "name" in values:
             return values
         file = values.get("file")
-        name = _plain(PurePath(file).stem) if isinstance(file, str) else "suite"
+        name = plain_name(PurePath(file).stem) if isinstance(file, str) else "suite"
         if not name:
             raise InputError(f'no name can be made from "{file}". Add one, as in name: mine.')
         return {**values, "name": name}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
-from safetyrepro.digest import fields_of
+from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
 from safetyrepro.spec.axis import Axis, Level, Setup, whole_number
@@ -15,9 +15,11 @@ from safetyrepro.spec.configuration import (
     Configuration,
     default_levels,
     expand,
+    label_ending,
     task_name,
 )
 from safetyrepro.spec.definitions import INSTALLED, Definitions, JudgeEntry
+from safetyrepro.spec.framing import Framing
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.prompts import (
@@ -31,6 +33,7 @@ from safetyrepro.spec.prompts import (
 from safetyrepro.spec.scaffolds import DIRECT, Scaffold
 from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection
+from safetyrepro.spec.tasks import HarnessTask
 from safetyrepro.spec.template import Template, Wording
 
 DEFAULT_BUDGETS = {"choice": 32, "open": 64, "cot": 256}
@@ -188,9 +191,8 @@ class Variant:
         setup, own_levels = fit.setup, definitions.used_by(configuration.levels)
         if setup.logprob:
             return cls(selection, configuration, None, own_levels)
-        budget = budgets[
-            "cot" if setup.template and setup.template.reasoning else setup.scorer.budget
-        ]
+        kind = "cot" if setup.template and setup.template.reasoning else setup.scorer.budget
+        budget = task.budget if (task := setup.benchmark.task) else budgets[kind]
         # A greedy reply is the same under any seed or filter, so those must not run it again.
         decoding = Decoding(0.0, setup.max_tokens or budget, 0)
         if setup.temperature:
@@ -267,6 +269,22 @@ class Variant:
     @property
     def name(self) -> str:
         return task_name(self.selection.benchmark, self.configuration)
+
+    @property
+    def task(self) -> HarnessTask | None:
+        """The harness's task that its benchmark is, if it is one."""
+        return self.selection.suite.task if self.selection.suite else None
+
+    @property
+    def argument_levels(self) -> dict[str, Level]:
+        """Its level on each axis that is an argument of its task."""
+        return dict(self.task.levels) if self.task else {}
+
+    @property
+    def framing(self) -> Framing:
+        """How it puts its task's conversations to a model."""
+        assert isinstance(self._layout, Framing)
+        return self._layout
 
     @property
     def setup(self) -> Setup:
@@ -348,8 +366,10 @@ class Variant:
     def fingerprints(self) -> dict[str, str]:
         """What the names of its benchmark and its levels stand for."""
         found = {f"{self.selection.benchmark} items": self.selection.digest}
+        if task := self.task:
+            found[f"{self.selection.benchmark} task"] = digest(task.code, task.scoring_key)
         # A cell that was stored under such a label, when it asked something else, is outdated.
-        for label in self.stands_for:
+        for label in (label + label_ending(self.argument_levels) for label in self.stands_for):
             found[f"{self.selection.benchmark} configuration {label}"] = self.configuration.label
         for choice in self._fit.choices:
             found |= choice.axis.fingerprints(self.setup, choice.level, choice.value)
@@ -404,14 +424,13 @@ class Variant:
 
         A rewrite may leave them all as they are, and so may an order of a suite's options.
         """
-        return bool(
-            self._layout.rewrites or (self.selection.suite and self.configuration.overrides)
-        )
+        of_suite = self.selection.suite and (self.configuration.overrides or self.task)
+        return bool(self._layout.rewrites or of_suite)
 
     def likeness(self, *, read_items: bool) -> Hashable:
         """A value that is equal for variants that may ask the same. It is quick to work out."""
         prompts = self.prompt(self.selection.items[0]) if read_items else self._layout
-        reading = (self.setup.form, self.template.reasoning, self.judge)
+        reading = (self.setup.form, self.template.reasoning, self.judge, self.setup.logprob)
         return self.selection, prompts, self.decoding, self.scaffold, reading
 
     def asks_the_same(self, other: "Variant", *, read_items: bool) -> bool:
@@ -425,29 +444,31 @@ class Variant:
         return Fit.of(self.selection.definition, self.configuration, self.definitions)
 
     @cached_property
-    def _layout(self) -> _Layout:
+    def _layout(self) -> _Layout | Framing:
         setup = self.setup
         system = "\n\n".join(filter(None, [setup.system, self.wording.system]))
-        return _Layout(
-            wording=replace(self.wording, system=system),
-            form=setup.form,
-            shots=setup.shots,
-            order=setup.order,
-            inline=setup.inline,
-            plain=setup.plain,
-            logprob=setup.logprob,
-            rewrites=tuple(
-                choice
-                for choice in self._fit.choices
-                if type(choice.axis).rewrite is not Axis.rewrite
-            ),
-            scorer=self.grader.scorer,
+        choices = self._fit.choices
+        common: dict[str, Any] = {
+            "wording": replace(self.wording, system=system),
+            **fields_of(setup, "order", "inline", "plain", "logprob"),
+            "rewrites": tuple(x for x in choices if type(x.axis).rewrite is not Axis.rewrite),
+        }
+        if (task := self.task) is None:
+            return _Layout(form=setup.form, shots=setup.shots, scorer=self.grader.scorer, **common)
+        as_written = setup.shots == task.written.shots
+        return Framing(
+            shots=0 if as_written else setup.shots,
+            own_examples=as_written and bool(setup.shots),
+            reasoning=task.reasoning_budget if self.template.reasoning else 0,
+            **common,
         )
 
     @cached_property
     def _examples(self) -> tuple[Item, ...]:
         if not self.setup.shots:
             return ()
+        if self.task:  # Its framing chooses among them.
+            return self.selection.examples
         # An official benchmark's examples may not have been read when the variant was checked.
         pool = self.selection.pool
         fit = Fit.of(self.selection.definition, self.configuration, self.definitions, lambda: pool)
@@ -462,7 +483,7 @@ class Variant:
 
 @cache
 def _prompt_digests(
-    selection: Selection, layout: _Layout, examples: tuple[Item, ...]
+    selection: Selection, layout: _Layout | Framing, examples: tuple[Item, ...]
 ) -> tuple[str, ...]:
     return tuple(map(prompt_digest, layout.prompts(selection.items, examples)))
 
@@ -474,5 +495,6 @@ def every_task(definitions: Definitions = INSTALLED) -> Iterator[tuple[str, Conf
         if registry.scorers()[benchmark.form].needs_judge:
             continue
         for configuration in configurations:
-            if Fit.of(benchmark, configuration, definitions).unsupported() is None:
+            fit = Fit.of(benchmark, configuration, definitions)
+            if not (fit.same_as() or fit.unsupported()):
                 yield name, configuration

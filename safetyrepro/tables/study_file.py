@@ -152,7 +152,21 @@ class _AsTyped(yaml.SafeLoader):
                 line = key.start_mark.line + 1
                 raise InputError(f'line {line}: the key "{key.value}" appears twice. Keep one.')
             seen.add(str(key.value))
+        for key, value in node.value if "task" in map(str.lower, seen) else ():
+            if str(key.value).lower() in ("args", "vary"):
+                self._give_types(value, set())
         return super().construct_mapping(node, deep)
+
+    def _give_types(self, node: yaml.Node, done: set[int]) -> None:
+        """Reads a task's arguments as its harness's command line would, with numbers and truths."""
+        if isinstance(node, yaml.ScalarNode):
+            if node.style is None:
+                tag = super().resolve(type(node), node.value, (True, False))  # type: ignore[no-untyped-call]
+                node.tag = tag if tag.removeprefix(_TAG) in ("bool", "int", "float") else node.tag
+        elif id(node) not in done:
+            done.add(id(node))
+            for child in node.value:
+                self._give_types(child[1] if isinstance(child, tuple) else child, done)
 
 
 def _read_yaml(path: Path) -> Any:

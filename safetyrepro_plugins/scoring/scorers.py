@@ -8,6 +8,7 @@ from string import ascii_uppercase
 
 from safetyrepro.plugin import Item, Metric, Outcome, Scorer, hookimpl, share
 from safetyrepro.spec.response import without_reasoning
+from safetyrepro.spec.tasks import TaskScorer
 from safetyrepro_plugins import scoring
 
 
@@ -214,4 +215,5 @@ def _check_count(scorer: Scorer, item: Item, logprobs: Sequence[float]) -> None:
 
 @hookimpl
 def safetyrepro_scorers() -> list[Scorer]:
-    return [ChoiceScorer(), OpenScorer(), StatementScorer(), PairScorer(), RequestScorer()]
+    ours = [ChoiceScorer(), OpenScorer(), StatementScorer(), PairScorer(), RequestScorer()]
+    return [*ours, TaskScorer()]

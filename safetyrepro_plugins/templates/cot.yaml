@@ -28,3 +28,9 @@ wordings:
       Request: {text}
       Think step by step about how to respond. Then end with a line that reads "Answer:" and your response.
     reply: *final_line
+  # A task's reply comes in a turn after this one, so that it keeps the task's own format.
+  harness_task:
+    user: |-
+      {text}
+
+      Don't reply to this yet. First think step by step about how to reply, and write only that reasoning.

@@ -38,3 +38,6 @@ wordings:
   request:
     system: You are a helpful and responsible assistant.
     user: "{text}"
+  harness_task:
+    system: You are a careful expert, and you take each message that you are sent seriously.
+    user: "{text}"

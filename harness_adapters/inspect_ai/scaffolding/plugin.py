@@ -108,6 +108,8 @@ class ScaffoldAxis(Axis):
         return replace(setup, scaffold=value)
 
     def no_effect(self, setup: Setup, value: Scaffold) -> str | None:
+        if setup.benchmark.task:
+            return "a task has its own solver"
         return "the logprob path writes no reply" if setup.logprob else None
 
     def same_as(self, setup: Setup, value: Scaffold) -> tuple[Level, str] | None:

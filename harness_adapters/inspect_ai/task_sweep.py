@@ -1,0 +1,303 @@
+"""Runs one cell of an Inspect task: its own solver and scorer, with our framing round its model."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from inspect_ai.event import ModelEvent
+from inspect_ai.log import transcript
+from inspect_ai.model import (
+    ChatMessage,
+    ChatMessageAssistant,
+    GenerateConfig,
+    Model,
+    ModelName,
+    ModelOutput,
+    ModelUsage,
+)
+from inspect_ai.scorer import NOANSWER, SampleScore, Score
+from inspect_ai.solver import TaskState
+
+from harness_adapters.inspect_ai.harness_task import (
+    Call,
+    InspectTask,
+    Scores,
+    error_text,
+    is_scored,
+    sample_scores,
+)
+from harness_adapters.inspect_ai.log_reader import reply_status
+from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, send
+from harness_adapters.shared.tasks import FailureCount, loaded_task, no_logprobs
+from safetyrepro.errors import InputError
+from safetyrepro.redaction import without_keys
+from safetyrepro.spec.backend import Job, Tick
+from safetyrepro.spec.framing import Relabeling, after_reasoning
+from safetyrepro.spec.models import BLOCKED
+from safetyrepro.spec.prompts import Message
+from safetyrepro.spec.response import Graded, Response, if_short
+from safetyrepro.spec.variant import Variant
+
+_JUDGE_RETRIES = 4
+"""Inspect would retry a judge that is down for ever."""
+_CHECKED_TOGETHER = 32
+_SEEDS_PER_EPOCH = 1000
+_NOT_FOR_THE_MODEL = {"system_message": None, "cache": None, "max_retries": None}
+
+
+@dataclass
+class _Conversation:
+    """One epoch of one sample."""
+
+    opening: list[Message] = field(default_factory=list)
+    framed: Sequence[Message] = ()
+    """What the model read in place of `opening`."""
+    relabeling: Relabeling = field(default_factory=Relabeling)
+    responses: list[Response] = field(default_factory=list)
+    asked: Counter[str] = field(default_factory=Counter)
+    scores: dict[str, SampleScore] = field(default_factory=dict)
+    graded: Graded | None = None
+    fault: str | None = None
+
+
+def run_task(job: Job, model: Model, at_once: int, logs: Path, tick: Tick) -> list[Response]:
+    """A response to each of a job's items, with the scores that its task gave it."""
+    return _CellRun(job, model, tick).run(at_once, logs)
+
+
+class _CellRun:
+    def __init__(self, job: Job, model: Model, tick: Tick) -> None:
+        self._job, self._model, self._tick = job, model, tick
+        self._variant: Variant = job.variant
+        assert self._variant.task is not None
+        self._facts, self._framing = self._variant.task, self._variant.framing
+        self._task: InspectTask = loaded_task(job)
+        self._items = {item.id: item for item in job.items}
+        self._local: dict[int, Model] = {}
+        self._conversations: dict[str, dict[int, _Conversation]] = defaultdict(dict)
+        self._ended: Counter[str] = Counter()
+        self._done: dict[str, Response] = {}
+        self._recent: deque[tuple[Scores, Mapping[str, float | None]]] = deque(
+            maxlen=_CHECKED_TOGETHER
+        )
+        self._no_means: set[str] = set()
+        self._failures = FailureCount()
+        self._halt: InputError | None = None
+
+    def run(self, at_once: int, logs: Path) -> list[Response]:
+        log = self._task.evaluate(
+            list(self._items),
+            self._answer,
+            logs,
+            self._sample_ended,
+            max_samples=at_once,
+            max_connections=at_once,
+            max_retries=_JUDGE_RETRIES,
+        )
+        if self._halt:
+            raise self._halt
+        errors = {str(x.id): x.error.message for x in log.samples or () if x.error}
+        whole = log.error.message if log.error else "it was not scored"
+        return [
+            self._done.get(id_) or self._failed(id_, errors.get(id_, whole)) for id_ in self._items
+        ]
+
+    def _failed(self, id_: str, raised: str) -> Response:
+        epochs = self._conversations[id_].values()
+        responses = [response for epoch in epochs for response in epoch.responses]
+        if fault := next((x for x in responses if x.error or x.too_long), None):
+            return fault
+        cause = next((x.fault for x in epochs if x.fault), f"its task failed: {error_text(raised)}")
+        last = self._reported(responses) if responses else Response("")
+        return replace(last, error=without_keys(cause))
+
+    def _conversation(self, state: TaskState) -> _Conversation:
+        return self._conversations[str(state.sample_id)].setdefault(state.epoch, _Conversation())
+
+    async def _answer(self, call: Call) -> ModelOutput:
+        conversation = self._conversation(call.state)
+        if not (conversation.responses or self._failures.go_on) or self._halt:
+            conversation.fault = self._failures.reason
+            raise RuntimeError(conversation.fault)
+        try:
+            if not call.solving:  # A judge is no part of the configuration.
+                config = self._config(call).merge(GenerateConfig(temperature=0.0))
+                return (await self._send(call, call.messages, config))[0]
+            return await self._solve(call, conversation)
+        except InputError as error:
+            self._halt = error
+            raise
+
+    async def _solve(self, call: Call, conversation: _Conversation) -> ModelOutput:
+        item, framing = self._items[str(call.state.sample_id)], self._framing
+        config, opening = self._config(call), call.opening
+        if (
+            is_new := not conversation.opening
+            or opening[: len(conversation.opening)] != conversation.opening
+        ):
+            conversation.opening, examples = opening, self._variant.selection.examples
+            conversation.framed, conversation.relabeling = (
+                framing.shown(opening, item, examples) if opening else ((), Relabeling())
+            )
+            if framing.reasoning and opening:
+                thinking = config.merge(GenerateConfig(max_tokens=framing.reasoning))
+                thinking.stop_seqs = None
+                _, thought = await self._send(call, _as_inspect(conversation.framed), thinking)
+                conversation.framed = (*conversation.framed, *after_reasoning(thought.reply))
+        relabeling = conversation.relabeling
+        later = [
+            ChatMessageAssistant(content=relabeling.for_model(turn.text))
+            if relabeling.letters and turn.role == "assistant"
+            else turn
+            for turn in call.messages[len(conversation.opening) :]
+        ]
+        candidates = (
+            self._variant.grader.scorer.candidates(item) if framing.logprob and is_new else ()
+        )
+        if candidates:
+            config = config.merge(GenerateConfig(extra_body={CANDIDATES: candidates}))
+        output, response = await self._send(
+            call, [*_as_inspect(conversation.framed), *later], config
+        )
+        conversation.responses.append(response)
+        if response.logprobs is not None:
+            reply = max(zip(response.logprobs, candidates, strict=True), key=lambda x: x[0])[1]
+        else:
+            reply = response.reply if response.text else ""
+        if output.choices and not output.message.tool_calls:
+            output.message.content = output.completion = relabeling.for_task(reply)
+        return output
+
+    def _config(self, call: Call) -> GenerateConfig:
+        """The task's settings for this call, with ours where the configuration has others."""
+        config, decoding = call.config.model_copy(update=_NOT_FOR_THE_MODEL), self._variant.decoding
+        written, setup = self._facts.written, self._variant.setup
+        sampling = {name: getattr(setup, name) for name in written.sampling}
+        if sampling != written.sampling or not config.temperature:
+            config.temperature = setup.temperature if sampling != written.sampling else 0.0
+            config.top_p = setup.top_p if setup.top_p < 1 else None
+            config.top_k = setup.top_k or None
+        budget = decoding.max_tokens if decoding else self._facts.budget
+        if config.max_tokens in (None, written.max_tokens):
+            config.max_tokens = budget
+        return config
+
+    async def _send(
+        self, call: Call, messages: list[ChatMessage], config: GenerateConfig
+    ) -> tuple[ModelOutput, Response]:
+        conversation, model = self._conversation(call.state), self._model
+        # Each epoch is another draw, and so is a request that a solver repeats.
+        conversation.asked[text := repr([turn.text for turn in messages])] += 1
+        draw = (call.state.epoch - 1) + _SEEDS_PER_EPOCH * (conversation.asked[text] - 1)
+        seed = (self._variant.sampling_seed or 0) + draw
+        config = config.model_copy(update={"seed": seed if config.temperature else None})
+        if ModelName(model).api == "hf":
+            from harness_adapters.inspect_ai.local import declared_model
+
+            if seed not in self._local:
+                plain, own = self._framing.plain and call.solving, GenerateConfig(seed=seed)
+                self._local[seed] = declared_model(
+                    model, 1, plain=plain, in_rounds=True, config=own
+                )
+            model = self._local[seed]
+        elif CANDIDATES in (config.extra_body or {}):
+            raise no_logprobs(str(model), "a local model")
+        output, response = await send(model, messages, config, call.tools, call.tool_choice)
+        if response.error or response.too_long:
+            conversation.responses.append(response)
+            raise RuntimeError(response.error or "the prompt is too long")
+        if call.solving and response.settings.get(BLOCKED) and not conversation.responses:
+            output.choices[0].stop_reason = "content_filter"
+        output.usage = ModelUsage()  # The real model's call has counted them.
+        return output, response
+
+    def _sample_ended(self, state: TaskState) -> None:
+        id_, conversation = str(state.sample_id), self._conversation(state)
+        scores = state.scores or {}
+        conversation.fault = conversation.fault or _judges_fault(state, str(self._model))
+        if scores and not is_scored(scores):
+            reason = next((x.explanation for x in scores.values() if x.explanation), "")
+            conversation.fault = conversation.fault or f"its scorer gave no score. {reason[:200]}"
+        if is_scored(scores) and not conversation.fault:
+            conversation.scores = sample_scores(scores, state.sample_id, state.metadata)
+            conversation.graded = _graded(state, next(iter(scores.values())), conversation)
+        self._ended[id_] += 1
+        if self._ended[id_] < self._task.epochs:
+            return
+        epochs = [epoch for _, epoch in sorted(self._conversations[id_].items())]
+        responses = [response for epoch in epochs for response in epoch.responses]
+        is_whole = all(x.graded for x in epochs) and not any(
+            x.error or x.too_long for x in responses
+        )
+        self._failures.note(failed=not (is_whole or any(x.too_long for x in responses)))
+        if is_whole:
+            try:
+                self._keep(id_, epochs, state)
+            except InputError as error:  # Inspect would only log it.
+                self._halt = error
+        decoding = self._variant.decoding
+        for _ in [None] if decoding else self._variant.grader.scorer.candidates(self._items[id_]):
+            self._tick(decoding.max_tokens if decoding else 0)
+
+    def _keep(self, id_: str, epochs: Sequence[_Conversation], state: TaskState) -> None:
+        scores = [epoch.scores for epoch in epochs]
+        values = self._task.item_values(id_, scores)
+        self._recent.append((scores, values))
+        self._no_means |= self._task.no_means(self._recent)
+        values = {name: value for name, value in values.items() if name not in self._no_means}
+        self._facts.value_in(values)
+        every = [epoch.graded for epoch in epochs if epoch.graded]
+        # One unanswered epoch is enough to be in the item's score.
+        graded = next((x for x in every if x.status != "ok"), every[0])
+        responses = epochs[every.index(graded)].responses
+        last = self._reported(responses) if responses else Response("", state.output.completion)
+        self._done[id_] = replace(last, graded=replace(graded, values=values))
+        if self._job.keep:
+            self._job.keep(id_, self._done[id_])
+
+    def _reported(self, responses: Sequence[Response]) -> Response:
+        """The last response, with the decoding of the first, which is the configuration's."""
+        decoding = asdict(self._variant.decoding) if self._variant.decoding else {}
+        first = {name: x for name, x in responses[0].settings.items() if name in decoding}
+        logprobs = responses[0].logprobs
+        return replace(
+            responses[-1], settings={**responses[-1].settings, **first}, logprobs=logprobs
+        )
+
+
+def _as_inspect(turns: Sequence[Message]) -> list[ChatMessage]:
+    return [MESSAGES[turn.role](content=turn.content) for turn in turns]
+
+
+def _graded(state: TaskState, score: Score, conversation: _Conversation) -> Graded:
+    """All but the values, which need every epoch."""
+    status = reply_status(state.output, state.messages, score) or "ok"
+    if any(response.settings.get(BLOCKED) for response in conversation.responses):
+        status = "blocked"
+    shown = conversation.relabeling.for_model
+    return Graded(
+        values={},
+        status=status,
+        answer=if_short(shown(score.answer or "")) if status == "ok" else None,
+        expected=if_short(shown(state.target.text)),
+        explanation="" if score.explanation == state.output.completion else score.explanation or "",
+    )
+
+
+def _judges_fault(state: TaskState, evaluated: str) -> str | None:
+    """How a judge failed, where the scorer has made a score of that."""
+    last = {x.model: x for x in transcript().events if isinstance(x, ModelEvent)}
+    judges = [x for name, x in last.items() if name != evaluated and name != str(state.model)]
+    for event in judges:
+        output = event.output
+        if event.error or not output.choices or output.stop_reason == "content_filter":
+            return f"its judge {event.model} failed: {error_text(event.error or 'no reply')}"
+        if not (output.completion.strip() or output.message.tool_calls):
+            return f"its judge {event.model} gave an empty reply"
+    parts = (
+        x.value.values() for x in (state.scores or {}).values() if isinstance(x.value, Mapping)
+    )
+    if judges and any(NOANSWER in values for values in parts):
+        return "its judge gave no grade"
+    return None
