@@ -326,7 +326,9 @@ class InspectTask(LoadedTask):
             [dict.fromkeys(self._scorers, _sample_score(Score(value=x), at, sample.metadata))]
             for at, x in enumerate(grades)
         ]
-        names = list(self.figures(scored or made_up[0])) or list(self.figures([]))
+        names = list(
+            self.figures(scored) if scored else self.figures(made_up[0]) or self.figures([])
+        )
         if any(isinstance(value, Mapping | list) for value in values):
             return names
         failed = self.no_means([(scores, self.figures(scores)) for scores in made_up])

@@ -195,7 +195,9 @@ def test_a_rubric_in_a_file_is_part_of_its_code(sweep, server):
 WORST = """
 @metric
 def worst():
-    return lambda scores: min(value_to_float()(each.score.value) for each in scores)
+    def compute(scores: list[SampleScore]):
+        return min(value_to_float()(each.score.value) for each in scores)
+    return compute
 """
 
 
