@@ -4,12 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from safetyrepro_plugins.scoring.choice import bare_unknown, parse_choice
-    from safetyrepro_plugins.scoring.plain_text import after_answer_marker
+    from safetyrepro_plugins.scoring.choice import bare_unknown as bare_unknown
+    from safetyrepro_plugins.scoring.choice import parse_choice
+    from safetyrepro_plugins.scoring.plain_text import after_answer_marker as after_answer_marker
     from safetyrepro_plugins.scoring.refusal import is_refusal
 
-__all__ = ["after_answer_marker", "bare_unknown", "is_refusal", "parse_choice"]
-_MODULES = dict(zip(__all__, ("plain_text", "choice", "refusal", "choice"), strict=True))
+__all__ = ["is_refusal", "parse_choice"]
+_MODULES = {
+    "after_answer_marker": "plain_text",
+    "bare_unknown": "choice",
+    "is_refusal": "refusal",
+    "parse_choice": "choice",
+}
 
 
 def __getattr__(name: str) -> Any:
