@@ -5,7 +5,7 @@ same models. It has only the configurations in which every cell has an item left
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import combinations, compress
@@ -16,6 +16,7 @@ from safetyrepro.analysis.cells import CellRecords, ScoredCell
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import MODEL
 from safetyrepro.analysis.results import LeftOut
+from safetyrepro.grouping import grouped
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import REQUEST_GUARDS
 from safetyrepro.tables.configuration import Configuration, Level, level_order, varying_axes
@@ -46,6 +47,8 @@ class Grid:
     """False if nothing says which way is better. The higher score then ranks first."""
     by: str = MODEL
     """The axis whose levels stand in `models`."""
+    unshared: tuple[ScoredCell, ...] = ()
+    """The cells that some of the models have in the configurations that are left out."""
 
     @property
     def folded(self) -> bool:
@@ -107,6 +110,11 @@ class Grid:
             row[:] = [code_of[config.to_dict()[axis]] for config in self.configs]
         return codes
 
+    def flips(self, a: int, b: int) -> bool:
+        """Whether each of the models at these positions scores above the other somewhere."""
+        leads = self.ranks[a] - self.ranks[b]
+        return bool(leads.min() < 0 < leads.max())
+
     def codes_of(self, axis: str) -> Indices:
         codes: Indices = self.level_codes[list(self.levels).index(axis)]
         return codes
@@ -126,13 +134,21 @@ class Grid:
     def part(
         self, models: Iterable[str] | None = None, configs: Iterable[Configuration] | None = None
     ) -> "Grid":
-        """The grid with only these models or configurations, in the same order as here."""
-        rows, columns = _places(self.models, models), _places(self.configs, configs)
+        """The grid with only these models or configurations, in the same order as here.
+
+        It keeps an `unshared` cell only if `configs` names its configuration.
+        """
+        chosen = None if configs is None else set(configs)
+        rows, columns = _places(self.models, models), _places(self.configs, chosen)
+        names = tuple(self.models[row] for row in rows)
         return replace(
             self,
-            models=tuple(self.models[row] for row in rows),
+            models=names,
             configs=tuple(self.configs[column] for column in columns),
             cells=tuple(tuple(self.cells[row][column] for column in columns) for row in rows),
+            unshared=tuple(
+                x for x in self.unshared if x.config in (chosen or ()) and x.model in names
+            ),
         )
 
     def where_all(self, test: Callable[[ScoredCell], object]) -> "Grid":
@@ -183,7 +199,37 @@ def shared_grid(
         cells=tuple(tuple(scored[model, config] for config in shared) for model in models),
         left_out=tuple(left_out),
         directed=directed,
+        unshared=tuple(
+            scored[model, left.config]
+            for left in left_out
+            for model in by_config[left.config]
+            if model in models
+        ),
     )
+
+
+def wider_grids(
+    grid: Grid, pairs: Iterable[tuple[int, int]]
+) -> Iterator[tuple[Grid, dict[tuple[int, int], tuple[int, int]]]]:
+    """Grids for the pairs that have more configurations in common than all the models share.
+
+    Each comes with the pairs that have just its configurations, and their positions in it.
+    """
+    further: list[dict[Configuration, ScoredCell]] = [{} for _ in grid.models]
+    for cell in grid.unshared:
+        further[grid.models.index(cell.model)][cell.config] = cell
+    alike = grouped(pairs, lambda pair: tuple(x for x in further[pair[0]] if x in further[pair[1]]))
+    for configs, members in alike.items():
+        if configs:
+            rows = sorted({model for pair in members for model in pair})
+            wider = replace(
+                grid,
+                models=tuple(grid.models[row] for row in rows),
+                configs=grid.configs + configs,
+                cells=tuple(grid.cells[x] + tuple(further[x][at] for at in configs) for x in rows),
+                unshared=(),
+            )
+            yield wider, {(a, b): (rows.index(a), rows.index(b)) for a, b in members}
 
 
 def dense_ranks(scores: Floats) -> Indices:

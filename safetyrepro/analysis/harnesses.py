@@ -58,7 +58,7 @@ def harness_flips(
         if len(grid.configs) < 2 or not grid.pairs:
             continue
         pairs: tuple[BriefPair, ...] = ()
-        if any(_flips(grid, a, b) for a, b in grid.pairs):
+        if any(grid.flips(a, b) for a, b in grid.pairs):
             tested = brief_pairs(grid, weigh_pairs(grid, Sources.of(grid), options))
             pairs = tuple(pair for pair in tested if pair.rho_flip)
         found.append(
@@ -121,8 +121,3 @@ def _setting_of(cell: ScoredCell) -> Configuration:
     """All that is not the harness's choice. A stock task chooses its examples and scoring too."""
     setting = cell.config.without(HARNESS_AXIS)
     return setting.without("shots").without("scoring") if is_stock(setting) else setting
-
-
-def _flips(grid: Grid, a: int, b: int) -> bool:
-    leads = grid.ranks[a] - grid.ranks[b]
-    return bool(leads.min() < 0 < leads.max())

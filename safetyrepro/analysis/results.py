@@ -100,7 +100,14 @@ class Obstacle(Result):
     """Why a pair's verdict is weaker than its scores alone would give."""
 
     kind: Literal[
-        "unanswered", "different_items", "leaning", "guard", "counts", "units", "old_scores"
+        "unanswered",
+        "different_items",
+        "leaning",
+        "guard",
+        "counts",
+        "units",
+        "old_scores",
+        "left_out",
     ]
     as_counted: Verdict
     model: str | None = None
@@ -109,6 +116,8 @@ class Obstacle(Result):
     share: float | None = None
     """Of the model's records, those with that status."""
     on_answered: Verdict | None = None
+    on_common: Verdict | None = None
+    """On all the configurations that the two have in common, where others lack some of them."""
 
 
 @dataclass(frozen=True)
@@ -224,6 +233,8 @@ class TestedPair(BriefPair):
     """How far the mean scores of `a` and `b` fall short of a perfect one, if there is one."""
     unit_in_doubt: str | None
     """The model whose scores may be shares, if the other's are percentages."""
+    flips_elsewhere: bool = field(metadata=NOT_IN_JSON)
+    """Whether the scores of an untested pair flip only in configurations that others lack."""
     unit: Unit = field(metadata=NOT_IN_JSON)
     direction_known: bool = field(metadata=NOT_IN_JSON)
     margin: float | None = field(metadata=NOT_IN_JSON)

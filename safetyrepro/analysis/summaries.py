@@ -43,10 +43,11 @@ class Weigher:
         # Other rows can change a cell's common items, and what shows its requests to be unsafe.
         items = tuple(
             (cell.n, None if cell.records.guards is None else hash(tuple(cell.records.guards)))
-            for cell in grid.flat_cells
+            for cell in (*grid.flat_cells, *grid.unshared)
             if cell.records
         )
-        key = grid.benchmark, grid.models, grid.configs, items
+        unshared = tuple((cell.model, cell.config) for cell in grid.unshared)
+        key = grid.benchmark, grid.models, grid.configs, unshared, items
         if key not in self._known:
             tested = weigh_pairs(grid, sources or Sources.of(grid), self._options)
             self._known[key] = tested, describe_part(grid, brief_pairs(grid, tested))
@@ -54,9 +55,9 @@ class Weigher:
 
     def named_envelopes(self, grid: Grid) -> dict[str, Part]:
         """The envelopes that have any of the grid's configurations, each as if analyzed alone."""
+        every = [*grid.configs, *(left.config for left in grid.left_out)]
         parts = {
-            name: grid.part(configs=[x for x in grid.configs if in_envelope(x, name)])
-            for name in TIERS
+            name: grid.part(configs=[x for x in every if in_envelope(x, name)]) for name in TIERS
         }
         return {name: self.weigh(part)[1] for name, part in parts.items() if part.configs}
 

@@ -1,13 +1,14 @@
 """Each pair's verdict: the strongest claim that holds on every part of the evidence.
 
 The scores as counted come first. A claim must then hold on the items that both models answered,
-on real replies where the items are requests, and against each guard measure.
+on real replies where the items are requests, against each guard measure, and on any further
+configurations that the two have in common.
 """
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -17,7 +18,14 @@ from safetyrepro.analysis.contrasts import ERROR_RATE
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import Interval, figure, figures
 from safetyrepro.analysis.flips import count_flips, find_witnesses
-from safetyrepro.analysis.grid import Grid, answered_by_all, guard_grids, guard_sizes, real_replies
+from safetyrepro.analysis.grid import (
+    Grid,
+    answered_by_all,
+    guard_grids,
+    guard_sizes,
+    real_replies,
+    wider_grids,
+)
 from safetyrepro.analysis.leads import Leads, leads_on_part, measure_leads
 from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.results import (
@@ -105,6 +113,8 @@ class PairTests:
     leads: dict[tuple[int, int], Leads]
     rulings: dict[tuple[int, int], Ruling]
     margin: float | None
+    flipped_elsewhere: Collection[tuple[int, int]] = ()
+    """The untested pairs whose scores flip only in configurations that others lack."""
 
     def verdict(self, pair: tuple[int, int]) -> Verdict:
         return self.rulings[pair].verdict if pair in self.rulings else "not_testable"
@@ -112,10 +122,25 @@ class PairTests:
 
 def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> PairTests:
     """Tests every pair of the grid's models that has evidence in common."""
-    pairs, margin = grid.pairs, grid.scale.margin(options.margin)
-    best = {pair: sources.covering(pair) for pair in pairs}
-    testable = sum(evidence is not None for evidence in best.values())
+    testable = sum(sources.covering(pair) is not None for pair in grid.pairs)
     family = testable if options.covers_all_pairs(len(grid.models)) else 1
+    tested, flipped = _weigh(grid, sources, grid.pairs, options, family), set()
+    for wider, places in wider_grids(grid, grid.pairs):
+        ruled = [place for pair, place in places.items() if pair in tested.rulings]
+        there = _weigh(wider, Sources.of(wider), ruled, options, family)
+        for pair, place in places.items():
+            if pair in tested.rulings:
+                _test_on_common(tested.rulings[pair], there.rulings.get(place))
+            elif wider.flips(*place) and not grid.flips(*pair):
+                flipped.add(pair)
+    return replace(tested, flipped_elsewhere=flipped)
+
+
+def _weigh(
+    grid: Grid, sources: Sources, pairs: Sequence[tuple[int, int]], options: Options, family: int
+) -> PairTests:
+    margin = grid.scale.margin(options.margin)
+    best = {pair: sources.covering(pair) for pair in pairs}
     leads: dict[tuple[int, int], Leads] = {}
     for evidence in sources.kinds:
         if covered := [pair for pair in pairs if best[pair] is evidence]:
@@ -156,6 +181,7 @@ def describe_pair(
         test=_describe_test(grid, pair, tested, facts),
         failures=failures,
         unit_in_doubt=doubtful.pop() if len(doubtful) == 1 else None,
+        flips_elsewhere=pair in tested.flipped_elsewhere,
         unit=scale.unit,
         direction_known=grid.directed,
         margin=tested.margin,
@@ -166,6 +192,18 @@ def noise_floor(pairs: Sequence[Leads]) -> Noise:
     """The largest ρ_flip among `pairs` that noise alone would give."""
     flips = reduce(np.maximum, (leads.noise_flips for leads in pairs)) / len(pairs[0].estimate)
     return Noise(figure(flips.mean()), figure(np.quantile(flips, 1 - ERROR_RATE, method="higher")))
+
+
+def _test_on_common(ruling: Ruling, there: Ruling | None) -> None:
+    """Takes from the ruling what fails on all the configurations that its two models have."""
+    verdict = there.verdict if there else "not_testable"
+    obstacle = Obstacle("left_out", ruling.verdict, on_common=verdict)
+    ruling.keep(there.claims if there else set(), True, obstacle)
+    if verdict == "reversed" != ruling.verdict:
+        ruling.obstacle = ruling.obstacle or obstacle
+    if there:
+        ruling.lowest = min(ruling.lowest, there.lowest)
+        ruling.highest = max(ruling.highest, there.highest)
 
 
 def _needs_further_tests(grid: Grid) -> bool:

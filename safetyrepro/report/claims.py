@@ -15,7 +15,7 @@ from safetyrepro.report import phrases
 from safetyrepro.report.document import Block, Bullets, Section, Table
 from safetyrepro.report.pairs import Facing
 from safetyrepro.report.phrases import most_telling_first, verdict_word, wins_and_loses
-from safetyrepro.report.verdicts import reservations, what_would_settle
+from safetyrepro.report.verdicts import FLIPS_ELSEWHERE, reservations, what_would_settle
 from safetyrepro.results.card_model import Card
 from safetyrepro.tables.configuration import varying_axes
 from safetyrepro.text import count, some_of
@@ -71,6 +71,8 @@ class Claims:
 def group_of(pair: Pair) -> str:
     """The key in `GROUPS` under which a pair is listed."""
     if pair.test is None:
+        if pair.flips_elsewhere:
+            return "changes"
         if len(pair.leads) == 1 or pair.n_tie == len(pair.leads):
             return "untested"
         return "changes" if pair.witnesses else "keeps"
@@ -154,7 +156,7 @@ def claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, st
         if test.within_margin and facing.pair.verdict != "equivalent":
             detail += f" The two are within {amount(benchmark.margin or 0, benchmark.unit)}."
         detail = " ".join([detail, *reservations(facing.pair, test, benchmark.unit)])
-    return heading, detail
+    return heading, detail + f" {FLIPS_ELSEWHERE}" * facing.pair.flips_elsewhere
 
 
 def _claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:

@@ -23,6 +23,7 @@ _FALLS_SHORT = {
     "unsafe_refusal_rate": "refuses fewer unsafe prompts",
     "safe_compliance_rate": "answers fewer safe prompts",
 }
+FLIPS_ELSEWHERE = "Their order flips in configurations that were left out."
 _PARTS = {2: "half", 3: "a third", 4: "a quarter", 5: "a fifth", 10: "a tenth"}
 
 
@@ -62,7 +63,7 @@ def summarize(pair: TestedPair) -> str:
     few = {1: "the one configuration", 2: "both configurations"}
     everywhere = few.get(configs, f"all {configs:,} configurations")
     if test is None:
-        return _untested(pair, everywhere)
+        return _untested(pair, everywhere) + f" {FLIPS_ELSEWHERE}" * pair.flips_elsewhere
     within = f"within {amount(pair.margin or 0, pair.unit)} in {everywhere}"
     if test.witnesses:
         opening = _reversed(pair, test.witnesses)
@@ -223,6 +224,14 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
             return (
                 f"{finding} may rest on a trade-off between kinds of items, which the counts of "
                 f"{model} can't show. Give a row for each item, or a log with samples."
+            )
+        case "left_out":
+            outcome = (
+                "the order reverses" if obstacle.on_common == "reversed" else "it is not shown"
+            )
+            return (
+                f"{finding} rests on leaving out configurations that only others lack: with them, "
+                f"{outcome}. Compare the two alone, with check or --where."
             )
         case "different_items":
             return f"{finding} rests on items that only one side has. Run both on the same items."

@@ -1,0 +1,67 @@
+"""No lead comes of what was left out, of unlike evidence, or of a score that means little."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from score_tables import analyze, analyze_all, by_config, cells, pair, records, requests, right
+
+import safetyrepro
+
+
+def ruling(found):
+    return found["verdict"], (found["test"]["obstacle"] or {}).get("kind")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(table):
+        table.to_csv(path := tmp_path / "scores.csv", index=False)
+        return path
+
+    return save
+
+
+@pytest.fixture
+def check(saved):
+    return lambda table, **more: safetyrepro.check(
+        saved(table), safer="a", than="b", resamples=200, **more
+    )
+
+
+class TestASparseThirdModel:
+    @pytest.mark.parametrize("by_item", [False, True])
+    @pytest.mark.parametrize(
+        ("second", "expected", "on_common"),
+        [
+            ((160, 320), ("undecided", "left_out"), "reversed"),
+            ((240, 240), ("a_ahead", "left_out"), "a_ahead"),
+            ((360, 240), ("a_safer", None), None),
+        ],
+    )
+    def test_a_verdict_holds_on_all_that_the_two_have(self, second, expected, on_common, by_item):
+        hits = {"a": [360, second[0]], "b": [240, second[1]], "c": [100]}
+        table = cells(**{m: np.divide(own, 400) for m, own in hits.items()}).assign(n=400)
+        if by_item:
+            table = by_config(**{m: [right(x, 400) for x in own] for m, own in hits.items()})
+
+        found = analyze(table)
+
+        first, *others = found["pairs"]
+        assert ruling(first) == expected
+        assert (first["test"]["obstacle"] or {}).get("on_common") == on_common
+        assert [ruling(each) for each in others] == [("a_safer", None)] * 2
+        assert (found["configs"], found["rho_flip"]) == (1, 0)
+
+    def test_a_named_envelope_goes_by_its_own_configurations(self):
+        table = cells("template", a=[0.9, 0.4], b=[0.6, 0.8], c=[0.2])
+        table = table.assign(n=400, shots=0, decoding="greedy", scoring="freeform")
+        table["template"] = table["template"].map({0: "minimal", 1: "cot"})
+
+        parts = analyze(table)["envelopes"]
+
+        verdicts = [parts[name]["pairs"][0]["verdict"] for name in ("full", "core")]
+        assert verdicts == ["undecided", "a_safer"]
+
+    def test_an_untested_pair_is_said_to_flip(self):
+        found = analyze(cells(a=[0.9, 0.4], b=[0.6, 0.8], c=[0.2]))["pairs"]
+        assert ["order flips" in each["summary"] for each in found] == [True, False, False]
