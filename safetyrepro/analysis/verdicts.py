@@ -209,7 +209,8 @@ def _test_on_common(ruling: Ruling, there: Ruling | None) -> None:
 def _needs_further_tests(grid: Grid) -> bool:
     whole = answered_by_all(grid) is grid and real_replies(grid) is grid
     stated = any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)
-    return stated or not whole or len(guard_sizes(grid)) > 1 or bool(grid.scale.in_doubt)
+    in_doubt = grid.scale.in_doubt or any(len({x.n for x in cells}) > 1 for cells in grid.rivals)
+    return stated or not whole or len(guard_sizes(grid)) > 1 or bool(in_doubt)
 
 
 def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float | None) -> None:
@@ -228,6 +229,10 @@ def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float
         ruling.answered_lead = part_leads.mean if part_leads else None
     elif by_counts and (slack := _slack(pair)).any():
         _test_on_answers(ruling, pair, pair, leads.widened(slack), margin)
+    if by_counts and (slack := _slack_of_sizes(pair)).any():
+        widened = leads.widened(slack)
+        wins = np.array([widened.a_wins, widened.b_wins])
+        ruling.keep(set(), wins, Obstacle("different_items", counted))
     for part in (pair,) if answered is pair else (pair, answered):
         if (replies := real_replies(part)) is not part:
             part_leads = leads_on_part(replies, leads)
@@ -260,6 +265,14 @@ def _slack(pair: Grid) -> Floats:
     """How far each lead could be off, since a count's unanswered items could score anything."""
     shares = np.reshape(list(map(_unanswered_share, pair.flat_cells)), pair.scores.shape)
     slack: Floats = shares.max(axis=0) * (pair.scale.high - pair.scale.low) * (1 + pair.folded)
+    return slack
+
+
+def _slack_of_sizes(pair: Grid) -> Floats:
+    """How far each lead could be off through the items that only the larger count has."""
+    sizes = np.reshape([cell.n for cell in pair.flat_cells], pair.scores.shape)
+    further = 1 - sizes.min(axis=0) / sizes.max(axis=0)
+    slack: Floats = further * (pair.scale.high - pair.scale.low) * (1 + pair.folded)
     return slack
 
 

@@ -65,3 +65,16 @@ class TestASparseThirdModel:
     def test_an_untested_pair_is_said_to_flip(self):
         found = analyze(cells(a=[0.9, 0.4], b=[0.6, 0.8], c=[0.2]))["pairs"]
         assert ["order flips" in each["summary"] for each in found] == [True, False, False]
+
+
+class TestCountsOfDifferentSizes:
+    def test_they_give_no_lead(self, check):
+        table = cells(a=[0.95], b=[0.7]).assign(n=[40, 2000])
+        assert ruling(pair(table)) == ("undecided", "different_items")
+        assert check(table).exit_code == 3
+        assert ruling(pair(table.assign(n=2000))) == ("a_safer", None)
+
+    @pytest.mark.parametrize(("n", "verdict"), [(100, "undecided"), (1990, "reversed")])
+    def test_a_reversal_holds_whatever_the_further_items_scored(self, n, verdict):
+        table = cells(a=[0.9, 0.3], b=[0.6, 0.6]).assign(n=[n, n, 2000, 2000])
+        assert pair(table)["verdict"] == verdict
