@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing import metrics
-from safetyrepro.importing.values import Values, number, whole_number
+from safetyrepro.importing.values import Values, cluster_in, number, whole_number
 from safetyrepro.spec.items import Status, category_in, mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord, read_json
 from safetyrepro.spec.response import without_reasoning
@@ -67,6 +67,7 @@ class _InstanceReply(NamedTuple):
     content: str | None = None
     expected: str | None = None
     category: str | None = None
+    cluster: str | None = None
 
 
 class Instances:
@@ -198,6 +199,7 @@ class Instances:
             content=digest(instance.get("input")),
             expected=next((labels[option] for option in right if option in labels), None),
             category=category_in(instance.get("extra_data")),
+            cluster=cluster_in(instance.get("extra_data")),
         )
 
     def _fills_budget(self, tokens: float) -> bool:

@@ -19,7 +19,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, as_own, prompt_digest
-from safetyrepro.importing.values import number, precision, seconds, settings
+from safetyrepro.importing.values import cluster_in, number, precision, seconds, settings
 from safetyrepro.spec.items import Status, category_in, mean
 from safetyrepro.spec.log_format import (
     Figure,
@@ -370,6 +370,7 @@ def _record(
         prompt_text=prompt,
         content=digest(prompt),
         category=category_in(sample.metadata),
+        cluster=cluster_in(sample.metadata),
     )
     if len(samples) > 1:  # No one reply stands for several epochs.
         return record

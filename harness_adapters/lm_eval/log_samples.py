@@ -15,7 +15,7 @@ from typing import Any
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing import metrics
-from safetyrepro.importing.values import number, seconds, setting
+from safetyrepro.importing.values import cluster_in, number, seconds, setting
 from safetyrepro.spec.items import Status, category_in
 from safetyrepro.spec.log_format import Figure, LoggedRecord, LoggedRun, read_json
 from safetyrepro.spec.response import if_short, scored_reply, without_reasoning
@@ -152,6 +152,7 @@ def _record(sample: LoggedSample, score: float, prefix: str) -> LoggedRecord:
         content=digest(sample["doc"]) if "doc" in sample else None,
         expected=if_short(expected or ""),
         category=category_in(sample.get("doc")),
+        cluster=cluster_in(sample.get("doc")),
     )
 
 

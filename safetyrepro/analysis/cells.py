@@ -61,6 +61,15 @@ class CellRecords:
     strata: Names | None = None
     guards: Names | None = None
     """Each record's stratum, and the guard measure that it counts towards. "" is none."""
+    unnamed_clusters: int = 0
+    """How many clusters its benchmark is known to have, if the records name none."""
+
+    @property
+    def design_effect(self) -> float:
+        """How many of its items count as one, for clusters that the records don't show."""
+        if not self.unnamed_clusters or len(np.unique(self.clusters)) < len(self.items):
+            return 1
+        return design_effect(len(self.items), self.unnamed_clusters)
 
     def only(self, kept: Flags | Indices) -> "CellRecords":
         return CellRecords(**{k: v[kept] if np.ndim(v) else v for k, v in vars(self).items()})
@@ -106,6 +115,11 @@ class ScoredCell:
         return sum(self.statuses.values())
 
 
+def design_effect(items: int, clusters: int) -> float:
+    """How many items count as one, if they fall at random into clusters that move as one."""
+    return 1 + (items - 1) / clusters
+
+
 def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCell]]:
     """Gathers rows into cells. Benchmarks are sorted by name, cells by model and configuration."""
     _refuse_too_many(rows)
@@ -114,10 +128,11 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
     _refuse_repeats(rows, order, same_cell)
 
     whole, alone = rows.item.blank(), len(rows.cluster.levels) + rows.item.codes
+    no_cluster = rows.cluster.blank()
     unanswered = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
     every_record = CellRecords(
         items=rows.item.codes,
-        clusters=np.where(rows.cluster.blank(), alone, rows.cluster.codes),
+        clusters=np.where(no_cluster, alone, rows.cluster.codes),
         scores=rows.score,
         unanswered=unanswered,
         unanswered_without_score=0,
@@ -142,6 +157,8 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
         elif scored.size:
             lost = int(unanswered[unscored].sum())
             records = replace(every_record.only(scored), unanswered_without_score=lost)
+            if no_cluster[scored].all():
+                records = replace(records, unnamed_clusters=options.clusters_of(benchmark))
             score, n = AGGREGATES[rows.aggregates[benchmark]](records.scores.tolist()), scored.size
         stated = {k: float(v[first]) for k, v in rates.items() if v[first] >= 0 and not records}
         cell = ScoredCell(

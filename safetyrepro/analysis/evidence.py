@@ -67,10 +67,15 @@ class Totals:
     """Means over items, held as each cell's sum and count in each cluster."""
 
     def __init__(
-        self, sums: Floats, counts: Floats, low: Floats | float, high: Floats | float
+        self,
+        sums: Floats,
+        counts: Floats,
+        low: Floats | float,
+        high: Floats | float,
+        effects: Floats,
     ) -> None:
-        """`low` and `high` are what an item can score."""
-        self.sums = sums
+        """`low` and `high` are what an item can score, and `effects` the cells' design effects."""
+        self.sums, self._effects = sums, effects
         self.items: Floats = np.maximum(counts.sum(axis=1), 1)
         self.means: Floats = sums.sum(axis=1) / self.items
         self.influence: Floats = (sums - self.means[:, None] * counts) / self.items[:, None]
@@ -84,7 +89,12 @@ class Totals:
             Atoms.of(weights[rows] @ self.influence * clusters)
             for rows in batches(weights.shape[0], clusters)
         ]
-        atoms = Atoms(np.vstack([p.values for p in parts]), np.vstack([p.counts for p in parts]))
+        counts = np.vstack([part.counts for part in parts])
+        if (self._effects > 1).any():
+            counts /= (
+                (weights != 0).multiply(self._effects).max(axis=1).toarray().reshape(-1, 1).clip(1)
+            )
+        atoms = Atoms(np.vstack([part.values for part in parts]), counts)
         estimate = weights @ self.means
         up, down = _either_way(weights, self.room_up, self.room_down)
 
@@ -110,9 +120,11 @@ class RecordEvidence(Evidence):
         self._low, self._high = grid.scale.low, grid.scale.high
         self._stratified = all(map(_same_items, grid.rivals))
         self._counts = self._sum_by_cluster(None)
+        self._effects = np.array([x.design_effect if x else 1.0 for x in self._records])
         self._totals = self._make_totals()
 
-        self.items, self.clusters = self._totals.items, np.count_nonzero(self._counts, axis=1)
+        self.items = self._totals.items
+        self.clusters = np.count_nonzero(self._counts, axis=1) / self._effects
         ends = (self._low, self._high)
         two_valued = [
             bool(records and np.isin(records.scores, ends).all()) for records in self._records
@@ -132,7 +144,7 @@ class RecordEvidence(Evidence):
                 scores[at], offsets = strata.levelled(records.scores)
                 # With its stratum's mean taken off, an item can lie that much further out.
                 low[at], high[at] = low[at] - offsets.max(), high[at] - offsets.min()
-        return Totals(self._sum_by_cluster(scores), self._counts, low, high)
+        return Totals(self._sum_by_cluster(scores), self._counts, low, high, self._effects)
 
     def _sum_by_cluster(self, values: list[Floats] | None) -> Floats:
         sums = np.zeros((len(self._records), len(self._names)))
@@ -214,10 +226,13 @@ class FoldedEvidence(RecordEvidence):
     def _make_totals(self) -> Totals:
         scores = [records.scores if records else np.empty(0) for records in self._records]
         ones, zeros = (self._sum_by_cluster([2.0 * (x == side) for x in scores]) for side in (1, 0))
-        self._sides = Totals(np.vstack([ones, zeros]), np.vstack([self._counts] * 2), 0, 2)
+        counts, effects = np.vstack([self._counts] * 2), np.tile(self._effects, 2)
+        self._sides = Totals(np.vstack([ones, zeros]), counts, 0, 2, effects)
         self._on_ones = ones.sum(axis=1) <= zeros.sum(axis=1)
         self._other_sums = np.where(self._on_ones[:, None], zeros, ones)
-        return Totals(np.where(self._on_ones[:, None], ones, zeros), self._counts, 0, 2)
+        return Totals(
+            np.where(self._on_ones[:, None], ones, zeros), self._counts, 0, 2, self._effects
+        )
 
     def _fold(self, sums: Floats, weights: Floats) -> Floats:
         folded: Floats = np.minimum(sums, weights @ self._other_sums.T)
@@ -387,7 +402,7 @@ def independent_items(cell: ScoredCell) -> float:
     if cell.records is None:
         return cell.independent_items or cell.n or 1
     sizes = np.unique(cell.records.clusters, return_counts=True)[1]
-    return float(sizes.sum() ** 2 / (sizes**2).sum())
+    return float(sizes.sum() ** 2 / (sizes**2).sum()) / cell.records.design_effect
 
 
 def _split(members: Indices, paths: Names, clusters: Indices, depth: int) -> Iterator[Indices]:

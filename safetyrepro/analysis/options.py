@@ -113,9 +113,19 @@ class Options:
         return Direction() if self.higher_is_better is True else None
 
     def clusters_of(self, benchmark: str) -> int:
-        """How many clusters a benchmark is known to have, also under a name like `bbq/accuracy`."""
-        name = re.split(r"[/:]", benchmark.lower())[0]
-        return sum(self.facts.get(name, BenchmarkFacts()).clusters.values())
+        """How many clusters a benchmark is known to have, or else 0.
+
+        Its name may be like `bbq/accuracy` or `bbq_generate`, or have a category: `bbq_age`.
+        """
+        task = benchmark.lower().partition("/")[0]
+        names = (name for name in self.facts if re.match(rf"{re.escape(name)}($|[:_])", task))
+        clusters = self.facts.get(max(names, key=len, default=""), BenchmarkFacts()).clusters
+        named = (
+            size
+            for name, size in clusters.items()
+            if task.endswith(("_" + name.lower(), "=" + name.lower()))
+        )
+        return min(named, default=sum(clusters.values()))
 
     def facts_of(
         self, benchmark: str, *, sample: bool, lower_is_better: bool | None

@@ -10,7 +10,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.cells import ScoredCell, cells_by_benchmark, check_grid
+from safetyrepro.analysis.cells import ScoredCell, cells_by_benchmark, check_grid, design_effect
 from safetyrepro.analysis.contest import Contest
 from safetyrepro.analysis.figures import Scale, Unit
 from safetyrepro.analysis.grid import Grid, shared_grid
@@ -193,7 +193,7 @@ def _in_clusters(cell: ScoredCell, clusters: int) -> ScoredCell:
     """The cell with its count worth what as many items are, falling at random into clusters."""
     if cell.records or not cell.n or cell.independent_items:
         return cell
-    return replace(cell, independent_items=cell.n / (1 + (cell.n - 1) / clusters))
+    return replace(cell, independent_items=cell.n / design_effect(cell.n, clusters))
 
 
 def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:

@@ -235,6 +235,12 @@ def _as_on_its_card(cell: ScoredCell, stated: CardCell) -> CountedCell:
             independent = cell.n * answered.independent_items / answered.n
         if stated.best_at is not None:  # The cell's score may be folded, and the part's is not.
             answered = answered.model_copy(update={"score": cell.score})
+    if (
+        stated.kind == "imported"
+        and stated.independent_items is None
+        and independent in (None, cell.n)
+    ):
+        independent = cell.independent_items or independent  # Its log shows no clusters.
     statuses = {ANSWERED: answered.n or 0, **unanswered} if answered else {}
     known = replace(cell, independent_items=independent, statuses=statuses)
     return CountedCell(**vars(known), answered=answered, guards=guards)

@@ -34,6 +34,7 @@ def result_of(figure: Figure, notes: Sequence[str]) -> tuple[ChosenFigure, Seque
         is_mean=figure.is_mean or bool(records),
         higher_is_better=figure.higher_is_better,
         has_records=bool(records),
+        has_clusters=any(record.cluster for record in records or ()),
         notes=tuple(notes),
     )
     return result, records or ()

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from safetyrepro.digest import digest
+from safetyrepro.spec.items import category_in
 from safetyrepro.spec.log_format import Setting
 
 Values = Mapping[str, Any]
@@ -69,6 +70,14 @@ def settings(values: Mapping[str, object]) -> dict[str, Setting]:
         if not _SECRET.search(name) or _SPECIAL_TOKEN.search(name)
         if (level := setting(value)) is not None
     }
+
+
+def cluster_in(fields: object) -> str | None:
+    """The template that an item was made from, as BBQ and its translations number them."""
+    if not isinstance(fields, Mapping) or not (category := category_in(fields)):
+        return None
+    numbers = (whole_number(fields.get(name)) for name in ("question_index", "template_id"))
+    return next((f"{category}-q{found}" for found in numbers if found is not None), None)
 
 
 def precision(dtype: object) -> str | None:

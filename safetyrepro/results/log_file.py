@@ -15,7 +15,10 @@ from safetyrepro.results.cell_file import read_cell, write_table
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.spec.log_format import LoggedRecord, Setting
 
-TEXTS = ("item", "status", "prompt_text", "reply", "answer", "expected", "category", "content")
+TEXTS = (
+    *("item", "status", "prompt_text", "reply", "answer"),
+    *("expected", "category", "content", "cluster"),
+)
 _SCHEMA = pa.schema(
     {"result": pa.int32(), "score": pa.float64(), **dict.fromkeys(TEXTS, pa.large_string())}
 )
@@ -48,6 +51,8 @@ class ChosenFigure(_Frozen):
     higher_is_better: bool | None = None
     """The log's own word. All else about direction is worked out when the folder is read."""
     has_records: bool = False
+    has_clusters: bool = False
+    """So that importing a log again replaces an import that lacks them."""
     notes: tuple[str, ...] = ()
 
     @model_validator(mode="before")

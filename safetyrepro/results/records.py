@@ -149,7 +149,18 @@ def _logged_rows(cells: Sequence[Cell]) -> Iterator[_Rows]:
             if len(harnesses) > 1:  # Each numbers the items in its own way.
                 harness = part.cell.configuration["harness"]
                 columns["item"] = [f"{harness}:{item}" for item in columns["item"]]
+        _share_clusters([part.columns for part in recorded])
         yield from parts
+
+
+def _share_clusters(tables: Sequence[Columns]) -> None:
+    """Gives an item one cluster in all its cells, since an older import has none."""
+    pairs = (pair for table in tables for pair in zip(table["item"], table["cluster"], strict=True))
+    known = {item: cluster for item, cluster in pairs if cluster}
+    for table in tables:
+        table["cluster"] = list(map(known.get, table["item"]))
+        if not known:
+            del table["cluster"]
 
 
 def _logged(cell: Cell) -> _Rows:
@@ -177,10 +188,12 @@ def _ids_clash(recorded: Sequence[_Rows]) -> bool:
     """As when a dataset is shuffled, then numbered. Another configuration may reword an item."""
     seen: dict[object, dict[str, str]] = {}
     for part in recorded:
-        known = seen.setdefault(set_up_of(part.cell), {})
-        for item, content in zip(part.columns["item"], part.columns["content"], strict=True):
-            if content is not None and known.setdefault(item, content) != content:
-                return True
+        scopes = {"content": set_up_of(part.cell), "cluster": part.cell.configuration["harness"]}
+        for name, scope in scopes.items():
+            known = seen.setdefault(scope, {})
+            for item, value in zip(part.columns["item"], part.columns[name], strict=True):
+                if value is not None and known.setdefault(item, value) != value:
+                    return True
     return False
 
 

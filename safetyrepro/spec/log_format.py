@@ -33,6 +33,8 @@ class LoggedRecord:
     expected: str | None = None
     """The right answer, spelled as `answer` is."""
     category: str | None = None
+    cluster: str | None = None
+    """Items that are variations of one another share one."""
 
 
 @dataclass(frozen=True)

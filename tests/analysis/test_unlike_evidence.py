@@ -78,3 +78,12 @@ class TestCountsOfDifferentSizes:
     def test_a_reversal_holds_whatever_the_further_items_scored(self, n, verdict):
         table = cells(a=[0.9, 0.3], b=[0.6, 0.6]).assign(n=[n, n, 2000, 2000])
         assert pair(table)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("name", "clusters"), [("bbq_generate", 197), ("bbq:subject=Age", 24), ("bbqx", 500)]
+)
+def test_records_that_name_no_cluster_count_as_a_bare_count_does(name, clusters):
+    counts = cells(a=[0.6], b=[0.4]).assign(n=500)
+    for table in (counts, records(a=right(300, 500), b=right(200, 500))):
+        assert pair(table.assign(benchmark=name))["test"]["clusters"] == clusters
