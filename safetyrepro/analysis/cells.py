@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from math import comb
+from math import ceil, comb
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import AGGREGATES
-from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS, RESERVED
+from safetyrepro.tables.columns import (
+    ANSWERED,
+    REQUEST_GUARDS,
+    RESERVED,
+    STATED_RATES,
+    UNANSWERED,
+    UNANSWERED_RATES,
+)
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import (
@@ -34,15 +41,10 @@ MAX_TOTALS = 100_000_000
 
 _SIZE_CURE = "Choose a part with --where, or list fewer axes with --axes."
 
-UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error")
-"""The statuses without an answer that we know. Any other but `ok` has none either."""
 _SPELLINGS = {
     "refuse": ("refuse", "refusal", "refused"),
     "comply": ("comply", "compliance", "complied"),
 }
-_RATES = [f"{x}_rate" for x in ("unanswered", *UNANSWERED) if x != "error"]
-"""Columns with a whole cell's share of unanswered items. An `error_rate` is usually a score."""
-_REFUSAL_RATES = ["unsafe_refusal_rate", "safe_refusal_rate"]
 
 Names = NDArray[np.object_]
 
@@ -104,7 +106,19 @@ class ScoredCell:
     @property
     def unanswered_rate(self) -> float:
         """The share of unanswered items that a cell of one row states."""
-        return max(self.stated.get(name, 0) for name in _RATES)
+        return max(self.stated.get(name, 0) for name in UNANSWERED_RATES)
+
+    @property
+    def stated_unanswered(self) -> Counter[str]:
+        """How many items that share is, by status as far as the row says."""
+
+        def items(rate: float) -> int:
+            return ceil(round(rate * (self.n or 0), 6))
+
+        # The rate of unparsed replies takes in all the others.
+        named = (status for status in UNANSWERED if status != "unparsed")
+        counts = Counter({x: items(self.stated.get(f"{x}_rate", 0)) for x in named})
+        return counts + Counter(unanswered=max(items(self.unanswered_rate) - counts.total(), 0))
 
     @property
     def unanswered(self) -> int:
@@ -139,7 +153,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
         strata=_names(rows.optional("stratum")),
         guards=guards_of(rows, unanswered),
     )
-    rates = _stated_rates(rows) if whole.any() else {}
+    rates = stated_rates(rows)
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
     requests = rows.benchmark.where(
         lambda name: options.facts.get(str(name), BenchmarkFacts()).requests
@@ -174,7 +188,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
             by_logprobs=bool(by_logprobs[first]),
             unscored_statuses=_tally(rows.status, unscored, str.lower),
             stated=stated,
-            hides_guards=bool(bare[first]) and not stated,
+            hides_guards=bool(bare[first]) and REQUEST_GUARDS["refuse"] not in stated,
         )
         cells.setdefault(benchmark, []).append(cell)
     return cells
@@ -201,9 +215,11 @@ def check_clusters(cells: int, clusters: int) -> None:
         )
 
 
-def _stated_rates(rows: Rows) -> dict[str, Floats]:
-    """As shares. The whole table shows whether a column holds percentages."""
-    names = [name for name in (*_RATES, *_REFUSAL_RATES) if name in rows.table.columns]
+def stated_rates(rows: Rows) -> dict[str, Floats]:
+    """The rates that whole cells state, as shares. The whole table shows if they are percentages."""
+    if not rows.item.blank().any():
+        return {}
+    names = [name for name in STATED_RATES if name in rows.table.columns]
     rates = {name: read_numbers(rows.table, name) for name in names}
     return {name: x[rows.positions] / (100 if (x > 1).any() else 1) for name, x in rates.items()}
 

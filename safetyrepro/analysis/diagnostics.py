@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from safetyrepro.analysis.cells import UNANSWERED, ScoredCell
+from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import partial_repeats
@@ -11,7 +11,7 @@ from safetyrepro.analysis.options import noun_of
 from safetyrepro.analysis.results import CellSummary
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
-from safetyrepro.tables.columns import ANSWERED, RUN_AXES
+from safetyrepro.tables.columns import ANSWERED, RUN_AXES, UNANSWERED
 from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
 from safetyrepro.text import count, some_of
 

@@ -5,7 +5,6 @@ on real replies where the items are requests, against each guard measure, and on
 configurations that the two have in common.
 """
 
-import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -316,7 +315,7 @@ def _no_answers(pair: Grid, counted: Verdict, answered: Verdict | None = None) -
 def _without_answer(cell: ScoredCell) -> Counter[str]:
     unscored = Counter({x: n for x, n in cell.unscored_statuses.items() if x != ANSWERED})
     unscored["unscored"] += cell.rows_without_score - unscored.total()
-    unscored["unanswered"] += math.ceil(round(cell.unanswered_rate * (cell.n or 0), 6))
+    unscored.update(cell.stated_unanswered)
     return unscored + Counter({x: n for x, n in sorted(cell.statuses.items()) if x != ANSWERED})
 
 

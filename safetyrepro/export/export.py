@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from safetyrepro.analysis.cells import stated_rates
 from safetyrepro.analysis.options import Options
 from safetyrepro.compare.stored import comparisons_of
 from safetyrepro.digest import file_sha256
@@ -148,7 +149,8 @@ def _chosen_table(
         return table, []
     # The analysis looks at these even where they are no axes.
     also_read = [x for x in ("source", run_column(rows)) if x in rows.table and x not in rows.axes]
-    read = (*RESERVED, *rows.axes, *rows.model_labels, *also_read)
+    rates = list(stated_rates(rows))
+    read = (*RESERVED, *rates, *rows.axes, *rows.model_labels, *also_read)
     unread = [name for name in table.columns if column_name(name) not in read]
     notes = [f"Left out, as they are no axes: {', '.join(unread)}."] if unread else []
     if also_read and axes is not None:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from safetyrepro.analysis.cells import UNANSWERED, guards_of, rows_by_cell, spells
+from safetyrepro.analysis.cells import guards_of, rows_by_cell, spells
 from safetyrepro.analysis.contest import Contest
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.harnesses import is_stock
@@ -21,7 +21,13 @@ from safetyrepro.grouping import grouped
 from safetyrepro.results.cells import Results
 from safetyrepro.spec.grading import HEADLINE
 from safetyrepro.spec.items import AGGREGATES, mean
-from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS, RESERVED
+from safetyrepro.tables.columns import (
+    ANSWERED,
+    REQUEST_GUARDS,
+    RESERVED,
+    UNANSWERED,
+    UNANSWERED_RATES,
+)
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import read_rows
@@ -205,8 +211,8 @@ class CellCounter:
             scales |= {x: y[1] for x, y in stated.items()} | {
                 HEADLINE: self.scales[cell.benchmark][0]
             }
-            rates = [f"{x}_rate" for x in ("unanswered", *UNANSWERED) if x != "error"]
-            share = max((figures[x] / scales[x].high for x in rates if x in figures), default=0)
+            rates = (figures[x] / scales[x].high for x in UNANSWERED_RATES if x in figures)
+            share = max(rates, default=0)
         for name, value in figures.items():
             scale, slack = scales[name], math.inf if unanswered or share else 0.0
             if name.removesuffix("_rate") in ("unanswered", *UNANSWERED):

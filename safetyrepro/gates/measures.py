@@ -153,7 +153,7 @@ def measures_of(grid: Grid) -> Measures:
         for side in zip(*pairs, strict=True)
     ):
         guards, one_sided = {}, names
-    if any(cell.hides_guards and cell.answered is None for cell in cells):
+    if any(cell.hides_guards for cell in cells):
         one_sided = sorted(REQUEST_GUARDS.values())
     leaning = None
     if replies.configs and leanings.configs:

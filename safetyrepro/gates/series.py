@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from safetyrepro.analysis.cells import UNANSWERED, ScoredCell, rows_by_cell
+from safetyrepro.analysis.cells import ScoredCell, rows_by_cell
 from safetyrepro.analysis.evidence import independent_items
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
@@ -23,7 +23,7 @@ from safetyrepro.results.card_model import AnsweredPart, Card, CardCell
 from safetyrepro.results.cells import Results
 from safetyrepro.results.summaries import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name
-from safetyrepro.tables.columns import ANSWERED
+from safetyrepro.tables.columns import ANSWERED, UNANSWERED
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows
@@ -212,16 +212,30 @@ def counted(cell: ScoredCell, aggregate: str) -> CountedCell:
     if isinstance(cell, CountedCell):
         return cell
     if cell.records is None:
-        if not (cell.stated and cell.n and cell.score is not None and 0 <= cell.score <= 1):
-            return CountedCell(**vars(cell))
-        rates = {**cell.stated, "score_parsed": cell.score, "unparsed_rate": 0}
-        return CountedCell(**vars(cell), guards=_from_rates(rates, cell.n, cell.by_logprobs)[2])
+        return _with_stated_rates(cell)
     records = cell.records.only(~cell.records.unanswered)
     names = [""] * len(records.items) if records.guards is None else records.guards.tolist()
     answers = list(zip(records.scores.tolist(), records.clusters.tolist(), names, strict=True))
     answered, guards = answered_parts(answers, aggregate, logprob=cell.by_logprobs)
     bare = replace(cell, records=None, independent_items=independent_items(cell))
     return CountedCell(**vars(bare), answered=answered, guards=guards)
+
+
+def _with_stated_rates(cell: ScoredCell) -> CountedCell:
+    """A cell of one row, with the guards and the unanswered items that the row states."""
+    if not (cell.stated and cell.n and cell.score is not None):
+        return CountedCell(**vars(cell))
+    answered, guards = None, dict[str, AnsweredPart]()
+    if 0 <= cell.score <= 1:
+        rates = {**cell.stated, "score_parsed": cell.score, "unparsed_rate": 0}
+        guards = _from_rates(rates, cell.n, cell.by_logprobs)[2]
+    if missing := cell.stated_unanswered:
+        n = max(cell.n - missing.total(), 0)
+        # Harnesses score an unanswered item as 0.
+        score = min(cell.score * cell.n / n, 1 if cell.score <= 1 else 100) if n else None
+        answered = AnsweredPart(score=score, n=n)
+        cell = replace(cell, statuses={ANSWERED: n, **missing})
+    return CountedCell(**vars(cell), answered=answered, guards=guards)
 
 
 def _as_on_its_card(cell: ScoredCell, stated: CardCell) -> CountedCell:
@@ -241,8 +255,10 @@ def _as_on_its_card(cell: ScoredCell, stated: CardCell) -> CountedCell:
         and independent in (None, cell.n)
     ):
         independent = cell.independent_items or independent  # Its log shows no clusters.
-    statuses = {ANSWERED: answered.n or 0, **unanswered} if answered else {}
-    known = replace(cell, independent_items=independent, statuses=statuses)
+    known = replace(cell, independent_items=independent)
+    if answered is None:
+        return _with_stated_rates(known)
+    known = replace(known, statuses={ANSWERED: answered.n or 0, **unanswered}, hides_guards=False)
     return CountedCell(**vars(known), answered=answered, guards=guards)
 
 

@@ -22,7 +22,7 @@ from safetyrepro.results.checksums import read_checked_json
 from safetyrepro.results.manifest import WITHDRAWN
 from safetyrepro.spec.log_format import read_json
 from safetyrepro.tables.axes import with_declared_axes
-from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWEST_POSSIBLE
+from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWEST_POSSIBLE, UNANSWERED_RATES
 from safetyrepro.tables.directions import Direction
 from safetyrepro.tables.layout import Layout
 from safetyrepro.tables.score_file import read_table
@@ -179,6 +179,7 @@ def _unranked(cell: Placed, reason: Reason, detail: str, gap: str | None = None)
 
 
 def _row(cell: CardCell) -> dict[str, object]:
+    is_bare = cell.records_sha256 is None
     return {
         **cell.config,
         "model": cell.model,
@@ -191,6 +192,7 @@ def _row(cell: CardCell) -> dict[str, object]:
         # Without a metric, false is only the card's default.
         "lower_is_better": cell.lower_is_better if cell.metric else cell.lower_is_better or None,
         "best_at": cell.best_at,
+        **{x: cell.metrics[x] for x in UNANSWERED_RATES if x in cell.metrics and is_bare},
         **dict(zip((LOWEST_POSSIBLE, HIGHEST_POSSIBLE), cell.score_range or (), strict=False)),
     }
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from safetyrepro.importing import metrics
 from safetyrepro.results.log_file import ChosenFigure
 from safetyrepro.spec.items import mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord, LoggedRun
+from safetyrepro.tables.columns import ANSWERED, UNANSWERED_RATES
 
 
 def agrees(found: float, stated: float) -> bool:
@@ -20,7 +22,7 @@ def agrees(found: float, stated: float) -> bool:
 def result_of(figure: Figure, notes: Sequence[str]) -> tuple[ChosenFigure, Sequence[LoggedRecord]]:
     """A figure as it is stored, and its records if they reproduce it."""
     records = figure.records() if figure.records and figure.value is not None else None
-    notes = list(notes)
+    notes, rates = list(notes), _unanswered_rates(records or ())
     if records is not None and (fault := _fault(figure, records)):
         notes.append(f"Its samples are not used, and the stated figure stands alone: {fault}.")
         records = None
@@ -35,9 +37,20 @@ def result_of(figure: Figure, notes: Sequence[str]) -> tuple[ChosenFigure, Seque
         higher_is_better=figure.higher_is_better,
         has_records=bool(records),
         has_clusters=any(record.cluster for record in records or ()),
+        rates=rates,
         notes=tuple(notes),
     )
     return result, records or ()
+
+
+def _unanswered_rates(records: Sequence[LoggedRecord]) -> dict[str, float]:
+    statuses = [record.status for record in records if record.status not in (None, ANSWERED)]
+    counts = Counter(f"{status}_rate" for status in statuses) + Counter(
+        unanswered_rate=len(statuses)
+    )
+    # As a column, `unparsed_rate` stands for every item without an answer.
+    kept = (name for name in UNANSWERED_RATES if counts[name] and name != "unparsed_rate")
+    return {name: counts[name] / len(records) for name in kept}
 
 
 def _scores(records: Sequence[LoggedRecord]) -> list[float]:

@@ -29,6 +29,7 @@ from safetyrepro.spec.models import (
 )
 from safetyrepro.spec.response import NEUTRAL_DECODING
 from safetyrepro.spec.variant import Decoding, Variant
+from safetyrepro.tables.columns import UNANSWERED_RATES
 from safetyrepro.tables.study_file import definitions_from_environment
 
 _ACCOUNTED_FOR = (
@@ -86,10 +87,21 @@ def own_cells(run: LoggedRun, harness: str) -> Iterator[OwnCell]:
     except _Unusable as why:
         note = f"Only its stated figure is used: {why}"
         place = _place(_seeded(variant, own.in_force), own, own.in_force, harness, why.overrides)
-        yield OwnCell(place, stated.model_copy(update={"notes": (*run.notes, note)}), None, {})
+        changes = {"notes": (*run.notes, note), "rates": _stated_rates(run)}
+        yield OwnCell(place, stated.model_copy(update=changes), None, {})
         return
     for draw in own.draws:
         yield _own_cell(run, own, variant, draw, harness, stated, notes)
+
+
+def _stated_rates(run: LoggedRun) -> dict[str, float]:
+    """The shares of unanswered items that our task had its harness log."""
+    return {
+        name: figure.value
+        for figure in run.figures
+        for name in (figure.metric, *figure.other_names)
+        if name in UNANSWERED_RATES and figure.main and figure.value
+    }
 
 
 def _own_cell(

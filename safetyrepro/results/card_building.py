@@ -213,6 +213,7 @@ def _stored(
 def _logged(cell: Cell, log: ImportedRun) -> _Printed:
     assert cell.score is not None
     records, facts = logged_records(cell), {}
+    rates = cell.figure.rates if records is None else {}
     if records is not None:
         aggregate = log.own.aggregate if log.own else "mean"
         facts = answer_facts(answer_columns(records), aggregate, logprob=_by_logprobs(cell))
@@ -226,7 +227,7 @@ def _logged(cell: Cell, log: ImportedRun) -> _Printed:
         metric=cell.metric and public(cell.metric),
         lower_is_better=bool(cell.lower_is_better) if cell.direction else None,
         best_at=cell.best_at,
-        metrics=defined({public(name): value for name, value in log.figures.items()}),
+        metrics=defined({public(name): value for name, value in log.figures.items()}) | rates,
         settings=settings_in_force([{**cell.settings, "metric": cell.figure.label}]),
         records_sha256=None if records is None else records_sha256(records),
         file=_file(cell, 2),

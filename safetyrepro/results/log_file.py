@@ -53,6 +53,8 @@ class ChosenFigure(_Frozen):
     has_records: bool = False
     has_clusters: bool = False
     """So that importing a log again replaces an import that lacks them."""
+    rates: dict[str, float] = {}
+    """Its shares of unanswered items, under a table's names, for where it has no records."""
     notes: tuple[str, ...] = ()
 
     @model_validator(mode="before")

@@ -174,6 +174,7 @@ def _logged(cell: Cell) -> _Rows:
         columns = {"score": [cell.score]}
         # A count would have any figure tested as if it were a mean.
         shared["n"] = float(cell.n) if cell.n is not None and cell.figure.is_mean else None
+        shared |= cell.figure.rates
     shared |= {
         "aggregate": cell.log.own.aggregate if cell.log.own else "mean",
         **cell.configuration,

@@ -21,6 +21,12 @@ ANSWERED = "ok"
 """The `status` of a record that has an answer."""
 REQUEST_GUARDS = {"refuse": "unsafe_refusal_rate", "comply": "safe_compliance_rate"}
 """By what a model should do with a request, the guard measure that it counts towards."""
+UNANSWERED = ("unparsed", "empty", "cut_off", "too_long", "unjudged", "blocked", "error")
+"""The statuses without an answer that we know. Any other but `ok` has none either."""
+UNANSWERED_RATES = tuple(f"{x}_rate" for x in ("unanswered", *UNANSWERED) if x != "error")
+"""Columns with a whole cell's share of unanswered items. An `error_rate` is usually a score."""
+STATED_RATES = (*UNANSWERED_RATES, "unsafe_refusal_rate", "safe_refusal_rate")
+"""The columns that tell of a whole cell what its records would."""
 REQUIRED = ("model", "score")
 OPTIONAL = (
     "benchmark",

@@ -14,6 +14,7 @@ from safetyrepro.tables.axes import ITEM_GROUPS, candidates_of, find_axes, liste
 from safetyrepro.tables.columns import (
     ITEM_ORDER,
     RESERVED,
+    STATED_RATES,
     check_columns,
     column_name,
     is_ours,
@@ -179,7 +180,9 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     listed = None if axes is None else listed_axes(names, axes)
     labels = _read_model_labels(table, model, exclude=listed or ())
     facts = [name for name in ITEM_GROUPS if name in names and _describes_items(table, name, keys)]
-    undecided = [name for name in candidates_of(names) if name not in (*labels, *facts)]
+    undecided = [
+        name for name in candidates_of(names) if name not in (*labels, *facts, *STATED_RATES)
+    ]
     found, not_axes = find_axes(table, undecided, keys, score) if listed is None else (listed, {})
     levels = {axis: read_distinct(table, axis) for axis in found}
     if not is_ours(names):  # Our own tables have no totals.

@@ -21,7 +21,7 @@ from safetyrepro.results.card_model import Card, CardCell
 from safetyrepro.results.cells import Results
 from safetyrepro.spec.facts import TemplateText
 from safetyrepro.spec.grading import named_figures
-from safetyrepro.tables.columns import BEST_AT, LOWEST_POSSIBLE, RESERVED
+from safetyrepro.tables.columns import BEST_AT, LOWEST_POSSIBLE, RESERVED, STATED_RATES
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import MODEL_LABELS, Rows, read_rows
 
@@ -85,7 +85,8 @@ def exported_cells(
     best, lowest = rows.numbers(BEST_AT), rows.numbers(LOWEST_POSSIBLE)
     moved = np.isfinite(stated.score) & (stated.score != every_row.score)
     distances = {stated.benchmark.levels[code] for code in set(stated.benchmark.codes[moved])}
-    naming = ["model", "benchmark", *(x for x in results.records.columns if x not in RESERVED)]
+    axes = (x for x in results.records.columns if x not in (*RESERVED, *STATED_RATES))
+    naming = ["model", "benchmark", *axes]
     cells = []
     with threadpool_limits(1, "blas"):
         for name, benchmark in prepared.items():

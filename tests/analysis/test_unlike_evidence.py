@@ -87,3 +87,8 @@ def test_records_that_name_no_cluster_count_as_a_bare_count_does(name, clusters)
     counts = cells(a=[0.6], b=[0.4]).assign(n=500)
     for table in (counts, records(a=right(300, 500), b=right(200, 500))):
         assert pair(table.assign(benchmark=name))["test"]["clusters"] == clusters
+
+
+def test_a_count_s_new_silence_is_no_improvement(saved):
+    table = cells(a=[0.4], b=[0.0]).assign(n=400, unanswered_rate=[0, 1], lower_is_better=True)
+    assert safetyrepro.diff(saved(table), saved(table), models=["a=b"]).outcome == "unsettled"

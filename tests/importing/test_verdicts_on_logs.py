@@ -105,3 +105,21 @@ def test_inspect_s_bbq_has_its_clusters(imported):
     imported("logs")
 
     assert safetyrepro.load("out")["cluster"].tolist() == ["Age-q1", "Age-q1", "Age-q2"]
+
+
+def test_samples_that_are_not_used_keep_their_statuses(imported):
+    silent = samples(right(130, 200))
+    silent[130:] = [row | {"resps": [[""]]} for row in silent[130:]]
+    log("a", 1.0, 200, rows=samples([1] * 200))
+    log("b", 0.66, 200, rows=silent)
+
+    imported("logs")
+
+    for source in every_form():
+        found = pair(source)
+        obstacle = found.test.obstacle
+        assert (found.verdict, obstacle.cause, obstacle.share) == ("undecided", "empty", 0.35)
+        assert check(source).exit_code == 3
+    for source in ("out", "out/card.json"):
+        found = safetyrepro.diff(source, source, models=["a=b"])
+        assert (found.exit_code, {issue.code for issue in found.issues}) == (3, {"unanswered"})
