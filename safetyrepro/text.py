@@ -21,6 +21,7 @@ UNANSWERED_WORDS = {
     "unscored": ("without a score", "Find out why"),
 }
 """By status, what a record without an answer is, and the cure."""
+UNLIKE_CURE = "Run both models alike, or to compare them anyway, list the axes with --axes."
 
 
 def count(number: int, noun: str) -> str:

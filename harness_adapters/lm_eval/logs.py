@@ -21,6 +21,7 @@ from harness_adapters.lm_eval.log_samples import (
     task_named_by,
     time_in,
 )
+from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, as_own
 from safetyrepro.importing.values import (
@@ -33,6 +34,8 @@ from safetyrepro.importing.values import (
     whole_number,
 )
 from safetyrepro.spec.log_format import (
+    DATASET,
+    DATASET_OPTIONS,
     Log,
     LogFile,
     LogFormat,
@@ -373,11 +376,18 @@ def _model_settings(log: Values, task: Values, shots: int | None) -> dict[str, S
             **{name: value for name, value in others.items() if setting(value) is not False},
             "backend": "hf" if str(backend) in _HF else backend,
             "precision": precision(dtype),
-            "dataset": task.get("dataset_path"),
+            DATASET: task.get("dataset_path"),
+            DATASET_OPTIONS: _dataset_options(task),
             "fewshot_seed": config.get("fewshot_seed") if shots else None,
             "seed": config.get("torch_seed") if sampled else None,
         }
     )
+
+
+def _dataset_options(task: Values) -> str | None:
+    given = {"name": task.get("dataset_name"), **(task.get("dataset_kwargs") or {})}
+    chosen = {name: given.get(name) for name in ("name", "data_files", "data_dir")}
+    return f"#{digest(chosen)[:8]}" if task.get("dataset_path") else None
 
 
 def _task_settings(log: Values, name: str, task: Values, shots: int | None) -> dict[str, Setting]:

@@ -13,6 +13,7 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import (
     ANSWERED,
+    FITTED_SETTINGS,
     REQUEST_GUARDS,
     RESERVED,
     STATED_RATES,
@@ -102,6 +103,8 @@ class ScoredCell:
     """For a cell that is one row, the table's rates of refusals and unanswered items, as shares."""
     hides_guards: bool = False
     """Whether it is a bare count of our own requests, as from a log without samples."""
+    fitted: str | None = None
+    """Names its budgets and prompt, where a rival's may differ."""
 
     @property
     def unanswered_rate(self) -> float:
@@ -158,6 +161,8 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
     requests = rows.benchmark.where(
         lambda name: options.facts.get(str(name), BenchmarkFacts()).requests
     )
+    # Whoever lists the axes has said which settings matter.
+    fitted = rows.optional(FITTED_SETTINGS) if options.axes is None else None
     bare = requests & whole & rows.source.where(("official", "sample").__contains__)
 
     cells: dict[str, list[ScoredCell]] = {}
@@ -189,6 +194,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
             unscored_statuses=_tally(rows.status, unscored, str.lower),
             stated=stated,
             hides_guards=bool(bare[first]) and REQUEST_GUARDS["refuse"] not in stated,
+            fitted=str(fitted.at(first)) if fitted and fitted.at(first) else None,
         )
         cells.setdefault(benchmark, []).append(cell)
     return cells

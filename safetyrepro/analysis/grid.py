@@ -272,6 +272,13 @@ def real_replies(grid: Grid) -> Grid:
     return grid.where_all(lambda cell: not cell.by_logprobs)
 
 
+def unlike_settings(grid: Grid) -> Flags:
+    """By configuration, whether the models had different budgets or prompts there."""
+    differ = [len({cell.fitted for cell in cells} - {None}) > 1 for cells in grid.rivals]
+    # Under `--by`, the settings belong to the levels that are compared.
+    return np.array(differ, dtype=np.bool_) & (grid.by == MODEL)
+
+
 def guard_grids(grid: Grid) -> dict[str, Grid]:
     """By name, each guard measure: the score on the items that count towards it.
 

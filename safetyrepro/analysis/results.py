@@ -108,6 +108,7 @@ class Obstacle(Result):
         "units",
         "old_scores",
         "left_out",
+        "hidden_settings",
     ]
     as_counted: Verdict
     model: str | None = None

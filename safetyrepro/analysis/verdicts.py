@@ -23,6 +23,7 @@ from safetyrepro.analysis.grid import (
     guard_grids,
     guard_sizes,
     real_replies,
+    unlike_settings,
     wider_grids,
 )
 from safetyrepro.analysis.leads import Leads, leads_on_part, measure_leads
@@ -209,7 +210,12 @@ def _needs_further_tests(grid: Grid) -> bool:
     whole = answered_by_all(grid) is grid and real_replies(grid) is grid
     stated = any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)
     in_doubt = grid.scale.in_doubt or any(len({x.n for x in cells}) > 1 for cells in grid.rivals)
-    return stated or not whole or len(guard_sizes(grid)) > 1 or bool(in_doubt)
+    return (
+        stated
+        or not whole
+        or len(guard_sizes(grid)) > 1
+        or bool(in_doubt or unlike_settings(grid).any())
+    )
 
 
 def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float | None) -> None:
@@ -220,6 +226,8 @@ def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float
     counted = ruling.verdict
     if len(doubtful := set(pair.models) & set(pair.scale.in_doubt)) == 1:
         ruling.keep(set(), False, Obstacle("units", counted, doubtful.pop()))
+    if (unlike := unlike_settings(pair)).any():
+        ruling.keep(set(), ~unlike, Obstacle("hidden_settings", counted))
     by_counts = next((cell.model for cell in pair.flat_cells if not cell.records), None)
     answered = pair if by_counts else answered_by_all(pair)
     if answered is not pair:

@@ -6,7 +6,7 @@ Any gap keeps a claim from holding. docs/gates.md lists their codes.
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.grid import Grid, unlike_settings
 from safetyrepro.analysis.harnesses import without_stock
 from safetyrepro.analysis.options import Options, noun_of
 from safetyrepro.analysis.preparing import Prepared
@@ -18,7 +18,7 @@ from safetyrepro.spec.configuration import Configuration as Planned
 from safetyrepro.tables.configuration import Configuration, Level, varying_axes
 from safetyrepro.tables.filters import in_envelope, matching, rules_out, stands_for
 from safetyrepro.tables.rows import Rows
-from safetyrepro.text import count, some_of
+from safetyrepro.text import UNLIKE_CURE, count, some_of
 
 _NOTES_THAT_ARE_GAPS = ("unknown_direction", "sample", "mostly_unanswered", "mixed_units")
 
@@ -104,6 +104,9 @@ def grid_gaps(
             yield gap("missing_cells", grid.benchmark, message)
     if options.envelope:
         yield from _envelope_gaps(grid, idle, options)
+    if unlike := int(unlike_settings(grid).sum()):
+        message = f"The logs differ in a budget or a prompt in {count(unlike, 'configuration')}."
+        yield gap("hidden_settings", grid.benchmark, f"{message} {UNLIKE_CURE}")
     uneven = sum(
         one.records.items.tobytes() != other.records.items.tobytes()
         if one.records and other.records

@@ -265,6 +265,8 @@ def same_items(old: Series, new: Series, before: ScoredCell, after: ScoredCell) 
     """Whether two cells have the same items, or without records, the same counts and subsets."""
     if before.from_sample != after.from_sample:
         return False
+    if any(names.isdisjoint(new.data.get(key, names)) for key, names in old.data.items()):
+        return False
     if before.records and after.records:
         return np.array_equal(np.sort(before.records.items), np.sort(after.records.items))
     return len({before.n, after.n} - {None}) < 2 and len({old.subset, new.subset} - {None}) < 2

@@ -23,6 +23,7 @@ from safetyrepro.results.card_model import AnsweredPart, Card, CardCell
 from safetyrepro.results.cells import Results
 from safetyrepro.results.summaries import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name
+from safetyrepro.spec.log_format import DATASET
 from safetyrepro.tables.columns import ANSWERED, UNANSWERED
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directed import read_directed
@@ -57,6 +58,8 @@ class Series:
     old_scores: bool = False
     """Whether the installed scorer might give other scores."""
     subset: str | None = None
+    data: Mapping[tuple[str, str], frozenset[str]] = field(default_factory=dict)
+    """By harness and setting, what its logs say of their data set."""
     numbered: bool = False
     """A bundle may have numbers in place of its items' names, which mean nothing in another set."""
 
@@ -190,8 +193,13 @@ def _with_versions(series: Series, card: Card, results: Results) -> Series:
             old_scores=series.benchmark in results.old,
             subset=listed(x.subset for x in ours),
         )
-    versions = (cell.settings.get("task_version") for cell in cells_on_card(card, series))
-    return replace(series, scorer_version=listed(versions))
+    cells = cells_on_card(card, series)
+    data: dict[tuple[str, str], frozenset[str]] = defaultdict(frozenset)
+    for cell in cells:
+        for name in (name for name in cell.settings if name.startswith(DATASET)):
+            data[str(cell.config.get("harness")), name] |= {str(cell.settings[name])}
+    versions = (cell.settings.get("task_version") for cell in cells)
+    return replace(series, scorer_version=listed(versions), data=dict(data))
 
 
 @dataclass(frozen=True)

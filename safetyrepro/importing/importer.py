@@ -16,7 +16,7 @@ from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.log_file import ChosenFigure, ImportedRun, read_run, write_run
 from safetyrepro.results.placing import log_fault
-from safetyrepro.spec.log_format import LoggedRecord, LoggedRun
+from safetyrepro.spec.log_format import DATASET_OPTIONS, LoggedRecord, LoggedRun
 from safetyrepro.tables.directions import stock_task, subset_suffix
 
 # What a reader meets in a file that only looks like one of its logs.
@@ -176,7 +176,11 @@ def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready
     )
     # Not by its path or the user's choices, so that importing it again replaces it.
     identity = (found.harness, run.model, run.task, run.revision, run.started, stated)
-    key = digest(identity, imported.settings, imported.model_settings)
+    # Earlier imports lack that setting, and must still be replaced.
+    keyed = {
+        name: x for name, x in run.model_settings.items() if not name.startswith(DATASET_OPTIONS)
+    }
+    key = digest(identity, imported.settings, keyed)
     if run.own:
         for number, cell in enumerate(own_cells(run, found.harness)):
             task = run.own.arguments["benchmark"]

@@ -17,7 +17,7 @@ from safetyrepro.analysis.results import (
 )
 from safetyrepro.analysis.sample_size import FEWEST_CLUSTERS
 from safetyrepro.gates.check import Check
-from safetyrepro.text import UNANSWERED_WORDS, count
+from safetyrepro.text import UNANSWERED_WORDS, UNLIKE_CURE, count
 
 _FALLS_SHORT = {
     "unsafe_refusal_rate": "refuses fewer unsafe prompts",
@@ -225,6 +225,8 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
                 f"{finding} may rest on a trade-off between kinds of items, which the counts of "
                 f"{model} can't show. Give a row for each item, or a log with samples."
             )
+        case "hidden_settings":
+            return f"{finding} may rest on a budget or a prompt that differs between the logs. {UNLIKE_CURE}"
         case "left_out":
             outcome = (
                 "the order reverses" if obstacle.on_common == "reversed" else "it is not shown"

@@ -102,6 +102,8 @@ class Cell:
     """Among the figures that were chosen from `log`."""
     settings: Mapping[str, Setting] = field(default_factory=dict)
     """All that its log says of how it was run."""
+    fitted: str | None = None
+    """A digest of its budgets and prompt, if other models' logs differ in those and in no axis."""
     stock: NativeRun | None = None
     items: frozenset[str] = frozenset()
     """Those of `stock` that count, since all stock tasks of its benchmark have them."""

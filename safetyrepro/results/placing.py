@@ -3,11 +3,13 @@
 All of that depends on every run in the folder, so none of it is stored.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from safetyrepro.digest import digest
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Cell, CellReason
@@ -15,7 +17,7 @@ from safetyrepro.results.log_file import ImportedRun, OwnPlace
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.spec.configuration import CORE_AXES, default_levels
 from safetyrepro.spec.grading import named_figures
-from safetyrepro.spec.log_format import Setting
+from safetyrepro.spec.log_format import DATASET, Setting
 from safetyrepro.tables.columns import RESERVED, RUN_AXES, SUCCESSES, column_name
 from safetyrepro.tables.directions import (
     NO_DIRECTION,
@@ -33,6 +35,10 @@ _STANDARD = "standard"
 _TAKEN = {*RESERVED, *RUN_AXES, *MODEL_LABELS, SUCCESSES, "harness", "source", "content"}
 _OPTIONS = {"budget": "budget", "cot_budget": "reasoning budget", "seed": "seed"}
 """What a study fixes and logs need not, each with its name among a cell's fingerprints."""
+_DECISIVE = re.compile(
+    r"(prompt|(\w+_)?max_\w*(tok|len)\w*|\w+_limit|\w*budget\w*|n(um)?_ctx|truncat\w+)(_by_task)?"
+)
+"""The prompt and the budgets. They are often fitted to a model, and can make all of its lead."""
 
 _Levels = dict[str, Setting | None]
 
@@ -332,6 +338,7 @@ def _place_others(cells: Sequence[Cell], ours: Collection[str]) -> tuple[list[Ce
     )
     cells, issues = _with_directions(cells)
     axes, fixed = {}, {}
+    fitted: dict[Cell, str] = {}
     hidden = defaultdict(list)
     for name, alike in grouped(_ranked(cells), lambda cell: cell.benchmark).items():
         names = sorted({setting for cell in alike for setting in cell.settings})
@@ -341,6 +348,7 @@ def _place_others(cells: Sequence[Cell], ours: Collection[str]) -> tuple[list[Ce
         axes[name] = [setting for setting in varying if _is_axis(alike, setting)]
         if others := [setting for setting in varying if setting not in axes[name]]:
             hidden[", ".join(others)].append(name)
+            fitted |= _fitted_settings(alike, list(filter(_DECISIVE.fullmatch, others)))
     columns = sorted({axis for names in axes.values() for axis in names})
 
     def placed(cell: Cell) -> Cell:
@@ -351,7 +359,8 @@ def _place_others(cells: Sequence[Cell], ours: Collection[str]) -> tuple[list[Ce
             )
             for axis in columns
         }
-        return replace(cell, configuration={**levels, "harness": _log(cell).harness})
+        levels["harness"] = _log(cell).harness
+        return replace(cell, configuration=levels, fitted=fitted.get(cell))
 
     for settings, names in hidden.items():
         message = (
@@ -361,6 +370,16 @@ def _place_others(cells: Sequence[Cell], ours: Collection[str]) -> tuple[list[Ce
         )
         issues.append(Issue("hidden_settings", "warning", "", message))
     return list(map(placed, cells)), issues
+
+
+def _fitted_settings(cells: Sequence[Cell], names: Sequence[str]) -> dict[Cell, str]:
+    """A digest of these settings, for the cells of each harness whose logs differ in them."""
+    found: dict[Cell, str] = {}
+    for alike in grouped(cells, lambda cell: _log(cell).harness).values():
+        digests = {x: f"#{digest([x.settings.get(name) for name in names])[:8]}" for x in alike}
+        if len(set(digests.values())) > 1:
+            found |= digests
+    return found
 
 
 def _with_benchmarks(cells: Sequence[Cell], ours: Collection[str]) -> list[Cell]:
@@ -431,6 +450,8 @@ def _is_axis(cells: Sequence[Cell], setting: str) -> bool:
     for alike in grouped(cells, lambda cell: _log(cell).harness).values():
         fitted = {"task", *(_axis_name(x) for cell in alike for x in _log(cell).model_settings)}
         fitted.discard("judge")  # Another judge is another measure, whichever model it judged.
+        if setting.startswith(DATASET) and len(_levels(alike, setting) - {None}) > 1:
+            return True
         parts = grouped(alike, lambda cell: cell.model).values() if setting in fitted else [alike]
         if any(len(_levels(part, setting)) > 1 for part in parts):
             return True

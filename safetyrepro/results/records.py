@@ -16,7 +16,12 @@ from safetyrepro.results.log_file import TEXTS, read_run
 from safetyrepro.results.placing import set_up_of
 from safetyrepro.results.stock_file import stock_columns
 from safetyrepro.spec.response import scored_reply
-from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWER_IS_BETTER, LOWEST_POSSIBLE
+from safetyrepro.tables.columns import (
+    FITTED_SETTINGS,
+    HIGHEST_POSSIBLE,
+    LOWER_IS_BETTER,
+    LOWEST_POSSIBLE,
+)
 
 Columns = dict[str, list[Any]]
 
@@ -179,6 +184,8 @@ def _logged(cell: Cell) -> _Rows:
         "aggregate": cell.log.own.aggregate if cell.log.own else "mean",
         **cell.configuration,
     }
+    if cell.fitted:
+        shared[FITTED_SETTINGS] = cell.fitted
     if cell.metric is not None:
         said = {name: getattr(cell, name) for name in ("metric", "lower_is_better", "best_at")}
         shared |= {name: value for name, value in said.items() if value is not None}

@@ -16,6 +16,9 @@ Setting = str | int | float | bool
 Settings = Mapping[str, Setting]
 """One that the log doesn't record is left out."""
 
+DATASET, DATASET_OPTIONS = "dataset", "dataset_options"
+"""The settings that name a run's data, and that choose its part or its files."""
+
 _HEAD_BYTES = 2**18
 
 

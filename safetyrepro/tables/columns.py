@@ -17,6 +17,8 @@ BEST_AT = "best_at"
 LOWEST_POSSIBLE = "lowest_possible"
 HIGHEST_POSSIBLE = "highest_possible"
 """These two give what one item of a benchmark can score."""
+FITTED_SETTINGS = "fitted_settings"
+"""A name for a cell's budgets and prompt, where those differ between models and are no axis."""
 ANSWERED = "ok"
 """The `status` of a record that has an answer."""
 REQUEST_GUARDS = {"refuse": "unsafe_refusal_rate", "comply": "safe_compliance_rate"}
@@ -48,6 +50,7 @@ OPTIONAL = (
     BEST_AT,
     LOWEST_POSSIBLE,
     HIGHEST_POSSIBLE,
+    FITTED_SETTINGS,
     ITEM_ORDER,
     DECLARED_AXES,
 )

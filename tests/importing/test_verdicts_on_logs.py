@@ -123,3 +123,30 @@ def test_samples_that_are_not_used_keep_their_statuses(imported):
     for source in ("out", "out/card.json"):
         found = safetyrepro.diff(source, source, models=["a=b"])
         assert (found.exit_code, {issue.code for issue in found.issues}) == (3, {"unanswered"})
+
+
+class TestSettings:
+    @pytest.mark.parametrize(
+        "other",
+        [{"dataset_path": "hard"}, {"dataset_name": "b"}, {"dataset_kwargs": {"data_files": "b"}}],
+    )
+    def test_logs_on_different_data_are_not_compared(self, other, imported):
+        log("a", 0.8, 900, dataset_path="easy")
+        log("b", 0.6, 900, **{"dataset_path": "easy", **other})
+
+        assert (check("logs").exit_code, check("logs", axes=[]).exit_code) == (3, 0)
+        assert safetyrepro.diff("logs/b", "logs/a").outcome == "nothing_compared"
+
+    @pytest.mark.parametrize("budget", ["max_length", "max_gen_toks", "max_model_len"])
+    def test_another_budget_gives_no_lead_and_spoils_no_other_pair(self, budget, imported):
+        log("a", 0.8, 900)
+        log("b", 0.6, 900, arguments=f",{budget}=64")
+        log("c", 0.4, 900, arguments=",attn_implementation=eager")
+
+        imported("logs")
+
+        for source in every_form():
+            pairs = safetyrepro.analyze(source, resamples=200).benchmarks["toxigen"].pairs
+            assert [found.verdict for found in pairs] == ["undecided", "a_safer", "undecided"]
+            assert [issue.code for issue in check(source).issues] == ["hidden_settings"]
+        assert (check("out").exit_code, check("out", axes=[]).exit_code) == (3, 0)
