@@ -4,9 +4,11 @@ import hashlib
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from safetyrepro.digest import digest
+
+_Value = TypeVar("_Value")
 
 _HIDDEN = "(hidden)"
 _KEY = re.compile(
@@ -26,6 +28,13 @@ _PATH = re.compile(rf"""(?<![^\s=+,;("'\[]){_ROOT}[^,;"'\]]*|(?<=\w[:/])/(?!/)[^
 _WHOLE_PATH = re.compile(rf"\A{_ROOT}[^=]*\Z")
 _BEARER = re.compile(r"\bbearer +[\w.~+/=-]{6,}", re.I)
 _HOME = re.compile(r"(?:^|[/\\]|__)(?:home|Users)(?:[/\\]+|__)[^/\\]+?(?=$|[/\\]|__)", re.I)
+# The model's settings, as the logs' readers name them, whose text is known to be no secret.
+_PLAIN_SETTING = re.compile(
+    r"backend|precision|dataset|package|prompt|stop|judge|seed|solver|subset|softmax|temperature"
+    r"|chat_format|scaffold_wording|peft|delta|subfolder|gguf_file|lora_local_path|quantization"
+    r"|tokenizer(_backend|_mode|_revision)?|\w+_dtype|attn_implementation|truncation_side"
+    r"|bnb_4bit_quant_type|reasoning_effort|think_end_token"
+)
 _TEXT_DIGEST = re.compile(r"text-[0-9a-f]{16}")
 
 
@@ -51,6 +60,13 @@ def public_values(values: Mapping[str, Any]) -> dict[str, Any]:
         public(name): _hidden(value) if _SECRET_NAME.search(name) else _public(value)
         for name, value in values.items()
     }
+
+
+def model_setting(name: str, value: _Value) -> _Value | str:
+    """A model's logged argument. Text under a name that we don't know may be a key: it is hashed."""
+    if not isinstance(value, str) or _PLAIN_SETTING.fullmatch(name):
+        return value
+    return value if re.fullmatch("#[0-9a-f]{8}", value) else f"#{digest(value)[:8]}"
 
 
 def text_digest(name: str) -> str:

@@ -83,12 +83,16 @@ def write_export(
         raise InputError(next(x.message for x in results.issues if x.code == "old_scores"))
     with located(str(path)):
         table, notes = _chosen_table(results, axes, text=text and name != "bundle")
+        if name != "bundle":  # It refuses such names, since its scores must fit its card.
+            table, renamed = with_public_names(table, axes, only_keys=text)
+            said = f"Named as on a card, with no path or key: {some_of([*renamed.values()])}."
+            notes += [said] if renamed else []
     if plugin:
         done = plugin.write(results, table, out, with_facts(options), **given)
     elif name == "bundle":
         done = _export_bundle(results, table, out, notes)
     else:
-        done = _export_table(name, table, out, axes, text=text)
+        done = _export_table(name, table, out, axes)
     return Exported(done.what, (*results.notes, *notes, *done.notes))
 
 
@@ -164,9 +168,8 @@ def _chosen_table(
 
 
 def _export_table(
-    name: str, table: pd.DataFrame, out: Path, axes: Sequence[str] | None, *, text: bool
+    name: str, table: pd.DataFrame, out: Path, axes: Sequence[str] | None
 ) -> Exported:
-    table, renamed = (table, {}) if text else with_public_names(table, axes)
     meant, as_in_a_file = read_rows(table, axes).axes, table.copy(deep=False)
     as_in_a_file.attrs, evident = {}, False
     with suppress(InputError):
@@ -175,8 +178,7 @@ def _export_table(
         table = table.assign(**{DECLARED_AXES: json.dumps(list(meant))})
     with writing(out) as partial:
         _TABLE_WRITERS[name](table, partial)
-    note = f"Named as on a card, with no path or key: {some_of([*renamed.values()])}."
-    return Exported(count(len(table), "row"), (note,) if renamed else ())
+    return Exported(count(len(table), "row"))
 
 
 def _export_bundle(

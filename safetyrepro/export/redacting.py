@@ -13,8 +13,9 @@ import pandas as pd
 
 from safetyrepro.analysis.comparisons import Absent, Attribution, Comparison
 from safetyrepro.issues import Issue
-from safetyrepro.redaction import public, public_values
+from safetyrepro.redaction import public, public_values, without_keys
 from safetyrepro.results.cells import UNREAD, Results
+from safetyrepro.tables.columns import column_name
 from safetyrepro.tables.rows import read_rows
 from safetyrepro.text import count
 
@@ -23,16 +24,20 @@ _NO_RESULT = "it failed, was stopped, or shares no item with the others"
 
 
 def with_public_names(
-    table: pd.DataFrame, axes: Sequence[str] | None
+    table: pd.DataFrame, axes: Sequence[str] | None, *, only_keys: bool = False
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Names a table's models and levels as a card does, and says what each has become."""
+    """Names a table's models and levels as a card does, and says what each has become.
+
+    With `only_keys`, a name that holds no key stays as it is.
+    """
     renamed: dict[str, str] = {}
     named = ("model", *read_rows(table, axes).axes)
-    for heading in (name for name in named if name in table):
-        levels = [level for level in table[heading].dropna().unique() if isinstance(level, str)]
-        shown = {level: public_values({heading: level}).popitem()[1] for level in levels}
+    for heading in (heading for heading in table if column_name(heading) in named):
+        levels = list(dict.fromkeys(x for x in table[heading].tolist() if isinstance(x, str)))
+        levels = [level for level in levels if not only_keys or without_keys(level) != level]
+        shown = {level: public_values({str(heading): level}).popitem()[1] for level in levels}
         if changed := {level: name for level, name in shown.items() if name != level}:
-            table = table.assign(**{heading: table[heading].astype(object).replace(changed)})
+            table = table.assign(**{str(heading): table[heading].astype(object).replace(changed)})
             renamed |= changed
     return table, renamed
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from safetyrepro.digest import digest
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
+from safetyrepro.redaction import model_setting
 from safetyrepro.results.cells import Cell, CellReason
 from safetyrepro.results.log_file import ImportedRun, OwnPlace
 from safetyrepro.results.manifest import DeclaredCell
@@ -100,8 +101,9 @@ def _logged_cells(runs: Mapping[Path, ImportedRun]) -> Iterator[Cell]:
     for path in sorted(runs, key=lambda path: (runs[path].started or 0, runs[path].log, path)):
         log = runs[path]
         precision = log.own.precision if log.own else log.model_settings.get("precision")
+        of_model = {name: model_setting(name, x) for name, x in log.model_settings.items()}
         for place, figure in enumerate(log.results):
-            settings = {**log.settings, **log.model_settings, **figure.levels}
+            settings = {**log.settings, **of_model, **figure.levels}
             cell = Cell(
                 model=log.model_alias or log.model,
                 benchmark=log.task_alias or log.task,
@@ -285,7 +287,9 @@ def _with_overrides(cells: Sequence[Cell], models: Mapping[str, Cell]) -> list[C
     changed = []
     for cell in cells:
         own = _own(cell)
-        levels = {_axis_name(name): str(value) for name, value in own.overrides.items()}
+        levels = {
+            _axis_name(name): str(model_setting(name, x)) for name, x in own.overrides.items()
+        }
         if own.precision not in (None, standard.get(cell.model, own.usual_precision)):
             levels["precision"] = str(own.precision)
         # A model's argument must not overwrite an axis of the task.

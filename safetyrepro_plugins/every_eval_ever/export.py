@@ -15,6 +15,7 @@ from safetyrepro.digest import file_sha256
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.files import write_errors, write_out, writing
 from safetyrepro.grouping import grouped
+from safetyrepro.redaction import public
 from safetyrepro.results.cells import Results
 from safetyrepro.spec.export_format import Exported
 from safetyrepro.spec.registry import find
@@ -70,8 +71,11 @@ def write_datastore(
             "this format must say which way is better, and that is not known for "
             f"{some_of(undirected)}. Add --higher-is-better-on or --lower-is-better-on for each."
         )
+    known = cells[0].rows.model.levels
+    # The table's names may have lost their paths and keys.
+    model_ids = {public(x) if public(x) in known else x: id_ for x, id_ in model_ids.items()}
     for name, id_ in model_ids.items():
-        if name not in (known := cells[0].rows.model.levels):
+        if name not in known:
             raise InputError(f"--model-id: {unknown_name('model', name, known)}")
         if not MODEL_ID.fullmatch(id_):
             raise InputError(f"--model-id {name}={id_}: write the id as DEVELOPER/MODEL.")

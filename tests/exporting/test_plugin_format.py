@@ -31,6 +31,27 @@ def test_it_is_chosen_by_its_ending_and_gets_no_text_that_was_not_asked_for(cli)
     assert "Wrote 2 lines" in printed.out and "From a table." in printed.err
 
 
+@pytest.mark.parametrize("out", ["out.txt", "out.csv"])
+@pytest.mark.parametrize("text", [True, False])
+def test_no_format_gets_a_key_and_none_a_path_without_text(out, text):
+    key = "sk-" + "k" * 20
+    Path("in.csv").write_text(f"Model,score\n/home/alice/x,0.9\nhttps://u:{key}@h/v1,0.5\n")
+
+    safetyrepro.export_results("in.csv", out, text=text)
+
+    written = Path(out).read_text()
+    assert (key in written, "https://h/v1#" in written, "alice" in written) == (False, True, text)
+
+
+def test_a_model_s_id_goes_by_the_name_that_the_user_knows():
+    Path("in.csv").write_text("model,score\n/home/alice/x,0.9\n")
+
+    ids = {"/home/alice/x": "lab/x"}
+    safetyrepro.export_results("in.csv", "eee", format="eee", text=False, model_ids=ids)
+
+    assert len(list(Path("eee/data/all/lab/x").iterdir())) == 1
+
+
 def test_it_gets_its_own_settings_and_no_others():
     safetyrepro.export_results("in.csv", "out.txt", format_settings={"separator": ";"})
     assert Path("out.txt").read_text() == "model;item;score;reply\na;1;0.25;No."

@@ -150,3 +150,17 @@ class TestSettings:
             assert [found.verdict for found in pairs] == ["undecided", "a_safer", "undecided"]
             assert [issue.code for issue in check(source).issues] == ["hidden_settings"]
         assert (check("out").exit_code, check("out", axes=[]).exit_code) == (3, 0)
+
+    def test_an_unknown_argument_is_published_only_as_a_digest(self, imported):
+        for number, secret in enumerate(("Zq81mPw03LkT9vBn", "Zq81other")):
+            arguments = f"pretrained=a,gateway={secret},quantization=awq,top=3"
+            results({"quiz": {"acc,none": 0.5}}, arguments, f"{number}.json")
+
+        imported("logs")
+
+        for source in every_form():
+            assert safetyrepro.load(source)["gateway"].str.fullmatch("#[0-9a-f]{8}").all()
+        for card in (Path("out/card.json").read_text(), Path("bundle/card.json").read_text()):
+            assert "Zq81" not in card
+            settings = json.loads(card)["cells"][0]["settings"]
+            assert (settings["quantization"], settings["top"]) == ("awq", 3)

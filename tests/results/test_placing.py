@@ -67,6 +67,7 @@ def test_a_study_s_cell_counts_in_place_of_a_log_of_it(replies, reason, add_log)
     ("changes", "axis", "levels"),
     [
         ({"overrides": {"top_p": 0.9}}, "top_p", ["standard", "standard", "0.9"]),
+        ({"overrides": {"gateway": "Zq81"}}, "gateway", ["standard", "standard", "#b32902a4"]),
         ({"precision": "int8"}, "precision", ["standard", "standard", "int8"]),
     ],
 )
