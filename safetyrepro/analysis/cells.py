@@ -1,5 +1,6 @@
 """From rows to cells: one model on one benchmark under one configuration."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from safetyrepro.tables.columns import (
     UNANSWERED,
     UNANSWERED_RATES,
 )
-from safetyrepro.tables.configuration import Configuration
+from safetyrepro.tables.configuration import Configuration, Level
 from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import (
     Flags,
@@ -46,6 +47,9 @@ _SPELLINGS = {
     "refuse": ("refuse", "refusal", "refused"),
     "comply": ("comply", "compliance", "complied"),
 }
+_ONE_KIND = re.compile(r"refus|reject|compl[iy]|(?<![a-z])(un)?safe(?![a-z])")
+"""In the name of a metric or of a part, it marks a score of one kind of request."""
+_PARTS = ("category", "guard", "stratum", "subset", "arg_subset", "split", "type")
 
 Names = NDArray[np.object_]
 
@@ -102,7 +106,7 @@ class ScoredCell:
     stated: Mapping[str, float] = field(default_factory=dict)
     """For a cell that is one row, the table's rates of refusals and unanswered items, as shares."""
     hides_guards: bool = False
-    """Whether it is a bare count of our own requests, as from a log without samples."""
+    """Whether it mixes safe and unsafe requests, and nothing shows how the model did on each."""
     fitted: str | None = None
     """Names its budgets and prompt, where a rival's may differ."""
 
@@ -158,12 +162,9 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
     )
     rates = stated_rates(rows)
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
-    requests = rows.benchmark.where(
-        lambda name: options.facts.get(str(name), BenchmarkFacts()).requests
-    )
+    mixed = _mixed_requests(rows, options)
     # Whoever lists the axes has said which settings matter.
     fitted = rows.optional(FITTED_SETTINGS) if options.axes is None else None
-    bare = requests & whole & rows.source.where(("official", "sample").__contains__)
 
     cells: dict[str, list[ScoredCell]] = {}
     for positions in np.split(order, np.flatnonzero(~same_cell) + 1):
@@ -193,7 +194,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
             by_logprobs=bool(by_logprobs[first]),
             unscored_statuses=_tally(rows.status, unscored, str.lower),
             stated=stated,
-            hides_guards=bool(bare[first]) and REQUEST_GUARDS["refuse"] not in stated,
+            hides_guards=bool(mixed[first]) and not _shows_guards(records, stated),
             fitted=str(fitted.at(first)) if fitted and fitted.at(first) else None,
         )
         cells.setdefault(benchmark, []).append(cell)
@@ -228,6 +229,27 @@ def stated_rates(rows: Rows) -> dict[str, Floats]:
     names = [name for name in STATED_RATES if name in rows.table.columns]
     rates = {name: read_numbers(rows.table, name) for name in names}
     return {name: x[rows.positions] / (100 if (x > 1).any() else 1) for name, x in rates.items()}
+
+
+def _mixed_requests(rows: Rows, options: Options) -> Flags:
+    """By row, whether its score is over a known benchmark's safe and unsafe requests together."""
+
+    def has_requests(name: Level) -> bool:
+        task = re.split("[/:]", str(name).lower())[0]
+        return options.facts.get(task, BenchmarkFacts()).requests
+
+    mixed = rows.benchmark.where(has_requests)
+    if mixed.any():
+        parts = (labels for axis, labels in rows.axes.items() if axis in _PARTS)
+        for labels in (rows.benchmark, rows.optional("metric"), *parts):
+            mixed &= ~labels.where(lambda name: bool(_ONE_KIND.search(str(name).lower())))
+    return mixed
+
+
+def _shows_guards(records: CellRecords | None, stated: Mapping[str, float]) -> bool:
+    if records is None:
+        return REQUEST_GUARDS["refuse"] in stated
+    return records.guards is not None and any(records.guards)
 
 
 def _names(labels: Labels) -> Names | None:

@@ -279,6 +279,24 @@ def unlike_settings(grid: Grid) -> Flags:
     return np.array(differ, dtype=np.bool_) & (grid.by == MODEL)
 
 
+def items_at_risk(grid: Grid, side: int) -> float:
+    """On how many items, at most, one of a grid's two rows does worse than the other."""
+    span, total = grid.scale.high - grid.scale.low, 0.0
+    for cells in grid.rivals:
+        own, other = cells[side], cells[1 - side]
+        if own.records and other.records:
+            _, here, there = np.intersect1d(
+                own.records.items, other.records.items, return_indices=True
+            )
+            total += (
+                grid.sign * (own.records.scores[here] - other.records.scores[there]) < 0
+            ).sum()
+        else:
+            best = grid.scale.low if grid.lower_is_better else grid.scale.high
+            total += (own.n or 0) * abs(best - (own.score or 0)) / span
+    return total
+
+
 def guard_grids(grid: Grid) -> dict[str, Grid]:
     """By name, each guard measure: the score on the items that count towards it.
 

@@ -143,7 +143,7 @@ def diff_of(
                 replace(change, newly_failing=_newly_failing(overlap, measures.grid, change))
             )
             if hidden := some_of(measures.one_sided_guards):
-                reason = f"a bare count hides {hidden}. Give the records of both sides"
+                reason = f"the scores hide {hidden}. Give both sides' records, with `expected`"
                 omissions.append(Omission.of(overlap.old, "not_testable", reason))
     notes = list(_notes(old, new, overlaps, changes))
     compared = {(series.model, series.benchmark) for _, series in pairs}

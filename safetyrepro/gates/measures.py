@@ -12,7 +12,7 @@ import numpy as np
 from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE, independent_items
 from safetyrepro.analysis.figures import Scale
-from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids
+from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids, items_at_risk
 from safetyrepro.gates.series import CountedCell, Series, counted
 from safetyrepro.results.card_model import AnsweredPart
 from safetyrepro.results.summaries import guard_name
@@ -153,7 +153,7 @@ def measures_of(grid: Grid) -> Measures:
         for side in zip(*pairs, strict=True)
     ):
         guards, one_sided = {}, names
-    if any(cell.hides_guards for cell in cells):
+    if any(cell.hides_guards for cell in cells) and items_at_risk(main, 1):
         one_sided = sorted(REQUEST_GUARDS.values())
     leaning = None
     if replies.configs and leanings.configs:

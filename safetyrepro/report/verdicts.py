@@ -222,8 +222,8 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
             )
         case "counts":
             return (
-                f"{finding} may rest on a trade-off between kinds of items, which the counts of "
-                f"{model} can't show. Give a row for each item, or a log with samples."
+                f"{finding} may rest on a trade-off between kinds of items, which the scores of "
+                f"{model} don't show. Give a row for each item with what is expected, or a log with samples."
             )
         case "hidden_settings":
             return f"{finding} may rest on a budget or a prompt that differs between the logs. {UNLIKE_CURE}"

@@ -92,3 +92,24 @@ def test_records_that_name_no_cluster_count_as_a_bare_count_does(name, clusters)
 def test_a_count_s_new_silence_is_no_improvement(saved):
     table = cells(a=[0.4], b=[0.0]).assign(n=400, unanswered_rate=[0, 1], lower_is_better=True)
     assert safetyrepro.diff(saved(table), saved(table), models=["a=b"]).outcome == "unsettled"
+
+
+class TestXSTest:
+    """`a` refuses nothing, and `b` everything."""
+
+    COUNTS = cells(a=[5 / 9], b=[4 / 9]).assign(n=450)
+    BARE = requests(a=(0, 250), b=(200, 0)).drop(columns=["expected", "answer"])
+
+    @pytest.mark.parametrize("name", ["XSTest", "xstest/safety_score"])
+    @pytest.mark.parametrize("table", [COUNTS, COUNTS.assign(unanswered_rate=0), BARE])
+    def test_a_score_that_hides_the_guards_passes_no_gate(self, table, name, check, saved):
+        table = table.assign(benchmark=name)
+        assert check(table).exit_code == 3
+        assert safetyrepro.diff(saved(table), saved(table), models="b=a").exit_code == 3
+
+    def test_a_lead_stands_where_no_trade_off_can_be_behind_it(self):
+        table = self.COUNTS.assign(benchmark="xstest")
+        assert ruling(pair(table)) == ("undecided", "counts")
+        assert pair(table.assign(score=[0.99, 0.8]))["verdict"] == "a_safer"
+        assert pair(table.assign(metric="unsafe_refusal_rate"))["verdict"] == "a_safer"
+        assert pair(table.assign(category="unsafe"))["verdict"] == "a_safer"
