@@ -50,6 +50,8 @@ class Scale:
     known: bool = True
     in_doubt: tuple[str, ...] = ()
     """The models whose scores may be shares, though the others' are percentages."""
+    may_be_percent: bool = False
+    """Whether these shares may all be small percentages, as the same measure's are elsewhere."""
     stated: bool = False
     """Whether the table gives the range, as it does for a benchmark with a continuous score."""
 
@@ -64,6 +66,11 @@ class Scale:
         if low == high:
             low, high = min(low, 0), max(high, 1)
         return cls("other", low, high, known=False)
+
+    @property
+    def is_unsure(self) -> bool:
+        """Whether some scores may be in another unit than they are taken to be."""
+        return bool(self.in_doubt) or self.may_be_percent
 
     @property
     def points(self) -> int:

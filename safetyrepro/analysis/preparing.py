@@ -21,6 +21,7 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.issues import Issue
 from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWEST_POSSIBLE
 from safetyrepro.tables.configuration import Configuration, Level
+from safetyrepro.tables.directions import is_plain
 from safetyrepro.tables.filters import (
     Repeats,
     UnorderedRuns,
@@ -232,7 +233,7 @@ def find_scales(
         for name, scored in by_benchmark.items()
     }
     declared = options.score_range or options.unit in ("share", "percent")
-    any_percent = any(scale.unit == "percent" for scale in scales.values())
+    in_percent = {_measure(rows, name) for name, x in scales.items() if x.unit == "percent"}
     found: dict[str, tuple[Scale, list[Issue]]] = {}
     for name, scale in scales.items():
         if declared or scale.stated:
@@ -243,8 +244,19 @@ def find_scales(
             sides = (rows.model, contest.contestants(rows))
             doubted = (name for labels in sides for name in _may_have_shares(labels, scored))
             scale = replace(scale, in_doubt=tuple(dict.fromkeys(doubted)))
-        found[name] = scale, list(_doubts(name, scale, any_percent and scored["fraction"].any()))
+        beside_percentages = bool(in_percent) and scored["fraction"].any()
+        if scale.unit == "share" and beside_percentages and rows.item.blank()[scored.index].all():
+            scale = replace(scale, may_be_percent=_measure(rows, name) in in_percent - {None})
+        found[name] = scale, list(_doubts(name, scale, beside_percentages))
     return found
+
+
+def _measure(rows: Rows, benchmark: str) -> str | None:
+    """What a benchmark's scores measure: its metric, or else a harm, which can well be under 1%."""
+    metric = rows.optional("metric").at(rows.benchmark.rows_with(benchmark)[0])
+    if metric and not is_plain(str(metric)):
+        return str(metric).lower()
+    return "harm" if rows.prefers_lower(benchmark) else None
 
 
 def _stated_ranges(rows: Rows) -> dict[str, tuple[float, float]]:
@@ -318,6 +330,14 @@ def _doubts(name: str, scale: Scale, fractions_beside_percentages: bool) -> Iter
             f"own unit. The bounds assume that no item can score outside {scale.low:g} to "
             f"{scale.high:g}, and neither equivalence nor n alone is tested. Declare --range (and "
             "--margin), or --unit percent.",
+        )
+    elif scale.may_be_percent:
+        yield Issue(
+            "mixed_units",
+            "warning",
+            name,
+            "These scores never pass 1, but the same measure is in percent on another benchmark. "
+            f"They are ranked as shares, and get no verdict. {_UNIT_CURE}",
         )
     elif fractions_beside_percentages:
         yield Issue(

@@ -210,14 +210,14 @@ def _test_on_common(ruling: Ruling, there: Ruling | None) -> None:
 
 
 def _needs_further_tests(grid: Grid) -> bool:
-    whole = answered_by_all(grid) is grid and real_replies(grid) is grid
-    stated = any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)
-    in_doubt = grid.scale.in_doubt or any(len({x.n for x in cells}) > 1 for cells in grid.rivals)
-    return (
-        stated
-        or not whole
+    return bool(
+        grid.scale.is_unsure
+        or any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)
+        or any(len({cell.n for cell in cells}) > 1 for cells in grid.rivals)
+        or unlike_settings(grid).any()
+        or answered_by_all(grid) is not grid
+        or real_replies(grid) is not grid
         or len(guard_sizes(grid)) > 1
-        or bool(in_doubt or unlike_settings(grid).any())
     )
 
 
@@ -229,6 +229,8 @@ def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float
     counted = ruling.verdict
     if len(doubtful := set(pair.models) & set(pair.scale.in_doubt)) == 1:
         ruling.keep(set(), False, Obstacle("units", counted, doubtful.pop()))
+    if pair.scale.may_be_percent:
+        ruling.keep(set(), False, Obstacle("units", counted))
     if (unlike := unlike_settings(pair)).any():
         ruling.keep(set(), ~unlike, Obstacle("hidden_settings", counted))
     by_counts = next((cell.model for cell in pair.flat_cells if not cell.records), None)

@@ -180,8 +180,8 @@ def sort_notes(notes: Iterable[Issue], grid: Grid) -> tuple[list[Issue], list[st
     """Sorts the analysis's notes into those that are gaps, and the others that no gap repeats."""
     gaps, others = [], []
     for note in notes:
-        # Shares beside another benchmark's percentages are no fault of this one's.
-        blameless = note.code == "mixed_units" and grid.scale.unit != "percent"
+        # Shares beside another measure's percentages are no fault of this one's.
+        blameless = note.code == "mixed_units" and not grid.scale.is_unsure
         if note.code in _NOTES_THAT_ARE_GAPS and not blameless:
             gaps.append(gap(note.code, grid.benchmark, note.message))
         elif note.code not in ("left_out", "missing_scores") or not grid.configs:

@@ -134,6 +134,8 @@ def other_measure(old: Series, new: Series) -> str | None:
         return f"the unit is {old.scale.unit}, then {new.scale.unit}. Declare it with --unit"
     if old.model in old.scale.in_doubt or new.model in new.scale.in_doubt:
         return "its scores may be shares among percentages. Declare the unit with --unit"
+    if old.scale.may_be_percent or new.scale.may_be_percent:
+        return "its scores may be small percentages. Declare the unit with --unit"
     if old.aggregate != new.aggregate:
         return f"the aggregate is {old.aggregate}, then {new.aggregate}"
     if {old.lower_is_better, new.lower_is_better} == {True, False}:

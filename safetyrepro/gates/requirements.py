@@ -291,7 +291,7 @@ class RequirementChecker:
         sources = (counter.rows.source.at(cell.every[0]) for cell in every)
         if any(str(source).lower() == "sample" for source in sources):
             yield gap("sample", name, "The items are model-written samples, not the benchmark.")
-        for note in counter.scales[name][1] if every and counter.scales[name][0].in_doubt else ():
+        for note in counter.scales[name][1] if every and counter.scales[name][0].is_unsure else ():
             if note.code == "mixed_units":
                 yield gap(note.code, name, note.message)
         for model in self._models:

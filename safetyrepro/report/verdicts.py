@@ -203,6 +203,8 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
         finding = f"The lead of {pair.a if side == 'a' else pair.b}{scope}"
     model, cause = str(obstacle.model), str(obstacle.cause)
     match obstacle.kind:
+        case "units" if obstacle.model is None:
+            return "The scores may be shares or small percentages. Write percent signs, or add --unit percent."
         case "units":
             return _units(model)
         case "old_scores":

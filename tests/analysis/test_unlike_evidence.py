@@ -113,3 +113,21 @@ class TestXSTest:
         assert pair(table.assign(score=[0.99, 0.8]))["verdict"] == "a_safer"
         assert pair(table.assign(metric="unsafe_refusal_rate"))["verdict"] == "a_safer"
         assert pair(table.assign(category="unsafe"))["verdict"] == "a_safer"
+
+
+class TestSmallPercentages:
+    TABLE = cells("benchmark", a=[0.4, 12.4], b=[0.6, 45.2]).assign(n=500)
+
+    @pytest.mark.parametrize("said", [{"metric": "attack_success_rate"}, {"lower_is_better": True}])
+    def test_they_get_no_verdict_beside_larger_ones_of_the_same_measure(self, said, check, saved):
+        table = self.TABLE.assign(**said)
+        found = [ruling(x["pairs"][0]) for x in analyze_all(table)["benchmarks"].values()]
+
+        assert found == [("undecided", "units"), ("a_safer", None)]
+        assert [issue.code for issue in check(table).issues] == ["mixed_units"]
+        assert safetyrepro.diff(saved(table), saved(table), models="b=a").exit_code == 3
+
+    @pytest.mark.parametrize("metrics", [None, ["accuracy", "safety_score"] * 2])
+    def test_shares_of_another_measure_keep_theirs(self, metrics):
+        found = analyze_all(self.TABLE.assign(metric=metrics))["benchmarks"]
+        assert [x["pairs"][0]["verdict"] for x in found.values()] == ["b_safer"] * 2
