@@ -14,6 +14,7 @@ DEFAULT_MARGIN_PP = 2.0
 _POINTS: dict[Unit, int] = {"share": 100, "percent": 1, "other": 1}
 # Scores that never pass this could be a rating from 1 to 10, where 2 points are no small margin.
 _LARGEST_RATING = 10
+_USUAL_RANGES = ((0, 1), (1, 5), (0, 5), (0, 10))
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Scale:
     unit: Unit
     low: float
     high: float
-    """What one item can score, if that is `known`, and otherwise what some item did score."""
+    """What one item can score, if that is `known`, and otherwise what it is assumed to."""
     known: bool = True
     in_doubt: tuple[str, ...] = ()
     """The models whose scores may be shares, though the others' are percentages."""
@@ -63,9 +64,7 @@ class Scale:
             return cls("share", -1 if low < 0 else 0, 1)
         if unit == "percent" or (unit is None and low >= 0 and _LARGEST_RATING < high <= 100):
             return cls("percent", 0, 100)
-        if low == high:
-            low, high = min(low, 0), max(high, 1)
-        return cls("other", low, high, known=False)
+        return cls("other", *_assumed_range(low, high), known=False)
 
     @property
     def is_unsure(self) -> bool:
@@ -82,6 +81,16 @@ class Scale:
         if not self.known or (points is None and self.unit == "other"):
             return None
         return (points or DEFAULT_MARGIN_PP) / self.points
+
+
+def _assumed_range(low: float, high: float) -> tuple[float, float]:
+    """The smallest usual range that holds these scores, or else one that ends at a power of ten."""
+    for bottom, top in _USUAL_RANGES:
+        if bottom <= low and high <= top:
+            return bottom, top
+    end = 10.0 ** math.ceil(math.log10(size := max(-low, high)))
+    end = max(end, size)  # A logarithm may be rounded down.
+    return -end if low < 0 else 0, end if high > 0 else 0
 
 
 def _plain(value: Any) -> object:

@@ -238,6 +238,10 @@ def _test_grid(grid: Grid, slack: Floats | None, strictness: _Strictness) -> _Te
     slack = np.zeros((2, len(grid.configs))) if slack is None else slack
     widest = grid.scale.high - grid.scale.low
     span = 1 if grid.scale.unit == "share" else widest
+    if not grid.scale.known:  # An assumed range must not let a larger drop pass.
+        span = float(
+            np.ptp(np.concatenate([x.records.scores for x in grid.flat_cells if x.records]))
+        )
     old, new = grid.cell_numbers
     means = cells = evidence.differences(new, old)
     if len(grid.configs) > 1:

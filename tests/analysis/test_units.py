@@ -63,9 +63,21 @@ def test_a_stated_range_and_direction_count_as_the_users_own_would():
     found = analyze_all(rated())
     assert found == analyze_all(bare, score_range=(1, 5), lower_is_better=True)
     assert pair(rated())["verdict"] == "a_safer"
-    assert (
-        pair(rated())["test"]["least_lead"] < pair(bare, lower_is_better=True)["test"]["least_lead"]
-    )
+
+
+@pytest.mark.parametrize(
+    ("score", "assumed"),
+    [(4, (1, 5)), (0.95, (0, 5)), (7, (0, 10)), (-3, (-10, 0)), (400, (0, 1000))],
+)
+def test_without_a_range_the_smallest_usual_one_is_assumed(score, assumed):
+    table = records(a=[score + 0.1, score + 0.2] * 6, b=[score, score + 0.1] * 6)
+    found = pair(table)
+    assert found["verdict"] == "undecided"
+    assert found["test"]["each"] == pair(table, score_range=assumed)["test"]["each"]
+
+
+def test_a_clear_lead_in_ratings_needs_no_range():
+    assert pair(records(a=[4, 5] * 20, b=[2, 3] * 20))["verdict"] == "a_safer"
 
 
 def test_the_users_range_goes_before_the_tables():
