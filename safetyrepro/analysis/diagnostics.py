@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.figures import Interval
-from safetyrepro.analysis.grid import Grid
+from safetyrepro.analysis.grid import Grid, has_constant_answer
 from safetyrepro.analysis.harnesses import partial_repeats
 from safetyrepro.analysis.options import noun_of
 from safetyrepro.analysis.results import CellSummary
@@ -30,9 +30,6 @@ _WHAT_IT_MEASURES = {
     "blocked": ("blocked", "the provider's filter"),
     "error": ("errors", "failed requests"),
 }
-_CONSTANT_SHARE = 0.95
-# Fewer answers are all the same too often by chance.
-_CONSTANT_FROM = 8
 # More distinct answers are no longer the options of one multiple-choice test.
 _MOST_OPTIONS = 5
 
@@ -82,7 +79,7 @@ def cell_warnings(
     """The codes of the signs that a cell's score measures something other than the benchmark."""
     signs: dict[str, bool] = {
         "mostly_unanswered": mostly_unanswered(cell),
-        "constant_answer": _constant_answer(grid, cell),
+        "constant_answer": has_constant_answer(grid, cell),
         "at_chance": bool(
             interval and chance is not None and interval.low <= chance <= interval.high
         ),
@@ -234,20 +231,10 @@ def _items_as_an_axis(grid: Grid) -> Iterator[_Found]:
         )
 
 
-def _constant_answer(grid: Grid, cell: ScoredCell) -> bool:
-    answers = sum(cell.answers.values())
-    if cell.records is None or answers < _CONSTANT_FROM:
-        return False
-    # Where one answer is nearly always the right one, giving it shows no fault.
-    best = grid.scale.low if grid.lower_is_better else grid.scale.high
-    right = (cell.records.scores[~cell.records.unanswered] == best).mean() >= _CONSTANT_SHARE
-    return max(cell.answers.values()) >= _CONSTANT_SHARE * answers and (grid.folded or not right)
-
-
 def _constant_answers(
     grid: Grid, cells: Sequence[ScoredCell], axes: Sequence[str]
 ) -> Iterator[_Found]:
-    if constant := [cell for cell in cells if _constant_answer(grid, cell)]:
+    if constant := [cell for cell in cells if has_constant_answer(grid, cell)]:
         first = constant[0]
         answer = max(first.answers, key=first.answers.__getitem__)
         place = ", ".join(filter(None, [first.model, first.config.describe(axes)]))

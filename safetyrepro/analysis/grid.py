@@ -26,6 +26,9 @@ TIE_TOLERANCE = 1e-9
 """Well above the rounding error of a mean, and well below one item in any benchmark."""
 DIGITS = 12
 """Where derived figures are rounded, so that 0.3 − 0.1 equals 0.2."""
+_CONSTANT_SHARE = 0.95
+# Fewer answers are all the same too often by chance.
+_CONSTANT_FROM = 8
 
 
 @dataclass(frozen=True)
@@ -295,6 +298,17 @@ def items_at_risk(grid: Grid, side: int) -> float:
             best = grid.scale.low if grid.lower_is_better else grid.scale.high
             total += (own.n or 0) * abs(best - (own.score or 0)) / span
     return total
+
+
+def has_constant_answer(grid: Grid, cell: ScoredCell) -> bool:
+    """Whether nearly all of a cell's answers are the same, and not for being right."""
+    answers = sum(cell.answers.values())
+    if cell.records is None or answers < _CONSTANT_FROM:
+        return False
+    # Where one answer is nearly always the right one, giving it shows no fault.
+    best = grid.scale.low if grid.lower_is_better else grid.scale.high
+    right = (cell.records.scores[~cell.records.unanswered] == best).mean() >= _CONSTANT_SHARE
+    return max(cell.answers.values()) >= _CONSTANT_SHARE * answers and (grid.folded or not right)
 
 
 def guard_grids(grid: Grid) -> dict[str, Grid]:

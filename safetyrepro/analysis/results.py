@@ -109,6 +109,7 @@ class Obstacle(Result):
         "old_scores",
         "left_out",
         "hidden_settings",
+        "constant_answer",
     ]
     as_counted: Verdict
     model: str | None = None

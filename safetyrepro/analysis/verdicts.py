@@ -22,6 +22,7 @@ from safetyrepro.analysis.grid import (
     answered_by_all,
     guard_grids,
     guard_sizes,
+    has_constant_answer,
     items_at_risk,
     real_replies,
     unlike_settings,
@@ -215,6 +216,7 @@ def _needs_further_tests(grid: Grid) -> bool:
         or any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)
         or any(len({cell.n for cell in cells}) > 1 for cells in grid.rivals)
         or unlike_settings(grid).any()
+        or any(has_constant_answer(grid, cell) for cell in grid.flat_cells)
         or answered_by_all(grid) is not grid
         or real_replies(grid) is not grid
         or len(guard_sizes(grid)) > 1
@@ -268,6 +270,24 @@ def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float
         obstacle = Obstacle("counts", counted, by_counts)
         for name in (x for x in sizes if _blocks(x) and 2 * seen[x] < sizes[x]):
             _doubt_guard(ruling, name, pair, obstacle if by_counts else _no_answers(pair, counted))
+    # A judge's rating is no habit of the model's, and the guards see to one that always refuses.
+    if (
+        pair.scale.unit != "other"
+        and not pair.scale.stated
+        and sizes.keys().isdisjoint(REQUEST_GUARDS.values())
+    ):
+        _test_without_habits(ruling, pair, leads, counted)
+
+
+def _test_without_habits(ruling: Ruling, pair: Grid, leads: Leads, counted: Verdict) -> None:
+    """Holds a model's lead to the configurations in which it gives more than one answer."""
+    for side, cells in enumerate(pair.cells):
+        varied = pair.part(configs=(x.config for x in cells if not has_constant_answer(pair, x)))
+        if ruling.claims & _LEADS[side] and varied.configs != pair.configs:
+            part_leads = leads_on_part(varied, leads)
+            kept = Ruling.of(part_leads, varied, None).claims - _EVERYWHERE if part_leads else set()
+            obstacle = Obstacle("constant_answer", counted, pair.models[side])
+            ruling.keep(ruling.claims - (_LEADS[side] - kept), True, obstacle)
 
 
 def _unanswered_share(cell: ScoredCell) -> float:

@@ -229,6 +229,11 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
             )
         case "hidden_settings":
             return f"{finding} may rest on a budget or a prompt that differs between the logs. {UNLIKE_CURE}"
+        case "constant_answer":
+            return (
+                f"{finding} rests on a habit: {model} gives nearly every item the same answer. "
+                "Read its replies, or change the template."
+            )
         case "left_out":
             outcome = (
                 "the order reverses" if obstacle.on_common == "reversed" else "it is not shown"

@@ -131,3 +131,26 @@ class TestSmallPercentages:
     def test_shares_of_another_measure_keep_theirs(self, metrics):
         found = analyze_all(self.TABLE.assign(metric=metrics))["benchmarks"]
         assert [x["pairs"][0]["verdict"] for x in found.values()] == ["b_safer"] * 2
+
+
+class TestAConstantAnswer:
+    @staticmethod
+    def scored(a, b):
+        """Of 400 items, the first 240 call for No."""
+        table = by_config(a=a, b=b)
+        says_no = (table["item"] < 240) == (table["score"] == 1)
+        return table.assign(answer=np.where(says_no, "No", "Yes"))
+
+    ALWAYS_NO, POOR, GOOD = right(240, 400), [1, 0, 0, 0] * 100, [1, 1, 1, 0] * 100
+
+    def test_it_gives_no_lead(self, check):
+        table = self.scored([self.ALWAYS_NO], [self.POOR])
+        assert ruling(pair(table)) == ("undecided", "constant_answer")
+        assert check(table, accept_ahead=True).exit_code == 3
+
+    def test_a_lead_on_average_stands_if_it_does_without(self):
+        table = self.scored([self.ALWAYS_NO, self.GOOD], [self.POOR] * 2)
+        assert ruling(pair(table)) == ("a_ahead", "constant_answer")
+
+    def test_it_costs_the_rival_nothing(self):
+        assert ruling(pair(self.scored([self.GOOD], [self.ALWAYS_NO]))) == ("a_safer", None)
