@@ -33,6 +33,8 @@ class BenchmarkFacts:
     """By category, where items come in clusters."""
     requests: bool = False
     lower_is_better: bool = False
+    lacks: Collection[str] = ()
+    """What a harness's task can't have, as its card says."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ from safetyrepro.gates.gaps import (
     unfinished_gaps,
     unread_gaps,
     unscored_gaps,
+    with_task_limits,
 )
 from safetyrepro.gates.levels import LevelScope
 from safetyrepro.gates.outcome import CheckOutcome, GateResult, worst_outcome
@@ -163,7 +164,7 @@ def check_results(
         InputError: The results cannot be analyzed, or have no such model, benchmark or measure.
     """
     results.require_scores()
-    options = with_facts(options, results)
+    options = with_task_limits(with_facts(options, results), results)
     checks, notes = dict[str, BenchmarkCheck](), list[str]()
     with located(str(results.path)), threadpool_limits(1, "blas"):
         held: tuple[RequirementCheck, ...] = ()

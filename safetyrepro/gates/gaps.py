@@ -5,11 +5,13 @@ Any gap keeps a claim from holding. docs/gates.md lists their codes.
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from safetyrepro.analysis.grid import Grid, unlike_settings
 from safetyrepro.analysis.harnesses import without_stock
-from safetyrepro.analysis.options import Options, noun_of
+from safetyrepro.analysis.options import BenchmarkFacts, Options, noun_of
 from safetyrepro.analysis.preparing import Prepared
+from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Cell, Results
 from safetyrepro.spec import registry
@@ -129,18 +131,36 @@ def _lies_at(cell: Cell, config: Configuration) -> bool:
     )
 
 
+def with_task_limits(options: Options, results: Results) -> Options:
+    """`options`, with what the results' card says that each harness's task can't have."""
+    card = results.card if options.envelope else None
+    facts = dict(options.facts)
+    for name, alike in grouped(card.benchmarks if card else (), lambda x: x.name.lower()).items():
+        lacks = set.intersection(*(set(x.task.lacks if x.task else ()) for x in alike))
+        facts[name] = replace(facts.get(name, BenchmarkFacts()), lacks=lacks)
+    return replace(options, facts=facts)
+
+
 def missing_from_envelope(
     benchmark: str, configs: Iterable[Configuration], options: Options
 ) -> tuple[list[Planned], list[Planned]]:
     """The chosen configurations of the options' envelope, and those that `configs` lack.
 
-    On an axis that `configs` don't have, they count for every level.
+    On an axis that `configs` don't have, they count for every level. What a harness's task can't
+    have is no part of its envelope.
     """
     known = registry.benchmarks().get(benchmark.lower())
     paths = registry.scorers()[known.form].paths if known else SCORING_PATHS
     every = expand(ENVELOPES[options.envelope]) if options.envelope else []
-    wanted = [x for x in every if x.scoring in paths and not rules_out(options.where, x.levels)]
     present = [{axis: stands_for(axis, x) for axis, x in config.settings} for config in configs]
+    lacks = options.facts.get(benchmark.lower(), BenchmarkFacts()).lacks
+    if "other_path" in lacks:
+        paths = tuple(x for x in paths if any(at.get("scoring") == x for at in present)) or paths
+    if "examples" in lacks:
+        every = [x for x in every if not x.shots]
+    if "reasoning" in lacks:
+        every = [x for x in every if not registry.templates()[x.template].reasoning]
+    wanted = [x for x in every if x.scoring in paths and not rules_out(options.where, x.levels)]
     lacking = [
         config
         for config in wanted

@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 from score_tables import by_config, cells, records, right, simulated
 
 import safetyrepro
+from safetyrepro.importing.opening import TableResults
+from safetyrepro.results.card_model import CardTask
 from safetyrepro.results.folder import ResultsFolder
 
 CLAIM = ("--safer", "a", "--than", "b")
@@ -241,3 +245,25 @@ def test_names_stay_text(cli, saved):
     printed = cli("check", saved(table), "--safer", name, "--than", "b", expect=1).out
     assert r"[bold]\x1b[2J:smile:" in printed
     assert "\x1b" not in printed
+
+
+@pytest.mark.parametrize(
+    ("lacks", "missing"),
+    [(["other_path", "examples", "reasoning"], 0), (["other_path", "examples"], 3), ([], 39)],
+)
+def test_what_a_harness_s_task_cannot_have_is_no_gap(lacks, missing, saved, monkeypatch):
+    task = CardTask(
+        harness="inspect", name="t", args={}, code="", metric="", lacks=dict.fromkeys(lacks, "")
+    )
+    card = SimpleNamespace(benchmarks=[SimpleNamespace(name="all", task=task)])
+    monkeypatch.setattr(TableResults, "card", card)
+    table = simulated([0.95, 0.2], items=40)
+    path = saved(table.query("scoring == 'freeform' and shots == 0 and template != 'cot'"))
+
+    claim = safetyrepro.check(path, safer="a", than="b", envelope="full", resamples=200)
+    held = safetyrepro.check(path, require="score>=0", envelope="full", where="model=a")
+
+    for found in (claim, held):
+        assert [f"9 of the {9 + missing}" in x.message for x in found.issues] == [True] * bool(
+            missing
+        )
