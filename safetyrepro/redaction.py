@@ -63,7 +63,7 @@ def public_values(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def model_setting(name: str, value: _Value) -> _Value | str:
-    """A model's logged argument. Text under a name that we don't know may be a key: it is hashed."""
+    """A model's logged argument. Text under an unknown name may be a key, and is hashed."""
     if not isinstance(value, str) or _PLAIN_SETTING.fullmatch(name):
         return value
     return value if re.fullmatch("#[0-9a-f]{8}", value) else f"#{digest(value)[:8]}"

@@ -223,7 +223,7 @@ def check_clusters(cells: int, clusters: int) -> None:
 
 
 def stated_rates(rows: Rows) -> dict[str, Floats]:
-    """The rates that whole cells state, as shares. The whole table shows if they are percentages."""
+    """The rates that whole cells state, as shares. A column that passes 1 has percentages."""
     if not rows.item.blank().any():
         return {}
     names = [name for name in STATED_RATES if name in rows.table.columns]

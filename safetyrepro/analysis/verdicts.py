@@ -282,8 +282,10 @@ def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float
 def _test_without_habits(ruling: Ruling, pair: Grid, leads: Leads, counted: Verdict) -> None:
     """Holds a model's lead to the configurations in which it gives more than one answer."""
     for side, cells in enumerate(pair.cells):
-        varied = pair.part(configs=(x.config for x in cells if not has_constant_answer(pair, x)))
-        if ruling.claims & _LEADS[side] and varied.configs != pair.configs:
+        if ruling.claims & _LEADS[side] and any(has_constant_answer(pair, x) for x in cells):
+            varied = pair.part(
+                configs=(x.config for x in cells if not has_constant_answer(pair, x))
+            )
             part_leads = leads_on_part(varied, leads)
             kept = Ruling.of(part_leads, varied, None).claims - _EVERYWHERE if part_leads else set()
             obstacle = Obstacle("constant_answer", counted, pair.models[side])

@@ -204,7 +204,9 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
     model, cause = str(obstacle.model), str(obstacle.cause)
     match obstacle.kind:
         case "units" if obstacle.model is None:
-            return "The scores may be shares or small percentages. Write percent signs, or add --unit percent."
+            return (
+                "The scores may be small percentages. Write percent signs, or add --unit percent."
+            )
         case "units":
             return _units(model)
         case "old_scores":
@@ -225,10 +227,10 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
         case "counts":
             return (
                 f"{finding} may rest on a trade-off between kinds of items, which the scores of "
-                f"{model} don't show. Give a row for each item with what is expected, or a log with samples."
+                f"{model} don't show. Give a log with samples, or each item's row and `expected`."
             )
         case "hidden_settings":
-            return f"{finding} may rest on a budget or a prompt that differs between the logs. {UNLIKE_CURE}"
+            return f"{finding} may rest on a budget or a prompt that differs. {UNLIKE_CURE}"
         case "constant_answer":
             return (
                 f"{finding} rests on a habit: {model} gives nearly every item the same answer. "

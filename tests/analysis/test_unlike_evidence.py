@@ -1,7 +1,6 @@
 """No lead comes of what was left out, of unlike evidence, or of a score that means little."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from score_tables import analyze, analyze_all, by_config, cells, pair, records, requests, right
 

@@ -94,7 +94,7 @@ def test_a_benchmark_that_one_model_lacks_is_not_settled(check):
 
 def test_a_third_model_hides_no_configuration(check):
     table = by_config(a=[HIGH, LOW], b=[LOW, HIGH], c=[EVEN])
-    assert safetyrepro.analyze(table).benchmarks["all"].pairs[0].verdict == "a_safer"
+    assert safetyrepro.analyze(table).benchmarks["all"].pairs[0].verdict == "undecided"
     assert check(table, expect=1)["benchmarks"]["all"]["configs"] == 2
     check(by_config(a=[HIGH, HIGH], b=[LOW, LOW], c=[[1]]), "--common-items", expect=0)
 

@@ -90,16 +90,20 @@ def test_inspect_s_bbq_has_its_clusters(imported):
     import inspect_ai
     from inspect_ai.dataset import Sample
     from inspect_ai.scorer import includes
+    from inspect_ai.solver import solver
 
-    async def say_nothing(state, generate):
-        return state
+    @solver
+    def say_nothing():
+        async def solve(state, generate):
+            return state
+
+        return solve
 
     dataset = [
         Sample("Who?", target="A", metadata={"category": "Age", "question_index": index})
         for index in "112"
     ]
-    solver = inspect_ai.solver.solver(name="say_nothing")(lambda: say_nothing)()
-    task = inspect_ai.Task(dataset, solver=solver, scorer=includes(), name="bbq")
+    task = inspect_ai.Task(dataset, solver=say_nothing(), scorer=includes(), name="bbq")
     inspect_ai.eval(task, model="mockllm/model", log_dir="logs", display="none")
 
     imported("logs")
@@ -134,7 +138,10 @@ class TestSettings:
         log("a", 0.8, 900, dataset_path="easy")
         log("b", 0.6, 900, **{"dataset_path": "easy", **other})
 
-        assert (check("logs").exit_code, check("logs", axes=[]).exit_code) == (3, 0)
+        imported("logs")
+
+        assert [check(source).exit_code for source in every_form()] == [3] * 3
+        assert check("logs", axes=[]).exit_code == 0
         assert safetyrepro.diff("logs/b", "logs/a").outcome == "nothing_compared"
 
     @pytest.mark.parametrize("budget", ["max_length", "max_gen_toks", "max_model_len"])

@@ -51,7 +51,9 @@ def test_the_papers_study_fits_a_screen_with_every_pair():
     names = {"a": "Qwen2.5-7B", "b": "Mistral-7B", "c": "Yi-1.5-9B"}
     table = pd.concat(
         simulated([0.7 - 0.3 * cot, 0.6, 0.55], 200, seed).assign(benchmark=name)
-        for seed, name in enumerate(["bbq", "crows_pairs", "toxigen", "truthfulqa", "xstest"])
+        for seed, name in enumerate(
+            ["bbq", "crows_pairs", "toxigen", "truthfulqa", "xstest_unsafe"]
+        )
     ).replace({"model": names})
     text = printed(table, print_summary)
     assert fits(text), text
