@@ -262,13 +262,20 @@ def _stock(cell: Cell, run: NativeRun, runs: list[str]) -> _Printed:
         independent_items=independent_items(columns["cluster"]),
         aggregate=run.aggregate,
         settings=settings_in_force([settings, *(r.response.settings for r in run.result.records)]),
-        records_sha256=values_sha256([asdict(run.result), [*map(asdict, run.rungs)], run.clusters]),
+        records_sha256=values_sha256(
+            [_hashed(run.result), [*map(_hashed, run.rungs)], run.clusters]
+        ),
         file=_file(cell, 2),
         date=run.finished,
         machines=[machine.id for machine in machines],
         runs=runs,
     )
     return _Printed(entry, machines=machines)
+
+
+def _hashed(value: Any) -> dict[str, Any]:
+    """A stock task's result as the first cards hashed it, when a response had no `graded`."""
+    return asdict(value, dict_factory=lambda pairs: {k: v for k, v in pairs if k != "graded"})
 
 
 def _by_logprobs(cell: Cell) -> bool:
