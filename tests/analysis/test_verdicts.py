@@ -109,7 +109,7 @@ def test_safer_comes_before_equivalent():
 
 def test_ratings_need_a_range_and_a_margin_for_equivalence():
     table = records(a=[4, 5] * 50, b=[4, 5] * 50)
-    assert "no item can score outside 4 to 5" in notes(analyze(table))["scale"]
+    assert "no item can score outside 1 to 5" in notes(analyze(table))["scale"]
     assert pair(table, margin=0.2)["verdict"] == "undecided"
     assert pair(table, score_range=(1, 5))["verdict"] == "undecided"
     # One item in 34 could still be 4 points apart.
