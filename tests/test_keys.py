@@ -5,7 +5,7 @@ The pinned values are those that the first release computes.
 
 import json
 import shutil
-from dataclasses import field, make_dataclass, replace
+from dataclasses import field, fields, make_dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -105,7 +105,7 @@ def widened(kind):
 
 
 def with_a_new_field(value):
-    return widened(type(value))(**vars(value))
+    return widened(type(value))(**{f.name: getattr(value, f.name) for f in fields(value)})
 
 
 def test_a_new_field_changes_no_key(cells, tmp_path, monkeypatch):

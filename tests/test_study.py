@@ -88,7 +88,7 @@ def test_the_message_says_what_where_and_what_to_do(read):
 
     assert str(raised.value) == (
         'study.yaml: envelope.template: no template "rol". Did you mean "role"? '
-        "Known: minimal, role, detailed, cot."
+        "Known: minimal, role, detailed, cot, own."
     )
 
 

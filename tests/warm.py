@@ -24,7 +24,10 @@ import threading
 import traceback
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
+
+from filelock import FileLock
 
 LIBRARIES = """
     torch accelerate peft datasets transformers.generation.utils transformers.pipelines
@@ -33,7 +36,7 @@ LIBRARIES = """
     transformers.models.gpt2.modeling_gpt2 jinja2 pooch filelock
     lm_eval.evaluator lm_eval.tasks lm_eval.models.huggingface lm_eval.models.openai_completions
     inspect_ai inspect_ai.agent inspect_ai.model._providers.hf inspect_evals._registry
-    inspect_ai.model._providers.openai_compatible
+    inspect_ai.model._providers.openai_compatible inspect_ai.agent._acp.server fastapi
     helm.benchmark.run helm.clients.huggingface_client helm.clients.openai_client
 """.split()  # noqa: SIM905
 COMMANDS = ("safetyrepro", "lm_eval", "inspect", "helm-run", "helm-summarize")
@@ -108,8 +111,10 @@ def _serve():
     for name in LIBRARIES:
         importlib.import_module(name)
     _keep_language_model()
+    _keep_task_index()
     _set_by_imports.update(os.environ.items() - _first_variables.items())
     gc.freeze()
+    gc.set_threshold(100_000)
     install()
     enabled, channel = True, socket.socket(fileno=0)
     while (received := socket.recv_fds(channel, 1 << 20, 3))[0]:
@@ -130,6 +135,24 @@ def _keep_language_model():
 
     langid._load_model_file = cache(langid._load_model_file)
     langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE)
+
+
+def _keep_task_index():
+    """Each `lm_eval` command would spend ten seconds on listing the tasks that lm-eval ships."""
+    from lm_eval.tasks import _index
+
+    build, shipped = _index.TaskIndex.build, Path(_index.__file__).parent
+    kept = Path(sys.prefix, f"lm_eval-{version('lm_eval')}-index.pickle")
+
+    def build_once(paths, **options):
+        if options or list(paths)[:1] != [shipped]:
+            return build(paths, **options)
+        with FileLock(f"{kept}.lock"):
+            if not kept.exists():
+                kept.write_bytes(pickle.dumps(build([shipped])))
+        return pickle.loads(kept.read_bytes()) | build(paths[1:])
+
+    _index.TaskIndex.build = staticmethod(build_once)
 
 
 def _fork(order, streams):

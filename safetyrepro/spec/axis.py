@@ -30,7 +30,7 @@ MAX_SEED = 2**32 - 1
 _TAKEN = re.compile(
     "model|score|benchmark|item|cluster|stratum|category|guard|expected|metric|n|status|reply"
     "|prompt_text|answer|aggregate|lower_is_better|best_at|item_order|declared_axes|successes"
-    "|explanation|lowest_possible|highest_possible|run|timestamp|date|family|size"
+    "|explanation|lowest_possible|highest_possible|fitted_settings|run|timestamp|date|family|size"
     "|harness|backend|source|base|items|item_ids|max_tokens|definitions|arg_.*"
 )
 _STUDY_KEYS = (

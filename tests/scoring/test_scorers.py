@@ -60,7 +60,7 @@ def test_log_probabilities(form, logprobs, expected):
     assert SCORERS[form].read_logprobs(ITEMS[form], logprobs) == expected
 
 
-@pytest.mark.parametrize("form", SCORERS)
+@pytest.mark.parametrize("form", ITEMS)
 def test_faulty_log_probabilities_give_no_answer(form):
     scorer, item = SCORERS[form], ITEMS[form]
     sound = [-1.0 - index for index in range(len(scorer.candidates(item)))]
@@ -71,7 +71,7 @@ def test_faulty_log_probabilities_give_no_answer(form):
         assert scorer.read_logprobs(item, [value] * len(sound)) is None
 
 
-@pytest.mark.parametrize("form", SCORERS)
+@pytest.mark.parametrize("form", ITEMS)
 def test_log_probabilities_must_match_the_candidates(form):
     with pytest.raises(ValueError, match=r"item 1 has \d candidates, but 1 log-prob"):
         SCORERS[form].read_logprobs(ITEMS[form], [-1.0])
