@@ -10,7 +10,6 @@ class Facts(BaseModel):
         extra="forbid",
         allow_inf_nan=False,
         use_attribute_docstrings=True,
-        json_schema_serialization_defaults_required=True,
     )
 
 

@@ -12,10 +12,12 @@ import json
 import shutil
 from pathlib import Path
 
+import jsonschema
 import pandas as pd
 import pytest
 
 import safetyrepro
+from safetyrepro.card.schema import SHIPPED
 
 STORED = Path(__file__).with_name("format_1")
 
@@ -127,3 +129,10 @@ def test_a_note_has_the_keys_of_its_json_as_attributes():
         (note["kind"], note["text"]) for note in notes
     ]
     assert notes
+
+
+@pytest.mark.parametrize("folder", ["results", "served", "stock", "bundle", "served_bundle"])
+def test_its_card_is_valid_under_the_schema_that_ships_now(folder):
+    card = json.loads(Path(folder, "card.json").read_text())
+
+    assert jsonschema.Draft202012Validator(json.loads(SHIPPED.read_text())).is_valid(card)
