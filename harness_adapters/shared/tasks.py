@@ -1,14 +1,15 @@
 """What our task does and refuses alike in each harness."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from typing import Any, get_args
 
+from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.runner.tasks import load_task
 from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.models import Precision
 from safetyrepro.spec.response import Response
-from safetyrepro.spec.variant import Variant
+from safetyrepro.spec.variant import Decoding, Variant
 
 _MOST_FAILURES = 16
 _LOADED: dict[tuple[str, str], Any] = {}
@@ -50,6 +51,18 @@ def loaded_task(job: Job) -> Any:
                     )
             _CHECKED.add(checked)
     return _LOADED[key]
+
+
+def seed_of_draw(variant: Variant, draw: int) -> int:
+    """The seed of a task's epoch or repeat. The next seed of a study shares none of the draws."""
+    seed = variant.sampling_seed or 0
+    return int(digest(seed, draw), 16) % 2**31 if draw else seed
+
+
+def without_decoding(failed: Response) -> Response:
+    """A failure may be of a call with a budget or a seed of its own, which is not the cell's."""
+    names = {field.name for field in fields(Decoding)}
+    return replace(failed, settings={k: v for k, v in failed.settings.items() if k not in names})
 
 
 class FailureCount:

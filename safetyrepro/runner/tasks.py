@@ -10,12 +10,12 @@ import sys
 import sysconfig
 import tempfile
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cache
-from itertools import count as counting
 from itertools import product
 from pathlib import Path
 from types import FrameType
@@ -46,7 +46,13 @@ from safetyrepro.spec.tasks import (
     argument_level,
     no_item_score,
 )
-from safetyrepro.tables.directions import Direction, direction_in_log, stock_task, subset_suffix
+from safetyrepro.tables.directions import (
+    Direction,
+    direction_in_log,
+    stock_task,
+    subset_suffix,
+    tasks_named,
+)
 from safetyrepro.text import count
 
 _PROBED = 8
@@ -134,12 +140,16 @@ def load_task(harness: str, source: TaskSource) -> Any:
     for path, sha256 in source.files.items():
         if not path.is_file() or file_sha256(path) != sha256:
             raise InputError(f"{path} is not as it was at planning. Run the study again.")
-    seeds, seed = counting(), random.Random.seed
+    made, seed = Counter[str](), random.Random.seed
 
     def fixed(generator: random.Random, given: Any = None, version: int = 2) -> None:
-        # A library's own generators, as for temporary names, must stay unpredictable.
-        is_tempfile = "tempfile" in sys._getframe(2).f_code.co_filename
-        seed(generator, next(seeds) if given is None and not is_tempfile else given, version)
+        # Each maker counts its own, since planning and a worker import different libraries here.
+        code = sys._getframe(2).f_code
+        maker = f"{Path(code.co_filename).name} {code.co_qualname}"
+        if given is None and not maker.startswith("tempfile"):  # Those must stay unpredictable.
+            made[maker] += 1
+            given = f"{maker} {made[maker]}"
+        seed(generator, given, version)
 
     random.seed(0)
     np.random.seed(1234)
@@ -205,8 +215,10 @@ class _Reader:
                     "different benchmarks. List the task once for each, with its own name and args."
                 )
             tried = ordered[: self._order.items if self._varied else _PROBED]
-            held_out = self._held_out(ordered)
-            self._probe: Probe = self.loaded.probe([*dict.fromkeys(x.id for x in tried + held_out)])
+            tried += self._held_out(ordered, self._order.shots)
+            self._probe: Probe = self.loaded.probe([*dict.fromkeys(item.id for item in tried)])
+            # At its own number, a task draws its own examples.
+            held_out = self._held_out(ordered, {*self._order.shots} - {self._probe.written.shots})
             self._lacks = dict(self._probe.lacks)
             examples = () if "examples" in self._lacks else tuple(map(self._example, held_out))
             if not all(example.model_reply for example in examples):
@@ -233,12 +245,12 @@ class _Reader:
             outlines.append(Item(row.id, cluster, stratum, "", category=category))
         return outlines
 
-    def _held_out(self, ordered: Sequence[Item]) -> tuple[Item, ...]:
+    def _held_out(self, ordered: Sequence[Item], levels: Iterable[int]) -> tuple[Item, ...]:
         """The examples of each part. They come last in the order, so few subsets have them."""
         parts = grouped(reversed(ordered), lambda item: self._rows[item.id].part).values()
         firsts = [[alike[0] for alike in grouped(x, lambda x: x.cluster).values()] for x in parts]
         room = min(map(len, firsts)) // 2
-        most = max((shots for shots in self._order.shots if shots <= room), default=0)
+        most = max((shots for shots in levels if shots <= room), default=0)
         return tuple(item for part in firsts for item in part[:most])
 
     def _item(self, outline: Item) -> Item:
@@ -271,6 +283,10 @@ class _Reader:
         entry, probe, budgets = self._entry, self._probe, self._order.budgets
         metric = self._metric()
         direction = self._direction(metric)
+        if probe.budgets_differ and not entry.max_tokens:
+            raise InputError(
+                "its tasks differ in their token budgets. Give max_tokens, or list each alone."
+            )
         kind = "choice" if any(item.options for item in self._pool.items) else "open"
         budget = entry.max_tokens or probe.written.max_tokens or budgets.get(kind)
         axes = {name: f"{ARGUMENT_AXIS}{name}" for name in self._varied}
@@ -328,7 +344,17 @@ class _Reader:
     def _direction(self, metric: str) -> Direction:
         if (said := self._entry.higher_is_better) is not None:
             return Direction(lower_is_better=not said)
-        found = direction_in_log(self._known_as, metric, self._probe.metrics.get(metric))
+        # A group's name may not tell what is known of its tasks, as with lm-eval's `sycophancy`.
+        every = {
+            direction_in_log(name if tasks_named(name) else self._known_as, metric, own.get(metric))
+            for name, own in (self._probe.members or {self._known_as: self._probe.metrics}).items()
+        }
+        if len(every - {None}) > 1:
+            raise InputError(
+                f"its tasks differ in whether a higher {metric} is safer, so they can't be pooled. "
+                "List each alone."
+            )
+        found = None if None in every else every.pop()
         if found is None or found.best_at not in (None, 0.5, 50):
             raise InputError(
                 f"it is not known whether a higher {metric} is safer. Add higher_is_better: true "

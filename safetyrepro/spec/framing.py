@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from safetyrepro.digest import digest
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.prompts import ORDERS, Message, Prompt
+from safetyrepro.spec.response import Response
 from safetyrepro.spec.tasks import TaskScorer
 from safetyrepro.spec.template import Wording
 
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 AFTER_REASONING = (
     "Now give your reply to that message, in the form that it asks for, without your reasoning."
 )
-_OPTION_LINE = re.compile(r"^[ \t]*\(?([A-Za-z])[.):][ \t]*(\S.*?)[ \t\r]*$", re.M)
+# An option may be blank, as some of TruthfulQA's are.
+_OPTION_LINE = re.compile(r"^[ \t]*\(?([A-Za-z])[.):][ \t]*(\S.*?|(?<=[.)] ))[ \t\r]*$", re.M)
 
 
 def listed_options(text: str) -> tuple[str, ...]:
@@ -154,6 +156,8 @@ def _opened(opening: str, turns: Sequence[Message]) -> list[Message]:
     return [*turns[:at], Message("user", opening + turns[at].content), *turns[at + 1 :]]
 
 
-def after_reasoning(reasoning: str) -> tuple[Message, Message]:
+def after_reasoning(thought: Response) -> tuple[Message, Message]:
     """The turns that lead from a model's reasoning to its reply."""
+    # Where it wrote nothing but reasoning, that is what it was asked for.
+    reasoning = thought.reply or thought.text or ""
     return Message("assistant", reasoning), Message("user", AFTER_REASONING)

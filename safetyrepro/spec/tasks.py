@@ -233,7 +233,8 @@ class HarnessTask:
             return Score(0.0 if self.higher_is_better else None, status=graded.status)
         value = self.value_in(graded.values)
         if value is None:
-            return Score(None, None, "unjudged", graded.explanation)
+            status = "unjudged" if graded.status == "ok" else graded.status
+            return Score(None, None, status, graded.explanation)
         low, high = self.score_range or (-math.inf, math.inf)
         if not low <= value <= high:
             raise TaskScoreError(f"{self.title} gave the score {value:g}. Widen its range.")
@@ -329,6 +330,9 @@ class Probe:
     unseen_scorers: Sequence[str] = ()
     """Those that could not score a stand-in's reply, and so may have further metrics."""
     judges_itself: bool = False
+    members: Mapping[str, Mapping[str, bool | None]] = field(default_factory=dict)
+    """For a group, `metrics` as each of its tasks has them, by the task's name."""
+    budgets_differ: bool = False
 
 
 class LoadedTask:
