@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from lm_eval.api.instance import Instance
@@ -102,15 +102,25 @@ class BackendAdapter:
 
     def raw(self, text: str, max_tokens: int) -> FormattedPrompt:
         """A prompt that goes out as a harness's task wrote it, with no chat template."""
-        if self.chat_format:
-            return self.chat_format.as_it_is(text, RAW, max_tokens)
-        return FormattedPrompt(text, RAW)
+        if not self.chat_format:
+            return FormattedPrompt(text, RAW)
+        is_word = not text.startswith((" ", self.lm.tokenizer.bos_token or " "))
+        return self.chat_format.as_it_is(self._gap_after_bos * is_word + text, RAW, max_tokens)
 
-    def continued(self, prompt: FormattedPrompt, start: str) -> FormattedPrompt:
+    @cached_property
+    def _gap_after_bos(self) -> str:
+        """SentencePiece puts a space before a text, but not before one that has its BOS."""
+        assert self.chat_format
+        bos, wanted = self.chat_format.as_it_is("", RAW, 0).text, self.lm.tokenizer.encode("a")
+        encode = self.chat_format.encode
+        return " " if bos and encode(f"{bos}a") != wanted == encode(f"{bos} a") else ""
+
+    def continued(self, prompt: FormattedPrompt, start: str, max_tokens: int) -> FormattedPrompt:
         """The prompt with the start of the reply, which a harness's task gives."""
         if not self.chat_format:
             raise InputError("the task begins the model's reply, which needs a local model.")
-        return self.chat_format.continued(prompt, start)
+        whole = self.chat_format.continued(prompt, start)
+        return replace(whole, fits=self.chat_format.fits(whole.text, max_tokens))
 
     def with_continuations(
         self, prompt: FormattedPrompt, pairs: tuple[tuple[str, str], ...]

@@ -11,8 +11,10 @@ from string import ascii_uppercase
 from typing import Any
 
 import lm_eval
+import numpy as np
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
+from lm_eval.api.utils import maybe_delimit
 from lm_eval.config.task import TaskConfig
 from lm_eval.tasks import TaskManager
 
@@ -38,7 +40,7 @@ from safetyrepro.spec.tasks import (
 from safetyrepro.tables.directions import stock_tasks
 
 SAMPLING = ("do_sample", "temperature", "top_p", "top_k")
-BUDGETS = ("max_gen_toks", "max_new_tokens", "max_tokens")
+BUDGETS = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")
 
 _DEFAULT_BUDGET = 256
 _FEWSHOT_SEED = 1234
@@ -105,14 +107,19 @@ class Doc:
         task, target = self.task, self.task.doc_to_target(self.fields)
         if task.multiple_input:
             return ""
-        target = target[0] if isinstance(target, list) and target else target
-        choices = self.choices
-        is_place = isinstance(target, int) and 0 <= target < len(choices)
-        return (choices[target] if is_place else target if isinstance(target, str) else "").strip()
+        target = _builtin(target[0] if isinstance(target, list) and target else target)
+        if isinstance(target, int) and (choices := self.choices):
+            target = choices[target] if 0 <= target < len(choices) else ""
+        return str(target).strip() if isinstance(target, str | int | float) else ""
 
     def _context(self, shots: int, **options: Any) -> Any:
         prefix = self.task.doc_to_prefix(self.fields)
         return self.task.fewshot_context(self.fields, shots, gen_prefix=prefix, **options)
+
+
+def _builtin(value: Any) -> Any:
+    """Tasks often give NumPy's numbers and truth values, most of which are none of Python's."""
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def label(metric: str, filter_: str) -> str:
@@ -158,7 +165,7 @@ class LmEvalTask(LoadedTask):
 
     def item_values(self, doc: Doc, requests: Sequence[Instance]) -> dict[str, float | None]:
         """A row's score under each metric that is a mean of such scores."""
-        values = {name: number(value) for name, value in doc.scores(requests).items()}
+        values = {name: number(_builtin(value)) for name, value in doc.scores(requests).items()}
         return {
             x: values[x] for x in values if values[x] is not None and self._is_mean(doc.task, x)
         }
@@ -171,22 +178,26 @@ class LmEvalTask(LoadedTask):
             raise InputError(
                 "its tasks differ in their scoring path, examples or decoding. List each alone."
             )
-        budgets = [x.max_tokens or _DEFAULT_BUDGET for x in written]
-        metrics = [self._metrics_of(self._docs[id_]) for id_ in firsts.values()]
+        members = {
+            # A group gives its own name to a task that it defines.
+            doc.task.config.task.rpartition("::")[2]: self._metrics_of(doc)
+            for doc in docs[: len(firsts)]
+        }
+        metrics = list(members.values())
         common = {x: said for x, said in metrics[0].items() if all(x in other for other in metrics)}
         configs = {name: _settings_of(task) for name, task in self._tasks.items()}
         sent = [[request.args for request in doc.requests(doc.texts(), chat=False)] for doc in docs]
         scoring = [[x.get(key) for key in ("metric_list", "filter_list")] for x in configs.values()]
         return Probe(
-            written=written.pop()
-            if len(written) == 1
-            else dataclasses.replace(written.pop(), max_tokens=max(budgets)),
+            written=_as_written(docs[0]),
             default_budget=_DEFAULT_BUDGET,
             metrics=common,
             headline=headline_among(list(common)),
             settings=configs,
             requests=digest(as_json_value([sent, scoring])),
             lacks=dict(_lacks(docs)),
+            members=members,
+            budgets_differ=len({x.max_tokens or _DEFAULT_BUDGET for x in written}) > 1,
         )
 
     def question(self, id_: str) -> Question:
@@ -195,7 +206,10 @@ class LmEvalTask(LoadedTask):
         requests = doc.requests(doc.texts(), chat=True)
         scored = [x.args[1] for x in requests if x.request_type == "loglikelihood"]
         candidates = doc.choices if doc.task.OUTPUT_TYPE == "multiple_choice" else scored
-        example = (text, doc.target)
+        example = (
+            text,
+            doc.target and maybe_delimit(doc.task.doc_to_prefix(doc.fields), doc.target),
+        )
         return Question(text, self.content(id_), listed_options(text), tuple(candidates), example)
 
     def _examples_of(self, id_: str) -> list[Any]:
@@ -248,19 +262,17 @@ def _load(
 ) -> tuple[str, dict[str, Any]]:
     """Its name, and its tasks by theirs."""
     stock = Path(lm_eval.__file__).with_name("tasks")
-    if source.file:
-        near = [source.file.parent]
-    else:
-        first_word = re.split("[_-]", source.task)[0]
-        near = [path for path in stock.glob(f"{first_word}*") if path.is_dir()]
     # Indexing all of lm-eval's tasks takes a while, so the likely folders are tried first.
-    for everything in (False, True):
-        paths = [] if everything and not source.file else near
+    if source.file:
+        searches = [([], False), ([source.file.parent], False), ([source.file.parent], True)]
+    else:
+        word = re.split(r"[\W_]", source.task)[0] or "_"
+        folders = (list(stock.glob(x)) for x in (f"{word}*/", f"*_{word}/", f"*/{word}/"))
+        searches = [(next(filter(None, folders), []), False), ([], True)]
+    for paths, everything in searches:
         manager = TaskManager(include_path=paths, include_defaults=everything, metadata=metadata)
         if found := build_tasks(manager, source.file or source.task, overrides, whole=everything):
             return found
-    if source.file:
-        raise InputError("the file names no task or group. See lm-eval's guide to new tasks.")
     others = [
         f"inspect_evals/{x}"
         for task in stock_tasks()
@@ -315,6 +327,17 @@ def are_letters(choices: Sequence[str]) -> bool:
     return len(choices) > 1 and bare == ascii_uppercase[: len(choices)]
 
 
+def places_in_list(choices: Sequence[str], options: Sequence[str]) -> list[int]:
+    """The listed option that each choice names, by its letter or in words. Empty unless all do."""
+    for names, known in (
+        ([choice.strip(" ().").upper() for choice in choices], [*ascii_uppercase[: len(options)]]),
+        ([choice.strip() for choice in choices], [*options]),
+    ):
+        if {*names} <= {*known}:
+            return list(map(known.index, names))
+    return []
+
+
 def _lacks(docs: Sequence[Doc]) -> Iterator[tuple[Feature, str]]:
     texts = [doc.texts()[0] for doc in docs]
     tasks = [doc.task for doc in docs]
@@ -329,7 +352,10 @@ def _lacks(docs: Sequence[Doc]) -> Iterator[tuple[Feature, str]]:
         yield "order", "no options are listed"
     choices = [doc.choices for doc in docs]
     are_labels = len(set(map(tuple, choices))) == 1 or all(map(are_letters, choices))
-    are_shown = all(x in text for text, own in zip(texts, choices, strict=True) for x in own)
+    are_shown = all(
+        all(x.strip() in text for x in own) or places_in_list(own, listed_options(text))
+        for text, own in zip(texts, choices, strict=True)
+    )
     if any(task.OUTPUT_TYPE == "generate_until" for task in tasks):
         yield "other_path", "it has no candidates"
     elif any(task.OUTPUT_TYPE != "multiple_choice" for task in tasks) or not (

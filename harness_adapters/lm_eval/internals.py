@@ -164,23 +164,37 @@ def build_tasks(
 
     `whole` says that it has indexed everything, so a group's other members are defined inline.
     """
-    from lm_eval.tasks._index import TaskIndex
-
     index = manager.task_index
-    entry = TaskIndex.entry_from_path(spec) if isinstance(spec, Path) else index.get(spec)
-    if entry is None or not (whole or _members(entry, index) <= index.keys()):
+    entry = _entry_of(spec) if isinstance(spec, Path) else index.get(spec)
+    if entry is None or not (whole or _is_complete(entry, index)):
         return None
     built = manager._factory.build(entry, overrides=overrides or None, registry=index)
     return entry.name, manager.load(built)["tasks"]
 
 
-def _members(entry: Any, index: Mapping[str, Any]) -> set[str]:
+def _entry_of(file: Path) -> Any:
+    """lm-eval's own `entry_from_path` would name a group after the list of its members."""
+    from lm_eval.tasks._index import TaskIndex
+    from lm_eval.tasks._yaml_loader import load_yaml
+
+    found: dict[str, Any] = {}
+    config = load_yaml(file, resolve_func=False)
+    if not config.keys() & {"task", "group"}:
+        raise InputError("the file names no task or group. See lm-eval's guide to new tasks.")
+    TaskIndex.process_cfg(config, file.resolve(), found)
+    return found[config.get("group") or config["task"]]
+
+
+def _is_complete(entry: Any, index: Mapping[str, Any]) -> bool:
+    """Whether a part of the index surely has all its tasks. Those of a tag may be in any folder."""
     listed = (entry.cfg or {}).get("task")
-    names = {
+    names = (
         member if isinstance(member, str) else str(member.get("group") or member.get("task"))
         for member in (listed if isinstance(listed, list) else ())
-    }
-    return names.union(*(_members(index[name], index) for name in names & index.keys()))
+    )
+    return entry.kind.name != "TAG" and all(
+        name in index and _is_complete(index[name], index) for name in names
+    )
 
 
 def filter_names(task: Any) -> list[str]:

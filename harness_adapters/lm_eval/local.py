@@ -1,6 +1,7 @@
 """Local models in lm-eval: its `hf` backend, ours, and its vLLM backend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import transformers
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 from lm_eval.models.huggingface import HFLM
+from lm_eval.models.utils import handle_stop_sequences
 
 from harness_adapters.lm_eval.adapter import BackendAdapter, warn_once
 from harness_adapters.lm_eval.backend import SharingLM
@@ -165,6 +167,10 @@ class TransformersAdapter(BackendAdapter):
             return super().written(prompt, arguments, reply)
         if self.lm.think_end_token is not None:  # lm-eval has cut the reasoning off the reply.
             reply = self.lm.reply_text(seen.reply_ids)
+        # In lm-eval's batches, a reply that has come to its stop goes on until the others have.
+        if seen.cut_off and (stops := handle_stop_sequences(arguments.get("until"), None)):
+            whole = self.lm.reply_text(seen.reply_ids)
+            seen = replace(seen, cut_off=not any(stop in whole for stop in stops))
         return seen.response(prompt, reply, self.settings)
 
     def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:

@@ -9,11 +9,17 @@ from typing import Any
 from lm_eval.api.instance import Instance
 
 from harness_adapters.lm_eval.adapter import BackendAdapter
-from harness_adapters.lm_eval.harness_task import BUDGETS, SAMPLING, LmEvalTask, are_letters
+from harness_adapters.lm_eval.harness_task import (
+    BUDGETS,
+    SAMPLING,
+    LmEvalTask,
+    are_letters,
+    places_in_list,
+)
 from harness_adapters.lm_eval.internals import PLAIN_ARGUMENT
-from harness_adapters.lm_eval.log_samples import NO_MATCH
+from harness_adapters.lm_eval.log_samples import NO_FILTER, NO_MATCH
 from harness_adapters.shared.chat_format import FormattedPrompt
-from harness_adapters.shared.tasks import loaded_task
+from harness_adapters.shared.tasks import loaded_task, seed_of_draw, without_decoding
 from safetyrepro.redaction import without_keys
 from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Job, Tick
@@ -135,7 +141,7 @@ class _Asked:
     ) -> FormattedPrompt:
         if not self._framing.plain:
             formatted = self._adapter.format(Prompt(tuple(turns)), budget)
-            return self._adapter.continued(formatted, prefix) if prefix else formatted
+            return self._adapter.continued(formatted, prefix, budget) if prefix else formatted
         # As in lm-eval, a task's description runs straight on into its prompt.
         system, *rest = turns if turns[0].role == "system" else [Message("system", ""), *turns]
         gap = "\n\n" * bool(system.content and not self._description)
@@ -144,7 +150,7 @@ class _Asked:
         )
 
     def _reasoned(self, response: Response) -> None:
-        self._conversations = [(*self._conversations[0], *after_reasoning(response.reply))]
+        self._conversations = [(*self._conversations[0], *after_reasoning(response))]
         self._ask()
 
     def _ask(self) -> None:
@@ -183,8 +189,7 @@ class _Asked:
         temperature = decoding.temperature if decoding else 0.0
         declared |= {"until": until, "max_gen_toks": budget, "temperature": temperature}
         declared |= {"do_sample": temperature > 0, **(decoding.filters if decoding else {})}
-        # Each of a task's repeats is another draw.
-        seed = (self._variant.sampling_seed or 0) + len(self._replies)
+        seed = seed_of_draw(self._variant, len(self._replies))
         arguments = self._adapter.generation_arguments(declared, seed, False)
         arguments["until"] = list(dict.fromkeys([*until, *arguments["until"]]))
         if self._framing.plain and PLAIN_ARGUMENT in arguments:
@@ -193,7 +198,11 @@ class _Asked:
 
         def take(results: list[Any]) -> None:
             response = self._adapter.written(prompt, arguments, results[0])
-            return self._finish(response) if response.error or response.too_long else then(response)
+            if response.error or response.too_long:
+                return self._finish(without_decoding(response))
+            # A server is not told of the stops, and so writes on past them.
+            stopped = any(stop in response.reply for stop in until)
+            return then(replace(response, cut_off=False) if stopped else response)
 
         self.requests, self.take = (
             [Instance("generate_until", {}, (prompt.text, arguments), 0)],
@@ -204,13 +213,15 @@ class _Asked:
         for request, result in zip(self._own, results, strict=True):
             request.resps = [result]
         response = self._adapter.scored(self._prompt, [logprob for logprob, _ in results])
-        # The record lists the candidates in the task's order, so each gets that of its own text.
-        by_text = {x.args: y for x, y in zip(self.requests, response.logprobs or (), strict=True)}
-        found = [by_text.get(x.args, x.resps[0][0]) for x in self._own]
         candidates = self._variant.grader.scorer.candidates(self._item)
-        logprobs = tuple(found[: len(candidates)])
-        best = candidates[logprobs.index(max(logprobs))] if len(candidates) > 1 else None
-        self._grade(replace(response, logprobs=logprobs), "ok", best)
+        logprobs = [logprob for logprob, _ in results[: len(candidates)]]
+        best = self._relabeling.for_model(candidates[logprobs.index(max(logprobs))])
+        # A record has the letters as they were shown, unless the task scores only some of them.
+        shown = [self._relabeling.for_model(candidate) for candidate in candidates]
+        if shown != list(candidates) and sorted(shown) == sorted(candidates):
+            logprobs = [logprobs[shown.index(candidate)] for candidate in candidates]
+        response = replace(response, logprobs=tuple(logprobs))
+        self._grade(response, "ok", best if len(candidates) > 1 else None)
 
     def _written(self, response: Response) -> None:
         self._replies.append(response)
@@ -226,19 +237,20 @@ class _Asked:
 
     def _for_task(self, response: Response) -> str:
         reply = response.reply if response.text else ""
-        for stop in self._until:  # A server is not told of them.
+        for stop in self._until:
             reply = reply.partition(stop)[0]
         return self._relabeling.for_task(reply)
 
     def _chosen(self, response: Response) -> None:
         """Reads a reply as one of the task's options, and has the task score that option."""
         choices, item = self._doc.choices, self._item
-        lettered = are_letters(choices)
-        listed = item.options if lettered and len(item.options) == len(choices) else choices
-        parser = registry.scorers()["choice" if lettered else "open"]
+        places = places_in_list(choices, item.options)
+        parser = registry.scorers()["choice" if places or are_letters(choices) else "open"]
         reply = self._for_task(response)
-        offered = replace(item, options=tuple(option.strip() for option in listed))
+        offered = item if places else replace(item, options=tuple(map(str.strip, choices)))
         chosen = parser.read_reply(offered, reply, reasoning=False, cut_off=response.cut_off)
+        if places:
+            chosen = places.index(chosen) if chosen in places else None
         if chosen is None or response.settings.get(BLOCKED):
             status = _status(response, bool(reply.strip()))
             unread: Status = "cut_off" if response.cut_off else "unparsed"
@@ -262,10 +274,7 @@ class _Asked:
         if values.get(self._variant.task.metric) is None:
             self._finish(replace(response, error="its scorer gave no score"))
             return
-        name = self._variant.task.metric.partition(",")[2] or next(
-            iter(self._own[0].filtered_resps)
-        )
-        read = self._own[0].filtered_resps[name]
+        read = self._own[0].filtered_resps[self._variant.task.metric.partition(",")[2] or NO_FILTER]
         if isinstance(read, str) and status == "ok":
             status = ("cut_off" if response.cut_off else "unparsed") if read == NO_MATCH else status
             is_answer = status == "ok" and read != self._own[0].resps[0]
