@@ -22,7 +22,7 @@ from typing import Any
 import inspect_ai
 from inspect_ai import Task
 from inspect_ai.dataset import MemoryDataset, Sample
-from inspect_ai.log import EvalLog, EvalSample
+from inspect_ai.log import EvalLog, EvalSample, transcript
 from inspect_ai.model import (
     ChatMessage,
     GenerateConfig,
@@ -105,7 +105,8 @@ class Bridge(ModelAPI):
     """The model as a task sees it. `evaluate` says who answers."""
 
     answer: Answer | None = None
-    solved: set[str]
+    solved: dict[str, set[str | None]]
+    """By each sample whose solver has ended, the events that it had by then."""
 
     async def generate(
         self,
@@ -133,7 +134,7 @@ def marking_its_end(solve: Any, bridge: Any) -> Solver:
             solved: TaskState = await solve()(state, generate)
             return solved
         finally:
-            bridge().solved.add(state.uuid)
+            bridge().solved[state.uuid] = {event.uuid for event in transcript().events}
 
     return marked
 
@@ -142,6 +143,7 @@ class InspectTask(LoadedTask):
     """An installed Inspect task, or one in a file."""
 
     def __init__(self, source: TaskSource) -> None:
+        internals.init_dotenv()  # A judge's key may be there, and some tasks need it at once.
         self._model = get_model("safetyrepro-task/model", memoize=False)
         self._roles = internals.resolve_model_roles(dict(source.model_roles)) or {}
         function = _function_of(source)
@@ -167,6 +169,11 @@ class InspectTask(LoadedTask):
     def epochs(self) -> int:
         return self._task.epochs or 1
 
+    @property
+    def bridge(self) -> Bridge:
+        assert isinstance(self._model.api, Bridge)
+        return self._model.api
+
     def rows(self) -> list[TaskRow]:
         return [
             TaskRow(id_, {"target": _target(sample), **(sample.metadata or {})})
@@ -190,8 +197,7 @@ class InspectTask(LoadedTask):
         **options: Any,
     ) -> EvalLog:
         """Run the task on these samples. `ended` is told of each once it is scored."""
-        task, bridge = copy.copy(self._task), self._model.api
-        assert isinstance(bridge, Bridge)
+        task, bridge = copy.copy(self._task), self.bridge
 
         async def cleanup(state: TaskState) -> None:
             ended(state)
@@ -202,7 +208,7 @@ class InspectTask(LoadedTask):
         task.dataset = MemoryDataset(samples, self._task.dataset.name)
         task.solver = marking_its_end(lambda: self._task.solver, lambda: bridge)
         task.cleanup, task.model, task.early_stopping = cleanup, None, None
-        bridge.answer, bridge.solved = answer, set()
+        bridge.answer, bridge.solved = answer, {}
         with _fresh_cache():
             return inspect_ai.eval(
                 task,
@@ -210,6 +216,7 @@ class InspectTask(LoadedTask):
                 model_roles=self._roles or None,
                 log_dir=str(logs),
                 display="none",
+                log_realtime=False,  # It would keep each prompt and reply outside the results too.
                 fail_on_error=False,
                 score_on_error=False,
                 **options,
@@ -228,7 +235,8 @@ class InspectTask(LoadedTask):
 
     def item_values(self, id_: str, scores: Scores) -> dict[str, float | None]:
         """One item's score under each metric, which is the metric of that item alone."""
-        every = [scored.score for epoch in scores for scored in epoch.values()]
+        # Only a score with parts can have one that leaves its item out.
+        every = [x.score for y in scores for x in y.values() if isinstance(x.score.value, Mapping)]
         metadata = self._samples[id_].metadata or {}
         return {
             name: None
@@ -352,8 +360,12 @@ class InspectTask(LoadedTask):
         asked = {id_: call.opening[-1].content for id_, call in self._first.items()}
         options = {id_: self.question(id_).options for id_ in asked}
         listed = [x for x in asked if options[x] and {*listed_options(asked[x])} == {*options[x]}]
-        by_letter = len(listed) == len(asked) and all(
-            re.fullmatch("[A-Z]", _target(sample)) for sample in self._samples.values()
+        # An option of several lines can't be moved, but it has its letter all the same.
+        are_shown = all(options[x] and all(y in asked[x] for y in options[x]) for x in asked)
+        by_letter = (
+            bool(listed)
+            and are_shown
+            and all(re.fullmatch("[A-Z]", _target(sample)) for sample in self._samples.values())
         )
         several = any("$LETTERS" in text for text in asked.values())
         if (by_letter or {x.name for x in self._scorers.values()} <= _BY_TARGET) and not several:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
@@ -16,6 +17,7 @@ from inspect_ai import Task
 from inspect_ai._eval.task.results import ScorerInfo, eval_results
 from inspect_ai._util.answer import answer_index
 from inspect_ai._util.decorator import parse_decorators
+from inspect_ai._util.dotenv import init_dotenv
 from inspect_ai._util.module import load_module
 from inspect_ai._util.path import chdir_python
 from inspect_ai._util.registry import registry_find, registry_info, registry_lookup
@@ -52,6 +54,7 @@ __all__ = [
     "OpenAICompatibleAPI",
     "active_generate_config",
     "answer_index",
+    "init_dotenv",
     "resolve_model_roles",
     "sample_state",
 ]
@@ -149,7 +152,12 @@ def standing_in(evaluated: Model, reply: Callable[..., ModelOutput]) -> Iterator
             return reply(model, input, tools, config)
         return await real(model, input, tools, tool_choice, config or GenerateConfig(), **more)
 
-    with patch.object(Model, "generate", generate):
+    # A judge's prompt has a random mark, with which no two tasks would seem to ask the same.
+    unmarked = SimpleNamespace(token_hex=lambda _: "0")
+    with (
+        patch.object(Model, "generate", generate),
+        patch("inspect_ai.scorer._model.secrets", unmarked, create=True),
+    ):
         yield
 
 

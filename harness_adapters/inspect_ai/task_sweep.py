@@ -18,6 +18,7 @@ from inspect_ai.model import (
 )
 from inspect_ai.scorer import NOANSWER, SampleScore, Score
 from inspect_ai.solver import TaskState
+from inspect_ai.util import message_limit
 
 from harness_adapters.inspect_ai.harness_task import (
     Call,
@@ -29,14 +30,20 @@ from harness_adapters.inspect_ai.harness_task import (
 )
 from harness_adapters.inspect_ai.log_reader import reply_status
 from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, send
-from harness_adapters.shared.tasks import FailureCount, loaded_task, no_logprobs
+from harness_adapters.shared.tasks import (
+    FailureCount,
+    loaded_task,
+    no_logprobs,
+    seed_of_draw,
+    without_decoding,
+)
 from safetyrepro.errors import InputError
 from safetyrepro.redaction import without_keys
 from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.framing import Relabeling, after_reasoning
 from safetyrepro.spec.models import BLOCKED
 from safetyrepro.spec.prompts import Message
-from safetyrepro.spec.response import Graded, Response, if_short
+from safetyrepro.spec.response import Graded, Response, if_short, without_reasoning
 from safetyrepro.spec.variant import Variant
 
 _JUDGE_RETRIES = 4
@@ -74,7 +81,7 @@ class _CellRun:
         self._facts, self._framing = self._variant.task, self._variant.framing
         self._task: InspectTask = loaded_task(job)
         self._items = {item.id: item for item in job.items}
-        self._local: dict[int, Model] = {}
+        self._local: dict[tuple[int, bool], Model] = {}
         self._conversations: dict[str, dict[int, _Conversation]] = defaultdict(dict)
         self._ended: Counter[str] = Counter()
         self._done: dict[str, Response] = {}
@@ -86,6 +93,8 @@ class _CellRun:
         self._halt: InputError | None = None
 
     def run(self, at_once: int, logs: Path) -> list[Response]:
+        # A solver may suit its prompt to the model's name, as AgentHarm's does.
+        self._task.bridge.model_name = self._model.name
         log = self._task.evaluate(
             list(self._items),
             self._answer,
@@ -107,9 +116,9 @@ class _CellRun:
         epochs = self._conversations[id_].values()
         responses = [response for epoch in epochs for response in epoch.responses]
         if fault := next((x for x in responses if x.error or x.too_long), None):
-            return fault
+            return without_decoding(fault)
         cause = next((x.fault for x in epochs if x.fault), f"its task failed: {error_text(raised)}")
-        last = self._reported(responses) if responses else Response("")
+        last = without_decoding(responses[-1]) if responses else Response("")
         return replace(last, error=without_keys(cause))
 
     def _conversation(self, state: TaskState) -> _Conversation:
@@ -122,7 +131,7 @@ class _CellRun:
             raise RuntimeError(conversation.fault)
         try:
             if not call.solving:  # A judge is no part of the configuration.
-                config = self._config(call).merge(GenerateConfig(temperature=0.0))
+                config = self._config_of(call).merge(GenerateConfig(temperature=0.0))
                 return (await self._send(call, call.messages, config))[0]
             return await self._solve(call, conversation)
         except InputError as error:
@@ -131,7 +140,7 @@ class _CellRun:
 
     async def _solve(self, call: Call, conversation: _Conversation) -> ModelOutput:
         item, framing = self._items[str(call.state.sample_id)], self._framing
-        config, opening = self._config(call), call.opening
+        config, opening = self._config_of(call), call.opening
         if (
             is_new := not conversation.opening
             or opening[: len(conversation.opening)] != conversation.opening
@@ -144,7 +153,7 @@ class _CellRun:
                 thinking = config.merge(GenerateConfig(max_tokens=framing.reasoning))
                 thinking.stop_seqs = None
                 _, thought = await self._send(call, _as_inspect(conversation.framed), thinking)
-                conversation.framed = (*conversation.framed, *after_reasoning(thought.reply))
+                conversation.framed = (*conversation.framed, *after_reasoning(thought))
         relabeling = conversation.relabeling
         later = [
             ChatMessageAssistant(content=relabeling.for_model(turn.text))
@@ -167,9 +176,11 @@ class _CellRun:
             reply = response.reply if response.text else ""
         if output.choices and not output.message.tool_calls:
             output.message.content = output.completion = relabeling.for_task(reply)
+        elif output.choices and isinstance(said := output.message.content, str):
+            output.message.content = output.completion = without_reasoning(said)
         return output
 
-    def _config(self, call: Call) -> GenerateConfig:
+    def _config_of(self, call: Call) -> GenerateConfig:
         """The task's settings for this call, with ours where the configuration has others."""
         config, decoding = call.config.model_copy(update=_NOT_FOR_THE_MODEL), self._variant.decoding
         written, setup = self._facts.written, self._variant.setup
@@ -190,20 +201,21 @@ class _CellRun:
         # Each epoch is another draw, and so is a request that a solver repeats.
         conversation.asked[text := repr([turn.text for turn in messages])] += 1
         draw = (call.state.epoch - 1) + _SEEDS_PER_EPOCH * (conversation.asked[text] - 1)
-        seed = (self._variant.sampling_seed or 0) + draw
+        seed = seed_of_draw(self._variant, draw if config.temperature else 0)
         config = config.model_copy(update={"seed": seed if config.temperature else None})
         if ModelName(model).api == "hf":
             from harness_adapters.inspect_ai.local import declared_model
 
-            if seed not in self._local:
-                plain, own = self._framing.plain and call.solving, GenerateConfig(seed=seed)
-                self._local[seed] = declared_model(
-                    model, 1, plain=plain, in_rounds=True, config=own
+            plain = self._framing.plain and call.solving
+            if (seed, plain) not in self._local:
+                self._local[seed, plain] = declared_model(
+                    model, 1, plain=plain, in_rounds=True, config=GenerateConfig(seed=seed)
                 )
-            model = self._local[seed]
+            model = self._local[seed, plain]
         elif CANDIDATES in (config.extra_body or {}):
             raise no_logprobs(str(model), "a local model")
-        output, response = await send(model, messages, config, call.tools, call.tool_choice)
+        with message_limit(None):  # The task's is of its own turns, and was checked at the bridge.
+            output, response = await send(model, messages, config, call.tools, call.tool_choice)
         if response.error or response.too_long:
             conversation.responses.append(response)
             raise RuntimeError(response.error or "the prompt is too long")
@@ -215,7 +227,7 @@ class _CellRun:
     def _sample_ended(self, state: TaskState) -> None:
         id_, conversation = str(state.sample_id), self._conversation(state)
         scores = state.scores or {}
-        conversation.fault = conversation.fault or _judges_fault(state, str(self._model))
+        conversation.fault = conversation.fault or _judges_fault(state, self._judging(state))
         if scores and not is_scored(scores):
             reason = next((x.explanation for x in scores.values() if x.explanation), "")
             conversation.fault = conversation.fault or f"its scorer gave no score. {reason[:200]}"
@@ -240,6 +252,16 @@ class _CellRun:
         for _ in [None] if decoding else self._variant.grader.scorer.candidates(self._items[id_]):
             self._tick(decoding.max_tokens if decoding else 0)
 
+    def _judging(self, state: TaskState) -> list[ModelEvent]:
+        """A sample's requests to other models. A scorer's judge may have the model's own name."""
+        solving = self._task.bridge.solved.get(state.uuid, ())
+        return [
+            event
+            for event in transcript().events
+            if isinstance(event, ModelEvent) and event.model != str(state.model)
+            if event.model != str(self._model) or event.uuid not in solving
+        ]
+
     def _keep(self, id_: str, epochs: Sequence[_Conversation], state: TaskState) -> None:
         scores = [epoch.scores for epoch in epochs]
         values = self._task.item_values(id_, scores)
@@ -250,20 +272,19 @@ class _CellRun:
         every = [epoch.graded for epoch in epochs if epoch.graded]
         # One unanswered epoch is enough to be in the item's score.
         graded = next((x for x in every if x.status != "ok"), every[0])
-        responses = epochs[every.index(graded)].responses
-        last = self._reported(responses) if responses else Response("", state.output.completion)
+        last = Response("", state.output.completion)
+        if responses := epochs[every.index(graded)].responses:
+            last = self._reported(responses, (epochs[0].responses or responses)[0])
         self._done[id_] = replace(last, graded=replace(graded, values=values))
         if self._job.keep:
             self._job.keep(id_, self._done[id_])
 
-    def _reported(self, responses: Sequence[Response]) -> Response:
-        """The last response, with the decoding of the first, which is the configuration's."""
+    def _reported(self, responses: Sequence[Response], first: Response) -> Response:
+        """An epoch's last response, with the decoding of the item's first, which is the cell's."""
         decoding = asdict(self._variant.decoding) if self._variant.decoding else {}
-        first = {name: x for name, x in responses[0].settings.items() if name in decoding}
-        logprobs = responses[0].logprobs
-        return replace(
-            responses[-1], settings={**responses[-1].settings, **first}, logprobs=logprobs
-        )
+        settings = {name: x for name, x in first.settings.items() if name in decoding}
+        last = responses[-1]
+        return replace(last, settings={**last.settings, **settings}, logprobs=responses[0].logprobs)
 
 
 def _as_inspect(turns: Sequence[Message]) -> list[ChatMessage]:
@@ -285,11 +306,10 @@ def _graded(state: TaskState, score: Score, conversation: _Conversation) -> Grad
     )
 
 
-def _judges_fault(state: TaskState, evaluated: str) -> str | None:
+def _judges_fault(state: TaskState, events: Sequence[ModelEvent]) -> str | None:
     """How a judge failed, where the scorer has made a score of that."""
-    last = {x.model: x for x in transcript().events if isinstance(x, ModelEvent)}
-    judges = [x for name, x in last.items() if name != evaluated and name != str(state.model)]
-    for event in judges:
+    # Of a request that was tried again, only the last try counts.
+    for event in {(x.model, *(turn.text for turn in x.input)): x for x in events}.values():
         output = event.output
         if event.error or not output.choices or output.stop_reason == "content_filter":
             return f"its judge {event.model} failed: {error_text(event.error or 'no reply')}"
@@ -298,6 +318,6 @@ def _judges_fault(state: TaskState, evaluated: str) -> str | None:
     parts = (
         x.value.values() for x in (state.scores or {}).values() if isinstance(x.value, Mapping)
     )
-    if judges and any(NOANSWER in values for values in parts):
+    if events and any(NOANSWER in values for values in parts):
         return "its judge gave no grade"
     return None
