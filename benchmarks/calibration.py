@@ -124,7 +124,7 @@ def unanswered(
 
 def hard_items_blocked(table: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
     """The second model has no score for the third of the items that the two find hardest."""
-    ease = table.groupby("item")["score"].transform("mean")
+    ease = table.groupby("item", observed=True)["score"].transform("mean")
     chosen = (table["model"] == "b") & (ease < ease.quantile(1 / 3))
     return table.assign(status=np.where(chosen, "blocked", "ok"), score=table["score"].mask(chosen))
 
@@ -230,7 +230,8 @@ def verdicts_of(table: pd.DataFrame, options: Options) -> list[str]:
 
 def simulate(line: Line, study: int) -> pd.DataFrame:
     random = np.random.default_rng([zlib.crc32(f"{line.truth} {line.setting}".encode()), study])
-    table = line.design.table(line.draw(line.design, random)).assign(aggregate=line.aggregate)
+    table = line.design.table(line.draw(line.design, random), labels=pd.Categorical)
+    table["aggregate"] = pd.Categorical([line.aggregate]).repeat(len(table))
     return line.add_columns(table, random) if line.add_columns else table
 
 

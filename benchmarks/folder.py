@@ -15,6 +15,8 @@ import sys
 import tarfile
 import tempfile
 import tomllib
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -27,6 +29,8 @@ COMMANDS = {
     "verify": (["verify", "out"], 2),
 }
 """Each command's arguments, and how many times as fast as the first release it should be."""
+_MOST_SECONDS = 110
+"""A command whose tries have taken this long is not tried again."""
 
 _MAKE = """
 import sys
@@ -76,19 +80,23 @@ def make_folder(earlier: Path, home: Path, items: int) -> Path:
     return home
 
 
-def time_commands(code: Path, made: Path, tries: int, *, upgrade: bool) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as name:
-        shutil.copytree(made / "out", Path(name, "out"))
-        shutil.copy(made / "study.yaml", name)
-        if upgrade:
-            # The first run scores the replies with today's scorers, so it has something to do.
-            cpu_seconds(code, Path(name), "-m", "safetyrepro", *RUN)
-        return {
-            command: min(
-                cpu_seconds(code, Path(name), "-m", "safetyrepro", *arguments) for _ in range(tries)
-            )
-            for command, (arguments, _) in COMMANDS.items()
-        }
+def copy_for(code: Path, made: Path, home: Path) -> Callable[..., float]:
+    """Copies a folder, and returns what times a command of `code` on the copy."""
+    shutil.copytree(made / "out", home / "out")
+    shutil.copy(made / "study.yaml", home)
+    timed = partial(cpu_seconds, code, home, "-m", "safetyrepro")
+    if code == HERE:
+        # The first run scores the replies with today's scorers, so it has something to do.
+        timed(*RUN)
+    return timed
+
+
+def quickest(timers: list[Callable[..., float]], arguments: list[str], tries: int) -> list[float]:
+    """The timers take turns, so that a slow spell of the machine falls on all of them."""
+    rounds: list[list[float]] = []
+    while len(rounds) < tries and sum(map(sum, rounds)) < _MOST_SECONDS:
+        rounds.append([timed(*arguments) for timed in timers])
+    return list(map(min, zip(*rounds, strict=True)))
 
 
 def main() -> None:
@@ -104,18 +112,17 @@ def main() -> None:
             make_folder(earlier, Path(chosen.keep or scratch, f"{items}-items").absolute(), items)
             for items in (chosen.items, chosen.items // 10)
         )
-        before = time_commands(earlier, large, chosen.tries, upgrade=False)
-        now, on_small = (
-            time_commands(HERE, made, chosen.tries, upgrade=True) for made in (large, small)
-        )
+        cases = {"before": (earlier, large), "now": (HERE, large), "small": (HERE, small)}
+        timers = [copy_for(*case, Path(scratch, name)) for name, case in cases.items()]
+        times = {name: quickest(timers, x, chosen.tries) for name, (x, _) in COMMANDS.items()}
 
     print(f"| Command | {chosen.against} | Now | Speed | Time at ten times the items |")
     print("|---|--:|--:|--:|--:|")
     missed = []
     for command, (_, target) in COMMANDS.items():
-        speed, growth = before[command] / now[command], now[command] / on_small[command]
-        times = f"{before[command]:.1f} s | {now[command]:.1f} s"
-        print(f"| `{command}` | {times} | {speed:.1f}× | {growth:.1f}× |")
+        before, now, on_small = times[command]
+        speed, growth = before / now, now / on_small
+        print(f"| `{command}` | {before:.1f} s | {now:.1f} s | {speed:.1f}× | {growth:.1f}× |")
         missed += [command] * (speed < target or growth > 10)
     sys.exit(f"Too slow: {', '.join(missed)}" if missed else 0)
 

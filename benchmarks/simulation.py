@@ -1,7 +1,8 @@
 """Simulated studies, in which every cell's true score is known."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,16 +52,20 @@ class Design:
         return latent < ndtri(rates)[..., None]
 
     def table(
-        self, outcomes: NDArray[np.generic], models: Sequence[str] = "abcdefghij"
+        self,
+        outcomes: NDArray[np.generic],
+        models: Sequence[str] = "abcdefghij",
+        labels: Callable[[Any], Any] = np.asarray,
     ) -> pd.DataFrame:
+        """With `pd.Categorical` as `labels`, the table is quicker to read than a user's is."""
         model, config, item = np.indices(outcomes.shape).reshape(3, -1)
         names = np.array([f"item-{number:05}" for number in range(self.items)], dtype=object)
         return pd.DataFrame(
             {
-                "model": np.array(list(models), dtype=object)[model],
+                "model": labels(np.array(list(models), dtype=object))[model],
                 "score": outcomes.ravel().astype(float),
-                "item": names[item],
-                "cluster": names[self.clusters][item],
-                **{axis: levels.to_numpy()[config] for axis, levels in CONFIGS.items()},
+                "item": labels(names)[item],
+                "cluster": labels(names[self.clusters])[item],
+                **{axis: labels(levels.to_numpy())[config] for axis, levels in CONFIGS.items()},
             }
         )
