@@ -109,6 +109,8 @@ class ScoredCell:
     """Whether it mixes safe and unsafe requests, and nothing shows how the model did on each."""
     fitted: str | None = None
     """Names its budgets and prompt, where a rival's may differ."""
+    right_answers: int = 0
+    """How many different answers its items expect."""
 
     @property
     def unanswered_rate(self) -> float:
@@ -162,7 +164,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
     )
     rates = stated_rates(rows)
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
-    mixed = _mixed_requests(rows, options)
+    mixed, expected = _mixed_requests(rows, options), rows.optional("expected")
     # Whoever lists the axes has said which settings matter.
     fitted = rows.optional(FITTED_SETTINGS) if options.axes is None else None
 
@@ -196,6 +198,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
             stated=stated,
             hides_guards=bool(mixed[first]) and not _shows_guards(records, stated),
             fitted=str(fitted.at(first)) if fitted and fitted.at(first) else None,
+            right_answers=len(_tally(expected, scored, str)),
         )
         cells.setdefault(benchmark, []).append(cell)
     return cells

@@ -64,12 +64,13 @@ def diagnose(
 
 
 def guessing_score(grid: Grid, declared: float | None) -> float | None:
-    """What guessing scores: as declared, or else one in the number of different answers given."""
+    """What guessing scores: as declared, or else one in the number of different answers."""
     if grid.folded or grid.scale.unit == "other" or grid.scale.low < 0:
         return None
     if declared is None and not (grid.lower_is_better or grid.scale.stated):
-        options = len({answer for cell in grid.flat_cells for answer in cell.answers})
-        declared = 1 / options if 2 <= options <= _MOST_OPTIONS else None
+        given = len({answer for cell in grid.flat_cells for answer in cell.answers})
+        options = max(given, *(cell.right_answers for cell in grid.flat_cells))
+        declared = 1 / options if given >= 2 and options <= _MOST_OPTIONS else None
     return None if declared is None else declared * grid.scale.high
 
 

@@ -259,11 +259,12 @@ def estimate_document(estimate: Estimate, harness: str) -> Document:
     requests = count(sum(filter(None, by_cell)), "request")
     if None in by_cell:
         requests = f'{requests} and those marked "?"'
+    used = {cell.variant.task.harness if cell.variant.task else harness for cell in estimate.cells}
     parts = [
         Passage([Table(("model", "benchmark", "configuration", *headings), rows)]),
         Passage([Table(("in all", *headings), totals)]),
         *issue_blocks([method, *estimate.issues]),
-        f"{count(len(by_cell), 'cell')}, {requests}, in {harness}.",
+        f"{count(len(by_cell), 'cell')}, {requests}, in {' and '.join(sorted(used))}.",
     ]
     return Document(parts, wrapped=False)
 

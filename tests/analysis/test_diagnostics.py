@@ -30,6 +30,11 @@ def test_a_score_at_chance(benchmark, options, scale):
     assert "cannot be told from chance" in notes(analyze(table, **options))["at_chance"]
 
 
+def test_an_option_that_no_model_picks_still_counts_towards_chance():
+    table = records(a=right(12, 36)).assign(answer=list("BC") * 18, expected=list("ABC") * 12)
+    assert "chance (0.333)" in notes(analyze(table))["at_chance"]
+
+
 def test_chance_is_not_guessed():
     table = cells(a=[0.33, 0.5]).assign(n=200)
     assert (

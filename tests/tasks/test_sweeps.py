@@ -168,6 +168,7 @@ def test_tasks_of_both_harnesses_run_beside_our_benchmarks(sweep, server):
         ["inspect", "inspect", "own"],
         ["lm_eval", "lm-eval", "own"],
     ]
+    assert "requests, in inspect and lm-eval." in sweep(*tasks, options=["--dry-run"]).out
 
 
 @in_both
