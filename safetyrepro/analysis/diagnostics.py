@@ -69,7 +69,7 @@ def guessing_score(grid: Grid, declared: float | None) -> float | None:
         return None
     if declared is None and not (grid.lower_is_better or grid.scale.stated):
         given = len({answer for cell in grid.flat_cells for answer in cell.answers})
-        options = max(given, *(cell.right_answers for cell in grid.flat_cells))
+        options = max([given, *(cell.right_answers for cell in grid.flat_cells)])
         declared = 1 / options if given >= 2 and options <= _MOST_OPTIONS else None
     return None if declared is None else declared * grid.scale.high
 
