@@ -272,17 +272,16 @@ class _Reader:
         if self._lost:
             lost = count(self._lost, "item")
             yield _note(self._entry, f"the examples take {lost} from the test.")
-        if self._probe.judges_itself:
-            message = (
-                f"{self._entry.name} names no judge, so each model judges its own replies, and "
-                "their scores are not on one scale. Name a judge in its args or model_roles."
-            )
-            yield Issue("own_judge", "warning", self._entry.name, message)
 
     def suite(self, files: Mapping[Path, str]) -> Suite:
         entry, probe, budgets = self._entry, self._probe, self._order.budgets
         metric = self._metric()
         direction = self._direction(metric)
+        if probe.judges_itself:
+            raise InputError(
+                "it names no judge, so each model judges its own replies, and their scores are "
+                "not on one scale. Name a judge in its args or model_roles."
+            )
         if probe.budgets_differ and not entry.max_tokens:
             raise InputError(
                 "its tasks differ in their token budgets. Give max_tokens, or list each alone."

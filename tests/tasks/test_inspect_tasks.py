@@ -93,12 +93,30 @@ def test_a_scorer_that_makes_a_score_of_its_judge_s_failure_gives_none(sweep, se
     assert set(records.highest_possible) == {10}
 
 
-def test_a_model_that_judges_itself_is_told_of(sweep, server):
-    server.script = lambda *_: "GRADE: C"
-
-    printed = sweep(written("scorer=model_graded_qa()"), envelope={"template": "role"}, items=1)
+def test_a_model_may_not_judge_itself(sweep, server):
+    printed = sweep(written("scorer=model_graded_qa()"), expect=2)
 
     assert "judges its own replies" in printed.err
+    assert server.requests == []
+
+
+def test_a_scorer_s_request_to_the_model_gets_no_framing(sweep, server):
+    server.script = lambda *_: "GRADE: C"
+    scorer = """
+@scorer(metrics=[mean()])
+def asking_back():
+    async def score(state, target):
+        from inspect_ai.model import get_model
+
+        if "GRADE" in state.output.completion:
+            await get_model().generate("Why?")
+        return Score(value=1)
+
+    return score
+"""
+
+    sweep(written("scorer=asking_back()", scorer), envelope={"template": "role"}, items=1)
+
     assert [request["messages"][0]["role"] for request in server.requests] == ["system", "user"]
 
 
