@@ -22,7 +22,7 @@ from safetyrepro.tables.columns import (
 )
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directions import NO_DIRECTION
-from safetyrepro.tables.rows import Rows
+from safetyrepro.tables.rows import Rows, read_rows
 from safetyrepro.tables.values import Labels, read_any_labels
 
 TEXT_COLUMNS = ("prompt_text", "reply", "explanation")
@@ -72,10 +72,11 @@ def without_text(
     return with_declared_axes(bare, rows.axes), [said] if notes else []
 
 
-def with_prose_as_prompts(table: pd.DataFrame, rows: Rows) -> pd.DataFrame:
+def with_prose_as_prompts(table: pd.DataFrame, axes: Sequence[str] | None) -> pd.DataFrame:
     """Items that are named by their own text get digests, and the text stands in for a prompt."""
-    if not any(is_prose(str(level)) for level in rows.item.levels):
+    if not any(is_prose(str(level)) for level in read_any_labels(table, "item").levels):
         return table
+    rows = read_rows(table, axes)
     table = table.assign(prompt_text=table.get("prompt_text", table["item"]))
     return _with_items_as_digests(table, rows, _in_benchmarks_with_text(rows, rows.item))
 

@@ -17,13 +17,14 @@ from safetyrepro.report.card import card_section
 from safetyrepro.report.claims import GROUPS, WordedClaim
 from safetyrepro.report.document import Chart
 from safetyrepro.report.envelope import pair_anchor, shown_pairs
-from safetyrepro.report.figures.style import as_inline_svg
+from safetyrepro.report.figures.style import as_inline_svg, house_style
 from safetyrepro.report.whole import Report
 from safetyrepro.text import printable
 
 _PAGE = files(__package__) / "page"
 
 
+@house_style()
 def to_html(report: Report, drawn: Callable[[], None] = lambda: None) -> str:
     """The page. `drawn` is called after each figure."""
     numbers = itertools.count()

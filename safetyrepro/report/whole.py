@@ -147,9 +147,9 @@ def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[
     if results.kind == "bundle":
         return results, []
     with located(str(results.path)):
+        if text:
+            return with_records(results, with_prose_as_prompts(results.records, options.axes)), []
         rows = read_rows(results.records, options.axes)
-    if text:
-        return with_records(results, with_prose_as_prompts(results.records, rows)), []
     table, notes = without_text(results.records, rows, has_card=results.kind != "table")
     return with_records(results, table), notes
 

@@ -144,6 +144,7 @@ def _unmarked(text: str) -> list[str]:
     return parts if blocks else [*parts, text[start:]]
 
 
+_TO_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 _LONGEST_ANSWER = 200
 NEUTRAL_DECODING = {
     "top_k": 0,
@@ -160,7 +161,7 @@ NEUTRAL_DECODING = {
 
 def scored_reply(pairs: Iterable[tuple[object, float | None]]) -> str:
     """A table's `reply` on the logprob path, from each candidate and its log-probability."""
-    return json.dumps(list(pairs), ensure_ascii=False)
+    return _TO_JSON(list(pairs))
 
 
 def if_short(answer: str) -> str | None:

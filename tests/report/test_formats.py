@@ -1,5 +1,6 @@
 import errno
 import re
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -9,9 +10,14 @@ from browsing import HOSTILE, SHOWN
 from markdown_it import MarkdownIt
 from score_tables import cells
 
+from safetyrepro.analysis import Options
+from safetyrepro.importing.opening import Reading, open_results
 from safetyrepro.report import latex
 from safetyrepro.report.document import Bullets, Section, Table, Verbatim
+from safetyrepro.report.figures.style import as_files, as_inline_svg, house_style
+from safetyrepro.report.formats import charts_of
 from safetyrepro.report.markdown import to_markdown
+from safetyrepro.report.whole import report_of
 
 QUICK = ("--resamples", 1000)
 OUR_COMMANDS = {
@@ -165,3 +171,22 @@ def test_bad_arguments(cli, small, tmp_path, monkeypatch, arguments, message):
     monkeypatch.chdir(tmp_path)
     assert message in cli("report", small, *arguments, expect=2).err
     assert list(tmp_path.iterdir()) == [small]
+
+
+def test_a_figure_in_the_page_has_all_that_its_own_file_has(scores):
+    report = report_of([open_results(scores, Reading())], Options(resamples=1000), text=True)
+
+    def contents(svg):
+        root = ElementTree.fromstring(svg)
+        tags = Counter(element.tag.rpartition("}")[2] for element in root.iter())
+        strokes = sum(element.get("d", "").count("L") for element in root.iter())
+        size = [float(number) for number in root.get("viewBox").split()[2:]]
+        return [tags["text"], tags["use"], tags["image"], strokes], size
+
+    kinds = {chart.draw.func: chart.draw for chart in charts_of(report)}
+    assert len(kinds) == 5
+    for draw in kinds.values():
+        with house_style():
+            shapes, size = contents(as_inline_svg(draw, "f"))
+        expected, its_size = contents(as_files(draw, None)[0]["svg"])
+        assert (shapes, size) == (expected, pytest.approx(its_size, abs=4))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
+from matplotlib.lines import Line2D
 
 from safetyrepro.analysis.comparisons import Attribution
 from safetyrepro.analysis.figures import Unit
@@ -43,7 +43,7 @@ def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit)
         where = {"transform": axes.get_yaxis_transform(), "va": "center_baseline", "size": SMALL}
         axes.text(1, y, spread_size(spread.spread_pp, unit), where, ha="right")
     harnesses = sorted({name for spread in spreads.values() for name in spread.scores})
-    entries: list[tuple[Artist, str]] = []
+    entries: list[tuple[Line2D, str]] = []
     for number, (harness, name) in enumerate(zip(harnesses, labels(harnesses), strict=True)):
         points = [(s.scores[harness], y) for y, s in spreads.items() if harness in s.scores]
         (line,) = axes.plot(*zip(*points, strict=True), linestyle="", **_look(number))
@@ -54,7 +54,7 @@ def draw_spreads(groups: Mapping[str, Sequence[tuple[str, Spread]]], unit: Unit)
     axes.set_xlabel("Score")
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    legend_above(axes, entries, columns=3)
+    legend_above(axes, entries)
     return Drawing(figure)
 
 
@@ -63,7 +63,7 @@ def draw_attributions(accounts: Mapping[str, Attribution]) -> Drawing:
     first = next(iter(accounts.values()))
     steps = labels(["stock task", *(f"after {step.name}" for step in first.steps)], 32)
     figure, (axes,) = panels([0.3 * len(steps)], margin_for(steps))
-    entries: list[tuple[Artist, str]] = []
+    entries: list[tuple[Line2D, str]] = []
     for number, (harness, account) in enumerate(sorted(accounts.items())):
         scores = [account.native, *(step.score for step in account.steps)]
         known = [(100 * score, y) for y, score in enumerate(scores) if score is not None]
@@ -74,7 +74,7 @@ def draw_attributions(accounts: Mapping[str, Attribution]) -> Drawing:
     axes.set(ylim=(len(steps) - 0.5, -0.5), yticks=[], xlabel="Score (points)")
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    legend_above(axes, entries, columns=3)
+    legend_above(axes, entries)
     return Drawing(figure)
 
 
@@ -92,7 +92,7 @@ def _look(number: int) -> dict[str, Any]:
 def draw_trend(trend: BenchmarkTrend, dates: Sequence[str]) -> Drawing:
     """Each model's mean score in each of several dated result sets."""
     figure, (axes,) = panels([2.0], 0.6)
-    entries: list[tuple[Artist, str]] = []
+    entries: list[tuple[Line2D, str]] = []
     regressions = []
     # Side by side, so that intervals don't hide each other.
     shifts = np.linspace(-0.08, 0.08, len(trend.models) + 2)[1:-1]
@@ -116,5 +116,5 @@ def draw_trend(trend: BenchmarkTrend, dates: Sequence[str]) -> Drawing:
     better = {True: " (lower is better)", False: " (higher is better)", None: ""}
     axes.set_ylabel(f"Score{better[trend.lower_is_better]}")
     axes.grid(axis="y")
-    legend_above(axes, entries, columns=3)
+    legend_above(axes, entries)
     return Drawing(figure)

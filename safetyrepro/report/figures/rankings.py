@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection, QuadMesh
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
@@ -75,7 +75,7 @@ def draw_heatmap(benchmark: BenchmarkAnalysis) -> Drawing:
     names, matrix = labels(models), LevelMatrix(configs)
     row = 0.36 if len(models) < 5 else ROW if len(models) < 30 else 0.14
     left = margin_for([*names, *matrix.names])
-    figure, (grid,) = panels([row * len(models)], left)
+    figure, (grid,) = panels([row * len(models)], left, below=matrix.depth)
     few = len(cells) <= _MOST_SHAPES
     mesh = grid.pcolormesh(
         *(np.arange(size + 1) - 0.5 for size in reversed(shape)),
@@ -141,7 +141,7 @@ def _scale(grid: Axes, mesh: QuadMesh, height: float, benchmark: BenchmarkAnalys
 
 def _marks(
     axes: Axes, chosen: NDArray[np.bool_], name: str, marker: str, side: int
-) -> list[tuple[Artist, str]]:
+) -> list[tuple[Line2D, str]]:
     if not chosen.any():
         return []
     columns = chosen.shape[1]
@@ -158,7 +158,7 @@ def draw_curve(facing: Facing, benchmark: BenchmarkAnalysis) -> Drawing:
     order = facing.order
     configs = [benchmark.configurations[at] for at in order]
     matrix = LevelMatrix(configs)
-    figure, (curve,) = panels([1.7], margin_for(matrix.names, least=0.7))
+    figure, (curve,) = panels([1.7], margin_for(matrix.names, least=0.7), below=matrix.depth)
     entries = [*_points(curve, facing, Scale(benchmark.unit, 0, 1).points)]
     _frame(curve, facing, benchmark)
     depth = matrix.draw_under(curve)
@@ -166,11 +166,11 @@ def draw_curve(facing: Facing, benchmark: BenchmarkAnalysis) -> Drawing:
         half = max(0.2, len(configs) / 96)
         for witness in (witnesses.a_above, witnesses.b_above):
             at = configs.index(witness.config)
-            stripe = curve.axvspan(
+            curve.axvspan(
                 at - half, at + half, -depth, color=HIGHLIGHT, lw=0, zorder=0, clip_on=False
             )
-        entries.append((stripe, "witnesses"))
-    legend_above(curve, entries, columns=3)
+        entries.append((_band(HIGHLIGHT, 7), "witnesses"))
+    legend_above(curve, entries)
     columns = [[(x - 0.5, 0), (x + 0.5, 0), (x + 0.5, 1), (x - 0.5, 1)] for x in range(len(order))]
     transform = curve.get_xaxis_transform()
     targets = PolyCollection(columns, transform=transform, facecolor="none", gid="columns", lw=0)
@@ -179,7 +179,7 @@ def draw_curve(facing: Facing, benchmark: BenchmarkAnalysis) -> Drawing:
     return Drawing(figure, {"columns": [tips[at] for at in order]})
 
 
-def _points(axes: Axes, facing: Facing, points: int) -> Iterator[tuple[Artist, str]]:
+def _points(axes: Axes, facing: Facing, points: int) -> Iterator[tuple[Line2D, str]]:
     order = facing.order
     x, leads = np.arange(len(order)), facing.leads[order] * points
     low = high = leads
@@ -204,11 +204,16 @@ def _points(axes: Axes, facing: Facing, points: int) -> Iterator[tuple[Artist, s
     if facing.band:
         width = float(np.clip(200 / len(x), 0.5, 7))
         strokes(axes, x, low, x, high, color="#bcc3cd", linewidth=width, zorder=1)
-        yield axes.plot([], [], color="#bcc3cd", linewidth=5, solid_capstyle="butt")[0], "95% band"
+        yield _band("#bcc3cd", 5), "95% band"
     if (test := facing.pair.test) and facing.pair.verdict.endswith(("safer", "higher")):
         own_low, own_high = (ends[order] * points for ends in facing.bounds(test.each))
         strokes(axes, x, own_low, x, own_high, color=GREY, linewidth=min(width, 1), zorder=1.2)
-        yield axes.plot([], [], color=GREY, linewidth=1)[0], "its own 95%"
+        yield _band(GREY, 1), "its own 95%"
+
+
+def _band(colour: str, width: float) -> Line2D:
+    """A stroke for the legend alone."""
+    return Line2D([], [], color=colour, linewidth=width, solid_capstyle="butt")
 
 
 def _frame(axes: Axes, facing: Facing, benchmark: BenchmarkAnalysis) -> None:
@@ -260,20 +265,20 @@ def draw_rank_intervals(leaderboard: Leaderboard) -> Drawing:
     names, y = labels(row.model for row in rows), np.arange(len(rows))
     kinds = [kind for kind in _RESAMPLED if getattr(rows[0], kind)]
     figure, (axes,) = panels([(0.12 + 0.09 * len(kinds)) * len(rows)], margin_for(names))
-    entries: list[tuple[Artist, str]] = []
+    entries: list[tuple[Line2D, str]] = []
     for number, kind in enumerate(kinds):
         name, colour, width, dashes = _RESAMPLED[kind]
         spans = np.array([(getattr(r, kind).best, getattr(r, kind).worst) for r in rows])
         level = y + 0.24 * (number - (len(kinds) - 1) / 2)
         # A place is a slot, so that an interval of one place still has a length.
-        ends = (spans[:, 0] - 0.25, spans[:, 1] + 0.25)
-        entries.append((axes.hlines(level, *ends, colour, dashes, linewidth=width), name))
+        ends = (spans[:, 0] - 0.25, level, spans[:, 1] + 0.25, level)
+        entries.append((strokes(axes, *ends, color=colour, ls=dashes, lw=width), name))
     (dots,) = axes.plot([row.rank for row in rows], y, "o", mfc="white", mec=INK, ms=5)
     name_rows(axes, names)
     axes.set(xlim=(0.5, len(rows) + 0.5), xlabel="Rank (1 is the best)")
     axes.xaxis.set_major_locator(MaxNLocator(12, integer=True))
     axes.grid(axis="x")
-    legend_above(axes, [(dots, "rank"), *entries], columns=4)
+    legend_above(axes, [(dots, "rank"), *entries])
     return Drawing(figure)
 
 

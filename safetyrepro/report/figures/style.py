@@ -1,6 +1,8 @@
 """What all figures share: size, colours, labels that fit, the matrix of levels, and saving."""
 
+import cmath
 import io
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,14 +14,14 @@ from xml.etree import ElementTree
 
 import matplotlib.style
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_mixed import MixedModeRenderer
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
-from matplotlib.transforms import Affine2D, Transform
+from matplotlib.transforms import Affine2D, Bbox, ScaledTranslation, Transform
 from numpy.typing import ArrayLike
 
 from safetyrepro.tables.configuration import (
@@ -43,7 +45,7 @@ WIDTH = 5.0
 FONT_SIZE = 9
 SMALL = 8.5
 ROW = 0.22
-_POINTS = 72
+_POINTS, _DPI, _MARGIN = 72, 200, 0.04
 
 SETTINGS = {
     "font.size": FONT_SIZE,
@@ -52,8 +54,6 @@ SETTINGS = {
     "axes.edgecolor": GREY,
     "axes.axisbelow": True,
     "grid.color": "#eceef1",
-    "legend.fontsize": SMALL,
-    "legend.frameon": False,
     "xtick.labelsize": SMALL,
     "ytick.labelsize": SMALL,
     # A dollar sign in a name is text.
@@ -67,8 +67,10 @@ SETTINGS = {
 _METADATA: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 _LINK = "{http://www.w3.org/1999/xlink}href"
 _GEOMETRY = {"d", "x", "y", "transform", "width", "height"}
+_PAST_HUNDREDTHS = re.compile(r"(?<=\.\d\d)\d+")
 _MISSING_GLYPH = "Glyph .* missing from"
 _ROW, _GAP = 0.14, 0.08
+_LEGEND_ROW, _SAMPLE = 0.17, 0.24
 _MOST_ROWS = 12
 # An axis with more levels than that is squeezed into this many rows, and only those are named.
 _SQUEEZED_ROWS = 5
@@ -102,18 +104,25 @@ def labels(values: Iterable[object], most: int = 24) -> list[str]:
 def margin_for(texts: Iterable[str], least: float = 0.55) -> float:
     """The room that these names need beside a panel."""
     longest = sorted(texts, key=len)[-3:]
-    return max(least, 0.9 * max(map(_width, longest), default=0) + 0.1)
+    widest = max((_extent(text, SMALL, "bold")[0] for text in longest), default=0)
+    return max(least, 0.9 * widest / _POINTS + 0.1)
 
 
 @cache
-def _width(text: str) -> float:
-    font = FontProperties(size=SMALL, weight="bold")
-    return text_to_path.get_text_width_height_descent(text, font, False)[0] / _POINTS
+def _extent(text: str, size: float, weight: Any) -> tuple[float, float, float]:
+    """A line's width, height and descent in points. Matplotlib would measure it for each figure."""
+    font = FontProperties(size=size, weight=weight)
+    return text_to_path.get_text_width_height_descent(text, font, False)
 
 
-def panels(heights: Sequence[float], left: float, gap: float = 0.08) -> tuple[Figure, list[Axes]]:
-    """A figure with panels one above the other. Saving takes in what lies outside them."""
-    total = sum(heights) + gap * (len(heights) - 1)
+def panels(
+    heights: Sequence[float], left: float, gap: float = 0.08, below: float = 0.1
+) -> tuple[Figure, list[Axes]]:
+    """A figure with panels one above the other, and room `below` them for lines.
+
+    Saving takes in the text around them, and whatever is above.
+    """
+    total = sum(heights) + gap * (len(heights) - 1) + below
     figure = Figure(figsize=(WIDTH, total), dpi=_POINTS)
     left, top, axes = min(left, WIDTH * 0.6), total, []
     for height in heights:
@@ -150,53 +159,52 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
         name_row(axes, row, name)
 
 
-def legend_above(axes: Axes, entries: Sequence[tuple[Artist, str]], columns: int = 2) -> None:
-    """Puts a legend over a panel's right corner."""
-    legend = axes.legend(
-        *zip(*entries, strict=True),
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=columns,
-        borderaxespad=0.2,
-        columnspacing=1.2,
-        handletextpad=0.5,
-        handlelength=1.4,
-    )
-    for handle in legend.legend_handles:
-        if isinstance(handle, Line2D):
-            handle.set_markersize(max(handle.get_markersize(), 5))
+def legend_above(axes: Axes, entries: Sequence[tuple[Line2D, str]]) -> None:
+    """Names lines in rows that end over a panel's right corner. A `Legend` is five times slower."""
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(1, 1, axes.transAxes)
+    x, y = 0.0, _LEGEND_ROW * 0.8
+    for line, name in reversed(entries):
+        width = _extent(name, SMALL, "normal")[0] / _POINTS
+        if x and width + _SAMPLE - x > axes.bbox.width / _POINTS:
+            x, y = 0.0, y + _LEGEND_ROW
+        axes.text(x, y, name, transform=inches, ha="right", va="center_baseline", size=SMALL)
+        x -= width + _SAMPLE
+        sample = Line2D(x + _SAMPLE * np.array([0, 0.35, 0.7]), [y] * 3, markevery=[1])
+        sample.update_from(line)
+        sample.set(transform=inches, clip_on=False, markersize=max(line.get_markersize(), 5))
+        axes.add_artist(sample)
+        x -= 0.12
 
 
 def as_files(draw: Callable[[], Drawing], footnote: str | None) -> tuple[dict[str, bytes], bool]:
     """A figure's SVG and PDF by suffix, and whether the PDF's font has every letter."""
-    with _drawing(), warnings.catch_warnings(record=True) as caught:
+    with house_style(), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", _MISSING_GLYPH)
         figure = draw().figure
         if footnote:
-            bottom = figure.get_tightbbox(_ruler()).y0 / figure.get_figheight()
+            bottom = figure.get_tightbbox(_Canvas(figure)).y0 / figure.get_figheight()
             figure.text(1, bottom, f"\n{footnote}", ha="right", va="top", size=SMALL, color=GREY)
         files = {suffix: _saved(figure, suffix) for suffix in _METADATA}
     return files, not any(re.match(_MISSING_GLYPH, str(warning.message)) for warning in caught)
 
 
 def as_inline_svg(draw: Callable[[], Drawing], prefix: str) -> str:
-    """A figure as SVG for a page. `prefix` keeps its ids apart from other figures'."""
-    with _drawing():
-        drawing = draw()
-        root = ElementTree.fromstring(_saved(drawing.figure, "svg"))
+    """A figure as SVG for a page, in `house_style`. `prefix` keeps its ids apart from others'."""
+    drawing = draw()
+    root, view = _Canvas(drawing.figure).drawn()
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     _add_tips(root, drawing.tips)
     for element in root.iter():
         element[:] = [child for child in element if child.tag not in ("metadata", "style")]
         _slim(element, prefix)
-    root.attrib = {"viewBox": root.attrib["viewBox"], "aria-hidden": "true"}
+    root.attrib = {"viewBox": " ".join(f"{x:.2f}" for x in view.bounds), "aria-hidden": "true"}
     return ElementTree.tostring(root, encoding="unicode")
 
 
 @contextmanager
-def _drawing() -> Iterator[None]:
-    """The user's own Matplotlib settings play no part."""
+def house_style() -> Iterator[None]:
+    """Our Matplotlib settings, in which the user's own play no part."""
     with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _MISSING_GLYPH)
         yield
@@ -205,15 +213,45 @@ def _drawing() -> Iterator[None]:
 def _saved(figure: Figure, suffix: str) -> bytes:
     content = io.BytesIO()
     # Asking for "tight" would draw the figure twice.
-    page = figure.get_tightbbox(_ruler()).padded(0.04)
-    figure.savefig(content, format=suffix, dpi=200, bbox_inches=page, metadata=_METADATA[suffix])
+    page = figure.get_tightbbox(_Canvas(figure)).padded(_MARGIN)
+    figure.savefig(content, format=suffix, dpi=_DPI, bbox_inches=page, metadata=_METADATA[suffix])
     return content.getvalue()
 
 
-@cache
-def _ruler() -> RendererSVG:
-    """Measures all figures, since Matplotlib remembers the sizes of texts for each renderer."""
-    return RendererSVG(1, 1, io.StringIO())  # type: ignore[no-untyped-call]
+class _Canvas(RendererSVG):
+    """Draws a figure and notes how far its texts reach, which saves laying it out twice."""
+
+    def __init__(self, figure: Figure) -> None:
+        self._figure, self._svg = figure, io.StringIO()
+        # Lines that leave the canvas are dropped, and a legend lies above its figure.
+        size = np.add(figure.bbox.size, (_POINTS, 10 * _POINTS))
+        super().__init__(*size, self._svg, image_dpi=_DPI)  # type: ignore[no-untyped-call]
+        self._corners = [
+            (x, self.height - y) for axes in figure.axes for x, y in axes.bbox.corners()
+        ]
+
+    def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
+        return _extent(s, prop.get_size(), prop.get_weight())
+
+    def draw_text(
+        self, gc: Any, x: float, y: float, s: str, prop: Any, angle: float, *rest: Any, **named: Any
+    ) -> None:
+        width, _, _ = self.get_text_width_height_descent(s, prop, False)
+        turn, size = cmath.rect(1, -math.radians(angle)), prop.get_size()
+        for corner in (
+            complex(across, down * size) for across in (0, width) for down in (-0.8, 0.25)
+        ):
+            self._corners.append((x + (corner * turn).real, y + (corner * turn).imag))
+        super().draw_text(gc, x, y, s, prop, angle, *rest, **named)
+
+    def drawn(self) -> tuple[ElementTree.Element, Bbox]:
+        """The SVG, and the part of its plane that the panels and the texts take."""
+        width, height = self._figure.get_size_inches()
+        # An image needs room above the panels, where a heatmap has its scale.
+        self._figure.draw(MixedModeRenderer(self._figure, width, height + 0.5, _DPI, self))
+        self.finalize()
+        view = Bbox([np.min(self._corners, 0), np.max(self._corners, 0)])
+        return ElementTree.fromstring(self._svg.getvalue()), view.padded(_MARGIN * _POINTS)
 
 
 def _add_tips(root: ElementTree.Element, tips: Mapping[str, Sequence[str]]) -> None:
@@ -233,7 +271,7 @@ def _slim(element: ElementTree.Element, prefix: str) -> None:
     if element.tag not in ("text", "title", "tspan"):
         element.text = None
     for name in _GEOMETRY & values.keys():
-        values[name] = " ".join(re.sub(r"(\.\d\d)\d+", r"\1", values[name]).split())
+        values[name] = " ".join(_PAST_HUNDREDTHS.sub("", values[name]).split())
     if "style" in values:
         values["style"] = re.sub(r"font-family:[^;]*;?", "", values["style"])
     if link := values.pop(_LINK, None):
@@ -259,6 +297,10 @@ class LevelMatrix:
     def names(self) -> list[str]:
         return [name for _, name, _ in self._names]
 
+    @property
+    def depth(self) -> float:
+        return _GAP + _ROW * (self._rows - 0.3)
+
     def draw_under(self, axes: Axes) -> float:
         """Returns how far down it reaches, in heights of the panel."""
         # A second panel would cost a tenth of a figure's time.
@@ -271,7 +313,7 @@ class LevelMatrix:
         strokes(axes, -0.5, rows, self._columns - 0.5, rows, color=PALE, lw=0.5, **place)
         size = float(np.clip(180 / self._columns, 1.8, 5))
         axes.plot(*zip(*self._dots, strict=True), "o", color=INK, ms=size, mew=0, **place)
-        return (_GAP + _ROW * (self._rows - 0.3)) / height
+        return self.depth / height
 
     def _add(self, axis: str, column_levels: Sequence[Level]) -> None:
         levels = sorted(set(column_levels), key=level_order)
