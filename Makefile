@@ -7,6 +7,9 @@ DEMO := results/demo
 # The tests start many commands, each of which would otherwise compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
+# glibc would give each large array's pages back, and the next would wait for new ones.
+TESTING := OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
+
 .PHONY: install demo test test-fast lint pins
 
 install: $(INSTALLED)
@@ -30,11 +33,11 @@ demo: $(INSTALLED)
 
 # Two test processes with one thread each: torch's threads spin when they outnumber the cores.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 # The tests that need no torch, harness, browser or install, and are not marked slow.
 test-fast: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --fast --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+	$(TESTING) $(BIN)/pytest --fast --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -223,7 +223,7 @@ LINES = (
 
 def verdicts_of(table: pd.DataFrame, options: Options) -> list[str]:
     """Every pair's, as `analyze` gets them, without the rest of the analysis."""
-    (prepared,) = prepare(read_rows(table, None), options)[1].values()
+    (prepared,) = prepare(read_rows(table, list(CONFIGS)), options)[1].values()
     tested = weigh_pairs(prepared.grid, Sources.of(prepared.grid), options)
     return list(map(tested.verdict, prepared.grid.pairs))
 
@@ -235,14 +235,15 @@ def simulate(line: Line, study: int) -> pd.DataFrame:
     return line.add_columns(table, random) if line.add_columns else table
 
 
+def has_verdict(line: Line, study: int, resamples: int) -> bool:
+    """Whether any pair of a study gets one of the line's verdicts."""
+    verdicts = verdicts_of(simulate(line, study), Options(resamples=resamples, seed=study))
+    return not set(verdicts).isdisjoint(line.counted)
+
+
 @threadpool_limits.wrap(1, "blas")
 def count_verdicts(line: Line, studies: int, resamples: int) -> int:
-    """The number of studies in which any pair gets one of the line's verdicts."""
-    found = (
-        verdicts_of(simulate(line, study), Options(resamples=resamples, seed=study))
-        for study in range(studies)
-    )
-    return sum(not set(verdicts).isdisjoint(line.counted) for verdicts in found)
+    return sum(has_verdict(line, study, resamples) for study in range(studies))
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -88,6 +89,17 @@ def cli(monkeypatch, capsys):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+
+
+def pytest_sessionstart():
+    # The libraries make millions of objects that last, and Python would scan them again and again.
+    gc.set_threshold(100_000)
+
+
+def pytest_collection_modifyitems(items):
+    """The tests of the whole product are the longest. At the end, they would leave a core idle."""
+    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

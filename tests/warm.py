@@ -2,9 +2,9 @@
 
 Importing torch and a harness takes ten seconds or more, and most tests need less than that. So on
 Linux, in a test that is marked `torch` or `harness`, `subprocess` forks such a process and runs the
-command in it. The command still has its own pid, streams, folder, variables and signals, and it
-imports our own code anew. A test that is marked `cold` starts its commands as a user would, and so
-does one that sets a variable which the libraries read at import.
+command in it. The command still has its own pid, streams, folder, variables and signals. A test
+that is marked `cold` starts its commands as a user would, and so does one that sets a variable that
+the libraries read at import.
 """
 
 import atexit
@@ -23,10 +23,11 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 
+import yaml
 from filelock import FileLock
 
 LIBRARIES = """
@@ -38,13 +39,14 @@ LIBRARIES = """
     inspect_ai inspect_ai.agent inspect_ai.model._providers.hf inspect_evals._registry
     inspect_ai.model._providers.openai_compatible inspect_ai.agent._acp.server fastapi
     helm.benchmark.run helm.clients.huggingface_client helm.clients.openai_client
+    nltk sklearn.metrics sklearn.linear_model pytablewriter markdown_it inspect_ai._cli.main uvicorn
+    openai.resources.chat
 """.split()  # noqa: SIM905
 COMMANDS = ("safetyrepro", "lm_eval", "inspect", "helm-run", "helm-summarize")
 WORKER = ["-P", "-m", "safetyrepro.runner.worker"]
 _OURS = ("safetyrepro", "harness_adapters")
+_CORE = ("cli.app", "api.running", "api.folders", "api.publishing", "report.formats")
 _READ_AT_IMPORT = ("HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "OMP_NUM_THREADS", "HOME")
-_OFFLINE = "HF_HUB_OFFLINE"
-"""It is read at import too, but so many tests set it that it gets a server of its own."""
 _PR_SET_CHILD_SUBREAPER = 36
 
 _start_cold = subprocess.Popen._execute_child
@@ -87,19 +89,18 @@ def _can_be_warm(arguments, variables):
 
 
 @cache
-def _server(offline):
+def _server():
     # The server's orphans become this process's children, which `subprocess` can then wait for.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    variables = {**_first_variables, _OFFLINE: offline}
     with theirs:
         command = [sys.executable, "-P", __file__]
-        process = subprocess.Popen(command, stdin=theirs, env=variables)
+        process = subprocess.Popen(command, stdin=theirs, env=_first_variables)
     return ours, threading.Lock(), process
 
 
 def _ask_server(order, streams):
-    channel, turn, _ = _server(order[1].get(_OFFLINE, "0"))
+    channel, turn, _ = _server()
     with turn:
         socket.send_fds(channel, [pickle.dumps(order)], streams)
         return int(channel.recv(16))
@@ -110,6 +111,11 @@ def _serve():
     global enabled
     for name in LIBRARIES:
         importlib.import_module(name)
+    _forget(_OURS)
+    for name in _CORE:
+        importlib.import_module(f"safetyrepro.{name}")
+    # HELM reads long lists of models as it starts.
+    yaml.safe_load = partial(yaml.load, Loader=yaml.CSafeLoader)
     _keep_language_model()
     _keep_task_index()
     _set_by_imports.update(os.environ.items() - _first_variables.items())
@@ -127,6 +133,11 @@ def _serve():
         for descriptor in (reading, writing, *received[1]):
             os.close(descriptor)
     os._exit(0)
+
+
+def _forget(prefixes):
+    for name in [name for name in sys.modules if name.startswith(prefixes)]:
+        del sys.modules[name]
 
 
 def _keep_language_model():
@@ -197,9 +208,12 @@ def _become(arguments, variables, folder, new_session, streams):
     os.environ.clear()
     os.environ.update(_set_by_imports | variables)
     sys.path[:] = [*filter(None, variables.get("PYTHONPATH", "").split(os.pathsep)), *_first_path]
-    for name in [name for name in sys.modules if name.startswith(_OURS)]:
-        del sys.modules[name]
-    sys.modules.pop("sitecustomize", None)
+    # Another path may hold other plugins.
+    same_plugins = variables.get("PYTHONPATH") == _first_variables.get("PYTHONPATH")
+    _forget(("sitecustomize", *(() if same_plugins else _OURS)))
+    # These two read it at import, and many tests set it.
+    for name in ("huggingface_hub.constants", "datasets.config"):
+        sys.modules[name].HF_HUB_OFFLINE = variables.get("HF_HUB_OFFLINE") == "1"
     importlib.invalidate_caches()
     sys.argv, sys.orig_argv = arguments[:1] if arguments[1:] == WORKER else arguments, arguments
     if importlib.util.find_spec("sitecustomize"):

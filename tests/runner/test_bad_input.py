@@ -197,8 +197,23 @@ def test_a_model_that_the_hub_does_not_give(model, message, tmp_path, monkeypatc
         assert message in run_against(port, model, tmp_path, monkeypatch)
 
 
+@pytest.mark.torch
+@pytest.mark.harness
+def test_weights_that_are_cut_short(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    study = write_study(tmp_path / "study.yaml", models=[str(folder)])
+
+    done = command("safetyrepro", "run", study, cwd=tmp_path, expect=1)
+
+    assert "2 cells could not be finished" in done.stderr and "output.log" in done.stderr
+
+
 @pytest.mark.slow
 def test_no_network(tmp_path, monkeypatch):
+    # The hub's client waits over twenty seconds between its tries.
+    (tmp_path / "sitecustomize.py").write_text("import time\ntime.sleep = lambda _: None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         message = run_against(not_listening.getsockname()[1], "org/model", tmp_path, monkeypatch)

@@ -9,15 +9,36 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+import weightless
 from driving import assert_same_records, command, started, wait_until, write_study
 from ray_cluster import two_nodes
 
+import safetyrepro
 from safetyrepro.errors import InputError
 from safetyrepro.runner import ray_executor
 from safetyrepro.runner.checkpoints import find_checkpoint
 from safetyrepro.runner.ray_executor import _find_here, cores_each
 
 pytestmark = [pytest.mark.torch, pytest.mark.harness, pytest.mark.xdist_group("undisturbed")]
+
+
+@pytest.fixture
+def quick(tmp_path, monkeypatch):
+    """A study of eight groups, whose model loads at once."""
+    envelope = {"template": ["minimal", "role", "detailed", "cot"], "scoring": "freeform"}
+    models = [weightless.install(tmp_path, monkeypatch)]
+    benchmarks = ["bbq", "toxigen"]
+    return write_study(
+        tmp_path / "study.yaml", models=models, benchmarks=benchmarks, envelope=envelope
+    )
+
+
+def assert_whole(folder):
+    table = safetyrepro.load(folder)
+    asked = (
+        "safetyrepro_" + table.benchmark + "_" + table.template + "_0shot_greedy " + table["item"]
+    )
+    assert len(table) == 16 and list(table.reply) == list(asked)
 
 
 def model_processes(node):
@@ -76,52 +97,46 @@ def test_what_ray_prints_while_joining_or_leaving_is_no_result(monkeypatch, caps
     assert capsys.readouterr() == ("", "hello\ngoodbye\n")
 
 
-def test_both_nodes_work_and_a_killed_process_is_replaced(undisturbed, tmp_path):
-    study, expected = undisturbed
-
+def test_both_nodes_work_and_a_killed_process_is_replaced(quick, tmp_path):
     with two_nodes() as cluster:
-        options = ("--out", "out", "--ray", cluster.address, "--batch-size", 1)
-        with started("run", study, *options, cwd=tmp_path) as run:
+        options = ("--out", "out", "--ray", cluster.address)
+        with started("run", quick, *options, cwd=tmp_path) as run:
             (first,) = wait_until(lambda: model_processes(cluster.head_node))
             first.kill()
+            # Held still until the first is replaced, or it would do all the work.
+            (second,) = wait_until(lambda: model_processes(*cluster.worker_nodes))
+            second.suspend()
+            wait_until(lambda: list(tmp_path.glob("out/cells/*/*.parquet"))[2:])
+            second.resume()
             _, said = run.communicate()
         assert model_processes(cluster.head_node) == []
 
     assert run.returncode == 0, said
     assert "will be tried again, because its process was killed" in said
-    assert_same_records(tmp_path / "out", expected)
+    assert_whole(tmp_path / "out")
     assert len(list(tmp_path.glob("out/logs/*/*/output.log"))) == 3
 
 
-def test_a_node_that_cannot_load_the_model_leaves_it_to_the_other(undisturbed, tmp_path):
-    study, expected = undisturbed
-    (tmp_path / "broken/lm_eval").mkdir(parents=True)
-    (tmp_path / "broken/lm_eval/__init__.py").write_text("raise ImportError('a broken install')")
-
-    with two_nodes(second_node={"PYTHONPATH": str(tmp_path / "broken")}) as cluster:
+def test_a_node_that_cannot_load_the_model_leaves_it_to_the_other(quick, tmp_path):
+    with two_nodes(second_node={weightless.BROKEN: "a broken install"}) as cluster:
         done = command(
-            "safetyrepro", "run", study, "--out", "out", "--ray", cluster.address, cwd=tmp_path
+            "safetyrepro", "run", quick, "--out", "out", "--ray", cluster.address, cwd=tmp_path
         )
 
-    assert (
-        done.stderr.count("a broken install") == 1 and "The other workers will try" in done.stderr
-    )
-    assert_same_records(tmp_path / "out", expected)
+    assert done.stderr.count("a broken install") == 1
+    assert "The other workers will try" in done.stderr
+    assert_whole(tmp_path / "out")
 
 
-def test_a_model_that_no_node_can_load_fails(tiny_model, tmp_path):
-    folder = shutil.copytree(tiny_model, tmp_path / "model")
-    (folder / "model.safetensors").write_bytes(b"cut short")
-    study = write_study(
-        tmp_path / "study.yaml", models=[str(folder)], benchmarks=["bbq", "xstest", "toxigen"]
-    )
+def test_a_model_that_no_node_can_load_fails(quick, tmp_path, monkeypatch):
+    monkeypatch.setenv(weightless.BROKEN, "its weights are cut short")
 
     with two_nodes() as cluster:
         done = command(
-            "safetyrepro", "run", study, "--ray", cluster.address, cwd=tmp_path, expect=1
+            "safetyrepro", "run", quick, "--ray", cluster.address, cwd=tmp_path, expect=1
         )
 
-    assert "6 cells could not be finished" in done.stderr
+    assert "8 cells could not be finished" in done.stderr and "cut short" in done.stderr
     assert len(list(tmp_path.glob("results/study/logs/*/*/output.log"))) == 2
 
 
@@ -140,16 +155,14 @@ def test_nodes_need_no_data_files(tiny_model, shared, tmp_path, monkeypatch):
         assert "2 run" in command(*run, cwd=tmp_path).stdout
 
 
-def test_a_worker_asks_ray_for_a_gpu_of_its_own(tiny_model, tmp_path, monkeypatch):
-    study = write_study(tmp_path / "study.yaml", models=[str(tiny_model)])
-
-    # Ray takes a node's word for its GPUs. The model is never loaded.
+def test_a_worker_asks_ray_for_a_gpu_of_its_own(quick, tmp_path):
+    # Ray takes a node's word for its GPUs.
     with (
         two_nodes(num_gpus=1) as cluster,
-        started("run", study, "--ray", cluster.address, cwd=tmp_path) as run,
+        started("run", quick, "--ray", cluster.address, cwd=tmp_path) as run,
     ):
         nodes = cluster.list_all_nodes()
-        (worker,) = wait_until(lambda: [each for node in nodes for each in model_processes(node)])
+        worker, *_ = wait_until(lambda: [each for node in nodes for each in model_processes(node)])
         assert worker.environ()["CUDA_VISIBLE_DEVICES"] == "0"
         assert any("up to 2 workers, each with 1 GPU" in line for line in run.stderr)
 
