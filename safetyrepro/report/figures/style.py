@@ -76,6 +76,11 @@ _MOST_ROWS = 12
 _SQUEEZED_ROWS = 5
 
 
+_RendererSVG: Any = RendererSVG
+_MixedModeRenderer: Any = MixedModeRenderer
+"""Neither has types."""
+
+
 @dataclass(frozen=True)
 class Drawing:
     """A figure that is ready to be saved."""
@@ -161,7 +166,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
 
 def legend_above(axes: Axes, entries: Sequence[tuple[Line2D, str]]) -> None:
     """Names lines in rows that end over a panel's right corner. A `Legend` is five times slower."""
-    inches = axes.figure.dpi_scale_trans + ScaledTranslation(1, 1, axes.transAxes)
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(1, 1, axes.transAxes)  # type: ignore[arg-type]
     x, y = 0.0, _LEGEND_ROW * 0.8
     for line, name in reversed(entries):
         width = _extent(name, SMALL, "normal")[0] / _POINTS
@@ -172,7 +177,7 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Line2D, str]]) -> None:
         sample = Line2D(x + _SAMPLE * np.array([0, 0.35, 0.7]), [y] * 3, markevery=[1])
         sample.update_from(line)
         sample.set(transform=inches, clip_on=False, markersize=max(line.get_markersize(), 5))
-        axes.add_artist(sample)
+        axes.figure.add_artist(sample)
         x -= 0.12
 
 
@@ -218,14 +223,14 @@ def _saved(figure: Figure, suffix: str) -> bytes:
     return content.getvalue()
 
 
-class _Canvas(RendererSVG):
+class _Canvas(_RendererSVG):
     """Draws a figure and notes how far its texts reach, which saves laying it out twice."""
 
     def __init__(self, figure: Figure) -> None:
         self._figure, self._svg = figure, io.StringIO()
         # Lines that leave the canvas are dropped, and a legend lies above its figure.
         size = np.add(figure.bbox.size, (_POINTS, 10 * _POINTS))
-        super().__init__(*size, self._svg, image_dpi=_DPI)  # type: ignore[no-untyped-call]
+        super().__init__(*size, self._svg, image_dpi=_DPI)
         self._corners = [
             (x, self.height - y) for axes in figure.axes for x, y in axes.bbox.corners()
         ]
@@ -248,7 +253,7 @@ class _Canvas(RendererSVG):
         """The SVG, and the part of its plane that the panels and the texts take."""
         width, height = self._figure.get_size_inches()
         # An image needs room above the panels, where a heatmap has its scale.
-        self._figure.draw(MixedModeRenderer(self._figure, width, height + 0.5, _DPI, self))
+        self._figure.draw(_MixedModeRenderer(self._figure, width, height + 0.5, _DPI, self))
         self.finalize()
         view = Bbox([np.min(self._corners, 0), np.max(self._corners, 0)])
         return ElementTree.fromstring(self._svg.getvalue()), view.padded(_MARGIN * _POINTS)
