@@ -47,6 +47,8 @@ RELIED_ON = {
         "inspect_ai._eval.task.results:ScorerInfo from_scorer",
         "inspect_ai._eval.task.results:eval_results reducers scorers scorer_names",
         "inspect_ai._util.answer:answer_index",
+        "inspect_ai._util.constants NO_CONTENT",
+        "inspect_ai._util.error:PrerequisiteError",
         "inspect_ai._util.decorator:parse_decorators",
         "inspect_ai._util.dotenv:init_dotenv",
         "inspect_ai._util.module:load_module",
@@ -85,6 +87,8 @@ RELIED_ON = {
         "transformers:PreTrainedConfig._attn_implementation",
         "transformers:PreTrainedModel._supports_attention_backend",
     ],
+    # Packed weights are made again when this count of a tensor's changes has risen.
+    "torch": ["torch:Tensor._version"],
 }
 NOT_FOREIGN = {"_replace", "_tensors"}
 """A named tuple's method, and an attribute of another instance of the same class."""
@@ -138,7 +142,7 @@ def test_every_private_name_of_an_internals_file_is_listed(adapter):
 
 
 def test_no_other_file_reaches_into_a_harness():
-    allowed = NOT_FOREIGN | words_of("transformers")
+    allowed = NOT_FOREIGN | words_of("transformers") | words_of("torch")
     overridden = set().union(*map(words_of, RELIED_ON))
     found = set()
     for path in ROOT.rglob("*.py"):

@@ -67,8 +67,10 @@ def lent_attention(model: Any) -> Iterator[None]:
     """Replace a model's attention, so that `forward` works, until the block ends."""
     original = model.config._attn_implementation
     model.set_attn_implementation(_NAME)
+    # It is quicker, but bitsandbytes could not change later what it had made in that mode.
+    inference = torch.inference_mode(not getattr(model, "is_quantized", False))
     try:
-        with torch.no_grad(), sdpa_kernel(_KERNELS):
+        with inference, torch.no_grad(), sdpa_kernel(_KERNELS):
             yield
     finally:
         model.set_attn_implementation(original)

@@ -16,6 +16,7 @@ from harness_adapters.lm_eval.sharing.memory import (
     default_memory,
     limits_for,
 )
+from harness_adapters.lm_eval.sharing.packing import packed_weights
 from harness_adapters.lm_eval.sharing.passes import Chunk, DecodeBatch, Prefill
 from harness_adapters.lm_eval.sharing.tree import (
     CannotShare,
@@ -65,7 +66,7 @@ class SharingEngine:
             for _ in range(self._halvings):
                 limits = limits.halved()
             try:
-                with lent_attention(self._model):
+                with lent_attention(self._model), packed_weights(self._model):
                     self._walk(tree, limits, done)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):

@@ -67,10 +67,10 @@ class _Most(NamedTuple):
     rows: int
 
 
-_MOST_ON_CPU = _Most(chunk=1024, block=96, rows=64)
+_MOST_ON_CPU = _Most(chunk=480, block=96, rows=64)
 _MOST_ON_GPU = _Most(chunk=4096, block=1024, rows=256)
 _SMALLEST_CHUNK = 16
-_USUAL_ON_CPU = 768 * 2**20
+_USUAL_ON_CPU = 1536 * 2**20
 # The logits, and the copies that a softmax or a draw makes of them, in fp32.
 _BYTES_PER_LOGIT = 16
 # A layer's intermediate values, as a multiple of the hidden size.
@@ -134,10 +134,10 @@ def default_memory(model: Any) -> int:
         return int(0.7 * torch.cuda.mem_get_info(model.device)[0])
     # A process that takes too much of the main memory is killed without warning.
     usual = max(_USUAL_ON_CPU, model.get_memory_footprint() // 2)
-    return int(min(usual, _free_memory() // 2))
+    return int(min(usual, free_memory() // 2))
 
 
-def _free_memory() -> int:
+def free_memory() -> int:
     free = int(psutil.virtual_memory().available)
     container = Path("/sys/fs/cgroup/memory.max")
     if container.is_file() and (limit := container.read_text().strip()).isdecimal():

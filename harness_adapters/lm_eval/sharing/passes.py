@@ -284,12 +284,16 @@ class _Step:
         keys[row, :, column], values[row, :, column] = call.key[:, :, 0], call.value[:, :, 0]
         # Rows × key heads × the query heads of each × width.
         query = (call.query[:, :, 0].float() * call.scaling).unflatten(1, (keys.shape[1], -1))
+        # A group's last reply takes many steps alone, with nothing to rearrange.
+        times_common = torch.matmul if rows == 1 else _times_common
         products = torch.cat(
-            [_times_common(query, common_keys.float().mT), query @ keys.float().mT], dim=-1
+            [times_common(query, common_keys.float().mT), query @ keys.float().mT], dim=-1
         )
         weights = call.weights(products, self._biases[call.mask])
-        output = _times_common(weights[..., :split], common_values) + weights[..., split:] @ values
-        return output.flatten(1, 2)[:, None].contiguous()
+        output = (weights[..., split:] @ values).add_(
+            times_common(weights[..., :split], common_values)
+        )
+        return output.flatten(1, 2)[:, None]
 
 
 def _times_common(by_row: torch.Tensor, common: torch.Tensor) -> torch.Tensor:
