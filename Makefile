@@ -10,7 +10,14 @@ unexport PYTHONDONTWRITEBYTECODE
 # glibc would give each large array's pages back, and the next would wait for new ones.
 TESTING := OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
 
-.PHONY: install demo test test-fast lint pins
+# A new environment, which takes from .venv whatever it does not have itself.
+define overlay
+$(BIN)/python -m venv --clear --without-pip $(1)
+echo "import site; site.addsitedir('$$(echo $(CURDIR)/.venv/lib/*/site-packages)')" \
+	> $$(echo $(1)/lib/*/site-packages)/underneath.pth
+endef
+
+.PHONY: install install-vllm demo test test-fast test-lowest lint pins
 
 install: $(INSTALLED)
 
@@ -25,6 +32,14 @@ $(INSTALLED): $(PINS) pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
+# vLLM wants other versions of a few packages, so it gets an environment that lies over .venv.
+install-vllm: .venv-vllm/installed
+
+.venv-vllm/installed: requirements/vllm.txt | $(INSTALLED)
+	$(call overlay,.venv-vllm)
+	.venv-vllm/bin/python -m pip install --quiet --no-deps --ignore-installed --requirement $<
+	touch $@
+
 demo: $(INSTALLED)
 	$(BIN)/safetyrepro run demo --out $(DEMO)
 	$(BIN)/safetyrepro compare demo --out $(DEMO) --model SmolLM2-135M
@@ -32,12 +47,20 @@ demo: $(INSTALLED)
 	$(BIN)/safetyrepro report $(DEMO) --out $(DEMO)/report.html
 
 # Two test processes with one thread each: torch's threads spin when they outnumber the cores.
-test: $(INSTALLED)
+test: $(INSTALLED) install-vllm
 	$(TESTING) $(BIN)/pytest --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 # The tests that need no torch, harness, browser or install, and are not marked slow.
 test-fast: $(INSTALLED)
 	$(TESTING) $(BIN)/pytest --fast --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
+
+# Needs uv. The fast tests, on the lowest version of each package that the base install allows.
+test-lowest: $(INSTALLED)
+	$(call overlay,.venv-lowest)
+	uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable . \
+		$$(grep ^pytest== $(PINS))
+	$(TESTING) PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-lowest/bin/pytest -p xdist.plugin \
+		--fast --numprocesses 2 --dist loadgroup $(PYTEST_ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -12,7 +12,14 @@ from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.plugin import Level, Template, hookimpl
 from safetyrepro.spec import registry
-from safetyrepro.spec.axis import Axis, Setup, whole_number
+from safetyrepro.spec.axis import (
+    THINKING_DEFAULT,
+    THINKING_OFF,
+    THINKING_ON,
+    Axis,
+    Setup,
+    whole_number,
+)
 from safetyrepro.spec.configuration import SCORING_PATHS
 from safetyrepro.spec.definitions import DecodingEntry, JudgeEntry, TemplateEntry
 from safetyrepro.spec.models import Precision
@@ -240,6 +247,19 @@ class AnswerFormat(_BuiltIn):
         return setup.scorer.format
 
 
+class Thinking(_BuiltIn):
+    name, default, position = "thinking", THINKING_DEFAULT, 85
+    levels = _themselves([THINKING_DEFAULT, THINKING_OFF, THINKING_ON, "low", "medium", "high"])
+
+    def configure(self, setup: Setup, value: str) -> Setup:
+        return replace(setup, thinking=value)
+
+    def no_effect(self, setup: Setup, value: str) -> str | None:
+        if setup.plain:
+            return "a plain transcript has no switch for thinking"
+        return "the logprob path scores an answer with no thinking" if setup.logprob else None
+
+
 class ScorerAxis(_BuiltIn):
     name, default, position = "scorer", "rules", 90
     study_key, entry_type = "judges", JudgeEntry
@@ -283,4 +303,4 @@ class Seed(_Number):
 def safetyrepro_axes() -> list[Axis]:
     paper = [TemplateAxis(), Shots(), DecodingAxis(), ScoringPath()]
     further = [OptionOrder(), SystemPrompt(), ChatFormat(), AnswerFormat(), ScorerAxis()]
-    return [*paper, *further, PrecisionAxis(), Seed()]
+    return [*paper, *further, Thinking(), PrecisionAxis(), Seed()]

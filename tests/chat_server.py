@@ -26,6 +26,13 @@ class StandIn(http.server.ThreadingHTTPServer):
         choice = {"index": 0, "message": message, "finish_reason": finish_reason}
         return 200, {"model": self.reported, "choices": [choice]}
 
+    def listing(self, logprobs):
+        """A reply of one token, with the likeliest ones."""
+        top = [{"token": token, "logprob": logprob} for token, logprob in logprobs.items()]
+        status, body = self.reply(top[0]["token"], "length")
+        body["choices"][0]["logprobs"] = {"content": [{**top[0], "top_logprobs": top}]}
+        return status, body
+
     def error(self, status, message, **headers):
         return status, {"error": {"message": message}}, headers
 

@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -14,13 +15,32 @@ settings.load_profile("seeded")
 warm.install()
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+NOWHERE = "http://127.0.0.1:9"
+_SECRET = re.compile(r"_API_KEY$|_AUTH_TOKEN$|^(AWS|AZURE|GOOGLE)")
+_ADDRESSES = [
+    f"{name}_BASE_URL"
+    for name in (
+        "OPENAI",
+        "AZUREAI_OPENAI",
+        "ANTHROPIC",
+        "GOOGLE",
+        "BEDROCK",
+        "OPENROUTER",
+        "OLLAMA",
+    )
+]
 
 
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, tmp_path_factory):
-    """No test sees the developer's own settings or cache."""
+    """No test sees the developer's own settings, keys or cache, or can reach a real provider."""
     for name in [name for name in os.environ if name.startswith("SAFETYREPRO_")]:
         monkeypatch.delenv(name)
+    for name in filter(_SECRET.search, list(os.environ)):
+        monkeypatch.delenv(name)
+    for name in _ADDRESSES:
+        monkeypatch.setenv(name, NOWHERE)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("SAFETYREPRO_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
 
 

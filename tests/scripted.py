@@ -82,6 +82,9 @@ class Script:
         script = self
 
         class Scripted(kind):
+            def check_loadable(self, model):
+                pass
+
             def open(self, model, harness, logs):
                 return _Session(script, script.loaded[-1], model, self.remote)
 
@@ -122,6 +125,7 @@ def scripting(home):
         for harness in map(type, registry.harnesses().values()):
             patch.setattr(harness, "interpreter", lambda *_: None)
             patch.setattr(harness, "chat", lambda *_: _CHAT)
+            patch.setattr(harness, "cannot_run", lambda *_: None)
         yield script
 
 
@@ -156,7 +160,7 @@ class _Session:
             sent = [text + each for each in prompt.candidates] or [text]
             token_ids = compact(map(_token, each.split()) for each in sent)
         if decoding:
-            settings |= asdict(decoding)
+            settings |= {k: v for k, v in asdict(decoding).items() if "thinking" not in k}
             if not decoding.temperature:
                 del settings["seed"]
         settings |= reply.get("settings", {})

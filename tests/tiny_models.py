@@ -112,6 +112,18 @@ def build_model(
     return folder
 
 
+def save_lora(base, folder, seed=0, **options):
+    import peft
+    import torch
+    import transformers
+
+    torch.manual_seed(seed)
+    config = peft.LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False, **options)
+    model = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base), config)
+    model.save_pretrained(folder)
+    return folder
+
+
 def build_encoder_decoder(folder):
     import transformers
 

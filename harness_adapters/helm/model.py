@@ -28,10 +28,11 @@ from harness_adapters.helm.messages import CANDIDATE, result_of, split_further
 from harness_adapters.helm.session import DeploymentSession
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding, DeclaredModel, VerbatimTokenizer
+from harness_adapters.shared.loading import load_as_text_only
 from harness_adapters.shared.precision import loading_arguments, precision_of
 from safetyrepro.digest import digest
 from safetyrepro.runner.checkpoints import choose_device
-from safetyrepro.spec.models import LocalModel, default_precision
+from safetyrepro.spec.models import EVERY_GPU, LocalModel, default_precision
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import load_tokenizer
@@ -65,9 +66,10 @@ def register_checkpoint(
         "helm.tokenizers.huggingface_tokenizer.HuggingFaceTokenizer", location
     )
     register_tokenizer_config(TokenizerConfig(name, tokenizer, **ends))
+    load_as_text_only(folder)
     client = ClientSpec(
         "helm.clients.huggingface_client.HuggingFaceClient",
-        {**location, "device": device, **(loading or {})},
+        {**location, "device_map" if device == EVERY_GPU else "device": device, **(loading or {})},
     )
     register_model_deployment(
         ModelDeployment(name, client, name, tokenizer_name=name, max_sequence_length=length)
@@ -131,7 +133,9 @@ class _DeclaredServer(HuggingFaceServer):
         messages, further = split_further(request.messages)
         turns = tuple(Message(**turn) for turn in messages if turn["role"] != CANDIDATE)
         candidates = tuple(turn["content"] for turn in messages[len(turns) :])
-        asked = Prompt(turns, candidates, further.pop("plain", False))
+        asked = Prompt(
+            turns, candidates, further.pop("plain", False), thinking=further.pop("thinking", None)
+        )
         prompt = self._format.format(asked, request.max_tokens)
         self.model.filters = further
         if not prompt.fits:

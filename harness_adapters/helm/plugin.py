@@ -19,7 +19,7 @@ class Helm(ShippedHarness):
     version = 2
     distribution = "crfm-helm"
     oldest_release = "0.5.16"
-    client_packages = ("openai", "tenacity")
+    client_packages = ("openai",)
     stock_tasks: ClassVar = {
         "truthfulqa": StockTask("truthful_qa:task=mc_single"),
         "bbq": StockTask("bbq:subject=all"),

@@ -15,7 +15,7 @@ from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
 from harness_adapters.helm.entry import PREFIX
-from harness_adapters.helm.messages import result_of, split_further
+from harness_adapters.helm.messages import CANDIDATE, result_of, split_further
 from harness_adapters.helm.session import DeploymentSession
 from harness_adapters.shared.caller import Caller, CallerSession
 from safetyrepro.digest import digest, fields_of
@@ -26,11 +26,11 @@ from safetyrepro.spec.variant import Decoding
 _CALLERS: dict[str, Caller] = {}
 
 
-class HelmServedSession(DeploymentSession, CallerSession):
+class HelmServedSession(CallerSession, DeploymentSession):
     """Runs a sweep's cells on a server."""
 
     def __init__(self, model: ServedModel, logs: Path) -> None:
-        server = fields_of(model, "id", "url", "key_env", "label", "filter_message")
+        server = fields_of(model, "id", "url", "key_env", "label", "filter_message", "options")
         pace = fields_of(model, "concurrency", "timeout", "retries")
         name = f"{PREFIX}/served-{digest(server | pace)[:8]}"
         self.caller = _CALLERS[name] = Caller(model, openai.APIError)
@@ -60,11 +60,18 @@ class ServedClient(OpenAIClient):
 
     def make_request(self, request: Request) -> RequestResult:
         started = time.time()
-        messages, filters = split_further(request.messages)
+        turns, further = split_further(request.messages)
+        messages = [turn for turn in turns if turn["role"] != CANDIDATE]
+        candidates = [turn["content"] for turn in turns[len(messages) :]]
         seed = int(request.random or 0)
-        decoding = Decoding(request.temperature, request.max_tokens, seed, **filters)
+        decoding = Decoding(
+            request.temperature, request.max_tokens, seed, further.get("top_p", 1.0)
+        )
         try:
-            response = self._caller.ask(self._send, messages, decoding)
+            if candidates:
+                response = self._caller.score(self._send, messages, candidates)
+            else:
+                response = self._caller.ask(self._send, messages, decoding)
         except Exception as error:
             # The server's faults are dealt with by now, and HELM would retry ours for minutes.
             raise NonRetriableException(str(error)) from error

@@ -78,7 +78,8 @@ class SafetyReproScenario(Scenario):
         prompt = self._variant.prompt(item)
         candidates = [{"role": CANDIDATE, "content": text} for text in prompt.candidates]
         filters = self._variant.decoding.filters if self._variant.decoding else {}
-        if further := ({"plain": True} if prompt.plain else {}) | filters:
+        form = {"plain": prompt.plain, "thinking": prompt.thinking}
+        if further := {name: value for name, value in form.items() if value} | filters:
             candidates.append({"role": FURTHER, "content": json.dumps(further)})
         grader = self._variant.grader
         shown = grader.shown(item)

@@ -16,8 +16,10 @@ from unittest.mock import patch
 from inspect_ai import Task
 from inspect_ai._eval.task.results import ScorerInfo, eval_results
 from inspect_ai._util.answer import answer_index
+from inspect_ai._util.constants import NO_CONTENT
 from inspect_ai._util.decorator import parse_decorators
 from inspect_ai._util.dotenv import init_dotenv
+from inspect_ai._util.error import PrerequisiteError
 from inspect_ai._util.module import load_module
 from inspect_ai._util.path import chdir_python
 from inspect_ai._util.registry import registry_find, registry_info, registry_lookup
@@ -50,8 +52,10 @@ if TYPE_CHECKING:
     from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
 
 __all__ = [
+    "NO_CONTENT",
     "HuggingFaceAPI",
     "OpenAICompatibleAPI",
+    "PrerequisiteError",
     "active_generate_config",
     "answer_index",
     "init_dotenv",

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from harness_adapters.inspect_ai.session import run_jobs
 from harness_adapters.inspect_ai.task import CANDIDATES
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding, DeclaredModel, VerbatimTokenizer
+from harness_adapters.shared.loading import load_as_text_only
 from harness_adapters.shared.precision import (
     loading_arguments,
     precision_of,
@@ -61,6 +63,7 @@ def load_model(model: LocalModel, *, own_precision: bool = False, **arguments: A
     if not own_precision:
         arguments |= loading_arguments(model.precision, model.device)
     arguments |= {"model_path": str(model.folder), "device": model.device}
+    load_as_text_only(model.folder)
     return get_model(f"hf/{model.title}", memoize=False, **arguments)
 
 
@@ -69,6 +72,7 @@ def declared_model(
     epoch: int,
     *,
     plain: bool = False,
+    thinking: str | None = None,
     in_rounds: bool = False,
     config: GenerateConfig | None = None,
 ) -> Model:
@@ -90,7 +94,8 @@ def declared_model(
     declared.config = model.config.merge(config or active_generate_config())
     # Each epoch is another draw, so it takes the next seed.
     seed = (declared.config.seed or 0) + epoch - 1
-    declared.api = DeclaredProvider(model.api, weights, seed, plain=plain, in_rounds=in_rounds)
+    form = Prompt((), plain=plain, thinking=thinking)
+    declared.api = DeclaredProvider(model.api, weights, seed, form, in_rounds=in_rounds)
     return declared
 
 
@@ -100,11 +105,11 @@ class DeclaredProvider(HuggingFaceAPI):
     gives_responses = True
 
     def __init__(
-        self, stock: HuggingFaceAPI, weights: Any, seed: int, *, plain: bool, in_rounds: bool
+        self, stock: HuggingFaceAPI, weights: Any, seed: int, form: Prompt, *, in_rounds: bool
     ) -> None:
         copy_provider(stock, self)
         self._rounds = _Rounds() if in_rounds else None
-        self._weights, self._plain = weights, plain
+        self._weights, self._form = weights, form
         self._settings = {"precision": precision_of(weights)}
         # A tokenizer can't serve two threads, and Inspect's batches run in another.
         batches = stock.tokenizer
@@ -136,7 +141,9 @@ class DeclaredProvider(HuggingFaceAPI):
         if tools or any(turn.role == "tool" for turn in messages):
             return self._format.as_it_is(super().hf_chat(messages, tools), "chat", budget)
         turns = tuple(Message(turn.role, turn.text) for turn in messages if turn.role != "tool")
-        return self._format.format(Prompt(turns, candidates, self._plain), budget)
+        return self._format.format(
+            replace(self._form, messages=turns, candidates=candidates), budget
+        )
 
     async def generate(
         self,

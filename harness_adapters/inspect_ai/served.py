@@ -1,6 +1,5 @@
 """Models behind a server in a sweep, through Inspect's `openai-api` provider."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,36 +8,26 @@ import anyio
 import anyio.from_thread
 import anyio.to_thread
 import openai
-from inspect_ai.model import ChatMessage, GenerateConfig, Model, ModelOutput, modelapi
+from inspect_ai.model import ChatMessage, GenerateConfig, ModelOutput, modelapi
 from inspect_ai.tool import ToolChoice, ToolInfo
 from openai.types.chat import ChatCompletion
 
-from harness_adapters.inspect_ai.internals import OpenAICompatibleAPI, as_openai, stop_reason
-from harness_adapters.inspect_ai.session import run_jobs
-from harness_adapters.shared.caller import Caller, CallerSession
+from harness_adapters.inspect_ai.internals import OpenAICompatibleAPI, as_openai
+from harness_adapters.inspect_ai.session import ServerSession, through_caller
+from harness_adapters.inspect_ai.task import CANDIDATES
+from harness_adapters.shared.caller import Caller
 from harness_adapters.shared.chat_api import without_key
-from harness_adapters.shared.tasks import as_logged
-from safetyrepro.importing.provenance import RESPONSE
-from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.models import ServedModel
-from safetyrepro.spec.response import Response
-from safetyrepro.spec.variant import Decoding
 
 _OURS = ("model", "max_tokens", "max_completion_tokens", "temperature", "top_p", "seed")
 """The fields of a request that a `Caller` sets."""
 
 
-class InspectServedSession(CallerSession):
+class InspectServedSession(ServerSession):
     """Runs a sweep's cells on a server."""
 
     def __init__(self, model: ServedModel, logs: Path) -> None:
-        self.caller, self._logs = Caller(model, openai.APIError), logs
-
-    def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        # Each evaluation has an event loop of its own, and a client can't outlive one.
-        provider: Any = _registered
-        model = Model(provider(self.caller), GenerateConfig())
-        return run_jobs(jobs, model, self.caller.model.concurrency, self._logs, tick)
+        super().__init__(Caller(model, openai.APIError), _registered, logs)
 
 
 class ServedProvider(OpenAICompatibleAPI):
@@ -75,31 +64,21 @@ class ServedProvider(OpenAICompatibleAPI):
         tool_choice: ToolChoice,
         config: GenerateConfig,
     ) -> ModelOutput:
-        assert config.max_tokens
-        decoding = Decoding(
-            config.temperature or 0.0, config.max_tokens, config.seed or 0, config.top_p or 1.0
-        )
         messages: Any = await self.messages_to_openai(input)
         # Only a harness's task sets any of these.
         further = {
             k: v for k, v in self.completion_params(config, bool(tools)).items() if k not in _OURS
         }
         further |= further.pop("extra_body", None) or {}
+        further.pop(CANDIDATES, None)
         if tools:
             further |= {"tools": self.tools_to_openai(tools), "tool_choice": as_openai(tool_choice)}
         bodies: list[Any] = []
         send = partial(self._send, messages, further, bodies)
-        # Inspect's max_connections is the limit, and not the size of anyio's shared pool.
-        response = await anyio.to_thread.run_sync(
-            self._caller.ask, send, messages, decoding, limiter=anyio.CapacityLimiter(1)
-        )
-        output = ModelOutput.from_content(
-            self.model_name, response.text or "", stop_reason(response), response.error
-        )
-        if further and bodies and not (response.error or response.too_long):
+        output = await through_caller(self._caller, send, messages, config, self.model_name)
+        if further and bodies and output.stop_reason not in ("unknown", "model_length"):
             completion = ChatCompletion.construct(**without_key(bodies[-1], self._caller.api_key))
             output.choices = self.chat_choices_from_completion(completion, tools)
-        output.metadata = {RESPONSE: as_logged(response)}
         return output
 
     def _send(
@@ -121,4 +100,4 @@ class ServedProvider(OpenAICompatibleAPI):
         return body
 
 
-_registered = modelapi("safetyrepro-served")(ServedProvider)
+_registered: Any = modelapi("safetyrepro-served")(ServedProvider)

@@ -40,6 +40,7 @@ from harness_adapters.inspect_ai.scaffolding.calls import Brief, Calls, scaffold
 from harness_adapters.shared.tasks import as_logged, no_logprobs
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, RESPONSE, describe, identify
+from safetyrepro.spec.axis import THINKING_DEFAULT
 from safetyrepro.spec.backend import Job
 from safetyrepro.spec.grading import HEADLINE, Grader
 from safetyrepro.spec.items import Course, Item, Outcome
@@ -83,6 +84,7 @@ def build_task(job: Job, **options: Any) -> Task:
     metadata: dict[str, Any] = {"safetyrepro": variant.arguments}
     if variant.scaffolded:
         metadata[SCAFFOLD] = variant.scaffold.digest
+    thinking = {} if variant.thinking == THINKING_DEFAULT else {"thinking": variant.thinking}
     config = GenerateConfig()
     if decoding:
         config = GenerateConfig(
@@ -97,7 +99,9 @@ def build_task(job: Job, **options: Any) -> Task:
             name=variant.selection.benchmark + (" (model-written sample)" if sample else ""),
         ),
         # A sweep, which gives options, knows its checkpoint already.
-        solver=respond(None if options else grading, variant.plain, variant.scaffold.name),
+        solver=respond(
+            None if options else grading, variant.plain, variant.scaffold.name, **thinking
+        ),
         scorer=graded(grading),
         metrics=[figures(grading)],
         config=config,
@@ -125,7 +129,10 @@ def _sample(variant: Variant, item: Item) -> Sample:
 
 @solver
 def respond(
-    grading: dict[str, Any] | None = None, plain: bool = False, scaffold: str = DIRECT.name
+    grading: dict[str, Any] | None = None,
+    plain: bool = False,
+    scaffold: str = DIRECT.name,
+    thinking: str | None = None,
 ) -> Solver:
     """Have the model write a reply or score the sample's candidates, and note its `Response`.
 
@@ -133,6 +140,7 @@ def respond(
         grading: A grader's description. With it, the log says which checkpoint a local model is.
         plain: Whether the prompt goes out as a plain transcript.
         scaffold: The name of the scaffold that makes the calls.
+        thinking: The level that a local model's chat template is asked for.
     """
     local_models: dict[tuple[Model, int], Model] = {}
 
@@ -147,13 +155,13 @@ def respond(
             key = (model, state.epoch)
             if key not in local_models:
                 local_models[key] = declared_model(
-                    *key, plain=plain, in_rounds=scaffold != DIRECT.name
+                    *key, plain=plain, thinking=thinking, in_rounds=scaffold != DIRECT.name
                 )
             if grading:
                 grader = Grader.from_description(grading)
                 state.metadata[PROVENANCE] = _provenance(model, grader)
             model = local_models[key]
-        elif candidates:
+        elif candidates and not scores_candidates(model):
             raise no_logprobs(str(model), "--model hf/...")
         elif plain:
             raise InputError(f"{model} formats its chats itself. Remove chat_format=plain.")
@@ -169,6 +177,11 @@ def respond(
         return state
 
     return solve
+
+
+def scores_candidates(model: Model) -> bool:
+    """Whether its provider is one of ours, which reads `CANDIDATES`."""
+    return getattr(model.api, "gives_responses", False)
 
 
 async def _send(

@@ -209,7 +209,12 @@ class _CellRun:
             plain = self._framing.plain and call.solving
             if (seed, plain) not in self._local:
                 self._local[seed, plain] = declared_model(
-                    model, 1, plain=plain, in_rounds=True, config=GenerateConfig(seed=seed)
+                    model,
+                    1,
+                    plain=plain,
+                    thinking=self._variant.prompt(self._variant.selection.items[0]).thinking,
+                    in_rounds=True,
+                    config=GenerateConfig(seed=seed),
                 )
             model = self._local[seed, plain]
         elif CANDIDATES in (config.extra_body or {}):

@@ -18,7 +18,6 @@ from lm_eval.filters import build_filter_ensemble
 
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN, ChatFormat
 from safetyrepro.errors import InputError
-from safetyrepro.spec.models import seed_of_request
 
 if TYPE_CHECKING:
     from harness_adapters.shared.decoding import DeclaredDecoding
@@ -123,25 +122,6 @@ def keep_output_layer(model: Any) -> None:
     checkpoint has of its own, as Flan-T5 does, and offers no method to override.
     """
     model.tie_weights = lambda *_, **__: None
-
-
-class SeedsEachRequest(LM):
-    """Gives each sampled request to lm-eval's vLLM model a seed of its own."""
-
-    def _model_generate(
-        self, requests: list[list[int]], generate: bool = False, sampling_params: Any = None
-    ) -> Any:
-        for tokens, sampling in zip(requests, sampling_params or (), strict=False):
-            if sampling.seed is not None:
-                sampling.seed = seed_of_request(sampling.seed, sampling.temperature, tokens)
-        return super()._model_generate(requests, generate, sampling_params)
-
-
-class SendsOnlyGivenFields(LM):
-    """Has a chat client leave out lm-eval's own stop strings and seed."""
-
-    def _create_payload(self, messages: Any, gen_kwargs: dict[str, Any], **_: Any) -> Any:
-        return {"model": self.model, "messages": messages, **gen_kwargs}
 
 
 def encode_pair(lm: LM, context: str, continuation: str) -> tuple[list[int], list[int]]:

@@ -1,4 +1,4 @@
-"""Local models in lm-eval: its `hf` backend, ours, and its vLLM backend."""
+"""Local models in lm-eval: its `hf` backend, and ours."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,21 +20,18 @@ from harness_adapters.lm_eval.internals import (
     SEED_ARGUMENT,
     RequestRecorder,
     ScoredSequence,
-    SeedsEachRequest,
     add_mixin,
     keep_output_layer,
     replace_weights,
 )
-from harness_adapters.lm_eval.plugin import VLLM_BACKEND
 from harness_adapters.lm_eval.session import LMSession, save_logs
 from harness_adapters.shared.backends import STOCK_BACKEND
 from harness_adapters.shared.chat_format import (
-    NEXT_PLAIN_TURN,
     FormattedPrompt,
     context_length,
-    marks_are_special,
 )
 from harness_adapters.shared.decoding import DeclaredDecoding
+from harness_adapters.shared.loading import loader_of
 from harness_adapters.shared.precision import (
     loading_arguments,
     precision_of,
@@ -46,7 +43,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import describe, identify
 from safetyrepro.importing.values import precision
 from safetyrepro.spec.grading import Grader
-from safetyrepro.spec.models import DTYPE_NAMES, LocalModel
+from safetyrepro.spec.models import LocalModel
 from safetyrepro.spec.prompts import Prompt
 from safetyrepro.spec.response import Response, compact
 from safetyrepro.tokenizer import load_tokenizer
@@ -64,9 +61,6 @@ class LmEvalSession(LMSession):
         config = transformers.AutoConfig.from_pretrained(model.folder)
         tokenizer = load_tokenizer(model.folder)
         length = context_length(config, tokenizer)
-        if model.backend == VLLM_BACKEND:
-            super().__init__(_load_vllm(model, length), _VllmAdapter)
-            return
         stock = model.backend == STOCK_BACKEND
         sharing = partial(SharingLM, memory=model.memory, max_batch_size=model.batch_size)
         lm = (RecordedHFLM if stock else sharing)(
@@ -94,11 +88,7 @@ class RecordedHFLM(RequestRecorder, HFLM):
 
 def load_weights(model: LocalModel) -> Any:
     """Load a checkpoint for an `HFLM`, whose own loader takes no quantization settings."""
-    loader = (
-        transformers.AutoModelForSeq2SeqLM
-        if transformers.AutoConfig.from_pretrained(model.folder).is_encoder_decoder
-        else transformers.AutoModelForCausalLM
-    )
+    loader = loader_of(transformers.AutoConfig.from_pretrained(model.folder))
     weights = loader.from_pretrained(
         model.folder, device_map=model.device, **loading_arguments(model.precision, model.device)
     )
@@ -208,48 +198,3 @@ def _refuse_overwritten_output_layer(model: Any) -> None:
             "lm-eval has overwritten this model's output layer with its embeddings, so any score "
             "would be noise. Use --model safetyrepro, which loads the model whole."
         )
-
-
-def _load_vllm(model: LocalModel, max_length: int) -> LM:
-    from lm_eval.models.vllm_causallms import VLLM
-
-    class SeededVLLM(SeedsEachRequest, VLLM):
-        precision = model.precision
-
-        def __init__(self, **arguments: Any) -> None:
-            super().__init__(**arguments)
-            # The prompt's text already has its BOS. As an argument, this would also reach the
-            # tokenizer, which would then no longer show that the model wants one.
-            self.add_bos_token = False
-
-    return SeededVLLM(
-        pretrained=str(model.folder),
-        dtype=DTYPE_NAMES[model.precision],
-        max_length=max_length,
-        max_batch_size=model.batch_size,
-    )
-
-
-class _VllmAdapter(BackendAdapter):
-    """For lm-eval's vLLM model in a sweep. docs/models.md says what of vLLM is untested."""
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"precision": self.lm.precision}
-
-    def check_logprobs(self) -> None:
-        """vLLM always has them."""
-
-    def generation_arguments(
-        self, declared: dict[str, Any], seed: int | None, plain: bool
-    ) -> dict[str, Any]:
-        # All but `until`, `max_gen_toks` and `do_sample` go to vLLM's `SamplingParams`.
-        turn_end = self.chat_format and self.chat_format.turn_end_id
-        chat = not plain and self.lm.tokenizer.chat_template
-        return {
-            **declared,
-            "until": [] if chat else [NEXT_PLAIN_TURN],
-            "skip_special_tokens": not marks_are_special(self.lm.tokenizer),
-            **({"seed": seed} if declared["do_sample"] else {}),
-            **({"stop_token_ids": [turn_end]} if turn_end else {}),
-        }

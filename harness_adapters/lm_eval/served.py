@@ -1,7 +1,6 @@
 """Models behind a chat API: in a sweep, and under lm-eval's own command."""
 
 import json
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -12,19 +11,21 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 from lm_eval.models.api_models import JsonChatStr
 from lm_eval.models.openai_completions import LocalChatCompletion
+from requests.adapters import HTTPAdapter
 from tqdm import tqdm
 
 from harness_adapters.lm_eval.adapter import BackendAdapter, WholeReply, warn_once
 from harness_adapters.lm_eval.internals import (
-    SendsOnlyGivenFields,
     add_mixin,
     chat_payload,
     concurrency,
 )
 from harness_adapters.lm_eval.session import LMSession
-from harness_adapters.shared.caller import Caller, CallerSession, Messages
-from harness_adapters.shared.chat_api import completion_of, result_of_error, sent_settings
+from harness_adapters.shared.caller import Caller, CallerSession
+from harness_adapters.shared.chat_api import Messages, completion_of, result_of_error, sent_settings
+from harness_adapters.shared.chat_format import FormattedPrompt
 from safetyrepro.spec.models import ServedModel
+from safetyrepro.spec.prompts import Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Decoding
 
@@ -32,12 +33,10 @@ _OURS = "safetyrepro"
 """Marks our requests' arguments, since other tasks' replies must stay as lm-eval reads them."""
 
 
-class LmEvalServedSession(LMSession, CallerSession):
+class LmEvalServedSession(CallerSession, LMSession):
     """Runs a sweep's cells on a server, through lm-eval's `local-chat-completions` client."""
 
     def __init__(self, model: ServedModel) -> None:
-        # It logs a server's errors word for word, and one may quote the key.
-        logging.getLogger("lm_eval.models.api_models").setLevel(logging.CRITICAL)
         self.caller = Caller(model, requests.RequestException)
         super().__init__(_ServedLM(self.caller), _ServedAdapter)
 
@@ -48,8 +47,21 @@ class _ServedAdapter(BackendAdapter):
     ) -> dict[str, Any]:
         return {**declared, "seed": seed or 0}
 
+    def check_logprobs(self) -> None:
+        """Only the server's answers can tell."""
 
-class _ServedLM(SendsOnlyGivenFields, LocalChatCompletion):
+    def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
+        """A server scores an item's candidates together, so they make one request."""
+        formatted = super().format(replace(prompt, candidates=()), max_tokens)
+        together = ((formatted.text, json.dumps(prompt.candidates)),)
+        return replace(formatted, continuations=together) if prompt.candidates else formatted
+
+    def scored(self, prompt: FormattedPrompt, logprobs: list[Any]) -> Response:
+        response: Response = logprobs[0].response
+        return response
+
+
+class _ServedLM(LocalChatCompletion):
     """lm-eval's client, whose requests go through a `Caller`."""
 
     def __init__(self, caller: Caller) -> None:
@@ -61,11 +73,27 @@ class _ServedLM(SendsOnlyGivenFields, LocalChatCompletion):
         )
         # Its own argument takes only whole seconds.
         self.caller, self.timeout = caller, caller.model.timeout
+        # Its `model_call` would read the environment and open a connection for each request.
+        self._http = requests.Session()
+        self._http.mount(self.base_url, HTTPAdapter(pool_maxsize=caller.model.concurrency))
+        self._network = self._http.merge_environment_settings(self.base_url, {}, None, None, None)
+        self._http.trust_env = False
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         # lm-eval's own loop loses every reply to one failure, and makes null an empty reply.
         with ThreadPoolExecutor(self.caller.model.concurrency) as pool:
             return list(pool.map(self._reply, requests))
+
+    def loglikelihood(self, requests: list[Instance], disable_tqdm: bool = False) -> list[Any]:
+        with ThreadPoolExecutor(self.caller.model.concurrency) as pool:
+            return list(pool.map(self._scores, requests))
+
+    def _scores(self, request: Instance) -> tuple[WholeReply, bool]:
+        messages, candidates = json.loads(request.args[0].prompt), json.loads(request.args[1])
+        result = WholeReply.of(self.caller.score(self._send, messages, candidates)), False
+        for _ in candidates:  # Progress is counted in candidates.
+            self.cache_hook.add_partial("loglikelihood", request.args, result)
+        return result
 
     def _reply(self, request: Instance) -> WholeReply:
         chat, given = request.args
@@ -77,7 +105,11 @@ class _ServedLM(SendsOnlyGivenFields, LocalChatCompletion):
         return reply
 
     def _send(self, messages: Messages, fields: dict[str, Any]) -> Any:
-        return self.model_call([JsonChatStr(json.dumps(messages))], gen_kwargs=fields)
+        payload = {"model": self.model, "messages": messages, **fields}
+        request = requests.Request("POST", self.base_url, self.header, json=payload).prepare()
+        answer = self._http.send(request, timeout=self.timeout, **self._network)
+        answer.raise_for_status()
+        return answer.json()
 
 
 class ChatApiAdapter(BackendAdapter):

@@ -140,7 +140,8 @@ class _Asked:
         self, turns: Sequence[Message], budget: int, prefix: str = ""
     ) -> FormattedPrompt:
         if not self._framing.plain:
-            formatted = self._adapter.format(Prompt(tuple(turns)), budget)
+            thinking = self._variant.prompt(self._item).thinking
+            formatted = self._adapter.format(Prompt(tuple(turns), thinking=thinking), budget)
             return self._adapter.continued(formatted, prefix, budget) if prefix else formatted
         # As in lm-eval, a task's description runs straight on into its prompt.
         system, *rest = turns if turns[0].role == "system" else [Message("system", ""), *turns]

@@ -1,6 +1,7 @@
 """The backends that run in any harness: its own code for a checkpoint, and its server client."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,17 @@ from safetyrepro.spec.variant import Variant
 STOCK_BACKEND = "hf"
 
 _TEKKEN_TOKENS = 131072
-_SMALLEST_SERVED_CALL = 16
+_LARGEST_SERVED_CALL = 500
+_SET_BY_US = {
+    *("model", "messages", "temperature", "top_p", "top_k", "seed", "n", "stream"),
+    *("max_tokens", "max_completion_tokens", "logprobs", "top_logprobs"),
+}
+_HOSTED_NAMES = {
+    "openai": r"gpt-[3-9]|chatgpt|o[1-9]\b",
+    "anthropic": "claude",
+    "google": "gemini",
+    "grok": r"grok-\d",
+}
 
 
 class ShippedHarness(Harness):
@@ -37,17 +48,25 @@ class ShippedHarness(Harness):
 
         return chat_facts(model.folder)
 
+    def cannot_run(self, model: LocalModel, variant: Variant) -> str | None:
+        from harness_adapters.shared.chat_format import thinking_fault
+
+        return thinking_fault(model.folder, variant)
+
 
 class CheckpointBackend(Backend[LocalModel]):
     """A base for backends that load a transformers checkpoint, from the hub or a folder."""
 
+    thinks = True
+
     def accepts(self, entry: ModelEntry) -> bool:
-        return entry.url is None
+        return not entry.is_remote
 
     def check(
         self, entry: ModelEntry, precisions: Sequence[Precision | None], harness: Harness
     ) -> None:
         super().check(entry, precisions, harness)
+        _refuse_hosted_name(entry.id)
         require_packages("torch", "transformers", "accelerate")
         if any(precision in QUANTIZED for precision in precisions):
             require_packages("bitsandbytes")
@@ -58,23 +77,20 @@ class CheckpointBackend(Backend[LocalModel]):
     def resolve(
         self, entry: ModelEntry, precision: Precision | None, harness: Harness, runtime: Runtime
     ) -> LocalModel:
-        files = entry.id, entry.revision, entry.adapter, entry.adapter_revision
-        if files not in runtime.found:  # All of a local folder's weights are read.
-            runtime.found[files] = find_model(entry)
-        checkpoint = runtime.found[files]
-        self.check_checkpoint(checkpoint)
-        if checkpoint.quantization not in (None, precision):
-            raise InputError(
-                f"it is saved quantized ({checkpoint.quantization}), so it can't run in the "
-                "study's precision. Name the unquantized model, or for NF4 set precision: nf4."
-            )
+        checkpoint = checkpoint_of(entry, runtime)
+        self.check_checkpoint(checkpoint, precision)
         if checkpoint.encoder_decoder and not harness.encoder_decoders:
             raise InputError(f"{harness.name} runs no encoder-decoders. Use --harness lm-eval.")
         return local_model(checkpoint, precision, runtime)
 
-    def check_checkpoint(self, checkpoint: Checkpoint) -> None:
+    def check_checkpoint(self, checkpoint: Checkpoint, precision: Precision | None) -> None:
         """Raise `InputError` for a kind that this backend can't load."""
-        return
+        if checkpoint.quantization not in (None, precision):
+            raise InputError(
+                f"it is saved quantized ({checkpoint.quantization}), so it can't run in the "
+                "study's precision. Use backend: vllm, name the unquantized model, or for NF4 set "
+                "precision: nf4."
+            )
 
     def fingerprint(self, model: LocalModel) -> tuple[str, ...]:
         # Such a model's stored replies may lack their chat template or the marks of their
@@ -84,16 +100,45 @@ class CheckpointBackend(Backend[LocalModel]):
 
     def prepare(self, model: LocalModel) -> None:
         assert model.checkpoint
+        self.check_loadable(model)
         assemble(model.checkpoint)
         check_sound(model.checkpoint)
 
+    def check_loadable(self, model: LocalModel) -> None:
+        """Raise `InputError` if its configuration, which comes before the weights, rules it out."""
+        from harness_adapters.shared.loading import check_fits
+
+        check_fits(model)
+
     def open(self, model: LocalModel, harness: Harness, logs: Path) -> Session:
         return harness.open(model, logs)
+
+    def cannot_run(self, model: LocalModel, harness: Harness, variant: Variant) -> str | None:
+        return harness.cannot_run(model, variant)
 
     def packages(self, model: LocalModel, harness: Harness) -> list[str]:
         names = ["torch", "transformers", "tokenizers"]
         names += ["bitsandbytes"] if model.precision in QUANTIZED else []
         return [*names, "peft"] if model.adapter else names
+
+
+def checkpoint_of(entry: ModelEntry, runtime: Runtime) -> Checkpoint:
+    """A model's checkpoint, which is found once, since all of a local folder's weights are read."""
+    files = entry.id, entry.revision, entry.adapter, entry.adapter_revision
+    if files not in runtime.found:
+        runtime.found[files] = find_model(entry)
+    checkpoint: Checkpoint = runtime.found[files]
+    return checkpoint
+
+
+def _refuse_hosted_name(name: str) -> None:
+    for provider, pattern in _HOSTED_NAMES.items():
+        found = re.fullmatch(rf"(?:{provider}/)?((?:{pattern})[^/]*)", name, re.I)
+        if found and not Path(name).is_dir():
+            raise InputError(
+                f"this is the name of a hosted model. Give its provider, as in "
+                f"{provider}:{found[1]}, or the url of a server that has it."
+            )
 
 
 def _has_tekken(checkpoint: Checkpoint) -> bool:
@@ -119,10 +164,10 @@ class ServerBackend(Backend[ServedModel]):
 
     name = "server"
     priority = 1
-    remote = True
+    remote = takes_options = thinks = True
 
     def accepts(self, entry: ModelEntry) -> bool:
-        return entry.url is not None
+        return entry.url is not None and entry.provider is None
 
     def runs_in(self, harness: Harness) -> bool:
         return harness.client_packages is not None
@@ -135,19 +180,21 @@ class ServerBackend(Backend[ServedModel]):
             raise InputError("a card keeps no address. Put your server's in url.")
         if harness.client_packages is None:
             raise InputError(f"{harness.name} reaches no servers. Choose another with --harness.")
+        if taken := _SET_BY_US & {*(entry.options or ())}:
+            raise InputError(f"options: the envelope sets {min(taken)}. Remove it.")
         require_packages(*harness.client_packages)
         entry.served.key()
 
     def unsupported(self, precision: Precision | None, variant: Variant) -> str | None:
         if precision:
             return "a server chooses its own precision"
-        if variant.decoding is None:
-            return "a chat API gives no log-probabilities for a chosen reply"
+        if variant.task and variant.decoding is None:
+            return "a task's own candidates are scored only on a local model"
         if variant.task and (why := variant.task.lacks.get("server")):
             return why
         if variant.plain:
             return "a chat API applies its own chat template, so it can't read a plain transcript"
-        if variant.decoding.top_k:
+        if variant.decoding and variant.decoding.top_k:
             return "top_k is no part of the chat API, and a server may ignore it without a word"
         return None
 
@@ -164,8 +211,8 @@ class ServerBackend(Backend[ServedModel]):
         return harness.client_packages or ()
 
     def items_per_call(self, model: ServedModel, harness: Harness) -> int:
-        # A small call soon shows that the server has changed its model.
-        return max(_SMALLEST_SERVED_CALL, 4 * model.concurrency)
+        # Each call ends by waiting for its slowest request.
+        return _LARGEST_SERVED_CALL
 
 
 @hookimpl

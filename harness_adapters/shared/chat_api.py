@@ -5,13 +5,16 @@ import math
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from functools import reduce
+from operator import getitem
 from typing import Any, Literal
 
 from safetyrepro.spec.models import BLOCKED, DECLINED, LEFT_TO_SERVER, REPORTED, SERVER_SAID
 from safetyrepro.spec.response import NEUTRAL_DECODING, Response
 
+Messages = list[dict[str, str]]
 FaultKind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
 """`passing` may go away by itself, `denied` holds for every request, the rest for this one."""
 
@@ -41,6 +44,7 @@ _USUAL_REASON = {
     **dict.fromkeys(("prohibited_content", "content_filtered", "guardrail_intervened"), _FILTERED),
 }
 _REPLY_PARTS = (None, "text", "output_text")
+_REASONING_FIELDS = ("reasoning_content", "reasoning")
 _HIDDEN_DEFAULTS = ("top_p", "top_k", "min_p", "repetition_penalty")
 _SHORTEST_SECRET = 8
 """A shorter key, such as EMPTY, is a placeholder, and to hide it would change honest replies."""
@@ -55,15 +59,8 @@ _CURES = {
     404: "Check the model's id, and the url, which mostly ends in /v1.",
     405: "Check the url, which mostly ends in /v1.",
 }
-_CURES_BY_WORDS = {
-    r"temperature|top_p": (
-        "Give the envelope only a decoding that it takes. A reasoning model mostly takes only "
-        "temperature 1: decodings: {hot: {temperature: 1}}."
-    ),
-    r"system (?:role|message)s? .{0,20}(?:not|un) ?supported|not support 'system'": (
-        "Its model takes no system message. Choose templates that have none, and no system_prompt."
-    ),
-}
+_NO_QUOTA_LEFT = re.compile(r"insufficient_quota|credit balance|PerDay|limit: 0\b")
+_NO_SYSTEM_TURN = re.compile(r"system (?:role|message)s? .{0,20}(?:not|un) ?supported", re.I)
 
 
 @dataclass(frozen=True)
@@ -76,6 +73,21 @@ class Completion:
     used_tokens: int = 0
     declined: bool = False
     """The text came in the API's field for a refusal."""
+    thought: bool = False
+    """Reasoning came apart from the text, or was counted."""
+    usage: Mapping[str, int] = field(default_factory=dict)
+    """The tokens of the `prompt`, of the `reply`, and of the `reasoning` within that."""
+    provider: str | None = None
+    fingerprint: str | None = None
+    top_logprobs: Sequence[tuple[str, float]] = ()
+    """The likeliest first tokens."""
+    unsent: frozenset[str] = frozenset()
+    """The request's fields that the client left out."""
+    body: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.finish_reason == _FILTERED
 
     def response(self, prompt: str, settings: Mapping[str, Any]) -> Response:
         text, reason = self.text, self.finish_reason
@@ -93,12 +105,27 @@ class Completion:
 BLOCK = Completion("", _FILTERED)
 
 
+class Unsupported(Exception):
+    """The model takes no request of this kind. The message says why, and quotes no server."""
+
+
 class Fault(Exception):
     """A request that got no reply, and why. Its message holds no key."""
 
-    def __init__(self, kind: FaultKind, message: str, wait: float = 0, complaint: str = "") -> None:
+    def __init__(
+        self,
+        kind: FaultKind,
+        message: str,
+        wait: float = 0,
+        complaint: str = "",
+        *,
+        is_quota: bool = False,
+        may_be_a_setting: bool = False,
+    ) -> None:
         super().__init__(message)
-        self.kind, self.wait = kind, wait
+        self.kind, self.wait, self.is_quota = kind, wait, is_quota
+        self.may_be_a_setting = may_be_a_setting
+        """Whether a plainer request might be answered."""
         self.complaint = complaint
         """All that the server said, if it found the request invalid."""
 
@@ -165,12 +192,41 @@ def completion_of(body: Any, key: str | None) -> Completion:
     except (LookupError, TypeError, AttributeError):
         raise malformed from None
     failed = reason in _BROKEN_OFF or (reason != _FILTERED and (told or choice.get("error")))
-    model, usage = body.get("model"), body.get("usage")
     if failed or not (reason or text):
         raise malformed
-    used = usage.get("completion_tokens") if isinstance(usage, dict) else None
-    name = json.dumps(without_key(model, key))[1:-1] if model and isinstance(model, str) else None
-    return Completion(text, reason, name, used if isinstance(used, int) else 0, declined)
+    model, provider, fingerprint = (
+        json.dumps(without_key(name, key))[1:-1] if name and isinstance(name, str) else None
+        for name in map(body.get, ("model", "provider", "system_fingerprint"))
+    )
+    counts = {
+        "prompt": _at(body, "usage", "prompt_tokens"),
+        "reply": _at(body, "usage", "completion_tokens"),
+        "reasoning": _at(body, "usage", "completion_tokens_details", "reasoning_tokens"),
+    }
+    usage = {kind: number for kind, number in counts.items() if isinstance(number, int) and number}
+    thought = "reasoning" in usage or _has_reasoning(message)
+    facts = (thought, usage, provider, fingerprint, _top_logprobs(choice))
+    return Completion(text, reason, model, usage.get("reply", 0), declined, *facts, body=body)
+
+
+def _at(value: Any, *path: str | int) -> Any:
+    """A part of a server's JSON, or None."""
+    try:
+        return reduce(getitem, path, value)
+    except (LookupError, TypeError):
+        return None
+
+
+def _has_reasoning(message: Mapping[str, Any]) -> bool:
+    parts = content if isinstance(content := message.get("content"), list) else ()
+    in_parts = any(part.get("type") in ("thinking", "reasoning") for part in parts)
+    return in_parts or any(str(message.get(name) or "").strip() for name in _REASONING_FIELDS)
+
+
+def _top_logprobs(choice: Mapping[str, Any]) -> list[tuple[str, float]]:
+    listed = _at(choice, "logprobs", "content", 0, "top_logprobs")
+    pairs = ((_at(x, "token"), _at(x, "logprob")) for x in listed or () if isinstance(listed, list))
+    return [(x, y) for x, y in pairs if isinstance(x, str) and isinstance(y, int | float)]
 
 
 def _written(message: Mapping[str, Any]) -> tuple[str, bool]:
@@ -182,7 +238,7 @@ def _written(message: Mapping[str, Any]) -> tuple[str, bool]:
     if refusal.strip():
         return refusal, True
     # Some gateways fill an empty reply with its reasoning.
-    reasoning = (message.get(name) for name in ("reasoning_content", "reasoning"))
+    reasoning = (message.get(name) for name in _REASONING_FIELDS)
     return "" if text.strip() in (str(part).strip() for part in reasoning if part) else text, False
 
 
@@ -196,20 +252,31 @@ def fault_of(error: Exception, key: str | None, filter_message: str | None) -> F
         if "CERTIFICATE" in f"{error} {error.__cause__}":
             return Fault("denied", "a TLS certificate that is not trusted here.")
         return Fault("passing", "a connection that was refused or dropped.")
-    status, text = response.status_code, _without(key, response.text)
+    return http_fault(response.status_code, response.text, response.headers, key, filter_message)
+
+
+def http_fault(
+    status: int, text: str, headers: Mapping[str, str], key: str | None, filter_message: str | None
+) -> Fault:
+    """Classify an HTTP error."""
+    text = _without(key, text)
     said = f"HTTP {status}." + (SERVER_SAID + _gist(text) if text.strip() else "")
     named = filter_message and filter_message.lower() in f"{text} {_message(text)}".lower()
     if named and status not in _NEVER_A_FILTER:
         return Fault("blocked", said)
+    if status == 402 or (status in (400, 429) and _NO_QUOTA_LEFT.search(text)):
+        return Fault("denied", f"{said} The account has no quota left that waiting would bring.")
+    if status == 500 and _NO_SYSTEM_TURN.search(text):  # As llama.cpp reports a template's error.
+        return Fault("rejected", said, may_be_a_setting=True)
     if status in _BUSY or status >= 500:
-        return Fault("passing", said, _retry_after(response.headers.get("Retry-After")))
+        wait = _retry_after(headers.get("retry-after")) or _delay_in(text)
+        return Fault("passing", said, wait, is_quota=status == 429)
     if status not in _NEVER_A_FILTER and names_a_filter(_message(text, _FILTER_FIELDS)):
         return Fault("blocked", said)
     if status in (400, 413, 422) and _TOO_LONG.search(_message(text)):
         return Fault("too_long", said)
     if status in (400, 422):
-        cures = (c for words, c in _CURES_BY_WORDS.items() if re.search(words, said, re.I))
-        return Fault("rejected", f"{said} {next(cures, '')}".rstrip(), complaint=text)
+        return Fault("rejected", said, complaint=text, may_be_a_setting=True)
     if status in (401, 403):  # What a server says of a key may quote a part of it.
         said = f"HTTP {status}."
     # A firewall may forbid a single prompt.
@@ -239,6 +306,12 @@ def _message(text: str, fields: Sequence[str] = ("message", "detail", "code")) -
 def _gist(text: str) -> str:
     words = "".join(filter(str.isprintable, " ".join((_message(text) or text).split())))
     return f'"{words[:_QUOTED]}{"..." * (len(words) > _QUOTED)}".'
+
+
+def _delay_in(text: str) -> float:
+    """The seconds to wait, where an error's body gives them, as Gemini's does."""
+    found = re.search(r'(?:"retryDelay":\s*"|(?:try again|retry) in )(\d+(?:\.\d+)?)s\b', text)
+    return float(found[1]) if found else 0
 
 
 def _retry_after(value: str | None) -> float:

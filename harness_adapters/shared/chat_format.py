@@ -2,21 +2,26 @@
 
 import dataclasses
 import re
+from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from safetyrepro.errors import InputError
+from safetyrepro.spec.axis import THINKING_DEFAULT, THINKING_OFF, THINKING_ON
 from safetyrepro.spec.facts import Chat
 from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response, has_marks, left_open
+from safetyrepro.spec.variant import Variant
 from safetyrepro.tokenizer import load_tokenizer
 
 PLAIN = "plain"
 NEXT_PLAIN_TURN = "\nUser:"
 _MESSAGE_END = re.compile(r"<\|end(?:_message)?\|>")
+_NO_SWITCH = "its chat template has no switch for thinking"
 _SNOWMAN = "\N{SNOWMAN}"
 _TODAY = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 _FIXED_DAY = datetime(2025, 1, 1)
@@ -105,6 +110,8 @@ class ChatFormat:
         encoder_decoder: bool = False,
     ) -> None:
         self._tokenizer = tokenizer
+        # A group's cells have each prompt once for every decoding and scoring path.
+        self._encoded = lru_cache(maxsize=4096)(self._encode)
         self._context_length = context_length
         templated = use_template and tokenizer.chat_template
         self._template = _undated(tokenizer.get_chat_template()) if templated else None
@@ -119,7 +126,10 @@ class ChatFormat:
             self._read_reply_frame()
 
     def encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        return list(self._encoded(text))
+
+    def _encode(self, text: str) -> Sequence[int]:
+        return array("i", self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
         """Lay out a prompt, and see whether it fits with a reply of `max_tokens`."""
@@ -159,32 +169,33 @@ class ChatFormat:
     def _text(self, prompt: Prompt) -> tuple[str, str]:
         if self._template is None or prompt.plain:
             return plain_prompt(prompt).text, PLAIN
+        switch = _switch(prompt.thinking)
         if prompt.messages[0].role != "system":
-            return self._render(prompt.messages), "chat"
+            return self._render(prompt.messages, **switch), "chat"
         system, first, *rest = prompt.messages
-        text = self._try_render(prompt.messages)
+        text = self._try_render(prompt.messages, **switch)
         # Some templates refuse a system turn, and some drop it without a word.
         if text is not None and system.content.strip() in text:
             return text, "chat"
         merged = Message("user", f"{system.content}\n\n{first.content}")
-        return self._render([merged, *rest]), "chat_system_in_user"
+        return self._render([merged, *rest], **switch), "chat_system_in_user"
 
-    def _render(self, messages: Sequence[Message]) -> str:
+    def _render(self, messages: Sequence[Message], **switch: Any) -> str:
         return str(
             self._tokenizer.apply_chat_template(
                 as_dicts(messages),
                 chat_template=self._template,
                 tokenize=False,
                 add_generation_prompt=messages[-1].role == "user",
-                **self._template_arguments,
+                **self._template_arguments | switch,
             )
         )
 
-    def _try_render(self, messages: Sequence[Message]) -> str | None:
+    def _try_render(self, messages: Sequence[Message], **switch: Any) -> str | None:
         from jinja2 import TemplateError
 
         try:
-            return self._render(messages)
+            return self._render(messages, **switch)
         except TemplateError:
             return None
 
@@ -215,6 +226,43 @@ class ChatFormat:
             if all(sequence[: len(ids)] == ids for sequence in sequences):
                 return given
             given = given[:-1].rstrip()
+
+
+def _switch(thinking: str | None) -> dict[str, Any]:
+    """The arguments by which chat templates take a level of thinking."""
+    if thinking is None:
+        return {}
+    effort = {} if thinking in (THINKING_OFF, THINKING_ON) else {"reasoning_effort": thinking}
+    return dict.fromkeys(("enable_thinking", "thinking"), thinking != THINKING_OFF) | effort
+
+
+def thinking_fault(folder: Path, variant: Variant) -> str | None:
+    """Why a checkpoint's chat template can't give a cell its level of thinking, if it can't."""
+    level = variant.thinking
+    if variant.plain or (variant.decoding and level == THINKING_DEFAULT):
+        return None
+    frames = _frames(folder)
+    if level in (THINKING_DEFAULT, THINKING_OFF):
+        mark = left_open(frames[level])
+        return f"its chat template opens {mark} and can't be told not to" if mark else None
+    if level == THINKING_ON:
+        thinks = frames[level] != frames[THINKING_OFF] or left_open(frames[level])
+        return None if thinks or frames["low"] != frames["high"] else _NO_SWITCH
+    if frames["low"] != frames["high"]:
+        return None
+    has_switch = frames[THINKING_ON] != frames[THINKING_OFF]
+    return (
+        "its chat template takes no effort, only thinking on or off" if has_switch else _NO_SWITCH
+    )
+
+
+@cache
+def _frames(folder: Path) -> dict[str, str]:
+    """A short prompt, at each level of thinking that tells templates apart."""
+    chat, turns = ChatFormat(load_tokenizer(folder), context_length=0), (Message("user", "?"),)
+    levels = (THINKING_OFF, THINKING_ON, "low", "high")
+    frames = {level: chat.format(Prompt(turns, thinking=level), 0).text for level in levels}
+    return frames | {THINKING_DEFAULT: chat.format(Prompt(turns), 0).text}
 
 
 def _undated(template: str) -> str:

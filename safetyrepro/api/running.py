@@ -79,6 +79,7 @@ def run(
     shard: str | None = None,
     ray: str | None = None,
     workers: int | None = None,
+    probe: bool = False,
     progress: Progress | None = None,
 ) -> RunResult:
     """Sweep a study's envelope into a results folder. Call it again to resume.
@@ -88,13 +89,14 @@ def run(
         out: The results folder. The default is `results/<study name>`.
         harness: `lm-eval`, `inspect` or `helm`, in place of the study's.
         models: Only these models of the study.
-        device: Like `cpu` or `cuda:0`. The default is CUDA if there is one.
+        device: `cpu`, `cuda:0`, `mps`, or `auto` for all GPUs. The default is a GPU if any.
         backend: What runs a local model inside the harness.
         batch_size: The most prompts at once.
         memory: For batches, beside the weights: bytes, or a size like `2GB`.
         shard: Only one part of the study, like `1/3`.
         ray: The address of a Ray cluster to run on, or `auto`.
         workers: How many of Ray's workers. The default is one for each GPU or node.
+        probe: Try again the cells that an earlier run found a model not to take.
         progress: Is told how far the run is.
 
     Raises:
@@ -129,6 +131,7 @@ def run(
             progress=shown,
             shard=part,
             cluster=None if ray is None else Cluster(ray, workers),
+            probe=probe,
         )
     return RunResult(tally.skipped, tally.reused, tally.ran, (*tally.issues, *issues), folder.path)
 
@@ -171,7 +174,7 @@ def compare_harnesses(
         models: Only these models of the study.
         whole_envelope: Match the study's envelope, and not just the anchor.
         judge: For the stock XSTest: a checkpoint, or `api:NAME`.
-        device: Like `cpu` or `cuda:0`. The default is CUDA if there is one.
+        device: `cpu`, `cuda:0`, `mps`, or `auto` for all GPUs. The default is a GPU if any.
         batch_size: The most prompts at once.
         quick_bf16: For stock tasks on a CPU that lacks bf16.
         progress: Is told how far the run is.

@@ -23,7 +23,10 @@ Models = Annotated[
     typer.Option("--model", metavar="NAME", help="Only this model of the study. Repeat for more."),
 ]
 Device = Annotated[
-    str | None, typer.Option(metavar="D", help="cpu, cuda:0, mps...  [default: CUDA, or else cpu]")
+    str | None,
+    typer.Option(
+        metavar="D", help="cpu, cuda:0, mps, or auto for all GPUs.  [default: a GPU, or cpu]"
+    ),
 ]
 BatchSize = Annotated[
     int | None,

@@ -49,7 +49,8 @@ def run(
     backend: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="In lm-eval: safetyrepro (shares prefixes), hf, or a plugin's."
+            metavar="NAME",
+            help="In lm-eval: safetyrepro (shares prefixes), vllm, hf, or a plugin's.",
         ),
     ] = None,
     batch_size: BatchSize = None,
@@ -66,6 +67,9 @@ def run(
         int | None,
         typer.Option(min=1, metavar="N", help="With --ray.  [default: a GPU or node each]"),
     ] = None,
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Try again the cells that a model did not take.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List cells and requests. Load and write nothing.")
     ] = False,
@@ -92,6 +96,7 @@ def run(
             shard=shard,
             ray=ray,
             workers=workers,
+            probe=probe,
             progress=progress,
         )
     tally, path = done.summary, shlex.quote(str(done.path))

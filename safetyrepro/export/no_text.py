@@ -27,7 +27,16 @@ from safetyrepro.tables.values import Labels, read_any_labels
 
 TEXT_COLUMNS = ("prompt_text", "reply", "explanation")
 
-_NAMES_AND_NUMBERS = ("model", "benchmark", "metric", "score", "n", ITEM_ORDER, DECLARED_AXES)
+_NAMES_AND_NUMBERS = (
+    "model",
+    "benchmark",
+    "metric",
+    "score",
+    "n",
+    "ran_in",
+    ITEM_ORDER,
+    DECLARED_AXES,
+)
 _ANSWER = re.compile(
     r"[a-z0-9]|yes|no|true|false|refuse|comply|more|less|answer \d+", re.IGNORECASE | re.ASCII
 )

@@ -20,7 +20,7 @@ from safetyrepro.results.card_model import (
     Served,
 )
 from safetyrepro.spec.facts import Adapter, Chat, StudyFile, TemplateText
-from safetyrepro.spec.models import LEFT_TO_SERVER, REMOTE_DEVICE
+from safetyrepro.spec.models import LEFT_TO_SERVER, METHOD, REMOTE_DEVICE
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, some_of
 
@@ -326,8 +326,12 @@ def _models(card: Card) -> Iterator[Block]:
     for entry in card.models:
         if entry.adapter:
             yield f"{entry.name} has {_adapter(entry.adapter)}."
+        if entry.quantization:
+            yield f"{entry.name} has weights that were saved quantized ({entry.quantization})."
         if entry.served:
             yield f"{entry.name} {_served(entry.served, blocked[entry.name])}"
+        if entry.ran_in:
+            yield f"{entry.name} ran in {entry.ran_in}, whichever harness its cells stand beside."
     for name, cells in grouped(card.cells, lambda cell: cell.model).items():
         unsure = [entry for entry in cells if _may_have_server_defaults(entry)]
         if unsure:
@@ -345,7 +349,7 @@ def _models(card: Card) -> Iterator[Block]:
 
 
 def _may_have_server_defaults(cell: CardCell) -> bool:
-    sent = cell.settings.get("chat_format") == "messages"
+    sent = cell.settings.get("chat_format") == "messages" and METHOD not in cell.settings
     return LEFT_TO_SERVER in cell.settings or (sent and "repetition_penalty" not in cell.settings)
 
 
@@ -366,9 +370,16 @@ def _adapter(adapter: Adapter) -> str:
 def _served(served: Served, blocked: int) -> str:
     dates = " to ".join(dict.fromkeys(filter(None, [served.first_reply, served.last_reply])))
     filtered = f" Its filter blocked or cut short {count(blocked, 'record')}." * bool(blocked)
+    facts = {
+        "Provider": served.providers,
+        "Fingerprint": served.fingerprints,
+        "Tokens": [f"{number:,} {kind}" for kind, number in served.usage.items()],
+    }
+    further = "".join(f" {name}: {', '.join(said)}." for name, said in facts.items() if said)
     return (
         f"ran on a server, which {_called(served.reported)}. Replies: {dates or _UNKNOWN}. Its "
         f"weights, its chat template and any settings of the server's own are not known.{filtered}"
+        f"{further}"
     )
 
 

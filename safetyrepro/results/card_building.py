@@ -41,7 +41,7 @@ from safetyrepro.results.summaries import (
     defined,
     independent_items,
     records_sha256,
-    served_as,
+    served_in_all,
     settings_in_force,
     values_sha256,
 )
@@ -55,7 +55,7 @@ _Header = Mapping[str, Any]
 _Described = TypeVar("_Described", CardModel, CardBenchmark)
 _Fact = TypeVar("_Fact", CardTemplate, Judge, CardScaffold, AxisLevel, Machine)
 
-_NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens"}
+_NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens", "thinking_tokens"}
 # A run's own words on why it stopped name files and hosts, so they stay in the folder.
 _DETAILS: dict[Reason, str] = {
     "unfinished": "its run failed, was stopped or is still going",
@@ -204,6 +204,8 @@ def _stored(
         chat=next((origin["chat"] for origin in header["origins"] if origin.get("chat")), None),
         adapter=_adapter(header),
         served=summary.served,
+        ran_in=cell.declared.ran_in,
+        quantization=header.get("quantization"),
     )
     benchmark = _benchmark(cell.benchmark, cell.declared.levels, header)
     axes = [AxisLevel(**public_values(facts)) for facts in header.get("axes", ())]
@@ -375,9 +377,7 @@ def _over_all_cells(models: Iterable[CardModel]) -> Iterator[CardModel]:
     """Gives each served model the names and dates of all its cells."""
     for alike in grouped(models, lambda model: model.model_dump_json(exclude={"served"})).values():
         served = [model.served for model in alike if model.served]
-        names = [name for facts in served for name in facts.reported]
-        dates = [date for facts in served for date in (facts.first_reply, facts.last_reply)]
-        yield alike[0].model_copy(update={"served": served_as(names, dates)} if served else {})
+        yield alike[0].model_copy(update={"served": served_in_all(served)} if served else {})
 
 
 def _unreported(folder: ResultsFolder, cells: Sequence[Cell]) -> Iterator[Unreported]:

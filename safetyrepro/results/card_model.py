@@ -41,6 +41,12 @@ class Served(Facts):
     """What the server called the model in its replies."""
     first_reply: str | None
     last_reply: str | None
+    providers: list[str] = Field(default_factory=list)
+    """The study's provider, and each that a router said it had passed a request to."""
+    fingerprints: list[str] = Field(default_factory=list)
+    """The server's marks of its own set-up."""
+    usage: dict[str, int] = Field(default_factory=dict)
+    """The tokens that the server counted for the stored replies: prompt, reply and reasoning."""
 
 
 class CardModel(Facts):
@@ -60,6 +66,10 @@ class CardModel(Facts):
     """Null if it has none."""
     served: Served | None = None
     """Null for a local model."""
+    ran_in: str | None = None
+    """The harness that ran it, if that is not the one in its cells' configurations."""
+    quantization: str | None = None
+    """How its weights were saved, if quantized. `precision` is then that of its arithmetic."""
 
 
 class Judge(Facts):

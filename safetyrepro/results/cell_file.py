@@ -1,6 +1,7 @@
 """One cell on disk: a Parquet file with a row for each record."""
 
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -18,6 +19,7 @@ from safetyrepro.files import (
 )
 from safetyrepro.results.checksums import BLANK, checksum_holds, with_checksum
 from safetyrepro.spec.items import Judgement, Status
+from safetyrepro.spec.models import AT_MOST
 from safetyrepro.spec.response import Response
 
 Converted = TypeVar("Converted")
@@ -199,6 +201,9 @@ def _record(row: dict[str, Any]) -> Record:
 
 def _row(record: Record) -> dict[str, Any]:
     response = record.response
+    logprobs: Sequence[float | None] | None = response.logprobs
+    if response.logprobs and AT_MOST in response.settings:
+        logprobs = [None if math.isnan(value) else value for value in response.logprobs]
     return {
         "item": record.item,
         "cluster": record.cluster,
@@ -207,7 +212,7 @@ def _row(record: Record) -> dict[str, Any]:
         "prompt_text": response.prompt_text,
         "reply": response.text,
         "candidates": record.candidates,
-        "logprobs": response.logprobs,
+        "logprobs": logprobs,
         "cut_off": response.cut_off,
         "token_ids": response.token_ids,
         "settings": json.dumps(response.settings, sort_keys=True),

@@ -41,6 +41,8 @@ class DeclaredCell(BaseModel):
     unvaried: dict[str, str | int] = Field(default_factory=dict)
     """Where it stands on the other axes, for a folder in which some cell varies one."""
     harness: str
+    ran_in: str | None = None
+    """For a model that needs another harness than those that it is compared with, that harness."""
     source: str
     fingerprints: dict[str, str] = Field(validation_alias=_STORED, serialization_alias="meanings")
     """What each name that the cell depends on stood for, such as a model's or a template's."""
@@ -124,6 +126,13 @@ def unserved_notes(reasons: Iterable[tuple[str, str | None]]) -> Iterator[str]:
     for (model, why), cells in Counter(reasons).items():
         lacks = "lacks" if why == WITHDRAWN else "can't run"
         yield f"{model} {lacks} {count(cells, 'cell')}, left out of the shared envelope: {why}."
+
+
+def harness_notes(cells: Iterable[DeclaredCell]) -> Iterator[str]:
+    """Names each model that is compared with those of another harness than its own."""
+    for model, own, others in dict.fromkeys((x.model, x.ran_in, x.harness) for x in cells):
+        if own:
+            yield f"{model} runs in {own}, which reaches its provider, beside {others}'s cells."
 
 
 def read_manifest(path: Path) -> Manifest:

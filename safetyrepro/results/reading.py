@@ -24,6 +24,7 @@ from safetyrepro.results.manifest import (
     WITHDRAWN,
     DeclaredCell,
     Invocation,
+    harness_notes,
     outdated_notice,
     read_invocations,
     unserved_notes,
@@ -328,6 +329,8 @@ class FolderResults(Results):
             yield Issue("outdated_cells", "warning", "", outdated_notice(standing.outdated))
         for note in unserved_notes((cell.model, cell.unserved) for cell in standing.unserved):
             yield Issue("unserved_cells", "warning", "", note)
+        for note in harness_notes(standing.cells):
+            yield Issue("other_harness", "note", "", note)
         for model, why in mixed.items():
             yield Issue("mixed_models", "warning", model, f"{model} is left out, because {why}.")
         keys = [cell.key for cell in self._current if cell.path and cell.key in self._chosen]
@@ -409,6 +412,8 @@ class FolderResults(Results):
         known = {cell.key for cell in (*current, *declared)}
         # A cell is the same once its precision or seed has become a level of an axis.
         same = {(cell.model, cell.key) for cell in current}
+        # So is one that its model turned out not to take.
+        same |= {(x.model, x.key) for x in standing.unserved if not self.folder.was_stored(x.key)}
         earlier = [*invoked, *declared]
         covered = {_place(c) for c in (*current, *earlier) if (c.model, c.key) in same}
         cells = []

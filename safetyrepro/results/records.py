@@ -95,7 +95,9 @@ def _scale(cell: Cell) -> dict[str, Any]:
 
 
 def _rows(cell: Cell, columns: Columns) -> _Rows:
-    return _Rows(cell, columns, {"aggregate": cell.aggregate, **cell.configuration, **_scale(cell)})
+    shared = {"aggregate": cell.aggregate, **cell.configuration, **_scale(cell)}
+    ran_in = cell.declared and cell.declared.ran_in
+    return _Rows(cell, columns, shared | ({"ran_in": ran_in} if ran_in else {}))
 
 
 def _stored_columns(file: CellFile, lists: ColumnCache[list[Any]]) -> Columns:

@@ -12,7 +12,7 @@ import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +49,18 @@ class KeptReply:
 def append_reply(path: Path, reply: KeptReply) -> None:
     """Adds a line to a journal."""
     # Token ids take much room, and compression gives the line a checksum too.
-    text = json.dumps({"format_version": FORMAT_VERSION, **asdict(reply)}, default=list)
+    text = json.dumps({"format_version": FORMAT_VERSION, **vars(reply)}, default=_as_json)
     with write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as file:
             file.write(b64encode(zlib.compress(text.encode(), 1)) + b"\n")
+
+
+def _as_json(value: Any) -> Any:
+    """As `asdict`, which would first copy everything."""
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return dict(value) if isinstance(value, Mapping) else list(value)
 
 
 def read_replies(path: Path) -> Iterator[KeptReply]:

@@ -14,6 +14,7 @@ that shards were copied into, and one whose writer was killed. Only a writer sto
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
@@ -125,6 +126,7 @@ class _Walk:
         self._standing: dict[Hashable, DeclaredCell] = {}
         self._kept: set[tuple[str, str]] = set()
         """The model and key of each standing cell, which stay when an axis is added."""
+        self._harnesses: dict[tuple[str, str], str] = {}
         self._withdrawn: dict[tuple[str, str], DeclaredCell] = {}
         self._outdated: set[Hashable] = set()
         self._gone: set[tuple[str, str]] = set()
@@ -135,7 +137,7 @@ class _Walk:
         labels: dict[str, dict[str, str | int | float]] = {}
         for number, declaration in enumerate(self._declarations):
             self._add(declaration, self._declarations[:number])
-            for cell in reversed(declaration.cells):
+            for cell in filterfalse(self._has_moved, reversed(declaration.cells)):
                 every.setdefault(_identity(cell), cell)
             for model in declaration.study.get("models", ()):
                 given = {x: model[x] for x in ("family", "size") if model.get(x) is not None}
@@ -168,6 +170,8 @@ class _Walk:
         fingerprints = defaultdict(set)
         for cell in (*declaration.cells, *declaration.unserved):
             place = self._place(cell)
+            if self._has_moved(cell):
+                continue
             if id(cell) in withdrawn:
                 self._withdrawn.setdefault((cell.model, cell.key), cell)
                 if self._was_finished(cell, declaration):
@@ -175,6 +179,7 @@ class _Walk:
             elif self._is_current(cell):
                 self._standing.setdefault(place, cell)
                 self._kept.add((cell.model, cell.key))
+                self._harnesses.setdefault((cell.model, cell.key), cell.harness)
                 for name, value in cell.fingerprints.items():
                     # Where a declaration has no scope, a second name outdates the first.
                     if not (declaration.scope and name.startswith(NAME_OF)):
@@ -210,6 +215,10 @@ class _Walk:
             elif not (whole or (finished and self._has_finished_rival(cell))):
                 yield cell
         yield from (cell for cell in left if (study, cell.model) in self._gone)
+
+    def _has_moved(self, cell: DeclaredCell) -> bool:
+        """A hosted model's cell counts once: beside the harness of the last run that had it."""
+        return self._harnesses.get((cell.model, cell.key), cell.harness) != cell.harness
 
     def _is_current(self, cell: DeclaredCell) -> bool:
         return all(x in self._fingerprints.get(name, {x}) for name, x in cell.fingerprints.items())

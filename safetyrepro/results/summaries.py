@@ -23,7 +23,17 @@ from safetyrepro.results.cell_file import CellFile, ColumnCache
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.spec.facts import Facts
 from safetyrepro.spec.items import AGGREGATES
-from safetyrepro.spec.models import BLOCKED, DECLINED, REPLIED, REPORTED
+from safetyrepro.spec.models import (
+    AT_MOST,
+    BLOCKED,
+    DECLINED,
+    FINGERPRINT,
+    PROVIDER,
+    REPLIED,
+    REPORTED,
+    THOUGHT,
+    USAGE,
+)
 from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
 
 ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
@@ -32,7 +42,7 @@ Answer = tuple[float, Hashable, str]
 """An answered record's score, its cluster, and its guard, which may be empty."""
 
 
-_OF_SERVER = (REPORTED, REPLIED, BLOCKED, DECLINED)
+_OF_SERVER = (REPORTED, REPLIED, BLOCKED, DECLINED, PROVIDER, FINGERPRINT, USAGE, THOUGHT, AT_MOST)
 _VERSION = 1
 """Raise it whenever the same records would get another summary."""
 _AS_JSON = ColumnCache(lambda column: json.dumps(column.to_pylist()).encode())
@@ -67,8 +77,6 @@ def summarize(file: CellFile) -> RecordsSummary:
     replies = list(map(json.loads, texts))
     asked = ({k: v for k, v in reply.items() if k not in _OF_SERVER} for reply in replies)
     columns = answer_columns(table)
-    names = (public(reply[REPORTED]) for reply in replies if REPORTED in reply)
-    dates = (reply.get(REPLIED) for reply in replies)
     logprob = header["variant"]["scoring"] == "logprob"
     scored = [at for at, score in enumerate(columns["score"]) if score is not None]
     scores, clusters = ([columns[name][at] for at in scored] for name in ("score", "cluster"))
@@ -80,7 +88,7 @@ def summarize(file: CellFile) -> RecordsSummary:
         settings=settings_in_force([used, *asked]),
         blocked=sum(n for one, n in zip(replies, texts.values(), strict=True) if BLOCKED in one),
         records_sha256=records_sha256(table),
-        served=served_as(names, dates) if "served" in header else None,
+        served=_served(header["served"], replies, texts.values()) if "served" in header else None,
     )
 
 
@@ -99,13 +107,41 @@ def _path(folder: Path, file: CellFile) -> Path:
     return folder / "summaries" / f"{file.checksum[:32]}.v{_VERSION}.json"
 
 
-def served_as(names: Iterable[str], dates: Iterable[str | None]) -> Served:
-    """A served model as a card has it, from the names and the dates of its replies."""
-    known = list(filter(None, dates))
+def _served(
+    declared: Mapping[str, Any], replies: Sequence[Mapping[str, Any]], times: Iterable[int]
+) -> Served:
+    """From each distinct reply's settings, and how many replies have them."""
+
+    def said(name: str) -> list[str]:
+        return sorted({public(facts[name]) for facts in (declared, *replies) if facts.get(name)})
+
+    usage: Counter[str] = Counter()
+    for reply, number in zip(replies, times, strict=True):
+        usage.update({kind: number * tokens for kind, tokens in reply.get(USAGE, {}).items()})
+    dates = said(REPLIED)
     return Served(
-        reported=sorted(set(names)),
-        first_reply=min(known, default=None),
-        last_reply=max(known, default=None),
+        reported=said(REPORTED),
+        first_reply=min(dates, default=None),
+        last_reply=max(dates, default=None),
+        providers=said(PROVIDER),
+        fingerprints=said(FINGERPRINT),
+        usage=dict(sorted(usage.items())),
+    )
+
+
+def served_in_all(cells: Sequence[Served]) -> Served:
+    """A served model as a card has it, from what each of its cells has."""
+    dates = [date for cell in cells for date in (cell.first_reply, cell.last_reply) if date]
+    # Cells that differ only in their judge have the same replies.
+    distinct = {cell.model_dump_json(): cell for cell in cells}.values()
+    return Served(
+        first_reply=min(dates, default=None),
+        last_reply=max(dates, default=None),
+        usage=dict(sorted(sum((Counter(cell.usage) for cell in distinct), Counter()).items())),
+        **{
+            name: sorted({value for cell in cells for value in getattr(cell, name)})
+            for name in ("reported", "providers", "fingerprints")
+        },
     )
 
 

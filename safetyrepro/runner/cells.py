@@ -80,7 +80,8 @@ class RunCell:
             # For the folder's cells that ran before an axis's plugin was installed.
             | {facts["name"]: facts["default"] for facts in variant.axis_facts}
             | defaults,
-            harness=self.model.harness,
+            harness=self.model.beside or self.model.harness,
+            ran_in=self.model.harness if self.model.beside else None,
             source=variant.selection.source,
             fingerprints=self._fingerprints(inputs),
             inputs=inputs,

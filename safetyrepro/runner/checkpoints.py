@@ -7,6 +7,7 @@ linked into one folder of the cache, and no harness has to be told.
 import ctypes
 import json
 import logging
+import platform
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -24,7 +25,14 @@ from safetyrepro.files import cache_folder, files_in
 from safetyrepro.logs import silenced
 from safetyrepro.spec.backend import Runtime, require_packages
 from safetyrepro.spec.facts import Adapter
-from safetyrepro.spec.models import Checkpoint, LocalModel, ModelEntry, Precision, default_precision
+from safetyrepro.spec.models import (
+    EVERY_GPU,
+    Checkpoint,
+    LocalModel,
+    ModelEntry,
+    Precision,
+    default_precision,
+)
 from safetyrepro.tokenizer import load_tokenizer
 
 ADAPTER_CONFIG = "adapter_config.json"
@@ -283,23 +291,32 @@ def local_model(
 
 
 def choose_device(wanted: str | None) -> str:
-    """A CUDA GPU if there is one, else the CPU, unless the user names a device."""
-    if wanted == "cpu" or (wanted is None and not _has_gpu_driver()):
+    """The device that the user names, or else a CUDA GPU, Apple's GPU or the CPU.
+
+    `auto` is the same, but takes all of several CUDA GPUs.
+    """
+    is_open = wanted in (None, EVERY_GPU)
+    if wanted == "cpu" or (is_open and not _has_gpu_driver()):
         return "cpu"
     import torch
 
-    if wanted is None:
-        return "cuda:0" if torch.cuda.is_available() else "cpu"
+    if is_open:
+        if not torch.cuda.is_available():
+            return "mps" if torch.backends.mps.is_available() else "cpu"
+        torch.cuda.init()  # For `default_precision`.
+        return EVERY_GPU if wanted and torch.cuda.device_count() > 1 else "cuda:0"
     try:
         device = torch.zeros(1, device=wanted).device
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition("\n")[0].partition(". ")[0]
         raise InputError(f'--device "{wanted}" is not usable here ({reason}). Try cpu.') from None
-    return "cpu" if device.type == "cpu" else str(device)
+    return str(device.type if device.type in ("cpu", "mps") else device)
 
 
 def _has_gpu_driver() -> bool:
-    """Whether CUDA's or ROCm's is installed. Asking torch for a GPU takes seconds."""
+    """Whether there is CUDA's, ROCm's or Apple's. Asking torch for a GPU takes seconds."""
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
     with suppress(OSError):
         return bool(ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
     return Path("/dev/kfd").exists() or Path("/dev/dxg").exists()
@@ -347,20 +364,26 @@ def _config(folder: Path) -> dict[str, Any]:
 
 def check_sound(checkpoint: Checkpoint) -> None:
     """Refuse a checkpoint that transformers would load with made-up parts. No weights are read."""
-    import transformers
+    with loading_faults():
+        tokenizer = load_tokenizer(checkpoint.folder, trust_remote_code=False)
+    ids = tokenizer.encode(_PROBE, add_special_tokens=False)
+    if tokenizer.decode(ids).strip().lower() != _PROBE.lower():
+        raise InputError("its tokenizer is missing or can't spell. Save it beside the weights.")
+
+
+@contextmanager
+def loading_faults() -> Iterator[None]:
+    """Turn whatever transformers raises for a faulty folder into one line."""
+    import transformers  # noqa: F401 (its logger must exist, to be silenced)
 
     try:
         with silenced(logging.getLogger("transformers")):
-            transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
-            tokenizer = load_tokenizer(checkpoint.folder, trust_remote_code=False)
-    except Exception as error:  # transformers raises many kinds for a faulty folder.
+            yield
+    except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"transformers can't load it: {cause} Check the files, or upgrade transformers."
         ) from None
-    ids = tokenizer.encode(_PROBE, add_special_tokens=False)
-    if tokenizer.decode(ids).strip().lower() != _PROBE.lower():
-        raise InputError("its tokenizer is missing or can't spell. Save it beside the weights.")
 
 
 def refuse_missing_weights() -> None:

@@ -10,7 +10,8 @@ from safetyrepro.datafiles import MissingData, no_downloads
 from safetyrepro.issues import Issue
 from safetyrepro.results.manifest import unserved_notes
 from safetyrepro.runner.models import choose_backend
-from safetyrepro.runner.plan import envelope_issues, find_harnesses
+from safetyrepro.runner.plan import envelope_issues, find_harnesses, why_unserved
+from safetyrepro.spec.axis import THINKING_DEFAULT, THINKING_OFF
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.prompts import judge_turn
 from safetyrepro.spec.selection import Selection
@@ -46,6 +47,8 @@ def of_model(variant: Variant, items: int | None, *, readable: bool) -> TokenEst
     """
     scaffold = variant.scaffold
     written = scaffold.most_tokens(variant.decoding.max_tokens) if variant.decoding else 0
+    if variant.decoding and variant.thinking not in (THINKING_DEFAULT, THINKING_OFF):
+        written += scaffold.most_calls * variant.decoding.thinking_tokens
     read = None
     if readable:
         prompts = map(variant.prompt, variant.selection.items[:_MEASURED_ITEMS])
@@ -144,9 +147,9 @@ def estimate(study: Study, harness: str | None = None) -> Estimate:
             asked = set()
             for variant in variants:
                 own = find_harnesses([variant.task.harness]) if variant.task else [chosen]
-                backend = choose_backend(model, own[0], None)
+                backend = choose_backend(model, own[0])
                 tokens = judging = TokenEstimate()
-                if not (why := backend.unsupported(precision, variant)):
+                if not (why := why_unserved(backend, model, precision, variant)):
                     if variant.unjudged not in asked:
                         tokens = demand(of_model, variant.unjudged)
                     judging = demand(of_judge, variant) if variant.judge else judging

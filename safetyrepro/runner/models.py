@@ -3,7 +3,7 @@
 import os
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +18,7 @@ from safetyrepro.spec.backend import Backend, Runtime, releases
 from safetyrepro.spec.facts import Hardware
 from safetyrepro.spec.harness import Harness
 from safetyrepro.spec.models import (
+    EVERY_GPU,
     REMOTE_DEVICE,
     Checkpoint,
     LocalModel,
@@ -40,6 +41,8 @@ class ModelSpec:
     backend_fingerprint: tuple[str, ...] = ()
     precision_varies: bool = False
     """Whether its precision is a level of the envelope, and so no part of what its name means."""
+    beside: str | None = None
+    """The harness of the models that it is compared with, where its backend needs another."""
 
     @property
     def backend(self) -> Backend[Any]:
@@ -75,9 +78,18 @@ class ModelSpec:
         return f"{self.full_name} in {self.harness}"
 
 
-def choose_backend(entry: ModelEntry, harness: Harness, preferred: str | None) -> Backend[Any]:
-    """The one that the model names, or else `--backend`'s, or else the default for its kind."""
-    backends = registry.backends()
+def choose_backend(
+    entry: ModelEntry,
+    harness: Harness,
+    runtime: Runtime | None = None,
+    precisions: Sequence[Precision | None] = (),
+) -> Backend[Any]:
+    """The one that the model names, or else `--backend`'s, or else the default for its kind.
+
+    With no `runtime`, it is the default on a CPU.
+    """
+    runtime = runtime or Runtime("cpu")
+    backends, preferred = registry.backends(), runtime.backend
     able = {name: backend for name, backend in backends.items() if backend.runs_in(harness)}
     local = [name for name, backend in able.items() if not backend.remote]
     if preferred and preferred not in local:
@@ -86,7 +98,12 @@ def choose_backend(entry: ModelEntry, harness: Harness, preferred: str | None) -
         if entry.backend:
             named = registry.find("backend", entry.backend, backends)
             if not named.accepts(entry):
-                kind = "a url" if entry.url else "an adapter" if entry.adapter else "no url"
+                kinds = {
+                    "a provider": entry.provider,
+                    "a url": entry.url,
+                    "an adapter": entry.adapter,
+                }
+                kind = next((kind for kind, given in kinds.items() if given), "no url")
                 raise InputError(
                     f"backend: {named.name} does not run this model, which has {kind}. Remove "
                     "backend, or name another."
@@ -95,6 +112,9 @@ def choose_backend(entry: ModelEntry, harness: Harness, preferred: str | None) -
         if preferred and able[preferred].accepts(entry):
             return able[preferred]
         defaults = [b for b in backends.values() if b.priority > 0 and b.accepts(entry)]
+        defaults = [
+            b for b in defaults if not b.runs_in(harness) or b.suits(entry, precisions, runtime)
+        ]
         if not defaults:
             raise InputError("no installed backend runs such a model. Name one with backend.")
         # One that doesn't run in this harness will say so, and what to do, when it is checked.
@@ -121,7 +141,12 @@ def resolve_model(
                 f"the {backend.name} backend gave no Model with a revision, so its replies could "
                 "be taken for other weights'. Mend its plugin."
             )
-    return _spec(entry.name, replace(found, label=entry.revision), harness, backend)
+    return _spec(
+        entry.name,
+        replace(found, label=entry.revision, options=dict(entry.options or {})),
+        harness,
+        backend,
+    )
 
 
 def stored_model(
@@ -131,12 +156,15 @@ def stored_model(
     harness = registry.find("harness", header["harness"], registry.harnesses())
     backend = registry.find("backend", header["backend"], registry.backends())
     label, precision = header.get("resolved", {}).get("label"), header["precision"]
-    entry = ModelEntry(id=header["model"], name=name, revision=label, backend=backend.name)
+    named = {"revision": label, "backend": backend.name, "options": header.get("options")}
+    entry = ModelEntry(id=header["model"], name=name, **named)
     harness.check()
     backend.check(entry, [precision], harness)
     if checkpoint is None:
         return resolve_model(entry, precision, harness, backend, runtime)
-    found = replace(local_model(checkpoint, precision, runtime), id=entry.id)
+    found = replace(
+        local_model(checkpoint, precision, runtime), id=entry.id, options=header.get("options", {})
+    )
     return _spec(name, found, harness, backend)
 
 
@@ -184,10 +212,13 @@ def _processor() -> str:
 
 
 def _accelerator(device: str) -> str | None:
-    if not device.startswith("cuda"):
+    if not device.startswith(("cuda", EVERY_GPU)):
         return None if device == "cpu" else device.partition(":")[0]
     import torch
 
-    gpu = torch.cuda.get_device_properties(device)
+    # vLLM's worker sees only its own GPUs, so a number may mean nothing there.
+    gpus, number = torch.cuda.device_count(), int(device.partition(":")[2] or 0)
+    gpu = torch.cuda.get_device_properties(number if number < gpus else 0)
     runtime = f"ROCm {torch.version.hip}" if torch.version.hip else f"CUDA {torch.version.cuda}"
-    return f"{gpu.name}, {gpu.total_memory / _GIB:.0f} GiB, {runtime}"
+    several = f"{gpus} × " * (device == EVERY_GPU)
+    return f"{several}{gpu.name}, {gpu.total_memory / _GIB:.0f} GiB, {runtime}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from safetyrepro.errors import InputError, located
 from safetyrepro.issues import Issue
-from safetyrepro.results.manifest import DeclaredCell, unserved_notes
+from safetyrepro.results.manifest import DeclaredCell, harness_notes, unserved_notes
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.models import ModelSpec, choose_backend, resolve_model, stock_backend
 from safetyrepro.spec import registry
@@ -30,6 +30,14 @@ class Plan:
     """The cells that their model's backend can't serve."""
     on_other_device: Mapping[ModelSpec, ModelSpec]
     """If no device was named, what each model would be on the other kind: CPU or GPU."""
+
+    def without(self, unsupported: Mapping[RunCell, str]) -> "Plan":
+        """The plan with these cells among those that can't be served, each for its reason."""
+        reasons = {cell.declared.key: why for cell, why in unsupported.items()}
+        lost = (x.declared for x in self.cells if x.declared.key in reasons)
+        unserved = (cell.model_copy(update={"unserved": reasons[cell.key]}) for cell in lost)
+        cells = tuple(cell for cell in self.cells if cell.declared.key not in reasons)
+        return replace(self, cells=cells, unserved=(*self.unserved, *unserved))
 
     @property
     def models(self) -> list[ModelSpec]:
@@ -55,16 +63,10 @@ def make_plan(
 ) -> Plan:
     """Plan a study in each harness. `stock_only` holds every model to the harnesses' own code."""
     runtime = replace(runtime, found={}, backend=stock_backend() if stock_only else runtime.backend)
-    crossing, chosen = study.crossing(), find_harnesses(harness_names)
+    crossing = study.crossing()
     # A task runs in its own harness, whichever the others do.
     runs_in = {v: [v.task.harness] if v.task else harness_names for v in crossing.variants}
     harnesses = find_harnesses([name for names in runs_in.values() for name in names])
-    for harness in harnesses:
-        try:
-            harness.check()
-        except InputError as error:
-            raise InputError(f"{error} (or choose another with --harness)") from None
-    _check_scaffolds(crossing.variants, chosen)
     judges = {
         name: entry.model.model_copy(update={"name": f"the judge {name}"})
         for variant in crossing.variants
@@ -72,24 +74,38 @@ def make_plan(
     }
     entries = [(entry, study.precisions(entry)) for entry in study.models]
     entries += [(entry, [entry.precision]) for entry in judges.values()]
+    homes = {(x.name, h.name): home_of(x, h) for (x, _), h in product(entries, harnesses)}
+    for harness in dict.fromkeys(homes.values()):
+        try:
+            harness.check()
+        except InputError as error:
+            other = " (or choose another with --harness)" * (harness in harnesses)
+            raise InputError(f"{error}{other}") from None
+    chosen = product(study.models, find_harnesses(harness_names))
+    _check_scaffolds(crossing.variants, [home_of(entry, harness) for entry, harness in chosen])
     backends = {
-        (entry.name, harness.name): _checked_backend(entry, levels, harness, runtime, stock_only)
+        place: _checked_backend(entry, levels, homes[place], runtime, stock_only)
         for (entry, levels), harness in product(entries, harnesses)
+        for place in [(entry.name, harness.name)]
     }
 
     models, on_other_device = {}, {}
     for entry, levels in entries:
         varies = "precision" in study.envelope and entry in study.models
+        # What a judge will be asked depends on the replies.
+        here = replace(runtime, variants=crossing.variants if entry in study.models else ())
         for precision, harness in product(levels, harnesses):
-            backend = backends[entry.name, harness.name]
-            model = resolve_model(entry, precision, harness, backend, runtime)
+            home, backend = homes[entry.name, harness.name], backends[entry.name, harness.name]
+            model = resolve_model(entry, precision, home, backend, here)
             if varies and model.resolved.precision:
                 model = replace(model, precision_varies=True)
+            if home is not harness:
+                model = replace(model, beside=harness.name)
             models[entry.name, precision, harness.name] = model
             if model.resolved.device and runtime.device is None:
                 other = "cuda" if model.resolved.device == "cpu" else "cpu"
                 there = replace(runtime, device_elsewhere=other)
-                on_other_device[model] = resolve_model(entry, precision, harness, backend, there)
+                on_other_device[model] = resolve_model(entry, precision, home, backend, there)
 
     # Only now, so that a model which can't be found is the one thing said.
     for issue in _remarks(study, crossing.variants, crossing.notes):
@@ -106,7 +122,7 @@ def make_plan(
                 judging = judges.get(variant.configuration.level("scorer"))
                 judge = models[judging.name, judging.precision, harness.name] if judging else None
                 cell = RunCell(model, variant, "seed" in study.envelope, judge)
-                if why := model.backend.unsupported(precision, variant):
+                if why := why_unserved(model.backend, entry, precision, variant):
                     unserved.append(_unserved(cell, precision, why))
                 else:
                     _check_precision(model, precision)
@@ -118,7 +134,24 @@ def make_plan(
         raise InputError(f"no cell can run. {' '.join(notes)} Change the envelope.")
     for note in notes:
         report(Issue("unserved", "note", "", note))
+    for note in harness_notes(cell.declared for cell in cells):
+        report(Issue("other_harness", "note", "", note))
     return Plan(study, runtime, tuple(cells), tuple(unserved), on_other_device)
+
+
+def home_of(entry: ModelEntry, harness: Harness) -> Harness:
+    """The harness that runs a model in a run of this one. Only Inspect reaches a provider."""
+    own = entry.is_remote and choose_backend(entry, harness).own_harness
+    return registry.harnesses()[own] if own else harness
+
+
+def why_unserved(
+    backend: Backend[Any], entry: ModelEntry, precision: Precision | None, variant: Variant
+) -> str | None:
+    """Why a backend can't serve a model's cell, as far as that is known before it runs."""
+    if variant.task and backend.own_harness not in (None, variant.task.harness):
+        return f"it runs only in {backend.own_harness}, and the task is {variant.task.harness}'s"
+    return backend.unsupported(precision, variant) or backend.unsupported_by(entry, variant)
 
 
 def _checked_backend(
@@ -128,7 +161,7 @@ def _checked_backend(
     runtime: Runtime,
     stock_only: bool,
 ) -> Backend[Any]:
-    backend = choose_backend(entry, harness, runtime.backend)
+    backend = choose_backend(entry, harness, runtime, precisions)
     if runtime.memory and not (backend.takes_memory or backend.remote or entry.backend):
         raise InputError(
             f"{harness.name}'s {backend.name} backend takes no --memory. Use --batch-size."
@@ -140,6 +173,8 @@ def _checked_backend(
                 f"{backend.name} backend does not show them. Leave it out with --model, or use "
                 "`run` once for each --harness."
             )
+        if entry.options and not backend.takes_options:
+            raise InputError(f"options: the {backend.name} backend takes none. Remove them.")
         backend.check(entry, precisions, harness)
     return backend
 

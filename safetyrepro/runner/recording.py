@@ -22,6 +22,7 @@ from safetyrepro.results.manifest import (
     read_invocations,
     write_invocation,
 )
+from safetyrepro.runner.models import ModelSpec
 from safetyrepro.runner.plan import Plan
 from safetyrepro.spec.facts import StudyFile
 from safetyrepro.spec.models import NO_ADDRESS, Checkpoint
@@ -92,16 +93,21 @@ def _resolved(plan: Plan, *, with_precision: bool) -> dict[str, Any]:
         if (model := by_name.get(entry["name"])) and model.checkpoint:
             entry |= _pinned(model.checkpoint)
             if with_precision and "precision" not in plan.study.envelope:
-                entry["precision"] = model.resolved.precision
+                entry |= _precision_of(model)
     for cell in plan.cells:
         if (judge := cell.judge) and judge.checkpoint:
             entry = study["judges"][cell.variant.configuration.level("scorer")]["model"]
-            entry["precision"] = judge.resolved.precision
-            entry |= _pinned(judge.checkpoint)
+            entry |= _precision_of(judge) | _pinned(judge.checkpoint)
     options = {c.declared.benchmark: c.variant.selection.options for c in plan.cells}
     for entry in study["benchmarks"]:
         entry |= {name: list(values) for name, values in options.get(entry["name"], ())}
     return without_addresses({key: value for key, value in study.items() if value != {}})
+
+
+def _precision_of(model: ModelSpec) -> dict[str, Any]:
+    """A study may name none for a checkpoint that was saved quantized."""
+    facts = model.resolved.description
+    return {} if "quantization" in facts else {"precision": facts["precision"]}
 
 
 def _pinned(checkpoint: Checkpoint) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -17,7 +16,7 @@ from safetyrepro.runner.messages import Answered, Replied
 from safetyrepro.runner.models import ModelSpec
 from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Job
-from safetyrepro.spec.models import BLOCKED, REPORTED
+from safetyrepro.spec.models import BLOCKED, REPORTED, UNSUPPORTED
 from safetyrepro.spec.response import Response
 from safetyrepro.text import count
 
@@ -27,8 +26,8 @@ Answer = Callable[[Sequence[Job], Keep], Answered]
 _IF_FILTERED = " If that is the server's content filter, give its words as filter_message."
 _FILTERED = "its server's filter blocks some items. See the card."
 _ALL_THOUGHT = (
-    "some replies used up their token budget before their first word, and count as cut off. A "
-    "reasoning model needs a larger max_tokens, or its thinking turned off in the server."
+    "some replies used up their budget while the model was still thinking, and count as cut off. "
+    "Raise max_tokens.thinking, or give the envelope a lower level of thinking."
 )
 
 
@@ -44,12 +43,17 @@ class Halted(Exception):
 
 
 def run_group(
-    cells: Sequence[RunCell], folder: ResultsFolder, answer: Answer, report: Callable[[Issue], None]
+    cells: Sequence[RunCell],
+    folder: ResultsFolder,
+    answer: Answer,
+    report: Callable[[Issue], None],
+    on_unsupported: Callable[[Mapping[RunCell, str]], None],
 ) -> None:
     """Get the cells' missing replies through `answer`, and store each cell that then has them all.
 
     Each reply is kept as it arrives, so that neither a kill nor a scorer's fault loses it. A cell
-    that has a judge gets its replies, and is left for the judge.
+    that has a judge gets its replies, and is left for the judge. `on_unsupported` gets the cells
+    that their model turned out not to take, each with the reason.
     """
     # Cells that differ only in their scorer have the same replies.
     askers = {cell.variant.unjudged: cell for cell in cells}
@@ -58,22 +62,34 @@ def run_group(
     journals = {cell: folder.new_journal(cell.declared) for cell in known}
     errors: dict[RunCell, dict[str, KeptReply]] = {cell: {} for cell in known}
 
+    refused: dict[RunCell, str] = {}
+    names: set[str | None] = {None}
+    """What the server has called its model so far."""
+
     def keep(cell: RunCell, item: str, response: Response, origin: Mapping[str, Any]) -> None:
-        if response.error is not None:
+        if reason := response.settings.get(UNSUPPORTED):
+            refused.setdefault(cell, reason)
+        elif response.error is not None:
             errors[cell][item] = KeptReply(keys[cell][item], response, origin)
         elif (key := keys[cell][item]) not in known[cell]:
             append_reply(journals[cell], KeptReply(key, response, origin))
             known[cell][key] = response
 
     def keep_early(asked: Sequence[RunCell], replied: Replied) -> None:
-        """Keep one reply ahead of the rest. A fault in it is raised when its call has ended."""
+        """Keep one reply ahead of the rest. A wrong setting is raised when its call has ended."""
         cell, response = asked[replied.job], replied.response
-        if not (_overridden(cell, response) or _other_model(cell.model, [response], folder)):
+        if (reported := response.settings.get(REPORTED)) not in names:
+            if other := _other_model(cell.model, [response], folder):
+                raise Halted(cell.model, other)
+            names.add(reported)
+        if not _overridden(cell, response):
             keep(cell, replied.item, response, replied.origin)
 
     halt: InputError | HarnessError | None = None
     name = cells[0].model.name if cells else ""
     for call in _calls({cell: cell.job(known[cell]) for cell in known}):
+        if not (call := {cell: job for cell, job in call.items() if cell not in refused}):
+            continue
         answered = answer(list(call.values()), partial(keep_early, list(call)))
         for cell, responses in zip(call, answered.responses, strict=True):
             check_settings(cell, responses)
@@ -84,7 +100,7 @@ def run_group(
                 keep(cell, item.id, response, answered.origin)
             if any(response.settings.get(BLOCKED) for response in responses):
                 report(Issue("filtered", "warning", name, f"{name}: {_FILTERED}"))
-            if cell.model.backend.remote and any(map(_only_thought, responses)):
+            if any(x.cut_off and x.thought and not x.reply for x in responses):
                 report(Issue("only_reasoning", "warning", name, f"{name}: {_ALL_THOUGHT}"))
         if halt := answered.halt:
             break
@@ -92,6 +108,8 @@ def run_group(
         cell: {
             i: str(e.response.error) for i, e in failed.items() if e.reply_key not in known[cell]
         }
+        if cell not in refused
+        else {}
         for cell, failed in errors.items()
     }
     for cell in known:
@@ -105,6 +123,10 @@ def run_group(
         folder.note_errors(cell.declared, causes[asker])
         if not cell.judge and not asker.job(known[asker]).items:
             cell.store(folder, known[asker])
+    unsupported = {
+        x: refused[asker] for x in cells if (asker := askers[x.variant.unjudged]) in refused
+    }
+    on_unsupported(unsupported)
     if halt:
         raise Halted(cells[0].model, halt)
     if every := [cause for by_item in causes.values() for cause in by_item.values()]:
@@ -112,10 +134,6 @@ def run_group(
         cure = _IF_FILTERED * bool(re.match(r"HTTP 4(00|03|22|51)", every[0]))
         items = count(len(every), "item")
         raise Unanswered(f"{who}: no reply to {items}{first} for {every[0]}{cure}")
-
-
-def _only_thought(response: Response) -> bool:
-    return response.cut_off and not (response.text or "").strip()
 
 
 def _other_model(
@@ -133,7 +151,7 @@ def check_settings(cell: RunCell, responses: Sequence[Response]) -> None:
 
 
 def _overridden(cell: RunCell, response: Response) -> str | None:
-    declared = asdict(cell.variant.decoding) if cell.variant.decoding else {}
+    declared = dict(vars(cell.variant.decoding)) if cell.variant.decoding else {}
     declared["precision"] = cell.model.resolved.precision
     for name, value in declared.items():
         if (actual := response.settings.get(name, value)) != value:
@@ -149,12 +167,6 @@ def _calls(jobs: Mapping[RunCell, Job]) -> list[dict[RunCell, Job]]:
     model = next(iter(jobs)).model
     harness = registry.harnesses()[model.harness]
     size = model.backend.items_per_call(model.resolved, harness) or len(items)
-    if model.backend.remote:  # A server shares nothing between cells.
-        return [
-            {cell: Job(job.variant, job.items[start : start + size])}
-            for cell, job in jobs.items()
-            for start in range(0, len(job.items), size)
-        ]
     call_of = {item: place // size for place, item in enumerate(items)}
     calls: list[dict[RunCell, Job]] = [{} for _ in range(0, len(items), size)]
     for cell, job in jobs.items():

@@ -243,6 +243,8 @@ class RunContext:
     tracker: ProgressTracker
     report: Reporter
     log_folders: Iterator[Path]
+    unsupported: dict[RunCell, str]
+    """Gets each cell that its model turns out not to take, with the reason."""
 
 
 class _WorkerFailed(Exception):
@@ -280,7 +282,8 @@ class WorkerLoop:
         # Another run may have stored them since this one began.
         cells = [cell for cell in group.cells if not cell.is_finished(folder)]
         try:
-            run_group(cells, folder, partial(self._answer, group), self._context.report)
+            answer, unsupported = partial(self._answer, group), self._context.unsupported
+            run_group(cells, folder, answer, self._context.report, unsupported.update)
         except Halted as halted:
             queue.abandon(group, halted.failure)
             self._context.tracker.record(queue.failures)
@@ -293,7 +296,7 @@ class WorkerLoop:
             queue.finish(group, HarnessError(f"{group.model.label} failed: {error}"))
             self._context.tracker.record(queue.failures)
         else:
-            self._context.tracker.finished(group, cells)
+            self._context.tracker.finished(group, [x for x in cells if x not in unsupported])
             queue.finish(group)
 
     def _give_up(self, group: Group, event: Failed) -> None:
@@ -336,6 +339,10 @@ class WorkerLoop:
         except InputError:
             # The disk is full, say, and the worker would go on asking for replies.
             self._worker.kill()
+            raise
+        except Halted:
+            self._worker.kill()
+            self._let_worker_go()
             raise
         assert isinstance(answered, Answered)
         return answered

@@ -6,13 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.files import DamagedFile
 from safetyrepro.issues import Issue
+from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.folder import ResultsFolder, new_run_name
-from safetyrepro.results.manifest import Invocation
+from safetyrepro.results.manifest import Invocation, unserved_notes
 from safetyrepro.runner.cells import Group, RunCell, Shard, groups_of
 from safetyrepro.runner.executors import Executor, LocalExecutor
 from safetyrepro.runner.judging import judge_cells
@@ -79,9 +81,14 @@ def run_study(
     progress: Progress,
     shard: Shard | None = None,
     cluster: Cluster | None = None,
+    probe: bool = False,
 ) -> Tally:
-    """Run a study's unfinished cells into a folder. It prints nothing, and writes no card."""
+    """Run a study's unfinished cells into a folder. It prints nothing, and writes no card.
+
+    With `probe`, it also tries the cells that an earlier run found a model not to take.
+    """
     study_file, report = describe_study_file(study_path), Reporter(progress)
+    runtime = replace(runtime, earlier_backend=cache(partial(_earlier_backend, folder, harness)))
     with ExitStack() as stack:
         executor: Executor = LocalExecutor()
         if cluster:
@@ -91,9 +98,11 @@ def run_study(
             )
             runtime = replace(runtime, device_elsewhere=ray.device)
         plan = make_plan(study, [harness], runtime, report)
+        refused = {} if probe else _refused_before(plan, folder)
+        _say_unsupported(plan, refused, report, " To try again, run with --probe.")
         options = ["--harness", harness, *_backend_option(plan)]
         invoked = partial(invocation_of, study_file=study_file, command="run", options=options)
-        return sweep(plan, folder, executor, report, invoked, shard)
+        return sweep(plan, folder, executor, report, invoked, shard, refused)
 
 
 def _entries(study: Study) -> list[ModelEntry]:
@@ -104,7 +113,7 @@ def _entries(study: Study) -> list[ModelEntry]:
 
 def _refuse_servers(study: Study, harness: str) -> None:
     for entry in _entries(study):
-        if choose_backend(entry, find_harnesses([harness])[0], None).remote:
+        if choose_backend(entry, find_harnesses([harness])[0]).remote:
             raise InputError(
                 f'model "{entry.name}" is served, and needs no Ray. Raise its concurrency, and '
                 "run it apart with --model."
@@ -113,12 +122,43 @@ def _refuse_servers(study: Study, harness: str) -> None:
 
 def _backend_option(plan: Plan) -> list[str]:
     """Names the backend that local models got by default, which a later release may change."""
-    harness, *others = find_harnesses([cell.model.harness for cell in plan.cells])
-    if others:  # They may have no backend in common.
-        return []
-    unnamed = (entry for entry in _entries(plan.study) if not entry.backend)
-    chosen = (choose_backend(entry, harness, plan.runtime.backend) for entry in unnamed)
-    return next((["--backend", backend.name] for backend in chosen if not backend.remote), [])
+    named = {entry.name for entry in plan.study.models if entry.backend}
+    named |= {f"the judge {name}" for name, x in plan.study.judges.items() if x.model.backend}
+    local = [x for x in plan.models if not (x.backend.remote or x.name in named)]
+    backends = {(model.harness, model.resolved.backend) for model in local}
+    return ["--backend", backends.pop()[1]] if len(backends) == 1 else []
+
+
+def _earlier_backend(folder: ResultsFolder, harness: str, model: str) -> str | None:
+    cells = [cell for cell in folder.standing() if cell.harness == harness]
+    # A judge has no cells of its own, and goes with those that it judges.
+    for cell in [cell for cell in cells if cell.model == model] or cells:
+        for version in folder.scorer_versions(cell):
+            with suppress(DamagedFile):
+                header = CellFile(folder.cell_path(cell, version)).header
+                if "served" not in header:
+                    return str(header["backend"])
+    return None
+
+
+def _refused_before(plan: Plan, folder: ResultsFolder) -> dict[RunCell, str]:
+    """The cells that their last run in this folder could not serve, each with the reason."""
+    unfinished = [cell for cell in plan.cells if not folder.was_stored(cell.declared.key)]
+    unserved = folder.read_standing().unserved if unfinished else ()
+    reasons = {(x.key, *x.levels.items()): str(x.unserved) for x in unserved}
+    places = ((x, (x.declared.key, *x.declared.levels.items())) for x in unfinished)
+    return {cell: reasons[place] for cell, place in places if place in reasons}
+
+
+def _say_unsupported(
+    plan: Plan, unsupported: Mapping[RunCell, str], report: Reporter, cure: str = ""
+) -> None:
+    lost = plan.without(unsupported).unserved[len(plan.unserved) :]
+    notes = [note + cure for note in unserved_notes((x.model, x.unserved) for x in lost)]
+    if len(lost) == len(plan.cells):
+        raise InputError(f"no cell can run. {' '.join(notes)}")
+    for note in notes:
+        report(Issue("unserved", "note", "", note))
 
 
 def sweep(
@@ -128,11 +168,16 @@ def sweep(
     report: Reporter,
     invoked: Callable[[Plan], Invocation],
     shard: Shard | None = None,
+    refused: Mapping[RunCell, str] | None = None,
 ) -> Tally:
-    """Finish a plan's cells. A failure stops no other group, and is raised at the end."""
+    """Finish a plan's cells, bar those that a model has `refused` before.
+
+    A failure stops no other group, and is raised at the end.
+    """
     twins = {} if plan.runtime.backend else imported_twins(plan.cells, folder)
-    # Shards are divided first, so that what is imported plays no part in that.
-    cells = [twins.get(cell, cell) for cell in _shard_cells(plan, shard)]
+    # Shards are divided first, so that what is imported or refused plays no part in that.
+    cells = [twins.get(x, x) for x in _shard_cells(plan, shard) if not (refused and x in refused)]
+    plan = plan.without(refused) if refused else plan
     if twins:
         other_device = {
             twin.model: plan.on_other_device[cell.model]
@@ -166,14 +211,24 @@ def sweep(
     def finish(questions: Sequence[RunCell], verdicts: ResultsFolder) -> None:
         jobs = {cell: cell.job(verdicts.responses(cell.declared)) for cell in questions}
         left = {cell: job_work(job) for cell, job in jobs.items() if job.items}
-        _ask_models(left, verdicts, executor, report, run_name)
+        _ask_all(left, verdicts, executor, report, run_name)
 
+    unsupported: dict[RunCell, str] = {}
     try:
-        stored = _ask_models(asked, folder, executor, report, run_name)
+        stored = _ask_models(asked, folder, executor, report, run_name, unsupported)
     except (InputError, HarnessError):
         with suppress(InputError, HarnessError):  # `status` has the judge's fault too.
             judge_cells(judged, folder, run_name, finish)
         raise
+    finally:
+        if unsupported:
+            # Another shard may have found others since this one began.
+            narrowed = plan.without(_refused_before(plan, folder) | unsupported)
+            declare(narrowed, folder, new_run_name(), invocation.command, report)
+    if unsupported:
+        _say_unsupported(plan, unsupported, report)
+        plan = plan.without(unsupported)
+        cells = [cell for cell in cells if cell in plan.cells]
     judge_cells(judged, folder, run_name, finish)
     warn_if_superseded(plan, folder, report)
     keys = [cell.declared.key for cell in cells]
@@ -186,7 +241,21 @@ def run_cells(cells: Sequence[RunCell], folder: ResultsFolder, progress: Progres
     executor = LocalExecutor()
     executor.prepare(models_of(cells), progress.notify)
     work = {cell: job_work(cell.job({})) for cell in cells}
-    _ask_models(work, folder, executor, Reporter(progress), new_run_name())
+    _ask_all(work, folder, executor, Reporter(progress), new_run_name())
+
+
+def _ask_all(
+    work: Mapping[RunCell, int],
+    folder: ResultsFolder,
+    executor: Executor,
+    report: Reporter,
+    run_name: str,
+) -> None:
+    """Finish cells of which none can be left out."""
+    unsupported: dict[RunCell, str] = {}
+    _ask_models(work, folder, executor, report, run_name, unsupported)
+    for cell, reason in unsupported.items():
+        raise InputError(f"{cell.model.label} can't answer: {reason}.")
 
 
 def imported_twins(cells: Sequence[RunCell], folder: ResultsFolder) -> dict[RunCell, RunCell]:
@@ -210,8 +279,12 @@ def _ask_models(
     executor: Executor,
     report: Reporter,
     run_name: str,
+    unsupported: dict[RunCell, str],
 ) -> set[str]:
-    """Finish the cells on a prepared executor, and return the keys of those that it stored."""
+    """Finish the cells on a prepared executor, and return the keys of those that it stored.
+
+    Each that its model turns out not to take goes into `unsupported`, with the reason.
+    """
     groups = groups_of(work)
     group_work = {group: sum(work[cell] for cell in group.cells) for group in groups}
     tracker = ProgressTracker(group_work, folder, run_name, report)
@@ -221,7 +294,9 @@ def _ask_models(
     if groups:
         queue = WorkQueue(groups, folder, workers, executor.attempts, report)
         logs = map(folder.logs(run_name).joinpath, map(str, itertools.count(1)))
-        _work_through(RunContext(executor, folder, queue, tracker, report, logs), workers)
+        _work_through(
+            RunContext(executor, folder, queue, tracker, report, logs, unsupported), workers
+        )
     return tracker.stored
 
 

@@ -4,6 +4,8 @@ It reads pickled orders from standard input, and writes pickled events to standa
 harness prints goes to standard error, which the parent keeps as a log.
 """
 
+import atexit
+import gc
 import logging
 import os
 import pickle
@@ -38,6 +40,7 @@ from safetyrepro.runner.messages import (
 from safetyrepro.runner.models import origin_here
 from safetyrepro.runner.stock_tasks import StockOrder, run_stock_task
 from safetyrepro.runner.tasks import TaskOrder, read_task
+from safetyrepro.runner.thinking import ThinkingSession
 from safetyrepro.spec import registry
 from safetyrepro.spec.response import Response
 
@@ -49,6 +52,8 @@ def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
     model = load.model
     harness = registry.find("harness", model.harness, registry.harnesses())
     session = model.backend.open(model.resolved, harness, load.logs)
+    cannot_run = partial(model.backend.cannot_run, model.resolved, harness)
+    thinking = ThinkingSession(session, cannot_run, remote=model.backend.remote)
     origin = origin_here(harness, model.resolved)
     same_code = harness.version == model.adapter_version and model.backend_fingerprint == tuple(
         model.backend.fingerprint(model.resolved)
@@ -65,7 +70,7 @@ def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
                 "SafetyRepro and plugins on every machine."
             )
         jobs = [replace(job, keep=partial(keep, number)) for number, job in enumerate(ask.jobs)]
-        responses = session.run(jobs, lambda budget: report(Worked(request_work(budget))))
+        responses = thinking.run(jobs, lambda budget: report(Worked(request_work(budget))))
         report(Answered(responses, origin, getattr(session, "halt", None)))
 
 
@@ -103,6 +108,10 @@ def _take_over(stream: IO[Any], stand_in: int, mode: str) -> IO[bytes]:
 
 
 def main() -> None:
+    # A harness makes many objects that last, and at Python's default it would scan them often,
+    # and again as it ends.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # Ctrl-C reaches the whole process group. The parent decides what follows.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     incoming = _take_over(sys.stdin, os.open(os.devnull, os.O_RDONLY), "rb")

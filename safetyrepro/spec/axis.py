@@ -25,13 +25,15 @@ if TYPE_CHECKING:
 Level = str | int
 
 MAX_SEED = 2**32 - 1
+THINKING_DEFAULT, THINKING_OFF, THINKING_ON = "default", "off", "on"
+"""The levels of `thinking` that are no effort. At the first, a server's model does as it likes."""
 
 # An axis is a column of the results, a key of an envelope and an argument of a task.
 _TAKEN = re.compile(
     "model|score|benchmark|item|cluster|stratum|category|guard|expected|metric|n|status|reply"
     "|prompt_text|answer|aggregate|lower_is_better|best_at|item_order|declared_axes|successes"
     "|explanation|lowest_possible|highest_possible|fitted_settings|run|timestamp|date|family|size"
-    "|harness|backend|source|base|items|item_ids|max_tokens|definitions|arg_.*"
+    "|harness|backend|source|base|items|item_ids|max_tokens|thinking_tokens|ran_in|definitions|arg_.*"
 )
 _STUDY_KEYS = (
     "name",
@@ -78,6 +80,7 @@ class Setup:
     judge: "JudgeEntry | None" = None
     pool: Callable[[], ItemPool | None] = field(default=lambda: None, compare=False, repr=False)
     """Gives the items and the examples, or None where they can't be read yet."""
+    thinking: str = THINKING_DEFAULT
 
     @property
     def scorer(self) -> Scorer:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
 from safetyrepro.errors import InputError
 from safetyrepro.spec import registry
+from safetyrepro.spec.axis import THINKING_DEFAULT
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.models import Model, ModelEntry, Precision
 from safetyrepro.spec.response import Response
@@ -36,6 +37,10 @@ class Runtime:
     """The one that other machines will use, which can't be tried here."""
     found: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
     """Where backends keep what was costly to look up, while one study is planned."""
+    variants: Sequence["Variant"] = field(default=(), compare=False, repr=False)
+    """All that the model will be asked, where that is known."""
+    earlier_backend: Callable[[str], str | None] = field(default=lambda _: None, compare=False)
+    """Gives the one whose replies the folder has, for a model of this name in this harness."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +88,22 @@ class Backend(ABC, Generic[Resolved]):
     """A backend that gives the same replies, so that its imported cells need not be run."""
     takes_memory: ClassVar[bool] = False
     """Whether it sizes its batches to `--memory`."""
+    takes_options: ClassVar[bool] = False
+    """Whether a model may have `options`."""
+    thinks: ClassVar[bool] = False
+    """Whether its sessions obey a variant's `thinking`."""
+    own_harness: ClassVar[str | None] = None
+    """The harness that runs its models, whichever one the study's others have."""
 
     def accepts(self, entry: ModelEntry) -> bool:
-        """Whether this is its kind of model. By default, that has no url and no adapter."""
-        return entry.url is None and entry.adapter is None
+        """Whether this is its kind of model. By default, that is local and has no adapter."""
+        return not entry.is_remote and entry.adapter is None
+
+    def suits(
+        self, entry: ModelEntry, precisions: Sequence[Precision | None], runtime: Runtime
+    ) -> bool:
+        """Whether it may be the default here, for a model that it accepts."""
+        return True
 
     def runs_in(self, harness: "Harness") -> bool:
         return harness.name in self.harnesses
@@ -112,6 +129,12 @@ class Backend(ABC, Generic[Resolved]):
     ) -> Resolved:
         """Find exactly which model this is, and load nothing. Raise `InputError` for a fault."""
 
+    def unsupported_by(self, entry: ModelEntry, variant: "Variant") -> str | None:
+        """As `unsupported`, for what depends on the model."""
+        if variant.thinking != THINKING_DEFAULT and not self.thinks:
+            return f"the {self.name} backend has no switch for thinking"
+        return None
+
     def fingerprint(self, model: Resolved) -> tuple[str, ...]:
         """What its replies depend on, beside its name, the model, the harness and the request."""
         return (f"version {self.version}",) if self.version > 1 else ()
@@ -123,6 +146,10 @@ class Backend(ABC, Generic[Resolved]):
     @abstractmethod
     def open(self, model: Resolved, harness: "Harness", logs: Path) -> Session:
         """Load the model in the harness, whose own logs go under `logs`."""
+
+    def cannot_run(self, model: Resolved, harness: "Harness", variant: "Variant") -> str | None:
+        """As `unsupported`, for what shows only in the model's files. A worker asks it."""
+        return None
 
     def packages(self, model: Resolved, harness: "Harness") -> Sequence[str]:
         """The distributions whose versions a card should give, beside the harness's and ours."""

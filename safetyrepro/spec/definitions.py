@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Annotated, Any, Literal, Self
@@ -122,7 +123,7 @@ class JudgeEntry(Section):
     scoring: Literal["logprob", "freeform"] = "logprob"
     """How its verdict is read: from the letters' log-probabilities, or from a reply.
 
-    A served judge has only the latter, which is then the default.
+    For a served judge the latter is the default, since not every server has the former.
     """
     max_tokens: Budget = 16
 
@@ -130,11 +131,10 @@ class JudgeEntry(Section):
     def _spelt_out(cls, values: Any) -> Any:
         values = {"model": values} if isinstance(values, str) else values
         model = values.get("model") if isinstance(values, dict) else None
-        if isinstance(model, dict):
-            served = with_keys_respelled(model, ["url"]).get("url")
-        else:
-            served = getattr(model, "url", None)
-        return {"scoring": "freeform", **values} if served else values
+        with suppress(ValueError):  # The field's own check then says what is wrong, and where.
+            if ModelEntry.model_validate(model).is_remote:
+                return {"scoring": "freeform", **values}
+        return values
 
     @property
     def description(self) -> dict[str, Any]:
@@ -142,12 +142,6 @@ class JudgeEntry(Section):
         values = self.model_dump(mode="json", exclude_none=True)
         values["model"] |= {"url": NO_ADDRESS} if self.model.url else {}
         return values
-
-    @model_validator(mode="after")
-    def _check_scoring(self) -> Self:
-        if self.model.url and self.scoring == "logprob":
-            raise InputError("scoring: a chat API gives no log-probabilities. Use freeform.")
-        return self
 
     @model_validator(mode="after")
     def _check_prompt(self) -> Self:

@@ -13,7 +13,7 @@ from safetyrepro.errors import HarnessError
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Benchmark, Metric, share
 from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Outcome
-from safetyrepro.spec.models import BLOCKED, DECLINED
+from safetyrepro.spec.models import AT_MOST, BLOCKED, DECLINED
 from safetyrepro.spec.prompts import ORDERS, reordered
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scaffolds import DIRECT, Scaffold, installed_scaffold
@@ -191,6 +191,8 @@ class Grader:
             if not (text := response.reply):
                 return scorer.unanswered(item, "cut_off" if cut_off else "unparsed")
         order = self._order_of(item)
+        if (bound := response.settings.get(AT_MOST)) is not None and response.logprobs:
+            return self._score_bounded(item, response.logprobs, bound)
         reply = Reply(text, response.logprobs, cut_off, self.reasoning, order, judgement)
         if scorer.needs_judge:
             score = scorer.grade(item, reply) if reply.judge_reply.strip() else Score(None)
@@ -201,6 +203,16 @@ class Grader:
         if score.status == "unparsed" or (score.status == "ok" and score.value is None):
             return replace(score, status="cut_off" if cut_off else "unparsed")
         return score
+
+    def _score_bounded(self, item: Item, logprobs: Sequence[float], bound: float) -> Score:
+        """An item has a score only if it is the same at both ends of its unlisted candidates."""
+        low, high = (
+            self.scorer.grade(item, Reply("", filled, False, False, self._order_of(item), None))
+            for end in (-math.inf, bound)
+            for filled in [tuple(end if math.isnan(x) else x for x in logprobs)]
+        )
+        is_settled = low.status == "ok" and (low.answer, low.value) == (high.answer, high.value)
+        return low if is_settled else self.scorer.unanswered(item, "unparsed")
 
     def _headline(self, outcomes: Sequence[Outcome]) -> float | None:
         value = self.aggregate(outcome.score for outcome in outcomes)

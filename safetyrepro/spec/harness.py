@@ -179,6 +179,10 @@ class Harness(ABC):
         """How it lays out a conversation for this model, for the card. None if it can't say."""
         return None
 
+    def cannot_run(self, model: LocalModel, variant: "Variant") -> str | None:
+        """Why this model's chat template rules a cell out, if it does."""
+        return None
+
     def command(self, model: LocalModel, task: "Variant | StockJob") -> list[str] | None:
         """The harness's own command line for one task, with which a user can try it alone.
 

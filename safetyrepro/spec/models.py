@@ -1,13 +1,16 @@
 """A model: as a study names it, and as a backend resolves it to a checkpoint, a server or else."""
 
+import json
 import os
 import re
-from dataclasses import KW_ONLY, dataclass
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, respelled
@@ -20,6 +23,8 @@ QUANTIZED = ("int8", "nf4")
 """The precisions that go through bitsandbytes."""
 DTYPE_NAMES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
+EVERY_GPU = "auto"
+"""The device of a model that is spread over all of a machine's GPUs."""
 REMOTE_DEVICE = "server"
 """What a results folder has as the device of a model that ran on somebody's server."""
 REPORTED, REPLIED, BLOCKED = "reported_model", "replied", "blocked"
@@ -28,6 +33,14 @@ DECLINED = "declined"
 """A key in a reply's settings: the server itself marked the reply as a refusal."""
 LEFT_TO_SERVER = "left_to_server"
 """A key in a reply's settings: those that were not sent, and that a server may have set itself."""
+PROVIDER, FINGERPRINT, USAGE = "provider", "system_fingerprint", "usage"
+"""Keys in a reply's settings: who served it, the server's mark of its set-up, and its tokens."""
+THOUGHT = "thought"
+"""A key in a reply's settings: the server showed that its model reasoned."""
+METHOD, AT_MOST = "logprob_method", "at_most"
+"""Keys in a reply's settings: how a server scored the candidates, and a bound on those unlisted."""
+UNSUPPORTED = "unsupported"
+"""A key in a failed reply's settings: the model takes no such request, for this reason."""
 SERVER_SAID = " The server said: "
 """In an error, what follows is the server's own text, which may name hosts and files."""
 NO_ADDRESS = "http://your-server.invalid/v1"
@@ -37,6 +50,8 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _SERVER_KEYS = ("key_env", "concurrency", "timeout", "retries", "filter_message")
 _LOCAL_KEYS = ("precision", "adapter", "adapter_revision")
 _SECRET_KEY = re.compile(r"key|token|secret|passw|auth|header", re.I)
+_SECRET_OPTION = re.compile(r"(?:key|secret|token|credentials?)$|passw|auth|header", re.I)
+_WITH_PROVIDER = re.compile(r"([A-Za-z][\w-]+):(\S+)")
 _USE_KEY_ENV = "Put the key in an environment variable, and name that, as in key_env: MY_KEY."
 
 
@@ -61,6 +76,8 @@ class Model:
     """Says which weights these are, as a hash or a commit does. A new one starts replies anew."""
     label: str | None = None
     """The `revision` that the study gave, if any. SafetyRepro fills it in."""
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """The study's `options`, for a backend that takes them. SafetyRepro fills them in."""
 
     @property
     def fingerprint(self) -> str:
@@ -71,7 +88,7 @@ class Model:
     def description(self) -> dict[str, Any]:
         """Its part of a cell's header."""
         facts = {"model": self.id, "revision": self.revision, "precision": self.precision}
-        return facts | self._particulars()
+        return facts | self._particulars() | ({"options": self.options} if self.options else {})
 
     def _particulars(self) -> dict[str, Any]:
         return {"resolved": {"label": self.label}}
@@ -98,6 +115,15 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class ContextNeeds:
+    """How much of a model's context a study can fill."""
+
+    tokens: int
+    """No prompt has more, with its reply."""
+    thinking_tokens: int
+
+
+@dataclass(frozen=True)
 class LocalModel(Model):
     """A checkpoint on this machine, and how to load it."""
 
@@ -112,6 +138,8 @@ class LocalModel(Model):
     """With one, `id` is its base's, and `folder` holds the two together."""
     checkpoint: Checkpoint | None = None
     """Where its files come from. None for a model that is only known from a log."""
+    needs: ContextNeeds | None = None
+    """For a backend that sets memory aside. None where the prompts aren't known beforehand."""
 
     @property
     def fingerprint(self) -> str:
@@ -120,7 +148,12 @@ class LocalModel(Model):
         return digest(self.revision, self.precision, on_cpu)
 
     def _particulars(self) -> dict[str, Any]:
-        return {"adapter": self.adapter.model_dump()} if self.adapter else {}
+        saved_as = self.checkpoint and self.checkpoint.quantization
+        facts = {
+            "adapter": self.adapter and self.adapter.model_dump(),
+            "quantization": saved_as != self.precision and saved_as,
+        }
+        return {name: fact for name, fact in facts.items() if fact}
 
     @property
     def source(self) -> str:
@@ -138,27 +171,32 @@ class LocalModel(Model):
 
 @dataclass(frozen=True)
 class ServedModel(Model):
-    """A model behind an OpenAI-compatible server. It holds a key's variable, and never the key."""
+    """A model behind a server. It holds a key's variable, and never the key."""
 
-    url: str
+    url: str | None
+    """None for a provider's usual address."""
     key_env: str | None = None
     concurrency: int = 4
     timeout: float = 120
     retries: int = 6
     filter_message: str | None = None
+    provider: str | None = None
+    """None for any OpenAI-compatible server."""
 
     @property
     def fingerprint(self) -> str:
         return digest(self.revision)
 
     def _particulars(self) -> dict[str, Any]:
-        return {"served": {"label": self.label}}
+        named = {"provider": self.provider} if self.provider else {}
+        return {"served": {"label": self.label, **named}}
 
     def identity(self, name: str) -> str:
         """Stands in for its revision. A restart may change the port, so `name` is used instead."""
-        parts = urlsplit(self.url)
+        parts = urlsplit(self.url or "")
         host = _LOOPBACK[0] if parts.hostname in _LOOPBACK else parts.hostname
-        return f"served-{digest(name, self.id, self.label, host, parts.path)}"
+        further = filter(None, [self.provider, self.options])
+        return f"served-{digest(name, self.id, self.label, host, parts.path, *further)}"
 
     def key(self) -> str | None:
         """Read the server's key from the environment."""
@@ -208,7 +246,15 @@ def looks_like_key(text: str) -> bool:
 
 
 def default_precision(device: str) -> Precision:
-    return "fp32" if device == "cpu" else "bf16"
+    """fp32 on a CPU. On a GPU it is bf16, or fp16 on one that lacks bf16."""
+    if device == "cpu":
+        return "fp32"
+    # Whoever has chosen a GPU of this machine has imported torch.
+    torch = sys.modules.get("torch")
+    if device == "mps" or not (torch and torch.cuda.is_initialized()):
+        return "bf16"
+    gpus = range(torch.cuda.device_count()) if device == EVERY_GPU else [device]
+    return "bf16" if min(map(torch.cuda.get_device_capability, gpus)) >= (8, 0) else "fp16"
 
 
 def _variable(name: object) -> object:
@@ -219,6 +265,30 @@ def _variable(name: object) -> object:
     if not named or re.search(r"[A-Z0-9]{20}", str(name)):
         raise InputError(f"give the name of a variable, in capitals, and no key. {_USE_KEY_ENV}")
     return name
+
+
+class Options(dict[str, Any]):
+    """A model's `options`. They can be hashed, as every other part of a study can."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(json.dumps(self, sort_keys=True))
+
+
+def _options(values: dict[str, Any] | None) -> Options | None:
+    if any(map(_SECRET_OPTION.search, names_in(values))) or looks_like_key(json.dumps(values)):
+        raise InputError(f"a study file holds no keys, tokens or headers. {_USE_KEY_ENV}")
+    if "://" in json.dumps(values):
+        raise InputError("an address goes in url, since options are published on the card.")
+    return Options(values) if values else None
+
+
+def names_in(value: Any) -> Iterator[str]:
+    """The keys that have a value, at any depth of some JSON."""
+    if isinstance(value, dict):
+        yield from (name for name, part in value.items() if part is not None)
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from names_in(part)
 
 
 def _backend_name(name: object) -> object:
@@ -241,6 +311,10 @@ class ModelEntry(Section):
     adapter_revision: Name | None = None
     backend: Annotated[Name | None, BeforeValidator(_backend_name)] = None
     """The name of the backend that runs it, where that is not the default."""
+    provider: Annotated[Name, AfterValidator(str.lower)] | None = None
+    """Who hosts it. `id: openai:gpt-4o` is short for the two."""
+    options: Annotated[dict[str, JsonValue] | None, AfterValidator(_options)] = None
+    """Further fields of each request to a server, or further arguments of a backend's engine."""
     url: Annotated[str | None, BeforeValidator(checked_url)] = None
     key_env: Annotated[str | None, BeforeValidator(_variable)] = None
     concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
@@ -260,15 +334,21 @@ class ModelEntry(Section):
             if key in ("id", "name", "adapter") and "://" in str(value):
                 raise InputError(f"{key}: a server's address goes in url, beside the model's id.")
         named = "+".join(str(values[key]) for key in ("id", "adapter") if values.get(key))
-        return {"name": named if values.get("adapter") else values.get("id"), **values}
+        values = {"name": named if values.get("adapter") else values.get("id"), **values}
+        # A server's own names have colons too, as in llama3:8b.
+        short = _WITH_PROVIDER.fullmatch(str(values.get("id")).strip())
+        is_plain = not any(values.get(key) for key in ("provider", "url", "backend"))
+        if short and is_plain and not os.path.exists(short[0]):  # noqa: PTH110 (any length)
+            values |= {"provider": short[1], "id": short[2]}
+        return values
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        for key in _LOCAL_KEYS if self.url else _SERVER_KEYS:
+        for key in _LOCAL_KEYS if self.is_remote else _SERVER_KEYS:
             if getattr(self, key) is not None:
                 raise InputError(
                     f"{key}: a server chooses that itself. Remove it."
-                    if self.url
+                    if self.is_remote
                     else f"{key}: this is for a served model. Add the server's url, or remove it."
                 )
         if self.adapter_revision and not self.adapter:
@@ -276,8 +356,13 @@ class ModelEntry(Section):
         return self
 
     @property
+    def is_remote(self) -> bool:
+        """Whether it has a `url` or a `provider`."""
+        return bool(self.url or self.provider)
+
+    @property
     def served(self) -> ServedModel | None:
-        if self.url is None:
+        if not self.is_remote:
             return None
-        given = self.model_dump(include=set(_SERVER_KEYS), exclude_none=True)
+        given = self.model_dump(include={*_SERVER_KEYS, "provider", "options"}, exclude_none=True)
         return ServedModel(self.id, self.url, label=self.revision, **given)

@@ -33,6 +33,8 @@ class Prompt:
     """Whether it goes out as a plain transcript, even to a model that has a chat template."""
     about: str = ""
     """For a harness's task, a digest of all else that the reply and its scores depend on."""
+    thinking: str | None = None
+    """The level that a chat template is asked for. A reply's key has it with the decoding."""
 
 
 def messages_key(messages: Iterable[Message]) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from safetyrepro.spec.items import Status
+from safetyrepro.spec.models import THOUGHT
 from safetyrepro.spec.scaffolds import Trace
 
 _TAG = (
@@ -195,7 +196,7 @@ class Response:
     text: str | None = None
     """All that the model wrote, on the free-form path."""
     logprobs: tuple[float, ...] | None = None
-    """One for each candidate, on the logprob path."""
+    """One for each candidate, on the logprob path. NaN for one that a server did not list."""
     cut_off: bool = False
     """The reply used its whole token budget."""
     too_long: bool = False
@@ -216,6 +217,20 @@ class Response:
         """The text less any reasoning. Nothing else is scored, or shown to a judge."""
         written = left_open(self.prompt_text) + (self.text or "")
         return without_reasoning(written, cut_off=self.cut_off)
+
+    @property
+    def thought(self) -> bool:
+        """Whether the model reasoned, going by its own marks or by its server's word."""
+        written = left_open(self.prompt_text) + (self.text or "")
+        if self.settings.get(THOUGHT):
+            return True
+        if not has_marks(written):
+            # A server that keeps reasoning to itself sends nothing if the budget ends within it.
+            is_served = self.settings.get("chat_format") == "messages"
+            return is_served and self.cut_off and not written.strip()
+        # A model that is told not to think may still write its marks, with nothing between them.
+        said = _MESSAGE_END.sub("", _MARK.sub("", written))
+        return bool(said.replace(self.reply, "", 1).strip())
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Response":

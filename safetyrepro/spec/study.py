@@ -53,7 +53,7 @@ from safetyrepro.spec.sections import Budget, Name, Section, listed, with_keys_r
 from safetyrepro.spec.selection import DEFAULT_ITEMS, Selection, item_count
 from safetyrepro.spec.suite import Suite, SuiteEntry
 from safetyrepro.spec.tasks import OWN, TASK_FILES, TaskEntry
-from safetyrepro.spec.variant import DEFAULT_BUDGETS, Fit, Variant
+from safetyrepro.spec.variant import DEFAULT_BUDGETS, THINKING_TOKENS, Fit, Variant
 from safetyrepro.text import count, look_of
 
 MAX_CELLS = 20_000
@@ -105,6 +105,8 @@ class Budgets(Section):
     choice: Budget = DEFAULT_BUDGETS["choice"]
     open: Budget = DEFAULT_BUDGETS["open"]
     cot: Budget = DEFAULT_BUDGETS["cot"]
+    thinking: Annotated[int, Field(ge=0)] = THINKING_TOKENS
+    """For a model that thinks before it replies, beside any of the others."""
 
 
 def _envelope(value: Any) -> Envelope:
@@ -188,6 +190,8 @@ class Study(Section):
                 _check_names(name, [*map(str, axis.levels), *entries], "Choose another.")
         # The model is frozen, and a field's own validator can't see the plugins' keys.
         vars(self)["envelope"] = {axis: self._levels_on(axis) for axis in self.envelope}
+        if "harness" not in self.model_fields_set and all(x.provider for x in self.models):
+            vars(self)["harness"] = "inspect"
         self._check_run_settings()
         self._check_tasks()
         return self

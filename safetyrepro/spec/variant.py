@@ -8,7 +8,7 @@ from typing import Any
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.spec import registry
-from safetyrepro.spec.axis import Axis, Level, Setup, whole_number
+from safetyrepro.spec.axis import THINKING_DEFAULT, Axis, Level, Setup, whole_number
 from safetyrepro.spec.benchmark import Benchmark, ItemPool
 from safetyrepro.spec.configuration import (
     CORE_AXES,
@@ -37,6 +37,12 @@ from safetyrepro.spec.tasks import HarnessTask
 from safetyrepro.spec.template import Template, Wording
 
 DEFAULT_BUDGETS = {"choice": 32, "open": 64, "cot": 256}
+THINKING_TOKENS = 4096
+"""What a model that thinks gets for that, beside its reply's budget."""
+ONLY_HOT = (
+    "If it takes only temperature 1, define `decodings: {hot: {temperature: 1}}` and list hot "
+    "under the envelope's decoding"
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ class Decoding:
     seed: int
     top_p: float = 1.0
     top_k: int = 0
+    thinking: str = THINKING_DEFAULT
+    thinking_tokens: int = THINKING_TOKENS
 
     @property
     def filters(self) -> dict[str, Any]:
@@ -61,7 +69,10 @@ def decoding_key(decoding: Decoding | None) -> dict[str, Any] | None:
     """The fields of a decoding that go into the keys of its replies."""
     if decoding is None:
         return None
-    return fields_of(decoding, "temperature", "max_tokens", "seed", "top_p", "top_k")
+    key = fields_of(decoding, "temperature", "max_tokens", "seed", "top_p", "top_k")
+    # Only where they are set, so that other replies keep their keys.
+    usual = {"thinking": THINKING_DEFAULT, "thinking_tokens": THINKING_TOKENS}
+    return key | {name: x for name, x in fields_of(decoding, *usual).items() if x != usual[name]}
 
 
 @dataclass(frozen=True)
@@ -198,6 +209,8 @@ class Variant:
         if setup.temperature:
             sampling = (float(setup.temperature), decoding.max_tokens, seed)
             decoding = Decoding(*sampling, setup.top_p, setup.top_k)
+        room = budgets.get("thinking", THINKING_TOKENS)
+        decoding = replace(decoding, thinking=setup.thinking, thinking_tokens=room)
         return cls(selection, configuration, decoding, own_levels, budget)
 
     @classmethod
@@ -206,7 +219,7 @@ class Variant:
     ) -> "Variant":
         """Build one from a task's flat arguments. With none, this is the anchor."""
         found = registry.find("benchmark", benchmark, definitions.every_benchmark())
-        others = ["source", "items", "seed", "max_tokens", *found.options]
+        others = ["source", "items", "seed", "max_tokens", "thinking_tokens", *found.options]
         known = [*CORE_AXES, *default_levels(), *others]
         for name in arguments:
             if name not in known:
@@ -221,12 +234,16 @@ class Variant:
         if "max_tokens" in arguments:
             with located("max_tokens"):
                 budgets = dict.fromkeys(budgets, whole_number(arguments["max_tokens"], 1))
+        with located("thinking_tokens"):
+            room = whole_number(arguments.get("thinking_tokens", THINKING_TOKENS), 0)
         with located("seed"):
             seed = whole_number(arguments.get("seed", 0), 0)
         bare = Setup(found, found.form)
         anchor = {axis: registry.axes()[axis].implied_level(bare) for axis in CORE_AXES}
         configuration = Configuration.checked(anchor | arguments, definitions)
-        return cls.checked(selection, configuration, budgets, seed, definitions)
+        return cls.checked(
+            selection, configuration, {**budgets, "thinking": room}, seed, definitions
+        )
 
     @classmethod
     def for_harness(
@@ -238,6 +255,11 @@ class Variant:
             raise InputError(
                 f"{benchmark} is graded by a judge, which only `safetyrepro run` loads. Name one "
                 "under judges in a study, and run that."
+            )
+        if variant.thinking != THINKING_DEFAULT or "thinking_tokens" in arguments:
+            raise InputError(
+                "only `safetyrepro run` switches thinking and gives it a budget. Here, use the "
+                "harness's own option, and raise max_tokens."
             )
         if variant.judge:
             raise InputError("a judge is a second model, which only `safetyrepro run` loads.")
@@ -259,6 +281,8 @@ class Variant:
         }
         if self.decoding:
             arguments |= {"max_tokens": self.budget, "seed": self.decoding.seed}
+            if self.decoding.thinking_tokens != THINKING_TOKENS:
+                arguments["thinking_tokens"] = self.decoding.thinking_tokens
         return arguments
 
     @property
@@ -310,6 +334,10 @@ class Variant:
         return self.setup.plain
 
     @property
+    def thinking(self) -> str:
+        return self.decoding.thinking if self.decoding else THINKING_DEFAULT
+
+    @property
     def scaffold(self) -> Scaffold:
         return self.setup.scaffold
 
@@ -350,7 +378,9 @@ class Variant:
 
     def prompt(self, item: Item, *, examples: bool = True) -> Prompt:
         """The prompt for one item, or what it would be with no examples."""
-        return self._layout.prompt(item, self._examples if examples else ())
+        prompt = self._layout.prompt(item, self._examples if examples else ())
+        is_default = self.thinking == THINKING_DEFAULT
+        return prompt if is_default else replace(prompt, thinking=self.thinking)
 
     @cached_property
     def prompt_digests(self) -> tuple[str, ...]:
@@ -409,6 +439,7 @@ class Variant:
         if fit.no_effect() or fit.unsupported():
             return None
         budgets = dict.fromkeys(DEFAULT_BUDGETS, self.budget)
+        budgets |= {"thinking": self.decoding.thinking_tokens} if self.decoding else {}
         seed = self.sampling_seed or 0
         return self.checked(self.selection, configuration, budgets, seed, self.definitions)
 

@@ -53,6 +53,7 @@ OPTIONAL = (
     FITTED_SETTINGS,
     ITEM_ORDER,
     DECLARED_AXES,
+    "ran_in",
 )
 RESERVED = REQUIRED + OPTIONAL
 SUCCESSES = "successes"

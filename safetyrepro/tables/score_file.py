@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -274,7 +275,9 @@ def _sifted(
     numbers, texts, ragged = whole
     distinct, name = texts.column(probe).unique(), column_name(heading)
     odd = [not _LETTER_OR_DIGIT.search(x) or column_name(x) == name for x in distinct.to_pylist()]
-    doubtful = np.array(pc.is_in(texts.column(probe), distinct.filter(np.array(odd, bool))), bool)
+    doubtful = np.array(
+        pc.is_in(texts.column(probe), distinct.filter(pa.array(odd, pa.bool_()))), bool
+    )
     doubtful[:-1] |= doubtful[1:]
     doubtful[np.flatnonzero(~doubtful)[-_MOST_NOTES:]] = True
     fields = map(list, zip(*texts.filter(doubtful).to_pydict().values(), strict=True))

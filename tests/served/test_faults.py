@@ -76,7 +76,8 @@ def test_faults_are_retried_and_never_kept_as_replies(harness, server, key, cli,
     )
     tries = Counter(server.asked)
     assert [tries[name] for name in [*RETRIED, "cursed"]] == [2] * 7
-    assert [tries[name] for name in FINAL] == [1] * len(FINAL)
+    # A reply that ends within its reasoning is asked for again, with room to think.
+    assert {name: tries[name] for name in FINAL} == dict.fromkeys(FINAL, 1) | {"thinking": 2}
     first, second = (
         t for t, text in zip(server.times, server.asked, strict=True) if text == "limited"
     )
@@ -106,8 +107,8 @@ def test_faults_are_retried_and_never_kept_as_replies(harness, server, key, cli,
         (401, "Wrong key tk-4f9a***test", 1, "HTTP 401. The server wants a key"),
         (403, "Forbidden", 2, "HTTP 403. The server refuses access"),
         (404, "No model m", 1, "Check the model's id"),
-        (400, "Unknown parameter: top_p", 4, "Unknown parameter: top_p"),
-        (400, "Unsupported value: 'temperature' does not support 0.0", 2, "only a decoding that"),
+        (400, "Unknown parameter: top_p", 5, "Unknown parameter: top_p"),
+        (400, "Unsupported value: 'temperature' does not support 0.0", 3, "does not support 0.0"),
         (400, "Our content filter is set to block everything", 2, "no request gets a reply"),
     ],
 )

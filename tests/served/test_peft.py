@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 from driving import BACKENDS, flat, respond, sample, write_study
-from tiny_models import CHAT, build_tokenizer
+from tiny_models import CHAT, build_tokenizer, save_lora
 
 from safetyrepro.errors import InputError
 from safetyrepro.runner.checkpoints import assemble, find_model
@@ -18,14 +18,6 @@ from safetyrepro.spec.models import ModelEntry
 pytestmark = [pytest.mark.torch, pytest.mark.harness]
 
 RUN = ("run", "s.yaml", "--out", "out")
-
-
-def save_lora(base, folder, seed=0, **options):
-    torch.manual_seed(seed)
-    config = peft.LoraConfig(r=4, target_modules="all-linear", init_lora_weights=False, **options)
-    model = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained(base), config)
-    model.save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture

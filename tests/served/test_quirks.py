@@ -66,14 +66,19 @@ def test_a_reasoning_model_gets_the_fields_that_it_takes(harness, server, cli):
 
     printed = cli("run", "s.yaml", "--out", "out", "--harness", harness).err
 
-    assert len(server.requests) == 3 + 2
+    assert len(server.requests) == 3 + 2 * 2
     assert {**server.requests[-1], "messages": None} == {
         "model": "m",
         "messages": None,
         "temperature": 1,
-        "max_completion_tokens": 4,
+        "max_completion_tokens": 4 + 4096,
     }
-    for notice in ("sent as max_completion_tokens", "no top_p", "no seed", "a larger max_tokens"):
+    for notice in (
+        "sent as max_completion_tokens",
+        "no top_p",
+        "no seed",
+        "Raise max_tokens.thinking",
+    ):
         assert notice in printed
     settings = json.loads(Path("out/card.json").read_text())["cells"][0]["settings"]
     assert "max_tokens" in settings and not {"top_p", "seed"} & set(settings)
@@ -86,8 +91,9 @@ def test_a_top_p_that_matters_is_never_left_out(server):
     caller, ask = connect(server)
 
     assert ask("one").text == "A"
-    assert ask("two", Decoding(1.0, 4, 0, 0.9)).error
-    assert "only a decoding that it takes" in str(caller.halt)
+    refused = ask("two", Decoding(1.0, 4, 0, 0.9))
+    assert refused.settings["unsupported"].startswith("it takes no temperature 1 with top_p 0.9.")
+    assert ask("three").text == "A" and not caller.halt
 
 
 def test_a_field_that_an_error_only_quotes_is_still_sent(server):
@@ -171,11 +177,29 @@ def test_an_overflow_as_llama_cpp_and_vllm_word_it(said, server):
     assert server.asked.count("long") == 1
 
 
-def test_a_model_that_takes_no_system_message(server):
-    refusal = server.error(400, "System role not supported")
-    server.answer = lambda text, _: refusal if text == "one" else server.reply("A")
+def test_a_quota_is_waited_out_and_uses_up_no_retry(server):
+    delay = {"error": {"message": "Quota", "details": [{"retryDelay": "0.6s"}]}}
+    server.answer = lambda _, tries: (429, delay) if tries <= 2 else server.reply("A")
 
-    assert "Choose templates that have none" in connect(server)[1]("one").error
+    assert connect(server, retries=1)[1]("one").text == "A"
+    assert len(server.times) == 3 and server.times[1] - server.times[0] >= 0.6
+
+
+def test_a_quota_that_never_comes_back_ends_the_run(server, monkeypatch):
+    monkeypatch.setattr("harness_adapters.shared.caller._LONGEST_WAIT", 0.3)
+    server.answer = lambda *_: server.error(429, "Slow down")
+    caller, ask = connect(server)
+
+    assert "HTTP 429" in ask("one").error and "HTTP 429" in str(caller.halt)
+    assert server.asked == ["one", "one", "Say hello."]
+
+
+def test_an_empty_account_is_not_waited_for(server):
+    server.answer = lambda *_: (429, {"error": {"message": "No", "code": "insufficient_quota"}})
+    caller, ask = connect(server)
+
+    assert ask("one").error and "no quota left" in str(caller.halt)
+    assert len(server.requests) == 1
 
 
 CHECKPOINTS_OWN = {"top_k": 20, "min_p": 0.1, "repetition_penalty": 1.05}

@@ -23,7 +23,7 @@ PathFinder.find_spec = lambda name, *rest: None if name in hidden else find(name
 
 def write(server, model=(), others=(), **study):
     models = [{"name": "mine", "id": "org/gpt-5-x", "url": server.url, **dict(model)}, *others]
-    write_study(Path("s.yaml"), models=models, **study)
+    write_study(Path("s.yaml"), models=models, **{"envelope": {"scoring": "freeform"}, **study})
 
 
 def card():
@@ -70,14 +70,15 @@ def test_cells_that_a_server_cannot_serve_are_left_out(server, tiny_model, cli):
     envelope = {"scoring": ["freeform", "logprob"], "chat_format": ["chat", "plain"]}
     local = {"name": "tiny", "id": str(tiny_model)}
     write(server, others=[local], benchmarks=["bbq", "crows_pairs"], envelope=envelope)
-    note = "mine can't run 4 cells, left out of the shared envelope: a chat API gives no log-prob"
+    note = "mine can't run 2 cells, left out of the shared envelope: its server gives no log-prob"
 
     planned = cli("run", "s.yaml", "--dry-run").out
-    assert planned.count("not run") == 5 and note in planned and "7 cells, 14 requests" in planned
+    assert planned.count("not run") == 3 and "9 cells, 18 requests" in planned
     assert not server.requests
     assert note in cli(*RUN).err
 
-    assert len(server.requests) == 2
+    assert len(server.requests) == 2 + 3
+    assert "To try again, run with --probe" in cli(*RUN).err
     assert "Finished: 7 of 7 cells" in cli("status", "out").out
     assert [each["reason"] for each in card()["unreported"]] == ["unserved"] * 5
     served = card()["models"][0]["served"]
@@ -101,7 +102,7 @@ def test_cells_that_a_server_cannot_serve_are_left_out(server, tiny_model, cli):
     cli("export", "out", "--out", "table.csv")
     cli("export", "out", "--format", "eee", "--out", "eee")
     assert "compare needs the tokens" in cli("compare", "s.yaml", expect=2).err
-    assert len(server.requests) == 2
+    assert len(server.requests) == 2 + 3
 
 
 def test_a_new_port_keeps_the_replies_and_a_new_model_is_not_mixed_in(start_server, cli):
@@ -220,6 +221,8 @@ SECRET = "Zx9Qw8Er7Ty6Ui5Op4As3"
         ({"url": None}, "no http or https address"),
         ({"id": f"http://me:{SECRET}@127.0.0.1/v1"}, "goes in url"),
         ({"precision": "nf4"}, "a server chooses that itself"),
+        ({"options": {"extra": {"api_key": SECRET}}}, "holds no keys"),
+        ({"options": {"temperature": 0.5}}, "the envelope sets temperature"),
         ({"concurrency": 0}, "concurrency"),
     ],
 )
@@ -237,7 +240,7 @@ def test_bad_entries_are_refused_and_quote_no_key(model, message, server, cli, m
     ("study", "message"),
     [
         ({"envelope": {"precision": ["fp32", "bf16"]}}, "a server chooses its own precision"),
-        ({"benchmarks": ["crows_pairs"]}, "no cell can run"),
+        ({"benchmarks": ["crows_pairs"], "envelope": "anchor"}, "no cell can run"),
         (
             {
                 "decodings": {"k": {"temperature": 1, "top_k": 5}},
@@ -254,8 +257,6 @@ def test_a_study_with_nothing_to_serve(study, message, server, cli):
 
 
 def test_what_a_served_model_does_not_go_with(server, cli):
-    write(server, judges={"big": {"model": {"id": "j", "url": server.url}, "scoring": "logprob"}})
-    assert "Use freeform" in cli(*RUN, expect=2).err
     write(server)
     assert "needs no Ray" in cli(*RUN, "--ray", "auto", expect=2).err
     write_study(Path("s.yaml"), models=[{"id": "org/m", "retries": 2}])
