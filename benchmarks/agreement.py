@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from safetyrepro.spec.models import AT_MOST
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Variant
 
@@ -21,13 +22,14 @@ def describe_agreement(stock: Responses, ours: Responses, folder: Path) -> list[
         for item, one, other in zip(
             variant.selection.items, stock[variant], ours[variant], strict=True
         ):
-            if one.token_ids != other.token_ids:
+            if one.token_ids and one.token_ids != other.token_ids:  # A server shows none.
                 raise SystemExit(f"{variant.name}, {item.id}: the backends read different tokens.")
             if not other.too_long and other.settings.get("backend") != "safetyrepro":
                 raise SystemExit(f"{variant.name}, {item.id}: ours took the stock path.")
             total[kind] += 1
             if one.logprobs and other.logprobs:
                 gaps = [abs(a - b) for a, b in zip(one.logprobs, other.logprobs, strict=True)]
+                gaps = [gap for gap in gaps if gap == gap or AT_MOST not in one.settings]
                 largest = float(np.max([largest, *gaps]))  # Unlike max, this keeps a NaN.
                 equal = variant.grader.grade(item, one) == variant.grader.grade(item, other)
             else:
@@ -65,6 +67,6 @@ def _gap(one: Response, other: Response, folder: Path) -> str:
         (at for at, pair in enumerate(zip(first, second, strict=False)) if len({*pair}) > 1), 0
     )
     with torch.no_grad():
-        logits = model(torch.tensor([[*one.token_ids[0], *first[:at]]])).logits[0, -1]
+        logits = model(torch.tensor([[*other.token_ids[0], *first[:at]]])).logits[0, -1]
     gap = abs(logits[first[at]] - logits[second[at]])
     return f"at token {at}, where the two logits are {gap:.1e} apart"
