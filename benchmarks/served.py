@@ -1,7 +1,7 @@
 """Measures the CPU time that a served run spends on each request, here and at an earlier commit.
 
 The server answers at once, from a process that is not counted. A run's time is that of the command
-and its worker, start-up included.
+and its worker, start-up included, and the quickest of three tries.
 """
 
 import argparse
@@ -72,7 +72,8 @@ def main() -> None:
             return 1000 * cpu_seconds(code, home, *run) / chosen.requests
 
         for harness in chosen.harness:
-            before, now = milliseconds(earlier, harness), milliseconds(HERE, harness)
+            tries = [[milliseconds(code, harness) for code in (earlier, HERE)] for _ in range(3)]
+            before, now = map(min, zip(*tries, strict=True))
             print(f"| {harness} | {before:.1f} ms | {now:.1f} ms | {now / before:.2f} |")
             shares.append(now / before)
     sys.exit(shares[0] > MOST)

@@ -78,6 +78,7 @@ class _ServedLM(LocalChatCompletion):
         self._http.mount(self.base_url, HTTPAdapter(pool_maxsize=caller.model.concurrency))
         self._network = self._http.merge_environment_settings(self.base_url, {}, None, None, None)
         self._http.trust_env = False
+        self._post = requests.Request("POST", self.base_url, self.header).prepare()
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         # lm-eval's own loop loses every reply to one failure, and makes null an empty reply.
@@ -105,8 +106,8 @@ class _ServedLM(LocalChatCompletion):
         return reply
 
     def _send(self, messages: Messages, fields: dict[str, Any]) -> Any:
-        payload = {"model": self.model, "messages": messages, **fields}
-        request = requests.Request("POST", self.base_url, self.header, json=payload).prepare()
+        request = self._post.copy()
+        request.prepare_body(None, None, {"model": self.model, "messages": messages, **fields})
         answer = self._http.send(request, timeout=self.timeout, **self._network)
         answer.raise_for_status()
         return answer.json()

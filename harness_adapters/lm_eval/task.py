@@ -1,6 +1,5 @@
 """A variant as an lm-eval task."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -102,7 +101,7 @@ class SafetyReproTask(Task):
         return True
 
     def test_docs(self) -> list[Doc]:
-        return [dataclasses.asdict(item) for item in self._items.values()]
+        return [dict(vars(item)) for item in self._items.values()]
 
     def doc_to_text(self, doc: Doc) -> str:
         return self._variant.prompt(self._items[doc["id"]]).messages[-1].content

@@ -76,7 +76,7 @@ def scored_inside_reasoning(mark: str) -> InputError:
 
 
 def as_dicts(messages: Sequence[Message]) -> list[dict[str, str]]:
-    return [dataclasses.asdict(message) for message in messages]
+    return [{"role": message.role, "content": message.content} for message in messages]
 
 
 def context_length(config: Any, tokenizer: Any) -> int:

@@ -65,7 +65,7 @@ def main() -> None:
     """Runs the command in `sys.argv`. Bad input ends it with 2, and a harness's failure with 1."""
     # A command makes many objects that last, and at Python's default it would scan them often,
     # and again as it ends.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         # A terminal that can't show "ρ" should not cost anyone their results.

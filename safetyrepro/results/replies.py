@@ -13,6 +13,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -147,7 +148,7 @@ class CellStore:
     def origins(self, cell: DeclaredCell, reply_keys: set[str]) -> list[dict[str, Any]]:
         """The devices and package versions that gave these stored replies."""
         kept = (line.origin for line in self._journalled(cell) if line.reply_key in reply_keys)
-        found = {digest(origin): dict(origin) for origin in kept}
+        found = {digest(origin): dict(origin) for origin, _ in groupby(kept)}
         for path in files_in(self._cell_folder(cell), "*.parquet"):
             with suppress(DamagedFile):
                 header, table = read_cell(path, ["reply_key"])

@@ -50,6 +50,8 @@ Report = Callable[[Event], None]
 def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
     """Load a model through its backend, and answer each order."""
     model = load.model
+    if model.backend.remote:  # No cycle can hold a tensor, so garbage may wait.
+        gc.set_threshold(1_000_000)
     harness = registry.find("harness", model.harness, registry.harnesses())
     session = model.backend.open(model.resolved, harness, load.logs)
     cannot_run = partial(model.backend.cannot_run, model.resolved, harness)
