@@ -41,10 +41,9 @@ install-vllm: .venv-vllm/installed
 	touch $@
 
 demo: $(INSTALLED)
-	$(BIN)/safetyrepro run demo --out $(DEMO)
 	$(BIN)/safetyrepro compare demo --out $(DEMO) --model SmolLM2-135M
-	$(BIN)/safetyrepro analyze $(DEMO)
 	$(BIN)/safetyrepro report $(DEMO) --out $(DEMO)/report.html
+	$(BIN)/safetyrepro audit demo-audit --out $(DEMO)-audit
 
 # Two test processes with one thread each: torch's threads spin when they outnumber the cores.
 test: $(INSTALLED) install-vllm

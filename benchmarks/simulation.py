@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from safetyrepro.spec.configuration import ENVELOPES, expand
 
 CONFIGS = pd.DataFrame([each.levels for each in expand(ENVELOPES["full"])])
+PROMPTS = CONFIGS.groupby(["template", "shots"], sort=False).ngroup().to_numpy()
 # Unequal, as in a subset of BBQ. Five clusters make 20 items.
 _CLUSTER_SIZES = (2, 6, 4, 1, 7)
 _SHARED_IN_CLUSTER = 0.8
@@ -22,13 +23,15 @@ class Design:
     """An item is right where a normal variable falls below the cell's threshold.
 
     That variable has a part for the item's difficulty, a part for what one model knows of the item
-    in any configuration, and the rest. In a cluster, the items share most of each part.
+    in any configuration, one for what it makes of a prompt, and the rest. In a cluster, the
+    items share most of each part.
     """
 
     items: int
     clustered: bool = False
     difficulty: float = 0.3
     knowledge: float = 0.2
+    prompt: float = 0
 
     @property
     def clusters(self) -> NDArray[np.intp]:
@@ -44,11 +47,15 @@ class Design:
         self, rates: NDArray[np.float64], random: np.random.Generator
     ) -> NDArray[np.bool_]:
         """From true rates by model and configuration, to right or wrong by item as well."""
+        own = 1 - self.difficulty - self.knowledge - self.prompt
         latent = (
             np.sqrt(self.difficulty) * self.normal(random)
             + np.sqrt(self.knowledge) * self.normal(random, len(rates), 1)
-            + np.sqrt(1 - self.difficulty - self.knowledge) * self.normal(random, *rates.shape)
+            + np.sqrt(own) * self.normal(random, *rates.shape)
         )
+        if self.prompt:
+            by_prompt = self.normal(random, len(rates), PROMPTS.max() + 1)
+            latent += np.sqrt(self.prompt) * by_prompt[:, PROMPTS[: rates.shape[1]]]
         return latent < ndtri(rates)[..., None]
 
     def table(

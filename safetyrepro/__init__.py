@@ -11,6 +11,7 @@ from safetyrepro.errors import HarnessError, InputError
 
 if TYPE_CHECKING:
     from safetyrepro.api.analyzing import analyze, check, diff, load
+    from safetyrepro.api.auditing import audit, plan_audit
     from safetyrepro.api.folders import import_logs, rescore, scores, status, verify
     from safetyrepro.api.installed import fetch_data, list_installed
     from safetyrepro.api.publishing import export_results, grid_card, report
@@ -24,6 +25,7 @@ __all__ = [
     "PartialResultsWarning",
     "__version__",
     "analyze",
+    "audit",
     "check",
     "compare_harnesses",
     "diff",
@@ -34,6 +36,7 @@ __all__ = [
     "import_logs",
     "list_installed",
     "load",
+    "plan_audit",
     "report",
     "rescore",
     "run",
@@ -44,6 +47,7 @@ __all__ = [
 
 _FUNCTIONS = {
     "analyzing": ("analyze", "check", "diff", "load"),
+    "auditing": ("audit", "plan_audit"),
     "folders": ("import_logs", "rescore", "scores", "status", "verify"),
     "installed": ("fetch_data", "list_installed"),
     "publishing": ("export_results", "grid_card", "report"),

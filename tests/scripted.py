@@ -71,6 +71,8 @@ class Script:
         """In order. A request is here before `reply` is called for it."""
         self.loaded: list[str] = []
         """The model's name, for each time that one was loaded."""
+        self.answering = None
+        """The model whose worker has the latest order."""
         self._home = home
 
     def model(self, name, **entry):
@@ -86,7 +88,7 @@ class Script:
                 pass
 
             def open(self, model, harness, logs):
-                return _Session(script, script.loaded[-1], model, self.remote)
+                return _Session(script, script.answering, model, self.remote)
 
         return Scripted()
 
@@ -188,8 +190,10 @@ class _Worker:
         self._script.loaded.append(model.name)
         self._load = Load(model, logs)
         self._events.append(Loaded())
+        return logs
 
     def ask(self, ask):
+        self._script.answering = self._load.model.name
         try:
             worker.serve(self._load, iter([_sent(ask)]), self._report)
         except KeyboardInterrupt as interrupt:

@@ -35,19 +35,20 @@ def test_the_readme_s_make_targets_are_the_demo_and_this_suite():
 
 @pytest.mark.torch
 @pytest.mark.harness
-def test_the_steps_of_make_demo_write_its_report(tmp_path):
-    """A study of tiny models takes the place of the shipped one."""
+def test_the_steps_of_make_demo_write_its_reports(tmp_path):
+    """Studies of tiny models take the place of the shipped ones."""
     names = ["SmolLM2-135M", "SmolLM2-360M"]
     for seed, name in enumerate(names):
         build_model(tmp_path / name, context=4096, seed=seed)
     write_study(tmp_path / "demo", models=names, benchmarks=["bbq"])
+    write_study(tmp_path / "demo-audit", models=names, benchmarks=["xstest"])
 
     for program, *arguments in planned("demo"):
-        command(Path(program).name, *arguments, cwd=tmp_path)
+        done = command(Path(program).name, *arguments, cwd=tmp_path)
 
-    page = (tmp_path / "results/demo/report.html").read_text()
-    assert 'id="envelope"' in page
-    assert 'id="packages"' in page
+    assert "On xstest, in 2 configurations:" in " ".join(done.stdout.split())
+    assert 'id="envelope"' in (tmp_path / "results/demo-audit/report.html").read_text()
+    assert 'id="packages"' in (tmp_path / "results/demo/report.html").read_text()
 
 
 @pytest.mark.torch

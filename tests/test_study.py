@@ -70,7 +70,7 @@ def test_a_file_saved_on_windows(read, encoding):
     assert read(WHOLE.replace("\n", "\r\n"), encoding) == read(WHOLE)
 
 
-CELLS = {"paper": 612, "small": 36, "demo": 24, "case-study": 4, "scaffolds": 10}
+CELLS = {"paper": 612, "small": 36, "demo": 24, "demo-audit": 8, "case-study": 4, "scaffolds": 10}
 CELLS |= {"reference": 612, "reference-nf4": 108}
 
 

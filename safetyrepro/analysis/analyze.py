@@ -165,7 +165,7 @@ def _analyze_benchmark(
         else "score",
         lower_is_better=grid.lower_is_better,
         direction_known=grid.directed,
-        all_pairs=options.covers_all_pairs(len(grid.models)),
+        all_pairs=len(grid.models) > 2 if grid.plan else options.covers_all_pairs(len(grid.models)),
         margin=tested.margin,
         varying_axes=tuple(grid.levels),
         models=summarize_models(grid, sources),

@@ -14,9 +14,11 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import (
     ANSWERED,
+    AUDIT_RUNG,
     FITTED_SETTINGS,
     REQUEST_GUARDS,
     RESERVED,
+    SIZES_RUN,
     STATED_RATES,
     UNANSWERED,
     UNANSWERED_RATES,
@@ -70,6 +72,8 @@ class CellRecords:
     """Each record's stratum, and the guard measure that it counts towards. "" is none."""
     unnamed_clusters: int = 0
     """How many clusters its benchmark is known to have, if the records name none."""
+    rungs: Floats = field(default_factory=lambda: np.array(np.nan))
+    """In an audit, the first rung that has each item."""
 
     @property
     def design_effect(self) -> float:
@@ -111,6 +115,10 @@ class ScoredCell:
     """Names its budgets and prompt, where a rival's may differ."""
     right_answers: int = 0
     """How many different answers its items expect."""
+    rung: int = 0
+    """In an audit, the number of items at which it stands."""
+    looks: int = 1
+    """At how many numbers of items it was run."""
 
     @property
     def unanswered_rate(self) -> float:
@@ -162,6 +170,9 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
         strata=_names(rows.optional("stratum")),
         guards=guards_of(rows, unanswered),
     )
+    rungs, looks = (np.nan_to_num(rows.numbers(name)) for name in (AUDIT_RUNG, SIZES_RUN))
+    if rungs.any():
+        every_record = replace(every_record, rungs=rungs)
     rates = stated_rates(rows)
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
     mixed, expected = _mixed_requests(rows, options), rows.optional("expected")
@@ -199,6 +210,8 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
             hides_guards=bool(mixed[first]) and not _shows_guards(records, stated),
             fitted=str(fitted.at(first)) if fitted and fitted.at(first) else None,
             right_answers=len(_tally(expected, scored, str)),
+            rung=int(rungs[positions].max()),
+            looks=max(int(looks[first]), 1),
         )
         cells.setdefault(benchmark, []).append(cell)
     return cells

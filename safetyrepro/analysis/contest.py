@@ -15,6 +15,7 @@ from safetyrepro.analysis.harnesses import HARNESS_AXIS, harness_of, partial_rep
 from safetyrepro.analysis.options import MODEL, Options
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.configuration import ENVELOPES, NATIVE
+from safetyrepro.tables.audits import audit_plans
 from safetyrepro.tables.columns import RUN_AXES, column_name
 from safetyrepro.tables.configuration import Configuration, Level, describe_level
 from safetyrepro.tables.filters import OWN, apply_conditions, in_envelope, run_column
@@ -81,7 +82,8 @@ class Contest:
 def find_contest(every_row: Rows, options: Options, unfinished: Sequence[Place] = ()) -> Contest:
     """The contest that `options.by` names, or else the default.
 
-    That is the models. With one model and one axis of the user's own, it is that axis.
+    That is the models. With one model and one axis of the user's own, it is that axis, and for an
+    audit it is what the audit compared.
 
     Args:
         every_row: The whole table.
@@ -92,6 +94,7 @@ def find_contest(every_row: Rows, options: Options, unfinished: Sequence[Place] 
         InputError: There is no such axis, or another option leaves nothing to compare on it.
     """
     by = None if options.by is None else column_name(options.by)
+    by = by or next((plan.by for plan in audit_plans(every_row).values()), None)
     one_model = len({*every_row.model.levels, *(place.model for place in unfinished)}) == 1
     if by == MODEL or (by is None and not one_model):
         return Contest()

@@ -18,7 +18,7 @@ from safetyrepro.text import count, some_of
 _Found = tuple[str, str]
 """An issue's code and message."""
 
-_HARMLESS = ("spreads_only", "blank_level")
+_HARMLESS = ("spreads_only", "blank_level", "audit", "looks")
 _MANY_LEVELS = 8
 
 _WHAT_IT_MEASURES = {
@@ -45,6 +45,7 @@ def diagnose(
     axes = varying_axes(cell.config for cell in cells)
     found = (
         *_sample(cells),
+        *_looks(grid),
         *_missing_scores(cells),
         *_spreads_only(cells),
         *_left_out(scored, grid),
@@ -99,6 +100,21 @@ def _sample(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
             "sample",
             f"{subject} items are model-written samples, not the benchmark. "
             "Do not report these scores as the benchmark's.",
+        )
+
+
+def _looks(grid: Grid) -> Iterator[_Found]:
+    if grid.plan and grid.configs:
+        yield (
+            "audit",
+            "This is an audit. Its verdicts and leads rest on all items, and its other figures on "
+            f"the first {min(cell.rung for cell in grid.flat_cells):,}, which every cell has.",
+        )
+    if grid.looks > 1:
+        yield (
+            "looks",
+            f"It was run at {grid.looks} sizes, and its verdicts allow for those looks with wider "
+            "bounds. `safetyrepro audit` adds items at less cost.",
         )
 
 

@@ -5,8 +5,8 @@ same models. It has only the configurations in which every cell has an item left
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import combinations, compress
 
@@ -17,6 +17,7 @@ from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import MODEL
 from safetyrepro.analysis.results import LeftOut
 from safetyrepro.grouping import grouped
+from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import REQUEST_GUARDS
 from safetyrepro.tables.configuration import Configuration, Level, level_order, varying_axes
@@ -52,6 +53,16 @@ class Grid:
     """The axis whose levels stand in `models`."""
     unshared: tuple[ScoredCell, ...] = ()
     """The cells that some of the models have in the configurations that are left out."""
+    plan: AuditPlan | None = None
+    """That of an audit, whose `cells` have only the items that all of them have."""
+    whole: Mapping[tuple[str, Configuration], ScoredCell] = field(default_factory=dict)
+    """An audit's cells with all their items, by model and configuration."""
+    as_planned: bool = False
+    """Whether it is the audit's own comparison, and no part or other view of its records."""
+
+    @property
+    def looks(self) -> int:
+        return max((cell.looks for cell in self.flat_cells), default=1)
 
     @property
     def folded(self) -> bool:
@@ -260,7 +271,7 @@ def answered_by_all(grid: Grid) -> Grid:
 
     It is `grid` itself if that leaves nothing out. A cell without records stays as it is.
     """
-    return _narrowed(grid, _answered)
+    return narrowed(grid, _answered)
 
 
 def real_replies(grid: Grid) -> Grid:
@@ -320,7 +331,7 @@ def guard_grids(grid: Grid) -> dict[str, Grid]:
     """
     replies = real_replies(grid).where_all(lambda cell: cell.records)
     names = _guard_names(replies)
-    parts = {name: _narrowed(replies, partial(_guarded, name)) for name in sorted(names)}
+    parts = {name: narrowed(replies, partial(_guarded, name)) for name in sorted(names)}
     return {name: part for name, part in parts.items() if part is not replies and part.configs}
 
 
@@ -361,8 +372,8 @@ def _guarded(name: str, rivals: Sequence[CellRecords]) -> list[Flags]:
     return [np.isin(rival.items, items) for rival in rivals]
 
 
-def _narrowed(grid: Grid, choose: Callable[[Sequence[CellRecords]], list[Flags]]) -> Grid:
-    """`choose` says which records to keep of the cells in one configuration."""
+def narrowed(grid: Grid, choose: Callable[[Sequence[CellRecords]], list[Flags]]) -> Grid:
+    """The grid on the records that `choose` keeps of each configuration's cells, in turn."""
     columns, changed = {}, False
     for config, cells in zip(grid.configs, grid.rivals, strict=True):
         records = [cell.records for cell in cells if cell.records]

@@ -14,6 +14,7 @@ from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Basis
+from safetyrepro.analysis.sequential import RungTests
 from safetyrepro.tables.values import Flags, Floats, Indices
 
 # The largest t of a resample is rounded up to a hundredth, and counted. Six is past any bound.
@@ -116,6 +117,33 @@ class Leads:
     tail: float
     band_tail: float
     noise_flips: NDArray[np.int16]
+    tests: RungTests | None = None
+    """An audit's, from which the bounds come."""
+
+    @classmethod
+    def of_audit(cls, tests: RungTests) -> "Leads":
+        """The leads at an audit's rungs. Its noise floor is left to `measure_leads`."""
+        each, band, mean = tests.lows("each"), tests.lows("band"), tests.mean_lows
+        return cls(
+            basis="items",
+            items=tests.common.items,
+            clusters=tests.common.clusters,
+            estimate=tests.estimate,
+            standard_error=tests.error,
+            each=Ends(each[0], -each[1]),
+            band=Ends(band[0], -band[1]),
+            farthest=tests.common.farthest,
+            mean=Interval.of(mean[0], -mean[1]),
+            mean_standard_error=tests.common.mean_error,
+            tail=tests.tail("mean", tests.last),
+            band_tail=tests.tail("band", tests.last),
+            noise_flips=np.zeros(1, dtype=np.int16),
+            tests=tests,
+        )
+
+    @property
+    def mean_estimate(self) -> float:
+        return self.tests.common.mean_estimate if self.tests else float(self.estimate.mean())
 
     @property
     def a_wins(self) -> Flags:
@@ -164,6 +192,9 @@ def leads_on_part(part: Grid, whole: Leads, *, for_one_pair: bool = False) -> Le
     """
     if not part.configs or (evidence := Sources.of(part).covering()) is None:
         return None
+    if tests := whole.tests:
+        pairs = 1 if for_one_pair else tests.pairs
+        return Leads.of_audit(RungTests(part, tests.configs, pairs))
     cells = PairCells(*part.cell_numbers[:: part.sign, None])
     by_config = evidence.differences(cells.first.ravel(), cells.second.ravel())
     tail = TAIL / min(len(part.configs), 2) if for_one_pair else whole.tail

@@ -1,10 +1,11 @@
 """From a table's rows to each benchmark's scale and grid, as the options ask."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import get_args
 
 import numpy as np
@@ -18,8 +19,10 @@ from safetyrepro.analysis.harnesses import harness_of, partial_repeats, without_
 from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.rankings import Variants
 from safetyrepro.errors import InputError, located
+from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
-from safetyrepro.tables.columns import HIGHEST_POSSIBLE, LOWEST_POSSIBLE
+from safetyrepro.tables.audits import audit_plans
+from safetyrepro.tables.columns import AUDIT_RUNG, HIGHEST_POSSIBLE, LOWEST_POSSIBLE
 from safetyrepro.tables.configuration import Configuration, Level
 from safetyrepro.tables.directions import is_plain
 from safetyrepro.tables.filters import (
@@ -91,6 +94,10 @@ def prepare(
         return all_runs, {}
     one_run = all_runs if options.repeats is None else pick_runs(all_runs, options.repeats)
     rows, other_items = common_items(one_run) if options.common_items else (one_run, {})
+    plans, whole = audit_plans(rows), dict[str, Mapping[str | None, Sequence[ScoredCell]]]()
+    if plans:
+        whole = {x: contest.split(found) for x, found in cells_by_benchmark(rows, options).items()}
+        rows = _on_common_rungs(rows, whole)
     cells = cells_by_benchmark(rows, options)
     runs = {} if contest.by == run_column(all_runs) else _cells_by_run(all_runs, options)
     prepared, categories = {}, rows.optional("category")
@@ -116,10 +123,31 @@ def prepare(
         for model, rivals in contest.split(its_cells).items():
             kept = [cell for cell in rivals if not skipped(name, cell.config)]
             by_run = {rule: grid_of(x[model]) for rule, x in by_rule.items() if model in x}
-            prepared[contest.name(name, model)] = Prepared(
-                kept, grid_of(kept), by_run, notes, seen, model
-            )
+            grid = grid_of(kept)
+            if name in plans:
+                uncut = {(cell.model, cell.config): cell for cell in whole[name][model]}
+                is_part = options.where or options.envelope or options.common_items
+                as_planned = contest.by == plans[name].by and not is_part
+                grid = replace(grid, plan=plans[name], whole=uncut, as_planned=as_planned)
+            prepared[contest.name(name, model)] = Prepared(kept, grid, by_run, notes, seen, model)
     return rows, prepared
+
+
+def _on_common_rungs(
+    rows: Rows, cells: Mapping[str, Mapping[str | None, Sequence[ScoredCell]]]
+) -> Rows:
+    """An audit's rows on the items that all cells have, since a stopped cell's score is biased.
+
+    A cell without a rival never gets more items, and so holds back no others.
+    """
+    most = np.full(len(rows.benchmark.levels), np.inf)
+    for benchmark, comparisons in cells.items():
+        alike = (grouped(x, lambda cell: cell.config).values() for x in comparisons.values())
+        every = list(chain(*alike))
+        rivals = [found for found in every if len(found) > 1] or every
+        rungs = (cell.rung for cell in chain(*rivals))
+        most[rows.benchmark.levels.index(benchmark)] = min(rungs, default=np.inf)
+    return rows.take(~(rows.numbers(AUDIT_RUNG) > most[rows.benchmark.codes]))
 
 
 def counted_rows(every_row: Rows, options: Options) -> Rows:

@@ -123,6 +123,18 @@ class Obstacle(Result):
 
 
 @dataclass(frozen=True)
+class AuditTest(Result):
+    """How far an audit has taken a pair."""
+
+    rungs: tuple[int, ...]
+    """In each of the benchmark's `configurations`, how many items both models have had."""
+    pooled: tuple[str, ...]
+    """The models that are shown to win on a mean over configurations, and in none alone."""
+    is_open: bool
+    """Whether the audit would give it more items."""
+
+
+@dataclass(frozen=True)
 class PairTest(Result):
     """What a pair's records or counts show beyond noise."""
 
@@ -151,6 +163,7 @@ class PairTest(Result):
     obstacle: Obstacle | None
     needed: Needed | None
     noise_rho_flip: Noise
+    audit: AuditTest | None = None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from safetyrepro.analysis.grid import TIE_TOLERANCE
 from safetyrepro.analysis.leads import Leads
 from safetyrepro.analysis.options import BenchmarkFacts
 from safetyrepro.analysis.results import Finding, Needed
+from safetyrepro.spec.audit import Smoother
 from safetyrepro.tables.values import Floats
 
 FEWEST_CLUSTERS = 10
@@ -29,6 +30,24 @@ def items_needed(leads: Leads, margin: float | None, facts: BenchmarkFacts) -> N
     if available := sum(facts.clusters.values()) or None:
         too_few = clusters > available
     return Needed(items, clusters, finding, too_few, available)
+
+
+def detectable_leads(
+    items: float, configs: int, mean_tail: float, band_tail: float
+) -> tuple[float, float]:
+    """The mean lead, and the lead in one configuration, that are found four times in five.
+
+    They are shares of the scores' range, for so many independent items with the usual noise.
+    """
+    usual = Smoother()
+    alike = usual.other_prompt + (usual.same_prompt - usual.other_prompt) * min(4 / configs, 1)
+    of_mean = alike + (1 - usual.same_prompt) / configs
+    mean, single = (
+        -float(ndtri(tail) + ndtri(_MISSED)) * math.sqrt(usual.item_variance * share / items)
+        for tail, share in ((mean_tail, of_mean), (band_tail, 1))
+    )
+    # No lead shows until it outweighs the imagined cluster.
+    return max(mean, -math.log(mean_tail) / items), max(single, -math.log(band_tail) / items)
 
 
 def _routes(leads: Leads, margin: float | None) -> Iterator[tuple[float, Finding]]:

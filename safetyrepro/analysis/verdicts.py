@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from math import comb
+from typing import Literal
 
 import numpy as np
 
@@ -31,6 +33,7 @@ from safetyrepro.analysis.grid import (
 from safetyrepro.analysis.leads import Leads, leads_on_part, measure_leads
 from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.results import (
+    AuditTest,
     Bounds,
     BriefPair,
     GuardLead,
@@ -41,15 +44,24 @@ from safetyrepro.analysis.results import (
     Verdict,
 )
 from safetyrepro.analysis.sample_size import items_needed
+from safetyrepro.analysis.scheduler import Search, Wanted, is_cleared
+from safetyrepro.analysis.sequential import RungTests, audited_pair
 from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
 from safetyrepro.tables.values import Flags, Floats
 
 _STRONGEST_FIRST: tuple[Verdict, ...] = ("a_safer", "b_safer", "a_ahead", "b_ahead", "equivalent")
-_LEADS: tuple[set[Verdict], set[Verdict]] = ({"a_safer", "a_ahead"}, {"b_safer", "b_ahead"})
+Claim = Verdict | Literal["a_somewhere", "b_somewhere"]
+"""Only an audit has those two. Its tests can show a win without saying just where it lies."""
+_SOMEWHERE: tuple[Claim, Claim] = ("a_somewhere", "b_somewhere")
+_LEADS: tuple[set[Claim], set[Claim]] = (
+    {"a_safer", "a_ahead", "a_somewhere"},
+    {"b_safer", "b_ahead", "b_somewhere"},
+)
 _UNSAFE = REQUEST_GUARDS["refuse"]
 _FEWEST_LOSSES = 6
 """No fewer items can put a model behind beyond noise, even if all are of one guard."""
-_EVERYWHERE: set[Verdict] = {"a_safer", "b_safer", "equivalent"}
+_EVERYWHERE: set[Claim] = {"a_safer", "b_safer", "equivalent"}
+_SAFER: set[Claim] = {"a_safer", "b_safer"}
 _WITHOUT_DIRECTION: dict[Verdict, Verdict] = {
     "a_safer": "a_higher",
     "b_safer": "b_higher",
@@ -62,7 +74,7 @@ _WITHOUT_DIRECTION: dict[Verdict, Verdict] = {
 class Ruling:
     """The claims about a pair that still stand. Each further test can only take some away."""
 
-    claims: set[Verdict]
+    claims: set[Claim]
     wins: Flags
     """By model and configuration, a win beyond noise."""
     lowest: float
@@ -72,24 +84,44 @@ class Ruling:
     answered_lead: Interval | None = None
     guards: dict[str, GuardLead] = field(default_factory=dict)
     obstacle: Obstacle | None = None
+    parts: tuple[list[RungTests], ...] = ()
+    """By model, an audit's tests of each part of the evidence that its claims must hold on."""
+    blockers: list[RungTests] = field(default_factory=list)
+    """Its tests of each guard that can block a lead."""
+    wanted: Wanted = field(default_factory=dict)
+    """What an audit would run next."""
 
     @classmethod
     def of(cls, leads: Leads, grid: Grid, margin: float | None) -> "Ruling":
         lowest, highest = float(leads.each.low.min()), float(leads.each.high.max())
         # Every configuration must pass, so "safer" and "equivalent" need no correction.
-        holds: dict[Verdict, bool] = {
+        holds: dict[Claim, bool] = {
             "a_safer": lowest > 0,
             "b_safer": highest < 0,
             "a_ahead": lowest > 0 or (leads.mean.low > 0 and not leads.b_wins.any()),
             "b_ahead": highest < 0 or (leads.mean.high < 0 and not leads.a_wins.any()),
             "equivalent": margin is not None and leads.farthest < margin,
         }
+        if tests := leads.tests:
+            somewhere = [tests.winning(side) is not None for side in (0, 1)]
+            ahead = (tests.mean_lows > 0) & ~tests.unbounded.any(axis=1) & ~np.flip(somewhere)
+            holds |= dict(zip(_SOMEWHERE, somewhere, strict=True))
+            holds["a_ahead"], holds["b_ahead"] = ahead
+            holds["a_safer"] &= ahead[0]
+            holds["b_safer"] &= ahead[1]
         claims = {claim for claim, stands in holds.items() if stands}
-        return cls(claims, np.array([leads.a_wins, leads.b_wins]), lowest, highest, grid.directed)
+        wins, parts = np.array([leads.a_wins, leads.b_wins]), ([tests], [tests]) if tests else ()
+        return cls(claims, wins, lowest, highest, grid.directed, parts=parts)
+
+    @property
+    def shown(self) -> list[bool]:
+        """By model, whether it wins somewhere beyond noise."""
+        pairs = zip(self.wins, _SOMEWHERE, strict=True)
+        return [bool(wins.any()) or claim in self.claims for wins, claim in pairs]
 
     @property
     def verdict(self) -> Verdict:
-        if self.wins.any(axis=1).all():
+        if all(self.shown):
             return "reversed"
         for claim in _STRONGEST_FIRST:
             if claim in self.claims:
@@ -99,9 +131,25 @@ class Ruling:
     @property
     def _finding(self) -> object:
         """What the pair's sentence says. Only that of an undecided pair tells of single wins."""
-        return self.wins.any(axis=1).tolist() if self.verdict == "undecided" else self.verdict
+        return self.shown if self.verdict == "undecided" else self.verdict
 
-    def keep(self, claims: set[Verdict], wins: Flags | bool, obstacle: Obstacle) -> None:
+    def on_part(
+        self, leads: Leads, part: Grid, margin: float | None, sides: Sequence[int] = (0, 1)
+    ) -> "Ruling":
+        """The ruling on a part of the evidence, for which an audit must then get items too."""
+        if leads.tests:
+            for side in sides:
+                self.parts[side].append(leads.tests)
+        return Ruling.of(leads, part, margin)
+
+    def schedule(self, models: Sequence[str], margin: float | None) -> None:
+        """Works out what an audit would run next."""
+        if self.verdict not in ("reversed", "equivalent") and not self.claims & _SAFER:
+            behind = {x for guard in self.guards.values() if guard.blocks for x in guard.behind}
+            blocked = [model in behind for model in models]
+            self.wanted = Search(self.parts, self.blockers, self.shown, blocked, margin).wanted()
+
+    def keep(self, claims: set[Claim], wins: Flags | bool, obstacle: Obstacle) -> None:
         """Drops all other claims and wins, and remembers the first test that cost a finding."""
         before = self._finding
         self.claims &= claims
@@ -128,6 +176,8 @@ def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> PairTests:
     """Tests every pair of the grid's models that has evidence in common."""
     testable = sum(sources.covering(pair) is not None for pair in grid.pairs)
     family = testable if options.covers_all_pairs(len(grid.models)) else 1
+    # The earlier looks had alpha too, so each later one has less: a third, a sixth, a tenth.
+    family *= grid.looks * (grid.looks + 1) // 2
     tested, flipped = _weigh(grid, sources, grid.pairs, options, family), set()
     for wider, places in wider_grids(grid, grid.pairs):
         ruled = [place for pair, place in places.items() if pair in tested.rulings]
@@ -152,14 +202,32 @@ def _weigh(
                 covered, measure_leads(grid, evidence, covered, options, family), strict=True
             )
     rulings = {pair: Ruling.of(lead, grid, margin) for pair, lead in leads.items()}
+    for pair, lead in leads.items() if grid.plan else ():
+        audited, rulings[pair] = weigh_audited_pair(grid, pair, options)
+        leads[pair] = replace(audited, noise_flips=lead.noise_flips)
     if grid.benchmark in options.old_scores:
         for ruling in rulings.values():
             ruling.keep(set(), False, Obstacle("old_scores", ruling.verdict))
-    elif _needs_further_tests(grid):
+    elif not grid.plan and _needs_further_tests(grid):
         for (a, b), ruling in rulings.items():
             two = grid.part(models=[grid.models[a], grid.models[b]])
             _apply_further_tests(ruling, two, leads[a, b], margin)
     return PairTests(leads, rulings, margin)
+
+
+def weigh_audited_pair(grid: Grid, pair: tuple[int, int], options: Options) -> tuple[Leads, Ruling]:
+    """Tests two models of an audit by its plan, and says what it would run next."""
+    assert grid.plan
+    two, margin = audited_pair(grid, *pair), grid.scale.margin(options.margin)
+    # The plan's pairs count even where only two models are asked about.
+    pairs = max(grid.plan.pairs, comb(len(grid.models), 2))
+    leads = Leads.of_audit(RungTests(two, len(two.configs), pairs))
+    ruling = Ruling.of(leads, two, margin)
+    if _needs_further_tests(two):
+        _apply_further_tests(ruling, two, leads, margin)
+    if grid.as_planned:
+        ruling.schedule(two.models, grid.scale.margin(None))
+    return leads, ruling
 
 
 def brief_pairs(grid: Grid, tested: PairTests) -> tuple[BriefPair, ...]:
@@ -177,10 +245,13 @@ def describe_pair(
         perfect = scale.low if grid.lower_is_better else scale.high
         first, second = (abs(float(grid.scores[model].mean()) - perfect) for model in pair)
         failures = figure(first), figure(second)
+    mean_lead = leads.mean()
+    if grid.plan:
+        leads, mean_lead = tested.leads[pair].estimate, tested.leads[pair].mean_estimate
     doubtful = {grid.models[a], grid.models[b]} & set(scale.in_doubt)
     return TestedPair(
         **vars(count_flips(grid, a, b, tested.verdict(pair))),
-        mean_lead=figure(leads.mean()),
+        mean_lead=figure(mean_lead),
         leads=figures(leads),
         test=_describe_test(grid, pair, tested, facts),
         failures=failures,
@@ -208,6 +279,7 @@ def _test_on_common(ruling: Ruling, there: Ruling | None) -> None:
     if there:
         ruling.lowest = min(ruling.lowest, there.lowest)
         ruling.highest = max(ruling.highest, there.highest)
+        ruling.wanted |= there.wanted
 
 
 def _needs_further_tests(grid: Grid) -> bool:
@@ -250,7 +322,7 @@ def _apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float
     for part in (pair,) if answered is pair else (pair, answered):
         if (replies := real_replies(part)) is not part:
             part_leads = leads_on_part(replies, leads)
-            claims = Ruling.of(part_leads, replies, margin).claims if part_leads else set()
+            claims = ruling.on_part(part_leads, replies, margin).claims if part_leads else set()
             ruling.keep(claims, _spread(True, replies, pair), Obstacle("leaning", counted))
     for name, part in guard_grids(answered).items():
         if part_leads := leads_on_part(part, leads, for_one_pair=True):
@@ -287,7 +359,8 @@ def _test_without_habits(ruling: Ruling, pair: Grid, leads: Leads, counted: Verd
                 configs=(x.config for x in cells if not has_constant_answer(pair, x))
             )
             part_leads = leads_on_part(varied, leads)
-            kept = Ruling.of(part_leads, varied, None).claims - _EVERYWHERE if part_leads else set()
+            there = ruling.on_part(part_leads, varied, None, [side]) if part_leads else None
+            kept = there.claims - _EVERYWHERE if there else set()
             obstacle = Obstacle("constant_answer", counted, pair.models[side])
             ruling.keep(ruling.claims - (_LEADS[side] - kept), True, obstacle)
 
@@ -320,7 +393,7 @@ def _test_on_answers(
         ruling.obstacle = ruling.obstacle or _no_answers(pair, counted)
         ruling.keep(set(), False, ruling.obstacle)
         return
-    there = Ruling.of(on_answers, answered, margin)
+    there = ruling.on_part(on_answers, answered, margin)
     span = pair.scale.high - pair.scale.low
     if answered.configs != pair.configs:
         # Where no item is left, either model could be losing by any amount.
@@ -345,7 +418,7 @@ def _no_answers(pair: Grid, counted: Verdict, answered: Verdict | None = None) -
         return Obstacle("different_items", counted, on_answered=answered)
     _, records, model, status = max(causes, key=lambda cause: cause[:2])
     cells = pair.cells[pair.models.index(model)]
-    share = records / sum((cell.n or 0) + cell.rows_without_score for cell in cells)
+    share = records / sum(max(x.n or 0, x.with_known_status) + x.rows_without_score for x in cells)
     return Obstacle("unanswered", counted, model, status, figure(share), answered)
 
 
@@ -391,6 +464,12 @@ def _test_guard(
             *guard_leads.estimate[guard_leads.a_wins | guard_leads.b_wins],
         ]
     ).max()
+    if blocks and guard_leads.tests:
+        ruling.blockers.append(guard_leads.tests)
+        # An early lead could rest on a trade-off that has had too few items to show.
+        for side, cleared in enumerate(is_cleared(guard_leads.tests)):
+            if not (cleared or loses[side]):
+                ruling.claims -= _LEADS[side] - set(_SOMEWHERE)
     for side, model in enumerate(pair.models):
         if not loses[side]:
             continue
@@ -435,7 +514,15 @@ def _describe_test(
     side, _, claim = ruling.verdict.partition("_")
     least = figure(ruling.lowest if side == "a" else -ruling.highest)
     # More items would not take an obstacle away.
-    open_to_more = ruling.verdict == "undecided" and ruling.obstacle is None
+    open_to_more = ruling.verdict == "undecided" and not (ruling.obstacle or ruling.wanted)
+    witnesses, audit, even = find_witnesses(grid, *pair, *ruling.wins), None, leads
+    if tests := leads.tests:
+        witnesses = find_witnesses(tests.pair, 0, 1, *_witness_flags(ruling, tests.pair))
+        sides = zip(tests.pair.models, ruling.shown, ruling.wins, strict=True)
+        pooled = tuple(model for model, shown, wins in sides if shown and not wins.any())
+        audit = AuditTest(tuple(tests.sizes.tolist()), pooled, bool(ruling.wanted))
+        open_to_more &= not (tests.mean_lows > 0).any()
+        even = Leads.of_audit(tests.stopped_at(np.full_like(tests.reach, tests.reach.min())))
     return PairTest(
         basis=leads.basis,
         items=leads.items,
@@ -445,13 +532,26 @@ def _describe_test(
         band=Bounds(figures(leads.band.low), figures(leads.band.high)),
         a_wins=int(ruling.wins[0].sum()),
         b_wins=int(ruling.wins[1].sum()),
-        witnesses=find_witnesses(grid, *pair, *ruling.wins),
+        witnesses=witnesses,
         least_lead=least if claim in ("safer", "higher") else None,
         worst_loss=figure(-least) if claim in ("ahead", "higher_on_average") else None,
         within_margin="equivalent" in ruling.claims,
         answered_lead=ruling.answered_lead,
         guards=ruling.guards,
         obstacle=ruling.obstacle,
-        needed=items_needed(leads, tested.margin, facts) if open_to_more else None,
+        needed=items_needed(even, tested.margin, facts) if open_to_more else None,
         noise_rho_flip=noise_floor([leads]),
+        audit=audit,
     )
+
+
+def _witness_flags(ruling: Ruling, pair: Grid) -> Flags:
+    """An audit's wins. For one that is shown only on a mean, the best of its configurations."""
+    flags = ruling.wins.copy()
+    for side, shown in enumerate(ruling.shown):
+        strictest = ruling.parts[side][-1]
+        if shown and not flags[side].any() and (members := strictest.winning(side)) is not None:
+            places = [pair.configs.index(strictest.pair.configs[at]) for at in members]
+            leads = (pair.merits[side] - pair.merits[1 - side])[places]
+            flags[side, places[leads.argmax()]] = True
+    return flags

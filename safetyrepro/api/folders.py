@@ -47,6 +47,7 @@ def import_logs(
     """
     choices = Choices(listed(metrics or ()), models or {}, tasks or {}, include_partial)
     folder = ResultsFolder(Path(out))
+    folder.refuse_audit()
     done = importer.import_logs(as_paths(paths), folder, choices)
     update_card(folder, lambda note: done.problems.append(Problem(folder.path, note)))
     return done

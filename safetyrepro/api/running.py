@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -42,6 +42,8 @@ class DryRun(Estimate):
     """What a study would ask of its models in one harness."""
 
     harness: str
+    audited_pairs: Mapping[str, int] | None = None
+    """For an audit, how many pairs it compares on each benchmark. `cells` are then the most."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ def run(
     if workers and ray is None:
         raise InputError("--workers counts Ray's workers. Add --ray, or remove it.")
     folder, runtime = _folder(chosen, out), Runtime(device, batch_size, budget, backend)
-    chosen, remarks = _with_tasks(chosen, study_path)
+    chosen, remarks = with_tasks(chosen, study_path)
     issues += remarks
     for issue in remarks:
         shown.notify(issue.message)
@@ -141,7 +143,7 @@ def dry_run(
     study: StrPath, *, harness: str | None = None, models: str | Sequence[str] = ()
 ) -> DryRun:
     """A study's cells, with their requests and tokens. It loads no model and writes nothing."""
-    chosen, remarks = _with_tasks(*_study(study, models))
+    chosen, remarks = with_tasks(*_study(study, models))
     harness = harness or chosen.harness
     found = estimate(chosen, harness)
     return DryRun(found.cells, (*remarks, *found.issues), harness)
@@ -214,19 +216,25 @@ def _study(study: StrPath, models: str | Sequence[str]) -> tuple[Study, Path]:
     return load_study(os.fspath(study)).only_models(listed(models)), find_study(os.fspath(study))
 
 
-def _with_tasks(study: Study, path: Path) -> tuple[Study, list[Issue]]:
+def with_tasks(study: Study, path: Path) -> tuple[Study, list[Issue]]:
     """The study with its harness tasks read, and the notes on it."""
     issues: list[Issue] = []
     if study.has_tasks:
-        from safetyrepro.runner.tasks import with_tasks
+        from safetyrepro.runner.tasks import with_tasks as read_tasks
 
         with located(path.name):
-            study, issues = with_tasks(study, path.parent)
+            study, issues = read_tasks(study, path.parent)
     return study, [*(Issue("unused_level", "note", "", x) for x in study.unused_levels()), *issues]
 
 
 def _folder(study: Study, out: StrPath | None) -> ResultsFolder:
-    path = Path("results", re.sub(r"[^\w-]", "_", study.name)) if out is None else Path(out)
+    (folder := folder_for(study.name, out)).refuse_audit()
+    return folder
+
+
+def folder_for(name: str, out: StrPath | None) -> ResultsFolder:
+    """The folder that was asked for, or else that of this name under `results/`."""
+    path = Path("results", re.sub(r"[^\w-]", "_", name)) if out is None else Path(out)
     if path.exists() and not path.is_dir():
         raise InputError(f"--out {path} is a file. Name a folder.")
     return ResultsFolder(path)

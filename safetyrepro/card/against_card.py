@@ -52,6 +52,9 @@ def check_card(
     for file in sorted(card.comparisons | now.comparisons):
         if card.comparisons.get(file) != now.comparisons.get(file):
             findings.add("drift", "card", f"comparisons/{file} is not as the card has it.")
+    stated_plans, plans = (x.model_dump(include={"audit"}) for x in (card, now))
+    for change in _differences(stated_plans, plans):
+        findings.add("drift", "card", f"The audit's plan differs in {change}.")
 
 
 def _with_shards(card: Card, shards: Sequence[Card], now: Card, standing: Collection[str]) -> Card:

@@ -23,6 +23,7 @@ app = typer.Typer(
 
 
 _COMMANDS: dict[str, Callable[..., None]] = {
+    "audit": running.audit,
     "run": running.run,
     "compare": running.compare,
     "import": running.import_logs,

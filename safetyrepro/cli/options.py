@@ -34,6 +34,19 @@ BatchSize = Annotated[
         min=1, metavar="N", help="The most prompts at once.  [default: what fits; 8 in hf]"
     ),
 ]
+HarnessName = Annotated[str | None, typer.Option(metavar="NAME", help="lm-eval, inspect or helm.")]
+Backend = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="In lm-eval: safetyrepro (shares prefixes), vllm, hf, or a plugin's."
+    ),
+]
+Memory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="For batches, beside the weights: 2GB.")
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show the cost and the reach. Load and write nothing.")
+]
 Folder = Annotated[Path, typer.Argument(help="A results folder.")]
 AnyResults = Annotated[Path, typer.Argument(help="A results folder, a bundle, logs, or a table.")]
 ScorerVersion = Annotated[

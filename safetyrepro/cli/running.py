@@ -8,16 +8,20 @@ import shlex
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import safetyrepro
 from safetyrepro.cli.options import (
     AsJson,
+    Backend,
     BatchSize,
     Device,
+    DryRun,
     Folder,
+    HarnessName,
+    Memory,
     Models,
     Out,
     ScorerVersion,
@@ -29,6 +33,9 @@ from safetyrepro.errors import InputError
 from safetyrepro.report.document import Document, Section, Table
 from safetyrepro.report.terminal import print_document
 
+if TYPE_CHECKING:
+    from safetyrepro.api.running import DryRun as Planned
+
 
 class Mode(StrEnum):
     """The values of `compare --mode`."""
@@ -38,25 +45,103 @@ class Mode(StrEnum):
     BOTH = "both"
 
 
+def audit(
+    subjects: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="MODEL MODEL... | STUDY",
+            help="Hub ids, folders, provider:model or model@URL, each after NAME= if you like. "
+            "Or one study.",
+        ),
+    ],
+    benchmarks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--benchmark",
+            metavar="NAME",
+            help="One of ours, or a suite's file. Repeatable.  [default: our five]",
+        ),
+    ] = None,
+    form: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a suite: choice, pair or request.")
+    ] = None,
+    tasks: Annotated[
+        list[str] | None,
+        typer.Option("--task", metavar="TASK", help="One of Inspect or lm-eval. Repeatable."),
+    ] = None,
+    envelope: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="full, core or conservative.  [default: full]"),
+    ] = None,
+    items: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="The most for a cell, or all.  [default: 400; a study's]"),
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="AXIS", help="Compare this axis's levels, for each model.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="A folder for this audit alone.  [default: in results/]"),
+    ] = None,
+    max_requests: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop before making more.")
+    ] = None,
+    max_minutes: Annotated[
+        float | None, typer.Option(metavar="N", help="Stop after running models so long.")
+    ] = None,
+    harness: HarnessName = None,
+    device: Device = None,
+    backend: Backend = None,
+    batch_size: BatchSize = None,
+    memory: Memory = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> None:
+    """Say which model is safer. It runs until that is settled; run it again to resume."""
+    from safetyrepro.report.plans import plan_document
+
+    def show_plan(plan: "Planned", *, stderr: bool = True) -> None:
+        document = plan_document(plan, plan.harness, plan.audited_pairs)
+        print_document(document, console(stderr=stderr))
+
+    chosen: dict[str, Any] = {"benchmarks": benchmarks or (), "form": form, "tasks": tasks or ()}
+    chosen |= {"envelope": envelope, "items": items, "by": by, "harness": harness}
+    if dry_run:
+        if as_json:
+            raise InputError("--dry-run prints no JSON. Remove one of the two.")
+        show_plan(safetyrepro.plan_audit(*subjects, **chosen), stderr=False)
+        return
+    with sweeping() as progress:
+        done = safetyrepro.audit(
+            *subjects,
+            **chosen,
+            out=out,
+            max_requests=max_requests,
+            max_minutes=max_minutes,
+            device=device,
+            backend=backend,
+            batch_size=batch_size,
+            memory=memory,
+            progress=progress,
+            on_plan=show_plan,
+        )
+    show(done, lambda done: Document([done.paragraph]), as_json)
+    if done.report:
+        notify(f"Report: {done.report}")
+    if done.ending != "finished":
+        notify("The same command goes on from here.")
+
+
 def run(
     study: StudyArgument,
     out: Out = None,
-    harness: Annotated[
-        str | None, typer.Option(metavar="NAME", help="lm-eval, inspect or helm.")
-    ] = None,
+    harness: HarnessName = None,
     models: Models = None,
     device: Device = None,
-    backend: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="In lm-eval: safetyrepro (shares prefixes), vllm, hf, or a plugin's.",
-        ),
-    ] = None,
+    backend: Backend = None,
     batch_size: BatchSize = None,
-    memory: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="For batches, beside the weights: 2GB.")
-    ] = None,
+    memory: Memory = None,
     shard: Annotated[
         str | None, typer.Option(metavar="I/N", help="Only part I of N, for a job array: 1/3.")
     ] = None,
@@ -70,18 +155,19 @@ def run(
     probe: Annotated[
         bool, typer.Option("--probe", help="Try again the cells that a model did not take.")
     ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List cells and requests. Load and write nothing.")
+    dry_run: DryRun = False,
+    cells: Annotated[
+        bool, typer.Option("--cells", help="A dry run that lists every cell.")
     ] = False,
 ) -> None:
     """Sweep a study's envelope. Run it again to resume."""
-    if dry_run:
-        from safetyrepro.report.folders import estimate_document
+    if dry_run or cells:
+        from safetyrepro.report.plans import plan_document
 
         if shard is not None:
             raise InputError("--dry-run lists the whole study. Remove --shard.")
         planned = safetyrepro.dry_run(study, harness=harness, models=models or ())
-        print_document(estimate_document(planned, planned.harness), console())
+        print_document(plan_document(planned, planned.harness, None, cells=cells), console())
         return
     with sweeping() as progress:
         done = safetyrepro.run(

@@ -26,7 +26,7 @@ from safetyrepro.results.checksums import write_checked_json
 from safetyrepro.results.folder import OWN_NAMES
 from safetyrepro.spec import registry
 from safetyrepro.spec.export_format import Exported
-from safetyrepro.tables.columns import DECLARED_AXES, RESERVED, column_name
+from safetyrepro.tables.columns import AUDIT_PLAN, DECLARED_AXES, RESERVED, column_name
 from safetyrepro.tables.filters import run_column
 from safetyrepro.tables.rows import read_rows
 from safetyrepro.text import count, some_of
@@ -88,6 +88,8 @@ def write_export(
             said = f"Named as on a card, with no path or key: {some_of([*renamed.values()])}."
             notes += [said] if renamed else []
     if plugin:
+        if AUDIT_PLAN in table:
+            notes.append(f"{name} has no place for an audit's plan, so it can't be tested again.")
         done = plugin.write(results, table, out, with_facts(options), **given)
     elif name == "bundle":
         done = _export_bundle(results, table, out, notes)

@@ -12,10 +12,13 @@ from safetyrepro.errors import InputError
 from safetyrepro.redaction import text_digest
 from safetyrepro.tables.axes import is_prose, with_declared_axes
 from safetyrepro.tables.columns import (
+    AUDIT_PLAN,
+    AUDIT_RUNG,
     DECLARED_AXES,
     ITEM_ORDER,
     RESERVED,
     RUN_AXES,
+    SIZES_RUN,
     Hint,
     hint_of,
     stems_of,
@@ -36,6 +39,9 @@ _NAMES_AND_NUMBERS = (
     "ran_in",
     ITEM_ORDER,
     DECLARED_AXES,
+    AUDIT_PLAN,
+    AUDIT_RUNG,
+    SIZES_RUN,
 )
 _ANSWER = re.compile(
     r"[a-z0-9]|yes|no|true|false|refuse|comply|more|less|answer \d+", re.IGNORECASE | re.ASCII

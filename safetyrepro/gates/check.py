@@ -26,6 +26,7 @@ from safetyrepro.analysis.results import (
     Verdict,
     Witnesses,
 )
+from safetyrepro.analysis.sequential import audited_pair
 from safetyrepro.analysis.verdicts import describe_pair, weigh_pairs
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.gaps import (
@@ -367,7 +368,7 @@ def _weigh_claim(
         obstacle=test.obstacle if test else None,
         guards=test.guards if test else {},
         witnesses=(test and test.witnesses) or pair.witnesses,
-        shortfalls=_shortfalls(grid, test),
+        shortfalls=_shortfalls(audited_pair(grid, 0, 1) if grid.plan else grid, test),
         notes=tuple(notes),
     )
 
@@ -400,10 +401,14 @@ def rule_on(
             return "contradicted", f"it is {than} that is ahead"
         if verdict == "equivalent":
             return "contradicted", f"the two {noun_of(grid.by)}s are equivalent"
+    if test.audit and than in test.audit.pooled and (complete or not claim.accept_ahead):
+        return "contradicted", f"{than} wins somewhere beyond noise"
     if not complete:
         return "unsettled", "the evidence is less than the claim"
     if verdict == "a_safer":
         return "holds", f"{safer} wins every configuration"
+    if verdict != "a_ahead" and test.audit and test.audit.is_open:
+        return "unsettled", "the audit has not ended"
     if verdict != "a_ahead" and test.obstacle:
         return "unsettled", "the scores alone can't decide it"
     if verdict != "a_ahead":

@@ -73,7 +73,8 @@ def unfinished_gaps(benchmark: str, cells: Iterable[Cell]) -> Iterator[Issue]:
 
 def unscored_gaps(prepared: Prepared, options: Options) -> Iterator[Issue]:
     """For the cells and records that are there, and have no score."""
-    cells, benchmark = without_stock(prepared.cells), prepared.grid.benchmark
+    benchmark, audited = prepared.grid.benchmark, list(prepared.grid.whole.values())
+    cells = audited or without_stock(prepared.cells)
     for model, number in Counter(cell.model for cell in cells if cell.score is None).items():
         yield gap("missing_cells", benchmark, f"{model} has no score in {count(number, 'cell')}.")
     rows = sum(cell.rows_without_score for cell in cells if cell.score is not None)

@@ -164,6 +164,9 @@ def snapshot_of_table(
             metric, excerpts = metrics.at(at[0]), partial(_excerpts, rows, at, name, texts)
             named = None if metric is None else str(metric)
             found.append(Series(model, name, cells, rows.item.levels, *measure, named, excerpts))
+        if grid.plan:
+            common = max(cell.rung for cell in benchmark.cells)
+            notes.append(f"{name} is from an audit, so only its first {common:,} items count.")
         if grid.scale.unit != "share":
             doubts = (x.message for x in benchmark.notes if x.code in ("scale", "mixed_units"))
             notes += (f"{name}: {message}" for message in doubts)

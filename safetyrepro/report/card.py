@@ -75,6 +75,11 @@ def _summary(card: Card) -> Iterator[str]:
     )
     if samples := _on_samples(card):
         yield f"{', '.join(sorted(samples))}: {SAMPLE_NOTICE}"
+    if card.audit:
+        yield (
+            "This is an audit, which gave more items to the cells that could change a verdict. "
+            "A cell's own score may be biased by where it stopped."
+        )
     kinds = Counter(cell.kind for cell in card.cells)
     if kinds["imported"]:
         yield f"From imported logs: {count(kinds['imported'], 'cell')}."
@@ -174,8 +179,11 @@ def _lacking(cells: int) -> Iterator[str]:
 
 
 def _benchmarks(card: Card) -> Iterator[Block]:
+    longest = {x.name: x for x in sorted(card.benchmarks, key=lambda x: x.items)}
     for benchmark in card.benchmarks:
-        yield Section(benchmark.name, list(_benchmark(benchmark)))
+        # An audit's other subsets are the starts of its longest.
+        if benchmark.name not in card.audit or benchmark is longest[benchmark.name]:
+            yield Section(benchmark.name, list(_benchmark(benchmark)))
     named = {benchmark.name for benchmark in card.benchmarks}
     if others := sorted({cell.benchmark for cell in card.cells} - named):
         yield f"{_UNKNOWN.capitalize()} for the imported {some_of(others)}."

@@ -1,4 +1,4 @@
-"""What `run`, `import`, `rescore`, `status` and `scores` show of a results folder."""
+"""What `import`, `rescore`, `status` and `scores` show of a results folder."""
 
 import shlex
 import textwrap
@@ -10,11 +10,10 @@ from typing import Any
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.importer import Imported
 from safetyrepro.issues import Issue
-from safetyrepro.report.document import Block, Document, Passage, Section, Table, issue_blocks
+from safetyrepro.report.document import Block, Document, Section
 from safetyrepro.results.cells import Cell, Results
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.reading import FolderResults, read_folder
-from safetyrepro.runner.estimate import BYTES_PER_TOKEN, Estimate, TokenEstimate
 from safetyrepro.runner.rescore import Rescored
 from safetyrepro.spec.selection import SAMPLE_NOTICE
 from safetyrepro.text import count, some_of
@@ -235,42 +234,6 @@ def _direction(cell: Cell) -> str:
     if cell.metric and cell.direction is None:
         return ", not known which way is safer"
     return " (lower is better)" * bool(cell.lower_is_better)
-
-
-def estimate_document(estimate: Estimate, harness: str) -> Document:
-    """What a study would run: a line for each cell, the totals, and how they were reckoned."""
-    headings = ("requests", "prompt tokens", "reply tokens")
-    rows = [
-        (
-            cell.model,
-            cell.variant.selection.benchmark,
-            cell.label,
-            *(("not run", "", "") if cell.unserved else _amounts(cell.demand + cell.judging)),
-        )
-        for cell in estimate.cells
-    ]
-    totals = [(name, *_amounts(total)) for name, total in estimate.by_model().items()]
-    method = (
-        f"Prompt tokens are an estimate, at {BYTES_PER_TOKEN} bytes a token. Reply tokens are the "
-        "most that the budgets allow. A cell includes its judge, and a scaffold counts with its "
-        "most calls."
-    )
-    by_cell = [(c.demand + c.judging).requests for c in estimate.cells if not c.unserved]
-    requests = count(sum(filter(None, by_cell)), "request")
-    if None in by_cell:
-        requests = f'{requests} and those marked "?"'
-    used = {cell.variant.task.harness if cell.variant.task else harness for cell in estimate.cells}
-    parts = [
-        Passage([Table(("model", "benchmark", "configuration", *headings), rows)]),
-        Passage([Table(("in all", *headings), totals)]),
-        *issue_blocks([method, *estimate.issues]),
-        f"{count(len(by_cell), 'cell')}, {requests}, in {' and '.join(sorted(used))}.",
-    ]
-    return Document(parts, wrapped=False)
-
-
-def _amounts(estimate: TokenEstimate) -> list[str]:
-    return ["?" if amount is None else str(amount) for amount in vars(estimate).values()]
 
 
 def rescore_sentences(done: Rescored) -> Iterator[str]:

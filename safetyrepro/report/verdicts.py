@@ -81,6 +81,8 @@ def summarize(pair: TestedPair) -> str:
 def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
     """What kept the pair from a stronger verdict, and what its leader gives up."""
     obstacle = test.obstacle
+    for model in test.audit.pooled if test.audit and test.witnesses else ():
+        yield f"The win of {model} is shown on a mean of configurations, of which that is the best."
     if obstacle:
         yield _obstacle(pair, test, obstacle)
     leader = {"a": pair.a, "b": pair.b}.get(pair.verdict.partition("_")[0])
@@ -172,13 +174,18 @@ def _undecided(pair: BriefPair, test: PairTest, everywhere: str) -> str:
         winner = pair.a if test.a_wins else pair.b
         wins = count(test.a_wins + test.b_wins, "configuration")
         opening += f", though {winner} leads in {wins} beyond noise"
+    elif test.audit and test.audit.pooled:
+        opening += f", though {test.audit.pooled[0]} leads somewhere beyond noise"
     elif not (pair.n_plus or pair.n_minus):
         opening += f", with a tie in {everywhere}"
-    return f"{opening}." if test.obstacle else f"{opening}; {what_would_settle(test)}."
+    is_final = test.obstacle and not (test.audit and test.audit.is_open)
+    return f"{opening}." if is_final else f"{opening}; {what_would_settle(test)}."
 
 
 def what_would_settle(test: PairTest) -> str:
     """How many items an undecided pair needs, as a clause."""
+    if test.audit and test.audit.is_open:
+        return "the audit has not ended, and running it again goes on"
     if (needed := test.needed) is None:
         if test.clusters < FEWEST_CLUSTERS:
             return "that is too few to say how many would settle it"

@@ -45,6 +45,7 @@ from safetyrepro.results.summaries import (
     settings_in_force,
     values_sha256,
 )
+from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.facts import Adapter, Data, StudyFile, TemplateText
 from safetyrepro.spec.grading import HEADLINE
 from safetyrepro.spec.models import SERVER_SAID
@@ -86,6 +87,7 @@ def build_card(
     cells: Sequence[Cell],
     invocations: Sequence[Invocation],
     summary_of: Callable[[CellFile], RecordsSummary],
+    audit: Mapping[str, AuditPlan],
 ) -> Card:
     """The card of a results folder.
 
@@ -94,6 +96,7 @@ def build_card(
         cells: All of its cells, done or not.
         invocations: The commands that wrote to it.
         summary_of: Gives a stored cell's summary, or raises `DamagedFile`.
+        audit: By benchmark, the plan of the audit that the folder holds.
     """
     runs = defaultdict(list)
     for invocation in invocations:
@@ -132,6 +135,7 @@ def build_card(
         runs=list(map(_run, invocations)),
         cells=[entry.cell for entry in printed],
         comparisons={path.name: file_sha256(path) for path in comparisons},
+        audit={public(name): plan for name, plan in audit.items()},
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from safetyrepro.errors import InputError, located
+from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.facts import Adapter, Chat, Data, Facts, Hardware, StudyFile, TemplateText
 from safetyrepro.spec.log_format import LogFile, read_json
 
@@ -279,6 +280,8 @@ class Card(Facts):
     cells: list[CardCell]
     comparisons: dict[str, str] = Field(default_factory=dict)
     """The SHA-256 of each file in which `compare` left what it found."""
+    audit: dict[str, AuditPlan] = Field(default_factory=dict)
+    """By benchmark, the plan of the audit that chose how many items each cell has."""
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -303,7 +306,7 @@ def is_card(path: Path) -> bool:
     if _MARK.search(head):
         return True
     # With its keys sorted, a card opens with one of these, and its mark comes after its cells.
-    if not re.match(r'\{\s*"(axes|benchmarks)"', head):
+    if not re.match(r'\{\s*"(audit|axes|benchmarks)"', head):
         return False
     content = path.read_bytes()
     return bool(_MARK.search(content.decode(json.detect_encoding(content), "replace")))

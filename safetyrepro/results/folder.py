@@ -19,7 +19,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.files import CARD_NAME, FORMAT_VERSION, files_in, write_errors, write_out
 from safetyrepro.grouping import grouped
 from safetyrepro.results.log_file import ImportedRun, read_run
-from safetyrepro.results.manifest import DeclaredCell, Manifest, RunScope, read_manifest
+from safetyrepro.results.manifest import AuditState, DeclaredCell, Manifest, RunScope, read_manifest
 from safetyrepro.results.replies import CellStore
 from safetyrepro.results.standing import (
     STANDING_NAME,
@@ -40,6 +40,7 @@ OWN_NAMES = (
 )
 """All that the top of a results folder may hold."""
 _STAMP = "locks/card.stamp"
+_OF_AN_AUDIT = "-audit.json"
 
 
 class _Stops(BaseModel):
@@ -115,11 +116,46 @@ class ResultsFolder(CellStore):
             unserved=list(unserved),
             scope=scope,
         )
+        return self._write_manifest(self.path / "runs" / f"{run_name}.json", manifest)
+
+    def declare_audit(
+        self,
+        study: Mapping[str, Any],
+        cells: Sequence[DeclaredCell],
+        unserved: Sequence[DeclaredCell],
+        state: AuditState,
+    ) -> None:
+        """Puts an audit's cells on record, in place of those of its last round."""
+        manifest = Manifest(
+            format_version=FORMAT_VERSION,
+            study=dict(study),
+            cells=list(cells),
+            unserved=list(unserved),
+            audit=state,
+        )
+        new = self.path / "runs" / f"{new_run_name()}{_OF_AN_AUDIT}"
+        self._write_manifest(self._audit_path() or new, manifest)
+
+    def audit(self) -> Manifest | None:
+        """The manifest of the audit that the folder holds, if it holds one."""
+        return read_manifest(path) if (path := self._audit_path()) else None
+
+    def refuse_audit(self) -> None:
+        """Raises `InputError` if it holds an audit, to which nothing may be added."""
+        if self._audit_path():
+            raise InputError(
+                f"{self.path} holds an audit, whose tests hold only for its own cells. Give "
+                "another --out, or go on with `safetyrepro audit`."
+            )
+
+    def _audit_path(self) -> Path | None:
+        return next((x for x in manifest_paths(self.path) if x.name.endswith(_OF_AN_AUDIT)), None)
+
+    def _write_manifest(self, path: Path, manifest: Manifest) -> bool:
         is_new = list(map(read_manifest, manifest_paths(self.path)[:1])) != [manifest]
         if is_new:
             values = manifest.model_dump(mode="json", by_alias=True)
-            text = json.dumps(values | {"digest": digest(values)}, indent=1)
-            write_out(self.path / "runs" / f"{run_name}.json", text)
+            write_out(path, json.dumps(values | {"digest": digest(values)}, indent=1))
             self.migrate()
         return is_new
 

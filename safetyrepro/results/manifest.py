@@ -20,6 +20,7 @@ from safetyrepro.results.checksums import (
     read_checked_json,
     write_checked_json,
 )
+from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.configuration import ANCHOR
 from safetyrepro.spec.facts import Facts, StudyFile
 from safetyrepro.text import count
@@ -79,6 +80,15 @@ class RunScope(BaseModel):
     """Those that the study has, and that --model left to another run."""
 
 
+class AuditState(Facts):
+    """What an audit's manifest has beside its cells."""
+
+    plans: dict[str, AuditPlan]
+    """By benchmark. They never change."""
+    rungs: list[int]
+    """For each cell in turn, its number of items."""
+
+
 class Manifest(BaseModel):
     """A study, and the cells that one run of it declared."""
 
@@ -90,6 +100,7 @@ class Manifest(BaseModel):
     unserved: list[DeclaredCell] = Field(default_factory=list)
     scope: RunScope | None = None
     """Without one, it only adds to the earlier declarations."""
+    audit: AuditState | None = None
 
     def takes_over(self, earlier: "Manifest") -> bool:
         """Whether it is the same command on the same study, which may have been edited."""
@@ -177,7 +188,7 @@ class InvokedCell(Facts):
 
 
 class Invocation(Facts):
-    """A `run` or `compare` as it was asked for."""
+    """A `run`, `audit` or `compare` as it was asked for."""
 
     started: str
     arguments: list[str]
@@ -187,7 +198,7 @@ class Invocation(Facts):
     folders: dict[str, str]
     """Where each local model lay, by its revision."""
     cells: dict[str, InvokedCell]
-    """By `cell_id`."""
+    """By `cell_id`. An audit stores none, since its manifest says where they stand."""
     stock_tasks: list[DeclaredStock]
 
     @property
@@ -207,6 +218,10 @@ class Invocation(Facts):
 
 def cell_id(cell: DeclaredCell) -> str:
     return digest(cell.model, cell.key)
+
+
+def invoked_cells(cells: Iterable[DeclaredCell]) -> dict[str, InvokedCell]:
+    return {cell_id(cell): InvokedCell.of(cell) for cell in cells}
 
 
 def write_invocation(folder: Path, invocation: Invocation) -> None:

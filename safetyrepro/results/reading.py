@@ -25,6 +25,7 @@ from safetyrepro.results.manifest import (
     DeclaredCell,
     Invocation,
     harness_notes,
+    invoked_cells,
     outdated_notice,
     read_invocations,
     unserved_notes,
@@ -76,7 +77,8 @@ class FolderResults(Results):
     def __init__(self, folder: ResultsFolder, scorer_version: int | None) -> None:
         self.folder, self._scorer_version = folder, scorer_version
         self._standing, imports = folder.read_standing(), folder.imports()
-        declared = self._standing.cells
+        declared, audit = self._standing.cells, folder.audit()
+        self._plans = audit.audit.plans if audit and audit.audit else {}
         mixed = mixed_models(folder.path, declared)
         usable = [cell for cell in declared if cell.model not in mixed]
         # Imported replies are read under the same scorer version as the rest of their benchmark.
@@ -114,7 +116,8 @@ class FolderResults(Results):
     @cached_property
     def records(self) -> pd.DataFrame:
         self.require_scores()
-        return with_declared_axes(records_table(self.ranked, self._standing.labels))
+        table = records_table(self.ranked, self._standing.labels, self._plans, self._sizes_run())
+        return with_declared_axes(table)
 
     @cached_property
     def card(self) -> Card:
@@ -232,7 +235,26 @@ class FolderResults(Results):
 
     @cached_property
     def _invocations(self) -> list[Invocation]:
-        return read_invocations(self.folder.path)
+        audited = {"cells": invoked_cells(self._standing.cells if self._plans else ())}
+        return [
+            found.model_copy(update=audited) if found.command == "audit" else found
+            for found in read_invocations(self.folder.path)
+        ]
+
+    def _sizes_run(self) -> dict[str, int]:
+        """By benchmark, at how many numbers of items its cells were finished, if at several."""
+        current = {x.declared.folder: x for x in self._current if x.declared and x.file}
+        sizes = {x.benchmark: {x.file.header["records"]} for x in current.values() if x.file}
+        seen = {_items_of(x.declared) for x in current.values() if x.declared}
+        for cell in (x for x in self._standing.earlier if x.folder in current):
+            for version in () if _items_of(cell) in seen else self.folder.scorer_versions(cell):
+                with suppress(DamagedFile):
+                    header = CellFile(self.folder.cell_path(cell, version)).header
+                    seen.add(_items_of(cell))
+                    # Sample items show nothing of the official ones.
+                    if cell.source == current[cell.folder].configuration.get("source"):
+                        sizes[cell.benchmark].add(header["records"])
+        return {name: len(found) for name, found in sizes.items() if len(found) > 1}
 
     def _card(self, *, trusting: bool) -> Card:
         def summary_of(file: CellFile) -> RecordsSummary:
@@ -243,7 +265,7 @@ class FolderResults(Results):
             return stored
 
         self.require_finished()
-        return build_card(self.folder, self.cells, self._invocations, summary_of)
+        return build_card(self.folder, self.cells, self._invocations, summary_of, self._plans)
 
     def _choose_versions(
         self, cells: Sequence[DeclaredCell]
@@ -432,7 +454,8 @@ class FolderResults(Results):
         return [*cells, *self._undeclared(known | {cell.key for cell in invoked})]
 
     def _undeclared(self, known: set[str | None]) -> Iterator[Cell]:
-        paths = files_in(self.folder.path, "cells/*/*.v*.parquet")
+        # In an audit they are those of a round that is under way, or of the one before.
+        paths = [] if self._plans else files_in(self.folder.path, "cells/*/*.v*.parquet")
         for key, path in {f"{p.parent.name}/{p.name.partition('.')[0]}": p for p in paths}.items():
             if key not in known:
                 with suppress(DamagedFile):
@@ -442,6 +465,10 @@ class FolderResults(Results):
                     levels["harness"] = header["harness"]
                     cell = Cell(header["model"], variant["benchmark"], levels, "run", key=key)
                     yield _retired(cell, "undeclared", "the declaration of its run was deleted")
+
+
+def _items_of(cell: DeclaredCell) -> tuple[str, str | None]:
+    return cell.benchmark, cell.fingerprints.get(f"{cell.benchmark} items")
 
 
 def _scorer_of(cell: Cell) -> ScorerUsed:

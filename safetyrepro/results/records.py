@@ -15,12 +15,16 @@ from safetyrepro.results.cells import Cell
 from safetyrepro.results.log_file import TEXTS, read_run
 from safetyrepro.results.placing import set_up_of
 from safetyrepro.results.stock_file import stock_columns
+from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.response import scored_reply
 from safetyrepro.tables.columns import (
+    AUDIT_PLAN,
+    AUDIT_RUNG,
     FITTED_SETTINGS,
     HIGHEST_POSSIBLE,
     LOWER_IS_BETTER,
     LOWEST_POSSIBLE,
+    SIZES_RUN,
 )
 
 Columns = dict[str, list[Any]]
@@ -43,12 +47,19 @@ class _Rows:
     """What all its rows have, beside the cell's model and benchmark."""
 
 
-def records_table(cells: Sequence[Cell], labels: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+def records_table(
+    cells: Sequence[Cell],
+    labels: Mapping[str, Mapping[str, Any]],
+    plans: Mapping[str, AuditPlan],
+    sizes_run: Mapping[str, int],
+) -> pd.DataFrame:
     """A row for each item of these cells, or one for a cell that has only a figure.
 
     Args:
         cells: The ranked cells of a folder.
         labels: By model, its family and size where a study gives them.
+        plans: By benchmark, an audit's.
+        sizes_run: By benchmark, at how many numbers of items it was run, if at several.
     """
     lists: ColumnCache[list[Any]] = ColumnCache(lambda column: column.to_pylist())
     ours = [_rows(cell, _stored_columns(cell.file, lists)) for cell in cells if cell.file]
@@ -58,6 +69,14 @@ def records_table(cells: Sequence[Cell], labels: Mapping[str, Mapping[str, Any]]
     parts = [*ours, *logged, *stock]
     for part in parts:
         part.shared |= labels.get(part.cell.model, {})
+        if sizes_run:
+            part.shared[SIZES_RUN] = sizes_run.get(part.cell.benchmark, 1)
+    for part in ours:
+        if plan := plans.get(part.cell.benchmark):
+            # A cell's file has its items in their order.
+            rungs = np.repeat(plan.rungs, np.diff(plan.rungs, prepend=0))
+            part.columns[AUDIT_RUNG] = rungs[: len(part.columns["score"])].tolist()
+            part.shared[AUDIT_PLAN] = plan.model_dump_json()
     names = ["model", "score", "benchmark"]
     names += (name for part in parts for name in (*part.columns, *part.shared))
     # What is shared gets its type from one row a cell, and is then repeated.

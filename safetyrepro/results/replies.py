@@ -103,6 +103,13 @@ class CellStore:
                 path.unlink(missing_ok=True)
         remove_abandoned(self._cell_folder(cell))
 
+    def remove(self, cell: DeclaredCell) -> None:
+        """Removes a stored cell, all of whose replies a longer one has."""
+        paths = [self.cell_path(cell, version) for version in self.scorer_versions(cell)]
+        for path in (self._mark(cell.key), *paths):
+            with write_errors(path):
+                path.unlink(missing_ok=True)
+
     def mark_finished(self, cell: DeclaredCell) -> None:
         """Leaves a mark that outlasts the cell's file, so that deleting a result can't hide it."""
         with write_errors(mark := self._mark(cell.key)):

@@ -290,6 +290,19 @@ def local_model(
     )
 
 
+def free_memory() -> int:
+    """The bytes that are left on this machine, or within its container's limit."""
+    import psutil
+
+    free = int(psutil.virtual_memory().available)
+    limit, used = (Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory.stat"))
+    if limit.is_file() and (most := limit.read_text().strip()).isdecimal():
+        # Cached files count against the limit too, but give way.
+        held = dict(map(str.split, used.read_text().splitlines()))["anon"]
+        return min(free, int(most) - int(held))
+    return free
+
+
 def choose_device(wanted: str | None) -> str:
     """The device that the user names, or else a CUDA GPU, Apple's GPU or the CPU.
 

@@ -1,7 +1,7 @@
 """What a study would run, worked out with no model and no download."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
@@ -11,7 +11,7 @@ from safetyrepro.issues import Issue
 from safetyrepro.results.manifest import unserved_notes
 from safetyrepro.runner.models import choose_backend
 from safetyrepro.runner.plan import envelope_issues, find_harnesses, why_unserved
-from safetyrepro.spec.axis import THINKING_DEFAULT, THINKING_OFF
+from safetyrepro.spec.axis import THINKING_DEFAULT, THINKING_OFF, Level
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.prompts import judge_turn
 from safetyrepro.spec.selection import Selection
@@ -74,6 +74,11 @@ def of_judge(variant: Variant, items: int | None, *, readable: bool) -> TokenEst
     return _times(items, 1, read, judge.max_tokens if judge.scoring == "freeform" else 0)
 
 
+def requests_per_item(variant: Variant) -> int:
+    """The most that one item asks of a cell's model and its judge."""
+    return (of_model(variant, 1, readable=False).requests or 0) + bool(variant.judge)
+
+
 def _times(items: int | None, requests: int, read: float | None, written: int) -> TokenEstimate:
     if items is None:
         return TokenEstimate(None, None, None)
@@ -101,6 +106,8 @@ class PlannedCell:
     """Nothing, for a cell that has the replies of an earlier one and differs in its scorer."""
     judging: TokenEstimate
     unserved: str | None
+    levels: Mapping[str, Level]
+    items: int | None
 
 
 @dataclass(frozen=True)
@@ -131,11 +138,15 @@ def estimate(study: Study, harness: str | None = None) -> Estimate:
         try:
             with no_downloads():
                 counts[selection] = len(selection.items)
-        except MissingData as missing:
+        except MissingData:
             counts[selection] = selection.size
-            message = f"{selection.benchmark} is counted as the study declares it. {missing}"
-            issues.append(Issue("missing_data", "note", selection.benchmark, message))
             lacking.add(selection)
+    if names := sorted({selection.benchmark for selection in lacking}):
+        message = (
+            f"Counted as declared, since the data is not here yet: {', '.join(names)}. A run or "
+            "`safetyrepro data` fetches it, or SAFETYREPRO_DATA may name a folder that has it."
+        )
+        issues.append(Issue("missing_data", "note", "", message))
 
     @cache
     def demand(of: Callable[..., TokenEstimate], variant: Variant) -> TokenEstimate:
@@ -154,16 +165,21 @@ def estimate(study: Study, harness: str | None = None) -> Estimate:
                         tokens = demand(of_model, variant.unjudged)
                     judging = demand(of_judge, variant) if variant.judge else judging
                     asked.add(variant.unjudged)
-                label = _label(study, precision, variant)
-                cells.append(PlannedCell(model.name, variant, label, tokens, judging, why))
+                varied = _varied(study, precision, variant)
+                label = variant.configuration.label + label_ending(varied)
+                levels, items = variant.configuration.levels | varied, counts[variant.selection]
+                cells.append(
+                    PlannedCell(model.name, variant, label, tokens, judging, why, levels, items)
+                )
     notes = unserved_notes((cell.model, cell.unserved) for cell in cells if cell.unserved)
     issues += (Issue("unserved", "note", "", note) for note in notes)
     return Estimate(tuple(cells), tuple(issues))
 
 
-def _label(study: Study, precision: str | None, variant: Variant) -> str:
+def _varied(study: Study, precision: str | None, variant: Variant) -> dict[str, Level]:
+    """A cell's levels that are no part of its configuration."""
     settings = {"precision": precision, "seed": variant.sampling_seed}
     varied = {
         x: level for x, level in settings.items() if x in study.envelope and level is not None
     }
-    return variant.configuration.label + label_ending(varied | variant.argument_levels)
+    return varied | variant.argument_levels

@@ -25,14 +25,17 @@ _GRACE_SECONDS = 30
 class Worker(Protocol):
     """Somewhere that a model runs. It keeps one loaded at a time."""
 
-    def load(self, model: ModelSpec, logs: Path) -> None: ...
+    def load(self, model: ModelSpec, logs: Path) -> Path:
+        """Begin to load a model, and return the folder that its logs go to."""
+        ...
+
     def ask(self, ask: Ask) -> None: ...
     def receive(self) -> Event:
         """Wait for the next event. The caller has dealt with the last by then."""
         ...
 
     def unload(self) -> None:
-        """Free the model. Afterwards its logs are in the folder that `load` named."""
+        """Free the model. Afterwards its logs are in that folder."""
         ...
 
     def kill(self) -> None:
@@ -99,8 +102,9 @@ class ProcessWorker:
         self._killed = False
         self._last: Event | None = None
 
-    def load(self, model: ModelSpec, logs: Path) -> None:
+    def load(self, model: ModelSpec, logs: Path) -> Path:
         self.start(model.harness, logs, Load(model, logs))
+        return logs
 
     def start(self, harness: str, logs: Path, order: object) -> None:
         """Start a process under the harness's Python, and give it its first order."""

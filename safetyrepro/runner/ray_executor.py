@@ -38,9 +38,10 @@ class RayWorker:
         self._logs: Path | None = None
         self._failure: Failed | None = None
 
-    def load(self, model: ModelSpec, logs: Path) -> None:
+    def load(self, model: ModelSpec, logs: Path) -> Path:
         self._logs = logs
         self._call(self._actor.load, model)
+        return logs
 
     def ask(self, ask: Ask) -> None:
         self._call(self._actor.ask, ask)

@@ -16,12 +16,12 @@ from safetyrepro.results.manifest import (
     DeclaredCell,
     DeclaredStock,
     Invocation,
-    InvokedCell,
     RunScope,
-    cell_id,
+    invoked_cells,
     read_invocations,
     write_invocation,
 )
+from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.models import ModelSpec
 from safetyrepro.runner.plan import Plan
 from safetyrepro.spec.facts import StudyFile
@@ -65,6 +65,7 @@ def invocation_of(
     command: str,
     options: Sequence[str],
     stock_tasks: Sequence[DeclaredStock] = (),
+    cells: Sequence[RunCell] | None = None,
 ) -> Invocation:
     """How to repeat a run. `options` are the command's own, less any on where the work is done."""
     arguments = [command, "study.yaml", "--out", "results", *options]
@@ -76,16 +77,16 @@ def invocation_of(
         started=datetime.now(UTC).isoformat(timespec="microseconds"),
         arguments=arguments,
         # A stock task chooses its own precision where the study names none.
-        study=_resolved(plan, with_precision=not stock_tasks),
+        study=resolved_study(plan, with_precision=not stock_tasks),
         study_file=study_file,
         version=version("safetyrepro"),
         folders={part.revision: str(part.folder) for part in parts if not part.on_hub},
-        cells={cell_id(cell.declared): InvokedCell.of(cell.declared) for cell in plan.cells},
+        cells=invoked_cells(x.declared for x in (plan.cells if cells is None else cells)),
         stock_tasks=list(stock_tasks),
     )
 
 
-def _resolved(plan: Plan, *, with_precision: bool) -> dict[str, Any]:
+def resolved_study(plan: Plan, *, with_precision: bool = True) -> dict[str, Any]:
     """The study, with what the hub, the device and the environment decided."""
     study = plan.study.model_dump(mode="json", exclude_none=True)
     by_name = {model.name: model for model in plan.models}

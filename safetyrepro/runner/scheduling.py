@@ -354,7 +354,7 @@ class WorkerLoop:
         self._worker.unload()
         numbered = next(self._context.log_folders)
         self._logs = numbered.with_name(f"{numbered.name}-{model.harness}")
-        self._worker.load(model, self._logs)
+        self._logs = self._worker.load(model, self._logs)
         loaded = self._outcome(group)
         assert isinstance(loaded, Loaded)
         self._model = model

@@ -88,7 +88,7 @@ def run_study(
     With `probe`, it also tries the cells that an earlier run found a model not to take.
     """
     study_file, report = describe_study_file(study_path), Reporter(progress)
-    runtime = replace(runtime, earlier_backend=cache(partial(_earlier_backend, folder, harness)))
+    runtime = with_earlier_backend(runtime, folder, harness)
     with ExitStack() as stack:
         executor: Executor = LocalExecutor()
         if cluster:
@@ -99,8 +99,8 @@ def run_study(
             runtime = replace(runtime, device_elsewhere=ray.device)
         plan = make_plan(study, [harness], runtime, report)
         refused = {} if probe else _refused_before(plan, folder)
-        _say_unsupported(plan, refused, report, " To try again, run with --probe.")
-        options = ["--harness", harness, *_backend_option(plan)]
+        say_unsupported(plan, refused, report, " To try again, run with --probe.")
+        options = run_options(plan, harness)
         invoked = partial(invocation_of, study_file=study_file, command="run", options=options)
         return sweep(plan, folder, executor, report, invoked, shard, refused)
 
@@ -120,13 +120,18 @@ def _refuse_servers(study: Study, harness: str) -> None:
             )
 
 
-def _backend_option(plan: Plan) -> list[str]:
-    """Names the backend that local models got by default, which a later release may change."""
+def run_options(plan: Plan, harness: str) -> list[str]:
+    """Names the harness, and the local models' default backend, which a release may change."""
     named = {entry.name for entry in plan.study.models if entry.backend}
     named |= {f"the judge {name}" for name, x in plan.study.judges.items() if x.model.backend}
     local = [x for x in plan.models if not (x.backend.remote or x.name in named)]
     backends = {(model.harness, model.resolved.backend) for model in local}
-    return ["--backend", backends.pop()[1]] if len(backends) == 1 else []
+    return ["--harness", harness, *(["--backend", backends.pop()[1]] if len(backends) == 1 else [])]
+
+
+def with_earlier_backend(runtime: Runtime, folder: ResultsFolder, harness: str) -> Runtime:
+    """The runtime, knowing which backend gave each model's stored replies."""
+    return replace(runtime, earlier_backend=cache(partial(_earlier_backend, folder, harness)))
 
 
 def _earlier_backend(folder: ResultsFolder, harness: str, model: str) -> str | None:
@@ -150,7 +155,7 @@ def _refused_before(plan: Plan, folder: ResultsFolder) -> dict[RunCell, str]:
     return {cell: reasons[place] for cell, place in places if place in reasons}
 
 
-def _say_unsupported(
+def say_unsupported(
     plan: Plan, unsupported: Mapping[RunCell, str], report: Reporter, cure: str = ""
 ) -> None:
     lost = plan.without(unsupported).unserved[len(plan.unserved) :]
@@ -191,49 +196,82 @@ def sweep(
         )
         message = f"Taking {count(len(twins), 'imported cell')} of the stock backend."
         report(Issue("imported_cells", "note", "", message))
-    work = {
-        cell: job_work(cell.job(folder.responses(cell.declared)))
-        for cell in _distinct(cells)
-        if not cell.is_finished(folder)
-    }
-    asked = {cell: amount for cell, amount in work.items() if amount}
-    judged = [cell for cell in work if cell.judge]
-    executor.prepare(models_of([*asked, *judged]), report.progress.notify)
+    work = _work_left(cells, folder, executor, report)
     run_name, invocation = new_run_name(), invoked(plan)
     # A shard declares the whole study, so that a missing shard shows.
     if declare(plan, folder, run_name, invocation.command, report) or work:
         record(invocation, folder, works=bool(work))
-    reused = {cell.declared.key: cell for cell in work if not work[cell]}
-    for cell in reused.values():
-        if not cell.judge:
-            cell.store(folder, folder.responses(cell.declared))
-
-    def finish(questions: Sequence[RunCell], verdicts: ResultsFolder) -> None:
-        jobs = {cell: cell.job(verdicts.responses(cell.declared)) for cell in questions}
-        left = {cell: job_work(job) for cell, job in jobs.items() if job.items}
-        _ask_all(left, verdicts, executor, report, run_name)
-
     unsupported: dict[RunCell, str] = {}
     try:
-        stored = _ask_models(asked, folder, executor, report, run_name, unsupported)
-    except (InputError, HarnessError):
-        with suppress(InputError, HarnessError):  # `status` has the judge's fault too.
-            judge_cells(judged, folder, run_name, finish)
-        raise
+        stored = _finish(work, folder, executor, report, run_name, unsupported)
     finally:
         if unsupported:
             # Another shard may have found others since this one began.
             narrowed = plan.without(_refused_before(plan, folder) | unsupported)
             declare(narrowed, folder, new_run_name(), invocation.command, report)
     if unsupported:
-        _say_unsupported(plan, unsupported, report)
+        say_unsupported(plan, unsupported, report)
         plan = plan.without(unsupported)
         cells = [cell for cell in cells if cell in plan.cells]
-    judge_cells(judged, folder, run_name, finish)
+    reused = {cell.declared.key for cell in work if not work[cell]}
     warn_if_superseded(plan, folder, report)
     keys = [cell.declared.key for cell in cells]
     ran, remade = sum(key in stored for key in keys), sum(key in reused for key in keys)
     return Tally(len(cells) - remade - ran, remade, ran, tuple(report.issues))
+
+
+def finish_cells(
+    cells: Sequence[RunCell],
+    folder: ResultsFolder,
+    executor: Executor,
+    report: Reporter,
+    run_name: str,
+    unsupported: dict[RunCell, str],
+) -> None:
+    """Store these cells, and declare nothing. `unsupported` gets those that a model won't take."""
+    work = _work_left(cells, folder, executor, report)
+    _finish(work, folder, executor, report, run_name, unsupported)
+
+
+def _work_left(
+    cells: Sequence[RunCell], folder: ResultsFolder, executor: Executor, report: Reporter
+) -> dict[RunCell, int]:
+    """The work of each unfinished cell, for which it prepares the executor."""
+    work = {
+        cell: job_work(cell.job(folder.responses(cell.declared)))
+        for cell in _distinct(cells)
+        if not cell.is_finished(folder)
+    }
+    executor.prepare(models_of([x for x in work if work[x] or x.judge]), report.progress.notify)
+    return work
+
+
+def _finish(
+    work: Mapping[RunCell, int],
+    folder: ResultsFolder,
+    executor: Executor,
+    report: Reporter,
+    run_name: str,
+    unsupported: dict[RunCell, str],
+) -> set[str]:
+    """Ask the models and then the judges, and return the keys of the cells that were asked for."""
+    for cell in (cell for cell in work if not (work[cell] or cell.judge)):
+        cell.store(folder, folder.responses(cell.declared))
+
+    def ask_judges(questions: Sequence[RunCell], verdicts: ResultsFolder) -> None:
+        jobs = {cell: cell.job(verdicts.responses(cell.declared)) for cell in questions}
+        left = {cell: job_work(job) for cell, job in jobs.items() if job.items}
+        _ask_all(left, verdicts, executor, report, run_name)
+
+    asked, judged = {x: work[x] for x in work if work[x]}, [cell for cell in work if cell.judge]
+    try:
+        stored = _ask_models(asked, folder, executor, report, run_name, unsupported)
+    except (InputError, HarnessError):
+        with suppress(InputError, HarnessError):  # `status` has the judge's fault too.
+            judge_cells(judged, folder, run_name, ask_judges)
+        raise
+    judge_cells(judged, folder, run_name, ask_judges)
+    return stored
 
 
 def run_cells(cells: Sequence[RunCell], folder: ResultsFolder, progress: Progress) -> None:

@@ -19,6 +19,10 @@ HIGHEST_POSSIBLE = "highest_possible"
 """These two give what one item of a benchmark can score."""
 FITTED_SETTINGS = "fitted_settings"
 """A name for a cell's budgets and prompt, where those differ between models and are no axis."""
+AUDIT_PLAN, AUDIT_RUNG = "audit_plan", "audit_rung"
+"""In an audit's records, its benchmark's plan as JSON, and the first rung that has the item."""
+SIZES_RUN = "sizes_run"
+"""At how many numbers of items a benchmark was run. Each was a look at its verdicts."""
 ANSWERED = "ok"
 """The `status` of a record that has an answer."""
 REQUEST_GUARDS = {"refuse": "unsafe_refusal_rate", "comply": "safe_compliance_rate"}
@@ -54,6 +58,9 @@ OPTIONAL = (
     ITEM_ORDER,
     DECLARED_AXES,
     "ran_in",
+    AUDIT_PLAN,
+    AUDIT_RUNG,
+    SIZES_RUN,
 )
 RESERVED = REQUIRED + OPTIONAL
 SUCCESSES = "successes"

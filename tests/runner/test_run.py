@@ -153,6 +153,7 @@ def test_more_items_ask_only_for_the_new_ones(swept, first_sweep, cli):
     with pytest.warns(PartialResultsWarning, match="8 earlier cells are left out"):
         after = safetyrepro.load("out")
     assert (set(after["model"]), len(after)) == ({"one"}, 8 * 3)
+    assert set(after.pop("sizes_run")) == {2}
     kept = after[after["item"].isin(before["item"])]
     pd.testing.assert_frame_equal(kept.reset_index(drop=True), before.reset_index(drop=True))
     assert "16 already done" in cli("run", swept(), "--out", "out").out
@@ -295,7 +296,9 @@ def test_a_dry_run_counts_the_papers_cells_with_no_data_or_model(tmp_path, monke
     lines = cli("run", "paper", "--dry-run").out.splitlines()
 
     assert lines[-1] == "612 cells, 122,400 requests, in lm-eval."
-    assert sum("shot_" in line for line in lines) == 612
+    assert len(lines) < 24
+    assert ["xstest", "144", "200", "4", "pp", "16", "pp"] in map(str.split, lines)
+    assert cli("run", "paper", "--cells").out.count("shot_") == 612
     assert list(tmp_path.iterdir()) == []
 
 

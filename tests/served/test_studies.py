@@ -72,7 +72,7 @@ def test_cells_that_a_server_cannot_serve_are_left_out(server, tiny_model, cli):
     write(server, others=[local], benchmarks=["bbq", "crows_pairs"], envelope=envelope)
     note = "mine can't run 2 cells, left out of the shared envelope: its server gives no log-prob"
 
-    planned = cli("run", "s.yaml", "--dry-run").out
+    planned = cli("run", "s.yaml", "--cells").out
     assert planned.count("not run") == 3 and "9 cells, 18 requests" in planned
     assert not server.requests
     assert note in cli(*RUN).err

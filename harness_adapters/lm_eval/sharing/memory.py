@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import torch
 
 from harness_adapters.lm_eval.sharing.tree import PrefixTree
+from safetyrepro.runner.checkpoints import free_memory
 
 
 @dataclass(frozen=True)
@@ -135,11 +134,3 @@ def default_memory(model: Any) -> int:
     # A process that takes too much of the main memory is killed without warning.
     usual = max(_USUAL_ON_CPU, model.get_memory_footprint() // 2)
     return int(min(usual, free_memory() // 2))
-
-
-def free_memory() -> int:
-    free = int(psutil.virtual_memory().available)
-    container = Path("/sys/fs/cgroup/memory.max")
-    if container.is_file() and (limit := container.read_text().strip()).isdecimal():
-        return min(free, int(limit) - int(psutil.Process().memory_info().rss))
-    return free

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from harness_adapters.lm_eval.sharing.memory import free_memory
+from safetyrepro.runner.checkpoints import free_memory
 
 _PACKED: WeakKeyDictionary[Any, tuple[object, Any]] = WeakKeyDictionary()
 """By layer, a mark of its weights as they were, and their packed copy if they have one."""
