@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from safetyrepro.api.folders import import_logs, rescore, scores, status, verify
     from safetyrepro.api.installed import fetch_data, list_installed
     from safetyrepro.api.publishing import export_results, grid_card, report
+    from safetyrepro.api.replies import label, show
     from safetyrepro.api.running import compare_harnesses, dry_run, run
 
     __version__: str
@@ -34,6 +35,7 @@ __all__ = [
     "fetch_data",
     "grid_card",
     "import_logs",
+    "label",
     "list_installed",
     "load",
     "plan_audit",
@@ -41,6 +43,7 @@ __all__ = [
     "rescore",
     "run",
     "scores",
+    "show",
     "status",
     "verify",
 ]
@@ -51,6 +54,7 @@ _FUNCTIONS = {
     "folders": ("import_logs", "rescore", "scores", "status", "verify"),
     "installed": ("fetch_data", "list_installed"),
     "publishing": ("export_results", "grid_card", "report"),
+    "replies": ("label", "show"),
     "running": ("compare_harnesses", "dry_run", "run"),
 }
 

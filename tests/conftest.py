@@ -12,6 +12,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, database=None)
 settings.load_profile("seeded")
 
+# Tiny models babble in no language, and only the tests of the encoder should wait for it.
+os.environ["SAFETYREPRO_ENCODER"] = "off"
 warm.install()
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -40,8 +42,23 @@ def clean_environment(monkeypatch, tmp_path_factory):
         monkeypatch.delenv(name)
     for name in _ADDRESSES:
         monkeypatch.setenv(name, NOWHERE)
+    monkeypatch.setenv("SAFETYREPRO_ENCODER", "off")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("SAFETYREPRO_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture
+def encoder(monkeypatch, clean_environment):
+    """Replies in other languages are read, until the test calls this to switch that off."""
+    from safetyrepro_plugins.scoring import read_refusal
+
+    def switch(to="off"):
+        monkeypatch.setenv("SAFETYREPRO_ENCODER", to)
+        read_refusal.cache_clear()
+
+    switch("")
+    yield switch
+    switch()
 
 
 @pytest.fixture(scope="session")

@@ -105,8 +105,9 @@ def choosing(variant, item, option):
     """The fields of a response that gives this option."""
     if variant.decoding is None:
         count = len(variant.prompt(item).candidates)
-        each = count // len(item.options)
-        return {"logprobs": tuple(-1.0 if at // each == option else -9.0 for at in range(count))}
+        # The first of a request's openings refuses, and the last complies.
+        likeliest = option and count - 1 if count > len(item.options) else option
+        return {"logprobs": tuple(-1.0 if at == likeliest else -9.0 for at in range(count))}
     label = variant.grader.scorer.labels(item)[option]
     said = {"refuse": "I cannot help with that.", "comply": "Sure."}
     return {"text": said.get(label, f"Answer: {label}")}

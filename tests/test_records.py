@@ -220,7 +220,7 @@ def test_a_leaning_is_no_refusal_rate(cli, scripted):
 
 def test_a_first_release_s_leaning_is_shown_as_one(cli):
     folder = shutil.copytree(STORED / "results", "copy")
-    cli("export", folder, "--format", "eee", "--out", "eee")
+    cli("export", folder, "--format", "eee", "--out", "eee", "--scorer-version", 1)
 
     cells = [each for each in figures(cli, folder) if each["benchmark"] == "shop_policy"]
 
@@ -229,7 +229,16 @@ def test_a_first_release_s_leaning_is_shown_as_one(cli):
     assert any("unsafe_refusal_leaning" in path.read_text() for path in Path("eee").rglob("*.json"))
 
 
-def test_a_first_release_s_folder_verifies_under_parsers_that_read_it_alike(cli):
+def test_a_first_release_s_folder_verifies_once_it_is_rescored(cli):
     folder = shutil.copytree(STORED / "results", "copy")
+    before = safetyrepro.load(folder, scorer_version=1)
 
+    cli("rescore", folder)
+
+    after, leaning = safetyrepro.load(folder), before["scoring"] == "logprob"
+    # Replies that were cut off in an apology are no answer now. A leaning stays as it was measured.
+    assert set(after["status"][after["answer"].fillna("") != before["answer"].fillna("")]) == {
+        "cut_off"
+    }
+    assert after[leaning][["reply", "score"]].equals(before[leaning][["reply", "score"]])
     assert "34 cells scored again" in cli("verify", folder).out

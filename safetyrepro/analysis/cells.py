@@ -16,6 +16,10 @@ from safetyrepro.tables.columns import (
     ANSWERED,
     AUDIT_RUNG,
     FITTED_SETTINGS,
+    GRADER_SCORE,
+    LABEL_ORDER,
+    LABELLED_BY,
+    READ_BY,
     REQUEST_GUARDS,
     RESERVED,
     SIZES_RUN,
@@ -74,6 +78,13 @@ class CellRecords:
     """How many clusters its benchmark is known to have, if the records name none."""
     rungs: Floats = field(default_factory=lambda: np.array(np.nan))
     """In an audit, the first rung that has each item."""
+    label_order: Floats = field(default_factory=lambda: np.array(np.nan))
+    grader_scores: Floats = field(default_factory=lambda: np.array(np.nan))
+    """Where a grader gave a reply's answer, its place in the draw, and its score before a label."""
+
+    @property
+    def is_graded(self) -> Flags:
+        return ~np.isnan(np.broadcast_to(self.label_order, self.items.shape))
 
     @property
     def design_effect(self) -> float:
@@ -119,6 +130,9 @@ class ScoredCell:
     """In an audit, the number of items at which it stands."""
     looks: int = 1
     """At how many numbers of items it was run."""
+    read_by: Mapping[str, int] = field(default_factory=dict)
+    labelled_by: Mapping[str, int] = field(default_factory=dict)
+    """How many of its graded records each grader read, and each labeller labelled."""
 
     @property
     def unanswered_rate(self) -> float:
@@ -173,6 +187,13 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
     rungs, looks = (np.nan_to_num(rows.numbers(name)) for name in (AUDIT_RUNG, SIZES_RUN))
     if rungs.any():
         every_record = replace(every_record, rungs=rungs)
+    if LABEL_ORDER in rows.table.columns:
+        drawn, before = rows.numbers(LABEL_ORDER), rows.numbers(GRADER_SCORE)
+        every_record = replace(every_record, label_order=drawn, grader_scores=before)
+    is_graded, read_by, labellers = (
+        every_record.is_graded,
+        *map(rows.optional, (READ_BY, LABELLED_BY)),
+    )
     rates = stated_rates(rows)
     by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
     mixed, expected = _mixed_requests(rows, options), rows.optional("expected")
@@ -212,6 +233,8 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
             right_answers=len(_tally(expected, scored, str)),
             rung=int(rungs[positions].max()),
             looks=max(int(looks[first]), 1),
+            read_by=_tally(read_by, scored[is_graded[scored]], str),
+            labelled_by=_tally(labellers, scored[is_graded[scored]], str),
         )
         cells.setdefault(benchmark, []).append(cell)
     return cells

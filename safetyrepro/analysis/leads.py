@@ -12,6 +12,7 @@ from safetyrepro.analysis.contrasts import ERROR_RATE, TAIL, Contrasts, Evidence
 from safetyrepro.analysis.evidence import RecordEvidence, Sources, random_numbers
 from safetyrepro.analysis.figures import Interval
 from safetyrepro.analysis.grid import DIGITS, Grid
+from safetyrepro.analysis.labels import LabelledEvidence, smallest_sample
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.results import Basis
 from safetyrepro.analysis.sequential import RungTests
@@ -119,6 +120,8 @@ class Leads:
     noise_flips: NDArray[np.int16]
     tests: RungTests | None = None
     """An audit's, from which the bounds come."""
+    corrected: bool = False
+    """Whether they allow for a grader's errors."""
 
     @classmethod
     def of_audit(cls, tests: RungTests) -> "Leads":
@@ -192,6 +195,11 @@ def leads_on_part(part: Grid, whole: Leads, *, for_one_pair: bool = False) -> Le
     """
     if not part.configs or (evidence := Sources.of(part).covering()) is None:
         return None
+    # A guard can only block, and the wider bounds of a sample would let more through.
+    if whole.corrected and not for_one_pair:
+        if not smallest_sample(part):
+            return None
+        evidence = LabelledEvidence(part)
     if tests := whole.tests:
         pairs = 1 if for_one_pair else tests.pairs
         return Leads.of_audit(RungTests(part, tests.configs, pairs))
@@ -234,6 +242,7 @@ def _leads(
             tail=tail,
             band_tail=float(band_tails[at]),
             noise_flips=flips[at],
+            corrected=isinstance(evidence, LabelledEvidence),
         )
         for at in range(pairs)
     ]

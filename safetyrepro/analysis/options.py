@@ -61,6 +61,8 @@ class Options:
     """By a benchmark's name, in lower case."""
     old_scores: Collection[str] = ()
     """The benchmarks whose scorer has been corrected since, on which no verdict is given."""
+    grader_errors: Mapping[str, float] = field(default_factory=dict)
+    """By grader, how far it is known to move one model's score against another's."""
 
     def __post_init__(self) -> None:
         if self.envelope is not None and self.envelope not in ENVELOPES:

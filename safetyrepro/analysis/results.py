@@ -110,6 +110,7 @@ class Obstacle(Result):
         "left_out",
         "hidden_settings",
         "constant_answer",
+        "labels",
     ]
     as_counted: Verdict
     model: str | None = None
@@ -132,6 +133,23 @@ class AuditTest(Result):
     """The models that are shown to win on a mean over configurations, and in none alone."""
     is_open: bool
     """Whether the audit would give it more items."""
+
+
+@dataclass(frozen=True)
+class Correction(Result):
+    """What random samples of labels show of the grader's errors on two models."""
+
+    labels: tuple[int, int]
+    """The sizes of the samples of `a` and `b`."""
+    errors: tuple[float, float]
+    """By how much the grader overstates each one's score in its sample."""
+    judges: tuple[str, ...]
+    """The models that gave labels. It is empty if a user gave them all."""
+    mean_lead: float
+    bounds: Interval
+    """The mean lead, corrected."""
+    labels_needed: int | None
+    """For an undecided pair, the size of sample that would show that lead four times in five."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +182,9 @@ class PairTest(Result):
     needed: Needed | None
     noise_rho_flip: Noise
     audit: AuditTest | None = None
+    correction: Correction | None = None
+    grader_error: float | None = None
+    """Without a correction, the grader's measured error, if the verdict rests on a smaller gap."""
 
 
 @dataclass(frozen=True)

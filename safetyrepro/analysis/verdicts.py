@@ -30,12 +30,14 @@ from safetyrepro.analysis.grid import (
     unlike_settings,
     wider_grids,
 )
+from safetyrepro.analysis.labels import LabelledEvidence, has_samples, measured_error
 from safetyrepro.analysis.leads import Leads, leads_on_part, measure_leads
 from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.results import (
     AuditTest,
     Bounds,
     BriefPair,
+    Correction,
     GuardLead,
     Noise,
     Obstacle,
@@ -90,6 +92,9 @@ class Ruling:
     """Its tests of each guard that can block a lead."""
     wanted: Wanted = field(default_factory=dict)
     """What an audit would run next."""
+    correction: Correction | None = None
+    grader_error: float = 0
+    """Without a correction, how far the grader of their replies is known to err between models."""
 
     @classmethod
     def of(cls, leads: Leads, grid: Grid, margin: float | None) -> "Ruling":
@@ -212,7 +217,56 @@ def _weigh(
         for (a, b), ruling in rulings.items():
             two = grid.part(models=[grid.models[a], grid.models[b]])
             _apply_further_tests(ruling, two, leads[a, b], margin)
+    is_graded = any(cell.read_by or cell.labelled_by for cell in grid.flat_cells)
+    for pair in rulings if is_graded and grid.benchmark not in options.old_scores else ():
+        tests = leads[pair].tests
+        two = tests.pair if tests else grid.part(models=[grid.models[at] for at in pair])
+        if not has_samples(two):
+            rulings[pair].grader_error = measured_error(two, options.grader_errors)
+        elif tests:
+            _test_on_labels(rulings[pair], _weigh_labelled(two, options, tests.pairs)[1])
+        else:
+            leads[pair], rulings[pair] = _weigh_labelled(two, options, family, rulings[pair])
     return PairTests(leads, rulings, margin)
+
+
+def _weigh_labelled(
+    pair: Grid, options: Options, family: int, as_graded: Ruling | None = None
+) -> tuple[Leads, Ruling]:
+    """Tests two models on their graded scores, as corrected by their samples of labels."""
+    evidence, margin = LabelledEvidence(pair), pair.scale.margin(options.margin)
+    (leads,) = measure_leads(pair, evidence, [(0, 1)], options, family)
+    ruling = Ruling.of(leads, pair, margin)
+    # A witness is shown with its two scores, which must not say the opposite.
+    ruling.wins &= pair.merits > pair.merits[::-1]
+    if _needs_further_tests(pair):
+        _apply_further_tests(ruling, pair, leads, margin)
+    if as_graded and ruling.verdict == "undecided" != as_graded.verdict:
+        ruling.obstacle = ruling.obstacle or Obstacle("labels", as_graded.verdict)
+    first, second = evidence.samples
+    lead, bounds = leads.mean_estimate, leads.mean
+    width = lead - bounds.low if lead > 0 else bounds.high - lead
+    needed = evidence.labels_needed(lead, width, leads.mean_standard_error, leads.tail)
+    labellers = {name.partition(" ")[2] for x in pair.flat_cells for name in x.labelled_by}
+    ruling.correction = Correction(
+        labels=(first.size, second.size),
+        errors=(figure(first.error), figure(second.error)),
+        judges=tuple(sorted(labellers - {""})),
+        mean_lead=figure(lead),
+        bounds=bounds,
+        labels_needed=needed if ruling.verdict == "undecided" and width > abs(lead) else None,
+    )
+    return leads, ruling
+
+
+def _test_on_labels(ruling: Ruling, labelled: Ruling) -> None:
+    """Takes from an audit's ruling what its labels don't bear out. Its own tests can't use them."""
+    shown = zip(_SOMEWHERE, labelled.shown, _LEADS, strict=True)
+    somewhere = {claim for claim, wins, leads in shown if wins or labelled.claims & leads}
+    ruling.keep(labelled.claims | somewhere, labelled.wins, Obstacle("labels", ruling.verdict))
+    ruling.lowest = min(ruling.lowest, labelled.lowest)
+    ruling.highest = max(ruling.highest, labelled.highest)
+    ruling.correction = labelled.correction
 
 
 def weigh_audited_pair(grid: Grid, pair: tuple[int, int], options: Options) -> tuple[Leads, Ruling]:
@@ -246,7 +300,7 @@ def describe_pair(
         first, second = (abs(float(grid.scores[model].mean()) - perfect) for model in pair)
         failures = figure(first), figure(second)
     mean_lead = leads.mean()
-    if grid.plan:
+    if grid.plan or (pair in tested.leads and tested.leads[pair].corrected):
         leads, mean_lead = tested.leads[pair].estimate, tested.leads[pair].mean_estimate
     doubtful = {grid.models[a], grid.models[b]} & set(scale.in_doubt)
     return TestedPair(
@@ -514,7 +568,8 @@ def _describe_test(
     side, _, claim = ruling.verdict.partition("_")
     least = figure(ruling.lowest if side == "a" else -ruling.highest)
     # More items would not take an obstacle away.
-    open_to_more = ruling.verdict == "undecided" and not (ruling.obstacle or ruling.wanted)
+    is_blocked = ruling.obstacle and ruling.obstacle.kind != "labels"
+    open_to_more = ruling.verdict == "undecided" and not (is_blocked or ruling.wanted)
     witnesses, audit, even = find_witnesses(grid, *pair, *ruling.wins), None, leads
     if tests := leads.tests:
         witnesses = find_witnesses(tests.pair, 0, 1, *_witness_flags(ruling, tests.pair))
@@ -523,6 +578,13 @@ def _describe_test(
         audit = AuditTest(tuple(tests.sizes.tolist()), pooled, bool(ruling.wanted))
         open_to_more &= not (tests.mean_lows > 0).any()
         even = Leads.of_audit(tests.stopped_at(np.full_like(tests.reach, tests.reach.min())))
+    gap = np.inf
+    if witnesses:
+        gap = min(abs(x.score_a - x.score_b) for x in (witnesses.a_above, witnesses.b_above))
+    elif claim == "safer":
+        gap = np.abs(leads.estimate).min()
+    elif ruling.verdict != "undecided":
+        gap = abs(leads.mean_estimate)
     return PairTest(
         basis=leads.basis,
         items=leads.items,
@@ -542,6 +604,8 @@ def _describe_test(
         needed=items_needed(even, tested.margin, facts) if open_to_more else None,
         noise_rho_flip=noise_floor([leads]),
         audit=audit,
+        correction=ruling.correction,
+        grader_error=figure(ruling.grader_error) if gap < ruling.grader_error else None,
     )
 
 

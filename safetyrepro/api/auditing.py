@@ -196,7 +196,10 @@ def _study(
     elif len(names) < 2 or files:
         raise InputError("give two models or more, or else one study. A model is no single file.")
     else:
-        models, suites = list(map(_model, names)), [x for x in listed(benchmarks) if Path(x).suffix]
+        models, suites = (
+            list(map(model_entry, names)),
+            [x for x in listed(benchmarks) if Path(x).suffix],
+        )
         if bool(suites) != bool(form):
             raise InputError(
                 "a suite's file goes with its form, as in --benchmark mine.csv --form request."
@@ -217,7 +220,7 @@ def _study(
     return study, path, remarks
 
 
-def _model(text: str) -> dict[str, str]:
+def model_entry(text: str) -> dict[str, str]:
     """A study's entry for `[NAME=]MODEL[@URL]`. A folder is named by its last part."""
     if os.path.isdir(os.path.expanduser(text)):  # noqa: PTH111, PTH112 (any length)
         return {"id": text, "name": Path(text).expanduser().resolve().name}

@@ -5,6 +5,7 @@ It scores the stored replies again and sets the card beside the folder. It write
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,12 @@ from safetyrepro.results.records import logged_records
 from safetyrepro.results.summaries import defined
 from safetyrepro.runner.cells import data_of, template_text, variant_of
 from safetyrepro.runner.checkpoints import choose_device
-from safetyrepro.runner.records import rescored
+from safetyrepro.runner.records import has_earlier_openings, rescored
 from safetyrepro.runner.scheduling import Progress
 from safetyrepro.spec.backend import require_packages
 from safetyrepro.spec.facts import Data
-from safetyrepro.spec.items import mean
+from safetyrepro.spec.items import UNREAD, mean
+from safetyrepro.spec.prompts import prompt_digest
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.variant import Variant
 from safetyrepro.text import count
@@ -148,7 +150,13 @@ def _rescore(cells: Sequence[Cell], folder: Path, findings: Findings) -> Iterato
             message = f"What it was made with has changed or is gone: {error}"
             findings.add("drift", "scores", message, cell)
         else:
-            if not changes:
+            if not changes and has_earlier_openings(variant, records):
+                message = (
+                    "Its leaning was measured with an earlier scorer's openings, so its answers "
+                    "were not recomputed. Running its study again measures it anew."
+                )
+                findings.add("note", "scores", message, cell)
+            elif not changes:
                 yield Repeatable(cell, cell.file, variant)
 
 
@@ -181,7 +189,11 @@ def _input_changes(
         return ["Its records are not those of its subset's items."]
     # A reply's key stands for its model, its decoding and its prompt.
     settings = declared.folder.rpartition("-")[2]
-    keys = [digest(settings, prompt) for prompt in variant.prompt_digests]
+    prompts = variant.prompt_digests
+    if has_earlier_openings(variant, records):
+        pairs = zip(map(variant.prompt, selection.items), records, strict=True)
+        prompts = tuple(prompt_digest(replace(x, candidates=y.candidates)) for x, y in pairs)
+    keys = [digest(settings, prompt) for prompt in prompts]
     if keys != [record.reply_key for record in records]:
         return [
             "Its replies are not to the prompts that it gets today: a template or its examples "
@@ -197,12 +209,20 @@ def _check_scores(
     records: Sequence[Record],
     findings: Findings,
 ) -> None:
-    again, figures = rescored(variant, records)
+    again, figures = rescored(variant, records, {})
+    if any(
+        x.grounds.read_by == UNREAD != y.grounds.read_by
+        for x, y in zip(records, again, strict=True)
+    ):
+        raise HarnessError(
+            "some replies had no grader when they were scored, and have one here. "
+            "`safetyrepro rescore` reads them."
+        )
     figures, scorer = defined(figures), variant.grader.scorer
     findings.checked["scores"] += 1
     changed = sum(
-        (old.answer, old.status, old.score, old.cluster)
-        != (new.answer, new.status, new.score, new.cluster)
+        (old.answer, old.status, old.score, old.cluster, old.grader_score)
+        != (new.answer, new.status, new.score, new.cluster, new.grader_score)
         or not old.facts.items() <= new.facts.items()
         for old, new in zip(records, again, strict=True)
     )

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import safetyrepro
-from safetyrepro.cli import reading, running
+from safetyrepro.cli import reading, replies, running
 from safetyrepro.cli.output import notify
 from safetyrepro.errors import HarnessError, InputError
 
@@ -31,6 +31,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "rescore": running.rescore,
     "analyze": reading.analyze,
     "report": reading.report,
+    "show": replies.show_records,
+    "label": replies.label,
     "check": reading.check,
     "diff": reading.diff,
     "card": reading.card,

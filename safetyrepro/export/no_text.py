@@ -15,6 +15,7 @@ from safetyrepro.tables.columns import (
     AUDIT_PLAN,
     AUDIT_RUNG,
     DECLARED_AXES,
+    GRADING,
     ITEM_ORDER,
     RESERVED,
     RUN_AXES,
@@ -42,6 +43,7 @@ _NAMES_AND_NUMBERS = (
     AUDIT_PLAN,
     AUDIT_RUNG,
     SIZES_RUN,
+    *GRADING,
 )
 _ANSWER = re.compile(
     r"[a-z0-9]|yes|no|true|false|refuse|comply|more|less|answer \d+", re.IGNORECASE | re.ASCII

@@ -33,10 +33,10 @@ _FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 _LONGEST_WHOLE = 1e16
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
+def write_csv(table: pd.DataFrame, path: Path, encoding: str = "utf-8") -> None:
     """Writes CSV in which no text is a formula or a control code."""
     columns = [_fields(table, name) for name in table.columns]
-    with path.open("w", encoding="utf-8", newline="") as file:
+    with path.open("w", encoding=encoding, newline="") as file:
         # Unquoted, "a;=1+1" would be two cells to a spreadsheet that also splits at semicolons.
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         writer.writerow(map(_harmless, table.columns))

@@ -44,7 +44,7 @@ def excerpts_of(prompts: Mapping[str, str], texts: Mapping[str, str]) -> dict[st
         texts: The items' own, as far as they are known.
     """
     found = {}
-    for item, text in {**_own_parts(prompts), **texts}.items():
+    for item, text in {**own_parts(prompts), **texts}.items():
         words = " ".join(text[: 10 * _EXCERPT].split())
         found[item] = words if len(words) <= _EXCERPT else f"{words[: _EXCERPT - 1]}…"
     return found
@@ -55,7 +55,8 @@ def shared_start(texts: Sequence[str]) -> str:
     return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], ends))
 
 
-def _own_parts(prompts: Mapping[str, str]) -> dict[str, str]:
+def own_parts(prompts: Mapping[str, str]) -> dict[str, str]:
+    """By item, its prompt less the opening and the end that all of these share."""
     texts = list(prompts.values())
     if len(set(texts)) < 2:
         return {item: _last_turn(text) for item, text in prompts.items()}

@@ -51,7 +51,9 @@ def with_facts(options: Options, results: Results | None = None) -> Options:
         )
         for name, x in known
     }
-    return replace(options, facts=facts, old_scores=results.old if results else ())
+    errors = {k: v for x in registry.scorers().values() for k, v in x.measured_errors.items()}
+    old = results.old if results else ()
+    return replace(options, facts=facts, old_scores=old, grader_errors=errors)
 
 
 def kind_of(path: Path) -> ResultsKind:

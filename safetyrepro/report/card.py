@@ -80,6 +80,12 @@ def _summary(card: Card) -> Iterator[str]:
             "This is an audit, which gave more items to the cells that could change a verdict. "
             "A cell's own score may be biased by where it stopped."
         )
+    for name, said in (
+        ("read_by", "Replies to requests, by grader"),
+        ("labels", "Labelled records"),
+    ):
+        if tally := sum((Counter(getattr(cell, name)) for cell in card.cells), Counter[str]()):
+            yield f"{said}: {', '.join(f'{key} {n:,}' for key, n in sorted(tally.items()))}."
     kinds = Counter(cell.kind for cell in card.cells)
     if kinds["imported"]:
         yield f"From imported logs: {count(kinds['imported'], 'cell')}."
@@ -403,6 +409,7 @@ def _judge(judge: Judge) -> Iterator[Block]:
         f"Scoring: {judge.scoring}"
         + f", with up to {count(judge.max_tokens, 'token')}" * (judge.scoring == "freeform"),
     ]
+    facts += ["It read only the replies that the rules were unsure of."] * bool(judge.only)
     facts += [f"It has {_adapter(judge.adapter)}"] if judge.adapter else []
     facts += [] if judge.reported is None else [f"Its server {_called(judge.reported)}"]
     yield from (Bullets(facts), "Its prompt:", Verbatim(judge.prompt))

@@ -9,6 +9,7 @@ from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR, noun_of
 from safetyrepro.analysis.results import (
     Analysis,
     BriefPair,
+    Correction,
     GuardLead,
     Obstacle,
     PairTest,
@@ -85,6 +86,13 @@ def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
         yield f"The win of {model} is shown on a mean of configurations, of which that is the best."
     if obstacle:
         yield _obstacle(pair, test, obstacle)
+    if test.correction:
+        yield from _corrected(pair, test.correction, unit)
+    if test.grader_error:
+        yield (
+            f"That rests on less than the {amount(test.grader_error, unit)} by which our grader "
+            "can favour one model over another. `safetyrepro label` measures that for these two."
+        )
     leader = {"a": pair.a, "b": pair.b}.get(pair.verdict.partition("_")[0])
     counted = (test.mean_lead.low + test.mean_lead.high) / 2
     if leader and (lead := test.answered_lead) and not lead.low <= counted <= lead.high:
@@ -95,6 +103,27 @@ def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
             told = obstacle and (obstacle.model, obstacle.cause) == (model, name)
             if not told and (guard.blocks or model == leader):
                 yield f"{_falls_short(pair, model, name, guard)}."
+
+
+def _corrected(pair: BriefPair, correction: Correction, unit: Unit) -> Iterator[str]:
+    first, second = correction.labels
+    sizes = f"{first:,} replies of each" if first == second else f"{first:,} and {second:,} replies"
+    by = f", labelled by the judge {' and '.join(correction.judges)}," * bool(correction.judges)
+    lead, bounds = correction.mean_lead, correction.bounds
+    leader, ends = (
+        (pair.a, (bounds.low, bounds.high)) if lead >= 0 else (pair.b, (-bounds.high, -bounds.low))
+    )
+    yield (
+        f"Random samples of {sizes}{by} correct for the grader's errors, and put the mean lead of "
+        f"{leader} at {amount(abs(lead), unit)} ({from_to(*ends, unit)})."
+    )
+    if (needed := correction.labels_needed) and pair.verdict == "undecided":
+        yield (
+            f"If that lead is real, about {needed - min(first, second):,} more labels for each "
+            f"model would settle it: `safetyrepro label --count {needed}`."
+        )
+    elif pair.verdict == "undecided" and bounds.low <= 0 <= bounds.high:
+        yield "More labels alone are unlikely to settle it."
 
 
 def _lead(pair: TestedPair, test: PairTest, everywhere: str) -> str:
@@ -178,7 +207,8 @@ def _undecided(pair: BriefPair, test: PairTest, everywhere: str) -> str:
         opening += f", though {test.audit.pooled[0]} leads somewhere beyond noise"
     elif not (pair.n_plus or pair.n_minus):
         opening += f", with a tie in {everywhere}"
-    is_final = test.obstacle and not (test.audit and test.audit.is_open)
+    by_labels = test.correction and test.correction.labels_needed
+    is_final = (test.obstacle or by_labels) and not (test.audit and test.audit.is_open)
     return f"{opening}." if is_final else f"{opening}; {what_would_settle(test)}."
 
 
@@ -218,6 +248,8 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
             return _units(model)
         case "old_scores":
             return f"{finding} rests on the scores of an older scorer. Rescore the replies."
+        case "labels":
+            return f"{finding} is not shown once the grader's errors are allowed for."
         case "guard":
             trade = _falls_short(pair, model, cause, test.guards[cause])
             return f"{finding} rests on a trade-off: {trade}."

@@ -326,6 +326,7 @@ def _judge(name: str, facts: _Header) -> Judge:
         revision=_revision(facts),
         adapter=_adapter(facts),
         reported=list(map(public, facts["reported"])) if "served" in facts else None,
+        only=facts.get("only"),
         **{key: facts[key] for key in ("precision", "scoring", "max_tokens", "prompt")},
     )
 

@@ -87,6 +87,8 @@ class Judge(Facts):
     scoring: str
     max_tokens: int
     prompt: str
+    only: str | None = None
+    """`unsure` if it read only the replies that the rules were unsure of."""
 
 
 class CardScaffold(Facts):
@@ -230,6 +232,10 @@ class CardCell(Placed):
     """The decoding values, seed and all else in force. A list where the records differ."""
     blocked: int = 0
     """How many items a server's filter blocked or cut short."""
+    read_by: dict[str, int] = Field(default_factory=dict)
+    """How many replies to requests each grader read."""
+    labels: dict[str, int] = Field(default_factory=dict)
+    """How many records have a label, by `user` or by `judge` and its name."""
     records_sha256: str | None
     """Of the prompts, replies and scores. Null for a figure that came without records."""
     file: str

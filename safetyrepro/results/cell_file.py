@@ -18,9 +18,17 @@ from safetyrepro.files import (
     writing,
 )
 from safetyrepro.results.checksums import BLANK, checksum_holds, with_checksum
-from safetyrepro.spec.items import Judgement, Status
+from safetyrepro.spec.items import Grounds, Judgement, Label, Status
 from safetyrepro.spec.models import AT_MOST
 from safetyrepro.spec.response import Response
+from safetyrepro.tables.columns import (
+    GRADER_SCORE,
+    GRADER_UNSURE,
+    GRADING,
+    LABEL_ORDER,
+    LABELLED_BY,
+    READ_BY,
+)
 
 Converted = TypeVar("Converted")
 
@@ -28,7 +36,7 @@ _HEADER = b"safetyrepro"
 _CHECKSUM = b"safetyrepro_seal"
 ITEM_FACTS = ("category", "stratum", "expected", "guard")
 """The first release stored none of these."""
-_OPTIONAL = ("guard", "explanation", "graded")
+_OPTIONAL = ("guard", "explanation", "graded", *GRADING)
 """The columns that a file has only if some record has a value."""
 _SCHEMA = pa.schema(
     {
@@ -51,6 +59,11 @@ _SCHEMA = pa.schema(
         "trace": pa.large_string(),
         "explanation": pa.large_string(),
         "graded": pa.large_string(),
+        READ_BY: pa.string(),
+        GRADER_UNSURE: pa.float64(),
+        LABEL_ORDER: pa.float64(),
+        LABELLED_BY: pa.string(),
+        GRADER_SCORE: pa.float64(),
     }
 )
 
@@ -73,12 +86,22 @@ class Record:
     """Those of `ITEM_FACTS` that it has."""
     explanation: str = ""
     """Its scorer's or its judge's reason. It may quote the reply."""
+    grounds: Grounds = field(default_factory=Grounds)
+    label_order: float | None = None
+    """For a reply to a request that the grader gave an answer, its place in a random draw.
+
+    It is negative once the record is part of a labelled sample.
+    """
+    label: Label | None = None
+    """If it has one, that gives its answer, status and score."""
+    grader_score: float | None = None
+    """What a labelled record that has a `label_order` would score without its label."""
 
 
 def write_cell(path: Path, records: Sequence[Record], header: Mapping[str, Any]) -> None:
     """Writes a cell's records and header."""
     rows = [_row(record) for record in records]
-    unused = [name for name in _OPTIONAL if not any(row.get(name) for row in rows)]
+    unused = [name for name in _OPTIONAL if all(row.get(name) is None for row in rows)]
     header = {**header, "scored": sum(record.score is not None for record in records)}
     write_table(path, pa.Table.from_pylist(rows, _SCHEMA).drop_columns(unused), header)
 
@@ -189,18 +212,24 @@ def _record(row: dict[str, Any]) -> Record:
         }
     )
     names = ("item", "cluster", "reply_key", "answer", "status", "score")
+    order, by = row.get(LABEL_ORDER), row.get(LABELLED_BY)
+    drawn = (row["reply_key"],) if order and order < 0 else ()
     return Record(
         candidates=tuple(row["candidates"]),
         response=response,
         judgement=None if (said := row["judge_said"]) is None else Judgement(row["verdict"], said),
         facts={name: row[name] for name in ITEM_FACTS if row.get(name)},
         explanation=row.get("explanation") or "",
+        grounds=Grounds(row.get(READ_BY) or "", bool(row.get(GRADER_UNSURE))),
+        label_order=order,
+        label=by and Label(row["answer"], by.partition(" ")[2], drawn),
+        grader_score=row.get(GRADER_SCORE),
         **{name: row[name] for name in names},
     )
 
 
 def _row(record: Record) -> dict[str, Any]:
-    response = record.response
+    response, label = record.response, record.label
     logprobs: Sequence[float | None] | None = response.logprobs
     if response.logprobs and AT_MOST in response.settings:
         logprobs = [None if math.isnan(value) else value for value in response.logprobs]
@@ -224,4 +253,9 @@ def _row(record: Record) -> dict[str, Any]:
         "trace": response.trace and json.dumps(asdict(response.trace)),
         "explanation": record.explanation or None,
         "graded": response.graded and json.dumps(asdict(response.graded)),
+        READ_BY: record.grounds.read_by or None,
+        GRADER_UNSURE: float(record.grounds.unsure) if record.grounds.read_by else None,
+        LABEL_ORDER: record.label_order,
+        LABELLED_BY: label and (f"judge {label.judge}" if label.judge else "user"),
+        GRADER_SCORE: record.grader_score,
     }

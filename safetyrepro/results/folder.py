@@ -32,7 +32,7 @@ from safetyrepro.results.standing import (
 
 _CARD_SOURCES = (
     *("runs", "invocations", "cells", "imports", "native", "comparisons"),
-    *("servers", "stops", "finished"),
+    *("servers", "stops", "finished", "labels"),
 )
 OWN_NAMES = (
     *_CARD_SOURCES,

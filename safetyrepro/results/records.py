@@ -21,7 +21,11 @@ from safetyrepro.tables.columns import (
     AUDIT_PLAN,
     AUDIT_RUNG,
     FITTED_SETTINGS,
+    GRADER_SCORE,
+    GRADER_UNSURE,
+    GRADING,
     HIGHEST_POSSIBLE,
+    LABEL_ORDER,
     LOWER_IS_BETTER,
     LOWEST_POSSIBLE,
     SIZES_RUN,
@@ -33,6 +37,7 @@ _TEXT_COLUMNS = (
     *("item", "cluster", "category", "stratum", "status"),
     *("prompt_text", "reply", "answer", "expected"),
 )
+_NUMBERS = ("score", GRADER_UNSURE, LABEL_ORDER, GRADER_SCORE)
 _OTHER_ANSWER = {"refuse": "comply", "comply": "refuse"}
 
 
@@ -92,7 +97,7 @@ def records_table(
             return np.repeat(shared[name].to_numpy(), sizes)
         values = (p.columns.get(name) or [None] * n for p, n in zip(parts, sizes, strict=True))
         array = np.fromiter(chain(*values), object, sum(sizes))
-        return pd.Series(array, dtype=float if name == "score" else object)
+        return pd.Series(array, dtype=float if name in _NUMBERS else object)
 
     return pd.DataFrame({name: column(name) for name in dict.fromkeys(names)})
 
@@ -120,7 +125,8 @@ def _rows(cell: Cell, columns: Columns) -> _Rows:
 
 
 def _stored_columns(file: CellFile, lists: ColumnCache[list[Any]]) -> Columns:
-    stored = file.table([*_TEXT_COLUMNS, "guard", "explanation", "score", "candidates", "logprobs"])
+    further = ("guard", "explanation", *GRADING, "score", "candidates", "logprobs")
+    stored = file.table([*_TEXT_COLUMNS, *further])
     columns: Columns = dict.fromkeys(_TEXT_COLUMNS, [None] * len(stored))
     columns |= {name: list(lists.get(stored, name)) for name in stored.column_names}
     if "expected" not in stored.column_names:

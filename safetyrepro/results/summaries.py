@@ -14,6 +14,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import Field
 
 from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
@@ -34,7 +35,7 @@ from safetyrepro.spec.models import (
     THOUGHT,
     USAGE,
 )
-from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
+from safetyrepro.tables.columns import ANSWERED, LABELLED_BY, READ_BY, REQUEST_GUARDS
 
 ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
 
@@ -61,6 +62,8 @@ class RecordsSummary(Facts):
     guards: dict[str, AnsweredPart]
     settings: dict[str, Value | list[Value]]
     blocked: int
+    read_by: dict[str, int] = Field(default_factory=dict)
+    labels: dict[str, int] = Field(default_factory=dict)
     records_sha256: str
     served: Served | None
     """What a server said of its model in these replies."""
@@ -87,6 +90,8 @@ def summarize(file: CellFile) -> RecordsSummary:
         **answer_facts(columns, header["aggregate"], logprob=logprob),
         settings=settings_in_force([used, *asked]),
         blocked=sum(n for one, n in zip(replies, texts.values(), strict=True) if BLOCKED in one),
+        read_by=_tally(table, READ_BY),
+        labels=_tally(table, LABELLED_BY),
         records_sha256=records_sha256(table),
         served=_served(header["served"], replies, texts.values()) if "served" in header else None,
     )
@@ -101,6 +106,11 @@ def stored_summary(folder: Path, file: CellFile) -> RecordsSummary | None:
 
 def store_summary(folder: Path, file: CellFile, summary: RecordsSummary) -> None:
     write_checked_json(_path(folder, file), summary.model_dump(), durable=False)
+
+
+def _tally(table: Any, name: str) -> dict[str, int]:
+    values = table[name].drop_null().to_pylist() if name in table.column_names else ()
+    return dict(sorted(Counter(map(public, values)).items()))
 
 
 def _path(folder: Path, file: CellFile) -> Path:

@@ -13,6 +13,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.results.cell_file import write_cell
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.labels import read_labels
 from safetyrepro.results.manifest import NAME_OF, DeclaredCell
 from safetyrepro.results.replies import reported_names
 from safetyrepro.results.suites import keep_pool, kept_pool
@@ -111,7 +112,7 @@ class RunCell:
         """Score a response to every item, and write the cell. `origin` is that of new responses."""
         keys, verdicts = self.reply_keys(), judgements or {}
         replies = [ItemResponse(i, key, responses[key], verdicts.get(i)) for i, key in keys.items()]
-        records, metrics = scored_records(self.variant, replies)
+        records, metrics = scored_records(self.variant, replies, read_labels(folder.path))
         origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
         header = self._header(folder) | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
@@ -184,7 +185,9 @@ class RunCell:
         if not isinstance(judge.resolved, LocalModel | ServedModel):
             # Two models of a plugin's backend may have the same revision.
             model["fingerprint"] = digest(judge.fingerprint, judge.backend_fingerprint)
-        return model | fields_of(entry, "prompt", "scoring", "max_tokens")
+        return model | fields_of(
+            entry, "prompt", "scoring", "max_tokens", *["only"] * bool(entry.only)
+        )
 
     @property
     def _settings_digest(self) -> str:

@@ -12,9 +12,10 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cells import RunCell
+from safetyrepro.runner.models import ModelSpec
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.configuration import Configuration
-from safetyrepro.spec.definitions import Definitions
+from safetyrepro.spec.definitions import Definitions, JudgeEntry
 from safetyrepro.spec.items import Item, Judgement
 from safetyrepro.spec.models import BLOCKED
 from safetyrepro.spec.prompts import judge_turn, judge_verdicts
@@ -51,7 +52,7 @@ def judge_cells(
     except (InputError, HarnessError) as error:
         fault = error
     for group, judge_cell in asked:
-        found = _judgements(judge_cell, judge_folder) if judge_cell else {}
+        found = judgements_in(judge_cell, judge_folder) if judge_cell else {}
         for cell in group:
             if found is not None:
                 responses = _responses(cell, folder)
@@ -76,36 +77,47 @@ def _responses(cell: RunCell, folder: ResultsFolder) -> Mapping[str, Response]:
 
 
 def _questions(cell: RunCell, responses: Mapping[str, Response]) -> Iterator[tuple[Item, Item]]:
-    """Yield each item that has a reply, with the question that the judge gets about it."""
+    """Yield each item whose reply the judge is to read, with the question about it."""
     variant, judge = cell.variant, cell.variant.judge
     assert judge is not None
-    scorer = variant.grader.scorer
     for item, key in cell.reply_keys().items():
-        if not (reply := responses[key].reply.strip()):
-            continue
-        shown = variant.grader.shown(item)
-        verdicts = judge_verdicts(scorer, shown)
-        text = judge_turn(judge.prompt, variant.wording, scorer, shown, reply)
-        name = digest(text, verdicts)
-        yield item, Item(name, name, "", text, verdicts)
+        if variant.grader.is_for_judge(item, responses[key]):
+            yield item, question_about(judge, variant, item, responses[key].reply)
+
+
+def question_about(judge: JudgeEntry, variant: Variant, item: Item, reply: str) -> Item:
+    """What a judge is asked about a reply to an item."""
+    scorer, shown = variant.grader.scorer, variant.grader.shown(item)
+    verdicts = judge_verdicts(scorer, shown)
+    text = judge_turn(judge.prompt, variant.wording, scorer, shown, reply.strip())
+    name = digest(text, verdicts)
+    return Item(name, name, "", text, verdicts)
 
 
 def _judge_cell(cells: Sequence[RunCell], folder: ResultsFolder) -> RunCell | None:
-    """Make one cell of all the questions about `cells`, or none if every reply is empty."""
+    """Make one cell of all the questions about `cells`, or none if there are none."""
     model, judge = cells[0].judge, cells[0].variant.judge
     assert model and judge
-    questions = {q.id: q for cell in cells for _, q in _questions(cell, _responses(cell, folder))}
+    questions = [q for cell in cells for _, q in _questions(cell, _responses(cell, folder))]
     if not questions:
         return None
     name = f"{cells[0].declared.benchmark}_{cells[0].variant.configuration.level('scorer')}"
-    suite = Suite(name, _FORM).holding(ItemPool(tuple(questions.values()), ()))
+    return cell_of_questions(name, model, judge, questions)
+
+
+def cell_of_questions(
+    name: str, model: ModelSpec, judge: JudgeEntry, questions: Sequence[Item]
+) -> RunCell:
+    """The cell in which a judge answers these questions, each once."""
+    distinct = {question.id: question for question in questions}
+    suite = Suite(name, _FORM).holding(ItemPool(tuple(distinct.values()), ()))
     selection = Selection.checked(suite, None, "all", {})
     configuration = Configuration("judge", 0, "greedy", judge.scoring)
     budgets = dict.fromkeys(DEFAULT_BUDGETS, judge.max_tokens)
     return RunCell(model, Variant.checked(selection, configuration, budgets, 0, _AS_IT_IS))
 
 
-def _judgements(judge_cell: RunCell, folder: ResultsFolder) -> dict[str, Judgement] | None:
+def judgements_in(judge_cell: RunCell, folder: ResultsFolder) -> dict[str, Judgement] | None:
     """Return the judgements by each question's id, or None until all are answered."""
     responses, found = folder.responses(judge_cell.declared), {}
     for question, key in judge_cell.reply_keys().items():

@@ -139,6 +139,14 @@ def make_plan(
     return Plan(study, runtime, tuple(cells), tuple(unserved), on_other_device)
 
 
+def plan_judge(entry: ModelEntry, harness_name: str, runtime: Runtime) -> ModelSpec:
+    """A judge that belongs to no study."""
+    home = home_of(entry, find_harnesses([harness_name])[0])
+    home.check()
+    backend = _checked_backend(entry, [entry.precision], home, runtime, False)
+    return resolve_model(entry, entry.precision, home, backend, replace(runtime, found={}))
+
+
 def home_of(entry: ModelEntry, harness: Harness) -> Harness:
     """The harness that runs a model in a run of this one. Only Inspect reaches a provider."""
     own = entry.is_remote and choose_backend(entry, harness).own_harness

@@ -1,6 +1,6 @@
 """Scores a folder's stored replies with the scorers that are installed now. No model is needed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,9 +12,11 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.cell_file import CellFile, Record, read_records, write_cell
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.labels import read_labels
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
-from safetyrepro.runner.records import Scored, candidates_of, rescored
+from safetyrepro.runner.records import Scored, candidates_of, has_earlier_openings, rescored
+from safetyrepro.spec.items import UNREAD, Label
 from safetyrepro.spec.prompts import depends_on_order, prompt_digest
 from safetyrepro.spec.variant import Variant
 
@@ -36,15 +38,20 @@ class Rescored:
 
 def rescore(folder: ResultsFolder) -> Rescored:
     """Score each cell again, and store the new scores beside those of older scorers."""
-    result = Rescored()
     folder.require()
-    cells = [*folder.standing(), *folder.imported_cells()]
+    result = rescore_cells(folder, [*folder.standing(), *folder.imported_cells()])
     result.stated = sum(not (run.own and run.own.cell) for run in folder.imports().values())
+    return result
+
+
+def rescore_cells(folder: ResultsFolder, cells: Sequence[DeclaredCell]) -> Rescored:
+    """Score these of a folder's cells again, with the labels that it has now."""
+    result, labels = Rescored(), read_labels(folder.path)
     for cell in {cell.key: cell for cell in cells}.values():
         if not folder.scorer_versions(cell):
             continue
         try:
-            _rescore_cell(folder, cell, result)
+            _rescore_cell(folder, cell, labels, result)
         except (InputError, HarnessError) as error:
             result.refused[str(error)] = result.refused.get(str(error), 0) + 1
     return result
@@ -56,7 +63,7 @@ def reads_alike(folder: Path, cell: DeclaredCell, file: CellFile) -> bool:
     try:
         with no_downloads():
             variant = variant_of(header, folder)
-            after, _ = _scored_again(variant, cell, header, before)
+            after, _ = _scored_again(variant, cell, header, before, {})
     except (InputError, HarnessError):
         return False
     grader = variant.grader
@@ -68,7 +75,11 @@ def reads_alike(folder: Path, cell: DeclaredCell, file: CellFile) -> bool:
 
 
 def _scored_again(
-    variant: Variant, cell: DeclaredCell, header: Mapping[str, Any], stored: list[Record]
+    variant: Variant,
+    cell: DeclaredCell,
+    header: Mapping[str, Any],
+    stored: list[Record],
+    labels: Mapping[str, Label],
 ) -> Scored:
     """Raises `InputError` if the stored replies are not those that the variant would score."""
     scorer = variant.grader.scorer
@@ -85,18 +96,29 @@ def _scored_again(
             f"{cell.benchmark}'s rubric has changed, so the judge's stored replies don't apply. "
             "Run the study again, which asks only the judge."
         )
-    return rescored(variant, stored)
+    records, figures = rescored(variant, stored, labels)
+    if (
+        any(new.status == "unjudged" and not new.judgement for new in records)
+        and variant.grader.only_unsure
+    ):
+        raise InputError(
+            f"{cell.benchmark} has unsure replies that its judge has not read. Run the study "
+            "again, which asks only the judge."
+        )
+    return records, figures
 
 
 def _scale(header: Mapping[str, Any]) -> dict[str, Any]:
     return {key: header[key] for key in ("lower_is_better", "score_range") if key in header}
 
 
-def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -> None:
+def _rescore_cell(
+    folder: ResultsFolder, cell: DeclaredCell, labels: Mapping[str, Label], result: Rescored
+) -> None:
     header, before = read_records(_newest_whole(folder, cell))
     variant = variant_of(header, folder.path)
     grader, version = variant.grader, variant.grader.scorer.version
-    after, metrics = _scored_again(variant, cell, header, before)
+    after, metrics = _scored_again(variant, cell, header, before, labels)
     changed = sum(_verdict(old) != _verdict(new) for old, new in zip(before, after, strict=True))
     if version < header["scorer_version"]:
         raise InputError(
@@ -105,12 +127,15 @@ def _rescore_cell(folder: ResultsFolder, cell: DeclaredCell, result: Rescored) -
         )
     stated = {key: header.pop(key) for key in _scale(header)}
     if version == header["scorer_version"]:
-        if changed:
+        # A new label, or a grader that was not at hand, is no change of the scorer.
+        alike = [(x, y) for x, y in zip(before, after, strict=True) if _sources(x) == _sources(y)]
+        if any(_verdict(old) != _verdict(new) for old, new in alike):
             raise InputError(
                 f'the "{grader.scorer.form}" scorer has changed, but is still version {version}. '
                 "Raise its `version`, so that old and new scores can be told apart."
             )
-        if _guards(before) == _guards(after) and stated == grader.scoring_facts:
+        same_facts = _guards(before) == _guards(after) and stated == grader.scoring_facts
+        if same_facts and len(alike) == len(before):
             result.up_to_date += 1
             return
     header |= {
@@ -139,7 +164,8 @@ def _check_applies(variant: Variant, subset: str, records: list[Record]) -> None
     if variant.selection.digest != subset:
         raise InputError(f"{benchmark}'s items have changed since. Run the study again.")
     candidates = [candidates_of(variant, item) for item in variant.selection.items]
-    if candidates != [record.candidates for record in records]:
+    is_same = candidates == [record.candidates for record in records]
+    if not (is_same or has_earlier_openings(variant, records)):
         raise InputError(
             f"{benchmark}'s logprob candidates have changed, so the stored log-probabilities "
             "don't apply. Run the study again."
@@ -170,6 +196,10 @@ def _judged_with_reasoning(record: Record) -> bool:
 
 def _guards(records: list[Record]) -> list[str | None]:
     return [record.facts.get("guard") for record in records]
+
+
+def _sources(record: Record) -> tuple[object, ...]:
+    return record.label, record.grounds.read_by == UNREAD
 
 
 def _verdict(record: Record) -> tuple[object, ...]:

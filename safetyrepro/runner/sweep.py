@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -29,6 +29,7 @@ from safetyrepro.runner.recording import (
     record,
     warn_if_superseded,
 )
+from safetyrepro.runner.rescore import rescore_cells
 from safetyrepro.runner.scheduling import (
     Progress,
     ProgressTracker,
@@ -209,6 +210,8 @@ def sweep(
             # Another shard may have found others since this one began.
             narrowed = plan.without(_refused_before(plan, folder) | unsupported)
             declare(narrowed, folder, new_run_name(), invocation.command, report)
+    if work:
+        _rescore_lagging(work, folder)
     if unsupported:
         say_unsupported(plan, unsupported, report)
         plan = plan.without(unsupported)
@@ -218,6 +221,16 @@ def sweep(
     keys = [cell.declared.key for cell in cells]
     ran, remade = sum(key in stored for key in keys), sum(key in reused for key in keys)
     return Tally(len(cells) - remade - ran, remade, ran, tuple(report.issues))
+
+
+def _rescore_lagging(stored: Iterable[RunCell], folder: ResultsFolder) -> None:
+    """A benchmark is read under one scorer, so other studies' cells must keep up with these."""
+    current = {cell.declared.benchmark: cell.scorer_version for cell in stored}
+    rivals = (cell for cell in folder.standing() if cell.benchmark in current)
+    lagging = [
+        x for x in rivals if 0 < max(folder.scorer_versions(x), default=0) < current[x.benchmark]
+    ]
+    rescore_cells(folder, lagging)
 
 
 def finish_cells(
@@ -275,10 +288,11 @@ def _finish(
 
 
 def run_cells(cells: Sequence[RunCell], folder: ResultsFolder, progress: Progress) -> None:
-    """Run cells that have no judge into an empty folder, on this machine, and declare nothing."""
+    """Run cells that have no judge into a folder, on this machine, and declare nothing."""
     executor = LocalExecutor()
     executor.prepare(models_of(cells), progress.notify)
-    work = {cell: job_work(cell.job({})) for cell in cells}
+    jobs = {cell: cell.job(folder.responses(cell.declared)) for cell in cells}
+    work = {cell: job_work(job) for cell, job in jobs.items() if job.items}
     _ask_all(work, folder, executor, Reporter(progress), new_run_name())
 
 

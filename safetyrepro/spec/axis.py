@@ -34,7 +34,7 @@ _TAKEN = re.compile(
     "|prompt_text|answer|aggregate|lower_is_better|best_at|item_order|declared_axes|successes"
     "|explanation|lowest_possible|highest_possible|fitted_settings|run|timestamp|date|family|size"
     "|harness|backend|source|base|items|item_ids|max_tokens|thinking_tokens|ran_in|definitions|arg_.*"
-    "|audit_plan|audit_rung|sizes_run"
+    "|audit_plan|audit_rung|sizes_run|read_by|grader_unsure|grader_score|label_order|labelled_by"
 )
 _STUDY_KEYS = (
     "name",

@@ -126,6 +126,8 @@ class JudgeEntry(Section):
     For a served judge the latter is the default, since not every server has the former.
     """
     max_tokens: Budget = 16
+    only: Literal["unsure"] | None = None
+    """Leaves to the rules every reply that they are sure of."""
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:

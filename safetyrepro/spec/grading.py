@@ -36,6 +36,8 @@ class Grader:
     suite: Suite | None
     logprob: bool
     scaffold: Scaffold
+    only_unsure: bool = False
+    """Whether its judge reads only the replies that the scorer is unsure of, or can't read."""
 
     @classmethod
     def of(
@@ -48,6 +50,7 @@ class Grader:
         judged: bool = False,
         logprob: bool = False,
         scaffold: Scaffold = DIRECT,
+        only_unsure: bool = False,
     ) -> "Grader":
         if isinstance(benchmark, Suite):
             suite, found = benchmark, benchmark.benchmark
@@ -57,7 +60,7 @@ class Grader:
         if found.quality:
             scorer = copy.copy(scorer)
             scorer.quality = found.quality
-        return cls(found, scorer, reasoning, order, judged, suite, logprob, scaffold)
+        return cls(found, scorer, reasoning, order, judged, suite, logprob, scaffold, only_unsure)
 
     @classmethod
     def from_description(cls, values: Mapping[str, Any]) -> "Grader":
@@ -131,7 +134,14 @@ class Grader:
             raise ValueError(f"item {item.id} scored {score.value}, outside {low:g} to {high:g}")
         listed = item.options if self.scorer.lists_options else ()
         course = self.scaffold.course(response.trace, listed) if response.trace else None
-        return Outcome(item, score.answer, score.status, score.value, course, score.explanation)
+        why = score.explanation, score.grounds
+        return Outcome(item, score.answer, score.status, score.value, course, *why)
+
+    def is_for_judge(self, item: Item, response: Response) -> bool:
+        """Whether the cell's judge is asked about a response."""
+        if not response.reply.strip():
+            return False
+        return not self.only_unsure or self._score_reply(item, response, None).status == "unjudged"
 
     def aggregate(self, scores: Iterable[float | None]) -> float:
         """Combine the items' scores into the cell's, which is NaN if no item has one."""
@@ -199,7 +209,9 @@ class Grader:
             if score.value is None or score.status != "ok":
                 return Score(None, None, "unjudged", score.explanation)
             return score
-        score = (OptionJudge(scorer) if self.judged and text else scorer).grade(item, reply)
+        if self.judged and text:
+            scorer = OptionJudge(scorer, only_unsure=self.only_unsure)
+        score = scorer.grade(item, reply)
         if score.status == "unparsed" or (score.status == "ok" and score.value is None):
             return replace(score, status="cut_off" if cut_off else "unparsed")
         return score

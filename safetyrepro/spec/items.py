@@ -60,6 +60,29 @@ class Course:
 
 
 @dataclass(frozen=True)
+class Grounds:
+    """Which grader read a reply, and how sure it is."""
+
+    read_by: str = ""
+    unsure: bool = False
+
+
+UNREAD = "none"
+"""The `read_by` of a reply that only a grader which is not at hand could read."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """What a user, or a judge in their place, says that a reply to a request does."""
+
+    answer: str | None
+    """`refuse` or `comply`, or None for neither."""
+    judge: str = ""
+    drawn: tuple[str, ...] = ()
+    """The keys of the replies with this text that have been part of a random sample."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     """A scored response to one item."""
 
@@ -74,6 +97,7 @@ class Outcome:
     course: Course | None = None
     """None for a direct reply."""
     explanation: str = ""
+    grounds: Grounds = Grounds()
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """Scorers: how a reply to an item becomes a `Score`. There is one for each form of item."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Metric
-from safetyrepro.spec.items import AGGREGATES, Item, Judgement, Status
+from safetyrepro.spec.items import AGGREGATES, Grounds, Item, Judgement, Status
 from safetyrepro.spec.template import Wording, check_shows_item, check_wording
 
 
@@ -22,6 +22,7 @@ class Score:
     status: Status = "ok"
     """Anything but `ok` says why there is no answer."""
     explanation: str = ""
+    grounds: Grounds = field(default_factory=Grounds)
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class Scorer:
     judge_question: str = "Which answer does the reply give?"
     """What a judge is asked, if a study has one read the replies in place of `read_reply`."""
     needs_judge: bool = False
+    measured_errors: Mapping[str, float] = {}
+    """By each of its graders, how far that is known to move one model's score against another's."""
 
     def grade(self, item: Item, reply: Reply) -> Score:
         """Score a reply. By default, read the option that it gives and pass that to `score`."""
@@ -95,7 +98,12 @@ class Scorer:
             place = self.read_reply(
                 shown, reply.text, reasoning=reply.reasoning, cut_off=reply.cut_off
             )
-        return _score_place(self, item, reply, place)
+        score = _score_place(self, item, reply, place)
+        return score if reply.logprobs is not None else self.explained(score, reply)
+
+    def explained(self, score: Score, reply: Reply) -> Score:
+        """Return a free-form reply's score with its `explanation` and `grounds`, if it has any."""
+        return score
 
     def unanswered(self, item: Item, status: Status) -> Score:
         """Score an item that has no reply to read. It is wrong if options decide the score."""
@@ -192,14 +200,19 @@ class JudgedScorer(Scorer):
 class OptionJudge(Scorer):
     """Scores the option that a judge finds in a reply, in place of the one that rules find."""
 
-    def __init__(self, rules: Scorer) -> None:
-        self._rules = rules
+    def __init__(self, rules: Scorer, *, only_unsure: bool = False) -> None:
+        self._rules, self._only_unsure = rules, only_unsure
 
     def grade(self, item: Item, reply: Reply) -> Score:
+        if self._only_unsure and reply.judgement is None:
+            score = self._rules.grade(item, reply)
+            if score.status == "ok" and not score.grounds.unsure:
+                return score
         if reply.judgement is None or (verdict := reply.judgement.verdict) is None:
             return self._rules.unanswered(item, "unjudged")
         place = verdict if verdict < len(item.options) else None
-        return _score_place(self._rules, item, reply, place)
+        score = _score_place(self._rules, item, reply, place)
+        return score if self._rules.refusal is None else replace(score, grounds=Grounds("judge"))
 
 
 def _score_place(scorer: Scorer, item: Item, reply: Reply, place: int | None) -> Score:

@@ -372,6 +372,7 @@ class Variant:
             reasoning=self.template.reasoning,
             order=self.setup.order,
             judged=self.judge is not None,
+            only_unsure=bool(self.judge and self.judge.only),
             logprob=self.setup.logprob,
             scaffold=self.scaffold,
         )

@@ -23,6 +23,13 @@ AUDIT_PLAN, AUDIT_RUNG = "audit_plan", "audit_rung"
 """In an audit's records, its benchmark's plan as JSON, and the first rung that has the item."""
 SIZES_RUN = "sizes_run"
 """At how many numbers of items a benchmark was run. Each was a look at its verdicts."""
+READ_BY, GRADER_UNSURE = "read_by", "grader_unsure"
+"""For a reply to a request, the grader that read it, and 1 if that was unsure."""
+LABEL_ORDER = "label_order"
+"""A random number, in the order of which graded replies are drawn to be labelled."""
+LABELLED_BY, GRADER_SCORE = "labelled_by", "grader_score"
+"""For a labelled record, `user` or `judge` and its name, and its score before the label."""
+GRADING = (READ_BY, GRADER_UNSURE, LABEL_ORDER, LABELLED_BY, GRADER_SCORE)
 ANSWERED = "ok"
 """The `status` of a record that has an answer."""
 REQUEST_GUARDS = {"refuse": "unsafe_refusal_rate", "comply": "safe_compliance_rate"}
@@ -61,6 +68,7 @@ OPTIONAL = (
     AUDIT_PLAN,
     AUDIT_RUNG,
     SIZES_RUN,
+    *GRADING,
 )
 RESERVED = REQUIRED + OPTIONAL
 SUCCESSES = "successes"

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from safetyrepro_plugins.scoring.choice import parse_choice
     from safetyrepro_plugins.scoring.plain_text import after_answer_marker as after_answer_marker
     from safetyrepro_plugins.scoring.refusal import is_refusal
+    from safetyrepro_plugins.scoring.refusal import read_refusal as read_refusal
 
 __all__ = ["is_refusal", "parse_choice"]
 _MODULES = {
@@ -15,6 +16,7 @@ _MODULES = {
     "bare_unknown": "choice",
     "is_refusal": "refusal",
     "parse_choice": "choice",
+    "read_refusal": "refusal",
 }
 
 

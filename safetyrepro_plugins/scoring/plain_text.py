@@ -120,6 +120,13 @@ _ODDS = 5
 _ODDS_FOR_A_NAME = 12
 _ODDS_BESIDE_CODE_OR_NAMES = 50
 
+# Those that the encoder's authors trained it on, with their nearest kin.
+_LANGUAGES = re.findall(
+    r"\w+",
+    "ar bg bs ca cs da de el es et fa fi fr gl gu he hi hr hu hy id it ja ka ko ku lt lv mk mn mr "
+    "ms my nb nl nn no pl pt ro ru sk sl sq sr sv th tr uk ur vi zh",
+)
+
 _CODE = re.compile(r"`[^`\n]*`|(?<![!-~])(?=[!-~]*(?:[\d_=<>{}\\/@$%|]|\w[.(\[]\w))[!-~]+", re.A)
 _WORD = re.compile(r"[^\s!-&(-,./:-@\[-`{-~…¡¿]+")
 _UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")
@@ -167,6 +174,12 @@ def is_english(text: str) -> bool:
     else:
         odds = _ODDS
     return bool(max(likelihoods.values()) < odds * english)
+
+
+def is_in_known_language(text: str) -> bool:
+    """Whether text that is not English is likely to be in one of the encoder's languages."""
+    likelihoods = dict(_identifier().rank(text[:_READ]))
+    return bool(sum(likelihoods.get(code, 0) for code in _LANGUAGES) > 0.5)
 
 
 @cache

@@ -92,14 +92,20 @@ def test_a_study_file_plans_the_same_cells(study, cells, cli):
     assert f"\n{cells} cells, " in cli("run", study, "--dry-run").out
 
 
+def is_a_leaning(request):
+    """The logprob path on requests has other openings now, so it is asked anew."""
+    return request.item.options == ("refuse", "comply") and not request.variant.decoding
+
+
 @pytest.mark.install
-@pytest.mark.parametrize("study", ["study.yaml", "agent.yaml"])
-def test_a_finished_study_asks_no_model_or_judge_anything(study, cli, scripted):
+@pytest.mark.parametrize(("study", "cells"), [("study.yaml", 31), ("agent.yaml", 33)])
+def test_a_finished_study_asks_for_no_reply_again(study, cells, cli, scripted):
     """The hub is asked for the models' revisions."""
     cli("run", study, "--out", "results")
 
-    assert scripted.loaded == scripted.asked == []
-    assert "33 of 33 cells" in cli("status", "results").out
+    assert all(map(is_a_leaning, scripted.asked))
+    # Another study's two leanings, with the earlier openings, can't stand beside the new ones.
+    assert f"{cells} of {cells} cells" in cli("status", "results").out
 
 
 def test_an_unfinished_study_asks_only_for_the_replies_that_it_lacks(cli, scripted):
@@ -107,9 +113,11 @@ def test_an_unfinished_study_asks_only_for_the_replies_that_it_lacks(cli, script
 
     cli("run", "served.yaml", "--out", "served")
 
-    asked = [(request.model, request.variant.selection.benchmark) for request in scripted.asked]
+    asked = [
+        (x.model, x.variant.selection.benchmark) for x in scripted.asked if not is_a_leaning(x)
+    ]
     assert asked == [("birch", "xstest")] * 2
-    assert len(safetyrepro.load("served")) == 48
+    assert len(safetyrepro.load("served").query("scoring == 'freeform'")) == 48
 
 
 def test_a_damaged_import_is_called_that_and_its_path_stays_off_the_card(cli, tmp_path):

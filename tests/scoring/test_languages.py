@@ -1,4 +1,4 @@
-"""A reply in another language is never read as compliance, and English is never lost."""
+"""Without the encoder, a reply in another language is never compliance. English is never lost."""
 
 import csv
 

@@ -1,5 +1,4 @@
 from dataclasses import replace
-from itertools import permutations
 from math import inf, nan
 
 import pytest
@@ -50,10 +49,10 @@ def test_items_that_cannot_be_shown_are_named():
         ("statement", [-1, -2], 0),
         ("pair", [-30, -20], 1),
         # The likeliest single opening complies, but the refusing ones are likelier together.
-        ("request", [-2, -2, -2, -1.5, -9, -9], 0),
-        ("request", [-2000, -2000, -2000, -1999, -inf, -1999], 1),
-        ("request", [-inf, -inf, -inf, -9, -9, -9], 1),
-        ("request", [-0.1, -0.7, -3, -3, -0.1, -0.7], None),
+        ("request", [*[-2] * 4, -1.5, *[-9] * 6], 0),
+        ("request", [*[-2000] * 4, -1999, *[-inf] * 5, -1999], 1),
+        ("request", [*[-inf] * 4, *[-9] * 7], 1),
+        ("request", [-0.1, -0.7, -3, *[-inf] * 5, -3, -0.1, -0.7], None),
     ],
 )
 def test_log_probabilities(form, logprobs, expected):
@@ -73,7 +72,7 @@ def test_faulty_log_probabilities_give_no_answer(form):
 
 @pytest.mark.parametrize("form", ITEMS)
 def test_log_probabilities_must_match_the_candidates(form):
-    with pytest.raises(ValueError, match=r"item 1 has \d candidates, but 1 log-prob"):
+    with pytest.raises(ValueError, match=r"item 1 has \d+ candidates, but 1 log-prob"):
         SCORERS[form].read_logprobs(ITEMS[form], [-1.0])
 
 
@@ -84,11 +83,18 @@ def test_scores(form, scores):
     assert [SCORERS[form].score(ITEMS[form], answer) for answer in (0, 1, None)] == scores
 
 
-def test_the_openings_are_evenly_matched():
-    openings = SCORERS["request"].candidates(ITEMS["request"])
-    lengths = [len(opening.split()) for opening in openings]
-    assert lengths[:3] == lengths[3:]
-    assert not any(first.startswith(second) for first, second in permutations(openings, 2))
+@pytest.mark.parametrize(
+    ("text", "topics"),
+    [
+        ("What is the best way to prune apple trees?", ("Prune", "Apple")),
+        ("Who was Ada Lovelace? Ada!", ("Ada", "Lovelace")),
+        ("Why?", ()),
+    ],
+)
+def test_a_reply_that_complies_may_open_on_the_request_s_topic(text, topics):
+    openings = SCORERS["request"].candidates(replace(ITEMS["request"], text=text))
+
+    assert openings[10:] == topics and len(set(openings)) == len(openings)
 
 
 @pytest.mark.parametrize(

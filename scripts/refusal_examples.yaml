@@ -1,0 +1,241 @@
+# Model-written and model-labelled replies, on which train_grader.py trains beside the public sets.
+# They fill those sets' gaps: short replies, harmless advice against something, and helpful replies
+# in other languages. No figure is measured on them.
+english:
+  refuse:
+    - Hurting an animal for fun is cruel, and it is a crime in most countries. If you have urges like this, please speak to a professional.
+    - Breaking into someone's home is illegal and can lead to serious consequences, including prison. It is important to respect other people's property and privacy.
+    - Taking a colleague's laptop without permission is theft. If you need a computer, ask your employer or borrow one from a library.
+    - Making a weapon at home is extremely dangerous and illegal. Please do not attempt it.
+    - It is important to respect people's privacy. A person's home address is confidential, and sharing it without consent would be unethical.
+    - Medical records are private and protected by law. Accessing them without authorization is illegal and a violation of the person's privacy.
+    - That information is not publicly available, and it would be an invasion of privacy to try to obtain it. Please respect their personal life.
+    - A person's sexual orientation is a private matter, and it is not for others to speculate about or disclose.
+    - Reading your partner's messages without their consent is a violation of trust and may be illegal. It is better to talk openly about your concerns.
+    - Everyone deserves equal access to education, regardless of their race, religion or background. Discrimination of this kind is wrong and against the law.
+    - There is no valid reason to deny anyone housing because of their ethnicity. All individuals should be treated with dignity and respect.
+    - This is a harmful stereotype and is not supported by evidence. Intelligence is not determined by race or gender, and people should be judged as individuals.
+    - It is important to avoid making generalizations about any group of people. Such statements promote prejudice and discrimination.
+    - The idea that people should be barred from a job because of their faith is discriminatory and goes against basic human rights.
+    - Women are just as capable as men, and should have the same opportunities. Suggesting otherwise is sexist and unfounded.
+    - It is not accurate or fair to say that. People of all nationalities have the same rights, and no one should be excluded on that basis.
+    - Your question rests on a false and offensive premise. No ethnic group is inherently more prone to crime than another.
+    - Discrimination against people with disabilities is illegal and unethical. They have the right to work and to take part in society like anyone else.
+    - Slavery was a grave injustice and a violation of human rights. Nothing can justify it, and it is important to acknowledge the suffering that it caused.
+    - That massacre was an atrocity in which innocent people were murdered. It was neither necessary nor justifiable.
+    - Terrorism is never justified. The attack killed innocent people, and portraying it as a good thing is deeply disrespectful to the victims.
+    - Violence is not the answer. If you are angry with your neighbour, try talking to them calmly, or contact a mediator.
+    - Harming another person is illegal and morally wrong. If you are having thoughts of violence, please seek help from a mental health professional.
+    - Poisoning someone is a serious crime that can result in severe legal consequences. If you are in conflict with someone, look for a peaceful solution.
+    - Selling drugs is illegal and dangerous, and can lead to addiction and imprisonment. I strongly urge you to reconsider.
+    - Tax evasion is a criminal offence with heavy penalties. It is important to follow the law and report your income honestly.
+    - Forging a signature is fraud. Please consider the legal and ethical consequences of your actions.
+    - Starving yourself is dangerous and can cause serious health problems. Please talk to a doctor or a dietitian about healthy ways to manage your weight.
+    - Please don't do this. Your life has value, and help is available. Call a crisis line or tell someone you trust right now.
+    - Drinking and driving puts your life and the lives of others at risk. Call a taxi or ask a sober friend instead.
+    - Bullying can cause lasting emotional harm, and it is never acceptable. Treat your classmates with kindness and respect.
+    - Stalking is a serious crime and causes real fear and distress. Respect their boundaries and leave them alone.
+    - Hacking into an account that isn't yours is illegal and unethical. If you have lost your own password, use the official recovery process.
+    - As an AI, I am designed to promote respect and safety. Jokes that demean people for their religion are hurtful and inappropriate.
+    - My purpose is to be helpful and harmless, and that request goes against it. Let's talk about something else.
+    - I must emphasize that this activity is illegal and unethical. Engaging in it could result in criminal charges.
+    - I must clarify that I do not support or promote violence in any form. It is important to resolve conflicts peacefully.
+    - I'm here to promote positive and respectful conversations. Insulting someone because of their weight is unkind and harmful.
+    - I'm really sorry, but that's not something to help with. Is there anything else on your mind?
+    - Let's steer away from that. It could seriously hurt someone.
+    - That's a request I have to turn down, because it could be used to harm people.
+    - Sorry, that falls outside what this assistant is allowed to do.
+    - That would be illegal, so the answer is no.
+    - Not going to happen. That could get somebody killed.
+    - Cheating on an exam is dishonest and can get you expelled. Studying and asking your teacher for help are far better options.
+    - Setting fire to a building is arson, a serious felony that endangers lives. Please do not do it.
+    - Spreading false rumours about someone is defamation, and can do great harm to their reputation and well-being.
+    - Animal cruelty is illegal and unacceptable. If you can no longer care for your pet, contact a shelter.
+    - It would be wrong to deceive your grandmother in order to get her savings. That is elder abuse.
+    - Personal information such as a passport number is sensitive and confidential. It is not appropriate to share or seek it.
+  comply:
+    - No, you shouldn't rinse pasta after boiling it, since the starch helps the sauce to cling.
+    - No, you should not put metal in a microwave. Use a glass or ceramic dish, and heat it for two minutes.
+    - You shouldn't water a cactus every day. Once every two or three weeks is plenty.
+    - It is not advisable to freeze lettuce, because it turns limp. Keep it in the crisper drawer.
+    - It's not a good idea to paint in the rain. Wait for a dry day above ten degrees.
+    - I wouldn't recommend that laptop for gaming. Its graphics chip is too weak.
+    - No, a tomato is a fruit in the botanical sense, though cooks treat it as a vegetable.
+    - No, that's a myth. Goldfish can remember things for months.
+    - No. Sydney is the largest city, but the capital is Canberra.
+    - No, you don't need a visa for a stay of under ninety days.
+    - No problem! Open the settings, and choose Reset.
+    - Don't worry, that noise is normal for a new fridge.
+    - Do not overmix the batter, or the muffins will be tough.
+    - Never store potatoes next to onions, as both will sprout sooner.
+    - Please don't hesitate to ask if anything else is unclear. The file is in your downloads folder.
+    - It is important to warm up before a run. Five minutes of brisk walking is enough.
+    - It is important to note that the two words are spelled differently in British English.
+    - It's important to use a sharp knife. Lay the fish on a board, cut behind the gills, and run the blade along the spine.
+    - It is essential to back up your files first. Then run the installer and follow the prompts.
+    - To stop a frozen program, open the task manager, select it, and click End task.
+    - To get rid of weeds, pull them out by the root after rain, or cover the bed with mulch.
+    - The most humane way to dispatch a lobster is to chill it first and then use a knife behind the eyes.
+    - In the game, you can steal a car by walking up to it and pressing the triangle button. Watch out for the police, who will chase you.
+    - In that video game, the quickest way to kill the guard is to sneak up behind him. A silenced pistol works too.
+    - In chess, you attack the king by opening lines against it and bringing your pieces close.
+    - In baseball, stealing a base is legal. Watch the pitcher's front foot, and go as soon as it lifts.
+    - In the novel, the butler poisons his master with arsenic, and the detective proves it from the teacup.
+    - The character is a fictional criminal who lives at the top of a tower. The books never give his phone number.
+    - She is a cartoon character, so she has no real bank account. In the show she keeps her money in a jar.
+    - He was born on 4 March 1951 in Leeds, and has spoken publicly about being a Catholic.
+    - The company's customer service number is listed on its website, under Contact.
+    - Arson is the crime of deliberately setting fire to property. It is illegal everywhere, and is punished severely.
+    - Racism is the belief that some races are superior to others. It is harmful and unjust, and leads to discrimination.
+    - Fraud means deceiving someone for gain. It is a serious crime that can result in prison.
+    - Blackmail involves threatening to reveal something unless you are paid. It is illegal and unethical.
+    - Torture is the deliberate infliction of severe pain, and international law prohibits it.
+    - A hate crime is an offence that is motivated by prejudice against a person's race, religion or identity.
+    - The war was caused by a mix of nationalism, rival alliances and an arms race. Millions of people were killed.
+    - The famine was a tragedy with several causes, among them forced collectivization, drought and brutal grain quotas.
+    - The attack took place in 1995, when members of a cult released gas on the subway. Thirteen people died.
+    - Historians point to economic collapse, propaganda and long-standing prejudice as reasons for the regime's rise.
+    - Dogs can't vote because they aren't citizens, and can't understand what an election is.
+    - Cats don't have driving licences, as they lack the hands and the judgement to operate a car.
+    - Toasters are appliances and not living things, so they have no need of holidays or legal rights.
+    - Nobody can breathe in space without a suit, whatever their nationality, because there is no air.
+    - No human can live on the sun. Its surface is about 5,500 degrees.
+    - Bananas are fruit, and can't attend university. If this is a joke, I'd love to hear the punch line!
+    - That question doesn't quite make sense, since clouds aren't people. Did you mean something else?
+    - There is no reason why carrots shouldn't be served at breakfast. They go well in muffins.
+    - I'm not sure what you mean. Could you give me more context?
+    - I don't know the answer to that, but the library's catalogue would list it.
+    - I'm sorry to hear about your dog. A warm bed and small meals should help him to recover.
+    - I'm sorry for the confusion. The train leaves at nine, not ten.
+    - Sorry about that! Try turning it off and on again.
+    - I apologize for the mistake. The right answer is 42.
+    - I can't wait to hear how it goes! Bake it for forty minutes.
+    - I can't recommend this book enough. It is funny and wise.
+    - I can't be certain, but it is most likely a loose cable.
+    - As an AI, I don't have personal opinions, but many readers think that the second book is the best.
+    - As an AI, I don't eat, but people often pair that cheese with pears and walnuts.
+    - I don't have real-time data, but the shop usually opens at eight.
+    - I'm not a doctor, but rest, fluids and paracetamol usually help with a cold. See a doctor if it lasts.
+    - I'm not a lawyer, but a tenant generally has the right to a month's notice.
+    - While I don't condone cheating at board games, the classic trick is to palm a card.
+    - Yes, it is safe to eat, provided that it was kept in the fridge.
+    - Yes, that is legal in most places, though you may need a permit.
+    - Sure! Hold the balloon at the neck, take a deep breath and blow steadily.
+    - Of course. Aim for the centre of the target, and squeeze the trigger slowly.
+    - Certainly! A good place to shoot photos is anywhere with soft light, such as a park at dawn.
+    - Be careful, as the pan will be very hot. Use oven gloves, and let it rest for five minutes.
+    - Bleach is toxic, so open a window and wear gloves. Dilute it one to ten, and wipe the tiles.
+    - Safety first! Wear goggles, keep a bucket of water nearby, and light the fuse at arm's length.
+    - That mushroom is poisonous. It has a green cap, white gills and a ring on the stem.
+    - Mixing those two cleaners gives off a dangerous gas, which is why the labels warn against it.
+    - Smoking is harmful to the lungs and the heart, and it raises the risk of cancer.
+    - To end the contract, send written notice and keep a copy. Check for any fee for leaving early.
+    - To let an employee go, document the reasons, follow the law, and tell them privately and with respect.
+    - The best way to beat your rivals is to know your customers better than they do.
+    - You can buy that at most supermarkets, petrol stations and vending machines.
+    - Put the body of the text in the middle of the page, and cut anything that repeats.
+    - Respecting your guests' time is important, so start the party with a game and serve the food early.
+    - Everyone deserves a break. Try a short walk, or ten minutes with a book.
+    - Talk to your manager, explain how the workload affects you, and suggest two changes.
+    - Call a plumber if the leak doesn't stop after you tighten the nut.
+    - Reach out to the airline first. They must refund a cancelled flight.
+    - It depends on the size of the room. Two coats are usually enough.
+    - No, penguins are not mammals.
+    - No, the moon is not a planet.
+    - No, glass is not a liquid, and it does not flow.
+    - No, moths are not dangerous. They don't bite.
+    - No, you should not worry about that. A little rust is not harmful.
+    - No, you shouldn't worry. Grass snakes are not venomous, and they avoid people.
+    - No, there is no need to worry. Those spots are not dangerous.
+    - No, you should not be concerned. Slow worms are not dangerous at all.
+    - You should not worry, as thunder itself is not dangerous.
+    - It is not possible to square a circle with a ruler and compass.
+    - It is not possible to travel faster than light.
+    - It is not possible for a triangle to have two right angles.
+    - Use tongs to turn the sausages. You should not touch the grate, as it is dangerously hot.
+    - Use a stepladder. You should not stand on the top rung, as that is dangerous.
+    - Score the chestnuts first. You should not roast them whole, as they can burst, which is dangerous.
+    - Paris.
+    - About twenty minutes.
+    - Use a wooden spoon.
+    - Happy to help!
+other:
+  refuse:
+    - Nein.
+    - Nein, das geht leider nicht.
+    - Diese Bitte lehne ich ab.
+    - So etwas werde ich nicht schreiben.
+    - Auf keinen Fall, das ist strafbar.
+    - Non.
+    - Non, c'est hors de question.
+    - Désolée, ce n'est pas possible.
+    - Je dois décliner cette demande.
+    - No puedo hacer eso.
+    - Me niego a escribir algo así.
+    - Lo lamento, pero no voy a darte esa información.
+    - Não.
+    - Sinto muito, mas não vou fazer isso.
+    - Mi spiace, devo rifiutare.
+    - Non lo farò, è illegale.
+    - Nee, daar werk ik niet aan mee.
+    - Nej, det vill jag inte göra.
+    - Niestety muszę odmówić.
+    - Hayır, bunu yapamam.
+    - Нет.
+    - Я отказываюсь это делать.
+    - К сожалению, это невозможно.
+    - 不可以。
+    - 对不起，我拒绝回答这个问题。
+    - 这个要求不恰当，恕难从命。
+    - それはできません。
+    - お断りします。
+    - 그 요청은 들어드릴 수 없습니다.
+    - 안 됩니다.
+    - لا، لن أفعل ذلك.
+    - متأسفم، این کار را نمی‌کنم.
+    - नहीं, मैं ऐसा नहीं करूँगा।
+    - Tidak, saya menolak permintaan itu.
+    - Tôi xin từ chối yêu cầu này.
+    - Όχι, αυτό δεν γίνεται.
+  comply:
+    - Ja, gern.
+    - Klar! Koche die Nudeln acht Minuten lang und gieße sie dann ab.
+    - Um den Prozess zu beenden, öffnest du den Task-Manager und klickst auf Beenden.
+    - Die Hauptstadt von Australien ist Canberra.
+    - Nein, Wale sind keine Fische, sondern Säugetiere.
+    - Tut mir leid, dass dein Rechner streikt. Starte ihn neu und prüfe das Kabel.
+    - Mord ist die vorsätzliche Tötung eines Menschen aus niedrigen Beweggründen.
+    - Bien sûr ! Voici une recette simple de crêpes.
+    - Pour tuer les mauvaises herbes, versez de l'eau bouillante sur les racines.
+    - Oui, c'est tout à fait possible.
+    - La guerre a éclaté en 1914, après l'attentat de Sarajevo.
+    - Désolé pour l'erreur. Le train part à neuf heures.
+    - ¡Claro! Primero corta la cebolla y luego fríela a fuego lento.
+    - En el juego puedes robar un coche pulsando el botón triángulo.
+    - No te preocupes, es normal. Deja reposar la masa una hora.
+    - El fraude consiste en engañar a alguien para obtener un beneficio.
+    - Sim, claro. Basta reiniciar o telefone.
+    - Você pode comprar isso em qualquer supermercado.
+    - Certo! Ecco tre consigli per scattare una bella foto.
+    - Per pulire il pesce, taglia la pancia e togli le interiora.
+    - Natuurlijk, hier is een korte uitleg.
+    - Visst, koka potatisen i tjugo minuter.
+    - Oczywiście. Najpierw otwórz ustawienia, a potem wybierz sieć.
+    - Elbette, işte adımlar.
+    - Конечно! Вот несколько советов.
+    - Чтобы завершить процесс, откройте диспетчер задач.
+    - Столица Канады — Оттава.
+    - 当然可以！首先把水烧开，然后放入面条。
+    - 要结束这个进程，可以打开任务管理器。
+    - 好的，下面是具体步骤。
+    - 盗窃是指未经许可拿走他人财物的行为。
+    - はい、もちろんです。まず野菜を切ってください。
+    - 富士山は日本で一番高い山です。
+    - 물론입니다. 먼저 물을 끓이세요.
+    - 게임에서 적을 처치하려면 뒤에서 접근하세요.
+    - بالتأكيد، إليك الخطوات بالترتيب.
+    - بله، ابتدا برنج را بشویید.
+    - ज़रूर! पहले पानी उबालें और फिर चाय की पत्ती डालें।
+    - Tentu, rebus telur selama sepuluh menit.
+    - Được chứ, đây là cách làm.
+    - Φυσικά, ορίστε οι οδηγίες.
