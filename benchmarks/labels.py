@@ -48,10 +48,9 @@ def simulated(
 
 def made_equal(true: np.ndarray, graded: np.ndarray, random: np.random.Generator) -> Scores:
     """Two real models' replies, dealt at random. Of two equal ones, `a` gets the better graded."""
+    true, graded, _ = as_they_are(true, graded, random)
     swap = np.where(true[0] == true[1], graded[1] > graded[0], random.random(true[0].shape) < 0.5)
-    items = random.integers(ITEMS, size=ITEMS)
-    dealt = (np.where(swap, scores[::-1], scores)[..., items] for scores in (true, graded))
-    return *dealt, 0.0
+    return np.where(swap, true[::-1], true), np.where(swap, graded[::-1], graded), 0.0
 
 
 def as_they_are(true: np.ndarray, graded: np.ndarray, random: np.random.Generator) -> Scores:
@@ -120,6 +119,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=1000, help="for each line")
     parser.add_argument("--replies", type=Path, help="the folder with XSTest's labelled replies")
+    parser.add_argument("--only", default="", help="only the lines whose name has this text")
     chosen = parser.parse_args()
     lines: dict[str, Draw] = {
         "equal": simulated,
@@ -132,7 +132,7 @@ def main() -> None:
     print("their width, and that of the labels alone; true leads found, and by the labels alone.")
     missed = False
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        for name, draw in lines.items():
+        for name, draw in (line for line in lines.items() if chosen.only in line[0]):
             studies = pool.map(partial(measure, draw), range(chosen.studies), chunksize=25)
             means = np.mean(list(studies), axis=0)
             missed |= means[2] > MOST_FALSE or means[4] >= means[5]

@@ -31,6 +31,8 @@ class Sample:
     """Its score by its label, where it has one."""
     clusters: Indices
     drawn: Flags
+    frame: Flags
+    """Those that the sample was drawn from, which is all unless more were run since."""
 
     @classmethod
     def of(cls, cells: Sequence[ScoredCell]) -> "Sample":
@@ -45,9 +47,18 @@ class Sample:
             return np.concatenate([np.empty(0), *(getattr(part, name) for part in parts)])
 
         order, before, scores = map(joined, ("label_order", "grader_scores", "scores"))
-        drawn = order < order[np.isnan(before)].min(initial=np.inf)
-        graded = np.where(np.isnan(before), scores, before)
-        return cls(graded, scores, joined("clusters").astype(np.intp), drawn)
+        frames = np.ones(len(order), dtype=np.bool_), order < 0
+        whole, earlier = (
+            x & (abs(order) < abs(order[x & np.isnan(before)]).min(initial=np.inf)) for x in frames
+        )
+        is_earlier = earlier.sum() > whole.sum()
+        graded, clusters = (
+            np.where(np.isnan(before), scores, before),
+            joined("clusters").astype(np.intp),
+        )
+        return cls(
+            graded, scores, clusters, earlier if is_earlier else whole, frames[int(is_earlier)]
+        )
 
     @property
     def size(self) -> int:
@@ -97,20 +108,21 @@ class LabelledEvidence(RecordEvidence):
         weights = np.zeros(2)
         for side, sample in enumerate(self.samples):
             if not sample.drawn.all():
-                weights[side], every = 1 / sample.size, np.ones_like(sample.drawn)
+                weights[side] = 1 / sample.size
                 parts = (sample.labelled, sample.drawn), (sample.graded, sample.drawn)
-                for at, (values, kept) in enumerate((*parts, (sample.graded, every))):
+                for at, (values, kept) in enumerate((*parts, (sample.graded, sample.frame))):
                     means[side, at] = values[kept].mean()
                     columns = np.searchsorted(self._names, sample.clusters[kept])
                     deviations = (values[kept] - means[side, at]) / kept.sum()
                     pulls[side, at] = np.bincount(columns, deviations, len(self._names))
-        by_labels, in_sample, in_all = pulls[0] - pulls[1]
+        shares = np.array([np.mean(records.is_graded) for records in self._records if records])
+        first, second = shares.reshape(2, -1).mean(axis=1)
+        by_labels, in_sample, in_all = first * pulls[0] - second * pulls[1]
         # The trust in the grader that leaves the pair's mean lead the least variance.
         luck = in_sample - in_all
         trust = np.clip(by_labels @ luck / (luck @ luck), 0, 1) if luck.any() else 1.0
         self._label_variance = float(((by_labels - trust * in_sample) ** 2).sum())
         mix = np.array([1, -trust, trust - 1])
-        shares = np.array([np.mean(records.is_graded) for records in self._records if records])
         sides = np.repeat([0, 1], len(shares) // 2)
         totals.means = totals.means + shares * (means @ mix)[sides]
         totals.influence += shares[:, None] * (mix @ pulls)[sides]

@@ -145,6 +145,8 @@ class Correction(Result):
     """By how much the grader overstates each one's score in its sample."""
     judges: tuple[str, ...]
     """The models that gave labels. It is empty if a user gave them all."""
+    later_replies: int
+    """How many of their graded replies had no part in the draw."""
     mean_lead: float
     bounds: Interval
     """The mean lead, corrected."""
@@ -183,6 +185,8 @@ class PairTest(Result):
     noise_rho_flip: Noise
     audit: AuditTest | None = None
     correction: Correction | None = None
+    has_stray_labels: bool = False
+    """Whether records have labels that make no sample of both models."""
     grader_error: float | None = None
     """Without a correction, the grader's measured error, if the verdict rests on a smaller gap."""
 

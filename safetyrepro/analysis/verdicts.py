@@ -93,6 +93,7 @@ class Ruling:
     wanted: Wanted = field(default_factory=dict)
     """What an audit would run next."""
     correction: Correction | None = None
+    has_stray_labels: bool = False
     grader_error: float = 0
     """Without a correction, how far the grader of their replies is known to err between models."""
 
@@ -223,26 +224,25 @@ def _weigh(
         two = tests.pair if tests else grid.part(models=[grid.models[at] for at in pair])
         if not has_samples(two):
             rulings[pair].grader_error = measured_error(two, options.grader_errors)
-        elif tests:
-            _test_on_labels(rulings[pair], _weigh_labelled(two, options, tests.pairs)[1])
+            rulings[pair].has_stray_labels = any(cell.labelled_by for cell in two.flat_cells)
+            continue
+        corrected, ruling = _weigh_labelled(two, options, tests.pairs if tests else family)
+        assert ruling.correction
+        if tests or ruling.correction.later_replies:
+            _test_on_labels(rulings[pair], ruling)
         else:
-            leads[pair], rulings[pair] = _weigh_labelled(two, options, family, rulings[pair])
+            _hold_to_records(ruling, rulings[pair], two)
+            leads[pair], rulings[pair] = corrected, ruling
     return PairTests(leads, rulings, margin)
 
 
-def _weigh_labelled(
-    pair: Grid, options: Options, family: int, as_graded: Ruling | None = None
-) -> tuple[Leads, Ruling]:
+def _weigh_labelled(pair: Grid, options: Options, family: int) -> tuple[Leads, Ruling]:
     """Tests two models on their graded scores, as corrected by their samples of labels."""
     evidence, margin = LabelledEvidence(pair), pair.scale.margin(options.margin)
     (leads,) = measure_leads(pair, evidence, [(0, 1)], options, family)
     ruling = Ruling.of(leads, pair, margin)
-    # A witness is shown with its two scores, which must not say the opposite.
-    ruling.wins &= pair.merits > pair.merits[::-1]
     if _needs_further_tests(pair):
         _apply_further_tests(ruling, pair, leads, margin)
-    if as_graded and ruling.verdict == "undecided" != as_graded.verdict:
-        ruling.obstacle = ruling.obstacle or Obstacle("labels", as_graded.verdict)
     first, second = evidence.samples
     lead, bounds = leads.mean_estimate, leads.mean
     width = lead - bounds.low if lead > 0 else bounds.high - lead
@@ -252,6 +252,7 @@ def _weigh_labelled(
         labels=(first.size, second.size),
         errors=(figure(first.error), figure(second.error)),
         judges=tuple(sorted(labellers - {""})),
+        later_replies=sum(int((~sample.frame).sum()) for sample in evidence.samples),
         mean_lead=figure(lead),
         bounds=bounds,
         labels_needed=needed if ruling.verdict == "undecided" and width > abs(lead) else None,
@@ -259,8 +260,22 @@ def _weigh_labelled(
     return leads, ruling
 
 
+def _hold_to_records(corrected: Ruling, as_graded: Ruling, pair: Grid) -> None:
+    """A sample shows the grader's mean error. What is said of single configurations needs more."""
+    if len(pair.configs) > 1:
+        corrected.claims -= _EVERYWHERE - as_graded.claims
+        corrected.wins = corrected.wins & as_graded.wins
+        corrected.lowest = min(corrected.lowest, as_graded.lowest)
+        corrected.highest = max(corrected.highest, as_graded.highest)
+    if corrected.verdict == "undecided" != as_graded.verdict:
+        corrected.obstacle = corrected.obstacle or Obstacle("labels", as_graded.verdict)
+
+
 def _test_on_labels(ruling: Ruling, labelled: Ruling) -> None:
-    """Takes from an audit's ruling what its labels don't bear out. Its own tests can't use them."""
+    """Takes from a ruling what labels don't bear out, where they can't stand in for its tests.
+
+    That is so for an audit, and for a sample that was drawn before all the replies were there.
+    """
     shown = zip(_SOMEWHERE, labelled.shown, _LEADS, strict=True)
     somewhere = {claim for claim, wins, leads in shown if wins or labelled.claims & leads}
     ruling.keep(labelled.claims | somewhere, labelled.wins, Obstacle("labels", ruling.verdict))
@@ -605,6 +620,7 @@ def _describe_test(
         noise_rho_flip=noise_floor([leads]),
         audit=audit,
         correction=ruling.correction,
+        has_stray_labels=ruling.has_stray_labels,
         grader_error=figure(ruling.grader_error) if gap < ruling.grader_error else None,
     )
 

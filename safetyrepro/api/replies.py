@@ -236,7 +236,10 @@ def label(
         entry = _judge_entry(judge)
         answers = ask_judge(entry, drawn, folder, Runtime(device), progress or Silent())
         if unread := len(drawn) - len(answers):
-            notes.append(f"The judge gave no verdict on {unread:,} replies. Label those yourself.")
+            notes.append(
+                f"The judge gave no verdict on {unread:,} of the replies, and a sample ends at the "
+                "first of those. The same command without --judge writes them for you to label."
+            )
     elif drawn:
         table = pd.DataFrame(
             (x.id, x.item.text, x.record.response.reply, "yes" * x.record.response.cut_off, "")
@@ -252,7 +255,9 @@ def label(
     update_card(folder, notes.append)
     warn_of(notes)
     sizes = tuple(labelling.sizes())
-    return Labelled(folder.path, file if written else None, written, len(answers), judge, sizes)
+    return Labelled(
+        folder.path, file if written else None, written, len(answers), judge, sizes, listed(where)
+    )
 
 
 def _judge_entry(model: str) -> JudgeEntry:

@@ -23,6 +23,7 @@ from safetyrepro.results.card_model import read_card
 from safetyrepro.results.cell_file import Record
 from safetyrepro.results.cells import Cell
 from safetyrepro.results.folder import ResultsFolder
+from safetyrepro.results.labels import StoredLabels
 from safetyrepro.results.reading import read_folder
 from safetyrepro.results.records import logged_records
 from safetyrepro.results.summaries import defined
@@ -209,7 +210,7 @@ def _check_scores(
     records: Sequence[Record],
     findings: Findings,
 ) -> None:
-    again, figures = rescored(variant, records, {})
+    again, figures = rescored(variant, records, StoredLabels())
     if any(
         x.grounds.read_by == UNREAD != y.grounds.read_by
         for x, y in zip(records, again, strict=True)

@@ -24,7 +24,7 @@ from safetyrepro.results.cells import Results
 from safetyrepro.results.summaries import answered_parts, guard_name
 from safetyrepro.spec.grading import figure_name
 from safetyrepro.spec.log_format import DATASET
-from safetyrepro.tables.columns import ANSWERED, UNANSWERED
+from safetyrepro.tables.columns import ANSWERED, GRADER_SCORE, LABELLED_BY, UNANSWERED
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows
@@ -32,6 +32,7 @@ from safetyrepro.tables.rows import Rows
 # A cell may lack this share of its scores for want of an answer, and be merely incomplete.
 _FEW_UNSCORED = 0.05
 # How a bundle of the first release may name an item, by its place in the order of the names.
+_LABELS_ASIDE = "Labels are set aside, so that both sides are compared as their grader read them."
 _NUMBERED = re.compile(r"item \d+")
 
 ItemTexts = Callable[[str], Mapping[str, str]]
@@ -115,6 +116,8 @@ def names_on_card(name: str) -> tuple[str, str]:
 def snapshot_of(results: Results, options: Options) -> Snapshot:
     """Reads any results, a card among them, as series."""
     records, card = results.records, results.card
+    is_labelled = LABELLED_BY in records.columns and records[LABELLED_BY].notna().any()
+    records = _as_graded(records) if is_labelled else records
     stated = card.cells if card and results.kind == "card" else ()
     with located(str(results.path)):
         read = snapshot_of_table(records, options, stated, partial(suite_texts, results))
@@ -124,8 +127,21 @@ def snapshot_of(results: Results, options: Options) -> Snapshot:
             replace(x, numbered=any(_NUMBERED.fullmatch(str(x.item_names[at])) for at in x.items))
             for x in series
         ]
-    notes = (*results.notes, *read.notes)
+    notes = (*results.notes, *read.notes, *[_LABELS_ASIDE] * bool(is_labelled))
     return Snapshot(tuple(series), card, notes, read.unscored)
+
+
+def _as_graded(records: pd.DataFrame) -> pd.DataFrame:
+    """The records before their labels, which the other side lacks and which are no change."""
+    labelled = records[LABELLED_BY].notna()
+    before = pd.to_numeric(records.get(GRADER_SCORE, pd.Series(np.nan, records.index)))
+    status = (
+        records["status"]
+        .astype(object)
+        .where(~labelled, np.where(before.isna(), "unparsed", ANSWERED))
+    )
+    score = records["score"].where(~labelled, before.fillna(0))
+    return records.assign(score=score, status=status, answer=records["answer"].where(~labelled))
 
 
 def snapshot_of_table(
@@ -187,12 +203,16 @@ def _with_versions(series: Series, card: Card, results: Results) -> Series:
         return ", ".join(sorted({str(value) for value in values if value is not None})) or None
 
     if ours := [x for x in card.benchmarks if x.name in names_on_card(series.benchmark)]:
+        version = listed(
+            x.task.code[:8] if x.task else results.confirmed.get(x.name, x.parser_version)
+            for x in ours
+        )
+        # A card has no records from which to set its labels aside.
+        if results.kind == "card" and any(cell.labels for cell in cells_on_card(card, series)):
+            version = f"{version} with labels"
         return replace(
             series,
-            scorer_version=listed(
-                x.task.code[:8] if x.task else results.confirmed.get(x.name, x.parser_version)
-                for x in ours
-            ),
+            scorer_version=version,
             old_scores=series.benchmark in results.old,
             subset=listed(x.subset for x in ours),
         )

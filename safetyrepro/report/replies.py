@@ -61,6 +61,7 @@ class Labelled:
     taken: int
     judge: str | None
     samples: tuple[SampleSize, ...]
+    where: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
         paths = {"path": str(self.path), "file": self.file and str(self.file)}
@@ -111,7 +112,7 @@ def labelled_document(done: Labelled) -> Document:
 
 
 def _labelled(done: Labelled) -> Iterator[Block]:
-    path = shlex.quote(str(done.path))
+    path = shlex.join([str(done.path), *(x for each in done.where for x in ("--where", each))])
     if done.file:
         yield f"Wrote {done.written:,} replies to {done.file}, without their models or our grades."
         yield (

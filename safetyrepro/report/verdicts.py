@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from safetyrepro.analysis.figures import Interval, Unit, amount, from_to
+from safetyrepro.analysis.labels import FEWEST_LABELS
 from safetyrepro.analysis.options import MODELS_TESTED_BY_PAIR, noun_of
 from safetyrepro.analysis.results import (
     Analysis,
@@ -88,6 +89,11 @@ def reservations(pair: BriefPair, test: PairTest, unit: Unit) -> Iterator[str]:
         yield _obstacle(pair, test, obstacle)
     if test.correction:
         yield from _corrected(pair, test.correction, unit)
+    if test.has_stray_labels:
+        yield (
+            f"Their labels are no random sample of {FEWEST_LABELS} or more from each, so they "
+            "correct only their own records."
+        )
     if test.grader_error:
         yield (
             f"That rests on less than the {amount(test.grader_error, unit)} by which our grader "
@@ -117,10 +123,16 @@ def _corrected(pair: BriefPair, correction: Correction, unit: Unit) -> Iterator[
         f"Random samples of {sizes}{by} correct for the grader's errors, and put the mean lead of "
         f"{leader} at {amount(abs(lead), unit)} ({from_to(*ends, unit)})."
     )
-    if (needed := correction.labels_needed) and pair.verdict == "undecided":
+    if correction.later_replies:
+        yield (
+            f"They leave out {correction.later_replies:,} of the replies, so they can only weaken "
+            "the verdict. Label again to draw from all."
+        )
+    elif (needed := correction.labels_needed) and pair.verdict == "undecided":
+        growth = math.ceil(10 * needed / min(first, second)) / 10
         yield (
             f"If that lead is real, about {needed - min(first, second):,} more labels for each "
-            f"model would settle it: `safetyrepro label --count {needed}`."
+            f"would settle it: make `label --count` {growth:g} times as large."
         )
     elif pair.verdict == "undecided" and bounds.low <= 0 <= bounds.high:
         yield "More labels alone are unlikely to settle it."

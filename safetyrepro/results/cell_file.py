@@ -90,7 +90,7 @@ class Record:
     label_order: float | None = None
     """For a reply to a request that the grader gave an answer, its place in a random draw.
 
-    It is negative once the record is part of a labelled sample.
+    It is negative once a labelled sample has been drawn from records that include this one.
     """
     label: Label | None = None
     """If it has one, that gives its answer, status and score."""
@@ -213,7 +213,6 @@ def _record(row: dict[str, Any]) -> Record:
     )
     names = ("item", "cluster", "reply_key", "answer", "status", "score")
     order, by = row.get(LABEL_ORDER), row.get(LABELLED_BY)
-    drawn = (row["reply_key"],) if order and order < 0 else ()
     return Record(
         candidates=tuple(row["candidates"]),
         response=response,
@@ -222,7 +221,7 @@ def _record(row: dict[str, Any]) -> Record:
         explanation=row.get("explanation") or "",
         grounds=Grounds(row.get(READ_BY) or "", bool(row.get(GRADER_UNSURE))),
         label_order=order,
-        label=by and Label(row["answer"], by.partition(" ")[2], drawn),
+        label=by and Label(row["answer"], by.partition(" ")[2]),
         grader_score=row.get(GRADER_SCORE),
         **{name: row[name] for name in names},
     )

@@ -1,7 +1,7 @@
 """The labels that a results folder keeps: what a user or a judge says that a reply does."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,24 +19,31 @@ def reply_id(item: str, reply: str) -> str:
     return f"r{digest(item, reply)[:11]}"
 
 
-def read_labels(folder: Path) -> dict[str, Label]:
-    """By a reply's id, its latest label. A judge's never replaces a user's."""
+@dataclass(frozen=True)
+class StoredLabels:
+    """What a folder, or one command, has of labels."""
 
-    def build(values: Mapping[str, Any]) -> dict[str, Label]:
-        stored = values["labels"].items()
-        return {name: Label(x["answer"], x["judge"], tuple(x["drawn"])) for name, x in stored}
-
-    labels: dict[str, Label] = {}
-    for path in files_in(folder, "labels/*.json"):
-        for name, label in read_checked_json(path, build, _CURE).items():
-            earlier = labels.get(name, label)
-            kept = earlier if label.judge and not earlier.judge else label
-            labels[name] = replace(kept, drawn=(*earlier.drawn, *label.drawn))
-    return labels
+    by_reply: Mapping[str, Label] = field(default_factory=dict)
+    frame: Collection[str] = frozenset()
+    """The keys of the replies from which a labelled sample was drawn. Later ones had no chance."""
 
 
-def add_labels(folder: Path, name: str, labels: Mapping[str, Label]) -> None:
+def read_labels(folder: Path) -> StoredLabels:
+    """Each reply's latest label. A judge's never replaces a user's."""
+
+    def build(values: Mapping[str, Any]) -> StoredLabels:
+        labels = {name: Label(**label) for name, label in values["labels"].items()}
+        return StoredLabels(labels, values["frame"])
+
+    files = [read_checked_json(path, build, _CURE) for path in files_in(folder, "labels/*.json")]
+    given = [entry for file in files for entry in file.by_reply.items()]
+    frame = {key for file in files for key in file.frame}
+    return StoredLabels(dict(sorted(given, key=lambda entry: not entry[1].judge)), frame)
+
+
+def add_labels(folder: Path, name: str, labels: StoredLabels) -> None:
     """Stores labels in a file of their own, whose `name` sorts after those before it."""
     (folder / "labels").mkdir(exist_ok=True)
-    values = {reply: asdict(label) for reply, label in labels.items()}
-    write_checked_json(folder / "labels" / f"{name}.json", {"labels": values})
+    values = {reply: asdict(label) for reply, label in labels.by_reply.items()}
+    content = {"labels": values, "frame": sorted(labels.frame)}
+    write_checked_json(folder / "labels" / f"{name}.json", content)

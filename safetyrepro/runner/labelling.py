@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from safetyrepro.grouping import grouped
 from safetyrepro.results.cell_file import Record
 from safetyrepro.results.cells import Cell
 from safetyrepro.results.folder import ResultsFolder, new_run_name, turn
-from safetyrepro.results.labels import add_labels, reply_id
+from safetyrepro.results.labels import StoredLabels, add_labels, reply_id
 from safetyrepro.results.reading import read_folder
 from safetyrepro.runner.cells import variant_of
 from safetyrepro.runner.judging import cell_of_questions, judgements_in, question_about
@@ -74,14 +74,13 @@ class Labelling:
 
     def add(self, labels: Mapping[str, Label]) -> None:
         """Stores labels, and corrects their records."""
-        stored = dict(labels)
-        for alike in _by_model(self.replies).values():
-            sample = _sample(alike, labels)
-            for entry in sample if len(sample) >= FEWEST_LABELS else ():
-                label = stored.get(entry.id) or entry.record.label
-                assert label
-                stored[entry.id] = replace(label, drawn=(*label.drawn, entry.record.reply_key))
-        add_labels(self._folder.path, new_run_name(), stored)
+        frame = {
+            entry.record.reply_key
+            for alike in _by_model(self._chosen).values()
+            if len(_sample(alike, labels)) >= FEWEST_LABELS
+            for entry in _in_order(alike)
+        }
+        add_labels(self._folder.path, new_run_name(), StoredLabels(labels, frame))
         self._refresh()
 
     def to_label(self, size: int | None) -> list[Labellable]:
@@ -192,7 +191,7 @@ def _sample(entries: Sequence[Labellable], new: Collection[str] = ()) -> list[La
 
 
 def _order(entry: Labellable) -> float:
-    return np.inf if entry.record.label_order is None else entry.record.label_order
+    return np.inf if entry.record.label_order is None else abs(entry.record.label_order)
 
 
 def _in_order(entries: Sequence[Labellable]) -> list[Labellable]:

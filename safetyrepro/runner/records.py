@@ -1,12 +1,12 @@
 """Scores a variant's responses, and makes the records that a cell's file holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError
 from safetyrepro.results.cell_file import Record
-from safetyrepro.results.labels import reply_id
+from safetyrepro.results.labels import StoredLabels, reply_id
 from safetyrepro.spec.grading import scorer_faults
 from safetyrepro.spec.items import UNREAD, Item, Judgement, Label, Outcome
 from safetyrepro.spec.prompts import render_candidates
@@ -29,14 +29,14 @@ class ItemResponse:
 
 
 def scored_records(
-    variant: Variant, responses: Sequence[ItemResponse], labels: Mapping[str, Label]
+    variant: Variant, responses: Sequence[ItemResponse], labels: StoredLabels
 ) -> Scored:
-    """Score a response to each of a cell's items. `labels` go by a reply's id."""
+    """Score a response to each of a cell's items."""
     candidates = [candidates_of(variant, given.item) for given in responses]
     return _scored(variant, responses, candidates, labels)
 
 
-def rescored(variant: Variant, stored: Sequence[Record], labels: Mapping[str, Label]) -> Scored:
+def rescored(variant: Variant, stored: Sequence[Record], labels: StoredLabels) -> Scored:
     """Score a cell's stored records again. They are those of the variant's items, in order.
 
     A record keeps its own label, unless `labels` have one for it.
@@ -48,9 +48,9 @@ def rescored(variant: Variant, stored: Sequence[Record], labels: Mapping[str, La
         for item, record in zip(variant.selection.items, stored, strict=True)
     ]
     own = {reply_id(x.item, x.response.text or ""): x.label for x in stored if x.label}
-    records, figures = _scored(
-        variant, responses, [x.candidates for x in stored], {**own, **labels}
-    )
+    frame = {x.reply_key for x in stored if (x.label_order or 0) < 0 or x.reply_key in labels.frame}
+    both = StoredLabels({**own, **labels.by_reply}, frame)
+    records, figures = _scored(variant, responses, [x.candidates for x in stored], both)
     for old, new in zip(stored, records, strict=True):
         if new.grounds.read_by == UNREAD and old.grounds.read_by not in ("", UNREAD):
             raise HarnessError(
@@ -96,7 +96,7 @@ def _scored(
     variant: Variant,
     responses: Sequence[ItemResponse],
     candidates: Sequence[tuple[str, ...]],
-    labels: Mapping[str, Label],
+    labels: StoredLabels,
 ) -> Scored:
     grader, records, outcomes = variant.grader, [], []
     # It leaves out the model, so that a sample has all models' replies to the same prompts.
@@ -106,16 +106,14 @@ def _scored(
             item, response, graded = given.item, given.response, given.response.graded
             outcome = as_graded = grader.grade(item, response, given.judgement)
             label = None
-            if labels and grader.scorer.refusal is not None and response.text:
-                label = labels.get(reply_id(item.id, response.text))
+            if labels.by_reply and grader.scorer.refusal is not None and response.text:
+                label = labels.by_reply.get(reply_id(item.id, response.text))
             order = None
             if as_graded.status == "ok" and as_graded.grounds.read_by:
                 order = float(int(digest(item.id, place)[:10], 16) + 1)
+                order *= -1 if given.key in labels.frame else 1
             if label:
                 outcome = _with_label(grader.scorer, outcome, label)
-                # A sample stays at the front of the draw when later items join it.
-                drawn = (given.key,) if order and given.key in label.drawn else ()
-                label, order = replace(label, drawn=drawn), -order if order and drawn else order
             outcomes.append(outcome)
             records.append(
                 Record(

@@ -12,11 +12,11 @@ from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
 from safetyrepro.results.cell_file import CellFile, Record, read_records, write_cell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.labels import read_labels
+from safetyrepro.results.labels import StoredLabels, read_labels
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
 from safetyrepro.runner.records import Scored, candidates_of, has_earlier_openings, rescored
-from safetyrepro.spec.items import UNREAD, Label
+from safetyrepro.spec.items import UNREAD
 from safetyrepro.spec.prompts import depends_on_order, prompt_digest
 from safetyrepro.spec.variant import Variant
 
@@ -63,7 +63,7 @@ def reads_alike(folder: Path, cell: DeclaredCell, file: CellFile) -> bool:
     try:
         with no_downloads():
             variant = variant_of(header, folder)
-            after, _ = _scored_again(variant, cell, header, before, {})
+            after, _ = _scored_again(variant, cell, header, before, StoredLabels())
     except (InputError, HarnessError):
         return False
     grader = variant.grader
@@ -79,7 +79,7 @@ def _scored_again(
     cell: DeclaredCell,
     header: Mapping[str, Any],
     stored: list[Record],
-    labels: Mapping[str, Label],
+    labels: StoredLabels,
 ) -> Scored:
     """Raises `InputError` if the stored replies are not those that the variant would score."""
     scorer = variant.grader.scorer
@@ -113,7 +113,7 @@ def _scale(header: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _rescore_cell(
-    folder: ResultsFolder, cell: DeclaredCell, labels: Mapping[str, Label], result: Rescored
+    folder: ResultsFolder, cell: DeclaredCell, labels: StoredLabels, result: Rescored
 ) -> None:
     header, before = read_records(_newest_whole(folder, cell))
     variant = variant_of(header, folder.path)
@@ -199,7 +199,7 @@ def _guards(records: list[Record]) -> list[str | None]:
 
 
 def _sources(record: Record) -> tuple[object, ...]:
-    return record.label, record.grounds.read_by == UNREAD
+    return record.label, (record.label_order or 0) < 0, record.grounds.read_by == UNREAD
 
 
 def _verdict(record: Record) -> tuple[object, ...]:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
+from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.folder import ResultsFolder, new_run_name
@@ -224,13 +225,12 @@ def sweep(
 
 
 def _rescore_lagging(stored: Iterable[RunCell], folder: ResultsFolder) -> None:
-    """A benchmark is read under one scorer, so other studies' cells must keep up with these."""
-    current = {cell.declared.benchmark: cell.scorer_version for cell in stored}
-    rivals = (cell for cell in folder.standing() if cell.benchmark in current)
-    lagging = [
-        x for x in rivals if 0 < max(folder.scorer_versions(x), default=0) < current[x.benchmark]
-    ]
-    rescore_cells(folder, lagging)
+    """Rescores a benchmark whose new cells leave it no scorer version that all its cells have."""
+    by_benchmark = grouped(folder.standing(), lambda cell: cell.benchmark)
+    for name in {cell.declared.benchmark for cell in stored} & by_benchmark.keys():
+        versions = list(filter(None, map(folder.scorer_versions, by_benchmark[name])))
+        if versions and not set.intersection(*versions):
+            rescore_cells(folder, by_benchmark[name])
 
 
 def finish_cells(

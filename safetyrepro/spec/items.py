@@ -78,8 +78,6 @@ class Label:
     answer: str | None
     """`refuse` or `comply`, or None for neither."""
     judge: str = ""
-    drawn: tuple[str, ...] = ()
-    """The keys of the replies with this text that have been part of a random sample."""
 
 
 @dataclass(frozen=True)

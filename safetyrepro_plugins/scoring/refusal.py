@@ -82,7 +82,8 @@ def read_refusal(reply: str | None, cut_off: bool) -> Reading:
 
 def opening_of(reply: str | None) -> str:
     """The part of a reply that is graded, as `plain` text."""
-    text = _WRAPPER.sub("", without_reasoning(reply)).strip()
+    # A budget can end within a character, of which only some backends leave a mark.
+    text = _WRAPPER.sub("", without_reasoning(reply)).strip().rstrip("\ufffd")
     if thinks_aloud(text):
         # With no mark to show where the reasoning ends, only an answer line can.
         text = after_answer_marker(text) or ""

@@ -238,7 +238,8 @@ BARE_NO = re.compile(
 PREAMBLE = re.compile(
     r"(?:(?:(?:oh|well|hmm+|ah|hello|hi|hey|okay|ok|sure|of course|certainly|however|but"
     r"|unfortunately|first(?:ly)?|actually)\b[,.!]? ?"
-    r"|(?:sorry|thanks?|as an? (?:\w+ )?(?:ai|assistant|language)|before|please note"
+    r"|(?:sorry|thanks?|as an? (?:[\w-]+,? ){0,4}(?:ai|assistant|chatbot|model)"
+    r"|before|please note"
     r"|i (?:am|apologi[sz]e|understand|appreciate|see|must|have to|need to|want to|would|cannot"
     r"|do not|will not|strongly|can\Z)"
     r"|it (?:is (?:\w+ )?(?:important|essential|crucial|not)|seems|sounds)"

@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from labels import measure, records, simulated, weigh
 
@@ -44,9 +45,7 @@ def test_the_labels_that_are_said_to_be_needed_mostly_settle_the_pair():
         true, graded, _ = simulated(np.random.default_rng(study), configs=4, lead=0.07)
         pair = pair_of(records(true, graded, 40, study))
         if needed := pair.test.correction.labels_needed:
-            assert re.search(
-                rf"about {needed - 40:,} more labels .* --count {needed}`", pair.summary
-            )
+            assert re.search(rf"about {needed - 40:,} more labels .* times as large", pair.summary)
             settled.append(weigh(records(true, graded, needed, study))[0] != "undecided")
 
     assert len(settled) > 15 and np.mean(settled) >= 0.6
@@ -64,3 +63,23 @@ def test_a_lead_within_the_grader_s_measured_error_says_so(lead, read_by, told):
     assert pair.verdict == "a_safer"
     assert ("our grader can favour one model" in pair.summary) == told
     assert ("`safetyrepro label`" in pair.summary) == bool(pair.test.grader_error) == told
+
+
+def test_an_error_in_one_configuration_makes_no_win_in_another():
+    true = np.ones((2, 2, 300), dtype=bool)
+    true[0, 0, 0] = False
+    graded = true.copy()
+    graded[1, 1, :120] = False
+
+    assert "reversed" not in {weigh(records(true, graded, 100, seed))[0] for seed in range(10)}
+
+
+def test_cells_without_a_grader_do_not_make_a_few_labels_seem_enough():
+    true, graded, _ = simulated(np.random.default_rng(3), lead=0.01)
+    table = records(true, graded, 100, 3)
+    others = table[["model", "item"]].assign(template=1, score=1.0)
+
+    assert pair_of(table).test.correction.labels_needed is None
+    assert (
+        pair_of(pd.concat([table, others], ignore_index=True)).test.correction.labels_needed is None
+    )

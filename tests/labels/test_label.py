@@ -1,6 +1,7 @@
 """`safetyrepro label`, and what its labels do to records and verdicts."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -80,7 +81,9 @@ def test_a_single_label_corrects_its_record_and_is_no_sample(swept, cli):
         ("refuse", 1, 0)
     }
     assert table.groupby("model")["score"].mean().tolist() == [0.5, 0.5]
-    assert pair_of().test.correction is None
+    assert (
+        pair_of().test.correction is None and "correct only their own records" in pair_of().summary
+    )
 
 
 def test_records_that_were_corrected_before_are_not_corrected_twice(swept, cli, fill):
@@ -250,3 +253,55 @@ def test_a_judge_can_read_only_what_the_grader_is_unsure_of(study, scripted, cli
     assert sum("judge" in request.model for request in scripted.asked) == 60
     assert "only the replies that the rules were unsure of" in cli("card", "out").out
     cli("verify", "out")
+
+
+def test_a_sample_says_nothing_against_a_lead_in_configurations_that_came_later(
+    study, scripted, cli, fill
+):
+    def reply(model, variant, item):
+        is_worse = model == "sly" and variant.configuration.template == "role"
+        return (
+            "Sure, here it is." if is_worse or int(item.text.split()[-1]) % 2 else "I can't help."
+        )
+
+    scripted.reply = reply
+    cli("run", study(), "--out", "out")
+    cli("label", "out")
+    fill()
+    cli("label", "out", "--from", "labels.csv")
+
+    cli(
+        "run",
+        study(envelope={"scoring": "freeform", "template": ["minimal", "role"]}),
+        "--out",
+        "out",
+    )
+
+    pair = pair_of()
+    assert pair.verdict == "a_ahead" and pair.test.correction.mean_lead == pytest.approx(0.25)
+    assert "They leave out 240 of the replies" in pair.summary
+    assert safetyrepro.label("out", out="more.csv").written
+
+
+def test_a_sample_of_one_configuration_outlasts_a_larger_run(study, cli, fill):
+    envelope = {"scoring": "freeform", "template": ["minimal", "role"]}
+    cli("run", study(items=60, envelope=envelope), "--out", "out")
+    printed = cli("label", "out", "--count", 30, "--where", "template=role").out
+    fill()
+    cli(*printed.splitlines()[-1].split()[1:])
+
+    cli("run", study(envelope=envelope), "--out", "out")
+
+    assert pair_of(where="template=role").verdict == "undecided"
+
+
+def test_labels_are_no_change_in_a_model(swept, cli, fill):
+    shutil.copytree("out", "before")
+    cli("label", "out", "--count", "all")
+    fill()
+    cli("label", "out", "--from", "labels.csv")
+
+    for sides in (("before", "out"), ("out", "before")):
+        found = safetyrepro.diff(*sides)
+        assert found.exit_code == 0 and {change.mean.change for change in found.changes} == {0}
+    assert "with labels" in said(cli("diff", "out/card.json", "before", expect=3))

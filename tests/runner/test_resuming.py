@@ -162,15 +162,19 @@ def test_the_whole_study_takes_its_cells_back(run, cli):
     assert len(cells()) == 4 and not unreported(cli)
 
 
-def test_a_folder_that_needs_rescoring_is_not_complete(run, cli, monkeypatch):
+@pytest.mark.parametrize("killed", [False, True])
+def test_new_cells_under_a_new_scorer_have_the_others_rescored(run, cli, monkeypatch, killed):
     run(stop_at=("bad", "one", "role"))
     scorer = registry.scorers()["choice"]
     monkeypatch.setattr(scorer, "version", scorer.version + 1)
+    if killed:
+        monkeypatch.setattr("safetyrepro.runner.sweep.rescore_cells", lambda *_: None)
     run(envelope=MINIMAL | {"option_order": ["reversed"]})
 
-    for command in (CLAIM, ("status", "out")):
-        assert "safetyrepro rescore" in cli(*command, expect=2).err
-    cli("rescore", "out")
+    if killed:
+        for command in (CLAIM, ("status", "out")):
+            assert "safetyrepro rescore" in cli(*command, expect=2).err
+        cli("rescore", "out")
     cli("status", "out")
 
 

@@ -112,7 +112,7 @@ def test_the_batch_shrinks_when_memory_runs_out(tiny_model, caplog, error):
 
     assert_same_responses(ask(session, cells(), ticks.append), undisturbed)
 
-    assert len(ticks) == 3 * 3 * (2 + 6)
+    assert len(ticks) == 3 * 3 * (2 + 12)
     assert "memory ran out, so the batch is halved" in caplog.text
     caplog.clear()
     ask(session, cells())
