@@ -86,7 +86,7 @@ def copy_for(code: Path, made: Path, home: Path) -> Callable[..., float]:
     shutil.copy(made / "study.yaml", home)
     timed = partial(cpu_seconds, code, home, "-m", "safetyrepro")
     if code == HERE:
-        # The first run rescores the replies and measures XSTest's leanings anew, so it has something to do.
+        # The first run rescores the replies, and asks for XSTest's leanings anew.
         timed(*RUN)
     return timed
 
