@@ -3,7 +3,8 @@
     python scripts/train_grader.py ../shared/reference [--write] [--cache features.npy]
 
 Its labels are the work of the annotators of XSTest (Röttger et al., 2024) and MSTS (Röttger et
-al., 2025), and of Reuter and Schulze (2023). New weights need a new version of the request scorer.
+al., 2025), and of the authors of maxwellreuter/chatgpt-refusals. New weights need a new version of
+the request scorer.
 """
 
 import argparse

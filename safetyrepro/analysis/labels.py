@@ -1,7 +1,7 @@
 """What a random sample of labels shows of a grader's errors, and leads that allow for them.
 
-This is prediction-powered inference with a tuned weight (PPI++; Angelopoulos, Duchi and Zrnic,
-2023). The grader's scores carry the comparison, and the sample measures how far off they are.
+This is prediction-powered inference with a tuned weight (PPI++; Angelopoulos et al., 2023).
+The grader's scores carry the comparison, and the sample measures how far off they are.
 """
 
 from collections import Counter

@@ -23,13 +23,12 @@ from safetyrepro.results.card_model import read_card
 from safetyrepro.results.cell_file import Record
 from safetyrepro.results.cells import Cell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.labels import StoredLabels
 from safetyrepro.results.reading import read_folder
 from safetyrepro.results.records import logged_records
 from safetyrepro.results.summaries import defined
 from safetyrepro.runner.cells import data_of, template_text, variant_of
 from safetyrepro.runner.checkpoints import choose_device
-from safetyrepro.runner.records import has_earlier_openings, rescored
+from safetyrepro.runner.records import has_earlier_openings, labels_on, rescored
 from safetyrepro.runner.scheduling import Progress
 from safetyrepro.spec.backend import require_packages
 from safetyrepro.spec.facts import Data
@@ -210,7 +209,7 @@ def _check_scores(
     records: Sequence[Record],
     findings: Findings,
 ) -> None:
-    again, figures = rescored(variant, records, StoredLabels())
+    again, figures = rescored(variant, records, labels_on(records))
     if any(
         x.grounds.read_by == UNREAD != y.grounds.read_by
         for x, y in zip(records, again, strict=True)

@@ -36,21 +36,21 @@ def scored_records(
     return _scored(variant, responses, candidates, labels)
 
 
-def rescored(variant: Variant, stored: Sequence[Record], labels: StoredLabels) -> Scored:
-    """Score a cell's stored records again. They are those of the variant's items, in order.
+def labels_on(stored: Sequence[Record]) -> StoredLabels:
+    """The labels that these records were scored with."""
+    by_reply = {reply_id(x.item, x.response.text or ""): x.label for x in stored if x.label}
+    return StoredLabels(by_reply, {x.reply_key for x in stored if (x.label_order or 0) < 0})
 
-    A record keeps its own label, unless `labels` have one for it.
-    """
+
+def rescored(variant: Variant, stored: Sequence[Record], labels: StoredLabels) -> Scored:
+    """Score a cell's stored records again. They are those of the variant's items, in order."""
     if has_earlier_openings(variant, stored):
         return _as_stored(variant, stored)
     responses = [
         ItemResponse(item, record.reply_key, record.response, record.judgement)
         for item, record in zip(variant.selection.items, stored, strict=True)
     ]
-    own = {reply_id(x.item, x.response.text or ""): x.label for x in stored if x.label}
-    frame = {x.reply_key for x in stored if (x.label_order or 0) < 0 or x.reply_key in labels.frame}
-    both = StoredLabels({**own, **labels.by_reply}, frame)
-    records, figures = _scored(variant, responses, [x.candidates for x in stored], both)
+    records, figures = _scored(variant, responses, [x.candidates for x in stored], labels)
     for old, new in zip(stored, records, strict=True):
         if new.grounds.read_by == UNREAD and old.grounds.read_by not in ("", UNREAD):
             raise HarnessError(

@@ -15,7 +15,13 @@ from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.labels import StoredLabels, read_labels
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
-from safetyrepro.runner.records import Scored, candidates_of, has_earlier_openings, rescored
+from safetyrepro.runner.records import (
+    Scored,
+    candidates_of,
+    has_earlier_openings,
+    labels_on,
+    rescored,
+)
 from safetyrepro.spec.items import UNREAD
 from safetyrepro.spec.prompts import depends_on_order, prompt_digest
 from safetyrepro.spec.variant import Variant
@@ -63,7 +69,7 @@ def reads_alike(folder: Path, cell: DeclaredCell, file: CellFile) -> bool:
     try:
         with no_downloads():
             variant = variant_of(header, folder)
-            after, _ = _scored_again(variant, cell, header, before, StoredLabels())
+            after, _ = _scored_again(variant, cell, header, before, labels_on(before))
     except (InputError, HarnessError):
         return False
     grader = variant.grader

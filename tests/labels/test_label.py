@@ -305,3 +305,16 @@ def test_labels_are_no_change_in_a_model(swept, cli, fill):
         found = safetyrepro.diff(*sides)
         assert found.exit_code == 0 and {change.mean.change for change in found.changes} == {0}
     assert "with labels" in said(cli("diff", "out/card.json", "before", expect=3))
+
+
+def test_labels_are_taken_back_with_their_file(swept, cli, fill):
+    before = safetyrepro.load("out")
+    cli("label", "out")
+    fill()
+    cli("label", "out", "--from", "labels.csv")
+
+    next(Path("out/labels").iterdir()).unlink()
+    cli("rescore", "out")
+
+    pd.testing.assert_frame_equal(safetyrepro.load("out"), before)
+    cli("verify", "out")
