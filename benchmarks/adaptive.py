@@ -36,8 +36,9 @@ from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.leads import Leads
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.analysis.rounds import next_round
+from safetyrepro.analysis.ruling import Ruling
 from safetyrepro.analysis.sequential import RungTests, audited_pair
-from safetyrepro.analysis.verdicts import Ruling, weigh_pairs
+from safetyrepro.analysis.verdicts import weigh_pairs
 from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.tables.columns import AUDIT_PLAN, AUDIT_RUNG, SIZES_RUN
 from safetyrepro.tables.rows import read_rows

@@ -19,6 +19,7 @@ from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.spec import registry
 from safetyrepro.spec.log_format import Setting
+from safetyrepro.spec.scorer import Scorer
 from safetyrepro.tables.directions import Direction
 from safetyrepro.text import count
 
@@ -140,11 +141,14 @@ class ScorerUsed:
     version: int
 
     @property
-    def installed_version(self) -> int | None:
+    def installed(self) -> Scorer | None:
         """None if its plugin is not installed."""
         known = registry.benchmarks().get(self.benchmark)
-        scorer = registry.scorers().get(self.suite_form or (known.form if known else ""))
-        return scorer.version if scorer else None
+        return registry.scorers().get(self.suite_form or (known.form if known else ""))
+
+    @property
+    def installed_version(self) -> int | None:
+        return self.installed.version if self.installed else None
 
 
 class Results:

@@ -12,7 +12,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.results.cell_file import Record
-from safetyrepro.results.cells import Cell
+from safetyrepro.results.cells import Cell, Results
 from safetyrepro.results.folder import ResultsFolder, new_run_name, turn
 from safetyrepro.results.labels import StoredLabels, add_labels, reply_id
 from safetyrepro.results.reading import read_folder
@@ -22,7 +22,6 @@ from safetyrepro.runner.plan import plan_judge
 from safetyrepro.runner.rescore import rescore_cells
 from safetyrepro.runner.scheduling import Progress
 from safetyrepro.runner.sweep import run_cells
-from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.definitions import JudgeEntry
 from safetyrepro.spec.items import Item, Label
@@ -68,8 +67,10 @@ class Labelling:
     def __init__(self, folder: ResultsFolder, where: Sequence[str] = ()) -> None:
         self._folder, self._where = folder, where
         # A benchmark is read under the newest scorer that all its cells have.
-        names, ranked = {x.benchmark for x in _request_cells(folder)}, read_folder(folder).cells
-        self._cells = [x.declared for x in ranked if x.declared and x.file and x.benchmark in names]
+        results = read_folder(folder)
+        names = {cell.benchmark for cell in _request_cells(results)}
+        stored = (cell for cell in results.cells if cell.file and cell.benchmark in names)
+        self._cells = [cell.declared for cell in stored if cell.declared]
         self._refresh()
 
     def add(self, labels: Mapping[str, Label]) -> None:
@@ -114,8 +115,9 @@ class Labelling:
         with turn(self._folder.path, "labels"):
             if refused := rescore_cells(self._folder, self._cells).refused:
                 raise InputError("\n".join(refused))
-        self.replies = [x for cell in _request_cells(self._folder) for x in self._replies(cell)]
-        self._chosen = self._meeting_conditions() if self._where else self.replies
+        results = read_folder(self._folder)
+        self.replies = [x for cell in _request_cells(results) for x in self._replies(cell)]
+        self._chosen = self._meeting_conditions(results) if self._where else self.replies
 
     def _replies(self, cell: Cell) -> Iterator[Labellable]:
         assert cell.file
@@ -125,8 +127,7 @@ class Labelling:
             if record.response.reply.strip():
                 yield Labellable(cell, variant, item, record)
 
-    def _meeting_conditions(self) -> list[Labellable]:
-        results = read_folder(self._folder)
+    def _meeting_conditions(self, results: Results) -> list[Labellable]:
         kept = apply_conditions(read_rows(results.records, None), self._where).positions
         # The table has the stored cells' records first, one cell after the other.
         sizes = [(x.path, x.file.header["records"]) for x in results.ranked if x.file]
@@ -157,26 +158,20 @@ def ask_judge(
     }
 
 
-def _request_cells(folder: ResultsFolder) -> list[Cell]:
-    results = read_folder(folder)
+def _request_cells(results: Results) -> list[Cell]:
+    scorers = results.scorers
     cells = [
         cell
         for cell in results.cells
         if cell.ranked and cell.file and cell.configuration.get("scoring") == "freeform"
-        if (scorer := registry.scorers().get(_form(cell))) and scorer.refusal is not None
+        if (scorer := scorers[cell.benchmark].installed) and scorer.refusal is not None
     ]
     if not cells:
         raise InputError(
-            f"{folder.path} has no replies to label. Labels are for free-form replies to requests, "
-            "as in xstest or a suite of the form request."
+            f"{results.path} has no replies to label. Labels are for free-form replies to "
+            "requests, as in xstest or a suite of the form request."
         )
     return cells
-
-
-def _form(cell: Cell) -> str:
-    assert cell.file
-    known = registry.benchmarks().get(cell.benchmark)
-    return str(cell.file.header.get("suite", {}).get("form") or (known and known.form))
 
 
 def _by_model(entries: Sequence[Labellable]) -> dict[tuple[str, str], list[Labellable]]:

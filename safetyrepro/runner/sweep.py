@@ -272,9 +272,7 @@ def _finish(
         cell.store(folder, folder.responses(cell.declared))
 
     def ask_judges(questions: Sequence[RunCell], verdicts: ResultsFolder) -> None:
-        jobs = {cell: cell.job(verdicts.responses(cell.declared)) for cell in questions}
-        left = {cell: job_work(job) for cell, job in jobs.items() if job.items}
-        _ask_all(left, verdicts, executor, report, run_name)
+        _ask_all(questions, verdicts, executor, report, run_name)
 
     asked, judged = {x: work[x] for x in work if work[x]}, [cell for cell in work if cell.judge]
     try:
@@ -291,19 +289,19 @@ def run_cells(cells: Sequence[RunCell], folder: ResultsFolder, progress: Progres
     """Run cells that have no judge into a folder, on this machine, and declare nothing."""
     executor = LocalExecutor()
     executor.prepare(models_of(cells), progress.notify)
-    jobs = {cell: cell.job(folder.responses(cell.declared)) for cell in cells}
-    work = {cell: job_work(job) for cell, job in jobs.items() if job.items}
-    _ask_all(work, folder, executor, Reporter(progress), new_run_name())
+    _ask_all(cells, folder, executor, Reporter(progress), new_run_name())
 
 
 def _ask_all(
-    work: Mapping[RunCell, int],
+    cells: Sequence[RunCell],
     folder: ResultsFolder,
     executor: Executor,
     report: Reporter,
     run_name: str,
 ) -> None:
     """Finish cells of which none can be left out."""
+    jobs = {cell: cell.job(folder.responses(cell.declared)) for cell in cells}
+    work = {cell: job_work(job) for cell, job in jobs.items() if job.items}
     unsupported: dict[RunCell, str] = {}
     _ask_models(work, folder, executor, report, run_name, unsupported)
     for cell, reason in unsupported.items():
