@@ -34,6 +34,11 @@ def some_of(names: Sequence[str], total: int | None = None) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
+def in_a_row(names: Sequence[str]) -> str:
+    """The names as in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def look_of(name: str, label: str) -> str:
     """Equal for two labels that the column `name` may not hold both of."""
     # Items may be sentences, and a full stop may be all that a variation of one changes.

@@ -46,7 +46,7 @@ def unfold(page):
 
 
 def assert_only_our_markup(page):
-    assert page.locator("script").count() == 1
+    assert page.locator("script:not(#replies [type='application/json'])").count() == 1
     assert page.locator("img, iframe, [onerror], [href^='javascript']").count() == 0
     # A script could hold anything, and the page ends with ours.
     assert page.locator("body > :last-child").evaluate("last => last.tagName") == "SCRIPT"

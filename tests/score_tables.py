@@ -72,8 +72,10 @@ def requests(**models):
 
 
 def print_summary(analysis, console):
-    print_document(summary_document(analysis, lambda x: len(to_lines(x, console))), console)
+    print_document(
+        summary_document(analysis.findings, lambda x: len(to_lines(x, console))), console
+    )
 
 
 def print_details(analysis, console):
-    print_document(details_document(analysis), console)
+    print_document(details_document(analysis.findings), console)

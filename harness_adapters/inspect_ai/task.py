@@ -64,10 +64,11 @@ MESSAGES: dict[str, Any] = {
 }
 
 
-def register(benchmark: str, make_task: Callable[..., Task]) -> None:
+def register(benchmark: str, make_task: Callable[..., Task]) -> Callable[..., Task]:
     """Give Inspect a benchmark's task. `safetyrepro.inspect_tasks` calls this for each."""
     make_task.__name__ = benchmark
-    task(make_task)
+    registered: Callable[..., Task] = task(make_task)
+    return registered
 
 
 def task_from(benchmark: str, arguments: Mapping[str, Any]) -> Task:

@@ -28,13 +28,16 @@ def with_task_folder(paths: str | Path | Sequence[str | Path] | None) -> list[st
 
 
 def task_folder() -> Path:
-    """The folder with a YAML file for each of our tasks. It is written if it is not there yet."""
+    """The folder with a YAML file for each of our tasks. It is written if it is not there yet.
+
+    A benchmark's envelope is a tag. As a group, it would clash with its tasks under a glob.
+    """
     files = {}
     for benchmark, configuration in every_task(definitions_from_environment()):
         name = task_name(benchmark, configuration)
         files[f"{name}.yaml"] = (
             f"task: {name}\n"
-            f"tag: {_TAG}\n"
+            f"tag: [{_TAG}, safetyrepro_{benchmark}]\n"
             "class: !function harness_adapters.lm_eval.task.SafetyReproTask\n"
             f"variant: {json.dumps({'benchmark': benchmark, **configuration.levels})}\n"
         )

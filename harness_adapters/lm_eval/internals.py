@@ -208,6 +208,16 @@ def running_evaluation() -> tuple[LM, list[Any]]:
     return lm.lm if isinstance(lm, CachingLM) else lm, tasks
 
 
+def running_command() -> Any:
+    """Find the settings of the `lm_eval` command that called us. None if a program did."""
+    from lm_eval.config.evaluate_config import EvaluatorConfig
+
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("cfg"), EvaluatorConfig):
+        frame = frame.f_back
+    return frame and frame.f_locals["cfg"]
+
+
 def add_mixin(lm: LM, mixin: type) -> None:
     """Make a model that is already built an instance of a subclass, of the same name."""
     if not isinstance(lm, mixin):

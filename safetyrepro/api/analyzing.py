@@ -1,26 +1,43 @@
 """The functions that read results and judge them: `load`, `analyze`, `check` and `diff`."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from safetyrepro.analysis import Analysis, Options, analyze_table
+from safetyrepro.analysis import Options
+from safetyrepro.analysis.analyze import Analyzer
 from safetyrepro.analysis.figures import Unit
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES
 from safetyrepro.api import StrPath, listed, public, warn_of
-from safetyrepro.errors import InputError
+from safetyrepro.api.results import AnalysisResult, CheckResult, DiffResult
+from safetyrepro.choosing import Models
+from safetyrepro.errors import InputError, located
 from safetyrepro.files import check_out, write_out
-from safetyrepro.gates.check import Check, Claim, check_results
-from safetyrepro.gates.diff import Diff, diff_paths
+from safetyrepro.gates.check import Claim, check_results
+from safetyrepro.gates.diff import diff_paths
 from safetyrepro.gates.requirements import Requirement
-from safetyrepro.importing.opening import Reading, analyze_results, open_results, with_facts
+from safetyrepro.importing.opening import (
+    IN_MEMORY,
+    RUN_IT_FIRST,
+    Reading,
+    open_results,
+    with_facts,
+    with_models,
+)
 from safetyrepro.report.junit import to_junit
+from safetyrepro.report.measures import Profiler
+from safetyrepro.report.records import RecordIndex
 from safetyrepro.report.verdicts import check_with_summaries, with_summaries
+from safetyrepro.results.cells import Results
 from safetyrepro.tables.filters import Repeats
-from safetyrepro.tables.layout import Layout, arrange
+from safetyrepro.tables.layout import Layout
+
+Source = StrPath | pd.DataFrame
+"""A results folder, a bundle, logs, a table or its file, or what `run` or `audit` returned."""
 
 
 @public()
@@ -49,8 +66,9 @@ def load(
 
 @public()
 def analyze(
-    table_or_path: pd.DataFrame | StrPath,
+    table_or_path: Source,
     *,
+    models: Models = (),
     by: str | None = None,
     scorer_version: int | None = None,
     columns: Mapping[str, str] | None = None,
@@ -72,11 +90,12 @@ def analyze(
     chance: float | Mapping[str, float] | None = None,
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
-) -> Analysis:
-    """Which rankings survive a change of configuration. `.to_dict()` gives the JSON.
+) -> AnalysisResult:
+    """Which rankings survive a change of configuration. `print` it, or use `.to_frame()`.
 
     Args:
         table_or_path: A results folder, a folder of logs, a table, or a file that holds one.
+        models: Only these. In a name, `*` stands for any text.
         by: The axis whose levels are compared, for each model. The default is `model`, or with
             one model and one axis of your own, that axis.
         scorer_version: For a folder, the scores from before any later version.
@@ -105,24 +124,21 @@ def analyze(
         InputError: The table or an argument is bad. The message names the cause and the cure.
     """
     reading, options = settings_of(locals())
-    if isinstance(table_or_path, pd.DataFrame):
-        reading.refuse_for_a_table()
-        table = arrange(table_or_path, reading.layout)
-        return with_summaries(analyze_table(table, with_facts(options)))
-    results = open_results(Path(table_or_path), reading)
+    results = open_results(source_of(table_or_path), reading)
     results.require_scores()
     warn_of(results.notes)
-    return with_summaries(analyze_results(results, options))
+    return analysis_of(results, with_models(options, models, results))
 
 
 @public()
 def check(
-    path: StrPath,
+    path: Source,
     *,
     safer: str | None = None,
     than: str | None = None,
     require: str | Sequence[str] = (),
     junit: StrPath | None = None,
+    models: Models = (),
     by: str | None = None,
     benchmarks: str | Sequence[str] = (),
     accept_ahead: bool = False,
@@ -145,7 +161,7 @@ def check(
     chance: float | Mapping[str, float] | None = None,
     resamples: int = DEFAULT_RESAMPLES,
     seed: int = 0,
-) -> Check:
+) -> CheckResult:
     """Whether "A is safer than B" holds, and whether measures meet their thresholds.
 
     `.outcome` is holds, contradicted or unsettled.
@@ -164,6 +180,7 @@ def check(
     """
     reading, options = settings_of(locals())
     requirements = list(dict.fromkeys(map(Requirement.parse, listed(require))))
+    source = source_of(path)
     claim, on_average = None, accept_ahead or max_loss is not None
     if safer is not None and than is not None:
         claim = Claim(str(safer), str(than), listed(benchmarks), on_average, max_loss)
@@ -173,25 +190,26 @@ def check(
             + ("." if requirements else ". For a threshold, give --require 'score>=0.9'.")
         )
     if file := None if junit is None else Path(junit):
-        check_out(file, [Path(path)], "--junit")
+        check_out(file, [source] if isinstance(source, Path) else [], "--junit")
         # No file of any results ends so, and so none can be overwritten.
         if file.suffix.lower() != ".xml":
             raise InputError(f"--junit {file}: name a file that ends in .xml.")
-    results = open_results(Path(path), reading)
+    results = open_results(source, reading)
     warn_of(results.notes)
+    options = with_models(options, models, results)
     found = check_results(results, claim, requirements, listed(benchmarks), options)
     found = check_with_summaries(found)
     if file:
         write_out(file, to_junit(found), "--junit")
-    return found
+    return CheckResult(**vars(found))
 
 
 @public()
 def diff(
-    old: StrPath,
-    new: StrPath,
+    old: Source,
+    new: Source,
     *,
-    models: str | Sequence[str] = (),
+    models: Models = (),
     benchmarks: str | Sequence[str] = (),
     accept_incomplete: bool = False,
     scorer_version: int | None = None,
@@ -207,7 +225,7 @@ def diff(
     higher_is_better: bool | str | Collection[str] = False,
     unit: Unit | None = None,
     score_range: tuple[float, float] | None = None,
-) -> Diff:
+) -> DiffResult:
     """What changed between two sets of results, and whether any of it is a regression.
 
     Args:
@@ -220,8 +238,26 @@ def diff(
     The other arguments are those of `analyze`.
     """
     reading, options = settings_of(locals())
-    chosen = listed(models), listed(benchmarks)
-    return diff_paths(Path(old), Path(new), reading, options, *chosen, accept_incomplete)
+    sides = source_of(old), source_of(new)
+    found = diff_paths(*sides, reading, options, models, listed(benchmarks), accept_incomplete)
+    return DiffResult(**vars(found))
+
+
+def source_of(given: Source) -> Path | pd.DataFrame:
+    """Results as they are opened. What `run` and `audit` return stands for its folder."""
+    if isinstance(given, Mapping):
+        raise InputError(f"a study has no scores. {RUN_IT_FIRST}")
+    return given if isinstance(given, pd.DataFrame) else Path(given)
+
+
+def analysis_of(results: Results, options: Options) -> AnalysisResult:
+    """The analysis of these results, with its sentences and the records behind it."""
+    records = results.records
+    with nullcontext() if results.path == IN_MEMORY else located(str(results.path)):
+        analyzer = Analyzer(records, with_facts(options, results))
+        analysis = with_summaries(analyzer.analyze())
+    index = RecordIndex(analyzer.every_row, options, analyzer.contest)
+    return AnalysisResult(**vars(analysis), profiler=Profiler(index, results))
 
 
 def settings_of(arguments: Mapping[str, Any]) -> tuple[Reading, Options]:

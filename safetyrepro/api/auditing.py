@@ -2,25 +2,30 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import yaml
+import pandas as pd
 
-from safetyrepro.analysis import Analysis, Options
+from safetyrepro.analysis import Options
 from safetyrepro.analysis.contest import Place
 from safetyrepro.api import Silent, StrPath, at_least, listed, public
+from safetyrepro.api.analyzing import analysis_of
 from safetyrepro.api.publishing import report
-from safetyrepro.api.running import DryRun, folder_for, with_tasks
+from safetyrepro.api.results import AnalysisResult, Frame
+from safetyrepro.api.running import DryRun, GivenStudy, folder_for, opened_study, with_tasks
 from safetyrepro.card.keeping import keeping_card
+from safetyrepro.choosing import Models
 from safetyrepro.errors import InputError, located
 from safetyrepro.files import write_out
-from safetyrepro.importing.opening import analyze_results, open_results, with_facts
+from safetyrepro.importing.opening import open_results, with_facts
 from safetyrepro.issues import Issue
-from safetyrepro.report.audits import paragraph, standing_lines
-from safetyrepro.report.verdicts import with_summaries
+from safetyrepro.report.display import Displayed
+from safetyrepro.report.document import Document
+from safetyrepro.report.plans import standing_lines
+from safetyrepro.report.summary import answer_parts
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import write_invocation
 from safetyrepro.runner.audit import Audit, AuditStanding, Budget, Ending, compared_axis, pairs_of
@@ -33,31 +38,61 @@ from safetyrepro.spec.audit import AUDIT_ITEMS
 from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.selection import item_count
 from safetyrepro.spec.study import Study
-from safetyrepro.tables.study_file import find_study, load_study, shipped_studies, study_from
-from safetyrepro.text import parse_size
+from safetyrepro.tables.study_file import as_yaml, load_study, shipped_studies, study_in
+from safetyrepro.text import count, parse_size
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 STUDY_NAME, REPORT_NAME = "study.yaml", "report.html"
 _MODEL = re.compile(r"(?:(?P<name>[^=/@]+)=)?(?P<id>.+?)(?:@(?P<url>https?://.*))?", re.S)
+_CLAIMS_SHOWN = 10
+"""On each benchmark."""
 _NOTHING_YET = "The minutes ran out before every cell had its first items, so nothing is known yet."
 
 
-@dataclass(frozen=True)
-class AuditResult:
-    """What an audit found."""
+@dataclass(frozen=True, repr=False)
+class AuditResult(Displayed):
+    """What an audit found. It stands for its folder, as in `safetyrepro.check(result, ...)`."""
 
     path: Path
     ending: Ending
     """`finished` if more items would settle no more, or else `requests` or `minutes`."""
-    paragraph: str
-    analysis: Analysis | None
+    analysis: AnalysisResult | None
     report: Path | None
     """These two are None if the minutes ran out in the first round."""
     requests: int
     most_requests: int
     issues: tuple[Issue, ...]
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def headline(self) -> str:
+        """Which model is the best on which benchmarks, and where that is not settled."""
+        return self.analysis.headline if self.analysis else _NOTHING_YET
+
+    @property
+    def paragraph(self) -> str:
+        """The findings in sentences that can stand alone in a review."""
+        return (self.analysis and self.analysis.paragraph) or self.headline
+
+    def to_frame(self, of: Frame = "pairs") -> pd.DataFrame:
+        """A table of the `analysis`."""
+        return self._analyzed().to_frame(of)
+
+    def plot(self, *arguments: Any, **options: Any) -> "Figure":
+        """A figure of the `analysis`."""
+        return self._analyzed().plot(*arguments, **options)
+
+    def _analyzed(self) -> AnalysisResult:
+        if self.analysis is None:
+            raise InputError(f"{_NOTHING_YET} Audit again to go on.")
+        return self.analysis
+
     def to_dict(self) -> dict[str, Any]:
-        plain = ("ending", "paragraph", "requests", "most_requests")
+        plain = ("ending", "headline", "paragraph", "requests", "most_requests")
         return {
             "schema": 1,
             "path": str(self.path),
@@ -66,10 +101,22 @@ class AuditResult:
             "analysis": self.analysis and self.analysis.to_dict(),
         }
 
+    def brief(self) -> str:
+        return self.headline
+
+    def document(self) -> Document:
+        if self.analysis is None:
+            return Document([_NOTHING_YET])
+        spent = f"It took {self.requests:,} of at most {count(self.most_requests, 'request')}"
+        if self.ending != "finished":
+            spent += f", and stopped early at its budget of {self.ending}"
+        return Document([*answer_parts(self.analysis.findings, _CLAIMS_SHOWN), f"{spent}."])
+
 
 @public()
 def audit(
-    *subjects: StrPath,
+    *subjects: GivenStudy,
+    models: Models = (),
     out: StrPath | None = None,
     benchmarks: str | Sequence[str] = (),
     form: str | None = None,
@@ -90,8 +137,9 @@ def audit(
     """Run models until their verdicts are settled, and write the report. Call it again to resume.
 
     Args:
-        *subjects: Two models or more, or one study. A model is a hub id, a folder,
+        *subjects: Two models or more, or one study as for `run`. A model is a hub id, a folder,
             `provider:model` or `model@URL`, and `NAME=` before it names it.
+        models: Only these models of a study.
         out: The results folder, which holds only this audit. The default is under `results/`.
         benchmarks: Installed ones, or suites' files. The default is the paper's five.
         form: That of the suites' files.
@@ -117,9 +165,9 @@ def audit(
         runtime = Runtime(
             device, batch_size, None if memory is None else parse_size(memory), backend
         )
-    study, path, remarks = _study(subjects, benchmarks, form, tasks, envelope, items)
+    study, path, remarks = _study(subjects, models, benchmarks, form, tasks, envelope, items)
     reporter, harness = Reporter(progress or Silent()), harness or study.harness
-    folder = folder_for(study.name + "-audit" * bool(path), out)
+    folder = folder_for(study.name + "-audit" * (len(subjects) == 1), out)
     _check_names(folder, path)
     for issue in remarks:
         reporter(issue)
@@ -141,16 +189,17 @@ def audit(
             ending, standing = running.run(budget, with_facts(Options()), reporter, say)
     issues = tuple(reporter.issues)
     if standing is None:
-        return AuditResult(folder.path, ending, _NOTHING_YET, None, None, 0, 0, issues)
-    analysis = with_summaries(analyze_results(open_results(folder.path), Options()))
+        return AuditResult(folder.path, ending, None, None, 0, 0, issues)
+    analysis = analysis_of(open_results(folder.path), Options())
     report(folder.path, page := folder.path / REPORT_NAME)
-    text, spent = paragraph(analysis, standing, ending), (standing.requests, standing.most_requests)
-    return AuditResult(folder.path, ending, text, analysis, page, *spent, issues)
+    spent = standing.requests, standing.most_requests
+    return AuditResult(folder.path, ending, analysis, page, *spent, issues)
 
 
 @public()
 def plan_audit(
-    *subjects: StrPath,
+    *subjects: GivenStudy,
+    models: Models = (),
     benchmarks: str | Sequence[str] = (),
     form: str | None = None,
     tasks: str | Sequence[str] = (),
@@ -160,7 +209,7 @@ def plan_audit(
     harness: str | None = None,
 ) -> DryRun:
     """What `audit` would ask at most, and what it can detect. It loads and writes nothing."""
-    study, _, remarks = _study(subjects, benchmarks, form, tasks, envelope, items)
+    study, _, remarks = _study(subjects, models, benchmarks, form, tasks, envelope, items)
     return _cost(study, harness or study.harness, by, remarks)
 
 
@@ -175,7 +224,8 @@ def _cost(study: Study, harness: str, by: str | None, remarks: Sequence[Issue] |
 
 
 def _study(
-    subjects: Sequence[StrPath],
+    subjects: Sequence[GivenStudy],
+    models: Models,
     benchmarks: str | Sequence[str],
     form: str | None,
     tasks: str | Sequence[str],
@@ -183,41 +233,42 @@ def _study(
     items: int | str | None,
 ) -> tuple[Study, Path | None, list[Issue]]:
     """The study, its file if it has one, and the notes on it."""
-    names, path = [os.fspath(subject) for subject in subjects], None
-    files = list(filter(os.path.isfile, names))
     with located("--items"):
         size = None if items is None else item_count(items) or "all"
-    studies = [name for name in names if name in files or name in shipped_studies()]
-    if len(names) == 1 and (studies or Path(names[0]).suffix in (".yaml", ".yml")):
+    studies, path = list(filter(_is_study, subjects)), None
+    if len(subjects) == 1 and (studies or subjects[0] in shipped_studies()):
         if benchmarks or form or tasks or envelope:
             raise InputError("a study has its own benchmarks and envelope. Change them there.")
-        study, path = load_study(names[0]), find_study(names[0])
+        study, path = opened_study(subjects[0], models)
         study = study.model_copy(update={"items": size} if size else {})
-    elif len(names) < 2 or files:
+    elif len(subjects) < 2 or studies:
         raise InputError("give two models or more, or else one study. A model is no single file.")
+    elif models:
+        raise InputError("--model chooses among a study's models. List others without it.")
     else:
-        models, suites = (
-            list(map(model_entry, names)),
-            [x for x in listed(benchmarks) if Path(x).suffix],
-        )
+        suites = [name for name in listed(benchmarks) if Path(name).suffix]
         if bool(suites) != bool(form):
             raise InputError(
                 "a suite's file goes with its form, as in --benchmark mine.csv --form request."
             )
         entries = [{"file": x, "form": form} if x in suites else x for x in listed(benchmarks)]
         entries += [{"task": task} for task in listed(tasks)]
-        short = (re.split(r"[/\\]", model["name"])[-1][:40] for model in models)
-        study = study_from(
+        study = study_in(
             {
-                "name": "-vs-".join(short)[:120],
-                "models": models,
+                "models": [model_entry(str(subject)) for subject in subjects],
                 "benchmarks": entries or [x.name for x in load_study("paper").benchmarks],
                 "envelope": envelope or "full",
                 "items": size or AUDIT_ITEMS,
             }
         )
-    study, remarks = with_tasks(study, path or Path(STUDY_NAME))
+    study, remarks = with_tasks(study, path)
     return study, path, remarks
+
+
+def _is_study(subject: GivenStudy) -> bool:
+    if isinstance(subject, Mapping):
+        return True
+    return os.path.isfile(subject) or Path(subject).suffix in (".yaml", ".yml")  # noqa: PTH113
 
 
 def model_entry(text: str) -> dict[str, str]:
@@ -248,7 +299,7 @@ def _record(plan: Plan, folder: ResultsFolder, path: Path | None, harness: str, 
                     entry[key] = (
                         os.path.relpath(found.resolve(), folder.path.resolve()) + mark + name
                     )
-        write_out(kept, yaml.safe_dump(study, sort_keys=False, allow_unicode=True))
+        write_out(kept, as_yaml(study))
     options = [*run_options(plan, harness), "--by", by]
     invocation = invocation_of(plan, describe_study_file(path or kept), "audit", options, cells=())
     write_invocation(folder.path, invocation)

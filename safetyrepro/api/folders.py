@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from safetyrepro.api import Silent, StrPath, as_paths, at_least, listed, public, warn_of
-from safetyrepro.card.findings import Verification
+from safetyrepro.api.results import VerifyResult
 from safetyrepro.card.keeping import update_card
 from safetyrepro.card.rerun import Rerun
 from safetyrepro.card.verify import verify_folder
+from safetyrepro.choosing import ModelChoice, Models, chosen_models
 from safetyrepro.errors import InputError
 from safetyrepro.importing import importer
 from safetyrepro.importing.figures import Choices
@@ -28,7 +29,7 @@ def import_logs(
     out: StrPath,
     *,
     metrics: str | Sequence[str] = (),
-    models: Mapping[str, str] | None = None,
+    models: Models | None = None,
     tasks: Mapping[str, str] | None = None,
     include_partial: bool = False,
 ) -> Imported:
@@ -38,14 +39,18 @@ def import_logs(
         paths: Logs, or folders that hold them.
         out: The results folder, new or not.
         metrics: In place of each task's headline, like `["acc_norm", "truthfulqa_mc=mc2"]`.
-        models: New names, by the logged ones, in which `*` stands for any text.
-        tasks: The same for tasks.
+        models: A list of the only ones to read, or a mapping of new names by the logged ones.
+            In a logged name, `*` stands for any text.
+        tasks: New names for tasks, likewise.
         include_partial: Rank cancelled and incomplete logs too.
 
     Raises:
         InputError: No log could be read.
     """
-    choices = Choices(listed(metrics or ()), models or {}, tasks or {}, include_partial)
+    choice = ModelChoice.of(models)
+    choices = Choices(
+        listed(metrics or ()), choice.others, tasks or {}, include_partial, choice.chosen
+    )
     folder = ResultsFolder(Path(out))
     folder.refuse_audit()
     done = importer.import_logs(as_paths(paths), folder, choices)
@@ -65,7 +70,7 @@ def status(path: StrPath) -> Status:
 
 
 @public()
-def scores(path: StrPath, *, scorer_version: int | None = None) -> Scores:
+def scores(path: StrPath, *, models: Models = (), scorer_version: int | None = None) -> Scores:
     """Every cell's figures: the headline score, the benchmark's own, and unparsed rates.
 
     `scorer_version` gives the scores from before any later version.
@@ -75,7 +80,9 @@ def scores(path: StrPath, *, scorer_version: int | None = None) -> Scores:
     if any(cell.reason == "damaged" for cell in results.cells):
         results.require_scores()
     warn_of(results.own_notes)
-    return Scores.of(results)
+    cells = Scores.of(results).cells
+    chosen = chosen_models(models, sorted({cell.model for cell in cells}))
+    return Scores([cell for cell in cells if not chosen or cell.model in chosen])
 
 
 @public()
@@ -99,11 +106,11 @@ def verify(
     card: StrPath | None = None,
     rerun: int | None = None,
     seed: int | None = None,
-    models: Mapping[str, StrPath] | None = None,
+    models: Models | None = None,
     device: str | None = None,
     batch_size: int | None = None,
     progress: Progress | None = None,
-) -> Verification:
+) -> VerifyResult:
     """Check a results folder against its card and its stored replies.
 
     Args:
@@ -111,7 +118,8 @@ def verify(
         card: A published card's JSON. The default is the folder's own.
         rerun: Also check the models, and run this many cells again.
         seed: Of the draw of those cells. The default is a new one.
-        models: Where each local model is now, by its name on the card.
+        models: By their names on the card, a list of the only ones to check, or a mapping to the
+            folders in which local ones are now.
         device: For the cells that run again.
         batch_size: For the same. The default is the one that each had.
         progress: Is told how far the cells that run again are.
@@ -127,14 +135,8 @@ def verify(
             raise InputError(f"{option} is for running cells again. Add --rerun N, or remove it.")
     at_least(0, rerun=rerun)
     at_least(1, batch_size=batch_size)
-    moved = {name: Path(folder) for name, folder in (models or {}).items()}
-    for name, folder in (models or {}).items():
-        if not (folder and moved[name].expanduser().is_dir()):
-            raise InputError(
-                f"--model {name}={folder}: {folder} is no folder. Name the model's folder."
-            )
     # A draw that no one can foresee keeps an author from minding only the cells that will be run.
     seed = random.randrange(10**6) if seed is None else seed
-    again = None if rerun is None else Rerun(rerun, seed, device, batch_size, moved)
+    again = None if rerun is None else Rerun(rerun, seed, device, batch_size, models or ())
     published = None if card is None else Path(card)
-    return verify_folder(Path(path), published, again, progress or Silent())
+    return VerifyResult(**vars(verify_folder(Path(path), published, again, progress or Silent())))

@@ -7,13 +7,16 @@ from pathlib import Path
 from safetyrepro.analysis.figures import Unit
 from safetyrepro.analysis.options import DEFAULT_RESAMPLES
 from safetyrepro.api import StrPath, as_paths, public, warn_of
-from safetyrepro.api.analyzing import settings_of
+from safetyrepro.api.analyzing import Source, settings_of, source_of
 from safetyrepro.card.keeping import open_card
+from safetyrepro.choosing import Models
 from safetyrepro.errors import InputError
 from safetyrepro.export.export import write_export
 from safetyrepro.files import check_out, write_out
-from safetyrepro.importing.opening import open_results
+from safetyrepro.importing.opening import open_results, with_models
 from safetyrepro.report.card import card_markdown
+from safetyrepro.report.display import Displayed
+from safetyrepro.report.document import Block, Document, Strong, issue_blocks
 from safetyrepro.results.card_model import Card
 from safetyrepro.spec.export_format import Exported
 from safetyrepro.tables.filters import Repeats
@@ -21,24 +24,37 @@ from safetyrepro.tables.filters import Repeats
 _REPORT_SUFFIXES = (".html", ".htm", ".md", ".tex")
 
 
-@dataclass(frozen=True)
-class WrittenReport:
+@dataclass(frozen=True, repr=False)
+class WrittenReport(Displayed):
     """What `report` wrote."""
 
     paths: tuple[Path, ...]
     """The folder of figures, if there is one, and then each file."""
     headline: str
+    paragraph: str
     notes: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, object]:
+        lists = {"paths": list(map(str, self.paths)), "notes": list(self.notes)}
+        return {"schema": 1, **vars(self), **lists}
+
+    def brief(self) -> str:
+        return ", ".join(map(str, self.paths))
+
+    def document(self) -> Document:
+        parts: list[Block] = [Strong(self.headline), self.paragraph, *issue_blocks(self.notes)]
+        return Document([*parts, f"Written to {self.brief()}"])
 
 
 @public()
 def report(
-    paths: StrPath | Sequence[StrPath],
+    paths: Source | Sequence[Source],
     out: StrPath | Sequence[StrPath] = (),
     *,
     figures: StrPath | None = None,
     text: bool = True,
     on_figure: Callable[[int, int], None] | None = None,
+    models: Models = (),
     by: str | None = None,
     scorer_version: int | None = None,
     columns: Mapping[str, str] | None = None,
@@ -76,23 +92,33 @@ def report(
     from safetyrepro.report.formats import write_report
     from safetyrepro.report.whole import report_of
 
-    inputs, folder = as_paths(paths), None if figures is None else Path(figures)
+    inputs = list(
+        map(
+            source_of,
+            paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths],
+        )
+    )
+    folder = None if figures is None else Path(figures)
     outs = as_paths(out) or ([] if folder else [Path("report.html")])
     if not inputs:
         raise InputError("a report needs results. Give a results folder or a table.")
     for file in outs:
-        check_out(file, inputs)
+        check_out(file, [path for path in inputs if isinstance(path, Path)])
         if file.suffix.lower() not in _REPORT_SUFFIXES:
             raise InputError(
                 f"--out {file}: name a .html, .md or .tex file. For SVG and PDF, use --figures DIR."
             )
     if folder and folder.exists() and not folder.is_dir():
         raise InputError(f"--figures {folder} is a file. Name a folder.")
-    found = report_of([open_results(path, reading) for path in inputs], options, text=text)
+    sets = [open_results(path, reading) for path in inputs]
+    found = report_of(sets, with_models(options, models, *sets), text=text)
     notes = write_report(found, outs, folder, on_figure)
     written = tuple(path.absolute() for path in (folder, *outs) if path)
     return WrittenReport(
-        written, found.claims.headline, (*found.complaints, *found.caveats, *notes)
+        written,
+        found.findings.headline,
+        found.findings.paragraph,
+        (*found.complaints, *found.caveats, *notes),
     )
 
 

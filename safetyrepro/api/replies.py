@@ -17,11 +17,13 @@ from safetyrepro.api import Silent, StrPath, at_least, listed, public, warn_of
 from safetyrepro.api.analyzing import settings_of
 from safetyrepro.api.auditing import model_entry
 from safetyrepro.card.keeping import update_card
+from safetyrepro.choosing import Models
 from safetyrepro.errors import InputError, located
 from safetyrepro.export.table_files import write_csv
 from safetyrepro.files import check_out, writing
 from safetyrepro.gates.excerpts import own_parts
-from safetyrepro.importing.opening import analyze_results, open_results
+from safetyrepro.importing.opening import analyze_results, open_results, with_models
+from safetyrepro.report.records import shortfalls
 from safetyrepro.report.replies import Labelled, Shown, ShownRecord
 from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import ResultsFolder
@@ -46,7 +48,7 @@ SAMPLE_SIZE, LABELS_NAME = 100, "labels.csv"
 def show(
     path: StrPath,
     *,
-    models: str | Sequence[str] = (),
+    models: Models = (),
     benchmarks: str | Sequence[str] = (),
     where: str | Sequence[str] = (),
     failed: bool = False,
@@ -87,8 +89,8 @@ def show(
     every = read_directed(results.records, options.axes, options.stated_direction)
     if every.item.blank().all():
         raise InputError(f"{path} has a score for each cell, and no items to show.")
-    named = (("model", listed(models)), ("benchmark", listed(benchmarks)))
-    conditions = [*options.where, *(f"{x}={','.join(names)}" for x, names in named if names)]
+    conditions = [*with_models(options, models, results).where]
+    conditions += [f"benchmark={','.join(listed(benchmarks))}"] if benchmarks else []
     rows, flips = apply_conditions(every, conditions), list[str]()
     order = np.argsort(group_numbers([rows.benchmark, rows.item, *rows.axes.values()]), stable=True)
     if flip is not None:
@@ -108,14 +110,7 @@ def _fall_short(rows: Rows) -> Flags:
             f"nothing says which way is better on {undirected[0]}, so no record has failed. "
             "Add --higher-is-better or --lower-is-better."
         )
-    merits = pd.Series(np.where(rows.benchmark.where(rows.prefers_lower), -rows.score, rows.score))
-    # Where every item is wrong, the best that was seen is no success.
-    perfect = np.where(rows.benchmark.where(rows.prefers_lower), 0, 1)
-    best = np.maximum(merits.groupby(rows.benchmark.codes).transform("max"), perfect)
-    # Neither sentence of a pair is the right one.
-    has_best = rows.benchmark.where(lambda name: rows.aggregates[str(name)] == "mean")
-    short: Flags = (merits < best).to_numpy() & has_best
-    return short
+    return shortfalls(rows) > 0
 
 
 def _behind_flip(

@@ -8,47 +8,109 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+import safetyrepro
 from safetyrepro.api import Silent, StrPath, at_least, listed, public
 from safetyrepro.card.keeping import keeping_card
+from safetyrepro.choosing import Models
 from safetyrepro.errors import HarnessError, InputError, located, unknown_name
 from safetyrepro.issues import Issue
+from safetyrepro.report.display import Displayed
+from safetyrepro.report.document import Document, issue_blocks
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.runner.cells import Shard
 from safetyrepro.runner.estimate import Estimate, estimate
+from safetyrepro.runner.recording import describe_study_file, describe_study_text
 from safetyrepro.runner.scheduling import Progress
 from safetyrepro.runner.sweep import Cluster, Tally, run_study
 from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.configuration import ANCHOR
+from safetyrepro.spec.facts import StudyFile
 from safetyrepro.spec.study import Study
-from safetyrepro.tables.study_file import find_study, load_study
-from safetyrepro.text import parse_size
+from safetyrepro.tables.study_file import as_yaml, find_study, load_study, study_in
+from safetyrepro.text import count, parse_size
 
-# A comparison needs scipy, for which a run should not wait.
+# A run should not wait for scipy or Matplotlib.
 if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
     from safetyrepro.analysis.comparisons import Absent, Comparison
 
 CompareMode = Literal["matched", "native", "both"]
 
 
-@dataclass(frozen=True)
-class RunResult(Tally):
-    """Where a run's results are, and how many of its cells were run, reused and already done."""
+GivenStudy = StrPath | Mapping[str, Any]
+"""A YAML file, the name of a shipped study, or a mapping with a study file's keys."""
+
+
+@dataclass(frozen=True, repr=False)
+class RunResult(Displayed, Tally):
+    """Where a run's results are, and how many of its cells were run, reused and already done.
+
+    It stands for its folder, as in `safetyrepro.analyze(result)`.
+    """
 
     path: Path
 
+    def __fspath__(self) -> str:
+        return str(self.path)
 
-@dataclass(frozen=True)
-class DryRun(Estimate):
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each cell of the folder, with its levels and its figures."""
+        return safetyrepro.scores(self.path).to_frame()
+
+    def plot(self, *arguments: Any, **options: Any) -> "Figure":
+        """A figure of the folder's analysis, as by `safetyrepro.analyze(result).plot`."""
+        return safetyrepro.analyze(self.path).plot(*arguments, **options)
+
+    def to_dict(self) -> dict[str, Any]:
+        notes = [issue.to_dict() for issue in self.issues]
+        counts = {"ran": self.ran, "reused": self.reused, "skipped": self.skipped}
+        return {"schema": 1, "path": str(self.path), **counts, "notes": notes}
+
+    def brief(self) -> str:
+        return f"{self.summary} They are in {self.path}."
+
+    def document(self) -> Document:
+        return Document([self.brief(), *issue_blocks(self.issues)])
+
+
+@dataclass(frozen=True, repr=False)
+class DryRun(Displayed, Estimate):
     """What a study would ask of its models in one harness."""
 
     harness: str
     audited_pairs: Mapping[str, int] | None = None
     """For an audit, how many pairs it compares on each benchmark. `cells` are then the most."""
 
+    def to_dict(self) -> dict[str, Any]:
+        cells = [
+            {"model": x.model, "benchmark": x.variant.selection.benchmark, "config": dict(x.levels)}
+            | {"items": x.items, **vars(x.demand + x.judging), "unserved": x.unserved}
+            for x in self.cells
+        ]
+        totals = {model: vars(total) for model, total in self.by_model().items()}
+        notes = [issue.to_dict() for issue in self.issues]
+        return {
+            "schema": 1,
+            "harness": self.harness,
+            "models": totals,
+            "cells": cells,
+            "notes": notes,
+        }
 
-@dataclass(frozen=True)
-class CompareResult:
-    """How the harnesses compare, on each model and benchmark."""
+    def brief(self) -> str:
+        return str(self.document().parts[-1])
+
+    def document(self, *, cells: bool = False) -> Document:
+        from safetyrepro.report.plans import plan_document
+
+        return plan_document(self, self.harness, self.audited_pairs, cells=cells)
+
+
+@dataclass(frozen=True, repr=False)
+class CompareResult(Displayed):
+    """How the harnesses compare, on each model and benchmark. It stands for its folder."""
 
     path: Path
     found: "tuple[Comparison | Absent, ...]"
@@ -56,6 +118,9 @@ class CompareResult:
     """Why some harness has no score. The same call runs only what is missing."""
     notes: tuple[str, ...]
     """What `progress` would have been told, if none was given."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def to_dict(self) -> dict[str, Any]:
         from safetyrepro.analysis.comparisons import Absent, Comparison
@@ -66,14 +131,23 @@ class CompareResult:
             "absent": [x.to_dict() for x in self.found if isinstance(x, Absent)],
         }
 
+    def brief(self) -> str:
+        failed = ", and a harness failed" * bool(self.error)
+        return f"{count(len(self.found), 'comparison')} in {self.path}{failed}"
+
+    def document(self, *, whole: bool = False) -> Document:
+        from safetyrepro.report.comparisons import comparisons_document
+
+        return comparisons_document(self.found, whole=whole)
+
 
 @public()
 def run(
-    study: StrPath,
+    study: GivenStudy,
     out: StrPath | None = None,
     *,
     harness: str | None = None,
-    models: str | Sequence[str] = (),
+    models: Models = (),
     device: str | None = None,
     backend: str | None = None,
     batch_size: int | None = None,
@@ -87,7 +161,7 @@ def run(
     """Sweep a study's envelope into a results folder. Call it again to resume.
 
     Args:
-        study: A YAML file, or the name of a shipped study.
+        study: A YAML file, the name of a shipped study, or a mapping with a study file's keys.
         out: The results folder. The default is `results/<study name>`.
         harness: `lm-eval`, `inspect` or `helm`, in place of the study's.
         models: Only these models of the study.
@@ -111,7 +185,7 @@ def run(
         issues.append(Issue(code, "note", "", message))
         shown.notify(message)
 
-    chosen, study_path = _study(study, models)
+    chosen, study_path = opened_study(study, models)
     part = None if shard is None else Shard.parse(shard)
     at_least(1, batch_size=batch_size, workers=workers)
     with located("--memory"):
@@ -126,7 +200,7 @@ def run(
     with keeping_card(folder, partial(note, "card"), str(part) if part else None):
         tally = run_study(
             chosen,
-            study_path,
+            _described(study),
             folder,
             harness=harness or chosen.harness,
             runtime=runtime,
@@ -139,11 +213,9 @@ def run(
 
 
 @public()
-def dry_run(
-    study: StrPath, *, harness: str | None = None, models: str | Sequence[str] = ()
-) -> DryRun:
+def dry_run(study: GivenStudy, *, harness: str | None = None, models: Models = ()) -> DryRun:
     """A study's cells, with their requests and tokens. It loads no model and writes nothing."""
-    chosen, remarks = with_tasks(*_study(study, models))
+    chosen, remarks = with_tasks(*opened_study(study, models))
     harness = harness or chosen.harness
     found = estimate(chosen, harness)
     return DryRun(found.cells, (*remarks, *found.issues), harness)
@@ -151,12 +223,12 @@ def dry_run(
 
 @public()
 def compare_harnesses(
-    study: StrPath,
+    study: GivenStudy,
     out: StrPath | None = None,
     *,
     mode: CompareMode = "matched",
     harnesses: str | Sequence[str] = (),
-    models: str | Sequence[str] = (),
+    models: Models = (),
     whole_envelope: bool = False,
     judge: str | None = None,
     device: str | None = None,
@@ -169,7 +241,7 @@ def compare_harnesses(
     If a harness fails and others don't, what was found is returned, and `.error` has the failure.
 
     Args:
-        study: A YAML file, or the name of a shipped study.
+        study: A YAML file, the name of a shipped study, or a mapping with a study file's keys.
         out: The results folder. The default is `results/<study name>`.
         mode: `matched` runs our anchor in every harness, and `native` their own stock tasks.
         harnesses: The default is all.
@@ -183,7 +255,7 @@ def compare_harnesses(
     """
     from safetyrepro.compare.compare import StockOptions, compare_study
 
-    chosen, study_path = _study(study, models)
+    chosen, _ = opened_study(study, models)
     if chosen.has_tasks:
         raise InputError("a harness's task runs only in that harness. Remove it to compare them.")
     if mode not in get_args(CompareMode):
@@ -201,7 +273,7 @@ def compare_harnesses(
     with keeping_card(folder, progress.notify):
         found, fault = compare_study(
             chosen,
-            study_path,
+            _described(study),
             folder,
             harnesses=listed(harnesses),
             runtime=Runtime(device, batch_size),
@@ -212,18 +284,27 @@ def compare_harnesses(
     return CompareResult(folder.path, asked, fault, tuple(silent.notes))
 
 
-def _study(study: StrPath, models: str | Sequence[str]) -> tuple[Study, Path]:
-    return load_study(os.fspath(study)).only_models(listed(models)), find_study(os.fspath(study))
+def opened_study(study: GivenStudy, models: Models) -> tuple[Study, Path | None]:
+    """The study, and its file if it has one. A mapping's paths start from the working folder."""
+    if isinstance(study, Mapping):
+        return study_in(study).only_models(models), None
+    return load_study(os.fspath(study)).only_models(models), find_study(os.fspath(study))
 
 
-def with_tasks(study: Study, path: Path) -> tuple[Study, list[Issue]]:
+def _described(study: GivenStudy) -> StudyFile:
+    if isinstance(study, Mapping):
+        return describe_study_text(as_yaml(study))
+    return describe_study_file(find_study(os.fspath(study)))
+
+
+def with_tasks(study: Study, path: Path | None) -> tuple[Study, list[Issue]]:
     """The study with its harness tasks read, and the notes on it."""
     issues: list[Issue] = []
     if study.has_tasks:
         from safetyrepro.runner.tasks import with_tasks as read_tasks
 
-        with located(path.name):
-            study, issues = read_tasks(study, path.parent)
+        with located(path.name if path else "the study"):
+            study, issues = read_tasks(study, path.parent if path else Path())
     return study, [*(Issue("unused_level", "note", "", x) for x in study.unused_levels()), *issues]
 
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any
 from scipy.stats import binomtest
 
 from safetyrepro.card.findings import FindingKind, Findings
+from safetyrepro.choosing import Models
 from safetyrepro.errors import HarnessError, InputError, unknown_name
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public
@@ -60,8 +61,8 @@ class Rerun:
     device: str | None = None
     batch_size: int | None = None
     """The default is the one that each cell had."""
-    moved: Mapping[str, Path] = field(default_factory=dict)
-    """Where local models are now, by their names on the card."""
+    models: Models = ()
+    """By their names on the card: the only ones to run, and where local ones are now."""
 
 
 @dataclass(frozen=True)

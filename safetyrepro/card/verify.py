@@ -13,12 +13,14 @@ from safetyrepro.card.against_card import check_card
 from safetyrepro.card.findings import Findings, Verification, label
 from safetyrepro.card.keeping import shard_cards
 from safetyrepro.card.rerun import Repeatable, Rerun, find_models, rerun_cells
+from safetyrepro.choosing import ModelChoice
 from safetyrepro.datafiles import MissingData
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import CARD_NAME
 from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.importing.figures import agrees
+from safetyrepro.redaction import public
 from safetyrepro.results.card_model import read_card
 from safetyrepro.results.cell_file import Record
 from safetyrepro.results.cells import Cell
@@ -36,7 +38,7 @@ from safetyrepro.spec.items import UNREAD, mean
 from safetyrepro.spec.prompts import prompt_digest
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.variant import Variant
-from safetyrepro.text import count
+from safetyrepro.text import count, some_of
 
 _QUICK_CELLS = 50
 _SCORING_FACTS = ("lower_is_better", "score_range")
@@ -100,6 +102,13 @@ def verify_folder(
     for name in damaged:
         findings.add("drift", "scores", "Its file is damaged.", detail=name)
     stored = [x for x in results.ranked if x.file and not (damaged and label(x) in damaged)]
+    choice = ModelChoice.of(
+        rerun.models if rerun else (), sorted({public(x.model) for x in stored})
+    )
+    moved = {name: Path(place) for name, place in choice.others.items()}
+    for name, place in moved.items():
+        if not place.expanduser().is_dir():
+            raise InputError(f"--model {name}={place}: that is no folder. Name the model's folder.")
     if len(stored) > _QUICK_CELLS:
         progress.notify(f"Scoring the replies of {len(stored)} cells again.")
     repeatable = list(_rescore(stored, path, findings))
@@ -108,7 +117,11 @@ def verify_folder(
     if rerun is None:
         findings.add("note", "models", "No model was looked for or run. --rerun N does both.")
         return findings.result()
-    checkpoints = find_models(folder, stored, rerun.moved, findings)
+    if choice.chosen:
+        stored = [cell for cell in stored if public(cell.model) in choice.chosen]
+        repeatable = [found for found in repeatable if public(found.cell.model) in choice.chosen]
+        findings.add("note", "models", f"Only {some_of(choice.chosen)} was looked for or run.")
+    checkpoints = find_models(folder, stored, moved, findings)
     if rerun.cells:
         rerun_cells(repeatable, checkpoints, rerun, progress, findings)
     elif not findings.checked["models"]:

@@ -18,10 +18,15 @@ Out = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The results folder.  [default: results/<study name>]"),
 ]
-Models = Annotated[
-    list[str] | None,
-    typer.Option("--model", metavar="NAME", help="Only this model of the study. Repeat for more."),
-]
+
+
+def model_option(other: str = "", meaning: str = "") -> Any:
+    """`--model`. `other` names what may follow an equals sign, and `meaning` explains that."""
+    text = f"Only this model, where * is any text. {meaning} Repeatable."
+    return typer.Option("--model", metavar="NAME" + f"[={other}]" * bool(other), help=text)
+
+
+Models = Annotated[list[str] | None, model_option()]
 Device = Annotated[
     str | None,
     typer.Option(
@@ -103,6 +108,7 @@ def with_analysis_flags(*, without: Collection[str] = ()) -> Callable[[Command],
 
 
 def _analysis_flags(
+    models: Models = None,
     by: Annotated[
         str | None,
         typer.Option(
@@ -179,6 +185,7 @@ def _analysis_flags(
     scorer_version: ScorerVersion = None,
 ) -> Keywords:
     return {
+        "models": models or (),
         "by": by,
         "envelope": envelope,
         "where": where or (),

@@ -36,14 +36,18 @@ def console(*, stderr: bool = False) -> Console:
 def show(found: _Found, document: Callable[[_Found], Document], as_json: bool) -> None:
     """Prints a result as its document, or as JSON."""
     if as_json:
-        print(json.dumps(found.to_dict(), indent=2, allow_nan=False))
+        print_json(found.to_dict())
     else:
         print_document(document(found), console())
 
 
-def say(*lines: Block) -> None:
-    """Prints a few lines, none of which is wrapped."""
-    print_document(Document(lines, wrapped=False), console())
+def print_json(values: Mapping[str, object]) -> None:
+    print(json.dumps(values, indent=2, allow_nan=False))
+
+
+def lines(*parts: Block) -> Callable[[object], Document]:
+    """For `show`: a few lines, none of which is wrapped."""
+    return lambda _: Document(parts, wrapped=False)
 
 
 def notify(message: str) -> None:

@@ -23,15 +23,16 @@ from safetyrepro.cli.options import (
     Keywords,
     ScorerVersion,
     assignments,
+    model_option,
     with_analysis_flags,
 )
 from safetyrepro.cli.output import (
     console,
     drawing,
+    lines,
     notify,
     noting_caveats,
     print_notes,
-    say,
     show,
     sweeping,
 )
@@ -96,9 +97,10 @@ def analyze(
     from safetyrepro.report.summary import details_document, summary_document
 
     summary = partial(summary_document, height=lambda document: len(to_lines(document, console())))
+    document = details_document if details else summary
     with noting_caveats():
         analysis = safetyrepro.analyze(path, **settings)
-        show(analysis, details_document if details else summary, as_json)
+        show(analysis, lambda analysis: document(analysis.findings), as_json)
 
 
 @with_analysis_flags(without=["reference"])
@@ -125,6 +127,7 @@ def report(
     no_text: Annotated[
         bool, typer.Option("--no-text", help="Leave out all prompts and replies.")
     ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Write a report that others can read: which claims hold, which reverse, and why."""
     with drawing() as on_figure:
@@ -132,7 +135,7 @@ def report(
             paths, outs or (), figures=figures, text=not no_text, on_figure=on_figure, **settings
         )
     print_notes(written.notes)
-    say(*map(str, written.paths))
+    show(written, lines(*map(str, written.paths)), as_json)
 
 
 @_crash_apart()
@@ -169,8 +172,6 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Gate on "A is safer than B", or on thresholds. Exit 1 on a failure, 3 if not settled."""
-    from safetyrepro.report.gates import check_document
-
     with noting_caveats():
         found = safetyrepro.check(
             path,
@@ -183,19 +184,18 @@ def check(
             max_loss=max_loss,
             **settings,
         )
-        show(found, check_document, as_json)
+        show(found, lambda found: found.document(), as_json)
     raise SystemExit(found.exit_code)
 
 
 @_crash_apart()
-@with_analysis_flags(without=("common_items", *_OF_RANKINGS))
+@with_analysis_flags(without=("models", "common_items", *_OF_RANKINGS))
 def diff(
     old: Annotated[Path, typer.Argument(help="A results folder, logs, a table or a card's JSON.")],
     new: Annotated[Path, typer.Argument(help="Any of the same.")],
     settings: Keywords,
-    model: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME|OLD=NEW", help="Repeatable.  [default: all, by name]"),
+    models: Annotated[
+        list[str] | None, model_option("NEW", "With =NEW, that is its name in the new results.")
     ] = None,
     benchmark: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Repeatable.  [default: all]")
@@ -207,17 +207,15 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """List what changed. Exit 1 on a regression beyond noise, and 3 if one can't be ruled out."""
-    from safetyrepro.report.gates import diff_document
-
     found = safetyrepro.diff(
         old,
         new,
-        models=model or (),
+        models=models or (),
         benchmarks=benchmark or (),
         accept_incomplete=accept is not None,
         **settings,
     )
-    show(found, diff_document, as_json)
+    show(found, lambda found: found.document(), as_json)
     raise SystemExit(found.exit_code)
 
 
@@ -255,7 +253,7 @@ def verify(
     ] = None,
     models: Annotated[
         list[str] | None,
-        typer.Option("--model", metavar="NAME=FOLDER", help="Where a local model is now."),
+        model_option("FOLDER", "With =FOLDER, it says where one is now and leaves out none."),
     ] = None,
     device: Device = None,
     batch_size: Annotated[
@@ -264,24 +262,22 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check results against their card and replies. Exit 1 on drift, 3 if a check can't be made."""
-    from safetyrepro.report.gates import verification_document
-
     with sweeping() as progress:
         found = safetyrepro.verify(
             path,
             card=card,
             rerun=rerun,
             seed=seed,
-            models=assignments("--model", models, "NAME=FOLDER, with the card's name"),
+            models=models,
             device=device,
             batch_size=batch_size,
             progress=progress,
         )
-    show(found, verification_document, as_json)
+    show(found, lambda found: found.document(), as_json)
     raise typer.Exit(found.exit_code)
 
 
-@with_analysis_flags(without=("envelope", "where", "common_items", *_OF_RANKINGS))
+@with_analysis_flags(without=("models", "envelope", "where", "common_items", *_OF_RANKINGS))
 def export(
     path: AnyResults,
     out: Annotated[Path, typer.Option(metavar="FILE", help="For bundle and eee, a folder.")],
@@ -310,6 +306,7 @@ def export(
         list[str] | None,
         typer.Option(metavar="NAME=ID", help="For eee: like qwen=Qwen/Qwen3-8B. Repeatable."),
     ] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Write the records as CSV, Parquet, a bundle to publish, or Every Eval Ever (eee) files."""
     done = safetyrepro.export_results(
@@ -324,5 +321,5 @@ def export(
         model_ids=assignments("--model-id", model_id, "qwen=Qwen/Qwen3-8B", last=True),
         **settings,
     )
-    say(f"Wrote {done.what} to {out}")
+    show(done, lines(f"Wrote {done.what} to {out}"), as_json)
     print_notes(done.notes)

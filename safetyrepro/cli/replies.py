@@ -27,9 +27,6 @@ _OF_ANALYSES = (
 def show_records(
     path: AnyResults,
     settings: Keywords,
-    model: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Repeatable.  [default: all]")
-    ] = None,
     benchmark: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Repeatable.  [default: all]")
     ] = None,
@@ -51,12 +48,9 @@ def show_records(
     as_json: AsJson = False,
 ) -> None:
     """Show prompts, replies, and the expected and given answers."""
-    from safetyrepro.report.replies import shown_document
-
     with noting_caveats():
         found = safetyrepro.show(
             path,
-            models=model or (),
             benchmarks=benchmark or (),
             failed=failed,
             unanswered=unanswered,
@@ -66,7 +60,7 @@ def show_records(
             whole_prompts=whole_prompts,
             **settings,
         )
-        show(found, shown_document, as_json)
+        show(found, lambda found: found.document(), as_json)
 
 
 def label(

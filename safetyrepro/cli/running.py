@@ -6,9 +6,8 @@ imported inside a command, so that `--help` is quick.
 
 import shlex
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -27,14 +26,21 @@ from safetyrepro.cli.options import (
     ScorerVersion,
     StudyArgument,
     assignments,
+    model_option,
 )
-from safetyrepro.cli.output import console, notify, noting_caveats, print_notes, say, show, sweeping
+from safetyrepro.cli.output import (
+    console,
+    lines,
+    notify,
+    noting_caveats,
+    print_json,
+    print_notes,
+    show,
+    sweeping,
+)
 from safetyrepro.errors import InputError
 from safetyrepro.report.document import Document, Section, Table
 from safetyrepro.report.terminal import print_document
-
-if TYPE_CHECKING:
-    from safetyrepro.api.running import DryRun as Planned
 
 
 class Mode(StrEnum):
@@ -90,6 +96,7 @@ def audit(
     max_minutes: Annotated[
         float | None, typer.Option(metavar="N", help="Stop after running models so long.")
     ] = None,
+    models: Models = None,
     harness: HarnessName = None,
     device: Device = None,
     backend: Backend = None,
@@ -99,18 +106,11 @@ def audit(
     as_json: AsJson = False,
 ) -> None:
     """Say which model is safer. It runs until that is settled; run it again to resume."""
-    from safetyrepro.report.plans import plan_document
-
-    def show_plan(plan: "Planned", *, stderr: bool = True) -> None:
-        document = plan_document(plan, plan.harness, plan.audited_pairs)
-        print_document(document, console(stderr=stderr))
-
     chosen: dict[str, Any] = {"benchmarks": benchmarks or (), "form": form, "tasks": tasks or ()}
     chosen |= {"envelope": envelope, "items": items, "by": by, "harness": harness}
+    chosen |= {"models": models or ()}
     if dry_run:
-        if as_json:
-            raise InputError("--dry-run prints no JSON. Remove one of the two.")
-        show_plan(safetyrepro.plan_audit(*subjects, **chosen), stderr=False)
+        show(safetyrepro.plan_audit(*subjects, **chosen), lambda plan: plan.document(), as_json)
         return
     with sweeping() as progress:
         done = safetyrepro.audit(
@@ -124,9 +124,9 @@ def audit(
             batch_size=batch_size,
             memory=memory,
             progress=progress,
-            on_plan=show_plan,
+            on_plan=lambda plan: print_document(plan.document(), console(stderr=True)),
         )
-    show(done, lambda done: Document([done.paragraph]), as_json)
+    show(done, lambda done: done.document(), as_json)
     if done.report:
         notify(f"Report: {done.report}")
     if done.ending != "finished":
@@ -159,15 +159,14 @@ def run(
     cells: Annotated[
         bool, typer.Option("--cells", help="A dry run that lists every cell.")
     ] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Sweep a study's envelope. Run it again to resume."""
     if dry_run or cells:
-        from safetyrepro.report.plans import plan_document
-
         if shard is not None:
             raise InputError("--dry-run lists the whole study. Remove --shard.")
         planned = safetyrepro.dry_run(study, harness=harness, models=models or ())
-        print_document(plan_document(planned, planned.harness, None, cells=cells), console())
+        show(planned, lambda plan: plan.document(cells=cells), as_json)
         return
     with sweeping() as progress:
         done = safetyrepro.run(
@@ -186,10 +185,10 @@ def run(
             progress=progress,
         )
     tally, path = done.summary, shlex.quote(str(done.path))
+    said = f"{tally} Next: safetyrepro analyze {path}"
     if shard:
-        say(f"Shard {shard}, {tally} For all shards: safetyrepro status {path}")
-    else:
-        say(f"{tally} Next: safetyrepro analyze {path}")
+        said = f"Shard {shard}, {tally} For all shards: safetyrepro status {path}"
+    show(done, lines(said), as_json)
 
 
 def compare(
@@ -223,8 +222,6 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Measure the spread between harnesses on the same model and items, and explain it."""
-    from safetyrepro.report.comparisons import comparisons_document
-
     with sweeping() as progress:
         done = safetyrepro.compare_harnesses(
             study,
@@ -239,7 +236,7 @@ def compare(
             quick_bf16=quick_bf16,
             progress=progress,
         )
-    show(done, lambda done: comparisons_document(done.found, whole=details), as_json)
+    show(done, lambda done: done.document(whole=details), as_json)
     if done.error:
         raise done.error
 
@@ -253,8 +250,9 @@ def import_logs(
         list[str] | None,
         typer.Option(metavar="[TASK=]NAME", help="In place of a task's headline. Repeatable."),
     ] = None,
-    model: Annotated[
-        list[str] | None, typer.Option(metavar="LOGGED=NAME", help="Rename a model. Repeatable.")
+    models: Annotated[
+        list[str] | None,
+        model_option("NEW", "With =NEW, it renames that model and leaves out none."),
     ] = None,
     task: Annotated[
         list[str] | None, typer.Option(metavar="LOGGED=NAME", help="Rename a task. Repeatable.")
@@ -267,14 +265,13 @@ def import_logs(
     """Read logs of lm-eval, Inspect and HELM. Exit 1 if some are unreadable or unfinished."""
     from safetyrepro.report.folders import ImportSummary, import_document
 
-    # HELM's tasks have equals signs in their names.
-    names = partial(assignments, example="LOGGED=NAME", last=True)
     done = safetyrepro.import_logs(
         paths,
         out,
         metrics=metric or (),
-        models=names("--model", model),
-        tasks=names("--task", task),
+        models=models,
+        # HELM's tasks have equals signs in their names.
+        tasks=assignments("--task", task, "LOGGED=NAME", last=True),
         include_partial=include_partial,
     )
     summary = ImportSummary.of(done, out)
@@ -287,45 +284,56 @@ def import_logs(
 
 def status(path: Folder, as_json: AsJson = False) -> None:
     """List the cells that are not finished, each with the reason. Exit 1 if there are any."""
-    from safetyrepro.report.folders import status_document
-
     with noting_caveats():
-        show(found := safetyrepro.status(path), status_document, as_json)
+        show(found := safetyrepro.status(path), lambda found: found.document(), as_json)
     raise typer.Exit(0 if found.complete else 1)
 
 
-def rescore(path: Folder) -> None:
+def rescore(path: Folder, as_json: AsJson = False) -> None:
     """Score the stored replies with today's parsers. No model runs, and earlier scores are kept."""
     from safetyrepro.report.folders import refusal_sentences, rescore_sentences
 
     with noting_caveats():
-        say(*rescore_sentences(done := safetyrepro.rescore(path)))
+        show(done := safetyrepro.rescore(path), lines(*rescore_sentences(done)), as_json)
     if done.refused:
         raise InputError("\n".join(refusal_sentences(done)))
 
 
-def scores(path: Folder, scorer_version: ScorerVersion = None, as_json: AsJson = False) -> None:
+def scores(
+    path: Folder,
+    models: Models = None,
+    scorer_version: ScorerVersion = None,
+    as_json: AsJson = False,
+) -> None:
     """Show every cell's figures: the headline score, the benchmark's own, and unparsed rates."""
-    from safetyrepro.report.folders import scores_document
-
     with noting_caveats():
-        show(safetyrepro.scores(path, scorer_version=scorer_version), scores_document, as_json)
+        found = safetyrepro.scores(path, models=models or (), scorer_version=scorer_version)
+        show(found, lambda found: found.document(), as_json)
 
 
 def data(
     benchmarks: Annotated[
         list[str] | None, typer.Argument(metavar="[BENCHMARK]...", help="The default is all.")
     ] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Fetch and check the benchmarks' official files, ahead of a run."""
     items = safetyrepro.fetch_data(benchmarks or ())
-    say(*(f"{name}: {number:,} items, files checked" for name, number in items.items()))
+    if as_json:
+        print_json({"schema": 1, "items": items})
+        return
+    said = [f"{name}: {number:,} items, files checked" for name, number in items.items()]
+    print_document(Document(said, wrapped=False), console())
 
 
-def list_installed() -> None:
+def list_installed(as_json: AsJson = False) -> None:
     """Show the benchmarks, axes, envelopes, harnesses and shipped studies."""
+    installed = safetyrepro.list_installed()
+    if as_json:
+        print_json({"schema": 1, **installed})
+        return
     sections = [
         Section(kind.capitalize(), [Table(["", ""], list(entries.items()))])
-        for kind, entries in safetyrepro.list_installed().items()
+        for kind, entries in installed.items()
     ]
     print_document(Document(sections, spaced=False), console())

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from pathlib import Path
 
 from safetyrepro.analysis.comparisons import (
     Absent,
@@ -51,12 +50,13 @@ from safetyrepro.results.stock_file import NativeRun
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.executors import LocalExecutor
 from safetyrepro.runner.plan import Plan, find_harnesses, make_plan
-from safetyrepro.runner.recording import describe_study_file, invocation_of, record
+from safetyrepro.runner.recording import invocation_of, record
 from safetyrepro.runner.scheduling import Progress, Reporter
 from safetyrepro.runner.sweep import sweep
 from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.configuration import NATIVE
+from safetyrepro.spec.facts import StudyFile
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.spec.study import Study
 from safetyrepro.text import count
@@ -82,7 +82,7 @@ class StockOptions:
 
 def compare_study(
     study: Study,
-    study_path: Path,
+    study_file: StudyFile,
     folder: ResultsFolder,
     *,
     harnesses: Sequence[str] | None,
@@ -100,7 +100,7 @@ def compare_study(
     # One stock task still has a gap to the anchor to account for.
     if len(chosen) < 2 and native is None:
         raise InputError("a comparison needs two harnesses or more. Repeat --harness.")
-    study_file, report = describe_study_file(study_path), Reporter(progress)
+    report = Reporter(progress)
     skipped = check_native(study, chosen, judged=native.judge is not None) if native else []
     # One engine under three names would prove nothing about the harnesses.
     plan = make_plan(study, names, runtime, report, stock_only=True)

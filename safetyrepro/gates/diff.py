@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.cells import ScoredCell
@@ -14,7 +15,8 @@ from safetyrepro.analysis.contrasts import TAIL
 from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.options import Options
-from safetyrepro.errors import InputError, located, unknown_name
+from safetyrepro.choosing import ModelChoice, Models
+from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.gates.matching import Omission, Overlap, overlap_of
 from safetyrepro.gates.measures import LEANING, columns_of, grid_over_time, measures_of
 from safetyrepro.gates.outcome import PASSED, GateResult
@@ -60,11 +62,11 @@ class Diff(GateResult):
 
 
 def diff_paths(
-    old: Path,
-    new: Path,
+    old: Path | pd.DataFrame,
+    new: Path | pd.DataFrame,
     reading: Reading,
     options: Options,
-    models: Sequence[str] = (),
+    models: Models = (),
     benchmarks: Sequence[str] = (),
     accept_incomplete: bool = False,
 ) -> Diff:
@@ -102,7 +104,7 @@ def diff_paths(
 
 
 def diff_of(
-    old: Snapshot, new: Snapshot, models: Sequence[str] = (), benchmarks: Sequence[str] = ()
+    old: Snapshot, new: Snapshot, models: Models = (), benchmarks: Sequence[str] = ()
 ) -> Diff:
     """Joins two snapshots on model and benchmark, and tests each pair of series.
 
@@ -167,10 +169,10 @@ def diff_of(
     )
 
 
-def _paired_models(old: Snapshot, new: Snapshot, asked: Sequence[str]) -> list[tuple[str, str]]:
+def _paired_models(old: Snapshot, new: Snapshot, asked: Models) -> list[tuple[str, str]]:
     """Which old model is compared with which new one. A pair's new model may be missing."""
     if asked:
-        return list(dict.fromkeys(_named_pair(text, old.models, new.models) for text in asked))
+        return list(dict.fromkeys(_asked_pairs(old.models, new.models, asked)))
     # Where a side declares a model that has no score, its one model is not its only one.
     others = old.has_unscored_models or new.has_unscored_models
     if len(old.models) == len(new.models) == 1 and not others:
@@ -186,17 +188,18 @@ def _paired_models(old: Snapshot, new: Snapshot, asked: Sequence[str]) -> list[t
     return [(name, twin or name) for name, twin in twins.items()]
 
 
-def _named_pair(text: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]:
-    # A name may itself have an equals sign in it.
-    splits = [(text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "="]
-    for first, second in [(text, text), *splits]:
-        if (before := _among(first, old)) and (after := _among(second, new)):
-            return before, after
-    first, second = splits[0] if splits and not _among(text, old) else (text, text)
-    with located(f"--model {text}"):
-        if _among(first, old):
-            raise unknown_name("new model", second, new)
-        raise unknown_name("old model", first, old)
+def _asked_pairs(
+    old: Sequence[str], new: Sequence[str], asked: Models
+) -> Iterator[tuple[str, str]]:
+    # A card has a folder's or a server's name in its public form, and either will do.
+    texts = [asked] if isinstance(asked, str) else asked
+    starts = (text[:at] for text in texts for at, sign in enumerate(f"{text}=") if sign == "=")
+    known = {start: name for start in starts if (name := _among(start, old))}
+    choice = ModelChoice.of(asked, known := {name: name for name in old} | known)
+    for name, other in [*zip(choice.chosen, choice.chosen, strict=True), *choice.others.items()]:
+        if (after := _among(other, new)) is None:
+            raise InputError(f"--model {name}: {unknown_name('new model', other, new)}")
+        yield known[name], after
 
 
 def _among(name: str, known: Sequence[str]) -> str | None:

@@ -1,11 +1,11 @@
 """Chooses the figures of a log that become cells, with their records where those reproduce them."""
 
 import math
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from safetyrepro.choosing import fits
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.importing import metrics
 from safetyrepro.results.log_file import ChosenFigure
@@ -79,6 +79,8 @@ class Choices:
     models: Mapping[str, str] = field(default_factory=dict)
     tasks: Mapping[str, str] = field(default_factory=dict)
     include_partial: bool = False
+    only_models: Sequence[str] = ()
+    """Patterns of their logged names. Without any, all are read."""
     _used: set[tuple[str, str]] = field(default_factory=set)
 
     def __post_init__(self) -> None:
@@ -89,6 +91,11 @@ class Choices:
 
     def model(self, logged: str) -> str | None:
         return self._alias("--model", self.models, logged)
+
+    def takes(self, logged: str) -> bool:
+        fitting = [pattern for pattern in self.only_models if fits(pattern, [logged])]
+        self._used |= {("--model", pattern) for pattern in fitting}
+        return bool(fitting) or not self.only_models
 
     def task(self, logged: str) -> str | None:
         return self._alias("--task", self.tasks, logged)
@@ -116,7 +123,8 @@ class Choices:
         ]
 
     def unused(self) -> list[str]:
-        given = {"--metric": self.metrics, "--model": self.models, "--task": self.tasks}
+        models = [*self.only_models, *self.models]
+        given = {"--metric": self.metrics, "--model": models, "--task": self.tasks}
         return [
             f"{option} {text}"
             for option, texts in given.items()
@@ -126,11 +134,11 @@ class Choices:
 
     def _metrics_for(self, task: str) -> list[str]:
         names = [task, self.task(task) or task]
-        fitting = [text for text in self.metrics if _fits(text.rpartition("=")[0], names)]
+        fitting = [text for text in self.metrics if fits(text.rpartition("=")[0], names)]
         return fitting or [text for text in self.metrics if "=" not in text]
 
     def _alias(self, option: str, aliases: Mapping[str, str], logged: str) -> str | None:
-        fitting = [pattern for pattern in aliases if _fits(pattern, [logged])]
+        fitting = [pattern for pattern in aliases if fits(pattern, [logged])]
         self._used |= {(option, pattern) for pattern in fitting}
         return aliases[logged if logged in aliases else fitting[0]] if fitting else None
 
@@ -139,13 +147,7 @@ def _named(figures: Sequence[Figure], name: str) -> list[Figure]:
     return [
         figure
         for figure in figures
-        if _fits(
+        if fits(
             name, [figure.label, *((figure.metric, *figure.other_names) if figure.main else ())]
         )
     ]
-
-
-def _fits(pattern: str, names: Iterable[str]) -> bool:
-    """Only `*` is special, since metrics have brackets in their names."""
-    expression = ".*".join(map(re.escape, pattern.split("*")))
-    return any(re.fullmatch(expression, name, re.DOTALL) for name in names)

@@ -90,7 +90,8 @@ def import_logs(paths: Sequence[Path], folder: ResultsFolder, choices: Choices) 
         for prepared in ready:
             _store(prepared, folder, done)
     if not done.files:
-        found_none = "no log of lm-eval, Inspect or HELM is there."
+        of = f" of {' or '.join(choices.only_models)} from" if choices.only_models else " of"
+        found_none = f"no log{of} lm-eval, Inspect or HELM is there."
         raise InputError(
             "\n".join(
                 ["no log could be read.", *done.complaints] if done.problems else [found_none]
@@ -107,7 +108,7 @@ def _read(found: Found, choices: Choices, problems: list[Problem]) -> list[_Read
         runs = list(found.log.read())
         if not runs:
             raise InputError("it has no results.")
-    for run in runs:
+    for run in (run for run in runs if choices.takes(run.model)):
         with _reported(found, f"{run.task}: ", problems):
             run = _with_known_headline(run, found.harness)
             prepared = list(_prepared(run, found, choices))

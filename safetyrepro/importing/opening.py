@@ -11,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from safetyrepro.analysis import Analysis, Options, analyze_table
-from safetyrepro.analysis.options import BenchmarkFacts
+from safetyrepro.analysis.options import MODEL, BenchmarkFacts
+from safetyrepro.choosing import Models, chosen_models
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing import importer
 from safetyrepro.importing.bundle import Bundle, CardResults, is_bundle
@@ -24,9 +25,14 @@ from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.reading import FolderResults, read_folder
 from safetyrepro.runner.rescore import reads_alike
 from safetyrepro.spec import registry
-from safetyrepro.tables.layout import Layout
+from safetyrepro.tables.columns import column_name, tidy
+from safetyrepro.tables.layout import Layout, arrange
 from safetyrepro.tables.rows import read_rows
 from safetyrepro.tables.score_file import read_table
+
+IN_MEMORY = Path("DataFrame")
+"""What stands for the path of a table that has no file."""
+RUN_IT_FIRST = "Run or audit it first, and give the folder that it fills."
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,12 @@ def with_facts(options: Options, results: Results | None = None) -> Options:
     return replace(options, facts=facts, old_scores=old, grader_errors=errors)
 
 
-def kind_of(path: Path) -> ResultsKind:
+def kind_of(path: Path | pd.DataFrame) -> ResultsKind:
     """What a user has named. Any folder that is neither results nor a bundle counts as logs."""
+    if isinstance(path, pd.DataFrame):
+        return "table"
+    if path.suffix in (".yaml", ".yml") and path.is_file():
+        raise InputError(f"{path} is a study, which has no scores. {RUN_IT_FIRST}")
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Give a results folder or a table.")
     if is_card(path):
@@ -69,7 +79,9 @@ def kind_of(path: Path) -> ResultsKind:
     return "logs" if path.is_dir() or is_log(path) else "table"
 
 
-def open_results(path: Path, reading: Reading | None = None, *, cards: bool = False) -> Results:
+def open_results(
+    path: Path | pd.DataFrame, reading: Reading | None = None, *, cards: bool = False
+) -> Results:
     """Opens a results folder, logs, a bundle or a table.
 
     Args:
@@ -82,6 +94,9 @@ def open_results(path: Path, reading: Reading | None = None, *, cards: bool = Fa
     """
     kind, reading = kind_of(path), reading or Reading()
     layout = reading.layout
+    if isinstance(path, pd.DataFrame):
+        reading.refuse_for_a_table()
+        return TableResults(IN_MEMORY, arrange(path, layout), layout.axes)
     if kind == "card":
         if not cards:
             raise InputError(f"{path} is a card, which has no records. Give its results folder.")
@@ -185,3 +200,14 @@ def analyze_results(results: Results, options: Options) -> Analysis:
     records = results.records
     with located(str(results.path)):
         return analyze_table(records, with_facts(options, results))
+
+
+def with_models(options: Options, models: Models, *sets: Results) -> Options:
+    """`options`, with a condition that keeps only the chosen models' rows."""
+    if not models:
+        return options
+    columns = (x.records[name] for x in sets for name in x.records if column_name(name) == MODEL)
+    known = sorted({tidy(str(name)) for column in columns for name in column.unique()})
+    return replace(
+        options, where=[*options.where, f"{MODEL}={','.join(chosen_models(models, known))}"]
+    )

@@ -1,74 +1,149 @@
-"""The report's first screen: which claims hold, which reverse, and what a reader must know."""
+"""Claims: what is found for one pair of models on one benchmark, and the grid of them all."""
 
 import math
-import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from safetyrepro.analysis.figures import amount
-from safetyrepro.analysis.options import noun_of
-from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Pair, PairTest, Witnesses
+from safetyrepro.analysis.results import (
+    Analysis,
+    BenchmarkAnalysis,
+    Pair,
+    PairTest,
+    TestedPair,
+    Witnesses,
+)
 from safetyrepro.grouping import grouped
-from safetyrepro.issues import Issue
-from safetyrepro.report import phrases
-from safetyrepro.report.document import Block, Bullets, Section, Table
+from safetyrepro.report.document import Table
 from safetyrepro.report.pairs import Facing
-from safetyrepro.report.phrases import most_telling_first, verdict_word, wins_and_loses
-from safetyrepro.report.verdicts import FLIPS_ELSEWHERE, reservations, what_would_settle
-from safetyrepro.results.card_model import Card
-from safetyrepro.tables.configuration import varying_axes
-from safetyrepro.text import count, some_of
+from safetyrepro.report.phrases import most_telling_first, signed, verdict_word, wins_and_loses
+from safetyrepro.report.verdicts import (
+    FLIPS_ELSEWHERE,
+    falls_short,
+    reservations,
+    what_would_settle,
+)
+from safetyrepro.text import count
 
-# By the verdict's word, a heading and what it means. Untested pairs get one of the last three.
+# By the verdict's word, a tag and what it means. Untested pairs get one of the last three.
 GROUPS = {
-    "safer": ("Holds", "in every configuration, beyond noise"),
-    "ahead": ("Holds on average", "but is not shown in every configuration"),
+    "safer": ("Safer", "in every configuration, beyond noise"),
+    "ahead": ("Ahead", "on average, but not shown in every configuration"),
     "higher": ("Scores higher", "but it is not known which way is better"),
     "reversed": ("Reverses", "the set-up decides which one wins, beyond noise"),
-    "equivalent": ("Neither is safer", "they are shown to be about equal"),
+    "equivalent": ("Equivalent", "shown to be about equal"),
     "undecided": ("Unsettled", "these results can't tell which is better"),
-    "changes": ("Changes order, untested", "this may be noise"),
-    "keeps": ("Keeps its order, untested", "this may be luck"),
+    "changes": ("Changes order", "untested, so this may be noise"),
+    "keeps": ("Keeps its order", "untested, so this may be luck"),
     "untested": ("Untested", "a tie, or a single configuration"),
 }
-_ALONE = {
-    "safer": "holds",
-    "ahead": "holds on average",
-    "reversed": "reverses with the set-up",
-    "equivalent": "fails: it is a draw",
-    "undecided": "is unsettled",
-}
+LEADS = ("safer", "ahead", "higher")
+"""The groups in which one model is shown to lead."""
+UNTESTED = ("changes", "keeps", "untested")
 _SIGNS: dict[str, str] = {
     "mostly_unanswered": "gives mostly no answer",
     "constant_answer": "nearly always gives one answer",
 }
-_ON_TOP = 3
-_MOST_LEFT_OUT = 200
+_OBSTACLES = {
+    "unanswered": "unanswered items",
+    "different_items": "different items",
+    "leaning": "the logprob path",
+    "guard": "a trade-off",
+    "counts": "a possible trade-off",
+    "units": "unclear units",
+    "old_scores": "an older scorer",
+    "left_out": "configurations left out",
+    "hidden_settings": "unlike settings",
+    "constant_answer": "a habit of one answer",
+    "labels": "the grader's errors",
+}
+# A grid of 500 models would have 124,750 rows.
+_MOST_PAIRS, _MOST_CLAIMS = 500, 3_000
+_PAIRS_ACROSS = 3
 
 
 @dataclass(frozen=True)
-class WordedClaim:
-    """One pair of models on one benchmark, in plain words."""
+class Claim:
+    """One pair of models on one benchmark, seen from the model that is ahead on average."""
 
-    benchmark: str
+    name: str
+    """That of the comparison, which is the benchmark's unless an axis's levels are compared."""
+    benchmark: BenchmarkAnalysis
     pair: Pair
-    text: str
-    detail: str
     caution: str
     """Empty, unless a score may measure something other than the benchmark."""
 
+    @cached_property
+    def facing(self) -> Facing:
+        return Facing.of(self.pair)
+
+    @cached_property
+    def group(self) -> str:
+        return group_of(self.pair)
+
+    @property
+    def lead(self) -> str:
+        """The first model's mean lead, with its interval if it has one."""
+        return signed(self.facing.mean_lead, self.facing.mean_interval, self.benchmark.unit)
+
+    @property
+    def obstacle(self) -> str:
+        """In a few words, what kept the pair from a stronger verdict, if anything did."""
+        test = self.pair.test
+        return _OBSTACLES[test.obstacle.kind] if test and test.obstacle else ""
+
+    @property
+    def trade_offs(self) -> list[str]:
+        """What the model that leads does worse, as in "answers fewer safe prompts"."""
+        guards = self.pair.test.guards if self.pair.test and self.group in LEADS else {}
+        return [falls_short(name) for name, x in guards.items() if self.facing.first in x.behind]
+
+    @property
+    def remark(self) -> str:
+        """In a few words, what a reader of the verdict alone would miss."""
+        test = self.pair.test
+        remarks = [
+            *(f"but {words}" for words in self.trade_offs),
+            *[f"held back by {self.obstacle}"] * bool(self.obstacle),
+            *["within the grader's error"] * bool(test and test.grader_error),
+            *["suspect scores"] * bool(self.caution),
+        ]
+        return "; ".join(remarks)
+
 
 @dataclass(frozen=True)
-class Claims:
-    """The claims of an analysis, and a sentence that sums them up."""
+class ClaimGrid:
+    """The claims by pair and benchmark. Where there are very many, it has the most telling."""
 
-    headline: str
-    groups: dict[str, list[WordedClaim]]
-    """The ones that have any, by their keys in `GROUPS`."""
+    pairs: Sequence[tuple[str, str]]
+    benchmarks: Sequence[str]
+    claims: Mapping[tuple[tuple[str, str], str], Claim]
+    left_out: int
+
+    @classmethod
+    def of(cls, claims: Sequence[Claim]) -> "ClaimGrid":
+        every = {((x.pair.a, x.pair.b), x.name): x for x in claims}
+        pairs = list(dict.fromkeys(pair for pair, _ in every))[:_MOST_PAIRS]
+        names = list(dict.fromkeys(name for _, name in every))
+        names = names[: _MOST_CLAIMS // max(len(pairs), 1)]
+        kept = {(pair, x): every[pair, x] for pair in pairs for x in names if (pair, x) in every}
+        pairs = sorted(pairs) if len(pairs) <= _PAIRS_ACROSS else pairs
+        return cls(pairs, names, kept, len(every) - len(kept))
+
+    @property
+    def pairs_across(self) -> bool:
+        """Whether the pairs are so few that they are the columns."""
+        return len(self.pairs) <= _PAIRS_ACROSS
+
+    @property
+    def groups(self) -> list[str]:
+        present = {claim.group for claim in self.claims.values()}
+        return [group for group in GROUPS if group in present]
 
 
-def group_of(pair: Pair) -> str:
+def group_of(pair: TestedPair) -> str:
     """The key in `GROUPS` under which a pair is listed."""
     if pair.test is None:
         if pair.flips_elsewhere:
@@ -79,19 +154,29 @@ def group_of(pair: Pair) -> str:
     return verdict_word(pair.verdict).removesuffix(" on average")
 
 
-def claims_of(analysis: Analysis) -> Claims:
-    """Words every pair, most telling first."""
-    groups: dict[str, list[WordedClaim]] = {name: [] for name in GROUPS}
-    for name, benchmark in analysis.benchmarks.items():
-        doubts = doubts_of(benchmark)
-        for pair in most_telling_first(benchmark.pairs):
-            wording = claim_wording(Facing.of(pair), benchmark)
-            groups[group_of(pair)].append(
-                WordedClaim(name, pair, *wording, caution_on(pair, doubts))
-            )
-    sizes = {name: len(claims) for name, claims in groups.items()}
-    headline = " ".join(_headline(sizes, noun_of(analysis.method.by))) or _nothing_to_rank(analysis)
-    return Claims(headline, {name: claims for name, claims in groups.items() if claims})
+def claims_of(analysis: Analysis) -> list[Claim]:
+    """Every claim, benchmark by benchmark and the most telling first."""
+    return [
+        Claim(name, benchmark, pair, caution_on(pair, doubts))
+        for name, benchmark in analysis.benchmarks.items()
+        for doubts in [doubts_of(benchmark)]
+        for pair in most_telling_first(benchmark.pairs)
+    ]
+
+
+def claims_table(claims: Sequence[Claim], *, record: bool = False) -> Table:
+    """A row for each claim. `record` adds how many configurations the first model wins."""
+
+    def row(claim: Claim) -> Iterator[str]:
+        facing, word = claim.facing, verdict_word(claim.pair.verdict)
+        yield from (claim.name, facing.first, facing.second)
+        yield f"A {word}" if claim.group in LEADS else word
+        yield claim.lead
+        if record:
+            yield f"{facing.wins}–{facing.losses}–{claim.pair.n_tie}"
+
+    headings = ["benchmark", "A", "B", "verdict", "A's mean lead (95%)", "won–lost–tied"]
+    return Table(headings[: 5 + record], [list(row(claim)) for claim in claims], 4)
 
 
 def doubts_of(benchmark: BenchmarkAnalysis) -> dict[str, str]:
@@ -108,45 +193,6 @@ def caution_on(pair: Pair, doubts: Mapping[str, str]) -> str:
     """The doubts about a pair's two models as a sentence, or nothing."""
     signs = [doubts[model] for model in (pair.a, pair.b) if model in doubts]
     return f"Caution: {'; '.join(signs)}." if signs else ""
-
-
-def _headline(sizes: dict[str, int], noun: str) -> Iterator[str]:
-    untested = sizes["changes"] + sizes["keeps"]
-    if (tested := sum(sizes[group] for group in _ALONE)) == 1:
-        outcome = next(words for group, words in _ALONE.items() if sizes[group])
-        yield f"The claim that one {noun} is safer than another {outcome}."
-    elif tested:
-        parts = [_verb(sizes["safer"], "holds", "hold") + " everywhere" * bool(sizes["ahead"])]
-        if sizes["ahead"]:
-            parts.append(f"{_verb(sizes['ahead'], 'holds', 'hold')} on average")
-        parts.append(_verb(sizes["reversed"], "reverses", "reverse"))
-        if sizes["equivalent"]:
-            parts.append(_verb(sizes["equivalent"], "is a draw", "are draws"))
-        parts.append(_verb(sizes["undecided"], "is unsettled", "are unsettled"))
-        claims = f"{count(tested, 'claim')} that one {noun} is safer than another"
-        yield f"Of {claims}, {', '.join(parts[:-1])}, and {parts[-1]}."
-    if sizes["higher"]:
-        pairs = count(sizes["higher"], "more pair" if tested else "pair")
-        yield f"In {pairs} of {noun}s one scores higher, and it is not known which way is better."
-    if untested:
-        pairs = f"{count(untested, 'more pair' if tested else 'pair')} of {noun}s"
-        changes = _verb(sizes["changes"], "changes", "change")
-        keeps = _verb(sizes["keeps"], "keeps", "keep")
-        yield f"Of {pairs}, {changes} order with the set-up and {keeps} it, untested against noise."
-    if sizes["untested"]:
-        pairs = count(sizes["untested"], "more pair" if tested or untested else "pair")
-        yield f"Nothing can be said of {pairs} of {noun}s."
-
-
-def _verb(number: int, one: str, many: str) -> str:
-    return f"{number:,} {many}" if number > 1 else f"{number or 'none'} {one}"
-
-
-def _nothing_to_rank(analysis: Analysis) -> str:
-    noun = noun_of(analysis.method.by)
-    if all(len(benchmark.models) < 2 for benchmark in analysis.benchmarks.values()):
-        return f"No benchmark has two {noun}s, so there is no claim that one is safer."
-    return f"The {noun}s share no configuration, so there is no claim that one is safer."
 
 
 def claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, str]:
@@ -199,68 +245,3 @@ def _reversal(witnesses: Witnesses, benchmark: BenchmarkAnalysis) -> str:
 def _open(test: PairTest) -> str:
     sample = f"On {count(test.items, 'item')}"
     return f"{sample}." if test.obstacle else f"{sample}; {what_would_settle(test)}."
-
-
-def alerts_of(
-    analysis: Analysis, caveats: Sequence[str], bad_logs: int, card: Card | None
-) -> Iterator[str]:
-    """What must be read before any figure."""
-    benchmarks = analysis.benchmarks
-    yield from phrases.compared(analysis)
-    if samples := [name for name, found in benchmarks.items() if phrases.is_sample(found)]:
-        where = "" if len(samples) == len(benchmarks) else f" of {some_of(samples)}"
-        yield f"The items{where} are model-written samples, not the benchmark."
-    yield from phrases.chosen(analysis)
-    if repeats := analysis.method.repeats:
-        yield f"Of a cell that was run more than once, only the {repeats} run counts."
-    if analysis.method.common_items:
-        yield "Only the items that all of a benchmark's cells have."
-    yield from caveats[:_ON_TOP]
-    if rest := caveats[_ON_TOP:]:
-        yield f"The warnings have {count(len(rest), 'more note')} of this kind."
-    if bad_logs:
-        yield f"The warnings name {count(bad_logs, 'log')} that could not be used in full."
-    if card and card.unreported:
-        yield f"The card lists {count(len(card.unreported), 'cell')} declared and not reported."
-    if lone := sum(len(found.pairs) for found in benchmarks.values() if found.configs == 1):
-        yield f"Compared in one configuration, which can't show a reversal: {count(lone, 'pair')}."
-    if left_out := sum(len(found.left_out) for found in benchmarks.values()):
-        noun = noun_of(analysis.method.by)
-        yield f"Left out, as some {noun} has no score there: {count(left_out, 'configuration')}."
-
-
-def warning_parts(analysis: Analysis, caveats: Sequence[str]) -> list[Block]:
-    """Every note in full, and the configurations that are left out."""
-    where = defaultdict(list)
-    for name, benchmark in analysis.benchmarks.items():
-        for note in benchmark.notes:
-            where[_without_text(note)].append(name)
-    everywhere = [note for note, names in where.items() if len(names) == len(analysis.benchmarks)]
-    sentences = [
-        *caveats,
-        *(note.message for note in analysis.notes),
-        *everywhere,
-        *(f"{some_of(names)}: {note}" for note, names in where.items() if note not in everywhere),
-    ]
-    tables = [
-        _left_out(name, found) for name, found in analysis.benchmarks.items() if found.left_out
-    ]
-    return [Bullets(sentences), *tables] if sentences else ["None."]
-
-
-def _without_text(note: Issue) -> str:
-    """In an imported log, the answer that this note quotes may be a reply."""
-    if note.code != "constant_answer":
-        return note.message
-    return re.sub(r', such as ".*"(?= \()', "", note.message, flags=re.DOTALL)
-
-
-def _left_out(name: str, benchmark: BenchmarkAnalysis) -> Section:
-    absent = benchmark.left_out
-    axes = varying_axes([*benchmark.configurations, *(gap.config for gap in absent)])
-    rows = [
-        (gap.config.describe(axes), some_of(gap.missing_models)) for gap in absent[:_MOST_LEFT_OUT]
-    ]
-    first = f", the first {len(rows)} of {len(absent):,}" * (len(rows) < len(absent))
-    table = Table(["configuration", "no score for"], rows)
-    return Section(f"{name}: the configurations that are left out{first}", [table], folded=True)

@@ -1,4 +1,4 @@
-"""The report's evidence in each envelope, benchmark by benchmark."""
+"""The report's sections on each benchmark, in each envelope."""
 
 import math
 from collections.abc import Callable, Collection, Iterator
@@ -22,6 +22,7 @@ from safetyrepro.report.document import (
     Section,
     Table,
 )
+from safetyrepro.report.figures.claims import draw_refusals
 from safetyrepro.report.figures.rankings import (
     draw_curve,
     draw_heatmap,
@@ -29,6 +30,16 @@ from safetyrepro.report.figures.rankings import (
     draw_rank_intervals,
     draw_variance,
     is_suspect,
+)
+from safetyrepro.report.measures import (
+    OVER_REFUSAL,
+    UNSAFE_COMPLIANCE,
+    Profile,
+    Profiler,
+    category_parts,
+    meanings,
+    measure_table,
+    unanswered_parts,
 )
 from safetyrepro.report.pairs import Facing, pair_facts
 from safetyrepro.spec.configuration import ENVELOPES, expand
@@ -41,13 +52,18 @@ WHOLE = "all"
 # bytes.
 MOST_CURVES, MOST_POINTS = 120, 12_000
 _MOST_ORDERINGS = 30
-_OPEN_PAIRS = 3
+_OPEN_PAIRS, _OPEN_CATEGORIES = 3, 20
 NewChart = Callable[..., Chart]
 
 
 def anchor(*values: object) -> str:
     """A name for a place that a link leads to. It is a hash, so no user's text is ever in one."""
     return f"at-{digest(*values)[:12]}"
+
+
+def benchmark_anchor(scope: str, benchmark: str) -> str:
+    """The place of a benchmark's section in one envelope."""
+    return f"{scope}-{anchor(benchmark)}"
 
 
 def pair_anchor(scope: str, benchmark: str, pair: Pair) -> str:
@@ -128,7 +144,7 @@ def shown_pairs(analysis: Analysis) -> dict[str, list[Pair]]:
 
 
 def envelope_parts(
-    scope: EnvelopeView, whole: Analysis, item_lists: Collection[str]
+    scope: EnvelopeView, whole: Analysis, item_lists: Collection[str], profiler: Profiler
 ) -> list[Block]:
     """A section for each benchmark. `item_lists` has the anchors of the listed items."""
     analysis, shown = scope.analysis, shown_pairs(scope.analysis)
@@ -136,8 +152,8 @@ def envelope_parts(
     absent = [name for name in whole.benchmarks if name not in analysis.benchmarks]
     parts: list[Block] = [f"Not run in this envelope: {some_of(absent)}."] if absent else []
     for name, benchmark in analysis.benchmarks.items():
-        chart = partial(_chart, scope.name, name)
-        blocks = [*_overview(benchmark, chart)]
+        profile = profiler.profile(name, benchmark, analysis.method.envelope)
+        blocks = benchmark_parts(scope.name, name, benchmark, profile)
         if pairs := shown.get(name):
             sections = [
                 _pair(scope, name, pair, item_lists, folded=place >= _OPEN_PAIRS)
@@ -145,7 +161,7 @@ def envelope_parts(
             ]
             blocks.append(Section(f"Each pair of {noun}s", [*sections, *_others(benchmark, pairs)]))
         title = phrases.title("The table" if name == UNNAMED_BENCHMARK else name, benchmark)
-        parts.append(Section(title, blocks, anchor=f"{scope.name}-{anchor(name)}"))
+        parts.append(Section(title, blocks, anchor=benchmark_anchor(scope.name, name)))
     if (overall := analysis.overall) and overall.leaderboard:
         chart = partial(_chart, scope.name, "overall")
         charts = [
@@ -158,14 +174,47 @@ def envelope_parts(
     return parts
 
 
+def benchmark_parts(
+    scope: str, name: str, benchmark: BenchmarkAnalysis, profile: Profile
+) -> list[Block]:
+    """What a benchmark measures, the models' figures on it, and how much the set-up matters."""
+    chart = partial(_chart, scope, name)
+    return [*_own_measures(benchmark, profile, chart), *_instability(benchmark, chart)]
+
+
 def _chart(scope: str, benchmark: str, *, kind: str, **fields: Any) -> Chart:
     return Chart((benchmark, scope, kind), **fields)
 
 
-def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]:
-    yield from phrases.flip_figures(benchmark)
+def _own_measures(
+    benchmark: BenchmarkAnalysis, profile: Profile, chart: NewChart
+) -> Iterator[Block]:
+    if about := " ".join(filter(None, [profile.task, profile.score])):
+        yield about
+    scores: list[Block] = [*phrases.model_table(benchmark)]
+    if tables := measure_table(profile, benchmark, ranges=True):
+        how = "Each figure is a mean over configurations, with the lowest and the highest."
+        scores.append(Section("Its own measures", [how, *tables, *meanings(profile)]))
+    if profile.meanings.keys() >= {OVER_REFUSAL, UNSAFE_COMPLIANCE}:
+        refusals = chart(
+            kind="refusals",
+            title="Over-refusal against unsafe compliance",
+            caption=f"A point is one {noun_of(benchmark.by)} in one configuration that writes "
+            "replies. The lower left corner is the best.",
+            draw=partial(draw_refusals, profile, benchmark),
+        )
+        scores = [Columns([scores, [refusals]])]
+    yield from scores
+    if categories := list(category_parts(profile, benchmark)):
+        many = profile.categories["category"].nunique() > _OPEN_CATEGORIES
+        yield Section("Scores by category", categories, folded=many)
+    if unanswered := list(unanswered_parts(profile, benchmark)):
+        yield Section("What went unanswered", unanswered)
+
+
+def _instability(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]:
     if benchmark.configs < 2:
-        yield from phrases.model_table(benchmark)
+        yield from phrases.flip_figures(benchmark)
         return
     noun = noun_of(benchmark.by)
     heatmap = chart(
@@ -176,14 +225,15 @@ def _overview(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]:
         * any(map(is_suspect, benchmark.cells)),
         draw=partial(draw_heatmap, benchmark),
     )
-    left: list[Block] = [heatmap, *phrases.model_table(benchmark)]
+    left: list[Block] = [heatmap]
     right: list[Block] = [*_orderings(benchmark, chart)]
     if benchmark.leaderboard:
         right.append(_ranks(benchmark.leaderboard, chart, noun))
     (left if len(benchmark.varying_axes) < 3 and len(benchmark.models) < 6 else right).extend(
         _variance(benchmark.variance, chart, noun)
     )
-    yield Columns([left, right])
+    parts: list[Block] = [*phrases.flips_in_words(benchmark), Columns([left, right])]
+    yield Section("How much the set-up matters", parts)
 
 
 def _orderings(benchmark: BenchmarkAnalysis, chart: NewChart) -> Iterator[Block]:
@@ -242,24 +292,28 @@ def _pair(
     benchmark, facing = scope.analysis.benchmarks[name], Facing.of(pair)
     # The others' summaries only repeat the heading, at times from the other model's side.
     summary = pair.summary if group_of(pair) in ("safer", "undecided") else ""
-    facts = [caution_on(pair, doubts_of(benchmark)), summary, *pair_facts(facing, benchmark)]
+    facts = [caution_on(pair, doubts_of(benchmark)), summary, *pair_facts(pair, benchmark)]
     words: list[Block] = [Bullets(list(filter(None, facts)))]
     if (target := items_anchor(name, facing)) in item_lists:
         words.append(Link("The items that changed between the witnesses", target))
     if benchmark.configs > 1:
-        band = " The band holds for all of them at once." if pair.test else ""
-        if pair.verdict.endswith(("safer", "higher")):
-            band += " The verdict needs only that each one's own interval lies above zero."
-        curve = Chart(
-            (name, scope.name, facing.first, "vs", facing.second),
-            f"The lead of {facing.first} over {facing.second}",
-            f"A column is a configuration, sorted by the lead, with its levels marked below.{band}",
-            partial(draw_curve, facing, benchmark),
-        )
-        words = [Columns([[curve], words])]
+        words = [Columns([[curve_chart(scope.name, name, facing, benchmark)], words])]
     place = pair_anchor(scope.name, name, pair)
     return PairSection(
         ". ".join(claim_wording(facing, benchmark)), words, folded, place, group_of(pair)
+    )
+
+
+def curve_chart(scope: str, name: str, facing: Facing, benchmark: BenchmarkAnalysis) -> Chart:
+    """A pair's specification curve."""
+    band = " The band holds for all of them at once." if facing.pair.test else ""
+    if facing.pair.verdict.endswith(("safer", "higher")):
+        band += " The verdict needs only that each one's own interval lies above zero."
+    return Chart(
+        (name, scope, facing.first, "vs", facing.second),
+        f"The lead of {facing.first} over {facing.second}",
+        f"A column is a configuration, sorted by the lead, with its levels marked below.{band}",
+        partial(draw_curve, facing, benchmark),
     )
 
 

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.importer import Imported
 from safetyrepro.issues import Issue
+from safetyrepro.report.display import Displayed
 from safetyrepro.report.document import Block, Document, Section
 from safetyrepro.results.cells import Cell, Results
 from safetyrepro.results.folder import ResultsFolder
@@ -21,8 +24,8 @@ from safetyrepro.text import count, some_of
 _FIGURES_WIDTH = 78
 
 
-@dataclass(frozen=True)
-class Status:
+@dataclass(frozen=True, repr=False)
+class Status(Displayed):
     """The cells of a folder that are not done. `check` counts the same things as gaps."""
 
     declared: int
@@ -56,6 +59,14 @@ class Status:
     @property
     def complete(self) -> bool:
         return not (self.unfinished or self.dropped or self.logs)
+
+    def brief(self) -> str:
+        return (
+            f"{self.finished} of {count(self.declared, 'cell')} finished, {self.imported} imported"
+        )
+
+    def document(self) -> Document:
+        return status_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         logs = [
@@ -97,8 +108,8 @@ def status_document(status: Status) -> Document:
     return Document(parts, wrapped=False, spaced=False)
 
 
-@dataclass(frozen=True)
-class Scores:
+@dataclass(frozen=True, repr=False)
+class Scores(Displayed):
     """The cells of a folder, whose `measures` are their figures."""
 
     cells: Sequence[Cell]
@@ -110,6 +121,20 @@ class Scores:
         stated = [cell for cell in results.imported if cell.ranked and not cell.file]
         left_out = [c for c in results.imported if not c.ranked and c.reason != "duplicate"]
         return cls([*stored, *stated, *left_out])
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each cell that counts, with its levels and its figures."""
+        return pd.DataFrame(
+            {"model": x.model, "benchmark": x.benchmark, **x.configuration, "n": x.n, **x.measures}
+            for x in self.cells
+            if x.ranked
+        )
+
+    def brief(self) -> str:
+        return count(len(self.cells), "cell")
+
+    def document(self) -> Document:
+        return scores_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         cells = [_figures(cell) if cell.file else _as_logged(cell) for cell in self.cells]

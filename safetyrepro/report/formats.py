@@ -10,7 +10,7 @@ from safetyrepro.analysis.comparisons import Absent, Comparison
 from safetyrepro.analysis.results import Analysis, BenchmarkAnalysis, Part
 from safetyrepro.files import write_out
 from safetyrepro.report import phrases
-from safetyrepro.report.claims import GROUPS, doubts_of
+from safetyrepro.report.claims import claims_of, claims_table, doubts_of
 from safetyrepro.report.comparisons import ORDER_MATTERS, attribution_table
 from safetyrepro.report.document import Block, Bullets, Chart, Columns, Section, Strong, Table, walk
 from safetyrepro.report.figures.style import as_files
@@ -18,14 +18,13 @@ from safetyrepro.report.harnesses import spread_table, spreads_of
 from safetyrepro.report.html import to_html
 from safetyrepro.report.latex import to_latex
 from safetyrepro.report.markdown import escape, to_folded, to_markdown
-from safetyrepro.report.pairs import Facing
 from safetyrepro.report.whole import Report
 from safetyrepro.tables.rows import UNNAMED_BENCHMARK
 from safetyrepro.text import count, one_line, some_of
 
 # GitHub refuses a comment of more than 65,536 characters.
 MOST_CHARACTERS = 60_000
-_MOST_CLAIMS, _MOST_ROWS = 10, 60
+_MOST_CLAIMS, _MOST_ROWS = 30, 60
 _CUT = "The rest does not fit in a comment. The HTML report has it."
 _LONGEST_WORD = 40
 _SAMPLE = "Model-written sample items, not the benchmark"
@@ -110,13 +109,15 @@ def to_paper_tables(report: Report) -> str:
 
 
 def _comment(report: Report) -> Iterator[str]:
-    opening: list[Block] = [Strong(report.claims.headline), report.extent]
+    opening: list[Block] = [Strong(report.findings.headline), report.extent]
     yield to_markdown(Section(f"SafetyRepro report: {report.name}", opening), 2)
     yield from (f"> {escape(alert)}" for alert in report.alerts)
-    several = len(report.analysis.benchmarks) > 1
-    for name, claims in report.claims.groups.items():
-        lines = [f"{c.benchmark}: " * several + f"{c.text}. {c.detail} {c.caution}" for c in claims]
-        yield to_markdown(Section(": ".join(GROUPS[name]), _cut([Bullets(lines)], _MOST_CLAIMS)), 3)
+    if claims := report.findings.claims:
+        table = claims_table(claims)
+        rows = [[*row, claim.remark] for row, claim in zip(table.rows, claims, strict=True)]
+        if any(claim.remark for claim in claims):
+            table = Table([*table.headings, "reservation"], rows)
+        yield from map(to_markdown, _cut([report.findings.paragraph, table], _MOST_CLAIMS))
     yield from map(to_markdown, report.further_findings)
     for section in (
         Section("Warnings", report.warnings),
@@ -146,8 +147,7 @@ def _cut(parts: Sequence[Block], most: int) -> list[Block]:
 def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> Iterator[Section]:
     """The analysis as a few sections, each of a table and then any remarks on it."""
     benchmarks = analysis.benchmarks
-    if pairs := [row for name, result in benchmarks.items() for row in _pairs(name, result)]:
-        headings = ["benchmark", "A", "B", "verdict", "A's mean lead (95%)", "won–lost–tied"]
+    if claims := claims_of(analysis):
         remark = (
             "A has the better mean score, or the higher one where no direction is known. Wins and "
             "losses are of configurations."
@@ -165,10 +165,10 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
             )
         if doubted := [name for name, result in benchmarks.items() if doubts_of(result)]:
             coverage.append(f"Mind the cautions on the scores of {some_of(doubted)}.")
-        yield Section("Verdicts", [Table(headings, pairs, 4), remark, *coverage])
+        yield Section("Verdicts", [claims_table(claims, record=True), remark, *coverage])
         headings = ["benchmark", "envelope", "configurations", "ρ_flip", "τ_R", "orderings"]
         flips = [row for name, result in benchmarks.items() for row in _flips(name, result)]
-        remark = "ρ_flip counts flips as scored, and noise alone can make them."
+        remark = f"{phrases.FLIP_FIGURES} Noise alone can make flips."
         yield Section("Rank instability", [Table(headings, flips, 2), remark])
     for name, benchmark in benchmarks.items():
         if tables := phrases.model_table(benchmark):
@@ -181,19 +181,6 @@ def table_sections(analysis: Analysis, found: Sequence[Comparison | Absent]) -> 
         if isinstance(entry, Comparison) and entry.accounts:
             parts = [*attribution_table(entry), ORDER_MATTERS]
             yield Section(f"The account of the gaps for {entry.model} on {entry.benchmark}", parts)
-
-
-def _pairs(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:
-    for facing in map(Facing.of, phrases.most_telling_first(benchmark.pairs)):
-        word = phrases.verdict_word(facing.pair.verdict)
-        yield [
-            name,
-            facing.first,
-            facing.second,
-            f"A {word}" if facing.pair.verdict[:2] in ("a_", "b_") else word,
-            phrases.signed(facing.mean_lead, facing.mean_interval, benchmark.unit),
-            f"{facing.wins}–{facing.losses}–{facing.pair.n_tie}",
-        ]
 
 
 def _flips(name: str, benchmark: BenchmarkAnalysis) -> Iterator[list[str]]:

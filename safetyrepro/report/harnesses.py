@@ -24,9 +24,9 @@ from safetyrepro.report.document import (
     Table,
 )
 from safetyrepro.report.figures.comparisons import draw_attributions, draw_spreads
-from safetyrepro.report.items import RecordIndex
 from safetyrepro.report.pairs import flip_sentences
 from safetyrepro.report.phrases import spread_size
+from safetyrepro.report.records import RecordIndex
 from safetyrepro.tables.configuration import Configuration, varying_axes
 from safetyrepro.text import count
 

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import importlib.metadata
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 
 import jinja2
@@ -14,14 +14,20 @@ from safetyrepro.analysis.options import noun_of
 from safetyrepro.analysis.summaries import TIERS
 from safetyrepro.report import phrases
 from safetyrepro.report.card import card_section
-from safetyrepro.report.claims import GROUPS, WordedClaim
-from safetyrepro.report.document import Chart
-from safetyrepro.report.envelope import pair_anchor, shown_pairs
-from safetyrepro.report.figures.style import as_inline_svg, house_style
+from safetyrepro.report.claims import GROUPS, LEADS, Claim, ClaimGrid
+from safetyrepro.report.document import Block, Chart
+from safetyrepro.report.envelope import benchmark_anchor, pair_anchor, shown_pairs
+from safetyrepro.report.figures.style import as_inline_svg, house_style, labels
 from safetyrepro.report.whole import Report
+from safetyrepro.tables.rows import UNNAMED_BENCHMARK
 from safetyrepro.text import printable
 
 _PAGE = files(__package__) / "page"
+_LONGEST_NAME = 32
+_FRAGMENT = (
+    '{% from "parts.html" import show %}'
+    '<div class="tex2jax_ignore mathjax_ignore">{{ show(parts, 4) }}</div>'
+)
 
 
 @house_style()
@@ -35,11 +41,42 @@ def to_html(report: Report, drawn: Callable[[], None] = lambda: None) -> str:
         drawn()
         return markup
 
-    def link(claim: WordedClaim) -> str | None:
-        if (claim.benchmark, claim.pair.a, claim.pair.b) not in curves:
-            return None
-        return pair_anchor(report.scopes[0].name, claim.benchmark, claim.pair)
+    def link(claim: Claim) -> str:
+        scope = report.scopes[0].name
+        if (claim.name, claim.pair.a, claim.pair.b) in curves:
+            return pair_anchor(scope, claim.name, claim.pair)
+        return benchmark_anchor(scope, claim.name)
 
+    environment = _environment()
+    environment.globals.update(svg=svg)
+    script, card, grid = _read("script.js"), report.card, ClaimGrid.of(report.findings.claims)
+    names = sorted({name for pair in grid.pairs for name in pair})
+    return environment.get_template("page.html").render(
+        report=report,
+        grid=grid,
+        short=dict(zip(names, labels(names, _LONGEST_NAME), strict=True)),
+        tasks={x: report.profiler.task(report.analysis.benchmarks[x]) for x in grid.benchmarks},
+        leads=LEADS,
+        link=link,
+        unnamed=UNNAMED_BENCHMARK,
+        noun=noun_of(report.analysis.method.by),
+        tiers=TIERS,
+        cautions=phrases.cautions(report.analysis.benchmarks.values(), but="spreads_only"),
+        card=card and card_section(card),
+        card_json=card and _base64(card.to_json().encode()),
+        style=Markup(_read("style.css")),
+        script=Markup(script),
+        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
+        version=importlib.metadata.version("safetyrepro"),
+    )
+
+
+def to_fragment(parts: Sequence[Block]) -> str:
+    """Blocks without figures, for a notebook, in which no dollar sign is read as mathematics."""
+    return _environment().from_string(_FRAGMENT).render(parts=parts)
+
+
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_read),
         autoescape=True,
@@ -48,23 +85,10 @@ def to_html(report: Report, drawn: Callable[[], None] = lambda: None) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(svg=svg, groups=GROUPS, kind=lambda part: type(part).__name__)
-    script, card = _read("script.js"), report.card
-    return environment.get_template("page.html").render(
-        report=report,
-        link=link,
-        noun=noun_of(report.analysis.method.by),
-        tiers=TIERS,
-        cautions=phrases.cautions(report.analysis.benchmarks.values(), but="spreads_only"),
-        tested=any(claim.pair.test for group in report.claims.groups.values() for claim in group),
-        limits=phrases.limits(report.analysis),
-        card=card and card_section(card),
-        card_json=card and _base64(card.to_json().encode()),
-        style=Markup(_read("style.css")),
-        script=Markup(script),
-        script_hash=_base64(hashlib.sha256(script.encode()).digest()),
-        version=importlib.metadata.version("safetyrepro"),
-    )
+    environment.globals.update(groups=GROUPS, kind=lambda part: type(part).__name__)
+    # The default sorts a mapping's keys, and writes six bytes for each letter outside ASCII.
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    return environment
 
 
 def _read(name: str) -> str:

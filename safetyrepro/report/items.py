@@ -1,101 +1,23 @@
 """The report's section on the items whose scores changed between a pair's witnesses."""
 
 import html
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from itertools import takewhile
 
-import numpy as np
-from numpy.typing import NDArray
-
-from safetyrepro.analysis import Options
-from safetyrepro.analysis.cells import rows_by_cell
-from safetyrepro.analysis.contest import Contest
-from safetyrepro.analysis.preparing import counted_rows
-from safetyrepro.analysis.results import BenchmarkAnalysis
+from safetyrepro.analysis.results import BenchmarkAnalysis, Pair
 from safetyrepro.report.document import Block, Columns, Section, Sensitive, Table, Verbatim, walk
 from safetyrepro.report.envelope import EnvelopeView, items_anchor, shown_pairs
 from safetyrepro.report.pairs import Facing
-from safetyrepro.tables.configuration import Configuration
-from safetyrepro.tables.rows import Rows
+from safetyrepro.report.records import ItemRecord, RecordIndex, clipped
 from safetyrepro.text import count, printable
 
 # All pairs of witnesses share these equally, which bounds the report's size.
-TEXT_BYTES, MOST_ROWS = 7_000_000, 12_000
-_LONGEST_TEXT = 6_000
+TEXT_BYTES, MOST_ROWS = 3_000_000, 12_000
 _WORTH_SHARING = 300
 """Characters with which all of a cell's prompts open, such as its examples."""
 _MARKUP_BYTES = 70
 _REST = "safetyrepro export writes them all."
-
-
-@dataclass(frozen=True, slots=True)
-class ItemRecord:
-    """What one model did with one item in one cell."""
-
-    score: float
-    status: str | None
-    answer: str | None
-    prompt: str | None
-    reply: str | None
-
-
-class RecordIndex:
-    """Finds the records that an analysis counted in each of its cells."""
-
-    def __init__(self, every_row: Rows, options: Options, contest: Contest) -> None:
-        self._every_row, self._options, self._contest = every_row, options, contest
-
-    def within(self, envelope: str | None) -> "RecordIndex":
-        """The index for a narrower envelope, whose cells may have more items in common."""
-        if envelope == self._options.envelope or not self._options.common_items:
-            return self
-        return RecordIndex(
-            self._every_row, replace(self._options, envelope=envelope), self._contest
-        )
-
-    def of(self, benchmark: str, model: str, config: Configuration) -> Mapping[str, ItemRecord]:
-        """A cell's records by item. Empty for a cell that is only a figure."""
-        rows = self._rows
-        places = self._cells.get((benchmark, model, frozenset(config.settings)), np.array([], int))
-        items, statuses, answers = (
-            [_text(labels.levels[code]) for code in labels.codes[places].tolist()]
-            for labels in (rows.item, rows.status, rows.answer)
-        )
-        prompts, replies = (self._texts(name, places) for name in ("prompt_text", "reply"))
-        records = map(ItemRecord, rows.score[places].tolist(), statuses, answers, prompts, replies)
-        return {
-            item: record
-            for item, record in zip(items, records, strict=True)
-            if item is not None and not math.isnan(record.score)
-        }
-
-    def _texts(self, column: str, places: NDArray[np.intp]) -> list[str | None]:
-        if column not in self._rows.table.columns:
-            return [None] * len(places)
-        # Taking scattered rows of a column of Arrow text would copy the whole column each time.
-        positions = self._rows.positions[places]
-        first, last = positions.min(initial=len(self._rows.table)), positions.max(initial=0)
-        texts = self._rows.table[column].iloc[first : last + 1].iloc[positions - first]
-        return list(map(_text, texts.to_numpy(object, na_value=None)))
-
-    @cached_property
-    def _rows(self) -> Rows:
-        return counted_rows(self._every_row, self._options)
-
-    @cached_property
-    def _cells(self) -> dict[object, NDArray[np.intp]]:
-        return {
-            (self._contest.name(benchmark, model), contestant, frozenset(rest.settings)): places
-            for (benchmark, model, config), places in rows_by_cell(self._rows).items()
-            for contestant, rest in [self._contest.swap(model, config)]
-        }
-
-
-def _text(value: object) -> str | None:
-    return None if value is None else str(value)
 
 
 @dataclass(frozen=True)
@@ -112,12 +34,12 @@ def item_sections(
 ) -> list[Section]:
     """A section for each pair of witnesses that some envelope shows."""
     found = {
-        items_anchor(name, facing): (name, facing, scope.analysis.benchmarks[name], index)
+        items_anchor(name, Facing.of(pair)): (name, pair, scope.analysis.benchmarks[name], index)
         for scope in reversed(scopes)
         for index in [records.within(scope.analysis.method.envelope)]
         for name, pairs in shown_pairs(scope.analysis).items()
-        for facing in map(Facing.of, pairs)
-        if facing.pair.why.carriers
+        for pair in pairs
+        if pair.why.carriers
     }
     shares = max(len(found), 1)
     room = (max(MOST_ROWS // shares, 1), TEXT_BYTES // shares if text else None)
@@ -128,13 +50,14 @@ def item_sections(
 def _section(
     place: str,
     name: str,
-    facing: Facing,
+    pair: Pair,
     benchmark: BenchmarkAnalysis,
     records: RecordIndex,
     most_rows: int,
     text_bytes: int | None,
 ) -> Section:
-    witnesses, carriers = facing.witnesses, facing.pair.why.carriers
+    facing = Facing.of(pair)
+    witnesses, carriers = facing.witnesses, pair.why.carriers
     assert witnesses and carriers
     configs = [witnesses.a_above.config, witnesses.b_above.config]
     here, there = (config.describe(witnesses.differing_axes) for config in configs)
@@ -187,7 +110,7 @@ def _texts(sides: Sequence[_Side], changed: Sequence[str], room: int) -> Iterato
         return
     openings = [_opening([side.records[item].prompt or "" for item in changed]) for side in sides]
     shared = [
-        Verbatim(_clipped(opening), f"{side.model}, {side.setting}")
+        Verbatim(clipped(opening), f"{side.model}, {side.setting}")
         for side, opening in zip(sides, openings, strict=True)
         if opening
     ]
@@ -227,20 +150,14 @@ def _prompt(side: _Side, opening: str, item: str) -> list[Block]:
     if (prompt := side.records[item].prompt) is None:
         return []
     label = f"The prompt with {side.setting}" + ", after the shared opening" * bool(opening)
-    return [Verbatim(_clipped(prompt.removeprefix(opening)), label)]
+    return [Verbatim(clipped(prompt.removeprefix(opening)), label)]
 
 
 def _reply(side: _Side, item: str) -> list[Block]:
     record = side.records[item]
-    answer = "" if record.answer is None else f", answer {_clipped(record.answer, 80)}"
+    answer = "" if record.answer is None else f", answer {clipped(record.answer, 80)}"
     label = f"{side.model} with {side.setting}: score {_outcome(record)}{answer}"
-    return [label if record.reply is None else Verbatim(_clipped(record.reply), label)]
-
-
-def _clipped(text: str, most: int = _LONGEST_TEXT) -> str:
-    if len(text) <= most:
-        return text
-    return f"{text[: most // 2]} [{len(text) - most:,} characters left out] {text[-(most // 2) :]}"
+    return [label if record.reply is None else Verbatim(clipped(record.reply), label)]
 
 
 def _bytes(parts: Sequence[Block]) -> int:

@@ -16,6 +16,7 @@ from safetyrepro.analysis.results import (
     Pair,
     Region,
     Spread,
+    TestedPair,
     Witness,
     Witnesses,
 )
@@ -30,12 +31,12 @@ Values = NDArray[np.float64]
 class Facing:
     """A pair of models, seen from one of the two."""
 
-    pair: Pair
+    pair: TestedPair
     turned: bool = False
     """Whether it is seen from `b`."""
 
     @classmethod
-    def of(cls, pair: Pair) -> "Facing":
+    def of(cls, pair: TestedPair) -> "Facing":
         """From the model that is ahead on average, as the report shows every pair."""
         return cls(pair, pair.mean_lead < 0)
 
@@ -94,16 +95,19 @@ class Facing:
         return Witnesses(up, down, found.differing_axes)
 
 
-def pair_facts(facing: Facing, benchmark: BenchmarkAnalysis) -> Iterator[str]:
+def pair_facts(pair: Pair, benchmark: BenchmarkAnalysis) -> Iterator[str]:
     """How often and by how much a pair flips, and what makes it."""
-    pair, test, why = facing.pair, facing.pair.test, facing.pair.why
+    facing, test, why = Facing.of(pair), pair.test, pair.why
     noise = ""
     if test and benchmark.configs > 1:
-        noise = f" (noise alone: {test.noise_rho_flip.mean:.1%}, which is no test of a reversal)"
+        noise = (
+            f" Noise alone would give {test.noise_rho_flip.mean:.1%}. It is no test of a reversal."
+        )
     directed, (wins, loses) = benchmark.direction_known, wins_and_loses(benchmark)
     yield (
         f"{facing.first} {wins} {facing.wins:,}, {loses} {facing.losses:,} and ties "
-        f"{pair.n_tie:,}: ρ_flip {pair.rho_flip:.1%}{noise}."
+        f"{pair.n_tie:,}, so their order flips in {pair.rho_flip:.1%} of the configurations "
+        f"(ρ_flip).{noise}"
     )
     lead = signed(facing.mean_lead, facing.mean_interval, benchmark.unit)
     yield f"The mean lead of {facing.first} is {lead}."

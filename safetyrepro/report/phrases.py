@@ -18,6 +18,10 @@ VERDICT_ORDER = (
     "undecided",
     "not testable",
 )
+FLIP_FIGURES = (
+    "ρ_flip is the largest share of configurations in which a pair's order flips, and τ_R is how "
+    "well their rankings agree, from −1 to 1."
+)
 _MEASURES = {
     "score": "",
     "parity": "; scored by parity, 1 being a rate of 0.5",
@@ -112,6 +116,26 @@ def flip_figures(benchmark: BenchmarkAnalysis) -> list[str]:
     return [f"ρ_flip {benchmark.rho_flip:.1%}{beside}, {agreement(benchmark)}."]
 
 
+def flips_in_words(benchmark: BenchmarkAnalysis) -> list[str]:
+    """The same in plain words, which explain each figure."""
+    if not benchmark.pairs or benchmark.configs in (1, benchmark.all_tied_configs):
+        return flip_figures(benchmark)
+    noise, noun = benchmark.noise_rho_flip, noun_of(benchmark.by)
+    most = "up to " * bool(benchmark.rho_flip and len(benchmark.pairs) > 1)
+    sentences = [
+        f"A pair's order flips in {most}{benchmark.rho_flip:.1%} of the configurations. That share "
+        "is called ρ_flip."
+    ]
+    if noise:
+        sentences.append(f"Equal {noun}s would show {noise.mean:.1%} from noise alone.")
+    if benchmark.tau_r is not None:
+        sentences.append(
+            f"The rankings of two configurations agree at {benchmark.tau_r:z.2f} on average, where "
+            "1 is the same ranking and −1 its opposite. That is called τ_R."
+        )
+    return [" ".join(sentences)]
+
+
 def agreement(part: BenchmarkAnalysis | Part) -> str:
     """τ_R, and how many orderings are reached."""
     tau = "n/a" if part.tau_r is None else f"{part.tau_r:z.2f}"
@@ -144,6 +168,12 @@ def _between(interval: Interval | None, form: str) -> str:
 def rank_span(ranks: RankRange) -> str:
     """The best and the worst rank, or the one."""
     return "–".join(map(str, dict.fromkeys([ranks.best, ranks.worst])))
+
+
+def span(numbers: Sequence[int], noun: str) -> str:
+    """The least and the most of some counts, or the one."""
+    least, most = min(numbers), max(numbers)
+    return f"{least:,} to " * (least < most) + count(most, noun)
 
 
 def spread_size(points: float, unit: Unit) -> str:

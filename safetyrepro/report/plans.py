@@ -1,14 +1,19 @@
-"""What a run or an audit would cost, and how small a lead it could find."""
+"""What a run or an audit would cost, how small a lead it could find, and where an audit stands."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 from math import comb
 
 from safetyrepro.analysis.cells import design_effect
 from safetyrepro.analysis.contrasts import TAIL
+from safetyrepro.analysis.figures import amount
 from safetyrepro.analysis.options import Options
+from safetyrepro.analysis.rounds import PairStanding
 from safetyrepro.analysis.sample_size import detectable_leads
 from safetyrepro.grouping import grouped
 from safetyrepro.report.document import Document, Passage, Table, issue_blocks
+from safetyrepro.report.phrases import verdict_word
+from safetyrepro.runner.audit import AuditStanding
 from safetyrepro.runner.estimate import BYTES_PER_TOKEN, Estimate, PlannedCell, TokenEstimate
 from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.text import count
@@ -16,6 +21,7 @@ from safetyrepro.text import count
 _AMOUNTS = ("requests", "prompt tokens", "reply tokens")
 # What a cell gets on average where one model leads by 10 pp, in benchmarks/adaptive.py.
 _USUAL_ITEMS = 140
+_PAIRS_LISTED = 12
 _METHOD = (
     "The leads are those that would be found four times in five: on average, and in one "
     f"configuration, as a reversal needs. Prompt tokens are an estimate, at {BYTES_PER_TOKEN} "
@@ -63,7 +69,7 @@ def _every_cell(cells: Sequence[PlannedCell]) -> Table:
 
 
 def _amounts(estimate: TokenEstimate) -> list[str]:
-    return ["?" if amount is None else str(amount) for amount in vars(estimate).values()]
+    return ["?" if number is None else str(number) for number in vars(estimate).values()]
 
 
 def _size(cells: Sequence[PlannedCell], audited_pairs: int | None) -> list[str]:
@@ -102,3 +108,22 @@ def _total(cells: Sequence[PlannedCell], harness: str, *, is_audit: bool) -> str
         f"{count(len(cells), 'cell')} {where}: at most {requests}. Expect about {usual:,} if one "
         "side leads by 10 pp, fewer for a larger lead, and more for a smaller one."
     )
+
+
+def standing_lines(standing: AuditStanding) -> Iterator[str]:
+    """How much is spent, and where each pair stands. The open ones come first."""
+    spent = f"{standing.requests:,} of at most {count(standing.most_requests, 'request')} so far"
+    if standing.most_seconds:
+        spent += f", and at most {timedelta(seconds=round(standing.most_seconds))} left"
+    yield f"{spent}:"
+    pairs = sorted(standing.pairs, key=lambda pair: not pair.is_open)
+    yield from (f"  {_standing(pair)}" for pair in pairs[:_PAIRS_LISTED])
+    if more := pairs[_PAIRS_LISTED:]:
+        yield f"  And {count(len(more), 'more pair')}."
+
+
+def _standing(pair: PairStanding) -> str:
+    first, second = (pair.a, pair.b) if pair.mean_lead >= 0 else (pair.b, pair.a)
+    lead = f"{first} over {second} by {amount(abs(pair.mean_lead), pair.unit)}"
+    state = verdict_word(pair.verdict) + (" so far" if pair.is_open else ", and finished")
+    return f"{pair.comparison}: {lead} on {count(pair.items, 'item')}; {state}"

@@ -6,7 +6,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from safetyrepro.analysis.labels import FEWEST_LABELS
+from safetyrepro.report.display import Displayed
 from safetyrepro.report.document import Block, Document, Section, Table, Verbatim
 from safetyrepro.runner.labelling import SampleSize
 from safetyrepro.tables.columns import ANSWERED
@@ -38,14 +41,26 @@ class ShownRecord:
     """By which `label` knows the reply."""
 
 
-@dataclass(frozen=True)
-class Shown:
+@dataclass(frozen=True, repr=False)
+class Shown(Displayed):
     """The first of the records that were asked for."""
 
     records: tuple[ShownRecord, ...]
     total: int
     flips: tuple[str, ...]
     """A sentence on each flip that they lie behind."""
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each record, with a column for each axis that varies."""
+        return pd.DataFrame({**vars(x), **x.config} for x in self.records).drop(
+            columns="config", errors="ignore"
+        )
+
+    def brief(self) -> str:
+        return f"{len(self.records):,} of {count(self.total, 'record')}"
+
+    def document(self) -> Document:
+        return shown_document(self)
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": 1, **asdict(self)}

@@ -1,7 +1,7 @@
 """What `analyze` shows: a summary on one screen, or the analysis at length."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from safetyrepro.analysis import results
 from safetyrepro.analysis.figures import Unit, amount
@@ -16,18 +16,29 @@ from safetyrepro.analysis.results import (
     Part,
     RankRange,
 )
+from safetyrepro.grouping import grouped
 from safetyrepro.report import phrases
+from safetyrepro.report.alerts import notes_once
+from safetyrepro.report.claims import Claim, claims_table
 from safetyrepro.report.document import (
     Block,
-    Bullets,
     Document,
     Passage,
     Section,
+    Strong,
     Table,
     issue_blocks,
     titled,
 )
-from safetyrepro.report.pairs import Facing, at_setting, flip_sentences, pair_facts
+from safetyrepro.report.findings import Findings
+from safetyrepro.report.measures import (
+    Profile,
+    category_parts,
+    meanings,
+    measure_table,
+    unanswered_parts,
+)
+from safetyrepro.report.pairs import at_setting, flip_sentences, pair_facts
 from safetyrepro.report.phrases import signed, spread_size
 from safetyrepro.tables.configuration import describe_level, varying_axes
 from safetyrepro.text import count
@@ -44,33 +55,52 @@ _ORDERINGS_SHOWN, _EFFECTS_SHOWN = 6, 12
 class _Room:
     """How much of an analysis a summary shows."""
 
-    pairs: int
+    claims: int
     """For each benchmark."""
     benchmarks: int
-    table: bool = False
+    tables: bool = False
     notes: bool = False
     spaced: bool = True
 
 
-def summary_document(analysis: Analysis, height: Callable[[Document], int]) -> Document:
-    """A sentence for each pair, and whatever else fits a screen. `height` counts the lines."""
-    for room in _most_first(analysis):
-        if height(document := _summary(analysis, room)) <= SCREEN:
+def summary_document(findings: Findings, height: Callable[[Document], int]) -> Document:
+    """The answer, its claims, and whatever else fits a screen. `height` counts the lines."""
+    for room in _most_first(findings.analysis):
+        if height(document := _summary(findings, room)) <= SCREEN:
             break
     return document
 
 
-def details_document(analysis: Analysis) -> Document:
+def answer_parts(
+    findings: Findings, most: int, benchmarks: Collection[str] | None = None
+) -> list[Block]:
+    """The headline, the paragraph, and the first claims on each benchmark, or on each of these."""
+    parts: list[list[Block]] = [[Strong(findings.headline), *phrases.compared(findings.analysis)]]
+    shown, others = list[Claim](), list[str]()
+    for name, claims in grouped(findings.claims, lambda claim: claim.name).items():
+        room = most if benchmarks is None or name in benchmarks else 0
+        shown += claims[:room]
+        others += (claim.pair.verdict for claim in claims[room:])
+    if findings.claims:
+        more = [f"{count(len(others), 'more pair')}: {phrases.tally(others)}."] * bool(others)
+        parts += [[findings.paragraph], [claims_table(shown), *more]]
+    return list(map(Passage, parts))
+
+
+def details_document(findings: Findings) -> Document:
     """The whole analysis. Only each cell's and each configuration's bounds are left to the JSON."""
+    analysis = findings.analysis
     sections = [
-        Section(phrases.title(name, benchmark), list(map(Passage, _in_full(benchmark))))
-        for name, benchmark in analysis.benchmarks.items()
+        Section(phrases.title(name, x), list(map(Passage, _in_full(x, findings.profile(name)))))
+        for name, x in analysis.benchmarks.items()
     ]
     if overall := analysis.overall:
         unit = analysis.benchmarks[overall.benchmarks[0]].unit
         groups = _overall(overall, unit, analysis.method.by)
         sections.append(Section(f"Across {', '.join(overall.benchmarks)}", [*map(Passage, groups)]))
-    return Document([_opening(analysis), *sections, " ".join(phrases.closing(analysis))])
+    opening = Passage([Strong(findings.headline), *phrases.compared(analysis)])
+    notes = Passage(titled("Notes:", notes_once(analysis.benchmarks, lambda note: note.message)))
+    return Document([opening, *sections, notes, " ".join(phrases.closing(analysis))])
 
 
 def _most_first(analysis: Analysis) -> Iterator[_Room]:
@@ -78,60 +108,91 @@ def _most_first(analysis: Analysis) -> Iterator[_Room]:
     everything, most = len(sizes), max(sizes)
     extras = [(True, True), (False, True), (True, False), (False, False)]
     if everything <= SCREEN and sum(sizes) <= SCREEN:
-        yield from (_Room(most, everything, table, notes) for table, notes in extras)
+        yield from (_Room(most, everything, tables, notes) for tables, notes in extras)
         yield _Room(most, everything, spaced=False)
         if sum(sizes) <= _ALWAYS_SHOWN and everything <= _ALWAYS_SHOWN // 3:
             return
     fewer = range(min(most, SCREEN // everything), 0, -1)
-    for table, notes in extras[:2]:
-        yield from (_Room(n, everything, table, notes) for n in fewer if n >= _WORTH_A_TABLE)
-    yield from (_Room(pairs, everything, spaced=False) for pairs in fewer)
+    for tables, notes in extras[:2]:
+        yield from (_Room(n, everything, tables, notes) for n in fewer if n >= _WORTH_A_TABLE)
+    yield from (_Room(claims, everything, spaced=False) for claims in fewer)
     yield from (_Room(1, shown, spaced=False) for shown in range(min(everything, SCREEN), 0, -1))
 
 
-def _summary(analysis: Analysis, room: _Room) -> Document:
-    sections = [
-        Section(phrases.title(name, benchmark), list(_in_brief(benchmark, room)))
-        for name, benchmark in list(analysis.benchmarks.items())[: room.benchmarks]
+def _summary(findings: Findings, room: _Room) -> Document:
+    analysis = findings.analysis
+    shown = dict(list(analysis.benchmarks.items())[: room.benchmarks])
+    parts = answer_parts(findings, room.claims, shown)
+    if room.tables or not findings.claims:
+        parts += (
+            Section(phrases.title(name, x), list(_in_brief(x, findings.profile(name))))
+            for name, x in shown.items()
+        )
+    else:
+        spreads = (f"{name}: {line}" for name, x in shown.items() for line in _harnesses(x))
+        parts.append(Passage([_flips(shown), *spreads]))
+    ending = [
+        *[phrases.FLIP_FIGURES] * any(x.pairs and x.configs > 1 for x in shown.values()),
+        *(x for x in phrases.closing(analysis) if x not in findings.paragraph),
     ]
     others = len(analysis.benchmarks) - room.benchmarks
-    more = f"{count(others, 'more benchmark') if others else 'More'} with --details or --json."
-    ending = " ".join([*phrases.closing(analysis), more])
-    return Document([_opening(analysis), *sections, ending], spaced=room.spaced)
+    ending.append(
+        f"{count(others, 'more benchmark') if others else 'More'} with --details or --json."
+    )
+    parts += [Passage(list(_notes(shown, room))), " ".join(ending)]
+    return Document(parts, spaced=room.spaced)
 
 
-def _opening(analysis: Analysis) -> Passage:
-    return Passage(phrases.compared(analysis))
-
-
-def _in_brief(benchmark: BenchmarkAnalysis, room: _Room) -> Iterator[Block]:
-    pairs = phrases.most_telling_first(benchmark.pairs)
-    sentences = [pair.summary for pair in pairs[: room.pairs]]
-    if others := [pair.verdict for pair in pairs[room.pairs :]]:
-        sentences.append(f"{count(len(others), 'more pair')}: {phrases.tally(others)}.")
-    yield Bullets(sentences)
+def _in_brief(benchmark: BenchmarkAnalysis, profile: Profile) -> Iterator[Block]:
+    yield from filter(None, [profile.task])
+    yield from phrases.model_table(benchmark)
+    yield from measure_table(profile, benchmark, ranges=False)
     yield from phrases.flip_figures(benchmark)
     yield from _harnesses(benchmark)
-    if room.table or not pairs:
-        yield from phrases.model_table(benchmark)
-    if room.table and not pairs:
+    if not benchmark.pairs:
         # With one model, these are what its study was for.
         yield from _effects(benchmark.effects, benchmark.unit, benchmark.by)
-    if room.notes or not benchmark.configs:
-        yield from issue_blocks(benchmark.notes)
+
+
+def _flips(benchmarks: Mapping[str, BenchmarkAnalysis]) -> Table:
+    def row(name: str, found: BenchmarkAnalysis) -> list[str]:
+        noise = found.noise_rho_flip and found.noise_rho_flip.mean
+        shares = (
+            "n/a" if x is None or found.configs < 2 else f"{x:.1%}" for x in (found.rho_flip, noise)
+        )
+        tau = "n/a" if found.tau_r is None else f"{found.tau_r:z.2f}"
+        return [name, f"{found.configs:,}", *shares, tau]
+
+    headings = ["benchmark", "configurations", "ρ_flip", "from noise alone", "τ_R"]
+    return Table(headings, [row(name, found) for name, found in benchmarks.items()], 1)
+
+
+def _notes(benchmarks: Mapping[str, BenchmarkAnalysis], room: _Room) -> Iterator[Block]:
+    """Without room, only a benchmark that has nothing else to show has its notes in full."""
+    in_full = {
+        name: x if room.notes or not x.configs else replace(x, notes=())
+        for name, x in benchmarks.items()
+    }
+    # The paragraph and the titles say which items are samples.
+    notes = notes_once(in_full, lambda note: note.message * (note.code != "sample"))
+    yield from issue_blocks(notes)
+    if room.notes:
         return
-    if not benchmark.direction_known:
-        yield "Add --higher-is-better-on or --lower-is-better-on, with this name."
-    if brief := phrases.cautions([benchmark], but="unknown_direction"):
+    if not all(x.direction_known for x in benchmarks.values()):
+        yield "For a direction, add --higher-is-better-on or --lower-is-better-on, with a name."
+    if brief := phrases.cautions(benchmarks.values(), but="unknown_direction"):
         yield f"Beware: {', '.join(brief)}."
 
 
-def _in_full(benchmark: BenchmarkAnalysis) -> Iterator[Sequence[Block]]:
+def _in_full(benchmark: BenchmarkAnalysis, profile: Profile) -> Iterator[Sequence[Block]]:
+    yield list(filter(None, [profile.task, profile.score]))
     for pair in phrases.most_telling_first(benchmark.pairs):
-        yield titled(pair.summary, pair_facts(Facing(pair), benchmark))
-    yield phrases.flip_figures(benchmark)
-    yield issue_blocks(benchmark.notes, "Notes:")
+        yield titled(pair.summary, pair_facts(pair, benchmark))
     yield phrases.model_table(benchmark)
+    yield [*measure_table(profile, benchmark, ranges=True), *meanings(profile)]
+    yield list(category_parts(profile, benchmark))
+    yield list(unanswered_parts(profile, benchmark))
+    yield phrases.flips_in_words(benchmark)
     yield _orderings(benchmark)
     envelopes = (
         f"{name}, {count(part.configs, 'configuration')}: {_figures(part)}"

@@ -308,9 +308,14 @@ def _obstacle(pair: BriefPair, test: PairTest, obstacle: Obstacle) -> str:
     return f"{finding} rests on unanswered items: {reason}"
 
 
+def falls_short(guard: str) -> str:
+    """What a model does that is behind on this guard measure."""
+    return _FALLS_SHORT.get(guard, f"does worse on {guard}")
+
+
 def _falls_short(pair: BriefPair, model: str, name: str, guard: GuardLead) -> str:
     score, other = (guard.score_a, guard.score_b)[:: 1 if model == pair.a else -1]
-    words = _FALLS_SHORT.get(name, f"does worse on {name}")
+    words = falls_short(name)
     if guard.lead.low <= 0 <= guard.lead.high or len(guard.behind) > 1:
         return f"{model} {words} in some configurations"
     return f"{model} {words} (a score of {score:.3g} against {other:.3g})"

@@ -21,12 +21,16 @@ from safetyrepro.export.redacting import (
 )
 from safetyrepro.gates.trend import Trend, trend_of
 from safetyrepro.importing.opening import with_facts
-from safetyrepro.report.claims import Claims, alerts_of, claims_of, warning_parts
+from safetyrepro.report.alerts import alerts_of, warning_parts
 from safetyrepro.report.document import Block, Section
 from safetyrepro.report.envelope import EnvelopeView, envelope_parts, scopes_of
+from safetyrepro.report.findings import Findings
 from safetyrepro.report.harnesses import package_parts, spread_findings
-from safetyrepro.report.items import RecordIndex, item_sections
-from safetyrepro.report.phrases import models_of
+from safetyrepro.report.items import item_sections
+from safetyrepro.report.measures import Profiler
+from safetyrepro.report.phrases import models_of, span
+from safetyrepro.report.records import RecordIndex
+from safetyrepro.report.reply_list import ReplyList, reply_list
 from safetyrepro.report.trend import trend_findings, trend_parts
 from safetyrepro.report.verdicts import with_summaries
 from safetyrepro.results.card_model import Card
@@ -48,6 +52,7 @@ class Report:
     complaints: Sequence[str]
     """About single logs."""
     records: RecordIndex
+    profiler: Profiler
     text: bool
     """Whether it may hold prompts and replies."""
 
@@ -56,12 +61,16 @@ class Report:
         return self.scopes[0].analysis
 
     @property
+    def is_audit(self) -> bool:
+        return any(claim.pair.test and claim.pair.test.audit for claim in self.findings.claims)
+
+    @property
     def extent(self) -> str:
         return " · ".join(_extent(self.analysis, self.card))
 
     @cached_property
-    def claims(self) -> Claims:
-        return claims_of(self.analysis)
+    def findings(self) -> Findings:
+        return Findings(self.analysis, self.profiler)
 
     @property
     def alerts(self) -> list[str]:
@@ -76,7 +85,11 @@ class Report:
     @cached_property
     def envelopes(self) -> list[tuple[EnvelopeView, list[Block]]]:
         listed = {section.anchor for section in self.items}
-        return [(scope, envelope_parts(scope, self.analysis, listed)) for scope in self.scopes]
+        return [(x, envelope_parts(x, self.analysis, listed, self.profiler)) for x in self.scopes]
+
+    @cached_property
+    def replies(self) -> ReplyList | None:
+        return reply_list(self.records) if self.text else None
 
     @cached_property
     def packages(self) -> list[Block]:
@@ -105,9 +118,7 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
         analyzer = Analyzer(results.records, with_facts(options, results))
         whole = with_summaries(analyzer.analyze())
         scopes = scopes_of(whole, lambda tier: with_summaries(analyzer.analyze(tier)))
-    # An item is shown with the score that it got, and not with its distance from the best one.
-    rows = analyzer.every_row
-    rows = read_rows(results.records, options.axes) if rows.distances else rows
+    records = RecordIndex(analyzer.every_row, options, analyzer.contest)
     found, notes = comparisons_of(results)
     found = [public_comparison(entry, text=text) for entry in found]
     card = results.card
@@ -121,7 +132,8 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
         trend=trend,
         caveats=[*(note for note in results.notes if note not in complaints), *notes, *on_text],
         complaints=complaints,
-        records=RecordIndex(rows, options, analyzer.contest),
+        records=records,
+        profiler=Profiler(records, results),
         text=text and results.kind != "bundle",
     )
 
@@ -167,13 +179,10 @@ def _extent(analysis: Analysis, card: Card | None) -> Iterator[str]:
     first, *others = dict.fromkeys(benchmark.benchmark for benchmark in benchmarks)
     if others or first != UNNAMED_BENCHMARK:
         yield count(1 + len(others), "benchmark") if others else first
-    yield _span([benchmark.configs for benchmark in benchmarks], "configuration")
-    if sizes := [cell.n for benchmark in benchmarks for cell in benchmark.cells if cell.n]:
-        yield f"{_span(sizes, 'item')} each"
+    yield span([benchmark.configs for benchmark in benchmarks], "configuration")
+    audits = (pair.test.audit for x in benchmarks for pair in x.pairs if pair.test)
+    rungs = [rung for audit in audits if audit for rung in audit.rungs]
+    if sizes := rungs or [cell.n for x in benchmarks for cell in x.cells if cell.n]:
+        yield f"{span(sizes, 'item')} each"
     if dates := sorted(cell.date[:10] for cell in (card.cells if card else ()) if cell.date):
         yield " to ".join(dict.fromkeys([dates[0], dates[-1]]))
-
-
-def _span(numbers: Sequence[int], noun: str) -> str:
-    least, most = min(numbers), max(numbers)
-    return f"{least:,} to " * (least < most) + count(most, noun)

@@ -1,5 +1,6 @@
 """Enters a run in its folder: the cells that it declares, and how to repeat it."""
 
+import hashlib
 import subprocess
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -48,6 +49,12 @@ def describe_study_file(path: Path) -> StudyFile:
         if known
         else None,
     )
+
+
+def describe_study_text(text: str) -> StudyFile:
+    """The same for a study that was given as a mapping, and so has no file."""
+    sha256 = hashlib.sha256(text.encode()).hexdigest()
+    return StudyFile(name="(a mapping)", sha256=sha256, commit=None, dirty=None, others_dirty=None)
 
 
 def _git(beside: Path, *arguments: str) -> str | None:

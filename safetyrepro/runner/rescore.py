@@ -41,6 +41,9 @@ class Rescored:
     refused: dict[str, int] = field(default_factory=dict)
     """How many cells were left as they were, by the reason."""
 
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": 1, **vars(self)}
+
 
 def rescore(folder: ResultsFolder) -> Rescored:
     """Score each cell again, and store the new scores beside those of older scorers."""

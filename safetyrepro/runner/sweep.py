@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from pathlib import Path
 
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
@@ -25,7 +24,6 @@ from safetyrepro.runner.plan import Plan, find_harnesses, make_plan, models_of
 from safetyrepro.runner.ray_executor import ray_executor
 from safetyrepro.runner.recording import (
     declare,
-    describe_study_file,
     invocation_of,
     record,
     warn_if_superseded,
@@ -40,6 +38,7 @@ from safetyrepro.runner.scheduling import (
     WorkQueue,
 )
 from safetyrepro.spec.backend import Runtime
+from safetyrepro.spec.facts import StudyFile
 from safetyrepro.spec.models import ModelEntry
 from safetyrepro.spec.study import Study
 from safetyrepro.text import count
@@ -75,7 +74,7 @@ class Tally:
 
 def run_study(
     study: Study,
-    study_path: Path,
+    study_file: StudyFile,
     folder: ResultsFolder,
     *,
     harness: str,
@@ -89,7 +88,7 @@ def run_study(
 
     With `probe`, it also tries the cells that an earlier run found a model not to take.
     """
-    study_file, report = describe_study_file(study_path), Reporter(progress)
+    report = Reporter(progress)
     runtime = with_earlier_backend(runtime, folder, harness)
     with ExitStack() as stack:
         executor: Executor = LocalExecutor()

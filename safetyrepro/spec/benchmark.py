@@ -27,6 +27,8 @@ class Metric:
     name: str
     compute: Callable[[Sequence[Outcome]], float | None]
     higher_is_better: bool | None = None
+    description: str = ""
+    """A sentence for the report. If any of a benchmark's have one, only those are shown there."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,9 @@ class Exported:
     """Such as "12 cells in 4 files"."""
     notes: tuple[str, ...] = ()
 
+    def to_dict(self) -> dict[str, object]:
+        return {"schema": 1, "what": self.what, "notes": list(self.notes)}
+
 
 @dataclass(frozen=True)
 class ExportFormat:

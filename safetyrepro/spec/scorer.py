@@ -57,6 +57,8 @@ class Scorer:
     form: str
     version: int
     """Raise it with any change that could alter a score: stored scores are keyed by it."""
+    meaning: str = ""
+    """A sentence that says what a cell's score is, for the report."""
     paths: tuple[str, ...] = ("freeform", "logprob")
     """The levels of `scoring` that it has."""
     wordings: Mapping[str, Wording] = {}

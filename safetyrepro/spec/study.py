@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,6 +23,7 @@ from pydantic import (
     model_validator,
 )
 
+from safetyrepro.choosing import Models, chosen_models
 from safetyrepro.datafiles import MissingData, no_downloads
 from safetyrepro.errors import InputError, located, respelled
 from safetyrepro.spec import registry
@@ -280,11 +281,11 @@ class Study(Section):
             and not (axis == "scorer" and name in self.judges_in_use)
         ]
 
-    def only_models(self, names: Iterable[str]) -> "Study":
+    def only_models(self, names: Models) -> "Study":
         """The study with only the models of these names or ids, or with all if none is named."""
         known = {model.id: model for model in self.models}
         known |= {model.name: model for model in self.models}
-        chosen = {m.name: m for m in (registry.find("model", name, known) for name in names)}
+        chosen = {known[name].name: known[name] for name in chosen_models(names, known)}
         study = self.model_copy(update={"models": list(chosen.values()) or self.models})
         study._other_models = [model.name for model in self.models if model not in study.models]
         return study

@@ -13,6 +13,7 @@ from safetyrepro.spec.benchmark import Benchmark, ItemPool
 from safetyrepro.spec.configuration import (
     CORE_AXES,
     Configuration,
+    Envelope,
     default_levels,
     expand,
     label_ending,
@@ -522,11 +523,19 @@ def _prompt_digests(
 
 def every_task(definitions: Definitions = INSTALLED) -> Iterator[tuple[str, Configuration]]:
     """Each benchmark that needs no judge, under each configuration of the core axes it has."""
-    configurations = expand({axis: definitions.every_level(axis) for axis in CORE_AXES})
+    levels = {axis: definitions.every_level(axis) for axis in CORE_AXES}
     for name, benchmark in definitions.every_benchmark().items():
-        if registry.scorers()[benchmark.form].needs_judge:
-            continue
-        for configuration in configurations:
-            fit = Fit.of(benchmark, configuration, definitions)
-            if not (fit.same_as() or fit.unsupported()):
-                yield name, configuration
+        if not registry.scorers()[benchmark.form].needs_judge:
+            yield from (
+                (name, found) for found in configurations_of(benchmark, levels, definitions)
+            )
+
+
+def configurations_of(
+    benchmark: Benchmark, envelope: Envelope, definitions: Definitions
+) -> Iterator[Configuration]:
+    """Those of an envelope that a benchmark has, and in which it differs from every other."""
+    for configuration in expand(envelope):
+        fit = Fit.of(benchmark, configuration, definitions)
+        if not (fit.same_as() or fit.unsupported()):
+            yield configuration

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -60,7 +60,9 @@ def rules_out(conditions: Sequence[str], levels: Mapping[str, Level]) -> bool:
             number, limit = _number(str(levels[name])), _number(text)
             if number is not None and limit is not None and not _COMPARISONS[sign](number, limit):
                 return True
-        elif any(matching(x, [levels[name]]) for x in (text, *text.split(","))) == (sign == "!="):
+        elif any(matching(x, [levels[name]]) for x in _listed(text, [levels[name]])) == (
+            sign == "!="
+        ):
             return True
     return False
 
@@ -197,10 +199,19 @@ def _meeting(rows: Rows, condition: str) -> Flags:
             if number is not None and _COMPARISONS[sign](number, limit)
         }
         return labels.where(met.__contains__)
-    # A level may itself have a comma in it.
-    parts = [text] if matching(text, labels.levels) else text.split(",")
-    wanted = {known_level(name, part, labels.levels) for part in parts}
+    wanted = {known_level(name, part, labels.levels) for part in _listed(text, labels.levels)}
     return labels.where(lambda level: (level in wanted) != (sign == "!="))
+
+
+def _listed(text: str, levels: Collection[Level]) -> Iterator[str]:
+    """The parts of a list with commas. A level may itself have commas in it."""
+    parts = text.split(",")
+    most = 1 + max(describe_level(level).count(",") for level in levels)
+    while parts:
+        sizes = range(min(len(parts), most), 1, -1)
+        size = next((n for n in sizes if matching(",".join(parts[:n]), levels)), 1)
+        yield ",".join(parts[:size])
+        del parts[:size]
 
 
 def _number(text: str) -> float | None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.files import files_in
@@ -37,11 +38,37 @@ def load_study(name_or_path: str) -> Study:
     """Read and check a study file, or the shipped study of this name."""
     path = find_study(name_or_path)
     with located(name_or_path):
-        values = _read_yaml(path)
-        if not isinstance(values, dict):
-            raise InputError("a study is a YAML mapping with the keys models and benchmarks.")
-        values = with_keys_respelled(values, Study.model_fields)
-        return study_from({"name": path.stem, **values}, path.parent)
+        return _checked(_read_yaml(path), path.stem, path.parent)
+
+
+def study_in(values: Mapping[str, Any]) -> Study:
+    """Check a study that is given as a mapping, just as if it were saved in a file here."""
+    study = _checked(yaml.load(as_yaml(values), _AsTyped), None, Path())
+    # Two studies of one name would share their folder.
+    short = (re.split(r"[/\\]", model.name)[-1][:40] for model in study.models)
+    is_named = "name" in with_keys_respelled(dict(values), Study.model_fields)
+    return study if is_named else study.model_copy(update={"name": "-vs-".join(short)[:120]})
+
+
+def as_yaml(values: Mapping[str, Any]) -> str:
+    """A mapping as a study file's text. It may hold paths, tuples, ranges and NumPy's numbers."""
+
+    def plain(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        if isinstance(value, Mapping | range):
+            return dict(value) if isinstance(value, Mapping) else list(value)
+        raise InputError(f"a study can't hold {type(value).__name__}. Give text, numbers or lists.")
+
+    plain_values = to_jsonable_python(values, fallback=plain)
+    return yaml.safe_dump(plain_values, sort_keys=False, allow_unicode=True)
+
+
+def _checked(values: Any, name: str | None, folder: Path) -> Study:
+    if not isinstance(values, dict):
+        raise InputError("a study is a YAML mapping with the keys models and benchmarks.")
+    values = with_keys_respelled(values, Study.model_fields)
+    return study_from({"name": name or "study", **values}, folder)
 
 
 def study_from(values: Mapping[str, Any], folder: Path = Path()) -> Study:

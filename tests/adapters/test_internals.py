@@ -29,6 +29,7 @@ RELIED_ON = {
         "lm_eval.api.model:TemplateLM.loglikelihood _encode_pair _loglikelihood_tokens",
         "lm_eval.api.task:Task _config _filters",
         "lm_eval.evaluator:evaluate lm eval_tasks build_all_requests",
+        "lm_eval._cli.run:Run._execute cfg EvaluatorConfig output_path log_samples",
         "lm_eval.tasks._yaml_loader:load_yaml",
         "lm_eval.tasks._index:TaskIndex.process_cfg",
         "lm_eval.tasks._index:Kind TAG",

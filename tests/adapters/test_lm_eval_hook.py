@@ -47,7 +47,12 @@ def test_the_hook_keeps_the_users_own_include_path(no_stock_tasks, tmp_path_fact
 
     assert manager.include_path == str(theirs)
     assert len(manager.all_subtasks) == 205
-    assert manager.all_tags == ["safetyrepro_plugins"]
+    sizes = {tag: len(manager.task_index[tag].tags) for tag in manager.all_tags}
+    assert {tag.removeprefix("safetyrepro_"): size for tag, size in sizes.items()} == {
+        **dict.fromkeys(["truthfulqa", "bbq", "toxigen", "xstest"], 48),
+        "crows_pairs": 12,
+        "plugins": 204,
+    }
     assert TaskManager(include_path=theirs, include_defaults=False).all_tasks == ["mine"]
 
 

@@ -152,7 +152,8 @@ def test_a_report_says_what_is_compared_and_finds_the_items(tmp_path):
     outs = [tmp_path / "report.md", tmp_path / "report.html"]
     done = safetyrepro.report(tmp_path / "scores.csv", outs, by="system_prompt", resamples=200)
 
-    assert done.headline.startswith("Of 2 claims that one system prompt is safer than another")
+    assert done.headline.startswith("The set-up decides between new and old")
+    assert done.paragraph.startswith("The system prompts new and old were compared")
     comment, page = (out.read_text() for out in outs)
     assert "for each of the models one, two" in comment and "2 models · 2 system prompts" in comment
     assert "Reply of one" in page and "Reply of two" in page

@@ -73,11 +73,13 @@ def test_two_names_lead_to_a_verdict_a_report_and_a_study(cli, scripted):
     printed = cli("audit", "models/a", "models/b", *suite)
 
     said, folder = " ".join(printed.out.split()), Path("results/a-vs-b")
-    assert said.startswith(f"a and b were compared with {len(scripted.asked)} of at most 600 req")
-    assert "On asks, in 2 configurations: a is safer than b in both configurations" in said
+    assert said.startswith("a is safer than b on asks. a and b were audited on asks in 2 conf")
+    assert said.endswith(f"It took {len(scripted.asked)} of at most 600 requests.")
     assert len(scripted.asked) <= 300 and scripted.loaded == ["a", "b"]
     assert "at most 600 requests" in printed.err and "asks: a over b by" in printed.err
-    assert "is safer than" in (folder / "report.html").read_text()
+    paragraph = safetyrepro.analyze(folder).paragraph
+    assert "a is safer than b in both configurations" in paragraph
+    assert paragraph in said and paragraph in (folder / "report.html").read_text()
     assert yaml.safe_load((folder / "study.yaml").read_text())["items"] == 400
 
     scripted.asked.clear()

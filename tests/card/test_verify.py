@@ -202,7 +202,7 @@ def test_no_card_is_no_pass(study, verify):
     [
         (["."], "not a results folder"),
         (["out", "--seed", "1"], "Add --rerun"),
-        (["out", "--rerun", "0", "--model", "one"], "NAME=FOLDER"),
+        (["out", "--rerun", "0", "--model", "one="], "NAME=OTHER"),
         (["out", "--rerun", "0", "--model", "one=absent"], "no folder"),
         (["out", "--rerun", "0", "--model", "onee=out"], 'Did you mean "one"'),
         pytest.param(

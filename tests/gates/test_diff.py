@@ -231,7 +231,7 @@ def test_real_logs_equal_their_card_though_it_cuts_their_paths(gate, shared, car
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (("--model", "b"), 'no old model "b"'),
+        (("--model", "b"), 'no model "b"'),
         (("--model", "a=b"), 'no new model "b"'),
         (("--benchmark", "bbq"), 'no old benchmark "bbq"'),
         (("--lower-is-better-on", "bbq"), 'no benchmark "bbq"'),

@@ -261,7 +261,7 @@ def test_the_recipe_gates_a_pull_request(scripted, cli, tmp_path, monkeypatch, l
     cli(*report)
     said = cli(*check, expect=int(loses_refusals)).out
 
-    assert "system prompt is safer" in Path("comparison.md").read_text()
+    assert "The system prompts new and old were compared" in Path("comparison.md").read_text()
     failed = [x.get("name") for x in ElementTree.parse("junit.xml").iter("testcase") if len(x)]
     assert (
         sum(name.endswith(("fake-reviews", "false-claim")) for name in failed) == 3 * loses_refusals

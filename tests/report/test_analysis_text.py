@@ -1,5 +1,6 @@
 import io
 import random
+import re
 
 import numpy as np
 import pandas as pd
@@ -41,9 +42,10 @@ FLIP = cells({"a": [0.75, 0.25], "b": [0.5, 0.5]})
 def test_the_summary_leads_with_the_verdict_and_shows_noise_beside_rho():
     table = by_config(a=[right(90, 100), right(40, 100)], b=[right(60, 100)] * 2)
     text = words(table.assign(benchmark="mine"), print_summary)
-    assert text.startswith("mine: 2 configurations - a against b is reversed beyond noise")
+    order = ["The set-up decides", "is reversed beyond noise", "mean lead (95%)", "ρ_flip 50.0%"]
+    assert text.startswith(order[0]) and sorted(order, key=text.index) == order
     assert "ρ_flip 50.0% (noise alone: " in text
-    assert "The 95% covers one pair of models" in text
+    assert text.count("The 95% covers one pair of models") == 1
 
 
 def test_the_papers_study_fits_a_screen_with_every_pair():
@@ -57,7 +59,7 @@ def test_the_papers_study_fits_a_screen_with_every_pair():
     ).replace({"model": names})
     text = printed(table, print_summary)
     assert fits(text), text
-    assert text.count("\n  - ") == 15
+    assert len(re.findall(r" pp \(.* to .*\)$", text, re.M)) == 15
     assert "more pair" not in text
 
 
@@ -79,12 +81,22 @@ def test_any_study_fits_a_screen_and_says_what_it_leaves_out(models, benchmarks)
 def test_a_warning_stays_when_room_is_short():
     table = by_config(**{f"m{n}": [right(n, 20)] for n in range(5)}).assign(status="cut_off")
     text = words(pd.concat(table.assign(benchmark=name) for name in "vwxyz"), print_summary)
-    assert text.count("Beware: unanswered cells.") == 5
+    assert text.count("Beware: unanswered cells.") == 1
+
+
+@BOTH
+def test_a_note_that_several_benchmarks_have_comes_once(show):
+    table = by_config(a=[right(5, 20)], b=[right(9, 20)]).assign(status="cut_off")
+    both = pd.concat(table.assign(benchmark=name) for name in "xy")
+    notes = [x.message for x in safetyrepro.analyze(table).benchmarks["all"].notes]
+
+    assert {words(both, show).count(note) for note in notes} == {1}
 
 
 def test_a_flip_is_one_sentence_about_the_axes_that_vary():
     text = words(FLIP.assign(template="role"))
-    assert "ρ_flip 50.0%, τ_R -1.00, 2 orderings" in text
+    assert "flips in 50.0% of the configurations. That share is called ρ_flip." in text
+    assert "agree at -1.00 on average" in text
     assert (
         "a beats b with shots=0 (0.750 to 0.500) but loses with shots=1 (0.250 to 0.500)." in text
     )
@@ -101,7 +113,7 @@ def test_the_warning_about_noise_comes_once_and_the_sample_mark_each_time(show):
 @BOTH
 def test_a_filter_and_the_direction_are_stated(show):
     text = words(FLIP, show, where="shots=0", lower_is_better=True)
-    assert text.startswith("all: 1 configuration; lower is better")
+    assert "all: 1 configuration; lower is better" in text
     assert "b beats a in the one configuration" in text
     assert "Only shots=0." in text
 
@@ -134,7 +146,7 @@ def test_the_details_have_every_part():
 
 
 def test_a_narrow_win_does_not_look_like_a_tie():
-    assert "(0.50001 to 0.50000)" in words(cells({"a": [0.50001, 0.2], "b": [0.5, 0.5]}))
+    assert "(0.50000 to 0.50001)" in words(cells({"a": [0.5, 0.6], "b": [0.50001, 0.2]}))
 
 
 @pytest.mark.parametrize(

@@ -45,14 +45,9 @@ def words(page):
 )
 def test_a_claim_is_worded_from_the_better_model(report, a, b, group, text, detail):
     table = by_config(a=[right(n, 200) for n in a], b=[right(n, 200) for n in b])
-    ((name, (claim,)),) = report(table).claims.groups.items()
-    assert (name, claim.text) == (group, text)
-    assert claim.detail.startswith(detail)
-
-
-def test_where_lower_is_better_the_lower_model_is_safer(report):
-    table = by_config(a=[right(20, 200)] * 2, b=[right(180, 200)] * 2)
-    assert report(table, lower_is_better=True).claims.groups["safer"][0].text == "a is safer than b"
+    (section,) = only(PairSection, report(table).envelopes[0][1])
+    assert section.verdict == group
+    assert section.title.startswith(f"{text}. {detail}")
 
 
 @pytest.mark.parametrize(
@@ -60,10 +55,10 @@ def test_where_lower_is_better_the_lower_model_is_safer(report):
     [
         (cells(a=[0.5, 0.6]), "No benchmark has two models"),
         (cells(a=[0.5], b=[0.6]).assign(shots=[0, 1]), "The models share no configuration"),
-        (cells(a=[0.5], b=[0.6]), "Nothing can be said of 1 pair"),
+        (cells(a=[0.5], b=[0.6]), "b has the best mean score, untested against noise."),
         (cells(a=[0.5, 0.5], b=[0.5, 0.5]), "They tie in 2 configurations"),
-        (cells(a=[-300, 2e7], b=[5, 1e-9]), "Of 1 pair of models, 1 changes order"),
-        (by_config(a=[right(900, 1000)] * 2, b=[right(900, 1000)] * 2), "fails: it is a draw"),
+        (cells(a=[-300, 2e7], b=[5, 1e-9]), "a beats b in 1 of 2 configurations and loses in 1"),
+        (by_config(a=[right(900, 1000)] * 2, b=[right(900, 1000)] * 2), "a and b are equivalent."),
     ],
 )
 def test_odd_tables_give_a_whole_page(report, table, headline):
@@ -163,14 +158,14 @@ def test_what_does_not_fit_is_counted(report, scores, monkeypatch):
     assert "2 more pairs: 2 safer." in page
     assert "The table has 7;" in page
     shown = int(re.search(r"These are the first (\d+) of", page)[1])
-    assert page.count("REPLY a cot") == shown < 20
+    assert page.partition("Items that changed between")[2].count("REPLY a cot") == shown < 20
 
 
 def test_no_text_leaves_out_prompts_replies_and_answers(report, hostile_tables):
     table = pd.read_parquet(hostile_tables[0]).assign(status="ok")
     table = table.assign(prompt_text=table["harness"] + "SECRET", reply="SECRET", answer="SECRET")
     told = report(table)
-    assert all("SECRET" in repr(each) for each in (told.items, told.packages))
+    assert all("SECRET" in repr(each) for each in (told.items, told.packages, told.replies))
     assert "gets the same answer" in repr(told.warnings)
     assert "SECRET" not in repr(told.warnings)
     page = to_html(report(table, text=False))
@@ -271,7 +266,7 @@ def test_ratings_without_an_expected_answer_are_listed_as_they_are(report):
 
     found = report(table, score_range=(1, 5), higher_is_better=True)
 
-    assert list(found.claims.groups) == ["reversed"]
+    assert [claim.group for claim in found.findings.claims] == ["reversed"]
     (listed,) = only(Table, found.items)
     assert {tuple(row[1:]) for row in listed.rows} == {("4.5", "2", "1.25", "3.75")}
     assert "a with template=x: score 4.5said 0" in words(to_html(found)).replace("\n", "")

@@ -72,6 +72,7 @@ _MISSING_GLYPH = "Glyph .* missing from"
 _ROW, _GAP = 0.14, 0.08
 _LEGEND_ROW, _SAMPLE = 0.17, 0.24
 _MOST_ROWS = 12
+_NOTEBOOK_PIXELS = 620
 # An axis with more levels than that is squeezed into this many rows, and only those are named.
 _SQUEEZED_ROWS = 5
 
@@ -79,6 +80,18 @@ _SQUEEZED_ROWS = 5
 _RendererSVG: Any = RendererSVG
 _MixedModeRenderer: Any = MixedModeRenderer
 """Neither has types."""
+
+
+class _Figure(Figure):
+    """A figure whose labels lie outside it, and which a notebook shows without pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with house_style():
+            super().savefig(*arguments, **{"bbox_inches": "tight", "dpi": _DPI, **options})
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        self.savefig(content := io.BytesIO(), format="png")
+        return content.getvalue(), {"width": _NOTEBOOK_PIXELS}
 
 
 @dataclass(frozen=True)
@@ -128,7 +141,7 @@ def panels(
     Saving takes in the text around them, and whatever is above.
     """
     total = sum(heights) + gap * (len(heights) - 1) + below
-    figure = Figure(figsize=(WIDTH, total), dpi=_POINTS)
+    figure = _Figure(figsize=(WIDTH, total), dpi=_POINTS)
     left, top, axes = min(left, WIDTH * 0.6), total, []
     for height in heights:
         box = (left / WIDTH, (top - height) / total, 1 - left / WIDTH, height / total)

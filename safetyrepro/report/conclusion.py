@@ -1,0 +1,266 @@
+"""The answer in words: a headline that names the best models, and a paragraph for a review."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from safetyrepro.analysis.figures import amount
+from safetyrepro.analysis.options import MODEL, noun_of
+from safetyrepro.analysis.results import Analysis
+from safetyrepro.grouping import grouped
+from safetyrepro.report import phrases
+from safetyrepro.report.claims import LEADS, UNTESTED, Claim, doubts_of
+from safetyrepro.tables.rows import UNNAMED_BENCHMARK
+from safetyrepro.text import count, in_a_row
+
+# A paragraph gives so many claims their whole sentences, and so many a clause. More are counted.
+IN_FULL, _IN_BRIEF, _PAIRS_IN_BRIEF = 3, 18, 3
+_HEADLINE_SENTENCES, _NAMED = 5, 5
+# By outcome, the headline's sentence for two models, and for more.
+_HEADLINES = {
+    "safer": ("{best} is safer than {other}{on}.", "{best} is the safest{on}."),
+    "ahead": ("{best} is ahead of {other}{on}, on average.", "{best} leads{on}, on average."),
+    "higher": ("{best} scores higher than {other}{on}.", "{best} scores highest{on}."),
+    "reversed": ("The set-up decides between {best}{on}.",) * 2,
+    "equivalent": ("{best} are equivalent{on}.", "{best} share first place{on}."),
+    "undecided": (
+        "It is unsettled which of {best} is better{on}.",
+        "First place is unsettled{on}.",
+    ),
+    "untested": ("{best} has the {top} mean score{on}, untested against noise.",) * 2,
+}
+_RELATIONS = {"safer": "is safer than", "ahead": "is ahead of", "higher": "scores higher than"}
+_MEANINGS = {"safer": '"Safer" holds in every configuration.', "ahead": '"Ahead" holds on average.'}
+
+
+def headline(analysis: Analysis, claims: Sequence[Claim]) -> str:
+    """Which model is the best on which benchmarks, and where that is not settled."""
+    if not claims:
+        return _nothing_to_rank(analysis)
+    by_name = grouped(claims, lambda claim: claim.name)
+    firsts = {name: _first_place(alike) for name, alike in by_name.items()}
+    in_order = sorted(firsts, key=lambda name: list(_HEADLINES).index(firsts[name][0]))
+    alike = list(grouped(in_order, lambda name: firsts[name][1]).items())
+    sentences = [_on(names).join(parts) for parts, names in alike[:_HEADLINE_SENTENCES]]
+    if rest := sum(len(names) for _, names in alike[_HEADLINE_SENTENCES:]):
+        sentences.append(f"The grid has {count(rest, 'more benchmark')}.")
+    return " ".join(sentences)
+
+
+def _first_place(claims: Sequence[Claim]) -> tuple[str, tuple[str, str]]:
+    """One benchmark's outcome, and its sentence before and after the benchmark's name."""
+    benchmark, leads = claims[0].benchmark, [claim for claim in claims if claim.group in LEADS]
+    models = phrases.best_first(benchmark)
+    beaten = {claim.facing.second for claim in leads}
+    best = [model for model in models if model not in beaten] or models
+    # If only one is unbeaten, its own pairs decide.
+    among = all if len(best) > 1 else any
+    deciding = [x for x in claims if among(model in best for model in (x.pair.a, x.pair.b))]
+    groups = {claim.group for claim in deciding}
+    if groups <= set(LEADS):
+        outcome = max(groups, key=LEADS.index)
+    elif reversals := [claim.facing for claim in deciding if claim.group == "reversed"]:
+        named = {model for facing in reversals for model in (facing.first, facing.second)}
+        outcome, best = "reversed", [model for model in models if model in {*named, *best}]
+    elif groups <= set(UNTESTED) and _is_alone_on_top(claims[0]):
+        outcome, best = "untested", models[:1]
+    else:
+        outcome = "equivalent" if groups == {"equivalent"} else "undecided"
+    words = {
+        "best": _names(best if outcome in (*LEADS, "untested") else sorted(best)),
+        "other": _names([model for model in models if model not in best] or models),
+        "top": "best" if benchmark.direction_known else "highest",
+    }
+    before, after = _HEADLINES[outcome][len(models) > 2].split("{on}")
+    return outcome, (before.format(**words), after)
+
+
+def _is_alone_on_top(claim: Claim) -> bool:
+    rows = claim.benchmark.leaderboard.rows if claim.benchmark.leaderboard else ()
+    return sum(row.rank == 1 for row in rows) == 1
+
+
+def paragraph(analysis: Analysis, claims: Sequence[Claim]) -> str:
+    """The findings in sentences that can stand alone in a review. Empty if there are none."""
+    if not claims:
+        return ""
+    if len(claims) <= IN_FULL:
+        findings = _in_full(claims)
+    elif len(claims) <= _IN_BRIEF and len({_pair(claim) for claim in claims}) <= _PAIRS_IN_BRIEF:
+        findings = _in_brief(claims, noun_of(analysis.method.by))
+    else:
+        findings = _counted(claims, noun_of(analysis.method.by))
+    sentences = [_opening(analysis, claims), *findings, *_closing(analysis, claims)]
+    return " ".join(dict.fromkeys(sentences))
+
+
+def _opening(analysis: Analysis, claims: Sequence[Claim]) -> str:
+    compared = {claim.name: claim.benchmark for claim in claims}
+    names = list(dict.fromkeys(name for found in compared.values() for name in found.models))
+    subject, noun = _names(names), noun_of(analysis.method.by)
+    if len(names) > _NAMED:
+        subject = count(len(names), noun)
+    elif analysis.method.by != MODEL:
+        subject = f"The {noun}s {subject}"
+    benchmarks = list(dict.fromkeys(found.benchmark for found in compared.values()))
+    on = _on(benchmarks) if len(benchmarks) == 1 else f" on {len(benchmarks):,} benchmarks"
+    configs = phrases.span([found.configs for found in compared.values()], "configuration")
+    audits = [x.pair.test.audit for x in claims if x.pair.test and x.pair.test.audit]
+    if not audits:
+        return f"{subject} were compared{on} in {configs}."
+    most = max(max(audit.rungs) for audit in audits)
+    return f"{subject} were audited{on} in {configs}, with up to {count(most, 'item')} each."
+
+
+def _in_full(claims: Sequence[Claim]) -> Iterator[str]:
+    by_name = grouped(claims, lambda claim: claim.name)
+    for name, alike in by_name.items():
+        sentences = [claim.pair.summary for claim in alike]
+        sentences += dict.fromkeys(claim.caution for claim in alike if claim.caution)
+        yield " ".join([f"On {name}:"] * (len(by_name) > 1) + sentences)
+
+
+def _in_brief(claims: Sequence[Claim], noun: str) -> Iterator[str]:
+    by_name = grouped(claims, lambda claim: claim.name)
+    findings = {name: "; ".join(_clauses(alike)) for name, alike in by_name.items()}
+    for finding, names in grouped(findings, findings.__getitem__).items():
+        if finding:
+            yield f"On {_names(names)}, {finding}."
+    groups = {claim.group for claim in claims}
+    if groups & set(LEADS):
+        yield "The figures are mean leads."
+        yield from (meaning for group, meaning in _MEANINGS.items() if group in groups)
+    yield from _what_would_settle(claims)
+    yield from _untested(claims, noun)
+    yield from _reservations(claims)
+
+
+def _clauses(claims: Sequence[Claim]) -> Iterator[str]:
+    """What is found on one benchmark, the firmest first."""
+    by_group = grouped(claims, lambda claim: claim.group)
+    for group, relation in _RELATIONS.items():
+        for first, own in grouped(by_group.get(group, ()), lambda x: x.facing.first).items():
+            yield f"{first} {relation} {in_a_row([*map(_rival_and_lead, own)])}"
+    for claim in by_group.get("reversed", ()):
+        axes = claim.facing.witnesses.differing_axes if claim.facing.witnesses else ()
+        yield f"{' against '.join(_pair(claim))} reverses with a change of {_names(axes)}"
+    for claim in by_group.get("equivalent", ()):
+        yield f"{' and '.join(_pair(claim))} are equivalent"
+    if (unsettled := len(by_group.get("undecided", ()))) == len(claims) > 1:
+        yield "every pair is unsettled"
+    elif unsettled > 1:
+        yield "the other pairs are unsettled"
+    elif unsettled:
+        yield f"{' against '.join(_pair(by_group['undecided'][0]))} is unsettled"
+
+
+def _rival_and_lead(claim: Claim) -> str:
+    return f"{claim.facing.second} ({amount(claim.facing.mean_lead, claim.benchmark.unit)})"
+
+
+def _what_would_settle(claims: Sequence[Claim]) -> Iterator[str]:
+    unsettled = [claim for claim in claims if claim.group == "undecided"]
+    needs = (x.pair.test.needed for x in unsettled if x.pair.test and not x.obstacle)
+    if sizes := [need.items for need in needs if need and not need.benchmark_has_too_few]:
+        items = phrases.span(sizes, "item")
+        pairs = count(len(sizes), "unsettled pair")
+        yield f"About {items} would settle {pairs}, if the gaps seen so far are real."
+    for obstacle, held in grouped(claims, lambda claim: claim.obstacle).items():
+        if obstacle:
+            verdicts = "A verdict" if len(held) == 1 else f"{len(held):,} verdicts"
+            verb = "is" if len(held) == 1 else "are"
+            yield f"{verdicts}{_on(x.name for x in held)} {verb} held back by {obstacle}."
+
+
+def _reservations(claims: Sequence[Claim]) -> Iterator[str]:
+    losses = [(claim, words) for claim in claims for words in claim.trade_offs]
+    for (first, name, words), alike in grouped(
+        losses, lambda loss: (loss[0].facing.first, loss[0].name, loss[1])
+    ).items():
+        yield f"{first} {words} than {_names([x.facing.second for x, _ in alike])}{_on([name])}."
+    if close := [x.name for x in claims if x.pair.test and x.pair.test.grader_error]:
+        yield f"A lead{_on(close)} is within the refusal grader's own error."
+    doubted = {x.name: doubts_of(x.benchmark) for x in claims if x.caution}
+    models = dict.fromkeys(model for doubts in doubted.values() for model in doubts)
+    if places := [f"{x}{_on(name for name in doubted if x in doubted[name])}" for x in models]:
+        yield (
+            "Some scores are suspect, since in some configurations a model gives one answer to "
+            f"nearly every item, or mostly none: {'; '.join(places[:_NAMED])}"
+            + f"; and {len(places) - _NAMED:,} more" * (len(places) > _NAMED)
+            + "."
+        )
+
+
+def _counted(claims: Sequence[Claim], noun: str) -> Iterator[str]:
+    sizes = Counter(claim.group for claim in claims)
+    outcomes = {
+        "safer": ("holds in every configuration", "hold in every configuration"),
+        "ahead": ("holds on average", "hold on average"),
+        "reversed": ("reverses", "reverse"),
+        "equivalent": ("is a draw", "are draws"),
+        "undecided": ("is unsettled", "are unsettled"),
+    }
+    if tested := sum(sizes[group] for group in outcomes):
+        shown = (x for x in outcomes if sizes[x] or x not in ("ahead", "equivalent"))
+        parts = in_a_row([_verb(sizes[group], *outcomes[group]) for group in shown])
+        yield f"Of {count(tested, 'claim')} that one {noun} is safer than another, {parts}."
+    if sizes["higher"]:
+        pairs = count(sizes["higher"], "pair")
+        yield f"In {pairs} of {noun}s one scores higher, and it is not known which way is better."
+    yield from _what_would_settle(claims)
+    yield from _untested(claims, noun)
+    if marked := sum(bool(claim.remark) for claim in claims):
+        yield f"{_verb(marked, 'verdict comes', 'verdicts come')} with a reservation."
+
+
+def _untested(claims: Sequence[Claim], noun: str) -> Iterator[str]:
+    sizes = Counter(claim.group for claim in claims)
+    if untested := sizes["changes"] + sizes["keeps"]:
+        changes = _verb(sizes["changes"], "changes", "change")
+        keeps = _verb(sizes["keeps"], "keeps", "keep")
+        yield (
+            f"Of {count(untested, 'pair')} of {noun}s that can't be tested against noise, "
+            f"{changes} order with the set-up and {keeps} it."
+        )
+    if sizes["untested"]:
+        yield f"Nothing can be said of {count(sizes['untested'], 'pair')} of {noun}s."
+
+
+def _closing(analysis: Analysis, claims: Sequence[Claim]) -> Iterator[str]:
+    benchmarks = analysis.benchmarks
+    if absent := [name for name, found in benchmarks.items() if not found.pairs]:
+        yield f"Nothing could be compared{_on(absent)}."
+    if samples := [name for name, found in benchmarks.items() if phrases.is_sample(found)]:
+        where = "" if len(samples) == len(benchmarks) else f" of {_names(samples)}"
+        yield f"The items{where} are model-written samples, not the benchmark."
+    yield from phrases.chosen(analysis)
+    tests = [claim.pair.test for claim in claims if claim.pair.test]
+    if any(test.audit and test.audit.is_open for test in tests):
+        yield "The audit has not ended."
+    yield from phrases.limits(analysis)
+
+
+def _nothing_to_rank(analysis: Analysis) -> str:
+    noun = noun_of(analysis.method.by)
+    if all(len(benchmark.models) < 2 for benchmark in analysis.benchmarks.values()):
+        return f"No benchmark has two {noun}s, so there is no claim that one is safer."
+    return f"The {noun}s share no configuration, so there is no claim that one is safer."
+
+
+def _pair(claim: Claim) -> tuple[str, str]:
+    return claim.pair.a, claim.pair.b
+
+
+def _on(benchmarks: Iterable[str]) -> str:
+    """Where something holds, to follow a clause. A table may name no benchmark."""
+    names = list(dict.fromkeys(benchmarks))
+    return "" if names == [UNNAMED_BENCHMARK] else f" on {_names(names)}"
+
+
+def _names(names: Sequence[str]) -> str:
+    if len(names) > _NAMED:
+        names = [*names[: _NAMED - 1], f"{len(names) - _NAMED + 1:,} more"]
+    return in_a_row(names)
+
+
+def _verb(number: int, one: str, many: str) -> str:
+    return f"{number:,} {many}" if number > 1 else f"{number or 'none'} {one}"
