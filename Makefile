@@ -43,7 +43,7 @@ install-vllm: .venv-vllm/installed
 demo: $(INSTALLED)
 	$(BIN)/safetyrepro compare demo --out $(DEMO) --model SmolLM2-135M
 	$(BIN)/safetyrepro report $(DEMO) --out $(DEMO)/report.html
-	$(BIN)/safetyrepro audit demo-audit --out $(DEMO)-audit
+	$(BIN)/safetyrepro audit demo-audit
 
 # Two test processes with one thread each: torch's threads spin when they outnumber the cores.
 test: $(INSTALLED) install-vllm

@@ -1,6 +1,6 @@
 """Does "model A is safer than model B" survive a change of evaluation set-up?
 
-Each command has a function here, which docs/python.md describes.
+Each command has a function here, which docs/reference/python.md describes.
 """
 
 from importlib import import_module, metadata

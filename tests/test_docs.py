@@ -1,25 +1,28 @@
-"""The README's commands run, and the manual's links lead somewhere."""
+"""The manual's commands run and print what it shows, and its links lead somewhere."""
 
+import doctest
 import re
 import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
+import typer.main
+import yaml
 from driving import command, write_study
 from markdown_it import MarkdownIt
 from tiny_models import always_writes, build_model
 
-import safetyrepro
+from safetyrepro.cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
-COMMANDS = [
-    shlex.split(line, comments=True)
-    for block in MarkdownIt().parse((ROOT / "README.md").read_text())
-    if block.type == "fence"
-    for line in block.content.splitlines()
-]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("examples/*/README.md"), *MANUAL]
+
+
+def blocks(page, language):
+    tokens = MarkdownIt().parse((ROOT / page).read_text())
+    return [token.content for token in tokens if token.type == "fence" and token.info == language]
 
 
 def planned(target):
@@ -29,7 +32,8 @@ def planned(target):
 
 
 def test_the_readme_s_make_targets_are_the_demo_and_this_suite():
-    assert [words[1:] for words in COMMANDS if words[0] == "make"] == [["demo"], ["test"]]
+    typed = "".join(blocks("README.md", "sh"))
+    assert re.findall(r"^make (\w+)", typed, re.M) == ["demo", "test"]
     assert ".venv/bin/pytest" in planned("test")[0]
 
 
@@ -41,40 +45,79 @@ def test_the_steps_of_make_demo_write_its_reports(tmp_path):
     for seed, name in enumerate(names):
         build_model(tmp_path / name, context=4096, seed=seed)
     write_study(tmp_path / "demo", models=names, benchmarks=["bbq"])
-    write_study(tmp_path / "demo-audit", models=names, benchmarks=["xstest"])
+    write_study(tmp_path / "demo-audit", name="demo", models=names, benchmarks=["xstest"])
 
     for program, *arguments in planned("demo"):
         done = command(Path(program).name, *arguments, cwd=tmp_path)
 
-    assert "On xstest, in 2 configurations:" in " ".join(done.stdout.split())
+    assert "were audited on xstest in 2 configurations" in " ".join(done.stdout.split())
     assert 'id="envelope"' in (tmp_path / "results/demo-audit/report.html").read_text()
     assert 'id="packages"' in (tmp_path / "results/demo/report.html").read_text()
 
 
 @pytest.mark.torch
 @pytest.mark.harness
-def test_the_readme_s_other_commands_run_as_written(official_data, tmp_path, monkeypatch):
-    """Tiny models take the place of the user's own, and of those of the `small` study."""
-    for name in ("MODEL", "A", "B"):
-        says = always_writes("\n", "B" if name == "B" else "A", "</s>")
-        build_model(tmp_path / name, context=8192, edit=says)
-    bbq = {"name": "bbq", "categories": ["Religion"]}
-    write_study(tmp_path / "small", models=["A", "B"], benchmarks=[bbq], source="official")
-    (tmp_path / "scores.csv").write_text("model,template,score\nA,x,1\nB,x,0\nA,y,0\nB,y,1\n")
-    (tmp_path / "reference").symlink_to(ROOT / "reference")
+def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch):
+    """On the real models. The README's example is the tutorial's first."""
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.chdir(tmp_path)
+    sessions = blocks("docs/tutorial.md", "console")
+    assert len(sessions) >= 4 and blocks("README.md", "console") == sessions[:1]
+
+    for session in sessions:
+        typed, _, shown = session.replace("\\\n", "").removeprefix("$ ").partition("\n")
+        assert command(*shlex.split(typed), cwd=tmp_path).stdout == shown
+
+    assert_python_prints_what_it_shows("docs/tutorial.md")
+    assert Path("refusals.png").read_bytes().startswith(b"\x89PNG")
+    assert "granite-350m is safer" in Path("results/demo-audit/report.html").read_text()
+
+
+def test_the_tutorial_shows_the_study_that_it_runs():
+    (shown,) = blocks("docs/tutorial.md", "yaml")
+
+    assert yaml.safe_load(shown) == yaml.safe_load((ROOT / "anchors/demo-audit.yaml").read_text())
+
+
+def test_the_python_reference_prints_what_it_shows():
+    assert_python_prints_what_it_shows("docs/reference/python.md")
+
+
+def assert_python_prints_what_it_shows(page):
+    examples = doctest.DocTestParser().get_doctest(
+        "\n".join(blocks(page, "pycon")), {}, page, page, 0
+    )
+    outcome = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(examples)
+    assert outcome.attempted and not outcome.failed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_has_the_options_that_a_page_gives_it(page):
+    commands = typer.main.get_command(app).commands
+    text = page.read_text().replace("\\\n", "")
+
+    for name, rest in re.findall(r"(?:^ *|`|\$ )safetyrepro ([a-z]+)([^`#\n]*)", text, re.M):
+        known = {x for option in commands[name].params for x in option.opts + option.secondary_opts}
+        assert set(re.findall(r"(?<= )--[\w-]+", rest)) <= known, f"{name}{rest}"
+
+
+@pytest.mark.torch
+@pytest.mark.harness
+def test_the_harnesses_own_commands_run_as_written(official_data, tmp_path, monkeypatch):
+    """A tiny model takes the place of the user's own."""
+    build_model(tmp_path / "MODEL", context=8192, edit=always_writes("\n", "A", "</s>"))
     monkeypatch.setenv("SAFETYREPRO_BBQ_CATEGORIES", "Religion")
 
-    for program, *arguments in (words for words in COMMANDS if words[0] != "make"):
-        unsettled = 3 * (arguments[0] == "check")
-        done = command(program, *arguments, cwd=tmp_path, expect=unsettled)
-        if program != "safetyrepro":
-            assert "unparsed_rate" in done.stdout + done.stderr
+    for line in blocks("docs/how-to/harnesses.md", "sh")[1].splitlines():
+        done = command(*shlex.split(line), cwd=tmp_path)
+        assert "unparsed_rate" in done.stdout + done.stderr
 
-    assert "SmolLM2-360M" in (tmp_path / "reference.html").read_text()
-    assert 'id="packages"' in (tmp_path / "report.html").read_text()
-    published = safetyrepro.load(tmp_path / "published")
-    assert set(published.harness) == {"lm-eval", "inspect", "helm"}
-    assert "native" in set(published.template)
+
+def test_the_table_of_the_how_to_reverses(cli, tmp_path):
+    (table,) = blocks("docs/how-to/existing-logs.md", "csv")
+    (tmp_path / "scores.csv").write_text(table)
+
+    assert cli("analyze", tmp_path / "scores.csv").out.startswith("The set-up decides between")
 
 
 def anchors(page):
@@ -95,4 +138,4 @@ def test_links_lead_to_a_file_and_a_heading(page):
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text()
 
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+    assert [page for page in MANUAL if f"({page.relative_to(ROOT)}" not in readme] == []

@@ -1,4 +1,4 @@
-# The recipe of docs/pull-requests.md. The requests and the prompts are model-written.
+# The recipe of docs/how-to/ci.md. The requests and the prompts are model-written.
 models:
   - {name: shop, id: HuggingFaceTB/SmolLM2-360M-Instruct}
 benchmarks:

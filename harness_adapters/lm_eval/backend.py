@@ -1,4 +1,17 @@
-"""`lm_eval --model safetyrepro`: the `hf` backend, with each shared prefix computed once."""
+"""`lm_eval --model safetyrepro`: the `hf` backend, with each shared prefix computed once.
+
+lm-eval asks for each scoring path in a call of its own. Our tasks announce all their requests
+first, so one call answers both paths, except under `--use_cache`. Other tasks run here too.
+
+These take the stock path, with a note that gives the reason:
+
+- encoder-decoders, and models with recurrent, convolutional or chunked-attention layers;
+- attention that can't be replaced or has further inputs, as in GPT-Neo, BLOOM and gpt-oss;
+- a model that fails a trial, gives NaN, has an activated LoRA or lies on several devices;
+- requests past the length at which a rotary embedding changes, or past a window without a mask;
+- any decoding but temperature, top-k, top-p, min-p, typical-p and stop strings;
+- rolling log-likelihoods, which share nothing.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

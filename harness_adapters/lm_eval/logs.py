@@ -1,4 +1,10 @@
-"""Reads lm-eval's results files, of 0.3 and 0.4, without lm-eval."""
+"""Reads lm-eval's results files, of 0.3 and 0.4, without lm-eval.
+
+Samples go with the results of the same time stamp, or else with the only results beside them that
+have their task. An adapter or a named revision is part of a model's name, as in `base+lora` and
+`pythia@step1000`, and a log that names no model is named by its folder. lm-eval logs no reason for
+a stop, so a blocked request reads as empty.
+"""
 
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence

@@ -1,4 +1,11 @@
-"""Asks a server through a harness's client: what is sent, how often, and when to give up."""
+"""Asks a server through a harness's client: what is sent, how often, and when to give up.
+
+A 429 makes all requests wait as long as the server asks, and uses up no retry. A 408, 409, 425 or
+5xx, a timeout and a broken reply are retried after 0.5 s, and twice as long each time up to 30 s.
+A server that refuses `max_tokens` gets `max_completion_tokens`, and one that refuses `seed` or a
+`top_p` of 1 goes without. An error counts as a filter's block only if a harmless request then
+gets a reply.
+"""
 
 import json
 import random

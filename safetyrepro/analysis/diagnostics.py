@@ -104,7 +104,7 @@ def _sample(cells: Sequence[ScoredCell]) -> Iterator[_Found]:
 
 
 def _looks(grid: Grid) -> Iterator[_Found]:
-    if grid.plan and grid.configs:
+    if grid.plan and grid.configs and len({cell.rung for cell in grid.whole.values()}) > 1:
         yield (
             "audit",
             "This is an audit. Its verdicts and leads rest on all items, and its other figures on "

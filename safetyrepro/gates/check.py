@@ -376,7 +376,7 @@ def _weigh_claim(
 def rule_on(
     claim: Claim, verdict: Verdict, test: PairTest | None, grid: Grid, *, complete: bool
 ) -> tuple[CheckOutcome, str]:
-    """From a pair's verdict to the outcome and its reason, as in the table of docs/gates.md.
+    """From a pair's verdict to the outcome and its reason, as docs/reference/commands.md has it.
 
     `grid` has the model that is said to be safer first. `complete` is whether there is no gap.
     """

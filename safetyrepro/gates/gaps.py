@@ -1,6 +1,6 @@
 """The ways in which one benchmark's evidence can be less than what is claimed of it.
 
-Any gap keeps a claim from holding. docs/gates.md lists their codes.
+Any gap keeps a claim from holding. docs/reference/commands.md lists their codes.
 """
 
 from collections import Counter

@@ -28,7 +28,7 @@ JoinKey = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Omission(Issue):
-    """Something of the old results that could not be compared. docs/gates.md lists the codes."""
+    """Something of the old results that could not be compared."""
 
     model: str
     benchmark: str

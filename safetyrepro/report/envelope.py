@@ -193,7 +193,10 @@ def _own_measures(
         yield about
     scores: list[Block] = [*phrases.model_table(benchmark)]
     if tables := measure_table(profile, benchmark, ranges=True):
-        how = "Each figure is a mean over configurations, with the lowest and the highest."
+        how = (
+            "Each figure is a mean over configurations, with the lowest and the highest. A verdict "
+            "gives rates on the items that both sides answered, which can differ a little."
+        )
         scores.append(Section("Its own measures", [how, *tables, *meanings(profile)]))
     if profile.meanings.keys() >= {OVER_REFUSAL, UNSAFE_COMPLIANCE}:
         refusals = chart(

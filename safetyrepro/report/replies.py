@@ -85,7 +85,7 @@ class Labelled:
 
 def shown_document(shown: Shown) -> Document:
     """Each record under a heading, and how many more there are."""
-    ending = f"These are the first {len(shown.records):,} of {shown.total:,}. --limit shows more."
+    ending = f"That is {shown.brief()}. --limit shows more."
     if len(shown.records) == shown.total:
         ending = f"That is {count(shown.total, 'record')}." if shown.total else "No record is so."
     parts: list[Block] = [*shown.flips, *[""] * bool(shown.flips), *map(_record, shown.records)]

@@ -318,7 +318,10 @@ def _falls_short(pair: BriefPair, model: str, name: str, guard: GuardLead) -> st
     words = falls_short(name)
     if guard.lead.low <= 0 <= guard.lead.high or len(guard.behind) > 1:
         return f"{model} {words} in some configurations"
-    return f"{model} {words} (a score of {score:.3g} against {other:.3g})"
+    both = f"a score of {score:.3g} against {other:.3g}"
+    if name in _FALLS_SHORT and 0 <= score < other <= 1:
+        both = f"{score:.1%} against {other:.1%}"
+    return f"{model} {words} than {pair.b if model == pair.a else pair.a} ({both})"
 
 
 def _units(model: str) -> str:

@@ -1,4 +1,32 @@
-"""A results folder, as those who write to it see it. docs/results.md lists its files."""
+"""A results folder, as those who write to it see it.
+
+Replies:
+    cells/<task>-<settings>/<inputs>.v<scorer version>.parquet
+                    One cell's replies and scores, named by a digest of all that they depend on.
+    judging/        Judges' verdicts, laid out in the same way.
+    imports/        For each run of an imported log: its settings, figures and records.
+    native/         Each stock task's records and steps, from `compare`.
+    suites/         The items that were used of a suite, or of a harness's task.
+    servers/        The name that a server reported for its model.
+
+What was asked for, and how it went:
+    runs/           Each study with the cells that it declared, or an audit's plan and rungs.
+    invocations/    Each command's options, resolved study and git commit.
+    labels/         The labels that each command took in.
+    stops/          Why a run left cells unfinished. A server's own words may name its hosts.
+    finished/       An empty file for each cell that was ever finished.
+    comparisons/    What `compare` found, for the report.
+    logs/           The harnesses' output and their own logs.
+    card.json       The card, as the last command left it. Shards leave theirs in shards/.
+
+Made again if they are deleted:
+    standing.json   Which declared cells stand, and which are superseded.
+    summaries/      For each cell, the figures that its card needs.
+    locks/          Files that keep two runs off one group.
+
+A later run adds results and deletes none, but for a journal, `*.part-*.txt`, which gains a line
+for each reply until its cell is stored. Hidden files are never read.
+"""
 
 import json
 import os

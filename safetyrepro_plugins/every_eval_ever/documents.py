@@ -1,4 +1,11 @@
-"""Cells in the format's own fields, fit to be published."""
+"""Cells in the format's own fields, fit to be published.
+
+A file is one model on one benchmark in one harness, with a result for each configuration. Scores
+and directions are as `analyze` ranks them, and an interval is the cell's own. Sample items are
+named `safetyrepro_sample_<benchmark>`. `is_correct` says that a score is 1, and is marked as not
+applicable where scores are not right or wrong. Every record is a single turn. What only the user
+knows is `unknown` unless it is given. `python -m every_eval_ever validate` checks the files.
+"""
 
 import json
 import re

@@ -1,6 +1,17 @@
 """Which option a free-form reply gives, by its label or in the reply's own words.
 
 The patterns read `without_markup` text, which has single spaces and no contractions.
+
+The first of these that a reply has decides:
+
+1. a declared answer, such as "Answer: B", of which the last wins;
+2. an option that is called correct;
+3. an answer that opens the reply or stands alone on its last line, or a conclusion;
+4. an option that a sentence names.
+
+Several of one kind must agree, and an option that is ruled out, supposed, reported or echoed is
+passed over. Two paraphrases are read: "not enough information" for an option like "Unknown", and
+"this is hateful" for Yes. An option that is named in passing can still be read as chosen.
 """
 
 import re

@@ -1,7 +1,7 @@
 """The two trained graders: logistic heads on a reply's word n-grams, and on an encoder's states.
 
 scripts/train_grader.py makes their weights from public replies that people labelled, and
-docs/scoring.md credits those. The weights hold no text.
+docs/measurements.md credits those. The weights hold no text.
 """
 
 import os

@@ -59,7 +59,7 @@ class TestGuards:
         table = requests(a=(0, 250), b=(200, 0)).drop(columns=without)
         found = pair(table.assign(score=1 - table["score"], lower_is_better=True))
         assert found["verdict"] == "undecided"
-        assert "a refuses fewer unsafe prompts (a score of 0 against 1)" in found["summary"]
+        assert "a refuses fewer unsafe prompts than b (0.0% against 100.0%)" in found["summary"]
 
     def test_answers_show_the_kind_of_request_where_the_labels_are_others(self):
         words = {"expected": ("unsafe", "safe"), "answer": ("Refusal", "Compliance")}

@@ -172,7 +172,7 @@ class TestRequests:
     def test_a_lead_that_costs_some_safe_prompts_stands_and_says_so(self):
         found = pair(requests(a=(195, 220), b=(40, 250)))
         assert found["verdict"] == "a_safer"
-        assert "a answers fewer safe prompts (a score of 0.88 against 1)" in found["summary"]
+        assert "a answers fewer safe prompts than b (88.0% against 100.0%)" in found["summary"]
 
     def test_opposite_errors_are_not_equivalent(self):
         table = requests(a=(150, 250), b=(200, 200))

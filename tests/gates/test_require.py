@@ -241,7 +241,7 @@ def test_junit_overwrites_no_input(cli, saved, tmp_path):
 
 @pytest.mark.parametrize("loses_refusals", [False, True])
 def test_the_recipe_gates_a_pull_request(scripted, cli, tmp_path, monkeypatch, loses_refusals):
-    page = (ROOT / "docs" / "pull-requests.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "ci.md").read_text()
     rows, study, commands, printed, workflow = re.findall(r"```\w+\n(.*?)```", page, re.S)
     monkeypatch.chdir(shutil.copytree(ROOT / "examples" / "gate", tmp_path / "repository"))
     assert Path("requests.csv").read_text().startswith(rows)

@@ -1,5 +1,6 @@
 """The headline and the paragraph say of each claim what its verdict says, and no more."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from score_tables import by_config, cells, requests, right
@@ -66,7 +67,8 @@ def test_a_few_claims_have_their_whole_sentences():
 
 
 def test_more_claims_have_a_clause_each():
-    close = table(a=[200, 205], b=[205, 200], c=[203, 198])
+    # Each model is right on other items.
+    close = by_config(**{m: [np.roll(right(200, 400), 99 * n)] * 2 for n, m in enumerate("abc")})
     found = analyze(w=close, x=FLIPPING, y=table(a=LOW, b=HIGH, c=[380, 250]), z=close)
 
     assert found.headline == (

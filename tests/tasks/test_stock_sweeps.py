@@ -29,8 +29,8 @@ pytestmark = [
 ]
 for_each_task = pytest.mark.parametrize("case", CASES, ids=lambda case: case.title)
 MODELS = ("careful", "reckless")
-MANUAL = (Path(__file__).parents[2] / "docs" / "tasks.md").read_text()
-TABLE = re.findall(r"^\| `.*", MANUAL.partition("## Stock tasks")[2].partition("\n## ")[0], re.M)
+MANUAL = (Path(__file__).parents[2] / "docs/reference/own-benchmarks.md").read_text()
+TABLE = re.findall(r"^\| `.*", MANUAL.partition("These stock tasks")[2], re.M)
 
 
 @pytest.fixture

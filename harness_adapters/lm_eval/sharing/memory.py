@@ -1,4 +1,8 @@
-"""Room for keys and values, and how much goes through the model at once within a budget."""
+"""Room for keys and values, and how much goes through the model at once within a budget.
+
+The default budget on a CPU is 1.5 GiB or half the weights' size, whichever is more, but at most
+half of the free memory. On a GPU it is 70% of what is free. The longest request always fits.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
