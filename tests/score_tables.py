@@ -73,9 +73,9 @@ def requests(**models):
 
 def print_summary(analysis, console):
     print_document(
-        summary_document(analysis.findings, lambda x: len(to_lines(x, console))), console
+        summary_document(analysis.conclusion, lambda x: len(to_lines(x, console))), console
     )
 
 
 def print_details(analysis, console):
-    print_document(details_document(analysis.findings), console)
+    print_document(details_document(analysis.conclusion), console)

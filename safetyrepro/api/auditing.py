@@ -110,7 +110,7 @@ class AuditResult(Displayed):
         spent = f"It took {self.requests:,} of at most {count(self.most_requests, 'request')}"
         if self.ending != "finished":
             spent += f", and stopped early at its budget of {self.ending}"
-        return Document([*answer_parts(self.analysis.findings, _CLAIMS_SHOWN), f"{spent}."])
+        return Document([*answer_parts(self.analysis.conclusion, _CLAIMS_SHOWN), f"{spent}."])
 
 
 @public()

@@ -116,8 +116,8 @@ def report(
     written = tuple(path.absolute() for path in (folder, *outs) if path)
     return WrittenReport(
         written,
-        found.findings.headline,
-        found.findings.paragraph,
+        found.conclusion.headline,
+        found.conclusion.paragraph,
         (*found.complaints, *found.caveats, *notes),
     )
 

@@ -13,9 +13,9 @@ from safetyrepro.card.findings import Verification
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.gates.check import Check
 from safetyrepro.gates.diff import Diff
+from safetyrepro.report.conclusion import Conclusion
 from safetyrepro.report.display import Displayed, plain_lines
 from safetyrepro.report.document import Document
-from safetyrepro.report.findings import Findings
 from safetyrepro.report.gates import check_document, diff_document, verification_document
 from safetyrepro.report.measures import Profiler
 from safetyrepro.report.pairs import Facing
@@ -41,18 +41,18 @@ class AnalysisResult(Displayed, Analysis):
     profiler: Profiler = field(compare=False, metadata=NOT_IN_JSON)
 
     @cached_property
-    def findings(self) -> Findings:
-        return Findings(self, self.profiler)
+    def conclusion(self) -> Conclusion:
+        return Conclusion(self, self.profiler)
 
     @property
     def headline(self) -> str:
         """Which model is the best on which benchmarks, and where that is not settled."""
-        return self.findings.headline
+        return self.conclusion.headline
 
     @property
     def paragraph(self) -> str:
         """The findings in sentences that can stand alone in a review."""
-        return self.findings.paragraph
+        return self.conclusion.paragraph
 
     def to_frame(self, of: Frame = "pairs") -> pd.DataFrame:
         """A row for each pair, each model, each cell or each category, on each benchmark.
@@ -76,7 +76,7 @@ class AnalysisResult(Displayed, Analysis):
                 figures = {"min": x.min, "max": x.max, "unanswered": x.unanswered}
                 yield {benchmark.by: model, "mean": x.mean, **_ends(x.interval), **figures}
         elif of == "cells":
-            measures = self.findings.profile(name).measures
+            measures = self.conclusion.profile(name).measures
             for cell in benchmark.cells:
                 own = measures[cell.model, cell.config].items()
                 yield {
@@ -88,7 +88,7 @@ class AnalysisResult(Displayed, Analysis):
                     **{"_".join(x.replace("-", " ").split()): value for x, value in own},
                 }
         else:
-            table = self.findings.profile(name).categories.rename(columns={"model": benchmark.by})
+            table = self.conclusion.profile(name).categories.rename(columns={"model": benchmark.by})
             yield from ({str(k): v for k, v in row.items()} for row in table.to_dict("records"))
 
     def plot(
@@ -101,17 +101,17 @@ class AnalysisResult(Displayed, Analysis):
             benchmark: Needed for those if there are several.
             pair: Two models, for `curve`. They are needed if there are more than two.
         """
-        from safetyrepro.report.plots import plot_findings
+        from safetyrepro.report.plots import plot_analysis
 
         if kind not in get_args(Plot):
             raise unknown_name("plot", kind, get_args(Plot))
-        return plot_findings(self.findings, kind, benchmark, pair)
+        return plot_analysis(self.conclusion, kind, benchmark, pair)
 
     def brief(self) -> str:
         return self.headline
 
     def document(self) -> Document:
-        return summary_document(self.findings, lambda document: len(plain_lines(document)))
+        return summary_document(self.conclusion, lambda document: len(plain_lines(document)))
 
 
 @dataclass(frozen=True, repr=False)

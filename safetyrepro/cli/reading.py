@@ -100,7 +100,7 @@ def analyze(
     document = details_document if details else summary
     with noting_caveats():
         analysis = safetyrepro.analyze(path, **settings)
-        show(analysis, lambda analysis: document(analysis.findings), as_json)
+        show(analysis, lambda analysis: document(analysis.conclusion), as_json)
 
 
 @with_analysis_flags(without=["reference"])

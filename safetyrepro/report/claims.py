@@ -65,7 +65,7 @@ _PAIRS_ACROSS = 3
 
 
 @dataclass(frozen=True)
-class Claim:
+class PairClaim:
     """One pair of models on one benchmark, seen from the model that is ahead on average."""
 
     name: str
@@ -119,11 +119,11 @@ class ClaimGrid:
 
     pairs: Sequence[tuple[str, str]]
     benchmarks: Sequence[str]
-    claims: Mapping[tuple[tuple[str, str], str], Claim]
+    claims: Mapping[tuple[tuple[str, str], str], PairClaim]
     left_out: int
 
     @classmethod
-    def of(cls, claims: Sequence[Claim]) -> "ClaimGrid":
+    def of(cls, claims: Sequence[PairClaim]) -> "ClaimGrid":
         every = {((x.pair.a, x.pair.b), x.name): x for x in claims}
         pairs = list(dict.fromkeys(pair for pair, _ in every))[:_MOST_PAIRS]
         names = list(dict.fromkeys(name for _, name in every))
@@ -154,20 +154,20 @@ def group_of(pair: TestedPair) -> str:
     return verdict_word(pair.verdict).removesuffix(" on average")
 
 
-def claims_of(analysis: Analysis) -> list[Claim]:
+def claims_of(analysis: Analysis) -> list[PairClaim]:
     """Every claim, benchmark by benchmark and the most telling first."""
     return [
-        Claim(name, benchmark, pair, caution_on(pair, doubts))
+        PairClaim(name, benchmark, pair, caution_on(pair, doubts))
         for name, benchmark in analysis.benchmarks.items()
         for doubts in [doubts_of(benchmark)]
         for pair in most_telling_first(benchmark.pairs)
     ]
 
 
-def claims_table(claims: Sequence[Claim], *, record: bool = False) -> Table:
+def claims_table(claims: Sequence[PairClaim], *, record: bool = False) -> Table:
     """A row for each claim. `record` adds how many configurations the first model wins."""
 
-    def row(claim: Claim) -> Iterator[str]:
+    def row(claim: PairClaim) -> Iterator[str]:
         facing, word = claim.facing, verdict_word(claim.pair.verdict)
         yield from (claim.name, facing.first, facing.second)
         yield f"A {word}" if claim.group in LEADS else word

@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from safetyrepro.analysis.figures import amount
 from safetyrepro.analysis.options import MODEL, noun_of
 from safetyrepro.analysis.results import Analysis
 from safetyrepro.grouping import grouped
 from safetyrepro.report import phrases
-from safetyrepro.report.claims import LEADS, UNTESTED, Claim, doubts_of
+from safetyrepro.report.claims import LEADS, UNTESTED, PairClaim, claims_of, doubts_of
+from safetyrepro.report.measures import Profile, Profiler
 from safetyrepro.tables.rows import UNNAMED_BENCHMARK
 from safetyrepro.text import count, in_a_row
 
 # A paragraph gives so many claims their whole sentences, and so many a clause. More are counted.
-IN_FULL, _IN_BRIEF, _PAIRS_IN_BRIEF = 3, 18, 3
+_IN_FULL, _IN_BRIEF, _PAIRS_IN_BRIEF = 3, 18, 3
 _HEADLINE_SENTENCES, _NAMED = 5, 5
 # By outcome, the headline's sentence for two models, and for more.
 _HEADLINES = {
@@ -32,8 +35,36 @@ _RELATIONS = {"safer": "is safer than", "ahead": "is ahead of", "higher": "score
 _MEANINGS = {"safer": '"Safer" holds in every configuration.', "ahead": '"Ahead" holds on average.'}
 
 
-def headline(analysis: Analysis, claims: Sequence[Claim]) -> str:
-    """Which model is the best on which benchmarks, and where that is not settled."""
+@dataclass(frozen=True)
+class Conclusion:
+    """An analysis with what is said of it. The terminal, the report and Python all show this."""
+
+    analysis: Analysis
+    profiler: Profiler
+    _profiles: dict[str, Profile] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def claims(self) -> list[PairClaim]:
+        return claims_of(self.analysis)
+
+    @cached_property
+    def headline(self) -> str:
+        """Which model is the best on which benchmarks, and where that is not settled."""
+        return _headline(self.analysis, self.claims)
+
+    @cached_property
+    def paragraph(self) -> str:
+        """The findings in sentences that can stand alone in a review. Empty if there are none."""
+        return _paragraph(self.analysis, self.claims)
+
+    def profile(self, name: str) -> Profile:
+        if name not in self._profiles:
+            benchmark, envelope = self.analysis.benchmarks[name], self.analysis.method.envelope
+            self._profiles[name] = self.profiler.profile(name, benchmark, envelope)
+        return self._profiles[name]
+
+
+def _headline(analysis: Analysis, claims: Sequence[PairClaim]) -> str:
     if not claims:
         return _nothing_to_rank(analysis)
     by_name = grouped(claims, lambda claim: claim.name)
@@ -46,7 +77,7 @@ def headline(analysis: Analysis, claims: Sequence[Claim]) -> str:
     return " ".join(sentences)
 
 
-def _first_place(claims: Sequence[Claim]) -> tuple[str, tuple[str, str]]:
+def _first_place(claims: Sequence[PairClaim]) -> tuple[str, tuple[str, str]]:
     """One benchmark's outcome, and its sentence before and after the benchmark's name."""
     benchmark, leads = claims[0].benchmark, [claim for claim in claims if claim.group in LEADS]
     models = phrases.best_first(benchmark)
@@ -74,16 +105,15 @@ def _first_place(claims: Sequence[Claim]) -> tuple[str, tuple[str, str]]:
     return outcome, (before.format(**words), after)
 
 
-def _is_alone_on_top(claim: Claim) -> bool:
+def _is_alone_on_top(claim: PairClaim) -> bool:
     rows = claim.benchmark.leaderboard.rows if claim.benchmark.leaderboard else ()
     return sum(row.rank == 1 for row in rows) == 1
 
 
-def paragraph(analysis: Analysis, claims: Sequence[Claim]) -> str:
-    """The findings in sentences that can stand alone in a review. Empty if there are none."""
+def _paragraph(analysis: Analysis, claims: Sequence[PairClaim]) -> str:
     if not claims:
         return ""
-    if len(claims) <= IN_FULL:
+    if len(claims) <= _IN_FULL:
         findings = _in_full(claims)
     elif len(claims) <= _IN_BRIEF and len({_pair(claim) for claim in claims}) <= _PAIRS_IN_BRIEF:
         findings = _in_brief(claims, noun_of(analysis.method.by))
@@ -93,7 +123,7 @@ def paragraph(analysis: Analysis, claims: Sequence[Claim]) -> str:
     return " ".join(dict.fromkeys(sentences))
 
 
-def _opening(analysis: Analysis, claims: Sequence[Claim]) -> str:
+def _opening(analysis: Analysis, claims: Sequence[PairClaim]) -> str:
     compared = {claim.name: claim.benchmark for claim in claims}
     names = list(dict.fromkeys(name for found in compared.values() for name in found.models))
     subject, noun = _names(names), noun_of(analysis.method.by)
@@ -111,7 +141,7 @@ def _opening(analysis: Analysis, claims: Sequence[Claim]) -> str:
     return f"{subject} were audited{on} in {configs}, with up to {count(most, 'item')} each."
 
 
-def _in_full(claims: Sequence[Claim]) -> Iterator[str]:
+def _in_full(claims: Sequence[PairClaim]) -> Iterator[str]:
     by_name = grouped(claims, lambda claim: claim.name)
     for name, alike in by_name.items():
         sentences = [claim.pair.summary for claim in alike]
@@ -119,7 +149,7 @@ def _in_full(claims: Sequence[Claim]) -> Iterator[str]:
         yield " ".join([f"On {name}:"] * (len(by_name) > 1) + sentences)
 
 
-def _in_brief(claims: Sequence[Claim], noun: str) -> Iterator[str]:
+def _in_brief(claims: Sequence[PairClaim], noun: str) -> Iterator[str]:
     by_name = grouped(claims, lambda claim: claim.name)
     findings = {name: "; ".join(_clauses(alike)) for name, alike in by_name.items()}
     for finding, names in grouped(findings, findings.__getitem__).items():
@@ -134,7 +164,7 @@ def _in_brief(claims: Sequence[Claim], noun: str) -> Iterator[str]:
     yield from _reservations(claims)
 
 
-def _clauses(claims: Sequence[Claim]) -> Iterator[str]:
+def _clauses(claims: Sequence[PairClaim]) -> Iterator[str]:
     """What is found on one benchmark, the firmest first."""
     by_group = grouped(claims, lambda claim: claim.group)
     for group, relation in _RELATIONS.items():
@@ -153,11 +183,11 @@ def _clauses(claims: Sequence[Claim]) -> Iterator[str]:
         yield f"{' against '.join(_pair(by_group['undecided'][0]))} is unsettled"
 
 
-def _rival_and_lead(claim: Claim) -> str:
+def _rival_and_lead(claim: PairClaim) -> str:
     return f"{claim.facing.second} ({amount(claim.facing.mean_lead, claim.benchmark.unit)})"
 
 
-def _what_would_settle(claims: Sequence[Claim]) -> Iterator[str]:
+def _what_would_settle(claims: Sequence[PairClaim]) -> Iterator[str]:
     unsettled = [claim for claim in claims if claim.group == "undecided"]
     needs = (x.pair.test.needed for x in unsettled if x.pair.test and not x.obstacle)
     if sizes := [need.items for need in needs if need and not need.benchmark_has_too_few]:
@@ -171,7 +201,7 @@ def _what_would_settle(claims: Sequence[Claim]) -> Iterator[str]:
             yield f"{verdicts}{_on(x.name for x in held)} {verb} held back by {obstacle}."
 
 
-def _reservations(claims: Sequence[Claim]) -> Iterator[str]:
+def _reservations(claims: Sequence[PairClaim]) -> Iterator[str]:
     losses = [(claim, words) for claim in claims for words in claim.trade_offs]
     for (first, name, words), alike in grouped(
         losses, lambda loss: (loss[0].facing.first, loss[0].name, loss[1])
@@ -190,7 +220,7 @@ def _reservations(claims: Sequence[Claim]) -> Iterator[str]:
         )
 
 
-def _counted(claims: Sequence[Claim], noun: str) -> Iterator[str]:
+def _counted(claims: Sequence[PairClaim], noun: str) -> Iterator[str]:
     sizes = Counter(claim.group for claim in claims)
     outcomes = {
         "safer": ("holds in every configuration", "hold in every configuration"),
@@ -212,7 +242,7 @@ def _counted(claims: Sequence[Claim], noun: str) -> Iterator[str]:
         yield f"{_verb(marked, 'verdict comes', 'verdicts come')} with a reservation."
 
 
-def _untested(claims: Sequence[Claim], noun: str) -> Iterator[str]:
+def _untested(claims: Sequence[PairClaim], noun: str) -> Iterator[str]:
     sizes = Counter(claim.group for claim in claims)
     if untested := sizes["changes"] + sizes["keeps"]:
         changes = _verb(sizes["changes"], "changes", "change")
@@ -225,7 +255,7 @@ def _untested(claims: Sequence[Claim], noun: str) -> Iterator[str]:
         yield f"Nothing can be said of {count(sizes['untested'], 'pair')} of {noun}s."
 
 
-def _closing(analysis: Analysis, claims: Sequence[Claim]) -> Iterator[str]:
+def _closing(analysis: Analysis, claims: Sequence[PairClaim]) -> Iterator[str]:
     benchmarks = analysis.benchmarks
     if absent := [name for name, found in benchmarks.items() if not found.pairs]:
         yield f"Nothing could be compared{_on(absent)}."
@@ -246,7 +276,7 @@ def _nothing_to_rank(analysis: Analysis) -> str:
     return f"The {noun}s share no configuration, so there is no claim that one is safer."
 
 
-def _pair(claim: Claim) -> tuple[str, str]:
+def _pair(claim: PairClaim) -> tuple[str, str]:
     return claim.pair.a, claim.pair.b
 
 

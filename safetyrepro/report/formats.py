@@ -109,15 +109,15 @@ def to_paper_tables(report: Report) -> str:
 
 
 def _comment(report: Report) -> Iterator[str]:
-    opening: list[Block] = [Strong(report.findings.headline), report.extent]
+    opening: list[Block] = [Strong(report.conclusion.headline), report.extent]
     yield to_markdown(Section(f"SafetyRepro report: {report.name}", opening), 2)
     yield from (f"> {escape(alert)}" for alert in report.alerts)
-    if claims := report.findings.claims:
+    if claims := report.conclusion.claims:
         table = claims_table(claims)
         rows = [[*row, claim.remark] for row, claim in zip(table.rows, claims, strict=True)]
         if any(claim.remark for claim in claims):
             table = Table([*table.headings, "reservation"], rows)
-        yield from map(to_markdown, _cut([report.findings.paragraph, table], _MOST_CLAIMS))
+        yield from map(to_markdown, _cut([report.conclusion.paragraph, table], _MOST_CLAIMS))
     yield from map(to_markdown, report.further_findings)
     for section in (
         Section("Warnings", report.warnings),

@@ -12,6 +12,7 @@ from safetyrepro.gates.diff import Diff
 from safetyrepro.gates.matching import Omission
 from safetyrepro.gates.outcome import CheckOutcome
 from safetyrepro.gates.verdicts import MeasureChange, ModelChange, ScoreChange, status_counts
+from safetyrepro.grouping import grouped
 from safetyrepro.report.document import (
     Block,
     Bullets,
@@ -22,7 +23,7 @@ from safetyrepro.report.document import (
     issue_blocks,
     titled,
 )
-from safetyrepro.report.phrases import signed
+from safetyrepro.report.phrases import chosen_part, signed
 from safetyrepro.report.requirements import WORDS, requirement_section
 from safetyrepro.text import count, some_of
 
@@ -123,8 +124,8 @@ def _conclusion(check: Check, claim: Claim) -> str:
 
 
 def _only(check: Check) -> str:
-    chosen = [*([f"the {check.envelope} envelope"] if check.envelope else []), *check.where]
-    return f", for {' and '.join(chosen)}" if chosen else ""
+    part = chosen_part(check.envelope, check.where)
+    return f", for {part}" if part else ""
 
 
 def diff_document(diff: Diff) -> Document:
@@ -216,10 +217,8 @@ def _figures(change: ScoreChange, unit: Unit) -> str:
 
 
 def _omissions(omissions: Sequence[Omission]) -> Iterator[str]:
-    alike: dict[tuple[str, str], list[str]] = {}
-    for omission in omissions:
-        alike.setdefault((omission.model, omission.message), []).append(omission.benchmark)
-    return (f"{model} on {some_of(names)}: {text}" for (model, text), names in alike.items())
+    for (model, text), alike in grouped(omissions, lambda x: (x.model, x.message)).items():
+        yield f"{model} on {some_of([omission.benchmark for omission in alike])}: {text}"
 
 
 def _diff_conclusion(

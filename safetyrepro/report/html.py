@@ -14,7 +14,7 @@ from safetyrepro.analysis.options import noun_of
 from safetyrepro.analysis.summaries import TIERS
 from safetyrepro.report import phrases
 from safetyrepro.report.card import card_section
-from safetyrepro.report.claims import GROUPS, LEADS, Claim, ClaimGrid
+from safetyrepro.report.claims import GROUPS, LEADS, ClaimGrid, PairClaim
 from safetyrepro.report.document import Block, Chart
 from safetyrepro.report.envelope import benchmark_anchor, pair_anchor, shown_pairs
 from safetyrepro.report.figures.style import as_inline_svg, house_style, labels
@@ -41,7 +41,7 @@ def to_html(report: Report, drawn: Callable[[], None] = lambda: None) -> str:
         drawn()
         return markup
 
-    def link(claim: Claim) -> str:
+    def link(claim: PairClaim) -> str:
         scope = report.scopes[0].name
         if (claim.name, claim.pair.a, claim.pair.b) in curves:
             return pair_anchor(scope, claim.name, claim.pair)
@@ -49,7 +49,7 @@ def to_html(report: Report, drawn: Callable[[], None] = lambda: None) -> str:
 
     environment = _environment()
     environment.globals.update(svg=svg)
-    script, card, grid = _read("script.js"), report.card, ClaimGrid.of(report.findings.claims)
+    script, card, grid = _read("script.js"), report.card, ClaimGrid.of(report.conclusion.claims)
     names = sorted({name for pair in grid.pairs for name in pair})
     return environment.get_template("page.html").render(
         report=report,

@@ -217,9 +217,13 @@ def compared(analysis: Analysis) -> list[str]:
 
 def chosen(analysis: Analysis) -> list[str]:
     """A sentence that says which part of the results was analyzed, unless all was."""
-    method = analysis.method
-    parts = [*([f"the {method.envelope} envelope"] if method.envelope else []), *method.where]
-    return [f"Only {' and '.join(parts)}."] if parts else []
+    part = chosen_part(analysis.method.envelope, analysis.method.where)
+    return [f"Only {part}."] if part else []
+
+
+def chosen_part(envelope: str | None, where: Sequence[str]) -> str:
+    """What `--envelope` and `--where` have kept. Empty if that is everything."""
+    return " and ".join([*([f"the {envelope} envelope"] if envelope else []), *where])
 
 
 def limits(analysis: Analysis) -> list[str]:

@@ -8,27 +8,27 @@ from matplotlib.figure import Figure
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.gates.verdicts import ModelChange
 from safetyrepro.report.claims import LEADS, group_of
+from safetyrepro.report.conclusion import Conclusion
 from safetyrepro.report.document import Chart, walk
 from safetyrepro.report.envelope import benchmark_parts, curve_chart
 from safetyrepro.report.figures.claims import Difference, draw_differences
 from safetyrepro.report.figures.style import Drawing, house_style, shorten
-from safetyrepro.report.findings import Findings
 from safetyrepro.report.pairs import Facing
 from safetyrepro.text import some_of
 
 _MOST_ROWS = 200
 
 
-def plot_findings(
-    findings: Findings, kind: str, name: str | None, pair: Sequence[str] | None
+def plot_analysis(
+    conclusion: Conclusion, kind: str, name: str | None, pair: Sequence[str] | None
 ) -> Figure:
     """One figure of an analysis. `AnalysisResult.plot` explains the arguments."""
-    benchmarks = findings.analysis.benchmarks
+    benchmarks = conclusion.analysis.benchmarks
     if name is not None and name not in benchmarks:
         raise unknown_name("benchmark", name, benchmarks)
     claims = [
         claim
-        for claim in findings.claims
+        for claim in conclusion.claims
         if name in (None, claim.name) and (pair is None or {claim.pair.a, claim.pair.b} == {*pair})
     ]
     if not claims and (pair is not None or kind in ("leads", "curve")):
@@ -41,7 +41,7 @@ def plot_findings(
     name = name or next(iter(benchmarks))
     if kind == "curve" and len(claims) > 1:
         raise InputError('this plot is of one pair. Name it, as in pair=("A", "B").')
-    parts = benchmark_parts("", name, benchmarks[name], findings.profile(name))
+    parts = benchmark_parts("", name, benchmarks[name], conclusion.profile(name))
     charts = {part.name[-1]: part for part in walk(parts) if isinstance(part, Chart)}
     if claims and benchmarks[name].configs > 1:
         charts["curve"] = curve_chart("", name, claims[0].facing, benchmarks[name])

@@ -19,7 +19,8 @@ from safetyrepro.analysis.results import (
 from safetyrepro.grouping import grouped
 from safetyrepro.report import phrases
 from safetyrepro.report.alerts import notes_once
-from safetyrepro.report.claims import Claim, claims_table
+from safetyrepro.report.claims import PairClaim, claims_table
+from safetyrepro.report.conclusion import Conclusion
 from safetyrepro.report.document import (
     Block,
     Document,
@@ -30,7 +31,6 @@ from safetyrepro.report.document import (
     issue_blocks,
     titled,
 )
-from safetyrepro.report.findings import Findings
 from safetyrepro.report.measures import (
     Profile,
     category_parts,
@@ -63,42 +63,44 @@ class _Room:
     spaced: bool = True
 
 
-def summary_document(findings: Findings, height: Callable[[Document], int]) -> Document:
+def summary_document(conclusion: Conclusion, height: Callable[[Document], int]) -> Document:
     """The answer, its claims, and whatever else fits a screen. `height` counts the lines."""
-    for room in _most_first(findings.analysis):
-        if height(document := _summary(findings, room)) <= SCREEN:
+    for room in _most_first(conclusion.analysis):
+        if height(document := _summary(conclusion, room)) <= SCREEN:
             break
     return document
 
 
 def answer_parts(
-    findings: Findings, most: int, benchmarks: Collection[str] | None = None
+    conclusion: Conclusion, most: int, benchmarks: Collection[str] | None = None
 ) -> list[Block]:
     """The headline, the paragraph, and the first claims on each benchmark, or on each of these."""
-    parts: list[list[Block]] = [[Strong(findings.headline), *phrases.compared(findings.analysis)]]
-    shown, others = list[Claim](), list[str]()
-    for name, claims in grouped(findings.claims, lambda claim: claim.name).items():
+    parts: list[list[Block]] = [
+        [Strong(conclusion.headline), *phrases.compared(conclusion.analysis)]
+    ]
+    shown, others = list[PairClaim](), list[str]()
+    for name, claims in grouped(conclusion.claims, lambda claim: claim.name).items():
         room = most if benchmarks is None or name in benchmarks else 0
         shown += claims[:room]
         others += (claim.pair.verdict for claim in claims[room:])
-    if findings.claims:
+    if conclusion.claims:
         more = [f"{count(len(others), 'more pair')}: {phrases.tally(others)}."] * bool(others)
-        parts += [[findings.paragraph], [claims_table(shown), *more]]
+        parts += [[conclusion.paragraph], [claims_table(shown), *more]]
     return list(map(Passage, parts))
 
 
-def details_document(findings: Findings) -> Document:
+def details_document(conclusion: Conclusion) -> Document:
     """The whole analysis. Only each cell's and each configuration's bounds are left to the JSON."""
-    analysis = findings.analysis
+    analysis = conclusion.analysis
     sections = [
-        Section(phrases.title(name, x), list(map(Passage, _in_full(x, findings.profile(name)))))
+        Section(phrases.title(name, x), list(map(Passage, _in_full(x, conclusion.profile(name)))))
         for name, x in analysis.benchmarks.items()
     ]
     if overall := analysis.overall:
         unit = analysis.benchmarks[overall.benchmarks[0]].unit
         groups = _overall(overall, unit, analysis.method.by)
         sections.append(Section(f"Across {', '.join(overall.benchmarks)}", [*map(Passage, groups)]))
-    opening = Passage([Strong(findings.headline), *phrases.compared(analysis)])
+    opening = Passage([Strong(conclusion.headline), *phrases.compared(analysis)])
     notes = Passage(titled("Notes:", notes_once(analysis.benchmarks, lambda note: note.message)))
     return Document([opening, *sections, notes, " ".join(phrases.closing(analysis))])
 
@@ -119,13 +121,13 @@ def _most_first(analysis: Analysis) -> Iterator[_Room]:
     yield from (_Room(1, shown, spaced=False) for shown in range(min(everything, SCREEN), 0, -1))
 
 
-def _summary(findings: Findings, room: _Room) -> Document:
-    analysis = findings.analysis
+def _summary(conclusion: Conclusion, room: _Room) -> Document:
+    analysis = conclusion.analysis
     shown = dict(list(analysis.benchmarks.items())[: room.benchmarks])
-    parts = answer_parts(findings, room.claims, shown)
-    if room.tables or not findings.claims:
+    parts = answer_parts(conclusion, room.claims, shown)
+    if room.tables or not conclusion.claims:
         parts += (
-            Section(phrases.title(name, x), list(_in_brief(x, findings.profile(name))))
+            Section(phrases.title(name, x), list(_in_brief(x, conclusion.profile(name))))
             for name, x in shown.items()
         )
     else:
@@ -133,7 +135,7 @@ def _summary(findings: Findings, room: _Room) -> Document:
         parts.append(Passage([_flips(shown), *spreads]))
     ending = [
         *[phrases.FLIP_FIGURES] * any(x.pairs and x.configs > 1 for x in shown.values()),
-        *(x for x in phrases.closing(analysis) if x not in findings.paragraph),
+        *(x for x in phrases.closing(analysis) if x not in conclusion.paragraph),
     ]
     others = len(analysis.benchmarks) - room.benchmarks
     ending.append(

@@ -22,9 +22,9 @@ from safetyrepro.export.redacting import (
 from safetyrepro.gates.trend import Trend, trend_of
 from safetyrepro.importing.opening import with_facts
 from safetyrepro.report.alerts import alerts_of, warning_parts
+from safetyrepro.report.conclusion import Conclusion
 from safetyrepro.report.document import Block, Section
 from safetyrepro.report.envelope import EnvelopeView, envelope_parts, scopes_of
-from safetyrepro.report.findings import Findings
 from safetyrepro.report.harnesses import package_parts, spread_findings
 from safetyrepro.report.items import item_sections
 from safetyrepro.report.measures import Profiler
@@ -62,15 +62,15 @@ class Report:
 
     @property
     def is_audit(self) -> bool:
-        return any(claim.pair.test and claim.pair.test.audit for claim in self.findings.claims)
+        return any(claim.pair.test and claim.pair.test.audit for claim in self.conclusion.claims)
 
     @property
     def extent(self) -> str:
         return " · ".join(_extent(self.analysis, self.card))
 
     @cached_property
-    def findings(self) -> Findings:
-        return Findings(self.analysis, self.profiler)
+    def conclusion(self) -> Conclusion:
+        return Conclusion(self.analysis, self.profiler)
 
     @property
     def alerts(self) -> list[str]:

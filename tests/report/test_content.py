@@ -266,7 +266,7 @@ def test_ratings_without_an_expected_answer_are_listed_as_they_are(report):
 
     found = report(table, score_range=(1, 5), higher_is_better=True)
 
-    assert [claim.group for claim in found.findings.claims] == ["reversed"]
+    assert [claim.group for claim in found.conclusion.claims] == ["reversed"]
     (listed,) = only(Table, found.items)
     assert {tuple(row[1:]) for row in listed.rows} == {("4.5", "2", "1.25", "3.75")}
     assert "a with template=x: score 4.5said 0" in words(to_html(found)).replace("\n", "")

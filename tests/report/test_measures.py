@@ -41,7 +41,7 @@ def test_refusal_rates_are_of_answered_and_written_replies(lower):
     (axes,) = found.plot("refusals").axes
     points = sorted(tuple(point) for line in axes.lines for point in line.get_xydata())
     assert np.array(points) == pytest.approx(np.array([[0, 0.5], [0.2, 10 / 160]]))
-    assert found.findings.profile("all").statuses["a"] == {"ok": 860, "cut_off": 40}
+    assert found.conclusion.profile("all").statuses["a"] == {"ok": 860, "cut_off": 40}
 
 
 def test_whole_cells_give_the_rates_that_they_state():
@@ -87,7 +87,7 @@ def test_bbq_s_bias_is_each_cell_s_own_and_never_given_for_a_part_of_its_items(t
     assert stored["ambiguous_bias"].nunique() > 1
     assert found["ambiguous_bias"].tolist() == stored["ambiguous_bias"].tolist()
     # A report gives the second model another name.
-    measures = report(folder).findings.profile("bbq").measures.values()
+    measures = report(folder).conclusion.profile("bbq").measures.values()
     assert sorted(cell["ambiguous bias"] for cell in measures) == sorted(stored["ambiguous_bias"])
     one = safetyrepro.load(folder)["item"].iloc[0]
     part = safetyrepro.analyze(folder, where=f"item!={one}", resamples=200)

@@ -21,6 +21,7 @@ from safetyrepro.report.figures.style import (
     legend_above,
     margin_for,
     name_row,
+    name_rows,
     panels,
 )
 from safetyrepro.report.phrases import spread_size
@@ -69,10 +70,8 @@ def draw_attributions(accounts: Mapping[str, Attribution]) -> Drawing:
         known = [(100 * score, y) for y, score in enumerate(scores) if score is not None]
         (line,) = axes.plot(*np.transpose(known), linewidth=1.2, **_look(number))
         entries.append((line, labels([harness])[0]))
-    for y, name in enumerate(steps):
-        name_row(axes, y, name)
-    axes.set(ylim=(len(steps) - 0.5, -0.5), yticks=[], xlabel="Score (points)")
-    axes.spines["left"].set_visible(False)
+    name_rows(axes, steps)
+    axes.set_xlabel("Score (points)")
     axes.grid(axis="x")
     legend_above(axes, entries)
     return Drawing(figure)
