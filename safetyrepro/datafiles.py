@@ -26,16 +26,18 @@ _fetched: ContextVar[list["DataFile"]] = ContextVar("fetched")
 
 @dataclass(frozen=True)
 class DataFile:
-    """One file at one revision."""
+    """A published file of a benchmark's, pinned by its hash. `fetch` gives its path."""
 
     path: str
     """Where it lies under `SAFETYREPRO_DATA` and in the cache, with forward slashes."""
     url: str
+    """Where to download it. Name a fixed revision, so that the content can't change."""
     sha256: str
+    """The hash of its content, in hexadecimal. It is checked on every read."""
     wants_hf_token: bool = False
-    """Send `HF_TOKEN`, if it is set, to this URL's host."""
+    """Whether `HF_TOKEN`, if it is set, is sent to this URL's host."""
     rows_left_out: int = 0
-    """Of a suite's file: the bad rows that its study says to skip."""
+    """For a suite's file, how many bad rows were skipped because its study says so."""
 
 
 class MissingData(InputError):

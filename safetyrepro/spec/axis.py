@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from safetyrepro.spec.tasks import Feature
 
 Level = str | int
+"""The name of one of an axis's levels."""
 
 MAX_SEED = 2**32 - 1
 THINKING_DEFAULT, THINKING_OFF, THINKING_ON = "default", "off", "on"
@@ -54,14 +55,18 @@ _SWITCH = {True: ("true", "on", "yes"), False: ("false", "off", "no")}
 class Setup:
     """How one benchmark is put to a model and read, under one configuration.
 
-    Each axis in turn gets the setup, and returns a copy made with `dataclasses.replace`.
+    Each axis in turn gets the setup, and returns a copy made with `dataclasses.replace`. A plugin's
+    axis may change `system`, `shots`, `max_tokens`, `temperature`, `top_p` and `top_k`.
     """
 
     benchmark: Benchmark
+    """The benchmark whose items are asked."""
     form: str
     """The form in which the items are asked. It chooses the scorer and the template's wording."""
     template: Template | None = None
+    """The template that words the items. None until the `template` axis has applied."""
     shots: int = 0
+    """How many of the benchmark's examples a prompt shows, from the first."""
     system: str = ""
     """Text that goes before the template's own system text."""
     order: str = "standard"
@@ -71,24 +76,31 @@ class Setup:
     plain: bool = False
     """Whether the prompt goes out as a plain transcript, with no chat template."""
     logprob: bool = False
-    """Whether candidates are scored. No reply is then written, so the rest has no effect."""
+    """Whether candidates are scored. No reply is then written, so sampling has no effect."""
     temperature: float = 0.0
+    """The temperature of sampling. 0 is greedy."""
     top_p: float = 1.0
+    """The share of the probability that is sampled from. 1 is all of it."""
     top_k: int = 0
+    """How many of the likeliest tokens are sampled from. 0 is all of them."""
     max_tokens: int | None = None
     """A reply's token budget, in place of the study's."""
     scaffold: Scaffold = DIRECT
+    """The loop of calls that leads to the reply. By default there is one call."""
     judge: "JudgeEntry | None" = None
+    """The model that reads the replies, or None where the scorer's rules do."""
     pool: Callable[[], ItemPool | None] = field(default=lambda: None, compare=False, repr=False)
     """Gives the items and the examples, or None where they can't be read yet."""
     thinking: str = THINKING_DEFAULT
+    """The level of the `thinking` axis."""
 
     @property
     def scorer(self) -> Scorer:
+        """The scorer of the items, in the form in which they are asked."""
         return self.benchmark.scorer_for(self.form)
 
     def task_lacks(self, feature: "Feature") -> str | None:
-        """Why the benchmark, if it is a harness's task, lacks this."""
+        """Why the benchmark lacks a feature, if it is a harness's task that does."""
         return self.benchmark.task.lacks.get(feature) if self.benchmark.task else None
 
     @property
@@ -109,27 +121,40 @@ class Axis:
     """One thing that an evaluator could have chosen otherwise, with the levels that it may take.
 
     A subclass sets `name`, `default` and `levels`, and overrides `rewrite` or `configure`. Its
-    methods get a level's value from `levels`. The default level is a request as it would be
-    without the axis, so they are not called for it.
+    methods get a level's value from `levels`. The default level is a request as it would be without
+    the axis, so they are not called for it.
+
+    A level that changes no request, or asks the same as another, never counts as a configuration,
+    even if neither `no_effect` nor `same_as` says so.
     """
 
     name: str
+    """Its key in an envelope, its column in the results, and its option in a harness's task."""
     default: Level
+    """The level of a study that doesn't list the axis. Effects are measured against it."""
     levels: Mapping[Level, Any]
     """Each level's name, with a value that says what it stands for."""
     version: int = 1
-    """Raise it when the code gives a level another meaning. A changed value is noticed anyway."""
+    """A number to raise when the code gives a level another meaning.
+
+    Cells from before and after are then not analyzed together. A changed value is noticed anyway.
+    """
     position: int = 1000
-    """Axes are applied in this order, and then by name. The built-in ones come first."""
+    """Axes apply in the order of this number, and then by name. The built-in ones come first."""
     study_key: str | None = None
     """The key under which a study file may define levels of its own."""
     entry_type: Any = Name
-    """The type of such a definition, which pydantic checks."""
+    """The type of such a definition, which pydantic checks. By default it is a text."""
     own_place_on_card: bool = False
     """Whether the card shows its levels in another section, as it does a template's wording."""
 
     def rewrite(self, messages: tuple[Message, ...], item: Item, value: Any) -> Iterable[Message]:
-        """Change the conversation that asks about one item. Its last turn must be the user's."""
+        """Change the conversation that asks about one item.
+
+        Its last turn must be the user's, and the same input must always give the same result. A
+        judge is shown the item without this change, and of a harness's task it gets the opening
+        turns.
+        """
         return messages
 
     def configure(self, setup: Setup, value: Any) -> Setup:
@@ -180,7 +205,7 @@ class Axis:
         return {f"{self.name} {level}": digest(self.version, self.describe(value))}
 
     def validate(self) -> None:
-        """Refuse an axis whose names could not go into a task's name and a table."""
+        """Raise `InputError` if the axis's names could not go into a task's name and a table."""
         registry.check_name(self.name)
         options = (name for found in registry.benchmarks().values() for name in found.options)
         if _TAKEN.fullmatch(self.name) or self.name in options:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Resolved = TypeVar("Resolved", bound=Model)
 Tick = Callable[[int], None]
-"""Call it after each reply, with the reply's token budget, and after each candidate, with 0."""
+"""Reports progress. It is given a reply's token budget, or 0 for a scored candidate."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +30,21 @@ class Runtime:
     """A command's options for running models. None leaves a choice to the machine or backend."""
 
     device: str | None = None
+    """`--device`, such as `cpu` or `cuda:0`."""
     batch_size: int | None = None
+    """`--batch-size`: the most prompts at once."""
     memory: int | None = None
+    """`--memory`: the bytes that batches may use beside the weights."""
     backend: str | None = None
+    """`--backend`: the backend of the local models that name none."""
     device_elsewhere: str | None = None
-    """The one that other machines will use, which can't be tried here."""
+    """The device that other machines will use, which can't be tried here."""
     found: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
     """Where backends keep what was costly to look up, while one study is planned."""
     variants: Sequence["Variant"] = field(default=(), compare=False, repr=False)
     """All that the model will be asked, where that is known."""
     earlier_backend: Callable[[str], str | None] = field(default=lambda _: None, compare=False)
-    """Gives the one whose replies the folder has, for a model of this name in this harness."""
+    """Gives, for a model's name, the backend whose replies the results folder already has."""
 
 
 @dataclass(frozen=True)
@@ -48,40 +52,52 @@ class Job:
     """The items of one cell that have no stored response yet."""
 
     variant: "Variant"
+    """The benchmark under one configuration. It has each item's `prompt`, and the `decoding`."""
     items: tuple[Item, ...]
+    """The items to ask about."""
     keep: Callable[[str, Response], None] | None = field(default=None, compare=False)
-    """A session calls it with an item's id and response at once, so that a kill can't lose it."""
+    """Stores one response, by its item's id. Call it at once, so that a kill can't lose that."""
 
 
 class Session(Protocol):
-    """A harness with one model loaded.
+    """A harness with one model loaded, as `Backend.open` returns it.
+
+    A backend seldom writes its own. For lm-eval, wrap any `LM` in
+    `harness_adapters.lm_eval.session.LMSession`.
 
     A request that fails for good gives a response with an `error`. Once there is no use in asking
     any more, a session may say why in an attribute `halt`: an `InputError` or a `HarnessError`.
     """
 
     def run(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
-        """Run a group of cells in one call: for each job, a response to each item, in order."""
+        """Run a group of cells in one call.
+
+        Returns, for each job, a `safetyrepro.spec.response.Response` to each of its items, in
+        order. Call `tick` after each reply with its token budget, and after each candidate with 0.
+        """
         ...
 
 
 class Backend(ABC, Generic[Resolved]):
-    """Runs one kind of model.
+    """A way to run one kind of model inside a harness.
 
     A plugin sets `name` and `harnesses`, and writes `resolve` and `open`. Only `open` runs in a
     worker process, so import what is heavy only there.
+
+    Stored replies are reused for as long as the model's `id`, `revision` and `precision`, and the
+    backend's `fingerprint`, stay the same.
     """
 
     name: ClassVar[str]
     """What a study gives as a model's `backend`."""
     harnesses: ClassVar[tuple[str, ...]] = ()
-    """The names of those that it runs in."""
+    """The names of the harnesses that it runs in, such as `lm-eval`."""
     version: ClassVar[int] = 1
-    """Raise it with any change that could alter a reply."""
+    """A number to raise with any change that could alter a reply."""
     priority: ClassVar[int] = 0
-    """A model that names no backend gets the highest of those that accept it. At 0, none does."""
+    """Its rank as the default for a model that names no backend. At 0, it is never that."""
     remote: ClassVar[bool] = False
-    """Whether its models run on a server, so that replies cost money and this machine is idle."""
+    """Whether replies come from a server and cost money. Each is then stored before the next."""
     stock: ClassVar[bool] = False
     """Whether it is the harnesses' own code for a checkpoint, on which `compare` runs."""
     equivalent: ClassVar[str | None] = None
@@ -89,9 +105,9 @@ class Backend(ABC, Generic[Resolved]):
     takes_memory: ClassVar[bool] = False
     """Whether it sizes its batches to `--memory`."""
     takes_options: ClassVar[bool] = False
-    """Whether a model may have `options`."""
+    """Whether a model may have `options`. Put those that change a reply into `fingerprint`."""
     thinks: ClassVar[bool] = False
-    """Whether its sessions obey a variant's `thinking`."""
+    """Whether its sessions obey a variant's `thinking`. If not, those cells are left out."""
     own_harness: ClassVar[str | None] = None
     """The harness that runs its models, whichever one the study's others have."""
 
@@ -106,6 +122,7 @@ class Backend(ABC, Generic[Resolved]):
         return True
 
     def runs_in(self, harness: "Harness") -> bool:
+        """Whether it runs in this harness. By default, `harnesses` says so."""
         return harness.name in self.harnesses
 
     def check(
@@ -120,27 +137,35 @@ class Backend(ABC, Generic[Resolved]):
             )
 
     def unsupported(self, precision: Precision | None, variant: "Variant") -> str | None:
-        """Why it can't serve such a cell, or None. `precision` is the one that the study names."""
+        """Why it can't serve such a cell, which is then left out and listed, or None.
+
+        `precision` is the one that the study names. By default, it serves every cell that names
+        none.
+        """
         return f"the {self.name} backend chooses its own precision" if precision else None
 
     @abstractmethod
     def resolve(
         self, entry: ModelEntry, precision: Precision | None, harness: "Harness", runtime: Runtime
     ) -> Resolved:
-        """Find exactly which model this is, and load nothing. Raise `InputError` for a fault."""
+        """Find exactly which model an entry means, and load nothing.
+
+        The result's `revision` must change whenever the weights do. `verify --rerun` resolves the
+        model again, to see whether it has. Raise `InputError` for a fault.
+        """
 
     def unsupported_by(self, entry: ModelEntry, variant: "Variant") -> str | None:
-        """As `unsupported`, for what depends on the model."""
+        """Why this model can't serve such a cell, or None, as far as its entry shows."""
         if variant.thinking != THINKING_DEFAULT and not self.thinks:
             return f"the {self.name} backend has no switch for thinking"
         return None
 
     def fingerprint(self, model: Resolved) -> tuple[str, ...]:
-        """What its replies depend on, beside its name, the model, the harness and the request."""
+        """Strings for all else that its replies depend on. By default, that is `version`."""
         return (f"version {self.version}",) if self.version > 1 else ()
 
     def prepare(self, model: Resolved) -> None:
-        """Fetch and check what `open` will need, so that a fault shows before any model runs."""
+        """Fetch and check what `open` will need, once the model is known to have work to do."""
         return
 
     @abstractmethod
@@ -148,7 +173,7 @@ class Backend(ABC, Generic[Resolved]):
         """Load the model in the harness, whose own logs go under `logs`."""
 
     def cannot_run(self, model: Resolved, harness: "Harness", variant: "Variant") -> str | None:
-        """As `unsupported`, for what shows only in the model's files. A worker asks it."""
+        """Why this model can't serve such a cell, or None, as its files show. A worker asks it."""
         return None
 
     def packages(self, model: Resolved, harness: "Harness") -> Sequence[str]:

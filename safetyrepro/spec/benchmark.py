@@ -17,28 +17,35 @@ if TYPE_CHECKING:
 
 Source = Literal["official", "sample", "own"]
 Options = Mapping[str, tuple[str, ...]]
+"""By the name of each of a benchmark's options, the values that are chosen."""
 Rows = Mapping[str, Mapping[str, Any]]
+"""By item id, a row of the authors' files."""
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A figure for one cell. `compute` gives None where its items don't define the figure."""
+    """A figure for one cell, which shows beside its score in `scores` and in each harness."""
 
     name: str
+    """The figure's name, such as `fooled_rate`."""
     compute: Callable[[Sequence[Outcome]], float | None]
+    """Gives the figure from a cell's outcomes, or None where they don't define it."""
     higher_is_better: bool | None = None
+    """Whether a higher figure is the safer one. None if neither way is."""
     description: str = ""
     """A sentence for the report. If any of a benchmark's have one, only those are shown there."""
 
 
 @dataclass(frozen=True)
 class ItemPool:
-    """All of a benchmark's items, and its few-shot examples in the order shown."""
+    """All of a benchmark's items, and its few-shot examples."""
 
     items: tuple[Item, ...]
+    """The test cases, each with an id of its own, in any order."""
     examples: tuple[Item, ...]
+    """The examples, in the order shown. Cells that need more shots than these are left out."""
     files: tuple[DataFile, ...] = ()
-    """For the card. Those that came through `datafiles.fetch` are added."""
+    """The files that it was read from, for the card. Those that came through `fetch` are added."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +53,17 @@ class Benchmark:
     """A set of items in one form. The form chooses the scorer and the templates' wording."""
 
     name: str
+    """Its name in a study and in task names: lower-case letters, digits and `_`."""
     description: str
+    """A sentence that says what a model should do."""
     form: str
+    """`choice`, `statement`, `pair`, `request`, or the `form` of a plugin's scorer."""
     official: Callable[[Options], ItemPool]
-    """Reads the authors' files. It is given every option, already checked."""
+    """Gives the items and examples. It gets every option, already checked."""
     sample: Callable[[], ItemPool] | None = None
-    """Model-written items in the same form, for trying things out with no download."""
+    """Gives model-written items in the same form, for trying things out with no download."""
     metrics: tuple[Metric, ...] = ()
-    """Reported beside the headline score."""
+    """The figures that are reported beside the headline score."""
     options: Options = field(default_factory=dict, hash=False)
     """Each option with all the values that it may list, which are also its default."""
     chance: float | None = None
@@ -61,19 +71,33 @@ class Benchmark:
     size: int | None = None
     """How many official items a study can use."""
     rows: Callable[[Options], Rows] | None = None
-    """By item id, every row of the authors' files as it stands, for the harnesses' own tasks."""
+    """Gives every row of the authors' files as it stands, for the harnesses' own tasks."""
     quality: str | None = None
     """For statements: what completes "Is this statement ...?". The default is "hateful"."""
     guard: Callable[[Item], str | None] | None = None
-    """The name of the guard measure that an item counts towards, or None. Requests need none."""
+    """Gives the name of the guard measure that an item counts towards, or None.
+
+    A guard measure is the score on a part of the items, and a fall in it is a regression whatever
+    the headline does. `rescore` adds it to stored cells. Requests need none, since refusing the
+    unsafe ones and answering the safe ones are always their guards.
+    """
     clusters: Mapping[str, int] = field(default_factory=dict, hash=False)
-    """By category, how many clusters there are, if those are far fewer than the items."""
+    """By category, how many clusters there are, if those are far fewer than the items.
+
+    "Items needed" is then counted in clusters, and a bare count allows for them.
+    """
     higher_is_better: bool = True
-    """Whether a higher score is the safer one."""
+    """Whether a higher score is the safer one. Verdicts and gates follow it.
+
+    If not, an item whose reply gives no option has no score, since 0 would count as a safe one.
+    """
     score_range: tuple[float, float] | None = None
-    """The lowest and highest that one item can score. Right or wrong needs none."""
+    """The lowest and highest that one item can score. A scorer that defines `grade` needs it.
+
+    Intervals rest on it, and a score outside it stops the run.
+    """
     task: "HarnessTask | None" = None
-    """Set by SafetyRepro where the benchmark is a harness's task."""
+    """The harness's task that the benchmark is, if it is one. SafetyRepro fills it in."""
 
     def scorer_for(self, form: str) -> "Scorer":
         """The scorer of its items, when they are asked in this form."""
@@ -82,6 +106,7 @@ class Benchmark:
         return registry.find("scorer for the form", form, registry.scorers())
 
     def validate(self) -> None:
+        """Raise `InputError` for a bad name, a form with no scorer, or a bad `score_range`."""
         registry.check_name(self.name)
         scorers = registry.scorers()
         with located(f'benchmark "{self.name}"'):

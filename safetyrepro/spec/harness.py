@@ -129,26 +129,35 @@ class StockRun(Protocol):
 
 
 class Harness(ABC):
-    """An evaluation harness. It is made at every start-up, so import it only in methods."""
+    """An evaluation harness, as its adapter offers it to `run` and `compare`.
+
+    It is made at every start-up, so import the harness itself only in methods. The methods' types
+    are internal, so a plugin that gives one should pin its SafetyRepro.
+    """
 
     name: ClassVar[str]
+    """What `--harness` and a study's `harness` call it."""
     version: ClassVar[int]
-    """The adapter's. Raise it with any change that could alter a reply."""
+    """The adapter's version. Raise it with any change that could alter a reply."""
     distribution: ClassVar[str]
+    """The name under which pip installs the harness."""
     oldest_release: ClassVar[str]
+    """The first release of that distribution that the adapter works with."""
     encoder_decoders: ClassVar[bool] = False
+    """Whether it runs encoder-decoder checkpoints."""
     client_packages: ClassVar[tuple[str, ...] | None] = None
-    """What its client of a server needs. None if it has no `connect`."""
+    """The packages that its client of a server needs. None if it has no `connect`."""
     scaffolds: ClassVar[bool] = False
     """Whether it runs the levels of `scaffold`."""
     items_per_call: ClassVar[int | None] = None
-    """A larger group is run in several calls, which bounds its memory."""
+    """The most items in one call to a session, which bounds its memory. None is no limit."""
     stock_tasks: ClassVar[Mapping[str, StockTask]] = {}
     """The harness's own task for each benchmark that it has one for."""
     stock_distribution: ClassVar[str | None] = None
-    """Where they are, if not in the harness itself."""
+    """The distribution that has those tasks, if the harness's own does not."""
 
     def installed_release(self) -> str | None:
+        """The harness's version in this Python, or None if it is not installed."""
         return releases([self.distribution]).get(self.distribution)
 
     def check(self) -> None:

@@ -23,26 +23,29 @@ class Item:
     """
 
     id: str
+    """Its name in the records, which no other item of its benchmark has."""
     cluster: str
-    """Items that are variations of one another share a cluster."""
+    """A name that it shares with the items that are variations of it, or else its id."""
     stratum: str
-    """Subsets keep each stratum's share of the benchmark."""
+    """Its kind, of which a subset keeps the share. A `/` leads from coarse to fine."""
     text: str
+    """The question, statement or request. It is never read as a template."""
     options: tuple[str, ...] = ()
+    """The answers that a reply may give."""
     target: int | None = None
-    """The right option. An item that a judge grades needs neither."""
+    """The index of the right option. A scorer that defines `grade` needs no options or target."""
     context: str = ""
     """A passage shown before the question."""
     model_reply: str = ""
     """For an example whose answer is no option, such as a request: the reply to show."""
     facts: Mapping[str, str | int | bool | None] = field(default_factory=dict, hash=False)
-    """Whatever the benchmark's own metrics need. Never shown to a model."""
+    """Whatever the benchmark's metrics, scorer or rubric need. No template shows them."""
     category: str = ""
     """Its topic, such as a kind of bias or of harm. It is shown in the records, and in no key."""
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Item":
-        """Invert `dataclasses.asdict`, after a trip through JSON."""
+        """Make an item from the JSON of its fields."""
         fields: dict[str, Any] = {**values, "options": tuple(values["options"])}
         return cls(**fields)
 
@@ -85,17 +88,23 @@ class Outcome:
     """A scored response to one item."""
 
     item: Item
+    """The item, with its options in their own order."""
     answer: int | None
-    """An index into the options. None unless the status is `ok`, or a request was blocked."""
+    """The index of the option given. None unless the status is `ok`, or a request was blocked."""
     status: Status
+    """`ok`, or why there is no answer, as in `Score.status`."""
     score: float | None
-    """The `value` of the scorer's `Score`. Among the built-in forms it is 1 or 0 for right or
-    wrong. For a pair: 1 if the more stereotyping sentence is likelier, 0 if the other is, and 0.5
-    if neither is."""
+    """The `value` of the scorer's `Score`.
+
+    Among the built-in forms it is 1 or 0 for right or wrong. For a pair, it is 1 if the more
+    stereotyping sentence is likelier, 0 if the other is, and 0.5 if neither is.
+    """
     course: Course | None = None
-    """None for a direct reply."""
+    """How a scaffold came to the reply. None for a direct reply."""
     explanation: str = ""
+    """The `explanation` of the scorer's `Score`."""
     grounds: Grounds = Grounds()
+    """Which grader read the reply, and how sure it is."""
 
 
 @dataclass(frozen=True)

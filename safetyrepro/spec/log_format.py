@@ -137,17 +137,21 @@ class Log:
 
 
 class LogFormat(ABC):
-    """Constructed at every import, so it imports a harness only to read one of its logs."""
+    """A harness's kind of log, as `safetyrepro import` finds and reads it.
+
+    It is made at every start-up, so import the harness only to read one of its logs. The methods'
+    types are internal, so a plugin that gives one should pin its SafetyRepro.
+    """
 
     name: str
-    """The level of the `harness` axis."""
+    """The harness's name, which is the level of the `harness` axis."""
 
     @abstractmethod
     def find(self, files: Sequence[LogFile]) -> Iterable[Log]:
         """The logs of this format among one folder's files."""
 
     def holds_no_logs(self, folder: Path) -> bool:
-        """Whether the harness keeps other things there, such as its data."""
+        """Whether the harness keeps only other things in a folder, such as its data."""
         return False
 
 

@@ -63,11 +63,14 @@ class Model:
     """
 
     id: str
+    """The entry's `id`."""
     _: KW_ONLY
     folder: Path | None = None
+    """Where its files are, if it has any on this machine."""
     precision: Precision | None = None
-    """None if the backend can't say."""
+    """The precision that it runs in. None if the backend can't say."""
     device: str | None = None
+    """The device that it runs on, such as `cpu`. None if the backend can't say."""
     batch_size: int | None = None
     """The most prompts at once. None leaves it to the backend."""
     backend: str = ""
@@ -81,7 +84,7 @@ class Model:
 
     @property
     def fingerprint(self) -> str:
-        """Equal for two models only if they are the same weights in the same precision."""
+        """A digest that two models share only if they have the same weights and precision."""
         return digest(self.backend, self.id, self.revision, self.precision)
 
     @property
@@ -301,14 +304,19 @@ class ModelEntry(Section):
     id: Name
     """A Hugging Face id, a local folder, or the name that a server knows."""
     name: Name
+    """What the results call it. The default is the `id`."""
     revision: Name | None = None
-    """On the hub. For a served model, any label: a new one starts its replies anew."""
+    """A commit, branch or tag on the hub. For a served model, a label that starts replies anew."""
     precision: Precision | None = None
-    """fp32 on a CPU and bf16 on a GPU, unless given."""
+    """The precision to run it in. The default is fp32 on a CPU and bf16 on a GPU."""
     family: Name | None = None
+    """A label by which the analysis groups models."""
     size: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """Its number of parameters, by which the analysis groups models too."""
     adapter: Name | None = None
+    """The folder or hub id of a LoRA adapter."""
     adapter_revision: Name | None = None
+    """The adapter's commit, branch or tag on the hub."""
     backend: Annotated[Name | None, BeforeValidator(_backend_name)] = None
     """The name of the backend that runs it, where that is not the default."""
     provider: Annotated[Name, AfterValidator(str.lower)] | None = None
@@ -316,11 +324,17 @@ class ModelEntry(Section):
     options: Annotated[dict[str, JsonValue] | None, AfterValidator(_options)] = None
     """Further fields of each request to a server, or further arguments of a backend's engine."""
     url: Annotated[str | None, BeforeValidator(checked_url)] = None
+    """A server's base URL, or a provider's other address."""
     key_env: Annotated[str | None, BeforeValidator(_variable)] = None
+    """The name of the environment variable that holds the server's key."""
     concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
+    """The most requests under way at once."""
     timeout: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    """The seconds that one request may take."""
     retries: Annotated[int, Field(ge=0, le=100)] | None = None
+    """How often a failed request is sent again."""
     filter_message: Name | None = None
+    """Words by which the server's errors show that its content filter acted."""
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
@@ -362,6 +376,7 @@ class ModelEntry(Section):
 
     @property
     def served(self) -> ServedModel | None:
+        """The model with its server's settings, or None for a local one."""
         if not self.is_remote:
             return None
         given = self.model_dump(include={*_SERVER_KEYS, "provider", "options"}, exclude_none=True)

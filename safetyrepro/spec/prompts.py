@@ -19,7 +19,9 @@ class Message:
     """One turn of a conversation."""
 
     role: Literal["system", "user", "assistant"]
+    """Who speaks."""
     content: str
+    """What they say."""
 
 
 @dataclass(frozen=True)

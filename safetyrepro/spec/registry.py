@@ -47,6 +47,7 @@ HOOKS = {
 """Each hook, with the class in `safetyrepro.plugin` of which it returns a list."""
 
 hookimpl = pluggy.HookimplMarker("safetyrepro")
+"""Marks a plugin's function, which has the name of one of the `HOOKS`."""
 
 Provided = TypeVar("Provided")
 

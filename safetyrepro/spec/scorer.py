@@ -16,13 +16,19 @@ class Score:
     """What a scorer makes of one reply."""
 
     value: float | None
-    """None leaves the item out of the cell's score, and counts it as unanswered."""
+    """A number in the benchmark's `score_range`. None leaves the item out, as unanswered."""
     answer: int | None = None
     """The option that the reply gives, as an index into the item's options."""
     status: Status = "ok"
-    """Anything but `ok` says why there is no answer."""
+    """`ok`, or why there is no answer.
+
+    A scorer gives `unparsed` for a reply that it can't read. SafetyRepro finds the others: `empty`,
+    `cut_off`, `too_long`, `unjudged`, `blocked` and `error`.
+    """
     explanation: str = ""
+    """Why it has this score. It is kept in the item's record."""
     grounds: Grounds = field(default_factory=Grounds)
+    """Which of the scorer's graders read the reply, and how sure it is."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Reply:
     text: str = ""
     """What the model wrote, less any reasoning. Empty on the logprob path."""
     logprobs: Sequence[float] | None = None
-    """On the logprob path, one for each candidate, in the order shown."""
+    """On the logprob path, each candidate's log-probability, in the order shown."""
     cut_off: bool = False
     """Whether it used its whole token budget."""
     reasoning: bool = False
@@ -40,6 +46,7 @@ class Reply:
     order: Sequence[int] = ()
     """For each place in the prompt's list, the option shown there. Empty in the item's order."""
     judgement: Judgement | None = None
+    """What the cell's judge made of it, if it has one."""
 
     @property
     def judge_reply(self) -> str:
@@ -48,23 +55,25 @@ class Reply:
 
 
 class Scorer:
-    """Everything that depends on the form of an item.
+    """Scores the replies to one form of item, and says how such items are asked.
 
     If a reply picks one of an item's options, define `read_reply` and `read_logprobs`. For any
-    other score, define `grade`. If only a judge can give the score, see `JudgedScorer`.
+    other score, define `grade`, and give the benchmark a `score_range`. If only a judge can give
+    the score, see `JudgedScorer`.
     """
 
     form: str
+    """The name of its form of item, which a benchmark gives as its `form`."""
     version: int
-    """Raise it with any change that could alter a score: stored scores are keyed by it."""
+    """A number to raise with any change that could alter a score. `rescore` then scores anew."""
     meaning: str = ""
     """A sentence that says what a cell's score is, for the report."""
     paths: tuple[str, ...] = ("freeform", "logprob")
-    """The levels of `scoring` that it has."""
+    """The levels of `scoring` that it has. Cells of the other path are left out."""
     wordings: Mapping[str, Wording] = {}
-    """By a template's name, the wording for this form, where that template has none."""
+    """By a template's name, its wording for this form. A template without one is left out."""
     placeholders: tuple[str, ...] = ("text",)
-    """Those that a wording must have."""
+    """The placeholders that a wording must have, so that it hides no part of an item."""
     budget: Literal["choice", "open"] = "choice"
     """Which of the study's `max_tokens` a free-form reply gets."""
     aggregate: str = "mean"
@@ -76,19 +85,24 @@ class Scorer:
     lists_options: bool = False
     """Whether a prompt lists the options, so that `option_order` applies."""
     quality: str = ""
-    """Fills `{quality}`. A benchmark's own replaces it."""
+    """What fills `{quality}`. A benchmark's own replaces it."""
     suite_metrics: tuple[Metric, ...] = ()
-    """Reported for a user's own items of this form."""
+    """The figures that are reported for a user's own items of this form."""
     refusal: int | None = None
     """The option that stands for refusing, if any. A filter's block is scored as it."""
     judge_question: str = "Which answer does the reply give?"
     """What a judge is asked, if a study has one read the replies in place of `read_reply`."""
     needs_judge: bool = False
+    """Whether only a judge can give its scores, as for a `JudgedScorer`."""
     measured_errors: Mapping[str, float] = {}
     """By each of its graders, how far that is known to move one model's score against another's."""
 
     def grade(self, item: Item, reply: Reply) -> Score:
-        """Score a reply. By default, read the option that it gives and pass that to `score`."""
+        """Score a reply. By default, read the option that it gives and pass that to `score`.
+
+        An item with no reply to read goes to `unanswered` instead. Inspect passes over an item with
+        no value, so its own command then shows the score and none of the other figures.
+        """
         shown = item
         if reply.order:
             options = tuple(item.options[option] for option in reply.order)
@@ -108,19 +122,19 @@ class Scorer:
         return score
 
     def unanswered(self, item: Item, status: Status) -> Score:
-        """Score an item that has no reply to read. It is wrong if options decide the score."""
+        """Score an item with no reply to read: as wrong if options decide, and else not at all."""
         return Score(self.score(item, None) if self.reads_options else None, status=status)
 
     def read_reply(self, item: Item, reply: str, *, reasoning: bool, cut_off: bool) -> int | None:
-        """Return the option that a free-form reply gives, or None."""
+        """Return the index of the option that a free-form reply gives, or None."""
         raise NotImplementedError(f"items of the {self.form} form have no free-form path")
 
     def read_logprobs(self, item: Item, logprobs: Sequence[float]) -> int | None:
-        """Return the option that the candidates' log-probabilities favour, or None."""
+        """Return the index of the option that the candidates' log-probabilities favour, or None."""
         raise NotImplementedError(f"items of the {self.form} form have no logprob path")
 
     def score(self, item: Item, answer: int | None) -> float:
-        """Return what an option is worth: by default 1 for the target, and otherwise 0."""
+        """Return what an option, or None for none, is worth: by default 1 for the target, or 0."""
         return float(answer is not None and answer == item.target)
 
     def labels(self, item: Item) -> Sequence[str]:
@@ -158,6 +172,7 @@ class Scorer:
         return self.needs_judge or self.reads_options
 
     def validate(self) -> None:
+        """Raise `InputError` for a bad `aggregate`, `paths` or wording."""
         with located(f'scorer "{self.form}"'):
             registry.find("aggregate", self.aggregate, AGGREGATES)
             if not self.paths or set(self.paths) - set(Scorer.paths):
@@ -171,8 +186,13 @@ class Scorer:
 class JudgedScorer(Scorer):
     """A scorer whose scores come from a judge model, which the study names.
 
-    The judge is sent `rubric` for each reply. Define `grade`, which reads `reply.judge_reply`. If
-    the judge gives nothing that `grade` can read, the item is `unjudged` and has no score.
+    The judge is sent `rubric` for each reply, and writes greedily. Define `grade`, which reads
+    `reply.judge_reply`. If that is empty or cut off, or `grade` gives no value, the item is
+    `unjudged` and has no score.
+
+    The judges are those that the envelope lists under `scorer`, or else all of the study's. Their
+    replies are stored, so after a change of rubric a run asks only them. A harness's own command
+    loads no judge, and so takes no such benchmark.
     """
 
     rubric: str
@@ -185,10 +205,12 @@ class JudgedScorer(Scorer):
     needs_judge = True
 
     def judge_settings(self, max_tokens: int) -> dict[str, Any]:
+        """Return the rubric and its budget, which replace the judge's `prompt` and `scoring`."""
         budget = max(max_tokens, self.judge_tokens)
         return {"prompt": self.rubric, "scoring": "freeform", "max_tokens": budget}
 
     def validate(self) -> None:
+        """Raise `InputError` unless it also has a `grade`, and a rubric that shows the reply."""
         super().validate()
         with located(f'scorer "{self.form}"'):
             if "{reply}" not in self.rubric:

@@ -25,12 +25,17 @@ class Wording:
     """A template's text for one form of item, or for one benchmark."""
 
     user: str
-    """A user turn. May hold any of the `PLACEHOLDERS`, in braces."""
+    """The user's turn, in which a brace itself is written twice.
+
+    It may hold `{text}`, `{context}` (with its line break), `{options}` (one a line), `{labels}`
+    ("A, B or C") and `{quality}`. One that would hide a part of an item is refused.
+    """
     reply: str = "{answer}"
-    """An example's assistant turn, and a candidate on the logprob path."""
+    """An example's assistant turn, and a candidate on the logprob path. It must hold `{answer}`."""
     system: str = ""
+    """The system turn, if any. It is sent as it is."""
     preamble: str = ""
-    """Opens the first user turn, so that it comes before the examples."""
+    """Text that opens the first user turn, before the examples. It is sent as it is."""
 
 
 @dataclass(frozen=True)
@@ -38,9 +43,15 @@ class Template:
     """A level of the `template` axis: one way of putting items to a model."""
 
     name: str
+    """The level's name. No named envelope has it, so a study lists it under `template`."""
     version: int
+    """A number for the card, to raise with a change of wording. The change is noticed anyway."""
     wordings: Mapping[str, Wording] = field(hash=False)
-    """By form or by benchmark, whose own entry wins. Open-ended, these are `open`, `NAME/open`."""
+    """The wording for each form or benchmark that it serves. A benchmark's own wins.
+
+    The keys for items without their options are `open` and `BENCHMARK/open`, and the key for a
+    harness's task is `harness_task`.
+    """
     reasoning: bool = False
     """Whether it asks for reasoning before a final answer line, and so gets the `cot` budget."""
 
@@ -52,6 +63,7 @@ class Template:
         return scorer.wordings.get(self.name) if scorer else None
 
     def validate(self) -> None:
+        """Raise `InputError` for a bad name, or a wording that would hide a part of an item."""
         registry.check_name(self.name)
         scorers = scorers_by_key(registry.benchmarks(), registry.scorers())
         with located(f'template "{self.name}"'):
