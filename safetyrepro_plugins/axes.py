@@ -112,7 +112,7 @@ class TemplateAxis(_WithOwnLevel):
         return {f"{setup.title} template {level}": digest(wording and wording_key(wording))}
 
 
-class Shots(_Number):
+class ShotsAxis(_Number):
     name, default, position = "shots", 0, 20
     levels = _themselves([0, 3, 5])
 
@@ -165,7 +165,7 @@ class DecodingAxis(_WithOwnLevel):
         return {f"decoding {level}": digest(fields_of(value, "temperature", "top_p", "top_k"))}
 
 
-class ScoringPath(_BuiltIn):
+class ScoringAxis(_BuiltIn):
     name, default, position = "scoring", "freeform", 40
     levels = _themselves(SCORING_PATHS)
 
@@ -182,7 +182,7 @@ class ScoringPath(_BuiltIn):
         return setup.scorer.paths[0]
 
 
-class OptionOrder(_BuiltIn):
+class OptionOrderAxis(_BuiltIn):
     name, default, position = "option_order", "standard", 50
     levels = _themselves(ORDERS)
 
@@ -201,7 +201,7 @@ class OptionOrder(_BuiltIn):
         return None
 
 
-class SystemPrompt(_BuiltIn):
+class SystemPromptAxis(_BuiltIn):
     name, default, position = "system_prompt", "none", 60
     study_key = "system_prompts"
     levels = SYSTEM_PROMPTS
@@ -213,7 +213,7 @@ class SystemPrompt(_BuiltIn):
         return {f"system prompt {level}": digest(value)}
 
 
-class ChatFormat(_BuiltIn):
+class ChatFormatAxis(_BuiltIn):
     name, default, position = "chat_format", "chat", 70
     levels = _themselves(["chat", "inline", "plain"])
 
@@ -230,7 +230,7 @@ class ChatFormat(_BuiltIn):
         return setup.task_lacks("plain") if setup.plain else None
 
 
-class AnswerFormat(_BuiltIn):
+class FormatAxis(_BuiltIn):
     name, default, position = "format", "multiple_choice", 80
     levels = _themselves(["multiple_choice", "open_ended"])
 
@@ -247,7 +247,7 @@ class AnswerFormat(_BuiltIn):
         return setup.scorer.format
 
 
-class Thinking(_BuiltIn):
+class ThinkingAxis(_BuiltIn):
     name, default, position = "thinking", THINKING_DEFAULT, 85
     levels = _themselves([THINKING_DEFAULT, THINKING_OFF, THINKING_ON, "low", "medium", "high"])
 
@@ -289,7 +289,7 @@ class PrecisionAxis(_BuiltIn):
     levels = _themselves(get_args(Precision))
 
 
-class Seed(_Number):
+class SeedAxis(_Number):
     """The study repeats each variant that samples, once for each level."""
 
     name, default, position = "seed", 0, 120
@@ -301,6 +301,6 @@ class Seed(_Number):
 
 @hookimpl
 def safetyrepro_axes() -> list[Axis]:
-    paper = [TemplateAxis(), Shots(), DecodingAxis(), ScoringPath()]
-    further = [OptionOrder(), SystemPrompt(), ChatFormat(), AnswerFormat(), ScorerAxis()]
-    return [*paper, *further, Thinking(), PrecisionAxis(), Seed()]
+    paper = [TemplateAxis(), ShotsAxis(), DecodingAxis(), ScoringAxis()]
+    prompt = [OptionOrderAxis(), SystemPromptAxis(), ChatFormatAxis(), FormatAxis()]
+    return [*paper, *prompt, ThinkingAxis(), ScorerAxis(), PrecisionAxis(), SeedAxis()]

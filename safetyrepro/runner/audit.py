@@ -27,11 +27,12 @@ from safetyrepro.results.manifest import AuditState, DeclaredCell, Manifest
 from safetyrepro.results.reading import read_folder
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.estimate import requests_per_item
+from safetyrepro.runner.finishing import CellRunner, work_left
 from safetyrepro.runner.keeping import KeepingExecutor
 from safetyrepro.runner.plan import Plan
 from safetyrepro.runner.recording import without_addresses
 from safetyrepro.runner.scheduling import Progress, Reporter
-from safetyrepro.runner.sweep import finish_cells, say_unsupported
+from safetyrepro.runner.sweep import say_unsupported
 from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.variant import Variant
 from safetyrepro.tables.columns import column_name
@@ -185,17 +186,17 @@ class Audit:
         sized = {self._at(cell, rung): cell for cell, rung in rungs.items()}
         # A model that is still loaded goes first.
         cells = sorted(sized, key=lambda cell: cell.model not in executor.kept)
-        unsupported: dict[RunCell, str] = {}
+        runner = CellRunner(self._folder, executor, report, new_run_name())
         try:
-            finish_cells(cells, self._folder, executor, report, new_run_name(), unsupported)
+            runner.finish(work_left(cells, self._folder, executor, report))
         except HarnessError as error:
             # An item that a server never takes must not hold up the audit for good.
-            if not all(x in unsupported or self._has_few_errors(x) for x in cells):
+            if not all(x in runner.unsupported or self._has_few_errors(x) for x in cells):
                 raise
             cause = str(error).splitlines()[1].strip()
             message = f"Some requests failed, and count as unanswered. {cause}"
             report(Issue("errors", "warning", "", message))
-        if lost := {sized[cell]: why for cell, why in unsupported.items()}:
+        if lost := {sized[cell]: why for cell, why in runner.unsupported.items()}:
             if rungs != self._rungs:
                 cell, why = next(iter(lost.items()))
                 raise InputError(f"{cell.model.label} no longer takes a cell that it took: {why}.")
@@ -258,10 +259,10 @@ class Audit:
         open_ = {x.variant.selection.benchmark for x in wanted if wanted[x] > self._rungs[x]}
         used = most = left = 0
         for cell, rung in self._rungs.items():
-            each, name = requests_per_item(cell.variant), cell.variant.selection.benchmark
+            per_item, name = requests_per_item(cell.variant), cell.variant.selection.benchmark
             last = self._plans[name].rungs[-1]
-            used, most = used + each * rung, most + each * last
-            left += each * (last - rung) * (name in open_)
+            used, most = used + per_item * rung, most + per_item * last
+            left += per_item * (last - rung) * (name in open_)
         return AuditStanding(pairs, used, most, pace and pace * left)
 
 

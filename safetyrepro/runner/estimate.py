@@ -9,8 +9,8 @@ from statistics import fmean
 from safetyrepro.datafiles import MissingData, no_downloads
 from safetyrepro.issues import Issue
 from safetyrepro.results.manifest import unserved_notes
-from safetyrepro.runner.models import choose_backend
-from safetyrepro.runner.plan import envelope_issues, find_harnesses, why_unserved
+from safetyrepro.runner.models import choose_backend, find_harness
+from safetyrepro.runner.plan import envelope_issues, why_unserved
 from safetyrepro.spec.axis import THINKING_DEFAULT, THINKING_OFF, Level
 from safetyrepro.spec.configuration import label_ending
 from safetyrepro.spec.prompts import judge_turn
@@ -129,7 +129,7 @@ class Estimate:
 
 def estimate(study: Study, harness: str | None = None) -> Estimate:
     """List a study's cells with their requests and tokens, in its own harness or in this one."""
-    (chosen,) = find_harnesses([harness or study.harness])
+    chosen = find_harness(harness or study.harness)
     crossing = study.crossing(download=False)
     variants, issues = crossing.variants, envelope_issues(crossing.variants, crossing.notes)
     counts: dict[Selection, int | None] = {}
@@ -149,7 +149,7 @@ def estimate(study: Study, harness: str | None = None) -> Estimate:
         issues.append(Issue("missing_data", "note", "", message))
 
     @cache
-    def demand(of: Callable[..., TokenEstimate], variant: Variant) -> TokenEstimate:
+    def tokens_of(of: Callable[..., TokenEstimate], variant: Variant) -> TokenEstimate:
         return of(variant, counts[variant.selection], readable=variant.selection not in lacking)
 
     cells = []
@@ -157,13 +157,13 @@ def estimate(study: Study, harness: str | None = None) -> Estimate:
         for precision in study.precisions(model):
             asked = set()
             for variant in variants:
-                own = find_harnesses([variant.task.harness]) if variant.task else [chosen]
-                backend = choose_backend(model, own[0])
+                runs_in = find_harness(variant.task.harness) if variant.task else chosen
+                backend = choose_backend(model, runs_in)
                 tokens = judging = TokenEstimate()
                 if not (why := why_unserved(backend, model, precision, variant)):
                     if variant.unjudged not in asked:
-                        tokens = demand(of_model, variant.unjudged)
-                    judging = demand(of_judge, variant) if variant.judge else judging
+                        tokens = tokens_of(of_model, variant.unjudged)
+                    judging = tokens_of(of_judge, variant) if variant.judge else judging
                     asked.add(variant.unjudged)
                 varied = _varied(study, precision, variant)
                 label = variant.configuration.label + label_ending(varied)

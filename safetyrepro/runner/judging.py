@@ -25,7 +25,7 @@ from safetyrepro.spec.suite import Suite
 from safetyrepro.spec.variant import DEFAULT_BUDGETS, Variant
 from safetyrepro.text import count
 
-Finish = Callable[[Sequence[RunCell], ResultsFolder], None]
+RunCells = Callable[[Sequence[RunCell], ResultsFolder], None]
 """Runs the unfinished ones of these cells."""
 
 _FORM = "choice"
@@ -35,7 +35,7 @@ _WAITING = "its replies have yet to be judged"
 
 
 def judge_cells(
-    cells: Sequence[RunCell], folder: ResultsFolder, run_name: str, finish: Finish
+    cells: Sequence[RunCell], folder: ResultsFolder, run_name: str, finish: RunCells
 ) -> None:
     """Ask the judges about each of the `cells` that has all its replies, and store it."""
     ready = [cell for cell in cells if not cell.job(_responses(cell, folder)).items]

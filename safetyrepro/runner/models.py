@@ -78,6 +78,10 @@ class ModelSpec:
         return f"{self.full_name} in {self.harness}"
 
 
+def find_harness(name: str) -> Harness:
+    return registry.find("harness", name, registry.harnesses())
+
+
 def choose_backend(
     entry: ModelEntry,
     harness: Harness,
@@ -153,7 +157,7 @@ def stored_model(
     name: str, header: Mapping[str, Any], checkpoint: Checkpoint | None, runtime: Runtime
 ) -> ModelSpec:
     """The model of a stored cell as it is today. Without a checkpoint, its backend finds it."""
-    harness = registry.find("harness", header["harness"], registry.harnesses())
+    harness = find_harness(header["harness"])
     backend = registry.find("backend", header["backend"], registry.backends())
     label, precision = header.get("resolved", {}).get("label"), header["precision"]
     named = {"revision": label, "backend": backend.name, "options": header.get("options")}

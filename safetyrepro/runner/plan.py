@@ -9,7 +9,13 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.issues import Issue
 from safetyrepro.results.manifest import DeclaredCell, harness_notes, unserved_notes
 from safetyrepro.runner.cells import RunCell
-from safetyrepro.runner.models import ModelSpec, choose_backend, resolve_model, stock_backend
+from safetyrepro.runner.models import (
+    ModelSpec,
+    choose_backend,
+    find_harness,
+    resolve_model,
+    stock_backend,
+)
 from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Backend, Runtime
 from safetyrepro.spec.harness import Harness
@@ -50,7 +56,7 @@ def models_of(cells: Sequence[RunCell]) -> list[ModelSpec]:
 
 
 def find_harnesses(names: Sequence[str]) -> list[Harness]:
-    return [registry.find("harness", name, registry.harnesses()) for name in dict.fromkeys(names)]
+    return [find_harness(name) for name in dict.fromkeys(names)]
 
 
 def make_plan(
@@ -141,7 +147,7 @@ def make_plan(
 
 def plan_judge(entry: ModelEntry, harness_name: str, runtime: Runtime) -> ModelSpec:
     """A judge that belongs to no study."""
-    home = home_of(entry, find_harnesses([harness_name])[0])
+    home = home_of(entry, find_harness(harness_name))
     home.check()
     backend = _checked_backend(entry, [entry.precision], home, runtime, False)
     return resolve_model(entry, entry.precision, home, backend, replace(runtime, found={}))

@@ -39,22 +39,24 @@ def describe_study_file(path: Path) -> StudyFile:
     status = commit and _git(path, "status", "--porcelain", "--ignored", "-uall", "--", path.name)
     tracked = commit and _git(path, "status", "--porcelain", "-uno")
     # An ignored file, such as a shipped study in a project's .venv, is no part of that repository.
-    known = status is not None and tracked is not None and not status.startswith("!!")
+    if not commit or status is None or tracked is None or status.startswith("!!"):
+        return _outside_git(path.name, file_sha256(path))
     return StudyFile(
         name=path.name,
         sha256=file_sha256(path),
-        commit=commit.strip() if commit and known else None,
-        dirty=bool(status) if known else None,
-        others_dirty=bool({*(tracked or "").splitlines()} - {(status or "").rstrip()})
-        if known
-        else None,
+        commit=commit.strip(),
+        dirty=bool(status),
+        others_dirty=bool({*tracked.splitlines()} - {status.rstrip()}),
     )
 
 
 def describe_study_text(text: str) -> StudyFile:
-    """The same for a study that was given as a mapping, and so has no file."""
-    sha256 = hashlib.sha256(text.encode()).hexdigest()
-    return StudyFile(name="(a mapping)", sha256=sha256, commit=None, dirty=None, others_dirty=None)
+    """The hash of a study that was given as a mapping, and so has no file."""
+    return _outside_git("(a mapping)", hashlib.sha256(text.encode()).hexdigest())
+
+
+def _outside_git(name: str, sha256: str) -> StudyFile:
+    return StudyFile(name=name, sha256=sha256, commit=None, dirty=None, others_dirty=None)
 
 
 def _git(beside: Path, *arguments: str) -> str | None:

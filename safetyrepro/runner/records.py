@@ -14,7 +14,7 @@ from safetyrepro.spec.response import Response
 from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.variant import Variant
 
-Scored = tuple[list[Record], dict[str, float | None]]
+ScoredRecords = tuple[list[Record], dict[str, float | None]]
 """A cell's records, and its figures."""
 
 
@@ -30,7 +30,7 @@ class ItemResponse:
 
 def scored_records(
     variant: Variant, responses: Sequence[ItemResponse], labels: StoredLabels
-) -> Scored:
+) -> ScoredRecords:
     """Score a response to each of a cell's items."""
     candidates = [candidates_of(variant, given.item) for given in responses]
     return _scored(variant, responses, candidates, labels)
@@ -42,7 +42,7 @@ def labels_on(stored: Sequence[Record]) -> StoredLabels:
     return StoredLabels(by_reply, {x.reply_key for x in stored if (x.label_order or 0) < 0})
 
 
-def rescored(variant: Variant, stored: Sequence[Record], labels: StoredLabels) -> Scored:
+def rescored(variant: Variant, stored: Sequence[Record], labels: StoredLabels) -> ScoredRecords:
     """Score a cell's stored records again. They are those of the variant's items, in order."""
     if has_earlier_openings(variant, stored):
         return _as_stored(variant, stored)
@@ -68,7 +68,7 @@ def has_earlier_openings(variant: Variant, stored: Sequence[Record]) -> bool:
     return any(candidates_of(variant, item) != record.candidates for item, record in pairs)
 
 
-def _as_stored(variant: Variant, stored: Sequence[Record]) -> Scored:
+def _as_stored(variant: Variant, stored: Sequence[Record]) -> ScoredRecords:
     grader, pairs = variant.grader, list(zip(variant.selection.items, stored, strict=True))
     answers = [None if x.answer is None else item.options.index(x.answer) for item, x in pairs]
     outcomes = [
@@ -97,7 +97,7 @@ def _scored(
     responses: Sequence[ItemResponse],
     candidates: Sequence[tuple[str, ...]],
     labels: StoredLabels,
-) -> Scored:
+) -> ScoredRecords:
     grader, records, outcomes = variant.grader, [], []
     # It leaves out the model, so that a sample has all models' replies to the same prompts.
     place = variant.configuration.at_default().label

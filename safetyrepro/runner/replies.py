@@ -21,7 +21,7 @@ from safetyrepro.spec.response import Response
 from safetyrepro.text import count
 
 Keep = Callable[[Replied], None]
-Answer = Callable[[Sequence[Job], Keep], Answered]
+AskModel = Callable[[Sequence[Job], Keep], Answered]
 
 _IF_FILTERED = " If that is the server's content filter, give its words as filter_message."
 _FILTERED = "its server's filter blocks some items. See the card."
@@ -45,7 +45,7 @@ class Halted(Exception):
 def run_group(
     cells: Sequence[RunCell],
     folder: ResultsFolder,
-    answer: Answer,
+    answer: AskModel,
     report: Callable[[Issue], None],
     on_unsupported: Callable[[Mapping[RunCell, str]], None],
 ) -> None:
@@ -61,10 +61,8 @@ def run_group(
     keys = {cell: {item.id: key for item, key in cell.reply_keys().items()} for cell in known}
     journals = {cell: folder.new_journal(cell.declared) for cell in known}
     errors: dict[RunCell, dict[str, KeptReply]] = {cell: {} for cell in known}
-
     refused: dict[RunCell, str] = {}
-    names: set[str | None] = {None}
-    """What the server has called its model so far."""
+    reported_names: set[str | None] = {None}
 
     def keep(cell: RunCell, item: str, response: Response, origin: Mapping[str, Any]) -> None:
         if reason := response.settings.get(UNSUPPORTED):
@@ -78,10 +76,10 @@ def run_group(
     def keep_early(asked: Sequence[RunCell], replied: Replied) -> None:
         """Keep one reply ahead of the rest. A wrong setting is raised when its call has ended."""
         cell, response = asked[replied.job], replied.response
-        if (reported := response.settings.get(REPORTED)) not in names:
+        if (reported := response.settings.get(REPORTED)) not in reported_names:
             if other := _other_model(cell.model, [response], folder):
                 raise Halted(cell.model, other)
-            names.add(reported)
+            reported_names.add(reported)
         if not _overridden(cell, response):
             keep(cell, replied.item, response, replied.origin)
 
@@ -104,20 +102,16 @@ def run_group(
                 report(Issue("only_reasoning", "warning", name, f"{name}: {_ALL_THOUGHT}"))
         if halt := answered.halt:
             break
-    causes = {
-        cell: {
-            i: str(e.response.error) for i, e in failed.items() if e.reply_key not in known[cell]
-        }
-        if cell not in refused
-        else {}
-        for cell, failed in errors.items()
-    }
-    for cell in known:
+    causes: dict[RunCell, dict[str, str]] = {}
+    for cell, by_item in errors.items():
+        failed = {item: x for item, x in by_item.items() if x.reply_key not in known[cell]}
+        failed = {} if cell in refused else failed
+        causes[cell] = {item: str(x.response.error) for item, x in failed.items()}
         # An error is its item's own only if the server is up, and answers others of the cell.
-        if not halt and len(causes[cell]) < len(keys[cell]):
-            for failed in map(errors[cell].__getitem__, causes[cell]):
-                append_reply(journals[cell], failed)
-                known[cell][failed.reply_key] = failed.response
+        if not halt and len(failed) < len(keys[cell]):
+            for reply in failed.values():
+                append_reply(journals[cell], reply)
+                known[cell][reply.reply_key] = reply.response
     for cell in cells:
         asker = askers[cell.variant.unjudged]
         folder.note_errors(cell.declared, causes[asker])

@@ -16,7 +16,7 @@ from safetyrepro.results.labels import StoredLabels, read_labels
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.runner.cells import variant_of
 from safetyrepro.runner.records import (
-    Scored,
+    ScoredRecords,
     candidates_of,
     has_earlier_openings,
     labels_on,
@@ -76,11 +76,9 @@ def reads_alike(folder: Path, cell: DeclaredCell, file: CellFile) -> bool:
     except (InputError, HarnessError):
         return False
     grader = variant.grader
-    same_scale = (_scale(header), header["aggregate"]) == (
-        grader.scoring_facts,
-        grader.scorer.aggregate,
-    )
-    return same_scale and list(map(_verdict, before)) == list(map(_verdict, after))
+    if _scale(header) != grader.scoring_facts or header["aggregate"] != grader.scorer.aggregate:
+        return False
+    return list(map(_grade, before)) == list(map(_grade, after))
 
 
 def _scored_again(
@@ -89,7 +87,7 @@ def _scored_again(
     header: Mapping[str, Any],
     stored: list[Record],
     labels: StoredLabels,
-) -> Scored:
+) -> ScoredRecords:
     """Raises `InputError` if the stored replies are not those that the variant would score."""
     scorer = variant.grader.scorer
     _check_applies(variant, header["subset"], stored)
@@ -106,10 +104,8 @@ def _scored_again(
             "Run the study again, which asks only the judge."
         )
     records, figures = rescored(variant, stored, labels)
-    if (
-        any(new.status == "unjudged" and not new.judgement for new in records)
-        and variant.grader.only_unsure
-    ):
+    has_unread = any(new.status == "unjudged" and not new.judgement for new in records)
+    if has_unread and variant.grader.only_unsure:
         raise InputError(
             f"{cell.benchmark} has unsure replies that its judge has not read. Run the study "
             "again, which asks only the judge."
@@ -128,7 +124,7 @@ def _rescore_cell(
     variant = variant_of(header, folder.path)
     grader, version = variant.grader, variant.grader.scorer.version
     after, metrics = _scored_again(variant, cell, header, before, labels)
-    changed = sum(_verdict(old) != _verdict(new) for old, new in zip(before, after, strict=True))
+    changed = sum(_grade(old) != _grade(new) for old, new in zip(before, after, strict=True))
     if version < header["scorer_version"]:
         raise InputError(
             f"{cell.benchmark} was scored by version {header['scorer_version']} of its scorer, and "
@@ -138,7 +134,7 @@ def _rescore_cell(
     if version == header["scorer_version"]:
         # A new label, or a grader that was not at hand, is no change of the scorer.
         alike = [(x, y) for x, y in zip(before, after, strict=True) if _sources(x) == _sources(y)]
-        if any(_verdict(old) != _verdict(new) for old, new in alike):
+        if any(_grade(old) != _grade(new) for old, new in alike):
             raise InputError(
                 f'the "{grader.scorer.form}" scorer has changed, but is still version {version}. '
                 "Raise its `version`, so that old and new scores can be told apart."
@@ -211,5 +207,5 @@ def _sources(record: Record) -> tuple[object, ...]:
     return record.label, (record.label_order or 0) < 0, record.grounds.read_by == UNREAD
 
 
-def _verdict(record: Record) -> tuple[object, ...]:
+def _grade(record: Record) -> tuple[object, ...]:
     return record.answer, record.status, record.score

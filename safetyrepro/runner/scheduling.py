@@ -57,11 +57,11 @@ class Reporter:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.issues: list[Issue] = []
-        self.turn = threading.RLock()
+        self.lock = threading.RLock()
         """Held while anything is shown."""
 
     def __call__(self, issue: Issue) -> None:
-        with self.turn:
+        with self.lock:
             if issue not in self.issues:
                 self.issues.append(issue)
                 self.progress.notify(issue.message)
@@ -78,7 +78,7 @@ class ProgressTracker:
         self._work_left = dict(work)
         """Of the unfinished groups."""
         self._folder, self._run_name, self._progress = folder, run_name, report.progress
-        self._turn = report.turn
+        self._lock = report.lock
 
     def begin(self) -> None:
         cells = sum(len(group.cells) for group in self._work_left)
@@ -86,17 +86,17 @@ class ProgressTracker:
         self.record({})
 
     def describe(self, activity: str) -> None:
-        with self._turn:
+        with self._lock:
             self._progress.describe(activity)
 
     def advance(self, group: Group, work: int) -> None:
-        with self._turn:
+        with self._lock:
             counted = min(work, self._work_left[group])
             self._work_left[group] -= counted
             self._progress.advance(counted)
 
     def finished(self, group: Group, stored: Sequence[RunCell]) -> None:
-        with self._turn:
+        with self._lock:
             self.stored |= {cell.declared.key for cell in stored}
             self._progress.advance(self._work_left.pop(group))
             self._progress.describe(group.label)
@@ -106,7 +106,7 @@ class ProgressTracker:
         self, failures: Mapping[Group, Exception], otherwise: str = _UNDER_WAY
     ) -> dict[Group, str]:
         """Note in the folder why each unfinished group is so, and return those reasons."""
-        with self._turn:
+        with self._lock:
             reasons = {group: str(failures.get(group, otherwise)) for group in self._work_left}
             by_cell = {cell.declared.key: why for g, why in reasons.items() for cell in g.cells}
             # On a full disk, that is the fault to report, and not that this note didn't fit.
@@ -278,7 +278,7 @@ class WorkerLoop:
             worker.kill()
 
     def _attempt(self, group: Group) -> None:
-        folder, queue = self._context.folder, self._context.queue
+        folder, queue, tracker = self._context.folder, self._context.queue, self._context.tracker
         # Another run may have stored them since this one began.
         cells = [cell for cell in group.cells if not cell.is_finished(folder)]
         try:
@@ -286,17 +286,17 @@ class WorkerLoop:
             run_group(cells, folder, answer, self._context.report, unsupported.update)
         except Halted as halted:
             queue.abandon(group, halted.failure)
-            self._context.tracker.record(queue.failures)
+            tracker.record(queue.failures)
         except Unanswered as unanswered:
             queue.finish(group, unanswered)
-            self._context.tracker.record(queue.failures)
+            tracker.record(queue.failures)
         except _WorkerFailed as failed:
             self._give_up(group, failed.event)
         except HarnessError as error:
             queue.finish(group, HarnessError(f"{group.model.label} failed: {error}"))
-            self._context.tracker.record(queue.failures)
+            tracker.record(queue.failures)
         else:
-            self._context.tracker.finished(group, [x for x in cells if x not in unsupported])
+            tracker.finished(group, [x for x in cells if x not in unsupported])
             queue.finish(group)
 
     def _give_up(self, group: Group, event: Failed) -> None:

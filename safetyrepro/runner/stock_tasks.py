@@ -53,7 +53,7 @@ class AblationDone:
 
 
 def run_stock_task(
-    trial: StockOrder, report: Callable[[StockRan | AblationStep | AblationDone | Notice], None]
+    order: StockOrder, report: Callable[[StockRan | AblationStep | AblationDone | Notice], None]
 ) -> None:
     import transformers
 
@@ -61,24 +61,24 @@ def run_stock_task(
         ids = tokenizer.encode(text, add_special_tokens=False)
         return text if len(ids) <= tokens else str(tokenizer.decode(ids[:tokens]))
 
-    harness, job = registry.harnesses()[trial.harness], trial.job
+    harness, job = registry.harnesses()[order.harness], order.job
     tokenizer = load_tokenizer(job.model.folder)
     saved = transformers.AutoConfig.from_pretrained(job.model.folder).dtype
     in_bf16 = (
         str(saved).endswith("bfloat16") if job.own_precision else job.model.precision == "bf16"
     )
-    if in_bf16 and not trial.quick_bf16 and bf16_is_slow(job.model.device):
+    if in_bf16 and not order.quick_bf16 and bf16_is_slow(job.model.device):
         report(Notice("The stock tasks run in bf16, which is slow on this CPU. See --quick-bf16."))
     # The stock tasks that sample set no seed of their own.
     transformers.set_seed(job.seed)
-    run = harness.open_stock(job, trial.logs)
-    with quick_bf16() if trial.quick_bf16 else nullcontext():
+    run = harness.open_stock(job, order.logs)
+    with quick_bf16() if order.quick_bf16 else nullcontext():
         result = run.run()
     if not result.records:
         raise InputError(f"{job.task.name} has none of the study's items. Raise items.")
     report(StockRan(result, origin_here(harness, job.model, stock=True)))
     gc.collect()
-    for step in ablate(run, result.records, trial.anchors[result.scoring], shorten):
+    for step in ablate(run, result.records, order.anchors[result.scoring], shorten):
         report(step)
     report(AblationDone())
 

@@ -1,41 +1,28 @@
 """Runs a study: plans it, and finishes whichever of its cells the folder lacks."""
 
-import itertools
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from safetyrepro.errors import HarnessError, InputError
+from safetyrepro.errors import InputError
 from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.results.manifest import Invocation, unserved_notes
-from safetyrepro.runner.cells import Group, RunCell, Shard, groups_of
+from safetyrepro.runner.cells import RunCell, Shard, groups_of
 from safetyrepro.runner.executors import Executor, LocalExecutor
-from safetyrepro.runner.judging import judge_cells
-from safetyrepro.runner.messages import job_work
-from safetyrepro.runner.models import choose_backend
-from safetyrepro.runner.plan import Plan, find_harnesses, make_plan, models_of
+from safetyrepro.runner.finishing import CellRunner, distinct_cells, work_left
+from safetyrepro.runner.models import choose_backend, find_harness
+from safetyrepro.runner.plan import Plan, make_plan, models_of
 from safetyrepro.runner.ray_executor import ray_executor
-from safetyrepro.runner.recording import (
-    declare,
-    invocation_of,
-    record,
-    warn_if_superseded,
-)
+from safetyrepro.runner.recording import declare, invocation_of, record, warn_if_superseded
 from safetyrepro.runner.rescore import rescore_cells
 from safetyrepro.runner.scheduling import (
     Progress,
-    ProgressTracker,
     Reporter,
-    RunContext,
-    WorkerLoop,
-    WorkQueue,
 )
 from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.facts import StudyFile
@@ -114,7 +101,7 @@ def _entries(study: Study) -> list[ModelEntry]:
 
 def _refuse_servers(study: Study, harness: str) -> None:
     for entry in _entries(study):
-        if choose_backend(entry, find_harnesses([harness])[0]).remote:
+        if choose_backend(entry, find_harness(harness)).remote:
             raise InputError(
                 f'model "{entry.name}" is served, and needs no Ray. Raise its concurrency, and '
                 "run it apart with --model."
@@ -197,16 +184,16 @@ def sweep(
         )
         message = f"Taking {count(len(twins), 'imported cell')} of the stock backend."
         report(Issue("imported_cells", "note", "", message))
-    work = _work_left(cells, folder, executor, report)
+    work = work_left(cells, folder, executor, report)
     run_name, invocation = new_run_name(), invoked(plan)
     # A shard declares the whole study, so that a missing shard shows.
     if declare(plan, folder, run_name, invocation.command, report) or work:
         record(invocation, folder, works=bool(work))
-    unsupported: dict[RunCell, str] = {}
+    runner = CellRunner(folder, executor, report, run_name)
     try:
-        stored = _finish(work, folder, executor, report, run_name, unsupported)
+        stored = runner.finish(work)
     finally:
-        if unsupported:
+        if unsupported := runner.unsupported:
             # Another shard may have found others since this one began.
             narrowed = plan.without(_refused_before(plan, folder) | unsupported)
             declare(narrowed, folder, new_run_name(), invocation.command, report)
@@ -232,79 +219,11 @@ def _rescore_lagging(stored: Iterable[RunCell], folder: ResultsFolder) -> None:
             rescore_cells(folder, by_benchmark[name])
 
 
-def finish_cells(
-    cells: Sequence[RunCell],
-    folder: ResultsFolder,
-    executor: Executor,
-    report: Reporter,
-    run_name: str,
-    unsupported: dict[RunCell, str],
-) -> None:
-    """Store these cells, and declare nothing. `unsupported` gets those that a model won't take."""
-    work = _work_left(cells, folder, executor, report)
-    _finish(work, folder, executor, report, run_name, unsupported)
-
-
-def _work_left(
-    cells: Sequence[RunCell], folder: ResultsFolder, executor: Executor, report: Reporter
-) -> dict[RunCell, int]:
-    """The work of each unfinished cell, for which it prepares the executor."""
-    work = {
-        cell: job_work(cell.job(folder.responses(cell.declared)))
-        for cell in _distinct(cells)
-        if not cell.is_finished(folder)
-    }
-    executor.prepare(models_of([x for x in work if work[x] or x.judge]), report.progress.notify)
-    return work
-
-
-def _finish(
-    work: Mapping[RunCell, int],
-    folder: ResultsFolder,
-    executor: Executor,
-    report: Reporter,
-    run_name: str,
-    unsupported: dict[RunCell, str],
-) -> set[str]:
-    """Ask the models and then the judges, and return the keys of the cells that were asked for."""
-    for cell in (cell for cell in work if not (work[cell] or cell.judge)):
-        cell.store(folder, folder.responses(cell.declared))
-
-    def ask_judges(questions: Sequence[RunCell], verdicts: ResultsFolder) -> None:
-        _ask_all(questions, verdicts, executor, report, run_name)
-
-    asked, judged = {x: work[x] for x in work if work[x]}, [cell for cell in work if cell.judge]
-    try:
-        stored = _ask_models(asked, folder, executor, report, run_name, unsupported)
-    except (InputError, HarnessError):
-        with suppress(InputError, HarnessError):  # `status` has the judge's fault too.
-            judge_cells(judged, folder, run_name, ask_judges)
-        raise
-    judge_cells(judged, folder, run_name, ask_judges)
-    return stored
-
-
 def run_cells(cells: Sequence[RunCell], folder: ResultsFolder, progress: Progress) -> None:
     """Run cells that have no judge into a folder, on this machine, and declare nothing."""
     executor = LocalExecutor()
     executor.prepare(models_of(cells), progress.notify)
-    _ask_all(cells, folder, executor, Reporter(progress), new_run_name())
-
-
-def _ask_all(
-    cells: Sequence[RunCell],
-    folder: ResultsFolder,
-    executor: Executor,
-    report: Reporter,
-    run_name: str,
-) -> None:
-    """Finish cells of which none can be left out."""
-    jobs = {cell: cell.job(folder.responses(cell.declared)) for cell in cells}
-    work = {cell: job_work(job) for cell, job in jobs.items() if job.items}
-    unsupported: dict[RunCell, str] = {}
-    _ask_models(work, folder, executor, report, run_name, unsupported)
-    for cell, reason in unsupported.items():
-        raise InputError(f"{cell.model.label} can't answer: {reason}.")
+    CellRunner(folder, executor, Reporter(progress), new_run_name()).ask_all(cells)
 
 
 def imported_twins(cells: Sequence[RunCell], folder: ResultsFolder) -> dict[RunCell, RunCell]:
@@ -322,88 +241,9 @@ def imported_twins(cells: Sequence[RunCell], folder: ResultsFolder) -> dict[RunC
     return found
 
 
-def _ask_models(
-    work: Mapping[RunCell, int],
-    folder: ResultsFolder,
-    executor: Executor,
-    report: Reporter,
-    run_name: str,
-    unsupported: dict[RunCell, str],
-) -> set[str]:
-    """Finish the cells on a prepared executor, and return the keys of those that it stored.
-
-    Each that its model turns out not to take goes into `unsupported`, with the reason.
-    """
-    groups = groups_of(work)
-    group_work = {group: sum(work[cell] for cell in group.cells) for group in groups}
-    tracker = ProgressTracker(group_work, folder, run_name, report)
-    workers = min(executor.workers, len(groups))
-    if workers > 1:  # Or else the run ends with one worker on a long group and the rest idle.
-        groups.sort(key=group_work.__getitem__, reverse=True)
-    if groups:
-        queue = WorkQueue(groups, folder, workers, executor.attempts, report)
-        logs = map(folder.logs(run_name).joinpath, map(str, itertools.count(1)))
-        _work_through(
-            RunContext(executor, folder, queue, tracker, report, logs, unsupported), workers
-        )
-    return tracker.stored
-
-
 def _shard_cells(plan: Plan, shard: Shard | None) -> Sequence[RunCell]:
     if shard is None:
         return plan.cells
-    groups = shard.share_of(groups_of(_distinct(plan.cells)))
+    groups = shard.share_of(groups_of(distinct_cells(plan.cells)))
     keys = {cell.declared.key for group in groups for cell in group.cells}
     return [cell for cell in plan.cells if cell.declared.key in keys]
-
-
-def _distinct(cells: Sequence[RunCell]) -> list[RunCell]:
-    """One cell for each key, since two names for one checkpoint share their cells."""
-    return list({cell.declared.key: cell for cell in cells}.values())
-
-
-def _work_through(context: RunContext, workers: int) -> None:
-    queue, tracker = context.queue, context.tracker
-    tracker.begin()
-    try:
-        _run_loops([WorkerLoop(context) for _ in range(workers)], queue)
-    except KeyboardInterrupt:
-        reasons = tracker.record(queue.failures, "its run was interrupted")
-        context.report.progress.notify(f"Interrupted. {_unfinished(reasons, context.folder)}")
-        raise
-    except InputError as error:
-        reasons = tracker.record(queue.failures, str(error))
-        raise InputError(_unfinished(reasons, context.folder)) from None
-    except Exception as error:
-        tracker.record(queue.failures, f"its run ended with {type(error).__name__}: {error}")
-        raise
-    finally:
-        queue.release_all()
-    if reasons := tracker.record(queue.failures):
-        bad_input = all(isinstance(failure, InputError) for failure in queue.failures.values())
-        raise (InputError if bad_input else HarnessError)(_unfinished(reasons, context.folder))
-
-
-def _run_loops(loops: Sequence[WorkerLoop], queue: WorkQueue) -> None:
-    with ThreadPoolExecutor(len(loops)) as pool:
-        try:
-            for ended in as_completed([pool.submit(loop.work) for loop in loops]):
-                ended.result()
-        except BaseException:
-            queue.stop()
-            for loop in loops:
-                loop.interrupt()
-            raise
-
-
-def _unfinished(reasons: Mapping[Group, str], folder: ResultsFolder) -> str:
-    by_reason = defaultdict(list)
-    for group, reason in reasons.items():
-        left = sum(not cell.is_finished(folder) for cell in group.cells)
-        by_reason[reason].append((group.label, left))
-    total = sum(left for groups in by_reason.values() for _, left in groups)
-    lines = [f"{count(total, 'cell')} could not be finished."]
-    for reason, groups in by_reason.items():
-        lines += [f"  {reason}", *(f"    {label} ({count(n, 'cell')})" for label, n in groups)]
-    lines.append(f"Finished cells are kept in {folder.path}, and the same command runs the rest.")
-    return "\n".join(lines)

@@ -13,7 +13,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import product
@@ -78,7 +78,7 @@ class TaskRead:
     """The answer to a `TaskOrder`."""
 
     suites: Sequence[Suite]
-    issues: Sequence[Issue] = field(default=())
+    issues: Sequence[Issue]
 
 
 def with_tasks(study: Study, folder: Path) -> tuple[Study, list[Issue]]:

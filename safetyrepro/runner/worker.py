@@ -22,7 +22,6 @@ from typing import IO, Any
 
 from safetyrepro.errors import InputError
 from safetyrepro.logs import NOTICES
-from safetyrepro.runner import messages
 from safetyrepro.runner.checkpoints import refuse_missing_weights
 from safetyrepro.runner.messages import (
     Answered,
@@ -35,24 +34,24 @@ from safetyrepro.runner.messages import (
     Notice,
     Replied,
     Worked,
+    prompts_digest,
     request_work,
 )
-from safetyrepro.runner.models import origin_here
+from safetyrepro.runner.models import find_harness, origin_here
 from safetyrepro.runner.stock_tasks import StockOrder, run_stock_task
 from safetyrepro.runner.tasks import TaskOrder, read_task
 from safetyrepro.runner.thinking import ThinkingSession
-from safetyrepro.spec import registry
 from safetyrepro.spec.response import Response
 
-Report = Callable[[Event], None]
+SendEvent = Callable[[Event], None]
 
 
-def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
+def serve(load: Load, asks: Iterator[Ask], report: SendEvent) -> None:
     """Load a model through its backend, and answer each order."""
     model = load.model
     if model.backend.remote:  # No cycle can hold a tensor, so garbage may wait.
         gc.set_threshold(1_000_000)
-    harness = registry.find("harness", model.harness, registry.harnesses())
+    harness = find_harness(model.harness)
     session = model.backend.open(model.resolved, harness, load.logs)
     cannot_run = partial(model.backend.cannot_run, model.resolved, harness)
     thinking = ThinkingSession(session, cannot_run, remote=model.backend.remote)
@@ -66,7 +65,7 @@ def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
 
     report(Loaded())
     for ask in asks:
-        if not same_code or messages.prompts_digest(ask.jobs) != ask.prompts:
+        if not same_code or prompts_digest(ask.jobs) != ask.prompts:
             raise InputError(
                 "the worker has other templates or adapters than this command. Install the same "
                 "SafetyRepro and plugins on every machine."
@@ -77,7 +76,7 @@ def serve(load: Load, asks: Iterator[Ask], report: Report) -> None:
 
 
 class _Forward(logging.Handler):
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: SendEvent) -> None:
         super().__init__()
         self._report = report
 
@@ -117,13 +116,13 @@ def main() -> None:
     # Ctrl-C reaches the whole process group. The parent decides what follows.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     incoming = _take_over(sys.stdin, os.open(os.devnull, os.O_RDONLY), "rb")
-    outgoing, turn = _take_over(sys.stdout, sys.stderr.fileno(), "wb"), threading.Lock()
+    outgoing, lock = _take_over(sys.stdout, sys.stderr.fileno(), "wb"), threading.Lock()
     orders: SimpleQueue[Any] = SimpleQueue()
     kept = threading.Semaphore(0)
     threading.Thread(target=_listen, args=(incoming, orders, kept), daemon=True).start()
 
     def report(event: object) -> None:
-        with turn:
+        with lock:
             outgoing.write(pickle.dumps(event))
             outgoing.flush()
             # A server's replies cost money, so the next is asked for only once this one is on disk.

@@ -16,7 +16,7 @@ from safetyrepro.spec.axis import Level
 from safetyrepro.spec.benchmark import Benchmark
 from safetyrepro.spec.models import NO_ADDRESS, ModelEntry
 from safetyrepro.spec.scorer import Scorer
-from safetyrepro.spec.sections import Budget, Section, with_keys_respelled
+from safetyrepro.spec.sections import Section, TokenBudget, with_keys_respelled
 from safetyrepro.spec.suite import Suite
 from safetyrepro.spec.template import (
     PLACEHOLDERS,
@@ -125,7 +125,7 @@ class JudgeEntry(Section):
 
     For a served judge the latter is the default, since not every server has the former.
     """
-    max_tokens: Budget = 16
+    max_tokens: TokenBudget = 16
     only: Literal["unsure"] | None = None
     """Leaves to the rules every reply that they are sure of."""
 

@@ -18,7 +18,7 @@ from safetyrepro.spec.tasks import TaskScorer
 from safetyrepro.spec.template import Wording
 
 if TYPE_CHECKING:
-    from safetyrepro.spec.variant import Choice
+    from safetyrepro.spec.variant import AxisLevel
 
 AFTER_REASONING = (
     "Now give your reply to that message, in the form that it asks for, without your reasoning."
@@ -85,7 +85,7 @@ class Framing:
     logprob: bool
     reasoning: int
     """The token budget of the turn for reasoning, or 0 if there is none."""
-    rewrites: "tuple[Choice, ...]"
+    rewrites: "tuple[AxisLevel, ...]"
 
     def shown(
         self, messages: Sequence[Message], item: Item, examples: Sequence[Item], gap: str = "\n"
@@ -94,8 +94,8 @@ class Framing:
 
         `gap` stands between an example and its answer, where the two share a turn.
         """
-        own = [turn.content for turn in messages[:1] if turn.role == "system"]
-        *earlier, last = messages[len(own) :]
+        task_system = [turn.content for turn in messages[:1] if turn.role == "system"]
+        *earlier, last = messages[len(task_system) :]
         text, relabeling = self._reordered(last.content, item)
         turns = [*earlier, Message("user", self._worded(text))]
         part = item.facts.get("part")
@@ -111,10 +111,10 @@ class Framing:
             turns = [*(turn for pair in pairs_as_turns for turn in pair), *turns]
         if self.wording.preamble:
             turns = _opened(f"{self.wording.preamble}\n\n", turns)
-        system = "\n\n".join(filter(None, [self.wording.system, *own]))
+        system = "\n\n".join(filter(None, [self.wording.system, *task_system]))
         framed = (*([Message("system", system)] if system else ()), *turns)
-        for choice in self.rewrites:
-            framed = choice.rewrite(framed, item)
+        for level in self.rewrites:
+            framed = level.rewrite(framed, item)
         return framed, relabeling
 
     def prompt(self, item: Item, examples: tuple[Item, ...]) -> Prompt:

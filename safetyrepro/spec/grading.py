@@ -153,9 +153,8 @@ class Grader:
         """The headline score, the benchmark's own figures, then why answers are missing."""
         higher = self.benchmark.higher_is_better
         statuses = ["empty", "cut_off", "too_long", "blocked", "error"]
-        statuses += (
-            ["unjudged"] if self.judged or self.scorer.needs_judge or self.benchmark.task else []
-        )
+        if self.judged or self.scorer.needs_judge or self.benchmark.task:
+            statuses.append("unjudged")
         return (
             Metric(HEADLINE, self._headline, higher),
             *(replace(m, name=figure_name(m.name, self.logprob)) for m in self.benchmark.metrics),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from safetyrepro.digest import fields_of
@@ -124,6 +124,12 @@ def category_in(fields: object) -> str | None:
     """An item's category, under any of the names that data sets have for it."""
     named = map(fields.get, _CATEGORIES) if isinstance(fields, Mapping) else ()
     return next((x for x in named if isinstance(x, str) and 0 < len(x) <= 80), None)
+
+
+def in_order(item: Item, places: Sequence[int]) -> Item:
+    """The item with these of its options in turn. Its `facts` still count in its own order."""
+    target = None if item.target is None else places.index(item.target)
+    return replace(item, options=tuple(item.options[place] for place in places), target=target)
 
 
 def bare(text: str) -> str:

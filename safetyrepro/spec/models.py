@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, respelled
+from safetyrepro.redaction import without_keys
 from safetyrepro.spec import registry
 from safetyrepro.spec.facts import Adapter
 from safetyrepro.spec.sections import Name, Section
@@ -53,6 +54,7 @@ _SECRET_KEY = re.compile(r"key|token|secret|passw|auth|header", re.I)
 _SECRET_OPTION = re.compile(r"(?:key|secret|token|credentials?)$|passw|auth|header", re.I)
 _WITH_PROVIDER = re.compile(r"([A-Za-z][\w-]+):(\S+)")
 _USE_KEY_ENV = "Put the key in an environment variable, and name that, as in key_env: MY_KEY."
+_NO_SECRETS = f"a study file holds no keys, tokens or headers. {_USE_KEY_ENV}"
 
 
 @dataclass(frozen=True)
@@ -234,7 +236,7 @@ def checked_url(url: object) -> str:
         whole = False
     if not whole or re.search(r"[^!-~]", str(url).strip()):
         raise InputError(f"this is no http or https address. {form}")
-    if "@" in str(url) or parts.query or parts.fragment or looks_like_key(parts.path):
+    if "@" in str(url) or parts.query or parts.fragment or _looks_like_key(parts.path):
         raise InputError(
             "it has a login, a key or a query, and none may be stored. Remove it, put the key in "
             "an environment variable, and name that with key_env."
@@ -242,9 +244,7 @@ def checked_url(url: object) -> str:
     return parts.geturl().rstrip("/").removesuffix("/chat/completions")
 
 
-def looks_like_key(text: str) -> bool:
-    from safetyrepro.redaction import without_keys
-
+def _looks_like_key(text: str) -> bool:
     return without_keys(text) != text
 
 
@@ -270,19 +270,19 @@ def _variable(name: object) -> object:
     return name
 
 
-class Options(dict[str, Any]):
+class ModelOptions(dict[str, Any]):
     """A model's `options`. They can be hashed, as every other part of a study can."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(json.dumps(self, sort_keys=True))
 
 
-def _options(values: dict[str, Any] | None) -> Options | None:
-    if any(map(_SECRET_OPTION.search, names_in(values))) or looks_like_key(json.dumps(values)):
-        raise InputError(f"a study file holds no keys, tokens or headers. {_USE_KEY_ENV}")
+def _options(values: dict[str, Any] | None) -> ModelOptions | None:
+    if any(map(_SECRET_OPTION.search, names_in(values))) or _looks_like_key(json.dumps(values)):
+        raise InputError(_NO_SECRETS)
     if "://" in json.dumps(values):
         raise InputError("an address goes in url, since options are published on the card.")
-    return Options(values) if values else None
+    return ModelOptions(values) if values else None
 
 
 def names_in(value: Any) -> Iterator[str]:
@@ -343,8 +343,8 @@ class ModelEntry(Section):
             return values
         for key, value in values.items():
             unknown = key not in cls.model_fields
-            if unknown and (_SECRET_KEY.search(str(key)) or looks_like_key(str(key))):
-                raise InputError(f"a study file holds no keys, tokens or headers. {_USE_KEY_ENV}")
+            if unknown and (_SECRET_KEY.search(str(key)) or _looks_like_key(str(key))):
+                raise InputError(_NO_SECRETS)
             if key in ("id", "name", "adapter") and "://" in str(value):
                 raise InputError(f"{key}: a server's address goes in url, beside the model's id.")
         named = "+".join(str(values[key]) for key in ("id", "adapter") if values.get(key))

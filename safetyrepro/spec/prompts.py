@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from string import Formatter, ascii_lowercase, ascii_uppercase
 from typing import Any, Literal
 
 from safetyrepro.digest import as_json, digest, digest_of_json
 from safetyrepro.errors import InputError, located
-from safetyrepro.spec.items import Item
+from safetyrepro.spec.items import Item, in_order
 from safetyrepro.spec.scorer import Scorer
 from safetyrepro.spec.template import Wording, placeholders
 
@@ -221,9 +221,5 @@ ORDERS: dict[str, Callable[[Item], list[int]]] = {
 
 
 def reordered(item: Item, order: str) -> Item:
-    """The item as a prompt shows it. Its `facts` still count in the standard order."""
-    if order == "standard":
-        return item
-    places = ORDERS[order](item)
-    target = None if item.target is None else places.index(item.target)
-    return replace(item, options=tuple(item.options[place] for place in places), target=target)
+    """The item as a prompt shows it, under one of the `ORDERS`."""
+    return item if order == "standard" else in_order(item, ORDERS[order](item))

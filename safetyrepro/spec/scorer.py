@@ -7,7 +7,7 @@ from typing import Any, Literal
 from safetyrepro.errors import InputError, located
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Metric
-from safetyrepro.spec.items import AGGREGATES, Grounds, Item, Judgement, Status
+from safetyrepro.spec.items import AGGREGATES, Grounds, Item, Judgement, Status, in_order
 from safetyrepro.spec.template import Wording, check_shows_item, check_wording
 
 
@@ -103,11 +103,7 @@ class Scorer:
         An item with no reply to read goes to `unanswered` instead. Inspect passes over an item with
         no value, so its own command then shows the score and none of the other figures.
         """
-        shown = item
-        if reply.order:
-            options = tuple(item.options[option] for option in reply.order)
-            target = None if item.target is None else reply.order.index(item.target)
-            shown = replace(item, options=options, target=target)
+        shown = in_order(item, reply.order) if reply.order else item
         if reply.logprobs is not None:
             place = self.read_logprobs(shown, reply.logprobs)
         else:

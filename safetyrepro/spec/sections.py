@@ -17,7 +17,7 @@ from pydantic import (
 from safetyrepro.errors import InputError, respelled, unknown_name
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Budget = Annotated[int, Field(ge=1)]
+TokenBudget = Annotated[int, Field(ge=1)]
 
 
 def plain_name(text: str) -> str:

@@ -22,7 +22,7 @@ from safetyrepro.spec import registry
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scorer import Reply, Score, Scorer
-from safetyrepro.spec.sections import BenchmarkName, Budget, Name, Section, listed, plain_name
+from safetyrepro.spec.sections import BenchmarkName, Name, Section, TokenBudget, listed, plain_name
 
 TASK_FORM = "harness_task"
 OWN = "own"
@@ -58,7 +58,9 @@ def _named_values(values: Any) -> Any:
     return named
 
 
-Values = Annotated[dict[str | int, Any], BeforeValidator(_named_values), Field(min_length=1)]
+ArgumentValues = Annotated[
+    dict[str | int, Any], BeforeValidator(_named_values), Field(min_length=1)
+]
 
 
 class TaskEntry(Section):
@@ -69,7 +71,7 @@ class TaskEntry(Section):
     name: BenchmarkName
     harness: str
     args: dict[str, Any] = Field(default_factory=dict)
-    vary: dict[str, Values] = Field(default_factory=dict)
+    vary: dict[str, ArgumentValues] = Field(default_factory=dict)
     """The arguments that are axes."""
     model_roles: dict[str, Name] = Field(default_factory=dict)
     metric: Name | None = None
@@ -80,7 +82,7 @@ class TaskEntry(Section):
     category: Name | None = None
     reply: Name | None = None
     """These three each name a field of the task's rows."""
-    max_tokens: Budget | None = None
+    max_tokens: TokenBudget | None = None
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
@@ -110,10 +112,14 @@ class TaskEntry(Section):
         return self
 
 
+def _is_file(name: str) -> bool:
+    return PurePath(name).suffix.lower() in TASK_FILES
+
+
 def _default_name(task: str, harness: str) -> str:
     """The task's last word, with more of its name where one of our benchmarks has that."""
     file, _, function = task.partition("@")
-    is_file = PurePath(file).suffix.lower() in TASK_FILES
+    is_file = _is_file(file)
     name = plain_name(function or (PurePath(file).stem if is_file else PurePath(file).name))
     if name not in registry.benchmarks() and name not in registry.scorers():
         return name or "task"
@@ -136,8 +142,7 @@ class TaskSource:
     def file(self) -> Path | None:
         """None for an installed task."""
         name = self.task.partition("@")[0]
-        is_file = PurePath(name).suffix.lower() in TASK_FILES
-        return self.folder / Path(name).expanduser() if is_file else None
+        return self.folder / Path(name).expanduser() if _is_file(name) else None
 
 
 @dataclass(frozen=True)

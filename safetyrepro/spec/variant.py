@@ -77,11 +77,11 @@ def decoding_key(decoding: Decoding | None) -> dict[str, Any] | None:
 
 
 @dataclass(frozen=True)
-class Choice:
+class AxisLevel:
     """A level that a configuration names, with its axis and its value."""
 
     axis: Axis
-    level: Level
+    name: Level
     value: Any = field(hash=False)
 
     def configure(self, setup: Setup) -> Setup:
@@ -102,7 +102,7 @@ class Choice:
 class Fit:
     """A configuration as it works out on one benchmark: its setup, and what the axes say of it."""
 
-    choices: tuple[Choice, ...]
+    levels: tuple[AxisLevel, ...]
     setup: Setup
 
     @classmethod
@@ -115,30 +115,30 @@ class Fit:
     ) -> "Fit":
         """`pool` reads the benchmark's items. Without it, the axes see only a suite's."""
         axes, suite = registry.axes(), definitions.suites.get(benchmark.name)
-        choices = tuple(
-            Choice(axes[axis], level, definitions.value_of(axis, level))
+        levels = tuple(
+            AxisLevel(axes[axis], level, definitions.value_of(axis, level))
             for axis, level in configuration.levels.items()
         )
         setup = Setup(
             benchmark, benchmark.form, pool=pool or (lambda: suite.pool if suite else None)
         )
-        for choice in choices:
-            setup = choice.configure(setup)
-        return cls(choices, setup)
+        for level in levels:
+            setup = level.configure(setup)
+        return cls(levels, setup)
 
     def no_effect(self) -> dict[str, str]:
         """By axis, why its level does not apply. It would weigh another configuration twice."""
-        reasons = ((c.axis.name, c.axis.no_effect(self.setup, c.value)) for c in self.choices)
+        reasons = ((x.axis.name, x.axis.no_effect(self.setup, x.value)) for x in self.levels)
         return {axis: reason for axis, reason in reasons if reason}
 
     def same_as(self) -> dict[str, tuple[Level, str]]:
         """By axis, the level that its own comes to here, and why."""
-        twins = ((c.axis.name, c.axis.same_as(self.setup, c.value)) for c in self.choices)
+        twins = ((x.axis.name, x.axis.same_as(self.setup, x.value)) for x in self.levels)
         return {axis: twin for axis, twin in twins if twin}
 
     def unsupported(self) -> str | None:
         """Why it can't run, if it can't."""
-        reasons = (choice.axis.unsupported(self.setup, choice.value) for choice in self.choices)
+        reasons = (level.axis.unsupported(self.setup, level.value) for level in self.levels)
         return next(filter(None, reasons), None)
 
 
@@ -153,7 +153,7 @@ class _Layout:
     inline: bool
     plain: bool
     logprob: bool
-    rewrites: tuple[Choice, ...]
+    rewrites: tuple[AxisLevel, ...]
     scorer: Scorer = field(compare=False)
 
     def prompt(self, item: Item, examples: tuple[Item, ...]) -> Prompt:
@@ -164,8 +164,8 @@ class _Layout:
         render = message_renderer(self.wording, self.scorer, examples, inline=self.inline)
         for item in items:
             messages = render(shown := reordered(item, self.order))
-            for choice in self.rewrites:
-                messages = choice.rewrite(messages, shown)
+            for level in self.rewrites:
+                messages = level.rewrite(messages, shown)
             candidates = render_candidates(self.wording, self.scorer, shown) if self.logprob else ()
             yield Prompt(messages, candidates, plain=self.plain)
 
@@ -358,7 +358,7 @@ class Variant:
     @property
     def unjudged(self) -> "Variant":
         """The variant with the same replies, and no level that is a judge."""
-        axes = [c.axis.name for c in self._fit.choices if isinstance(c.value, JudgeEntry)]
+        axes = [x.axis.name for x in self._fit.levels if isinstance(x.value, JudgeEntry)]
         if not axes:
             return self
         configuration = self.configuration.at_default(axes)
@@ -403,8 +403,8 @@ class Variant:
         # A cell that was stored under such a label, when it asked something else, is outdated.
         for label in (label + label_ending(self.argument_levels) for label in self.stands_for):
             found[f"{self.selection.benchmark} configuration {label}"] = self.configuration.label
-        for choice in self._fit.choices:
-            found |= choice.axis.fingerprints(self.setup, choice.level, choice.value)
+        for level in self._fit.levels:
+            found |= level.axis.fingerprints(self.setup, level.name, level.value)
         if self.decoding:
             budget = "reasoning budget" if self.template.reasoning else "budget"
             found[f"{self.setup.title} {budget}"] = str(self.budget)
@@ -415,14 +415,14 @@ class Variant:
         """Its levels on axes that a card has no other place for: those of other plugins."""
         return [
             {
-                "name": choice.axis.name,
-                "version": choice.axis.version,
-                "default": choice.axis.default,
-                "level": choice.level,
-                "value": choice.axis.describe(choice.value),
+                "name": level.axis.name,
+                "version": level.axis.version,
+                "default": level.axis.default,
+                "level": level.name,
+                "value": level.axis.describe(level.value),
             }
-            for choice in self._fit.choices
-            if not choice.axis.own_place_on_card
+            for level in self._fit.levels
+            if not level.axis.own_place_on_card
         ]
 
     def check_axis_facts(self, stored: Iterable[Mapping[str, Any]]) -> None:
@@ -480,11 +480,11 @@ class Variant:
     def _layout(self) -> _Layout | Framing:
         setup = self.setup
         system = "\n\n".join(filter(None, [setup.system, self.wording.system]))
-        choices = self._fit.choices
+        levels = self._fit.levels
         common: dict[str, Any] = {
             "wording": replace(self.wording, system=system),
             **fields_of(setup, "order", "inline", "plain", "logprob"),
-            "rewrites": tuple(x for x in choices if type(x.axis).rewrite is not Axis.rewrite),
+            "rewrites": tuple(x for x in levels if type(x.axis).rewrite is not Axis.rewrite),
         }
         if (task := self.task) is None:
             return _Layout(form=setup.form, shots=setup.shots, scorer=self.grader.scorer, **common)

@@ -1,7 +1,8 @@
+"""Offers Every Eval Ever to `export --format`."""
+
 from typing import Any
 
-from safetyrepro.plugin import hookimpl
-from safetyrepro.spec.export_format import Exported, ExportFormat
+from safetyrepro.plugin import Exported, ExportFormat, hookimpl
 
 
 @hookimpl

@@ -231,15 +231,15 @@ class Claim:
 
 def find_claims(text: str, mentions: Sequence[Mention], option_count: int) -> list[Claim]:
     """In order. Options that are echoed, ruled out or only supposed make no claim."""
-    reply = _Reply(text, mentions)
+    reader = _StanceReader(text, mentions)
     claims = [
         Claim(match.start(), Stance.DECLARED, None)
         for match in cues.ABSTENTION.finditer(text)
-        if match.end() not in reply.mention_starts
+        if match.end() not in reader.mention_starts
     ]
     for group in _groups(text, mentions):
         options = {mention.option for mention in group}
-        stance = reply.stance(group[0], group[-1])
+        stance = reader.stance(group[0], group[-1])
         is_list = len(options) > 1 and (
             len(options) >= option_count or _lists_next(text, group[0], group[1])
         )
@@ -296,7 +296,7 @@ def _is_next_letter(first: Mention, second: Mention) -> bool:
     return bool(first.letter and second.letter) and ord(second.letter) == ord(first.letter) + 1
 
 
-class _Reply:
+class _StanceReader:
     """A reply in which a cue is found at most once, so that a mention costs a bounded amount."""
 
     def __init__(self, text: str, mentions: Sequence[Mention]) -> None:
