@@ -13,7 +13,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.results.cell_file import write_cell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.labels import read_labels
+from safetyrepro.results.labels import StoredLabels, read_labels
 from safetyrepro.results.manifest import NAME_OF, DeclaredCell
 from safetyrepro.results.replies import reported_names
 from safetyrepro.results.suites import keep_pool, kept_pool
@@ -112,7 +112,10 @@ class RunCell:
         """Score a response to every item, and write the cell. `origin` is that of new responses."""
         keys, verdicts = self.reply_keys(), judgements or {}
         replies = [ItemResponse(i, key, responses[key], verdicts.get(i)) for i, key in keys.items()]
-        records, metrics = scored_records(self.variant, replies, read_labels(folder.path))
+        # Only written replies to requests get labels, so other cells need not read their files.
+        takes_labels = self.variant.decoding and self.variant.grader.scorer.refusal is not None
+        labels = read_labels(folder.path) if takes_labels else StoredLabels()
+        records, metrics = scored_records(self.variant, replies, labels)
         origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
         header = self._header(folder) | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)

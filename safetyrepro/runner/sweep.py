@@ -26,7 +26,6 @@ from safetyrepro.runner.scheduling import (
 )
 from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.facts import StudyFile
-from safetyrepro.spec.models import ModelEntry
 from safetyrepro.spec.study import Study
 from safetyrepro.text import count
 
@@ -93,14 +92,8 @@ def run_study(
         return sweep(plan, folder, executor, report, invoked, shard, refused)
 
 
-def _entries(study: Study) -> list[ModelEntry]:
-    """The study's models, and the judges that its envelope lists."""
-    judges = (study.judges.get(str(name)) for name in study.envelope.get("scorer", ()))
-    return [*study.models, *(judge.model for judge in judges if judge)]
-
-
 def _refuse_servers(study: Study, harness: str) -> None:
-    for entry in _entries(study):
+    for entry in (*study.models, *(judge.model for judge in study.judges_in_use.values())):
         if choose_backend(entry, find_harness(harness)).remote:
             raise InputError(
                 f'model "{entry.name}" is served, and needs no Ray. Raise its concurrency, and '

@@ -91,6 +91,12 @@ def test_a_study_that_names_no_judge_is_refused_before_any_model_is_loaded(study
     assert scripted.loaded == []
 
 
+def test_a_served_judge_is_kept_off_ray_though_the_envelope_does_not_list_it(study, cli):
+    study(judges={"grader": {"model": {"id": "rater", "url": "http://127.0.0.1:1/v1"}}})
+
+    assert 'model "rater" is served' in cli(*RUN, "--ray", "no address", expect=2).err
+
+
 @pytest.mark.parametrize(
     "failure",
     [
