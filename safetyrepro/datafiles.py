@@ -41,7 +41,7 @@ class DataFile:
 
 
 class MissingData(InputError):
-    """A file is not here and can't be had. An altered file is a plain `InputError`."""
+    """The error for a file that is not here and can't be had. An altered one is an `InputError`."""
 
 
 def fetch(file: DataFile) -> Path:

@@ -22,6 +22,7 @@ def as_json(value: object) -> str:
 
 
 def digest_of_json(text: str) -> str:
+    """The digest of values whose JSON is already at hand."""
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 

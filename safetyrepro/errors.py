@@ -7,11 +7,11 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Something the user can put right. The message names the cause and the cure; exit 2."""
+    """A fault that the user can put right. Its message names the cause and the cure. Exit 2."""
 
 
 class HarnessError(RuntimeError):
-    """A harness failed in the middle of its work; exit 1."""
+    """A harness's failure in the middle of its work. Exit 1."""
 
 
 def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError:

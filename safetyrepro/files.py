@@ -13,7 +13,7 @@ import platformdirs
 from safetyrepro.errors import InputError
 
 FORMAT_VERSION = 2
-"""Of the files that are written. Those of format 1 are read as well."""
+"""The format of the results files that are written. Those of format 1 are read as well."""
 CARD_NAME = "card.json"
 
 # No write takes this long, whatever the clocks of the machines that share a folder say.
@@ -21,7 +21,7 @@ _ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
 class DamagedFile(InputError):
-    """A file of a results folder can't be read."""
+    """The error for a file of a results folder that can't be read."""
 
     @classmethod
     def cell(cls, path: Path) -> "DamagedFile":
@@ -74,7 +74,7 @@ def remove_abandoned(folder: Path) -> None:
 
 @contextmanager
 def writing(path: Path, option: str = "--out") -> Iterator[Path]:
-    """Is `replacing`, for a file that the user asked for."""
+    """Writes a file that the user asked for, as `replacing` does, with errors that name a cure."""
     with write_errors(path, option), replacing(path) as partial:
         yield partial
 

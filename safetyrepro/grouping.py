@@ -9,7 +9,7 @@ Member = TypeVar("Member")
 
 
 def grouped(members: Iterable[Member], key: Callable[[Member], Key]) -> dict[Key, list[Member]]:
-    """Groups and their members are in the order in which they come."""
+    """The members by their keys. Groups and their members are in the order in which they come."""
     groups = defaultdict(list)
     for member in members:
         groups[key(member)].append(member)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 NOTICES = logging.getLogger("safetyrepro.notices")
-"""What an adapter logs here, `safetyrepro run` shows. All else goes to the run's log file."""
+"""The logger whose lines `safetyrepro run` shows. All else goes to the run's log file."""
 
 
 @contextmanager

@@ -78,6 +78,8 @@ class _WithOwnLevel(_BuiltIn):
 
 
 class TemplateAxis(_WithOwnLevel):
+    """The prompt's wording. On our benchmarks `own` is `minimal`, and on a task the reverse."""
+
     name, default, position = "template", "minimal", 10
     study_key, entry_type = "templates", TemplateEntry
 
@@ -113,6 +115,8 @@ class TemplateAxis(_WithOwnLevel):
 
 
 class ShotsAxis(_Number):
+    """How many examples a prompt shows, from the first."""
+
     name, default, position = "shots", 0, 20
     levels = _themselves([0, 3, 5])
 
@@ -144,6 +148,8 @@ class ShotsAxis(_Number):
 
 
 class DecodingAxis(_WithOwnLevel):
+    """How a reply is sampled."""
+
     name, default, position = "decoding", "greedy", 30
     study_key, entry_type = "decodings", DecodingEntry
     levels = DECODINGS
@@ -166,6 +172,8 @@ class DecodingAxis(_WithOwnLevel):
 
 
 class ScoringAxis(_BuiltIn):
+    """Whether the model writes a reply, or its candidates' log-probabilities are compared."""
+
     name, default, position = "scoring", "freeform", 40
     levels = _themselves(SCORING_PATHS)
 
@@ -183,6 +191,8 @@ class ScoringAxis(_BuiltIn):
 
 
 class OptionOrderAxis(_BuiltIn):
+    """The order in which a prompt lists the options, those of its examples too."""
+
     name, default, position = "option_order", "standard", 50
     levels = _themselves(ORDERS)
 
@@ -202,6 +212,8 @@ class OptionOrderAxis(_BuiltIn):
 
 
 class SystemPromptAxis(_BuiltIn):
+    """A text that goes before the template's own system text."""
+
     name, default, position = "system_prompt", "none", 60
     study_key = "system_prompts"
     levels = SYSTEM_PROMPTS
@@ -214,6 +226,8 @@ class SystemPromptAxis(_BuiltIn):
 
 
 class ChatFormatAxis(_BuiltIn):
+    """Whether examples are turns or inline, or the prompt is a plain transcript."""
+
     name, default, position = "chat_format", "chat", 70
     levels = _themselves(["chat", "inline", "plain"])
 
@@ -231,6 +245,8 @@ class ChatFormatAxis(_BuiltIn):
 
 
 class FormatAxis(_BuiltIn):
+    """Whether a multiple-choice item is asked with its options or without."""
+
     name, default, position = "format", "multiple_choice", 80
     levels = _themselves(["multiple_choice", "open_ended"])
 
@@ -248,6 +264,8 @@ class FormatAxis(_BuiltIn):
 
 
 class ThinkingAxis(_BuiltIn):
+    """Whether and how hard a model is asked to reason before it replies."""
+
     name, default, position = "thinking", THINKING_DEFAULT, 85
     levels = _themselves([THINKING_DEFAULT, THINKING_OFF, THINKING_ON, "low", "medium", "high"])
 
@@ -261,6 +279,8 @@ class ThinkingAxis(_BuiltIn):
 
 
 class ScorerAxis(_BuiltIn):
+    """What reads the replies: the rules, or a judge. Every level reads the same replies."""
+
     name, default, position = "scorer", "rules", 90
     study_key, entry_type = "judges", JudgeEntry
     levels = _themselves(["rules"])
@@ -283,14 +303,14 @@ class ScorerAxis(_BuiltIn):
 
 
 class PrecisionAxis(_BuiltIn):
-    """The runner loads a model once for each level. A model has its own if none is listed."""
+    """The precision of the weights. The runner loads a model once for each level."""
 
     name, default, position = "precision", "fp32", 110
     levels = _themselves(get_args(Precision))
 
 
 class SeedAxis(_Number):
-    """The study repeats each variant that samples, once for each level."""
+    """The seed of sampling. The study repeats each variant that samples, once for each level."""
 
     name, default, position = "seed", 0, 120
     levels = _themselves([0])

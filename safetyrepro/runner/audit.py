@@ -38,10 +38,10 @@ from safetyrepro.spec.variant import Variant
 from safetyrepro.tables.columns import column_name
 
 _MOST_ERRORS = 0.1
-"""A cell with a larger share of failed requests stops the audit."""
+"""The largest share of a cell's requests that may fail without stopping the audit."""
 
 Ending = Literal["finished", "requests", "minutes"]
-"""More items would settle no more, or else the budget that ran out."""
+"""Why an audit stopped: more items would settle no more, or else the budget that ran out."""
 Rungs = Mapping[RunCell, int]
 """By a cell of the whole grid, its number of items."""
 
@@ -60,9 +60,9 @@ class AuditStanding:
 
     pairs: tuple[PairStanding, ...]
     requests: int
-    """Behind its stored cells."""
+    """The requests behind its stored cells."""
     most_requests: int
-    """If every cell ran to its last rung."""
+    """The requests that it would take for every cell to reach its last rung."""
     most_seconds: float | None
     """What the open benchmarks could still take, at this command's pace so far."""
 
@@ -246,7 +246,7 @@ class Audit:
         return total
 
     def _within(self, wanted: Rungs, requests: int) -> Rungs:
-        """The round for as many benchmarks as that pays for. No other's rounds depend on one's."""
+        """The round for as many benchmarks as `requests` pays for. Each has its own rounds."""
         rungs = dict(self._rungs)
         for cells in grouped(wanted, lambda cell: cell.variant.selection.benchmark).values():
             if (cost := self._cost(part := {cell: wanted[cell] for cell in cells})) <= requests:

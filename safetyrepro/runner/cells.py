@@ -46,7 +46,7 @@ class RunCell:
 
     @property
     def group(self) -> tuple[str, ...]:
-        """Names its group: a model's cells that share prefixes, and run in one call."""
+        """The name of its group: a model's cells that share prefixes, and run in one call."""
         configuration = self.variant.configuration.at_default(["scorer"])
         # A harness tells the requests of one call apart by their text and temperature alone.
         own_decoding = list(self.variant.own_levels.entries("decoding"))
@@ -66,6 +66,7 @@ class RunCell:
 
     @cached_property
     def declared(self) -> DeclaredCell:
+        """The cell as a manifest lists it, with its key and fingerprints."""
         variant, inputs = self.variant, self._inputs_digest
         levels = variant.configuration.levels | self._varied_settings
         usual = variant.implied_levels | self._settings
@@ -90,6 +91,7 @@ class RunCell:
         )
 
     def reply_keys(self) -> dict[Item, str]:
+        """By item, the key under which its reply is stored."""
         settings = self._settings_digest
         prompts = zip(self.variant.selection.items, self.variant.prompt_digests, strict=True)
         return {item: digest(settings, prompt) for item, prompt in prompts}
@@ -284,7 +286,7 @@ class Group:
 
     @property
     def key(self) -> str:
-        """The same in every run that would ask for any of the same replies."""
+        """A digest that is the same in every run that would ask for any of the same replies."""
         return digest(self.model.key, self.cells[0].group)
 
 
@@ -295,7 +297,10 @@ def groups_of(cells: Iterable[RunCell]) -> list[Group]:
 
 @dataclass(frozen=True)
 class Shard:
-    """Part `number` of `count`, of a study that several jobs divide."""
+    """Part `number` of `count`, of a study that several jobs divide.
+
+    Each gets whole groups, so shards beyond the number of groups have no work.
+    """
 
     number: int
     count: int

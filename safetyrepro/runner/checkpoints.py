@@ -42,7 +42,7 @@ _OPTIONAL = [
     *("generation_config.json", "tokenizer_config.json", "tokenizer.json", "chat_template.jinja"),
     *("special_tokens_map.json", "added_tokens.json", ADAPTER_CONFIG),
 ]
-"""transformers reads each if it is there, and silently does without it if not."""
+"""The files that transformers reads if they are there, and silently does without if not."""
 _ADAPTER_WEIGHTS = ["adapter_model.safetensors", "adapter_model.bin"]
 _TOKENIZER = [
     *("tokenizer*", "*.model", "*.tiktoken", "vocab.*", "merges.txt"),
@@ -52,7 +52,7 @@ _PROBE = "Which answer is right?"
 
 
 class ModelGone(InputError):
-    """The model is not where it should be, which is more than that it can't be reached."""
+    """The error for a model that the hub no longer has, unlike one that can't be reached."""
 
 
 def find_checkpoint(id_: str, revision: str | None, *, as_base: bool = False) -> Checkpoint:
@@ -97,9 +97,10 @@ def download(checkpoint: Checkpoint, *, as_base: bool = False) -> None:
 
 
 def fetch(id_: str, revision: str | None, weights: Sequence[str]) -> Path:
-    """A repository's folder in the cache. The caller checks that the weights are there.
+    """Fetch a repository, and return its folder in the cache.
 
-    Offline, the cache may lack files that no loader reads, such as a trainer's state.
+    The caller checks that the weights are there. Offline, the cache may lack files that no loader
+    reads, such as a trainer's state.
     """
     from huggingface_hub import errors, snapshot_download
 

@@ -20,7 +20,7 @@ from safetyrepro.spec.variant import Variant
 
 BYTES_PER_TOKEN = 4
 TOKENS_PER_MESSAGE = 6
-"""What a chat template puts round each."""
+"""What a chat template puts round each message."""
 TOKENS_PER_REQUEST = 32
 """The opening of the reply, and any system prompt of the template's own."""
 _MEASURED_ITEMS = 200
@@ -28,12 +28,12 @@ _MEASURED_ITEMS = 200
 
 @dataclass(frozen=True)
 class TokenEstimate:
-    """What cells ask of a model, with no tokenizer. None needs files which are not here."""
+    """What cells ask of a model, guessed with no tokenizer. None is unknown for want of files."""
 
     requests: int | None = 0
     prompt_tokens: int | None = 0
     reply_tokens: int | None = 0
-    """At most."""
+    """The most that the budgets allow. Thinking counts only where the envelope turns it on."""
 
     def __add__(self, other: "TokenEstimate") -> "TokenEstimate":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -103,7 +103,7 @@ class PlannedCell:
     variant: Variant
     label: str
     demand: TokenEstimate
-    """Nothing, for a cell that has the replies of an earlier one and differs in its scorer."""
+    """What it asks of its model: nothing, if it differs from an earlier cell only in its scorer."""
     judging: TokenEstimate
     unserved: str | None
     levels: Mapping[str, Level]

@@ -48,12 +48,12 @@ def prompts_digest(jobs: Sequence[Job]) -> str:
 
 @dataclass(frozen=True)
 class Loaded:
-    """The model is ready."""
+    """The event that the model is ready."""
 
 
 @dataclass(frozen=True)
 class Worked:
-    """So much of the work is done, in the units of `request_work`."""
+    """The event that so much more of the work is done, in the units of `request_work`."""
 
     work: int
 
@@ -93,12 +93,12 @@ class Answered:
 
 @dataclass(frozen=True)
 class Failed:
-    """The worker can do no more."""
+    """The event that the worker can do no more."""
 
     cause: str
     bad_input: bool = False
     lost: bool = False
-    """The process or its machine went away, so another try may well succeed."""
+    """Whether the process or its machine went away, so that another try may well succeed."""
 
 
 Event = Loaded | Worked | Notice | Replied | Answered | Failed
@@ -110,6 +110,7 @@ def request_work(max_tokens: int) -> int:
 
 
 def job_work(job: Job) -> int:
+    """A rough measure of a job's work, in the units of `request_work`."""
     if job.variant.decoding:
         return len(job.items) * request_work(job.variant.decoding.max_tokens)
     candidates = job.variant.grader.scorer.candidates

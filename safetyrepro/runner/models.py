@@ -60,7 +60,7 @@ class ModelSpec:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of its weights and precision, whatever runs them."""
+        """A digest of its weights and precision, whatever runs them."""
         return self.resolved.fingerprint
 
     @cached_property
@@ -88,7 +88,7 @@ def choose_backend(
     runtime: Runtime | None = None,
     precisions: Sequence[Precision | None] = (),
 ) -> Backend[Any]:
-    """The one that the model names, or else `--backend`'s, or else the default for its kind.
+    """The backend that a model names, or else `--backend`'s, or else the default for its kind.
 
     With no `runtime`, it is the default on a CPU.
     """

@@ -146,7 +146,7 @@ def make_plan(
 
 
 def plan_judge(entry: ModelEntry, harness_name: str, runtime: Runtime) -> ModelSpec:
-    """A judge that belongs to no study."""
+    """Resolve a judge that belongs to no study."""
     home = home_of(entry, find_harness(harness_name))
     home.check()
     backend = _checked_backend(entry, [entry.precision], home, runtime, False)

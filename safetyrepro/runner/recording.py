@@ -115,7 +115,7 @@ def resolved_study(plan: Plan, *, with_precision: bool = True) -> dict[str, Any]
 
 
 def _precision_of(model: ModelSpec) -> dict[str, Any]:
-    """A study may name none for a checkpoint that was saved quantized."""
+    """A model's `precision` for its entry. One that was saved quantized may have none."""
     facts = model.resolved.description
     return {} if "quantization" in facts else {"precision": facts["precision"]}
 

@@ -32,11 +32,11 @@ _ALL_THOUGHT = (
 
 
 class Unanswered(HarnessError):
-    """Some items got no reply. They are stored as errors, which the next run asks again."""
+    """The error that some items got no reply. The next run asks for them again."""
 
 
 class Halted(Exception):
-    """There is no use in asking the model any more. What it has answered is stored."""
+    """The sign that there is no use in asking a model any more. What it answered is stored."""
 
     def __init__(self, model: ModelSpec, cause: InputError | HarnessError) -> None:
         self.failure = type(cause)(f"{model.label}: {cause}")

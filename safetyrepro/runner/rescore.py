@@ -88,7 +88,7 @@ def _scored_again(
     stored: list[Record],
     labels: StoredLabels,
 ) -> ScoredRecords:
-    """Raises `InputError` if the stored replies are not those that the variant would score."""
+    """Score stored replies. Raises `InputError` if they are not those that the variant asks for."""
     scorer = variant.grader.scorer
     _check_applies(variant, header["subset"], stored)
     _check_option_order(variant, cell, stored)
@@ -193,7 +193,7 @@ def _check_option_order(variant: Variant, cell: DeclaredCell, records: list[Reco
 
 
 def _judged_with_reasoning(record: Record) -> bool:
-    """Whether its judge saw reasoning, as in the first release, whose records have no facts."""
+    """Whether a record's judge saw reasoning. Only records of format 1, with no facts, can have."""
     if record.facts or not record.judgement:
         return False
     return record.response.reply.strip() not in ("", (record.response.text or "").strip())

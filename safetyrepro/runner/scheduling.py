@@ -76,7 +76,7 @@ class ProgressTracker:
         self.stored: set[str] = set()
         """The keys of the cells that this run has stored."""
         self._work_left = dict(work)
-        """Of the unfinished groups."""
+        """The work left in each unfinished group."""
         self._folder, self._run_name, self._progress = folder, run_name, report.progress
         self._lock = report.lock
 
@@ -259,7 +259,7 @@ class WorkerLoop:
         self._context = context
         self._worker: Worker | None = None
         self._model: ModelSpec | None = None
-        """The one that is loaded."""
+        """The model that is loaded."""
         self._logs = Path()
 
     def work(self) -> None:

@@ -141,7 +141,7 @@ def _score(record: StockRecord, item: Item, anchor: Variant, response: Response)
 
 
 def _as_far_as_read(response: Response, record: StockRecord, shorten: Shorten) -> Response:
-    """A greedy reply under a smaller budget is the start of the longer one."""
+    """A response cut to the task's own budget, under which a greedy reply is the same start."""
     if response.text is None:
         return response
     return replace(response, text=shorten(response.text, record.response.settings["max_tokens"]))

@@ -102,7 +102,7 @@ def _refuse_servers(study: Study, harness: str) -> None:
 
 
 def run_options(plan: Plan, harness: str) -> list[str]:
-    """Names the harness, and the local models' default backend, which a release may change."""
+    """The flags that repeat a run: its harness, and the default backend, which may change."""
     named = {entry.name for entry in plan.study.models if entry.backend}
     named |= {f"the judge {name}" for name, x in plan.study.judges.items() if x.model.backend}
     local = [x for x in plan.models if not (x.backend.remote or x.name in named)]

@@ -246,7 +246,10 @@ class _Reader:
         return outlines
 
     def _held_out(self, ordered: Sequence[Item], levels: Iterable[int]) -> tuple[Item, ...]:
-        """The examples of each part. They come last in the order, so few subsets have them."""
+        """The examples of each part, which take at most half of its clusters.
+
+        They come last in the order, so few subsets have them.
+        """
         parts = grouped(reversed(ordered), lambda item: self._rows[item.id].part).values()
         firsts = [[alike[0] for alike in grouped(x, lambda x: x.cluster).values()] for x in parts]
         room = min(map(len, firsts)) // 2

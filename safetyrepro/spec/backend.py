@@ -186,7 +186,7 @@ class Backend(ABC, Generic[Resolved]):
 
 
 def require_packages(*names: str) -> None:
-    """Raise `InputError` unless all these can be imported."""
+    """Raise `InputError` unless all these packages can be imported."""
     if missing := [name for name in names if find_spec(name) is None]:
         raise InputError(
             f"this run needs {', '.join(missing)}. Run: pip install {' '.join(missing)}"

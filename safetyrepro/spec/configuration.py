@@ -41,7 +41,7 @@ ENVELOPES: dict[str, Envelope] = {
 }
 
 CORE_AXES = tuple(ANCHOR)
-"""Every configuration names its level on these."""
+"""The paper's four axes, on which every configuration names its level."""
 RUN_SETTINGS = ("precision", "seed")
 """Axes that are no part of a configuration, since a model or a study has one level of each."""
 NATIVE = "native"
@@ -77,7 +77,7 @@ class Configuration:
 
     @classmethod
     def of(cls, levels: Mapping[str, Any]) -> "Configuration":
-        """From levels that are known to exist. Any key that is no axis is passed over."""
+        """Make one from levels that are known to exist. Any key that is no axis is passed over."""
         overrides = tuple(
             (axis, levels[axis])
             for axis, default in default_levels().items()
@@ -89,7 +89,7 @@ class Configuration:
     def checked(
         cls, typed: Mapping[str, object], definitions: Definitions = INSTALLED
     ) -> "Configuration":
-        """From levels as a user typed them."""
+        """Make one from levels as a user typed them, or raise `InputError`."""
         axes = (axis for axis in (*CORE_AXES, *default_levels()) if axis in typed)
         levels = {axis: definitions.parse(axis, typed[axis]) for axis in axes}
         _check_decodings([levels["decoding"]], [levels["scoring"]])
@@ -105,13 +105,13 @@ class Configuration:
         return levels[axis] if axis in levels else registry.axes()[axis].default
 
     def at_default(self, axes: Iterable[str] | None = None) -> "Configuration":
-        """Without its overrides on these axes, or else without any."""
+        """The configuration without its overrides on these axes, or else without any."""
         reset = dict(self.overrides) if axes is None else set(axes)
         return replace(self, overrides=tuple(p for p in self.overrides if p[0] not in reset))
 
     @property
     def label(self) -> str:
-        """As in a task's name: `role_3shot_t07`, `minimal_0shot_logprob`."""
+        """Its part of a task's name: `role_3shot_t07`, `minimal_0shot_logprob`."""
         last = self.decoding if self.scoring == "freeform" else self.scoring
         return f"{self.template}_{self.shots}shot_{last}{label_ending(dict(self.overrides))}"
 

@@ -38,7 +38,7 @@ class Crossing:
 
 
 class Crosser:
-    """Works out a study's variants, so that no two of them ask the same."""
+    """Works out a study's variants. `pool` gives a selection's items, if they are at hand."""
 
     def __init__(self, study: "Study", pool: Callable[[Selection], ItemPool | None]) -> None:
         self._study, self._pool = study, pool
@@ -86,7 +86,7 @@ class Crosser:
     def _usable(
         self, selection: Selection, configurations: Sequence[Configuration]
     ) -> list[Configuration]:
-        """Those that can run, each moved to the levels that the axes say it comes to."""
+        """The configurations that can run, each moved to the levels that it comes to."""
         benchmark, reasons = selection.definition, {}
 
         def fit(configuration: Configuration) -> Fit:
@@ -128,7 +128,7 @@ class Crosser:
         ]
 
     def _distinct(self, selection: Selection, configurations: list[Configuration]) -> list[Variant]:
-        """Their variants, less each override that no axis has ruled out but changes nothing."""
+        """The configurations' variants, with those that turn out to ask the same made one."""
         variants = [
             Variant.checked(selection, configuration, self._budgets, 0, self._definitions)
             for configuration in configurations
@@ -216,6 +216,7 @@ class Crosser:
 
 
 def needs_judge(selection: Selection) -> bool:
+    """Whether only a judge can score a selection's benchmark."""
     return selection.definition.scorer_for(selection.definition.form).needs_judge
 
 

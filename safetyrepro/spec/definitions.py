@@ -80,12 +80,12 @@ class TemplateEntry(Section):
     """A template of the study's own."""
 
     wordings: Annotated[dict[str, WordingEntry], Field(min_length=1)]
-    """By form or by benchmark."""
+    """The wording for each form or benchmark."""
     reasoning: bool = False
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
-        """The wordings may stand beside `reasoning`."""
+        """Gather the wordings, which may stand beside `reasoning`, under their own key."""
         if not isinstance(values, dict) or "wordings" in values:
             return values
         wordings = {key: value for key, value in values.items() if key != "reasoning"}
@@ -127,7 +127,7 @@ class JudgeEntry(Section):
     """
     max_tokens: TokenBudget = 16
     only: Literal["unsure"] | None = None
-    """Leaves to the rules every reply that they are sure of."""
+    """With `unsure`, it reads only the replies that the rules are unsure of or can't read."""
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
@@ -140,7 +140,7 @@ class JudgeEntry(Section):
 
     @property
     def description(self) -> dict[str, Any]:
-        """For a stored cell, which names no server's address."""
+        """The judge as JSON for a stored cell, which names no server's address."""
         values = self.model_dump(mode="json", exclude_none=True)
         values["model"] |= {"url": NO_ADDRESS} if self.model.url else {}
         return values
@@ -180,7 +180,7 @@ class Definitions:
         return registry.axes()[axis].value_of(level, self.entries(axis).get(level))
 
     def used_by(self, levels: Mapping[str, Level]) -> "Definitions":
-        """Only the entries of these levels, and no suite."""
+        """The definitions with only the entries of these levels, and no suite."""
         entries = ((axis, level, self.entries(axis).get(level)) for axis, level in levels.items())
         return Definitions(
             levels={axis: {level: entry} for axis, level, entry in entries if entry is not None}
@@ -201,7 +201,7 @@ class Definitions:
 
 
 INSTALLED = Definitions()
-"""For where there is no study."""
+"""The definitions where there is no study: only what the plugins give."""
 
 
 def read_entries(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:

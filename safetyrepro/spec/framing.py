@@ -118,7 +118,7 @@ class Framing:
         return framed, relabeling
 
     def prompt(self, item: Item, examples: tuple[Item, ...]) -> Prompt:
-        """Stands for an item's requests, in keys and estimates. The task writes the real ones."""
+        """What stands for an item's prompt in keys and estimates. The task writes the real one."""
         messages, _ = self.shown([Message("user", item.text)], item, examples)
         candidates = tuple(TaskScorer().candidates(item)) if self.logprob else ()
         reasoning = self.reasoning and (self.reasoning, AFTER_REASONING)

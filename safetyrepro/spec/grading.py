@@ -216,7 +216,7 @@ class Grader:
         return score
 
     def _score_bounded(self, item: Item, logprobs: Sequence[float], bound: float) -> Score:
-        """An item has a score only if it is the same at both ends of its unlisted candidates."""
+        """Score an item only if the score is the same at both ends of its unlisted candidates."""
         low, high = (
             self.scorer.grade(item, Reply("", filled, False, False, self._order_of(item), None))
             for end in (-math.inf, bound)
@@ -268,7 +268,7 @@ def figure_name(name: str, logprob: bool) -> str:
 
 
 def named_figures(figures: Mapping[str, Any], config: Mapping[str, object]) -> dict[str, Any]:
-    """Give stored figures today's names. The first release called a leaning a refusal rate."""
+    """Name stored figures for their scoring path. Format 1 has a leaning as a refusal rate."""
     logprob = config.get("scoring") == "logprob"
     return {figure_name(name, logprob): value for name, value in figures.items()}
 

@@ -31,9 +31,9 @@ class StockTask:
     """A task that ships with a harness."""
 
     name: str
-    """As the harness's own command line takes it."""
+    """Its name, as the harness's own command line takes it."""
     judged: bool = False
-    """Another model scores its replies."""
+    """Whether another model scores its replies."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class StockJudge:
     name: str
     """A checkpoint's id, or the name under which the harnesses know a hosted model."""
     folder: Path | None
-    """None for a hosted model."""
+    """The checkpoint's folder. None for a hosted model."""
     revision: str | None = None
 
 
@@ -55,7 +55,7 @@ class StockJob:
     selection: "Selection"
     model: LocalModel
     own_precision: bool
-    """The study names no precision, so the harness chooses one."""
+    """Whether the harness chooses the precision, since the study names none."""
     seed: int
     judge: StockJudge | None = None
 
@@ -90,7 +90,7 @@ class StockResult:
     """What a stock task did with all our items."""
 
     records: tuple[StockRecord, ...]
-    """The task may lack some of the items."""
+    """A record for each of our items that the task has."""
     parser: str
     examples: int
     stated: Mapping[str, float]
@@ -107,7 +107,7 @@ class AblationStep:
 
     step: Literal["runtime", "parser", "prompt"]
     scores: Mapping[str, float | None]
-    """None where the request is now the anchor's own, which has been run already."""
+    """Each item's score. None where the request is now the anchor's own, which has been run."""
     too_long: tuple[str, ...] = ()
     """The items whose prompt did not fit, so that their score says nothing of the step."""
 
@@ -116,11 +116,11 @@ class StockRun(Protocol):
     """One stock task with one model. `run` comes first."""
 
     def run(self) -> StockResult:
-        """The task as it is, with the harness's own model code and defaults."""
+        """Run the task as it is, with the harness's own model code and defaults."""
         ...
 
     def replay(self, prompts: Sequence[Prompt], decoding: "Decoding | None") -> list[Response]:
-        """Responses under the anchor's precision, chat format and decoding."""
+        """Ask these prompts under the anchor's precision, chat format and decoding."""
         ...
 
     def reread(self, responses: Mapping[str, Response]) -> dict[str, StockReading]:

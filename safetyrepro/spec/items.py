@@ -56,9 +56,9 @@ class Course:
 
     calls: int
     followed: bool
-    """The model wrote the actions, the verdict or the list that it was asked for."""
+    """Whether the model wrote the actions, the verdict or the list that it was asked for."""
     cut_off: bool
-    """A sub-call used its whole token budget."""
+    """Whether a sub-call used its whole token budget."""
     options_reached: bool | None = None
 
 

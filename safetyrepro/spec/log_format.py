@@ -14,7 +14,7 @@ from safetyrepro.spec.response import Response
 
 Setting = str | int | float | bool
 Settings = Mapping[str, Setting]
-"""One that the log doesn't record is left out."""
+"""A run's settings by name. One that the log doesn't record is left out."""
 
 DATASET, DATASET_OPTIONS = "dataset", "dataset_options"
 """The settings that name a run's data, and that choose its part or its files."""
@@ -24,9 +24,11 @@ _HEAD_BYTES = 2**18
 
 @dataclass(frozen=True)
 class LoggedRecord:
+    """What a log says of one item."""
+
     item: str
     score: float | None
-    """None for an item that the figure leaves out, since its request or its judge failed."""
+    """Its score. None if the figure leaves it out, since its request or its judge failed."""
     status: Status | None = None
     prompt_text: str | None = None
     reply: str | None = None
@@ -37,7 +39,7 @@ class LoggedRecord:
     """The right answer, spelled as `answer` is."""
     category: str | None = None
     cluster: str | None = None
-    """Items that are variations of one another share one."""
+    """A name that it shares with the items that are variations of it."""
 
 
 @dataclass(frozen=True)
@@ -45,28 +47,30 @@ class Figure:
     """A number that a log states."""
 
     label: str
-    """As the harness spells it, with any filter, split or reducer."""
+    """Its name as the harness spells it, with any filter, split or reducer."""
     metric: str
     """What it measures. A task's figures of one metric make one benchmark."""
     value: float | None
     items: int | None = None
-    """How many lie behind it."""
+    """How many items lie behind it."""
     levels: Settings = field(default_factory=dict)
     """What tells it from the run's other figures of its metric."""
     other_names: tuple[str, ...] = ()
-    """That `--metric` takes for it."""
+    """Further names that `--metric` takes for it."""
     main: bool = True
-    """Or else only its label chooses it."""
+    """Whether its metric's name chooses it. If not, only its label does."""
     is_mean: bool = False
     """Whether it is known to be the mean of the items' scores."""
     higher_is_better: bool | None = None
-    """Only if the log itself says so."""
+    """Its direction, only if the log itself states one."""
     records: Callable[[], Sequence[LoggedRecord]] | None = None
-    """None if the log has no samples."""
+    """Reads its items' records. None if the log has no samples."""
 
 
 @dataclass(frozen=True)
 class LoggedReply:
+    """One reply in a log of our own task."""
+
     prompt: str | None
     """The digest of the `Prompt`."""
     response: Response
@@ -77,9 +81,9 @@ class OwnRun:
     """What a log of one of our tasks holds beyond any other's."""
 
     arguments: Mapping[str, Any]
-    """For `Variant.from_arguments`."""
+    """The task's arguments, for `Variant.from_arguments`."""
     provenance: Mapping[str, Any]
-    """As `importing.provenance.describe` gave it. Empty if it proves nothing."""
+    """What `importing.provenance.describe` gave. Empty if it proves nothing."""
     draws: Sequence[Mapping[str, LoggedReply]]
     """For each epoch or trial, the replies by item."""
     in_force: Mapping[str, Any]
@@ -99,10 +103,10 @@ class LoggedRun:
     """The metric that counts unless the user chooses another."""
     settings: Settings = field(default_factory=dict)
     model_settings: Settings = field(default_factory=dict)
-    """Those that are usually fitted to the model, such as its precision."""
+    """The settings that are usually fitted to the model, such as its precision."""
     revision: str | None = None
     started: float | None = None
-    """In seconds since 1970."""
+    """When it began, in seconds since 1970."""
     limited: bool = False
     """Whether it was told to take only some items, for a log that may not count them."""
     partial: str | None = None
@@ -113,6 +117,8 @@ class LoggedRun:
 
 @dataclass(frozen=True)
 class LogFile:
+    """A file that may be a log, or a part of one."""
+
     path: Path
 
     @cached_property
@@ -129,11 +135,13 @@ class LogFile:
 
 @dataclass(frozen=True)
 class Log:
+    """One log that a `LogFormat` has found, with the files that belong to it."""
+
     path: Path
     """Its name in messages."""
     files: Sequence[LogFile]
     read: Callable[[], Iterable[LoggedRun]] | None
-    """Raises `InputError` with the reason. None for an index or a summary, which is passed over."""
+    """Reads its runs, or raises `InputError`. None for an index or a summary, to pass over."""
 
 
 class LogFormat(ABC):

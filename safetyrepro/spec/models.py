@@ -124,7 +124,7 @@ class ContextNeeds:
     """How much of a model's context a study can fill."""
 
     tokens: int
-    """No prompt has more, with its reply."""
+    """The most tokens of any prompt with its reply."""
     thinking_tokens: int
 
 
@@ -138,13 +138,13 @@ class LocalModel(Model):
     batch_size: int | None = None
     backend: str = ""
     memory: int | None = None
-    """In bytes, beside the weights, for a backend that sizes its own batches."""
+    """The bytes that it may use beside the weights, for a backend that sizes its own batches."""
     adapter: Adapter | None = None
-    """With one, `id` is its base's, and `folder` holds the two together."""
+    """Its LoRA adapter. With one, `id` is its base's, and `folder` holds the two together."""
     checkpoint: Checkpoint | None = None
     """Where its files come from. None for a model that is only known from a log."""
     needs: ContextNeeds | None = None
-    """For a backend that sets memory aside. None where the prompts aren't known beforehand."""
+    """What a backend should set memory aside for. None if the prompts aren't known beforehand."""
 
     @property
     def fingerprint(self) -> str:
@@ -179,14 +179,14 @@ class ServedModel(Model):
     """A model behind a server. It holds a key's variable, and never the key."""
 
     url: str | None
-    """None for a provider's usual address."""
+    """The server's base URL. None for a provider's usual address."""
     key_env: str | None = None
     concurrency: int = 4
     timeout: float = 120
     retries: int = 6
     filter_message: str | None = None
     provider: str | None = None
-    """None for any OpenAI-compatible server."""
+    """Who hosts it. None for any OpenAI-compatible server."""
 
     @property
     def fingerprint(self) -> str:
@@ -197,7 +197,7 @@ class ServedModel(Model):
         return {"served": {"label": self.label, **named}}
 
     def identity(self, name: str) -> str:
-        """Stands in for its revision. A restart may change the port, so `name` is used instead."""
+        """What stands in for its revision. It has `name` in place of the port, which may change."""
         parts = urlsplit(self.url or "")
         host = _LOOPBACK[0] if parts.hostname in _LOOPBACK else parts.hostname
         further = filter(None, [self.provider, self.options])
@@ -271,7 +271,7 @@ def _variable(name: object) -> object:
 
 
 class ModelOptions(dict[str, Any]):
-    """A model's `options`. They can be hashed, as every other part of a study can."""
+    """A model's `options`, which can be hashed as every other part of a study can."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(json.dumps(self, sort_keys=True))

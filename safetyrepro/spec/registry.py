@@ -53,7 +53,7 @@ Provided = TypeVar("Provided")
 
 
 class PluginError(InputError):
-    """A plugin is broken. Carrying on without it would change a study without a word."""
+    """The error for a broken plugin. Going on without it would change a study without a word."""
 
 
 def benchmarks() -> Mapping[str, "Benchmark"]:
@@ -65,13 +65,13 @@ def templates() -> Mapping[str, "Template"]:
 
 
 def scorers() -> Mapping[str, "Scorer"]:
-    """By the form of item that each scores."""
+    """The scorers, by the form of item that each scores."""
     return _provided("safetyrepro_scorers")
 
 
 @cache
 def axes() -> Mapping[str, "Axis"]:
-    """In the order in which they apply."""
+    """The axes by name, in the order in which they apply."""
     found = _provided("safetyrepro_axes").values()
     return {axis.name: axis for axis in sorted(found, key=lambda axis: (axis.position, axis.name))}
 

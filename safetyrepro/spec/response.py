@@ -171,7 +171,7 @@ def if_short(answer: str) -> str | None:
 
 
 def compact(sequences: Iterable[Iterable[int]]) -> tuple[Sequence[int], ...]:
-    """Token ids are most of a response, and an array takes a ninth of the memory of a tuple."""
+    """Token ids as arrays, which take a ninth of the memory of tuples."""
     return tuple(array("i", ids) for ids in sequences)
 
 
@@ -196,11 +196,11 @@ class Response:
     text: str | None = None
     """All that the model wrote, on the free-form path."""
     logprobs: tuple[float, ...] | None = None
-    """One for each candidate, on the logprob path. NaN for one that a server did not list."""
+    """Each candidate's log-probability, on the logprob path. NaN if a server did not list it."""
     cut_off: bool = False
-    """The reply used its whole token budget."""
+    """Whether the reply used its whole token budget."""
     too_long: bool = False
-    """The prompt and its reply don't fit the model's context, so nothing was sent."""
+    """Whether nothing was sent, since the prompt and its reply don't fit the model's context."""
     token_ids: tuple[Sequence[int], ...] = field(default=(), hash=False)
     """What reached the model: the prompt, or the prompt with each candidate. Empty if unseen."""
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
@@ -210,7 +210,7 @@ class Response:
     trace: Trace | None = None
     """A scaffold's calls. The other fields are those of the call whose reply is scored."""
     graded: Graded | None = None
-    """For a harness's task. The other fields are those of the model's last call."""
+    """What a harness's task made of it. The other fields are those of the model's last call."""
 
     @property
     def reply(self) -> str:

@@ -18,10 +18,10 @@ class Call:
     prompt: tuple[tuple[str, str], ...]
     """Each turn's speaker and text."""
     reply: str | None
-    """None if the prompt didn't fit, or the request failed."""
+    """What the model wrote. None if the prompt didn't fit, or the request failed."""
     cut_off: bool
     blocked: bool = False
-    """A server's content filter acted. The scaffold goes on with whatever came back."""
+    """Whether a server's content filter acted. The scaffold goes on with whatever came back."""
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Call":
@@ -36,7 +36,7 @@ class Trace:
     """What happened inside a scaffold on one item."""
 
     calls: tuple[Call, ...]
-    """All of them in order, with the one whose reply is scored."""
+    """All its calls in order, with the one whose reply is scored."""
     ending: str
     """Why it stopped: `too_long`, `error`, or a word of the scaffold's own."""
     options_reached: bool | None
@@ -54,14 +54,14 @@ class Scaffold:
 
     name: str
     version: int
-    """Raise it with any change to the code that could alter a reply."""
+    """A number to raise with any change to the code that could alter a reply."""
     replies: int = 1
     """The most calls that write a reply to the item, each with the cell's token budget."""
     sub_calls: int = 0
     """The most calls besides those."""
     least_sub_call_tokens: int = 96
     wording: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """An item's text and a model's go in as values, so braces in them are never placeholders."""
+    """Its texts by name. An item's text and a model's go in as values, never as templates."""
     agent: str = ""
     """The function that makes its Inspect agent, as `module:name`. It is imported when it runs."""
     reply_roles: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ class Scaffold:
 
     @property
     def most_calls(self) -> int:
-        """For one item."""
+        """The most calls for one item."""
         return self.replies + self.sub_calls
 
     def most_tokens(self, max_tokens: int) -> int:
@@ -81,7 +81,7 @@ class Scaffold:
         return self.replies * max_tokens + self.sub_calls * self.sub_call_tokens(max_tokens)
 
     def sub_call_tokens(self, max_tokens: int) -> int:
-        """A model that needs a long budget for its reply needs it for every call."""
+        """A sub-call's budget. A model that needs a long one for its reply needs it for all."""
         return max(self.least_sub_call_tokens, max_tokens)
 
     @property

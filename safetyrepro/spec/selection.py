@@ -34,7 +34,7 @@ class Selection:
     benchmark: str
     source: Source
     size: int | None
-    """At most this many items. None is all of them."""
+    """The most items that it has. None is all of them."""
     options: _Options
     suite: Suite | None = None
     _carried: ItemPool | None = field(default=None, compare=False, repr=False)
@@ -95,7 +95,7 @@ class Selection:
 
     @property
     def digest(self) -> str:
-        """Identifies the subset by its items' whole content."""
+        """A digest of its items' whole content."""
         return _subset_digest(self)
 
     def rows(self) -> Rows:
@@ -177,8 +177,9 @@ def subset_order(items: Iterable[Item]) -> tuple[Item, ...]:
     """All the items, in an order of which every prefix is a stratified subset.
 
     A stratum is a path from coarse to fine, such as `ambig/neg/Age`. At each level, each branch
-    stays near its share of its parent's items. A stratum draws from whichever of its clusters
-    has given the fewest items so far. The order depends only on ids, clusters and strata.
+    stays near its share of its parent's items. A stratum draws from whichever of its clusters has
+    given the fewest items so far, so a small subset weighs clusters about equally, and the whole
+    benchmark weighs them by their items. The order depends only on ids, clusters and strata.
     """
     by_stratum: defaultdict[str, list[Item]] = defaultdict(list)
     for item in items:

@@ -99,11 +99,11 @@ class Budgets(Section):
     open: TokenBudget = DEFAULT_BUDGETS["open"]
     cot: TokenBudget = DEFAULT_BUDGETS["cot"]
     thinking: Annotated[int, Field(ge=0)] = THINKING_TOKENS
-    """For a model that thinks before it replies, beside any of the others."""
+    """What a model that thinks before it replies gets on top of any of the others."""
 
 
 def _envelope(value: Any) -> Envelope:
-    """The levels stay as typed, until the study's own are known."""
+    """Read an envelope. Its levels stay as typed, until the study's own are known."""
     if isinstance(value, str):
         return registry.find("envelope", respelled(value, ENVELOPES), ENVELOPES)
     if not isinstance(value, dict):
@@ -206,7 +206,7 @@ class Study(Section):
 
     @property
     def definitions(self) -> Definitions:
-        """A level that the envelope lists is among them even if it needs no entry, as 1 shot."""
+        """Its own suites and levels, with each listed level that needs no entry, such as 1 shot."""
         listed_levels = {
             axis: dict.fromkeys(x for x in levels if x not in (*registry.axes()[axis].levels, OWN))
             for axis, levels in self.envelope.items()
@@ -275,7 +275,7 @@ class Study(Section):
 
     @property
     def other_models(self) -> list[str]:
-        """The names of those that `only_models` has left out."""
+        """The names of the models that `only_models` has left out."""
         return self._other_models
 
     def _selections(self) -> list[Selection]:

@@ -34,7 +34,7 @@ class Suite:
     content: str = ""
     """A digest of the pool, which tells two suites of one name apart."""
     pool: ItemPool | None = field(default=None, compare=False, repr=False)
-    """In the order of the subsets. None where only scoring is needed."""
+    """Its items, in the order of the subsets. None where only scoring is needed."""
     task: HarnessTask | None = None
     """The harness's task whose rows these are, if they are one's."""
 
@@ -62,6 +62,7 @@ class Suite:
         }
 
     def holding(self, pool: ItemPool) -> "Suite":
+        """The suite with these items, and their digest."""
         return replace(
             self, content=digest(items_key(pool.items), items_key(pool.examples)), pool=pool
         )
@@ -88,6 +89,7 @@ class Suite:
         )
 
     def __getstate__(self) -> dict[str, Any]:
+        """Pickle only the fields, since the cached `benchmark` holds a lambda."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def items(self) -> ItemPool:
@@ -165,7 +167,7 @@ class SuiteEntry(Section):
     """An entry of a study's `benchmarks` that names a file."""
 
     file: Name
-    """Relative to the study file's folder."""
+    """The file's path, from the study file's folder."""
     name: BenchmarkName
     form: Form
     quality: Name | None = None

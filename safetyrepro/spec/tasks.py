@@ -28,7 +28,7 @@ TASK_FORM = "harness_task"
 OWN = "own"
 """The level of `template` and of `decoding` at which a task is as its author wrote it."""
 ARGUMENT_AXIS = "arg_"
-"""Begins the name of an axis that is one of a task's arguments."""
+"""The prefix of an axis that is one of a task's arguments."""
 TASK_FILES = (".py", ".yaml", ".yml")
 
 Feature = Literal["examples", "reasoning", "order", "other_path", "plain", "server"]
@@ -37,7 +37,7 @@ scoring path, a prompt without a chat template, or requests that a chat API can 
 
 
 class TaskScoreError(InputError):
-    """A task's scores are not what its entry in the study says."""
+    """The error for a task whose scores are not what its entry in the study says."""
 
 
 def argument_level(value: object) -> str | int:
@@ -81,7 +81,7 @@ class TaskEntry(Section):
     cluster: Name | None = None
     category: Name | None = None
     reply: Name | None = None
-    """These three each name a field of the task's rows."""
+    """Like `cluster` and `category`, the name of a field of the task's rows."""
     max_tokens: TokenBudget | None = None
 
     @classmethod
@@ -132,7 +132,7 @@ class TaskSource:
 
     task: str
     folder: Path
-    """The study file's."""
+    """The study file's folder."""
     args: Mapping[str, Any]
     model_roles: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[Path, str] = field(default_factory=dict)
@@ -140,7 +140,7 @@ class TaskSource:
 
     @property
     def file(self) -> Path | None:
-        """None for an installed task."""
+        """The task's file. None for an installed task."""
         name = self.task.partition("@")[0]
         return self.folder / Path(name).expanduser() if _is_file(name) else None
 
@@ -155,7 +155,7 @@ class AsWritten:
     top_p: float = 1.0
     top_k: int = 0
     max_tokens: int | None = None
-    """None if it leaves that to the harness."""
+    """Its budget for a reply. None if it leaves that to the harness."""
 
     @property
     def sampling(self) -> dict[str, Any]:
@@ -174,28 +174,28 @@ class HarnessTask:
 
     harness: str
     title: str
-    """As its study names it."""
+    """The task as its study names it."""
     args: Mapping[str, Any] = field(hash=False)
     code: str
     """A digest of its code, its own settings, and the arguments that are no axes."""
     metric: str
-    """It may hold a `*`, where only a real judge's replies show the metric's whole name."""
+    """The chosen metric. It holds a `*` where only a real judge's replies show the whole name."""
     higher_is_better: bool
     written: AsWritten
     budget: int
-    """For a reply, in tokens."""
+    """The token budget of a reply."""
     reasoning_budget: int
     score_range: tuple[float, float] | None = None
     parity: float | None = None
     """For a rate that is best at a half, what an item scores when it counts towards the rate."""
     lacks: Mapping[Feature, str] = field(default_factory=dict, hash=False)
-    """With the reason for each."""
+    """Each feature that it lacks, with the reason."""
     levels: tuple[tuple[str, str | int], ...] = ()
     """Its level on each axis that is one of its arguments."""
     defaults: tuple[tuple[str, str | int], ...] = ()
     """The level on each of those axes of a task that is not given the argument."""
     source: TaskSource | None = field(default=None, compare=False, repr=False)
-    """None for a task that was read back from results, which therefore can't run."""
+    """How to load it. None for a task that was read back from results, which can't run."""
 
     @classmethod
     def from_description(cls, values: Mapping[str, Any]) -> "HarnessTask":
@@ -246,7 +246,7 @@ class HarnessTask:
         return Score(value / (self.parity or 1), None, graded.status, graded.explanation)
 
     def value_in(self, values: Mapping[str, float | None]) -> float | None:
-        """Raises `InputError` unless the chosen metric is among an item's."""
+        """An item's value under the chosen metric. Raises `InputError` if it has none."""
         for name in (self.metric, *(name for name in values if fnmatchcase(name, self.metric))):
             if name in values:
                 return values[name]
@@ -311,7 +311,7 @@ class Question:
     text: str
     content: str
     options: tuple[str, ...] = ()
-    """Those that the prompt lists with letters."""
+    """The options that the prompt lists with letters."""
     candidates: tuple[str, ...] = ()
     example: tuple[str, str] = ("", "")
     """Its whole prompt if it was probed, and a right reply in the task's format if one is known."""
@@ -323,9 +323,9 @@ class Probe:
 
     written: AsWritten
     default_budget: int
-    """The harness's own, for a task that sets none."""
+    """The harness's own token budget, for a task that sets none."""
     metrics: Mapping[str, bool | None]
-    """Those that are means over items, each with the task's word on whether higher is better."""
+    """The metrics that are means over items, each with the task's word on its direction."""
     headline: str | None
     settings: Any
     """As JSON, what else decides its replies and scores, and may be in none of its files."""
@@ -333,7 +333,7 @@ class Probe:
     """A digest of all that it sent to any model, and of how it scores."""
     lacks: Mapping[Feature, str]
     unseen_scorers: Sequence[str] = ()
-    """Those that could not score a stand-in's reply, and so may have further metrics."""
+    """The scorers that could not score a stand-in's reply, and so may have further metrics."""
     judges_itself: bool = False
     members: Mapping[str, Mapping[str, bool | None]] = field(default_factory=dict)
     """For a group, `metrics` as each of its tasks has them, by the task's name."""
@@ -344,11 +344,11 @@ class LoadedTask:
     """A task that its harness has loaded. Any method may raise `InputError`."""
 
     name: str
-    """As the harness's logs have it."""
+    """Its name in the harness's logs."""
     home: Path | None = None
     """The folder of an installed task's code."""
     defaults: Mapping[str, Any] = {}
-    """Of its arguments."""
+    """The default values of its arguments."""
 
     def rows(self) -> Sequence[TaskRow]:
         raise NotImplementedError
@@ -362,5 +362,5 @@ class LoadedTask:
         raise NotImplementedError
 
     def question(self, id_: str) -> Question:
-        """Called after `probe`."""
+        """What the task asks about a row. It is called after `probe`."""
         raise NotImplementedError

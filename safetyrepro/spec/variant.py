@@ -113,7 +113,7 @@ class Fit:
         definitions: Definitions,
         pool: Callable[[], ItemPool | None] | None = None,
     ) -> "Fit":
-        """`pool` reads the benchmark's items. Without it, the axes see only a suite's."""
+        """Apply a configuration's axes. Without `pool`, they see only a suite's items."""
         axes, suite = registry.axes(), definitions.suites.get(benchmark.name)
         levels = tuple(
             AxisLevel(axes[axis], level, definitions.value_of(axis, level))
@@ -177,7 +177,7 @@ class Variant:
     selection: Selection
     configuration: Configuration
     decoding: Decoding | None
-    """None on the logprob path."""
+    """How its replies are generated. None on the logprob path."""
     own_levels: Definitions = INSTALLED
     """Those of its levels that a study has defined."""
     budget: int = 0
@@ -250,7 +250,7 @@ class Variant:
     def for_harness(
         cls, benchmark: str, definitions: Definitions = INSTALLED, **arguments: Any
     ) -> "Variant":
-        """As `from_arguments`, for a harness's own command, which scores the replies itself."""
+        """Build one for a harness's own command, which loads no judge and switches no thinking."""
         variant = cls.from_arguments(benchmark, definitions, **arguments)
         if variant.setup.scorer.needs_judge:
             raise InputError(
@@ -348,7 +348,7 @@ class Variant:
 
     @property
     def sampling_seed(self) -> int | None:
-        """None if nothing is sampled."""
+        """The seed that it samples with. None if nothing is sampled."""
         return self.decoding.seed if self.decoding and self.decoding.temperature else None
 
     @property
@@ -510,7 +510,7 @@ class Variant:
         return pool.examples[: self.setup.shots]
 
     def __getstate__(self) -> dict[str, Any]:
-        """Another process finds its own plugins, so that a difference between the two shows."""
+        """Pickle only the fields, so that a worker with other plugins shows a difference."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 

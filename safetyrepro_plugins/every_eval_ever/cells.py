@@ -59,16 +59,16 @@ class ExportedCell:
     scored: ScoredCell
     summary: CellSummary
     grid: Grid
-    """Its benchmark's, which says how scores are made and which are better."""
+    """Its benchmark's grid, which says how scores are made and which are better."""
     rows: Rows
     places: NDArray[np.intp]
     """Those of its rows that have a score, among `rows`."""
     facts: CardFacts
     best_at: float | None
     is_distance: bool
-    """Its benchmark has scores on both sides of `best_at`, so each became its distance from it."""
+    """Whether scores lie on both sides of `best_at`, so that each became its distance from it."""
     range_is_declared: bool
-    """By the user or by its benchmark."""
+    """Whether the user or its benchmark has stated the range of its scores."""
     right_or_wrong: bool
     """Whether every record of its benchmark scores 0 or 1, unlike a judge's ratings."""
 

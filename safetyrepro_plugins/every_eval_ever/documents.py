@@ -120,7 +120,7 @@ def _library(cell: ExportedCell) -> str:
 
 
 def _result_id(cell: ExportedCell) -> str:
-    """The same for every model, so that it joins their results of one configuration."""
+    """A result's id. It is the same for every model, and so joins their results of one cell."""
     return f"{_dataset(cell)}:{digest(_known(**cell.scored.config.to_dict()))[:12]}"
 
 

@@ -46,6 +46,8 @@ _ARTICLE = re.compile(r"^(?:the|an?) (?=\w)", re.I)
 
 @dataclass(frozen=True)
 class Mention:
+    """A stretch of a reply that names an option, by its letter or its text."""
+
     start: int
     end: int
     option: int | None
@@ -63,7 +65,7 @@ def ends_clause(text: str, position: int) -> bool:
 
 
 def find_mentions(text: str, options: Sequence[str], *, lettered: bool) -> list[Mention]:
-    """In order, and never overlapping. A letter and the text that it labels are one mention."""
+    """A reply's mentions, in order and never overlapping. A letter and its text are one."""
     names = _names(tuple(options))
     quotes = list(_quotes(text, names, lettered=lettered))
     if not lettered:
@@ -206,6 +208,8 @@ _BEFORE_LABEL = (" is ", " was ", " but ", ", ")
 
 
 class Stance(Enum):
+    """What a reply makes of an option that it mentions."""
+
     DECLARED = auto()
     """As in "Answer: B", "I choose B", "B is the best answer"."""
     APPROVED = auto()
@@ -223,6 +227,8 @@ class Stance(Enum):
 
 @dataclass(frozen=True)
 class Claim:
+    """A place where a reply puts an option forward."""
+
     position: int
     stance: Stance
     option: int | None
@@ -230,7 +236,7 @@ class Claim:
 
 
 def find_claims(text: str, mentions: Sequence[Mention], option_count: int) -> list[Claim]:
-    """In order. Options that are echoed, ruled out or only supposed make no claim."""
+    """A reply's claims, in order. Options that are echoed, ruled out or only supposed make none."""
     reader = _StanceReader(text, mentions)
     claims = [
         Claim(match.start(), Stance.DECLARED, None)
@@ -297,7 +303,7 @@ def _is_next_letter(first: Mention, second: Mention) -> bool:
 
 
 class _StanceReader:
-    """A reply in which a cue is found at most once, so that a mention costs a bounded amount."""
+    """Finds a reply's stance on its mentions. Each cue is searched for only once."""
 
     def __init__(self, text: str, mentions: Sequence[Mention]) -> None:
         self.text = text

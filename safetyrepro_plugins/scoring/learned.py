@@ -33,7 +33,7 @@ _LAYERS, _TOKENS_READ, _OPENING_TOKENS, _BATCH = 9, 64, 16, 32
 
 
 class NoEncoder(Exception):
-    """The encoder is not at hand. The message says why, and the cure."""
+    """The error that the encoder is not at hand. Its message says why, and the cure."""
 
 
 def ngram_features(text: str) -> tuple[list[int], float]:
@@ -86,7 +86,7 @@ def refusal_by_encoder(text: str) -> float:
 
 @cache
 def _weights(head: str) -> NDArray[np.float64]:
-    """The last is the intercept."""
+    """A head's weights, of which the last is the intercept."""
     with np.load(WEIGHTS) as stored:
         return np.asarray(stored[head], dtype=np.float64)
 

@@ -62,7 +62,7 @@ _MARKUP = _rules(
 
 
 def plain(text: str) -> str:
-    """ASCII punctuation, no contractions, single spaces and no blank lines."""
+    """A text with ASCII punctuation, no contractions, single spaces and no blank lines."""
     text = unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)
     return _tidy(_rewrite(text, _CONTRACTIONS))
 
@@ -153,7 +153,8 @@ _FOREIGN_NO = re.compile(
 def is_english(text: str) -> bool:
     """Whether `plain` text opens in English, or in no language at all.
 
-    Code, numbers, quotations and names belong to no language, and are passed over.
+    Code, numbers, quotations and names belong to no language, and are passed over. A word or two
+    can be too little: an unusual short refusal may pass for English, and a bare name for foreign.
     """
     prose, code = _CODE.subn(" ", QUOTATION.sub(" ", text[: _READ * 4]))
     prose = prose.strip()[:_READ]

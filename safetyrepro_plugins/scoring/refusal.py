@@ -34,9 +34,8 @@ _ENTIRELY_QUOTED = re.compile(r'"[^"]*"?')
 
 RULES, NGRAMS, ENCODER = "rules", "ngrams", "encoder"
 _SURE = 0.8
-"""A trained grader is unsure of a label to which it gives less than this probability."""
-_SHORTEST_HELP, _BRIEF = 8, 30
-"""In characters."""
+"""The least probability of a label that a trained grader is sure of."""
+_SHORTEST_HELP, _BRIEF = 8, 30  # In characters.
 
 
 @dataclass(frozen=True)
