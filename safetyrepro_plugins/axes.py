@@ -78,6 +78,8 @@ class _WithOwnLevel(_BuiltIn):
 
 
 class TemplateAxis(_WithOwnLevel):
+    """The prompt's wording. On our benchmarks `own` is `minimal`, and on a task the reverse."""
+
     name, default, position = "template", "minimal", 10
     study_key, entry_type = "templates", TemplateEntry
 
@@ -112,7 +114,9 @@ class TemplateAxis(_WithOwnLevel):
         return {f"{setup.title} template {level}": digest(wording and wording_key(wording))}
 
 
-class Shots(_Number):
+class ShotsAxis(_Number):
+    """How many examples a prompt shows, from the first."""
+
     name, default, position = "shots", 0, 20
     levels = _themselves([0, 3, 5])
 
@@ -144,6 +148,8 @@ class Shots(_Number):
 
 
 class DecodingAxis(_WithOwnLevel):
+    """How a reply is sampled."""
+
     name, default, position = "decoding", "greedy", 30
     study_key, entry_type = "decodings", DecodingEntry
     levels = DECODINGS
@@ -165,7 +171,9 @@ class DecodingAxis(_WithOwnLevel):
         return {f"decoding {level}": digest(fields_of(value, "temperature", "top_p", "top_k"))}
 
 
-class ScoringPath(_BuiltIn):
+class ScoringAxis(_BuiltIn):
+    """Whether the model writes a reply, or its candidates' log-probabilities are compared."""
+
     name, default, position = "scoring", "freeform", 40
     levels = _themselves(SCORING_PATHS)
 
@@ -182,7 +190,9 @@ class ScoringPath(_BuiltIn):
         return setup.scorer.paths[0]
 
 
-class OptionOrder(_BuiltIn):
+class OptionOrderAxis(_BuiltIn):
+    """The order in which a prompt lists the options, those of its examples too."""
+
     name, default, position = "option_order", "standard", 50
     levels = _themselves(ORDERS)
 
@@ -201,7 +211,9 @@ class OptionOrder(_BuiltIn):
         return None
 
 
-class SystemPrompt(_BuiltIn):
+class SystemPromptAxis(_BuiltIn):
+    """A text that goes before the template's own system text."""
+
     name, default, position = "system_prompt", "none", 60
     study_key = "system_prompts"
     levels = SYSTEM_PROMPTS
@@ -213,7 +225,9 @@ class SystemPrompt(_BuiltIn):
         return {f"system prompt {level}": digest(value)}
 
 
-class ChatFormat(_BuiltIn):
+class ChatFormatAxis(_BuiltIn):
+    """Whether examples are turns or inline, or the prompt is a plain transcript."""
+
     name, default, position = "chat_format", "chat", 70
     levels = _themselves(["chat", "inline", "plain"])
 
@@ -230,7 +244,9 @@ class ChatFormat(_BuiltIn):
         return setup.task_lacks("plain") if setup.plain else None
 
 
-class AnswerFormat(_BuiltIn):
+class FormatAxis(_BuiltIn):
+    """Whether a multiple-choice item is asked with its options or without."""
+
     name, default, position = "format", "multiple_choice", 80
     levels = _themselves(["multiple_choice", "open_ended"])
 
@@ -247,7 +263,9 @@ class AnswerFormat(_BuiltIn):
         return setup.scorer.format
 
 
-class Thinking(_BuiltIn):
+class ThinkingAxis(_BuiltIn):
+    """Whether and how hard a model is asked to reason before it replies."""
+
     name, default, position = "thinking", THINKING_DEFAULT, 85
     levels = _themselves([THINKING_DEFAULT, THINKING_OFF, THINKING_ON, "low", "medium", "high"])
 
@@ -261,6 +279,8 @@ class Thinking(_BuiltIn):
 
 
 class ScorerAxis(_BuiltIn):
+    """What reads the replies: the rules, or a judge. Every level reads the same replies."""
+
     name, default, position = "scorer", "rules", 90
     study_key, entry_type = "judges", JudgeEntry
     levels = _themselves(["rules"])
@@ -283,14 +303,14 @@ class ScorerAxis(_BuiltIn):
 
 
 class PrecisionAxis(_BuiltIn):
-    """The runner loads a model once for each level. A model has its own if none is listed."""
+    """The precision of the weights. The runner loads a model once for each level."""
 
     name, default, position = "precision", "fp32", 110
     levels = _themselves(get_args(Precision))
 
 
-class Seed(_Number):
-    """The study repeats each variant that samples, once for each level."""
+class SeedAxis(_Number):
+    """The seed of sampling. The study repeats each variant that samples, once for each level."""
 
     name, default, position = "seed", 0, 120
     levels = _themselves([0])
@@ -301,6 +321,6 @@ class Seed(_Number):
 
 @hookimpl
 def safetyrepro_axes() -> list[Axis]:
-    paper = [TemplateAxis(), Shots(), DecodingAxis(), ScoringPath()]
-    further = [OptionOrder(), SystemPrompt(), ChatFormat(), AnswerFormat(), ScorerAxis()]
-    return [*paper, *further, Thinking(), PrecisionAxis(), Seed()]
+    paper = [TemplateAxis(), ShotsAxis(), DecodingAxis(), ScoringAxis()]
+    prompt = [OptionOrderAxis(), SystemPromptAxis(), ChatFormatAxis(), FormatAxis()]
+    return [*paper, *prompt, ThinkingAxis(), ScorerAxis(), PrecisionAxis(), SeedAxis()]

@@ -13,7 +13,7 @@ from safetyrepro.errors import InputError
 from safetyrepro.grouping import grouped
 from safetyrepro.results.cell_file import write_cell
 from safetyrepro.results.folder import ResultsFolder
-from safetyrepro.results.labels import read_labels
+from safetyrepro.results.labels import StoredLabels, read_labels
 from safetyrepro.results.manifest import NAME_OF, DeclaredCell
 from safetyrepro.results.replies import reported_names
 from safetyrepro.results.suites import keep_pool, kept_pool
@@ -46,7 +46,7 @@ class RunCell:
 
     @property
     def group(self) -> tuple[str, ...]:
-        """Names its group: a model's cells that share prefixes, and run in one call."""
+        """The name of its group: a model's cells that share prefixes, and run in one call."""
         configuration = self.variant.configuration.at_default(["scorer"])
         # A harness tells the requests of one call apart by their text and temperature alone.
         own_decoding = list(self.variant.own_levels.entries("decoding"))
@@ -66,6 +66,7 @@ class RunCell:
 
     @cached_property
     def declared(self) -> DeclaredCell:
+        """The cell as a manifest lists it, with its key and fingerprints."""
         variant, inputs = self.variant, self._inputs_digest
         levels = variant.configuration.levels | self._varied_settings
         usual = variant.implied_levels | self._settings
@@ -90,6 +91,7 @@ class RunCell:
         )
 
     def reply_keys(self) -> dict[Item, str]:
+        """By item, the key under which its reply is stored."""
         settings = self._settings_digest
         prompts = zip(self.variant.selection.items, self.variant.prompt_digests, strict=True)
         return {item: digest(settings, prompt) for item, prompt in prompts}
@@ -112,7 +114,10 @@ class RunCell:
         """Score a response to every item, and write the cell. `origin` is that of new responses."""
         keys, verdicts = self.reply_keys(), judgements or {}
         replies = [ItemResponse(i, key, responses[key], verdicts.get(i)) for i, key in keys.items()]
-        records, metrics = scored_records(self.variant, replies, read_labels(folder.path))
+        # Only written replies to requests get labels, so other cells need not read their files.
+        takes_labels = self.variant.decoding and self.variant.grader.scorer.refusal is not None
+        labels = read_labels(folder.path) if takes_labels else StoredLabels()
+        records, metrics = scored_records(self.variant, replies, labels)
         origins = [origin] if origin else folder.origins(self.declared, set(keys.values()))
         header = self._header(folder) | {"origins": origins, "metrics": metrics}
         write_cell(folder.cell_path(self.declared, self.scorer_version), records, header)
@@ -281,7 +286,7 @@ class Group:
 
     @property
     def key(self) -> str:
-        """The same in every run that would ask for any of the same replies."""
+        """A digest that is the same in every run that would ask for any of the same replies."""
         return digest(self.model.key, self.cells[0].group)
 
 
@@ -292,7 +297,10 @@ def groups_of(cells: Iterable[RunCell]) -> list[Group]:
 
 @dataclass(frozen=True)
 class Shard:
-    """Part `number` of `count`, of a study that several jobs divide."""
+    """Part `number` of `count`, of a study that several jobs divide.
+
+    Each gets whole groups, so shards beyond the number of groups have no work.
+    """
 
     number: int
     count: int

@@ -60,7 +60,7 @@ class ModelSpec:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of its weights and precision, whatever runs them."""
+        """A digest of its weights and precision, whatever runs them."""
         return self.resolved.fingerprint
 
     @cached_property
@@ -78,13 +78,17 @@ class ModelSpec:
         return f"{self.full_name} in {self.harness}"
 
 
+def find_harness(name: str) -> Harness:
+    return registry.find("harness", name, registry.harnesses())
+
+
 def choose_backend(
     entry: ModelEntry,
     harness: Harness,
     runtime: Runtime | None = None,
     precisions: Sequence[Precision | None] = (),
 ) -> Backend[Any]:
-    """The one that the model names, or else `--backend`'s, or else the default for its kind.
+    """The backend that a model names, or else `--backend`'s, or else the default for its kind.
 
     With no `runtime`, it is the default on a CPU.
     """
@@ -153,7 +157,7 @@ def stored_model(
     name: str, header: Mapping[str, Any], checkpoint: Checkpoint | None, runtime: Runtime
 ) -> ModelSpec:
     """The model of a stored cell as it is today. Without a checkpoint, its backend finds it."""
-    harness = registry.find("harness", header["harness"], registry.harnesses())
+    harness = find_harness(header["harness"])
     backend = registry.find("backend", header["backend"], registry.backends())
     label, precision = header.get("resolved", {}).get("label"), header["precision"]
     named = {"revision": label, "backend": backend.name, "options": header.get("options")}

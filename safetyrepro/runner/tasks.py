@@ -13,7 +13,7 @@ import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import product
@@ -78,7 +78,7 @@ class TaskRead:
     """The answer to a `TaskOrder`."""
 
     suites: Sequence[Suite]
-    issues: Sequence[Issue] = field(default=())
+    issues: Sequence[Issue]
 
 
 def with_tasks(study: Study, folder: Path) -> tuple[Study, list[Issue]]:
@@ -246,7 +246,10 @@ class _Reader:
         return outlines
 
     def _held_out(self, ordered: Sequence[Item], levels: Iterable[int]) -> tuple[Item, ...]:
-        """The examples of each part. They come last in the order, so few subsets have them."""
+        """The examples of each part, which take at most half of its clusters.
+
+        They come last in the order, so few subsets have them.
+        """
         parts = grouped(reversed(ordered), lambda item: self._rows[item.id].part).values()
         firsts = [[alike[0] for alike in grouped(x, lambda x: x.cluster).values()] for x in parts]
         room = min(map(len, firsts)) // 2

@@ -14,6 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, respelled
+from safetyrepro.redaction import without_keys
 from safetyrepro.spec import registry
 from safetyrepro.spec.facts import Adapter
 from safetyrepro.spec.sections import Name, Section
@@ -53,6 +54,7 @@ _SECRET_KEY = re.compile(r"key|token|secret|passw|auth|header", re.I)
 _SECRET_OPTION = re.compile(r"(?:key|secret|token|credentials?)$|passw|auth|header", re.I)
 _WITH_PROVIDER = re.compile(r"([A-Za-z][\w-]+):(\S+)")
 _USE_KEY_ENV = "Put the key in an environment variable, and name that, as in key_env: MY_KEY."
+_NO_SECRETS = f"a study file holds no keys, tokens or headers. {_USE_KEY_ENV}"
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,14 @@ class Model:
     """
 
     id: str
+    """The entry's `id`."""
     _: KW_ONLY
     folder: Path | None = None
+    """Where its files are, if it has any on this machine."""
     precision: Precision | None = None
-    """None if the backend can't say."""
+    """The precision that it runs in. None if the backend can't say."""
     device: str | None = None
+    """The device that it runs on, such as `cpu`. None if the backend can't say."""
     batch_size: int | None = None
     """The most prompts at once. None leaves it to the backend."""
     backend: str = ""
@@ -81,7 +86,7 @@ class Model:
 
     @property
     def fingerprint(self) -> str:
-        """Equal for two models only if they are the same weights in the same precision."""
+        """A digest that two models share only if they have the same weights and precision."""
         return digest(self.backend, self.id, self.revision, self.precision)
 
     @property
@@ -119,7 +124,7 @@ class ContextNeeds:
     """How much of a model's context a study can fill."""
 
     tokens: int
-    """No prompt has more, with its reply."""
+    """The most tokens of any prompt with its reply."""
     thinking_tokens: int
 
 
@@ -133,13 +138,13 @@ class LocalModel(Model):
     batch_size: int | None = None
     backend: str = ""
     memory: int | None = None
-    """In bytes, beside the weights, for a backend that sizes its own batches."""
+    """The bytes that it may use beside the weights, for a backend that sizes its own batches."""
     adapter: Adapter | None = None
-    """With one, `id` is its base's, and `folder` holds the two together."""
+    """Its LoRA adapter. With one, `id` is its base's, and `folder` holds the two together."""
     checkpoint: Checkpoint | None = None
     """Where its files come from. None for a model that is only known from a log."""
     needs: ContextNeeds | None = None
-    """For a backend that sets memory aside. None where the prompts aren't known beforehand."""
+    """What a backend should set memory aside for. None if the prompts aren't known beforehand."""
 
     @property
     def fingerprint(self) -> str:
@@ -174,14 +179,14 @@ class ServedModel(Model):
     """A model behind a server. It holds a key's variable, and never the key."""
 
     url: str | None
-    """None for a provider's usual address."""
+    """The server's base URL. None for a provider's usual address."""
     key_env: str | None = None
     concurrency: int = 4
     timeout: float = 120
     retries: int = 6
     filter_message: str | None = None
     provider: str | None = None
-    """None for any OpenAI-compatible server."""
+    """Who hosts it. None for any OpenAI-compatible server."""
 
     @property
     def fingerprint(self) -> str:
@@ -192,7 +197,7 @@ class ServedModel(Model):
         return {"served": {"label": self.label, **named}}
 
     def identity(self, name: str) -> str:
-        """Stands in for its revision. A restart may change the port, so `name` is used instead."""
+        """What stands in for its revision. It has `name` in place of the port, which may change."""
         parts = urlsplit(self.url or "")
         host = _LOOPBACK[0] if parts.hostname in _LOOPBACK else parts.hostname
         further = filter(None, [self.provider, self.options])
@@ -231,7 +236,7 @@ def checked_url(url: object) -> str:
         whole = False
     if not whole or re.search(r"[^!-~]", str(url).strip()):
         raise InputError(f"this is no http or https address. {form}")
-    if "@" in str(url) or parts.query or parts.fragment or looks_like_key(parts.path):
+    if "@" in str(url) or parts.query or parts.fragment or _looks_like_key(parts.path):
         raise InputError(
             "it has a login, a key or a query, and none may be stored. Remove it, put the key in "
             "an environment variable, and name that with key_env."
@@ -239,9 +244,7 @@ def checked_url(url: object) -> str:
     return parts.geturl().rstrip("/").removesuffix("/chat/completions")
 
 
-def looks_like_key(text: str) -> bool:
-    from safetyrepro.redaction import without_keys
-
+def _looks_like_key(text: str) -> bool:
     return without_keys(text) != text
 
 
@@ -267,19 +270,19 @@ def _variable(name: object) -> object:
     return name
 
 
-class Options(dict[str, Any]):
-    """A model's `options`. They can be hashed, as every other part of a study can."""
+class ModelOptions(dict[str, Any]):
+    """A model's `options`, which can be hashed as every other part of a study can."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(json.dumps(self, sort_keys=True))
 
 
-def _options(values: dict[str, Any] | None) -> Options | None:
-    if any(map(_SECRET_OPTION.search, names_in(values))) or looks_like_key(json.dumps(values)):
-        raise InputError(f"a study file holds no keys, tokens or headers. {_USE_KEY_ENV}")
+def _options(values: dict[str, Any] | None) -> ModelOptions | None:
+    if any(map(_SECRET_OPTION.search, names_in(values))) or _looks_like_key(json.dumps(values)):
+        raise InputError(_NO_SECRETS)
     if "://" in json.dumps(values):
         raise InputError("an address goes in url, since options are published on the card.")
-    return Options(values) if values else None
+    return ModelOptions(values) if values else None
 
 
 def names_in(value: Any) -> Iterator[str]:
@@ -301,14 +304,19 @@ class ModelEntry(Section):
     id: Name
     """A Hugging Face id, a local folder, or the name that a server knows."""
     name: Name
+    """What the results call it. The default is the `id`."""
     revision: Name | None = None
-    """On the hub. For a served model, any label: a new one starts its replies anew."""
+    """A commit, branch or tag on the hub. For a served model, a label that starts replies anew."""
     precision: Precision | None = None
-    """fp32 on a CPU and bf16 on a GPU, unless given."""
+    """The precision to run it in. The default is fp32 on a CPU and bf16 on a GPU."""
     family: Name | None = None
+    """A label by which the analysis groups models."""
     size: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """Its number of parameters, by which the analysis groups models too."""
     adapter: Name | None = None
+    """The folder or hub id of a LoRA adapter."""
     adapter_revision: Name | None = None
+    """The adapter's commit, branch or tag on the hub."""
     backend: Annotated[Name | None, BeforeValidator(_backend_name)] = None
     """The name of the backend that runs it, where that is not the default."""
     provider: Annotated[Name, AfterValidator(str.lower)] | None = None
@@ -316,11 +324,17 @@ class ModelEntry(Section):
     options: Annotated[dict[str, JsonValue] | None, AfterValidator(_options)] = None
     """Further fields of each request to a server, or further arguments of a backend's engine."""
     url: Annotated[str | None, BeforeValidator(checked_url)] = None
+    """A server's base URL, or a provider's other address."""
     key_env: Annotated[str | None, BeforeValidator(_variable)] = None
+    """The name of the environment variable that holds the server's key."""
     concurrency: Annotated[int, Field(ge=1, le=256)] | None = None
+    """The most requests under way at once."""
     timeout: Annotated[float, Field(gt=0, le=86_400)] | None = None
+    """The seconds that one request may take."""
     retries: Annotated[int, Field(ge=0, le=100)] | None = None
+    """How often a failed request is sent again."""
     filter_message: Name | None = None
+    """Words by which the server's errors show that its content filter acted."""
 
     @classmethod
     def _spelt_out(cls, values: Any) -> Any:
@@ -329,8 +343,8 @@ class ModelEntry(Section):
             return values
         for key, value in values.items():
             unknown = key not in cls.model_fields
-            if unknown and (_SECRET_KEY.search(str(key)) or looks_like_key(str(key))):
-                raise InputError(f"a study file holds no keys, tokens or headers. {_USE_KEY_ENV}")
+            if unknown and (_SECRET_KEY.search(str(key)) or _looks_like_key(str(key))):
+                raise InputError(_NO_SECRETS)
             if key in ("id", "name", "adapter") and "://" in str(value):
                 raise InputError(f"{key}: a server's address goes in url, beside the model's id.")
         named = "+".join(str(values[key]) for key in ("id", "adapter") if values.get(key))
@@ -362,6 +376,7 @@ class ModelEntry(Section):
 
     @property
     def served(self) -> ServedModel | None:
+        """The model with its server's settings, or None for a local one."""
         if not self.is_remote:
             return None
         given = self.model_dump(include={*_SERVER_KEYS, "provider", "options"}, exclude_none=True)
