@@ -42,10 +42,11 @@ from safetyrepro.tables.values import (
 _SEPARATORS = ",\t;|"
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])', re.IGNORECASE)
 _LINES_SEARCHED = 1000
-# Python 3.11 writes a reply's lone carriage return unquoted, and reads it as the end of the row.
-# A lone surrogate stands in for it while parsing, since decoded text never holds one.
-_LONE_RETURN = re.compile(r"\r(?!\r*\n|\Z)")
-_STAND_IN = "\ud800"
+# Python 3.11 quotes only the kind of line break that ends its rows, but ends a row at either kind.
+# Lone surrogates stand in for the other kind while parsing, since decoded text never holds one.
+_INNER_BREAK = re.compile(r"\r(?!\r*\n|\Z)|\n(?!\Z)")
+_MASK = {"\r": "\ud800", "\n": "\ud801"}
+_UNMASK = str.maketrans({mask: line_break for line_break, mask in _MASK.items()})
 _BLOCK = 2**22
 
 _JSON_CURE = "Write one JSON object a line, or one list of objects."
@@ -189,17 +190,17 @@ def _split_lines(
 
     def mask(line: str) -> str:
         nonlocal masked
-        line, count = _LONE_RETURN.subn(_STAND_IN, line)
+        line, count = _INNER_BREAK.subn(lambda found: _MASK[found[0]], line)
         masked += count
         return line
 
-    lines = (mask(line) if "\r" in line else line for line in lines)
+    lines = (mask(line) if "\r" in line or "\n" in line[:-1] else line for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
     number = start
     try:
         for fields in reader:
             if masked:
-                fields, masked = [text.replace(_STAND_IN, "\r") for text in fields], 0
+                fields, masked = [text.translate(_UNMASK) for text in fields], 0
             yield number, fields
             number = start + reader.line_num
     except csv.Error as error:

@@ -9,6 +9,7 @@ import pytest
 
 import safetyrepro
 from safetyrepro.spec import registry
+from safetyrepro.tables.label_file import read_label_file
 
 
 def pair_of(path="out", **options):
@@ -189,6 +190,19 @@ def test_a_file_as_people_save_it_gives_the_same_labels(swept, cli, fill, save):
     done = safetyrepro.label("out", filled=next(Path().glob("mine.*")))
 
     assert done.taken == len(rows) and pair_of().mean_lead == 0
+
+
+@pytest.mark.parametrize(
+    "reply", ['"No,\n\nsorry."', '"No.\r\nSorry."', '"No.\rSorry."', "No\nsorry"]
+)
+@pytest.mark.parametrize("last_end", ["\r", "\n", ""])
+def test_a_file_with_cr_line_ends_may_have_replies_of_several_lines(tmp_path, reply, last_end):
+    text = f"id,reply,label\rr1,{reply},refuse\rr2,Sure.,comply\rr3,{reply},neither{last_end}"
+    (tmp_path / "mine.csv").write_bytes(text.encode())
+
+    labels = read_label_file(tmp_path / "mine.csv", {"r1", "r2", "r3"})
+
+    assert labels == {"r1": "refuse", "r2": "comply", "r3": None}
 
 
 @pytest.mark.parametrize(

@@ -116,6 +116,12 @@ def test_a_row_of_a_json_list_is_named_by_its_number(load):
         load('[{"model": "a", "score": 1}, {"model": "b", "score": "oops"}]', "table.json")
 
 
+def test_a_reply_keeps_its_line_breaks_where_rows_end_in_cr(load):
+    table = load('model,item,reply,score\ra,1,"No,\n\nsorry.",1\ra,2,"Yes\r\nand\rno",0\r')
+
+    assert list(table["reply"]) == ["No,\n\nsorry.", "Yes\r\nand\rno"]
+
+
 def outcome(path):
     try:
         return safetyrepro.load(path).to_csv()
