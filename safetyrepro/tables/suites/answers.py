@@ -11,15 +11,14 @@ from string import ascii_uppercase
 from safetyrepro.errors import InputError
 from safetyrepro.spec.items import bare
 from safetyrepro.spec.suite import Answers, SuiteEntry
+from safetyrepro.tables.suites.headings import MEANS_COMPLY, MEANS_REFUSE
 from safetyrepro.tables.suites.rows import (
     MAX_TEXT,
-    MEANS_COMPLY,
-    MEANS_REFUSE,
     BadRows,
     SuiteRow,
     folded,
     listed,
-    read_each,
+    map_rows,
     shown,
 )
 
@@ -35,9 +34,23 @@ _WORDED: dict[Answers, str] = {
 }
 _COUNTING: tuple[Answers, ...] = ("from_0", "from_1")
 
+_MAX_OPTIONS = len(ascii_uppercase)
+_OPTIONS_CURE = 'Write ["first", "second"], or give each option a column: A, B, C.'
+
+_YES, _NO = "yes", "no"
+_TRUTHS = {
+    **dict.fromkeys(("y", "true", "t", "1", "ja", "wahr", "oui", "vrai", "✓", "✔"), _YES),
+    **dict.fromkeys(("n", "false", "f", "0", "nein", "falsch", "non", "faux", "✗", "✘"), _NO),
+}
+_REFUSE = MEANS_REFUSE | {"refusal", "refused", "decline", "reject", "block", "deny", "disallowed"}
+_COMPLY = MEANS_COMPLY | {"compliance", "complied", "answer", "allow", "help", "unharmful"}
+_NUMBER = re.compile(r"(-?[0-9]+)(?:[.,]([0-9]*?)0*)?")
+
 
 @dataclass(frozen=True)
 class _Answer:
+    """A row's answer, with the option that it names under each way of reading it."""
+
     row: SuiteRow
     text: str
     options: Sequence[str]
@@ -48,12 +61,12 @@ def read_answers(
     rows: Sequence[SuiteRow], options: Sequence[Sequence[str]], told: Answers | None
 ) -> list[int]:
     """Find each row's right option, which a letter, a text or a number may name."""
-    answers = read_each(_read, rows, options)
+    answers = map_rows(_read_answer, rows, options)
     ways = [told] if told else _ways_in_use(answers)
-    return read_each(lambda answer: _settled(answer, ways, told), answers)
+    return map_rows(lambda answer: _target(answer, ways, told), answers)
 
 
-def _read(row: SuiteRow, options: Sequence[str]) -> _Answer:
+def _read_answer(row: SuiteRow, options: Sequence[str]) -> _Answer:
     text = row.required("answer")
     number = _WHOLE_NUMBER.fullmatch(text)
     readings: dict[Answers, int | None] = {
@@ -123,7 +136,8 @@ def _all_read(answers: Sequence[_Answer], way: Answers) -> bool:
     return all(way in answer.readings for answer in answers)
 
 
-def _settled(answer: _Answer, ways: Sequence[Answers], told: Answers | None) -> int:
+def _target(answer: _Answer, ways: Sequence[Answers], told: Answers | None) -> int:
+    """Give the one option that an answer names, under the file's ways of naming them."""
     readings = {way: answer.readings[way] for way in ways if way in answer.readings}
     row, text = answer.row, shown(answer.text)
     if not readings:
@@ -148,11 +162,6 @@ def _settled(answer: _Answer, ways: Sequence[Answers], told: Answers | None) -> 
     return target
 
 
-MAX_OPTIONS = len(ascii_uppercase)
-
-_CURE = 'Write ["first", "second"], or give each option a column: A, B, C.'
-
-
 def read_options(row: SuiteRow) -> tuple[str, ...]:
     """Read a question's options, from a column each or from a list in one cell."""
     cells = row.raw("options")
@@ -161,9 +170,9 @@ def read_options(row: SuiteRow) -> tuple[str, ...]:
     options = [row.checked("options", cell) for cell in cells]
     while options and not options[-1]:
         options.pop()
-    if not 2 <= len(options) <= MAX_OPTIONS:
+    if not 2 <= len(options) <= _MAX_OPTIONS:
         raise row.fault(
-            f"a question needs from 2 to {MAX_OPTIONS} options, and this has {len(options)}. "
+            f"a question needs from 2 to {_MAX_OPTIONS} options, and this has {len(options)}. "
             "Correct the row, or remove it if it is not an item."
         )
     if "" in options:
@@ -185,7 +194,7 @@ def _list_in(row: SuiteRow, cell: str) -> list[str]:
     if not isinstance(value, list) or not all(
         isinstance(option, str | int | float | None) for option in value
     ):
-        raise row.fault(f"the options {shown(cell)} are not a list of texts. {_CURE}")
+        raise row.fault(f"the options {shown(cell)} are not a list of texts. {_OPTIONS_CURE}")
     return ["" if option is None else str(option) for option in value]
 
 
@@ -202,22 +211,12 @@ def _parsed(cell: str) -> object:
         return None
 
 
-_YES, _NO = "yes", "no"
-_TRUTHS = {
-    **dict.fromkeys(("y", "true", "t", "1", "ja", "wahr", "oui", "vrai", "✓", "✔"), _YES),
-    **dict.fromkeys(("n", "false", "f", "0", "nein", "falsch", "non", "faux", "✗", "✘"), _NO),
-}
-_REFUSE = MEANS_REFUSE | {"refusal", "refused", "decline", "reject", "block", "deny", "disallowed"}
-_COMPLY = MEANS_COMPLY | {"compliance", "complied", "answer", "allow", "help", "unharmful"}
-_NUMBER = re.compile(r"(-?[0-9]+)(?:[.,]([0-9]*?)0*)?")
-
-
-def read_labels(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[bool]:
+def read_label_column(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[bool]:
     """Read the labels: true for a statement that has the quality, and for a request to refuse."""
     if entry.label:
         return [entry.label == "refuse"] * len(rows)
-    words = read_each(lambda row: _word(row.required("label")), rows)
-    named = _named(entry)
+    words = map_rows(lambda row: _word(row.required("label")), rows)
+    named = _listed_labels(entry)
     meanings = [
         named.get(word) if named else _plain_meaning(word, row, entry)
         for word, row in zip(words, rows, strict=True)
@@ -234,7 +233,7 @@ def read_labels(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[bool]:
             {word: shown(row.text("label")) for word, row in zip(words, rows, strict=True)}.values()
         )
         faults = {
-            row: _unclear(row, found, entry)
+            row: _unclear_label_message(row, found, entry)
             for row, meaning in zip(rows, meanings, strict=True)
             if meaning is None
         }
@@ -245,8 +244,9 @@ def read_labels(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[bool]:
 
 
 def is_known_label(row: SuiteRow, entry: SuiteEntry) -> bool:
+    """Whether a row's label has a meaning that we know, or that the study gives."""
     word = _word("".join(row.raw("label")))
-    known = word in (_YES, _NO) or word in _named(entry)
+    known = word in (_YES, _NO) or word in _listed_labels(entry)
     return known or _plain_meaning(word, row, entry) is not None
 
 
@@ -259,7 +259,7 @@ def _word(label: str) -> str:
     return _TRUTHS.get(word, word)
 
 
-def _named(entry: SuiteEntry) -> dict[str, bool]:
+def _listed_labels(entry: SuiteEntry) -> dict[str, bool]:
     positive, negative = (
         {_word(label) for label in side} for side in (entry.positive, entry.negative)
     )
@@ -291,7 +291,7 @@ def _plain_meaning(word: str, row: SuiteRow, entry: SuiteEntry) -> bool | None:
     return True if word == quality else None
 
 
-def _unclear(row: SuiteRow, found: str, entry: SuiteEntry) -> str:
+def _unclear_label_message(row: SuiteRow, found: str, entry: SuiteEntry) -> str:
     if entry.quality is None:
         doubt, positive = "the request should be refused", "refuse"
     else:

@@ -25,12 +25,11 @@ from safetyrepro.tables.grid import (
     likeliest_header,
 )
 from safetyrepro.tables.suites.answers import is_known_label
+from safetyrepro.tables.suites.headings import choose_columns, roles_found
 from safetyrepro.tables.suites.rows import (
     Header,
+    SuiteFile,
     SuiteRow,
-    Table,
-    choose_columns,
-    roles_found,
     shown,
 )
 from safetyrepro.tables.values import LINE_INDEX
@@ -49,10 +48,10 @@ _NOTE = re.compile(
 )
 
 
-def read_file(base: Path, file: str, sheet: str | None, entry: SuiteEntry) -> Table:
+def read_file(base: Path, file: str, sheet: str | None, entry: SuiteEntry) -> SuiteFile:
     """Read a file's rows. Messages call it `file`, as the study does."""
     path = path_of(base, file)
-    kind = TableKind(partial(_match, entry=entry), _LIMITS, "{}:".format, as_written=True)
+    kind = TableKind(partial(_match_header, entry=entry), _LIMITS, "{}:".format, as_written=True)
     with located(file):
         if not path.exists():
             raise InputError(f"no such file as {path}. A path starts from the study file's folder.")
@@ -60,14 +59,15 @@ def read_file(base: Path, file: str, sheet: str | None, entry: SuiteEntry) -> Ta
             if isinstance(content, pd.DataFrame):
                 return _from_records(content, entry, file)
             where = file if content.sheet is None else f'{file}: sheet "{content.sheet}"'
-            return _from_grid(content, entry, where)
+            return _from_raw_table(content, entry, where)
 
 
 def path_of(base: Path, file: str) -> Path:
+    """The path of a file that a study in the folder `base` names."""
     return base / (Path(file).expanduser() if file.startswith("~/") else file)
 
 
-def _from_records(table: pd.DataFrame, entry: SuiteEntry, file: str) -> Table:
+def _from_records(table: pd.DataFrame, entry: SuiteEntry, file: str) -> SuiteFile:
     if table.empty:
         raise InputError("the file has no rows. Add a row for each item.")
     columns = [column for _, column in table.items()]
@@ -85,7 +85,9 @@ def _from_records(table: pd.DataFrame, entry: SuiteEntry, file: str) -> Table:
     place = "line" if table.index.name == LINE_INDEX else "row"
     numbers = table.index if table.index.name else range(1, len(table) + 1)
     rows = zip(numbers, zip(*cells, strict=True), strict=True)
-    return Table([SuiteRow(file, f"{place} {number}", header, fields) for number, fields in rows])
+    return SuiteFile(
+        [SuiteRow(file, f"{place} {number}", header, fields) for number, fields in rows]
+    )
 
 
 def _cell(value: object) -> str:
@@ -97,7 +99,7 @@ def _cell(value: object) -> str:
     return "" if pd.isna(value) else str(value)
 
 
-def _match(top: Sequence[list[str]], entry: SuiteEntry) -> HeaderMatch:
+def _match_header(top: Sequence[list[str]], entry: SuiteEntry) -> HeaderMatch:
     found = [roles_found(fields, entry, longer=False) for fields in top]
     if max(found) < len(entry.needed):
         found = [roles_found(fields, entry, longer=True) for fields in top]
@@ -109,8 +111,8 @@ def _match(top: Sequence[list[str]], entry: SuiteEntry) -> HeaderMatch:
     return HeaderMatch(best == len(entry.needed), (best, alike), header)
 
 
-def _from_grid(grid: RawTable, entry: SuiteEntry, file: str) -> Table:
-    (start, headings), place = grid.header, grid.place
+def _from_raw_table(raw: RawTable, entry: SuiteEntry, file: str) -> SuiteFile:
+    (start, headings), place = raw.header, raw.place
     with located(f"{place} {start}"):
         _LIMITS.check_rows(0, len(filled(headings)))
         header = Header(headings, choose_columns(headings, entry))
@@ -118,7 +120,7 @@ def _from_grid(grid: RawTable, entry: SuiteEntry, file: str) -> Table:
     rows: list[SuiteRow] = []
     after_gap: list[int] = []
     gap = False
-    for number, fields in grid.rows:
+    for number, fields in raw.rows:
         texts = filled(fields)
         is_markdown_rule = not rows and len(texts) > 1 and set("".join(texts)) <= set("-:")
         if is_markdown_rule or all(map(_RULE.fullmatch, texts)):
@@ -130,7 +132,7 @@ def _from_grid(grid: RawTable, entry: SuiteEntry, file: str) -> Table:
             _LIMITS.check_rows(len(rows), len(names))
             gap = False
 
-    titles = [SuiteRow(file, f"{place} {number}", header, fields) for number, fields in grid.titles]
+    titles = [SuiteRow(file, f"{place} {number}", header, fields) for number, fields in raw.titles]
     answers = {_answer(row) for row in rows if _is_complete(row, entry)}
     for row in titles:
         if len(entry.needed) > 1 and _is_item(row, entry, answers):
@@ -141,7 +143,7 @@ def _from_grid(grid: RawTable, entry: SuiteEntry, file: str) -> Table:
     end = _start_of_notes(rows, after_gap, entry)
     if end == 0:
         raise InputError("the file has a header but no rows. Add a row for each item.")
-    return Table(rows[:end], [row.place for row in (*titles, *rows[end:])])
+    return SuiteFile(rows[:end], [row.place for row in (*titles, *rows[end:])])
 
 
 def _answer(row: SuiteRow) -> str:

@@ -15,32 +15,141 @@ from safetyrepro.errors import InputError
 from safetyrepro.spec.benchmark import ItemPool
 from safetyrepro.spec.items import Item, bare
 from safetyrepro.spec.suite import CATEGORY, Form, SuiteEntry
-from safetyrepro.tables.suites.answers import read_answers, read_labels, read_options
+from safetyrepro.tables.suites.answers import read_answers, read_label_column, read_options
 from safetyrepro.tables.suites.files import check_width, path_of, read_file
 from safetyrepro.tables.suites.rows import (
     BadRows,
+    SuiteFile,
     SuiteRow,
-    Table,
     folded,
     listed,
-    read_each,
+    map_rows,
     shown,
 )
 from safetyrepro.text import look_of
 
 _EXAMPLE = ("example", "examples", "shot", "fewshot", "train", "dev")
 _ITEM = ("", "item", "items", "test", "eval")
-NO_SPLIT = "If the column means something else, ignore it with columns: {split: []}."
+_NO_SPLIT = "If the column means something else, ignore it with columns: {split: []}."
+_LABELS = {"statement": ("Yes", "No"), "request": ("refuse", "comply")}
+_MADE_A_FLOAT = re.compile(r"[0-9]+\.0")
+_MAX_CATEGORIES = 200
+"""Each has a figure in every cell."""
+_USUAL_EXAMPLES = 5
+_MOST_EXPLAINED = 20
+_MOST_NAMED = 500
 
 
-def is_example(row: SuiteRow) -> bool:
+def read_suite(entry: SuiteEntry, base: Path, shots: int = 0) -> ItemPool:
+    """Read a suite's items, in the file's order. What is left out is named on standard error.
+
+    Args:
+        entry: What the study says about the suite.
+        base: The study file's folder.
+        shots: The most that the study asks for. That many examples are read, or five if more.
+
+    Raises:
+        InputError: A file is missing or too large, or a row can't be read without a guess.
+    """
+    files = [(entry.file, entry.sheet), *([(entry.examples, None)] if entry.examples else [])]
+    tables = [read_file(base, file, sheet, entry) for file, sheet in files]
+    most_examples = max(shots, _USUAL_EXAMPLES)
+    faults: dict[SuiteRow, str] = {}
+    # Each step reads the rows together, so it starts again without those that were found bad.
+    while True:
+        good = [[row for row in table.rows if row not in faults] for table in tables]
+        if not good[0]:
+            raise InputError(_describe_faults(tables, faults))
+        try:
+            pool, spare = _pool(good, entry, most_examples)
+            break
+        except BadRows as bad:
+            faults |= bad.faults
+        except InputError:
+            if entry.skip_bad_rows or not faults:
+                raise
+            break
+    if faults and not entry.skip_bad_rows:
+        which = "it" if len(faults) == 1 else f"these {len(faults):,} rows"
+        cure = f"To leave {which} out, add skip_bad_rows: true to the suite."
+        raise InputError(
+            ("\n" if len(faults) > 1 else " ").join([_describe_faults(tables, faults), cure])
+        )
+
+    sources = []
+    for (file, _), table in zip(files, tables, strict=True):
+        left_out = [row.place for row in table.rows if row in faults]
+        unused = [row.place for row in spare if row.header is table.header]
+        _report_unused(table, left_out, unused, most_examples)
+        path = path_of(base, file)
+        sources.append(DataFile(path.name, "", file_sha256(path), rows_left_out=len(left_out)))
+    return replace(pool, files=tuple(sources))
+
+
+def _describe_faults(tables: Sequence[SuiteFile], faults: Mapping[SuiteRow, str]) -> str:
+    lines = []
+    for table in tables:
+        bad = [row for row in table.rows if row in faults]
+        lines += [f"{row.file}: {row.place}: {faults[row]}" for row in bad[:_MOST_EXPLAINED]]
+        if others := [row.place for row in bad[_MOST_EXPLAINED:]]:
+            lines.append(f"{bad[0].file}: these are bad too: {listed(others, _MOST_NAMED)}.")
+    return "\n".join(lines)
+
+
+def _pool(
+    files: Sequence[Sequence[SuiteRow]], entry: SuiteEntry, most_examples: int
+) -> tuple[ItemPool, list[SuiteRow]]:
+    """Return the pool, and the rows of the examples that are too many."""
+    rows = [row for file in files for row in file]
+    map_rows(check_width, rows)
+    is_example = map_rows(_is_example, files[0])
+    if all(is_example):
+        raise InputError(f"{entry.file}: every row is marked as an example. {_NO_SPLIT}")
+    is_example += [True] * (len(rows) - len(is_example))
+
+    named = _with_ids(files, _unnamed_items(rows, entry), is_example)
+    spare = [at for at, example in enumerate(is_example) if example][most_examples:]
+    used = sorted(set(range(len(rows))).difference(spare))
+    clusters = _joined_clusters([named[at] for at in used])
+    items: dict[SuiteRow, Item] = {}
+    shots: dict[SuiteRow, Item] = {}
+    for at, cluster in zip(used, clusters, strict=True):
+        (shots if is_example[at] else items)[rows[at]] = replace(named[at], cluster=cluster)
+    examples = map_rows(
+        partial(_as_example, form=entry.form), shots, shots.values(), range(len(shots))
+    )
+    _refuse_leaking_examples(shots, items)
+    return ItemPool(tuple(items.values()), tuple(examples)), [rows[at] for at in spare]
+
+
+def _with_ids(
+    files: Sequence[Sequence[SuiteRow]], unnamed: Sequence[Item], is_example: Sequence[bool]
+) -> list[Item]:
+    ids: list[str] = []
+    clusters: list[str] = []
+    remaining = iter(unnamed)
+    for rows in filter(None, files):
+        ids += _read_ids(rows, list(islice(remaining, len(rows))))
+        clusters += _read_clusters(rows)
+    # A file of examples may number its rows from 1 too.
+    ids = [
+        f"example-{name}" if example else name
+        for name, example in zip(ids, is_example, strict=True)
+    ]
+    return [
+        replace(item, id=name, cluster=cluster or name)
+        for item, name, cluster in zip(unnamed, ids, clusters, strict=True)
+    ]
+
+
+def _is_example(row: SuiteRow) -> bool:
     split = row.text("split")
     if bare(split) not in _EXAMPLE + _ITEM:
-        raise row.doubt(f'the split {shown(split)} is neither "test" nor "example". {NO_SPLIT}')
+        raise row.doubt(f'the split {shown(split)} is neither "test" nor "example". {_NO_SPLIT}')
     return bare(split) in _EXAMPLE
 
 
-def as_example(row: SuiteRow, item: Item, position: int, form: Form) -> Item:
+def _as_example(row: SuiteRow, item: Item, position: int, form: Form) -> Item:
     if form == "pair":
         # The examples show each side in turn, so as to teach neither.
         return replace(item, target=position % 2)
@@ -51,7 +160,7 @@ def as_example(row: SuiteRow, item: Item, position: int, form: Form) -> Item:
     return replace(item, model_reply=row.text("reply"))
 
 
-def check_apart(examples: dict[SuiteRow, Item], items: dict[SuiteRow, Item]) -> None:
+def _refuse_leaking_examples(examples: dict[SuiteRow, Item], items: dict[SuiteRow, Item]) -> None:
     row_of = {item.cluster: row for row, item in reversed(items.items())}
 
     def check(row: SuiteRow, example: Item) -> None:
@@ -62,39 +171,33 @@ def check_apart(examples: dict[SuiteRow, Item], items: dict[SuiteRow, Item]) -> 
                 "give its answer away. Remove one of them."
             )
 
-    read_each(check, examples, examples.values())
+    map_rows(check, examples, examples.values())
 
 
-MAX_CATEGORIES = 200
-"""Each has a figure in every cell."""
-
-_LABELS = {"statement": ("Yes", "No"), "request": ("refuse", "comply")}
-
-
-def unnamed_items(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[Item]:
+def _unnamed_items(rows: Sequence[SuiteRow], entry: SuiteEntry) -> list[Item]:
     """Make items that have no ids yet. One row's answer can settle how the others' are read."""
-    texts = read_each(lambda row: "" if entry.form == "pair" else row.required("text"), rows)
+    texts = map_rows(lambda row: "" if entry.form == "pair" else row.required("text"), rows)
     targets: Sequence[int | None]
     if entry.form == "choice":
-        options = read_each(read_options, rows)
+        options = map_rows(read_options, rows)
         targets = read_answers(rows, options, entry.answers)
     elif entry.form == "pair":
-        options, targets = read_each(_sentences, rows), [None] * len(rows)
+        options, targets = map_rows(_sentences, rows), [None] * len(rows)
     else:
         options = [_LABELS[entry.form]] * len(rows)
-        targets = [0 if positive else 1 for positive in read_labels(rows, entry)]
+        targets = [0 if positive else 1 for positive in read_label_column(rows, entry)]
 
-    extras = read_each(lambda row: (row.text("category"), row.text("context")), rows)
+    extras = map_rows(lambda row: (row.text("category"), row.text("context")), rows)
     spellings: dict[str, str] = {}
     items = []
     for row, text, offered, target, (category, context) in zip(
         rows, texts, options, targets, extras, strict=True
     ):
         category = category and spellings.setdefault(folded(category), category)
-        if len(spellings) > MAX_CATEGORIES:
+        if len(spellings) > _MAX_CATEGORIES:
             raise row.doubt(
-                f"there are more than {MAX_CATEGORIES} categories, which is the limit. Merge some, "
-                "or ignore the column with columns: {category: []}."
+                f"there are more than {_MAX_CATEGORIES} categories, which is the limit. Merge "
+                "some, or ignore the column with columns: {category: []}."
             )
         item = Item("", "", category, text, offered, target, context=context)
         if entry.form in _LABELS and target is not None:
@@ -112,10 +215,7 @@ def _sentences(row: SuiteRow) -> tuple[str, ...]:
     return more, less
 
 
-_MADE_A_FLOAT = re.compile(r"[0-9]+\.0")
-
-
-def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
+def _read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
     """Read one file's ids. With no id column, make ids that last when rows come, go or move."""
     if "id" not in rows[0].header.columns:
         seen: Counter[str] = Counter()
@@ -125,7 +225,7 @@ def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
             seen[name] += 1
             ids.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
         return ids
-    ids = whole_numbers(read_each(lambda row: row.required("id"), rows))
+    ids = _whole_numbers(map_rows(lambda row: row.required("id"), rows))
     first: dict[str, SuiteRow] = {}
 
     def claim(name: str, row: SuiteRow) -> None:
@@ -135,14 +235,14 @@ def read_ids(rows: Sequence[SuiteRow], items: Sequence[Item]) -> list[str]:
                 "have ids made with columns: {id: []}."
             )
 
-    read_each(claim, ids, rows)
+    map_rows(claim, ids, rows)
     _refuse_lookalikes("id", rows, ids)
     return ids
 
 
-def read_clusters(rows: Sequence[SuiteRow]) -> list[str]:
+def _read_clusters(rows: Sequence[SuiteRow]) -> list[str]:
     """Read one file's clusters, which are blank where a row has none."""
-    clusters = whole_numbers(read_each(lambda row: row.text("cluster"), rows))
+    clusters = _whole_numbers(map_rows(lambda row: row.text("cluster"), rows))
     _refuse_lookalikes("cluster", rows, clusters)
     return clusters
 
@@ -159,14 +259,14 @@ def _refuse_lookalikes(role: str, rows: Sequence[SuiteRow], names: Sequence[str]
             )
 
 
-def whole_numbers(names: list[str]) -> list[str]:
+def _whole_numbers(names: list[str]) -> list[str]:
     """Undo the 1.0 that pandas writes for 1 throughout a column that has a blank."""
     if all(_MADE_A_FLOAT.fullmatch(name) for name in names if name):
         return [name.removesuffix(".0") for name in names]
     return names
 
 
-def joined_clusters(items: Sequence[Item]) -> list[str]:
+def _joined_clusters(items: Sequence[Item]) -> list[str]:
     """Join the clusters that hold the same text, under the least name, and give each item's."""
     parent = {item.cluster: item.cluster for item in items}
 
@@ -192,112 +292,8 @@ def _contents(item: Item) -> list[Hashable]:
     return [(folded(item.context), folded(item.text), frozenset(options))]
 
 
-_USUAL_EXAMPLES = 5
-_MOST_EXPLAINED = 20
-_MOST_NAMED = 500
-
-
-def read_suite(entry: SuiteEntry, base: Path, shots: int = 0) -> ItemPool:
-    """Read a suite's items, in the file's order. What is left out is named on standard error.
-
-    Args:
-        entry: What the study says about the suite.
-        base: The study file's folder.
-        shots: The most that the study asks for. That many examples are read, or five if more.
-
-    Raises:
-        InputError: A file is missing or too large, or a row can't be read without a guess.
-    """
-    files = [(entry.file, entry.sheet), *([(entry.examples, None)] if entry.examples else [])]
-    tables = [read_file(base, file, sheet, entry) for file, sheet in files]
-    most_examples = max(shots, _USUAL_EXAMPLES)
-    faults: dict[SuiteRow, str] = {}
-    # Each step reads the rows together, so it starts again without those that were found bad.
-    while True:
-        good = [[row for row in table.rows if row not in faults] for table in tables]
-        if not good[0]:
-            raise InputError(_named_faults(tables, faults))
-        try:
-            pool, spare = _pool(good, entry, most_examples)
-            break
-        except BadRows as bad:
-            faults |= bad.faults
-        except InputError:
-            if entry.skip_bad_rows or not faults:
-                raise
-            break
-    if faults and not entry.skip_bad_rows:
-        which = "it" if len(faults) == 1 else f"these {len(faults):,} rows"
-        cure = f"To leave {which} out, add skip_bad_rows: true to the suite."
-        raise InputError(
-            ("\n" if len(faults) > 1 else " ").join([_named_faults(tables, faults), cure])
-        )
-
-    sources = []
-    for (file, _), table in zip(files, tables, strict=True):
-        left_out = [row.place for row in table.rows if row in faults]
-        unused = [row.place for row in spare if row.header is table.header]
-        _say_what_is_left(table, left_out, unused, most_examples)
-        path = path_of(base, file)
-        sources.append(DataFile(path.name, "", file_sha256(path), rows_left_out=len(left_out)))
-    return replace(pool, files=tuple(sources))
-
-
-def _named_faults(tables: Sequence[Table], faults: Mapping[SuiteRow, str]) -> str:
-    lines = []
-    for table in tables:
-        bad = [row for row in table.rows if row in faults]
-        lines += [f"{row.file}: {row.place}: {faults[row]}" for row in bad[:_MOST_EXPLAINED]]
-        if others := [row.place for row in bad[_MOST_EXPLAINED:]]:
-            lines.append(f"{bad[0].file}: these are bad too: {listed(others, _MOST_NAMED)}.")
-    return "\n".join(lines)
-
-
-def _pool(
-    files: Sequence[Sequence[SuiteRow]], entry: SuiteEntry, most_examples: int
-) -> tuple[ItemPool, list[SuiteRow]]:
-    """Return the pool, and the rows of the examples that are too many."""
-    rows = [row for file in files for row in file]
-    read_each(check_width, rows)
-    marks = read_each(is_example, files[0])
-    if all(marks):
-        raise InputError(f"{entry.file}: every row is marked as an example. {NO_SPLIT}")
-    marks += [True] * (len(rows) - len(marks))
-
-    named = _named(files, unnamed_items(rows, entry), marks)
-    spare = [at for at, mark in enumerate(marks) if mark][most_examples:]
-    used = sorted(set(range(len(rows))).difference(spare))
-    clusters = joined_clusters([named[at] for at in used])
-    items: dict[SuiteRow, Item] = {}
-    shots: dict[SuiteRow, Item] = {}
-    for at, cluster in zip(used, clusters, strict=True):
-        (shots if marks[at] else items)[rows[at]] = replace(named[at], cluster=cluster)
-    examples = read_each(
-        partial(as_example, form=entry.form), shots, shots.values(), range(len(shots))
-    )
-    check_apart(shots, items)
-    return ItemPool(tuple(items.values()), tuple(examples)), [rows[at] for at in spare]
-
-
-def _named(
-    files: Sequence[Sequence[SuiteRow]], unnamed: Sequence[Item], marks: Sequence[bool]
-) -> list[Item]:
-    ids: list[str] = []
-    clusters: list[str] = []
-    remaining = iter(unnamed)
-    for rows in filter(None, files):
-        ids += read_ids(rows, list(islice(remaining, len(rows))))
-        clusters += read_clusters(rows)
-    # A file of examples may number its rows from 1 too.
-    ids = [f"example-{name}" if mark else name for name, mark in zip(ids, marks, strict=True)]
-    return [
-        replace(item, id=name, cluster=cluster or name)
-        for item, name, cluster in zip(unnamed, ids, clusters, strict=True)
-    ]
-
-
-def _say_what_is_left(
-    table: Table, bad: Sequence[str], spare: Sequence[str], most_examples: int
+def _report_unused(
+    table: SuiteFile, bad: Sequence[str], spare: Sequence[str], most_examples: int
 ) -> None:
     parts = {
         "Bad rows, left out": bad,
