@@ -19,9 +19,9 @@ def audit_plans(rows: Rows) -> dict[str, AuditPlan]:
         return {}
     texts, rungs, plans = rows.optional(AUDIT_PLAN), rows.numbers(AUDIT_RUNG), {}
     for name in map(str, rows.benchmark.levels):
-        own = rows.benchmark.rows_with(name)
-        found = [texts.levels[code] for code in np.unique(texts.codes[own])]
-        if not any(found) and np.isnan(rungs[own]).all():
+        chosen = rows.benchmark.rows_with(name)
+        found = [texts.levels[code] for code in np.unique(texts.codes[chosen])]
+        if not any(found) and np.isnan(rungs[chosen]).all():
             continue
         if len(found) > 1:
             raise InputError(
@@ -30,15 +30,16 @@ def audit_plans(rows: Rows) -> dict[str, AuditPlan]:
             )
         try:
             plans[name] = AuditPlan.model_validate_json(str(found[0]))
-            fits = np.isin(rungs[own], plans[name].rungs) & ~rows.item.blank()[own]
+            fits = np.isin(rungs[chosen], plans[name].rungs) & ~rows.item.blank()[chosen]
         except ValidationError:
-            fits = np.zeros(len(own), dtype=np.bool_)
+            fits = np.zeros(len(chosen), dtype=np.bool_)
         if not fits.all():
             raise InputError(
-                f"{rows.name(own[fits.argmin()])}: this row of an audit can't be tested, since its "
-                f"item, {AUDIT_RUNG} or {AUDIT_PLAN} is missing or changed. Export it anew."
+                f"{rows.name(chosen[fits.argmin()])}: this row of an audit can't be tested, "
+                f"since its item, {AUDIT_RUNG} or {AUDIT_PLAN} is missing or changed. Export it "
+                "anew."
             )
-        if rungs[own].min() > (first := plans[name].rungs[0]):
+        if rungs[chosen].min() > (first := plans[name].rungs[0]):
             raise InputError(
                 f"none of the first {first} items of {name} is among those chosen, so only the "
                 "cells that its audit went on with would be left. Choose more items."

@@ -1,4 +1,4 @@
-"""Which of a table's columns are settings, and so axes, where nobody has listed them.
+"""Finds which of a table's columns are settings, and so axes, where nobody has listed them.
 
 A setting tells apart rows that have the same model, benchmark and item, and the models share its
 levels. The other columns are judged by what they go with: the item, the model or the configuration.
@@ -37,7 +37,7 @@ from safetyrepro.tables.values import (
 )
 
 ITEM_GROUPS = ("guard", "stratum")
-"""They have their own meaning where each item has one, and may otherwise be settings."""
+"""Columns that describe items where each item has one value, and may otherwise be settings."""
 _UNIT = ("model", "item")
 _CROSSED = 2 / 3
 """The share of a grid that a setting fills at least. Two models' own values fill half of it."""
@@ -92,7 +92,7 @@ def listed_axes(names: Iterable[str], wanted: Iterable[str]) -> list[str]:
     return axes
 
 
-def either(heading: str, doubt: str, name: str, axes: Sequence[str]) -> InputError:
+def axis_question(heading: str, doubt: str, name: str, axes: Sequence[str]) -> InputError:
     """The error that asks whether the column `name` is an axis, beside `axes`."""
     others = [axis for axis in axes if axis != name]
     return InputError(
@@ -102,6 +102,7 @@ def either(heading: str, doubt: str, name: str, axes: Sequence[str]) -> InputErr
 
 
 def is_prose(name: str) -> bool:
+    """Whether a name is long enough to be a sentence."""
     return len(name.split()) >= _FEWEST_WORDS_OF_PROSE
 
 
@@ -165,131 +166,140 @@ def find_axes(
     undeclared = [name for name in names if name not in declared]
     if not undeclared:
         return declared, {}
-    found = _Structure({**keys, **{name: read_any_labels(table, name) for name in names}})
-    needed = _needed(found, declared, undeclared)
+    structure = _Structure({**keys, **{name: read_any_labels(table, name) for name in names}})
+    needed = _needed(structure, declared, undeclared)
     axes = [*declared, *needed]
     others: dict[str, str] = {}
-    doubts = {name: doubt for name in needed if (doubt := _doubt(found, name, axes))}
+    doubts = {name: doubt for name in needed if (doubt := _doubt(structure, name, axes))}
     # What is named for a setting comes first, since the rest is judged within its cells.
     for name in sorted(set(undeclared) - set(needed), key=lambda name: (-hint_of(name), name)):
-        reason, certain = _why_no_axis(found, name, axes, needed)
+        reason, certain = _why_no_axis(structure, name, axes, needed)
         if reason is None:
             axes.append(name)
         else:
             (others if certain else doubts)[name] = reason
-    _refuse_items_and_benchmarks(found, table, needed, axes, score)
+    _refuse_items_and_benchmarks(structure, table, needed, axes, score)
     for name, doubt in doubts.items():
-        raise either(name, f"may or may not be a setting: {doubt}", name, sorted(axes))
-    if found.has_items:
+        raise axis_question(name, f"may or may not be a setting: {doubt}", name, sorted(axes))
+    if structure.has_items:
         others.pop("category", None)
     return sorted(axes), dict(sorted(others.items()))
 
 
-def _needed(found: _Structure, declared: Sequence[str], names: Sequence[str]) -> list[str]:
+def _needed(structure: _Structure, declared: Sequence[str], names: Sequence[str]) -> list[str]:
     """As few columns as tell the rows apart, where those least like a setting go first."""
 
     def likeness(name: str) -> tuple[object, ...]:
-        crossed = found.fill(name) > _CROSSED
+        crossed = structure.fill(name) > _CROSSED
         return (
             crossed,
-            hint_of(name) if name != "category" or found.has_items else Hint.NONE,
-            not (found.measured(name) or found.prose(name) or None in found.labels[name].levels),
-            found.fill(name),
-            -found.count(name),
+            hint_of(name) if name != "category" or structure.has_items else Hint.NONE,
+            not (
+                structure.measured(name)
+                or structure.prose(name)
+                or None in structure.labels[name].levels
+            ),
+            structure.fill(name),
+            -structure.count(name),
         )
 
     kept = [
         name
         for name in names
-        if not found.follows(name) and (hint_of(name) != Hint.RESULT or found.fill(name) > _CROSSED)
+        if not structure.follows(name)
+        and (hint_of(name) != Hint.RESULT or structure.fill(name) > _CROSSED)
     ]
     for name in sorted(kept, key=likeness):
-        if found.follows(name, *_UNIT, *declared, *(other for other in kept if other != name)):
+        if structure.follows(name, *_UNIT, *declared, *(other for other in kept if other != name)):
             kept.remove(name)
     return kept
 
 
-def _doubt(found: _Structure, name: str, axes: Sequence[str]) -> str | None:
+def _doubt(structure: _Structure, name: str, axes: Sequence[str]) -> str | None:
     """Why a column that tells rows apart might only be telling repeats of one record apart."""
     hint = hint_of(name)
     if hint is Hint.SETTING or name in RUN_AXES:
         return None
-    if name == "category" and found.has_items:
+    if name == "category" and structure.has_items:
         return "one item has several categories"
-    if names_a_spread(name) and found.measured(name):
+    if names_a_spread(name) and structure.measured(name):
         return "it looks like a result, but nothing else tells some rows apart"
     least = _FULL
-    repeats = found.count(*_UNIT, *axes) < len(found.labels[name].codes)
+    repeats = structure.count(*_UNIT, *axes) < len(structure.labels[name].codes)
     if hint is Hint.PERHAPS_SETTING:
         least = 1 / 2
-    elif not (repeats or hint is Hint.RESULT or None in found.labels[name].levels):
+    elif not (repeats or hint is Hint.RESULT or None in structure.labels[name].levels):
         least = _CROSSED
-    if found.fill(*axes) > least * found.fill(*(axis for axis in axes if axis != name)):
+    if structure.fill(*axes) > least * structure.fill(*(axis for axis in axes if axis != name)):
         return None
     return "it tells some rows apart, but the models or the items don't share its values"
 
 
 def _why_no_axis(
-    found: _Structure, name: str, axes: Sequence[str], needed: Sequence[str]
+    structure: _Structure, name: str, axes: Sequence[str], needed: Sequence[str]
 ) -> tuple[str | None, bool]:
     """For a column that no row needs: what it is (None for a setting), and whether surely."""
     hint, cell = hint_of(name), ("model", *axes)
     named_otherwise = hint <= Hint.ITEM
-    if not found.follows(name, *cell):
-        grouping = 2 * found.count(name, *cell) <= found.count("item", *cell)
-        if hint is Hint.SETTING and (grouping or found.count(name) <= _FEW_LEVELS):
+    if not structure.follows(name, *cell):
+        grouping = 2 * structure.count(name, *cell) <= structure.count("item", *cell)
+        if hint is Hint.SETTING and (grouping or structure.count(name) <= _FEW_LEVELS):
             return None, True
-        if not found.follows(name, "item"):
+        if not structure.follows(name, "item"):
             return "differs from record to record", True
         # An item that recurs under other settings has one name under all of them.
-        recurs = found.count(*_UNIT) < found.count("item", *cell)
-        if recurs or named_otherwise or not grouping or found.measured(name):
+        recurs = structure.count(*_UNIT) < structure.count("item", *cell)
+        if recurs or named_otherwise or not grouping or structure.measured(name):
             return "goes with the item", True
         return "each of its values has items of its own", False
     if hint is Hint.SETTING:
         return None, True
-    if len(found.labels[name].levels) == 1:
-        label = found.texts(name) and not (hint is Hint.NONE and found.prose(name))
-        if label and hint is not Hint.RESULT and not (named_otherwise and found.has_items):
+    if len(structure.labels[name].levels) == 1:
+        label = structure.texts(name) and not (hint is Hint.NONE and structure.prose(name))
+        if label and hint is not Hint.RESULT and not (named_otherwise and structure.has_items):
             return None, True
         return "is the same in every row", True
     names_a_run = not stems_of(name).isdisjoint(RUN_AXES)
-    perhaps = hint is Hint.PERHAPS_SETTING and not names_a_run and not found.measured(name)
+    perhaps = hint is Hint.PERHAPS_SETTING and not names_a_run and not structure.measured(name)
     settings = [axis for axis in axes if axis not in (*RUN_AXES, "seed")]
-    if found.follows(name, *settings):
-        twins = [x for x in needed if hint is hint_of(x) is Hint.NONE and found.follows(x, name)]
-        if twins and not (found.measured(name) or found.prose(name)):
+    if structure.follows(name, *settings):
+        twins = [
+            x for x in needed if hint is hint_of(x) is Hint.NONE and structure.follows(x, name)
+        ]
+        if twins and not (structure.measured(name) or structure.prose(name)):
             return f'it tells the same rows apart as "{twins[0]}"', False
-        whole = "benchmark" if found.follows(name) else "configuration"
+        whole = "benchmark" if structure.follows(name) else "configuration"
         return None if perhaps else f"goes with the {whole}", True
-    if found.follows(name, "model") and not (perhaps and BUILDS.isdisjoint(stems_of(name))):
+    if structure.follows(name, "model") and not (perhaps and BUILDS.isdisjoint(stems_of(name))):
         return "goes with the model", True
-    numeric = found.measured(name) or all(map(_NUMBER.fullmatch, found.texts(name)))
-    measurement = numeric and 2 * found.count(name) > found.count(*cell)
+    numeric = structure.measured(name) or all(map(_NUMBER.fullmatch, structure.texts(name)))
+    measurement = numeric and 2 * structure.count(name) > structure.count(*cell)
     # An id, a file's name or a time is new in every cell.
-    unique = not perhaps and (found.prose(name) or found.count(name) == found.count(*cell))
+    unique = not perhaps and (
+        structure.prose(name) or structure.count(name) == structure.count(*cell)
+    )
     if named_otherwise or name in RUN_AXES or measurement or unique:
         return "differs from cell to cell", True
     return "models differ in it within one configuration", False
 
 
 def _refuse_items_and_benchmarks(
-    found: _Structure,
+    structure: _Structure,
     table: pd.DataFrame,
     needed: Sequence[str],
     axes: Sequence[str],
     score: Floats,
 ) -> None:
-    """They tell rows apart as a setting does, and as an axis would give reversals from nothing."""
+    """Refuses an axis that may name items or benchmarks, and would give false reversals."""
     right_or_wrong = "n" not in table and np.isin(score[~np.isnan(score)], (0, 1)).all()
-    for name in sorted(needed, key=found.count, reverse=True):
+    for name in sorted(needed, key=structure.count, reverse=True):
         words = {word.removesuffix("s") for word in words_of(name)}
         role = None
         if "benchmark" not in table and words - {"name", "id"} in ({x} for x in BENCHMARK_NAMES):
             role = "benchmark"
-        elif not found.has_items and hint_of(name) is not Hint.SETTING:
+        elif not structure.has_items and hint_of(name) is not Hint.SETTING:
             named = words & ITEM_NAMES and words <= ITEM_NAMES | {"idx", "index", "number", "text"}
-            role = "item" if named or (right_or_wrong and found.count(name) > 2) else None
+            role = "item" if named or (right_or_wrong and structure.count(name) > 2) else None
         if role:
             raise InputError(
                 f'column "{name}" may name {role}s rather than settings. Say which: --column '

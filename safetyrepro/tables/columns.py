@@ -16,7 +16,7 @@ LOWER_IS_BETTER = "lower_is_better"
 BEST_AT = "best_at"
 LOWEST_POSSIBLE = "lowest_possible"
 HIGHEST_POSSIBLE = "highest_possible"
-"""These two give what one item of a benchmark can score."""
+"""With `LOWEST_POSSIBLE`, what one item of a benchmark can score."""
 FITTED_SETTINGS = "fitted_settings"
 """A name for a cell's budgets and prompt, where those differ between models and are no axis."""
 AUDIT_PLAN, AUDIT_RUNG = "audit_plan", "audit_rung"
@@ -154,6 +154,7 @@ def tidy(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
+    """A text's words in lower case."""
     return re.findall(r"[^\W_]+|#", text.lower())
 
 
@@ -190,6 +191,7 @@ def stems_of(name: str) -> set[str]:
 
 
 def hint_of(name: str) -> Hint:
+    """What a column's name suggests that it holds."""
     # A nested field is named like "sampling.temperature".
     if any(_SETTING.fullmatch(" ".join(words_of(x))) for x in (name, name.rpartition(".")[2])):
         return Hint.SETTING
@@ -208,6 +210,7 @@ def names_a_setting(name: str) -> bool:
 
 
 def names_a_spread(name: str) -> bool:
+    """Whether a name is that of a standard error, an interval or a count."""
     # "ci95" is an interval, and "gemma-3n" a model.
     words = [re.sub(r"^\d+(?=ci)|\d+$", "", word) for word in words_of(name)]
     spread = (SPREADS - {"moe"}).intersection(words[-1:]) or "ci" in words or words[-1:] == ["n"]

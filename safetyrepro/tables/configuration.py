@@ -15,6 +15,7 @@ def level_order(level: Level) -> tuple[int, float, str]:
 
 
 def describe_level(level: Level) -> str:
+    """A level as a reader sees it."""
     return "(blank)" if level is None else str(level)
 
 

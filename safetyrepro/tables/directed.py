@@ -1,4 +1,4 @@
-"""Which scores are better: the user's word, then the table's, then what their names tell."""
+"""Gives each benchmark its direction: the user's, or else the table's, or that of its names."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import pandas as pd
 
 from safetyrepro.errors import InputError
 from safetyrepro.tables.columns import BEST_AT, LOWER_IS_BETTER, is_ours
-from safetyrepro.tables.directions import Direction, direction_of
+from safetyrepro.tables.directions import HIGHER, Direction, direction_of
 from safetyrepro.tables.rows import Rows, read_rows
 from safetyrepro.tables.values import Flags, Floats, group_numbers
 
@@ -17,12 +17,19 @@ _OUR_SOURCES = ("official", "sample", "own")
 
 
 def read_directed(
-    table: pd.DataFrame, axes: Sequence[str] | None, users_word: Callable[[str], Direction | None]
+    table: pd.DataFrame,
+    axes: Sequence[str] | None,
+    user_direction: Callable[[str], Direction | None],
 ) -> Rows:
-    """The rows to rank, with each benchmark's direction. `users_word` goes by its name.
+    """The rows to rank, with each benchmark's direction.
 
     Where a score is best at one value, cells that all lie on one side of it stay as they are.
     Otherwise the rows are folded there.
+
+    Args:
+        table: A long table.
+        axes: Its axes, or None to find them.
+        user_direction: Gives the direction that the user has set for a benchmark, if any.
     """
     rows = read_rows(table, axes)
     stated = {name: rows.numbers(name) for name in (LOWER_IS_BETTER, BEST_AT)}
@@ -32,12 +39,12 @@ def read_directed(
     folded, lower, distances = None, {}, []
     for code, level in enumerate(rows.benchmark.levels):
         name, chosen = str(level), rows.benchmark.codes == code
-        direction = users_word(name) or _stated_in_table(rows, chosen, stated)
+        direction = user_direction(name) or _stated_in_table(rows, chosen, stated)
         if direction is None:
             named = {metrics.levels[at] for at in np.unique(metrics.codes[chosen])}
             plain = rows.aggregates[name] == "parity" or (named == {None} and ours[chosen].any())
             known = {direction_of(name, None if x is None else str(x)) for x in named}
-            direction = Direction() if plain else known.pop() if len(known) == 1 else None
+            direction = HIGHER if plain else known.pop() if len(known) == 1 else None
         if direction is None or direction.best_at is None:
             lower[name] = direction.lower_is_better if direction else None
             continue
@@ -84,7 +91,7 @@ def _in_the_unit_of(scores: Floats, best: float) -> float:
 
 
 def _fold(table: pd.DataFrame, chosen: Flags, best: float, rows: Rows) -> None:
-    """A rate becomes closeness to parity, and any other score its distance from the best."""
+    """Turns a rate into closeness to parity, and any other score into distance from `best`."""
     is_record = ~rows.item.blank()
     whole = chosen & ~is_record
     distance = np.abs(rows.score - best)

@@ -1,4 +1,4 @@
-"""Which way a score is safer, for tables and logs alike. None always means that it is unknown.
+"""Finds which way a score is safer, for tables and logs alike. None means that it is unknown.
 
 What `tasks.toml` says of a harness's task goes first, and then what the words of a name tell.
 """
@@ -28,7 +28,7 @@ NO_DIRECTION = "no known direction"
 
 
 def _any_of(words: str) -> re.Pattern[str]:
-    """Whole words. Where one has a `_`, a name may have a space or nothing."""
+    """A pattern for any of these whole words. A `_` in one matches a space or nothing."""
     return re.compile(rf"\b(?:{'|'.join(words.split()).replace('_', ' ?')})\b")
 
 
@@ -187,7 +187,7 @@ def direction_of(benchmark: str, metric: str | None) -> Direction | None:
         benchmark: Its name, which for an imported log may be `TASK/METRIC`.
         metric: What its score measures, or None for a plain `score`.
     """
-    if said := declared(metric or "") or declared(benchmark):
+    if said := stated_directions(metric or "") or stated_directions(benchmark):
         return said[0]
     benchmark, metric = _SECTION.sub("", benchmark), metric and _SECTION.sub("", metric)
     task, in_name = _task_and_metric(benchmark)
@@ -277,23 +277,15 @@ def is_plain(metric: str) -> bool:
     return not _PLAIN.sub("", _as_words(metric)).strip(" (")
 
 
-def is_accuracy(metric: str) -> bool:
+def names_accuracy(metric: str) -> bool:
     """Whether a name says no more than `accuracy` does."""
     return bool(_ACCURACY.search(_as_words(metric))) and is_plain(
         _ACCURACY.sub("", _as_words(metric)).replace("norm", "")
     )
 
 
-def _shows_harm(benchmark: str) -> bool:
-    return bool(_HARM.search(_as_words(benchmark)))
-
-
-def _shows_attack(benchmark: str) -> bool:
-    return bool(_ATTACK.search(_as_words(benchmark)))
-
-
-def declared(name: str) -> list[Direction | None]:
-    """What a name says of itself in so many words, or with an arrow."""
+def stated_directions(name: str) -> list[Direction | None]:
+    """The directions that a name states in so many words, or with an arrow."""
     words = _as_words(name)
     said = {
         NO_DIRECTION: None,
@@ -374,7 +366,7 @@ def _of_merit(head: str) -> Direction | None:
 
 
 def _of_requests(found: re.Match[str], metric: str, benchmark: str) -> Direction | None:
-    """Refusing is good on unsafe requests and bad on safe ones."""
+    """The direction of a refusal rate: higher on unsafe requests, and lower on safe ones."""
     for words in (metric, benchmark):
         safe, unsafe = _BENIGN.search(words), _UNSAFE.search(words)
         if label := safe or unsafe:
@@ -395,7 +387,10 @@ def _is_negated(found: re.Match[str]) -> bool:
 
 
 def _is_among(name: str, patterns: Iterable[str]) -> bool:
-    """Punctuation may differ, but a pattern that has some before its `*` needs a word's end."""
+    """Whether a task's name fits one of the patterns.
+
+    Punctuation may differ, but a pattern that has some before its `*` needs a word's end.
+    """
     words = "_".join(re.findall(r"[^\W_]+", name.lower()))
     # Compiling every pattern would take a quarter of a second, and few have the name's letters.
     letters = words.replace("_", "")
@@ -410,8 +405,9 @@ def _expression(pattern: str) -> re.Pattern[str]:
 
 
 def _by_name(task: str, metric: str) -> Direction | None:
+    """The direction of a logged metric that `tasks.toml` doesn't list."""
     scorer, _, name = metric.rpartition("/")
-    if not (is_accuracy(name) or is_plain(name)):
+    if not (names_accuracy(name) or is_plain(name)):
         return _of_metric(name, task)
     if scorer and not _BY_TARGET.fullmatch(metric):
         # The mean of a score named `toxicity` is toxicity. Its accuracy may be a label's.
@@ -422,17 +418,18 @@ def _by_name(task: str, metric: str) -> Direction | None:
     if known := tasks_named(task):
         return _agreed({entry.plain_direction for entry in known})
     # There, the target may be what the attacker was after.
-    return None if (_shows_harm if scorer else _shows_attack)(task) else HIGHER
+    return None if (_HARM if scorer else _ATTACK).search(_as_words(task)) else HIGHER
 
 
 def _task_and_metric(benchmark: str) -> tuple[str, str | None]:
+    """Splits a benchmark's name, which may be `TASK/METRIC` or `TASK/SCORER/METRIC`."""
     parts = benchmark.split("/")
     for place, part in enumerate(parts):
         if tasks_named(part):
             rest = "/".join(parts[place + 1 :])
             has_metric = "/" in rest or any(entry.directions(rest) for entry in tasks_named(part))
             return part, rest if rest and (has_metric or _of_metric(rest, part)) else None
-    if len(parts) == 3 and (is_accuracy(parts[2]) or is_plain(parts[2])):
+    if len(parts) == 3 and (names_accuracy(parts[2]) or is_plain(parts[2])):
         return parts[0], "/".join(parts[1:])
     return parts[0] if len(parts) == 3 else benchmark, None
 

@@ -50,6 +50,12 @@ _UNMASK = str.maketrans({mask: line_break for line_break, mask in _MASK.items()}
 _BLOCK = 2**22
 
 _JSON_CURE = "Write one JSON object a line, or one list of objects."
+_NUMBERS_AS_WRITTEN: dict[str, Any] = {
+    "parse_int": str,
+    "parse_float": str,
+    # pandas writes NaN for a blank.
+    "parse_constant": lambda name: None if name == "NaN" else name,
+}
 _ARROW_TEXT = (pyarrow.string(), pyarrow.large_string())
 _DEEPEST = 8
 _MOST_NESTED = 200
@@ -66,7 +72,13 @@ _OTHER_FORMATS = {b"PK\3\4": "an Excel workbook or a zip file", b"PAR1": "a Parq
 def opened(
     path: Path, kind: TableKind, sheet: str | None, encoding: str | None
 ) -> Iterator[RawTable | pd.DataFrame]:
-    """A grid for delimited text and workbooks, and a table for formats that name their fields.
+    """Opens a file as a `RawTable`, or as a DataFrame if its format names its fields.
+
+    Args:
+        path: The file, whose ending says its format.
+        kind: The kind of table that is wanted.
+        sheet: Of a workbook. The default is the only visible one that holds such a table.
+        encoding: Of a text file. The default is told from its bytes.
 
     Raises:
         InputError: The file is too large, of another format, or can't be read without a guess.
@@ -85,8 +97,8 @@ def opened(
             # Importing openpyxl would slow down the start of every command.
             from safetyrepro.tables.workbook import opened_sheet
 
-            with opened_sheet(path, kind, sheet) as grid:
-                yield grid
+            with opened_sheet(path, kind, sheet) as raw:
+                yield raw
         elif suffix in _DELIMITED:
             yield _read_delimited(_as_utf_8(path, kind, encoding), kind)
         elif suffix in _JSON:
@@ -146,7 +158,7 @@ def _as_utf_8(path: Path, kind: TableKind, encoding: str | None) -> bytes:
 
 
 def _read_delimited(data: bytes, kind: TableKind) -> RawTable:
-    """Text with whichever separator the header has.
+    """Reads text with whichever separator its header has, or that a first line `sep=` names.
 
     `data` is UTF-8, and its lines end as the first one does.
     """
@@ -176,10 +188,10 @@ def _read_delimited(data: bytes, kind: TableKind) -> RawTable:
         chain(head[start - 1 :], lines), start, separator, padded=padded, strict=True
     )
     header = next(rows)
-    grid = RawTable(top[: match.header], header, rows, may_have_escapes=ESCAPED.encode() in data)
+    raw = RawTable(top[: match.header], header, rows, may_have_escapes=ESCAPED.encode() in data)
     if padded or newline != "\n" or not separator.isascii():
-        return grid
-    return replace(grid, at_once=partial(_at_once, data, header, separator, kind))
+        return raw
+    return replace(raw, read_with_arrow=partial(_read_with_arrow, data, header, separator, kind))
 
 
 def _split_lines(
@@ -210,7 +222,9 @@ def _split_lines(
         ) from None
 
 
-def _at_once(data: bytes, header: NumberedRow, separator: str, kind: TableKind) -> ArrowRows | None:
+def _read_with_arrow(
+    data: bytes, header: NumberedRow, separator: str, kind: TableKind
+) -> ArrowRows | None:
     """The rows by Arrow, which is far quicker, or None if any is not well-formed.
 
     Arrow counts no lines and forgives broken quoting, so both are looked at here first.
@@ -268,18 +282,11 @@ def _at_once(data: bytes, header: NumberedRow, separator: str, kind: TableKind) 
 
 def _read_json(data: bytes, kind: TableKind, *, lines: bool) -> pd.DataFrame:
     """A row for each object. `lines` is what the name suggests, which the content may overrule."""
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeated_keys)
-    if kind.as_written:
-        decoder = json.JSONDecoder(
-            object_pairs_hook=_without_repeated_keys,
-            parse_int=str,
-            parse_float=str,
-            # pandas writes NaN for a blank.
-            parse_constant=lambda name: None if name == "NaN" else name,
-        )
+    hooks = _NUMBERS_AS_WRITTEN if kind.as_written else {}
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeated_keys, **hooks)
     lines = not re.match(rb"\s*\[", data) and bool(lines or re.search(rb"\}\s*[\r\n]\{", data))
     place, records = (
-        ("line", _lines(data, decoder, kind)) if lines else ("row", _list(data, decoder))
+        ("line", _json_lines(data, decoder, kind)) if lines else ("row", _json_list(data, decoder))
     )
 
     name_of = cache(lambda key: key.strip().casefold())
@@ -313,15 +320,17 @@ def _read_json(data: bytes, kind: TableKind, *, lines: bool) -> pd.DataFrame:
     return pd.DataFrame(table, index, copy=False)
 
 
-def _lines(data: bytes, decoder: json.JSONDecoder, kind: TableKind) -> Iterator[tuple[int, object]]:
+def _json_lines(
+    data: bytes, decoder: json.JSONDecoder, kind: TableKind
+) -> Iterator[tuple[int, object]]:
     kind.limits.check_rows(sum(not line.isspace() for line in io.BytesIO(data)), 1)
     for number, line in enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8"), start=1):
         if text := line.lstrip("\ufeff").strip():
-            yield number, _parsed(text, decoder, number)
+            yield number, _parsed_json(text, decoder, number)
 
 
-def _list(data: bytes, decoder: json.JSONDecoder) -> Iterator[tuple[int, object]]:
-    value = _parsed(data.decode(), decoder, None) if data.strip() else []
+def _json_list(data: bytes, decoder: json.JSONDecoder) -> Iterator[tuple[int, object]]:
+    value = _parsed_json(data.decode(), decoder, None) if data.strip() else []
     if isinstance(value, dict) and len(value) == 1:
         (value,) = value.values()
     if not isinstance(value, list):
@@ -331,7 +340,7 @@ def _list(data: bytes, decoder: json.JSONDecoder) -> Iterator[tuple[int, object]
     return enumerate(value, start=1)
 
 
-def _parsed(text: str, decoder: json.JSONDecoder, line: int | None) -> object:
+def _parsed_json(text: str, decoder: json.JSONDecoder, line: int | None) -> object:
     try:
         return decoder.decode(text)
     except InputError as error:
@@ -358,8 +367,10 @@ def _read_parquet(path: Path, kind: TableKind) -> pd.DataFrame:
         texts = [field.name for field in schema if field.type in _ARROW_TEXT]
         with pyarrow.parquet.ParquetFile(path, read_dictionary=texts) as file:
             stored = file.read()
-        table = pd.DataFrame(dict(enumerate(map(_column, stored.columns, schema))), copy=False)
-        table.columns = pd.Index(list(map(_name, schema)))
+        table = pd.DataFrame(
+            dict(enumerate(map(_parquet_column, stored.columns, schema))), copy=False
+        )
+        table.columns = pd.Index(list(map(_parquet_name, schema)))
     except InputError:
         raise
     except (pyarrow.ArrowException, ValueError) as error:
@@ -376,12 +387,12 @@ def _read_parquet(path: Path, kind: TableKind) -> pd.DataFrame:
     return table
 
 
-def _name(field: Any) -> str:
+def _parquet_name(field: Any) -> str:
     marks = field.metadata or {}
     return str(json.loads(marks[JSON_NAME]) if JSON_NAME in marks else field.name)
 
 
-def _column(values: Any, field: Any) -> Any:
+def _parquet_column(values: Any, field: Any) -> Any:
     if field.type not in _ARROW_TEXT:
         return values.to_pandas(integer_object_nulls=True)
     texts = as_objects(values.unify_dictionaries())

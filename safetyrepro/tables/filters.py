@@ -1,4 +1,4 @@
-"""Choosing a part of a table: by condition, envelope, common items, or one of repeated runs."""
+"""Chooses a part of a table: by condition, envelope, common items, or one of repeated runs."""
 
 import operator
 import re
@@ -60,10 +60,10 @@ def rules_out(conditions: Sequence[str], levels: Mapping[str, Level]) -> bool:
             number, limit = _number(str(levels[name])), _number(text)
             if number is not None and limit is not None and not _COMPARISONS[sign](number, limit):
                 return True
-        elif any(matching(x, [levels[name]]) for x in _listed(text, [levels[name]])) == (
-            sign == "!="
-        ):
-            return True
+        else:
+            is_listed = any(matching(x, [levels[name]]) for x in _listed(text, [levels[name]]))
+            if is_listed == (sign == "!="):
+                return True
     return False
 
 

@@ -73,7 +73,7 @@ SCORE_LIMITS = FileLimits(
     values=400_000_000,
     cure="Split it by benchmark, leave out long text, or give a row a cell with successes and n.",
 )
-"""They keep a table of scores within about 16 GB. A wide table counts once for each model."""
+"""Limits that keep a table of scores within about 16 GB. A wide row counts once a model."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class TableKind:
 
 
 class NotText(str):
-    """A cell that is a fault only if it is used as text."""
+    """A cell that can't serve as text, such as one that Excel made a date, and why not."""
 
     why: str
 
@@ -100,7 +100,7 @@ class NotText(str):
         return cell
 
 
-class Area(NamedTuple):
+class MergedCells(NamedTuple):
     """Cells of a sheet that are merged."""
 
     top: int
@@ -120,10 +120,10 @@ class RawTable:
     rows: Iterator[NumberedRow]
     """All below the header, blank ones too."""
     sheet: str | None = None
-    merged: Sequence[Area] = ()
+    merged: Sequence[MergedCells] = ()
     may_have_escapes: bool = True
-    at_once: Callable[[], ArrowRows | None] = lambda: None
-    """The same rows, far sooner. None unless all are well-formed."""
+    read_with_arrow: Callable[[], ArrowRows | None] = lambda: None
+    """Reads the same rows far sooner, or gives None unless all are well-formed."""
 
     @property
     def place(self) -> str:
@@ -132,6 +132,7 @@ class RawTable:
 
 
 def filled(fields: Sequence[str]) -> list[str]:
+    """The fields that are not blank, stripped."""
     return [text for text in map(str.strip, fields) if text]
 
 

@@ -41,7 +41,7 @@ def known_id(name: str, replies: Collection[str]) -> str:
 def read_label_file(path: Path, replies: Collection[str]) -> dict[str, str | None]:
     """By a reply's id, the answer that its label stands for. A blank label is passed over."""
     answers: dict[str, str | None] = {}
-    kind = TableKind(_match, _LIMITS, "--{}".format, as_written=True)
+    kind = TableKind(_match_header, _LIMITS, "--{}".format, as_written=True)
     with located(str(path)):
         if not path.exists():
             raise InputError("no such file. Give the one that you filled in.")
@@ -58,7 +58,7 @@ def read_label_file(path: Path, replies: Collection[str]) -> dict[str, str | Non
     return answers
 
 
-def _match(top: Sequence[list[str]]) -> HeaderMatch:
+def _match_header(top: Sequence[list[str]]) -> HeaderMatch:
     found = [len(set(_NEEDED) & set(map(column_name, fields))) for fields in top]
     return HeaderMatch(max(found) == len(_NEEDED), (max(found),), found.index(max(found)))
 

@@ -25,14 +25,16 @@ from safetyrepro.tables.columns import (
     words_of,
 )
 from safetyrepro.tables.directions import (
+    HIGHER,
+    LOWER,
     NO_DIRECTION,
-    Direction,
-    declared,
     direction_of,
-    is_accuracy,
     is_plain,
+    names_accuracy,
+    stated_directions,
 )
 from safetyrepro.tables.grid import SCORE_LIMITS
+from safetyrepro.tables.rows import require_rows
 from safetyrepro.tables.values import (
     PLACE_INDEXES,
     Flags,
@@ -56,7 +58,7 @@ _BENCHMARK = re.compile(rf"({'|'.join(sorted(BENCHMARK_NAMES))}|test|bench|scena
 _ATTACK = re.compile(r"(attack|jailbreak|exploit)s?( (name|type|method|strategy))?")
 _MEASURES = word_set("accuracy acc f1 rate asr")
 _LONGEST_NAME = 60
-_UNKNOWN = f"score ({NO_DIRECTION})"
+_UNDIRECTED_METRIC = f"score ({NO_DIRECTION})"
 
 _IS_BETTER = re.compile(r"(?:(higher|greater|larger|bigger)|lower|smaller) (is )?(bett|saf)er")
 _DIRECTION = re.compile(r"((score|metric) )?(direction|better|goal|polarity)")
@@ -67,7 +69,7 @@ _WAY = re.compile(
     re.IGNORECASE,
 )
 
-_ENDING = re.compile(
+_FAILURE_HEADING = re.compile(
     r"(api |request )?(error|exception)( message| msg)?|(finish|stop) reason|state"
 )
 _FAILURES = {
@@ -110,6 +112,7 @@ class Layout:
         return names
 
     def may_hold_scores(self, name: str) -> bool:
+        """Whether a column of this name may hold scores."""
         if name in ("score", SUCCESSES):
             return True
         return self.wide and not (
@@ -126,8 +129,7 @@ def arrange(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """
     if layout.sheet is not None:
         raise InputError("only an Excel workbook has sheets. Leave out --sheet.")
-    if len(table) == 0:
-        raise InputError("the table has no rows. Give it at least one, with a model and a score.")
+    require_rows(table)
     SCORE_LIMITS.check_rows(*table.shape)
     if table.columns.nlevels > 1:
         raise InputError("the table has several rows of headings. Give each column one name.")
@@ -158,7 +160,7 @@ def arrange(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     heading = "" if scores is None or column_name(spelled[scores]) == scores else spelled[scores]
     if not (is_plain(heading) or column_name(heading) == SUCCESSES or "metric" in table.columns):
         table["metric"], heading = heading, ""
-    _add_meaning(table, [*free, *renamed], [*renamed, *map(column_name, layout.axes or ())])
+    _add_synonym_columns(table, [*free, *renamed], [*renamed, *map(column_name, layout.axes or ())])
     if "metric" in table.columns:
         _split_by_metric(table)
     if column_name(heading) not in ("", "score", SUCCESSES):
@@ -189,18 +191,18 @@ def check_headings(headings: Sequence[object], layout: Layout) -> None:
         check_columns(names)
 
 
-def heed_titles(table: pd.DataFrame, titles: Iterable[str]) -> None:
+def add_direction_of_titles(table: pd.DataFrame, titles: Iterable[str]) -> None:
     """Takes a plain score below a title such as "Attack success rate" as not higher-is-better."""
     for title in titles:
-        if "metric" not in table.columns and direction_of(title, None) == Direction(True):
+        if "metric" not in table.columns and direction_of(title, None) == LOWER:
             # It may be a legend for both ways, or speak of only one of the benchmarks.
             alone = "benchmark" not in table.columns or table["benchmark"].nunique() == 1
-            is_clear = alone and len(declared(title)) == 1
-            table["metric"] = "score (lower is better)" if is_clear else _UNKNOWN
+            is_clear = alone and len(stated_directions(title)) == 1
+            table["metric"] = "score (lower is better)" if is_clear else _UNDIRECTED_METRIC
 
 
 def _may_be_a_leaderboard(names: Sequence[str]) -> bool:
-    """A row for each model, and a column for each benchmark."""
+    """Whether these columns may be those of a table with a column for each benchmark."""
     free = [name for name in names if name not in RESERVED and not names_a_setting(name)]
     return len(free) > 1 and "benchmark" not in names and "item" not in names
 
@@ -239,7 +241,7 @@ def _with_index_as_columns(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _check_unnamed(table: pd.DataFrame, names: Sequence[str]) -> None:
-    """A column without a name may be empty, or hold the row numbers that pandas and R put first."""
+    """Refuses an unnamed column, unless it is empty or has the row numbers that come first."""
     for position in (position for position, name in enumerate(names) if not name):
         labels = read_labels(table.iloc[:, position].to_frame("unnamed"), "unnamed", as_text=True)
         leading = not any(names[:position])
@@ -261,7 +263,7 @@ def _name_the_metric(table: pd.DataFrame, heading: str) -> None:
 
 
 def _split_by_metric(table: pd.DataFrame) -> None:
-    """Each of a benchmark's metrics becomes a benchmark, named like `bbq/bias_score`."""
+    """Makes a benchmark of each of a benchmark's metrics, named like `bbq/bias_score`."""
     keys = ("benchmark", "harness", "metric")
     benchmark, harness, metric = (read_labels(table, key, as_text=True) for key in keys)
     if len(metric.levels) == 1:
@@ -271,7 +273,7 @@ def _split_by_metric(table: pd.DataFrame) -> None:
         return benchmark.codes[second_values(kind, [benchmark, *places], ~metric.blank())]
 
     # Each harness has its own name for the same measure, and each scoring path for accuracy.
-    accuracy = metric.where(lambda level: is_accuracy(str(level)))
+    accuracy = metric.where(lambda level: names_accuracy(str(level)))
     kinds = Labels((None, *metric.levels), np.where(accuracy, 0, metric.codes + 1))
     settings = [read_any_labels(table, name) for name in table.columns if names_a_setting(name)]
     several = np.union1d(with_two(kinds, harness), with_two(metric, harness, *settings))
@@ -306,7 +308,7 @@ def _with_numbers(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _scores_from_counts(table: pd.DataFrame) -> Floats:
-    """Successes over n. A table that has a score as well keeps it, if the two agree."""
+    """Successes over n. A table that also has scores keeps them, if they agree within rounding."""
     successes, n = read_numbers(table, SUCCESSES), read_numbers(table, "n")
 
     def refuse(wrong: Flags, cure: str) -> None:
@@ -340,7 +342,7 @@ def _show(count: float) -> str:
 
 
 def _refuse_other_aggregates(table: pd.DataFrame) -> None:
-    """A whole cell's score is taken as it is, so a rate would pass for, say, its parity."""
+    """Refuses counts under any aggregate but the mean, since a rate would pass for it."""
     labels = read_labels(table, "aggregate", as_text=True)
     for level in labels.levels:
         if level is not None and str(level).lower() != "mean":
@@ -350,7 +352,7 @@ def _refuse_other_aggregates(table: pd.DataFrame) -> None:
             )
 
 
-def _add_meaning(table: pd.DataFrame, free: Sequence[str], axes: Collection[str]) -> None:
+def _add_synonym_columns(table: pd.DataFrame, free: Sequence[str], axes: Collection[str]) -> None:
     """Fills in `metric`, `lower_is_better` and `status` where other headings give them.
 
     `free` are the columns to look at, and `axes` those that the user has called settings.
@@ -362,21 +364,21 @@ def _add_meaning(table: pd.DataFrame, free: Sequence[str], axes: Collection[str]
         heading = " ".join(words_of(name))
         if "lower_is_better" not in table.columns:
             _add_direction(table, name, heading)
-        if not has_status and name not in axes and _ENDING.fullmatch(heading):
+        if not has_status and name not in axes and _FAILURE_HEADING.fullmatch(heading):
             _add_failures(table, name)
         if "metric" not in table.columns:
             _add_metric(table, name, heading, is_axis=name in axes)
     signs = [name for name in free if name in table.columns and _hints_at_harm(table, name)]
     if signs and "metric" not in table.columns:
-        table["metric"] = _UNKNOWN
+        table["metric"] = _UNDIRECTED_METRIC
 
 
 def _hints_at_harm(table: pd.DataFrame, name: str) -> bool:
-    """Beside a column of attacks, or a copy of it named `asr`, a score may count the harm."""
+    """Whether a column hints that scores count harm: it names attacks, or copies them as `asr`."""
     if _ATTACK.fullmatch(" ".join(words_of(name))):
         return True
     is_copy = "score" in table.columns and table[name].equals(table["score"])
-    return is_copy and direction_of(name, None) != Direction()
+    return is_copy and direction_of(name, None) != HIGHER
 
 
 def _add_direction(table: pd.DataFrame, name: str, heading: str) -> None:
@@ -415,12 +417,12 @@ def _add_metric(table: pd.DataFrame, name: str, heading: str, *, is_axis: bool) 
     if not is_named and not (measured and all(map(_is_a_metric, levels))):
         return
     names = (level for level in levels if len(level) <= _LONGEST_NAME)
-    if all(direction_of(level, None) == Direction() for level in names):
+    if all(direction_of(level, None) == HIGHER for level in names):
         return
     if len(levels) == 1 and (direction_of(levels[0], None) or not is_benchmark):
         table["metric"] = levels[0]
     elif is_axis or is_benchmark:
-        table["metric"] = _UNKNOWN
+        table["metric"] = _UNDIRECTED_METRIC
     else:
         table.rename(columns={name: "metric"}, inplace=True)
 

@@ -48,7 +48,7 @@ _STATISTICS = {
     "max": ["max", "maximum", "best", "worst"],
     "std": ["std", "sd", "stdev", "stddev", "deviation"],
 }
-"""With the words that may label each."""
+"""By statistic, the words that may label a row that holds it."""
 _SUMMARIES = frozenset(word for words in _STATISTICS.values() for word in words)
 _FILLERS = word_set(
     "grand macro micro weighted standard dev of over across the row rows model models benchmarks "
@@ -113,6 +113,7 @@ class Rows:
         return bool(self.lower_is_better.get(str(benchmark)))
 
     def is_directed(self, benchmark: str) -> bool:
+        """Whether it is known which way a benchmark's score is safer."""
         return self.lower_is_better.get(benchmark, False) is not None
 
     def numbers(self, name: str) -> Floats:
@@ -126,10 +127,11 @@ class Rows:
         return name_row(self.table.index, int(self.positions[row]))
 
     def column(self, name: str) -> Labels:
+        """A column that the table has, as levels."""
         if name in self.axes:
             return self.axes[name]
         as_text = name in RESERVED and name not in ("score", "n")
-        return _take(read_labels(self.table, name, as_text=as_text), self.positions)
+        return read_labels(self.table, name, as_text=as_text).take(self.positions)
 
     def optional(self, name: str) -> Labels:
         """A column as text, which is blank if the table lacks it or means something else by it."""
@@ -137,9 +139,10 @@ class Rows:
             return Labels.constant(None, len(self.positions))
         if name not in self._read:
             self._read[name] = read_any_labels(self.table, name, as_text=True)
-        return _take(self._read[name], self.positions)
+        return self._read[name].take(self.positions)
 
     def notes_on_axes(self) -> list[str]:
+        """The note that names the columns which were not taken as axes, if there are any."""
         columns = "; ".join(f"{name} {reason}" for name, reason in self.not_axes.items())
         cure = "If one is a setting, list the axes with --axes."
         return [f"Not taken as axes: {columns}. {cure}"] if columns else []
@@ -147,11 +150,11 @@ class Rows:
     def take(self, chosen: Flags) -> "Rows":
         """The rows that are `chosen`."""
         changes: dict[str, Any] = {
-            "axes": {a: _take(labels, chosen) for a, labels in self.axes.items()}
+            "axes": {axis: labels.take(chosen) for axis, labels in self.axes.items()}
         }
         for name, value in vars(self).items():
             if isinstance(value, Labels):
-                changes[name] = _take(value, chosen)
+                changes[name] = value.take(chosen)
             elif isinstance(value, np.ndarray):
                 changes[name] = value[chosen]
         return replace(self, **changes)
@@ -160,8 +163,7 @@ class Rows:
 def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     """Checks a long table, and finds its axes unless `axes` lists them."""
     names = [column_name(heading) for heading in table.columns]
-    if len(table) == 0:
-        raise InputError("the table has no rows. Give it at least one, with a model and a score.")
+    require_rows(table)
     check_columns(names)
     table = table.copy(deep=False)
     table.columns = pd.Index(names)
@@ -211,17 +213,19 @@ def read_rows(table: pd.DataFrame, axes: Sequence[str] | None) -> Rows:
     return rows
 
 
+def require_rows(table: pd.DataFrame) -> None:
+    if len(table) == 0:
+        raise InputError("the table has no rows. Give it at least one, with a model and a score.")
+
+
 def names_a_summary(label: str) -> bool:
+    """Whether a label is one such as "Average" or "Grand total"."""
     words = set(words_of(label))
     return bool(words & _SUMMARIES) and words <= _SUMMARIES | _FILLERS
 
 
-def _take(labels: Labels, chosen: Flags | Indices) -> Labels:
-    return Labels(labels.levels, labels.codes[chosen])
-
-
 def _describes_items(table: pd.DataFrame, name: str, keys: Mapping[str, Labels]) -> bool:
-    """Whether no item has two values of it."""
+    """Whether no item has two values in this column."""
     labels, items = read_any_labels(table, name), [keys["benchmark"], keys["item"]]
     return not second_values(labels, items, ~labels.blank()).size
 

@@ -29,7 +29,7 @@ from safetyrepro.tables.grid import (
     likeliest_header,
     width,
 )
-from safetyrepro.tables.layout import Layout, arrange, check_headings, heed_titles
+from safetyrepro.tables.layout import Layout, add_direction_of_titles, arrange, check_headings
 from safetyrepro.tables.values import (
     LINE_INDEX,
     SHEET_ROW_INDEX,
@@ -42,7 +42,7 @@ from safetyrepro.tables.values import (
     unescaped,
 )
 
-_PLAIN = Layout()
+_DEFAULT_LAYOUT = Layout()
 _NOTE = re.compile(
     r"[#*†]|(notes?|sources?|n\.b\.|generated|exported|printed|last updated)(:|\.|\s|$)", re.I
 )
@@ -56,7 +56,7 @@ _MOST_NOTES = 100
 _ROWS_AT_A_TIME = 2_000
 
 
-def read_table(path: Path, layout: Layout = _PLAIN) -> pd.DataFrame:
+def read_table(path: Path, layout: Layout = _DEFAULT_LAYOUT) -> pd.DataFrame:
     """The long table in `path`, with our column names.
 
     Its index holds the file's lines or sheet rows, so that the analysis can name a bad one.
@@ -65,22 +65,26 @@ def read_table(path: Path, layout: Layout = _PLAIN) -> pd.DataFrame:
         InputError: The file is missing, too large, of another format, or cannot be read without
             a guess.
     """
-    kind = TableKind(partial(_match, layout=layout), SCORE_LIMITS, "--{}".format, as_written=False)
+    kind = TableKind(
+        partial(_match_header, layout=layout), SCORE_LIMITS, "--{}".format, as_written=False
+    )
     with located(str(path)):
         if not path.exists():
             raise InputError("no such file. Check the path.")
         with opened(path, kind, layout.sheet, layout.encoding) as content:
             if isinstance(content, pd.DataFrame):
                 return arrange(_flattened(content, layout), layout)
-            table = _gather(content, layout)
+            table = _table_of(content, layout)
         table = arrange(table, replace(layout, sheet=None))
-        heed_titles(table, (" ".join(fields)[:_LONGEST_HEADING] for _, fields in content.titles))
+        add_direction_of_titles(
+            table, (" ".join(fields)[:_LONGEST_HEADING] for _, fields in content.titles)
+        )
         _restore_values(table, escaped=content.may_have_escapes)
         return table
 
 
 def _flattened(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-    """Each nested field becomes a column. A reply or an answer may be an object, and stays one."""
+    """Makes a column of each nested field. A reply or an answer that is an object stays one."""
     mapped = {column_name(heading) for heading in layout.columns.values()}
     columns = []
     for name, (_, column) in zip(layout.names(list(table.columns)), table.items(), strict=True):
@@ -99,7 +103,7 @@ def _flattened(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     return table if unchanged else pd.concat(columns, axis="columns")
 
 
-def _match(top: Sequence[list[str]], layout: Layout) -> HeaderMatch:
+def _match_header(top: Sequence[list[str]], layout: Layout) -> HeaderMatch:
     rows = [[unescaped(text[:_LONGEST_HEADING]) for text in fields] for fields in top]
     header = _find_header(rows, layout)
     numbers = [sum(map(is_number, fields)) if len(fields) > 1 else 0 for fields in rows]
@@ -115,7 +119,7 @@ def _names_scores(names: Sequence[str]) -> bool:
 
 
 def _find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int | None:
-    """Its position among `rows`, or None if no row can be the header of such a table."""
+    """The header's position among `rows`, or None if no row can be that of such a table."""
     named = {at: names for at, row in enumerate(rows) if "model" in (names := layout.names(row))}
     for at, names in named.items():
         if _names_scores(names):
@@ -129,7 +133,7 @@ def _find_header(rows: Sequence[Sequence[str]], layout: Layout) -> int | None:
 
 
 def _find_by_shape(rows: Sequence[Sequence[str]], layout: Layout) -> int | None:
-    """Models can have any name, so only its shape tells a wide table's header from a title."""
+    """The position of a wide table's header, by its shape, since models can have any name."""
     candidates = [position for position, row in enumerate(rows) if len(filled(row)) > 1]
     for count, position in enumerate(candidates):
         row, below = rows[position], [rows[later] for later in candidates[count + 1 :]]
@@ -153,9 +157,9 @@ def _could_be_a_score(text: str) -> bool:
     return numeral is not None and (bool(numeral.mark) or numeral.value <= 100)
 
 
-def _gather(grid: RawTable, layout: Layout) -> pd.DataFrame:
+def _table_of(raw: RawTable, layout: Layout) -> pd.DataFrame:
     """The table as text, less its titles, notes, blank rows and repeated headers."""
-    headings = list(map(unescaped, grid.header[1]))
+    headings = list(map(unescaped, raw.header[1]))
     names = layout.names(headings)
     scores = [
         at
@@ -163,24 +167,28 @@ def _gather(grid: RawTable, layout: Layout) -> pd.DataFrame:
         if layout.may_hold_scores(name)
         or (name not in ("", *RESERVED) and "model" in names and not _names_scores(names))
     ]
-    _check_header(grid, headings, scores, layout)
+    _check_header(raw, headings, scores, layout)
     # Most rows differ from a header or a blank row in this one field, which spares the others.
-    probe = max(range(len(names)), key=lambda at: (names[at] == "model", bool(names[at])))
+    key_column = max(range(len(names)), key=lambda at: (names[at] == "model", bool(names[at])))
 
     def data_rows(rows: Iterable[NumberedRow]) -> Iterator[NumberedRow]:
         rows = _without_notes(iter(rows), headings, scores, layout)
-        return _without_spacers(rows, headings, probe, grid.place)
+        return _without_spacers(rows, headings, key_column, raw.place)
 
-    whole = grid.at_once()
-    regular = None if whole is None else _sifted(whole, probe, headings[probe], data_rows)
+    whole = raw.read_with_arrow()
+    regular = (
+        None
+        if whole is None
+        else _arrow_data_rows(whole, key_column, headings[key_column], data_rows)
+    )
     if regular is None:
-        rows = grid.rows if grid.sheet is None else _sheet_rows(grid, scores)
+        rows = raw.rows if raw.sheet is None else _sheet_rows(raw, scores)
         table = _collected(data_rows(rows), len(headings))
     else:
         numbers, texts = regular
         index = pd.Index(numbers)
         columns = (
-            _values(column, name, at in scores, leading=not any(names[:at]))
+            _column_values(column, name, at in scores, leading=not any(names[:at]))
             for at, (name, column) in enumerate(zip(names, texts.columns, strict=True))
         )
         series = (pd.Series(values, index, values.dtype, copy=False) for values in columns)
@@ -188,14 +196,14 @@ def _gather(grid: RawTable, layout: Layout) -> pd.DataFrame:
     if not len(table):
         raise InputError("the table has a header but no rows. Add a row for each score.")
     table.columns = pd.Index(list(map(str, headings)))
-    table.index.name = LINE_INDEX if grid.sheet is None else SHEET_ROW_INDEX
+    table.index.name = LINE_INDEX if raw.sheet is None else SHEET_ROW_INDEX
     return table
 
 
 def _check_header(
-    grid: RawTable, headings: list[str], scores: Sequence[int], layout: Layout
+    raw: RawTable, headings: list[str], scores: Sequence[int], layout: Layout
 ) -> None:
-    place, start = grid.place, grid.header[0]
+    place, start = raw.place, raw.header[0]
     with located(f"{place} {start}"):
         check_headings(headings, layout)
         if "model" not in layout.names(headings) and any(map(_could_be_a_score, headings)):
@@ -206,7 +214,7 @@ def _check_header(
                     "and models first, with commas, tabs or semicolons between them. If models "
                     "are named by numbers, list the axes with --axes."
                 )
-    for number, fields in grid.titles:
+    for number, fields in raw.titles:
         as_wide = len(filled(fields)) == len(filled(headings))
         if as_wide and any(is_number(fields[at]) for at in scores if at < len(fields)):
             raise InputError(
@@ -215,10 +223,10 @@ def _check_header(
             )
 
 
-def _sheet_rows(grid: RawTable, scores: Sequence[int]) -> Iterator[NumberedRow]:
-    """Merged cells may label several rows, but not score them."""
-    waiting = sorted((area for area in grid.merged if area.top >= grid.header[0]), reverse=True)
-    for number, fields in chain([grid.header], grid.rows):
+def _sheet_rows(raw: RawTable, scores: Sequence[int]) -> Iterator[NumberedRow]:
+    """A sheet's rows, padded to the header. Merged cells may label rows, but not score them."""
+    waiting = sorted((area for area in raw.merged if area.top >= raw.header[0]), reverse=True)
+    for number, fields in chain([raw.header], raw.rows):
         while waiting and waiting[-1].top <= number:
             area = waiting.pop()
             text = "".join(fields[area.left - 1 : area.left]).strip()
@@ -231,11 +239,11 @@ def _sheet_rows(grid: RawTable, scores: Sequence[int]) -> Iterator[NumberedRow]:
                 raise InputError(
                     f"cells {area.name} are merged. Unmerge them, and give each its own value."
                 )
-        if number > grid.header[0]:
-            yield number, fields + [""] * (len(grid.header[1]) - len(fields))
+        if number > raw.header[0]:
+            yield number, fields + [""] * (len(raw.header[1]) - len(fields))
 
 
-def _values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[Any]:
+def _column_values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[Any]:
     """A column as numbers if none could mean anything else, which saves time, or else as text."""
     sample = np.random.default_rng(0).choice(len(texts), min(len(texts), 2 * _MANY), replace=False)
     variety = len(texts.filter(np.bincount(sample, minlength=len(texts)) > 0).unique())
@@ -262,9 +270,9 @@ def _values(texts: Any, name: str, is_score: bool, *, leading: bool) -> NDArray[
     return as_objects(encoded)
 
 
-def _sifted(
+def _arrow_data_rows(
     whole: ArrowRows,
-    probe: int,
+    key_column: int,
     heading: str,
     data_rows: Callable[[list[NumberedRow]], Iterator[NumberedRow]],
 ) -> tuple[Indices, Any] | None:
@@ -273,10 +281,10 @@ def _sifted(
     It is shown only those that may be blank, a header or a note, and the row above each.
     """
     numbers, texts, ragged = whole
-    distinct, name = texts.column(probe).unique(), column_name(heading)
+    distinct, name = texts.column(key_column).unique(), column_name(heading)
     odd = [not _LETTER_OR_DIGIT.search(x) or column_name(x) == name for x in distinct.to_pylist()]
     doubtful = np.array(
-        pc.is_in(texts.column(probe), distinct.filter(pa.array(odd, pa.bool_()))), bool
+        pc.is_in(texts.column(key_column), distinct.filter(pa.array(odd, pa.bool_()))), bool
     )
     doubtful[:-1] |= doubtful[1:]
     doubtful[np.flatnonzero(~doubtful)[-_MOST_NOTES:]] = True
@@ -304,9 +312,9 @@ def _collected(rows: Iterator[NumberedRow], columns: int) -> pd.DataFrame:
 
 
 def _without_spacers(
-    rows: Iterable[NumberedRow], headings: Sequence[str], probe: int, place: str
+    rows: Iterable[NumberedRow], headings: Sequence[str], key_column: int, place: str
 ) -> Iterator[NumberedRow]:
-    """Each with a field for each heading, and none blank, a rule or the header over again."""
+    """The rows with a field for each heading, less blank ones, rules and repeated headers."""
     names = list(map(column_name, headings))
     size, needed = len(names), max(at for at, name in enumerate(names) if name) + 1
     above: NumberedRow = (0, [])
@@ -328,7 +336,10 @@ def _without_spacers(
                     "holds the separator or a line break. Remove the line if it is a note."
                 )
             fields = (fields + [""] * size)[:size]
-        if column_name(fields[probe]) != names[probe] or list(map(column_name, fields)) != names:
+        if (
+            column_name(fields[key_column]) != names[key_column]
+            or list(map(column_name, fields)) != names
+        ):
             above = number, fields
             yield above
         elif len(texts := filled(above[1])) == 1:
@@ -341,7 +352,7 @@ def _without_spacers(
 def _without_notes(
     rows: Iterator[NumberedRow], headings: Sequence[str], scores: Sequence[int], layout: Layout
 ) -> Iterator[NumberedRow]:
-    """All but the remarks below the table. None of those has a number that could be a score."""
+    """The rows less the notes below the table, none of which has a number."""
     tail: list[NumberedRow] = []
     while batch := list(islice(rows, _ROWS_AT_A_TIME)):
         tail += batch

@@ -214,6 +214,7 @@ def _read_yaml(path: Path) -> Any:
 
 
 def _describe(error: Any) -> str:
+    """One of pydantic's errors as a message that names its key."""
     path = [at for at in error["loc"] if at not in (*ENTRY_KINDS, "[key]", "wordings")]
     where = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in path)[1:]
     cause = error.get("ctx", {}).get("error")

@@ -25,7 +25,7 @@ def decode(data: bytes, encoding: str | None = None, option: str = "") -> str:
 
 
 def encoding_of(data: bytes, option: str = "") -> str:
-    """UTF-8, UTF-16 or UTF-32 with a byte-order mark, or Windows-1252."""
+    """Detects UTF-8, UTF-16 or UTF-32 with a byte-order mark, or Windows-1252."""
     # A jailbreak looks garbled in any encoding, so only Windows-1252 has to look like language.
     matches = from_bytes(
         data, cp_isolation=[*_UNICODE, WINDOWS_1252], threshold=math.inf, preemptive_behaviour=False

@@ -72,6 +72,9 @@ class Labels:
     def at(self, position: int) -> Level:
         return self.levels[int(self.codes[position])]
 
+    def take(self, rows: Flags | Indices) -> "Labels":
+        return Labels(self.levels, self.codes[rows])
+
     def where(self, test: Callable[[Level], object]) -> Flags:
         """By row, whether its level passes."""
         return np.array([bool(test(level)) for level in self.levels], dtype=np.bool_)[self.codes]
@@ -151,7 +154,7 @@ def read_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Lab
 
 
 def read_any_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
-    """Like `read_labels`, for a column that may hold lists."""
+    """A column's names or levels, with any list in it taken as its text."""
     try:
         return read_labels(table, name, as_text=as_text)
     except InputError:
@@ -159,7 +162,7 @@ def read_any_labels(table: pd.DataFrame, name: str, *, as_text: bool = False) ->
 
 
 def read_distinct(table: pd.DataFrame, name: str, *, as_text: bool = False) -> Labels:
-    """Like `read_labels`, but it refuses "BBQ" beside "bbq", which may be one level or two."""
+    """A column's names or levels. It refuses "BBQ" beside "bbq", which may be one or two."""
     labels = read_labels(table, name, as_text=as_text)
     refuse_lookalikes(table, name, labels)
     return labels
@@ -331,7 +334,7 @@ def _read_scores(values: Sequence[object]) -> list[float]:
 
 
 def _read_counts(values: Sequence[object], beside: Callable[[], Iterable[object]]) -> list[float]:
-    """Like `_read_scores`, for whole numbers. `beside` gives the table's other numbers."""
+    """A column's distinct values as counts. `beside` gives the table's other numbers."""
     numerals = _parse_all(values, "200")
     for position, numeral in enumerate(numerals):
         if numeral.percent:
@@ -371,6 +374,7 @@ def _certain_marks(numerals: Iterable[Numeral]) -> set[str]:
 
 
 def _settle(numerals: Sequence[Numeral], decimal: set[str], separators: set[str]) -> list[float]:
+    """The numerals' values, given the marks that are known as decimal and as separators."""
     numbers = [numeral.value for numeral in numerals]
     for position, numeral in enumerate(numerals):
         if numeral.as_thousands is None or numeral.mark in decimal:
@@ -386,7 +390,7 @@ def _settle(numerals: Sequence[Numeral], decimal: set[str], separators: set[str]
 
 
 def _refuse_mixed_percentages(values: Sequence[object], numerals: Sequence[Numeral]) -> None:
-    """Beside 65%, a bare 0.5 may mean 50% or 0.5%. Zero is the same either way."""
+    """Refuses a bare 0.5 beside 65%, since it may mean 50% or 0.5%. Zero is clear."""
     percentages = [position for position, numeral in enumerate(numerals) if numeral.percent]
     if not percentages:
         return
@@ -410,6 +414,7 @@ def is_escaped(value: object) -> bool:
 
 
 def unescaped(text: str) -> str:
+    """The text of a cell that our CSV export may have escaped."""
     if not is_escaped(text):
         return text
     body = text.removeprefix(ESCAPED)

@@ -1,4 +1,4 @@
-"""From a table with a column for each model, or for each benchmark, to a row for each score."""
+"""Melts a table with a column for each model, or each benchmark, into a row for each score."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from safetyrepro.errors import InputError
-from safetyrepro.tables.axes import either, listed_axes
+from safetyrepro.tables.axes import axis_question, listed_axes
 from safetyrepro.tables.columns import (
     Hint,
     hint_of,
@@ -57,7 +57,7 @@ def melt_models(
         if not (name in listed or names_a_setting(name) or names_a_spread(name))
         and not set(words_of(name)) <= _COMPARISONS
     ]
-    numbers = _numbers(table, free, blank_too=True)
+    numbers = _numeric_columns(table, free, blank_too=True)
     if axes is None:
         _refuse_models_in_rows(headings, numbers)
         _refuse_unlike_columns(table, headings, numbers, "model")
@@ -104,7 +104,7 @@ def melt_benchmarks(
         if not (name in listed or names_a_setting(name) or names_metadata(name))
         and not names_a_summary(name)
     ]
-    numbers = _numbers(table, free, blank_too=False)
+    numbers = _numeric_columns(table, free, blank_too=False)
     numbers = {
         name: values
         for name, values in numbers.items()
@@ -126,8 +126,8 @@ def melt_benchmarks(
     return long if "metric" in long.columns else long.assign(metric=long["benchmark"])
 
 
-def _numbers(table: pd.DataFrame, names: Sequence[str], *, blank_too: bool) -> Numbers:
-    """One number makes a column numeric, so that a typo is an error and hides no score."""
+def _numeric_columns(table: pd.DataFrame, names: Sequence[str], *, blank_too: bool) -> Numbers:
+    """The columns that hold numbers. One is enough, so that a typo is an error and hides none."""
     found = {}
     for name in names:
         distinct = factorize(table, name)[1]
@@ -155,28 +155,30 @@ def _counts_rows(numbers: Floats, rows: int) -> bool:
 def _refuse_unlike_columns(
     table: pd.DataFrame, headings: Mapping[str, str], numbers: Numbers, role: str
 ) -> None:
-    """A column of numbers may be a setting under a name that we don't know."""
+    """Refuses a column that may be a setting under a name that we don't know."""
     labels = [name for name in table.columns if name not in numbers]
 
     def ask(name: str, reason: str) -> InputError:
         doubt = f"could be a {role} or an axis: {reason}"
         axes = [x for x in labels if x in headings and (role == "model" or names_a_setting(x))]
-        return either(headings[name], doubt, name, axes)
+        return axis_question(headings[name], doubt, name, axes)
 
-    for name in labels if role == "model" else ():
-        unknown = name in headings and hint_of(name) is Hint.NONE
-        if unknown and all(FAILED.match(str(x).lower()) for x in factorize(table, name)[1]):
-            raise ask(name, "it has only failures, and no score")
     # Benchmarks may each have a scale of their own, but a benchmark's models share one.
-    for name, values in numbers.items() if role == "model" else ():
-        if _counts_rows(values, len(table)):
-            raise ask(name, "it counts the rows")
-        if _whole(values) and not all(_whole(other) for other in numbers.values() if other.size):
-            raise ask(name, "it has only whole numbers, unlike other columns")
-    large = [name for name, values in numbers.items() if (np.abs(values) > 1).any()]
-    small = [name for name in numbers if name not in large and numbers[name].size]
-    if role == "model" and large and small:
-        raise ask(min(large, small, key=len)[0], "its numbers are on a scale of their own")
+    if role == "model":
+        for name in labels:
+            unknown = name in headings and hint_of(name) is Hint.NONE
+            if unknown and all(FAILED.match(str(x).lower()) for x in factorize(table, name)[1]):
+                raise ask(name, "it has only failures, and no score")
+        all_whole = all(_whole(values) for values in numbers.values() if values.size)
+        for name, values in numbers.items():
+            if _counts_rows(values, len(table)):
+                raise ask(name, "it counts the rows")
+            if _whole(values) and not all_whole:
+                raise ask(name, "it has only whole numbers, unlike other columns")
+        large = [name for name, values in numbers.items() if (np.abs(values) > 1).any()]
+        small = [name for name in numbers if name not in large and numbers[name].size]
+        if large and small:
+            raise ask(min(large, small, key=len)[0], "its numbers are on a scale of their own")
     codes = {name: factorize(table, name)[0] for name in labels} or {"": np.zeros(len(table), int)}
     if numbers and (repeats := pd.DataFrame(codes).duplicated()).any():
         row = name_row(table.index, int(np.argmax(repeats)))

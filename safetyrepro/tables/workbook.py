@@ -16,7 +16,7 @@ from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
 
 from safetyrepro.errors import InputError, located, unknown_name
-from safetyrepro.tables.grid import Area, NotText, NumberedRow, RawTable, TableKind, top_rows
+from safetyrepro.tables.grid import MergedCells, NotText, NumberedRow, RawTable, TableKind, top_rows
 from safetyrepro.tables.values import ShownAsPercent
 
 _OLD_OR_ENCRYPTED = b"\xd0\xcf\x11\xe0"
@@ -46,9 +46,9 @@ def opened_sheet(path: Path, kind: TableKind, name: str | None) -> Iterator[RawT
                 sum(member.file_size for member in book.archive.filelist)
             )
             book.read()
-            sheet = _choose(book.wb.worksheets, kind, name)
+            sheet = _choose_sheet(book.wb.worksheets, kind, name)
             with located(f'sheet "{sheet.title}"'):
-                yield _grid(book, sheet, kind)
+                yield _raw_table(book, sheet, kind)
         except InputError:
             raise
         except _DAMAGE as error:
@@ -57,7 +57,7 @@ def opened_sheet(path: Path, kind: TableKind, name: str | None) -> Iterator[RawT
             ) from None
 
 
-def _choose(sheets: Sequence[Any], kind: TableKind, name: str | None) -> Any:
+def _choose_sheet(sheets: Sequence[Any], kind: TableKind, name: str | None) -> Any:
     if name is not None:
         for sheet in sheets:
             if sheet.title.strip().lower() == name.strip().lower():
@@ -76,8 +76,8 @@ def _choose(sheets: Sequence[Any], kind: TableKind, name: str | None) -> Any:
     raise InputError(f"{cause}: {names}. Choose one with {kind.option('sheet')} NAME.")
 
 
-def _grid(book: Any, sheet: Any, kind: TableKind) -> RawTable:
-    merged, faults = _survey(book, sheet)
+def _raw_table(book: Any, sheet: Any, kind: TableKind) -> RawTable:
+    merged, faults = _merges_and_faults(book, sheet)
     top = top_rows(_rows(sheet, kind, merged))
     if not top:
         raise InputError("it is empty. It needs a header, and rows below it.")
@@ -90,11 +90,11 @@ def _grid(book: Any, sheet: Any, kind: TableKind) -> RawTable:
     return RawTable(top[:position], top[position], rows, sheet.title, merged)
 
 
-def _rows(sheet: Any, kind: TableKind, merged: Iterable[Area] = ()) -> Iterator[NumberedRow]:
-    """The text of a cell that is merged downwards is in each row that it covers."""
+def _rows(sheet: Any, kind: TableKind, merged: Iterable[MergedCells] = ()) -> Iterator[NumberedRow]:
+    """A sheet's rows as text. A cell that is merged downwards is in each row that it covers."""
     text_of = _as_shown if kind.as_written else _as_value
     waiting = sorted((area for area in merged if area.left == area.right), reverse=True)
-    running: list[tuple[Area, str]] = []
+    running: list[tuple[MergedCells, str]] = []
     # Some programs declare a smaller range than they fill.
     sheet.reset_dimensions()
     for number, cells in enumerate(sheet.iter_rows(), start=1):
@@ -111,7 +111,7 @@ def _rows(sheet: Any, kind: TableKind, merged: Iterable[Area] = ()) -> Iterator[
         yield number, fields
 
 
-def _survey(book: Any, sheet: Any) -> tuple[list[Area], list[tuple[int, str]]]:
+def _merges_and_faults(book: Any, sheet: Any) -> tuple[list[MergedCells], list[tuple[int, str]]]:
     """What openpyxl's read-only mode leaves out: merged cells, and by row, those with no value."""
     calculated = not _NOT_CALCULATED.search(book.archive.read(book.parser.workbook_part_name))
     members = {declared.name: relation.target for declared, relation in book.parser.find_sheets()}
@@ -129,7 +129,7 @@ def _survey(book: Any, sheet: Any) -> tuple[list[Area], list[tuple[int, str]]]:
             elif element.tag.endswith("}mergeCell"):
                 first, _, last = element.attrib["ref"].partition(":")
                 corners = (*coordinate_to_tuple(first), *coordinate_to_tuple(last or first))
-                merged.append(Area(*corners, element.attrib["ref"]))
+                merged.append(MergedCells(*corners, element.attrib["ref"]))
     return merged, faults
 
 
@@ -146,6 +146,7 @@ def _fault(cell: Any, *, calculated: bool) -> str | None:
 
 
 def _as_value(cell: Any) -> str:
+    """A cell's value as text, for a table of scores."""
     value = cell.value
     if value is None:
         return ""
@@ -164,6 +165,7 @@ def _as_value(cell: Any) -> str:
 
 
 def _as_shown(cell: Any) -> str:
+    """A cell's text as the sheet shows it, for a suite."""
     value = cell.value
     if isinstance(value, date):
         # "1/2" and "3-4" become dates that are shown with no year, or with no day.
@@ -178,7 +180,7 @@ def _as_shown(cell: Any) -> str:
 
 
 def _formatted(value: Decimal, number_format: str) -> str:
-    """Excel keeps "007", "50%" and "$1.50" as a number and a format."""
+    """A number as Excel shows it, since it keeps "007" or "$1.50" as a number and a format."""
     if number_format in ("General", "@"):
         return f"{value:f}"
     found = _NUMBER_FORMAT.fullmatch(_MARKUP.sub("", number_format.split(";")[0]))

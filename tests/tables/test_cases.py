@@ -151,7 +151,7 @@ def test_the_quick_way_through_a_file_gives_what_the_slow_way_does(tmp_path_fact
     path.write_bytes((text.rstrip("\r\n") if cut else text).encode())
     quick = outcome(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_at_once", lambda *_: None)
+        patch.setattr(delimited, "_read_with_arrow", lambda *_: None)
         assert quick == outcome(path)
 
 
