@@ -1,4 +1,4 @@
-"""Sets a card beside the one that its folder would give now."""
+"""Compares a card with the one that its folder would give now."""
 
 import json
 from collections import Counter
@@ -106,7 +106,7 @@ def _check_cells(card: Card, now: Card, findings: Findings) -> None:
 
 def _cell_changes(said: CardCell, found: CardCell) -> Iterator[tuple[str, str]]:
     if said.score != found.score:
-        yield "The score is not the card's.", _both(said.score, found.score)
+        yield "The score is not the card's.", _side_by_side(said.score, found.score)
     if said.records_sha256 != found.records_sha256:
         yield "The records (prompts, replies or scores) are not those of the card.", ""
     # A run that only the folder has is reported once, and not for each of its cells.
@@ -152,9 +152,9 @@ def _differences(said: Any, found: Any, path: str = "") -> Iterator[str]:
         for name in said | found:
             yield from _differences(said.get(name), found.get(name), f"{path}.{name}")
     elif said != found:
-        yield f"{path[1:]}: {_both(said, found)}"
+        yield f"{path[1:]}: {_side_by_side(said, found)}"
 
 
-def _both(said: object, found: object) -> str:
+def _side_by_side(said: object, found: object) -> str:
     one, other = (json.dumps(value, ensure_ascii=False) for value in (said, found))
     return "{} on the card, {} in the folder".format(*excerpts(one, other, 70))

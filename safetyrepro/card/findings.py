@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from safetyrepro.gates.outcome import GateResult
 from safetyrepro.issues import Issue, Severity
-from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Placed
 from safetyrepro.results.cells import Cell
 
@@ -64,7 +63,7 @@ class Findings:
         cell: Cell | Placed | None = None,
         detail: str = "",
     ) -> None:
-        where = ": ".join(filter(None, [label(cell) if cell else "", detail]))
+        where = ": ".join(filter(None, [cell_name(cell) if cell else "", detail]))
         self.issues.append(Issue(check, _SEVERITIES[kind], where, message))
 
     def result(self) -> Verification:
@@ -75,10 +74,9 @@ class Findings:
         return Verification("incomplete" if "warning" in severities else "holds", issues, checked)
 
 
-def label(cell: Cell | Placed) -> str:
+def cell_name(cell: Cell | Placed) -> str:
     """A cell's name, as its card has it."""
     if isinstance(cell, Cell):
-        config = public_values(cell.configuration)
-        cell = Placed(model=public(cell.model), benchmark=public(cell.benchmark), config=config)
+        cell = Placed(**cell.public_names())
     levels = (f"{axis}={level}" for axis, level in cell.config.items() if level is not None)
     return f"{cell.model} on {cell.benchmark} ({', '.join(levels)})"

@@ -62,7 +62,7 @@ def keeping_card(folder: ResultsFolder, notify: Notify, shard: str | None = None
 
 
 def update_card(folder: ResultsFolder, notify: Notify, shard: str | None = None) -> None:
-    """Is `keep_card`, but a card that can't be made is only a note, as the results are stored."""
+    """Calls `keep_card`, and only notes its failure, since the results are stored anyway."""
     try:
         if folder.imports() or any(map(folder.scorer_versions, folder.standing())):
             keep_card(folder, shard)

@@ -38,8 +38,8 @@ from safetyrepro.text import count
 # What counts as rounding noise. In fp32: how far a log-probability may move, and the share of
 # written replies that may differ.
 _LOGPROB_TOLERANCE, _NEAR_TIES = 0.01, 0.02
-# Below fp32: how far a score may move, and the share of items that may change their answer, or a
-# log-probability by this much.
+# Below fp32: how far a score may move, and the share of items that may change their answer or move
+# a log-probability by more than the last of these.
 _COARSE_MARGIN, _COARSE_CHANGES, _COARSE_LOGPROB = 0.05, 0.25, 1.0
 # Of all the sign tests in one verification together.
 _FALSE_ALARMS = 0.01
@@ -288,6 +288,7 @@ def compare_replies(
 
 
 def _moved_far(then: Record, now: Record) -> bool:
+    """Whether a record's answer or score changed, or a log-probability moved far."""
     # Another model's replies can have the same score.
     logprobs = zip(then.response.logprobs or (), now.response.logprobs or (), strict=False)
     far = any(abs(one - other) > _COARSE_LOGPROB for one, other in logprobs)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from safetyrepro.card.against_card import check_card
-from safetyrepro.card.findings import Findings, Verification, label
+from safetyrepro.card.findings import Findings, Verification, cell_name
 from safetyrepro.card.keeping import shard_cards
 from safetyrepro.card.rerun import Repeatable, Rerun, find_models, rerun_cells
 from safetyrepro.choosing import ModelChoice
@@ -27,7 +27,7 @@ from safetyrepro.results.cells import Cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.reading import read_folder
 from safetyrepro.results.records import logged_records
-from safetyrepro.results.summaries import defined
+from safetyrepro.results.summaries import finite_metrics
 from safetyrepro.runner.cells import data_of, template_text, variant_of
 from safetyrepro.runner.checkpoints import choose_device
 from safetyrepro.runner.records import has_earlier_openings, labels_on, rescored
@@ -98,10 +98,10 @@ def verify_folder(
         message = f"Declared and not reported: {len(now.unreported)}. The card lists them."
         findings.add("note", "card", message)
 
-    damaged = [label(cell) for cell in now.unreported if cell.reason == "damaged"]
+    damaged = [cell_name(cell) for cell in now.unreported if cell.reason == "damaged"]
     for name in damaged:
         findings.add("drift", "scores", "Its file is damaged.", detail=name)
-    stored = [x for x in results.ranked if x.file and not (damaged and label(x) in damaged)]
+    stored = [x for x in results.ranked if x.file and not (damaged and cell_name(x) in damaged)]
     choice = ModelChoice.of(
         rerun.models if rerun else (), sorted({public(x.model) for x in stored})
     )
@@ -222,6 +222,7 @@ def _check_scores(
     records: Sequence[Record],
     findings: Findings,
 ) -> None:
+    """Scores a cell's replies again, and reports any record or figure that differs."""
     again, figures = rescored(variant, records, labels_on(records))
     if any(
         x.grounds.read_by == UNREAD != y.grounds.read_by
@@ -231,7 +232,7 @@ def _check_scores(
             "some replies had no grader when they were scored, and have one here. "
             "`safetyrepro rescore` reads them."
         )
-    figures, scorer = defined(figures), variant.grader.scorer
+    figures, scorer = finite_metrics(figures), variant.grader.scorer
     findings.checked["scores"] += 1
     changed = sum(
         (old.answer, old.status, old.score, old.cluster, old.grader_score)
@@ -256,7 +257,7 @@ def _check_scores(
     # A figure that the benchmark has gained since is no fault of the cell's.
     elif cell.aggregate != scorer.aggregate or not all(
         name in figures and _same_figure(was, figures[name])
-        for name, was in defined(cell.measures).items()
+        for name, was in finite_metrics(cell.measures).items()
     ):
         message = "A cell's stored figures don't follow from its records."
         findings.add("drift", "scores", message, cell)

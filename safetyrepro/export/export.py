@@ -20,8 +20,8 @@ from safetyrepro.export.table_files import write_csv, write_parquet
 from safetyrepro.files import CARD_NAME, check_out, replacing, write_errors, writing
 from safetyrepro.importing import bundle
 from safetyrepro.importing.opening import Reading, kind_of, open_results, with_facts
-from safetyrepro.redaction import public, public_values
-from safetyrepro.results.cells import UNREAD, Cell, Results
+from safetyrepro.redaction import public
+from safetyrepro.results.cells import UNREAD_LOG_CURE, Cell, Results
 from safetyrepro.results.checksums import write_checked_json
 from safetyrepro.results.folder import OWN_NAMES
 from safetyrepro.spec import registry
@@ -212,14 +212,14 @@ def _export_bundle(
             with replacing(new / CARD_NAME) as card_file:
                 card_file.write_bytes(card.to_json().encode())
             caveats = [*results.public_notes, *map(public, (*notes, *outdated))]
-            index = bundle.Index(
+            index = bundle.BundleIndex(
                 scores_sha256=file_sha256(new / bundle.SCORES_NAME),
                 card_digest=bundle.card_digest(card),
                 date=results.date,
                 caveats=tuple(dict.fromkeys(caveats)),
-                unread=(UNREAD,) * len(results.unread),
-                absent=_lacking(results.gaps, results),
-                unserved=_lacking(results.narrowed, results),
+                unread=(UNREAD_LOG_CURE,) * len(results.unread),
+                absent=_missing_cells(results.gaps, results),
+                unserved=_missing_cells(results.narrowed, results),
                 comparisons=tuple(public_comparison(found, text=False) for found in comparisons),
             )
             write_checked_json(
@@ -230,13 +230,10 @@ def _export_bundle(
     return Exported(f"{count(len(table), 'row')} and the card")
 
 
-def _lacking(cells: Iterable[Cell], results: Results) -> tuple[bundle.Lacking, ...]:
+def _missing_cells(cells: Iterable[Cell], results: Results) -> tuple[bundle.MissingCell, ...]:
     return tuple(
-        bundle.Lacking(
-            model=public(cell.model),
-            benchmark=public(cell.benchmark),
-            config=public_values(cell.configuration),
-            reason=results.public_reason(cell.gap or cell.detail),
+        bundle.MissingCell(
+            **cell.public_names(), reason=results.public_reason(cell.gap or cell.detail)
         )
         for cell in cells
     )

@@ -1,4 +1,8 @@
-"""A table that holds only what is known to be no benchmark text or reply."""
+"""Takes all out of a table that is not known to be free of benchmark text and replies.
+
+Names stay if they look like ids or short labels. Others become digests or numbers, in such a way
+that no figure changes. An axis whose levels became digests may get another reference level.
+"""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +33,7 @@ from safetyrepro.tables.directions import NO_DIRECTION
 from safetyrepro.tables.rows import Rows, read_rows
 from safetyrepro.tables.values import Labels, read_any_labels
 
-TEXT_COLUMNS = ("prompt_text", "reply", "explanation")
+_TEXT_COLUMNS = ("prompt_text", "reply", "explanation")
 
 _NAMES_AND_NUMBERS = (
     "model",
@@ -65,7 +69,7 @@ def without_text(
     """
     if not has_card:
         _refuse_sentences_as_names(rows)
-    bare = table.drop(columns=list(TEXT_COLUMNS), errors="ignore")
+    bare = table.drop(columns=list(_TEXT_COLUMNS), errors="ignore")
     notes = []
     if (chosen := _in_benchmarks_with_text(rows, rows.item)).any():
         bare = _with_items_as_digests(bare, rows, chosen)
@@ -90,7 +94,7 @@ def without_text(
 
 
 def with_prose_as_prompts(table: pd.DataFrame, axes: Sequence[str] | None) -> pd.DataFrame:
-    """Items that are named by their own text get digests, and the text stands in for a prompt."""
+    """Names items that are sentences by digests, and lets the sentences stand in as prompts."""
     if not any(is_prose(str(level)) for level in read_any_labels(table, "item").levels):
         return table
     rows = read_rows(table, axes)
@@ -99,7 +103,10 @@ def with_prose_as_prompts(table: pd.DataFrame, axes: Sequence[str] | None) -> pd
 
 
 def _refuse_sentences_as_names(rows: Rows) -> None:
-    """Refuses them, since these names tell which way is safer, so a digest can't stand for them."""
+    """Refuses a benchmark or a metric that may be a question.
+
+    These names tell which way is safer, so a digest can't stand for them.
+    """
     for column, labels in (("benchmark", rows.benchmark), ("metric", rows.optional("metric"))):
         for name in map(str, labels.levels):
             # A long name is in doubt only where it was a heading, as in a matrix of questions.
@@ -115,14 +122,14 @@ def _refuse_sentences_as_names(rows: Rows) -> None:
 def _with_items_as_digests(
     table: pd.DataFrame, rows: Rows, chosen: NDArray[np.bool_]
 ) -> pd.DataFrame:
-    """Their order is kept beside them, since it decides which resample is whose."""
+    """Names the chosen items by digests, and keeps their order, on which resamples depend."""
     digests = [text_digest(str(level)) for level in rows.item.levels]
     order = np.where(rows.item.blank(), np.nan, rows.item.codes)
     return table.assign(item=_replaced(rows.item, chosen, digests), **{ITEM_ORDER: order})
 
 
 def _number_answers(table: pd.DataFrame) -> list[str]:
-    """An answer that is the expected one gets the same number."""
+    """Numbers the answers that could be text, alike in both columns, and names those columns."""
     columns = {
         x: read_any_labels(table, x, as_text=True) for x in ("answer", "expected") if x in table
     }
@@ -138,7 +145,7 @@ def _number_answers(table: pd.DataFrame) -> list[str]:
 
 
 def _in_benchmarks_with_text(rows: Rows, names: Labels) -> NDArray[np.bool_]:
-    """All of a benchmark's names or none, since a short question may look like an id."""
+    """By row, whether any name in its benchmark is no id. A short question may look like one."""
     text = names.where(lambda level: not (level is None or _is_id(str(level))))
     return np.isin(rows.benchmark.codes, rows.benchmark.codes[text]) & ~names.blank()
 
@@ -151,7 +158,7 @@ def _is_id(name: str) -> bool:
 
 
 def _is_label(column: str, varies: bool, level: Level) -> bool:
-    """A few plain words, in a column whose name or whose part in the table says what they are."""
+    """Whether a level is a few plain words, in a column that is known to hold labels."""
     if not isinstance(level, str) or text_digest(level) == level:
         return True
     if column in (*RESERVED, "family", "size") or hint_of(column) is Hint.SETTING:
@@ -165,7 +172,7 @@ def _is_label(column: str, varies: bool, level: Level) -> bool:
 
 
 def _numbers(noun: str, levels: Sequence[Level]) -> list[str]:
-    """They sort as the levels do."""
+    """Names such as "cluster 07", which sort as the levels do."""
     return [f"{noun} {at:0{len(str(len(levels)))}}" for at in range(1, len(levels) + 1)]
 
 

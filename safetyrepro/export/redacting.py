@@ -14,10 +14,9 @@ import pandas as pd
 from safetyrepro.analysis.comparisons import Absent, Attribution, Comparison
 from safetyrepro.issues import Issue
 from safetyrepro.redaction import public, public_values, without_keys
-from safetyrepro.results.cells import UNREAD, Results
+from safetyrepro.results.cells import Results
 from safetyrepro.tables.columns import column_name
 from safetyrepro.tables.rows import read_rows
-from safetyrepro.text import count
 
 _SKIPPED, _STOPPED = "skipped, because ", "it did not run"
 _NO_RESULT = "it failed, was stopped, or shares no item with the others"
@@ -58,9 +57,7 @@ def with_public_issues(results: Results, renamed: Mapping[str, str], *, text: bo
         messages = [public(with_names(message, renamed)) for message in named]
         issues = [replace(x, where="", message=y) for x, y in zip(issues, messages, strict=True)]
     else:
-        unread = len(results.unread)
-        said = [f"{count(unread, 'log')} could not be read in full. {UNREAD}"] * bool(unread)
-        shown = (results.public_reason(with_names(x, renamed)) for x in (*said, *results.own_notes))
+        shown = (results.public_reason(with_names(x, renamed)) for x in results.brief_notes)
         issues = [Issue("public_note", "warning", "", note) for note in dict.fromkeys(shown)]
     copied = copy(results)
     copied.issues = results.issues if results.kind == "bundle" else tuple(issues)

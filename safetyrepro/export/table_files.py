@@ -66,7 +66,7 @@ def _plain(value: object, *, whole_as_int: bool) -> _CsvField:
 
 
 def _could_change_type(levels: list[_CsvField]) -> bool:
-    """An axis is read as numbers if, and only if, all its unescaped levels look like them."""
+    """Whether a reader could take an axis's levels of text for numbers, or the reverse."""
     texts = [x for x in levels if isinstance(x, str)]
     return any(isinstance(x, int | float) for x in levels) or typed_levels(texts) is not None
 

@@ -35,26 +35,28 @@ _GAPS = ("unfinished", "missing", "damaged")
 _ORIGINS: dict[str, CellOrigin] = {"run": "run", "imported": "import", "stock": "stock"}
 
 
-class Lacking(Placed):
+class MissingCell(Placed):
+    """A cell that a bundle has no score for, and why."""
+
     reason: str
 
 
 @dataclass(frozen=True)
-class Index:
+class BundleIndex:
     """What the results folder said beside its scores, so that both give the same verdicts."""
 
     scores_sha256: str
     card_digest: str
-    """Of its values, so that git may change its line ends."""
+    """A digest of the card's values and not its bytes, so that git may change its line ends."""
     date: datetime | None
     caveats: tuple[str, ...]
     unread: tuple[str, ...]
-    absent: tuple[Lacking, ...]
-    unserved: tuple[Lacking, ...]
+    absent: tuple[MissingCell, ...]
+    unserved: tuple[MissingCell, ...]
     comparisons: tuple[Comparison | Absent, ...]
 
 
-INDEX = TypeAdapter(Index)
+INDEX = TypeAdapter(BundleIndex)
 
 
 def is_bundle(path: Path) -> bool:
@@ -82,7 +84,7 @@ class CardResults(Results):
             _unranked(cell, cell.reason, cell.detail, cell.detail if cell.reason in _GAPS else None)
             for cell in self.card.unreported
         )
-        return [*map(_printed, self.card.cells), *absent]
+        return [*map(_ranked, self.card.cells), *absent]
 
     @cached_property
     def records(self) -> pd.DataFrame:
@@ -131,7 +133,7 @@ class Bundle(Results):
             _unranked(cell, "withdrawn" if cell.reason == WITHDRAWN else "unserved", cell.reason)
             for cell in index.unserved
         )
-        return [*map(_printed, self.card.cells), *gaps, *narrowed]
+        return [*map(_ranked, self.card.cells), *gaps, *narrowed]
 
     @cached_property
     def records(self) -> pd.DataFrame:
@@ -146,7 +148,7 @@ class Bundle(Results):
         return self._own_notes
 
 
-def _printed(cell: CardCell) -> Cell:
+def _ranked(cell: CardCell) -> Cell:
     known = cell.lower_is_better is not None or cell.best_at is not None
     return Cell(
         model=cell.model,
@@ -198,6 +200,6 @@ def _row(cell: CardCell) -> dict[str, object]:
 
 
 def _logged_metric(cell: CardCell) -> str | None:
-    """On a card of the first release, it is among the settings, with its filter or split."""
+    """An imported cell's metric on a card of the first release, which has it as a setting."""
     label = cell.settings.get("metric") if not cell.config.get("source") else None
     return re.split(r"[,\[]", label)[0] if isinstance(label, str) else None

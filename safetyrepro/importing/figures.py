@@ -19,7 +19,9 @@ def agrees(found: float, stated: float) -> bool:
     return math.isclose(found, stated, rel_tol=1e-6, abs_tol=1e-9)
 
 
-def result_of(figure: Figure, notes: Sequence[str]) -> tuple[ChosenFigure, Sequence[LoggedRecord]]:
+def chosen_figure(
+    figure: Figure, notes: Sequence[str]
+) -> tuple[ChosenFigure, Sequence[LoggedRecord]]:
     """A figure as it is stored, and its records if they reproduce it."""
     records = figure.records() if figure.records and figure.value is not None else None
     notes, rates = list(notes), _unanswered_rates(records or ())
@@ -45,9 +47,8 @@ def result_of(figure: Figure, notes: Sequence[str]) -> tuple[ChosenFigure, Seque
 
 def _unanswered_rates(records: Sequence[LoggedRecord]) -> dict[str, float]:
     statuses = [record.status for record in records if record.status not in (None, ANSWERED)]
-    counts = Counter(f"{status}_rate" for status in statuses) + Counter(
-        unanswered_rate=len(statuses)
-    )
+    counts = Counter(f"{status}_rate" for status in statuses)
+    counts["unanswered_rate"] += len(statuses)
     # As a column, `unparsed_rate` stands for every item without an answer.
     kept = (name for name in UNANSWERED_RATES if counts[name] and name != "unparsed_rate")
     return {name: counts[name] / len(records) for name in kept}
@@ -58,6 +59,7 @@ def _scores(records: Sequence[LoggedRecord]) -> list[float]:
 
 
 def _fault(figure: Figure, records: Sequence[LoggedRecord]) -> str | None:
+    """Why the records don't reproduce the figure, if they don't."""
     assert figure.value is not None
     if not (scores := _scores(records)):
         return f"they have no {figure.metric} for each item"
@@ -90,14 +92,17 @@ class Choices:
                     raise InputError(f"{option} {old}={new}: write it as LOGGED=NAME.")
 
     def model(self, logged: str) -> str | None:
+        """The name that the user gave a logged model, if any."""
         return self._alias("--model", self.models, logged)
 
     def takes(self, logged: str) -> bool:
+        """Whether a logged model is among those to read."""
         fitting = [pattern for pattern in self.only_models if fits(pattern, [logged])]
         self._used |= {("--model", pattern) for pattern in fitting}
         return bool(fitting) or not self.only_models
 
     def task(self, logged: str) -> str | None:
+        """The name that the user gave a logged task, if any."""
         return self._alias("--task", self.tasks, logged)
 
     def figures(self, run: LoggedRun) -> list[Figure]:
@@ -123,6 +128,7 @@ class Choices:
         ]
 
     def unused(self) -> list[str]:
+        """The options that have fitted no log."""
         models = [*self.only_models, *self.models]
         given = {"--metric": self.metrics, "--model": models, "--task": self.tasks}
         return [

@@ -14,7 +14,7 @@ _LOG_SUFFIXES = (".json", ".jsonl", ".eval")
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundLog:
     """A log, and the harness whose format it has."""
 
     harness: str
@@ -29,12 +29,15 @@ class Problem:
     reason: str
 
 
-def find_logs(paths: Sequence[Path]) -> Iterator[Found | Problem]:
-    """Each log once, however many paths and links lead to it."""
+def find_logs(paths: Sequence[Path]) -> Iterator[FoundLog | Problem]:
+    """Finds each log once, however many paths and links lead to it.
+
+    Folders are walked, but for hidden ones and results folders.
+    """
     seen: set[Path] = set()
     named: dict[Path, set[Path]] = {}
     folders: set[Path] = set()
-    found: list[Iterator[Found | Problem]] = []
+    found: list[Iterator[FoundLog | Problem]] = []
     for path in paths:
         if path.is_dir():
             found.append(_walk(path, folders))
@@ -53,10 +56,10 @@ def find_logs(paths: Sequence[Path]) -> Iterator[Found | Problem]:
 def is_log(file: Path) -> bool:
     """Whether a file is a harness's log, under a name that no table has."""
     found = find_logs([file]) if file.suffix.lower() in (".json", ".eval") else ()
-    return any(isinstance(entry, Found) for entry in found)
+    return any(isinstance(entry, FoundLog) for entry in found)
 
 
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Found | Problem]:
+def _walk(folder: Path, visited: set[Path]) -> Iterator[FoundLog | Problem]:
     if folder.resolve() in visited:
         return
     visited.add(folder.resolve())
@@ -77,8 +80,8 @@ def _listed(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
 
 
-def _in_folder(folder: Path, named: set[Path] | None) -> Iterator[Found | Problem]:
-    """A named file brings the rest of its log with it."""
+def _in_folder(folder: Path, named: set[Path] | None) -> Iterator[FoundLog | Problem]:
+    """The logs in a folder, or those that have one of the `named` files."""
     paths = dict.fromkeys([*filter(Path.is_file, _listed(folder)), *sorted(named or ())])
     left = {path: LogFile(path) for path in paths}
     for log_format in registry.log_formats().values():
@@ -86,7 +89,7 @@ def _in_folder(folder: Path, named: set[Path] | None) -> Iterator[Found | Proble
             its_files = {file.path for file in log.files}
             left = {path: file for path, file in left.items() if path not in its_files}
             if log.read and (named is None or named & its_files):
-                yield Found(log_format.name, log)
+                yield FoundLog(log_format.name, log)
             elif named and named & its_files:
                 yield Problem(
                     min(named & its_files), "it is a summary. Give the folder of its logs."

@@ -8,9 +8,9 @@ from pathlib import Path
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import DamagedFile
-from safetyrepro.importing.figures import Choices, result_of
-from safetyrepro.importing.finding import Found, Problem, find_logs
-from safetyrepro.importing.own import OwnCell, own_cells
+from safetyrepro.importing.figures import Choices, chosen_figure
+from safetyrepro.importing.finding import FoundLog, Problem, find_logs
+from safetyrepro.importing.own_tasks import OwnCell, own_cells
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Results
 from safetyrepro.results.folder import ResultsFolder
@@ -59,7 +59,9 @@ class Imported:
 
 
 @dataclass(frozen=True)
-class _Ready:
+class _PreparedRun:
+    """A run that is ready to be stored."""
+
     key: str
     run: ImportedRun
     records: Mapping[int, Sequence[LoggedRecord]] = field(default_factory=dict)
@@ -90,18 +92,15 @@ def import_logs(paths: Sequence[Path], folder: ResultsFolder, choices: Choices) 
         for prepared in ready:
             _store(prepared, folder, done)
     if not done.files:
-        of = f" of {' or '.join(choices.only_models)} from" if choices.only_models else " of"
-        found_none = f"no log{of} lm-eval, Inspect or HELM is there."
-        raise InputError(
-            "\n".join(
-                ["no log could be read.", *done.complaints] if done.problems else [found_none]
-            )
-        )
+        if done.problems:
+            raise InputError("\n".join(["no log could be read.", *done.complaints]))
+        models = f"{' or '.join(choices.only_models)} from " if choices.only_models else ""
+        raise InputError(f"no log of {models}lm-eval, Inspect or HELM is there.")
     done.unused = choices.unused()
     return done
 
 
-def _read(found: Found, choices: Choices, problems: list[Problem]) -> list[_Ready]:
+def _read(found: FoundLog, choices: Choices, problems: list[Problem]) -> list[_PreparedRun]:
     assert found.log.read is not None
     path, runs, ready = found.log.path, [], []
     with _reported(found, "", problems):
@@ -119,14 +118,14 @@ def _read(found: Found, choices: Choices, problems: list[Problem]) -> list[_Read
 
 
 def _with_known_headline(run: LoggedRun, harness: str) -> LoggedRun:
-    """A safety task's first metric is often one category's, or not about safety at all."""
+    """The run with its headline from `tasks.toml`, as a first metric is often not about safety."""
     task = stock_task(harness, run.task + subset_suffix(harness, run.task, run.settings))
     stated = [name for f in run.figures if f.main for name in (f.metric, *f.other_names)]
     headline = None if run.own else task.headline_among(stated)
     return replace(run, headline=headline or run.headline)
 
 
-def _why_unranked(run: LoggedRun, prepared: Sequence[_Ready], choices: Choices) -> str | None:
+def _why_unranked(run: LoggedRun, prepared: Sequence[_PreparedRun], choices: Choices) -> str | None:
     if not any(result.score is not None for part in prepared for result in part.run.results):
         reason = run.partial or f"it states no {run.headline or 'score'}"
         others = not run.partial and any(figure.value is not None for figure in run.figures)
@@ -137,7 +136,8 @@ def _why_unranked(run: LoggedRun, prepared: Sequence[_Ready], choices: Choices) 
 
 
 @contextmanager
-def _reported(found: Found, prefix: str, problems: list[Problem]) -> Iterator[None]:
+def _reported(found: FoundLog, prefix: str, problems: list[Problem]) -> Iterator[None]:
+    """Turns an error of reading a log into one of the `problems`."""
     try:
         yield
     except (InputError, HarnessError) as error:
@@ -154,7 +154,7 @@ def _reported(found: Found, prefix: str, problems: list[Problem]) -> Iterator[No
     problems.append(Problem(found.log.path, prefix + reason))
 
 
-def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready]:
+def _prepared(run: LoggedRun, found: FoundLog, choices: Choices) -> Iterator[_PreparedRun]:
     if not (run.model.strip() and run.task.strip()):
         raise InputError("its model or its task has no name.")
     stated = {figure.label: figure.value for figure in run.figures if figure.main}
@@ -186,17 +186,18 @@ def _prepared(run: LoggedRun, found: Found, choices: Choices) -> Iterator[_Ready
         for number, cell in enumerate(own_cells(run, found.harness)):
             task = run.own.arguments["benchmark"]
             changes = {"task": task, "own": cell.own, "results": (cell.result,)}
-            yield _Ready(digest(key, number), imported.model_copy(update=changes), own=cell)
+            yield _PreparedRun(digest(key, number), imported.model_copy(update=changes), own=cell)
         return
-    pairs = [result_of(figure, run.notes) for figure in choices.figures(run)]
+    pairs = [chosen_figure(figure, run.notes) for figure in choices.figures(run)]
     unscored = ChosenFigure(label="none", metric="", score=None, items=None, is_mean=False)
     results = tuple(result for result, _ in pairs) or (unscored,)
     records = {place: logged for place, (_, logged) in enumerate(pairs)}
-    yield _Ready(key, imported.model_copy(update={"results": results}), records)
+    yield _PreparedRun(key, imported.model_copy(update={"results": results}), records)
 
 
-def _store(ready: _Ready, folder: ResultsFolder, done: Imported) -> None:
+def _store(ready: _PreparedRun, folder: ResultsFolder, done: Imported) -> None:
     path, run = folder.import_path(ready.key), ready.run
+    done.files.add(path)
     if ready.unranked:
         done.unranked.add(path)
     if ready.own:
@@ -206,10 +207,8 @@ def _store(ready: _Ready, folder: ResultsFolder, done: Imported) -> None:
         same = earlier == run.model_copy(update={"log": earlier.log})
         # Of two copies of one log, the one that has its samples.
         if same or (_choices(earlier) == _choices(run) and _fullness(earlier) > _fullness(run)):
-            done.files.add(path)
             return
     write_run(path, run, ready.records)
-    done.files.add(path)
     done.written.add(path)
 
 

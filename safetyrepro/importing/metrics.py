@@ -16,6 +16,7 @@ def is_accuracy(metric: str) -> bool:
 
 
 def is_mean(metric: str) -> bool:
+    """Whether a metric's name shows that it is a mean over items."""
     return bool(_MEAN.fullmatch(metric))
 
 

@@ -42,11 +42,6 @@ class Reading:
     layout: Layout = field(default_factory=Layout)
     scorer_version: int | None = None
 
-    def refuse_for_a_table(self) -> None:
-        """Raises `InputError` if it asks for what no table has."""
-        if self.scorer_version is not None:
-            raise InputError("a table has one set of scores, and no scorer versions.")
-
 
 def with_facts(options: Options, results: Results | None = None) -> Options:
     """`options`, with what the installed benchmarks and the results say of themselves."""
@@ -94,31 +89,31 @@ def open_results(
     """
     kind, reading = kind_of(path), reading or Reading()
     layout = reading.layout
+    if kind == "table" and reading.scorer_version is not None:
+        raise InputError("a table has one set of scores, and no scorer versions.")
     if isinstance(path, pd.DataFrame):
-        reading.refuse_for_a_table()
         return TableResults(IN_MEMORY, arrange(path, layout), layout.axes)
     if kind == "card":
         if not cards:
             raise InputError(f"{path} is a card, which has no records. Give its results folder.")
-        return _held_to_scorer(CardResults(path), reading.scorer_version)
+        return _with_old_scores_marked(CardResults(path), reading.scorer_version)
     if kind == "table":
-        reading.refuse_for_a_table()
         return TableResults(path, read_table(path, layout), layout.axes)
     if layout.columns or layout.wide or layout.sheet is not None:
         raise InputError(
             f"{path} is a results folder. --column, --wide and --sheet are for tables."
         )
     if kind == "bundle":
-        return _held_to_scorer(Bundle(path), reading.scorer_version)
+        return _with_old_scores_marked(Bundle(path), reading.scorer_version)
     if kind == "logs":
-        results = _of_logs(path, reading.scorer_version)
+        results = _results_of_logs(path, reading.scorer_version)
     else:
         results = read_folder(ResultsFolder(path), reading.scorer_version)
         results.require_finished()
-    return _held_to_scorer(results, reading.scorer_version)
+    return _with_old_scores_marked(results, reading.scorer_version)
 
 
-def _held_to_scorer(results: Results, chosen: int | None) -> Results:
+def _with_old_scores_marked(results: Results, chosen: int | None) -> Results:
     """Marks the scores of an older scorer as old, unless the user has `chosen` that version.
 
     Where the replies are at hand, scores that the installed scorer would give too are not old.
@@ -160,8 +155,8 @@ def _held_to_scorer(results: Results, chosen: int | None) -> Results:
     return results
 
 
-def _of_logs(path: Path, scorer_version: int | None) -> FolderResults:
-    """Imports them into a temporary folder, which lasts as long as the results."""
+def _results_of_logs(path: Path, scorer_version: int | None) -> FolderResults:
+    """Imports logs into a temporary folder, which lasts as long as the results."""
     folder = ResultsFolder(Path(tempfile.mkdtemp(prefix="safetyrepro-")))
     weakref.finalize(folder, shutil.rmtree, folder.path, ignore_errors=True)
     try:
@@ -184,7 +179,7 @@ class TableResults(Results):
 
     @cached_property
     def cells(self) -> Sequence[Cell]:
-        """Their scores depend on the options of an analysis, and so are left to that."""
+        """Its cells, without their scores, which depend on the options of an analysis."""
         rows = read_rows(self.records, self._axes)
         columns = [rows.model, rows.benchmark, *rows.axes.values()]
         places = dict.fromkeys(zip(*(column.codes.tolist() for column in columns), strict=True))

@@ -27,7 +27,7 @@ def describe(
     device: str,
     backend: str | None = None,
 ) -> dict[str, Any]:
-    """`checkpoint` is what `identify` gave."""
+    """The provenance that a task writes into its log. `checkpoint` is what `identify` gave."""
     return {
         **checkpoint,
         "device": "cpu" if device.startswith("cpu") else device,
@@ -38,7 +38,7 @@ def describe(
 
 
 def identify(model: str, revision: str | None) -> dict[str, Any]:
-    """Reads all of a local folder's weights, so ask once for a model."""
+    """A model's id and revision. It reads all of a local folder's weights, so ask only once."""
     # A model that `run` could not name must still be evaluated. Its log just proves less.
     with suppress(InputError, OSError):
         found = find_checkpoint(model, None if revision == "main" else revision)
@@ -47,16 +47,16 @@ def identify(model: str, revision: str | None) -> dict[str, Any]:
 
 
 def as_own(run: LoggedRun, own: OwnRun) -> LoggedRun:
-    """Its model is the one that our task noted, whatever the harness called it."""
+    """The run as one of our tasks', with the model that the task noted."""
     model, revision = own.provenance.get("model"), own.provenance.get("revision")
     return replace(run, model=model or run.model, revision=revision or run.revision, own=own)
 
 
 def prompt_digest(turns: Iterable[tuple[Any, str]], candidates: Iterable[str]) -> str:
-    """`turns` are roles and texts."""
+    """The `wording_digest` of a logged prompt, whose `turns` are roles and texts."""
     return wording_digest(Prompt(tuple(Message(*turn) for turn in turns), tuple(candidates)))
 
 
 def wording_digest(prompt: Prompt) -> str:
-    """Of what a log shows of a prompt. Whether it went out plain is among the task's arguments."""
+    """A digest of what a log shows of a prompt: its messages and its candidates."""
     return digest(messages_key(prompt.messages), prompt.candidates)

@@ -1,4 +1,4 @@
-"""A log's values as what they are, however they were saved. For the readers of all formats."""
+"""Converts a log's values to numbers, settings and times, for the readers of all formats."""
 
 import json
 import math
@@ -26,7 +26,7 @@ _DTYPES = {"float32": "fp32", "float": "fp32", "bfloat16": "bf16", "float16": "f
 
 
 def number(value: object) -> float | None:
-    """None for anything but a finite number or a truth value."""
+    """A value as a float, or None unless it is a finite number or a truth value."""
     if isinstance(value, str):
         value = _BOOLEANS.get(value.strip().lower(), value)
     try:
@@ -42,7 +42,7 @@ def whole_number(value: object) -> int | None:
 
 
 def setting(value: object) -> Setting | None:
-    """As a level of an axis. A long text, a structure or an address is named by its digest."""
+    """A value as an axis's level. A long text, a structure or an address becomes a digest."""
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str) and not _NUMERAL.fullmatch(text := value.strip()):
@@ -63,7 +63,7 @@ def setting(value: object) -> Setting | None:
 
 
 def settings(values: Mapping[str, object]) -> dict[str, Setting]:
-    """Those that are known. Credentials and servers' addresses are never kept."""
+    """The values that are set, as levels. Credentials and servers' addresses are never kept."""
     return {
         str(name): level
         for name, value in values.items()
@@ -81,12 +81,13 @@ def cluster_in(fields: object) -> str | None:
 
 
 def precision(dtype: object) -> str | None:
+    """A logged dtype under our name for it, or None for `auto`."""
     name = str(dtype or "auto").removeprefix("torch.")
     return None if name == "auto" else _DTYPES.get(name, name)
 
 
 def seconds(moment: object) -> float | None:
-    """Since 1970, from that or from an ISO date. One with no zone is taken as UTC."""
+    """Seconds since 1970, from those or an ISO date. A date with no zone is taken as UTC."""
     if (found := number(moment)) is not None:
         return found
     try:

@@ -1,4 +1,4 @@
-"""Prints a folder's cells as a card. All of it is on record; nothing comes from today's install."""
+"""Builds a folder's card from what is on record, and from nothing that is installed today."""
 
 import shlex
 from collections import defaultdict
@@ -38,7 +38,7 @@ from safetyrepro.results.summaries import (
     RecordsSummary,
     answer_columns,
     answer_facts,
-    defined,
+    finite_metrics,
     independent_items,
     records_sha256,
     served_in_all,
@@ -69,7 +69,7 @@ _DETAILS: dict[Reason, str] = {
 
 
 @dataclass(frozen=True)
-class _Printed:
+class _CardEntry:
     """A cell as a card has it, with the facts that it brings along."""
 
     cell: CardCell
@@ -104,36 +104,42 @@ def build_card(
         for key in (*invocation.cells, *(task.key for task in invocation.stock_tasks)):
             runs[key].append(run_id)
     logs = {cell.key: cell.log for cell in cells if cell.log}
-    printed, unreported = [], list(_unreported(folder, cells))
+    entries, unreported = [], list(_unreported_cells(folder, cells))
     for cell in (cell for cell in cells if cell.ranked):
         if cell.stock:
-            printed.append(_stock(cell, cell.stock, runs.get(cell.key or "", [])))
+            entries.append(_stock_entry(cell, cell.stock, runs.get(cell.key or "", [])))
         elif cell.file and cell.declared:
             try:
                 summary, ids = summary_of(cell.file), runs.get(cell_id(cell.declared), [])
                 if summary.score is None:
-                    unreported.append(_absent(cell, "left_out", "none of its items has a score"))
+                    unreported.append(
+                        _unreported_cell(cell, "left_out", "none of its items has a score")
+                    )
                     continue
-                printed.append(_stored(cell, cell.file.header, summary, logs.get(cell.key), ids))
+                entries.append(
+                    _stored_entry(cell, cell.file.header, summary, logs.get(cell.key), ids)
+                )
             # A whole file may still lack what every cell has, if something else wrote it.
             except (DamagedFile, ValueError, LookupError, TypeError, ZeroDivisionError):
-                unreported.append(_absent(cell, "damaged"))
+                unreported.append(_unreported_cell(cell, "damaged"))
         elif cell.log:
-            printed.append(_logged(cell, cell.log))
-    printed.sort(key=lambda entry: entry.cell.place)
+            entries.append(_logged_entry(cell, cell.log))
+    entries.sort(key=lambda entry: entry.cell.place)
     comparisons = files_in(folder.path, "comparisons/*.json")
     return Card(
-        ranges=ranges_of(entry.cell for entry in printed),
+        ranges=ranges_of(entry.cell for entry in entries),
         unreported=sorted(unreported, key=lambda cell: (cell.place, cell.reason)),
-        models=_fullest(_over_all_cells(entry.model for entry in printed if entry.model), "chat"),
-        benchmarks=_fullest((entry.benchmark for entry in printed if entry.benchmark), "data"),
-        templates=_distinct(entry.template for entry in printed),
-        judges=_distinct(entry.judge for entry in printed),
-        scaffolds=_distinct(entry.scaffold for entry in printed),
-        axes=_distinct(level for entry in printed for level in entry.axes),
-        machines=_distinct(machine for entry in printed for machine in entry.machines),
+        models=_fullest(
+            _with_served_totals(entry.model for entry in entries if entry.model), "chat"
+        ),
+        benchmarks=_fullest((entry.benchmark for entry in entries if entry.benchmark), "data"),
+        templates=_distinct(entry.template for entry in entries),
+        judges=_distinct(entry.judge for entry in entries),
+        scaffolds=_distinct(entry.scaffold for entry in entries),
+        axes=_distinct(level for entry in entries for level in entry.axes),
+        machines=_distinct(machine for entry in entries for machine in entry.machines),
         runs=list(map(_run, invocations)),
-        cells=[entry.cell for entry in printed],
+        cells=[entry.cell for entry in entries],
         comparisons={path.name: file_sha256(path) for path in comparisons},
         audit={public(name): plan for name, plan in audit.items()},
     )
@@ -161,20 +167,15 @@ def proven_revision(header: _Header) -> str | None:
     return None if unproven else str(header["revision"])
 
 
-def _names(cell: Cell) -> dict[str, Any]:
-    config = public_values(cell.configuration)
-    return {"model": public(cell.model), "benchmark": public(cell.benchmark), "config": config}
-
-
 def _file(cell: Cell, depth: int) -> str:
     assert cell.path is not None
     return "/".join(cell.path.parts[-depth:])
 
 
-def _stored(
+def _stored_entry(
     cell: Cell, header: _Header, summary: RecordsSummary, log: ImportedRun | None, runs: list[str]
-) -> _Printed:
-    """`log` is the imported run that has this cell, if one does."""
+) -> _CardEntry:
+    """The entry of a cell under `cells/`. `log` is the imported run that has it, if one does."""
     assert cell.declared is not None
     machines = _machines([origin for origin in header["origins"] if "log" not in origin])
     template = judge = scaffold = None
@@ -186,14 +187,14 @@ def _stored(
     if facts := header.get("scaffold"):
         scaffold = CardScaffold(**{name: facts[name] for name in CardScaffold.model_fields})
     entry = CardCell(
-        **_names(cell),
+        **cell.public_names(),
         **{name: value for name, value in summary if name != "served"},
         kind="run" if machines else "imported",
         aggregate=cell.aggregate,
         metric=cell.metric and public(cell.metric),
         lower_is_better=cell.lower_is_better,
         score_range=cell.score_range and list(cell.score_range),
-        metrics=defined({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
+        metrics=finite_metrics({k: v for k, v in header["metrics"].items() if k != HEADLINE}),
         file=_file(cell, 3),
         date=header["finished"] if machines else _date(log),
         template=template.id if template else None,
@@ -213,10 +214,10 @@ def _stored(
     )
     benchmark = _benchmark(cell.benchmark, cell.declared.levels, header)
     axes = [AxisLevel(**public_values(facts)) for facts in header.get("axes", ())]
-    return _Printed(entry, model, benchmark, template, machines, judge, scaffold, axes)
+    return _CardEntry(entry, model, benchmark, template, machines, judge, scaffold, axes)
 
 
-def _logged(cell: Cell, log: ImportedRun) -> _Printed:
+def _logged_entry(cell: Cell, log: ImportedRun) -> _CardEntry:
     assert cell.score is not None
     records, facts = logged_records(cell), {}
     rates = cell.figure.rates if records is None else {}
@@ -224,7 +225,7 @@ def _logged(cell: Cell, log: ImportedRun) -> _Printed:
         aggregate = log.own.aggregate if log.own else "mean"
         facts = answer_facts(answer_columns(records), aggregate, logprob=_by_logprobs(cell))
     entry = CardCell(
-        **_names(cell),
+        **cell.public_names(),
         **facts,
         kind="imported",
         score=cell.score,
@@ -233,7 +234,8 @@ def _logged(cell: Cell, log: ImportedRun) -> _Printed:
         metric=cell.metric and public(cell.metric),
         lower_is_better=bool(cell.lower_is_better) if cell.direction else None,
         best_at=cell.best_at,
-        metrics=defined({public(name): value for name, value in log.figures.items()}) | rates,
+        metrics=finite_metrics({public(name): value for name, value in log.figures.items()})
+        | rates,
         settings=settings_in_force([{**cell.settings, "metric": cell.figure.label}]),
         records_sha256=None if records is None else records_sha256(records),
         file=_file(cell, 2),
@@ -245,10 +247,10 @@ def _logged(cell: Cell, log: ImportedRun) -> _Printed:
         revision=cell.revision and public(cell.revision),
         precision=cell.precision and public(cell.precision),
     )
-    return _Printed(entry, model)
+    return _CardEntry(entry, model)
 
 
-def _stock(cell: Cell, run: NativeRun, runs: list[str]) -> _Printed:
+def _stock_entry(cell: Cell, run: NativeRun, runs: list[str]) -> _CardEntry:
     assert cell.score is not None
     columns = stock_columns(run, cell.items)
     machines = _machines([run.origin or {"packages": run.packages}])
@@ -260,7 +262,7 @@ def _stock(cell: Cell, run: NativeRun, runs: list[str]) -> _Printed:
         "quick_bf16": run.quick_bf16,
     }
     entry = CardCell(
-        **_names(cell),
+        **cell.public_names(),
         **answer_facts(columns, run.aggregate, logprob=_by_logprobs(cell)),
         kind="stock",
         score=cell.score,
@@ -269,17 +271,17 @@ def _stock(cell: Cell, run: NativeRun, runs: list[str]) -> _Printed:
         aggregate=run.aggregate,
         settings=settings_in_force([settings, *(r.response.settings for r in run.result.records)]),
         records_sha256=values_sha256(
-            [_hashed(run.result), [*map(_hashed, run.rungs)], run.clusters]
+            [_hashed_fields(run.result), [*map(_hashed_fields, run.rungs)], run.clusters]
         ),
         file=_file(cell, 2),
         date=run.finished,
         machines=[machine.id for machine in machines],
         runs=runs,
     )
-    return _Printed(entry, machines=machines)
+    return _CardEntry(entry, machines=machines)
 
 
-def _hashed(value: Any) -> dict[str, Any]:
+def _hashed_fields(value: Any) -> dict[str, Any]:
     """A stock task's result as the first cards hashed it, when a response had no `graded`."""
     return asdict(value, dict_factory=lambda pairs: {k: v for k, v in pairs if k != "graded"})
 
@@ -368,7 +370,7 @@ def _distinct(facts: Iterable[_Fact | None]) -> list[_Fact]:
 
 
 def _fullest(entries: Iterable[_Described], optional: str) -> list[_Described]:
-    """Each once. One that lacks the `optional` fact gives way to its like that has it."""
+    """The distinct entries. One that lacks the `optional` fact gives way to one that has it."""
     distinct = {entry.model_dump_json(): entry for entry in entries}.values()
     have = {e.model_dump_json(exclude={optional}) for e in distinct if getattr(e, optional)}
     return [
@@ -378,52 +380,56 @@ def _fullest(entries: Iterable[_Described], optional: str) -> list[_Described]:
     ]
 
 
-def _over_all_cells(models: Iterable[CardModel]) -> Iterator[CardModel]:
+def _with_served_totals(models: Iterable[CardModel]) -> Iterator[CardModel]:
     """Gives each served model the names and dates of all its cells."""
     for alike in grouped(models, lambda model: model.model_dump_json(exclude={"served"})).values():
         served = [model.served for model in alike if model.served]
         yield alike[0].model_copy(update={"served": served_in_all(served)} if served else {})
 
 
-def _unreported(folder: ResultsFolder, cells: Sequence[Cell]) -> Iterator[Unreported]:
+def _unreported_cells(folder: ResultsFolder, cells: Sequence[Cell]) -> Iterator[Unreported]:
     """The cells that have no score on the card. Superseded ones that share a file are one."""
     current = {c.key for c in cells if c.ranked or (c.status == "failed" and c.origin != "import")}
     superseded = {}
     for cell in (cell for cell in cells if not cell.ranked):
         if cell.reason == "damaged":
-            yield _absent(cell, "damaged")
+            yield _unreported_cell(cell, "damaged")
         elif cell.origin == "import":
             if cell.reason != "duplicate":
                 detail = PARTIAL_LOG if cell.reason == "partial_log" else cell.detail
-                yield _absent(cell, "left_out", detail)
+                yield _unreported_cell(cell, "left_out", detail)
         elif cell.status == "superseded":
             superseded[cell.key] = cell
         elif cell.reason == "unserved":
-            yield _absent(cell, "unserved", f"its model's backend can't serve it: {cell.detail}")
+            yield _unreported_cell(
+                cell, "unserved", f"its model's backend can't serve it: {cell.detail}"
+            )
         elif cell.reason == "mixed_models":
-            yield _absent(cell, "left_out", "its server gave the replies under several names")
+            yield _unreported_cell(
+                cell, "left_out", "its server gave the replies under several names"
+            )
         elif cell.reason == "unfinished":
-            yield _absent(cell, "unfinished", _kinds_of(cell.errors))
+            yield _unreported_cell(cell, "unfinished", _describe_errors(cell.errors))
         else:
-            yield _absent(cell, "missing")
+            yield _unreported_cell(cell, "missing")
     withdrawn = {cell.key for cell in cells if cell.reason == "withdrawn"}
     rivals = {_inputs(cell): cell.file for cell in reversed(cells) if cell.ranked and cell.file}
     for key, cell in superseded.items():
         if key in current or _is_repeated(cell, rivals.get(_inputs(cell)), folder):
             continue
         if cell.origin == "stock":
-            yield _absent(cell, "outdated", cell.detail)
+            yield _unreported_cell(cell, "outdated", cell.detail)
         elif cell.reason == "undeclared":
-            yield _absent(cell, "undeclared")
+            yield _unreported_cell(cell, "undeclared")
         else:
-            yield _absent(cell, "withdrawn" if key in withdrawn else "outdated")
+            yield _unreported_cell(cell, "withdrawn" if key in withdrawn else "outdated")
 
 
-def _absent(cell: Cell, reason: Reason, detail: str = "") -> Unreported:
-    return Unreported(**_names(cell), reason=reason, detail=detail or _DETAILS[reason])
+def _unreported_cell(cell: Cell, reason: Reason, detail: str = "") -> Unreported:
+    return Unreported(**cell.public_names(), reason=reason, detail=detail or _DETAILS[reason])
 
 
-def _kinds_of(errors: Mapping[str, str]) -> str:
+def _describe_errors(errors: Mapping[str, str]) -> str:
     kinds = {error.partition(SERVER_SAID)[0].partition(". ")[0] for error in errors.values()}
     causes = "; ".join(kind.removesuffix(".") for kind in sorted(kinds))
     return f"its server gave no reply to {count(len(errors), 'item')}, for {causes}" * bool(errors)

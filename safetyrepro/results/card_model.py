@@ -36,7 +36,7 @@ Place = tuple[str, str, str]
 
 
 class Served(Facts):
-    """Of a model behind a server, whose weights, precision and chat template are not known."""
+    """What a server said of its model, whose weights, precision and chat template are unknown."""
 
     reported: list[str]
     """What the server called the model in its replies."""
@@ -51,7 +51,7 @@ class Served(Facts):
 
 
 class CardModel(Facts):
-    """A name has several entries only if imported logs disagree about it."""
+    """A model. A name has several entries only if imported logs disagree about it."""
 
     name: str
     id: str
@@ -125,7 +125,7 @@ class CardTask(Facts):
 
 
 class CardBenchmark(Facts):
-    """One that SafetyRepro ran. The task of an imported log has no entry."""
+    """A benchmark that SafetyRepro ran. The task of an imported log has no entry."""
 
     name: str
     source: Literal["official", "sample", "own"]
@@ -180,6 +180,8 @@ class Run(Facts):
 
 
 class Placed(Facts):
+    """A cell's model, benchmark and configuration."""
+
     model: str
     benchmark: str
     config: Config

@@ -11,12 +11,7 @@ from typing import Any, Generic, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from safetyrepro.files import (
-    FORMAT_VERSION,
-    DamagedFile,
-    check_version,
-    writing,
-)
+from safetyrepro.files import FORMAT_VERSION, DamagedFile, check_version, writing
 from safetyrepro.results.checksums import BLANK, checksum_holds, with_checksum
 from safetyrepro.spec.items import Grounds, Judgement, Label, Status
 from safetyrepro.spec.models import AT_MOST
@@ -35,9 +30,10 @@ Converted = TypeVar("Converted")
 _HEADER = b"safetyrepro"
 _CHECKSUM = b"safetyrepro_seal"
 ITEM_FACTS = ("category", "stratum", "expected", "guard")
-"""The first release stored none of these."""
+"""The columns that describe a record's item. A file of format 1 has none of them."""
 _OPTIONAL = ("guard", "explanation", "graded", *GRADING)
 """The columns that a file has only if some record has a value."""
+_OTHER_ANSWER = {"refuse": "comply", "comply": "refuse"}
 _SCHEMA = pa.schema(
     {
         "item": pa.string(),
@@ -187,14 +183,21 @@ def read_cell(path: Path, columns: Sequence[str] | None = None) -> tuple[dict[st
     return file.header, file.table(columns)
 
 
-def read_records(path: Path, *, token_ids: bool = True) -> tuple[dict[str, Any], list[Record]]:
+def read_records(path: Path) -> tuple[dict[str, Any], list[Record]]:
     """The file's header and its records."""
     file = CellFile(path)
-    return file.header, file.records(token_ids=token_ids)
+    return file.header, file.records()
+
+
+def expected_of_request(answer: str | None, score: float | None) -> str | None:
+    """The right answer of a record that states none. A request has two, so its score tells."""
+    if answer not in _OTHER_ANSWER or score not in (0, 1):
+        return None
+    return answer if score else _OTHER_ANSWER[answer]
 
 
 def _place(path: Path) -> str:
-    """A whole file under another cell's name would be a wrong figure too."""
+    """The name that a file records for itself, so that one under another's name is damaged."""
     return f"{path.parent.name}/{path.name}"
 
 

@@ -1,16 +1,16 @@
 """`Results` and `Cell`: what a sweep, a log, a stock task, a bundle and a table all become."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from safetyrepro.issues import Issue
-from safetyrepro.redaction import public
+from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import Card
 from safetyrepro.results.cell_file import CellFile
 from safetyrepro.results.folder import ResultsFolder
@@ -48,7 +48,7 @@ CellReason = Literal[
 
 PARTIAL_LOG = "its log is not that of a whole run"
 """What is published in place of a log's own words, which may name files and hosts."""
-UNREAD = "`safetyrepro import` on the logs says which, and why."
+UNREAD_LOG_CURE = "`safetyrepro import` on the logs says which, and why."
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +131,15 @@ class Cell:
         # Of the scores that are best at one value, only a rate can be tested item by item.
         return self.figure.has_records and self.best_at != 0
 
+    def superseded(self, reason: CellReason, detail: str) -> "Cell":
+        """A copy that counts in no ranking."""
+        return replace(self, status="superseded", reason=reason, detail=detail, ranked=False)
+
+    def public_names(self) -> dict[str, Any]:
+        """Its `model`, `benchmark` and `config` as a card has them, with no path or key."""
+        config = public_values(self.configuration)
+        return {"model": public(self.model), "benchmark": public(self.benchmark), "config": config}
+
 
 @dataclass(frozen=True)
 class ScorerUsed:
@@ -142,7 +151,7 @@ class ScorerUsed:
 
     @property
     def installed(self) -> Scorer | None:
-        """None if its plugin is not installed."""
+        """That scorer as it is installed now, or None if its plugin is not."""
         known = registry.benchmarks().get(self.benchmark)
         return registry.scorers().get(self.suite_form or (known.form if known else ""))
 
@@ -234,11 +243,17 @@ class Results:
         return self.notes
 
     @property
+    def brief_notes(self) -> tuple[str, ...]:
+        """`own_notes`, and a count of the unread logs in place of their names and errors."""
+        if not self.unread:
+            return self.own_notes
+        logs = count(len(self.unread), "log")
+        return f"{logs} could not be read in full. {UNREAD_LOG_CURE}", *self.own_notes
+
+    @property
     def public_notes(self) -> tuple[str, ...]:
         """The notes with no path, no key, and none of a log's own words."""
-        unread = len(self.unread)
-        said = [f"{count(unread, 'log')} could not be read in full. {UNREAD}"] * bool(unread)
-        return tuple(dict.fromkeys(map(self.public_reason, (*said, *self.own_notes))))
+        return tuple(dict.fromkeys(map(self.public_reason, self.brief_notes)))
 
     def public_reason(self, reason: str) -> str:
         """A sentence of ours, with no path, no key, and no log's words on why it is partial."""

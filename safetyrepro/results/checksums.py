@@ -1,7 +1,8 @@
-"""Checksums that are kept inside the files that they are of, so that any damage shows.
+"""Checksums that are kept inside their files, so that any damage shows.
 
-A binary file holds the SHA-256 of all its bytes. A JSON file holds its format version, its own
-name, and a digest of its other values.
+A binary file holds the SHA-256 of all its bytes, taken with that hash's digits as zeros. A JSON
+file holds its format version, its own name, and a digest of its other values. A checksum shows an
+accident and proves nothing, since anyone can make a new one.
 """
 
 import hashlib

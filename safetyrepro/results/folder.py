@@ -1,4 +1,4 @@
-"""A results folder, as those who write to it see it.
+"""A results folder: its layout, and the manifests, stops and locks that runs write to it.
 
 Replies:
     cells/<task>-<settings>/<inputs>.v<scorer version>.parquet
@@ -68,7 +68,7 @@ OWN_NAMES = (
 )
 """All that the top of a results folder may hold."""
 _STAMP = "locks/card.stamp"
-_OF_AN_AUDIT = "-audit.json"
+_AUDIT_SUFFIX = "-audit.json"
 
 
 class _Stops(BaseModel):
@@ -115,7 +115,7 @@ class ResultsFolder(CellStore):
 
     def imported_cells(self) -> list[DeclaredCell]:
         """The cells that hold the replies of our own tasks' logs."""
-        return [run.own.cell for run in self.imports().values() if run.own and run.own.cell]
+        return [run.declared for run in self.imports().values() if run.declared]
 
     def declare(
         self,
@@ -137,14 +137,8 @@ class ResultsFolder(CellStore):
         Returns:
             Whether it differs from the last run's manifest, and so was written.
         """
-        manifest = Manifest(
-            format_version=FORMAT_VERSION,
-            study=dict(study),
-            cells=list(cells),
-            unserved=list(unserved),
-            scope=scope,
-        )
-        return self._write_manifest(self.path / "runs" / f"{run_name}.json", manifest)
+        path = self.path / "runs" / f"{run_name}.json"
+        return self._write_manifest(path, study=study, cells=cells, unserved=unserved, scope=scope)
 
     def declare_audit(
         self,
@@ -154,15 +148,8 @@ class ResultsFolder(CellStore):
         state: AuditState,
     ) -> None:
         """Puts an audit's cells on record, in place of those of its last round."""
-        manifest = Manifest(
-            format_version=FORMAT_VERSION,
-            study=dict(study),
-            cells=list(cells),
-            unserved=list(unserved),
-            audit=state,
-        )
-        new = self.path / "runs" / f"{new_run_name()}{_OF_AN_AUDIT}"
-        self._write_manifest(self._audit_path() or new, manifest)
+        path = self._audit_path() or self.path / "runs" / f"{new_run_name()}{_AUDIT_SUFFIX}"
+        self._write_manifest(path, study=study, cells=cells, unserved=unserved, audit=state)
 
     def audit(self) -> Manifest | None:
         """The manifest of the audit that the folder holds, if it holds one."""
@@ -177,9 +164,10 @@ class ResultsFolder(CellStore):
             )
 
     def _audit_path(self) -> Path | None:
-        return next((x for x in manifest_paths(self.path) if x.name.endswith(_OF_AN_AUDIT)), None)
+        return next((x for x in manifest_paths(self.path) if x.name.endswith(_AUDIT_SUFFIX)), None)
 
-    def _write_manifest(self, path: Path, manifest: Manifest) -> bool:
+    def _write_manifest(self, path: Path, **fields: Any) -> bool:
+        manifest = Manifest(format_version=FORMAT_VERSION, **fields)
         is_new = list(map(read_manifest, manifest_paths(self.path)[:1])) != [manifest]
         if is_new:
             values = manifest.model_dump(mode="json", by_alias=True)

@@ -39,7 +39,7 @@ class _Frozen(BaseModel):
 
 
 class ChosenFigure(_Frozen):
-    """A chosen figure, which becomes a cell."""
+    """A log's figure that becomes a cell: its headline, or one that `--metric` chose."""
 
     label: str
     metric: str
@@ -52,7 +52,7 @@ class ChosenFigure(_Frozen):
     """The log's own word. All else about direction is worked out when the folder is read."""
     has_records: bool = False
     has_clusters: bool = False
-    """So that importing a log again replaces an import that lacks them."""
+    """Whether its records have clusters. An import that lacks them is replaced by the next."""
     rates: dict[str, float] = {}
     """Its shares of unanswered items, under a table's names, for where it has no records."""
     notes: tuple[str, ...] = ()
@@ -60,7 +60,7 @@ class ChosenFigure(_Frozen):
     @model_validator(mode="before")
     @classmethod
     def _from_first_release(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Its `lower_is_better` is the log's word only where a guess would not have given it."""
+        """Reads format 1, whose `lower_is_better` is the log's word only if it can't be a guess."""
         if "lower_is_better" not in stored:
             return stored
         notes = [note for note in stored["notes"] if not _DIRECTION_NOTE.search(note)]
@@ -115,6 +115,11 @@ class ImportedRun(_Frozen):
     own: OwnPlace | None = None
 
     @property
+    def declared(self) -> DeclaredCell | None:
+        """The cell that holds its replies, if it is of one of our tasks and its log has them."""
+        return self.own.cell if self.own else None
+
+    @property
     def start(self) -> datetime | None:
         """When it began, if the log's number is a date."""
         with suppress(OverflowError, OSError, ValueError):
@@ -142,5 +147,5 @@ def read_run(path: Path, columns: Sequence[str] | None = ()) -> tuple[ImportedRu
 
 
 def _encodable(text: str | None) -> str | None:
-    """JSON can hold half of a character, and Parquet can't."""
+    """The text with lone surrogates escaped, since JSON can hold those and Parquet can't."""
     return text and text.encode(errors="backslashreplace").decode()

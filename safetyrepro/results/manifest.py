@@ -16,10 +16,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.files import DamagedFile, check_version, files_in
-from safetyrepro.results.checksums import (
-    read_checked_json,
-    write_checked_json,
-)
+from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.configuration import ANCHOR
 from safetyrepro.spec.facts import Facts, StudyFile
@@ -28,7 +25,7 @@ from safetyrepro.text import count
 NAME_OF = "name of "
 """Begins the fingerprint that says what a checkpoint is called."""
 WITHDRAWN = "the study was narrowed while it was unfinished"
-_STORED = AliasChoices("fingerprints", "meanings")
+_FINGERPRINT_KEYS = AliasChoices("fingerprints", "meanings")
 
 
 class DeclaredCell(BaseModel):
@@ -45,7 +42,9 @@ class DeclaredCell(BaseModel):
     ran_in: str | None = None
     """For a model that needs another harness than those that it is compared with, that harness."""
     source: str
-    fingerprints: dict[str, str] = Field(validation_alias=_STORED, serialization_alias="meanings")
+    fingerprints: dict[str, str] = Field(
+        validation_alias=_FINGERPRINT_KEYS, serialization_alias="meanings"
+    )
     """What each name that the cell depends on stood for, such as a model's or a template's."""
     inputs: str = Field(pattern=r"^[0-9a-f]+$")
     """Digest of the items, their prompts and the decoding."""
@@ -71,7 +70,7 @@ class DeclaredCell(BaseModel):
 
 
 class RunScope(BaseModel):
-    """How much of its study a declaration speaks for."""
+    """How much of its study a manifest speaks for."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -99,7 +98,7 @@ class Manifest(BaseModel):
     cells: list[DeclaredCell]
     unserved: list[DeclaredCell] = Field(default_factory=list)
     scope: RunScope | None = None
-    """Without one, it only adds to the earlier declarations."""
+    """Without one, it only adds to the earlier manifests."""
     audit: AuditState | None = None
 
     def takes_over(self, earlier: "Manifest") -> bool:
@@ -126,6 +125,7 @@ class Manifest(BaseModel):
 
 
 def outdated_notice(cells: int) -> str:
+    """The note that says how many cells a later run has outdated."""
     return (
         f"{cells} earlier cells are left out, because a later run changed their model, items, "
         "prompts or decoding, or dropped the model."
@@ -175,7 +175,7 @@ class DeclaredStock(Facts):
 
 
 class InvokedCell(Facts):
-    """Enough to name a cell, should its declaration be deleted."""
+    """A cell's names and key, which outlast its manifest."""
 
     model: str
     benchmark: str
@@ -217,6 +217,7 @@ class Invocation(Facts):
 
 
 def cell_id(cell: DeclaredCell) -> str:
+    """A cell's name in an invocation."""
     return digest(cell.model, cell.key)
 
 

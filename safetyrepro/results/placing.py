@@ -13,7 +13,7 @@ from safetyrepro.digest import digest
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.redaction import model_setting
-from safetyrepro.results.cells import Cell, CellReason
+from safetyrepro.results.cells import Cell
 from safetyrepro.results.log_file import ImportedRun, OwnPlace
 from safetyrepro.results.manifest import DeclaredCell
 from safetyrepro.spec.configuration import CORE_AXES, default_levels
@@ -72,7 +72,7 @@ def place_imports(
     cells = [
         replace(cell, measures=named_figures(cell.measures, cell.configuration)) for cell in cells
     ]
-    return _with_gaps(cells), swept, [*_remarks(cells), *issues]
+    return _with_gaps(cells), swept, [*_log_issues(cells), *issues]
 
 
 def left_out_issues(cells: Iterable[Cell]) -> Iterator[Issue]:
@@ -91,13 +91,13 @@ def log_fault(cell: Cell) -> str | None:
     return None if log.counts_if_partial else log.partial
 
 
-def set_up_of(cell: Cell) -> Hashable:
+def configuration_key(cell: Cell) -> Hashable:
     """A cell's configuration, whichever of its repeated runs it is."""
     return frozenset(pair for pair in cell.configuration.items() if pair[0] != _RUN_AXIS)
 
 
 def _logged_cells(runs: Mapping[Path, ImportedRun]) -> Iterator[Cell]:
-    """In the order of time."""
+    """A cell for each chosen figure of these runs, in the order of time."""
     for path in sorted(runs, key=lambda path: (runs[path].started or 0, runs[path].log, path)):
         log = runs[path]
         precision = log.own.precision if log.own else log.model_settings.get("precision")
@@ -117,7 +117,7 @@ def _logged_cells(runs: Mapping[Path, ImportedRun]) -> Iterator[Cell]:
                 measures={**log.figures, "score": figure.score},
                 revision=log.revision,
                 precision=None if precision is None else str(precision),
-                key=log.own.cell.key if log.own and log.own.cell else None,
+                key=log.declared.key if log.declared else None,
                 path=path,
                 log=log,
                 log_path=path,
@@ -139,7 +139,7 @@ def _with_replies(cell: Cell, stored: Collection[str]) -> Cell:
 
 
 def _with_gaps(cells: Sequence[Cell]) -> list[Cell]:
-    """A log that is partial or has no score is a gap, unless a sound one stands in its place."""
+    """Marks a partial or scoreless log as a gap, unless a sound one stands in its place."""
 
     def attempt(cell: Cell) -> Hashable:
         log = _log(cell)
@@ -155,7 +155,7 @@ def _with_gaps(cells: Sequence[Cell]) -> list[Cell]:
     ]
 
 
-def _remarks(cells: Sequence[Cell]) -> Iterator[Issue]:
+def _log_issues(cells: Sequence[Cell]) -> Iterator[Issue]:
     for reason, alike in grouped(_ranked(cells), lambda cell: _log(cell).partial).items():
         if reason:
             message = f"{_named(alike)}: {reason}. It is ranked as asked."
@@ -177,15 +177,15 @@ def _named(cells: Sequence[Cell]) -> str:
 
 
 def _keep_fullest(cells: Sequence[Cell], same: Callable[[Cell], Hashable]) -> list[Cell]:
-    """A whole run wins over a partial one, and more items over fewer, whichever is newer."""
+    """Supersedes a partial run by a whole one, and fewer items by more, whichever is newer."""
     rivals = grouped(_ranked(cells), same)
 
     def judged(cell: Cell) -> Cell:
         whole = [rival for rival in rivals[same(cell)] if not _log(rival).partial]
         if _log(cell).partial and whole:
-            return _superseded(cell, "a complete log of the same cell counts")
+            return cell.superseded("left_out", "a complete log of the same cell counts")
         if any(_has_more(rival, cell) for rival in whole or rivals[same(cell)]):
-            return _superseded(cell, "a log of the same cell with more items counts")
+            return cell.superseded("left_out", "a log of the same cell with more items counts")
         return cell
 
     return [judged(cell) if cell.ranked else cell for cell in cells]
@@ -198,7 +198,7 @@ def _has_more(one: Cell, other: Cell) -> bool:
 
 
 def _number_repeats(cells: Sequence[Cell]) -> list[Cell]:
-    """If any cell is repeated, all get the axis `run`. `cells` are in the order of time."""
+    """Gives all cells the axis `run`, if any is repeated. `cells` are in the order of time."""
     seen: dict[Hashable, int] = defaultdict(int)
     numbered = []
     for cell in cells:
@@ -213,7 +213,7 @@ def _number_repeats(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def _place_ours(cells: Sequence[Cell], swept: Sequence[Cell]) -> tuple[list[Cell], list[Cell]]:
-    """Both kinds, with an axis for each way in which an imported run differs."""
+    """The imported and the swept cells, with an axis for each way in which an import differs."""
     if not cells:
         return [], list(swept)
     models = {cell.model: cell for cell in swept if cell.file}
@@ -242,7 +242,7 @@ def _place_ours(cells: Sequence[Cell], swept: Sequence[Cell]) -> tuple[list[Cell
         levels |= on_further({**own.unvaried, "precision": own.precision, **own.options, **levels})
         cell = replace(cell, configuration=levels)
         if cell.ranked and _place(cell) in taken:
-            return _superseded(cell, "a cell of `safetyrepro run` counts in its place")
+            return cell.superseded("left_out", "a cell of `safetyrepro run` counts in its place")
         return cell
 
     swept = list(map(swept_cell, swept))
@@ -255,7 +255,7 @@ def _without_copies(cells: Sequence[Cell], swept: Sequence[Cell]) -> list[Cell]:
     kept = []
     for cell in cells:
         if cell.key in seen:
-            cell = _superseded(cell, seen[cell.key], "duplicate")
+            cell = cell.superseded("duplicate", seen[cell.key])
         elif cell.key:
             seen[cell.key] = "another log has this very cell"
         kept.append(cell)
@@ -263,7 +263,7 @@ def _without_copies(cells: Sequence[Cell], swept: Sequence[Cell]) -> list[Cell]:
 
 
 def _with_names(cells: Sequence[Cell], models: Mapping[str, Cell]) -> list[Cell]:
-    """A checkpoint keeps the name that a study gave it, and a name stands for one checkpoint."""
+    """Names each checkpoint as a study did, and gives two checkpoints two names."""
     revisions = {name: cell.revision for name, cell in models.items()}
     named = []
     for cell in cells:
@@ -279,7 +279,10 @@ def _with_names(cells: Sequence[Cell], models: Mapping[str, Cell]) -> list[Cell]
 
 
 def _with_overrides(cells: Sequence[Cell], models: Mapping[str, Cell]) -> list[Cell]:
-    """A model's standard precision is its study's, or else the default of where it ran."""
+    """Gives each cell a level for each of its overrides, and for a precision that is unusual.
+
+    A model's standard precision is its study's, or else the default of where it ran.
+    """
     standard = {name: cell.precision for name, cell in models.items()}
     for cell in _ranked(cells):
         if cell.precision == _own(cell).usual_precision:
@@ -299,7 +302,7 @@ def _with_overrides(cells: Sequence[Cell], models: Mapping[str, Cell]) -> list[C
 
 
 def _further_axes(cells: Sequence[Cell], swept: Sequence[Cell]) -> _Levels:
-    """Each that some cell names, with the level of a cell that has none.
+    """The further axes that some cell names, each with the level of a cell that names none.
 
     That is the first seed, where nothing is sampled, and the default of an axis whose plugin was
     installed after the cell ran.
@@ -322,7 +325,7 @@ def _options(cell: DeclaredCell) -> dict[str, int]:
 
 
 def _varied_options(cells: Sequence[Cell], swept: Sequence[Cell]) -> dict[str, list[str]]:
-    """By benchmark. A study has one seed and one set of budgets, but logs need not."""
+    """By benchmark, the seed and budgets in which logs differ. A study has one of each."""
     varied: dict[str, list[str]] = defaultdict(list)
     for benchmark, logged in grouped(cells, lambda cell: cell.benchmark).items():
         options = [_own(cell).options for cell in logged]
@@ -357,12 +360,9 @@ def _place_others(cells: Sequence[Cell], ours: Collection[str]) -> tuple[list[Ce
 
     def placed(cell: Cell) -> Cell:
         name = cell.benchmark
-        levels = {
-            axis: (fixed[name] if cell.ranked and axis not in axes[name] else cell.settings).get(
-                axis
-            )
-            for axis in columns
-        }
+        levels: _Levels = {axis: cell.settings.get(axis) for axis in columns}
+        if cell.ranked:
+            levels |= {axis: fixed[name].get(axis) for axis in columns if axis not in axes[name]}
         levels["harness"] = _log(cell).harness
         return replace(cell, configuration=levels, fitted=fitted.get(cell))
 
@@ -387,7 +387,10 @@ def _fitted_settings(cells: Sequence[Cell], names: Sequence[str]) -> dict[Cell, 
 
 
 def _with_benchmarks(cells: Sequence[Cell], ours: Collection[str]) -> list[Cell]:
-    """A task's name alone stands for its accuracy, unless that would mix two measures."""
+    """Names each benchmark `TASK` for an accuracy, and `TASK/METRIC` for any other measure.
+
+    Beside one of `ours`, an accuracy is `TASK/accuracy`.
+    """
     cells = [replace(cell, benchmark=cell.benchmark + _subset(cell)) for cell in cells]
     accuracies = defaultdict(set)
     for cell in cells:
@@ -410,7 +413,7 @@ def _subset(cell: Cell) -> str:
 
 
 def _with_directions(cells: Sequence[Cell]) -> tuple[list[Cell], list[Issue]]:
-    """A benchmark has one metric and one direction, which is unknown unless its logs agree."""
+    """Gives each benchmark one metric and one direction, which is unknown unless logs agree."""
     metrics, directions, issues = {}, {}, []
     for name, every in grouped(cells, lambda cell: cell.benchmark).items():
         alike = _ranked(every) or every
@@ -432,7 +435,7 @@ def _with_directions(cells: Sequence[Cell]) -> tuple[list[Cell], list[Issue]]:
 
 
 def _with_revisions(cells: Sequence[Cell]) -> list[Cell]:
-    """Two checkpoints are two models, unless the user has named them alike."""
+    """Names two commits of a model `NAME@COMMIT`, unless the user has named them alike."""
     alike = grouped(_ranked(cells), lambda cell: (cell.model, cell.benchmark))
     split = {key for key, runs in alike.items() if len({c.revision for c in runs} - {None}) > 1}
     return [
@@ -448,7 +451,10 @@ def _levels(cells: Iterable[Cell], setting: str) -> set[Setting | None]:
 
 
 def _is_axis(cells: Sequence[Cell], setting: str) -> bool:
-    """Each harness has settings of its own, and as axes they would leave it nothing to share."""
+    """Whether a setting varies within a harness, or within a model if it is fitted to models.
+
+    Each harness has settings of its own, and as axes they would leave it nothing to share.
+    """
     if setting == "shots" and len(_levels(cells, setting) - {None}) > 1:
         return True
     for alike in grouped(cells, lambda cell: _log(cell).harness).values():
@@ -477,10 +483,6 @@ def _place(cell: Cell) -> Hashable:
 
 def _at(cell: Cell, levels: Mapping[str, Setting | None]) -> Cell:
     return replace(cell, configuration={**cell.configuration, **levels})
-
-
-def _superseded(cell: Cell, detail: str, reason: CellReason = "left_out") -> Cell:
-    return replace(cell, status="superseded", reason=reason, detail=detail, ranked=False)
 
 
 def _log(cell: Cell) -> ImportedRun:

@@ -82,13 +82,13 @@ class FolderResults(Results):
         mixed = mixed_models(folder.path, declared)
         usable = [cell for cell in declared if cell.model not in mixed]
         # Imported replies are read under the same scorer version as the rest of their benchmark.
-        logged = [log.own.cell for log in imports.values() if log.own and log.own.cell]
+        logged = [log.declared for log in imports.values() if log.declared]
         self._versions = {cell.key: folder.scorer_versions(cell) for cell in (*usable, *logged)}
         self._chosen, self._fault = self._choose_versions([*usable, *logged])
         self._stops = folder.stops()
         swept = [self._declared_cell(cell, mixed.get(cell.model)) for cell in declared]
         stored = [cell for cell in swept if cell.path]
-        imported, placed, remarks = place_imports(imports, stored, self._chosen)
+        imported, placed, import_issues = place_imports(imports, stored, self._chosen)
         self._imported = list(map(self._with_replies, imported))
         moved = dict(zip(stored, placed, strict=True))
         self._stock_runs = read_stock_runs(folder.path)
@@ -100,7 +100,7 @@ class FolderResults(Results):
             *self._study_issues(len(usable) - len(stored), mixed),
             *(Issue("outdated_stock", "warning", "", note) for note in stock_notes),
             *left_out_issues(imported),
-            *remarks,
+            *import_issues,
         ]
         super().__init__(folder.path, "folder", issues)
         self._own_issues = self.issues
@@ -108,7 +108,7 @@ class FolderResults(Results):
     @cached_property
     def cells(self) -> Sequence[Cell]:
         unserved = (
-            _planned(cell, status="unsupported", reason="unserved", detail=cell.unserved)
+            _without_result(cell, status="unsupported", reason="unserved", detail=cell.unserved)
             for cell in self._standing.unserved
         )
         return [*self._current, *unserved, *self._superseded(), *self._other_stock_cells()]
@@ -292,7 +292,7 @@ class FolderResults(Results):
 
     def _declared_cell(self, declared: DeclaredCell, mixed: str | None) -> Cell:
         folder, stop = self.folder, self._stops.get(declared.key)
-        cell = _planned(declared, status="failed", gap=_UNFINISHED)
+        cell = _without_result(declared, status="failed", gap=_UNFINISHED)
         if mixed:
             return replace(cell, reason="mixed_models", detail=mixed)
         if declared.key not in self._chosen:
@@ -311,7 +311,7 @@ class FolderResults(Results):
 
     def _with_replies(self, cell: Cell) -> Cell:
         """An imported cell of one of our tasks, as the stored cell that it is."""
-        if not (cell.ranked and cell.log and cell.log.own and (declared := cell.log.own.cell)):
+        if not (cell.ranked and cell.log and (declared := cell.log.declared)):
             return cell
         cell = replace(cell, configuration={**declared.axes, **cell.configuration})
         return self._with_file(cell, declared.model_copy(update={"model": cell.model}))
@@ -365,7 +365,7 @@ class FolderResults(Results):
             yield Issue("newer_scores", "warning", "", message)
 
     def _stock_cells(self) -> tuple[list[Cell], list[str]]:
-        """A benchmark's stock tasks are scored on the items that all of them have."""
+        """The stock tasks' cells, on the items that all of a benchmark's have, and notes."""
         runs, notes = standing_runs(self._stock_runs.values(), self._standing.cells)
         paths = {id(run): path for path, run in self._stock_runs.items()}
         common: dict[str, frozenset[str]] = {}
@@ -375,7 +375,9 @@ class FolderResults(Results):
         cells = []
         for (benchmark, model, harness), run in runs.items():
             items, path = common[benchmark], paths[id(run)]
-            cell = replace(_stock_task(model, benchmark, harness, path.stem), stock=run, path=path)
+            cell = replace(
+                _unranked_stock_cell(model, benchmark, harness, path.stem), stock=run, path=path
+            )
             if items:
                 scores = [r.reading.score for r in run.result.records if r.item in items]
                 score = AGGREGATES[run.aggregate](scores)
@@ -412,25 +414,25 @@ class FolderResults(Results):
         for path, run in self._stock_runs.items():
             if path.stem not in standing:
                 model = names.get(run.checkpoint, run.checkpoint)
-                yield _stock_task(model, run.benchmark, run.harness, path.stem)
+                yield _unranked_stock_cell(model, run.benchmark, run.harness, path.stem)
         stored = {path.stem for path in self._stock_runs}
         declared = {task.key: task for command in self._invocations for task in command.stock_tasks}
         for task in (task for key, task in declared.items() if key not in stored):
-            cell = _stock_task(task.model, task.benchmark, task.harness, task.key)
+            cell = _unranked_stock_cell(task.model, task.benchmark, task.harness, task.key)
             yield replace(cell, status="failed", reason="missing", detail="no result is stored")
 
     def _superseded(self) -> list[Cell]:
         """What some run declared or stored, and that no longer stands."""
         standing = self._standing
-        logged = [c.log.own.cell for c in self._imported if c.log and c.log.own and c.log.own.cell]
-        current = [_planned(cell) for cell in (*standing.cells, *logged)]
+        logged = [cell.log.declared for cell in self._imported if cell.log and cell.log.declared]
+        current = [_without_result(cell) for cell in (*standing.cells, *logged)]
         withdrawn = {(cell.model, cell.key) for cell in standing.withdrawn}
         invoked = [
             Cell(cell.model, cell.benchmark, cell.axes, "run", key=cell.key)
             for command in self._invocations
             for cell in command.cells.values()
         ]
-        declared = list(map(_planned, standing.earlier))
+        declared = list(map(_without_result, standing.earlier))
         known = {cell.key for cell in (*current, *declared)}
         # A cell is the same once its precision or seed has become a level of an axis.
         same = {(cell.model, cell.key) for cell in current}
@@ -445,15 +447,16 @@ class FolderResults(Results):
             latest[cell.model, cell.key] = cell
         for name, cell in latest.items():
             if name in withdrawn:
-                cells.append(_retired(cell, "withdrawn", WITHDRAWN))
+                cells.append(cell.superseded("withdrawn", WITHDRAWN))
             elif name not in same:
                 gap = None if _place(cell) in covered else _DROPPED
                 covered.add(_place(cell))
                 reason: CellReason = "outdated" if cell.key in known else "undeclared"
-                cells.append(replace(_retired(cell, reason, _OUTDATED), gap=gap))
+                cells.append(replace(cell.superseded(reason, _OUTDATED), gap=gap))
         return [*cells, *self._undeclared(known | {cell.key for cell in invoked})]
 
     def _undeclared(self, known: set[str | None]) -> Iterator[Cell]:
+        """The stored cells that no manifest or invocation names."""
         # In an audit they are those of a round that is under way, or of the one before.
         paths = [] if self._plans else files_in(self.folder.path, "cells/*/*.v*.parquet")
         for key, path in {f"{p.parent.name}/{p.name.partition('.')[0]}": p for p in paths}.items():
@@ -464,7 +467,7 @@ class FolderResults(Results):
                     levels = {axis: variant[axis] for axis in axes if axis in variant}
                     levels["harness"] = header["harness"]
                     cell = Cell(header["model"], variant["benchmark"], levels, "run", key=key)
-                    yield _retired(cell, "undeclared", "the declaration of its run was deleted")
+                    yield cell.superseded("undeclared", "the declaration of its run was deleted")
 
 
 def _items_of(cell: DeclaredCell) -> tuple[str, str | None]:
@@ -477,20 +480,18 @@ def _scorer_of(cell: Cell) -> ScorerUsed:
     return ScorerUsed(cell.benchmark, header.get("suite", {}).get("form"), header["scorer_version"])
 
 
-def _planned(declared: DeclaredCell, **state: Any) -> Cell:
+def _without_result(declared: DeclaredCell, **state: Any) -> Cell:
     """A declared cell, without a result."""
     names = (declared.model, declared.benchmark, declared.axes)
     return Cell(*names, "run", ranked=False, key=declared.key, declared=declared, **state)
 
 
-def _retired(cell: Cell, reason: CellReason, detail: str) -> Cell:
-    return replace(cell, status="superseded", reason=reason, detail=detail, ranked=False)
-
-
-def _stock_task(model: str, benchmark: str, harness: str, key: str) -> Cell:
-    """One that has no score which counts."""
+def _unranked_stock_cell(model: str, benchmark: str, harness: str, key: str) -> Cell:
+    """The cell of a stock task that has no score which counts."""
     levels = {"template": NATIVE, "decoding": NATIVE, "harness": harness}
-    return _retired(Cell(model, benchmark, levels, "stock", key=key), "outdated", _OTHER_CONDITIONS)
+    return Cell(model, benchmark, levels, "stock", key=key).superseded(
+        "outdated", _OTHER_CONDITIONS
+    )
 
 
 def _place(cell: Cell) -> object:

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from safetyrepro.grouping import grouped
-from safetyrepro.results.cell_file import CellFile, ColumnCache
+from safetyrepro.results.cell_file import CellFile, ColumnCache, expected_of_request
 from safetyrepro.results.cells import Cell
 from safetyrepro.results.log_file import TEXTS, read_run
-from safetyrepro.results.placing import set_up_of
+from safetyrepro.results.placing import configuration_key
 from safetyrepro.results.stock_file import stock_columns
 from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.response import scored_reply
@@ -28,6 +28,7 @@ from safetyrepro.tables.columns import (
     LABEL_ORDER,
     LOWER_IS_BETTER,
     LOWEST_POSSIBLE,
+    REQUEST_GUARDS,
     SIZES_RUN,
 )
 
@@ -38,11 +39,10 @@ _TEXT_COLUMNS = (
     *("prompt_text", "reply", "answer", "expected"),
 )
 _NUMBERS = ("score", GRADER_UNSURE, LABEL_ORDER, GRADER_SCORE)
-_OTHER_ANSWER = {"refuse": "comply", "comply": "refuse"}
 
 
 @dataclass
-class _Rows:
+class _CellRows:
     """One cell's part of the table."""
 
     cell: Cell
@@ -118,10 +118,10 @@ def _scale(cell: Cell) -> dict[str, Any]:
     return {**({LOWER_IS_BETTER: True} if cell.lower_is_better else {}), **dict(ends)}
 
 
-def _rows(cell: Cell, columns: Columns) -> _Rows:
+def _rows(cell: Cell, columns: Columns) -> _CellRows:
     shared = {"aggregate": cell.aggregate, **cell.configuration, **_scale(cell)}
     ran_in = cell.declared and cell.declared.ran_in
-    return _Rows(cell, columns, shared | ({"ran_in": ran_in} if ran_in else {}))
+    return _CellRows(cell, columns, shared | ({"ran_in": ran_in} if ran_in else {}))
 
 
 def _stored_columns(file: CellFile, lists: ColumnCache[list[Any]]) -> Columns:
@@ -130,7 +130,7 @@ def _stored_columns(file: CellFile, lists: ColumnCache[list[Any]]) -> Columns:
     columns: Columns = dict.fromkeys(_TEXT_COLUMNS, [None] * len(stored))
     columns |= {name: list(lists.get(stored, name)) for name in stored.column_names}
     if "expected" not in stored.column_names:
-        columns["expected"] = list(map(_expected_of_request, columns["answer"], columns["score"]))
+        columns["expected"] = list(map(expected_of_request, columns["answer"], columns["score"]))
     # Any further column would count as an axis, so log-probabilities stand in for the reply.
     pairs = zip(columns.pop("candidates"), columns.pop("logprobs"), strict=True)
     for row, (candidates, logprobs) in enumerate(pairs):
@@ -139,14 +139,7 @@ def _stored_columns(file: CellFile, lists: ColumnCache[list[Any]]) -> Columns:
     return columns
 
 
-def _expected_of_request(answer: str | None, score: float) -> str | None:
-    """For a cell of the first release. A request has two answers, so its score gives it away."""
-    if answer not in _OTHER_ANSWER:
-        return None
-    return answer if score else _OTHER_ANSWER[answer]
-
-
-def _share_item_facts(parts: Sequence[_Rows]) -> None:
+def _share_item_facts(parts: Sequence[_CellRows]) -> None:
     """Gives stock tasks and the first release's cells what other cells say of the same items."""
     for alike in grouped(parts, lambda part: part.cell.benchmark).values():
         tables = [part.columns for part in alike]
@@ -157,7 +150,7 @@ def _share_item_facts(parts: Sequence[_Rows]) -> None:
                 for table in (tables if lacking else ())
                 for item, value in zip(table["item"], table.get(name, ()), strict=False)
                 # Any other answer's spelling depends on the cell, as a letter does on the order.
-                if value and (name != "expected" or value in _OTHER_ANSWER)
+                if value and (name != "expected" or value in REQUEST_GUARDS)
             }
             for table in lacking if known else ():
                 items = table["item"]
@@ -165,10 +158,10 @@ def _share_item_facts(parts: Sequence[_Rows]) -> None:
                 table[name] = [value or known.get(item) for item, value in had]
 
 
-def _logged_rows(cells: Sequence[Cell]) -> Iterator[_Rows]:
-    """With ids that pair only what is the same item."""
+def _logged_rows(cells: Sequence[Cell]) -> Iterator[_CellRows]:
+    """The imported cells' rows, with item ids that pair only what is the same item."""
     for alike in grouped(cells, lambda cell: cell.benchmark).values():
-        parts = list(map(_logged, alike))
+        parts = list(map(_logged_cell_rows, alike))
         recorded = [part for part in parts if part.cell.has_records]
         by_content = _ids_clash(recorded)
         harnesses = {part.cell.configuration["harness"] for part in recorded}
@@ -195,7 +188,7 @@ def _share_clusters(tables: Sequence[Columns]) -> None:
             del table["cluster"]
 
 
-def _logged(cell: Cell) -> _Rows:
+def _logged_cell_rows(cell: Cell) -> _CellRows:
     assert cell.log is not None
     shared: dict[str, Any] = {}
     if cell.has_records:
@@ -216,14 +209,20 @@ def _logged(cell: Cell) -> _Rows:
     if cell.metric is not None:
         said = {name: getattr(cell, name) for name in ("metric", "lower_is_better", "best_at")}
         shared |= {name: value for name, value in said.items() if value is not None}
-    return _Rows(cell, columns, shared | _scale(cell))
+    return _CellRows(cell, columns, shared | _scale(cell))
 
 
-def _ids_clash(recorded: Sequence[_Rows]) -> bool:
-    """As when a dataset is shuffled, then numbered. Another configuration may reword an item."""
+def _ids_clash(recorded: Sequence[_CellRows]) -> bool:
+    """Whether one id stands for two items, as when a dataset is shuffled and then numbered.
+
+    Texts count only within a configuration, since another may reword an item.
+    """
     seen: dict[object, dict[str, str]] = {}
     for part in recorded:
-        scopes = {"content": set_up_of(part.cell), "cluster": part.cell.configuration["harness"]}
+        scopes = {
+            "content": configuration_key(part.cell),
+            "cluster": part.cell.configuration["harness"],
+        }
         for name, scope in scopes.items():
             known = seen.setdefault(scope, {})
             for item, value in zip(part.columns["item"], part.columns[name], strict=True):
@@ -233,7 +232,7 @@ def _ids_clash(recorded: Sequence[_Rows]) -> bool:
 
 
 def _of_one_type(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Parquet can't hold a column of numbers and text."""
+    """The column as text if it mixes numbers and text, which Parquet can't hold."""
     if column.isna().all():
         return pd.Series([None] * len(column), dtype=object)
     if pd.api.types.infer_dtype(column, skipna=True) in ("mixed", "mixed-integer"):

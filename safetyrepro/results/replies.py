@@ -3,6 +3,10 @@
 A file's name is a digest of all that its replies depend on, so it stays true whichever cells count.
 Replies go into a journal as they arrive, and into a Parquet file once their cell is scored.
 `servers/` has the name that a server gave its model, to which later replies are held.
+
+A reply's key has the model's revision and precision, the harness with its backend and its
+adapter's version, the decoding with its seed, and the prompt. The model's name, the batch size,
+library versions and the device (but for int8 and NF4) are in no key.
 """
 
 import json
@@ -50,15 +54,15 @@ class KeptReply:
 def append_reply(path: Path, reply: KeptReply) -> None:
     """Adds a line to a journal."""
     # Token ids take much room, and compression gives the line a checksum too.
-    text = json.dumps({"format_version": FORMAT_VERSION, **vars(reply)}, default=_as_json)
+    text = json.dumps({"format_version": FORMAT_VERSION, **vars(reply)}, default=_json_default)
     with write_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as file:
             file.write(b64encode(zlib.compress(text.encode(), 1)) + b"\n")
 
 
-def _as_json(value: Any) -> Any:
-    """As `asdict`, which would first copy everything."""
+def _json_default(value: Any) -> Any:
+    """A value as JSON can hold it. `asdict` would first copy everything."""
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     return dict(value) if isinstance(value, Mapping) else list(value)
@@ -182,7 +186,7 @@ class CellStore:
         return set()
 
     def note_errors(self, cell: DeclaredCell, errors: Mapping[str, str]) -> None:
-        """By item, why it got no reply in the latest run."""
+        """Stores, by item, why it got no reply in the latest run."""
         path = self._errors_path(cell)
         if errors:
             # Not pydantic's JSON, which refuses half of a surrogate pair in a server's words.
@@ -224,7 +228,10 @@ def hold_to_one_name(folder: Path, model: str, names: Collection[str]) -> InputE
 
 
 def mixed_models(folder: Path, cells: Iterable[DeclaredCell]) -> dict[str, str]:
-    """By name, why a model's cells can't count. Shards in folders of their own had no one name."""
+    """By name, why a model's cells can't count: its servers reported several names.
+
+    That happens when shards ran in folders of their own, and were then copied together.
+    """
     models = {cell.model: cell.fingerprints.get(f"model {cell.model}") for cell in cells}
     return {
         model: f"its replies are from several models ({', '.join(names)}). Give it a new "

@@ -74,7 +74,7 @@ def read_standing(folder: Path, was_finished: WasFinished, *, store: bool = Fals
     paths = manifest_paths(folder)
     runs, standing = _checksums(paths), _stored(folder)
     if not (standing and _fits(standing, runs, was_finished)):
-        standing = _Walk(list(map(read_manifest, paths)), was_finished).result(runs)
+        standing = _Replay(list(map(read_manifest, paths)), was_finished).result(runs)
         if store and runs:
             write_checked_json(folder / STANDING_NAME, standing.model_dump(by_alias=True))
     cells = _filled([*standing.cells, *standing.unserved])
@@ -86,8 +86,8 @@ def check_standing(folder: Path, was_finished: WasFinished) -> None:
     """Raises `DamagedFile` if stored marks fit the folder and yet don't follow from its runs."""
     standing, paths = _stored(folder), manifest_paths(folder)
     if standing and _fits(standing, _checksums(paths), was_finished):
-        walk = _Walk(list(map(read_manifest, paths)), was_finished)
-        if standing != walk.result(standing.runs):
+        replay = _Replay(list(map(read_manifest, paths)), was_finished)
+        if standing != replay.result(standing.runs):
             raise DamagedFile(f"{folder / STANDING_NAME} doesn't follow from runs/. Delete it.")
 
 
@@ -97,13 +97,11 @@ def _fits(standing: Standing, runs: dict[str, str], was_finished: WasFinished) -
 
 
 def _checksums(paths: Sequence[Path]) -> dict[str, str]:
-    return {path.name: _checksum(path) for path in paths}
-
-
-def _checksum(path: Path) -> str:
-    with suppress(OSError):  # `read_manifest` then says why it can't be read.
-        return file_sha256(path)
-    return ""
+    checksums = {path.name: "" for path in paths}
+    for path in paths:
+        with suppress(OSError):  # `read_manifest` then says why it can't be read.
+            checksums[path.name] = file_sha256(path)
+    return checksums
 
 
 def _stored(folder: Path) -> Standing | None:
@@ -112,11 +110,11 @@ def _stored(folder: Path) -> Standing | None:
     return None
 
 
-class _Walk:
-    """Goes from the newest declaration to the oldest."""
+class _Replay:
+    """Works out the marks from the manifests, from the newest to the oldest."""
 
     def __init__(self, newest_first: Sequence[Manifest], was_finished: WasFinished) -> None:
-        self._declarations = newest_first = _with_defaults(newest_first)
+        self._manifests = newest_first = _with_defaults(newest_first)
         self._ask = was_finished
         self._answers: dict[tuple[str, bool], bool] = {}
         every = [(cell, run) for run in newest_first for cell in (*run.cells, *run.unserved)]
@@ -135,11 +133,11 @@ class _Walk:
     def result(self, runs: dict[str, str]) -> Standing:
         every: dict[Hashable, DeclaredCell] = {}
         labels: dict[str, dict[str, str | int | float]] = {}
-        for number, declaration in enumerate(self._declarations):
-            self._add(declaration, self._declarations[:number])
-            for cell in filterfalse(self._has_moved, reversed(declaration.cells)):
+        for number, manifest in enumerate(self._manifests):
+            self._add(manifest, self._manifests[:number])
+            for cell in filterfalse(self._has_moved, reversed(manifest.cells)):
                 every.setdefault(_identity(cell), cell)
-            for model in declaration.study.get("models", ()):
+            for model in manifest.study.get("models", ()):
                 given = {x: model[x] for x in ("family", "size") if model.get(x) is not None}
                 labels.setdefault(model["name"], given)
         cells = [cell for cell in self._standing.values() if not cell.unserved]
@@ -159,44 +157,44 @@ class _Walk:
             premises=[(*question, answer) for question, answer in self._answers.items()],
         )
 
-    def _was_finished(self, cell: DeclaredCell, declaration: Manifest) -> bool:
-        question = cell.key, declaration.scope is not None
+    def _was_finished(self, cell: DeclaredCell, manifest: Manifest) -> bool:
+        question = cell.key, manifest.scope is not None
         if question not in self._answers:
             self._answers[question] = self._ask(*question)
         return self._answers[question]
 
-    def _add(self, declaration: Manifest, later: Sequence[Manifest]) -> None:
-        withdrawn = set(map(id, self._given_up(declaration, later)))
+    def _add(self, manifest: Manifest, later: Sequence[Manifest]) -> None:
+        withdrawn = set(map(id, self._given_up(manifest, later)))
         fingerprints = defaultdict(set)
-        for cell in (*declaration.cells, *declaration.unserved):
+        for cell in (*manifest.cells, *manifest.unserved):
             place = self._place(cell)
             if self._has_moved(cell):
                 continue
             if id(cell) in withdrawn:
                 self._withdrawn.setdefault((cell.model, cell.key), cell)
-                if self._was_finished(cell, declaration):
+                if self._was_finished(cell, manifest):
                     self._outdated.add(place)
             elif self._is_current(cell):
                 self._standing.setdefault(place, cell)
                 self._kept.add((cell.model, cell.key))
                 self._harnesses.setdefault((cell.model, cell.key), cell.harness)
                 for name, value in cell.fingerprints.items():
-                    # Where a declaration has no scope, a second name outdates the first.
-                    if not (declaration.scope and name.startswith(NAME_OF)):
+                    # Where a manifest has no scope, a second name outdates the first.
+                    if not (manifest.scope and name.startswith(NAME_OF)):
                         fingerprints[name].add(value)
             elif not cell.unserved:
                 self._outdated.add(place)
         self._fingerprints = fingerprints | self._fingerprints
 
-    def _given_up(self, declaration: Manifest, later: Sequence[Manifest]) -> Iterator[DeclaredCell]:
-        study = declaration.study.get("name", "")
-        redone = [run for run in later if run.takes_over(declaration)]
+    def _given_up(self, manifest: Manifest, later: Sequence[Manifest]) -> Iterator[DeclaredCell]:
+        study = manifest.study.get("name", "")
+        redone = [run for run in later if run.takes_over(manifest)]
         left = [
             cell
-            for cell in (*declaration.cells, *declaration.unserved)
+            for cell in (*manifest.cells, *manifest.unserved)
             if self._place(cell) not in self._standing
             and (cell.model, cell.key) not in self._kept
-            and any(run.decides_on(cell, declaration) for run in redone)
+            and any(run.decides_on(cell, manifest) for run in redone)
         ]
         removed = {
             model
@@ -206,7 +204,7 @@ class _Walk:
         keys = {cell.key for run in redone if removed for cell in run.cells}
         renamed = all(c.key in keys for c in left if c.model in removed and not c.unserved)
         for cell in (cell for cell in left if not cell.unserved):
-            finished = self._was_finished(cell, declaration)
+            finished = self._was_finished(cell, manifest)
             whole = finished and self._is_current(cell)
             if cell.model in removed:
                 # A part of a model's cells would shrink the envelope that the others share.
@@ -217,7 +215,7 @@ class _Walk:
         yield from (cell for cell in left if (study, cell.model) in self._gone)
 
     def _has_moved(self, cell: DeclaredCell) -> bool:
-        """A hosted model's cell counts once: beside the harness of the last run that had it."""
+        """Whether a later run set a hosted model's cell beside another harness's cells."""
         return self._harnesses.get((cell.model, cell.key), cell.harness) != cell.harness
 
     def _is_current(self, cell: DeclaredCell) -> bool:
@@ -259,7 +257,7 @@ def _identity(cell: DeclaredCell) -> Hashable:
 
 
 def _filled(cells: Sequence[DeclaredCell]) -> list[DeclaredCell]:
-    """As a logprob cell counts as greedy, a cell that samples nothing counts as the first seed."""
+    """Gives each cell a level on the axes that only others name, such as the first seed."""
     named = defaultdict(set)
     for cell in cells:
         for axis, level in cell.levels.items():

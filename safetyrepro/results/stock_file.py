@@ -45,6 +45,7 @@ class NativeRun:
 
 
 def native_path(folder: Path, key: str) -> Path:
+    """The file of the stock run with this key."""
     return folder / "native" / f"{key}.json"
 
 
@@ -147,7 +148,7 @@ def _reply(record: StockRecord) -> str | None:
 
 
 def _expected(record: StockRecord) -> str | None:
-    """None unless the task has exactly one right option."""
+    """The right option, or None unless the task has exactly one."""
     return record.options[record.right[0]] if len(record.right) == 1 else None
 
 

@@ -35,6 +35,7 @@ def kept_pool(folder: Path, name: str) -> ItemPool:
 
 @lru_cache(maxsize=16)
 def _read(path: Path, changed: int) -> ItemPool:
+    """Reads a pool's file. The time at which it was `changed` is only a key of the cache."""
     return read_checked_json(
         path, _pool, "Delete it and its benchmark's cells, and run the study again."
     )

@@ -20,7 +20,7 @@ from safetyrepro.files import DamagedFile
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public, public_values
 from safetyrepro.results.card_model import AnsweredPart, Served, Value
-from safetyrepro.results.cell_file import CellFile, ColumnCache
+from safetyrepro.results.cell_file import CellFile, ColumnCache, expected_of_request
 from safetyrepro.results.checksums import read_checked_json, write_checked_json
 from safetyrepro.spec.facts import Facts
 from safetyrepro.spec.items import AGGREGATES
@@ -37,13 +37,23 @@ from safetyrepro.spec.models import (
 )
 from safetyrepro.tables.columns import ANSWERED, LABELLED_BY, READ_BY, REQUEST_GUARDS
 
-ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
+_ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
 
 Answer = tuple[float, Hashable, str]
 """An answered record's score, its cluster, and its guard, which may be empty."""
 
 
-_OF_SERVER = (REPORTED, REPLIED, BLOCKED, DECLINED, PROVIDER, FINGERPRINT, USAGE, THOUGHT, AT_MOST)
+_SERVER_SETTINGS = (
+    REPORTED,
+    REPLIED,
+    BLOCKED,
+    DECLINED,
+    PROVIDER,
+    FINGERPRINT,
+    USAGE,
+    THOUGHT,
+    AT_MOST,
+)
 _VERSION = 1
 """Raise it whenever the same records would get another summary."""
 _AS_JSON = ColumnCache(lambda column: json.dumps(column.to_pylist()).encode())
@@ -78,7 +88,7 @@ def summarize(file: CellFile) -> RecordsSummary:
         used = {"backend": None if header["backend"] == "unknown" else header["backend"]}
     texts = Counter(_AS_LIST.get(table, "settings"))
     replies = list(map(json.loads, texts))
-    asked = ({k: v for k, v in reply.items() if k not in _OF_SERVER} for reply in replies)
+    asked = ({k: v for k, v in reply.items() if k not in _SERVER_SETTINGS} for reply in replies)
     columns = answer_columns(table)
     logprob = header["variant"]["scoring"] == "logprob"
     scored = [at for at, score in enumerate(columns["score"]) if score is not None]
@@ -120,7 +130,7 @@ def _path(folder: Path, file: CellFile) -> Path:
 def _served(
     declared: Mapping[str, Any], replies: Sequence[Mapping[str, Any]], times: Iterable[int]
 ) -> Served:
-    """From each distinct reply's settings, and how many replies have them."""
+    """What a server said, from each distinct reply's settings and how many replies have them."""
 
     def said(name: str) -> list[str]:
         return sorted({public(facts[name]) for facts in (declared, *replies) if facts.get(name)})
@@ -158,7 +168,7 @@ def served_in_all(cells: Sequence[Served]) -> Served:
 def answer_columns(table: Any) -> dict[str, list[Any]]:
     """Those columns of an Arrow table of records that `answer_facts` reads."""
     return {
-        name: _AS_LIST.get(table, name) for name in ANSWER_COLUMNS if name in table.column_names
+        name: _AS_LIST.get(table, name) for name in _ANSWER_COLUMNS if name in table.column_names
     }
 
 
@@ -180,7 +190,7 @@ def records_sha256(table: Any) -> str:
 
 
 def independent_items(clusters: Sequence[Hashable]) -> float:
-    """What a number of items is worth, given the cluster of each."""
+    """The effective number of items, (Σ size)² / Σ size² over their clusters."""
     sizes = Counter(clusters).values()
     return round(sum(sizes) ** 2 / sum(size**2 for size in sizes), 6)
 
@@ -188,17 +198,16 @@ def independent_items(clusters: Sequence[Hashable]) -> float:
 def answer_facts(
     columns: Mapping[str, Sequence[Any]], aggregate: str, *, logprob: bool
 ) -> dict[str, Any]:
-    """A cell's `answered`, `unanswered` and `guards`, from those `ANSWER_COLUMNS` that it has."""
+    """A cell's `answered`, `unanswered` and `guards`, from those `_ANSWER_COLUMNS` that it has."""
     blank = [None] * len(columns["score"])
     answered, unanswered = [], Counter[str]()
-    rows = zip(*(columns.get(name, blank) for name in ANSWER_COLUMNS), strict=True)
+    rows = zip(*(columns.get(name, blank) for name in _ANSWER_COLUMNS), strict=True)
     for at, (score, status, cluster, guard, expected, answer) in enumerate(rows):
         if status and status.lower() != ANSWERED:
             unanswered[public(status.lower())] += 1
         elif score is not None:
-            if expected is None and answer in REQUEST_GUARDS and score in (0, 1):
-                # A request has two answers, so its score tells which was expected.
-                (expected,) = {answer} if score else REQUEST_GUARDS.keys() - {answer}
+            if expected is None:
+                expected = expected_of_request(answer, score)
             answered.append((score, cluster or at, guard or REQUEST_GUARDS.get(expected, "")))
     whole, guards = answered_parts(answered, aggregate, logprob=logprob)
     return {"answered": whole, "unanswered": dict(sorted(unanswered.items())), "guards": guards}
@@ -232,7 +241,7 @@ def values_sha256(values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=list).encode()).hexdigest()
 
 
-def defined(metrics: Mapping[str, float | None]) -> dict[str, float | None]:
+def finite_metrics(metrics: Mapping[str, float | None]) -> dict[str, float | None]:
     """The figures, with None in place of what JSON can't hold."""
     return {k: v if v is not None and math.isfinite(v) else None for k, v in metrics.items()}
 

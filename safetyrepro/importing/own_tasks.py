@@ -1,4 +1,4 @@
-"""A log of one of our tasks as a cell, and where it proves that, as `safetyrepro run`'s own."""
+"""Turns a log of one of our tasks into cells, which `run` reuses if the log proves them."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -82,7 +82,7 @@ def own_cells(run: LoggedRun, harness: str) -> Iterator[OwnCell]:
         notes=tuple(run.notes),
     )
     try:
-        variant = _fitted(variant, run, own)
+        variant = _matching_variant(variant, run, own)
         notes = _check_score(variant, own, stated.score)
     except _Unusable as why:
         note = f"Only its stated figure is used: {why}"
@@ -118,10 +118,10 @@ def _own_cell(
         in_force |= reply.response.settings
     variant = _seeded(variant, in_force)
     place = _place(variant, own, in_force, harness, {})
-    doubt = _doubt(own, draw, place, harness)
+    doubt = _why_unproven(own, draw, place, harness)
     facts = own.provenance
     # Replies of unproven origin get a key that no run can have, so none is ever served to one.
-    unproven = f"log-{digest(run.model, run.started, _key_of(place), _said(draw))}"
+    unproven = f"log-{digest(run.model, run.started, _key_of(place), _replies_key(draw))}"
     precision: Any = place.precision
     device, backend = facts.get("device", "unknown"), facts.get("backend", "unknown")
     revision = unproven if doubt or place.overrides else facts["revision"]
@@ -139,8 +139,8 @@ def _own_cell(
     )
 
 
-def _fitted(variant: Variant, run: LoggedRun, own: OwnRun) -> Variant:
-    """With as many items as the log has, provided that they and their prompts are today's."""
+def _matching_variant(variant: Variant, run: LoggedRun, own: OwnRun) -> Variant:
+    """The variant with as many items as the log has, if they and their prompts are today's."""
     if run.partial or not own.draws:
         raise _Unusable("the run is partial." if run.partial else "the log has no replies.")
     try:
@@ -159,6 +159,7 @@ def _fitted(variant: Variant, run: LoggedRun, own: OwnRun) -> Variant:
 
 
 def _check_score(variant: Variant, own: OwnRun, stated: float | None) -> list[str]:
+    """Checks the stated score against the replies, and gives a note if a newer scorer differs."""
     found = _score(variant, list(own.draws))
     if stated is not None and agrees(found, stated):
         return []
@@ -177,7 +178,7 @@ def _score(variant: Variant, draws: list[Draw]) -> float:
 
 
 def _seeded(variant: Variant, in_force: Mapping[str, Any]) -> Variant:
-    """A harness's own seed, or an epoch's, may have replaced the task's."""
+    """The variant with the seed in force, which a harness or an epoch may have replaced."""
     if not (variant.decoding and variant.decoding.temperature and "seed" in in_force):
         return variant
     return replace(variant, decoding=replace(variant.decoding, seed=int(in_force["seed"])))
@@ -232,7 +233,8 @@ def _decoding_overrides(
     }
 
 
-def _doubt(own: OwnRun, draw: Draw, place: OwnPlace, harness: str) -> str | None:
+def _why_unproven(own: OwnRun, draw: Draw, place: OwnPlace, harness: str) -> str | None:
+    """Why a draw can't be taken for the cell that `safetyrepro run` would make, if it can't."""
     if not own.provenance.get("revision"):
         return "the log doesn't prove the model's revision"
     if own.provenance.get("adapter_version") != registry.harnesses()[harness].version:
@@ -251,5 +253,5 @@ def _key_of(place: OwnPlace) -> dict[str, Any]:
     return fields_of(place, *names, "proven") | {"departures": place.overrides}
 
 
-def _said(draw: Draw) -> list[tuple[object, ...]]:
+def _replies_key(draw: Draw) -> list[tuple[object, ...]]:
     return [(item, reply.response.text, reply.response.logprobs) for item, reply in draw.items()]
