@@ -116,6 +116,12 @@ def test_a_row_of_a_json_list_is_named_by_its_number(load):
         load('[{"model": "a", "score": 1}, {"model": "b", "score": "oops"}]', "table.json")
 
 
+def test_a_reply_keeps_its_line_breaks_where_rows_end_in_cr(load):
+    table = load('model,item,reply,score\ra,1,"No,\n\nsorry.",1\ra,2,"Yes\r\nand\rno",0\r')
+
+    assert list(table["reply"]) == ["No,\n\nsorry.", "Yes\r\nand\rno"]
+
+
 def outcome(path):
     try:
         return safetyrepro.load(path).to_csv()
@@ -145,7 +151,7 @@ def test_the_quick_way_through_a_file_gives_what_the_slow_way_does(tmp_path_fact
     path.write_bytes((text.rstrip("\r\n") if cut else text).encode())
     quick = outcome(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_at_once", lambda *_: None)
+        patch.setattr(delimited, "_read_with_arrow", lambda *_: None)
         assert quick == outcome(path)
 
 
