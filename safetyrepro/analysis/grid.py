@@ -163,6 +163,7 @@ class Grid:
             unshared=tuple(
                 x for x in self.unshared if x.config in (chosen or ()) and x.model in names
             ),
+            as_planned=self.as_planned and len(columns) == len(self.configs),
         )
 
     def where_all(self, test: Callable[[ScoredCell], object]) -> "Grid":

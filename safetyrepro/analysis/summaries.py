@@ -47,7 +47,7 @@ class Weigher:
             if cell.records
         )
         unshared = tuple((cell.model, cell.config) for cell in grid.unshared)
-        key = grid.benchmark, grid.models, grid.configs, unshared, items
+        key = grid.benchmark, grid.models, grid.configs, grid.as_planned, unshared, items
         if key not in self._known:
             tested = weigh_pairs(grid, sources or Sources.of(grid), self._options)
             self._known[key] = tested, describe_part(grid, brief_pairs(grid, tested))

@@ -6,9 +6,11 @@ from adaptive import LINES, audit_by_rounds, audit_quickly, measure, simulate
 from simulation import CONFIGS
 
 from safetyrepro.analysis import Options
+from safetyrepro.analysis.analyze import Analyzer
 from safetyrepro.analysis.preparing import prepare
 from safetyrepro.analysis.sequential import RungTests, audited_pair
 from safetyrepro.spec.audit import AuditPlan
+from safetyrepro.tables.columns import AUDIT_RUNG
 from safetyrepro.tables.rows import read_rows
 
 BY_TRUTH = {line.truth: line for line in LINES}
@@ -64,6 +66,20 @@ def test_a_models_suspects_are_the_same_whichever_is_named_first():
     one, other = next(rung_tests(table).suspects(1)), next(rung_tests(swapped).suspects(0))
 
     assert one.members.tolist() == other.members.tolist()
+
+
+def test_a_narrower_envelope_of_an_ended_audit_is_not_open():
+    table = simulate(BY_TRUTH["equal"], 0)
+    table = table[table[AUDIT_RUNG] <= 70]
+    # The order reverses under cot alone, which the core lacks.
+    wins = (table["model"] == "a") == (table["shots"] == 0)
+    table = table.assign(score=table["score"].mask(table["template"] == "cot", 1.0 * wins))
+    analyzer = Analyzer(table, Options(axes=list(CONFIGS), resamples=200))
+
+    whole, core = (analyzer.analyze(name).benchmarks["all"].pairs[0] for name in (None, "core"))
+
+    assert (whole.verdict, whole.test.audit.is_open) == ("reversed", False)
+    assert (core.verdict, core.test.audit.is_open) == ("undecided", False)
 
 
 @pytest.mark.parametrize("truth", ["±20 pp in 8", "CrowS-Pairs rates 0.45 and 0.55"])
