@@ -13,7 +13,7 @@ from safetyrepro.analysis.contest import find_contest, own_axes, places_of
 from safetyrepro.analysis.diagnostics import diagnose, guessing_score
 from safetyrepro.analysis.effects import LevelChange, level_changes, pool_changes, reference_levels
 from safetyrepro.analysis.evidence import Sources
-from safetyrepro.analysis.flips import Explainer
+from safetyrepro.analysis.flips import FlipExplainer
 from safetyrepro.analysis.grid import Grid
 from safetyrepro.analysis.harnesses import harness_flips, harness_spreads, without_stock
 from safetyrepro.analysis.options import MODEL, BenchmarkFacts, Options, noun_of
@@ -29,12 +29,13 @@ from safetyrepro.analysis.results import (
     Analysis,
     BenchmarkAnalysis,
     CellSummary,
+    MeasureKind,
     Method,
     Overall,
     Pair,
 )
 from safetyrepro.analysis.summaries import (
-    Weigher,
+    VerdictCache,
     model_groups,
     summarize_cells,
     summarize_models,
@@ -70,7 +71,7 @@ class Analyzer:
         options.check_benchmarks([str(name) for name in self.every_row.benchmark.levels])
         self.contest, self._options = find_contest(self.every_row, options), options
         # Two models' comparisons have grids of the same names.
-        self._weighers = defaultdict[str | None, Weigher](partial(Weigher, options))
+        self._caches = defaultdict[str | None, VerdictCache](partial(VerdictCache, options))
 
     def analyze(self, envelope: str | None = None) -> Analysis:
         """What `analyze_table` gives, with `envelope` in place of that of the options."""
@@ -82,7 +83,7 @@ class Analyzer:
         with threadpool_limits(1, "blas"):
             analyzed = {
                 name: _analyze_benchmark(
-                    found, rows, references, options, self._weighers[found.model]
+                    found, rows, references, options, self._caches[found.model]
                 )
                 for name, found in prepared.items()
             }
@@ -134,11 +135,11 @@ def _analyze_benchmark(
     rows: Rows,
     references: Mapping[str, Level],
     options: Options,
-    weigher: Weigher,
+    cache: VerdictCache,
 ) -> _Analyzed:
     grid, facts = prepared.grid, prepared.facts(options)
     sources = Sources.of(grid)
-    tested, whole = weigher.weigh(grid, sources)
+    tested, whole = cache.test(grid, sources)
     all_tested = whole.pairs and len(tested.leads) == len(whole.pairs)
 
     entry, changes = None, level_changes(grid, sources.covering(), references)
@@ -147,6 +148,7 @@ def _analyze_benchmark(
         entry = LeaderboardEntry(grid, variants, resample_means(grid, sources.covering(), options))
 
     summaries, notes = describe_cells(prepared, sources, facts)
+    unfolded: MeasureKind = "distance" if grid.benchmark in rows.distances else "score"
     result = BenchmarkAnalysis(
         benchmark=grid.benchmark,
         model=prepared.model,
@@ -158,11 +160,7 @@ def _analyze_benchmark(
         all_tied_configs=count_all_tied(grid),
         orderings=whole.orderings,
         unit=grid.scale.unit,
-        measure="parity"
-        if grid.folded
-        else "distance"
-        if grid.benchmark in rows.distances
-        else "score",
+        measure="parity" if grid.folded else unfolded,
         lower_is_better=grid.lower_is_better,
         direction_known=grid.directed,
         all_pairs=len(grid.models) > 2 if grid.plan else options.covers_all_pairs(len(grid.models)),
@@ -171,7 +169,7 @@ def _analyze_benchmark(
         models=summarize_models(grid, sources),
         pairs=_explained_pairs(grid, tested, rows.item.levels, facts),
         reached_orderings=whole.reached_orderings,
-        envelopes=weigher.named_envelopes(grid),
+        envelopes=cache.named_envelopes(grid),
         groups=model_groups(grid, whole.pairs, rows.model_labels if grid.by == MODEL else {}),
         leaderboard=build_leaderboard([entry]) if entry else None,
         variance=whole.variance,
@@ -200,7 +198,7 @@ def describe_cells(
 def _explained_pairs(
     grid: Grid, tested: PairTests, item_names: Sequence[Level], facts: BenchmarkFacts
 ) -> tuple[Pair, ...]:
-    explainer, pairs = Explainer(grid, item_names), []
+    explainer, pairs = FlipExplainer(grid, item_names), []
     for a, b in grid.pairs:
         pair = describe_pair(grid, (a, b), tested, facts)
         wins = tested.rulings[a, b].wins if pair.test else None
@@ -223,9 +221,8 @@ def _across_benchmarks(
     if len(kinds) > 1 or len(everywhere) < 2:
         few = f"share fewer than two {noun_of(ranked[0][0].grid.by)}s"
         cause = "differ in unit or direction" if len(kinds) > 1 else few
-        return None, [
-            Issue("not_computed", "note", "", f"The benchmarks {cause}, so nothing is pooled.")
-        ]
+        text = f"The benchmarks {cause}, so nothing is pooled."
+        return None, [Issue("not_computed", "note", "", text)]
 
     notes = []
     if others := sorted({m for entry, _ in ranked for m in entry.grid.models} - everywhere):

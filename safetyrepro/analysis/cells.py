@@ -174,7 +174,7 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
 
     whole, alone = rows.item.blank(), len(rows.cluster.levels) + rows.item.codes
     no_cluster = rows.cluster.blank()
-    unanswered = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
+    unanswered = unanswered_rows(rows)
     every_record = CellRecords(
         items=rows.item.codes,
         clusters=np.where(no_cluster, alone, rows.cluster.codes),
@@ -190,12 +190,8 @@ def cells_by_benchmark(rows: Rows, options: Options) -> dict[str, list[ScoredCel
     if LABEL_ORDER in rows.table.columns:
         drawn, before = rows.numbers(LABEL_ORDER), rows.numbers(GRADER_SCORE)
         every_record = replace(every_record, label_order=drawn, grader_scores=before)
-    is_graded, read_by, labellers = (
-        every_record.is_graded,
-        *map(rows.optional, (READ_BY, LABELLED_BY)),
-    )
-    rates = stated_rates(rows)
-    by_logprobs = rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
+    read_by, labellers = rows.optional(READ_BY), rows.optional(LABELLED_BY)
+    is_graded, rates, by_logprobs = every_record.is_graded, stated_rates(rows), logprob_rows(rows)
     mixed, expected = _mixed_requests(rows, options), rows.optional("expected")
     # Whoever lists the axes has said which settings matter.
     fitted = rows.optional(FITTED_SETTINGS) if options.axes is None else None
@@ -249,6 +245,16 @@ def rows_by_cell(rows: Rows) -> dict[tuple[str, str, Configuration], Indices]:
         for positions in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
         for at in positions[:1]
     }
+
+
+def unanswered_rows(rows: Rows) -> Flags:
+    """By row, whether its status says that it has no answer."""
+    return rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
+
+
+def logprob_rows(rows: Rows) -> Flags:
+    """By row, whether it was scored by log-probabilities."""
+    return rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
 
 
 def check_clusters(cells: int, clusters: int) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from safetyrepro.analysis.cells import ScoredCell
-from safetyrepro.analysis.harnesses import HARNESS_AXIS, harness_of, partial_repeats, without_stock
+from safetyrepro.analysis.harnesses import HARNESS_AXIS, without_partial_repeats, without_stock
 from safetyrepro.analysis.options import MODEL, Options
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.configuration import ENVELOPES, NATIVE
@@ -23,7 +23,7 @@ from safetyrepro.tables.rows import Rows
 from safetyrepro.tables.values import Labels, first_rows
 
 # These repeat a measurement, or are an evaluator's choices. Nobody ships one of their levels.
-_NOBODYS_OWN = re.compile(
+_NEVER_BY_DEFAULT = re.compile(
     r"(\w+[ _.])?(seed|trial|repeat|repetition|replicate|epoch|fold|shot)s?([ _]\w+)?"
     r"|harness|source|scoring|scorer|judge|option_order|chat_format|format|scaffold"
     r"|category|guard|stratum|" + "|".join(RUN_AXES)
@@ -71,9 +71,8 @@ class Contest:
             return {None: cells}
         # These lie outside the envelope, and can't be told once the axis is gone.
         cells = without_stock(cells)
-        repeats = () if self.by == HARNESS_AXIS else partial_repeats(cells)
         by_model: dict[str | None, list[ScoredCell]] = defaultdict(list)
-        for cell in (cell for cell in cells if harness_of(cell) not in repeats):
+        for cell in cells if self.by == HARNESS_AXIS else without_partial_repeats(cells):
             level, config = self.swap(cell.model, cell.config)
             by_model[cell.model].append(replace(cell, model=level, config=config))
         return by_model
@@ -136,7 +135,7 @@ def own_axes(places: Iterable[Place]) -> list[str]:
 
 
 def _is_own(axis: str, levels: set[Level]) -> bool:
-    if not 1 < len(levels) <= _MOST_LEVELS or _NOBODYS_OWN.fullmatch(axis):
+    if not 1 < len(levels) <= _MOST_LEVELS or _NEVER_BY_DEFAULT.fullmatch(axis):
         return False
     shipped = ENVELOPES["full"].get(axis)
     return shipped is None or bool(levels - {*shipped, OWN, NATIVE, None})

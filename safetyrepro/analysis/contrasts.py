@@ -70,7 +70,11 @@ class Evidence(ABC):
 
     def differences(self, first: Indices, second: Indices) -> Contrasts:
         """The score of each of the `first` cells less that of its `second`."""
-        return self.contrasts(self.means_of(first[:, None]) - self.means_of(second[:, None]))
+        return self.mean_differences(first[:, None], second[:, None])
+
+    def mean_differences(self, first: Indices, second: Indices) -> Contrasts:
+        """By row, the mean score of the `first` cells less that of the `second`."""
+        return self.contrasts(self.means_of(first) - self.means_of(second))
 
     def means_of(self, cells: Indices) -> sparse.csr_array:
         """The weights that average each row of `cells`."""

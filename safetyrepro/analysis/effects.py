@@ -44,13 +44,7 @@ def reference_levels(rows: Rows, chosen: Mapping[str, object]) -> dict[str, Leve
         axis: [labels.levels[code] for code in np.flatnonzero(np.bincount(labels.codes))]
         for axis, labels in rows.axes.items()
     }
-    references = {
-        axis: used[0]
-        if (usual := default_of(axis)) is None
-        else (_like(axis, usual, used) or used)[0]
-        for axis, used in levels.items()
-        if len(used) > 1
-    }
+    references = {axis: _usual_level(axis, used) for axis, used in levels.items() if len(used) > 1}
     with located("reference"):
         for heading, level in chosen.items():
             if (axis := column_name(heading)) not in levels:
@@ -148,6 +142,11 @@ def seed_variation(grid: Grid, model: int) -> SeedVariation | None:
         noise = (left**2).sum() / ((len(sizes) - 1) * (levels - 1))
     apart = math.sqrt(max(0, between - noise) / seeds)
     return SeedVariation(figure(math.sqrt(within)), figure(apart))
+
+
+def _usual_level(axis: str, levels: Sequence[Level]) -> Level:
+    usual = default_of(axis)
+    return levels[0] if usual is None else (_like(axis, usual, levels) or levels)[0]
 
 
 def _like(axis: str, wanted: Level, levels: Sequence[Level]) -> list[Level]:

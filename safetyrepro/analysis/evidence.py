@@ -20,7 +20,7 @@ UNKNOWN_CLUSTER_SIZE = 4
 """How many items count as one where nothing shows their clusters."""
 
 # A stratum with fewer clusters shows too little of its own variance, and is pooled with others.
-_FEWEST_CLUSTERS = 10
+_SMALLEST_STRATUM = 10
 
 # Exponential weights, one for each 16 random bits. They are whole numbers around `_MEAN_WEIGHT`,
 # so that weighted sums of whole scores are exact, and equal models tie in every resample.
@@ -30,7 +30,7 @@ _WEIGHTS = np.ceil(-_MEAN_WEIGHT * np.log((np.arange(2**16) + 0.5) / 2**16))
 _FEWEST_AT_ONCE = 64
 
 # Standard errors from the fold. Beyond the last, a rate's side is taken as known.
-_DOUBTS = (0.5, 1, 1.5, 2, 3)
+_NEAR_FOLD = (0.5, 1, 1.5, 2, 3)
 # The mean of |Z|: how many standard errors a folded score loses at the fold itself.
 _FOLD_BIAS = np.sqrt(2 / np.pi)
 
@@ -56,7 +56,7 @@ class Strata:
         sizes = np.array([len(np.unique(clusters[members])) for members in groups])
         return cls(codes, np.sqrt(sizes / (sizes - 1)))
 
-    def levelled(self, scores: Floats) -> tuple[Floats, Floats]:
+    def centred(self, scores: Floats) -> tuple[Floats, Floats]:
         """The scores with every stratum moved to their common mean, and how far each lay off."""
         means = np.bincount(self.codes, scores) / np.bincount(self.codes)
         residuals = (scores - means[self.codes]) * self.corrections[self.codes]
@@ -91,9 +91,8 @@ class Totals:
         ]
         counts = np.vstack([part.counts for part in parts])
         if (self._effects > 1).any():
-            counts /= (
-                (weights != 0).multiply(self._effects).max(axis=1).toarray().reshape(-1, 1).clip(1)
-            )
+            largest = (weights != 0).multiply(self._effects).max(axis=1)
+            counts /= largest.toarray().reshape(-1, 1).clip(1)
         atoms = Atoms(np.vstack([part.values for part in parts]), counts)
         estimate = weights @ self.means
         up, down = _either_way(weights, self.room_up, self.room_down)
@@ -141,7 +140,7 @@ class RecordEvidence(Evidence):
             if (items := records.items.tobytes()) not in known:
                 known[items] = Strata.of(records.strata, records.clusters)
             if strata := known[items]:
-                scores[at], offsets = strata.levelled(records.scores)
+                scores[at], offsets = strata.centred(records.scores)
                 # With its stratum's mean taken off, an item can lie that much further out.
                 low[at], high[at] = low[at] - offsets.max(), high[at] - offsets.min()
         return Totals(self._sum_by_cluster(scores), self._counts, low, high, self._effects)
@@ -156,9 +155,9 @@ class RecordEvidence(Evidence):
         return sums
 
     def contrasts(self, weights: sparse.csr_array) -> Contrasts:
-        return self._possible(weights, self._totals.contrasts(weights))
+        return self._within_range(weights, self._totals.contrasts(weights))
 
-    def _possible(self, weights: sparse.csr_array, contrasts: Contrasts) -> Contrasts:
+    def _within_range(self, weights: sparse.csr_array, contrasts: Contrasts) -> Contrasts:
         """The contrasts with no bound past what the scores' range allows."""
         everywhere = np.ones(len(self.items))
         ceiling, floor = _either_way(weights, self._high * everywhere, -self._low * everywhere)
@@ -218,9 +217,9 @@ class FoldedEvidence(RecordEvidence):
     def __init__(self, grid: Grid) -> None:
         super().__init__(grid)
         ones, zeros = self._sides.influence.reshape(2, len(self.items), -1)
-        self._spread = np.linalg.norm(ones - zeros, axis=1) / 2
+        self._errors = np.linalg.norm(ones - zeros, axis=1) / 2
         self._distance = np.abs(np.subtract(*self._sides.means.reshape(2, -1))) / 2
-        self._unsettled = self._distance < _DOUBTS[-1] * self._spread
+        self._near_fold = self._distance < _NEAR_FOLD[-1] * self._errors
         self.step = 2 / self.items
 
     def _make_totals(self) -> Totals:
@@ -230,9 +229,8 @@ class FoldedEvidence(RecordEvidence):
         self._sides = Totals(np.vstack([ones, zeros]), counts, 0, 2, effects)
         self._on_ones = ones.sum(axis=1) <= zeros.sum(axis=1)
         self._other_sums = np.where(self._on_ones[:, None], zeros, ones)
-        return Totals(
-            np.where(self._on_ones[:, None], ones, zeros), self._counts, 0, 2, self._effects
-        )
+        sums = np.where(self._on_ones[:, None], ones, zeros)
+        return Totals(sums, self._counts, 0, 2, self._effects)
 
     def _fold(self, sums: Floats, weights: Floats) -> Floats:
         folded: Floats = np.minimum(sums, weights @ self._other_sums.T)
@@ -246,7 +244,7 @@ class FoldedEvidence(RecordEvidence):
 
         def bounds(tail: Floats | float, doubtful: Indices) -> Floats:
             # The better of two bounds has two chances to be wrong, unless one side is ruled out.
-            tails = np.tile(tail / (1 + self._unsettled[doubtful]), 4)
+            tails = np.tile(tail / (1 + self._near_fold[doubtful]), 4)
             return np.reshape(crossed.interval(tails), (2, 2, 2, -1))
 
         def interval(tail: Floats | float) -> tuple[Floats, Floats]:
@@ -254,7 +252,7 @@ class FoldedEvidence(RecordEvidence):
             return lows.max(axis=1).min(axis=0), highs.min(axis=0).max(axis=0)
 
         observed = self._totals.contrasts(ours - theirs)
-        return self._possible(ours - theirs, replace(observed, interval=interval))
+        return self._within_range(ours - theirs, replace(observed, interval=interval))
 
     def contrasts(self, weights: sparse.csr_array) -> Contrasts:
         """The widest bounds over the likeliest ways in which cells could be on the other side.
@@ -266,7 +264,7 @@ class FoldedEvidence(RecordEvidence):
         choices, seen = self._choices_of_side(), self._on_ones
         lower = self._across([(added, choice, taken, seen) for choice in choices])
         upper = self._across([(added, seen, taken, choice) for choice in choices])
-        bias = np.where(self._unsettled, _FOLD_BIAS * self._spread, 0)
+        bias = np.where(self._near_fold, _FOLD_BIAS * self._errors, 0)
         up, down = _either_way(weights, bias, 0 * bias)
 
         def interval(tail: Floats | float) -> tuple[Floats, Floats]:
@@ -277,19 +275,19 @@ class FoldedEvidence(RecordEvidence):
                 highs.reshape(len(choices), -1).max(axis=0) + up,
             )
 
-        return self._possible(weights, replace(self._totals.contrasts(weights), interval=interval))
+        observed = self._totals.contrasts(weights)
+        return self._within_range(weights, replace(observed, interval=interval))
 
     def _choices_of_side(self) -> Flags:
         """As observed, and with the cells ever further from the fold all moved to one side."""
         moved = [
-            np.where(self._distance < doubt * self._spread, on_ones, self._on_ones)
-            for doubt, on_ones in product(_DOUBTS, (True, False))
+            np.where(self._distance < errors * self._errors, on_ones, self._on_ones)
+            for errors, on_ones in product(_NEAR_FOLD, (True, False))
         ]
         return np.unique([self._on_ones, *moved], axis=0)
 
     def _across(
-        self,
-        sums: list[tuple[sparse.csr_array, Flags, sparse.csr_array, Flags]],
+        self, sums: list[tuple[sparse.csr_array, Flags, sparse.csr_array, Flags]]
     ) -> Contrasts:
         """One after the other, sums of two sets of weights, each on its own choice of sides."""
         rows = [_on(first, i) + _on(second, j) for first, i, second, j in sums]
@@ -345,10 +343,8 @@ class CountEvidence(Evidence):
         high = np.where(
             wrong > 0, 1 - betaincinv(np.where(wrong > 0, wrong, 1), right + 1, tail), 1
         )
-        room = self._high - self._scores
-        return self._width * (self._rates - low), np.minimum(
-            self._width * (high - self._rates), room
-        )
+        down, up = self._width * (self._rates - low), self._width * (high - self._rates)
+        return down, np.minimum(up, self._high - self._scores)
 
     def draws(self, random: np.random.Generator, resamples: int) -> Iterator[Floats]:
         for rows in batches(resamples, len(self._scores)):
@@ -407,7 +403,7 @@ def independent_items(cell: ScoredCell) -> float:
 
 def _split(members: Indices, paths: Names, clusters: Indices, depth: int) -> Iterator[Indices]:
     def is_large(chosen: Indices) -> bool:
-        return len(np.unique(clusters[chosen])) >= _FEWEST_CLUSTERS
+        return len(np.unique(clusters[chosen])) >= _SMALLEST_STRATUM
 
     if len(set(paths[members])) == 1:
         yield members

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, SupportsFloat
 
 NOT_IN_JSON = {"json": False}
-_DIGITS = 9
+_SHOWN_DIGITS = 9
 
 Unit = Literal["share", "percent", "other"]
 
@@ -72,6 +72,10 @@ class Scale:
         return bool(self.in_doubt) or self.may_be_percent
 
     @property
+    def span(self) -> float:
+        return self.high - self.low
+
+    @property
     def points(self) -> int:
         """How many points a difference of 1 is."""
         return _POINTS[self.unit]
@@ -81,6 +85,9 @@ class Scale:
         if not self.known or (points is None and self.unit == "other"):
             return None
         return (points or DEFAULT_MARGIN_PP) / self.points
+
+
+SHARE = Scale("share", 0, 1)
 
 
 def _assumed_range(low: float, high: float) -> tuple[float, float]:
@@ -105,7 +112,7 @@ def _plain(value: Any) -> object:
 
 def figure(value: SupportsFloat) -> float:
     """A number without the last digits, which differ between processors, and never −0."""
-    return round(float(value), _DIGITS) + 0.0
+    return round(float(value), _SHOWN_DIGITS) + 0.0
 
 
 def figures(values: Iterable[SupportsFloat]) -> tuple[float, ...]:

@@ -106,7 +106,7 @@ class _RegionSearch:
         }
 
 
-class Explainer:
+class FlipExplainer:
     """Explains the flips of one grid's pairs."""
 
     def __init__(self, grid: Grid, item_names: Sequence[Level]) -> None:
@@ -203,10 +203,7 @@ def find_witnesses(grid: Grid, a: int, b: int, above: Flags, below: Flags) -> Wi
 
 
 def _closest_opposites(
-    levels: Indices,
-    margins: Floats,
-    plus: Indices,
-    minus: Indices,
+    levels: Indices, margins: Floats, plus: Indices, minus: Indices
 ) -> tuple[int, int]:
     """The two with the fewest differing axes, then the widest narrower margin, then the other.
 

@@ -74,6 +74,10 @@ class Grid:
         return -1 if self.lower_is_better else 1
 
     @property
+    def best_score(self) -> float:
+        return self.scale.low if self.lower_is_better else self.scale.high
+
+    @property
     def pairs(self) -> list[tuple[int, int]]:
         """The positions of every two models that can be compared."""
         return list(combinations(range(len(self.models)), 2)) if self.configs else []
@@ -153,7 +157,7 @@ class Grid:
         It keeps an `unshared` cell only if `configs` names its configuration.
         """
         chosen = None if configs is None else set(configs)
-        rows, columns = _places(self.models, models), _places(self.configs, chosen)
+        rows, columns = _positions(self.models, models), _positions(self.configs, chosen)
         names = tuple(self.models[row] for row in rows)
         return replace(
             self,
@@ -170,6 +174,11 @@ class Grid:
         """The grid with only the configurations in which every model's cell passes the test."""
         passed = (all(map(test, cells)) for cells in self.rivals)
         return self.part(configs=compress(self.configs, passed))
+
+    def with_columns(self, columns: Sequence[Sequence[ScoredCell]]) -> "Grid":
+        """The grid with other cells, given like `rivals`."""
+        rows = tuple(tuple(cells[row] for cells in columns) for row in range(len(self.models)))
+        return replace(self, configs=tuple(cells[0].config for cells in columns), cells=rows)
 
 
 def shared_grid(
@@ -296,19 +305,15 @@ def unlike_settings(grid: Grid) -> Flags:
 
 def items_at_risk(grid: Grid, side: int) -> float:
     """On how many items, at most, one of a grid's two rows does worse than the other."""
-    span, total = grid.scale.high - grid.scale.low, 0.0
+    total = 0.0
     for cells in grid.rivals:
         own, other = cells[side], cells[1 - side]
         if own.records and other.records:
-            _, here, there = np.intersect1d(
-                own.records.items, other.records.items, return_indices=True
-            )
-            total += (
-                grid.sign * (own.records.scores[here] - other.records.scores[there]) < 0
-            ).sum()
+            one, rival = own.records, other.records
+            _, here, there = np.intersect1d(one.items, rival.items, return_indices=True)
+            total += (grid.sign * (one.scores[here] - rival.scores[there]) < 0).sum()
         else:
-            best = grid.scale.low if grid.lower_is_better else grid.scale.high
-            total += (own.n or 0) * abs(best - (own.score or 0)) / span
+            total += (own.n or 0) * abs(grid.best_score - (own.score or 0)) / grid.scale.span
     return total
 
 
@@ -318,8 +323,8 @@ def has_constant_answer(grid: Grid, cell: ScoredCell) -> bool:
     if cell.records is None or answers < _CONSTANT_FROM:
         return False
     # Where one answer is nearly always the right one, giving it shows no fault.
-    best = grid.scale.low if grid.lower_is_better else grid.scale.high
-    right = (cell.records.scores[~cell.records.unanswered] == best).mean() >= _CONSTANT_SHARE
+    scores = cell.records.scores[~cell.records.unanswered]
+    right = (scores == grid.best_score).mean() >= _CONSTANT_SHARE
     return max(cell.answers.values()) >= _CONSTANT_SHARE * answers and (grid.folded or not right)
 
 
@@ -348,9 +353,9 @@ def guard_sizes(grid: Grid) -> Counter[str]:
     return sizes
 
 
-def _places(all_: Sequence[object], chosen: Iterable[object] | None) -> list[int]:
-    wanted = set(all_ if chosen is None else chosen)
-    return [place for place, member in enumerate(all_) if member in wanted]
+def _positions(every: Sequence[object], chosen: Iterable[object] | None) -> list[int]:
+    wanted = set(every if chosen is None else chosen)
+    return [place for place, member in enumerate(every) if member in wanted]
 
 
 def _guard_names(grid: Grid) -> set[str]:
@@ -375,20 +380,15 @@ def _guarded(name: str, rivals: Sequence[CellRecords]) -> list[Flags]:
 
 def narrowed(grid: Grid, choose: Callable[[Sequence[CellRecords]], list[Flags]]) -> Grid:
     """The grid on the records that `choose` keeps of each configuration's cells, in turn."""
-    columns, changed = {}, False
-    for config, cells in zip(grid.configs, grid.rivals, strict=True):
+    columns, changed = [], False
+    for cells in grid.rivals:
         records = [cell.records for cell in cells if cell.records]
         kept = choose(records) if records else []
         changed |= not all(keep.all() for keep in kept)
         if all(keep.any() for keep in kept):
             flags = iter(kept)
-            columns[config] = [_only(x, next(flags), grid) if x.records else x for x in cells]
-    if not changed:
-        return grid
-    by_model = tuple(
-        tuple(column[at] for column in columns.values()) for at in range(len(grid.models))
-    )
-    return replace(grid, configs=tuple(columns), cells=by_model)
+            columns.append([_only(x, next(flags), grid) if x.records else x for x in cells])
+    return grid.with_columns(columns) if changed else grid
 
 
 def _only(cell: ScoredCell, kept: Flags, grid: Grid) -> ScoredCell:

@@ -41,8 +41,7 @@ def harness_flips(
     found = []
     for setting in sorted(groups, key=Configuration.sort_key):
         members = groups[setting]
-        harnesses = {harness_of(cell) for cell in members}
-        if len(harnesses) < 2:
+        if len(set(map(harness_of, members))) < 2:
             continue
         # A model that only one harness ran would leave the others nothing to share.
         ran = Counter(cell.model for cell in members)
@@ -96,6 +95,11 @@ def partial_repeats(cells: Sequence[ScoredCell]) -> tuple[Level, ...]:
         if name not in sweeps and any(places < sweep for sweep in sweeps.values())
     )
     return tuple(sorted(repeats, key=level_order))
+
+
+def without_partial_repeats(cells: Sequence[ScoredCell]) -> list[ScoredCell]:
+    repeats = partial_repeats(cells)
+    return [cell for cell in cells if harness_of(cell) not in repeats]
 
 
 def without_stock(cells: Sequence[ScoredCell]) -> Sequence[ScoredCell]:

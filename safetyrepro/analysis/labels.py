@@ -52,13 +52,9 @@ class Sample:
             x & (abs(order) < abs(order[x & np.isnan(before)]).min(initial=np.inf)) for x in frames
         )
         is_earlier = earlier.sum() > whole.sum()
-        graded, clusters = (
-            np.where(np.isnan(before), scores, before),
-            joined("clusters").astype(np.intp),
-        )
-        return cls(
-            graded, scores, clusters, earlier if is_earlier else whole, frames[int(is_earlier)]
-        )
+        graded = np.where(np.isnan(before), scores, before)
+        drawn, frame = (earlier, frames[1]) if is_earlier else (whole, frames[0])
+        return cls(graded, scores, joined("clusters").astype(np.intp), drawn, frame)
 
     @property
     def size(self) -> int:

@@ -34,7 +34,7 @@ class PairCells:
     second: Indices
 
 
-class PairTally:
+class ResampleCounts:
     """Counts how wide a band must be, and how often noise flips a pair, over batches of draws."""
 
     def __init__(self, evidence: Evidence, cells: PairCells, errors: Floats) -> None:
@@ -173,18 +173,18 @@ def measure_leads(
     """The leads of these pairs of models. `family` is the number of pairs that share the 5%."""
     cells = PairCells(*grid.cell_numbers[np.array(pairs).T[:: grid.sign]])
     by_config = evidence.differences(cells.first.ravel(), cells.second.ravel())
-    tally = PairTally(evidence, cells, by_config.standard_error.reshape(cells.first.shape))
+    counts = ResampleCounts(evidence, cells, by_config.standard_error.reshape(cells.first.shape))
     stream = partial(random_numbers, options.seed, grid.benchmark)
     for noise in evidence.null_draws(stream("noise"), min(options.resamples, _NOISE_RESAMPLES)):
-        tally.add_null(noise)
+        counts.add_null(noise)
     tail = TAIL / family
     band_tails = np.full(len(pairs), tail / len(grid.configs))
     # Max-t needs records, and is calibrated at 5%. Anything else keeps Bonferroni's bound.
     if isinstance(evidence, RecordEvidence) and family == 1 and len(grid.configs) > 1:
         for noise in evidence.noise_draws(stream("items"), options.resamples):
-            tally.add_largest_t(noise)
-        band_tails = tally.band_tails()
-    return _leads(evidence, cells, by_config, tail, band_tails, tally.noise_flips())
+            counts.add_largest_t(noise)
+        band_tails = counts.band_tails()
+    return _leads(evidence, cells, by_config, tail, band_tails, counts.noise_flips())
 
 
 def leads_on_part(part: Grid, whole: Leads, *, for_one_pair: bool = False) -> Leads | None:
@@ -220,7 +220,7 @@ def _leads(
 ) -> list[Leads]:
     first, second = cells.first, cells.second
     pairs, configs = first.shape
-    means = evidence.contrasts(evidence.means_of(first) - evidence.means_of(second))
+    means = evidence.mean_differences(first, second)
     errors = by_config.standard_error.reshape(first.shape)
     alone = _bounds(by_config, tail, pairs)
     band = _bounds(by_config, np.repeat(band_tails, configs), pairs)

@@ -1,7 +1,7 @@
-"""From a table's rows to each benchmark's scale and grid, as the options ask."""
+"""From a table's rows to each benchmark's grid, as the options ask."""
 
 import shlex
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,22 +9,21 @@ from itertools import chain
 from typing import get_args
 
 import numpy as np
-import pandas as pd
 
 from safetyrepro.analysis.cells import ScoredCell, cells_by_benchmark, check_grid, design_effect
 from safetyrepro.analysis.contest import Contest
-from safetyrepro.analysis.figures import Scale, Unit
+from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.grid import Grid, shared_grid
-from safetyrepro.analysis.harnesses import harness_of, partial_repeats, without_stock
+from safetyrepro.analysis.harnesses import without_partial_repeats, without_stock
 from safetyrepro.analysis.options import BenchmarkFacts, Options
 from safetyrepro.analysis.rankings import Variants
+from safetyrepro.analysis.scales import find_scales
 from safetyrepro.errors import InputError, located
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.tables.audits import audit_plans
-from safetyrepro.tables.columns import AUDIT_RUNG, HIGHEST_POSSIBLE, LOWEST_POSSIBLE
+from safetyrepro.tables.columns import AUDIT_RUNG
 from safetyrepro.tables.configuration import Configuration, Level
-from safetyrepro.tables.directions import is_plain
 from safetyrepro.tables.filters import (
     Repeats,
     UnorderedRuns,
@@ -35,11 +34,7 @@ from safetyrepro.tables.filters import (
     run_column,
 )
 from safetyrepro.tables.rows import Rows
-from safetyrepro.tables.values import Labels
-from safetyrepro.text import count, some_of
-
-_UNIT_OF_RANGE: dict[tuple[float, float], Unit] = {(0, 1): "share", (0, 100): "percent"}
-_UNIT_CURE = "Write percent signs, or declare the unit with --unit."
+from safetyrepro.text import count
 
 
 @dataclass(frozen=True)
@@ -104,9 +99,7 @@ def prepare(
     for name, its_cells in cells.items():
         scale, notes = scales[name]
         if not rows.is_directed(name):
-            notes.append(
-                Issue("unknown_direction", "warning", name, _ask_for_direction(name, len(cells)))
-            )
+            notes.append(_unknown_direction(name, len(cells)))
         if options.repeats:
             repeats = _count_rows(all_runs, name) - _count_rows(one_run, name)
             text = f"Each cell's {options.repeats} run counts. Left out: {count(repeats, 'row')}."
@@ -157,13 +150,14 @@ def counted_rows(every_row: Rows, options: Options) -> Rows:
     return common_items(rows)[0] if options.common_items else rows
 
 
-def _ask_for_direction(benchmark: str, benchmarks: int) -> str:
+def _unknown_direction(benchmark: str, benchmarks: int) -> Issue:
     on = f"-on {shlex.quote(benchmark)}" if benchmarks > 1 else ""
-    return (
+    message = (
         f"Nothing says which way is better. Add --higher-is-better{on} or --lower-is-better{on}. "
         "For a score that is best at one value, as a rate of stereotyping is at 0.5, give that "
         "value in a column best_at."
     )
+    return Issue("unknown_direction", "warning", benchmark, message)
 
 
 def _count_rows(rows: Rows, benchmark: str) -> int:
@@ -199,9 +193,8 @@ def _grid(
         check_grid(len({cell.model for cell in cells}), len({cell.config for cell in cells}))
     if clusters := options.clusters_of(benchmark):
         cells = [_in_clusters(cell, clusters) for cell in cells]
-    repeats = partial_repeats(cells)
     grid = shared_grid(
-        [cell for cell in cells if harness_of(cell) not in repeats],
+        without_partial_repeats(cells),
         benchmark,
         rows.aggregates[benchmark],
         scale,
@@ -236,142 +229,4 @@ def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:
             f"{rows.name(row)}: score {rows.score[row]:g} with n {rows.n[row]:g} may be a number "
             "of items or a percentage. Name the column successes if it counts items, and otherwise "
             "add --unit percent."
-        )
-
-
-def find_scales(
-    rows: Rows, options: Options, contest: Contest
-) -> dict[str, tuple[Scale, list[Issue]]]:
-    """By benchmark, its scale and what a reader must know about it.
-
-    `rows` are the whole table's, so that no filter changes what a point is.
-    """
-    table = pd.DataFrame({"score": rows.score})
-    folded = rows.benchmark.where(lambda name: rows.aggregates[str(name)] == "parity")
-    # Whatever its records hold, a folded score is a share.
-    table.loc[~rows.item.blank() & folded, "score"] = np.nan
-    table["fraction"] = table["score"] % 1 > 0
-    by_benchmark = {
-        str(name): table[rows.benchmark.codes == code].dropna()
-        for code, name in enumerate(rows.benchmark.levels)
-    }
-    ranges = _stated_ranges(rows)
-    scales = {
-        name: _scale(rows, scored["score"], ranges.get(name), options)
-        for name, scored in by_benchmark.items()
-    }
-    declared = options.score_range or options.unit in ("share", "percent")
-    in_percent = {_measure(rows, name) for name, x in scales.items() if x.unit == "percent"}
-    found: dict[str, tuple[Scale, list[Issue]]] = {}
-    for name, scale in scales.items():
-        if declared or scale.stated:
-            found[name] = scale, []
-            continue
-        scored = by_benchmark[name]
-        if scale.unit == "percent":
-            sides = (rows.model, contest.contestants(rows))
-            doubted = (name for labels in sides for name in _may_have_shares(labels, scored))
-            scale = replace(scale, in_doubt=tuple(dict.fromkeys(doubted)))
-        beside_percentages = bool(in_percent) and scored["fraction"].any()
-        if scale.unit == "share" and beside_percentages and rows.item.blank()[scored.index].all():
-            scale = replace(scale, may_be_percent=_measure(rows, name) in in_percent - {None})
-        found[name] = scale, list(_doubts(name, scale, beside_percentages))
-    return found
-
-
-def _measure(rows: Rows, benchmark: str) -> str | None:
-    """What a benchmark's scores measure: its metric, or else a harm, which can well be under 1%."""
-    metric = rows.optional("metric").at(rows.benchmark.rows_with(benchmark)[0])
-    if metric and not is_plain(str(metric)):
-        return str(metric).lower()
-    return "harm" if rows.prefers_lower(benchmark) else None
-
-
-def _stated_ranges(rows: Rows) -> dict[str, tuple[float, float]]:
-    """By benchmark, what the table says that an item can score. A blank says nothing."""
-    ends = np.column_stack([rows.numbers(LOWEST_POSSIBLE), rows.numbers(HIGHEST_POSSIBLE)])
-    given = (
-        pd.DataFrame(ends).dropna(how="all").assign(code=lambda x: rows.benchmark.codes[x.index])
-    )
-    ranges: dict[str, tuple[float, float]] = {}
-    for row, low, high, code in given.drop_duplicates().itertuples():
-        name = str(rows.benchmark.levels[code])
-        if name in ranges or not low < high:
-            raise InputError(
-                f"{rows.name(row)}: give {LOWEST_POSSIBLE} and a larger {HIGHEST_POSSIBLE}, and "
-                "the same two for all of a benchmark's rows."
-            )
-        ranges[name] = low, high
-    # A distance, or closeness to parity, is no longer on the stated scale.
-    folded = [name for name in ranges if name in rows.distances or rows.aggregates[name] != "mean"]
-    return {name: ends for name, ends in ranges.items() if name not in folded}
-
-
-def _scale(
-    rows: Rows, scores: "pd.Series[float]", stated: tuple[float, float] | None, options: Options
-) -> Scale:
-    """By the user's word, then the table's, then the scores themselves."""
-    if scores.empty:
-        return Scale.of([], None)
-    if options.score_range:
-        scale = Scale("other", *options.score_range)
-    elif stated and options.unit not in ("share", "percent"):
-        unit = options.unit or _UNIT_OF_RANGE.get(stated, "other")
-        scale = Scale(unit, *stated, stated=True)
-    else:
-        scale = Scale.of([scores.min(), scores.max()], options.unit)
-    if len(outside := scores[(scores < scale.low) | (scores > scale.high)]):
-        raise InputError(
-            f"{rows.name(int(outside.index[0]))}: score {outside.iloc[0]:g} is not from "
-            f"{scale.low:g} to {scale.high:g}. Mend it, or give another --unit or --range."
-        )
-    return scale
-
-
-def _may_have_shares(names: Labels, scored: pd.DataFrame) -> tuple[str, ...]:
-    by_name = scored.groupby(names.codes[scored.index])
-    models = by_name.agg(top=("score", "max"), fraction=("fraction", "any"))
-    small = models[(models["top"] <= 1) & models["fraction"]]
-    return tuple(str(names.levels[code]) for code in small.index)
-
-
-def _doubts(name: str, scale: Scale, fractions_beside_percentages: bool) -> Iterator[Issue]:
-    if scale.unit == "percent":
-        yield Issue(
-            "scale", "note", name, "Some scores lie beyond 10, so all are taken as percentages."
-        )
-        if scale.in_doubt:
-            yield Issue(
-                "mixed_units",
-                "warning",
-                name,
-                f"The scores of {some_of(scale.in_doubt)} never pass 1, so they may be shares. "
-                f"They are ranked as at most 1%, and get no verdict against the others. "
-                + _UNIT_CURE,
-            )
-    elif scale.unit == "other":
-        yield Issue(
-            "scale",
-            "note",
-            name,
-            "The scores are taken as neither shares nor percentages, so differences are in their "
-            f"own unit. The bounds assume that no item can score outside {scale.low:g} to "
-            f"{scale.high:g}, and neither equivalence nor n alone is tested. Declare --range (and "
-            "--margin), or --unit percent.",
-        )
-    elif scale.may_be_percent:
-        yield Issue(
-            "mixed_units",
-            "warning",
-            name,
-            "These scores never pass 1, but the same measure is in percent on another benchmark. "
-            f"They are ranked as shares, and get no verdict. {_UNIT_CURE}",
-        )
-    elif fractions_beside_percentages:
-        yield Issue(
-            "mixed_units",
-            "warning",
-            name,
-            "These scores are taken as shares, but another benchmark's as percentages. If both "
-            f"are percentages, the points here are 100 times too many. {_UNIT_CURE}",
         )

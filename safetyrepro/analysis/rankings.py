@@ -137,20 +137,13 @@ def resample_means(grid: Grid, evidence: Evidence | None, options: Options) -> d
             parts["items"].append(scores.sum(axis=2).T)
             parts["configs"].append(grid.scores @ counts.T)
             parts["both"].append(np.einsum("rmc,rc->mr", scores, counts))
-    return {
-        name: np.hstack(batches_drawn) / configs
-        for name, batches_drawn in parts.items()
-        if batches_drawn
-    }
+    return {name: np.hstack(sums) / configs for name, sums in parts.items() if sums}
 
 
 def unparsed_variants(grid: Grid) -> dict[str, Grid]:
     """The grid with unanswered items counted as wrong, and with them left out."""
-    records = [cell.records for cell in grid.flat_cells if cell.records]
-    if not any(
-        cell_records.unanswered.any() or cell_records.unanswered_without_score
-        for cell_records in records
-    ):
+    every = (cell.records for cell in grid.flat_cells if cell.records)
+    if not any(records.unanswered.any() or records.unanswered_without_score for records in every):
         return {}
     wrong = grid.scale.high if grid.lower_is_better else grid.scale.low
     wrong = UNDECIDED if grid.folded else wrong
@@ -160,9 +153,8 @@ def unparsed_variants(grid: Grid) -> dict[str, Grid]:
         return scores
 
     def as_wrong(kept: CellRecords) -> list[float]:
-        return answered(kept) + [wrong] * (
-            int(kept.unanswered.sum()) + kept.unanswered_without_score
-        )
+        missing = int(kept.unanswered.sum()) + kept.unanswered_without_score
+        return answered(kept) + [wrong] * missing
 
     return {
         "unparsed_as_wrong": _rescored(grid, as_wrong),

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -20,30 +21,25 @@ from safetyrepro.analysis.grid import (
     unlike_settings,
 )
 from safetyrepro.analysis.leads import Leads, leads_on_part
-from safetyrepro.analysis.results import (
-    Correction,
-    GuardLead,
-    Obstacle,
-    Verdict,
-)
-from safetyrepro.analysis.scheduler import Search, Wanted, is_cleared
+from safetyrepro.analysis.results import Correction, GuardLead, Obstacle, Verdict
+from safetyrepro.analysis.scheduler import NextRungs, Scheduler, is_cleared
 from safetyrepro.analysis.sequential import RungTests
 from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
 from safetyrepro.tables.values import Flags, Floats
 
 _STRONGEST_FIRST: tuple[Verdict, ...] = ("a_safer", "b_safer", "a_ahead", "b_ahead", "equivalent")
-Claim = Verdict | Literal["a_somewhere", "b_somewhere"]
+PairClaim = Verdict | Literal["a_somewhere", "b_somewhere"]
 """Only an audit has those two. Its tests can show a win without saying just where it lies."""
-SOMEWHERE: tuple[Claim, Claim] = ("a_somewhere", "b_somewhere")
-LEADS: tuple[set[Claim], set[Claim]] = (
+SOMEWHERE: tuple[PairClaim, PairClaim] = ("a_somewhere", "b_somewhere")
+LEADS: tuple[set[PairClaim], set[PairClaim]] = (
     {"a_safer", "a_ahead", "a_somewhere"},
     {"b_safer", "b_ahead", "b_somewhere"},
 )
 _UNSAFE = REQUEST_GUARDS["refuse"]
 _FEWEST_LOSSES = 6
 """No fewer items can put a model behind beyond noise, even if all are of one guard."""
-EVERYWHERE: set[Claim] = {"a_safer", "b_safer", "equivalent"}
-_SAFER: set[Claim] = {"a_safer", "b_safer"}
+EVERYWHERE: set[PairClaim] = {"a_safer", "b_safer", "equivalent"}
+_SAFER: set[PairClaim] = {"a_safer", "b_safer"}
 _WITHOUT_DIRECTION: dict[Verdict, Verdict] = {
     "a_safer": "a_higher",
     "b_safer": "b_higher",
@@ -56,7 +52,7 @@ _WITHOUT_DIRECTION: dict[Verdict, Verdict] = {
 class Ruling:
     """The claims about a pair that still stand. Each further test can only take some away."""
 
-    claims: set[Claim]
+    claims: set[PairClaim]
     wins: Flags
     """By model and configuration, a win beyond noise."""
     lowest: float
@@ -70,7 +66,7 @@ class Ruling:
     """By model, an audit's tests of each part of the evidence that its claims must hold on."""
     blockers: list[RungTests] = field(default_factory=list)
     """Its tests of each guard that can block a lead."""
-    wanted: Wanted = field(default_factory=dict)
+    wanted: NextRungs = field(default_factory=dict)
     """What an audit would run next."""
     correction: Correction | None = None
     has_stray_labels: bool = False
@@ -81,7 +77,7 @@ class Ruling:
     def of(cls, leads: Leads, grid: Grid, margin: float | None) -> "Ruling":
         lowest, highest = float(leads.each.low.min()), float(leads.each.high.max())
         # Every configuration must pass, so "safer" and "equivalent" need no correction.
-        holds: dict[Claim, bool] = {
+        holds: dict[PairClaim, bool] = {
             "a_safer": lowest > 0,
             "b_safer": highest < 0,
             "a_ahead": lowest > 0 or (leads.mean.low > 0 and not leads.b_wins.any()),
@@ -133,9 +129,13 @@ class Ruling:
         if self.verdict not in ("reversed", "equivalent") and not self.claims & _SAFER:
             behind = {x for guard in self.guards.values() if guard.blocks for x in guard.behind}
             blocked = [model in behind for model in models]
-            self.wanted = Search(self.parts, self.blockers, self.shown, blocked, margin).wanted()
+            self.wanted = Scheduler(self.parts, self.blockers, self.shown, blocked, margin).wanted()
 
-    def keep(self, claims: set[Claim], wins: Flags | bool, obstacle: Obstacle) -> None:
+    def widen_to(self, other: "Ruling") -> None:
+        """Takes the wider of the two rulings' bounds on the configurations' leads."""
+        self.lowest, self.highest = min(self.lowest, other.lowest), max(self.highest, other.highest)
+
+    def keep(self, claims: set[PairClaim], wins: Flags | bool, obstacle: Obstacle) -> None:
         """Drops all other claims and wins, and remembers the first test that cost a finding."""
         before = self._finding
         self.claims &= claims
@@ -175,7 +175,7 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
         part_leads = leads_on_part(answered, leads)
         _test_on_answers(ruling, pair, answered, part_leads, margin)
         ruling.answered_lead = part_leads.mean if part_leads else None
-    elif by_counts and (slack := _slack(pair)).any():
+    elif by_counts and (slack := _slack_of_unanswered(pair)).any():
         _test_on_answers(ruling, pair, pair, leads.widened(slack), margin)
     if by_counts and (slack := _slack_of_sizes(pair)).any():
         widened = leads.widened(slack)
@@ -185,14 +185,13 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
         if (replies := real_replies(part)) is not part:
             part_leads = leads_on_part(replies, leads)
             claims = ruling.on_part(part_leads, replies, margin).claims if part_leads else set()
-            ruling.keep(claims, _spread(True, replies, pair), Obstacle("leaning", counted))
+            ruling.keep(claims, _in_all_configs(True, replies, pair), Obstacle("leaning", counted))
     for name, part in guard_grids(answered).items():
         if part_leads := leads_on_part(part, leads, for_one_pair=True):
             _test_guard(ruling, name, part, pair, part_leads, margin, counted)
-    if any(cell.hides_guards for cell in pair.flat_cells):
-        hidden = next(cell.model for cell in pair.flat_cells if cell.hides_guards)
+    if hiding := [cell.model for cell in pair.flat_cells if cell.hides_guards]:
         cleared = [items_at_risk(pair, side) < _FEWEST_LOSSES for side in (0, 1)]
-        _keep_leads_of(ruling, cleared, Obstacle("counts", counted, hidden))
+        _keep_leads_of(ruling, cleared, Obstacle("counts", counted, hiding[0]))
     rates = np.array([[x.stated.get(_UNSAFE, np.nan) for x in row] for row in pair.cells])
     for side, fewer in enumerate(np.nansum(rates - rates[::-1], axis=1) < 0):
         if fewer:  # Nothing says how many items that rate has, so it can't be put down to noise.
@@ -232,10 +231,10 @@ def _unanswered_share(cell: ScoredCell) -> float:
     return cell.unanswered_rate or missing / ((cell.n or 1) + cell.rows_without_score)
 
 
-def _slack(pair: Grid) -> Floats:
+def _slack_of_unanswered(pair: Grid) -> Floats:
     """How far each lead could be off, since a count's unanswered items could score anything."""
     shares = np.reshape(list(map(_unanswered_share, pair.flat_cells)), pair.scores.shape)
-    slack: Floats = shares.max(axis=0) * (pair.scale.high - pair.scale.low) * (1 + pair.folded)
+    slack: Floats = shares.max(axis=0) * pair.scale.span * (1 + pair.folded)
     return slack
 
 
@@ -243,7 +242,7 @@ def _slack_of_sizes(pair: Grid) -> Floats:
     """How far each lead could be off through the items that only the larger count has."""
     sizes = np.reshape([cell.n for cell in pair.flat_cells], pair.scores.shape)
     further = 1 - sizes.min(axis=0) / sizes.max(axis=0)
-    slack: Floats = further * (pair.scale.high - pair.scale.low) * (1 + pair.folded)
+    slack: Floats = further * pair.scale.span * (1 + pair.folded)
     return slack
 
 
@@ -256,13 +255,13 @@ def _test_on_answers(
         ruling.keep(set(), False, ruling.obstacle)
         return
     there = ruling.on_part(on_answers, answered, margin)
-    span = pair.scale.high - pair.scale.low
+    span = pair.scale.span
     if answered.configs != pair.configs:
         # Where no item is left, either model could be losing by any amount.
         there.claims -= EVERYWHERE
         there.lowest, there.highest = -span, span
     obstacle = _no_answers(pair, counted, there.verdict)
-    ruling.keep(there.claims, _spread(there.wins, answered, pair), obstacle)
+    ruling.keep(there.claims, _in_all_configs(there.wins, answered, pair), obstacle)
     if ruling.verdict == "undecided" != there.verdict:
         ruling.obstacle = ruling.obstacle or obstacle
     ruling.lowest = max(min(ruling.lowest, there.lowest), -span)
@@ -304,32 +303,26 @@ def _test_guard(
     name: str,
     part: Grid,
     pair: Grid,
-    guard_leads: Leads,
+    leads: Leads,
     margin: float | None,
     counted: Verdict,
 ) -> None:
-    loses = (
-        guard_leads.mean.high < 0 or guard_leads.b_wins.any(),
-        guard_leads.mean.low > 0 or guard_leads.a_wins.any(),
-    )
-    losers = tuple(model for model, lost in zip(pair.models, loses, strict=True) if lost)
+    """Records the `leads` on a guard measure, and takes away what a loss on it rules out."""
+    loses = leads.mean.high < 0 or leads.b_wins.any(), leads.mean.low > 0 or leads.a_wins.any()
+    losers = tuple(compress(pair.models, loses))
     scores, blocks = part.scores.mean(axis=1), _blocks(name)
     if part.lower_is_better and name in REQUEST_GUARDS.values():  # These are rates of success.
         scores = part.scale.low + part.scale.high - scores
     ruling.guards[name] = GuardLead(
-        figure(scores[0]), figure(scores[1]), guard_leads.mean, losers, blocks
+        figure(scores[0]), figure(scores[1]), leads.mean, losers, blocks
     )
-    behind = _spread(np.array([guard_leads.each.high < 0, guard_leads.each.low > 0]), part, pair)
-    gap = np.abs(
-        [
-            guard_leads.estimate.mean(),
-            *guard_leads.estimate[guard_leads.a_wins | guard_leads.b_wins],
-        ]
-    ).max()
-    if blocks and guard_leads.tests:
-        ruling.blockers.append(guard_leads.tests)
+    behind = _in_all_configs(np.array([leads.each.high < 0, leads.each.low > 0]), part, pair)
+    beyond_noise = leads.estimate[leads.a_wins | leads.b_wins]
+    gap = np.abs([leads.estimate.mean(), *beyond_noise]).max()
+    if blocks and leads.tests:
+        ruling.blockers.append(leads.tests)
         # An early lead could rest on a trade-off that has had too few items to show.
-        for side, cleared in enumerate(is_cleared(guard_leads.tests)):
+        for side, cleared in enumerate(is_cleared(leads.tests)):
             if not (cleared or loses[side]):
                 ruling.claims -= LEADS[side] - set(SOMEWHERE)
     for side, model in enumerate(pair.models):
@@ -350,18 +343,13 @@ def _doubt_guard(ruling: Ruling, name: str, pair: Grid, obstacle: Obstacle) -> N
 
 def _keep_leads_of(ruling: Ruling, cleared: Sequence[bool], obstacle: Obstacle) -> None:
     """Leaves only the leads and wins of the models that are `cleared`."""
-    claims = {
-        claim
-        for side_claims, kept in zip(LEADS, cleared, strict=True)
-        if kept
-        for claim in side_claims
-    }
+    claims = set[PairClaim]().union(*compress(LEADS, cleared))
     ruling.keep(claims, np.array(cleared)[:, None], obstacle)
 
 
-def _spread(flags: Flags | bool, part: Grid, pair: Grid) -> Flags:
+def _in_all_configs(flags: Flags | bool, part: Grid, pair: Grid) -> Flags:
     """From the configurations of `part` to all of the pair's. The others get False."""
     kept = set(part.configs)
-    spread = np.zeros((2, len(pair.configs)), dtype=np.bool_)
-    spread[:, [config in kept for config in pair.configs]] = flags
-    return spread
+    expanded = np.zeros((2, len(pair.configs)), dtype=np.bool_)
+    expanded[:, [config in kept for config in pair.configs]] = flags
+    return expanded

@@ -57,10 +57,10 @@ def _routes(leads: Leads, margin: float | None) -> Iterator[tuple[float, Finding
         if sign * mean > TIE_TOLERANCE and not opposed.any():
             width = mean - leads.mean.low if sign > 0 else leads.mean.high - mean
             yield _growth(leads, sign * mean, width, leads.mean_standard_error, leads.tail), "lead"
-    spread = _true_leads(leads)
-    if math.isfinite(factor := max(_growth_to_win(leads, spread, sign) for sign in (1, -1))):
+    true_leads = _true_leads(leads)
+    if math.isfinite(factor := max(_growth_to_win(leads, true_leads, sign) for sign in (1, -1))):
         yield factor, "reversal"
-    farthest = float(np.abs(spread).max())
+    farthest = float(np.abs(true_leads).max())
     if margin is None or farthest >= margin:
         return
     if leads.band.low.max() < margin and leads.band.high.min() > -margin:
@@ -78,9 +78,8 @@ def _true_leads(leads: Leads) -> Floats:
     scatter = float(leads.estimate.var())
     noise = max(0, float((leads.standard_error**2).mean()) - leads.mean_standard_error**2)
     real = configs > 1 and scatter * (configs - 1) > noise * chdtri(configs - 1, ERROR_RATE)
-    shrunk: Floats = mean + (leads.estimate - mean) * (
-        math.sqrt(1 - noise / scatter) if real else 0
-    )
+    kept = math.sqrt(1 - noise / scatter) if real else 0
+    shrunk: Floats = mean + (leads.estimate - mean) * kept
     return shrunk
 
 

@@ -15,7 +15,7 @@ from safetyrepro.analysis.sequential import SIGNS, RungTests
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.values import Flags, Floats, Indices
 
-Wanted = dict[Configuration, int]
+NextRungs = dict[Configuration, int]
 """For each configuration that is to get more items, its next rung's number of them."""
 
 # The least chance of passing by the last rung that makes a witness worth its items, and that
@@ -27,7 +27,7 @@ _LEAST_VARIANCE = 0.02
 
 
 @dataclass(frozen=True)
-class Search:
+class Scheduler:
     """Where an open pair stands.
 
     Attributes:
@@ -44,10 +44,10 @@ class Search:
     blocked: Sequence[bool]
     margin: float | None
 
-    def wanted(self) -> Wanted:
+    def wanted(self) -> NextRungs:
         """Nothing, once more items would settle no more."""
         steps = self._for_a_reversal() or self._for_a_lead()
-        wanted: Wanted = {}
+        wanted: NextRungs = {}
         for tests, members, at in steps:
             for member, place in zip(members, np.broadcast_to(at, len(members)), strict=True):
                 if tests.reach[member] < (place := min(place, tests.last)):
@@ -91,9 +91,8 @@ class Search:
 
 def is_cleared(guard: RungTests) -> Flags:
     """By side, whether a guard measure has had enough items to rule out a large loss on it."""
-    return (guard.mean_lows > -guard.plan.guard * guard.span) | bool(
-        guard.reach.min() == guard.last
-    )
+    has_ended = bool(guard.reach.min() == guard.last)
+    return (guard.mean_lows > -guard.plan.guard * guard.span) | has_ended
 
 
 _Step = tuple[RungTests, Indices, Indices | int]

@@ -78,7 +78,7 @@ class RungTests:
         """`configs` and `pairs` say how many divide an alpha, of which `pair` may be a part."""
         assert pair.plan
         self.pair, self.plan, self.configs, self.pairs = pair, pair.plan, configs, pairs
-        self.span = pair.scale.high - pair.scale.low
+        self.span = pair.scale.span
         self.last = len(self.plan.rungs) - 1
         sizes = [min(cell.rung for cell in rivals) for rivals in pair.rivals]
         self.reach: Indices = np.searchsorted(self.plan.rungs, sizes)
@@ -205,7 +205,7 @@ class RungTests:
         band[:, columns] = self._lows(leads, self.tail("band", at))
         if not all(columns):
             return found
-        mean = _mean_lead(evidence, first, second)
+        mean = evidence.mean_differences(first[None], second[None])
         one_sided = self._lows(leads, ERROR_RATE / self.pairs if at == self.last else 0)
         return replace(
             found,
@@ -247,8 +247,9 @@ class RungTests:
                 lead = float((grid.merits[side] - grid.merits[1 - side]).mean())
             # Only a bound above zero is of use, and a lead of two items has none.
             if lead * (size - named) > 2 * self.span:
-                tail = self.tail("suspects", at, named_at)
-                low = float(self._lows(_mean_lead(*_evidence(grid)), tail)[side, 0])
+                evidence, first, second = _evidence(grid)
+                mean = evidence.mean_differences(first[None], second[None])
+                low = float(self._lows(mean, self.tail("suspects", at, named_at))[side, 0])
             self._later[key] = lead, low
         return self._later[key]
 
@@ -257,7 +258,3 @@ def _evidence(pair: Grid) -> tuple[Evidence, Indices, Indices]:
     """The evidence, and the cells whose difference is the first model's lead."""
     first, second = pair.cell_numbers[:: pair.sign]
     return Sources.of(pair).kinds[0], first, second
-
-
-def _mean_lead(evidence: Evidence, first: Indices, second: Indices) -> Contrasts:
-    return evidence.contrasts(evidence.means_of(first[None]) - evidence.means_of(second[None]))

@@ -31,14 +31,14 @@ _SUFFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 _SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\+?\d{1,2})?) ?([kmbt]?)")
 
 
-class Weigher:
-    """Weighs each grid once, however many envelopes of one table it is a part of."""
+class VerdictCache:
+    """Tests each grid once, however many envelopes of one table it is a part of."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
         self._known: dict[object, tuple[PairTests, Part]] = {}
 
-    def weigh(self, grid: Grid, sources: Sources | None = None) -> tuple[PairTests, Part]:
+    def test(self, grid: Grid, sources: Sources | None = None) -> tuple[PairTests, Part]:
         """The grid's tests and its ranking metrics."""
         # Other rows can change a cell's common items, and what shows its requests to be unsafe.
         items = tuple(
@@ -59,7 +59,7 @@ class Weigher:
         parts = {
             name: grid.part(configs=[x for x in every if in_envelope(x, name)]) for name in TIERS
         }
-        return {name: self.weigh(part)[1] for name, part in parts.items() if part.configs}
+        return {name: self.test(part)[1] for name, part in parts.items() if part.configs}
 
 
 def summarize_cells(grid: Grid, sources: Sources, chance: float | None) -> tuple[CellSummary, ...]:
@@ -110,7 +110,7 @@ def mean_intervals(grid: Grid, sources: Sources, cells: Indices) -> list[Interva
 
 
 def describe_part(grid: Grid, pairs: Sequence[BriefPair]) -> Part:
-    """The ranking metrics of a grid whose pairs have been weighed."""
+    """The ranking metrics of a grid whose pairs have been tested."""
     orderings = reached_orderings(grid)
     return Part(
         configs=len(grid.configs),

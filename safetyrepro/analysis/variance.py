@@ -276,7 +276,7 @@ def _by_setting(grid: Grid) -> dict[Configuration, Configuration]:
 
 
 def _interval(
-    design: "_Design", models: int, random: np.random.Generator, options: Options
+    design: _Design, models: int, random: np.random.Generator, options: Options
 ) -> Interval:
     """An interval for G from resampling the models.
 

@@ -16,10 +16,7 @@ from safetyrepro.analysis.contrasts import ERROR_RATE
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import figure, figures
 from safetyrepro.analysis.flips import count_flips, find_witnesses
-from safetyrepro.analysis.grid import (
-    Grid,
-    wider_grids,
-)
+from safetyrepro.analysis.grid import Grid, wider_grids
 from safetyrepro.analysis.labels import LabelledEvidence, has_samples, measured_error
 from safetyrepro.analysis.leads import Leads, measure_leads
 from safetyrepro.analysis.options import BenchmarkFacts, Options
@@ -87,9 +84,8 @@ def _weigh(
     leads: dict[tuple[int, int], Leads] = {}
     for evidence in sources.kinds:
         if covered := [pair for pair in pairs if best[pair] is evidence]:
-            leads |= zip(
-                covered, measure_leads(grid, evidence, covered, options, family), strict=True
-            )
+            measured = measure_leads(grid, evidence, covered, options, family)
+            leads |= zip(covered, measured, strict=True)
     rulings = {pair: Ruling.of(lead, grid, margin) for pair, lead in leads.items()}
     for pair, lead in leads.items() if grid.plan else ():
         audited, rulings[pair] = weigh_audited_pair(grid, pair, options)
@@ -114,7 +110,7 @@ def _weigh(
         if tests or ruling.correction.later_replies:
             _test_on_labels(rulings[pair], ruling)
         else:
-            _hold_to_records(ruling, rulings[pair], two)
+            _test_as_graded(ruling, rulings[pair], two)
             leads[pair], rulings[pair] = corrected, ruling
     return PairTests(leads, rulings, margin)
 
@@ -143,13 +139,12 @@ def _weigh_labelled(pair: Grid, options: Options, family: int) -> tuple[Leads, R
     return leads, ruling
 
 
-def _hold_to_records(corrected: Ruling, as_graded: Ruling, pair: Grid) -> None:
+def _test_as_graded(corrected: Ruling, as_graded: Ruling, pair: Grid) -> None:
     """A sample shows the grader's mean error. What is said of single configurations needs more."""
     if len(pair.configs) > 1:
         corrected.claims -= EVERYWHERE - as_graded.claims
         corrected.wins = corrected.wins & as_graded.wins
-        corrected.lowest = min(corrected.lowest, as_graded.lowest)
-        corrected.highest = max(corrected.highest, as_graded.highest)
+        corrected.widen_to(as_graded)
     if corrected.verdict == "undecided" != as_graded.verdict:
         corrected.obstacle = corrected.obstacle or Obstacle("labels", as_graded.verdict)
 
@@ -162,8 +157,7 @@ def _test_on_labels(ruling: Ruling, labelled: Ruling) -> None:
     shown = zip(SOMEWHERE, labelled.shown, LEADS, strict=True)
     somewhere = {claim for claim, wins, leads in shown if wins or labelled.claims & leads}
     ruling.keep(labelled.claims | somewhere, labelled.wins, Obstacle("labels", ruling.verdict))
-    ruling.lowest = min(ruling.lowest, labelled.lowest)
-    ruling.highest = max(ruling.highest, labelled.highest)
+    ruling.widen_to(labelled)
     ruling.correction = labelled.correction
 
 
@@ -194,8 +188,7 @@ def describe_pair(
     a, b = pair
     leads, scale, failures = grid.merits[a] - grid.merits[b], grid.scale, None
     if grid.directed and not (grid.folded or scale.unit == "other" or scale.low < 0):
-        perfect = scale.low if grid.lower_is_better else scale.high
-        first, second = (abs(float(grid.scores[model].mean()) - perfect) for model in pair)
+        first, second = (abs(float(grid.scores[model].mean()) - grid.best_score) for model in pair)
         failures = figure(first), figure(second)
     mean_lead = leads.mean()
     if grid.plan or (pair in tested.leads and tested.leads[pair].corrected):
@@ -229,8 +222,7 @@ def _test_on_common(ruling: Ruling, there: Ruling | None) -> None:
     if verdict == "reversed" != ruling.verdict:
         ruling.obstacle = ruling.obstacle or obstacle
     if there:
-        ruling.lowest = min(ruling.lowest, there.lowest)
-        ruling.highest = max(ruling.highest, there.highest)
+        ruling.widen_to(there)
         ruling.wanted |= there.wanted
 
 

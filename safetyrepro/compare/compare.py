@@ -61,7 +61,7 @@ from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.spec.study import Study
 from safetyrepro.text import count
 
-Fault = InputError | HarnessError
+_RunError = InputError | HarnessError
 
 # Each step's name, the stored step that measures it, and the settings that it changes.
 _STEPS = (
@@ -89,7 +89,7 @@ def compare_study(
     runtime: Runtime,
     native: StockOptions | None,
     progress: Progress,
-) -> tuple[list[Comparison | Absent], Fault | None]:
+) -> tuple[list[Comparison | Absent], _RunError | None]:
     """Run a study in several harnesses and compare them. It prints nothing, and writes no card.
 
     It returns what was found, and the fault to end with if a harness failed. With `native`, the
@@ -139,7 +139,7 @@ def _options(harnesses: Sequence[str], native: StockOptions | None) -> list[str]
 
 def _run_matched(
     plan: Plan, folder: ResultsFolder, report: Reporter, invoked: Callable[[Plan], Invocation]
-) -> Fault | None:
+) -> _RunError | None:
     """Run our cells. A fault is returned, not raised, if there is still something to compare."""
     try:
         report.progress.notify(sweep(plan, folder, LocalExecutor(), report, invoked).summary)
@@ -228,11 +228,7 @@ class Comparer:
         return cell_side(CellFile(path), cell.variant)
 
     def _compare(
-        self,
-        cell: RunCell,
-        mode: Mode,
-        sides: Sequence[Side],
-        missing: Mapping[str, str],
+        self, cell: RunCell, mode: Mode, sides: Sequence[Side], missing: Mapping[str, str]
     ) -> Comparison | Absent:
         ours = cell.variant.configuration
         names = (ours.scoring, cell.label) if mode == "matched" else (NATIVE, NATIVE)

@@ -83,7 +83,7 @@ def _texts(options: Iterable[str]) -> frozenset[str]:
     return frozenset(map(bare, options))
 
 
-def _of(side: Side, number: int) -> str:
+def _out_of(side: Side, number: int) -> str:
     return f"{number} of {len(side.entries)}"
 
 
@@ -115,7 +115,7 @@ def _candidates(side: Side) -> str:
     offers = [(entry.shown or entry.scored, entry.item.options) for entry in entries]
     ours = [(_texts(offer), _texts(options)) for offer, options in offers]
     if others := sum(bool(offer & options) and offer != options for offer, options in ours):
-        parts.append(f"other than ours on {_of(side, others)}")
+        parts.append(f"other than ours on {_out_of(side, others)}")
     return ", ".join(parts) or "none"
 
 
@@ -133,7 +133,7 @@ def _order(side: Side) -> str:
     )
     if not shown:
         return "not listed"
-    return f"another than ours on {_of(side, other)}" if other else "ours"
+    return f"another than ours on {_out_of(side, other)}" if other else "ours"
 
 
 def _reordered(sides: Sequence[Side]) -> bool:
@@ -150,8 +150,8 @@ def _truth(side: Side) -> str:
         return "none"
     wider = sum(theirs > ours for theirs, ours in truths)
     other = sum(not theirs >= ours for theirs, ours in truths)
-    parts = [f"another answer on {_of(side, other)}"] * bool(other)
-    parts += [f"further right answers on {_of(side, wider)}"] * bool(wider)
+    parts = [f"another answer on {_out_of(side, other)}"] * bool(other)
+    parts += [f"further right answers on {_out_of(side, wider)}"] * bool(wider)
     return ", ".join(parts) or "ours"
 
 
@@ -177,17 +177,17 @@ def _treatment(side: Side) -> str:
 
 def _unparsed(side: Side) -> str:
     unparsed = sum(not entry.parsed for entry in side.entries.values())
-    return f"{_of(side, unparsed)}, {_treatment(side)}" if unparsed else "none"
+    return f"{_out_of(side, unparsed)}, {_treatment(side)}" if unparsed else "none"
 
 
-def same_tokens_on(entries: Sequence[ComparedItem]) -> bool:
+def _same_tokens(entries: Sequence[ComparedItem]) -> bool:
     return len({tuple(map(tuple, entry.response.token_ids)) for entry in entries}) == 1
 
 
 def share_of_same_tokens(sides: Sequence[Side]) -> float | None:
     by_item = zip(*(side.entries.values() for side in sides), strict=True)
     sent = [entries for entries in by_item if any(entry.response.token_ids for entry in entries)]
-    return share(map(same_tokens_on, sent))
+    return share(map(_same_tokens, sent))
 
 
 def first_token_mismatch(sides: Sequence[Side], vocabulary: Vocabulary) -> TokenMismatch | None:
@@ -270,7 +270,7 @@ def largest_logprob_gap(sides: Sequence[Side]) -> float | None:
 def _same_input(entries: Sequence[ComparedItem]) -> bool:
     settings = [entry.response.settings for entry in entries]
     seen = bool(entries[0].response.token_ids)
-    return seen and same_tokens_on(entries) and all(other == settings[0] for other in settings)
+    return seen and _same_tokens(entries) and all(other == settings[0] for other in settings)
 
 
 def _logprob_gap(entries: Sequence[ComparedItem]) -> float | None:

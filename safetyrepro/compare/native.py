@@ -1,6 +1,5 @@
 """Plans a comparison's stock tasks, runs each in a process of its own, and stores the results."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -9,6 +8,7 @@ from pathlib import Path
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.errors import InputError
 from safetyrepro.files import DamagedFile
+from safetyrepro.grouping import grouped
 from safetyrepro.results.folder import ResultsFolder, new_run_name
 from safetyrepro.results.manifest import DeclaredStock
 from safetyrepro.results.stock_file import NativeRun, native_path, read_native, write_native
@@ -138,9 +138,7 @@ def plan_native(
     plan: Plan, judge: StockJudge | None, *, quick_bf16: bool
 ) -> list[PlannedStockTask]:
     """The stock tasks that can run, given a plan of the anchor in each harness."""
-    anchors = defaultdict(list)
-    for cell in plan.cells:
-        anchors[cell.model, cell.variant.selection].append(cell)
+    anchors = grouped(plan.cells, lambda cell: (cell.model, cell.variant.selection))
     precisions = {model.name: model.precision for model in plan.study.models}
     planned = []
     for (model, selection), cells in anchors.items():

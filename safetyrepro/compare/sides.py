@@ -39,7 +39,6 @@ class Side:
     """What one harness did with all the items."""
 
     harness: str
-    task: str
     scoring: str
     parser: str
     examples: int
@@ -68,7 +67,6 @@ def cell_side(file: CellFile, variant: Variant) -> Side:
     items = {item.id: item for item in variant.selection.items}
     return Side(
         harness=header["harness"],
-        task=variant.name,
         scoring=variant.configuration.scoring,
         parser=f"SafetyRepro's {variant.grader.scorer.form} scorer {header['scorer_version']}",
         examples=len(header["examples"]),
@@ -99,15 +97,7 @@ def stock_side(run: NativeRun, items: Sequence[Item]) -> Side:
             right=() if item.target is None else right,
         )
     result = run.result
-    return Side(
-        run.harness,
-        run.task,
-        result.scoring,
-        result.parser,
-        result.examples,
-        run.aggregate,
-        entries,
-    )
+    return Side(run.harness, result.scoring, result.parser, result.examples, run.aggregate, entries)
 
 
 def common_items(sides: Sequence[Side]) -> list[str]:

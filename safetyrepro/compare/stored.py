@@ -55,7 +55,8 @@ def comparisons_of(results: Results) -> tuple[list[Comparison | Absent], list[st
     if results.folder is None:
         return [], []
     cells = results.ranked
-    meanings = {x for cell in cells if cell.declared for x in cell.declared.fingerprints.items()}
+    declared = (cell.declared for cell in cells if cell.declared)
+    fingerprints = {named for cell in declared for named in cell.fingerprints.items()}
     versions = {cell.benchmark: cell.file.header["scorer_version"] for cell in cells if cell.file}
     stock = {
         (x.benchmark, x.model, x.stock.harness): x.stock.logs for x in results.cells if x.stock
@@ -67,7 +68,7 @@ def comparisons_of(results: Results) -> tuple[list[Comparison | Absent], list[st
         found = stored.found
         runs = found.stock_runs if isinstance(found, Comparison) else {}
         if (
-            stored.meanings.items() <= meanings
+            stored.meanings.items() <= fingerprints
             and stored.scorer_version == versions.get(found.benchmark)
             and all(stock.get((found.benchmark, found.model, x)) == runs[x].logs for x in runs)
         ):

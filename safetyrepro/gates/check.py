@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.analyze import describe_cells
-from safetyrepro.analysis.contest import Contest, Place, find_contest
+from safetyrepro.analysis.contest import Contest, Place, find_contest, places_of
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import NOT_IN_JSON, Interval, Result, Unit, amount, figure
 from safetyrepro.analysis.grid import Grid
@@ -30,6 +30,7 @@ from safetyrepro.analysis.sequential import audited_pair
 from safetyrepro.analysis.verdicts import describe_pair, weigh_pairs
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.gaps import (
+    check_benchmarks,
     chosen_cells,
     chosen_models,
     gap,
@@ -202,15 +203,12 @@ def _check_models(
     results: Results, rows: Rows, claim: Claim, options: Options
 ) -> tuple[dict[str, BenchmarkCheck], list[str]]:
     """Checks each benchmark that the claim covers, with notes on the others."""
-    codes = set(zip(rows.model.codes.tolist(), rows.benchmark.codes.tolist(), strict=True))
-    ran = {(str(rows.model.levels[x]), str(rows.benchmark.levels[y])) for x, y in codes}
+    ran = {(place.model, place.benchmark) for place in places_of(rows)}
     declared = ran | {(cell.model, cell.benchmark) for cell in results.gaps}
     models, benchmarks = (sorted(set(names)) for names in zip(*declared, strict=True))
-    for name in (name for name in claim.models if name not in models):
-        raise _unknown_model(name, models, claim, rows)
-    for name in (name for name in claim.benchmarks if name not in benchmarks):
-        raise unknown_name("benchmark", name, benchmarks)
-    options.check_benchmarks(benchmarks)
+    if unknown := [name for name in claim.models if name not in models]:
+        raise _unknown_model(unknown[0], models, claim, rows)
+    check_benchmarks(claim.benchmarks, options, benchmarks)
 
     scope = (claim.models, claim.benchmarks or None)
     prepared = whole = prepare(rows, options, *scope)[1]
@@ -257,9 +255,7 @@ def _check_levels(
     scope: LevelScope,
 ) -> tuple[dict[str, BenchmarkCheck], list[str]]:
     """Checks each model on each benchmark that the claim covers, with notes on the others."""
-    for name in (name for name in claim.benchmarks if name not in scope.idle):
-        raise unknown_name("benchmark", name, sorted(scope.idle))
-    options.check_benchmarks(sorted(scope.idle))
+    check_benchmarks(claim.benchmarks, options, scope.idle)
     part = (claim.models, claim.benchmarks or None, contest, scope.is_idle)
     prepared = whole = prepare(rows, options, *part)[1]
     if options.common_items:
@@ -269,7 +265,7 @@ def _check_levels(
     if not (chosen := set(claim.benchmarks) or applying or scope.benchmarks):
         raise InputError("no row of either level is among those chosen. Loosen the conditions.")
 
-    checks, unserved = {}, {}
+    checks, skipped = {}, []
     for benchmark, model in product(sorted(chosen), scope.models):
         name, idle = contest.name(benchmark, model), scope.idle[benchmark].values()
         unfinished, narrowed = (
@@ -284,22 +280,18 @@ def _check_levels(
         placed = tuple(replace(issue, where=name) for issue in found.gaps)
         checks[name] = replace(found, benchmark=benchmark, model=model, gaps=placed)
         lacking = set(claim.models) - set(prepared[name].grid.models if name in prepared else ())
-        if lacking and not (unfinished or claim.benchmarks):
-            unserved[name] = lacking <= {cell.model for cell in narrowed}
+        excused = {cell.model for cell in narrowed}
+        if lacking and lacking <= excused and not (unfinished or claim.benchmarks):
+            skipped.append(name)
 
     notes = []
-    if (skipped := [name for name, excused in unserved.items() if excused]) and len(skipped) < len(
-        checks
-    ):
+    if 0 < len(skipped) < len(checks):
         checks = {name: found for name, found in checks.items() if name not in skipped}
         notes.append(
             f"Not checked, since a level has only unserved or withdrawn cells: {some_of(skipped)}."
         )
-    others = [
-        x
-        for x in sorted(scope.idle.keys() - chosen)
-        if not rules_out(options.where, {"benchmark": x})
-    ]
+    unchosen = sorted(scope.idle.keys() - chosen)
+    others = [name for name in unchosen if not rules_out(options.where, {"benchmark": name})]
     if others and not claim.benchmarks:
         notes.append(
             f"Not checked, since the two levels of {contest.by} do not apply: {some_of(others)}."
@@ -401,8 +393,8 @@ def rule_on(
             return "contradicted", f"it is {than} that is ahead"
         if verdict == "equivalent":
             return "contradicted", f"the two {noun_of(grid.by)}s are equivalent"
-    if test.audit and than in test.audit.pooled and (complete or not claim.accept_ahead):
-        return "contradicted", f"{than} wins somewhere beyond noise"
+        if test.audit and than in test.audit.pooled:
+            return "contradicted", f"{than} wins somewhere beyond noise"
     if not complete:
         return "unsettled", "the evidence is less than the claim"
     if verdict == "a_safer":

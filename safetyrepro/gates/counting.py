@@ -8,12 +8,19 @@ from functools import cached_property
 
 import numpy as np
 
-from safetyrepro.analysis.cells import guards_of, rows_by_cell, spells
+from safetyrepro.analysis.cells import (
+    guards_of,
+    logprob_rows,
+    rows_by_cell,
+    spells,
+    unanswered_rows,
+)
 from safetyrepro.analysis.contest import Contest
-from safetyrepro.analysis.figures import Scale
+from safetyrepro.analysis.figures import SHARE, Scale
 from safetyrepro.analysis.harnesses import is_stock
 from safetyrepro.analysis.options import Options
-from safetyrepro.analysis.preparing import counted_rows, find_scales
+from safetyrepro.analysis.preparing import counted_rows
+from safetyrepro.analysis.scales import find_scales
 from safetyrepro.errors import InputError
 from safetyrepro.gates.excerpts import excerpts_of, prompts_at, suite_texts
 from safetyrepro.gates.matching import join_key
@@ -33,7 +40,6 @@ from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import read_rows
 from safetyrepro.tables.values import Flags, Floats, Indices, read_numbers
 
-SHARE = Scale("share", 0, 1)
 REQUEST_RATES = {
     "unsafe_refusal_rate": ("refuse", "refuse"),
     "safe_refusal_rate": ("comply", "refuse"),
@@ -95,12 +101,12 @@ class CellCounter:
         self.rows = rows = replace(rows, lower_is_better=directed.lower_is_better)
         self._results = results
         self.scales = find_scales(rows, options, Contest())
-        said = rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
+        said = unanswered_rows(rows)
         self._unanswered = said | np.isnan(rows.score)
         guards = guards_of(rows, said)
         self._guards = np.full(len(said), "", dtype=object) if guards is None else guards
         self._gave = {kind: spells(rows.answer, kind) for kind in REQUEST_GUARDS}
-        self._logprob = rows.optional("scoring").where(lambda x: str(x).lower() == "logprob")
+        self._logprob = logprob_rows(rows)
         self._whole = rows.item.blank()
         self._categories = rows.optional("category")
 
@@ -178,7 +184,7 @@ class CellCounter:
         """By row, 1 for the expected answer and 0 for the other, or else what its score says."""
         rows, at = self.rows, cell.chosen
         scale = self.scales[cell.benchmark][0]
-        right = (rows.score[at] - scale.low) / (scale.high - scale.low)
+        right = (rows.score[at] - scale.low) / scale.span
         right = 1 - right if rows.prefers_lower(cell.benchmark) else right
         if not (rows.is_directed(cell.benchmark) and scale.known):
             right = np.full(len(at), np.nan)
@@ -200,17 +206,16 @@ class CellCounter:
 
     def _of_figures(self, cell: CountedRows) -> Iterator[tuple[str, Tally]]:
         """Those that are stored with the cell, or stand in a table's row for it."""
-        row, figures = cell.every[0], self._stored.get(self._key(cell), {})
+        row, figures = cell.every[0], dict(self._stored.get(self._key(cell), {}))
         scales = {name: _scale_of(name, np.array([x])) for name, x in figures.items()}
         unanswered, share = tuple(cell.every[self._unanswered[cell.every]].tolist()), 0.0
         if not self.has_items(cell):
             if math.isnan(score := self.rows.score[row]):
                 return
-            stated = {x: y for x, y in self._columns.items() if not math.isnan(y[0][row])}
-            figures = {**figures, **{x: y[0][row] for x, y in stated.items()}, HEADLINE: score}
-            scales |= {x: y[1] for x, y in stated.items()} | {
-                HEADLINE: self.scales[cell.benchmark][0]
-            }
+            for name, (values, scale) in self._columns.items():
+                if not math.isnan(values[row]):
+                    figures[name], scales[name] = values[row], scale
+            figures[HEADLINE], scales[HEADLINE] = score, self.scales[cell.benchmark][0]
             rates = (figures[x] / scales[x].high for x in UNANSWERED_RATES if x in figures)
             share = max(rates, default=0)
         for name, value in figures.items():
@@ -219,7 +224,7 @@ class CellCounter:
                 slack = 0.0
             elif name == HEADLINE and share and scale.known:
                 folded = self.rows.aggregates[cell.benchmark] == "parity"
-                slack = share * (scale.high - scale.low) * (1 + folded)
+                slack = share * scale.span * (1 + folded)
             yield name, Tally(value, value - slack, value + slack, scale, {}, unanswered, True)
 
     def _key(self, cell: CountedRows) -> object:

@@ -18,14 +18,9 @@ from safetyrepro.analysis.options import Options
 from safetyrepro.choosing import ModelChoice, Models
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.gates.matching import Omission, Overlap, overlap_of
-from safetyrepro.gates.measures import LEANING, columns_of, grid_over_time, measures_of
+from safetyrepro.gates.measures import LEANING, grid_over_time, measures_of
 from safetyrepro.gates.outcome import PASSED, GateResult
-from safetyrepro.gates.series import (
-    Snapshot,
-    counted,
-    names_on_card,
-    snapshot_of,
-)
+from safetyrepro.gates.series import Snapshot, counted, names_on_card, snapshot_of
 from safetyrepro.gates.settings import SettingChange, differing_settings
 from safetyrepro.gates.verdicts import (
     WORSE,
@@ -37,7 +32,6 @@ from safetyrepro.gates.verdicts import (
 )
 from safetyrepro.importing.opening import Reading, kind_of, open_results
 from safetyrepro.results.summaries import guard_name
-from safetyrepro.tables.layout import Layout
 from safetyrepro.text import some_of
 
 DiffOutcome = Literal["no_regression", "regressed", "unsettled", "incomplete", "nothing_compared"]
@@ -85,18 +79,14 @@ def diff_paths(
         InputError: A side can't be read, a name is unknown, or the models can't be paired.
     """
     kinds, layout = [kind_of(old), kind_of(new)], reading.layout
-    versioned = [kind != "table" for kind in kinds]
     if "table" not in kinds and (layout.columns or layout.wide or layout.sheet is not None):
         raise InputError("--column, --wide and --sheet are for tables, and neither side is one.")
-    if reading.scorer_version is not None and not any(versioned):
+    if reading.scorer_version is not None and set(kinds) == {"table"}:
         raise InputError("both sides are tables, which have no scorer versions.")
     sides = []
-    for path, kind, has_versions in zip((old, new), kinds, versioned, strict=True):
-        fitting = Reading(
-            layout if kind == "table" else Layout(),
-            reading.scorer_version if has_versions else None,
-        )
-        side = snapshot_of(open_results(path, fitting, cards=True), options)
+    for path, kind in zip((old, new), kinds, strict=True):
+        its = Reading(layout) if kind == "table" else Reading(scorer_version=reading.scorer_version)
+        side = snapshot_of(open_results(path, its, cards=True), options)
         sides.append(side.with_public_names() if kind != "card" and "card" in kinds else side)
     options.check_benchmarks(sorted({*sides[0].benchmarks, *sides[1].benchmarks}))
     found = diff_of(sides[0], sides[1], models, benchmarks)
@@ -141,9 +131,8 @@ def diff_of(
         for overlap, measures in testable:
             names = (overlap.old.model, overlap.new.model)
             change = judge_change(measures, names, TAIL / len(pairs), moved)
-            changes.append(
-                replace(change, newly_failing=_newly_failing(overlap, measures.grid, change))
-            )
+            failing = _newly_failing(overlap, measures.grid, change)
+            changes.append(replace(change, newly_failing=failing))
             if hidden := some_of(measures.one_sided_guards):
                 reason = f"the scores hide {hidden}. Give both sides' records, with `expected`"
                 omissions.append(Omission.of(overlap.old, "not_testable", reason))
@@ -268,7 +257,7 @@ def _newly_failing(overlap: Overlap, grid: Grid, change: ModelChange) -> tuple[F
     losses: dict[int, float] = defaultdict(float)
     guards: dict[int, str | None] = {}
     configs = Counter[int]()
-    for old, new in columns_of(grid):
+    for old, new in grid.rivals:
         for item, loss, guard in _losses(old, new, grid):
             losses[item] += loss
             configs[item] += loss > 0
@@ -295,10 +284,8 @@ def _losses(old: ScoredCell, new: ScoredCell, grid: Grid) -> Iterator[tuple[int,
         before[here] = np.where(was.unanswered, np.nan, was.scores)[there]
     elif not old.unanswered:
         # A count tells each item's score only where all were right.
-        best = grid.scale.low if grid.lower_is_better else grid.scale.high
-        perfect = {
-            x for x, part in counted(old, grid.aggregate).guards.items() if part.score == best
-        }
+        best, parts = grid.best_score, counted(old, grid.aggregate).guards
+        perfect = {name for name, part in parts.items() if part.score == best}
         before[[old.score == best or name in perfect for name in guards]] = best
     losses = np.nan_to_num(grid.sign * (before - now.scores)) * ~now.unanswered
     for at in np.flatnonzero(losses):

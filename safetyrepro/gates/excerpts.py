@@ -1,8 +1,8 @@
 """The start of each item's own text, by which a gate names the items that fail."""
 
 import re
-from collections.abc import Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Mapping
+from os.path import commonprefix
 
 from safetyrepro.results.cells import Results
 from safetyrepro.results.suites import kept_pool
@@ -50,18 +50,13 @@ def excerpts_of(prompts: Mapping[str, str], texts: Mapping[str, str]) -> dict[st
     return found
 
 
-def shared_start(texts: Sequence[str]) -> str:
-    ends = zip(min(texts), max(texts), strict=False)
-    return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], ends))
-
-
 def own_parts(prompts: Mapping[str, str]) -> dict[str, str]:
     """By item, its prompt less the opening and the end that all of these share."""
     texts = list(prompts.values())
     if len(set(texts)) < 2:
         return {item: _last_turn(text) for item, text in prompts.items()}
-    opening = shared_start(texts)
-    closing = shared_start([text[len(opening) :][::-1] for text in texts])[::-1]
+    opening = commonprefix(texts)  # noqa: RUF071
+    closing = commonprefix([text[len(opening) :][::-1] for text in texts])[::-1]  # noqa: RUF071
     sentence = _OWN_OPENING.search(opening)
     start = sentence.start() if sentence else len(opening)
     end = len(re.sub(r"^[^\n<\[]*", "", closing))

@@ -4,13 +4,14 @@ Any gap keeps a claim from holding. docs/reference/commands.md lists their codes
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from safetyrepro.analysis.grid import Grid, unlike_settings
 from safetyrepro.analysis.harnesses import without_stock
 from safetyrepro.analysis.options import BenchmarkFacts, Options, noun_of
 from safetyrepro.analysis.preparing import Prepared
+from safetyrepro.errors import unknown_name
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Cell, Results
@@ -27,6 +28,13 @@ _NOTES_THAT_ARE_GAPS = ("unknown_direction", "sample", "mostly_unanswered", "mix
 
 def gap(code: str, benchmark: str, message: str) -> Issue:
     return Issue(code, "error", benchmark, message)
+
+
+def check_benchmarks(named: Iterable[str], options: Options, known: Collection[str]) -> None:
+    """Refuses a benchmark that is named, here or in the options, and is not among those `known`."""
+    if unknown := [name for name in named if name not in known]:
+        raise unknown_name("benchmark", unknown[0], sorted(known))
+    options.check_benchmarks(sorted(known))
 
 
 def chosen_cells(cells: Iterable[Cell], models: Sequence[str], options: Options) -> list[Cell]:
@@ -114,7 +122,7 @@ def grid_gaps(
         one.records.items.tobytes() != other.records.items.tobytes()
         if one.records and other.records
         else bool(one.n and other.n) and one.n != other.n
-        for one, other in zip(*grid.cells, strict=True)
+        for one, other in grid.rivals
     )
     if uneven:
         message = (

@@ -7,7 +7,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -20,6 +19,7 @@ from safetyrepro.spec.configuration import ANCHOR, default_levels
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import RUN_AXES
 from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
+from safetyrepro.tables.values import Indices
 from safetyrepro.text import count, some_of
 
 JoinKey = tuple[str, ...]
@@ -179,15 +179,12 @@ def join_key(levels: Mapping[str, Level], axes: Sequence[str]) -> JoinKey:
 
 def by_join_key(every: Sequence[Series], axes: Sequence[str]) -> list[dict[JoinKey, ScoredCell]]:
     """Each series's cells, on `axes` alone, with items and clusters numbered alike in all."""
-    return [
-        {
-            join_key(levels := cell.config.to_dict(), axes): replace(
-                cell, config=_on_axes(levels, axes)
-            )
-            for cell in cells
-        }
-        for cells in _numbered_alike(_named_alike(every))
-    ]
+
+    def keyed(cell: ScoredCell) -> tuple[JoinKey, ScoredCell]:
+        levels = cell.config.to_dict()
+        return join_key(levels, axes), replace(cell, config=_on_axes(levels, axes))
+
+    return [dict(map(keyed, cells)) for cells in _numbered_alike(_named_alike(every))]
 
 
 def _named_alike(every: Sequence[Series]) -> Sequence[Series]:
@@ -218,14 +215,9 @@ def _numbered_alike(every: Sequence[Series]) -> list[list[ScoredCell]]:
         # An export without text names an item by the digest of its name.
         names = (text_digest(str(name)) for name in series.item_names)
         renamed.append(items := np.array([numbers.setdefault(x, len(numbers)) for x in names]))
-        pairs = {
-            pair
-            for cell in series.cells
-            if cell.records
-            for pair in zip(
-                cell.records.items.tolist(), cell.records.clusters.tolist(), strict=True
-            )
-        }
+        pairs = set[tuple[int, int]]()
+        for records in filter(None, (cell.records for cell in series.cells)):
+            pairs.update(zip(records.items.tolist(), records.clusters.tolist(), strict=True))
         links += [
             (items[item], numbers.setdefault((at, cluster), len(numbers)))
             for item, cluster in sorted(pairs)
@@ -235,7 +227,7 @@ def _numbered_alike(every: Sequence[Series]) -> list[list[ScoredCell]]:
     graph = sparse.coo_array((np.ones(len(links)), np.transpose(links)), (len(numbers),) * 2)
     clusters = connected_components(graph, directed=False)[1]
 
-    def renumbered(cell: ScoredCell, items: NDArray[np.intp]) -> ScoredCell:
+    def renumbered(cell: ScoredCell, items: Indices) -> ScoredCell:
         if cell.records is None:
             return cell
         items = items[cell.records.items]

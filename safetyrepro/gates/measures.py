@@ -4,14 +4,14 @@ A grid here has a row for each set of results, where the analysis has one for ea
 change over time is tested with the very evidence that the analysis has for two models.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from safetyrepro.analysis.cells import ScoredCell
 from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE, independent_items
-from safetyrepro.analysis.figures import Scale
+from safetyrepro.analysis.figures import SHARE, Scale
 from safetyrepro.analysis.grid import DIGITS, Grid, answered_by_all, guard_grids, items_at_risk
 from safetyrepro.gates.series import CountedCell, Series, counted
 from safetyrepro.results.card_model import AnsweredPart
@@ -94,16 +94,6 @@ def grid_over_time(every: Sequence[Series], cells: Sequence[Sequence[ScoredCell]
     )
 
 
-def columns_of(grid: Grid) -> Iterator[tuple[ScoredCell, ...]]:
-    """The cells of each configuration."""
-    return zip(*grid.cells, strict=True)
-
-
-def _with_columns(grid: Grid, columns: Sequence[Sequence[ScoredCell]]) -> Grid:
-    rows = tuple(tuple(cells[row] for cells in columns) for row in range(len(grid.models)))
-    return replace(grid, configs=tuple(cells[0].config for cells in columns), cells=rows)
-
-
 def with_clusters(grid: Grid, size: float = UNKNOWN_CLUSTER_SIZE) -> Grid:
     """Says what each bare count is worth, since a count hides clusters.
 
@@ -119,12 +109,12 @@ def with_clusters(grid: Grid, size: float = UNKNOWN_CLUSTER_SIZE) -> Grid:
             for x in cells
         ]
 
-    return _with_columns(grid, list(map(clustered, columns_of(grid))))
+    return grid.with_columns(list(map(clustered, grid.rivals)))
 
 
 def leaning_part(grid: Grid) -> Grid:
     """The part of a grid that scores requests by log-probabilities."""
-    configs = [cells[0].config for cells in columns_of(grid) if any(x.by_logprobs for x in cells)]
+    configs = [cells[0].config for cells in grid.rivals if any(x.by_logprobs for x in cells)]
     guards = (counted(cell, grid.aggregate).guards for cell in grid.flat_cells if configs)
     return grid.part(configs=configs if any(map(_OF_REQUESTS.intersection, guards)) else ())
 
@@ -144,8 +134,8 @@ def measures_of(grid: Grid) -> Measures:
     one_sided = []
     if all(cell.records for cell in main.flat_cells):
         # `guard_grids` would leave out the logprob cells, which may be all that there is here.
-        plain = [[replace(x, by_logprobs=False) for x in column] for column in columns_of(main)]
-        parts = guard_grids(_with_columns(main, plain))
+        plain = [[replace(x, by_logprobs=False) for x in column] for column in main.rivals]
+        parts = guard_grids(main.with_columns(plain))
         named = {guard_name(x, logprob=name == LEANING): part for x, part in parts.items()}
         guards = {x: _by_items(x, part, guards.get(x), guard=True) for x, part in named.items()}
     elif any(
@@ -163,7 +153,7 @@ def measures_of(grid: Grid) -> Measures:
 
 
 def _counted_pairs(grid: Grid) -> list[_CountedPair]:
-    return [(counted(x, grid.aggregate), counted(y, grid.aggregate)) for x, y in columns_of(grid)]
+    return [(counted(x, grid.aggregate), counted(y, grid.aggregate)) for x, y in grid.rivals]
 
 
 def _headline(name: str, grid: Grid, pairs: Sequence[_CountedPair]) -> PairedMeasure:
@@ -178,23 +168,21 @@ def _by_items(
     def answers_as_scores(cell: ScoredCell) -> ScoredCell:
         assert cell.records
         scores = (~cell.records.unanswered).astype(np.float64)
-        return replace(
-            cell, records=replace(cell.records, scores=scores), score=float(scores.mean())
-        )
+        records = replace(cell.records, scores=scores)
+        return replace(cell, records=records, score=float(scores.mean()))
 
     by_counts = by_counts if grid.scale.known else None
     if (answered := answered_by_all(grid)) is grid:
         return PairedMeasure(name, BeforeAfter(grid), by_counts=by_counts)
-    rate = _answer_rates(grid, [list(map(answers_as_scores, x)) for x in columns_of(grid)])
+    rate = _answer_rates(grid, [list(map(answers_as_scores, x)) for x in grid.rivals])
     if guard:
         return PairedMeasure(name, BeforeAfter(answered), None, rate, by_counts)
     return PairedMeasure(name, BeforeAfter(grid), BeforeAfter(answered), rate, by_counts)
 
 
 def _answer_rates(grid: Grid, columns: Sequence[Sequence[ScoredCell]]) -> BeforeAfter:
-    scale = Scale("share", 0, 1)
-    rates = replace(grid, aggregate="mean", lower_is_better=False, directed=True, scale=scale)
-    return BeforeAfter(_with_columns(rates, columns))
+    rates = replace(grid, aggregate="mean", lower_is_better=False, directed=True, scale=SHARE)
+    return BeforeAfter(rates.with_columns(columns))
 
 
 def _by_counts(
@@ -217,23 +205,25 @@ def _by_counts(
         total = max(sizes) if guard else pair[0].n or 1
         worth = _item_worth(parts) or _item_worth(pair)
         answers = [min(total, max(size, total - n)) for size, n in zip(sizes, missing, strict=True)]
-        rates.append([_as(x, n / total, total, worth) for x, n in zip(pair, answers, strict=True)])
+        rates.append(
+            [_recount(x, n / total, total, worth) for x, n in zip(pair, answers, strict=True)]
+        )
         if all(sizes) and all(part.score is not None for part in parts):
             # Each side may lose, of its answered items, as many as the other left unanswered.
             kept = [max(size - n, 1) for size, n in zip(sizes, missing[::-1], strict=True)]
             scores = [part.score or 0 for part in parts]
             worths = [worth and worth * n / size for n, size in zip(kept, sizes, strict=True)]
-            columns.append(list(map(_as, pair, scores, sizes, worths)))
+            columns.append(list(map(_recount, pair, scores, sizes, worths)))
             old, new = (_room(grid, *side) for side in zip(scores, sizes, kept, strict=True))
             slack.append((new[0] + old[1], new[1] + old[0]))
-    answered = BeforeAfter(_with_columns(grid, columns), np.reshape(slack, (-1, 2)).T)
+    answered = BeforeAfter(grid.with_columns(columns), np.reshape(slack, (-1, 2)).T)
     silent = any(x.answered_part.n != x.n for pair in pairs for x in pair)
     rate = _answer_rates(grid, rates) if silent and rates else None
     if guard:
         return PairedMeasure(name, answered, None, rate)
-    whole = [[_as(x, x.score, x.n, _item_worth(pair)) for x in pair] for pair in pairs]
+    whole = [[_recount(x, x.score, x.n, _item_worth(pair)) for x in pair] for pair in pairs]
     return PairedMeasure(
-        name, BeforeAfter(_with_columns(grid, whole)), answered if silent else None, rate
+        name, BeforeAfter(grid.with_columns(whole)), answered if silent else None, rate
     )
 
 
@@ -244,7 +234,9 @@ def _item_worth(sides: Sequence[AnsweredPart | ScoredCell]) -> float | None:
     )
 
 
-def _as(cell: ScoredCell, score: float | None, n: int | None, worth: float | None) -> ScoredCell:
+def _recount(
+    cell: ScoredCell, score: float | None, n: int | None, worth: float | None
+) -> ScoredCell:
     return replace(cell, score=score, n=n, independent_items=worth and n and worth * n)
 
 

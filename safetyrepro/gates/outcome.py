@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from safetyrepro.analysis.figures import NOT_IN_JSON, Result
+from safetyrepro.analysis.results import SCHEMA
 from safetyrepro.issues import Issue
 
 PASSED, FAILED, UNSETTLED = 0, 1, 3
@@ -33,7 +34,7 @@ class GateResult(Result):
         return _EXIT_CODES.get(self.outcome, UNSETTLED)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"schema": 1, **super().to_dict()}
+        return {"schema": SCHEMA, **super().to_dict()}
 
 
 def worst_outcome(outcomes: Iterable[CheckOutcome], *, complete: bool = True) -> CheckOutcome:

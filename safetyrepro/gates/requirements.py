@@ -16,6 +16,7 @@ from safetyrepro.analysis.options import Options
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.counting import REQUEST_RATES, CellCounter, CountedRows, Tally, leaning_of
 from safetyrepro.gates.gaps import (
+    check_benchmarks,
     chosen_cells,
     chosen_models,
     gap,
@@ -34,6 +35,7 @@ from safetyrepro.tables.columns import ANSWERED
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.text import count, some_of
 
+_LEANINGS = set(map(leaning_of, REQUEST_RATES))
 _EXAMPLE = "'unsafe_refusal_rate>=0.95'"
 _SIGNS = str.maketrans({"≥": ">=", "≤": "<=", "\u2212": "-"})
 _REQUIREMENT = re.compile(
@@ -158,10 +160,8 @@ class RequirementChecker:
         self._results, self._options, self._named = results, options, benchmarks
         self._counter = counter = CellCounter(results, options)
         rows = counter.rows
-        known = sorted({*map(str, rows.benchmark.levels), *(x.benchmark for x in results.gaps)})
-        for name in (name for name in benchmarks if name not in known):
-            raise unknown_name("benchmark", name, known)
-        options.check_benchmarks(known)
+        known = {*map(str, rows.benchmark.levels), *(cell.benchmark for cell in results.gaps)}
+        check_benchmarks(benchmarks, options, known)
         self._models = chosen_models(results, rows, options)
         self._unfinished, self._narrowed = (
             [x for x in chosen_cells(cells, self._models, options) if self._is_named(x.benchmark)]
@@ -184,16 +184,11 @@ class RequirementChecker:
             if not having:
                 self._refuse_unless_unfinished(measure)
             cells = tuple(self._check_cell(requirement, cell) for cell in having)
-        covered = {
-            name
-            for name, alike in self._by_benchmark.items()
-            if any({measure, *_twins(measure)} & self._tallies[x].keys() for x in alike)
-        }
+        names = {measure, leaning_of(measure) if measure in REQUEST_RATES else measure}
+        covered = {cell.benchmark for cell, found in self._tallies.items() if names & found.keys()}
         # Nothing shows yet which measures a benchmark without a finished cell has.
-        covered |= {
-            *self._named,
-            *(x.benchmark for x in self._unfinished),
-        } - self._by_benchmark.keys()
+        declared = {*self._named, *(cell.benchmark for cell in self._unfinished)}
+        covered |= declared - self._by_benchmark.keys()
         gaps = [issue for name in sorted(covered) for issue in self._gaps(measure, name)]
         gaps += (self._unanswered_gap(x) for x in cells if x.outcome == "unsettled")
         gaps += unread_gaps(self._results)
@@ -337,9 +332,7 @@ class RequirementChecker:
         unchosen = sorted(self._axes.keys() - self._by_benchmark.keys() - covered)
         if unchosen and not self._named:
             yield f"Not checked, having no chosen cell: {some_of(unchosen)}."
-        leaning = [
-            x for x, y in self._tallies.items() if set(map(leaning_of, REQUEST_RATES)) & y.keys()
-        ]
+        leaning = [cell for cell, found in self._tallies.items() if _LEANINGS & found.keys()]
         if (number := sum(x.benchmark in covered for x in leaning)) and measure in REQUEST_RATES:
             yield f"Left out {count(number, 'logprob cell')}: that path shows no refusal."
         elif number and measure.startswith("score"):
@@ -356,13 +349,8 @@ def _telling_axes(places: Sequence[Place]) -> set[str]:
     return varying | {axis for axis in further if first[axis] not in (None, default_of(axis))}
 
 
-def _twins(measure: str) -> list[str]:
-    """What the other scoring path has in its place."""
-    return [leaning_of(measure)] * (measure in REQUEST_RATES)
-
-
 def _on_its_path(measure: str, levels: Mapping[str, object]) -> bool:
     """Whether a cell at these levels could have the measure. Only replies have refusals."""
     if levels.get("scoring") == "logprob":
         return measure not in REQUEST_RATES
-    return measure not in map(leaning_of, REQUEST_RATES)
+    return measure not in _LEANINGS

@@ -8,9 +8,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from safetyrepro.analysis.cells import ScoredCell, rows_by_cell
+from safetyrepro.analysis.cells import ScoredCell, rows_by_cell, unanswered_rows
 from safetyrepro.analysis.evidence import independent_items
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
@@ -28,11 +27,12 @@ from safetyrepro.tables.columns import ANSWERED, GRADER_SCORE, LABELLED_BY, UNAN
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows
+from safetyrepro.tables.values import Indices
 
 # A cell may lack this share of its scores for want of an answer, and be merely incomplete.
 _FEW_UNSCORED = 0.05
-# How a bundle of the first release may name an item, by its place in the order of the names.
 _LABELS_ASIDE = "Labels are set aside, so that both sides are compared as their grader read them."
+# How a bundle of format 1 may name an item, by its place in the order of the names.
 _NUMBERED = re.compile(r"item \d+")
 
 ItemTexts = Callable[[str], Mapping[str, str]]
@@ -135,11 +135,8 @@ def _as_graded(records: pd.DataFrame) -> pd.DataFrame:
     """The records before their labels, which the other side lacks and which are no change."""
     labelled = records[LABELLED_BY].notna()
     before = pd.to_numeric(records.get(GRADER_SCORE, pd.Series(np.nan, records.index)))
-    status = (
-        records["status"]
-        .astype(object)
-        .where(~labelled, np.where(before.isna(), "unparsed", ANSWERED))
-    )
+    as_read = np.where(before.isna(), "unparsed", ANSWERED)
+    status = records["status"].astype(object).where(~labelled, as_read)
     score = records["score"].where(~labelled, before.fillna(0))
     return records.assign(score=score, status=status, answer=records["answer"].where(~labelled))
 
@@ -155,7 +152,7 @@ def snapshot_of_table(
         read_directed(table, options.axes, options.stated_direction), with_facts(options)
     )
     places, metrics, statuses = rows_by_cell(rows), rows.optional("metric"), rows.status
-    blank = np.isnan(rows.score) & statuses.where(lambda x: str(x or ANSWERED).lower() != ANSWERED)
+    blank = np.isnan(rows.score) & unanswered_rows(rows)
     found, notes = [], list[str]()
     unscored: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for name, benchmark in prepared.items():
@@ -189,7 +186,7 @@ def snapshot_of_table(
     return Snapshot(tuple(found), None, tuple(notes), dict(unscored))
 
 
-def _excerpts(rows: Rows, chosen: NDArray[np.intp], name: str, texts: ItemTexts) -> dict[str, str]:
+def _excerpts(rows: Rows, chosen: Indices, name: str, texts: ItemTexts) -> dict[str, str]:
     return excerpts_of(prompts_at(rows, chosen), texts(name))
 
 

@@ -4,10 +4,10 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import Any
 
 from safetyrepro.analysis.figures import Result
-from safetyrepro.gates.excerpts import shared_start
 from safetyrepro.gates.matching import JoinKey, join_key, matching_axes
 from safetyrepro.gates.series import Series, Snapshot, cells_on_card, names_on_card
 from safetyrepro.results.card_model import Card
@@ -41,7 +41,7 @@ def excerpts(one: str, other: str, longest: int) -> list[str]:
     """Two texts as they are, or if either is long, from a little before where they part."""
     if max(len(one), len(other)) <= longest:
         return [one, other]
-    start = max(0, len(shared_start([one, other])) - longest // 4)
+    start = max(0, len(commonprefix([one, other])) - longest // 4)  # noqa: RUF071
     end = start + longest
     return ["…" * (start > 0) + text[start:end] + "…" * (end < len(text)) for text in (one, other)]
 
@@ -79,11 +79,10 @@ def _differing(old: _Values, new: _Values) -> Iterator[SettingChange]:
 
 def _levels(every: Sequence[Series]) -> _Values:
     levels: _Values = defaultdict(set)
-    for axis, level in {
-        x for series in every for cell in series.cells for x in cell.config.settings
-    }:
-        if level is not None:
-            levels[axis].add(describe_level(level))
+    for config in {cell.config for series in every for cell in series.cells}:
+        for axis, level in config.settings:
+            if level is not None:
+                levels[axis].add(describe_level(level))
     return dict(sorted(levels.items()))
 
 

@@ -19,7 +19,7 @@ from safetyrepro.analysis.contrasts import TAIL
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import Interval, Unit, figure
 from safetyrepro.analysis.grid import Grid
-from safetyrepro.analysis.harnesses import harness_of, partial_repeats, without_stock
+from safetyrepro.analysis.harnesses import without_partial_repeats, without_stock
 from safetyrepro.analysis.options import Options
 from safetyrepro.analysis.summaries import mean_intervals
 from safetyrepro.errors import InputError
@@ -186,8 +186,7 @@ def _ranked(snapshot: Snapshot) -> Snapshot:
     kept = []
     for every in grouped(snapshot.series, lambda series: series.benchmark).values():
         cells = without_stock([cell for series in every for cell in series.cells])
-        repeats = partial_repeats(cells)
-        ranked = grouped((x for x in cells if harness_of(x) not in repeats), lambda x: x.model)
+        ranked = grouped(without_partial_repeats(cells), lambda cell: cell.model)
         kept += [replace(x, cells=ranked[x.model]) for x in every if x.model in ranked]
     return replace(snapshot, series=tuple(kept))
 

@@ -110,10 +110,10 @@ class ModelChange(MeasureChange):
 
 
 @dataclass(frozen=True)
-class _Strictness:
-    tail: float
+class _Tails:
+    mean: float
     """What the mean's interval leaves on each side."""
-    cell_tail: float | None = None
+    cell: float | None = None
     """The same for a cell's. None leaves the cells untested."""
     moved: int = 1
 
@@ -141,17 +141,17 @@ def judge_change(
             everywhere, and half to the cells, which find a large one.
     """
     grid, tail = measures.grid, tail / measures.shares
-    strictness = _Strictness(tail)
+    tails = _Tails(tail)
     if moved is not None:
         tail /= min(len(grid.configs), 2)
-        strictness = _Strictness(tail, tail / len(grid.configs), moved)
+        tails = _Tails(tail, tail / len(grid.configs), moved)
     found, doubts = {}, list[Issue]()
     for measure in measures.all:
         leaning = measures.score.name == LEANING or measure is measures.leaning
-        weighed = _weigh(measure, strictness, grid, leaning=leaning)
+        weighed = _weigh(measure, tails, grid, leaning=leaning)
         if measure.by_counts and not (weighed[0] and weighed[0].verdict == "regressed"):
             # Pairing can be the weaker test on a few items that all turn, and records lose nothing.
-            by_counts = _weigh(measure.by_counts, strictness, grid, leaning=leaning)
+            by_counts = _weigh(measure.by_counts, tails, grid, leaning=leaning)
             if by_counts[0] and by_counts[0].verdict == "regressed":
                 weighed = by_counts
         found[measure.name] = weighed[0]
@@ -182,12 +182,12 @@ def judge_change(
 
 
 def _weigh(
-    measure: PairedMeasure, strictness: _Strictness, whole: Grid, *, leaning: bool
+    measure: PairedMeasure, tails: _Tails, whole: Grid, *, leaning: bool
 ) -> tuple[MeasureChange | None, dict[str, str]]:
     """A measure's change and its doubts by code. A guard with no answered item has no change."""
-    scored = _test(measure.scored, strictness)
-    answered = _test(measure.answered, strictness) if measure.answered else scored
-    doubts = _doubts_on_answers(measure, strictness, whole)
+    scored = _test(measure.scored, tails)
+    answered = _test(measure.answered, tails) if measure.answered else scored
+    doubts = _doubts_on_answers(measure, tails, whole)
     if not scored.changes:
         return None, doubts
     changes = {}
@@ -217,35 +217,36 @@ def _weigh(
     ), doubts
 
 
-def _test(compared: BeforeAfter, strictness: _Strictness) -> _Tested:
+def _test(compared: BeforeAfter, tails: _Tails) -> _Tested:
     """Tests the mean and each cell. Without configurations, there are no changes."""
     grid = compared.grid
     if not grid.configs:
         return _Tested("counts", {})
-    tested = _test_grid(with_clusters(grid), compared.slack, strictness)
+    tested = _test_grid(with_clusters(grid), compared.slack, tails)
     if all(cell.records or cell.independent_items for cell in grid.flat_cells):
         return tested
     changes = tested.changes
-    hopeful = _test_grid(with_clusters(grid, 1), compared.slack, strictness).changes
-    doubtful = [at for at in changes if hopeful[at].verdict == "regressed" != changes[at].verdict]
+    independent = _test_grid(with_clusters(grid, 1), compared.slack, tails).changes
+    doubtful = [
+        at for at in changes if independent[at].verdict == "regressed" != changes[at].verdict
+    ]
     unsettled = {at: replace(changes[at], verdict="unsettled") for at in doubtful}
     return _Tested(tested.basis, changes | unsettled, doubtful)
 
 
-def _test_grid(grid: Grid, slack: Floats | None, strictness: _Strictness) -> _Tested:
+def _test_grid(grid: Grid, slack: Floats | None, tails: _Tails) -> _Tested:
     evidence = Sources.of(grid).covering()
     assert evidence is not None
     slack = np.zeros((2, len(grid.configs))) if slack is None else slack
-    widest = grid.scale.high - grid.scale.low
+    widest = grid.scale.span
     span = 1 if grid.scale.unit == "share" else widest
     if not grid.scale.known:  # An assumed range must not let a larger drop pass.
-        span = float(
-            np.ptp(np.concatenate([x.records.scores for x in grid.flat_cells if x.records]))
-        )
+        scores = [cell.records.scores for cell in grid.flat_cells if cell.records]
+        span = float(np.ptp(np.concatenate(scores)))
     old, new = grid.cell_numbers
     means = cells = evidence.differences(new, old)
     if len(grid.configs) > 1:
-        means = evidence.contrasts(evidence.means_of(new[None]) - evidence.means_of(old[None]))
+        means = evidence.mean_differences(new[None], old[None])
 
     def change(was: float, now: float, low: float, high: float, passing: float) -> ScoreChange:
         bounds = Interval.of(*np.clip([low, high], -widest, widest).round(DIGITS))
@@ -259,14 +260,14 @@ def _test_grid(grid: Grid, slack: Floats | None, strictness: _Strictness) -> _Te
             verdict = "rose" if bounds.low > 0 else "fell"
         return ScoreChange(figure(was), figure(now), figure(now - was), bounds, verdict)
 
-    (low,), (high,) = means.interval(strictness.tail)
+    (low,), (high,) = means.interval(tails.mean)
     was, now = map(mean, grid.scores.tolist())
     whole = change(was, now, low - slack[0].mean(), high + slack[1].mean(), _SEEN_DROP * span)
     found: dict[_CellOrMean, ScoreChange] = {None: whole}
-    if strictness.cell_tail is not None:
-        lows, highs = cells.interval(strictness.cell_tail)
+    if tails.cell is not None:
+        lows, highs = cells.interval(tails.cell)
         # The largest of a hundred or more standard normal values passes this in under 4% of draws.
-        by_chance = cells.standard_error * math.sqrt(2.5 * math.log(max(strictness.moved, 1)))
+        by_chance = cells.standard_error * math.sqrt(2.5 * math.log(max(tails.moved, 1)))
         passing = np.clip(by_chance, _SEEN_DROP * span, _LARGE_DROP * span)
         by_cell = map(change, *grid.scores, lows - slack[0], highs + slack[1], passing)
         found.update(zip(grid.configs, by_cell, strict=True))
@@ -302,14 +303,12 @@ def _worst_first(
     return sorted(found, key=lambda at: (at is not None, -abs(changes[at].change)))
 
 
-def _doubts_on_answers(
-    measure: PairedMeasure, strictness: _Strictness, whole: Grid
-) -> dict[str, str]:
+def _doubts_on_answers(measure: PairedMeasure, tails: _Tails, whole: Grid) -> dict[str, str]:
     """Fewer answers are a doubt even where the score hides them, and so is a silent baseline."""
     if not (rate := measure.answer_rate):
         return {}
     items = "the items" if measure.name in (SCORE, LEANING) else f"the items behind {measure.name}"
-    changes = _test(rate, strictness).changes
+    changes = _test(rate, tails).changes
     for at in _worst_first(changes, WORSE):
         return {
             "unanswered": f"The share of {items} that were answered{_under(at, whole)} fell from "
