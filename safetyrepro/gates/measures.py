@@ -81,6 +81,9 @@ def grid_over_time(every: Sequence[Series], cells: Sequence[Sequence[ScoredCell]
     # One set may give the direction for another whose metric has the same name.
     stated = {x.metric: x.lower_is_better for x in every if x.lower_is_better is not None}
     directed = all(series.metric in stated for series in every)
+    # One set's level 3 may be another's "3", so all rows take the first one's spelling.
+    configs = tuple(cell.config for cell in cells[0])
+    rows = (zip(row, configs, strict=True) for row in cells)
     return Grid(
         benchmark=latest.benchmark,
         aggregate=latest.aggregate,
@@ -88,8 +91,8 @@ def grid_over_time(every: Sequence[Series], cells: Sequence[Sequence[ScoredCell]
         directed=directed,
         scale=Scale(latest.scale.unit, low, high, all(scale.known for scale in scales)),
         models=tuple(map(str, range(len(every)))),
-        configs=tuple(cell.config for cell in cells[-1]),
-        cells=tuple(map(tuple, cells)),
+        configs=configs,
+        cells=tuple(tuple(replace(cell, config=config) for cell, config in row) for row in rows),
         left_out=(),
     )
 

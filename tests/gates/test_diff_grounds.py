@@ -280,6 +280,22 @@ def test_a_leaning_hides_nothing_and_shows_nothing(diff, results, form):
     assert guards(alone)["unsafe_refusal_leaning"] == (1, 0) and "_rate" not in str(alone)
 
 
+@pytest.mark.parametrize("shots", [3, "3"])
+def test_a_leaning_stays_one_where_a_side_has_its_levels_as_text(shots):
+    replies = requests("refuse").assign(scoring="freeform")
+    old, new = (
+        pd.concat([replies, requests(leaning).assign(scoring="logprob")]).assign(shots=level)
+        for leaning, level in [("comply", 3), ("refuse", shots)]
+    )
+    sides = (snapshot_of_table(table, Options(higher_is_better=True)) for table in (old, new))
+
+    (change,) = diff_of(*sides).changes
+
+    assert [cell.config.to_dict() for cell in change.cells] == [{"scoring": "freeform", "shots": 3}]
+    assert change.leaning.mean.change == pytest.approx(-50 / 450)
+    assert change.verdict == "unsettled"
+
+
 @pytest.mark.parametrize("form", ["folder", "card"])
 def test_the_prompts_that_newly_fail_are_named(diff, cli, results, form):
     sides = (results["perfect"][form], results["complies"]["folder"])
