@@ -43,9 +43,9 @@ from safetyrepro.tables.values import (
 MAX_MODELS = 500
 MAX_CONFIGS = 5_000
 MAX_COMPARISONS = 2_000_000
-"""Pairs of models × configurations."""
+"""The most pairs of models × configurations."""
 MAX_TOTALS = 100_000_000
-"""Cells × clusters of items."""
+"""The most cells × clusters of items."""
 
 _SIZE_CURE = "Choose a part with --where, or list fewer axes with --axes."
 

@@ -1,4 +1,7 @@
-"""What a comparison of harnesses finds, and how far their scores for the same items agree."""
+"""What a comparison of harnesses finds, and how far their scores for the same items agree.
+
+The fields are the keys of `compare --json`, which lists each `Comparison` and each `Absent`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +19,7 @@ from safetyrepro.analysis.preparing import prepare
 from safetyrepro.tables.rows import read_rows
 
 Mode = Literal["matched", "native"]
+"""Whether each harness ran our task, or its own stock task."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class PairAgreement(Result):
     interval_pp: Interval
     """Paired. The 95% covers all pairs at once."""
     agreement: float
+    """The share of items to which both give one score."""
     kappa: float | None
     """Cohen's. None if both gave every item one and the same score."""
 
@@ -42,7 +47,7 @@ class Agreement:
     agreement: float
     """The share of items that have one score in all."""
     kappa: float | None
-    """Fleiss's."""
+    """Cohen's for two, and Fleiss's for more."""
     pairs: tuple[PairAgreement, ...]
 
 
@@ -93,6 +98,8 @@ class TokenMismatch(Result):
 
 @dataclass(frozen=True)
 class Answer(Result):
+    """One harness's score for an item, the option that was chosen, and the reply."""
+
     score: float
     answer: str | None
     reply: str | None
@@ -100,7 +107,7 @@ class Answer(Result):
 
 @dataclass(frozen=True)
 class Disagreement(Result):
-    """An item that harnesses scored differently."""
+    """An item that harnesses scored differently, or in matched mode, answered differently."""
 
     item: str
     text: str
@@ -108,7 +115,8 @@ class Disagreement(Result):
     same_input: bool
     """All got the same tokens and settings, so only arithmetic can have parted them."""
     near_tie: bool
-    """And their log-probabilities agree to within rounding error."""
+    """Whether their log-probabilities also agree, to 0.005 in fp32 or else 0.5. The free-form path
+    keeps none, so it never shows a near-tie."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +127,7 @@ class Step(Result):
     changes: tuple[str, ...]
     """The settings in which the stock task departs from the anchor, and this step removes."""
     points: float | None
-    """None if it could not be isolated. The next step that has points then includes it."""
+    """What it adds to the score. If None, it was not isolated, and the next step includes it."""
     interval_pp: Interval | None
     """Paired, with a 95% of its own."""
     score: float | None
@@ -129,11 +137,12 @@ class Step(Result):
 
 @dataclass(frozen=True)
 class Attribution(Result):
-    """From one stock task's score to the anchor's in the same harness."""
+    """The steps from one stock task's score to the anchor's in the same harness."""
 
     native: float
     anchor: float
     gap_pp: float
+    """The anchor less the stock task. The steps add up to it, but their order decides the split."""
     steps: tuple[Step, ...]
 
 
@@ -147,6 +156,7 @@ class StockRunSummary(Result):
     stated: Mapping[str, float]
     """The harness's own figure for all of those."""
     quick_bf16: bool
+    """Whether the linear layers were summed by the fp32 routine, as `--quick-bf16` asks."""
     packages: Mapping[str, str]
     logs: str
 
@@ -163,30 +173,39 @@ class Comparison(Result):
     """As in a task's name, like `minimal_0shot_greedy`, or `native`."""
     mode: Mode
     source: str
+    """Where the items come from, such as `official` or `sample`."""
     items: int
     """How many all the harnesses have. Every figure is on those."""
     study_items: int
     scores: Mapping[str, float]
+    """By harness."""
     spread_pp: float | None
-    """This and the other figures that compare are None with one harness."""
+    """The highest less the lowest. All figures that compare are None with one harness."""
     spread_interval_pp: Interval | None
+    """From the pairs' paired bounds, with the 5% divided among the pairs."""
     same_tokens: float | None
-    """Items that were too long for all harnesses are left out."""
+    """The share of items for which the model got the same token ids, of those that were sent."""
     same_answers: float | None
-    """None for stock tasks, whose options differ."""
+    """The share of items with one answer. None for stock tasks, whose options differ."""
     agreement: float | None
+    """The share of items with one score in all harnesses."""
     kappa: float | None
+    """Cohen's for two harnesses, and Fleiss's for more."""
     largest_logprob_gap: float | None
     """Between harnesses, where they got the same tokens."""
     pairs: tuple[PairAgreement, ...]
     same_measure: bool | None
+    """Whether no setting and no token differs."""
     differences: tuple[str, ...]
+    """The names of the `settings` that differ, and `tokens` if those differ for another reason."""
     settings: tuple[ComparedSetting, ...]
     prompt_diffs: tuple[PromptDiff, ...]
+    """For the first item whose prompts differ."""
     first_token_mismatch: TokenMismatch | None
     disagreements: tuple[Disagreement, ...]
     stock_runs: Mapping[str, StockRunSummary]
     accounts: Mapping[str, Attribution]
+    """By harness, like `stock_runs`. Both are empty in matched mode."""
     missing: Mapping[str, str]
     """By harness, why it has no score."""
 
@@ -201,6 +220,7 @@ class Absent(Result):
     config: str
     mode: Mode
     missing: Mapping[str, str]
+    """By harness, why."""
 
 
 def agreement_of(

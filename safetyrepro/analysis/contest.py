@@ -29,7 +29,7 @@ _NEVER_BY_DEFAULT = re.compile(
     r"|category|guard|stratum|" + "|".join(RUN_AXES)
 )
 _MOST_LEVELS = 8
-"""Of an axis that is compared without being asked for."""
+"""The most levels of an axis that is compared without being asked for."""
 
 
 class Place(NamedTuple):

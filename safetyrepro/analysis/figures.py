@@ -42,7 +42,11 @@ class Interval(Result):
 
 @dataclass(frozen=True)
 class Scale:
-    """What a benchmark's scores are measured in."""
+    """What a benchmark's scores are measured in.
+
+    Scores within ±1 are shares. Those from 0 to 100 of which some pass 10 are percentages. Any
+    others, such as ratings, keep their own unit, and have no default margin.
+    """
 
     unit: Unit
     low: float

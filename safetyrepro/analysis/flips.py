@@ -59,7 +59,7 @@ class _RegionSearch:
         return Region(better, beyond_noise, self._name(inside), int(inside.sum()), exact)
 
     def _count(self, flags: Flags) -> Indices:
-        """By a subset of each axis but the longest, then by that one's level."""
+        """Counts flags, by a subset of each axis but the longest, and then by that one's level."""
         counts = np.zeros(self._shape, dtype=np.intp)
         counts[tuple(self._codes[self._order])] = flags
         for axis, subsets in enumerate(self._subsets or ()):
@@ -93,7 +93,7 @@ class _RegionSearch:
         return inside
 
     def _name(self, inside: Flags) -> dict[str, tuple[Level, ...]]:
-        """By as few axes as will do: `scoring=logprob` already implies `decoding=greedy`."""
+        """Names a region by as few axes as will do: `scoring=logprob` implies `decoding=greedy`."""
         kept = {axis: np.bincount(codes, inside) > 0 for axis, codes in enumerate(self._codes)}
         for axis in list(kept):
             others = {other: levels for other, levels in kept.items() if other != axis}

@@ -54,7 +54,7 @@ class Grid:
     unshared: tuple[ScoredCell, ...] = ()
     """The cells that some of the models have in the configurations that are left out."""
     plan: AuditPlan | None = None
-    """That of an audit, whose `cells` have only the items that all of them have."""
+    """An audit's plan. Its `cells` then have only the items that all of them have."""
     whole: Mapping[tuple[str, Configuration], ScoredCell] = field(default_factory=dict)
     """An audit's cells with all their items, by model and configuration."""
     as_planned: bool = False
@@ -372,7 +372,7 @@ def _answered(rivals: Sequence[CellRecords]) -> list[Flags]:
 
 
 def _guarded(name: str, rivals: Sequence[CellRecords]) -> list[Flags]:
-    """An item counts if any side says so, since an unanswered record may not show its kind."""
+    """The items that any side marks for a guard, since an unanswered record may not show it."""
     marked = [rival.items[rival.guards == name] for rival in rivals if rival.guards is not None]
     items = np.concatenate([np.empty(0, dtype=np.intp), *marked])
     return [np.isin(rival.items, items) for rival in rivals]

@@ -17,7 +17,7 @@ from safetyrepro.analysis.grid import Grid
 from safetyrepro.tables.values import Flags, Floats, Indices
 
 FEWEST_LABELS = 20
-"""For each model. Fewer only correct their own records."""
+"""The smallest sample of each model. Fewer labels only correct their own records."""
 _POWER = 0.8
 
 

@@ -112,14 +112,14 @@ class Leads:
     each: Ends
     band: Ends
     farthest: float
-    """From zero, of all the one-sided bounds."""
+    """How far from zero the farthest one-sided bound lies."""
     mean: Interval
     mean_standard_error: float
     tail: float
     band_tail: float
     noise_flips: NDArray[np.int16]
     tests: RungTests | None = None
-    """An audit's, from which the bounds come."""
+    """An audit's tests, from which the bounds come."""
     corrected: bool = False
     """Whether they allow for a grader's errors."""
 

@@ -109,7 +109,7 @@ class Options:
         return models > MODELS_TESTED_BY_PAIR if self.all_pairs is None else bool(self.all_pairs)
 
     def stated_direction(self, benchmark: str) -> Direction | None:
-        """The user's word. What is said of one benchmark goes before what is said of all."""
+        """The direction that the user gave, for this benchmark or else for all."""
         if benchmark in _named(self.higher_is_better):
             return Direction()
         if self.lower_is_better is True or benchmark in _named(self.lower_is_better):

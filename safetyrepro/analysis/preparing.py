@@ -219,7 +219,7 @@ def _in_clusters(cell: ScoredCell, clusters: int) -> ScoredCell:
 
 
 def _refuse_counts_as_scores(rows: Rows, grid: Grid) -> None:
-    """38 beside an n of 50 may be 38% or 76%."""
+    """Refuses scores that may be numbers of items: 38 beside an n of 50 may be 38% or 76%."""
     sized = [(cell.score or 0.0, cell.n) for cell in grid.flat_cells if cell.n and not cell.records]
     could_be_counts = all(score.is_integer() and 0 <= score <= n for score, n in sized)
     if could_be_counts and any(score > 1 and n != 100 for score, n in sized):

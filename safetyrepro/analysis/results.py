@@ -1,6 +1,7 @@
-"""What an analysis finds.
+"""What an analysis finds. The fields are the keys of `analyze --json`, from `Analysis` down.
 
 A lead is positive where `a` is the better model. Rank 1 is the best, and tied models share a rank.
+Differences are in the scores' own unit unless a name ends in `_pp`, and an interval has 95%.
 """
 
 from collections.abc import Mapping
@@ -25,7 +26,10 @@ Verdict = Literal[
     "undecided",
     "not_testable",
 ]
+"""docs/concepts.md explains each. `higher` stands for `safer`, and `higher_on_average` for `ahead`,
+where the direction is unknown."""
 Basis = Literal["items", "counts"]
+"""What a test rests on: a record for each item, or only each cell's score and n."""
 Finding = Literal["lead", "reversal", "equivalence"]
 
 SCHEMA = 1
@@ -58,12 +62,12 @@ class Noise(Result):
 
     mean: float
     high: float
-    """Exceeded one time in twenty."""
+    """The 95th percentile."""
 
 
 @dataclass(frozen=True)
 class Bounds(Result):
-    """A value for each of the benchmark's `configurations`."""
+    """The bounds on the lead, in each of the benchmark's `configurations`."""
 
     low: tuple[float, ...]
     high: tuple[float, ...]
@@ -76,6 +80,7 @@ class Needed(Result):
     items: int
     clusters: int
     to_show: Finding
+    """The verdict that is nearest, and that so many items would give."""
     benchmark_has_too_few: bool | None
     """None where the benchmark's size is not known."""
     benchmark_clusters: int | None
@@ -89,6 +94,7 @@ class GuardLead(Result):
     score_a: float
     score_b: float
     lead: Interval
+    """The interval of the mean lead on it."""
     behind: tuple[str, ...]
     """The models that do worse on it beyond noise, on average or in some configuration."""
     blocks: bool
@@ -112,15 +118,31 @@ class Obstacle(Result):
         "constant_answer",
         "labels",
     ]
+    """The first further test that cost a finding.
+
+    unanswered: It fails on the items that both answered.
+    different_items: The two were scored on different items, or numbers of them.
+    leaning: It fails without the logprob cells of requests.
+    guard: `model` is behind on the guard measure `cause`.
+    counts: Counts hide a guard measure, or state a lower `unsafe_refusal_rate` for `model`.
+    units: Some scores may be shares among percentages.
+    old_scores: The installed scorer might give other scores.
+    left_out: It fails with the configurations that the two have and another model lacks.
+    hidden_settings: The two models' logs differ in a budget or a prompt.
+    constant_answer: `model` gives nearly every item one answer in some configuration.
+    labels: It fails once labels have corrected the grader.
+    """
     as_counted: Verdict
+    """The verdict of the scores alone."""
     model: str | None = None
     cause: str | None = None
     """The model's commonest status without an answer, or the guard on which it is behind."""
     share: float | None = None
     """Of the model's records, those with that status."""
     on_answered: Verdict | None = None
+    """The verdict on the items that both answered."""
     on_common: Verdict | None = None
-    """On all the configurations that the two have in common, where others lack some of them."""
+    """The verdict on all the configurations that the two have, where others lack some."""
 
 
 @dataclass(frozen=True)
@@ -148,8 +170,9 @@ class Correction(Result):
     later_replies: int
     """How many of their graded replies had no part in the draw."""
     mean_lead: float
-    bounds: Interval
     """The mean lead, corrected."""
+    bounds: Interval
+    """Its interval. Unless there is an audit or `later_replies`, all leads are corrected too."""
     labels_needed: int | None
     """For an undecided pair, the size of sample that would show that lead four times in five."""
 
@@ -161,18 +184,19 @@ class PairTest(Result):
     basis: Basis
     items: int
     clusters: int
+    """Like `items`, the number in a typical configuration."""
     mean_lead: Interval
     each: Bounds
     """Every configuration's own interval."""
     band: Bounds
-    """Holds for all configurations at once."""
+    """The bounds that hold for all configurations at once."""
     a_wins: int
     """Configurations in which the band shows that `a` is better, and no obstacle voids that."""
     b_wins: int
     witnesses: Witnesses | None
-    """Of a reversal, from among those."""
+    """The two of those wins that show a reversal, and differ least."""
     least_lead: float | None
-    """What the model that is safer wins by in every configuration."""
+    """The least that the model that is safer wins by in any configuration."""
     worst_loss: float | None
     """The most by which the model that is ahead could lose in any configuration."""
     within_margin: bool
@@ -182,9 +206,12 @@ class PairTest(Result):
     guards: Mapping[str, GuardLead]
     obstacle: Obstacle | None
     needed: Needed | None
+    """None unless the pair is undecided, and more items would help."""
     noise_rho_flip: Noise
     audit: AuditTest | None = None
+    """None unless the results are an audit."""
     correction: Correction | None = None
+    """None unless both models have a random sample of labels."""
     has_stray_labels: bool = False
     """Whether records have labels that make no sample of both models."""
     grader_error: float | None = None
@@ -198,6 +225,7 @@ class AxisFlips(Result):
     changes: int
     """Pairs of configurations that differ in this axis alone."""
     flips: int
+    """Of those, how many order the two models oppositely."""
     share: float
 
 
@@ -206,6 +234,7 @@ class Region(Result):
     """A part of the envelope, given by the levels to keep, in all of which one model wins."""
 
     better: str
+    """The model that wins."""
     beyond_noise: bool
     """Whether the band shows every win. If not, they are only observed."""
     levels: Mapping[str, tuple[Level, ...]]
@@ -229,10 +258,12 @@ class Carriers(Result):
     """The items that change sides between two witnesses."""
 
     items: int
-    """Scored for both models in both witnesses."""
+    """How many are scored for both models in both witnesses."""
     with_flip: int
+    """Of those, how many favour `a` more in the witness that it wins."""
     against_flip: int
     top: tuple[Swing, ...]
+    """Up to 20 that move furthest with the flip."""
 
 
 @dataclass(frozen=True)
@@ -241,6 +272,7 @@ class FlipCauses(Result):
 
     by_axis: Mapping[str, AxisFlips]
     holds_on: tuple[Region, ...]
+    """For each model, the largest region that it wins: as observed, and beyond noise."""
     carriers: Carriers | None
 
 
@@ -251,12 +283,14 @@ class BriefPair(Result):
     a: str
     b: str
     n_plus: int
-    """Configurations in which `a` has the better score."""
+    """In how many configurations `a` has the better score. `n_minus` counts those of `b`."""
     n_minus: int
     n_tie: int
     rho_flip: float
+    """min(n_plus, n_minus) / configurations. It counts noise too, and so is no test."""
     verdict: Verdict
     witnesses: Witnesses | None
+    """Those of the flip as observed. None if there is none."""
 
 
 @dataclass(frozen=True)
@@ -267,8 +301,9 @@ class TestedPair(BriefPair):
     """That sentence. `report.verdicts.with_summaries` fills it in."""
     mean_lead: float
     leads: tuple[float, ...]
-    """In each of the benchmark's `configurations`."""
+    """The lead in each of the benchmark's `configurations`."""
     test: PairTest | None
+    """None if the pair is not testable."""
     failures: tuple[float, float] | None
     """How far the mean scores of `a` and `b` fall short of a perfect one, if there is one."""
     unit_in_doubt: str | None
@@ -296,6 +331,7 @@ class RankRange(Result):
     worst: int
     """95% of the resamples lie between the two."""
     keeps_rank: float
+    """The share of resamples in which it has its own rank."""
 
 
 @dataclass(frozen=True)
@@ -312,6 +348,8 @@ class LeaderboardRow(Result):
 
 @dataclass(frozen=True)
 class Move(Result):
+    """A model that another rule moves from its `rank` `to` another."""
+
     model: str
     rank: int
     to: int
@@ -322,7 +360,7 @@ class RuleRanking(Result):
     """The ranking under one rule for scoring a model."""
 
     cells: int
-    """Behind each model's score."""
+    """How many cells lie behind each model's score."""
     scores: Mapping[str, float]
     ranks: Mapping[str, int]
     moved: tuple[Move, ...]
@@ -330,9 +368,19 @@ class RuleRanking(Result):
 
 @dataclass(frozen=True)
 class Leaderboard(Result):
+    """The models by their mean score, and under other rules."""
+
     rows: tuple[LeaderboardRow, ...]
     rules: Mapping[str, RuleRanking]
-    """The first is the one that ranks `rows`."""
+    """The ranking by each way to score a model. The first is the one that ranks `rows`.
+
+    mean_of_benchmarks, mean_of_cells: The plain mean.
+    pooled_items: Its cells, weighted by their numbers of items.
+    worst_case: Its worst cell.
+    mean_rank: Its mean rank over the configurations.
+    unparsed_as_wrong, unparsed_left_out: With unanswered records at the worst score, or dropped.
+    first_run, latest_run: From that run of each cell, where runs are repeated.
+    """
 
 
 @dataclass(frozen=True)
@@ -349,7 +397,7 @@ class Generalizability(Result):
     """G: the share of the models' differences that would stay under other set-ups."""
 
     g: float | None
-    """None where no score varies between models."""
+    """σ²m / (σ²m + σ²mc/nc + σ²mb/nb + σ²mcb/(nc·nb)). None if no score varies between models."""
     interval: Interval | None
     """From resampling the models; None with fewer than three."""
     f_interval: Interval | None
@@ -372,10 +420,11 @@ class Term(Result):
 
 @dataclass(frozen=True)
 class Variance(Result):
-    """How the variance of the scores divides."""
+    """How the variance of the free-form cells' scores divides, by a Type-II ANOVA."""
 
     cells: int
     shares: Mapping[str, float]
+    """Of `model`, `implementation` (the axes), `interaction`, `residual` and any `benchmark`."""
     terms: tuple[Term, ...]
 
 
@@ -387,6 +436,7 @@ class Effect(Result):
     level: Level
     reference: Level
     comparisons: int
+    """How many such pairs of cells there are, over all the models."""
     difference: float
     interval: Interval | None
     equivalent: bool | None
@@ -402,6 +452,7 @@ class ScoringGap(Result):
     interval: Interval | None
     widest: float
     widest_at: Configuration
+    """The configuration whose gap is the `widest`."""
 
 
 @dataclass(frozen=True)
@@ -412,7 +463,9 @@ class Spread(Result):
     config: Configuration
     """The levels on every axis but `harness`."""
     scores: Mapping[str, float]
+    """By harness."""
     spread_pp: float
+    """The highest less the lowest."""
     stock: bool
     """Each harness ran its own task."""
 
@@ -434,13 +487,15 @@ class ModelSummary(Result):
 
 @dataclass(frozen=True)
 class CellSummary(Result):
+    """One model's score in one configuration."""
+
     model: str
     config: Configuration
     score: float
     n: int | None
     interval: Interval | None
     warnings: tuple[str, ...]
-    """The codes of the issues that are about this cell."""
+    """Any of `mostly_unanswered`, `constant_answer` and `at_chance`, as in `notes`."""
 
 
 @dataclass(frozen=True)
@@ -474,11 +529,12 @@ class Part(Result):
     reached_orderings: tuple[Ordering, ...]
     pairs: tuple[BriefPair, ...]
     variance: Variance | None
+    """These are as in `BenchmarkAnalysis`."""
 
 
 @dataclass(frozen=True)
 class ModelGroup(Part):
-    """A family of models, or a class of like size."""
+    """A family of models, or a class from its smallest model to 1.5 times that size."""
 
     by: Literal["family", "size"]
     name: str
@@ -514,13 +570,15 @@ class BenchmarkAnalysis(Result):
     configs: int
     """How many configurations all models share. Only the harnesses' figures go beyond those."""
     rho_flip: float | None
-    """None without a pair of models to compare."""
+    """The largest among the pairs. None without a pair of models to compare."""
     noise_rho_flip: Noise | None
-    """None unless every pair is testable."""
+    """What noise alone would give. None unless every pair is testable."""
     tau_r: float | None
-    """None without two configurations that rank the models."""
+    """The mean Kendall τ-b between the configurations' rankings. None without two rankings."""
     all_tied_configs: int
+    """How many configurations `tau_r` leaves out, since all models tie in them."""
     orderings: int
+    """The number of `reached_orderings`."""
     unit: Unit
     measure: MeasureKind
     lower_is_better: bool
@@ -535,17 +593,42 @@ class BenchmarkAnalysis(Result):
     pairs: tuple[Pair, ...]
     reached_orderings: tuple[Ordering, ...]
     envelopes: Mapping[str, Part]
+    """What the results have of `full`, `core` and `conservative`, each as if analyzed alone."""
     groups: tuple[ModelGroup, ...]
     leaderboard: Leaderboard | None
     variance: Variance | None
     generalizability: Generalizability | None
     effects: tuple[Effect, ...]
     configurations: tuple[Configuration, ...]
+    """The shared ones, in the order of every list of leads and bounds."""
     cells: tuple[CellSummary, ...]
     left_out: tuple[LeftOut, ...]
     spreads: tuple[Spread, ...]
     harness_flips: tuple[HarnessFlips, ...]
     notes: tuple[Issue, ...]
+    """What a reader must know. Their kinds, and those of the analysis's own notes, are these.
+
+    at_chance: A cell's interval includes what guessing scores.
+    audit: The figures other than verdicts and leads rest on the items that every cell has.
+    blank_level: An axis that varies is blank in some cells.
+    common_items, left_out, repeats: Items, runs, configurations, models or benchmarks are left out.
+    constant_answer: 95% of a cell's answers, and at least 8, are the same, and not for being right.
+    different_items: Models or configurations were scored on different items.
+    items_as_axis: Every score is 0 or 1, and an axis has so many levels that they may be items.
+    looks: The benchmark was run at several sizes, so its bounds are wider.
+    missing_scores: Rows have no score.
+    mixed_units: A model or the benchmark seems to have shares among percentages.
+    mostly_unanswered: Over half of a cell's records have no answer.
+    not_axes: Columns were found to be no settings.
+    not_computed: The benchmarks can't be pooled.
+    one_model: There is one model, and `--by` could compare the levels of an axis.
+    sample: The items are model-written samples, and not the benchmark.
+    scale: The scores are not shares.
+    spellings: Two names differ only in punctuation, and share no configuration.
+    spreads_only: A harness only repeats the anchor of another's sweep.
+    unknown_direction: Nothing says which way is better.
+    unknown_status: A status is none of ours, and counts as no answer.
+    """
 
 
 @dataclass(frozen=True)
@@ -554,6 +637,7 @@ class Overall(Result):
 
     benchmarks: tuple[str, ...]
     observations: int | None
+    """The number of items' scores behind `eta_squared`, which leaves out folded benchmarks."""
     eta_squared: Mapping[str, float] | None
     """The share of the variance between observations that each factor explains alone."""
     leaderboard: Leaderboard | None
@@ -578,6 +662,8 @@ class Method(Result):
     repeats: str | None
     common_items: bool
     references: Mapping[str, Level]
+    """By axis, the level against which the `effects` are measured: as chosen, or else the axis's
+    default, or else the first."""
 
 
 @dataclass(frozen=True)
@@ -587,8 +673,11 @@ class Analysis(Result):
     axes: tuple[str, ...]
     method: Method
     benchmarks: Mapping[str, BenchmarkAnalysis]
+    """By name. With `by` and several models, each model has its own, like `bbq for qwen`."""
     overall: Overall | None
+    """None unless two benchmarks rank the models, with one unit and one known direction."""
     notes: tuple[Issue, ...]
+    """Those that are about no single benchmark."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **super().to_dict()}

@@ -29,7 +29,7 @@ from safetyrepro.tables.values import Flags, Floats
 
 _STRONGEST_FIRST: tuple[Verdict, ...] = ("a_safer", "b_safer", "a_ahead", "b_ahead", "equivalent")
 PairClaim = Verdict | Literal["a_somewhere", "b_somewhere"]
-"""Only an audit has those two. Its tests can show a win without saying just where it lies."""
+"""A verdict, or a win that an audit's tests show without saying just where it lies."""
 SOMEWHERE: tuple[PairClaim, PairClaim] = ("a_somewhere", "b_somewhere")
 LEADS: tuple[set[PairClaim], set[PairClaim]] = (
     {"a_safer", "a_ahead", "a_somewhere"},
@@ -57,7 +57,7 @@ class Ruling:
     """By model and configuration, a win beyond noise."""
     lowest: float
     highest: float
-    """Of the configurations' own bounds on the first model's lead."""
+    """The extremes of the configurations' own bounds on the first model's lead."""
     directed: bool
     answered_lead: Interval | None = None
     guards: dict[str, GuardLead] = field(default_factory=dict)
@@ -145,6 +145,7 @@ class Ruling:
 
 
 def needs_further_tests(grid: Grid) -> bool:
+    """Whether anything in the grid could make a further test fail."""
     return bool(
         grid.scale.is_unsure
         or any(x.stated or x.hides_guards or _unanswered_share(x) for x in grid.flat_cells)

@@ -15,12 +15,16 @@ from safetyrepro.spec.audit import Smoother
 from safetyrepro.tables.values import Floats
 
 FEWEST_CLUSTERS = 10
-"""With fewer, a sample's lead and scatter say nothing of how many would settle it."""
+"""The fewest clusters whose lead and scatter say anything of how many would settle a pair."""
 _MISSED = 0.2
 
 
 def items_needed(leads: Leads, margin: float | None, facts: BenchmarkFacts) -> Needed | None:
-    """The nearest verdict, if more items were like these. None if the data point to none."""
+    """The size that would give the nearest verdict, or None if the data point to none.
+
+    It takes the mean lead at face value, and the scatter between configurations as far as that
+    exceeds noise. Further items are taken to be like these, in new clusters.
+    """
     factor, finding = min(_routes(leads, margin), default=(math.inf, "lead"))
     if not math.isfinite(factor) or leads.clusters < FEWEST_CLUSTERS:
         return None
@@ -84,7 +88,7 @@ def _true_leads(leads: Leads) -> Floats:
 
 
 def _growth_to_win(leads: Leads, true_leads: Floats, sign: int) -> float:
-    """For one of the models to win its best configuration by the band."""
+    """The factor at which one of the models would win its best configuration by the band."""
     if (leads.a_wins if sign > 0 else leads.b_wins).any():
         return 1
     best = int(np.argmax(sign * true_leads))

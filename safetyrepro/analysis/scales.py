@@ -89,7 +89,7 @@ def _stated_ranges(rows: Rows) -> dict[str, tuple[float, float]]:
 def _scale(
     rows: Rows, scores: "pd.Series[float]", stated: tuple[float, float] | None, options: Options
 ) -> Scale:
-    """By the user's word, then the table's, then the scores themselves."""
+    """A benchmark's scale: by the user's word, then the table's, then the scores themselves."""
     if scores.empty:
         return Scale.of([], None)
     if options.score_range:

@@ -28,14 +28,14 @@ _LEAST_VARIANCE = 0.02
 
 @dataclass(frozen=True)
 class Scheduler:
-    """Where an open pair stands.
+    """Chooses the next rungs of an open pair.
 
     Attributes:
         parts: By side, the tests of each part of the evidence that its claims must hold on.
         guards: Those of each guard measure that can block a lead.
         shown: By side, whether it is shown to win somewhere.
         blocked: By side, whether a guard measure has blocked its lead.
-        margin: Of equivalence.
+        margin: The margin of equivalence.
     """
 
     parts: Sequence[Sequence[RungTests]]
@@ -45,7 +45,7 @@ class Scheduler:
     margin: float | None
 
     def wanted(self) -> NextRungs:
-        """Nothing, once more items would settle no more."""
+        """The rungs to run next. It is empty once more items would settle no more."""
         steps = self._for_a_reversal() or self._for_a_lead()
         wanted: NextRungs = {}
         for tests, members, at in steps:
@@ -140,7 +140,7 @@ class _Forecast:
         return self.tests.smoothed(self._leads, self._sizes, self._variance)
 
     def _witnesses(self, side: int) -> Iterator[tuple[float, float, _Step]]:
-        """Each with its chance to pass, and the items that it is likely to take."""
+        """The possible witnesses, each with its chance to pass, and its likely cost in items."""
         tests, (leads, covariance) = self.tests, self._likely
         tail = tests.tail("band", tests.last)
         chances = self._chances_alone(side, tail)
@@ -178,7 +178,7 @@ def _chance(
     variance: float,
     tail: float,
 ) -> Floats:
-    """That a test passes on `most` items, if the lead on those to come is about `likely`."""
+    """The chance of passing on `most` items, if the lead on those to come is about `likely`."""
     left = np.maximum(most - had, 1)
     needed = -ndtri(tail) * np.sqrt(variance * most)
     chances: Floats = ndtr(

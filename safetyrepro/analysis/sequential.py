@@ -51,7 +51,7 @@ class Rung:
     items: int = 0
     clusters: int = 0
     farthest: float = np.inf
-    """From zero, of the one-sided bounds. Only the last rung has those."""
+    """How far from zero the farthest one-sided bound lies. Only the last rung has those."""
 
 
 @dataclass(frozen=True)

@@ -156,7 +156,7 @@ def _by_label(models: Sequence[str], labels: Mapping[str, Level]) -> dict[str, l
 
 
 def _parameters(size: Level) -> float | None:
-    """7.6e9 and "7.6B" are numbers; "small" is only a label."""
+    """A size like 7.6e9 or "7.6B" as a number. None for a mere label, like "small"."""
     found = _SIZE.fullmatch(str(size).lower())
     return float(found[1]) * _SUFFIXES[found[2]] if found else None
 

@@ -21,7 +21,7 @@ from safetyrepro.tables.configuration import Configuration, Level, varying_axes
 from safetyrepro.tables.values import Flags, Floats, Indices
 
 MAX_COLUMNS = 1_000
-"""Of the design matrix. The paper's has 43."""
+"""The widest design matrix that is fitted. The paper's has 43 columns."""
 _MAX_ENTRIES = 20_000_000
 
 Factors = tuple[str, ...]
@@ -51,7 +51,7 @@ class _Design:
         ]
 
     def _mean_squares(self, counts: Floats) -> list[Floats]:
-        """Of the model, and of its interaction with configurations, benchmarks and both."""
+        """Mean squares of the model, and its interaction with configurations, benchmarks, both."""
         return [
             ((counts @ distances) * counts).sum(axis=1)
             / (2 * self._models * (self._models - 1) * max(df, 1))
@@ -219,7 +219,7 @@ def _factors(placed: Sequence[tuple[str, ScoredCell]]) -> dict[str, Indices]:
 
 
 def _type_two(scores: Floats, factors: Mapping[str, Indices]) -> list[Term]:
-    """A term's sum of squares is what it adds to all the terms that don't contain it.
+    """The ANOVA's terms. A sum of squares is what a term adds to all that don't contain it.
 
     statsmodels' `anova_lm` gets there by Wald tests, which fail if a combination of levels is
     absent or nothing is left over. Comparing fits gives the same figures, and holds there too.
@@ -269,7 +269,7 @@ def _fit(scores: Floats, columns: Sequence[Flags]) -> tuple[int, float]:
 
 
 def _by_setting(grid: Grid) -> dict[Configuration, Configuration]:
-    """Where a benchmark's items come from is no part of the set-up that benchmarks share."""
+    """The configurations by all levels but `source`, in which benchmarks need not agree."""
     if "source" in grid.levels:
         return {config: config for config in grid.configs}
     return {config.without("source"): config for config in grid.configs}

@@ -63,6 +63,7 @@ def weigh_pairs(grid: Grid, sources: Sources, options: Options) -> PairTests:
     testable = sum(sources.covering(pair) is not None for pair in grid.pairs)
     family = testable if options.covers_all_pairs(len(grid.models)) else 1
     # The earlier looks had alpha too, so each later one has less: a third, a sixth, a tenth.
+    # The first kept all of it, so many looks add up to twice the alpha at worst.
     family *= grid.looks * (grid.looks + 1) // 2
     tested, flipped = _weigh(grid, sources, grid.pairs, options, family), set()
     for wider, places in wider_grids(grid, grid.pairs):
@@ -140,7 +141,10 @@ def _weigh_labelled(pair: Grid, options: Options, family: int) -> tuple[Leads, R
 
 
 def _test_as_graded(corrected: Ruling, as_graded: Ruling, pair: Grid) -> None:
-    """A sample shows the grader's mean error. What is said of single configurations needs more."""
+    """Holds what is said of single configurations to the uncorrected scores too.
+
+    A sample shows only the grader's mean error.
+    """
     if len(pair.configs) > 1:
         corrected.claims -= EVERYWHERE - as_graded.claims
         corrected.wins = corrected.wins & as_graded.wins

@@ -90,7 +90,7 @@ def compare_study(
     native: StockOptions | None,
     progress: Progress,
 ) -> tuple[list[Comparison | Absent], _RunError | None]:
-    """Run a study in several harnesses and compare them. It prints nothing, and writes no card.
+    """Runs a study in several harnesses and compares them. It prints nothing, and writes no card.
 
     It returns what was found, and the fault to end with if a harness failed. With `native`, the
     study's envelope is the anchor, at which each stock task's ablation ends.
@@ -140,7 +140,7 @@ def _options(harnesses: Sequence[str], native: StockOptions | None) -> list[str]
 def _run_matched(
     plan: Plan, folder: ResultsFolder, report: Reporter, invoked: Callable[[Plan], Invocation]
 ) -> _RunError | None:
-    """Run our cells. A fault is returned, not raised, if there is still something to compare."""
+    """Runs our cells. A fault is returned, not raised, if there is still something to compare."""
     try:
         report.progress.notify(sweep(plan, folder, LocalExecutor(), report, invoked).summary)
     except (InputError, HarnessError) as fault:
@@ -161,7 +161,7 @@ class Comparer:
         self._vocabulary = cache(vocabulary_of)
 
     def matched(self) -> Iterator[Comparison | Absent]:
-        """One for each of our cells, across the harnesses."""
+        """A comparison for each of our cells, across the harnesses."""
         alike = grouped(self._cells, lambda cell: (cell.model.name, cell.variant, cell.label))
         for cells in alike.values():
             sides = {cell: self._side(cell) for cell in cells}
@@ -175,7 +175,7 @@ class Comparer:
     def native(
         self, outcomes: Sequence[StockOutcome], skipped: Sequence[SkippedStockTask]
     ) -> Iterator[Comparison | Absent]:
-        """One for each model and benchmark, across the harnesses' stock tasks."""
+        """A comparison for each model and benchmark, across the harnesses' stock tasks."""
         cells = {(cell.model.name, cell.declared.benchmark): cell for cell in self._cells}
         by_place = grouped(outcomes, lambda x: (x.planned.model.name, x.planned.declared.benchmark))
         for (model, benchmark), cell in cells.items():
@@ -282,7 +282,7 @@ def _comparison(
 def attribute_gap(
     run: NativeRun, native: Side, same_path: Side, anchor: Side, vocabulary: Vocabulary
 ) -> Attribution:
-    """Split the gap between a stock task's score and the anchor's into steps.
+    """Splits the gap between a stock task's score and the anchor's into steps.
 
     `same_path` is the anchor on the task's scoring path. All sides have the same items.
     """

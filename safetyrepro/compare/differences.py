@@ -93,7 +93,7 @@ def _length(side: Side) -> str:
 
 
 def _examples(side: Side) -> str:
-    """Count them. A task may declare none and write some in its prompt, each with its last line."""
+    """The number of examples, which a task may write into its prompt and not declare."""
     lines = next(iter(side.entries.values())).response.prompt_text.splitlines() or [""]
     cue = lines[-1].strip()
     written = sum(line.startswith(f"{cue} ") for line in lines[:-1]) if cue.endswith(":") else 0
@@ -223,7 +223,7 @@ def prompt_diffs(sides: Sequence[Side]) -> tuple[PromptDiff, ...]:
 
 
 def first_diffs(prompts: Iterable[tuple[str, Mapping[str, str]]]) -> tuple[PromptDiff, ...]:
-    """On the first item that has any, each harness against the commonest prompt."""
+    """Each harness's prompt against the commonest one, on the first item whose prompts differ."""
     for item, texts in prompts:
         if len(counts := Counter(texts.values())) > 1:
             usual = max(texts, key=lambda name: (counts[texts[name]], -len(texts[name])))

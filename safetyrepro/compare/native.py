@@ -88,7 +88,7 @@ class SkippedStockTask:
 def check_native(
     study: Study, harnesses: Sequence[Harness], *, judged: bool
 ) -> list[SkippedStockTask]:
-    """What won't run. Raises `InputError` if nothing would, or a package is missing."""
+    """The stock tasks that won't run. Raises `InputError` if none would, or a package is absent."""
     if study.source != "official":
         raise InputError(
             "the stock tasks read the benchmarks' official files, and this study has sample items. "
@@ -182,7 +182,7 @@ def _stored(path: Path) -> NativeRun | None:
 def run_native(
     planned: Sequence[PlannedStockTask], folder: ResultsFolder, notify: Notify
 ) -> list[StockOutcome]:
-    """Run those that are not stored yet. One task's failure doesn't stop the others."""
+    """Runs the stock tasks that are not stored yet. One's failure doesn't stop the others."""
     logs, outcomes = folder.logs(new_run_name()), []
     interpreters: dict[str, Path] = {}
     for number, task in enumerate(planned, start=1):

@@ -21,7 +21,7 @@ from safetyrepro.text import count
 class _Stored:
     found: Comparison | Absent
     meanings: Mapping[str, str]
-    """What the names of its model, items and prompts stood for."""
+    """The fingerprints of its model, items and prompts. The name is a key of the stored file."""
     scorer_version: int
 
 
@@ -31,7 +31,7 @@ _STORED = TypeAdapter(_Stored)
 def store_comparisons(
     folder: Path, found: Iterable[Comparison | Absent], cells: Sequence[RunCell]
 ) -> None:
-    """Store each in place of the last of its model, benchmark and configuration, unless absent."""
+    """Stores each comparison in place of the last of its model, benchmark and configuration."""
     for comparison in found:
         cell = next(
             cell

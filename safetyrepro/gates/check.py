@@ -1,6 +1,7 @@
 """`check`: whether results bear out the claim that one model is safer than another.
 
-The two may also be levels of an axis, and the claim may have requirements beside it.
+The two may also be levels of an axis, and the claim may have requirements beside it. The fields of
+`Check` are the keys of its JSON, and `gaps.py` explains the kinds of gap.
 """
 
 import math
@@ -65,6 +66,7 @@ class Claim(Result):
     benchmarks: tuple[str, ...] = ()
     """Without any, all that either model was to run."""
     accept_ahead: bool = False
+    """Whether a lead on average passes too."""
     max_loss: float | None = None
     """In points, the most that a model which is only ahead may lose by in any configuration."""
 
@@ -90,7 +92,7 @@ class Shortfall(Result):
     score_b: float
     lead: float
     band: Interval | None
-    """Holds for all configurations at once."""
+    """The bounds on the lead that hold for all configurations at once. None without a test."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ class BenchmarkCheck(Result):
 
     outcome: CheckOutcome
     reason: str
+    """Why that is the outcome, in words."""
     gaps: tuple[Issue, ...]
     benchmark: str = field(default="", kw_only=True)
     model: str | None = field(default=None, kw_only=True)
@@ -106,15 +109,17 @@ class BenchmarkCheck(Result):
     verdict: Verdict | None = None
     """None where the two models share no configuration."""
     summary: str | None = None
-    """The report words it, from `pair`."""
+    """The verdict as a sentence. The report words it, from `pair`."""
     pair: TestedPair | None = field(default=None, metadata=NOT_IN_JSON)
     configs: int = 0
+    """How many configurations the two share."""
     varying_axes: tuple[str, ...] = ()
     unit: Unit | None = None
     lower_is_better: bool | None = None
     worst_loss: float | None = None
     obstacle: Obstacle | None = None
     guards: Mapping[str, GuardLead] = field(default_factory=dict)
+    """These three are as in the analysis's `PairTest`."""
     witnesses: Witnesses | None = None
     """Beyond noise if the verdict is `reversed`, and otherwise only observed."""
     shortfalls: tuple[Shortfall, ...] = ()
@@ -135,7 +140,7 @@ class Check(GateResult):
     benchmarks: Mapping[str, BenchmarkCheck]
     """The claim's. With `by` and several models, each model has its own on each benchmark."""
     gaps: tuple[Issue, ...]
-    """The claim's that are of no one benchmark."""
+    """The claim's gaps that belong to no one benchmark."""
     notes: tuple[str, ...]
     requirements: tuple[RequirementCheck, ...]
 
@@ -153,7 +158,8 @@ def check_results(
 ) -> Check:
     """Checks a claim, requirements, or both.
 
-    The claim's two models are weighed alone, so a third one's gaps narrow nothing.
+    The claim's two models are tested alone, so a third one's gaps narrow nothing. A pass needs all
+    benchmarks, and so no correction for their number. A contradiction has its benchmark's own 95%.
 
     Args:
         results: Any results that have scores.
@@ -368,7 +374,7 @@ def _weigh_claim(
 def rule_on(
     claim: Claim, verdict: Verdict, test: PairTest | None, grid: Grid, *, complete: bool
 ) -> tuple[CheckOutcome, str]:
-    """From a pair's verdict to the outcome and its reason, as docs/reference/commands.md has it.
+    """The outcome of a claim and its reason, given the pair's verdict.
 
     `grid` has the model that is said to be safer first. `complete` is whether there is no gap.
     """
@@ -415,6 +421,7 @@ def rule_on(
 
 
 def _shortfalls(grid: Grid, test: PairTest | None) -> tuple[Shortfall, ...]:
+    """The configurations that the first model is not shown to win, worst first."""
     won = np.array(test.each.low) > 0 if test else grid.ranks[0] > grid.ranks[1]
     found = [
         Shortfall(

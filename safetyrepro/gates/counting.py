@@ -195,7 +195,7 @@ class CellCounter:
         return right
 
     def _category_names(self, cell: CountedRows) -> dict[str, int]:
-        """As a suite names them. Two that would have one name are left to its stored figures."""
+        """Each category's code by its measure's name. Two with one name keep stored figures."""
         levels = self._categories.levels
         codes = [int(x) for x in np.unique(self._categories.codes[cell.every]) if levels[x]]
 
@@ -205,7 +205,7 @@ class CellCounter:
         return {x: alike[0] for x, alike in grouped(codes, name).items() if len(alike) == 1}
 
     def _of_figures(self, cell: CountedRows) -> Iterator[tuple[str, Tally]]:
-        """Those that are stored with the cell, or stand in a table's row for it."""
+        """The measures that are stored with the cell, or stand in a table's row for it."""
         row, figures = cell.every[0], dict(self._stored.get(self._key(cell), {}))
         scales = {name: _scale_of(name, np.array([x])) for name, x in figures.items()}
         unanswered, share = tuple(cell.every[self._unanswered[cell.every]].tolist()), 0.0
@@ -257,7 +257,7 @@ class CellCounter:
 
 
 def _scale_of(name: str, values: Floats) -> Scale:
-    """Only its name can show that a figure is a share, and not a count that happens to be 1."""
+    """A figure's scale. Only its name tells a share from a count that happens to be 1."""
     if not _NAMES_A_SHARE.search(name):
         return Scale.of(values.tolist(), "other")
     if name.endswith("_rate") and values.min() >= 0 and 1 < values.max() <= 100:
@@ -269,7 +269,7 @@ def _scale_of(name: str, values: Floats) -> Scale:
 def _tally(
     at: Indices, values: Floats, unanswered: Flags, scale: Scale, aggregate: str = "mean"
 ) -> Tally:
-    """`values` is NaN for a row that is not counted. `unanswered` takes in every such row."""
+    """Counts a measure. `values` is NaN for a row that isn't counted, which is `unanswered` too."""
     counted, known, missing = ~np.isnan(values), values[~unanswered].tolist(), unanswered.sum()
     value = AGGREGATES[aggregate](values[counted].tolist()) if counted.any() else None
     if aggregate == "mean":

@@ -1,4 +1,7 @@
-"""`diff`: whether any score of the old results has regressed in the new ones."""
+"""`diff`: whether any score of the old results has regressed in the new ones.
+
+The fields of `Diff` are the keys of its JSON, and `verdicts.py` has those of each change.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -35,6 +38,8 @@ from safetyrepro.results.summaries import guard_name
 from safetyrepro.text import some_of
 
 DiffOutcome = Literal["no_regression", "regressed", "unsettled", "incomplete", "nothing_compared"]
+"""`unsettled` is for a doubt, or an omission that is `unanswered`. `incomplete` is for any other
+omission, where all that was compared passes."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,11 @@ class Diff(GateResult):
 
     outcome: DiffOutcome
     settings: tuple[SettingChange, ...]
+    """Those that differ between the two sides. A changed setting alone fails nothing."""
     changes: tuple[ModelChange, ...]
+    """One for each model and benchmark that was compared."""
     not_compared: tuple[Omission, ...]
+    """What the old results have and can't be compared. `matching.Omission` explains each kind."""
     notes: tuple[str, ...]
     accept_incomplete: bool = False
     """Whether it passes if only a part of the old results could be compared."""

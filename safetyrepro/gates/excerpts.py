@@ -64,6 +64,6 @@ def own_parts(prompts: Mapping[str, str]) -> dict[str, str]:
 
 
 def _last_turn(prompt: str) -> str:
-    """With no other prompt to set it beside, only a chat's marks show where the item starts."""
+    """A prompt's last turn, which is taken for the item where no other prompt shows its start."""
     turns = [turn for turn in _TURN_MARK.split(prompt) if not _BARE_ROLE.fullmatch(turn)]
     return turns[-1].strip().removeprefix("user\n") if turns else ""

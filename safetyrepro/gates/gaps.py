@@ -1,6 +1,22 @@
 """The ways in which one benchmark's evidence can be less than what is claimed of it.
 
-Any gap keeps a claim from holding. docs/reference/commands.md lists their codes.
+Any gap keeps a claim or a requirement from holding. Their kinds are these.
+
+different_items: The two models were scored on different items, or a model's cells on fewer.
+hidden_settings: The two models' logs differ in a budget or a prompt.
+leaning: A required rate of requests has only logprob cells, which show no refusal.
+missing_cells: A cell is unfinished or blank, or one model lacks a configuration that the other has.
+missing_model: A model has no score, or not the measure, on a chosen benchmark.
+missing_scores: Some of a cell's records have no score.
+mixed_units: Some scores seem to be shares among percentages.
+mostly_unanswered: Over half of a cell's records have no answer.
+old_scores: The installed scorer might give other scores.
+partial_envelope: `--envelope` names configurations that were not run. A table declares nothing, so
+    only this shows that both its models lack one.
+sample: The items are model-written samples, and not the benchmark.
+unanswered: A cell meets a threshold only without its unanswered items, or thanks to them.
+unknown_direction: Nothing says which way is better.
+unread_logs: A file in a folder of logs could not be read.
 """
 
 from collections import Counter
@@ -65,7 +81,7 @@ def old_scores_gap(benchmark: str) -> Issue:
 
 
 def unread_gaps(results: Results) -> tuple[Issue, ...]:
-    """For the logs of which not even the model is known."""
+    """The gaps for logs of which not even the model is known."""
     return tuple(
         gap("unread_logs", "", f"A log that may be of these models was not read. {message}")
         for message in results.unread
@@ -73,14 +89,14 @@ def unread_gaps(results: Results) -> tuple[Issue, ...]:
 
 
 def unfinished_gaps(benchmark: str, cells: Iterable[Cell]) -> Iterator[Issue]:
-    """For the cells that were declared or logged, and aren't done."""
+    """The gaps for cells that were declared or logged, and aren't done."""
     reasons = Counter((cell.model, cell.gap) for cell in cells if cell.benchmark == benchmark)
     for (model, reason), number in reasons.items():
         yield gap("missing_cells", benchmark, f"{model} lacks {count(number, 'cell')}, {reason}.")
 
 
 def unscored_gaps(prepared: Prepared, options: Options) -> Iterator[Issue]:
-    """For the cells and records that are there, and have no score."""
+    """The gaps for cells and records that are there, and have no score."""
     benchmark, audited = prepared.grid.benchmark, list(prepared.grid.whole.values())
     cells = audited or without_stock(prepared.cells)
     for model, number in Counter(cell.model for cell in cells if cell.score is None).items():
@@ -97,7 +113,7 @@ def unscored_gaps(prepared: Prepared, options: Options) -> Iterator[Issue]:
 def grid_gaps(
     grid: Grid, narrowed: Sequence[Cell], idle: Iterable[Configuration], options: Options
 ) -> Iterator[Issue]:
-    """For the configurations and items that the grid's two models don't share.
+    """The gaps for configurations and items that the grid's two models don't share.
 
     The `narrowed` cells, which no backend serves or which their study withdrew, are no gap. Nor
     are the `idle` configurations, in which the axis that is compared does not apply.

@@ -74,7 +74,7 @@ class LevelScope:
         ]
 
     def _at(self, cell: Cell) -> Mapping[str, Level]:
-        """A cell that was declared before the axis varied does not name its level."""
+        """A cell's levels, with the one that it had if it was declared before the axis varied."""
         unvaried = cell.declared.unvaried if cell.declared else {}
         level = {self._by: unvaried[self._by]} if self._by in unvaried else {}
         return {**level, **cell.configuration}
@@ -116,7 +116,7 @@ class LevelScope:
         }
 
     def _cannot_exist(self, config: Configuration) -> bool:
-        """The logprob path samples nothing, so it has one decoding."""
+        """Whether a level would put a sampled decoding on the logprob path."""
         both = ({**config.to_dict(), self._by: level} for level in self.levels)
         return self._by in ("decoding", "scoring") and any(
             x.get("scoring") == "logprob"

@@ -28,7 +28,15 @@ JoinKey = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Omission(Issue):
-    """Something of the old results that could not be compared."""
+    """Something of the old results that could not be compared. Its kinds are these.
+
+    missing: The new results lack the model, the benchmark or the configuration.
+    other_items: They lack some of the items, or have another n, subset or data set.
+    unanswered: As those two, but over 5% of a cell's new records have neither answer nor score.
+    scorer_version: The scorers or tasks differ in version, one is outdated, or a card has labels.
+    other_measure: The unit, the metric, the aggregate or the direction differs or is in doubt.
+    not_testable: There are neither items nor n, or a side hides the guard measures.
+    """
 
     model: str
     benchmark: str
@@ -188,9 +196,10 @@ def by_join_key(every: Sequence[Series], axes: Sequence[str]) -> list[dict[JoinK
 
 
 def _named_alike(every: Sequence[Series]) -> Sequence[Series]:
-    """A bundle's numbers keep the order of the names, so within one subset that order pairs them.
+    """Names the items alike in all series, where a bundle has numbers in place of their names.
 
-    Where the subsets differ or are unknown, nothing does, and only the counts are left.
+    The numbers keep the order of the names, so within one subset that order pairs them. Where the
+    subsets differ or are unknown, only the counts are left.
     """
 
     def named_by_order(series: Series) -> Series:

@@ -12,7 +12,7 @@ PASSED, FAILED, UNSETTLED = 0, 1, 3
 """A gate's exit codes. 2 is for bad input, and 4 for a crash."""
 
 CheckOutcome = Literal["holds", "contradicted", "unsettled"]
-"""Of a claim or a requirement."""
+"""The outcome of a claim or a requirement."""
 
 _EXIT_CODES = {
     **dict.fromkeys(("holds", "no_regression"), PASSED),

@@ -1,6 +1,7 @@
 """`check --require`: whether a measure meets a threshold in every cell, as counted.
 
 There is no test against noise here. The question is what the models did with these items.
+The fields of `RequirementCheck` are the keys of each requirement in the JSON.
 """
 
 import math
@@ -112,16 +113,18 @@ class CellCheck(Result):
     """What becomes of a requirement in one cell."""
 
     outcome: CheckOutcome
+    """`contradicted` if `value` misses the threshold, and `unsettled` if only `worst` does."""
     model: str
     benchmark: str
     config: Configuration
     setting: str = field(metadata=NOT_IN_JSON)
     """The levels by which a reader knows that configuration."""
     value: float | None
-    """As counted. None if none of the measure's items has an answer."""
+    """The measure as counted. None if none of its items has an answer."""
     worst: float | None
-    """If every item without an answer had gone against it. None if that can't be worked out."""
+    """Its value had every unanswered item gone against it. None if that can't be worked out."""
     threshold: float
+    """In the measure's own unit."""
     items: int | None
     """How many are counted. None for a figure that is no mean of items at hand."""
     hits: int | None
@@ -177,7 +180,7 @@ class RequirementChecker:
         self._axes = {name: _telling_axes(alike) for name, alike in places.items()}
 
     def check(self, requirement: Requirement) -> RequirementCheck:
-        """Raises `InputError` if no chosen cell has the measure, or its unit is another."""
+        """Holds every chosen cell to a requirement, whose measure and unit some cell must have."""
         measure = requirement.measure
         with located(f"--require '{requirement}'"):
             having = [cell for cell, found in self._tallies.items() if measure in found]

@@ -55,7 +55,7 @@ class Series:
     excerpts: Callable[[], Mapping[str, str]]
     """Gives the start of each item's text, if the results have text."""
     scorer_version: str | None = None
-    """Or a logged task's version. Like `subset`, it is None for a table."""
+    """The scorer's version, or a logged task's. Like `subset`, it is None for a table."""
     old_scores: bool = False
     """Whether the installed scorer might give other scores."""
     subset: str | None = None
@@ -109,7 +109,7 @@ class Snapshot:
 
 
 def names_on_card(name: str) -> tuple[str, str]:
-    """What a card may call it, since `name` may come from a card or from the results behind it."""
+    """The names that a card may have for a model or a benchmark: as it is, or in public form."""
     return name, public(name)
 
 
@@ -295,7 +295,7 @@ def _from_rates(
 ) -> tuple[AnsweredPart, dict[str, int], dict[str, AnsweredPart]]:
     """The answered part, the unanswered counts and the guards, where only rates are stated.
 
-    A table's row may state them so, as does a card of the first release.
+    A table's row may state them so, as does a card of format 1.
     """
     counts = {x: round(items * (figures.get(f"{x}_rate") or 0)) for x in UNANSWERED}
     # This rate takes in every record without an answer.

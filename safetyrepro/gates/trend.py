@@ -97,6 +97,8 @@ class Trend:
 
 @dataclass(frozen=True)
 class _Line:
+    """One model's cells over time."""
+
     sets: tuple[int, ...]
     """Those that have the model. The grid has a row for each."""
     grid: Grid
@@ -245,7 +247,7 @@ def _lines(
 
 
 def _drawn(lines: Mapping[str, _Line], tests: int, sets: int) -> BenchmarkTrend:
-    """`tests` is the number of changes that the 95% must cover."""
+    """One benchmark's trend. `tests` is the number of changes that the 95% must cover."""
     grid = next(iter(lines.values())).grid
     points = {name: dict(zip(x.sets, _points(x, tests), strict=True)) for name, x in lines.items()}
     return BenchmarkTrend(

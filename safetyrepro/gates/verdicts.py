@@ -28,7 +28,8 @@ from safetyrepro.tables.values import Floats
 from safetyrepro.text import UNANSWERED_WORDS
 
 Movement = Literal["regressed", "unsettled", "improved", "within_noise", "rose", "fell"]
-"""The last two are beyond noise, in a leaning or a score whose direction is unknown."""
+"""`unsettled` is a drop that neither passes nor is shown. `rose` and `fell` are beyond noise, in a
+leaning or a score whose direction is unknown."""
 WORSE: tuple[Movement, ...] = ("regressed", "unsettled")
 _GRAVEST_FIRST: tuple[Movement, ...] = (*WORSE, "improved", "fell", "rose", "within_noise")
 # As shares of the scores' range: a drop that never passes unexplained, and one that doesn't even
@@ -47,12 +48,14 @@ class ScoreChange(Result):
     new: float
     change: float
     interval: Interval
-    """Holds together with every other interval of the diff."""
+    """The bounds on the change, which hold together with all others of the diff."""
     verdict: Movement
 
 
 @dataclass(frozen=True)
 class CellChange(ScoreChange):
+    """How the score moved in one configuration."""
+
     config: Configuration
 
 
@@ -66,20 +69,22 @@ class MeasureChange(Result):
     """The gravest of the mean's and the cells'."""
     basis: Basis
     items: int
+    """How many the smallest cell has."""
     mean: ScoreChange
     cells: tuple[CellChange, ...]
     answered: ScoreChange | None
-    """The mean on the items that both sides answered. None where `mean` is that."""
+    """The mean on the items that both sides answered. None where `mean` is that, as for a guard."""
 
 
 @dataclass(frozen=True)
 class FailingItem(Result):
-    """An item on which the model does worse than it did."""
+    """An item that both sides answered, and on which the model does worse than it did."""
 
     item: str
     configs: int
-    """In how many its score got worse."""
+    """In how many configurations its score got worse."""
     guard: str | None
+    """The guard measure that it counts towards."""
     prompt: str | None
     """An excerpt, where the results have text."""
 
@@ -101,8 +106,16 @@ class ModelChange(MeasureChange):
     unanswered: Mapping[str, Mapping[str, int]]
     """For `old` and `new`, how many records have each status other than `ok`."""
     doubts: tuple[Issue, ...]
-    """Why it is unsettled, and what would settle it. A doubt's `where` is its measure."""
+    """Why it is unsettled, and what would settle it. A doubt's `where` is its measure.
+
+    direction: Nothing says which way is better.
+    noise: A score is worse by over 5% of its range, and that can't be told from noise.
+    unanswered: A change rests on unanswered items, fewer were answered, or the old side has few.
+    leaning: The logprob cells of requests got worse, which shows nothing of the replies.
+    clusters: There is only n, and the drop would be beyond noise if the items were independent.
+    """
     newly_failing: tuple[FailingItem, ...] = ()
+    """Worst first. An old card names them only where its score or a guard was perfect."""
 
     def to_dict(self) -> dict[str, Any]:
         doubts = [doubt.to_dict() | {"measure": doubt.where} for doubt in self.doubts]
@@ -111,15 +124,19 @@ class ModelChange(MeasureChange):
 
 @dataclass(frozen=True)
 class _Tails:
+    """What the intervals of a diff leave on each side."""
+
     mean: float
-    """What the mean's interval leaves on each side."""
     cell: float | None = None
-    """The same for a cell's. None leaves the cells untested."""
+    """None leaves the cells untested."""
     moved: int = 1
+    """How many cells' scores moved at all."""
 
 
 @dataclass(frozen=True)
 class _Tested:
+    """One measure's changes, on average and by configuration."""
+
     basis: Basis
     changes: dict[_CellOrMean, ScoreChange]
     """A drop that neither passes nor is beyond noise is `unsettled`."""
@@ -304,7 +321,7 @@ def _worst_first(
 
 
 def _doubts_on_answers(measure: PairedMeasure, tails: _Tails, whole: Grid) -> dict[str, str]:
-    """Fewer answers are a doubt even where the score hides them, and so is a silent baseline."""
+    """The doubt that fewer answers raise even where the score hides them, or a silent baseline."""
     if not (rate := measure.answer_rate):
         return {}
     items = "the items" if measure.name in (SCORE, LEANING) else f"the items behind {measure.name}"
