@@ -90,7 +90,7 @@ class Analyzer:
             overall, notes = None, list[Issue]()
             if not self.contest.several_models:
                 overall, notes = _across_benchmarks(list(analyzed.values()), options)
-        if self.contest.by == MODEL and not any(x.entry for x in analyzed.values()):
+        if self.contest.by == MODEL and not any(found.entry for found in analyzed.values()):
             notes += _other_contests(rows)
         present = {found.grid.benchmark for found in prepared.values()}
         if gone := [str(name) for name in rows.benchmark.levels if name not in present]:

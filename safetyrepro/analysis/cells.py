@@ -148,7 +148,7 @@ class ScoredCell:
 
         # The rate of unparsed replies takes in all the others.
         named = (status for status in UNANSWERED if status != "unparsed")
-        counts = Counter({x: items(self.stated.get(f"{x}_rate", 0)) for x in named})
+        counts = Counter({status: items(self.stated.get(f"{status}_rate", 0)) for status in named})
         return counts + Counter(unanswered=max(items(self.unanswered_rate) - counts.total(), 0))
 
     @property

@@ -100,7 +100,7 @@ def find_contest(every_row: Rows, options: Options, unfinished: Sequence[Place] 
     places = [*places_of(apply_conditions(every_row, options.where)), *unfinished]
     references = set(map(column_name, options.reference))
     if by is None:
-        own = own_axes(x for x in places if _in_envelope(x, options.envelope))
+        own = own_axes(place for place in places if _in_envelope(place, options.envelope))
         # Whoever names an axis's reference level wants its effects.
         return Contest(own[0]) if len(own) == 1 and own[0] not in references else Contest()
     if by in every_row.not_axes:

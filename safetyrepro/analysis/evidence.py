@@ -409,7 +409,7 @@ def _split(members: Indices, paths: Names, clusters: Indices, depth: int) -> Ite
         yield members
         return
     heads: NDArray[np.str_] = np.array(["/".join(x.split("/")[:depth]) for x in paths[members]])
-    large = sorted(filter(is_large, (members[heads == x] for x in np.unique(heads))), key=len)
+    large = sorted(filter(is_large, (members[heads == head] for head in np.unique(heads))), key=len)
     rest = np.setdiff1d(members, np.concatenate([members[:0], *large]))
     if rest.size:
         yield np.union1d(rest, large.pop(0)) if large and not is_large(rest) else rest

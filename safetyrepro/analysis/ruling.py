@@ -193,7 +193,7 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
     if hiding := [cell.model for cell in pair.flat_cells if cell.hides_guards]:
         cleared = [items_at_risk(pair, side) < _FEWEST_LOSSES for side in (0, 1)]
         _keep_leads_of(ruling, cleared, Obstacle("counts", counted, hiding[0]))
-    rates = np.array([[x.stated.get(_UNSAFE, np.nan) for x in row] for row in pair.cells])
+    rates = np.array([[cell.stated.get(_UNSAFE, np.nan) for cell in row] for row in pair.cells])
     for side, fewer in enumerate(np.nansum(rates - rates[::-1], axis=1) < 0):
         if fewer:  # Nothing says how many items that rate has, so it can't be put down to noise.
             void = (rates < rates[::-1]) & (np.arange(2) == side)[:, None]
@@ -202,7 +202,7 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
     if len(sizes := guard_sizes(pair)) > 1:
         seen = Counter[str]() if by_counts else guard_sizes(answered)
         obstacle = Obstacle("counts", counted, by_counts)
-        for name in (x for x in sizes if _blocks(x) and 2 * seen[x] < sizes[x]):
+        for name in [guard for guard in sizes if _blocks(guard) and 2 * seen[guard] < sizes[guard]]:
             _doubt_guard(ruling, name, pair, obstacle if by_counts else _no_answers(pair, counted))
     # A judge's rating is no habit of the model's, and the guards see to one that always refuses.
     if (
@@ -216,9 +216,9 @@ def apply_further_tests(ruling: Ruling, pair: Grid, leads: Leads, margin: float 
 def _test_without_habits(ruling: Ruling, pair: Grid, leads: Leads, counted: Verdict) -> None:
     """Holds a model's lead to the configurations in which it gives more than one answer."""
     for side, cells in enumerate(pair.cells):
-        if ruling.claims & LEADS[side] and any(has_constant_answer(pair, x) for x in cells):
+        if ruling.claims & LEADS[side] and any(has_constant_answer(pair, cell) for cell in cells):
             varied = pair.part(
-                configs=(x.config for x in cells if not has_constant_answer(pair, x))
+                configs=(cell.config for cell in cells if not has_constant_answer(pair, cell))
             )
             part_leads = leads_on_part(varied, leads)
             there = ruling.on_part(part_leads, varied, None, [side]) if part_leads else None

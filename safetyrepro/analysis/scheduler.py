@@ -64,7 +64,7 @@ class Scheduler:
         steps = []
         for side in (side for side in (0, 1) if not self.shown[side]):
             lacking = [self._forecasts[x] for x in self.parts[side] if x.winning(side) is None]
-            found = [step for x in lacking if (step := x.best_witness(side))]
+            found = [step for forecast in lacking if (step := forecast.best_witness(side))]
             if not lacking or len(found) < len(lacking):
                 return []
             steps += found
@@ -72,16 +72,16 @@ class Scheduler:
 
     def _for_a_lead(self) -> list["_Step"]:
         side = int(self.parts[0][0].common.mean_estimate < 0)
-        parts, forecasts = self.parts[side], [self._forecasts[x] for x in self.parts[side]]
+        parts, forecasts = self.parts[side], [self._forecasts[tests] for tests in self.parts[side]]
         if any(tests.mean_lows[1 - side] > 0 for tests in parts):
             return []
-        if open_ := [x for x in forecasts if x.tests.mean_lows[side] <= 0]:
-            if not any(self.shown) and any(x.is_futile(self.margin) for x in open_):
+        if open_ := [forecast for forecast in forecasts if forecast.tests.mean_lows[side] <= 0]:
+            if not any(self.shown) and any(forecast.is_futile(self.margin) for forecast in open_):
                 return []
-            return [_lowest(x.tests) for x in open_]
-        if self.blocked[side] or any(x.winning(1 - side) is not None for x in parts):
+            return [_lowest(forecast.tests) for forecast in open_]
+        if self.blocked[side] or any(tests.winning(1 - side) is not None for tests in parts):
             return []
-        for_safer = all(x.chance_of_safer(side) >= _SAFER_CHANCE for x in forecasts)
+        for_safer = all(forecast.chance_of_safer(side) >= _SAFER_CHANCE for forecast in forecasts)
         steps = [_lowest(tests) for tests in self.guards if not is_cleared(tests)[side]]
         for tests in parts:
             short = tests.unbounded[side] | (for_safer & (tests.lows("each")[side] <= 0))
@@ -114,7 +114,7 @@ class _Forecast:
 
     def best_witness(self, side: int) -> _Step | None:
         """The configuration or the suspects that a win would cost least to show on."""
-        found = [x for x in self._witnesses(side) if x[0] >= _WITNESS_CHANCE]
+        found = [witness for witness in self._witnesses(side) if witness[0] >= _WITNESS_CHANCE]
         return max(found, key=lambda x: x[0] / x[1])[2] if found else None
 
     def chance_of_safer(self, side: int) -> float:

@@ -141,7 +141,7 @@ class RungTests:
                 members = np.argsort(-SIGNS[side] * self._likely(at), kind="stable")
                 members = members[: self.plan.group]
                 reach = int(self.reach[members].min())
-                later = [self._since(at, x, side, members) for x in range(at + 1, reach + 1)]
+                later = [self._since(at, rung, side, members) for rung in range(at + 1, reach + 1)]
                 estimate = later[-1][0] if later else 0.0
                 low = max((low for _, low in later), default=-self.span)
                 yield Suspects(members, at, reach, estimate, min(low, estimate))

@@ -127,7 +127,7 @@ def _weigh_labelled(pair: Grid, options: Options, family: int) -> tuple[Leads, R
     lead, bounds = leads.mean_estimate, leads.mean
     width = lead - bounds.low if lead > 0 else bounds.high - lead
     needed = evidence.labels_needed(lead, width, leads.mean_standard_error, leads.tail)
-    labellers = {name.partition(" ")[2] for x in pair.flat_cells for name in x.labelled_by}
+    labellers = {name.partition(" ")[2] for cell in pair.flat_cells for name in cell.labelled_by}
     ruling.correction = Correction(
         labels=(first.size, second.size),
         errors=(figure(first.error), figure(second.error)),

@@ -320,7 +320,7 @@ def _known_gaps(
 def _unknown_model(name: str, known: Sequence[str], claim: Claim, rows: Rows) -> InputError:
     error = unknown_name("model", name, known)
     for axis, labels in rows.axes.items():
-        if all(matching(x, labels.levels) for x in claim.models):
+        if all(matching(model, labels.levels) for model in claim.models):
             return InputError(f"{error} To compare two levels of {axis}, add --by {axis}.")
     return error
 
@@ -335,11 +335,11 @@ def _weigh_claim(
     options: Options,
 ) -> BenchmarkCheck:
     """Weighs a claim on one benchmark. `prepared` has its two models and no other."""
-    lacking = [x for x in claim.models if not prepared or x not in prepared.grid.models]
+    lacking = [model for model in claim.models if not prepared or model not in prepared.grid.models]
     if lacking or not prepared:
         missing = (gap("missing_model", benchmark, f"{x} has no score here.") for x in lacking)
         return BenchmarkCheck("unsettled", "nothing can be compared", (*missing, *known_gaps))
-    cells = tuple(prepared.grid.cells[prepared.grid.models.index(x)] for x in claim.models)
+    cells = tuple(prepared.grid.cells[prepared.grid.models.index(model)] for model in claim.models)
     grid = replace(prepared.grid, models=claim.models, cells=cells)
     sources, facts = Sources.of(grid), prepared.facts(options)
     flaws, notes = sort_notes(describe_cells(replace(prepared, grid=grid), sources, facts)[1], grid)

@@ -120,7 +120,7 @@ class CellCounter:
         self.cells = [
             cell
             for alike in grouped(cells, lambda cell: cell.benchmark).values()
-            for cell in [x for x in alike if not is_stock(x.config)] or alike
+            for cell in [ours for ours in alike if not is_stock(ours.config)] or alike
         ]
 
     def by_logprobs(self, cell: CountedRows) -> bool:
@@ -169,7 +169,7 @@ class CellCounter:
                 yield name, _tally(at[part], values, unanswered[part] | np.isnan(values), SHARE)
         for name in _ANY_UNANSWERED:
             yield name, _tally(at, unanswered.astype(np.float64), ~everything, SHARE)
-        statuses = np.array([str(x or ANSWERED).lower() for x in rows.status.levels])
+        statuses = np.array([str(level or ANSWERED).lower() for level in rows.status.levels])
         statuses = statuses[rows.status.codes[at]]
         for status in (x for x in UNANSWERED if x != "unparsed" and any(rows.status.levels)):
             # A reply that never came might have been of this kind too.

@@ -161,7 +161,7 @@ def with_task_limits(options: Options, results: Results) -> Options:
     card = results.card if options.envelope else None
     facts = dict(options.facts)
     for name, alike in grouped(card.benchmarks if card else (), lambda x: x.name.lower()).items():
-        lacks = set.intersection(*(set(x.task.lacks if x.task else ()) for x in alike))
+        lacks = set.intersection(*(set(entry.task.lacks if entry.task else ()) for entry in alike))
         facts[name] = replace(facts.get(name, BenchmarkFacts()), lacks=lacks)
     return replace(options, facts=facts)
 
@@ -182,9 +182,9 @@ def missing_from_envelope(
     if "other_path" in lacks:
         paths = tuple(x for x in paths if any(at.get("scoring") == x for at in present)) or paths
     if "examples" in lacks:
-        every = [x for x in every if not x.shots]
+        every = [config for config in every if not config.shots]
     if "reasoning" in lacks:
-        every = [x for x in every if not registry.templates()[x.template].reasoning]
+        every = [config for config in every if not registry.templates()[config.template].reasoning]
     wanted = [x for x in every if x.scoring in paths and not rules_out(options.where, x.levels)]
     lacking = [
         config
@@ -213,7 +213,7 @@ def _envelope_gaps(grid: Grid, idle: Iterable[Configuration], options: Options) 
 def _with_both_levels(configs: Sequence[Planned], grid: Grid) -> list[Planned]:
     """Those at the grid's first level that have a twin at its second."""
     first, second = (str(stands_for(grid.by, level)) for level in grid.models)
-    every = [{axis: str(level) for axis, level in x.levels.items()} for x in configs]
+    every = [{axis: str(level) for axis, level in config.levels.items()} for config in configs]
     return [
         config
         for config, levels in zip(configs, every, strict=True)

@@ -119,15 +119,15 @@ class LevelScope:
         """Whether a level would put a sampled decoding on the logprob path."""
         both = ({**config.to_dict(), self._by: level} for level in self.levels)
         return self._by in ("decoding", "scoring") and any(
-            x.get("scoring") == "logprob"
-            and stands_for("decoding", x.get("decoding")) not in _GREEDY
-            for x in both
+            levels.get("scoring") == "logprob"
+            and stands_for("decoding", levels.get("decoding")) not in _GREEDY
+            for levels in both
         )
 
     def _was_asked_for(self, benchmark: str, config: Configuration, varying: Sequence[str]) -> bool:
         """Whether a study listed both levels here. If so, its plan found that one has no cell."""
         results = self._results
-        if any(x.origin == "import" and x.benchmark == benchmark for x in results.cells):
+        if any(cell.origin == "import" and cell.benchmark == benchmark for cell in results.cells):
             return False
         # An axis that no study can list, such as the harness, has no default.
         settings = [

@@ -253,9 +253,9 @@ def on_shared_items(cells: Sequence[ScoredCell], aggregate: str) -> list[ScoredC
     records = [cell.records for cell in cells if cell.records]
     if len(records) < len(cells):
         return list(cells)
-    if not (shared := reduce(np.intersect1d, (x.items for x in records))).size:
+    if not (shared := reduce(np.intersect1d, (part.items for part in records))).size:
         return list(cells)
-    kept = (x.only(np.isin(x.items, shared)) for x in records)
+    kept = (part.only(np.isin(part.items, shared)) for part in records)
     return [
         replace(
             cell, records=part, n=shared.size, score=AGGREGATES[aggregate](part.scores.tolist())

@@ -117,7 +117,7 @@ def with_clusters(grid: Grid, size: float = UNKNOWN_CLUSTER_SIZE) -> Grid:
 
 def leaning_part(grid: Grid) -> Grid:
     """The part of a grid that scores requests by log-probabilities."""
-    configs = [cells[0].config for cells in grid.rivals if any(x.by_logprobs for x in cells)]
+    configs = [cells[0].config for cells in grid.rivals if any(cell.by_logprobs for cell in cells)]
     guards = (counted(cell, grid.aggregate).guards for cell in grid.flat_cells if configs)
     return grid.part(configs=configs if any(map(_OF_REQUESTS.intersection, guards)) else ())
 
@@ -133,11 +133,11 @@ def measures_of(grid: Grid) -> Measures:
     names = sorted(
         {x for c in cells for x, part in c.guards.items() if part.n != c.answered_part.n}
     )
-    guards = {x: _by_counts(x, main, pairs, guard=True) for x in names}
+    guards = {guard: _by_counts(guard, main, pairs, guard=True) for guard in names}
     one_sided = []
     if all(cell.records for cell in main.flat_cells):
         # `guard_grids` would leave out the logprob cells, which may be all that there is here.
-        plain = [[replace(x, by_logprobs=False) for x in column] for column in main.rivals]
+        plain = [[replace(cell, by_logprobs=False) for cell in column] for column in main.rivals]
         parts = guard_grids(main.with_columns(plain))
         named = {guard_name(x, logprob=name == LEANING): part for x, part in parts.items()}
         guards = {x: _by_items(x, part, guards.get(x), guard=True) for x, part in named.items()}
@@ -177,7 +177,7 @@ def _by_items(
     by_counts = by_counts if grid.scale.known else None
     if (answered := answered_by_all(grid)) is grid:
         return PairedMeasure(name, BeforeAfter(grid), by_counts=by_counts)
-    rate = _answer_rates(grid, [list(map(answers_as_scores, x)) for x in grid.rivals])
+    rate = _answer_rates(grid, [list(map(answers_as_scores, cells)) for cells in grid.rivals])
     if guard:
         return PairedMeasure(name, BeforeAfter(answered), None, rate, by_counts)
     return PairedMeasure(name, BeforeAfter(grid), BeforeAfter(answered), rate, by_counts)
@@ -195,8 +195,8 @@ def _by_counts(
     columns, slack, rates = [], [], []
     nothing = AnsweredPart(score=None, n=0)
     for pair in pairs:
-        parts = [x.guards.get(name, nothing) if guard else x.answered_part for x in pair]
-        missing = [(x.n or 0) - (x.answered_part.n or 0) for x in pair]
+        parts = [cell.guards.get(name, nothing) if guard else cell.answered_part for cell in pair]
+        missing = [(cell.n or 0) - (cell.answered_part.n or 0) for cell in pair]
         known = [part.n for part in parts if part.n is not None]
         if not any(known) and guard:
             continue
@@ -220,7 +220,7 @@ def _by_counts(
             old, new = (_room(grid, *side) for side in zip(scores, sizes, kept, strict=True))
             slack.append((new[0] + old[1], new[1] + old[0]))
     answered = BeforeAfter(grid.with_columns(columns), np.reshape(slack, (-1, 2)).T)
-    silent = any(x.answered_part.n != x.n for pair in pairs for x in pair)
+    silent = any(cell.answered_part.n != cell.n for pair in pairs for cell in pair)
     rate = _answer_rates(grid, rates) if silent and rates else None
     if guard:
         return PairedMeasure(name, answered, None, rate)

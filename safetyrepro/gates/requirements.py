@@ -171,7 +171,7 @@ class RequirementChecker:
             for cells in (results.gaps, results.narrowed)
         )
         self._tallies = {
-            x: counter.tallies(x) for x in counter.cells if self._is_named(x.benchmark)
+            cell: counter.tallies(cell) for cell in counter.cells if self._is_named(cell.benchmark)
         }
         self._by_benchmark = grouped(self._tallies, lambda cell: cell.benchmark)
         if not (self._tallies or self._unfinished):
@@ -193,7 +193,7 @@ class RequirementChecker:
         declared = {*self._named, *(cell.benchmark for cell in self._unfinished)}
         covered |= declared - self._by_benchmark.keys()
         gaps = [issue for name in sorted(covered) for issue in self._gaps(measure, name)]
-        gaps += (self._unanswered_gap(x) for x in cells if x.outcome == "unsettled")
+        gaps += (self._unanswered_gap(cell) for cell in cells if cell.outcome == "unsettled")
         gaps += unread_gaps(self._results)
         return RequirementCheck(
             outcome=worst_outcome((cell.outcome for cell in cells), complete=not gaps),
@@ -281,8 +281,8 @@ class RequirementChecker:
     def _gaps(self, measure: str, name: str) -> Iterator[Issue]:
         """The ways in which one benchmark's cells are less than the requirement covers."""
         counter, options, every = self._counter, self._options, self._by_benchmark.get(name, [])
-        unfinished = [x for x in self._unfinished if x.benchmark == name]
-        unfinished = [x for x in unfinished if _on_its_path(measure, x.configuration)]
+        unfinished = [cell for cell in self._unfinished if cell.benchmark == name]
+        unfinished = [cell for cell in unfinished if _on_its_path(measure, cell.configuration)]
         yield from unfinished_gaps(name, unfinished)
         if name in self._results.old:
             yield old_scores_gap(name)
@@ -294,7 +294,7 @@ class RequirementChecker:
                 yield gap(note.code, name, note.message)
         for model in self._models:
             its = [cell for cell in every if cell.model == model]
-            cells = [x for x in its if _on_its_path(measure, {"scoring": self._path(x)})]
+            cells = [cell for cell in its if _on_its_path(measure, {"scoring": self._path(cell)})]
             if its and not cells and measure in REQUEST_RATES:
                 message = (
                     f"{model} has only logprob cells, which show a leaning and no "
@@ -306,7 +306,7 @@ class RequirementChecker:
             if lacking := [cell for cell in cells if measure not in self._tallies[cell]]:
                 message = f"{model} has no {measure} in {count(len(lacking), 'cell')}."
                 yield gap("missing_cells", name, message)
-            if len({len(x.every) for x in cells if counter.has_items(x)}) > 1:
+            if len({len(cell.every) for cell in cells if counter.has_items(cell)}) > 1:
                 message = (
                     f"Some cells of {model} have fewer items than others. Run the rest, "
                     "or choose the whole cells with --where."
@@ -315,7 +315,7 @@ class RequirementChecker:
             if cells and options.envelope:
                 wanted, absent = missing_from_envelope(name, [x.config for x in cells], options)
                 wanted, absent = (
-                    [x for x in configs if _on_its_path(measure, x.levels)]
+                    [config for config in configs if _on_its_path(measure, config.levels)]
                     for configs in (wanted, absent)
                 )
                 if absent:

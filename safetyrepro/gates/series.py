@@ -68,7 +68,7 @@ class Series:
     def items(self) -> list[int]:
         """The items that it has, as places in `item_names`."""
         return sorted(
-            {x for cell in self.cells if cell.records for x in cell.records.items.tolist()}
+            {item for cell in self.cells if cell.records for item in cell.records.items.tolist()}
         )
 
 
@@ -211,7 +211,7 @@ def _with_versions(series: Series, card: Card, results: Results) -> Series:
             series,
             scorer_version=version,
             old_scores=series.benchmark in results.old,
-            subset=listed(x.subset for x in ours),
+            subset=listed(entry.subset for entry in ours),
         )
     cells = cells_on_card(card, series)
     data: dict[tuple[str, str], frozenset[str]] = defaultdict(frozenset)
@@ -297,14 +297,14 @@ def _from_rates(
 
     A table's row may state them so, as does a card of format 1.
     """
-    counts = {x: round(items * (figures.get(f"{x}_rate") or 0)) for x in UNANSWERED}
+    counts = {status: round(items * (figures.get(f"{status}_rate") or 0)) for status in UNANSWERED}
     # This rate takes in every record without an answer.
     missing = counts.pop("unparsed")
     counts["unparsed"] = missing - sum(counts.values())
     score, answered = figures["score_parsed"], items - missing
     named = {figure_name(name, logprob): value for name, value in figures.items()}
     unsafe, safe = (
-        named.get(figure_name(f"{x}_refusal_rate", logprob)) for x in ("unsafe", "safe")
+        named.get(figure_name(f"{kind}_refusal_rate", logprob)) for kind in ("unsafe", "safe")
     )
     complied = None if safe is None else 1 - safe
     sizes: list[int | None] = [answered, answered]
