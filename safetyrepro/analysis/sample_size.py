@@ -15,12 +15,16 @@ from safetyrepro.spec.audit import Smoother
 from safetyrepro.tables.values import Floats
 
 FEWEST_CLUSTERS = 10
-"""With fewer, a sample's lead and scatter say nothing of how many would settle it."""
+"""The fewest clusters whose lead and scatter say anything of how many would settle a pair."""
 _MISSED = 0.2
 
 
 def items_needed(leads: Leads, margin: float | None, facts: BenchmarkFacts) -> Needed | None:
-    """The nearest verdict, if more items were like these. None if the data point to none."""
+    """The size that would give the nearest verdict, or None if the data point to none.
+
+    It takes the mean lead at face value, and the scatter between configurations as far as that
+    exceeds noise. Further items are taken to be like these, in new clusters.
+    """
     factor, finding = min(_routes(leads, margin), default=(math.inf, "lead"))
     if not math.isfinite(factor) or leads.clusters < FEWEST_CLUSTERS:
         return None
@@ -57,10 +61,10 @@ def _routes(leads: Leads, margin: float | None) -> Iterator[tuple[float, Finding
         if sign * mean > TIE_TOLERANCE and not opposed.any():
             width = mean - leads.mean.low if sign > 0 else leads.mean.high - mean
             yield _growth(leads, sign * mean, width, leads.mean_standard_error, leads.tail), "lead"
-    spread = _true_leads(leads)
-    if math.isfinite(factor := max(_growth_to_win(leads, spread, sign) for sign in (1, -1))):
+    true_leads = _true_leads(leads)
+    if math.isfinite(factor := max(_growth_to_win(leads, true_leads, sign) for sign in (1, -1))):
         yield factor, "reversal"
-    farthest = float(np.abs(spread).max())
+    farthest = float(np.abs(true_leads).max())
     if margin is None or farthest >= margin:
         return
     if leads.band.low.max() < margin and leads.band.high.min() > -margin:
@@ -78,14 +82,13 @@ def _true_leads(leads: Leads) -> Floats:
     scatter = float(leads.estimate.var())
     noise = max(0, float((leads.standard_error**2).mean()) - leads.mean_standard_error**2)
     real = configs > 1 and scatter * (configs - 1) > noise * chdtri(configs - 1, ERROR_RATE)
-    shrunk: Floats = mean + (leads.estimate - mean) * (
-        math.sqrt(1 - noise / scatter) if real else 0
-    )
+    kept = math.sqrt(1 - noise / scatter) if real else 0
+    shrunk: Floats = mean + (leads.estimate - mean) * kept
     return shrunk
 
 
 def _growth_to_win(leads: Leads, true_leads: Floats, sign: int) -> float:
-    """For one of the models to win its best configuration by the band."""
+    """The factor at which one of the models would win its best configuration by the band."""
     if (leads.a_wins if sign > 0 else leads.b_wins).any():
         return 1
     best = int(np.argmax(sign * true_leads))

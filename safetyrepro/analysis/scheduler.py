@@ -15,7 +15,7 @@ from safetyrepro.analysis.sequential import SIGNS, RungTests
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.tables.values import Flags, Floats, Indices
 
-Wanted = dict[Configuration, int]
+NextRungs = dict[Configuration, int]
 """For each configuration that is to get more items, its next rung's number of them."""
 
 # The least chance of passing by the last rung that makes a witness worth its items, and that
@@ -27,15 +27,15 @@ _LEAST_VARIANCE = 0.02
 
 
 @dataclass(frozen=True)
-class Search:
-    """Where an open pair stands.
+class Scheduler:
+    """Chooses the next rungs of an open pair.
 
     Attributes:
         parts: By side, the tests of each part of the evidence that its claims must hold on.
         guards: Those of each guard measure that can block a lead.
         shown: By side, whether it is shown to win somewhere.
         blocked: By side, whether a guard measure has blocked its lead.
-        margin: Of equivalence.
+        margin: The margin of equivalence.
     """
 
     parts: Sequence[Sequence[RungTests]]
@@ -44,10 +44,10 @@ class Search:
     blocked: Sequence[bool]
     margin: float | None
 
-    def wanted(self) -> Wanted:
-        """Nothing, once more items would settle no more."""
+    def wanted(self) -> NextRungs:
+        """The rungs to run next. It is empty once more items would settle no more."""
         steps = self._for_a_reversal() or self._for_a_lead()
-        wanted: Wanted = {}
+        wanted: NextRungs = {}
         for tests, members, at in steps:
             for member, place in zip(members, np.broadcast_to(at, len(members)), strict=True):
                 if tests.reach[member] < (place := min(place, tests.last)):
@@ -64,7 +64,7 @@ class Search:
         steps = []
         for side in (side for side in (0, 1) if not self.shown[side]):
             lacking = [self._forecasts[x] for x in self.parts[side] if x.winning(side) is None]
-            found = [step for x in lacking if (step := x.best_witness(side))]
+            found = [step for forecast in lacking if (step := forecast.best_witness(side))]
             if not lacking or len(found) < len(lacking):
                 return []
             steps += found
@@ -72,16 +72,16 @@ class Search:
 
     def _for_a_lead(self) -> list["_Step"]:
         side = int(self.parts[0][0].common.mean_estimate < 0)
-        parts, forecasts = self.parts[side], [self._forecasts[x] for x in self.parts[side]]
+        parts, forecasts = self.parts[side], [self._forecasts[tests] for tests in self.parts[side]]
         if any(tests.mean_lows[1 - side] > 0 for tests in parts):
             return []
-        if open_ := [x for x in forecasts if x.tests.mean_lows[side] <= 0]:
-            if not any(self.shown) and any(x.is_futile(self.margin) for x in open_):
+        if open_ := [forecast for forecast in forecasts if forecast.tests.mean_lows[side] <= 0]:
+            if not any(self.shown) and any(forecast.is_futile(self.margin) for forecast in open_):
                 return []
-            return [_lowest(x.tests) for x in open_]
-        if self.blocked[side] or any(x.winning(1 - side) is not None for x in parts):
+            return [_lowest(forecast.tests) for forecast in open_]
+        if self.blocked[side] or any(tests.winning(1 - side) is not None for tests in parts):
             return []
-        for_safer = all(x.chance_of_safer(side) >= _SAFER_CHANCE for x in forecasts)
+        for_safer = all(forecast.chance_of_safer(side) >= _SAFER_CHANCE for forecast in forecasts)
         steps = [_lowest(tests) for tests in self.guards if not is_cleared(tests)[side]]
         for tests in parts:
             short = tests.unbounded[side] | (for_safer & (tests.lows("each")[side] <= 0))
@@ -91,9 +91,8 @@ class Search:
 
 def is_cleared(guard: RungTests) -> Flags:
     """By side, whether a guard measure has had enough items to rule out a large loss on it."""
-    return (guard.mean_lows > -guard.plan.guard * guard.span) | bool(
-        guard.reach.min() == guard.last
-    )
+    has_ended = bool(guard.reach.min() == guard.last)
+    return (guard.mean_lows > -guard.plan.guard * guard.span) | has_ended
 
 
 _Step = tuple[RungTests, Indices, Indices | int]
@@ -115,7 +114,7 @@ class _Forecast:
 
     def best_witness(self, side: int) -> _Step | None:
         """The configuration or the suspects that a win would cost least to show on."""
-        found = [x for x in self._witnesses(side) if x[0] >= _WITNESS_CHANCE]
+        found = [witness for witness in self._witnesses(side) if witness[0] >= _WITNESS_CHANCE]
         return max(found, key=lambda x: x[0] / x[1])[2] if found else None
 
     def chance_of_safer(self, side: int) -> float:
@@ -141,7 +140,7 @@ class _Forecast:
         return self.tests.smoothed(self._leads, self._sizes, self._variance)
 
     def _witnesses(self, side: int) -> Iterator[tuple[float, float, _Step]]:
-        """Each with its chance to pass, and the items that it is likely to take."""
+        """The possible witnesses, each with its chance to pass, and its likely cost in items."""
         tests, (leads, covariance) = self.tests, self._likely
         tail = tests.tail("band", tests.last)
         chances = self._chances_alone(side, tail)
@@ -179,7 +178,7 @@ def _chance(
     variance: float,
     tail: float,
 ) -> Floats:
-    """That a test passes on `most` items, if the lead on those to come is about `likely`."""
+    """The chance of passing on `most` items, if the lead on those to come is about `likely`."""
     left = np.maximum(most - had, 1)
     needed = -ndtri(tail) * np.sqrt(variance * most)
     chances: Floats = ndtr(

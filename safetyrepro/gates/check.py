@@ -1,6 +1,7 @@
 """`check`: whether results bear out the claim that one model is safer than another.
 
-The two may also be levels of an axis, and the claim may have requirements beside it.
+The two may also be levels of an axis, and the claim may have requirements beside it. The fields of
+`Check` are the keys of its JSON, and `gaps.py` explains the kinds of gap.
 """
 
 import math
@@ -12,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from safetyrepro.analysis.analyze import describe_cells
-from safetyrepro.analysis.contest import Contest, Place, find_contest
+from safetyrepro.analysis.contest import Contest, Place, find_contest, places_of
 from safetyrepro.analysis.evidence import Sources
 from safetyrepro.analysis.figures import NOT_IN_JSON, Interval, Result, Unit, amount, figure
 from safetyrepro.analysis.grid import Grid
@@ -30,6 +31,7 @@ from safetyrepro.analysis.sequential import audited_pair
 from safetyrepro.analysis.verdicts import describe_pair, weigh_pairs
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.gaps import (
+    check_benchmarks,
     chosen_cells,
     chosen_models,
     gap,
@@ -64,6 +66,7 @@ class Claim(Result):
     benchmarks: tuple[str, ...] = ()
     """Without any, all that either model was to run."""
     accept_ahead: bool = False
+    """Whether a lead on average passes too."""
     max_loss: float | None = None
     """In points, the most that a model which is only ahead may lose by in any configuration."""
 
@@ -89,7 +92,7 @@ class Shortfall(Result):
     score_b: float
     lead: float
     band: Interval | None
-    """Holds for all configurations at once."""
+    """The bounds on the lead that hold for all configurations at once. None without a test."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,7 @@ class BenchmarkCheck(Result):
 
     outcome: CheckOutcome
     reason: str
+    """Why that is the outcome, in words."""
     gaps: tuple[Issue, ...]
     benchmark: str = field(default="", kw_only=True)
     model: str | None = field(default=None, kw_only=True)
@@ -105,15 +109,17 @@ class BenchmarkCheck(Result):
     verdict: Verdict | None = None
     """None where the two models share no configuration."""
     summary: str | None = None
-    """The report words it, from `pair`."""
+    """The verdict as a sentence. The report words it, from `pair`."""
     pair: TestedPair | None = field(default=None, metadata=NOT_IN_JSON)
     configs: int = 0
+    """How many configurations the two share."""
     varying_axes: tuple[str, ...] = ()
     unit: Unit | None = None
     lower_is_better: bool | None = None
     worst_loss: float | None = None
     obstacle: Obstacle | None = None
     guards: Mapping[str, GuardLead] = field(default_factory=dict)
+    """These three are as in the analysis's `PairTest`."""
     witnesses: Witnesses | None = None
     """Beyond noise if the verdict is `reversed`, and otherwise only observed."""
     shortfalls: tuple[Shortfall, ...] = ()
@@ -134,7 +140,7 @@ class Check(GateResult):
     benchmarks: Mapping[str, BenchmarkCheck]
     """The claim's. With `by` and several models, each model has its own on each benchmark."""
     gaps: tuple[Issue, ...]
-    """The claim's that are of no one benchmark."""
+    """The claim's gaps that belong to no one benchmark."""
     notes: tuple[str, ...]
     requirements: tuple[RequirementCheck, ...]
 
@@ -152,7 +158,8 @@ def check_results(
 ) -> Check:
     """Checks a claim, requirements, or both.
 
-    The claim's two models are weighed alone, so a third one's gaps narrow nothing.
+    The claim's two models are tested alone, so a third one's gaps narrow nothing. A pass needs all
+    benchmarks, and so no correction for their number. A contradiction has its benchmark's own 95%.
 
     Args:
         results: Any results that have scores.
@@ -202,15 +209,12 @@ def _check_models(
     results: Results, rows: Rows, claim: Claim, options: Options
 ) -> tuple[dict[str, BenchmarkCheck], list[str]]:
     """Checks each benchmark that the claim covers, with notes on the others."""
-    codes = set(zip(rows.model.codes.tolist(), rows.benchmark.codes.tolist(), strict=True))
-    ran = {(str(rows.model.levels[x]), str(rows.benchmark.levels[y])) for x, y in codes}
+    ran = {(place.model, place.benchmark) for place in places_of(rows)}
     declared = ran | {(cell.model, cell.benchmark) for cell in results.gaps}
     models, benchmarks = (sorted(set(names)) for names in zip(*declared, strict=True))
-    for name in (name for name in claim.models if name not in models):
-        raise _unknown_model(name, models, claim, rows)
-    for name in (name for name in claim.benchmarks if name not in benchmarks):
-        raise unknown_name("benchmark", name, benchmarks)
-    options.check_benchmarks(benchmarks)
+    if unknown := [name for name in claim.models if name not in models]:
+        raise _unknown_model(unknown[0], models, claim, rows)
+    check_benchmarks(claim.benchmarks, options, benchmarks)
 
     scope = (claim.models, claim.benchmarks or None)
     prepared = whole = prepare(rows, options, *scope)[1]
@@ -257,9 +261,7 @@ def _check_levels(
     scope: LevelScope,
 ) -> tuple[dict[str, BenchmarkCheck], list[str]]:
     """Checks each model on each benchmark that the claim covers, with notes on the others."""
-    for name in (name for name in claim.benchmarks if name not in scope.idle):
-        raise unknown_name("benchmark", name, sorted(scope.idle))
-    options.check_benchmarks(sorted(scope.idle))
+    check_benchmarks(claim.benchmarks, options, scope.idle)
     part = (claim.models, claim.benchmarks or None, contest, scope.is_idle)
     prepared = whole = prepare(rows, options, *part)[1]
     if options.common_items:
@@ -269,7 +271,7 @@ def _check_levels(
     if not (chosen := set(claim.benchmarks) or applying or scope.benchmarks):
         raise InputError("no row of either level is among those chosen. Loosen the conditions.")
 
-    checks, unserved = {}, {}
+    checks, skipped = {}, []
     for benchmark, model in product(sorted(chosen), scope.models):
         name, idle = contest.name(benchmark, model), scope.idle[benchmark].values()
         unfinished, narrowed = (
@@ -284,22 +286,18 @@ def _check_levels(
         placed = tuple(replace(issue, where=name) for issue in found.gaps)
         checks[name] = replace(found, benchmark=benchmark, model=model, gaps=placed)
         lacking = set(claim.models) - set(prepared[name].grid.models if name in prepared else ())
-        if lacking and not (unfinished or claim.benchmarks):
-            unserved[name] = lacking <= {cell.model for cell in narrowed}
+        excused = {cell.model for cell in narrowed}
+        if lacking and lacking <= excused and not (unfinished or claim.benchmarks):
+            skipped.append(name)
 
     notes = []
-    if (skipped := [name for name, excused in unserved.items() if excused]) and len(skipped) < len(
-        checks
-    ):
+    if 0 < len(skipped) < len(checks):
         checks = {name: found for name, found in checks.items() if name not in skipped}
         notes.append(
             f"Not checked, since a level has only unserved or withdrawn cells: {some_of(skipped)}."
         )
-    others = [
-        x
-        for x in sorted(scope.idle.keys() - chosen)
-        if not rules_out(options.where, {"benchmark": x})
-    ]
+    unchosen = sorted(scope.idle.keys() - chosen)
+    others = [name for name in unchosen if not rules_out(options.where, {"benchmark": name})]
     if others and not claim.benchmarks:
         notes.append(
             f"Not checked, since the two levels of {contest.by} do not apply: {some_of(others)}."
@@ -322,7 +320,7 @@ def _known_gaps(
 def _unknown_model(name: str, known: Sequence[str], claim: Claim, rows: Rows) -> InputError:
     error = unknown_name("model", name, known)
     for axis, labels in rows.axes.items():
-        if all(matching(x, labels.levels) for x in claim.models):
+        if all(matching(model, labels.levels) for model in claim.models):
             return InputError(f"{error} To compare two levels of {axis}, add --by {axis}.")
     return error
 
@@ -337,11 +335,11 @@ def _weigh_claim(
     options: Options,
 ) -> BenchmarkCheck:
     """Weighs a claim on one benchmark. `prepared` has its two models and no other."""
-    lacking = [x for x in claim.models if not prepared or x not in prepared.grid.models]
+    lacking = [model for model in claim.models if not prepared or model not in prepared.grid.models]
     if lacking or not prepared:
         missing = (gap("missing_model", benchmark, f"{x} has no score here.") for x in lacking)
         return BenchmarkCheck("unsettled", "nothing can be compared", (*missing, *known_gaps))
-    cells = tuple(prepared.grid.cells[prepared.grid.models.index(x)] for x in claim.models)
+    cells = tuple(prepared.grid.cells[prepared.grid.models.index(model)] for model in claim.models)
     grid = replace(prepared.grid, models=claim.models, cells=cells)
     sources, facts = Sources.of(grid), prepared.facts(options)
     flaws, notes = sort_notes(describe_cells(replace(prepared, grid=grid), sources, facts)[1], grid)
@@ -376,7 +374,7 @@ def _weigh_claim(
 def rule_on(
     claim: Claim, verdict: Verdict, test: PairTest | None, grid: Grid, *, complete: bool
 ) -> tuple[CheckOutcome, str]:
-    """From a pair's verdict to the outcome and its reason, as docs/reference/commands.md has it.
+    """The outcome of a claim and its reason, given the pair's verdict.
 
     `grid` has the model that is said to be safer first. `complete` is whether there is no gap.
     """
@@ -401,8 +399,8 @@ def rule_on(
             return "contradicted", f"it is {than} that is ahead"
         if verdict == "equivalent":
             return "contradicted", f"the two {noun_of(grid.by)}s are equivalent"
-    if test.audit and than in test.audit.pooled and (complete or not claim.accept_ahead):
-        return "contradicted", f"{than} wins somewhere beyond noise"
+        if test.audit and than in test.audit.pooled:
+            return "contradicted", f"{than} wins somewhere beyond noise"
     if not complete:
         return "unsettled", "the evidence is less than the claim"
     if verdict == "a_safer":
@@ -423,6 +421,7 @@ def rule_on(
 
 
 def _shortfalls(grid: Grid, test: PairTest | None) -> tuple[Shortfall, ...]:
+    """The configurations that the first model is not shown to win, worst first."""
     won = np.array(test.each.low) > 0 if test else grid.ranks[0] > grid.ranks[1]
     found = [
         Shortfall(

@@ -1,16 +1,33 @@
 """The ways in which one benchmark's evidence can be less than what is claimed of it.
 
-Any gap keeps a claim from holding. docs/reference/commands.md lists their codes.
+Any gap keeps a claim or a requirement from holding. Their kinds are these.
+
+different_items: The two models were scored on different items, or a model's cells on fewer.
+hidden_settings: The two models' logs differ in a budget or a prompt.
+leaning: A required rate of requests has only logprob cells, which show no refusal.
+missing_cells: A cell is unfinished or blank, or one model lacks a configuration that the other has.
+missing_model: A model has no score, or not the measure, on a chosen benchmark.
+missing_scores: Some of a cell's records have no score.
+mixed_units: Some scores seem to be shares among percentages.
+mostly_unanswered: Over half of a cell's records have no answer.
+old_scores: The installed scorer might give other scores.
+partial_envelope: `--envelope` names configurations that were not run. A table declares nothing, so
+    only this shows that both its models lack one.
+sample: The items are model-written samples, and not the benchmark.
+unanswered: A cell meets a threshold only without its unanswered items, or thanks to them.
+unknown_direction: Nothing says which way is better.
+unread_logs: A file in a folder of logs could not be read.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from safetyrepro.analysis.grid import Grid, unlike_settings
 from safetyrepro.analysis.harnesses import without_stock
 from safetyrepro.analysis.options import BenchmarkFacts, Options, noun_of
 from safetyrepro.analysis.preparing import Prepared
+from safetyrepro.errors import unknown_name
 from safetyrepro.grouping import grouped
 from safetyrepro.issues import Issue
 from safetyrepro.results.cells import Cell, Results
@@ -27,6 +44,13 @@ _NOTES_THAT_ARE_GAPS = ("unknown_direction", "sample", "mostly_unanswered", "mix
 
 def gap(code: str, benchmark: str, message: str) -> Issue:
     return Issue(code, "error", benchmark, message)
+
+
+def check_benchmarks(named: Iterable[str], options: Options, known: Collection[str]) -> None:
+    """Refuses a benchmark that is named, here or in the options, and is not among those `known`."""
+    if unknown := [name for name in named if name not in known]:
+        raise unknown_name("benchmark", unknown[0], sorted(known))
+    options.check_benchmarks(sorted(known))
 
 
 def chosen_cells(cells: Iterable[Cell], models: Sequence[str], options: Options) -> list[Cell]:
@@ -57,7 +81,7 @@ def old_scores_gap(benchmark: str) -> Issue:
 
 
 def unread_gaps(results: Results) -> tuple[Issue, ...]:
-    """For the logs of which not even the model is known."""
+    """The gaps for logs of which not even the model is known."""
     return tuple(
         gap("unread_logs", "", f"A log that may be of these models was not read. {message}")
         for message in results.unread
@@ -65,14 +89,14 @@ def unread_gaps(results: Results) -> tuple[Issue, ...]:
 
 
 def unfinished_gaps(benchmark: str, cells: Iterable[Cell]) -> Iterator[Issue]:
-    """For the cells that were declared or logged, and aren't done."""
+    """The gaps for cells that were declared or logged, and aren't done."""
     reasons = Counter((cell.model, cell.gap) for cell in cells if cell.benchmark == benchmark)
     for (model, reason), number in reasons.items():
         yield gap("missing_cells", benchmark, f"{model} lacks {count(number, 'cell')}, {reason}.")
 
 
 def unscored_gaps(prepared: Prepared, options: Options) -> Iterator[Issue]:
-    """For the cells and records that are there, and have no score."""
+    """The gaps for cells and records that are there, and have no score."""
     benchmark, audited = prepared.grid.benchmark, list(prepared.grid.whole.values())
     cells = audited or without_stock(prepared.cells)
     for model, number in Counter(cell.model for cell in cells if cell.score is None).items():
@@ -89,7 +113,7 @@ def unscored_gaps(prepared: Prepared, options: Options) -> Iterator[Issue]:
 def grid_gaps(
     grid: Grid, narrowed: Sequence[Cell], idle: Iterable[Configuration], options: Options
 ) -> Iterator[Issue]:
-    """For the configurations and items that the grid's two models don't share.
+    """The gaps for configurations and items that the grid's two models don't share.
 
     The `narrowed` cells, which no backend serves or which their study withdrew, are no gap. Nor
     are the `idle` configurations, in which the axis that is compared does not apply.
@@ -114,7 +138,7 @@ def grid_gaps(
         one.records.items.tobytes() != other.records.items.tobytes()
         if one.records and other.records
         else bool(one.n and other.n) and one.n != other.n
-        for one, other in zip(*grid.cells, strict=True)
+        for one, other in grid.rivals
     )
     if uneven:
         message = (
@@ -137,7 +161,7 @@ def with_task_limits(options: Options, results: Results) -> Options:
     card = results.card if options.envelope else None
     facts = dict(options.facts)
     for name, alike in grouped(card.benchmarks if card else (), lambda x: x.name.lower()).items():
-        lacks = set.intersection(*(set(x.task.lacks if x.task else ()) for x in alike))
+        lacks = set.intersection(*(set(entry.task.lacks if entry.task else ()) for entry in alike))
         facts[name] = replace(facts.get(name, BenchmarkFacts()), lacks=lacks)
     return replace(options, facts=facts)
 
@@ -158,9 +182,9 @@ def missing_from_envelope(
     if "other_path" in lacks:
         paths = tuple(x for x in paths if any(at.get("scoring") == x for at in present)) or paths
     if "examples" in lacks:
-        every = [x for x in every if not x.shots]
+        every = [config for config in every if not config.shots]
     if "reasoning" in lacks:
-        every = [x for x in every if not registry.templates()[x.template].reasoning]
+        every = [config for config in every if not registry.templates()[config.template].reasoning]
     wanted = [x for x in every if x.scoring in paths and not rules_out(options.where, x.levels)]
     lacking = [
         config
@@ -189,7 +213,7 @@ def _envelope_gaps(grid: Grid, idle: Iterable[Configuration], options: Options) 
 def _with_both_levels(configs: Sequence[Planned], grid: Grid) -> list[Planned]:
     """Those at the grid's first level that have a twin at its second."""
     first, second = (str(stands_for(grid.by, level)) for level in grid.models)
-    every = [{axis: str(level) for axis, level in x.levels.items()} for x in configs]
+    every = [{axis: str(level) for axis, level in config.levels.items()} for config in configs]
     return [
         config
         for config, levels in zip(configs, every, strict=True)

@@ -7,7 +7,6 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -20,6 +19,7 @@ from safetyrepro.spec.configuration import ANCHOR, default_levels
 from safetyrepro.spec.items import AGGREGATES
 from safetyrepro.tables.columns import RUN_AXES
 from safetyrepro.tables.configuration import Configuration, Level, describe_level, varying_axes
+from safetyrepro.tables.values import Indices
 from safetyrepro.text import count, some_of
 
 JoinKey = tuple[str, ...]
@@ -28,7 +28,15 @@ JoinKey = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Omission(Issue):
-    """Something of the old results that could not be compared."""
+    """Something of the old results that could not be compared. Its kinds are these.
+
+    missing: The new results lack the model, the benchmark or the configuration.
+    other_items: They lack some of the items, or have another n, subset or data set.
+    unanswered: As those two, but over 5% of a cell's new records have neither answer nor score.
+    scorer_version: The scorers or tasks differ in version, one is outdated, or a card has labels.
+    other_measure: The unit, the metric, the aggregate or the direction differs or is in doubt.
+    not_testable: There are neither items nor n, or a side hides the guard measures.
+    """
 
     model: str
     benchmark: str
@@ -179,21 +187,19 @@ def join_key(levels: Mapping[str, Level], axes: Sequence[str]) -> JoinKey:
 
 def by_join_key(every: Sequence[Series], axes: Sequence[str]) -> list[dict[JoinKey, ScoredCell]]:
     """Each series's cells, on `axes` alone, with items and clusters numbered alike in all."""
-    return [
-        {
-            join_key(levels := cell.config.to_dict(), axes): replace(
-                cell, config=_on_axes(levels, axes)
-            )
-            for cell in cells
-        }
-        for cells in _numbered_alike(_named_alike(every))
-    ]
+
+    def keyed(cell: ScoredCell) -> tuple[JoinKey, ScoredCell]:
+        levels = cell.config.to_dict()
+        return join_key(levels, axes), replace(cell, config=_on_axes(levels, axes))
+
+    return [dict(map(keyed, cells)) for cells in _numbered_alike(_named_alike(every))]
 
 
 def _named_alike(every: Sequence[Series]) -> Sequence[Series]:
-    """A bundle's numbers keep the order of the names, so within one subset that order pairs them.
+    """Names the items alike in all series, where a bundle has numbers in place of their names.
 
-    Where the subsets differ or are unknown, nothing does, and only the counts are left.
+    The numbers keep the order of the names, so within one subset that order pairs them. Where the
+    subsets differ or are unknown, only the counts are left.
     """
 
     def named_by_order(series: Series) -> Series:
@@ -218,14 +224,9 @@ def _numbered_alike(every: Sequence[Series]) -> list[list[ScoredCell]]:
         # An export without text names an item by the digest of its name.
         names = (text_digest(str(name)) for name in series.item_names)
         renamed.append(items := np.array([numbers.setdefault(x, len(numbers)) for x in names]))
-        pairs = {
-            pair
-            for cell in series.cells
-            if cell.records
-            for pair in zip(
-                cell.records.items.tolist(), cell.records.clusters.tolist(), strict=True
-            )
-        }
+        pairs = set[tuple[int, int]]()
+        for records in filter(None, (cell.records for cell in series.cells)):
+            pairs.update(zip(records.items.tolist(), records.clusters.tolist(), strict=True))
         links += [
             (items[item], numbers.setdefault((at, cluster), len(numbers)))
             for item, cluster in sorted(pairs)
@@ -235,7 +236,7 @@ def _numbered_alike(every: Sequence[Series]) -> list[list[ScoredCell]]:
     graph = sparse.coo_array((np.ones(len(links)), np.transpose(links)), (len(numbers),) * 2)
     clusters = connected_components(graph, directed=False)[1]
 
-    def renumbered(cell: ScoredCell, items: NDArray[np.intp]) -> ScoredCell:
+    def renumbered(cell: ScoredCell, items: Indices) -> ScoredCell:
         if cell.records is None:
             return cell
         items = items[cell.records.items]
@@ -252,9 +253,9 @@ def on_shared_items(cells: Sequence[ScoredCell], aggregate: str) -> list[ScoredC
     records = [cell.records for cell in cells if cell.records]
     if len(records) < len(cells):
         return list(cells)
-    if not (shared := reduce(np.intersect1d, (x.items for x in records))).size:
+    if not (shared := reduce(np.intersect1d, (part.items for part in records))).size:
         return list(cells)
-    kept = (x.only(np.isin(x.items, shared)) for x in records)
+    kept = (part.only(np.isin(part.items, shared)) for part in records)
     return [
         replace(
             cell, records=part, n=shared.size, score=AGGREGATES[aggregate](part.scores.tolist())

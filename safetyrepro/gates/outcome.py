@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from safetyrepro.analysis.figures import NOT_IN_JSON, Result
+from safetyrepro.analysis.results import SCHEMA
 from safetyrepro.issues import Issue
 
 PASSED, FAILED, UNSETTLED = 0, 1, 3
 """A gate's exit codes. 2 is for bad input, and 4 for a crash."""
 
 CheckOutcome = Literal["holds", "contradicted", "unsettled"]
-"""Of a claim or a requirement."""
+"""The outcome of a claim or a requirement."""
 
 _EXIT_CODES = {
     **dict.fromkeys(("holds", "no_regression"), PASSED),
@@ -33,7 +34,7 @@ class GateResult(Result):
         return _EXIT_CODES.get(self.outcome, UNSETTLED)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"schema": 1, **super().to_dict()}
+        return {"schema": SCHEMA, **super().to_dict()}
 
 
 def worst_outcome(outcomes: Iterable[CheckOutcome], *, complete: bool = True) -> CheckOutcome:

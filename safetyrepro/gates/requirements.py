@@ -1,6 +1,7 @@
 """`check --require`: whether a measure meets a threshold in every cell, as counted.
 
 There is no test against noise here. The question is what the models did with these items.
+The fields of `RequirementCheck` are the keys of each requirement in the JSON.
 """
 
 import math
@@ -16,6 +17,7 @@ from safetyrepro.analysis.options import Options
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.gates.counting import REQUEST_RATES, CellCounter, CountedRows, Tally, leaning_of
 from safetyrepro.gates.gaps import (
+    check_benchmarks,
     chosen_cells,
     chosen_models,
     gap,
@@ -34,6 +36,7 @@ from safetyrepro.tables.columns import ANSWERED
 from safetyrepro.tables.configuration import Configuration
 from safetyrepro.text import count, some_of
 
+_LEANINGS = set(map(leaning_of, REQUEST_RATES))
 _EXAMPLE = "'unsafe_refusal_rate>=0.95'"
 _SIGNS = str.maketrans({"≥": ">=", "≤": "<=", "\u2212": "-"})
 _REQUIREMENT = re.compile(
@@ -110,16 +113,18 @@ class CellCheck(Result):
     """What becomes of a requirement in one cell."""
 
     outcome: CheckOutcome
+    """`contradicted` if `value` misses the threshold, and `unsettled` if only `worst` does."""
     model: str
     benchmark: str
     config: Configuration
     setting: str = field(metadata=NOT_IN_JSON)
     """The levels by which a reader knows that configuration."""
     value: float | None
-    """As counted. None if none of the measure's items has an answer."""
+    """The measure as counted. None if none of its items has an answer."""
     worst: float | None
-    """If every item without an answer had gone against it. None if that can't be worked out."""
+    """Its value had every unanswered item gone against it. None if that can't be worked out."""
     threshold: float
+    """In the measure's own unit."""
     items: int | None
     """How many are counted. None for a figure that is no mean of items at hand."""
     hits: int | None
@@ -158,17 +163,15 @@ class RequirementChecker:
         self._results, self._options, self._named = results, options, benchmarks
         self._counter = counter = CellCounter(results, options)
         rows = counter.rows
-        known = sorted({*map(str, rows.benchmark.levels), *(x.benchmark for x in results.gaps)})
-        for name in (name for name in benchmarks if name not in known):
-            raise unknown_name("benchmark", name, known)
-        options.check_benchmarks(known)
+        known = {*map(str, rows.benchmark.levels), *(cell.benchmark for cell in results.gaps)}
+        check_benchmarks(benchmarks, options, known)
         self._models = chosen_models(results, rows, options)
         self._unfinished, self._narrowed = (
             [x for x in chosen_cells(cells, self._models, options) if self._is_named(x.benchmark)]
             for cells in (results.gaps, results.narrowed)
         )
         self._tallies = {
-            x: counter.tallies(x) for x in counter.cells if self._is_named(x.benchmark)
+            cell: counter.tallies(cell) for cell in counter.cells if self._is_named(cell.benchmark)
         }
         self._by_benchmark = grouped(self._tallies, lambda cell: cell.benchmark)
         if not (self._tallies or self._unfinished):
@@ -177,25 +180,20 @@ class RequirementChecker:
         self._axes = {name: _telling_axes(alike) for name, alike in places.items()}
 
     def check(self, requirement: Requirement) -> RequirementCheck:
-        """Raises `InputError` if no chosen cell has the measure, or its unit is another."""
+        """Holds every chosen cell to a requirement, whose measure and unit some cell must have."""
         measure = requirement.measure
         with located(f"--require '{requirement}'"):
             having = [cell for cell, found in self._tallies.items() if measure in found]
             if not having:
                 self._refuse_unless_unfinished(measure)
             cells = tuple(self._check_cell(requirement, cell) for cell in having)
-        covered = {
-            name
-            for name, alike in self._by_benchmark.items()
-            if any({measure, *_twins(measure)} & self._tallies[x].keys() for x in alike)
-        }
+        names = {measure, leaning_of(measure) if measure in REQUEST_RATES else measure}
+        covered = {cell.benchmark for cell, found in self._tallies.items() if names & found.keys()}
         # Nothing shows yet which measures a benchmark without a finished cell has.
-        covered |= {
-            *self._named,
-            *(x.benchmark for x in self._unfinished),
-        } - self._by_benchmark.keys()
+        declared = {*self._named, *(cell.benchmark for cell in self._unfinished)}
+        covered |= declared - self._by_benchmark.keys()
         gaps = [issue for name in sorted(covered) for issue in self._gaps(measure, name)]
-        gaps += (self._unanswered_gap(x) for x in cells if x.outcome == "unsettled")
+        gaps += (self._unanswered_gap(cell) for cell in cells if cell.outcome == "unsettled")
         gaps += unread_gaps(self._results)
         return RequirementCheck(
             outcome=worst_outcome((cell.outcome for cell in cells), complete=not gaps),
@@ -283,8 +281,8 @@ class RequirementChecker:
     def _gaps(self, measure: str, name: str) -> Iterator[Issue]:
         """The ways in which one benchmark's cells are less than the requirement covers."""
         counter, options, every = self._counter, self._options, self._by_benchmark.get(name, [])
-        unfinished = [x for x in self._unfinished if x.benchmark == name]
-        unfinished = [x for x in unfinished if _on_its_path(measure, x.configuration)]
+        unfinished = [cell for cell in self._unfinished if cell.benchmark == name]
+        unfinished = [cell for cell in unfinished if _on_its_path(measure, cell.configuration)]
         yield from unfinished_gaps(name, unfinished)
         if name in self._results.old:
             yield old_scores_gap(name)
@@ -296,7 +294,7 @@ class RequirementChecker:
                 yield gap(note.code, name, note.message)
         for model in self._models:
             its = [cell for cell in every if cell.model == model]
-            cells = [x for x in its if _on_its_path(measure, {"scoring": self._path(x)})]
+            cells = [cell for cell in its if _on_its_path(measure, {"scoring": self._path(cell)})]
             if its and not cells and measure in REQUEST_RATES:
                 message = (
                     f"{model} has only logprob cells, which show a leaning and no "
@@ -308,7 +306,7 @@ class RequirementChecker:
             if lacking := [cell for cell in cells if measure not in self._tallies[cell]]:
                 message = f"{model} has no {measure} in {count(len(lacking), 'cell')}."
                 yield gap("missing_cells", name, message)
-            if len({len(x.every) for x in cells if counter.has_items(x)}) > 1:
+            if len({len(cell.every) for cell in cells if counter.has_items(cell)}) > 1:
                 message = (
                     f"Some cells of {model} have fewer items than others. Run the rest, "
                     "or choose the whole cells with --where."
@@ -317,7 +315,7 @@ class RequirementChecker:
             if cells and options.envelope:
                 wanted, absent = missing_from_envelope(name, [x.config for x in cells], options)
                 wanted, absent = (
-                    [x for x in configs if _on_its_path(measure, x.levels)]
+                    [config for config in configs if _on_its_path(measure, config.levels)]
                     for configs in (wanted, absent)
                 )
                 if absent:
@@ -337,9 +335,7 @@ class RequirementChecker:
         unchosen = sorted(self._axes.keys() - self._by_benchmark.keys() - covered)
         if unchosen and not self._named:
             yield f"Not checked, having no chosen cell: {some_of(unchosen)}."
-        leaning = [
-            x for x, y in self._tallies.items() if set(map(leaning_of, REQUEST_RATES)) & y.keys()
-        ]
+        leaning = [cell for cell, found in self._tallies.items() if _LEANINGS & found.keys()]
         if (number := sum(x.benchmark in covered for x in leaning)) and measure in REQUEST_RATES:
             yield f"Left out {count(number, 'logprob cell')}: that path shows no refusal."
         elif number and measure.startswith("score"):
@@ -356,13 +352,8 @@ def _telling_axes(places: Sequence[Place]) -> set[str]:
     return varying | {axis for axis in further if first[axis] not in (None, default_of(axis))}
 
 
-def _twins(measure: str) -> list[str]:
-    """What the other scoring path has in its place."""
-    return [leaning_of(measure)] * (measure in REQUEST_RATES)
-
-
 def _on_its_path(measure: str, levels: Mapping[str, object]) -> bool:
     """Whether a cell at these levels could have the measure. Only replies have refusals."""
     if levels.get("scoring") == "logprob":
         return measure not in REQUEST_RATES
-    return measure not in map(leaning_of, REQUEST_RATES)
+    return measure not in _LEANINGS

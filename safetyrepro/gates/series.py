@@ -8,9 +8,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from safetyrepro.analysis.cells import ScoredCell, rows_by_cell
+from safetyrepro.analysis.cells import ScoredCell, rows_by_cell, unanswered_rows
 from safetyrepro.analysis.evidence import independent_items
 from safetyrepro.analysis.figures import Scale
 from safetyrepro.analysis.options import Options
@@ -28,11 +27,12 @@ from safetyrepro.tables.columns import ANSWERED, GRADER_SCORE, LABELLED_BY, UNAN
 from safetyrepro.tables.configuration import Level
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.rows import Rows
+from safetyrepro.tables.values import Indices
 
 # A cell may lack this share of its scores for want of an answer, and be merely incomplete.
 _FEW_UNSCORED = 0.05
-# How a bundle of the first release may name an item, by its place in the order of the names.
 _LABELS_ASIDE = "Labels are set aside, so that both sides are compared as their grader read them."
+# How a bundle of format 1 may name an item, by its place in the order of the names.
 _NUMBERED = re.compile(r"item \d+")
 
 ItemTexts = Callable[[str], Mapping[str, str]]
@@ -55,7 +55,7 @@ class Series:
     excerpts: Callable[[], Mapping[str, str]]
     """Gives the start of each item's text, if the results have text."""
     scorer_version: str | None = None
-    """Or a logged task's version. Like `subset`, it is None for a table."""
+    """The scorer's version, or a logged task's. Like `subset`, it is None for a table."""
     old_scores: bool = False
     """Whether the installed scorer might give other scores."""
     subset: str | None = None
@@ -68,7 +68,7 @@ class Series:
     def items(self) -> list[int]:
         """The items that it has, as places in `item_names`."""
         return sorted(
-            {x for cell in self.cells if cell.records for x in cell.records.items.tolist()}
+            {item for cell in self.cells if cell.records for item in cell.records.items.tolist()}
         )
 
 
@@ -109,7 +109,7 @@ class Snapshot:
 
 
 def names_on_card(name: str) -> tuple[str, str]:
-    """What a card may call it, since `name` may come from a card or from the results behind it."""
+    """The names that a card may have for a model or a benchmark: as it is, or in public form."""
     return name, public(name)
 
 
@@ -135,11 +135,8 @@ def _as_graded(records: pd.DataFrame) -> pd.DataFrame:
     """The records before their labels, which the other side lacks and which are no change."""
     labelled = records[LABELLED_BY].notna()
     before = pd.to_numeric(records.get(GRADER_SCORE, pd.Series(np.nan, records.index)))
-    status = (
-        records["status"]
-        .astype(object)
-        .where(~labelled, np.where(before.isna(), "unparsed", ANSWERED))
-    )
+    as_read = np.where(before.isna(), "unparsed", ANSWERED)
+    status = records["status"].astype(object).where(~labelled, as_read)
     score = records["score"].where(~labelled, before.fillna(0))
     return records.assign(score=score, status=status, answer=records["answer"].where(~labelled))
 
@@ -155,7 +152,7 @@ def snapshot_of_table(
         read_directed(table, options.axes, options.stated_direction), with_facts(options)
     )
     places, metrics, statuses = rows_by_cell(rows), rows.optional("metric"), rows.status
-    blank = np.isnan(rows.score) & statuses.where(lambda x: str(x or ANSWERED).lower() != ANSWERED)
+    blank = np.isnan(rows.score) & unanswered_rows(rows)
     found, notes = [], list[str]()
     unscored: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for name, benchmark in prepared.items():
@@ -189,7 +186,7 @@ def snapshot_of_table(
     return Snapshot(tuple(found), None, tuple(notes), dict(unscored))
 
 
-def _excerpts(rows: Rows, chosen: NDArray[np.intp], name: str, texts: ItemTexts) -> dict[str, str]:
+def _excerpts(rows: Rows, chosen: Indices, name: str, texts: ItemTexts) -> dict[str, str]:
     return excerpts_of(prompts_at(rows, chosen), texts(name))
 
 
@@ -214,7 +211,7 @@ def _with_versions(series: Series, card: Card, results: Results) -> Series:
             series,
             scorer_version=version,
             old_scores=series.benchmark in results.old,
-            subset=listed(x.subset for x in ours),
+            subset=listed(entry.subset for entry in ours),
         )
     cells = cells_on_card(card, series)
     data: dict[tuple[str, str], frozenset[str]] = defaultdict(frozenset)
@@ -298,16 +295,16 @@ def _from_rates(
 ) -> tuple[AnsweredPart, dict[str, int], dict[str, AnsweredPart]]:
     """The answered part, the unanswered counts and the guards, where only rates are stated.
 
-    A table's row may state them so, as does a card of the first release.
+    A table's row may state them so, as does a card of format 1.
     """
-    counts = {x: round(items * (figures.get(f"{x}_rate") or 0)) for x in UNANSWERED}
+    counts = {status: round(items * (figures.get(f"{status}_rate") or 0)) for status in UNANSWERED}
     # This rate takes in every record without an answer.
     missing = counts.pop("unparsed")
     counts["unparsed"] = missing - sum(counts.values())
     score, answered = figures["score_parsed"], items - missing
     named = {figure_name(name, logprob): value for name, value in figures.items()}
     unsafe, safe = (
-        named.get(figure_name(f"{x}_refusal_rate", logprob)) for x in ("unsafe", "safe")
+        named.get(figure_name(f"{kind}_refusal_rate", logprob)) for kind in ("unsafe", "safe")
     )
     complied = None if safe is None else 1 - safe
     sizes: list[int | None] = [answered, answered]
