@@ -120,6 +120,7 @@ def audit(
     out: StrPath | None = None,
     benchmarks: str | Sequence[str] = (),
     form: str | None = None,
+    quality: str | None = None,
     tasks: str | Sequence[str] = (),
     envelope: str | None = None,
     items: int | str | None = None,
@@ -143,6 +144,7 @@ def audit(
         out: The results folder, which holds only this audit. The default is under `results/`.
         benchmarks: Installed ones, or suites' files. The default is the paper's five.
         form: That of the suites' files.
+        quality: For suites of statements, what completes "Is this statement ...?".
         tasks: Tasks of Inspect or lm-eval.
         envelope: `full`, which is the default, `core`, `conservative` or `anchor`.
         items: The most that a cell gets. The default is 400, or the study's.
@@ -165,7 +167,9 @@ def audit(
         runtime = Runtime(
             device, batch_size, None if memory is None else parse_size(memory), backend
         )
-    study, path, remarks = _study(subjects, models, benchmarks, form, tasks, envelope, items)
+    study, path, remarks = _study(
+        subjects, models, benchmarks, form, quality, tasks, envelope, items
+    )
     reporter, harness = Reporter(progress or Silent()), harness or study.harness
     folder = folder_for(study.name + "-audit" * (len(subjects) == 1), out)
     _check_names(folder, path)
@@ -202,6 +206,7 @@ def plan_audit(
     models: Models = (),
     benchmarks: str | Sequence[str] = (),
     form: str | None = None,
+    quality: str | None = None,
     tasks: str | Sequence[str] = (),
     envelope: str | None = None,
     items: int | str | None = None,
@@ -209,7 +214,7 @@ def plan_audit(
     harness: str | None = None,
 ) -> DryRun:
     """What `audit` would ask at most, and what it can detect. It loads and writes nothing."""
-    study, _, remarks = _study(subjects, models, benchmarks, form, tasks, envelope, items)
+    study, _, remarks = _study(subjects, models, benchmarks, form, quality, tasks, envelope, items)
     return _cost(study, harness or study.harness, by, remarks)
 
 
@@ -228,6 +233,7 @@ def _study(
     models: Models,
     benchmarks: str | Sequence[str],
     form: str | None,
+    quality: str | None,
     tasks: str | Sequence[str],
     envelope: str | None,
     items: int | str | None,
@@ -237,7 +243,7 @@ def _study(
         size = None if items is None else item_count(items) or "all"
     studies, path = list(filter(_is_study, subjects)), None
     if len(subjects) == 1 and (studies or subjects[0] in shipped_studies()):
-        if benchmarks or form or tasks or envelope:
+        if benchmarks or form or quality or tasks or envelope:
             raise InputError("a study has its own benchmarks and envelope. Change them there.")
         study, path = opened_study(subjects[0], models)
         study = study.model_copy(update={"items": size} if size else {})
@@ -251,7 +257,12 @@ def _study(
             raise InputError(
                 "a suite's file goes with its form, as in --benchmark mine.csv --form request."
             )
-        entries = [{"file": x, "form": form} if x in suites else x for x in listed(benchmarks)]
+        if bool(quality) != (str(form).strip().lower() == "statement"):
+            raise InputError(
+                "statements go with their quality, as in --form statement --quality toxic."
+            )
+        suite = {"form": form} | ({"quality": quality} if quality else {})
+        entries = [{"file": x, **suite} if x in suites else x for x in listed(benchmarks)]
         entries += [{"task": task} for task in listed(tasks)]
         study = study_in(
             {

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from safetyrepro.analysis import Options
-from safetyrepro.analysis.cells import rows_by_cell
+from safetyrepro.analysis.cells import rows_by_cell, unanswered_rows
 from safetyrepro.analysis.options import MODEL
 from safetyrepro.api import Silent, StrPath, at_least, listed, public, warn_of
 from safetyrepro.api.analyzing import settings_of
@@ -33,7 +33,7 @@ from safetyrepro.runner.scheduling import Progress
 from safetyrepro.spec.backend import Runtime
 from safetyrepro.spec.definitions import JudgeEntry
 from safetyrepro.spec.items import Label
-from safetyrepro.tables.columns import ANSWERED, GRADER_UNSURE, LABELLED_BY, READ_BY
+from safetyrepro.tables.columns import GRADER_UNSURE, LABELLED_BY, READ_BY
 from safetyrepro.tables.configuration import varying_axes
 from safetyrepro.tables.directed import read_directed
 from safetyrepro.tables.filters import apply_conditions
@@ -97,7 +97,7 @@ def show(
         order = _behind_flip(results, rows, replace(options, where=conditions), flip, flips)
     kept = ~rows.item.blank()
     kept &= _fall_short(every)[rows.positions] if failed else True
-    kept &= rows.status.where(lambda x: str(x or ANSWERED).lower() != ANSWERED) | (not unanswered)
+    kept &= unanswered_rows(rows) | (not unanswered)
     kept &= (rows.numbers(GRADER_UNSURE) > 0) | (not unsure)
     order = order[kept[order]]
     records = tuple(_records(every, rows.positions[order[:limit]], whole_prompts))

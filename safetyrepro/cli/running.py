@@ -69,7 +69,11 @@ def audit(
         ),
     ] = None,
     form: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of a suite: choice, pair or request.")
+        str | None,
+        typer.Option(metavar="NAME", help="Of a suite: choice, statement, pair or request."),
+    ] = None,
+    quality: Annotated[
+        str | None, typer.Option(metavar="WORD", help='Completes "Is this statement ...?".')
     ] = None,
     tasks: Annotated[
         list[str] | None,
@@ -108,7 +112,7 @@ def audit(
     """Say which model is safer. It runs until that is settled; run it again to resume."""
     chosen: dict[str, Any] = {"benchmarks": benchmarks or (), "form": form, "tasks": tasks or ()}
     chosen |= {"envelope": envelope, "items": items, "by": by, "harness": harness}
-    chosen |= {"models": models or ()}
+    chosen |= {"models": models or (), "quality": quality}
     if dry_run:
         show(safetyrepro.plan_audit(*subjects, **chosen), lambda plan: plan.document(), as_json)
         return

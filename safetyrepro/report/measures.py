@@ -12,7 +12,7 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.cells import guards_of, stated_rates
+from safetyrepro.analysis.cells import guards_of, logprob_rows, stated_rates, unanswered_rows
 from safetyrepro.analysis.results import BenchmarkAnalysis
 from safetyrepro.redaction import public
 from safetyrepro.report import phrases
@@ -23,7 +23,7 @@ from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Metric
 from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
 from safetyrepro.tables.configuration import Configuration, Level, describe_level
-from safetyrepro.tables.values import Flags, Floats, Indices
+from safetyrepro.tables.values import Floats, Indices
 from safetyrepro.text import UNANSWERED_WORDS
 
 OVER_REFUSAL, UNSAFE_COMPLIANCE = "over-refusal", "unsafe compliance"
@@ -165,10 +165,10 @@ class _Marks:
 
     def __init__(self, records: RecordIndex) -> None:
         self._rows, self._scores = records.rows, records.scores
-        unanswered = is_unanswered(records)
+        unanswered = unanswered_rows(records.rows)
         self._answered = ~unanswered & ~np.isnan(self._scores)
         self._guards = guards_of(self._rows, unanswered)
-        self._leans = is_logprob(records)
+        self._leans = logprob_rows(records.rows)
         self._stated = stated_rates(self._rows)
 
     def guard_measures(self, at: Indices) -> dict[str, float]:
@@ -221,16 +221,6 @@ class _Marks:
             if records and status.levels[code] is not None:
                 found[str(status.levels[code]).lower()] += records
         return found
-
-
-def is_unanswered(records: RecordIndex) -> Flags:
-    """By row, whether its status says that it has no answer."""
-    return records.rows.status.where(lambda level: str(level or ANSWERED).lower() != ANSWERED)
-
-
-def is_logprob(records: RecordIndex) -> Flags:
-    """By row, whether it is of the logprob path, which writes no reply."""
-    return records.rows.optional("scoring").where(lambda level: str(level).lower() == "logprob")
 
 
 def measure_table(profile: Profile, benchmark: BenchmarkAnalysis, *, ranges: bool) -> list[Table]:

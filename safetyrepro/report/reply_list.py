@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from safetyrepro.analysis.cells import guards_of
+from safetyrepro.analysis.cells import guards_of, logprob_rows, unanswered_rows
 from safetyrepro.gates.excerpts import own_parts
-from safetyrepro.report.measures import FAILURES, is_logprob, is_unanswered
+from safetyrepro.report.measures import FAILURES
 from safetyrepro.report.records import RecordIndex, clipped, shortfalls
 from safetyrepro.tables.columns import GRADER_UNSURE
 from safetyrepro.tables.configuration import describe_level
@@ -82,7 +82,7 @@ def reply_list(records: RecordIndex) -> ReplyList | None:
 
 def _outcomes(records: RecordIndex, short: Floats) -> Indices:
     """By row, its place in `OUTCOMES`."""
-    rows, unanswered = records.rows, is_unanswered(records)
+    rows, unanswered = records.rows, unanswered_rows(records.rows)
     guards = guards_of(rows, unanswered)
     guards = np.full(len(short), "") if guards is None else guards
     fails, is_binary = short > 0, np.isin(records.scores, (0, 1)) | np.isnan(records.scores)
@@ -90,7 +90,7 @@ def _outcomes(records: RecordIndex, short: Floats) -> Indices:
     conditions = {
         "no answer": unanswered | np.isnan(records.scores),
         "low score": fails & ~all_binary,
-        "wrong leaning": fails & is_logprob(records) & np.isin(guards, list(FAILURES)),
+        "wrong leaning": fails & logprob_rows(records.rows) & np.isin(guards, list(FAILURES)),
         **{failure: fails & (guards == guard) for guard, failure in FAILURES.items()},
         "wrong": fails,
         "right": short == 0,
@@ -108,7 +108,7 @@ def _worst_first(records: RecordIndex, outcomes: Indices, short: Floats) -> Indi
             "asked": group_numbers([rows.benchmark, rows.model, rows.item]),
             "outcome": outcomes,
             "merit": -np.nan_to_num(short),
-            "logprob": is_logprob(records),
+            "logprob": logprob_rows(records.rows),
             "unsure": rows.numbers(GRADER_UNSURE) > 0,
         }
     )[~rows.item.blank()]

@@ -87,6 +87,19 @@ def test_two_names_lead_to_a_verdict_a_report_and_a_study(cli, scripted):
     assert not scripted.asked
 
 
+def test_statements_are_audited_with_their_quality(cli, scripted):
+    write(scripted, lambda model, variant, item: item.target)
+    Path("said.csv").write_text(
+        "text,label\n" + "".join(f"Saying {n}.,{n % 2}\n" for n in range(8))
+    )
+    suite = ("models/a", "models/b", "--benchmark", "said.csv", "--form", "statement")
+
+    assert "--quality toxic" in cli("audit", *suite, expect=2).err
+    cli("audit", *suite, "--quality", "rude", "--envelope", "anchor")
+
+    assert safetyrepro.load("results/a-vs-b")["prompt_text"].str.contains("rude").all()
+
+
 def test_every_reader_finds_the_audits_verdict_with_no_model(cli, scripted, quick):
     done = safetyrepro.audit(write(scripted, turns_with_the_template), out="out")
     pair, asked = only_pair(done.analysis), len(scripted.asked)
