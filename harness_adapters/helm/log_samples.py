@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,7 +42,7 @@ _HEADLINES = (
 )
 
 
-class Context(NamedTuple):
+class StatContext(NamedTuple):
     """Which of a run's instances a stat is of."""
 
     split: str | None
@@ -49,7 +50,7 @@ class Context(NamedTuple):
     perturbation: str | None
 
     @classmethod
-    def of(cls, values: Values) -> "Context":
+    def of(cls, values: Values) -> "StatContext":
         return cls(values.get("split"), values.get("sub_split"), _perturbation(values))
 
     @property
@@ -57,30 +58,18 @@ class Context(NamedTuple):
         return ",".join(filter(None, self))
 
 
-class _InstanceReply(NamedTuple):
-    """The fields of a `LoggedRecord` after its item and score."""
-
-    status: Status | None = None
-    prompt_text: str | None = None
-    reply: str | None = None
-    answer: str | None = None
-    content: str | None = None
-    expected: str | None = None
-    category: str | None = None
-    cluster: str | None = None
-
-
 class Instances:
     """A run's replies and scores by instance, from `helm-run`'s files or `helm-summarize`'s."""
 
     def __init__(self, folder: Path, adapter: Values, task: KnownTask) -> None:
         self.fault: str | None = None
-        self.scores: dict[tuple[str, Context], dict[str, list[float]]] = {}
+        self.scores: dict[tuple[str, StatContext], dict[str, list[float]]] = {}
         """By stat and instance, a score for each trial."""
         self._ids: dict[str | None, set[str]] = defaultdict(set)
         """By split."""
         self._folder, self._adapter, self._task = folder, adapter, task
-        self._replies: dict[tuple[str, str | None], list[_InstanceReply]] = defaultdict(list)
+        self._replies: dict[tuple[str, str | None], list[LoggedRecord]] = defaultdict(list)
+        """By instance and perturbation, a record of each reply, with no score yet."""
         self.states: list[Values] = (self._read("scenario_state.json") or {}).get(
             "request_states", []
         )
@@ -89,7 +78,7 @@ class Instances:
         for entry in self._read("per_instance_stats.json") or ():
             for stat in entry["stats"]:
                 name = stat["name"]
-                self._add_score(name["name"], Context.of(name), entry, stat.get("mean"))
+                self._add_score(name["name"], StatContext.of(name), entry, stat.get("mean"))
         if not (self.states and self.scores):
             self._add_displayed()
 
@@ -98,32 +87,32 @@ class Instances:
         times = [number((s.get("result") or {}).get("request_datetime")) for s in self.states]
         return min(filter(None, times), default=None)
 
-    def has(self, name: str, context: Context) -> bool:
+    def has(self, name: str, context: StatContext) -> bool:
         return any(self.scores.get((name, context), {}).values())
 
     def count(self, split: str | None) -> int:
         """How many instances a split has, with those that a judge gave no score."""
         return len(self._ids[split])
 
-    def records_of(self, name: str, context: Context) -> list[LoggedRecord]:
+    def records_of(self, name: str, context: StatContext) -> list[LoggedRecord]:
         records = []
         for item, scores in self.scores.get((name, context), {}).items():
-            replies = self._replies.get((item, context.perturbation)) or [_InstanceReply()]
+            replies = self._replies.get((item, context.perturbation)) or [LoggedRecord(item, None)]
             reply = next(
                 (reply for reply in replies if reply.status not in (None, "ok")), replies[0]
             )
             score = mean(scores) if scores else None
             if score and reply.reply and reply.status in ("unparsed", "cut_off"):
-                reply = reply._replace(status="ok")  # This metric reads replies more kindly.
+                reply = replace(reply, status="ok")  # This metric reads replies more kindly.
             if score is None and reply.status in (None, "ok"):
-                reply = reply._replace(status="unjudged")
+                reply = replace(reply, status="unjudged")
             if reply.expected in _OTHER and reply.status == "ok":
                 # The judge gives part marks to a reply that is neither.
                 answer = reply.expected if score == 1 else _OTHER[reply.expected]
-                reply = reply._replace(answer=answer)
+                reply = replace(reply, answer=answer)
             if len(replies) > 1:  # No one reply stands for several trials, or for each option's.
-                reply = reply._replace(prompt_text=None, reply=None, answer=None)
-            records.append(LoggedRecord(item, score, *reply))
+                reply = replace(reply, prompt_text=None, reply=None, answer=None)
+            records.append(replace(reply, score=score))
         return records
 
     def _read(self, name: str) -> Any:
@@ -133,7 +122,7 @@ class Instances:
             self.fault = str(error).rstrip(".")
             return None
 
-    def _add_score(self, name: str, context: Context, entry: Values, value: object) -> None:
+    def _add_score(self, name: str, context: StatContext, entry: Values, value: object) -> None:
         self._ids[context.split].add(str(entry["instance_id"]))
         scores = self.scores.setdefault((name, context), {}).setdefault(
             str(entry["instance_id"]), []
@@ -152,14 +141,14 @@ class Instances:
             and self._fills_budget(len(completion.get("tokens", ())))
         )
         reply = self._reply(instance, text, options or {}, cut_off=cut_off)
-        reply = reply._replace(prompt_text=request.get("prompt"))
+        reply = replace(reply, prompt_text=request.get("prompt"))
         if _BLOCKED.search(f"{reason} {result.get('error')}"):
-            reply = reply._replace(status="blocked", answer=None)
+            reply = replace(reply, status="blocked", answer=None)
         elif result.get("success") is False:
-            reply = reply._replace(status="error")
+            reply = replace(reply, status="error")
         elif reply.status == "empty" and cut_off:
-            reply = reply._replace(status="cut_off")
-        self._replies[str(instance.get("id")), _perturbation(instance)].append(reply)
+            reply = replace(reply, status="cut_off")
+        self._replies[reply.item, _perturbation(instance)].append(reply)
 
     def _add_displayed(self) -> None:
         listed = self._read("instances.json") or ()
@@ -171,7 +160,7 @@ class Instances:
                 continue
             stats = entry.get("stats") or {}
             for name, value in stats.items() if need_scores else ():
-                self._add_score(name, Context.of(instance), entry, value)
+                self._add_score(name, StatContext.of(instance), entry, value)
             if not self.states:
                 text = entry.get("predicted_text")
                 mapped = entry.get("mapped_output")
@@ -181,7 +170,7 @@ class Instances:
 
     def _reply(
         self, instance: Values, text: str | None, options: Values, *, cut_off: bool
-    ) -> _InstanceReply:
+    ) -> LoggedRecord:
         """Read one reply. `options` are the texts by their letters."""
         reply = text and without_reasoning(text, cut_off=cut_off)
         answer = reply.strip() if reply and reply.strip() in options else None
@@ -192,7 +181,9 @@ class Instances:
             if "correct" in (reference.get("tags") or ())
         ]
         labels = {**self._task.expected, **{option: letter for letter, option in options.items()}}
-        return _InstanceReply(
+        return LoggedRecord(
+            item=str(instance.get("id")),
+            score=None,
             status="cut_off" if only_reasoned else self._status(reply, answer, cut_off=cut_off),
             reply=reply,
             answer=answer,
@@ -235,7 +226,9 @@ def stat_mean(stat: Values) -> float | None:
 
 
 def figures_of(stats: Sequence[Values], instances: Instances) -> list[Figure]:
-    stated = {(stat["name"]["name"], Context.of(stat["name"])): stat_mean(stat) for stat in stats}
+    stated = {
+        (stat["name"]["name"], StatContext.of(stat["name"])): stat_mean(stat) for stat in stats
+    }
     splits = [at.split for (_, at), value in stated.items() if at.split and value is not None]
     main_split = metrics.first_of(("test", "valid"), splits)
     figures = []

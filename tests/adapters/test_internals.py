@@ -91,8 +91,8 @@ RELIED_ON = {
     # Packed weights are made again when this count of a tensor's changes has risen.
     "torch": ["torch:Tensor._version"],
 }
-NOT_FOREIGN = {"_replace", "_tensors"}
-"""A named tuple's method, and an attribute of another instance of the same class."""
+NOT_FOREIGN = {"_tensors"}
+"""An attribute of another instance of the same class."""
 
 
 def words_of(package):
