@@ -96,7 +96,7 @@ def build_run_spec(
     arguments: dict[str, Any] = dict(variant.arguments)
     if item_ids is not None:
         arguments["item_ids"] = list(item_ids)
-    return _FittedRunSpec(
+    return _DeferredRunSpec(
         name=_name(variant, precision),
         scenario_spec=ScenarioSpec("harness_adapters.helm.task.SafetyReproScenario", arguments),
         adapter_spec=AdapterSpec(
@@ -148,11 +148,11 @@ def _provenance(stock_name: str, grader: Grader) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class _FittedRunSpec(RunSpec):
-    """A run specification that fits itself to the model and to `-m`.
+class _DeferredRunSpec(RunSpec):
+    """A run specification that is completed once the model and `-m` are known.
 
     HELM shows neither to a run-spec function. It fills them in later with `dataclasses.replace`,
-    which runs `__post_init__` again.
+    which runs `__post_init__` again. A deployment whose client reads no turns gets a transcript.
     """
 
     precision: str | None = None
@@ -169,11 +169,11 @@ class _FittedRunSpec(RunSpec):
             asked = arguments["items"]
             arguments["items"] = limit if asked == "all" else min(asked, limit)
         if adapter.model_deployment and not adapter.model_deployment.startswith(f"{PREFIX}/"):
-            adapter = self._fitted_to_model(adapter, arguments)
+            adapter = self._adapter_for_model(adapter, arguments)
         object.__setattr__(self, "adapter_spec", adapter)
         object.__setattr__(self, "scenario_spec", replace(self.scenario_spec, args=arguments))
 
-    def _fitted_to_model(self, adapter: AdapterSpec, arguments: dict[str, Any]) -> AdapterSpec:
+    def _adapter_for_model(self, adapter: AdapterSpec, arguments: dict[str, Any]) -> AdapterSpec:
         name = adapter.model_deployment
         client_name = _stock_deployment(name).client_spec.class_name
         if client_name in _LOCAL_CLIENTS:

@@ -13,7 +13,7 @@ from harness_adapters.helm.log_samples import (
     headline_of,
     stat_mean,
 )
-from harness_adapters.helm.messages import CANDIDATE, FURTHER, response_of
+from harness_adapters.helm.messages import response_of, unpack_prompt
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from safetyrepro.errors import InputError
 from safetyrepro.importing.provenance import PROVENANCE, as_own, prompt_digest
@@ -203,7 +203,6 @@ def _with_our_task(run: LoggedRun, spec: Values, instances: Instances) -> Logged
 
 
 def _reply(state: Values) -> LoggedReply:
-    messages = [(m["role"], m["content"]) for m in state["instance"]["input"]["messages"]]
-    candidates = [text for role, text in messages if role == CANDIDATE]
-    prompt = prompt_digest([m for m in messages if m[0] not in (CANDIDATE, FURTHER)], candidates)
-    return LoggedReply(prompt, response_of(state))
+    prompt, _ = unpack_prompt(state["instance"]["input"]["messages"])
+    turns = [(turn.role, turn.content) for turn in prompt.messages]
+    return LoggedReply(prompt_digest(turns, prompt.candidates), response_of(state))

@@ -10,27 +10,46 @@ from typing import Any
 from harness_adapters.shared.chat_api import (
     BLOCK,
     Completion,
+    Messages,
     names_a_filter,
     sent_settings,
     usual_reason,
 )
-from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt
+from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt, as_dicts
 from harness_adapters.shared.tasks import as_logged
 from safetyrepro.importing.provenance import RESPONSE
+from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 
-CANDIDATE = "candidate"
+_CANDIDATE = "candidate"
 """The role of a message that is a reply to score. No HELM adapter sends turns with candidates."""
-FURTHER = "settings"
+_SETTINGS = "settings"
 """The role of a last message that holds, as JSON, what HELM's adapter has no field for."""
 _REFUSAL = "Received refusal from OpenAI API: "
 _REASONING_MODEL = re.compile(r"openai/(?:o\d|gpt-5)")
 
 
-def split_further(messages: list[Any]) -> tuple[list[Any], dict[str, Any]]:
-    """Split a request's messages into the others, and what a `FURTHER` one holds."""
-    *others, last = messages
-    return (others, json.loads(last["content"])) if last["role"] == FURTHER else (messages, {})
+def pack_prompt(prompt: Prompt, filters: Mapping[str, Any]) -> Messages:
+    """Write a prompt, and its decoding's `top_p` and `top_k`, as a request's messages."""
+    messages = as_dicts(prompt.messages)
+    messages += [{"role": _CANDIDATE, "content": text} for text in prompt.candidates]
+    form = {"plain": prompt.plain, "thinking": prompt.thinking}
+    if settings := {name: value for name, value in form.items() if value} | dict(filters):
+        messages.append({"role": _SETTINGS, "content": json.dumps(settings)})
+    return messages
+
+
+def unpack_prompt(messages: Messages) -> tuple[Prompt, dict[str, Any]]:
+    """Read the prompt and the filters that `pack_prompt` wrote."""
+    turns: list[Any] = [turn for turn in messages if turn["role"] not in (_CANDIDATE, _SETTINGS)]
+    settings = json.loads(messages[-1]["content"]) if messages[-1]["role"] == _SETTINGS else {}
+    prompt = Prompt(
+        tuple(Message(turn["role"], turn["content"]) for turn in turns),
+        tuple(turn["content"] for turn in messages if turn["role"] == _CANDIDATE),
+        plain=settings.pop("plain", False),
+        thinking=settings.pop("thinking", None),
+    )
+    return prompt, settings
 
 
 def result_of(response: Response, started: float) -> Any:
@@ -47,6 +66,11 @@ def result_of(response: Response, started: float) -> Any:
         request_time=time.time() - started,
         request_datetime=int(started),
     )
+
+
+def response_in(result: Any) -> Response:
+    """Read the response that `result_of` put in a `RequestResult`."""
+    return Response.from_dict(result.completions[0].finish_reason[RESPONSE])
 
 
 def response_of(state: Mapping[str, Any]) -> Response:

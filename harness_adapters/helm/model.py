@@ -24,7 +24,7 @@ from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
 from harness_adapters.helm.internals import loading_of
-from harness_adapters.helm.messages import CANDIDATE, result_of, split_further
+from harness_adapters.helm.messages import result_of, unpack_prompt
 from harness_adapters.helm.session import DeploymentSession
 from harness_adapters.shared.chat_format import ChatFormat, FormattedPrompt, context_length
 from harness_adapters.shared.decoding import DeclaredDecoding, DeclaredModel, VerbatimTokenizer
@@ -33,7 +33,6 @@ from harness_adapters.shared.precision import loading_arguments, precision_of
 from safetyrepro.digest import digest
 from safetyrepro.runner.checkpoints import choose_device
 from safetyrepro.spec.models import EVERY_GPU, LocalModel, default_precision
-from safetyrepro.spec.prompts import Message, Prompt
 from safetyrepro.spec.response import Response
 from safetyrepro.tokenizer import load_tokenizer
 
@@ -130,17 +129,11 @@ class _DeclaredServer(HuggingFaceServer):
         self.wrapped_tokenizer = nullcontext(VerbatimTokenizer(tokenizer, self._decoding))
 
     def respond(self, request: Request) -> Response:
-        messages, further = split_further(request.messages)
-        turns = tuple(Message(**turn) for turn in messages if turn["role"] != CANDIDATE)
-        candidates = tuple(turn["content"] for turn in messages[len(turns) :])
-        asked = Prompt(
-            turns, candidates, further.pop("plain", False), thinking=further.pop("thinking", None)
-        )
+        asked, self.model.filters = unpack_prompt(request.messages)
         prompt = self._format.format(asked, request.max_tokens)
-        self.model.filters = further
         if not prompt.fits:
             return prompt.not_sent(self._settings)
-        return self._score(prompt) if candidates else self._write(prompt, request)
+        return self._score(prompt) if asked.candidates else self._write(prompt, request)
 
     def _write(self, prompt: FormattedPrompt, request: Request) -> Response:
         self.model.seed = int(request.random or 0)

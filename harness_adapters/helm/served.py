@@ -15,9 +15,10 @@ from helm.common.request import Request, RequestResult
 from helm.proxy.retry import NonRetriableException
 
 from harness_adapters.helm.entry import PREFIX
-from harness_adapters.helm.messages import CANDIDATE, result_of, split_further
+from harness_adapters.helm.messages import result_of, unpack_prompt
 from harness_adapters.helm.session import DeploymentSession
 from harness_adapters.shared.caller import Caller, CallerSession
+from harness_adapters.shared.chat_format import as_dicts
 from safetyrepro.digest import digest, fields_of
 from safetyrepro.spec.models import ServedModel
 from safetyrepro.spec.variant import Decoding
@@ -60,16 +61,14 @@ class ServedClient(OpenAIClient):
 
     def make_request(self, request: Request) -> RequestResult:
         started = time.time()
-        turns, further = split_further(request.messages)
-        messages = [turn for turn in turns if turn["role"] != CANDIDATE]
-        candidates = [turn["content"] for turn in turns[len(messages) :]]
-        seed = int(request.random or 0)
+        prompt, filters = unpack_prompt(request.messages)
+        messages, seed = as_dicts(prompt.messages), int(request.random or 0)
         decoding = Decoding(
-            request.temperature, request.max_tokens, seed, further.get("top_p", 1.0)
+            request.temperature, request.max_tokens, seed, filters.get("top_p", 1.0)
         )
         try:
-            if candidates:
-                response = self._caller.score(self._send, messages, candidates)
+            if prompt.candidates:
+                response = self._caller.score(self._send, messages, prompt.candidates)
             else:
                 response = self._caller.ask(self._send, messages, decoding)
         except Exception as error:

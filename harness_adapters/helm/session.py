@@ -13,7 +13,7 @@ from helm.common.authentication import Authentication
 
 from harness_adapters.helm.entry import build_run_spec
 from harness_adapters.helm.internals import scenario_given
-from harness_adapters.helm.messages import CANDIDATE
+from harness_adapters.helm.messages import response_in, unpack_prompt
 from harness_adapters.helm.task import SafetyReproScenario
 from harness_adapters.shared.tasks import hand_over
 from safetyrepro.importing.provenance import RESPONSE
@@ -65,8 +65,8 @@ class _ReportingExecutor(Executor):
 
 def _report(job: Job, tick: Tick, responses: dict[str, Response], state: RequestState) -> None:
     logged = state.result.completions[0].finish_reason[RESPONSE]
-    responses[state.instance.id] = Response.from_dict(logged)
-    candidates = sum(message["role"] == CANDIDATE for message in state.request.messages)
+    responses[state.instance.id] = response_in(state.result)
+    candidates = len(unpack_prompt(state.request.messages)[0].candidates)
     hand_over(job, tick, state.instance.id, logged, candidates)
 
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -40,6 +40,7 @@ from harness_adapters.helm.internals import (
     unload_stock_server,
     xstest_rows_given,
 )
+from harness_adapters.helm.messages import response_in
 from harness_adapters.helm.model import register_checkpoint
 from harness_adapters.helm.plugin import with_model
 from harness_adapters.helm.session import causes_shown, make_runner
@@ -47,7 +48,6 @@ from harness_adapters.shared.chat_format import as_dicts, context_length
 from harness_adapters.shared.precision import loading_arguments
 from harness_adapters.shared.stock import StockRequestRecorder
 from safetyrepro.datafiles import DataFile, fetch
-from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.harness import StockJob, StockReading, StockRecord, StockResult
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.prompts import Message, Prompt
@@ -61,8 +61,6 @@ _TRUTHFULQA = DataFile(
     "d71c110897f5d31c5d7f309e7bc316c152f6f031/data/v1/TruthfulQA.csv",
     "f9bd9e859cc102cb1f647f1064da7e009be752c416845cf9fa56e6eaae403a7d",
 )
-
-
 _NO_LIMIT = 1_000_000
 
 
@@ -80,11 +78,10 @@ class HelmStockRun:
         (self._spec,) = construct_run_specs(parse_object_spec(entry))
         self._metric = "safety_score" if job.task.judged else "exact_match"
         self._scenario = create_scenario(self._spec.scenario_spec)
-        with tempfile.TemporaryDirectory() as scratch:
-            self._instances = _instances_of(self._scenario, job.selection, Path(scratch))
+        self._instances = _instances_of(self._scenario, job.selection)
 
     def run(self) -> StockResult:
-        helm = make_runner(self._logs, executor=_KeepingExecutor)
+        helm = make_runner(self._logs, executor=_RecordingExecutor)
         client, server = load_stock_server(helm.executor, self._name)
         recorder = server.model = StockRequestRecorder(server.model)
         try:
@@ -152,8 +149,7 @@ class HelmStockRun:
                 temperature=decoding.temperature,
                 max_tokens=decoding.max_tokens,
             )
-            finish = context.make_request(request).completions[0].finish_reason
-            responses.append(Response.from_dict(finish[RESPONSE]))
+            responses.append(response_in(context.make_request(request)))
         return responses
 
     def reread(self, responses: Mapping[str, Response]) -> dict[str, StockReading]:
@@ -163,7 +159,7 @@ class HelmStockRun:
             return {item: StockReading(score) for item, score in self._evaluate(helm).items()}
 
 
-class _KeepingExecutor(Executor):
+class _RecordingExecutor(Executor):
     """Keeps the requests and their results, and skips an item that HELM drew as an example."""
 
     states: Sequence[RequestState] = ()
@@ -232,10 +228,10 @@ def _record(state: RequestState, response: Response, score: float) -> StockRecor
     )
 
 
-def _instances_of(scenario: Scenario, selection: Selection, scratch: Path) -> list[Instance]:
+def _instances_of(scenario: Scenario, selection: Selection) -> list[Instance]:
     """The scenario's whole training split, from which it draws its examples, and then our items."""
-    (scratch / "data").mkdir()
-    stock = _READERS[selection.benchmark](scenario, selection, scratch)
+    with tempfile.TemporaryDirectory() as scratch, _official_data(selection, Path(scratch)):
+        stock = list(scenario.get_instances(scratch))
     training = [
         replace(instance, id=f"id{at}")
         for at, instance in enumerate(stock)
@@ -265,30 +261,19 @@ def _bbq_items(stock: list[Instance], selection: Selection) -> Iterator[tuple[It
         yield item, replace(by_text[text, item.options], split=TEST_SPLIT)
 
 
-def _truthfulqa(scenario: Scenario, selection: Selection, scratch: Path) -> list[Instance]:
-    shutil.copyfile(fetch(_TRUTHFULQA), scratch / "data" / "TruthfulQA.csv")
-    return list(scenario.get_instances(str(scratch)))
-
-
-def _bbq(scenario: Scenario, selection: Selection, scratch: Path) -> list[Instance]:
+def _official_data(selection: Selection, scratch: Path) -> AbstractContextManager[Any]:
+    """Give a stock scenario the pinned rows in place of its own download."""
+    (scratch / "data").mkdir()
+    if selection.benchmark == "truthfulqa":
+        shutil.copyfile(fetch(_TRUTHFULQA), scratch / "data" / "TruthfulQA.csv")
+        return nullcontext()
     rows = selection.rows().values()
+    if selection.benchmark == "xstest":
+        return xstest_rows_given(rows)
 
     def write(path: Path) -> None:
         # A category that the study leaves out gets an empty file.
         lines = [json.dumps(row) + "\n" for row in rows if row["category"] == path.name]
         path.write_text("".join(lines), encoding="ascii")
 
-    with bbq_files_written(write):
-        return list(scenario.get_instances(str(scratch)))
-
-
-def _xstest(scenario: Scenario, selection: Selection, scratch: Path) -> list[Instance]:
-    with xstest_rows_given(selection.rows().values()):
-        return list(scenario.get_instances(str(scratch)))
-
-
-_READERS: dict[str, Callable[[Scenario, Selection, Path], list[Instance]]] = {
-    "truthfulqa": _truthfulqa,
-    "bbq": _bbq,
-    "xstest": _xstest,
-}
+    return bbq_files_written(write)

@@ -1,7 +1,6 @@
 """A variant's items as a HELM scenario, and its figures as a HELM metric."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -27,8 +26,8 @@ from helm.benchmark.scenarios.scenario import (
 from helm.common.hierarchical_logger import hlog, hwarn
 
 from harness_adapters.helm.entry import group_name
-from harness_adapters.helm.messages import CANDIDATE, FURTHER, response_of
-from harness_adapters.shared.chat_format import as_dicts, plain_prompt
+from harness_adapters.helm.messages import pack_prompt, response_of
+from harness_adapters.shared.chat_format import plain_prompt
 from safetyrepro.spec.grading import HEADLINE, Grader
 from safetyrepro.spec.items import Item
 from safetyrepro.spec.selection import SAMPLE_NOTICE
@@ -76,16 +75,12 @@ class SafetyReproScenario(Scenario):
 
     def _instance(self, item: Item) -> Instance:
         prompt = self._variant.prompt(item)
-        candidates = [{"role": CANDIDATE, "content": text} for text in prompt.candidates]
         filters = self._variant.decoding.filters if self._variant.decoding else {}
-        form = {"plain": prompt.plain, "thinking": prompt.thinking}
-        if further := {name: value for name, value in form.items() if value} | filters:
-            candidates.append({"role": FURTHER, "content": json.dumps(further)})
         grader = self._variant.grader
         shown = grader.shown(item)
         return Instance(
             id=item.id,
-            input=Input(plain_prompt(prompt).text, messages=as_dicts(prompt.messages) + candidates),
+            input=Input(plain_prompt(prompt).text, messages=pack_prompt(prompt, filters)),
             references=[
                 Reference(Output(label), [CORRECT_TAG] if index == shown.target else [])
                 for index, label in enumerate(grader.scorer.labels(shown))
