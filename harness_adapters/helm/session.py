@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from helm.benchmark.adaptation.request_state import RequestState
@@ -13,10 +12,9 @@ from helm.common.authentication import Authentication
 
 from harness_adapters.helm.entry import build_run_spec
 from harness_adapters.helm.internals import scenario_given
-from harness_adapters.helm.messages import response_in, unpack_prompt
+from harness_adapters.helm.messages import response_in
 from harness_adapters.helm.task import SafetyReproScenario
-from harness_adapters.shared.tasks import hand_over
-from safetyrepro.importing.provenance import RESPONSE
+from harness_adapters.shared.tasks import report_item
 from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.response import Response
 
@@ -41,15 +39,20 @@ class DeploymentSession:
         return [self._responses(job, tick) for job in jobs]
 
     def _responses(self, job: Job, tick: Tick) -> list[Response]:
-        item_ids, name = [item.id for item in job.items], self._deployment
+        items, name = {item.id: item for item in job.items}, self._deployment
         responses: dict[str, Response] = {}
-        self._runner.executor.report = partial(_report, job, tick, responses)
-        scenario = SafetyReproScenario(job.variant, item_ids=item_ids)
+
+        def report(state: RequestState) -> None:
+            response = responses[state.instance.id] = response_in(state.result)
+            report_item(job, tick, items[state.instance.id], response)
+
+        self._runner.executor.report = report
+        scenario = SafetyReproScenario(job.variant, item_ids=list(items))
         with scenario_given(scenario), causes_shown():
-            spec = build_run_spec(job.variant, self._precision, item_ids)
+            spec = build_run_spec(job.variant, self._precision, list(items))
             adapter = replace(spec.adapter_spec, model=name, model_deployment=name)
             self._runner.run_one(replace(spec, adapter_spec=adapter))
-        return [responses[item_id] for item_id in item_ids]
+        return [responses[item_id] for item_id in items]
 
 
 class _ReportingExecutor(Executor):
@@ -61,13 +64,6 @@ class _ReportingExecutor(Executor):
         state = super().process(state)
         self.report(state)
         return state
-
-
-def _report(job: Job, tick: Tick, responses: dict[str, Response], state: RequestState) -> None:
-    logged = state.result.completions[0].finish_reason[RESPONSE]
-    responses[state.instance.id] = response_in(state.result)
-    candidates = len(unpack_prompt(state.request.messages)[0].candidates)
-    hand_over(job, tick, state.instance.id, logged, candidates)
 
 
 def make_runner(

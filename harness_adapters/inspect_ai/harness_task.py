@@ -40,6 +40,7 @@ from inspect_ai.util import LimitExceededError
 
 from harness_adapters.inspect_ai import internals
 from harness_adapters.inspect_ai.log_reader import is_left_out, item_figures
+from harness_adapters.shared.tasks import AROUND_ONE_REPLY
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.spec.framing import listed_options
@@ -350,13 +351,12 @@ class InspectTask(LoadedTask):
 
     def _lacks(self, solving: Sequence[Sequence[Call]]) -> dict[Feature, str]:
         """What can't be varied. This also finds the format of an answer, where one is known."""
-        around_one_reply: tuple[Feature, ...] = ("examples", "reasoning", "order", "other_path")
         if any(call.tools for own in solving for call in own):
-            return dict.fromkeys((*around_one_reply, "plain"), "the model is given tools")
+            return dict.fromkeys((*AROUND_ONE_REPLY, "plain"), "the model is given tools")
         if any(
             len(own) > 1 or len(own[0].messages) > len(own[0].opening) for own in solving if own
         ):
-            return dict.fromkeys(around_one_reply, "the task goes on after the model's first reply")
+            return dict.fromkeys(AROUND_ONE_REPLY, "the task goes on after the model's first reply")
         asked = {id_: call.opening[-1].content for id_, call in self._first.items()}
         options = {id_: self.question(id_).options for id_ in asked}
         listed = [x for x in asked if options[x] and {*listed_options(asked[x])} == {*options[x]}]

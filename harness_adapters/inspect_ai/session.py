@@ -1,6 +1,6 @@
 """Runs a sweep's cells through `inspect_ai.eval`, on any Inspect model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from harness_adapters.inspect_ai.task import CANDIDATES, build_task
 from harness_adapters.inspect_ai.task_sweep import run_task
 from harness_adapters.shared.caller import Caller, CallerSession, Send
 from harness_adapters.shared.chat_api import Messages
-from harness_adapters.shared.tasks import as_logged, hand_over
+from harness_adapters.shared.tasks import as_logged, report_item
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.backend import Job, Tick
@@ -48,10 +48,7 @@ def run_jobs(
     """
     if any(job.variant.task for job in jobs):  # A group has one benchmark.
         return [run_task(job, model, at_once, logs, tick) for job in jobs]
-    tasks = [
-        build_task(job, name=job.variant.name, cleanup=partial(_sample_ended, job, tick))
-        for job in jobs
-    ]
+    tasks = [build_task(job, name=job.variant.name, cleanup=_reporter(job, tick)) for job in jobs]
     finished = inspect_ai.eval(
         tasks,
         model=model,
@@ -108,10 +105,15 @@ def checked_samples(log: EvalLog) -> list[EvalSample]:
     return log.samples
 
 
-async def _sample_ended(job: Job, tick: Tick, state: TaskState) -> None:
-    # A sample that failed has no response.
-    logged, candidates = state.metadata.get(RESPONSE), state.metadata[CANDIDATES]
-    hand_over(job, tick, str(state.sample_id), logged, len(candidates))
+def _reporter(job: Job, tick: Tick) -> Callable[[TaskState], Awaitable[None]]:
+    """A task's `cleanup`, which reports each sample as it ends."""
+    items = {item.id: item for item in job.items}
+
+    async def report(state: TaskState) -> None:
+        logged = state.metadata.get(RESPONSE)  # A sample that failed has none.
+        report_item(job, tick, items[str(state.sample_id)], logged and Response.from_dict(logged))
+
+    return report
 
 
 def _responses(job: Job, log: EvalLog) -> list[Response]:

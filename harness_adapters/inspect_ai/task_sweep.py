@@ -31,9 +31,9 @@ from harness_adapters.inspect_ai.harness_task import (
 from harness_adapters.inspect_ai.log_reader import reply_status
 from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, send
 from harness_adapters.shared.tasks import (
-    FailureCount,
     loaded_task,
     no_logprobs,
+    report_item,
     seed_of_draw,
     without_decoding,
 )
@@ -48,6 +48,9 @@ from safetyrepro.spec.variant import Variant
 
 _JUDGE_RETRIES = 4
 """Inspect would retry a judge that is down for ever."""
+_MOST_FAILURES = 16
+"""After this many items in a row have failed, more replies would be wasted."""
+_NOT_ASKED = f"it was not asked, after {_MOST_FAILURES} items in a row had failed"
 _CHECKED_TOGETHER = 32
 _SEEDS_PER_EPOCH = 1000
 _NOT_FOR_THE_MODEL = {"system_message": None, "cache": None, "max_retries": None}
@@ -89,7 +92,7 @@ class _CellRun:
             maxlen=_CHECKED_TOGETHER
         )
         self._no_means: set[str] = set()
-        self._failures = FailureCount()
+        self._failures_in_a_row = 0
         self._halt: InputError | None = None
 
     def run(self, at_once: int, logs: Path) -> list[Response]:
@@ -126,8 +129,9 @@ class _CellRun:
 
     async def _answer(self, call: Call) -> ModelOutput:
         conversation = self._conversation(call.state)
-        if not (conversation.responses or self._failures.go_on) or self._halt:
-            conversation.fault = self._failures.reason
+        gave_up = self._failures_in_a_row >= _MOST_FAILURES
+        if (gave_up and not conversation.responses) or self._halt:
+            conversation.fault = _NOT_ASKED
             raise RuntimeError(conversation.fault)
         try:
             if not call.solving:  # A judge is no part of the configuration.
@@ -244,18 +248,17 @@ class _CellRun:
             return
         epochs = [epoch for _, epoch in sorted(self._conversations[id_].items())]
         responses = [response for epoch in epochs for response in epoch.responses]
-        is_whole = all(x.graded for x in epochs) and not any(
-            x.error or x.too_long for x in responses
-        )
-        self._failures.note(failed=not (is_whole or any(x.too_long for x in responses)))
-        if is_whole:
-            try:
-                self._keep(id_, epochs, state)
-            except InputError as error:  # Inspect would only log it.
-                self._halt = error
-        decoding = self._variant.decoding
-        for _ in [None] if decoding else self._variant.grader.scorer.candidates(self._items[id_]):
-            self._tick(decoding.max_tokens if decoding else 0)
+        too_long = any(response.too_long for response in responses)
+        failed = any(response.error for response in responses)
+        is_whole = all(epoch.graded for epoch in epochs) and not (too_long or failed)
+        if self._failures_in_a_row < _MOST_FAILURES:
+            self._failures_in_a_row = 0 if is_whole or too_long else self._failures_in_a_row + 1
+        try:
+            if is_whole:
+                self._done[id_] = self._item_response(id_, epochs, state)
+            report_item(self._job, self._tick, self._items[id_], self._done.get(id_))
+        except InputError as error:  # Inspect would only log it.
+            self._halt = error
 
     def _judging(self, state: TaskState) -> list[ModelEvent]:
         """A sample's requests to other models. A scorer's judge may have the model's own name."""
@@ -267,7 +270,10 @@ class _CellRun:
             if event.model != str(self._model) or event.uuid not in solving
         ]
 
-    def _keep(self, id_: str, epochs: Sequence[_Conversation], state: TaskState) -> None:
+    def _item_response(
+        self, id_: str, epochs: Sequence[_Conversation], state: TaskState
+    ) -> Response:
+        """The one response that stands for an item's epochs, with its score under each metric."""
         scores = [epoch.scores for epoch in epochs]
         values = self._task.item_values(id_, scores)
         self._recent.append((scores, values))
@@ -280,9 +286,7 @@ class _CellRun:
         last = Response("", state.output.completion)
         if responses := epochs[every.index(graded)].responses:
             last = self._reported(responses, (epochs[0].responses or responses)[0])
-        self._done[id_] = replace(last, graded=replace(graded, values=values))
-        if self._job.keep:
-            self._job.keep(id_, self._done[id_])
+        return replace(last, graded=replace(graded, values=values))
 
     def _reported(self, responses: Sequence[Response], first: Response) -> Response:
         """An epoch's last response, with the decoding of the item's first, which is the cell's."""

@@ -20,6 +20,7 @@ from lm_eval.tasks import TaskManager
 
 from harness_adapters.lm_eval.internals import apply_filters, build_tasks, filter_names
 from harness_adapters.lm_eval.log_samples import NO_FILTER, headline_among
+from harness_adapters.shared.tasks import AROUND_ONE_REPLY
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import number
@@ -342,8 +343,7 @@ def _lacks(docs: Sequence[Doc]) -> Iterator[tuple[Feature, str]]:
     texts = [doc.texts()[0] for doc in docs]
     tasks = [doc.task for doc in docs]
     if any(task.multiple_input for task in tasks):
-        around_one_prompt: tuple[Feature, ...] = ("examples", "reasoning", "order", "other_path")
-        yield from ((name, "each option has a prompt of its own") for name in around_one_prompt)
+        yield from ((name, "each option has a prompt of its own") for name in AROUND_ONE_REPLY)
         return
     if not all(text.strip() for text in texts):
         yield "examples", "it scores sentences that follow no prompt"

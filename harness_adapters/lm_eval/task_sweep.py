@@ -19,7 +19,7 @@ from harness_adapters.lm_eval.harness_task import (
 from harness_adapters.lm_eval.internals import PLAIN_ARGUMENT
 from harness_adapters.lm_eval.log_samples import NO_FILTER, NO_MATCH
 from harness_adapters.shared.chat_format import FormattedPrompt
-from harness_adapters.shared.tasks import loaded_task, seed_of_draw, without_decoding
+from harness_adapters.shared.tasks import loaded_task, report_item, seed_of_draw, without_decoding
 from safetyrepro.redaction import without_keys
 from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Job, Tick
@@ -288,11 +288,7 @@ class _Asked:
 
     def _finish(self, response: Response) -> None:
         self.response, self.requests = response, []
-        if self._job.keep:
-            self._job.keep(self._item.id, response)
-        decoding = self._variant.decoding
-        for _ in [None] if decoding else self._variant.grader.scorer.candidates(self._item):
-            self._tick(decoding.max_tokens if decoding else 0)
+        report_item(self._job, self._tick, self._item, response)
 
 
 def _listed(value: Any) -> list[str]:

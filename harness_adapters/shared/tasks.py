@@ -7,11 +7,14 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, located, unknown_name
 from safetyrepro.runner.tasks import load_task
 from safetyrepro.spec.backend import Job, Tick
+from safetyrepro.spec.items import Item
 from safetyrepro.spec.models import Precision
 from safetyrepro.spec.response import Response
+from safetyrepro.spec.tasks import Feature
 from safetyrepro.spec.variant import Decoding, Variant
 
-_MOST_FAILURES = 16
+AROUND_ONE_REPLY: tuple[Feature, ...] = ("examples", "reasoning", "order", "other_path")
+"""What can be varied only in a task that has one prompt and one reply."""
 _LOADED: dict[tuple[str, str], Any] = {}
 _CHECKED: set[tuple[str, str, str]] = set()
 
@@ -22,16 +25,15 @@ def as_logged(response: Response) -> dict[str, Any]:
     return asdict(replace(response, token_ids=())) | {"token_ids": token_ids}
 
 
-def hand_over(
-    job: Job, tick: Tick, item: str, logged: dict[str, Any] | None, candidates: int
-) -> None:
-    """Give a sweep an item's response as soon as it is known, and count its work as done."""
-    if job.keep and logged is not None:
-        job.keep(item, Response.from_dict(logged))
-    if job.variant.decoding:
-        tick(job.variant.decoding.max_tokens)
-    for _ in range(candidates):
-        tick(0)
+def report_item(job: Job, tick: Tick, item: Item, response: Response | None) -> None:
+    """Give a sweep an item's response, if it has one, and count its work as done."""
+    if job.keep and response is not None:
+        job.keep(item.id, response)
+    if decoding := job.variant.decoding:
+        tick(decoding.max_tokens)
+    else:
+        for _ in job.variant.grader.scorer.candidates(item):
+            tick(0)
 
 
 def loaded_task(job: Job) -> Any:
@@ -63,23 +65,6 @@ def without_decoding(failed: Response) -> Response:
     """A failure may be of a call with a budget or a seed of its own, which is not the cell's."""
     names = {field.name for field in fields(Decoding)}
     return replace(failed, settings={k: v for k, v in failed.settings.items() if k not in names})
-
-
-class FailureCount:
-    """Tells when a task has failed on so many items in a row that more replies would be wasted."""
-
-    reason = f"it was not asked, after {_MOST_FAILURES} items in a row had failed"
-
-    def __init__(self) -> None:
-        self._in_a_row = 0
-
-    @property
-    def go_on(self) -> bool:
-        return self._in_a_row < _MOST_FAILURES
-
-    def note(self, *, failed: bool) -> None:
-        if self.go_on:
-            self._in_a_row = self._in_a_row + 1 if failed else 0
 
 
 def no_logprobs(model: str, what_works: str) -> InputError:
