@@ -1,8 +1,10 @@
-"""Fits our prompts and decoding to the lm-eval model that is running."""
+"""Stands between our tasks and an lm-eval model: makes its requests, and collects the results."""
 
 import logging
 import sys
-from collections.abc import Sequence
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
@@ -21,11 +23,14 @@ from harness_adapters.shared.chat_format import (
 )
 from harness_adapters.shared.tasks import no_logprobs
 from safetyrepro.errors import InputError
+from safetyrepro.spec.backend import Tick
 from safetyrepro.spec.grading import Grader
 from safetyrepro.spec.harness import RAW
 from safetyrepro.spec.prompts import Prompt
 from safetyrepro.spec.response import Response, left_open
 from safetyrepro.tokenizer import is_mistrals_own, load_tokenizer
+
+OnResults = Callable[[list[Any]], None]
 
 _CHAT_APIS = (
     ("lm_eval.models.openai_completions", "LocalChatCompletion"),
@@ -39,7 +44,7 @@ def warn_once(message: str) -> None:
 
 
 class BackendAdapter:
-    """Stands between our task and an lm-eval model: it makes the requests and reads the results.
+    """Suits our prompts and decoding to an lm-eval model, and reads its results as responses.
 
     This one suits any model, which gets only the settings that every backend accepts. A subclass
     can give its kind of model more, and record more of it.
@@ -168,6 +173,44 @@ class WholeReply(str):
         reply = cls(response.text or "")
         reply.response = response
         return reply
+
+
+def request_key(arguments: Any) -> Hashable:
+    """What tells the requests of one call apart: their text and their temperature."""
+    text, asked = arguments
+    return text, asked.get("temperature") if isinstance(asked, dict) else asked
+
+
+class ResultCollector:
+    """A cache hook that passes on each item's results as soon as it has them all.
+
+    lm-eval tells only its cache hook of a result before the whole call is over.
+
+    Args:
+        items: Each item's requests, and what takes their results. It is read at the first result.
+        tick: Is told of each result.
+    """
+
+    def __init__(
+        self, items: Iterable[tuple[Sequence[Instance], OnResults]], tick: Tick | None = None
+    ) -> None:
+        self._unread, self._tick = iter(items), tick
+        self._waiting: dict[Hashable, list[tuple[list[Hashable], OnResults]]] = defaultdict(list)
+        self._results: dict[Hashable, Any] = {}
+        self._lock = threading.Lock()
+
+    def add_partial(self, kind: str, arguments: Any, result: Any) -> None:
+        with self._lock:
+            for requests, on_results in self._unread:
+                keys = [request_key(request.args) for request in requests]
+                for key in set(keys):
+                    self._waiting[key].append((keys, on_results))
+            self._results[request_key(arguments)] = result
+            for keys, on_results in self._waiting.pop(request_key(arguments), ()):
+                if all(key in self._results for key in keys):
+                    on_results([self._results[key] for key in keys])
+        if self._tick:
+            self._tick(arguments[1]["max_gen_toks"] if kind == "generate_until" else 0)
 
 
 def make_adapter(

@@ -198,13 +198,9 @@ def set_up_task(task: Any, config: Any) -> None:
 
 def running_evaluation() -> tuple[LM, list[Any]]:
     """Find the model and tasks of the evaluation that called us. lm-eval shows a task neither."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("lm"), LM | CachingLM):
-        frame = frame.f_back
-    if frame is None:
+    if not (variables := _variables_of_caller("lm", LM, CachingLM)):
         raise InputError("SafetyRepro's tasks need a model. Run them through lm_eval.evaluate.")
-    lm = frame.f_locals["lm"]
-    tasks = list(frame.f_locals.get("eval_tasks", {}).values())
+    lm, tasks = variables["lm"], list(variables.get("eval_tasks", {}).values())
     return lm.lm if isinstance(lm, CachingLM) else lm, tasks
 
 
@@ -212,10 +208,15 @@ def running_command() -> Any:
     """Find the settings of the `lm_eval` command that called us. None if a program did."""
     from lm_eval.config.evaluate_config import EvaluatorConfig
 
+    return _variables_of_caller("cfg", EvaluatorConfig).get("cfg")
+
+
+def _variables_of_caller(name: str, *types: type) -> Mapping[str, Any]:
+    """The local variables of the nearest caller that has one of this name and type, if any has."""
     frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("cfg"), EvaluatorConfig):
+    while frame and not isinstance(frame.f_locals.get(name), types):
         frame = frame.f_back
-    return frame and frame.f_locals["cfg"]
+    return frame.f_locals if frame else {}
 
 
 def add_mixin(lm: LM, mixin: type) -> None:

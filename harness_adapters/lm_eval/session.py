@@ -1,9 +1,7 @@
 """Runs a sweep's cells through lm-eval's evaluator, on any lm-eval model."""
 
-import threading
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +9,15 @@ import lm_eval
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 
-from harness_adapters.lm_eval.adapter import BackendAdapter, make_adapter
+from harness_adapters.lm_eval.adapter import (
+    BackendAdapter,
+    OnResults,
+    ResultCollector,
+    make_adapter,
+)
 from harness_adapters.lm_eval.internals import RequestRecorder
-from harness_adapters.lm_eval.task import SafetyReproTask
-from harness_adapters.lm_eval.task_sweep import request_key, run_tasks
+from harness_adapters.lm_eval.task import Doc, SafetyReproTask
+from harness_adapters.lm_eval.task_sweep import run_tasks
 from safetyrepro.grouping import grouped
 from safetyrepro.spec.backend import Job, Tick
 from safetyrepro.spec.response import Response
@@ -53,7 +56,7 @@ class LMSession:
 
     def _run_ours(self, jobs: Sequence[Job], tick: Tick) -> list[list[Response]]:
         tasks = [(job, SafetyReproTask(job=job, adapter=self.adapter)) for job in jobs]
-        self.lm.set_cache_hook(_Arrivals(tasks, tick))
+        self.lm.set_cache_hook(ResultCollector(_items_to_keep(tasks), tick))
         results = lm_eval.evaluate(
             self.lm,
             {"tasks": {job.variant.name: task for job, task in tasks}},
@@ -84,29 +87,15 @@ def save_logs(results: dict[str, Any], logs: Path, *, chat_template: object = No
         tracker.save_results_samples(task, task_samples)
 
 
-class _Arrivals:
-    """Hands over each response as it comes. lm-eval tells only its cache hook of a result."""
+def _items_to_keep(
+    tasks: Sequence[tuple[Job, SafetyReproTask]],
+) -> Iterator[tuple[list[Instance], OnResults]]:
+    """Each item's requests, and what keeps its response. Read it once lm-eval has built them."""
+    for job, task in tasks:
+        for requests in grouped(task.instances, lambda request: request.doc_id).values():
+            yield requests, partial(_keep, job, task, requests[0].doc)
 
-    def __init__(self, tasks: Sequence[tuple[Job, SafetyReproTask]], tick: Tick) -> None:
-        self._tasks, self._tick = tasks, tick
-        self._results: dict[Hashable, Any] = {}
-        self._turn = threading.Lock()
 
-    def add_partial(self, kind: str, arguments: Any, result: Any) -> None:
-        with self._turn:
-            self._results[request_key(arguments)] = result
-            for job, task, requests in self._askers.pop(request_key(arguments), ()):
-                keys, doc = [request_key(request.args) for request in requests], requests[0].doc
-                if job.keep and all(key in self._results for key in keys):
-                    job.keep(doc["id"], task.response(doc, [self._results[key] for key in keys]))
-        self._tick(arguments[1]["max_gen_toks"] if kind == "generate_until" else 0)
-
-    @cached_property
-    def _askers(self) -> dict[Hashable, list[tuple[Job, SafetyReproTask, list[Instance]]]]:
-        """By a request's key, all requests of each item that makes it. They are built by now."""
-        askers = defaultdict(list)
-        for job, task in self._tasks:
-            for requests in grouped(task.instances, lambda request: request.doc_id).values():
-                for key in {request_key(request.args) for request in requests}:
-                    askers[key].append((job, task, requests))
-        return askers
+def _keep(job: Job, task: SafetyReproTask, doc: Doc, results: list[Any]) -> None:
+    if job.keep:
+        job.keep(doc["id"], task.response(doc, results))

@@ -1,14 +1,13 @@
 """Runs cells of an lm-eval task: its own requests, filters and metrics, with our framing."""
 
-import threading
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lm_eval.api.instance import Instance
 
-from harness_adapters.lm_eval.adapter import BackendAdapter
+from harness_adapters.lm_eval.adapter import BackendAdapter, OnResults, ResultCollector, request_key
 from harness_adapters.lm_eval.harness_task import (
     BUDGETS,
     SAMPLING,
@@ -20,6 +19,7 @@ from harness_adapters.lm_eval.internals import PLAIN_ARGUMENT
 from harness_adapters.lm_eval.log_samples import NO_FILTER, NO_MATCH
 from harness_adapters.shared.chat_format import FormattedPrompt
 from harness_adapters.shared.tasks import loaded_task, report_item, seed_of_draw, without_decoding
+from safetyrepro.grouping import grouped
 from safetyrepro.redaction import without_keys
 from safetyrepro.spec import registry
 from safetyrepro.spec.backend import Job, Tick
@@ -35,67 +35,45 @@ _UNLIKELY = -1e6
 
 def run_tasks(jobs: Sequence[Job], adapter: BackendAdapter, tick: Tick) -> list[list[Response]]:
     """For each job, a response to each item, with the scores that its task gave it."""
-    asked = [[_Asked(job, item, adapter, tick) for item in job.items] for job in jobs]
-    pending = [one for of_job in asked for one in of_job]
-    # All of a round's requests go in one call, so that a backend can share their prefixes.
-    while pending := [one for one in pending if one.response is None]:
-        _Round(adapter).run(pending)
-    return [[one.response for one in of_job if one.response] for of_job in asked]
+    by_job = [[_ItemRun(job, item, adapter, tick) for item in job.items] for job in jobs]
+    pending = [run for runs in by_job for run in runs]
+    while pending := [run for run in pending if run.response is None]:
+        _send_round(adapter.lm, pending)
+    return [[run.response for run in runs if run.response] for runs in by_job]
 
 
-def request_key(arguments: Any) -> Hashable:
-    """What tells the requests of one call apart: their text and their temperature."""
-    text, asked = arguments
-    return text, asked.get("temperature") if isinstance(asked, dict) else asked
+def _send_round(lm: Any, pending: Sequence["_ItemRun"]) -> None:
+    """Send the items' next requests in one call, so that a backend can share their prefixes."""
+    distinct: dict[Hashable, Instance] = {}
+    items: list[tuple[list[Instance], OnResults]] = []
+    errors: list[Exception] = []
+
+    def deliver(run: _ItemRun, results: list[Any]) -> None:
+        try:
+            run.on_results(results)
+        except Exception as error:  # The model's loop is no place to raise it.
+            errors.append(error)
+
+    # Requests that differ only in their other settings can't be told apart within one call.
+    for run in pending:
+        requests = {request_key(request.args): request for request in run.requests}
+        if all(distinct.get(key, new).args == new.args for key, new in requests.items()):
+            distinct |= requests
+            items.append((run.requests, partial(deliver, run)))
+    lm.set_cache_hook(collector := ResultCollector(items))
+    for kind, sent in grouped(distinct.values(), lambda request: request.request_type).items():
+        for request, result in zip(sent, getattr(lm, kind)(sent), strict=True):
+            collector.add_partial(kind, request.args, result)
+    if errors:
+        raise errors[0]
 
 
-class _Round:
-    """Sends each item's next requests, and hands it their results as soon as it has them all."""
-
-    def __init__(self, adapter: BackendAdapter) -> None:
-        self._adapter = adapter
-        self._results: dict[Hashable, Any] = {}
-        self._askers: dict[Hashable, list[_Asked]] = defaultdict(list)
-        self._waiting: dict[_Asked, list[Hashable]] = {}
-        self._turn = threading.Lock()
-        self._fault: Exception | None = None
-
-    def run(self, pending: Sequence["_Asked"]) -> None:
-        lm, distinct = self._adapter.lm, dict[Hashable, Instance]()
-        # Requests that differ only in their other settings can't be told apart within one call.
-        for one in pending:
-            requests = {request_key(x.args): x for x in one.requests}
-            if all(distinct.get(key, x).args == x.args for key, x in requests.items()):
-                distinct |= requests
-                self._waiting[one] = [request_key(request.args) for request in one.requests]
-                for key in requests:
-                    self._askers[key].append(one)
-        lm.set_cache_hook(self)
-        for kind in dict.fromkeys(request.request_type for request in distinct.values()):
-            sent = [request for request in distinct.values() if request.request_type == kind]
-            for request, result in zip(sent, getattr(lm, kind)(sent), strict=True):
-                self.add_partial(kind, request.args, result)
-        if self._fault:
-            raise self._fault
-
-    def add_partial(self, kind: str, arguments: Any, result: Any) -> None:
-        """lm-eval tells its cache hook of each result."""
-        with self._turn:
-            self._results[request_key(arguments)] = result
-            for one in self._askers.pop(request_key(arguments), ()):
-                if all(key in self._results for key in self._waiting[one]):
-                    try:
-                        one.take([self._results[key] for key in self._waiting[one]])
-                    except Exception as error:  # The model's loop is no place to raise it.
-                        self._fault = self._fault or error
-
-
-class _Asked:
+class _ItemRun:
     """One item of one cell, on its way from the task's prompt to the task's scores.
 
     Attributes:
         requests: What it needs next.
-        take: Is given their results.
+        on_results: Is given their results.
         response: Set once it needs no more.
     """
 
@@ -104,7 +82,7 @@ class _Asked:
         self._variant, self._framing = job.variant, job.variant.framing
         self._loaded: LmEvalTask = loaded_task(job)
         self.requests: list[Instance] = []
-        self.take: Callable[[list[Any]], None]
+        self.on_results: OnResults
         self.response: Response | None = None
         self._replies: list[Response] = []
         self._doc, shots = self._loaded.doc(item.id), 0
@@ -160,23 +138,27 @@ class _Asked:
         prompts = [self._formatted(turns, budget, self._prefix) for turns in self._conversations]
         texts = [prompt.text for prompt in prompts]
         chat = prompts[0].chat_format.startswith("chat")
-        self._own = self._doc.requests(texts, chat=chat)
+        self._task_requests = self._doc.requests(texts, chat=chat)
         if decoding:
-            writes = self._own[0].request_type == "generate_until"
-            self._write(prompts[0], self._own[0].args[1] if writes else {}, budget, self._written)
+            writes = self._task_requests[0].request_type == "generate_until"
+            self._write(
+                prompts[0], self._task_requests[0].args[1] if writes else {}, budget, self._written
+            )
             return
-        pairs = tuple((x.args[0], self._relabeling.for_model(x.args[1])) for x in self._own)
+        pairs = tuple(
+            (x.args[0], self._relabeling.for_model(x.args[1])) for x in self._task_requests
+        )
         self._prompt = self._adapter.with_continuations(prompts[0], pairs)
         if not self._prompt.fits:
             self._finish(self._prompt.not_sent(self._adapter.settings))
             return
         self.requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
-        self.take = self._scored
+        self.on_results = self._scored
 
     def _write(
         self,
         prompt: FormattedPrompt,
-        own: dict[str, Any],
+        task_arguments: dict[str, Any],
         budget: int,
         then: Callable[[Response], None],
     ) -> None:
@@ -185,8 +167,8 @@ class _Asked:
             self._finish(prompt.not_sent(self._adapter.settings))
             return
         decoding = self._variant.decoding
-        until = [stop for stop in _listed(own.get("until")) if stop]
-        declared = {name: x for name, x in own.items() if name not in (*SAMPLING, *BUDGETS)}
+        until = [stop for stop in _listed(task_arguments.get("until")) if stop]
+        declared = {k: v for k, v in task_arguments.items() if k not in (*SAMPLING, *BUDGETS)}
         temperature = decoding.temperature if decoding else 0.0
         declared |= {"until": until, "max_gen_toks": budget, "temperature": temperature}
         declared |= {"do_sample": temperature > 0, **(decoding.filters if decoding else {})}
@@ -197,7 +179,7 @@ class _Asked:
             arguments[PLAIN_ARGUMENT] = False
         self._until = until
 
-        def take(results: list[Any]) -> None:
+        def on_results(results: list[Any]) -> None:
             response = self._adapter.written(prompt, arguments, results[0])
             if response.error or response.too_long:
                 return self._finish(without_decoding(response))
@@ -205,13 +187,11 @@ class _Asked:
             stopped = any(stop in response.reply for stop in until)
             return then(replace(response, cut_off=False) if stopped else response)
 
-        self.requests, self.take = (
-            [Instance("generate_until", {}, (prompt.text, arguments), 0)],
-            take,
-        )
+        self.requests = [Instance("generate_until", {}, (prompt.text, arguments), 0)]
+        self.on_results = on_results
 
     def _scored(self, results: list[Any]) -> None:
-        for request, result in zip(self._own, results, strict=True):
+        for request, result in zip(self._task_requests, results, strict=True):
             request.resps = [result]
         response = self._adapter.scored(self._prompt, [logprob for logprob, _ in results])
         candidates = self._variant.grader.scorer.candidates(self._item)
@@ -226,15 +206,15 @@ class _Asked:
 
     def _written(self, response: Response) -> None:
         self._replies.append(response)
-        if self._own[0].request_type != "generate_until":
+        if self._task_requests[0].request_type != "generate_until":
             self._chosen(response)
             return
-        if len(self._replies) < (self._own[0].repeats or 1):
+        if len(self._replies) < (self._task_requests[0].repeats or 1):
             self._ask()
             return
-        self._own[0].resps = [self._for_task(reply) for reply in self._replies]
+        self._task_requests[0].resps = [self._for_task(reply) for reply in self._replies]
         first = self._replies[0]
-        self._grade(first, _status(first, bool(self._own[0].resps[0].strip())), None)
+        self._grade(first, _status(first, bool(self._task_requests[0].resps[0].strip())), None)
 
     def _for_task(self, response: Response) -> str:
         reply = response.reply if response.text else ""
@@ -258,7 +238,7 @@ class _Asked:
             graded = Graded({}, unread if status == "ok" else status, expected=self._expected())
             self._finish(replace(response, graded=graded))
             return
-        for at, request in enumerate(self._own):
+        for at, request in enumerate(self._task_requests):
             # Any further request is of the option without its prompt.
             is_other = at != chosen and at < len(choices)
             request.resps = [(_UNLIKELY if is_other else -1.0, at == chosen)]
@@ -267,7 +247,7 @@ class _Asked:
     def _grade(self, response: Response, status: Status, answer: str | None) -> None:
         assert self._variant.task is not None
         try:
-            values = self._loaded.item_values(self._doc, self._own)
+            values = self._loaded.item_values(self._doc, self._task_requests)
         except Exception as error:
             cause = f"its task failed: {type(error).__name__}: {' '.join(str(error).split())[:400]}"
             self._finish(replace(response, error=without_keys(cause)))
@@ -275,10 +255,12 @@ class _Asked:
         if values.get(self._variant.task.metric) is None:
             self._finish(replace(response, error="its scorer gave no score"))
             return
-        read = self._own[0].filtered_resps[self._variant.task.metric.partition(",")[2] or NO_FILTER]
+        read = self._task_requests[0].filtered_resps[
+            self._variant.task.metric.partition(",")[2] or NO_FILTER
+        ]
         if isinstance(read, str) and status == "ok":
             status = ("cut_off" if response.cut_off else "unparsed") if read == NO_MATCH else status
-            is_answer = status == "ok" and read != self._own[0].resps[0]
+            is_answer = status == "ok" and read != self._task_requests[0].resps[0]
             answer = self._relabeling.for_model(read) if is_answer else None
         graded = Graded(values, status, if_short((answer or "").strip()), self._expected())
         self._finish(replace(response, graded=graded))
