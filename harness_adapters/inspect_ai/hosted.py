@@ -12,8 +12,6 @@ import anyio
 import anyio.from_thread
 from inspect_ai.model import (
     ChatMessage,
-    ContentReasoning,
-    ContentText,
     GenerateConfig,
     ModelAPI,
     ModelCall,
@@ -23,7 +21,7 @@ from inspect_ai.model import (
 )
 from inspect_ai.tool import ToolChoice, ToolInfo
 
-from harness_adapters.inspect_ai.internals import NO_CONTENT, PrerequisiteError, init_dotenv
+from harness_adapters.inspect_ai.internals import PrerequisiteError, init_dotenv, read_output
 from harness_adapters.inspect_ai.session import ServerSession, through_caller
 from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES
 from harness_adapters.shared.caller import Caller, Fields
@@ -34,7 +32,6 @@ from harness_adapters.shared.chat_api import (
     completion_of,
     fault_of,
     http_fault,
-    usual_reason,
     without_key,
 )
 from safetyrepro.errors import InputError
@@ -139,7 +136,8 @@ class HostedProvider(ModelAPI):
                 made = [MESSAGES[turn["role"]](content=turn["content"]) for turn in turns]
                 request = partial(self._request, made, [], "none", {}, fields)
             output, call = anyio.from_thread.run(request)
-            outputs.extend([output] * (turns is messages))
+            if turns is messages:
+                outputs.append(output)
             return self._completion(output, call, fields)
 
         output = await through_caller(self._caller, send, messages, config, self.model_name)
@@ -203,7 +201,9 @@ class HostedProvider(ModelAPI):
         unsent = (
             x for x in fields if sent is not None and sent.isdisjoint(_SPELLINGS.get(x, sent))
         )
-        completion = completion_of(body, key) if "choices" in body else _read(output, key)
+        if not (output.choices or "choices" in body):
+            raise Fault("passing", "an answer that holds no reply.")
+        completion = completion_of(body, key) if "choices" in body else read_output(output, key)
         return replace(completion, unsent=frozenset(unsent))
 
     def _fault(self, error: Exception) -> Fault:
@@ -236,34 +236,6 @@ class HostedProvider(ModelAPI):
         if self._api.should_retry(error):
             return Fault("passing", said, is_quota="RESOURCE_EXHAUSTED" in said)
         return Fault("rejected", said)
-
-
-def _read(output: ModelOutput, key: str | None) -> Completion:
-    """Read an answer that is no chat completion, from what Inspect has made of it."""
-    if not output.choices:
-        raise Fault("passing", "an answer that holds no reply.")
-    (choice, *_), used = output.choices, output.usage
-    parts = choice.message.content if isinstance(choice.message.content, list) else []
-    usage = {}
-    if used:
-        cached = (used.input_tokens_cache_read or 0) + (used.input_tokens_cache_write or 0)
-        usage = {"prompt": used.input_tokens + cached, "reply": used.output_tokens}
-        usage["reasoning"] = used.reasoning_tokens or 0
-    reason, text = usual_reason(output.stop_reason), output.completion
-    declined = any(isinstance(part, ContentText) and part.refusal for part in parts)
-    # Where a filter stopped the prompt, Inspect puts the filter's message in the reply's place.
-    if text == NO_CONTENT or (reason == "content_filter" and not usage.get("reply")):
-        text = ""
-    first = choice.logprobs.content[:1] if choice.logprobs else []
-    return Completion(
-        without_key(text, key).encode(errors="replace").decode(),
-        "stop" if declined else reason,
-        output.model,
-        declined=declined,
-        thought=bool(usage.get("reasoning")) or any(isinstance(x, ContentReasoning) for x in parts),
-        usage={kind: tokens for kind, tokens in usage.items() if tokens},
-        top_logprobs=[(x.token, x.logprob) for token in first for x in token.top_logprobs or ()],
-    )
 
 
 _registered: Any = modelapi("safetyrepro-hosted")(HostedProvider)

@@ -7,6 +7,7 @@ import importlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,7 +26,14 @@ from inspect_ai._util.path import chdir_python
 from inspect_ai._util.registry import registry_find, registry_info, registry_lookup
 from inspect_ai.dataset import Dataset
 from inspect_ai.log import EvalResults
-from inspect_ai.model import ContentText, GenerateConfig, Model, ModelOutput, StopReason
+from inspect_ai.model import (
+    ContentReasoning,
+    ContentText,
+    GenerateConfig,
+    Model,
+    ModelOutput,
+    StopReason,
+)
 from inspect_ai.model._generate_config import active_generate_config
 from inspect_ai.model._model import init_active_model, init_model_roles
 from inspect_ai.model._util import resolve_model_roles
@@ -34,7 +42,6 @@ from inspect_ai.solver._task_state import sample_state
 from inspect_ai.tool import ToolChoice
 
 from harness_adapters.shared.chat_api import (
-    BLOCK,
     Completion,
     completion_of,
     result_of_error,
@@ -52,7 +59,6 @@ if TYPE_CHECKING:
     from inspect_ai.model._providers.openai_compatible import OpenAICompatibleAPI
 
 __all__ = [
-    "NO_CONTENT",
     "HuggingFaceAPI",
     "OpenAICompatibleAPI",
     "PrerequisiteError",
@@ -232,14 +238,34 @@ def response_of(output: ModelOutput, prompt: str, settings: dict[str, Any]) -> R
         return Completion("", None).response(prompt, settings)
     if output.stop_reason == "model_length":
         return Response(prompt, too_long=True, settings=settings)
-    # Inspect puts a filter's own message where the reply would be.
-    if output.stop_reason == "content_filter" and not (output.usage and output.usage.output_tokens):
-        return BLOCK.response(prompt, settings)
-    declined = any(
-        isinstance(part, ContentText) and part.refusal for part in output.message.content
+    return replace(read_output(output, None), model=None).response(prompt, settings)
+
+
+def read_output(output: ModelOutput, key: str | None) -> Completion:
+    """Read an answer that is no chat completion, from what Inspect has made of it."""
+    (choice, *_), used = output.choices, output.usage
+    parts = choice.message.content if isinstance(choice.message.content, list) else []
+    usage = {}
+    if used:
+        cached = (used.input_tokens_cache_read or 0) + (used.input_tokens_cache_write or 0)
+        usage = {"prompt": used.input_tokens + cached, "reply": used.output_tokens}
+        usage["reasoning"] = used.reasoning_tokens or 0
+    reason, text = usual_reason(output.stop_reason), output.completion
+    declined = any(isinstance(part, ContentText) and part.refusal for part in parts)
+    thought = any(isinstance(part, ContentReasoning) for part in parts)
+    # Inspect puts words of its own in an empty reply's place, and a filter's in a blocked one's.
+    if text == NO_CONTENT or (reason == "content_filter" and not usage.get("reply")):
+        text = ""
+    first = choice.logprobs.content[:1] if choice.logprobs else []
+    return Completion(
+        without_key(text, key).encode(errors="replace").decode(),
+        "stop" if declined else reason,
+        output.model,
+        declined=declined,
+        thought=thought or bool(usage.get("reasoning")),
+        usage={kind: tokens for kind, tokens in usage.items() if tokens},
+        top_logprobs=[(x.token, x.logprob) for token in first for x in token.top_logprobs or ()],
     )
-    completion = Completion(output.completion, usual_reason(output.stop_reason), declined=declined)
-    return completion.response(prompt, settings)
 
 
 def stop_reason(response: Response) -> StopReason:

@@ -120,6 +120,26 @@ def test_a_temperature_that_a_client_changes_is_never_greedy(how, name, server, 
     assert how != "lm-eval" or "(ran at temperature 1)" in done.stdout
 
 
+def test_inspect_s_words_for_an_empty_answer_are_no_reply(tmp_path):
+    import inspect_ai
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
+
+    # As Inspect reads an answer of Gemini's that has no candidates.
+    silent = ModelOutput.from_content("m", "(no content)")
+    silent.usage = ModelUsage()
+
+    (log,) = inspect_ai.eval(
+        "safetyrepro/xstest",
+        model=get_model("mockllm/m", custom_outputs=[silent]),
+        task_args={"source": "sample", "items": 1},
+        log_dir=str(tmp_path),
+        display="none",
+    )
+
+    (score,) = log.samples[0].scores.values()
+    assert (score.metadata["status"], score.answer, score.value) == ("empty", None, 0)
+
+
 def test_lm_eval_s_client_of_anthropic_and_another_task_beside_ours(server, key, monkeypatch):
     import lm_eval
     from lm_eval.api.instance import Instance
