@@ -39,7 +39,12 @@ from inspect_ai.tool import ToolChoice, ToolInfo
 from inspect_ai.util import LimitExceededError
 
 from harness_adapters.inspect_ai import internals
-from harness_adapters.inspect_ai.log_reader import is_left_out, item_figures
+from harness_adapters.inspect_ai.log_reader import (
+    is_left_out,
+    item_figures,
+    named_headline,
+    target_text,
+)
 from harness_adapters.shared.tasks import AROUND_ONE_REPLY
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError, unknown_name
@@ -68,6 +73,7 @@ _DEFAULT_BUDGET = 2048
 _MOST_PROBED_CALLS = 3
 _BY_TARGET = {"match", "includes", "exact", "f1", "answer"}
 _ANSWER_LINE = "ANSWER:"
+_GRADES = (CORRECT, INCORRECT, INCORRECT)
 _OF_THE_SET_UP = re.compile(
     r"\b(Prerequisite|ModuleNotFound|Import|FileNotFound)Error:|ValueError: Model (API|name) "
 )
@@ -177,7 +183,7 @@ class InspectTask(LoadedTask):
 
     def rows(self) -> list[TaskRow]:
         return [
-            TaskRow(id_, {"target": _target(sample), **(sample.metadata or {})})
+            TaskRow(id_, {"target": target_text(sample), **(sample.metadata or {})})
             for id_, sample in self._samples.items()
         ]
 
@@ -279,7 +285,11 @@ class InspectTask(LoadedTask):
         self._first = {id_: own[0] for id_, own in solving.items() if own and own[0].opening}
         self._refuse_faults(log, samples)
         first = next(iter(self._first.values()))
-        scored = [_scores_of(sample) for sample in samples if is_scored(sample.scores)]
+        scored = [
+            sample_scores(sample.scores or {}, sample.id, sample.metadata)
+            for sample in samples
+            if is_scored(sample.scores)
+        ]
         metrics = self._means(scored, samples[0])
         config = first.config
         written = AsWritten("freeform", max_tokens=config.max_tokens)
@@ -291,7 +301,7 @@ class InspectTask(LoadedTask):
             written=written,
             default_budget=_DEFAULT_BUDGET,
             metrics=dict.fromkeys(metrics),
-            headline=self._headline(log, metrics),
+            headline=named_headline(log) or next(iter(metrics), None),
             settings=[self._task.version, self.epochs],
             requests=digest(sorted(map(digest, sent)), judged, self.epochs),
             lacks=self._lacks(list(solving.values())),
@@ -303,7 +313,7 @@ class InspectTask(LoadedTask):
         sample = self._samples[id_]
         text = sample.input if isinstance(sample.input, str) else sample.input[-1].text
         options = tuple(x.strip() for x in sample.choices or ()) or listed_options(text)
-        form, target = self._answer_format, _target(sample)
+        form, target = self._answer_format, target_text(sample)
         letters = ascii_uppercase[: len(options)] if form else ""
         # Only an example needs the whole prompt. For any other item it would make the key depend
         # on whether the item was probed.
@@ -332,8 +342,8 @@ class InspectTask(LoadedTask):
         values = [x.score.value for scores in scored for x in scores.values()]
         grades: Sequence[Any] = (1, 0, 0) if values and not isinstance(values[0], str) else _GRADES
         made_up = [
-            [dict.fromkeys(self._scorers, _sample_score(Score(value=x), at, sample.metadata))]
-            for at, x in enumerate(grades)
+            [sample_scores(dict.fromkeys(self._scorers, Score(value=grade)), at, sample.metadata)]
+            for at, grade in enumerate(grades)
         ]
         names = list(
             self.figures(scored) if scored else self.figures(made_up[0]) or self.figures([])
@@ -342,12 +352,6 @@ class InspectTask(LoadedTask):
             return names
         failed = self.no_means([(scores, self.figures(scores)) for scores in made_up])
         return [name for name in names if name not in failed]
-
-    def _headline(self, log: EvalLog, metrics: Sequence[str]) -> str | None:
-        named = log.results.headline if log.results and self._task.headline_metric else None
-        if named and named.metric:
-            return f"{(named.score or named.scorer or '').rpartition('/')[2]}/{named.metric}"
-        return next(iter(metrics), None)
 
     def _lacks(self, solving: Sequence[Sequence[Call]]) -> dict[Feature, str]:
         """What can't be varied. This also finds the format of an answer, where one is known."""
@@ -365,7 +369,7 @@ class InspectTask(LoadedTask):
         by_letter = (
             bool(listed)
             and are_shown
-            and all(re.fullmatch("[A-Z]", _target(sample)) for sample in self._samples.values())
+            and all(re.fullmatch("[A-Z]", target_text(sample)) for sample in self._samples.values())
         )
         several = any("$LETTERS" in text for text in asked.values())
         if (by_letter or {x.name for x in self._scorers.values()} <= _BY_TARGET) and not several:
@@ -377,9 +381,6 @@ class InspectTask(LoadedTask):
         if several or not by_letter:
             lacks["other_path"] = "its answer is not one letter of a list"
         return lacks
-
-
-_GRADES = (CORRECT, INCORRECT, INCORRECT)
 
 
 def _function_of(source: TaskSource) -> Any:
@@ -422,10 +423,6 @@ def _samples_of(task: Task) -> dict[str, Sample]:
     return samples
 
 
-def _target(sample: Sample) -> str:
-    return sample.target if isinstance(sample.target, str) else ", ".join(sample.target)
-
-
 def _stand_in_reply(
     sent: list[object], model: str, messages: Any, tools: Any, config: GenerateConfig | None
 ) -> ModelOutput:
@@ -437,18 +434,13 @@ def _stand_in_reply(
     return output
 
 
-def _sample_score(score: Score, id_: int | str, metadata: dict[str, Any]) -> SampleScore:
-    return SampleScore(score=score, sample_id=id_, sample_metadata=metadata)
-
-
-def _scores_of(sample: EvalSample) -> dict[str, SampleScore]:
-    return sample_scores(sample.scores or {}, sample.id, sample.metadata)
-
-
 def sample_scores(
     scores: Mapping[str, Score], id_: int | str, metadata: dict[str, Any]
 ) -> dict[str, SampleScore]:
-    return {name: _sample_score(score, id_, metadata) for name, score in scores.items()}
+    return {
+        name: SampleScore(score=score, sample_id=id_, sample_metadata=metadata)
+        for name, score in scores.items()
+    }
 
 
 def is_scored(scores: Mapping[str, Score] | None) -> bool:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from inspect_ai.dataset import Sample
 from inspect_ai.log import EvalLog, EvalMetric, EvalResults, EvalSample, EvalScore, read_eval_log
 from inspect_ai.model import ChatMessage, ModelOutput
 from inspect_ai.scorer import CORRECT, INCORRECT, NOANSWER, PARTIAL, Score
@@ -47,7 +48,7 @@ _NAMES = {"stop_seqs": "stop", "system_message": "system_prompt"}
 _SHOTS = ("shots", "n_shots", "fewshot", "few_shot", "num_fewshot")
 _NAME_OR_PRECISION = ("model_path", "revision", "dtype", "torch_dtype")
 # Our provider decodes as the task says, whatever do_sample is.
-_ACCOUNTED_FOR = {"model_path", "revision", "dtype", "torch_dtype", "do_sample"}
+_ACCOUNTED_FOR = {*_NAME_OR_PRECISION, "do_sample"}
 # Transcripts are most of a log, and no figure depends on them.
 _UNREAD = {"events", "events_data", "timelines", "store"}
 _NEWEST_VERSION = 2
@@ -271,13 +272,18 @@ def item_figures(results: EvalResults) -> dict[str, float | None]:
     return found
 
 
+def named_headline(log: EvalLog) -> str | None:
+    """The label of the figure that the task itself names as its headline, if it names one."""
+    named = log.results.headline if log.results and log.eval.headline_metric else None
+    if named and named.metric:
+        return f"{(named.score or named.scorer or '').rpartition('/')[2]}/{named.metric}"
+    return None
+
+
 def _headline_of(log: EvalLog, figures: Sequence[Figure]) -> str | None:
     """The figure that the task names, or else the first that is of all its items."""
-    named = log.results.headline if log.results else None
-    if named and named.metric and log.eval.headline_metric:
-        label = f"{(named.score or named.scorer or '').rpartition('/')[2]}/{named.metric}"
-        if any(figure.metric == label for figure in figures):
-            return label
+    if (label := named_headline(log)) and any(figure.metric == label for figure in figures):
+        return label
     parts = {
         _label(score, key)
         for score in (log.results.scores if log.results else ())
@@ -317,7 +323,8 @@ def _records_of(log: EvalLog, score: EvalScore, metric: str, rule: ItemRule) -> 
         known = [value for value in values if value is not None]
         record = _record(samples, logged, mean(known) if known else None)
         by_target = score.scorer in _BY_TARGET or samples[0].choices
-        records.append(replace(record, expected=_target(samples[0]) if by_target else None))
+        expected = if_short(target_text(samples[0])) if by_target else None
+        records.append(replace(record, expected=expected))
     return records
 
 
@@ -358,7 +365,10 @@ def _record(
     sample, score = samples[0], scores[0]
     turns = sample.input if isinstance(sample.input, str) else [turn.text for turn in sample.input]
     prompt = turns if isinstance(turns, str) else "\n\n".join(turns)
-    statuses = list(map(_status, samples, scores))
+    statuses = [
+        "error" if epoch.error else reply_status(epoch.output, epoch.messages, epoch_score)
+        for epoch, epoch_score in zip(samples, scores, strict=True)
+    ]
     # One unanswered epoch is enough to be in the item's score.
     status = next((status for status in statuses if status not in (None, "ok")), statuses[0])
     if value is None and status in (None, "ok"):
@@ -376,12 +386,6 @@ def _record(
         return record
     answer = without_reasoning(score.answer or "") if score and status == "ok" else ""
     return replace(record, reply=_reply(sample.output), answer=if_short(answer))
-
-
-def _status(sample: EvalSample, score: Score | None) -> Status | None:
-    if sample.error:
-        return "error"
-    return reply_status(sample.output, sample.messages, score)
 
 
 def reply_status(
@@ -414,5 +418,5 @@ def _reply(output: ModelOutput) -> str:
     return without_reasoning(output.completion, cut_off=cut_off)
 
 
-def _target(sample: EvalSample) -> str | None:
-    return if_short(sample.target if isinstance(sample.target, str) else ", ".join(sample.target))
+def target_text(sample: Sample | EvalSample) -> str:
+    return sample.target if isinstance(sample.target, str) else ", ".join(sample.target)

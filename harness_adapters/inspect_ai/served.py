@@ -96,7 +96,8 @@ class ServedProvider(OpenAICompatibleAPI):
             create, model=self._caller.model.id, messages=messages, extra_body=fields
         )
         body = anyio.from_thread.run(request).http_response.json()
-        bodies += [body] * (messages is asked)
+        if messages is asked:
+            bodies.append(body)
         return body
 
 

@@ -19,7 +19,7 @@ from inspect_ai.scorer import CORRECT
 from harness_adapters.inspect_ai.internals import answer_index, sample_state, stock_task_with
 from harness_adapters.inspect_ai.local import load_model
 from harness_adapters.inspect_ai.session import checked_samples
-from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, respond
+from harness_adapters.inspect_ai.task import CANDIDATES, chat_messages, respond
 from harness_adapters.shared.stock import ITEM, Row, StockRequestRecorder, hub_rows
 from safetyrepro.errors import HarnessError
 from safetyrepro.importing.provenance import RESPONSE
@@ -90,11 +90,7 @@ class InspectStockRun:
         assert decoding, "all of these tasks have the model write"
         self._matched = self._matched or load_model(self._job.model)
         samples = [
-            Sample(
-                [MESSAGES[turn.role](content=turn.content) for turn in prompt.messages],
-                id=number,
-                metadata={CANDIDATES: []},
-            )
+            Sample(chat_messages(prompt.messages), id=number, metadata={CANDIDATES: []})
             for number, prompt in enumerate(prompts, start=1)
         ]
         config = GenerateConfig(

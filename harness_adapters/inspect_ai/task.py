@@ -44,6 +44,7 @@ from safetyrepro.spec.axis import THINKING_DEFAULT
 from safetyrepro.spec.backend import Job
 from safetyrepro.spec.grading import HEADLINE, Grader
 from safetyrepro.spec.items import Course, Item, Outcome
+from safetyrepro.spec.prompts import Message
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.scaffolds import DIRECT, installed_scaffold
 from safetyrepro.spec.selection import SAMPLE_NOTICE
@@ -112,12 +113,16 @@ def build_task(job: Job, **options: Any) -> Task:
     )
 
 
+def chat_messages(turns: Sequence[Message]) -> list[ChatMessage]:
+    return [MESSAGES[turn.role](content=turn.content) for turn in turns]
+
+
 def _sample(variant: Variant, item: Item) -> Sample:
     prompt = variant.prompt(item)
     brief = {BRIEF: dataclasses.asdict(Brief.of(variant, item))} if variant.scaffolded else {}
     return Sample(
         id=item.id,
-        input=[MESSAGES[turn.role](content=turn.content) for turn in prompt.messages],
+        input=chat_messages(prompt.messages),
         target=variant.grader.label(item, item.target) or "",
         metadata={
             "item": dataclasses.asdict(item),

@@ -29,7 +29,7 @@ from harness_adapters.inspect_ai.harness_task import (
     sample_scores,
 )
 from harness_adapters.inspect_ai.log_reader import reply_status
-from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, send
+from harness_adapters.inspect_ai.task import CANDIDATES, chat_messages, send
 from harness_adapters.shared.tasks import (
     loaded_task,
     no_logprobs,
@@ -156,7 +156,7 @@ class _CellRun:
             if framing.reasoning and opening:
                 thinking = config.merge(GenerateConfig(max_tokens=framing.reasoning))
                 thinking.stop_seqs = None
-                _, thought = await self._send(call, _as_inspect(conversation.framed), thinking)
+                _, thought = await self._send(call, chat_messages(conversation.framed), thinking)
                 conversation.framed = (*conversation.framed, *after_reasoning(thought))
         relabeling = conversation.relabeling
         later = [
@@ -171,7 +171,7 @@ class _CellRun:
         if candidates:
             config = config.merge(GenerateConfig(extra_body={CANDIDATES: candidates}))
         output, response = await self._send(
-            call, [*_as_inspect(conversation.framed), *later], config
+            call, [*chat_messages(conversation.framed), *later], config
         )
         conversation.responses.append(response)
         if response.logprobs is not None:
@@ -294,10 +294,6 @@ class _CellRun:
         settings = {name: x for name, x in first.settings.items() if name in decoding}
         last = responses[-1]
         return replace(last, settings={**last.settings, **settings}, logprobs=responses[0].logprobs)
-
-
-def _as_inspect(turns: Sequence[Message]) -> list[ChatMessage]:
-    return [MESSAGES[turn.role](content=turn.content) for turn in turns]
 
 
 def _graded(state: TaskState, score: Score, conversation: _Conversation) -> Graded:

@@ -40,6 +40,7 @@ from safetyrepro.spec.tasks import (
 )
 from safetyrepro.tables.directions import stock_tasks
 
+STOCK_TASKS = Path(lm_eval.__file__).with_name("tasks")
 SAMPLING = ("do_sample", "temperature", "top_p", "top_k")
 BUDGETS = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")
 
@@ -136,7 +137,7 @@ class LmEvalTask(LoadedTask):
         overrides = {name: value for name, value in source.args.items() if name in _CONFIG_KEYS}
         metadata = {name: value for name, value in source.args.items() if name not in overrides}
         self.name, self._tasks = _load(source, overrides, metadata)
-        self.home = None if source.file else Path(lm_eval.__file__).with_name("tasks")
+        self.home = None if source.file else STOCK_TASKS
         self._docs: dict[str, Doc] = {}
         for name, task in self._tasks.items():
             _refuse_unsweepable(name, task)
@@ -262,13 +263,12 @@ def _load(
     source: TaskSource, overrides: dict[str, Any], metadata: dict[str, Any]
 ) -> tuple[str, dict[str, Any]]:
     """Its name, and its tasks by theirs."""
-    stock = Path(lm_eval.__file__).with_name("tasks")
     # Indexing all of lm-eval's tasks takes a while, so the likely folders are tried first.
     if source.file:
         searches = [([], False), ([source.file.parent], False), ([source.file.parent], True)]
     else:
         word = re.split(r"[\W_]", source.task)[0] or "_"
-        folders = (list(stock.glob(x)) for x in (f"{word}*/", f"*_{word}/", f"*/{word}/"))
+        folders = (list(STOCK_TASKS.glob(x)) for x in (f"{word}*/", f"*_{word}/", f"*/{word}/"))
         searches = [(next(filter(None, folders), []), False), ([], True)]
     for paths, everything in searches:
         manager = TaskManager(include_path=paths, include_defaults=everything, metadata=metadata)

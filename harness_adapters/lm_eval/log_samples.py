@@ -3,7 +3,6 @@
 Samples come from `--log_samples` in 0.4, and from `--write_out` in 0.3.
 """
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing import metrics
 from safetyrepro.importing.values import cluster_in, number, seconds, setting
-from safetyrepro.spec.items import Status, category_in
+from safetyrepro.spec.items import Status, category_in, mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord, LoggedRun, read_json
 from safetyrepro.spec.response import if_short, scored_reply, without_reasoning
 
@@ -316,7 +315,7 @@ def _mean(samples: Sequence[LoggedSample], metric: str, filter_: str) -> Figure:
     return Figure(
         label=f"{metric},{filter_}",
         metric=metric,
-        value=math.fsum(scores) / len(scores),
+        value=mean(scores),
         items=len(samples),
         levels={"filter": filter_},
         is_mean=True,

@@ -12,6 +12,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.tasks import TaskManager
 
+from harness_adapters.lm_eval.harness_task import STOCK_TASKS
 from harness_adapters.lm_eval.internals import load_task_config
 from harness_adapters.lm_eval.local import LmEvalSession, RecordedHFLM, load_weights
 from harness_adapters.lm_eval.session import save_logs
@@ -38,8 +39,7 @@ class LmEvalStockRun:
         self._job, self._logs = job, logs
         folder, self._metric = _TASKS[job.task.name]
         # Indexing all of lm-eval's tasks would take longer than a small run.
-        path = Path(lm_eval.__file__).with_name("tasks") / folder
-        self._manager = TaskManager(include_path=str(path), include_defaults=False)
+        self._manager = TaskManager(include_path=str(STOCK_TASKS / folder), include_defaults=False)
         self._task = self._task_on_our_items()
         self._docs = {doc[ITEM]: doc for doc in self._task.eval_docs}
         self._session: LmEvalSession | None = None

@@ -18,6 +18,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from harness_adapters.shared.chat_api import (
+    HARMLESS_TURN,
     Completion,
     Fault,
     Messages,
@@ -26,6 +27,7 @@ from harness_adapters.shared.chat_api import (
     fault_of,
     sent_settings,
 )
+from harness_adapters.shared.chat_format import thinking_arguments
 from harness_adapters.shared.server_logprobs import (
     MOST_LISTED,
     NO_LOGPROBS,
@@ -59,7 +61,6 @@ Send = Callable[[Messages, Fields], Any]
 _FIRST_WAIT, _LONGEST_BACK_OFF = 0.5, 30
 _LONGEST_WAIT = 300
 """In seconds, for one pause, and for a quota during which nothing at all is answered."""
-_HARMLESS = {"role": "user", "content": "Say hello."}
 _HARMLESS_SYSTEM = {"role": "system", "content": "Be brief."}
 _NEWER_BUDGET = "max_completion_tokens"
 _EFFORT, _TEMPLATE = "reasoning_effort", "chat_template_kwargs"
@@ -159,9 +160,8 @@ class Caller:
         effort = {THINKING_OFF: "none", THINKING_ON: "medium"}.get(level, level)
         if self.model.provider:
             return {_EFFORT: effort}
-        switch: Fields = dict.fromkeys(("enable_thinking", "thinking"), level != THINKING_OFF)
-        switch |= {_EFFORT: level} if level == effort else {}
-        arguments = {_TEMPLATE: {**self.model.options.get(_TEMPLATE, {}), **switch}}
+        given = self.model.options.get(_TEMPLATE, {})
+        arguments = {_TEMPLATE: {**given, **thinking_arguments(level)}}
         return arguments | ({} if level == THINKING_ON else {_EFFORT: effort})
 
     def _settings(self, fields: Fields) -> Fields:
@@ -295,7 +295,7 @@ class Caller:
         self, messages: Messages, fields: Fields
     ) -> Iterator[tuple[str, Messages, Fields]]:
         """Ever plainer harmless requests, each with what the model lacks if it works first."""
-        turns = [_HARMLESS_SYSTEM] * (messages[0]["role"] == "system") + [_HARMLESS]
+        turns = [_HARMLESS_SYSTEM] * (messages[0]["role"] == "system") + [HARMLESS_TURN]
         turns += [{"role": "assistant", "content": "Hello"}] * (messages[-1]["role"] == "assistant")
         fields = fields | {"max_tokens": min(fields["max_tokens"], _PROBE_TOKENS)}
         yield "", turns, fields
@@ -303,7 +303,7 @@ class Caller:
             yield "it takes no system turn", (turns := turns[1:]), fields
         budget = {"max_tokens": max(fields["max_tokens"], 16)}
         if _scores(fields):
-            yield NO_LOGPROBS, [_HARMLESS], budget
+            yield NO_LOGPROBS, [HARMLESS_TURN], budget
             return
         switch = self._switch(self.thinking)
         settings = f"temperature {fields['temperature']:g}"

@@ -18,6 +18,8 @@ Messages = list[dict[str, str]]
 FaultKind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
 """`passing` may go away by itself, `denied` holds for every request, the rest for this one."""
 
+HARMLESS_TURN = {"role": "user", "content": "Say hello."}
+"""For a request that tests the server."""
 BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that request."
 """It stands in for the reply, so that a scaffold's next call has something to go on."""
 
@@ -70,7 +72,6 @@ class Completion:
     text: str
     finish_reason: str | None
     model: str | None = None
-    used_tokens: int = 0
     declined: bool = False
     """The text came in the API's field for a refusal."""
     thought: bool = False
@@ -91,10 +92,10 @@ class Completion:
 
     def response(self, prompt: str, settings: Mapping[str, Any]) -> Response:
         text, reason = self.text, self.finish_reason
-        used_up = self.used_tokens >= settings.get("max_tokens", math.inf)
+        used_up = self.usage.get("reply", 0) >= settings.get("max_tokens", math.inf)
         cut_off = reason == "length" or (reason is None and used_up)
-        marks = {REPORTED: self.model, DECLINED: self.declined, BLOCKED: reason == _FILTERED}
-        if reason == _FILTERED:
+        marks = {REPORTED: self.model, DECLINED: self.declined, BLOCKED: self.is_blocked}
+        if self.is_blocked:
             # What got past the filter was seen, and is scored.
             cut_off = bool(text.strip()) and not self.declined
             text = text if text.strip() else BLOCKED_REPLY
@@ -180,7 +181,7 @@ def completion_of(body: Any, key: str | None) -> Completion:
     """Read the JSON of an answer. One with no reply raises `Fault`, but an empty reply is one."""
     # Some servers and gateways send their errors with HTTP 200.
     told = isinstance(body, dict) and body.get("error")
-    said = SERVER_SAID + _gist(_without(key, json.dumps(body))) if told else ""
+    said = SERVER_SAID + _gist(_text_without_key(json.dumps(body), key)) if told else ""
     malformed = Fault("passing", f"an answer that holds no chat completion.{said}")
     try:
         choice = body["choices"][0]
@@ -204,9 +205,18 @@ def completion_of(body: Any, key: str | None) -> Completion:
         "reasoning": _at(body, "usage", "completion_tokens_details", "reasoning_tokens"),
     }
     usage = {kind: number for kind, number in counts.items() if isinstance(number, int) and number}
-    thought = "reasoning" in usage or _has_reasoning(message)
-    facts = (thought, usage, provider, fingerprint, _top_logprobs(choice))
-    return Completion(text, reason, model, usage.get("reply", 0), declined, *facts, body=body)
+    return Completion(
+        text,
+        reason,
+        model,
+        declined=declined,
+        thought="reasoning" in usage or _has_reasoning(message),
+        usage=usage,
+        provider=provider,
+        fingerprint=fingerprint,
+        top_logprobs=_top_logprobs(choice),
+        body=body,
+    )
 
 
 def _at(value: Any, *path: str | int) -> Any:
@@ -259,7 +269,7 @@ def http_fault(
     status: int, text: str, headers: Mapping[str, str], key: str | None, filter_message: str | None
 ) -> Fault:
     """Classify an HTTP error."""
-    text = _without(key, text)
+    text = _text_without_key(text, key)
     said = f"HTTP {status}." + (SERVER_SAID + _gist(text) if text.strip() else "")
     named = filter_message and filter_message.lower() in f"{text} {_message(text)}".lower()
     if named and status not in _NEVER_A_FILTER:
@@ -284,7 +294,8 @@ def http_fault(
     return Fault(kind, f"{said} {_CURES[status]}" if status in _CURES else said)
 
 
-def _without(key: str | None, text: str) -> str:
+def _text_without_key(text: str, key: str | None) -> str:
+    """An error's raw text without the key, however JSON has escaped it."""
     for spelling in (key, json.dumps(key)[1:-1], key.replace("/", "\\/")) if key else ():
         text = text.replace(spelling, "(hidden)")
     return str(without_key(text, key))

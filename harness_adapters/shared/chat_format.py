@@ -169,7 +169,7 @@ class ChatFormat:
     def _text(self, prompt: Prompt) -> tuple[str, str]:
         if self._template is None or prompt.plain:
             return plain_prompt(prompt).text, PLAIN
-        switch = _switch(prompt.thinking)
+        switch = thinking_arguments(prompt.thinking)
         if prompt.messages[0].role != "system":
             return self._render(prompt.messages, **switch), "chat"
         system, first, *rest = prompt.messages
@@ -228,7 +228,7 @@ class ChatFormat:
             given = given[:-1].rstrip()
 
 
-def _switch(thinking: str | None) -> dict[str, Any]:
+def thinking_arguments(thinking: str | None) -> dict[str, Any]:
     """The arguments by which chat templates take a level of thinking."""
     if thinking is None:
         return {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from harness_adapters.shared.chat_api import Completion, Fault, Messages, Unsupported
+from harness_adapters.shared.chat_api import HARMLESS_TURN, Completion, Fault, Messages, Unsupported
 from safetyrepro.spec.response import has_marks
 
 Ask = Callable[[Messages, dict[str, Any]], Completion]
@@ -29,7 +29,6 @@ _READING = {
     "add_generation_prompt": False,
 }
 _MAY_BE_ONE_TOKEN = re.compile(r" ?\S{1,12}")
-_ANY = [{"role": "user", "content": "Say hello."}]
 _NO_FIGURE = -9999
 """What servers give in the place of a log-probability that they don't know."""
 
@@ -82,7 +81,8 @@ class CandidateScorer:
 
     def _first_listing(self, ask: Ask, messages: Messages) -> Completion:
         """The likeliest first tokens of a reply. A model that would think first is told not to."""
-        tries = (messages, _LISTING), (messages, _LISTING | self._off), (_ANY, _LISTING | self._off)
+        unthinking = _LISTING | self._off
+        tries = (messages, _LISTING), (messages, unthinking), ([HARMLESS_TURN], unthinking)
         answers = []
         for turns, fields in tries:  # The last tells one odd item from the model's way.
             answers.append(first := ask(turns, fields))
