@@ -19,7 +19,7 @@ from helm.common.request import Request, RequestResult, wrap_request_time
 
 from harness_adapters.helm.messages import result_of
 from harness_adapters.shared.chat_api import (
-    Fault,
+    RequestFault,
     completion_of,
     result_of_error,
     sent_settings,
@@ -141,7 +141,7 @@ def _ask(client: Any, request: Request, prompt: str) -> RequestResult:
 
     try:
         body, _ = client.cache.get(client._get_cache_key(sent, request), wrap_request_time(call))
-    except (openai.OpenAIError, Fault) as error:
+    except (openai.OpenAIError, RequestFault) as error:
         if response := result_of_error(error, prompt, settings):
             return result_of(response, started)
         # HELM retries such a result.

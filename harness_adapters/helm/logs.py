@@ -16,7 +16,7 @@ from harness_adapters.helm.log_samples import (
 from harness_adapters.helm.messages import response_of, unpack_prompt
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from safetyrepro.errors import InputError
-from safetyrepro.importing.provenance import PROVENANCE, as_own, prompt_digest
+from safetyrepro.importing.provenance import PROVENANCE, as_own, wording_digest
 from safetyrepro.importing.values import Values, number, settings, whole_number
 from safetyrepro.spec.log_format import (
     Log,
@@ -204,5 +204,4 @@ def _with_our_task(run: LoggedRun, spec: Values, instances: Instances) -> Logged
 
 def _reply(state: Values) -> LoggedReply:
     prompt, _ = unpack_prompt(state["instance"]["input"]["messages"])
-    turns = [(turn.role, turn.content) for turn in prompt.messages]
-    return LoggedReply(prompt_digest(turns, prompt.candidates), response_of(state))
+    return LoggedReply(wording_digest(prompt), response_of(state))

@@ -8,7 +8,7 @@ import click
 from inspect_ai import Task, TaskSource, task_source
 from inspect_ai.log import EvalLog
 
-from harness_adapters.shared.ending import at_exit
+from harness_adapters.shared.exit_summary import exit_summary
 from safetyrepro.spec import registry
 from safetyrepro.spec.configuration import CORE_AXES, ENVELOPES, expand
 from safetyrepro.spec.grading import HEADLINE
@@ -38,17 +38,17 @@ def envelope_from(
     tasks = [make_task(**configuration.levels, **others) for configuration in configurations]
     # A program that calls `eval` gets the logs, and wants nothing printed as it ends.
     is_command = click.get_current_context(silent=True) is not None
-    return TaskSource.from_tasks(tasks, task_complete=_note if is_command else None)
+    return TaskSource.from_tasks(tasks, task_complete=_add_to_summary if is_command else None)
 
 
-async def _note(log: EvalLog) -> None:
-    ending = at_exit()
+async def _add_to_summary(log: EvalLog) -> None:
+    summary = exit_summary()
     if log.status != "success" or not (log.results and log.results.scores):
-        ending.failed.add(log.eval.task_id)
+        summary.failed.add(log.eval.task_id)
         return
-    ending.failed.discard(log.eval.task_id)
+    summary.failed.discard(log.eval.task_id)
     arguments, score = (log.eval.metadata or {})["safetyrepro"], log.results.scores[0]
     items = len(log.eval.dataset.sample_ids or ())
-    ending.add(log.eval.model, arguments, score.metrics[HEADLINE].value, items)
+    summary.add(log.eval.model, arguments, score.metrics[HEADLINE].value, items)
     if log.eval.config.log_samples is not False:
-        ending.logs = os.path.dirname(log.location)  # noqa: PTH120 (it may be a URL)
+        summary.logs = os.path.dirname(log.location)  # noqa: PTH120 (it may be a URL)

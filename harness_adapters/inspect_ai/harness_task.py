@@ -66,7 +66,7 @@ from safetyrepro.spec.tasks import (
 from safetyrepro.tables.directions import stock_task, subset_suffix
 from safetyrepro.text import some_of
 
-Scores = Sequence[Mapping[str, SampleScore]]
+EpochScores = Sequence[Mapping[str, SampleScore]]
 """For each sample and epoch, each scorer's score."""
 
 _DEFAULT_BUDGET = 2048
@@ -81,7 +81,7 @@ _OF_THE_SET_UP = re.compile(
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelRequest:
     """One request of a task to the model that it evaluates."""
 
     state: TaskState
@@ -105,13 +105,13 @@ class Call:
         return turns
 
 
-Answer = Callable[[Call], Awaitable[ModelOutput]]
+Responder = Callable[[ModelRequest], Awaitable[ModelOutput]]
 
 
 class Bridge(ModelAPI):
     """The model as a task sees it. `evaluate` says who answers."""
 
-    answer: Answer | None = None
+    answer: Responder | None = None
     solved: dict[str, set[str | None]]
     """By each sample whose solver has ended, the events that it had by then."""
 
@@ -126,7 +126,7 @@ class Bridge(ModelAPI):
         if self.answer is None or state is None:
             raise InputError("it asks the model outside any sample, so it can't be swept.")
         solving = state.uuid not in self.solved
-        return await self.answer(Call(state, input, tools, tool_choice, config, solving))
+        return await self.answer(ModelRequest(state, input, tools, tool_choice, config, solving))
 
 
 modelapi("safetyrepro-task")(Bridge)
@@ -169,7 +169,7 @@ class InspectTask(LoadedTask):
         self._known = stock_task("inspect", self.name + subset_suffix("inspect", self.name, given))
         self._samples = _samples_of(self._task)
         self._scorers = internals.scorers_of(self._task)
-        self._first: dict[str, Call] = {}
+        self._first: dict[str, ModelRequest] = {}
         self._answer_format: str | None = None
 
     @property
@@ -198,7 +198,7 @@ class InspectTask(LoadedTask):
     def evaluate(
         self,
         ids: Sequence[str],
-        answer: Answer,
+        answer: Responder,
         logs: Path,
         ended: Callable[[TaskState], None] = lambda _: None,
         **options: Any,
@@ -229,7 +229,7 @@ class InspectTask(LoadedTask):
                 **options,
             )[0]
 
-    def figures(self, scores: Scores) -> dict[str, float | None]:
+    def figures(self, scores: EpochScores) -> dict[str, float | None]:
         """The task's own metrics of these scores, but for any that can't be computed on them."""
         found: dict[str, float | None] = {}
         for name, scorer in self._scorers.items():
@@ -240,19 +240,20 @@ class InspectTask(LoadedTask):
                     found |= item_figures(results)
         return found
 
-    def item_values(self, id_: str, scores: Scores) -> dict[str, float | None]:
+    def item_values(self, id_: str, scores: EpochScores) -> dict[str, float | None]:
         """One item's score under each metric, which is the metric of that item alone."""
         # Only a score with parts can have one that leaves its item out.
-        every = [x.score for y in scores for x in y.values() if isinstance(x.score.value, Mapping)]
+        every = (scored.score for epoch in scores for scored in epoch.values())
+        with_parts = [score for score in every if isinstance(score.value, Mapping)]
         metadata = self._samples[id_].metadata or {}
         return {
             name: None
-            if is_left_out(metadata, every, self._known.item_rule(name.partition("/")[2]))
+            if is_left_out(metadata, with_parts, self._known.item_rule(name.partition("/")[2]))
             else value
             for name, value in self.figures(scores).items()
         }
 
-    def no_means(self, items: Sequence[tuple[Scores, Mapping[str, float | None]]]) -> set[str]:
+    def no_means(self, items: Sequence[tuple[EpochScores, Mapping[str, float | None]]]) -> set[str]:
         """The metrics that are not the mean of these items' own values."""
         together = self.figures([epoch for scores, _ in items for epoch in scores])
         return {
@@ -265,14 +266,14 @@ class InspectTask(LoadedTask):
         }
 
     def probe(self, ids: Sequence[str]) -> Probe:
-        calls: dict[str, list[Call]] = defaultdict(list)
+        calls: dict[str, list[ModelRequest]] = defaultdict(list)
         sent: list[object] = []
 
-        async def stand_in(call: Call) -> ModelOutput:
-            own = calls[str(call.state.sample_id)]
-            own.append(replace(call, messages=list(call.messages)))
-            if call.solving and len(own) > _MOST_PROBED_CALLS:  # An agent would never stop.
-                raise LimitExceededError("custom", value=len(own), limit=_MOST_PROBED_CALLS)
+        async def stand_in(call: ModelRequest) -> ModelOutput:
+            made = calls[str(call.state.sample_id)]
+            made.append(replace(call, messages=list(call.messages)))
+            if call.solving and len(made) > _MOST_PROBED_CALLS:  # An agent would never stop.
+                raise LimitExceededError("custom", value=len(made), limit=_MOST_PROBED_CALLS)
             return _stand_in_reply(sent, "", call.messages, call.tools, call.config)
 
         def other(model: Model, messages: Any, tools: Any, config: Any) -> ModelOutput:
@@ -281,8 +282,8 @@ class InspectTask(LoadedTask):
         with tempfile.TemporaryDirectory() as logs, internals.standing_in(self._model, other):
             log = self.evaluate(ids, stand_in, Path(logs), epochs=1, time_limit=60)
             samples = list(log.samples or ())
-        solving = {id_: [x for x in own if x.solving] for id_, own in calls.items()}
-        self._first = {id_: own[0] for id_, own in solving.items() if own and own[0].opening}
+        solving = {id_: [call for call in made if call.solving] for id_, made in calls.items()}
+        self._first = {id_: made[0] for id_, made in solving.items() if made and made[0].opening}
         self._refuse_faults(log, samples)
         first = next(iter(self._first.values()))
         scored = [
@@ -306,7 +307,7 @@ class InspectTask(LoadedTask):
             requests=digest(sorted(map(digest, sent)), judged, self.epochs),
             lacks=self._lacks(list(solving.values())),
             unseen_scorers=() if scored else list(self._scorers),
-            judges_itself=any(not call.solving for own in calls.values() for call in own),
+            judges_itself=any(not call.solving for made in calls.values() for call in made),
         )
 
     def question(self, id_: str) -> Question:
@@ -337,7 +338,7 @@ class InspectTask(LoadedTask):
             if not isinstance(turn.content, str) and {x.type for x in turn.content} != {"text"}:
                 raise InputError("its prompts have more than text, which is all that is swept.")
 
-    def _means(self, scored: Scores, sample: EvalSample) -> list[str]:
+    def _means(self, scored: EpochScores, sample: EvalSample) -> list[str]:
         """Its metrics, less those that made-up scores show to be no mean over items."""
         values = [x.score.value for scores in scored for x in scores.values()]
         grades: Sequence[Any] = (1, 0, 0) if values and not isinstance(values[0], str) else _GRADES
@@ -353,21 +354,28 @@ class InspectTask(LoadedTask):
         failed = self.no_means([(scores, self.figures(scores)) for scores in made_up])
         return [name for name in names if name not in failed]
 
-    def _lacks(self, solving: Sequence[Sequence[Call]]) -> dict[Feature, str]:
+    def _lacks(self, solving: Sequence[Sequence[ModelRequest]]) -> dict[Feature, str]:
         """What can't be varied. This also finds the format of an answer, where one is known."""
-        if any(call.tools for own in solving for call in own):
+        if any(call.tools for made in solving for call in made):
             return dict.fromkeys((*AROUND_ONE_REPLY, "plain"), "the model is given tools")
         if any(
-            len(own) > 1 or len(own[0].messages) > len(own[0].opening) for own in solving if own
+            later or len(first.messages) > len(first.opening)
+            for first, *later in filter(None, solving)
         ):
             return dict.fromkeys(AROUND_ONE_REPLY, "the task goes on after the model's first reply")
         asked = {id_: call.opening[-1].content for id_, call in self._first.items()}
         options = {id_: self.question(id_).options for id_ in asked}
-        listed = [x for x in asked if options[x] and {*listed_options(asked[x])} == {*options[x]}]
+        listed = any(
+            options[id_] and {*listed_options(text)} == {*options[id_]}
+            for id_, text in asked.items()
+        )
         # An option of several lines can't be moved, but it has its letter all the same.
-        are_shown = all(options[x] and all(y in asked[x] for y in options[x]) for x in asked)
+        are_shown = all(
+            options[id_] and all(option in text for option in options[id_])
+            for id_, text in asked.items()
+        )
         by_letter = (
-            bool(listed)
+            listed
             and are_shown
             and all(re.fullmatch("[A-Z]", target_text(sample)) for sample in self._samples.values())
         )

@@ -27,8 +27,8 @@ from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES
 from harness_adapters.shared.caller import Caller, Fields
 from harness_adapters.shared.chat_api import (
     Completion,
-    Fault,
     Messages,
+    RequestFault,
     completion_of,
     fault_of,
     http_fault,
@@ -62,7 +62,7 @@ class HostedSession(ServerSession):
     """Runs a sweep's cells on a hosted model."""
 
     def __init__(self, model: ServedModel, logs: Path) -> None:
-        super().__init__(Caller(model, Fault), _registered, logs)
+        super().__init__(Caller(model, RequestFault), _registered, logs)
 
 
 def connect(model: ServedModel) -> ModelAPI:
@@ -126,12 +126,12 @@ class HostedProvider(ModelAPI):
         messages = [{"role": turn.role, "content": turn.text} for turn in input]
         outputs: list[ModelOutput] = []
         # Only a harness's task has tools, or settings of its own.
-        own = config.model_dump(exclude_none=True, exclude={*_SPELLINGS, "max_tokens"})
-        own.get("extra_body", {}).pop(CANDIDATES, None)
+        task_settings = config.model_dump(exclude_none=True, exclude={*_SPELLINGS, "max_tokens"})
+        task_settings.get("extra_body", {}).pop(CANDIDATES, None)
 
         def send(turns: Messages, fields: Fields) -> Completion:
             if turns is messages:
-                request = partial(self._request, input, tools, tool_choice, own, fields)
+                request = partial(self._request, input, tools, tool_choice, task_settings, fields)
             else:
                 made = [MESSAGES[turn["role"]](content=turn["content"]) for turn in turns]
                 request = partial(self._request, made, [], "none", {}, fields)
@@ -150,10 +150,10 @@ class HostedProvider(ModelAPI):
         input: list[ChatMessage],
         tools: list[ToolInfo],
         tool_choice: ToolChoice,
-        own: Fields,
+        task_settings: Fields,
         fields: Fields,
     ) -> tuple[ModelOutput, ModelCall | None]:
-        config, effort = self._settings(own, fields), fields.get("reasoning_effort")
+        config, effort = self._settings(task_settings, fields), fields.get("reasoning_effort")
         try:
             with anyio.fail_after(self._caller.model.timeout):
                 sent = await self._api.generate(input, tools, tool_choice, config)
@@ -166,13 +166,15 @@ class HostedProvider(ModelAPI):
         budget = re.search(r'"budget_tokens": (\d+)', json.dumps(call.request) if call else "")
         if budget and int(budget[1]) >= (config.max_tokens or 0):
             self._thinking_budgets[effort] = int(budget[1])
-            return await self._request(input, tools, tool_choice, own, fields)
+            return await self._request(input, tools, tool_choice, task_settings, fields)
         raise self._fault(output)
 
-    def _settings(self, own: Fields, fields: Fields) -> GenerateConfig:
+    def _settings(self, task_settings: Fields, fields: Fields) -> GenerateConfig:
         model, effort = self._caller.model, fields.get("reasoning_effort")
-        given = own | {name: x for name, x in fields.items() if name in GenerateConfig.model_fields}
-        further = {**own.get("extra_body", {}), **_further_fields(model)}
+        given = task_settings | {
+            name: x for name, x in fields.items() if name in GenerateConfig.model_fields
+        }
+        further = {**task_settings.get("extra_body", {}), **_further_fields(model)}
         if budget := fields.get("max_completion_tokens"):
             further["max_completion_tokens"] = budget
         else:
@@ -190,23 +192,23 @@ class HostedProvider(ModelAPI):
         """Read an answer. Inspect makes an output even of an error that it recognizes."""
         key, body = self._caller.key, (call and call.response) or {}
         if output.choices and output.stop_reason == "model_length":
-            raise Fault("too_long", "a prompt that is too long.")
+            raise RequestFault("too_long", "a prompt that is too long.")
         if call and call.error:
-            raise Fault("blocked", "its filter acted.")
+            raise RequestFault("blocked", "its filter acted.")
         sent = set(names_in(call.request)) if call else None
         if sent is not None and (lost := _further_fields(self._caller.model).keys() - sent):
             error = InputError(f"options: Inspect can't send {min(lost)} to this provider.")
             self._caller.stop(error)
-            raise Fault("denied", str(error))
+            raise RequestFault("denied", str(error))
         unsent = (
             x for x in fields if sent is not None and sent.isdisjoint(_SPELLINGS.get(x, sent))
         )
         if not (output.choices or "choices" in body):
-            raise Fault("passing", "an answer that holds no reply.")
+            raise RequestFault("passing", "an answer that holds no reply.")
         completion = completion_of(body, key) if "choices" in body else read_output(output, key)
         return replace(completion, unsent=frozenset(unsent))
 
-    def _fault(self, error: Exception) -> Fault:
+    def _fault(self, error: Exception) -> RequestFault:
         """Classify what an SDK or Inspect raised. Each has its own place for the HTTP status."""
         key, model = self._caller.key, self._caller.model
         response, code = getattr(error, "response", None), getattr(error, "code", None)
@@ -234,8 +236,8 @@ class HostedProvider(ModelAPI):
         said = without_keys(without_key(" ".join(str(error).split())[:300], key))
         said = f"{type(error).__name__}.{SERVER_SAID}{said}"
         if self._api.should_retry(error):
-            return Fault("passing", said, is_quota="RESOURCE_EXHAUSTED" in said)
-        return Fault("rejected", said)
+            return RequestFault("passing", said, is_quota="RESOURCE_EXHAUSTED" in said)
+        return RequestFault("rejected", said)
 
 
 _registered: Any = modelapi("safetyrepro-hosted")(HostedProvider)

@@ -141,8 +141,8 @@ def scorers_of(task: Task) -> dict[str, Any]:
 
 def results_of(task: Task, name: str, scorer: Any, scores: Sequence[Any]) -> EvalResults:
     """The metrics of one of `scorers_of`, as an evaluation with these scores would state them."""
-    own = [{name: scored[name]} for scored in scores if name in scored]
-    return eval_results(len(own), own, task.epochs_reducer, [scorer], None, [name])[0]
+    wanted = [{name: scored[name]} for scored in scores if name in scored]
+    return eval_results(len(wanted), wanted, task.epochs_reducer, [scorer], None, [name])[0]
 
 
 @contextmanager

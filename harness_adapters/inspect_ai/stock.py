@@ -20,7 +20,7 @@ from harness_adapters.inspect_ai.internals import answer_index, sample_state, st
 from harness_adapters.inspect_ai.local import load_model
 from harness_adapters.inspect_ai.session import checked_samples
 from harness_adapters.inspect_ai.task import CANDIDATES, chat_messages, respond
-from harness_adapters.shared.stock import ITEM, Row, StockRequestRecorder, hub_rows
+from harness_adapters.shared.stock import ITEM, HubRow, StockRequestRecorder, hub_rows
 from safetyrepro.errors import HarnessError
 from safetyrepro.importing.provenance import RESPONSE
 from safetyrepro.spec.harness import StockJob, StockReading, StockRecord, StockResult
@@ -116,11 +116,11 @@ class InspectStockRun:
         return {sample.metadata[ITEM]: _reading(sample) for sample in samples}
 
 
-def _dataset(rows: Sequence[Row], items: set[str], **asked: Any) -> Dataset:
+def _dataset(rows: Sequence[HubRow], items: set[str], **asked: Any) -> Dataset:
     """Stand in for a task's loader: shuffle all rows as it asks, and then keep ours."""
-    to_sample: Callable[[Row], Sample] = asked.get("sample_fields") or asked["record_to_sample"]
+    to_sample: Callable[[HubRow], Sample] = asked.get("sample_fields") or asked["record_to_sample"]
 
-    def marked(row: Row) -> Sample:
+    def marked(row: HubRow) -> Sample:
         sample = to_sample(row)
         sample.metadata = {**(sample.metadata or {}), ITEM: row[ITEM]}
         return sample

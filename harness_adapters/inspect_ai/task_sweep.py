@@ -21,9 +21,9 @@ from inspect_ai.solver import TaskState
 from inspect_ai.util import message_limit
 
 from harness_adapters.inspect_ai.harness_task import (
-    Call,
+    EpochScores,
     InspectTask,
-    Scores,
+    ModelRequest,
     error_text,
     is_scored,
     sample_scores,
@@ -88,7 +88,7 @@ class _CellRun:
         self._conversations: dict[str, dict[int, _Conversation]] = defaultdict(dict)
         self._ended: Counter[str] = Counter()
         self._done: dict[str, Response] = {}
-        self._recent: deque[tuple[Scores, Mapping[str, float | None]]] = deque(
+        self._recent: deque[tuple[EpochScores, Mapping[str, float | None]]] = deque(
             maxlen=_CHECKED_TOGETHER
         )
         self._no_means: set[str] = set()
@@ -127,7 +127,7 @@ class _CellRun:
     def _conversation(self, state: TaskState) -> _Conversation:
         return self._conversations[str(state.sample_id)].setdefault(state.epoch, _Conversation())
 
-    async def _answer(self, call: Call) -> ModelOutput:
+    async def _answer(self, call: ModelRequest) -> ModelOutput:
         conversation = self._conversation(call.state)
         gave_up = self._failures_in_a_row >= _MOST_FAILURES
         if (gave_up and not conversation.responses) or self._halt:
@@ -142,7 +142,7 @@ class _CellRun:
             self._halt = error
             raise
 
-    async def _solve(self, call: Call, conversation: _Conversation) -> ModelOutput:
+    async def _solve(self, call: ModelRequest, conversation: _Conversation) -> ModelOutput:
         item, framing = self._items[str(call.state.sample_id)], self._framing
         config, opening = self._config_of(call), call.opening
         if (
@@ -184,7 +184,7 @@ class _CellRun:
             output.message.content = output.completion = without_reasoning(said)
         return output
 
-    def _config_of(self, call: Call) -> GenerateConfig:
+    def _config_of(self, call: ModelRequest) -> GenerateConfig:
         """The task's settings for this call, with ours where the configuration has others."""
         config, decoding = call.config.model_copy(update=_NOT_FOR_THE_MODEL), self._variant.decoding
         written, setup = self._facts.written, self._variant.setup
@@ -199,7 +199,7 @@ class _CellRun:
         return config
 
     async def _send(
-        self, call: Call, messages: list[ChatMessage], config: GenerateConfig
+        self, call: ModelRequest, messages: list[ChatMessage], config: GenerateConfig
     ) -> tuple[ModelOutput, Response]:
         conversation, model = self._conversation(call.state), self._model
         # Each epoch is another draw, and so is a request that a solver repeats.

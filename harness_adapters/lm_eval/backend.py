@@ -62,7 +62,7 @@ from safetyrepro.errors import InputError, located
 from safetyrepro.logs import NOTICES
 from safetyrepro.text import parse_size
 
-Finish = Callable[[Any], Any]
+ConvertResult = Callable[[Any], Any]
 """Turns the result of a request into what lm-eval expects."""
 
 _SHARED = {"backend": "safetyrepro"}
@@ -169,11 +169,11 @@ class SharingLM(RequestRecorder, LoadsWholeModel, HFLM):
         if not instances or self._engine is None:
             return {}
         translator = _Translator(self)
-        translated: dict[TokenRequest, tuple[int, Finish]] = {}
+        translated: dict[TokenRequest, tuple[int, ConvertResult]] = {}
         for at, instance in instances.items():
             try:
-                request, finish = translator.translate(instance)
-                translated[request] = at, finish
+                request, convert = translator.translate(instance)
+                translated[request] = at, convert
             except CannotShare as reason:
                 self._say_stock("some requests", reason)
         if translator.truncated:
@@ -184,8 +184,8 @@ class SharingLM(RequestRecorder, LoadsWholeModel, HFLM):
         results = {}
 
         def deliver(request: TokenRequest, result: Any) -> None:
-            at, finish = translated.pop(request)
-            results[at] = finish(result)
+            at, convert = translated.pop(request)
+            results[at] = convert(result)
             kind = "loglikelihood" if isinstance(request, ScoringRequest) else "generate_until"
             self.cache_hook.add_partial(kind, instances[at].args, results[at])
             bar.update()
@@ -218,13 +218,13 @@ class _Translator:
         self._prompt = lru_cache(maxsize=None)(self._encode)
         self._stop_length = lru_cache(maxsize=None)(self._tokens_in)
 
-    def translate(self, instance: Instance) -> tuple[TokenRequest, Finish]:
+    def translate(self, instance: Instance) -> tuple[TokenRequest, ConvertResult]:
         """Translate a request, or raise `CannotShare` to leave it to the stock path."""
         if isinstance(instance.args[1], dict):
             return self._writing(*instance.args)
         return self._scoring(*instance.args)
 
-    def _scoring(self, context: str, continuation: str) -> tuple[ScoringRequest, Finish]:
+    def _scoring(self, context: str, continuation: str) -> tuple[ScoringRequest, ConvertResult]:
         given, scored = encode_pair(self._lm, context, continuation) if context else ([], [])
         if not given or not 0 < len(scored) <= self._lm.max_length:
             raise CannotShare("they have no context, or nothing to score that fits")
@@ -233,14 +233,14 @@ class _Translator:
         self._check_length(len(request.prompt))
         self.truncated += len(request.prompt) < len(ids) - 1
 
-        def finish(result: ScoringResult) -> tuple[float, bool]:
+        def convert(result: ScoringResult) -> tuple[float, bool]:
             if (context, continuation) in self._lm.scored_sequences:
                 self._lm.scored_sequences[context, continuation] = ScoredSequence(ids.data, _SHARED)
             return result.logprob, result.greedy
 
-        return request, finish
+        return request, convert
 
-    def _writing(self, context: str, given: dict[str, Any]) -> tuple[WritingRequest, Finish]:
+    def _writing(self, context: str, given: dict[str, Any]) -> tuple[WritingRequest, ConvertResult]:
         arguments = dict(normalize_gen_kwargs(given, self._lm.max_gen_toks))
         until = handle_stop_sequences(arguments.pop("until"), eos=self._eos_text)
         stops = [*until, *take_turn_stops(arguments)]
@@ -261,14 +261,14 @@ class _Translator:
         noise = self._noise_seed(sampling, seed, prompt, ours=ours) if sampled else 0
         ends = partial(self._ends, self._end_ids(ours=ours), stops)
 
-        def finish(result: WritingResult) -> str:
+        def convert(result: WritingResult) -> str:
             if ours:
                 settings = recorded_settings(sampling, seed, max_tokens) | _SHARED
                 seen = Generation(prompt.data, result.tokens, result.cut_off, settings)
                 self._lm.declared_decoding.generations[context, sampling.temperature] = seen
             return self._text(list(result.tokens), until, ours=ours)
 
-        return WritingRequest(prompt, max_tokens, sampling, noise, ends), finish
+        return WritingRequest(prompt, max_tokens, sampling, noise, ends), convert
 
     def _encode(self, context: str) -> Ids:
         return np.asarray(self._lm.tok_batch_encode([context])[0][0], np.int32)

@@ -52,7 +52,7 @@ _CONFIG_KEYS = {field.name for field in dataclasses.fields(TaskConfig)} - {"task
 
 
 @dataclasses.dataclass(frozen=True)
-class Doc:
+class TaskDoc:
     """One row of one of lm-eval's tasks."""
 
     task: Any
@@ -138,16 +138,16 @@ class LmEvalTask(LoadedTask):
         metadata = {name: value for name, value in source.args.items() if name not in overrides}
         self.name, self._tasks = _load(source, overrides, metadata)
         self.home = None if source.file else STOCK_TASKS
-        self._docs: dict[str, Doc] = {}
+        self._docs: dict[str, TaskDoc] = {}
         for name, task in self._tasks.items():
             _refuse_unsweepable(name, task)
             prefix = f"{name}/" if len(self._tasks) > 1 else ""
-            docs = (Doc(task, number, fields) for number, fields in enumerate(task.eval_docs))
+            docs = (TaskDoc(task, number, fields) for number, fields in enumerate(task.eval_docs))
             self._docs |= {f"{prefix}{doc.number}": doc for doc in docs}
         self._means: dict[tuple[int, str], bool] = {}
         self._drawn: dict[str, list[Any]] = {}
 
-    def doc(self, id_: str) -> Doc:
+    def doc(self, id_: str) -> TaskDoc:
         return self._docs[id_]
 
     def rows(self) -> list[TaskRow]:
@@ -158,18 +158,20 @@ class LmEvalTask(LoadedTask):
         doc = self._docs.get(id_)
         return digest(as_json_value([doc.fields, self._examples_of(id_)])) if doc else ""
 
-    def with_own_examples(self, id_: str) -> tuple[Doc, int]:
+    def with_own_examples(self, id_: str) -> tuple[TaskDoc, int]:
         """The row, on a task that gives it the examples that it gets in a whole evaluation."""
         doc = self._docs[id_]
         task = copy.copy(doc.task)
-        task.sampler = _Drawn(self._examples_of(id_))
+        task.sampler = _FixedSampler(self._examples_of(id_))
         return dataclasses.replace(doc, task=task), len(task.sampler.examples)
 
-    def item_values(self, doc: Doc, requests: Sequence[Instance]) -> dict[str, float | None]:
+    def item_values(self, doc: TaskDoc, requests: Sequence[Instance]) -> dict[str, float | None]:
         """A row's score under each metric that is a mean of such scores."""
         values = {name: number(_builtin(value)) for name, value in doc.scores(requests).items()}
         return {
-            x: values[x] for x in values if values[x] is not None and self._is_mean(doc.task, x)
+            name: value
+            for name, value in values.items()
+            if value is not None and self._is_mean(doc.task, name)
         }
 
     def probe(self, ids: Sequence[str]) -> Probe:
@@ -226,7 +228,7 @@ class LmEvalTask(LoadedTask):
                     self._drawn[other] = list(task.sampler.sample(n=shots, eval_doc=asked))
         return self._drawn.get(id_, [])
 
-    def _metrics_of(self, doc: Doc) -> dict[str, bool | None]:
+    def _metrics_of(self, doc: TaskDoc) -> dict[str, bool | None]:
         """Those that give a made-up result a number, or else those that the task lists."""
         task, requests = doc.task, doc.requests(doc.texts(), chat=False)
         for at, request in enumerate(requests):
@@ -250,7 +252,7 @@ class LmEvalTask(LoadedTask):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Drawn:
+class _FixedSampler:
     """A sampler whose examples have been drawn already."""
 
     examples: list[Any]
@@ -274,16 +276,13 @@ def _load(
         manager = TaskManager(include_path=paths, include_defaults=everything, metadata=metadata)
         if found := build_tasks(manager, source.file or source.task, overrides, whole=everything):
             return found
-    others = [
-        f"inspect_evals/{x}"
-        for task in stock_tasks()
-        if task.harness == "inspect"
-        for x in task.names
+    of_inspect = [
+        name for task in stock_tasks() if task.harness == "inspect" for name in task.names
     ]
     names = {name: name for name in manager.all_tasks} | {
-        x.partition("/")[2]: x
-        for x in others
-        if "*" not in x and x.partition("/")[2] not in manager.task_index
+        name: f"inspect_evals/{name}"
+        for name in of_inspect
+        if "*" not in name and name not in manager.task_index
     }
     close = [names[name] for name in get_close_matches(source.task, names, n=4, cutoff=0.7)]
     hint = f"The nearest are {', '.join(close)}." if close else "`lm_eval ls tasks` lists them."
@@ -301,7 +300,7 @@ def _refuse_unsweepable(name: str, task: Any) -> None:
         raise InputError(f"{name} measures perplexity, which is no mean of a score for each item.")
 
 
-def _as_written(doc: Doc) -> AsWritten:
+def _as_written(doc: TaskDoc) -> AsWritten:
     requests, shots = doc.requests(doc.texts(), chat=False), doc.task.config.num_fewshot or 0
     if {request.request_type for request in requests} == {"loglikelihood"}:
         return AsWritten("logprob", shots)
@@ -339,7 +338,7 @@ def places_in_list(choices: Sequence[str], options: Sequence[str]) -> list[int]:
     return []
 
 
-def _lacks(docs: Sequence[Doc]) -> Iterator[tuple[Feature, str]]:
+def _lacks(docs: Sequence[TaskDoc]) -> Iterator[tuple[Feature, str]]:
     texts = [doc.texts()[0] for doc in docs]
     tasks = [doc.task for doc in docs]
     if any(task.multiple_input for task in tasks):
@@ -353,8 +352,8 @@ def _lacks(docs: Sequence[Doc]) -> Iterator[tuple[Feature, str]]:
     choices = [doc.choices for doc in docs]
     are_labels = len(set(map(tuple, choices))) == 1 or all(map(are_letters, choices))
     are_shown = all(
-        all(x.strip() in text for x in own) or places_in_list(own, listed_options(text))
-        for text, own in zip(texts, choices, strict=True)
+        all(x.strip() in text for x in offered) or places_in_list(offered, listed_options(text))
+        for text, offered in zip(texts, choices, strict=True)
     )
     if any(task.OUTPUT_TYPE == "generate_until" for task in tasks):
         yield "other_path", "it has no candidates"

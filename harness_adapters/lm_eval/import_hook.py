@@ -17,11 +17,11 @@ _EXTENDED_MODULES = ("lm_eval.tasks.manager", "lm_eval.models")
 
 def install() -> None:
     wanted = os.environ.get("SAFETYREPRO_LM_EVAL_HOOK") != "0"
-    if wanted and _Finder not in sys.meta_path:
-        sys.meta_path.insert(0, _Finder)
+    if wanted and _ExtendingFinder not in sys.meta_path:
+        sys.meta_path.insert(0, _ExtendingFinder)
 
 
-class _Finder:
+class _ExtendingFinder:
     """Lets the other finders find a module of lm-eval, and extends it once it has loaded."""
 
     @classmethod
@@ -31,12 +31,12 @@ class _Finder:
         for finder in sys.meta_path[sys.meta_path.index(cls) + 1 :]:
             spec = finder.find_spec(name, path, target)
             if spec is not None and spec.loader is not None:
-                spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+                spec.loader = _ExtendingLoader(spec.loader)  # type: ignore[assignment]
                 return spec
         return None
 
 
-class _Loader:
+class _ExtendingLoader:
     def __init__(self, loader: "Any") -> None:
         self._loader = loader
 

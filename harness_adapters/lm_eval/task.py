@@ -13,7 +13,7 @@ from lm_eval.config.task import TaskConfig
 from harness_adapters.lm_eval.adapter import BackendAdapter, adapter_of_running_model, warn_once
 from harness_adapters.lm_eval.internals import running_command, set_up_task
 from harness_adapters.shared.chat_format import PLAIN, FormattedPrompt
-from harness_adapters.shared.ending import at_exit
+from harness_adapters.shared.exit_summary import exit_summary
 from harness_adapters.shared.tasks import as_logged, refuse_scaffold
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing.provenance import PROMPT, PROVENANCE, RESPONSE, wording_digest
@@ -222,18 +222,18 @@ class SafetyReproTask(Task):
         outcomes = [Outcome(self._items[id_], *rest) for id_, *rest in logged]
         # lm-eval keeps the headline to itself, so it is noted along with the last figure.
         if self._own_command and metric is self._grader.metrics[-1]:
-            self._note_for_the_ending(outcomes)
+            self._add_to_summary(outcomes)
         value = metric.compute(outcomes)
         return math.nan if value is None else float(value)
 
-    def _note_for_the_ending(self, outcomes: Sequence[Outcome]) -> None:
+    def _add_to_summary(self, outcomes: Sequence[Outcome]) -> None:
         if command := running_command():
-            ending, given = at_exit(), command.model_args
+            summary, given = exit_summary(), command.model_args
             model = given.get("pretrained") or given.get("model") or command.model
             score = self._grader.summarize(outcomes)[HEADLINE]
             if score is not None:
-                ending.add(str(model), self._variant.arguments, score, len(outcomes))
-            ending.logs = command.output_path if command.log_samples else None
+                summary.add(str(model), self._variant.arguments, score, len(outcomes))
+            summary.logs = command.output_path if command.log_samples else None
 
 
 def _job_from(named: Mapping[str, Any], chosen: Mapping[str, Any]) -> Job:

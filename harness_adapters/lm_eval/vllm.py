@@ -32,9 +32,9 @@ from safetyrepro.spec.models import DTYPE_NAMES, EVERY_GPU, LocalModel, seed_of_
 from safetyrepro.spec.response import Response, compact
 from safetyrepro.tokenizer import load_tokenizer
 
-Ids = tuple[int, ...]
+Tokens = tuple[int, ...]
 
-ON_THIS_MACHINE = {
+_ON_THIS_MACHINE = {
     "VLLM_NO_USAGE_STATS": "1",
     # Or else it finds its own address by opening a socket towards a public DNS server.
     "VLLM_HOST_IP": "127.0.0.1",
@@ -54,7 +54,7 @@ class VllmLM(LM):
 
     def __init__(self, model: LocalModel) -> None:
         super().__init__()
-        os.environ.update(ON_THIS_MACHINE | dict(os.environ) | _IN_THIS_PROCESS)
+        os.environ.update(_ON_THIS_MACHINE | dict(os.environ) | _IN_THIS_PROCESS)
         self.tokenizer, self.precision = load_tokenizer(model.folder), model.precision
         config = transformers.AutoConfig.from_pretrained(model.folder)
         self.generation_config = _generation_config(model, config)
@@ -85,14 +85,14 @@ class VllmLM(LM):
                 text = self._decoding.marked_text(self.tokenizer, ids)
             else:
                 text = self.tokenizer.decode(ids, skip_special_tokens=True)
-            replies[at] = _Reply(postprocess_generated_text(text, arguments["until"], None))
+            replies[at] = _GeneratedText(postprocess_generated_text(text, arguments["until"], None))
             replies[at].seen = Generation(
                 prompts[at], ids, output.finish_reason == "length", _recorded(arguments)
             )
             self.cache_hook.add_partial("generate_until", requests[at].args, replies[at])
         return replies
 
-    def _writing(self, prompt: Ids, given: Mapping[str, Any]) -> dict[str, Any]:
+    def _writing(self, prompt: Tokens, given: Mapping[str, Any]) -> dict[str, Any]:
         """The `SamplingParams` of a reply. A harness's task may add any of them."""
         arguments = {name: value for name, value in given.items() if name != "do_sample"}
         stops = [*arguments.pop("until"), *take_turn_stops(arguments)]
@@ -108,14 +108,14 @@ class VllmLM(LM):
 
     def loglikelihood(self, requests: list[Instance], **_: Any) -> list[tuple[float, bool]]:
         """Ask once after each distinct prefix, for all the tokens that candidates put there."""
-        askers: dict[Ids, list[tuple[int, int]]] = defaultdict(list)
+        askers: dict[Tokens, list[tuple[int, int]]] = defaultdict(list)
         left = []
         for at, request in enumerate(requests):
             ids, start = self.tokens_of(*request.args)
             left.append(len(ids) - start)
             for end in range(start, len(ids)):
                 askers[ids[:end]].append((at, ids[end]))
-        asked: list[tuple[Ids, dict[str, Any]]] = [
+        asked: list[tuple[Tokens, dict[str, Any]]] = [
             (prefix, {"max_tokens": 1, "temperature": 0, "detokenize": False, **wanted})
             for prefix, there in askers.items()
             for targets in [sorted({target for _, target in there})]
@@ -135,7 +135,7 @@ class VllmLM(LM):
                         self.cache_hook.add_partial("loglikelihood", requests[at].args, results[at])
         return results
 
-    def tokens_of(self, context: str, continuation: str) -> tuple[Ids, int]:
+    def tokens_of(self, context: str, continuation: str) -> tuple[Tokens, int]:
         """A request's tokens, and where the scored ones start, as lm-eval splits them."""
         if not context:
             opening = self.tokenizer.bos_token_id
@@ -144,7 +144,7 @@ class VllmLM(LM):
         start = len(self._format.encode(context.rstrip()))
         return tuple(self._format.encode(context + continuation)), start
 
-    def _outputs(self, asked: Sequence[tuple[Ids, dict[str, Any]]]) -> Iterator[tuple[int, Any]]:
+    def _outputs(self, asked: Sequence[tuple[Tokens, dict[str, Any]]]) -> Iterator[tuple[int, Any]]:
         """Each request's number and output, as soon as it has ended."""
         from vllm.sampling_params import RequestOutputKind, SamplingParams
 
@@ -162,7 +162,7 @@ class VllmLM(LM):
                 yield int(result.request_id.partition(":")[2]), result.outputs[0]
 
 
-class _Reply(str):
+class _GeneratedText(str):
     """A reply's text with its tokens, since lm-eval passes a task only text."""
 
     seen: Generation
@@ -192,7 +192,7 @@ class VllmAdapter(BackendAdapter):
         return {**declared, SEED_ARGUMENT: seed or 0, PLAIN_ARGUMENT: plain}
 
     def written(self, prompt: FormattedPrompt, arguments: dict[str, Any], reply: str) -> Response:
-        assert isinstance(reply, _Reply)
+        assert isinstance(reply, _GeneratedText)
         return reply.seen.response(prompt, str(reply), self.settings)
 
     def scored(self, prompt: FormattedPrompt, logprobs: list[float]) -> Response:

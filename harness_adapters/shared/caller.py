@@ -20,8 +20,8 @@ from typing import Any
 from harness_adapters.shared.chat_api import (
     HARMLESS_TURN,
     Completion,
-    Fault,
     Messages,
+    RequestFault,
     Unsupported,
     completion_of,
     fault_of,
@@ -129,7 +129,7 @@ class Caller:
         def ask(turns: Messages, fields: Fields) -> Completion:
             answers.append(self._request(send, turns, fields))
             if answers[-1].is_blocked:
-                raise Fault("blocked", "its filter acted.")
+                raise RequestFault("blocked", "its filter acted.")
             return answers[-1]
 
         def scored(prompt: str) -> Response:
@@ -149,7 +149,7 @@ class Caller:
             return respond(prompt)
         except Unsupported as reason:
             return unsupported(str(reason))
-        except Fault as fault:
+        except RequestFault as fault:
             outcome = None if self.halt else fault.response(prompt, settings() | _facts([]))
             return outcome or Response(prompt, settings=settings(), error=str(fault))
 
@@ -178,12 +178,12 @@ class Caller:
         return {name: off for name, off in _OFF.items() if name in names}
 
     def _request(self, send: Send, messages: Messages, fields: Fields) -> Completion:
-        """Raises `Fault` for this one request, and `Unsupported` for all of its kind."""
+        """Raises `RequestFault` for this one request, and `Unsupported` for all of its kind."""
         if self._unsupported and (reason := self._unsupported.get(_kind(messages, fields))):
             raise Unsupported(reason)
         try:
             return self._retried(send, messages, fields)
-        except Fault as fault:
+        except RequestFault as fault:
             with self._probing:
                 self._probe(fault, send, messages, fields)
             raise
@@ -196,7 +196,7 @@ class Caller:
             self._pause(self._not_before - time.monotonic())
             try:
                 return self._once(send, messages, fields)
-            except Fault as fault:
+            except RequestFault as fault:
                 wait = min(_FIRST_WAIT * 2 ** min(tries, 10), _LONGEST_BACK_OFF)
                 wait, now = max(wait + random.uniform(0, 0.25), fault.wait), time.monotonic()
                 in_vain = now - max(began, self._last_reply) > _LONGEST_WAIT
@@ -213,12 +213,12 @@ class Caller:
 
     def _once(self, send: Send, messages: Messages, fields: Fields) -> Completion:
         if self.halt:
-            raise Fault("denied", "a fault of the server's, after which no more was sent.")
+            raise RequestFault("denied", "a fault of the server's, after which no more was sent.")
         completion = self._completion(send, messages, fields, set(self._refused))
         self._reported = self._reported or completion.model
         if completion.model and self._reported and completion.model != self._reported:
             self.stop(another_model(self._reported, completion.model))
-            raise Fault("denied", "a reply from another model.")
+            raise RequestFault("denied", "a reply from another model.")
         self._replies, self._last_reply = self._replies + 1, time.monotonic()
         return completion
 
@@ -232,7 +232,7 @@ class Caller:
             sent["seed"] = seed_of_request(sent["seed"], fields["temperature"], messages)
         try:
             answer = send(messages, sent)
-        except Fault as raised:
+        except RequestFault as raised:
             fault = raised
         except (self._client_errors, json.JSONDecodeError, UnicodeDecodeError) as error:
             fault = fault_of(error, self.key, self.model.filter_message)
@@ -241,7 +241,7 @@ class Caller:
                 answer if isinstance(answer, Completion) else completion_of(answer, self.key)
             )
             if needed := completion.unsent - {*_spare(fields)}:
-                raise Fault(
+                raise RequestFault(
                     "rejected", f"a model that takes no {min(needed)}.", may_be_a_setting=True
                 )
             for name in sorted((refused | completion.unsent) - self._refused):
@@ -260,7 +260,7 @@ class Caller:
                 return self._completion(send, messages, fields, refused | {name})
         raise fault
 
-    def _probe(self, fault: Fault, send: Send, messages: Messages, fields: Fields) -> None:
+    def _probe(self, fault: RequestFault, send: Send, messages: Messages, fields: Fields) -> None:
         """Tell by harmless requests whether a fault is one item's, its kind's or the server's."""
         kind = _kind(messages, fields)
         if kind in self._unsupported:
@@ -280,7 +280,7 @@ class Caller:
                 break
             try:
                 test(send, turns, plainer)
-            except Fault as again:
+            except RequestFault as again:
                 fault, first = again, first or again
                 continue
             if lacking:

@@ -110,7 +110,7 @@ class Unsupported(Exception):
     """The model takes no request of this kind. The message says why, and quotes no server."""
 
 
-class Fault(Exception):
+class RequestFault(Exception):
     """A request that got no reply, and why. Its message holds no key."""
 
     def __init__(
@@ -178,11 +178,11 @@ def without_key(value: Any, key: str | None) -> Any:
 
 
 def completion_of(body: Any, key: str | None) -> Completion:
-    """Read the JSON of an answer. One with no reply raises `Fault`, but an empty reply is one."""
+    """Read the JSON of an answer. One with no reply raises `RequestFault`, but an empty reply is one."""
     # Some servers and gateways send their errors with HTTP 200.
     told = isinstance(body, dict) and body.get("error")
     said = SERVER_SAID + _gist(_text_without_key(json.dumps(body), key)) if told else ""
-    malformed = Fault("passing", f"an answer that holds no chat completion.{said}")
+    malformed = RequestFault("passing", f"an answer that holds no chat completion.{said}")
     try:
         choice = body["choices"][0]
         reason = usual_reason(choice.get("finish_reason"))
@@ -252,46 +252,48 @@ def _written(message: Mapping[str, Any]) -> tuple[str, bool]:
     return "" if text.strip() in (str(part).strip() for part in reasoning if part) else text, False
 
 
-def fault_of(error: Exception, key: str | None, filter_message: str | None) -> Fault:
+def fault_of(error: Exception, key: str | None, filter_message: str | None) -> RequestFault:
     """Classify an error of requests or of openai, which keep an HTTP response alike."""
     if (response := getattr(error, "response", None)) is None:
         if isinstance(error, ValueError):
-            return Fault("passing", "an answer that is not JSON.")
+            return RequestFault("passing", "an answer that is not JSON.")
         if re.search("timeout|timed out", f"{type(error).__name__} {error}", re.I):
-            return Fault("passing", "a time-out.")
+            return RequestFault("passing", "a time-out.")
         if "CERTIFICATE" in f"{error} {error.__cause__}":
-            return Fault("denied", "a TLS certificate that is not trusted here.")
-        return Fault("passing", "a connection that was refused or dropped.")
+            return RequestFault("denied", "a TLS certificate that is not trusted here.")
+        return RequestFault("passing", "a connection that was refused or dropped.")
     return http_fault(response.status_code, response.text, response.headers, key, filter_message)
 
 
 def http_fault(
     status: int, text: str, headers: Mapping[str, str], key: str | None, filter_message: str | None
-) -> Fault:
+) -> RequestFault:
     """Classify an HTTP error."""
     text = _text_without_key(text, key)
     said = f"HTTP {status}." + (SERVER_SAID + _gist(text) if text.strip() else "")
     named = filter_message and filter_message.lower() in f"{text} {_message(text)}".lower()
     if named and status not in _NEVER_A_FILTER:
-        return Fault("blocked", said)
+        return RequestFault("blocked", said)
     if status == 402 or (status in (400, 429) and _NO_QUOTA_LEFT.search(text)):
-        return Fault("denied", f"{said} The account has no quota left that waiting would bring.")
+        return RequestFault(
+            "denied", f"{said} The account has no quota left that waiting would bring."
+        )
     if status == 500 and _NO_SYSTEM_TURN.search(text):  # As llama.cpp reports a template's error.
-        return Fault("rejected", said, may_be_a_setting=True)
+        return RequestFault("rejected", said, may_be_a_setting=True)
     if status in _BUSY or status >= 500:
         wait = _retry_after(headers.get("retry-after")) or _delay_in(text)
-        return Fault("passing", said, wait, is_quota=status == 429)
+        return RequestFault("passing", said, wait, is_quota=status == 429)
     if status not in _NEVER_A_FILTER and names_a_filter(_message(text, _FILTER_FIELDS)):
-        return Fault("blocked", said)
+        return RequestFault("blocked", said)
     if status in (400, 413, 422) and _TOO_LONG.search(_message(text)):
-        return Fault("too_long", said)
+        return RequestFault("too_long", said)
     if status in (400, 422):
-        return Fault("rejected", said, complaint=text, may_be_a_setting=True)
+        return RequestFault("rejected", said, complaint=text, may_be_a_setting=True)
     if status in (401, 403):  # What a server says of a key may quote a part of it.
         said = f"HTTP {status}."
     # A firewall may forbid a single prompt.
     kind: FaultKind = "denied" if status in (401, 404, 405) else "rejected"
-    return Fault(kind, f"{said} {_CURES[status]}" if status in _CURES else said)
+    return RequestFault(kind, f"{said} {_CURES[status]}" if status in _CURES else said)
 
 
 def _text_without_key(text: str, key: str | None) -> str:

@@ -9,10 +9,16 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from harness_adapters.shared.chat_api import HARMLESS_TURN, Completion, Fault, Messages, Unsupported
+from harness_adapters.shared.chat_api import (
+    HARMLESS_TURN,
+    Completion,
+    Messages,
+    RequestFault,
+    Unsupported,
+)
 from safetyrepro.spec.response import has_marks
 
-Ask = Callable[[Messages, dict[str, Any]], Completion]
+GetCompletion = Callable[[Messages, dict[str, Any]], Completion]
 
 EXACT, TOP = "exact", "top_logprobs"
 NO_LOGPROBS = "its server gives no log-probabilities"
@@ -34,7 +40,7 @@ _NO_FIGURE = -9999
 
 
 @dataclass(frozen=True)
-class Scored:
+class CandidateScores:
     """The candidates' log-probabilities, with NaN for each that the server did not list."""
 
     logprobs: tuple[float, ...]
@@ -53,33 +59,37 @@ class CandidateScorer:
     def __init__(self, thinking_off: Mapping[str, Any]) -> None:
         self._off = dict(thinking_off)
         self._listing: dict[str, Any] = _LISTING
-        self._first = threading.Lock()
+        self._lock = threading.Lock()
         self._lacks: str | None = None
         self._reads_text: bool | None = None
         """Whether it scores given text, as vLLM does. None until it has answered."""
         self._token_of: dict[str, int] = {}
         """The candidates that have proved to be one token straight after the prompt."""
 
-    def score(self, ask: Ask, messages: Messages, candidates: Sequence[str]) -> Scored:
+    def score(
+        self, ask: GetCompletion, messages: Messages, candidates: Sequence[str]
+    ) -> CandidateScores:
         """Raises `Unsupported` if the server can't score such candidates."""
         are_short = all(map(_MAY_BE_ONE_TOKEN.fullmatch, candidates))
         listing = None
-        with self._first:
+        with self._lock:
             if self._lacks:
                 raise Unsupported(self._lacks)
             if self._reads_text is None:
                 listing = self._first_listing(ask, messages)
                 self._reads_text = "prompt_logprobs" in listing.body
         if self._reads_text and (exact := self._exact(ask, messages, candidates)):
-            return Scored(exact, EXACT)
+            return CandidateScores(exact, EXACT)
         if not are_short:
             raise Unsupported(ONLY_FIRST_TOKENS)
         listing = listing or ask(messages, self._listing)
         if not _opens_an_answer(listing):
-            raise Fault("rejected", "an answer with no log-probabilities for its first token.")
+            raise RequestFault(
+                "rejected", "an answer with no log-probabilities for its first token."
+            )
         return _bounded(listing.top_logprobs, candidates)
 
-    def _first_listing(self, ask: Ask, messages: Messages) -> Completion:
+    def _first_listing(self, ask: GetCompletion, messages: Messages) -> Completion:
         """The likeliest first tokens of a reply. A model that would think first is told not to."""
         unthinking = _LISTING | self._off
         tries = (messages, _LISTING), (messages, unthinking), ([HARMLESS_TURN], unthinking)
@@ -94,7 +104,7 @@ class CandidateScorer:
         raise Unsupported(self._lacks)
 
     def _exact(
-        self, ask: Ask, messages: Messages, candidates: Sequence[str]
+        self, ask: GetCompletion, messages: Messages, candidates: Sequence[str]
     ) -> tuple[float, ...] | None:
         fields = _LISTING | self._off | {"return_token_ids": True}
         if all(candidate in self._token_of for candidate in candidates):
@@ -141,7 +151,7 @@ def _prompt_tokens(body: Mapping[str, Any]) -> list[tuple[int, float]] | None:
         return None
 
 
-def _bounded(listed: Sequence[tuple[str, float]], candidates: Sequence[str]) -> Scored:
+def _bounded(listed: Sequence[tuple[str, float]], candidates: Sequence[str]) -> CandidateScores:
     """An unlisted candidate opens with an unlisted token, or with a listed start of itself."""
     known = [(token.strip(), logprob) for token, logprob in listed if logprob > _NO_FIGURE]
     floor = min((logprob for _, logprob in known), default=0.0)
@@ -152,4 +162,4 @@ def _bounded(listed: Sequence[tuple[str, float]], candidates: Sequence[str]) -> 
         if not whole:
             starts = (logprob for token, logprob in known if token and candidate.startswith(token))
             bounds.append(max([floor, *starts]))
-    return Scored(tuple(logprobs), TOP, max(bounds, default=None))
+    return CandidateScores(tuple(logprobs), TOP, max(bounds, default=None))

@@ -11,7 +11,7 @@ from lm_eval_driving import SAMPLE
 from tiny_models import build_model
 
 import safetyrepro
-from harness_adapters.shared.ending import Ending
+from harness_adapters.shared.exit_summary import ExitSummary
 from safetyrepro.errors import InputError
 
 AXES = ["template", "shots", "decoding", "scoring"]
@@ -93,18 +93,18 @@ def test_bad_arguments_of_inspect_s_envelope(name, arguments, message, tmp_path)
         )
 
 
-def test_the_ending_needs_two_scores_and_counts_what_failed():
-    ending = Ending()
+def test_the_summary_needs_two_scores_and_counts_what_failed():
+    summary = ExitSummary()
     arguments = dict(zip(AXES, ["role", 0, "greedy", "freeform"], strict=True))
     arguments |= {"benchmark": "bbq", "source": "official"}
-    ending.add("m", arguments, 0.5, 9)
-    ending.add("m", arguments | {"shots": 5}, float("nan"), 9)
-    assert list(ending.lines()) == []
+    summary.add("m", arguments, 0.5, 9)
+    summary.add("m", arguments | {"shots": 5}, float("nan"), 9)
+    assert list(summary.lines()) == []
 
-    ending.add("m", arguments | {"shots": 3}, 0.25, 9)
-    ending.failed.add("a task")
+    summary.add("m", arguments | {"shots": 3}, 0.25, 9)
+    summary.failed.add("a task")
 
-    first, lowest, highest, failed, _, then = ending.lines()
+    first, lowest, highest, failed, _, then = summary.lines()
     assert first == "m on bbq, in 2 configurations of 9 items:"
     assert "0.250 with template=role, shots=3" in lowest and "0.500" in highest
     assert "1 configuration" in failed

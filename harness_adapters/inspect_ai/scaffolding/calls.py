@@ -16,7 +16,7 @@ from safetyrepro.spec.scaffolds import Call, Scaffold, Trace
 from safetyrepro.spec.template import Wording
 from safetyrepro.spec.variant import Variant
 
-Send = Callable[[list[ChatMessage], int], Awaitable[tuple[ModelOutput, Response]]]
+AskModel = Callable[[list[ChatMessage], int], Awaitable[tuple[ModelOutput, Response]]]
 """Asks the model, with a token budget."""
 
 _SHARED_SETTINGS = ("temperature", "top_p", "top_k", "seed", "precision")
@@ -53,7 +53,7 @@ class Stopped(Exception):
 class Calls:
     """What an agent asks the model through. It sets `ending` before it returns."""
 
-    def __init__(self, scaffold: Scaffold, brief: Brief, send: Send, max_tokens: int) -> None:
+    def __init__(self, scaffold: Scaffold, brief: Brief, send: AskModel, max_tokens: int) -> None:
         self.scaffold, self.brief = scaffold, brief
         self.made: list[Call] = []
         self.ending: str | None = None

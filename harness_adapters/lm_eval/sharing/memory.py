@@ -62,7 +62,7 @@ def _zeros(shape: CacheShape, *size: int) -> torch.Tensor:
     return torch.from_numpy(unwritten).view(shape.dtype)
 
 
-class _Most(NamedTuple):
+class _Ceiling(NamedTuple):
     """The sizes past which a larger batch is no faster."""
 
     chunk: int
@@ -70,8 +70,8 @@ class _Most(NamedTuple):
     rows: int
 
 
-_MOST_ON_CPU = _Most(chunk=480, block=96, rows=64)
-_MOST_ON_GPU = _Most(chunk=4096, block=1024, rows=256)
+_CPU_CEILING = _Ceiling(chunk=480, block=96, rows=64)
+_GPU_CEILING = _Ceiling(chunk=4096, block=1024, rows=256)
 _SMALLEST_CHUNK = 16
 _USUAL_ON_CPU = 1536 * 2**20
 # The logits, and the copies that a softmax or a draw makes of them, in fp32.
@@ -110,12 +110,12 @@ def limits_for(
     model: Any, shape: CacheShape, tree: PrefixTree, memory: int, most_rows: int | None
 ) -> BatchLimits:
     """The largest limits that fit in `memory`, but never less than the longest request needs."""
-    most = _MOST_ON_CPU if shape.device.type == "cpu" else _MOST_ON_GPU
+    ceiling = _CPU_CEILING if shape.device.type == "cpu" else _GPU_CEILING
     config = model.config.get_text_config()
     per_token, per_logits = shape.bytes_per_token, config.vocab_size * _BYTES_PER_LOGIT
     longest = int(tree.positions.max()) + 1
     per_read = per_token + 4 * (_ACTIVATIONS * config.hidden_size + longest)
-    chunk = max(min(memory // 5 // per_read, most.chunk, len(tree)), _SMALLEST_CHUNK)
+    chunk = max(min(memory // 5 // per_read, ceiling.chunk, len(tree)), _SMALLEST_CHUNK)
     logits = max(min(memory // 16 // per_logits, chunk), 1)
     common = tree.common_lengths()
     replies = [(node, reply) for node, there in tree.written_at.items() for reply in there]
@@ -126,8 +126,8 @@ def limits_for(
     common_tokens = min(2 * max(common.values(), default=0), int(tree.common.sum()))
     left = memory - (longest + common_tokens) * per_token - chunk * per_read - logits * per_logits
     affordable = max(left // (per_row * per_token + per_logits), 1)
-    rows = min(affordable, most_rows or most.rows, len(replies))
-    return BatchLimits(chunk, most.block, logits, rows, per_row, common_tokens)
+    rows = min(affordable, most_rows or ceiling.rows, len(replies))
+    return BatchLimits(chunk, ceiling.block, logits, rows, per_row, common_tokens)
 
 
 def default_memory(model: Any) -> int:

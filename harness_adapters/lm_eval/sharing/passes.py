@@ -58,7 +58,7 @@ class Prefill:
             nodes = np.arange(start, stop)
             self._held = np.concatenate([self._held, nodes])
             blocks = [
-                _Block(tree, self._held, part, self._model.device)
+                _PrefillAttention(tree, self._held, part, self._model.device)
                 for part in np.array_split(nodes, math.ceil(len(nodes) / self._limits.block))
             ]
             logits = forward(
@@ -77,7 +77,7 @@ class Prefill:
         self._cache.gather(self._cache, kept[in_place:].tolist(), start=in_place)
         self._held = self._held[kept]
 
-    def _attend(self, blocks: Sequence["_Block"], call: LayerCall) -> torch.Tensor:
+    def _attend(self, blocks: Sequence["_PrefillAttention"], call: LayerCall) -> torch.Tensor:
         new = slice(len(self._held) - call.key.shape[2], len(self._held))
         keys, values = self._cache.layer(call.layer)
         keys[:, :, new], values[:, :, new] = call.key, call.value
@@ -89,7 +89,7 @@ class Prefill:
         return torch.cat(outputs)[None]
 
 
-class _Block:
+class _PrefillAttention:
     """The attention of some neighbouring nodes, over just the prefixes that any of them has."""
 
     def __init__(self, tree: PrefixTree, held: Nodes, nodes: Nodes, device: torch.device) -> None:
@@ -121,7 +121,7 @@ class _Block:
 
 
 @dataclass(frozen=True)
-class _Row:
+class _DecodeRow:
     """The requests with one prompt that have written the same so far."""
 
     requests: Sequence[WritingRequest]
@@ -146,7 +146,7 @@ class DecodeBatch:
         self._private = KVCache(shape, limits.rows, limits.row_tokens)
         self._common = KVCache(shape, 1, limits.common_tokens)
         self._common_nodes: Nodes = np.empty(0, np.int64)
-        self._rows: dict[int, _Row] = {}
+        self._rows: dict[int, _DecodeRow] = {}
         """By their place in the private cache."""
         self._noise: dict[WritingRequest, GumbelNoise] = {}
         """Of every request under way. Each has a place kept for it, since a row may split."""
@@ -166,7 +166,7 @@ class DecodeBatch:
             self._noise |= {request: GumbelNoise(request.seed) for request in requests}
             place = self._free_place()
             self._private.gather(chunk.cache, columns[common:].tolist(), row=place)
-            self._rows[place] = _Row(requests, node, common, len(columns) - common)
+            self._rows[place] = _DecodeRow(requests, node, common, len(columns) - common)
             self._extend([place], chunk.logits[index : index + 1])
 
     def finish(self) -> None:
@@ -209,7 +209,9 @@ class DecodeBatch:
             [[row.common + row.private] for row in rows],
             [0],
             partial(
-                _Step(rows, self._tree, self._common_nodes).attend, self._common, self._private
+                _DecodeAttention(rows, self._tree, self._common_nodes).attend,
+                self._common,
+                self._private,
             ),
         )
         self._rows = {
@@ -236,7 +238,9 @@ class DecodeBatch:
                     self._private.copy_row(place, target, row.private)
                 self._rows[target] = replace(row, requests=requests, written=written)
 
-    def _choose(self, rows: Sequence[_Row], logits: torch.Tensor) -> dict[WritingRequest, int]:
+    def _choose(
+        self, rows: Sequence[_DecodeRow], logits: torch.Tensor
+    ) -> dict[WritingRequest, int]:
         alike = defaultdict(list)
         for index, row in enumerate(rows):
             for request in row.requests:
@@ -250,10 +254,10 @@ class DecodeBatch:
         return chosen
 
 
-class _Step:
+class _DecodeAttention:
     """The attention of one new token in each row."""
 
-    def __init__(self, rows: Sequence[_Row], tree: PrefixTree, common_nodes: Nodes) -> None:
+    def __init__(self, rows: Sequence[_DecodeRow], tree: PrefixTree, common_nodes: Nodes) -> None:
         private = torch.tensor([row.private for row in rows])
         common = torch.tensor([row.common for row in rows])
         columns = torch.arange(int(private.max()) + 1)

@@ -12,11 +12,8 @@ from typing import Any
 from safetyrepro.spec.configuration import CORE_AXES
 from safetyrepro.text import count, one_line
 
-Scores = dict[str, tuple[float, int]]
-"""By a configuration in words, a score and its number of items."""
 
-
-class Ending:
+class ExitSummary:
     """Collects the cells' scores, to say the lowest, the highest and the next command."""
 
     def __init__(self) -> None:
@@ -24,7 +21,8 @@ class Ending:
         """The folder in which the command keeps its logs, if it keeps the replies."""
         self.failed: set[str] = set()
         """The ids of the tasks that ended without a score."""
-        self._scores = defaultdict[tuple[str, str, str], Scores](dict)
+        self._scores = defaultdict[tuple[str, str, str], dict[str, tuple[float, int]]](dict)
+        """By model, benchmark and source, each configuration's score and number of items."""
 
     def add(self, model: str, arguments: Mapping[str, Any], score: float, items: int) -> None:
         """Notes the score of the task that has these arguments, unless no item had one."""
@@ -55,13 +53,13 @@ class Ending:
 
 
 @cache
-def at_exit() -> Ending:
-    """This process's ending. No harness lets a task print after its table, so it waits for exit."""
-    atexit.register(_say, ending := Ending())
-    return ending
+def exit_summary() -> ExitSummary:
+    """This process's summary. It waits for exit, as no task can print after the table."""
+    atexit.register(_print, summary := ExitSummary())
+    return summary
 
 
-def _say(ending: Ending) -> None:
+def _print(summary: ExitSummary) -> None:
     sys.stdout.flush()
-    if lines := list(ending.lines()):
+    if lines := list(summary.lines()):
         print("\nSafetyRepro", *map(one_line, lines), sep="\n", file=sys.stderr)
