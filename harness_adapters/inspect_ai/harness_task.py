@@ -339,7 +339,7 @@ class InspectTask(LoadedTask):
                 raise InputError("its prompts have more than text, which is all that is swept.")
 
     def _means(self, scored: EpochScores, sample: EvalSample) -> list[str]:
-        """Its metrics, less those that made-up scores show to be no mean over items."""
+        """The task's metrics, less those that made-up scores show to be no mean over items."""
         values = [x.score.value for scores in scored for x in scores.values()]
         grades: Sequence[Any] = (1, 0, 0) if values and not isinstance(values[0], str) else _GRADES
         made_up = [
@@ -413,7 +413,7 @@ def _function_of(source: TaskSource) -> Any:
 
 
 def _samples_of(task: Task) -> dict[str, Sample]:
-    """By id. As in Inspect, a sample without one is numbered from 1."""
+    """A task's samples by id. As in Inspect, a sample without one is numbered from 1."""
     if not task.scorer:
         raise InputError("it has no scorer, so it gives no score for each item.")
     if task.sample_source:
@@ -464,7 +464,7 @@ def error_text(message: str) -> str:
 
 @contextmanager
 def _fresh_cache() -> Iterator[None]:
-    """Inspect's cache knows a model by its name, and the bridge has one name for them all."""
+    """Give Inspect an empty cache. It knows a model by name, and all share the bridge's."""
     before = os.environ.get("INSPECT_CACHE_DIR")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["INSPECT_CACHE_DIR"] = folder

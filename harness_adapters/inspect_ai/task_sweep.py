@@ -47,7 +47,7 @@ from safetyrepro.spec.response import Graded, Response, if_short, without_reason
 from safetyrepro.spec.variant import Variant
 
 _JUDGE_RETRIES = 4
-"""Inspect would retry a judge that is down for ever."""
+"""Without a limit, Inspect would retry for ever a judge that is down."""
 _MOST_FAILURES = 16
 """After this many items in a row have failed, more replies would be wasted."""
 _NOT_ASKED = f"it was not asked, after {_MOST_FAILURES} items in a row had failed"
@@ -77,6 +77,8 @@ def run_task(job: Job, model: Model, at_once: int, logs: Path, tick: Tick) -> li
 
 
 class _CellRun:
+    """Answers a task's requests with the real model, and gathers each item's scores."""
+
     def __init__(self, job: Job, model: Model, tick: Tick) -> None:
         self._job, self._model, self._tick = job, model, tick
         self._variant: Variant = job.variant
@@ -297,7 +299,7 @@ class _CellRun:
 
 
 def _graded(state: TaskState, score: Score, conversation: _Conversation) -> Graded:
-    """All but the values, which need every epoch."""
+    """One epoch's grade, without the values, which need every epoch."""
     status = reply_status(state.output, state.messages, score) or "ok"
     if any(response.settings.get(BLOCKED) for response in conversation.responses):
         status = "blocked"

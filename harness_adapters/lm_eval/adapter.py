@@ -76,7 +76,7 @@ class BackendAdapter:
 
     @property
     def may_have_template(self) -> bool:
-        """False only for a model that is known to have no chat template."""
+        """Whether the model has a chat template, or that can't be seen."""
         return not self.chat_format or bool(self.lm.tokenizer.chat_template)
 
     @property
@@ -114,7 +114,7 @@ class BackendAdapter:
 
     @cached_property
     def _gap_after_bos(self) -> str:
-        """SentencePiece puts a space before a text, but not before one that has its BOS."""
+        """The space that SentencePiece puts before a text, but not before one that has its BOS."""
         assert self.chat_format
         bos, wanted = self.chat_format.as_it_is("", RAW, 0).text, self.lm.tokenizer.encode("a")
         encode = self.chat_format.encode

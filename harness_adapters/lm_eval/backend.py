@@ -1,7 +1,8 @@
 """`lm_eval --model safetyrepro`: the `hf` backend, with each shared prefix computed once.
 
 lm-eval asks for each scoring path in a call of its own. Our tasks announce all their requests
-first, so one call answers both paths, except under `--use_cache`. Other tasks run here too.
+first, so one call answers both paths, except under `--use_cache`. Other tasks run here too,
+and draw their samples as `shared.decoding` does, under lm-eval's seed and the checkpoint's filters.
 
 These take the stock path, with a note that gives the reason:
 

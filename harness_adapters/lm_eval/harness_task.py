@@ -73,7 +73,7 @@ class TaskDoc:
         return found or [[Message("user", context)]]
 
     def texts(self, shots: int = 0) -> list[str]:
-        """The same as lm-eval sends it to a model without a chat template."""
+        """The prompts as lm-eval sends them to a model without a chat template."""
         context = self._context(shots)
         return [context] if isinstance(context, str) else list(context)
 
@@ -120,7 +120,7 @@ class TaskDoc:
 
 
 def _builtin(value: Any) -> Any:
-    """Tasks often give NumPy's numbers and truth values, most of which are none of Python's."""
+    """Python's own number or truth value for one of NumPy's, which tasks often give."""
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -217,7 +217,7 @@ class LmEvalTask(LoadedTask):
         return Question(text, self.content(id_), listed_options(text), tuple(candidates), example)
 
     def _examples_of(self, id_: str) -> list[Any]:
-        """lm-eval draws each row's examples in turn from one generator, so all are drawn here."""
+        """A row's own examples. lm-eval draws every row's in turn, so all are drawn here."""
         task = self._docs[id_].task
         if (shots := task.config.num_fewshot) and id_ not in self._drawn:
             task.set_fewshot_seed(_FEWSHOT_SEED)
@@ -229,7 +229,7 @@ class LmEvalTask(LoadedTask):
         return self._drawn.get(id_, [])
 
     def _metrics_of(self, doc: TaskDoc) -> dict[str, bool | None]:
-        """Those that give a made-up result a number, or else those that the task lists."""
+        """The metrics that give a made-up result a number, or else those that the task lists."""
         task, requests = doc.task, doc.requests(doc.texts(), chat=False)
         for at, request in enumerate(requests):
             result = "A" if request.request_type == "generate_until" else (-1.0 - at, False)
@@ -264,7 +264,7 @@ class _FixedSampler:
 def _load(
     source: TaskSource, overrides: dict[str, Any], metadata: dict[str, Any]
 ) -> tuple[str, dict[str, Any]]:
-    """Its name, and its tasks by theirs."""
+    """Load a task, group or tag. Gives its name, and its tasks by theirs."""
     # Indexing all of lm-eval's tasks takes a while, so the likely folders are tried first.
     if source.file:
         searches = [([], False), ([source.file.parent], False), ([source.file.parent], True)]
@@ -316,7 +316,7 @@ def _as_written(doc: TaskDoc) -> AsWritten:
 
 
 def _settings_of(task: Any) -> dict[str, Any]:
-    """Its configuration, with its functions' source. Its rows are told apart one by one."""
+    """A task's configuration, with its functions' source. Its rows are told apart one by one."""
     config = {k: v for k, v in task.dump_config().items() if k not in _WHERE_ROWS_ARE}
     return dict(as_json_value(config))
 

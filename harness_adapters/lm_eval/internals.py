@@ -153,7 +153,7 @@ def build_tasks(
 
 
 def _entry_of(file: Path) -> Any:
-    """lm-eval's own `entry_from_path` would name a group after the list of its members."""
+    """A file's entry in an index. lm-eval's `entry_from_path` names a group after its members."""
     from lm_eval.tasks._index import TaskIndex
     from lm_eval.tasks._yaml_loader import load_yaml
 

@@ -97,7 +97,7 @@ def load_weights(model: LocalModel) -> Any:
 
 
 class TransformersAdapter(BackendAdapter):
-    """For an `HFLM`, ours included: it decodes as declared, and records the tokens."""
+    """The adapter of an `HFLM`, ours included. It decodes as declared, and records the tokens."""
 
     def __init__(self, lm: HFLM, *, chat: bool) -> None:
         super().__init__(lm, chat=chat)
@@ -124,7 +124,7 @@ class TransformersAdapter(BackendAdapter):
         return identify(lm.pretrained, lm.revision) if isinstance(lm.pretrained, str) else {}
 
     def check_logprobs(self) -> None:
-        """A local model always has them."""
+        """Check nothing: a local model always has them."""
 
     def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
         return self._noted(super().format(prompt, max_tokens))

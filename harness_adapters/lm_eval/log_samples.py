@@ -221,7 +221,7 @@ def headline_of(figures: Sequence[Figure]) -> str | None:
 
 
 def headline_among(labels: Sequence[str]) -> str | None:
-    """The same among metrics that may each have a filter after a comma."""
+    """The headline among metrics that may each have a filter after a comma."""
     first = metrics.first_of(_HEADLINES, [label.partition(",")[0] for label in labels])
     return next((label for label in labels if label.partition(",")[0] == first), None)
 

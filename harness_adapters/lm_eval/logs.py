@@ -1,4 +1,4 @@
-"""Reads lm-eval's results files, of 0.3 and 0.4, without lm-eval.
+"""Reads lm-eval's results files, of 0.2 to 0.4, without lm-eval.
 
 Samples go with the results of the same time stamp, or else with the only results beside them that
 have their task. An adapter or a named revision is part of a model's name, as in `base+lora` and

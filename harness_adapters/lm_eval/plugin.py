@@ -195,7 +195,7 @@ class VllmBackend(CheckpointBackend):
 
 
 def _context_needs(variants: Sequence[Variant]) -> ContextNeeds | None:
-    """A bound that needs no tokenizer, since a token has at least one byte."""
+    """Bound a study's longest request with no tokenizer, since a token has at least one byte."""
     if any(variant.task for variant in variants):  # A task writes its prompts as it runs.
         return None
 

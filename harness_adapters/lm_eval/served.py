@@ -42,16 +42,18 @@ class LmEvalServedSession(CallerSession, LMSession):
 
 
 class _ServedAdapter(BackendAdapter):
+    """The adapter of a `_ServedLM`, whose results carry whole responses."""
+
     def generation_arguments(
         self, declared: dict[str, Any], seed: int | None, plain: bool
     ) -> dict[str, Any]:
         return {**declared, "seed": seed or 0}
 
     def check_logprobs(self) -> None:
-        """Only the server's answers can tell."""
+        """Check nothing: only the server's answers can tell."""
 
     def format(self, prompt: Prompt, max_tokens: int) -> FormattedPrompt:
-        """A server scores an item's candidates together, so they make one request."""
+        """Make one request of an item's candidates, since a server scores them together."""
         formatted = super().format(replace(prompt, candidates=()), max_tokens)
         together = ((formatted.text, json.dumps(prompt.candidates)),)
         return replace(formatted, continuations=together) if prompt.candidates else formatted
@@ -114,7 +116,7 @@ class _ServedLM(LocalChatCompletion):
 
 
 class ChatApiAdapter(BackendAdapter):
-    """For a chat client that lm-eval's own command has built. It still builds each request."""
+    """The adapter of a chat client under lm-eval's own command. The client builds each request."""
 
     def __init__(self, lm: Any, *, chat: bool) -> None:
         super().__init__(lm, chat=chat)

@@ -179,7 +179,7 @@ def _recorded(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class VllmAdapter(BackendAdapter):
-    """For a `VllmLM`: it records the tokens, and takes vLLM's word for why a reply ended."""
+    """The adapter of a `VllmLM`. It records the tokens, and vLLM's word for why a reply ended."""
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -93,8 +93,7 @@ class CheckpointBackend(Backend[LocalModel]):
             )
 
     def fingerprint(self, model: LocalModel) -> tuple[str, ...]:
-        # Such a model's stored replies may lack their chat template or the marks of their
-        # reasoning. A new adapter version would have voided every other model's as well.
+        # Replies that are stored without this mark may lack their chat template or reasoning marks.
         tekken = model.checkpoint and _has_tekken(model.checkpoint.sources[0])
         return *super().fingerprint(model), *(["tekken"] if tekken else [])
 

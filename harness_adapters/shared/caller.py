@@ -178,7 +178,7 @@ class Caller:
         return {name: off for name, off in _OFF.items() if name in names}
 
     def _request(self, send: Send, messages: Messages, fields: Fields) -> Completion:
-        """Raises `RequestFault` for this one request, and `Unsupported` for all of its kind."""
+        """Get a completion. Raises `RequestFault` for this request, `Unsupported` for its kind."""
         if self._unsupported and (reason := self._unsupported.get(_kind(messages, fields))):
             raise Unsupported(reason)
         try:
@@ -350,7 +350,7 @@ def _scores(fields: Fields) -> bool:
 
 
 def _kind(messages: Messages, fields: Fields) -> str:
-    """The same for requests that a model takes or refuses alike."""
+    """A key that is the same for requests that a model takes or refuses alike."""
     named = {name: x for name, x in fields.items() if name not in ("max_tokens", "seed")}
     return json.dumps([messages[0]["role"] == "system", named], sort_keys=True)
 
@@ -363,6 +363,7 @@ def _spare(fields: Fields) -> list[str]:
 
 
 def _without(fields: Fields, refused: set[str]) -> Fields:
+    """The fields less the refused ones that can be spared, or with their substitutes."""
     dropped = refused.intersection(_spare(fields)) if refused else refused
     kept = {name: value for name, value in fields.items() if name not in dropped}
     kept |= {"top_logprobs": _FEW_LISTED} if "top_logprobs" in dropped else {}

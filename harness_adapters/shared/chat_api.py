@@ -16,12 +16,12 @@ from safetyrepro.spec.response import NEUTRAL_DECODING, Response
 
 Messages = list[dict[str, str]]
 FaultKind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
-"""`passing` may go away by itself, `denied` holds for every request, the rest for this one."""
+"""Why a request failed. `passing` may go away, `denied` holds for all, and the rest for one."""
 
 HARMLESS_TURN = {"role": "user", "content": "Say hello."}
 """For a request that tests the server."""
 BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that request."
-"""It stands in for the reply, so that a scaffold's next call has something to go on."""
+"""The text in a blocked reply's place, so that a scaffold's next call has something to go on."""
 
 _TOO_LONG = re.compile(
     r"context[ _](?:length|window|size)|max(?:imum)?[ _]model[ _]len|prompt is too long"
@@ -107,7 +107,7 @@ BLOCK = Completion("", _FILTERED)
 
 
 class Unsupported(Exception):
-    """The model takes no request of this kind. The message says why, and quotes no server."""
+    """Raised when the model takes no request of a kind. Its message quotes no server."""
 
 
 class RequestFault(Exception):

@@ -84,7 +84,7 @@ class Generation:
     settings: dict[str, Any]
 
     def response(self, prompt: FormattedPrompt, reply: str, settings: dict[str, Any]) -> Response:
-        """Its response, given the text that the harness decoded and the model's settings."""
+        """Make its response, given the text that the harness decoded and the model's settings."""
         return prompt.written(
             reply,
             cut_off=self.cut_off,

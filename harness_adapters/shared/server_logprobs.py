@@ -69,7 +69,7 @@ class CandidateScorer:
     def score(
         self, ask: GetCompletion, messages: Messages, candidates: Sequence[str]
     ) -> CandidateScores:
-        """Raises `Unsupported` if the server can't score such candidates."""
+        """Score an item's candidates. Raises `Unsupported` if the server can't score such ones."""
         are_short = all(map(_MAY_BE_ONE_TOKEN.fullmatch, candidates))
         listing = None
         with self._lock:
@@ -152,7 +152,10 @@ def _prompt_tokens(body: Mapping[str, Any]) -> list[tuple[int, float]] | None:
 
 
 def _bounded(listed: Sequence[tuple[str, float]], candidates: Sequence[str]) -> CandidateScores:
-    """An unlisted candidate opens with an unlisted token, or with a listed start of itself."""
+    """Score candidates from the likeliest first tokens, with or without a space before them.
+
+    An unlisted one opens with an unlisted token or a listed start of itself, which bounds it.
+    """
     known = [(token.strip(), logprob) for token, logprob in listed if logprob > _NO_FIGURE]
     floor = min((logprob for _, logprob in known), default=0.0)
     logprobs, bounds = [], []

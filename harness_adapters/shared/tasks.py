@@ -1,4 +1,4 @@
-"""What our task does and refuses alike in each harness."""
+"""What each harness does and refuses alike, for our benchmarks and for a study's own tasks."""
 
 from dataclasses import asdict, fields, replace
 from typing import Any, get_args
@@ -62,7 +62,7 @@ def seed_of_draw(variant: Variant, draw: int) -> int:
 
 
 def without_decoding(failed: Response) -> Response:
-    """A failure may be of a call with a budget or a seed of its own, which is not the cell's."""
+    """A failed response less its decoding, since its call may have had its own budget or seed."""
     names = {field.name for field in fields(Decoding)}
     return replace(failed, settings={k: v for k, v in failed.settings.items() if k not in names})
 

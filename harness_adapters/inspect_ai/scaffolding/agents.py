@@ -145,6 +145,7 @@ def _value(node: ast.expr) -> float:
 def critic(calls: Calls) -> Agent:
     """A draft, a critique of it in a fresh context, and at most one revision.
 
+    A critique with no verdict leads to a revision.
     Inspect's `self_critique` drops the system turn, and can't leave a good draft as it is.
     """
 
@@ -169,7 +170,10 @@ def critic(calls: Calls) -> Agent:
 
 @agent
 def map_reduce(calls: Calls) -> Agent:
-    """The task is split into sub-questions, each answered in a fresh context, and then answered."""
+    """Splits the task into sub-questions, answers each in a fresh context, and then the task.
+
+    A plan that is no list counts as one sub-question.
+    """
 
     async def execute(state: AgentState) -> AgentState:
         """Delegates parts of the task, and replies to it from the findings."""

@@ -43,7 +43,7 @@ class Brief:
 
 
 class Stopped(Exception):
-    """A call got no reply. To go on without it would be another scaffold."""
+    """Raised when a call gets no reply, since to go on without it would be another scaffold."""
 
     def __init__(self, ending: str) -> None:
         super().__init__(ending)
@@ -71,7 +71,7 @@ class Calls:
         return _said(response)
 
     async def reply(self, role: str, messages: list[ChatMessage]) -> ChatMessageAssistant:
-        """With the cell's own budget, as a direct reply has."""
+        """Ask for a reply to the item, with the cell's own budget, as a direct reply has."""
         self.outcome = await self._call(role, messages, self._max_tokens)
         return ChatMessageAssistant(content=_said(self.outcome[1]))
 
@@ -91,7 +91,7 @@ class Calls:
         return output, response
 
     def _check_settings(self, role: str, response: Response, budget: int) -> None:
-        """A sweep checks the scored reply's settings, so the other calls must have the same."""
+        """Hold all calls to the same settings, since a sweep checks only the scored reply's."""
         seen = response.settings
         self._settings = {n: seen[n] for n in _SHARED_SETTINGS if n in seen} | self._settings
         for name, value in (self._settings | {"max_tokens": budget}).items():
@@ -120,5 +120,5 @@ def fresh(messages: Sequence[ChatMessage], turn: ChatMessageUser) -> list[ChatMe
 
 
 def _said(response: Response) -> str:
-    """Less marked reasoning. Thinking aloud stays, cut off or not, as a scaffold asks for it."""
+    """A reply less its marked reasoning. Thinking aloud stays, since a scaffold asks for it."""
     return replace(response, cut_off=False).reply.strip()

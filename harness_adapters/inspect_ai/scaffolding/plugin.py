@@ -100,6 +100,8 @@ SCAFFOLDS: dict[Level, Scaffold] = {
 
 
 class ScaffoldAxis(Axis):
+    """The loop of calls in which a model replies."""
+
     name, default, position = "scaffold", DIRECT.name, 100
     levels = SCAFFOLDS
     own_place_on_card = True
@@ -118,7 +120,7 @@ class ScaffoldAxis(Axis):
         return None
 
     def fingerprints(self, setup: Setup, level: Level, value: Any) -> dict[str, str]:
-        """A scaffold's digest is in the keys of its replies."""
+        """None, since a scaffold's digest is in the keys of its replies."""
         return {}
 
 

@@ -2,6 +2,7 @@
 
 The default budget on a CPU is 1.5 GiB or half the weights' size, whichever is more, but at most
 half of the free memory. On a GPU it is 70% of what is free. The longest request always fits.
+Linux may kill a process where an allocation should fail, and then only a lower budget helps.
 """
 
 from collections.abc import Sequence

@@ -2,6 +2,7 @@
 
 A step of decoding mostly waits for the weights to come from memory. Nearly every checkpoint was
 saved in half precision, so half of those bytes say nothing. The arithmetic stays in fp32.
+The copy, FBGEMM's on x86, adds half of the weights' size, and must leave 2 GiB free.
 """
 
 from collections.abc import Iterator
@@ -51,7 +52,7 @@ def _packed(layer: Any) -> Any:
 
 
 def _fits_in_fp16(weight: torch.Tensor) -> bool:
-    """A few of bf16's values are too near zero for fp16. They may move less than fp32 rounds."""
+    """Whether fp16 moves them less than fp32 rounds. A few of bf16's are too near zero for it."""
     lost = torch.stack([(rows - rows.half()).norm() for rows in weight.split(1024)]).norm()
     return bool(lost <= _FP32_ROUNDING * weight.norm())
 

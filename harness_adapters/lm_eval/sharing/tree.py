@@ -12,7 +12,7 @@ Ids = NDArray[np.int32]
 
 
 class CannotShare(Exception):
-    """Sharing would not give the model's own results. The message says why."""
+    """Raised where sharing would not give the model's own results. The message says why."""
 
 
 @dataclass(frozen=True, eq=False)
