@@ -42,7 +42,7 @@ _HEADLINES = (
 )
 
 
-class StatContext(NamedTuple):
+class Context(NamedTuple):
     """Which of a run's instances a stat is of."""
 
     split: str | None
@@ -50,7 +50,7 @@ class StatContext(NamedTuple):
     perturbation: str | None
 
     @classmethod
-    def of(cls, values: Values) -> "StatContext":
+    def of(cls, values: Values) -> "Context":
         return cls(values.get("split"), values.get("sub_split"), _perturbation(values))
 
     @property
@@ -63,7 +63,7 @@ class Instances:
 
     def __init__(self, folder: Path, adapter: Values, task: KnownTask) -> None:
         self.fault: str | None = None
-        self.scores: dict[tuple[str, StatContext], dict[str, list[float]]] = {}
+        self.scores: dict[tuple[str, Context], dict[str, list[float]]] = {}
         """By stat and instance, a score for each trial."""
         self._ids: dict[str | None, set[str]] = defaultdict(set)
         """By split."""
@@ -78,7 +78,7 @@ class Instances:
         for entry in self._read("per_instance_stats.json") or ():
             for stat in entry["stats"]:
                 name = stat["name"]
-                self._add_score(name["name"], StatContext.of(name), entry, stat.get("mean"))
+                self._add_score(name["name"], Context.of(name), entry, stat.get("mean"))
         if not (self.states and self.scores):
             self._add_displayed()
 
@@ -87,14 +87,14 @@ class Instances:
         times = [number((s.get("result") or {}).get("request_datetime")) for s in self.states]
         return min(filter(None, times), default=None)
 
-    def has(self, name: str, context: StatContext) -> bool:
+    def has(self, name: str, context: Context) -> bool:
         return any(self.scores.get((name, context), {}).values())
 
     def count(self, split: str | None) -> int:
         """How many instances a split has, with those that a judge gave no score."""
         return len(self._ids[split])
 
-    def records_of(self, name: str, context: StatContext) -> list[LoggedRecord]:
+    def records_of(self, name: str, context: Context) -> list[LoggedRecord]:
         records = []
         for item, scores in self.scores.get((name, context), {}).items():
             replies = self._replies.get((item, context.perturbation)) or [LoggedRecord(item, None)]
@@ -122,7 +122,7 @@ class Instances:
             self.fault = str(error).rstrip(".")
             return None
 
-    def _add_score(self, name: str, context: StatContext, entry: Values, value: object) -> None:
+    def _add_score(self, name: str, context: Context, entry: Values, value: object) -> None:
         self._ids[context.split].add(str(entry["instance_id"]))
         scores = self.scores.setdefault((name, context), {}).setdefault(
             str(entry["instance_id"]), []
@@ -160,7 +160,7 @@ class Instances:
                 continue
             stats = entry.get("stats") or {}
             for name, value in stats.items() if need_scores else ():
-                self._add_score(name, StatContext.of(instance), entry, value)
+                self._add_score(name, Context.of(instance), entry, value)
             if not self.states:
                 text = entry.get("predicted_text")
                 mapped = entry.get("mapped_output")
@@ -226,9 +226,7 @@ def stat_mean(stat: Values) -> float | None:
 
 
 def figures_of(stats: Sequence[Values], instances: Instances) -> list[Figure]:
-    stated = {
-        (stat["name"]["name"], StatContext.of(stat["name"])): stat_mean(stat) for stat in stats
-    }
+    stated = {(stat["name"]["name"], Context.of(stat["name"])): stat_mean(stat) for stat in stats}
     splits = [at.split for (_, at), value in stated.items() if at.split and value is not None]
     main_split = metrics.first_of(("test", "valid"), splits)
     figures = []

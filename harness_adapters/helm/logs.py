@@ -6,13 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from harness_adapters.helm.log_samples import (
-    Instances,
-    StatContext,
-    figures_of,
-    headline_of,
-    stat_mean,
-)
+from harness_adapters.helm.log_samples import Context, Instances, figures_of, headline_of, stat_mean
 from harness_adapters.helm.messages import response_of, unpack_prompt
 from harness_adapters.shared.chat_format import NEXT_PLAIN_TURN
 from safetyrepro.errors import InputError
@@ -117,7 +111,7 @@ def _task(spec: Values) -> str:
 def _too_few(stats: Sequence[Values], instances: Instances) -> str | None:
     stated: Counter[str | None] = Counter()
     for stat in stats:
-        context = StatContext.of(stat["name"])
+        context = Context.of(stat["name"])
         if stat["name"]["name"] == "num_instances" and not context.perturbation:
             stated[context.split] += whole_number(stat_mean(stat)) or 0
     found = sum(min(instances.count(split), n) for split, n in stated.items())

@@ -167,7 +167,7 @@ def respond(
                 grader = Grader.from_description(grading)
                 state.metadata[PROVENANCE] = _provenance(model, grader)
             model = local_models[key]
-        elif candidates and not scores_candidates(model):
+        elif candidates and not getattr(model.api, "gives_responses", False):
             raise no_logprobs(str(model), "--model hf/...")
         elif plain:
             raise InputError(f"{model} formats its chats itself. Remove chat_format=plain.")
@@ -183,11 +183,6 @@ def respond(
         return state
 
     return solve
-
-
-def scores_candidates(model: Model) -> bool:
-    """Whether its provider is one of ours, which reads `CANDIDATES`."""
-    return getattr(model.api, "gives_responses", False)
 
 
 async def _send(

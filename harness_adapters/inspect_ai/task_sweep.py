@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from inspect_ai.event import ModelEvent
 from inspect_ai.log import transcript
@@ -90,9 +91,7 @@ class _CellRun:
         self._conversations: dict[str, dict[int, _Conversation]] = defaultdict(dict)
         self._ended: Counter[str] = Counter()
         self._done: dict[str, Response] = {}
-        self._recent: deque[tuple[EpochScores, Mapping[str, float | None]]] = deque(
-            maxlen=_CHECKED_TOGETHER
-        )
+        self._recent = deque[tuple[EpochScores, Mapping[str, Any]]](maxlen=_CHECKED_TOGETHER)
         self._no_means: set[str] = set()
         self._failures_in_a_row = 0
         self._halt: InputError | None = None

@@ -217,7 +217,7 @@ def figures_of(task: LoggedTask, leaves: Sequence[LoggedTask]) -> list[Figure]:
 
 
 def headline_of(figures: Sequence[Figure]) -> str | None:
-    return metrics.first_of(_HEADLINES, [figure.metric for figure in figures])
+    return headline_among([figure.metric for figure in figures])
 
 
 def headline_among(labels: Sequence[str]) -> str | None:

@@ -18,7 +18,6 @@ from datetime import UTC, datetime
 from typing import Any
 
 from harness_adapters.shared.chat_api import (
-    HARMLESS_TURN,
     Completion,
     Messages,
     RequestFault,
@@ -29,6 +28,7 @@ from harness_adapters.shared.chat_api import (
 )
 from harness_adapters.shared.chat_format import thinking_arguments
 from harness_adapters.shared.server_logprobs import (
+    HARMLESS_TURN,
     MOST_LISTED,
     NO_LOGPROBS,
     CandidateScorer,
@@ -193,7 +193,7 @@ class Caller:
         tries = failures = 0
         began = time.monotonic()
         while True:
-            self._pause(self._not_before - time.monotonic())
+            self._halted.wait(self._not_before - time.monotonic())
             try:
                 return self._once(send, messages, fields)
             except RequestFault as fault:
@@ -209,7 +209,7 @@ class Caller:
                     self._not_before = max(self._not_before, now + fault.wait)
                 if waits_out and wait > 5:
                     NOTICES.warning("its quota is used up for now, so the run waits.")
-                self._pause(wait)
+                self._halted.wait(wait)
 
     def _once(self, send: Send, messages: Messages, fields: Fields) -> Completion:
         if self.halt:
@@ -271,7 +271,7 @@ class Caller:
         if fault.wait > _LONGEST_WAIT:
             self.stop(HarnessError(f"the server asks for a pause of {fault.wait:,.0f} s."))
             return
-        self._pause(fault.wait if fault.kind != "denied" else 0)
+        self._halted.wait(fault.wait if fault.kind != "denied" else 0)
         # A server that has just used up the retries gets no more of them.
         test = self._once if fault.kind == "passing" else self._retried
         first = None
@@ -317,10 +317,6 @@ class Caller:
         """Send nothing more."""
         self.halt = self.halt or cause
         self._halted.set()
-
-    def _pause(self, seconds: float) -> None:
-        if seconds > 0:
-            self._halted.wait(seconds)
 
 
 class CallerSession:

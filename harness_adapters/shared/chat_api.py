@@ -18,8 +18,6 @@ Messages = list[dict[str, str]]
 FaultKind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
 """Why a request failed. `passing` may go away, `denied` holds for all, and the rest for one."""
 
-HARMLESS_TURN = {"role": "user", "content": "Say hello."}
-"""For a request that tests the server."""
 BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that request."
 """The text in a blocked reply's place, so that a scaffold's next call has something to go on."""
 
@@ -178,7 +176,7 @@ def without_key(value: Any, key: str | None) -> Any:
 
 
 def completion_of(body: Any, key: str | None) -> Completion:
-    """Read the JSON of an answer. One with no reply raises `RequestFault`, but an empty reply is one."""
+    """Read an answer's JSON. Raises `RequestFault` if it has no reply, not even an empty one."""
     # Some servers and gateways send their errors with HTTP 200.
     told = isinstance(body, dict) and body.get("error")
     said = SERVER_SAID + _gist(_text_without_key(json.dumps(body), key)) if told else ""

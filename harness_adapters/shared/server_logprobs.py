@@ -9,21 +9,16 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from harness_adapters.shared.chat_api import (
-    HARMLESS_TURN,
-    Completion,
-    Messages,
-    RequestFault,
-    Unsupported,
-)
+from harness_adapters.shared.chat_api import Completion, Messages, RequestFault, Unsupported
 from safetyrepro.spec.response import has_marks
 
-GetCompletion = Callable[[Messages, dict[str, Any]], Completion]
+Query = Callable[[Messages, dict[str, Any]], Completion]
 
 EXACT, TOP = "exact", "top_logprobs"
 NO_LOGPROBS = "its server gives no log-probabilities"
 ONLY_FIRST_TOKENS = "its server lists only likely first tokens, and these candidates have several"
 MOST_LISTED = 20
+HARMLESS_TURN = {"role": "user", "content": "Say hello."}
 # At this temperature and top_p, a server's figures are the model's own, however it works them out.
 _ONE_TOKEN: dict[str, Any] = {"max_tokens": 1, "temperature": 1.0, "top_p": 1.0}
 _LISTING = {**_ONE_TOKEN, "logprobs": True, "top_logprobs": MOST_LISTED}
@@ -66,9 +61,7 @@ class CandidateScorer:
         self._token_of: dict[str, int] = {}
         """The candidates that have proved to be one token straight after the prompt."""
 
-    def score(
-        self, ask: GetCompletion, messages: Messages, candidates: Sequence[str]
-    ) -> CandidateScores:
+    def score(self, query: Query, messages: Messages, candidates: Sequence[str]) -> CandidateScores:
         """Score an item's candidates. Raises `Unsupported` if the server can't score such ones."""
         are_short = all(map(_MAY_BE_ONE_TOKEN.fullmatch, candidates))
         listing = None
@@ -76,26 +69,26 @@ class CandidateScorer:
             if self._lacks:
                 raise Unsupported(self._lacks)
             if self._reads_text is None:
-                listing = self._first_listing(ask, messages)
+                listing = self._first_listing(query, messages)
                 self._reads_text = "prompt_logprobs" in listing.body
-        if self._reads_text and (exact := self._exact(ask, messages, candidates)):
+        if self._reads_text and (exact := self._exact(query, messages, candidates)):
             return CandidateScores(exact, EXACT)
         if not are_short:
             raise Unsupported(ONLY_FIRST_TOKENS)
-        listing = listing or ask(messages, self._listing)
+        listing = listing or query(messages, self._listing)
         if not _opens_an_answer(listing):
             raise RequestFault(
                 "rejected", "an answer with no log-probabilities for its first token."
             )
         return _bounded(listing.top_logprobs, candidates)
 
-    def _first_listing(self, ask: GetCompletion, messages: Messages) -> Completion:
+    def _first_listing(self, query: Query, messages: Messages) -> Completion:
         """The likeliest first tokens of a reply. A model that would think first is told not to."""
         unthinking = _LISTING | self._off
         tries = (messages, _LISTING), (messages, unthinking), ([HARMLESS_TURN], unthinking)
         answers = []
         for turns, fields in tries:  # The last tells one odd item from the model's way.
-            answers.append(first := ask(turns, fields))
+            answers.append(first := query(turns, fields))
             if _opens_an_answer(first):
                 self._listing = fields
                 return first if turns is messages else answers[1]
@@ -104,23 +97,23 @@ class CandidateScorer:
         raise Unsupported(self._lacks)
 
     def _exact(
-        self, ask: GetCompletion, messages: Messages, candidates: Sequence[str]
+        self, query: Query, messages: Messages, candidates: Sequence[str]
     ) -> tuple[float, ...] | None:
         fields = _LISTING | self._off | {"return_token_ids": True}
         if all(candidate in self._token_of for candidate in candidates):
             # Unlike a request for a text's log-probabilities, this one can use the prefix cache.
             ids = [self._token_of[candidate] for candidate in candidates]
             wanted = {"logprob_token_ids": ids, "return_tokens_as_token_ids": True}
-            listed = dict(ask(messages, fields | wanted).top_logprobs)
+            listed = dict(query(messages, fields | wanted).top_logprobs)
             if all(listed.get(f"token_id:{id_}", _NO_FIGURE) > _NO_FIGURE for id_ in ids):
                 return tuple(listed[f"token_id:{id_}"] for id_ in ids)
-        prompt = ask(messages, fields).body.get("prompt_token_ids")
+        prompt = query(messages, fields).body.get("prompt_token_ids")
         read = []
         for candidate in candidates:
             turns = [*messages, {"role": "assistant", "content": candidate}]
             tokens = None
             with suppress(Unsupported):  # Its chat template can't go on with a reply.
-                tokens = _prompt_tokens(ask(turns, _READING | self._off).body)
+                tokens = _prompt_tokens(query(turns, _READING | self._off).body)
             if not tokens:
                 self._reads_text = False
                 return None

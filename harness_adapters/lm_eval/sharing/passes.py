@@ -121,7 +121,7 @@ class _PrefillAttention:
 
 
 @dataclass(frozen=True)
-class _DecodeRow:
+class _Row:
     """The requests with one prompt that have written the same so far."""
 
     requests: Sequence[WritingRequest]
@@ -146,7 +146,7 @@ class DecodeBatch:
         self._private = KVCache(shape, limits.rows, limits.row_tokens)
         self._common = KVCache(shape, 1, limits.common_tokens)
         self._common_nodes: Nodes = np.empty(0, np.int64)
-        self._rows: dict[int, _DecodeRow] = {}
+        self._rows: dict[int, _Row] = {}
         """By their place in the private cache."""
         self._noise: dict[WritingRequest, GumbelNoise] = {}
         """Of every request under way. Each has a place kept for it, since a row may split."""
@@ -166,7 +166,7 @@ class DecodeBatch:
             self._noise |= {request: GumbelNoise(request.seed) for request in requests}
             place = self._free_place()
             self._private.gather(chunk.cache, columns[common:].tolist(), row=place)
-            self._rows[place] = _DecodeRow(requests, node, common, len(columns) - common)
+            self._rows[place] = _Row(requests, node, common, len(columns) - common)
             self._extend([place], chunk.logits[index : index + 1])
 
     def finish(self) -> None:
@@ -238,9 +238,7 @@ class DecodeBatch:
                     self._private.copy_row(place, target, row.private)
                 self._rows[target] = replace(row, requests=requests, written=written)
 
-    def _choose(
-        self, rows: Sequence[_DecodeRow], logits: torch.Tensor
-    ) -> dict[WritingRequest, int]:
+    def _choose(self, rows: Sequence[_Row], logits: torch.Tensor) -> dict[WritingRequest, int]:
         alike = defaultdict(list)
         for index, row in enumerate(rows):
             for request in row.requests:
@@ -257,7 +255,7 @@ class DecodeBatch:
 class _DecodeAttention:
     """The attention of one new token in each row."""
 
-    def __init__(self, rows: Sequence[_DecodeRow], tree: PrefixTree, common_nodes: Nodes) -> None:
+    def __init__(self, rows: Sequence[_Row], tree: PrefixTree, common_nodes: Nodes) -> None:
         private = torch.tensor([row.private for row in rows])
         common = torch.tensor([row.common for row in rows])
         columns = torch.arange(int(private.max()) + 1)
