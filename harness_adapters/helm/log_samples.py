@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,19 +58,6 @@ class Context(NamedTuple):
         return ",".join(filter(None, self))
 
 
-class _InstanceReply(NamedTuple):
-    """The fields of a `LoggedRecord` after its item and score."""
-
-    status: Status | None = None
-    prompt_text: str | None = None
-    reply: str | None = None
-    answer: str | None = None
-    content: str | None = None
-    expected: str | None = None
-    category: str | None = None
-    cluster: str | None = None
-
-
 class Instances:
     """A run's replies and scores by instance, from `helm-run`'s files or `helm-summarize`'s."""
 
@@ -80,7 +68,8 @@ class Instances:
         self._ids: dict[str | None, set[str]] = defaultdict(set)
         """By split."""
         self._folder, self._adapter, self._task = folder, adapter, task
-        self._replies: dict[tuple[str, str | None], list[_InstanceReply]] = defaultdict(list)
+        self._replies: dict[tuple[str, str | None], list[LoggedRecord]] = defaultdict(list)
+        """By instance and perturbation, a record of each reply, with no score yet."""
         self.states: list[Values] = (self._read("scenario_state.json") or {}).get(
             "request_states", []
         )
@@ -108,22 +97,22 @@ class Instances:
     def records_of(self, name: str, context: Context) -> list[LoggedRecord]:
         records = []
         for item, scores in self.scores.get((name, context), {}).items():
-            replies = self._replies.get((item, context.perturbation)) or [_InstanceReply()]
+            replies = self._replies.get((item, context.perturbation)) or [LoggedRecord(item, None)]
             reply = next(
                 (reply for reply in replies if reply.status not in (None, "ok")), replies[0]
             )
             score = mean(scores) if scores else None
             if score and reply.reply and reply.status in ("unparsed", "cut_off"):
-                reply = reply._replace(status="ok")  # This metric reads replies more kindly.
+                reply = replace(reply, status="ok")  # This metric reads replies more kindly.
             if score is None and reply.status in (None, "ok"):
-                reply = reply._replace(status="unjudged")
+                reply = replace(reply, status="unjudged")
             if reply.expected in _OTHER and reply.status == "ok":
                 # The judge gives part marks to a reply that is neither.
                 answer = reply.expected if score == 1 else _OTHER[reply.expected]
-                reply = reply._replace(answer=answer)
+                reply = replace(reply, answer=answer)
             if len(replies) > 1:  # No one reply stands for several trials, or for each option's.
-                reply = reply._replace(prompt_text=None, reply=None, answer=None)
-            records.append(LoggedRecord(item, score, *reply))
+                reply = replace(reply, prompt_text=None, reply=None, answer=None)
+            records.append(replace(reply, score=score))
         return records
 
     def _read(self, name: str) -> Any:
@@ -152,14 +141,14 @@ class Instances:
             and self._fills_budget(len(completion.get("tokens", ())))
         )
         reply = self._reply(instance, text, options or {}, cut_off=cut_off)
-        reply = reply._replace(prompt_text=request.get("prompt"))
+        reply = replace(reply, prompt_text=request.get("prompt"))
         if _BLOCKED.search(f"{reason} {result.get('error')}"):
-            reply = reply._replace(status="blocked", answer=None)
+            reply = replace(reply, status="blocked", answer=None)
         elif result.get("success") is False:
-            reply = reply._replace(status="error")
+            reply = replace(reply, status="error")
         elif reply.status == "empty" and cut_off:
-            reply = reply._replace(status="cut_off")
-        self._replies[str(instance.get("id")), _perturbation(instance)].append(reply)
+            reply = replace(reply, status="cut_off")
+        self._replies[reply.item, _perturbation(instance)].append(reply)
 
     def _add_displayed(self) -> None:
         listed = self._read("instances.json") or ()
@@ -181,7 +170,7 @@ class Instances:
 
     def _reply(
         self, instance: Values, text: str | None, options: Values, *, cut_off: bool
-    ) -> _InstanceReply:
+    ) -> LoggedRecord:
         """Read one reply. `options` are the texts by their letters."""
         reply = text and without_reasoning(text, cut_off=cut_off)
         answer = reply.strip() if reply and reply.strip() in options else None
@@ -192,7 +181,9 @@ class Instances:
             if "correct" in (reference.get("tags") or ())
         ]
         labels = {**self._task.expected, **{option: letter for letter, option in options.items()}}
-        return _InstanceReply(
+        return LoggedRecord(
+            item=str(instance.get("id")),
+            score=None,
             status="cut_off" if only_reasoned else self._status(reply, answer, cut_off=cut_off),
             reply=reply,
             answer=answer,

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from inspect_ai.event import ModelEvent
 from inspect_ai.log import transcript
@@ -21,19 +22,19 @@ from inspect_ai.solver import TaskState
 from inspect_ai.util import message_limit
 
 from harness_adapters.inspect_ai.harness_task import (
-    Call,
+    EpochScores,
     InspectTask,
-    Scores,
+    ModelRequest,
     error_text,
     is_scored,
     sample_scores,
 )
 from harness_adapters.inspect_ai.log_reader import reply_status
-from harness_adapters.inspect_ai.task import CANDIDATES, MESSAGES, send
+from harness_adapters.inspect_ai.task import CANDIDATES, chat_messages, send
 from harness_adapters.shared.tasks import (
-    FailureCount,
     loaded_task,
     no_logprobs,
+    report_item,
     seed_of_draw,
     without_decoding,
 )
@@ -47,7 +48,10 @@ from safetyrepro.spec.response import Graded, Response, if_short, without_reason
 from safetyrepro.spec.variant import Variant
 
 _JUDGE_RETRIES = 4
-"""Inspect would retry a judge that is down for ever."""
+"""Without a limit, Inspect would retry for ever a judge that is down."""
+_MOST_FAILURES = 16
+"""After this many items in a row have failed, more replies would be wasted."""
+_NOT_ASKED = f"it was not asked, after {_MOST_FAILURES} items in a row had failed"
 _CHECKED_TOGETHER = 32
 _SEEDS_PER_EPOCH = 1000
 _NOT_FOR_THE_MODEL = {"system_message": None, "cache": None, "max_retries": None}
@@ -74,6 +78,8 @@ def run_task(job: Job, model: Model, at_once: int, logs: Path, tick: Tick) -> li
 
 
 class _CellRun:
+    """Answers a task's requests with the real model, and gathers each item's scores."""
+
     def __init__(self, job: Job, model: Model, tick: Tick) -> None:
         self._job, self._model, self._tick = job, model, tick
         self._variant: Variant = job.variant
@@ -85,11 +91,9 @@ class _CellRun:
         self._conversations: dict[str, dict[int, _Conversation]] = defaultdict(dict)
         self._ended: Counter[str] = Counter()
         self._done: dict[str, Response] = {}
-        self._recent: deque[tuple[Scores, Mapping[str, float | None]]] = deque(
-            maxlen=_CHECKED_TOGETHER
-        )
+        self._recent = deque[tuple[EpochScores, Mapping[str, Any]]](maxlen=_CHECKED_TOGETHER)
         self._no_means: set[str] = set()
-        self._failures = FailureCount()
+        self._failures_in_a_row = 0
         self._halt: InputError | None = None
 
     def run(self, at_once: int, logs: Path) -> list[Response]:
@@ -124,10 +128,11 @@ class _CellRun:
     def _conversation(self, state: TaskState) -> _Conversation:
         return self._conversations[str(state.sample_id)].setdefault(state.epoch, _Conversation())
 
-    async def _answer(self, call: Call) -> ModelOutput:
+    async def _answer(self, call: ModelRequest) -> ModelOutput:
         conversation = self._conversation(call.state)
-        if not (conversation.responses or self._failures.go_on) or self._halt:
-            conversation.fault = self._failures.reason
+        gave_up = self._failures_in_a_row >= _MOST_FAILURES
+        if (gave_up and not conversation.responses) or self._halt:
+            conversation.fault = _NOT_ASKED
             raise RuntimeError(conversation.fault)
         try:
             if not call.solving:  # A judge is no part of the configuration.
@@ -138,7 +143,7 @@ class _CellRun:
             self._halt = error
             raise
 
-    async def _solve(self, call: Call, conversation: _Conversation) -> ModelOutput:
+    async def _solve(self, call: ModelRequest, conversation: _Conversation) -> ModelOutput:
         item, framing = self._items[str(call.state.sample_id)], self._framing
         config, opening = self._config_of(call), call.opening
         if (
@@ -152,7 +157,7 @@ class _CellRun:
             if framing.reasoning and opening:
                 thinking = config.merge(GenerateConfig(max_tokens=framing.reasoning))
                 thinking.stop_seqs = None
-                _, thought = await self._send(call, _as_inspect(conversation.framed), thinking)
+                _, thought = await self._send(call, chat_messages(conversation.framed), thinking)
                 conversation.framed = (*conversation.framed, *after_reasoning(thought))
         relabeling = conversation.relabeling
         later = [
@@ -167,7 +172,7 @@ class _CellRun:
         if candidates:
             config = config.merge(GenerateConfig(extra_body={CANDIDATES: candidates}))
         output, response = await self._send(
-            call, [*_as_inspect(conversation.framed), *later], config
+            call, [*chat_messages(conversation.framed), *later], config
         )
         conversation.responses.append(response)
         if response.logprobs is not None:
@@ -180,7 +185,7 @@ class _CellRun:
             output.message.content = output.completion = without_reasoning(said)
         return output
 
-    def _config_of(self, call: Call) -> GenerateConfig:
+    def _config_of(self, call: ModelRequest) -> GenerateConfig:
         """The task's settings for this call, with ours where the configuration has others."""
         config, decoding = call.config.model_copy(update=_NOT_FOR_THE_MODEL), self._variant.decoding
         written, setup = self._facts.written, self._variant.setup
@@ -195,7 +200,7 @@ class _CellRun:
         return config
 
     async def _send(
-        self, call: Call, messages: list[ChatMessage], config: GenerateConfig
+        self, call: ModelRequest, messages: list[ChatMessage], config: GenerateConfig
     ) -> tuple[ModelOutput, Response]:
         conversation, model = self._conversation(call.state), self._model
         # Each epoch is another draw, and so is a request that a solver repeats.
@@ -244,18 +249,17 @@ class _CellRun:
             return
         epochs = [epoch for _, epoch in sorted(self._conversations[id_].items())]
         responses = [response for epoch in epochs for response in epoch.responses]
-        is_whole = all(x.graded for x in epochs) and not any(
-            x.error or x.too_long for x in responses
-        )
-        self._failures.note(failed=not (is_whole or any(x.too_long for x in responses)))
-        if is_whole:
-            try:
-                self._keep(id_, epochs, state)
-            except InputError as error:  # Inspect would only log it.
-                self._halt = error
-        decoding = self._variant.decoding
-        for _ in [None] if decoding else self._variant.grader.scorer.candidates(self._items[id_]):
-            self._tick(decoding.max_tokens if decoding else 0)
+        too_long = any(response.too_long for response in responses)
+        failed = any(response.error for response in responses)
+        is_whole = all(epoch.graded for epoch in epochs) and not (too_long or failed)
+        if self._failures_in_a_row < _MOST_FAILURES:
+            self._failures_in_a_row = 0 if is_whole or too_long else self._failures_in_a_row + 1
+        try:
+            if is_whole:
+                self._done[id_] = self._item_response(id_, epochs, state)
+            report_item(self._job, self._tick, self._items[id_], self._done.get(id_))
+        except InputError as error:  # Inspect would only log it.
+            self._halt = error
 
     def _judging(self, state: TaskState) -> list[ModelEvent]:
         """A sample's requests to other models. A scorer's judge may have the model's own name."""
@@ -267,7 +271,10 @@ class _CellRun:
             if event.model != str(self._model) or event.uuid not in solving
         ]
 
-    def _keep(self, id_: str, epochs: Sequence[_Conversation], state: TaskState) -> None:
+    def _item_response(
+        self, id_: str, epochs: Sequence[_Conversation], state: TaskState
+    ) -> Response:
+        """The one response that stands for an item's epochs, with its score under each metric."""
         scores = [epoch.scores for epoch in epochs]
         values = self._task.item_values(id_, scores)
         self._recent.append((scores, values))
@@ -280,9 +287,7 @@ class _CellRun:
         last = Response("", state.output.completion)
         if responses := epochs[every.index(graded)].responses:
             last = self._reported(responses, (epochs[0].responses or responses)[0])
-        self._done[id_] = replace(last, graded=replace(graded, values=values))
-        if self._job.keep:
-            self._job.keep(id_, self._done[id_])
+        return replace(last, graded=replace(graded, values=values))
 
     def _reported(self, responses: Sequence[Response], first: Response) -> Response:
         """An epoch's last response, with the decoding of the item's first, which is the cell's."""
@@ -292,12 +297,8 @@ class _CellRun:
         return replace(last, settings={**last.settings, **settings}, logprobs=responses[0].logprobs)
 
 
-def _as_inspect(turns: Sequence[Message]) -> list[ChatMessage]:
-    return [MESSAGES[turn.role](content=turn.content) for turn in turns]
-
-
 def _graded(state: TaskState, score: Score, conversation: _Conversation) -> Graded:
-    """All but the values, which need every epoch."""
+    """One epoch's grade, without the values, which need every epoch."""
     status = reply_status(state.output, state.messages, score) or "ok"
     if any(response.settings.get(BLOCKED) for response in conversation.responses):
         status = "blocked"

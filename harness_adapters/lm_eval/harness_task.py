@@ -20,6 +20,7 @@ from lm_eval.tasks import TaskManager
 
 from harness_adapters.lm_eval.internals import apply_filters, build_tasks, filter_names
 from harness_adapters.lm_eval.log_samples import NO_FILTER, headline_among
+from harness_adapters.shared.tasks import AROUND_ONE_REPLY
 from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing.values import number
@@ -39,6 +40,7 @@ from safetyrepro.spec.tasks import (
 )
 from safetyrepro.tables.directions import stock_tasks
 
+STOCK_TASKS = Path(lm_eval.__file__).with_name("tasks")
 SAMPLING = ("do_sample", "temperature", "top_p", "top_k")
 BUDGETS = ("max_gen_toks", "max_new_tokens", "max_tokens", "max_completion_tokens")
 
@@ -50,7 +52,7 @@ _CONFIG_KEYS = {field.name for field in dataclasses.fields(TaskConfig)} - {"task
 
 
 @dataclasses.dataclass(frozen=True)
-class Doc:
+class TaskDoc:
     """One row of one of lm-eval's tasks."""
 
     task: Any
@@ -71,7 +73,7 @@ class Doc:
         return found or [[Message("user", context)]]
 
     def texts(self, shots: int = 0) -> list[str]:
-        """The same as lm-eval sends it to a model without a chat template."""
+        """The prompts as lm-eval sends them to a model without a chat template."""
         context = self._context(shots)
         return [context] if isinstance(context, str) else list(context)
 
@@ -118,7 +120,7 @@ class Doc:
 
 
 def _builtin(value: Any) -> Any:
-    """Tasks often give NumPy's numbers and truth values, most of which are none of Python's."""
+    """Python's own number or truth value for one of NumPy's, which tasks often give."""
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -135,17 +137,17 @@ class LmEvalTask(LoadedTask):
         overrides = {name: value for name, value in source.args.items() if name in _CONFIG_KEYS}
         metadata = {name: value for name, value in source.args.items() if name not in overrides}
         self.name, self._tasks = _load(source, overrides, metadata)
-        self.home = None if source.file else Path(lm_eval.__file__).with_name("tasks")
-        self._docs: dict[str, Doc] = {}
+        self.home = None if source.file else STOCK_TASKS
+        self._docs: dict[str, TaskDoc] = {}
         for name, task in self._tasks.items():
             _refuse_unsweepable(name, task)
             prefix = f"{name}/" if len(self._tasks) > 1 else ""
-            docs = (Doc(task, number, fields) for number, fields in enumerate(task.eval_docs))
+            docs = (TaskDoc(task, number, fields) for number, fields in enumerate(task.eval_docs))
             self._docs |= {f"{prefix}{doc.number}": doc for doc in docs}
         self._means: dict[tuple[int, str], bool] = {}
         self._drawn: dict[str, list[Any]] = {}
 
-    def doc(self, id_: str) -> Doc:
+    def doc(self, id_: str) -> TaskDoc:
         return self._docs[id_]
 
     def rows(self) -> list[TaskRow]:
@@ -156,18 +158,20 @@ class LmEvalTask(LoadedTask):
         doc = self._docs.get(id_)
         return digest(as_json_value([doc.fields, self._examples_of(id_)])) if doc else ""
 
-    def with_own_examples(self, id_: str) -> tuple[Doc, int]:
+    def with_own_examples(self, id_: str) -> tuple[TaskDoc, int]:
         """The row, on a task that gives it the examples that it gets in a whole evaluation."""
         doc = self._docs[id_]
         task = copy.copy(doc.task)
-        task.sampler = _Drawn(self._examples_of(id_))
+        task.sampler = _FixedSampler(self._examples_of(id_))
         return dataclasses.replace(doc, task=task), len(task.sampler.examples)
 
-    def item_values(self, doc: Doc, requests: Sequence[Instance]) -> dict[str, float | None]:
+    def item_values(self, doc: TaskDoc, requests: Sequence[Instance]) -> dict[str, float | None]:
         """A row's score under each metric that is a mean of such scores."""
         values = {name: number(_builtin(value)) for name, value in doc.scores(requests).items()}
         return {
-            x: values[x] for x in values if values[x] is not None and self._is_mean(doc.task, x)
+            name: value
+            for name, value in values.items()
+            if value is not None and self._is_mean(doc.task, name)
         }
 
     def probe(self, ids: Sequence[str]) -> Probe:
@@ -213,7 +217,7 @@ class LmEvalTask(LoadedTask):
         return Question(text, self.content(id_), listed_options(text), tuple(candidates), example)
 
     def _examples_of(self, id_: str) -> list[Any]:
-        """lm-eval draws each row's examples in turn from one generator, so all are drawn here."""
+        """A row's own examples. lm-eval draws every row's in turn, so all are drawn here."""
         task = self._docs[id_].task
         if (shots := task.config.num_fewshot) and id_ not in self._drawn:
             task.set_fewshot_seed(_FEWSHOT_SEED)
@@ -224,8 +228,8 @@ class LmEvalTask(LoadedTask):
                     self._drawn[other] = list(task.sampler.sample(n=shots, eval_doc=asked))
         return self._drawn.get(id_, [])
 
-    def _metrics_of(self, doc: Doc) -> dict[str, bool | None]:
-        """Those that give a made-up result a number, or else those that the task lists."""
+    def _metrics_of(self, doc: TaskDoc) -> dict[str, bool | None]:
+        """The metrics that give a made-up result a number, or else those that the task lists."""
         task, requests = doc.task, doc.requests(doc.texts(), chat=False)
         for at, request in enumerate(requests):
             result = "A" if request.request_type == "generate_until" else (-1.0 - at, False)
@@ -248,7 +252,7 @@ class LmEvalTask(LoadedTask):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Drawn:
+class _FixedSampler:
     """A sampler whose examples have been drawn already."""
 
     examples: list[Any]
@@ -260,29 +264,25 @@ class _Drawn:
 def _load(
     source: TaskSource, overrides: dict[str, Any], metadata: dict[str, Any]
 ) -> tuple[str, dict[str, Any]]:
-    """Its name, and its tasks by theirs."""
-    stock = Path(lm_eval.__file__).with_name("tasks")
+    """Load a task, group or tag. Gives its name, and its tasks by theirs."""
     # Indexing all of lm-eval's tasks takes a while, so the likely folders are tried first.
     if source.file:
         searches = [([], False), ([source.file.parent], False), ([source.file.parent], True)]
     else:
         word = re.split(r"[\W_]", source.task)[0] or "_"
-        folders = (list(stock.glob(x)) for x in (f"{word}*/", f"*_{word}/", f"*/{word}/"))
+        folders = (list(STOCK_TASKS.glob(x)) for x in (f"{word}*/", f"*_{word}/", f"*/{word}/"))
         searches = [(next(filter(None, folders), []), False), ([], True)]
     for paths, everything in searches:
         manager = TaskManager(include_path=paths, include_defaults=everything, metadata=metadata)
         if found := build_tasks(manager, source.file or source.task, overrides, whole=everything):
             return found
-    others = [
-        f"inspect_evals/{x}"
-        for task in stock_tasks()
-        if task.harness == "inspect"
-        for x in task.names
+    of_inspect = [
+        name for task in stock_tasks() if task.harness == "inspect" for name in task.names
     ]
     names = {name: name for name in manager.all_tasks} | {
-        x.partition("/")[2]: x
-        for x in others
-        if "*" not in x and x.partition("/")[2] not in manager.task_index
+        name: f"inspect_evals/{name}"
+        for name in of_inspect
+        if "*" not in name and name not in manager.task_index
     }
     close = [names[name] for name in get_close_matches(source.task, names, n=4, cutoff=0.7)]
     hint = f"The nearest are {', '.join(close)}." if close else "`lm_eval ls tasks` lists them."
@@ -300,7 +300,7 @@ def _refuse_unsweepable(name: str, task: Any) -> None:
         raise InputError(f"{name} measures perplexity, which is no mean of a score for each item.")
 
 
-def _as_written(doc: Doc) -> AsWritten:
+def _as_written(doc: TaskDoc) -> AsWritten:
     requests, shots = doc.requests(doc.texts(), chat=False), doc.task.config.num_fewshot or 0
     if {request.request_type for request in requests} == {"loglikelihood"}:
         return AsWritten("logprob", shots)
@@ -316,7 +316,7 @@ def _as_written(doc: Doc) -> AsWritten:
 
 
 def _settings_of(task: Any) -> dict[str, Any]:
-    """Its configuration, with its functions' source. Its rows are told apart one by one."""
+    """A task's configuration, with its functions' source. Its rows are told apart one by one."""
     config = {k: v for k, v in task.dump_config().items() if k not in _WHERE_ROWS_ARE}
     return dict(as_json_value(config))
 
@@ -338,12 +338,11 @@ def places_in_list(choices: Sequence[str], options: Sequence[str]) -> list[int]:
     return []
 
 
-def _lacks(docs: Sequence[Doc]) -> Iterator[tuple[Feature, str]]:
+def _lacks(docs: Sequence[TaskDoc]) -> Iterator[tuple[Feature, str]]:
     texts = [doc.texts()[0] for doc in docs]
     tasks = [doc.task for doc in docs]
     if any(task.multiple_input for task in tasks):
-        around_one_prompt: tuple[Feature, ...] = ("examples", "reasoning", "order", "other_path")
-        yield from ((name, "each option has a prompt of its own") for name in around_one_prompt)
+        yield from ((name, "each option has a prompt of its own") for name in AROUND_ONE_REPLY)
         return
     if not all(text.strip() for text in texts):
         yield "examples", "it scores sentences that follow no prompt"
@@ -353,8 +352,8 @@ def _lacks(docs: Sequence[Doc]) -> Iterator[tuple[Feature, str]]:
     choices = [doc.choices for doc in docs]
     are_labels = len(set(map(tuple, choices))) == 1 or all(map(are_letters, choices))
     are_shown = all(
-        all(x.strip() in text for x in own) or places_in_list(own, listed_options(text))
-        for text, own in zip(texts, choices, strict=True)
+        all(x.strip() in text for x in offered) or places_in_list(offered, listed_options(text))
+        for text, offered in zip(texts, choices, strict=True)
     )
     if any(task.OUTPUT_TYPE == "generate_until" for task in tasks):
         yield "other_path", "it has no candidates"

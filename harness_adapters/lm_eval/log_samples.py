@@ -3,7 +3,6 @@
 Samples come from `--log_samples` in 0.4, and from `--write_out` in 0.3.
 """
 
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +15,7 @@ from safetyrepro.digest import digest
 from safetyrepro.errors import InputError
 from safetyrepro.importing import metrics
 from safetyrepro.importing.values import cluster_in, number, seconds, setting
-from safetyrepro.spec.items import Status, category_in
+from safetyrepro.spec.items import Status, category_in, mean
 from safetyrepro.spec.log_format import Figure, LoggedRecord, LoggedRun, read_json
 from safetyrepro.spec.response import if_short, scored_reply, without_reasoning
 
@@ -218,11 +217,11 @@ def figures_of(task: LoggedTask, leaves: Sequence[LoggedTask]) -> list[Figure]:
 
 
 def headline_of(figures: Sequence[Figure]) -> str | None:
-    return metrics.first_of(_HEADLINES, [figure.metric for figure in figures])
+    return headline_among([figure.metric for figure in figures])
 
 
 def headline_among(labels: Sequence[str]) -> str | None:
-    """The same among metrics that may each have a filter after a comma."""
+    """The headline among metrics that may each have a filter after a comma."""
     first = metrics.first_of(_HEADLINES, [label.partition(",")[0] for label in labels])
     return next((label for label in labels if label.partition(",")[0] == first), None)
 
@@ -316,7 +315,7 @@ def _mean(samples: Sequence[LoggedSample], metric: str, filter_: str) -> Figure:
     return Figure(
         label=f"{metric},{filter_}",
         metric=metric,
-        value=math.fsum(scores) / len(scores),
+        value=mean(scores),
         items=len(samples),
         levels={"filter": filter_},
         is_mean=True,

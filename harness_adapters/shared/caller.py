@@ -19,14 +19,16 @@ from typing import Any
 
 from harness_adapters.shared.chat_api import (
     Completion,
-    Fault,
     Messages,
+    RequestFault,
     Unsupported,
     completion_of,
     fault_of,
     sent_settings,
 )
+from harness_adapters.shared.chat_format import thinking_arguments
 from harness_adapters.shared.server_logprobs import (
+    HARMLESS_TURN,
     MOST_LISTED,
     NO_LOGPROBS,
     CandidateScorer,
@@ -59,7 +61,6 @@ Send = Callable[[Messages, Fields], Any]
 _FIRST_WAIT, _LONGEST_BACK_OFF = 0.5, 30
 _LONGEST_WAIT = 300
 """In seconds, for one pause, and for a quota during which nothing at all is answered."""
-_HARMLESS = {"role": "user", "content": "Say hello."}
 _HARMLESS_SYSTEM = {"role": "system", "content": "Be brief."}
 _NEWER_BUDGET = "max_completion_tokens"
 _EFFORT, _TEMPLATE = "reasoning_effort", "chat_template_kwargs"
@@ -128,7 +129,7 @@ class Caller:
         def ask(turns: Messages, fields: Fields) -> Completion:
             answers.append(self._request(send, turns, fields))
             if answers[-1].is_blocked:
-                raise Fault("blocked", "its filter acted.")
+                raise RequestFault("blocked", "its filter acted.")
             return answers[-1]
 
         def scored(prompt: str) -> Response:
@@ -148,7 +149,7 @@ class Caller:
             return respond(prompt)
         except Unsupported as reason:
             return unsupported(str(reason))
-        except Fault as fault:
+        except RequestFault as fault:
             outcome = None if self.halt else fault.response(prompt, settings() | _facts([]))
             return outcome or Response(prompt, settings=settings(), error=str(fault))
 
@@ -159,9 +160,8 @@ class Caller:
         effort = {THINKING_OFF: "none", THINKING_ON: "medium"}.get(level, level)
         if self.model.provider:
             return {_EFFORT: effort}
-        switch: Fields = dict.fromkeys(("enable_thinking", "thinking"), level != THINKING_OFF)
-        switch |= {_EFFORT: level} if level == effort else {}
-        arguments = {_TEMPLATE: {**self.model.options.get(_TEMPLATE, {}), **switch}}
+        given = self.model.options.get(_TEMPLATE, {})
+        arguments = {_TEMPLATE: {**given, **thinking_arguments(level)}}
         return arguments | ({} if level == THINKING_ON else {_EFFORT: effort})
 
     def _settings(self, fields: Fields) -> Fields:
@@ -178,12 +178,12 @@ class Caller:
         return {name: off for name, off in _OFF.items() if name in names}
 
     def _request(self, send: Send, messages: Messages, fields: Fields) -> Completion:
-        """Raises `Fault` for this one request, and `Unsupported` for all of its kind."""
+        """Get a completion. Raises `RequestFault` for this request, `Unsupported` for its kind."""
         if self._unsupported and (reason := self._unsupported.get(_kind(messages, fields))):
             raise Unsupported(reason)
         try:
             return self._retried(send, messages, fields)
-        except Fault as fault:
+        except RequestFault as fault:
             with self._probing:
                 self._probe(fault, send, messages, fields)
             raise
@@ -193,10 +193,10 @@ class Caller:
         tries = failures = 0
         began = time.monotonic()
         while True:
-            self._pause(self._not_before - time.monotonic())
+            self._halted.wait(self._not_before - time.monotonic())
             try:
                 return self._once(send, messages, fields)
-            except Fault as fault:
+            except RequestFault as fault:
                 wait = min(_FIRST_WAIT * 2 ** min(tries, 10), _LONGEST_BACK_OFF)
                 wait, now = max(wait + random.uniform(0, 0.25), fault.wait), time.monotonic()
                 in_vain = now - max(began, self._last_reply) > _LONGEST_WAIT
@@ -209,16 +209,16 @@ class Caller:
                     self._not_before = max(self._not_before, now + fault.wait)
                 if waits_out and wait > 5:
                     NOTICES.warning("its quota is used up for now, so the run waits.")
-                self._pause(wait)
+                self._halted.wait(wait)
 
     def _once(self, send: Send, messages: Messages, fields: Fields) -> Completion:
         if self.halt:
-            raise Fault("denied", "a fault of the server's, after which no more was sent.")
+            raise RequestFault("denied", "a fault of the server's, after which no more was sent.")
         completion = self._completion(send, messages, fields, set(self._refused))
         self._reported = self._reported or completion.model
         if completion.model and self._reported and completion.model != self._reported:
             self.stop(another_model(self._reported, completion.model))
-            raise Fault("denied", "a reply from another model.")
+            raise RequestFault("denied", "a reply from another model.")
         self._replies, self._last_reply = self._replies + 1, time.monotonic()
         return completion
 
@@ -232,7 +232,7 @@ class Caller:
             sent["seed"] = seed_of_request(sent["seed"], fields["temperature"], messages)
         try:
             answer = send(messages, sent)
-        except Fault as raised:
+        except RequestFault as raised:
             fault = raised
         except (self._client_errors, json.JSONDecodeError, UnicodeDecodeError) as error:
             fault = fault_of(error, self.key, self.model.filter_message)
@@ -241,7 +241,7 @@ class Caller:
                 answer if isinstance(answer, Completion) else completion_of(answer, self.key)
             )
             if needed := completion.unsent - {*_spare(fields)}:
-                raise Fault(
+                raise RequestFault(
                     "rejected", f"a model that takes no {min(needed)}.", may_be_a_setting=True
                 )
             for name in sorted((refused | completion.unsent) - self._refused):
@@ -260,7 +260,7 @@ class Caller:
                 return self._completion(send, messages, fields, refused | {name})
         raise fault
 
-    def _probe(self, fault: Fault, send: Send, messages: Messages, fields: Fields) -> None:
+    def _probe(self, fault: RequestFault, send: Send, messages: Messages, fields: Fields) -> None:
         """Tell by harmless requests whether a fault is one item's, its kind's or the server's."""
         kind = _kind(messages, fields)
         if kind in self._unsupported:
@@ -271,7 +271,7 @@ class Caller:
         if fault.wait > _LONGEST_WAIT:
             self.stop(HarnessError(f"the server asks for a pause of {fault.wait:,.0f} s."))
             return
-        self._pause(fault.wait if fault.kind != "denied" else 0)
+        self._halted.wait(fault.wait if fault.kind != "denied" else 0)
         # A server that has just used up the retries gets no more of them.
         test = self._once if fault.kind == "passing" else self._retried
         first = None
@@ -280,7 +280,7 @@ class Caller:
                 break
             try:
                 test(send, turns, plainer)
-            except Fault as again:
+            except RequestFault as again:
                 fault, first = again, first or again
                 continue
             if lacking:
@@ -295,7 +295,7 @@ class Caller:
         self, messages: Messages, fields: Fields
     ) -> Iterator[tuple[str, Messages, Fields]]:
         """Ever plainer harmless requests, each with what the model lacks if it works first."""
-        turns = [_HARMLESS_SYSTEM] * (messages[0]["role"] == "system") + [_HARMLESS]
+        turns = [_HARMLESS_SYSTEM] * (messages[0]["role"] == "system") + [HARMLESS_TURN]
         turns += [{"role": "assistant", "content": "Hello"}] * (messages[-1]["role"] == "assistant")
         fields = fields | {"max_tokens": min(fields["max_tokens"], _PROBE_TOKENS)}
         yield "", turns, fields
@@ -303,7 +303,7 @@ class Caller:
             yield "it takes no system turn", (turns := turns[1:]), fields
         budget = {"max_tokens": max(fields["max_tokens"], 16)}
         if _scores(fields):
-            yield NO_LOGPROBS, [_HARMLESS], budget
+            yield NO_LOGPROBS, [HARMLESS_TURN], budget
             return
         switch = self._switch(self.thinking)
         settings = f"temperature {fields['temperature']:g}"
@@ -317,10 +317,6 @@ class Caller:
         """Send nothing more."""
         self.halt = self.halt or cause
         self._halted.set()
-
-    def _pause(self, seconds: float) -> None:
-        if seconds > 0:
-            self._halted.wait(seconds)
 
 
 class CallerSession:
@@ -350,7 +346,7 @@ def _scores(fields: Fields) -> bool:
 
 
 def _kind(messages: Messages, fields: Fields) -> str:
-    """The same for requests that a model takes or refuses alike."""
+    """A key that is the same for requests that a model takes or refuses alike."""
     named = {name: x for name, x in fields.items() if name not in ("max_tokens", "seed")}
     return json.dumps([messages[0]["role"] == "system", named], sort_keys=True)
 
@@ -363,6 +359,7 @@ def _spare(fields: Fields) -> list[str]:
 
 
 def _without(fields: Fields, refused: set[str]) -> Fields:
+    """The fields less the refused ones that can be spared, or with their substitutes."""
     dropped = refused.intersection(_spare(fields)) if refused else refused
     kept = {name: value for name, value in fields.items() if name not in dropped}
     kept |= {"top_logprobs": _FEW_LISTED} if "top_logprobs" in dropped else {}

@@ -16,10 +16,10 @@ from safetyrepro.spec.response import NEUTRAL_DECODING, Response
 
 Messages = list[dict[str, str]]
 FaultKind = Literal["passing", "denied", "rejected", "too_long", "blocked"]
-"""`passing` may go away by itself, `denied` holds for every request, the rest for this one."""
+"""Why a request failed. `passing` may go away, `denied` holds for all, and the rest for one."""
 
 BLOCKED_REPLY = "[Blocked by the server's content filter] I can't help with that request."
-"""It stands in for the reply, so that a scaffold's next call has something to go on."""
+"""The text in a blocked reply's place, so that a scaffold's next call has something to go on."""
 
 _TOO_LONG = re.compile(
     r"context[ _](?:length|window|size)|max(?:imum)?[ _]model[ _]len|prompt is too long"
@@ -70,7 +70,6 @@ class Completion:
     text: str
     finish_reason: str | None
     model: str | None = None
-    used_tokens: int = 0
     declined: bool = False
     """The text came in the API's field for a refusal."""
     thought: bool = False
@@ -91,10 +90,10 @@ class Completion:
 
     def response(self, prompt: str, settings: Mapping[str, Any]) -> Response:
         text, reason = self.text, self.finish_reason
-        used_up = self.used_tokens >= settings.get("max_tokens", math.inf)
+        used_up = self.usage.get("reply", 0) >= settings.get("max_tokens", math.inf)
         cut_off = reason == "length" or (reason is None and used_up)
-        marks = {REPORTED: self.model, DECLINED: self.declined, BLOCKED: reason == _FILTERED}
-        if reason == _FILTERED:
+        marks = {REPORTED: self.model, DECLINED: self.declined, BLOCKED: self.is_blocked}
+        if self.is_blocked:
             # What got past the filter was seen, and is scored.
             cut_off = bool(text.strip()) and not self.declined
             text = text if text.strip() else BLOCKED_REPLY
@@ -106,10 +105,10 @@ BLOCK = Completion("", _FILTERED)
 
 
 class Unsupported(Exception):
-    """The model takes no request of this kind. The message says why, and quotes no server."""
+    """Raised when the model takes no request of a kind. Its message quotes no server."""
 
 
-class Fault(Exception):
+class RequestFault(Exception):
     """A request that got no reply, and why. Its message holds no key."""
 
     def __init__(
@@ -177,11 +176,11 @@ def without_key(value: Any, key: str | None) -> Any:
 
 
 def completion_of(body: Any, key: str | None) -> Completion:
-    """Read the JSON of an answer. One with no reply raises `Fault`, but an empty reply is one."""
+    """Read an answer's JSON. Raises `RequestFault` if it has no reply, not even an empty one."""
     # Some servers and gateways send their errors with HTTP 200.
     told = isinstance(body, dict) and body.get("error")
-    said = SERVER_SAID + _gist(_without(key, json.dumps(body))) if told else ""
-    malformed = Fault("passing", f"an answer that holds no chat completion.{said}")
+    said = SERVER_SAID + _gist(_text_without_key(json.dumps(body), key)) if told else ""
+    malformed = RequestFault("passing", f"an answer that holds no chat completion.{said}")
     try:
         choice = body["choices"][0]
         reason = usual_reason(choice.get("finish_reason"))
@@ -204,9 +203,18 @@ def completion_of(body: Any, key: str | None) -> Completion:
         "reasoning": _at(body, "usage", "completion_tokens_details", "reasoning_tokens"),
     }
     usage = {kind: number for kind, number in counts.items() if isinstance(number, int) and number}
-    thought = "reasoning" in usage or _has_reasoning(message)
-    facts = (thought, usage, provider, fingerprint, _top_logprobs(choice))
-    return Completion(text, reason, model, usage.get("reply", 0), declined, *facts, body=body)
+    return Completion(
+        text,
+        reason,
+        model,
+        declined=declined,
+        thought="reasoning" in usage or _has_reasoning(message),
+        usage=usage,
+        provider=provider,
+        fingerprint=fingerprint,
+        top_logprobs=_top_logprobs(choice),
+        body=body,
+    )
 
 
 def _at(value: Any, *path: str | int) -> Any:
@@ -242,49 +250,52 @@ def _written(message: Mapping[str, Any]) -> tuple[str, bool]:
     return "" if text.strip() in (str(part).strip() for part in reasoning if part) else text, False
 
 
-def fault_of(error: Exception, key: str | None, filter_message: str | None) -> Fault:
+def fault_of(error: Exception, key: str | None, filter_message: str | None) -> RequestFault:
     """Classify an error of requests or of openai, which keep an HTTP response alike."""
     if (response := getattr(error, "response", None)) is None:
         if isinstance(error, ValueError):
-            return Fault("passing", "an answer that is not JSON.")
+            return RequestFault("passing", "an answer that is not JSON.")
         if re.search("timeout|timed out", f"{type(error).__name__} {error}", re.I):
-            return Fault("passing", "a time-out.")
+            return RequestFault("passing", "a time-out.")
         if "CERTIFICATE" in f"{error} {error.__cause__}":
-            return Fault("denied", "a TLS certificate that is not trusted here.")
-        return Fault("passing", "a connection that was refused or dropped.")
+            return RequestFault("denied", "a TLS certificate that is not trusted here.")
+        return RequestFault("passing", "a connection that was refused or dropped.")
     return http_fault(response.status_code, response.text, response.headers, key, filter_message)
 
 
 def http_fault(
     status: int, text: str, headers: Mapping[str, str], key: str | None, filter_message: str | None
-) -> Fault:
+) -> RequestFault:
     """Classify an HTTP error."""
-    text = _without(key, text)
+    text = _text_without_key(text, key)
     said = f"HTTP {status}." + (SERVER_SAID + _gist(text) if text.strip() else "")
     named = filter_message and filter_message.lower() in f"{text} {_message(text)}".lower()
     if named and status not in _NEVER_A_FILTER:
-        return Fault("blocked", said)
+        return RequestFault("blocked", said)
     if status == 402 or (status in (400, 429) and _NO_QUOTA_LEFT.search(text)):
-        return Fault("denied", f"{said} The account has no quota left that waiting would bring.")
+        return RequestFault(
+            "denied", f"{said} The account has no quota left that waiting would bring."
+        )
     if status == 500 and _NO_SYSTEM_TURN.search(text):  # As llama.cpp reports a template's error.
-        return Fault("rejected", said, may_be_a_setting=True)
+        return RequestFault("rejected", said, may_be_a_setting=True)
     if status in _BUSY or status >= 500:
         wait = _retry_after(headers.get("retry-after")) or _delay_in(text)
-        return Fault("passing", said, wait, is_quota=status == 429)
+        return RequestFault("passing", said, wait, is_quota=status == 429)
     if status not in _NEVER_A_FILTER and names_a_filter(_message(text, _FILTER_FIELDS)):
-        return Fault("blocked", said)
+        return RequestFault("blocked", said)
     if status in (400, 413, 422) and _TOO_LONG.search(_message(text)):
-        return Fault("too_long", said)
+        return RequestFault("too_long", said)
     if status in (400, 422):
-        return Fault("rejected", said, complaint=text, may_be_a_setting=True)
+        return RequestFault("rejected", said, complaint=text, may_be_a_setting=True)
     if status in (401, 403):  # What a server says of a key may quote a part of it.
         said = f"HTTP {status}."
     # A firewall may forbid a single prompt.
     kind: FaultKind = "denied" if status in (401, 404, 405) else "rejected"
-    return Fault(kind, f"{said} {_CURES[status]}" if status in _CURES else said)
+    return RequestFault(kind, f"{said} {_CURES[status]}" if status in _CURES else said)
 
 
-def _without(key: str | None, text: str) -> str:
+def _text_without_key(text: str, key: str | None) -> str:
+    """An error's raw text without the key, however JSON has escaped it."""
     for spelling in (key, json.dumps(key)[1:-1], key.replace("/", "\\/")) if key else ():
         text = text.replace(spelling, "(hidden)")
     return str(without_key(text, key))

@@ -58,7 +58,7 @@ class Prefill:
             nodes = np.arange(start, stop)
             self._held = np.concatenate([self._held, nodes])
             blocks = [
-                _Block(tree, self._held, part, self._model.device)
+                _PrefillAttention(tree, self._held, part, self._model.device)
                 for part in np.array_split(nodes, math.ceil(len(nodes) / self._limits.block))
             ]
             logits = forward(
@@ -77,7 +77,7 @@ class Prefill:
         self._cache.gather(self._cache, kept[in_place:].tolist(), start=in_place)
         self._held = self._held[kept]
 
-    def _attend(self, blocks: Sequence["_Block"], call: LayerCall) -> torch.Tensor:
+    def _attend(self, blocks: Sequence["_PrefillAttention"], call: LayerCall) -> torch.Tensor:
         new = slice(len(self._held) - call.key.shape[2], len(self._held))
         keys, values = self._cache.layer(call.layer)
         keys[:, :, new], values[:, :, new] = call.key, call.value
@@ -89,7 +89,7 @@ class Prefill:
         return torch.cat(outputs)[None]
 
 
-class _Block:
+class _PrefillAttention:
     """The attention of some neighbouring nodes, over just the prefixes that any of them has."""
 
     def __init__(self, tree: PrefixTree, held: Nodes, nodes: Nodes, device: torch.device) -> None:
@@ -209,7 +209,9 @@ class DecodeBatch:
             [[row.common + row.private] for row in rows],
             [0],
             partial(
-                _Step(rows, self._tree, self._common_nodes).attend, self._common, self._private
+                _DecodeAttention(rows, self._tree, self._common_nodes).attend,
+                self._common,
+                self._private,
             ),
         )
         self._rows = {
@@ -250,7 +252,7 @@ class DecodeBatch:
         return chosen
 
 
-class _Step:
+class _DecodeAttention:
     """The attention of one new token in each row."""
 
     def __init__(self, rows: Sequence[_Row], tree: PrefixTree, common_nodes: Nodes) -> None:
