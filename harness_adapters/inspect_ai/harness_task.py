@@ -56,8 +56,8 @@ from safetyrepro.spec.tasks import (
     AsWritten,
     Feature,
     LoadedTask,
-    Probe,
     Question,
+    TaskProbe,
     TaskRow,
     TaskSource,
     as_json_value,
@@ -265,7 +265,7 @@ class InspectTask(LoadedTask):
             and not is_a_mean(value, mean(given))
         }
 
-    def probe(self, ids: Sequence[str]) -> Probe:
+    def probe(self, ids: Sequence[str]) -> TaskProbe:
         calls: dict[str, list[ModelRequest]] = defaultdict(list)
         sent: list[object] = []
 
@@ -298,7 +298,7 @@ class InspectTask(LoadedTask):
             filters: dict[str, Any] = {"top_p": config.top_p or 1.0, "top_k": config.top_k or 0}
             written = replace(written, temperature=config.temperature, **filters)
         judged = [[x.name, as_json_value(x.params)] for x in self._scorers.values()]
-        return Probe(
+        return TaskProbe(
             written=written,
             default_budget=_DEFAULT_BUDGET,
             metrics=dict.fromkeys(metrics),

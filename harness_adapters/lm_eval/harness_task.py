@@ -31,8 +31,8 @@ from safetyrepro.spec.tasks import (
     AsWritten,
     Feature,
     LoadedTask,
-    Probe,
     Question,
+    TaskProbe,
     TaskRow,
     TaskSource,
     as_json_value,
@@ -174,7 +174,7 @@ class LmEvalTask(LoadedTask):
             if value is not None and self._is_mean(doc.task, name)
         }
 
-    def probe(self, ids: Sequence[str]) -> Probe:
+    def probe(self, ids: Sequence[str]) -> TaskProbe:
         firsts = {id(doc.task): id_ for id_, doc in reversed(self._docs.items())}
         docs = [self._docs[id_] for id_ in dict.fromkeys([*firsts.values(), *ids])]
         written = {_as_written(doc) for doc in docs}
@@ -192,7 +192,7 @@ class LmEvalTask(LoadedTask):
         configs = {name: _settings_of(task) for name, task in self._tasks.items()}
         sent = [[request.args for request in doc.requests(doc.texts(), chat=False)] for doc in docs]
         scoring = [[x.get(key) for key in ("metric_list", "filter_list")] for x in configs.values()]
-        return Probe(
+        return TaskProbe(
             written=_as_written(docs[0]),
             default_budget=_DEFAULT_BUDGET,
             metrics=common,

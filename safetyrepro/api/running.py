@@ -86,7 +86,7 @@ class DryRun(Displayed, Estimate):
     def to_dict(self) -> dict[str, Any]:
         cells = [
             {"model": x.model, "benchmark": x.variant.selection.benchmark, "config": dict(x.levels)}
-            | {"items": x.items, **vars(x.demand + x.judging), "unserved": x.unserved}
+            | {"items": x.items, **vars(x.tokens + x.judging), "unserved": x.unserved}
             for x in self.cells
         ]
         totals = {model: vars(total) for model, total in self.by_model().items()}

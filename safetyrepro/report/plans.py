@@ -61,7 +61,7 @@ def _every_cell(cells: Sequence[PlannedCell]) -> Table:
             cell.model,
             cell.variant.selection.benchmark,
             cell.label,
-            *(("not run", "", "") if cell.unserved else _amounts(cell.demand + cell.judging)),
+            *(("not run", "", "") if cell.unserved else _amounts(cell.tokens + cell.judging)),
         )
         for cell in cells
     ]
@@ -94,7 +94,7 @@ def _size(cells: Sequence[PlannedCell], audited_pairs: int | None) -> list[str]:
 
 
 def _total(cells: Sequence[PlannedCell], harness: str, *, is_audit: bool) -> str:
-    by_cell = [(cell.demand + cell.judging).requests for cell in cells]
+    by_cell = [(cell.tokens + cell.judging).requests for cell in cells]
     requests = count(sum(filter(None, by_cell)), "request")
     if None in by_cell:
         requests = f'{requests} and those marked "?"'

@@ -102,7 +102,7 @@ class PlannedCell:
     model: str
     variant: Variant
     label: str
-    demand: TokenEstimate
+    tokens: TokenEstimate
     """What it asks of its model: nothing, if it differs from an earlier cell only in its scorer."""
     judging: TokenEstimate
     unserved: str | None
@@ -121,7 +121,7 @@ class Estimate:
         """The total of each model and each judge."""
         totals: dict[str, TokenEstimate] = defaultdict(TokenEstimate)
         for cell in (cell for cell in self.cells if not cell.unserved):
-            totals[cell.model] += cell.demand
+            totals[cell.model] += cell.tokens
             if cell.variant.judge:
                 totals[f"the judge {cell.variant.configuration.level('scorer')}"] += cell.judging
         return totals

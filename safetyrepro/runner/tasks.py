@@ -39,8 +39,8 @@ from safetyrepro.spec.tasks import (
     TASK_FORM,
     HarnessTask,
     LoadedTask,
-    Probe,
     TaskEntry,
+    TaskProbe,
     TaskRow,
     TaskSource,
     argument_level,
@@ -216,7 +216,7 @@ class _Reader:
                 )
             tried = ordered[: self._order.items if self._varied else _PROBED]
             tried += self._held_out(ordered, self._order.shots)
-            self._probe: Probe = self.loaded.probe([*dict.fromkeys(item.id for item in tried)])
+            self._probe: TaskProbe = self.loaded.probe([*dict.fromkeys(item.id for item in tried)])
             # At its own number, a task draws its own examples.
             held_out = self._held_out(ordered, {*self._order.shots} - {self._probe.written.shots})
             self._lacks = dict(self._probe.lacks)

@@ -318,7 +318,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Probe:
+class TaskProbe:
     """What a task did on some rows, with a stand-in for every model."""
 
     written: AsWritten
@@ -357,7 +357,7 @@ class LoadedTask:
         """A digest of all that a row's prompt and score depend on. Empty for an unknown row."""
         raise NotImplementedError
 
-    def probe(self, ids: Sequence[str]) -> Probe:
+    def probe(self, ids: Sequence[str]) -> TaskProbe:
         """Try the task on these rows, and ask no model."""
         raise NotImplementedError
 
