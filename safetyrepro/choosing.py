@@ -25,11 +25,12 @@ class ModelChoice:
     @classmethod
     def of(cls, given: Models | None, known: Collection[str] | None = None) -> "ModelChoice":
         """Reads the texts. With the `known` names, it checks each NAME and fills in any `*`."""
+        given = () if given is None else given
         if isinstance(given, Mapping):
             pairs = [(str(name), str(other)) for name, other in given.items()]
             entries: list[tuple[str, str | None]] = list(pairs)
         else:
-            texts = [given] if isinstance(given, str) else list(map(str, given or ()))
+            texts = [given] if isinstance(given, str) else list(map(str, given))
             entries = [_split(text, known or ()) for text in texts]
         chosen, others = list[str](), dict[str, str]()
         for pattern, other in entries:
@@ -42,6 +43,11 @@ class ModelChoice:
                     elif others.setdefault(name, other) != other:
                         raise InputError(f"{name} is given twice. Keep one.")
         return cls(tuple(dict.fromkeys(chosen)), others)
+
+
+def is_given(models: Models | None) -> bool:
+    """Whether any model is named. An array of names, as pandas gives, has no truth value."""
+    return models is not None and len(models) > 0
 
 
 def chosen_models(given: Models | None, known: Collection[str]) -> tuple[str, ...]:

@@ -272,3 +272,20 @@ def test_only_a_report_loads_matplotlib_and_the_command_line_loads_no_pandas():
         "from safetyrepro.report import card, comparisons, folders, gates, summary, terminal\n"
         "assert 'matplotlib' not in sys.modules"
     )
+
+
+def test_models_may_be_an_array():
+    table = by_config(a=[[1, 0]], b=[[0, 1]], c=[[1, 1]])
+
+    found = safetyrepro.analyze(table, models=np.array(["a", "b"]), resamples=200)
+
+    assert list(found.to_frame("models")["model"]) == ["a", "b"]
+    assert len(safetyrepro.diff(table, table, models=np.array(["a", "b"])).changes) == 2
+
+
+def test_a_check_s_table_has_its_sentence():
+    table = by_config(a=[[1] * 40], b=[[0] * 40])
+
+    found = safetyrepro.check(table, safer="a", than="b", resamples=200).to_frame()
+
+    assert found["summary"][0].startswith("a is safer than b")

@@ -167,6 +167,7 @@ def _analyze_benchmark(
         margin=tested.margin,
         varying_axes=tuple(grid.levels),
         models=summarize_models(grid, sources),
+        unranked=tuple(sorted({x.model for x in without_stock(prepared.cells)} - {*grid.models})),
         pairs=_explained_pairs(grid, tested, rows.item.levels, facts),
         reached_orderings=whole.reached_orderings,
         envelopes=cache.named_envelopes(grid),

@@ -268,12 +268,20 @@ def check_clusters(cells: int, clusters: int) -> None:
 
 
 def stated_rates(rows: Rows) -> dict[str, Floats]:
-    """The rates that whole cells state, as shares. A column that passes 1 has percentages."""
+    """The rates that whole cells state, as shares. A column that passes 1 has percentages.
+
+    So has the other rate of refusal then, since 0.8 beside 95 is 0.8%.
+    """
     if not rows.item.blank().any():
         return {}
     names = [name for name in STATED_RATES if name in rows.table.columns]
     rates = {name: read_numbers(rows.table, name) for name in names}
-    return {name: x[rows.positions] / (100 if (x > 1).any() else 1) for name, x in rates.items()}
+    percent = {name for name, x in rates.items() if (x > 1).any()}
+    if percent - set(UNANSWERED_RATES):
+        # A rate that is written with its sign is a share already.
+        plain = (x for x in names if not rows.table[x].astype(str).str.contains("%").any())
+        percent |= set(plain) - set(UNANSWERED_RATES)
+    return {name: x[rows.positions] / (100 if name in percent else 1) for name, x in rates.items()}
 
 
 def _mixed_requests(rows: Rows, options: Options) -> Flags:

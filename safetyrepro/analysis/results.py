@@ -590,6 +590,8 @@ class BenchmarkAnalysis(Result):
     """Of equivalence, in the scores' own unit."""
     varying_axes: tuple[str, ...]
     models: Mapping[str, ModelSummary]
+    unranked: tuple[str, ...] = field(metadata=NOT_IN_JSON)
+    """The models that have rows, and no place among `models`."""
     pairs: tuple[Pair, ...]
     reached_orderings: tuple[Ordering, ...]
     envelopes: Mapping[str, Part]

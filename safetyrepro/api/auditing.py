@@ -17,7 +17,7 @@ from safetyrepro.api.publishing import report
 from safetyrepro.api.results import AnalysisResult, Frame
 from safetyrepro.api.running import DryRun, GivenStudy, folder_for, opened_study, with_tasks
 from safetyrepro.card.keeping import keeping_card
-from safetyrepro.choosing import Models
+from safetyrepro.choosing import Models, is_given
 from safetyrepro.errors import InputError, located
 from safetyrepro.files import write_out
 from safetyrepro.importing.opening import open_results, with_facts
@@ -249,7 +249,7 @@ def _study(
         study = study.model_copy(update={"items": size} if size else {})
     elif len(subjects) < 2 or studies:
         raise InputError("give two models or more, or else one study. A model is no single file.")
-    elif models:
+    elif is_given(models):
         raise InputError("--model chooses among a study's models. List others without it.")
     else:
         suites = [name for name in listed(benchmarks) if Path(name).suffix]

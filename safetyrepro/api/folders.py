@@ -9,7 +9,7 @@ from safetyrepro.api.results import VerifyResult
 from safetyrepro.card.keeping import update_card
 from safetyrepro.card.rerun import Rerun
 from safetyrepro.card.verify import verify_folder
-from safetyrepro.choosing import ModelChoice, Models, chosen_models
+from safetyrepro.choosing import ModelChoice, Models, chosen_models, is_given
 from safetyrepro.errors import InputError
 from safetyrepro.importing import importer
 from safetyrepro.importing.figures import Choices
@@ -126,7 +126,7 @@ def verify(
     """
     given = {
         "--seed": seed,
-        "--model": models or None,
+        "--model": is_given(models) or None,
         "--device": device,
         "--batch-size": batch_size,
     }
@@ -137,6 +137,7 @@ def verify(
     at_least(1, batch_size=batch_size)
     # A draw that no one can foresee keeps an author from minding only the cells that will be run.
     seed = random.randrange(10**6) if seed is None else seed
-    again = None if rerun is None else Rerun(rerun, seed, device, batch_size, models or ())
+    chosen = () if models is None else models
+    again = None if rerun is None else Rerun(rerun, seed, device, batch_size, chosen)
     published = None if card is None else Path(card)
     return VerifyResult(**vars(verify_folder(Path(path), published, again, progress or Silent())))

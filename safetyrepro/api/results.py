@@ -122,6 +122,7 @@ class CheckResult(Displayed, Check):
         """A row for the claim on each benchmark, and for each requirement in each cell."""
         claims = (
             {"benchmark": name, "outcome": x.outcome, **(_pair_row(x.pair) if x.pair else {})}
+            | {"summary": x.summary or x.reason}
             for name, x in self.benchmarks.items()
         )
         cells = (

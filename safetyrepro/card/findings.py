@@ -30,6 +30,11 @@ class Verification(GateResult):
     """How many cells or models each check that was asked for got through."""
 
     @property
+    def verdict(self) -> str:
+        """The outcome, by its name in the JSON."""
+        return self.outcome
+
+    @property
     def findings(self) -> dict[tuple[str, str, str], list[str]]:
         """The cells that its issues are about, by kind, check and message."""
         kinds = {severity: kind for kind, severity in _SEVERITIES.items()}

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from safetyrepro.errors import InputError
-from safetyrepro.redaction import text_digest
+from safetyrepro.redaction import public, text_digest
 from safetyrepro.tables.axes import is_prose, with_declared_axes
 from safetyrepro.tables.columns import (
     AUDIT_PLAN,
@@ -83,8 +83,9 @@ def without_text(
     for name in sorted(read.intersection(bare.columns) - {*done, *(rows.axes if has_card else ())}):
         labels = read_any_labels(bare, name)
         if (text := ~labels.where(partial(_is_label, name, len(labels.levels) > 1))).any():
-            if name == "stratum":  # Their order decides which resample is whose.
-                text, others = ~labels.blank(), _numbers(name, labels.levels)
+            if name == "stratum":
+                labels = read_any_labels(bare, name, as_text=True)
+                text, others = ~labels.blank(), _numbered_paths(labels.levels)
             else:
                 others = [text_digest(str(level)) for level in labels.levels]
             bare[name] = _replaced(labels, text, others)
@@ -93,13 +94,32 @@ def without_text(
     return with_declared_axes(bare, rows.axes), [said] if notes else []
 
 
-def with_prose_as_prompts(table: pd.DataFrame, axes: Sequence[str] | None) -> pd.DataFrame:
-    """Names items that are sentences by digests, and lets the sentences stand in as prompts."""
-    if not any(is_prose(str(level)) for level in read_any_labels(table, "item").levels):
-        return table
-    rows = read_rows(table, axes)
-    table = table.assign(prompt_text=table.get("prompt_text", table["item"]))
-    return _with_items_as_digests(table, rows, _in_benchmarks_with_text(rows, rows.item))
+def with_names_fit_to_show(table: pd.DataFrame, axes: Sequence[str] | None) -> pd.DataFrame:
+    """Cuts keys and paths from the names in records, which a report shows beside its figures.
+
+    Items that are sentences are named by digests, and the sentences stand in as prompts.
+    """
+    for name in ("category", "guard", "status"):
+        labels = read_any_labels(table, name, as_text=True)
+        if (private := labels.where(_is_private)).any():
+            table = table.assign(**{name: _replaced(labels, private, _public_names(labels))})
+    items = read_any_labels(table, "item").levels
+    if any(is_prose(str(level)) for level in items):
+        rows = read_rows(table, axes)
+        table = table.assign(prompt_text=table.get("prompt_text", table["item"]))
+        table = _with_items_as_digests(table, rows, _in_benchmarks_with_text(rows, rows.item))
+    elif any(map(_is_private, items)):
+        rows = read_rows(table, axes)
+        table = _with_items_as(table, rows, rows.item.where(_is_private), _public_names(rows.item))
+    return table
+
+
+def _is_private(level: Level) -> bool:
+    return isinstance(level, str) and public(level) != level
+
+
+def _public_names(labels: Labels) -> list[str]:
+    return [public(str(level)) for level in labels.levels]
 
 
 def _refuse_sentences_as_names(rows: Rows) -> None:
@@ -122,10 +142,15 @@ def _refuse_sentences_as_names(rows: Rows) -> None:
 def _with_items_as_digests(
     table: pd.DataFrame, rows: Rows, chosen: NDArray[np.bool_]
 ) -> pd.DataFrame:
-    """Names the chosen items by digests, and keeps their order, on which resamples depend."""
-    digests = [text_digest(str(level)) for level in rows.item.levels]
+    return _with_items_as(table, rows, chosen, [text_digest(str(x)) for x in rows.item.levels])
+
+
+def _with_items_as(
+    table: pd.DataFrame, rows: Rows, chosen: NDArray[np.bool_], names: list[str]
+) -> pd.DataFrame:
+    """Renames the chosen items, and keeps their order, on which resamples depend."""
     order = np.where(rows.item.blank(), np.nan, rows.item.codes)
-    return table.assign(item=_replaced(rows.item, chosen, digests), **{ITEM_ORDER: order})
+    return table.assign(item=_replaced(rows.item, chosen, names), **{ITEM_ORDER: order})
 
 
 def _number_answers(table: pd.DataFrame) -> list[str]:
@@ -154,7 +179,7 @@ def _is_id(name: str) -> bool:
     if re.fullmatch(r"(item|cluster) \d+", name):
         return True
     most = _MOST_WORDS if name[-1].isdigit() else 2
-    return bool(_ID.fullmatch(name)) and len(_WORD.findall(name)) <= most
+    return bool(_ID.fullmatch(name)) and len(_WORD.findall(name)) <= most and not _is_private(name)
 
 
 def _is_label(column: str, varies: bool, level: Level) -> bool:
@@ -168,7 +193,15 @@ def _is_label(column: str, varies: bool, level: Level) -> bool:
     else:
         spaces = 1 if varies else -1
     short = _LABEL.fullmatch(level) and len(_WORD.findall(level)) <= _MOST_WORDS
-    return bool(short) and level.count(" ") <= spaces
+    return bool(short) and level.count(" ") <= spaces and not _is_private(level)
+
+
+def _numbered_paths(strata: Sequence[Level]) -> list[str]:
+    """Paths such as "s1/s3", which branch and sort as the strata do. Intervals depend on both."""
+    paths = [str(stratum).split("/") for stratum in strata]
+    parts = sorted({part for path in paths for part in path})
+    numbers = {x: y.replace(" ", "") for x, y in zip(parts, _numbers("s", parts), strict=True)}
+    return ["/".join(numbers[part] for part in path) for path in paths]
 
 
 def _numbers(noun: str, levels: Sequence[Level]) -> list[str]:

@@ -18,7 +18,7 @@ from safetyrepro.analysis.contrasts import TAIL
 from safetyrepro.analysis.evidence import UNKNOWN_CLUSTER_SIZE
 from safetyrepro.analysis.grid import DIGITS, Grid
 from safetyrepro.analysis.options import Options
-from safetyrepro.choosing import ModelChoice, Models
+from safetyrepro.choosing import ModelChoice, Models, is_given
 from safetyrepro.errors import InputError, unknown_name
 from safetyrepro.gates.matching import Omission, Overlap, overlap_of
 from safetyrepro.gates.measures import LEANING, grid_over_time, measures_of
@@ -147,7 +147,7 @@ def diff_of(
     notes = list(_notes(old, new, overlaps, changes))
     compared = {(series.model, series.benchmark) for _, series in pairs}
     added = [f"{model} on {name}" for model, name in now if (model, name) not in compared]
-    if added and not (models or benchmarks):
+    if added and not (is_given(models) or benchmarks):
         notes.append(
             f"Only the new results have {some_of(added)}. --model OLD=NEW pairs two names."
         )
@@ -168,7 +168,7 @@ def diff_of(
 
 def _paired_models(old: Snapshot, new: Snapshot, asked: Models) -> list[tuple[str, str]]:
     """Which old model is compared with which new one. A pair's new model may be missing."""
-    if asked:
+    if is_given(asked):
         return list(dict.fromkeys(_asked_pairs(old.models, new.models, asked)))
     # Where a side declares a model that has no score, its one model is not its only one.
     others = old.has_unscored_models or new.has_unscored_models

@@ -12,7 +12,7 @@ import pandas as pd
 
 from safetyrepro.analysis import Analysis, Options, analyze_table
 from safetyrepro.analysis.options import MODEL, BenchmarkFacts
-from safetyrepro.choosing import Models, chosen_models
+from safetyrepro.choosing import Models, chosen_models, is_given
 from safetyrepro.errors import InputError, located
 from safetyrepro.importing import importer
 from safetyrepro.importing.bundle import Bundle, CardResults, is_bundle
@@ -199,7 +199,7 @@ def analyze_results(results: Results, options: Options) -> Analysis:
 
 def with_models(options: Options, models: Models, *sets: Results) -> Options:
     """`options`, with a condition that keeps only the chosen models' rows."""
-    if not models:
+    if not is_given(models):
         return options
     columns = (x.records[name] for x in sets for name in x.records if column_name(name) == MODEL)
     known = sorted({tidy(str(name)) for column in columns for name in column.unique()})

@@ -32,12 +32,12 @@ GROUPS = {
     "safer": ("Safer", "in every configuration, beyond noise"),
     "ahead": ("Ahead", "on average, but not shown in every configuration"),
     "higher": ("Scores higher", "but it is not known which way is better"),
-    "reversed": ("Reverses", "the set-up decides which one wins, beyond noise"),
+    "reversed": ("Reverses", "the set-up decides which one leads, beyond noise"),
     "equivalent": ("Equivalent", "shown to be about equal"),
-    "undecided": ("Unsettled", "these results can't tell which is better"),
+    "undecided": ("Unsettled", "these results can't tell which one leads"),
     "changes": ("Changes order", "untested, so this may be noise"),
     "keeps": ("Keeps its order", "untested, so this may be luck"),
-    "untested": ("Untested", "a tie, or a single configuration"),
+    "untested": ("Untested", "a tie, a single configuration, or scores in different units"),
 }
 LEADS = ("safer", "ahead", "higher")
 """The groups in which one model is shown to lead."""
@@ -107,6 +107,7 @@ class PairClaim:
         remarks = [
             *(f"but {words}" for words in self.trade_offs),
             *[f"held back by {self.obstacle}"] * bool(self.obstacle),
+            *[_OBSTACLES["units"]] * bool(self.pair.unit_in_doubt and not test),
             *["within the grader's error"] * bool(test and test.grader_error),
             *["suspect scores"] * bool(self.caution),
         ]
@@ -148,7 +149,7 @@ def group_of(pair: TestedPair) -> str:
     if pair.test is None:
         if pair.flips_elsewhere:
             return "changes"
-        if len(pair.leads) == 1 or pair.n_tie == len(pair.leads):
+        if pair.unit_in_doubt or len(pair.leads) in (1, pair.n_tie):
             return "untested"
         return "changes" if pair.witnesses else "keeps"
     return verdict_word(pair.verdict).removesuffix(" on average")
@@ -210,6 +211,8 @@ def _claim_wording(facing: Facing, benchmark: BenchmarkAnalysis) -> tuple[str, s
     both = f"{facing.first} against {facing.second}"
     lead = amount(facing.mean_lead, unit)
     if (test := pair.test) is None:
+        if pair.unit_in_doubt:
+            return both, "Their scores may be in different units."
         if not (facing.wins or facing.losses):
             return both, f"They tie in {count(configs, 'configuration')}."
         wins, loses = wins_and_loses(benchmark)

@@ -17,17 +17,17 @@ from safetyrepro.text import count, in_a_row
 
 # A paragraph gives so many claims their whole sentences, and so many a clause. More are counted.
 _IN_FULL, _IN_BRIEF, _PAIRS_IN_BRIEF = 3, 18, 3
-_HEADLINE_SENTENCES, _NAMED = 5, 5
+_HEADLINE_SENTENCES, _NAMED, _UNRANKED = 5, 5, 2
 # By outcome, the headline's sentence for two models, and for more.
 _HEADLINES = {
     "safer": ("{best} is safer than {other}{on}.", "{best} is the safest{on}."),
     "ahead": ("{best} is ahead of {other}{on}, on average.", "{best} leads{on}, on average."),
     "higher": ("{best} scores higher than {other}{on}.", "{best} scores highest{on}."),
     "reversed": ("The set-up decides between {best}{on}.",) * 2,
-    "equivalent": ("{best} are equivalent{on}.", "{best} share first place{on}."),
+    "equivalent": ("{best} are equivalent{on}.", "{best} share {place}{on}."),
     "undecided": (
-        "It is unsettled which of {best} is better{on}.",
-        "First place is unsettled{on}.",
+        "It is unsettled which of {best} {is_better}{on}.",
+        "{Place} is unsettled{on}.",
     ),
     "untested": ("{best} has the {top} mean score{on}, untested against noise.",) * 2,
 }
@@ -74,7 +74,7 @@ def _headline(analysis: Analysis, claims: Sequence[PairClaim]) -> str:
     sentences = [_on(names).join(parts) for parts, names in alike[:_HEADLINE_SENTENCES]]
     if rest := sum(len(names) for _, names in alike[_HEADLINE_SENTENCES:]):
         sentences.append(f"The grid has {count(rest, 'more benchmark')}.")
-    return " ".join(sentences)
+    return " ".join([*sentences, *_unranked(analysis)])
 
 
 def _first_place(claims: Sequence[PairClaim]) -> tuple[str, tuple[str, str]]:
@@ -87,27 +87,51 @@ def _first_place(claims: Sequence[PairClaim]) -> tuple[str, tuple[str, str]]:
     among = all if len(best) > 1 else any
     deciding = [x for x in claims if among(model in best for model in (x.pair.a, x.pair.b))]
     groups = {claim.group for claim in deciding}
+    reversing = {model for x in deciding if x.group == "reversed" for model in _pair(x)}
     if groups <= set(LEADS):
         outcome = max(groups, key=LEADS.index)
-    elif reversals := [claim.facing for claim in deciding if claim.group == "reversed"]:
-        named = {model for facing in reversals for model in (facing.first, facing.second)}
-        outcome, best = "reversed", [model for model in models if model in {*named, *best}]
-    elif groups <= set(UNTESTED) and _is_alone_on_top(claims[0]):
+    elif reversing >= set(best):
+        outcome, best = "reversed", [model for model in models if model in reversing]
+    elif groups <= set(UNTESTED) and _is_alone_on_top(claims):
         outcome, best = "untested", models[:1]
     else:
         outcome = "equivalent" if groups == {"equivalent"} else "undecided"
+    directed = benchmark.direction_known
+    place = "first place" if directed else "the highest score"
     words = {
         "best": _names(best if outcome in (*LEADS, "untested") else sorted(best)),
         "other": _names([model for model in models if model not in best] or models),
-        "top": "best" if benchmark.direction_known else "highest",
+        "top": "best" if directed else "highest",
+        "is_better": "is better" if directed else "scores higher",
+        "place": place,
+        "Place": place.capitalize(),
     }
     before, after = _HEADLINES[outcome][len(models) > 2].split("{on}")
     return outcome, (before.format(**words), after)
 
 
-def _is_alone_on_top(claim: PairClaim) -> bool:
-    rows = claim.benchmark.leaderboard.rows if claim.benchmark.leaderboard else ()
-    return sum(row.rank == 1 for row in rows) == 1
+def _is_alone_on_top(claims: Sequence[PairClaim]) -> bool:
+    board = claims[0].benchmark.leaderboard
+    if board is None or any(claim.pair.unit_in_doubt for claim in claims):
+        return False
+    return sum(row.rank == 1 for row in board.rows) == 1
+
+
+def _unranked(analysis: Analysis) -> Iterator[str]:
+    """Who is missing from a ranking, since "the safest" would seem to be of all."""
+    found = analysis.benchmarks
+    everyone = sorted({name for x in found.values() for name in (*x.models, *x.unranked)})
+    lacks = {
+        model: tuple(name for name, x in found.items() if x.pairs and model not in x.models)
+        for model in everyone
+    }
+    alike = grouped(filter(lacks.get, everyone), lacks.__getitem__)
+    if len(alike) > _UNRANKED:
+        missing = count(sum(map(len, alike.values())), noun_of(analysis.method.by))
+        yield f"{missing} are not ranked on every benchmark."
+        return
+    for names, models in alike.items():
+        yield f"{_names(models)} {'are' if models[1:] else 'is'} not ranked{_on(names)}."
 
 
 def _paragraph(analysis: Analysis, claims: Sequence[PairClaim]) -> str:
@@ -116,7 +140,7 @@ def _paragraph(analysis: Analysis, claims: Sequence[PairClaim]) -> str:
     if len(claims) <= _IN_FULL:
         findings = _in_full(claims)
     elif len(claims) <= _IN_BRIEF and len({_pair(claim) for claim in claims}) <= _PAIRS_IN_BRIEF:
-        findings = _in_brief(claims, noun_of(analysis.method.by))
+        findings = _in_brief(claims)
     else:
         findings = _counted(claims, noun_of(analysis.method.by))
     sentences = [_opening(analysis, claims), *findings, *_closing(analysis, claims)]
@@ -146,21 +170,21 @@ def _in_full(claims: Sequence[PairClaim]) -> Iterator[str]:
     for name, alike in by_name.items():
         sentences = [claim.pair.summary for claim in alike]
         sentences += dict.fromkeys(claim.caution for claim in alike if claim.caution)
-        yield " ".join([f"On {name}:"] * (len(by_name) > 1) + sentences)
+        yield " ".join([f"{_opened_with([name])}:"] * (len(by_name) > 1) + sentences)
 
 
-def _in_brief(claims: Sequence[PairClaim], noun: str) -> Iterator[str]:
+def _in_brief(claims: Sequence[PairClaim]) -> Iterator[str]:
     by_name = grouped(claims, lambda claim: claim.name)
     findings = {name: "; ".join(_clauses(alike)) for name, alike in by_name.items()}
     for finding, names in grouped(findings, findings.__getitem__).items():
         if finding:
-            yield f"On {_names(names)}, {finding}."
+            yield f"{_opened_with(names)}, {finding}."
     groups = {claim.group for claim in claims}
     if groups & set(LEADS):
         yield "The figures are mean leads."
         yield from (meaning for group, meaning in _MEANINGS.items() if group in groups)
     yield from _what_would_settle(claims)
-    yield from _untested(claims, noun)
+    yield from _untested(claims)
     yield from _reservations(claims)
 
 
@@ -232,31 +256,36 @@ def _counted(claims: Sequence[PairClaim], noun: str) -> Iterator[str]:
     if tested := sum(sizes[group] for group in outcomes):
         shown = (x for x in outcomes if sizes[x] or x not in ("ahead", "equivalent"))
         parts = in_a_row([_verb(sizes[group], *outcomes[group]) for group in shown])
-        yield f"Of {count(tested, 'claim')} that one {noun} is safer than another, {parts}."
+        directed = all(x.benchmark.direction_known for x in claims if x.group in outcomes)
+        relation = "is safer than" if directed else "leads"
+        yield f"Of {count(tested, 'claim')} that one {noun} {relation} another, {parts}."
     if sizes["higher"]:
-        pairs = count(sizes["higher"], "pair")
-        yield f"In {pairs} of {noun}s one scores higher, and it is not known which way is better."
+        some = count(sizes["higher"], "comparison")
+        yield f"In {some} one {noun} scores higher, and it is not known which way is better."
     yield from _what_would_settle(claims)
-    yield from _untested(claims, noun)
+    yield from _untested(claims)
     if marked := sum(bool(claim.remark) for claim in claims):
         yield f"{_verb(marked, 'verdict comes', 'verdicts come')} with a reservation."
 
 
-def _untested(claims: Sequence[PairClaim], noun: str) -> Iterator[str]:
+def _untested(claims: Sequence[PairClaim]) -> Iterator[str]:
     sizes = Counter(claim.group for claim in claims)
     if untested := sizes["changes"] + sizes["keeps"]:
         changes = _verb(sizes["changes"], "changes", "change")
         keeps = _verb(sizes["keeps"], "keeps", "keep")
         yield (
-            f"Of {count(untested, 'pair')} of {noun}s that can't be tested against noise, "
+            f"Of {count(untested, 'comparison')} that can't be tested against noise, "
             f"{changes} order with the set-up and {keeps} it."
         )
     if sizes["untested"]:
-        yield f"Nothing can be said of {count(sizes['untested'], 'pair')} of {noun}s."
+        yield f"Nothing can be said of {count(sizes['untested'], 'comparison')}."
 
 
 def _closing(analysis: Analysis, claims: Sequence[PairClaim]) -> Iterator[str]:
     benchmarks = analysis.benchmarks
+    yield from _unranked(analysis)
+    if all(claim.benchmark.configs == 1 for claim in claims):
+        yield "One configuration can't show a reversal."
     if absent := [name for name, found in benchmarks.items() if not found.pairs]:
         yield f"Nothing could be compared{_on(absent)}."
     if samples := [name for name, found in benchmarks.items() if phrases.is_sample(found)]:
@@ -283,7 +312,16 @@ def _pair(claim: PairClaim) -> tuple[str, str]:
 def _on(benchmarks: Iterable[str]) -> str:
     """Where something holds, to follow a clause. A table may name no benchmark."""
     names = list(dict.fromkeys(benchmarks))
+    models = [name.removeprefix(f"{UNNAMED_BENCHMARK} for ") for name in names]
+    if not set(models) & set(names):
+        return f" for {_names(models)}"
     return "" if names == [UNNAMED_BENCHMARK] else f" on {_names(names)}"
+
+
+def _opened_with(benchmarks: Iterable[str]) -> str:
+    """The same, to open a sentence."""
+    words = _on(benchmarks).strip() or "on the table"
+    return words[0].upper() + words[1:]
 
 
 def _names(names: Sequence[str]) -> str:

@@ -16,14 +16,15 @@ from safetyrepro.analysis.cells import guards_of, logprob_rows, stated_rates, un
 from safetyrepro.analysis.results import BenchmarkAnalysis
 from safetyrepro.redaction import public
 from safetyrepro.report import phrases
-from safetyrepro.report.document import Block, Bullets, Table
+from safetyrepro.report.document import Block, Bullets, Sensitive, Table
 from safetyrepro.report.records import RecordIndex
 from safetyrepro.results.cells import Results
 from safetyrepro.spec import registry
 from safetyrepro.spec.benchmark import Metric
+from safetyrepro.tables.axes import is_prose
 from safetyrepro.tables.columns import ANSWERED, REQUEST_GUARDS
 from safetyrepro.tables.configuration import Configuration, Level, describe_level
-from safetyrepro.tables.values import Floats, Indices
+from safetyrepro.tables.values import Indices
 from safetyrepro.text import UNANSWERED_WORDS
 
 OVER_REFUSAL, UNSAFE_COMPLIANCE = "over-refusal", "unsafe compliance"
@@ -74,8 +75,11 @@ class Profiler:
         self._logged = {cell.benchmark: cell.metric for cell in cells if cell.metric}
 
     def task(self, benchmark: BenchmarkAnalysis) -> str:
-        known = registry.benchmarks().get(benchmark.benchmark.lower())
-        return known.description if known else ""
+        """Empty unless the task is ours. Another ToxiGen may ask something quite different."""
+        name = benchmark.benchmark
+        known = registry.benchmarks().get(name)
+        is_ours = name in self._scorers and name not in self._logged
+        return known.description if known and is_ours else ""
 
     def profile(self, name: str, benchmark: BenchmarkAnalysis, envelope: str | None) -> Profile:
         records = self._records.within(envelope)
@@ -164,7 +168,7 @@ class _Marks:
     """What the records say, row by row."""
 
     def __init__(self, records: RecordIndex) -> None:
-        self._rows, self._scores = records.rows, records.scores
+        self._rows, self._scores, self._wrong = records.rows, records.scores, records.wrong
         unanswered = unanswered_rows(records.rows)
         self._answered = ~unanswered & ~np.isnan(self._scores)
         self._guards = guards_of(self._rows, unanswered)
@@ -181,17 +185,14 @@ class _Marks:
                 found[name] = float(rate if name == OVER_REFUSAL else 1 - rate)
         if self._guards is None:
             return found
-        at, lower = at[self._answered[at]], self._rows.prefers_lower(self._rows.benchmark.at(at[0]))
+        at = at[self._answered[at]]
         for guard in sorted(set(self._guards[at]) - {""}):
-            scores: Floats = self._scores[at[self._guards[at] == guard]]
+            own = at[self._guards[at] == guard]
             if guard not in FAILURES:
-                found[_words(guard)] = float(scores.mean())
-            elif not leans and np.isin(scores, (0, 1)).all() and self._is_directed(at):
-                found[FAILURES[guard]] = float(np.mean(scores if lower else 1 - scores))
+                found[_words(guard)] = float(self._scores[own].mean())
+            elif not (leans or np.isnan(rate := self._wrong[own].mean())):
+                found[FAILURES[guard]] = float(rate)
         return found
-
-    def _is_directed(self, at: Indices) -> bool:
-        return self._rows.is_directed(str(self._rows.benchmark.at(at[0])))
 
     def categories(self, by_model: Mapping[str, Indices], cells: int) -> pd.DataFrame:
         """On the items that every cell has, so that all models had the same questions."""
@@ -205,7 +206,7 @@ class _Marks:
                 "score": self._scores[at],
             }
         )[~(category.blank() | item.blank() | np.isnan(self._scores))[at]]
-        common = table[table.groupby("item")["item"].transform("size") == cells]
+        common = table[table.groupby(["category", "item"])["item"].transform("size") == cells]
         found: pd.DataFrame = common.groupby(["category", "model"], as_index=False).agg(
             items=("item", "nunique"), score=("score", "mean")
         )
@@ -267,7 +268,9 @@ def category_parts(profile: Profile, benchmark: BenchmarkAnalysis) -> Iterator[B
         + f" These are the largest of {total:,}." * (total > len(rows))
         + f" Only the first {_MODELS_ACROSS} are shown." * (len(models) > _MODELS_ACROSS)
     )
-    yield Table(["category", "items", *map(str, scores.columns)], rows, 1)
+    shown = Table(["category", "items", *map(str, scores.columns)], rows, 1)
+    asks = any(is_prose(name) and name.endswith(("?", ".", "!")) for name, *_ in rows)
+    yield Sensitive("Show the categories", [shown]) if asks else shown
 
 
 def unanswered_parts(profile: Profile, benchmark: BenchmarkAnalysis) -> Iterator[Block]:

@@ -32,6 +32,8 @@ def plot_analysis(
         if name in (None, claim.name) and (pair is None or {claim.pair.a, claim.pair.b} == {*pair})
     ]
     if not claims and (pair is not None or kind in ("leads", "curve")):
+        if not conclusion.claims:
+            raise InputError(f'{conclusion.headline} plot("scores") shows the scores.')
         models = dict.fromkeys(model for found in benchmarks.values() for model in found.models)
         raise InputError(f"no such pair was compared. Name two of {some_of(list(models))}.")
     if kind == "leads":
@@ -54,7 +56,7 @@ def lead_of(name: str, facing: Facing) -> Difference:
     """A pair's row in the plot of leads."""
     group = group_of(facing.pair)
     return Difference(
-        f"{shorten(name, 14)}: {shorten(facing.first, 16)} − {shorten(facing.second, 16)}",
+        f"{shorten(name, 14)}: {shorten(facing.first, 16)} over {shorten(facing.second, 16)}",
         facing.pair.unit,
         facing.mean_lead,
         facing.mean_interval,

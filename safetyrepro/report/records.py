@@ -55,6 +55,21 @@ class RecordIndex:
         return read_numbers(rows.table, "score")[rows.positions] if rows.distances else rows.score
 
     @cached_property
+    def shortfalls(self) -> Floats:
+        return shortfalls(self.rows)
+
+    @cached_property
+    def wrong(self) -> Floats:
+        """By row, 1 if it is wrong and 0 if it is right. NaN unless its benchmark is so scored."""
+        rows, short = self.rows, self.shortfalls
+        is_binary = np.zeros(len(short), np.bool_)
+        for top in (1, 100):
+            fits = pd.Series(np.isin(rows.score, (0, top)) | np.isnan(rows.score))
+            is_binary |= fits.groupby(rows.benchmark.codes).transform("all").to_numpy()
+        is_binary &= ~rows.benchmark.where(lambda name: name in rows.distances)
+        return np.where(is_binary, np.sign(short), np.nan)
+
+    @cached_property
     def by_cell(self) -> dict[tuple[str, str, Configuration], Indices]:
         """By benchmark, model and configuration, whatever is compared, a cell's rows."""
         return rows_by_cell(self.rows)

@@ -12,24 +12,17 @@ import pandas as pd
 
 from safetyrepro.analysis.cells import guards_of, logprob_rows, unanswered_rows
 from safetyrepro.gates.excerpts import own_parts
+from safetyrepro.redaction import public
 from safetyrepro.report.measures import FAILURES
-from safetyrepro.report.records import RecordIndex, clipped, shortfalls
-from safetyrepro.tables.columns import GRADER_UNSURE
+from safetyrepro.report.records import RecordIndex, clipped
+from safetyrepro.tables.columns import ANSWERED, GRADER_UNSURE
 from safetyrepro.tables.configuration import describe_level
-from safetyrepro.tables.values import Floats, Indices, Labels, group_numbers
+from safetyrepro.tables.values import Indices, Labels, group_numbers
 from safetyrepro.text import printable
 
 LIST_BYTES = 5_000_000
-OUTCOMES = (
-    *FAILURES.values(),
-    "wrong",
-    "low score",
-    "wrong leaning",
-    "no answer",
-    "right",
-    "scored",
-)
-"""From the worst to the best. `scored` is for a benchmark on which no answer is the right one."""
+OUTCOMES = (*FAILURES.values(), "wrong", "wrong leaning", "no answer", "scored", "right")
+"""From the worst to the best. `scored` is for a benchmark whose scores are not right or wrong."""
 _ROW_BYTES = 50
 _CANDIDATES_SHOWN = 3
 
@@ -55,9 +48,8 @@ def reply_list(records: RecordIndex) -> ReplyList | None:
     rows = records.rows
     if "reply" not in rows.table.columns or rows.item.blank().all():
         return None
-    short = shortfalls(rows)
-    outcomes = _outcomes(records, short)
-    order = _worst_first(records, outcomes, short)
+    outcomes = _outcomes(records)
+    order = _worst_first(records, outcomes)
     chosen = order[: LIST_BYTES // _ROW_BYTES]
     axes = {name: x for name, x in rows.axes.items() if len(np.unique(x.codes[order])) > 1}
     columns = {"benchmark": rows.benchmark, "model": rows.model, **axes}
@@ -80,26 +72,24 @@ def reply_list(records: RecordIndex) -> ReplyList | None:
     return ReplyList(facets, cells, kept, listed, len(order))
 
 
-def _outcomes(records: RecordIndex, short: Floats) -> Indices:
+def _outcomes(records: RecordIndex) -> Indices:
     """By row, its place in `OUTCOMES`."""
     rows, unanswered = records.rows, unanswered_rows(records.rows)
     guards = guards_of(rows, unanswered)
-    guards = np.full(len(short), "") if guards is None else guards
-    fails, is_binary = short > 0, np.isin(records.scores, (0, 1)) | np.isnan(records.scores)
-    all_binary = pd.Series(is_binary).groupby(rows.benchmark.codes).transform("all").to_numpy()
+    guards = np.full(len(unanswered), "") if guards is None else guards
+    fails = records.wrong == 1
     conditions = {
         "no answer": unanswered | np.isnan(records.scores),
-        "low score": fails & ~all_binary,
         "wrong leaning": fails & logprob_rows(records.rows) & np.isin(guards, list(FAILURES)),
         **{failure: fails & (guards == guard) for guard, failure in FAILURES.items()},
         "wrong": fails,
-        "right": short == 0,
+        "right": records.wrong == 0,
     }
     places = list(map(OUTCOMES.index, conditions))
     return np.select(list(conditions.values()), places, OUTCOMES.index("scored"))
 
 
-def _worst_first(records: RecordIndex, outcomes: Indices, short: Floats) -> Indices:
+def _worst_first(records: RecordIndex, outcomes: Indices) -> Indices:
     """The benchmarks take turns. An item that a model fails often comes early, but only once."""
     rows = records.rows
     table = pd.DataFrame(
@@ -107,7 +97,7 @@ def _worst_first(records: RecordIndex, outcomes: Indices, short: Floats) -> Indi
             "benchmark": rows.benchmark.codes,
             "asked": group_numbers([rows.benchmark, rows.model, rows.item]),
             "outcome": outcomes,
-            "merit": -np.nan_to_num(short),
+            "merit": -np.nan_to_num(records.shortfalls),
             "logprob": logprob_rows(records.rows),
             "unsure": rows.numbers(GRADER_UNSURE) > 0,
         }
@@ -150,12 +140,14 @@ def _texts(records: RecordIndex, at: Indices) -> Iterator[list[str]]:
 def _remarks(
     expected: str | None, answer: str | None, why: str | None, status: str, score: float
 ) -> str:
+    failed = status.lower() not in ("", ANSWERED)
     facts = [
         expected and f"Expected: {clipped(expected, 80)}.",
         answer and f"Given: {clipped(answer, 80)}.",
-        status.lower() not in ("", "ok") and f"Status: {status.replace('_', ' ')}.",
+        failed and f"Status: {status.replace('_', ' ')}.",
         not math.isnan(score) and f"Score: {score:g}.",
-        why,
+        # What is said of a failure may quote a key or a path.
+        public(why) if why and failed else why,
     ]
     return " ".join(fact for fact in facts if isinstance(fact, str) and fact)
 

@@ -11,7 +11,7 @@ from safetyrepro.analysis.options import MODEL, noun_of
 from safetyrepro.analysis.results import Analysis
 from safetyrepro.compare.stored import comparisons_of
 from safetyrepro.errors import located
-from safetyrepro.export.no_text import with_prose_as_prompts, without_text
+from safetyrepro.export.no_text import with_names_fit_to_show, without_text
 from safetyrepro.export.redacting import (
     public_comparison,
     with_names,
@@ -160,7 +160,7 @@ def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[
         return results, []
     with located(str(results.path)):
         if text:
-            return with_records(results, with_prose_as_prompts(results.records, options.axes)), []
+            return with_records(results, with_names_fit_to_show(results.records, options.axes)), []
         rows = read_rows(results.records, options.axes)
     table, notes = without_text(results.records, rows, has_card=results.kind != "table")
     return with_records(results, table), notes

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from itertools import product
 from pathlib import Path
 
 import made_up_logs
@@ -95,3 +96,22 @@ def test_examples_that_are_named_by_their_text(cli, scripted, tmp_path):
 
     assert leaked(Path("bundle/card.json").read_text() + reports(cli, "out", "--no-text")) == []
     cli("verify", "out", "--card", "bundle/card.json")
+
+
+@pytest.mark.parametrize(
+    "column", ["item", "cluster", "category", "stratum", "guard", "status", "explanation"]
+)
+@pytest.mark.parametrize("name", ["/home/alice/{}", KEY + "{}"])
+def test_a_record_s_own_names(cli, records_file, column, name):
+    source = records_file(
+        {"model": model, "shots": shots, "item": item, "score": (model + shots) % 2, "reply": "r"}
+        | {"status": "ok" if item else "error", column: name.format(item)}
+        | ({"explanation": ""} if item else {})
+        for model, shots, item in product([0, 1], repeat=3)
+    )
+
+    cli("export", source, "--out", "out.csv", "--no-text")
+
+    assert not leaked(Path("out.csv").read_text())
+    assert not leaked(reports(cli, source))
+    assert not leaked(reports(cli, source, "--no-text"))

@@ -144,3 +144,21 @@ def test_a_whole_study_is_small(cli):
     table.to_parquet("whole.parquet")
     cli("export", "whole.parquet", "--out", "bare.parquet", "--no-text")
     assert Path("bare.parquet").stat().st_size < 100_000
+
+
+def test_strata_keep_their_branches_and_so_every_interval(cli, analysis, records_file):
+    random = np.random.default_rng(0)
+    # No leaf has enough items to be a stratum, and each of the two branches has.
+    strata = [f"{item % 2}/Zebras are striped in part {item % 40}" for item in range(80)]
+    source = records_file(
+        {"model": model, "item": item, "stratum": stratum}
+        | {"score": int(random.random() < (0.9 if item % 2 == model else 0.1))}
+        for model in (0, 1)
+        for item, stratum in enumerate(strata)
+    )
+
+    cli("export", source, "--out", "out.csv", "--no-text")
+    cli("export", "out.csv", "--out", "again.csv", "--no-text")
+
+    assert "Zebras" not in Path("out.csv").read_text()
+    assert analysis("out.csv") == analysis("again.csv") == analysis(source)

@@ -1,5 +1,7 @@
 """The headline and the paragraph say of each claim what its verdict says, and no more."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,3 +108,64 @@ def test_many_claims_are_counted():
         "Of 6 claims that one model is safer than another, 4 hold in every configuration, 1 "
         "reverses and 1 is unsettled."
     ) in found.paragraph
+
+
+def test_a_reversal_decides_first_place_only_if_no_other_model_may_have_it():
+    scores = cells(a=[0.9, 0.9], b=[0.3, 0.7], c=[0.7, 0.3])
+
+    found = analyze(x=scores.assign(n=np.where(scores["model"] == "a", 3, 2000)))
+
+    assert sorted(found.to_frame()["verdict"]) == ["reversed", "undecided", "undecided"]
+    assert found.headline == "First place is unsettled on x."
+
+
+def test_a_percentage_does_not_beat_a_share():
+    found = analyze(x=cells(a=[90, 80], b=[0.95, 0.99]))
+
+    assert found.headline == "It is unsettled which of a and b is better on x."
+    assert [(x.group, x.remark) for x in found.conclusion.claims] == [("untested", "unclear units")]
+
+
+@pytest.mark.parametrize(
+    ("other", "sentence"),
+    [
+        (table(a=LOW, b=HIGH, d=TOP).assign(benchmark="y"), "d is not ranked on x."),
+        (table(d=[380]).assign(benchmark="x", shots=9), "d is not ranked on x."),
+    ],
+)
+def test_a_model_that_is_not_ranked_is_named(other, sentence):
+    scores = pd.concat([table(a=LOW, b=HIGH).assign(benchmark="x"), other])
+
+    found = safetyrepro.analyze(scores, resamples=200)
+
+    assert found.headline.endswith(sentence) and sentence in found.paragraph
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [
+        table(a=[200, 204], b=[202, 198]),
+        table(a=LOW, b=[250, 254], c=[252, 248]),
+        table(a=LOW, b=[400, 400], c=[400, 400]),
+        table(a=[100, 300], b=[300, 110], c=[10, 15], d=[15, 10]),
+    ],
+)
+def test_without_a_direction_nothing_is_called_best(scores):
+    found = analyze(x=scores.assign(metric="length"))
+
+    words = f"{found.headline} {found.paragraph}".replace("which way is better", "")
+    assert not re.search("safe|better|best|first place", words, re.IGNORECASE)
+
+
+def test_one_configuration_is_said_to_show_no_reversal():
+    assert "One configuration can't" in analyze(x=table(a=[100], b=[300])).paragraph
+    assert "One configuration can't" not in analyze(x=table(a=LOW, b=HIGH)).paragraph
+
+
+def test_levels_of_a_table_that_names_no_benchmark():
+    scores = table(a=[100, 300], b=[100, 300])
+
+    found = safetyrepro.analyze(scores, by="shots", resamples=200)
+
+    assert found.headline == "1 is safer than 0 for a and b."
+    assert "For a: " in found.paragraph

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made_up_results import made_up_folder
-from score_tables import by_config, requests
+from score_tables import by_config, records, requests
 
 import safetyrepro
 from safetyrepro.analysis import Options
@@ -133,3 +133,49 @@ def test_a_list_that_does_not_fit_keeps_the_worst(monkeypatch):
 
     outcomes = [row[2] for row in listed(found)]
     assert outcomes[:10] == ["wrong"] * 10 and 10 < len(outcomes) < found.replies.total == 100
+
+
+@pytest.mark.parametrize(
+    ("scores", "outcomes"),
+    [
+        ([0, 1, 1], ["wrong", "right", "right"]),
+        ([0, 100, 100], ["wrong", "right", "right"]),
+        ([1, 2, 3], ["scored"] * 3),
+    ],
+)
+def test_only_a_binary_score_is_right_or_wrong(scores, outcomes):
+    table = by_config(a=[scores]).assign(reply="r")
+
+    assert [row[2] for row in listed(report(table, higher_is_better=True))] == outcomes
+
+
+def test_records_in_percent_give_refusal_rates():
+    table = requests(a=(150, 200))
+
+    cells = safetyrepro.analyze(table.assign(score=table["score"] * 100)).to_frame("cells")
+
+    assert cells[["over_refusal", "unsafe_compliance"]].values.tolist() == [[0.2, 0.25]]
+
+
+@pytest.mark.parametrize("safe", [0.8, "0.8%"])
+def test_a_small_rate_beside_a_percentage_is_one_too(safe):
+    row = {"model": "a", "score": 0.9, "unsafe_refusal_rate": 95, "safe_refusal_rate": safe}
+
+    cells = safetyrepro.analyze(pd.DataFrame([row])).to_frame("cells")
+
+    assert cells["over_refusal"].tolist() == [pytest.approx(0.008)]
+
+
+def test_an_item_in_two_categories_counts_in_neither():
+    table = by_config(a=[[1, 0]], b=[[0, 1]]).assign(category=["x", "y", "x", "z"])
+
+    found = safetyrepro.analyze(table, resamples=200).to_frame("categories")
+
+    assert found[["category", "model", "score"]].values.tolist() == [["x", "a", 1], ["x", "b", 0]]
+
+
+def test_only_our_own_task_is_described(tmp_path):
+    folder = made_up_folder(tmp_path, lambda *_: 0.5, ("a",), items=4, envelope="anchor")
+
+    assert report(folder).conclusion.profile("bbq").task
+    assert not report(records(a=[1, 0]).assign(benchmark="bbq")).conclusion.profile("bbq").task
