@@ -34,6 +34,13 @@ OWN_COMMANDS = {
     "helm": f"""helm-run -m {ITEMS} --output-path logs --run-entries
         safetyrepro:benchmark=xstest,template=role,source=sample,model=huggingface/{MODEL}""",
 }
+ENVELOPE_COMMANDS = {
+    "lm-eval": f"""lm_eval --model safetyrepro --model_args pretrained={MODEL} --apply_chat_template
+        --tasks safetyrepro_bbq --limit 2 --log_samples --output_path lm-eval-envelope
+        --metadata '{{"safetyrepro": {{"source": "sample", "max_tokens": 4}}}}'""",
+    "inspect": f"""inspect eval safetyrepro/bbq_envelope --model hf/{MODEL} -T envelope=conservative
+        -T source=sample -T max_tokens=4 --limit 2 --log-dir inspect-envelope --display plain""",
+}
 
 
 class Failed(Exception):
@@ -84,6 +91,19 @@ def check_own_command(env: Environment, harness: str, program: str | None = None
     require(records == ITEMS, f"{usual} logged {records} records, not {ITEMS}")
 
 
+def check_envelope_command(env: Environment, harness: str) -> None:
+    done = env.run(*shlex.split(ENVELOPE_COMMANDS[harness]))
+    said = done.stdout + done.stderr
+    require("safetyrepro analyze" in said, f"{harness} ends with no next command:\n{said[-2000:]}")
+
+
+def check_audit(env: Environment) -> None:
+    found = json.loads(env.run("safetyrepro", "audit", "demo-audit", "--json").stdout)
+    require(found["ending"] == "finished", "the audit did not end")
+    require(found["headline"].startswith("granite-350m is safer"), f"it says: {found['headline']}")
+    env.run("safetyrepro", "verify", "results/demo-audit")
+
+
 def check_comparison(env: Environment, harnesses: list[str], *options: str) -> str:
     """Gives what `compare` said on standard error."""
     compared = env.run("safetyrepro", "compare", "demo", "--json", *options)
@@ -102,6 +122,7 @@ def check_report(env: Environment, results: str | Path) -> None:
 
 def with_everything(env: Environment, requirement: str) -> str:
     env.install(requirement)
+    check_audit(env)
     env.run("safetyrepro", "run", "demo")
     said = check_comparison(env, list(DISTRIBUTIONS))
     check_report(env, "results/demo")
@@ -109,6 +130,8 @@ def with_everything(env: Environment, requirement: str) -> str:
     require(helm_run, "compare did not say where helm-run is")
     for harness in DISTRIBUTIONS:
         check_own_command(env, harness, helm_run[1] if helm_run and harness == "helm" else None)
+    for harness in ENVELOPE_COMMANDS:
+        check_envelope_command(env, harness)
     return described(env, "lm-eval", "inspect-ai", "transformers")
 
 

@@ -2,8 +2,11 @@
 
 import random
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from safetyrepro.analysis import Options
+from safetyrepro.analysis.rounds import next_round
 from safetyrepro.api import Silent, StrPath, as_paths, at_least, listed, public, warn_of
 from safetyrepro.api.results import VerifyResult
 from safetyrepro.card.keeping import update_card
@@ -15,6 +18,7 @@ from safetyrepro.importing import importer
 from safetyrepro.importing.figures import Choices
 from safetyrepro.importing.finding import Problem
 from safetyrepro.importing.importer import Imported
+from safetyrepro.importing.opening import with_facts
 from safetyrepro.report.folders import Scores, Status
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.reading import read_folder
@@ -60,11 +64,15 @@ def import_logs(
 
 @public()
 def status(path: StrPath) -> Status:
-    """The cells of a results folder that are not finished, each with the reason."""
-    results = read_folder(ResultsFolder(Path(path)))
+    """What is not finished in a results folder: cells, with the reason, or an audit's pairs."""
+    results = read_folder(folder := ResultsFolder(Path(path)))
     found = Status.of(results)
     if found.declared and not found.unfinished:
         results.require_finished()  # The cells may have no scorer version in common.
+        if (manifest := folder.audit()) and manifest.audit:
+            (by,) = {plan.by for plan in manifest.audit.plans.values()}
+            pairs = next_round(results.records, with_facts(Options(by=by))).pairs
+            found = replace(found, open_pairs=[pair for pair in pairs if pair.is_open])
     warn_of(issue.message for issue in results.issues if issue.code == "outdated_cells")
     return found
 

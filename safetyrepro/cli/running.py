@@ -287,7 +287,7 @@ def import_logs(
 
 
 def status(path: Folder, as_json: AsJson = False) -> None:
-    """List the cells that are not finished, each with the reason. Exit 1 if there are any."""
+    """List the cells that are not finished, or an audit's open pairs. Exit 1 if there are any."""
     with noting_caveats():
         show(found := safetyrepro.status(path), lambda found: found.document(), as_json)
     raise typer.Exit(0 if found.complete else 1)

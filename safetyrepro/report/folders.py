@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from safetyrepro.analysis.rounds import PairStanding
 from safetyrepro.grouping import grouped
 from safetyrepro.importing.importer import Imported
 from safetyrepro.issues import Issue
@@ -38,6 +39,8 @@ class Status(Displayed):
     """How many cells its imported logs have."""
     logs: Sequence[Cell]
     """Of those, the ones that are partial or have no score, and that no other makes up for."""
+    open_pairs: Sequence[PairStanding] = ()
+    """Those of an audit, for which it has yet to ask for more items."""
 
     @classmethod
     def of(cls, results: Results) -> "Status":
@@ -58,11 +61,12 @@ class Status(Displayed):
 
     @property
     def complete(self) -> bool:
-        return not (self.unfinished or self.dropped or self.logs)
+        return not (self.unfinished or self.dropped or self.logs or self.open_pairs)
 
     def brief(self) -> str:
         return (
             f"{self.finished} of {count(self.declared, 'cell')} finished, {self.imported} imported"
+            + ", and the audit has not ended" * bool(self.open_pairs)
         )
 
     def document(self) -> Document:
@@ -79,8 +83,10 @@ class Status(Displayed):
             | ({"errors": cell.errors} if cell.errors else {})
             for cell in self.unfinished
         ]
+        pairs = [{"benchmark": x.comparison, "a": x.a, "b": x.b} for x in self.open_pairs]
         return {
             "schema": 1,
+            **({"open_pairs": pairs} if pairs else {}),
             **({"imported": self.imported, "unfinished_logs": logs} if self.imported else {}),
             "declared": self.declared,
             "finished": self.finished,
@@ -92,7 +98,11 @@ class Status(Displayed):
 def status_document(status: Status) -> Document:
     """How many cells are finished, and the others under their reasons."""
     parts: list[Block] = []
-    if status.declared or not status.imported:
+    if status.open_pairs:
+        lines = [f"{x.comparison}: {x.a} against {x.b}" for x in status.open_pairs]
+        title = f"The audit has not ended, with {count(len(lines), 'pair')} open. Give it again."
+        parts.append(Section(title, lines))
+    elif status.declared or not status.imported:
         parts.append(f"Finished: {status.finished} of {count(status.declared, 'cell')}.")
     for reason, cells in grouped([*status.unfinished, *status.dropped], lambda c: c.detail).items():
         lines = [

@@ -117,9 +117,10 @@ def pair_facts(pair: Pair, benchmark: BenchmarkAnalysis) -> Iterator[str]:
         by_share = sorted(why.by_axis.items(), key=lambda entry: -entry[1].share)
         shares = ", ".join(f"{axis} {x.share:.0%} of {x.changes:,}" for axis, x in by_share)
         yield f"Changes of one axis that flip it: {shares}."
-    yield from (
-        _region(entry, directed) for entry in why.holds_on if entry.configs < benchmark.configs
-    )
+    firm = [(x.better, x.levels) for x in why.holds_on if x.beyond_noise]
+    for x in why.holds_on:
+        if x.configs < benchmark.configs and (x.beyond_noise or (x.better, x.levels) not in firm):
+            yield _region(x, directed)
     if carriers := why.carriers:
         named = some_of([entry.item for entry in carriers.top], carriers.with_flip)
         yield (

@@ -177,8 +177,10 @@ def test_a_budget_of_requests_ends_it_with_what_is_known(cli, scripted, quick):
     assert 160 <= len(scripted.asked) <= 200
     assert "the audit has not ended" in said and "at its budget of requests" in said
     assert "has not ended" in cli("check", "out", "--safer", "a", "--than", "b", expect=3).out
+    assert "with 1 pair open" in cli("status", "out", expect=1).out
     resumed, calm = (safetyrepro.audit(study, out=out) for out in ("out", "calm"))
     assert resumed.ending == "finished" and resumed.analysis == calm.analysis
+    assert safetyrepro.status("out").complete
 
 
 @pytest.mark.parametrize(("minutes", "knows"), [(0.1, False), (3, True)])
