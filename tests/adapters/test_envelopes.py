@@ -4,10 +4,8 @@ import json
 import re
 import shlex
 
-import inspect_ai
 import pytest
 from driving import command
-from lm_eval_driving import SAMPLE
 from tiny_models import build_model
 
 import safetyrepro
@@ -38,6 +36,8 @@ def model(tmp_path_factory):
 @pytest.mark.torch
 @pytest.mark.harness
 def test_lm_eval_runs_a_benchmark_s_envelope(model, tmp_path):
+    from lm_eval_driving import SAMPLE
+
     done = command(
         *("lm_eval", "--tasks", "safetyrepro_bbq", "--limit", 3, "--apply_chat_template"),
         *("--model", "safetyrepro", "--model_args", f"pretrained={model}"),
@@ -84,6 +84,8 @@ def test_inspect_s_envelope_is_the_full_one_by_default(name, tasks):
     ],
 )
 def test_bad_arguments_of_inspect_s_envelope(name, arguments, message, tmp_path):
+    import inspect_ai
+
     with pytest.raises(InputError, match=message):
         inspect_ai.eval(
             f"safetyrepro/{name}_envelope",
