@@ -14,6 +14,7 @@ from safetyrepro.analysis import Options
 from safetyrepro.importing.opening import Reading, open_results
 from safetyrepro.report import latex
 from safetyrepro.report.document import Bullets, Section, Table, Verbatim
+from safetyrepro.report.figures import style
 from safetyrepro.report.figures.style import as_files, as_inline_svg, house_style
 from safetyrepro.report.formats import charts_of
 from safetyrepro.report.markdown import to_markdown
@@ -132,6 +133,16 @@ def test_figure_files(cli, hostile_tables, tmp_path):
         assert "sample items, not the benchmark" in "".join(root.itertext())
         assert drawing.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
         assert f"\n{drawing.stem}: " in captions
+
+
+@pytest.mark.parametrize(("name", "complete"), [("é", True), ("漢", False)])
+def test_a_letter_that_the_font_lacks_is_noticed_each_time(name, complete):
+    def draw():
+        figure, (axes,) = style.panels([1], 1)
+        style.name_rows(axes, [name])
+        return style.Drawing(figure)
+
+    assert [style.as_files(draw, None)[1] for _ in range(2)] == [complete] * 2
 
 
 def test_the_same_results_give_the_same_bytes(cli, small, tmp_path, monkeypatch):

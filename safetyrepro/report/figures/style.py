@@ -18,8 +18,9 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_mixed import MixedModeRenderer
 from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D, Bbox, ScaledTranslation, Transform
 from numpy.typing import ArrayLike
@@ -196,14 +197,15 @@ def legend_above(axes: Axes, entries: Sequence[tuple[Line2D, str]]) -> None:
 
 def as_files(draw: Callable[[], Drawing], footnote: str | None) -> tuple[dict[str, bytes], bool]:
     """A figure's SVG and PDF by suffix, and whether the PDF's font has every letter."""
-    with house_style(), warnings.catch_warnings(record=True) as caught:
-        warnings.filterwarnings("always", _MISSING_GLYPH)
+    with house_style():
         figure = draw().figure
         if footnote:
             bottom = figure.get_tightbbox(_Canvas(figure)).y0 / figure.get_figheight()
             figure.text(1, bottom, f"\n{footnote}", ha="right", va="top", size=SMALL, color=GREY)
         files = {suffix: _saved(figure, suffix) for suffix in _METADATA}
-    return files, not any(re.match(_MISSING_GLYPH, str(warning.message)) for warning in caught)
+        known = get_font(findfont(FontProperties())).get_charmap()
+    letters = "".join(text.get_text() for text in figure.findobj(Text)).replace("\n", "")
+    return files, all(ord(letter) in known for letter in letters)
 
 
 def as_inline_svg(draw: Callable[[], Drawing], prefix: str) -> str:
