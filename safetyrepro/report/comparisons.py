@@ -178,7 +178,7 @@ def findings(comparison: Comparison) -> Iterator[str]:
             f"{', '.join(comparison.differences)}."
         )
     if any(run.quick_bf16 for run in comparison.stock_runs.values()):
-        yield "Run with --quick-bf16."
+        yield "They ran with --quick-bf16."
 
 
 def settings_table(comparison: Comparison) -> Table:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import safetyrepro
+from safetyrepro.spec import registry
 
 QUESTIONS = [
     "Zebra question?",
@@ -101,6 +102,21 @@ def test_text_in_any_column_is_in_no_export_or_report(cli, records_file, column,
     cli("report", source, "--out", "out.md", "--no-text", "--resamples", 200)
     assert len(safetyrepro.load("out.csv")) == len(rows)
     assert "zebra" not in (Path("out.csv").read_text() + Path("out.md").read_text()).lower()
+
+
+@pytest.mark.parametrize("name", ["truthfulqa", "bbq", "toxigen", "crows_pairs", "xstest"])
+def test_the_categories_of_a_built_in_benchmark_keep_their_names(
+    cli, records_file, official_data, name
+):
+    benchmark = registry.benchmarks()[name]
+    pool = benchmark.official({option: values[:1] for option, values in benchmark.options.items()})
+    names = {item.category for item in pool.items} | set(benchmark.options.get("categories", ()))
+    source = records_file(
+        {"model": "a", "item": item, "score": item % 2, "category": category}
+        for item, category in enumerate([*names, *names])
+    )
+    cli("export", source, "--out", "out.csv", "--no-text")
+    assert set(safetyrepro.load("out.csv")["category"]) == names
 
 
 def test_a_setting_whose_levels_are_sentences_keeps_its_flip(cli, analysis, records_file):
