@@ -92,7 +92,7 @@ def write_export(
             notes.append(f"{name} has no place for an audit's plan, so it can't be tested again.")
         done = plugin.write(results, table, out, with_facts(options), **given)
     elif name == "bundle":
-        done = _export_bundle(results, table, out, notes)
+        done = _export_bundle(results, table, out)
     else:
         done = _export_table(name, table, out, axes)
     return Exported(done.what, (*results.notes, *notes, *done.notes))
@@ -183,10 +183,8 @@ def _export_table(
     return Exported(count(len(table), "row"))
 
 
-def _export_bundle(
-    results: Results, table: pd.DataFrame, out: Path, notes: Sequence[str]
-) -> Exported:
-    """Writes a bundle. The text must be out of `table` already, with `notes` on that."""
+def _export_bundle(results: Results, table: pd.DataFrame, out: Path) -> Exported:
+    """Writes a bundle. The text must be out of `table` already."""
     if (card := results.card) is None:
         raise InputError(
             f"{results.path} is a table, which has no card. Give a results folder or logs, or "
@@ -211,7 +209,7 @@ def _export_bundle(
                 write_parquet(table, scores)
             with replacing(new / CARD_NAME) as card_file:
                 card_file.write_bytes(card.to_json().encode())
-            caveats = [*results.public_notes, *map(public, (*notes, *outdated))]
+            caveats = [*results.public_notes, *map(public, outdated)]
             index = bundle.BundleIndex(
                 scores_sha256=file_sha256(new / bundle.SCORES_NAME),
                 card_digest=bundle.card_digest(card),

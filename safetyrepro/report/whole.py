@@ -112,8 +112,8 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
     """Analyzes the latest of `sets` in each envelope, with no key or local path left in it."""
     sets, options = _without_keys_or_paths(sets, options, text)
     shown = [_text_in_its_place(results, options, text) for results in sets]
-    trend = trend_of([results for results, _ in shown], options) if len(sets) > 1 else None
-    results, on_text = shown[trend.sets[-1].index if trend else 0]
+    trend = trend_of(shown, options) if len(sets) > 1 else None
+    results = shown[trend.sets[-1].index if trend else 0]
     with located(str(results.path)):
         analyzer = Analyzer(results.records, with_facts(options, results))
         whole = with_summaries(analyzer.analyze())
@@ -130,7 +130,7 @@ def report_of(sets: Sequence[Results], options: Options, *, text: bool) -> Repor
         comparisons=[entry for entry in found if _is_chosen(entry, whole)],
         card=card,
         trend=trend,
-        caveats=[*(note for note in results.notes if note not in complaints), *notes, *on_text],
+        caveats=[*(note for note in results.notes if note not in complaints), *notes],
         complaints=complaints,
         records=records,
         profiler=Profiler(records, results),
@@ -154,16 +154,16 @@ def _without_keys_or_paths(
     )
 
 
-def _text_in_its_place(results: Results, options: Options, text: bool) -> tuple[Results, list[str]]:
+def _text_in_its_place(results: Results, options: Options, text: bool) -> Results:
     """A table may name its items by their text, and names show outside the content warning."""
     if results.kind == "bundle":
-        return results, []
+        return results
     with located(str(results.path)):
         if text:
-            return with_records(results, with_names_fit_to_show(results.records, options.axes)), []
+            return with_records(results, with_names_fit_to_show(results.records, options.axes))
         rows = read_rows(results.records, options.axes)
-    table, notes = without_text(results.records, rows, has_card=results.kind != "table")
-    return with_records(results, table), notes
+    table, _ = without_text(results.records, rows, has_card=results.kind != "table")
+    return with_records(results, table)
 
 
 def _is_chosen(found: Comparison | Absent, analysis: Analysis) -> bool:

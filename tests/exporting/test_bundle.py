@@ -241,7 +241,17 @@ def test_items_named_by_digests_are_paired_only_with_themselves(cli, tmp_path):
     assert diff("old-bundle", "wider/out")["changes"] == expected
     (omission,) = diff("old-bundle", "other-bundle", expect=3)["not_compared"]
     assert omission["kind"] == "other_items"
-    assert cli("report", "old-bundle", "--no-text", "--out", "a.md").err.count("Names that") == 1
+
+
+def test_renaming_is_told_to_the_exporter_and_is_no_warning_to_a_reader(cli, tmp_path):
+    folder = suite_folder(tmp_path, "named", {"quiz": [f"q{letter}" for letter in "abcdefgh"]})
+
+    exported = cli("export", folder, "--format", "bundle", "--out", "bundle")
+
+    assert "replaced by digests or numbers in: item" in exported.err
+    for results in (folder, "bundle"):
+        printed = cli("report", results, "--no-text", "--out", "a.md")
+        assert "replaced by" not in printed.err + Path("a.md").read_text()
 
 
 def test_numbered_items_of_the_first_release_pair_by_their_order(cli, tmp_path, monkeypatch):
