@@ -12,6 +12,7 @@ from safetyrepro.analysis.comparisons import (
     PromptDiff,
     Step,
 )
+from safetyrepro.analysis.figures import from_to
 from safetyrepro.grouping import grouped
 from safetyrepro.report.document import (
     Block,
@@ -165,7 +166,7 @@ def findings(comparison: Comparison) -> Iterator[str]:
     if (interval := comparison.spread_interval_pp) is None:
         yield "Only one harness has a score, so there is no spread."
     else:
-        bounds = f"{interval.low:.1f} to {interval.high:.1f}"
+        bounds = from_to(interval.low, interval.high, "percent")
         kappa = "undefined" if comparison.kappa is None else f"{comparison.kappa:.2f}"
         yield (
             f"Spread {comparison.spread_pp:.1f} pp (95%: {bounds})."
