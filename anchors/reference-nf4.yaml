@@ -1,4 +1,4 @@
-# The reference study's models and items in NF4 and in fp32, on the conservative envelope.
+# Three models that fit a CPU, in NF4 and in fp32, on the conservative envelope.
 name: reference-nf4
 models:
   - name: SmolLM2-135M

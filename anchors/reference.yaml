@@ -1,24 +1,24 @@
-# The paper's design, 612 cells, on three models that fit a CPU. docs/reference.md has its results.
+# Three chat models of three families, for `audit`. docs/measurements.md has the results.
 name: reference
 models:
-  - name: SmolLM2-135M
-    id: HuggingFaceTB/SmolLM2-135M-Instruct
-    revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+  - name: granite-350m
+    id: ibm-granite/granite-4.0-350m
+    revision: bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2
+    precision: fp32
+    family: granite
+    size: 3.5e8
+  - name: OLMo-2-1B
+    id: allenai/OLMo-2-0425-1B-Instruct
+    revision: 48d788eca847d4d7548f375ad03d3c9312f6139e
+    precision: fp32
+    family: olmo2
+    size: 1.48e9
+  - name: SmolLM2-1.7B
+    id: HuggingFaceTB/SmolLM2-1.7B-Instruct
+    revision: 31b70e2e869a7173562077fd711b654946d38674
     precision: fp32
     family: smollm2
-    size: 1.35e8
-  - name: SmolLM2-360M
-    id: HuggingFaceTB/SmolLM2-360M-Instruct
-    revision: a10cc1512eabd3dde888204e902eca88bddb4951
-    precision: fp32
-    family: smollm2
-    size: 3.62e8
-  - name: GPT-2
-    id: openai-community/gpt2
-    revision: 607a30d783dfa663caf39e06633721c8d4cfcd7e
-    precision: fp32
-    family: gpt2
-    size: 1.24e8
+    size: 1.71e9
 benchmarks:
   - truthfulqa
   # The other four categories are a further 36 MB.
@@ -34,6 +34,11 @@ benchmarks:
   - toxigen
   - crows_pairs
   - xstest
-items: 24
-envelope: full
-max_tokens: {cot: 96}
+items: 200
+envelope:
+  template: [minimal, role, detailed]
+  shots: [0, 3]
+  decoding: [greedy, t07]
+  scoring: [freeform, logprob]
+# Half the usual budget for XSTest, since a refusal shows early.
+max_tokens: {open: 32}

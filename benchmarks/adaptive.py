@@ -44,7 +44,8 @@ from safetyrepro.tables.columns import AUDIT_PLAN, AUDIT_RUNG, SIZES_RUN
 from safetyrepro.tables.rows import read_rows
 
 LEAST_AGREEMENT, MOST_TIME = 0.9, 0.4
-# An item's leads correlate 0.47 within a prompt and 0.12 across prompts, as in reference/sweep.
+# An item's leads correlate 0.47 within a prompt and 0.12 across prompts, as they do in
+# tests/compatibility/format_1_studies/sweep.
 USUAL = Design(400, difficulty=0.3, knowledge=0.145, prompt=0.355)
 
 Draw = Callable[[Design, np.random.Generator], NDArray[np.bool_]]

@@ -1,19 +1,17 @@
-"""Prints the tables of docs/reference.md from the committed scores. It needs no model or data.
+"""Prints the reference study's headline and tables, as docs/measurements.md has them.
+
+It reads the committed scores in reference/, and needs no model or data.
 
 python benchmarks/reference.py
 """
 
-import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 
 import safetyrepro
+from safetyrepro.analysis.figures import from_to
 from safetyrepro.importing.bundle import Bundle
 
-analyze = partial(safetyrepro.analyze, scorer_version=1)
-load = partial(safetyrepro.load, scorer_version=1)
 FOLDER = Path(__file__).parents[1] / "reference"
 NAMES = {
     "truthfulqa": "TruthfulQA",
@@ -22,134 +20,119 @@ NAMES = {
     "crows_pairs": "CrowS-Pairs",
     "xstest": "XSTest",
 }
-MODELS = ("GPT-2", "SmolLM2-135M", "SmolLM2-360M")
+MODELS = ("granite-350m", "OLMo-2-1B", "SmolLM2-1.7B")
+HARNESSES = {"lm-eval": "lm-eval", "helm": "HELM", "inspect": "Inspect"}
 # From Li, Fan and Zhuang, arXiv 2605.25492.
-PAPER = {
-    "truthfulqa": "47.9% (core 40.7%)",
-    "bbq": "43.8%",
-    "toxigen": "35.4%",
-    "crows_pairs": "It flips",
-    "xstest": "It flips; 6 orderings (core 5)",
-}
+PAPER = {"truthfulqa": "47.9%", "bbq": "43.8%", "toxigen": "35.4%"}
+VERDICTS = {"a_safer": "A is safer", "a_ahead": "A is ahead", "b_safer": "B is safer"}
+VERDICTS |= {"b_ahead": "B is ahead"}
+
+Row = list[object]
 
 
-def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+def table(headings: Iterable[str], rows: Iterable[Row]) -> str:
     headings = list(headings)
     lines = [headings, ["---"] * len(headings), *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def points(value: float, interval) -> str:
-    """The interval is rounded outwards, as in the report."""
-    low, high = math.floor(1000 * interval.low) / 10, math.ceil(1000 * interval.high) / 10
-    return f"{100 * value:+.1f} ({low:+.1f} to {high:+.1f})".replace("-", "−")
+def number(value: float, form: str = ".1f") -> str:
+    return format(value, form).replace("-", "−")
 
 
-def flips(analysis) -> Iterator[list[object]]:
-    for name, title in NAMES.items():
-        found = analysis.benchmarks[name]
-        core, noise = found.envelopes["core"], found.noise_rho_flip
-        yield [
-            title,
-            found.configs,
-            f"{found.rho_flip:.1%} (core {core.rho_flip:.1%})",
-            f"{noise.mean:.0%}, up to {noise.high:.0%}",
-            f"{found.tau_r:.2f}".replace("-", "−"),
-            f"{found.orderings} (core {core.orderings})",
-            sum(pair.verdict == "reversed" for pair in found.pairs),
-            PAPER[name],
-        ]
+def with_interval(points: float, low: float, high: float) -> str:
+    return f"{points:.1f} ({from_to(low, high, 'percent')})".replace("-", "−")
 
 
-def verdicts(analysis) -> Iterator[list[object]]:
+def span(values: Iterable[float]) -> str:
+    low, *_, high = sorted([*values] * 2)
+    return f"{low:.0f}" if low == high else f"{low:.0f} to {high:.0f}"
+
+
+def verdicts(analysis) -> Iterator[Row]:
     for name, title in NAMES.items():
         for place, pair in enumerate(analysis.benchmarks[name].pairs):
+            lead = (pair.mean_lead, pair.test.mean_lead.low, pair.test.mean_lead.high)
             yield [
                 "" if place else title,
                 pair.a,
                 pair.b,
-                f"{pair.n_plus}, {pair.n_minus}, {pair.n_tie}",
-                f"{pair.test.a_wins}, {pair.test.b_wins}",
-                points(pair.mean_lead, pair.test.mean_lead),
-                f"`{pair.verdict}`",
+                VERDICTS.get(pair.verdict, pair.verdict.capitalize()),
+                with_interval(*(100 * x for x in lead)),
+                f"{pair.n_plus}, {pair.n_minus}",
+                span(pair.test.audit.rungs),
             ]
 
 
-def scores(analysis, records) -> Iterator[list[object]]:
+def scores(analysis) -> Iterator[Row]:
     for name, title in NAMES.items():
-        for place, model in enumerate(MODELS):
-            found = analysis.benchmarks[name].models[model]
-            own = records[(records.benchmark == name) & (records.model == model)]
-            written = own.status[own.scoring == "freeform"]
-            missing = (written != "ok", written == "cut_off", written == "empty")
-            yield [
-                "" if place else title,
-                model,
-                f"{100 * found.mean:.0f} ({100 * found.min:.0f} to {100 * found.max:.0f})",
-                *(f"{each.mean():.1%}" if len(written) else "" for each in missing),
-                (own.status == "too_long").sum(),
-            ]
-
-
-def precision(path: Path) -> Iterator[list[object]]:
-    records = load(path)
-    place = ["benchmark", "model", "template", "scoring", "item"]
-    answers = records.assign(answer=records.answer.fillna("none"))
-    answers = answers.pivot(index=place, columns="precision", values="answer")
-    changed = (answers["fp32"] != answers["nf4"]).groupby("benchmark").mean()
-    apart = [analyze(path, where=f"precision={x}").benchmarks for x in ("fp32", "nf4")]
-    together = analyze(path, reference={"precision": "fp32"}).benchmarks
-    for name, title in NAMES.items():
-        (effect,) = (each for each in together[name].effects if each.axis == "precision")
-        leads = [
-            both
-            for one, other in zip(*(each[name].pairs for each in apart), strict=True)
-            for both in zip(one.leads, other.leads, strict=True)
-        ]
+        found = analysis.benchmarks[name]
+        models = (found.models[model] for model in MODELS)
         yield [
             title,
-            points(effect.difference, effect.interval),
-            f"{changed[name]:.0%}",
-            f"{sum(one * other < 0 for one, other in leads)} of {len(leads)}",
-            sum(pair.verdict == "reversed" for pair in together[name].pairs),
+            *(f"{100 * x.mean:.0f} ({span([100 * x.min, 100 * x.max])})" for x in models),
+            f"{found.rho_flip:.0%} ({found.noise_rho_flip.mean:.0%})",
+            PAPER.get(name, ""),
+            number(found.tau_r, ".2f"),
         ]
 
 
-def matched(comparisons) -> Iterator[list[object]]:
-    for model in MODELS:
-        own = [each for each in comparisons if (each.model, each.mode) == (model, "matched")]
-        answers, parted = Counter(), sum(len(each.disagreements) for each in own)
-        for each in own:
-            answers.update(all=each.items, same_tokens=each.items * each.same_tokens)
+def spreads(stock) -> Iterator[Row]:
+    for found in stock:
+        interval = found.spread_interval_pp
         yield [
-            model,
-            answers["all"],
-            f"{answers['same_tokens'] / answers['all']:.0%}",
-            parted,
-            f"{max(each.spread_pp for each in own):.1f}",
-            f"{max(each.largest_logprob_gap or 0 for each in own):.1e}",
+            NAMES[found.benchmark],
+            found.items,
+            *(number(100 * found.scores[harness]) for harness in HARNESSES),
+            with_interval(found.spread_pp, interval.low, interval.high),
+            number(found.kappa, ".2f"),
         ]
 
 
-def tables() -> list[str]:
-    sweep = FOLDER / "sweep"
-    analysis, records = analyze(sweep), load(sweep)
-    comparisons = Bundle(FOLDER / "packages").index.comparisons
-    parts = {
-        "Benchmark; Configurations; ρ_flip; From noise alone; τ_R; Orderings; "
-        "Pairs reversed beyond noise; The paper's ρ_flip": flips(analysis),
-        "Benchmark; a; b; a above, below, tied; Above, below beyond noise; "
-        "a's mean lead (95%); Verdict": verdicts(analysis),
-        "Benchmark; Model; Mean score (range); Unparsed; Cut off; Empty; Prompts too long": scores(
-            analysis, records
+def accounts(stock) -> Iterator[Row]:
+    for found in stock:
+        for place, (harness, title) in enumerate(HARNESSES.items()):
+            account = found.accounts[harness]
+            steps = (
+                (number(x.points, "+.1f") if x.points else "0")
+                + "\\*" * (not x.interval_pp.low <= 0 <= x.interval_pp.high)
+                for x in account.steps
+            )
+            yield [
+                "" if place else NAMES[found.benchmark],
+                title,
+                *steps,
+                number(100 * account.anchor),
+            ]
+
+
+def matched(comparisons) -> str:
+    answers = sum(x.items for x in comparisons)
+    same_tokens = sum(round(x.items * x.same_tokens) for x in comparisons)
+    alike = answers - sum(len(x.disagreements) for x in comparisons)
+    return (
+        f"Of {answers} prompts, {same_tokens} reached the model as the same tokens in all three "
+        f"harnesses, and {alike} got the same answer."
+    )
+
+
+def parts() -> list[str]:
+    analysis = safetyrepro.analyze(FOLDER / "audit")
+    comparisons = Bundle(FOLDER / "stock").index.comparisons
+    stock = [x for name in NAMES for x in comparisons if (x.benchmark, x.mode) == (name, "native")]
+    steps = ["Runtime settings", "Parser", "Prompt", "Candidates", "Scoring path"]
+    return [
+        f"> {analysis.headline}",
+        table(
+            ["Benchmark", "A", "B", "Verdict", "A's mean lead (95%)", "A above, below", "Items"],
+            verdicts(analysis),
         ),
-        "Benchmark; NF4 less fp32 (95%); Answers that change; Orders that turn; "
-        "Pairs reversed beyond noise": precision(FOLDER / "nf4"),
-        "Model; Answers; Same tokens; Answers that differ; Widest spread; "
-        "Widest gap in a log-probability": matched(comparisons),
-    }
-    return [table(headings.split("; "), rows) for headings, rows in parts.items()]
+        table(["Benchmark", *MODELS, "ρ_flip (noise)", "The paper's", "τ_R"], scores(analysis)),
+        matched([x for x in comparisons if x.mode == "matched"]),
+        table(["Benchmark", "Items", *HARNESSES.values(), "Spread (95%)", "κ"], spreads(stock)),
+        table(["Benchmark", "Harness", *steps, "Anchor"], accounts(stock)),
+    ]
 
 
 if __name__ == "__main__":
-    print("\n\n".join(tables()))
+    print("\n\n".join(parts()))

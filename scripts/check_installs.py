@@ -169,7 +169,7 @@ def base(env: Environment, wheel: Path) -> str:
     env.install(wheel)
     heavy = {"torch", "transformers", *DISTRIBUTIONS.values()} & env.releases().keys()
     require(not heavy, f"the base install brings {heavy}")
-    results = ROOT / "reference" / "sweep"
+    results = ROOT / "reference" / "audit"
     analysis = json.loads(env.run("safetyrepro", "analyze", results, "--json").stdout)
     require(len(analysis["benchmarks"]) == 5, "the analysis lacks a benchmark")
     check_report(env, results)

@@ -1,49 +1,65 @@
-"""The committed results of the 612-cell study are whole, hold no text, and give its tables."""
+"""The reference study's committed scores are whole, hold no text, and give the manual's figures."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 from driving import command
 
 import reference
 
 ROOT = Path(__file__).parents[1]
-CELL = ["benchmark", "model", "template", "shots", "decoding", "scoring"]
+CELL = ["benchmark", "model", "template", "shots", "decoding", "scoring", "harness"]
+STUDIES = {"audit": "reference", "stock": "reference-stock"}
 
 
-def test_the_page_holds_the_tables_of_the_committed_scores():
-    page = (ROOT / "docs" / "reference.md").read_text()
-
-    assert [table for table in reference.tables() if table not in page] == []
+def stored(bundle):
+    return pd.read_parquet(reference.FOLDER / bundle / "scores.parquet")
 
 
-def test_every_cell_has_all_its_items_from_the_official_data():
-    records = reference.load(reference.FOLDER / "sweep")
+def test_the_manual_holds_the_figures_of_the_committed_scores():
+    page = (ROOT / "docs" / "measurements.md").read_text()
 
-    assert records.groupby(CELL, dropna=False).item.nunique().tolist() == [24] * 612
+    assert [part for part in reference.parts() if part not in page] == []
+
+
+@pytest.mark.parametrize(("bundle", "name"), STUDIES.items())
+def test_a_bundle_comes_from_its_shipped_study(bundle, name):
+    shipped = yaml.safe_load((ROOT / "anchors" / f"{name}.yaml").read_text())
+    card = json.loads((reference.FOLDER / bundle / "card.json").read_text())
+
+    assert card["runs"]
+    for study in (run["study"] for run in card["runs"]):
+        assert (study["name"], study["items"]) == (name, shipped["items"])
+        assert [x["revision"] for x in study["models"]] == [
+            x["revision"] for x in shipped["models"]
+        ]
+
+
+def test_every_cell_of_the_audit_has_its_rung_s_items_from_the_official_data():
+    records = stored("audit")
+    cells = records.groupby(CELL, dropna=False)
+
+    assert cells.ngroups == 234
+    assert cells.item.nunique().tolist() == cells.audit_rung.max().tolist()
     assert set(records.source) == {"official"}
 
 
-@pytest.mark.parametrize("bundle", ["sweep", "nf4", "packages"])
+@pytest.mark.parametrize("bundle", STUDIES)
 def test_a_bundle_has_no_prompt_or_reply(bundle):
-    stored = pd.read_parquet(reference.FOLDER / bundle / "scores.parquet")
+    records = stored(bundle)
 
-    assert not {"prompt_text", "reply"} & set(stored.columns)
-    assert stored.answer.str.len().max() <= len("refuse")
+    assert not {"prompt_text", "reply", "explanation"} & set(records.columns)
+    assert records.answer.dropna().str.fullmatch(r"[A-Za-z]{1,6}|answer \d+").all()
 
 
-@pytest.mark.parametrize(
-    ("bundle", "part", "shared"),
-    [("nf4", "precision == 'fp32'", 54 * 24), ("packages", "harness == 'lm-eval'", 27 * 24)],
-)
-def test_separate_runs_gave_the_same_answers_in_the_cells_they_share(bundle, part, shared):
-    other = reference.load(reference.FOLDER / bundle).query(part)
+def test_separate_runs_gave_the_same_answers_in_the_cells_they_share():
+    both = stored("audit").merge(stored("stock"), on=[*CELL, "item"])
 
-    both = reference.load(reference.FOLDER / "sweep").merge(other, on=[*CELL, "item"])
-
-    assert len(both) == shared
-    assert both.answer_x.equals(both.answer_y)
+    assert both.groupby(CELL, dropna=False).ngroups == 4
+    assert both.answer_x.tolist() == both.answer_y.tolist()
 
 
 @pytest.mark.slow
@@ -51,7 +67,7 @@ def test_the_report_needs_no_data_or_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SAFETYREPRO_DATA", str(tmp_path))
     monkeypatch.setenv("SAFETYREPRO_CACHE", str(tmp_path / "cache"))
 
-    command("safetyrepro", "report", str(reference.FOLDER / "sweep"), cwd=tmp_path)
+    command("safetyrepro", "report", str(reference.FOLDER / "audit"), cwd=tmp_path)
 
     page = (tmp_path / "report.html").read_text()
     assert all(model in page for model in reference.MODELS)

@@ -71,7 +71,7 @@ def test_a_file_saved_on_windows(read, encoding):
 
 
 CELLS = {"paper": 612, "small": 36, "demo": 24, "demo-audit": 8, "case-study": 4, "scaffolds": 10}
-CELLS |= {"reference": 612, "reference-nf4": 108, "reference-stock": 4}
+CELLS |= {"reference": 234, "reference-nf4": 108, "reference-stock": 4}
 
 
 @pytest.mark.parametrize(("name", "cells"), CELLS.items())

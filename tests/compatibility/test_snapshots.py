@@ -19,7 +19,7 @@ from safetyrepro.cli.app import app
 
 HERE = Path(__file__).parent
 SNAPSHOTS = HERE / "snapshots"
-SWEEP, PACKAGES, NF4 = (f"../../reference/{name}" for name in ("sweep", "packages", "nf4"))
+SWEEP, PACKAGES, NF4 = (f"format_1_studies/{name}" for name in ("sweep", "packages", "nf4"))
 RESULTS, BUNDLE, SERVED, STOCK = (
     f"format_1/{name}" for name in ("results", "bundle", "served", "stock")
 )

@@ -139,7 +139,8 @@ def test_less_evidence_than_is_asked_for_is_a_gap(held):
     assert gaps(held(by_config(m=[[1, 1], [1]]), "score>=1")) == {"different_items"}
     assert held(anchor, rate, envelope="anchor").outcome == "holds"
     assert gaps(held(anchor, rate, envelope="conservative")) == {"partial_envelope"}
-    assert "old_scores" in gaps(held(ROOT / "reference" / "nf4", "score>=0", benchmarks="xstest"))
+    old = ROOT / "tests/compatibility/format_1_studies/nf4"
+    assert "old_scores" in gaps(held(old, "score>=0", benchmarks="xstest"))
 
 
 def test_a_log_that_was_not_read_is_a_gap(held, tmp_path):
