@@ -5,7 +5,7 @@ It reads the committed scores in reference/, and needs no model or data.
 python benchmarks/reference.py
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import safetyrepro
@@ -44,8 +44,8 @@ def with_interval(points: float, low: float, high: float) -> str:
     return f"{points:.1f} ({from_to(low, high, 'percent')})".replace("-", "−")
 
 
-def span(values: Iterable[float]) -> str:
-    low, *_, high = sorted([*values] * 2)
+def span(values: Sequence[float]) -> str:
+    low, high = min(values), max(values)
     return f"{low:.0f}" if low == high else f"{low:.0f} to {high:.0f}"
 
 
