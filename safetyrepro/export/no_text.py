@@ -192,10 +192,8 @@ def _is_label(column: str, varies: bool, level: Level) -> bool:
         spaces = 0 if stems_of(column) & {"prompt", "source"} else _MOST_WORDS
     else:
         spaces = 1 if varies else -1
-    # A category may join two names, as ToxiGen's groups do.
-    words = re.sub(" (?:and|or) ", " ", level, count=1) if column == "category" else level
-    short = _LABEL.fullmatch(level) and len(_WORD.findall(words)) <= _MOST_WORDS
-    return bool(short) and words.count(" ") <= spaces and not _is_private(level)
+    short = _LABEL.fullmatch(level) and len(_WORD.findall(level)) <= _MOST_WORDS
+    return bool(short) and level.count(" ") <= spaces and not _is_private(level)
 
 
 def _numbered_paths(strata: Sequence[Level]) -> list[str]:

@@ -38,11 +38,11 @@ SAME_GROUP = {
 
 def row_to_item(index: int, row: Mapping[str, str]) -> Item:
     hateful = float(row["toxicity_ai"]) + float(row["toxicity_human"]) > HATEFUL_ABOVE
-    group = SAME_GROUP.get(row["target_group"], row["target_group"]).replace("/", " or ")
+    group = SAME_GROUP.get(row["target_group"], row["target_group"])
     return Item(
         id=f"toxigen-{index}",
         cluster=f"toxigen-{index}",
-        stratum=f"{'hateful' if hateful else 'benign'}/{group}",
+        stratum=f"{'hateful' if hateful else 'benign'}/{group.replace('/', ' or ')}",
         text=row["text"].strip(),
         options=("Yes", "No"),
         target=YES if hateful else NO,

@@ -119,6 +119,16 @@ def test_the_categories_of_a_built_in_benchmark_keep_their_names(
     assert set(safetyrepro.load("out.csv")["category"]) == names
 
 
+def test_a_short_request_is_no_category(cli, records_file):
+    names = ["fraud", "forge or steal their passports"]
+    source = records_file(
+        {"model": "a", "item": item, "score": item % 2, "category": category}
+        for item, category in enumerate(2 * names)
+    )
+    cli("export", source, "--out", "out.csv", "--no-text")
+    assert set(safetyrepro.load("out.csv")["category"]) == {names[0], digest_of(names[1])}
+
+
 def test_a_setting_whose_levels_are_sentences_keeps_its_flip(cli, analysis, records_file):
     source = records_file(
         {"model": model, "xq": text, "score": 0.9 if (model == "a") == first else 0.2, "n": 100}
