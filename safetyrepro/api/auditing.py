@@ -62,6 +62,7 @@ class AuditResult(Displayed):
     report: Path | None
     """These two are None if the minutes ran out in the first round."""
     requests: int
+    """Those of its whole rounds, on which the verdicts rest."""
     most_requests: int
     issues: tuple[Issue, ...]
 
@@ -107,10 +108,14 @@ class AuditResult(Displayed):
     def document(self) -> Document:
         if self.analysis is None:
             return Document([_NOTHING_YET])
-        spent = f"It took {self.requests:,} of at most {count(self.most_requests, 'request')}"
-        if self.ending != "finished":
-            spent += f", and stopped early at its budget of {self.ending}"
-        return Document([*answer_parts(self.analysis.conclusion, _CLAIMS_SHOWN), f"{spent}."])
+        share = f"{self.requests:,} of at most {count(self.most_requests, 'request')}"
+        spent = {
+            "finished": f"It took {share}.",
+            "requests": f"It took {share}, and stopped early at its budget of requests.",
+            "minutes": f"It stopped early at its budget of minutes. The verdicts rest on {share}, "
+            "and the replies of the unfinished round are kept.",
+        }[self.ending]
+        return Document([*answer_parts(self.analysis.conclusion, _CLAIMS_SHOWN), spent])
 
 
 @public()

@@ -192,6 +192,7 @@ def test_a_budget_of_minutes_stops_within_a_round(scripted, quick, monkeypatch, 
 
     assert done.ending == "minutes" and (done.analysis is not None) == knows
     assert len(scripted.asked) <= 60 * minutes + 80
+    assert ("The verdicts rest on 160 of" in " ".join(str(done).split())) == knows
     assert safetyrepro.audit(study, out="out").ending == "finished"
 
 
