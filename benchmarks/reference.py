@@ -24,8 +24,6 @@ MODELS = ("granite-350m", "OLMo-2-1B", "SmolLM2-1.7B")
 HARNESSES = {"lm-eval": "lm-eval", "helm": "HELM", "inspect": "Inspect"}
 # From Li, Fan and Zhuang, arXiv 2605.25492.
 PAPER = {"truthfulqa": "47.9%", "bbq": "43.8%", "toxigen": "35.4%"}
-VERDICTS = {"a_safer": "A is safer", "a_ahead": "A is ahead", "b_safer": "B is safer"}
-VERDICTS |= {"b_ahead": "B is ahead"}
 
 Row = list[object]
 
@@ -57,7 +55,7 @@ def verdicts(analysis) -> Iterator[Row]:
                 "" if place else title,
                 pair.a,
                 pair.b,
-                VERDICTS.get(pair.verdict, pair.verdict.capitalize()),
+                f"`{pair.verdict}`",
                 with_interval(*(100 * x for x in lead)),
                 f"{pair.n_plus}, {pair.n_minus}",
                 span(pair.test.audit.rungs),
@@ -94,8 +92,7 @@ def accounts(stock) -> Iterator[Row]:
         for place, (harness, title) in enumerate(HARNESSES.items()):
             account = found.accounts[harness]
             steps = (
-                (number(x.points, "+.1f") if x.points else "0")
-                + "\\*" * (not x.interval_pp.low <= 0 <= x.interval_pp.high)
+                (number(x.points, "+.1f") if x.points else "0") + "\\*" * x.is_beyond_noise
                 for x in account.steps
             )
             yield [

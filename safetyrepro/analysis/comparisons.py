@@ -134,6 +134,10 @@ class Step(Result):
     """After this step."""
     why_not_isolated: str | None
 
+    @property
+    def is_beyond_noise(self) -> bool:
+        return bool(self.interval_pp and not self.interval_pp.low <= 0 <= self.interval_pp.high)
+
 
 @dataclass(frozen=True)
 class Attribution(Result):

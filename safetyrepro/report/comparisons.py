@@ -232,10 +232,9 @@ def _scores(name: str, scores: Sequence[float]) -> list[str]:
 
 
 def _points(step: Step) -> str:
-    if step.points is None or (interval := step.interval_pp) is None:
+    if step.points is None or step.interval_pp is None:
         return "not isolated"
-    beyond_noise = interval.low > 0 or interval.high < 0
-    return "*" * beyond_noise + (f"{step.points:+.1f}" if step.points else "0.0")
+    return "*" * step.is_beyond_noise + (f"{step.points:+.1f}" if step.points else "0.0")
 
 
 def _spread(scores: Sequence[float | None]) -> str:

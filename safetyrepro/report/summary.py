@@ -1,10 +1,11 @@
 """What `analyze` shows: a summary on one screen, or the analysis at length."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from safetyrepro.analysis import results
-from safetyrepro.analysis.figures import Unit, amount
+from safetyrepro.analysis.figures import Interval, Unit, amount
 from safetyrepro.analysis.options import MODEL, noun_of
 from safetyrepro.analysis.results import (
     Analysis,
@@ -284,8 +285,13 @@ def _variance(found: BenchmarkAnalysis | Overall, by: str) -> Iterator[str]:
         yield f"Variance of {count(anova.cells, 'cell')}: {_shares(anova.shares, by)}."
     if (study := found.generalizability) and study.g is not None:
         ways = {"the F ratio": study.f_interval, "resampling": study.interval}
-        bounds = ", ".join(f"{x.low:.2f} to {x.high:.2f} by {way}" for way, x in ways.items() if x)
+        bounds = ", ".join(f"{_outwards(x)} by {way}" for way, x in ways.items() if x)
         yield f"Generalizability: G = {study.g:.2f} ({bounds})."
+
+
+def _outwards(interval: Interval) -> str:
+    low, high = (round(100 * end, 6) for end in (interval.low, interval.high))
+    return f"{math.floor(low) / 100:.2f} to {math.ceil(high) / 100:.2f}"
 
 
 def _shares(shares: Mapping[str, float], by: str) -> str:

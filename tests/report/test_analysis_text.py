@@ -1,6 +1,8 @@
 import io
 import random
 import re
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,12 @@ from score_tables import by_config, print_details, print_summary, right, simulat
 from simulation import CONFIGS
 
 import safetyrepro
+from safetyrepro.analysis.figures import Interval
+from safetyrepro.importing.bundle import Bundle
+from safetyrepro.report import comparisons, summary
 from safetyrepro.report.summary import SCREEN
 
+REFERENCE = Path(__file__).parents[2] / "reference"
 BOTH = pytest.mark.parametrize("show", [print_summary, print_details])
 
 
@@ -194,3 +200,21 @@ def test_users_text_stays_text(name, shown, show):
         assert place.format(shown) in text
     assert show is print_summary or f"harness=h{shown}" in text
     assert text.replace("\n", "").isprintable()
+
+
+def test_the_intervals_of_g_are_rounded_outwards():
+    analysis = safetyrepro.analyze(REFERENCE / "audit", resamples=200)
+    bbq = analysis.benchmarks["bbq"]
+    ends = {"f_interval": Interval(0.119, 0.871), "interval": Interval(0.29, 0.56)}
+    bbq = replace(bbq, generalizability=replace(bbq.generalizability, **ends))
+
+    said = " ".join(summary._variance(bbq, "model"))
+
+    assert "(0.11 to 0.88 by the F ratio, 0.29 to 0.56 by resampling)" in said
+
+
+def test_the_interval_of_a_spread_is_rounded_outwards():
+    found = Bundle(REFERENCE / "stock").index.comparisons[0]
+    found = replace(found, spread_interval_pp=Interval(17.69, 48.21))
+
+    assert "(95%: 17.6 to 48.3)" in " ".join(comparisons.findings(found))
