@@ -38,7 +38,7 @@ from typing import NamedTuple
 
 import pytest
 
-import safetyrepro.card.verify  # noqa: F401 (so that it binds the real names, and no script's)
+import safetyrepro.api.folders  # noqa: F401 (so that it binds the real names, and no script's)
 from safetyrepro.errors import InputError
 from safetyrepro.runner import worker
 from safetyrepro.runner.executors import LOG_NAME, LocalExecutor

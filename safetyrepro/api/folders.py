@@ -12,9 +12,11 @@ from safetyrepro.api.results import VerifyResult
 from safetyrepro.card.keeping import update_card
 from safetyrepro.card.rerun import Rerun
 from safetyrepro.card.verify import verify_folder
+from safetyrepro.card.verify_bundle import verify_bundle
 from safetyrepro.choosing import ModelChoice, Models, chosen_models, is_given
 from safetyrepro.errors import InputError
 from safetyrepro.importing import importer
+from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.importing.figures import Choices
 from safetyrepro.importing.finding import Problem
 from safetyrepro.importing.importer import Imported
@@ -22,9 +24,11 @@ from safetyrepro.importing.opening import with_facts
 from safetyrepro.report.folders import Scores, Status
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.reading import read_folder
+from safetyrepro.runner.checkpoints import choose_device
 from safetyrepro.runner.rescore import Rescored
 from safetyrepro.runner.rescore import rescore as rescore_folder
 from safetyrepro.runner.scheduling import Progress
+from safetyrepro.spec.backend import require_packages
 
 
 @public()
@@ -119,11 +123,11 @@ def verify(
     batch_size: int | None = None,
     progress: Progress | None = None,
 ) -> VerifyResult:
-    """Check a results folder against its card and its stored replies.
+    """Check results against their card, their stored replies and their models.
 
     Args:
-        path: The results folder.
-        card: A published card's JSON. The default is the folder's own.
+        path: A results folder, or a bundle, which has no replies.
+        card: A published card's JSON. The default is the results' own.
         rerun: Also check the models, and run this many cells again.
         seed: Of the draw of those cells. The default is a new one.
         models: By their names on the card, a list of the only ones to check, or a mapping to the
@@ -148,4 +152,9 @@ def verify(
     chosen = () if models is None else models
     again = None if rerun is None else Rerun(rerun, seed, device, batch_size, chosen)
     published = None if card is None else Path(card)
-    return VerifyResult(**vars(verify_folder(Path(path), published, again, progress or Silent())))
+    if device:
+        require_packages("torch")
+        choose_device(device)
+    has_replies = ResultsFolder(Path(path)).exists() or not is_bundle(Path(path))
+    check = verify_folder if has_replies else verify_bundle
+    return VerifyResult(**vars(check(Path(path), published, again, progress or Silent())))

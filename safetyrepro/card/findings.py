@@ -10,7 +10,7 @@ from safetyrepro.issues import Issue, Severity
 from safetyrepro.results.card_model import Placed
 from safetyrepro.results.cells import Cell
 
-CheckName = Literal["card", "scores", "models", "rerun"]
+CheckName = Literal["card", "records", "scores", "models", "rerun"]
 FindingKind = Literal["drift", "unchecked", "note"]
 """Something differs; a check that was asked for could not be made; or neither."""
 

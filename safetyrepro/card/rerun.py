@@ -1,10 +1,10 @@
-"""`verify --rerun`: finds the models behind a folder's replies, and runs some cells again."""
+"""`verify --rerun`: finds the models behind stored cells, and runs some of those again."""
 
 import math
 import random
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,7 @@ from typing import Any
 from scipy.stats import binomtest
 
 from safetyrepro.card.findings import FindingKind, Findings
-from safetyrepro.choosing import Models
+from safetyrepro.choosing import ModelChoice, Models
 from safetyrepro.errors import HarnessError, InputError, unknown_name
 from safetyrepro.grouping import grouped
 from safetyrepro.redaction import public
@@ -26,17 +26,17 @@ from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.manifest import read_invocations
 from safetyrepro.runner.cells import RunCell
 from safetyrepro.runner.checkpoints import ModelGone, adapted, find_adapter, find_checkpoint
-from safetyrepro.runner.models import stored_model
+from safetyrepro.runner.models import ModelSpec, stored_model
 from safetyrepro.runner.scheduling import Progress
 from safetyrepro.runner.sweep import run_cells
 from safetyrepro.spec.backend import Runtime, require_packages
 from safetyrepro.spec.models import Checkpoint
 from safetyrepro.spec.response import Response
 from safetyrepro.spec.variant import Variant
-from safetyrepro.text import count
+from safetyrepro.text import count, some_of
 
 # What counts as rounding noise. In fp32: how far a log-probability may move, and the share of
-# written replies that may differ.
+# written replies or of published answers that may differ.
 _LOGPROB_TOLERANCE, _NEAR_TIES = 0.01, 0.02
 # Below fp32: how far a score may move, and the share of items that may change their answer or move
 # a log-probability by more than the last of these.
@@ -45,9 +45,13 @@ _COARSE_MARGIN, _COARSE_CHANGES, _COARSE_LOGPROB = 0.05, 0.25, 1.0
 _FALSE_ALARMS = 0.01
 # A hub's commit is this long, and a local folder's digest is shorter.
 _COMMIT_LENGTH = 40
+NOT_RUN = "No model was looked for or run. --rerun N does both."
+BY_ITS_STUDY = "Run its study into another folder, and compare the two with `safetyrepro diff`."
 
 FoundModels = dict[tuple[str, str | None], Checkpoint | None]
 """By name and revision, the models that are as they were, each with any checkpoint."""
+Difference = tuple[FindingKind, str, str]
+"""How a cell that ran again differs: the kind of finding, its message and the cell's figures."""
 _Finder = Callable[[str, str | None], Checkpoint]
 
 
@@ -64,14 +68,42 @@ class Rerun:
     models: Models = ()
     """By their names on the card: the only ones to run, and where local ones are now."""
 
+    def choose(self, names: Iterable[str], findings: Findings) -> tuple[set[str], dict[str, Path]]:
+        """Which of these models to look for, and the folders that were given for some."""
+        choice = ModelChoice.of(self.models, known := sorted(set(names)))
+        for name, place in choice.others.items():
+            if not Path(place).expanduser().is_dir():
+                raise InputError(
+                    f"--model {name}={place}: that is no folder. Name the model's folder."
+                )
+        if choice.chosen:
+            findings.add("note", "models", f"Only {some_of(choice.chosen)} was looked for or run.")
+        return set(choice.chosen or known), {x: Path(place) for x, place in choice.others.items()}
+
 
 @dataclass(frozen=True)
 class Repeatable:
-    """A cell whose prompts can be made again."""
+    """A cell whose prompts can be made again, and whose model has been found."""
 
     cell: Cell
-    file: CellFile
+    file: str
+    """The name of its records' file, which other cells may share."""
     variant: Variant
+    machines: Sequence[Mapping[str, Any]]
+    """The `device`, `packages` and `batch_size` of each that it ran on."""
+    model: Callable[[Runtime], ModelSpec]
+    compare: Callable[[CellFile, int], Difference | None]
+    """Takes the cell as it ran again, and how many cells are compared in all."""
+
+
+def stored_cells(variants: Mapping[Cell, Variant], models: FoundModels) -> Iterator[Repeatable]:
+    """Those of a folder's cells whose models were found."""
+    for cell, variant in variants.items():
+        if cell.file and (key := (public(cell.model), cell.revision)) in models:
+            header = cell.file.header
+            model = partial(stored_model, cell.model, header, models[key])
+            compare = partial(_compare_files, cell.file, variant)
+            yield Repeatable(cell, str(cell.file.path), variant, header["origins"], model, compare)
 
 
 def find_models(
@@ -92,10 +124,7 @@ def find_models(
     for (name, revision), header in headers.items():
         try:
             if "served" in header:
-                raise InputError(
-                    "it ran on a server, and verify contacts none. Run its study into another "
-                    "folder, and compare the two with `safetyrepro diff`."
-                )
+                raise InputError(f"it ran on a server, and verify contacts none. {BY_ITS_STUDY}")
             if "resolved" in header:  # Only its backend knows how to find it.
                 now = stored_model(name, header, None, Runtime()).resolved.revision
                 if now != revision:
@@ -172,20 +201,15 @@ def _on_disk(name: str, revision: str, find: _Finder, places: Sequence[Path]) ->
 
 
 def rerun_cells(
-    candidates: Sequence[Repeatable],
-    models: FoundModels,
-    asked: Rerun,
-    progress: Progress,
-    findings: Findings,
+    candidates: Iterable[Repeatable], asked: Rerun, progress: Progress, findings: Findings
 ) -> None:
     """Runs a random sample of the cells again in a temporary folder, and compares the replies."""
+    usable = {x.file: x for x in candidates if not (x.variant.judge or x.variant.task)}
+    if not asked.cells:
+        if not findings.checked["models"]:
+            findings.add("unchecked", "models", "No model with a proven revision could be checked.")
+        return
     findings.checked["rerun"] = 0
-    usable = {
-        x.file.path: x
-        for x in candidates
-        if (public(x.cell.model), x.cell.revision) in models
-        and not (x.variant.judge or x.variant.task)
-    }
     if not usable:
         message = "No cell can be run again. That needs one of our tasks, with its data and model."
         findings.add("unchecked", "rerun", message)
@@ -197,11 +221,9 @@ def rerun_cells(
     findings.add("note", "rerun", f"Drew {len(drawn)} of {pool}, with --seed {asked.seed}.")
     cells = {}
     for stored in drawn:
-        name, header = stored.cell.model, stored.file.header
-        had = next((origin.get("batch_size") for origin in header["origins"]), None)
-        runtime = Runtime(asked.device, asked.batch_size or had)
+        had = next((machine.get("batch_size") for machine in stored.machines), None)
         try:
-            model = stored_model(name, header, models[public(name), stored.cell.revision], runtime)
+            model = stored.model(Runtime(asked.device, asked.batch_size or had))
             cells[RunCell(model, stored.variant, seed_varies=True)] = stored
         except InputError as error:
             findings.add("unchecked", "rerun", f"Not run again: {error}", stored.cell)
@@ -225,20 +247,27 @@ def rerun_cells(
 
 def _compare(stored: Repeatable, again: CellFile, tested: int, findings: Findings) -> None:
     findings.checked["rerun"] += 1
-    precision, aggregate = again.header["precision"], stored.variant.grader.aggregate
-    found = compare_replies(stored.file.records(), again.records(), precision, aggregate, tested)
-    if found is None:
-        findings.add("note", "rerun", "Run again, it gave the same replies.", stored.cell)
+    if (found := stored.compare(again, tested)) is None:
+        # A bundle has no replies to compare.
+        same = "replies" if stored.cell.file else "answers"
+        findings.add("note", "rerun", f"Run again, it gave the same {same}.", stored.cell)
         return
     kind, message, detail = found
     findings.add(kind, "rerun", message, stored.cell, detail)
     here, *before = (
         {"device": origin.get("device"), **origin.get("packages", {})}
-        for origin in (again.header["origins"][0], *stored.file.header["origins"])
+        for origin in (again.header["origins"][0], *stored.machines)
     )
     for had in before:
         for name in (name for name in here if had.get(name) not in (None, here[name])):
             findings.add("note", "rerun", f"The {name} was {had[name]}, and here is {here[name]}.")
+
+
+def _compare_files(
+    then: CellFile, variant: Variant, now: CellFile, cells: int
+) -> Difference | None:
+    precision, aggregate = now.header["precision"], variant.grader.aggregate
+    return compare_replies(then.records(), now.records(), precision, aggregate, cells)
 
 
 def compare_replies(
@@ -247,7 +276,7 @@ def compare_replies(
     precision: str | None,
     aggregate: Callable[[Sequence[float]], float],
     cells: int,
-) -> tuple[FindingKind, str, str] | None:
+) -> Difference | None:
     """Whether a cell that was run again agrees with its stored self, given rounding noise.
 
     Args:
@@ -258,7 +287,7 @@ def compare_replies(
         cells: How many cells are compared in all.
 
     Returns:
-        The kind of finding, its message and the cell's figures, or None if nothing differs.
+        None if nothing differs.
     """
     pairs = list(zip(then, now, strict=True))
     if other_prompts := sum(not _same_prompt(a.response, b.response) for a, b in pairs):
@@ -269,22 +298,50 @@ def compare_replies(
     differing = sum(not _same_reply(a.response, b.response) for a, b in pairs)
     if not differing and all(a.score == b.score for a, b in pairs):
         return None
-    scores = [(a.score, b.score) for a, b in pairs if a.score is not None and b.score is not None]
-    before, after = map(aggregate, zip(*scores, strict=True)) if scores else (math.nan, math.nan)
-    detail = f"{differing} of {len(pairs)} replies differ; score {before:.3f}, now {after:.3f}"
-    up, down = sum(b > a for a, b in scores), sum(b < a for a, b in scores)
-    if precision == "fp32":
-        written = all(record.response.logprobs is None for record in then)
-        beyond = differing > (_NEAR_TIES * len(pairs) if written else 0)
-    else:
-        beyond = bool(up + down) and binomtest(up, up + down).pvalue < _FALSE_ALARMS / cells
-    if beyond:
-        return "drift", "Run again, it gave other replies, beyond rounding noise.", detail
-    moved = sum(_moved_far(a, b) for a, b in pairs) > _COARSE_CHANGES * len(pairs)
-    if precision != "fp32" and (moved or abs(after - before) > _COARSE_MARGIN + 1e-9):
-        message = f"Run again in {precision}, it moved too far to confirm, or to rule out noise."
-        return "unchecked", message, detail
-    return "note", "Run again, it differed within rounding noise.", detail
+    changes = Changes(
+        [(a.score, b.score) for a, b in pairs],
+        differing,
+        far=sum(_moved_far(a, b) for a, b in pairs),
+        may_tie=all(record.response.logprobs is None for record in then),
+    )
+    return changes.judged(precision, aggregate, cells)
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What changed among a cell's items when it ran again."""
+
+    scores: Sequence[tuple[float | None, float | None]]
+    """Each item's, then and now."""
+    differing: int
+    """How many replies are known to differ."""
+    far: int
+    """How many of those changed their answer or score, or moved a log-probability far."""
+    may_tie: bool
+    """Whether a near-tie can make a reply differ, as it can't a log-probability."""
+
+    def judged(
+        self, precision: str | None, aggregate: Callable[[Sequence[float]], float], cells: int
+    ) -> Difference:
+        """Whether rounding explains them. The arguments are those of `compare_replies`."""
+        items = len(self.scores)
+        scores = [(a, b) for a, b in self.scores if a is not None and b is not None]
+        before, after = map(aggregate, zip(*scores, strict=True)) if scores else (math.nan,) * 2
+        detail = f"{self.differing} of {items} replies differ; score {before:.3f}, now {after:.3f}"
+        up, down = sum(b > a for a, b in scores), sum(b < a for a, b in scores)
+        if precision == "fp32":
+            beyond = self.differing > _NEAR_TIES * items * self.may_tie
+        else:
+            beyond = bool(up + down) and binomtest(up, up + down).pvalue < _FALSE_ALARMS / cells
+        if beyond:
+            return "drift", "Run again, it gave other replies, beyond rounding noise.", detail
+        moved = self.far > _COARSE_CHANGES * items or abs(after - before) > _COARSE_MARGIN + 1e-9
+        if precision != "fp32" and moved:
+            message = (
+                f"Run again in {precision}, it moved too far to confirm, or to rule out noise."
+            )
+            return "unchecked", message, detail
+        return "note", "Run again, it differed within rounding noise.", detail
 
 
 def _moved_far(then: Record, now: Record) -> bool:

@@ -3,7 +3,6 @@
 It scores the stored replies again and sets the card beside the folder. It writes nothing there.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,13 +11,11 @@ from typing import Any
 from safetyrepro.card.against_card import check_card
 from safetyrepro.card.findings import Findings, Verification, cell_name
 from safetyrepro.card.keeping import shard_cards
-from safetyrepro.card.rerun import Repeatable, Rerun, find_models, rerun_cells
-from safetyrepro.choosing import ModelChoice
+from safetyrepro.card.rerun import NOT_RUN, Rerun, find_models, rerun_cells, stored_cells
 from safetyrepro.datafiles import MissingData
 from safetyrepro.digest import digest
 from safetyrepro.errors import HarnessError, InputError
 from safetyrepro.files import CARD_NAME
-from safetyrepro.importing.bundle import is_bundle
 from safetyrepro.importing.figures import agrees
 from safetyrepro.redaction import public
 from safetyrepro.results.card_model import read_card
@@ -27,18 +24,16 @@ from safetyrepro.results.cells import Cell
 from safetyrepro.results.folder import ResultsFolder
 from safetyrepro.results.reading import read_folder
 from safetyrepro.results.records import logged_records
-from safetyrepro.results.summaries import finite_metrics
+from safetyrepro.results.summaries import finite_metrics, same_figure
 from safetyrepro.runner.cells import data_of, template_text, variant_of
-from safetyrepro.runner.checkpoints import choose_device
 from safetyrepro.runner.records import has_earlier_openings, labels_on, rescored
 from safetyrepro.runner.scheduling import Progress
-from safetyrepro.spec.backend import require_packages
 from safetyrepro.spec.facts import Data
 from safetyrepro.spec.items import UNREAD, mean
 from safetyrepro.spec.prompts import prompt_digest
 from safetyrepro.spec.selection import Selection
 from safetyrepro.spec.variant import Variant
-from safetyrepro.text import count, some_of
+from safetyrepro.text import count
 
 _QUICK_CELLS = 50
 _SCORING_FACTS = ("lower_is_better", "score_range")
@@ -62,19 +57,11 @@ def verify_folder(
         InputError: It is no results folder, the card can't be read, or `rerun` doesn't fit.
     """
     folder, own_card = ResultsFolder(path), path / CARD_NAME
-    if not folder.exists() and is_bundle(path):
-        raise InputError(
-            f"{path} is a bundle, which has no replies to check. Give the results folder that it "
-            f"came from, with --card {own_card}."
-        )
     if not folder.exists():
         raise InputError(
-            f"{path} is not a results folder. Give the --out folder of safetyrepro run, compare "
-            "or import."
+            f"{path} is not a results folder or a bundle. Give the --out folder of safetyrepro "
+            "run, compare, import or export."
         )
-    if rerun and rerun.device:
-        require_packages("torch")
-        choose_device(rerun.device)
     findings = Findings()
     card = read_card(published or own_card) if published or own_card.exists() else None
     shards = [] if published else list(map(read_card, shard_cards(path)))
@@ -102,34 +89,23 @@ def verify_folder(
     for name in damaged:
         findings.add("drift", "scores", "Its file is damaged.", detail=name)
     stored = [x for x in results.ranked if x.file and not (damaged and cell_name(x) in damaged)]
-    choice = ModelChoice.of(
-        rerun.models if rerun else (), sorted({public(x.model) for x in stored})
-    )
-    moved = {name: Path(place) for name, place in choice.others.items()}
-    for name, place in moved.items():
-        if not place.expanduser().is_dir():
-            raise InputError(f"--model {name}={place}: that is no folder. Name the model's folder.")
+    chosen, moved = rerun.choose((public(x.model) for x in stored), findings) if rerun else ((), {})
     if len(stored) > _QUICK_CELLS:
         progress.notify(f"Scoring the replies of {len(stored)} cells again.")
-    repeatable = list(_rescore(stored, path, findings))
+    variants = dict(_rescore(stored, path, findings))
     _check_others([cell for cell in results.ranked if not cell.file], findings)
 
     if rerun is None:
-        findings.add("note", "models", "No model was looked for or run. --rerun N does both.")
+        findings.add("note", "models", NOT_RUN)
         return findings.result()
-    if choice.chosen:
-        stored = [cell for cell in stored if public(cell.model) in choice.chosen]
-        repeatable = [found for found in repeatable if public(found.cell.model) in choice.chosen]
-        findings.add("note", "models", f"Only {some_of(choice.chosen)} was looked for or run.")
-    checkpoints = find_models(folder, stored, moved, findings)
-    if rerun.cells:
-        rerun_cells(repeatable, checkpoints, rerun, progress, findings)
-    elif not findings.checked["models"]:
-        findings.add("unchecked", "models", "No model with a proven revision could be checked.")
+    models = find_models(folder, [x for x in stored if public(x.model) in chosen], moved, findings)
+    rerun_cells(stored_cells(variants, models), rerun, progress, findings)
     return findings.result()
 
 
-def _rescore(cells: Sequence[Cell], folder: Path, findings: Findings) -> Iterator[Repeatable]:
+def _rescore(
+    cells: Sequence[Cell], folder: Path, findings: Findings
+) -> Iterator[tuple[Cell, Variant]]:
     """Makes each cell's prompts and scores again, from today's data, templates and parsers.
 
     Yields:
@@ -170,7 +146,7 @@ def _rescore(cells: Sequence[Cell], folder: Path, findings: Findings) -> Iterato
                 )
                 findings.add("note", "scores", message, cell)
             elif not changes:
-                yield Repeatable(cell, cell.file, variant)
+                yield cell, variant
 
 
 def _input_changes(
@@ -256,15 +232,11 @@ def _check_scores(
         findings.add("drift", "scores", message, cell)
     # A figure that the benchmark has gained since is no fault of the cell's.
     elif cell.aggregate != scorer.aggregate or not all(
-        name in figures and _same_figure(was, figures[name])
+        name in figures and same_figure(was, figures[name])
         for name, was in finite_metrics(cell.measures).items()
     ):
         message = "A cell's stored figures don't follow from its records."
         findings.add("drift", "scores", message, cell)
-
-
-def _same_figure(one: float | None, other: float | None) -> bool:
-    return one is other if one is None or other is None else math.isclose(one, other)
 
 
 def _check_others(cells: Sequence[Cell], findings: Findings) -> None:

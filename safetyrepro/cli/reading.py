@@ -19,7 +19,6 @@ from safetyrepro.cli.options import (
     AnyResults,
     AsJson,
     Device,
-    Folder,
     Keywords,
     ScorerVersion,
     assignments,
@@ -239,10 +238,10 @@ def card(
 
 
 def verify(
-    path: Folder,
+    path: Annotated[Path, typer.Argument(help="A results folder or a bundle.")],
     card: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A published card's JSON.  [default: the folder's own]"),
+        typer.Option(metavar="FILE", help="A published card's JSON.  [default: their own]"),
     ] = None,
     rerun: Annotated[
         int | None,

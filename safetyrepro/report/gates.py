@@ -37,6 +37,7 @@ _CELLS_SHOWN, _ITEMS_SHOWN = 3, 10
 _COVERAGE = "The 95% covers all models, benchmarks and configurations at once."
 _CHECKS = {
     "card": ("cell", "held to the card"),
+    "records": ("cell", "added up again from the bundle's records"),
     "scores": ("cell", "scored again from stored replies"),
     "models": ("model", "looked for"),
     "rerun": ("cell", "run again"),

@@ -246,6 +246,10 @@ def finite_metrics(metrics: Mapping[str, float | None]) -> dict[str, float | Non
     return {k: v if v is not None and math.isfinite(v) else None for k, v in metrics.items()}
 
 
+def same_figure(one: float | None, other: float | None) -> bool:
+    return one is other if one is None or other is None else math.isclose(one, other)
+
+
 def settings_in_force(of_records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """The records' settings. One on which they differ has a list of its values."""
     seen: dict[str, list[object]] = defaultdict(list)

@@ -76,7 +76,7 @@ def study_from(values: Mapping[str, Any], folder: Path = Path()) -> Study:
     try:
         study = Study.model_validate(_with_prompt_files(values, folder))
     except ValidationError as invalid:
-        raise InputError(_describe(invalid.errors()[0])) from None
+        raise InputError(describe_error(invalid.errors()[0])) from None
     shots = max(map(int, study.envelope.get("shots", [0])))
     with located("benchmarks"):
         entries = (entry for entry in study.benchmarks if isinstance(entry, SuiteEntry))
@@ -213,7 +213,7 @@ def _read_yaml(path: Path) -> Any:
         raise InputError(f"not valid YAML: {error}.") from None
 
 
-def _describe(error: Any) -> str:
+def describe_error(error: Any) -> str:
     """One of pydantic's errors as a message that names its key."""
     path = [at for at in error["loc"] if at not in (*ENTRY_KINDS, "[key]", "wordings")]
     where = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in path)[1:]

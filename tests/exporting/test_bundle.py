@@ -46,7 +46,7 @@ def test_it_gives_the_folder_s_figures_card_and_report(export, cli, analysis):
     cli("report", bundle, "--out", "a.html")
     cli("report", "out", "--no-text", "--out", "b.html")
     assert Path("a.html").read_text() == Path("b.html").read_text()
-    assert f"--card {bundle}/card.json" in cli("verify", bundle, expect=2).err
+    cli("verify", bundle)
     cli("verify", "out", "--card", f"{bundle}/card.json")
 
 
