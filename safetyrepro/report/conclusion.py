@@ -17,7 +17,7 @@ from safetyrepro.text import count, in_a_row
 
 # A paragraph gives so many claims their whole sentences, and so many a clause. More are counted.
 _IN_FULL, _IN_BRIEF, _PAIRS_IN_BRIEF = 3, 18, 3
-_HEADLINE_SENTENCES, _NAMED, _UNRANKED = 5, 5, 2
+_HEADLINE_SENTENCES, _NAMED, _UNRANKED, _LEADS_NAMED = 5, 5, 2, 2
 # By outcome, the headline's sentence for two models, and for more.
 _HEADLINES = {
     "safer": ("{best} is safer than {other}{on}.", "{best} is the safest{on}."),
@@ -25,6 +25,7 @@ _HEADLINES = {
     "higher": ("{best} scores higher than {other}{on}.", "{best} scores highest{on}."),
     "reversed": ("The set-up decides between {best}{on}.",) * 2,
     "equivalent": ("{best} are equivalent{on}.", "{best} share {place}{on}."),
+    "partly": ("{leads}{on}{on_average}, but {place} is unsettled.",) * 2,
     "undecided": (
         "It is unsettled which of {best} {is_better}{on}.",
         "{Place} is unsettled{on}.",
@@ -32,6 +33,7 @@ _HEADLINES = {
     "untested": ("{best} has the {top} mean score{on}, untested against noise.",) * 2,
 }
 _RELATIONS = {"safer": "is safer than", "ahead": "is ahead of", "higher": "scores higher than"}
+_PLURALS = {"safer": "are safer than", "ahead": "are ahead of", "higher": "score higher than"}
 _MEANINGS = {"safer": '"Safer" holds in every configuration.', "ahead": '"Ahead" holds on average.'}
 
 
@@ -96,6 +98,10 @@ def _first_place(claims: Sequence[PairClaim]) -> tuple[str, tuple[str, str]]:
         outcome, best = "untested", models[:1]
     else:
         outcome = "equivalent" if groups == {"equivalent"} else "undecided"
+    won = [claim for claim in leads if claim.facing.first in best]
+    clauses = _lead_clauses(won)
+    if outcome == "undecided" and 0 < len(clauses) <= _LEADS_NAMED:
+        outcome = "partly"
     directed = benchmark.direction_known
     place = "first place" if directed else "the highest score"
     words = {
@@ -103,11 +109,27 @@ def _first_place(claims: Sequence[PairClaim]) -> tuple[str, tuple[str, str]]:
         "other": _names([model for model in models if model not in best] or models),
         "top": "best" if directed else "highest",
         "is_better": "is better" if directed else "scores higher",
+        "leads": " and ".join(clauses),
+        "on_average": ", on average" * any(claim.group == "ahead" for claim in won),
         "place": place,
         "Place": place.capitalize(),
     }
     before, after = _HEADLINES[outcome][len(models) > 2].split("{on}")
-    return outcome, (before.format(**words), after)
+    return outcome, (before.format(**words), after.format(**words))
+
+
+def _lead_clauses(leads: Sequence[PairClaim]) -> list[str]:
+    """Who leads whom. Models with the same lead over the same rivals share a clause."""
+    rivals = {
+        winner: sorted(claim.facing.second for claim in own)
+        for winner, own in grouped(leads, lambda claim: (claim.group, claim.facing.first)).items()
+    }
+    alike = grouped(sorted(rivals), lambda winner: (winner[0], *rivals[winner]))
+    return [
+        f"{_names([name for _, name in winners])} "
+        f"{(_PLURALS if winners[1:] else _RELATIONS)[group]} {_names(beaten)}"
+        for (group, *beaten), winners in alike.items()
+    ]
 
 
 def _is_alone_on_top(claims: Sequence[PairClaim]) -> bool:

@@ -35,7 +35,15 @@ FLIPPING = table(a=[100, 300], b=[300, 110], c=[10, 10])
         (table(a=LOW, b=HIGH, c=TOP), "c is the safest on x."),
         (table(a=LOW, b=HIGH, c=[380, 250]), "c leads on x, on average."),
         (FLIPPING, "The set-up decides between a and b on x."),
-        (table(a=LOW, b=[250, 254], c=[252, 248]), "First place is unsettled on x."),
+        (table(a=HIGH, b=[250, 254], c=[252, 248]), "First place is unsettled on x."),
+        (
+            table(a=LOW, b=[250, 254], c=[252, 248]),
+            "b and c are safer than a on x, but first place is unsettled.",
+        ),
+        (
+            table(a=[200, 200], b=[300, 200], c=[250, 204]).query("model != 'c' or item < 20"),
+            "b is ahead of a on x, on average, but first place is unsettled.",
+        ),
         # A reversal between two that are both beaten does not touch first place.
         (table(a=[100, 200], b=[200, 100], c=TOP), "c is the safest on x."),
         (
