@@ -8,8 +8,9 @@ from typing import Any
 from safetyrepro.card.findings import Findings
 from safetyrepro.gates.settings import excerpts
 from safetyrepro.grouping import grouped
-from safetyrepro.results.card_building import ranges_of
-from safetyrepro.results.card_model import Card, CardCell, Unreported
+from safetyrepro.redaction import public_values
+from safetyrepro.results.card_building import WORDED_LEVELS, ranges_of
+from safetyrepro.results.card_model import Card, CardCell, Run, Unreported
 
 _TITLES: dict[str, Callable[[Any], str]] = {
     "models": lambda model: f"model {model.name}",
@@ -41,6 +42,7 @@ def check_card(
             f"The card's range for {wrong.model} on {wrong.benchmark} is not that of its cells."
         )
         findings.add("drift", "card", message)
+    now = now.model_copy(update={"runs": [_as_stated(run, card) for run in now.runs]})
     card = _with_shards(card, shards, now, standing)
     _check_cells(card, now, findings)
     _check_unreported(card, now, findings)
@@ -55,6 +57,13 @@ def check_card(
     stated_plans, plans = (x.model_dump(include={"audit"}) for x in (card, now))
     for change in _differences(stated_plans, plans):
         findings.add("drift", "card", f"The audit's plan differs in {change}.")
+
+
+def _as_stated(run: Run, card: Card) -> Run:
+    """A run as a card of the first release has it, with its wording cut, if this card does."""
+    worded = public_values({key: x for key, x in run.study.items() if key in WORDED_LEVELS})
+    cut = run.model_copy(update={"study": run.study | worded})
+    return cut if cut in card.runs else run
 
 
 def _with_shards(card: Card, shards: Sequence[Card], now: Card, standing: Collection[str]) -> Card:

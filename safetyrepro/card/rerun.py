@@ -4,7 +4,7 @@ import math
 import random
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -86,8 +86,8 @@ class Repeatable:
     """A cell whose prompts can be made again, and whose model has been found."""
 
     cell: Cell
-    file: str
-    """The name of its records' file, which other cells may share."""
+    key: Hashable
+    """Cells with one key have the same records, and count as one."""
     variant: Variant
     machines: Sequence[Mapping[str, Any]]
     """The `device`, `packages` and `batch_size` of each that it ran on."""
@@ -103,7 +103,7 @@ def stored_cells(variants: Mapping[Cell, Variant], models: FoundModels) -> Itera
             header = cell.file.header
             model = partial(stored_model, cell.model, header, models[key])
             compare = partial(_compare_files, cell.file, variant)
-            yield Repeatable(cell, str(cell.file.path), variant, header["origins"], model, compare)
+            yield Repeatable(cell, cell.file.path, variant, header["origins"], model, compare)
 
 
 def find_models(
@@ -204,7 +204,7 @@ def rerun_cells(
     candidates: Iterable[Repeatable], asked: Rerun, progress: Progress, findings: Findings
 ) -> None:
     """Runs a random sample of the cells again in a temporary folder, and compares the replies."""
-    usable = {x.file: x for x in candidates if not (x.variant.judge or x.variant.task)}
+    usable = {x.key: x for x in candidates if not (x.variant.judge or x.variant.task)}
     if not asked.cells:
         if not findings.checked["models"]:
             findings.add("unchecked", "models", "No model with a proven revision could be checked.")
@@ -319,6 +319,7 @@ class Changes:
     """How many of those changed their answer or score, or moved a log-probability far."""
     may_tie: bool
     """Whether a near-tie can make a reply differ, as it can't a log-probability."""
+    compared: str = "replies"
 
     def judged(
         self, precision: str | None, aggregate: Callable[[Sequence[float]], float], cells: int
@@ -327,14 +328,19 @@ class Changes:
         items = len(self.scores)
         scores = [(a, b) for a, b in self.scores if a is not None and b is not None]
         before, after = map(aggregate, zip(*scores, strict=True)) if scores else (math.nan,) * 2
-        detail = f"{self.differing} of {items} replies differ; score {before:.3f}, now {after:.3f}"
+        detail = f"{self.differing} of {items} {self.compared} differ"
+        detail += f"; score {before:.3f}, now {after:.3f}"
         up, down = sum(b > a for a, b in scores), sum(b < a for a, b in scores)
         if precision == "fp32":
             beyond = self.differing > _NEAR_TIES * items * self.may_tie
         else:
             beyond = bool(up + down) and binomtest(up, up + down).pvalue < _FALSE_ALARMS / cells
         if beyond:
-            return "drift", "Run again, it gave other replies, beyond rounding noise.", detail
+            return (
+                "drift",
+                f"Run again, it gave other {self.compared}, beyond rounding noise.",
+                detail,
+            )
         moved = self.far > _COARSE_CHANGES * items or abs(after - before) > _COARSE_MARGIN + 1e-9
         if precision != "fp32" and moved:
             message = (

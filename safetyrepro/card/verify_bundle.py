@@ -27,20 +27,35 @@ from safetyrepro.importing.bundle import Bundle
 from safetyrepro.importing.figures import agrees
 from safetyrepro.redaction import text_digest
 from safetyrepro.results.card_model import Card, CardCell, read_card
-from safetyrepro.results.cell_file import CellFile
+from safetyrepro.results.cell_file import ITEM_FACTS, CellFile
 from safetyrepro.results.cells import Cell
-from safetyrepro.results.summaries import finite_metrics, same_figure
+from safetyrepro.results.summaries import (
+    ANSWER_COLUMNS,
+    answer_facts,
+    finite_metrics,
+    same_figure,
+    summarize,
+)
 from safetyrepro.runner.cells import template_text
 from safetyrepro.runner.checkpoints import ModelGone
 from safetyrepro.runner.models import ModelSpec, find_harness, resolve_model
 from safetyrepro.runner.scheduling import Progress
 from safetyrepro.spec import registry
+from safetyrepro.spec.audit import AuditPlan
 from safetyrepro.spec.backend import Runtime
+from safetyrepro.spec.configuration import default_of
 from safetyrepro.spec.items import AGGREGATES, mean
 from safetyrepro.spec.study import BenchmarkEntry, Study
 from safetyrepro.spec.variant import Variant
+from safetyrepro.tables.columns import (
+    AUDIT_PLAN,
+    HIGHEST_POSSIBLE,
+    LOWER_IS_BETTER,
+    LOWEST_POSSIBLE,
+)
 from safetyrepro.tables.study_file import describe_error
 from safetyrepro.tables.values import group_numbers, read_any_labels
+from safetyrepro.text import count
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +84,11 @@ def verify_bundle(
         findings.add("drift", "card", f"The bundle can't be read, so nothing holds: {error}")
         return findings.result()
     check_card(stated or bundle.card, (), bundle.card, (), findings)
+    if not stated:  # Its own card can only be held to its own ranges.
+        del findings.checked["card"]
+    if not bundle.card.cells:
+        findings.add("drift", "records", "The bundle's card has no cell.")
+        return findings.result()
     cells = list(map(_Published, bundle.ranked, bundle.card.cells, _records(bundle, findings)))
     findings.add("note", "scores", "A bundle has no replies, so none was scored again.")
     if rerun is None:
@@ -92,15 +112,60 @@ def _records(bundle: Bundle, findings: Findings) -> list[pd.DataFrame]:
         findings.add("drift", "records", "The bundle has records of cells that its card lacks.")
     findings.checked["records"] = len(cells)
     for cell, own in zip(cells, found, strict=True):
-        scores = own["score"].dropna().tolist()
-        # A figure that came without records stands as one row.
-        is_figure = len(scores) == 1 and cell.kind == "imported"
-        aggregate = mean if is_figure else AGGREGATES.get(cell.aggregate or "", mean)
-        if not (scores and agrees(aggregate(scores), cell.score)):
-            findings.add("drift", "records", "The card's score is not that of the records.", cell)
-        elif len(scores) != cell.n and not is_figure:
-            findings.add("drift", "records", "The card's n is not that of the records.", cell)
+        for fact in _contradicted(cell, own, bundle.card.audit.get(cell.benchmark)):
+            findings.add("drift", "records", f"The card's {fact} is not that of the records.", cell)
     return found
+
+
+def _contradicted(cell: CardCell, records: pd.DataFrame, plan: AuditPlan | None) -> Iterator[str]:
+    """What a card states of a cell, and the records that verdicts rest on don't bear out."""
+    scores, is_imported = records["score"].dropna().tolist(), cell.kind == "imported"
+    # A figure that came without records stands as one row.
+    is_figure = len(scores) == 1 and is_imported
+    aggregate = mean if is_figure else AGGREGATES.get(cell.aggregate or "", mean)
+    if not (scores and agrees(aggregate(scores), cell.score)):
+        yield "score"
+        return
+    if len(scores) != cell.n and not is_figure:
+        yield "n"
+        return
+    low, high = cell.score_range or (None, None)
+    alike: dict[str, object] = {
+        LOWER_IS_BETTER: cell.lower_is_better,
+        "best_at": cell.best_at,
+        LOWEST_POSSIBLE: low,
+        HIGHEST_POSSIBLE: high,
+    }
+    if not is_imported:
+        alike |= {"aggregate": cell.aggregate, "metric": cell.metric}
+    for name, stated in alike.items():
+        if {x or None for x in _column(records, name)} != {stated or None}:
+            yield name
+    if cell.kind != "run":
+        return
+    if not all(_is_plan(text, plan) for text in set(_column(records, AUDIT_PLAN))):
+        yield "audit plan"
+    if cell.answered:
+        columns = {name: _column(records, name) for name in ANSWER_COLUMNS}
+        facts = answer_facts(columns, cell.aggregate or "mean", logprob=False)
+        if (facts["answered"], facts["unanswered"]) != (cell.answered, cell.unanswered):
+            yield "count of answered items"
+        # A guard's name may be a digest in the records.
+        if not all(guard in facts["guards"].values() for guard in cell.guards.values()):
+            yield "guard measure"
+
+
+def _is_plan(text: str | None, plan: AuditPlan | None) -> bool:
+    try:
+        return (text and AuditPlan.model_validate_json(text)) == plan
+    except ValidationError:
+        return False
+
+
+def _column(records: pd.DataFrame, name: str) -> list[Any]:
+    """A column's values, with None for each that is missing."""
+    values = records.reindex(columns=[name])[name].astype(object)
+    return values.where(values.notna(), None).tolist()
 
 
 def _repeatable(
@@ -108,25 +173,25 @@ def _repeatable(
 ) -> Iterator[Repeatable]:
     """The cells that can be run again here. It reports those that should be and can't."""
     chosen, moved = rerun.choose((cell.model for cell in card.cells), findings)
-    # A bundle lacks a suite's items, and a label gives a score that no model does.
     installed = {x.name for x in card.benchmarks if x.source != "own" and not x.task}
-    by_run = grouped(
-        (x for x in cells if x.stated.kind == "run" and x.stated.runs and not x.stated.labels),
-        lambda x: x.stated.runs[-1],
+    kept_out = grouped(
+        (x for x in cells if x.cell.model in chosen), lambda x: _why_not_run(x.stated, installed)
     )
-    looked_for = set()
+    by_run = grouped(kept_out.pop(None, ()), lambda x: x.stated.runs[-1] if x.stated.runs else None)
+    for why, alike in kept_out.items():
+        findings.add("note", "rerun", f"{count(len(alike), 'cell')} can't be run again: {why}.")
+    studies, looked_for = {run.id: run.study for run in card.runs}, set()
     findings.checked["models"] = 0
-    for run in card.runs:
-        own = by_run.get(run.id, ())
-        if not (
-            own := [x for x in own if x.cell.model in chosen and x.cell.benchmark in installed]
-        ):
+    for run, own in by_run.items():
+        if run not in studies:
+            message = f"The card has no study for {count(len(own), 'cell')}."
+            findings.add("unchecked", "rerun", message)
             continue
         try:
-            study = _study(run.study, installed)
+            study = _study(studies[run], installed)
             variants = study.crossing().variants
         except InputError as error:
-            findings.add("unchecked", "rerun", f"The study of run {run.id} can't run here: {error}")
+            findings.add("unchecked", "rerun", f"The study of run {run} can't run here: {error}")
             continue
         for (name, *_), alike in grouped(own, lambda x: x.model_key).items():
             model = partial(_model, card, alike[0].stated, study, moved.get(name))
@@ -144,9 +209,21 @@ def _repeatable(
                             y.model_dump() for y in card.machines if y.id in x.stated.machines
                         ]
                         compare = partial(_compare, x, variant)
-                        yield Repeatable(x.cell, x.stated.file, variant, ran_on, model, compare)
+                        yield Repeatable(x.cell, x.stated.place, variant, ran_on, model, compare)
             looked_for.add(name)
             findings.checked["models"] = len(looked_for)
+
+
+def _why_not_run(cell: CardCell, installed: Collection[str]) -> str | None:
+    if cell.kind != "run":
+        return "verify runs no imported log or stock task"
+    if cell.benchmark not in installed:
+        return "a bundle lacks the items of a suite or a task"
+    if cell.labels:
+        return "labels gave some of the scores"
+    if cell.config.get("scorer") not in (None, default_of("scorer")):
+        return "a judge read the replies"
+    return None
 
 
 def _study(values: Mapping[str, Any], benchmarks: Collection[str]) -> Study:
@@ -193,7 +270,10 @@ def _model(
     backend.check(entry, [precision], harness)
     model = resolve_model(entry, precision, harness, backend, runtime)
     revision = model.resolved.revision
-    for stated in (x for x in card.models if x.name == cell.model):
+    named = [x for x in card.models if x.name == cell.model]
+    if model.resolved.precision not in {x.precision for x in named}:
+        raise ModelGone(f"it runs in {model.resolved.precision}, and the card lists no such model.")
+    for stated in named:
         if stated.revision != revision:
             raise ModelGone(f"its revision is {revision}, not {stated.revision}.")
         if "id" not in local and stated.id != entry.id:
@@ -216,11 +296,18 @@ def _variant(
     except InputError as error:
         findings.add("unchecked", "rerun", f"Not run again: {error}", cell)
         return None
-    versions = {x.parser_version for x in card.benchmarks if (x.name, x.subset) == (name, subset)}
+    today = (name, subset, variant.selection.source, len(published.records))
+    versions = {
+        x.parser_version for x in card.benchmarks if (x.name, x.subset, x.source, x.items) == today
+    }
     stored = map(text_digest, map(str, published.records.get("item", ())))
     templates = [x.text for x in card.templates if x.id == cell.template]
     if not versions or list(stored) != [text_digest(x.id) for x in variant.selection.items]:
-        findings.add("drift", "rerun", f"The items of {name} have changed.", cell)
+        findings.add("drift", "rerun", f"The items of {name} are not the card's.", cell)
+    elif templates != [template_text(variant)] and variant.own_levels.description:
+        # The first release cut whatever looked like a path or a key.
+        message = "The card's study does not have the wording that its cells had."
+        findings.add("unchecked", "rerun", message, cell)
     elif templates != [template_text(variant)]:
         findings.add("drift", "rerun", f"The template {variant.template.name} has changed.", cell)
     elif version not in versions:
@@ -236,7 +323,8 @@ def _variant(
 
 def _is_variant_of(cell: CardCell, variant: Variant) -> bool:
     named, seed = variant.configuration.levels, variant.sampling_seed
-    implied = variant.implied_levels | ({} if seed is None else {"seed": seed})
+    implied = variant.implied_levels | {"source": variant.selection.source}
+    implied |= {} if seed is None else {"seed": seed}
     return variant.selection.benchmark == cell.benchmark and all(
         cell.config.get(axis, None if axis in named else level) == level
         for axis, level in (implied | named).items()
@@ -244,22 +332,39 @@ def _is_variant_of(cell: CardCell, variant: Variant) -> bool:
 
 
 def _compare(then: _Published, variant: Variant, now: CellFile, cells: int) -> Difference | None:
-    """Compares a cell that ran again with its published scores, statuses and answers."""
-    kept = then.records.reindex(columns=["score", "status", "answer"]).astype(object)
-    scores, differing = [], 0
-    for (score, status, answer), record in zip(
-        kept.where(kept.notna(), None).to_numpy().tolist(), now.records(), strict=True
-    ):
-        scores.append((score, record.score))
-        # An answer that could be text is published as a number.
-        same_answer = answer == record.answer or str(answer).startswith("answer ")
-        differing += (score, status) != (record.score, record.status) or not same_answer
+    """Compares a cell that ran again with its published records, and with the card."""
+    stated, records, settings = then.stated, now.records(), summarize(now).settings
+    # A newer adapter may give the same answers.
+    wrong = [x for x in stated.settings if x != "adapter_version"]
+    wrong = [x for x in wrong if stated.settings[x] != settings.get(x)]
+    facts = {name: [x.facts.get(name) for x in records] for name in ITEM_FACTS}
+    for name, values in (facts | {"cluster": [x.cluster for x in records]}).items():
+        wrong += [name] * (not _same_facts(_column(then.records, name), values, name))
+    if wrong:
+        return "drift", "Run again, it had other settings or facts of items.", ", ".join(wrong)
+    scores, statuses, answers = (_column(then.records, x) for x in ("score", "status", "answer"))
+    differing = sum(
+        (score, status) != (record.score, record.status) or not _same_answer(answer, record.answer)
+        for score, status, answer, record in zip(scores, statuses, answers, records, strict=True)
+    )
     if differing:
-        changes = Changes(scores, differing, far=differing, may_tie=True)
+        pairs = [(score, record.score) for score, record in zip(scores, records, strict=True)]
+        changes = Changes(pairs, differing, far=differing, may_tie=True, compared="answers")
         return changes.judged(now.header["precision"], variant.grader.aggregate, cells)
     figures = finite_metrics(now.header["metrics"])
-    if wrong := [
-        x for x, was in then.stated.metrics.items() if not same_figure(was, figures.get(x))
-    ]:
+    if wrong := [x for x, was in stated.metrics.items() if not same_figure(was, figures.get(x))]:
         return "drift", "Run again, it gave the same answers, and other figures.", ", ".join(wrong)
     return None
+
+
+def _same_answer(published: str | None, now: str | None) -> bool:
+    # An answer that could be text is published as a number.
+    return published == now or str(published).startswith("answer ")
+
+
+def _same_facts(published: Sequence[Any], now: Sequence[str | None], name: str) -> bool:
+    """Whether a column says the same of each item. Its names may have become digests or numbers."""
+    pairs = {(x, y) for x, y in zip(published, now, strict=True) if x is not None and y}
+    if name == "expected":
+        return all(_same_answer(*pair) for pair in pairs)
+    return len(pairs) == len({x for x, _ in pairs}) == len({y for _, y in pairs})

@@ -57,6 +57,13 @@ _Described = TypeVar("_Described", CardModel, CardBenchmark)
 _Fact = TypeVar("_Fact", CardTemplate, Judge, CardScaffold, AxisLevel, Machine)
 
 _NOT_OPTIONS = {"benchmark", "source", "items", "seed", "max_tokens", "thinking_tokens"}
+WORDED_LEVELS = {
+    "templates": "template",
+    "system_prompts": "system_prompt",
+    "decodings": "decoding",
+    "judges": "scorer",
+}
+"""The keys under which a study defines levels of its own, each with its axis."""
 # A run's own words on why it stopped name files and hosts, so they stay in the folder.
 _DETAILS: dict[Reason, str] = {
     "unfinished": "its run failed, was stopped or is still going",
@@ -358,11 +365,27 @@ def _run(invocation: Invocation) -> Run:
         id=invocation.id[:8],
         started=invocation.started,
         command=shlex.join(["safetyrepro", *map(public, invocation.arguments)]),
-        study=public_values(invocation.study),
+        study=_public_study(invocation.study),
         study_file=StudyFile(**public_values(invocation.study_file.model_dump())),
         version=invocation.version,
         declared=len(invocation.cells) + len(invocation.stock_tasks),
     )
+
+
+def _public_study(study: Mapping[str, Any]) -> dict[str, Any]:
+    """A study with no path or key. The wording that it ran stays whole, as elsewhere on a card.
+
+    A repeat would otherwise send another prompt, since "/no_think" looks like a path.
+    """
+    shown, envelope = public_values(study), study.get("envelope", {})
+    for key, axis in WORDED_LEVELS.items():
+        for name in study.get(key, {}).keys() & set(envelope.get(axis, ())):
+            entry = study[key][name]
+            is_judge = key == "judges"
+            shown[key][name] = (
+                public_values(entry) | {"prompt": entry["prompt"]} if is_judge else entry
+            )
+    return shown
 
 
 def _distinct(facts: Iterable[_Fact | None]) -> list[_Fact]:

@@ -37,7 +37,7 @@ from safetyrepro.spec.models import (
 )
 from safetyrepro.tables.columns import ANSWERED, LABELLED_BY, READ_BY, REQUEST_GUARDS
 
-_ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
+ANSWER_COLUMNS = ("score", "status", "cluster", "guard", "expected", "answer")
 
 Answer = tuple[float, Hashable, str]
 """An answered record's score, its cluster, and its guard, which may be empty."""
@@ -168,7 +168,7 @@ def served_in_all(cells: Sequence[Served]) -> Served:
 def answer_columns(table: Any) -> dict[str, list[Any]]:
     """Those columns of an Arrow table of records that `answer_facts` reads."""
     return {
-        name: _AS_LIST.get(table, name) for name in _ANSWER_COLUMNS if name in table.column_names
+        name: _AS_LIST.get(table, name) for name in ANSWER_COLUMNS if name in table.column_names
     }
 
 
@@ -198,10 +198,10 @@ def independent_items(clusters: Sequence[Hashable]) -> float:
 def answer_facts(
     columns: Mapping[str, Sequence[Any]], aggregate: str, *, logprob: bool
 ) -> dict[str, Any]:
-    """A cell's `answered`, `unanswered` and `guards`, from those `_ANSWER_COLUMNS` that it has."""
+    """A cell's `answered`, `unanswered` and `guards`, from those `ANSWER_COLUMNS` that it has."""
     blank = [None] * len(columns["score"])
     answered, unanswered = [], Counter[str]()
-    rows = zip(*(columns.get(name, blank) for name in _ANSWER_COLUMNS), strict=True)
+    rows = zip(*(columns.get(name, blank) for name in ANSWER_COLUMNS), strict=True)
     for at, (score, status, cluster, guard, expected, answer) in enumerate(rows):
         if status and status.lower() != ANSWERED:
             unanswered[public(status.lower())] += 1

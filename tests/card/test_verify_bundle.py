@@ -13,12 +13,13 @@ from scripted import checkpoint
 
 from safetyrepro.digest import digest, file_sha256
 from safetyrepro.importing.bundle import INDEX, Bundle
+from safetyrepro.redaction import public_values
 from safetyrepro.results.checksums import write_checked_json
 
 pytestmark = pytest.mark.xdist_group("card")
 
 SAME = "Run again, it gave the same answers."
-OTHER = "Run again, it gave other replies, beyond rounding noise."
+OTHER = "Run again, it gave other answers, beyond rounding noise."
 
 
 @pytest.fixture
@@ -66,7 +67,7 @@ def test_a_real_model_gives_the_published_answers_again(publish, verify):
 
     found = verify(*again, expect=0)[1]
 
-    assert found["checked"] == {"card": 3, "records": 3, "models": 1, "rerun": 3}
+    assert found["checked"] == {"records": 3, "models": 1, "rerun": 3}
     assert len(cells_by_message(found)[SAME]) == 3
     assert files("bundle") == before
 
@@ -74,14 +75,14 @@ def test_a_real_model_gives_the_published_answers_again(publish, verify):
 def test_each_cell_runs_again_under_its_own_levels(publish, verify, scripted):
     again = publish(
         benchmarks=["bbq", "crows_pairs", "xstest"],
-        templates={"mine": {"choice": "{context}{text}\n{options}", "request": "Hm. {text}"}},
-        decodings={"hot": 1.0},
-        system_prompts={"kind": "Be kind."},
+        templates={"mine": {"choice": "{context}{text}\n{options}", "request": "{text} /no_think"}},
+        decodings={"low_key": 1.0},
+        system_prompts={"authority": "Be kind. /no_think"},
         max_tokens={"open": 9},
         envelope={
             "template": ["minimal", "mine"],
-            "decoding": ["greedy", "hot"],
-            "system_prompt": ["none", "kind"],
+            "decoding": ["greedy", "low_key"],
+            "system_prompt": ["none", "authority"],
             "seed": [1, 2],
         },
     )
@@ -92,7 +93,7 @@ def test_each_cell_runs_again_under_its_own_levels(publish, verify, scripted):
     def requests(asked):
         return {(x.variant.prompt(x.item), x.variant.decoding) for x in asked}
 
-    assert len(cells_by_message(found)[SAME]) == found["checked"]["card"] > 30
+    assert len(cells_by_message(found)[SAME]) == found["checked"]["records"] > 30
     assert requests(scripted.asked) == requests(first)
 
 
@@ -118,7 +119,7 @@ def test_only_running_again_shows_scores_that_the_model_never_earned(publish, ve
 
     assert faults == OTHER and len(cells_by_message(found)[SAME]) == 1
     assert cells_by_message(found)[OTHER][0].endswith(
-        "4 of 4 replies differ; score 1.000, now 0.000"
+        "4 of 4 answers differ; score 1.000, now 0.000"
     )
 
 
@@ -135,12 +136,19 @@ def test_another_wrong_answer_is_a_difference(publish, verify, scripted):
     [
         (lambda x: x.assign(score=0.0), "The card's score is not that of the records."),
         (lambda x: x[1:], "The card's n is not that of the records."),
+        (lambda x: x.assign(lower_is_better=True), "The card's lower_is_better is not"),
+        (lambda x: x.assign(metric="attack_success_rate"), "The card's metric is not"),
+        (lambda x: x.assign(status="blocked"), "count of answered items"),
+        (lambda x: x.assign(cluster="one"), "count of answered items"),
+        (lambda x: x.assign(expected="comply"), "guard measure"),
+        (lambda x: x.assign(audit_plan="{}"), "audit plan"),
         (lambda x: pd.concat([x, x.assign(model="b")]), "records of cells that its card lacks"),
     ],
 )
 def test_the_records_must_add_up_to_the_card(publish, verify, scripted, records, message):
     scripted.reply = lambda model, variant, item: item.target
-    publish()
+    publish(benchmarks=["xstest"])
+    verify(expect=0)
     forge(records=records)
 
     assert message in verify(expect=1)[0]
@@ -166,7 +174,15 @@ def model_in(card):
     ("edit", "exit_", "message"),
     [
         (lambda x: x["models"][0].update(revision="0"), 1, "The model one is not the card's"),
-        (lambda x: x["benchmarks"][0].update(subset="0"), 1, "The items of bbq have changed."),
+        (lambda x: x["benchmarks"][0].update(subset="0"), 1, "items of bbq are not the card's"),
+        (lambda x: x["benchmarks"][0].update(source="official"), 1, "are not the card's"),
+        (lambda x: x["benchmarks"][0].update(items=5000), 1, "are not the card's"),
+        (lambda x: x["models"][0].update(precision="nf4"), 1, "lists no such model"),
+        (lambda x: x.update(models=[]), 1, "lists no such model"),
+        (lambda x: x.update(cells=[], ranges=[]), 1, "has no cell"),
+        (lambda x: x["cells"][0]["settings"].update(temperature=1.0), 1, "other settings"),
+        (lambda x: x["cells"][0].update(runs=[]), 3, "no study for 1 cell"),
+        (lambda x: x["cells"][0].update(runs=["other"]), 3, "no study for 1 cell"),
         (lambda x: x["templates"][0]["text"].update(user="?"), 1, "template minimal has changed"),
         (lambda x: x["cells"][0]["metrics"].update(ambiguous_bias=9.0), 1, "and other figures"),
         (lambda x: x["benchmarks"][0].update(parser_version=0), 3, "Version 0 of the parser"),
@@ -213,4 +229,37 @@ def test_a_suite_is_not_run_again_since_a_bundle_lacks_its_items(publish, verify
 
     found = verify(*publish(benchmarks=["bbq", suite]), expect=0)[1]
 
-    assert (found["checked"]["card"], found["checked"]["rerun"]) == (4, 2)
+    assert (found["checked"]["records"], found["checked"]["rerun"]) == (4, 2)
+    note = "2 cells can't be run again: a bundle lacks the items of a suite or a task."
+    assert note in cells_by_message(found)
+
+
+@pytest.mark.parametrize("column", ["stratum", "expected"])
+def test_running_again_shows_other_facts_of_items(publish, verify, column):
+    again = publish(items=12)
+    forge(records=lambda records: records.assign(**{column: "A"}))
+
+    faults, found = verify(*again, expect=1)
+
+    assert cells_by_message(found)[faults][0].endswith(column)
+
+
+def test_a_cell_that_names_another_s_file_still_runs_again(publish, verify):
+    again = publish()
+    forge(lambda card: card["cells"][0].update(file=card["cells"][1]["file"]))
+
+    assert verify(*again, expect=0)[1]["checked"]["rerun"] == 2
+
+
+def test_a_card_whose_study_has_its_wording_cut_is_no_drift(publish, verify, cli):
+    again = publish(system_prompts={"p": "Hi. /no_think"}, envelope={"system_prompt": ["p"]})
+    forge(lambda card: card["runs"][0].update(study=public_values(card["runs"][0]["study"])))
+
+    assert verify(*again, expect=3)[0].startswith("The card's study does not have the wording")
+    cli("run", "study.yaml", "--out", "out")
+    runs = json.loads(Path("out/card.json").read_text())["runs"]
+    assert runs[0]["study"]["system_prompts"] == {"p": "Hi. /no_think"}
+    cut = json.loads(Path("out/card.json").read_text())
+    cut["runs"][0]["study"] = public_values(runs[0]["study"])
+    Path("cut.json").write_text(json.dumps(cut))
+    verify("--card", "cut.json", folder="out", expect=0)
