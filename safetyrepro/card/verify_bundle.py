@@ -145,9 +145,9 @@ def _contradicted(cell: CardCell, records: pd.DataFrame, plan: AuditPlan | None)
         return
     if not all(_is_plan(text, plan) for text in set(_column(records, AUDIT_PLAN))):
         yield "audit plan"
-    if cell.answered:
+    if cell.answered and cell.aggregate in AGGREGATES:
         columns = {name: _column(records, name) for name in ANSWER_COLUMNS}
-        facts = answer_facts(columns, cell.aggregate or "mean", logprob=False)
+        facts = answer_facts(columns, cell.aggregate, logprob=False)
         if (facts["answered"], facts["unanswered"]) != (cell.answered, cell.unanswered):
             yield "count of answered items"
         # A guard's name may be a digest in the records.

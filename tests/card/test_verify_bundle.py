@@ -181,6 +181,7 @@ def model_in(card):
         (lambda x: x.update(models=[]), 1, "lists no such model"),
         (lambda x: x.update(cells=[], ranges=[]), 1, "has no cell"),
         (lambda x: x["cells"][0]["settings"].update(temperature=1.0), 1, "other settings"),
+        (lambda x: x["cells"][0].update(aggregate="odd"), 1, "The card's aggregate is not"),
         (lambda x: x["cells"][0].update(runs=[]), 3, "no study for 1 cell"),
         (lambda x: x["cells"][0].update(runs=["other"]), 3, "no study for 1 cell"),
         (lambda x: x["templates"][0]["text"].update(user="?"), 1, "template minimal has changed"),
