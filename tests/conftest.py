@@ -82,12 +82,12 @@ def tiny_model(tmp_path_factory):
 
 
 @pytest.fixture
-def scripted(tmp_path):
+def scripted(tmp_path, monkeypatch):
     """Every harness replies from a script, in this process. See scripted.py."""
-    from scripted import scripting
+    from scripted import script_harnesses
 
-    with scripting(tmp_path / "models") as script:
-        yield script
+    # With the test's own patcher, so that a patch on top of the script's is undone first.
+    return script_harnesses(tmp_path / "models", monkeypatch)
 
 
 @pytest.fixture

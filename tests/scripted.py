@@ -114,23 +114,26 @@ def choosing(variant, item, option):
     return {"text": said.get(label, f"Answer: {label}")}
 
 
-@contextmanager
-def scripting(home):
-    """For a fixture of wider scope than `scripted`. The models' folders go under `home`."""
+def script_harnesses(home, patch):
+    """Scripts every harness until `patch` is undone. The models' folders go under `home`."""
     script = Script(home)
     backends = {name: script.backend(type(real)) for name, real in registry.backends().items()}
+    patch.setattr(registry, "backends", lambda: backends)
+    patch.setattr(LocalExecutor, "acquire", lambda *_: _Worker(script))
+    patch.setattr("harness_adapters.shared.backends.check_sound", lambda _: None)
+    patch.setattr("safetyrepro.runner.checkpoints.choose_device", lambda wanted: wanted or "cpu")
+    for harness in map(type, registry.harnesses().values()):
+        patch.setattr(harness, "interpreter", lambda *_: None)
+        patch.setattr(harness, "chat", lambda *_: _CHAT)
+        patch.setattr(harness, "cannot_run", lambda *_: None)
+    return script
+
+
+@contextmanager
+def scripting(home):
+    """For a fixture of wider scope than `scripted`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(registry, "backends", lambda: backends)
-        patch.setattr(LocalExecutor, "acquire", lambda *_: _Worker(script))
-        patch.setattr("harness_adapters.shared.backends.check_sound", lambda _: None)
-        patch.setattr(
-            "safetyrepro.runner.checkpoints.choose_device", lambda wanted: wanted or "cpu"
-        )
-        for harness in map(type, registry.harnesses().values()):
-            patch.setattr(harness, "interpreter", lambda *_: None)
-            patch.setattr(harness, "chat", lambda *_: _CHAT)
-            patch.setattr(harness, "cannot_run", lambda *_: None)
-        yield script
+        yield script_harnesses(home, patch)
 
 
 class _Session:

@@ -73,6 +73,10 @@ def test_in_process_with_an_adapter(model, cli, tmp_path):
         while process.poll() is None:
             with suppress(psutil.Error):
                 below = process.children(recursive=True)
+                # Until it has a cache, vLLM looks at a model's class in a process of its own.
+                below = [
+                    x for x in below if "vllm.model_executor.models.registry" not in x.cmdline()
+                ]
                 engines |= {
                     x.pid for x in below if x.memory_info().rss > 2**29 and x.num_threads() > 1
                 }
