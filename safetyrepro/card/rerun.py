@@ -47,6 +47,7 @@ _FALSE_ALARMS = 0.01
 _COMMIT_LENGTH = 40
 NOT_RUN = "No model was looked for or run. --rerun N does both."
 BY_ITS_STUDY = "Run its study into another folder, and compare the two with `safetyrepro diff`."
+SERVED = f"it ran on a server, and verify contacts none. {BY_ITS_STUDY}"
 
 FoundModels = dict[tuple[str, str | None], Checkpoint | None]
 """By name and revision, the models that are as they were, each with any checkpoint."""
@@ -124,7 +125,7 @@ def find_models(
     for (name, revision), header in headers.items():
         try:
             if "served" in header:
-                raise InputError(f"it ran on a server, and verify contacts none. {BY_ITS_STUDY}")
+                raise InputError(SERVED)
             if "resolved" in header:  # Only its backend knows how to find it.
                 now = stored_model(name, header, None, Runtime()).resolved.revision
                 if now != revision:

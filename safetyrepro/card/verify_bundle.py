@@ -1,7 +1,7 @@
 """`verify` for a bundle, which has no replies: its cells run again from its card's study."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from safetyrepro.card.findings import Findings, Verification
 from safetyrepro.card.rerun import (
     BY_ITS_STUDY,
     NOT_RUN,
+    SERVED,
     Changes,
     Difference,
     Repeatable,
@@ -252,7 +253,7 @@ def _model(
         raise ModelGone("the study of its cells has no such model.")
     backend = registry.find("backend", str(cell.settings.get("backend")), registry.backends())
     if entry.is_remote or backend.remote:
-        raise InputError(f"it ran on a server, and verify contacts none. {BY_ITS_STUDY}")
+        raise InputError(SERVED)
     if entry.options:
         raise InputError(f"it has options for its engine, which verify won't pass. {BY_ITS_STUDY}")
     local = ["id"] * (not entry.revision)
@@ -290,7 +291,7 @@ def _variant(
         findings.add("unchecked", "rerun", "Its study gives no such configuration today.", cell)
         return None
     # An audit's cells have fewer items than its study allows.
-    variant = replace(variant, selection=replace(variant.selection, size=len(published.records)))
+    variant = variant.with_items(len(published.records))
     try:
         subset, version = variant.selection.digest, variant.grader.scorer.version
     except InputError as error:
@@ -301,14 +302,14 @@ def _variant(
         x.parser_version for x in card.benchmarks if (x.name, x.subset, x.source, x.items) == today
     }
     stored = map(text_digest, map(str, published.records.get("item", ())))
-    templates = [x.text for x in card.templates if x.id == cell.template]
+    reworded = [x.text for x in card.templates if x.id == cell.template] != [template_text(variant)]
     if not versions or list(stored) != [text_digest(x.id) for x in variant.selection.items]:
         findings.add("drift", "rerun", f"The items of {name} are not the card's.", cell)
-    elif templates != [template_text(variant)] and variant.own_levels.description:
+    elif reworded and variant.own_levels.description:
         # The first release cut whatever looked like a path or a key.
         message = "The card's study does not have the wording that its cells had."
         findings.add("unchecked", "rerun", message, cell)
-    elif templates != [template_text(variant)]:
+    elif reworded:
         findings.add("drift", "rerun", f"The template {variant.template.name} has changed.", cell)
     elif version not in versions:
         message = (

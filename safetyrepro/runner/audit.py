@@ -100,7 +100,7 @@ class Audit:
     """
 
     def __init__(self, plan: Plan, folder: ResultsFolder, by: str | None) -> None:
-        self.plan, self._folder, self._sized = plan, folder, cache(_with_items)
+        self.plan, self._folder, self._sized = plan, folder, cache(Variant.with_items)
         first = {cell: self._at(cell, 1).declared for cell in plan.cells}
         places = [Place(x.model, x.benchmark, x.levels) for x in first.values()]
         self.by = compared_axis(places, by)
@@ -264,10 +264,6 @@ class Audit:
             used, most = used + per_item * rung, most + per_item * last
             left += per_item * (last - rung) * (name in open_)
         return AuditStanding(pairs, used, most, pace and pace * left)
-
-
-def _with_items(variant: Variant, items: int) -> Variant:
-    return replace(variant, selection=replace(variant.selection, size=items))
 
 
 def _place(cell: DeclaredCell) -> Hashable:

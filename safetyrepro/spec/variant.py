@@ -445,6 +445,10 @@ class Variant:
         seed = self.sampling_seed or 0
         return self.checked(self.selection, configuration, budgets, seed, self.definitions)
 
+    def with_items(self, items: int) -> "Variant":
+        """The variant on so many of its benchmark's items."""
+        return replace(self, selection=replace(self.selection, size=items))
+
     def with_seed(self, seed: int) -> "Variant":
         """The variant that samples with this seed, or itself if it samples nothing."""
         if self.decoding is None or self.sampling_seed in (None, seed):
