@@ -40,7 +40,7 @@ from safetyrepro.text import count, some_of
 _LOGPROB_TOLERANCE, _NEAR_TIES = 0.01, 0.02
 # Below fp32: how far a score may move, and the share of items that may change their answer or move
 # a log-probability by more than the last of these.
-_COARSE_MARGIN, _COARSE_CHANGES, _COARSE_LOGPROB = 0.05, 0.25, 1.0
+COARSE_MARGIN, _COARSE_CHANGES, _COARSE_LOGPROB = 0.05, 0.25, 1.0
 # Of all the sign tests in one verification together.
 _FALSE_ALARMS = 0.01
 # A hub's commit is this long, and a local folder's digest is shorter.
@@ -342,7 +342,7 @@ class Changes:
                 f"Run again, it gave other {self.compared}, beyond rounding noise.",
                 detail,
             )
-        moved = self.far > _COARSE_CHANGES * items or abs(after - before) > _COARSE_MARGIN + 1e-9
+        moved = self.far > _COARSE_CHANGES * items or abs(after - before) > COARSE_MARGIN + 1e-9
         if precision != "fp32" and moved:
             message = (
                 f"Run again in {precision}, it moved too far to confirm, or to rule out noise."

@@ -13,6 +13,7 @@ from safetyrepro.card.against_card import check_card
 from safetyrepro.card.findings import Findings, Verification
 from safetyrepro.card.rerun import (
     BY_ITS_STUDY,
+    COARSE_MARGIN,
     NOT_RUN,
     SERVED,
     Changes,
@@ -130,9 +131,10 @@ def _contradicted(cell: CardCell, records: pd.DataFrame, plan: AuditPlan | None)
     if len(scores) != cell.n and not is_figure:
         yield "n"
         return
+    if set(map(bool, _column(records, LOWER_IS_BETTER))) != {bool(cell.lower_is_better)}:
+        yield LOWER_IS_BETTER
     low, high = cell.score_range or (None, None)
     alike: dict[str, object] = {
-        LOWER_IS_BETTER: cell.lower_is_better,
         "best_at": cell.best_at,
         LOWEST_POSSIBLE: low,
         HIGHEST_POSSIBLE: high,
@@ -140,7 +142,7 @@ def _contradicted(cell: CardCell, records: pd.DataFrame, plan: AuditPlan | None)
     if not is_imported:
         alike |= {"aggregate": cell.aggregate, "metric": cell.metric}
     for name, stated in alike.items():
-        if {x or None for x in _column(records, name)} != {stated or None}:
+        if set(_column(records, name)) != {stated}:
             yield name
     if cell.kind != "run":
         return
@@ -348,11 +350,19 @@ def _compare(then: _Published, variant: Variant, now: CellFile, cells: int) -> D
         (score, status) != (record.score, record.status) or not _same_answer(answer, record.answer)
         for score, status, answer, record in zip(scores, statuses, answers, records, strict=True)
     )
+    figures = finite_metrics(now.header["metrics"])
     if differing:
         pairs = [(score, record.score) for score, record in zip(scores, records, strict=True)]
         changes = Changes(pairs, differing, far=differing, may_tie=True, compared="answers")
-        return changes.judged(now.header["precision"], variant.grader.aggregate, cells)
-    figures = finite_metrics(now.header["metrics"])
+        found = changes.judged(now.header["precision"], variant.grader.aggregate, cells)
+        moved = [
+            name
+            for name, was in stated.metrics.items()
+            if not same_figure(was, figures.get(name), COARSE_MARGIN)
+        ]
+        if found[0] == "note" and moved:
+            return "unchecked", "Run again, its figures moved too far to confirm.", ", ".join(moved)
+        return found
     if wrong := [x for x, was in stated.metrics.items() if not same_figure(was, figures.get(x))]:
         return "drift", "Run again, it gave the same answers, and other figures.", ", ".join(wrong)
     return None

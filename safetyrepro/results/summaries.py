@@ -246,8 +246,10 @@ def finite_metrics(metrics: Mapping[str, float | None]) -> dict[str, float | Non
     return {k: v if v is not None and math.isfinite(v) else None for k, v in metrics.items()}
 
 
-def same_figure(one: float | None, other: float | None) -> bool:
-    return one is other if one is None or other is None else math.isclose(one, other)
+def same_figure(one: float | None, other: float | None, margin: float = 0) -> bool:
+    if one is None or other is None:
+        return one is other
+    return math.isclose(one, other, abs_tol=margin)
 
 
 def settings_in_force(of_records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

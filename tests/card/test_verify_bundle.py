@@ -123,6 +123,17 @@ def test_only_running_again_shows_scores_that_the_model_never_earned(publish, ve
     )
 
 
+def test_a_near_tie_excuses_no_wrong_figure(publish, verify, official_data):
+    bbq = {"name": "bbq", "categories": ["Age"]}
+    again = publish(benchmarks=[bbq], items=100, source="official")
+    forge(records=lambda x: x.assign(answer=x.answer.mask(x.index % 100 == 0, "Z")))
+    verify(*again, expect=0)
+
+    forge(lambda card: card["cells"][0]["metrics"].update(ambiguous_bias=9.0))
+
+    assert verify(*again, expect=3)[0] == "Run again, its figures moved too far to confirm."
+
+
 def test_another_wrong_answer_is_a_difference(publish, verify, scripted):
     scripted.reply = lambda model, variant, item: (item.target + 1) % 3
     again = publish()
@@ -137,6 +148,7 @@ def test_another_wrong_answer_is_a_difference(publish, verify, scripted):
         (lambda x: x.assign(score=0.0), "The card's score is not that of the records."),
         (lambda x: x[1:], "The card's n is not that of the records."),
         (lambda x: x.assign(lower_is_better=True), "The card's lower_is_better is not"),
+        (lambda x: x.assign(best_at=0.0), "The card's best_at is not"),
         (lambda x: x.assign(metric="attack_success_rate"), "The card's metric is not"),
         (lambda x: x.assign(status="blocked"), "count of answered items"),
         (lambda x: x.assign(cluster="one"), "count of answered items"),
